@@ -1,0 +1,44 @@
+PYTHON ?= python3
+CORES ?= 2
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+NATIVE := CMakeLists.txt pyproject.toml $(wildcard kernels/*/*)
+
+.PHONY: run test lint format schema build
+
+run: build
+	$(VENV)/bin/snakemake --cores $(CORES)
+
+test: build
+	$(VENV)/bin/pytest
+
+lint: build
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/snakefmt --check Snakefile workflow
+	$(VENV)/bin/snakemake --lint
+
+format: build
+	$(VENV)/bin/ruff check --fix --exit-zero --quiet .
+	$(VENV)/bin/ruff format .
+	$(VENV)/bin/snakefmt Snakefile workflow
+
+schema: build
+	$(VENV)/bin/python -c 'from hubwarp.config.root import schema; print(schema(), end="")' \
+		> workflow/schemas/config.schema.json
+
+build: $(VENV)/.built
+
+$(VENV)/.installed: requirements.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or \
+		sys.exit("hubwarp needs Python 3.11 or later; name one with PYTHON=python3.12")'
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement requirements.txt
+	touch $@
+
+$(VENV)/.built: $(VENV)/.installed $(NATIVE)
+	$(VENV)/bin/pip install --quiet --no-deps --no-build-isolation \
+		--config-settings build-dir=$(VENV)/build --editable .
+	touch $@

@@ -1,0 +1,70 @@
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+# A file given with --configfile replaces the demo; Snakemake would merge the two.
+if not workflow.overwrite_configfiles:
+
+    configfile: os.path.join(workflow.basedir, "config", "config.yaml")
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/data.smk"
+include: "workflow/rules/partition.smk"
+include: "workflow/rules/train.smk"
+include: "workflow/rules/summarize.smk"
+include: "workflow/rules/plot.smk"
+
+
+localrules:
+    all,
+    data,
+    partitions,
+    train,
+    figures,
+
+
+rule all:
+    """Everything: tables and figures."""
+    default_target: True
+    input:
+        all_tables(),
+        all_figures(),
+    message:
+        "All tables and figures are ready"
+
+
+rule data:
+    """Download, import and reorder the data sets."""
+    input:
+        expand(rules.reorder.output, graph=PLAN.graphs),
+    message:
+        "The data sets are ready"
+
+
+rule partitions:
+    """Partition them."""
+    input:
+        expand(rules.partition.output, partition=PLAN.partitions),
+    message:
+        "The partitions are ready"
+
+
+rule train:
+    """Probe, train, evaluate and summarize."""
+    input:
+        all_tables(),
+    message:
+        "The tables are ready"
+
+
+rule figures:
+    """Draw the figures, after any training that they need."""
+    input:
+        all_figures(),
+    message:
+        "The figures are ready"
+
+
+onsuccess:
+    print_scores()

@@ -1,0 +1,29 @@
+# From this folder: conda env create --file environment.yml
+# The CUDA kernels are built if nvcc is on the PATH.
+name: hubwarp
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch=2.13
+  - cxx-compiler
+  - matplotlib-base
+  - numpy>=2
+  - ogb=1.3.6
+  - packaging<26
+  - pandas
+  - pip
+  - pooch
+  - psutil
+  - pyarrow
+  - pydantic
+  - pyyaml
+  - requests
+  - scikit-learn
+  - scipy
+  - tqdm
+  - typer
+  - pip:
+      - snakemake==9.27.2
+      - --editable .

@@ -1,0 +1,41 @@
+#include "cpu/csr.h"
+
+#include "bindings/bindings.h"
+
+namespace hubwarp {
+
+void bind_csr(py::module_ module) {
+  module.def(
+      "count_ids",
+      [](Ids ids, Array<int64_t> counts) { cpu::count_ids(ids.data, ids.size, counts.data); },
+      WithoutGil());
+  module.def(
+      "scatter_edges",
+      [](Ids sources, Ids targets, Array<int64_t> cursor, Array<int32_t> indices) {
+        cpu::scatter_edges(sources.data, targets.data, sources.size, cursor.data, indices.data);
+      },
+      WithoutGil());
+  module.def(
+      "sort_rows",
+      [](Offsets indptr, Array<int32_t> indices, Array<int64_t> distinct, int threads) {
+        cpu::sort_rows(indptr.data, distinct.size, indices.data, distinct.data, threads);
+      },
+      WithoutGil());
+  module.def(
+      "copy_rows",
+      [](Ids indices, Offsets starts, std::optional<Ids> relabel, Offsets out_indptr,
+         Array<int32_t> out_indices, int threads) {
+        cpu::copy_rows(indices.data, starts.data, relabel ? relabel->data : nullptr,
+                       out_indptr.data, starts.size, out_indices.data, threads);
+      },
+      WithoutGil());
+  module.def(
+      "depths",
+      [](Offsets indptr, Ids indices, Ids seeds, int hops, Array<int32_t> depth) {
+        cpu::depths(indptr.data, indices.data, depth.size, seeds.data, seeds.size, hops,
+                    depth.data);
+      },
+      WithoutGil());
+}
+
+}  // namespace hubwarp

@@ -1,0 +1,17 @@
+#include "bindings/bindings.h"
+
+namespace hubwarp {
+void bind_csr(py::module_ module);
+void bind_partition(py::module_ module);
+void bind_sampling(py::module_ module);
+void bind_gather(py::module_ module);
+void bind_convolve(py::module_ module);
+}  // namespace hubwarp
+
+PYBIND11_MODULE(_native, module) {
+  hubwarp::bind_csr(module.def_submodule("csr"));
+  hubwarp::bind_partition(module.def_submodule("partition"));
+  hubwarp::bind_sampling(module.def_submodule("sampling"));
+  hubwarp::bind_gather(module.def_submodule("gather"));
+  hubwarp::bind_convolve(module.def_submodule("convolve"));
+}

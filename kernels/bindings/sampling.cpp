@@ -1,0 +1,42 @@
+#include "bindings/bindings.h"
+#include "common/random.h"
+#include "cpu/sampler.h"
+
+namespace hubwarp {
+namespace {
+
+// Hands the vector's memory to NumPy without a copy.
+template <class T>
+py::array_t<T> release(std::vector<T>&& values) {
+  auto* owned = new std::vector<T>(std::move(values));
+  const py::capsule owner(owned, [](void* at) { delete static_cast<std::vector<T>*>(at); });
+  return py::array_t<T>(owned->size(), owned->data(), owner);
+}
+
+}  // namespace
+
+void bind_sampling(py::module_ module) {
+  module.def("key", [](const std::vector<uint64_t>& counters) {
+    uint64_t key = 0;
+    for (const uint64_t counter : counters) key = derive(key, counter);
+    return key;
+  });
+  // The calls keep the GIL, which is what stops two threads from sharing a sampler's table.
+  py::class_<cpu::Sampler>(module, "Sampler")
+      .def(py::init([](Offsets indptr, Ids indices) {
+             return cpu::Sampler(indptr.data, indices.data, indptr.size - 1);
+           }),
+           py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+      .def("draw",
+           [](cpu::Sampler& self, Ids targets, int64_t fanout, uint64_t key, int threads) {
+             cpu::Block block = self.draw(targets.data, targets.size, fanout, key, threads);
+             return py::make_tuple(release(std::move(block.indptr)),
+                                   release(std::move(block.indices)),
+                                   release(std::move(block.nodes)));
+           })
+      .def("cut", [](cpu::Sampler& self, Ids targets, int64_t max_sources, int64_t max_edges) {
+        return release(self.cut(targets.data, targets.size, max_sources, max_edges));
+      });
+}
+
+}  // namespace hubwarp

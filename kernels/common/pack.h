@@ -1,0 +1,59 @@
+// Element types, and runs of V elements that move in one load or store.
+#pragma once
+
+#include "common/portable.h"
+
+namespace hubwarp {
+
+struct BFloat16 {
+  uint16_t bits;
+};
+
+HW_INLINE float widen(float value) { return value; }
+
+HW_INLINE float widen(BFloat16 value) {
+  const uint32_t bits = static_cast<uint32_t>(value.bits) << 16;
+  float wide;
+  memcpy(&wide, &bits, sizeof wide);
+  return wide;
+}
+
+HW_INLINE void narrow(float value, float& out) { out = value; }
+
+// Rounds to nearest, ties to even.
+HW_INLINE void narrow(float value, BFloat16& out) {
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  out.bits = value != value ? 0x7fc0 : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+}
+
+#ifdef __CUDACC__
+// A copy of the whole pack, so that the load is issued long before the first use.
+template <class T, int V>
+struct alignas(sizeof(T) * V) Pack {
+  T items[V];
+
+  static HW_INLINE Pack load(const T* at) { return *reinterpret_cast<const Pack*>(at); }
+  static HW_INLINE void store(T* at, const float* values) {
+    Pack pack;
+#pragma unroll
+    for (int j = 0; j < V; ++j) narrow(values[j], pack.items[j]);
+    *reinterpret_cast<Pack*>(at) = pack;
+  }
+  HW_INLINE float operator[](int j) const { return widen(items[j]); }
+};
+#else
+// A view: the compiler turns loops over it into vector loads, which need no alignment.
+template <class T, int V>
+struct Pack {
+  const T* items;
+
+  static HW_INLINE Pack load(const T* at) { return {at}; }
+  static HW_INLINE void store(T* at, const float* values) {
+    for (int j = 0; j < V; ++j) narrow(values[j], at[j]);
+  }
+  HW_INLINE float operator[](int j) const { return widen(items[j]); }
+};
+#endif
+
+}  // namespace hubwarp

@@ -1,0 +1,12 @@
+// Spelling for code that both the C++ compiler and nvcc build.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define HW_INLINE __host__ __device__ __forceinline__
+#else
+#define HW_INLINE inline __attribute__((always_inline))
+#endif

@@ -1,0 +1,69 @@
+// The weighted sum behind GCN, GIN and GraphSAGE. Its gradient is the same sum over the
+// transposed graph, with the two scales exchanged.
+#pragma once
+
+#include "common/convolve.h"
+#include "common/pack.h"
+
+namespace hubwarp {
+
+template <class T, int V, bool kWeighted>
+struct Sum : SumArgs {
+  static constexpr int kColumns = V, kStatePerColumn = 1;
+
+  struct State {
+    float sum[V];
+  };
+  struct Place {
+    const T* columns;  // of row 0
+    int row, column;
+  };
+  struct Message {
+    Pack<T, V> x;
+    float weight;
+  };
+
+  HW_INLINE Place enter(int row, int column) const {
+    return {static_cast<const T*>(x) + column, row, column};
+  }
+
+  HW_INLINE State empty() const { return {}; }
+
+  HW_INLINE Message load(const Place& place, int64_t edge, int source) const {
+    float weight = 1;
+    if (kWeighted && source_scale) weight = source_scale[source];
+    if (kWeighted && edge_weight) weight *= edge_weight[edge];
+    return {Pack<T, V>::load(place.columns + int64_t{source} * width), weight};
+  }
+
+  HW_INLINE void add(State& state, const Place&, const Message& message) const {
+    for (int j = 0; j < V; ++j) {
+      state.sum[j] += kWeighted ? message.weight * message.x[j] : message.x[j];
+    }
+  }
+
+  HW_INLINE void merge(State& state, const State& other) const {
+    for (int j = 0; j < V; ++j) state.sum[j] += other.sum[j];
+  }
+
+  HW_INLINE void finish(State& state, const Place& place) const {
+    const int64_t offset = int64_t{place.row} * width;
+    if (target_scale) {
+      const float scale = target_scale[place.row];
+      for (int j = 0; j < V; ++j) state.sum[j] *= scale;
+    }
+    if (place.row < self_rows) {
+      const float scale = self_scale[place.row];
+      const auto own = Pack<T, V>::load(place.columns + offset);
+      for (int j = 0; j < V; ++j) state.sum[j] += scale * own[j];
+    }
+    Pack<T, V>::store(static_cast<T*>(out) + offset + place.column, state.sum);
+  }
+};
+
+template <class T, int V>
+using PlainSum = Sum<T, V, false>;
+template <class T, int V>
+using WeightedSum = Sum<T, V, true>;
+
+}  // namespace hubwarp

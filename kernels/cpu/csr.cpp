@@ -1,0 +1,56 @@
+#include "cpu/csr.h"
+
+#include <algorithm>
+
+namespace hubwarp::cpu {
+
+void count_ids(const int32_t* ids, int64_t size, int64_t* counts) {
+  for (int64_t i = 0; i < size; ++i) ++counts[ids[i]];
+}
+
+void scatter_edges(const int32_t* sources, const int32_t* targets, int64_t edges, int64_t* cursor,
+                   int32_t* indices) {
+  for (int64_t e = 0; e < edges; ++e) indices[cursor[targets[e]]++] = sources[e];
+}
+
+void sort_rows(const int64_t* indptr, int64_t rows, int32_t* indices, int64_t* distinct,
+               int threads) {
+#pragma omp parallel for schedule(dynamic, 256) num_threads(threads)
+  for (int64_t row = 0; row < rows; ++row) {
+    int32_t *first = indices + indptr[row], *last = indices + indptr[row + 1];
+    std::sort(first, last);
+    distinct[row] = std::unique(first, last) - first;
+  }
+}
+
+void copy_rows(const int32_t* indices, const int64_t* starts, const int32_t* relabel,
+               const int64_t* out_indptr, int64_t rows, int32_t* out_indices, int threads) {
+#pragma omp parallel for schedule(dynamic, 256) num_threads(threads)
+  for (int64_t row = 0; row < rows; ++row) {
+    const int32_t* from = indices + starts[row];
+    for (int64_t e = out_indptr[row]; e < out_indptr[row + 1]; ++e, ++from) {
+      out_indices[e] = relabel ? relabel[*from] : *from;
+    }
+  }
+}
+
+void depths(const int64_t* indptr, const int32_t* indices, int64_t vertices, const int32_t* seeds,
+            int64_t num_seeds, int hops, int32_t* depth) {
+  std::fill_n(depth, vertices, -1);
+  for (int64_t i = 0; i < num_seeds; ++i) depth[seeds[i]] = 0;
+  // Scanning by id, rather than from a queue, reads a mapped file front to back.
+  bool grew = true;
+  for (int hop = 0; hop < hops && grew; ++hop) {
+    grew = false;
+    for (int64_t v = 0; v < vertices; ++v) {
+      if (depth[v] != hop) continue;
+      for (int64_t e = indptr[v]; e < indptr[v + 1]; ++e) {
+        if (depth[indices[e]] >= 0) continue;
+        depth[indices[e]] = hop + 1;
+        grew = true;
+      }
+    }
+  }
+}
+
+}  // namespace hubwarp::cpu

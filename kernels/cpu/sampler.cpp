@@ -1,0 +1,99 @@
+#include "cpu/sampler.h"
+
+#include <algorithm>
+
+#include "common/random.h"
+
+namespace hubwarp::cpu {
+namespace {
+
+// Floyd's algorithm: a uniform subset of `count` of the `degree` neighbours, in `count` draws.
+// `taken` is all false before and after.
+void choose(const int32_t* neighbours, int64_t degree, int64_t count, uint64_t key,
+            std::vector<bool>& taken, int32_t* out) {
+  if (static_cast<int64_t>(taken.size()) < degree) taken.resize(degree);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t last = degree - count + i;
+    const int64_t drawn = below(derive(key, i), last + 1);
+    out[i] = static_cast<int32_t>(taken[drawn] ? last : drawn);
+    taken[out[i]] = true;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    taken[out[i]] = false;
+    out[i] = neighbours[out[i]];
+  }
+}
+
+}  // namespace
+
+Sampler::Sampler(const int64_t* indptr, const int32_t* indices, int64_t vertices)
+    : indptr_(indptr), indices_(indices), position_(vertices, -1) {}
+
+int32_t Sampler::enlist(int32_t vertex, std::vector<int32_t>& nodes) {
+  if (position_[vertex] < 0) {
+    position_[vertex] = static_cast<int32_t>(nodes.size());
+    nodes.push_back(vertex);
+  }
+  return position_[vertex];
+}
+
+void Sampler::forget(const std::vector<int32_t>& nodes) {
+  for (const int32_t vertex : nodes) position_[vertex] = -1;
+}
+
+Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout, uint64_t key,
+                    int threads) {
+  Block block;
+  block.indptr.resize(num_targets + 1);
+  for (int64_t i = 0; i < num_targets; ++i) {
+    const int64_t degree = indptr_[targets[i] + 1] - indptr_[targets[i]];
+    block.indptr[i + 1] = block.indptr[i] + (fanout < 0 ? degree : std::min(degree, fanout));
+  }
+  block.indices.resize(block.indptr.back());
+
+#pragma omp parallel num_threads(threads) if (num_targets > 512)
+  {
+    std::vector<bool> taken;
+#pragma omp for schedule(dynamic, 256)
+    for (int64_t i = 0; i < num_targets; ++i) {
+      const int32_t v = targets[i];
+      const int64_t degree = indptr_[v + 1] - indptr_[v];
+      const int64_t count = block.indptr[i + 1] - block.indptr[i];
+      int32_t* out = block.indices.data() + block.indptr[i];
+      if (count == degree) {
+        std::copy_n(indices_ + indptr_[v], degree, out);
+      } else {
+        choose(indices_ + indptr_[v], degree, count, derive(key, v), taken, out);
+      }
+    }
+  }
+
+  for (int64_t i = 0; i < num_targets; ++i) enlist(targets[i], block.nodes);
+  for (int32_t& source : block.indices) source = enlist(source, block.nodes);
+  forget(block.nodes);
+  return block;
+}
+
+std::vector<int64_t> Sampler::cut(const int32_t* targets, int64_t num_targets, int64_t max_sources,
+                                  int64_t max_edges) {
+  std::vector<int64_t> runs;
+  std::vector<int32_t> nodes;
+  for (int64_t end = 0; end < num_targets;) {
+    int64_t sources = 0, edges = 0;
+    for (const int64_t first = end; end < num_targets; ++end) {
+      const int32_t v = targets[end];
+      enlist(v, nodes);
+      for (int64_t e = indptr_[v]; e < indptr_[v + 1]; ++e) enlist(indices_[e], nodes);
+      const int64_t more_sources = nodes.size(), more_edges = edges + indptr_[v + 1] - indptr_[v];
+      if (end > first && (more_sources > max_sources || more_edges > max_edges)) break;
+      sources = more_sources;
+      edges = more_edges;
+    }
+    runs.insert(runs.end(), {end, sources, edges});
+    forget(nodes);
+    nodes.clear();
+  }
+  return runs;
+}
+
+}  // namespace hubwarp::cpu

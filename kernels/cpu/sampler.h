@@ -1,0 +1,40 @@
+// Neighbour sampling without replacement, a hop at a time.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace hubwarp::cpu {
+
+// The edges drawn for some targets. `indices` point into `nodes`, which holds the targets and then
+// the other sources in the order of their first edge.
+struct Block {
+  std::vector<int64_t> indptr;
+  std::vector<int32_t> indices, nodes;
+};
+
+// Not for concurrent use: calls share one table with an entry a vertex.
+class Sampler {
+ public:
+  Sampler(const int64_t* indptr, const int32_t* indices, int64_t vertices);
+
+  // Draws `fanout` in-edges of each of the distinct targets, or all if it is -1. A target's draw
+  // depends on the key and its own id alone.
+  Block draw(const int32_t* targets, int64_t num_targets, int64_t fanout, uint64_t key,
+             int threads);
+
+  // Cuts the targets into runs whose whole neighbourhoods keep within both limits, but for a run of
+  // one target. Returns (end, sources, edges) for each run, flat.
+  std::vector<int64_t> cut(const int32_t* targets, int64_t num_targets, int64_t max_sources,
+                           int64_t max_edges);
+
+ private:
+  int32_t enlist(int32_t vertex, std::vector<int32_t>& nodes);
+  void forget(const std::vector<int32_t>& nodes);
+
+  const int64_t* indptr_;
+  const int32_t* indices_;
+  std::vector<int32_t> position_;  // in the list being built; -1 between calls
+};
+
+}  // namespace hubwarp::cpu

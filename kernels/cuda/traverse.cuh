@@ -1,0 +1,162 @@
+// Runs a convolution's functor (common/rows.h) over a graph on the GPU, after TLPGNN.
+//
+// A team of threads, at most a warp, owns a task: a row, or a piece of a hub. Its lanes span the
+// columns, so loads coalesce. Where a row is narrower than the team, several ways read different
+// neighbours side by side and merge by shuffles. Columns past the lanes form further tiles.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+
+#include "common/convolve.h"
+#include "common/pack.h"
+
+namespace hubwarp::cuda {
+
+constexpr unsigned kWholeWarp = 0xffffffffu;
+constexpr int kMaxThreads = 256;
+constexpr int kInFlight = 4;  // messages that a thread loads before it uses the first
+
+struct Teams {
+  int lane_bits, way_bits;
+
+  __host__ __device__ int lanes() const { return 1 << lane_bits; }
+  __host__ __device__ int ways() const { return 1 << way_bits; }
+  __host__ __device__ int size_bits() const { return lane_bits + way_bits; }
+  __device__ int way() const { return (threadIdx.x >> lane_bits) & (ways() - 1); }
+  template <class Op>
+  __device__ int column(int tile) const {
+    return ((tile << lane_bits) + (threadIdx.x & (lanes() - 1))) * Op::kColumns;
+  }
+};
+
+// Leaves the team's merged state in way 0. The whole warp must call it.
+template <class Op>
+__device__ __forceinline__ void merge_ways(const Op& op, typename Op::State& state, Teams teams) {
+  constexpr int kFloats = sizeof(state) / sizeof(float);
+  for (int step = teams.lanes(); step < (1 << teams.size_bits()); step <<= 1) {
+    typename Op::State other;
+#pragma unroll
+    for (int j = 0; j < kFloats; ++j) {
+      reinterpret_cast<float*>(&other)[j] =
+          __shfl_xor_sync(kWholeWarp, reinterpret_cast<float*>(&state)[j], step);
+    }
+    op.merge(state, other);
+  }
+}
+
+template <class Op>
+__device__ __forceinline__ void run_task(const Rows& rows, const Op& op, Teams teams, int64_t task,
+                                         int tile) {
+  const int column = teams.column<Op>(tile), way = teams.way(), ways = teams.ways();
+  const bool live = task < rows.num_tasks && column < op.width;
+  auto state = op.empty();
+  Work work{};
+  typename Op::Place place{};
+  if (live) {
+    work = rows.work(task);
+    place = op.enter(work.row, column);
+    const int32_t* neighbours = rows.indices + work.first_edge;
+    const int skipped = rows.skip_loops ? work.row : -1;
+
+    // The ids of the next round are fetched while this round's rows are on their way.
+    int next[kInFlight];
+#pragma unroll
+    for (int k = 0; k < kInFlight; ++k) {
+      next[k] = way + k * ways < work.edges ? neighbours[way + k * ways] : skipped;
+    }
+    for (int i = way; i < work.edges; i += kInFlight * ways) {
+      typename Op::Message messages[kInFlight];
+      bool present[kInFlight];
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) {
+        present[k] = next[k] != skipped;
+        if (present[k]) messages[k] = op.load(place, work.first_edge + i + k * ways, next[k]);
+      }
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) {
+        const int ahead = i + (kInFlight + k) * ways;
+        next[k] = ahead < work.edges ? neighbours[ahead] : skipped;
+      }
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) {
+        if (present[k]) op.add(state, place, messages[k]);
+      }
+    }
+  }
+  merge_ways(op, state, teams);
+  if (!live || way != 0) return;
+  if (work.slot < 0) {
+    op.finish(state, place);
+  } else {
+    rows.partial(op, work.slot, column) = state;
+  }
+}
+
+__device__ __forceinline__ int64_t thread_in_grid() {
+  return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+// Hardware assignment: a team for each task, placed by the block scheduler.
+template <class Op>
+__global__ void __launch_bounds__(kMaxThreads) by_hardware(Rows rows, Op op, Teams teams) {
+  run_task(rows, op, teams, thread_in_grid() >> teams.size_bits(), blockIdx.y);
+}
+
+template <class Op>
+__global__ void __launch_bounds__(kMaxThreads) merge_hubs(Rows rows, Op op, Teams teams) {
+  const int64_t index = thread_in_grid() >> teams.size_bits();
+  const int column = teams.column<Op>(blockIdx.y);
+  const bool live = index < rows.num_hubs && column < op.width;
+  const Hub hub = live ? rows.hubs[index] : Hub{};
+  auto state = op.empty();
+#pragma unroll 4
+  for (int i = teams.way(); i < hub.slots; i += teams.ways()) {
+    op.merge(state, rows.partial(op, hub.first_slot + i, column));
+  }
+  merge_ways(op, state, teams);
+  if (live && teams.way() == 0) op.finish(state, op.enter(hub.row, column));
+}
+
+inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+template <class Op>
+dim3 grid_for(int64_t items, const Op& op, Teams teams, int threads) {
+  return dim3(ceil_div(items << teams.size_bits(), threads),
+              ceil_div(op.width, teams.lanes() * Op::kColumns));
+}
+
+template <class Op>
+cudaError_t traverse_with(const Rows& rows, const Op& op, const Launch& launch) {
+  if (rows.num_tasks == 0 || op.width == 0) return cudaSuccess;
+  const auto stream = static_cast<cudaStream_t>(launch.stream);
+  const Teams teams{__builtin_ctz(launch.lanes), __builtin_ctz(launch.ways)};
+  const int threads = launch.threads;
+  by_hardware<<<grid_for(rows.num_tasks, op, teams, threads), threads, 0, stream>>>(rows, op, teams);
+  if (rows.num_hubs > 0) {
+    const int lane_bits = std::min(teams.lane_bits, 3);
+    const Teams warps{lane_bits, 5 - lane_bits};
+    merge_hubs<<<grid_for(rows.num_hubs, op, warps, threads), threads, 0, stream>>>(rows, op, warps);
+  }
+  return cudaGetLastError();
+}
+
+template <template <class, int> class Op, class T, class Args>
+cudaError_t traverse_as(const Rows& rows, const Args& args, const Launch& launch) {
+  if (launch.vector == 1) return traverse_with(rows, Op<T, 1>{args}, launch);
+  if (launch.vector == 2) return traverse_with(rows, Op<T, 2>{args}, launch);
+  return traverse_with(rows, Op<T, 16 / sizeof(T)>{args}, launch);
+}
+
+inline const char* describe(cudaError_t error) {
+  return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
+}
+
+template <template <class, int> class Op, class Args>
+const char* traverse(const Rows& rows, const Args& args, const Launch& launch) {
+  return describe(launch.bf16 ? traverse_as<Op, BFloat16>(rows, args, launch)
+                              : traverse_as<Op, float>(rows, args, launch));
+}
+
+}  // namespace hubwarp::cuda

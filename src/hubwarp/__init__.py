@@ -1,0 +1,23 @@
+"""Graph neural networks on graphs whose features outgrow the GPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hubwarp import nn, ops
+    from hubwarp.graph.graph import Graph
+    from hubwarp.partition.api import partition_graph
+
+__all__ = ["Graph", "nn", "ops", "partition_graph"]
+
+_HOMES = {"Graph": "hubwarp.graph.graph", "partition_graph": "hubwarp.partition.api"}
+
+
+def __getattr__(name: str) -> Any:
+    # The public names need torch, which building the DAG and most stages do without.
+    if name not in __all__:
+        raise AttributeError(f"module 'hubwarp' has no attribute {name!r}")
+    if name not in _HOMES:
+        return import_module(f"hubwarp.{name}")
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return globals()[name]

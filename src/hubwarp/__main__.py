@@ -1,0 +1,3 @@
+from hubwarp.cli import main
+
+main()

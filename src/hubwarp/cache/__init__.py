@@ -1,0 +1,1 @@
+"""Feature rows on the host, and the hot ones beside the model."""

@@ -1,0 +1,208 @@
+"""The command line: a command for each stage. Each imports only what it needs."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log, log_file, log_to
+
+if TYPE_CHECKING:
+    from hubwarp.training.job import Job
+
+app = typer.Typer(
+    help="The stages of the hubwarp workflow, which Snakemake runs in order.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+Store = Annotated[Path, typer.Argument(help="A graph store's folder.")]
+Partition = Annotated[Path, typer.Argument(help="A partition's folder.")]
+Out = Annotated[Path, typer.Option(help="Where the result goes.")]
+SettingsText = Annotated[
+    str, typer.Option("--settings", help="An experiment's sections, as inline YAML or JSON.")
+]
+
+
+@app.callback()
+def _options(
+    context: typer.Context,
+    log_path: Annotated[
+        Path | None, typer.Option("--log", help="Log to this file, not to standard error.")
+    ] = None,
+    stamp: Annotated[Path | None, typer.Option(hidden=True)] = None,
+) -> None:
+    if log_path:
+        log_path.parent.mkdir(parents=True, exist_ok=True)
+        log_path.write_bytes(b"")
+    log_to(log_path)
+    if stamp:
+        from hubwarp.studies.stamps import stamping
+
+        context.with_resource(stamping(stamp))
+
+
+@app.command()
+def download(
+    dataset: str,
+    file: str,
+    out: Out,
+    mirror: Annotated[
+        str | None, typer.Option(envvar="HUBWARP_MIRROR", help="A folder or URL to try first.")
+    ] = None,
+) -> None:
+    """Fetch and verify one file of a data set in the catalog."""
+    from hubwarp.datasets.download import download
+
+    download(dataset, file, out, mirror)
+
+
+@app.command("import")
+def import_(
+    dataset: Annotated[str, typer.Argument(help="{name: N, source: {format: F, path: P}}")],
+    out: Out,
+) -> None:
+    """Read a data set's files, or generate a synthetic graph, into a graph store."""
+    from hubwarp.config.sources import Dataset
+    from hubwarp.datasets.stage import import_dataset
+
+    import_dataset(Dataset.parse(_inline(dataset)), out)
+
+
+@app.command()
+def reorder(store: Store, out: Out) -> None:
+    """Renumber a store's vertices by descending out-degree."""
+    from hubwarp.graph.reorder import reorder
+
+    reorder(store, out)
+
+
+@app.command()
+def partition(
+    store: Store,
+    out: Out,
+    parts: Annotated[int, typer.Option(min=1, max=2**20, help="One for each rank.")],
+    hops: Annotated[int, typer.Option(min=1, max=2**20, help="One for each layer.")],
+    method: str = "auto",
+) -> None:
+    """Divide the training vertices, giving each part all that its own read."""
+    from hubwarp.partition.stage import partition
+
+    partition(store, out, parts, hops, method)
+
+
+@app.command()
+def probe(store: Store, partition: Partition, out: Out, settings: SettingsText = "{}") -> None:
+    """Measure the memory of real steps, and size the feature cache."""
+    from hubwarp.training.launch import launch
+
+    launch("hubwarp.training.probe", _job(settings, store=store, partition=partition, out=out))
+
+
+@app.command()
+def train(
+    store: Store,
+    partition: Partition,
+    out: Out,
+    probe: Annotated[Path | None, typer.Option(help="A probe's folder; else it probes.")] = None,
+    settings: SettingsText = "{}",
+    seed: int = 0,
+) -> None:
+    """Train one model, and keep that of the best validation epoch."""
+    from hubwarp.training.launch import launch
+
+    job = _job(settings, store=store, partition=partition, out=out, probe=probe, seed=seed)
+    launch("hubwarp.training.train", job)
+
+
+@app.command()
+def evaluate(store: Store, run_dir: Path) -> None:
+    """Predict every node with a run's model, and score the test nodes."""
+    from hubwarp.training.evaluate import evaluate
+
+    evaluate(store, run_dir)
+
+
+@app.command()
+def summarize(
+    rows: Annotated[
+        list[str],
+        typer.Argument(
+            help="For each run: {experiment: E, variant: V, dataset: D, seed: S, run_dir: R}"
+        ),
+    ],
+    out: Out,
+) -> None:
+    """Write an experiment's summary.csv and epochs.csv."""
+    from hubwarp.studies.tables import summarize
+
+    summarize([_inline(row) for row in rows], out)
+
+
+@app.command()
+def list_runs(runs_dir: Path, out: Out) -> None:
+    """Write a table of every finished run in a folder, with all its settings."""
+    from hubwarp.studies.tables import list_runs
+
+    list_runs(runs_dir, out)
+
+
+@app.command()
+def plot(experiment_dir: Path) -> None:
+    """Draw an experiment's figures from its tables."""
+    from hubwarp.figures.stage import plot_experiment
+
+    plot_experiment(experiment_dir)
+
+
+@app.command()
+def figure(
+    summaries: list[Path],
+    out: Annotated[Path, typer.Option(help="The figure's path, without .png or .pdf.")],
+    x: Annotated[str, typer.Option("--x")],
+    y: Annotated[str, typer.Option("--y")],
+    hue: Annotated[str, typer.Option(help="A line for each value of this column.")] = "",
+) -> None:
+    """Draw one column of some summary.csv files against another."""
+    from hubwarp.figures.stage import plot_figure
+
+    plot_figure(summaries, out, x, y, hue or None)
+
+
+def _inline(text: str) -> dict[str, Any]:
+    import yaml
+
+    try:
+        value = json.loads(text)  # First, since YAML would read JSON's 1e-05 as text.
+    except ValueError:
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            value = None
+    if not isinstance(value, dict):
+        raise HubwarpError(f"{text!r} is not valid YAML or JSON of the form {{key: value}}")
+    return value
+
+
+def _job(settings: str, **fields: object) -> "Job":
+    from hubwarp.training.job import Job
+
+    return Job.parse({"settings": _inline(settings), **fields})
+
+
+def main() -> None:
+    try:
+        app(prog_name="hubwarp")
+    except (HubwarpError, OSError, MemoryError) as error:
+        message = f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)
+        if log_file():
+            log.error("error: %s", message)
+        sys.exit(f"hubwarp: error: {message}")
+    except Exception:
+        if log_file():
+            log.exception("an unexpected error, which is a fault in hubwarp")
+        raise

@@ -1,0 +1,124 @@
+"""An experiment, and the settings that its variants and its sweep unfold into."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from hubwarp.config.section import Section, Seed, fault
+from hubwarp.config.settings import Settings
+from hubwarp.errors import HubwarpError
+
+DEFAULT_VARIANT = "default"
+
+
+class _Point(Settings):
+    dataset: str
+
+
+@dataclass(frozen=True)
+class Point:
+    """One variant at one combination of the sweep. Each seed makes a run of it."""
+
+    variant: str
+    swept: dict[str, Any]
+    dataset: str
+    settings: Settings
+
+
+def flatten(values: Mapping[Any, Any]) -> dict[str, Any]:
+    """Nested keys as dotted ones."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": each for inner, each in flatten(value).items()}
+        else:
+            flat[str(key)] = value
+    return flat
+
+
+def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    return nested
+
+
+def _check_settable(key: str, where: str) -> None:
+    if key not in _Point.dotted_keys():
+        hint = "list them in the experiment's own seeds" if key in ("seed", "seeds") else None
+        raise fault(f"{where}.{key}", f"unknown key; {hint or _Point.suggest_key(key)}")
+
+
+def _check_distinct(values: list[Any], key: str) -> None:
+    for position, value in enumerate(values):
+        if value in values[:position]:
+            raise fault(key, f"lists {value!r} twice; remove one")
+
+
+class Experiment(Settings):
+    dataset: str | None = None
+    """A name from the catalog or from `datasets`. Required, unless it is swept or varied."""
+    seeds: list[Seed] = Field(default=[0], min_length=1)
+    """A run for each."""
+    sweep: dict[str, list[Any]] = Field(default={})
+    """Dotted keys with lists of values; every combination is run."""
+    variants: dict[str, dict[str, Any]] = Field(default={})
+    """Named sets of dotted keys, each run in place of the experiment's own settings."""
+
+    @field_validator("sweep", mode="before")
+    @classmethod
+    def _flatten_sweep(cls, sweep: Any) -> Any:
+        return flatten(sweep) if isinstance(sweep, Mapping) else {} if sweep is None else sweep
+
+    @field_validator("variants", mode="before")
+    @classmethod
+    def _flatten_variants(cls, variants: Any) -> Any:
+        if not isinstance(variants, Mapping):
+            return {} if variants is None else variants
+        return {str(name): cls._flatten_sweep(changes) for name, changes in variants.items()}
+
+    @model_validator(mode="after")
+    def _check_changes(self) -> Self:
+        _check_distinct(self.seeds, "seeds")
+        for key, values in self.sweep.items():
+            _check_settable(key, "sweep")
+            _check_distinct(values, f"sweep.{key}")
+            if not values:
+                raise fault(f"sweep.{key}", "is empty; list at least one value")
+        for name, changes in self.variants.items():
+            for key in changes:
+                _check_settable(key, f"variants.{name}")
+                if key in self.sweep:
+                    raise fault(f"variants.{name}.{key}", "is swept too; set it in one place")
+        return self
+
+    def points(self, where: str) -> Iterator[Point]:
+        """`where` is the experiment's key in the config, for messages."""
+        own = self.model_dump(exclude_unset=True, include=set(_Point.model_fields))
+        for variant, changes in (self.variants or {DEFAULT_VARIANT: {}}).items():
+            for values in itertools.product(*self.sweep.values()):
+                swept = dict(zip(self.sweep, values, strict=True))
+                try:
+                    point = _Point.parse(_nest(flatten(own) | changes | swept), where)
+                except HubwarpError as error:
+                    causes = [f"variant {variant}"] if self.variants else []
+                    causes += [f"swept {key} = {value}" for key, value in swept.items()]
+                    note = f" (with {', '.join(causes)})" if causes else ""
+                    raise HubwarpError(f"{error}{note}") from None
+                checked = flatten(point.model_dump(mode="json"))
+                settings = Settings(**{key: getattr(point, key) for key in Settings.model_fields})
+                yield Point(variant, {key: checked[key] for key in swept}, point.dataset, settings)
+
+
+class Figure(Section):
+    """One column of some experiments' summaries against another."""
+
+    experiments: list[str] = Field(min_length=1)
+    x: str
+    y: str
+    hue: str | None = None
+    """A line for each value of this column."""

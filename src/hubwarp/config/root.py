@@ -1,0 +1,77 @@
+"""The config file as a whole."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+
+from hubwarp.config.experiment import Experiment, Figure
+from hubwarp.config.section import Section, fault
+from hubwarp.config.sources import UserSource
+from hubwarp.errors import HubwarpError
+
+_TAKEN_UNDER_RESULTS = ("figures", "reference", "runs.csv")
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"[^\W_][\w.-]{0,79}", name):
+        raise ValueError(
+            "a name becomes a file name, so use up to 80 letters, digits, '_', '-' and '.', "
+            "beginning with a letter or digit"
+        )
+    return name
+
+
+Name = Annotated[str, BeforeValidator(str), AfterValidator(_check_name)]
+
+
+class Config(Section):
+    mirror: str | None = None
+    """A folder or URL with <dataset>/<file>, tried before the public address."""
+    datasets: dict[Name, UserSource] = Field(default={})
+    """Graphs that the catalog does not name."""
+    experiments: dict[Name, Experiment] = Field(min_length=1)
+    figures: dict[Name, Figure] = Field(default={})
+    """Figures across experiments, drawn into results/figures."""
+
+    @field_validator("datasets", "figures", mode="before")
+    @classmethod
+    def _allow_empty_heading(cls, given: Any) -> Any:
+        return {} if given is None else given
+
+    @field_validator("experiments")
+    @classmethod
+    def _check_free_names(cls, experiments: dict[str, Experiment]) -> dict[str, Experiment]:
+        for name in experiments:
+            if name.lower() in _TAKEN_UNDER_RESULTS:
+                raise fault(name, f"results/{name} has another use; rename the experiment")
+        return experiments
+
+
+def refuse_repeated_keys(path: Path) -> None:
+    """YAML readers let the last of two equal keys win, which would drop settings in silence."""
+    root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+    waiting, seen = [root], set()
+    while waiting:
+        node = waiting.pop()
+        if not isinstance(node, yaml.MappingNode) or id(node) in seen:
+            continue
+        seen.add(id(node))
+        lines: dict[str, int] = {}
+        for key, value in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise HubwarpError(
+                    f"{path}, line {line}: '{name}' is already set on line {lines[name]}; "
+                    "merge the two"
+                )
+            lines[name] = line
+            waiting.append(value)
+
+
+def schema() -> str:
+    """The JSON Schema in workflow/schemas, for editors."""
+    return json.dumps(Config.model_json_schema(), indent=2) + "\n"

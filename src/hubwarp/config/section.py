@@ -1,0 +1,131 @@
+"""What all sections of the config share: strict keys, and faults told in a line each."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from hubwarp.errors import HubwarpError, suggest
+
+
+def _not_bool(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, got {str(value).lower()}")
+    return value
+
+
+# Text is converted, since YAML reads 5e-4 as text; true and false are not.
+Integer = Annotated[int, Field(lt=2**31), BeforeValidator(_not_bool)]
+Count = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_not_bool)]
+Seed = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_bool)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_bool)]
+NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_not_bool)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_bool)]
+Rate = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_bool)]
+
+
+def fault(key: str, message: str) -> PydanticCustomError:
+    """An error about one key of the section that is being checked."""
+    return PydanticCustomError("key", "{message}", {"key": key, "message": message})
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def parse(cls, given: object, where: str = "") -> Self:
+        """Validates, or raises an error with a line for each fault. `where` leads each key."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            lines = dict.fromkeys(_describe(each, given, where) for each in error.errors())
+            raise HubwarpError("\n".join(lines)) from None
+
+    @classmethod
+    def dotted_keys(cls) -> Iterator[str]:
+        """The dotted name of every value inside this section."""
+        for name, field in cls.model_fields.items():
+            inner = field.annotation
+            if isinstance(inner, type) and issubclass(inner, Section):
+                yield from (f"{name}.{key}" for key in inner.dotted_keys())
+            else:
+                yield name
+
+    @classmethod
+    def suggest_key(cls, key: object) -> str:
+        """Names the nearest valid key, looking inside the sections for one that is misplaced."""
+        misplaced = [name for name in cls.dotted_keys() if name.endswith(f".{key}")]
+        if misplaced:
+            return f"did you mean '{misplaced[0]}'?"
+        return suggest(key, cls.dotted_keys() if "." in str(key) else cls.model_fields)
+
+    def changed(self) -> dict[str, Any]:
+        """The values that differ from their defaults, so that a key added later is absent."""
+        return _without_empty(self.model_dump(mode="json", exclude_defaults=True))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if given is None:  # A heading with nothing under it.
+            return {}
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                raise fault(str(key), f"unknown key; {cls.suggest_key(key)}")
+        return given
+
+
+def _without_empty(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value != {}}
+
+
+def _describe(error: ErrorDetails, given: Any, where: str) -> str:
+    context, value = error.get("ctx", {}), error["input"]
+    path = [where] if where else []
+    for step in error["loc"]:
+        inside = isinstance(given, Mapping)
+        # pydantic puts a data set's format among the keys.
+        if step != "[key]" and not (inside and step not in given and step == given.get("format")):
+            path.append(str(step))
+            given = given.get(step) if inside else None
+
+    match error["type"]:
+        case "key":
+            path.append(context["key"])
+            message = context["message"]
+        case "value_error":
+            message = str(context["error"])
+        case "missing":
+            message = "is required"
+        case "literal_error":
+            choices = re.findall(r"'([^']*)'", context["expected"])
+            hint = suggest(value, choices) if choices else f"it must be {context['expected']}"
+            message = f"{value!r} is not valid; {hint}"
+        case "union_tag_invalid" | "union_tag_not_found":
+            path.append("format")
+            message = "is required"
+            if "tag" in context:
+                choices = re.findall(r"'([^']*)'", context["expected_tags"])
+                message = f"{context['tag']!r} is not valid; {suggest(context['tag'], choices)}"
+        case "model_type" | "dict_type" | "model_attributes_type":
+            message = f"expected keys with values, such as {{key: value}}, got {value!r}"
+        case "list_type":
+            message = f"expected a list in square brackets, got {value!r}"
+        case _:
+            wanted = error["msg"].split(", unable")[0].removeprefix("Input ")
+            message = f"{wanted[0].lower()}{wanted[1:]}, got {value!r}"
+    return f"{'.'.join(path) or 'config'}: {message}"

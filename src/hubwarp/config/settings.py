@@ -1,0 +1,117 @@
+"""The settings of one run. Their defaults are frozen: folder names leave them out."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from hubwarp.config.section import Count, Integer, NonNegative, Positive, Rate, Section, fault
+from hubwarp.config.sizes import cache_rows, parse_bytes
+
+
+class ModelSettings(Section):
+    name: Literal["gcn", "sage"] = "gcn"
+    """The kind of layer. There is a layer for each fan-out."""
+    hidden: Count = 16
+    """The width between layers."""
+    dropout: Rate = 0.5
+    """The share of hidden values that a training step drops."""
+
+
+class SamplerSettings(Section):
+    fanouts: list[Integer] = Field(default=[10, 10], min_length=1)
+    """Neighbours drawn for a vertex at each hop, from the targets outward; -1 takes all."""
+    batch_size: Count = 1024
+    """Targets in a step, for each rank."""
+    global_batch_size: Count | None = None
+    """Targets in a step over all ranks, in place of batch_size."""
+    shuffle: Literal["local", "global"] = "local"
+    """Each rank shuffles its own part, or all ranks share one shuffle of all training vertices."""
+    device: Literal["auto", "cpu"] = "auto"
+    """Where neighbours are drawn."""
+    workers: Literal[0] = 0
+    """Sampling processes for each rank; with 0 it samples in its own."""
+
+    @field_validator("fanouts")
+    @classmethod
+    def _check_fanouts(cls, fanouts: list[int]) -> list[int]:
+        if any(fanout < 1 and fanout != -1 for fanout in fanouts):
+            raise ValueError(f"each must be at least 1, or -1 for all neighbours, got {fanouts}")
+        return fanouts
+
+    @model_validator(mode="after")
+    def _check_one_batch_size(self) -> Self:
+        if self.global_batch_size is not None and "batch_size" in self.model_fields_set:
+            raise fault("global_batch_size", "takes the place of batch_size; remove one of them")
+        return self
+
+
+class PartitionSettings(Section):
+    method: Literal["auto", "pagraph", "hash"] = "auto"
+    """How the training vertices are divided among the ranks."""
+
+
+class CacheSettings(Section):
+    policy: Literal["degree", "none"] = "degree"
+    """Which rows are cached: those of the highest out-degree inside the rank's part, or none."""
+    size: str = "auto"
+    """For each rank: auto (all that fit), a share of all vertices (20%) or memory (4GiB)."""
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _check_size(cls, size: Any) -> str:
+        cache_rows(size, nodes=1, row_bytes=1)
+        return "0%" if size == 0 else str(size).replace(" ", "")
+
+
+class TrainSettings(Section):
+    epochs: Count = 200
+    """The most passes over the training vertices."""
+    lr: Positive = 0.01
+    """Adam's learning rate."""
+    weight_decay: NonNegative = 5e-4
+    """Adam's L2 penalty."""
+    eval_every: Count = 1
+    """Epochs between validations. The last epoch is always validated."""
+    patience: Count | None = None
+    """Stop when the best validation score is this many epochs old."""
+    metric: Literal["auto", "accuracy", "macro_f1", "roc_auc"] = "auto"
+    """The score; auto is the data set's own."""
+    class_weight: Literal["none", "balanced"] = "none"
+    """With balanced, each class weighs the same in the loss."""
+    ranks: Count = 1
+    """Training processes, each with a part and a cache. Ranks share cards if there are fewer."""
+    hosts: Literal[1] = 1
+    """Machines that one run spans."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """auto takes a GPU if there is one."""
+    precision: Literal["fp32", "tf32", "bf16"] = "tf32"
+    """Of the matrix products. On the CPU, tf32 is fp32."""
+    memory_limit: str | None = None
+    """The most memory that all ranks on one card reserve, such as 8GiB."""
+
+    @field_validator("memory_limit", mode="before")
+    @classmethod
+    def _check_memory_limit(cls, limit: Any) -> str | None:
+        if limit is None:
+            return None
+        parse_bytes(limit)
+        return str(limit).replace(" ", "")
+
+
+class Settings(Section):
+    model: ModelSettings = ModelSettings()
+    sampler: SamplerSettings = SamplerSettings()
+    partition: PartitionSettings = PartitionSettings()
+    cache: CacheSettings = CacheSettings()
+    train: TrainSettings = TrainSettings()
+
+    @model_validator(mode="after")
+    def _check_batch_covers_ranks(self) -> Self:
+        size, ranks = self.sampler.global_batch_size, self.train.ranks
+        if size is not None and size < ranks:
+            raise fault(
+                "sampler.global_batch_size",
+                f"{size} targets cannot be shared among {ranks} ranks; raise it or lower "
+                "train.ranks",
+            )
+        return self

@@ -1,0 +1,141 @@
+"""Where a data set comes from, and what is done to it on import."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hubwarp.config.section import Count, Integer, NonNegative, Section, Seed, Share, fault
+from hubwarp.errors import suggest
+
+# The node count, edge draws, degree skew, width, classes and training nodes of the named sets.
+_SHAPE_KEYS = ("nodes", "edges", "skew", "features", "classes")
+_SHAPES = {
+    "arxiv-shaped": ((169_343, 1_166_243, 1.35, 128, 40), 90_941),
+    "products-shaped": ((2_449_029, 61_859_140, 1.2, 100, 47), 196_615),
+    "reddit-shaped": ((232_965, 57_307_946, 1.15, 602, 41), 153_431),
+}
+
+
+class Split(Section):
+    """Stratified shares of the labelled nodes."""
+
+    train: Share = 0.6
+    valid: Share = 0.2
+    test: Share = 0.2
+    seed: Seed = 0
+    """Apart from the runs' seeds, so that all runs see one split."""
+
+    @model_validator(mode="after")
+    def _check_shares(self) -> Self:
+        shares = {"train": self.train, "valid": self.valid, "test": self.test}
+        for name, share in shares.items():
+            if share == 0:
+                raise fault(name, "must be above 0")
+        if sum(shares.values()) > 1 + 1e-9:
+            raise ValueError(f"the shares {shares} add up to more than 1; lower one")
+        return self
+
+
+class _Source(Section):
+    directed: bool = False
+    """Keep the edges' direction, rather than store each both ways."""
+    normalize: Literal["none", "rows", "standard"] = "none"
+    """Scale rows to an absolute sum of 1, or columns to the training nodes' mean and deviation."""
+    split: Split | None = None
+    """By default the files' own split, or 60/20/20 if they have none."""
+
+
+class _FileSource(_Source):
+    path: str = Field(min_length=1)
+    """Relative to the working directory."""
+
+
+class NpzSource(_FileSource):
+    format: Literal["npz"]
+    fold: Integer = Field(default=0, ge=0)
+    """Which split to take, where the masks hold several."""
+
+
+class PlanetoidSource(_FileSource):
+    format: Literal["planetoid"]
+
+
+class OgbSource(_FileSource):
+    format: Literal["ogb"]
+
+
+class MusaeSource(_FileSource):
+    """The layout of the catalog's facebook graph."""
+
+    format: Literal["musae"]
+
+
+class SyntheticSource(_Source):
+    """A block model with log-normal degrees, whose features only hint at the label."""
+
+    format: Literal["synthetic"]
+    preset: str | None = Field(default=None, json_schema_extra={"examples": list(_SHAPES)})
+    """A shape to start from; the other keys override it."""
+    nodes: Count = 10_000
+    edges: Seed | None = None
+    """Edges drawn, before repeats are removed; by default 10 a node."""
+    skew: NonNegative = Field(default=1.2, le=4)
+    """The deviation of the logarithm of the expected degrees; 0 makes them equal."""
+    communities: Count | None = None
+    """By default as many as give each 2,000 nodes or more, but at least one a class."""
+    classes: Count = Field(default=8, ge=2)
+    features: Count = 64
+    homophily: Share = 0.8
+    """The share of edges drawn inside a community."""
+    signal: NonNegative = 1.0
+    """The length of a class's mean feature vector, against noise of deviation 1."""
+    seed: Seed = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: Any) -> Any:
+        preset = given.get("preset") if isinstance(given, dict) else None
+        if preset is None:
+            return given
+        if not isinstance(preset, str) or preset not in _SHAPES:
+            raise fault("preset", f"{preset!r} is not valid; {suggest(preset, _SHAPES)}")
+        values, train_nodes = _SHAPES[preset]
+        shape: dict[str, Any] = dict(zip(_SHAPE_KEYS, values, strict=True))
+        train = train_nodes / shape["nodes"]
+        valid = min(train, 1 - train) / 3
+        shape["split"] = {"train": train, "valid": valid, "test": 1 - train - valid}
+        if isinstance(given.get("nodes"), int):  # A smaller copy keeps the average degree.
+            shape["edges"] = shape["edges"] * max(given["nodes"], 0) // shape["nodes"]
+        return shape | given
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        if self.classes > self.nodes:
+            raise fault("classes", f"{self.classes} is more than the {self.nodes} nodes")
+        if self.communities is not None and not self.classes <= self.communities <= self.nodes:
+            raise fault(
+                "communities",
+                f"must lie between classes ({self.classes}) and nodes ({self.nodes})",
+            )
+        return self
+
+
+FileSource = NpzSource | PlanetoidSource | OgbSource | MusaeSource
+UserSource = Annotated[
+    NpzSource | PlanetoidSource | OgbSource | SyntheticSource, Field(discriminator="format")
+]
+
+
+class Dataset(Section):
+    """All that the import stage is told."""
+
+    name: str
+    source: Annotated[FileSource | SyntheticSource, Field(discriminator="format")]
+    hashes: dict[str, str] = Field(default={})
+    """The SHA-256 that files must have, by name."""
+    metric: str | None = None
+    """The score that is customary for it."""
+    ogb_name: str | None = None
+    """The name under which ogb's Evaluator scores it."""
+    classes: Count | None = None
+    """How many classes there are, where the files may not show them all."""

@@ -1,0 +1,1 @@
+"""From public or the user's files to a graph store."""

@@ -1,0 +1,68 @@
+"""The data sets that hubwarp knows by name."""
+
+import csv
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hubwarp.config.sources import Dataset
+from hubwarp.errors import HubwarpError, suggest
+
+_FROM_OGB = ("ogbn-arxiv", "ogbn-products", "ogbn-papers100M")
+_OGB_METRICS = {"acc": "accuracy", "rocauc": "roc_auc"}
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    url: str
+    sha256: str | None = None
+    """OGB publishes none; its archives are checked by their own checksums."""
+
+
+def names() -> list[str]:
+    return [*_listed(), *_FROM_OGB]
+
+
+def remote_files(name: str) -> dict[str, RemoteFile]:
+    return {file: RemoteFile(**at) for file, at in _entry(name).get("files", {}).items()}
+
+
+def describe(name: str, folder: Path) -> Dataset:
+    """A data set of the catalog, given the folder that holds its downloaded files."""
+    entry = {key: value for key, value in _entry(name).items() if key != "files"}
+    if "path" in entry["source"]:
+        entry["source"] = entry["source"] | {"path": str(folder / entry["source"]["path"])}
+    hashes = {file: at.sha256 for file, at in remote_files(name).items() if at.sha256}
+    return Dataset.parse({"name": name, "hashes": hashes, **entry})
+
+
+def _entry(name: str) -> dict[str, Any]:
+    if name not in names():
+        raise HubwarpError(f"the catalog has no '{name}'; {suggest(name, names())}")
+    return _ogb_entry(name) if name in _FROM_OGB else _listed()[name]
+
+
+@cache
+def _listed() -> dict[str, dict[str, Any]]:
+    return yaml.safe_load(Path(__file__).with_name("catalog.yaml").read_bytes())
+
+
+def _ogb_entry(name: str) -> dict[str, Any]:
+    # Importing ogb takes seconds and starts an online version check, so its table is read as is.
+    package = find_spec("ogb")
+    if package is None or package.origin is None:
+        raise HubwarpError(f"{name} needs the ogb package; run `pip install ogb`")
+    with (Path(package.origin).parent / "nodeproppred" / "master.csv").open(newline="") as file:
+        facts = {row[""]: row[name] for row in csv.DictReader(file)}
+    archive = facts["url"].rsplit("/", 1)[1]
+    return {
+        "source": {"format": "ogb", "path": archive},
+        "files": {archive: {"url": facts["url"]}},
+        "metric": _OGB_METRICS[facts["eval metric"]],
+        "classes": int(facts["num classes"]),
+        "ogb_name": name,
+    }

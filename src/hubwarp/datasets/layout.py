@@ -1,0 +1,39 @@
+"""Which files make up a data set. Building the DAG asks this, so it imports no reader."""
+
+from pathlib import Path
+
+from hubwarp.config.sources import FileSource
+from hubwarp.errors import HubwarpError
+
+PLANETOID_PARTS = ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index")
+
+
+def source_files(source: FileSource) -> dict[str, Path]:
+    """The files that the source's reader may open, by their names inside it."""
+    path = Path(source.path).expanduser()
+    if not path.exists():
+        raise HubwarpError(f"{path} does not exist (looked from {Path.cwd()}); correct the path")
+    if source.format == "npz" or (source.format == "ogb" and path.is_file()):
+        if not path.is_file():
+            raise HubwarpError(f"{path} is a folder; name the .npz file in it")
+        return {path.name: path}
+    if not path.is_dir():
+        raise HubwarpError(f"{path} is a file; name the folder that holds the data set")
+
+    if source.format == "planetoid":
+        graphs = sorted(path.glob("ind.*.graph"))
+        if len(graphs) != 1:
+            raise HubwarpError(f"{path} must hold one ind.<name>.graph, but has {len(graphs)}")
+        files = [graphs[0].with_suffix(f".{part}") for part in PLANETOID_PARTS]
+    elif source.format == "ogb":
+        if not (path / "raw").is_dir():
+            raise HubwarpError(f"{path} has no raw folder; name the one that holds raw and split")
+        files = sorted(
+            [*path.glob("raw/*.gz"), *path.glob("raw/*.npz"), *path.glob("split/*/*.gz")]
+        )
+    else:
+        files = [path / f"facebook{end}" for end in ("_edges.csv", ".json", "_target.csv")]
+    for file in files:
+        if not file.is_file():
+            raise HubwarpError(f"{file} is missing; a {source.format} data set needs it")
+    return {file.relative_to(path).as_posix(): file for file in files}

@@ -1,0 +1,43 @@
+"""Splitting the nodes and scaling the features."""
+
+import numpy as np
+
+from hubwarp.config.sources import Split
+from hubwarp.graph.arrays import row_blocks
+
+
+def stratified_split(labels: np.ndarray, split: Split) -> dict[str, np.ndarray]:
+    """Gives each split its share of all labelled nodes, and within a node or two of each class."""
+    rng = np.random.default_rng(split.seed)
+    nodes = rng.permutation(np.flatnonzero(labels >= 0))
+    nodes = nodes[np.argsort(labels[nodes], kind="stable")]
+    sizes = np.bincount(labels[nodes])
+    rank_in_class = np.arange(len(nodes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    # Spread each class evenly along one line, and cut the line.
+    position = (rank_in_class + 0.5) / np.repeat(sizes, sizes)
+    nodes = nodes[np.argsort(position, kind="stable")]
+    ends = np.rint(np.cumsum([split.train, split.valid, split.test]) * len(nodes)).astype(int)
+    return dict(zip(("train", "valid", "test"), np.split(nodes, ends)[:3], strict=True))
+
+
+def normalize_rows(block: np.ndarray) -> np.ndarray:
+    total = np.abs(block).sum(axis=1, keepdims=True, dtype=np.float64)
+    return block / np.where(total > 0, total, 1)
+
+
+def standardize(features: np.ndarray, train_nodes: np.ndarray) -> np.ndarray:
+    """Scales the columns in place by the training nodes' mean and deviation, and returns both."""
+    row_bytes = 2 * features[0].nbytes
+    blocks = [train_nodes[block] for block in row_blocks(len(train_nodes), row_bytes)]
+    mean = np.zeros(features.shape[1])
+    squares = np.zeros(features.shape[1])
+    for nodes in blocks:
+        mean += features[nodes].sum(axis=0, dtype=np.float64)
+    mean /= len(train_nodes)
+    for nodes in blocks:
+        squares += np.square(features[nodes] - mean).sum(axis=0)
+    deviation = np.sqrt(squares / len(train_nodes))
+    deviation[deviation <= 1e-9 * np.abs(mean)] = 1  # A constant column is only centred.
+    for block in row_blocks(len(features), row_bytes):
+        features[block] = (features[block] - mean) / deviation
+    return np.stack([mean, deviation])

@@ -1,0 +1,17 @@
+"""Faults that the user can mend."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class HubwarpError(Exception):
+    """Its message names the cause and the fix, so the command line shows no traceback."""
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest choice, or else all of them."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(word).lower(), by_lower, n=1, cutoff=0.55)
+    if nearest:
+        return f"did you mean '{by_lower[nearest[0]]}'?"
+    return f"choose from {', '.join(by_lower.values())}"

@@ -1,0 +1,82 @@
+"""Columns of a summary against one another."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from hubwarp.errors import HubwarpError
+from hubwarp.figures.style import axis_label, groups, line_styles, panels, series_label
+from hubwarp.studies.columns import MEASURED, setting_columns
+
+_FROM_ZERO = ("cache_hit_rate", "epoch_seconds", "total_seconds")
+
+
+def draw_comparison(
+    path: Path, summary: pd.DataFrame, x: str, ys: Sequence[str], hue: str | None = None
+) -> None:
+    """A panel for each of `ys`. A point is one setting, with the mean and range of its seeds."""
+    for y in ys:
+        if _numbers(summary[y]) is None:
+            raise HubwarpError(f"figure {path.name}: y must be a column of numbers, not {y}")
+    settings = setting_columns(summary.columns)
+    position = _numbers(summary[x])
+    is_scale = position is not None
+    if position is None:
+        position = pd.Series(summary[x].factorize()[0], summary.index)
+    by_point = list(dict.fromkeys([*settings, *(name for name in (x, hue) if name == "seed")]))
+    point = summary.groupby(by_point, sort=False, dropna=False).ngroup()
+    table = summary.assign(_point=point, _x=position.groupby(point).transform("mean"))
+
+    series = _series_columns(table, x, hue, settings)
+    lines = groups(table, series)
+    with panels(path, summary, 1, len(ys)) as grid:
+        for axes, y in zip(grid[0], ys, strict=True):
+            for index, ((key, runs), style) in enumerate(zip(lines, line_styles(), strict=False)):
+                values = pd.Series(_numbers(runs[y])).groupby([runs["_x"], runs["_point"]])
+                mean = values.mean()
+                spread = [(mean - values.min()).clip(lower=0), (values.max() - mean).clip(lower=0)]
+                at = mean.index.get_level_values(0)
+                if not is_scale:  # Names have no order: no line, and series side by side.
+                    at = at + 0.5 * (index - (len(lines) - 1) / 2) / len(lines)
+                    style |= {"linestyle": ""}
+                label = series_label(series, key)
+                axes.errorbar(at, mean, spread, label=label, capsize=2, markersize=4, **style)
+            axes.set(xlabel=axis_label(x, summary), ylabel=axis_label(y, summary))
+            if y in _FROM_ZERO:
+                axes.set_ylim(0, 1.05 if y == "cache_hit_rate" else 1.05 * axes.get_ylim()[1])
+            if x not in MEASURED or not is_scale:
+                _tick_each_value(axes, position, summary[x], is_scale)
+
+
+def _numbers(column: pd.Series) -> pd.Series | None:
+    """The column as numbers, if all of it is numbers or all is percentages."""
+    text = column.astype(str)
+    if text.str.endswith("%").all():
+        text = text.str.removesuffix("%")
+    values = pd.to_numeric(text, errors="coerce")
+    return None if values.isna().any() else values
+
+
+def _series_columns(table: pd.DataFrame, x: str, hue: str | None, settings: list[str]) -> list[str]:
+    """`hue`, and the settings that are needed to keep different ones off one line."""
+    series = [hue] if hue else []
+    for name in settings:
+        crowded = table.groupby([*series, "_x"], dropna=False)[name].nunique(dropna=False).max() > 1
+        if name != x and crowded:
+            series.append(name)
+    return series
+
+
+def _tick_each_value(axes: Axes, position: pd.Series, values: pd.Series, is_scale: bool) -> None:
+    ticks = dict(zip(position, values.astype(str), strict=True))
+    if not is_scale:
+        axes.set_xlim(-0.5, len(ticks) - 0.5)
+    elif len(ticks) > 2 and min(ticks) > 0 and max(ticks) >= 16 * min(ticks):
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_locator(NullLocator())
+    crowded = sum(map(len, ticks.values())) > 32
+    slant = {"rotation": 30, "ha": "right"} if crowded else {}
+    axes.set_xticks(list(ticks), list(ticks.values()), **slant)  # type: ignore[arg-type]

@@ -1,0 +1,32 @@
+"""Learning curves."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from hubwarp.figures.style import axis_label, groups, line_styles, panels, series_label
+from hubwarp.studies.columns import varying
+
+
+def draw_curves(path: Path, epochs: pd.DataFrame, summary: pd.DataFrame) -> None:
+    """Loss and validation score by epoch, a row for each data set, with the seeds' range."""
+    columns = [name for name in varying(summary.to_dict("records")) if name != "dataset"]
+    keys = (key for key, _ in groups(epochs, columns))
+    styles = dict(zip(keys, line_styles(), strict=False))
+    datasets = groups(epochs, ["dataset"])
+    with panels(path, summary, len(datasets), 2) as grid:
+        for row, ((dataset,), of_dataset) in zip(grid, datasets, strict=True):
+            for axes, measure in zip(row, ("loss", "valid_score"), strict=True):
+                for key, runs in groups(of_dataset.dropna(subset=measure), columns):
+                    by_epoch = runs.groupby("epoch")[measure].agg(["mean", "min", "max"])
+                    style = styles[key] | ({"marker": ""} if len(by_epoch) > 1 else {})
+                    label = series_label(columns, key)
+                    axes.plot(by_epoch["mean"], label=label, linewidth=1.2, **style)
+                    band = (by_epoch.index, by_epoch["min"], by_epoch["max"])
+                    axes.fill_between(*band, color=style["color"], alpha=0.2, linewidth=0)
+                runs_here = summary[summary["dataset"] == dataset]
+                axes.set(xlabel="epoch", ylabel=axis_label(measure, runs_here))
+                axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+                if len(datasets) > 1:
+                    axes.set_title(dataset)

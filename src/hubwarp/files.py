@@ -1,0 +1,99 @@
+"""Writing files so that nothing half done looks finished, and reading versioned records."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hubwarp.errors import HubwarpError
+
+_OWNED = ".hubwarp"
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(value: object) -> str:
+    """A short hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yields a temporary name, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.partial")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def empty_folder(path: Path) -> None:
+    """Makes `path` an empty folder of hubwarp's, marked as such; it never empties another."""
+    _check_replaceable(path)
+    if path.exists():
+        shutil.rmtree(path)
+    path.mkdir(parents=True)
+    (path / _OWNED).touch()
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yields a temporary folder, which replaces `path` if the block succeeds."""
+    path = path.resolve()
+    _check_replaceable(path)
+    draft = path.with_name(f".{path.name}.partial")
+    shutil.rmtree(draft, ignore_errors=True)
+    empty_folder(draft)
+    try:
+        yield draft
+        if path.exists():
+            shutil.rmtree(path)
+        draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _check_replaceable(path: Path) -> None:
+    if path.exists() and not (path / _OWNED).exists() and (path.is_file() or any(path.iterdir())):
+        raise HubwarpError(f"{path} holds files that hubwarp did not write; name another folder")
+
+
+@dataclass(frozen=True)
+class Record:
+    """A kind of JSON file that states its format and version. docs/formats.md lists them."""
+
+    format: str
+    version: int
+    file_name: str
+
+    def write(self, folder: Path, fields: Mapping[str, Any]) -> None:
+        content = {"format": self.format, "version": self.version, **fields}
+        with new_file(folder / self.file_name) as draft:
+            draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+    def read(self, folder: Path) -> dict[str, Any]:
+        """The fields that were written."""
+        path = folder / self.file_name
+        try:
+            content = json.loads(path.read_text(encoding="utf-8"))
+        except (FileNotFoundError, NotADirectoryError):
+            raise HubwarpError(f"{path} is missing; run the stage that writes it first") from None
+        except ValueError:
+            raise HubwarpError(f"{path} is damaged; delete its folder and run again") from None
+        if not isinstance(content, dict) or content.pop("format", None) != self.format:
+            raise HubwarpError(f"{path} is not a {self.format} file; check the folder's name")
+        if (version := content.pop("version", None)) != self.version:
+            raise HubwarpError(
+                f"{path} has format version {version}, and this hubwarp reads {self.version}; "
+                "upgrade hubwarp"
+            )
+        return content

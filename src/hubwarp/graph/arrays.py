@@ -1,0 +1,66 @@
+"""`.npy` files that may be larger than memory."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.csr import Csr, offsets
+
+BLOCK_BYTES = 32 * 2**20
+
+
+def rows_per_block(row_bytes: int) -> int:
+    return max(1, BLOCK_BYTES // max(1, row_bytes))
+
+
+def row_blocks(rows: int, row_bytes: int) -> Iterator[slice]:
+    """Runs of rows that are small enough to hold in memory."""
+    step = rows_per_block(row_bytes)
+    return (slice(first, min(first + step, rows)) for first in range(0, rows, step))
+
+
+def map_array(path: Path, dtype: DTypeLike | None, shape: tuple[int, ...]) -> np.ndarray:
+    """Maps a stored array read-only, once it is seen to be what its folder's record says."""
+    try:
+        array = np.asarray(np.load(path, mmap_mode="r"))
+    except (FileNotFoundError, ValueError, EOFError):
+        array = None
+    if array is None or array.shape != shape or (dtype is not None and array.dtype != dtype):
+        raise HubwarpError(f"{path} is missing or damaged; delete its folder and run again")
+    return array
+
+
+def create_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> np.ndarray:
+    """A new writable map. Its space is claimed now: a full disk would later mean SIGBUS."""
+    array = np.lib.format.open_memmap(path, "w+", dtype, tuple(map(int, shape)))
+    if hasattr(os, "posix_fallocate"):
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+    return np.asarray(array)
+
+
+def write_rows(path: Path, shape: tuple[int, int], blocks: Iterable[np.ndarray]) -> None:
+    """Writes a float32 matrix from consecutive blocks of its rows."""
+    with path.open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": tuple(map(int, shape))}
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, "<f4").data)
+
+
+def create_csr(folder: Path, lengths: np.ndarray) -> Csr:
+    """Stored rows of these lengths, yet to be filled."""
+    indptr = offsets(lengths)
+    np.save(folder / "indptr.npy", indptr)
+    return Csr(indptr, create_array(folder / "indices.npy", np.int32, (indptr[-1],)))
+
+
+def map_csr(folder: Path, nodes: int, edges: int) -> Csr:
+    return Csr(
+        map_array(folder / "indptr.npy", np.int64, (nodes + 1,)),
+        map_array(folder / "indices.npy", np.int32, (edges,)),
+    )

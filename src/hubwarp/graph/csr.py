@@ -1,0 +1,64 @@
+"""A graph's edges as NumPy arrays, in memory or mapped from disk."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hubwarp._native import csr as native
+from hubwarp.threads import thread_budget
+
+MAX_NODES = 2**31 - 1
+
+
+def offsets(lengths: np.ndarray) -> np.ndarray:
+    """Where rows of these lengths begin, and after that where the last one ends."""
+    out = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=out[1:])
+    return out
+
+
+def as_ids(values: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(values, np.int32)
+
+
+@dataclass(frozen=True)
+class Csr:
+    """Target-major: row v lists the sources of v's in-edges."""
+
+    indptr: np.ndarray
+    """int64, [nodes + 1]."""
+    indices: np.ndarray
+    """int32, [edges]."""
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def num_edges(self) -> int:
+        return len(self.indices)
+
+    def in_degree(self) -> np.ndarray:
+        return np.diff(self.indptr)
+
+    def out_degree(self) -> np.ndarray:
+        """How many rows read each vertex."""
+        counts = np.zeros(self.num_nodes, np.int64)
+        native.count_ids(self.indices, counts)
+        return counts
+
+    def depths(self, seeds: np.ndarray, hops: int) -> np.ndarray:
+        """The fewest hops in which a seed reads each vertex, or -1 if that is over `hops`."""
+        depth = np.empty(self.num_nodes, np.int32)
+        native.depths(self.indptr, self.indices, as_ids(seeds), hops, depth)
+        return depth
+
+    def fill(self, indices: np.ndarray, starts: np.ndarray, relabel: np.ndarray | None) -> None:
+        """Fills each row from `indices`, beginning at its start, and maps the ids by `relabel`."""
+        native.copy_rows(indices, starts, relabel, self.indptr, self.indices, thread_budget())
+
+    def sort_rows(self) -> np.ndarray:
+        """Moves each row's distinct ids to its front, in order, and returns their numbers."""
+        distinct = np.empty(self.num_nodes, np.int64)
+        native.sort_rows(self.indptr, self.indices, distinct, thread_budget())
+        return distinct

@@ -1,0 +1,38 @@
+"""The reorder stage: renumber the vertices so that the most often read come first."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hubwarp.files import new_folder
+from hubwarp.fingerprint import fingerprint
+from hubwarp.graph.arrays import create_csr, row_blocks, write_rows
+from hubwarp.graph.store import STORE, GraphStore, write_node_arrays
+from hubwarp.progress import log, progress
+
+
+def reorder(store_dir: Path, out: Path) -> None:
+    """Copies a store with its vertices by descending out-degree; ties keep their order."""
+    store = GraphStore(store_dir)
+    old = store.csr
+    order = np.argsort(-old.out_degree(), kind="stable")
+    new_id = np.empty(old.num_nodes, np.int32)
+    new_id[order] = np.arange(old.num_nodes, dtype=np.int32)
+
+    with new_folder(out) as folder:
+        csr = create_csr(folder, old.in_degree()[order])
+        csr.fill(old.indices, old.indptr[order], new_id)
+        csr.sort_rows()
+        shape = (old.num_nodes, store.features.shape[1])
+        write_rows(folder / "features.npy", shape, _rows_in_order(store.features, order))
+        write_node_arrays(folder, store.labels[order], store.split[order], store.ids[order])
+        STORE.write(folder, {**store.meta, "order": "out-degree", "code": fingerprint(__name__)})
+    log.info("reordered %s nodes by descending out-degree", f"{old.num_nodes:,}")
+
+
+def _rows_in_order(features: np.ndarray, order: np.ndarray) -> Iterator[np.ndarray]:
+    with progress("reorder features", len(order), "rows") as advance:
+        for block in row_blocks(len(order), features[0].nbytes):
+            yield features[order[block]]
+            advance(block.stop - block.start)

@@ -1,0 +1,46 @@
+"""The tasks into which the kernels divide a graph's rows; kernels/common/rows.h reads them."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Schedule(NamedTuple):
+    tasks: Tensor | None
+    """int64 [tasks, 2]. None stands for a task a row, in order."""
+    hubs: Tensor | None
+    """int32 [hubs, 3]: a row that is cut into pieces, its first slot and its number of pieces."""
+    slots: int
+    """The pieces of all hubs."""
+
+
+def piece_length(edges: int) -> int:
+    """The most edges in one task.
+
+    A GPU runs some thousands of tasks at once, so a task far longer than that share of the edges
+    would finish alone. The length depends on the graph only, since it fixes the order of the sums.
+    """
+    return min(max(edges // 16_384, 128), 1024)
+
+
+def make_schedule(indptr: Tensor, edges: int) -> Schedule:
+    """Cuts each hub into equal pieces, so that one vertex cannot hold up a kernel."""
+    degree = indptr.diff()
+    limit = piece_length(edges)
+    if edges == 0 or int(degree.max()) <= limit:
+        return Schedule(None, None, 0)
+
+    pieces = (degree + limit - 1).div(limit, rounding_mode="floor").clamp(min=1)
+    first_task = pieces.cumsum(0) - pieces
+    row = torch.repeat_interleave(pieces)
+    piece = torch.arange(len(row), device=row.device) - first_task[row]
+    begin = degree[row] * piece // pieces[row]
+    length = degree[row] * (piece + 1) // pieces[row] - begin
+    in_hub = pieces[row] > 1
+    slot = torch.where(in_hub, in_hub.cumsum(0) - 1, -1)
+    tasks = torch.stack([(indptr[row] + begin) << 16 | length, slot << 32 | row], dim=1)
+
+    hub_rows = (pieces > 1).nonzero()[:, 0]
+    hubs = torch.stack([hub_rows, slot[first_task[hub_rows]], pieces[hub_rows]], dim=1)
+    return Schedule(tasks, hubs.int(), int(in_hub.sum()))

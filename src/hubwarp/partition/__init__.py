@@ -1,0 +1,1 @@
+"""Dividing the training vertices among the ranks."""

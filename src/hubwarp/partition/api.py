@@ -1,0 +1,73 @@
+"""Partitioning a `Graph` in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp.errors import suggest
+from hubwarp.graph.csr import MAX_NODES, Csr, offsets
+from hubwarp.graph.graph import Graph
+from hubwarp.partition.assign import METHODS, assign, resolve
+from hubwarp.partition.parts import prune
+
+
+@dataclass(frozen=True)
+class Part:
+    """All ids are those of the graph that was divided, and all tensors are on its device."""
+
+    train_nodes: Tensor
+    """The vertices that this part trains, ascending."""
+    nodes: Tensor
+    """Those, and all that they read within `hops`, ascending."""
+    graph: Graph
+    """The in-edges of the vertices less than `hops` from a training vertex."""
+
+
+def partition_graph(
+    graph: Graph,
+    train_nodes: Tensor | np.ndarray | Sequence[int],
+    parts: int,
+    hops: int,
+    method: str = "auto",
+) -> list[Part]:
+    """Divides the training vertices, so that sampling `hops` deep never leaves a part.
+
+    Args:
+        train_nodes: distinct vertex ids, or a boolean mask over all vertices.
+        method: `pagraph`, PaGraph's greedy rule; `hash`, which ignores the edges; or `auto`.
+    """
+    if not isinstance(graph, Graph):
+        raise TypeError("graph must be a hubwarp.Graph; use Graph.from_edge_index")
+    if graph.num_sources != graph.num_targets:
+        raise ValueError("a bipartite graph cannot be partitioned")
+    if parts < 1 or hops < 1:
+        raise ValueError(f"parts and hops must be at least 1, not {parts} and {hops}")
+    if method not in METHODS:
+        raise ValueError(f"'{method}' is not a partition method; {suggest(method, METHODS)}")
+    edges, hops = graph._incoming, min(hops, MAX_NODES)
+    csr = Csr(edges.indptr.cpu().numpy(), edges.indices.cpu().numpy())
+
+    result = []
+    for train in assign(csr, _checked(train_nodes, csr.num_nodes), parts, hops, resolve(method)):
+        nodes, lengths = prune(csr, train, hops)
+        kept = Csr(offsets(lengths), np.empty(lengths.sum(), np.int32))
+        kept.fill(csr.indices, csr.indptr[:-1], None)
+        train_ids, held = (torch.from_numpy(ids).long().to(graph.device) for ids in (train, nodes))
+        result.append(Part(train_ids, held, Graph._from_csr(kept, csr.num_nodes).to(graph.device)))
+    return result
+
+
+def _checked(given: Tensor | np.ndarray | Sequence[int], num_nodes: int) -> np.ndarray:
+    nodes = given.cpu().numpy() if isinstance(given, Tensor) else np.asarray(given)
+    if nodes.dtype == bool and nodes.shape == (num_nodes,):
+        return np.flatnonzero(nodes)
+    if nodes.ndim != 1 or (len(nodes) and nodes.dtype.kind not in "iu"):
+        raise TypeError(f"train_nodes must be a list of ids, or a mask of length {num_nodes}")
+    if len(outside := nodes[(nodes < 0) | (nodes >= num_nodes)]):
+        raise IndexError(f"train_nodes names {outside[0]}, but the graph has {num_nodes} vertices")
+    if len(np.unique(nodes)) != len(nodes):
+        raise ValueError("train_nodes names a vertex twice; use .unique()")
+    return nodes

@@ -1,0 +1,49 @@
+"""A part: all that its training vertices read within L hops, and nothing else."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hubwarp.errors import HubwarpError
+from hubwarp.files import Record
+from hubwarp.graph.arrays import map_array, map_csr
+from hubwarp.graph.csr import Csr
+
+PARTITION = Record("hubwarp-partition", 1, "meta.json")
+
+
+@dataclass(frozen=True)
+class StoredPart:
+    """Ids are the store's throughout, so a part needs no features of its own."""
+
+    train: np.ndarray
+    nodes: np.ndarray
+    csr: Csr
+    """A row for every vertex of the store; those that the part never expands are empty."""
+
+
+def prune(csr: Csr, train: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices that a part holds, and the length of every row in it.
+
+    Those at depth `hops` are only read, so they keep no in-edges. The rest keep all, in order.
+    """
+    depth = csr.depths(train, hops)
+    expanded = (depth >= 0) & (depth < hops)
+    return np.flatnonzero(depth >= 0).astype(np.int32), np.where(expanded, csr.in_degree(), 0)
+
+
+def part_folder(partition_dir: Path, index: int) -> Path:
+    return partition_dir / f"part-{index}"
+
+
+def open_part(partition_dir: Path, index: int, store: Csr) -> StoredPart:
+    meta = PARTITION.read(partition_dir)
+    if (meta["nodes"], meta["edges"]) != (store.num_nodes, store.num_edges):
+        raise HubwarpError(f"{partition_dir} divides another graph; partition this store")
+    sizes, folder = meta["parts"][index], part_folder(partition_dir, index)
+    return StoredPart(
+        map_array(folder / "train.npy", np.int32, (sizes["train"],)),
+        map_array(folder / "nodes.npy", np.int32, (sizes["nodes"],)),
+        map_csr(folder, meta["nodes"], sizes["edges"]),
+    )

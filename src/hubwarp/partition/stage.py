@@ -1,0 +1,45 @@
+"""The partition stage."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from hubwarp.errors import HubwarpError, suggest
+from hubwarp.files import new_folder
+from hubwarp.fingerprint import fingerprint
+from hubwarp.graph.arrays import create_csr
+from hubwarp.graph.store import GraphStore
+from hubwarp.partition.assign import METHODS, assign, resolve
+from hubwarp.partition.parts import PARTITION, part_folder, prune
+from hubwarp.progress import log
+
+
+def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) -> None:
+    if method not in METHODS:
+        raise HubwarpError(f"'{method}' is not a partition method; {suggest(method, METHODS)}")
+    began = time.perf_counter()
+    store, method = GraphStore(store_dir), resolve(method)
+    csr, sizes = store.csr, []
+    with new_folder(out) as folder:
+        for index, train in enumerate(assign(csr, store.nodes_in("train"), parts, hops, method)):
+            nodes, lengths = prune(csr, train, hops)
+            (here := part_folder(folder, index)).mkdir()
+            np.save(here / "train.npy", train)
+            np.save(here / "nodes.npy", nodes)
+            create_csr(here, lengths).fill(csr.indices, csr.indptr[:-1], None)
+            sizes.append({"train": len(train), "nodes": len(nodes), "edges": int(lengths.sum())})
+            log.info("part %d: %s", index, ", ".join(f"{n:,} {k}" for k, n in sizes[-1].items()))
+        copies = sum(size["nodes"] for size in sizes) / csr.num_nodes
+        meta = {
+            "method": method,
+            "hops": hops,
+            "nodes": csr.num_nodes,
+            "edges": csr.num_edges,
+            "parts": sizes,
+            "copies_per_vertex": copies,
+            "seconds": time.perf_counter() - began,
+            "code": fingerprint(__name__),
+        }
+        PARTITION.write(folder, meta)
+    log.info("%s made %d parts of %d hops, %.2f copies a vertex", method, parts, hops, copies)

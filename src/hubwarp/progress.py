@@ -1,0 +1,57 @@
+"""A stage's log, in plain lines, and its progress bar, on a terminal only."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tqdm import tqdm
+
+log = logging.getLogger("hubwarp")
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+def log_to(path: Path | None) -> None:
+    """Appends the log to a file, which the ranks of a job share, or else to standard error."""
+    handler = logging.FileHandler(path, encoding="utf-8") if path else logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def log_file() -> Path | None:
+    files = [each for each in log.handlers if isinstance(each, logging.FileHandler)]
+    return Path(files[0].baseFilename) if files else None
+
+
+@contextmanager
+def progress(
+    task: str, total: int | None, unit: str, *, quiet: bool = False
+) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the number of units just done."""
+    done, last_line = 0, time.monotonic()
+    bar = tqdm(
+        desc=task,
+        total=total,
+        unit=f" {unit}",
+        unit_scale=total is None or total > 10_000,
+        file=sys.stdout,
+        leave=False,
+        delay=1.0,
+        disable=quiet or not sys.stdout.isatty(),
+    )
+
+    def advance(units: int) -> None:
+        nonlocal done, last_line
+        done += units
+        bar.update(units)
+        if not quiet and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            log.info("%s: %s%s %s", task, f"{done:,}", f" of {total:,}" if total else "", unit)
+
+    with bar:
+        yield advance

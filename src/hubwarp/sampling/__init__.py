@@ -1,0 +1,1 @@
+"""Minibatches: which vertices, and which of their edges."""

@@ -1,0 +1,29 @@
+"""Which training vertices each rank takes at each step of an epoch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def step_sizes(shares: Sequence[int], batch_size: int, global_batch_size: int | None) -> np.ndarray:
+    """[ranks, steps]: how each rank's share of the training vertices falls into batches.
+
+    All ranks take the same number of steps, since each step exchanges gradients. A rank whose
+    share has run out takes empty ones.
+    """
+    share = np.array(shares, np.int64)[:, None]
+    if global_batch_size is None:
+        steps = -(-share.max() // batch_size)
+        return np.diff(np.minimum(np.arange(steps + 1) * batch_size, share), axis=1)
+    # Dealing all ranks' vertices round the steps leaves no step short, let alone empty.
+    steps = -(-share.sum() // global_batch_size)
+    dealt = np.concatenate([[0], share.cumsum()])[:, None]
+    return np.diff((dealt + steps - 1 - np.arange(steps)) // steps, axis=0)
+
+
+def even_shares(total: int, ranks: int) -> list[int]:
+    return [total // ranks + (rank < total % ranks) for rank in range(ranks)]
+
+
+def shuffled(nodes: np.ndarray, seed: int, epoch: int, part: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch, part]).permutation(nodes)

@@ -1,0 +1,29 @@
+"""The columns of `summary.csv`, which the plan, the tables and the figures agree on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+LEADING = ("experiment", "variant", "dataset", "seed")
+"""The swept keys follow these."""
+MEASURED = (
+    *("nodes", "edges", "metric", "valid_score", "test_score", "epoch_seconds", "total_seconds"),
+    *("partition_method", "cache_rows", "cache_hit_rate", "run_dir", "synthetic", "device"),
+)
+
+
+def setting_columns(columns: Iterable[str]) -> list[str]:
+    """Those that tell the runs' settings apart, the seed aside."""
+    return [name for name in columns if name != "seed" and name not in MEASURED]
+
+
+def varying(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The setting columns in which the rows differ."""
+    names = setting_columns(rows[0])
+    return [name for name in names if len({str(row[name]) for row in rows}) > 1]
+
+
+def cell(value: Any) -> Any:
+    """A setting as a table shows it: in YAML's spelling."""
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return str(value) if isinstance(value, list) else value

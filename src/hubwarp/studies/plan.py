@@ -1,0 +1,160 @@
+"""Every job that a config needs, under a name that follows from what the job depends on.
+
+The workflow's rules only look things up here. Building a plan checks the whole config, and
+imports no torch.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hubwarp._native import convolve
+from hubwarp.config.experiment import Figure, Point
+from hubwarp.config.root import Config
+from hubwarp.config.sources import Dataset, SyntheticSource
+from hubwarp.datasets import catalog
+from hubwarp.datasets.layout import source_files
+from hubwarp.errors import HubwarpError, suggest
+from hubwarp.files import digest
+from hubwarp.studies.columns import MEASURED, cell, varying
+from hubwarp.studies.identity import content_hash, dataset_identity
+from hubwarp.training.job import parts_needed
+
+DOWNLOADS = Path("resources")
+RUNS = Path("results/_runs")
+
+_HASH_MEMORY = Path("results/.hashes.json")
+_PROBED_TRAIN_KEYS = ("ranks", "hosts", "device", "precision", "memory_limit")
+
+
+@dataclass(frozen=True)
+class GraphJob:
+    """A data set's import and its reordering."""
+
+    dataset: str
+    """As JSON."""
+    downloads: list[str]
+    own_files: list[str]
+
+
+@dataclass(frozen=True)
+class PartitionJob:
+    graph: str
+    parts: int
+    hops: int
+    method: str
+
+
+@dataclass(frozen=True)
+class RankJob:
+    """A probe, or a run."""
+
+    graph: str
+    partition: str
+    settings: str
+    """As JSON, without the defaults."""
+    probe: str | None = None
+    seed: int = 0
+
+
+@dataclass
+class Study:
+    """An experiment's runs: their names, and the leading cells of their rows in its summary."""
+
+    runs: list[str] = field(default_factory=list)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+
+    def figure_names(self) -> list[str]:
+        return ["learning_curves", *(f"by_{column}" for column in varying(self.rows))]
+
+
+class Plan:
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.config = Config.parse(given)
+        self.graphs: dict[str, GraphJob] = {}
+        self.partitions: dict[str, PartitionJob] = {}
+        self.probes: dict[str, RankJob] = {}
+        self.runs: dict[str, RankJob] = {}
+        self.studies: dict[str, Study] = {}
+        self._graph_names: dict[str, str] = {}
+
+        for name, experiment in self.config.experiments.items():
+            where, study = f"experiments.{name}", self.studies.setdefault(name, Study())
+            for point in experiment.points(where):
+                swept = {key: cell(value) for key, value in point.swept.items()}
+                for seed in experiment.seeds:
+                    study.runs.append(run := self._add_run(point, seed, where))
+                    row = {"experiment": name, "variant": point.variant, "dataset": point.dataset}
+                    study.rows.append(row | {"seed": seed} | swept | {"run_dir": str(RUNS / run)})
+        for name, figure in self.config.figures.items():
+            self._check_figure(figure, f"figures.{name}")
+
+    def _add_run(self, point: Point, seed: int, where: str) -> str:
+        settings, stem = point.settings, f"{point.dataset}-{point.settings.model.name}"
+        if settings.train.device == "cuda" and not convolve.with_cuda:
+            raise HubwarpError(
+                f"{where}.train.device: cuda needs a build with CUDA; put nvcc on the PATH and "
+                "install hubwarp again, or set it to auto"
+            )
+        graph = self._add_graph(point.dataset, where)
+
+        parts, hops = parts_needed(settings), len(settings.sampler.fanouts)
+        division = PartitionJob(graph, parts, hops, settings.partition.method)
+        partition = (
+            f"{point.dataset}-k{parts}-l{hops}-{digest([graph, parts, hops, division.method])}"
+        )
+        self.partitions[partition] = division
+
+        changed = settings.changed()
+        probed = {key: value for key, value in changed.items() if key in ("model", "sampler")}
+        train = {key: v for key, v in changed.get("train", {}).items() if key in _PROBED_TRAIN_KEYS}
+        probed |= {"train": train} if train else {}
+        probe = f"{stem}-{digest([partition, probed])}"
+        self.probes[probe] = RankJob(graph, partition, json.dumps(probed))
+
+        run = f"{stem}-seed{seed}-{digest([partition, changed, seed])}"
+        self.runs[run] = RankJob(graph, partition, json.dumps(changed), probe, seed)
+        return run
+
+    def _add_graph(self, name: str, where: str) -> str:
+        if name not in self._graph_names:
+            downloads: list[str] = []
+            own_files: dict[str, Path] = {}
+            if name in self.config.datasets:
+                dataset, own_files = self._own_dataset(name)
+            elif name in catalog.names():
+                dataset = catalog.describe(name, DOWNLOADS / name)
+                downloads = [str(DOWNLOADS / name / file) for file in catalog.remote_files(name)]
+            else:
+                hint = suggest(name, [*self.config.datasets, *catalog.names()])
+                raise HubwarpError(
+                    f"{where}.dataset: '{name}' is not in the catalog or under datasets; {hint}"
+                )
+            graph = self._graph_names[name] = f"{name}-{digest(dataset_identity(dataset))}"
+            files = [str(path) for path in own_files.values()]
+            self.graphs[graph] = GraphJob(json.dumps(dataset.changed()), downloads, files)
+        return self._graph_names[name]
+
+    def _own_dataset(self, name: str) -> tuple[Dataset, dict[str, Path]]:
+        source = self.config.datasets[name]
+        try:
+            files = {} if isinstance(source, SyntheticSource) else source_files(source)
+            hashes = {file: content_hash(path, _HASH_MEMORY) for file, path in files.items()}
+        except (HubwarpError, OSError) as error:
+            raise HubwarpError(f"datasets.{name}.path: {error}") from None
+        return Dataset(name=name, source=source, hashes=hashes), files
+
+    def _check_figure(self, figure: Figure, where: str) -> None:
+        for experiment in figure.experiments:
+            if experiment not in self.studies:
+                hint = suggest(experiment, self.studies)
+                raise HubwarpError(f"{where}.experiments: there is no '{experiment}'; {hint}")
+            columns = [*self.studies[experiment].rows[0], *MEASURED]
+            for axis in ("x", "y", "hue"):
+                if (column := getattr(figure, axis)) not in (None, *columns):
+                    raise HubwarpError(
+                        f"{where}.{axis}: the summary of {experiment} has no column '{column}' "
+                        f"(a setting has one if it is swept); {suggest(column, columns)}"
+                    )

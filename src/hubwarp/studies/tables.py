@@ -1,0 +1,54 @@
+"""The summarize stage: finished runs in, tables out."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from hubwarp.config.experiment import flatten
+from hubwarp.files import new_file
+from hubwarp.progress import log
+from hubwarp.studies.columns import MEASURED, cell
+from hubwarp.training.job import RUN, SCORES
+
+
+def summarize(rows: Sequence[Mapping[str, Any]], out: Path) -> None:
+    """Writes an experiment's `summary.csv` and `epochs.csv`.
+
+    Each row gives a `run_dir` and the cells that lead that run's rows.
+    """
+    summary, curves = [], []
+    for row in rows:
+        run_dir = Path(row["run_dir"])
+        leading = {key: value for key, value in row.items() if key != "run_dir"}
+        summary.append(leading | _measured(run_dir))
+        epochs = pd.read_csv(run_dir / "epochs.csv", float_precision="round_trip")
+        curves.append(pd.concat([pd.DataFrame([leading] * len(epochs)), epochs], axis=1))
+    _write(pd.concat(curves), out / "epochs.csv")
+    _write(pd.DataFrame(summary), out / "summary.csv")
+
+
+def list_runs(runs_dir: Path, out: Path) -> None:
+    """Writes a row for every finished run, of whatever config, with all its settings."""
+    rows = []
+    for scores in sorted(runs_dir.glob(f"*/{SCORES.file_name}")):
+        if (scores.parent / RUN.file_name).exists():
+            run = RUN.read(scores.parent)
+            settings = {key: cell(value) for key, value in flatten(run["settings"]).items()}
+            leading = {"dataset": run["data"]["name"], "seed": run["seed"]}
+            rows.append(leading | settings | _measured(scores.parent))
+    _write(pd.DataFrame(rows), out)
+
+
+def _measured(run_dir: Path) -> dict[str, Any]:
+    run, scores = RUN.read(run_dir), SCORES.read(run_dir)
+    facts = run["data"] | run["results"] | run["hardware"] | scores | {"run_dir": str(run_dir)}
+    facts["total_seconds"] += scores["seconds"]
+    return {column: facts[column] for column in MEASURED}
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    with new_file(path) as draft:
+        table.to_csv(draft, index=False)
+    log.info("wrote %s: %d rows", path, len(table))

@@ -1,0 +1,1 @@
+"""The probe, train and evaluate stages."""

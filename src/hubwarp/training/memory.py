@@ -1,0 +1,91 @@
+"""How much memory a rank has, how much it uses, and what that leaves for the cache."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+import torch
+
+from hubwarp.training.world import World
+
+# Kernels that are loaded later, and libraries, take GPU memory outside torch's allocator.
+_GPU_HEADROOM = 512 * 2**20
+# A later batch may be larger than the probed ones, and the allocator rounds up to pages.
+_PEAK_MARGIN, _FIXED_MARGIN = 0.2, 48 * 2**20
+_CPU_CHUNK = 256 * 2**20
+
+
+def allowance(world: World) -> int:
+    """The bytes that this rank may use now, for its steps and its cache together."""
+    world.sum(0)  # All ranks have their CUDA contexts before any looks.
+    if world.device.type == "cuda":
+        free = torch.cuda.mem_get_info(world.device)[0]
+        share = free // world.sharers + torch.cuda.memory_reserved(world.device) - _GPU_HEADROOM
+    else:
+        # The other half is left to the page cache, through which missed rows are read.
+        share = _free_ram() // 2 // world.sharers
+    return max(0, share if world.limit is None else min(share, world.limit))
+
+
+def rows_that_fit(allowed: int, peak: int, row_bytes: int, nodes: int) -> int:
+    room = allowed - peak - int(peak * _PEAK_MARGIN) - _FIXED_MARGIN
+    return min(nodes, max(0, room) // row_bytes)
+
+
+def chunk_bytes(world: World) -> int:
+    """The most input that one evaluation chunk holds.
+
+    Chunks decide how results round, so this follows from the card and the limit, and never from
+    what happens to be free.
+    """
+    size = _CPU_CHUNK
+    if world.device.type == "cuda":
+        size = torch.cuda.get_device_properties(world.device).total_memory // world.sharers // 16
+    return size if world.limit is None else min(size, world.limit // 16)
+
+
+def peak_during(work: Callable[[], None], device: torch.device) -> int:
+    """The most GPU memory allocated; on the CPU, the most by which the process's own grew."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        work()
+        return torch.cuda.max_memory_allocated(device)
+
+    process, done = psutil.Process(), threading.Event()
+
+    def own_memory() -> int:
+        memory = process.memory_info()
+        return memory.rss - getattr(memory, "shared", 0)  # Pages of mapped files are shared.
+
+    before = peak = own_memory()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.001):
+            peak = max(peak, own_memory())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        work()
+    finally:
+        done.set()
+        watcher.join()
+    return max(peak, own_memory()) - before
+
+
+def _free_ram() -> int:
+    """What the machine has available, within the limits of a container or a batch job."""
+    free = psutil.virtual_memory().available
+    membership = Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            for limit in (
+                Path("/sys/fs/cgroup", folder, "memory.max"),
+                Path("/sys/fs/cgroup/memory", folder, "memory.limit_in_bytes"),
+            ):
+                if limit.is_file() and (text := limit.read_text().strip()).isdigit():
+                    free = min(free, int(text))
+    return free

@@ -1,0 +1,152 @@
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from hubwarp.config.root import refuse_repeated_keys
+from hubwarp.errors import HubwarpError
+from hubwarp.fingerprint import edited_since_build
+from hubwarp.studies.plan import DOWNLOADS, RUNS, Plan
+from hubwarp.studies.scoreboard import scoreboard
+from hubwarp.studies.stamps import stamp
+
+ROOT = Path(workflow.basedir)
+ENVIRONMENT = str(ROOT / "environment.yml")
+STAGES = "results/_stages"
+LOGS = "results/_logs"
+
+
+def make_plan():
+    try:
+        # Rules name environment.yml to record it. Jobs must run the very code that is planned here.
+        if "conda" in map(str, workflow.deployment_settings.deployment_method):
+            raise HubwarpError("create environment.yml and activate it, in place of --sdm conda")
+        for path in workflow.overwrite_configfiles:
+            refuse_repeated_keys(Path(path))
+        return Plan(config)
+    except HubwarpError as error:
+        sys.exit("\n".join(f"hubwarp: error: {line}" for line in str(error).splitlines()))
+
+
+PLAN = make_plan()
+
+if (ROOT / "kernels").is_dir() and (edited := edited_since_build(ROOT / "kernels")):
+    logger.warning(f"kernels/{edited[0]} has changed since the build; run `make build` to use it")
+
+# Jobs find the `hubwarp` beside this Python, even if its environment is not activated. Neither
+# this nor the mirror is a rule's parameter, since a changed parameter would rerun the rule.
+os.environ.update(PATH=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
+if PLAN.config.mirror:
+    os.environ.update(HUBWARP_MIRROR=PLAN.config.mirror)
+
+
+wildcard_constraints:
+    dataset="[^/]+",
+    file="[^/]+",
+    graph="[^/]+",
+    partition="[^/]+",
+    probe="[^/]+",
+    run="[^/]+",
+
+
+def planned(field):
+    """A function from a job's wildcard to one field of its entry in the plan."""
+
+    def look_up(wildcards):
+        ((kind, name),) = wildcards.items()
+        return getattr(getattr(PLAN, f"{kind}s")[name], field)
+
+    return look_up
+
+
+def outputs_of(stage, kind):
+    """An input function: the outputs of an earlier stage's job, which the plan names."""
+
+    def look_up(wildcards):
+        return expand(stage.output, **{kind: planned(kind)(wildcards)})
+
+    return look_up
+
+
+def folder_of(side, name):
+    """A parameter function: the folder of a named input or output, whose first file it holds."""
+
+    def look_up(wildcards, input, output):
+        files = getattr({"input": input, "output": output}[side], name)
+        return str(Path(files if isinstance(files, str) else files[0]).parent)
+
+    return look_up
+
+
+def own_files(wildcards):
+    """Their content is part of the job's name, so their dates do not matter."""
+    return [ancient(path) for path in planned("own_files")(wildcards)]
+
+
+def finished(runs):
+    return expand([*rules.train_run.output, *rules.evaluate.output], run=list(dict.fromkeys(runs)))
+
+
+def rows_of(experiment):
+    return [json.dumps(row) for row in PLAN.studies[experiment].rows]
+
+
+def tables_of(experiment):
+    tables = [f"results/{experiment}/{name}.csv" for name in ("summary", "epochs")]
+    return [*tables, stamp("summarize", experiment, rows_of(experiment))]
+
+
+def figure_files(stems):
+    return [f"{stem}.{kind}" for stem in stems for kind in ("png", "pdf")]
+
+
+def plots_of(experiment):
+    names = PLAN.studies[experiment].figure_names()
+    files = figure_files(f"results/{experiment}/figures/{name}" for name in names)
+    return [*files, stamp("plot", experiment, rows_of(experiment))]
+
+
+def drawing_of(name):
+    figure = PLAN.config.figures[name]
+    rows = [rows_of(experiment) for experiment in figure.experiments]
+    files = figure_files([f"results/figures/{name}"])
+    return [*files, stamp("plot", f"figures/{name}", figure.changed(), rows)]
+
+
+def figure_arguments(name):
+    figure = PLAN.config.figures[name]
+    tables = [tables_of(experiment)[0] for experiment in figure.experiments]
+    axes = [f"--{axis}={getattr(figure, axis) or ''}" for axis in ("x", "y", "hue")]
+    return [*tables, f"--out=results/figures/{name}", *axes]
+
+
+def redraw_commands(wildcards):
+    """A line of arguments for each figure whose tables exist."""
+    ready = [name for name in PLAN.studies if Path(tables_of(name)[0]).exists()]
+    if not ready:
+        sys.exit("hubwarp: error: no experiment has a summary.csv yet; run the workflow first")
+    commands = [["plot", f"results/{name}"] for name in ready]
+    for name, figure in PLAN.config.figures.items():
+        if set(figure.experiments) <= set(ready):
+            commands.append(["figure", *figure_arguments(name)])
+    return [shlex.join(command) for command in commands]
+
+
+def all_tables():
+    tables = [file for name in PLAN.studies for file in tables_of(name)]
+    return [*finished(PLAN.runs), *tables, *rules.list_runs.output]
+
+
+def all_figures():
+    plots = [file for name in PLAN.studies for file in plots_of(name)]
+    return [*plots, *(file for name in PLAN.config.figures for file in drawing_of(name))]
+
+
+def print_scores():
+    """Of the experiments whose tables belong to this config and this code."""
+    for name in PLAN.studies:
+        if all(Path(file).exists() for file in tables_of(name)):
+            print(scoreboard(Path("results", name)))
+    if any(Path(drawing_of(name)[0]).exists() for name in PLAN.config.figures):
+        print(f"\nfigures named in the config: {Path('results/figures').resolve()}")

@@ -1,0 +1,21 @@
+rule partition:
+    input:
+        store=outputs_of(rules.reorder, "graph"),
+    output:
+        partition=f"{STAGES}/partition/{{partition}}/meta.json",
+        stamp=stamp("partition", "{partition}"),
+    log:
+        f"{LOGS}/partition/{{partition}}.log",
+    conda:
+        ENVIRONMENT
+    params:
+        store=folder_of("input", "store"),
+        out=folder_of("output", "partition"),
+        parts=planned("parts"),
+        hops=planned("hops"),
+        method=planned("method"),
+    message:
+        "Partitioning {wildcards.partition}"
+    shell:
+        "hubwarp --log {log:q} --stamp {output.stamp:q} partition {params.store:q}"
+        " --parts {params.parts} --hops {params.hops} --method {params.method} --out {params.out:q}"

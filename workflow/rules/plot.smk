@@ -1,0 +1,59 @@
+for experiment in PLAN.studies:
+
+    rule:
+        name:
+            f"plot_{experiment}"
+        input:
+            tables=tables_of(experiment),
+        output:
+            plots_of(experiment)[:-1],
+            stamp=plots_of(experiment)[-1],
+        log:
+            f"{LOGS}/plot/{experiment}.log",
+        localrule: True
+        conda:
+            ENVIRONMENT
+        params:
+            experiment=folder_of("input", "tables"),
+        message:
+            "Drawing the figures of {params.experiment}"
+        shell:
+            "hubwarp --log {log:q} --stamp {output.stamp:q} plot {params.experiment:q}"
+
+
+for figure_name, figure in PLAN.config.figures.items():
+
+    rule:
+        name:
+            f"figure_{figure_name}"
+        input:
+            [tables_of(experiment) for experiment in figure.experiments],
+        output:
+            drawing_of(figure_name)[:-1],
+            stamp=drawing_of(figure_name)[-1],
+        log:
+            f"{LOGS}/plot/figures/{figure_name}.log",
+        localrule: True
+        conda:
+            ENVIRONMENT
+        params:
+            arguments=figure_arguments(figure_name),
+        message:
+            "Drawing {output[0]}"
+        shell:
+            "hubwarp --log {log:q} --stamp {output.stamp:q} figure {params.arguments:q}"
+
+
+rule redraw:
+    """Draw the figures from the tables that there are. With no inputs, it never trains."""
+    log:
+        f"{LOGS}/redraw.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        commands=redraw_commands,
+    message:
+        "Redrawing the figures"
+    shell:
+        "printf '%s\\n' {params.commands:q} | xargs -L 1 hubwarp 2>&1 | tee {log:q}"

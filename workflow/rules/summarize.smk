@@ -1,0 +1,45 @@
+# A rule for each experiment, since the name of its stamp follows from its runs.
+for experiment, study in PLAN.studies.items():
+
+    rule:
+        name:
+            f"summarize_{experiment}"
+        input:
+            finished(study.runs),
+        output:
+            summary=tables_of(experiment)[0],
+            epochs=tables_of(experiment)[1],
+            stamp=tables_of(experiment)[2],
+        log:
+            f"{LOGS}/summarize/{experiment}.log",
+        localrule: True
+        conda:
+            ENVIRONMENT
+        params:
+            rows=rows_of(experiment),
+            out=folder_of("output", "summary"),
+        message:
+            "Summarizing into {output.summary}"
+        shell:
+            "hubwarp --log {log:q} --stamp {output.stamp:q} summarize {params.rows:q}"
+            " --out {params.out:q}"
+
+
+rule list_runs:
+    input:
+        finished(PLAN.runs),
+    output:
+        table="results/runs.csv",
+        stamp=stamp("summarize", "runs.csv"),
+    log:
+        f"{LOGS}/summarize/runs.csv.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        runs=RUNS,
+    message:
+        "Listing all runs in {output.table}"
+    shell:
+        "hubwarp --log {log:q} --stamp {output.stamp:q} list-runs {params.runs:q}"
+        " --out {output.table:q}"

@@ -1,0 +1,77 @@
+# These jobs measure memory and time, and use the GPUs, so each takes all cores and runs alone.
+
+
+rule probe:
+    input:
+        store=outputs_of(rules.reorder, "graph"),
+        partition=outputs_of(rules.partition, "partition"),
+    output:
+        probe=f"{STAGES}/probe/{{probe}}/probe.json",
+        stamp=stamp("probe", "{probe}"),
+    log:
+        f"{LOGS}/probe/{{probe}}.log",
+    conda:
+        ENVIRONMENT
+    threads: workflow.cores
+    params:
+        store=folder_of("input", "store"),
+        partition=folder_of("input", "partition"),
+        out=folder_of("output", "probe"),
+        settings=planned("settings"),
+    message:
+        "Probing the memory of {wildcards.probe}"
+    shell:
+        "hubwarp --log {log:q} --stamp {output.stamp:q} probe {params.store:q} {params.partition:q}"
+        " --settings {params.settings:q} --out {params.out:q}"
+
+
+rule train_run:
+    input:
+        store=outputs_of(rules.reorder, "graph"),
+        partition=outputs_of(rules.partition, "partition"),
+        probe=outputs_of(rules.probe, "probe"),
+    output:
+        run=f"{RUNS}/{{run}}/run.json",
+        model=f"{RUNS}/{{run}}/model.pt",
+        epochs=f"{RUNS}/{{run}}/epochs.csv",
+        stamp=stamp("train", "{run}"),
+    log:
+        f"{LOGS}/train/{{run}}.log",
+    conda:
+        ENVIRONMENT
+    threads: workflow.cores
+    params:
+        store=folder_of("input", "store"),
+        partition=folder_of("input", "partition"),
+        probe=folder_of("input", "probe"),
+        out=folder_of("output", "run"),
+        settings=planned("settings"),
+        seed=planned("seed"),
+    message:
+        "Training {wildcards.run}"
+    shell:
+        "hubwarp --log {log:q} --stamp {output.stamp:q} train {params.store:q} {params.partition:q}"
+        " --probe {params.probe:q} --settings {params.settings:q} --seed {params.seed}"
+        " --out {params.out:q}"
+
+
+rule evaluate:
+    input:
+        store=outputs_of(rules.reorder, "graph"),
+        run=rules.train_run.output,
+    output:
+        scores=f"{RUNS}/{{run}}/scores.json",
+        predictions=f"{RUNS}/{{run}}/predictions.csv",
+        stamp=stamp("evaluate", "{run}"),
+    log:
+        f"{LOGS}/evaluate/{{run}}.log",
+    conda:
+        ENVIRONMENT
+    threads: workflow.cores
+    params:
+        store=folder_of("input", "store"),
+        run=folder_of("input", "run"),
+    message:
+        "Evaluating {wildcards.run}"
+    shell:
+        "hubwarp --log {log:q} --stamp {output.stamp:q} evaluate {params.store:q} {params.run:q}"
