@@ -29,7 +29,10 @@ set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 pybind11_add_module(_native NO_EXTRAS kernels/bindings/module.cpp)
 target_include_directories(_native PRIVATE kernels)
-target_compile_options(_native PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-unknown-pragmas>)
+# Without contraction, the CPU kernels give the same bits with AVX2 and without.
+target_compile_options(_native PRIVATE
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-unknown-pragmas>
+  $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-math-errno -fno-trapping-math>)
 if(with_cuda)
   target_compile_definitions(_native PRIVATE HUBWARP_WITH_CUDA)
   set_target_properties(_native PROPERTIES CUDA_RUNTIME_LIBRARY Static)
@@ -61,8 +64,14 @@ native_submodule(partition cpu/pagraph.h cpu/pagraph.cpp)
 native_submodule(sampling common/portable.h common/random.h cpu/sampler.h cpu/sampler.cpp)
 native_submodule(gather cpu/gather.h cpu/gather.cpp)
 native_submodule(convolve
-  common/portable.h common/pack.h common/rows.h common/convolve.h common/sum.h
-  cpu/traverse.h cpu/convolve.cpp cuda/traverse.cuh cuda/convolve.cu)
+  bindings/device.h common/portable.h common/random.h common/pack.h common/rows.h
+  common/convolve.h common/sum.h common/max.h common/attention.h
+  cpu/traverse.h cpu/convolve.cpp cuda/grid.cuh cuda/traverse.cuh cuda/convolve.cu)
+native_submodule(communities
+  bindings/device.h common/portable.h common/random.h common/communities.h
+  cpu/communities.cpp cuda/grid.cuh cuda/communities.cu)
+native_submodule(ablation
+  bindings/device.h cuda/grid.cuh ablation/ablation.h ablation/mean.cu ablation/unfused_gat.cu)
 
 list(JOIN submodules ",\n" submodules)
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/_native_sources.json "{\n${submodules}\n}\n")

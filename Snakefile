@@ -14,6 +14,7 @@ include: "workflow/rules/partition.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/summarize.smk"
 include: "workflow/rules/plot.smk"
+include: "workflow/rules/benchmark.smk"
 
 
 localrules:
@@ -22,6 +23,7 @@ localrules:
     partitions,
     train,
     figures,
+    benchmarks,
 
 
 rule all:
@@ -30,6 +32,7 @@ rule all:
     input:
         all_tables(),
         all_figures(),
+        all_timings(),
     message:
         "All tables and figures are ready"
 
@@ -64,6 +67,14 @@ rule figures:
         all_figures(),
     message:
         "The figures are ready"
+
+
+rule benchmarks:
+    """Time the kernels, as the config's `benchmarks` ask."""
+    input:
+        all_timings(),
+    message:
+        "The benchmarks are ready"
 
 
 onsuccess:

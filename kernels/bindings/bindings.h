@@ -10,7 +10,6 @@
 namespace hubwarp {
 
 namespace py = pybind11;
-using namespace pybind11::literals;
 
 // A contiguous NumPy array of exactly this type. It is never converted, since a kernel would then
 // write to, or keep a pointer into, a temporary copy.
@@ -38,6 +37,12 @@ namespace hubwarp {
 
 using Offsets = Array<const int64_t>;
 using Ids = Array<const int32_t>;
+using Weights = std::optional<Array<const float>>;
 using WithoutGil = py::call_guard<py::gil_scoped_release>;
+
+template <class T>
+T* or_null(const std::optional<Array<T>>& array) {
+  return array ? array->data : nullptr;
+}
 
 }  // namespace hubwarp

@@ -11,22 +11,26 @@ void bind_csr(py::module_ module) {
       WithoutGil());
   module.def(
       "scatter_edges",
-      [](Ids sources, Ids targets, Array<int64_t> cursor, Array<int32_t> indices) {
-        cpu::scatter_edges(sources.data, targets.data, sources.size, cursor.data, indices.data);
+      [](Ids sources, Ids targets, Weights weights, Array<int64_t> cursor,
+         Array<int32_t> out_indices, std::optional<Array<float>> out_weights) {
+        cpu::scatter_edges(sources.data, targets.data, or_null(weights), sources.size, cursor.data,
+                           out_indices.data, or_null(out_weights));
       },
       WithoutGil());
   module.def(
       "sort_rows",
-      [](Offsets indptr, Array<int32_t> indices, Array<int64_t> distinct, int threads) {
-        cpu::sort_rows(indptr.data, distinct.size, indices.data, distinct.data, threads);
+      [](Offsets indptr, Array<int32_t> indices, std::optional<Array<float>> weights,
+         Array<int64_t> distinct, int threads) {
+        cpu::sort_rows(indptr.data, distinct.size, indices.data, or_null(weights), distinct.data,
+                       threads);
       },
       WithoutGil());
   module.def(
       "copy_rows",
       [](Ids indices, Offsets starts, std::optional<Ids> relabel, Offsets out_indptr,
          Array<int32_t> out_indices, int threads) {
-        cpu::copy_rows(indices.data, starts.data, relabel ? relabel->data : nullptr,
-                       out_indptr.data, starts.size, out_indices.data, threads);
+        cpu::copy_rows(indices.data, starts.data, or_null(relabel), out_indptr.data, starts.size,
+                       out_indices.data, threads);
       },
       WithoutGil());
   module.def(

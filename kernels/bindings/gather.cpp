@@ -9,8 +9,8 @@ void bind_gather(py::module_ module) {
       "gather_rows",
       [](Array<const float> table, int64_t width, Ids rows, std::optional<Offsets> positions,
          Array<float> out, int threads) {
-        cpu::gather_rows(table.data, width, rows.data, positions ? positions->data : nullptr,
-                         rows.size, out.data, threads);
+        cpu::gather_rows(table.data, width, rows.data, or_null(positions), rows.size, out.data,
+                         threads);
       },
       WithoutGil());
 }

@@ -6,6 +6,8 @@ void bind_partition(py::module_ module);
 void bind_sampling(py::module_ module);
 void bind_gather(py::module_ module);
 void bind_convolve(py::module_ module);
+void bind_communities(py::module_ module);
+void bind_ablation(py::module_ module);
 }  // namespace hubwarp
 
 PYBIND11_MODULE(_native, module) {
@@ -14,4 +16,6 @@ PYBIND11_MODULE(_native, module) {
   hubwarp::bind_sampling(module.def_submodule("sampling"));
   hubwarp::bind_gather(module.def_submodule("gather"));
   hubwarp::bind_convolve(module.def_submodule("convolve"));
+  hubwarp::bind_communities(module.def_submodule("communities"));
+  hubwarp::bind_ablation(module.def_submodule("ablation"));
 }

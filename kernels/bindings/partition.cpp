@@ -6,7 +6,8 @@ namespace hubwarp {
 void bind_partition(py::module_ module) {
   py::class_<cpu::PaGraph>(module, "PaGraph")
       .def(py::init([](Offsets indptr, Ids indices, int64_t num_train, int parts, int hops) {
-             return cpu::PaGraph(indptr.data, indices.data, indptr.size - 1, num_train, parts, hops);
+             return cpu::PaGraph(indptr.data, indices.data, indptr.size - 1, num_train, parts,
+                                 hops);
            }),
            py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
       .def(

@@ -23,16 +23,16 @@ void bind_sampling(py::module_ module) {
   });
   // The calls keep the GIL, which is what stops two threads from sharing a sampler's table.
   py::class_<cpu::Sampler>(module, "Sampler")
-      .def(py::init([](Offsets indptr, Ids indices) {
-             return cpu::Sampler(indptr.data, indices.data, indptr.size - 1);
+      .def(py::init([](Offsets indptr, Ids indices, Weights weights) {
+             return cpu::Sampler(indptr.data, indices.data, or_null(weights), indptr.size - 1);
            }),
-           py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+           py::keep_alive<1, 2>(), py::keep_alive<1, 3>(), py::keep_alive<1, 4>())
       .def("draw",
            [](cpu::Sampler& self, Ids targets, int64_t fanout, uint64_t key, int threads) {
              cpu::Block block = self.draw(targets.data, targets.size, fanout, key, threads);
-             return py::make_tuple(release(std::move(block.indptr)),
-                                   release(std::move(block.indices)),
-                                   release(std::move(block.nodes)));
+             return py::make_tuple(
+                 release(std::move(block.indptr)), release(std::move(block.indices)),
+                 release(std::move(block.weights)), release(std::move(block.nodes)));
            })
       .def("cut", [](cpu::Sampler& self, Ids targets, int64_t max_sources, int64_t max_edges) {
         return release(self.cut(targets.data, targets.size, max_sources, max_edges));

@@ -7,8 +7,8 @@ namespace hubwarp {
 
 // How one call is laid on the hardware. hubwarp.ops.launch chooses it.
 struct Launch {
-  bool bf16;   // the features' type; fp32 otherwise
-  int vector;  // columns to a load: 1, 2 or 16 bytes' worth; divides the width and the address
+  bool bf16;    // the features' type; fp32 otherwise
+  int vector;   // columns to a load: 1, 2, or else 16 bytes' worth on CUDA and 8 on the CPU
   int threads;  // CPU threads, or threads to a CUDA block
   // The rest is for CUDA. A team of lanes * ways threads, at most a warp, owns a task.
   int lanes;           // threads across the columns; a power of two
@@ -17,6 +17,9 @@ struct Launch {
   void* pool_counter;  // 8 bytes of device memory, if pool_chunk is set
   void* stream;
 };
+
+// Each of these has `width`, and names two matrices for the CPU to prefetch: `gathered()` is read
+// at each neighbour, and `own()` is written or read at the row itself.
 
 // out[v] = target_scale[v] * sum(edge_weight[e] * source_scale[u] * x[u]) + self_scale[v] * x[v]
 // over the edges e from u to v. A null scale or weight is 1, but a null self_scale is 0.
@@ -29,17 +32,94 @@ struct SumArgs {
   const float* target_scale;  // [targets]
   const float* self_scale;    // [self_rows]; later rows have no term of their own
   int64_t self_rows;
+
+  HW_INLINE const void* gathered() const { return x; }
+  HW_INLINE const void* own() const { return out; }
+};
+
+// out[v] is the largest x[u] in each column, or 0 without in-edges.
+struct MaxArgs {
+  const void* x;  // [sources, width]
+  void* out;      // [targets, width]
+  int width;
+  float* ties;  // [targets, width]: how many edges hold the largest value, at least 1; or null
+
+  HW_INLINE const void* gathered() const { return x; }
+  HW_INLINE const void* own() const { return out; }
+};
+
+// Over the transposed graph: each edge that held a largest value gets its share of the gradient.
+struct MaxGradArgs {
+  const void* x;
+  const void* out;
+  int width;
+  const float* share;  // [targets, width]: the gradient of out, divided by the ties
+  void* grad_x;
+
+  HW_INLINE const void* gathered() const { return out; }
+  HW_INLINE const void* own() const { return grad_x; }
+};
+
+// out[v] = sum(dropout(softmax(leaky_relu(source_score[u] + target_score[v]))) * x[u]), by head.
+// `Launch::vector` must divide the width of a head.
+struct AttentionArgs {
+  const void* x;  // [sources, width]
+  void* out;      // [targets, width]
+  int width, heads;
+  const float* source_score;  // [sources, heads]
+  const float* target_score;  // [targets, heads]
+  float* softmax;             // [targets, heads, 2]: the largest score, and 1 / sum(exp(s - that))
+  float slope, dropout;
+  const int64_t* seed;  // on the device, so that a captured call draws anew; null without dropout
+  int64_t self_rows;    // the first rows, to each of which a loop is added
+
+  HW_INLINE const void* gathered() const { return x; }
+  HW_INLINE const void* own() const { return out; }
+};
+
+// What the two backward passes share. A load's `vector` columns are one of a row's `loads`.
+struct AttentionGradArgs : AttentionArgs {
+  const void* grad_out;  // [targets, width]
+  float* notes;          // [targets, loads, 4], from the pass by target to the pass by source
+  float* grad_score;     // [rows, loads]; summed over a head's loads, the score's gradient
+};
+
+struct AttentionByTargetArgs : AttentionGradArgs {};
+
+// Over the transposed graph.
+struct AttentionBySourceArgs : AttentionGradArgs {
+  const void* edge_ids;  // [edges]: each edge's place in the forward graph; read with dropout only
+  bool wide_edge_ids;    // int64, not int32
+  void* grad_x;
+
+  HW_INLINE const void* gathered() const { return grad_out; }
+  HW_INLINE const void* own() const { return grad_x; }
+};
+
+// out[e] = dot(at_source[u], at_target[v]) for each edge e from u to v: a weight's gradient.
+struct EdgeDotArgs {
+  const int32_t* sources;
+  const int32_t* targets;
+  int64_t edges;
+  const float* at_source;
+  const float* at_target;
+  int width;
+  float* out;
 };
 
 namespace cpu {
+void edge_dot(const EdgeDotArgs& args, int threads);
+
 template <class Args>
 void convolve(const Rows& rows, const Args& args, const Launch& launch);
-}
+}  // namespace cpu
 
+// These return null, or CUDA's description of the error.
 namespace cuda {
-// Returns null, or CUDA's description of the error.
+const char* edge_dot(const EdgeDotArgs& args, void* stream);
+
 template <class Args>
 const char* convolve(const Rows& rows, const Args& args, const Launch& launch);
-}
+}  // namespace cuda
 
 }  // namespace hubwarp

@@ -30,7 +30,7 @@ HW_INLINE void narrow(float value, BFloat16& out) {
 #ifdef __CUDACC__
 // A copy of the whole pack, so that the load is issued long before the first use.
 template <class T, int V>
-struct alignas(sizeof(T) * V) Pack {
+struct alignas(sizeof(T) * V < 16 ? sizeof(T) * V : 16) Pack {
   T items[V];
 
   static HW_INLINE Pack load(const T* at) { return *reinterpret_cast<const Pack*>(at); }

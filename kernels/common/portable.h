@@ -7,6 +7,9 @@
 
 #ifdef __CUDACC__
 #define HW_INLINE __host__ __device__ __forceinline__
+#define HW_SIMD
 #else
 #define HW_INLINE inline __attribute__((always_inline))
+// GCC unrolls a short loop before it tries to vectorize it, and then fails on the comparisons.
+#define HW_SIMD _Pragma("omp simd")
 #endif

@@ -39,12 +39,12 @@ struct Work {
 };
 
 struct Rows {
-  const int64_t* indptr;   // [rows + 1]
+  const int64_t* indptr;   // [size + 1]
   const int32_t* indices;  // [edges]
   const Task* tasks;       // [num_tasks], or null: then task i is the whole of row i
   const Hub* hubs;         // [num_hubs]
   float* partials;         // [slots, width, kStatePerColumn]
-  int64_t num_tasks, num_hubs;
+  int64_t size, num_tasks, num_hubs;
   bool skip_loops;  // leave out the edges whose neighbour is the row itself
 
   HW_INLINE Work work(int64_t i) const {

@@ -1,3 +1,5 @@
+#include "common/attention.h"
+#include "common/max.h"
 #include "common/sum.h"
 #include "cpu/traverse.h"
 
@@ -9,6 +11,43 @@ void convolve(const Rows& rows, const SumArgs& args, const Launch& launch) {
     traverse<WeightedSum, 64, 32, 16, 4, 1>(rows, args, launch);
   } else {
     traverse<PlainSum, 64, 32, 16, 4, 1>(rows, args, launch);
+  }
+}
+
+template <>
+void convolve(const Rows& rows, const MaxArgs& args, const Launch& launch) {
+  traverse<Max, 32, 8, 1>(rows, args, launch);
+}
+
+template <>
+void convolve(const Rows& rows, const MaxGradArgs& args, const Launch& launch) {
+  traverse<MaxGrad, 32, 8, 1>(rows, args, launch);
+}
+
+template <>
+void convolve(const Rows& rows, const AttentionArgs& args, const Launch& launch) {
+  traverse_by_vector<Attention>(rows, args, launch);
+}
+
+template <>
+void convolve(const Rows& rows, const AttentionByTargetArgs& args, const Launch& launch) {
+  traverse_by_vector<AttentionByTarget>(rows, args, launch);
+}
+
+template <>
+void convolve(const Rows& rows, const AttentionBySourceArgs& args, const Launch& launch) {
+  traverse_by_vector<AttentionBySource>(rows, args, launch);
+}
+
+void edge_dot(const EdgeDotArgs& args, int threads) {
+#pragma omp parallel for schedule(static) num_threads(threads) if (args.edges > 1024)
+  for (int64_t e = 0; e < args.edges; ++e) {
+    const float* a = args.at_source + int64_t{args.sources[e]} * args.width;
+    const float* b = args.at_target + int64_t{args.targets[e]} * args.width;
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int j = 0; j < args.width; ++j) sum += a[j] * b[j];
+    args.out[e] = sum;
   }
 }
 

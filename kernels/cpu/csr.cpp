@@ -1,6 +1,8 @@
 #include "cpu/csr.h"
 
 #include <algorithm>
+#include <cmath>
+#include <vector>
 
 namespace hubwarp::cpu {
 
@@ -8,18 +10,42 @@ void count_ids(const int32_t* ids, int64_t size, int64_t* counts) {
   for (int64_t i = 0; i < size; ++i) ++counts[ids[i]];
 }
 
-void scatter_edges(const int32_t* sources, const int32_t* targets, int64_t edges, int64_t* cursor,
-                   int32_t* indices) {
-  for (int64_t e = 0; e < edges; ++e) indices[cursor[targets[e]]++] = sources[e];
+void scatter_edges(const int32_t* sources, const int32_t* targets, const float* weights,
+                   int64_t edges, int64_t* cursor, int32_t* out_indices, float* out_weights) {
+  for (int64_t e = 0; e < edges; ++e) {
+    const int64_t at = cursor[targets[e]]++;
+    out_indices[at] = sources[e];
+    if (weights) out_weights[at] = weights[e];
+  }
 }
 
-void sort_rows(const int64_t* indptr, int64_t rows, int32_t* indices, int64_t* distinct,
-               int threads) {
+static int64_t sort_weighted_row(int32_t* ids, float* weights, int64_t length) {
+  std::vector<std::pair<int32_t, float>> edges(length);
+  for (int64_t i = 0; i < length; ++i) edges[i] = {ids[i], weights[i]};
+  std::sort(edges.begin(), edges.end());
+  int64_t kept = 0;
+  for (const auto& [id, weight] : edges) {
+    if (kept == 0 || ids[kept - 1] != id) {
+      ids[kept] = id;
+      weights[kept++] = weight;
+    } else if (weights[kept - 1] != weight) {
+      weights[kept - 1] = NAN;
+    }
+  }
+  return kept;
+}
+
+void sort_rows(const int64_t* indptr, int64_t rows, int32_t* indices, float* weights,
+               int64_t* distinct, int threads) {
 #pragma omp parallel for schedule(dynamic, 256) num_threads(threads)
   for (int64_t row = 0; row < rows; ++row) {
     int32_t *first = indices + indptr[row], *last = indices + indptr[row + 1];
-    std::sort(first, last);
-    distinct[row] = std::unique(first, last) - first;
+    if (weights) {
+      distinct[row] = sort_weighted_row(first, weights + indptr[row], last - first);
+    } else {
+      std::sort(first, last);
+      distinct[row] = std::unique(first, last) - first;
+    }
   }
 }
 

@@ -8,13 +8,14 @@ namespace hubwarp::cpu {
 // Adds to counts[id] for each of the ids.
 void count_ids(const int32_t* ids, int64_t size, int64_t* counts);
 
-// Writes each source at cursor[target], and moves that cursor on.
-void scatter_edges(const int32_t* sources, const int32_t* targets, int64_t edges, int64_t* cursor,
-                   int32_t* indices);
+// Writes each source, and its weight unless those are null, at cursor[target]++.
+void scatter_edges(const int32_t* sources, const int32_t* targets, const float* weights,
+                   int64_t edges, int64_t* cursor, int32_t* out_indices, float* out_weights);
 
 // Sorts each row, moves its distinct ids to its front and writes their number to `distinct`.
-void sort_rows(const int64_t* indptr, int64_t rows, int32_t* indices, int64_t* distinct,
-               int threads);
+// Weights, unless null, move along; an id that is repeated with different weights gets NaN.
+void sort_rows(const int64_t* indptr, int64_t rows, int32_t* indices, float* weights,
+               int64_t* distinct, int threads);
 
 // Fills row i of the output from indices[starts[i]...], through `relabel` unless that is null.
 void copy_rows(const int32_t* indices, const int64_t* starts, const int32_t* relabel,

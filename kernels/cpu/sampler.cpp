@@ -1,16 +1,16 @@
 #include "cpu/sampler.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "common/random.h"
 
 namespace hubwarp::cpu {
 namespace {
 
-// Floyd's algorithm: a uniform subset of `count` of the `degree` neighbours, in `count` draws.
+// Floyd's algorithm: a uniform subset of `count` of the numbers below `degree`, in `count` draws.
 // `taken` is all false before and after.
-void choose(const int32_t* neighbours, int64_t degree, int64_t count, uint64_t key,
-            std::vector<bool>& taken, int32_t* out) {
+void choose(int64_t degree, int64_t count, uint64_t key, std::vector<bool>& taken, int32_t* out) {
   if (static_cast<int64_t>(taken.size()) < degree) taken.resize(degree);
   for (int64_t i = 0; i < count; ++i) {
     const int64_t last = degree - count + i;
@@ -18,16 +18,14 @@ void choose(const int32_t* neighbours, int64_t degree, int64_t count, uint64_t k
     out[i] = static_cast<int32_t>(taken[drawn] ? last : drawn);
     taken[out[i]] = true;
   }
-  for (int64_t i = 0; i < count; ++i) {
-    taken[out[i]] = false;
-    out[i] = neighbours[out[i]];
-  }
+  for (int64_t i = 0; i < count; ++i) taken[out[i]] = false;
 }
 
 }  // namespace
 
-Sampler::Sampler(const int64_t* indptr, const int32_t* indices, int64_t vertices)
-    : indptr_(indptr), indices_(indices), position_(vertices, -1) {}
+Sampler::Sampler(const int64_t* indptr, const int32_t* indices, const float* weights,
+                 int64_t vertices)
+    : indptr_(indptr), indices_(indices), weights_(weights), position_(vertices, -1) {}
 
 int32_t Sampler::enlist(int32_t vertex, std::vector<int32_t>& nodes) {
   if (position_[vertex] < 0) {
@@ -50,6 +48,7 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
     block.indptr[i + 1] = block.indptr[i] + (fanout < 0 ? degree : std::min(degree, fanout));
   }
   block.indices.resize(block.indptr.back());
+  if (weights_) block.weights.resize(block.indptr.back());
 
 #pragma omp parallel num_threads(threads) if (num_targets > 512)
   {
@@ -61,9 +60,14 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
       const int64_t count = block.indptr[i + 1] - block.indptr[i];
       int32_t* out = block.indices.data() + block.indptr[i];
       if (count == degree) {
-        std::copy_n(indices_ + indptr_[v], degree, out);
+        std::iota(out, out + count, 0);
       } else {
-        choose(indices_ + indptr_[v], degree, count, derive(key, v), taken, out);
+        choose(degree, count, derive(key, v), taken, out);
+      }
+      for (int64_t j = 0; j < count; ++j) {
+        const int64_t edge = indptr_[v] + out[j];
+        out[j] = indices_[edge];
+        if (weights_) block.weights[block.indptr[i] + j] = weights_[edge];
       }
     }
   }

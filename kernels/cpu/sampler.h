@@ -11,12 +11,13 @@ namespace hubwarp::cpu {
 struct Block {
   std::vector<int64_t> indptr;
   std::vector<int32_t> indices, nodes;
+  std::vector<float> weights;  // if the graph has them
 };
 
 // Not for concurrent use: calls share one table with an entry a vertex.
 class Sampler {
  public:
-  Sampler(const int64_t* indptr, const int32_t* indices, int64_t vertices);
+  Sampler(const int64_t* indptr, const int32_t* indices, const float* weights, int64_t vertices);
 
   // Draws `fanout` in-edges of each of the distinct targets, or all if it is -1. A target's draw
   // depends on the key and its own id alone.
@@ -34,6 +35,7 @@ class Sampler {
 
   const int64_t* indptr_;
   const int32_t* indices_;
+  const float* weights_;           // or null
   std::vector<int32_t> position_;  // in the list being built; -1 between calls
 };
 

@@ -5,16 +5,14 @@
 // neighbours side by side and merge by shuffles. Columns past the lanes form further tiles.
 #pragma once
 
-#include <cuda_runtime.h>
-
 #include <algorithm>
 
 #include "common/convolve.h"
 #include "common/pack.h"
+#include "cuda/grid.cuh"
 
 namespace hubwarp::cuda {
 
-constexpr unsigned kWholeWarp = 0xffffffffu;
 constexpr int kMaxThreads = 256;
 constexpr int kInFlight = 4;  // messages that a thread loads before it uses the first
 
@@ -94,14 +92,26 @@ __device__ __forceinline__ void run_task(const Rows& rows, const Op& op, Teams t
   }
 }
 
-__device__ __forceinline__ int64_t thread_in_grid() {
-  return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-}
-
 // Hardware assignment: a team for each task, placed by the block scheduler.
 template <class Op>
 __global__ void __launch_bounds__(kMaxThreads) by_hardware(Rows rows, Op op, Teams teams) {
   run_task(rows, op, teams, thread_in_grid() >> teams.size_bits(), blockIdx.y);
+}
+
+// Software assignment: as many warps as fit on the chip take chunks of turns from a counter. In a
+// turn each of a warp's teams does one task in one tile. Who does a task has no effect on its sum.
+template <class Op>
+__global__ void __launch_bounds__(kMaxThreads)
+    by_pool(Rows rows, Op op, Teams teams, int tiles, int chunk, unsigned long long* counter) {
+  const int lane = threadIdx.x % 32, teams_per_warp = 32 >> teams.size_bits();
+  const int64_t chunks_per_tile = ceil_div(rows.num_tasks, teams_per_warp * chunk);
+  for (int64_t taken; (taken = take_next(counter)) < chunks_per_tile * tiles;) {
+    const int tile = taken / chunks_per_tile;
+    const int64_t first = (taken - tile * chunks_per_tile) * chunk * teams_per_warp;
+    for (int turn = 0; turn < chunk; ++turn) {
+      run_task(rows, op, teams, first + turn * teams_per_warp + (lane >> teams.size_bits()), tile);
+    }
+  }
 }
 
 template <class Op>
@@ -119,8 +129,6 @@ __global__ void __launch_bounds__(kMaxThreads) merge_hubs(Rows rows, Op op, Team
   if (live && teams.way() == 0) op.finish(state, op.enter(hub.row, column));
 }
 
-inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 template <class Op>
 dim3 grid_for(int64_t items, const Op& op, Teams teams, int threads) {
   return dim3(ceil_div(items << teams.size_bits(), threads),
@@ -133,11 +141,21 @@ cudaError_t traverse_with(const Rows& rows, const Op& op, const Launch& launch) 
   const auto stream = static_cast<cudaStream_t>(launch.stream);
   const Teams teams{__builtin_ctz(launch.lanes), __builtin_ctz(launch.ways)};
   const int threads = launch.threads;
-  by_hardware<<<grid_for(rows.num_tasks, op, teams, threads), threads, 0, stream>>>(rows, op, teams);
+  const dim3 grid = grid_for(rows.num_tasks, op, teams, threads);
+  if (launch.pool_chunk == 0) {
+    by_hardware<<<grid, threads, 0, stream>>>(rows, op, teams);
+  } else {
+    int resident;
+    auto* counter = static_cast<unsigned long long*>(launch.pool_counter);
+    if (const auto error = open_pool(by_pool<Op>, threads, counter, stream, resident)) return error;
+    const int blocks = std::min<int64_t>(resident, int64_t{grid.x} * grid.y);
+    by_pool<<<blocks, threads, 0, stream>>>(rows, op, teams, grid.y, launch.pool_chunk, counter);
+  }
   if (rows.num_hubs > 0) {
     const int lane_bits = std::min(teams.lane_bits, 3);
     const Teams warps{lane_bits, 5 - lane_bits};
-    merge_hubs<<<grid_for(rows.num_hubs, op, warps, threads), threads, 0, stream>>>(rows, op, warps);
+    merge_hubs<<<grid_for(rows.num_hubs, op, warps, threads), threads, 0, stream>>>(rows, op,
+                                                                                    warps);
   }
   return cudaGetLastError();
 }
@@ -147,10 +165,6 @@ cudaError_t traverse_as(const Rows& rows, const Args& args, const Launch& launch
   if (launch.vector == 1) return traverse_with(rows, Op<T, 1>{args}, launch);
   if (launch.vector == 2) return traverse_with(rows, Op<T, 2>{args}, launch);
   return traverse_with(rows, Op<T, 16 / sizeof(T)>{args}, launch);
-}
-
-inline const char* describe(cudaError_t error) {
-  return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
 }
 
 template <template <class, int> class Op, class Args>

@@ -173,6 +173,22 @@ def figure(
     plot_figure(summaries, out, x, y, hue or None)
 
 
+@app.command()
+def benchmark(
+    stores: list[Path],
+    out: Out,
+    settings: Annotated[
+        str, typer.Option(help="An entry of `benchmarks`, as inline YAML or JSON.")
+    ],
+) -> None:
+    """Check and time the kernels beside their peers, on the edges of some graph stores."""
+    from hubwarp.benchmarks.stage import benchmark
+    from hubwarp.config.benchmark import Benchmark
+
+    named = {"datasets": [str(store) for store in stores]}
+    benchmark(stores, Benchmark.parse(named | _inline(settings)), out)
+
+
 def _inline(text: str) -> dict[str, Any]:
     import yaml
 

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 log = logging.getLogger("hubwarp")
 
+_SECONDS_BEFORE_BAR = 1.0
 _SECONDS_BETWEEN_LINES = 10.0
 
 
@@ -41,7 +42,7 @@ def progress(
         unit_scale=total is None or total > 10_000,
         file=sys.stdout,
         leave=False,
-        delay=1.0,
+        delay=_SECONDS_BEFORE_BAR,
         disable=quiet or not sys.stdout.isatty(),
     )
 

@@ -8,7 +8,7 @@ from hubwarp.config.root import refuse_repeated_keys
 from hubwarp.errors import HubwarpError
 from hubwarp.fingerprint import edited_since_build
 from hubwarp.studies.plan import DOWNLOADS, RUNS, Plan
-from hubwarp.studies.scoreboard import scoreboard
+from hubwarp.studies.scoreboard import scoreboard, speedups
 from hubwarp.studies.stamps import stamp
 
 ROOT = Path(workflow.basedir)
@@ -79,6 +79,15 @@ def folder_of(side, name):
     return look_up
 
 
+def verbatim(value):
+    """A parameter in whose braces Snakemake must not look for wildcards."""
+
+    def look_up(wildcards):
+        return value
+
+    return look_up
+
+
 def own_files(wildcards):
     """Their content is part of the job's name, so their dates do not matter."""
     return [ancient(path) for path in planned("own_files")(wildcards)]
@@ -133,7 +142,18 @@ def redraw_commands(wildcards):
     return [shlex.join(command) for command in commands]
 
 
+def timings_of(name):
+    job = PLAN.benchmarks[name]
+    return [f"results/benchmarks/{name}.csv", stamp("benchmark", name, job.graphs, job.settings)]
+
+
+def all_timings():
+    return [file for name in PLAN.benchmarks for file in timings_of(name)]
+
+
 def all_tables():
+    if not PLAN.runs:
+        return []
     tables = [file for name in PLAN.studies for file in tables_of(name)]
     return [*finished(PLAN.runs), *tables, *rules.list_runs.output]
 
@@ -148,5 +168,8 @@ def print_scores():
     for name in PLAN.studies:
         if all(Path(file).exists() for file in tables_of(name)):
             print(scoreboard(Path("results", name)))
+    for name in PLAN.benchmarks:
+        if all(Path(file).exists() for file in timings_of(name)):
+            print(speedups(Path(timings_of(name)[0])))
     if any(Path(drawing_of(name)[0]).exists() for name in PLAN.config.figures):
         print(f"\nfigures named in the config: {Path('results/figures').resolve()}")

@@ -16,7 +16,7 @@ for experiment, study in PLAN.studies.items():
         conda:
             ENVIRONMENT
         params:
-            rows=rows_of(experiment),
+            rows=verbatim(rows_of(experiment)),
             out=folder_of("output", "summary"),
         message:
             "Summarizing into {output.summary}"

@@ -3,17 +3,18 @@
 import json
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.experiment import Experiment, Figure
 from hubwarp.config.section import Section, fault
 from hubwarp.config.sources import UserSource
 from hubwarp.errors import HubwarpError
 
-_TAKEN_UNDER_RESULTS = ("figures", "reference", "runs.csv")
+_TAKEN_UNDER_RESULTS = ("benchmarks", "figures", "reference", "runs.csv")
 
 
 def _check_name(name: str) -> str:
@@ -33,11 +34,13 @@ class Config(Section):
     """A folder or URL with <dataset>/<file>, tried before the public address."""
     datasets: dict[Name, UserSource] = Field(default={})
     """Graphs that the catalog does not name."""
-    experiments: dict[Name, Experiment] = Field(min_length=1)
+    experiments: dict[Name, Experiment] = Field(default={})
     figures: dict[Name, Figure] = Field(default={})
     """Figures across experiments, drawn into results/figures."""
+    benchmarks: dict[Name, Benchmark] = Field(default={})
+    """Timings of the kernels, written to results/benchmarks."""
 
-    @field_validator("datasets", "figures", mode="before")
+    @field_validator("datasets", "experiments", "figures", "benchmarks", mode="before")
     @classmethod
     def _allow_empty_heading(cls, given: Any) -> Any:
         return {} if given is None else given
@@ -49,6 +52,12 @@ class Config(Section):
             if name.lower() in _TAKEN_UNDER_RESULTS:
                 raise fault(name, f"results/{name} has another use; rename the experiment")
         return experiments
+
+    @model_validator(mode="after")
+    def _check_not_idle(self) -> Self:
+        if not self.experiments and not self.benchmarks:
+            raise fault("experiments", "is required, as in {baseline: {dataset: cora}}")
+        return self
 
 
 def refuse_repeated_keys(path: Path) -> None:

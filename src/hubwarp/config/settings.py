@@ -9,12 +9,20 @@ from hubwarp.config.sizes import cache_rows, parse_bytes
 
 
 class ModelSettings(Section):
-    name: Literal["gcn", "sage"] = "gcn"
+    name: Literal["gcn", "sage", "gin", "gat"] = "gcn"
     """The kind of layer. There is a layer for each fan-out."""
     hidden: Count = 16
-    """The width between layers."""
+    """The width between layers; for gat, that of each head."""
     dropout: Rate = 0.5
     """The share of hidden values that a training step drops."""
+    aggr: Literal["mean", "sum", "max"] = "mean"
+    """How sage reduces the neighbours."""
+    heads: Count = 4
+    """The heads of gat's hidden layers, which are concatenated."""
+    output_heads: Count = 1
+    """The heads of gat's last layer, which are averaged."""
+    attention_dropout: Rate = 0.0
+    """The share of gat's attention coefficients that a training step drops."""
 
 
 class SamplerSettings(Section):
@@ -63,6 +71,11 @@ class CacheSettings(Section):
         return "0%" if size == 0 else str(size).replace(" ", "")
 
 
+class KernelSettings(Section):
+    assignment: Literal["auto", "hardware", "software", "paper"] = "auto"
+    """How a GPU's warps get their vertices. It changes the speed, and never the result."""
+
+
 class TrainSettings(Section):
     epochs: Count = 200
     """The most passes over the training vertices."""
@@ -103,6 +116,7 @@ class Settings(Section):
     sampler: SamplerSettings = SamplerSettings()
     partition: PartitionSettings = PartitionSettings()
     cache: CacheSettings = CacheSettings()
+    kernel: KernelSettings = KernelSettings()
     train: TrainSettings = TrainSettings()
 
     @model_validator(mode="after")

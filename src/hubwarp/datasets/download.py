@@ -1,8 +1,6 @@
 """The download stage: one file of the catalog, from a mirror or from its public address."""
 
 import shutil
-import zipfile
-import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +10,7 @@ from urllib.request import url2pathname
 import pooch
 import requests
 
+from hubwarp.datasets.archives import Archive
 from hubwarp.datasets.catalog import RemoteFile, remote_files
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import new_file, sha256
@@ -75,9 +74,9 @@ def _verify(path: Path, remote: RemoteFile) -> None:
             raise _Unavailable("its SHA-256 is not the catalog's")
         return
     try:
-        with zipfile.ZipFile(path) as archive:
+        with Archive(path) as archive:
             intact = archive.testzip() is None
-    except (zipfile.BadZipFile, zlib.error, EOFError):
+    except Archive.DAMAGE:
         intact = False
     if not intact:
         raise _Unavailable("it is not an intact zip archive")

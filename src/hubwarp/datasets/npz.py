@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hubwarp.datasets.npz_archive import NpzArchive, NpzArray
+from hubwarp.datasets.archives import NpzArchive, NpzArray
 from hubwarp.datasets.raw import RawGraph
 from hubwarp.errors import HubwarpError
 
@@ -18,14 +18,18 @@ _MASKS = {
 def read_npz(archive: NpzArchive, fold: int, *, with_splits: bool) -> RawGraph:
     features = archive.require("x", "features", "node_features", ndim=2)
     labels = archive.require("y", "labels", "node_labels").read()
-    edges = edge_blocks(archive.require("edge_index", "edges", ndim=2))
+    pairs = archive.require("edge_index", "edges", ndim=2)
+    edges, weights = edge_blocks(pairs), archive.find("edge_weight", "edge_weights")
+    if weights and weights.shape != (count := pairs.shape[0] * pairs.shape[1] // 2,):
+        raise HubwarpError(f"'{weights.name}' has shape {weights.shape}, but needs ({count},)")
     splits = None
     if with_splits and any(archive.find(*names) for names in _MASKS.values()):
         splits = {
             split: _masked_nodes(archive.require(*names), len(labels), fold)
             for split, names in _MASKS.items()
         }
-    return RawGraph(edges, features.blocks(0), features.shape[1], labels, splits)
+    values = weights.read() if weights else None
+    return RawGraph(edges, features.blocks(0), features.shape[1], labels, splits, values)
 
 
 def edge_blocks(edges: NpzArray) -> Iterator[np.ndarray]:

@@ -7,7 +7,6 @@ torch 2.6 and later, so the files are read here.
 import itertools
 import re
 import shutil
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.npz import edge_blocks
-from hubwarp.datasets.npz_archive import NpzArchive
 from hubwarp.datasets.raw import RawGraph
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import BLOCK_BYTES
@@ -31,7 +30,7 @@ _WANTED = re.compile(
 def unpack(archive_path: Path, scratch: Path) -> dict[str, Path]:
     """Extracts the members that are read, under names of our own, so none can leave `scratch`."""
     files = {}
-    with zipfile.ZipFile(archive_path) as archive:
+    with Archive(archive_path) as archive:
         for number, member in enumerate(archive.namelist()):
             if match := _WANTED.fullmatch(member):
                 files[match[1]] = scratch / f"{number}{Path(member).suffix}"

@@ -23,6 +23,8 @@ class RawGraph:
     """One for each node: text, or whole numbers. Empty text, NaN or below 0 means none."""
     splits: Mapping[str, np.ndarray] | None = None
     """The nodes of train, valid and test, if the files name them."""
+    weights: np.ndarray | None = None
+    """One for each edge."""
 
 
 def in_blocks(matrix: np.ndarray) -> Iterator[np.ndarray]:
@@ -66,6 +68,18 @@ def checked_features(raw: RawGraph) -> Iterator[np.ndarray]:
             f"there are {rows} rows of features but {len(raw.labels)} labels; give one of each "
             "for every node"
         )
+
+
+def checked_weights(weights: np.ndarray) -> np.ndarray:
+    if weights.dtype.kind not in "biuf":
+        raise HubwarpError(f"the edge weights must be numbers, but are of type {weights.dtype}")
+    with np.errstate(over="ignore"):
+        values = weights.astype(np.float32, copy=False)
+    if len(wrong := np.flatnonzero(~np.isfinite(values) | (values < 0))):
+        raise HubwarpError(
+            f"edge {wrong[0]} has the weight {weights[wrong[0]]}; use finite weights of 0 or more"
+        )
+    return values
 
 
 def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, list[str]]:

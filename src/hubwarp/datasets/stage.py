@@ -1,8 +1,6 @@
 """The import stage: a data set's files in, a checked graph store out."""
 
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from hubwarp.config.sources import Dataset, FileSource, Split, SyntheticSource
+from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.layout import source_files
 from hubwarp.datasets.musae import read_musae
 from hubwarp.datasets.npz import read_npz
-from hubwarp.datasets.npz_archive import NpzArchive
 from hubwarp.datasets.ogb import read_ogb, unpack
 from hubwarp.datasets.planetoid import read_planetoid
 from hubwarp.datasets.prepare import normalize_rows, standardize, stratified_split
@@ -22,6 +20,7 @@ from hubwarp.datasets.raw import (
     RawGraph,
     checked_features,
     checked_nodes,
+    checked_weights,
     encode_labels,
     encode_splits,
 )
@@ -51,7 +50,7 @@ def import_dataset(dataset: Dataset, out: Path) -> None:
                 facts = _store(raw, dataset, folder)
         except HubwarpError as error:
             raise HubwarpError(f"{where}: {error}") from None
-        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        except Archive.DAMAGE as error:
             raise HubwarpError(
                 f"{where} is not an intact {source.format} archive ({error}); save it again"
             ) from None
@@ -127,12 +126,14 @@ def _store(raw: RawGraph, dataset: Dataset, folder: Path) -> dict[str, Any]:
         scaling = {"mean": mean.tolist(), "deviation": deviation.tolist()}
 
     edges = (checked_nodes(block, num_nodes, "the edges") for block in raw.edges)
-    csr, removed = build_csr(folder, num_nodes, edges, directed=source.directed)
+    weights = None if raw.weights is None else checked_weights(raw.weights)
+    csr, removed = build_csr(folder, num_nodes, edges, weights, directed=source.directed)
     sizes = np.bincount(split, minlength=len(SPLITS)).tolist()
     isolated = int(np.count_nonzero(csr.in_degree() + csr.out_degree() == 0))
     return {
         "nodes": num_nodes,
         "edges": csr.num_edges,
+        "weighted": weights is not None,
         "width": raw.width,
         "classes": classes,
         "counts": dict(zip(SPLITS[1:], sizes[1:], strict=True)) | removed | {"isolated": isolated},

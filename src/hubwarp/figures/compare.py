@@ -47,6 +47,10 @@ def draw_comparison(
             axes.set(xlabel=axis_label(x, summary), ylabel=axis_label(y, summary))
             if y in _FROM_ZERO:
                 axes.set_ylim(0, 1.05 if y == "cache_hit_rate" else 1.05 * axes.get_ylim()[1])
+            elif y.endswith("_score"):  # A difference of one node must not fill the panel.
+                low, high = axes.get_ylim()
+                margin = max(0, 0.02 - (high - low)) / 2
+                axes.set_ylim(low - margin, high + margin)
             if x not in MEASURED or not is_scale:
                 _tick_each_value(axes, position, summary[x], is_scale)
 

@@ -42,7 +42,7 @@ def line_styles() -> Iterator[dict[str, str]]:
         yield {
             "color": _COLOURS[index % len(_COLOURS)],
             "marker": _MARKERS[index % len(_MARKERS)],
-            "linestyle": _DASHES[index // len(_COLOURS) % len(_DASHES)],
+            "linestyle": _DASHES[index % len(_DASHES)],  # Lines that coincide all stay visible.
         }
 
 

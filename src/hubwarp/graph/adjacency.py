@@ -16,6 +16,8 @@ class Adjacency(NamedTuple):
     schedule: Schedule
     edge_ids: Tensor | None
     """Where each edge stood in the list that this was grouped from; None if in the same place."""
+    communities: Tensor | None
+    """int32 [rows]: the labels by which the tasks are ordered, if they are."""
 
     @property
     def num_rows(self) -> int:
@@ -30,23 +32,20 @@ class Adjacency(NamedTuple):
         """Values of the edges that this was grouped from, in this one's order."""
         return edge_values if self.edge_ids is None else edge_values.index_select(0, self.edge_ids)
 
-    def to(self, device: torch.device) -> "Adjacency":
-        tasks, hubs, edge_ids = (
-            None if each is None else each.to(device)
-            for each in (self.schedule.tasks, self.schedule.hubs, self.edge_ids)
-        )
-        schedule = Schedule(tasks, hubs, self.schedule.slots)
-        return Adjacency(self.indptr.to(device), self.indices.to(device), schedule, edge_ids)
+
+def from_csr(
+    indptr: Tensor,
+    indices: Tensor,
+    edge_ids: Tensor | None = None,
+    communities: Tensor | None = None,
+) -> Adjacency:
+    schedule = make_schedule(indptr, len(indices), communities)
+    return Adjacency(indptr, indices, schedule, edge_ids, communities)
 
 
-def from_csr(indptr: Tensor, indices: Tensor, edge_ids: Tensor | None = None) -> Adjacency:
-    return Adjacency(indptr, indices, make_schedule(indptr, len(indices)), edge_ids)
-
-
-def group_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> Adjacency:
-    """Groups edges by row. Those of one row keep their order."""
-    sorted_rows, order = torch.sort(rows.int(), stable=True)
+def group_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The indptr, indices and edge ids of edges grouped by row, in their order within each."""
+    sorted_rows, order = torch.sort(rows.int().contiguous(), stable=True)
     bounds = torch.arange(num_rows + 1, dtype=torch.int32, device=rows.device)
-    indptr = torch.searchsorted(sorted_rows, bounds)
     edge_ids = order.int() if len(order) < 2**31 else order
-    return from_csr(indptr, neighbours.int()[order], edge_ids)
+    return torch.searchsorted(sorted_rows, bounds), neighbours.int()[order], edge_ids

@@ -52,15 +52,18 @@ def write_rows(path: Path, shape: tuple[int, int], blocks: Iterable[np.ndarray])
             file.write(np.ascontiguousarray(block, "<f4").data)
 
 
-def create_csr(folder: Path, lengths: np.ndarray) -> Csr:
+def create_csr(folder: Path, lengths: np.ndarray, *, weighted: bool) -> Csr:
     """Stored rows of these lengths, yet to be filled."""
     indptr = offsets(lengths)
     np.save(folder / "indptr.npy", indptr)
-    return Csr(indptr, create_array(folder / "indices.npy", np.int32, (indptr[-1],)))
+    indices = create_array(folder / "indices.npy", np.int32, (indptr[-1],))
+    weights = create_array(folder / "weights.npy", np.float32, indices.shape) if weighted else None
+    return Csr(indptr, indices, weights)
 
 
-def map_csr(folder: Path, nodes: int, edges: int) -> Csr:
+def map_csr(folder: Path, nodes: int, edges: int, *, weighted: bool) -> Csr:
     return Csr(
         map_array(folder / "indptr.npy", np.int64, (nodes + 1,)),
         map_array(folder / "indices.npy", np.int32, (edges,)),
+        map_array(folder / "weights.npy", np.float32, (edges,)) if weighted else None,
     )

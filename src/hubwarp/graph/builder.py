@@ -7,46 +7,69 @@ from pathlib import Path
 import numpy as np
 
 from hubwarp._native import csr as native
-from hubwarp.graph.arrays import create_array, create_csr
-from hubwarp.graph.csr import Csr, as_ids, offsets
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.arrays import create_csr
+from hubwarp.graph.csr import Csr, as_ids
 from hubwarp.progress import progress
 
 
 def build_csr(
-    folder: Path, num_nodes: int, edges: Iterable[np.ndarray], *, directed: bool
+    folder: Path,
+    num_nodes: int,
+    edges: Iterable[np.ndarray],
+    weights: np.ndarray | None = None,
+    *,
+    directed: bool,
 ) -> tuple[Csr, dict[str, int]]:
     """Stores the edges without loops or repeats, and in both directions unless `directed`.
 
-    `edges` yields [2, n] blocks of ids below `num_nodes`, sources first. Also returns how many
-    of the given edges were dropped; in an undirected graph, b to a repeats a to b.
+    `edges` yields [2, n] blocks of ids below `num_nodes`, sources first; `weights` has a float32
+    for each edge of them all. Also returns how many of the given edges were dropped; in an
+    undirected graph, b to a repeats a to b.
     """
     directions = (slice(None),) if directed else (slice(None), slice(None, None, -1))
+    weighted = weights is not None
     degree = np.zeros(num_nodes, np.int64)
-    loops, blocks = 0, 0
+    given = blocks = 0
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         spool = Path(scratch, "edges")
         with spool.open("wb") as file, progress("read edges", None, "edges") as advance:
             for block in edges:
-                kept = as_ids(block[:, block[0] != block[1]])
+                keep = block[0] != block[1]
+                np.save(file, kept := as_ids(block[:, keep]))
+                if weights is not None:
+                    np.save(file, weights[given : given + len(keep)][keep])
                 for direction in directions:
                     native.count_ids(kept[direction][1], degree)
-                np.save(file, kept)
-                loops += block.shape[1] - kept.shape[1]
+                given += len(keep)
                 blocks += 1
-                advance(block.shape[1])
+                advance(len(keep))
 
-        indptr = offsets(degree)
-        loose = Csr(indptr, create_array(Path(scratch, "loose.npy"), np.int32, (indptr[-1],)))
-        cursor = indptr[:-1].copy()
+        loose = create_csr(Path(scratch), degree, weighted=weighted)
+        cursor = loose.indptr[:-1].copy()
         with spool.open("rb") as file, progress("group edges", blocks, "blocks") as advance:
             for _ in range(blocks):
-                kept = np.load(file)
+                kept, values = np.load(file), np.load(file) if weighted else None
                 for direction in directions:
-                    native.scatter_edges(*kept[direction], cursor, loose.indices)
+                    ends = kept[direction]
+                    native.scatter_edges(*ends, values, cursor, loose.indices, loose.weights)
                 advance(1)
         spool.unlink()
 
-        csr = create_csr(folder, loose.sort_rows())
-        csr.fill(loose.indices, indptr[:-1], None)
-    repeats = (loose.num_edges - csr.num_edges) // len(directions)
-    return csr, {"loops_removed": loops, "repeats_removed": repeats}
+        csr = create_csr(folder, loose.sort_rows(), weighted=weighted)
+        csr.fill(loose, loose.indptr[:-1])
+    _check_repeats_agree(csr, directed)
+    listed, distinct = (each.num_edges // len(directions) for each in (loose, csr))
+    return csr, {"loops_removed": given - listed, "repeats_removed": listed - distinct}
+
+
+def _check_repeats_agree(csr: Csr, directed: bool) -> None:
+    if csr.weights is None or not (clash := np.isnan(csr.weights)).any():
+        return
+    edge = clash.argmax()
+    target = np.searchsorted(csr.indptr, edge, side="right") - 1
+    other_fix = "" if directed else ", or set `directed` if the two ways differ"
+    raise HubwarpError(
+        f"the edge from {csr.indices[edge]} to {target} is listed with different weights; merge "
+        f"them{other_fix}"
+    )

@@ -29,6 +29,8 @@ class Csr:
     """int64, [nodes + 1]."""
     indices: np.ndarray
     """int32, [edges]."""
+    weights: np.ndarray | None = None
+    """float32, [edges]."""
 
     @property
     def num_nodes(self) -> int:
@@ -40,6 +42,14 @@ class Csr:
 
     def in_degree(self) -> np.ndarray:
         return np.diff(self.indptr)
+
+    def in_weight(self) -> np.ndarray:
+        """The sum of each row's weights, which are 1 if there are none."""
+        total = self.in_degree().astype(np.float32)
+        if self.weights is not None:
+            filled = total > 0
+            total[filled] = np.add.reduceat(self.weights, self.indptr[:-1][filled])
+        return total
 
     def out_degree(self) -> np.ndarray:
         """How many rows read each vertex."""
@@ -53,12 +63,19 @@ class Csr:
         native.depths(self.indptr, self.indices, as_ids(seeds), hops, depth)
         return depth
 
-    def fill(self, indices: np.ndarray, starts: np.ndarray, relabel: np.ndarray | None) -> None:
-        """Fills each row from `indices`, beginning at its start, and maps the ids by `relabel`."""
-        native.copy_rows(indices, starts, relabel, self.indptr, self.indices, thread_budget())
+    def fill(self, source: "Csr", starts: np.ndarray, relabel: np.ndarray | None = None) -> None:
+        """Fills row i with the source's edges from `starts[i]` on, mapping ids by `relabel`."""
+        threads = thread_budget()
+        native.copy_rows(source.indices, starts, relabel, self.indptr, self.indices, threads)
+        if self.weights is not None and source.weights is not None:
+            given, out = source.weights.view(np.int32), self.weights.view(np.int32)
+            native.copy_rows(given, starts, None, self.indptr, out, threads)
 
     def sort_rows(self) -> np.ndarray:
-        """Moves each row's distinct ids to its front, in order, and returns their numbers."""
+        """Moves each row's distinct ids to its front, in order, and returns their numbers.
+
+        An edge that is repeated with different weights gets the weight NaN.
+        """
         distinct = np.empty(self.num_nodes, np.int64)
-        native.sort_rows(self.indptr, self.indices, distinct, thread_budget())
+        native.sort_rows(self.indptr, self.indices, self.weights, distinct, thread_budget())
         return distinct

@@ -2,17 +2,29 @@
 
 import operator
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from hubwarp.graph.adjacency import Adjacency, from_csr, group_edges
+from hubwarp.graph.communities import find_communities
 from hubwarp.graph.csr import MAX_NODES, Csr
 
 T = TypeVar("T")
 
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+
+class Origin(NamedTuple):
+    """What a sampled block knows of the graph from which it was drawn. All are float32."""
+
+    degree: Tensor
+    """[targets]: the number of in-edges there."""
+    in_weight: Tensor
+    """[sources]: the sum of the in-edges' weights there."""
+    edge_weight: Tensor | None
+    """[edges], if that graph has weights."""
 
 
 class Graph:
@@ -22,16 +34,13 @@ class Graph:
     targets are the first of the sources.
     """
 
-    def __init__(
-        self, incoming: Adjacency, num_sources: int, whole_degree: Tensor | None = None
-    ) -> None:
+    def __init__(self, incoming: Adjacency, num_sources: int, origin: Origin | None = None) -> None:
         self.num_sources = num_sources
         self.num_targets = incoming.num_rows
         self.num_edges = incoming.indices.shape[0]
         self.device = incoming.indptr.device
         self._incoming = incoming
-        # In a block: each source's in-degree in the graph from which it was drawn.
-        self._whole_degree = whole_degree
+        self._origin = origin
         self._derived: dict[Hashable, Any] = {}
 
     @classmethod
@@ -45,17 +54,27 @@ class Graph:
             num_nodes: the number of vertices, or (sources, targets) for a bipartite graph. By
                 default, one more than the highest id.
         """
-        num_sources, num_targets = _checked_sizes(edge_index, num_nodes)
-        with torch.inference_mode(False):
-            graph = cls(group_edges(edge_index[1], edge_index[0], num_targets), num_sources)
+        graph = cls._from_edges(edge_index, num_nodes)
         graph._outgoing()
+        graph._loops()
         return graph
 
     @classmethod
-    def _from_csr(cls, csr: Csr, num_sources: int, whole_degree: Tensor | None = None) -> "Graph":
+    def _from_edges(cls, edge_index: Tensor, num_nodes: int | tuple[int, int] | None) -> "Graph":
+        """Leaves what only gradients and some layers need until it is asked for."""
+        if hasattr(edge_index, "as_tensor"):  # PyG's EdgeIndex.
+            edge_index = edge_index.as_tensor()
+        num_sources, num_targets = _checked_sizes(edge_index, num_nodes)
+        with torch.inference_mode(False):
+            indptr, indices, edge_ids = group_edges(edge_index[1], edge_index[0], num_targets)
+            communities = find_communities(indptr, indices) if num_sources == num_targets else None
+            return cls(from_csr(indptr, indices, edge_ids, communities), num_sources)
+
+    @classmethod
+    def _from_csr(cls, csr: Csr, num_sources: int, origin: Origin | None = None) -> "Graph":
         """Shares the memory of arrays that hubwarp itself has made, without checking them."""
         incoming = from_csr(torch.from_numpy(csr.indptr), torch.from_numpy(csr.indices))
-        return cls(incoming, num_sources, whole_degree)
+        return cls(incoming, num_sources, origin)
 
     def to(self, device: torch.device | str) -> "Graph":
         """This graph on a device; itself if it is there already."""
@@ -63,10 +82,12 @@ class Graph:
         if device == self.device:
             return self
         with torch.inference_mode(False):
-            degree = None if self._whole_degree is None else self._whole_degree.to(device)
-            graph = Graph(self._incoming.to(device), self.num_sources, degree)
-            if "outgoing" in self._derived:
-                graph._derived["outgoing"] = self._outgoing().to(device)
+            graph = Graph(
+                _moved(self._incoming, device), self.num_sources, _moved(self._origin, device)
+            )
+            for name in ("outgoing", "loops"):
+                if name in self._derived:
+                    graph._derived[name] = _moved(self._derived[name], device)
         return graph
 
     def __repr__(self) -> str:
@@ -78,9 +99,21 @@ class Graph:
     def _outgoing(self) -> Adjacency:
         """The transpose, over which gradients are pulled."""
         edges = self._incoming
-        return self._derive(
-            "outgoing", lambda: group_edges(edges.indices, edges.edge_rows(), self.num_sources)
-        )
+
+        def transpose() -> Adjacency:
+            grouped = group_edges(edges.indices, edges.edge_rows(), self.num_sources)
+            return from_csr(*grouped, edges.communities)
+
+        return self._derive("outgoing", transpose)
+
+    def _degree(self) -> Tensor:
+        """float32 [targets]: the number of in-edges."""
+        return self._derive("degree", lambda: self._incoming.indptr.diff().float())
+
+    def _loops(self) -> Tensor:
+        """The places of the loops among the incoming edges."""
+        edges = self._incoming
+        return self._derive("loops", lambda: (edges.edge_rows() == edges.indices).nonzero()[:, 0])
 
     def _derive(self, name: Hashable, compute: Callable[[], T]) -> T:
         """Something that follows from the edges alone, computed once."""
@@ -94,6 +127,13 @@ class Graph:
         with torch.inference_mode(False):
             self._derived[name] = compute()
         return self._derived[name]
+
+
+def _moved(value: Any, device: torch.device) -> Any:
+    """A tensor, or a named tuple with all the tensors in it, on a device."""
+    if isinstance(value, tuple):
+        return type(value)(*(_moved(each, device) for each in value))
+    return value.to(device) if isinstance(value, Tensor) else value
 
 
 def _checked_sizes(edge_index: Tensor, num_nodes: int | tuple[int, int] | None) -> tuple[int, int]:

@@ -21,8 +21,8 @@ def reorder(store_dir: Path, out: Path) -> None:
     new_id[order] = np.arange(old.num_nodes, dtype=np.int32)
 
     with new_folder(out) as folder:
-        csr = create_csr(folder, old.in_degree()[order])
-        csr.fill(old.indices, old.indptr[order], new_id)
+        csr = create_csr(folder, old.in_degree()[order], weighted=store.meta["weighted"])
+        csr.fill(old, old.indptr[order], new_id)
         csr.sort_rows()
         shape = (old.num_nodes, store.features.shape[1])
         write_rows(folder / "features.npy", shape, _rows_in_order(store.features, order))

@@ -24,11 +24,15 @@ def piece_length(edges: int) -> int:
     return min(max(edges // 16_384, 128), 1024)
 
 
-def make_schedule(indptr: Tensor, edges: int) -> Schedule:
-    """Cuts each hub into equal pieces, so that one vertex cannot hold up a kernel."""
+def make_schedule(indptr: Tensor, edges: int, communities: Tensor | None) -> Schedule:
+    """Cuts each hub into equal pieces, so that one vertex cannot hold up a kernel.
+
+    With `communities`, tasks run a community at a time, so that the rows which they read are still
+    in the cache. The order of the tasks has no effect on any result.
+    """
     degree = indptr.diff()
     limit = piece_length(edges)
-    if edges == 0 or int(degree.max()) <= limit:
+    if edges == 0 or (communities is None and int(degree.max()) <= limit):
         return Schedule(None, None, 0)
 
     pieces = (degree + limit - 1).div(limit, rounding_mode="floor").clamp(min=1)
@@ -40,6 +44,9 @@ def make_schedule(indptr: Tensor, edges: int) -> Schedule:
     in_hub = pieces[row] > 1
     slot = torch.where(in_hub, in_hub.cumsum(0) - 1, -1)
     tasks = torch.stack([(indptr[row] + begin) << 16 | length, slot << 32 | row], dim=1)
+    # Longest first: the teams of a warp then finish together, and a kernel ends on short tasks.
+    rank = -length if communities is None else (communities[row].long() << 16) - length
+    tasks = tasks[rank.argsort(stable=True)]
 
     hub_rows = (pieces > 1).nonzero()[:, 0]
     hubs = torch.stack([hub_rows, slot[first_task[hub_rows]], pieces[hub_rows]], dim=1)

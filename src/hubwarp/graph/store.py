@@ -16,7 +16,7 @@ class GraphStore:
     def __init__(self, folder: Path) -> None:
         self.meta = STORE.read(folder)
         nodes = self.meta["nodes"]
-        self.csr = map_csr(folder, nodes, self.meta["edges"])
+        self.csr = map_csr(folder, nodes, self.meta["edges"], weighted=self.meta["weighted"])
         self.features = map_array(folder / "features.npy", np.float32, (nodes, self.meta["width"]))
         self.labels = map_array(folder / "labels.npy", np.int32, (nodes,))
         """Positions in `classes`, and -1 for a node without a label."""

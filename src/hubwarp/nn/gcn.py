@@ -1,40 +1,123 @@
 """GCN (Kipf and Welling, 2017)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.graph import Graph
-from hubwarp.ops.checks import check_features
+from hubwarp.nn.inputs import Edges, refuse_unusual, resolve
+from hubwarp.nn.linear import glorot, plus_bias
+from hubwarp.nn.sampled import whole_over_drawn
+from hubwarp.ops.checks import check_fits
 from hubwarp.ops.weighted_sum import weighted_sum
 
 
 class GCNConv(nn.Module):
-    """x: [sources, in_channels] -> [targets, out_channels]."""
+    """`x_v / d_v + sum(w_uv * x_u / sqrt(d_u * d_v))`, with d the weighted in-degree plus a loop.
 
-    def __init__(self, in_channels: int, out_channels: int) -> None:
+    On a sampled block, d is that of the whole graph, and the sum is scaled up from the in-edges
+    drawn to all of them. `cached` changes nothing: a graph's normalization is always kept.
+
+    Shapes:
+        x: [sources, in_channels]. edge_weight: [edges]. Output: [targets, out_channels].
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        improved: bool = False,
+        cached: bool = False,
+        add_self_loops: bool | None = None,
+        normalize: bool = True,
+        bias: bool = True,
+        **options: Any,
+    ) -> None:
         super().__init__()
+        refuse_unusual(self, options, aggr=("add", "sum"))
+        if add_self_loops and not normalize:
+            raise ValueError("GCNConv adds loops only when it normalizes")
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.lin = nn.Linear(in_channels, out_channels, bias=False)
-        self.bias = nn.Parameter(torch.zeros(out_channels))
-        nn.init.xavier_uniform_(self.lin.weight)
+        self.improved, self.cached, self.normalize = improved, cached, normalize
+        self.add_self_loops = normalize if add_self_loops is None else add_self_loops
+        self.lin = glorot(in_channels, out_channels)
+        self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
 
-    def forward(self, x: Tensor, graph: Graph) -> Tensor:
-        check_features(graph, x, graph.num_sources)
-        if self.out_channels < self.in_channels:
-            return _propagate(graph, self.lin(x)) + self.bias
-        return self.lin(_propagate(graph, x)) + self.bias
+    def reset_parameters(self) -> None:
+        self.lin.reset_parameters()
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
+        if isinstance(x, tuple | list):
+            raise ValueError("GCNConv takes one tensor of features, not a pair; try SAGEConv")
+        graph, x, _ = resolve(x, edge_index)
+        factors = self._factors(graph, edge_weight)
+        # The two steps commute, so the sum is taken over the narrower rows.
+        if self.out_channels < x.shape[1]:
+            return plus_bias(weighted_sum(graph, self.lin(x), **factors), self.bias)
+        return plus_bias(self.lin(weighted_sum(graph, x, **factors)), self.bias)
+
+    def _factors(self, graph: Graph, given_weight: Tensor | None) -> dict[str, Any]:
+        """The arguments of `weighted_sum`."""
+        weight = None if graph._origin is None else graph._origin.edge_weight
+        if given_weight is not None:
+            weight = _checked_weight(graph, given_weight)
+        if not self.normalize:
+            return {"edge_weight": weight}
+        if graph._origin is None and graph.num_sources != graph.num_targets:
+            raise ValueError("GCNConv cannot normalize a bipartite graph; try SAGEConv")
+        loops = self.add_self_loops
+        if weight is None:  # As in PyG, `improved` then has no effect.
+            return graph._derive(("gcn", loops), lambda: _normalization(graph, None, loops, 1.0))
+        return _normalization(graph, weight, loops, 2.0 if self.improved else 1.0)
+
+    def extra_repr(self) -> str:
+        return f"{self.in_channels}, {self.out_channels}"
 
 
-def _propagate(graph: Graph, x: Tensor) -> Tensor:
-    source, target, own = graph._derive("gcn", lambda: _scales(graph))
-    return weighted_sum(
-        graph, x, source_scale=source, target_scale=target, self_scale=own, skip_loops=True
-    )
+def _checked_weight(graph: Graph, weight: Tensor) -> Tensor:
+    if graph._origin is not None:
+        raise ValueError("a sampled block carries its own edge weights; pass none")
+    if not isinstance(weight, Tensor) or weight.dim() != 1 or weight.is_complex():
+        raise ValueError("edge_weight must be a tensor of shape [edges]")
+    check_fits(graph, weight, graph.num_edges, "edge_weight")
+    return graph._incoming.arrange(weight.float())
 
 
-def _scales(graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
-    ones = torch.ones(graph.num_sources, 1, device=graph.device)
-    drawn = weighted_sum(graph, ones, skip_loops=True)[:, 0]
-    whole = drawn if graph._whole_degree is None else graph._whole_degree
-    source, targets = (whole + 1).rsqrt(), slice(graph.num_targets)
-    return source, source[targets] * whole[targets] / drawn.clamp(min=1), 1 / (whole[targets] + 1)
+def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float) -> dict[str, Any]:
+    own = _loop_weights(graph, weight, fill) if loops else None
+    if graph._origin is not None:
+        degree = graph._origin.in_weight
+    elif weight is not None:
+        ones = weight.new_ones((graph.num_sources, 1))
+        degree = weighted_sum(graph, ones, edge_weight=weight, skip_loops=loops)[:, 0]
+    elif loops:
+        looped = graph._incoming.indices[graph._loops()]
+        degree = graph._degree().index_add(0, looped, torch.full_like(looped, -1).float())
+    else:
+        degree = graph._degree()
+    if own is not None:
+        degree = degree + own
+
+    unreached, targets = degree == 0, slice(graph.num_targets)
+    scale = degree.masked_fill(unreached, 1).rsqrt().masked_fill(unreached, 0)
+    growth = whole_over_drawn(graph)
+    return {
+        "edge_weight": weight,
+        "source_scale": scale,
+        "target_scale": scale[targets] if growth is None else scale[targets] * growth,
+        "self_scale": None if own is None else (own * scale * scale)[targets],
+        "skip_loops": loops,
+    }
+
+
+def _loop_weights(graph: Graph, weight: Tensor | None, fill: float) -> Tensor:
+    """[sources]: the weight of a vertex's last loop, or `fill` if it has none."""
+    filled = torch.full((graph.num_sources,), fill, dtype=torch.float32, device=graph.device)
+    if weight is None or (places := graph._loops()).shape[0] == 0:
+        return filled
+    vertices = graph._incoming.indices[places].long()
+    last = places.new_full(filled.shape, -1).scatter_reduce(0, vertices, places, "amax")
+    return torch.where(last >= 0, weight.index_select(0, last.clamp(min=0)), filled)

@@ -1,5 +1,6 @@
 """Differentiable reductions over a graph's edges, each one fused kernel."""
 
 from hubwarp.ops.aggregation import aggregate
+from hubwarp.ops.tuning import assignment
 
-__all__ = ["aggregate"]
+__all__ = ["aggregate", "assignment"]

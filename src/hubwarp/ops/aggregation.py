@@ -4,10 +4,11 @@ from torch import Tensor
 
 from hubwarp.errors import suggest
 from hubwarp.graph.graph import Graph
-from hubwarp.ops.checks import check_features
+from hubwarp.ops.checks import check_fits, check_matrix
+from hubwarp.ops.maximum import maximum
 from hubwarp.ops.weighted_sum import weighted_sum
 
-REDUCTIONS = ("sum", "mean")
+REDUCTIONS = ("sum", "mean", "max")
 
 
 def aggregate(graph: Graph, x: Tensor, reduce: str = "sum") -> Tensor:
@@ -15,16 +16,21 @@ def aggregate(graph: Graph, x: Tensor, reduce: str = "sum") -> Tensor:
 
     Args:
         x: [sources, width].
-        reduce: `sum` or `mean`. A target without in-edges gets zeros.
+        reduce: `sum`, `mean` or `max`. A target without in-edges gets zeros. Equal largest
+            values share the gradient of `max` evenly.
 
     Returns:
         [targets, width], of the type of `x`. Sums are taken in float32.
     """
-    check_features(graph, x, getattr(graph, "num_sources", 0))
+    if not isinstance(graph, Graph):
+        raise TypeError("graph must be a hubwarp.Graph; use Graph.from_edge_index")
+    check_matrix(x)
+    check_fits(graph, x, graph.num_sources)
     if reduce not in REDUCTIONS:
         raise ValueError(f"{reduce!r} is not a reduction; {suggest(reduce, REDUCTIONS)}")
     if reduce == "sum":
         return weighted_sum(graph, x)
-    indptr = graph._incoming.indptr
-    scale = graph._derive("mean", lambda: indptr.diff().clamp(min=1).float().reciprocal())
+    if reduce == "max":
+        return maximum(graph, x)
+    scale = graph._derive("mean", lambda: graph._degree().clamp(min=1).reciprocal())
     return weighted_sum(graph, x, target_scale=scale)

@@ -1,19 +1,14 @@
-"""Handing tensors to the native traversal, and choosing how it is laid on the hardware."""
+"""Handing a graph and tensors to the native traversal, and registering ops that do so."""
 
 from collections.abc import Callable
-from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from hubwarp.graph.adjacency import Adjacency
-
-ROWS_SCHEMA = "Tensor indptr, Tensor indices, Tensor? tasks, Tensor? hubs, SymInt slots, bool skip"
-"""The fields of `Rows`, with which the schema of every op ends."""
-
-_WARP = 32
-_BLOCK_THREADS = 128
+from hubwarp.graph.native_call import addresses
+from hubwarp.ops import tuning
 
 
 class Rows(NamedTuple):
@@ -26,28 +21,59 @@ class Rows(NamedTuple):
     slots: int
     skip_loops: bool
 
+    @property
+    def size(self) -> int:
+        return self.indptr.shape[0] - 1
+
 
 def rows_of(edges: Adjacency, skip_loops: bool = False) -> Rows:
-    schedule = edges.schedule
-    return Rows(
-        edges.indptr, edges.indices, schedule.tasks, schedule.hubs, schedule.slots, skip_loops
-    )
+    return Rows(edges.indptr, edges.indices, *edges.schedule, skip_loops)
 
 
-def vector_length(unit: int, *matrices: Tensor) -> int:
-    """The most columns to a load that divide `unit` and suit the address of every matrix."""
-    size = matrices[0].element_size()
-    for length in (16 // size, 2):
-        if unit % length == 0 and all(each.data_ptr() % (length * size) == 0 for each in matrices):
-            return length
-    return 1
+def register(
+    name: str, arguments: str, returns: str, run: Callable[..., Any], fake: Callable[..., Any]
+) -> Any:
+    """Defines `torch.ops.hubwarp.<name>`, which takes the fields of `Rows` and then `arguments`.
+
+    `run` and `fake` get a `Rows` and the arguments; for `run`, every tensor is contiguous. This is
+    torch.library's plain interface, since `custom_op` costs more than a small kernel takes.
+    """
+    rows = "Tensor indptr, Tensor indices, Tensor? tasks, Tensor? hubs, SymInt slots, bool skip"
+    fields = len(Rows._fields)
+
+    def on_device(*given: Any) -> Any:
+        device = given[0].device
+        return run(Rows(*given[:fields]), *(_readable(each, device) for each in given[fields:]))
+
+    def on_fake(*given: Any) -> Any:
+        return fake(Rows(*given[:fields]), *given[fields:])
+
+    torch.library.define(f"hubwarp::{name}", f"({rows}, {arguments}) -> {returns}")
+    torch.library.impl(f"hubwarp::{name}", ("cpu", "cuda"), on_device)
+    torch.library.register_fake(f"hubwarp::{name}", on_fake)
+    return getattr(torch.ops.hubwarp, name).default
 
 
-@lru_cache(maxsize=1024)
-def team_shape(loads_per_row: int, edges_per_task: int) -> tuple[int, int]:
-    """The lanes across the columns, and the neighbours that are read side by side."""
-    lanes = min(1 << (loads_per_row - 1).bit_length(), 16)
-    return lanes, _WARP // lanes
+def _readable(value: Any, device: torch.device) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    if value.device != device:
+        raise ValueError(f"a tensor is on {value.device} and the graph on {device}; move one")
+    return value.contiguous()
+
+
+def aligned(x: Tensor) -> Tensor:
+    """`x`, or a copy if it is a view whose address does not suit 16-byte loads.
+
+    Narrower loads would do, but would change the order of the sums, and so the last bits.
+    """
+    return x.clone() if x.is_cuda and x.data_ptr() % 16 else x
+
+
+def vector_length(x: Tensor, unit: int) -> int:
+    """The most columns to a load that divide `unit`."""
+    widest = 16 // x.element_size() if x.is_cuda else 8
+    return widest if unit % widest == 0 else 2 if unit % 2 == 0 else 1
 
 
 def traverse(
@@ -56,34 +82,29 @@ def traverse(
     like: Tensor,
     vector: int,
     state_per_column: int,
-    *arguments: Tensor | float | None,
+    *arguments: Any,
 ) -> None:
     """Runs a kernel of `_native.convolve` for features of the type, width and device of `like`.
 
-    `state_per_column` is its functor's kStatePerColumn. Tensors must be contiguous.
+    `state_per_column` is its functor's kStatePerColumn.
     """
-    width, device = like.shape[1], like.device
-    num_tasks = len(rows.indptr) - 1 if rows.tasks is None else len(rows.tasks)
+    width, bf16 = like.shape[1], like.dtype == torch.bfloat16
+    num_tasks = rows.size if rows.tasks is None else rows.tasks.shape[0]
     if num_tasks == 0 or width == 0:
         return
-    partials = None
-    if rows.slots:
+    partials, num_hubs = None, 0
+    if rows.slots and rows.hubs is not None:
         partials = like.new_empty((rows.slots, width, state_per_column), dtype=torch.float32)
-    arrays = (rows.indptr, rows.indices, rows.tasks, rows.hubs, partials)
-    num_hubs = 0 if rows.hubs is None else len(rows.hubs)
-    native_rows = (*map(_address, arrays), num_tasks, num_hubs, rows.skip_loops)
-    bf16 = like.dtype == torch.bfloat16
+        num_hubs = rows.hubs.shape[0]
+    native_rows = addresses(*rows[:4], partials, rows.size, num_tasks, num_hubs, rows.skip_loops)
 
-    if device.type == "cpu":
+    if not like.is_cuda:
         launch = (False, bf16, vector, torch.get_num_threads(), 0, 0, 0, 0, 0)
-        kernel(native_rows, launch, *map(_address, arguments))
+        kernel(native_rows, launch, *addresses(*arguments))
         return
-    lanes, ways = team_shape(width // vector, len(rows.indices) // num_tasks)
-    with torch.cuda.device(device):
+    layout = tuning.layout(rows.size, rows.indices.shape[0], width // vector)
+    counter = like.new_empty(1, dtype=torch.int64) if layout.pool_chunk else None
+    with torch.cuda.device(like.device):
         stream = torch.cuda.current_stream().cuda_stream
-        launch = (True, bf16, vector, _BLOCK_THREADS, lanes, ways, 0, 0, stream)
-        kernel(native_rows, launch, *map(_address, arguments))
-
-
-def _address(value: Tensor | float | None) -> float:
-    return value.data_ptr() if isinstance(value, Tensor) else 0 if value is None else value
+        launch = addresses(True, bf16, vector, *layout, counter, stream)
+        kernel(native_rows, launch, *addresses(*arguments))

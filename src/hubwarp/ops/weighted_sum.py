@@ -8,30 +8,48 @@ from torch.autograd.function import once_differentiable
 
 from hubwarp._native import convolve
 from hubwarp.graph.graph import Graph
+from hubwarp.graph.native_call import call_on
 from hubwarp.ops.checks import for_kernel
-from hubwarp.ops.launch import ROWS_SCHEMA, Rows, rows_of, traverse, vector_length
-
-torch.library.define(
-    "hubwarp::weighted_sum",
-    "(Tensor x, Tensor? edge_weight, Tensor? source_scale, Tensor? target_scale, "
-    f"Tensor? self_scale, {ROWS_SCHEMA}) -> Tensor",
-)
+from hubwarp.ops.launch import Rows, aligned, register, rows_of, traverse, vector_length
 
 
-@torch.library.register_fake("hubwarp::weighted_sum")
-def _allocate(x: Tensor, *rest: Any) -> Tensor:
-    return x.new_empty((Rows(*rest[4:]).indptr.shape[0] - 1, x.shape[1]))
+def _new_output(rows: Rows, x: Tensor, *_: Tensor | None) -> Tensor:
+    return x.new_empty((rows.size, x.shape[1]))
 
 
-@torch.library.impl("hubwarp::weighted_sum", ("cpu", "cuda"))
-def _run(x: Tensor, *rest: Any) -> Tensor:
-    factors = [None if each is None else each.contiguous() for each in rest[:4]]
-    x, rows = x.contiguous(), Rows(*rest[4:])
-    out = x.new_empty((len(rows.indptr) - 1, x.shape[1]))
-    self_rows = 0 if factors[3] is None else len(factors[3])
-    vector = vector_length(x.shape[1], x, out)
-    traverse(convolve.sum, rows, x, vector, 1, x, out, x.shape[1], *factors, self_rows)
+def _run_sum(rows: Rows, x: Tensor, *factors: Tensor | None) -> Tensor:
+    out, width, self_scale = _new_output(rows, x), x.shape[1], factors[-1]
+    self_rows = 0 if self_scale is None else self_scale.shape[0]
+    vector = vector_length(x, width)
+    traverse(convolve.sum, rows, x, vector, 1, aligned(x), out, width, *factors, self_rows)
     return out
+
+
+def _new_edge_values(rows: Rows, *_: Tensor) -> Tensor:
+    return rows.indices.new_empty(rows.indices.shape, dtype=torch.float32)
+
+
+def _run_edge_dot(rows: Rows, targets: Tensor, at_source: Tensor, at_target: Tensor) -> Tensor:
+    out = _new_edge_values(rows)
+    ends = (rows.indices, targets, len(out))
+    call_on(out.device, convolve.edge_dot, *ends, at_source, at_target, at_source.shape[1], out)
+    return out.masked_fill_(rows.indices == targets, 0) if rows.skip_loops else out
+
+
+_sum = register(
+    "weighted_sum",
+    "Tensor x, Tensor? edge_weight, Tensor? source_scale, Tensor? target_scale, Tensor? self_scale",
+    "Tensor",
+    _run_sum,
+    _new_output,
+)
+_edge_dot = register(
+    "edge_dot",
+    "Tensor targets, Tensor at_source, Tensor at_target",
+    "Tensor",
+    _run_edge_dot,
+    _new_edge_values,
+)
 
 
 class _WeightedSum(torch.autograd.Function):
@@ -39,42 +57,75 @@ class _WeightedSum(torch.autograd.Function):
     def forward(
         ctx: Any,
         x: Tensor,
+        edge_weight: Tensor | None,
         source_scale: Tensor | None,
         target_scale: Tensor | None,
         self_scale: Tensor | None,
         graph: Graph,
         skip_loops: bool,
     ) -> Tensor:
+        factors = (edge_weight, source_scale, target_scale, self_scale)
         ctx.graph, ctx.skip_loops = graph, skip_loops
-        ctx.save_for_backward(source_scale, target_scale, self_scale)
-        rows = rows_of(graph._incoming, skip_loops)
-        return torch.ops.hubwarp.weighted_sum.default(
-            x, None, source_scale, target_scale, self_scale, *rows
-        )
+        ctx.save_for_backward(x if _learned(*factors) else None, *factors)
+        return _sum(*rows_of(graph._incoming, skip_loops), x, *factors)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        source_scale, target_scale, self_scale = ctx.saved_tensors
-        rows = rows_of(ctx.graph._outgoing(), ctx.skip_loops)
-        grad_x = torch.ops.hubwarp.weighted_sum.default(
-            grad, None, target_scale, source_scale, self_scale, *rows
-        )
-        return grad_x, None, None, None, None, None
+        x, edge_weight, source_scale, target_scale, self_scale = ctx.saved_tensors
+        grad_x = grad_weight = grad_self = None
+        if ctx.needs_input_grad[0]:
+            edges = ctx.graph._outgoing()
+            weight = None if edge_weight is None else edges.arrange(edge_weight)
+            rows = rows_of(edges, ctx.skip_loops)
+            grad_x = _sum(*rows, grad, weight, target_scale, source_scale, self_scale)
+        if edge_weight is not None and ctx.needs_input_grad[1]:
+            edges = ctx.graph._incoming
+            at_ends = (_scaled(x.float(), source_scale), _scaled(grad.float(), target_scale))
+            grad_weight = _edge_dot(*rows_of(edges, ctx.skip_loops), edges.edge_rows(), *at_ends)
+        if self_scale is not None and ctx.needs_input_grad[4]:
+            own = slice(self_scale.shape[0])
+            grad_self = (grad[own].float() * x[own]).sum(dim=1)
+        return grad_x, grad_weight, None, None, grad_self, None, None
+
+
+def _learned(*factors: Tensor | None) -> bool:
+    return any(each is not None and each.requires_grad for each in factors)
+
+
+def _scaled(x: Tensor, scale: Tensor | None) -> Tensor:
+    return x if scale is None else x * scale[:, None]
 
 
 def weighted_sum(
     graph: Graph,
     x: Tensor,
     *,
+    edge_weight: Tensor | None = None,
     source_scale: Tensor | None = None,
     target_scale: Tensor | None = None,
     self_scale: Tensor | None = None,
     skip_loops: bool = False,
 ) -> Tensor:
-    """`target_scale[v] * sum(source_scale[u] * x[u]) + self_scale[v] * x[v]` for each target v.
+    """`target_scale[v] * sum(edge_weight[e] * source_scale[u] * x[u]) + self_scale[v] * x[v]`.
 
-    The caller has checked `x`. Scales are float32 constants on the graph's device.
+    The caller has checked `x`. The factors are float32 and on the graph's device, with
+    `edge_weight` in the order of the incoming edges, and `self_scale` for the first vertices only,
+    which are both sources and targets.
     """
-    scales = (source_scale, target_scale, self_scale)
-    return _WeightedSum.apply(for_kernel(x), *scales, graph, skip_loops).to(x.dtype)
+    if _learned(source_scale, target_scale):
+        # Their gradients need the unscaled sums, so autograd applies them around the kernel.
+        scaled = _scaled(x, source_scale)
+        out = weighted_sum(graph, scaled, edge_weight=edge_weight, skip_loops=skip_loops)
+        out = _scaled(out, target_scale)
+        if self_scale is not None:
+            own = _scaled(x[: self_scale.shape[0]], self_scale)
+            out = out + torch.nn.functional.pad(own, (0, 0, 0, out.shape[0] - own.shape[0]))
+        return out.to(x.dtype)
+
+    factors = (edge_weight, source_scale, target_scale, self_scale)
+    if torch.is_grad_enabled() and _learned(x, *factors):
+        out = _WeightedSum.apply(for_kernel(x), *factors, graph, skip_loops)
+    else:
+        out = _sum(*rows_of(graph._incoming, skip_loops), for_kernel(x), *factors)
+    return out.to(x.dtype)

@@ -54,7 +54,7 @@ def partition_graph(
     for train in assign(csr, _checked(train_nodes, csr.num_nodes), parts, hops, resolve(method)):
         nodes, lengths = prune(csr, train, hops)
         kept = Csr(offsets(lengths), np.empty(lengths.sum(), np.int32))
-        kept.fill(csr.indices, csr.indptr[:-1], None)
+        kept.fill(csr, csr.indptr[:-1])
         train_ids, held = (torch.from_numpy(ids).long().to(graph.device) for ids in (train, nodes))
         result.append(Part(train_ids, held, Graph._from_csr(kept, csr.num_nodes).to(graph.device)))
     return result

@@ -45,5 +45,5 @@ def open_part(partition_dir: Path, index: int, store: Csr) -> StoredPart:
     return StoredPart(
         map_array(folder / "train.npy", np.int32, (sizes["train"],)),
         map_array(folder / "nodes.npy", np.int32, (sizes["nodes"],)),
-        map_csr(folder, meta["nodes"], sizes["edges"]),
+        map_csr(folder, meta["nodes"], sizes["edges"], weighted=store.weights is not None),
     )

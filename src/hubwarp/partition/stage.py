@@ -27,7 +27,7 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             (here := part_folder(folder, index)).mkdir()
             np.save(here / "train.npy", train)
             np.save(here / "nodes.npy", nodes)
-            create_csr(here, lengths).fill(csr.indices, csr.indptr[:-1], None)
+            create_csr(here, lengths, weighted=store.meta["weighted"]).fill(csr, csr.indptr[:-1])
             sizes.append({"train": len(train), "nodes": len(nodes), "edges": int(lengths.sum())})
             log.info("part %d: %s", index, ", ".join(f"{n:,} {k}" for k, n in sizes[-1].items()))
         copies = sum(size["nodes"] for size in sizes) / csr.num_nodes

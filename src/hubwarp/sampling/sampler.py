@@ -8,7 +8,7 @@ import torch
 
 from hubwarp._native import sampling as native
 from hubwarp.graph.csr import Csr, as_ids
-from hubwarp.graph.graph import Graph
+from hubwarp.graph.graph import Graph, Origin
 
 
 class Sample(NamedTuple):
@@ -29,22 +29,28 @@ class Sampler:
 
     def __init__(self, csr: Csr, whole: Csr) -> None:
         """`csr` is sampled. It may be a part of `whole`, whose degrees the blocks carry."""
-        self._native = native.Sampler(csr.indptr, csr.indices)
-        self._whole = whole
+        self._native = native.Sampler(csr.indptr, csr.indices, csr.weights)
+        self._offsets = whole.indptr
+        self._in_weight = None if whole.weights is None else whole.in_weight()
 
     def sample(
         self, targets: np.ndarray, fanouts: Sequence[int], counters: Sequence[int] = ()
     ) -> Sample:
         """Each hop draws anew for every vertex reached so far. `targets` are distinct ids."""
-        nodes, hops = as_ids(targets), []
+        nodes, blocks = as_ids(targets), []
         for hop, fanout in enumerate(fanouts):
-            key = native.key([*counters, hop])
-            indptr, indices, nodes = self._native.draw(nodes, fanout, key, torch.get_num_threads())
-            hops.append((Csr(indptr, indices), len(nodes)))
-        offsets = self._whole.indptr
-        degree = torch.from_numpy((offsets[nodes + 1] - offsets[nodes]).astype(np.float32))
-        blocks = [Graph._from_csr(csr, sources, degree[:sources]) for csr, sources in hops]
+            key, threads = native.key([*counters, hop]), torch.get_num_threads()
+            indptr, indices, weights, nodes = self._native.draw(nodes, fanout, key, threads)
+            origin = self._origin(nodes, len(indptr) - 1, weights)
+            blocks.append(Graph._from_csr(Csr(indptr, indices), len(nodes), origin))
         return Sample(nodes, blocks[::-1])
+
+    def _origin(self, sources: np.ndarray, num_targets: int, weights: np.ndarray) -> Origin:
+        degree = torch.from_numpy(self._offsets[sources + 1] - self._offsets[sources]).float()
+        if self._in_weight is None:
+            return Origin(degree[:num_targets], degree, None)
+        in_weight = torch.from_numpy(self._in_weight[sources])
+        return Origin(degree[:num_targets], in_weight, torch.from_numpy(weights))
 
     def chunks(self, targets: np.ndarray, max_sources: int, max_edges: int) -> list[Chunk]:
         """Runs of targets whose whole neighbourhoods keep to the limits, but for a lone hub's."""

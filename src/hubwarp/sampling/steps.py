@@ -26,4 +26,4 @@ def even_shares(total: int, ranks: int) -> list[int]:
 
 
 def shuffled(nodes: np.ndarray, seed: int, epoch: int, part: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch, part]).permutation(nodes)
+    return nodes[np.random.default_rng([seed, epoch, part]).permutation(len(nodes))]

@@ -59,6 +59,13 @@ class RankJob:
     seed: int = 0
 
 
+@dataclass(frozen=True)
+class BenchmarkJob:
+    graphs: list[str]
+    settings: str
+    """As JSON, without the defaults."""
+
+
 @dataclass
 class Study:
     """An experiment's runs: their names, and the leading cells of their rows in its summary."""
@@ -78,6 +85,7 @@ class Plan:
         self.probes: dict[str, RankJob] = {}
         self.runs: dict[str, RankJob] = {}
         self.studies: dict[str, Study] = {}
+        self.benchmarks: dict[str, BenchmarkJob] = {}
         self._graph_names: dict[str, str] = {}
 
         for name, experiment in self.config.experiments.items():
@@ -90,15 +98,16 @@ class Plan:
                     study.rows.append(row | {"seed": seed} | swept | {"run_dir": str(RUNS / run)})
         for name, figure in self.config.figures.items():
             self._check_figure(figure, f"figures.{name}")
+        for name, timing in self.config.benchmarks.items():
+            where = f"benchmarks.{name}"
+            _check_device("cuda" if timing.kind == "ablation" else timing.device, f"{where}.device")
+            graphs = [self._add_graph(each, f"{where}.datasets") for each in timing.datasets]
+            self.benchmarks[name] = BenchmarkJob(graphs, json.dumps(timing.changed()))
 
     def _add_run(self, point: Point, seed: int, where: str) -> str:
         settings, stem = point.settings, f"{point.dataset}-{point.settings.model.name}"
-        if settings.train.device == "cuda" and not convolve.with_cuda:
-            raise HubwarpError(
-                f"{where}.train.device: cuda needs a build with CUDA; put nvcc on the PATH and "
-                "install hubwarp again, or set it to auto"
-            )
-        graph = self._add_graph(point.dataset, where)
+        _check_device(settings.train.device, f"{where}.train.device")
+        graph = self._add_graph(point.dataset, f"{where}.dataset")
 
         parts, hops = parts_needed(settings), len(settings.sampler.fanouts)
         division = PartitionJob(graph, parts, hops, settings.partition.method)
@@ -130,7 +139,7 @@ class Plan:
             else:
                 hint = suggest(name, [*self.config.datasets, *catalog.names()])
                 raise HubwarpError(
-                    f"{where}.dataset: '{name}' is not in the catalog or under datasets; {hint}"
+                    f"{where}: '{name}' is not in the catalog or under datasets; {hint}"
                 )
             graph = self._graph_names[name] = f"{name}-{digest(dataset_identity(dataset))}"
             files = [str(path) for path in own_files.values()]
@@ -158,3 +167,11 @@ class Plan:
                         f"{where}.{axis}: the summary of {experiment} has no column '{column}' "
                         f"(a setting has one if it is swept); {suggest(column, columns)}"
                     )
+
+
+def _check_device(device: str, where: str) -> None:
+    """Whether there is a GPU is left to the job, which may run on another machine."""
+    if device == "cuda" and not convolve.with_cuda:
+        raise HubwarpError(
+            f"{where}: cuda needs a build with CUDA; put nvcc on the PATH and install hubwarp again"
+        )

@@ -3,6 +3,7 @@
 import csv
 import statistics
 from collections import defaultdict
+from operator import itemgetter
 from pathlib import Path
 
 from hubwarp.studies.columns import varying
@@ -10,8 +11,7 @@ from hubwarp.studies.columns import varying
 
 def scoreboard(experiment_dir: Path) -> str:
     """An experiment's mean scores, a line for each setting, and where its files are."""
-    with (experiment_dir / "summary.csv").open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = _read(experiment_dir / "summary.csv")
     columns = [name for name in varying(rows) if name != "dataset"]
     groups = defaultdict(list)
     for row in rows:
@@ -28,9 +28,36 @@ def scoreboard(experiment_dir: Path) -> str:
         scored = f"{runs[0]['metric']} {statistics.mean(test):.3f}{spread}"
         means = (f"{statistics.mean(values):.3f}" for values in (hits, seconds))
         lines.append([*key, scored, str(len(runs)), *means, runs[0]["device"]])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    text = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    text = _aligned(lines)
     text.append(f"table:   {experiment_dir / 'summary.csv'}")
     if (experiment_dir / "figures").is_dir():
         text.append(f"figures: {(experiment_dir / 'figures').resolve()}")
     return "\n  ".join([f"\n{experiment_dir.name}", *text])
+
+
+def speedups(table: Path) -> str:
+    """How many times as long as hubwarp each other method of a benchmark takes."""
+    rows = _read(table)
+    case = itemgetter("dataset", "operation", "pass", "ids", "width")
+    ours = {case(row): float(row["ms"] or "nan") for row in rows if row["method"] == "hubwarp"}
+    ratios = defaultdict(list)
+    for row in rows:
+        if row["method"] != "hubwarp" and row["ms"] and ours[case(row)] > 0:
+            key = itemgetter("operation", "pass", "ids", "method")(row)
+            ratios[key].append(float(row["ms"]) / ours[case(row)])
+    lines = [["operation", "pass", "ids", "method", "cases", "geometric mean", "least"]]
+    for key, each in ratios.items():
+        figures = (f"{value:.2f}" for value in (statistics.geometric_mean(each), min(each)))
+        lines.append([*key, str(len(each)), *figures])
+    title = f"\n{table.stem}: time over hubwarp's, on {rows[0]['device']}"
+    return "\n  ".join([title, *_aligned(lines), f"table:   {table}"])
+
+
+def _read(table: Path) -> list[dict[str, str]]:
+    with table.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _aligned(lines: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]

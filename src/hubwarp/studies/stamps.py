@@ -6,29 +6,35 @@ metadata lasts. A job whose stamp is missing runs again in either case.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from hubwarp.files import digest
 from hubwarp.fingerprint import fingerprint
 
-MODULES = {
-    "import": "hubwarp.datasets.stage",
-    "reorder": "hubwarp.graph.reorder",
-    "partition": "hubwarp.partition.stage",
-    "probe": "hubwarp.training.probe",
-    "train": "hubwarp.training.train",
-    "evaluate": "hubwarp.training.evaluate",
-    "summarize": "hubwarp.studies.tables",
-    "plot": "hubwarp.figures.stage",
+# Each stage's module, and the stage whose outputs it reads.
+STAGES = {
+    "import": ("hubwarp.datasets.stage", None),
+    "reorder": ("hubwarp.graph.reorder", "import"),
+    "partition": ("hubwarp.partition.stage", "reorder"),
+    "probe": ("hubwarp.training.probe", "partition"),
+    "train": ("hubwarp.training.train", "probe"),
+    "evaluate": ("hubwarp.training.evaluate", "train"),
+    "summarize": ("hubwarp.studies.tables", "evaluate"),
+    "plot": ("hubwarp.figures.stage", "summarize"),
+    "benchmark": ("hubwarp.benchmarks.stage", "reorder"),
 }
-"""Each stage's module, in the order in which they build on each other."""
+
+
+@cache
+def _code(stage: str) -> str:
+    module, earlier = STAGES[stage]
+    return digest([fingerprint(module), earlier and _code(earlier)])
 
 
 def stamp(stage: str, job: str, *settings: object) -> str:
-    """The stamp of a job, under the code of its stage and of all before it."""
-    stages = list(MODULES)
-    code = [fingerprint(MODULES[each]) for each in stages[: stages.index(stage) + 1]]
-    return f"results/.stamps/{stage}/{job}/{digest([code, settings])}.stamp"
+    """The stamp of a job, under the code of its stage and of all that lead to it."""
+    return f"results/.stamps/{stage}/{job}/{digest([_code(stage), settings])}.stamp"
 
 
 @contextmanager

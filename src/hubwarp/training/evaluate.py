@@ -31,7 +31,7 @@ def evaluate(store_dir: Path, run_dir: Path) -> None:
     num_nodes = store.csr.num_nodes
     predicted, probability = np.empty(num_nodes, np.int32), np.empty(num_nodes, np.float32)
     test_logits = []
-    with join(settings.train, distributed=False) as world:
+    with join(settings, distributed=False) as world:
         everything = np.arange(num_nodes, dtype=np.int32)
         inference = Inference(store, model.to(world.device), everything, chunk_bytes(world))
         for nodes, logits in inference.logits(HostFeatures(store.features, world.device), run_dir):

@@ -17,7 +17,7 @@ def provenance(world: World) -> dict[str, Any]:
     versions = {name: version(name) for name in ("hubwarp", "torch", "numpy")}
     return {
         "versions": versions | {"python": platform.python_version(), "cuda": torch.version.cuda},
-        "commit": _commit(),
+        "commit": commit(),
         "hardware": {
             "device": world.device_name,
             "cards": min(world.size, torch.cuda.device_count()) * (world.device.type == "cuda"),
@@ -28,7 +28,7 @@ def provenance(world: World) -> dict[str, Any]:
     }
 
 
-def _commit() -> str | None:
+def commit() -> str | None:
     """Of the checkout that hubwarp runs from, if any; `-dirty` marks uncommitted edits."""
     if not ((_CHECKOUT / ".git").exists() and (_CHECKOUT / "src" / "hubwarp").is_dir()):
         return None

@@ -14,7 +14,7 @@ from hubwarp.training.world import join
 
 
 def run(stage: str, job: Job, *, distributed: bool) -> None:
-    with join(job.settings.train, distributed=distributed) as world:
+    with join(job.settings, distributed=distributed) as world:
         import_module(stage).run_rank(job, world)
 
 

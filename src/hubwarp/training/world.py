@@ -11,9 +11,10 @@ import torch
 import torch.distributed as dist
 
 from hubwarp._native import convolve
-from hubwarp.config.settings import TrainSettings
+from hubwarp.config.settings import Settings, TrainSettings
 from hubwarp.config.sizes import format_bytes, parse_bytes
 from hubwarp.errors import HubwarpError
+from hubwarp.ops import assignment
 from hubwarp.progress import log
 from hubwarp.threads import thread_budget
 
@@ -67,14 +68,15 @@ def place(rank: int, ranks: int, cards: int) -> tuple[torch.device, int, str]:
 
 
 @contextmanager
-def join(train: TrainSettings, *, distributed: bool) -> Iterator[World]:
+def join(settings: Settings, *, distributed: bool) -> Iterator[World]:
     """Sets this process up as one rank, and explains it if the GPU's memory runs out."""
+    train = settings.train
     # Batches differ in size at every step, and would fragment fixed segments.
     if "PYTORCH_ALLOC_CONF" not in os.environ:
         os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     torch.set_num_threads(min(thread_budget(), _MOST_THREADS))
     rank, size = (int(os.environ["RANK"]), train.ranks) if distributed else (0, 1)
-    device, sharers, backend = place(rank, size, _count_cards(train.device))
+    device, sharers, backend = place(rank, size, count_cards(train.device, "train.device"))
     limit = None if train.memory_limit is None else parse_bytes(train.memory_limit) // sharers
     if device.type == "cuda":
         torch.cuda.set_device(device)
@@ -90,7 +92,8 @@ def join(train: TrainSettings, *, distributed: bool) -> Iterator[World]:
     over = f" over {backend}" if distributed else ""
     log.info("%d rank%s on %s%s", size, "s" * (size > 1), world.device_name, over)
     try:
-        yield world
+        with assignment(settings.kernel.assignment):
+            yield world
     except torch.OutOfMemoryError as error:
         raise HubwarpError(_explain_no_memory(world, train, error)) from None
     if distributed:
@@ -98,7 +101,8 @@ def join(train: TrainSettings, *, distributed: bool) -> Iterator[World]:
         dist.destroy_process_group()
 
 
-def _count_cards(wanted: str) -> int:
+def count_cards(wanted: str, key: str) -> int:
+    """The GPUs to use, for the value `wanted` of the config's `key`."""
     if wanted == "cpu":
         return 0
     if not convolve.with_cuda:
@@ -108,8 +112,8 @@ def _count_cards(wanted: str) -> int:
     else:
         return torch.cuda.device_count()
     if wanted == "cuda":
-        raise HubwarpError(f"train.device is cuda, but {lack}; set it to auto or cpu to go on")
-    log.info("train.device auto chose the CPU: %s", lack)
+        raise HubwarpError(f"{key} is cuda, but {lack}; use a machine with a GPU, or change it")
+    log.info("%s auto chose the CPU: %s", key, lack)
     return 0
 
 

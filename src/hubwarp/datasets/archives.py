@@ -1,14 +1,16 @@
-"""Reading the arrays of an `.npz` file, whole or in blocks."""
+"""Zip files, and the arrays of an `.npz` file, whole or in blocks."""
 
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.arrays import row_blocks
+from hubwarp.graph.arrays import BLOCK_BYTES, row_blocks
 
 _HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
@@ -25,7 +27,7 @@ class NpzArray:
             try:
                 read_header = _HEADER_READERS[np.lib.format.read_magic(file)]
                 self.shape, self._by_column, self.dtype = read_header(file)
-            except (KeyError, ValueError):
+            except (KeyError, ValueError, SyntaxError, TokenError):
                 raise HubwarpError(f"'{name}' is not a NumPy array; save it again") from None
             self._start = file.tell()
         if self.dtype.hasobject:
@@ -58,7 +60,10 @@ class NpzArray:
 
     def _open(self, item: int) -> IO[bytes]:
         file = self._archive.open(f"{self.name}.npy")
-        file.seek(self._start + item * self.dtype.itemsize)
+        # Reading, not seeking, which would switch off the check of the member's CRC.
+        ahead = self._start + item * self.dtype.itemsize
+        for skipped in range(0, ahead, BLOCK_BYTES):
+            file.read(min(BLOCK_BYTES, ahead - skipped))
         return file
 
     def _take(self, file: IO[bytes], count: int) -> np.ndarray:
@@ -68,7 +73,23 @@ class NpzArray:
         return np.frombuffer(content, self.dtype)
 
 
-class NpzArchive(zipfile.ZipFile):
+class Archive(zipfile.ZipFile):
+    """A zip file all of whose members can be opened. Damage raises one of `DAMAGE`."""
+
+    DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError)
+
+    def __init__(self, path: Path) -> None:
+        try:
+            super().__init__(path)
+            for member in self.infolist():
+                self.open(member).close()
+        except (FileNotFoundError, PermissionError):
+            raise
+        except Exception as error:  # A damaged directory makes zipfile raise many kinds.
+            raise zipfile.BadZipFile(str(error)) from None
+
+
+class NpzArchive(Archive):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._names = [name.removesuffix(".npy") for name in self.namelist() if name[-4:] == ".npy"]

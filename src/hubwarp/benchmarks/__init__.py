@@ -1,0 +1,1 @@
+"""Kernel benchmarks, with the ablation kernels and the peers that they are measured against."""

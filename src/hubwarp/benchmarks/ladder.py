@@ -1,0 +1,67 @@
+"""The ablation kernels of kernels/ablation, each with the form of the graph that it reads."""
+
+import torch
+from torch import Tensor
+
+from hubwarp._native import ablation as native
+from hubwarp.graph.graph import Graph
+from hubwarp.graph.native_call import addresses
+
+RUNGS = (
+    "push",
+    "edge-centric",
+    "neighbour-group",
+    "thread per vertex",
+    "TLPGNN without registers",
+    "TLPGNN hardware",
+    "TLPGNN software",
+)
+PLAIN_TLPGNN = RUNGS[-2:]
+
+_GROUP_EDGES = 32
+
+
+class LadderMean:
+    """One rung's mean aggregation, for a square graph on a GPU and contiguous float32 features."""
+
+    def __init__(self, rung: str, graph: Graph) -> None:
+        edges = graph._outgoing() if rung == "push" else graph._incoming
+        indptr, owners, items = edges.indptr, None, edges.num_rows
+        if rung == "edge-centric":
+            owners, items = edges.edge_rows(), graph.num_edges
+        elif rung == "neighbour-group":
+            groups = (indptr.diff() + _GROUP_EDGES - 1) // _GROUP_EDGES
+            rows = torch.repeat_interleave(groups)
+            within = torch.arange(len(rows), device=rows.device) - (groups.cumsum(0) - groups)[rows]
+            indptr = torch.cat([indptr[rows] + within * _GROUP_EDGES, indptr[-1:]])
+            owners, items = rows.int(), len(rows)
+        scale = graph._degree().clamp(min=1).reciprocal()
+        self._graph = (RUNGS.index(rung), indptr, edges.indices, owners, items, len(scale), scale)
+        self._counter = indptr.new_empty(1)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        out = torch.empty_like(x)
+        native.mean(_stream(), *addresses(*self._graph, x, out, x.shape[1], self._counter))
+        return out
+
+
+class UnfusedAttention:
+    """GAT's graph part in three kernels: scores, softmax and sum."""
+
+    def __init__(self, graph: Graph) -> None:
+        edges = graph._incoming
+        self._edges = graph.num_edges
+        self._graph = (edges.indptr, edges.indices, edges.edge_rows(), edges.num_rows, self._edges)
+
+    def __call__(
+        self, x: Tensor, source_score: Tensor, target_score: Tensor, slope: float
+    ) -> Tensor:
+        heads = source_score.shape[1]
+        coefficients, out = x.new_empty((self._edges, heads)), torch.empty_like(x)
+        arrays = (x, source_score, target_score, coefficients, out)
+        native.unfused_gat(_stream(), *addresses(*self._graph, *arrays, x.shape[1], heads, slope))
+        return out
+
+
+def _stream() -> int:
+    return torch.cuda.current_stream().cuda_stream

@@ -1,0 +1,95 @@
+"""Checking and timing some ways to compute one thing, side by side."""
+
+import statistics
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hubwarp.errors import HubwarpError
+
+Method = Callable[[], Sequence[Tensor]]
+
+_FEWEST_REPEATS, _MILLISECONDS_EACH = 3, 1500
+_FLUSH_BYTES = 256 * 2**20
+
+
+@contextmanager
+def poisoned_memory() -> Iterator[None]:
+    """Fills new tensors with NaN, so that an unwritten output cannot pass as an earlier result."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def compare(
+    methods: Mapping[str, Method], expected: Sequence[Tensor], repeats: int, tolerance: float = 1e-5
+) -> list[dict[str, Any]]:
+    """A row for each method. Its results must match `expected`, in float64, before it is timed.
+
+    The methods take turns, so that a drift in the machine's speed falls on all of them.
+    """
+    device = expected[0].device
+    rows = {name: _check(name, method, expected, tolerance) for name, method in methods.items()}
+    times: dict[str, list[float]] = {name: [] for name in methods if "note" not in rows[name]}
+    flush = torch.empty(_FLUSH_BYTES * (device.type == "cuda"), dtype=torch.uint8, device=device)
+    for name in times:
+        _milliseconds(methods[name], flush)
+    for _ in range(repeats):
+        for name, taken in times.items():
+            if len(taken) < _FEWEST_REPEATS or sum(taken) < _MILLISECONDS_EACH:
+                taken.append(_milliseconds(methods[name], flush))
+    for name, taken in times.items():
+        spread = {"ms": statistics.median(taken), "min_ms": min(taken), "max_ms": max(taken)}
+        rows[name] |= spread | {"repeats": len(taken)}
+    return [{"method": name} | row for name, row in rows.items()]
+
+
+def _check(
+    name: str, method: Method, expected: Sequence[Tensor], tolerance: float
+) -> dict[str, Any]:
+    on_gpu = expected[0].is_cuda
+    row: dict[str, Any] = {}
+    try:
+        with poisoned_memory():
+            row["relative_error"] = _worst_error(method(), expected)
+        if on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+            before = torch.cuda.memory_allocated()
+            method()
+            row["added_bytes"] = torch.cuda.max_memory_allocated() - before
+    except torch.OutOfMemoryError:
+        return {"note": "out of memory"}
+    if not row["relative_error"] <= tolerance:  # NaN fails too.
+        raise HubwarpError(f"{name} is off by {row['relative_error']:.1e}, so it is not timed")
+    return row
+
+
+def _worst_error(results: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
+    errors = [
+        (result.detach() - reference).norm() / reference.norm().clamp(min=1e-30)
+        for result, reference in zip(results, expected, strict=True)
+    ]
+    return torch.stack(errors).max().item()
+
+
+def _milliseconds(method: Method, flush: Tensor) -> float:
+    if not flush.is_cuda:
+        began = time.perf_counter()
+        method()
+        return 1000 * (time.perf_counter() - began)
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    flush.zero_()  # Nothing of the last call stays in the L2 cache.
+    start.record()
+    method()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end)

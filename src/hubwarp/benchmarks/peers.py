@@ -1,0 +1,59 @@
+"""torch's CSR product as a mean aggregation, and float64 references. On CUDA it is cuSPARSE."""
+
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hubwarp.graph.adjacency import Adjacency
+from hubwarp.graph.graph import Graph
+
+_VALUES_AT_ONCE = 2**26
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, peer: "CsrMean") -> Tensor:
+        ctx.peer = peer
+        return peer.matrix @ x
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.peer.transposed @ grad, None
+
+
+class CsrMean:
+    """At its best: 32-bit indices, and the transpose built ahead rather than in backward."""
+
+    def __init__(self, graph: Graph, dtype: torch.dtype) -> None:
+        scale = graph._degree().to(dtype).reciprocal()
+        incoming, outgoing = graph._incoming, graph._outgoing()
+        self.matrix = _sparse(incoming, scale[incoming.edge_rows()])
+        self.transposed = _sparse(outgoing, scale[outgoing.indices])
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return _Product.apply(x, self) if x.requires_grad else self.matrix @ x
+
+
+def _sparse(edges: Adjacency, values: Tensor) -> Tensor:
+    kind = torch.int32 if len(values) < 2**31 else torch.int64
+    size = (edges.num_rows, edges.num_rows)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # That sparse tensors are in beta.
+        return torch.sparse_csr_tensor(edges.indptr.to(kind), edges.indices.to(kind), values, size)
+
+
+def reference_attention(
+    graph: Graph, x: Tensor, source_score: Tensor, target_score: Tensor, slope: float
+) -> Tensor:
+    """In float64 and plain torch, some edges at a time. Scores must be small enough for exp."""
+    x = x.double().unflatten(1, (source_score.shape[1], -1))
+    sums, totals = torch.zeros_like(x), torch.zeros_like(x[:, :, 0])
+    edges, step = graph._incoming, _VALUES_AT_ONCE // x[0].numel()
+    for u, v in zip(edges.indices.split(step), edges.edge_rows().split(step), strict=True):
+        score = source_score[u].double() + target_score[v].double()
+        weight = torch.nn.functional.leaky_relu(score, slope).exp()
+        totals.index_add_(0, v, weight)
+        sums.index_add_(0, v, weight[:, :, None] * x[u])
+    return (sums / totals.clamp(min=1e-300)[:, :, None]).flatten(1)

@@ -1,0 +1,37 @@
+"""Linear maps as PyG makes them: -1 inputs means "as many as the first call has"."""
+
+from torch import Tensor, nn
+
+
+class _Glorot(nn.Linear):
+    def reset_parameters(self) -> None:
+        if self.in_features > 0:
+            nn.init.xavier_uniform_(self.weight)
+
+
+class _LazyGlorot(nn.LazyLinear):
+    cls_to_become = _Glorot
+
+    def reset_parameters(self) -> None:
+        if not isinstance(self.weight, nn.UninitializedParameter) and self.in_features > 0:
+            nn.init.xavier_uniform_(self.weight)
+
+
+def linear(inputs: int, outputs: int, bias: bool) -> nn.Linear:
+    return nn.Linear(inputs, outputs, bias) if inputs > 0 else nn.LazyLinear(outputs, bias)
+
+
+def glorot(inputs: int, outputs: int) -> nn.Linear:
+    """Without a bias."""
+    return _Glorot(inputs, outputs, False) if inputs > 0 else _LazyGlorot(outputs, False)
+
+
+def weight_for(layer: nn.Linear, x: Tensor) -> Tensor:
+    """The layer's weight, made to suit `x` if the layer is lazy."""
+    if isinstance(layer, nn.LazyLinear):
+        layer(x[:0])
+    return layer.weight
+
+
+def plus_bias(x: Tensor, bias: Tensor | None) -> Tensor:
+    return x if bias is None else x + bias

@@ -1,0 +1,65 @@
+"""The columnwise maximum over in-edges; kernels/common/max.h is its kernel."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from hubwarp._native import convolve
+from hubwarp.graph.graph import Graph
+from hubwarp.ops.checks import for_kernel
+from hubwarp.ops.launch import Rows, aligned, register, rows_of, traverse, vector_length
+
+
+def _new_outputs(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tensor]:
+    ties = x.new_empty((rows.size if count_ties else 0, x.shape[1]), dtype=torch.float32)
+    return x.new_empty((rows.size, x.shape[1])), ties
+
+
+def _run_max(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tensor]:
+    (out, ties), width = _new_outputs(rows, x, count_ties), x.shape[1]
+    arguments = (aligned(x), out, width, ties if count_ties else None)
+    traverse(convolve.max, rows, x, vector_length(x, width), 2, *arguments)
+    return out, ties
+
+
+def _new_gradient(rows: Rows, x: Tensor, *_: Tensor) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+def _run_max_grad(rows: Rows, x: Tensor, out: Tensor, share: Tensor) -> Tensor:
+    grad_x, width = _new_gradient(rows, x), x.shape[1]
+    arguments = (aligned(x), aligned(out), width, aligned(share), grad_x)
+    traverse(convolve.max_grad, rows, x, vector_length(x, width), 1, *arguments)
+    return grad_x
+
+
+_max = register("max", "Tensor x, bool count_ties", "(Tensor, Tensor)", _run_max, _new_outputs)
+_max_grad = register(
+    "max_grad", "Tensor x, Tensor out, Tensor share", "Tensor", _run_max_grad, _new_gradient
+)
+
+
+class _Maximum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, graph: Graph) -> Tensor:
+        out, ties = _max(*rows_of(graph._incoming), x, True)
+        ctx.graph = graph
+        ctx.save_for_backward(x, out, ties)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        x, out, ties = ctx.saved_tensors
+        return _max_grad(*rows_of(ctx.graph._outgoing()), x, out, grad / ties), None
+
+
+def maximum(graph: Graph, x: Tensor) -> Tensor:
+    """The caller has checked `x`."""
+    if torch.is_grad_enabled() and x.requires_grad:
+        out = _Maximum.apply(for_kernel(x), graph)
+    else:
+        out = _max(*rows_of(graph._incoming), for_kernel(x), False)[0]
+    return out.to(x.dtype)

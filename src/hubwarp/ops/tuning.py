@@ -1,0 +1,55 @@
+"""How a traversal is laid on a GPU. Nothing here depends on a timing made at run time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+from hubwarp.errors import suggest
+
+ASSIGNMENTS = ("auto", "hardware", "software", "paper")
+
+_WARP = 32
+# For the whole process, since autograd runs backward on threads of its own.
+_assignment = "auto"
+
+
+class Layout(NamedTuple):
+    """The CUDA fields of `Launch` in kernels/common/convolve.h."""
+
+    threads: int
+    lanes: int
+    ways: int
+    pool_chunk: int
+
+
+@contextmanager
+def assignment(name: str) -> Iterator[None]:
+    """Chooses, inside the block, how a GPU's warps get their vertices. Results stay the same.
+
+    `hardware` leaves it to the block scheduler, `software` has warps take them from a task pool,
+    `paper` is TLPGNN's rule for choosing between the two, and `auto` is hubwarp's.
+    """
+    global _assignment
+    if name not in ASSIGNMENTS:
+        raise ValueError(f"{name!r} is not an assignment; {suggest(name, ASSIGNMENTS)}")
+    former, _assignment = _assignment, name
+    try:
+        yield
+    finally:
+        _assignment = former
+
+
+def paper_prefers_pool(rows: int, edges: int) -> bool:
+    return rows > 1_000_000 or edges > 50 * rows
+
+
+def layout(rows: int, edges: int, loads_per_row: int) -> Layout:
+    return _layout(rows, edges, loads_per_row, _assignment)
+
+
+@lru_cache(maxsize=256)
+def _layout(rows: int, edges: int, loads_per_row: int, name: str) -> Layout:
+    lanes = min(1 << (loads_per_row - 1).bit_length(), 16)
+    pool = name == "software" or (name == "paper" and paper_prefers_pool(rows, edges))
+    return Layout(128, lanes, _WARP // lanes, 4 if pool else 0)

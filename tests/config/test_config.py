@@ -1,0 +1,181 @@
+import json
+import re
+
+import pytest
+import yaml
+from hubwarp._native import convolve
+
+from hubwarp.config.benchmark import Benchmark
+from hubwarp.config.experiment import Experiment, Figure
+from hubwarp.config.root import Config, refuse_repeated_keys, schema
+from hubwarp.config.settings import Settings
+from hubwarp.config.sizes import cache_rows, parse_bytes
+from hubwarp.config.sources import NpzSource, SyntheticSource
+from hubwarp.errors import HubwarpError
+from hubwarp.studies.plan import Plan
+from support import ROOT
+
+
+def refusal(text):
+    with pytest.raises(HubwarpError) as caught:
+        Plan(yaml.safe_load(text))
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "key", "says"),
+    [
+        ("trian: {}", "trian", "did you mean 'train'?"),
+        ("train: {epoch: 3}", "train.epoch", "did you mean 'epochs'?"),
+        ("epochs: 3", "epochs", "did you mean 'train.epochs'?"),
+        ("model: {name: GCN}", "model.name", "did you mean 'gcn'?"),
+        ("model: gcn", "model", "expected keys with values"),
+        ("train: {epochs: many}", "train.epochs", "valid integer, got 'many'"),
+        ("train: {epochs: true}", "train.epochs", "expected a number"),
+        ("train: {epochs: 2.5}", "train.epochs", "got 2.5"),
+        ("train: {lr: .nan}", "train.lr", "finite"),
+        ("train: {ranks: 0}", "train.ranks", "greater than or equal to 1"),
+        ("train: {hosts: 2}", "train.hosts", "it must be 1"),
+        ("train: {memory_limit: 8}", "train.memory_limit", "such as 512MiB"),
+        ("cache: {size: 0.2}", "cache.size", "from 0% to 100%"),
+        ("cache: {size: 120%}", "cache.size", "from 0% to 100%"),
+        ("sampler: {fanouts: 10}", "sampler.fanouts", "square brackets"),
+        ("sampler: {fanouts: [5, 0]}", "sampler.fanouts", "-1 for all"),
+        ("sampler: {fanouts: []}", "sampler.fanouts", "at least 1 item"),
+        ("sampler: {batch_size: 8, global_batch_size: 8}", "sampler.global_batch_size", "remove"),
+        ("seeds: [1, 1]", "seeds", "twice"),
+        ("sweep: {cache.sise: [1%]}", "sweep.cache.sise", "did you mean 'cache.size'?"),
+        ("sweep: {cache.size: 1%}", "sweep.cache.size", "square brackets"),
+        ("sweep: {cache.size: []}", "sweep.cache.size", "is empty"),
+        ("sweep: {seed: [1]}", "sweep.seed", "own seeds"),
+        ("sweep: {train.lr: [0.1, -1]}", "train.lr", "swept train.lr = -1"),
+        ("variants: {a: {model.hiden: 3}}", "variants.a.model.hiden", "'model.hidden'"),
+        (
+            "variants: {a: {train.lr: 1}}, sweep: {train.lr: [2]}",
+            "variants.a.train.lr",
+            "swept too",
+        ),
+        (
+            "sampler: {global_batch_size: 2}, sweep: {train.ranks: [1, 4]}",
+            "sampler.global_batch_size",
+            "among 4 ranks",
+        ),
+    ],
+)
+def test_a_fault_in_an_experiment_is_one_line_with_its_key(settings, key, says):
+    message = refusal(f"experiments: {{e: {{dataset: cora, {settings}}}}}")
+    assert message.startswith(f"experiments.e.{key}: ")
+    assert says in message
+    assert "\n" not in message
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("{}", "experiments: is required"),
+        ("experiment: {}", "experiment: unknown key; did you mean 'experiments'?"),
+        ("experiments: {e: {}}", "experiments.e.dataset: is required"),
+        ("experiments: {e: {dataset: Cora}}", "did you mean 'cora'?"),
+        ("experiments: {figures: {dataset: cora}}", "experiments.figures: results/figures has"),
+        ("experiments: {../e: {dataset: cora}}", "experiments.../e: a name becomes a file name"),
+        ("benchmarks: {b: {kind: attention, datasets: [cora], widths: [6]}}", "b.heads: 4 must"),
+    ],
+)
+def test_other_faults(text, says):
+    assert says in refusal(text)
+
+
+@pytest.mark.parametrize(
+    ("source", "says"),
+    [
+        ("{path: a}", "datasets.d.format: is required"),
+        ("{format: nzp}", "datasets.d.format: 'nzp' is not valid; did you mean 'npz'?"),
+        ("{format: npz}", "datasets.d.path: is required"),
+        ("{format: npz, path: absent.npz}", "datasets.d.path: absent.npz does not exist"),
+        ("{format: synthetic, node: 5}", "datasets.d.node: unknown key; did you mean 'nodes'?"),
+        ("{format: synthetic, preset: arxiv}", "datasets.d.preset: 'arxiv' is not valid; did"),
+        ("{format: synthetic, communities: 2}", "datasets.d.communities: must lie between"),
+        ("{format: synthetic, split: {train: 0.9}}", "datasets.d.split: the shares"),
+    ],
+)
+def test_a_fault_in_a_data_set(source, says):
+    assert says in refusal(f"{{datasets: {{d: {source}}}, experiments: {{e: {{dataset: d}}}}}}")
+
+
+def test_a_figure_must_name_experiments_and_columns_that_exist():
+    start = "{experiments: {base: {dataset: cora, sweep: {cache.size: [1%]}}}, figures: {f: "
+    assert "did you mean 'base'?" in refusal(start + "{experiments: [bse], x: seed, y: seed}}}")
+    message = refusal(start + "{experiments: [base], x: cache.size, y: hit_rate}}}")
+    assert re.match(r"figures\.f\.y: .* did you mean 'cache_hit_rate'\?", message)
+
+
+def test_cuda_is_refused_by_a_build_without_it(monkeypatch):
+    monkeypatch.setattr(convolve, "with_cuda", False)
+    message = refusal("experiments: {e: {dataset: cora, train: {device: cuda}}}")
+    assert message.startswith("experiments.e.train.device: cuda needs a build with CUDA")
+
+
+def test_a_repeated_key_is_refused(tmp_path):
+    (path := tmp_path / "c.yaml").write_text("a:\n  train: {lr: 1}\n  train: {epochs: 2}\n")
+    with pytest.raises(HubwarpError, match="line 3: 'train' is already set on line 2"):
+        refuse_repeated_keys(path)
+
+
+def test_variants_and_sweeps_unfold_over_the_experiments_own_settings():
+    experiment = Experiment.parse(
+        yaml.safe_load("""
+        dataset: cora
+        model: {hidden: 7}
+        train: {weight_decay: 1e-3}
+        cache:
+        sweep: {cache.size: [10%, 0], train: {ranks: [1, 2]}}
+        variants: {base: {}, wide: {model: {hidden: 64}}}""")
+    )
+    points = [
+        (p.variant, p.settings.model.hidden, *p.swept.values(), p.settings.train.weight_decay)
+        for p in experiment.points("e")
+    ]
+    assert points == [
+        (variant, hidden, size, ranks, 0.001)
+        for variant, hidden in (("base", 7), ("wide", 64))
+        for size in ("10%", "0%")
+        for ranks in (1, 2)
+    ]
+
+
+def test_sizes():
+    assert [parse_bytes(text) for text in ("1.5 GiB", "2MB", "3kib")] == [3 << 29, 2 * 10**6, 3072]
+    rows = [cache_rows(size, 1000, 400) for size in ("auto", "12.5%", "4kB", "1GiB", "0%")]
+    assert rows == [None, 125, 10, 1000, 0]
+
+
+def test_the_defaults_are_the_published_ones():
+    """Folder names leave defaults out, so changing one would pass old results off as new."""
+    assert Settings().model_dump() == yaml.safe_load("""
+        model: {name: gcn, hidden: 16, dropout: 0.5, aggr: mean, heads: 4, output_heads: 1,
+                attention_dropout: 0.0}
+        sampler: {fanouts: [10, 10], batch_size: 1024, global_batch_size: null, shuffle: local,
+                  device: auto, workers: 0}
+        partition: {method: auto}
+        cache: {policy: degree, size: auto}
+        kernel: {assignment: auto}
+        train: {epochs: 200, lr: 0.01, weight_decay: 0.0005, eval_every: 1, patience: null,
+                metric: auto, class_weight: none, ranks: 1, hosts: 1, device: auto,
+                precision: tf32, memory_limit: null}""")
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)
+def test_the_shipped_configs_are_valid(path, monkeypatch):
+    monkeypatch.setattr(convolve, "with_cuda", True)
+    assert Plan(yaml.safe_load(path.read_text())).graphs
+
+
+def test_the_schema_is_current():
+    stored = (ROOT / "workflow/schemas/config.schema.json").read_text()
+    assert json.loads(stored) == json.loads(schema()), "run `make schema`"
+
+
+def test_every_key_is_documented():
+    manual = (ROOT / "config/README.md").read_text() + (ROOT / "docs/data.md").read_text()
+    sections = (Config, Experiment, Figure, Benchmark, NpzSource, SyntheticSource)
+    assert [key for s in sections for key in s.dotted_keys() if f"`{key}`" not in manual] == []

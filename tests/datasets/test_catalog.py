@@ -1,0 +1,73 @@
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from torch_geometric.io import read_planetoid_data
+
+from hubwarp.datasets import catalog
+from hubwarp.datasets.layout import PLANETOID_PARTS
+from hubwarp.datasets.stage import import_dataset
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import GraphStore
+from support import edge_pairs, import_source
+
+
+def from_mirror(name, folder):
+    import_dataset(catalog.describe(name, Path(os.environ["HUBWARP_MIRROR"], name)), folder / name)
+    return GraphStore(folder / name)
+
+
+@pytest.mark.mirror
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["cora", "citeseer", "pubmed"])
+def test_planetoid_graphs_equal_pygs(tmp_path, name):
+    store = from_mirror(name, tmp_path)
+    data = read_planetoid_data(str(Path(os.environ["HUBWARP_MIRROR"], name)), name)
+    assert set(edge_pairs(store.csr)) == set(map(tuple, data.edge_index.T.tolist()))
+    assert np.allclose(store.features, data.x / data.x.sum(dim=1, keepdim=True).clamp(min=1e-9))
+    labelled = store.labels >= 0
+    assert np.array_equal(store.labels[labelled], data.y[labelled])
+    assert np.count_nonzero(~labelled) == (15 if name == "citeseer" else 0)
+    for split, mask in (
+        ("train", data.train_mask),
+        ("valid", data.val_mask),
+        ("test", data.test_mask),
+    ):
+        assert np.array_equal(store.nodes_in(split), np.flatnonzero(mask))
+
+
+@pytest.mark.mirror
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [
+        ("facebook", (22_470, 170_823, 4714, 4, "accuracy")),
+        ("tolokers", (11_758, 519_000, 10, 2, "roc_auc")),
+        ("minesweeper", (10_000, 39_402, 7, 2, "roc_auc")),
+    ],
+)
+def test_the_others_have_their_published_sizes(tmp_path, name, published):
+    meta = from_mirror(name, tmp_path).meta
+    found = (meta["nodes"], meta["edges"] // 2, meta["width"], len(meta["classes"]), meta["metric"])
+    assert found == published
+    shutil.rmtree(tmp_path / name)
+
+
+def test_a_changed_download_is_refused(tmp_path):
+    (tmp_path / "tolokers.npz").write_bytes(b"edited")
+    with pytest.raises(HubwarpError, match="does not have the expected SHA-256"):
+        import_dataset(catalog.describe("tolokers", tmp_path), tmp_path / "out")
+
+
+def test_a_planetoid_pickle_cannot_call_anything_else(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    for part in PLANETOID_PARTS:
+        (tmp_path / f"ind.x.{part}").write_bytes(pickle.dumps(MakesAFolder()))
+    with pytest.raises(HubwarpError, match=r"ind\.x\.graph is not a Planetoid file .*mkdir"):
+        import_source(tmp_path, format="planetoid", path=str(tmp_path))
+    assert not (tmp_path / "made").exists()

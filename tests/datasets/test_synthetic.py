@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from sklearn.linear_model import LogisticRegression
+
+from hubwarp.config.sources import SyntheticSource
+from support import edge_pairs, import_source
+
+
+def generated(folder, **settings):
+    return import_source(folder, format="synthetic", nodes=3000, **settings)
+
+
+def test_a_seed_fixes_the_graph(tmp_path):
+    first, again, other = (generated(tmp_path / str(i), seed=s) for i, s in enumerate((1, 1, 2)))
+    assert edge_pairs(first.csr) == edge_pairs(again.csr) != edge_pairs(other.csr)
+    assert np.array_equal(first.features, again.features)
+    assert first.meta["synthetic"]
+
+
+def test_the_labels_need_the_graph(tmp_path):
+    store = generated(tmp_path)
+    csr, train, test = store.csr, store.nodes_in("train"), store.nodes_in("test")
+    adjacency = scipy.sparse.csr_array(
+        (np.ones(csr.num_edges), csr.indices, csr.indptr), (3000, 3000)
+    )
+    averaged = adjacency @ store.features / csr.in_degree().clip(min=1)[:, None]
+    alone, with_neighbours = (
+        LogisticRegression().fit(x[train], store.labels[train]).score(x[test], store.labels[test])
+        for x in (store.features, averaged)
+    )
+    assert alone < 0.45
+    assert with_neighbours > alone + 0.25
+
+
+def test_skew_and_homophily_are_as_set(tmp_path):
+    flat, skewed = generated(tmp_path / "a", skew=0, homophily=0.5), generated(tmp_path / "b")
+    assert flat.csr.in_degree().max() < 45 < 200 < skewed.csr.in_degree().max()
+    sources, targets = flat.labels[np.array(edge_pairs(flat.csr)).T]
+    assert np.mean(sources == targets) == pytest.approx(0.5 + 0.5 / 8, abs=0.02)
+
+
+def test_a_preset_has_its_sets_shape_and_scales_down(tmp_path):
+    meta = import_source(tmp_path, format="synthetic", preset="arxiv-shaped", features=2).meta
+    assert (meta["nodes"], meta["counts"]["train"], len(meta["classes"])) == (169_343, 90_941, 40)
+    assert meta["edges"] == pytest.approx(2.2e6, rel=0.03)
+    tenth = SyntheticSource.parse(
+        {"format": "synthetic", "preset": "products-shaped", "nodes": 244_903}
+    )
+    assert tenth.edges == pytest.approx(6_185_914, abs=10)

@@ -1,0 +1,61 @@
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from hubwarp.errors import HubwarpError
+from hubwarp.figures.stage import plot_experiment, plot_figure
+
+
+@pytest.fixture
+def drawn(tmp_path, monkeypatch):
+    """Tables of two swept keys and two seeds in `tmp_path`; yields the figures saved, by name."""
+    rows, curves = [], []
+    for size, hits in (("50%", 0.8), ("5%", 0.2)):
+        for ranks in (1, 2):
+            for seed in (0, 1):
+                run = {"experiment": "e", "variant": "default", "dataset": "$007", "seed": seed}
+                run |= {"cache.size": size, "train.ranks": ranks}
+                rows.append(run | {"metric": "accuracy", "test_score": 0.5, "epoch_seconds": 1})
+                rows[-1] |= {"cache_hit_rate": hits + 0.1 * (ranks - 1) + 0.02 * seed}
+                rows[-1] |= {"synthetic": True, "device": "CPU"}
+                for epoch, valid in ((1, None), (2, 0.4), (3, 0.6)):
+                    curves.append(
+                        run | {"epoch": epoch, "loss": epoch + seed, "valid_score": valid}
+                    )
+    pd.DataFrame(rows).to_csv(tmp_path / "summary.csv", index=False)
+    pd.DataFrame(curves).to_csv(tmp_path / "epochs.csv", index=False)
+    figures, save = {}, Figure.savefig
+
+    def spy(self, path, **options):
+        figures[path.name.removeprefix(".").rsplit(".", 2)[0]] = self
+        save(self, path, **options)
+
+    monkeypatch.setattr(Figure, "savefig", spy)
+    return figures
+
+
+def series(axes):
+    return {bars.get_label(): bars[0].get_xydata().round(6).tolist() for bars in axes.containers}
+
+
+def test_an_experiment_gets_curves_and_a_figure_for_each_swept_key(drawn, tmp_path):
+    plot_experiment(tmp_path)
+    assert set(drawn) == {"learning_curves", "by_cache.size", "by_train.ranks"}
+    assert len(list(tmp_path.glob("figures/*"))) == 6
+    assert series(drawn["by_cache.size"].axes[0]) == {
+        "train.ranks 1": [[5, 0.21], [50, 0.81]],
+        "train.ranks 2": [[5, 0.31], [50, 0.91]],
+    }
+    assert "$007 (synthetic) on CPU" in drawn["by_cache.size"].get_suptitle()
+    loss, valid = drawn["learning_curves"].axes
+    assert loss.lines[0].get_xydata().tolist() == [[1, 1.5], [2, 2.5], [3, 3.5]]
+    band = loss.collections[0].get_paths()[0].vertices
+    assert set(band[band[:, 0] == 2, 1]) == {2, 3}
+    assert valid.lines[0].get_xdata().tolist() == [2, 3]
+
+
+def test_a_named_figure_never_averages_over_different_settings(drawn, tmp_path):
+    plot_figure([tmp_path / "summary.csv"], tmp_path / "f", "train.ranks", "cache_hit_rate", None)
+    assert series(drawn["f"].axes[0])["cache.size 5%"] == [[1, 0.21], [2, 0.31]]
+    with pytest.raises(HubwarpError, match="y must be a column of numbers"):
+        plot_figure([tmp_path / "summary.csv"], tmp_path / "f", "seed", "metric", None)

@@ -1,0 +1,68 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.builder import build_csr
+from hubwarp.graph.reorder import reorder
+from hubwarp.graph.store import GraphStore
+from support import edge_pairs, import_source, random_arrays, save_npz
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_the_builder_stores_each_distinct_edge_once_and_counts_the_rest(tmp_path, directed):
+    edges = np.random.default_rng(0).integers(30, size=(2, 500))
+    csr, removed = build_csr(tmp_path, 33, np.array_split(edges, 7, axis=1), directed=directed)
+    listed = [(u, v) for u, v in edges.T.tolist() if u != v]
+    expected = set(listed) if directed else {*listed, *((v, u) for u, v in listed)}
+    assert edge_pairs(csr) == sorted(expected, key=lambda edge: edge[::-1])
+    distinct = len(expected) // (1 if directed else 2)
+    assert removed == {
+        "loops_removed": 500 - len(listed),
+        "repeats_removed": len(listed) - distinct,
+    }
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["indices.npy", "indptr.npy"]
+
+
+def test_reordering_is_stable_by_out_degree_and_carries_everything(tmp_path, monkeypatch):
+    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 200)
+    arrays = random_arrays()
+    arrays["edge_weight"] = arrays["edge_index"][0] * 100.0 + arrays["edge_index"][1]
+    before = import_source(tmp_path, **save_npz(tmp_path, arrays), directed=True)
+    reorder(tmp_path / "imported", tmp_path / "after")
+    after = GraphStore(tmp_path / "after")
+
+    sources = [u for u, _ in edge_pairs(before.csr)]
+    assert after.ids.tolist() == sorted(range(60), key=lambda v: -sources.count(v))
+    assert np.array_equal(after.features, arrays["x"][after.ids])
+    assert np.array_equal(after.labels, arrays["y"][after.ids])
+    assert np.array_equal(after.split, before.split[after.ids])
+    pairs = edge_pairs(after.csr, after.ids)
+    assert sorted(pairs) == sorted(edge_pairs(before.csr))
+    assert after.csr.weights.tolist() == [100 * u + v for u, v in pairs]
+
+
+def test_a_store_without_edges_opens_and_reorders(tmp_path):
+    import_source(tmp_path, **save_npz(tmp_path, random_arrays(edges=0)))
+    reorder(tmp_path / "imported", tmp_path / "after")
+    assert GraphStore(tmp_path / "after").meta["counts"]["isolated"] == 60
+
+
+def test_a_damaged_or_newer_store_is_refused(store_dir, tmp_path):
+    copy = shutil.copytree(store_dir, tmp_path / "copy")
+    (copy / "indices.npy").write_bytes((copy / "indices.npy").read_bytes()[:-4])
+    with pytest.raises(HubwarpError, match=r"indices\.npy is missing or damaged"):
+        GraphStore(copy)
+    meta = json.loads((copy / "meta.json").read_text())
+    (copy / "meta.json").write_text(json.dumps(meta | {"version": 2}))
+    with pytest.raises(HubwarpError, match="format version 2, and this hubwarp reads 1"):
+        GraphStore(copy)
+
+
+def test_a_stage_never_replaces_a_folder_of_the_users(store_dir, tmp_path):
+    (tmp_path / "thesis.tex").write_text("keep")
+    with pytest.raises(HubwarpError, match="files that hubwarp did not write"):
+        reorder(store_dir, tmp_path)
+    assert (tmp_path / "thesis.tex").read_text() == "keep"

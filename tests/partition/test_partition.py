@@ -1,0 +1,96 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import torch
+
+import hubwarp
+from hubwarp.graph.store import GraphStore
+from hubwarp.partition.assign import assign
+from hubwarp.partition.parts import PARTITION, open_part
+from hubwarp.partition.stage import partition
+from support import edge_pairs, random_csr
+
+
+def within(pairs, seeds, hops):
+    reached = set(seeds)
+    for _ in range(hops):
+        reached |= {u for u, v in pairs if v in reached}
+    return reached
+
+
+def published_rule(pairs, train, parts, hops):
+    trained, held = [set() for _ in range(parts)], [set() for _ in range(parts)]
+    sources = [u for u, _ in pairs]
+    for v in sorted(train, key=lambda v: (-sources.count(v), v)):
+        near, share = within(pairs, [v], hops), Fraction(len(train), parts)
+        ranks = [
+            (-(1 + len(tv & near)) * (share - len(tv)) / (len(pv) + 1), len(tv), i)
+            for i, (tv, pv) in enumerate(zip(trained, held, strict=True))
+        ]
+        trained[best := min(ranks)[2]].add(v)
+        held[best] |= near
+    return [sorted(each) for each in trained]
+
+
+@pytest.mark.parametrize("hops", [1, 2, 3, 6])
+@pytest.mark.parametrize("parts", [1, 2, 3, 8, 70])
+def test_pagraph_follows_the_published_rule(parts, hops):
+    csr = random_csr(150, 300, seed=parts + hops)
+    train = [*np.random.default_rng(hops).permutation(147)[:50].tolist(), 149, 148]
+    found = assign(csr, np.array(train), parts, hops, "pagraph")
+    assert [each.tolist() for each in found] == published_rule(edge_pairs(csr), train, parts, hops)
+
+
+@pytest.mark.parametrize("method", ["pagraph", "hash"])
+@pytest.mark.parametrize(("count", "hops"), [(1, 1), (3, 2), (4, 3)])
+def test_a_part_holds_what_its_vertices_reach_and_nothing_else(device, method, count, hops):
+    pairs, train = edge_pairs(random_csr(150, 250)), list(range(149, 20, -3))
+    graph = hubwarp.Graph.from_edge_index(torch.tensor(pairs, device=device).T, 150)
+    parts = hubwarp.partition_graph(graph, torch.tensor(train), count, hops, method)
+    assert sorted(v for part in parts for v in part.train_nodes.tolist()) == sorted(train)
+    for part in parts:
+        own, edges = part.train_nodes.tolist(), part.graph._incoming
+        assert len(own) <= -(-len(train) // count)
+        assert part.nodes.tolist() == sorted(within(pairs, own, hops))
+        expanded = within(pairs, own, hops - 1)
+        kept = list(zip(edges.indices.tolist(), edges.edge_rows().tolist(), strict=True))
+        assert kept == [(u, v) for u, v in pairs if v in expanded]
+
+
+def test_the_stage_stores_pruned_parts_and_their_sizes(store_dir, tmp_path):
+    partition(store_dir, tmp_path, 3, 1, "auto")
+    store, meta = GraphStore(store_dir), PARTITION.read(tmp_path)
+    parts, pairs = [open_part(tmp_path, i, store.csr) for i in range(3)], edge_pairs(store.csr)
+    assert np.array_equal(
+        np.sort(np.concatenate([p.train for p in parts])), store.nodes_in("train")
+    )
+    for part in parts:
+        own = set(part.train.tolist())
+        assert edge_pairs(part.csr) == [(u, v) for u, v in pairs if v in own]
+    assert meta["method"] == "pagraph"
+    assert meta["copies_per_vertex"] == sum(len(part.nodes) for part in parts) / 1500
+
+
+@pytest.mark.parametrize(
+    ("train", "options", "error"),
+    [
+        ([0, 3], {}, IndexError),
+        ([-1], {}, IndexError),
+        ([1, 1], {}, ValueError),
+        ([0.5], {}, TypeError),
+        ([True, False], {}, TypeError),
+        ([0], {"parts": 0}, ValueError),
+        ([0], {"method": "best"}, ValueError),
+    ],
+)
+def test_wrong_arguments_raise(train, options, error):
+    graph = hubwarp.Graph.from_edge_index(torch.tensor([[0], [2]]))
+    with pytest.raises(error):
+        hubwarp.partition_graph(graph, train, **{"parts": 2, "hops": 1} | options)
+
+
+def test_a_mask_names_training_vertices_too():
+    graph = hubwarp.Graph.from_edge_index(torch.tensor([[0], [2]]))
+    (part,) = hubwarp.partition_graph(graph, torch.tensor([False, False, True]), 1, 1)
+    assert (part.train_nodes.tolist(), part.nodes.tolist()) == ([2], [0, 2])

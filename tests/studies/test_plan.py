@@ -1,0 +1,88 @@
+import os
+import re
+
+import pytest
+import yaml
+
+from hubwarp.fingerprint import dependencies, native_sources
+from hubwarp.studies import identity
+from hubwarp.studies.plan import Plan
+from hubwarp.studies.stamps import STAGES
+from support import ROOT, random_arrays, save_npz
+
+
+def names(text=""):
+    plan = Plan(yaml.safe_load(f"experiments: {{e: {{dataset: cora, {text}}}}}"))
+    return [set(jobs) for jobs in (plan.graphs, plan.partitions, plan.probes, plan.runs)]
+
+
+@pytest.mark.parametrize(
+    ("text", "shared"),
+    [
+        ("train: {lr: 1e-2}, model: {name: gcn}", 4),
+        ("seeds: [1]", 3),
+        ("train: {lr: 0.1}", 3),
+        ("cache: {size: 10%}", 3),
+        ("model: {hidden: 8}", 2),
+        ("sampler: {fanouts: [5, 5]}", 2),
+        ("train: {memory_limit: 1GiB}", 2),
+        ("sampler: {fanouts: [10]}", 1),
+        ("train: {ranks: 2}", 1),
+    ],
+)
+def test_a_setting_renames_only_the_stages_that_depend_on_it(text, shared):
+    same = [before == after for before, after in zip(names(), names(text), strict=True)]
+    assert same == [True] * shared + [False] * (4 - shared)
+
+
+def test_names_stay_as_users_have_them_on_disk():
+    assert names() == [
+        {"cora-3af1bce327e9"},
+        {"cora-k1-l2-a5fd0e77ee5f"},
+        {"cora-gcn-d080919305a4"},
+        {"cora-gcn-seed0-a05078ab333a"},
+    ]
+
+
+def test_a_data_set_is_known_by_its_content_not_its_place(tmp_path):
+    def graphs(folder, seed):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        source = save_npz(tmp_path / folder, random_arrays(seed=seed))
+        return list(
+            Plan({"datasets": {"d": source}, "experiments": {"e": {"dataset": "d"}}}).graphs
+        )
+
+    assert graphs("a", 0) == graphs("b", 0) != graphs("a", 1)
+
+
+def test_a_large_files_hash_is_remembered_until_it_changes(tmp_path, monkeypatch):
+    reads = []
+    monkeypatch.setattr(identity, "_REMEMBER_ABOVE_BYTES", 0)
+    monkeypatch.setattr(identity, "sha256", lambda path: reads.append(path) or path.read_text())
+    (path := tmp_path / "data").write_text("one")
+    assert [identity.content_hash(path, tmp_path / "memory") for _ in range(2)] == ["one", "one"]
+    path.write_text("two")
+    os.utime(path, (0, 0))
+    assert (identity.content_hash(path, tmp_path / "memory"), len(reads)) == ("two", 2)
+
+
+@pytest.mark.parametrize(
+    ("module", "stages"),
+    [
+        ("hubwarp._native.partition", {"partition"}),
+        ("hubwarp._native.convolve", {"probe", "train", "evaluate", "benchmark"}),
+        ("hubwarp._native.ablation", {"benchmark"}),
+        ("hubwarp.datasets.planetoid", {"import"}),
+        ("hubwarp.figures.style", {"plot"}),
+        ("hubwarp.cli", set()),
+    ],
+)
+def test_the_stages_that_a_module_belongs_to(module, stages):
+    assert {stage for stage, (root, _) in STAGES.items() if module in dependencies(root)} == stages
+
+
+def test_each_native_submodule_records_every_file_that_it_includes():
+    for files in native_sources().values():
+        for name in files:
+            included = re.findall(r'#include "(.*)"', (ROOT / "kernels" / name).read_text())
+            assert set(included) <= set(files), name

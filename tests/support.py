@@ -1,0 +1,87 @@
+"""Graphs and comparisons that several test files use."""
+
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+import torch
+
+from hubwarp.config.sources import Dataset
+from hubwarp.datasets.stage import import_dataset
+from hubwarp.graph.csr import Csr
+from hubwarp.graph.reorder import reorder
+from hubwarp.graph.store import GraphStore
+
+ROOT = Path(__file__).resolve().parents[1]
+SHAPES = ("directed", "no edges", "isolated", "loops", "repeats", "two hubs")
+
+
+def import_source(folder, **source):
+    import_dataset(Dataset.parse({"name": "sample", "source": source}), folder / "imported")
+    return GraphStore(folder / "imported")
+
+
+def reordered_store(folder, **source):
+    import_source(folder, **source)
+    reorder(folder / "imported", folder / "store")
+    return folder / "store"
+
+
+def synthetic_store(folder, **source):
+    return reordered_store(folder, format="synthetic", **source)
+
+
+def random_arrays(nodes=60, edges=300, width=5, classes=3, seed=0):
+    """The arrays of an npz data set."""
+    rng = np.random.default_rng(seed)
+    return {
+        "x": rng.standard_normal((nodes, width)).astype(np.float32),
+        "y": np.arange(nodes) % classes,
+        "edge_index": rng.integers(nodes, size=(2, edges)),
+    }
+
+
+def save_npz(folder, arrays):
+    np.savez(folder / "graph.npz", **arrays)
+    return {"format": "npz", "path": str(folder / "graph.npz")}
+
+
+def edge_pairs(csr, ids=None):
+    """The (source, target) of every edge, in the stored order."""
+    ends = np.stack([csr.indices, np.repeat(np.arange(csr.num_nodes), csr.in_degree())], axis=1)
+    return [tuple(pair) for pair in (ends if ids is None else ids[ends]).tolist()]
+
+
+def random_csr(nodes, edges, seed=0):
+    """Directed and skewed, with isolated vertices."""
+    rng = np.random.default_rng(seed)
+    sources, targets = (rng.random((2, edges)) ** 2 * (nodes - 3)).astype(int)
+    matrix = scipy.sparse.coo_array((np.ones(edges), (targets, sources)), (nodes, nodes)).tocsr()
+    return Csr(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32))
+
+
+def awkward_edges(shape, device="cpu"):
+    """An edge_index of a shape in SHAPES, or with a "giant hub", and its number of nodes."""
+    nodes = {"two hubs": 700, "giant hub": 100_001}.get(shape, 53)
+    edges = torch.randint(nodes, (2, 260))
+    everyone = torch.arange(nodes)
+    if shape == "no edges":
+        edges = edges[:, :0]
+    elif shape == "isolated":
+        edges = edges[:, :40] // 3
+    elif shape == "loops":
+        edges = torch.cat([edges[:, edges[0] != edges[1]], everyone[::2].expand(2, -1)], dim=1)
+    elif shape == "repeats":
+        edges = edges[:, edges[0] != edges[1]][:, torch.randint(80, (300,))]
+    elif shape.endswith(("hub", "hubs")):  # One vertex reads all, and another is read by all.
+        into = torch.stack([everyone, torch.full_like(everyone, 17)])
+        out_of = torch.stack([torch.full_like(everyone, nodes - 2), everyone])
+        edges = torch.cat([edges[:, edges[0] != edges[1]], into, out_of], dim=1)
+    return edges[:, torch.randperm(edges.shape[1])].to(device), nodes
+
+
+def relative_error(value, reference):
+    """NaN if `value` holds any, which then fails every comparison."""
+    assert value.shape == reference.shape
+    difference = (value.detach().double() - reference.detach().double()).norm()
+    return (difference / reference.detach().double().norm().clamp(min=1e-30)).item()

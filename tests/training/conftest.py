@@ -1,0 +1,30 @@
+import itertools
+
+import pytest
+import torch
+import yaml
+
+from hubwarp.config.settings import Settings
+from hubwarp.partition.stage import partition
+from hubwarp.training.job import Job, parts_needed
+
+
+@pytest.fixture
+def make_job(store_dir, tmp_path):
+    """Makes a job, with its partition, from the inline YAML of its settings."""
+    numbers = itertools.count()
+
+    def make(text, device="cpu", store=store_dir, **fields):
+        given = yaml.safe_load(f"{{{text}}}")
+        given["train"] = {"epochs": 3, "device": device, "precision": "fp32"} | given.get(
+            "train", {}
+        )
+        settings, folder = Settings.parse(given), tmp_path / str(next(numbers))
+        hops = len(settings.sampler.fanouts)
+        partition(store, folder / "parts", parts_needed(settings), hops, "auto")
+        places = {"store": store, "partition": folder / "parts", "out": folder / "run"}
+        return Job(settings=settings, **places, **fields)
+
+    yield make
+    if torch.cuda.is_initialized():
+        torch.cuda.set_per_process_memory_fraction(1.0)

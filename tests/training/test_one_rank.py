@@ -1,0 +1,211 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import torch_geometric.nn
+from sklearn.metrics import f1_score
+
+from hubwarp.cache.features import HostFeatures
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import GraphStore
+from hubwarp.sampling.sampler import Sampler
+from hubwarp.training import inference
+from hubwarp.training.evaluate import evaluate
+from hubwarp.training.job import RUN, SCORES
+from hubwarp.training.launch import launch
+from hubwarp.training.metrics import score
+from hubwarp.training.model import Network
+from support import edge_pairs, random_arrays, relative_error, reordered_store, save_npz
+
+
+def train(job):
+    launch("hubwarp.training.train", job)
+    return RUN.read(job.out)["results"], pd.read_csv(job.out / "epochs.csv")
+
+
+def mlp(outputs):
+    nn = torch.nn
+    return nn.Sequential(nn.Linear(16, 16), nn.LayerNorm(16), nn.ReLU(), nn.Linear(16, outputs))
+
+
+def pyg_twin(name, state):
+    nn = torch_geometric.nn
+    convs = {
+        "gcn": lambda: [nn.GCNConv(16, 16), nn.GCNConv(16, 4)],
+        "sage": lambda: [nn.SAGEConv(16, 16), nn.SAGEConv(16, 4)],
+        "gat": lambda: [nn.GATConv(16, 16, 4), nn.GATConv(64, 4, concat=False)],
+        "gin": lambda: [nn.GINConv(mlp(n), train_eps=True) for n in (16, 4)],
+    }[name]()
+    twin = torch.nn.ModuleDict({"convs": torch.nn.ModuleList(convs)})
+    twin.load_state_dict(state)
+    return twin.double()
+
+
+def pyg_logits(twin, store):
+    x, edges = torch.tensor(store.features).double(), torch.tensor(edge_pairs(store.csr)).T
+    return twin.convs[1](twin.convs[0](x, edges).relu(), edges)
+
+
+@pytest.mark.parametrize("name", ["gcn", "sage", "gin", "gat"])
+def test_whole_neighbourhoods_give_pygs_full_batch_losses(make_job, device, name):
+    job = make_job(f"model: {{name: {name}, dropout: 0}}, sampler: {{fanouts: [-1, -1]}}", device)
+    store = GraphStore(job.store)
+    torch.manual_seed(job.seed)
+    twin = pyg_twin(name, Network(job.settings, 16, 4).state_dict())
+    optimizer = torch.optim.Adam(twin.parameters(), 0.01, weight_decay=5e-4)
+    nodes, labels, losses = store.nodes_in("train"), torch.tensor(store.labels).long(), []
+    for _ in range(3):
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(pyg_logits(twin, store)[nodes], labels[nodes])
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    assert train(job)[1]["loss"].tolist() == pytest.approx(losses, rel=2e-4)
+
+
+@pytest.mark.parametrize("name", ["gcn", "sage", "gin", "gat"])
+def test_inference_in_small_spilled_chunks_is_exact(make_job, device, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(inference, "_SPILL_BYTES", 1000)
+    job = make_job(f"model: {{name: {name}}}")
+    store, model = GraphStore(job.store), Network(job.settings, 16, 4)
+    expected = pyg_logits(pyg_twin(name, model.state_dict()), store)
+    nodes, scratch = store.nodes_in("valid"), tmp_path / "scratch"
+    scratch.mkdir()
+    runs = inference.Inference(store, model.to(device), nodes, chunk_bytes=2**14).logits(
+        HostFeatures(store.features, torch.device(device)), scratch
+    )
+    first = next(runs)
+    assert len(list(scratch.glob("*/0.npy"))) == 1
+    found, logits = (np.concatenate(each) for each in zip(first, *runs, strict=True))
+    assert len(first[0]) < len(nodes)
+    assert np.array_equal(found, nodes)
+    assert relative_error(torch.tensor(logits), expected[nodes]) < 1e-5
+    assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["name: gcn", "name: sage, aggr: sum", "name: sage, aggr: max", "name: gin", "name: gat"],
+)
+@pytest.mark.parametrize("precision", ["tf32", "bf16"])
+def test_each_model_learns_from_samples(make_job, device, model, precision):
+    text = "sampler: {fanouts: [4, 4], batch_size: 100}, train: {epochs: 8, precision: %s}"
+    results, _ = train(make_job(f"model: {{{model}, dropout: 0.1}}, {text % precision}", device))
+    assert results["valid_score"] > 0.6  # Chance is 0.25.
+
+
+def test_a_sampled_sum_estimates_the_whole_one(make_job):
+    job = make_job("model: {name: sage, aggr: sum}")
+    csr, conv = GraphStore(job.store).csr, Network(job.settings, 16, 4).convs[0]
+    outputs = []
+    for fanout in (2, -1):
+        inputs, (block,) = Sampler(csr, csr).sample(np.arange(50), [fanout])
+        outputs.append(conv(torch.ones(len(inputs), 16), block))
+    assert relative_error(*outputs) < 1e-5
+
+
+def test_speed_settings_change_the_hit_rate_and_no_bit_of_the_result(make_job, device):
+    runs = [
+        train(make_job(f"{speed}, sampler: {{batch_size: 100}}", device))
+        for speed in (
+            "cache: {policy: none}",
+            "cache: {size: 10%}, kernel: {assignment: software}",
+            "cache: {size: 32000B}",
+            "cache: {size: auto}",
+        )
+    ]
+    assert [results["cache_rows"] for results, _ in runs] == [0, 150, 500, 1500]
+    none, tenth, third, everything = (results["cache_hit_rate"] for results, _ in runs)
+    assert none == 0 < 0.1 < tenth < third < everything == 1
+    assert len({tuple(epochs["loss"]) for _, epochs in runs}) == 1
+    assert not runs[0][1]["loss"].equals(
+        train(make_job("sampler: {batch_size: 100}", seed=1))[1]["loss"]
+    )
+
+
+@pytest.mark.parametrize("sampler", ["batch_size: 128", "global_batch_size: 70, shuffle: global"])
+def test_each_training_vertex_is_trained_once_an_epoch_in_a_new_order(
+    make_job, monkeypatch, sampler
+):
+    epochs, original = {}, Sampler.sample
+
+    def spy(self, targets, fanouts, counters=()):
+        if counters and counters[0] == 5:
+            epochs.setdefault(counters[1], []).extend(targets.tolist())
+        return original(self, targets, fanouts, counters)
+
+    job = make_job(f"sampler: {{{sampler}}}", seed=5)
+    launch("hubwarp.training.probe", job.model_copy(update={"out": job.out.with_name("probe")}))
+    monkeypatch.setattr(Sampler, "sample", spy)
+    train(job.model_copy(update={"probe": job.out.with_name("probe")}))
+    evaluate(job.store, job.out)
+    assert epochs[1] != epochs[2]
+    assert [sorted(each) for each in epochs.values()] == [
+        GraphStore(job.store).nodes_in("train").tolist()
+    ] * 3
+
+
+def test_early_stopping_keeps_the_best_epochs_model(make_job):
+    job = make_job("train: {epochs: 200, patience: 4, eval_every: 2, lr: 0.1}")
+    results, epochs = train(job)
+    assert len(epochs) == results["best_epoch"] + 4 < 200
+    assert epochs["valid_score"].notna().tolist() == [False, True] * (len(epochs) // 2)
+    store, twin = GraphStore(job.store), pyg_twin("gcn", torch.load(job.out / "model.pt"))
+    valid = store.nodes_in("valid")
+    accuracy = np.mean(pyg_logits(twin, store).argmax(dim=1).numpy()[valid] == store.labels[valid])
+    assert accuracy == results["valid_score"] == pytest.approx(epochs["valid_score"].max())
+
+
+def test_predictions_are_in_the_users_ids_and_label_names(make_job, tmp_path, device):
+    arrays = random_arrays(nodes=90, edges=100)
+    names = np.array(["NA", 'a, "b"', "é"])
+    arrays |= {"x": np.eye(3)[arrays["y"]], "y": names[arrays["y"]]}
+    arrays["y"][::10] = ""
+    store = reordered_store(tmp_path, **save_npz(tmp_path, arrays))
+    job = make_job("model: {name: sage, dropout: 0}, train: {epochs: 40, lr: 0.05}", device, store)
+    train(job)
+    evaluate(store, job.out)
+    table = pd.read_csv(job.out / "predictions.csv", keep_default_na=False)
+    assert list(table) == ["node", "prediction", "probability", "split"]
+    assert table["node"].tolist() == list(range(90))
+    right = table["prediction"] == np.tile(names, 30)
+    assert right.mean() > 0.85
+    assert table["probability"].between(1 / 3, 1).all()
+    assert table.index[table["split"] == "none"].tolist() == list(range(0, 90, 10))
+    assert SCORES.read(job.out)["test_score"] == right[table["split"] == "test"].mean()
+
+
+def test_balanced_class_weights_rescue_a_rare_class(make_job, tmp_path):
+    arrays = random_arrays(nodes=2000, edges=0, width=1)
+    arrays["y"] = np.arange(2000) < 60
+    arrays["x"][:60] += 1
+    store, recalled = reordered_store(tmp_path, **save_npz(tmp_path, arrays)), []
+    for weight in ("none", "balanced"):
+        text = f"train: {{epochs: 30, eval_every: 30, lr: 0.05, class_weight: {weight}}}"
+        train(job := make_job(text, store=store))
+        evaluate(store, job.out)
+        recalled.append(pd.read_csv(job.out / "predictions.csv")["prediction"][:60].mean())
+    assert recalled[0] < 0.1 < 0.5 < recalled[1]
+
+
+def test_metrics():
+    labels, logits = np.array([0, 0, 1, 1]), np.array([[0, -9], [0, 200], [0, 100], [0, 300.0]])
+    assert score("accuracy", labels, logits) == 0.75
+    assert score("roc_auc", labels, logits) == 0.75
+    assert score("macro_f1", labels, logits) == f1_score(labels, [0, 1, 1, 1], average="macro")
+    assert score("roc_auc", np.arange(3), np.eye(3)) == 1
+    with pytest.raises(HubwarpError, match="single class"):
+        score("roc_auc", labels[:2], logits[:2])
+
+
+def test_a_diverging_run_fails_and_leaves_no_record(make_job):
+    job = make_job("train: {lr: 1e30, epochs: 9, eval_every: 9}")
+    with pytest.raises(HubwarpError, match=r"the loss is .* lower train\.lr"):
+        train(job)
+    assert not (job.out / "run.json").exists()
+
+
+def test_cuda_without_a_gpu_is_an_error(make_job, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(HubwarpError, match=r"train\.device is cuda, but"):
+        train(make_job("", "cuda"))

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import torch
+
+from hubwarp.config.settings import Settings
+from hubwarp.errors import HubwarpError
+from hubwarp.training.job import PROBE, RUN
+from hubwarp.training.launch import launch, under_torchrun
+from hubwarp.training.memory import peak_during
+from hubwarp.training.probe import choose_cache_rows
+from support import synthetic_store
+
+MIB = 2**20
+PROBED = {"peak_bytes": 100 * MIB, "row_bytes": 4096, "cache_rows": 50_000}
+
+
+def rows(size, allowed):
+    return choose_cache_rows(Settings.parse({"cache": {"size": size}}), PROBED, allowed, 50_000)
+
+
+def test_auto_runs_from_no_rows_to_all_and_leaves_room_for_the_peak():
+    found = [rows("auto", allowed * MIB) for allowed in (0, 100, 250, 300, 9000)]
+    assert found[0] == found[1] == 0 < found[2] < found[3] < found[4] == 50_000
+    assert found[2] * 4096 < 150 * MIB
+
+
+def test_a_size_that_cannot_fit_is_refused_with_the_numbers():
+    assert rows("20%", 150 * MIB) == 10_000
+    with pytest.raises(
+        HubwarpError, match=r"50% is 25,000 rows in 97\.7 MiB.* 100\.0 MiB of the 150"
+    ):
+        rows("50%", 150 * MIB)
+
+
+def test_the_peak_is_seen_after_its_memory_is_freed(device):
+    def work():
+        for _ in range(3):
+            torch.ones(50 * MIB, device=device).sum()
+
+    before = torch.cuda.memory_allocated() if device == "cuda" else 0
+    assert 180 * MIB < peak_during(work, torch.device(device)) - before < 230 * MIB
+
+
+def test_the_probe_records_its_peak_and_a_limit_shrinks_the_cache(make_job):
+    records = []
+    for limit in ("1MiB", "4GiB"):
+        launch("hubwarp.training.probe", job := make_job(f"train: {{memory_limit: {limit}}}"))
+        records.append(PROBE.read(job.out))
+    assert [record["cache_rows"] for record in records] == [0, 1500]
+    assert (records[0]["allowed_bytes"], records[0]["row_bytes"]) == (MIB, 64)
+
+
+def test_a_probe_from_another_device_is_not_trusted(make_job, tmp_path):
+    PROBE.write(tmp_path, PROBED | {"device": "another card", "cache_rows": 7})
+    launch("hubwarp.training.train", job := make_job("", probe=tmp_path))
+    assert RUN.read(job.out)["results"]["cache_rows"] == 1500
+
+
+@pytest.mark.gpu
+def test_ranks_on_one_card_fill_a_limit_without_passing_it(make_job, tmp_path):
+    store = synthetic_store(tmp_path, nodes=150_000, features=1024, split={"train": 0.05})
+    text = "sampler: {batch_size: 256}, train: {ranks: 2, epochs: 2, memory_limit: 1200MiB}"
+    launch("hubwarp.training.train", job := make_job(text, "cuda", store))
+    run = RUN.read(job.out)
+    share = 1200 * MIB * run["hardware"]["cards"] / 2
+    assert 0.6 * share < run["results"]["peak_gpu_bytes"] <= share
+    assert 0 < run["results"]["cache_rows"] < 150_000 or run["hardware"]["cards"] == 2
+    assert np.isfinite(run["results"]["valid_score"])
+
+
+@pytest.mark.gpu
+def test_a_limit_too_small_for_a_step_names_the_settings_to_change(make_job):
+    job = make_job("model: {hidden: 8192}, train: {memory_limit: 24MiB}", "cuda")
+    with pytest.raises(HubwarpError, match=r"ran out of GPU memory.*raise train\.memory_limit"):
+        under_torchrun("hubwarp.training.probe", job)

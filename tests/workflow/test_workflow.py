@@ -1,0 +1,220 @@
+"""The workflow through Snakemake, on a copy of the package that the tests may edit."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hubwarp
+from hubwarp import _native
+from support import ROOT, random_arrays, save_npz
+
+CONFIG = """
+datasets:
+  shop: {format: npz, path: graph.npz}
+experiments:
+  small:
+    dataset: shop
+    seeds: [0]
+    train: {epochs: 2, device: cpu}
+    sweep: {cache.size: [10%, 50%]}
+figures:
+  hits: {experiments: [small], x: cache.size, y: cache_hit_rate}
+"""
+FIGURES = {"plot_small": 1, "figure_hits": 1}
+SUMMARIES = {"summarize_small": 1, "list_runs": 1} | FIGURES
+TRAINING = {"train_run": 2, "evaluate": 2} | SUMMARIES
+PARTITIONING = {"partition": 1, "probe": 1} | TRAINING
+EVERYTHING = {"import_graph": 1, "reorder": 1} | PARTITIONING
+# An editable install's import hook would win over PYTHONPATH.
+UNHOOK = "import sys\nsys.meta_path = [f for f in sys.meta_path if 'ScikitBuild' not in repr(f)]\n"
+
+
+class Project:
+    def __init__(self, folder, config):
+        self.folder, self.package = folder, folder / "code/hubwarp"
+        shutil.copytree(Path(hubwarp.__file__).parent, self.package)
+        for built in Path(_native.__file__).parent.glob("_native*"):
+            shutil.copy(built, self.package)
+        (folder / "code/sitecustomize.py").write_text(UNHOOK)
+        (folder / "config.yaml").write_text(config)
+
+    def snakemake(self, *arguments, status=0):
+        search = os.pathsep.join(filter(None, [str(self.package.parent), os.getenv("PYTHONPATH")]))
+        command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "2"]
+        command += ["--snakefile", ROOT / "Snakefile", "--directory", self.folder]
+        done = subprocess.run(
+            [*command, "--configfile", self.folder / "config.yaml"],
+            env=os.environ | {"PYTHONPATH": search},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=400,
+        )
+        assert done.returncode == status, done.stdout
+        return done.stdout
+
+    def stale(self, *arguments):
+        return jobs_in(self.snakemake(*arguments, "--dry-run"))
+
+    @contextmanager
+    def changed(self, name, old, new):
+        """Replaces bytes in a file, keeping its date, and then puts it back."""
+        path = self.folder / name
+        content, status = path.read_bytes(), path.stat()
+        assert old in content
+        try:
+            path.write_bytes(content.replace(old, new, 1))
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+            yield
+        finally:
+            path.write_bytes(content)
+
+    @contextmanager
+    def without_metadata(self):
+        (self.folder / ".snakemake").rename(self.folder / "aside")
+        try:
+            yield
+        finally:
+            shutil.rmtree(self.folder / ".snakemake")
+            (self.folder / "aside").rename(self.folder / ".snakemake")
+
+
+def jobs_in(output):
+    if "Nothing to be done" in output:
+        return {}
+    counts = re.findall(r"^(\w+) +(\d+)$", output.split("Job stats:")[1], re.MULTILINE)
+    return {rule: int(count) for rule, count in counts if rule not in ("all", "total")}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("a") / "café au lait", CONFIG)
+    save_npz(project.folder, random_arrays(nodes=200, edges=900))
+    project.output = project.snakemake()
+    return project
+
+
+def test_the_first_run_leaves_tables_figures_and_scores(project):
+    assert jobs_in(project.output) == EVERYTHING
+    results = project.folder / "results"
+    summary = pd.read_csv(results / "small/summary.csv")
+    assert list(summary)[:16] == [
+        *("experiment", "variant", "dataset", "seed", "cache.size", "nodes", "edges", "metric"),
+        *("valid_score", "test_score", "epoch_seconds", "total_seconds", "partition_method"),
+        *("cache_rows", "cache_hit_rate", "run_dir"),
+    ]
+    assert summary["cache_rows"].tolist() == [20, 100]
+    assert set(pd.read_csv(results / "runs.csv")["cache.size"]) == {"10%", "50%"}
+    run_dir = project.folder / summary["run_dir"][0]
+    assert len(pd.read_csv(run_dir / "predictions.csv")) == 200
+    assert list(json.loads((run_dir / "run.json").read_text())["data"]["hashes"]) == ["graph.npz"]
+    for figure in ("figures/hits", "small/figures/learning_curves", "small/figures/by_cache.size"):
+        assert (results / f"{figure}.png").read_bytes().startswith(b"\x89PNG")
+        assert (results / f"{figure}.pdf").read_bytes().startswith(b"%PDF")
+    assert f"accuracy {summary['test_score'][0]:.3f}" in project.output
+    assert f"figures: {results / 'small/figures'}" in project.output
+
+
+def test_a_second_invocation_does_nothing(project):
+    assert jobs_in(project.snakemake()) == {}
+    (project.folder / "graph.npz").touch()
+    with project.changed("config.yaml", b"datasets:", b"mirror: elsewhere\ndatasets:"):
+        assert project.stale() == {}
+    with project.without_metadata():
+        assert project.stale() == {}
+
+
+def test_a_changed_data_file_makes_its_import_stale(project):
+    first_feature = np.load(project.folder / "graph.npz")["x"][0, 0].tobytes()
+    with project.changed("graph.npz", first_feature, bytes(4)):
+        assert project.stale() == EVERYTHING
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "stale"),
+    [
+        ("figures/style.py", "#0072B2", "#0072B3", FIGURES),
+        ("training/evaluate.py", "256", "512", {"evaluate": 2} | SUMMARIES),
+        ("training/train.py", "> best_score", ">= best_score", TRAINING),
+        ("nn/gcn.py", "rsqrt", "reciprocal", {"probe": 1} | TRAINING),
+        ("_native_sources.json", '"cpu/pagraph.cpp": "', '"cpu/pagraph.cpp": "0', PARTITIONING),
+        ("datasets/prepare.py", "+ 0.5", "+ 0.4", EVERYTHING),
+        ("nn/gcn.py", '"""GCN (', '# A remark.\n"""A GCN (', {}),
+    ],
+)
+def test_edited_code_makes_stale_what_depends_on_it(project, file, old, new, stale):
+    edit = project.changed(f"code/hubwarp/{file}", old.encode(), new.encode())
+    with edit, project.without_metadata():
+        assert project.stale() == stale
+
+
+def test_redraw_draws_and_never_trains(project):
+    (figure := project.folder / "results/figures/hits.png").unlink()
+    with project.changed("config.yaml", b"epochs: 2", b"epochs: 3"):
+        assert jobs_in(project.snakemake("redraw")) == {"redraw": 1}
+    assert figure.exists()
+
+
+def test_a_target_stops_at_its_stage(project):
+    with project.changed("config.yaml", b"path: graph.npz", b"path: graph.npz, directed: true"):
+        assert set(project.stale("data")) == {"import_graph", "reorder", "data"}
+        assert set(project.stale("partitions")) == {
+            "import_graph",
+            "reorder",
+            "partition",
+            "partitions",
+        }
+        assert set(project.stale("train")) == set(EVERYTHING) - set(FIGURES) | {"train"}
+
+
+def test_a_misspelt_key_stops_snakemake_before_any_job(project):
+    with project.changed("config.yaml", b"epochs", b"epoks"):
+        output = project.snakemake(status=1)
+    line = "hubwarp: error: experiments.small.train.epoks: unknown key; did you mean 'epochs'?"
+    assert output.splitlines()[-1] == line
+    assert "Traceback" not in output
+
+
+def test_adding_a_seed_runs_it_alone_and_removing_it_only_summarizes(project):
+    summary = project.folder / "results/small/summary.csv"
+    before = summary.read_text()
+    with project.changed("config.yaml", b"[0]", b"[0, 1]"):
+        assert jobs_in(project.snakemake()) == TRAINING
+    assert pd.read_csv(summary)["seed"].tolist() == [0, 1, 0, 1]
+    shutil.rmtree(project.folder / ".snakemake")
+    assert jobs_in(project.snakemake()) == {"summarize_small": 1} | FIGURES
+    assert summary.read_text() == before
+    assert len(pd.read_csv(project.folder / "results/runs.csv")) == 4
+
+
+def test_a_failed_stage_says_why_and_stays_stale(tmp_path):
+    project = Project(tmp_path, CONFIG)
+    save_npz(tmp_path, random_arrays() | {"edge_index": np.array([[0], [60]])})
+    output = project.snakemake("data", status=1)
+    assert "hubwarp: error: graph.npz: the edges name node 60" in output
+    assert "Traceback" not in output
+    assert "import_graph" in project.stale("data")
+
+
+def test_planning_imports_no_torch():
+    modules = (
+        "hubwarp.cli, hubwarp.studies.plan, hubwarp.studies.stamps, hubwarp.studies.scoreboard"
+    )
+    code = f"import sys, {modules}; print({{'torch', 'pandas', 'snakemake'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.mirror
+def test_cora_goes_from_the_mirror_to_pygs_accuracy_on_two_ranks(tmp_path):
+    settings = "dataset: cora, sampler: {fanouts: [-1, -1]}, train: {ranks: 2}"
+    Project(tmp_path, f"experiments: {{real: {{{settings}}}}}").snakemake("train")
+    assert pd.read_csv(tmp_path / "results/real/summary.csv")["test_score"][0] > 0.79
