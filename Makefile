@@ -5,13 +5,21 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard kernels/*/*)
 
-.PHONY: run test lint format schema build
+.PHONY: run test sanitize lint format schema build
 
 run: build
 	$(VENV)/bin/snakemake --cores $(CORES)
 
 test: build
 	$(VENV)/bin/pytest
+
+# Without torch's caching allocator, a read past a tensor's end is a read past an allocation.
+sanitize: build
+	for tool in memcheck racecheck; do \
+		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
+			--kernel-name kns=hubwarp $(VENV)/bin/pytest -m gpu -k 'not memory and not two_to_the' \
+			tests/ops tests/graph tests/benchmarks tests/nn/test_against_pyg.py || exit; \
+	done
 
 lint: build
 	$(VENV)/bin/ruff check .

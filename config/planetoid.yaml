@@ -8,6 +8,14 @@ experiments:
       dataset: [cora, citeseer, pubmed]
       model.name: [gcn, sage]
 
+  planetoid-gat:
+    seeds: [0, 1, 2]
+    model: {name: gat, hidden: 8, heads: 8, dropout: 0.6, attention_dropout: 0.6}
+    sampler: {fanouts: [-1, -1]}
+    train: {lr: 0.005}
+    sweep:
+      dataset: [cora, citeseer, pubmed]
+
   facebook:
     dataset: facebook
     model: {name: gcn, hidden: 64}

@@ -30,6 +30,7 @@ struct MeanArgs {
   float* out;
   int width;
   unsigned long long* counter;
+  int pool_chunk;  // rows that a warp takes from the pool at a time
 };
 
 const char* ablation_mean(Rung rung, const MeanArgs& args, void* stream);

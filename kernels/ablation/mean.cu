@@ -5,7 +5,6 @@ namespace hubwarp::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kPoolChunk = 4;
 
 __device__ int64_t warp_in_grid() { return thread_in_grid() / 32; }
 __device__ int lane() { return threadIdx.x % 32; }
@@ -86,8 +85,8 @@ __global__ void tlpgnn_hardware(MeanArgs a) {
 }
 
 __global__ void tlpgnn_software(MeanArgs a) {
-  for (int64_t first; (first = take_next(a.counter) * kPoolChunk) < a.items;) {
-    for (int64_t row = first; row < first + kPoolChunk && row < a.items; ++row) {
+  for (int64_t first; (first = take_next(a.counter) * a.pool_chunk) < a.items;) {
+    for (int64_t row = first; row < first + a.pool_chunk && row < a.items; ++row) {
       pull(a, row, lane(), 32);
     }
   }

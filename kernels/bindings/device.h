@@ -28,8 +28,9 @@ inline void raise_if(const char* cuda_error) {
 #ifdef HUBWARP_WITH_CUDA
 #define HW_ON_CUDA(...) hubwarp::raise_if(hubwarp::cuda::__VA_ARGS__)
 #else
-#define HW_ON_CUDA(...)                                                                          \
-  (void)sizeof(hubwarp::cuda::__VA_ARGS__);                                                      \
-  throw std::runtime_error("hubwarp was built without CUDA; put nvcc on the PATH and reinstall " \
-                           "it")
+#define HW_ON_CUDA(...)                                                     \
+  (void)sizeof(hubwarp::cuda::__VA_ARGS__);                                 \
+  throw std::runtime_error(                                                 \
+      "hubwarp was built without CUDA; put nvcc on the PATH and reinstall " \
+      "it")
 #endif

@@ -32,6 +32,7 @@ struct SumArgs {
   const float* target_scale;  // [targets]
   const float* self_scale;    // [self_rows]; later rows have no term of their own
   int64_t self_rows;
+  bool streamed = false;  // set by the CPU's entry point: `out` is written past the caches
 
   HW_INLINE const void* gathered() const { return x; }
   HW_INLINE const void* own() const { return out; }

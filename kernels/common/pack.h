@@ -1,7 +1,13 @@
 // Element types, and runs of V elements that move in one load or store.
 #pragma once
 
+#include <type_traits>
+
 #include "common/portable.h"
+
+#if defined(__SSE__) && !defined(__CUDACC__)
+#include <xmmintrin.h>
+#endif
 
 namespace hubwarp {
 
@@ -40,6 +46,7 @@ struct alignas(sizeof(T) * V < 16 ? sizeof(T) * V : 16) Pack {
     for (int j = 0; j < V; ++j) narrow(values[j], pack.items[j]);
     *reinterpret_cast<Pack*>(at) = pack;
   }
+  static HW_INLINE void stream(T* at, const float* values) { store(at, values); }
   HW_INLINE float operator[](int j) const { return widen(items[j]); }
 };
 #else
@@ -51,6 +58,16 @@ struct Pack {
   static HW_INLINE Pack load(const T* at) { return {at}; }
   static HW_INLINE void store(T* at, const float* values) {
     for (int j = 0; j < V; ++j) narrow(values[j], at[j]);
+  }
+  // Writes whole, aligned cache lines without reading them first, where the CPU can.
+  static HW_INLINE void stream(T* at, const float* values) {
+#ifdef __SSE__
+    if constexpr (std::is_same_v<T, float> && V % 16 == 0) {
+      for (int j = 0; j < V; j += 4) _mm_stream_ps(at + j, _mm_loadu_ps(values + j));
+      return;
+    }
+#endif
+    store(at, values);
   }
   HW_INLINE float operator[](int j) const { return widen(items[j]); }
 };

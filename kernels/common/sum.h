@@ -57,7 +57,8 @@ struct Sum : SumArgs {
       const auto own = Pack<T, V>::load(place.columns + offset);
       for (int j = 0; j < V; ++j) state.sum[j] += scale * own[j];
     }
-    Pack<T, V>::store(static_cast<T*>(out) + offset + place.column, state.sum);
+    T* at = static_cast<T*>(out) + offset + place.column;
+    streamed ? Pack<T, V>::stream(at, state.sum) : Pack<T, V>::store(at, state.sum);
   }
 };
 

@@ -6,7 +6,11 @@
 namespace hubwarp::cpu {
 
 template <>
-void convolve(const Rows& rows, const SumArgs& args, const Launch& launch) {
+void convolve(const Rows& rows, const SumArgs& given, const Launch& launch) {
+  SumArgs args = given;
+  // An output of this size would only push the rows that are being read out of the cache.
+  args.streamed = !launch.bf16 && args.width % 16 == 0 && rows.size * args.width >= 4 << 20 &&
+                  reinterpret_cast<uintptr_t>(args.out) % 64 == 0;
   if (args.edge_weight || args.source_scale) {
     traverse<WeightedSum, 64, 32, 16, 4, 1>(rows, args, launch);
   } else {

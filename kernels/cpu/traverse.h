@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "common/convolve.h"
 #include "common/pack.h"
@@ -65,6 +66,12 @@ struct Columns {
   }
 };
 
+template <class Args>
+HW_INLINE bool is_streamed([[maybe_unused]] const Args& args) {
+  if constexpr (std::is_same_v<Args, SumArgs>) return args.streamed;
+  return false;
+}
+
 template <class Cover, class Args>
 HW_INLINE void run_tasks(const Rows rows, const Args args, int64_t first, int64_t last) {
   using T = typename Cover::Element;
@@ -76,7 +83,7 @@ HW_INLINE void run_tasks(const Rows rows, const Args args, int64_t first, int64_
       const Work far = rows.work(i + kIndexTasksAhead);
       __builtin_prefetch(rows.indices + far.first_edge);
       __builtin_prefetch(rows.indices + far.first_edge + std::min(far.edges, 16));
-      prefetch<T>(args.own(), far.row * width, leading);
+      if (!is_streamed(args)) prefetch<T>(args.own(), far.row * width, leading);
     }
     if (i + kTasksAhead < last) {
       const Work near = rows.work(i + kTasksAhead);
@@ -129,8 +136,9 @@ void traverse_with(const Rows& rows, const Args& args, int threads) {
     for (int64_t first = 0; first < rows.num_tasks; first += at_once) {
       run(rows, args, first, std::min(first + at_once, rows.num_tasks));
     }
-#pragma omp for schedule(dynamic, 16)
+#pragma omp for schedule(dynamic, 16) nowait
     for (int64_t i = 0; i < rows.num_hubs; ++i) Cover::cover(rows, args, rows.hubs[i]);
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // Streamed stores are weakly ordered.
   }
 }
 

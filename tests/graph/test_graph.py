@@ -42,7 +42,7 @@ def test_tasks_are_short_and_cover_each_edge_once_in_both_directions(device):
         span, place = edges.schedule.tasks.T
         order = (span >> 16).argsort()
         lengths, rows = (span & 0xFFFF)[order], (place & 0xFFFFFFFF)[order]
-        assert lengths.max() <= piece_length(graph.num_edges)
+        assert lengths.max() <= piece_length(edges.num_rows, graph.num_edges)
         assert torch.equal(rows.repeat_interleave(lengths).int(), edges.edge_rows())
         assert len(rows.unique()) == edges.num_rows
 

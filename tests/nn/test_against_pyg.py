@@ -70,6 +70,9 @@ def compare(make, inputs, outputs, features, edges, *weights, graph=None, adjust
             assert found[name].norm() <= 1e-5 * exact["out"].norm(), name
         else:
             allowed = max(1e-5, 4 * relative_error(peer[name], reference))
+            if reference.numel() == 1:  # Its terms may all but cancel, so the layer sets the scale.
+                whole = torch.cat([exact[key].flatten() for key, _ in theirs.named_parameters()])
+                allowed = max(allowed, 1e-5 * (whole.norm() / reference.norm()).item())
             assert relative_error(found[name], reference) <= allowed, (name, inputs, outputs)
 
 

@@ -58,7 +58,7 @@ def test_matches_brute_force_at_every_width(device, shape, reduce):
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 def test_a_hub_of_100_000_neighbours(device, reduce):
     edges, nodes = awkward_edges("giant hub", device)
-    for width in (1, 36):
+    for width in (1, 36, 48):
         check(edges, nodes, torch.randn(nodes, width, device=device) + 3, reduce)
 
 

@@ -24,7 +24,7 @@ def test_dropout_keeps_its_share_unnormalized_and_backward_drops_the_same(device
     # With one-hot features the output is the matrix of coefficients, which shows the mask.
     one_hot = torch.eye(nodes, device=device).repeat(1, heads)
     kept = attend(graph, one_hot, *scores, rate).view(nodes, heads, nodes) > 0
-    assert kept.sum() / (heads * linked.sum()) == pytest.approx(1 - rate, abs=0.01)
+    assert (kept.sum() / (heads * linked.sum())).item() == pytest.approx(1 - rate, abs=0.01)
     assert (kept[:, 0] != kept[:, 1])[linked].float().mean() > 0.4
     assert 0.4 < kept[:, 0].diagonal().float().mean() < 0.8
 

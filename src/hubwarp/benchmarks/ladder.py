@@ -18,7 +18,7 @@ RUNGS = (
 )
 PLAIN_TLPGNN = RUNGS[-2:]
 
-_GROUP_EDGES = 32
+_GROUP_EDGES, _POOL_EDGES = 32, 64
 
 
 class LadderMean:
@@ -37,11 +37,13 @@ class LadderMean:
             owners, items = rows.int(), len(rows)
         scale = graph._degree().clamp(min=1).reciprocal()
         self._graph = (RUNGS.index(rung), indptr, edges.indices, owners, items, len(scale), scale)
-        self._counter = indptr.new_empty(1)
+        # Enough rows at a time that the counter is no bottleneck, and no more, for balance.
+        chunk = max(1, _POOL_EDGES * len(scale) // max(graph.num_edges, len(scale), 1))
+        self._pool = (indptr.new_empty(1), chunk)
 
     def __call__(self, x: Tensor) -> Tensor:
         out = torch.empty_like(x)
-        native.mean(_stream(), *addresses(*self._graph, x, out, x.shape[1], self._counter))
+        native.mean(_stream(), *addresses(*self._graph, x, out, x.shape[1], *self._pool))
         return out
 
 

@@ -15,13 +15,13 @@ class Schedule(NamedTuple):
     """The pieces of all hubs."""
 
 
-def piece_length(edges: int) -> int:
+def piece_length(rows: int, edges: int) -> int:
     """The most edges in one task.
 
-    A GPU runs some thousands of tasks at once, so a task far longer than that share of the edges
-    would finish alone. The length depends on the graph only, since it fixes the order of the sums.
+    A task far longer than the usual row, or than one thread team's share of all edges, would finish
+    alone. The length depends on the graph only, since it fixes the order of the sums.
     """
-    return min(max(edges // 16_384, 128), 1024)
+    return min(max(min(4 * edges // max(rows, 1), edges // 16_384), 128), 1024)
 
 
 def make_schedule(indptr: Tensor, edges: int, communities: Tensor | None) -> Schedule:
@@ -31,7 +31,7 @@ def make_schedule(indptr: Tensor, edges: int, communities: Tensor | None) -> Sch
     in the cache. The order of the tasks has no effect on any result.
     """
     degree = indptr.diff()
-    limit = piece_length(edges)
+    limit = piece_length(len(degree), edges)
     if edges == 0 or (communities is None and int(degree.max()) <= limit):
         return Schedule(None, None, 0)
 

@@ -9,7 +9,7 @@ from hubwarp.errors import suggest
 
 ASSIGNMENTS = ("auto", "hardware", "software", "paper")
 
-_WARP = 32
+_WARP, _BLOCK_THREADS, _POOL_CHUNK = 32, 128, 2
 # For the whole process, since autograd runs backward on threads of its own.
 _assignment = "auto"
 
@@ -50,6 +50,13 @@ def layout(rows: int, edges: int, loads_per_row: int) -> Layout:
 
 @lru_cache(maxsize=256)
 def _layout(rows: int, edges: int, loads_per_row: int, name: str) -> Layout:
-    lanes = min(1 << (loads_per_row - 1).bit_length(), 16)
+    degree = edges // max(rows, 1)
+    # Narrow tiles keep more rows in the caches, but each tile reads the indices again and starts
+    # its rows again. Only long rows repay that.
+    lanes = min(1 << (loads_per_row - 1).bit_length(), 8 if degree >= 128 else 16)
+    # A row gets as many ways as it can keep busy; short rows share a warp instead.
+    busy = max(degree // (4 * max(lanes, 4)), 1)
+    ways = min(1 << (busy.bit_length() - 1), _WARP // lanes)
+    # With hubs cut up and tasks sorted, the pool has nothing left to balance, so auto is hardware.
     pool = name == "software" or (name == "paper" and paper_prefers_pool(rows, edges))
-    return Layout(128, lanes, _WARP // lanes, 4 if pool else 0)
+    return Layout(_BLOCK_THREADS, lanes, ways, _POOL_CHUNK if pool else 0)
