@@ -10,6 +10,6 @@
 #define HW_SIMD
 #else
 #define HW_INLINE inline __attribute__((always_inline))
-// GCC unrolls a short loop before it tries to vectorize it, and then fails on the comparisons.
+// GCC unrolls a short loop before it tries to vectorize it, and then often fails to.
 #define HW_SIMD _Pragma("omp simd")
 #endif

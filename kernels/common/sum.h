@@ -37,6 +37,7 @@ struct Sum : SumArgs {
   }
 
   HW_INLINE void add(State& state, const Place&, const Message& message) const {
+    HW_SIMD
     for (int j = 0; j < V; ++j) {
       state.sum[j] += kWeighted ? message.weight * message.x[j] : message.x[j];
     }

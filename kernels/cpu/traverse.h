@@ -11,7 +11,7 @@
 
 namespace hubwarp::cpu {
 
-constexpr int kEdgesAhead = 12, kTasksAhead = 1, kIndexTasksAhead = 8;
+constexpr int kEdgesAhead = 32, kTasksAhead = 2, kIndexTasksAhead = 8;
 
 template <class T>
 HW_INLINE void prefetch(const void* matrix, int64_t first_element, int elements) {
@@ -66,10 +66,14 @@ struct Columns {
   }
 };
 
-template <class Args>
-HW_INLINE bool is_streamed([[maybe_unused]] const Args& args) {
-  if constexpr (std::is_same_v<Args, SumArgs>) return args.streamed;
-  return false;
+// Asks for what a functor touches at the row itself.
+template <class T, class Args>
+HW_INLINE void prefetch_own(const Args& args, int64_t row, int elements) {
+  if constexpr (std::is_same_v<Args, SumArgs>) {
+    if (args.target_scale) __builtin_prefetch(args.target_scale + row);
+    if (args.streamed) return;
+  }
+  prefetch<T>(args.own(), row * args.width, elements);
 }
 
 template <class Cover, class Args>
@@ -83,7 +87,7 @@ HW_INLINE void run_tasks(const Rows rows, const Args args, int64_t first, int64_
       const Work far = rows.work(i + kIndexTasksAhead);
       __builtin_prefetch(rows.indices + far.first_edge);
       __builtin_prefetch(rows.indices + far.first_edge + std::min(far.edges, 16));
-      if (!is_streamed(args)) prefetch<T>(args.own(), far.row * width, leading);
+      prefetch_own<T>(args, far.row, leading);
     }
     if (i + kTasksAhead < last) {
       const Work near = rows.work(i + kTasksAhead);

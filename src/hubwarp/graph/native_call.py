@@ -9,10 +9,7 @@ from torch import Tensor
 
 def addresses(*values: Any) -> tuple[Any, ...]:
     """Tensors as their addresses, None as the null address, and the rest as it is."""
-    return tuple(
-        value.data_ptr() if isinstance(value, Tensor) else 0 if value is None else value
-        for value in values
-    )
+    return tuple([v.data_ptr() if isinstance(v, Tensor) else 0 if v is None else v for v in values])
 
 
 def call_on(device: torch.device, kernel: Callable[..., None], *arguments: Any) -> None:

@@ -111,7 +111,7 @@ class GATConv(nn.Module):
         return plus_bias(out, self.bias)
 
     def _score(self, h: Tensor, vector: Tensor) -> Tensor:
-        return (h.unflatten(1, (self.heads, self.out_channels)) * vector.float()).sum(dim=2)
+        return (h.view(h.shape[0], self.heads, self.out_channels) * vector.float()).sum(dim=2)
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, heads={self.heads}"

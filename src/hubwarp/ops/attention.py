@@ -10,7 +10,15 @@ from hubwarp._native import convolve
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.native_call import addresses
 from hubwarp.ops.checks import for_kernel
-from hubwarp.ops.launch import Rows, aligned, register, rows_of, traverse, vector_length
+from hubwarp.ops.launch import (
+    Rows,
+    aligned,
+    register,
+    rows_of,
+    rows_schema,
+    traverse,
+    vector_length,
+)
 
 _INPUTS = (
     "Tensor x, Tensor source_score, Tensor target_score, Tensor? seed, float slope, float dropout, "
@@ -27,90 +35,58 @@ class _Inputs(NamedTuple):
     dropout: float
     self_rows: int
 
-    @property
-    def heads(self) -> int:
-        return self.source_score.shape[1]
-
-    @property
-    def vector(self) -> int:
-        return vector_length(self.x, self.x.shape[1] // self.heads)
-
-    def per_load(self, rows: int, *inner: int) -> Tensor:
-        """Room for a value, or for `inner` of them, for each load of each row."""
-        loads = self.x.shape[1] // self.vector
-        return self.source_score.new_empty((rows, loads, *inner))
-
-    def by_head(self, per_load: Tensor) -> Tensor:
-        return per_load.unflatten(1, (self.heads, -1)).sum(dim=2)
-
-    def native(self, x: Tensor, out: Tensor | None, softmax: Tensor | None) -> tuple[Any, ...]:
-        """The fields of `AttentionArgs`. The caller keeps the tensors alive."""
-        scores = (self.source_score, self.target_score)
+    def native(self, x: Tensor, out: Tensor, softmax: Tensor) -> tuple[int, tuple[Any, ...]]:
+        """The columns to a load, and the fields of `AttentionArgs`."""
+        width, heads = x.shape[1], self.source_score.shape[1]
+        scores = (self.source_score, self.target_score, softmax)
         settings = (self.slope, self.dropout, self.seed, self.self_rows)
-        return addresses(x, out, x.shape[1], self.heads, *scores, softmax, *settings)
+        fields = addresses(x, out, width, heads, *scores, *settings)
+        return vector_length(x, width // heads), fields
 
 
-def _new_outputs(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
-    inputs = _Inputs(*given)
-    softmax = inputs.source_score.new_empty((rows.size, inputs.heads, 2))
-    return inputs.x.new_empty((rows.size, inputs.x.shape[1])), softmax
+def _new_outputs(rows: Rows, x: Tensor, source_score: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    softmax = source_score.new_empty((rows.size, source_score.shape[1], 2))
+    return x.new_empty((rows.size, x.shape[1])), softmax
 
 
 def _run_forward(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
-    inputs, (out, softmax) = _Inputs(*given), _new_outputs(rows, *given)
-    x = aligned(inputs.x)
-    traverse(convolve.attention, rows, x, inputs.vector, 3, inputs.native(x, out, softmax))
+    x, (out, softmax) = aligned(given[0]), _new_outputs(rows, *given)
+    vector, shared = _Inputs(*given).native(x, out, softmax)
+    traverse(convolve.attention, rows, x, vector, 3, shared)
     return out, softmax
 
 
-def _fake_by_target(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
-    inputs = _Inputs(*given[3:])
-    return inputs.per_load(rows.size, 4), inputs.by_head(inputs.per_load(rows.size))
+def _new_gradients(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
+    x, source_score = given[-len(_Inputs._fields) :][:2]
+    scores = source_score.new_empty((x.shape[0] + rows.size, source_score.shape[1]))
+    return x.new_empty(x.shape), scores
 
 
-def _run_by_target(
-    rows: Rows, grad: Tensor, out: Tensor, softmax: Tensor, *given: Any
+def _run_backward(
+    rows: Rows, grad: Tensor, out: Tensor, softmax: Tensor, edge_ids: Tensor, *given: Any
 ) -> tuple[Tensor, Tensor]:
-    inputs = _Inputs(*given)
+    """The gradients of `x`, and of the sources' scores followed by the targets'."""
+    outgoing, inputs = Rows(*given[: len(rows)]), _Inputs(*given[len(rows) :])
     x, grad, out = aligned(inputs.x), aligned(grad), aligned(out)
-    notes, grad_score = inputs.per_load(rows.size, 4), inputs.per_load(rows.size)
-    arguments = (inputs.native(x, out, softmax), grad, notes, grad_score)
-    traverse(convolve.attention_by_target, rows, x, inputs.vector, 1, *arguments)
-    return notes, inputs.by_head(grad_score)
+    vector, shared = inputs.native(x, out, softmax)
+    heads, loads = softmax.shape[1], x.shape[1] // vector
+    notes, grad_x = softmax.new_empty((rows.size, loads, 4)), torch.empty_like(x)
+    by_load = softmax.new_empty((x.shape[0] + rows.size, heads, loads // heads))
+
+    of_targets = by_load[x.shape[0] :]
+    traverse(convolve.attention_by_target, rows, x, vector, 1, shared, grad, notes, of_targets)
+    arguments = (shared, grad, notes, by_load, edge_ids, edge_ids.dtype == torch.int64, grad_x)
+    traverse(convolve.attention_by_source, outgoing, x, vector, 2, *arguments)
+    return grad_x, by_load.sum(dim=2)
 
 
-def _fake_by_source(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
-    inputs = _Inputs(*given[3:])
-    return inputs.x.new_empty(inputs.x.shape), inputs.by_head(inputs.per_load(rows.size))
-
-
-def _run_by_source(
-    rows: Rows, grad: Tensor, notes: Tensor, edge_ids: Tensor, *given: Any
-) -> tuple[Tensor, Tensor]:
-    inputs = _Inputs(*given)
-    x, grad, notes = aligned(inputs.x), aligned(grad), aligned(notes)
-    grad_x, grad_score = x.new_empty(x.shape), inputs.per_load(rows.size)
-    ids = (edge_ids, edge_ids.dtype == torch.int64)
-    arguments = (inputs.native(x, None, None), grad, notes, grad_score, *ids, grad_x)
-    traverse(convolve.attention_by_source, rows, x, inputs.vector, 2, *arguments)
-    return grad_x, inputs.by_head(grad_score)
-
-
-_PAIR = "(Tensor, Tensor)"
-_forward = register("attention", _INPUTS, _PAIR, _run_forward, _new_outputs)
-_by_target = register(
-    "attention_by_target",
-    f"Tensor grad, Tensor out, Tensor softmax, {_INPUTS}",
-    _PAIR,
-    _run_by_target,
-    _fake_by_target,
-)
-_by_source = register(
-    "attention_by_source",
-    f"Tensor grad, Tensor notes, Tensor edge_ids, {_INPUTS}",
-    _PAIR,
-    _run_by_source,
-    _fake_by_source,
+_forward = register("attention", _INPUTS, "(Tensor, Tensor)", _run_forward, _new_outputs)
+_backward = register(
+    "attention_backward",
+    f"Tensor grad, Tensor out, Tensor softmax, Tensor edge_ids, {rows_schema('out_')}, {_INPUTS}",
+    "(Tensor, Tensor)",
+    _run_backward,
+    _new_gradients,
 )
 
 
@@ -139,12 +115,18 @@ class _Attention(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         out, softmax, *tensors = ctx.saved_tensors
-        inputs, grad = (*tensors, *ctx.scalars), grad.contiguous()
-        rows = rows_of(ctx.graph._incoming, ctx.loops)
-        notes, grad_target = _by_target(*rows, grad, out, softmax, *inputs)
-        edges = ctx.graph._outgoing()
-        rows = rows_of(edges, ctx.loops)
-        grad_x, grad_source = _by_source(*rows, grad, notes, edges.edge_ids, *inputs)
+        graph, outgoing = ctx.graph, ctx.graph._outgoing()
+        grad_x, grad_scores = _backward(
+            *rows_of(graph._incoming, ctx.loops),
+            *(grad, out, softmax, outgoing.edge_ids),
+            *rows_of(outgoing, ctx.loops),
+            *tensors,
+            *ctx.scalars,
+        )
+        grad_source, grad_target = (
+            grad_scores[: graph.num_sources],
+            grad_scores[graph.num_sources :],
+        )
         return grad_x, grad_source, grad_target, None, None, None, None, None
 
 

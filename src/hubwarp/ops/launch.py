@@ -30,6 +30,13 @@ def rows_of(edges: Adjacency, skip_loops: bool = False) -> Rows:
     return Rows(edges.indptr, edges.indices, *edges.schedule, skip_loops)
 
 
+def rows_schema(prefix: str = "") -> str:
+    kinds = ("Tensor", "Tensor", "Tensor?", "Tensor?", "SymInt", "bool")
+    return ", ".join(
+        f"{kind} {prefix}{name}" for kind, name in zip(kinds, Rows._fields, strict=True)
+    )
+
+
 def register(
     name: str, arguments: str, returns: str, run: Callable[..., Any], fake: Callable[..., Any]
 ) -> Any:
@@ -38,7 +45,6 @@ def register(
     `run` and `fake` get a `Rows` and the arguments; for `run`, every tensor is contiguous. This is
     torch.library's plain interface, since `custom_op` costs more than a small kernel takes.
     """
-    rows = "Tensor indptr, Tensor indices, Tensor? tasks, Tensor? hubs, SymInt slots, bool skip"
     fields = len(Rows._fields)
 
     def on_device(*given: Any) -> Any:
@@ -48,7 +54,7 @@ def register(
     def on_fake(*given: Any) -> Any:
         return fake(Rows(*given[:fields]), *given[fields:])
 
-    torch.library.define(f"hubwarp::{name}", f"({rows}, {arguments}) -> {returns}")
+    torch.library.define(f"hubwarp::{name}", f"({rows_schema()}, {arguments}) -> {returns}")
     torch.library.impl(f"hubwarp::{name}", ("cpu", "cuda"), on_device)
     torch.library.register_fake(f"hubwarp::{name}", on_fake)
     return getattr(torch.ops.hubwarp, name).default
