@@ -17,8 +17,7 @@ test: build
 sanitize: build
 	for tool in memcheck racecheck; do \
 		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			--kernel-name kns=hubwarp $(VENV)/bin/pytest -m gpu -k 'not memory and not two_to_the' \
-			tests/ops tests/graph tests/benchmarks tests/nn/test_against_pyg.py || exit; \
+			--kernel-name kns=hubwarp $(VENV)/bin/pytest tests/test_every_kernel.py || exit; \
 	done
 
 lint: build

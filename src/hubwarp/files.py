@@ -11,7 +11,7 @@ from typing import Any
 
 from hubwarp.errors import HubwarpError
 
-_OWNED = ".hubwarp"
+_MARK = ".hubwarp"
 
 
 def sha256(path: Path) -> str:
@@ -36,23 +36,23 @@ def new_file(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def empty_folder(path: Path) -> None:
-    """Makes `path` an empty folder of hubwarp's, marked as such; it never empties another."""
-    _check_replaceable(path)
+def empty_folder(path: Path, kind: "Record") -> None:
+    """Makes `path` an empty folder, marked with its kind. It empties no folder of another kind."""
+    _check_replaceable(path, kind)
     if path.exists():
         shutil.rmtree(path)
     path.mkdir(parents=True)
-    (path / _OWNED).touch()
+    (path / _MARK).write_text(kind.format)
 
 
 @contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
+def new_folder(path: Path, kind: "Record") -> Iterator[Path]:
     """Yields a temporary folder, which replaces `path` if the block succeeds."""
     path = path.resolve()
-    _check_replaceable(path)
+    _check_replaceable(path, kind)
     draft = path.with_name(f".{path.name}.partial")
     shutil.rmtree(draft, ignore_errors=True)
-    empty_folder(draft)
+    empty_folder(draft, kind)
     try:
         yield draft
         if path.exists():
@@ -62,9 +62,13 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _check_replaceable(path: Path) -> None:
-    if path.exists() and not (path / _OWNED).exists() and (path.is_file() or any(path.iterdir())):
+def _check_replaceable(path: Path, kind: "Record") -> None:
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if not (path / _MARK).is_file():
         raise HubwarpError(f"{path} holds files that hubwarp did not write; name another folder")
+    if (held := (path / _MARK).read_text()) != kind.format:
+        raise HubwarpError(f"{path} holds a {held}, not a {kind.format}; name another folder")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from hubwarp.config.experiment import Experiment, Figure
 from hubwarp.config.root import Config, refuse_repeated_keys, schema
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, parse_bytes
-from hubwarp.config.sources import NpzSource, SyntheticSource
+from hubwarp.config.sources import Dataset, NpzSource, SyntheticSource
 from hubwarp.errors import HubwarpError
 from hubwarp.studies.plan import Plan
 from support import ROOT
@@ -43,6 +43,12 @@ def refusal(text):
         ("sampler: {fanouts: [5, 0]}", "sampler.fanouts", "-1 for all"),
         ("sampler: {fanouts: []}", "sampler.fanouts", "at least 1 item"),
         ("sampler: {batch_size: 8, global_batch_size: 8}", "sampler.global_batch_size", "remove"),
+        ("model.hidden: 64", "model.hidden", "nested, as in model: {hidden: ...}"),
+        ("model: {heads: 8}", "model.heads", "only gat has it"),
+        ("sweep: {model: [a]}", "sweep.model", "such as 'model.name'"),
+        ("sweep: {train.lr: [1e-2, 0.01]}", "sweep", "one value twice"),
+        ("sweep: {model: {hidden: [8]}, model.hidden: [9]}", "sweep", "sets model.hidden twice"),
+        ("variants: {on: {}}", "variants", "put it in quotes"),
         ("seeds: [1, 1]", "seeds", "twice"),
         ("sweep: {cache.sise: [1%]}", "sweep.cache.sise", "did you mean 'cache.size'?"),
         ("sweep: {cache.size: 1%}", "sweep.cache.size", "square brackets"),
@@ -92,6 +98,7 @@ def test_other_faults(text, says):
         ("{format: nzp}", "datasets.d.format: 'nzp' is not valid; did you mean 'npz'?"),
         ("{format: npz}", "datasets.d.path: is required"),
         ("{format: npz, path: absent.npz}", "datasets.d.path: absent.npz does not exist"),
+        ("{format: npz, path: ~nobodyx/a}", "datasets.d.path: ~nobodyx/a does not exist"),
         ("{format: synthetic, node: 5}", "datasets.d.node: unknown key; did you mean 'nodes'?"),
         ("{format: synthetic, preset: arxiv}", "datasets.d.preset: 'arxiv' is not valid; did"),
         ("{format: synthetic, communities: 2}", "datasets.d.communities: must lie between"),
@@ -105,6 +112,7 @@ def test_a_fault_in_a_data_set(source, says):
 def test_a_figure_must_name_experiments_and_columns_that_exist():
     start = "{experiments: {base: {dataset: cora, sweep: {cache.size: [1%]}}}, figures: {f: "
     assert "did you mean 'base'?" in refusal(start + "{experiments: [bse], x: seed, y: seed}}}")
+    assert "is not numbers" in refusal(start + "{experiments: [base], x: seed, y: metric}}}")
     message = refusal(start + "{experiments: [base], x: cache.size, y: hit_rate}}}")
     assert re.match(r"figures\.f\.y: .* did you mean 'cache_hit_rate'\?", message)
 
@@ -179,3 +187,11 @@ def test_every_key_is_documented():
     manual = (ROOT / "config/README.md").read_text() + (ROOT / "docs/data.md").read_text()
     sections = (Config, Experiment, Figure, Benchmark, NpzSource, SyntheticSource)
     assert [key for s in sections for key in s.dotted_keys() if f"`{key}`" not in manual] == []
+
+
+def test_a_presets_overrides_reach_the_job_even_if_they_are_the_defaults():
+    source = {"format": "synthetic", "preset": "arxiv-shaped", "nodes": 10_000.0, "classes": 8}
+    plan = Plan({"datasets": {"d": source}, "experiments": {"e": {"dataset": "d"}}})
+    (job,) = plan.graphs.values()
+    told = Dataset.parse(json.loads(job.dataset)).source
+    assert (told.nodes, told.classes, told.features, told.edges) == (10_000, 8, 128, 68_868)

@@ -8,6 +8,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.graph.builder import build_csr
 from hubwarp.graph.reorder import reorder
 from hubwarp.graph.store import GraphStore
+from hubwarp.partition.stage import partition
 from support import edge_pairs, import_source, random_arrays, save_npz
 
 
@@ -66,3 +67,10 @@ def test_a_stage_never_replaces_a_folder_of_the_users(store_dir, tmp_path):
     with pytest.raises(HubwarpError, match="files that hubwarp did not write"):
         reorder(store_dir, tmp_path)
     assert (tmp_path / "thesis.tex").read_text() == "keep"
+
+
+def test_a_stage_never_replaces_a_folder_of_another_kind(store_dir, tmp_path):
+    copy = shutil.copytree(store_dir, tmp_path / "copy")
+    with pytest.raises(HubwarpError, match="holds a hubwarp-graph, not a hubwarp-partition"):
+        partition(copy, copy, 1, 1, "auto")
+    assert GraphStore(copy).id == GraphStore(store_dir).id

@@ -3,6 +3,7 @@ import weakref
 
 import pytest
 import torch
+import torch_geometric.nn
 from torch_geometric import EdgeIndex
 
 from hubwarp import Graph
@@ -101,3 +102,27 @@ def test_a_parameter_on_another_device_raises():
         GINConv(torch.relu)(X.cuda(), edges().cuda())
     with pytest.raises(ValueError, match="move one"):
         GCNConv(1, 1).cuda()(X.cuda(), edges().cuda(), torch.ones(3))
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: GCNConv(1, 2), lambda: SAGEConv(1, 2, "max"), lambda: GATConv(1, 2)]
+)
+def test_derivatives_that_would_be_wrong_raise(make):
+    layer, x = make(), X.clone().requires_grad_()
+    with pytest.raises(NotImplementedError, match="create_graph"):
+        torch.autograd.grad(layer(x, edges()).sum(), x, create_graph=True)
+    layer.requires_grad_(False)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError):
+        layer(torch.autograd.forward_ad.make_dual(X, X), edges())
+
+
+def test_gats_output_may_be_changed_in_place():
+    layer = GATConv(1, 8, bias=False)
+    layer(X, edges()).relu_().sum().backward()
+    assert layer.lin.weight.grad.any()
+
+
+def test_a_lazy_layer_loads_pygs_before_its_first_call():
+    layer = SAGEConv(-1, 3)
+    layer.load_state_dict(torch_geometric.nn.SAGEConv(-1, 3).state_dict())
+    assert layer(X, edges()).isfinite().all()

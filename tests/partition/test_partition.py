@@ -46,6 +46,7 @@ def test_pagraph_follows_the_published_rule(parts, hops):
 @pytest.mark.parametrize(("count", "hops"), [(1, 1), (3, 2), (4, 3)])
 def test_a_part_holds_what_its_vertices_reach_and_nothing_else(device, method, count, hops):
     pairs, train = edge_pairs(random_csr(150, 250)), list(range(149, 20, -3))
+    pairs = [pairs[i] for i in torch.randperm(len(pairs))]
     graph = hubwarp.Graph.from_edge_index(torch.tensor(pairs, device=device).T, 150)
     parts = hubwarp.partition_graph(graph, torch.tensor(train), count, hops, method)
     assert sorted(v for part in parts for v in part.train_nodes.tolist()) == sorted(train)
@@ -55,13 +56,14 @@ def test_a_part_holds_what_its_vertices_reach_and_nothing_else(device, method, c
         assert part.nodes.tolist() == sorted(within(pairs, own, hops))
         expanded = within(pairs, own, hops - 1)
         kept = list(zip(edges.indices.tolist(), edges.edge_rows().tolist(), strict=True))
-        assert kept == [(u, v) for u, v in pairs if v in expanded]
+        assert part.edges.tolist() == [i for i, (_, v) in enumerate(pairs) if v in expanded]
+        assert kept == [pairs[i] for i in edges.arrange(part.edges).tolist()]
 
 
 def test_the_stage_stores_pruned_parts_and_their_sizes(store_dir, tmp_path):
     partition(store_dir, tmp_path, 3, 1, "auto")
     store, meta = GraphStore(store_dir), PARTITION.read(tmp_path)
-    parts, pairs = [open_part(tmp_path, i, store.csr) for i in range(3)], edge_pairs(store.csr)
+    parts, pairs = [open_part(tmp_path, i, store) for i in range(3)], edge_pairs(store.csr)
     assert np.array_equal(
         np.sort(np.concatenate([p.train for p in parts])), store.nodes_in("train")
     )

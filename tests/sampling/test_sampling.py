@@ -48,7 +48,7 @@ def test_every_subset_of_neighbours_is_equally_likely():
 def test_a_draw_depends_on_its_counters_but_not_on_threads_or_the_part(store_dir, tmp_path):
     partition(store_dir, tmp_path, 2, 2, "pagraph")
     csr, threads = GraphStore(store_dir).csr, torch.get_num_threads()
-    part = open_part(tmp_path, 1, csr)
+    part = open_part(tmp_path, 1, GraphStore(store_dir))
     whole = drawn(Sampler(csr, csr).sample(part.train, [4, 3], (1, 2, 3)))
     try:
         torch.set_num_threads(threads + 3)

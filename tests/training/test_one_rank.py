@@ -209,3 +209,18 @@ def test_cuda_without_a_gpu_is_an_error(make_job, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(HubwarpError, match=r"train\.device is cuda, but"):
         train(make_job("", "cuda"))
+
+
+def test_what_was_made_from_another_split_of_the_graph_is_refused(make_job, tmp_path):
+    source = save_npz(tmp_path, random_arrays())
+    first, other = (reordered_store(tmp_path / str(s), **source, split={"seed": s}) for s in (1, 2))
+    train(job := make_job("", store=first))
+    with pytest.raises(HubwarpError, match="trained on another store"):
+        evaluate(other, job.out)
+    with pytest.raises(HubwarpError, match="made from another store"):
+        train(job.model_copy(update={"store": other}))
+
+
+def test_a_model_too_large_for_ram_is_explained(make_job):
+    with pytest.raises(HubwarpError, match=r"ran out of RAM; lower .*model\.hidden"):
+        train(make_job("model: {name: gat, hidden: 2000000000, heads: 100000}"))

@@ -129,6 +129,10 @@ def test_a_second_invocation_does_nothing(project):
     (project.folder / "graph.npz").touch()
     with project.changed("config.yaml", b"datasets:", b"mirror: elsewhere\ndatasets:"):
         assert project.stale() == {}
+    (moved := project.folder / "a {b}").mkdir()
+    shutil.copy(project.folder / "graph.npz", moved)
+    with project.changed("config.yaml", b"graph.npz", b"'a {b}/graph.npz'"):
+        assert project.stale() == {}
     with project.without_metadata():
         assert project.stale() == {}
 
@@ -194,6 +198,8 @@ def test_adding_a_seed_runs_it_alone_and_removing_it_only_summarizes(project):
     assert jobs_in(project.snakemake()) == {"summarize_small": 1} | FIGURES
     assert summary.read_text() == before
     assert len(pd.read_csv(project.folder / "results/runs.csv")) == 4
+    shutil.rmtree(next(project.folder.glob("results/_runs/*seed1*")))
+    assert project.stale() == {"list_runs": 1}
 
 
 def test_a_failed_stage_says_why_and_stays_stale(tmp_path):

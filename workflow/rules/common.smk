@@ -88,9 +88,12 @@ def verbatim(value):
     return look_up
 
 
-def own_files(wildcards):
-    """Their content is part of the job's name, so their dates do not matter."""
-    return [ancient(path) for path in planned("own_files")(wildcards)]
+def dataset_of(wildcards, output):
+    """Snakemake does not track a parameter that takes `output`, so moving a file reruns nothing.
+
+    For the same reason the user's files are no inputs: their content is in the job's name.
+    """
+    return planned("dataset")(wildcards)
 
 
 def finished(runs):

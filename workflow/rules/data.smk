@@ -15,7 +15,6 @@ rule download:
 rule import_graph:
     input:
         planned("downloads"),
-        own_files,
     output:
         store=f"{STAGES}/import/{{graph}}/meta.json",
         stamp=stamp("import", "{graph}"),
@@ -25,7 +24,7 @@ rule import_graph:
         ENVIRONMENT
     threads: 8
     params:
-        dataset=planned("dataset"),
+        dataset=dataset_of,
         out=folder_of("output", "store"),
     message:
         "Importing {wildcards.graph}"

@@ -30,7 +30,7 @@ rule list_runs:
         finished(PLAN.runs),
     output:
         table="results/runs.csv",
-        stamp=stamp("summarize", "runs.csv"),
+        stamp=stamp("summarize", "runs.csv", PLAN.listed_runs()),
     log:
         f"{LOGS}/summarize/runs.csv.log",
     localrule: True

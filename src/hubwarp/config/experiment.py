@@ -7,11 +7,13 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from hubwarp.config.section import Section, Seed, fault
+from hubwarp.config.section import Section, Seed, fault, quoted
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 
 DEFAULT_VARIANT = "default"
+
+_ONLY_FOR = {"aggr": "sage", "heads": "gat", "output_heads": "gat", "attention_dropout": "gat"}
 
 
 class _Point(Settings):
@@ -32,10 +34,11 @@ def flatten(values: Mapping[Any, Any]) -> dict[str, Any]:
     """Nested keys as dotted ones."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{key}.{inner}": each for inner, each in flatten(value).items()}
-        else:
-            flat[str(key)] = value
+        inside = flatten(value) if isinstance(value, Mapping) else {"": value}
+        for inner, each in inside.items():
+            if (name := f"{key}.{inner}".rstrip(".")) in flat:
+                raise ValueError(f"sets {name} twice; keep one")
+            flat[name] = each
     return flat
 
 
@@ -51,12 +54,6 @@ def _check_settable(key: str, where: str) -> None:
     if key not in _Point.dotted_keys():
         hint = "list them in the experiment's own seeds" if key in ("seed", "seeds") else None
         raise fault(f"{where}.{key}", f"unknown key; {hint or _Point.suggest_key(key)}")
-
-
-def _check_distinct(values: list[Any], key: str) -> None:
-    for position, value in enumerate(values):
-        if value in values[:position]:
-            raise fault(key, f"lists {value!r} twice; remove one")
 
 
 class Experiment(Settings):
@@ -79,14 +76,14 @@ class Experiment(Settings):
     def _flatten_variants(cls, variants: Any) -> Any:
         if not isinstance(variants, Mapping):
             return {} if variants is None else variants
-        return {str(name): cls._flatten_sweep(changes) for name, changes in variants.items()}
+        return {quoted(name): cls._flatten_sweep(changes) for name, changes in variants.items()}
 
     @model_validator(mode="after")
     def _check_changes(self) -> Self:
-        _check_distinct(self.seeds, "seeds")
+        if len(set(self.seeds)) < len(self.seeds):
+            raise fault("seeds", "lists a seed twice; remove one")
         for key, values in self.sweep.items():
             _check_settable(key, "sweep")
-            _check_distinct(values, f"sweep.{key}")
             if not values:
                 raise fault(f"sweep.{key}", "is empty; list at least one value")
         for name, changes in self.variants.items():
@@ -96,8 +93,18 @@ class Experiment(Settings):
                     raise fault(f"variants.{name}.{key}", "is swept too; set it in one place")
         return self
 
-    def points(self, where: str) -> Iterator[Point]:
+    def points(self, where: str) -> list[Point]:
         """`where` is the experiment's key in the config, for messages."""
+        points = list(self._unfold(where))
+        if len({(point.variant, repr(point.swept)) for point in points}) < len(points):
+            raise HubwarpError(f"{where}.sweep: a key lists one value twice; remove one")
+        models = {point.settings.model.name for point in points}
+        for key in sorted({key for point in points for key in point.settings.model.changed()}):
+            if (owner := _ONLY_FOR.get(key)) and owner not in models:
+                raise HubwarpError(f"{where}.model.{key}: only {owner} has it; set model.name too")
+        return points
+
+    def _unfold(self, where: str) -> Iterator[Point]:
         own = self.model_dump(exclude_unset=True, include=set(_Point.model_fields))
         for variant, changes in (self.variants or {DEFAULT_VARIANT: {}}).items():
             for values in itertools.product(*self.sweep.values()):

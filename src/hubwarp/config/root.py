@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.experiment import Experiment, Figure
-from hubwarp.config.section import Section, fault
+from hubwarp.config.section import Section, fault, quoted
 from hubwarp.config.sources import UserSource
 from hubwarp.errors import HubwarpError
 
@@ -26,7 +26,7 @@ def _check_name(name: str) -> str:
     return name
 
 
-Name = Annotated[str, BeforeValidator(str), AfterValidator(_check_name)]
+Name = Annotated[str, BeforeValidator(quoted), AfterValidator(_check_name)]
 
 
 class Config(Section):

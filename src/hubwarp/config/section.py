@@ -23,6 +23,12 @@ def _not_bool(value: object) -> object:
     return value
 
 
+def quoted(name: object) -> str:
+    if not isinstance(name, str):
+        raise ValueError(f"YAML reads this name as {name!r}, which is not text; put it in quotes")
+    return name
+
+
 # Text is converted, since YAML reads 5e-4 as text; true and false are not.
 Integer = Annotated[int, Field(lt=2**31), BeforeValidator(_not_bool)]
 Count = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_not_bool)]
@@ -69,6 +75,10 @@ class Section(BaseModel):
     @classmethod
     def suggest_key(cls, key: object) -> str:
         """Names the nearest valid key, looking inside the sections for one that is misplaced."""
+        if str(key) in cls.dotted_keys():
+            return "write it nested, as in {}: {{{}: ...}}".format(*str(key).split("."))
+        if inside := [name for name in cls.dotted_keys() if name.startswith(f"{key}.")]:
+            return f"name a key inside it, such as '{inside[0]}'"
         misplaced = [name for name in cls.dotted_keys() if name.endswith(f".{key}")]
         if misplaced:
             return f"did you mean '{misplaced[0]}'?"

@@ -1,5 +1,6 @@
 """Where a data set comes from, and what is done to it on import."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -104,9 +105,11 @@ class SyntheticSource(_Source):
         train = train_nodes / shape["nodes"]
         valid = min(train, 1 - train) / 3
         shape["split"] = {"train": train, "valid": valid, "test": 1 - train - valid}
-        if isinstance(given.get("nodes"), int):  # A smaller copy keeps the average degree.
-            shape["edges"] = shape["edges"] * max(given["nodes"], 0) // shape["nodes"]
-        return shape | given
+        with suppress(KeyError, TypeError, ValueError, OverflowError):  # The field refuses those.
+            # A smaller copy keeps the average degree.
+            shape["edges"] = shape["edges"] * max(int(float(given["nodes"])), 0) // shape["nodes"]
+        # The preset is spent, or parsing a dump without defaults would apply it over them.
+        return shape | given | {"preset": None}
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:

@@ -93,10 +93,14 @@ class NpzArchive(Archive):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._names = [name.removesuffix(".npy") for name in self.namelist() if name[-4:] == ".npy"]
+        self.unused = self._names
+        """The arrays that nobody has asked for."""
 
     def find(self, *names: str) -> NpzArray | None:
         """The first array that has one of these names."""
-        return next((NpzArray(self, name) for name in names if name in self._names), None)
+        found = next((name for name in names if name in self._names), None)
+        self.unused = [name for name in self.unused if name != found]
+        return None if found is None else NpzArray(self, found)
 
     def require(self, *names: str, ndim: int | None = None) -> NpzArray:
         array = self.find(*names)

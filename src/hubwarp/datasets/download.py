@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
+from os.path import expanduser
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -54,7 +55,7 @@ def fetch(remote: RemoteFile, mirrored: list[str], out: Path) -> None:
 def _copy(place: str, draft: Path, name: str) -> None:
     address = urlsplit(place)
     if address.scheme not in ("http", "https"):
-        path = Path(url2pathname(address.path) if address.scheme == "file" else place).expanduser()
+        path = Path(url2pathname(address.path) if address.scheme == "file" else expanduser(place))  # noqa: PTH111
         if not path.is_file():
             raise _Unavailable("no such file")
         shutil.copyfile(path, draft)

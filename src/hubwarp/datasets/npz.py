@@ -1,5 +1,6 @@
 """A graph as plain arrays in one `.npz` file."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from hubwarp.datasets.archives import NpzArchive, NpzArray
 from hubwarp.datasets.raw import RawGraph
 from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
 
+_LIKE_A_SPLIT = re.compile("train|split", re.IGNORECASE)
 _MASKS = {
     "train": ("train_mask", "train_masks"),
     "valid": ("val_mask", "val_masks", "valid_mask", "valid_masks"),
@@ -28,6 +31,15 @@ def read_npz(archive: NpzArchive, fold: int, *, with_splits: bool) -> RawGraph:
             split: _masked_nodes(archive.require(*names), len(labels), fold)
             for split, names in _MASKS.items()
         }
+    elif with_splits and (named := [n for n in archive.unused if _LIKE_A_SPLIT.search(n)]):
+        raise HubwarpError(
+            f"'{named[0]}' looks like a split, but only train_mask, val_mask and test_mask are "
+            "read; save those, or set `split` to draw a new one"
+        )
+    if splits is None and fold > 0:
+        raise HubwarpError(f"`fold` is {fold}, but no masks are read; remove it")
+    if archive.unused:
+        log.info("arrays that are not used: %s", ", ".join(archive.unused))
     values = weights.read() if weights else None
     return RawGraph(edges, features.blocks(0), features.shape[1], labels, splits, values)
 

@@ -77,18 +77,29 @@ def _read_splits(files: Mapping[str, Path]) -> dict[str, np.ndarray] | None:
 def _csv_blocks(
     files: Mapping[str, Path], name: str, columns: int | None = None
 ) -> Iterator[np.ndarray]:
-    """A table of numbers without a header, in blocks of rows. An empty cell is NaN."""
+    """A table of numbers without a header, in blocks of rows. Only a label may be missing."""
     path = _require(files, name)
     reading = pyarrow.csv.ReadOptions(autogenerate_column_names=True, block_size=BLOCK_BYTES // 4)
     # pandas writes a missing label as an empty line, which must keep its place.
     parsing = pyarrow.csv.ParseOptions(ignore_empty_lines="label" not in name)
+    rows = 0
     try:
         names = pyarrow.csv.open_csv(path, reading, parsing).schema.names
         if columns is not None and len(names) != columns:
-            raise HubwarpError(f"{name} must have {columns} columns, but has {len(names)}")
+            raise HubwarpError(
+                f"{name} must have {columns} columns, separated by commas, but has {len(names)}"
+            )
         types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64()))
         for batch in pyarrow.csv.open_csv(path, reading, parsing, types):
-            yield np.stack([each.to_numpy(zero_copy_only=False) for each in batch.columns], axis=1)
+            block = np.stack(
+                [each.to_numpy(zero_copy_only=False) for each in batch.columns], axis=1
+            )
+            if "label" not in name and len(gaps := np.argwhere(np.isnan(block))):
+                raise HubwarpError(
+                    f"{name} lacks a number in row {rows + gaps[0, 0] + 1}; fill it in"
+                )
+            rows += len(block)
+            yield block
     except (pa.ArrowException, OSError) as error:
         raise HubwarpError(
             f"{name} is not a gzipped table of numbers, with commas and no header ({error})"

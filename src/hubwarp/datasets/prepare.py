@@ -3,6 +3,7 @@
 import numpy as np
 
 from hubwarp.config.sources import Split
+from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
 
 
@@ -39,5 +40,8 @@ def standardize(features: np.ndarray, train_nodes: np.ndarray) -> np.ndarray:
     deviation = np.sqrt(squares / len(train_nodes))
     deviation[deviation <= 1e-9 * np.abs(mean)] = 1  # A constant column is only centred.
     for block in row_blocks(len(features), row_bytes):
-        features[block] = (features[block] - mean) / deviation
+        scaled = (features[block] - mean) / deviation
+        if np.abs(scaled).max() > np.finfo(np.float32).max:
+            raise HubwarpError("a standardized feature overflows float32; clip the outliers first")
+        features[block] = scaled
     return np.stack([mean, deviation])

@@ -66,7 +66,7 @@ def checked_features(raw: RawGraph) -> Iterator[np.ndarray]:
     if rows != len(raw.labels):
         raise HubwarpError(
             f"there are {rows} rows of features but {len(raw.labels)} labels; give one of each "
-            "for every node"
+            "for every node (in a file of labels, an empty line counts as a missing one)"
         )
 
 
@@ -94,9 +94,16 @@ def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, 
             f"the labels have shape {labels.shape}; give one class for each node (of one-hot "
             "rows, take the argmax)"
         )
+    if labels.dtype.kind not in "SUbiuf":
+        raise HubwarpError(f"the labels must be text or numbers, but are of type {labels.dtype}")
     if labels.dtype.kind in "SU":
-        labels = np.char.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels
-        known = labels != ""
+        try:
+            labels = np.char.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
+        except UnicodeDecodeError:
+            raise HubwarpError(
+                "the labels are bytes that are not UTF-8; save them as text"
+            ) from None
+        known = (labels != "") & (labels != "nan")  # What astype(str) makes of a missing one.
         values = labels[known]
     else:
         known = labels >= 0
@@ -109,7 +116,10 @@ def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, 
     if not np.isin(values, names).all():
         raise HubwarpError(f"label {values.max()} is not among the data set's {classes} classes")
     if len(names) < 2:
-        raise HubwarpError(f"the labels hold {len(names)} classes; at least 2 are needed")
+        raise HubwarpError(
+            f"at least 2 classes are needed, but the labels hold {len(names)}; a negative "
+            "number means no label"
+        )
     codes = np.full(len(labels), -1, np.int32)
     codes[known] = np.searchsorted(names, values)
     return codes, [str(name) for name in names]

@@ -10,7 +10,7 @@ import numpy as np
 
 from hubwarp.config.sources import Dataset, FileSource, Split, SyntheticSource
 from hubwarp.datasets.archives import Archive, NpzArchive
-from hubwarp.datasets.layout import source_files
+from hubwarp.datasets.layout import source_files, source_path
 from hubwarp.datasets.musae import read_musae
 from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.ogb import read_ogb, unpack
@@ -26,7 +26,7 @@ from hubwarp.datasets.raw import (
 )
 from hubwarp.datasets.synthetic import generate
 from hubwarp.errors import HubwarpError
-from hubwarp.files import new_folder, sha256
+from hubwarp.files import digest, new_folder, sha256
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import write_rows
 from hubwarp.graph.builder import build_csr
@@ -40,7 +40,7 @@ def import_dataset(dataset: Dataset, out: Path) -> None:
     files = {} if isinstance(source, SyntheticSource) else source_files(source)
     hashes = _checked_hashes(files, dataset.hashes)
     where = dataset.name if isinstance(source, SyntheticSource) else source.path
-    with new_folder(out) as folder:
+    with new_folder(out, STORE) as folder:
         try:
             with ExitStack() as stack:
                 if isinstance(source, SyntheticSource):
@@ -66,7 +66,8 @@ def import_dataset(dataset: Dataset, out: Path) -> None:
             "hashes": hashes,
             "code": fingerprint(__name__),
         }
-        STORE.write(folder, meta)
+        recipe = source.model_dump(mode="json", exclude={"path"})
+        STORE.write(folder, meta | {"id": digest([recipe, meta])})
     counts = ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in facts["counts"].items())
     log.info(
         "imported %s%s: %s nodes, %s directed edges, %s features, %s classes; %s",
@@ -90,7 +91,7 @@ def _checked_hashes(files: Mapping[str, Path], expected: Mapping[str, str]) -> d
 
 
 def _read(source: FileSource, files: dict[str, Path], folder: Path, stack: ExitStack) -> RawGraph:
-    path, with_splits = Path(source.path).expanduser(), source.split is None
+    path, with_splits = source_path(source), source.split is None
     if source.format == "npz":
         return read_npz(stack.enter_context(NpzArchive(path)), source.fold, with_splits=with_splits)
     if source.format == "ogb":
@@ -105,12 +106,6 @@ def _store(raw: RawGraph, dataset: Dataset, folder: Path) -> dict[str, Any]:
     source, num_nodes = dataset.source, len(raw.labels)
     if num_nodes >= MAX_NODES:
         raise HubwarpError(f"{num_nodes:,} nodes are too many; the limit is {MAX_NODES - 1:,}")
-    labels, classes = encode_labels(raw.labels, dataset.classes)
-    splits = raw.splits
-    if source.split is not None or splits is None:
-        splits = stratified_split(labels, source.split or Split())
-    split = encode_splits(splits, labels)
-    write_node_arrays(folder, labels, split, np.arange(num_nodes))
 
     def scaled_rows() -> Iterator[np.ndarray]:
         with progress("read features", num_nodes, "rows") as advance:
@@ -119,6 +114,14 @@ def _store(raw: RawGraph, dataset: Dataset, folder: Path) -> dict[str, Any]:
                 advance(len(block))
 
     write_rows(folder / "features.npy", (num_nodes, raw.width), scaled_rows())
+
+    labels, classes = encode_labels(raw.labels, dataset.classes)
+    splits = raw.splits
+    if source.split is not None or splits is None:
+        splits = stratified_split(labels, source.split or Split())
+    split = encode_splits(splits, labels)
+    write_node_arrays(folder, labels, split, np.arange(num_nodes))
+
     scaling = None
     if source.normalize == "standard":
         features = np.load(folder / "features.npy", mmap_mode="r+")

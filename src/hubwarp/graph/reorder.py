@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hubwarp.files import new_folder
+from hubwarp.files import digest, new_folder
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import create_csr, row_blocks, write_rows
 from hubwarp.graph.store import STORE, GraphStore, write_node_arrays
@@ -20,14 +20,15 @@ def reorder(store_dir: Path, out: Path) -> None:
     new_id = np.empty(old.num_nodes, np.int32)
     new_id[order] = np.arange(old.num_nodes, dtype=np.int32)
 
-    with new_folder(out) as folder:
+    with new_folder(out, STORE) as folder:
         csr = create_csr(folder, old.in_degree()[order], weighted=store.meta["weighted"])
         csr.fill(old, old.indptr[order], new_id)
         csr.sort_rows()
         shape = (old.num_nodes, store.features.shape[1])
         write_rows(folder / "features.npy", shape, _rows_in_order(store.features, order))
         write_node_arrays(folder, store.labels[order], store.split[order], store.ids[order])
-        STORE.write(folder, {**store.meta, "order": "out-degree", "code": fingerprint(__name__)})
+        changed = {"order": "out-degree", "code": fingerprint(__name__)}
+        STORE.write(folder, store.meta | changed | {"id": digest([store.id, changed])})
     log.info("reordered %s nodes by descending out-degree", f"{old.num_nodes:,}")
 
 

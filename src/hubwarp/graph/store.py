@@ -15,6 +15,8 @@ SPLITS = ("none", "train", "valid", "test")
 class GraphStore:
     def __init__(self, folder: Path) -> None:
         self.meta = STORE.read(folder)
+        self.id: str = self.meta["id"]
+        """Equal for stores of equal content. What is made from a store records it."""
         nodes = self.meta["nodes"]
         self.csr = map_csr(folder, nodes, self.meta["edges"], weighted=self.meta["weighted"])
         self.features = map_array(folder / "features.npy", np.float32, (nodes, self.meta["width"]))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
-from hubwarp.nn.linear import glorot, plus_bias
+from hubwarp.nn.linear import glorot
 from hubwarp.ops.attention import attention
 
 
@@ -108,7 +108,8 @@ class GATConv(nn.Module):
             out = out.unflatten(1, (self.heads, self.out_channels)).mean(dim=1)
         if self.res is not None and x_target is not None:
             out = out + self.res(x_target)
-        return plus_bias(out, self.bias)
+        # Backward reads the kernel's output, which the caller must not change in place.
+        return out.clone() if self.bias is None else out + self.bias
 
     def _score(self, h: Tensor, vector: Tensor) -> Tensor:
         return (h.view(h.shape[0], self.heads, self.out_channels) * vector.float()).sum(dim=2)

@@ -56,7 +56,9 @@ def resolve(x: Features, edges: Edges, size: Size = None) -> tuple[Graph, Tensor
     else:
         if targets is None:
             targets = (x_source if x_target is None else x_target).shape[0]
-        graph = _as_graph(edges, (x_source.shape[0] if sources is None else sources, targets))
+        # Not a decorator, which would import the compiler for everyone.
+        convert = torch.compiler.disable(_as_graph) if torch.compiler.is_compiling() else _as_graph
+        graph = convert(edges, (x_source.shape[0] if sources is None else sources, targets))
 
     check_fits(graph, x_source, graph.num_sources)
     if x_target is not None:
@@ -64,7 +66,6 @@ def resolve(x: Features, edges: Edges, size: Size = None) -> tuple[Graph, Tensor
     return graph, x_source, x_target
 
 
-@torch.compiler.disable
 def _as_graph(edge_index: Tensor, size: tuple[int, int]) -> Graph:
     """Converts once for all layers and calls, until the tensor is changed or dropped."""
     if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:

@@ -9,6 +9,18 @@ class _Glorot(nn.Linear):
             nn.init.xavier_uniform_(self.weight)
 
 
+class _Lazy(nn.LazyLinear):
+    def initialize_parameters(self, input: Tensor) -> None:
+        # PyG's lazy layers have a real bias, so loading one leaves only the weight to be made.
+        if isinstance(self.weight, nn.UninitializedParameter):
+            self.in_features = input.shape[-1]
+            self.weight.materialize((self.out_features, self.in_features))
+            if isinstance(self.bias, nn.UninitializedParameter):
+                self.bias.materialize((self.out_features,))
+            self.reset_parameters()
+        super().initialize_parameters(input)
+
+
 class _LazyGlorot(nn.LazyLinear):
     cls_to_become = _Glorot
 
@@ -18,7 +30,7 @@ class _LazyGlorot(nn.LazyLinear):
 
 
 def linear(inputs: int, outputs: int, bias: bool) -> nn.Linear:
-    return nn.Linear(inputs, outputs, bias) if inputs > 0 else nn.LazyLinear(outputs, bias)
+    return nn.Linear(inputs, outputs, bias) if inputs > 0 else _Lazy(outputs, bias)
 
 
 def glorot(inputs: int, outputs: int) -> nn.Linear:

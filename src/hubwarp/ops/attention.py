@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from hubwarp._native import convolve
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.native_call import addresses
-from hubwarp.ops.checks import for_kernel
+from hubwarp.ops.checks import for_kernel, refuse_second_order
 from hubwarp.ops.launch import (
     Rows,
     aligned,
@@ -112,8 +111,8 @@ class _Attention(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_order()
         out, softmax, *tensors = ctx.saved_tensors
         graph, outgoing = ctx.graph, ctx.graph._outgoing()
         grad_x, grad_scores = _backward(

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from hubwarp.graph.graph import Graph
 
@@ -27,3 +28,16 @@ def check_fits(graph: Graph, x: Tensor, rows: int, name: str = "x") -> None:
 def for_kernel(x: Tensor) -> Tensor:
     """The kernels read float32 and bfloat16; float16, autocast's default, is widened."""
     return x.float() if x.dtype == torch.float16 else x
+
+
+def refuse_forward_mode(*inputs: Tensor | None) -> None:
+    """A kernel would drop the tangents in silence."""
+    for each in inputs:
+        if each is not None and forward_ad.unpack_dual(each).tangent is not None:
+            raise NotImplementedError("hubwarp's ops do not support forward-mode derivatives")
+
+
+def refuse_second_order() -> None:
+    """For a backward pass, in which gradients are enabled only under `create_graph`."""
+    if torch.is_grad_enabled():
+        raise NotImplementedError("hubwarp's ops do not support create_graph=True")

@@ -4,11 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from hubwarp._native import convolve
 from hubwarp.graph.graph import Graph
-from hubwarp.ops.checks import for_kernel
+from hubwarp.ops.checks import for_kernel, refuse_forward_mode, refuse_second_order
 from hubwarp.ops.launch import Rows, aligned, register, rows_of, traverse, vector_length
 
 
@@ -50,14 +49,15 @@ class _Maximum(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        refuse_second_order()
         x, out, ties = ctx.saved_tensors
         return _max_grad(*rows_of(ctx.graph._outgoing()), x, out, grad / ties), None
 
 
 def maximum(graph: Graph, x: Tensor) -> Tensor:
     """The caller has checked `x`."""
+    refuse_forward_mode(x)
     if torch.is_grad_enabled() and x.requires_grad:
         out = _Maximum.apply(for_kernel(x), graph)
     else:

@@ -4,12 +4,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from hubwarp._native import convolve
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.native_call import call_on
-from hubwarp.ops.checks import for_kernel
+from hubwarp.ops.checks import for_kernel, refuse_forward_mode, refuse_second_order
 from hubwarp.ops.launch import Rows, aligned, register, rows_of, traverse, vector_length
 
 
@@ -70,8 +69,8 @@ class _WeightedSum(torch.autograd.Function):
         return _sum(*rows_of(graph._incoming, skip_loops), x, *factors)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_order()
         x, edge_weight, source_scale, target_scale, self_scale = ctx.saved_tensors
         grad_x = grad_weight = grad_self = None
         if ctx.needs_input_grad[0]:
@@ -113,6 +112,7 @@ def weighted_sum(
     `edge_weight` in the order of the incoming edges, and `self_scale` for the first vertices only,
     which are both sources and targets.
     """
+    refuse_forward_mode(x, edge_weight, self_scale)
     if _learned(source_scale, target_scale):
         # Their gradients need the unscaled sums, so autograd applies them around the kernel.
         scaled = _scaled(x, source_scale)

@@ -1,5 +1,6 @@
 """Partitioning a `Graph` in memory."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.errors import suggest
-from hubwarp.graph.csr import MAX_NODES, Csr, offsets
+from hubwarp.graph.csr import MAX_NODES, Csr
 from hubwarp.graph.graph import Graph
 from hubwarp.partition.assign import METHODS, assign, resolve
 from hubwarp.partition.parts import prune
@@ -22,8 +23,11 @@ class Part:
     """The vertices that this part trains, ascending."""
     nodes: Tensor
     """Those, and all that they read within `hops`, ascending."""
+    edges: Tensor
+    """The in-edges of the vertices less than `hops` from a training vertex, as ascending columns
+    of the `edge_index`."""
     graph: Graph
-    """The in-edges of the vertices less than `hops` from a training vertex."""
+    """Those edges, in that order."""
 
 
 def partition_graph(
@@ -43,6 +47,7 @@ def partition_graph(
         raise TypeError("graph must be a hubwarp.Graph; use Graph.from_edge_index")
     if graph.num_sources != graph.num_targets:
         raise ValueError("a bipartite graph cannot be partitioned")
+    parts, hops = operator.index(parts), operator.index(hops)
     if parts < 1 or hops < 1:
         raise ValueError(f"parts and hops must be at least 1, not {parts} and {hops}")
     if method not in METHODS:
@@ -50,13 +55,17 @@ def partition_graph(
     edges, hops = graph._incoming, min(hops, MAX_NODES)
     csr = Csr(edges.indptr.cpu().numpy(), edges.indices.cpu().numpy())
 
+    sources, targets = edges.indices, edges.edge_rows()
+    columns = edges.arrange(torch.arange(graph.num_edges, device=graph.device))
+
     result = []
     for train in assign(csr, _checked(train_nodes, csr.num_nodes), parts, hops, resolve(method)):
-        nodes, lengths = prune(csr, train, hops)
-        kept = Csr(offsets(lengths), np.empty(lengths.sum(), np.int32))
-        kept.fill(csr, csr.indptr[:-1])
-        train_ids, held = (torch.from_numpy(ids).long().to(graph.device) for ids in (train, nodes))
-        result.append(Part(train_ids, held, Graph._from_csr(kept, csr.num_nodes).to(graph.device)))
+        arrays = (train, *prune(csr, train, hops))
+        own, held, lengths = (torch.from_numpy(each).long().to(graph.device) for each in arrays)
+        kept = (lengths[targets] > 0).nonzero()[:, 0]
+        kept = kept[columns[kept].argsort()]
+        pruned = Graph.from_edge_index(torch.stack([sources[kept], targets[kept]]), csr.num_nodes)
+        result.append(Part(own, held, columns[kept], pruned))
     return result
 
 

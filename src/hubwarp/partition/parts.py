@@ -9,6 +9,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import Record
 from hubwarp.graph.arrays import map_array, map_csr
 from hubwarp.graph.csr import Csr
+from hubwarp.graph.store import GraphStore
 
 PARTITION = Record("hubwarp-partition", 1, "meta.json")
 
@@ -37,13 +38,13 @@ def part_folder(partition_dir: Path, index: int) -> Path:
     return partition_dir / f"part-{index}"
 
 
-def open_part(partition_dir: Path, index: int, store: Csr) -> StoredPart:
+def open_part(partition_dir: Path, index: int, store: GraphStore) -> StoredPart:
     meta = PARTITION.read(partition_dir)
-    if (meta["nodes"], meta["edges"]) != (store.num_nodes, store.num_edges):
-        raise HubwarpError(f"{partition_dir} divides another graph; partition this store")
+    if meta["store"] != store.id:
+        raise HubwarpError(f"{partition_dir} was made from another store; partition this store")
     sizes, folder = meta["parts"][index], part_folder(partition_dir, index)
     return StoredPart(
         map_array(folder / "train.npy", np.int32, (sizes["train"],)),
         map_array(folder / "nodes.npy", np.int32, (sizes["nodes"],)),
-        map_csr(folder, meta["nodes"], sizes["edges"], weighted=store.weights is not None),
+        map_csr(folder, meta["nodes"], sizes["edges"], weighted=store.meta["weighted"]),
     )

@@ -21,7 +21,7 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
     began = time.perf_counter()
     store, method = GraphStore(store_dir), resolve(method)
     csr, sizes = store.csr, []
-    with new_folder(out) as folder:
+    with new_folder(out, PARTITION) as folder:
         for index, train in enumerate(assign(csr, store.nodes_in("train"), parts, hops, method)):
             nodes, lengths = prune(csr, train, hops)
             (here := part_folder(folder, index)).mkdir()
@@ -32,6 +32,7 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             log.info("part %d: %s", index, ", ".join(f"{n:,} {k}" for k, n in sizes[-1].items()))
         copies = sum(size["nodes"] for size in sizes) / csr.num_nodes
         meta = {
+            "store": store.id,
             "method": method,
             "hops": hops,
             "nodes": csr.num_nodes,

@@ -9,6 +9,8 @@ MEASURED = (
     *("nodes", "edges", "metric", "valid_score", "test_score", "epoch_seconds", "total_seconds"),
     *("partition_method", "cache_rows", "cache_hit_rate", "run_dir", "synthetic", "device"),
 )
+TEXT = ("metric", "partition_method", "run_dir", "synthetic", "device")
+"""The measured columns that are not numbers."""
 
 
 def setting_columns(columns: Iterable[str]) -> list[str]:

@@ -18,9 +18,9 @@ from hubwarp.datasets import catalog
 from hubwarp.datasets.layout import source_files
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import digest
-from hubwarp.studies.columns import MEASURED, cell, varying
+from hubwarp.studies.columns import MEASURED, TEXT, cell, varying
 from hubwarp.studies.identity import content_hash, dataset_identity
-from hubwarp.training.job import parts_needed
+from hubwarp.training.job import finished_runs, parts_needed
 
 DOWNLOADS = Path("resources")
 RUNS = Path("results/_runs")
@@ -36,7 +36,6 @@ class GraphJob:
     dataset: str
     """As JSON."""
     downloads: list[str]
-    own_files: list[str]
 
 
 @dataclass(frozen=True)
@@ -104,6 +103,10 @@ class Plan:
             graphs = [self._add_graph(each, f"{where}.datasets") for each in timing.datasets]
             self.benchmarks[name] = BenchmarkJob(graphs, json.dumps(timing.changed()))
 
+    def listed_runs(self) -> list[str]:
+        """The runs that are finished once this plan's are: those, and other configs'."""
+        return sorted({*self.runs, *(path.name for path in finished_runs(RUNS))})
+
     def _add_run(self, point: Point, seed: int, where: str) -> str:
         settings, stem = point.settings, f"{point.dataset}-{point.settings.model.name}"
         _check_device(settings.train.device, f"{where}.train.device")
@@ -130,9 +133,8 @@ class Plan:
     def _add_graph(self, name: str, where: str) -> str:
         if name not in self._graph_names:
             downloads: list[str] = []
-            own_files: dict[str, Path] = {}
             if name in self.config.datasets:
-                dataset, own_files = self._own_dataset(name)
+                dataset = self._own_dataset(name)
             elif name in catalog.names():
                 dataset = catalog.describe(name, DOWNLOADS / name)
                 downloads = [str(DOWNLOADS / name / file) for file in catalog.remote_files(name)]
@@ -142,18 +144,17 @@ class Plan:
                     f"{where}: '{name}' is not in the catalog or under datasets; {hint}"
                 )
             graph = self._graph_names[name] = f"{name}-{digest(dataset_identity(dataset))}"
-            files = [str(path) for path in own_files.values()]
-            self.graphs[graph] = GraphJob(json.dumps(dataset.changed()), downloads, files)
+            self.graphs[graph] = GraphJob(json.dumps(dataset.changed()), downloads)
         return self._graph_names[name]
 
-    def _own_dataset(self, name: str) -> tuple[Dataset, dict[str, Path]]:
+    def _own_dataset(self, name: str) -> Dataset:
         source = self.config.datasets[name]
         try:
             files = {} if isinstance(source, SyntheticSource) else source_files(source)
             hashes = {file: content_hash(path, _HASH_MEMORY) for file, path in files.items()}
         except (HubwarpError, OSError) as error:
             raise HubwarpError(f"datasets.{name}.path: {error}") from None
-        return Dataset(name=name, source=source, hashes=hashes), files
+        return Dataset(name=name, source=source, hashes=hashes)
 
     def _check_figure(self, figure: Figure, where: str) -> None:
         for experiment in figure.experiments:
@@ -167,6 +168,9 @@ class Plan:
                         f"{where}.{axis}: the summary of {experiment} has no column '{column}' "
                         f"(a setting has one if it is swept); {suggest(column, columns)}"
                     )
+            values = (row.get(figure.y, 0) for row in self.studies[experiment].rows)
+            if figure.y in TEXT or not all(isinstance(value, int | float) for value in values):
+                raise HubwarpError(f"{where}.y: {figure.y} is not numbers; use it as x or hue")
 
 
 def _check_device(device: str, where: str) -> None:

@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from hubwarp.config.experiment import flatten
+from hubwarp.errors import HubwarpError
 from hubwarp.files import new_file
 from hubwarp.progress import log
-from hubwarp.studies.columns import MEASURED, cell
-from hubwarp.training.job import RUN, SCORES
+from hubwarp.studies.columns import LEADING, MEASURED, cell
+from hubwarp.training.job import RUN, SCORES, finished_runs
 
 
 def summarize(rows: Sequence[Mapping[str, Any]], out: Path) -> None:
@@ -20,7 +21,9 @@ def summarize(rows: Sequence[Mapping[str, Any]], out: Path) -> None:
     """
     summary, curves = [], []
     for row in rows:
-        run_dir = Path(row["run_dir"])
+        if missing := [key for key in (*LEADING, "run_dir") if key not in row]:
+            raise HubwarpError(f"the row {row} lacks {', '.join(missing)}")
+        run_dir = Path(str(row["run_dir"]))
         leading = {key: value for key, value in row.items() if key != "run_dir"}
         summary.append(leading | _measured(run_dir))
         epochs = pd.read_csv(run_dir / "epochs.csv", float_precision="round_trip")
@@ -32,12 +35,15 @@ def summarize(rows: Sequence[Mapping[str, Any]], out: Path) -> None:
 def list_runs(runs_dir: Path, out: Path) -> None:
     """Writes a row for every finished run, of whatever config, with all its settings."""
     rows = []
-    for scores in sorted(runs_dir.glob(f"*/{SCORES.file_name}")):
-        if (scores.parent / RUN.file_name).exists():
-            run = RUN.read(scores.parent)
-            settings = {key: cell(value) for key, value in flatten(run["settings"]).items()}
-            leading = {"dataset": run["data"]["name"], "seed": run["seed"]}
-            rows.append(leading | settings | _measured(scores.parent))
+    for run_dir in finished_runs(runs_dir):
+        run = RUN.read(run_dir)
+        settings = {key: cell(value) for key, value in flatten(run["settings"]).items()}
+        leading = {"dataset": run["data"]["name"], "seed": run["seed"]}
+        rows.append(leading | settings | _measured(run_dir))
+    if not rows:
+        raise HubwarpError(
+            f"{runs_dir} holds no finished run; name the folder of the runs' folders"
+        )
     _write(pd.DataFrame(rows), out)
 
 

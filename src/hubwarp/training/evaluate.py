@@ -3,6 +3,7 @@
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,12 +27,17 @@ from hubwarp.training.world import join
 
 def evaluate(store_dir: Path, run_dir: Path) -> None:
     began = time.perf_counter()
-    store, settings = GraphStore(store_dir), _settings_of(run_dir)
-    model = _load_model(run_dir, settings, store)
+    store, run = GraphStore(store_dir), RUN.read(run_dir)
+    if run["store"] != store.id:
+        raise HubwarpError(
+            f"{run_dir} was trained on another store than {store_dir}; name that one"
+        )
+    settings = _parse_stored(run["settings"])
     num_nodes = store.csr.num_nodes
     predicted, probability = np.empty(num_nodes, np.int32), np.empty(num_nodes, np.float32)
     test_logits = []
     with join(settings, distributed=False) as world:
+        model = _load_model(run_dir, settings, store)
         everything = np.arange(num_nodes, dtype=np.int32)
         inference = Inference(store, model.to(world.device), everything, chunk_bytes(world))
         for nodes, logits in inference.logits(HostFeatures(store.features, world.device), run_dir):
@@ -52,8 +58,7 @@ def evaluate(store_dir: Path, run_dir: Path) -> None:
     log.info("test %s %.4f; predicted %s nodes", metric, test_score, f"{num_nodes:,}")
 
 
-def _settings_of(run_dir: Path) -> Settings:
-    stored = RUN.read(run_dir)["settings"]
+def _parse_stored(stored: dict[str, Any]) -> Settings:
     if stored["sampler"]["global_batch_size"] is not None:
         del stored["sampler"]["batch_size"]
     return Settings.parse(stored)

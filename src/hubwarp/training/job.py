@@ -23,3 +23,9 @@ class Job(Section):
 def parts_needed(settings: Settings) -> int:
     """With a global shuffle any rank may train any vertex, so all share one part."""
     return settings.train.ranks if settings.sampler.shuffle == "local" else 1
+
+
+def finished_runs(runs_dir: Path) -> list[Path]:
+    """The folders that hold a trained and evaluated run."""
+    folders = sorted(path.parent for path in runs_dir.glob(f"*/{SCORES.file_name}"))
+    return [folder for folder in folders if (folder / RUN.file_name).exists()]

@@ -45,6 +45,7 @@ def measure(job: Job, world: World, store: GraphStore) -> dict[str, Any]:
         *(format_bytes(peak), format_bytes(allowed), f"{rows:,}", f"{nodes:,}"),
     )
     return {
+        "store": store.id,
         "device": world.device_name,
         "peak_bytes": peak,
         "allowed_bytes": allowed,

@@ -35,7 +35,7 @@ def run_rank(job: Job, world: World) -> None:
     trainer = Trainer(job, world, store, cache_rows)
     validation = trainer.validation() if leads else None
     if leads:
-        empty_folder(job.out)
+        empty_folder(job.out, RUN)
         _append(job.out, _COLUMNS)
 
     epochs: list[Epoch] = []
@@ -83,8 +83,8 @@ def run_rank(job: Job, world: World) -> None:
 
 def _size_cache(job: Job, world: World, store: GraphStore) -> int:
     probed = PROBE.read(job.probe) if job.probe else {}
-    if world.max(probed.get("device") != world.device_name)[0]:
-        log.info("no probe was made on this device, so one is made now")
+    if world.max((probed.get("store"), probed.get("device")) != (store.id, world.device_name))[0]:
+        log.info("no probe was made of this store on this device, so one is made now")
         probed = measure(job, world, store)
         torch.cuda.empty_cache()
     allowed = int(world.min(allowance(world))[0])
@@ -120,6 +120,7 @@ def _report(out: Path, number: int, epoch: Epoch, valid: float | None) -> None:
 
 def _write_record(job: Job, world: World, store: GraphStore, results: dict[str, Any]) -> None:
     record = {
+        "store": store.id,
         "seed": job.seed,
         "settings": job.settings.model_dump(mode="json"),
         "data": {key: store.meta[key] for key in ("name", "synthetic", "nodes", "edges", "hashes")},

@@ -41,7 +41,7 @@ class Trainer:
 
         shares = _train_counts(job)
         self._part_index = world.rank if sampler.shuffle == "local" else 0
-        self._part = open_part(job.partition, self._part_index, store.csr)
+        self._part = open_part(job.partition, self._part_index, store)
         self._first = 0  # Where this rank's share begins in its part's shuffle.
         if sampler.shuffle == "global":
             shares = even_shares(shares[0], world.size)

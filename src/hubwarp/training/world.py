@@ -21,6 +21,7 @@ from hubwarp.threads import thread_budget
 # Ranks wait for the first one's validation. A dead rank is for torchrun to notice, not a timeout.
 _PATIENCE = timedelta(days=1)
 _MOST_THREADS = 32
+_SHRINK = "lower sampler.batch_size, sampler.fanouts, model.hidden or cache.size"
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,10 @@ def join(settings: Settings, *, distributed: bool) -> Iterator[World]:
             yield world
     except torch.OutOfMemoryError as error:
         raise HubwarpError(_explain_no_memory(world, train, error)) from None
+    except RuntimeError as error:
+        if "can't allocate memory" not in str(error):  # torch has no class for this on the CPU.
+            raise
+        raise HubwarpError(f"rank {rank} ran out of RAM; {_SHRINK}") from None
     if distributed:
         world.sum(0)  # No rank may hang up while another still reads from it.
         dist.destroy_process_group()
@@ -139,6 +144,5 @@ def _explain_no_memory(world: World, train: TrainSettings, error: Exception) -> 
     return (
         f"rank {world.rank} ran out of GPU memory: it held up to "
         f"{format_bytes(torch.cuda.max_memory_reserved(world.device))} and asked for {request}, "
-        f"but {bound}; {remedy}lower sampler.batch_size, sampler.fanouts, model.hidden or "
-        "cache.size"
+        f"but {bound}; {remedy}{_SHRINK}"
     )
