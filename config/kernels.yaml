@@ -13,4 +13,4 @@ benchmarks:
   aggregation-unclustered:
     {kind: aggregation, datasets: [products-unclustered], widths: *widths, device: cuda}
   attention: {kind: attention, datasets: *shaped, widths: [32], heads: 4, device: cuda}
-  ablation: {kind: ablation, datasets: *shaped, widths: [32, 128], repeats: 10, device: cuda}
+  ablation: {kind: ablation, datasets: *shaped, widths: [32, 128], device: cuda}

@@ -20,7 +20,7 @@ struct Sum : SumArgs {
   };
   struct Message {
     Pack<T, V> x;
-    float weight;
+    float scale, weight;  // Apart, since their product would make a load wait for the last one.
   };
 
   HW_INLINE Place enter(int row, int column) const {
@@ -30,17 +30,15 @@ struct Sum : SumArgs {
   HW_INLINE State empty() const { return {}; }
 
   HW_INLINE Message load(const Place& place, int64_t edge, int source) const {
-    float weight = 1;
-    if (kWeighted && source_scale) weight = source_scale[source];
-    if (kWeighted && edge_weight) weight *= edge_weight[edge];
-    return {Pack<T, V>::load(place.columns + int64_t{source} * width), weight};
+    return {Pack<T, V>::load(place.columns + int64_t{source} * width),
+            kWeighted && source_scale ? source_scale[source] : 1,
+            kWeighted && edge_weight ? edge_weight[edge] : 1};
   }
 
   HW_INLINE void add(State& state, const Place&, const Message& message) const {
+    const float factor = message.scale * message.weight;
     HW_SIMD
-    for (int j = 0; j < V; ++j) {
-      state.sum[j] += kWeighted ? message.weight * message.x[j] : message.x[j];
-    }
+    for (int j = 0; j < V; ++j) state.sum[j] += kWeighted ? factor * message.x[j] : message.x[j];
   }
 
   HW_INLINE void merge(State& state, const State& other) const {

@@ -97,6 +97,12 @@ def test_nan_and_infinity_reach_only_the_rows_that_read_them(device, reduce):
     torch.testing.assert_close(aggregate(graph, x, reduce), expected, equal_nan=True)
 
 
+def test_the_mean_on_a_dense_graph(device):
+    edges = torch.randint(90, (2, 20_000), device=device)
+    for width in (3, 16, 200):
+        check(edges, 90, torch.randn(90, width, device=device), "mean")
+
+
 def test_bipartite_and_empty_inputs(device):
     graph = Graph.from_edge_index(torch.tensor([[4, 0, 4], [1, 1, 0]], device=device), (5, 2))
     x = torch.arange(5.0, device=device)[:, None]

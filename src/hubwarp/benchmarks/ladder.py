@@ -5,7 +5,7 @@ from torch import Tensor
 
 from hubwarp._native import ablation as native
 from hubwarp.graph.graph import Graph
-from hubwarp.graph.native_call import addresses
+from hubwarp.graph.native_call import addresses, current_stream
 
 RUNGS = (
     "push",
@@ -43,7 +43,9 @@ class LadderMean:
 
     def __call__(self, x: Tensor) -> Tensor:
         out = torch.empty_like(x)
-        native.mean(_stream(), *addresses(*self._graph, x, out, x.shape[1], *self._pool))
+        native.mean(
+            current_stream(x.device), *addresses(*self._graph, x, out, x.shape[1], *self._pool)
+        )
         return out
 
 
@@ -61,9 +63,7 @@ class UnfusedAttention:
         heads = source_score.shape[1]
         coefficients, out = x.new_empty((self._edges, heads)), torch.empty_like(x)
         arrays = (x, source_score, target_score, coefficients, out)
-        native.unfused_gat(_stream(), *addresses(*self._graph, *arrays, x.shape[1], heads, slope))
+        native.unfused_gat(
+            current_stream(x.device), *addresses(*self._graph, *arrays, x.shape[1], heads, slope)
+        )
         return out
-
-
-def _stream() -> int:
-    return torch.cuda.current_stream().cuda_stream

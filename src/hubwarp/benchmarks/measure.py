@@ -1,7 +1,8 @@
 """Checking and timing some ways to compute one thing, side by side."""
 
+import math
 import statistics
-import time
+import timeit
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from hubwarp.errors import HubwarpError
 
 Method = Callable[[], Sequence[Tensor]]
 
-_FEWEST_REPEATS, _MILLISECONDS_EACH = 3, 1500
+_TURNS, _MILLISECONDS_EACH, _MILLISECONDS_TO_WARM = 3, 1500, 25
 _FLUSH_BYTES = 256 * 2**20
 
 
@@ -41,12 +42,12 @@ def compare(
     rows = {name: _check(name, method, expected, tolerance) for name, method in methods.items()}
     times: dict[str, list[float]] = {name: [] for name in methods if "note" not in rows[name]}
     flush = torch.empty(_FLUSH_BYTES * (device.type == "cuda"), dtype=torch.uint8, device=device)
-    for name in times:
-        _milliseconds(methods[name], flush)
-    for _ in range(repeats):
+    estimates = {name: max(_burst(methods[name], 1, flush)[0], 0.25) for name in times}
+    for _ in range(_TURNS):
         for name, taken in times.items():
-            if len(taken) < _FEWEST_REPEATS or sum(taken) < _MILLISECONDS_EACH:
-                taken.append(_milliseconds(methods[name], flush))
+            warm = int(_MILLISECONDS_TO_WARM / estimates[name])
+            timed = math.ceil(min(repeats, _MILLISECONDS_EACH / estimates[name]) / _TURNS)
+            taken += _burst(methods[name], warm + timed, flush)[warm:]
     for name, taken in times.items():
         spread = {"ms": statistics.median(taken), "min_ms": min(taken), "max_ms": max(taken)}
         rows[name] |= spread | {"repeats": len(taken)}
@@ -81,15 +82,15 @@ def _worst_error(results: Sequence[Tensor], expected: Sequence[Tensor]) -> float
     return torch.stack(errors).max().item()
 
 
-def _milliseconds(method: Method, flush: Tensor) -> float:
+def _burst(method: Method, calls: int, flush: Tensor) -> list[float]:
+    """Each call's milliseconds. As in a training loop, nothing waits for the GPU between calls."""
     if not flush.is_cuda:
-        began = time.perf_counter()
+        return [1000 * seconds for seconds in timeit.repeat(method, repeat=calls, number=1)]
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(calls)]
+    for start, end in events:
+        flush.zero_()  # Nothing of the last call stays in the L2 cache.
+        start.record()
         method()
-        return 1000 * (time.perf_counter() - began)
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    flush.zero_()  # Nothing of the last call stays in the L2 cache.
-    start.record()
-    method()
-    end.record()
-    end.synchronize()
-    return start.elapsed_time(end)
+        end.record()
+    torch.cuda.synchronize()
+    return [start.elapsed_time(end) for start, end in events]

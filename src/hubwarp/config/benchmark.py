@@ -16,8 +16,8 @@ class Benchmark(Section):
     """Of the random features."""
     heads: Count = 4
     """The heads into which attention divides each width."""
-    repeats: Count = 20
-    """Timed calls of each method; a slow one gets fewer, and at least 3."""
+    repeats: Count = 30
+    """Timed calls of each method, in 3 equal turns; a slow one gets fewer."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """auto takes a GPU if there is one."""
 

@@ -12,10 +12,22 @@ def addresses(*values: Any) -> tuple[Any, ...]:
     return tuple([v.data_ptr() if isinstance(v, Tensor) else 0 if v is None else v for v in values])
 
 
+def current_stream(device: torch.device) -> int:
+    # As torch's own compiled kernels get it: the public way costs more than a launch.
+    return torch._C._cuda_getCurrentRawStream(device.index)
+
+
+def on_card(device: torch.device, kernel: Callable[..., None], *arguments: Any) -> None:
+    """Calls with `device` as CUDA's current one, which is where a kernel is launched."""
+    if device.index == torch.cuda.current_device():
+        return kernel(*arguments)
+    with torch.cuda.device(device):
+        return kernel(*arguments)
+
+
 def call_on(device: torch.device, kernel: Callable[..., None], *arguments: Any) -> None:
     """For bindings that begin with (on the GPU, CPU threads, stream)."""
     if device.type == "cpu":
         kernel(False, torch.get_num_threads(), 0, *addresses(*arguments))
-        return
-    with torch.cuda.device(device):
-        kernel(True, 0, torch.cuda.current_stream().cuda_stream, *addresses(*arguments))
+    else:
+        on_card(device, kernel, True, 0, current_stream(device), *addresses(*arguments))

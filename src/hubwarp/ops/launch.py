@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.graph.adjacency import Adjacency
-from hubwarp.graph.native_call import addresses
+from hubwarp.graph.native_call import addresses, current_stream, on_card
 from hubwarp.ops import tuning
 
 
@@ -49,7 +49,8 @@ def register(
 
     def on_device(*given: Any) -> Any:
         device = given[0].device
-        return run(Rows(*given[:fields]), *(_readable(each, device) for each in given[fields:]))
+        rest = [_readable(v, device) if isinstance(v, Tensor) else v for v in given[fields:]]
+        return run(Rows._make(given[:fields]), *rest)
 
     def on_fake(*given: Any) -> Any:
         return fake(Rows(*given[:fields]), *given[fields:])
@@ -60,9 +61,7 @@ def register(
     return getattr(torch.ops.hubwarp, name).default
 
 
-def _readable(value: Any, device: torch.device) -> Any:
-    if not isinstance(value, Tensor):
-        return value
+def _readable(value: Tensor, device: torch.device) -> Tensor:
     if value.device != device:
         raise ValueError(f"a tensor is on {value.device} and the graph on {device}; move one")
     return value.contiguous()
@@ -95,22 +94,22 @@ def traverse(
     `state_per_column` is its functor's kStatePerColumn.
     """
     width, bf16 = like.shape[1], like.dtype == torch.bfloat16
-    num_tasks = rows.size if rows.tasks is None else rows.tasks.shape[0]
+    size = rows.size
+    num_tasks = size if rows.tasks is None else rows.tasks.shape[0]
     if num_tasks == 0 or width == 0:
         return
     partials, num_hubs = None, 0
     if rows.slots and rows.hubs is not None:
         partials = like.new_empty((rows.slots, width, state_per_column), dtype=torch.float32)
         num_hubs = rows.hubs.shape[0]
-    native_rows = addresses(*rows[:4], partials, rows.size, num_tasks, num_hubs, rows.skip_loops)
+    native_rows = (*addresses(*rows[:4], partials), size, num_tasks, num_hubs, rows.skip_loops)
 
     if not like.is_cuda:
         launch = (False, bf16, vector, torch.get_num_threads(), 0, 0, 0, 0, 0)
         kernel(native_rows, launch, *addresses(*arguments))
         return
-    layout = tuning.layout(rows.size, rows.indices.shape[0], width // vector)
+    layout = tuning.layout(size, rows.indices.shape[0], width // vector)
     counter = like.new_empty(1, dtype=torch.int64) if layout.pool_chunk else None
-    with torch.cuda.device(like.device):
-        stream = torch.cuda.current_stream().cuda_stream
-        launch = addresses(True, bf16, vector, *layout, counter, stream)
-        kernel(native_rows, launch, *addresses(*arguments))
+    device, pool = like.device, 0 if counter is None else counter.data_ptr()
+    launch = (True, bf16, vector, *layout, pool, current_stream(device))
+    on_card(device, kernel, native_rows, launch, *addresses(*arguments))

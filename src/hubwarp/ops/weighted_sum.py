@@ -16,12 +16,26 @@ def _new_output(rows: Rows, x: Tensor, *_: Tensor | None) -> Tensor:
     return x.new_empty((rows.size, x.shape[1]))
 
 
-def _run_sum(rows: Rows, x: Tensor, *factors: Tensor | None) -> Tensor:
-    out, width, self_scale = _new_output(rows, x), x.shape[1], factors[-1]
+def _run_sum(
+    rows: Rows,
+    x: Tensor,
+    edge_weight: Tensor | None,
+    source_scale: Tensor | None,
+    target_scale: Tensor | None,
+    self_scale: Tensor | None,
+) -> Tensor:
+    if source_scale is not None and self_scale is None and _cheaper_scaled_first(rows, x):
+        x, source_scale = x * source_scale[:, None], None
+    out, width = _new_output(rows, x), x.shape[1]
     self_rows = 0 if self_scale is None else self_scale.shape[0]
-    vector = vector_length(x, width)
-    traverse(convolve.sum, rows, x, vector, 1, aligned(x), out, width, *factors, self_rows)
+    factors = (edge_weight, source_scale, target_scale, self_scale, self_rows)
+    traverse(convolve.sum, rows, x, vector_length(x, width), 1, aligned(x), out, width, *factors)
     return out
+
+
+def _cheaper_scaled_first(rows: Rows, x: Tensor) -> bool:
+    """One pass over the rows beats a scattered read for each edge, if each row is read often."""
+    return x.is_cuda and x.dtype == torch.float32 and rows.indices.shape[0] >= 32 * x.shape[0]
 
 
 def _new_edge_values(rows: Rows, *_: Tensor) -> Tensor:
@@ -89,7 +103,7 @@ class _WeightedSum(torch.autograd.Function):
 
 
 def _learned(*factors: Tensor | None) -> bool:
-    return any(each is not None and each.requires_grad for each in factors)
+    return True in [each.requires_grad for each in factors if each is not None]
 
 
 def _scaled(x: Tensor, scale: Tensor | None) -> Tensor:
