@@ -43,7 +43,7 @@ def register(
     """Defines `torch.ops.hubwarp.<name>`, which takes the fields of `Rows` and then `arguments`.
 
     `run` and `fake` get a `Rows` and the arguments; for `run`, every tensor is contiguous. This is
-    torch.library's plain interface, since `custom_op` costs more than a small kernel takes.
+    the plain interface of torch.library, since `custom_op` adds Python layers to every call.
     """
     fields = len(Rows._fields)
 
