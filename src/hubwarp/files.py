@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,11 @@ from typing import Any
 from hubwarp.errors import HubwarpError
 
 _MARK = ".hubwarp"
+
+
+def user_path(text: str) -> Path:
+    """With `~` expanded. An unknown `~user` stays as it is, where `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def sha256(path: Path) -> str:

@@ -25,7 +25,7 @@ _COLUMNS = (
 
 
 def benchmark(stores: Sequence[Path], settings: Benchmark, out: Path) -> None:
-    wanted = "cuda" if settings.kind == "ablation" else settings.device
+    wanted = settings.wanted_device
     device = "cuda" if count_cards(wanted, f"the {settings.kind} benchmark's device") else "cpu"
     torch.set_num_threads(thread_budget())
     name = torch.cuda.get_device_name() if device == "cuda" else f"CPU, {thread_budget()} threads"

@@ -21,6 +21,11 @@ class Benchmark(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """auto takes a GPU if there is one."""
 
+    @property
+    def wanted_device(self) -> str:
+        """`device`, but the ablation kernels leave auto no choice."""
+        return "cuda" if self.kind == "ablation" else self.device
+
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         if self.kind != "aggregation" and any(width % self.heads for width in self.widths):

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
-from os.path import expanduser
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -14,7 +13,7 @@ import requests
 from hubwarp.datasets.archives import Archive
 from hubwarp.datasets.catalog import RemoteFile, remote_files
 from hubwarp.errors import HubwarpError, suggest
-from hubwarp.files import new_file, sha256
+from hubwarp.files import new_file, sha256, user_path
 from hubwarp.progress import log, progress
 
 _TIMEOUT_SECONDS = 30
@@ -55,7 +54,7 @@ def fetch(remote: RemoteFile, mirrored: list[str], out: Path) -> None:
 def _copy(place: str, draft: Path, name: str) -> None:
     address = urlsplit(place)
     if address.scheme not in ("http", "https"):
-        path = Path(url2pathname(address.path) if address.scheme == "file" else expanduser(place))  # noqa: PTH111
+        path = Path(url2pathname(address.path)) if address.scheme == "file" else user_path(place)
         if not path.is_file():
             raise _Unavailable("no such file")
         shutil.copyfile(path, draft)

@@ -1,21 +1,17 @@
 """Which files make up a data set. Building the DAG asks this, so it imports no reader."""
 
-import os
 from pathlib import Path
 
 from hubwarp.config.sources import FileSource
 from hubwarp.errors import HubwarpError
+from hubwarp.files import user_path
 
 PLANETOID_PARTS = ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index")
 
 
-def source_path(source: FileSource) -> Path:
-    return Path(os.path.expanduser(source.path))  # noqa: PTH111  # Path's raises on an unknown ~user.
-
-
 def source_files(source: FileSource) -> dict[str, Path]:
     """The files that the source's reader may open, by their names inside it."""
-    path = source_path(source)
+    path = user_path(source.path)
     if not path.exists():
         raise HubwarpError(f"{path} does not exist (looked from {Path.cwd()}); correct the path")
     if source.format == "npz" or (source.format == "ogb" and path.is_file()):

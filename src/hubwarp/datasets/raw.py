@@ -45,16 +45,21 @@ def checked_nodes(ids: np.ndarray, num_nodes: int, what: str) -> np.ndarray:
     return ids.astype(np.int32, copy=False)
 
 
+def _as_float32(values: np.ndarray, what: str) -> np.ndarray:
+    """What is too large becomes infinite, for the caller to refuse."""
+    if values.dtype.kind not in "biuf":
+        raise HubwarpError(f"{what} must be numbers, but are of type {values.dtype}")
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32, copy=False)
+
+
 def checked_features(raw: RawGraph) -> Iterator[np.ndarray]:
     """The blocks in float32, refusing values that are not finite and a wrong number of rows."""
     if raw.width < 1:
         raise HubwarpError("the features have no columns; give each node at least one")
     rows = 0
     for block in raw.features:
-        if block.dtype.kind not in "biuf":
-            raise HubwarpError(f"the features must be numbers, but are of type {block.dtype}")
-        with np.errstate(over="ignore"):
-            values = block.astype(np.float32, copy=False)
+        values = _as_float32(block, "the features")
         if not np.isfinite(values).all():
             row, column = np.argwhere(~np.isfinite(values))[0]
             raise HubwarpError(
@@ -71,10 +76,7 @@ def checked_features(raw: RawGraph) -> Iterator[np.ndarray]:
 
 
 def checked_weights(weights: np.ndarray) -> np.ndarray:
-    if weights.dtype.kind not in "biuf":
-        raise HubwarpError(f"the edge weights must be numbers, but are of type {weights.dtype}")
-    with np.errstate(over="ignore"):
-        values = weights.astype(np.float32, copy=False)
+    values = _as_float32(weights, "the edge weights")
     if len(wrong := np.flatnonzero(~np.isfinite(values) | (values < 0))):
         raise HubwarpError(
             f"edge {wrong[0]} has the weight {weights[wrong[0]]}; use finite weights of 0 or more"

@@ -10,7 +10,7 @@ import numpy as np
 
 from hubwarp.config.sources import Dataset, FileSource, Split, SyntheticSource
 from hubwarp.datasets.archives import Archive, NpzArchive
-from hubwarp.datasets.layout import source_files, source_path
+from hubwarp.datasets.layout import source_files
 from hubwarp.datasets.musae import read_musae
 from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.ogb import read_ogb, unpack
@@ -26,7 +26,7 @@ from hubwarp.datasets.raw import (
 )
 from hubwarp.datasets.synthetic import generate
 from hubwarp.errors import HubwarpError
-from hubwarp.files import digest, new_folder, sha256
+from hubwarp.files import digest, new_folder, sha256, user_path
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import write_rows
 from hubwarp.graph.builder import build_csr
@@ -91,7 +91,7 @@ def _checked_hashes(files: Mapping[str, Path], expected: Mapping[str, str]) -> d
 
 
 def _read(source: FileSource, files: dict[str, Path], folder: Path, stack: ExitStack) -> RawGraph:
-    path, with_splits = source_path(source), source.split is None
+    path, with_splits = user_path(source.path), source.split is None
     if source.format == "npz":
         return read_npz(stack.enter_context(NpzArchive(path)), source.fold, with_splits=with_splits)
     if source.format == "ogb":

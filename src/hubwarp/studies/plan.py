@@ -99,7 +99,7 @@ class Plan:
             self._check_figure(figure, f"figures.{name}")
         for name, timing in self.config.benchmarks.items():
             where = f"benchmarks.{name}"
-            _check_device("cuda" if timing.kind == "ablation" else timing.device, f"{where}.device")
+            _check_device(timing.wanted_device, f"{where}.device")
             graphs = [self._add_graph(each, f"{where}.datasets") for each in timing.datasets]
             self.benchmarks[name] = BenchmarkJob(graphs, json.dumps(timing.changed()))
 
