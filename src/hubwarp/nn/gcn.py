@@ -17,7 +17,8 @@ class GCNConv(nn.Module):
     """`x_v / d_v + sum(w_uv * x_u / sqrt(d_u * d_v))`, with d the weighted in-degree plus a loop.
 
     On a sampled block, d is that of the whole graph, and the sum is scaled up from the in-edges
-    drawn to all of them. `cached` changes nothing: a graph's normalization is always kept.
+    drawn to all of them. `cached` changes nothing: the normalization is kept with the graph
+    without edge weights, and computed at each call with them.
 
     Shapes:
         x: [sources, in_channels]. edge_weight: [edges]. Output: [targets, out_channels].
