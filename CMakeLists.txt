@@ -32,7 +32,8 @@ target_include_directories(_native PRIVATE kernels)
 # Without contraction, the CPU kernels give the same bits with AVX2 and without.
 target_compile_options(_native PRIVATE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-unknown-pragmas>
-  $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-math-errno -fno-trapping-math>)
+  $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-math-errno -fno-trapping-math>
+  $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
 if(with_cuda)
   target_compile_definitions(_native PRIVATE HUBWARP_WITH_CUDA)
   set_target_properties(_native PROPERTIES CUDA_RUNTIME_LIBRARY Static)
@@ -62,11 +63,19 @@ endfunction()
 native_submodule(csr cpu/csr.h cpu/csr.cpp)
 native_submodule(partition cpu/pagraph.h cpu/pagraph.cpp)
 native_submodule(sampling common/portable.h common/random.h cpu/sampler.h cpu/sampler.cpp)
-native_submodule(gather cpu/gather.h cpu/gather.cpp)
+native_submodule(gather
+  bindings/device.h common/portable.h common/gather.h cpu/passes.h cpu/gather.cpp
+  cuda/grid.cuh cuda/passes.cuh cuda/gather.cu)
+native_submodule(blocks
+  bindings/device.h common/portable.h common/random.h common/rows.h common/blocks.h
+  cpu/passes.h cpu/blocks.cpp cuda/grid.cuh cuda/passes.cuh cuda/blocks.cu)
+native_submodule(dense
+  bindings/device.h common/portable.h common/random.h common/pack.h common/dense.h
+  cpu/machine.h cpu/dense.cpp cuda/grid.cuh cuda/dense.cu)
 native_submodule(convolve
   bindings/device.h common/portable.h common/random.h common/pack.h common/rows.h
   common/convolve.h common/sum.h common/max.h common/attention.h
-  cpu/traverse.h cpu/convolve.cpp cuda/grid.cuh cuda/traverse.cuh cuda/convolve.cu)
+  cpu/machine.h cpu/traverse.h cpu/convolve.cpp cuda/grid.cuh cuda/traverse.cuh cuda/convolve.cu)
 native_submodule(communities
   bindings/device.h common/portable.h common/random.h common/communities.h
   cpu/communities.cpp cuda/grid.cuh cuda/communities.cu)

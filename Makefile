@@ -4,6 +4,8 @@ VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard kernels/*/*)
+SANITIZED := tests/test_every_kernel.py tests/ops/test_step_ops.py tests/sampling/test_padded.py \
+	tests/cache/test_features.py
 
 .PHONY: run test sanitize lint format schema build
 
@@ -17,7 +19,7 @@ test: build
 sanitize: build
 	for tool in memcheck racecheck; do \
 		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			--kernel-name kns=hubwarp $(VENV)/bin/pytest tests/test_every_kernel.py || exit; \
+			--kernel-name kns=hubwarp $(VENV)/bin/pytest -m gpu $(SANITIZED) || exit; \
 	done
 
 lint: build

@@ -70,7 +70,7 @@ rule figures:
 
 
 rule benchmarks:
-    """Time the kernels, as the config's `benchmarks` ask."""
+    """Measure what the config's `benchmarks` ask for."""
     input:
         all_timings(),
     message:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 import torch
 
@@ -11,6 +12,10 @@ from hubwarp.datasets.stage import import_dataset
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.reorder import reorder
 from hubwarp.graph.store import GraphStore
+from hubwarp.sampling.blocks import blocks_of
+from hubwarp.sampling.draws import Drawer
+from hubwarp.training.job import RUN
+from hubwarp.training.launch import launch
 
 ROOT = Path(__file__).resolve().parents[1]
 SHAPES = ("directed", "no edges", "isolated", "loops", "repeats", "two hubs")
@@ -29,6 +34,13 @@ def reordered_store(folder, **source):
 
 def synthetic_store(folder, **source):
     return reordered_store(folder, format="synthetic", **source)
+
+
+def train(job):
+    """The results and the epochs."""
+    launch("hubwarp.training.train", job)
+    epochs = pd.read_csv(job.out / "epochs.csv")
+    return RUN.read(job.out)["results"], epochs
 
 
 def random_arrays(nodes=60, edges=300, width=5, classes=3, seed=0):
@@ -58,6 +70,22 @@ def random_csr(nodes, edges, seed=0):
     sources, targets = (rng.random((2, edges)) ** 2 * (nodes - 3)).astype(int)
     matrix = scipy.sparse.coo_array((np.ones(edges), (targets, sources)), (nodes, nodes)).tocsr()
     return Csr(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32))
+
+
+def sample(csr, targets, fanouts, counters=(), device="cpu"):
+    """The input vertices and the blocks."""
+    draw = Drawer(csr, csr, threads=1).draw(np.asarray(targets), fanouts, counters)
+    return draw.nodes, blocks_of(draw, torch.device(device))
+
+
+def hub_csr(nodes=900, weighted=False):
+    """Skewed, with isolated vertices. Vertex 1 reads nearly all, and nearly all read vertex 0."""
+    rng, most = np.random.default_rng(0), np.arange(2, nodes - 3)
+    ends = (rng.random((2, 6 * nodes)) ** 2 * (nodes - 3)).astype(int)
+    ends = np.hstack([ends[:, ends[0] != ends[1]], [most, 1 + 0 * most], [0 * most, most]])
+    matrix = scipy.sparse.coo_array((rng.random(ends.shape[1]), ends[::-1]), (nodes, nodes)).tocsr()
+    weights = matrix.data.astype(np.float32) if weighted else None
+    return Csr(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), weights)
 
 
 def awkward_edges(shape, device="cpu"):

@@ -1,4 +1,4 @@
-"""Every variant of every CUDA kernel, against the CPU. `make sanitize` runs this file.
+"""Every variant of the convolutions' CUDA kernels, against the CPU. `make sanitize` runs this file.
 
 It imports no PyG and makes few other calls, since a sanitizer slows all of them down.
 """
@@ -62,6 +62,19 @@ def test_the_convolutions(shape):
                 assert relative_error(result.cpu(), reference) < (
                     1e-4 if dtype.itemsize > 2 else 0.1
                 )
+
+
+@pytest.mark.parametrize("each", [3, 20])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_attention_by_vectors(each, dtype):
+    edges, size = graph_of("few targets")
+    inputs, results = [torch.randn(300, 2 * each).to(dtype), *torch.randn(2, 1, 2, each)], []
+    for device in ("cpu", "cuda"):
+        leaves = [each.to(device).requires_grad_() for each in inputs]
+        out = attend(Graph.from_edge_index(edges.to(device), size), *leaves)
+        results.append([out, *torch.autograd.grad(out, leaves, out.detach())])
+    for expected, found in zip(*results, strict=True):
+        assert relative_error(found.cpu(), expected) < (1e-4 if dtype.itemsize > 2 else 0.1)
 
 
 def test_attention_dropout():

@@ -46,6 +46,18 @@ void bind_convolve(py::module_ module) {
         SumArgs{at(x), at(out), width, at(edge_weight), at(source_scale), at(target_scale),
                 at(self_scale), self_rows});
   });
+  module.def("block_sum",
+             [](RowsTuple rows, LaunchTuple launch, Address x, Address out, int width,
+                Address edge_weight, Address source_scale, Address target_scale, Address self_scale,
+                int64_t self_rows, int element, Address addresses, int x_stride, int out_stride,
+                int self_column, bool beside, bool out_bf16) {
+               const SumArgs sum{at(x),           at(out),          width,
+                                 at(edge_weight), at(source_scale), at(target_scale),
+                                 at(self_scale),  self_rows};
+               run(rows, launch,
+                   BlockSumArgs{sum, Element{element}, at(addresses), x_stride, out_stride,
+                                self_column, beside, out_bf16});
+             });
   module.def("max",
              [](RowsTuple rows, LaunchTuple launch, Address x, Address out, int width,
                 Address ties) { run(rows, launch, MaxArgs{at(x), at(out), width, at(ties)}); });

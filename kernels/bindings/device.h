@@ -6,6 +6,7 @@
 namespace hubwarp {
 
 using Address = uintptr_t;
+using Scratch = std::pair<Address, size_t>;  // device memory for cuda/passes.cuh, and its bytes
 
 struct Pointer {
   Address address;

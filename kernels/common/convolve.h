@@ -1,6 +1,7 @@
 // The entry points of the fused convolutions. They neither allocate nor synchronize.
 #pragma once
 
+#include "common/pack.h"
 #include "common/rows.h"
 
 namespace hubwarp {
@@ -18,8 +19,12 @@ struct Launch {
   void* stream;
 };
 
-// Each of these has `width`, and names two matrices for the CPU to prefetch: `gathered()` is read
-// at each neighbour, and `own()` is written or read at the row itself.
+HW_INLINE const void* row_at(const void* matrix, int64_t row, int64_t row_bytes) {
+  return static_cast<const char*>(matrix) + row * row_bytes;
+}
+
+// Each of these has `width`, and tells the CPU what to prefetch, given an element's `size` in
+// bytes: `gathered` is read at each neighbour, and `own` is written or read at the row itself.
 
 // out[v] = target_scale[v] * sum(edge_weight[e] * source_scale[u] * x[u]) + self_scale[v] * x[v]
 // over the edges e from u to v. A null scale or weight is 1, but a null self_scale is 0.
@@ -34,8 +39,27 @@ struct SumArgs {
   int64_t self_rows;
   bool streamed = false;  // set by the CPU's entry point: `out` is written past the caches
 
-  HW_INLINE const void* gathered() const { return x; }
-  HW_INLINE const void* own() const { return out; }
+  const void* gathered(int64_t row, int size) const { return row_at(x, row, width * size); }
+  const void* own(int64_t row, int size) const { return row_at(out, row, width * size); }
+};
+
+// The same sum for a training step, on rows that need not lie together. `Launch::vector` is 1, 2
+// or 4 on CUDA, and `Launch::bf16` is not read.
+struct BlockSumArgs : SumArgs {
+  Element element;           // of x
+  const int64_t* addresses;  // [sources]: where each row lies, in place of x; or null
+  int x_stride, out_stride;  // in elements
+  int self_column;           // where the self term begins in a row; a null self_scale is 1 here
+  bool beside;               // the self term follows the sum, in columns of its own
+  bool out_bf16;
+
+  HW_INLINE const void* gathered(int64_t row, int size) const {
+    return addresses ? reinterpret_cast<const void*>(addresses[row])
+                     : row_at(x, row, int64_t{x_stride} * size);
+  }
+  const void* own(int64_t row, int) const {
+    return row_at(out, row, int64_t{out_stride} * (out_bf16 ? 2 : 4));
+  }
 };
 
 // out[v] is the largest x[u] in each column, or 0 without in-edges.
@@ -45,8 +69,8 @@ struct MaxArgs {
   int width;
   float* ties;  // [targets, width]: how many edges hold the largest value, at least 1; or null
 
-  HW_INLINE const void* gathered() const { return x; }
-  HW_INLINE const void* own() const { return out; }
+  const void* gathered(int64_t row, int size) const { return row_at(x, row, width * size); }
+  const void* own(int64_t row, int size) const { return row_at(out, row, width * size); }
 };
 
 // Over the transposed graph: each edge that held a largest value gets its share of the gradient.
@@ -57,8 +81,8 @@ struct MaxGradArgs {
   const float* share;  // [targets, width]: the gradient of out, divided by the ties
   void* grad_x;
 
-  HW_INLINE const void* gathered() const { return out; }
-  HW_INLINE const void* own() const { return grad_x; }
+  const void* gathered(int64_t row, int size) const { return row_at(out, row, width * size); }
+  const void* own(int64_t row, int size) const { return row_at(grad_x, row, width * size); }
 };
 
 // out[v] = sum(dropout(softmax(leaky_relu(source_score[u] + target_score[v]))) * x[u]), by head.
@@ -74,8 +98,8 @@ struct AttentionArgs {
   const int64_t* seed;  // on the device, so that a captured call draws anew; null without dropout
   int64_t self_rows;    // the first rows, to each of which a loop is added
 
-  HW_INLINE const void* gathered() const { return x; }
-  HW_INLINE const void* own() const { return out; }
+  const void* gathered(int64_t row, int size) const { return row_at(x, row, width * size); }
+  const void* own(int64_t row, int size) const { return row_at(out, row, width * size); }
 };
 
 // What the two backward passes share. A load's `vector` columns are one of a row's `loads`.
@@ -93,8 +117,8 @@ struct AttentionBySourceArgs : AttentionGradArgs {
   bool wide_edge_ids;    // int64, not int32
   void* grad_x;
 
-  HW_INLINE const void* gathered() const { return grad_out; }
-  HW_INLINE const void* own() const { return grad_x; }
+  const void* gathered(int64_t row, int size) const { return row_at(grad_out, row, width * size); }
+  const void* own(int64_t row, int size) const { return row_at(grad_x, row, width * size); }
 };
 
 // out[e] = dot(at_source[u], at_target[v]) for each edge e from u to v: a weight's gradient.

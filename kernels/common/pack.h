@@ -15,7 +15,25 @@ struct BFloat16 {
   uint16_t bits;
 };
 
+// IEEE binary16, only ever read.
+struct Half {
+  uint16_t bits;
+};
+
+// As hubwarp.graph.native_call numbers them.
+enum class Element { kFloat, kBFloat16, kHalf };
+
 HW_INLINE float widen(float value) { return value; }
+
+// Moved into a float's fields, the value is too small by the difference of the exponents' biases.
+HW_INLINE float widen(Half value) {
+  const uint32_t bits = (value.bits & 0x8000u) << 16 | (value.bits & 0x7fffu) << 13;
+  const uint32_t special = (value.bits & 0x7c00u) == 0x7c00u ? 0x7f800000u : 0;  // inf and NaN
+  const uint32_t all = bits | special;
+  float small;
+  memcpy(&small, &all, sizeof small);
+  return small * 0x1p112f;
+}
 
 HW_INLINE float widen(BFloat16 value) {
   const uint32_t bits = static_cast<uint32_t>(value.bits) << 16;
@@ -72,5 +90,12 @@ struct Pack {
   HW_INLINE float operator[](int j) const { return widen(items[j]); }
 };
 #endif
+
+// Stores at an element's offset in a matrix whose type is known only at run time.
+template <int V>
+HW_INLINE void store_as(bool bf16, void* matrix, int64_t offset, const float* values) {
+  bf16 ? Pack<BFloat16, V>::store(static_cast<BFloat16*>(matrix) + offset, values)
+       : Pack<float, V>::store(static_cast<float*>(matrix) + offset, values);
+}
 
 }  // namespace hubwarp

@@ -21,14 +21,14 @@
 
 namespace hubwarp {
 
-// A run of one row's edges. hubwarp.graph.schedule writes these.
+// A run of one row's edges. hubwarp.graph.schedule and common/blocks.h write these.
 struct alignas(16) Task {
   int64_t span;  // first edge << 16 | number of edges
-  int32_t row;
+  int32_t row;   // -1 for a task that is only padding
   int32_t slot;  // where a piece of a hub leaves its state; -1 for a whole row
 };
 
-// A row cut into pieces, whose states lie in consecutive slots.
+// A row cut into pieces, whose states lie in consecutive slots. Padding has no slots.
 struct Hub {
   int32_t row, first_slot, slots;
 };

@@ -19,6 +19,18 @@ void convolve(const Rows& rows, const SumArgs& given, const Launch& launch) {
 }
 
 template <>
+void convolve(const Rows& rows, const BlockSumArgs& args, const Launch& launch) {
+  switch (args.element) {
+    case Element::kHalf:
+      return traverse_with<Columns<BlockSum, Half, 32, 4, 1>>(rows, args, launch.threads);
+    case Element::kBFloat16:
+      return traverse_with<Columns<BlockSum, BFloat16, 32, 4, 1>>(rows, args, launch.threads);
+    default:
+      return traverse_with<Columns<BlockSum, float, 64, 32, 4, 1>>(rows, args, launch.threads);
+  }
+}
+
+template <>
 void convolve(const Rows& rows, const MaxArgs& args, const Launch& launch) {
   traverse<Max, 32, 8, 1>(rows, args, launch);
 }

@@ -1,16 +1,24 @@
-#include "cpu/gather.h"
+#include "common/gather.h"
 
-#include <algorithm>
+#include "cpu/passes.h"
 
 namespace hubwarp::cpu {
 
-void gather_rows(const float* table, int64_t width, const int32_t* rows, const int64_t* positions,
-                 int64_t count, float* out, int threads) {
+void locate(const LocateArgs& args) {
+  Passes passes;
+  run(passes, args);
+}
+
+void copy_rows(const CopyArgs& args, int threads) {
   constexpr int64_t kAhead = 8;
-#pragma omp parallel for schedule(static) num_threads(threads) if (count * width > 1 << 16)
-  for (int64_t i = 0; i < count; ++i) {
-    if (i + kAhead < count) __builtin_prefetch(table + rows[i + kAhead] * width);
-    std::copy_n(table + rows[i] * width, width, out + (positions ? positions[i] : i) * width);
+  const char* table = static_cast<const char*>(args.table);
+  const int64_t bytes = args.row_bytes;
+#pragma omp parallel for schedule(static) num_threads(threads) if (args.count * bytes > 1 << 18)
+  for (int64_t i = 0; i < args.count; ++i) {
+    for (int at = 0; i + kAhead < args.count && at < std::min<int64_t>(bytes, 512); at += 64) {
+      __builtin_prefetch(table + args.rows[i + kAhead] * bytes + at);
+    }
+    memcpy(static_cast<char*>(args.out) + i * bytes, table + args.rows[i] * bytes, bytes);
   }
 }
 

@@ -1,21 +1,20 @@
 // Runs a convolution's functor (common/rows.h) over a graph on CPU threads.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <atomic>
 
 #include "common/convolve.h"
 #include "common/pack.h"
+#include "cpu/machine.h"
 
 namespace hubwarp::cpu {
 
 constexpr int kEdgesAhead = 32, kTasksAhead = 2, kIndexTasksAhead = 8;
 
 template <class T>
-HW_INLINE void prefetch(const void* matrix, int64_t first_element, int elements) {
-  const T* at = static_cast<const T*>(matrix) + first_element;
+HW_INLINE void prefetch(const void* row, int column, int elements) {
+  const T* at = static_cast<const T*>(row) + column;
   for (int i = 0; i < elements; i += 64 / sizeof(T)) __builtin_prefetch(at + i);
 }
 
@@ -27,8 +26,7 @@ HW_INLINE void visit(const Rows& rows, const Op& op, const Work& work, int colum
   const int32_t* neighbours = rows.indices + work.first_edge;
   for (int i = 0; i < work.edges; ++i) {
     if (i + kEdgesAhead < work.edges) {
-      const int64_t ahead = neighbours[i + kEdgesAhead];
-      prefetch<T>(op.gathered(), ahead * op.width + column, Op::kColumns);
+      prefetch<T>(op.gathered(neighbours[i + kEdgesAhead], sizeof(T)), column, Op::kColumns);
     }
     if (neighbours[i] == skipped) continue;
     op.add(state, place, op.load(place, work.first_edge + i, neighbours[i]));
@@ -73,14 +71,13 @@ HW_INLINE void prefetch_own(const Args& args, int64_t row, int elements) {
     if (args.target_scale) __builtin_prefetch(args.target_scale + row);
     if (args.streamed) return;
   }
-  prefetch<T>(args.own(), row * args.width, elements);
+  prefetch<T>(args.own(row, sizeof(T)), 0, elements);
 }
 
 template <class Cover, class Args>
 HW_INLINE void run_tasks(const Rows rows, const Args args, int64_t first, int64_t last) {
   using T = typename Cover::Element;
-  const int64_t width = args.width;
-  const int leading = std::min<int>(width, 512 / sizeof(T));
+  const int leading = std::min<int>(args.width, 512 / sizeof(T));
   for (int64_t i = first; i < last; ++i) {
     // Most rows are too short to hide their own latency, so later tasks' reads begin now.
     if (i + kIndexTasksAhead < last) {
@@ -92,21 +89,12 @@ HW_INLINE void run_tasks(const Rows rows, const Args args, int64_t first, int64_
     if (i + kTasksAhead < last) {
       const Work near = rows.work(i + kTasksAhead);
       for (int j = 0; j < std::min(near.edges, kEdgesAhead); ++j) {
-        prefetch<T>(args.gathered(), rows.indices[near.first_edge + j] * width, leading);
+        prefetch<T>(args.gathered(rows.indices[near.first_edge + j], sizeof(T)), 0, leading);
       }
     }
-    Cover::cover(rows, args, rows.work(i));
+    if (const Work work = rows.work(i); work.row >= 0) Cover::cover(rows, args, work);
   }
 }
-
-// The same loop is compiled twice, and chosen at run time, so one build suits every x86-64.
-#ifdef __x86_64__
-#define HW_AVX2 __attribute__((target("avx2")))
-inline bool has_avx2() { return __builtin_cpu_supports("avx2"); }
-#else
-#define HW_AVX2
-inline bool has_avx2() { return false; }
-#endif
 
 template <class Cover, class Args>
 HW_AVX2 void run_tasks_avx2(const Rows& rows, const Args& args, int64_t first, int64_t last) {
@@ -118,19 +106,10 @@ void run_tasks_plain(const Rows& rows, const Args& args, int64_t first, int64_t 
   run_tasks<Cover>(rows, args, first, last);
 }
 
-// A large output is fresh memory, and faulting it in 4 KiB at a time costs as much as the sums.
-inline void ask_for_huge_pages([[maybe_unused]] const void* at, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kPage = 2 << 20;
-  const uintptr_t first = (reinterpret_cast<uintptr_t>(at) + kPage - 1) & ~(kPage - 1);
-  const uintptr_t last = (reinterpret_cast<uintptr_t>(at) + bytes) & ~(kPage - 1);
-  if (last > first + kPage) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
-#endif
-}
-
 template <class Cover, class Args>
 void traverse_with(const Rows& rows, const Args& args, int threads) {
-  ask_for_huge_pages(args.own(), rows.size * args.width * sizeof(typename Cover::Element));
+  constexpr int kSize = sizeof(typename Cover::Element);
+  ask_for_huge_pages(args.own(0, kSize), args.own(rows.size, kSize));
   const auto run = has_avx2() ? run_tasks_avx2<Cover, Args> : run_tasks_plain<Cover, Args>;
   // Long runs keep a community's rows in one core's cache; short ones balance the threads.
   const int64_t at_once = std::clamp<int64_t>(rows.num_tasks / (16 * threads), 32, 1024);
@@ -141,7 +120,9 @@ void traverse_with(const Rows& rows, const Args& args, int threads) {
       run(rows, args, first, std::min(first + at_once, rows.num_tasks));
     }
 #pragma omp for schedule(dynamic, 16) nowait
-    for (int64_t i = 0; i < rows.num_hubs; ++i) Cover::cover(rows, args, rows.hubs[i]);
+    for (int64_t i = 0; i < rows.num_hubs; ++i) {
+      if (rows.hubs[i].slots > 0) Cover::cover(rows, args, rows.hubs[i]);
+    }
     std::atomic_thread_fence(std::memory_order_seq_cst);  // Streamed stores are weakly ordered.
   }
 }

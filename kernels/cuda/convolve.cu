@@ -12,6 +12,18 @@ const char* convolve(const Rows& rows, const SumArgs& args, const Launch& launch
 }
 
 template <>
+const char* convolve(const Rows& rows, const BlockSumArgs& args, const Launch& launch) {
+  switch (args.element) {
+    case Element::kHalf:
+      return describe(traverse_as<BlockSum, Half, 4>(rows, args, launch));
+    case Element::kBFloat16:
+      return describe(traverse_as<BlockSum, BFloat16, 4>(rows, args, launch));
+    default:
+      return describe(traverse_as<BlockSum, float, 4>(rows, args, launch));
+  }
+}
+
+template <>
 const char* convolve(const Rows& rows, const MaxArgs& args, const Launch& launch) {
   return traverse<Max>(rows, args, launch);
 }

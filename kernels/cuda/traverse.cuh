@@ -48,12 +48,11 @@ template <class Op>
 __device__ __forceinline__ void run_task(const Rows& rows, const Op& op, Teams teams, int64_t task,
                                          int tile) {
   const int column = teams.column<Op>(tile), way = teams.way(), ways = teams.ways();
-  const bool live = task < rows.num_tasks && column < op.width;
+  const Work work = task < rows.num_tasks && column < op.width ? rows.work(task) : Work{0, 0, -1};
+  const bool live = work.row >= 0;
   auto state = op.empty();
-  Work work{};
   typename Op::Place place{};
   if (live) {
-    work = rows.work(task);
     place = op.enter(work.row, column);
     const int32_t* neighbours = rows.indices + work.first_edge;
     const int skipped = rows.skip_loops ? work.row : -1;
@@ -118,15 +117,14 @@ template <class Op>
 __global__ void __launch_bounds__(kMaxThreads) merge_hubs(Rows rows, Op op, Teams teams) {
   const int64_t index = thread_in_grid() >> teams.size_bits();
   const int column = teams.column<Op>(blockIdx.y);
-  const bool live = index < rows.num_hubs && column < op.width;
-  const Hub hub = live ? rows.hubs[index] : Hub{};
+  const Hub hub = index < rows.num_hubs && column < op.width ? rows.hubs[index] : Hub{};
   auto state = op.empty();
 #pragma unroll 4
   for (int i = teams.way(); i < hub.slots; i += teams.ways()) {
     op.merge(state, rows.partial(op, hub.first_slot + i, column));
   }
   merge_ways(op, state, teams);
-  if (live && teams.way() == 0) op.finish(state, op.enter(hub.row, column));
+  if (hub.slots > 0 && teams.way() == 0) op.finish(state, op.enter(hub.row, column));
 }
 
 template <class Op>
@@ -160,11 +158,11 @@ cudaError_t traverse_with(const Rows& rows, const Op& op, const Launch& launch) 
   return cudaGetLastError();
 }
 
-template <template <class, int> class Op, class T, class Args>
+template <template <class, int> class Op, class T, int kWidest = 16 / sizeof(T), class Args>
 cudaError_t traverse_as(const Rows& rows, const Args& args, const Launch& launch) {
   if (launch.vector == 1) return traverse_with(rows, Op<T, 1>{args}, launch);
   if (launch.vector == 2) return traverse_with(rows, Op<T, 2>{args}, launch);
-  return traverse_with(rows, Op<T, 16 / sizeof(T)>{args}, launch);
+  return traverse_with(rows, Op<T, kWidest>{args}, launch);
 }
 
 template <template <class, int> class Op, class Args>

@@ -6,11 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hubwarp import nn, ops
     from hubwarp.graph.graph import Graph
+    from hubwarp.loading.block_loader import BlockLoader
     from hubwarp.partition.api import partition_graph
 
-__all__ = ["Graph", "nn", "ops", "partition_graph"]
+__all__ = ["BlockLoader", "Graph", "nn", "ops", "partition_graph"]
 
-_HOMES = {"Graph": "hubwarp.graph.graph", "partition_graph": "hubwarp.partition.api"}
+_HOMES = {
+    "BlockLoader": "hubwarp.loading.block_loader",
+    "Graph": "hubwarp.graph.graph",
+    "partition_graph": "hubwarp.partition.api",
+}
 
 
 def __getattr__(name: str) -> Any:

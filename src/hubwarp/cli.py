@@ -181,7 +181,7 @@ def benchmark(
         str, typer.Option(help="An entry of `benchmarks`, as inline YAML or JSON.")
     ],
 ) -> None:
-    """Check and time the kernels beside their peers, on the edges of some graph stores."""
+    """Time kernels or epochs beside their peers, or replay cache policies, on some stores."""
     from hubwarp.benchmarks.stage import benchmark
     from hubwarp.config.benchmark import Benchmark
 

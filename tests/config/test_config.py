@@ -163,13 +163,14 @@ def test_the_defaults_are_the_published_ones():
         model: {name: gcn, hidden: 16, dropout: 0.5, aggr: mean, heads: 4, output_heads: 1,
                 attention_dropout: 0.0}
         sampler: {fanouts: [10, 10], batch_size: 1024, global_batch_size: null, shuffle: local,
-                  device: auto, workers: 0}
+                  device: auto, workers: 0, threads: null}
         partition: {method: auto}
         cache: {policy: degree, size: auto}
         kernel: {assignment: auto}
         train: {epochs: 200, lr: 0.01, weight_decay: 0.0005, eval_every: 1, patience: null,
                 metric: auto, class_weight: none, ranks: 1, hosts: 1, device: auto,
-                precision: tf32, memory_limit: null}""")
+                precision: tf32, memory_limit: null, storage: fp32, capture: true,
+                time_phases: false}""")
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)
@@ -186,7 +187,8 @@ def test_the_schema_is_current():
 def test_every_key_is_documented():
     manual = (ROOT / "config/README.md").read_text() + (ROOT / "docs/data.md").read_text()
     sections = (Config, Experiment, Figure, Benchmark, NpzSource, SyntheticSource)
-    assert [key for s in sections for key in s.dotted_keys() if f"`{key}`" not in manual] == []
+    keys = [key.removeprefix("training.") for each in sections for key in each.dotted_keys()]
+    assert [key for key in keys if f"`{key}`" not in manual] == []
 
 
 def test_a_presets_overrides_reach_the_job_even_if_they_are_the_defaults():

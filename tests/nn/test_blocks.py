@@ -7,8 +7,7 @@ import torch_geometric.nn
 
 import hubwarp
 from hubwarp.graph.store import GraphStore
-from hubwarp.sampling.sampler import Sampler
-from support import random_arrays, relative_error, reordered_store, save_npz
+from support import random_arrays, relative_error, reordered_store, sample, save_npz
 
 
 @pytest.fixture(scope="module")
@@ -20,18 +19,14 @@ def csr(tmp_path_factory):
     return GraphStore(reordered_store(folder, **save_npz(folder, arrays), directed=True)).csr
 
 
-def block_edges(block):
-    return torch.stack([block._incoming.indices, block._incoming.edge_rows()]).long()
-
-
 def test_gcn_scales_the_drawn_edges_up_under_the_whole_graphs_degrees(csr, device):
     dense = np.zeros((csr.num_nodes, csr.num_nodes))
     dense[np.repeat(np.arange(csr.num_nodes), csr.in_degree()), csr.indices] = csr.weights
     d = dense.sum(axis=1) + 1
-    inputs, (block,) = Sampler(csr, csr).sample(np.arange(5, 25), [4], (1,))
+    inputs, (block,) = sample(csr, np.arange(5, 25), [4], (1,))
     x, layer = torch.randn(len(inputs), 6), hubwarp.nn.GCNConv(6, 6)
 
-    expected, (sources, targets) = [], block_edges(block).numpy()
+    expected, (sources, targets) = [], block.edge_index.numpy()
     for row, v in enumerate(inputs[:20]):
         drawn = sources[targets == row]
         weights = dense[v, inputs[drawn]] / np.sqrt(d[inputs[drawn]] * d[v])
@@ -52,10 +47,10 @@ def test_gcn_scales_the_drawn_edges_up_under_the_whole_graphs_degrees(csr, devic
     ],
 )
 def test_the_others_equal_pyg_on_the_blocks_edges(csr, device, make):
-    inputs, (block,) = Sampler(csr, csr).sample(np.arange(5, 25), [4], (1,))
+    inputs, (block,) = sample(csr, np.arange(5, 25), [4], (1,))
     theirs, ours = make(torch_geometric.nn).to(device), make(hubwarp.nn).to(device)
     ours.load_state_dict(theirs.state_dict())
     x = torch.randn(len(inputs), 6, device=device, requires_grad=True)
-    outs = ours(x, block.to(device)), theirs((x, x[:20]), block_edges(block).to(device))
+    outs = ours(x, block.to(device)), theirs((x, x[:20]), block.edge_index.to(device))
     assert relative_error(*outs) < 1e-5
     assert relative_error(*(torch.autograd.grad(out.square().sum(), x)[0] for out in outs)) < 1e-5

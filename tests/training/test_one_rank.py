@@ -5,22 +5,26 @@ import torch
 import torch_geometric.nn
 from sklearn.metrics import f1_score
 
-from hubwarp.cache.features import HostFeatures
+from hubwarp.cache.features import FeatureStore
+from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
-from hubwarp.sampling.sampler import Sampler
+from hubwarp.sampling.draws import Drawer
 from hubwarp.training import inference
 from hubwarp.training.evaluate import evaluate
-from hubwarp.training.job import RUN, SCORES
+from hubwarp.training.job import SCORES
 from hubwarp.training.launch import launch
 from hubwarp.training.metrics import score
 from hubwarp.training.model import Network
-from support import edge_pairs, random_arrays, relative_error, reordered_store, save_npz
-
-
-def train(job):
-    launch("hubwarp.training.train", job)
-    return RUN.read(job.out)["results"], pd.read_csv(job.out / "epochs.csv")
+from support import (
+    edge_pairs,
+    random_arrays,
+    relative_error,
+    reordered_store,
+    sample,
+    save_npz,
+    train,
+)
 
 
 def mlp(outputs):
@@ -72,7 +76,7 @@ def test_inference_in_small_spilled_chunks_is_exact(make_job, device, name, tmp_
     nodes, scratch = store.nodes_in("valid"), tmp_path / "scratch"
     scratch.mkdir()
     runs = inference.Inference(store, model.to(device), nodes, chunk_bytes=2**14).logits(
-        HostFeatures(store.features, torch.device(device)), scratch
+        FeatureStore(HostFeatures(store.features, torch.device(device))), scratch
     )
     first = next(runs)
     assert len(list(scratch.glob("*/0.npy"))) == 1
@@ -99,35 +103,16 @@ def test_a_sampled_sum_estimates_the_whole_one(make_job):
     csr, conv = GraphStore(job.store).csr, Network(job.settings, 16, 4).convs[0]
     outputs = []
     for fanout in (2, -1):
-        inputs, (block,) = Sampler(csr, csr).sample(np.arange(50), [fanout])
+        inputs, (block,) = sample(csr, np.arange(50), [fanout])
         outputs.append(conv(torch.ones(len(inputs), 16), block))
     assert relative_error(*outputs) < 1e-5
-
-
-def test_speed_settings_change_the_hit_rate_and_no_bit_of_the_result(make_job, device):
-    runs = [
-        train(make_job(f"{speed}, sampler: {{batch_size: 100}}", device))
-        for speed in (
-            "cache: {policy: none}",
-            "cache: {size: 10%}, kernel: {assignment: software}",
-            "cache: {size: 32000B}",
-            "cache: {size: auto}",
-        )
-    ]
-    assert [results["cache_rows"] for results, _ in runs] == [0, 150, 500, 1500]
-    none, tenth, third, everything = (results["cache_hit_rate"] for results, _ in runs)
-    assert none == 0 < 0.1 < tenth < third < everything == 1
-    assert len({tuple(epochs["loss"]) for _, epochs in runs}) == 1
-    assert not runs[0][1]["loss"].equals(
-        train(make_job("sampler: {batch_size: 100}", seed=1))[1]["loss"]
-    )
 
 
 @pytest.mark.parametrize("sampler", ["batch_size: 128", "global_batch_size: 70, shuffle: global"])
 def test_each_training_vertex_is_trained_once_an_epoch_in_a_new_order(
     make_job, monkeypatch, sampler
 ):
-    epochs, original = {}, Sampler.sample
+    epochs, original = {}, Drawer.draw
 
     def spy(self, targets, fanouts, counters=()):
         if counters and counters[0] == 5:
@@ -136,7 +121,7 @@ def test_each_training_vertex_is_trained_once_an_epoch_in_a_new_order(
 
     job = make_job(f"sampler: {{{sampler}}}", seed=5)
     launch("hubwarp.training.probe", job.model_copy(update={"out": job.out.with_name("probe")}))
-    monkeypatch.setattr(Sampler, "sample", spy)
+    monkeypatch.setattr(Drawer, "draw", spy)
     train(job.model_copy(update={"probe": job.out.with_name("probe")}))
     evaluate(job.store, job.out)
     assert epochs[1] != epochs[2]

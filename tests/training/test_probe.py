@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,7 @@ from hubwarp.training.probe import choose_cache_rows
 from support import synthetic_store
 
 MIB = 2**20
-PROBED = {"peak_bytes": 100 * MIB, "row_bytes": 4096, "cache_rows": 50_000}
+PROBED = {"peak_bytes": 100 * MIB, "staging_bytes": 0, "row_bytes": 4096, "cache_rows": 50_000}
 
 
 def rows(size, allowed):
@@ -32,12 +34,21 @@ def test_a_size_that_cannot_fit_is_refused_with_the_numbers():
         rows("50%", 150 * MIB)
 
 
+def test_a_cache_of_everything_takes_the_room_of_the_staging():
+    probed, everything = PROBED | {"staging_bytes": 80 * MIB}, {"cache": {"size": "100%"}}
+    assert rows("auto", 280 * MIB) < 50_000
+    for settings in ({}, everything):
+        assert choose_cache_rows(Settings.parse(settings), probed, 280 * MIB, 50_000) == 50_000
+
+
 def test_the_peak_is_seen_after_its_memory_is_freed(device):
     def work():
         for _ in range(3):
             torch.ones(50 * MIB, device=device).sum()
 
-    before = torch.cuda.memory_allocated() if device == "cuda" else 0
+    gc.collect()
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved() if device == "cuda" else 0
     assert 180 * MIB < peak_during(work, torch.device(device)) - before < 230 * MIB
 
 
@@ -63,7 +74,7 @@ def test_ranks_on_one_card_fill_a_limit_without_passing_it(make_job, tmp_path):
     launch("hubwarp.training.train", job := make_job(text, "cuda", store))
     run = RUN.read(job.out)
     share = 1200 * MIB * run["hardware"]["cards"] / 2
-    assert 0.6 * share < run["results"]["peak_gpu_bytes"] <= share
+    assert 0.8 * share < run["results"]["peak_gpu_bytes"] <= share
     assert 0 < run["results"]["cache_rows"] < 150_000 or run["hardware"]["cards"] == 2
     assert np.isfinite(run["results"]["valid_score"])
 

@@ -17,7 +17,7 @@ for benchmark_name, timing in PLAN.benchmarks.items():
             stores=verbatim([f"{STAGES}/reorder/{graph}" for graph in timing.graphs]),
             settings=verbatim(timing.settings),
         message:
-            "Timing the kernels for {output.table}"
+            "Measuring {output.table}"
         shell:
             "hubwarp --log {log:q} --stamp {output.stamp:q} benchmark {params.stores:q}"
             " --settings {params.settings:q} --out {output.table:q}"

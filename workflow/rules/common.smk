@@ -8,7 +8,7 @@ from hubwarp.config.root import refuse_repeated_keys
 from hubwarp.errors import HubwarpError
 from hubwarp.fingerprint import edited_since_build
 from hubwarp.studies.plan import DOWNLOADS, RUNS, Plan
-from hubwarp.studies.scoreboard import scoreboard, speedups
+from hubwarp.studies.scoreboard import scoreboard, highlights
 from hubwarp.studies.stamps import stamp
 
 ROOT = Path(workflow.basedir)
@@ -173,6 +173,6 @@ def print_scores():
             print(scoreboard(Path("results", name)))
     for name in PLAN.benchmarks:
         if all(Path(file).exists() for file in timings_of(name)):
-            print(speedups(Path(timings_of(name)[0])))
+            print(highlights(Path(timings_of(name)[0])))
     if any(Path(drawing_of(name)[0]).exists() for name in PLAN.config.figures):
         print(f"\nfigures named in the config: {Path('results/figures').resolve()}")

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from hubwarp.benchmarks.ladder import PLAIN_TLPGNN, RUNGS, LadderMean, UnfusedAttention
 from hubwarp.benchmarks.measure import Method, compare
+from hubwarp.benchmarks.peer_training import pyg_layers
 from hubwarp.benchmarks.peers import CsrMean, reference_attention
 from hubwarp.config.benchmark import Benchmark
-from hubwarp.errors import HubwarpError
 from hubwarp.graph.adjacency import from_csr
 from hubwarp.graph.graph import Graph
 from hubwarp.nn import GATConv
@@ -56,7 +56,7 @@ def compare_ablation(edge_index: Tensor, nodes: int, settings: Benchmark) -> Row
         yield from _mean_rows(graph, x, _forward(means, x), [exact(x.double())], settings)
 
         source, target = torch.randn(2, nodes, settings.heads, device=graph.device)
-        scores = {"source_score": source, "target_score": target, "slope": _SLOPE}
+        scores = {"source": source, "target": target, "slope": _SLOPE}
         fused = partial(attention, graph, dropout=0.0, loops=False, **scores)
         attentions = {"unfused GAT": partial(unfused, **scores), "hubwarp": fused}
         expected = [reference_attention(graph, x, source, target, _SLOPE)]
@@ -66,16 +66,11 @@ def compare_ablation(edge_index: Tensor, nodes: int, settings: Benchmark) -> Row
 
 def compare_attention(edge_index: Tensor, nodes: int, settings: Benchmark) -> Rows:
     """A whole GATConv, forward and backward. No loops are added, which would slow PyG alone."""
-    try:
-        from torch_geometric.nn import GATConv as PeerConv
-    except ImportError:
-        raise HubwarpError("this benchmark needs PyG; run `pip install torch-geometric`") from None
-
     graph = Graph.from_edge_index(edge_index, nodes)
     for width in settings.widths:
         shape = (width, width // settings.heads, settings.heads)
         ours = GATConv(*shape, add_self_loops=False).to(graph.device)
-        peer = PeerConv(*shape, add_self_loops=False).to(graph.device)
+        peer = pyg_layers().GATConv(*shape, add_self_loops=False).to(graph.device)
         peer.load_state_dict(ours.state_dict())
         x, grad = torch.randn(2, nodes, width, device=graph.device)
         with torch.no_grad():

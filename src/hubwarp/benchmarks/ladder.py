@@ -57,12 +57,10 @@ class UnfusedAttention:
         self._edges = graph.num_edges
         self._graph = (edges.indptr, edges.indices, edges.edge_rows(), edges.num_rows, self._edges)
 
-    def __call__(
-        self, x: Tensor, source_score: Tensor, target_score: Tensor, slope: float
-    ) -> Tensor:
-        heads = source_score.shape[1]
+    def __call__(self, x: Tensor, source: Tensor, target: Tensor, slope: float) -> Tensor:
+        heads = source.shape[1]
         coefficients, out = x.new_empty((self._edges, heads)), torch.empty_like(x)
-        arrays = (x, source_score, target_score, coefficients, out)
+        arrays = (x, source, target, coefficients, out)
         native.unfused_gat(
             current_stream(x.device), *addresses(*self._graph, *arrays, x.shape[1], heads, slope)
         )

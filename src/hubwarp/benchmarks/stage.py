@@ -1,12 +1,15 @@
 """The benchmark stage: graph stores in, one tidy table out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
 
+from hubwarp.benchmarks.epochs import compare_epochs
 from hubwarp.benchmarks.kinds import KINDS
+from hubwarp.benchmarks.policies import compare_policies
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.files import new_file
@@ -17,11 +20,11 @@ from hubwarp.training.provenance import commit
 from hubwarp.training.world import count_cards
 
 _VERSION = 1
-_COLUMNS = (
-    *("dataset", "synthetic", "nodes", "edges", "operation", "pass", "ids", "width", "method"),
-    *("ms", "min_ms", "max_ms", "repeats", "added_bytes", "gathered_gb_per_s"),
-    *("compulsory_gb_per_s", "relative_error", "note", "device", "torch", "commit", "version"),
+_KERNEL_COLUMNS = (
+    *("operation", "pass", "ids", "width", "method", "ms", "min_ms", "max_ms", "repeats"),
+    *("added_bytes", "gathered_gb_per_s", "compulsory_gb_per_s", "relative_error", "note"),
 )
+_COUNTS = ("repeats", "added_bytes", "link_bytes", "slow_steps")
 
 
 def benchmark(stores: Sequence[Path], settings: Benchmark, out: Path) -> None:
@@ -32,28 +35,36 @@ def benchmark(stores: Sequence[Path], settings: Benchmark, out: Path) -> None:
     setting = {"device": name, "torch": torch.__version__, "commit": commit(), "version": _VERSION}
 
     rows = []
-    with progress(f"benchmark {settings.kind}", None, "timings") as advance:
+    with progress(f"benchmark {settings.kind}", None, "rows") as advance:
         for folder in stores:
             store = GraphStore(folder)
             graph = {key: store.meta[key] for key in ("synthetic", "nodes", "edges")}
             torch.manual_seed(0)
-            try:
-                for row in KINDS[settings.kind](
-                    _edge_index(store, device), graph["nodes"], settings
-                ):
-                    rows.append({"dataset": store.meta["name"]} | graph | row | setting)
-                    advance(1)
-            except torch.OutOfMemoryError:
-                raise HubwarpError(
-                    f"{store.meta['name']} and its float64 reference do not fit on the GPU; lower "
-                    "the benchmark's widths, or leave the data set out"
-                ) from None
-    table = pd.DataFrame(rows, columns=_COLUMNS).astype(
-        {"repeats": "Int64", "added_bytes": "Int64"}
-    )
+            for row in _measure(store, settings, device):
+                rows.append({"dataset": store.meta["name"]} | graph | row)
+                advance(1)
+    table = pd.DataFrame(rows).assign(**setting)
+    for column in table.columns.intersection(_COUNTS):
+        table[column] = table[column].astype(float).round().astype("Int64")
     with new_file(out) as draft:
         table.to_csv(draft, index=False, float_format="%.4g")
-    log.info("wrote %s: %d timings on %s", out, len(rows), name)
+    log.info("wrote %s: %d rows, from %s", out, len(rows), name)
+
+
+def _measure(store: GraphStore, settings: Benchmark, device: str) -> Iterator[dict[str, Any]]:
+    if settings.kind in ("epoch", "cache"):
+        yield from (compare_epochs if settings.kind == "epoch" else compare_policies)(
+            store, settings
+        )
+        return
+    try:
+        for row in KINDS[settings.kind](_edge_index(store, device), store.csr.num_nodes, settings):
+            yield dict.fromkeys(_KERNEL_COLUMNS) | row
+    except torch.OutOfMemoryError:
+        raise HubwarpError(
+            f"{store.meta['name']} and its float64 reference do not fit on the GPU; lower the "
+            "benchmark's widths, or leave the data set out"
+        ) from None
 
 
 def _edge_index(store: GraphStore, device: str) -> torch.Tensor:

@@ -1,71 +1,104 @@
-"""Reading rows of a matrix on the host into a tensor on the model's device."""
+"""The feature store: hits from the cache, and misses brought from the host once a batch."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hubwarp._native import gather
-from hubwarp.graph.arrays import row_blocks
+from hubwarp.cache.host import HostFeatures
 from hubwarp.graph.csr import as_ids
+from hubwarp.graph.native_call import call_on
+from hubwarp.graph.workspace import Workspace
+from hubwarp.ops.scattered import Scattered
 
 
-def _copy_rows(
-    table: np.ndarray, rows: np.ndarray, out: Tensor, positions: np.ndarray | None = None
-) -> None:
-    threads = torch.get_num_threads()
-    gather.gather_rows(table, table.shape[1], as_ids(rows), positions, out.numpy(), threads)
+class Lookup:
+    """Where the rows of a batch of up to `capacity` vertices lie."""
+
+    def __init__(self, capacity: int, num_missed: Tensor) -> None:
+        self.addresses = num_missed.new_empty(capacity)
+        self.missed = num_missed.new_empty(capacity, dtype=torch.int32)
+        """The ids that the cache lacks, in the batch's order."""
+        self.num_missed = num_missed
 
 
-class HostFeatures:
-    """A float32 matrix in memory or mapped from disk."""
-
-    def __init__(self, table: np.ndarray, device: torch.device) -> None:
-        self.table, self.device = table, device
-
-    def fetch(self, rows: np.ndarray) -> Tensor:
-        out = torch.empty((len(rows), self.table.shape[1]), device=self.device)
-        self.fetch_into(out, rows)
-        return out
-
-    def fetch_into(self, out: Tensor, rows: np.ndarray, at: np.ndarray | None = None) -> None:
-        """Writes the rows to the positions `at` of `out`, by default in order."""
-        if self.device.type == "cpu":
-            _copy_rows(self.table, rows, out, at)
-            return
-        # In blocks, so that staging takes little memory and the link works while the CPU gathers.
-        # torch does not hand out a pinned block again before its copy is done.
-        for block in row_blocks(len(rows), self.table[0].nbytes):
-            staged = torch.empty((block.stop - block.start, out.shape[1]), pin_memory=True)
-            _copy_rows(self.table, rows[block], staged)
-            if at is None:
-                out[block].copy_(staged, non_blocking=True)
-            else:
-                positions = torch.from_numpy(at[block]).to(self.device)
-                out.index_copy_(0, positions, staged.to(self.device, non_blocking=True))
-
-
-class CachedFeatures:
+class FeatureStore:
     """Keeps a fixed set of rows on the device; on the CPU, in RAM over the mapped file."""
 
-    def __init__(self, host: HostFeatures, cached: np.ndarray) -> None:
-        self._host = host
-        self._rows = host.fetch(cached)
-        self._slot = np.full(len(host.table), -1, np.int32)
-        self._slot[cached] = np.arange(len(cached), dtype=np.int32)
+    def __init__(
+        self,
+        host: HostFeatures,
+        cached: np.ndarray | None = None,
+        batch_rows: int = 0,
+        turns: int = 1,
+    ) -> None:
+        """It stages the misses of `turns` batches at once, each of up to `batch_rows` inputs.
 
-    def count_hits(self, rows: np.ndarray) -> int:
-        return int(np.count_nonzero(self._slot[rows] >= 0))
+        With no `batch_rows` it keeps no staging.
+        """
+        self.host, device = host, host.device
+        nodes, self._width = host.table.shape
+        ids = torch.from_numpy(as_ids(np.empty(0) if cached is None else cached)).to(device)
+        self._rows = self._new_rows(len(ids))
+        host.copy_rows(ids, self._rows)
+        self._slot = None
+        if cached is not None:
+            self._slot = ids.new_full((nodes,), -1)
+            self._slot[ids] = torch.arange(len(ids), dtype=torch.int32, device=device)
+        self._zeros = self._new_rows(1).zero_()
+        most_missed = min(batch_rows, nodes - len(ids))
+        self.staging = [self._new_rows(most_missed) if batch_rows else None for _ in range(turns)]
 
-    def fetch(self, rows: np.ndarray) -> Tensor:
-        slots, device = self._slot[rows], self._host.device
-        out = torch.empty((len(rows), self._rows.shape[1]), device=device)
-        missed = np.flatnonzero(slots < 0)
-        if device.type == "cpu":
-            hit = np.flatnonzero(slots >= 0)
-            _copy_rows(self._rows.numpy(), slots[hit], out, hit)
-        elif len(missed) < len(rows):
-            # Missed rows get slot 0 for now, which spares a second buffer for the hits.
-            index = torch.from_numpy(slots.clip(min=0)).to(device)
-            torch.index_select(self._rows, 0, index, out=out)
-        self._host.fetch_into(out, rows[missed], missed)
+    def locate(
+        self,
+        nodes: Tensor,
+        size: Tensor | None,
+        staging: Tensor | None,
+        out: Lookup,
+        workspace: Workspace,
+    ) -> None:
+        """Finds the first `size` nodes. Without `staging`, misses are read where they are."""
+        misses = self.host.table if staging is None else staging
+        places = (self._rows, misses, self._zeros, staging is not None)
+        results = (out.addresses, out.missed, out.num_missed, workspace.integers)
+        given = (workspace.native, nodes, len(nodes), size, self._slot, self.host.row_bytes)
+        call_on(nodes.device, gather.locate, *given, *places, *results)
+
+    def scattered(self, addresses: Tensor, staging: Tensor | None = None) -> Scattered:
+        return Scattered(addresses, self._width, self._rows.dtype, (self, staging))
+
+    def read(self, ids: np.ndarray, loaded: Tensor | None = None) -> tuple[Scattered, int]:
+        """The rows of any distinct ids, and how many were missed. They last until the next call.
+
+        No pipeline may be using the staging. `loaded` is the misses, if a worker has read them.
+        """
+        nodes = torch.from_numpy(as_ids(ids)).to(self.host.device)
+        staging = loaded
+        if not self.host.local:
+            missed = len(nodes) if self._slot is None else int((self._slot[nodes] < 0).sum())
+            if (staging := self.staging[0]) is None or missed > len(staging):
+                staging = self._new_rows(missed)
+        found = Lookup(len(nodes), nodes.new_empty(1, dtype=torch.int64))
+        self.locate(nodes, None, staging, found, Workspace(len(nodes), nodes.device))
+        missed = int(found.num_missed)
+        if staging is not None and staging is not loaded:
+            self.stage(found.missed[:missed], staging, loaded)
+        return self.scattered(found.addresses, staging), missed
+
+    def stage(self, missed: Tensor, staging: Tensor, loaded: Tensor | None) -> None:
+        if loaded is not None:
+            staging[: len(loaded)].copy_(loaded)
+        elif len(missed):
+            self.host.copy_rows(missed, staging)
+
+    def fetch(self, ids: np.ndarray) -> Tensor:
+        """The rows as one float32 matrix."""
+        if self._slot is not None or self._rows.dtype != torch.float32:
+            return self.read(ids)[0].collect()
+        out = self._new_rows(len(ids))
+        self.host.copy_rows(torch.from_numpy(as_ids(ids)).to(out.device), out)
         return out
+
+    def _new_rows(self, count: int) -> Tensor:
+        dtype = self.host.table.dtype
+        return torch.empty((count, self._width), dtype=dtype, device=self.host.device)

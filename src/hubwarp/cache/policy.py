@@ -1,16 +1,104 @@
-"""Which rows a rank caches."""
+"""Which rows a rank caches. No policy depends on a run's seed, so all its seeds cache alike."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from hubwarp.partition.parts import StoredPart
+from hubwarp.sampling.draws import Drawer
+from hubwarp.sampling.steps import shuffled
+from hubwarp.threads import thread_budget
+
+_TRIAL_EPOCHS, _FEWEST_TRIAL_BATCHES, _MOST_TRIAL_BATCHES = 2, 16, 256
+_EDGES_AT_ONCE = 2**24
+# No run's counters begin with this, so a trial never draws a run's own samples.
+_TRIAL = 2**63
 
 
-def by_degree(part: StoredPart, rows: int) -> np.ndarray:
-    """PaGraph's choice: the vertices of the highest out-degree inside the part, ascending.
+class Workload(NamedTuple):
+    part: StoredPart
+    fanouts: Sequence[int]
+    batch_size: int
+
+    @property
+    def batches_an_epoch(self) -> int:
+        return -(-len(self.part.train) // self.batch_size)
+
+    def trace(self, seed: int, part_index: int = 0) -> Iterator[np.ndarray]:
+        """The input vertices of each batch, from epoch 0 on. A run reads those from epoch 1."""
+        csr, train, size = self.part.csr, self.part.train, self.batch_size
+        drawer = Drawer(csr, csr, thread_budget())
+        for epoch in count() if len(train) else ():
+            order = shuffled(train, seed, epoch, part_index)
+            for step, targets in enumerate(np.split(order, range(size, len(order), size))):
+                yield drawer.draw(targets, self.fanouts, (seed, epoch, step)).nodes
+
+
+def _by_degree(workload: Workload) -> np.ndarray:
+    """PaGraph's choice: the out-degree inside the part."""
+    return workload.part.csr.out_degree()
+
+
+def _by_presampling(workload: Workload) -> np.ndarray:
+    """GNNLab's choice: how often some trial epochs read each vertex, and then the degree."""
+    wanted = _TRIAL_EPOCHS * workload.batches_an_epoch
+    batches = min(max(wanted, _FEWEST_TRIAL_BATCHES), _MOST_TRIAL_BATCHES)
+    degree = _by_degree(workload)
+    reads = degree / (degree.max() + 1)
+    for inputs in islice(workload.trace(_TRIAL), batches):
+        reads[inputs] += 1
+    return reads
+
+
+def _by_inclusion(workload: Workload) -> np.ndarray:
+    """SALIENT++'s choice: the chance that a batch reads each vertex, with draws independent."""
+    csr, train = workload.part.csr, workload.part.train
+    degree, chance = csr.in_degree(), np.zeros(csr.num_nodes)
+    chance[train] = min(1, workload.batch_size / max(len(train), 1))
+    starts = np.searchsorted(csr.indptr, np.arange(0, csr.num_edges, _EDGES_AT_ONCE))
+    for fanout in workload.fanouts:
+        drawn = 1 if fanout < 0 else np.minimum(1, fanout / degree.clip(min=1))
+        # For each row, the log of the chance that it does not draw a given one of its neighbours.
+        spared = np.log1p(-np.minimum(chance * drawn, 1 - 1e-12))
+        unread = np.zeros(csr.num_nodes)
+        for first, last in zip(starts, [*starts[1:], csr.num_nodes], strict=False):
+            sources = csr.indices[csr.indptr[first] : csr.indptr[last]]
+            terms = np.repeat(spared[first:last], degree[first:last])
+            unread += np.bincount(sources, terms, csr.num_nodes)
+        chance += (1 - chance) * -np.expm1(unread)
+    return chance
+
+
+def _by_lot(workload: Workload) -> np.ndarray:
+    """Any of the part's vertices."""
+    lots = np.zeros(workload.part.csr.num_nodes)
+    lots[workload.part.nodes] = np.random.default_rng(0).random(len(workload.part.nodes))
+    return lots
+
+
+POLICIES: dict[str, Callable[[Workload], np.ndarray]] = {
+    "degree": _by_degree,
+    "presample": _by_presampling,
+    "vip": _by_inclusion,
+    "random": _by_lot,
+}
+
+
+def ranking(policy: str, workload: Workload) -> np.ndarray:
+    """All vertices, the most worth caching first.
 
     Ties go to vertices that the part holds, and then to the lower id, which in a reordered store
     is the higher out-degree in the whole graph.
     """
-    score = 2 * part.csr.out_degree()
-    score[part.nodes] += 1
-    return np.sort(np.argsort(-score, kind="stable")[:rows])
+    outside = np.ones(workload.part.csr.num_nodes, bool)
+    outside[workload.part.nodes] = False
+    return np.lexsort((outside, -POLICIES[policy](workload)))
+
+
+def choose_rows(policy: str, workload: Workload, rows: int) -> np.ndarray:
+    """The ids to cache, ascending."""
+    if rows in (0, workload.part.csr.num_nodes):
+        return np.arange(rows)
+    return np.sort(ranking(policy, workload)[:rows])

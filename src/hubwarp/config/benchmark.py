@@ -1,34 +1,86 @@
-"""The settings of a kernel benchmark."""
+"""The settings of a benchmark."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from hubwarp.config.experiment import Experiment, Point, flatten
 from hubwarp.config.section import Count, Section, fault
+from hubwarp.config.sizes import cache_rows
+from hubwarp.errors import HubwarpError
+
+_ONLY_FOR = {
+    "widths": ("aggregation", "attention", "ablation"),
+    "heads": ("aggregation", "attention", "ablation"),
+    "training": ("epoch", "cache"),
+    "sizes": ("cache",),
+}
+_SET_ELSEWHERE = {"dataset": "datasets", "train.device": "device"}
 
 
 class Benchmark(Section):
-    kind: Literal["aggregation", "attention", "ablation"]
-    """Mean aggregation against torch's CSR product, GATConv against PyG's, or TLPGNN's ladder."""
+    kind: Literal["aggregation", "attention", "ablation", "epoch", "cache"]
+    """Mean aggregation, GATConv, TLPGNN's ladder, whole epochs, or cache policies' hit rates."""
     datasets: list[str] = Field(min_length=1)
-    """Names from the catalog or from `datasets`. Only their edges are used."""
+    """Names from the catalog or from `datasets`."""
     widths: list[Count] = Field(default=[32], min_length=1)
     """Of the random features."""
     heads: Count = 4
     """The heads into which attention divides each width."""
+    training: Experiment = Experiment()
+    """For epoch and cache: an experiment's settings, with any sweep and variants."""
+    sizes: list[str] = Field(default=["5%", "10%", "20%"], min_length=1)
+    """For cache: shares of all vertices, or amounts of memory."""
     repeats: Count = 30
-    """Timed calls of each method, in 3 equal turns; a slow one gets fewer."""
+    """Timed calls or epochs of each method, of which a slow one gets fewer; or epochs replayed."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """auto takes a GPU if there is one."""
 
     @property
     def wanted_device(self) -> str:
-        """`device`, but the ablation kernels leave auto no choice."""
-        return "cuda" if self.kind == "ablation" else self.device
+        """`device`, but the ablation kernels and a replay leave no choice."""
+        return {"ablation": "cuda", "cache": "cpu"}.get(self.kind, self.device)
+
+    def points(self, where: str = "benchmark") -> list[Point]:
+        """The settings that `training` unfolds into, on the benchmark's device."""
+        given = self.training.model_dump(exclude_unset=True)
+        given["train"] = given.get("train", {}) | {"device": self.device}
+        where = f"{where}.training"
+        points = Experiment.parse(given | {"dataset": self.datasets[0]}, where).points(where)
+        for settings in (point.settings for point in points if self.kind == "epoch"):
+            if settings.train.ranks > 1 or settings.train.memory_limit:
+                raise HubwarpError(
+                    f"{where}.train: the baselines take one rank and no memory_limit; time those "
+                    "in an experiment"
+                )
+            if -1 in settings.sampler.fanouts:
+                raise HubwarpError(
+                    f"{where}.sampler.fanouts: the baselines take no -1; give a number"
+                )
+        return points
+
+    @field_validator("sizes", mode="before")
+    @classmethod
+    def _check_sizes(cls, sizes: Any) -> Any:
+        if not isinstance(sizes, list):
+            return sizes
+        if None in [cache_rows(size, nodes=1, row_bytes=1) for size in sizes]:
+            raise ValueError("a replay has no probe for auto; give shares or amounts of memory")
+        return [str(size) for size in sizes]
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        if self.kind != "aggregation" and any(width % self.heads for width in self.widths):
+        for key, kinds in _ONLY_FOR.items():
+            if key in self.model_fields_set and self.kind not in kinds:
+                raise fault(key, f"only a benchmark of kind {' or '.join(kinds)} has it; remove it")
+        training = self.training
+        named = [flatten(training.model_dump(exclude_unset=True)), training.sweep]
+        for key in (key for keys in (*named, *training.variants.values()) for key in keys):
+            if key in _SET_ELSEWHERE:
+                raise fault(f"training.{key}", f"set the benchmark's own {_SET_ELSEWHERE[key]}")
+            if key == "seeds":
+                raise fault("training.seeds", "a benchmark runs seed 0; set its repeats")
+        if self.kind in ("attention", "ablation") and any(w % self.heads for w in self.widths):
             raise fault("heads", f"{self.heads} must divide each of the widths {self.widths}")
         if self.kind == "ablation" and self.device == "cpu":
             raise fault("device", "the ablation kernels are CUDA only; use auto or cuda")

@@ -38,7 +38,7 @@ class Config(Section):
     figures: dict[Name, Figure] = Field(default={})
     """Figures across experiments, drawn into results/figures."""
     benchmarks: dict[Name, Benchmark] = Field(default={})
-    """Timings of the kernels, written to results/benchmarks."""
+    """Timings and hit rates, written to results/benchmarks."""
 
     @field_validator("datasets", "experiments", "figures", "benchmarks", mode="before")
     @classmethod

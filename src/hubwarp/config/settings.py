@@ -4,7 +4,16 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from hubwarp.config.section import Count, Integer, NonNegative, Positive, Rate, Section, fault
+from hubwarp.config.section import (
+    Count,
+    Integer,
+    NonNegative,
+    Positive,
+    Rate,
+    Section,
+    Whole,
+    fault,
+)
 from hubwarp.config.sizes import cache_rows, parse_bytes
 
 
@@ -34,10 +43,12 @@ class SamplerSettings(Section):
     """Targets in a step over all ranks, in place of batch_size."""
     shuffle: Literal["local", "global"] = "local"
     """Each rank shuffles its own part, or all ranks share one shuffle of all training vertices."""
-    device: Literal["auto", "cpu"] = "auto"
-    """Where neighbours are drawn."""
-    workers: Literal[0] = 0
-    """Sampling processes for each rank; with 0 it samples in its own."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where neighbours are drawn; auto is where the model trains, or the CPU with workers."""
+    workers: Whole = 0
+    """For each rank: pairs of processes, one that samples and one that loads the missed rows."""
+    threads: Count | None = None
+    """Of each such process, by default 1; without workers, of the sampler on the CPU."""
 
     @field_validator("fanouts")
     @classmethod
@@ -47,9 +58,11 @@ class SamplerSettings(Section):
         return fanouts
 
     @model_validator(mode="after")
-    def _check_one_batch_size(self) -> Self:
+    def _check_combination(self) -> Self:
         if self.global_batch_size is not None and "batch_size" in self.model_fields_set:
             raise fault("global_batch_size", "takes the place of batch_size; remove one of them")
+        if self.workers and self.device == "cuda":
+            raise fault("workers", "sample on the CPU; set them to 0, or sampler.device to cpu")
         return self
 
 
@@ -59,8 +72,8 @@ class PartitionSettings(Section):
 
 
 class CacheSettings(Section):
-    policy: Literal["degree", "none"] = "degree"
-    """Which rows are cached: those of the highest out-degree inside the rank's part, or none."""
+    policy: Literal["degree", "presample", "vip", "random", "none"] = "degree"
+    """What ranks the rows: out-degree in the part, trial epochs, computed chances, or a lot."""
     size: str = "auto"
     """For each rank: auto (all that fit), a share of all vertices (20%) or memory (4GiB)."""
 
@@ -101,6 +114,12 @@ class TrainSettings(Section):
     """Of the matrix products. On the CPU, tf32 is fp32."""
     memory_limit: str | None = None
     """The most memory that all ranks on one card reserve, such as 8GiB."""
+    storage: Literal["fp32", "fp16", "bf16"] = "fp32"
+    """Of the features, on the host and in the cache."""
+    capture: bool = True
+    """Whether a GPU replays the step as a CUDA graph."""
+    time_phases: bool = False
+    """Whether to time sampling, loading, compute and exchange, which then do not overlap."""
 
     @field_validator("memory_limit", mode="before")
     @classmethod
@@ -119,8 +138,15 @@ class Settings(Section):
     kernel: KernelSettings = KernelSettings()
     train: TrainSettings = TrainSettings()
 
+    @property
+    def wanted_device(self) -> tuple[str, str]:
+        """Where to train, and the key that says so."""
+        if self.sampler.device == "cuda" and self.train.device == "auto":
+            return "cuda", "sampler.device"
+        return self.train.device, "train.device"
+
     @model_validator(mode="after")
-    def _check_batch_covers_ranks(self) -> Self:
+    def _check_across_sections(self) -> Self:
         size, ranks = self.sampler.global_batch_size, self.train.ranks
         if size is not None and size < ranks:
             raise fault(
@@ -128,4 +154,6 @@ class Settings(Section):
                 f"{size} targets cannot be shared among {ranks} ranks; raise it or lower "
                 "train.ranks",
             )
+        if self.sampler.device == "cuda" and self.train.device == "cpu":
+            raise fault("sampler.device", "is cuda, but train.device is cpu; use auto")
         return self

@@ -43,13 +43,15 @@ def create_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> np.nda
     return np.asarray(array)
 
 
-def write_rows(path: Path, shape: tuple[int, int], blocks: Iterable[np.ndarray]) -> None:
-    """Writes a float32 matrix from consecutive blocks of its rows."""
+def write_rows(
+    path: Path, shape: tuple[int, ...], blocks: Iterable[np.ndarray], dtype: str = "<f4"
+) -> None:
+    """Writes a matrix from consecutive blocks of its rows."""
     with path.open("wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": tuple(map(int, shape))}
+        header = {"descr": dtype, "fortran_order": False, "shape": tuple(map(int, shape))}
         np.lib.format.write_array_header_1_0(file, header)
         for block in blocks:
-            file.write(np.ascontiguousarray(block, "<f4").data)
+            file.write(np.ascontiguousarray(block, dtype).data)
 
 
 def create_csr(folder: Path, lengths: np.ndarray, *, weighted: bool) -> Csr:

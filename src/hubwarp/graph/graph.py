@@ -25,6 +25,8 @@ class Origin(NamedTuple):
     """[sources]: the sum of the in-edges' weights there."""
     edge_weight: Tensor | None
     """[edges], if that graph has weights."""
+    loops: Tensor | None = None
+    """[sources]: how many of the in-edges there are loops, if that graph has any."""
 
 
 class Graph:
@@ -79,22 +81,30 @@ class Graph:
     def to(self, device: torch.device | str) -> "Graph":
         """This graph on a device; itself if it is there already."""
         device = torch.empty(0, device=device).device
-        if device == self.device:
-            return self
-        with torch.inference_mode(False):
-            graph = Graph(
-                _moved(self._incoming, device), self.num_sources, _moved(self._origin, device)
-            )
-            for name in ("outgoing", "loops"):
-                if name in self._derived:
-                    graph._derived[name] = _moved(self._derived[name], device)
-        return graph
+        return self if device == self.device else self._map(lambda tensor: tensor.to(device))
+
+    @property
+    def edge_index(self) -> Tensor:
+        """int64 [2, edges], as PyG's layers take it: sources in row 0, and grouped by target."""
+        return torch.stack([self._incoming.indices, self._incoming.edge_rows()]).long()
 
     def __repr__(self) -> str:
         return (
             f"Graph(sources={self.num_sources}, targets={self.num_targets}, "
             f"edges={self.num_edges}, device='{self.device}')"
         )
+
+    def _copy(self) -> "Graph":
+        return self._map(torch.clone)
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "Graph":
+        with torch.inference_mode(False):
+            incoming, origin = _mapped(self._incoming, change), _mapped(self._origin, change)
+            graph = Graph(incoming, self.num_sources, origin)
+            for name in ("outgoing", "loops"):
+                if name in self._derived:
+                    graph._derived[name] = _mapped(self._derived[name], change)
+        return graph
 
     def _outgoing(self) -> Adjacency:
         """The transpose, over which gradients are pulled."""
@@ -109,6 +119,10 @@ class Graph:
     def _degree(self) -> Tensor:
         """float32 [targets]: the number of in-edges."""
         return self._derive("degree", lambda: self._incoming.indptr.diff().float())
+
+    def _inverse_degree(self) -> Tensor:
+        """float32 [targets]: what makes a sum a mean."""
+        return self._derive("inverse degree", lambda: self._degree().clamp(min=1).reciprocal())
 
     def _loops(self) -> Tensor:
         """The places of the loops among the incoming edges."""
@@ -129,11 +143,11 @@ class Graph:
         return self._derived[name]
 
 
-def _moved(value: Any, device: torch.device) -> Any:
-    """A tensor, or a named tuple with all the tensors in it, on a device."""
+def _mapped(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    """A tensor, or a named tuple with all the tensors in it, changed."""
     if isinstance(value, tuple):
-        return type(value)(*(_moved(each, device) for each in value))
-    return value.to(device) if isinstance(value, Tensor) else value
+        return type(value)(*(_mapped(each, change) for each in value))
+    return change(value) if isinstance(value, Tensor) else value
 
 
 def _checked_sizes(edge_index: Tensor, num_nodes: int | tuple[int, int] | None) -> tuple[int, int]:

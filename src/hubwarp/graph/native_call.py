@@ -6,6 +6,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hubwarp._native import convolve
+
+ELEMENTS = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2}
+"""`Element` of kernels/common/pack.h."""
+
+
+def why_no_gpu() -> str | None:
+    if not convolve.with_cuda:
+        return "hubwarp was built without CUDA (put nvcc on the PATH and install it again)"
+    if not torch.cuda.is_available():
+        return "torch finds no GPU" if torch.version.cuda else "this build of torch has no CUDA"
+    return None
+
 
 def addresses(*values: Any) -> tuple[Any, ...]:
     """Tensors as their addresses, None as the null address, and the rest as it is."""

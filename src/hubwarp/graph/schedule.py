@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+SHORTEST_PIECE = 128
+
 
 class Schedule(NamedTuple):
     tasks: Tensor | None
@@ -21,7 +23,7 @@ def piece_length(rows: int, edges: int) -> int:
     A task far longer than the usual row, or than one thread team's share of all edges, would finish
     alone. The length depends on the graph only, since it fixes the order of the sums.
     """
-    return min(max(min(4 * edges // max(rows, 1), edges // 16_384), 128), 1024)
+    return min(max(min(4 * edges // max(rows, 1), edges // 16_384), SHORTEST_PIECE), 1024)
 
 
 def make_schedule(indptr: Tensor, edges: int, communities: Tensor | None) -> Schedule:

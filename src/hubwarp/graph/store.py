@@ -14,7 +14,7 @@ SPLITS = ("none", "train", "valid", "test")
 
 class GraphStore:
     def __init__(self, folder: Path) -> None:
-        self.meta = STORE.read(folder)
+        self.folder, self.meta = folder, STORE.read(folder)
         self.id: str = self.meta["id"]
         """Equal for stores of equal content. What is made from a store records it."""
         nodes = self.meta["nodes"]

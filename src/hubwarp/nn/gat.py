@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hubwarp.graph.graph import Graph
 from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
 from hubwarp.nn.linear import glorot
 from hubwarp.ops.attention import attention
@@ -86,30 +87,33 @@ class GATConv(nn.Module):
             )
         graph, x_source, x_target = resolve(x, edge_index, size)
         h = self.lin(x_source) if self._shares_lin else self.lin_src(x_source)
-        if x_target is None:
-            target_score = h.new_zeros((graph.num_targets, self.heads))
-        elif not self._shares_lin:
-            target_score = self._score(self.lin_dst(x_target), self.att_dst)
-        elif isinstance(x, Tensor):
-            target_score = self._score(h if x_target is x else h[: graph.num_targets], self.att_dst)
+        if self._shares_lin and isinstance(x, Tensor):
+            ends: tuple[Tensor, Tensor] = (self.att_src, self.att_dst)
+        elif x_target is None:
+            ends = (self._score(h, self.att_src), h.new_zeros((graph.num_targets, self.heads)))
         else:
-            target_score = self._score(self.lin(x_target), self.att_dst)
-
-        out = attention(
-            graph,
-            h,
-            self._score(h, self.att_src),
-            target_score,
-            slope=self.negative_slope,
-            dropout=self.dropout if self.training else 0.0,
-            loops=self.add_self_loops,
-        )
-        if not self.concat:
-            out = out.unflatten(1, (self.heads, self.out_channels)).mean(dim=1)
+            h_target = self.lin(x_target) if self._shares_lin else self.lin_dst(x_target)
+            ends = (self._score(h, self.att_src), self._score(h_target, self.att_dst))
+        out = self._attend(graph, h, *ends)
         if self.res is not None and x_target is not None:
             out = out + self.res(x_target)
         # Backward reads the kernel's output, which the caller must not change in place.
         return out.clone() if self.bias is None else out + self.bias
+
+    def _attend(
+        self, graph: Graph, h: Tensor, source: Tensor, target: Tensor, seed: Tensor | None = None
+    ) -> Tensor:
+        out = attention(
+            graph,
+            h,
+            source,
+            target,
+            slope=self.negative_slope,
+            dropout=self.dropout if self.training else 0.0,
+            loops=self.add_self_loops,
+            seed=seed,
+        )
+        return out if self.concat else out.unflatten(1, (self.heads, self.out_channels)).mean(dim=1)
 
     def _score(self, h: Tensor, vector: Tensor) -> Tensor:
         return (h.view(h.shape[0], self.heads, self.out_channels) * vector.float()).sum(dim=2)

@@ -91,6 +91,8 @@ def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float
     own = _loop_weights(graph, weight, fill) if loops else None
     if graph._origin is not None:
         degree = graph._origin.in_weight
+        if loops and graph._origin.loops is not None:
+            degree = degree - graph._origin.loops
     elif weight is not None:
         ones = weight.new_ones((graph.num_sources, 1))
         degree = weighted_sum(graph, ones, edge_weight=weight, skip_loops=loops)[:, 0]

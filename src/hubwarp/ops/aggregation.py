@@ -32,5 +32,4 @@ def aggregate(graph: Graph, x: Tensor, reduce: str = "sum") -> Tensor:
         return weighted_sum(graph, x)
     if reduce == "max":
         return maximum(graph, x)
-    scale = graph._derive("mean", lambda: graph._degree().clamp(min=1).reciprocal())
-    return weighted_sum(graph, x, target_scale=scale)
+    return weighted_sum(graph, x, target_scale=graph._inverse_degree())

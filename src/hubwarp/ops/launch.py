@@ -88,12 +88,13 @@ def traverse(
     vector: int,
     state_per_column: int,
     *arguments: Any,
+    width: int | None = None,
 ) -> None:
     """Runs a kernel of `_native.convolve` for features of the type, width and device of `like`.
 
     `state_per_column` is its functor's kStatePerColumn.
     """
-    width, bf16 = like.shape[1], like.dtype == torch.bfloat16
+    width, bf16 = like.shape[1] if width is None else width, like.dtype == torch.bfloat16
     size = rows.size
     num_tasks = size if rows.tasks is None else rows.tasks.shape[0]
     if num_tasks == 0 or width == 0:

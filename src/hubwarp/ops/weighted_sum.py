@@ -25,7 +25,7 @@ def _run_sum(
     self_scale: Tensor | None,
 ) -> Tensor:
     if source_scale is not None and self_scale is None and _cheaper_scaled_first(rows, x):
-        x, source_scale = x * source_scale[:, None], None
+        x, source_scale = _scaled(x, source_scale), None
     out, width = _new_output(rows, x), x.shape[1]
     self_rows = 0 if self_scale is None else self_scale.shape[0]
     factors = (edge_weight, source_scale, target_scale, self_scale, self_rows)

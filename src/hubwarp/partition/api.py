@@ -11,6 +11,7 @@ from torch import Tensor
 from hubwarp.errors import suggest
 from hubwarp.graph.csr import MAX_NODES, Csr
 from hubwarp.graph.graph import Graph
+from hubwarp.graph.ids import checked_ids
 from hubwarp.partition.assign import METHODS, assign, resolve
 from hubwarp.partition.parts import prune
 
@@ -59,7 +60,7 @@ def partition_graph(
     columns = edges.arrange(torch.arange(graph.num_edges, device=graph.device))
 
     result = []
-    for train in assign(csr, _checked(train_nodes, csr.num_nodes), parts, hops, resolve(method)):
+    for train in assign(csr, checked_ids(train_nodes, csr.num_nodes), parts, hops, resolve(method)):
         arrays = (train, *prune(csr, train, hops))
         own, held, lengths = (torch.from_numpy(each).long().to(graph.device) for each in arrays)
         kept = (lengths[targets] > 0).nonzero()[:, 0]
@@ -67,16 +68,3 @@ def partition_graph(
         pruned = Graph.from_edge_index(torch.stack([sources[kept], targets[kept]]), csr.num_nodes)
         result.append(Part(own, held, columns[kept], pruned))
     return result
-
-
-def _checked(given: Tensor | np.ndarray | Sequence[int], num_nodes: int) -> np.ndarray:
-    nodes = given.cpu().numpy() if isinstance(given, Tensor) else np.asarray(given)
-    if nodes.dtype == bool and nodes.shape == (num_nodes,):
-        return np.flatnonzero(nodes)
-    if nodes.ndim != 1 or (len(nodes) and nodes.dtype.kind not in "iu"):
-        raise TypeError(f"train_nodes must be a list of ids, or a mask of length {num_nodes}")
-    if len(outside := nodes[(nodes < 0) | (nodes >= num_nodes)]):
-        raise IndexError(f"train_nodes names {outside[0]}, but the graph has {num_nodes} vertices")
-    if len(np.unique(nodes)) != len(nodes):
-        raise ValueError("train_nodes names a vertex twice; use .unique()")
-    return nodes

@@ -8,7 +8,7 @@ import numpy as np
 from hubwarp.errors import HubwarpError
 from hubwarp.files import Record
 from hubwarp.graph.arrays import map_array, map_csr
-from hubwarp.graph.csr import Csr
+from hubwarp.graph.csr import Csr, offsets
 from hubwarp.graph.store import GraphStore
 
 PARTITION = Record("hubwarp-partition", 1, "meta.json")
@@ -32,6 +32,14 @@ def prune(csr: Csr, train: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarra
     depth = csr.depths(train, hops)
     expanded = (depth >= 0) & (depth < hops)
     return np.flatnonzero(depth >= 0).astype(np.int32), np.where(expanded, csr.in_degree(), 0)
+
+
+def part_of(csr: Csr, train: np.ndarray, hops: int) -> StoredPart:
+    """One in memory, without weights."""
+    nodes, lengths = prune(csr, train, hops)
+    pruned = Csr(offsets(lengths), np.empty(lengths.sum(), np.int32))
+    pruned.fill(csr, csr.indptr[:-1])
+    return StoredPart(train, nodes, pruned)
 
 
 def part_folder(partition_dir: Path, index: int) -> Path:

@@ -8,6 +8,7 @@ LEADING = ("experiment", "variant", "dataset", "seed")
 MEASURED = (
     *("nodes", "edges", "metric", "valid_score", "test_score", "epoch_seconds", "total_seconds"),
     *("partition_method", "cache_rows", "cache_hit_rate", "run_dir", "synthetic", "device"),
+    *("link_bytes", "sampling_seconds", "loading_seconds", "compute_seconds", "exchange_seconds"),
 )
 TEXT = ("metric", "partition_method", "run_dir", "synthetic", "device")
 """The measured columns that are not numbers."""

@@ -26,7 +26,7 @@ DOWNLOADS = Path("resources")
 RUNS = Path("results/_runs")
 
 _HASH_MEMORY = Path("results/.hashes.json")
-_PROBED_TRAIN_KEYS = ("ranks", "hosts", "device", "precision", "memory_limit")
+_PROBED_TRAIN_KEYS = ("ranks", "hosts", "device", "precision", "memory_limit", "storage", "capture")
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,7 @@ class Plan:
             self._check_figure(figure, f"figures.{name}")
         for name, timing in self.config.benchmarks.items():
             where = f"benchmarks.{name}"
+            timing.points(where)
             _check_device(timing.wanted_device, f"{where}.device")
             graphs = [self._add_graph(each, f"{where}.datasets") for each in timing.datasets]
             self.benchmarks[name] = BenchmarkJob(graphs, json.dumps(timing.changed()))
@@ -109,7 +110,8 @@ class Plan:
 
     def _add_run(self, point: Point, seed: int, where: str) -> str:
         settings, stem = point.settings, f"{point.dataset}-{point.settings.model.name}"
-        _check_device(settings.train.device, f"{where}.train.device")
+        device, key = settings.wanted_device
+        _check_device(device, f"{where}.{key}")
         graph = self._add_graph(point.dataset, f"{where}.dataset")
 
         parts, hops = parts_needed(settings), len(settings.sampler.fanouts)

@@ -35,9 +35,43 @@ def scoreboard(experiment_dir: Path) -> str:
     return "\n  ".join([f"\n{experiment_dir.name}", *text])
 
 
-def speedups(table: Path) -> str:
-    """How many times as long as hubwarp each other method of a benchmark takes."""
+def highlights(table: Path) -> str:
+    """A benchmark's figures in brief."""
     rows = _read(table)
+    if "policy" in rows[0]:
+        title, lines = "hit rates", _hit_rates(rows)
+    else:
+        title = f"time over hubwarp's, on {rows[0]['device']}"
+        lines = _epoch_ratios(rows) if "seconds" in rows[0] else _kernel_ratios(rows)
+    return "\n  ".join([f"\n{table.stem}: {title}", *_aligned(lines), f"table:   {table}"])
+
+
+def _case_columns(row: dict[str, str], first_measured: str) -> list[str]:
+    """The data set, the variant and the swept keys."""
+    names = list(row)
+    return ["dataset", *names[names.index("variant") : names.index(first_measured)]]
+
+
+def _hit_rates(rows: list[dict[str, str]]) -> list[list[str]]:
+    columns = [*_case_columns(rows[0], "policy"), "size"]
+    rates = defaultdict(list)
+    for row in rows:
+        rates[itemgetter(*columns)(row)].append(f"{float(row['cache_hit_rate']):.3f}")
+    policies = dict.fromkeys(row["policy"] for row in rows)
+    return [[*columns, *policies], *([*key, *each] for key, each in rates.items())]
+
+
+def _epoch_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
+    columns = [*_case_columns(rows[0], "model"), "method"]
+    lines, ours = [[*columns, "s/epoch", "ratio"]], 1.0
+    for row in rows:
+        seconds = float(row["seconds"])
+        ours = seconds if row["method"] == "hubwarp" else ours  # It leads each case.
+        lines.append([*itemgetter(*columns)(row), f"{seconds:.3f}", f"{seconds / ours:.2f}"])
+    return lines
+
+
+def _kernel_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
     case = itemgetter("dataset", "operation", "pass", "ids", "width")
     ours = {case(row): float(row["ms"] or "nan") for row in rows if row["method"] == "hubwarp"}
     ratios = defaultdict(list)
@@ -49,8 +83,7 @@ def speedups(table: Path) -> str:
     for key, each in ratios.items():
         figures = (f"{value:.2f}" for value in (statistics.geometric_mean(each), min(each)))
         lines.append([*key, str(len(each)), *figures])
-    title = f"\n{table.stem}: time over hubwarp's, on {rows[0]['device']}"
-    return "\n  ".join([title, *_aligned(lines), f"table:   {table}"])
+    return lines
 
 
 def _read(table: Path) -> list[dict[str, str]]:

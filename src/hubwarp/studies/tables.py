@@ -51,7 +51,7 @@ def _measured(run_dir: Path) -> dict[str, Any]:
     run, scores = RUN.read(run_dir), SCORES.read(run_dir)
     facts = run["data"] | run["results"] | run["hardware"] | scores | {"run_dir": str(run_dir)}
     facts["total_seconds"] += scores["seconds"]
-    return {column: facts[column] for column in MEASURED}
+    return {column: facts.get(column) for column in MEASURED}
 
 
 def _write(table: pd.DataFrame, path: Path) -> None:

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from hubwarp.cache.features import HostFeatures
+from hubwarp.cache.features import FeatureStore
+from hubwarp.cache.host import HostFeatures
+from hubwarp.cache.storage import stored_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.files import new_file
@@ -40,7 +42,8 @@ def evaluate(store_dir: Path, run_dir: Path) -> None:
         model = _load_model(run_dir, settings, store)
         everything = np.arange(num_nodes, dtype=np.int32)
         inference = Inference(store, model.to(world.device), everything, chunk_bytes(world))
-        for nodes, logits in inference.logits(HostFeatures(store.features, world.device), run_dir):
+        host = HostFeatures(stored_features(store, settings.train.storage), world.device)
+        for nodes, logits in inference.logits(FeatureStore(host), run_dir):
             predicted[nodes] = logits.argmax(axis=1)
             probability[nodes] = np.exp(log_probabilities(logits).max(axis=1))
             test_logits.append(logits[store.split[nodes] == SPLITS.index("test")])

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hubwarp.cache.features import CachedFeatures, HostFeatures
+from hubwarp.cache.features import FeatureStore
+from hubwarp.cache.host import HostFeatures
 from hubwarp.graph.arrays import create_array
 from hubwarp.graph.store import GraphStore
 from hubwarp.progress import progress
-from hubwarp.sampling.sampler import Chunk, Sampler
+from hubwarp.sampling.blocks import blocks_of
+from hubwarp.sampling.draws import Chunk, Drawer
 from hubwarp.training.model import Network
-
-Features = HostFeatures | CachedFeatures
 
 _SPILL_BYTES = 2**30
 
@@ -33,7 +33,7 @@ class Inference:
         self.nodes = nodes
         self._model, self._num_nodes = model, store.csr.num_nodes
         self._device = next(model.parameters()).device
-        self._sampler = Sampler(store.csr, store.csr)
+        self._sampler = Drawer(store.csr, store.csr, torch.get_num_threads())
         layers = len(model.convs)
         depth = store.csr.depths(nodes, layers - 1)
         self._chunks: list[list[Chunk]] = []
@@ -43,7 +43,9 @@ class Inference:
             limits = (chunk_bytes // row_bytes, chunk_bytes // 8)
             self._chunks.append(self._sampler.chunks(targets, *limits))
 
-    def logits(self, features: Features, scratch: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def logits(
+        self, features: FeatureStore, scratch: Path
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yields the nodes in order, in runs, with their logits. Spills go under `scratch`."""
         rows = None  # Where each vertex is in `features`; at first, at its id.
         total = sum(map(len, self._chunks))
@@ -62,30 +64,31 @@ class Inference:
                     output = self._apply(layer, chunk, features, rows)
                     hidden[first : first + len(output)] = output
                     advance(1)
-                features, rows = HostFeatures(hidden, self._device), own_rows
+                features, rows = FeatureStore(HostFeatures(hidden, self._device)), own_rows
             for chunk in self._chunks[-1]:
                 yield chunk.targets, self._apply(len(self._chunks) - 1, chunk, features, rows)
                 advance(1)
 
-    def rehearse(self, features: Features) -> None:
+    def rehearse(self, features: FeatureStore) -> None:
         """Runs each layer's heaviest chunks, for the probe. Hidden inputs are stood in for."""
         for layer, chunks in enumerate(self._chunks):
             sizes = np.array([(len(each.targets), each.sources, each.edges) for each in chunks])
             rows = None
             if layer > 0:
                 stand_in = np.ones((1, self._model.widths[layer]), np.float32)
-                features = HostFeatures(stand_in, self._device)
+                features = FeatureStore(HostFeatures(stand_in, self._device))
                 rows = np.zeros(self._num_nodes, np.int32)
             for index in set(sizes.argmax(axis=0)):
                 self._apply(layer, chunks[index], features, rows)
 
     @torch.no_grad()
     def _apply(
-        self, layer: int, chunk: Chunk, features: Features, rows: np.ndarray | None
+        self, layer: int, chunk: Chunk, features: FeatureStore, rows: np.ndarray | None
     ) -> np.ndarray:
-        inputs, (block,) = self._sampler.sample(chunk.targets, [-1])
-        x = features.fetch(inputs if rows is None else rows[inputs])
-        return self._model.eval().layer(layer, x, block.to(self._device)).float().cpu().numpy()
+        draw = self._sampler.draw(chunk.targets, [-1])
+        (block,) = blocks_of(draw, self._device)
+        x = features.fetch(draw.nodes if rows is None else rows[draw.nodes])
+        return self._model.eval().layer(layer, x, block).float().cpu().numpy()
 
 
 def _table(shape: tuple[int, int], spill: Path) -> np.ndarray:

@@ -2,17 +2,17 @@
 
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
 import psutil
 import torch
 
+from hubwarp.ram import free_ram
 from hubwarp.training.world import World
 
 # Kernels that are loaded later, and libraries, take GPU memory outside torch's allocator.
 _GPU_HEADROOM = 512 * 2**20
 # A later batch may be larger than the probed ones, and the allocator rounds up to pages.
-_PEAK_MARGIN, _FIXED_MARGIN = 0.2, 48 * 2**20
+_PEAK_MARGIN, _FIXED_MARGIN = 0.1, 48 * 2**20
 _CPU_CHUNK = 256 * 2**20
 
 
@@ -24,13 +24,14 @@ def allowance(world: World) -> int:
         share = free // world.sharers + torch.cuda.memory_reserved(world.device) - _GPU_HEADROOM
     else:
         # The other half is left to the page cache, through which missed rows are read.
-        share = _free_ram() // 2 // world.sharers
+        share = free_ram() // 2 // world.sharers
     return max(0, share if world.limit is None else min(share, world.limit))
 
 
-def rows_that_fit(allowed: int, peak: int, row_bytes: int, nodes: int) -> int:
+def rows_that_fit(allowed: int, peak: int, staging: int, row_bytes: int, nodes: int) -> int:
+    """`staging` is the part of the peak that holds misses, which a full cache does without."""
     room = allowed - peak - int(peak * _PEAK_MARGIN) - _FIXED_MARGIN
-    return min(nodes, max(0, room) // row_bytes)
+    return nodes if nodes * row_bytes <= room + staging else max(0, room) // row_bytes
 
 
 def chunk_bytes(world: World) -> int:
@@ -46,11 +47,12 @@ def chunk_bytes(world: World) -> int:
 
 
 def peak_during(work: Callable[[], None], device: torch.device) -> int:
-    """The most GPU memory allocated; on the CPU, the most by which the process's own grew."""
+    """The most GPU memory reserved; on the CPU, the most by which the process's own grew."""
     if device.type == "cuda":
+        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)
         work()
-        return torch.cuda.max_memory_allocated(device)
+        return torch.cuda.max_memory_reserved(device)
 
     process, done = psutil.Process(), threading.Event()
 
@@ -73,19 +75,3 @@ def peak_during(work: Callable[[], None], device: torch.device) -> int:
         done.set()
         watcher.join()
     return max(peak, own_memory()) - before
-
-
-def _free_ram() -> int:
-    """What the machine has available, within the limits of a container or a batch job."""
-    free = psutil.virtual_memory().available
-    membership = Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else ():
-        group = Path(line.split(":", 2)[2].lstrip("/"))
-        for folder in (group, *group.parents):
-            for limit in (
-                Path("/sys/fs/cgroup", folder, "memory.max"),
-                Path("/sys/fs/cgroup/memory", folder, "memory.limit_in_bytes"),
-            ):
-                if limit.is_file() and (text := limit.read_text().strip()).isdigit():
-                    free = min(free, int(text))
-    return free

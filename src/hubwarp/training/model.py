@@ -1,6 +1,6 @@
 """The network that the workflow trains."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -9,6 +9,21 @@ from torch import Tensor, nn
 from hubwarp.config.settings import ModelSettings, Settings
 from hubwarp.graph.graph import Graph
 from hubwarp.nn import GATConv, GCNConv, GINConv, SAGEConv
+from hubwarp.ops.activation import activate
+from hubwarp.ops.scattered import Scattered
+from hubwarp.training.layers import collect, transform
+
+
+def layer_widths(settings: Settings, features: int, classes: int) -> list[int]:
+    model = settings.model
+    hidden = model.hidden * (model.heads if model.name == "gat" else 1)
+    return [features, *[hidden] * (len(settings.sampler.fanouts) - 1), classes]
+
+
+def gin_network(model: ModelSettings, width_in: int, width_out: int) -> nn.Sequential:
+    # Sums grow with the degree, so they need a norm; a batch norm would depend on the batch.
+    first = (nn.Linear(width_in, model.hidden), nn.LayerNorm(model.hidden), nn.ReLU())
+    return nn.Sequential(*first, nn.Linear(model.hidden, width_out))
 
 
 def _convolution(model: ModelSettings, width_in: int, width_out: int, last: bool) -> nn.Module:
@@ -21,9 +36,7 @@ def _convolution(model: ModelSettings, width_in: int, width_out: int, last: bool
     if model.name == "sage":
         conv = SAGEConv(width_in, width_out, model.aggr)
     else:
-        # Sums grow with the degree, so they need a norm; a batch norm would depend on the batch.
-        first = (nn.Linear(width_in, model.hidden), nn.LayerNorm(model.hidden), nn.ReLU())
-        conv = GINConv(nn.Sequential(*first, nn.Linear(model.hidden, width_out)), train_eps=True)
+        conv = GINConv(gin_network(model, width_in, width_out), train_eps=True)
     # Evaluation sums over all neighbours, so training must estimate that sum from its sample.
     conv._estimates_whole_sum = True
     return conv
@@ -35,23 +48,38 @@ class Network(nn.Module):
     def __init__(self, settings: Settings, features: int, classes: int) -> None:
         super().__init__()
         model, layers = settings.model, len(settings.sampler.fanouts)
-        hidden = model.hidden * (model.heads if model.name == "gat" else 1)
-        self.widths = [features, *[hidden] * (layers - 1), classes]
+        self.widths = layer_widths(settings, features, classes)
         self.convs = nn.ModuleList(
             _convolution(model, *pair, last=index == layers - 1)
             for index, pair in enumerate(pairwise(self.widths))
         )
+        self.num_keys = 2 * layers
+        """The random streams of a step: each layer's for attention, and for its output."""
         self._dropout = model.dropout
-        self._in_bf16 = settings.train.precision == "bf16"
+        self._dtype = torch.bfloat16 if settings.train.precision == "bf16" else torch.float32
 
-    def forward(self, x: Tensor, blocks: Sequence[Graph]) -> Tensor:
-        for index, block in enumerate(blocks):
-            x = self.layer(index, x, block)
-        return x
+    def forward(
+        self, rows: Scattered, blocks: Sequence[Graph], keys: Tensor, after_read: Callable[[], None]
+    ) -> Tensor:
+        """The logits of a training step. `after_read` is called once `rows` are done with."""
+        x: Tensor | Scattered = rows
+        for index, (conv, block) in enumerate(zip(self.convs, blocks, strict=True)):
+            x = collect(conv, x, block, self._dtype)
+            if index == 0:
+                after_read()
+            with self._autocast(x):
+                x, bias = transform(conv, x, block, keys[2 * index :][:1])
+            if index < len(blocks) - 1:
+                x = activate(x, bias, self._dropout, keys[2 * index + 1 :][:1])
+        assert isinstance(x, Tensor)
+        return x + bias
 
     def layer(self, index: int, x: Tensor, block: Graph) -> Tensor:
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=self._in_bf16):
+        """One layer of an evaluation."""
+        with self._autocast(x):
             x = self.convs[index](x, block)
-        if index == len(self.convs) - 1:
-            return x.float()
-        return nn.functional.dropout(x.relu(), self._dropout, self.training)
+        return x.float() if index == len(self.convs) - 1 else x.relu()
+
+    def _autocast(self, x: Tensor) -> torch.autocast:
+        enabled = self._dtype == torch.bfloat16
+        return torch.autocast(x.device.type, torch.bfloat16, enabled, cache_enabled=False)

@@ -1,16 +1,21 @@
 """The probe stage: measure what training needs, and size the cache from what is left."""
 
+import gc
 from typing import Any
 
 import torch
 
+from hubwarp.cache.storage import stored_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import HubwarpError
+from hubwarp.files import digest
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
+from hubwarp.partition.parts import PARTITION
 from hubwarp.progress import log
 from hubwarp.training.job import PROBE, Job
+from hubwarp.training.layout import Layout, plan_layout
 from hubwarp.training.memory import allowance, peak_during, rows_that_fit
 from hubwarp.training.trainer import Trainer
 from hubwarp.training.world import World
@@ -26,20 +31,20 @@ def run_rank(job: Job, world: World) -> None:
 
 def measure(job: Job, world: World, store: GraphStore) -> dict[str, Any]:
     """Runs real steps and validation's heaviest chunks with no cache, so every row is staged."""
-    trainer = Trainer(job, world, store, cache_rows=0)
-
-    def work() -> None:
-        # Twice, so that even an epoch of one step is seen with the optimizer's state in place.
-        trainer.run_epoch(1, most_steps=1)
-        trainer.run_epoch(2, most_steps=_STEPS)
-        if world.rank == 0:
-            trainer.validation().rehearse(trainer.features)
-
-    peak = int(world.max(peak_during(work, world.device))[0])
+    if world.rank == 0:
+        stored_features(store, job.settings.train.storage)  # So that only one converts them.
+    allowed = int(world.min(allowance(world))[0])
+    nodes, row_bytes = (
+        len(store.features),
+        stored_features(store, job.settings.train.storage)[0].nbytes,
+    )
+    layout = plan_layout(job, world, store, row_bytes, allowed)
+    peak = int(world.max(_rehearse(job, world, store, layout))[0])
+    gc.collect()
     torch.cuda.empty_cache()
     allowed = int(world.min(allowance(world))[0])
-    nodes, row_bytes = len(store.features), store.features[0].nbytes
-    rows = rows_that_fit(allowed, peak, row_bytes, nodes)
+    staging = layout.turns * min(layout.capacity[-1], nodes) * row_bytes if layout else 0
+    rows = rows_that_fit(allowed, peak, staging, row_bytes, nodes)
     log.info(
         "a rank peaks at %s of the %s that it may use, which leaves room for %s of %s rows",
         *(format_bytes(peak), format_bytes(allowed), f"{rows:,}", f"{nodes:,}"),
@@ -50,20 +55,59 @@ def measure(job: Job, world: World, store: GraphStore) -> dict[str, Any]:
         "peak_bytes": peak,
         "allowed_bytes": allowed,
         "row_bytes": row_bytes,
+        "staging_bytes": staging,
+        "layout": layout and layout._asdict(),
         "cache_rows": rows,
+        "made_for": _made_for(job),
     }
+
+
+def _rehearse(job: Job, world: World, store: GraphStore, layout: Layout | None) -> int:
+    """Returns the peak."""
+    with Trainer(job, world, store, 0, layout) as trainer:
+
+        def work() -> None:
+            # Twice, so that even an epoch of one step is seen with the optimizer's state in place.
+            trainer.run_epoch(1, most_steps=1)
+            trainer.run_epoch(2, most_steps=_STEPS)
+            if layout:
+                trainer.rehearse_slow_path()
+            if world.rank == 0:
+                trainer.make_room()
+                trainer.validation().rehearse(trainer.features)
+
+        return peak_during(work, world.device)
+
+
+def _made_for(job: Job) -> str:
+    """What a layout and a row's size depend on, beside the store and the device."""
+    settings, parts = job.settings, PARTITION.read(job.partition)["parts"]
+    return digest([parts, settings.sampler.changed(), settings.train.ranks, settings.train.storage])
+
+
+def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, Layout | None]:
+    """The rows to cache and the layout, from the job's probe if that suits it, or a new one."""
+    probed = PROBE.read(job.probe) if job.probe else {}
+    wanted = {"store": store.id, "device": world.device_name, "made_for": _made_for(job)}
+    if world.max(any(probed.get(key) != value for key, value in wanted.items()))[0]:
+        log.info("no probe was made of this job on this device, so one is made now")
+        probed = measure(job, world, store)
+    allowed = int(world.min(allowance(world))[0])
+    rows = choose_cache_rows(job.settings, probed, allowed, len(store.features))
+    log.info("each rank caches %s of %s rows", f"{rows:,}", f"{len(store.features):,}")
+    return rows, probed["layout"] and Layout(**probed["layout"])
 
 
 def choose_cache_rows(settings: Settings, probed: dict[str, Any], allowed: int, nodes: int) -> int:
     """The rows that each rank caches, given a probe and the bytes that a rank may use now."""
     if settings.cache.policy == "none":
         return 0
-    peak, row_bytes = probed["peak_bytes"], probed["row_bytes"]
-    fitting = rows_that_fit(allowed, peak, row_bytes, nodes)
+    peak, staging, row_bytes = (probed[f"{name}_bytes"] for name in ("peak", "staging", "row"))
+    fitting = rows_that_fit(allowed, peak, staging, row_bytes, nodes)
     asked = cache_rows(settings.cache.size, nodes, row_bytes)
     if asked is None:
         return min(probed["cache_rows"], fitting)
-    if asked * row_bytes > max(0, allowed - peak):
+    if asked * row_bytes > max(0, allowed - peak + staging * (asked == nodes)):
         raise HubwarpError(
             f"cache.size {settings.cache.size} is {asked:,} rows in "
             f"{format_bytes(asked * row_bytes)}, but a step takes {format_bytes(peak)} of the "

@@ -14,25 +14,57 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import empty_folder, new_file
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
+from hubwarp.loading.stopwatch import PHASES
 from hubwarp.partition.parts import PARTITION
 from hubwarp.progress import log, progress
 from hubwarp.training.inference import Inference
-from hubwarp.training.job import PROBE, RUN, Job
-from hubwarp.training.memory import allowance
+from hubwarp.training.job import RUN, Job
 from hubwarp.training.metrics import metric_of, score
-from hubwarp.training.probe import choose_cache_rows, measure
+from hubwarp.training.probe import plan_training
 from hubwarp.training.provenance import provenance
 from hubwarp.training.trainer import Epoch, Trainer
 from hubwarp.training.world import World
 
-_COLUMNS = ("epoch", "loss", "valid_score", "seconds", "cache_hit_rate", "targets")
+_COLUMNS = (
+    *("epoch", "loss", "valid_score", "seconds", "cache_hit_rate", "targets", "link_bytes"),
+    *("slow_steps", *(f"{phase}_seconds" for phase in PHASES)),
+)
 
 
 def run_rank(job: Job, world: World) -> None:
-    began, train, leads = time.perf_counter(), job.settings.train, world.rank == 0
-    store = GraphStore(job.store)
-    cache_rows = _size_cache(job, world, store)
-    trainer = Trainer(job, world, store, cache_rows)
+    began, store = time.perf_counter(), GraphStore(job.store)
+    cache_rows, layout = plan_training(job, world, store)
+    on_gpu = world.device.type == "cuda"
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()  # A probe may have run in this process.
+    with Trainer(job, world, store, cache_rows, layout) as trainer:
+        epochs, best_score, best_epoch = _fit(job, world, store, trainer)
+
+    (reserved,) = world.max(torch.cuda.max_memory_reserved() if on_gpu else 0)
+    results = {
+        "metric": metric_of(job.settings, store),
+        "valid_score": best_score,
+        "best_epoch": best_epoch,
+        "epochs": len(epochs),
+        "epoch_seconds": statistics.median(epoch.seconds for epoch in epochs),
+        "total_seconds": time.perf_counter() - began,
+        "partition_method": PARTITION.read(job.partition)["method"],
+        "cache_rows": cache_rows,
+        "cache_hit_rate": sum(e.hits for e in epochs) / sum(e.inputs for e in epochs),
+        "link_bytes": round(statistics.mean(epoch.link_bytes for epoch in epochs)),
+        "peak_gpu_bytes": int(reserved) if on_gpu else None,
+    }
+    for phase in epochs[0].phases:
+        results[f"{phase}_seconds"] = statistics.median(epoch.phases[phase] for epoch in epochs)
+    if world.rank == 0:
+        _write_record(job, world, store, results)
+
+
+def _fit(
+    job: Job, world: World, store: GraphStore, trainer: Trainer
+) -> tuple[list[Epoch], float, int]:
+    """Returns the epochs, and the best validation score with its epoch."""
+    train, leads = job.settings.train, world.rank == 0
     validation = trainer.validation() if leads else None
     if leads:
         empty_folder(job.out, RUN)
@@ -62,38 +94,11 @@ def run_rank(job: Job, world: World) -> None:
             if valid is not None and train.patience and number - best_epoch >= train.patience:
                 log.info("stopping early: the best score is from epoch %d", best_epoch)
                 break
-
-    on_gpu = world.device.type == "cuda"
-    (reserved,) = world.max(torch.cuda.max_memory_reserved() if on_gpu else 0)
-    results = {
-        "metric": metric_of(job.settings, store),
-        "valid_score": best_score,
-        "best_epoch": best_epoch,
-        "epochs": len(epochs),
-        "epoch_seconds": statistics.median(epoch.seconds for epoch in epochs),
-        "total_seconds": time.perf_counter() - began,
-        "partition_method": PARTITION.read(job.partition)["method"],
-        "cache_rows": cache_rows,
-        "cache_hit_rate": sum(e.hits for e in epochs) / sum(e.inputs for e in epochs),
-        "peak_gpu_bytes": int(reserved) if on_gpu else None,
-    }
-    if leads:
-        _write_record(job, world, store, results)
-
-
-def _size_cache(job: Job, world: World, store: GraphStore) -> int:
-    probed = PROBE.read(job.probe) if job.probe else {}
-    if world.max((probed.get("store"), probed.get("device")) != (store.id, world.device_name))[0]:
-        log.info("no probe was made of this store on this device, so one is made now")
-        probed = measure(job, world, store)
-        torch.cuda.empty_cache()
-    allowed = int(world.min(allowance(world))[0])
-    rows = choose_cache_rows(job.settings, probed, allowed, len(store.features))
-    log.info("each rank caches %s of %s rows", f"{rows:,}", f"{len(store.features):,}")
-    return rows
+    return epochs, best_score, best_epoch
 
 
 def _validate(job: Job, store: GraphStore, trainer: Trainer, validation: Inference) -> float:
+    trainer.make_room()
     logits = np.concatenate([each for _, each in validation.logits(trainer.features, job.out)])
     return score(metric_of(job.settings, store), store.labels[validation.nodes], logits)
 
@@ -110,7 +115,9 @@ def _append(out: Path, row: tuple[Any, ...]) -> None:
 
 def _report(out: Path, number: int, epoch: Epoch, valid: float | None) -> None:
     hit_rate = epoch.hits / epoch.inputs
-    _append(out, (number, epoch.loss, valid, epoch.seconds, hit_rate, epoch.targets))
+    counts = (epoch.targets, epoch.link_bytes, epoch.slow_steps)
+    phases = map(epoch.phases.get, PHASES)
+    _append(out, (number, epoch.loss, valid, epoch.seconds, hit_rate, *counts, *phases))
     scored = "" if valid is None else f", valid {valid:.4f}"
     log.info(
         "epoch %d: loss %.4f%s, hit rate %.3f, %.3f s",

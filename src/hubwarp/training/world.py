@@ -10,10 +10,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from hubwarp._native import convolve
 from hubwarp.config.settings import Settings, TrainSettings
 from hubwarp.config.sizes import format_bytes, parse_bytes
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.native_call import why_no_gpu
 from hubwarp.ops import assignment
 from hubwarp.progress import log
 from hubwarp.threads import thread_budget
@@ -77,7 +77,7 @@ def join(settings: Settings, *, distributed: bool) -> Iterator[World]:
         os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     torch.set_num_threads(min(thread_budget(), _MOST_THREADS))
     rank, size = (int(os.environ["RANK"]), train.ranks) if distributed else (0, 1)
-    device, sharers, backend = place(rank, size, count_cards(train.device, "train.device"))
+    device, sharers, backend = place(rank, size, count_cards(*settings.wanted_device))
     limit = None if train.memory_limit is None else parse_bytes(train.memory_limit) // sharers
     if device.type == "cuda":
         torch.cuda.set_device(device)
@@ -110,11 +110,7 @@ def count_cards(wanted: str, key: str) -> int:
     """The GPUs to use, for the value `wanted` of the config's `key`."""
     if wanted == "cpu":
         return 0
-    if not convolve.with_cuda:
-        lack = "hubwarp was built without CUDA (put nvcc on the PATH and install it again)"
-    elif not torch.cuda.is_available():
-        lack = "torch finds no GPU" if torch.version.cuda else "this build of torch has no CUDA"
-    else:
+    if (lack := why_no_gpu()) is None:
         return torch.cuda.device_count()
     if wanted == "cuda":
         raise HubwarpError(f"{key} is cuda, but {lack}; use a machine with a GPU, or change it")

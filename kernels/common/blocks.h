@@ -1,0 +1,236 @@
+// Sampling and block building in buffers of fixed capacity, with every live count in device memory,
+// so that the whole sequence can be captured. It draws exactly what cpu/sampler.h draws.
+//
+// A count is written in full even where it passes its capacity. The buffers then hold a safe but
+// useless part of the batch, and the host, seeing the count, draws that batch another way.
+#pragma once
+
+#include "common/random.h"
+#include "common/rows.h"
+
+namespace hubwarp {
+
+constexpr int32_t kUnseen = INT32_MAX;
+
+// The edges of one block, by target. Rows past the live targets are empty.
+struct Hop {
+  int64_t targets, edges, sources;  // capacities; edges + the last hop's sources < kUnseen
+  int64_t* sizes;                   // the live targets, edges and sources
+  int64_t* indptr;                  // [targets + 1]
+  int32_t* indices;                 // [edges]
+};
+
+struct DrawArgs {
+  const int64_t* graph_indptr;
+  const int32_t* graph_indices;
+  const float* graph_weights;  // or null
+  // [vertices]: a listed vertex's place in `nodes`; while a hop runs, `claims` plus the first edge
+  // that reaches a new one; and else kUnseen.
+  int32_t* position;
+  int64_t claims;  // above every place
+  int64_t fanout;  // or -1
+  const int64_t* key;
+  int32_t* nodes;  // [sources]: the targets, to which the new sources are added
+  float* degree;   // [targets]: each one's in-edges in the graph
+  float* weights;  // [edges], with graph_weights
+  int32_t* rank;   // [edges + 1] of scratch
+};
+
+// Ends a batch: clears the table, and looks up a value for each listed vertex.
+struct ForgetArgs {
+  const int32_t* nodes;
+  int64_t capacity;
+  const int64_t* size;
+  int32_t* position;
+  const float* by_vertex;  // or null
+  float* by_node;
+};
+
+struct TransposeArgs {
+  int64_t* indptr;    // [sources + 1]
+  int32_t* indices;   // [edges]
+  int32_t* edge_ids;  // [edges]
+  int32_t* scratch;   // [3, edges]
+};
+
+// Tasks for rows of any length: first the pieces of hubs, and then a task a row. A hub's slots
+// depend on timing, but its pieces and their order do not.
+struct ScheduleArgs {
+  const int64_t* indptr;
+  int64_t rows, edges, piece;
+  Task* tasks;     // [slots + rows]
+  Hub* hubs;       // [slots / 2]
+  int64_t slots;   // 2 * (edges / piece) or more
+  int32_t* taken;  // [2] of scratch
+};
+
+HW_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+HW_INLINE void lower_to(int32_t* at, int32_t value) {
+#ifdef __CUDA_ARCH__
+  if (*at > value) atomicMin(at, value);  // Most edges into a hub are spared the atomic.
+#else
+  *at = smaller(*at, value);
+#endif
+}
+
+HW_INLINE int32_t take(int32_t* counter, int32_t count) {
+#ifdef __CUDA_ARCH__
+  return atomicAdd(counter, count);
+#else
+  return (*counter += count) - count;
+#endif
+}
+
+// How many of the ascending values are below `bound`.
+template <class T>
+HW_INLINE int64_t count_below(const T* values, int64_t count, int64_t bound) {
+  int64_t low = 0;
+  for (int64_t high = count; low < high;) {
+    const int64_t middle = (low + high) / 2;
+    values[middle] < bound ? low = middle + 1 : high = middle;
+  }
+  return low;
+}
+
+HW_INLINE int32_t row_of_edge(const Hop& hop, int64_t edge) {
+  return count_below(hop.indptr, hop.targets, edge + 1) - 1;
+}
+
+// Draw i of Floyd's algorithm, without the draws before it. Draw i takes a number up to last(i) =
+// degree - count + i, or last(i) itself if that number is taken. It is taken if an earlier draw
+// hit it too, or if it is last(j) of an earlier draw j whose own number was taken.
+HW_INLINE int64_t floyd_draw(int64_t degree, int64_t count, uint64_t key, int64_t i) {
+  const int64_t base = degree - count, wanted = below(derive(key, i), base + i + 1);
+  for (int64_t j = i, number = wanted;;) {
+    for (int64_t earlier = 0; earlier < j; ++earlier) {
+      if (below(derive(key, earlier), base + earlier + 1) == number) return base + i;
+    }
+    if (number < base || number == base + j) return wanted;
+    j = number - base;
+    number = below(derive(key, j), base + j + 1);
+  }
+}
+
+template <class Passes>
+void run(Passes& passes, const Hop hop, const DrawArgs args) {
+  passes.each(
+      hop.targets + 1, HW_LAMBDA(int64_t i) {
+        int64_t degree = 0;
+        if (i < smaller(hop.sizes[0], hop.targets)) {
+          const int32_t v = args.nodes[i];
+          args.position[v] = i;
+          degree = args.graph_indptr[v + 1] - args.graph_indptr[v];
+        }
+        if (i < hop.targets) args.degree[i] = degree;
+        hop.indptr[i] = args.fanout < 0 ? degree : smaller(degree, args.fanout);
+      });
+  passes.exclusive_sum(hop.indptr, hop.targets + 1);
+
+  passes.each(
+      hop.edges, HW_LAMBDA(int64_t e) {
+        if (e >= hop.indptr[hop.targets]) return;
+        const int32_t row = row_of_edge(hop, e), v = args.nodes[row];
+        const int64_t first = args.graph_indptr[v], degree = args.graph_indptr[v + 1] - first;
+        const int64_t count = hop.indptr[row + 1] - hop.indptr[row], i = e - hop.indptr[row];
+        const int64_t edge =
+            first + (count == degree ? i : floyd_draw(degree, count, derive(*args.key, v), i));
+        const int32_t u = hop.indices[e] = args.graph_indices[edge];
+        if (args.graph_weights) args.weights[e] = args.graph_weights[edge];
+        lower_to(args.position + u, args.claims + e);
+      });
+
+  // New sources are listed in the order of their first edge.
+  passes.each(
+      hop.edges + 1, HW_LAMBDA(int64_t e) {
+        const bool live = e < smaller(hop.indptr[hop.targets], hop.edges);
+        args.rank[e] = live && args.position[hop.indices[e]] == args.claims + e;
+      });
+  passes.exclusive_sum(args.rank, hop.edges + 1);
+
+  // A first edge replaces its claim while others read it; both values lead to the same place.
+  passes.each(
+      hop.edges, HW_LAMBDA(int64_t e) {
+        const int64_t listed = smaller(hop.sizes[0], hop.targets), edges = hop.indptr[hop.targets];
+        if (e == 0) hop.sizes[1] = edges, hop.sizes[2] = listed + args.rank[hop.edges];
+        if (e >= edges) return;
+        const int32_t u = hop.indices[e];
+        int64_t place = args.position[u];
+        if (place >= args.claims && place != kUnseen)
+          place = listed + args.rank[place - args.claims];
+        const bool fits = place < hop.sources;
+        hop.indices[e] = fits ? place : 0;
+        if (args.rank[e + 1] == args.rank[e]) return;
+        args.position[u] = fits ? place : kUnseen;
+        if (fits) args.nodes[place] = u;
+      });
+}
+
+template <class Passes>
+void run(Passes& passes, const ForgetArgs args) {
+  passes.each(
+      args.capacity, HW_LAMBDA(int64_t i) {
+        if (i >= *args.size) return;
+        args.position[args.nodes[i]] = kUnseen;
+        if (args.by_vertex) args.by_node[i] = args.by_vertex[args.nodes[i]];
+      });
+}
+
+// Groups the edges by source, in their own order within each.
+template <class Passes>
+void run(Passes& passes, const Hop hop, const TransposeArgs out) {
+  int32_t *sources = out.scratch, *ids = sources + hop.edges, *sorted = ids + hop.edges;
+  passes.each(
+      hop.edges, HW_LAMBDA(int64_t e) {
+        sources[e] = e < hop.sizes[1] ? hop.indices[e] : hop.sources;
+        ids[e] = e;
+      });
+  passes.sort_pairs(sources, sorted, ids, out.edge_ids, hop.edges, hop.sources);
+  passes.each(
+      hop.edges > hop.sources ? hop.edges : hop.sources + 1, HW_LAMBDA(int64_t i) {
+        if (i <= hop.sources) out.indptr[i] = count_below(sorted, hop.edges, i);
+        if (i < hop.edges) out.indices[i] = row_of_edge(hop, out.edge_ids[i]);
+      });
+}
+
+template <class Passes>
+void run(Passes& passes, const ScheduleArgs args) {
+  passes.each(
+      args.slots, HW_LAMBDA(int64_t slot) {
+        args.tasks[slot] = {0, -1, -1};
+        if (slot < args.slots / 2) args.hubs[slot] = {};
+        if (slot < 2) args.taken[slot] = 0;
+      });
+  passes.each(
+      args.rows, HW_LAMBDA(int64_t i) {
+        const int32_t row = i;
+        const int64_t first = smaller(args.indptr[row], args.edges);
+        const int64_t degree = smaller(args.indptr[row + 1], args.edges) - first;
+        const bool whole = degree <= args.piece;
+        args.tasks[args.slots + row] =
+            whole ? Task{first << 16 | degree, row, -1} : Task{0, -1, -1};
+        if (whole) return;
+        const int32_t pieces = (degree + args.piece - 1) / args.piece,
+                      slot = take(args.taken, pieces);
+        args.hubs[take(args.taken + 1, 1)] = {row, slot, pieces};
+        for (int32_t j = 0; j < pieces; ++j) {
+          const int64_t begin = degree * j / pieces, end = degree * (j + 1) / pieces;
+          args.tasks[slot + j] = {(first + begin) << 16 | (end - begin), row, slot + j};
+        }
+      });
+}
+
+namespace cpu {
+template <class... Args>
+void build(const Args&... args);
+}
+
+namespace cuda {
+// The scratch that any of these, or `locate`, needs for arrays of up to `count` items.
+const char* measure_scratch(int64_t count, size_t& bytes);
+
+template <class... Args>
+const char* build(void* scratch, size_t scratch_bytes, void* stream, const Args&... args);
+}  // namespace cuda
+
+}  // namespace hubwarp

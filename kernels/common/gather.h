@@ -1,0 +1,72 @@
+// Finding a batch's feature rows, and copying those that the cache lacks.
+#pragma once
+
+#include "common/portable.h"
+
+namespace hubwarp {
+
+// Gives each row of a batch an address, so that no kernel after it knows what is cached.
+struct LocateArgs {
+  const int32_t* nodes;  // [capacity], distinct
+  int64_t capacity;
+  const int64_t* size;  // the live nodes; or null, for all
+  const int32_t* slot;  // [vertices]: a row of the cache, or -1; null without a cache
+  int64_t row_bytes;
+  // Addresses. Missed rows will lie in `misses`: in their order if `packed`, and else by id.
+  int64_t cache, misses, zeros;
+  bool packed;
+  int64_t* addresses;  // [capacity]; padding gets `zeros`
+  int32_t* missed;     // [capacity]: their ids
+  int64_t* num_missed;
+  int32_t* rank;  // [capacity + 1] of scratch
+
+  HW_INLINE bool live(int64_t i) const { return i < capacity && (!size || i < *size); }
+  HW_INLINE int32_t slot_of(int64_t i) const { return slot ? slot[nodes[i]] : -1; }
+};
+
+template <class Passes>
+void run(Passes& passes, const LocateArgs args) {
+  passes.each(
+      args.capacity + 1,
+      HW_LAMBDA(int64_t i) { args.rank[i] = args.live(i) && args.slot_of(i) < 0; });
+  passes.exclusive_sum(args.rank, args.capacity + 1);
+  passes.each(
+      args.capacity + 1, HW_LAMBDA(int64_t i) {
+        const int32_t rank = args.rank[i];
+        if (i == args.capacity) {
+          *args.num_missed = rank;
+        } else if (args.rank[i + 1] > rank) {
+          args.missed[rank] = args.nodes[i];
+          args.addresses[i] = args.misses + (args.packed ? rank : args.nodes[i]) * args.row_bytes;
+        } else {
+          args.addresses[i] =
+              args.live(i) ? args.cache + args.slot_of(i) * args.row_bytes : args.zeros;
+        }
+      });
+}
+
+// out[i] = table[rows[i]].
+struct CopyArgs {
+  const void* table;
+  int64_t row_bytes;  // even
+  const int32_t* rows;
+  int64_t count;
+  void* out;
+};
+
+namespace cpu {
+void locate(const LocateArgs& args);
+void copy_rows(const CopyArgs& args, int threads);
+}  // namespace cpu
+
+namespace cuda {
+const char* locate(const LocateArgs& args, void* scratch, size_t scratch_bytes, void* stream);
+// The table is host memory that the GPU can read. Few `blocks` leave the rest of the chip free.
+const char* copy_rows(const CopyArgs& args, int blocks, void* stream);
+
+// Pins host memory for the GPU to read, and gives the address by which it does.
+const char* map_host(void* at, size_t bytes, bool read_only, void*& on_device);
+const char* unmap_host(void* at);
+}  // namespace cuda
+
+}  // namespace hubwarp

@@ -1,0 +1,26 @@
+#include "common/blocks.h"
+#include "cuda/passes.cuh"
+
+namespace hubwarp::cuda {
+
+const char* measure_scratch(int64_t count, size_t& bytes) {
+  Passes passes{nullptr, 0, nullptr};
+  passes.exclusive_sum<int64_t>(nullptr, count);
+  passes.sort_pairs<int32_t>(nullptr, nullptr, nullptr, nullptr, count, INT32_MAX);
+  bytes = passes.scratch_bytes;
+  return describe(passes.error);
+}
+
+template <class... Args>
+const char* build(void* scratch, size_t scratch_bytes, void* stream, const Args&... args) {
+  Passes passes{scratch, scratch_bytes, static_cast<cudaStream_t>(stream)};
+  run(passes, args...);
+  return describe(passes.error);
+}
+
+template const char* build(void*, size_t, void*, const Hop&, const DrawArgs&);
+template const char* build(void*, size_t, void*, const Hop&, const TransposeArgs&);
+template const char* build(void*, size_t, void*, const ForgetArgs&);
+template const char* build(void*, size_t, void*, const ScheduleArgs&);
+
+}  // namespace hubwarp::cuda

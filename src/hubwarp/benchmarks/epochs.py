@@ -1,0 +1,108 @@
+"""Whole epochs of the train stage's own trainer beside its baselines, by the wall clock."""
+
+import gc
+import math
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from hubwarp.benchmarks.peer_training import PygTraining, StaticTraining
+from hubwarp.config.benchmark import Benchmark
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import GraphStore
+from hubwarp.partition.stage import partition
+from hubwarp.studies.columns import cell
+from hubwarp.training.job import Job
+from hubwarp.training.probe import plan_training
+from hubwarp.training.trainer import Epoch, Trainer
+from hubwarp.training.world import World, join
+
+_TURNS, _SECONDS_EACH = 3, 1.5
+_LINK_BYTES = 256 * 2**20
+
+
+def compare_epochs(store: GraphStore, benchmark: Benchmark) -> Iterator[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        for point in benchmark.points():
+            settings, hops = point.settings, len(point.settings.sampler.fanouts)
+            if not (parts := Path(scratch, f"hops-{hops}")).exists():
+                partition(store.folder, parts, 1, hops, "hash")
+            job = Job(store=store.folder, partition=parts, out=Path(scratch), settings=settings)
+            case = {"variant": point.variant} | {k: cell(v) for k, v in point.swept.items()}
+            case |= {"model": settings.model.name, "precision": settings.train.precision}
+            with join(settings, distributed=False) as world:
+                yield from (case | row for row in _compare(job, world, store, benchmark.repeats))
+            gc.collect()
+            torch.cuda.empty_cache()
+
+
+def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[dict[str, Any]]:
+    settings, device = job.settings, world.device
+    cache_rows, layout = plan_training(job, world, store)
+    epochs: list[Epoch] = []
+    with Trainer(job, world, store, cache_rows, layout) as trainer:
+
+        def ours() -> float:
+            epochs.append(trainer.run_epoch(len(epochs) + 1))
+            return epochs[-1].loss
+
+        methods = {
+            "hubwarp": ours,
+            "PyG": PygTraining(store, settings, device, cache_rows).run_epoch,
+        }
+        is_mean_sage = (settings.model.name, settings.model.aggr) == ("sage", "mean")
+        if is_mean_sage and device.type == "cuda" and cache_rows == len(store.features):
+            methods["static PyTorch"] = StaticTraining(store, settings, device).run_epoch
+        rows = time_epochs(methods, repeats)
+
+    rows[0]["cache_hit_rate"] = sum(e.hits for e in epochs) / sum(e.inputs for e in epochs)
+    rows[0]["slow_steps"] = sum(epoch.slow_steps for epoch in epochs)
+    if device.type == "cuda":
+        missed, rate = statistics.mean(epoch.link_bytes for epoch in epochs), _link_rate(device)
+        link = {"link_bytes": missed, "link_gb_per_s": rate / 1e9, "link_seconds": missed / rate}
+        rows[0] |= link
+    return [{"cache_rows": cache_rows} | row for row in rows]
+
+
+def time_epochs(methods: dict[str, Callable[[], float]], repeats: int) -> list[dict[str, Any]]:
+    """Each method trains an epoch and returns its loss, which must fall. The first is not timed.
+
+    The methods take turns, so that a drift in the machine's speed falls on all of them.
+    """
+    losses = {name: [method()] for name, method in methods.items()}
+    seconds: dict[str, list[float]] = {name: [] for name in methods}
+    for turn in range(1, _TURNS + 1):
+        for name, taken in seconds.items():
+            ends = time.perf_counter() + _SECONDS_EACH / _TURNS
+            while len(taken) < math.ceil(repeats * turn / _TURNS) and time.perf_counter() < ends:
+                began = time.perf_counter()
+                losses[name].append(methods[name]())
+                taken.append(time.perf_counter() - began)
+    rows = []
+    for name, taken in seconds.items():
+        first, *_, last = losses[name]
+        if not last < first:  # NaN fails too.
+            raise HubwarpError(
+                f"{name} does not learn, so its time means nothing: its loss goes from {first:.3g} "
+                f"to {last:.3g}; change train.lr, or raise repeats"
+            )
+        spread = {"seconds": statistics.median(taken), "min_seconds": min(taken)}
+        spread |= {"max_seconds": max(taken), "repeats": len(taken)}
+        rows.append({"method": name} | spread | {"first_loss": first, "last_loss": last})
+    return rows
+
+
+def _link_rate(device: torch.device) -> float:
+    """Bytes a second in one large copy from pinned memory, at the best of some tries."""
+    host = torch.ones(_LINK_BYTES, dtype=torch.uint8, pin_memory=True)
+    on_card, fastest = host.to(device), math.inf
+    for _ in range(8):
+        began = time.perf_counter()
+        on_card.copy_(host)
+        fastest = min(fastest, time.perf_counter() - began)
+    return _LINK_BYTES / fastest

@@ -1,0 +1,202 @@
+"""The baselines of an epoch: PyG's layers behind a sampler in torch, and static PyTorch.
+
+Both draw with replacement, which is cheaper than hubwarp's rule. Neither sees edge weights.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, dropout
+
+from hubwarp.config.settings import ModelSettings, Settings
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import GraphStore
+from hubwarp.training.model import gin_network, layer_widths
+
+
+def pyg_layers() -> Any:
+    try:
+        from torch_geometric import nn as layers
+    except ImportError:
+        raise HubwarpError("this benchmark needs PyG; run `pip install torch-geometric`") from None
+    return layers
+
+
+class _Peer:
+    """The graph and the labels on the device, and Adam."""
+
+    def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
+        self._settings, self._device = settings, device
+        arrays = (store.csr.indptr, store.csr.indices, store.labels, store.nodes_in("train"))
+        self._offsets, self._sources, self._labels, self._train = (
+            torch.tensor(each, device=device).long() for each in arrays
+        )
+        self._batch_size = settings.sampler.global_batch_size or settings.sampler.batch_size
+        self._widths = layer_widths(settings, store.features.shape[1], len(store.classes))
+
+    def _adam(self, model: nn.Module, **options: Any) -> torch.optim.Adam:
+        rate, decay = self._settings.train.lr, self._settings.train.weight_decay
+        return torch.optim.Adam(model.parameters(), rate, weight_decay=decay, fused=True, **options)
+
+    def _batches(self) -> tuple[Tensor, ...]:
+        order = torch.randperm(len(self._train), device=self._device)
+        return self._train[order].split(self._batch_size)
+
+    def _autocast(self) -> torch.autocast:
+        wanted = self._settings.train.precision == "bf16"
+        return torch.autocast(self._device.type, torch.bfloat16, wanted)
+
+
+class _BlockGCN(nn.Module):
+    """PyG's GCNConv takes no block. This sums first, which spares it most of the product."""
+
+    def __init__(self, width_in: int, width_out: int) -> None:
+        super().__init__()
+        self.sum, self.lin = pyg_layers().SimpleConv(), nn.Linear(width_in, width_out)
+
+    def forward(self, x: tuple[Tensor, Tensor], edges: Tensor, scale: Tensor) -> Tensor:
+        ends = scale[edges]
+        summed = self.sum(x, edges, ends[0] * ends[1])
+        return self.lin(torch.addcmul(summed, x[1], scale[: len(summed), None].square()))
+
+
+def _pyg_layer(model: ModelSettings, width_in: int, width_out: int, last: bool) -> nn.Module:
+    if model.name == "gcn":
+        return _BlockGCN(width_in, width_out)
+    if model.name == "sage":
+        return pyg_layers().SAGEConv(width_in, width_out, model.aggr)
+    if model.name == "gin":
+        return pyg_layers().GINConv(gin_network(model, width_in, width_out), train_eps=True)
+    shape = (width_out, model.output_heads) if last else (model.hidden, model.heads)
+    return pyg_layers().GATConv(width_in, *shape, not last, dropout=model.attention_dropout)
+
+
+class PygTraining(_Peer):
+    """It caches the lowest ids, which in a reordered store have the highest out-degree."""
+
+    def __init__(
+        self, store: GraphStore, settings: Settings, device: torch.device, cache_rows: int
+    ) -> None:
+        super().__init__(store, settings, device)
+        self._host = torch.tensor(store.features)
+        self._cache = self._host if device.type == "cpu" else self._host[:cache_rows].to(device)
+        self._staging = self._host[:0]
+        self._places = torch.full_like(self._labels, -1)
+        self._gcn_scale = (self._offsets.diff() + 1).rsqrt()
+        layers = len(self._widths) - 1
+        self._convs = nn.ModuleList(
+            _pyg_layer(settings.model, *pair, last=index == layers - 1)
+            for index, pair in enumerate(pairwise(self._widths))
+        ).to(device)
+        self._optimizer = self._adam(self._convs)
+
+    def run_epoch(self) -> float:
+        """Returns the mean of the batches' losses."""
+        model, losses = self._settings.model, []
+        for targets in self._batches():
+            nodes, blocks = self._sample(targets)
+            x = self._fetch(nodes)
+            more = (self._gcn_scale[nodes],) if model.name == "gcn" else ()
+            with self._autocast():
+                for conv, (edges, count) in zip(self._convs, blocks, strict=True):
+                    x = conv((x, x[:count]), edges, *more)
+                    if edges is not blocks[-1][0]:
+                        x = dropout(x.relu(), model.dropout)
+                loss = cross_entropy(x, self._labels[targets])
+            self._optimizer.zero_grad()
+            loss.backward()
+            self._optimizer.step()
+            losses.append(loss.detach())
+        return torch.stack(losses).mean().item()
+
+    def _sample(self, nodes: Tensor) -> tuple[Tensor, list[tuple[Tensor, int]]]:
+        places, blocks = self._places, list[tuple[Tensor, int]]()
+        places[nodes] = torch.arange(len(nodes), device=self._device)
+        for fanout in self._settings.sampler.fanouts:
+            known, first = len(nodes), self._offsets[nodes]
+            degree = self._offsets[nodes + 1] - first
+            turns = torch.arange(fanout, device=self._device)
+            rows, turn = (turns < degree[:, None]).nonzero().unbind(1)
+            degree = degree[rows]
+            chosen = torch.randint_like(rows, 2**62) % degree
+            sources = self._sources[first[rows] + turn.where(degree <= fanout, chosen)]
+            new = sources[places[sources] < 0].unique()
+            places[new] = torch.arange(known, known + len(new), device=self._device)
+            nodes = torch.cat([nodes, new])
+            blocks.insert(0, (torch.stack([places[sources], rows]), known))
+        places.index_fill_(0, nodes, -1)
+        return nodes, blocks
+
+    def _fetch(self, nodes: Tensor) -> Tensor:
+        cached = len(self._cache)
+        if cached == len(self._host):
+            return self._cache.index_select(0, nodes)
+        if len(self._staging) < len(nodes):
+            self._staging = torch.empty((2 * len(nodes), self._host.shape[1]), pin_memory=True)
+        missed = (nodes >= cached).nonzero()[:, 0]
+        rows = self._staging[: len(missed)]
+        torch.index_select(self._host, 0, nodes[missed].cpu(), out=rows)
+        rows = rows.to(self._device, non_blocking=True)
+        if cached == 0:
+            return rows
+        return self._cache[nodes.clamp(max=cached - 1)].index_copy_(0, missed, rows)
+
+
+class StaticTraining(_Peer):
+    """The best that plain PyTorch does: trees of one shape, compiled, and one CUDA graph a step.
+
+    It is GraphSAGE with the mean. It merges no repeats, and needs every feature on the GPU.
+    """
+
+    def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
+        super().__init__(store, settings, device)
+        self._x = torch.tensor(store.features, device=device)
+        self._layers = nn.ModuleList(nn.Linear(2 * a, b) for a, b in pairwise(self._widths))
+        self._targets = self._train[: self._batch_size].clone()
+        self._total = torch.zeros((), device=device)
+        optimizer = self._adam(self._layers.to(device), capturable=True)
+        loss_of: Callable[[Tensor], Tensor] = torch.compile(self._loss, dynamic=False)
+
+        def step() -> None:
+            optimizer.zero_grad()
+            (loss := loss_of(self._targets)).backward()
+            optimizer.step()
+            self._total += loss.detach()
+
+        stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                step()
+        with torch.cuda.graph(self._graph, stream=stream):
+            step()
+        self._optimizer = optimizer  # The graph writes to its state.
+
+    def run_epoch(self) -> float:
+        self._total.zero_()
+        batches = self._batches()
+        for targets in batches:
+            self._targets[: len(targets)] = targets
+            self._graph.replay()
+        return self._total.item() / len(batches)
+
+    def _loss(self, targets: Tensor) -> Tensor:
+        tree, fanouts = targets, self._settings.sampler.fanouts
+        for fanout in fanouts:
+            first = self._offsets[tree]
+            degree = self._offsets[tree + 1] - first
+            shares = torch.rand(len(tree), fanout, device=self._device)
+            edges = first[:, None] + (shares * degree[:, None]).long()
+            tree = torch.cat([tree, self._sources[edges.clamp(max=len(self._sources) - 1).ravel()]])
+        x = self._x[tree]
+        with self._autocast():
+            for layer, fanout in zip(self._layers, reversed(fanouts), strict=True):
+                parents = len(x) // (1 + fanout)
+                mean = x[parents:].unflatten(0, (parents, fanout)).mean(dim=1)
+                x = layer(torch.cat([x[:parents], mean], dim=1))
+                if parents > len(targets):
+                    x = dropout(x.relu(), self._settings.model.dropout)
+            return cross_entropy(x, self._labels[targets])

@@ -1,0 +1,56 @@
+"""The whole feature matrix, and the way by which its rows reach the device."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp._native import gather
+from hubwarp.config.sizes import format_bytes
+from hubwarp.graph.arrays import row_blocks
+from hubwarp.graph.host_memory import as_tensor, readable
+from hubwarp.graph.native_call import call_on
+from hubwarp.progress import log
+from hubwarp.ram import total_ram
+
+# Enough to fill the link, and few enough to leave most of the chip to the step.
+_PULLING_BLOCKS = 8
+_MOST_OF_RAM = 0.75
+
+
+class HostFeatures:
+    """A matrix in memory or mapped from disk, in float32 or a 16-bit type."""
+
+    def __init__(
+        self, table: np.ndarray | Tensor, device: torch.device, *, pin: bool = False
+    ) -> None:
+        """With `pin`, a GPU reads the rows itself if it can. Otherwise the CPU stages them."""
+        self.table, self.device = as_tensor(table), device
+        self.row_bytes = self.table.shape[1] * self.table.element_size()
+        self.local = self.table.device == device
+        """Whether the device's kernels can read the rows at no extra cost."""
+        self._pinned = None
+        if pin and not self.local:
+            fits = self.table.nbytes <= _MOST_OF_RAM * total_ram()
+            self._pinned = readable(self.table) if fits else None
+            if self._pinned is None:
+                cause = "the host refuses to pin" if fits else "the RAM is too small to pin"
+                size = format_bytes(self.table.nbytes)
+                log.warning("%s %s of features, so the CPU stages the missed rows", cause, size)
+
+    def copy_rows(self, rows: Tensor, out: Tensor) -> None:
+        """Writes the rows with these int32 ids to the first rows of `out`, both on the device."""
+        if self.local or self._pinned is not None:
+            table = self.table if self._pinned is None else self._pinned.address
+            self._copy(table, rows, out)
+            return
+        rows = rows.cpu()
+        # In blocks, so that staging takes little memory and the link works while the CPU gathers.
+        # torch does not hand out a pinned block again before its copy is done.
+        for block in row_blocks(len(rows), self.row_bytes):
+            staged = torch.empty(out[block].shape, dtype=out.dtype, pin_memory=True)
+            self._copy(self.table, rows[block], staged)
+            out[block].copy_(staged, non_blocking=True)
+
+    def _copy(self, table: Tensor | int, rows: Tensor, out: Tensor) -> None:
+        arguments = (table, self.row_bytes, rows, len(rows), out, _PULLING_BLOCKS)
+        call_on(out.device, gather.copy_rows, *arguments)

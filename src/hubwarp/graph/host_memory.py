@@ -1,0 +1,69 @@
+"""Letting a GPU read the host's memory in place."""
+
+import warnings
+import weakref
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp._native import gather
+
+# A smaller array may share its pages with others, which CUDA does not pin twice.
+SMALLEST_IN_PLACE = 32 * 2**20
+
+
+def as_tensor(array: np.ndarray | Tensor) -> Tensor:
+    """The same memory, which may be a read-only map and is then only to be read."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return array if isinstance(array, Tensor) else torch.from_numpy(array)
+
+
+class Registration:
+    """Keeps a range of memory pinned and mapped while it lives. It raises if the host refuses."""
+
+    def __init__(self, storage: torch.UntypedStorage, read_only: bool) -> None:
+        start = storage.data_ptr()
+        self.shift: int = gather.map_host(start, storage.nbytes(), read_only) - start
+        """From the host's addresses to the GPU's."""
+        weakref.finalize(self, _unmap, storage).atexit = False
+
+
+def _unmap(storage: torch.UntypedStorage) -> None:
+    torch.cuda.synchronize()  # A kernel may still be reading it.
+    gather.unmap_host(storage.data_ptr())
+
+
+_registered: weakref.WeakValueDictionary[tuple[int, int], Registration]
+_registered = weakref.WeakValueDictionary()
+
+
+class Readable(NamedTuple):
+    address: int
+    owner: object
+
+
+def in_place(tensor: Tensor, *, read_only: bool = True) -> Readable | None:
+    """The host tensor's own memory as a GPU sees it, or None if the host refuses."""
+    storage = tensor.untyped_storage()
+    key = (storage.data_ptr(), storage.nbytes())
+    if (known := _registered.get(key)) is None:
+        if tensor.is_pinned():
+            return Readable(tensor.data_ptr(), tensor)
+        try:
+            known = _registered[key] = Registration(storage, read_only)
+        except RuntimeError:  # Not every card can map memory read-only.
+            return in_place(tensor, read_only=False) if read_only else None
+    return Readable(tensor.data_ptr() + known.shift, known)
+
+
+def readable(tensor: Tensor, *, may_copy: bool = False) -> Readable | None:
+    """As `in_place`, but a small tensor is copied; with `may_copy`, so is one that is refused."""
+    small = tensor.nbytes < SMALLEST_IN_PLACE
+    found = None if small else in_place(tensor)
+    if found is None and (small or may_copy):
+        pinned = tensor.pin_memory()
+        return Readable(pinned.data_ptr(), pinned)
+    return found

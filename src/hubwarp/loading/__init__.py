@@ -1,0 +1,1 @@
+"""Bringing batches to the device: sampling and fetching, ahead of the step that uses them."""

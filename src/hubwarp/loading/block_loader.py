@@ -1,0 +1,203 @@
+"""The sampler and the cache, for a model and a loop of the user's own."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp.cache.features import FeatureStore
+from hubwarp.cache.host import HostFeatures
+from hubwarp.cache.policy import POLICIES, Workload, choose_rows
+from hubwarp.config.sizes import cache_rows, format_bytes
+from hubwarp.errors import suggest
+from hubwarp.graph.csr import Csr
+from hubwarp.graph.graph import Graph
+from hubwarp.graph.ids import checked_ids
+from hubwarp.graph.native_call import why_no_gpu
+from hubwarp.loading.feed import DirectFeed, Loaded
+from hubwarp.loading.pipeline import Pipeline
+from hubwarp.loading.request import InProcess, Request, Requests
+from hubwarp.loading.slot import Shape
+from hubwarp.loading.stopwatch import Stopwatch
+from hubwarp.ops.checks import check_matrix
+from hubwarp.ops.launch import aligned
+from hubwarp.partition.parts import part_of
+from hubwarp.sampling.capacity import find_capacity
+from hubwarp.sampling.device import DeviceSampler, topology_bytes
+from hubwarp.sampling.draws import Drawer
+from hubwarp.sampling.steps import shuffled
+
+_TURNS = 2
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All its tensors are its own, and on the loader's device."""
+
+    x: Tensor
+    """float32 [len(n_id), width]."""
+    y: Tensor | None
+    """The targets' labels, if the loader has any."""
+    n_id: Tensor
+    """The distinct vertices that the blocks read, in the graph's ids. The targets come first."""
+    targets: Tensor
+    blocks: list[Graph]
+    """Input layer first. Each block's targets are the first of its sources."""
+
+
+class BlockLoader:
+    """Minibatches of sampled neighbourhoods. Each pass over it is a new epoch, with new draws.
+
+    Args:
+        x: [vertices, width] in float32, bfloat16 or float16. It must not change afterwards.
+        train_nodes: the targets, as distinct ids or a mask.
+        y: a row for each vertex.
+        fanouts: neighbours drawn at each hop, from the targets outward; -1 takes all.
+        cache: the rows kept on a GPU: a share such as `20%`, memory such as `4GiB`, or `auto`,
+            which is what fits in half of the free memory.
+        device: `auto` takes a GPU if there is one.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        x: Tensor,
+        train_nodes: Tensor | np.ndarray | Sequence[int],
+        y: Tensor | None = None,
+        *,
+        fanouts: Sequence[int] = (10, 10),
+        batch_size: int = 1024,
+        cache: str = "auto",
+        policy: str = "degree",
+        device: torch.device | str = "auto",
+        shuffle: bool = True,
+        seed: int = 0,
+    ) -> None:
+        _check_data(graph, x, y)
+        self._fanouts = [operator.index(fanout) for fanout in fanouts]
+        self._batch_size, self._seed = operator.index(batch_size), operator.index(seed)
+        _check_settings(self._fanouts, self._batch_size, self._seed, policy)
+        self._nodes = checked_ids(train_nodes, graph.num_targets).astype(np.int32)
+        self._shuffle, self._passes = shuffle, 0
+        self.epoch = 0
+        """The epochs begun so far. Set it to repeat one, or to resume."""
+        self.device = _resolve(device)
+
+        x = aligned(x.contiguous())
+        self._y = None if y is None else y.to(self.device)
+        edges = graph._incoming
+        csr = Csr(edges.indptr.cpu().numpy(), edges.indices.cpu().numpy())
+        looped = edges.indices[graph._loops()].to(self.device)
+        self._loops = looped.bincount(minlength=csr.num_nodes).float() if len(looped) else None
+        with torch.inference_mode(False):
+            self._feed = self._new_feed(csr, x, cache, policy)
+
+    def _new_feed(self, csr: Csr, x: Tensor, cache: str, policy: str) -> DirectFeed | Pipeline:
+        device, nodes, fanouts = self.device, self._nodes, self._fanouts
+        asked = cache_rows(cache, len(x), x.shape[1] * x.element_size())
+        sampler = InProcess(Drawer(csr, csr, torch.get_num_threads()), fanouts)
+        host = HostFeatures(x if x.device == device else x.cpu(), device, pin=True)
+        if device.type == "cpu":
+            return DirectFeed(sampler, FeatureStore(host), Stopwatch(device))
+
+        batch_size = max(1, min(self._batch_size, len(nodes)))
+        capacity = find_capacity(sampler.drawer, nodes, batch_size, fanouts)
+        resident = topology_bytes(csr) <= _free_bytes(device) // 4
+        on_device = DeviceSampler(csr, csr.in_weight(), device, resident=resident)
+        if host.local:
+            features = FeatureStore(host, turns=_TURNS)
+        else:
+            rows = _rows_to_cache(asked, len(x), host.row_bytes, capacity[-1], device)
+            cached = np.arange(rows)
+            if 0 < rows < len(x):
+                workload = Workload(part_of(csr, nodes, len(fanouts)), fanouts, batch_size)
+                cached = choose_rows(policy, workload, rows)
+            features = FeatureStore(host, cached, capacity[-1], _TURNS)
+        shape = Shape(capacity, fanouts, weighted=False, transposed=len(fanouts), extra=0)
+        return Pipeline(shape, features, sampler, on_device, Stopwatch(device))
+
+    def __len__(self) -> int:
+        return -(-len(self._nodes) // self._batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        self.epoch, self._passes = self.epoch + 1, self._passes + 1
+        size, epoch, this_pass = self._batch_size, self.epoch, self._passes
+        order = shuffled(self._nodes, self._seed, epoch, 0) if self._shuffle else self._nodes
+
+        def request(step: int) -> Request:
+            return Request(order[step * size :][:size], (self._seed, epoch, step), np.empty(0, int))
+
+        for loaded in self._feed.batches(Requests(len(self), request)):
+            yield self._own_copy(loaded)
+            if self._passes != this_pass:
+                raise RuntimeError(
+                    "another pass over this BlockLoader has begun; make a second one"
+                )
+
+    def _own_copy(self, loaded: Loaded) -> Batch:
+        inputs = loaded.inputs()
+        x = inputs.rows.collect()
+        loaded.release_rows()
+        n_id = inputs.nodes.long()
+        blocks = [block._copy() for block in inputs.blocks]
+        for block in blocks:
+            if self._loops is not None and block._origin is not None:
+                block._origin = block._origin._replace(loops=self._loops[n_id[: block.num_sources]])
+        targets = n_id[: blocks[-1].num_targets]
+        return Batch(x, None if self._y is None else self._y[targets], n_id, targets, blocks)
+
+
+def _check_data(graph: Graph, x: Tensor, y: Tensor | None) -> None:
+    if not isinstance(graph, Graph):
+        raise TypeError("graph must be a hubwarp.Graph; use Graph.from_edge_index")
+    if graph.num_sources != graph.num_targets:
+        raise ValueError("a bipartite graph cannot be sampled")
+    check_matrix(x)
+    if x.requires_grad:
+        raise ValueError("x takes no gradient here; index an embedding with batch.n_id instead")
+    if x.shape[0] != graph.num_targets or x.shape[1] == 0:
+        raise ValueError(f"x must have {graph.num_targets} rows and a column, not {list(x.shape)}")
+    if y is not None and not (isinstance(y, Tensor) and y.shape[:1] == x.shape[:1]):
+        raise ValueError(f"y must be a tensor with a row for each of the {len(x)} vertices")
+
+
+def _check_settings(fanouts: list[int], batch_size: int, seed: int, policy: str) -> None:
+    if not fanouts or any(not (1 <= fanout < 2**31 or fanout == -1) for fanout in fanouts):
+        raise ValueError(f"each of fanouts must be at least 1, or -1 for all, not {fanouts}")
+    if batch_size < 1 or not 0 <= seed < 2**63:
+        raise ValueError(f"batch_size starts at 1 and seed at 0, not at {batch_size} and {seed}")
+    if policy not in POLICIES:
+        raise ValueError(f"'{policy}' is not a cache policy; {suggest(policy, POLICIES)}")
+
+
+def _resolve(wanted: torch.device | str) -> torch.device:
+    lack = why_no_gpu()
+    device = torch.device(("cpu" if lack else "cuda") if wanted == "auto" else wanted)
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"hubwarp has kernels for the CPU and CUDA, not for {device.type}")
+    if device.type == "cuda" and lack:
+        raise RuntimeError(f"device is {wanted}, but {lack}; use cpu or auto")
+    return torch.empty(0, device=device).device
+
+
+def _free_bytes(device: torch.device) -> int:
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + idle
+
+
+def _rows_to_cache(
+    asked: int | None, nodes: int, row_bytes: int, batch_rows: int, device: torch.device
+) -> int:
+    free = _free_bytes(device)
+    if asked is None:
+        room = free // 2 // row_bytes
+        return nodes if nodes <= room else max(0, room - _TURNS * batch_rows)
+    if (needed := (asked + _TURNS * min(batch_rows, nodes - asked)) * row_bytes) > free:
+        raise ValueError(
+            f"a cache of {asked:,} rows and the staging of misses take {format_bytes(needed)}, but "
+            f"{format_bytes(free)} are free; lower cache, batch_size or fanouts"
+        )
+    return asked

@@ -1,0 +1,41 @@
+"""Memory that several processes share, for one batch's arrays. It has no name to leave behind."""
+
+import mmap
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+_ALIGNMENT, _HEADROOM = 64, 1.25
+
+
+class Entry(NamedTuple):
+    start: int
+    dtype: str
+    shape: tuple[int, ...]
+
+    @property
+    def end(self) -> int:
+        return self.start + int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
+
+
+class Parcel:
+    """It grows as needed. A list of entries, passed along with it, says what it holds."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.memory = np.empty(0, np.uint8)
+
+    def append(self, entries: list[Entry], dtype: str, shape: Sequence[int]) -> np.ndarray:
+        """Room for another array, which joins `entries`."""
+        start = -(-entries[-1].end // _ALIGNMENT) * _ALIGNMENT if entries else 0
+        entries.append(entry := Entry(start, dtype, tuple(shape)))
+        if entry.end > os.fstat(self.descriptor).st_size:
+            os.ftruncate(self.descriptor, int(entry.end * _HEADROOM))
+        return self.view(entry)
+
+    def view(self, entry: Entry) -> np.ndarray:
+        if entry.end > len(self.memory):
+            self.memory = np.frombuffer(mmap.mmap(self.descriptor, 0), np.uint8)
+        return self.memory[entry.start : entry.end].view(entry.dtype).reshape(entry.shape)

@@ -1,0 +1,118 @@
+"""Batches for a GPU: sampled on one stream and fetched on another, while a third trains.
+
+The host never waits for a step. It waits only for the counts of a batch that was queued for
+sampling two steps earlier, which also keeps it from running far ahead.
+"""
+
+from collections.abc import Iterator
+
+import torch
+
+from hubwarp.cache.features import FeatureStore
+from hubwarp.graph.workspace import Workspace
+from hubwarp.loading.feed import Loaded, load_exact, missed_rows
+from hubwarp.loading.request import HostSampler, Prepared, Request, Requests
+from hubwarp.loading.slot import Shape, Slot
+from hubwarp.loading.stopwatch import Stopwatch
+from hubwarp.sampling.capacity import fits
+from hubwarp.sampling.device import DeviceSampler
+
+_SLOTS, _AHEAD = 4, 2
+
+
+class Pipeline:
+    def __init__(
+        self,
+        shape: Shape,
+        features: FeatureStore,
+        on_host: HostSampler,
+        on_device: DeviceSampler | None,
+        clock: Stopwatch,
+    ) -> None:
+        """With a sampler `on_device`, the one `on_host` draws only what passes the capacity."""
+        self._capacity, self._features, self._clock = shape.capacity, features, clock
+        self._on_host, self._on_device = on_host, on_device
+        self._device, self._turns = features.host.device, len(features.staging)
+        self._slots = [
+            Slot(shape, features, features.staging[index % self._turns]) for index in range(_SLOTS)
+        ]
+        self._workspace = Workspace(max(shape.capacity), self._device, arrays=3)
+        self._api = torch.get_device_module(self._device)
+        # Their kernels are small or slow, and must not queue behind a step's.
+        options = {"device": self._device} if self._device.type == "cuda" else {}
+        self._sampling, self._loading = (self._api.Stream(priority=-1, **options) for _ in range(2))
+
+    def batches(self, requests: Requests) -> Iterator[Loaded]:
+        """Each is a `Slot`, ready on the current stream, or else above capacity and exact."""
+        self._api.synchronize(self._device)  # Whatever last used the buffers.
+        if self._on_device is None:
+            return self._drawn_on_host(requests)
+        return self._drawn_on_device(requests, self._on_device)
+
+    def _drawn_on_device(self, requests: Requests, sampler: DeviceSampler) -> Iterator[Loaded]:
+        built = staged = 0
+        for index in range(len(requests)):
+            while built < min(index + _AHEAD + 1, len(requests)):
+                with self._clock("sampling"), self._api.stream(self._sampling):
+                    self._free_slot(built).build(requests[built], sampler, self._workspace)
+                built += 1
+            # The slow path takes the staging for itself, so nothing is staged past such a batch.
+            while staged < min(index + self._turns, len(requests)) and (
+                staged == index or fits(self._slot(index).sizes, self._capacity)
+            ):
+                self._stage(staged)
+                staged += 1
+            if fits(self._slot(index).sizes, self._capacity):
+                yield from self._lend(index)
+            else:
+                yield from self._redrawn(requests[index])
+
+    def _redrawn(self, request: Request) -> Iterator[Loaded]:
+        with self._clock("sampling"):
+            (prepared,) = self._on_host.prepare(Requests(1, lambda _: request))
+        return self._lend_exact(request, prepared)
+
+    def _drawn_on_host(self, requests: Requests) -> Iterator[Loaded]:
+        draws = self._on_host.prepare(requests)
+        for index, request in enumerate(requests):
+            with self._clock("sampling"):
+                prepared = next(draws)
+            if not fits(prepared.draw.sizes, self._capacity):
+                yield from self._lend_exact(request, prepared)
+                continue
+            with self._clock("sampling"), self._api.stream(self._sampling):
+                slot = self._free_slot(index)
+                slot.batch.load(prepared.draw)
+                slot.build(request, prepared.draw.sizes, self._workspace)
+            self._stage(index, missed_rows(prepared, self._features))
+            yield from self._lend(index)
+
+    def _slot(self, index: int) -> Slot:
+        return self._slots[index % _SLOTS]
+
+    def _free_slot(self, index: int) -> Slot:
+        self._slot(index).finished.wait(self._sampling)
+        return self._slot(index)
+
+    def _stage(self, index: int, loaded: torch.Tensor | None = None) -> None:
+        slot = self._slot(index)
+        slot.read_counts()
+        if slot.staging is None or slot.counts[1] == 0 or not fits(slot.sizes, self._capacity):
+            return
+        with self._clock("loading"), self._api.stream(self._loading):
+            self._slot(index - self._turns).released.wait(self._loading)
+            self._features.stage(slot.lookup.missed[: slot.counts[1]], slot.staging, loaded)
+            slot.staged.record()
+
+    def _lend(self, index: int) -> Iterator[Loaded]:
+        slot = self._slot(index)
+        slot.staged.wait(self._api.current_stream(self._device))
+        yield slot
+        slot.finished.record(self._api.current_stream(self._device))
+
+    def _lend_exact(self, request: Request, prepared: Prepared) -> Iterator[Loaded]:
+        with self._clock("loading"):
+            self._api.synchronize(self._device)
+            batch = load_exact(request, prepared, self._features)
+        yield batch
+        self._api.synchronize(self._device)

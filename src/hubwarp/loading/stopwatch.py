@@ -1,0 +1,32 @@
+"""The time of each phase of a step."""
+
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import torch
+
+PHASES = ("sampling", "loading", "compute", "exchange")
+
+
+class Stopwatch:
+    """When it is on, each phase waits for the device, so that none overlaps another."""
+
+    def __init__(self, device: torch.device, *, on: bool = False) -> None:
+        self.on, self._device = on, device
+        self._seconds = dict.fromkeys(PHASES, 0.0)
+
+    def __call__(self, phase: str) -> AbstractContextManager[None]:
+        return self._timing(phase) if self.on else nullcontext()
+
+    def take(self) -> dict[str, float]:
+        """The seconds since the last call, by phase; nothing if it is off."""
+        seconds, self._seconds = self._seconds, dict.fromkeys(PHASES, 0.0)
+        return seconds if self.on else {}
+
+    @contextmanager
+    def _timing(self, phase: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        torch.get_device_module(self._device).synchronize(self._device)
+        self._seconds[phase] += time.perf_counter() - began

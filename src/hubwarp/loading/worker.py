@@ -1,0 +1,104 @@
+"""The two processes of a worker: one samples, and one reads the rows that the cache lacks.
+
+Each takes messages from one pipe and passes them down another, and ends when its pipe closes. Text
+in place of a message is the cause of a failure. It imports no torch.
+"""
+
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hubwarp._native import gather
+from hubwarp.graph.csr import Csr
+from hubwarp.graph.store import GraphStore
+from hubwarp.loading.parcel import Entry, Parcel
+from hubwarp.partition.parts import open_part
+from hubwarp.sampling.draws import Draw, Drawer
+
+
+class Brief(NamedTuple):
+    """The first message."""
+
+    store: Path
+    partition: Path
+    part: int
+    features: Path
+    fanouts: list[int]
+    threads: int
+    uncached: np.ndarray
+    """bool [vertices]."""
+
+
+def unpack(parcel: Parcel, entries: list[Entry], hops: int) -> tuple[Draw, np.ndarray]:
+    """The draw and the missed rows."""
+    missed = parcel.view(entries[-1])  # First, so that all views share one mapping.
+    nodes, degree, in_weight, *edges = map(parcel.view, entries[:-1])
+    each = len(edges) // hops
+    rows = [Csr(*edges[first : first + each]) for first in range(0, len(edges), each)]
+    return Draw(nodes, rows, degree, in_weight), missed
+
+
+def _sampler(brief: Brief) -> Callable[[Parcel, Any], list[Entry]]:
+    store = GraphStore(brief.store)
+    drawer = Drawer(open_part(brief.partition, brief.part, store).csr, store.csr, brief.threads)
+
+    def sample(parcel: Parcel, asked: tuple[np.ndarray, tuple[int, ...]]) -> list[Entry]:
+        draw = drawer.draw(asked[0], brief.fanouts, asked[1])
+        edges = [array for hop in draw.hops for array in (hop.indptr, hop.indices, hop.weights)]
+        entries: list[Entry] = []
+        for array in (draw.nodes, draw.degree, draw.in_weight, *edges):
+            if array is not None:
+                parcel.append(entries, array.dtype.str, array.shape)[:] = array
+        return entries
+
+    return sample
+
+
+def _loader(brief: Brief) -> Callable[[Parcel, Any], list[Entry]]:
+    table = np.load(brief.features, mmap_mode="r")
+    row_bytes = table[0].nbytes
+
+    def load(parcel: Parcel, entries: list[Entry]) -> list[Entry]:
+        nodes = parcel.view(entries[0])
+        missed = nodes[brief.uncached[nodes]]
+        out = parcel.append(entries, "u1", (len(missed), row_bytes))
+        rows = (missed.ctypes.data, len(missed), out.ctypes.data)
+        gather.copy_rows(False, brief.threads, 0, table.ctypes.data, row_bytes, *rows, 0)
+        return entries
+
+    return load
+
+
+def _serve(role: str, source: Connection, sink: Connection, parcels: list[Parcel]) -> None:
+    brief = source.recv()
+    if role == "sampling":
+        sink.send(brief)
+    try:
+        handle = _sampler(brief) if role == "sampling" else _loader(brief)
+        while not isinstance(message := source.recv(), str):
+            index, content = message
+            sink.send((index, handle(parcels[index], content)))
+    except (EOFError, BrokenPipeError):
+        raise
+    except Exception as error:
+        message = f"a {role} worker failed: {type(error).__name__}: {error}"
+    sink.send(message)
+
+
+def _main(role: str, source: str, sink: str, *parcels: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The trainer gets it too, and closes the pipes.
+    ends = Connection(int(source), writable=False), Connection(int(sink), readable=False)
+    with suppress(EOFError, BrokenPipeError):
+        _serve(role, *ends, [Parcel(int(each)) for each in parcels])
+
+
+if __name__ == "__main__":
+    from hubwarp.loading import worker  # So that the entries are pickled under their own module.
+
+    worker._main(*sys.argv[1:])

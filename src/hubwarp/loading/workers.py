@@ -1,0 +1,116 @@
+"""PaGraph's pipeline: sampling and loading in processes of their own, beside the trainer's."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any
+
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.host_memory import as_tensor, in_place
+from hubwarp.loading import worker
+from hubwarp.loading.parcel import Parcel
+from hubwarp.loading.request import Prepared, Requests
+
+# One being sampled, one being loaded, and one with the trainer.
+_PARCELS = 3
+_SECONDS_TO_END = 5
+
+
+class _Worker:
+    def __init__(self, threads: int, pin: bool) -> None:
+        self._parcels = [Parcel(os.memfd_create("hubwarp")) for _ in range(_PARCELS)]
+        self._pin = pin
+        self._pinned: dict[int, tuple[object, object]] = {}
+        asked, self._asks = Pipe(duplex=False)
+        drawn, draws = Pipe(duplex=False)
+        self._answers, answers = Pipe(duplex=False)
+        self.processes = {
+            "sampling": self._start("sampling", asked, draws, threads),
+            "loading": self._start("loading", drawn, answers, threads),
+        }
+
+    def _start(
+        self, role: str, source: Connection, sink: Connection, threads: int
+    ) -> subprocess.Popen[bytes]:
+        files = [source.fileno(), sink.fileno(), *(each.descriptor for each in self._parcels)]
+        command = [sys.executable, "-m", worker.__name__, role, *map(str, files)]
+        environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+        with source, sink:  # With no other copy open, a process's death closes its pipes.
+            return subprocess.Popen(command, pass_fds=files, env=environment)
+
+    def send(self, message: Any) -> None:
+        with suppress(BrokenPipeError):  # `receive` finds the cause.
+            self._asks.send(message)
+
+    def receive(self, hops: int) -> Prepared:
+        try:
+            answer = self._answers.recv()
+        except (EOFError, OSError):
+            answer = self._cause_of_death()
+        if isinstance(answer, str):
+            raise HubwarpError(f"{answer}; set sampler.workers to 0 to do without workers")
+        index, entries = answer
+        parcel = self._parcels[index]
+        prepared = Prepared(*worker.unpack(parcel, entries, hops))
+        if self._pin and self._pinned.get(index, (None,))[0] is not parcel.memory:
+            self._pinned[index] = (
+                parcel.memory,
+                in_place(as_tensor(parcel.memory), read_only=False),
+            )
+        return prepared
+
+    def _cause_of_death(self) -> str:
+        for role, status in self.close().items():
+            if status < 0:
+                hint = ", as happens when the RAM runs out" if -status == signal.SIGKILL else ""
+                name = f"signal {-status} ({signal.strsignal(-status)})"
+                return f"a {role} worker was killed by {name}{hint}"
+            if status > 0:
+                return f"a {role} worker exited with status {status}"
+        return "a worker ended early"
+
+    def close(self) -> dict[str, int]:
+        """Returns the exit status of each process that ends by itself."""
+        self._asks.close()
+        self._answers.close()
+        statuses = {}
+        for role, process in self.processes.items():
+            try:
+                statuses[role] = process.wait(_SECONDS_TO_END)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+        while self._parcels:
+            os.close(self._parcels.pop().descriptor)
+        self._pinned.clear()
+        return statuses
+
+
+class Workers:
+    """They take the batches in turn, so the order never depends on their speed."""
+
+    def __init__(self, brief: worker.Brief, count: int, *, pin: bool) -> None:
+        """With `pin`, a GPU copies straight from their memory if the host allows it."""
+        self._hops = len(brief.fanouts)
+        self._workers = [_Worker(brief.threads, pin) for _ in range(count)]
+        for each in self._workers:
+            each.send(brief)
+
+    def prepare(self, requests: Requests) -> Iterator[Prepared]:
+        """All must be taken before this is called again."""
+        count, asked = len(self._workers), 0
+        for index in range(len(requests)):
+            while asked < min(index + _PARCELS * count, len(requests)):
+                parcel, request = asked // count % _PARCELS, requests[asked]
+                self._workers[asked % count].send((parcel, (request.targets, request.counters)))
+                asked += 1
+            yield self._workers[index % count].receive(self._hops)
+
+    def close(self) -> None:
+        for each in self._workers:
+            each.close()

@@ -1,0 +1,49 @@
+"""The training vertices that one rank takes, step by step."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import GraphStore
+from hubwarp.partition.parts import PARTITION, open_part
+from hubwarp.sampling.steps import even_shares, shuffled, step_sizes
+from hubwarp.training.job import Job, parts_needed
+from hubwarp.training.world import World
+
+
+class Share:
+    def __init__(self, job: Job, world: World, store: GraphStore) -> None:
+        sampler, counts = job.settings.sampler, _train_counts(job)
+        self._seed, self._rank = job.seed, world.rank
+        self.part_index = world.rank if sampler.shuffle == "local" else 0
+        self.part = open_part(job.partition, self.part_index, store)
+        self._first = 0  # Where this rank's share begins in its part's shuffle.
+        if sampler.shuffle == "global":
+            counts = even_shares(counts[0], world.size)
+            self._first = sum(counts[: world.rank])
+        self._sizes = step_sizes(counts, sampler.batch_size, sampler.global_batch_size)
+        self.batch_size = int(self._sizes.max())
+        """The most targets that any rank takes in a step."""
+
+    def all_targets(self, steps: int) -> int:
+        """Of all ranks, in an epoch's first steps."""
+        return int(self._sizes[:, :steps].sum())
+
+    def steps(self, epoch: int) -> Iterator[tuple[np.ndarray, int]]:
+        """Each step's targets on this rank, and their number over all ranks."""
+        order = shuffled(self.part.train, self._seed, epoch, self.part_index)[self._first :]
+        batches = np.split(order, self._sizes[self._rank].cumsum())[:-1]
+        return zip(batches, self._sizes.sum(axis=0).tolist(), strict=True)
+
+
+def _train_counts(job: Job) -> list[int]:
+    """Each part's number of training vertices, once the partition is seen to suit the job."""
+    meta = PARTITION.read(job.partition)
+    parts, hops = parts_needed(job.settings), len(job.settings.sampler.fanouts)
+    if len(meta["parts"]) != parts or meta["hops"] < hops:
+        raise HubwarpError(
+            f"{job.partition} has {len(meta['parts'])} parts of {meta['hops']} hops; for these "
+            f"settings, partition with --parts {parts} --hops {hops}"
+        )
+    return [part["train"] for part in meta["parts"]]

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+
+from hubwarp.cache import host
+from hubwarp.cache.features import FeatureStore
+from hubwarp.cache.host import HostFeatures
+from hubwarp.cache.storage import stored_features
+from hubwarp.errors import HubwarpError
+from hubwarp.graph import host_memory
+from hubwarp.graph.store import GraphStore
+from support import random_arrays, reordered_store, save_npz
+
+TYPES = [torch.float32, torch.bfloat16, torch.float16]
+
+
+@pytest.mark.usefixtures("poison")
+@pytest.mark.parametrize("pin", [False, True])
+@pytest.mark.parametrize("dtype", TYPES)
+def test_rows_are_right_at_any_width_and_cache_size(device, dtype, pin, monkeypatch):
+    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 5000)
+    rng = np.random.default_rng(0)
+    for width, size, staging in [(7, 0, 0), (1, 1, 50), (100, 120, 200), (6, 300, 9), (600, 9, 0)]:
+        table, cached = torch.randn(300, width).to(dtype), rng.permutation(300)[:size]
+        store = FeatureStore(HostFeatures(table, resolved(device), pin=pin), cached, staging)
+        original = table.float().clone()
+        table[cached] = np.nan  # A hit must not touch the host's copy.
+        for ids in (rng.permutation(300)[:200], np.arange(0)):
+            rows, missed = store.read(ids)
+            assert torch.equal(rows.collect().cpu(), original[ids])
+            assert torch.equal(rows.collect(torch.bfloat16).cpu(), original[ids].bfloat16())
+            assert missed == len(set(ids) - set(cached))
+
+
+def resolved(device):
+    return torch.empty(0, device=device).device
+
+
+def test_every_half_is_widened_as_torch_does(device):
+    table = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.float16).view(-1, 4)
+    found = FeatureStore(HostFeatures(table, resolved(device))).fetch(np.arange(len(table)))
+    torch.testing.assert_close(found.cpu(), table.float(), rtol=0, atol=0, equal_nan=True)
+
+
+def refuse(*_):
+    raise RuntimeError("operation not supported")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("trouble", [None, "refuses to pin", "too small to pin"])
+def test_a_mapped_file_is_read_in_place_or_else_staged(tmp_path, monkeypatch, trouble):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).random((90_000, 100), np.float32))
+    table, warnings = np.load(tmp_path / "x.npy", mmap_mode="r"), []
+    monkeypatch.setattr(host.log, "warning", lambda text, *given: warnings.append(text % given))
+    if trouble == "refuses to pin":
+        monkeypatch.setattr(host_memory.gather, "map_host", refuse)
+    elif trouble:
+        monkeypatch.setattr(host, "total_ram", lambda: table.nbytes)
+    ids = np.random.default_rng(1).permutation(90_000)[:40_000]
+    stores = [FeatureStore(HostFeatures(table, resolved("cuda"), pin=True)) for _ in range(2)]
+    while stores:  # The two share one registration, which must outlive the first.
+        assert np.array_equal(stores.pop().fetch(ids).cpu(), table[ids])
+    assert trouble is None or trouble in warnings[0]
+    assert len(set(warnings)) <= 1
+
+
+def store_with(folder, largest):
+    arrays = random_arrays()
+    arrays["x"][3, 1] = largest
+    return GraphStore(reordered_store(folder, **save_npz(folder, arrays)))
+
+
+@pytest.mark.parametrize(("storage", "dtype"), [("fp16", torch.float16), ("bf16", torch.bfloat16)])
+def test_narrow_storage_is_converted_once(tmp_path, storage, dtype):
+    store = store_with(tmp_path, 6e4)
+    assert torch.equal(stored_features(store, storage), torch.tensor(store.features).to(dtype))
+    written = (store.folder / f"features-{storage}.npy").stat().st_mtime_ns
+    stored_features(store, storage)
+    assert (store.folder / f"features-{storage}.npy").stat().st_mtime_ns == written
+
+
+def test_a_feature_too_large_for_fp16_is_refused_and_leaves_no_file(tmp_path):
+    store = store_with(tmp_path, -7e4)
+    with pytest.raises(HubwarpError, match="up to 65504, but a feature reaches 70000"):
+        stored_features(store, "fp16")
+    assert list(store.folder.glob("*fp16*")) == []

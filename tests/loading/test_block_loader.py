@@ -1,0 +1,122 @@
+import runpy
+
+import pytest
+import torch
+import torch_geometric.nn
+
+import hubwarp
+from hubwarp.loading import block_loader
+from support import ROOT, awkward_edges, relative_error
+
+
+def make(device, shape="two hubs", home="cpu", **options):
+    edges, nodes = awkward_edges(shape, home)
+    x, y = torch.randn(nodes, 6, device=home), torch.arange(nodes, device=home) * 2
+    given = {"graph": hubwarp.Graph.from_edge_index(edges, nodes), "x": x, "y": y}
+    given |= {"train_nodes": torch.arange(nodes) % 3 > 0, "fanouts": [3, 2], "batch_size": 30}
+    return hubwarp.BlockLoader(**given | options, device=device), edges.cpu(), x.cpu()
+
+
+def content(batches):
+    return [(b.n_id.tolist(), [block.edge_index.tolist() for block in b.blocks]) for b in batches]
+
+
+def test_the_example_learns():
+    assert runpy.run_path(str(ROOT / "examples/own_loop.py"))["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("cache", ["auto", "20%", "0%"])
+def test_kept_batches_hold_their_own_rows_edges_and_labels(device, cache):
+    loader, edges, x = make(device, cache=cache, policy="vip")
+    batches, real = list(loader), set(map(tuple, edges.T.tolist()))
+    assert len(batches) == len(loader) == 16
+    targets = torch.cat([batch.targets for batch in batches]).tolist()
+    assert sorted(targets) == [v for v in range(700) if v % 3] != targets
+    for batch in batches:
+        assert batch.x.device == batch.y.device == batch.blocks[0].device == loader.device
+        assert torch.equal(batch.x.cpu(), x[batch.n_id.cpu()])
+        assert torch.equal(batch.y, 2 * batch.targets)
+        inner, outer = batch.blocks
+        assert (inner.num_sources, inner.num_targets) == (len(batch.x), outer.num_sources)
+        assert outer.num_targets == len(batch.y)
+        for block in batch.blocks:
+            assert set(map(tuple, batch.n_id[block.edge_index].T.tolist())) <= real
+
+
+def test_epochs_differ_and_follow_from_the_seed_on_any_device(device):
+    loader = make(device, cache="20%")[0]
+    first, second = content(loader), content(loader)
+    assert first != second
+    torch.manual_seed(0)
+    again = make("cpu")[0]
+    again.epoch = 1
+    assert content(again) == second
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("trouble", ["on the GPU", "above capacity"])
+def test_other_paths_give_the_same_batches(trouble, monkeypatch):
+    if trouble == "above capacity":
+        monkeypatch.setattr(block_loader, "find_capacity", lambda *_: (30, 90, 120, 72, 200))
+    loader, _, x = make("cuda", home="cuda" if trouble == "on the GPU" else "cpu", cache="10%")
+    batches = list(loader)
+    assert all(torch.equal(batch.x.cpu(), x[batch.n_id.cpu()]) for batch in batches)
+    torch.manual_seed(0)
+    assert content(batches) == content(make("cpu")[0])
+
+
+@pytest.mark.parametrize("shape", ["loops", "repeats", "isolated", "no edges"])
+@pytest.mark.parametrize("layer", ["GCNConv", "SAGEConv", "GATConv"])
+def test_whole_neighbourhoods_give_pygs_full_graph_results(device, shape, layer):
+    loader, edges, x = make(device, shape, fanouts=[-1, -1], batch_size=20, shuffle=False)
+    theirs, ours = (getattr(nn, layer)(6, 6) for nn in (torch_geometric.nn, hubwarp.nn))
+    ours.to(device).load_state_dict(theirs.state_dict())
+    found = torch.cat([ours(ours(b.x, b.blocks[0]), b.blocks[1]) for b in loader]).cpu()
+    expected = theirs(theirs(x, edges), edges)[torch.arange(len(x)) % 3 > 0]
+    assert relative_error(found, expected) < 1e-5
+    found.square().sum().backward()
+    expected.square().sum().backward()
+    for name, parameter in theirs.named_parameters():
+        assert torch.allclose(ours.get_parameter(name).grad.cpu(), parameter.grad, 1e-3, 1e-4)
+
+
+def test_a_pass_may_be_abandoned_but_not_resumed_after_another(device):
+    loader = make(device, cache="20%")[0]
+    next(abandoned := iter(loader))
+    second = content(loader)
+    with pytest.raises(RuntimeError, match="another pass"):
+        next(abandoned)
+    loader.epoch = 1
+    assert content(loader) == second
+
+
+def test_no_targets_make_no_batches(device):
+    assert list(make(device, train_nodes=[], y=None)[0]) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"graph": torch.zeros(2, 3)}, TypeError, "from_edge_index"),
+        ({"x": torch.zeros(699, 2)}, ValueError, "700 rows"),
+        ({"x": torch.zeros(700, 2).double()}, TypeError, "float32"),
+        ({"x": torch.zeros(700, 2, requires_grad=True)}, ValueError, "n_id"),
+        ({"y": torch.zeros(3)}, ValueError, "a row for each"),
+        ({"train_nodes": [700]}, IndexError, "names 700"),
+        ({"train_nodes": [1, 1]}, ValueError, "twice"),
+        ({"fanouts": [3, 0]}, ValueError, "at least 1"),
+        ({"fanouts": []}, ValueError, "at least 1"),
+        ({"batch_size": 0}, ValueError, "starts at 1"),
+        ({"cache": 0.2}, ValueError, "0% to 100%"),
+        ({"policy": "degre"}, ValueError, "did you mean 'degree'"),
+    ],
+)
+def test_bad_arguments_are_refused(options, error, message):
+    with pytest.raises(error, match=message):
+        make("cpu", **options)
+
+
+def test_cuda_without_a_gpu_is_an_error(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(RuntimeError, match="device is cuda, but"):
+        make("cuda")

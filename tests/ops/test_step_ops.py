@@ -1,0 +1,95 @@
+"""The training step's own ops, against float64. `make sanitize` runs this file."""
+
+import numpy as np
+import pytest
+import scipy.stats
+import torch
+
+from hubwarp.ops.activation import activate
+from hubwarp.ops.block_sum import scattered_sum, sum_beside_self
+from hubwarp.ops.scattered import Scattered
+from support import hub_csr, relative_error, sample
+
+pytestmark = pytest.mark.usefixtures("poison")
+
+TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 1e-2}
+
+
+def block_and_matrix(device, weighted=False):
+    _, (block,) = sample(hub_csr(weighted=weighted), np.r_[1:300, 899], [-1], device=device)
+    matrix = torch.zeros(block.num_targets, block.num_sources, dtype=torch.float64, device=device)
+    sources, targets = block.edge_index
+    matrix[targets, sources] = block._origin.edge_weight.double() if weighted else 1
+    return block, matrix
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_the_sum_beside_each_row_and_its_gradient(device, dtype):
+    block, matrix = block_and_matrix(device)
+    for width in (1, 6, 100, 133):
+        x = torch.randn(block.num_sources, width, device=device).to(dtype).requires_grad_()
+        scale, exact = torch.rand(300, device=device), x.detach().double().requires_grad_()
+        out = sum_beside_self(block, x, scale, dtype)
+        expected = torch.cat([scale[:, None] * (matrix @ exact), exact[:300]], dim=1)
+        assert relative_error(out, expected) < TOLERANCE[dtype]
+        grad = torch.randn_like(out)
+        (found,), (wanted,) = map(torch.autograd.grad, (out, expected), (x, exact), (grad, grad))
+        assert relative_error(found, wanted) < TOLERANCE[dtype]
+
+
+@pytest.mark.parametrize("out_type", TOLERANCE)
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16, torch.float16])
+def test_sums_of_scattered_rows(device, stored, out_type):
+    block, matrix = block_and_matrix(device, weighted=True)
+    for width in (3, 6, 100):
+        table = torch.randn(2000, width, device=device).to(stored)
+        ids = torch.randperm(2000, device=device)[: block.num_sources]
+        rows = Scattered(table.data_ptr() + ids * table[0].nbytes, width, stored, table)
+        x, (source, target, own) = table[ids].double(), torch.rand(3, len(ids), 1, device=device)
+        scales = {"source_scale": source, "target_scale": target, "self_scale": own}
+        weights = {"edge_weight": block._origin.edge_weight, "skip_loops": True}
+        out = scattered_sum(block, rows, out_type, **scales, **weights)
+        expected = target[:300] * (matrix @ (source * x)) + (own * x)[:300]
+        assert relative_error(out, expected) < TOLERANCE[out_type]
+        out = sum_beside_self(block, rows, target, out_type)
+        expected = torch.cat([target[:300] * (matrix.bool().double() @ x), x[:300]], dim=1)
+        assert relative_error(out, expected) < TOLERANCE[out_type]
+
+
+def key(value, device):
+    return torch.tensor([value], device=device)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("dropout", [0, 0.25])
+def test_the_activation_and_its_gradients(device, dtype, dropout):
+    for shape in ((0, 8), (1, 1), (3000, 47), (700, 256)):
+        x = torch.randn(shape, device=device).to(dtype).requires_grad_()
+        bias, ones = torch.randn(shape[1], device=device, requires_grad=True), torch.ones_like(x)
+        mask = activate(ones, torch.zeros_like(bias), dropout, key(7, device)) > 0
+        out = activate(x, bias, dropout, key(7, device))
+        expected = (x.double() + bias).relu() * mask / (1 - dropout)
+        assert relative_error(out, expected) < TOLERANCE[dtype]
+        grad = torch.randn_like(out)
+        grads = (torch.autograd.grad(each, (x, bias), grad) for each in (out, expected))
+        for found, wanted in zip(*grads, strict=True):
+            assert relative_error(found, wanted) < TOLERANCE[dtype]
+
+
+@pytest.mark.parametrize("width", [7, 8])
+def test_dropout_is_independent_at_its_rate_and_the_same_everywhere(device, width):
+    def kept(rows, value, device):
+        x = torch.ones(rows, width, device=device)
+        return activate(x, x[0] * 0, 0.3, key(value, device)).cpu() > 0
+
+    mask = kept(20_000, 1, device)
+    patterns = (mask[:, :5] * 2 ** torch.arange(5)).sum(dim=1).bincount()
+    chances = [0.7 ** i.bit_count() * 0.3 ** (5 - i.bit_count()) for i in range(32)]
+    assert scipy.stats.chisquare(patterns.numpy(), 20_000 * np.array(chances)).pvalue > 0.001
+    assert torch.equal(kept(500, 1, "cpu"), mask[:500])
+    assert (kept(20_000, 2, device) == mask).float().mean() == pytest.approx(0.58, abs=0.01)
+
+
+def test_the_activation_lets_nan_through(device):
+    x = torch.full((5, 4), torch.nan, device=device)
+    assert activate(x, torch.zeros(4, device=device), 0.5, key(0, device)).isnan().all()

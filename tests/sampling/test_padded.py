@@ -1,0 +1,105 @@
+"""The sampler of fixed capacity, against the plain one. `make sanitize` runs this file."""
+
+import numpy as np
+import pytest
+import torch
+
+from hubwarp.graph.csr import Csr
+from hubwarp.graph.workspace import Workspace
+from hubwarp.ops import aggregate
+from hubwarp.sampling.blocks import blocks_of
+from hubwarp.sampling.capacity import fits
+from hubwarp.sampling.device import DeviceSampler
+from hubwarp.sampling.draws import Drawer, keys_of
+from hubwarp.sampling.padded import PaddedBatch
+from support import hub_csr, relative_error
+
+
+class Rig:
+    def __init__(self, csr, fanouts, capacity, device, resident=True):
+        device, self.fanouts = torch.empty(0, device=device).device, fanouts
+        sizes = torch.zeros(len(capacity), dtype=torch.int64, device=device)
+        weighted = csr.weights is not None
+        self.batch = PaddedBatch(capacity, fanouts, sizes, weighted=weighted, transposed=9)
+        self.sampler = DeviceSampler(csr, csr.in_weight(), device, resident=resident)
+        self.drawer, self.workspace = Drawer(csr, csr, 1), Workspace(max(capacity), device, 3)
+
+    def draw(self, targets, counters):
+        """Returns the plain sampler's draw."""
+        batch, keys = self.batch, np.array(keys_of(counters, len(self.fanouts)), np.uint64)
+        batch.sizes[0], batch.nodes[: len(targets)] = len(targets), torch.tensor(targets)
+        keys = torch.tensor(keys.view(np.int64), device=batch.sizes.device)
+        self.sampler.draw(batch, self.fanouts, keys, self.workspace)
+        batch.arrange(self.workspace)
+        return self.drawer.draw(targets, self.fanouts, counters)
+
+    def check(self, draw):
+        batch = self.batch
+        assert tuple(batch.sizes.tolist()) == draw.sizes
+        assert batch.nodes[: len(draw.nodes)].tolist() == draw.nodes.tolist()
+        plain = blocks_of(draw, batch.sizes.device)
+        for cut, padded, expected in zip(
+            batch.blocks(draw.sizes), batch.blocks(batch.capacity), plain, strict=True
+        ):
+            for side in (lambda b: b._incoming, lambda b: b._outgoing()):
+                for name in ("indptr", "indices", "edge_ids"):
+                    assert same(getattr(side(cut), name), getattr(side(expected), name)), name
+            assert all(map(same, cut._origin, expected._origin))
+            for block in (cut, padded):
+                sums_agree(block, expected)
+
+
+def same(a, b):
+    return a is b is None or torch.equal(a, b)
+
+
+def sums_agree(block, expected):
+    x = torch.randn(block.num_sources, 4, device=block.device, requires_grad=True)
+    ours, theirs = aggregate(block, x), aggregate(expected, x[: expected.num_sources])
+    assert relative_error(ours[: len(theirs)], theirs) < 1e-5
+    assert not ours[len(theirs) :].any()
+    grads = [torch.autograd.grad(out.square().sum(), x)[0] for out in (ours, theirs)]
+    assert relative_error(*grads) < 1e-5
+
+
+@pytest.mark.usefixtures("poison")
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("fanouts", [[3, 2, 4], [-1, 5], [1], [200, -1]])
+def test_it_draws_what_the_cpu_draws(device, fanouts, weighted):
+    capacity, rng = (64, *(8000, 900) * len(fanouts)), np.random.default_rng(0)
+    rig = Rig(hub_csr(weighted=weighted), fanouts, capacity, device, resident=weighted)
+    for step, count in enumerate((64, 1, 0, 30)):
+        targets = np.r_[1, 899, 2 + rng.permutation(897)][:count]
+        rig.check(rig.draw(targets, (5, step)))
+
+
+def test_it_agrees_where_most_draws_collide(device):
+    degrees = np.arange(400) % 9 + 12
+    indices = np.concatenate([np.arange(degree, dtype=np.int32) for degree in degrees])
+    rig = Rig(Csr(np.r_[0, degrees.cumsum()], indices), [12], (400, 4800, 400), device)
+    rig.check(rig.draw(np.arange(400), (1,)))
+
+
+@pytest.mark.usefixtures("poison")
+@pytest.mark.parametrize("short", [1, 2, 3, 4])
+def test_a_batch_above_capacity_is_reported_and_harms_no_later_one(device, short):
+    csr, many, fanouts = hub_csr(), np.arange(1, 41), [-1, 3]
+    capacity = list(Drawer(csr, csr, 1).draw(many, fanouts, (0,)).sizes)
+    exact = Rig(csr, fanouts, tuple(capacity), device)
+    exact.check(exact.draw(many, (0,)))
+    capacity[short] = capacity[short] // 2
+    capacity[2] = min(capacity[2], capacity[4])
+    rig = Rig(csr, fanouts, tuple(capacity), device)
+    rig.draw(many, (0,))
+    assert not fits(rig.batch.sizes.tolist(), capacity)
+    rig.check(rig.draw(np.array([800, 700, 600]), (1,)))
+
+
+def test_a_draw_from_the_cpu_is_loaded_over_a_larger_one(device):
+    rig = Rig(hub_csr(weighted=True), [-1, 3], (64, 3000, 900, 3000, 900), device)
+    for targets in (np.arange(64), np.array([500, 3])):
+        draw = rig.drawer.draw(targets, rig.fanouts, (0,))
+        rig.batch.load(draw)
+        rig.batch.sizes.copy_(torch.tensor(draw.sizes))
+        rig.batch.arrange(rig.workspace)
+        rig.check(draw)

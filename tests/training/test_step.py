@@ -1,0 +1,156 @@
+"""The step through every path by which a batch can come. On the CPU nothing is captured."""
+
+import numpy as np
+import pytest
+import torch
+
+from hubwarp.graph.store import GraphStore
+from hubwarp.loading.slot import Slot
+from hubwarp.sampling.capacity import find_capacity
+from hubwarp.sampling.draws import Drawer
+from hubwarp.training.layout import Layout
+from hubwarp.training.share import Share
+from hubwarp.training.trainer import Trainer
+from hubwarp.training.world import join
+from support import random_arrays, relative_error, reordered_store, save_npz, train
+
+MODELS = ["gcn", "sage", "sage, aggr: sum", "sage, aggr: max", "gin", "gat, attention_dropout: 0.3"]
+SAMPLER = "sampler: {fanouts: [3, 4], batch_size: 100%s}"
+
+
+def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=True):
+    """Two epochs, and the parameters after them."""
+    store = GraphStore(job.store)
+    with join(job.settings, distributed=False) as world:
+        share, fanouts = Share(job, world, store), job.settings.sampler.fanouts
+        drawer = Drawer(share.part.csr, store.csr, 1)
+        *capacity, edges, nodes = find_capacity(drawer, share.part.train, share.batch_size, fanouts)
+        if squeeze:  # About half of the batches then pass the capacity.
+            draws = [drawer.draw(targets, fanouts) for targets, _ in share.steps(0)]
+            edges = int(np.median([draw.sizes[-2] for draw in draws]))
+        layout = Layout([*capacity, edges, nodes], tight, resident)
+        with Trainer(job, world, store, cached, layout if pipeline else None) as trainer:
+            epochs = [trainer.run_epoch(number) for number in (1, 2)]
+            return epochs, torch.cat([each.flatten() for each in trainer.model.parameters()])
+
+
+def assert_close(ours, theirs):
+    assert [e.loss for e in ours[0]] == pytest.approx([e.loss for e in theirs[0]], rel=1e-5)
+    assert [(e.inputs, e.hits) for e in ours[0]] == [(e.inputs, e.hits) for e in theirs[0]]
+    assert relative_error(ours[1], theirs[1]) < 1e-3
+
+
+@pytest.fixture
+def padded_everywhere(monkeypatch):
+    inputs = Slot.inputs
+    return lambda: monkeypatch.setattr(Slot, "inputs", lambda s, **_: inputs(s, padded=True))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_captured_padded_eager_and_exact_steps_agree(make_job, device, model, padded_everywhere):
+    text = f"model: {{name: {model}}}, {SAMPLER % ''}"
+    eager = make_job(f"{text}, train: {{capture: false}}", device)
+    exact = fit(eager, pipeline=False)
+    assert_close(fit(eager), exact)
+    padded_everywhere()
+    assert_close(fit(make_job(text, device)), exact)
+
+
+def test_edge_weights_reach_a_padded_gcn(make_job, device, tmp_path, padded_everywhere):
+    arrays = random_arrays(nodes=600, edges=6000)
+    arrays["edge_index"] = np.unique(arrays["edge_index"], axis=1)
+    arrays["edge_weight"] = np.random.default_rng(0).random(arrays["edge_index"].shape[1])
+    store = reordered_store(tmp_path, **save_npz(tmp_path, arrays), directed=True)
+    exact = fit(job := make_job(SAMPLER % "", device, store), pipeline=False)
+    padded_everywhere()
+    assert_close(fit(job), exact)
+    assert_close(fit(make_job(SAMPLER % ", workers: 1", device, store)), exact)
+
+
+@pytest.mark.parametrize("sampler", ["", ", device: cpu", ", workers: 2"])
+@pytest.mark.parametrize("tight", [False, True])
+def test_a_batch_above_capacity_is_trained_whole(make_job, device, sampler, tight):
+    job = make_job(SAMPLER % sampler, device)
+    whole, squeezed = fit(job, tight=tight), fit(job, tight=tight, squeeze=True)
+    assert [epoch.slow_steps for epoch in whole[0]] == [0, 0]
+    assert all(0 < epoch.slow_steps < 9 for epoch in squeezed[0])
+    assert_close(squeezed, whole)
+
+
+def test_the_layout_and_the_sampler_change_no_bit(make_job, device):
+    job = make_job(SAMPLER % "", device)
+    others = [
+        fit(job, tight=True, resident=False, cached=0),
+        fit(job, cached=1500),
+        fit(make_job(SAMPLER % ", device: cpu, threads: 3", device)),
+    ]
+    parameters = fit(job)[1]
+    assert all(torch.equal(each, parameters) for _, each in others)
+
+
+def test_speed_settings_change_the_hit_rate_and_no_bit_of_the_result(make_job, device):
+    speeds = [
+        ("cache: {policy: none}", ""),
+        ("cache: {size: 10%, policy: random}", ", workers: 1, threads: 2"),
+        ("cache: {size: 10%}, kernel: {assignment: software}", ""),
+        ("cache: {size: 20%, policy: presample}, train: {time_phases: true}", ""),
+        ("cache: {size: 32000B, policy: vip}", ", workers: 3"),
+        ("cache: {size: auto}", ", device: cpu"),
+    ]
+    runs = [train(make_job(f"{speed}, {SAMPLER % more}", device)) for speed, more in speeds]
+    assert [results["cache_rows"] for results, _ in runs] == [0, 150, 150, 300, 500, 1500]
+    rates = [results["cache_hit_rate"] for results, _ in runs]
+    assert rates == sorted({0, *rates, 1})
+    sent = [results["link_bytes"] for results, _ in runs]
+    assert sent == pytest.approx([sent[0] * (1 - rate) for rate in rates], abs=1)
+    assert len({(*epochs["loss"], *epochs["valid_score"]) for _, epochs in runs}) == 1
+    assert not runs[0][1]["loss"].equals(train(make_job(SAMPLER % "", device, seed=1))[1]["loss"])
+
+    timed, untimed = (runs[i][1].filter(like="_seconds") for i in (3, 0))
+    assert untimed.isna().all(axis=None)
+    assert (timed.iloc[:, :3] > 0).all(axis=None)
+    assert (timed.sum(axis=1) < runs[3][1]["seconds"]).all()
+
+
+@pytest.mark.parametrize("storage", ["fp16", "bf16"])
+@pytest.mark.parametrize("model", ["gcn", "sage", "gat"])
+def test_narrow_storage_halves_the_traffic_and_hardly_moves_the_loss(
+    make_job, device, storage, model
+):
+    text = f"model: {{name: {model}}}, {SAMPLER % (', workers: 1' * (model == 'gcn'))}"
+    wide, narrow = (
+        fit(make_job(f"{text}, train: {{storage: {each}}}", device), pipeline=device == "cuda")[0][
+            1
+        ]
+        for each in ("fp32", storage)
+    )
+    assert 2 * narrow.link_bytes == wide.link_bytes == 64 * (wide.inputs - wide.hits)
+    assert wide.loss != narrow.loss == pytest.approx(wide.loss, rel=0.01)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("model", MODELS)
+def test_steps_never_wait_for_a_stream(make_job, model, monkeypatch):
+    job = make_job(f"model: {{name: {model}}}, {SAMPLER % ''}", "cuda")
+    original, steps = Trainer.run_epoch, []
+
+    def watched(self, number):
+        batches = self._feed.batches
+
+        def strictly(requests):
+            each = batches(requests)
+            torch.cuda.set_sync_debug_mode("error" if number == 2 else "default")
+            try:
+                for batch in each:
+                    steps.append(number)
+                    yield batch
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+
+        with monkeypatch.context() as patch:
+            patch.setattr(self._feed, "batches", strictly)
+            return original(self, number)
+
+    monkeypatch.setattr(Trainer, "run_epoch", watched)
+    fit(job)
+    assert steps.count(2) == 9
