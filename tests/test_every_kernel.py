@@ -64,10 +64,11 @@ def test_the_convolutions(shape):
                 )
 
 
-@pytest.mark.parametrize("each", [3, 20])
+@pytest.mark.parametrize("each", [3, 20, 96])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_attention_by_vectors(each, dtype):
     edges, size = graph_of("few targets")
+    edges = edges[:, : 50 if each == 96 else None]  # Short rows take longer loads.
     inputs, results = [torch.randn(300, 2 * each).to(dtype), *torch.randn(2, 1, 2, each)], []
     for device in ("cpu", "cuda"):
         leaves = [each.to(device).requires_grad_() for each in inputs]

@@ -1,59 +1,99 @@
-#include "common/dense.h"
-
 #include "bindings/device.h"
+#include "common/elementwise.h"
+#include "common/norm.h"
+#include "common/scores.h"
 
 namespace hubwarp {
 namespace {
 
-using SweepTuple = std::tuple<int64_t, int, int, int, int64_t, Address>;
+using SweepTuple = std::tuple<int64_t, int, int, int, int, int64_t, Address>;
 
-Sweep sweep_of(const SweepTuple& given) {
-  const auto [rows, width, element, vector, stripes, sums] = given;
-  return {rows, width, Element{element}, vector, stripes, at(sums)};
+// What every call here begins with.
+struct Call {
+  bool on_gpu;
+  int threads;
+  Address stream;
+  Sweep shape;
+
+  template <template <class, int> class Op, class Args>
+  void sweep(const Args& args) const {
+    if (!on_gpu) return cpu::sweep<Op>(args, threads);
+    HW_ON_CUDA(sweep<Op>(args, at(stream)));
+  }
+
+  template <template <class, int> class Op, class Args>
+  void fold(const Args& args) const {
+    if (!on_gpu) return cpu::fold<Op>(args, threads);
+    HW_ON_CUDA(fold<Op>(args, at(stream)));
+  }
+};
+
+template <class... Rest>
+void define(py::module_& module, const char* name, void (*body)(const Call&, Rest...)) {
+  const auto unpacked = [body](bool on_gpu, int threads, Address stream, SweepTuple shape,
+                               Rest... rest) {
+    const auto [rows, width, heads, element, vector, stripes, sums] = shape;
+    const Sweep sweep{rows, width, heads, Element{element}, vector, stripes, at(sums)};
+    body({on_gpu, threads, stream, sweep}, rest...);
+  };
+  module.def(name, unpacked, WithoutGil());
 }
 
-template <template <class, int> class Op, class Args>
-void run(bool on_gpu, int threads, Address stream, const Args& args) {
-  const py::gil_scoped_release released;
-  if (!on_gpu) return cpu::sweep<Op>(args, threads);
-  HW_ON_CUDA(sweep<Op>(args, at(stream)));
+void collect(const Call& call, Address addresses, Address out, bool out_bf16) {
+  call.sweep<Collect>(CollectArgs{call.shape, at(addresses), at(out), out_bf16});
+}
+
+void activate(const Call& call, Address x, Address bias, Address out, Address key, uint32_t dropped,
+              float scale) {
+  call.sweep<Activate>(ActivateArgs{call.shape, at(x), at(bias), at(out), at(key), dropped, scale});
+}
+
+void activate_grad(const Call& call, Address out, Address grad_out, Address grad_x, float scale) {
+  call.sweep<ActivateGrad>(ActivateGradArgs{call.shape, at(out), at(grad_out), at(grad_x), scale});
+}
+
+void score(const Call& call, Address x, int64_t targets, Address source, Address target,
+           Address scores) {
+  call.fold<Score>(ScoreArgs{call.shape, at(x), targets, at(source), at(target), at(scores)});
+}
+
+void score_grad(const Call& call, Address x, int64_t targets, Address source, Address target,
+                Address scores, Address grad_x) {
+  const ScoreArgs args{call.shape, at(x), targets, at(source), at(target), at(scores)};
+  call.sweep<ScoreGrad>(ScoreGradArgs{args, at(grad_x)});
+}
+
+void head_sum(const Call& call, Address x, Address out) {
+  call.fold<HeadSum>(HeadSumArgs{call.shape, at(x), at(out)});
+}
+
+void norm(const Call& call, Address x, Address parameters, float eps, Address moments,
+          Address out) {
+  const NormArgs args{call.shape, at(x), at(parameters), eps, at(moments), at(out)};
+  call.fold<Moments>(args);
+  call.sweep<Norm>(args);
+}
+
+void norm_grad(const Call& call, Address x, Address parameters, Address moments, Address grad_x,
+               Address grad_out, Address grad_moments) {
+  const NormGradArgs args{{call.shape, at(x), at(parameters), 0, at(moments), at(grad_x)},
+                          at(grad_out),
+                          at(grad_moments)};
+  call.fold<GradMoments>(args);
+  call.sweep<NormGrad>(args);
 }
 
 }  // namespace
 
 void bind_dense(py::module_ module) {
-  module.def("collect", [](bool on_gpu, int threads, Address stream, SweepTuple sweep,
-                           Address addresses, Address out, bool out_bf16) {
-    run<Collect>(on_gpu, threads, stream,
-                 CollectArgs{sweep_of(sweep), at(addresses), at(out), out_bf16});
-  });
-  module.def("activate", [](bool on_gpu, int threads, Address stream, SweepTuple sweep, Address x,
-                            Address bias, Address out, Address key, uint32_t dropped, float scale) {
-    run<Activate>(on_gpu, threads, stream,
-                  ActivateArgs{sweep_of(sweep), at(x), at(bias), at(out), at(key), dropped, scale});
-  });
-  module.def("activate_grad", [](bool on_gpu, int threads, Address stream, SweepTuple sweep,
-                                 Address out, Address grad_out, Address grad_x, float scale) {
-    run<ActivateGrad>(on_gpu, threads, stream,
-                      ActivateGradArgs{sweep_of(sweep), at(out), at(grad_out), at(grad_x), scale});
-  });
-  module.def(
-      "score",
-      [](bool on_gpu, int threads, Address stream, SweepTuple sweep, Address x, int heads,
-         int64_t targets, Address source, Address target, Address scores) {
-        const ScoreArgs args{sweep_of(sweep), at(x),      heads,     targets,
-                             at(source),      at(target), at(scores)};
-        if (!on_gpu) return cpu::score(args, threads);
-        HW_ON_CUDA(score(args, at(stream)));
-      },
-      WithoutGil());
-  module.def("score_grad",
-             [](bool on_gpu, int threads, Address stream, SweepTuple sweep, Address x, int heads,
-                int64_t targets, Address source, Address target, Address scores, Address grad_x) {
-               const ScoreArgs args{sweep_of(sweep), at(x),      heads,     targets,
-                                    at(source),      at(target), at(scores)};
-               run<ScoreGrad>(on_gpu, threads, stream, ScoreGradArgs{args, at(grad_x)});
-             });
+  define(module, "collect", collect);
+  define(module, "activate", activate);
+  define(module, "activate_grad", activate_grad);
+  define(module, "score", score);
+  define(module, "score_grad", score_grad);
+  define(module, "head_sum", head_sum);
+  define(module, "norm", norm);
+  define(module, "norm_grad", norm_grad);
 }
 
 }  // namespace hubwarp

@@ -9,7 +9,8 @@ namespace hubwarp {
 // How one call is laid on the hardware. hubwarp.ops.launch chooses it.
 struct Launch {
   bool bf16;    // the features' type; fp32 otherwise
-  int vector;   // columns to a load: 1, 2, or else 16 bytes' worth on CUDA and 8 on the CPU
+  int vector;   // columns to a load: 1, 2, or else 8 on the CPU and 16 bytes' worth on CUDA,
+                // where attention also takes 32
   int threads;  // CPU threads, or threads to a CUDA block
   // The rest is for CUDA. A team of lanes * ways threads, at most a warp, owns a task.
   int lanes;           // threads across the columns; a power of two
@@ -43,8 +44,8 @@ struct SumArgs {
   const void* own(int64_t row, int size) const { return row_at(out, row, width * size); }
 };
 
-// The same sum for a training step, on rows that need not lie together. `Launch::vector` is 1, 2
-// or 4 on CUDA, and `Launch::bf16` is not read.
+// The same sum for a training step, on rows that need not lie together. On CUDA, `Launch::vector`
+// is 1, 2 or 4, or 32 bytes' worth without `addresses`. `Launch::bf16` is not read.
 struct BlockSumArgs : SumArgs {
   Element element;           // of x
   const int64_t* addresses;  // [sources]: where each row lies, in place of x; or null

@@ -58,6 +58,13 @@ struct alignas(sizeof(T) * V < 16 ? sizeof(T) * V : 16) Pack {
   T items[V];
 
   static HW_INLINE Pack load(const T* at) { return *reinterpret_cast<const Pack*>(at); }
+  // For an address made from an integer, of which the compiler would assume nothing.
+  static HW_INLINE Pack load_global(const T* at) {
+#ifdef __CUDA_ARCH__
+    __builtin_assume(__isGlobal(at));
+#endif
+    return load(at);
+  }
   static HW_INLINE void store(T* at, const float* values) {
     Pack pack;
 #pragma unroll
@@ -74,6 +81,7 @@ struct Pack {
   const T* items;
 
   static HW_INLINE Pack load(const T* at) { return {at}; }
+  static HW_INLINE Pack load_global(const T* at) { return {at}; }
   static HW_INLINE void store(T* at, const float* values) {
     for (int j = 0; j < V; ++j) narrow(values[j], at[j]);
   }

@@ -66,50 +66,66 @@ using PlainSum = Sum<T, V, false>;
 template <class T, int V>
 using WeightedSum = Sum<T, V, true>;
 
-template <class T, int V>
+template <class T, int V, bool kScattered, bool kWeighted>
 struct BlockSum : BlockSumArgs {
   static constexpr int kColumns = V, kStatePerColumn = 1;
-  using State = typename WeightedSum<T, V>::State;
-  using Message = typename WeightedSum<T, V>::Message;
+  using Plain = Sum<T, V, kWeighted>;
+  using State = typename Plain::State;
+  using Message = typename Plain::Message;
 
+  // A block's rows are so short that the row's own reads must be on their way from the start.
   struct Place {
     int row, column;
+    float self_scale, target_scale;
+    Pack<T, V> self;
   };
 
   HW_INLINE Pack<T, V> columns(int row, int column) const {
-    return Pack<T, V>::load(static_cast<const T*>(gathered(row, sizeof(T))) + column);
+    const T* at = kScattered ? reinterpret_cast<const T*>(addresses[row])
+                             : static_cast<const T*>(x) + int64_t{row} * x_stride;
+    return Pack<T, V>::load_global(at + column);
   }
 
-  HW_INLINE Place enter(int row, int column) const { return {row, column}; }
+  HW_INLINE Place enter(int row, int column) const {
+    Place place{row, column, 1, target_scale ? target_scale[row] : 1, {}};
+    if (row < self_rows) {
+      if (self_scale) place.self_scale = self_scale[row];
+      place.self = columns(row, self_column + column);
+    }
+    return place;
+  }
 
   HW_INLINE State empty() const { return {}; }
 
   HW_INLINE Message load(const Place& place, int64_t edge, int source) const {
-    return {columns(source, place.column), source_scale ? source_scale[source] : 1,
-            edge_weight ? edge_weight[edge] : 1};
+    return {columns(source, place.column), kWeighted && source_scale ? source_scale[source] : 1,
+            kWeighted && edge_weight ? edge_weight[edge] : 1};
   }
 
   HW_INLINE void add(State& state, const Place&, const Message& message) const {
-    WeightedSum<T, V>::add(state, {}, message);
+    Plain::add(state, {}, message);
   }
 
-  HW_INLINE void merge(State& state, const State& other) const {
-    WeightedSum<T, V>::merge(state, other);
-  }
+  HW_INLINE void merge(State& state, const State& other) const { Plain::merge(state, other); }
 
   HW_INLINE void finish(State& state, const Place& place) const {
     float self[V] = {};
     if (place.row < self_rows) {
-      const float scale = self_scale ? self_scale[place.row] : 1;
-      const auto own = columns(place.row, self_column + place.column);
-      for (int j = 0; j < V; ++j) self[j] = scale * own[j];
+      for (int j = 0; j < V; ++j) self[j] = place.self_scale * place.self[j];
     }
-    const float scale = target_scale ? target_scale[place.row] : 1;
-    for (int j = 0; j < V; ++j) state.sum[j] = scale * state.sum[j] + (beside ? 0 : self[j]);
+    for (int j = 0; j < V; ++j) {
+      state.sum[j] = place.target_scale * state.sum[j] + (beside ? 0 : self[j]);
+    }
     const int64_t offset = int64_t{place.row} * out_stride + place.column;
     store_as<V>(out_bf16, out, offset, state.sum);
     if (beside) store_as<V>(out_bf16, out, offset + width, self);
   }
+};
+
+template <bool kScattered, bool kWeighted>
+struct BlockSums {
+  template <class T, int V>
+  using Op = BlockSum<T, V, kScattered, kWeighted>;
 };
 
 }  // namespace hubwarp

@@ -20,14 +20,14 @@ void convolve(const Rows& rows, const SumArgs& given, const Launch& launch) {
 
 template <>
 void convolve(const Rows& rows, const BlockSumArgs& args, const Launch& launch) {
-  switch (args.element) {
-    case Element::kHalf:
-      return traverse_with<Columns<BlockSum, Half, 32, 4, 1>>(rows, args, launch.threads);
-    case Element::kBFloat16:
-      return traverse_with<Columns<BlockSum, BFloat16, 32, 4, 1>>(rows, args, launch.threads);
-    default:
-      return traverse_with<Columns<BlockSum, float, 64, 32, 4, 1>>(rows, args, launch.threads);
-  }
+  using Dense = BlockSums<false, true>;
+  using Scattered = BlockSums<true, true>;
+  Launch typed = launch;
+  typed.bf16 = args.element == Element::kBFloat16;
+  if (!args.addresses) return traverse<Dense::Op, 64, 32, 4, 1>(rows, args, typed);
+  if (args.element != Element::kHalf)
+    return traverse<Scattered::Op, 64, 32, 4, 1>(rows, args, typed);
+  traverse_with<Columns<Scattered::Op, Half, 32, 4, 1>>(rows, args, launch.threads);
 }
 
 template <>

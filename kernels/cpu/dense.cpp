@@ -1,7 +1,8 @@
-#include "common/dense.h"
-
 #include <algorithm>
 
+#include "common/elementwise.h"
+#include "common/norm.h"
+#include "common/scores.h"
 #include "cpu/machine.h"
 
 namespace hubwarp::cpu {
@@ -34,7 +35,7 @@ HW_AVX2 void run_stripe_avx2(const Op& op, int64_t stripe) {
 
 template <template <class, int> class Op, class Args>
 void sweep(const Args& args, int threads) {
-  with_types<std::is_same_v<Args, CollectArgs>>(args, [&](auto element, auto length) {
+  with_types(args, [&](auto element, auto length) {
     constexpr int kV = decltype(length)::value;
     const Op<decltype(element), kV> op{args};
 #pragma omp parallel for schedule(dynamic) num_threads(threads) if (args.stripes > 1)
@@ -44,23 +45,32 @@ void sweep(const Args& args, int threads) {
   });
 }
 
-template void sweep<Collect>(const CollectArgs&, int);
-template void sweep<Activate>(const ActivateArgs&, int);
-template void sweep<ActivateGrad>(const ActivateGradArgs&, int);
-template void sweep<ScoreGrad>(const ScoreGradArgs&, int);
-
-void score(const ScoreArgs& args, int threads) {
-  with_types<false>(args, [&](auto element, auto length) {
-#pragma omp parallel for schedule(static) num_threads(threads) if (args.rows > 1024)
+template <template <class, int> class Op, class Args>
+void fold(const Args& args, int threads) {
+  with_types(args, [&](auto element, auto length) {
+    constexpr int kV = decltype(length)::value;
+    const Op<decltype(element), kV> op{args};
+    const int each = args.width / args.heads;
+#pragma omp parallel for schedule(static) num_threads(threads) if (args.stripes > 1)
     for (int64_t row = 0; row < args.rows; ++row) {
       for (int head = 0; head < args.heads; ++head) {
-        float source = 0, target = 0;
-        score_part<decltype(element), decltype(length)::value>(args, row, head, 0, 1, source,
-                                                               target);
-        store_scores(args, row, head, source, target);
+        float sum[2] = {};
+        for (int column = 0; column < each; column += kV) op.add(row, head * each + column, sum);
+        op.finish(row, head, sum);
       }
     }
   });
 }
+
+template void sweep<Collect>(const CollectArgs&, int);
+template void sweep<Activate>(const ActivateArgs&, int);
+template void sweep<ActivateGrad>(const ActivateGradArgs&, int);
+template void fold<Score>(const ScoreArgs&, int);
+template void fold<HeadSum>(const HeadSumArgs&, int);
+template void sweep<ScoreGrad>(const ScoreGradArgs&, int);
+template void fold<Moments>(const NormArgs&, int);
+template void sweep<Norm>(const NormArgs&, int);
+template void fold<GradMoments>(const NormGradArgs&, int);
+template void sweep<NormGrad>(const NormGradArgs&, int);
 
 }  // namespace hubwarp::cpu

@@ -11,16 +11,25 @@ const char* convolve(const Rows& rows, const SumArgs& args, const Launch& launch
                                                : traverse<PlainSum>(rows, args, launch);
 }
 
+template <bool kWeighted>
+const char* block_sum(const Rows& rows, const BlockSumArgs& args, const Launch& launch) {
+  using Dense = BlockSums<false, kWeighted>;
+  using Scattered = BlockSums<true, kWeighted>;
+  const bool narrow = args.element != Element::kFloat;
+  if (!args.addresses) {
+    return narrow ? traverse_as<Dense::template Op, BFloat16, 1, 2, 4, 16>(rows, args, launch)
+                  : traverse_as<Dense::template Op, float, 1, 2, 4, 8>(rows, args, launch);
+  }
+  if (!narrow) return traverse_as<Scattered::template Op, float, 1, 2, 4>(rows, args, launch);
+  return args.element == Element::kHalf
+             ? traverse_as<Scattered::template Op, Half, 1, 2, 4>(rows, args, launch)
+             : traverse_as<Scattered::template Op, BFloat16, 1, 2, 4>(rows, args, launch);
+}
+
 template <>
 const char* convolve(const Rows& rows, const BlockSumArgs& args, const Launch& launch) {
-  switch (args.element) {
-    case Element::kHalf:
-      return describe(traverse_as<BlockSum, Half, 4>(rows, args, launch));
-    case Element::kBFloat16:
-      return describe(traverse_as<BlockSum, BFloat16, 4>(rows, args, launch));
-    default:
-      return describe(traverse_as<BlockSum, float, 4>(rows, args, launch));
-  }
+  return args.edge_weight || args.source_scale ? block_sum<true>(rows, args, launch)
+                                               : block_sum<false>(rows, args, launch);
 }
 
 template <>
@@ -35,17 +44,17 @@ const char* convolve(const Rows& rows, const MaxGradArgs& args, const Launch& la
 
 template <>
 const char* convolve(const Rows& rows, const AttentionArgs& args, const Launch& launch) {
-  return traverse<Attention>(rows, args, launch);
+  return traverse<Attention, 32>(rows, args, launch);
 }
 
 template <>
 const char* convolve(const Rows& rows, const AttentionByTargetArgs& args, const Launch& launch) {
-  return traverse<AttentionByTarget>(rows, args, launch);
+  return traverse<AttentionByTarget, 32>(rows, args, launch);
 }
 
 template <>
 const char* convolve(const Rows& rows, const AttentionBySourceArgs& args, const Launch& launch) {
-  return traverse<AttentionBySource>(rows, args, launch);
+  return traverse<AttentionBySource, 32>(rows, args, launch);
 }
 
 constexpr int kLanesPerEdge = 8;

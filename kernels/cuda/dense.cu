@@ -1,4 +1,6 @@
-#include "common/dense.h"
+#include "common/elementwise.h"
+#include "common/norm.h"
+#include "common/scores.h"
 #include "cuda/grid.cuh"
 
 namespace hubwarp::cuda {
@@ -20,24 +22,27 @@ __global__ void __launch_bounds__(kThreads) by_stripe(Op op) {
   }
 }
 
-template <class T, int V>
-__global__ void __launch_bounds__(kThreads) score_by_head(ScoreArgs args, int lane_bits) {
-  const int64_t team = thread_in_grid() >> lane_bits, row = team / args.heads;
-  const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1), head = team % args.heads;
-  float source = 0, target = 0;
-  if (row < args.rows) score_part<T, V>(args, row, head, lane, lanes, source, target);
-  for (int step = 1; step < lanes; step <<= 1) {
-    source += __shfl_xor_sync(kWholeWarp, source, step);
-    target += __shfl_xor_sync(kWholeWarp, target, step);
+template <int V, class Op>
+__global__ void __launch_bounds__(kThreads) by_head(Op op, int lane_bits) {
+  const int64_t team = thread_in_grid() >> lane_bits, row = team / op.heads;
+  const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1), head = team % op.heads;
+  const int each = row < op.rows ? op.width / op.heads : 0;
+  float sum[2] = {};
+#pragma unroll 4
+  for (int column = lane * V; column < each; column += lanes * V) {
+    op.add(row, head * each + column, sum);
   }
-  if (row < args.rows && lane == 0) store_scores(args, row, head, source, target);
+  for (int step = 1; step < lanes; step <<= 1) {
+    for (float& part : sum) part += __shfl_xor_sync(kWholeWarp, part, step);
+  }
+  if (row < op.rows && lane == 0) op.finish(row, head, sum);
 }
 
 }  // namespace
 
 template <template <class, int> class Op, class Args>
 const char* sweep(const Args& args, void* stream) {
-  with_types<std::is_same_v<Args, CollectArgs>>(args, [&](auto element, auto length) {
+  with_types(args, [&](auto element, auto length) {
     constexpr int kV = decltype(length)::value;
     const int64_t blocks = ceil_div(args.stripes * (args.width / kV), kThreads);
     const Op<decltype(element), kV> op{args};
@@ -46,21 +51,29 @@ const char* sweep(const Args& args, void* stream) {
   return describe(cudaGetLastError());
 }
 
-template const char* sweep<Collect>(const CollectArgs&, void*);
-template const char* sweep<Activate>(const ActivateArgs&, void*);
-template const char* sweep<ActivateGrad>(const ActivateGradArgs&, void*);
-template const char* sweep<ScoreGrad>(const ScoreGradArgs&, void*);
-
-const char* score(const ScoreArgs& args, void* stream) {
+template <template <class, int> class Op, class Args>
+const char* fold(const Args& args, void* stream) {
   if (args.rows == 0) return nullptr;
-  int lane_bits = 0;  // Up to 4 lanes, which read whole sectors and keep their loops long.
-  while (lane_bits < 2 && args.vector << lane_bits < args.width / args.heads) ++lane_bits;
+  int lane_bits = 0;  // As many lanes as leave each four loads.
+  while (lane_bits < 5 && 8 * args.vector << lane_bits <= args.width / args.heads) ++lane_bits;
   const int64_t blocks = ceil_div(args.rows * args.heads << lane_bits, kThreads);
-  with_types<false>(args, [&](auto element, auto length) {
-    score_by_head<decltype(element), decltype(length)::value>
-        <<<blocks, kThreads, 0, static_cast<cudaStream_t>(stream)>>>(args, lane_bits);
+  with_types(args, [&](auto element, auto length) {
+    constexpr int kV = decltype(length)::value;
+    const Op<decltype(element), kV> op{args};
+    by_head<kV><<<blocks, kThreads, 0, static_cast<cudaStream_t>(stream)>>>(op, lane_bits);
   });
   return describe(cudaGetLastError());
 }
+
+template const char* sweep<Collect>(const CollectArgs&, void*);
+template const char* sweep<Activate>(const ActivateArgs&, void*);
+template const char* sweep<ActivateGrad>(const ActivateGradArgs&, void*);
+template const char* fold<Score>(const ScoreArgs&, void*);
+template const char* fold<HeadSum>(const HeadSumArgs&, void*);
+template const char* sweep<ScoreGrad>(const ScoreGradArgs&, void*);
+template const char* fold<Moments>(const NormArgs&, void*);
+template const char* sweep<Norm>(const NormArgs&, void*);
+template const char* fold<GradMoments>(const NormGradArgs&, void*);
+template const char* sweep<NormGrad>(const NormGradArgs&, void*);
 
 }  // namespace hubwarp::cuda

@@ -12,22 +12,28 @@ __global__ void __launch_bounds__(kThreads) pull(CopyArgs args, int lane_bits) {
   const int64_t units = args.row_bytes / sizeof(Unit);
   const int64_t teams = int64_t{gridDim.x} * kThreads >> lane_bits;
   const int lanes = 1 << lane_bits;
+  // Eight lanes make one request, so a warp is shifted until they share a line of 128 bytes.
+  const int slack = sizeof(Unit) == 16 && lanes == 32 ? 7 : 0;
   const Unit* table = static_cast<const Unit*>(args.table);
   for (int64_t i = thread_in_grid() >> lane_bits; i < args.count; i += kRowsInFlight * teams) {
-    int32_t rows[kRowsInFlight];
+    const Unit* rows[kRowsInFlight];
+    int first[kRowsInFlight];
 #pragma unroll
     for (int k = 0; k < kRowsInFlight; ++k) {
-      rows[k] = i + k * teams < args.count ? args.rows[i + k * teams] : -1;
+      rows[k] = i + k * teams < args.count ? table + args.rows[i + k * teams] * units : nullptr;
+      first[k] = (threadIdx.x & (lanes - 1)) - (reinterpret_cast<uintptr_t>(rows[k]) / 16 & slack);
     }
-    for (int64_t unit = threadIdx.x & (lanes - 1); unit < units; unit += lanes) {
+    for (int offset = 0; offset < units + slack; offset += lanes) {
       Unit values[kRowsInFlight];
+      const auto inside = [&](int k) { return rows[k] && unsigned(first[k] + offset) < units; };
 #pragma unroll
       for (int k = 0; k < kRowsInFlight; ++k) {
-        if (rows[k] >= 0) values[k] = table[rows[k] * units + unit];
+        if (inside(k)) values[k] = rows[k][first[k] + offset];
       }
 #pragma unroll
       for (int k = 0; k < kRowsInFlight; ++k) {
-        if (rows[k] >= 0) static_cast<Unit*>(args.out)[(i + k * teams) * units + unit] = values[k];
+        Unit* out = static_cast<Unit*>(args.out) + (i + k * teams) * units;
+        if (inside(k)) out[first[k] + offset] = values[k];
       }
     }
   }

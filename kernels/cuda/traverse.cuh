@@ -14,7 +14,6 @@
 namespace hubwarp::cuda {
 
 constexpr int kMaxThreads = 256;
-constexpr int kInFlight = 4;  // messages that a thread loads before it uses the first
 
 struct Teams {
   int lane_bits, way_bits;
@@ -47,6 +46,8 @@ __device__ __forceinline__ void merge_ways(const Op& op, typename Op::State& sta
 template <class Op>
 __device__ __forceinline__ void run_task(const Rows& rows, const Op& op, Teams teams, int64_t task,
                                          int tile) {
+  // The messages that a thread loads before it uses the first.
+  constexpr int kInFlight = Op::kLoadBytes > 16 ? 2 : 4;
   const int column = teams.column<Op>(tile), way = teams.way(), ways = teams.ways();
   const Work work = task < rows.num_tasks && column < op.width ? rows.work(task) : Work{0, 0, -1};
   const bool live = work.row >= 0;
@@ -158,17 +159,26 @@ cudaError_t traverse_with(const Rows& rows, const Op& op, const Launch& launch) 
   return cudaGetLastError();
 }
 
-template <template <class, int> class Op, class T, int kWidest = 16 / sizeof(T), class Args>
-cudaError_t traverse_as(const Rows& rows, const Args& args, const Launch& launch) {
-  if (launch.vector == 1) return traverse_with(rows, Op<T, 1>{args}, launch);
-  if (launch.vector == 2) return traverse_with(rows, Op<T, 2>{args}, launch);
-  return traverse_with(rows, Op<T, kWidest>{args}, launch);
+template <class Op, int kBytes>
+struct Sized : Op {
+  static constexpr int kLoadBytes = kBytes;
+};
+
+// Runs the variant with the launch's vector length.
+template <template <class, int> class Op, class T, int... Lengths, class Args>
+const char* traverse_as(const Rows& rows, const Args& args, const Launch& launch) {
+  cudaError_t error = cudaErrorInvalidValue;
+  ((launch.vector == Lengths &&
+    (error = traverse_with(rows, Sized<Op<T, Lengths>, Lengths * sizeof(T)>{{args}}, launch))),
+   ...);
+  return describe(error);
 }
 
-template <template <class, int> class Op, class Args>
+// With loads of 1 column, of 2, of 16 bytes, and of any `Longer` numbers of bytes.
+template <template <class, int> class Op, int... Longer, class Args>
 const char* traverse(const Rows& rows, const Args& args, const Launch& launch) {
-  return describe(launch.bf16 ? traverse_as<Op, BFloat16>(rows, args, launch)
-                              : traverse_as<Op, float>(rows, args, launch));
+  return launch.bf16 ? traverse_as<Op, BFloat16, 1, 2, 8, Longer / 2 ...>(rows, args, launch)
+                     : traverse_as<Op, float, 1, 2, 4, Longer / 4 ...>(rows, args, launch);
 }
 
 }  // namespace hubwarp::cuda

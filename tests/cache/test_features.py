@@ -20,7 +20,7 @@ TYPES = [torch.float32, torch.bfloat16, torch.float16]
 def test_rows_are_right_at_any_width_and_cache_size(device, dtype, pin, monkeypatch):
     monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 5000)
     rng = np.random.default_rng(0)
-    for width, size, staging in [(7, 0, 0), (1, 1, 50), (100, 120, 200), (6, 300, 9), (600, 9, 0)]:
+    for width, size, staging in [(7, 0, 0), (1, 1, 50), (100, 120, 200), (6, 300, 9), (612, 9, 0)]:
         table, cached = torch.randn(300, width).to(dtype), rng.permutation(300)[:size]
         store = FeatureStore(HostFeatures(table, resolved(device), pin=pin), cached, staging)
         original = table.float().clone()

@@ -70,7 +70,7 @@ def test_bits_repeat_under_every_assignment(device):
 @pytest.mark.gpu
 def test_memory_does_not_grow_with_the_edges():
     nodes, added = 20_000, []
-    for edges in (nodes * 10, nodes * 100):
+    for edges in (nodes * 20, nodes * 200):
         graph = Graph.from_edge_index(torch.randint(nodes, (2, edges), device="cuda"), nodes)
         inputs = [torch.randn(nodes, n, device="cuda", requires_grad=True) for n in (32, 4, 4)]
         torch.cuda.reset_peak_memory_stats()

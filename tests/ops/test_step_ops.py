@@ -6,7 +6,8 @@ import scipy.stats
 import torch
 
 from hubwarp.ops.activation import activate
-from hubwarp.ops.block_sum import scattered_sum, sum_beside_self
+from hubwarp.ops.block_sum import block_sum
+from hubwarp.ops.norm import norm_and_relu
 from hubwarp.ops.scattered import Scattered
 from support import hub_csr, relative_error, sample
 
@@ -24,13 +25,20 @@ def block_and_matrix(device, weighted=False):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
-def test_the_sum_beside_each_row_and_its_gradient(device, dtype):
-    block, matrix = block_and_matrix(device)
-    for width in (1, 6, 100, 133):
+@pytest.mark.parametrize("beside", [False, True])
+def test_the_sum_over_a_block_and_its_gradient(device, dtype, beside):
+    block, matrix = block_and_matrix(device, weighted=not beside)
+    for width in (1, 6, 100, 133, 320):
         x = torch.randn(block.num_sources, width, device=device).to(dtype).requires_grad_()
-        scale, exact = torch.rand(300, device=device), x.detach().double().requires_grad_()
-        out = sum_beside_self(block, x, scale, dtype)
-        expected = torch.cat([scale[:, None] * (matrix @ exact), exact[:300]], dim=1)
+        exact = x.detach().double().requires_grad_()
+        source, target, own = torch.rand(3, len(x), 1, device=device)
+        if beside:
+            out = block_sum(block, x, dtype, target_scale=target, beside=True)
+            expected = torch.cat([target[:300] * (matrix @ exact), exact[:300]], dim=1)
+        else:
+            scales = {"source_scale": source, "target_scale": target, "self_scale": own}
+            out = block_sum(block, x, dtype, edge_weight=block._origin.edge_weight, **scales)
+            expected = target[:300] * (matrix @ (source * exact)) + (own * exact)[:300]
         assert relative_error(out, expected) < TOLERANCE[dtype]
         grad = torch.randn_like(out)
         (found,), (wanted,) = map(torch.autograd.grad, (out, expected), (x, exact), (grad, grad))
@@ -47,11 +55,10 @@ def test_sums_of_scattered_rows(device, stored, out_type):
         rows = Scattered(table.data_ptr() + ids * table[0].nbytes, width, stored, table)
         x, (source, target, own) = table[ids].double(), torch.rand(3, len(ids), 1, device=device)
         scales = {"source_scale": source, "target_scale": target, "self_scale": own}
-        weights = {"edge_weight": block._origin.edge_weight, "skip_loops": True}
-        out = scattered_sum(block, rows, out_type, **scales, **weights)
+        out = block_sum(block, rows, out_type, edge_weight=block._origin.edge_weight, **scales)
         expected = target[:300] * (matrix @ (source * x)) + (own * x)[:300]
         assert relative_error(out, expected) < TOLERANCE[out_type]
-        out = sum_beside_self(block, rows, target, out_type)
+        out = block_sum(block, rows, out_type, target_scale=target, beside=True)
         expected = torch.cat([target[:300] * (matrix.bool().double() @ x), x[:300]], dim=1)
         assert relative_error(out, expected) < TOLERANCE[out_type]
 
@@ -93,3 +100,21 @@ def test_dropout_is_independent_at_its_rate_and_the_same_everywhere(device, widt
 def test_the_activation_lets_nan_through(device):
     x = torch.full((5, 4), torch.nan, device=device)
     assert activate(x, torch.zeros(4, device=device), 0.5, key(0, device)).isnan().all()
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_the_norm_and_its_gradients(device, dtype):
+    for rows, width in ((0, 8), (900, 47), (300, 256), (20, 2052)):
+        x = (torch.randn(rows, width, device=device) + 5).to(dtype).requires_grad_()
+        shift = torch.randn(width, device=device, requires_grad=True)
+        norm = torch.nn.LayerNorm(width, device=device)
+        for parameter in norm.parameters():
+            torch.nn.init.normal_(parameter)
+        out = norm_and_relu(x, shift, norm)
+        exact = (norm.weight.double(), norm.bias.double())
+        expected = torch.layer_norm(x.double() + shift, [width], *exact).relu()
+        assert relative_error(out, expected) < TOLERANCE[dtype]
+        grad, leaves = torch.randn_like(out), (x, shift, *norm.parameters())
+        grads = (torch.autograd.grad(each, leaves, grad) for each in (out, expected))
+        for found, wanted in zip(*grads, strict=True):
+            assert relative_error(found, wanted) < TOLERANCE[dtype]

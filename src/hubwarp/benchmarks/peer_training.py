@@ -57,10 +57,13 @@ class _BlockGCN(nn.Module):
         super().__init__()
         self.sum, self.lin = pyg_layers().SimpleConv(), nn.Linear(width_in, width_out)
 
-    def forward(self, x: tuple[Tensor, Tensor], edges: Tensor, scale: Tensor) -> Tensor:
-        ends = scale[edges]
-        summed = self.sum(x, edges, ends[0] * ends[1])
-        return self.lin(torch.addcmul(summed, x[1], scale[: len(summed), None].square()))
+    def forward(
+        self, x: tuple[Tensor, Tensor], edges: Tensor, degree: Tensor, fanout: int
+    ) -> Tensor:
+        scale, targets = (degree + 1).rsqrt(), len(x[1])
+        summed, own = self.sum(x, edges, scale[edges[0]]), scale[:targets, None]
+        growth = (degree[:targets, None] / fanout).clamp(min=1)
+        return self.lin(torch.addcmul(summed * (own * growth), x[1], own.square()))
 
 
 def _pyg_layer(model: ModelSettings, width_in: int, width_out: int, last: bool) -> nn.Module:
@@ -85,7 +88,7 @@ class PygTraining(_Peer):
         self._cache = self._host if device.type == "cpu" else self._host[:cache_rows].to(device)
         self._staging = self._host[:0]
         self._places = torch.full_like(self._labels, -1)
-        self._gcn_scale = (self._offsets.diff() + 1).rsqrt()
+        self._degree = self._offsets.diff().float()
         layers = len(self._widths) - 1
         self._convs = nn.ModuleList(
             _pyg_layer(settings.model, *pair, last=index == layers - 1)
@@ -99,10 +102,10 @@ class PygTraining(_Peer):
         for targets in self._batches():
             nodes, blocks = self._sample(targets)
             x = self._fetch(nodes)
-            more = (self._gcn_scale[nodes],) if model.name == "gcn" else ()
+            degree = self._degree[nodes] if model.name == "gcn" else None
             with self._autocast():
-                for conv, (edges, count) in zip(self._convs, blocks, strict=True):
-                    x = conv((x, x[:count]), edges, *more)
+                for conv, (edges, count, fanout) in zip(self._convs, blocks, strict=True):
+                    x = conv((x, x[:count]), edges, *(() if degree is None else (degree, fanout)))
                     if edges is not blocks[-1][0]:
                         x = dropout(x.relu(), model.dropout)
                 loss = cross_entropy(x, self._labels[targets])
@@ -112,8 +115,8 @@ class PygTraining(_Peer):
             losses.append(loss.detach())
         return torch.stack(losses).mean().item()
 
-    def _sample(self, nodes: Tensor) -> tuple[Tensor, list[tuple[Tensor, int]]]:
-        places, blocks = self._places, list[tuple[Tensor, int]]()
+    def _sample(self, nodes: Tensor) -> tuple[Tensor, list[tuple[Tensor, int, int]]]:
+        places, blocks = self._places, list[tuple[Tensor, int, int]]()
         places[nodes] = torch.arange(len(nodes), device=self._device)
         for fanout in self._settings.sampler.fanouts:
             known, first = len(nodes), self._offsets[nodes]
@@ -126,7 +129,7 @@ class PygTraining(_Peer):
             new = sources[places[sources] < 0].unique()
             places[new] = torch.arange(known, known + len(new), device=self._device)
             nodes = torch.cat([nodes, new])
-            blocks.insert(0, (torch.stack([places[sources], rows]), known))
+            blocks.insert(0, (torch.stack([places[sources], rows]), known, fanout))
         places.index_fill_(0, nodes, -1)
         return nodes, blocks
 

@@ -1,4 +1,4 @@
-"""Batches for a GPU: sampled on one stream and fetched on another, while a third trains.
+"""Batches for a GPU: sampled on one stream and fetched on others, while the current one trains.
 
 The host never waits for a step. It waits only for the counts of a batch that was queued for
 sampling two steps earlier, which also keeps it from running far ahead.
@@ -40,7 +40,10 @@ class Pipeline:
         self._api = torch.get_device_module(self._device)
         # Their kernels are small or slow, and must not queue behind a step's.
         options = {"device": self._device} if self._device.type == "cuda" else {}
-        self._sampling, self._loading = (self._api.Stream(priority=-1, **options) for _ in range(2))
+        # With one for each staging, a batch's rows set out before the last one's have all arrived.
+        self._sampling, *self._loading = (
+            self._api.Stream(priority=-1, **options) for _ in range(1 + self._turns)
+        )
 
     def batches(self, requests: Requests) -> Iterator[Loaded]:
         """Each is a `Slot`, ready on the current stream, or else above capacity and exact."""
@@ -99,8 +102,9 @@ class Pipeline:
         slot.read_counts()
         if slot.staging is None or slot.counts[1] == 0 or not fits(slot.sizes, self._capacity):
             return
-        with self._clock("loading"), self._api.stream(self._loading):
-            self._slot(index - self._turns).released.wait(self._loading)
+        stream = self._loading[index % self._turns]
+        with self._clock("loading"), self._api.stream(stream):
+            self._slot(index - self._turns).released.wait(stream)
             self._features.stage(slot.lookup.missed[: slot.counts[1]], slot.staging, loaded)
             slot.staged.record()
 

@@ -12,13 +12,14 @@ from hubwarp.ops.checks import for_kernel, refuse_second_order
 from hubwarp.ops.launch import (
     Rows,
     aligned,
+    long_vector,
     register,
     rows_of,
     rows_schema,
     traverse,
     vector_length,
 )
-from hubwarp.ops.scores import score, score_backward
+from hubwarp.ops.scores import head_sums, score, score_backward
 
 _INPUTS = (
     "Tensor x, Tensor source, Tensor target, Tensor? seed, float slope, float dropout, "
@@ -40,7 +41,7 @@ class _Inputs(NamedTuple):
         return self.source.dim() == 3
 
     def native(
-        self, x: Tensor, out: Tensor, softmax: Tensor, scores: Tensor
+        self, rows: Rows, x: Tensor, out: Tensor, softmax: Tensor, scores: Tensor
     ) -> tuple[int, tuple[Any, ...]]:
         """The columns to a load, and the fields of `AttentionArgs`."""
         width, heads = x.shape[1], softmax.shape[1]
@@ -49,7 +50,7 @@ class _Inputs(NamedTuple):
             ends = (scores, scores.data_ptr() + 4 * heads * x.shape[0])
         settings = (self.slope, self.dropout, self.seed, self.self_rows)
         fields = addresses(x, out, width, heads, *ends, softmax, *settings)
-        return vector_length(x, width // heads), fields
+        return long_vector(rows, x, width // heads) or vector_length(x, width // heads), fields
 
 
 def _new_outputs(rows: Rows, x: Tensor, source: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -64,8 +65,8 @@ def _run_forward(rows: Rows, *given: Any) -> tuple[Tensor, Tensor, Tensor]:
     x = aligned(inputs.x)
     if inputs.by_vectors:
         score(x, inputs.source, inputs.target, scores)
-    vector, shared = inputs.native(x, out, softmax, scores)
-    traverse(convolve.attention, rows, x, vector, 3, shared)
+    vector, shared = inputs.native(rows, x, out, softmax, scores)
+    traverse(convolve.attention, rows, x, vector, 3, shared, tiled=False)
     return out, softmax, scores
 
 
@@ -87,16 +88,17 @@ def _run_backward(
     """The gradient of `x`, and that of `source` followed by that of `target`."""
     outgoing, inputs = Rows(*given[: len(rows)]), _Inputs(*given[len(rows) :])
     x, grad, out = aligned(inputs.x), aligned(grad), aligned(out)
-    vector, shared = inputs.native(x, out, softmax, scores)
+    vector, shared = inputs.native(rows, x, out, softmax, scores)
     heads, loads = softmax.shape[1], x.shape[1] // vector
     notes, grad_x = softmax.new_empty((rows.size, loads, 4)), torch.empty_like(x)
-    by_load = softmax.new_empty((x.shape[0] + rows.size, heads, loads // heads))
+    by_load = softmax.new_empty((x.shape[0] + rows.size, loads))
 
     of_targets = by_load.data_ptr() + 4 * loads * x.shape[0]
-    traverse(convolve.attention_by_target, rows, x, vector, 1, shared, grad, notes, of_targets)
+    by_target = (shared, grad, notes, of_targets)
+    traverse(convolve.attention_by_target, rows, x, vector, 1, *by_target, tiled=False)
     arguments = (shared, grad, notes, by_load, edge_ids, edge_ids.dtype == torch.int64, grad_x)
-    traverse(convolve.attention_by_source, outgoing, x, vector, 2, *arguments)
-    grad_scores = by_load.sum(dim=2)
+    traverse(convolve.attention_by_source, outgoing, x, vector, 2, *arguments, tiled=False)
+    grad_scores = head_sums(by_load, heads)
     if inputs.by_vectors:
         return grad_x, score_backward(x, inputs.source, inputs.target, grad_scores, grad_x)
     return grad_x, grad_scores

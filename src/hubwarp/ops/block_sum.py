@@ -8,7 +8,7 @@ from torch import Tensor
 from hubwarp._native import convolve
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.native_call import ELEMENTS
-from hubwarp.ops.launch import Rows, aligned, rows_of, traverse
+from hubwarp.ops.launch import Rows, aligned, long_vector, rows_of, traverse
 from hubwarp.ops.scattered import Scattered
 
 
@@ -24,50 +24,57 @@ def _run(
     dense, where = (aligned(x), None) if isinstance(x, Tensor) else (None, x.addresses)
     width = min(x_width, out.shape[1])
     vector = 4 if width % 4 == 0 else 2 if width % 2 == 0 else 1
+    vector = (dense is not None and long_vector(rows, dense, width)) or vector
     layout = (x_width, out.shape[1], x_width - width, out.shape[1] > width)
     arguments = (dense, out, width, *factors, self_rows, ELEMENTS[x.dtype], where, *layout)
     bf16 = out.dtype == torch.bfloat16
-    traverse(convolve.block_sum, rows, out, vector, 1, *arguments, bf16, width=width)
+    traverse(convolve.block_sum, rows, out, vector, 1, *arguments, bf16, width=width, tiled=False)
     return out
 
 
-class _Beside(torch.autograd.Function):
+class _BlockSum(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor | Scattered, block: Graph, scale: Tensor, dtype: torch.dtype
+        ctx: Any,
+        x: Tensor | Scattered,
+        block: Graph,
+        factors: tuple[Tensor | None, ...],
+        dtype: torch.dtype,
+        beside: bool,
     ) -> Tensor:
-        ctx.block, ctx.scale, ctx.dtype = block, scale, x.dtype
-        width = x.shape[1] if isinstance(x, Tensor) else x.width
-        out = scale.new_empty((block.num_targets, 2 * width), dtype=dtype)
-        return _run(rows_of(block._incoming), x, out, (None, None, scale, None), block.num_targets)
+        ctx.block, ctx.factors, ctx.dtype = block, factors, x.dtype
+        ctx.width = x.shape[1] if isinstance(x, Tensor) else x.width
+        shape = (block.num_targets, ctx.width * (1 + beside))
+        out = torch.empty(shape, dtype=dtype, device=block.device)
+        return _run(rows_of(block._incoming), x, out, factors, block.num_targets)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        block, factors = ctx.block, (None, ctx.scale, None, None)
-        out = grad.new_empty((block.num_sources, grad.shape[1] // 2), dtype=ctx.dtype)
-        _run(rows_of(block._outgoing()), grad.contiguous(), out, factors, block.num_targets)
-        return out, None, None, None
+        block, edges = ctx.block, ctx.block._outgoing()
+        weight, source_scale, target_scale, self_scale = ctx.factors
+        weight = None if weight is None else edges.arrange(weight)
+        out = grad.new_empty((block.num_sources, ctx.width), dtype=ctx.dtype)
+        factors = (weight, target_scale, source_scale, self_scale)
+        _run(rows_of(edges), grad.contiguous(), out, factors, block.num_targets)
+        return out, None, None, None, None
 
 
-def sum_beside_self(
-    block: Graph, x: Tensor | Scattered, scale: Tensor, dtype: torch.dtype
-) -> Tensor:
-    """[targets, 2 * width]: `scale[v] * sum(x[u])`, and then `x[v]`, ready for one product."""
-    return _Beside.apply(x.contiguous() if isinstance(x, Tensor) else x, block, scale, dtype)
-
-
-def scattered_sum(
+def block_sum(
     block: Graph,
-    x: Scattered,
+    x: Tensor | Scattered,
     dtype: torch.dtype,
     *,
-    edge_weight: Tensor | None,
-    source_scale: Tensor,
-    target_scale: Tensor,
-    self_scale: Tensor,
-    skip_loops: bool,
+    edge_weight: Tensor | None = None,
+    source_scale: Tensor | None = None,
+    target_scale: Tensor | None = None,
+    self_scale: Tensor | None = None,
+    beside: bool = False,
 ) -> Tensor:
-    """`weighted_sum` of features, which take no gradient."""
-    out = self_scale.new_empty((block.num_targets, x.width), dtype=dtype)
+    """`weighted_sum` with factors that take no gradient, and with a self scale of 1 by default.
+
+    With `beside`, the self term is not added but follows the sum, as [targets, 2 * width], ready
+    for one product.
+    """
     factors = (edge_weight, source_scale, target_scale, self_scale)
-    return _run(rows_of(block._incoming, skip_loops), x, out, factors, block.num_targets)
+    x = x.contiguous() if isinstance(x, Tensor) else x
+    return _BlockSum.apply(x, block, factors, dtype, beside)

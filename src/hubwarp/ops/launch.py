@@ -81,6 +81,13 @@ def vector_length(x: Tensor, unit: int) -> int:
     return widest if unit % widest == 0 else 2 if unit % 2 == 0 else 1
 
 
+def long_vector(rows: Rows, x: Tensor, unit: int) -> int | None:
+    """The columns in 32 bytes, if they divide `unit` and the rows are short: half the threads."""
+    length = 32 // x.element_size()
+    short = tuning.has_short_rows(rows.size, rows.indices.shape[0])
+    return length if x.is_cuda and short and unit % length == 0 else None
+
+
 def traverse(
     kernel: Callable[..., None],
     rows: Rows,
@@ -89,10 +96,12 @@ def traverse(
     state_per_column: int,
     *arguments: Any,
     width: int | None = None,
+    tiled: bool = True,
 ) -> None:
     """Runs a kernel of `_native.convolve` for features of the type, width and device of `like`.
 
-    `state_per_column` is its functor's kStatePerColumn.
+    `state_per_column` is its functor's kStatePerColumn. Unless `tiled`, a short row gets a whole
+    warp across its columns.
     """
     width, bf16 = like.shape[1] if width is None else width, like.dtype == torch.bfloat16
     size = rows.size
@@ -109,7 +118,7 @@ def traverse(
         launch = (False, bf16, vector, torch.get_num_threads(), 0, 0, 0, 0, 0)
         kernel(native_rows, launch, *addresses(*arguments))
         return
-    layout = tuning.layout(size, rows.indices.shape[0], width // vector)
+    layout = tuning.layout(size, rows.indices.shape[0], width // vector, tiled)
     counter = like.new_empty(1, dtype=torch.int64) if layout.pool_chunk else None
     device, pool = like.device, 0 if counter is None else counter.data_ptr()
     launch = (True, bf16, vector, *layout, pool, current_stream(device))

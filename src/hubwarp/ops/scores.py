@@ -8,8 +8,15 @@ from hubwarp.ops.sweep import sweep
 
 def score(x: Tensor, source: Tensor, target: Tensor, out: Tensor) -> None:
     """Fills `out`, [sources + targets, heads], from vectors of [1, heads, width]."""
-    _, heads, each = source.shape
-    sweep(dense.score, x, x, heads, out.shape[0] - x.shape[0], source, target, out, unit=each)
+    targets = out.shape[0] - x.shape[0]
+    sweep(dense.score, x, x, targets, source, target, out, heads=source.shape[1])
+
+
+def head_sums(x: Tensor, heads: int) -> Tensor:
+    """[rows, heads], of a float32 matrix. torch is several times slower over so few columns."""
+    out = x.new_empty((x.shape[0], heads))
+    sweep(dense.head_sum, x, x, out, heads=heads)
+    return out
 
 
 def score_backward(
@@ -17,7 +24,7 @@ def score_backward(
 ) -> Tensor:
     """Adds to `grad_x`, and returns the two vectors' gradients as [2, heads, width]."""
     _, heads, each = source.shape
-    arguments = (x, heads, grad.shape[0] - x.shape[0], source, target, grad, grad_x)
-    sums = sweep(dense.score_grad, x, *arguments, sums=2, unit=each)
+    arguments = (x, grad.shape[0] - x.shape[0], source, target, grad, grad_x)
+    sums = sweep(dense.score_grad, x, *arguments, sums=2, heads=heads)
     assert sums is not None
     return sums.view(2, heads, each)

@@ -1,4 +1,4 @@
-"""Laying a pass of kernels/common/dense.h over a matrix."""
+"""Laying a pass of kernels/common/sweep.h over a matrix."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,18 +18,18 @@ def sweep(
     like: Tensor,
     *arguments: Any,
     sums: int = 0,
-    unit: int | None = None,
+    heads: int = 1,
     reads: torch.dtype | None = None,
 ) -> Tensor | None:
     """Runs over a matrix of the shape, type and device of `like`; returns float32 [sums, width].
 
     Args:
         sums: the functor's kSums.
-        unit: a number of columns that no load may straddle; by default, a row.
+        heads: the equal parts of a row, which no load straddles.
         reads: the type that is read, if it is not that of `like`.
     """
     rows, width = like.shape
-    vector = 4 if (unit or width) % 4 == 0 else 1
+    vector = 4 if width // heads % 4 == 0 else 1
     # The stripes fix the order of the sums, so they follow from the shape alone.
     if like.is_cuda:
         stripes = min(rows // 2, _GPU_THREADS * vector // max(width, 1)) + 1
@@ -37,6 +37,6 @@ def sweep(
         stripes = min(rows * width // _CPU_STRIPE_ELEMENTS, _CPU_STRIPES - 1) + 1
     parts = like.new_empty((stripes, sums, width), dtype=torch.float32) if sums else None
     start = 0 if parts is None else parts.data_ptr()
-    shape = (rows, width, ELEMENTS[reads or like.dtype], vector, stripes, start)
+    shape = (rows, width, heads, ELEMENTS[reads or like.dtype], vector, stripes, start)
     call_on(like.device, kernel, shape, *arguments)
     return None if parts is None else parts.sum(dim=0)

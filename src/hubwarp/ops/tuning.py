@@ -44,16 +44,22 @@ def paper_prefers_pool(rows: int, edges: int) -> bool:
     return rows > 1_000_000 or edges > 50 * rows
 
 
-def layout(rows: int, edges: int, loads_per_row: int) -> Layout:
-    return _layout(rows, edges, loads_per_row, _assignment)
+def has_short_rows(rows: int, edges: int) -> bool:
+    """As a sampled block has. Starting a row then costs more than its edges do."""
+    return edges < 12 * rows
+
+
+def layout(rows: int, edges: int, loads_per_row: int, tiled: bool = True) -> Layout:
+    return _layout(rows, edges, loads_per_row, tiled, _assignment)
 
 
 @lru_cache(maxsize=256)
-def _layout(rows: int, edges: int, loads_per_row: int, name: str) -> Layout:
+def _layout(rows: int, edges: int, loads_per_row: int, tiled: bool, name: str) -> Layout:
     degree = edges // max(rows, 1)
     # Narrow tiles keep more rows in the caches, but each tile reads the indices again and starts
     # its rows again. Only long rows repay that.
-    lanes = min(1 << (loads_per_row - 1).bit_length(), 8 if degree >= 128 else 16)
+    widest = 8 if degree >= 128 else 16 if tiled or not has_short_rows(rows, edges) else _WARP
+    lanes = min(1 << (loads_per_row - 1).bit_length(), widest)
     # A row gets as many ways as it can keep busy; short rows share a warp instead.
     busy = max(degree // (4 * max(lanes, 4)), 1)
     ways = min(1 << (busy.bit_length() - 1), _WARP // lanes)

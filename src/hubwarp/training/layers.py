@@ -4,7 +4,7 @@
 `transform` leaves the bias to the activation. Together they equal the layer's own forward.
 """
 
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,23 +13,21 @@ from torch.nn.functional import linear
 from hubwarp.graph.graph import Graph
 from hubwarp.nn import GATConv, GCNConv, GINConv, SAGEConv
 from hubwarp.nn.sampled import whole_over_drawn
-from hubwarp.ops.block_sum import scattered_sum, sum_beside_self
+from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.maximum import maximum
+from hubwarp.ops.norm import norm_and_relu
 from hubwarp.ops.scattered import Scattered
-from hubwarp.ops.weighted_sum import weighted_sum
 
 
 def collect(conv: nn.Module, x: Tensor | Scattered, block: Graph, dtype: torch.dtype) -> Tensor:
     if isinstance(conv, GCNConv):
         factors = conv._factors(block, None)
-        if isinstance(x, Scattered):
-            return scattered_sum(block, x, dtype, **factors)
-        return weighted_sum(block, x, **factors)
+        # A store has no loops to skip.
+        return block_sum(block, x, dtype, **{k: v for k, v in factors.items() if k != "skip_loops"})
     if isinstance(conv, GINConv) or (isinstance(conv, SAGEConv) and conv.aggr != "max"):
         mean = isinstance(conv, SAGEConv) and conv.aggr == "mean"
         scale = block._inverse_degree() if mean else whole_over_drawn(block)
-        assert scale is not None
-        return sum_beside_self(block, x, scale, dtype)
+        return block_sum(block, x, dtype, target_scale=scale, beside=True)
     x = x.collect(dtype) if isinstance(x, Scattered) else x
     if isinstance(conv, SAGEConv):
         return torch.cat([maximum(block, x), x[: block.num_targets]], dim=1)
@@ -44,14 +42,26 @@ def transform(conv: nn.Module, x: Tensor, block: Graph, key: Tensor) -> tuple[Te
         weight = torch.cat([conv.lin_l.weight, conv.lin_r.weight], dim=1)
         out, bias = linear(x, weight), conv.lin_l.bias
     elif isinstance(conv, GINConv):
-        first, *middle, last = cast(list[nn.Linear], conv.nn)
+        first, norm, _, last = cast(list[Any], conv.nn)
         # With eps in the weights, the features need no gradient for its sake.
-        x = linear(x, torch.cat([first.weight, (1 + conv.eps) * first.weight], dim=1), first.bias)
-        for module in middle:
-            x = module(x)
+        x = linear(x, torch.cat([first.weight, (1 + conv.eps) * first.weight], dim=1))
+        x = norm_and_relu(x, first.bias, norm)
         out, bias = linear(x, last.weight), last.bias
     else:
         assert isinstance(conv, GATConv)
-        out, bias = conv._attend(block, conv.lin(x), conv.att_src, conv.att_dst, key), conv.bias
+        out, bias = (
+            conv._attend(block, conv.lin(x), *_attention_ends(conv, x, block), key),
+            conv.bias,
+        )
     assert bias is not None
     return out, bias
+
+
+def _attention_ends(conv: GATConv, x: Tensor, block: Graph) -> tuple[Tensor, Tensor]:
+    """The two vectors; or the scores, if they come more cheaply from narrow features."""
+    weight = conv.lin.weight
+    if x.requires_grad or x.shape[1] >= weight.shape[0]:
+        return conv.att_src, conv.att_dst
+    by_head = weight.view(conv.heads, conv.out_channels, -1)
+    source, target = (torch.cat([conv.att_src, conv.att_dst]).unsqueeze(3) * by_head).sum(dim=2)
+    return linear(x, source), linear(x[: block.num_targets], target)

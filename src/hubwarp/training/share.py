@@ -1,7 +1,5 @@
 """The training vertices that one rank takes, step by step."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from hubwarp.errors import HubwarpError
@@ -25,16 +23,19 @@ class Share:
         self._sizes = step_sizes(counts, sampler.batch_size, sampler.global_batch_size)
         self.batch_size = int(self._sizes.max())
         """The most targets that any rank takes in a step."""
+        self._kept: tuple[int, list[tuple[np.ndarray, int]]] = (-1, [])
 
     def all_targets(self, steps: int) -> int:
         """Of all ranks, in an epoch's first steps."""
         return int(self._sizes[:, :steps].sum())
 
-    def steps(self, epoch: int) -> Iterator[tuple[np.ndarray, int]]:
-        """Each step's targets on this rank, and their number over all ranks."""
-        order = shuffled(self.part.train, self._seed, epoch, self.part_index)[self._first :]
-        batches = np.split(order, self._sizes[self._rank].cumsum())[:-1]
-        return zip(batches, self._sizes.sum(axis=0).tolist(), strict=True)
+    def steps(self, epoch: int) -> list[tuple[np.ndarray, int]]:
+        """Each step's targets on this rank, and their number over all ranks. It keeps the last."""
+        if self._kept[0] != epoch:
+            order = shuffled(self.part.train, self._seed, epoch, self.part_index)[self._first :]
+            batches = np.split(order, self._sizes[self._rank].cumsum())[:-1]
+            self._kept = (epoch, list(zip(batches, self._sizes.sum(axis=0).tolist(), strict=True)))
+        return self._kept[1]
 
 
 def _train_counts(job: Job) -> list[int]:

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import ExitStack
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -140,6 +139,7 @@ class Trainer(ExitStack):
                 inputs, missed = inputs + batch.counts[0], missed + batch.counts[1]
                 slow += self._layout is not None and isinstance(batch, Exact)
                 advance(1)
+        self._share.steps(epoch + 1)  # Shuffled while a GPU is still at its last steps.
         loss, phases = self._step.take_loss(), self._clock.take()
         targets = self._share.all_targets(len(requests))
         inputs, missed, slow = map(int, world.sum(inputs, missed, slow))
@@ -156,7 +156,7 @@ class Trainer(ExitStack):
             self._step.run(load_exact(requests[0], prepared, self.features))
 
     def _requests(self, epoch: int, most_steps: int | None) -> Requests:
-        steps = list(islice(self._share.steps(epoch), most_steps))
+        steps = self._share.steps(epoch)[:most_steps]
 
         def request(step: int) -> Request:
             (targets, total), counters = steps[step], (self._job.seed, epoch, step)

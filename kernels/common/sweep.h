@@ -1,0 +1,58 @@
+// Fused passes over the dense matrices around a convolution.
+//
+// A sweep's functor Op<T, V> is called once for each run of V columns of each row. It may add to
+// kSums running sums for each column. The rows are divided into stripes, each with sums of its own
+// that the caller adds up, so there are no atomics and results repeat.
+//
+// A fold's functor goes the other way: `add` puts each run into two sums for its row, or for its
+// head of that row, and `finish` stores them.
+#pragma once
+
+#include "common/pack.h"
+
+namespace hubwarp {
+
+struct Sweep {
+  int64_t rows;
+  int width;
+  int heads;        // equal parts of a row
+  Element element;  // of the matrix that is read
+  int vector;       // 1 or 4, dividing the width of a head
+  int64_t stripes;
+  float* sums;  // [stripes, kSums, width]
+
+  static constexpr bool kTakesHalf = false;
+
+  HW_INLINE int64_t offset(int64_t row, int column) const { return row * width + column; }
+};
+
+// Calls `visit` with a value of the element's type and the vector length as a constant.
+template <class Args, class Visit>
+void with_types(const Args& sweep, Visit visit) {
+  const auto with_length = [&](auto element) {
+    sweep.vector == 4 ? visit(element, std::integral_constant<int, 4>{})
+                      : visit(element, std::integral_constant<int, 1>{});
+  };
+  if constexpr (Args::kTakesHalf) {
+    if (sweep.element == Element::kHalf) return with_length(Half{});
+  }
+  sweep.element == Element::kBFloat16 ? with_length(BFloat16{}) : with_length(float{});
+}
+
+namespace cpu {
+template <template <class, int> class Op, class Args>
+void fold(const Args& args, int threads);
+
+template <template <class, int> class Op, class Args>
+void sweep(const Args& args, int threads);
+}  // namespace cpu
+
+namespace cuda {
+template <template <class, int> class Op, class Args>
+const char* fold(const Args& args, void* stream);
+
+template <template <class, int> class Op, class Args>
+const char* sweep(const Args& args, void* stream);
+}  // namespace cuda
+
+}  // namespace hubwarp
