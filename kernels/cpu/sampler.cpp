@@ -8,6 +8,8 @@
 namespace hubwarp::cpu {
 namespace {
 
+constexpr int64_t kAhead = 32;  // Nearly every read here misses the cache.
+
 // Floyd's algorithm: a uniform subset of `count` of the numbers below `degree`, in `count` draws.
 // `taken` is all false before and after.
 void choose(int64_t degree, int64_t count, uint64_t key, std::vector<bool>& taken, int32_t* out) {
@@ -44,6 +46,7 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
   Block block;
   block.indptr.resize(num_targets + 1);
   for (int64_t i = 0; i < num_targets; ++i) {
+    if (i + kAhead < num_targets) __builtin_prefetch(indptr_ + targets[i + kAhead]);
     const int64_t degree = indptr_[targets[i] + 1] - indptr_[targets[i]];
     block.indptr[i + 1] = block.indptr[i] + (fanout < 0 ? degree : std::min(degree, fanout));
   }
@@ -53,27 +56,44 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
 #pragma omp parallel num_threads(threads) if (num_targets > 512)
   {
     std::vector<bool> taken;
-#pragma omp for schedule(dynamic, 256)
-    for (int64_t i = 0; i < num_targets; ++i) {
-      const int32_t v = targets[i];
-      const int64_t degree = indptr_[v + 1] - indptr_[v];
-      const int64_t count = block.indptr[i + 1] - block.indptr[i];
-      int32_t* out = block.indices.data() + block.indptr[i];
-      if (count == degree) {
-        std::iota(out, out + count, 0);
-      } else {
-        choose(degree, count, derive(key, v), taken, out);
+#pragma omp for schedule(dynamic, 8)
+    for (int64_t first = 0; first < num_targets; first += kAhead) {
+      // A run's edges are all chosen, and asked for, before the first is read.
+      const int64_t last = std::min(first + kAhead, num_targets);
+      int64_t starts[kAhead], degrees[kAhead];
+      for (int64_t i = first; i < last; ++i) {
+        starts[i - first] = indptr_[targets[i]];
+        degrees[i - first] = indptr_[targets[i] + 1] - starts[i - first];
       }
-      for (int64_t j = 0; j < count; ++j) {
-        const int64_t edge = indptr_[v] + out[j];
-        out[j] = indices_[edge];
-        if (weights_) block.weights[block.indptr[i] + j] = weights_[edge];
+      for (int64_t i = first; i < last; ++i) {
+        const int64_t count = block.indptr[i + 1] - block.indptr[i], degree = degrees[i - first];
+        const int32_t* row = indices_ + starts[i - first];
+        int32_t* out = block.indices.data() + block.indptr[i];
+        if (count == degree) {
+          std::iota(out, out + count, 0);
+          __builtin_prefetch(row);
+        } else {
+          choose(degree, count, derive(key, targets[i]), taken, out);
+          for (int64_t j = 0; j < count; ++j) __builtin_prefetch(row + out[j]);
+        }
+      }
+      for (int64_t i = first; i < last; ++i) {
+        for (int64_t e = block.indptr[i]; e < block.indptr[i + 1]; ++e) {
+          const int64_t edge = starts[i - first] + block.indices[e];
+          block.indices[e] = indices_[edge];
+          if (weights_) block.weights[e] = weights_[edge];
+        }
       }
     }
   }
 
+  const int64_t edges = block.indices.size();
+  block.nodes.reserve(std::min<int64_t>(num_targets + edges, position_.size()));
   for (int64_t i = 0; i < num_targets; ++i) enlist(targets[i], block.nodes);
-  for (int32_t& source : block.indices) source = enlist(source, block.nodes);
+  for (int64_t e = 0; e < edges; ++e) {
+    if (e + kAhead < edges) __builtin_prefetch(&position_[block.indices[e + kAhead]]);
+    block.indices[e] = enlist(block.indices[e], block.nodes);
+  }
   forget(block.nodes);
   return block;
 }

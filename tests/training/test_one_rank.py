@@ -87,6 +87,20 @@ def test_inference_in_small_spilled_chunks_is_exact(make_job, device, name, tmp_
     assert list(scratch.iterdir()) == []
 
 
+@pytest.mark.parametrize("chunk_bytes", [2**14, 2**18, 2**30])
+def test_a_rehearsed_inference_follows_the_model(make_job, device, chunk_bytes, tmp_path):
+    job = make_job("")
+    store, model = GraphStore(job.store), Network(job.settings, 16, 4).to(device)
+    features = FeatureStore(HostFeatures(store.features, model.convs[0].bias.device))
+    scorer = inference.Inference(store, model, store.nodes_in("valid"), chunk_bytes)
+    scorer.rehearse(features)
+    for _ in range(2):
+        model.convs[0].reset_parameters()
+        logits = np.concatenate([each for _, each in scorer.logits(features, tmp_path)])
+        expected = pyg_logits(pyg_twin("gcn", model.state_dict()), store)[scorer.nodes]
+        assert relative_error(torch.tensor(logits), expected) < 1e-5
+
+
 @pytest.mark.parametrize(
     "model",
     ["name: gcn", "name: sage, aggr: sum", "name: sage, aggr: max", "name: gin", "name: gat"],

@@ -93,7 +93,7 @@ class FeatureStore:
 
     def fetch(self, ids: np.ndarray) -> Tensor:
         """The rows as one float32 matrix."""
-        if self._slot is not None or self._rows.dtype != torch.float32:
+        if self._slot is not None or self.host.local or self._rows.dtype != torch.float32:
             return self.read(ids)[0].collect()
         out = self._new_rows(len(ids))
         self.host.copy_rows(torch.from_numpy(as_ids(ids)).to(out.device), out)

@@ -42,7 +42,8 @@ def evaluate(store_dir: Path, run_dir: Path) -> None:
         model = _load_model(run_dir, settings, store)
         everything = np.arange(num_nodes, dtype=np.int32)
         inference = Inference(store, model.to(world.device), everything, chunk_bytes(world))
-        host = HostFeatures(stored_features(store, settings.train.storage), world.device)
+        table = stored_features(store, settings.train.storage)
+        host = HostFeatures(table, world.device, pin=True)
         for nodes, logits in inference.logits(FeatureStore(host), run_dir):
             predicted[nodes] = logits.argmax(axis=1)
             probability[nodes] = np.exp(log_probabilities(logits).max(axis=1))

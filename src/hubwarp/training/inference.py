@@ -1,15 +1,19 @@
 """Exact logits, a layer at a time, in chunks of bounded size."""
 
+import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.graph.arrays import create_array
+from hubwarp.graph.graph import Graph
 from hubwarp.graph.store import GraphStore
 from hubwarp.progress import progress
 from hubwarp.sampling.blocks import blocks_of
@@ -19,79 +23,108 @@ from hubwarp.training.model import Network
 _SPILL_BYTES = 2**30
 
 
+class _Prepared(NamedTuple):
+    rows: np.ndarray
+    """Of the layer's input, one for each of the block's sources."""
+    block: Graph
+
+
 class Inference:
     """Scores some nodes from their whole neighbourhoods in the whole graph.
 
     A layer is computed only for the vertices that the later ones read. Its output stays on the
-    host, and goes to a mapped file when it is large.
+    device if it is no larger than a chunk; else it goes to the host, and when large to a mapped
+    file. The blocks too are kept for the next call, if together they are no larger than a chunk.
     """
 
     def __init__(
         self, store: GraphStore, model: Network, nodes: np.ndarray, chunk_bytes: int
     ) -> None:
         """`nodes` ascend."""
-        self.nodes = nodes
-        self._model, self._num_nodes = model, store.csr.num_nodes
+        self.nodes, self._model, self._chunk_bytes = nodes, model, chunk_bytes
         self._device = next(model.parameters()).device
         self._sampler = Drawer(store.csr, store.csr, torch.get_num_threads())
         layers = len(model.convs)
-        depth = store.csr.depths(nodes, layers - 1)
+        self._depth = store.csr.depths(nodes, layers - 1)
         self._chunks: list[list[Chunk]] = []
         for layer in range(layers):
-            targets = np.flatnonzero((depth >= 0) & (depth < layers - layer)).astype(np.int32)
+            targets = np.flatnonzero(self._computed(layer)).astype(np.int32)
             row_bytes = 4 * max(model.widths[layer : layer + 2])
             limits = (chunk_bytes // row_bytes, chunk_bytes // 8)
             self._chunks.append(self._sampler.chunks(targets, *limits))
+        every = [chunk for chunks in self._chunks for chunk in chunks]
+        self._keeps = sum(8 * each.edges + 48 * each.sources for each in every) <= chunk_bytes
+        self._kept: dict[int, list[_Prepared]] = {}
 
     def logits(
         self, features: FeatureStore, scratch: Path
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yields the nodes in order, in runs, with their logits. Spills go under `scratch`."""
-        rows = None  # Where each vertex is in `features`; at first, at its id.
-        total = sum(map(len, self._chunks))
+        last, total = len(self._chunks) - 1, sum(map(len, self._chunks))
         with (
             tempfile.TemporaryDirectory(dir=scratch) as spills,
             progress("evaluate", total, "chunks") as advance,
         ):
-            for layer, chunks in enumerate(self._chunks[:-1]):
-                targets = np.concatenate([chunk.targets for chunk in chunks])
-                shape = (len(targets), self._model.widths[layer + 1])
-                hidden = _table(shape, Path(spills, f"{layer}.npy"))
-                own_rows = np.empty(self._num_nodes, np.int32)
-                own_rows[targets] = np.arange(len(targets), dtype=np.int32)
-                for chunk in chunks:
-                    first = own_rows[chunk.targets[0]]
-                    output = self._apply(layer, chunk, features, rows)
-                    hidden[first : first + len(output)] = output
+            for layer in range(last):
+                hidden, first = self._table(layer, Path(spills, f"{layer}.npy")), 0
+                for prepared in self._prepared(layer):
+                    count = prepared.block.num_targets
+                    hidden[first : first + count] = self._apply(layer, prepared, features)
+                    first += count
                     advance(1)
-                features, rows = FeatureStore(HostFeatures(hidden, self._device)), own_rows
-            for chunk in self._chunks[-1]:
-                yield chunk.targets, self._apply(len(self._chunks) - 1, chunk, features, rows)
+                features = FeatureStore(HostFeatures(hidden, self._device))
+            for chunk, prepared in zip(self._chunks[last], self._prepared(last), strict=True):
+                yield chunk.targets, self._apply(last, prepared, features).cpu().numpy()
                 advance(1)
 
     def rehearse(self, features: FeatureStore) -> None:
-        """Runs each layer's heaviest chunks, for the probe. Hidden inputs are stood in for."""
+        """Holds what a real call holds, and runs each layer's heaviest chunks, for the probe."""
         for layer, chunks in enumerate(self._chunks):
             sizes = np.array([(len(each.targets), each.sources, each.edges) for each in chunks])
-            rows = None
-            if layer > 0:
-                stand_in = np.ones((1, self._model.widths[layer]), np.float32)
-                features = FeatureStore(HostFeatures(stand_in, self._device))
-                rows = np.zeros(self._num_nodes, np.int32)
-            for index in set(sizes.argmax(axis=0)):
-                self._apply(layer, chunks[index], features, rows)
+            heaviest = sorted(set(sizes.argmax(axis=0)))
+            rows, width = self._shape(layer)
+            rows = rows if layer < len(self._chunks) - 1 and self._on_device(layer) else 1
+            stand_in = torch.ones((rows, width), device=self._device if rows > 1 else "cpu")
+            for prepared in self._prepared(layer, [chunks[index] for index in heaviest]):
+                ids = prepared.rows % len(features.host.table)
+                self._apply(layer, prepared._replace(rows=ids), features)
+            features = FeatureStore(HostFeatures(stand_in, self._device))
+
+    def _computed(self, layer: int) -> np.ndarray:
+        """bool [vertices]: the targets of a layer."""
+        return (self._depth >= 0) & (self._depth < len(self._model.convs) - layer)
+
+    def _prepared(self, layer: int, enough: list[Chunk] | None = None) -> Iterable[_Prepared]:
+        """A layer's chunks; only those that are `enough`, unless all are kept anyway."""
+        if layer in self._kept:
+            return self._kept[layer]
+        places = None if layer == 0 else self._computed(layer - 1).cumsum(dtype=np.int32) - 1
+
+        def prepare(chunk: Chunk) -> _Prepared:
+            draw = self._sampler.draw(chunk.targets, [-1])
+            rows = draw.nodes if places is None else places[draw.nodes]
+            return _Prepared(rows, blocks_of(draw, self._device)[0])
+
+        if not self._keeps:
+            return map(prepare, enough or self._chunks[layer])
+        self._kept[layer] = [prepare(chunk) for chunk in self._chunks[layer]]
+        return self._kept[layer]
 
     @torch.no_grad()
-    def _apply(
-        self, layer: int, chunk: Chunk, features: FeatureStore, rows: np.ndarray | None
-    ) -> np.ndarray:
-        draw = self._sampler.draw(chunk.targets, [-1])
-        (block,) = blocks_of(draw, self._device)
-        x = features.fetch(draw.nodes if rows is None else rows[draw.nodes])
-        return self._model.eval().layer(layer, x, block).float().cpu().numpy()
+    def _apply(self, layer: int, prepared: _Prepared, features: FeatureStore) -> Tensor:
+        x = features.fetch(prepared.rows)
+        return self._model.eval().layer(layer, x, prepared.block).float()
 
+    def _shape(self, layer: int) -> tuple[int, int]:
+        return sum(len(each.targets) for each in self._chunks[layer]), self._model.widths[layer + 1]
 
-def _table(shape: tuple[int, int], spill: Path) -> np.ndarray:
-    if 4 * shape[0] * shape[1] > _SPILL_BYTES:
-        return create_array(spill, np.float32, shape)
-    return np.empty(shape, np.float32)
+    def _on_device(self, layer: int) -> bool:
+        return 4 * math.prod(self._shape(layer)) <= self._chunk_bytes
+
+    def _table(self, layer: int, spill: Path) -> Tensor:
+        shape = self._shape(layer)
+        if self._on_device(layer):
+            return torch.empty(shape, device=self._device)
+        if 4 * math.prod(shape) > _SPILL_BYTES:
+            return torch.from_numpy(create_array(spill, np.float32, shape))
+        return torch.empty(shape)
