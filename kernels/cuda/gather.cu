@@ -67,7 +67,8 @@ const char* copy_rows(const CopyArgs& args, int blocks, void* given_stream) {
 }
 
 const char* map_host(void* at, size_t bytes, bool read_only, void*& on_device) {
-  const unsigned flags = cudaHostRegisterMapped | (read_only ? cudaHostRegisterReadOnly : 0);
+  const unsigned flags = cudaHostRegisterMapped | cudaHostRegisterPortable |
+                         (read_only ? cudaHostRegisterReadOnly : 0);
   cudaError_t error = cudaHostRegister(at, bytes, flags);
   if (!error && (error = cudaHostGetDevicePointer(&on_device, at, 0))) cudaHostUnregister(at);
   cudaGetLastError();  // A refusal must not be blamed on the next launch.

@@ -43,6 +43,10 @@ def refusal(text):
         ("sampler: {fanouts: [5, 0]}", "sampler.fanouts", "-1 for all"),
         ("sampler: {fanouts: []}", "sampler.fanouts", "at least 1 item"),
         ("sampler: {batch_size: 8, global_batch_size: 8}", "sampler.global_batch_size", "remove"),
+        ("sampler: {workers: 2, device: cuda}", "sampler.workers", "sample on the CPU"),
+        ("sampler: {workers: 9999}", "sampler.workers", "less than or equal to 256"),
+        ("sampler: {device: cuda}, train: {device: cpu}", "sampler.device", "use auto"),
+        ("train: {storage: f16}", "train.storage", "did you mean"),
         ("model.hidden: 64", "model.hidden", "nested, as in model: {hidden: ...}"),
         ("model: {heads: 8}", "model.heads", "only gat has it"),
         ("sweep: {model: [a]}", "sweep.model", "such as 'model.name'"),
@@ -155,6 +159,31 @@ def test_sizes():
     assert [parse_bytes(text) for text in ("1.5 GiB", "2MB", "3kib")] == [3 << 29, 2 * 10**6, 3072]
     rows = [cache_rows(size, 1000, 400) for size in ("auto", "12.5%", "4kB", "1GiB", "0%")]
     assert rows == [None, 125, 10, 1000, 0]
+
+
+@pytest.mark.parametrize(
+    ("given", "says"),
+    [
+        ("kind: cache, training: {sweep: {cache.size: [5%]}}", "cache.size: set the .* sizes"),
+        ("kind: cache, training: {cache: {policy: vip}}", "cache.policy: has no effect"),
+        ("kind: cache, sizes: [auto]", "sizes: a replay has no probe"),
+        ("kind: epoch, training: {variants: {a: {train.epochs: 3}}}", "epochs: set the .* repeats"),
+        ("kind: epoch, training: {train: {patience: 3}}", "patience: has no effect"),
+        ("kind: epoch, training: {sweep: {train.ranks: [1, 2]}}", "train: .* one rank"),
+        ("kind: epoch, training: {sampler: {fanouts: [-1]}}", "fanouts: .* no -1"),
+        ("kind: epoch, widths: [8]", "widths: only a benchmark of kind aggregation"),
+    ],
+)
+def test_a_benchmark_refuses_what_it_would_ignore(given, says):
+    message = refusal(f"benchmarks: {{b: {{datasets: [cora], {given}}}}}")
+    assert re.match(rf"benchmarks\.b\.\S*{says}", message)
+
+
+def test_a_figure_of_a_phase_needs_a_run_that_times_it():
+    text = "{experiments: {e: {dataset: cora, sweep: {train.time_phases: %s}}}, "
+    text += "figures: {f: {experiments: [e], x: seed, y: loading_seconds}}}"
+    assert "set its train.time_phases" in refusal(text % "[false]")
+    assert Plan(yaml.safe_load(text % "[false, true]")).runs
 
 
 def test_the_defaults_are_the_published_ones():

@@ -59,3 +59,13 @@ def test_a_named_figure_never_averages_over_different_settings(drawn, tmp_path):
     assert series(drawn["f"].axes[0])["cache.size 5%"] == [[1, 0.21], [2, 0.31]]
     with pytest.raises(HubwarpError, match="y must be a column of numbers"):
         plot_figure([tmp_path / "summary.csv"], tmp_path / "f", "seed", "metric", None)
+
+
+def test_runs_that_did_not_measure_a_column_are_left_out(drawn, tmp_path):
+    table = pd.read_csv(path := tmp_path / "summary.csv")
+    timed = table["train.ranks"].where(table["cache.size"] == "5%")
+    table.assign(loading_seconds=timed, link_bytes=None).to_csv(path, index=False)
+    plot_figure([path], tmp_path / "f", "train.ranks", "loading_seconds", None)
+    assert list(series(drawn["f"].axes[0]).values()) == [[[1, 1], [2, 2]]]
+    with pytest.raises(HubwarpError, match="no run has measured"):
+        plot_figure([path], tmp_path / "f", "seed", "link_bytes", None)

@@ -25,9 +25,9 @@ def test_the_example_learns():
     assert runpy.run_path(str(ROOT / "examples/own_loop.py"))["accuracy"] > 0.9
 
 
-@pytest.mark.parametrize("cache", ["auto", "20%", "0%"])
-def test_kept_batches_hold_their_own_rows_edges_and_labels(device, cache):
-    loader, edges, x = make(device, cache=cache, policy="vip")
+@pytest.mark.parametrize(("cache", "policy"), [("auto", "degree"), ("20%", "vip"), ("9%", "none")])
+def test_kept_batches_hold_their_own_rows_edges_and_labels(device, cache, policy):
+    loader, edges, x = make(device, cache=cache, policy=policy)
     batches, real = list(loader), set(map(tuple, edges.T.tolist()))
     assert len(batches) == len(loader) == 16
     targets = torch.cat([batch.targets for batch in batches]).tolist()
@@ -105,6 +105,9 @@ def test_no_targets_make_no_batches(device):
         ({"train_nodes": [700]}, IndexError, "names 700"),
         ({"train_nodes": [1, 1]}, ValueError, "twice"),
         ({"fanouts": [3, 0]}, ValueError, "at least 1"),
+        ({"train_nodes": torch.ones(700, dtype=torch.uint8)}, ValueError, "bool"),
+        ({"fanouts": 10}, TypeError, "fanouts must be a list"),
+        ({"batch_size": 1e3}, TypeError, "batch_size must be an integer"),
         ({"fanouts": []}, ValueError, "at least 1"),
         ({"batch_size": 0}, ValueError, "starts at 1"),
         ({"cache": 0.2}, ValueError, "0% to 100%"),

@@ -13,7 +13,13 @@ from hubwarp.training.probe import choose_cache_rows
 from support import synthetic_store
 
 MIB = 2**20
-PROBED = {"peak_bytes": 100 * MIB, "staging_bytes": 0, "row_bytes": 4096, "cache_rows": 50_000}
+PROBED = {
+    "peak_bytes": 100 * MIB,
+    "staging_bytes": 0,
+    "row_bytes": 4096,
+    "cache_rows": 50_000,
+    "layout": None,
+}
 
 
 def rows(size, allowed):
@@ -35,10 +41,12 @@ def test_a_size_that_cannot_fit_is_refused_with_the_numbers():
 
 
 def test_a_cache_of_everything_takes_the_room_of_the_staging():
-    probed, everything = PROBED | {"staging_bytes": 80 * MIB}, {"cache": {"size": "100%"}}
+    layout = {"capacity": [], "tight": True, "resident": True}
+    probed = PROBED | {"staging_bytes": 80 * MIB, "layout": layout}
     assert rows("auto", 280 * MIB) < 50_000
-    for settings in ({}, everything):
-        assert choose_cache_rows(Settings.parse(settings), probed, 280 * MIB, 50_000) == 50_000
+    for size, expected in (("auto", 50_000), ("100%", 50_000), ("95%", 47_500)):
+        settings = Settings.parse({"cache": {"size": size}})
+        assert choose_cache_rows(settings, probed, 280 * MIB, 50_000) == expected
 
 
 def test_the_peak_is_seen_after_its_memory_is_freed(device):
@@ -65,6 +73,14 @@ def test_a_probe_from_another_device_is_not_trusted(make_job, tmp_path):
     PROBE.write(tmp_path, PROBED | {"device": "another card", "cache_rows": 7})
     launch("hubwarp.training.train", job := make_job("", probe=tmp_path))
     assert RUN.read(job.out)["results"]["cache_rows"] == 1500
+
+
+@pytest.mark.parametrize(("model", "trusted"), [("hidden: 16", True), ("hidden: 64", False)])
+def test_a_probe_of_another_model_is_not_trusted(make_job, model, trusted):
+    launch("hubwarp.training.probe", probe := make_job(""))
+    PROBE.write(probe.out, PROBE.read(probe.out) | {"cache_rows": 7})
+    launch("hubwarp.training.train", job := make_job(f"model: {{{model}}}", probe=probe.out))
+    assert RUN.read(job.out)["results"]["cache_rows"] == (7 if trusted else 1500)
 
 
 @pytest.mark.gpu

@@ -7,12 +7,13 @@ import psutil
 import pytest
 
 from hubwarp.errors import HubwarpError
+from hubwarp.threads import usable_cores
 from hubwarp.training.job import RUN
 from hubwarp.training.launch import launch
 from hubwarp.training.trainer import Trainer
 from support import train
 
-TEXT = "sampler: {batch_size: 20, workers: 2, threads: 3}, cache: {size: 10%}"
+TEXT = "sampler: {batch_size: 20, workers: 2, threads: 100000}, cache: {size: 10%}"
 
 
 def workers(parent=None):
@@ -27,7 +28,9 @@ def test_a_killed_worker_fails_the_run_with_its_cause(make_job, monkeypatch, rol
     def kill_in_epoch_3(self, number, **options):
         if number == 3:
             started.extend(workers())
-            assert [each.environ()["OMP_NUM_THREADS"] for each in started] == ["3"] * 4
+            assert [each.environ()["OMP_NUM_THREADS"] for each in started] == [
+                str(usable_cores())
+            ] * 4
             next(each for each in started if role in each.cmdline()).send_signal(signal.SIGKILL)
         return original(self, number, **options)
 
@@ -59,6 +62,29 @@ def test_workers_end_with_a_killed_trainer(make_job):
         os.kill(run.pid, signal.SIGKILL)
         assert b"Traceback" not in run.stderr.read()  # It ends when the last worker has.
     assert len(started) == 4
+
+
+def test_workers_need_no_memfd_and_import_nothing_from_the_folder(make_job, monkeypatch, tmp_path):
+    expected = train(make_job("sampler: {batch_size: 200}"))[1]["loss"]
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "signal.py").write_text("raise SystemExit(9)")
+    assert train(make_job("sampler: {batch_size: 200, workers: 1}"))[1]["loss"].equals(expected)
+
+
+def test_workers_that_cannot_be_started_are_explained_and_none_stays(make_job, monkeypatch):
+    original = subprocess.Popen
+
+    def start_three(*given, **options):
+        if len(workers()) == 3:
+            raise OSError(24, "Too many open files")
+        return original(*given, **options)
+
+    job = make_job(TEXT)
+    monkeypatch.setattr(subprocess, "Popen", start_three)
+    with pytest.raises(HubwarpError, match=r"open files; lower sampler\.workers"):
+        train(job)
+    assert workers() == []
 
 
 def test_a_worker_imports_no_torch():

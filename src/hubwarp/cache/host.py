@@ -31,7 +31,7 @@ class HostFeatures:
         self._pinned = None
         if pin and not self.local:
             fits = self.table.nbytes <= _MOST_OF_RAM * total_ram()
-            self._pinned = readable(self.table) if fits else None
+            self._pinned = readable(self.table, device) if fits else None
             if self._pinned is None:
                 cause = "the host refuses to pin" if fits else "the RAM is too small to pin"
                 size = format_bytes(self.table.nbytes)

@@ -1,5 +1,6 @@
 """The settings of a benchmark."""
 
+from itertools import chain
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -15,7 +16,17 @@ _ONLY_FOR = {
     "training": ("epoch", "cache"),
     "sizes": ("cache",),
 }
-_SET_ELSEWHERE = {"dataset": "datasets", "train.device": "device"}
+_SET_ELSEWHERE = {
+    "dataset": "datasets",
+    "seeds": "repeats",
+    "train.epochs": "repeats",
+    "train.device": "device",
+}
+_NOT_TIMED = ("partition.method", "train.eval_every", "train.patience", "train.metric")
+_REPLAYED = (
+    *("sampler.fanouts", "sampler.batch_size", "sampler.global_batch_size", "sampler.shuffle"),
+    *("partition.method", "train.ranks", "train.storage"),
+)
 
 
 class Benchmark(Section):
@@ -74,14 +85,18 @@ class Benchmark(Section):
             if key in self.model_fields_set and self.kind not in kinds:
                 raise fault(key, f"only a benchmark of kind {' or '.join(kinds)} has it; remove it")
         training = self.training
-        named = [flatten(training.model_dump(exclude_unset=True)), training.sweep]
-        for key in (key for keys in (*named, *training.variants.values()) for key in keys):
-            if key in _SET_ELSEWHERE:
-                raise fault(f"training.{key}", f"set the benchmark's own {_SET_ELSEWHERE[key]}")
-            if key == "seeds":
-                raise fault("training.seeds", "a benchmark runs seed 0; set its repeats")
+        own = flatten(training.model_dump(exclude_unset=True, exclude={"sweep", "variants"}))
+        for key in chain(own, training.sweep, *training.variants.values()):
+            self._check_training_key(key)
         if self.kind in ("attention", "ablation") and any(w % self.heads for w in self.widths):
             raise fault("heads", f"{self.heads} must divide each of the widths {self.widths}")
         if self.kind == "ablation" and self.device == "cpu":
             raise fault("device", "the ablation kernels are CUDA only; use auto or cuda")
         return self
+
+    def _check_training_key(self, key: str) -> None:
+        elsewhere = _SET_ELSEWHERE | ({"cache.size": "sizes"} if self.kind == "cache" else {})
+        if key in elsewhere:
+            raise fault(f"training.{key}", f"set the benchmark's own {elsewhere[key]} instead")
+        if key not in _REPLAYED if self.kind == "cache" else key in _NOT_TIMED:
+            raise fault(f"training.{key}", f"has no effect on kind {self.kind}; remove it")

@@ -31,7 +31,7 @@ def quoted(name: object) -> str:
 
 # Text is converted, since YAML reads 5e-4 as text; true and false are not.
 Integer = Annotated[int, Field(lt=2**31), BeforeValidator(_not_bool)]
-Whole = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_not_bool)]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_bool)]
 Count = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_not_bool)]
 Seed = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_bool)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_bool)]

@@ -45,7 +45,7 @@ class SamplerSettings(Section):
     """Each rank shuffles its own part, or all ranks share one shuffle of all training vertices."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where neighbours are drawn; auto is where the model trains, or the CPU with workers."""
-    workers: Whole = 0
+    workers: Whole = Field(default=0, le=256)
     """For each rank: pairs of processes, one that samples and one that loads the missed rows."""
     threads: Count | None = None
     """Of each such process, by default 1; without workers, of the sampler on the CPU."""

@@ -9,9 +9,9 @@ from matplotlib.ticker import NullLocator
 
 from hubwarp.errors import HubwarpError
 from hubwarp.figures.style import axis_label, groups, line_styles, panels, series_label
-from hubwarp.studies.columns import MEASURED, setting_columns
+from hubwarp.studies.columns import MEASURED, PHASE_COLUMNS, setting_columns
 
-_FROM_ZERO = ("cache_hit_rate", "epoch_seconds", "total_seconds")
+_FROM_ZERO = ("cache_hit_rate", "epoch_seconds", "total_seconds", "link_bytes", *PHASE_COLUMNS)
 
 
 def draw_comparison(

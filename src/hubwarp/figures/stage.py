@@ -8,7 +8,7 @@ import pandas as pd
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.figures.compare import draw_comparison
 from hubwarp.figures.curves import draw_curves
-from hubwarp.studies.columns import LEADING, varying
+from hubwarp.studies.columns import LEADING, MEASURED, varying
 
 _AGAINST_EACH_SETTING = ("cache_hit_rate", "epoch_seconds", "test_score")
 
@@ -30,8 +30,15 @@ def plot_figure(summaries: Sequence[Path], out: Path, x: str, y: str, hue: str |
         for column in filter(None, (x, y, hue)):
             if column not in table:
                 raise HubwarpError(f"{path} has no column '{column}'; {suggest(column, table)}")
+    summary = pd.concat(tables, ignore_index=True)
+    summary = summary.dropna(subset=[name for name in (x, y, hue) if name in MEASURED])
+    if summary.empty:
+        raise HubwarpError(
+            f"figure {out.name}: no run has measured {x} and {y}; train again, with "
+            "train.time_phases if that is a phase"
+        )
     # A key that only some of the experiments sweep is not known for the others.
-    summary = pd.concat(tables, ignore_index=True).astype(object).fillna("unswept").infer_objects()
+    summary = summary.astype(object).fillna("unswept").infer_objects()
     draw_comparison(out, summary, x, [y], hue)
 
 

@@ -33,6 +33,11 @@ _LABELS = {
     "cache_rows": "rows cached by a rank",
     "epoch_seconds": "epoch time (s)",
     "total_seconds": "total time (s)",
+    "link_bytes": "missed bytes an epoch",
+    "sampling_seconds": "sampling (s an epoch)",
+    "loading_seconds": "loading (s an epoch)",
+    "compute_seconds": "compute (s an epoch)",
+    "exchange_seconds": "gradient exchange (s an epoch)",
     "loss": "training loss",
 }
 

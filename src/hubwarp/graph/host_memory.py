@@ -28,11 +28,13 @@ class Registration:
         start = storage.data_ptr()
         self.shift: int = gather.map_host(start, storage.nbytes(), read_only) - start
         """From the host's addresses to the GPU's."""
-        weakref.finalize(self, _unmap, storage).atexit = False
+        self.readers: set[torch.device] = set()
+        weakref.finalize(self, _unmap, storage, self.readers).atexit = False
 
 
-def _unmap(storage: torch.UntypedStorage) -> None:
-    torch.cuda.synchronize()  # A kernel may still be reading it.
+def _unmap(storage: torch.UntypedStorage, readers: set[torch.device]) -> None:
+    for device in readers:
+        torch.cuda.synchronize(device)  # A kernel may still be reading it.
     gather.unmap_host(storage.data_ptr())
 
 
@@ -45,7 +47,7 @@ class Readable(NamedTuple):
     owner: object
 
 
-def in_place(tensor: Tensor, *, read_only: bool = True) -> Readable | None:
+def in_place(tensor: Tensor, device: torch.device, *, read_only: bool = True) -> Readable | None:
     """The host tensor's own memory as a GPU sees it, or None if the host refuses."""
     storage = tensor.untyped_storage()
     key = (storage.data_ptr(), storage.nbytes())
@@ -53,16 +55,18 @@ def in_place(tensor: Tensor, *, read_only: bool = True) -> Readable | None:
         if tensor.is_pinned():
             return Readable(tensor.data_ptr(), tensor)
         try:
-            known = _registered[key] = Registration(storage, read_only)
+            with torch.cuda.device(device):
+                known = _registered[key] = Registration(storage, read_only)
         except RuntimeError:  # Not every card can map memory read-only.
-            return in_place(tensor, read_only=False) if read_only else None
+            return in_place(tensor, device, read_only=False) if read_only else None
+    known.readers.add(device)
     return Readable(tensor.data_ptr() + known.shift, known)
 
 
-def readable(tensor: Tensor, *, may_copy: bool = False) -> Readable | None:
+def readable(tensor: Tensor, device: torch.device, *, may_copy: bool = False) -> Readable | None:
     """As `in_place`, but a small tensor is copied; with `may_copy`, so is one that is refused."""
     small = tensor.nbytes < SMALLEST_IN_PLACE
-    found = None if small else in_place(tensor)
+    found = None if small else in_place(tensor, device)
     if found is None and (small or may_copy):
         pinned = tensor.pin_memory()
         return Readable(pinned.data_ptr(), pinned)

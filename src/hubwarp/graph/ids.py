@@ -15,5 +15,10 @@ def checked_ids(given: Tensor | np.ndarray | Sequence[int], num_nodes: int) -> n
     if len(outside := nodes[(nodes < 0) | (nodes >= num_nodes)]):
         raise IndexError(f"train_nodes names {outside[0]}, but the graph has {num_nodes} vertices")
     if len(np.unique(nodes)) != len(nodes):
-        raise ValueError("train_nodes names a vertex twice; use .unique()")
+        fix = (
+            ".bool() if it is a mask"
+            if len(nodes) == num_nodes and nodes.max() <= 1
+            else ".unique()"
+        )
+        raise ValueError(f"train_nodes names a vertex twice; use {fix}")
     return nodes

@@ -1,7 +1,7 @@
 """The sampler and the cache, for a model and a loop of the user's own."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +58,7 @@ class BlockLoader:
         fanouts: neighbours drawn at each hop, from the targets outward; -1 takes all.
         cache: the rows kept on a GPU: a share such as `20%`, memory such as `4GiB`, or `auto`,
             which is what fits in half of the free memory.
+        policy: which rows those are: `degree`, `presample`, `vip`, `random` or `none`.
         device: `auto` takes a GPU if there is one.
     """
 
@@ -77,8 +78,10 @@ class BlockLoader:
         seed: int = 0,
     ) -> None:
         _check_data(graph, x, y)
-        self._fanouts = [operator.index(fanout) for fanout in fanouts]
-        self._batch_size, self._seed = operator.index(batch_size), operator.index(seed)
+        if not isinstance(fanouts, Iterable):
+            raise TypeError(f"fanouts must be a list with a number for each hop, not {fanouts!r}")
+        self._fanouts = [_whole("each of fanouts", fanout) for fanout in fanouts]
+        self._batch_size, self._seed = _whole("batch_size", batch_size), _whole("seed", seed)
         _check_settings(self._fanouts, self._batch_size, self._seed, policy)
         self._nodes = checked_ids(train_nodes, graph.num_targets).astype(np.int32)
         self._shuffle, self._passes = shuffle, 0
@@ -98,6 +101,7 @@ class BlockLoader:
     def _new_feed(self, csr: Csr, x: Tensor, cache: str, policy: str) -> DirectFeed | Pipeline:
         device, nodes, fanouts = self.device, self._nodes, self._fanouts
         asked = cache_rows(cache, len(x), x.shape[1] * x.element_size())
+        asked = 0 if policy == "none" else asked
         sampler = InProcess(Drawer(csr, csr, torch.get_num_threads()), fanouts)
         host = HostFeatures(x if x.device == device else x.cpu(), device, pin=True)
         if device.type == "cpu":
@@ -146,8 +150,15 @@ class BlockLoader:
         for block in blocks:
             if self._loops is not None and block._origin is not None:
                 block._origin = block._origin._replace(loops=self._loops[n_id[: block.num_sources]])
-        targets = n_id[: blocks[-1].num_targets]
+        targets = n_id[: blocks[-1].num_targets].clone()
         return Batch(x, None if self._y is None else self._y[targets], n_id, targets, blocks)
+
+
+def _whole(name: str, value: int) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
 
 
 def _check_data(graph: Graph, x: Tensor, y: Tensor | None) -> None:
@@ -169,13 +180,15 @@ def _check_settings(fanouts: list[int], batch_size: int, seed: int, policy: str)
         raise ValueError(f"each of fanouts must be at least 1, or -1 for all, not {fanouts}")
     if batch_size < 1 or not 0 <= seed < 2**63:
         raise ValueError(f"batch_size starts at 1 and seed at 0, not at {batch_size} and {seed}")
-    if policy not in POLICIES:
-        raise ValueError(f"'{policy}' is not a cache policy; {suggest(policy, POLICIES)}")
+    if policy not in (policies := (*POLICIES, "none")):
+        raise ValueError(f"'{policy}' is not a cache policy; {suggest(policy, policies)}")
 
 
-def _resolve(wanted: torch.device | str) -> torch.device:
+def _resolve(wanted: torch.device | str | None) -> torch.device:
     lack = why_no_gpu()
-    device = torch.device(("cpu" if lack else "cuda") if wanted == "auto" else wanted)
+    device = torch.device(
+        ("cpu" if lack else "cuda") if wanted is None or wanted == "auto" else wanted
+    )
     if device.type not in ("cpu", "cuda"):
         raise ValueError(f"hubwarp has kernels for the CPU and CUDA, not for {device.type}")
     if device.type == "cuda" and lack:

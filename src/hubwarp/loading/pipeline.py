@@ -48,9 +48,15 @@ class Pipeline:
     def batches(self, requests: Requests) -> Iterator[Loaded]:
         """Each is a `Slot`, ready on the current stream, or else above capacity and exact."""
         self._api.synchronize(self._device)  # Whatever last used the buffers.
-        if self._on_device is None:
-            return self._drawn_on_host(requests)
-        return self._drawn_on_device(requests, self._on_device)
+        current = self._api.current_stream(self._device)
+        try:
+            if self._on_device is None:
+                yield from self._drawn_on_host(requests)
+            else:
+                yield from self._drawn_on_device(requests, self._on_device)
+        finally:  # If the pass is abandoned, the buffers may be freed while these still write.
+            for stream in (self._sampling, *self._loading):
+                current.wait_stream(stream)
 
     def _drawn_on_device(self, requests: Requests, sampler: DeviceSampler) -> Iterator[Loaded]:
         built = staged = 0

@@ -87,4 +87,5 @@ class Slot:
         return Inputs(self.batch.nodes[: sizes[-1]], rows, self.batch.blocks(sizes), self._extra)
 
     def release_rows(self) -> None:
-        self.released.record()
+        device = self._state.device
+        self.released.record(torch.get_device_module(device).current_stream(device))

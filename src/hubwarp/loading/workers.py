@@ -10,10 +10,12 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
+import torch
+
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.host_memory import as_tensor, in_place
 from hubwarp.loading import worker
-from hubwarp.loading.parcel import Parcel
+from hubwarp.loading.parcel import Parcel, new_descriptor
 from hubwarp.loading.request import Prepared, Requests
 
 # One being sampled, one being loaded, and one with the trainer.
@@ -22,23 +24,25 @@ _SECONDS_TO_END = 5
 
 
 class _Worker:
-    def __init__(self, threads: int, pin: bool) -> None:
-        self._parcels = [Parcel(os.memfd_create("hubwarp")) for _ in range(_PARCELS)]
-        self._pin = pin
+    def __init__(self, pin_for: torch.device | None) -> None:
+        self._pin_for = pin_for
+        self._parcels: list[Parcel] = []
         self._pinned: dict[int, tuple[object, object]] = {}
-        asked, self._asks = Pipe(duplex=False)
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._asked, self._asks = Pipe(duplex=False)
+        self._answers, self._answered = Pipe(duplex=False)
+
+    def start(self, brief: worker.Brief) -> None:
+        self._parcels.extend(Parcel(new_descriptor()) for _ in range(_PARCELS))
         drawn, draws = Pipe(duplex=False)
-        self._answers, answers = Pipe(duplex=False)
-        self.processes = {
-            "sampling": self._start("sampling", asked, draws, threads),
-            "loading": self._start("loading", drawn, answers, threads),
-        }
+        self._processes["sampling"] = self._start("sampling", self._asked, draws, brief.threads)
+        self._processes["loading"] = self._start("loading", drawn, self._answered, brief.threads)
 
     def _start(
         self, role: str, source: Connection, sink: Connection, threads: int
     ) -> subprocess.Popen[bytes]:
         files = [source.fileno(), sink.fileno(), *(each.descriptor for each in self._parcels)]
-        command = [sys.executable, "-m", worker.__name__, role, *map(str, files)]
+        command = [sys.executable, "-P", "-m", worker.__name__, role, *map(str, files)]
         environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
         with source, sink:  # With no other copy open, a process's death closes its pipes.
             return subprocess.Popen(command, pass_fds=files, env=environment)
@@ -57,10 +61,10 @@ class _Worker:
         index, entries = answer
         parcel = self._parcels[index]
         prepared = Prepared(*worker.unpack(parcel, entries, hops))
-        if self._pin and self._pinned.get(index, (None,))[0] is not parcel.memory:
+        if self._pin_for and self._pinned.get(index, (None,))[0] is not parcel.memory:
             self._pinned[index] = (
                 parcel.memory,
-                in_place(as_tensor(parcel.memory), read_only=False),
+                in_place(as_tensor(parcel.memory), self._pin_for, read_only=False),
             )
         return prepared
 
@@ -79,7 +83,7 @@ class _Worker:
         self._asks.close()
         self._answers.close()
         statuses = {}
-        for role, process in self.processes.items():
+        for role, process in self._processes.items():
             try:
                 statuses[role] = process.wait(_SECONDS_TO_END)
             except subprocess.TimeoutExpired:
@@ -94,10 +98,19 @@ class _Worker:
 class Workers:
     """They take the batches in turn, so the order never depends on their speed."""
 
-    def __init__(self, brief: worker.Brief, count: int, *, pin: bool) -> None:
-        """With `pin`, a GPU copies straight from their memory if the host allows it."""
+    def __init__(self, brief: worker.Brief, count: int, device: torch.device) -> None:
+        """A GPU copies straight from their memory, if the host allows it."""
         self._hops = len(brief.fanouts)
-        self._workers = [_Worker(brief.threads, pin) for _ in range(count)]
+        self._workers: list[_Worker] = []
+        try:
+            for _ in range(count):
+                self._workers.append(_Worker(device if device.type == "cuda" else None))
+                self._workers[-1].start(brief)
+        except OSError as error:
+            self.close()
+            raise HubwarpError(
+                f"{count} workers cannot be started: {error.strerror}; lower sampler.workers"
+            ) from None
         for each in self._workers:
             each.send(brief)
 

@@ -31,7 +31,7 @@ class DeviceSampler:
             if array is None:
                 return None
             if not resident and device.type == "cuda":
-                return readable(as_tensor(array), may_copy=True)
+                return readable(as_tensor(array), device, may_copy=True)
             tensor = as_tensor(array).to(device)
             return Readable(tensor.data_ptr(), tensor)
 

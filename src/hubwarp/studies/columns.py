@@ -5,10 +5,12 @@ from typing import Any
 
 LEADING = ("experiment", "variant", "dataset", "seed")
 """The swept keys follow these."""
+PHASE_COLUMNS = ("sampling_seconds", "loading_seconds", "compute_seconds", "exchange_seconds")
+"""Empty without `train.time_phases`."""
 MEASURED = (
     *("nodes", "edges", "metric", "valid_score", "test_score", "epoch_seconds", "total_seconds"),
     *("partition_method", "cache_rows", "cache_hit_rate", "run_dir", "synthetic", "device"),
-    *("link_bytes", "sampling_seconds", "loading_seconds", "compute_seconds", "exchange_seconds"),
+    *("link_bytes", *PHASE_COLUMNS),
 )
 TEXT = ("metric", "partition_method", "run_dir", "synthetic", "device")
 """The measured columns that are not numbers."""

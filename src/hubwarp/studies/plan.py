@@ -18,15 +18,14 @@ from hubwarp.datasets import catalog
 from hubwarp.datasets.layout import source_files
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import digest
-from hubwarp.studies.columns import MEASURED, TEXT, cell, varying
+from hubwarp.studies.columns import MEASURED, PHASE_COLUMNS, TEXT, cell, varying
 from hubwarp.studies.identity import content_hash, dataset_identity
-from hubwarp.training.job import finished_runs, parts_needed
+from hubwarp.training.job import finished_runs, parts_needed, probed_settings
 
 DOWNLOADS = Path("resources")
 RUNS = Path("results/_runs")
 
 _HASH_MEMORY = Path("results/.hashes.json")
-_PROBED_TRAIN_KEYS = ("ranks", "hosts", "device", "precision", "memory_limit", "storage", "capture")
 
 
 @dataclass(frozen=True)
@@ -71,6 +70,8 @@ class Study:
 
     runs: list[str] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list)
+    times_phases: bool = False
+    """Whether any of its runs does."""
 
     def figure_names(self) -> list[str]:
         return ["learning_curves", *(f"by_{column}" for column in varying(self.rows))]
@@ -91,6 +92,7 @@ class Plan:
             where, study = f"experiments.{name}", self.studies.setdefault(name, Study())
             for point in experiment.points(where):
                 swept = {key: cell(value) for key, value in point.swept.items()}
+                study.times_phases |= point.settings.train.time_phases
                 for seed in experiment.seeds:
                     study.runs.append(run := self._add_run(point, seed, where))
                     row = {"experiment": name, "variant": point.variant, "dataset": point.dataset}
@@ -121,10 +123,7 @@ class Plan:
         )
         self.partitions[partition] = division
 
-        changed = settings.changed()
-        probed = {key: value for key, value in changed.items() if key in ("model", "sampler")}
-        train = {key: v for key, v in changed.get("train", {}).items() if key in _PROBED_TRAIN_KEYS}
-        probed |= {"train": train} if train else {}
+        changed, probed = settings.changed(), probed_settings(settings)
         probe = f"{stem}-{digest([partition, probed])}"
         self.probes[probe] = RankJob(graph, partition, json.dumps(probed))
 
@@ -169,6 +168,11 @@ class Plan:
                     raise HubwarpError(
                         f"{where}.{axis}: the summary of {experiment} has no column '{column}' "
                         f"(a setting has one if it is swept); {suggest(column, columns)}"
+                    )
+                if column in PHASE_COLUMNS and not self.studies[experiment].times_phases:
+                    raise HubwarpError(
+                        f"{where}.{axis}: no run of {experiment} measures {column}; set its "
+                        "train.time_phases to true"
                     )
             values = (row.get(figure.y, 0) for row in self.studies[experiment].rows)
             if figure.y in TEXT or not all(isinstance(value, int | float) for value in values):

@@ -1,6 +1,7 @@
 """What a probe or a training run is told, and the records that these stages write."""
 
 from pathlib import Path
+from typing import Any
 
 from hubwarp.config.section import Section, Seed
 from hubwarp.config.settings import Settings
@@ -9,6 +10,8 @@ from hubwarp.files import Record
 PROBE = Record("hubwarp-probe", 1, "probe.json")
 RUN = Record("hubwarp-run", 1, "run.json")
 SCORES = Record("hubwarp-scores", 1, "scores.json")
+
+_PROBED_TRAIN_KEYS = ("ranks", "hosts", "device", "precision", "memory_limit", "storage", "capture")
 
 
 class Job(Section):
@@ -23,6 +26,14 @@ class Job(Section):
 def parts_needed(settings: Settings) -> int:
     """With a global shuffle any rank may train any vertex, so all share one part."""
     return settings.train.ranks if settings.sampler.shuffle == "local" else 1
+
+
+def probed_settings(settings: Settings) -> dict[str, Any]:
+    """Those on which a step's memory depends, without their defaults."""
+    changed = settings.changed()
+    probed = {key: value for key, value in changed.items() if key in ("model", "sampler")}
+    train = {key: v for key, v in changed.get("train", {}).items() if key in _PROBED_TRAIN_KEYS}
+    return probed | ({"train": train} if train else {})
 
 
 def finished_runs(runs_dir: Path) -> list[Path]:

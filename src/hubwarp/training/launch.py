@@ -27,7 +27,7 @@ def under_torchrun(stage: str, job: Job) -> None:
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     threads = str(max(1, thread_budget() // ranks))
     environment = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
-    environment |= os.environ | {"OMP_NUM_THREADS": threads}
+    environment |= os.environ | {"OMP_NUM_THREADS": threads, "PYTHONSAFEPATH": "1"}
     with tempfile.TemporaryDirectory() as reports, tempfile.TemporaryFile() as chatter:
         command = [
             *(sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"),

@@ -14,7 +14,7 @@ from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import PARTITION
 from hubwarp.progress import log
-from hubwarp.training.job import PROBE, Job
+from hubwarp.training.job import PROBE, Job, probed_settings
 from hubwarp.training.layout import Layout, plan_layout
 from hubwarp.training.memory import allowance, peak_during, rows_that_fit
 from hubwarp.training.trainer import Trainer
@@ -67,22 +67,21 @@ def _rehearse(job: Job, world: World, store: GraphStore, layout: Layout | None) 
     with Trainer(job, world, store, 0, layout) as trainer:
 
         def work() -> None:
-            # Twice, so that even an epoch of one step is seen with the optimizer's state in place.
+            # Later steps run with the optimizer's state, and beside what validation keeps.
             trainer.run_epoch(1, most_steps=1)
+            trainer.make_room()
+            if validation := trainer.validation() if world.rank == 0 else None:
+                validation.rehearse(trainer.features)
             trainer.run_epoch(2, most_steps=_STEPS)
             if layout:
                 trainer.rehearse_slow_path()
-            if world.rank == 0:
-                trainer.make_room()
-                trainer.validation().rehearse(trainer.features)
 
         return peak_during(work, world.device)
 
 
 def _made_for(job: Job) -> str:
-    """What a layout and a row's size depend on, beside the store and the device."""
-    settings, parts = job.settings, PARTITION.read(job.partition)["parts"]
-    return digest([parts, settings.sampler.changed(), settings.train.ranks, settings.train.storage])
+    """All that a probe depends on, beside the store and the device."""
+    return digest([PARTITION.read(job.partition)["parts"], probed_settings(job.settings)])
 
 
 def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, Layout | None]:
@@ -107,11 +106,14 @@ def choose_cache_rows(settings: Settings, probed: dict[str, Any], allowed: int, 
     asked = cache_rows(settings.cache.size, nodes, row_bytes)
     if asked is None:
         return min(probed["cache_rows"], fitting)
-    if asked * row_bytes > max(0, allowed - peak + staging * (asked == nodes)):
+    # A cache that leaves out fewer rows than a batch has needs less staging.
+    turns = Layout(**probed["layout"]).turns if probed["layout"] else 0
+    step = peak - staging + min(staging, turns * (nodes - asked) * row_bytes)
+    if asked * row_bytes > max(0, allowed - step):
         raise HubwarpError(
             f"cache.size {settings.cache.size} is {asked:,} rows in "
-            f"{format_bytes(asked * row_bytes)}, but a step takes {format_bytes(peak)} of the "
-            f"{format_bytes(allowed)} that a rank may use, which leaves room for {fitting:,}; "
-            "lower cache.size, set it to auto, or raise train.memory_limit if that is set"
+            f"{format_bytes(asked * row_bytes)}, but a step beside it takes {format_bytes(step)} "
+            f"of the {format_bytes(allowed)} that a rank may use; lower cache.size, set it to auto "
+            f"({fitting:,} rows), or raise train.memory_limit if that is set"
         )
     return asked

@@ -23,6 +23,7 @@ from hubwarp.loading.workers import Workers
 from hubwarp.progress import progress
 from hubwarp.sampling.device import DeviceSampler
 from hubwarp.sampling.draws import Drawer, keys_of
+from hubwarp.threads import usable_cores
 from hubwarp.training.inference import Inference
 from hubwarp.training.job import Job
 from hubwarp.training.layout import Layout
@@ -84,15 +85,16 @@ class Trainer(ExitStack):
 
     def _host_sampler(self, cached: np.ndarray, stack: ExitStack) -> HostSampler:
         job, store, sampler = self._job, self._store, self._job.settings.sampler
+        usual = 1 if sampler.workers else torch.get_num_threads()
+        threads = min(sampler.threads or usual, usable_cores())
         if not sampler.workers:
-            threads = sampler.threads or torch.get_num_threads()
             return InProcess(Drawer(self._share.part.csr, store.csr, threads), sampler.fanouts)
         uncached = np.ones(store.csr.num_nodes, bool)
         uncached[cached] = False
         part = (job.store, job.partition, self._share.part_index)
         table = features_file(store, job.settings.train.storage)
-        brief = Brief(*part, table, sampler.fanouts, sampler.threads or 1, uncached)
-        workers = Workers(brief, sampler.workers, pin=self._world.device.type == "cuda")
+        brief = Brief(*part, table, sampler.fanouts, threads, uncached)
+        workers = Workers(brief, sampler.workers, self._world.device)
         stack.callback(workers.close)
         return workers
 
