@@ -15,8 +15,6 @@ benchmarks:
         bf16: {train.precision: bf16}
         20% cached: {cache.size: 20%}
         none cached: {cache.policy: none}
-        20% cached in fp16: {cache.size: 20%, train.storage: fp16}
-        20% cached with workers: {cache.size: 20%, sampler.workers: 6}
         gcn: {model.name: gcn}
         gin: {model.name: gin}
         gat: {model.name: gat, model.hidden: 64}

@@ -12,17 +12,21 @@ from typing import Any
 import torch
 
 from hubwarp.benchmarks.peer_training import PygTraining, StaticTraining
+from hubwarp.cache.storage import stored_features
+from hubwarp.config import sizes
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.stage import partition
 from hubwarp.studies.columns import cell
 from hubwarp.training.job import Job
+from hubwarp.training.layout import Layout, plan_layout
+from hubwarp.training.memory import allowance
 from hubwarp.training.probe import plan_training
 from hubwarp.training.trainer import Epoch, Trainer
 from hubwarp.training.world import World, join
 
-_TURNS, _SECONDS_EACH = 3, 1.5
+_TURNS, _SECONDS_EACH = 2, 1.5
 _LINK_BYTES = 256 * 2**20
 
 
@@ -43,7 +47,7 @@ def compare_epochs(store: GraphStore, benchmark: Benchmark) -> Iterator[dict[str
 
 def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[dict[str, Any]]:
     settings, device = job.settings, world.device
-    cache_rows, layout = plan_training(job, world, store)
+    cache_rows, layout = _plan(job, world, store)
     epochs: list[Epoch] = []
     with Trainer(job, world, store, cache_rows, layout) as trainer:
 
@@ -67,6 +71,17 @@ def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[di
         link = {"link_bytes": missed, "link_gb_per_s": rate / 1e9, "link_seconds": missed / rate}
         rows[0] |= link
     return [{"cache_rows": cache_rows} | row for row in rows]
+
+
+def _plan(job: Job, world: World, store: GraphStore) -> tuple[int, Layout | None]:
+    """Only `auto` needs a probe, which takes longer than the timing."""
+    cache, table = job.settings.cache, stored_features(store, job.settings.train.storage)
+    rows = (
+        0 if cache.policy == "none" else sizes.cache_rows(cache.size, len(table), table[0].nbytes)
+    )
+    if rows is None:
+        return plan_training(job, world, store)
+    return rows, plan_layout(job, world, store, table[0].nbytes, allowance(world))
 
 
 def time_epochs(methods: dict[str, Callable[[], float]], repeats: int) -> list[dict[str, Any]]:

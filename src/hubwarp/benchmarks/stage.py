@@ -42,6 +42,7 @@ def benchmark(stores: Sequence[Path], settings: Benchmark, out: Path) -> None:
             torch.manual_seed(0)
             for row in _measure(store, settings, device):
                 rows.append({"dataset": store.meta["name"]} | graph | row)
+                log.info("%s", rows[-1])  # If a later case fails, these are not lost.
                 advance(1)
     table = pd.DataFrame(rows).assign(**setting)
     for column in table.columns.intersection(_COUNTS):
