@@ -1,4 +1,4 @@
-# Real graphs on a GPU, with only part of the features on it. docs/benchmarks.md has the results.
+# Real graphs on a GPU, with only part of the features on it.
 experiments:
   pubmed:
     dataset: pubmed
