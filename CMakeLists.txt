@@ -61,7 +61,7 @@ function(native_submodule name)
 endfunction()
 
 native_submodule(csr cpu/csr.h cpu/csr.cpp)
-native_submodule(partition cpu/pagraph.h cpu/pagraph.cpp)
+native_submodule(partition cpu/pagraph.h cpu/pagraph.cpp cpu/stream.h cpu/stream.cpp)
 native_submodule(sampling common/portable.h common/random.h cpu/sampler.h cpu/sampler.cpp)
 native_submodule(gather
   bindings/device.h common/portable.h common/gather.h cpu/passes.h cpu/gather.cpp

@@ -18,6 +18,7 @@ dependencies:
   - psutil
   - pyarrow
   - pydantic
+  - pymetis
   - pyyaml
   - requests
   - scikit-learn

@@ -1,21 +1,30 @@
 #include "bindings/bindings.h"
 #include "cpu/pagraph.h"
+#include "cpu/stream.h"
 
 namespace hubwarp {
 
 void bind_partition(py::module_ module) {
   py::class_<cpu::PaGraph>(module, "PaGraph")
-      .def(py::init([](Offsets indptr, Ids indices, int64_t num_train, int parts, int hops) {
-             return cpu::PaGraph(indptr.data, indices.data, indptr.size - 1, num_train, parts,
-                                 hops);
+      .def(py::init([](Offsets indptr, Ids indices, Ids visits, int parts, int hops, int threads) {
+             return cpu::PaGraph(indptr.data, indices.data, indptr.size - 1, visits.data,
+                                 visits.size, parts, hops, threads);
            }),
-           py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+           py::keep_alive<1, 2>(), py::keep_alive<1, 3>(), py::keep_alive<1, 4>())
       .def(
-          "assign",
-          [](cpu::PaGraph& self, Ids vertices, Array<int32_t> owners) {
-            for (int64_t i = 0; i < vertices.size; ++i) {
-              owners.data[i] = self.assign(vertices.data[i]);
-            }
+          "advance",
+          [](cpu::PaGraph& self, Array<int32_t> owners) { return self.advance(owners.data); },
+          WithoutGil());
+  py::class_<cpu::Stream>(module, "Stream")
+      .def(py::init(
+          [](Offsets indptr, Ids indices, Ids train, int parts, int hops, int budget, int threads) {
+            return cpu::Stream(indptr.data, indices.data, indptr.size - 1, train.data, train.size,
+                               parts, hops, budget, threads);
+          }))
+      .def(
+          "run",
+          [](cpu::Stream& self, Ids order, Array<int32_t> owners, double price) {
+            self.pass(order.data, owners.data, price);
           },
           WithoutGil());
 }

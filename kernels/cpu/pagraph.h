@@ -1,6 +1,11 @@
 // PaGraph's greedy assignment of training vertices to parts (Lin et al., SoCC 2020).
+//
+// The rule is exact, but no vertex's neighbourhood is searched alone. A part's reach grows only
+// where a new vertex gets further than the earlier ones did. The training vertices within reach
+// of kAtOnce visits are found in one search, a bit for each, and threads search side by side.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -8,26 +13,44 @@ namespace hubwarp::cpu {
 
 class PaGraph {
  public:
-  PaGraph(const int64_t* indptr, const int32_t* indices, int64_t vertices, int64_t num_train,
-          int parts, int hops);
+  static constexpr int kAtOnce = 256;
 
-  // Puts v in the part i with the highest
-  //   (1 + |TV_i ∩ IN_L(v)|) * (num_train / parts - |TV_i|) / (|PV_i| + 1)
-  // and returns i. Ties go to fewer training vertices, then to the lower part.
-  int assign(int32_t v);
+  // `visits` are the distinct training vertices, in the order in which they are assigned.
+  PaGraph(const int64_t* indptr, const int32_t* indices, int64_t vertices, const int32_t* visits,
+          int64_t num_train, int parts, int hops, int threads);
+
+  // Assigns the next few visits, and returns how many. Each v goes to the part i with the highest
+  //   (1 + |TV_i ∩ IN_L(v)|) * (num_train / parts - |TV_i|) / (|PV_i| + 1).
+  // Ties go to fewer training vertices, then to the lower part. `owners` is by visit.
+  int64_t advance(int32_t* owners);
 
  private:
-  void search(int32_t v);
+  using Bits = std::array<uint64_t, kAtOnce / 64>;
+
+  // One thread's memory. Between searches, all bits are clear.
+  struct Search {
+    std::vector<Bits> by_vertex, by_visit;
+    std::vector<int32_t> reached, near;  // the vertices, and the visits, with any bit set
+  };
+
+  void search(Search& search, int64_t first, int64_t last) const;
+  void decide(Search& search, int64_t first, int64_t last, int32_t* owners);
+  int best_part(const int64_t* near) const;
+  void extend(int part, int32_t v);
 
   const int64_t* indptr_;
   const int32_t* indices_;
-  int hops_;
-  double share_;
-  std::vector<int32_t> owner_;           // the part that trains a vertex, or -1
-  std::vector<int32_t> seen_from_;       // the last vertex whose search reached this one
-  std::vector<int32_t> reached_;         // v and IN_L(v), from the last search
-  std::vector<std::vector<bool>> held_;  // PV_i
-  std::vector<int64_t> num_trained_, num_held_, num_near_;
+  const int32_t* visits_;
+  int64_t num_train_, assigned_ = 0;
+  int parts_, hops_;
+  std::vector<int32_t> visit_of_;  // or -1
+  // For each vertex, the visits among its in-neighbours, ascending.
+  std::vector<int64_t> train_indptr_;
+  std::vector<int32_t> train_indices_;
+  std::vector<Search> searches_;
+  // For each part and vertex, the most hops that were left on reaching it; -1 outside PV_i.
+  std::vector<std::vector<int32_t>> hops_left_;
+  std::vector<int64_t> num_trained_, num_held_;
 };
 
 }  // namespace hubwarp::cpu

@@ -5,11 +5,12 @@ import pytest
 import torch
 
 import hubwarp
+from hubwarp.graph.csr import Csr
 from hubwarp.graph.store import GraphStore
-from hubwarp.partition.assign import assign
+from hubwarp.partition.assign import assign, resolve
 from hubwarp.partition.parts import PARTITION, open_part
 from hubwarp.partition.stage import partition
-from support import edge_pairs, random_csr
+from support import SHAPES, awkward_edges, edge_pairs, random_csr
 
 
 def within(pairs, seeds, hops):
@@ -42,7 +43,57 @@ def test_pagraph_follows_the_published_rule(parts, hops):
     assert [each.tolist() for each in found] == published_rule(edge_pairs(csr), train, parts, hops)
 
 
-@pytest.mark.parametrize("method", ["pagraph", "hash"])
+def one_search_a_vertex(csr, train, parts, hops):
+    """The same rule on sets, quick enough for several searches of 256 visits."""
+    rows = [set(row.tolist()) for row in np.split(csr.indices, csr.indptr[1:-1])]
+    trained, held, reads = (
+        [set() for _ in range(parts)],
+        [set() for _ in range(parts)],
+        csr.out_degree(),
+    )
+    for v in sorted(train, key=lambda v: (-reads[v], v)):
+        near, share = {v}, Fraction(len(train), parts)
+        for _ in range(hops):
+            near = near.union(*(rows[u] for u in near))
+        scores = [
+            (1 + len(t & near)) * (share - len(t)) / (len(h) + 1)
+            for t, h in zip(trained, held, strict=True)
+        ]
+        best = min(range(parts), key=lambda i: (-scores[i], len(trained[i]), i))
+        trained[best].add(v)
+        held[best] |= near
+    return [sorted(each) for each in trained]
+
+
+@pytest.mark.parametrize(("threads", "hops", "edges"), [(1, 3, 4000), (2, 2, 9000), (3, 5, 2500)])
+def test_pagraph_is_exact_across_searches_and_threads(threads, hops, edges, monkeypatch):
+    monkeypatch.setattr("hubwarp.partition.assign.thread_budget", lambda: threads)
+    csr, train = random_csr(2000, edges), np.random.default_rng(0).permutation(2000)[:1100]
+    found = assign(csr, train, 5, hops, "pagraph")
+    assert [each.tolist() for each in found] == one_search_a_vertex(csr, train.tolist(), 5, hops)
+
+
+@pytest.mark.parametrize("method", ["pagraph", "stream", "metis", "hash"])
+@pytest.mark.parametrize(("count", "parts"), [(0, 3), (2, 5), (7, 6), (53, 4)])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_vertex_is_trained_once_on_any_graph(method, count, parts, shape, capfd):
+    if method == "metis":
+        pytest.importorskip("pymetis")
+    graph = hubwarp.Graph.from_edge_index(*awkward_edges(shape))
+    found = hubwarp.partition_graph(graph, list(range(count)), parts, 10**9, method)
+    assert len(found) == parts
+    assert sorted(v for part in found for v in part.train_nodes.tolist()) == list(range(count))
+    assert method == "metis" or all(len(p.train_nodes) <= -(-count // parts) for p in found)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_auto_leaves_pagraph_only_where_it_would_be_slow():
+    csr = Csr(np.zeros(2, np.int64), np.broadcast_to(np.int32(0), 10**8))
+    cases = [(100, 8, 3), (10**5, 1, 3), (10**5, 8, 1), (10**5, 8, 2)]
+    assert [resolve("auto", csr, *case) for case in cases] == ["pagraph"] * 3 + ["stream"]
+
+
+@pytest.mark.parametrize("method", ["pagraph", "stream", "hash"])
 @pytest.mark.parametrize(("count", "hops"), [(1, 1), (3, 2), (4, 3)])
 def test_a_part_holds_what_its_vertices_reach_and_nothing_else(device, method, count, hops):
     pairs, train = edge_pairs(random_csr(150, 250)), list(range(149, 20, -3))
@@ -72,6 +123,10 @@ def test_the_stage_stores_pruned_parts_and_their_sizes(store_dir, tmp_path):
         assert edge_pairs(part.csr) == [(u, v) for u, v in pairs if v in own]
     assert meta["method"] == "pagraph"
     assert meta["copies_per_vertex"] == sum(len(part.nodes) for part in parts) / 1500
+    assert meta["vertices_pruned"] == pytest.approx(1 - meta["copies_per_vertex"] / 3)
+    trained = store.csr.in_degree()[store.nodes_in("train")].sum()
+    assert meta["edges_pruned"] == pytest.approx(1 - trained / (3 * len(pairs)))
+    assert meta["balance"] == 1
 
 
 @pytest.mark.parametrize(

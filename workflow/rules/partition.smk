@@ -8,6 +8,7 @@ rule partition:
         f"{LOGS}/partition/{{partition}}.log",
     conda:
         ENVIRONMENT
+    threads: workflow.cores
     params:
         store=folder_of("input", "store"),
         out=folder_of("output", "partition"),

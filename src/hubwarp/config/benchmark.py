@@ -1,12 +1,12 @@
 """The settings of a benchmark."""
 
 from itertools import chain
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from hubwarp.config.experiment import Experiment, Point, flatten
-from hubwarp.config.section import Count, Section, fault
+from hubwarp.config.section import Count, Section, Share, fault
 from hubwarp.config.sizes import cache_rows
 from hubwarp.errors import HubwarpError
 
@@ -15,6 +15,7 @@ _ONLY_FOR = {
     "heads": ("aggregation", "attention", "ablation"),
     "training": ("epoch", "cache"),
     "sizes": ("cache",),
+    "train_share": ("cache",),
 }
 _SET_ELSEWHERE = {
     "dataset": "datasets",
@@ -42,6 +43,8 @@ class Benchmark(Section):
     """For epoch and cache: an experiment's settings, with any sweep and variants."""
     sizes: list[str] = Field(default=["5%", "10%", "20%"], min_length=1)
     """For cache: shares of all vertices, or amounts of memory."""
+    train_share: Annotated[Share, Field(gt=0)] | None = None
+    """For cache: a seeded share of all vertices, in place of the training split."""
     repeats: Count = 30
     """Timed calls or epochs of each method, of which a slow one gets fewer; or epochs replayed."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -67,7 +67,7 @@ class SamplerSettings(Section):
 
 
 class PartitionSettings(Section):
-    method: Literal["auto", "pagraph", "hash"] = "auto"
+    method: Literal["auto", "pagraph", "stream", "metis", "hash"] = "auto"
     """How the training vertices are divided among the ranks."""
 
 

@@ -12,7 +12,7 @@ from hubwarp.errors import suggest
 from hubwarp.graph.csr import MAX_NODES, Csr
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.ids import checked_ids
-from hubwarp.partition.assign import METHODS, assign, resolve
+from hubwarp.partition.assign import METHODS, assign
 from hubwarp.partition.parts import prune
 
 
@@ -42,7 +42,7 @@ def partition_graph(
 
     Args:
         train_nodes: distinct vertex ids, or a boolean mask over all vertices.
-        method: `pagraph`, PaGraph's greedy rule; `hash`, which ignores the edges; or `auto`.
+        method: `pagraph`, `stream`, `metis`, `hash`, or `auto`, which is one of the first two.
     """
     if not isinstance(graph, Graph):
         raise TypeError("graph must be a hubwarp.Graph; use Graph.from_edge_index")
@@ -60,7 +60,7 @@ def partition_graph(
     columns = edges.arrange(torch.arange(graph.num_edges, device=graph.device))
 
     result = []
-    for train in assign(csr, checked_ids(train_nodes, csr.num_nodes), parts, hops, resolve(method)):
+    for train in assign(csr, checked_ids(train_nodes, csr.num_nodes), parts, hops, method):
         arrays = (train, *prune(csr, train, hops))
         own, held, lengths = (torch.from_numpy(each).long().to(graph.device) for each in arrays)
         kept = (lengths[targets] > 0).nonzero()[:, 0]

@@ -4,35 +4,48 @@ import numpy as np
 
 from hubwarp._native import partition as native
 from hubwarp.graph.csr import Csr, as_ids
+from hubwarp.partition.metis import by_metis
+from hubwarp.partition.stream import by_stream
 from hubwarp.progress import progress
+from hubwarp.threads import thread_budget
 
-METHODS = ("auto", "pagraph", "hash")
+METHODS = ("auto", "pagraph", "stream", "metis", "hash")
 
-_VERTICES_AT_ONCE = 256
+# Training vertices times edges. PaGraph's rule takes some seconds there, and grows with both.
+_MOST_FOR_PAGRAPH = 5e11
 
 
-def resolve(method: str) -> str:
-    return "pagraph" if method == "auto" else method
+def resolve(method: str, csr: Csr, num_train: int, parts: int, hops: int) -> str:
+    """What `auto` stands for. It follows from the sizes alone, never from a timing."""
+    if method != "auto":
+        return method
+    quick = parts == 1 or hops == 1 or num_train * csr.num_edges <= _MOST_FOR_PAGRAPH
+    return "pagraph" if quick else "stream"
 
 
 def assign(csr: Csr, train: np.ndarray, parts: int, hops: int, method: str) -> list[np.ndarray]:
     """Each part's training vertices, ascending. `train` must be distinct ids of the graph."""
-    train = np.sort(as_ids(train))
-    if parts == 1:
-        return [train]
-    owners = _by_hash(train, parts) if method == "hash" else _by_pagraph(csr, train, parts, hops)
+    train, method = np.sort(as_ids(train)), resolve(method, csr, len(train), parts, hops)
+    if parts == 1 or len(train) == 0:
+        return [train] * parts
+    if method == "pagraph":
+        owners = _by_pagraph(csr, train, parts, hops)
+    elif method == "hash" or len(train) <= parts:
+        owners = _by_hash(train, parts)
+    elif method == "metis":
+        owners = by_metis(csr, train, parts)
+    else:
+        owners = by_stream(csr, train, parts, hops)
     return [train[owners == part] for part in range(parts)]
 
 
 def _by_pagraph(csr: Csr, train: np.ndarray, parts: int, hops: int) -> np.ndarray:
     order = np.argsort(-csr.out_degree()[train], kind="stable")
     visits, chosen = train[order], np.empty(len(train), np.int32)
-    greedy = native.PaGraph(csr.indptr, csr.indices, len(train), parts, hops)
+    greedy = native.PaGraph(csr.indptr, csr.indices, visits, parts, hops, thread_budget())
     with progress("partition", len(train), "vertices") as advance:
-        for first in range(0, len(train), _VERTICES_AT_ONCE):
-            piece = slice(first, first + _VERTICES_AT_ONCE)
-            greedy.assign(visits[piece], chosen[piece])
-            advance(len(visits[piece]))
+        while assigned := greedy.advance(chosen):
+            advance(assigned)
     owners = np.empty_like(chosen)
     owners[order] = chosen
     return owners

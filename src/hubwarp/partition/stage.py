@@ -12,6 +12,7 @@ from hubwarp.graph.arrays import create_csr
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import METHODS, assign, resolve
 from hubwarp.partition.parts import PARTITION, part_folder, prune
+from hubwarp.partition.statistics import statistics_of
 from hubwarp.progress import log
 
 
@@ -19,10 +20,11 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
     if method not in METHODS:
         raise HubwarpError(f"'{method}' is not a partition method; {suggest(method, METHODS)}")
     began = time.perf_counter()
-    store, method = GraphStore(store_dir), resolve(method)
-    csr, sizes = store.csr, []
+    store = GraphStore(store_dir)
+    csr, all_train, sizes = store.csr, store.nodes_in("train"), []
+    method = resolve(method, csr, len(all_train), parts, hops)
     with new_folder(out, PARTITION) as folder:
-        for index, train in enumerate(assign(csr, store.nodes_in("train"), parts, hops, method)):
+        for index, train in enumerate(assign(csr, all_train, parts, hops, method)):
             nodes, lengths = prune(csr, train, hops)
             (here := part_folder(folder, index)).mkdir()
             np.save(here / "train.npy", train)
@@ -30,7 +32,7 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             create_csr(here, lengths, weighted=store.meta["weighted"]).fill(csr, csr.indptr[:-1])
             sizes.append({"train": len(train), "nodes": len(nodes), "edges": int(lengths.sum())})
             log.info("part %d: %s", index, ", ".join(f"{n:,} {k}" for k, n in sizes[-1].items()))
-        copies = sum(size["nodes"] for size in sizes) / csr.num_nodes
+        found = statistics_of(csr, sizes)
         meta = {
             "store": store.id,
             "method": method,
@@ -38,9 +40,10 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             "nodes": csr.num_nodes,
             "edges": csr.num_edges,
             "parts": sizes,
-            "copies_per_vertex": copies,
+            **found,
             "seconds": time.perf_counter() - began,
             "code": fingerprint(__name__),
         }
         PARTITION.write(folder, meta)
+    copies = found["copies_per_vertex"]
     log.info("%s made %d parts of %d hops, %.2f copies a vertex", method, parts, hops, copies)

@@ -1,0 +1,13 @@
+# Every partitioner on real graphs, a tenth of whose vertices train. docs/partitioning.md has the
+# results.
+benchmarks:
+  partitions:
+    kind: cache
+    datasets: [pubmed, facebook, minesweeper]
+    train_share: 0.1
+    sizes: [10%]
+    repeats: 8
+    training:
+      sampler: {fanouts: [10, 5], batch_size: 128}
+      train: {ranks: 4}
+      sweep: {partition.method: [hash, pagraph, metis, stream]}
