@@ -7,13 +7,16 @@ NATIVE := CMakeLists.txt pyproject.toml $(wildcard kernels/*/*)
 SANITIZED := tests/test_every_kernel.py tests/ops/test_step_ops.py tests/sampling/test_padded.py \
 	tests/cache/test_features.py
 
-.PHONY: run test sanitize lint format schema build
+.PHONY: run test test-slurm sanitize lint format schema build
 
 run: build
 	$(VENV)/bin/snakemake --cores $(CORES)
 
 test: build
 	$(VENV)/bin/pytest
+
+test-slurm: build
+	tests/slurm/run.sh
 
 # Without torch's caching allocator, a read past a tensor's end is a read past an allocation.
 sanitize: build

@@ -27,4 +27,5 @@ dependencies:
   - typer
   - pip:
       - snakemake==9.27.2
+      - snakemake-executor-plugin-slurm==2.8.0
       - --editable .

@@ -1,6 +1,7 @@
 """The command line: a command for each stage. Each imports only what it needs."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -44,6 +45,25 @@ def _options(
         from hubwarp.studies.stamps import stamping
 
         context.with_resource(stamping(stamp))
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where the workflow will run.")] = Path(),
+    slurm: Annotated[bool, typer.Option("--slurm", help="Write slurm/config.yaml.")] = False,
+    account: Annotated[str, typer.Option(help="That jobs are charged to.")] = "",
+    queue: Annotated[str, typer.Option(help="Slurm's partition.")] = "",
+    gpu_queue: Annotated[str, typer.Option(help="That of the jobs with GPUs.")] = "",
+    gpu_type: Annotated[str, typer.Option(help="As `sinfo -o %G` names it.")] = "",
+) -> None:
+    """Write a Snakemake profile for a Slurm cluster, to be edited at will."""
+    from hubwarp.config.cluster import Cluster, write_profile
+
+    if not slurm:
+        raise HubwarpError("say what to write: --slurm, for a cluster's profile")
+    given = {"account": account, "queue": queue, "gpu_queue": gpu_queue, "gpu_type": gpu_type}
+    path = write_profile(folder / "slurm", Cluster.parse(given))
+    print(f"wrote {path}; run `snakemake --profile {shlex.quote(str(path.parent))}`")
 
 
 @app.command()

@@ -1,11 +1,18 @@
 """Faults that the user can mend."""
 
 import difflib
+import signal
 from collections.abc import Iterable
 
 
 class HubwarpError(Exception):
     """Its message names the cause and the fix, so the command line shows no traceback."""
+
+
+def killed_by(number: int) -> str:
+    """The end of a message about a process that a signal has ended."""
+    hint = ", as happens when the RAM runs out" if number == signal.SIGKILL else ""
+    return f"killed by signal {number} ({signal.strsignal(number)}){hint}"
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

@@ -214,7 +214,8 @@ def test_the_schema_is_current():
 
 
 def test_every_key_is_documented():
-    manual = (ROOT / "config/README.md").read_text() + (ROOT / "docs/data.md").read_text()
+    pages = ("config/README.md", "docs/data.md", "docs/clusters.md")
+    manual = "".join((ROOT / page).read_text() for page in pages)
     sections = (Config, Experiment, Figure, Benchmark, NpzSource, SyntheticSource)
     keys = [key.removeprefix("training.") for each in sections for key in each.dotted_keys()]
     assert [key for key in keys if f"`{key}`" not in manual] == []

@@ -1,14 +1,23 @@
 """Several ranks under torchrun."""
 
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
 import pandas as pd
+import psutil
 import pytest
 import torch
 
 from hubwarp.errors import HubwarpError
+from hubwarp.partition.parts import PARTITION
 from hubwarp.training.job import RUN
 from hubwarp.training.launch import launch, under_torchrun
 from hubwarp.training.world import place
-from support import synthetic_store
+from support import relative_error, synthetic_store
 
 TRAIN = "hubwarp.training.train"
 EXACT = "model: {name: sage, dropout: 0}, sampler: {fanouts: [-1, -1]%s}"
@@ -28,6 +37,39 @@ def test_an_empty_rank_neither_hangs_nor_changes_the_mean(make_job, device, tmp_
     assert RUN.read(jobs[1].out)["hardware"]["backend"] == "gloo" or torch.cuda.device_count() > 2
     one, three = (epochs_of(job)["loss"].tolist() for job in jobs)
     assert three == pytest.approx(one, rel=1e-3)
+
+
+def test_ranks_one_of_them_empty_get_the_gradient_of_one_rank(make_job, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    split = {"train": 0.01, "valid": 0.4, "test": 0.4}
+    store = synthetic_store(tmp_path, nodes=200, classes=3, split=split)
+    model = "model: {name: gin, dropout: 0}, sampler: {fanouts: [3, 3], global_batch_size: 8}"
+    one, three = (make_job(f"{model}, train: {{ranks: {n}}}", store=store) for n in (1, 3))
+    assert [part["train"] for part in PARTITION.read(three.partition)["parts"]] == [1, 1, 0]
+    for job in (one, three):
+        under_torchrun("gradient_stage", job)
+    for rank in range(3):
+        found, expected = torch.load(three.out / f"{rank}.pt"), torch.load(one.out / "0.pt")
+        assert relative_error(found, expected) < 1e-5
+
+
+def test_a_killed_rank_ends_the_job_at_once_and_leaves_nothing_running(make_job):
+    job = make_job("train: {ranks: 2}")
+    settings = "{sampler: {workers: 1}, train: {ranks: 2, epochs: 99999, device: cpu}}"
+    command = ["train", job.store, job.partition, "--out", job.out, "--settings", settings]
+    command = [sys.executable, "-m", "hubwarp", "--log", job.out.with_name("log"), *command]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        while not (job.out / "model.pt").exists() and run.poll() is None:
+            time.sleep(0.1)
+        started = psutil.Process(run.pid).children(recursive=True)
+        ranks = started[0].children()
+        assert len(started) == 1 + 2 + 4
+        next(each for each in ranks if each.environ()["RANK"] == "1").kill()
+        message = run.communicate(timeout=60)[1]
+    assert run.returncode == 1
+    assert re.fullmatch(r"hubwarp: error: rank 1 was killed by signal 9 .* RAM.*\n", message)
+    assert all(each.status() == "zombie" for each in psutil.wait_procs(started, timeout=5)[1])
+    assert not (job.out / RUN.file_name).exists()
 
 
 def test_parts_with_different_step_counts_train_every_vertex(make_job, tmp_path):

@@ -12,7 +12,9 @@ for benchmark_name, timing in PLAN.benchmarks.items():
             f"{LOGS}/benchmark/{benchmark_name}.log",
         conda:
             ENVIRONMENT
-        threads: workflow.cores
+        threads: threads_for(benchmark_needs(timing))
+        resources:
+            **resources_for(benchmark_needs(timing)),
         params:
             stores=verbatim([f"{STAGES}/reorder/{graph}" for graph in timing.graphs]),
             settings=verbatim(timing.settings),

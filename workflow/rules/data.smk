@@ -22,7 +22,9 @@ rule import_graph:
         f"{LOGS}/import/{{graph}}.log",
     conda:
         ENVIRONMENT
-    threads: 8
+    threads: threads_for(import_needs, 8)
+    resources:
+        **resources_for(import_needs),
     params:
         dataset=dataset_of,
         out=folder_of("output", "store"),
@@ -43,7 +45,9 @@ rule reorder:
         f"{LOGS}/reorder/{{graph}}.log",
     conda:
         ENVIRONMENT
-    threads: 8
+    threads: threads_for(reorder_needs, 8)
+    resources:
+        **resources_for(reorder_needs),
     params:
         store=folder_of("input", "imported"),
         out=folder_of("output", "store"),

@@ -8,7 +8,9 @@ rule partition:
         f"{LOGS}/partition/{{partition}}.log",
     conda:
         ENVIRONMENT
-    threads: workflow.cores
+    threads: threads_for(partition_needs)
+    resources:
+        **resources_for(partition_needs),
     params:
         store=folder_of("input", "store"),
         out=folder_of("output", "partition"),

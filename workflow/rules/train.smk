@@ -1,4 +1,4 @@
-# These jobs measure memory and time, and use the GPUs, so each takes all cores and runs alone.
+# These jobs measure memory and time, and use the GPUs, so on one machine each takes all cores.
 
 
 rule probe:
@@ -12,7 +12,9 @@ rule probe:
         f"{LOGS}/probe/{{probe}}.log",
     conda:
         ENVIRONMENT
-    threads: workflow.cores
+    threads: threads_for(probe_needs)
+    resources:
+        **resources_for(probe_needs),
     params:
         store=folder_of("input", "store"),
         partition=folder_of("input", "partition"),
@@ -39,7 +41,9 @@ rule train_run:
         f"{LOGS}/train/{{run}}.log",
     conda:
         ENVIRONMENT
-    threads: workflow.cores
+    threads: threads_for(train_needs)
+    resources:
+        **resources_for(train_needs),
     params:
         store=folder_of("input", "store"),
         partition=folder_of("input", "partition"),
@@ -67,7 +71,9 @@ rule evaluate:
         f"{LOGS}/evaluate/{{run}}.log",
     conda:
         ENVIRONMENT
-    threads: workflow.cores
+    threads: threads_for(evaluate_needs)
+    resources:
+        **resources_for(evaluate_needs),
     params:
         store=folder_of("input", "store"),
         run=folder_of("input", "run"),

@@ -1,7 +1,6 @@
 """PaGraph's pipeline: sampling and loading in processes of their own, beside the trainer's."""
 
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import Any
 
 import torch
 
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, killed_by
 from hubwarp.graph.host_memory import as_tensor, in_place
 from hubwarp.loading import worker
 from hubwarp.loading.parcel import Parcel, new_descriptor
@@ -71,9 +70,7 @@ class _Worker:
     def _cause_of_death(self) -> str:
         for role, status in self.close().items():
             if status < 0:
-                hint = ", as happens when the RAM runs out" if -status == signal.SIGKILL else ""
-                name = f"signal {-status} ({signal.strsignal(-status)})"
-                return f"a {role} worker was killed by {name}{hint}"
+                return f"a {role} worker was {killed_by(-status)}"
             if status > 0:
                 return f"a {role} worker exited with status {status}"
         return "a worker ended early"

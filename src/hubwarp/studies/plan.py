@@ -80,6 +80,7 @@ class Study:
 class Plan:
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.config = Config.parse(given)
+        self.on_cluster = "cluster" in self.config.model_fields_set
         self.graphs: dict[str, GraphJob] = {}
         self.partitions: dict[str, PartitionJob] = {}
         self.probes: dict[str, RankJob] = {}
@@ -102,7 +103,7 @@ class Plan:
         for name, timing in self.config.benchmarks.items():
             where = f"benchmarks.{name}"
             timing.points(where)
-            _check_device(timing.wanted_device, f"{where}.device")
+            self._check_device(timing.wanted_device, f"{where}.device")
             graphs = [self._add_graph(each, f"{where}.datasets") for each in timing.datasets]
             self.benchmarks[name] = BenchmarkJob(graphs, json.dumps(timing.changed()))
 
@@ -113,7 +114,7 @@ class Plan:
     def _add_run(self, point: Point, seed: int, where: str) -> str:
         settings, stem = point.settings, f"{point.dataset}-{point.settings.model.name}"
         device, key = settings.wanted_device
-        _check_device(device, f"{where}.{key}")
+        self._check_device(device, f"{where}.{key}")
         graph = self._add_graph(point.dataset, f"{where}.dataset")
 
         parts, hops = parts_needed(settings), len(settings.sampler.fanouts)
@@ -178,10 +179,15 @@ class Plan:
             if figure.y in TEXT or not all(isinstance(value, int | float) for value in values):
                 raise HubwarpError(f"{where}.y: {figure.y} is not numbers; use it as x or hue")
 
-
-def _check_device(device: str, where: str) -> None:
-    """Whether there is a GPU is left to the job, which may run on another machine."""
-    if device == "cuda" and not convolve.with_cuda:
-        raise HubwarpError(
-            f"{where}: cuda needs a build with CUDA; put nvcc on the PATH and install hubwarp again"
-        )
+    def _check_device(self, device: str, where: str) -> None:
+        """Whether there is a GPU is left to the job, which may run on another machine."""
+        if convolve.with_cuda:
+            return
+        fix = "put nvcc on the PATH and install hubwarp again"
+        if device == "cuda":
+            raise HubwarpError(f"{where}: cuda needs a build with CUDA; {fix}")
+        if device == "auto" and self.on_cluster:
+            raise HubwarpError(
+                f"{where}: on a cluster auto asks for GPUs, which need a build with CUDA; {fix}, "
+                "or set it to cpu"
+            )

@@ -1,6 +1,7 @@
 """Starting a stage on each rank, under torchrun if there are several. It imports no torch."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, killed_by
 from hubwarp.progress import log, log_file
 from hubwarp.threads import thread_budget
 from hubwarp.training.job import Job
@@ -51,6 +52,15 @@ def under_torchrun(stage: str, job: Job) -> None:
         if causes and causes[0].suffix == ".explained":
             raise HubwarpError(causes[0].read_text(encoding="utf-8"))
         chatter.seek(0)
-        log.error("torchrun's output:\n%s", chatter.read().decode(errors="replace"))
-        cause = causes[0].read_text(encoding="utf-8") if causes else "it was killed"
-        raise HubwarpError(f"a rank failed: {cause}; see {log_file() or 'the output above'}")
+        log.error("torchrun's output:\n%s", output := chatter.read().decode(errors="replace"))
+        reported = causes[0].read_text(encoding="utf-8") if causes else "it was killed"
+        cause = _killing(output) or f"a rank failed: {reported}"
+        raise HubwarpError(f"{cause}; see {log_file() or 'the output above'}")
+
+
+def _killing(output: str) -> str | None:
+    """A rank that a signal ends reports nothing itself, but torchrun names it."""
+    found = re.search(r"rank +: (\d+).*\n +exitcode +: -(\d+)", output.partition("Root Cause")[2])
+    if not found:
+        return None
+    return f"rank {found[1]} was {killed_by(int(found[2]))}"

@@ -1,0 +1,15 @@
+# For `snakemake --profile` with this folder, on a login node. docs/clusters.md explains it.
+executor: slurm
+jobs: 50
+# Each retry asks for twice the memory and time.
+retries: 2
+latency-wait: 60
+# This works without Slurm's accounting too.
+slurm-status-command: squeue
+config:
+  # Leave "" for the cluster's default.
+  cluster:
+    account: ""
+    queue: ""
+    gpu_queue: ""
+    gpu_type: ""

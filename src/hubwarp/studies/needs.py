@@ -1,0 +1,124 @@
+"""What each job asks of a cluster: generous guesses from its sizes, which a retry doubles.
+
+Nothing here looks for a GPU, since the node that plans seldom has one.
+"""
+
+import json
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from hubwarp.config.benchmark import Benchmark
+from hubwarp.config.cluster import Cluster
+from hubwarp.config.settings import Settings
+from hubwarp.config.sources import Dataset, SyntheticSource
+from hubwarp.datasets.layout import source_files
+from hubwarp.graph.store import STORE
+from hubwarp.studies.plan import GraphJob, PartitionJob
+
+_GIB = 2**30
+_THREADS, _THREADS_A_GPU = 8, 4
+_LEAST_MINUTES = 15
+
+
+class Size(NamedTuple):
+    nodes: int = 0
+    edges: int = 0
+    width: int = 0
+    train: int = 0
+
+    @property
+    def store_bytes(self) -> int:
+        return 4 * self.nodes * self.width + 8 * self.edges + 64 * self.nodes
+
+
+def size_of(store: Path) -> Size:
+    """Zero until the store is made, as in a dry run."""
+    if not (store / STORE.file_name).exists():
+        return Size()
+    meta = STORE.read(store)
+    return Size(meta["nodes"], meta["edges"], meta["width"], meta["counts"]["train"])
+
+
+class Needs(NamedTuple):
+    threads: int
+    memory_bytes: float
+    seconds: float
+    gpus: int = 0
+
+    def resources(self, cluster: Cluster, attempt: int) -> dict[str, int | str | None]:
+        """Under the names of Snakemake's Slurm executor. None leaves one unset."""
+        more = 2 ** (attempt - 1)
+        return {
+            "mem_mb": more * math.ceil(self.memory_bytes / 2**20),
+            "runtime": more * (_LEAST_MINUTES + math.ceil(self.seconds / 60)),
+            "gpu": self.gpus,
+            "gpu_model": (self.gpus and cluster.gpu_type) or None,
+            "slurm_partition": (self.gpus and cluster.gpu_queue) or cluster.queue or None,
+            "slurm_account": cluster.account or None,
+        }
+
+
+def to_import(job: GraphJob) -> Needs:
+    source = Dataset.parse(json.loads(job.dataset)).source
+    if isinstance(source, SyntheticSource):
+        edges = 10 * source.nodes if source.edges is None else source.edges
+        size = Size(source.nodes, 2 * edges, source.features).store_bytes
+    else:
+        files: Iterable[Path] = (
+            map(Path, job.downloads) if job.downloads else source_files(source).values()
+        )
+        size = 3 * sum(file.stat().st_size for file in files if file.exists())  # Once unpacked.
+    return Needs(_THREADS, 4 * _GIB + size, size / 5e6)
+
+
+def to_reorder(size: Size) -> Needs:
+    return Needs(_THREADS, _GIB + size.store_bytes + 8 * size.edges, size.store_bytes / 2e7)
+
+
+def to_partition(size: Size, job: PartitionJob) -> Needs:
+    memory = (100 if job.method == "metis" else 16) * size.edges
+    memory += (4 * job.parts + 64 * _THREADS) * size.nodes
+    seconds = size.edges * (2e-6 + 5e-8 * job.parts)
+    if job.method == "pagraph":
+        seconds += 1e-11 * size.train * size.edges
+    return Needs(_THREADS, 2 * _GIB + memory, seconds)
+
+
+def to_evaluate(size: Size, settings: Settings) -> Needs:
+    gpus = int(settings.wanted_device[0] != "cpu")
+    seconds = 2e-9 * size.edges * _widest(size, settings) * len(settings.sampler.fanouts)
+    return Needs(_THREADS_A_GPU if gpus else _THREADS, 6 * _GIB + size.store_bytes, seconds, gpus)
+
+
+def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
+    """All ranks share the mapped features, and each has its own part and workers."""
+    sampler, train, once = settings.sampler, settings.train, to_evaluate(size, settings)
+    helpers = 2 * sampler.workers
+    threads = train.ranks * (_THREADS_A_GPU + helpers * (sampler.threads or 1))
+    each = (4 + helpers / 2) * _GIB + 8 * size.edges
+    each += 0 if once.gpus else 4 * size.nodes * size.width  # The CPU's cache.
+
+    degree = size.edges / max(size.nodes, 1)
+    tree = math.prod(1 + (degree if fanout < 0 else fanout) for fanout in sampler.fanouts)
+    steps = size.train / (sampler.global_batch_size or sampler.batch_size * train.ranks)
+    drawn = min(
+        size.train * tree / train.ranks, math.ceil(steps) * size.edges * len(sampler.fanouts)
+    )
+    on_host = not once.gpus or sampler.workers or sampler.device == "cpu"
+    epoch = drawn * _widest(size, settings) * (3e-9 if on_host else 1e-10)
+    epochs = 1 if probing else train.epochs
+    seconds = epochs * epoch + math.ceil(epochs / train.eval_every) * once.seconds / 4
+    return Needs(threads, once.memory_bytes + train.ranks * each, seconds, once.gpus * train.ranks)
+
+
+def to_benchmark(sizes: list[Size], benchmark: Benchmark) -> Needs:
+    memory = 16 * _GIB + max(3 * size.store_bytes + 64 * size.edges for size in sizes)
+    seconds = len(benchmark.points()) * sum(600 + 1e-5 * size.edges for size in sizes)
+    return Needs(_THREADS, memory, seconds, int(benchmark.wanted_device != "cpu"))
+
+
+def _widest(size: Size, settings: Settings) -> int:
+    model = settings.model
+    return max(size.width, model.hidden * (model.heads if model.name == "gat" else 1))

@@ -1,0 +1,71 @@
+import subprocess
+import sys
+
+import pytest
+import yaml
+from hubwarp._native import convolve
+
+from hubwarp.config.cluster import Cluster, profile_text, write_profile
+from hubwarp.config.settings import Settings
+from hubwarp.errors import HubwarpError
+from hubwarp.studies import needs
+from hubwarp.studies.plan import Plan
+from support import ROOT
+
+PRODUCTS = needs.Size(2_449_029, 113_140_698, 100, 196_615)
+PAPERS = needs.Size(111_059_956, 3_200_000_000, 128, 1_207_179)
+
+
+def asked(text, size=PRODUCTS, attempt=1):
+    job = needs.to_train(size, Settings.parse(yaml.safe_load(f"{{{text}}}")))
+    return job.resources(Cluster(queue="a", gpu_queue="b", gpu_type="h100"), attempt)
+
+
+def test_requests_follow_the_graph_the_ranks_and_the_attempt():
+    base = asked("")
+    assert (base["gpu"], base["gpu_model"], base["slurm_partition"]) == (1, "h100", "b")
+    assert asked("", PAPERS)["mem_mb"] > 57_000 + 13_000 > base["mem_mb"]  # Features and edges.
+    assert asked("train: {epochs: 2000}")["runtime"] > base["runtime"]
+    four = asked("train: {ranks: 4}")
+    assert (four["gpu"], four["mem_mb"] > base["mem_mb"]) == (4, True)
+    third = asked("", attempt=3)
+    assert (third["mem_mb"], third["runtime"]) == (4 * base["mem_mb"], 4 * base["runtime"])
+
+
+def test_a_cpu_job_names_no_gpu_type_since_that_alone_would_ask_for_one():
+    found = asked("train: {device: cpu}")
+    assert (found["gpu"], found["gpu_model"], found["slurm_partition"]) == (0, None, "a")
+
+
+def test_a_build_without_cuda_queues_cpu_jobs_only(monkeypatch):
+    monkeypatch.setattr(convolve, "with_cuda", False)
+    config = {"experiments": {"e": {"dataset": "cora"}}}
+    assert Plan(config).runs
+    with pytest.raises(HubwarpError, match=r"e\.train\.device: on a cluster auto asks for GPUs"):
+        Plan(config | {"cluster": {}})
+    config["experiments"]["e"]["train"] = {"device": "cpu"}
+    assert Plan(config | {"cluster": {}}).runs
+
+
+def test_the_shipped_profile_is_the_one_that_init_writes():
+    assert (ROOT / "profiles/slurm/config.yaml").read_text() == profile_text(Cluster())
+
+
+def test_an_edited_profile_is_never_overwritten(tmp_path):
+    path = write_profile(tmp_path, Cluster(account="007"))
+    with pytest.raises(HubwarpError, match="exists; edit it"):
+        write_profile(tmp_path, Cluster())
+    assert yaml.safe_load(path.read_text())["config"]["cluster"]["account"] == "007"
+
+
+@pytest.mark.skipif(not convolve.with_cuda, reason="needs a build with CUDA")
+def test_a_dry_run_needs_no_data_and_no_slurm(tmp_path):
+    config = "experiments: {e: {dataset: cora}}\nbenchmarks: {b: {kind: cache, datasets: [cora]}}"
+    (tmp_path / "config.yaml").write_text(config)
+    command = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile", "--dry-run"]
+    command += ["--profile", ROOT / "profiles/slurm", "--directory", tmp_path]
+    done = subprocess.run(
+        [*command, "--configfile", tmp_path / "config.yaml"], capture_output=True, check=False
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    assert b"train_run" in done.stdout + done.stderr

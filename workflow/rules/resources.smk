@@ -1,0 +1,67 @@
+# What jobs ask of a cluster. On one machine they ask for nothing but cores.
+from hubwarp.config.benchmark import Benchmark
+from hubwarp.config.settings import Settings
+from hubwarp.studies import needs
+
+
+def stored_size(graph, stage="reorder"):
+    return needs.size_of(Path(STAGES, stage, graph))
+
+
+def import_needs(wildcards):
+    return needs.to_import(PLAN.graphs[wildcards.graph])
+
+
+def reorder_needs(wildcards):
+    return needs.to_reorder(stored_size(wildcards.graph, "import"))
+
+
+def partition_needs(wildcards):
+    job = PLAN.partitions[wildcards.partition]
+    return needs.to_partition(stored_size(job.graph), job)
+
+
+def size_and_settings(wildcards):
+    settings = Settings.parse(json.loads(planned("settings")(wildcards)))
+    return stored_size(planned("graph")(wildcards)), settings
+
+
+def probe_needs(wildcards):
+    return needs.to_train(*size_and_settings(wildcards), probing=True)
+
+
+def train_needs(wildcards):
+    return needs.to_train(*size_and_settings(wildcards))
+
+
+def evaluate_needs(wildcards):
+    return needs.to_evaluate(*size_and_settings(wildcards))
+
+
+def benchmark_needs(job):
+    def look_up(wildcards):
+        sizes = [stored_size(graph) for graph in job.graphs]
+        return needs.to_benchmark(sizes, Benchmark.parse(json.loads(job.settings)))
+
+    return look_up
+
+
+def threads_for(needs_of, here=None):
+    """`here` is the number on one machine; by default, all cores."""
+
+    def look_up(wildcards):
+        return needs_of(wildcards).threads
+
+    return look_up if PLAN.on_cluster else here or workflow.cores
+
+
+def resources_for(needs_of):
+    def resource(name):
+        # By taking `input`, it is called once the job's inputs exist, and their sizes are known.
+        def look_up(wildcards, input, attempt):
+            return needs_of(wildcards).resources(PLAN.config.cluster, attempt)[name]
+
+        return look_up
+
+    names = needs.Needs(1, 0, 0).resources(PLAN.config.cluster, 1) if PLAN.on_cluster else ()
+    return {name: resource(name) for name in names}
