@@ -10,6 +10,7 @@ from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.sampling.draws import Drawer
+from hubwarp.studies.tables import list_runs
 from hubwarp.training import inference
 from hubwarp.training.evaluate import evaluate
 from hubwarp.training.job import SCORES
@@ -223,3 +224,17 @@ def test_what_was_made_from_another_split_of_the_graph_is_refused(make_job, tmp_
 def test_a_model_too_large_for_ram_is_explained(make_job):
     with pytest.raises(HubwarpError, match=r"ran out of RAM; lower .*model\.hidden"):
         train(make_job("model: {name: gat, hidden: 2000000000, heads: 100000}"))
+
+
+def test_a_run_recorded_before_some_keys_existed_is_evaluated_and_listed(make_job):
+    train(job := make_job(""))
+    run = RUN.read(job.out)
+    del run["results"]["link_bytes"], run["settings"]["sampler"]["threads"]
+    for key in ("storage", "capture", "time_phases"):
+        del run["settings"]["train"][key]
+    RUN.write(job.out, run)
+    evaluate(job.store, job.out)
+    list_runs(job.out.parent, table := job.out.with_name("runs.csv"))
+    (row,) = pd.read_csv(table).to_dict("records")
+    assert row["test_score"] == pytest.approx(SCORES.read(job.out)["test_score"])
+    assert np.isnan(row["link_bytes"])
