@@ -6,10 +6,9 @@ retries: 2
 latency-wait: 60
 # This works without Slurm's accounting too.
 slurm-status-command: squeue
-config:
-  # Leave "" for the cluster's default.
-  cluster:
-    account: ""
-    queue: ""
-    gpu_queue: ""
-    gpu_type: ""
+# Keep both pairs of quotes. Empty ones leave the choice to Slurm.
+default-resources:
+  account: "''"
+  queue: "''"
+  gpu_queue: "''"
+  gpu_type: "''"

@@ -49,12 +49,12 @@ def _options(
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(help="Where the workflow will run.")] = Path(),
+    folder: Annotated[Path, typer.Argument(help="Where to write.")] = Path(),
     slurm: Annotated[bool, typer.Option("--slurm", help="Write slurm/config.yaml.")] = False,
     account: Annotated[str, typer.Option(help="That jobs are charged to.")] = "",
     queue: Annotated[str, typer.Option(help="Slurm's partition.")] = "",
     gpu_queue: Annotated[str, typer.Option(help="That of the jobs with GPUs.")] = "",
-    gpu_type: Annotated[str, typer.Option(help="As `sinfo -o %G` names it.")] = "",
+    gpu_type: Annotated[str, typer.Option(help="Such as h100, from gpu:h100:4.")] = "",
 ) -> None:
     """Write a Snakemake profile for a Slurm cluster, to be edited at will."""
     from hubwarp.config.cluster import Cluster, write_profile
@@ -63,7 +63,7 @@ def init(
         raise HubwarpError("say what to write: --slurm, for a cluster's profile")
     given = {"account": account, "queue": queue, "gpu_queue": gpu_queue, "gpu_type": gpu_type}
     path = write_profile(folder / "slurm", Cluster.parse(given))
-    print(f"wrote {path}; run `snakemake --profile {shlex.quote(str(path.parent))}`")
+    print(f"wrote {path}; give Snakemake `--profile {shlex.quote(str(path.parent))}`")
 
 
 @app.command()

@@ -214,7 +214,7 @@ def test_the_schema_is_current():
 
 
 def test_every_key_is_documented():
-    pages = ("config/README.md", "docs/data.md", "docs/clusters.md")
+    pages = ("config/README.md", "docs/data.md")
     manual = "".join((ROOT / page).read_text() for page in pages)
     sections = (Config, Experiment, Figure, Benchmark, NpzSource, SyntheticSource)
     keys = [key.removeprefix("training.") for each in sections for key in each.dotted_keys()]

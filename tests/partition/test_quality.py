@@ -35,6 +35,15 @@ def test_separate_groups_are_found_through_vertices_that_do_not_train(method):
     assert sorted(np.unique(part % 4).tolist() for part in found) == [[0], [1], [2], [3]]
 
 
+@pytest.mark.parametrize("method", ["stream", "metis"])
+def test_no_part_is_much_above_even(store_dir, method):
+    if method == "metis":
+        pytest.importorskip("pymetis")
+    store = GraphStore(store_dir)
+    sizes = [len(part) for part in assign(store.csr, store.nodes_in("train"), 4, 2, method)]
+    assert max(sizes) <= 1.02 * np.mean(sizes)
+
+
 def test_stream_does_not_depend_on_the_threads(store_dir, monkeypatch):
     store, found = GraphStore(store_dir), []
     for threads in (1, 3):

@@ -100,7 +100,7 @@ def test_only_jobs_that_use_gpus_ask_for_them(tmp_path):
     output_of(
         *(sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile"),
         *("--directory", tmp_path, "--configfile", tmp_path / "config.yaml"),
-        *("--profile", tmp_path / "slurm", "--retries", "0"),
+        *("--profile", tmp_path / "slurm", "--retries", "0", "--config", "mirror=unused"),
         *("--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"),
     )
     assert pd.read_csv(tmp_path / "results/both/summary.csv")["test_score"].notna().sum() == 2
@@ -111,6 +111,7 @@ def test_only_jobs_that_use_gpus_ask_for_them(tmp_path):
         rule = re.match(r"rule_(\w+?)_wildcards", job["Comment"])[1]
         asked.append((rule, job["Partition"], job.get("TresPerJob", "").partition("gpu:")[2]))
         assert job["JobState"] == "COMPLETED"
+        assert job["MinMemoryNode"] not in ("0", "1000M")  # Slurm's default, and Snakemake's.
         assert job["TimeLimit"] == "00:16:00"
         assert asked[-1][2] != "test:2" or job["CPUs/Task"] == "8"
     on_cpu = ("import_graph", "reorder", "partition", "partition", "probe", "train_run", "evaluate")

@@ -27,7 +27,7 @@ def test_requests_follow_the_graph_the_ranks_and_the_attempt():
     assert asked("", PAPERS)["mem_mb"] > 57_000 + 13_000 > base["mem_mb"]  # Features and edges.
     assert asked("train: {epochs: 2000}")["runtime"] > base["runtime"]
     four = asked("train: {ranks: 4}")
-    assert (four["gpu"], four["mem_mb"] > base["mem_mb"]) == (4, True)
+    assert (four["gpu"], four["nodes"], four["mem_mb"] > base["mem_mb"]) == (4, 1, True)
     third = asked("", attempt=3)
     assert (third["mem_mb"], third["runtime"]) == (4 * base["mem_mb"], 4 * base["runtime"])
 
@@ -42,9 +42,9 @@ def test_a_build_without_cuda_queues_cpu_jobs_only(monkeypatch):
     config = {"experiments": {"e": {"dataset": "cora"}}}
     assert Plan(config).runs
     with pytest.raises(HubwarpError, match=r"e\.train\.device: on a cluster auto asks for GPUs"):
-        Plan(config | {"cluster": {}})
+        Plan(config, Cluster())
     config["experiments"]["e"]["train"] = {"device": "cpu"}
-    assert Plan(config | {"cluster": {}}).runs
+    assert Plan(config, Cluster()).runs
 
 
 def test_the_shipped_profile_is_the_one_that_init_writes():
@@ -55,7 +55,16 @@ def test_an_edited_profile_is_never_overwritten(tmp_path):
     path = write_profile(tmp_path, Cluster(account="007"))
     with pytest.raises(HubwarpError, match="exists; edit it"):
         write_profile(tmp_path, Cluster())
-    assert yaml.safe_load(path.read_text())["config"]["cluster"]["account"] == "007"
+    written = yaml.safe_load(path.read_text())["default-resources"]
+    assert Cluster.from_resources(written) == Cluster(account="007")
+    with pytest.raises(HubwarpError, match="is a file; name a folder"):
+        write_profile(path / "slurm", Cluster())
+
+
+@pytest.mark.parametrize("name", ["gpu:h100:4", "a100-80gb"])
+def test_a_gpu_type_that_the_executor_would_refuse_is_refused_at_once(name):
+    with pytest.raises(HubwarpError, match="gpu_type: give the type alone"):
+        Cluster.parse({"gpu_type": name})
 
 
 @pytest.mark.skipif(not convolve.with_cuda, reason="needs a build with CUDA")

@@ -13,7 +13,7 @@ from hubwarp.sampling.draws import Drawer
 from hubwarp.studies.tables import list_runs
 from hubwarp.training import inference
 from hubwarp.training.evaluate import evaluate
-from hubwarp.training.job import SCORES
+from hubwarp.training.job import RUN, SCORES
 from hubwarp.training.launch import launch
 from hubwarp.training.metrics import score
 from hubwarp.training.model import Network

@@ -4,6 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
+from hubwarp.config.cluster import Cluster
 from hubwarp.config.root import refuse_repeated_keys
 from hubwarp.errors import HubwarpError
 from hubwarp.fingerprint import edited_since_build
@@ -24,7 +25,9 @@ def make_plan():
             raise HubwarpError("create environment.yml and activate it, in place of --sdm conda")
         for path in workflow.overwrite_configfiles:
             refuse_repeated_keys(Path(path))
-        return Plan(config)
+        defaults = workflow.resource_settings.default_resources or {}
+        written = {name: resource.raw for name, resource in defaults.items()}
+        return Plan(config, Cluster.from_resources(written))
     except HubwarpError as error:
         sys.exit("\n".join(f"hubwarp: error: {line}" for line in str(error).splitlines()))
 

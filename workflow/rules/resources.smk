@@ -52,16 +52,16 @@ def threads_for(needs_of, here=None):
     def look_up(wildcards):
         return needs_of(wildcards).threads
 
-    return look_up if PLAN.on_cluster else here or workflow.cores
+    return look_up if PLAN.cluster else here or workflow.cores
 
 
 def resources_for(needs_of):
     def resource(name):
         # By taking `input`, it is called once the job's inputs exist, and their sizes are known.
         def look_up(wildcards, input, attempt):
-            return needs_of(wildcards).resources(PLAN.config.cluster, attempt)[name]
+            return needs_of(wildcards).resources(PLAN.cluster, attempt)[name]
 
         return look_up
 
-    names = needs.Needs(1, 0, 0).resources(PLAN.config.cluster, 1) if PLAN.on_cluster else ()
+    names = needs.Needs(1, 0, 0).resources(PLAN.cluster, 1) if PLAN.cluster else ()
     return {name: resource(name) for name in names}

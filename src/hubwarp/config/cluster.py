@@ -1,32 +1,54 @@
-"""Where a cluster's jobs go, and the Snakemake profile that says so."""
+"""Where a cluster's jobs go, and the Snakemake profile that says so.
 
-import json
+The values lie among the profile's default resources, since `--config` would replace its config.
+"""
+
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import field_validator
 
-from hubwarp.config.section import Section, quoted
+from hubwarp.config.section import Section
 from hubwarp.errors import HubwarpError
 from hubwarp.files import new_file
 
-# Empty text stands for "not set", since Snakemake turns a profile's null into the word None.
-Word = Annotated[str, BeforeValidator(quoted), Field(pattern=r"^[\w.,@-]*$")]
-
 
 class Cluster(Section):
-    account: Word = ""
-    """The account that jobs are charged to; by default, Slurm's choice."""
-    queue: Word = ""
-    """Slurm's partition; by default, its default one."""
-    gpu_queue: Word = ""
-    """That of the jobs with GPUs, if it is another."""
-    gpu_type: Word = ""
-    """As `sinfo -o %G` names it; by default, any."""
+    """Empty text leaves the choice to Slurm."""
+
+    account: str = ""
+    queue: str = ""
+    gpu_queue: str = ""
+    gpu_type: str = ""
+
+    @classmethod
+    def from_resources(cls, resources: Mapping[str, object]) -> Self | None:
+        """From Snakemake's default resources as they are written; None without the profile."""
+        given = {k: str(v).strip("'\"") for k, v in resources.items() if k in cls.model_fields}
+        return cls.parse(given, "default-resources") if given else None
+
+    @field_validator("account", "queue", "gpu_queue")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[\w.,@-]*", name):
+            raise ValueError(f"{name!r} is no name in Slurm; use letters, digits and _ . , @ -")
+        return name
+
+    @field_validator("gpu_type")
+    @classmethod
+    def _check_gpu_type(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9_.]*", name):
+            raise ValueError(
+                f"give the type alone, such as h100 from gpu:h100:4, not {name!r}. Snakemake takes "
+                "only letters, digits, _ and . there; for another type, name its queue instead"
+            )
+        return name
 
 
 def profile_text(cluster: Cluster) -> str:
-    values = "".join(f"    {key}: {json.dumps(v)}\n" for key, v in cluster.model_dump().items())
+    values = "".join(f"  {key}: \"'{value}'\"\n" for key, value in cluster.model_dump().items())
     return f"""\
 # For `snakemake --profile` with this folder, on a login node. docs/clusters.md explains it.
 executor: slurm
@@ -36,15 +58,16 @@ retries: 2
 latency-wait: 60
 # This works without Slurm's accounting too.
 slurm-status-command: squeue
-config:
-  # Leave "" for the cluster's default.
-  cluster:
+# Keep both pairs of quotes. Empty ones leave the choice to Slurm.
+default-resources:
 {values}"""
 
 
 def write_profile(folder: Path, cluster: Cluster) -> Path:
     if (path := folder / "config.yaml").exists():
         raise HubwarpError(f"{path} exists; edit it, or delete it first")
+    if file := next((each for each in path.parents if each.is_file()), None):
+        raise HubwarpError(f"{file} is a file; name a folder")
     with new_file(path) as draft:
         draft.write_text(profile_text(cluster), encoding="utf-8")
     return path

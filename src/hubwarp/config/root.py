@@ -9,7 +9,6 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from hubwarp.config.benchmark import Benchmark
-from hubwarp.config.cluster import Cluster
 from hubwarp.config.experiment import Experiment, Figure
 from hubwarp.config.section import Section, fault, quoted
 from hubwarp.config.sources import UserSource
@@ -40,8 +39,6 @@ class Config(Section):
     """Figures across experiments, drawn into results/figures."""
     benchmarks: dict[Name, Benchmark] = Field(default={})
     """Timings and hit rates, written to results/benchmarks."""
-    cluster: Cluster = Cluster()
-    """Where a cluster's jobs go. The Slurm profile sets it, which makes jobs ask for resources."""
 
     @field_validator("datasets", "experiments", "figures", "benchmarks", mode="before")
     @classmethod

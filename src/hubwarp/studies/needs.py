@@ -53,6 +53,7 @@ class Needs(NamedTuple):
         return {
             "mem_mb": more * math.ceil(self.memory_bytes / 2**20),
             "runtime": more * (_LEAST_MINUTES + math.ceil(self.seconds / 60)),
+            "nodes": 1,  # Slurm could otherwise spread the GPUs over several.
             "gpu": self.gpus,
             "gpu_model": (self.gpus and cluster.gpu_type) or None,
             "slurm_partition": (self.gpus and cluster.gpu_queue) or cluster.queue or None,

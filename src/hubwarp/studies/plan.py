@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hubwarp._native import convolve
+from hubwarp.config.cluster import Cluster
 from hubwarp.config.experiment import Figure, Point
 from hubwarp.config.root import Config
 from hubwarp.config.sources import Dataset, SyntheticSource
@@ -78,9 +79,8 @@ class Study:
 
 
 class Plan:
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        self.config = Config.parse(given)
-        self.on_cluster = "cluster" in self.config.model_fields_set
+    def __init__(self, given: Mapping[str, Any], cluster: Cluster | None = None) -> None:
+        self.config, self.cluster = Config.parse(given), cluster
         self.graphs: dict[str, GraphJob] = {}
         self.partitions: dict[str, PartitionJob] = {}
         self.probes: dict[str, RankJob] = {}
@@ -186,7 +186,7 @@ class Plan:
         fix = "put nvcc on the PATH and install hubwarp again"
         if device == "cuda":
             raise HubwarpError(f"{where}: cuda needs a build with CUDA; {fix}")
-        if device == "auto" and self.on_cluster:
+        if device == "auto" and self.cluster:
             raise HubwarpError(
                 f"{where}: on a cluster auto asks for GPUs, which need a build with CUDA; {fix}, "
                 "or set it to cpu"
