@@ -18,7 +18,7 @@ from hubwarp.config.benchmark import Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.stage import partition
-from hubwarp.studies.columns import cell
+from hubwarp.studies.columns import cells
 from hubwarp.training.job import Job
 from hubwarp.training.layout import Layout, plan_layout
 from hubwarp.training.memory import allowance
@@ -37,7 +37,7 @@ def compare_epochs(store: GraphStore, benchmark: Benchmark) -> Iterator[dict[str
             if not (parts := Path(scratch, f"hops-{hops}")).exists():
                 partition(store.folder, parts, 1, hops, "hash")
             job = Job(store=store.folder, partition=parts, out=Path(scratch), settings=settings)
-            case = {"variant": point.variant} | {k: cell(v) for k, v in point.swept.items()}
+            case = {"variant": point.variant} | cells(point.swept)
             case |= {"model": settings.model.name, "precision": settings.train.precision}
             with join(settings, distributed=False) as world:
                 yield from (case | row for row in _compare(job, world, store, benchmark.repeats))

@@ -16,7 +16,7 @@ from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import assign, resolve
 from hubwarp.partition.parts import part_of
 from hubwarp.partition.statistics import statistics_of
-from hubwarp.studies.columns import cell
+from hubwarp.studies.columns import cells
 from hubwarp.training.job import parts_needed
 
 
@@ -48,7 +48,7 @@ def compare_policies(store: GraphStore, benchmark: Benchmark) -> Iterator[dict[s
                 rates.append(replay(trace, warm_up, nodes, rankings, list(sizes.values())))
         division |= statistics_of(csr, held)
 
-        case = {"variant": point.variant} | {key: cell(v) for key, v in point.swept.items()}
+        case = {"variant": point.variant} | cells(point.swept)
         for policy in dict.fromkeys(name for name, _ in rates[0]):
             for size, rows in sizes.items():
                 rate = statistics.mean(each[policy, rows] for each in rates)

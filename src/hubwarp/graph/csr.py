@@ -71,6 +71,14 @@ class Csr:
             given, out = source.weights.view(np.int32), self.weights.view(np.int32)
             native.copy_rows(given, starts, None, self.indptr, out, threads)
 
+    def copied(
+        self, starts: np.ndarray, lengths: np.ndarray, relabel: np.ndarray | None = None
+    ) -> "Csr":
+        """New rows of these lengths, in memory and without weights, filled as by `fill`."""
+        copy = Csr(offsets(lengths), np.empty(lengths.sum(), np.int32))
+        copy.fill(self, starts, relabel)
+        return copy
+
     def sort_rows(self) -> np.ndarray:
         """Moves each row's distinct ids to its front, in order, and returns their numbers.
 

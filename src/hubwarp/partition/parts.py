@@ -8,7 +8,7 @@ import numpy as np
 from hubwarp.errors import HubwarpError
 from hubwarp.files import Record
 from hubwarp.graph.arrays import map_array, map_csr
-from hubwarp.graph.csr import Csr, offsets
+from hubwarp.graph.csr import Csr
 from hubwarp.graph.store import GraphStore
 
 PARTITION = Record("hubwarp-partition", 1, "meta.json")
@@ -37,9 +37,7 @@ def prune(csr: Csr, train: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarra
 def part_of(csr: Csr, train: np.ndarray, hops: int) -> StoredPart:
     """One in memory, without weights."""
     nodes, lengths = prune(csr, train, hops)
-    pruned = Csr(offsets(lengths), np.empty(lengths.sum(), np.int32))
-    pruned.fill(csr, csr.indptr[:-1])
-    return StoredPart(train, nodes, pruned)
+    return StoredPart(train, nodes, csr.copied(csr.indptr[:-1], lengths))
 
 
 def part_folder(partition_dir: Path, index: int) -> Path:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hubwarp._native import partition as native
-from hubwarp.graph.csr import Csr, as_ids, offsets
+from hubwarp.graph.csr import Csr, as_ids
 from hubwarp.progress import progress
 from hubwarp.threads import thread_budget
 
@@ -33,12 +33,10 @@ def _sketch(
 ) -> native.Stream:
     new_id = as_ids(rng.permutation(csr.num_nodes))
     old_id = np.argsort(new_id)
-    shuffled = Csr(offsets(csr.in_degree()[old_id]), np.empty(csr.num_edges, np.int32))
-    shuffled.fill(csr, csr.indptr[old_id], new_id)
+    shuffled = csr.copied(csr.indptr[old_id], csr.in_degree()[old_id], new_id)
     distinct = shuffled.sort_rows()
     if distinct.sum() < csr.num_edges:
-        repeated, shuffled = shuffled, Csr(offsets(distinct), np.empty(distinct.sum(), np.int32))
-        shuffled.fill(repeated, repeated.indptr[:-1])
+        shuffled = shuffled.copied(shuffled.indptr[:-1], distinct)
     # All sketches together are about as large as the graph.
     edges = max(csr.num_edges, _AFFORDABLE_EDGES) // (len(train) * hops)
     budget = min(max(edges, _FEWEST_EDGES), _MOST_EDGES)

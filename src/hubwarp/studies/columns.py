@@ -27,7 +27,11 @@ def varying(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     return [name for name in names if len({str(row[name]) for row in rows}) > 1]
 
 
-def cell(value: Any) -> Any:
+def cells(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _cell(value) for key, value in settings.items()}
+
+
+def _cell(value: Any) -> Any:
     """A setting as a table shows it: in YAML's spelling."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]

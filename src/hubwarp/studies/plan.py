@@ -19,7 +19,7 @@ from hubwarp.datasets import catalog
 from hubwarp.datasets.layout import source_files
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import digest
-from hubwarp.studies.columns import MEASURED, PHASE_COLUMNS, TEXT, cell, varying
+from hubwarp.studies.columns import MEASURED, PHASE_COLUMNS, TEXT, cells, varying
 from hubwarp.studies.identity import content_hash, dataset_identity
 from hubwarp.training.job import finished_runs, parts_needed, probed_settings
 
@@ -92,7 +92,7 @@ class Plan:
         for name, experiment in self.config.experiments.items():
             where, study = f"experiments.{name}", self.studies.setdefault(name, Study())
             for point in experiment.points(where):
-                swept = {key: cell(value) for key, value in point.swept.items()}
+                swept = cells(point.swept)
                 study.times_phases |= point.settings.train.time_phases
                 for seed in experiment.seeds:
                     study.runs.append(run := self._add_run(point, seed, where))

@@ -10,7 +10,7 @@ from hubwarp.config.experiment import flatten
 from hubwarp.errors import HubwarpError
 from hubwarp.files import new_file
 from hubwarp.progress import log
-from hubwarp.studies.columns import LEADING, MEASURED, cell
+from hubwarp.studies.columns import LEADING, MEASURED, cells
 from hubwarp.training.job import RUN, SCORES, finished_runs
 
 
@@ -37,7 +37,7 @@ def list_runs(runs_dir: Path, out: Path) -> None:
     rows = []
     for run_dir in finished_runs(runs_dir):
         run = RUN.read(run_dir)
-        settings = {key: cell(value) for key, value in flatten(run["settings"]).items()}
+        settings = cells(flatten(run["settings"]))
         leading = {"dataset": run["data"]["name"], "seed": run["seed"]}
         rows.append(leading | settings | _measured(run_dir))
     if not rows:
