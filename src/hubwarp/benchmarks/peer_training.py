@@ -14,6 +14,7 @@ from torch.nn.functional import cross_entropy, dropout
 from hubwarp.config.settings import ModelSettings, Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
+from hubwarp.loading.capture import capture, warm_up
 from hubwarp.training.model import gin_network, layer_widths
 
 
@@ -169,13 +170,9 @@ class StaticTraining(_Peer):
             optimizer.step()
             self._total += loss.detach()
 
-        stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        torch.cuda.synchronize()
-        with torch.cuda.stream(stream):
-            for _ in range(3):
-                step()
-        with torch.cuda.graph(self._graph, stream=stream):
-            step()
+        for _ in range(3):
+            warm_up(step, device)
+        self._replay = capture(step, device)
         self._optimizer = optimizer  # The graph writes to its state.
 
     def run_epoch(self) -> float:
@@ -183,7 +180,7 @@ class StaticTraining(_Peer):
         batches = self._batches()
         for targets in batches:
             self._targets[: len(targets)] = targets
-            self._graph.replay()
+            self._replay()
         return self._total.item() / len(batches)
 
     def _loss(self, targets: Tensor) -> Tensor:

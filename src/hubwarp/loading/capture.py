@@ -1,11 +1,16 @@
 """Recording work as a CUDA graph."""
 
 import gc
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import torch
+
+# torch's generator takes two of the allocator's smallest blocks as a capture begins.
+_GENERATOR_BYTES = 2 * 512
 
 
 @cache
@@ -23,19 +28,40 @@ def warm_up(work: Callable[[], None], device: torch.device) -> None:
 
 
 def capture(work: Callable[[], None], device: torch.device, pool: Any = None) -> Callable[[], None]:
-    """Records the work without doing it. The result does it, on the current stream."""
-    graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()
-    gc.disable()  # Freeing another graph, or pinned memory, would spoil the capture.
-    try:
-        with (
-            torch.cuda.device(device),
-            torch.cuda.graph(graph, pool, _side_stream(device), "thread_local"),
-        ):
+    """Records the work without doing it. The result does it, on the current stream.
+
+    If the memory runs out, this raises torch's error for that, and the device stays usable.
+    `torch.cuda.graph` does neither.
+    """
+    torch.cuda.synchronize(device)
+    torch.cuda.empty_cache()  # A graph's pool cannot use what is cached outside it.
+    with _no_collection(), torch.cuda.device(device), torch.cuda.stream(_side_stream(device)):
+        # A graph that finds no memory to begin with aborts the process when it is dropped.
+        # So we ask first, and leave the block in the allocator's cache.
+        torch.empty(_GENERATOR_BYTES, dtype=torch.uint8, device=device)
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin(pool, capture_error_mode="thread_local")
+        try:
             work()
+        except BaseException:
+            # Complaints about the unfinished graph would hide the cause.
+            with suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
+                graph.capture_end()
+            raise
+        graph.capture_end()
+    return graph.replay
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing another graph, or pinned memory, would spoil a capture."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
     finally:
         if collecting:
             gc.enable()
-    return graph.replay
 
 
 class Replayed:
