@@ -7,7 +7,8 @@ from urllib.request import url2pathname
 
 from hubwarp.datasets.archives import Archive
 from hubwarp.datasets.catalog import RemoteFile, remote_files
-from hubwarp.datasets.transfer import Transfer, Unavailable, check_room
+from hubwarp.datasets.room import check_room
+from hubwarp.datasets.transfer import Transfer, Unavailable
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import new_file, sha256, user_path
 from hubwarp.graph.arrays import BLOCK_BYTES
@@ -79,7 +80,7 @@ def _from_folder(place: str, remote: RemoteFile, out: Path) -> None:
     except OSError as error:
         raise Unavailable(str(error.strerror).lower()) from None
     with source, new_file(out) as draft:
-        check_room(out.parent, size := path.stat().st_size)
+        check_room(out.parent, size := path.stat().st_size, f"saving {out.name}")
         with draft.open("wb") as file, progress(out.name, size, "bytes") as advance:
             while chunk := source.read(BLOCK_BYTES):
                 advance(file.write(chunk))

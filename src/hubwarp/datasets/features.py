@@ -1,15 +1,14 @@
 """Writing a store's features: one-hot columns and normalization, fitted or reused."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hubwarp.config.sizes import format_bytes
 from hubwarp.datasets.prepare import apply_scaling, fit_scaling, normalize_rows
 from hubwarp.datasets.raw import Categorical, RawGraph, checked_features
+from hubwarp.datasets.room import check_room
 from hubwarp.datasets.rowfile import RowFile
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks, write_rows
@@ -70,7 +69,10 @@ def _write(
         width += len(known)
     if categories and width == 0:
         raise HubwarpError("every feature of the training nodes is empty; fill them in")
-    _check_room(path.parent, raw.num_nodes, width)
+    if width > MAX_WIDTH:
+        raise HubwarpError(f"{width:,} features are too many; the limit is {MAX_WIDTH:,}")
+    task = f"storing {width:,} features of {raw.num_nodes:,} nodes"
+    check_room(path.parent, 4 * raw.num_nodes * width, task)
 
     def rows() -> Iterator[np.ndarray]:
         with progress("read features", raw.num_nodes, "rows") as advance:
@@ -109,13 +111,3 @@ def _widened(raw: RawGraph, hot: Sequence[np.ndarray], width: int) -> Iterator[n
                 rows[places >= 0, places[places >= 0]] = 1
             first += len(rows)
             yield rows
-
-
-def _check_room(folder: Path, nodes: int, width: int) -> None:
-    if width > MAX_WIDTH:
-        raise HubwarpError(f"{width:,} features are too many; the limit is {MAX_WIDTH:,}")
-    if (size := 4 * nodes * width) > (free := shutil.disk_usage(folder).free):
-        raise HubwarpError(
-            f"{width:,} features of {nodes:,} nodes take {format_bytes(size)}, and the disk "
-            f"has {format_bytes(free)} free; make room, or use fewer features"
-        )

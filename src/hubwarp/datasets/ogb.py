@@ -6,7 +6,6 @@ torch 2.6 and later, so the files are read here.
 
 import itertools
 import re
-import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,6 +18,7 @@ from hubwarp.datasets.edge_means import edge_means
 from hubwarp.datasets.npz import edge_blocks
 from hubwarp.datasets.ogb_csv import Gaps, csv_blocks
 from hubwarp.datasets.raw import RawGraph, in_blocks
+from hubwarp.datasets.room import check_room
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import progress
 
@@ -45,11 +45,8 @@ def unpack(archive_path: Path, scratch: Path) -> dict[str, Path]:
             for member in archive.infolist()
             if (match := _WANTED.fullmatch(member.filename))
         ]
-        size, free = sum(member.file_size for _, member in wanted), shutil.disk_usage(scratch).free
-        if size > free:
-            raise HubwarpError(
-                f"it unpacks to {size:,} bytes, but the disk has {free:,}; make room"
-            )
+        size = sum(member.file_size for _, member in wanted)
+        check_room(scratch, size, "unpacking it")
         with progress("unpack", size, "bytes") as advance:
             for number, (name, member) in enumerate(wanted):
                 if name in files:

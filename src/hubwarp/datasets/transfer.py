@@ -1,15 +1,14 @@
 """One URL into a hidden partial file, which outlasts a cut connection and a killed job."""
 
-import errno
 import itertools
 import re
-import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from time import sleep
 
 import requests
 
+from hubwarp.datasets.room import check_room
 from hubwarp.files import digest
 from hubwarp.progress import log, progress
 
@@ -125,18 +124,13 @@ class Transfer:
 
     def _append(self, chunks: Iterable[bytes], total: int | None) -> None:
         if total is not None:
-            check_room(self.path.parent, total - self.size)
+            check_room(self.path.parent, total - self.size, f"saving {self._name}")
         with self.path.open("ab") as file, progress(self._name, total, "bytes") as advance:
             advance(file.tell())
             for chunk in chunks:
                 advance(file.write(chunk))
         if total is not None and self.size < total:
             raise _Interrupted("the answer ended early")
-
-
-def check_room(folder: Path, needed: int) -> None:
-    if needed > (free := shutil.disk_usage(folder).free):
-        raise OSError(errno.ENOSPC, f"it needs {needed:,} more bytes, and the disk has {free:,}")
 
 
 def _tag_of(headers: Mapping[str, str]) -> str:

@@ -23,8 +23,7 @@ _MOST_IN_A_LOOKUP = 2**23
 
 
 def open_edges(path: Path, spec: EdgeFile, clues: Clues) -> Table:
-    wanted = [spec.source, spec.target, spec.weight]
-    return open_table(path, spec, Clues(wanted, clues.is_node, clues.all_nodes_known), pairs=True)
+    return open_table(path, spec, clues.asking(spec.source, spec.target, spec.weight), pairs=True)
 
 
 class EdgeList:

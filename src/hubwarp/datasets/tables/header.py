@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hubwarp.datasets.tables.names import is_usual, key
@@ -23,6 +23,9 @@ class Clues:
     is_node: Callable[[str], bool] | None = None
     all_nodes_known: bool = False
     """Whether `is_node` is false only for what is no node."""
+
+    def asking(self, *names: object) -> "Clues":
+        return replace(self, names=names)
 
 
 class Start(NamedTuple):

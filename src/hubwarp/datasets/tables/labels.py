@@ -30,8 +30,7 @@ _TRUTH = {"1": 1, "true": 1, "yes": 1, "on": 1, "0": 0, "false": 0, "no": 0, "of
 
 
 def open_labels(path: Path, spec: LabelFile, clues: Clues) -> Table:
-    wanted = [spec.id, *(spec.column or ())]
-    return open_table(path, spec, Clues(wanted, clues.is_node, clues.all_nodes_known))
+    return open_table(path, spec, clues.asking(spec.id, *(spec.column or ())))
 
 
 def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]:

@@ -50,9 +50,8 @@ def id_column(
 def _looks_like_ids(cells: Sequence[str], distinct_share: float) -> bool:
     plain = respelt(pa.array(cells, pa.string())).to_pylist()
     numbers = [cell for cell in plain if is_number(cell)]
-    if 2 * len(numbers) > len(plain) and 2 * sum(c.lstrip("-").isdigit() for c in numbers) <= len(
-        numbers
-    ):
+    whole = sum(cell.lstrip("-").isdigit() for cell in numbers)
+    if 2 * len(numbers) > len(plain) and 2 * whole <= len(numbers):
         return False
     distinct = len(set(plain))
     return distinct == len(plain) or distinct > max(2, distinct_share * len(plain))

@@ -24,8 +24,7 @@ _CODES = {word: code for code, words in enumerate(_SPELLINGS) for word in words}
 
 
 def open_split(path: Path, spec: TableSplit, clues: Clues) -> Table:
-    wanted = [spec.id, spec.column]
-    return open_table(path, spec, Clues(wanted, clues.is_node, clues.all_nodes_known))
+    return open_table(path, spec, clues.asking(spec.id, spec.column))
 
 
 def columns_like_a_split(table: Table) -> list[int]:

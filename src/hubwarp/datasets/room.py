@@ -1,0 +1,14 @@
+"""Refusing to write what the disk cannot hold, before the time is spent."""
+
+import shutil
+from pathlib import Path
+
+from hubwarp.errors import HubwarpError
+
+
+def check_room(folder: Path, needed: int, task: str) -> None:
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise HubwarpError(
+            f"{task} takes {needed:,} more bytes, but the disk of {folder.absolute()} has "
+            f"{free:,}; make room there, or work in another directory"
+        )
