@@ -11,7 +11,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any, Self
 
-from hubwarp.errors import HubwarpError, suggest
+from hubwarp.errors import HubwarpError, is_out_of_memory, suggest
 from hubwarp.files import digest, new_file, user_path
 from hubwarp.fingerprint import code_hash
 from hubwarp.progress import log, log_file
@@ -69,7 +69,7 @@ class Plugin:
         try:
             yield
         except Exception as error:
-            if isinstance(error, HubwarpError | MemoryError) or _is_out_of_memory(error):
+            if isinstance(error, HubwarpError | MemoryError) or is_out_of_memory(error):
                 raise
             own = {path.resolve(): path for path in self._sources()}
             frames = traceback.extract_tb(error.__traceback__)
@@ -129,7 +129,3 @@ def _bound_names(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
         return [node.id]
     return [name for child in ast.iter_child_nodes(node) for name in _bound_names(child)]
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    return type(error).__name__ == "OutOfMemoryError" or "can't allocate memory" in str(error)

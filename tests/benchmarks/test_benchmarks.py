@@ -134,6 +134,13 @@ def test_memory_stays_within_each_limit_or_says_that_it_cannot(store_dir, tmp_pa
 
 
 @pytest.mark.gpu
+def test_a_limit_does_not_outlast_its_case(store_dir, tmp_path):
+    training = "sweep: {train.memory_limit: [1GiB, null]}, cache: {size: 50%}"
+    measured(store_dir, tmp_path, f"{{kind: phases, repeats: 1, training: {{{training}}}}}")
+    assert torch.empty(2**31, dtype=torch.uint8, device="cuda").is_cuda
+
+
+@pytest.mark.gpu
 def test_both_assignments_are_timed(store_dir, tmp_path):
     assert len(set(table_of("assignment", store_dir, tmp_path, "cuda")["method"])) == 4
 

@@ -3,7 +3,6 @@ import os
 from pathlib import Path
 
 import pytest
-import torch
 import yaml
 
 from hubwarp.config.settings import Settings
@@ -27,9 +26,7 @@ def make_job(store_dir, tmp_path):
         places = {"store": store, "partition": folder / "parts", "out": folder / "run"}
         return Job(settings=settings, **places, **fields)
 
-    yield make
-    if torch.cuda.is_initialized():
-        torch.cuda.set_per_process_memory_fraction(1.0)
+    return make
 
 
 @pytest.fixture

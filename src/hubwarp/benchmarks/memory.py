@@ -28,7 +28,6 @@ def measure_memory(store: GraphStore, benchmark: Benchmark, device: str) -> Rows
                 row |= _train(job, world, store, benchmark.repeats)
             except torch.OutOfMemoryError:
                 row["note"] = "out of memory"
-        torch.cuda.set_per_process_memory_fraction(1.0)
         yield case | row
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hubwarp.cli import stages, tools
-from hubwarp.errors import EXPECTED, explain
+from hubwarp.errors import EXPECTED, explain, naming_a_full_card
 from hubwarp.processes import end_with_parent, spare_the_collector
 from hubwarp.progress import log, log_file, log_to
 
@@ -46,7 +46,8 @@ def _options(
 def main() -> None:
     spare_the_collector()
     try:
-        app(prog_name="hubwarp")
+        with naming_a_full_card():
+            app(prog_name="hubwarp")
     except EXPECTED as error:
         message = explain(error)
         if log_file():

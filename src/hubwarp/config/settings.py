@@ -49,6 +49,11 @@ class ModelSettings(Section):
     options: dict[str, JsonValue] = Field(default={})
     """Further keyword arguments of your own model."""
 
+    @property
+    def width(self) -> int:
+        """Between layers, of all heads together."""
+        return self.hidden * (self.heads if self.name == "gat" else 1)
+
     @field_validator("options")
     @classmethod
     def _check_options(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:

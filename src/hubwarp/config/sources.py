@@ -128,6 +128,10 @@ class SyntheticSource(_Source):
     """The length of a class's mean feature vector, against noise of deviation 1."""
     seed: Seed = 0
 
+    @property
+    def edges_drawn(self) -> int:
+        return 10 * self.nodes if self.edges is None else self.edges
+
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, given: Any) -> Any:

@@ -17,7 +17,7 @@ _EDGES_AT_ONCE = 2**21
 
 def generate(source: SyntheticSource) -> RawGraph:
     nodes = source.nodes
-    edges = 10 * nodes if source.edges is None else source.edges
+    edges = source.edges_drawn
     usual_size = max(2000, 20 * edges // nodes)
     communities = source.communities or max(source.classes, -(-nodes // usual_size))
     layout_rng, edge_rng, feature_rng = np.random.default_rng(source.seed).spawn(3)

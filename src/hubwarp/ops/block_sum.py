@@ -23,6 +23,7 @@ def _run(
     x_width = x.shape[1] if isinstance(x, Tensor) else x.width
     dense, where = (aligned(x), None) if isinstance(x, Tensor) else (None, x.addresses)
     width = min(x_width, out.shape[1])
+    # Not `vector_length`: one kernel serves rows of 16 and of 32 bits, in 4 columns at the most.
     vector = 4 if width % 4 == 0 else 2 if width % 2 == 0 else 1
     vector = (dense is not None and long_vector(rows, dense, width)) or vector
     layout = (x_width, out.shape[1], x_width - width, out.shape[1] > width)

@@ -74,8 +74,7 @@ class Needs(NamedTuple):
 def to_import(job: GraphJob) -> Needs:
     source = Dataset.parse(json.loads(job.dataset)).source
     if isinstance(source, SyntheticSource):
-        edges = 10 * source.nodes if source.edges is None else source.edges
-        size = Size(source.nodes, 2 * edges, source.features).store_bytes
+        size = Size(source.nodes, 2 * source.edges_drawn, source.features).store_bytes
     else:
         files: Iterable[Path] = (
             map(Path, job.downloads) if job.downloads else source_files(source).values()
@@ -145,5 +144,4 @@ def to_benchmark(sizes: list[Size], benchmark: Benchmark) -> Needs:
 
 
 def _widest(size: Size, settings: Settings) -> int:
-    model = settings.model
-    return max(size.width, model.hidden * (model.heads if model.name == "gat" else 1))
+    return max(size.width, settings.model.width)

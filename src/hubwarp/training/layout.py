@@ -39,5 +39,5 @@ def plan_layout(
     drawer = Drawer(share.part.csr, share.part.csr, thread_budget())
     own = find_capacity(drawer, share.part.train, share.batch_size, settings.sampler.fanouts)
     topology, *capacity = map(int, world.max(topology_bytes(share.part.csr), *own))
-    tight = capacity[-1] * max(row_bytes, 4 * settings.model.hidden) > allowed // 16
+    tight = capacity[-1] * max(row_bytes, 4 * settings.model.width) > allowed // 16
     return Layout(capacity, tight, resident=topology <= allowed // (16 if tight else 4))

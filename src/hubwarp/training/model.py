@@ -17,9 +17,7 @@ from hubwarp.training.own_model import OwnNetwork
 
 
 def layer_widths(settings: Settings, features: int, classes: int) -> list[int]:
-    model = settings.model
-    hidden = model.hidden * (model.heads if model.name == "gat" else 1)
-    return [features, *[hidden] * (len(settings.sampler.fanouts) - 1), classes]
+    return [features, *[settings.model.width] * (len(settings.sampler.fanouts) - 1), classes]
 
 
 def gin_network(model: ModelSettings, width_in: int, width_out: int) -> nn.Sequential:
@@ -63,6 +61,10 @@ class Network(nn.Module):
         )
         self.num_keys = 2 * layers
         """The random streams of a step: each layer's for attention, and for its output."""
+        self.reads_in_weight = isinstance(self.convs[0], GCNConv)
+        """Whether its blocks need their sources' weighted in-degrees in the whole graph."""
+        self.collects_first = not isinstance(self.convs[0], GATConv)
+        """Whether it sums before any parameter, so that no gradient crosses the input block."""
         self._dropout = model.dropout
         self._dtype = torch.bfloat16 if settings.train.precision == "bf16" else torch.float32
 

@@ -20,6 +20,8 @@ from hubwarp.sampling.draws import Drawer
 class OwnNetwork(nn.Module):
     num_keys = 0
     """It draws from torch's generator instead."""
+    reads_in_weight, collects_first = True, False
+    """It may do anything with a block."""
 
     def __init__(self, plugin: Plugin, settings: Settings, features: int, classes: int) -> None:
         super().__init__()

@@ -36,8 +36,6 @@ from hubwarp.training.world import World
 
 # Dropout's streams lie past those of any hop.
 _FIRST_RANK_STREAM = 2**32
-# These sum the features before any parameter, so no gradient flows through their input block.
-_COLLECT_FIRST = ("gcn", "sage", "gin")
 
 
 class Epoch(NamedTuple):
@@ -122,11 +120,10 @@ class Trainer(ExitStack):
     def _new_feed(self) -> DirectFeed | Pipeline:
         if self._layout is None:
             return DirectFeed(self._sampler, self.features, self._clock)
-        name, sampler = self._job.settings.model.name, self._job.settings.sampler
-        whole = self._store.csr
+        sampler, whole = self._job.settings.sampler, self._store.csr
         on_device = None
         if sampler.device != "cpu" and not sampler.workers:
-            in_weight = None if name in ("sage", "gin", "gat") else whole.in_weight()
+            in_weight = whole.in_weight() if self.model.reads_in_weight else None
             on_device = DeviceSampler(
                 self._share.part.csr, in_weight, self._world.device, resident=self._layout.resident
             )
@@ -134,7 +131,7 @@ class Trainer(ExitStack):
             tuple(self._layout.capacity),
             sampler.fanouts,
             weighted=whole.weights is not None,
-            transposed=len(sampler.fanouts) - (name in _COLLECT_FIRST),
+            transposed=len(sampler.fanouts) - self.model.collects_first,
             extra=1 + self.model.num_keys + self._objective.length,
         )
         return Pipeline(shape, self.features, self._sampler, on_device, self._clock)

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import psutil
 
-from hubwarp.errors import EXPECTED, explain
+from hubwarp.errors import EXPECTED, explain, naming_a_full_card
 from hubwarp.processes import Report, end_with_parent, spare_the_collector
 from hubwarp.progress import log, log_to
 from hubwarp.training.job import Job
@@ -34,7 +34,8 @@ def _main(stage: str, job: str, log_path: str) -> None:
         log_to(Path(log_path) if log_path else None)
         if rank != "0":
             log.setLevel(logging.WARNING)
-        run(stage, Job.model_validate_json(job), distributed=True)
+        with naming_a_full_card():
+            run(stage, Job.model_validate_json(job), distributed=True)
     except EXPECTED as error:
         Report(explain(error), explained=True).send()
         _fail()

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from hubwarp.config.settings import Settings, TrainSettings
 from hubwarp.config.sizes import format_bytes, parse_bytes
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, is_out_of_ram
 from hubwarp.graph.native_call import why_no_gpu
 from hubwarp.ops import assignment
 from hubwarp.progress import log
@@ -117,9 +117,12 @@ def join(settings: Settings, *, distributed: bool) -> Iterator[World]:
     except torch.OutOfMemoryError as error:
         raise HubwarpError(_explain_no_memory(world, train, error)) from None
     except RuntimeError as error:
-        if "can't allocate memory" not in str(error):  # torch has no class for this on the CPU.
+        if not is_out_of_ram(error):
             raise
         raise HubwarpError(f"rank {world.rank} ran out of RAM; {_SHRINK}") from None
+    finally:
+        if cards and limit is not None:  # A benchmark's next case may have none.
+            torch.cuda.set_per_process_memory_fraction(1.0, device)
     if distributed:
         world.everyone.wait()  # No rank may hang up while another still reads from it.
         dist.destroy_process_group()
