@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -39,6 +40,23 @@ def test_a_card_that_cannot_be_used_is_a_problem(monkeypatch, capsys, with_cuda,
     monkeypatch.setattr(torch.cuda, "is_available", lambda: not with_cuda)
     assert not examine(None)
     assert re.search(f"problem GPU: .*\n +to do: .*{remedy}", capsys.readouterr().out)
+
+
+def test_a_full_card_is_a_problem_and_the_next_is_still_checked(monkeypatch):
+    def memory(index):
+        if index == 0:
+            raise RuntimeError("CUDA error: out of memory")
+        return 2**30, 2**31
+
+    card = SimpleNamespace(name="stand-in", major=9, minor=0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", memory)
+    monkeypatch.setattr(torch.cuda, "can_device_access_peer", lambda *_: True)
+    monkeypatch.setattr(machine, "_kernels", lambda *told: machine.Finding("ok", *told[:2]))
+    monkeypatch.setattr(machine, "in_place", lambda _, device: device.index == 1)
+    full, free, _, pinning = machine._cards(2)
+    assert (full.level, free.level, pinning.level) == ("problem", "ok", "ok")
+    assert "CUDA_VISIBLE_DEVICES" in full.remedy
 
 
 def test_a_wrong_kernel_and_missing_shared_memory_are_problems(monkeypatch, capsys):

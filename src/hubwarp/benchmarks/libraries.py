@@ -45,6 +45,8 @@ def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> 
         rungs = PLAIN_TLPGNN if edges.is_cuda else ()
         plain = {rung: partial(Rung(rung, graph), "mean", **factors) for rung in rungs}
         for width in settings.widths:
+            # Or these arrays would land in PyG's last messages, and keep all of that memory.
+            torch.cuda.empty_cache()
             x, grad = torch.randn(2, nodes, width, device=graph.device)
             expected = [exact(x.double()), exact.transposed @ grad.double()]
             alone = forward({**means, **plain}, x)

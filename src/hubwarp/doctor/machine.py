@@ -14,7 +14,7 @@ import torch
 from hubwarp._native import convolve, peers
 from hubwarp.config.sizes import format_bytes
 from hubwarp.doctor.finding import Finding
-from hubwarp.errors import explain
+from hubwarp.errors import HubwarpError, explain, naming_a_full_card
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.host_memory import SMALLEST_IN_PLACE, as_tensor, in_place
 from hubwarp.ops import aggregate
@@ -71,16 +71,24 @@ def _no_card() -> Finding:
     return Finding("problem", "GPU", "there is one, but torch cannot use it", remedy)
 
 
+def _card(index: int) -> Finding:
+    card, topic = torch.cuda.get_device_properties(index), f"GPU {index}"
+    about = f"{card.name}, sm_{card.major}{card.minor}"
+    if (card.major, card.minor) < _OLDEST_CARD:
+        remedy = "hide it with CUDA_VISIBLE_DEVICES, or set train.device to cpu"
+        return Finding("problem", topic, f"{about} is older than sm_75", remedy)
+    try:
+        with naming_a_full_card():
+            free, total = map(format_bytes, torch.cuda.mem_get_info(index))
+    except HubwarpError as error:
+        cause, _, remedy = str(error).partition("; ")
+        return Finding("problem", topic, f"{about}; {cause}", remedy)
+    return _kernels(topic, f"{about}, {free} of {total} free", torch.device("cuda", index))
+
+
 def _cards(count: int) -> Iterator[Finding]:
-    for index in range(count):
-        card, topic = torch.cuda.get_device_properties(index), f"GPU {index}"
-        about = f"{card.name}, sm_{card.major}{card.minor}"
-        if (card.major, card.minor) < _OLDEST_CARD:
-            remedy = "hide it with CUDA_VISIBLE_DEVICES, or set train.device to cpu"
-            yield Finding("problem", topic, f"{about} is older than sm_75", remedy)
-            continue
-        free, total = map(format_bytes, torch.cuda.mem_get_info(index))
-        yield _kernels(topic, f"{about}, {free} of {total} free", torch.device("cuda", index))
+    cards = [_card(index) for index in range(count)]
+    yield from cards
     pairs = permutations(range(count), 2)
     if apart := [pair for pair in pairs if not torch.cuda.can_device_access_peer(*pair)]:
         found = "card {} cannot read card {}, so cache.shared falls back to the host"
@@ -88,15 +96,16 @@ def _cards(count: int) -> Iterator[Finding]:
         yield Finding("note", "peers", found.format(*apart[0]), remedy)
     elif count > 1:
         yield Finding("ok", "peers", "all cards can read each other")
-    if os.access(Path(), os.W_OK):
-        yield _pinning()
+    working = [index for index, card in enumerate(cards) if card.level == "ok"]
+    if working and os.access(Path(), os.W_OK):
+        yield _pinning(torch.device("cuda", working[0]))
 
 
-def _pinning() -> Finding:
+def _pinning(device: torch.device) -> Finding:
     with os.fdopen(new_descriptor(Path()), "rb+") as file:
         file.truncate(SMALLEST_IN_PLACE)
         mapped = as_tensor(np.memmap(file, np.uint8, "r"))
-    if in_place(mapped, torch.device("cuda", 0)):
+    if in_place(mapped, device):
         return Finding("ok", "pinning", "a GPU can read a file on this disk in place")
     found = "the host refuses to pin a file on this disk, so the CPU stages the missed rows"
     return Finding("note", "pinning", found, "work on a local disk or a tmpfs, or cache more rows")

@@ -96,6 +96,9 @@ class Graph:
             f"edges={self.num_edges}, device='{self.device}')"
         )
 
+    def _to_csr(self) -> Csr:
+        return Csr(self._incoming.indptr.cpu().numpy(), self._incoming.indices.cpu().numpy())
+
     def _copy(self) -> "Graph":
         return self._map(torch.clone)
 
@@ -143,6 +146,11 @@ class Graph:
         with torch.inference_mode(False):
             self._derived[name] = compute()
         return self._derived[name]
+
+
+def check_graph(graph: Graph) -> None:
+    if not isinstance(graph, Graph):
+        raise TypeError("graph must be a hubwarp.Graph; use Graph.from_edge_index")
 
 
 def _mapped(value: Any, change: Callable[[Tensor], Tensor]) -> Any:

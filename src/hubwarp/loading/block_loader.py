@@ -14,7 +14,7 @@ from hubwarp.cache.policy import POLICIES, Workload, choose_rows
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import suggest
 from hubwarp.graph.csr import Csr
-from hubwarp.graph.graph import Graph
+from hubwarp.graph.graph import Graph, check_graph
 from hubwarp.graph.ids import checked_ids
 from hubwarp.graph.native_call import why_no_gpu
 from hubwarp.loading.feed import DirectFeed, Loaded
@@ -91,9 +91,8 @@ class BlockLoader:
 
         x = aligned(x.contiguous())
         self._y = None if y is None else y.to(self.device)
-        edges = graph._incoming
-        csr = Csr(edges.indptr.cpu().numpy(), edges.indices.cpu().numpy())
-        looped = edges.indices[graph._loops()].to(self.device)
+        csr = graph._to_csr()
+        looped = graph._incoming.indices[graph._loops()].to(self.device)
         self._loops = looped.bincount(minlength=csr.num_nodes).float() if len(looped) else None
         with torch.inference_mode(False):
             self._feed = self._new_feed(csr, x, cache, policy)
@@ -162,8 +161,7 @@ def _whole(name: str, value: int) -> int:
 
 
 def _check_data(graph: Graph, x: Tensor, y: Tensor | None) -> None:
-    if not isinstance(graph, Graph):
-        raise TypeError("graph must be a hubwarp.Graph; use Graph.from_edge_index")
+    check_graph(graph)
     if graph.num_sources != graph.num_targets:
         raise ValueError("a bipartite graph cannot be sampled")
     check_matrix(x)

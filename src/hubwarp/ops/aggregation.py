@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from hubwarp.errors import suggest
-from hubwarp.graph.graph import Graph
+from hubwarp.graph.graph import Graph, check_graph
 from hubwarp.ops.checks import check_fits, check_matrix
 from hubwarp.ops.maximum import maximum
 from hubwarp.ops.weighted_sum import weighted_sum
@@ -22,8 +22,7 @@ def aggregate(graph: Graph, x: Tensor, reduce: str = "sum") -> Tensor:
     Returns:
         [targets, width], of the type of `x`. Sums are taken in float32.
     """
-    if not isinstance(graph, Graph):
-        raise TypeError("graph must be a hubwarp.Graph; use Graph.from_edge_index")
+    check_graph(graph)
     check_matrix(x)
     check_fits(graph, x, graph.num_sources)
     if reduce not in REDUCTIONS:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from hubwarp.errors import suggest
-from hubwarp.graph.csr import MAX_NODES, Csr
-from hubwarp.graph.graph import Graph
+from hubwarp.graph.csr import MAX_NODES
+from hubwarp.graph.graph import Graph, check_graph
 from hubwarp.graph.ids import checked_ids
 from hubwarp.partition.assign import METHODS, assign
 from hubwarp.partition.parts import prune
@@ -44,8 +44,7 @@ def partition_graph(
         train_nodes: distinct vertex ids, or a boolean mask over all vertices.
         method: `pagraph`, `stream`, `metis`, `hash`, or `auto`, which is one of the first two.
     """
-    if not isinstance(graph, Graph):
-        raise TypeError("graph must be a hubwarp.Graph; use Graph.from_edge_index")
+    check_graph(graph)
     if graph.num_sources != graph.num_targets:
         raise ValueError("a bipartite graph cannot be partitioned")
     parts, hops = operator.index(parts), operator.index(hops)
@@ -53,8 +52,7 @@ def partition_graph(
         raise ValueError(f"parts and hops must be at least 1, not {parts} and {hops}")
     if method not in METHODS:
         raise ValueError(f"'{method}' is not a partition method; {suggest(method, METHODS)}")
-    edges, hops = graph._incoming, min(hops, MAX_NODES)
-    csr = Csr(edges.indptr.cpu().numpy(), edges.indices.cpu().numpy())
+    edges, csr, hops = graph._incoming, graph._to_csr(), min(hops, MAX_NODES)
 
     sources, targets = edges.indices, edges.edge_rows()
     columns = edges.arrange(torch.arange(graph.num_edges, device=graph.device))
