@@ -84,4 +84,4 @@ rule benchmarks:
 
 
 onsuccess:
-    print_scores()
+    print_outcome()

@@ -7,7 +7,7 @@ from hubwarp._native import convolve
 
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.experiment import Experiment, Figure
-from hubwarp.config.root import Config, refuse_repeated_keys, schema
+from hubwarp.config.root import Config, schema
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, parse_bytes
 from hubwarp.config.sources import Dataset, NpzSource, SyntheticSource, TableSplit, TablesSource
@@ -135,12 +135,6 @@ def test_cuda_is_refused_by_a_build_without_it(monkeypatch):
     monkeypatch.setattr(convolve, "with_cuda", False)
     message = refusal("experiments: {e: {dataset: cora, train: {device: cuda}}}")
     assert message.startswith("experiments.e.train.device: cuda needs a build with CUDA")
-
-
-def test_a_repeated_key_is_refused(tmp_path):
-    (path := tmp_path / "c.yaml").write_text("a:\n  train: {lr: 1}\n  train: {epochs: 2}\n")
-    with pytest.raises(HubwarpError, match="line 3: 'train' is already set on line 2"):
-        refuse_repeated_keys(path)
 
 
 def test_variants_and_sweeps_unfold_over_the_experiments_own_settings():

@@ -114,6 +114,7 @@ def test_a_large_files_hash_is_remembered_until_it_changes(tmp_path, monkeypatch
         ("hubwarp._native.ablation", {"benchmark"}),
         ("hubwarp.datasets.planetoid", {"import"}),
         ("hubwarp.figures.style", {"plot", "plot_benchmark"}),
+        ("hubwarp.studies.columns", {"summarize", "plot", "plot_benchmark"}),
         ("hubwarp.cli", set()),
     ],
 )

@@ -173,9 +173,17 @@ def test_edited_code_makes_stale_what_depends_on_it(project, file, old, new, sta
 
 def test_redraw_draws_and_never_trains(project):
     (figure := project.folder / "results/figures/hits.png").unlink()
-    with project.changed("config.yaml", b"epochs: 2", b"epochs: 3"):
-        assert jobs_in(project.snakemake("redraw")) == {"redraw": 1}
+    with (
+        project.changed("config.yaml", b"epochs: 2, device: cpu", b"epochs: 3, device: cuda"),
+        project.changed("config.yaml", b"graph.npz", b"elsewhere.npz"),
+    ):
+        output = project.snakemake("redraw")
+        refused = project.snakemake(status=1)
+    assert refused.splitlines()[-1].startswith("hubwarp: error: ")
+    assert "Traceback" not in refused
+    assert jobs_in(output) == {"redraw": 1}
     assert figure.exists()
+    assert f"figures: {figure.parent}" in output
 
 
 def test_a_target_stops_at_its_stage(project):

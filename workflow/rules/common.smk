@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from hubwarp.config.cluster import Cluster
-from hubwarp.config.root import refuse_repeated_keys
+from hubwarp.config.file import check_config_file
 from hubwarp.errors import HubwarpError
 from hubwarp.fingerprint import edited_since_build
 from hubwarp.studies.columns import view_names
@@ -21,21 +21,30 @@ LOGS = "results/_logs"
 VIEWS = "results/benchmarks/figures"
 
 
+def refuse(error):
+    sys.exit("\n".join(f"hubwarp: error: {line}" for line in str(error).splitlines()))
+
+
 def make_plan():
     try:
         # Rules name environment.yml to record it. Jobs must run the very code that is planned here.
         if "conda" in map(str, workflow.deployment_settings.deployment_method):
             raise HubwarpError("create environment.yml and activate it, in place of --sdm conda")
         for path in workflow.overwrite_configfiles:
-            refuse_repeated_keys(Path(path))
+            check_config_file(Path(path))
         defaults = workflow.resource_settings.default_resources or {}
         written = {name: resource.raw for name, resource in defaults.items()}
-        return Plan(config, Cluster.from_resources(written))
+        cluster = Cluster.from_resources(written)
+        try:
+            return Plan(config, cluster), None
+        except HubwarpError as obstacle:
+            return Plan(config, cluster, only_draws=True), obstacle
     except HubwarpError as error:
-        sys.exit("\n".join(f"hubwarp: error: {line}" for line in str(error).splitlines()))
+        refuse(error)
 
 
-PLAN = make_plan()
+# An obstacle, such as a missing data file, stops only the targets that need a planned job.
+PLAN, OBSTACLE = make_plan()
 SKIPPED = PLAN.skipped and f"skipped, since there is no GPU: {', '.join(PLAN.skipped)}"
 
 if SKIPPED and workflow.is_main_process:
@@ -69,6 +78,8 @@ def planned(field):
     """A function from a job's wildcard to one field of its entry in the plan."""
 
     def look_up(wildcards):
+        if OBSTACLE:
+            refuse(OBSTACLE)
         ((kind, name),) = wildcards.items()
         return getattr(getattr(PLAN, f"{kind}s")[name], field)
 
@@ -163,9 +174,7 @@ def redraw_commands(wildcards):
     ready = [name for name in PLAN.studies if Path(tables_of(name)[0]).exists()]
     timed = [name for name in PLAN.config.benchmarks if Path(table_of(name)).exists()]
     if not ready and not timed:
-        sys.exit(
-            "hubwarp: error: no experiment or benchmark has a table yet; run the workflow first"
-        )
+        refuse("no experiment or benchmark has a table yet; run the workflow first")
     commands = [["plot", f"results/{name}"] for name in ready]
     commands += [["plot-benchmarks", table_of(name), f"--out={VIEWS}"] for name in timed]
     for name, figure in PLAN.config.figures.items():
@@ -206,6 +215,19 @@ def all_tables():
 def all_figures():
     plots = [file for name in PLAN.studies for file in plots_of(name)]
     return [*plots, *(file for name in PLAN.config.figures for file in drawing_of(name))]
+
+
+def print_outcome():
+    targets = set(workflow.dag_settings.targets)
+    if not targets or targets - {"redraw", "reference_figures"}:
+        print_scores()
+    elif "redraw" in targets:
+        folders = [f"results/{name}/figures" for name in PLAN.studies]
+        folders += [VIEWS] * bool(PLAN.benchmarks) + ["results/figures"] * bool(PLAN.config.figures)
+        for folder in filter(Path.is_dir, map(Path, folders)):
+            print(f"figures: {folder.resolve()}")
+    if "reference_figures" in targets:
+        print(f"reference figures: {Path('results/figures').resolve()}")
 
 
 def print_scores():

@@ -14,7 +14,7 @@ from hubwarp.config.benchmark import Benchmark
 from hubwarp.files import digest
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.stage import partition
-from hubwarp.studies.columns import cells
+from hubwarp.studies.cells import cells
 from hubwarp.training.job import Job, parts_needed
 from hubwarp.training.layout import Layout, plan_layout
 from hubwarp.training.memory import allowance

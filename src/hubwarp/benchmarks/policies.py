@@ -19,7 +19,7 @@ from hubwarp.partition.assign import assign, resolve
 from hubwarp.partition.parts import part_of, prune
 from hubwarp.partition.statistics import statistics_of
 from hubwarp.plugins import Plugin
-from hubwarp.studies.columns import cells
+from hubwarp.studies.cells import cells
 from hubwarp.training.job import parts_needed
 
 

@@ -46,16 +46,33 @@ def _told_for_flags(flags: Mapping[str, str], keys_go: str) -> Iterator[None]:
 )
 def run(context: typer.Context) -> None:
     """Run the workflow, with Snakemake's arguments. Without --configfile it runs the demo."""
+    from hubwarp.config.file import check_config_file
+
     package = Path(__file__).resolve().parents[1]
     shipped = package / "_workflow" / "Snakefile"
     snakefile = shipped if shipped.exists() else package.parents[1] / "Snakefile"
     # typer drops a `--`, which ends the files of --configfile.
     given = sys.argv[sys.argv.index("run") + 1 :] if "--" in sys.argv else context.args
     given = [_own_or_shipped(each, snakefile.parent) for each in given]
+    for path in _config_files(given):
+        check_config_file(Path(path))
     if not any(re.match("-[cje]|--(cores|jobs|profile|executor)", each) for each in given):
         given = ["--cores", "all", *given]
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(snakefile), *given]
     os.execv(sys.executable, command)
+
+
+def _config_files(arguments: list[str]) -> Iterator[str]:
+    listing = False
+    for each in arguments:
+        if each.startswith("-"):
+            flag, equals, value = each.partition("=")
+            listing = flag in ("--configfile", "--configfiles")
+            if listing and equals:
+                listing = False
+                yield value
+        elif listing:
+            yield each
 
 
 def _own_or_shipped(argument: str, home: Path) -> str:

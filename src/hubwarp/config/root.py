@@ -2,17 +2,14 @@
 
 import json
 import re
-from pathlib import Path
 from typing import Annotated, Any, Self
 
-import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.experiment import Experiment, Figure
 from hubwarp.config.section import Section, fault, quoted
 from hubwarp.config.sources import UserSource
-from hubwarp.errors import HubwarpError
 
 _TAKEN_UNDER_RESULTS = ("benchmarks", "figures", "reference", "runs.csv")
 
@@ -58,27 +55,6 @@ class Config(Section):
         if not self.experiments and not self.benchmarks:
             raise fault("experiments", "is required, as in {baseline: {dataset: cora}}")
         return self
-
-
-def refuse_repeated_keys(path: Path) -> None:
-    """YAML readers let the last of two equal keys win, which would drop settings in silence."""
-    root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
-    waiting, seen = [root], set()
-    while waiting:
-        node = waiting.pop()
-        if not isinstance(node, yaml.MappingNode) or id(node) in seen:
-            continue
-        seen.add(id(node))
-        lines: dict[str, int] = {}
-        for key, value in node.value:
-            name, line = str(key.value), key.start_mark.line + 1
-            if name in lines:
-                raise HubwarpError(
-                    f"{path}, line {line}: '{name}' is already set on line {lines[name]}; "
-                    "merge the two"
-                )
-            lines[name] = line
-            waiting.append(value)
 
 
 def schema() -> str:

@@ -53,14 +53,3 @@ def kind_of(rows: Sequence[Mapping[str, Any]]) -> str | None:
 def view_names(benchmark: str, kind: str) -> list[str]:
     """Of its figures."""
     return [benchmark, *[f"{benchmark}-designs", f"{benchmark}-fusion"] * (kind == "ablation")]
-
-
-def cells(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: _cell(value) for key, value in settings.items()}
-
-
-def _cell(value: Any) -> Any:
-    """A setting as a table shows it: in YAML's spelling."""
-    if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
-    return str(value) if isinstance(value, list) else value

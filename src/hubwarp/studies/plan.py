@@ -21,7 +21,8 @@ from hubwarp.datasets import catalog
 from hubwarp.datasets.layout import source_files
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import digest
-from hubwarp.studies.columns import MEASURED, TEXT, cells, varying
+from hubwarp.studies.cells import cells
+from hubwarp.studies.columns import MEASURED, TEXT, varying
 from hubwarp.studies.identity import content_hash, dataset_identity
 from hubwarp.training.job import finished_runs, parts_needed, probed_settings
 
@@ -83,8 +84,11 @@ class Study:
 
 
 class Plan:
-    def __init__(self, given: Mapping[str, Any], cluster: Cluster | None = None) -> None:
-        self.config, self.cluster = Config.parse(given), cluster
+    def __init__(
+        self, given: Mapping[str, Any], cluster: Cluster | None = None, *, only_draws: bool = False
+    ) -> None:
+        """With `only_draws` it looks for no user's files and no GPU, so no job may be run."""
+        self.config, self.cluster, self._only_draws = Config.parse(given), cluster, only_draws
         self.graphs: dict[str, GraphJob] = {}
         self.partitions: dict[str, PartitionJob] = {}
         self.probes: dict[str, RankJob] = {}
@@ -108,8 +112,8 @@ class Plan:
             self._check_figure(figure, f"figures.{name}")
         for name, timing in self.config.benchmarks.items():
             where = f"benchmarks.{name}"
-            own = [_source_hashes(point, f"{where}.training") for point in timing.points(where)]
-            if timing.optional and timing.wanted_device == "cuda" and not self._has_gpu():
+            own = [self._own_code(point, f"{where}.training") for point in timing.points(where)]
+            if timing.optional and timing.wanted_device == "cuda" and self._lacks_gpu():
                 self.skipped.append(name)
                 continue
             self._check_device(timing.wanted_device, f"{where}.device")
@@ -122,7 +126,7 @@ class Plan:
         return sorted({*self.runs, *(path.name for path in finished_runs(RUNS))})
 
     def _add_run(self, point: Point, seed: int, where: str) -> str:
-        settings, own = point.settings, _source_hashes(point, where)
+        settings, own = point.settings, self._own_code(point, where)
         stem = f"{point.dataset}-{settings.model.name.rpartition(':')[2][:40]}"
 
         def named(*facts: object, keys: Iterable[str]) -> str:
@@ -165,14 +169,22 @@ class Plan:
 
     def _own_dataset(self, name: str) -> Dataset:
         source = self.config.datasets[name]
+        if self._only_draws or isinstance(source, SyntheticSource):
+            return Dataset(name=name, source=source, hashes={})
         try:
-            files = {} if isinstance(source, SyntheticSource) else source_files(source)
+            files = source_files(source)
             hashes = {file: content_hash(path, _HASH_MEMORY) for file, path in files.items()}
         except (HubwarpError, OSError) as error:
             # A fault in one of several tables begins with that table's key.
             key = "" if source.format == "tables" else "path: "
             raise HubwarpError(f"datasets.{name}.{key}{error}") from None
         return Dataset(name=name, source=source, hashes=hashes)
+
+    def _own_code(self, point: Point, where: str) -> dict[str, str]:
+        try:
+            return {} if self._only_draws else point.settings.source_hashes()
+        except HubwarpError as error:
+            raise HubwarpError(f"{where}.{error}") from None
 
     def _check_figure(self, figure: Figure, where: str) -> None:
         for experiment in figure.experiments:
@@ -195,12 +207,12 @@ class Plan:
             if figure.y in TEXT or not all(isinstance(value, int | float) for value in values):
                 raise HubwarpError(f"{where}.y: {figure.y} is not numbers; use it as x or hue")
 
-    def _has_gpu(self) -> bool:
-        return convolve.with_cuda if self.cluster else bool(visible_cards())
+    def _lacks_gpu(self) -> bool:
+        return not (self._only_draws or (convolve.with_cuda if self.cluster else visible_cards()))
 
     def _check_device(self, device: str, where: str) -> None:
         """Whether there is a GPU is left to the job, which may run on another machine."""
-        if convolve.with_cuda:
+        if convolve.with_cuda or self._only_draws:
             return
         fix = "put nvcc on the PATH and install hubwarp again"
         if device == "cuda":
@@ -210,10 +222,3 @@ class Plan:
                 f"{where}: on a cluster auto asks for GPUs, which need a build with CUDA; {fix}, "
                 "or set it to cpu"
             )
-
-
-def _source_hashes(point: Point, where: str) -> dict[str, str]:
-    try:
-        return point.settings.source_hashes()
-    except HubwarpError as error:
-        raise HubwarpError(f"{where}.{error}") from None

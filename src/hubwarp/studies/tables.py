@@ -11,7 +11,8 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import new_file
 from hubwarp.progress import log
 from hubwarp.spreadsheet import write_table
-from hubwarp.studies.columns import LEADING, MEASURED, cells
+from hubwarp.studies.cells import cells
+from hubwarp.studies.columns import LEADING, MEASURED
 from hubwarp.studies.means import as_latex, as_markdown, means_of
 from hubwarp.training.job import RUN, SCORES, finished_runs
 

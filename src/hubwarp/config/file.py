@@ -1,0 +1,60 @@
+"""Faults of a config file's text, which Snakemake passes over or reports without a place."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from hubwarp.errors import HubwarpError
+
+
+def check_config_file(path: Path) -> None:
+    if not path.exists() or path.is_dir():
+        raise HubwarpError(
+            f"there is no config file {path}; correct the path, or if that is a target, put `--` "
+            "before it"
+        )
+    if not path.is_file():  # A pipe can be read only once.
+        return
+    try:
+        text = path.read_text(encoding="utf-8")
+    except UnicodeDecodeError:
+        raise HubwarpError(f"{path} is not text in UTF-8; save it as that") from None
+    try:
+        root = yaml.compose(text, yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        with suppress(ValueError):
+            json.loads(text)  # With tabs it is no YAML.
+            return
+        raise HubwarpError(f"{path}{_described(error)}; correct the YAML") from None
+    if not isinstance(root, yaml.MappingNode):
+        raise HubwarpError(f"{path} has no keys; start from the config that `hubwarp init` writes")
+    _refuse_repeated_keys(path, root)
+
+
+def _described(error: yaml.YAMLError) -> str:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return f": {str(error).splitlines()[0]}"
+    began = f", {error.context} from line {mark.line + 1}" if (mark := error.context_mark) else ""
+    return f", line {error.problem_mark.line + 1}: {error.problem}{began}"
+
+
+def _refuse_repeated_keys(path: Path, root: yaml.Node) -> None:
+    """YAML readers let the last of two equal keys win, which would drop settings in silence."""
+    waiting, seen = [root], set()
+    while waiting:
+        node = waiting.pop()
+        if not isinstance(node, yaml.MappingNode) or id(node) in seen:
+            continue
+        seen.add(id(node))
+        lines: dict[str, int] = {}
+        for key, value in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise HubwarpError(
+                    f"{path}, line {line}: '{name}' is already set on line {lines[name]}; "
+                    "merge the two"
+                )
+            lines[name] = line
+            waiting.append(value)

@@ -1,0 +1,15 @@
+"""Settings as a table shows them. Apart from `columns`, so that a new figure measures nothing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def cells(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _cell(value) for key, value in settings.items()}
+
+
+def _cell(value: Any) -> Any:
+    """A setting as a table shows it: in YAML's spelling."""
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return str(value) if isinstance(value, list) else value
