@@ -11,10 +11,10 @@ benchmarks:
       cache: {size: 100%}
       train: {lr: 0.001, weight_decay: 0}
       variants:
-        all cached: {}
-        bf16: {train.precision: bf16}
-        20% cached: {cache.size: 20%}
-        none cached: {cache.policy: none}
-        gcn: {model.name: gcn}
-        gin: {model.name: gin}
-        gat: {model.name: gat, model.hidden: 64}
+        GraphSAGE: {}
+        GraphSAGE in bf16: {train.precision: bf16}
+        GraphSAGE, 20% cached: {cache.size: 20%}
+        GraphSAGE, none cached: {cache.policy: none}
+        GCN: {model.name: gcn}
+        GIN: {model.name: gin}
+        GAT: {model.name: gat, model.hidden: 64}

@@ -56,6 +56,16 @@ def test_an_experiment_gets_curves_and_a_figure_for_each_swept_key(drawn, tmp_pa
     assert valid.lines[0].get_xdata().tolist() == [2, 3]
 
 
+def test_a_curve_fades_once_a_seed_has_stopped(drawn, tmp_path):
+    table = pd.read_csv(path := tmp_path / "epochs.csv")
+    table.query("seed == 0 or epoch < 3").to_csv(path, index=False)
+    plot_experiment(tmp_path)
+    of_both, of_one = drawn["learning_curves"].axes[0].lines[:2]
+    assert of_both.get_xydata().tolist() == [[1, 1.5], [2, 2.5]]
+    assert (of_one.get_xydata().tolist(), of_one.get_alpha()) == ([[2, 2.5], [3, 3]], 0.35)
+    assert "once a seed has stopped" in drawn["learning_curves"].get_suptitle()
+
+
 def test_a_named_figure_never_averages_over_different_settings(drawn, tmp_path):
     plot_figure([tmp_path / "summary.csv"], tmp_path / "f", "train.ranks", "cache_hit_rate", None)
     assert series(drawn["f"].axes[0])["cache.size 5%"] == [[1, 0.21], [2, 0.31]]

@@ -26,6 +26,7 @@ def run_rank(job: Job, world: World) -> None:
     """Trains with every seed up to the job's."""
     store, rows = GraphStore(job.store), []
     planned, metric = plan_cache(job, world, store), metric_of(job.settings, store)
+    team = {"ranks": world.size, "cards": world.cards}
     for seed in range(job.seed + 1):
         with Trainer(job.model_copy(update={"seed": seed}), world, store, *planned) as trainer:
             validation = trainer.validation()
@@ -34,6 +35,6 @@ def run_rank(job: Job, world: World) -> None:
                 trainer.make_room()
                 logits = validation.logits(trainer.features, job.out)
                 valid = score_nodes(metric, store, validation.nodes, logits)
-                rows.append(row | {"valid_score": valid, "metric": metric, "ranks": world.size})
+                rows.append(row | {"valid_score": valid, "metric": metric} | team)
     if world.rank == 0:
         (job.out / _CURVES).write_text(json.dumps(rows))

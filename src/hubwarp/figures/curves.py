@@ -15,14 +15,20 @@ def draw_curves(path: Path, epochs: pd.DataFrame, summary: pd.DataFrame) -> None
     keys = (key for key, _ in groups(epochs, columns))
     styles = dict(zip(keys, line_styles(), strict=False))
     datasets = groups(epochs, ["dataset"])
-    with panels(path, runs_title(summary), len(datasets), 2) as grid:
+    ends = epochs.groupby(["dataset", *columns, "seed"], dropna=False)["epoch"].max()
+    uneven = ends.groupby(["dataset", *columns], dropna=False).nunique().max() > 1
+    title = runs_title(summary) + ", fainter once a seed has stopped" * bool(uneven)
+    with panels(path, title, len(datasets), 2) as grid:
         for row, ((dataset,), of_dataset) in zip(grid, datasets, strict=True):
             for axes, measure in zip(row, ("loss", "valid_score"), strict=True):
                 for key, runs in groups(of_dataset.dropna(subset=measure), columns):
                     by_epoch = runs.groupby("epoch")[measure].agg(["mean", "min", "max"])
                     style = styles[key] | ({"marker": ""} if len(by_epoch) > 1 else {})
                     label = series_label(columns, key)
-                    axes.plot(by_epoch["mean"], label=label, linewidth=1.2, **style)
+                    of_all = runs.groupby("seed")["epoch"].max().min()
+                    axes.plot(by_epoch["mean"].loc[:of_all], label=label, linewidth=1.2, **style)
+                    if len(of_fewer := by_epoch["mean"].loc[of_all:]) > 1:
+                        axes.plot(of_fewer, linewidth=1.2, alpha=0.35, **style)
                     band = (by_epoch.index, by_epoch["min"], by_epoch["max"])
                     axes.fill_between(*band, color=style["color"], alpha=0.2, linewidth=0)
                 runs_here = summary[summary["dataset"] == dataset]

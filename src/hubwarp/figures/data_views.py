@@ -19,6 +19,8 @@ _LABELS = {
 
 def draw_hit_rates(path: Path, table: pd.DataFrame) -> None:
     """Against the size if that varies, else against the last swept key, else against the skew."""
+    # A user's own policy comes last, so that it takes no other's colour.
+    table = table.sort_values("policy", key=lambda names: names.str.contains(":"), kind="stable")
     cases = differing(table, case_columns(table, "policy"))
     measure = Measure("cache_hit_rate", "cache hit rate", ("min_hit_rate", "max_hit_rate"))
     x = next(iter([*differing(table, ["size"]), *reversed(cases)]), "size")

@@ -29,7 +29,8 @@ _DESIGNS = (
 def _title(subject: str, table: pd.DataFrame) -> str:
     missing = "; a method that ran out of memory has no mark" if table["ms"].isna().any() else ""
     calls = f"median and range of up to {table['repeats'].max():.0f} calls"
-    return f"{subject} on {table['device'].iloc[0]}; {calls}{missing}"
+    width = "" if differing(table, ["width"]) else f" at width {table['width'].iloc[0]}"
+    return f"{subject}{width} on {table['device'].iloc[0]}; {calls}{missing}"
 
 
 def _over(table: pd.DataFrame, base: pd.Series) -> pd.DataFrame:

@@ -74,11 +74,8 @@ def draw_lines(
                     }
                     values = (position[line.index], line[measure.column], error_bars(line, measure))
                     axes.errorbar(*values, linewidth=1.2, **marks, **style)
-                for index, text in line[named].items() if named else ():
-                    at = (position[index], line[measure.column][index])
-                    axes.annotate(
-                        text, at, (0, 5), textcoords="offset points", ha="center", fontsize=7
-                    )
+                if named:
+                    _name_points(axes, line[named], position, line[measure.column])
                 heading = series_label(apart, key)
                 heading = heading.replace(", ", ",\n") if long_headings else heading
                 axes.set(xlabel=x[1], ylabel=measure.label, title=heading)
@@ -89,6 +86,14 @@ def draw_lines(
                     tick_each_value(axes, position[rows.index], rows[x[0]], scale is not None)
         for unused in slots:
             unused.remove()
+
+
+def _name_points(axes: Axes, names: pd.Series, x: pd.Series, y: pd.Series) -> None:
+    backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 0.6}
+    look: dict[str, Any] = {"ha": "center", "fontsize": 7, "bbox": backing}
+    for index, name in names.items():
+        axes.annotate(name, (x[index], y[index]), (0, 7), textcoords="offset points", **look)
+    axes.margins(x=0.1)
 
 
 def draw_dots(

@@ -30,7 +30,10 @@ def plot_figure(summaries: Sequence[Path], out: Path, x: str, y: str, hue: str |
     for path, table in zip(summaries, tables, strict=True):
         for column in filter(None, (x, y, hue)):
             if column not in table:
-                raise HubwarpError(f"{path} has no column '{column}'; {suggest(column, table)}")
+                raise HubwarpError(
+                    f"{path} has no column '{column}'; run the workflow if the sweep is newer than "
+                    f"the table, or else {suggest(column, table)}"
+                )
     summary = pd.concat(tables, ignore_index=True)
     summary = summary.dropna(subset=[name for name in (x, y, hue) if name in MEASURED])
     if summary.empty:

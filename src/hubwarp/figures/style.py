@@ -104,14 +104,14 @@ def tick_each_value(axes: Axes, position: pd.Series, values: pd.Series, is_scale
     elif len(ticks) > 2 and min(ticks) > 0 and max(ticks) >= 16 * min(ticks):
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
-    if is_scale:  # A label too near the one before it would overlap it.
+    if is_scale:  # A label too near another would overlap it.
         along: Any = np.log if axes.get_xscale() == "log" else float
-        least, last = (along(max(ticks)) - along(min(ticks))) / 9, -np.inf
-        for at in sorted(ticks) if len(ticks) > 4 else ():
-            if along(at) - last < least:
+        least, shown = (along(max(ticks)) - along(min(ticks))) / 9, [max(ticks)]
+        for at in sorted(ticks)[:-1] if len(ticks) > 4 else ():
+            if min(abs(along(at) - along(other)) for other in shown) < least:
                 ticks[at] = ""
             else:
-                last = along(at)
+                shown.append(at)
     crowded = sum(map(len, ticks.values())) > 32
     slant = {"rotation": 30, "ha": "right"} if crowded else {}
     axes.set_xticks(list(ticks), list(ticks.values()), **slant)  # type: ignore[arg-type]

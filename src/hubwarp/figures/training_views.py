@@ -71,7 +71,7 @@ def draw_epochs(path: Path, table: pd.DataFrame) -> None:
                     label=method,
                     **style,
                 )
-                ratios = (bars["seconds"] / own[bars.index]).map("{:.1f} times".format)
+                ratios = (bars["seconds"] / own[bars.index]).map("{:.2f} times".format)
                 texts = bars["seconds"].map("{:.2f} s".format) if method == "hubwarp" else ratios
                 axes.bar_label(drawn, texts, padding=3, fontsize=7.5)
 
@@ -132,7 +132,9 @@ def draw_convergence(path: Path, table: pd.DataFrame) -> None:
     ]
     ranks = " or ".join(map(str, table["ranks"].unique()))
     seeds = f"mean and range of {table['repeats'].max()} seeds"
-    title = f"Convergence with {ranks} ranks on {table['device'].iloc[0]}; {seeds}"
+    shared = "cards" in table and (table["cards"].between(1, table["ranks"] - 1)).any()
+    where = f"sharing {table['cards'].max()}" if shared else "on"
+    title = f"Convergence with {ranks} ranks {where} {table['device'].iloc[0]}; {seeds}"
     draw_lines(
         path,
         title,
