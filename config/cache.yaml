@@ -1,4 +1,4 @@
-# Hit rates of every cache policy, replayed on real graphs. docs/benchmarks.md has the results.
+# Hit rates of every cache policy, replayed on public graphs. docs/benchmarks.md has the results.
 benchmarks:
   cache:
     kind: cache

@@ -1,5 +1,5 @@
-# Every partitioner on real graphs, a tenth of whose vertices train. docs/partitioning.md has the
-# results.
+# Every partitioner on public graphs, a tenth of whose vertices train. docs/partitioning.md has
+# the results.
 benchmarks:
   partitions:
     kind: cache

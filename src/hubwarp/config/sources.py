@@ -183,3 +183,5 @@ class Dataset(Section):
     """The name under which ogb's Evaluator scores it."""
     classes: Count | None = None
     """How many classes there are, where the files may not show them all."""
+    synthetic: bool = False
+    """Whether its makers generated it, although it comes as files."""

@@ -109,6 +109,7 @@ tolokers:
 minesweeper:
   source: {format: npz, path: minesweeper.npz}
   metric: roc_auc
+  synthetic: true
   files:
     minesweeper.npz:
       url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318/data/minesweeper.npz

@@ -129,7 +129,7 @@ def _record(
     source = dataset.source
     meta = {
         "name": dataset.name,
-        "synthetic": isinstance(source, SyntheticSource),
+        "synthetic": dataset.synthetic or isinstance(source, SyntheticSource),
         "directed": source.directed,
         "normalize": source.normalize,
         "order": "given",

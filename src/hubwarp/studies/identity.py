@@ -15,6 +15,7 @@ _REMEMBER_ABOVE_BYTES = 64 * 2**20
 
 def dataset_identity(dataset: Dataset) -> dict[str, Any]:
     identity = dataset.changed()
+    identity.pop("synthetic", None)  # It says what the same files are.
     identity["source"] = without_paths(identity["source"])
     identity["hashes"] = list(dataset.hashes.values())
     if dataset.source.format == "tables":  # One file may serve as features, labels or split.
