@@ -209,7 +209,7 @@ def test_a_disk_without_room_is_reported_before_the_download(site, tmp_path, mon
     usage = shutil.disk_usage(tmp_path)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     for mirrored in ([], [str(tmp_path / "good")]):
-        with pytest.raises(HubwarpError, match=r"1,048,576 more bytes.* has 1,000; make room"):
+        with pytest.raises(HubwarpError, match=r"1,048,576 more bytes.* has 1,000 free; make room"):
             fetch(site.good, mirrored, site.out)
 
 

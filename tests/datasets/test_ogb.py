@@ -161,7 +161,7 @@ def test_an_archive_of_two_sets_or_too_large_for_the_disk_is_refused(tmp_path, m
         imported(tmp_path, path)
     usage = shutil.disk_usage(tmp_path)._replace(free=100)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    with pytest.raises(HubwarpError, match=r"unpacking it takes .* has 100; make room"):
+    with pytest.raises(HubwarpError, match=r"unpacking it takes .* has 100 free; make room"):
         imported(tmp_path, path)
 
 

@@ -9,6 +9,6 @@ from hubwarp.errors import HubwarpError
 def check_room(folder: Path, needed: int, task: str) -> None:
     if needed > (free := shutil.disk_usage(folder).free):
         raise HubwarpError(
-            f"{task} takes {needed:,} more bytes, but the disk of {folder.absolute()} has "
-            f"{free:,}; make room there, or work in another directory"
+            f"{task} takes {needed:,} more bytes, but the disk has {free:,} free; make room, or "
+            "work in another directory"
         )
