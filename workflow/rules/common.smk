@@ -223,7 +223,8 @@ def print_outcome():
         print_scores()
     elif "redraw" in targets:
         folders = [f"results/{name}/figures" for name in PLAN.studies]
-        folders += [VIEWS] * bool(PLAN.benchmarks) + ["results/figures"] * bool(PLAN.config.figures)
+        folders += [VIEWS] * bool(PLAN.config.benchmarks)
+        folders += ["results/figures"] * bool(PLAN.config.figures)
         for folder in filter(Path.is_dir, map(Path, folders)):
             print(f"figures: {folder.resolve()}")
     if "reference_figures" in targets:

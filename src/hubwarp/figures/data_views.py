@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from hubwarp.figures.marks import Measure, differing, draw_lines
+from hubwarp.plugins import Plugin
 from hubwarp.studies.columns import case_columns
 
 _MOST_LINES = 8
@@ -20,7 +21,8 @@ _LABELS = {
 def draw_hit_rates(path: Path, table: pd.DataFrame) -> None:
     """Against the size if that varies, else against the last swept key, else against the skew."""
     # A user's own policy comes last, so that it takes no other's colour.
-    table = table.sort_values("policy", key=lambda names: names.str.contains(":"), kind="stable")
+    own = table["policy"].map(Plugin.named).notna()
+    table = pd.concat([table[~own], table[own]])
     cases = differing(table, case_columns(table, "policy"))
     measure = Measure("cache_hit_rate", "cache hit rate", ("min_hit_rate", "max_hit_rate"))
     x = next(iter([*differing(table, ["size"]), *reversed(cases)]), "size")

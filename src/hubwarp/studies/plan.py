@@ -87,7 +87,7 @@ class Plan:
     def __init__(
         self, given: Mapping[str, Any], cluster: Cluster | None = None, *, only_draws: bool = False
     ) -> None:
-        """With `only_draws` it looks for no user's files and no GPU, so no job may be run."""
+        """With `only_draws` it needs no user's files and no GPU, so no job may be run."""
         self.config, self.cluster, self._only_draws = Config.parse(given), cluster, only_draws
         self.graphs: dict[str, GraphJob] = {}
         self.partitions: dict[str, PartitionJob] = {}
@@ -113,7 +113,7 @@ class Plan:
         for name, timing in self.config.benchmarks.items():
             where = f"benchmarks.{name}"
             own = [self._own_code(point, f"{where}.training") for point in timing.points(where)]
-            if timing.optional and timing.wanted_device == "cuda" and self._lacks_gpu():
+            if timing.optional and timing.wanted_device == "cuda" and not self._has_gpu():
                 self.skipped.append(name)
                 continue
             self._check_device(timing.wanted_device, f"{where}.device")
@@ -207,8 +207,8 @@ class Plan:
             if figure.y in TEXT or not all(isinstance(value, int | float) for value in values):
                 raise HubwarpError(f"{where}.y: {figure.y} is not numbers; use it as x or hue")
 
-    def _lacks_gpu(self) -> bool:
-        return not (self._only_draws or (convolve.with_cuda if self.cluster else visible_cards()))
+    def _has_gpu(self) -> bool:
+        return convolve.with_cuda if self.cluster else bool(visible_cards())
 
     def _check_device(self, device: str, where: str) -> None:
         """Whether there is a GPU is left to the job, which may run on another machine."""
