@@ -15,13 +15,13 @@ import torch
 
 from hubwarp.config.sources import Dataset
 from hubwarp.datasets.stage import import_dataset
+from hubwarp.evaluation.records import RUN
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.reorder import reorder
 from hubwarp.graph.store import GraphStore
+from hubwarp.runtime.launch import launch
 from hubwarp.sampling.blocks import blocks_of
-from hubwarp.sampling.draws import Drawer
-from hubwarp.training.job import RUN
-from hubwarp.training.launch import launch
+from hubwarp.sampling.draws import CpuSampler
 
 ROOT = Path(__file__).resolve().parents[1]
 SHAPES = ("directed", "no edges", "isolated", "loops", "repeats", "two hubs")
@@ -103,7 +103,7 @@ def random_csr(nodes, edges, seed=0):
 
 def sample(csr, targets, fanouts, counters=(), device="cpu"):
     """The input vertices and the blocks."""
-    draw = Drawer(csr, csr, threads=1).draw(np.asarray(targets), fanouts, counters)
+    draw = CpuSampler(csr, csr, threads=1).draw(np.asarray(targets), fanouts, counters)
     return draw.nodes, blocks_of(draw, torch.device(device))
 
 

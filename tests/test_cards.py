@@ -11,7 +11,7 @@ from hubwarp.studies.needs import local_threads
 
 JOB = """
 import os, sys
-from hubwarp.cards import leased_cards
+from hubwarp.runtime.gpus import leased_cards
 with leased_cards(int(sys.argv[1])):
     print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
     sys.stdin.read()

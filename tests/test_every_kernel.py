@@ -91,7 +91,7 @@ def test_attention_dropout():
 def test_the_community_order():
     edges, nodes = awkward_edges("giant hub")
     on_cpu, on_gpu = (Graph.from_edge_index(each, nodes) for each in (edges, edges.cuda()))
-    assert torch.equal(on_gpu._incoming.communities.cpu(), on_cpu._incoming.communities)
+    assert torch.equal(on_gpu.incoming.communities.cpu(), on_cpu.incoming.communities)
     x = torch.randn(nodes, 4)
     assert relative_error(aggregate(on_gpu, x.cuda()).cpu(), aggregate(on_cpu, x)) < 1e-5
 

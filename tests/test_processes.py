@@ -4,9 +4,12 @@ import time
 
 import pytest
 
-from hubwarp.processes import Child, Report
+from hubwarp.runtime.processes import Child, Report
 
-START = "import signal, sys, time; from hubwarp.processes import Report; say = sys.stderr.write\n"
+START = """import signal, sys, time
+from hubwarp.runtime.processes import Report
+say = sys.stderr.write
+"""
 
 
 def child(code):
@@ -15,7 +18,7 @@ def child(code):
 
 @pytest.fixture(autouse=True)
 def no_log_file(monkeypatch):
-    monkeypatch.setattr("hubwarp.processes.log_file", lambda: None)
+    monkeypatch.setattr("hubwarp.runtime.processes.log_file", lambda: None)
 
 
 @pytest.mark.parametrize(("explained", "shown"), [(True, "log\n"), (False, "log\ntrace\n")])

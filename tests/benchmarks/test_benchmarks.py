@@ -18,8 +18,8 @@ from hubwarp.errors import HubwarpError
 from hubwarp.figures.benchmarks import plot_benchmark
 from hubwarp.partition.parts import PARTITION
 from hubwarp.partition.stage import partition
+from hubwarp.runtime.job import Job
 from hubwarp.studies.scoreboard import highlights
-from hubwarp.training.job import Job
 from support import SHAPES, awkward_edges, relative_error, train
 
 

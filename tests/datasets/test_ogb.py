@@ -14,12 +14,13 @@ from hubwarp.config.settings import Settings
 from hubwarp.datasets import catalog
 from hubwarp.datasets.stage import import_dataset
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.evaluation.records import SCORES
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.stage import partition
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.launch import launch
 from hubwarp.studies.plan import Plan
-from hubwarp.training.evaluate import evaluate
-from hubwarp.training.job import SCORES, Job
-from hubwarp.training.launch import launch
 from ogb_layout import means_at_targets, write_layout, zipped
 from support import ROOT, edge_pairs, import_source, random_arrays
 

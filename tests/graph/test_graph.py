@@ -38,7 +38,7 @@ def test_a_graph_keeps_repeats_and_loops_and_owns_its_arrays():
 
 def test_tasks_are_short_and_cover_each_edge_once_in_both_directions(device):
     graph = Graph.from_edge_index(*awkward_edges("giant hub")).to(device)
-    for edges in (graph._incoming, graph._outgoing()):
+    for edges in (graph.incoming, graph.outgoing()):
         span, place = edges.schedule.tasks.T
         order = (span >> 16).argsort()
         lengths, rows = (span & 0xFFFF)[order], (place & 0xFFFFFFFF)[order]
@@ -55,8 +55,8 @@ def test_hidden_communities_are_found_and_their_order_changes_no_bit(device):
     disguise = torch.randperm(nodes)
     graph = Graph.from_edge_index(disguise[torch.stack([source, target])].to(device), nodes)
 
-    rows = (graph._incoming.schedule.tasks[:, 1] & 0xFFFFFFFF).cpu()
+    rows = (graph.incoming.schedule.tasks[:, 1] & 0xFFFFFFFF).cpu()
     planted = disguise.argsort()[rows] // size
     assert (planted[1:] == planted[:-1]).float().mean() > 0.9
-    x, in_id_order = torch.randn(nodes, 16, device=device), from_csr(*graph._incoming[:2])
+    x, in_id_order = torch.randn(nodes, 16, device=device), from_csr(*graph.incoming[:2])
     assert torch.equal(aggregate(graph, x), aggregate(Graph(in_id_order, nodes), x))

@@ -102,7 +102,7 @@ def test_a_part_holds_what_its_vertices_reach_and_nothing_else(device, method, c
     parts = hubwarp.partition_graph(graph, torch.tensor(train), count, hops, method)
     assert sorted(v for part in parts for v in part.train_nodes.tolist()) == sorted(train)
     for part in parts:
-        own, edges = part.train_nodes.tolist(), part.graph._incoming
+        own, edges = part.train_nodes.tolist(), part.graph.incoming
         assert len(own) <= -(-len(train) // count)
         assert part.nodes.tolist() == sorted(within(pairs, own, hops))
         expanded = within(pairs, own, hops - 1)

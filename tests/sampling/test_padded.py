@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from hubwarp.graph.csr import Csr
-from hubwarp.graph.workspace import Workspace
+from hubwarp.graph.native_call import Workspace
 from hubwarp.ops import aggregate
 from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.capacity import fits
 from hubwarp.sampling.device import DeviceSampler
-from hubwarp.sampling.draws import Drawer, keys_of
+from hubwarp.sampling.draws import CpuSampler, keys_of
 from hubwarp.sampling.padded import PaddedBatch
 from support import hub_csr, relative_error
 
@@ -22,7 +22,7 @@ class Rig:
         weighted = csr.weights is not None
         self.batch = PaddedBatch(capacity, fanouts, sizes, weighted=weighted, transposed=9)
         self.sampler = DeviceSampler(csr, csr.in_weight(), device, resident=resident)
-        self.drawer, self.workspace = Drawer(csr, csr, 1), Workspace(max(capacity), device, 3)
+        self.sampler, self.workspace = CpuSampler(csr, csr, 1), Workspace(max(capacity), device, 3)
 
     def draw(self, targets, counters):
         """Returns the plain sampler's draw."""
@@ -31,7 +31,7 @@ class Rig:
         keys = torch.tensor(keys.view(np.int64), device=batch.sizes.device)
         self.sampler.draw(batch, self.fanouts, keys, self.workspace)
         batch.arrange(self.workspace)
-        return self.drawer.draw(targets, self.fanouts, counters)
+        return self.sampler.draw(targets, self.fanouts, counters)
 
     def check(self, draw):
         batch = self.batch
@@ -41,7 +41,7 @@ class Rig:
         for cut, padded, expected in zip(
             batch.blocks(draw.sizes), batch.blocks(batch.capacity), plain, strict=True
         ):
-            for side in (lambda b: b._incoming, lambda b: b._outgoing()):
+            for side in (lambda b: b.incoming, lambda b: b.outgoing()):
                 for name in ("indptr", "indices", "edge_ids"):
                     assert same(getattr(side(cut), name), getattr(side(expected), name)), name
             assert all(map(same, cut._origin, expected._origin))
@@ -84,7 +84,7 @@ def test_it_agrees_where_most_draws_collide(device):
 @pytest.mark.parametrize("short", [1, 2, 3, 4])
 def test_a_batch_above_capacity_is_reported_and_harms_no_later_one(device, short):
     csr, many, fanouts = hub_csr(), np.arange(1, 41), [-1, 3]
-    capacity = list(Drawer(csr, csr, 1).draw(many, fanouts, (0,)).sizes)
+    capacity = list(CpuSampler(csr, csr, 1).draw(many, fanouts, (0,)).sizes)
     exact = Rig(csr, fanouts, tuple(capacity), device)
     exact.check(exact.draw(many, (0,)))
     capacity[short] = capacity[short] // 2
@@ -98,7 +98,7 @@ def test_a_batch_above_capacity_is_reported_and_harms_no_later_one(device, short
 def test_a_draw_from_the_cpu_is_loaded_over_a_larger_one(device):
     rig = Rig(hub_csr(weighted=True), [-1, 3], (64, 3000, 900, 3000, 900), device)
     for targets in (np.arange(64), np.array([500, 3])):
-        draw = rig.drawer.draw(targets, rig.fanouts, (0,))
+        draw = rig.sampler.draw(targets, rig.fanouts, (0,))
         rig.batch.load(draw)
         rig.batch.sizes.copy_(torch.tensor(draw.sizes))
         rig.batch.arrange(rig.workspace)

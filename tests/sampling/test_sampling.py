@@ -10,7 +10,7 @@ from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import open_part
 from hubwarp.partition.stage import partition
 from hubwarp.sampling.capacity import find_capacity, fits
-from hubwarp.sampling.draws import Drawer
+from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.steps import even_shares, step_sizes
 from support import edge_pairs, random_csr
 
@@ -22,7 +22,7 @@ def drawn(draw):
 
 def test_hops_nest_and_hold_distinct_real_edges_up_to_the_fan_out():
     csr, targets = random_csr(200, 3000), np.array([199, 5, 0, 77])
-    draw = Drawer(csr, csr, 1).draw(targets, [3, -1, 7], (0,))
+    draw = CpuSampler(csr, csr, 1).draw(targets, [3, -1, 7], (0,))
     assert draw.nodes[:4].tolist() == targets.tolist()
     assert len(set(draw.nodes.tolist())) == len(draw.nodes)
     reached = set(targets.tolist())
@@ -39,11 +39,11 @@ def test_hops_nest_and_hold_distinct_real_edges_up_to_the_fan_out():
 @pytest.mark.parametrize("varied", ["vertex", "step"])
 def test_every_subset_of_neighbours_is_equally_likely(varied):
     csr = Csr(np.arange(0, 6 * 4001, 6), np.tile(np.arange(6, dtype=np.int32), 4000))
-    drawer = Drawer(csr, csr, 1)
+    sampler = CpuSampler(csr, csr, 1)
     if varied == "vertex":
-        (edges,) = drawn(drawer.draw(np.arange(4000), [3], (9,)))
+        (edges,) = drawn(sampler.draw(np.arange(4000), [3], (9,)))
     else:
-        edges = [e for step in range(4000) for e in drawn(drawer.draw([7], [3], (9, step)))[0]]
+        edges = [e for step in range(4000) for e in drawn(sampler.draw([7], [3], (9, step)))[0]]
     counts = Counter(frozenset(u for u, _ in edges[i : i + 3]) for i in range(0, 12_000, 3))
     assert len(counts) == 20
     assert scipy.stats.chisquare(list(counts.values())).pvalue > 0.001
@@ -52,29 +52,29 @@ def test_every_subset_of_neighbours_is_equally_likely(varied):
 def test_a_draw_depends_on_its_counters_but_not_on_threads_or_the_part(store_dir, tmp_path):
     partition(store_dir, tmp_path, 2, 2, "pagraph")
     csr, part = GraphStore(store_dir).csr, open_part(tmp_path, 1, GraphStore(store_dir))
-    whole = drawn(Drawer(csr, csr, 1).draw(part.train, [4, 3], (1, 2, 3)))
-    assert drawn(Drawer(part.csr, csr, 5).draw(part.train, [4, 3], (1, 2, 3))) == whole
-    assert drawn(Drawer(csr, csr, 1).draw(part.train, [4, 3], (1, 3, 2))) != whole
+    whole = drawn(CpuSampler(csr, csr, 1).draw(part.train, [4, 3], (1, 2, 3)))
+    assert drawn(CpuSampler(part.csr, csr, 5).draw(part.train, [4, 3], (1, 2, 3))) == whole
+    assert drawn(CpuSampler(csr, csr, 1).draw(part.train, [4, 3], (1, 3, 2))) != whole
 
 
 def test_chunks_cover_the_targets_within_their_limits():
     csr = random_csr(200, 3000)
-    drawer = Drawer(csr, csr, 1)
-    chunks = drawer.chunks(np.arange(200, dtype=np.int32), 50, 70)
+    sampler = CpuSampler(csr, csr, 1)
+    chunks = sampler.chunks(np.arange(200, dtype=np.int32), 50, 70)
     assert np.concatenate([chunk.targets for chunk in chunks]).tolist() == list(range(200))
     for chunk in chunks:
-        assert drawer.draw(chunk.targets, [-1]).sizes[1:] == (chunk.edges, chunk.sources)
+        assert sampler.draw(chunk.targets, [-1]).sizes[1:] == (chunk.edges, chunk.sources)
         assert len(chunk.targets) == 1 or (chunk.sources <= 50 and chunk.edges <= 70)
 
 
 def test_a_capacity_holds_other_batches_without_much_waste():
     csr, rng = random_csr(20_000, 300_000), np.random.default_rng(1)
-    drawer = Drawer(csr, csr, 1)
-    capacity = find_capacity(drawer, np.arange(20_000), 256, [5, 5])
-    seen = [drawer.draw(rng.permutation(20_000)[:256], [5, 5], (7, i)).sizes for i in range(200)]
+    sampler = CpuSampler(csr, csr, 1)
+    capacity = find_capacity(sampler, np.arange(20_000), 256, [5, 5])
+    seen = [sampler.draw(rng.permutation(20_000)[:256], [5, 5], (7, i)).sizes for i in range(200)]
     assert all(fits(sizes, capacity) for sizes in seen)
     assert (capacity < 1.2 * np.mean(seen, axis=0)).all()
-    assert find_capacity(drawer, np.arange(0), 1, [5]) == (1, 5, 6)
+    assert find_capacity(sampler, np.arange(0), 1, [5]) == (1, 5, 6)
 
 
 def test_a_rank_that_runs_out_takes_empty_steps():

@@ -7,7 +7,7 @@ import yaml
 
 from hubwarp.config.settings import Settings
 from hubwarp.partition.stage import partition
-from hubwarp.training.job import Job, parts_needed
+from hubwarp.runtime.job import Job, parts_needed
 
 
 @pytest.fixture

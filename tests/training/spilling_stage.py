@@ -6,9 +6,9 @@ import torch
 
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
+from hubwarp.evaluation import inference
 from hubwarp.graph.store import GraphStore
-from hubwarp.training import inference
-from hubwarp.training.model import Network
+from hubwarp.models.network import Network
 
 
 def run_rank(job, world):

@@ -12,15 +12,15 @@ import torch
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.evaluation.inference import Inference
+from hubwarp.evaluation.records import RUN, SCORES
 from hubwarp.graph.store import GraphStore
+from hubwarp.models.network import Network
 from hubwarp.partition.stage import partition
-from hubwarp.training.evaluate import evaluate
-from hubwarp.training.hosts import Meeting, Seat
-from hubwarp.training.inference import Inference
-from hubwarp.training.job import RUN, SCORES
-from hubwarp.training.launch import launch
-from hubwarp.training.model import Network
-from hubwarp.training.world import World
+from hubwarp.runtime.launch import launch
+from hubwarp.runtime.rendezvous import HostAddress, Rendezvous
+from hubwarp.runtime.world import World
 from support import assert_ended, relative_error, start_training, train, wait_for_epochs
 
 TEXT = "sampler: {batch_size: 128}, train: {ranks: 2, hosts: %d, epochs: %d}"
@@ -29,7 +29,7 @@ TEXT = "sampler: {batch_size: 128}, train: {ranks: 2, hosts: %d, epochs: %d}"
 @pytest.fixture
 def start_hosts():
     def start(job):
-        options = ("--rendezvous", f"127.0.0.1:{Meeting.free_port()}", "--host")
+        options = ("--rendezvous", f"127.0.0.1:{Rendezvous.free_port()}", "--host")
         return [stack.enter_context(start_training(job, *options, n, log=n)) for n in "01"]
 
     with ExitStack() as stack:
@@ -68,9 +68,13 @@ def test_two_hosts_train_as_one_does_and_resume_after_a_death(
 @pytest.mark.usefixtures("own_stages")
 def test_ranks_share_an_inference_and_each_gets_the_whole(make_job, device):
     job = make_job("sampler: {fanouts: [2, 2, 2]}, train: {ranks: 4, hosts: 2}", device)
-    port = Meeting.free_port()
+    port = Rendezvous.free_port()
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda n: launch("spilling_stage", job, Seat(n, "127.0.0.1", port)), (0, 1)))
+        list(
+            pool.map(
+                lambda n: launch("spilling_stage", job, HostAddress(n, "127.0.0.1", port)), (0, 1)
+            )
+        )
 
     store, cpu = GraphStore(job.store), torch.device("cpu")
     torch.manual_seed(0)
@@ -90,11 +94,11 @@ def test_ranks_share_an_inference_and_each_gets_the_whole(make_job, device):
 
 
 def test_hosts_with_different_partitions_refuse_to_train(make_job, tmp_path):
-    job, port = make_job(TEXT % (2, 1)), Meeting.free_port()
+    job, port = make_job(TEXT % (2, 1)), Rendezvous.free_port()
     partition(job.store, tmp_path / "hashed", 2, 2, "hash")
     jobs = [job, job.model_copy(update={"partition": tmp_path / "hashed"})]
     with ThreadPoolExecutor() as pool:
-        seats = (Seat(n, "127.0.0.1", port) for n in (0, 1))
+        seats = (HostAddress(n, "127.0.0.1", port) for n in (0, 1))
         runs = [pool.submit(launch, "hubwarp.training.train", jobs[s.host], s) for s in seats]
     assert all("host 1 has other data than host 0" in str(run.exception()) for run in runs)
     assert not job.out.exists()
@@ -102,7 +106,7 @@ def test_hosts_with_different_partitions_refuse_to_train(make_job, tmp_path):
 
 def meet(seat, job="a", hosts=2, failure=None):
     try:
-        with Meeting(seat, hosts, job) as meeting:
+        with Rendezvous(seat, hosts, job) as meeting:
             if failure:
                 raise HubwarpError(failure)
             meeting.check(patient=True)
@@ -111,36 +115,38 @@ def meet(seat, job="a", hosts=2, failure=None):
 
 
 def test_hosts_with_different_settings_both_say_so():
-    port = Meeting.free_port()
+    port = Rendezvous.free_port()
     with ThreadPoolExecutor() as pool:
-        said = list(pool.map(lambda n: meet(Seat(n, "127.0.0.1", port), job=str(n)), (0, 1)))
+        said = list(pool.map(lambda n: meet(HostAddress(n, "127.0.0.1", port), job=str(n)), (0, 1)))
     assert all("host 1 has another command, settings or seed" in each for each in said)
 
 
 def test_one_hosts_failure_reaches_all_the_others():
-    port = Meeting.free_port()
+    port = Rendezvous.free_port()
 
     def host(number):
-        return meet(Seat(number, "127.0.0.1", port), hosts=3, failure=number == 2 and "no disk")
+        return meet(
+            HostAddress(number, "127.0.0.1", port), hosts=3, failure=number == 2 and "no disk"
+        )
 
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(host, range(3))) == ["on host 2: no disk"] * 2 + ["no disk"]
 
 
 def test_a_taken_port_and_an_absent_host_are_explained(monkeypatch):
-    monkeypatch.setattr("hubwarp.training.hosts._SECONDS_TO_MEET", 0.1)
+    monkeypatch.setattr("hubwarp.runtime.rendezvous._SECONDS_TO_MEET", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert "cannot listen on port" in meet(Seat(0, "127.0.0.1", port))
-    assert "only 1 of 2 hosts came" in meet(Seat(0, "127.0.0.1", port))
-    assert "host 0 cannot be reached" in meet(Seat(1, "127.0.0.1", port))
-    assert "host 0 cannot be reached" in meet(Seat(1, "127.0.0..1", port))
-    assert "--host is 2, but train.hosts is 2" in meet(Seat(2, "127.0.0.1", port))
+        assert "cannot listen on port" in meet(HostAddress(0, "127.0.0.1", port))
+    assert "only 1 of 2 hosts came" in meet(HostAddress(0, "127.0.0.1", port))
+    assert "host 0 cannot be reached" in meet(HostAddress(1, "127.0.0.1", port))
+    assert "host 0 cannot be reached" in meet(HostAddress(1, "127.0.0..1", port))
+    assert "--host is 2, but train.hosts is 2" in meet(HostAddress(2, "127.0.0.1", port))
 
 
 def test_a_stranger_on_the_port_is_explained():
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
-        said = pool.submit(meet, Seat(1, *server.getsockname()))
+        said = pool.submit(meet, HostAddress(1, *server.getsockname()))
         with server.accept()[0] as guest:
             guest.sendall(b'{"error": "unknown request"}\n')
             assert "is not host 0" in said.result()
@@ -152,4 +158,4 @@ def test_several_hosts_outside_slurm_need_to_be_told_their_seats(make_job, monke
         train(make_job(TEXT % (2, 1)))
     for wrong in [(0, None), (None, "a:1"), (0, "a"), (0, "a:b"), (0, "a:70000")]:
         with pytest.raises(HubwarpError, match="give both --host and --rendezvous"):
-            Seat.parse(*wrong)
+            HostAddress.parse(*wrong)

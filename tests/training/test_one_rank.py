@@ -5,20 +5,20 @@ import torch
 import torch_geometric.nn
 from sklearn.metrics import f1_score
 
-from hubwarp import team
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation import inference
+from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.evaluation.records import RUN, SCORES
 from hubwarp.graph.store import GraphStore
-from hubwarp.sampling.draws import Drawer
+from hubwarp.models.network import Network
+from hubwarp.runtime import group
+from hubwarp.runtime.launch import launch
+from hubwarp.runtime.world import World
+from hubwarp.sampling.draws import CpuSampler
 from hubwarp.studies.tables import list_runs
-from hubwarp.training import inference
-from hubwarp.training.evaluate import evaluate
-from hubwarp.training.job import RUN, SCORES
-from hubwarp.training.launch import launch
-from hubwarp.training.metrics import score
-from hubwarp.training.model import Network
-from hubwarp.training.world import World
+from hubwarp.tasks.metrics import score
 from support import (
     edge_pairs,
     random_arrays,
@@ -78,8 +78,8 @@ def test_inference_in_small_spilled_chunks_is_exact(make_job, device, name, tmp_
     expected = pyg_logits(pyg_twin(name, model.state_dict()), store)
     nodes, scratch = store.nodes_in("valid"), tmp_path / "scratch"
     scratch.mkdir()
-    world, spilled, original = World(torch.empty(0, device=device).device), [], team.new_descriptor
-    monkeypatch.setattr(team, "new_descriptor", lambda at: spilled.append(at) or original(at))
+    world, spilled, original = World(torch.empty(0, device=device).device), [], group.new_descriptor
+    monkeypatch.setattr(group, "new_descriptor", lambda at: spilled.append(at) or original(at))
     scorer = inference.Inference(store, model.to(device), nodes, world, chunk_bytes=2**14)
     logits = scorer.logits(FeatureStore(HostFeatures(store.features, world.device)), scratch)
     assert spilled == [scratch, scratch]
@@ -128,7 +128,7 @@ def test_a_sampled_sum_estimates_the_whole_one(make_job):
 def test_each_training_vertex_is_trained_once_an_epoch_in_a_new_order(
     make_job, monkeypatch, sampler
 ):
-    epochs, original = {}, Drawer.draw
+    epochs, original = {}, CpuSampler.draw
 
     def spy(self, targets, fanouts, counters=()):
         if counters and counters[0] == 5:
@@ -137,7 +137,7 @@ def test_each_training_vertex_is_trained_once_an_epoch_in_a_new_order(
 
     job = make_job(f"sampler: {{{sampler}}}", seed=5)
     launch("hubwarp.training.probe", job.model_copy(update={"out": job.out.with_name("probe")}))
-    monkeypatch.setattr(Drawer, "draw", spy)
+    monkeypatch.setattr(CpuSampler, "draw", spy)
     train(job.model_copy(update={"probe": job.out.with_name("probe")}))
     evaluate(job.store, job.out)
     assert epochs[1] != epochs[2]

@@ -12,6 +12,8 @@ import yaml
 
 from hubwarp.cache.policy import Workload, ranking
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.evaluation.predict import predict
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import assign
@@ -19,8 +21,6 @@ from hubwarp.partition.parts import part_of
 from hubwarp.plugins import Plugin
 from hubwarp.studies.plan import Plan
 from hubwarp.training.checkpoint import Checkpoint
-from hubwarp.training.evaluate import evaluate
-from hubwarp.training.predict import predict
 from support import ROOT, edge_pairs, random_csr, train
 
 MODEL = 'model: {name: "%s"%s}, sampler: {fanouts: [4, 4, 4], batch_size: 200}'

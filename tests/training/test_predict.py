@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.evaluation.records import RUN
 from hubwarp.progress import log
-from hubwarp.training.evaluate import evaluate
-from hubwarp.training.job import RUN
 from support import reordered_store, train
 
 NAMES = ["007", "NA", "=1+1", "é, x", *(f"n{number}" for number in range(76))]

@@ -6,10 +6,10 @@ import torch
 
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.training.job import PROBE, RUN
-from hubwarp.training.launch import launch, under_torchrun
-from hubwarp.training.memory import peak_during
-from hubwarp.training.probe import choose_cache_rows
+from hubwarp.evaluation.records import RUN
+from hubwarp.runtime.launch import launch, under_torchrun
+from hubwarp.runtime.memory import peak_during
+from hubwarp.training.probe import PROBE, choose_cache_rows
 from support import synthetic_store
 
 MIB = 2**20

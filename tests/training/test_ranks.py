@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.records import RUN
 from hubwarp.partition.parts import PARTITION
-from hubwarp.training.job import RUN
-from hubwarp.training.launch import launch, under_torchrun
-from hubwarp.training.world import sharing
+from hubwarp.runtime.launch import launch, under_torchrun
+from hubwarp.runtime.world import sharing
 from support import assert_ended, relative_error, start_training, synthetic_store, wait_for_epochs
 
 TRAIN = "hubwarp.training.train"

@@ -2,9 +2,10 @@ import pytest
 import torch
 
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.evaluation.records import CHECKPOINT
 from hubwarp.training import train as stage
-from hubwarp.training.checkpoint import FILE_NAME, Checkpoint
-from hubwarp.training.evaluate import evaluate
+from hubwarp.training.checkpoint import Checkpoint
 from hubwarp.training.trainer import Trainer
 from support import synthetic_store, train
 
@@ -58,7 +59,7 @@ def test_a_run_killed_after_every_epoch_equals_an_unbroken_one(make_job, device,
     for each in (whole, job):
         evaluate(each.store, each.out)
     assert len({(each.out / "predictions.csv").read_bytes() for each in (whole, job)}) == 1
-    assert not (job.out / FILE_NAME).exists()
+    assert not (job.out / CHECKPOINT).exists()
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_a_checkpoint_of_anything_else_is_not_used(
 ):
     text, warnings = "sampler: {fanouts: [2]}, train: {lr: 0.01}", []
     trained(job := make_job(text), until=2)
-    path = job.out / FILE_NAME
+    path = job.out / CHECKPOINT
     if change == "settings":
         job = job.model_copy(update={"settings": make_job(text.replace("0.01", "0.02")).settings})
     elif change == "seed":

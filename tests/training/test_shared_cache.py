@@ -3,9 +3,9 @@ import logging
 import pandas as pd
 import pytest
 
+from hubwarp.evaluation.records import RUN
 from hubwarp.progress import log, log_to
-from hubwarp.training.job import RUN
-from hubwarp.training.launch import launch
+from hubwarp.runtime.launch import launch
 from support import synthetic_store, train
 
 TEXT = "sampler: {fanouts: [3, 3], batch_size: 64%s}, cache: {size: %s}, train: {ranks: 2%s}"

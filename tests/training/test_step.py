@@ -6,12 +6,12 @@ import torch
 
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.slot import Slot
+from hubwarp.runtime.world import join
 from hubwarp.sampling.capacity import find_capacity
-from hubwarp.sampling.draws import Drawer
-from hubwarp.training.layout import Layout
-from hubwarp.training.share import Share
+from hubwarp.sampling.draws import CpuSampler
+from hubwarp.training.batches import RankBatches
+from hubwarp.training.layout import MemoryLayout
 from hubwarp.training.trainer import Trainer
-from hubwarp.training.world import join
 from support import random_arrays, relative_error, reordered_store, save_npz, train
 
 MODELS = ["gcn", "sage", "sage, aggr: sum", "sage, aggr: max", "gin", "gat, attention_dropout: 0.3"]
@@ -22,13 +22,15 @@ def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=
     """Two epochs, and the parameters after them."""
     store = GraphStore(job.store)
     with join(job.settings, distributed=False) as world:
-        share, fanouts = Share(job, world, store), job.settings.sampler.fanouts
-        drawer = Drawer(share.part.csr, store.csr, 1)
-        *capacity, edges, nodes = find_capacity(drawer, share.part.train, share.batch_size, fanouts)
+        share, fanouts = RankBatches(job, world, store), job.settings.sampler.fanouts
+        sampler = CpuSampler(share.part.csr, store.csr, 1)
+        *capacity, edges, nodes = find_capacity(
+            sampler, share.part.train, share.batch_size, fanouts
+        )
         if squeeze:  # About half of the batches then pass the capacity.
-            draws = [drawer.draw(targets, fanouts) for targets, _ in share.steps(0)]
+            draws = [sampler.draw(targets, fanouts) for targets, _ in share.steps(0)]
             edges = int(np.median([draw.sizes[-2] for draw in draws]))
-        layout = Layout([*capacity, edges, nodes], tight, resident)
+        layout = MemoryLayout([*capacity, edges, nodes], tight, resident)
         with Trainer(job, world, store, cached, layout if pipeline else None) as trainer:
             epochs = [trainer.run_epoch(number) for number in (1, 2)]
             return epochs, torch.cat([each.flatten() for each in trainer.model.parameters()])

@@ -8,12 +8,12 @@ import torch_geometric.nn
 from sklearn import metrics
 
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.evaluation.records import SCORES
 from hubwarp.graph.store import GraphStore
-from hubwarp.training.evaluate import evaluate
-from hubwarp.training.job import SCORES
-from hubwarp.training.metrics import score
-from hubwarp.training.model import Network
-from hubwarp.training.thresholds import _best_cut
+from hubwarp.models.network import Network
+from hubwarp.tasks.metrics import score
+from hubwarp.tasks.thresholds import _best_cut
 from support import edge_pairs, random_arrays, reordered_store, save_npz, train
 
 

@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from hubwarp.errors import HubwarpError
-from hubwarp.threads import usable_cores
-from hubwarp.training.job import RUN
-from hubwarp.training.launch import launch
+from hubwarp.evaluation.records import RUN
+from hubwarp.runtime.host import usable_cores
+from hubwarp.runtime.launch import launch
 from hubwarp.training.trainer import Trainer
 from support import train
 

@@ -15,9 +15,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import hubwarp.evaluation.evaluate
 import hubwarp.figures.stage
 import hubwarp.studies.tables
-import hubwarp.training.evaluate
 import hubwarp.training.train  # noqa: F401
 from hubwarp import cli
 from hubwarp.fingerprint import fingerprint

@@ -1,5 +1,5 @@
 # What jobs ask of a cluster. On one machine they ask for nothing but cores.
-from hubwarp.cards import offer_cards, visible_cards
+from hubwarp.runtime.gpus import offer_cards, visible_cards
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.settings import Settings
 from hubwarp.studies import needs

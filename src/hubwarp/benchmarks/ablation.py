@@ -58,7 +58,7 @@ class Ladder:
         found |= {name: partial(rung, operation, **factors) for name, rung in self._rungs.items()}
         if operation != "mean":
             return found | {"hubwarp": partial(weighted_sum, graph, skip_loops=False, **factors)}
-        unordered = Graph(from_csr(*graph._incoming[:2]), graph.num_sources)
+        unordered = Graph(from_csr(*graph.incoming[:2]), graph.num_sources)
         found["hubwarp without community order"] = own_mean(unordered)
         found |= {f"hubwarp {how}": own_mean(graph, how) for how in ASSIGNMENTS if how != "auto"}
         return found | {"hubwarp": own_mean(graph)}

@@ -6,11 +6,11 @@ from hubwarp.benchmarks.cases import Rows
 from hubwarp.benchmarks.jobs import jobs_of, plan_cache
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.graph.store import GraphStore
-from hubwarp.training.job import Job
-from hubwarp.training.launch import launch
-from hubwarp.training.metrics import metric_of, score_nodes
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.launch import launch
+from hubwarp.runtime.world import World
+from hubwarp.tasks.metrics import metric_of, score_nodes
 from hubwarp.training.trainer import Trainer
-from hubwarp.training.world import World
 
 _CURVES = "curves.json"
 

@@ -15,9 +15,9 @@ from hubwarp.benchmarks.peer_training import PygTraining, StaticTraining
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
-from hubwarp.training.job import Job
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.world import World, join
 from hubwarp.training.trainer import Epoch, Trainer
-from hubwarp.training.world import World, join
 
 _TURNS, _SECONDS_EACH = 2, 1.5
 _LINK_BYTES = 256 * 2**20

@@ -23,8 +23,8 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import new_file
 from hubwarp.graph.store import STORE
 from hubwarp.progress import log, log_to
-from hubwarp.threads import thread_budget
-from hubwarp.training.provenance import commit, cpu_name
+from hubwarp.runtime.host import thread_budget
+from hubwarp.runtime.provenance import commit, cpu_name
 
 _VERSION = 1
 _WRITERS = {"tables": write_tables, "ogb-csv": write_ogb_csv, "ogb-binary": write_ogb_binary}

@@ -14,12 +14,12 @@ from hubwarp.config.benchmark import Benchmark
 from hubwarp.files import digest
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.stage import partition
+from hubwarp.runtime.job import Job, parts_needed
+from hubwarp.runtime.memory import allowance
+from hubwarp.runtime.world import World
 from hubwarp.studies.cells import cells
-from hubwarp.training.job import Job, parts_needed
-from hubwarp.training.layout import Layout, plan_layout
-from hubwarp.training.memory import allowance
+from hubwarp.training.layout import MemoryLayout, plan_layout
 from hubwarp.training.probe import plan_training
-from hubwarp.training.world import World
 
 
 def jobs_of(store: GraphStore, benchmark: Benchmark) -> Iterator[tuple[dict[str, Any], Job]]:
@@ -36,7 +36,7 @@ def jobs_of(store: GraphStore, benchmark: Benchmark) -> Iterator[tuple[dict[str,
             torch.cuda.empty_cache()
 
 
-def plan_cache(job: Job, world: World, store: GraphStore) -> tuple[int, Layout | None]:
+def plan_cache(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLayout | None]:
     """Only `auto` needs a probe, which takes longer than a timing."""
     cache, table = job.settings.cache, stored_features(store, job.settings.train.storage)
     rows = sizes.cache_rows(cache.size, len(table), table[0].nbytes)

@@ -29,8 +29,8 @@ _GROUP_EDGES, _POOL_EDGES = 32, 64
 def factors_of(operation: str, graph: Graph) -> dict[str, Tensor]:
     """Those with which `weighted_sum` is the graph part of GraphSAGE, GCN or GIN."""
     if operation == "mean":
-        return {"target_scale": graph._inverse_degree()}
-    norm = (graph._degree() + 1).rsqrt()
+        return {"target_scale": graph.inverse_degree()}
+    norm = (graph.degree() + 1).rsqrt()
     if operation == "gcn":
         return {"source_scale": norm, "target_scale": norm, "self_scale": norm.square()}
     return {"self_scale": torch.ones_like(norm)}
@@ -38,7 +38,7 @@ def factors_of(operation: str, graph: Graph) -> dict[str, Tensor]:
 
 class Rung:
     def __init__(self, name: str, graph: Graph) -> None:
-        edges = graph._outgoing() if name == "push" else graph._incoming
+        edges = graph.outgoing() if name == "push" else graph.incoming
         indptr, owners, items = edges.indptr, None, edges.num_rows
         if name == "edge-centric":
             owners, items = edges.edge_rows(), graph.num_edges
@@ -74,7 +74,7 @@ class PlainAttention:
     """GAT's graph part, from the scores of the sources and of the targets."""
 
     def __init__(self, graph: Graph, source: Tensor, target: Tensor) -> None:
-        edges, self._heads = graph._incoming, source.shape[1]
+        edges, self._heads = graph.incoming, source.shape[1]
         self._given = (
             edges.indptr,
             edges.indices,

@@ -8,10 +8,10 @@ from hubwarp.benchmarks.cases import Rows
 from hubwarp.benchmarks.jobs import jobs_of
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.graph.store import GraphStore
-from hubwarp.training.job import PROBE, Job
-from hubwarp.training.probe import measure, plan_training
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.world import World, join
+from hubwarp.training.probe import PROBE, measure, plan_training
 from hubwarp.training.trainer import Trainer
-from hubwarp.training.world import World, join
 
 _COLUMNS = (
     *("limit_bytes", "probe_peak_bytes", "cache_bytes", "peak_bytes", "min_peak_bytes"),

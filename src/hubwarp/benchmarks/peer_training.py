@@ -15,7 +15,7 @@ from hubwarp.config.settings import ModelSettings, Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.capture import capture, warm_up
-from hubwarp.training.model import gin_network, layer_widths
+from hubwarp.models.network import gin_network, layer_widths
 
 
 def pyg_layers() -> Any:

@@ -27,8 +27,8 @@ class CsrMean:
     """At its best: 32-bit indices, and the transpose built ahead rather than in backward."""
 
     def __init__(self, graph: Graph, dtype: torch.dtype) -> None:
-        scale = graph._degree().to(dtype).reciprocal()
-        incoming, outgoing = graph._incoming, graph._outgoing()
+        scale = graph.degree().to(dtype).reciprocal()
+        incoming, outgoing = graph.incoming, graph.outgoing()
         self.matrix = _sparse(incoming, scale[incoming.edge_rows()])
         self.transposed = _sparse(outgoing, scale[outgoing.indices])
 
@@ -57,7 +57,7 @@ def reference_sum(
     def scaled(rows: Tensor, scale: Tensor | None) -> Tensor:
         return rows.double() if scale is None else rows.double() * scale[:, None]
 
-    ones = _sparse(graph._incoming, x.new_ones(graph.num_edges, dtype=torch.float64))
+    ones = _sparse(graph.incoming, x.new_ones(graph.num_edges, dtype=torch.float64))
     out = scaled(ones @ scaled(x, source_scale), target_scale)
     return out if self_scale is None else out + scaled(x, self_scale)
 
@@ -68,7 +68,7 @@ def reference_attention(
     """In float64 and plain torch, some edges at a time. Scores must be small enough for exp."""
     x = x.double().unflatten(1, (source_score.shape[1], -1))
     sums, totals = torch.zeros_like(x), torch.zeros_like(x[:, :, 0])
-    edges, step = graph._incoming, _VALUES_AT_ONCE // x[0].numel()
+    edges, step = graph.incoming, _VALUES_AT_ONCE // x[0].numel()
     for u, v in zip(edges.indices.split(step), edges.edge_rows().split(step), strict=True):
         score = source_score[u].double() + target_score[v].double()
         weight = torch.nn.functional.leaky_relu(score, slope).exp()

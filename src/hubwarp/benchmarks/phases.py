@@ -7,9 +7,9 @@ from hubwarp.benchmarks.jobs import jobs_of, plan_cache
 from hubwarp.benchmarks.measure import spread
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.graph.store import GraphStore
-from hubwarp.training.job import Job
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.world import join
 from hubwarp.training.trainer import Trainer
-from hubwarp.training.world import join
 
 _STEPS_TO_WARM = 24
 

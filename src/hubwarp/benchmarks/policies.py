@@ -16,11 +16,10 @@ from hubwarp.config.sizes import cache_rows
 from hubwarp.graph.csr import top_percent_share
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import assign, resolve
-from hubwarp.partition.parts import part_of, prune
-from hubwarp.partition.statistics import statistics_of
+from hubwarp.partition.parts import part_of, prune, statistics_of
 from hubwarp.plugins import Plugin
+from hubwarp.runtime.job import parts_needed
 from hubwarp.studies.cells import cells
-from hubwarp.training.job import parts_needed
 
 
 class _Division(NamedTuple):

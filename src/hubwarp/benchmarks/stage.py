@@ -20,10 +20,10 @@ from hubwarp.config.benchmark import KERNELS, Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log, progress
+from hubwarp.runtime.host import thread_budget
+from hubwarp.runtime.provenance import commit, cpu_name, versions
+from hubwarp.runtime.world import count_cards
 from hubwarp.spreadsheet import write_table
-from hubwarp.threads import thread_budget
-from hubwarp.training.provenance import commit, cpu_name, versions
-from hubwarp.training.world import count_cards
 
 _VERSION = 1
 _KINDS: dict[str, Callable[[GraphStore, Benchmark, str], Rows]] = {

@@ -8,8 +8,7 @@ from hubwarp._native import gather
 from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.peers import Peers
 from hubwarp.graph.csr import as_ids
-from hubwarp.graph.native_call import call_on
-from hubwarp.graph.workspace import Workspace
+from hubwarp.graph.native_call import Workspace, call_on
 from hubwarp.ops.scattered import Scattered
 
 

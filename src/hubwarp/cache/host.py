@@ -10,7 +10,7 @@ from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.host_memory import as_tensor, readable
 from hubwarp.graph.native_call import call_on
 from hubwarp.progress import log
-from hubwarp.ram import total_ram
+from hubwarp.runtime.host import total_ram
 
 # Enough to fill the link, and few enough to leave most of the chip to the step.
 _PULLING_BLOCKS = 8

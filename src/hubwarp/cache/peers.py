@@ -14,7 +14,7 @@ from hubwarp._native import peers as native
 from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import explain
 from hubwarp.progress import log
-from hubwarp.team import Team
+from hubwarp.runtime.group import HostGroup
 
 
 class Peers(NamedTuple):
@@ -26,7 +26,7 @@ class Peers(NamedTuple):
 
 
 class _Unreachable(Exception):
-    """Raised on all ranks of the team, or on none."""
+    """Raised on all ranks of the group, or on none."""
 
 
 def claims(ranking: np.ndarray, useful: int, rank: int, ranks: int) -> np.ndarray:
@@ -55,15 +55,15 @@ def divide(earliest: np.ndarray, ranks: int, rows: int) -> list[np.ndarray]:
 
 @contextmanager
 def share_cache(
-    team: Team, host: HostFeatures, ranking: np.ndarray, useful: int, rows: int
+    group: HostGroup, host: HostFeatures, ranking: np.ndarray, useful: int, rows: int
 ) -> Iterator[tuple[np.ndarray, Peers | None]]:
     """This rank's vertices, and its peers. Where they cannot be reached, it caches alone."""
     try:
-        if team.size * rows >= 2**31:
+        if group.size * rows >= 2**31:
             raise _Unreachable("it would hold 2^31 rows or more")
-        memory, addresses = (_in_ram if host.device.type == "cpu" else _on_cards)(team, host, rows)
+        memory, addresses = (_in_ram if host.device.type == "cpu" else _on_cards)(group, host, rows)
     except _Unreachable as cause:
-        if team.rank == 0:
+        if group.rank == 0:
             log.warning(
                 "the ranks cannot share their cache (%s), so each caches its own rows and reads "
                 "the rest from the host",
@@ -74,54 +74,54 @@ def share_cache(
         yield np.sort(ranking[:rows]), None
         return
 
-    earliest = team.reduced(claims(ranking, useful, team.rank, team.size), dist.ReduceOp.MIN)
-    shards = divide(earliest, team.size, rows)
-    own = shards.pop(team.rank)
+    earliest = group.reduced(claims(ranking, useful, group.rank, group.size), dist.ReduceOp.MIN)
+    shards = divide(earliest, group.size, rows)
+    own = shards.pop(group.rank)
     # Once every vertex has a place, the room that is left takes copies of the most read.
     copies = ranking[~np.isin(ranking, own)][: rows - len(own)]
-    others = [address for rank, address in enumerate(addresses) if rank != team.rank]
-    if team.rank == 0:
-        held = min(team.size * rows, len(ranking))
-        log.info("the %d ranks of a host share a cache of %s rows", team.size, f"{held:,}")
+    others = [address for rank, address in enumerate(addresses) if rank != group.rank]
+    if group.rank == 0:
+        held = min(group.size * rows, len(ranking))
+        log.info("the %d ranks of a host share a cache of %s rows", group.size, f"{held:,}")
     yield np.concatenate([own, copies]), Peers(memory, shards, others)
     if host.device.type == "cuda":  # After a failure the process ends, and frees it all.
-        _close(team, host.device, addresses[team.rank], others)
+        _close(group, host.device, addresses[group.rank], others)
 
 
-def _in_ram(team: Team, host: HostFeatures, rows: int) -> tuple[Tensor, list[int]]:
+def _in_ram(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, list[int]]:
     try:
-        whole = team.shared((team.size, rows, host.table.shape[1]), host.table.dtype, None)
+        whole = group.shared((group.size, rows, host.table.shape[1]), host.table.dtype, None)
     except OSError as error:
         raise _Unreachable(explain(error)) from None
-    return whole[team.rank], [shard.data_ptr() for shard in whole]
+    return whole[group.rank], [shard.data_ptr() for shard in whole]
 
 
-def _on_cards(team: Team, host: HostFeatures, rows: int) -> tuple[Tensor, list[int]]:
+def _on_cards(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, list[int]]:
     size, own, handle, borrowed, failure = rows * host.row_bytes, 0, None, [], None
     torch.cuda.empty_cache()
     try:
         own, handle = native.lend(size)
     except RuntimeError as error:
         failure = error
-    handles = team.gather(handle)
+    handles = group.gather(handle)
     try:
         for rank, each in enumerate(handles):
-            if rank != team.rank and all(handles):
+            if rank != group.rank and all(handles):
                 borrowed.append(native.borrow(each))
     except RuntimeError as error:
         failure = error
-    if failures := [each for each in team.gather(failure) if each]:
-        _close(team, host.device, own, borrowed)
+    if failures := [each for each in group.gather(failure) if each]:
+        _close(group, host.device, own, borrowed)
         raise _Unreachable(f"CUDA IPC failed: {str(failures[0]).rpartition(': ')[2]}")
     layout = {"shape": (size,), "typestr": "|u1", "data": (own, False), "version": 2}
     memory = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=layout), device=host.device)
-    borrowed.insert(team.rank, own)
+    borrowed.insert(group.rank, own)
     return memory.view(host.table.dtype).view(rows, -1), borrowed
 
 
-def _close(team: Team, device: torch.device, own: int, borrowed: list[int]) -> None:
+def _close(group: HostGroup, device: torch.device, own: int, borrowed: list[int]) -> None:
     torch.cuda.synchronize(device)
     for address in borrowed:
         native.give_back(address)
-    team.wait()
+    group.wait()
     native.release(own)

@@ -9,9 +9,9 @@ import numpy as np
 from hubwarp.errors import HubwarpError
 from hubwarp.partition.parts import StoredPart
 from hubwarp.plugins import Plugin
-from hubwarp.sampling.draws import Drawer
+from hubwarp.runtime.host import thread_budget
+from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.steps import shuffled
-from hubwarp.threads import thread_budget
 
 _TRIAL_EPOCHS, _FEWEST_TRIAL_BATCHES, _MOST_TRIAL_BATCHES = 2, 16, 256
 _EDGES_AT_ONCE = 2**24
@@ -31,11 +31,11 @@ class Workload(NamedTuple):
     def trace(self, seed: int, part_index: int = 0) -> Iterator[np.ndarray]:
         """The input vertices of each batch, from epoch 0 on. A run reads those from epoch 1."""
         csr, train, size = self.part.csr, self.part.train, self.batch_size
-        drawer = Drawer(csr, csr, thread_budget())
+        sampler = CpuSampler(csr, csr, thread_budget())
         for epoch in count() if len(train) else ():
             order = shuffled(train, seed, epoch, part_index)
             for step, targets in enumerate(np.split(order, range(size, len(order), size))):
-                yield drawer.draw(targets, self.fanouts, (seed, epoch, step)).nodes
+                yield sampler.draw(targets, self.fanouts, (seed, epoch, step)).nodes
 
 
 def _by_degree(workload: Workload) -> np.ndarray:

@@ -9,8 +9,8 @@ import typer
 
 from hubwarp.cli import stages, tools
 from hubwarp.errors import EXPECTED, explain, naming_a_full_card
-from hubwarp.processes import end_with_parent, spare_the_collector
 from hubwarp.progress import log, log_file, log_to
+from hubwarp.runtime.processes import end_with_parent, spare_the_collector
 
 app = typer.Typer(
     help="Train graph neural networks on graphs whose features outgrow the GPU.",

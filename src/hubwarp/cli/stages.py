@@ -1,15 +1,16 @@
 """A command for each stage, which the workflow's rules call."""
 
+import json
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hubwarp.cli.inline import inline
+from hubwarp.errors import HubwarpError
 
 if TYPE_CHECKING:
-    from hubwarp.training.job import Job
+    from hubwarp.runtime.job import Job
 
 app = typer.Typer()
 stage = partial(app.command, rich_help_panel="The workflow's stages")
@@ -85,11 +86,11 @@ def probe(
     rendezvous: Rendezvous = None,
 ) -> None:
     """Measure the memory of real steps, and size the feature cache."""
-    from hubwarp.training.hosts import Seat
-    from hubwarp.training.launch import launch
+    from hubwarp.runtime.launch import launch
+    from hubwarp.runtime.rendezvous import HostAddress
 
     job = _job(settings, store=store, partition=partition, out=out)
-    launch("hubwarp.training.probe", job, Seat.parse(host, rendezvous))
+    launch("hubwarp.training.probe", job, HostAddress.parse(host, rendezvous))
 
 
 @stage()
@@ -104,17 +105,17 @@ def train(
     rendezvous: Rendezvous = None,
 ) -> None:
     """Train one model, or go on with an interrupted run, and keep the best validation epoch's."""
-    from hubwarp.training.hosts import Seat
-    from hubwarp.training.launch import launch
+    from hubwarp.runtime.launch import launch
+    from hubwarp.runtime.rendezvous import HostAddress
 
     job = _job(settings, store=store, partition=partition, out=out, probe=probe, seed=seed)
-    launch("hubwarp.training.train", job, Seat.parse(host, rendezvous))
+    launch("hubwarp.training.train", job, HostAddress.parse(host, rendezvous))
 
 
 @stage()
 def evaluate(store: Store, run_dir: Path) -> None:
     """Predict every node with a run's model, and score the test nodes."""
-    from hubwarp.training.evaluate import evaluate
+    from hubwarp.evaluation.evaluate import evaluate
 
     evaluate(store, run_dir)
 
@@ -195,6 +196,21 @@ def plot_benchmarks(
 
 
 def _job(settings: str, **fields: object) -> "Job":
-    from hubwarp.training.job import Job
+    from hubwarp.runtime.job import Job
 
     return Job.parse({"settings": inline(settings), **fields})
+
+
+def inline(text: str) -> dict[str, Any]:
+    import yaml
+
+    try:
+        value = json.loads(text)  # First, since YAML would read JSON's 1e-05 as text.
+    except ValueError:
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            value = None
+    if not isinstance(value, dict):
+        raise HubwarpError(f"{text!r} is not valid YAML or JSON of the form {{key: value}}")
+    return value

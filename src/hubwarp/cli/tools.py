@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from hubwarp.cli.inline import inline
+from hubwarp.cli.stages import inline
 from hubwarp.errors import HubwarpError
 from hubwarp.files import check_new, new_file
 
@@ -155,7 +155,7 @@ def predict(
     """Score the run's graph, or a new one with the same features, with each class's probability."""
     from hubwarp.config.sources import Dataset, SyntheticSource
     from hubwarp.datasets.survey import survey_archive
-    from hubwarp.training.predict import predict
+    from hubwarp.evaluation.predict import predict
 
     if (features and not edges) or (dataset and edges):
         raise HubwarpError("give a new graph as --edges with any --features, or as --dataset")

@@ -14,7 +14,7 @@ from hubwarp.datasets.sparse import find_sparse
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import MAX_NODES
 from hubwarp.progress import log
-from hubwarp.ram import total_ram
+from hubwarp.runtime.host import total_ram
 
 _EDGES = ("edge_index", "edges")
 _FEATURES = ("x", "features", "node_features", "X", "feat", "feats", "node_feat", "attr_matrix")

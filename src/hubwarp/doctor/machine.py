@@ -18,8 +18,7 @@ from hubwarp.errors import HubwarpError, explain, naming_a_full_card
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.host_memory import SMALLEST_IN_PLACE, as_tensor, in_place
 from hubwarp.ops import aggregate
-from hubwarp.ram import free_ram, new_descriptor, total_ram
-from hubwarp.threads import usable_cores
+from hubwarp.runtime.host import free_ram, new_descriptor, total_ram, usable_cores
 
 _OLDEST_CARD = (7, 5)
 _SHARED_BYTES_A_RANK, _LITTLE_DISK = 64 * 2**20, 2**30

@@ -14,12 +14,12 @@ from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.stage import partition
 from hubwarp.progress import log_to
-from hubwarp.training.job import Job
-from hubwarp.training.launch import launch
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.launch import launch
+from hubwarp.runtime.memory import allowance
+from hubwarp.runtime.world import World
 from hubwarp.training.layout import plan_layout
-from hubwarp.training.memory import allowance
 from hubwarp.training.trainer import Trainer
-from hubwarp.training.world import World
 
 _NODES, _WIDTH, _CACHED, _TOLERANCE = 3000, 24, 300, 1e-5
 # Later steps are replayed on a GPU. At this rate the parameters stay as they are.

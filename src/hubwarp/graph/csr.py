@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hubwarp._native import csr as native
-from hubwarp.threads import thread_budget
+from hubwarp.runtime.host import thread_budget
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

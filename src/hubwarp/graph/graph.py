@@ -1,15 +1,16 @@
 """The graph that layers and ops take."""
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hubwarp.graph.adjacency import Adjacency, from_csr, group_edges
-from hubwarp.graph.communities import find_communities
 from hubwarp.graph.csr import MAX_NODES, Csr
+from hubwarp.graph.schedule import find_communities
 
 T = TypeVar("T")
 
@@ -41,7 +42,7 @@ class Graph:
         self.num_targets = incoming.num_rows
         self.num_edges = incoming.indices.shape[0]
         self.device = incoming.indptr.device
-        self._incoming = incoming
+        self.incoming = incoming
         self._origin = origin
         self._derived: dict[Hashable, Any] = {}
 
@@ -56,13 +57,13 @@ class Graph:
             num_nodes: the number of vertices, or (sources, targets) for a bipartite graph. By
                 default, one more than the highest id.
         """
-        graph = cls._from_edges(edge_index, num_nodes)
-        graph._outgoing()
-        graph._loops()
+        graph = cls.from_edges(edge_index, num_nodes)
+        graph.outgoing()
+        graph.loops()
         return graph
 
     @classmethod
-    def _from_edges(cls, edge_index: Tensor, num_nodes: int | tuple[int, int] | None) -> "Graph":
+    def from_edges(cls, edge_index: Tensor, num_nodes: int | tuple[int, int] | None) -> "Graph":
         """Leaves what only gradients and some layers need until it is asked for."""
         if hasattr(edge_index, "as_tensor"):  # PyG's EdgeIndex.
             edge_index = edge_index.as_tensor()
@@ -73,7 +74,7 @@ class Graph:
             return cls(from_csr(indptr, indices, edge_ids, communities), num_sources)
 
     @classmethod
-    def _from_csr(cls, csr: Csr, num_sources: int, origin: Origin | None = None) -> "Graph":
+    def from_csr(cls, csr: Csr, num_sources: int, origin: Origin | None = None) -> "Graph":
         """Shares the memory of arrays that hubwarp itself has made, without checking them."""
         incoming = from_csr(torch.from_numpy(csr.indptr), torch.from_numpy(csr.indices))
         return cls(incoming, num_sources, origin)
@@ -88,7 +89,7 @@ class Graph:
         """int64 [2, edges], as PyG's layers take it: sources in row 0, and grouped by target."""
         if self._derived.get("padded"):
             raise RuntimeError("the padded block of a captured step has no edge_index")
-        return torch.stack([self._incoming.indices, self._incoming.edge_rows()]).long()
+        return torch.stack([self.incoming.indices, self.incoming.edge_rows()]).long()
 
     def __repr__(self) -> str:
         return (
@@ -96,45 +97,45 @@ class Graph:
             f"edges={self.num_edges}, device='{self.device}')"
         )
 
-    def _to_csr(self) -> Csr:
-        return Csr(self._incoming.indptr.cpu().numpy(), self._incoming.indices.cpu().numpy())
+    def to_csr(self) -> Csr:
+        return Csr(self.incoming.indptr.cpu().numpy(), self.incoming.indices.cpu().numpy())
 
     def _copy(self) -> "Graph":
         return self._map(torch.clone)
 
     def _map(self, change: Callable[[Tensor], Tensor]) -> "Graph":
         with torch.inference_mode(False):
-            incoming, origin = _mapped(self._incoming, change), _mapped(self._origin, change)
+            incoming, origin = _mapped(self.incoming, change), _mapped(self._origin, change)
             graph = Graph(incoming, self.num_sources, origin)
             for name in ("outgoing", "loops"):
                 if name in self._derived:
                     graph._derived[name] = _mapped(self._derived[name], change)
         return graph
 
-    def _outgoing(self) -> Adjacency:
+    def outgoing(self) -> Adjacency:
         """The transpose, over which gradients are pulled."""
-        edges = self._incoming
+        edges = self.incoming
 
         def transpose() -> Adjacency:
             grouped = group_edges(edges.indices, edges.edge_rows(), self.num_sources)
             return from_csr(*grouped, edges.communities)
 
-        return self._derive("outgoing", transpose)
+        return self.derive("outgoing", transpose)
 
-    def _degree(self) -> Tensor:
+    def degree(self) -> Tensor:
         """float32 [targets]: the number of in-edges."""
-        return self._derive("degree", lambda: self._incoming.indptr.diff().float())
+        return self.derive("degree", lambda: self.incoming.indptr.diff().float())
 
-    def _inverse_degree(self) -> Tensor:
+    def inverse_degree(self) -> Tensor:
         """float32 [targets]: what makes a sum a mean."""
-        return self._derive("inverse degree", lambda: self._degree().clamp(min=1).reciprocal())
+        return self.derive("inverse degree", lambda: self.degree().clamp(min=1).reciprocal())
 
-    def _loops(self) -> Tensor:
+    def loops(self) -> Tensor:
         """The places of the loops among the incoming edges."""
-        edges = self._incoming
-        return self._derive("loops", lambda: (edges.edge_rows() == edges.indices).nonzero()[:, 0])
+        edges = self.incoming
+        return self.derive("loops", lambda: (edges.edge_rows() == edges.indices).nonzero()[:, 0])
 
-    def _derive(self, name: Hashable, compute: Callable[[], T]) -> T:
+    def derive(self, name: Hashable, compute: Callable[[], T]) -> T:
         """Something that follows from the edges alone, computed once."""
         if name in self._derived:
             return self._derived[name]
@@ -187,3 +188,21 @@ def _checked_sizes(edge_index: Tensor, num_nodes: int | tuple[int, int] | None) 
                 f"{side}s, numbered from 0"
             )
     return num_sources, num_targets
+
+
+def checked_ids(given: Tensor | np.ndarray | Sequence[int], num_nodes: int) -> np.ndarray:
+    nodes = given.cpu().numpy() if isinstance(given, Tensor) else np.asarray(given)
+    if nodes.dtype == bool and nodes.shape == (num_nodes,):
+        return np.flatnonzero(nodes)
+    if nodes.ndim != 1 or (len(nodes) and nodes.dtype.kind not in "iu"):
+        raise TypeError(f"train_nodes must be a list of ids, or a mask of length {num_nodes}")
+    if len(outside := nodes[(nodes < 0) | (nodes >= num_nodes)]):
+        raise IndexError(f"train_nodes names {outside[0]}, but the graph has {num_nodes} vertices")
+    if len(np.unique(nodes)) != len(nodes):
+        fix = (
+            ".bool() if it is a mask"
+            if len(nodes) == num_nodes and nodes.max() <= 1
+            else ".unique()"
+        )
+        raise ValueError(f"train_nodes names a vertex twice; use {fix}")
+    return nodes

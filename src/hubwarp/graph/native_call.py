@@ -1,4 +1,4 @@
-"""Calling a native kernel on torch's memory and torch's current stream."""
+"""Calling a native kernel on torch's memory and torch's current stream, with its scratch."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,18 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hubwarp._native import convolve
+from hubwarp._native import blocks
 
 ELEMENTS = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2}
 """`Element` of kernels/common/pack.h."""
-
-
-def why_no_gpu() -> str | None:
-    if not convolve.with_cuda:
-        return "hubwarp was built without CUDA (put nvcc on the PATH and install it again)"
-    if not torch.cuda.is_available():
-        return "torch finds no GPU" if torch.version.cuda else "this build of torch has no CUDA"
-    return None
 
 
 def addresses(*values: Any) -> tuple[Any, ...]:
@@ -44,3 +36,16 @@ def call_on(device: torch.device, kernel: Callable[..., None], *arguments: Any) 
         kernel(False, torch.get_num_threads(), 0, *addresses(*arguments))
     else:
         on_card(device, kernel, True, 0, current_stream(device), *addresses(*arguments))
+
+
+class Workspace:
+    """Scratch for kernels/cuda/passes.cuh, for arrays of up to `items`, on one stream at a time."""
+
+    def __init__(self, items: int, device: torch.device, arrays: int = 1) -> None:
+        self.integers = torch.empty(arrays * (items + 2), dtype=torch.int32, device=device)
+        size = 0
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                size = blocks.scratch_bytes(items + 1)
+        self._bytes = torch.empty(size, dtype=torch.uint8, device=device)
+        self.native = (self._bytes.data_ptr(), size)

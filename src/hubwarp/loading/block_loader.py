@@ -14,9 +14,7 @@ from hubwarp.cache.policy import POLICIES, Workload, choose_rows
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import suggest
 from hubwarp.graph.csr import Csr
-from hubwarp.graph.graph import Graph, check_graph
-from hubwarp.graph.ids import checked_ids
-from hubwarp.graph.native_call import why_no_gpu
+from hubwarp.graph.graph import Graph, check_graph, checked_ids
 from hubwarp.loading.feed import DirectFeed, Loaded
 from hubwarp.loading.pipeline import Pipeline
 from hubwarp.loading.request import InProcess, Request, Requests
@@ -25,9 +23,10 @@ from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.checks import check_matrix
 from hubwarp.ops.launch import aligned
 from hubwarp.partition.parts import part_of
+from hubwarp.runtime.world import why_no_gpu
 from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.device import DeviceSampler, topology_bytes
-from hubwarp.sampling.draws import Drawer
+from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.steps import shuffled
 
 _TURNS = 2
@@ -91,8 +90,8 @@ class BlockLoader:
 
         x = aligned(x.contiguous())
         self._y = None if y is None else y.to(self.device)
-        csr = graph._to_csr()
-        looped = graph._incoming.indices[graph._loops()].to(self.device)
+        csr = graph.to_csr()
+        looped = graph.incoming.indices[graph.loops()].to(self.device)
         self._loops = looped.bincount(minlength=csr.num_nodes).float() if len(looped) else None
         with torch.inference_mode(False):
             self._feed = self._new_feed(csr, x, cache, policy)
@@ -101,13 +100,13 @@ class BlockLoader:
         device, nodes, fanouts = self.device, self._nodes, self._fanouts
         asked = cache_rows(cache, len(x), x.shape[1] * x.element_size())
         asked = 0 if policy == "none" else asked
-        sampler = InProcess(Drawer(csr, csr, torch.get_num_threads()), fanouts)
+        sampler = InProcess(CpuSampler(csr, csr, torch.get_num_threads()), fanouts)
         host = HostFeatures(x if x.device == device else x.cpu(), device, pin=True)
         if device.type == "cpu":
             return DirectFeed(sampler, FeatureStore(host), Stopwatch(device))
 
         batch_size = max(1, min(self._batch_size, len(nodes)))
-        capacity = find_capacity(sampler.drawer, nodes, batch_size, fanouts)
+        capacity = find_capacity(sampler.sampler, nodes, batch_size, fanouts)
         resident = topology_bytes(csr) <= _free_bytes(device) // 4
         on_device = DeviceSampler(csr, csr.in_weight(), device, resident=resident)
         if host.local:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import torch
 
 from hubwarp.cache.features import FeatureStore
-from hubwarp.graph.workspace import Workspace
+from hubwarp.graph.native_call import Workspace
 from hubwarp.loading.feed import Loaded, load_exact, missed_rows
 from hubwarp.loading.request import HostSampler, Prepared, Request, Requests
 from hubwarp.loading.slot import Shape, Slot

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hubwarp.sampling.draws import Draw, Drawer
+from hubwarp.sampling.draws import CpuSampler, Draw
 
 
 class Request(NamedTuple):
@@ -45,9 +45,9 @@ class HostSampler(Protocol):
 
 
 class InProcess(NamedTuple):
-    drawer: Drawer
+    sampler: CpuSampler
     fanouts: Sequence[int]
 
     def prepare(self, requests: Requests) -> Iterator[Prepared]:
         for request in requests:
-            yield Prepared(self.drawer.draw(request.targets, self.fanouts, request.counters), None)
+            yield Prepared(self.sampler.draw(request.targets, self.fanouts, request.counters), None)

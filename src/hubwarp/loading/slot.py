@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.cache.features import FeatureStore, Lookup
-from hubwarp.graph.workspace import Workspace
+from hubwarp.graph.native_call import Workspace
 from hubwarp.loading.capture import Replayed
 from hubwarp.loading.feed import Inputs
 from hubwarp.loading.request import Request

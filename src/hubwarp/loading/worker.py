@@ -17,12 +17,12 @@ import numpy as np
 from hubwarp._native import gather
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.store import GraphStore
-from hubwarp.loading.parcel import Entry, Parcel
+from hubwarp.loading.shared_buffer import Entry, SharedBuffer
 from hubwarp.partition.parts import open_part
-from hubwarp.sampling.draws import Draw, Drawer
+from hubwarp.sampling.draws import CpuSampler, Draw
 
 
-class Brief(NamedTuple):
+class WorkerConfig(NamedTuple):
     """The first message."""
 
     store: Path
@@ -35,55 +35,57 @@ class Brief(NamedTuple):
     """bool [vertices]."""
 
 
-def unpack(parcel: Parcel, entries: list[Entry], hops: int) -> tuple[Draw, np.ndarray]:
+def unpack(buffer: SharedBuffer, entries: list[Entry], hops: int) -> tuple[Draw, np.ndarray]:
     """The draw and the missed rows."""
-    missed = parcel.view(entries[-1])  # First, so that all views share one mapping.
-    nodes, degree, in_weight, *edges = map(parcel.view, entries[:-1])
+    missed = buffer.view(entries[-1])  # First, so that all views share one mapping.
+    nodes, degree, in_weight, *edges = map(buffer.view, entries[:-1])
     each = len(edges) // hops
     rows = [Csr(*edges[first : first + each]) for first in range(0, len(edges), each)]
     return Draw(nodes, rows, degree, in_weight), missed
 
 
-def _sampler(brief: Brief) -> Callable[[Parcel, Any], list[Entry]]:
-    store = GraphStore(brief.store)
-    drawer = Drawer(open_part(brief.partition, brief.part, store).csr, store.csr, brief.threads)
+def _sampler(config: WorkerConfig) -> Callable[[SharedBuffer, Any], list[Entry]]:
+    store = GraphStore(config.store)
+    sampler = CpuSampler(
+        open_part(config.partition, config.part, store).csr, store.csr, config.threads
+    )
 
-    def sample(parcel: Parcel, asked: tuple[np.ndarray, tuple[int, ...]]) -> list[Entry]:
-        draw = drawer.draw(asked[0], brief.fanouts, asked[1])
+    def sample(buffer: SharedBuffer, asked: tuple[np.ndarray, tuple[int, ...]]) -> list[Entry]:
+        draw = sampler.draw(asked[0], config.fanouts, asked[1])
         edges = [array for hop in draw.hops for array in (hop.indptr, hop.indices, hop.weights)]
         entries: list[Entry] = []
         for array in (draw.nodes, draw.degree, draw.in_weight, *edges):
             if array is not None:
-                parcel.append(entries, array.dtype.str, array.shape)[:] = array
+                buffer.append(entries, array.dtype.str, array.shape)[:] = array
         return entries
 
     return sample
 
 
-def _loader(brief: Brief) -> Callable[[Parcel, Any], list[Entry]]:
-    table = np.load(brief.features, mmap_mode="r")
+def _loader(config: WorkerConfig) -> Callable[[SharedBuffer, Any], list[Entry]]:
+    table = np.load(config.features, mmap_mode="r")
     row_bytes = table[0].nbytes
 
-    def load(parcel: Parcel, entries: list[Entry]) -> list[Entry]:
-        nodes = parcel.view(entries[0])
-        missed = nodes[brief.uncached[nodes]]
-        out = parcel.append(entries, "u1", (len(missed), row_bytes))
+    def load(buffer: SharedBuffer, entries: list[Entry]) -> list[Entry]:
+        nodes = buffer.view(entries[0])
+        missed = nodes[config.uncached[nodes]]
+        out = buffer.append(entries, "u1", (len(missed), row_bytes))
         rows = (missed.ctypes.data, len(missed), out.ctypes.data)
-        gather.copy_rows(False, brief.threads, 0, table.ctypes.data, row_bytes, *rows, 0)
+        gather.copy_rows(False, config.threads, 0, table.ctypes.data, row_bytes, *rows, 0)
         return entries
 
     return load
 
 
-def _serve(role: str, source: Connection, sink: Connection, parcels: list[Parcel]) -> None:
-    brief = source.recv()
+def _serve(role: str, source: Connection, sink: Connection, buffers: list[SharedBuffer]) -> None:
+    config = source.recv()
     if role == "sampling":
-        sink.send(brief)
+        sink.send(config)
     try:
-        handle = _sampler(brief) if role == "sampling" else _loader(brief)
+        handle = _sampler(config) if role == "sampling" else _loader(config)
         while not isinstance(message := source.recv(), str):
             index, content = message
-            sink.send((index, handle(parcels[index], content)))
+            sink.send((index, handle(buffers[index], content)))
     except (EOFError, BrokenPipeError):
         raise
     except Exception as error:
@@ -91,11 +93,11 @@ def _serve(role: str, source: Connection, sink: Connection, parcels: list[Parcel
     sink.send(message)
 
 
-def _main(role: str, source: str, sink: str, *parcels: str) -> None:
+def _main(role: str, source: str, sink: str, *buffers: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The trainer gets it too, and closes the pipes.
     ends = Connection(int(source), writable=False), Connection(int(sink), readable=False)
     with suppress(EOFError, BrokenPipeError):
-        _serve(role, *ends, [Parcel(int(each)) for each in parcels])
+        _serve(role, *ends, [SharedBuffer(int(each)) for each in buffers])
 
 
 if __name__ == "__main__":

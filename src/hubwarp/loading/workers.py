@@ -14,34 +14,34 @@ import torch
 from hubwarp.errors import HubwarpError, killed_by
 from hubwarp.graph.host_memory import as_tensor, in_place
 from hubwarp.loading import worker
-from hubwarp.loading.parcel import Parcel
 from hubwarp.loading.request import Prepared, Requests
-from hubwarp.ram import new_descriptor
+from hubwarp.loading.shared_buffer import SharedBuffer
+from hubwarp.runtime.host import new_descriptor
 
 # One being sampled, one being loaded, and one with the trainer.
-_PARCELS = 3
+_BUFFERS = 3
 _SECONDS_TO_END = 5
 
 
 class _Worker:
     def __init__(self, pin_for: torch.device | None) -> None:
         self._pin_for = pin_for
-        self._parcels: list[Parcel] = []
+        self._buffers: list[SharedBuffer] = []
         self._pinned: dict[int, tuple[object, object]] = {}
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._asked, self._asks = Pipe(duplex=False)
         self._answers, self._answered = Pipe(duplex=False)
 
-    def start(self, brief: worker.Brief) -> None:
-        self._parcels.extend(Parcel(new_descriptor()) for _ in range(_PARCELS))
+    def start(self, config: worker.WorkerConfig) -> None:
+        self._buffers.extend(SharedBuffer(new_descriptor()) for _ in range(_BUFFERS))
         drawn, draws = Pipe(duplex=False)
-        self._processes["sampling"] = self._start("sampling", self._asked, draws, brief.threads)
-        self._processes["loading"] = self._start("loading", drawn, self._answered, brief.threads)
+        self._processes["sampling"] = self._start("sampling", self._asked, draws, config.threads)
+        self._processes["loading"] = self._start("loading", drawn, self._answered, config.threads)
 
     def _start(
         self, role: str, source: Connection, sink: Connection, threads: int
     ) -> subprocess.Popen[bytes]:
-        files = [source.fileno(), sink.fileno(), *(each.descriptor for each in self._parcels)]
+        files = [source.fileno(), sink.fileno(), *(each.descriptor for each in self._buffers)]
         command = [sys.executable, "-P", "-m", worker.__name__, role, *map(str, files)]
         environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
         with source, sink:  # With no other copy open, a process's death closes its pipes.
@@ -59,12 +59,12 @@ class _Worker:
         if isinstance(answer, str):
             raise HubwarpError(f"{answer}; set sampler.workers to 0 to do without workers")
         index, entries = answer
-        parcel = self._parcels[index]
-        prepared = Prepared(*worker.unpack(parcel, entries, hops))
-        if self._pin_for and self._pinned.get(index, (None,))[0] is not parcel.memory:
+        buffer = self._buffers[index]
+        prepared = Prepared(*worker.unpack(buffer, entries, hops))
+        if self._pin_for and self._pinned.get(index, (None,))[0] is not buffer.memory:
             self._pinned[index] = (
-                parcel.memory,
-                in_place(as_tensor(parcel.memory), self._pin_for, read_only=False),
+                buffer.memory,
+                in_place(as_tensor(buffer.memory), self._pin_for, read_only=False),
             )
         return prepared
 
@@ -87,8 +87,8 @@ class _Worker:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
-        while self._parcels:
-            os.close(self._parcels.pop().descriptor)
+        while self._buffers:
+            os.close(self._buffers.pop().descriptor)
         self._pinned.clear()
         return statuses
 
@@ -96,29 +96,29 @@ class _Worker:
 class Workers:
     """They take the batches in turn, so the order never depends on their speed."""
 
-    def __init__(self, brief: worker.Brief, count: int, device: torch.device) -> None:
+    def __init__(self, config: worker.WorkerConfig, count: int, device: torch.device) -> None:
         """A GPU copies straight from their memory, if the host allows it."""
-        self._hops = len(brief.fanouts)
+        self._hops = len(config.fanouts)
         self._workers: list[_Worker] = []
         try:
             for _ in range(count):
                 self._workers.append(_Worker(device if device.type == "cuda" else None))
-                self._workers[-1].start(brief)
+                self._workers[-1].start(config)
         except OSError as error:
             self.close()
             raise HubwarpError(
                 f"{count} workers cannot be started: {error.strerror}; lower sampler.workers"
             ) from None
         for each in self._workers:
-            each.send(brief)
+            each.send(config)
 
     def prepare(self, requests: Requests) -> Iterator[Prepared]:
         """All must be taken before this is called again."""
         count, asked = len(self._workers), 0
         for index in range(len(requests)):
-            while asked < min(index + _PARCELS * count, len(requests)):
-                parcel, request = asked // count % _PARCELS, requests[asked]
-                self._workers[asked % count].send((parcel, (request.targets, request.counters)))
+            while asked < min(index + _BUFFERS * count, len(requests)):
+                buffer, request = asked // count % _BUFFERS, requests[asked]
+                self._workers[asked % count].send((buffer, (request.targets, request.counters)))
                 asked += 1
             yield self._workers[index % count].receive(self._hops)
 

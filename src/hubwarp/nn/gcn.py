@@ -71,7 +71,7 @@ class GCNConv(nn.Module):
             raise ValueError("GCNConv cannot normalize a bipartite graph; try SAGEConv")
         loops = self.add_self_loops
         if weight is None:  # As in PyG, `improved` then has no effect.
-            return graph._derive(("gcn", loops), lambda: _normalization(graph, None, loops, 1.0))
+            return graph.derive(("gcn", loops), lambda: _normalization(graph, None, loops, 1.0))
         return _normalization(graph, weight, loops, 2.0 if self.improved else 1.0)
 
     def extra_repr(self) -> str:
@@ -84,7 +84,7 @@ def _checked_weight(graph: Graph, weight: Tensor) -> Tensor:
     if not isinstance(weight, Tensor) or weight.dim() != 1 or weight.is_complex():
         raise ValueError("edge_weight must be a tensor of shape [edges]")
     check_fits(graph, weight, graph.num_edges, "edge_weight")
-    return graph._incoming.arrange(weight.float())
+    return graph.incoming.arrange(weight.float())
 
 
 def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float) -> dict[str, Any]:
@@ -97,10 +97,10 @@ def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float
         ones = weight.new_ones((graph.num_sources, 1))
         degree = weighted_sum(graph, ones, edge_weight=weight, skip_loops=loops)[:, 0]
     elif loops:
-        looped = graph._incoming.indices[graph._loops()]
-        degree = graph._degree().index_add(0, looped, torch.full_like(looped, -1).float())
+        looped = graph.incoming.indices[graph.loops()]
+        degree = graph.degree().index_add(0, looped, torch.full_like(looped, -1).float())
     else:
-        degree = graph._degree()
+        degree = graph.degree()
     if own is not None:
         degree = degree + own
 
@@ -119,8 +119,8 @@ def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float
 def _loop_weights(graph: Graph, weight: Tensor | None, fill: float) -> Tensor:
     """[sources]: the weight of a vertex's last loop, or `fill` if it has none."""
     filled = torch.full((graph.num_sources,), fill, dtype=torch.float32, device=graph.device)
-    if weight is None or (places := graph._loops()).shape[0] == 0:
+    if weight is None or (places := graph.loops()).shape[0] == 0:
         return filled
-    vertices = graph._incoming.indices[places].long()
+    vertices = graph.incoming.indices[places].long()
     last = places.new_full(filled.shape, -1).scatter_reduce(0, vertices, places, "amax")
     return torch.where(last >= 0, weight.index_select(0, last.clamp(min=0)), filled)

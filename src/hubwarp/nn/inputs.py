@@ -79,5 +79,5 @@ def _as_graph(edge_index: Tensor, size: tuple[int, int]) -> Graph:
         known = _Converted(state, None if counted else edge_index.clone(), {})
         _converted[edge_index] = known
     if size not in known.graphs:
-        known.graphs[size] = Graph._from_edges(edge_index, size)
+        known.graphs[size] = Graph.from_edges(edge_index, size)
     return known.graphs[size]

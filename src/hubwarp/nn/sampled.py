@@ -10,4 +10,4 @@ def whole_over_drawn(graph: Graph) -> Tensor | None:
     origin = graph._origin
     if origin is None:
         return None
-    return graph._derive("whole over drawn", lambda: origin.degree / graph._degree().clamp(min=1))
+    return graph.derive("whole over drawn", lambda: origin.degree / graph.degree().clamp(min=1))

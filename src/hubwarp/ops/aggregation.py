@@ -31,4 +31,4 @@ def aggregate(graph: Graph, x: Tensor, reduce: str = "sum") -> Tensor:
         return weighted_sum(graph, x)
     if reduce == "max":
         return maximum(graph, x)
-    return weighted_sum(graph, x, target_scale=graph._inverse_degree())
+    return weighted_sum(graph, x, target_scale=graph.inverse_degree())

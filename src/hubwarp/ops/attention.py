@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hubwarp._native import convolve
+from hubwarp._native import convolve, dense
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.native_call import addresses
 from hubwarp.ops.checks import for_kernel, refuse_second_order
@@ -19,7 +19,7 @@ from hubwarp.ops.launch import (
     traverse,
     vector_length,
 )
-from hubwarp.ops.scores import head_sums, score, score_backward
+from hubwarp.ops.sweep import sweep
 
 _INPUTS = (
     "Tensor x, Tensor source, Tensor target, Tensor? seed, float slope, float dropout, "
@@ -131,7 +131,7 @@ class _Attention(torch.autograd.Function):
         self_rows = min(graph.num_sources, graph.num_targets) if loops else 0
         tensors = (x, source, target, seed)
         ctx.graph, ctx.loops, ctx.scalars = graph, loops, (slope, dropout, self_rows)
-        rows = rows_of(graph._incoming, loops)
+        rows = rows_of(graph.incoming, loops)
         out, softmax, scores = _forward(*rows, *tensors, slope, dropout, self_rows)
         ctx.save_for_backward(out, softmax, scores, *tensors)
         return out
@@ -140,9 +140,9 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_order()
         out, softmax, scores, *tensors = ctx.saved_tensors
-        graph, outgoing = ctx.graph, ctx.graph._outgoing()
+        graph, outgoing = ctx.graph, ctx.graph.outgoing()
         grad_x, grad_ends = _backward(
-            *rows_of(graph._incoming, ctx.loops),
+            *rows_of(graph.incoming, ctx.loops),
             *(grad, out, softmax, scores, outgoing.edge_ids),
             *rows_of(outgoing, ctx.loops),
             *tensors,
@@ -182,3 +182,27 @@ def attention(
         seed = torch.randint(2**62, (1,), device=x.device)
     tensors = (for_kernel(x), source.float(), target.float(), seed)
     return _Attention.apply(*tensors, graph, slope, dropout, loops).to(x.dtype)
+
+
+def score(x: Tensor, source: Tensor, target: Tensor, out: Tensor) -> None:
+    """Fills `out`, [sources + targets, heads], from vectors of [1, heads, width]."""
+    targets = out.shape[0] - x.shape[0]
+    sweep(dense.score, x, x, targets, source, target, out, heads=source.shape[1])
+
+
+def head_sums(x: Tensor, heads: int) -> Tensor:
+    """[rows, heads], of a float32 matrix. torch is several times slower over so few columns."""
+    out = x.new_empty((x.shape[0], heads))
+    sweep(dense.head_sum, x, x, out, heads=heads)
+    return out
+
+
+def score_backward(
+    x: Tensor, source: Tensor, target: Tensor, grad: Tensor, grad_x: Tensor
+) -> Tensor:
+    """Adds to `grad_x`, and returns the two vectors' gradients as [2, heads, width]."""
+    _, heads, each = source.shape
+    arguments = (x, grad.shape[0] - x.shape[0], source, target, grad, grad_x)
+    sums = sweep(dense.score_grad, x, *arguments, sums=2, heads=heads)
+    assert sums is not None
+    return sums.view(2, heads, each)

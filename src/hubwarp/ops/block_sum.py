@@ -47,11 +47,11 @@ class _BlockSum(torch.autograd.Function):
         ctx.width = x.shape[1] if isinstance(x, Tensor) else x.width
         shape = (block.num_targets, ctx.width * (1 + beside))
         out = torch.empty(shape, dtype=dtype, device=block.device)
-        return _run(rows_of(block._incoming), x, out, factors, block.num_targets)
+        return _run(rows_of(block.incoming), x, out, factors, block.num_targets)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        block, edges = ctx.block, ctx.block._outgoing()
+        block, edges = ctx.block, ctx.block.outgoing()
         weight, source_scale, target_scale, self_scale = ctx.factors
         weight = None if weight is None else edges.arrange(weight)
         out = grad.new_empty((block.num_sources, ctx.width), dtype=ctx.dtype)

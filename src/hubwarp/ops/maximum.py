@@ -43,7 +43,7 @@ _max_grad = register(
 class _Maximum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, graph: Graph) -> Tensor:
-        out, ties = _max(*rows_of(graph._incoming), x, True)
+        out, ties = _max(*rows_of(graph.incoming), x, True)
         ctx.graph = graph
         ctx.save_for_backward(x, out, ties)
         return out
@@ -52,7 +52,7 @@ class _Maximum(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         refuse_second_order()
         x, out, ties = ctx.saved_tensors
-        return _max_grad(*rows_of(ctx.graph._outgoing()), x, out, grad / ties), None
+        return _max_grad(*rows_of(ctx.graph.outgoing()), x, out, grad / ties), None
 
 
 def maximum(graph: Graph, x: Tensor) -> Tensor:
@@ -61,5 +61,5 @@ def maximum(graph: Graph, x: Tensor) -> Tensor:
     if torch.is_grad_enabled() and x.requires_grad:
         out = _Maximum.apply(for_kernel(x), graph)
     else:
-        out = _max(*rows_of(graph._incoming), for_kernel(x), False)[0]
+        out = _max(*rows_of(graph.incoming), for_kernel(x), False)[0]
     return out.to(x.dtype)

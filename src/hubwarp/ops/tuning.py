@@ -14,7 +14,7 @@ _WARP, _BLOCK_THREADS, _POOL_CHUNK = 32, 128, 2
 _assignment = "auto"
 
 
-class Layout(NamedTuple):
+class ThreadLayout(NamedTuple):
     """The CUDA fields of `Launch` in kernels/common/convolve.h."""
 
     threads: int
@@ -49,12 +49,12 @@ def has_short_rows(rows: int, edges: int) -> bool:
     return edges < 12 * rows
 
 
-def layout(rows: int, edges: int, loads_per_row: int, tiled: bool = True) -> Layout:
+def layout(rows: int, edges: int, loads_per_row: int, tiled: bool = True) -> ThreadLayout:
     return _layout(rows, edges, loads_per_row, tiled, _assignment)
 
 
 @lru_cache(maxsize=256)
-def _layout(rows: int, edges: int, loads_per_row: int, tiled: bool, name: str) -> Layout:
+def _layout(rows: int, edges: int, loads_per_row: int, tiled: bool, name: str) -> ThreadLayout:
     degree = edges // max(rows, 1)
     # Narrow tiles keep more rows in the caches, but each tile reads the indices again and starts
     # its rows again. Only long rows repay that.
@@ -65,4 +65,4 @@ def _layout(rows: int, edges: int, loads_per_row: int, tiled: bool, name: str) -
     ways = min(1 << (busy.bit_length() - 1), _WARP // lanes)
     # With hubs cut up and tasks sorted, the pool has nothing left to balance, so auto is hardware.
     pool = name == "software" or (name == "paper" and paper_prefers_pool(rows, edges))
-    return Layout(_BLOCK_THREADS, lanes, ways, _POOL_CHUNK if pool else 0)
+    return ThreadLayout(_BLOCK_THREADS, lanes, ways, _POOL_CHUNK if pool else 0)

@@ -80,7 +80,7 @@ class _WeightedSum(torch.autograd.Function):
         factors = (edge_weight, source_scale, target_scale, self_scale)
         ctx.graph, ctx.skip_loops = graph, skip_loops
         ctx.save_for_backward(x if _learned(*factors) else None, *factors)
-        return _sum(*rows_of(graph._incoming, skip_loops), x, *factors)
+        return _sum(*rows_of(graph.incoming, skip_loops), x, *factors)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -88,12 +88,12 @@ class _WeightedSum(torch.autograd.Function):
         x, edge_weight, source_scale, target_scale, self_scale = ctx.saved_tensors
         grad_x = grad_weight = grad_self = None
         if ctx.needs_input_grad[0]:
-            edges = ctx.graph._outgoing()
+            edges = ctx.graph.outgoing()
             weight = None if edge_weight is None else edges.arrange(edge_weight)
             rows = rows_of(edges, ctx.skip_loops)
             grad_x = _sum(*rows, grad, weight, target_scale, source_scale, self_scale)
         if edge_weight is not None and ctx.needs_input_grad[1]:
-            edges = ctx.graph._incoming
+            edges = ctx.graph.incoming
             at_ends = (_scaled(x.float(), source_scale), _scaled(grad.float(), target_scale))
             grad_weight = _edge_dot(*rows_of(edges, ctx.skip_loops), edges.edge_rows(), *at_ends)
         if self_scale is not None and ctx.needs_input_grad[4]:
@@ -141,5 +141,5 @@ def weighted_sum(
     if torch.is_grad_enabled() and _learned(x, *factors):
         out = _WeightedSum.apply(for_kernel(x), *factors, graph, skip_loops)
     else:
-        out = _sum(*rows_of(graph._incoming, skip_loops), for_kernel(x), *factors)
+        out = _sum(*rows_of(graph.incoming, skip_loops), for_kernel(x), *factors)
     return out.to(x.dtype)

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from hubwarp.errors import suggest
 from hubwarp.graph.csr import MAX_NODES
-from hubwarp.graph.graph import Graph, check_graph
-from hubwarp.graph.ids import checked_ids
+from hubwarp.graph.graph import Graph, check_graph, checked_ids
 from hubwarp.partition.assign import METHODS, assign
 from hubwarp.partition.parts import prune
 
@@ -52,7 +51,7 @@ def partition_graph(
         raise ValueError(f"parts and hops must be at least 1, not {parts} and {hops}")
     if method not in METHODS:
         raise ValueError(f"'{method}' is not a partition method; {suggest(method, METHODS)}")
-    edges, csr, hops = graph._incoming, graph._to_csr(), min(hops, MAX_NODES)
+    edges, csr, hops = graph.incoming, graph.to_csr(), min(hops, MAX_NODES)
 
     sources, targets = edges.indices, edges.edge_rows()
     columns = edges.arrange(torch.arange(graph.num_edges, device=graph.device))

@@ -9,7 +9,7 @@ from hubwarp.partition.metis import by_metis
 from hubwarp.partition.stream import by_stream
 from hubwarp.plugins import Plugin
 from hubwarp.progress import progress
-from hubwarp.threads import thread_budget
+from hubwarp.runtime.host import thread_budget
 
 METHODS = ("auto", "pagraph", "stream", "metis", "hash")
 

@@ -1,5 +1,6 @@
 """A part: all that its training vertices read within L hops, and nothing else."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,3 +55,14 @@ def open_part(partition_dir: Path, index: int, store: GraphStore) -> StoredPart:
         map_array(folder / "nodes.npy", np.int32, (sizes["nodes"],)),
         map_csr(folder, meta["nodes"], sizes["edges"], weighted=store.meta["weighted"]),
     )
+
+
+def statistics_of(csr: Csr, parts: Sequence[Mapping[str, int]]) -> dict[str, float]:
+    """Each part gives its `train`, `nodes` and `edges`. docs/formats.md explains the results."""
+    train, nodes, edges = ([part[key] for part in parts] for key in ("train", "nodes", "edges"))
+    return {
+        "balance": max(train) * len(parts) / sum(train) if sum(train) else 1.0,
+        "copies_per_vertex": sum(nodes) / csr.num_nodes,
+        "vertices_pruned": 1 - sum(nodes) / (len(parts) * csr.num_nodes),
+        "edges_pruned": 1 - sum(edges) / (len(parts) * csr.num_edges) if csr.num_edges else 0.0,
+    }

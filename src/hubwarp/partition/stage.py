@@ -11,8 +11,7 @@ from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import create_csr
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import METHODS, assign, resolve
-from hubwarp.partition.parts import PARTITION, part_folder, prune
-from hubwarp.partition.statistics import statistics_of
+from hubwarp.partition.parts import PARTITION, part_folder, prune, statistics_of
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log
 

@@ -5,7 +5,7 @@ import numpy as np
 from hubwarp._native import partition as native
 from hubwarp.graph.csr import Csr, as_ids
 from hubwarp.progress import progress
-from hubwarp.threads import thread_budget
+from hubwarp.runtime.host import thread_budget
 
 # Of a part's whole share, in mean costs. Groups form while it is low, and even out as it rises.
 _PRICES = np.geomspace(1, 50, 12)

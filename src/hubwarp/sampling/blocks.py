@@ -13,5 +13,5 @@ def blocks_of(draw: Draw, device: torch.device) -> list[Graph]:
     for hop, sources in zip(draw.hops, draw.sizes[2::2], strict=True):
         weights = None if hop.weights is None else torch.from_numpy(hop.weights)
         origin = Origin(degree[: hop.num_nodes], in_weight[:sources], weights)
-        blocks.append(Graph._from_csr(hop, sources, origin).to(device))
+        blocks.append(Graph.from_csr(hop, sources, origin).to(device))
     return blocks[::-1]

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from hubwarp.errors import HubwarpError
-from hubwarp.sampling.draws import Drawer, Sizes
+from hubwarp.sampling.draws import CpuSampler, Sizes
 
 _TRIALS, _DEVIATIONS, _MULTIPLE = 16, 5, 64
 
 
 def find_capacity(
-    drawer: Drawer, train: np.ndarray, batch_size: int, fanouts: Sequence[int]
+    sampler: CpuSampler, train: np.ndarray, batch_size: int, fanouts: Sequence[int]
 ) -> Sizes:
     """Well above the sizes of some seeded batches, and never above what a batch can be.
 
@@ -19,14 +19,14 @@ def find_capacity(
     """
     rng, count = np.random.default_rng(0), min(batch_size, len(train))
     batches = (rng.choice(train, count, replace=False) for _ in range(_TRIALS))
-    seen = np.array([drawer.draw(b, fanouts, (i,)).sizes for i, b in enumerate(batches)])
+    seen = np.array([sampler.draw(b, fanouts, (i,)).sizes for i, b in enumerate(batches)])
     likely = np.maximum(seen.max(axis=0), seen.mean(axis=0) + _DEVIATIONS * seen.std(axis=0))
     capacity = [batch_size]
     for fanout, (edges, sources) in zip(fanouts, likely[1:].reshape(-1, 2), strict=True):
         targets = capacity[-1]
-        most = drawer.csr.num_edges if fanout < 0 else min(drawer.csr.num_edges, targets * fanout)
+        most = sampler.csr.num_edges if fanout < 0 else min(sampler.csr.num_edges, targets * fanout)
         edges = max(1, min(_rounded_up(edges), most))
-        sources = min(_rounded_up(sources), targets + edges, drawer.csr.num_nodes)
+        sources = min(_rounded_up(sources), targets + edges, sampler.csr.num_nodes)
         capacity += [edges, max(targets, sources)]
     if max(capacity[1::2]) + capacity[-1] >= 2**31 - 1:
         raise HubwarpError(

@@ -1,4 +1,4 @@
-"""Drawing on the GPU what `Drawer` draws on the CPU, without the host's help."""
+"""Drawing on the GPU what `CpuSampler` draws on the CPU, without the host's help."""
 
 from collections.abc import Sequence
 
@@ -9,8 +9,7 @@ from torch import Tensor
 from hubwarp._native import blocks as native
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.host_memory import Readable, as_tensor, readable
-from hubwarp.graph.native_call import call_on
-from hubwarp.graph.workspace import Workspace
+from hubwarp.graph.native_call import Workspace, call_on
 from hubwarp.sampling.padded import PaddedBatch
 
 

@@ -39,7 +39,7 @@ def keys_of(counters: Sequence[int], count: int) -> list[int]:
     return [native.key([*counters, stream]) for stream in range(count)]
 
 
-class Drawer:
+class CpuSampler:
     """Samples without replacement. A draw depends on the counters, the hop and the vertex alone."""
 
     def __init__(self, csr: Csr, whole: Csr, threads: int) -> None:

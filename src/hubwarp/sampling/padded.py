@@ -9,9 +9,8 @@ from torch import Tensor
 from hubwarp._native import blocks as native
 from hubwarp.graph.adjacency import Adjacency
 from hubwarp.graph.graph import Graph, Origin
-from hubwarp.graph.native_call import call_on
+from hubwarp.graph.native_call import Workspace, call_on
 from hubwarp.graph.schedule import SHORTEST_PIECE, Schedule
-from hubwarp.graph.workspace import Workspace
 from hubwarp.sampling.draws import Draw, Sizes
 
 
@@ -58,14 +57,14 @@ class PaddedBatch:
         self.in_weight = sizes.new_zeros(capacity[-1], dtype=torch.float32)
         self.incoming: list[_Edges] = []
         self.weights: list[Tensor | None] = []
-        self._outgoing: list[_Edges] = []
+        self.outgoing: list[_Edges] = []
         for hop, fanout in enumerate(fanouts):
             targets, edges, sources = capacity[2 * hop : 2 * hop + 3]
             long_rows = not 0 < fanout <= SHORTEST_PIECE
             self.incoming.append(_Edges(targets, edges, sizes, hubs=long_rows, ids=False))
             self.weights.append(self.degree.new_zeros(edges) if weighted else None)
             if hop < transposed:
-                self._outgoing.append(_Edges(sources, edges, sizes, hubs=True, ids=True))
+                self.outgoing.append(_Edges(sources, edges, sizes, hubs=True, ids=True))
 
     def native_hop(self, hop: int) -> tuple[int, ...]:
         """The fields of `Hop` in kernels/common/blocks.h."""
@@ -90,11 +89,11 @@ class PaddedBatch:
 
     def arrange(self, workspace: Workspace) -> None:
         """Builds the transposes and the tasks. The workspace has three arrays."""
-        for hop, out in enumerate(self._outgoing):
+        for hop, out in enumerate(self.outgoing):
             arrays = (out.indptr, out.indices, out.edge_ids, workspace.integers)
             given = (workspace.native, self.native_hop(hop))
             call_on(self.nodes.device, native.transpose, *given, *arrays)
-        for edges in (*self.incoming, *self._outgoing):
+        for edges in (*self.incoming, *self.outgoing):
             edges.schedule(workspace)
 
     def blocks(self, sizes: Sequence[int]) -> list[Graph]:
@@ -105,8 +104,8 @@ class PaddedBatch:
             weights = None if weights is None else weights[:edges]
             origin = Origin(self.degree[:targets], self.in_weight[:sources], weights)
             blocks.append(block := Graph(incoming.first(targets, edges), sources, origin))
-            if hop < len(self._outgoing):
-                block._derived["outgoing"] = self._outgoing[hop].first(sources, edges)
+            if hop < len(self.outgoing):
+                block._derived["outgoing"] = self.outgoing[hop].first(sources, edges)
             block._derived["padded"] = sizes is self.capacity
             if weights is not None:  # Only stores have weights, and they have no loops.
                 block._derived["loops"] = self.sizes[:0]

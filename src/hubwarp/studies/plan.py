@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from hubwarp._native import convolve
-from hubwarp.cards import visible_cards
 from hubwarp.config.cluster import Cluster
 from hubwarp.config.experiment import Figure, Point
 from hubwarp.config.root import Config
@@ -20,11 +19,13 @@ from hubwarp.config.sources import Dataset, SyntheticSource
 from hubwarp.datasets import catalog
 from hubwarp.datasets.layout import source_files
 from hubwarp.errors import HubwarpError, suggest
+from hubwarp.evaluation.records import finished_runs
 from hubwarp.files import digest
+from hubwarp.runtime.gpus import visible_cards
+from hubwarp.runtime.job import parts_needed, probed_settings
 from hubwarp.studies.cells import cells
 from hubwarp.studies.columns import MEASURED, TEXT, varying
 from hubwarp.studies.identity import content_hash, dataset_identity
-from hubwarp.training.job import finished_runs, parts_needed, probed_settings
 
 DOWNLOADS = Path("resources")
 RUNS = Path("results/_runs")

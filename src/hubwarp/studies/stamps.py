@@ -19,7 +19,7 @@ STAGES = {
     "partition": ("hubwarp.partition.stage", "reorder"),
     "probe": ("hubwarp.training.probe", "partition"),
     "train": ("hubwarp.training.train", "probe"),
-    "evaluate": ("hubwarp.training.evaluate", "train"),
+    "evaluate": ("hubwarp.evaluation.evaluate", "train"),
     "summarize": ("hubwarp.studies.tables", "evaluate"),
     "plot": ("hubwarp.figures.stage", "summarize"),
     "benchmark": ("hubwarp.benchmarks.stage", "reorder"),

@@ -8,13 +8,13 @@ import pandas as pd
 
 from hubwarp.config.experiment import flatten
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.records import RUN, SCORES, finished_runs
 from hubwarp.files import new_file
 from hubwarp.progress import log
 from hubwarp.spreadsheet import write_table
 from hubwarp.studies.cells import cells
 from hubwarp.studies.columns import LEADING, MEASURED
 from hubwarp.studies.means import as_latex, as_markdown, means_of
-from hubwarp.training.job import RUN, SCORES, finished_runs
 
 
 def summarize(rows: Sequence[Mapping[str, Any]], out: Path) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hubwarp.evaluation.records import CHECKPOINT
 from hubwarp.files import new_file
 from hubwarp.progress import log
 
-FILE_NAME = "checkpoint.pt"
 _FORMAT = {"format": "hubwarp-checkpoint", "version": 1}
 
 
@@ -35,11 +35,11 @@ class Checkpoint:
     best_model: dict[str, Tensor] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
-        save_whole(_FORMAT | vars(self), folder / FILE_NAME)
+        save_whole(_FORMAT | vars(self), folder / CHECKPOINT)
 
     def resumed(self, folder: Path) -> "Checkpoint":
         """The folder's checkpoint if it was made for the same run, or else this one."""
-        if not (path := folder / FILE_NAME).exists():
+        if not (path := folder / CHECKPOINT).exists():
             return self
         try:
             fields = torch.load(path, "cpu", weights_only=True)

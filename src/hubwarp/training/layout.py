@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hubwarp.graph.store import GraphStore
+from hubwarp.runtime.host import thread_budget
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.world import World
 from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.device import topology_bytes
-from hubwarp.sampling.draws import Drawer
-from hubwarp.threads import thread_budget
-from hubwarp.training.job import Job
-from hubwarp.training.share import Share
-from hubwarp.training.world import World
+from hubwarp.sampling.draws import CpuSampler
+from hubwarp.training.batches import RankBatches
 
 
-class Layout(NamedTuple):
+class MemoryLayout(NamedTuple):
     """Only the capacity has an effect on results, and it does not depend on the memory."""
 
     capacity: Sequence[int]
@@ -31,13 +31,13 @@ class Layout(NamedTuple):
 
 def plan_layout(
     job: Job, world: World, store: GraphStore, row_bytes: int, allowed: int
-) -> Layout | None:
+) -> MemoryLayout | None:
     """Every rank must call this, and gets the same. The CPU needs none."""
     if world.device.type == "cpu":
         return None
-    share, settings = Share(job, world, store), job.settings
-    drawer = Drawer(share.part.csr, share.part.csr, thread_budget())
-    own = find_capacity(drawer, share.part.train, share.batch_size, settings.sampler.fanouts)
+    share, settings = RankBatches(job, world, store), job.settings
+    sampler = CpuSampler(share.part.csr, share.part.csr, thread_budget())
+    own = find_capacity(sampler, share.part.train, share.batch_size, settings.sampler.fanouts)
     topology, *capacity = map(int, world.max(topology_bytes(share.part.csr), *own))
     tight = capacity[-1] * max(row_bytes, 4 * settings.model.width) > allowed // 16
-    return Layout(capacity, tight, resident=topology <= allowed // (16 if tight else 4))
+    return MemoryLayout(capacity, tight, resident=topology <= allowed // (16 if tight else 4))

@@ -9,16 +9,18 @@ from hubwarp.cache.storage import stored_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import HubwarpError
-from hubwarp.files import digest
+from hubwarp.files import Record, digest
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import PARTITION
 from hubwarp.progress import log
-from hubwarp.training.job import PROBE, Job, probed_settings
-from hubwarp.training.layout import Layout, plan_layout
-from hubwarp.training.memory import allowance, peak_during, rows_that_fit
+from hubwarp.runtime.job import Job, probed_settings
+from hubwarp.runtime.memory import allowance, peak_during, rows_that_fit
+from hubwarp.runtime.world import World
+from hubwarp.training.layout import MemoryLayout, plan_layout
 from hubwarp.training.trainer import Trainer
-from hubwarp.training.world import World
+
+PROBE = Record("hubwarp-probe", 1, "probe.json")
 
 _STEPS = 8
 
@@ -58,7 +60,7 @@ def measure(job: Job, world: World, store: GraphStore) -> dict[str, Any]:
     }
 
 
-def _rehearse(job: Job, world: World, store: GraphStore, layout: Layout | None) -> int:
+def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | None) -> int:
     """Returns the peak."""
     with Trainer(job, world, store, 0, layout) as trainer:
 
@@ -81,7 +83,7 @@ def _made_for(job: Job) -> str:
     return digest([PARTITION.read(job.partition)["parts"], probed_settings(job.settings), *own])
 
 
-def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, Layout | None]:
+def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLayout | None]:
     """The rows to cache and the layout, from the job's probe if that suits it, or a new one."""
     probed = PROBE.read(job.probe) if job.probe else {}
     wanted = {"store": store.id, "device": world.device_name, "made_for": _made_for(job)}
@@ -91,7 +93,7 @@ def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, Layou
     allowed = int(world.min(allowance(world))[0])
     rows = choose_cache_rows(job.settings, probed, allowed, len(store.features))
     log.info("each rank caches %s of %s rows", f"{rows:,}", f"{len(store.features):,}")
-    return rows, probed["layout"] and Layout(**probed["layout"])
+    return rows, probed["layout"] and MemoryLayout(**probed["layout"])
 
 
 def choose_cache_rows(settings: Settings, probed: dict[str, Any], allowed: int, nodes: int) -> int:
@@ -104,7 +106,7 @@ def choose_cache_rows(settings: Settings, probed: dict[str, Any], allowed: int, 
     if asked is None:
         return min(probed["cache_rows"], fitting)
     # A cache that leaves out fewer rows than a batch has needs less staging.
-    turns = Layout(**probed["layout"]).turns if probed["layout"] else 0
+    turns = MemoryLayout(**probed["layout"]).turns if probed["layout"] else 0
     step = peak - staging + min(staging, turns * (nodes - asked) * row_bytes)
     if asked * row_bytes > max(0, allowed - step):
         raise HubwarpError(

@@ -17,12 +17,12 @@ from hubwarp.loading.capture import Replayed, capture, warm_up
 from hubwarp.loading.feed import Inputs, Loaded
 from hubwarp.loading.slot import Slot
 from hubwarp.loading.stopwatch import Stopwatch
+from hubwarp.models.network import Model
+from hubwarp.models.own import OwnNetwork
 from hubwarp.progress import log
-from hubwarp.training.adam import Adam
-from hubwarp.training.model import Model
-from hubwarp.training.objective import Objective
-from hubwarp.training.own_model import OwnNetwork
-from hubwarp.training.world import World
+from hubwarp.runtime.world import World
+from hubwarp.tasks.classification import Objective
+from hubwarp.training.optimizer import Adam
 
 
 def pack_extra(all_targets: int, keys: list[int], labels: np.ndarray) -> np.ndarray:

@@ -12,22 +12,22 @@ import torch
 
 from hubwarp.config.settings import PHASE_COLUMNS, PHASES
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.inference import Inference
+from hubwarp.evaluation.records import CHECKPOINT, OWN_MODEL, RUN, TRAINED_ON
 from hubwarp.files import digest, empty_folder
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import PARTITION
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log, progress
-from hubwarp.training import checkpoint
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.provenance import provenance
+from hubwarp.runtime.world import World
+from hubwarp.tasks.metrics import metric_of, score_nodes
+from hubwarp.tasks.thresholds import fit_thresholds
 from hubwarp.training.checkpoint import Checkpoint, save_whole
-from hubwarp.training.inference import Inference
-from hubwarp.training.job import OWN_MODEL, RUN, TRAINED_ON, Job
-from hubwarp.training.metrics import metric_of, score_nodes
 from hubwarp.training.probe import plan_training
-from hubwarp.training.provenance import provenance
-from hubwarp.training.thresholds import fit_thresholds
 from hubwarp.training.trainer import Epoch, Trainer
-from hubwarp.training.world import World
 
 _COLUMNS = (
     *("epoch", "loss", "valid_score", "seconds", "cache_hit_rate", "targets", "link_bytes"),
@@ -96,7 +96,7 @@ def _open_run(job: Job, state: Checkpoint) -> Checkpoint:
     """Clears the run's folder, but for the epochs of an unfinished run that can go on."""
     if not (job.out / RUN.file_name).exists():
         state = state.resumed(job.out)
-    empty_folder(job.out, RUN, keep=checkpoint.FILE_NAME if state.epoch else None)
+    empty_folder(job.out, RUN, keep=CHECKPOINT if state.epoch else None)
     if own := Plugin.named(job.settings.model.name):
         own.copy_to(job.out / OWN_MODEL)
     (job.out / "epochs.csv").write_text(f"{','.join(_COLUMNS)}\n{state.epochs}")

@@ -12,27 +12,28 @@ from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.peers import share_cache
 from hubwarp.cache.policy import Workload, choose_rows, ranking
 from hubwarp.cache.storage import features_file, stored_features
+from hubwarp.evaluation.inference import Inference
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.feed import DirectFeed, Exact, load_exact
 from hubwarp.loading.pipeline import Pipeline
 from hubwarp.loading.request import HostSampler, InProcess, Request, Requests
 from hubwarp.loading.slot import Shape
 from hubwarp.loading.stopwatch import Stopwatch
-from hubwarp.loading.worker import Brief
+from hubwarp.loading.worker import WorkerConfig
 from hubwarp.loading.workers import Workers
+from hubwarp.models.network import new_model
+from hubwarp.ops import assignment
 from hubwarp.progress import progress
+from hubwarp.runtime.host import usable_cores
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.memory import chunk_bytes
+from hubwarp.runtime.world import World
 from hubwarp.sampling.device import DeviceSampler
-from hubwarp.sampling.draws import Drawer, keys_of
-from hubwarp.threads import usable_cores
-from hubwarp.training.inference import Inference
-from hubwarp.training.job import Job
-from hubwarp.training.layout import Layout
-from hubwarp.training.memory import chunk_bytes
-from hubwarp.training.model import new_model
-from hubwarp.training.objective import Objective
-from hubwarp.training.share import Share
+from hubwarp.sampling.draws import CpuSampler, keys_of
+from hubwarp.tasks.classification import Objective
+from hubwarp.training.batches import RankBatches
+from hubwarp.training.layout import MemoryLayout
 from hubwarp.training.step import Step, pack_extra
-from hubwarp.training.world import World
 
 # Dropout's streams lie past those of any hop.
 _FIRST_RANK_STREAM = 2**32
@@ -57,12 +58,18 @@ class Epoch(NamedTuple):
 
 class Trainer(ExitStack):
     def __init__(
-        self, job: Job, world: World, store: GraphStore, cache_rows: int, layout: Layout | None
+        self,
+        job: Job,
+        world: World,
+        store: GraphStore,
+        cache_rows: int,
+        layout: MemoryLayout | None,
     ) -> None:
         super().__init__()
         self._job, self._world, self._store, self._layout = job, world, store, layout
         settings, device = job.settings, world.device
-        self._share = Share(job, world, store)
+        self.enter_context(assignment(settings.kernel.assignment))
+        self._share = RankBatches(job, world, store)
         self._clock = Stopwatch(device, on=settings.train.time_phases)
 
         balanced = settings.train.class_weight == "balanced"
@@ -109,10 +116,10 @@ class Trainer(ExitStack):
         usual = 1 if sampler.workers else torch.get_num_threads()
         threads = min(sampler.threads or usual, usable_cores())
         if not sampler.workers:
-            return InProcess(Drawer(self._share.part.csr, store.csr, threads), sampler.fanouts)
+            return InProcess(CpuSampler(self._share.part.csr, store.csr, threads), sampler.fanouts)
         part = (job.store, job.partition, self._share.part_index)
         table = features_file(store, job.settings.train.storage)
-        brief = Brief(*part, table, sampler.fanouts, threads, self.features.uncached())
+        brief = WorkerConfig(*part, table, sampler.fanouts, threads, self.features.uncached())
         workers = Workers(brief, sampler.workers, self._world.device)
         stack.callback(workers.close)
         return workers

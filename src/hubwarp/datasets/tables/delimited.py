@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hubwarp.config.tables import Dialect
-from hubwarp.datasets.tables.head import Layout
+from hubwarp.datasets.tables.head import TextLayout
 from hubwarp.datasets.tables.rows import SPACE, Row, split_rows
 from hubwarp.datasets.tables.table import Batch, Table, numbered
 from hubwarp.datasets.tables.text import line_blocks
@@ -23,7 +23,7 @@ _COMMENT = re.compile(rb"^\s*[#%]+( |$)", re.MULTILINE)
 
 
 class DelimitedTable(Table):
-    def __init__(self, path: Path, dialect: Dialect, layout: Layout) -> None:
+    def __init__(self, path: Path, dialect: Dialect, layout: TextLayout) -> None:
         self.path, self.head, self.decimal = path, layout.head, dialect.decimal
         self.named, self.names = bool(layout.names), layout.names or numbered(layout.width)
         self.delimiter = layout.delimiter

@@ -25,7 +25,7 @@ _EXCELS_HINT = re.compile(r'"?sep=([\t -~])"?', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     delimiter: str
     width: int
     cells: int
@@ -51,7 +51,7 @@ def head_lines(path: Path, encoding: str | None) -> list[str]:
     return lines
 
 
-def find_layout(path: Path, dialect: Dialect, clues: Clues) -> Layout:
+def find_layout(path: Path, dialect: Dialect, clues: Clues) -> TextLayout:
     lines, delimiter = head_lines(path, dialect.encoding), dialect.delimiter
     if hint := _EXCELS_HINT.fullmatch(lines[0] if lines else ""):
         delimiter, lines[0] = delimiter or hint[1], ""
@@ -91,7 +91,7 @@ def find_layout(path: Path, dialect: Dialect, clues: Clues) -> Layout:
     head = [row.cells[:width] for row in rows[at + is_header :] if row.fits(width)]
     filled = [number for number, line in enumerate(lines[:skip], 1) if line.strip(f' "{delimiter}')]
     empty_above = 0 if is_header else skip - max(filled, default=int(bool(hint)))
-    return Layout(delimiter, width, max(cells, width), skip, names, head, empty_above)
+    return TextLayout(delimiter, width, max(cells, width), skip, names, head, empty_above)
 
 
 def _is_uneven_header(row: Row, delimiter: str) -> bool:

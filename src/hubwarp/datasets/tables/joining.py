@@ -12,7 +12,7 @@ from hubwarp.datasets.tables.listing import Listing, read_listing
 from hubwarp.datasets.tables.nodes import Nodes
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.ram import total_ram
+from hubwarp.runtime.host import total_ram
 
 _NODE_BYTES = 64
 

@@ -18,7 +18,7 @@ from hubwarp.datasets.tables.typed import ArrayTable
 from hubwarp.datasets.targets import is_one_hot
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.progress import log
-from hubwarp.ram import total_ram
+from hubwarp.runtime.host import total_ram
 
 MAX_CLASSES = 2**16
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hubwarp.config.tables import Dialect
 from hubwarp.datasets.tables.delimited import DelimitedTable
-from hubwarp.datasets.tables.head import Layout, head_lines
+from hubwarp.datasets.tables.head import TextLayout, head_lines
 from hubwarp.datasets.tables.numbers import Numbers
 from hubwarp.datasets.tables.rows import SPACE
 from hubwarp.datasets.tables.table import Batch
@@ -52,7 +52,7 @@ class MarketTable(DelimitedTable):
                 f"the limit is {MAX_NODES - 1:,}, and a symmetric matrix is square"
             )
         width = 2 * self.sparse + self.valued
-        super().__init__(path, dialect, Layout(SPACE, width, width, at + 1))
+        super().__init__(path, dialect, TextLayout(SPACE, width, width, at + 1))
 
     def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
         count = 0

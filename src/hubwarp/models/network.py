@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from hubwarp.config.settings import ModelSettings, Settings
 from hubwarp.graph.graph import Graph
+from hubwarp.models.layers import collect, transform
+from hubwarp.models.own import OwnNetwork
 from hubwarp.nn import GATConv, GCNConv, GINConv, SAGEConv
 from hubwarp.ops.activation import activate
 from hubwarp.ops.scattered import Scattered
 from hubwarp.plugins import Plugin
-from hubwarp.training.layers import collect, transform
-from hubwarp.training.own_model import OwnNetwork
 
 
 def layer_widths(settings: Settings, features: int, classes: int) -> list[int]:

@@ -5,12 +5,12 @@ import numpy as np
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import PARTITION, open_part
+from hubwarp.runtime.job import Job, parts_needed
+from hubwarp.runtime.world import World
 from hubwarp.sampling.steps import even_shares, shuffled, step_sizes
-from hubwarp.training.job import Job, parts_needed
-from hubwarp.training.world import World
 
 
-class Share:
+class RankBatches:
     def __init__(self, job: Job, world: World, store: GraphStore) -> None:
         sampler, counts = job.settings.sampler, _train_counts(job)
         self._seed, self._rank = job.seed, world.rank

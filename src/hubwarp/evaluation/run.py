@@ -12,16 +12,17 @@ from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.storage import stored_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.inference import Inference
+from hubwarp.evaluation.records import OWN_MODEL, RUN
 from hubwarp.graph.store import GraphStore
+from hubwarp.models.network import new_model
+from hubwarp.ops import assignment
 from hubwarp.plugins import Plugin
-from hubwarp.training.inference import Inference
-from hubwarp.training.job import OWN_MODEL, RUN
-from hubwarp.training.memory import chunk_bytes
-from hubwarp.training.model import new_model
-from hubwarp.training.world import World
+from hubwarp.runtime.memory import chunk_bytes
+from hubwarp.runtime.world import World
 
 
-class Trained:
+class FinishedRun:
     def __init__(self, folder: Path) -> None:
         self.folder, self.record = folder, RUN.read(folder)
         self.thresholds: list[float] | None = self.record["results"].get("thresholds")
@@ -58,7 +59,8 @@ class Trained:
         everything = np.arange(store.csr.num_nodes, dtype=np.int32)
         inference = Inference(store, model.to(world.device), everything, world, chunk_bytes(world))
         host = HostFeatures(stored_features(store, settings.train.storage), world.device, pin=True)
-        hidden, logits = inference.last_layer(FeatureStore(host), scratch)
+        with assignment(settings.kernel.assignment):
+            hidden, logits = inference.last_layer(FeatureStore(host), scratch)
         if not np.isfinite([logits.min(), logits.max()]).all():
             raise HubwarpError(
                 "the model's output is not finite; look for features far outside those that it was "

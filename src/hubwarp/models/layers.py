@@ -26,7 +26,7 @@ def collect(conv: nn.Module, x: Tensor | Scattered, block: Graph, dtype: torch.d
         return block_sum(block, x, dtype, **{k: v for k, v in factors.items() if k != "skip_loops"})
     if isinstance(conv, GINConv) or (isinstance(conv, SAGEConv) and conv.aggr != "max"):
         mean = isinstance(conv, SAGEConv) and conv.aggr == "mean"
-        scale = block._inverse_degree() if mean else whole_over_drawn(block)
+        scale = block.inverse_degree() if mean else whole_over_drawn(block)
         return block_sum(block, x, dtype, target_scale=scale, beside=True)
     x = x.collect(dtype) if isinstance(x, Scattered) else x
     if isinstance(conv, SAGEConv):

@@ -11,7 +11,7 @@ from hubwarp.files import new_file
 from hubwarp.graph.arrays import row_blocks, write_rows
 from hubwarp.graph.store import SPLITS, GraphStore
 from hubwarp.spreadsheet import guarded
-from hubwarp.training.metrics import log_probabilities
+from hubwarp.tasks.metrics import log_probabilities
 
 _BETWEEN_LABELS = "|"
 

@@ -20,7 +20,7 @@ class Entry(NamedTuple):
         return self.start + int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
 
 
-class Parcel:
+class SharedBuffer:
     """It grows as needed. A list of entries, passed along with it, says what it holds."""
 
     def __init__(self, descriptor: int) -> None:

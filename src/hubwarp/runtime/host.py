@@ -1,4 +1,4 @@
-"""The host's memory, within the limits of a container or a batch job."""
+"""The cores and the RAM that a stage may use, within the limits of a container or a batch job."""
 
 import os
 import tempfile
@@ -6,6 +6,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
+def thread_budget() -> int:
+    """OMP_NUM_THREADS, which Snakemake sets for each job, within the cores of this process."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(int(asked), usable_cores())) if asked.isdigit() else usable_cores()
 
 
 def free_ram() -> int:

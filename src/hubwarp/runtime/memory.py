@@ -6,8 +6,8 @@ from collections.abc import Callable
 import psutil
 import torch
 
-from hubwarp.ram import free_ram
-from hubwarp.training.world import World
+from hubwarp.runtime.host import free_ram
+from hubwarp.runtime.world import World
 
 # Kernels that are loaded later, and libraries, take GPU memory outside torch's allocator.
 _GPU_HEADROOM = 512 * 2**20

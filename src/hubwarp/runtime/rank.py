@@ -12,13 +12,13 @@ from typing import NoReturn
 import psutil
 
 from hubwarp.errors import EXPECTED, explain, naming_a_full_card
-from hubwarp.processes import Report, end_with_parent, spare_the_collector
 from hubwarp.progress import log, log_to
-from hubwarp.training.job import Job
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.processes import Report, end_with_parent, spare_the_collector
 
 
 def run(stage: str, job: Job, *, distributed: bool) -> None:
-    from hubwarp.training.world import join  # Slow, and a rank must first be tied to torchrun.
+    from hubwarp.runtime.world import join  # Slow, and a rank must first be tied to torchrun.
 
     with join(job.settings, distributed=distributed) as world:
         import_module(stage).run_rank(job, world)

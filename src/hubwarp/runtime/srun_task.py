@@ -4,11 +4,11 @@ import sys
 from pathlib import Path
 
 from hubwarp.errors import EXPECTED, explain
-from hubwarp.processes import Report
 from hubwarp.progress import log_to
-from hubwarp.training.hosts import slurm_seat
-from hubwarp.training.job import Job
-from hubwarp.training.launch import under_torchrun
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.launch import under_torchrun
+from hubwarp.runtime.processes import Report
+from hubwarp.runtime.rendezvous import slurm_seat
 
 
 def _main(stage: str, job: str, log_path: str, port: str) -> None:

@@ -11,12 +11,12 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from hubwarp.ram import new_descriptor
+from hubwarp.runtime.host import new_descriptor
 
 T = TypeVar("T")
 
 
-class Team(NamedTuple):
+class HostGroup(NamedTuple):
     """All of its ranks must make the same calls, in the same order."""
 
     rank: int = 0
@@ -46,7 +46,7 @@ class Team(NamedTuple):
         return box[0]
 
     def shared(self, shape: tuple[int, ...], dtype: torch.dtype, folder: Path | None) -> Tensor:
-        """One new tensor for a team on one host: in RAM, or else on the disk of `folder`.
+        """One new tensor for a group on one host: in RAM, or else on the disk of `folder`.
 
         If any rank cannot have it, all raise the OSError.
         """

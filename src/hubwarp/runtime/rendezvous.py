@@ -16,7 +16,7 @@ import psutil
 
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.threads import thread_budget
+from hubwarp.runtime.host import thread_budget
 
 _SECONDS_TO_MEET, _SECONDS_TO_SPEAK = 300, 5
 # A machine that falls silent is given up after about half a minute.
@@ -24,7 +24,7 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
 _LONGEST_MESSAGE = 2**16
 
 
-class Seat(NamedTuple):
+class HostAddress(NamedTuple):
     """Which of a run's hosts this one is, and where the first one listens."""
 
     host: int
@@ -53,7 +53,7 @@ def srun_command(hosts: int) -> list[str]:
     return ["srun", *tasks, f"--cpus-per-task={threads}", "--kill-on-bad-exit=0", "--wait=50"]
 
 
-def slurm_seat(port: int) -> Seat:
+def slurm_seat(port: int) -> HostAddress:
     def first_word(*command: str) -> str:
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode or not done.stdout.split():
@@ -62,13 +62,13 @@ def slurm_seat(port: int) -> Seat:
 
     first = first_word("scontrol", "show", "hostnames", os.environ["SLURM_STEP_NODELIST"])
     address = first_word("sinfo", "--all", "--noheader", f"--nodes={first}", "--format=%o")
-    return Seat(int(os.environ["SLURM_NODEID"]), address, port)
+    return HostAddress(int(os.environ["SLURM_NODEID"]), address, port)
 
 
-class Meeting(ExitStack):
+class Rendezvous(ExitStack):
     """Leaving it tells the other hosts how this one ended. Without a seat there are none."""
 
-    def __init__(self, seat: Seat | None, hosts: int, job: str) -> None:
+    def __init__(self, seat: HostAddress | None, hosts: int, job: str) -> None:
         """`job` is a hash on which all must agree."""
         super().__init__()
         if seat and not (hosts > 1 and 0 <= seat.host < hosts):
@@ -122,7 +122,7 @@ class Meeting(ExitStack):
             del self._others[other]
             other.close()
 
-    def _receive_guests(self, seat: Seat) -> None:
+    def _receive_guests(self, seat: HostAddress) -> None:
         try:
             # Debian gives a machine's own name the address 127.0.1.1, which no other can reach.
             local = seat.address == "localhost" or seat.address.startswith("127.")
@@ -155,7 +155,7 @@ class Meeting(ExitStack):
             fault = "came twice" if twice else "has another command, settings or seed than host 0"
             raise HubwarpError(f"host {host} {fault}; the commands must differ in --host alone")
 
-    def _visit(self, seat: Seat) -> None:
+    def _visit(self, seat: HostAddress) -> None:
         deadline = time.monotonic() + _SECONDS_TO_MEET
         while not self._others:
             try:

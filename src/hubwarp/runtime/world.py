@@ -11,14 +11,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from hubwarp._native import convolve
 from hubwarp.config.settings import Settings, TrainSettings
 from hubwarp.config.sizes import format_bytes, parse_bytes
 from hubwarp.errors import HubwarpError, is_out_of_ram
-from hubwarp.graph.native_call import why_no_gpu
-from hubwarp.ops import assignment
 from hubwarp.progress import log
-from hubwarp.team import Team
-from hubwarp.threads import thread_budget
+from hubwarp.runtime.group import HostGroup
+from hubwarp.runtime.host import thread_budget
 
 # A rank may wait long for a slower one. A dead rank is for the launcher to notice, not a timeout.
 _PATIENCE = timedelta(days=1)
@@ -28,8 +27,8 @@ _SHRINK = "lower sampler.batch_size, sampler.fanouts, model.hidden or cache.size
 
 class World(NamedTuple):
     device: torch.device
-    everyone: Team = Team()
-    host: Team = Team()
+    everyone: HostGroup = HostGroup()
+    host: HostGroup = HostGroup()
     """The ranks of this machine, which follow each other in `everyone`."""
     sharers: int = 1
     """The ranks on this device, this one included."""
@@ -112,8 +111,7 @@ def join(settings: Settings, *, distributed: bool) -> Iterator[World]:
     over = f" over {world.backend}" if distributed else ""
     log.info("%d rank%s on %s%s", world.size, "s" * (world.size > 1), world.device_name, over)
     try:
-        with assignment(settings.kernel.assignment):
-            yield world
+        yield world
     except torch.OutOfMemoryError as error:
         raise HubwarpError(_explain_no_memory(world, train, error)) from None
     except RuntimeError as error:
@@ -126,6 +124,14 @@ def join(settings: Settings, *, distributed: bool) -> Iterator[World]:
     if distributed:
         world.everyone.wait()  # No rank may hang up while another still reads from it.
         dist.destroy_process_group()
+
+
+def why_no_gpu() -> str | None:
+    if not convolve.with_cuda:
+        return "hubwarp was built without CUDA (put nvcc on the PATH and install it again)"
+    if not torch.cuda.is_available():
+        return "torch finds no GPU" if torch.version.cuda else "this build of torch has no CUDA"
+    return None
 
 
 def count_cards(wanted: str, key: str) -> int:
@@ -143,9 +149,9 @@ def count_cards(wanted: str, key: str) -> int:
 def _connect(device: torch.device, limit: int | None) -> World:
     """Joins the ranks that torchrun has started."""
     dist.init_process_group("gloo", timeout=_PATIENCE)
-    host = everyone = Team(dist.get_rank(), dist.get_world_size())
+    host = everyone = HostGroup(dist.get_rank(), dist.get_world_size())
     if (size := int(os.environ["LOCAL_WORLD_SIZE"])) < everyone.size:
-        host = Team(everyone.rank % size, size, dist.new_subgroups(size, timeout=_PATIENCE)[0])
+        host = HostGroup(everyone.rank % size, size, dist.new_subgroups(size, timeout=_PATIENCE)[0])
     on_gpu = device.type == "cuda"
     cards = everyone.gather(str(torch.cuda.get_device_properties(device).uuid) if on_gpu else None)
     sharers, backend = sharing(cards, everyone.rank, host.size)

@@ -14,7 +14,7 @@ from hubwarp.graph.graph import Graph
 from hubwarp.ops.scattered import Scattered
 from hubwarp.plugins import Plugin
 from hubwarp.sampling.blocks import blocks_of
-from hubwarp.sampling.draws import Drawer
+from hubwarp.sampling.draws import CpuSampler
 
 
 class OwnNetwork(nn.Module):
@@ -47,7 +47,9 @@ class OwnNetwork(nn.Module):
     def _find_widths(self, features: int, layers: int) -> list[int]:
         """On a ring of three vertices, which also gives lazy layers their shapes."""
         ring = Csr(np.arange(4), np.array([1, 2, 0], np.int32))
-        (block,) = blocks_of(Drawer(ring, ring, 1).draw(np.arange(2), [-1]), torch.device("cpu"))
+        (block,) = blocks_of(
+            CpuSampler(ring, ring, 1).draw(np.arange(2), [-1]), torch.device("cpu")
+        )
         widths = [features]
         for index in range(layers):
             widths.append(self.eval().layer(index, torch.ones(3, widths[-1]), block).shape[1])

@@ -16,11 +16,11 @@ from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.csr import offsets
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.store import GraphStore
+from hubwarp.models.network import Model
 from hubwarp.progress import progress
+from hubwarp.runtime.world import World
 from hubwarp.sampling.blocks import blocks_of
-from hubwarp.sampling.draws import Chunk, Drawer
-from hubwarp.training.model import Model
-from hubwarp.training.world import World
+from hubwarp.sampling.draws import Chunk, CpuSampler
 
 _SPILL_BYTES = 2**30
 # What a target's own row costs, in edges, when a layer is divided among the ranks.
@@ -47,7 +47,7 @@ class Inference:
     ) -> None:
         """`nodes` ascend. All ranks give the same arguments, and make the same calls."""
         self.nodes, self._model, self._world, self._chunk_bytes = nodes, model, world, chunk_bytes
-        self._sampler = Drawer(store.csr, store.csr, torch.get_num_threads())
+        self._sampler = CpuSampler(store.csr, store.csr, torch.get_num_threads())
         self._layers, degree = len(model.widths) - 1, store.csr.in_degree()
         self._depth = store.csr.depths(nodes, self._layers - 1)
         self._spans: list[list[slice]] = []

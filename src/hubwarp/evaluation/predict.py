@@ -8,12 +8,12 @@ from hubwarp.config.sources import FileSource
 from hubwarp.datasets.layout import source_files
 from hubwarp.datasets.stage import import_like
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.predictions import write_embeddings, write_predictions
+from hubwarp.evaluation.records import TRAINED_ON
+from hubwarp.evaluation.run import FinishedRun
 from hubwarp.graph.store import STORE, GraphStore
 from hubwarp.progress import log
-from hubwarp.training.job import TRAINED_ON
-from hubwarp.training.predictions import write_embeddings, write_predictions
-from hubwarp.training.trained import Trained
-from hubwarp.training.world import join
+from hubwarp.runtime.world import join
 
 
 def predict(
@@ -26,7 +26,7 @@ def predict(
     device: str = "auto",
 ) -> None:
     """Without a `source` it scores the store that the run was trained on."""
-    run = Trained(run_dir)
+    run = FinishedRun(run_dir)
     settings = run.settings(ranks=1, hosts=1, device=device)
     if embeddings and len(settings.sampler.fanouts) == 1:
         raise HubwarpError(
@@ -67,7 +67,7 @@ def _check_outputs(out: Path, embeddings: Path | None, inputs: list[Path]) -> No
         taken.add(path.resolve())
 
 
-def _own_store(run: Trained, given: Path | None) -> GraphStore:
+def _own_store(run: FinishedRun, given: Path | None) -> GraphStore:
     if given:
         run.check_store(store := GraphStore(given))
         return store

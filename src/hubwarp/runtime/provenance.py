@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from hubwarp.training.world import World
+from hubwarp.runtime.world import World
 
 _CHECKOUT = Path(__file__).resolve().parents[3]
 

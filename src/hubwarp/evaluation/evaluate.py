@@ -6,22 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
+from hubwarp.evaluation.predictions import decide, write_predictions
+from hubwarp.evaluation.records import CHECKPOINT, SCORES
+from hubwarp.evaluation.run import FinishedRun
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log
-from hubwarp.training import checkpoint
-from hubwarp.training.job import SCORES, Job
-from hubwarp.training.launch import launch
-from hubwarp.training.metrics import metric_of, score_nodes
-from hubwarp.training.predictions import decide, write_predictions
-from hubwarp.training.trained import Trained
-from hubwarp.training.world import World
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.launch import launch
+from hubwarp.runtime.world import World
+from hubwarp.tasks.metrics import metric_of, score_nodes
 
 
 def evaluate(store_dir: Path, run_dir: Path) -> None:
     """On as many ranks as one of the run's hosts had."""
-    run = Trained(run_dir)
+    run = FinishedRun(run_dir)
     run.check_store(GraphStore(store_dir))
     train = run.settings().train
     settings = run.settings(ranks=train.ranks // train.hosts, hosts=1)
@@ -29,7 +29,7 @@ def evaluate(store_dir: Path, run_dir: Path) -> None:
 
 
 def run_rank(job: Job, world: World) -> None:
-    began, store, run = time.perf_counter(), GraphStore(job.store), Trained(job.out)
+    began, store, run = time.perf_counter(), GraphStore(job.store), FinishedRun(job.out)
     logits = run.infer(job.settings, store, world, job.out)[1]
     if world.rank > 0:
         return
@@ -47,7 +47,7 @@ def run_rank(job: Job, world: World) -> None:
         job.out, {"test_score": test_score, "seconds": seconds, "code": fingerprint(__name__)}
     )
     # Until now a kill could have had Snakemake start the train stage again.
-    (job.out / checkpoint.FILE_NAME).unlink(missing_ok=True)
+    (job.out / CHECKPOINT).unlink(missing_ok=True)
     log.info("test %s %.4f; predicted %s nodes", metric, test_score, f"{len(logits):,}")
     if not store.multilabel:
         _warn_if_blind(store, logits, run.thresholds)

@@ -6,19 +6,19 @@ import sys
 import time
 from importlib import import_module
 
-from hubwarp.cards import leased_cards
 from hubwarp.errors import HubwarpError, killed_by
 from hubwarp.files import digest
-from hubwarp.processes import Child
 from hubwarp.progress import log, log_file
-from hubwarp.threads import thread_budget
-from hubwarp.training.hosts import Meeting, Seat, srun_command
-from hubwarp.training.job import Job
+from hubwarp.runtime.gpus import leased_cards
+from hubwarp.runtime.host import thread_budget
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.processes import Child
+from hubwarp.runtime.rendezvous import HostAddress, Rendezvous, srun_command
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 
 
-def launch(stage: str, job: Job, seat: Seat | None = None) -> None:
+def launch(stage: str, job: Job, seat: HostAddress | None = None) -> None:
     """Calls `run_rank(job, world)` of the module named `stage` on each of the job's ranks.
 
     A job of several hosts is started on all of them through srun, unless `seat` says that this
@@ -32,16 +32,16 @@ def launch(stage: str, job: Job, seat: Seat | None = None) -> None:
         if train.ranks > 1 or seat:
             under_torchrun(stage, job, seat)
         else:
-            import_module("hubwarp.training.worker").run(stage, job, distributed=False)
+            import_module("hubwarp.runtime.rank").run(stage, job, distributed=False)
 
 
-def under_torchrun(stage: str, job: Job, seat: Seat | None = None) -> None:
+def under_torchrun(stage: str, job: Job, seat: HostAddress | None = None) -> None:
     train, agreed = job.settings.train, digest([stage, job.settings.changed(), job.seed])
     ranks = train.ranks // train.hosts
-    with Meeting(seat, train.hosts, agreed) as meeting:
+    with Rendezvous(seat, train.hosts, agreed) as meeting:
         command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
         command += [f"--log-dir={os.devnull}", *meeting.torchrun_options()]
-        command += ["--module", "hubwarp.training.worker", *_arguments(stage, job)]
+        command += ["--module", "hubwarp.runtime.rank", *_arguments(stage, job)]
         threads = {"OMP_NUM_THREADS": str(max(1, thread_budget() // ranks)), "PYTHONSAFEPATH": "1"}
         with Child(command, meeting.network() | os.environ | threads) as torchrun:
             while (status := torchrun.process.poll()) is None:
@@ -57,7 +57,7 @@ def under_torchrun(stage: str, job: Job, seat: Seat | None = None) -> None:
 
 def _under_srun(stage: str, job: Job) -> None:
     command = [*srun_command(job.settings.train.hosts), sys.executable, "-P", "-m"]
-    command += ["hubwarp.training.task", *_arguments(stage, job), str(Meeting.free_port())]
+    command += ["hubwarp.runtime.srun_task", *_arguments(stage, job), str(Rendezvous.free_port())]
     with Child(command, os.environ) as srun:
         status = srun.process.wait()
     if status != 0:

@@ -4,7 +4,7 @@ import numpy as np
 
 from hubwarp.config.settings import Settings
 from hubwarp.graph.store import GraphStore
-from hubwarp.training.metrics import RANKING, metric_of, questions
+from hubwarp.tasks.metrics import RANKING, metric_of, questions
 
 _RARE = 0.1
 

@@ -1,0 +1,1 @@
+"""Inference, predictions, and a finished run."""

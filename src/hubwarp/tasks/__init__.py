@@ -1,0 +1,1 @@
+"""What a model learns: its targets, loss, metrics and outputs."""
