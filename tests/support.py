@@ -46,7 +46,7 @@ def train(job):
     """The results and the epochs."""
     launch("hubwarp.training.train", job)
     epochs = pd.read_csv(job.out / "epochs.csv")
-    return RUN.read(job.out)["results"], epochs
+    return RUN.read(job.out).results, epochs
 
 
 @contextmanager

@@ -5,11 +5,13 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hubwarp.errors import HubwarpError
 
@@ -102,29 +104,40 @@ def _check_replaceable(path: Path, kind: "Record") -> None:
         raise HubwarpError(f"{path} holds a {held}, not a {kind.format}; name another folder")
 
 
+class Fields(BaseModel):
+    """The content of a record, or a part of it. Only the fields that were given are written."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+Content = TypeVar("Content", bound=Fields)
+
+
 @dataclass(frozen=True)
-class Record:
+class Record(Generic[Content]):
     """A kind of JSON file that states its format and version. docs/formats.md lists them."""
 
     format: str
     version: int
     """The one that is written. Earlier ones are read too."""
     file_name: str
+    model: type[Content]
 
-    def write(self, folder: Path, fields: Mapping[str, Any]) -> None:
+    def write(self, folder: Path, record: Content) -> None:
+        fields = record.model_dump(exclude_unset=True)
         content = {"format": self.format, "version": self.version, **fields}
         with new_file(folder / self.file_name) as draft:
             draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
-    def read(self, folder: Path) -> dict[str, Any]:
-        """The fields that were written."""
+    def read(self, folder: Path) -> Content:
         path = folder / self.file_name
+        damaged = HubwarpError(f"{path} is damaged; delete its folder and run again")
         try:
             content = json.loads(path.read_text(encoding="utf-8"))
         except (FileNotFoundError, NotADirectoryError):
             raise HubwarpError(f"{path} is missing; run the stage that writes it first") from None
         except ValueError:
-            raise HubwarpError(f"{path} is damaged; delete its folder and run again") from None
+            raise damaged from None
         if not isinstance(content, dict) or content.pop("format", None) != self.format:
             raise HubwarpError(f"{path} is not a {self.format} file; check the folder's name")
         if (version := content.pop("version", None)) not in range(1, self.version + 1):
@@ -132,4 +145,7 @@ class Record:
                 f"{path} has format version {version}, and this hubwarp reads {self.version}; "
                 "upgrade hubwarp"
             )
-        return content
+        try:
+            return self.model.model_validate(content)
+        except ValidationError:
+            raise damaged from None

@@ -88,7 +88,7 @@ def test_a_replay_gives_the_hit_rate_of_a_real_run(store_dir, tmp_path):
     settings = f"{{{sampler}, cache: {{size: 10%, policy: vip}}, train: {{epochs: 2}}}}"
     places = {"store": store_dir, "partition": tmp_path / "parts", "out": tmp_path / "run"}
     results, _ = train(Job.parse(places | {"settings": yaml.safe_load(settings)}))
-    assert results["cache_hit_rate"] == pytest.approx(tenth["vip"], abs=1e-4)
+    assert results.cache_hit_rate == pytest.approx(tenth["vip"], abs=1e-4)
 
 
 def test_the_partition_table_is_that_of_the_stage(store_dir, tmp_path):
@@ -99,7 +99,8 @@ def test_the_partition_table_is_that_of_the_stage(store_dir, tmp_path):
         ["copies_per_vertex", "balance", "edges_pruned"],
         PARTITION.read(tmp_path / "parts"),
     )
-    assert table[names].iloc[-1].tolist() == pytest.approx([made[name] for name in names], rel=1e-3)
+    expected = [getattr(made, name) for name in names]
+    assert table[names].iloc[-1].tolist() == pytest.approx(expected, rel=1e-3)
     assert table["repeats"].tolist() == [2] * 4
 
 

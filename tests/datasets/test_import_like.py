@@ -4,14 +4,15 @@ import pytest
 from hubwarp.config.sources import Dataset
 from hubwarp.datasets.stage import import_like
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
+from hubwarp.graph.store import GraphStore, StoreRecord
 from support import edge_pairs, import_source, random_arrays, save_npz
 from tables_support import frames, imported, written
 
 OLD, NEW = frames(), frames([f"n{n}" for n in range(20)], seed=1)
 OLD_FEATURES = OLD.features.assign(city=["Oslo", "Bern"] * 15)
 NEW_FEATURES = NEW.features.assign(city=["Oslo", "Rome"] * 10)
-FIRST_VERSIONS_KEYS = ("directed", "normalize", "metric", "weighted", "width", "classes", "scaling")
+LATER_KEYS = {"multilabel", "labelled", "class_counts", "positive", "degree", "structural"}
+LATER_KEYS |= {"columns", "categories", "unseen", "reading", "fold"}
 
 
 def like(folder, meta, source):
@@ -37,7 +38,7 @@ def test_a_new_graph_is_treated_as_the_trained_one_was(tmp_path, trained):
     assert set(edge_pairs(store.csr, store.ids)) == {
         (u, v) for u, v in NEW.edges.to_numpy() if u != v
     }
-    assert (store.classes, store.meta["unseen"]) == (trained.classes, {"city": 10})
+    assert (store.classes, store.meta.unseen) == (trained.classes, {"city": 10})
     assert (set(store.labels), set(store.split)) == ({-1}, {0})
 
 
@@ -66,7 +67,7 @@ def test_a_record_of_the_first_version_serves_for_arrays_without_labels(tmp_path
     old = import_source(
         tmp_path, **save_npz(tmp_path, arrays := random_arrays()), normalize="standard"
     )
-    meta = {key: old.meta[key] for key in FIRST_VERSIONS_KEYS}
+    meta = StoreRecord.model_validate(old.meta.model_dump(exclude=LATER_KEYS))
     x, fitted = random_arrays(seed=1)["x"], arrays["x"][old.nodes_in("train")]
     new = {"x": x, "edge_index": arrays["edge_index"]}
     store = like(tmp_path, meta, save_npz(tmp_path, new))

@@ -78,7 +78,7 @@ def test_labels_keep_their_names_and_may_be_missing(tmp_path, labels, classes):
     store = imported(tmp_path, {"y": np.tile(labels, 20)})
     assert (store.labels[:3].tolist(), store.classes) == ([1, -1, 0], classes)
     assert not store.split[1::3].any()
-    assert store.meta["metric"] == "roc_auc"
+    assert store.meta.metric == "roc_auc"
 
 
 def test_masks_are_the_split_unless_shares_are_given(tmp_path):
@@ -88,6 +88,13 @@ def test_masks_are_the_split_unless_shares_are_given(tmp_path):
     store = imported(tmp_path, MASKS, split={"train": 0.5, "valid": 0.1, "test": 0.2})
     for name, each in (("train", 10), ("valid", 2), ("test", 4), ("none", 4)):
         assert np.bincount(store.labels[store.nodes_in(name)]).tolist() == [each] * 3
+
+
+def test_the_fold_is_recorded_only_for_the_files_own_split(tmp_path):
+    folds = {name: np.stack([mask, np.roll(mask, 1)]) for name, mask in MASKS.items()}
+    assert [imported(tmp_path, folds, fold=fold).meta.fold for fold in (0, 1)] == [0, 1]
+    assert imported(tmp_path, folds, split={"train": 0.5}).meta.fold is None
+    assert imported(tmp_path).meta.fold is None
 
 
 @pytest.mark.parametrize("name", ["{}_idx", "idx_{}", "{}_indices"])
@@ -157,7 +164,7 @@ def test_objects_are_never_unpickled_and_stop_nothing_unless_needed(tmp_path, wa
             return os.mkdir, (str(tmp_path / "made"),)
 
     objects = dict.fromkeys(("metadata", "idx_to_node", "class_names"), np.array(MakesAFolder()))
-    assert imported(tmp_path, objects | {"x": None}).meta["structural"]
+    assert imported(tmp_path, objects | {"x": None}).meta.structural
     assert len(warned) == 2 and all("Python objects" in line for line in warned)
     with pytest.raises(HubwarpError, match="'y' holds Python objects"):
         imported(tmp_path, {"y": objects["metadata"]})

@@ -77,7 +77,7 @@ def test_edge_features_are_averaged_into_nodes_as_in_ogbs_baselines(tmp_path, sm
     store = imported(tmp_path, zipped(layout(tmp_path, ON_EDGES, tasks, binary)))
     assert np.allclose(store.features, means_at_targets(theirs), atol=1e-7)
     assert np.array_equal(store.labels, tasks)
-    assert store.meta["metric"] == "roc_auc"
+    assert store.meta.metric == "roc_auc"
 
 
 @pytest.mark.parametrize(
@@ -175,11 +175,11 @@ def test_edges_and_their_features_are_never_held_whole(tmp_path, monkeypatch, bi
     layout(tmp_path, {"edge_index": edges, "edge_feat": edges.T}, binary=binary)
     tracemalloc.start()
     try:
-        counts = imported(tmp_path).meta["counts"]
+        counts = imported(tmp_path).meta.counts
         assert tracemalloc.get_traced_memory()[1] < edges.nbytes / 3
     finally:
         tracemalloc.stop()
-    assert counts["loops_removed"] == np.count_nonzero(edges[0] == edges[1]) > 0
+    assert counts.loops_removed == np.count_nonzero(edges[0] == edges[1]) > 0
 
 
 def test_the_catalog_takes_ogbs_metadata(tmp_path):
@@ -216,4 +216,4 @@ def test_ogbs_evaluator_gives_the_test_score(tmp_path, monkeypatch):
     settings = Settings.parse({"train": {"epochs": 20, "device": "cpu"}})
     launch("hubwarp.training.train", Job(store=store, partition=parts, out=run, settings=settings))
     evaluate(store, run)
-    assert verdicts == [{"acc": SCORES.read(run)["test_score"]}]
+    assert verdicts == [{"acc": SCORES.read(run).test_score}]

@@ -28,10 +28,10 @@ def test_the_counts_equal_those_of_networkx(tmp_path, logged):
     graph = nx.empty_graph(200)
     graph.add_edges_from((u, v) for u, v in edges.to_numpy() if u != v)
     repeats, isolated = len(edges) - loops - graph.size(), nx.number_of_isolates(graph)
-    assert list(meta["counts"].values()) == [96, 32, 32, loops, repeats, isolated]
-    assert meta["class_counts"] == GRAPH.labels["label"].value_counts().sort_index().tolist()
+    assert list(dict(meta.counts).values()) == [96, 32, 32, loops, repeats, isolated]
+    assert meta.class_counts == GRAPH.labels["label"].value_counts().sort_index().tolist()
     degrees = sorted(degree for _, degree in graph.degree)
-    assert list(meta["degree"].values()) == pytest.approx(
+    assert list(dict(meta.degree).values()) == pytest.approx(
         [np.mean(degrees), degrees[100], degrees[-1], sum(degrees[-2:]) / sum(degrees)]
     )
     for part in (
@@ -67,7 +67,7 @@ def test_labels_that_nearly_match_are_pointed_out(tmp_path, logged):
 def test_the_metric_suits_the_classes(tmp_path, logged, counts, metric, advised):
     labels = pd.DataFrame({"id": range(200), "label": np.repeat(range(len(counts)), counts)})
     store = imported(tmp_path, GRAPH._replace(labels=labels))
-    assert store.meta["metric"] == metric
+    assert store.meta.metric == metric
     assert f"default metric is {metric}" in logged.text
     assert ("`train.class_weight: balanced`" in logged.text) == advised
     assert len(set(store.labels[store.nodes_in("valid")])) == len(counts)

@@ -15,7 +15,7 @@ def test_a_seed_fixes_the_graph(tmp_path):
     first, again, other = (generated(tmp_path / str(i), seed=s) for i, s in enumerate((1, 1, 2)))
     assert edge_pairs(first.csr) == edge_pairs(again.csr) != edge_pairs(other.csr)
     assert np.array_equal(first.features, again.features)
-    assert first.meta["synthetic"]
+    assert first.meta.synthetic
 
 
 def test_the_labels_need_the_graph(tmp_path):
@@ -42,8 +42,8 @@ def test_skew_and_homophily_are_as_set(tmp_path):
 
 def test_a_preset_has_its_sets_shape_and_scales_down(tmp_path):
     meta = import_source(tmp_path, format="synthetic", preset="arxiv-shaped", features=2).meta
-    assert (meta["nodes"], meta["counts"]["train"], len(meta["classes"])) == (169_343, 90_941, 40)
-    assert meta["edges"] == pytest.approx(2.2e6, rel=0.03)
+    assert (meta.nodes, meta.counts.train, len(meta.classes)) == (169_343, 90_941, 40)
+    assert meta.edges == pytest.approx(2.2e6, rel=0.03)
     tenth = SyntheticSource.parse(
         {"format": "synthetic", "preset": "products-shaped", "nodes": 244_903}
     )

@@ -69,7 +69,7 @@ def test_slashdot_keeps_its_direction_and_partitions_without_labels(tmp_path):
     given = given[given[:, 0] != given[:, 1]]
     assert np.array_equal(store.csr.indices, given[np.lexsort(given.T)][:, 0])
     assert np.array_equal(store.csr.in_degree(), np.bincount(given[:, 1], minlength=82_168))
-    assert (store.meta["counts"]["loops_removed"], store.classes) == (78_303, [])
+    assert (store.meta.counts.loops_removed, store.classes) == (78_303, [])
     partition(tmp_path / "store", tmp_path / "parts", 2, 1, "hash")
     parts = json.loads((tmp_path / "parts/meta.json").read_text())["parts"]
     assert sum(part["train"] for part in parts) == round(0.6 * 82_168)
@@ -218,7 +218,7 @@ def test_categories_and_scaling_are_fitted_on_the_training_nodes(tmp_path):
     assert np.allclose(
         store.features, scaled.assign(a=city == "Bern", b=city == "Oslo").astype(float), atol=1e-5
     )
-    assert (store.meta["categories"], store.meta["unseen"]) == (
+    assert (store.meta.categories, store.meta.unseen) == (
         {"city": ["Bern", "Oslo"]},
         {"city": 1},
     )
@@ -250,7 +250,7 @@ def test_several_columns_are_a_multi_label_task_that_survives_reordering(tmp_pat
     imported(tmp_path, NUMBERED._replace(labels=(labels, {"column": list("cab")})))
     reorder(tmp_path / "imported", tmp_path / "store")
     store = GraphStore(tmp_path / "store")
-    assert (store.multilabel, store.classes, store.meta["metric"]) == (True, list("cab"), "roc_auc")
+    assert (store.multilabel, store.classes, store.meta.metric) == (True, list("cab"), "roc_auc")
     assert store.labels.dtype == np.int8
     assert np.array_equal(store.labels, np.nan_to_num(y, nan=-1)[store.ids])
     assert store.ids[store.split == 0].tolist() == [4]

@@ -48,7 +48,7 @@ def test_reordering_is_stable_by_out_degree_and_carries_everything(tmp_path, mon
 def test_a_store_without_edges_opens_and_reorders(tmp_path):
     import_source(tmp_path, **save_npz(tmp_path, random_arrays(edges=0)))
     reorder(tmp_path / "imported", tmp_path / "after")
-    assert GraphStore(tmp_path / "after").meta["counts"]["isolated"] == 60
+    assert GraphStore(tmp_path / "after").meta.counts.isolated == 60
 
 
 def test_a_store_of_the_first_version_opens_whole_and_reorders(tmp_path):
@@ -63,10 +63,14 @@ def test_a_store_of_the_first_version_opens_whole_and_reorders(tmp_path):
     for name, array in arrays.items():
         np.save(tmp_path / name, array)
     meta = {"format": "hubwarp-graph", "version": 1, "id": "a", "nodes": 3, "edges": 2, "width": 1}
-    (tmp_path / "meta.json").write_text(
-        json.dumps(meta | {"weighted": False, "classes": ["a", "b"]})
-    )
+    meta |= {"name": "old", "synthetic": True, "directed": True, "weighted": False, "hashes": {}}
+    meta |= {"classes": ["a", "b"], "metric": "roc_auc", "ogb_name": None, "order": "given"}
+    meta |= {"normalize": "none", "scaling": None, "code": "b"}
+    meta["counts"] = {"train": 1, "valid": 0, "test": 1}
+    meta["counts"] |= {"loops_removed": 0, "repeats_removed": 0, "isolated": 0}
+    (tmp_path / "meta.json").write_text(json.dumps(meta))
     reorder(tmp_path, tmp_path / "after")
+    assert (GraphStore(tmp_path).id, GraphStore(tmp_path).meta.fold) == ("a", None)
     for store, ids in (
         (GraphStore(tmp_path), [0, 1, 2]),
         (GraphStore(tmp_path / "after"), [1, 0, 2]),
@@ -83,9 +87,13 @@ def test_a_damaged_or_newer_store_is_refused(store_dir, tmp_path):
     with pytest.raises(HubwarpError, match=r"indices\.npy is missing or damaged"):
         GraphStore(copy)
     meta = json.loads((copy / "meta.json").read_text())
-    (copy / "meta.json").write_text(json.dumps(meta | {"version": 3}))
-    with pytest.raises(HubwarpError, match="format version 3, and this hubwarp reads 2"):
+    (copy / "meta.json").write_text(json.dumps(meta | {"version": 4}))
+    with pytest.raises(HubwarpError, match="format version 4, and this hubwarp reads 3"):
         GraphStore(copy)
+    for fault in ({"nodes": "many"}, {"counts": {}}):
+        (copy / "meta.json").write_text(json.dumps(meta | fault))
+        with pytest.raises(HubwarpError, match=r"meta\.json is damaged"):
+            GraphStore(copy)
 
 
 def test_a_stage_never_replaces_a_folder_of_the_users(store_dir, tmp_path):

@@ -121,12 +121,12 @@ def test_the_stage_stores_pruned_parts_and_their_sizes(store_dir, tmp_path):
     for part in parts:
         own = set(part.train.tolist())
         assert edge_pairs(part.csr) == [(u, v) for u, v in pairs if v in own]
-    assert meta["method"] == "pagraph"
-    assert meta["copies_per_vertex"] == sum(len(part.nodes) for part in parts) / 1500
-    assert meta["vertices_pruned"] == pytest.approx(1 - meta["copies_per_vertex"] / 3)
+    assert meta.method == "pagraph"
+    assert meta.copies_per_vertex == sum(len(part.nodes) for part in parts) / 1500
+    assert meta.vertices_pruned == pytest.approx(1 - meta.copies_per_vertex / 3)
     trained = store.csr.in_degree()[store.nodes_in("train")].sum()
-    assert meta["edges_pruned"] == pytest.approx(1 - trained / (3 * len(pairs)))
-    assert meta["balance"] == 1
+    assert meta.edges_pruned == pytest.approx(1 - trained / (3 * len(pairs)))
+    assert meta.balance == 1
 
 
 @pytest.mark.parametrize(

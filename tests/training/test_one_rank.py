@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation import inference
 from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.records import RUN, SCORES
+from hubwarp.evaluation.records import SCORES
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import Network
 from hubwarp.runtime import group
@@ -111,7 +113,7 @@ def test_a_rehearsed_inference_follows_the_model(make_job, device, chunk_bytes, 
 def test_each_model_learns_from_samples(make_job, device, model, precision):
     text = "sampler: {fanouts: [4, 4], batch_size: 100}, train: {epochs: 8, precision: %s}"
     results, _ = train(make_job(f"model: {{{model}, dropout: 0.1}}, {text % precision}", device))
-    assert results["valid_score"] > 0.6  # Chance is 0.25.
+    assert results.valid_score > 0.6  # Chance is 0.25.
 
 
 def test_a_sampled_sum_estimates_the_whole_one(make_job):
@@ -149,12 +151,12 @@ def test_each_training_vertex_is_trained_once_an_epoch_in_a_new_order(
 def test_early_stopping_keeps_the_best_epochs_model(make_job):
     job = make_job("train: {epochs: 200, patience: 4, eval_every: 2, lr: 0.1}")
     results, epochs = train(job)
-    assert len(epochs) == results["best_epoch"] + 4 < 200
+    assert len(epochs) == results.best_epoch + 4 < 200
     assert epochs["valid_score"].notna().tolist() == [False, True] * (len(epochs) // 2)
     store, twin = GraphStore(job.store), pyg_twin("gcn", torch.load(job.out / "model.pt"))
     valid = store.nodes_in("valid")
     accuracy = np.mean(pyg_logits(twin, store).argmax(dim=1).numpy()[valid] == store.labels[valid])
-    assert accuracy == results["valid_score"] == pytest.approx(epochs["valid_score"].max())
+    assert accuracy == results.valid_score == pytest.approx(epochs["valid_score"].max())
 
 
 def test_predictions_are_in_the_users_ids_and_label_names(make_job, tmp_path, device):
@@ -173,7 +175,7 @@ def test_predictions_are_in_the_users_ids_and_label_names(make_job, tmp_path, de
     assert right.mean() > 0.85
     assert table["probability"].between(1 / 3, 1).all()
     assert table.index[table["split"] == "none"].tolist() == list(range(0, 90, 10))
-    assert SCORES.read(job.out)["test_score"] == right[table["split"] == "test"].mean()
+    assert SCORES.read(job.out).test_score == right[table["split"] == "test"].mean()
 
 
 def test_balanced_class_weights_rescue_a_rare_class(make_job, tmp_path):
@@ -229,13 +231,28 @@ def test_a_model_too_large_for_ram_is_explained(make_job):
 
 def test_a_run_recorded_before_some_keys_existed_is_evaluated_and_listed(make_job):
     train(job := make_job(""))
-    run = RUN.read(job.out)
+    run = json.loads((job.out / "run.json").read_text())
+    del run["data"]["fold"]
     del run["results"]["link_bytes"], run["settings"]["sampler"]["threads"]
     for key in ("storage", "capture", "time_phases"):
         del run["settings"]["train"][key]
-    RUN.write(job.out, run)
+    (job.out / "run.json").write_text(json.dumps(run | {"version": 1}))
     evaluate(job.store, job.out)
     list_runs(job.out.parent, table := job.out.with_name("runs.csv"))
     (row,) = pd.read_csv(table).to_dict("records")
-    assert row["test_score"] == pytest.approx(SCORES.read(job.out)["test_score"])
+    assert row["test_score"] == pytest.approx(SCORES.read(job.out).test_score)
     assert np.isnan(row["link_bytes"])
+    assert np.isnan(row["fold"])
+
+
+def test_the_table_of_runs_lists_the_fold(make_job, tmp_path):
+    arrays = random_arrays()
+    places = np.stack([np.arange(len(arrays["x"])) + shift for shift in (0, 1)]) % 3
+    arrays |= {f"{name}_mask": places == at for at, name in enumerate(("train", "val", "test"))}
+    store = reordered_store(tmp_path, **save_npz(tmp_path, arrays), fold=1)
+    for name, job in (("folded", make_job("", store=store)), ("drawn", make_job(""))):
+        train(job)
+        evaluate(job.store, job.out)
+        job.out.rename(tmp_path / name)
+    list_runs(tmp_path, table := tmp_path / "runs.csv")
+    assert sorted(pd.read_csv(table, dtype=str, keep_default_na=False)["fold"]) == ["", "1"]

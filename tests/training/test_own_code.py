@@ -46,8 +46,8 @@ def test_an_example_model_learns_resumes_and_predicts(
     source = shutil.copy(example("own_model.py"), tmp_path / "my net.py")
     text = MODEL % (f"{source}:{name}", ", options: {aggr: max}, dropout: 0.2")
     results, epochs = train(job := make_job(text + ", train: {epochs: 8}", device))
-    assert results["valid_score"] > 0.6  # Chance is 0.25.
-    assert results["captured"] == (device == "cuda" and name == "Residual")
+    assert results.valid_score > 0.6  # Chance is 0.25.
+    assert results.captured == (device == "cuda" and name == "Residual")
 
     broken, save = make_job(text + ", train: {epochs: 8}", device), Checkpoint.save
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -87,7 +87,7 @@ def test_a_model_that_cannot_be_captured_trains_eagerly(make_job, device, use, t
     (tmp_path / "net.py").write_text(HEAD + body)
     text = f'model: {{name: "{tmp_path}/net.py:Net"}}, sampler: {{fanouts: [2]}}'
     results, epochs = train(make_job(text, device))
-    assert not results["captured"]
+    assert not results.captured
     assert epochs["loss"].is_monotonic_decreasing
 
 

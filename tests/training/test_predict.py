@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -9,7 +10,6 @@ from typer.testing import CliRunner
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.records import RUN
 from hubwarp.progress import log
 from support import reordered_store, train
 
@@ -109,9 +109,9 @@ def test_a_new_graph_is_prepared_as_the_training_graph_was(job, command):
 
 
 def test_a_run_without_the_newer_records_finds_its_store_in_the_workflow(job, command, tmp_path):
-    expected, record = command(job.out), RUN.read(job.out)
+    expected, record = command(job.out), json.loads((job.out / "run.json").read_text())
     del record["store_dir"], record["results"]["thresholds"], record["settings"]["model"]["options"]
-    RUN.write(job.out, record)
+    (job.out / "run.json").write_text(json.dumps(record))
     (job.out / "store.json").unlink()
     run = shutil.move(job.out, tmp_path / "results/_runs/a")
     shutil.move(job.store, tmp_path / "results/_stages/reorder/b")

@@ -9,17 +9,20 @@ from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import RUN
 from hubwarp.runtime.launch import launch, under_torchrun
 from hubwarp.runtime.memory import peak_during
-from hubwarp.training.probe import PROBE, choose_cache_rows
+from hubwarp.training.layout import MemoryLayout
+from hubwarp.training.probe import PROBE, ProbeRecord, choose_cache_rows
 from support import synthetic_store
 
 MIB = 2**20
-PROBED = {
-    "peak_bytes": 100 * MIB,
-    "staging_bytes": 0,
-    "row_bytes": 4096,
-    "cache_rows": 50_000,
-    "layout": None,
-}
+PROBED = ProbeRecord(
+    store="a",
+    device="another card",
+    peak_bytes=100 * MIB,
+    allowed_bytes=300 * MIB,
+    row_bytes=4096,
+    cache_rows=50_000,
+    code="b",
+)
 
 
 def rows(size, allowed):
@@ -41,8 +44,8 @@ def test_a_size_that_cannot_fit_is_refused_with_the_numbers():
 
 
 def test_a_cache_of_everything_takes_the_room_of_the_staging():
-    layout = {"capacity": [], "tight": True, "resident": True}
-    probed = PROBED | {"staging_bytes": 80 * MIB, "layout": layout}
+    layout = MemoryLayout(capacity=[], tight=True, resident=True)
+    probed = PROBED.model_copy(update={"staging_bytes": 80 * MIB, "layout": layout})
     assert rows("auto", 280 * MIB) < 50_000
     for size, expected in (("auto", 50_000), ("100%", 50_000), ("95%", 47_500)):
         settings = Settings.parse({"cache": {"size": size}})
@@ -65,22 +68,22 @@ def test_the_probe_records_its_peak_and_a_limit_shrinks_the_cache(make_job):
     for limit in ("1MiB", "4GiB"):
         launch("hubwarp.training.probe", job := make_job(f"train: {{memory_limit: {limit}}}"))
         records.append(PROBE.read(job.out))
-    assert [record["cache_rows"] for record in records] == [0, 1500]
-    assert (records[0]["allowed_bytes"], records[0]["row_bytes"]) == (MIB, 64)
+    assert [record.cache_rows for record in records] == [0, 1500]
+    assert (records[0].allowed_bytes, records[0].row_bytes) == (MIB, 64)
 
 
 def test_a_probe_from_another_device_is_not_trusted(make_job, tmp_path):
-    PROBE.write(tmp_path, PROBED | {"device": "another card", "cache_rows": 7})
+    PROBE.write(tmp_path, PROBED.model_copy(update={"cache_rows": 7}))
     launch("hubwarp.training.train", job := make_job("", probe=tmp_path))
-    assert RUN.read(job.out)["results"]["cache_rows"] == 1500
+    assert RUN.read(job.out).results.cache_rows == 1500
 
 
 @pytest.mark.parametrize(("model", "trusted"), [("hidden: 16", True), ("hidden: 64", False)])
 def test_a_probe_of_another_model_is_not_trusted(make_job, model, trusted):
     launch("hubwarp.training.probe", probe := make_job(""))
-    PROBE.write(probe.out, PROBE.read(probe.out) | {"cache_rows": 7})
+    PROBE.write(probe.out, PROBE.read(probe.out).model_copy(update={"cache_rows": 7}))
     launch("hubwarp.training.train", job := make_job(f"model: {{{model}}}", probe=probe.out))
-    assert RUN.read(job.out)["results"]["cache_rows"] == (7 if trusted else 1500)
+    assert RUN.read(job.out).results.cache_rows == (7 if trusted else 1500)
 
 
 @pytest.mark.gpu
@@ -89,10 +92,10 @@ def test_ranks_on_one_card_fill_a_limit_without_passing_it(make_job, tmp_path):
     text = "sampler: {batch_size: 256}, train: {ranks: 2, epochs: 2, memory_limit: 1200MiB}"
     launch("hubwarp.training.train", job := make_job(text, "cuda", store))
     run = RUN.read(job.out)
-    share = 1200 * MIB * run["hardware"]["cards"] / 2
-    assert 0.8 * share < run["results"]["peak_gpu_bytes"] <= share
-    assert 0 < run["results"]["cache_rows"] < 150_000 or run["hardware"]["cards"] == 2
-    assert np.isfinite(run["results"]["valid_score"])
+    share = 1200 * MIB * run.hardware.cards / 2
+    assert 0.8 * share < run.results.peak_gpu_bytes <= share
+    assert 0 < run.results.cache_rows < 150_000 or run.hardware.cards == 2
+    assert np.isfinite(run.results.valid_score)
 
 
 @pytest.mark.gpu

@@ -54,8 +54,8 @@ def test_a_run_killed_after_every_epoch_equals_an_unbroken_one(make_job, device,
         assert trained(job, until=number) == [number]
     found, resumed = train(job)
     assert resumed.drop(columns="seconds").equals(epochs.drop(columns="seconds"))
-    assert found | dict.fromkeys(TIMES) == results | dict.fromkeys(TIMES)
-    assert found["total_seconds"] > resumed["seconds"].sum()
+    assert found.model_dump(exclude=set(TIMES)) == results.model_dump(exclude=set(TIMES))
+    assert found.total_seconds > resumed["seconds"].sum()
     for each in (whole, job):
         evaluate(each.store, each.out)
     assert len({(each.out / "predictions.csv").read_bytes() for each in (whole, job)}) == 1

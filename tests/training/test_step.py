@@ -30,7 +30,7 @@ def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=
         if squeeze:  # About half of the batches then pass the capacity.
             draws = [sampler.draw(targets, fanouts) for targets, _ in share.steps(0)]
             edges = int(np.median([draw.sizes[-2] for draw in draws]))
-        layout = MemoryLayout([*capacity, edges, nodes], tight, resident)
+        layout = MemoryLayout(capacity=[*capacity, edges, nodes], tight=tight, resident=resident)
         with Trainer(job, world, store, cached, layout if pipeline else None) as trainer:
             epochs = [trainer.run_epoch(number) for number in (1, 2)]
             return epochs, torch.cat([each.flatten() for each in trainer.model.parameters()])
@@ -100,10 +100,10 @@ def test_speed_settings_change_the_hit_rate_and_no_bit_of_the_result(make_job, d
         ("cache: {size: auto}", ", device: cpu"),
     ]
     runs = [train(make_job(f"{speed}, {SAMPLER % more}", device)) for speed, more in speeds]
-    assert [results["cache_rows"] for results, _ in runs] == [0, 150, 150, 300, 500, 1500]
-    rates = [results["cache_hit_rate"] for results, _ in runs]
+    assert [results.cache_rows for results, _ in runs] == [0, 150, 150, 300, 500, 1500]
+    rates = [results.cache_hit_rate for results, _ in runs]
     assert rates == sorted({0, *rates, 1})
-    sent = [results["link_bytes"] for results, _ in runs]
+    sent = [results.link_bytes for results, _ in runs]
     assert sent == pytest.approx([sent[0] * (1 - rate) for rate in rates], abs=1)
     assert len({(*epochs["loss"], *epochs["valid_score"]) for _, epochs in runs}) == 1
     assert not runs[0][1]["loss"].equals(train(make_job(SAMPLER % "", device, seed=1))[1]["loss"])

@@ -65,7 +65,7 @@ def test_several_tasks_are_learnt_and_predicted_by_name(make_job, device, tagged
     test, y = (table["split"] == "test").to_numpy(), tagged[1]
     known = [test & ~np.isnan(y[:, task]) for task in range(3)]
     areas = [metrics.roc_auc_score(y[at, task], chances[at, task]) for task, at in enumerate(known)]
-    assert 0.95 < SCORES.read(job.out)["test_score"] == pytest.approx(np.mean(areas), abs=1e-3)
+    assert 0.95 < SCORES.read(job.out).test_score == pytest.approx(np.mean(areas), abs=1e-3)
     named = ["|".join(np.array(["red", "=big", "old"])[row > 0.5]) for row in chances]
     assert table["prediction"].tolist() == [f"'{n}" if n[:1] == "=" else n for n in named]
     assert np.allclose(table["probability"], np.maximum(chances, 1 - chances).prod(axis=1), 1e-4)
@@ -119,8 +119,8 @@ def test_with_one_percent_positives_the_defaults_find_some(make_job, tmp_path, r
             assert f"predicted as '{rare}'; train longer, or set train.class_weight" in said[-1]
             continue
         assert called[:60].mean() > 0.1 > called.mean()
-        assert f"scored by {results['metric']}" in said[-1]
-        assert results["valid_score"] > 0.8 if metric == "auto" else results["valid_score"] < 0.9
+        assert f"scored by {results.metric}" in said[-1]
+        assert results.valid_score > 0.8 if metric == "auto" else results.valid_score < 0.9
 
 
 def test_a_graph_without_labels_is_not_trained(make_job, tmp_path):

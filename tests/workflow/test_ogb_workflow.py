@@ -115,7 +115,7 @@ def test_the_store_holds_what_ogbs_loader_reads(project, name):
     assert np.allclose(store.features, features, rtol=1e-6, atol=0)
     assert np.array_equal(store.labels, np.nan_to_num(labels, nan=-1).squeeze())
     assert all(np.array_equal(store.nodes_in(split), nodes) for split, nodes in splits.items())
-    assert store.meta["metric"] == ("roc_auc" if name == "ogbn-proteins" else "accuracy")
+    assert store.meta.metric == ("roc_auc" if name == "ogbn-proteins" else "accuracy")
     assert list(project.folder.glob(f"results/_stages/partition/{name}-*/meta.json"))
 
 

@@ -25,7 +25,7 @@ _LINK_BYTES = 256 * 2**20
 
 def compare_epochs(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:
     if store.multilabel:
-        raise HubwarpError(f"the baselines take one label a node; leave {store.meta['name']} out")
+        raise HubwarpError(f"the baselines take one label a node; leave {store.meta.name} out")
     for case, job in jobs_of(store, benchmark):
         case |= {"model": job.settings.model.name, "precision": job.settings.train.precision}
         with join(job.settings, distributed=False) as world:

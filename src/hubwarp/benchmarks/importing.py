@@ -58,8 +58,8 @@ def benchmark_import(out: Path, scale: float = 1.0) -> None:
             command = [sys.executable, "-m", "hubwarp", "import", dataset, f"--out={store}"]
             measured = measure_process(command)
             meta = STORE.read(store)
-        row = {"study": study, "format": layout, "synthetic": True, "nodes": meta["nodes"]}
-        row |= {"edges": shape.edges, "stored_edges": meta["edges"], "width": meta["width"]}
+        row = {"study": study, "format": layout, "synthetic": True, "nodes": meta.nodes}
+        row |= {"edges": shape.edges, "stored_edges": meta.edges, "width": meta.width}
         rows.append(row | {"feature_bytes": written.feature_bytes} | measured)
         log.info("%s", rows[-1])  # If a later case fails, these are not lost.
     with new_file(out) as draft:

@@ -46,8 +46,8 @@ def _train(job: Job, world: World, store: GraphStore, epochs: int) -> dict[str, 
             peaks.append(torch.cuda.max_memory_reserved())
             torch.cuda.reset_peak_memory_stats()
     return {
-        "probe_peak_bytes": probed["peak_bytes"],
-        "cache_bytes": rows * probed["row_bytes"],
+        "probe_peak_bytes": probed.peak_bytes,
+        "cache_bytes": rows * probed.row_bytes,
         "peak_bytes": max(peaks),
         "min_peak_bytes": min(peaks),
         "repeats": epochs,

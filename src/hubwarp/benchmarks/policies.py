@@ -16,7 +16,7 @@ from hubwarp.config.sizes import cache_rows
 from hubwarp.graph.csr import top_percent_share
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import assign, resolve
-from hubwarp.partition.parts import part_of, prune, statistics_of
+from hubwarp.partition.parts import PartSizes, part_of, prune, statistics_of
 from hubwarp.plugins import Plugin
 from hubwarp.runtime.job import parts_needed
 from hubwarp.studies.cells import cells
@@ -82,7 +82,7 @@ def _divide(store: GraphStore, settings: Settings, benchmark: Benchmark, times: 
         seconds.append(time.perf_counter() - began)
     for own in shares:
         held, lengths = prune(csr, own, hops)
-        sizes.append({"train": len(own), "nodes": len(held), "edges": int(lengths.sum())})
+        sizes.append(PartSizes(train=len(own), nodes=len(held), edges=int(lengths.sum())))
     return _Division(shares, method, seconds, statistics_of(csr, sizes))
 
 

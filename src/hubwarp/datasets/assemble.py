@@ -3,16 +3,25 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+from hubwarp.datasets.features import WrittenFeatures
 from hubwarp.datasets.raw import RawGraph, checked_ids, checked_nodes, checked_weights
-from hubwarp.datasets.report import describe
 from hubwarp.datasets.structural import STRUCTURAL, structural_features
 from hubwarp.datasets.targets import Targets
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.builder import WeightClash, build_csr
 from hubwarp.graph.csr import MAX_NODES, Csr
 from hubwarp.graph.store import write_node_arrays
+
+
+class Assembled(NamedTuple):
+    """What was written for a store."""
+
+    csr: Csr
+    removed: dict[str, int]
+    """The numbers of loops and of repeated edges."""
+    features: WrittenFeatures
 
 
 def check_size(nodes: int) -> None:
@@ -26,11 +35,11 @@ def assemble(
     raw: RawGraph,
     targets: Targets,
     folder: Path,
-    write_features: Callable[[RawGraph, Path], dict[str, Any]],
+    write_features: Callable[[RawGraph, Path], WrittenFeatures],
     *,
     directed: bool,
-) -> dict[str, Any]:
-    """Writes the arrays, and returns what the store's record says of them."""
+) -> Assembled:
+    """Writes the arrays."""
     write_node_arrays(folder, targets.labels, targets.split, checked_ids(raw))
     path = folder / "features.npy"
     if raw.features is None:
@@ -42,8 +51,7 @@ def assemble(
     else:
         fitted = write_features(raw, path)
         csr, removed = _write_edges(raw, folder, directed)
-    facts = describe(csr, removed, targets)
-    return facts | {"structural": raw.features is None, "reading": dict(raw.reading)} | fitted
+    return Assembled(csr, removed, fitted)
 
 
 def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict[str, int]]:

@@ -1,8 +1,8 @@
 """Writing a store's features: one-hot columns and normalization, fitted or reused."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,41 +12,54 @@ from hubwarp.datasets.room import check_room
 from hubwarp.datasets.rowfile import RowFile
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks, write_rows
+from hubwarp.graph.store import Scaling, StoreRecord
 from hubwarp.progress import log, progress
 
 MAX_WIDTH = 2**20
 MAX_CATEGORIES = 10_000
 
 
-def write_fitted(raw: RawGraph, path: Path, normalize: str, train: np.ndarray) -> dict[str, Any]:
-    """Fits on the training nodes, and returns that as fields of the store's record."""
+@dataclass(frozen=True)
+class WrittenFeatures:
+    """What the store's record says of its features."""
+
+    width: int
+    columns: list[str] | None
+    categories: dict[str, list[str]]
+    unseen: dict[str, int]
+    scaling: Scaling | None = None
+
+
+def write_fitted(raw: RawGraph, path: Path, normalize: str, train: np.ndarray) -> WrittenFeatures:
+    """Fits on the training nodes."""
     categories = {name: _seen(name, column, train) for name, column in raw.categorical.items()}
-    fitted = _write(raw, path, normalize, categories) | {"scaling": None}
+    fitted = _write(raw, path, normalize, categories)
     if normalize == "standard":
         scaling = fit_scaling(features := RowFile(path, "r+"), train)
         scaling[:, raw.width :] = [[0], [1]]  # One-hot columns stay 0 and 1.
         apply_scaling(features, scaling)
-        fitted["scaling"] = {"mean": scaling[0].tolist(), "deviation": scaling[1].tolist()}
+        mean, deviation = scaling.tolist()
+        return replace(fitted, scaling=Scaling(mean=mean, deviation=deviation))
     return fitted
 
 
-def write_like(raw: RawGraph, path: Path, trained: Mapping[str, Any]) -> dict[str, Any]:
+def write_like(raw: RawGraph, path: Path, trained: StoreRecord) -> WrittenFeatures:
     """Treats the features as the record of another store says, and fits nothing."""
-    categories = trained.get("categories", {})
+    categories = trained.categories
     if absent := [name for name in categories if name not in raw.categorical]:
         raise HubwarpError(
             f"the model was trained with the categorical column '{absent[0]}'; give the features "
             "as a table that has it"
         )
-    if raw.width != (width := trained["width"] - sum(map(len, categories.values()))):
+    if raw.width != (width := trained.width - sum(map(len, categories.values()))):
         raise HubwarpError(
             f"the features have {raw.width:,} columns of numbers, but the model was trained on "
             f"{width:,}; give the same features"
         )
-    fitted = _write(raw, path, trained["normalize"], categories)
-    if scaling := trained["scaling"]:
-        apply_scaling(RowFile(path, "r+"), np.array([scaling["mean"], scaling["deviation"]]))
-    return fitted | {"scaling": scaling, "columns": trained.get("columns")}
+    fitted = _write(raw, path, trained.normalize, categories)
+    if scaling := trained.scaling:
+        apply_scaling(RowFile(path, "r+"), np.array([scaling.mean, scaling.deviation]))
+    return replace(fitted, scaling=scaling, columns=trained.columns)
 
 
 def _seen(name: str, column: Categorical, train: np.ndarray) -> list[str]:
@@ -60,8 +73,8 @@ def _seen(name: str, column: Categorical, train: np.ndarray) -> list[str]:
 
 
 def _write(
-    raw: RawGraph, path: Path, normalize: str, categories: Mapping[str, Sequence[str]]
-) -> dict[str, Any]:
+    raw: RawGraph, path: Path, normalize: str, categories: dict[str, list[str]]
+) -> WrittenFeatures:
     width, hot, unseen = raw.width, [], {}
     for name, known in categories.items():
         places, unseen[name] = _places(name, raw.categorical[name], known)
@@ -82,7 +95,7 @@ def _write(
 
     write_rows(path, (raw.num_nodes, width), rows())
     columns = None if raw.columns is None else list(raw.columns)
-    return {"width": width, "columns": columns, "categories": categories, "unseen": unseen}
+    return WrittenFeatures(width=width, columns=columns, categories=categories, unseen=unseen)
 
 
 def _places(name: str, column: Categorical, known: Sequence[str]) -> tuple[np.ndarray, int]:

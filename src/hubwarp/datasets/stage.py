@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from hubwarp.config.sources import (
     TablesSource,
 )
 from hubwarp.datasets.archives import Archive, NpzArchive
-from hubwarp.datasets.assemble import assemble, check_size
+from hubwarp.datasets.assemble import Assembled, assemble, check_size
 from hubwarp.datasets.features import write_fitted, write_like
 from hubwarp.datasets.layout import source_files, without_paths
 from hubwarp.datasets.musae import musae_tables
@@ -28,14 +27,14 @@ from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.ogb import read_ogb, unpack
 from hubwarp.datasets.planetoid import read_planetoid
 from hubwarp.datasets.raw import RawGraph
-from hubwarp.datasets.report import log_import, suited_metric
+from hubwarp.datasets.report import class_counts, describe, log_import, suited_metric
 from hubwarp.datasets.synthetic import generate
 from hubwarp.datasets.tables.reader import read_tables
-from hubwarp.datasets.targets import no_targets, targets_of
+from hubwarp.datasets.targets import Targets, no_targets, targets_of
 from hubwarp.errors import HubwarpError
 from hubwarp.files import digest, new_folder, sha256, user_path
 from hubwarp.fingerprint import fingerprint
-from hubwarp.graph.store import SPLITS, STORE
+from hubwarp.graph.store import SPLITS, STORE, Reading, StoreRecord
 from hubwarp.progress import log
 
 
@@ -49,47 +48,46 @@ def import_dataset(dataset: Dataset, out: Path) -> None:
             targets = targets_of(raw, dataset.classes, shares)
             train = np.flatnonzero(targets.split == SPLITS.index("train"))
             fit = partial(write_fitted, normalize=source.normalize, train=train)
-            facts = assemble(raw, targets, folder, fit, directed=source.directed)
-        meta = _record(dataset, facts, hashes, folder)
+            written = assemble(raw, targets, folder, fit, directed=source.directed)
+        meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
 
 
-def import_like(source: FileSource, trained_meta: Mapping[str, Any], out: Path) -> None:
+def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     """Stores a graph for a trained model to predict on, given the record of the model's store.
 
     Its features are chosen and scaled as they were there, and its edges directed likewise.
     Labels and splits are not stored.
     """
-    trained = trained_meta
-    like = {"directed": trained["directed"], "normalize": trained["normalize"], "split": None}
+    like = {"directed": trained.directed, "normalize": trained.normalize, "split": None}
     source = source.model_copy(update=like)
     files = source_files(source)
     name = files.get("edges", Path(source.path or "")).name
-    dataset = Dataset(name=name, source=source, metric=trained["metric"])
+    dataset = Dataset(name=name, source=source, metric=trained.metric)
     hashes = _checked_hashes(files, {})
     with new_folder(out, STORE) as folder:
         with _opened(dataset, files, folder, trained) as raw:
             targets = no_targets(raw.num_nodes, trained)
             reuse = partial(write_like, trained=trained)
             raw = _with_inputs_of(trained, raw)
-            facts = assemble(raw, targets, folder, reuse, directed=source.directed)
-        meta = _record(dataset, facts, hashes, folder)
+            written = assemble(raw, targets, folder, reuse, directed=source.directed)
+        meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
 
 
-def _with_inputs_of(trained: Mapping[str, Any], raw: RawGraph) -> RawGraph:
+def _with_inputs_of(trained: StoreRecord, raw: RawGraph) -> RawGraph:
     """Leaves out the features and weights that the model had none of, and asks for the rest."""
-    if trained.get("structural") and raw.features is not None:
+    if trained.structural and raw.features is not None:
         log.info("the features are not used: the model was trained on structural ones")
         raw = replace(raw, features=None, categorical={})
-    if not trained.get("structural") and raw.features is None:
+    if not trained.structural and raw.features is None:
         raise HubwarpError("the model was trained on features, and none are given; add them")
-    if trained["weighted"] and raw.weights is None:
+    if trained.weighted and raw.weights is None:
         raise HubwarpError(
             "the model was trained on weighted edges, and these have no weights; add them (in a "
             "table, as a column named weight)"
         )
-    if not trained["weighted"] and raw.weights is not None:
+    if not trained.weighted and raw.weights is not None:
         log.info("the edge weights are not used: the model was trained without")
         raw = replace(raw, weights=None)
     return raw
@@ -97,7 +95,7 @@ def _with_inputs_of(trained: Mapping[str, Any], raw: RawGraph) -> RawGraph:
 
 @contextmanager
 def _opened(
-    dataset: Dataset, files: dict[str, Path], folder: Path, trained: Mapping[str, Any] | None = None
+    dataset: Dataset, files: dict[str, Path], folder: Path, trained: StoreRecord | None = None
 ) -> Iterator[RawGraph]:
     """The graph, for as long as its streams are read. A fault meanwhile names the data set."""
     source = dataset.source
@@ -123,25 +121,51 @@ def _opened(
 
 
 def _record(
-    dataset: Dataset, facts: Mapping[str, Any], hashes: Mapping[str, str], folder: Path
-) -> dict[str, Any]:
+    dataset: Dataset,
+    raw: RawGraph,
+    targets: Targets,
+    written: Assembled,
+    hashes: dict[str, str],
+    folder: Path,
+) -> StoreRecord:
     """Writes the store's record, and returns it."""
-    source = dataset.source
-    meta = {
-        "name": dataset.name,
-        "synthetic": dataset.synthetic or isinstance(source, SyntheticSource),
-        "directed": source.directed,
-        "normalize": source.normalize,
-        "order": "given",
-        "metric": dataset.metric or suited_metric(facts),
-        "ogb_name": dataset.ogb_name,
-        "positive": getattr(getattr(source, "labels", None), "positive", None) is not None,
-        **facts,
-        "hashes": hashes,
-        "code": fingerprint(__name__),
-    }
+    source, (csr, removed, features) = dataset.source, written
+    counts, degree = describe(csr, removed, targets.split)
+    multilabel, known = targets.labels.ndim == 2, targets.labels >= 0
+    per_class = class_counts(targets.labels, len(targets.classes)).tolist()
+    meta = StoreRecord(
+        id="",
+        name=dataset.name,
+        synthetic=dataset.synthetic or isinstance(source, SyntheticSource),
+        nodes=csr.num_nodes,
+        edges=csr.num_edges,
+        width=features.width,
+        directed=source.directed,
+        weighted=csr.weights is not None,
+        order="given",
+        counts=counts,
+        degree=degree,
+        fold=source.fold if isinstance(source, NpzSource) and raw.splits else None,
+        classes=targets.classes,
+        multilabel=multilabel,
+        positive=getattr(getattr(source, "labels", None), "positive", None) is not None,
+        labelled=int(np.count_nonzero(known.any(axis=1) if multilabel else known)),
+        class_counts=per_class,
+        metric=dataset.metric or suited_metric(per_class, multilabel),
+        ogb_name=dataset.ogb_name,
+        normalize=source.normalize,
+        scaling=features.scaling,
+        structural=raw.features is None,
+        columns=features.columns,
+        categories=features.categories,
+        unseen=features.unseen,
+        reading=Reading.model_validate(raw.reading),
+        hashes=hashes,
+        code=fingerprint(__name__),
+    )
     recipe = without_paths(source.model_dump(mode="json"))
-    STORE.write(folder, meta | {"id": digest([recipe, meta])})
+    meta = meta.model_copy(update={"id": digest([recipe, meta.model_dump(exclude={"id"})])})
+    STORE.write(folder, meta)
     return meta
 
 

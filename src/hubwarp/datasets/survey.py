@@ -29,6 +29,7 @@ from hubwarp.datasets.tables.table import Table
 from hubwarp.datasets.tables.typed import mapped_array
 from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
+from hubwarp.graph.store import Reading
 
 _NOT_TEXT = {"", "na", "nan", "n/a", "null", "inf", "-inf", "true", "false"}
 _FEW_CATEGORIES = 20
@@ -112,7 +113,7 @@ def _edges(given: Path, features: Table | None) -> Entry:
         MarketTable(path, spec)
         return Entry("edges", str(given), "an entry is an edge from its row to its column")
     table = open_edges(path, spec, _clues(features))
-    found = {role: _name(table, at) for role, at in edge_columns(table, spec, {}).items()}
+    found = {role: _name(table, at) for role, at in edge_columns(table, spec, Reading()).items()}
     spare = "weight" not in found and len(table.others()) > 2
     return Entry("edges", {"path": str(given), **found}, "`weight` can name a column" * spare)
 

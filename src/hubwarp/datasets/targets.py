@@ -1,7 +1,7 @@
 """A graph's labels as they are stored, and its split."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from hubwarp.config.sources import Split
 from hubwarp.datasets.prepare import stratified_split
 from hubwarp.datasets.raw import RawGraph, encode_labels, encode_splits
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import StoreRecord
 from hubwarp.progress import log
 
 
@@ -43,10 +44,10 @@ def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targ
     return Targets(labels, names, encode_splits(splits, strata))
 
 
-def no_targets(nodes: int, trained: Mapping[str, Any]) -> Targets:
+def no_targets(nodes: int, trained: StoreRecord) -> Targets:
     """No labels and no split, with the classes of another store's record."""
-    classes = list(trained["classes"])
-    shape = (nodes, len(classes)) if trained.get("multilabel") else (nodes,)
+    classes = list(trained.classes)
+    shape = (nodes, len(classes)) if trained.multilabel else (nodes,)
     return Targets(np.full(shape, -1, np.int8), classes, np.zeros(nodes, np.int8))
 
 

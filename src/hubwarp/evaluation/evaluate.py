@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hubwarp.evaluation.predictions import decide, write_predictions
-from hubwarp.evaluation.records import CHECKPOINT, SCORES
+from hubwarp.evaluation.records import CHECKPOINT, SCORES, ScoresRecord
 from hubwarp.evaluation.run import FinishedRun
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import row_blocks
@@ -35,7 +35,7 @@ def run_rank(job: Job, world: World) -> None:
         return
 
     metric, test = metric_of(job.settings, store), store.nodes_in("test")
-    if store.meta["ogb_name"] and metric == store.meta["metric"]:
+    if store.meta.ogb_name and metric == store.meta.metric:
         test_score = _ogb_score(store, test, logits[test])
     else:
         test_score = score_nodes(metric, store, test, logits[test])
@@ -44,7 +44,7 @@ def run_rank(job: Job, world: World) -> None:
     write_predictions(table, store, logits, run.thresholds, every_class=store.multilabel)
     seconds = time.perf_counter() - began
     SCORES.write(
-        job.out, {"test_score": test_score, "seconds": seconds, "code": fingerprint(__name__)}
+        job.out, ScoresRecord(test_score=test_score, seconds=seconds, code=fingerprint(__name__))
     )
     # Until now a kill could have had Snakemake start the train stage again.
     (job.out / CHECKPOINT).unlink(missing_ok=True)
@@ -62,7 +62,7 @@ def _ogb_score(store: GraphStore, nodes: np.ndarray, logits: np.ndarray) -> floa
         columns = {"y_true": np.where(labels >= 0, labels, np.nan), "y_pred": logits}
     else:
         columns = {"y_true": labels[:, None], "y_pred": logits.argmax(axis=1)[:, None]}
-    (found,) = Evaluator(store.meta["ogb_name"]).eval(columns).values()
+    (found,) = Evaluator(store.meta.ogb_name).eval(columns).values()
     return float(found)
 
 
@@ -76,5 +76,5 @@ def _warn_if_blind(store: GraphStore, logits: np.ndarray, thresholds: list[float
         log.warning(
             "no node of %s is predicted as '%s'%s; train longer, or set train.class_weight to "
             "balanced",
-            *(store.meta["name"], store.classes[missed.argmax()], more),
+            *(store.meta.name, store.classes[missed.argmax()], more),
         )

@@ -73,9 +73,9 @@ def _own_store(run: FinishedRun, given: Path | None) -> GraphStore:
         return store
     folder = run.folder.resolve()
     in_workflow = folder.parent.parent.glob("_stages/reorder/*")
-    for place in (folder / run.record.get("store_dir", ""), *in_workflow):
+    for place in (folder / run.record.store_dir, *in_workflow):
         with suppress(HubwarpError):
-            if STORE.read(place)["id"] == run.record["store"]:
+            if STORE.read(place).id == run.record.store:
                 return GraphStore(place)
     raise HubwarpError(
         f"the graph store that {run.folder} was trained on is gone; name its folder with --store, "

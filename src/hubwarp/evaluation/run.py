@@ -23,19 +23,21 @@ from hubwarp.runtime.world import World
 
 
 class FinishedRun:
+    """A trained run: its record, its settings and its best model."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.record = folder, RUN.read(folder)
-        self.thresholds: list[float] | None = self.record["results"].get("thresholds")
+        self.thresholds = self.record.results.thresholds
 
     def check_store(self, store: GraphStore) -> None:
-        if self.record["store"] != store.id:
+        if self.record.store != store.id:
             raise HubwarpError(
                 f"{self.folder} was trained on another store than {store.folder}; name that one"
             )
 
     def settings(self, **train: Any) -> Settings:
         """With these keys of `train` changed, and the run's own copy of a user's model."""
-        stored = {name: dict(section) for name, section in self.record["settings"].items()}
+        stored = {name: dict(section) for name, section in self.record.settings.items()}
         if stored["sampler"]["global_batch_size"] is not None:
             del stored["sampler"]["batch_size"]
         if "device" in train:

@@ -21,14 +21,15 @@ def reorder(store_dir: Path, out: Path) -> None:
     new_id[order] = np.arange(old.num_nodes, dtype=np.int32)
 
     with new_folder(out, STORE) as folder:
-        csr = create_csr(folder, old.in_degree()[order], weighted=store.meta["weighted"])
+        csr = create_csr(folder, old.in_degree()[order], weighted=store.meta.weighted)
         csr.fill(old, old.indptr[order], new_id)
         csr.sort_rows()
         shape = (old.num_nodes, store.features.shape[1])
         write_rows(folder / "features.npy", shape, _rows_in_order(store.features, order))
         write_node_arrays(folder, store.labels[order], store.split[order], store.ids[order])
         changed = {"order": "out-degree", "code": fingerprint(__name__)}
-        STORE.write(folder, store.meta | changed | {"id": digest([store.id, changed])})
+        changed["id"] = digest([store.id, changed])
+        STORE.write(folder, store.meta.model_copy(update=changed))
     log.info("reordered %s nodes by descending out-degree", f"{old.num_nodes:,}")
 
 

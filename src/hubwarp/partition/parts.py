@@ -1,18 +1,45 @@
 """A part: all that its training vertices read within L hops, and nothing else."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Record
+from hubwarp.files import Fields, Record
 from hubwarp.graph.arrays import map_array, map_csr
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.store import GraphStore
 
-PARTITION = Record("hubwarp-partition", 1, "meta.json")
+
+class PartSizes(Fields):
+    """How many training vertices, vertices and edges a part holds."""
+
+    train: int
+    nodes: int
+    edges: int
+
+
+class PartitionRecord(Fields):
+    """A partition's `meta.json`. docs/formats.md explains the statistics."""
+
+    store: str
+    """The store's id."""
+    method: str
+    hops: int
+    nodes: int
+    edges: int
+    parts: list[PartSizes]
+    balance: float
+    copies_per_vertex: float
+    vertices_pruned: float
+    edges_pruned: float
+    seconds: float
+    code: str
+
+
+PARTITION = Record("hubwarp-partition", 1, "meta.json", PartitionRecord)
 
 
 @dataclass(frozen=True)
@@ -47,22 +74,23 @@ def part_folder(partition_dir: Path, index: int) -> Path:
 
 def open_part(partition_dir: Path, index: int, store: GraphStore) -> StoredPart:
     meta = PARTITION.read(partition_dir)
-    if meta["store"] != store.id:
+    if meta.store != store.id:
         raise HubwarpError(f"{partition_dir} was made from another store; partition this store")
-    sizes, folder = meta["parts"][index], part_folder(partition_dir, index)
+    sizes, folder = meta.parts[index], part_folder(partition_dir, index)
     return StoredPart(
-        map_array(folder / "train.npy", np.int32, (sizes["train"],)),
-        map_array(folder / "nodes.npy", np.int32, (sizes["nodes"],)),
-        map_csr(folder, meta["nodes"], sizes["edges"], weighted=store.meta["weighted"]),
+        map_array(folder / "train.npy", np.int32, (sizes.train,)),
+        map_array(folder / "nodes.npy", np.int32, (sizes.nodes,)),
+        map_csr(folder, meta.nodes, sizes.edges, weighted=store.meta.weighted),
     )
 
 
-def statistics_of(csr: Csr, parts: Sequence[Mapping[str, int]]) -> dict[str, float]:
-    """Each part gives its `train`, `nodes` and `edges`. docs/formats.md explains the results."""
-    train, nodes, edges = ([part[key] for part in parts] for key in ("train", "nodes", "edges"))
+def statistics_of(csr: Csr, parts: Sequence[PartSizes]) -> dict[str, float]:
+    """By their names in the record and in the benchmarks' tables."""
+    train = [part.train for part in parts]
+    nodes, edges = sum(part.nodes for part in parts), sum(part.edges for part in parts)
     return {
         "balance": max(train) * len(parts) / sum(train) if sum(train) else 1.0,
-        "copies_per_vertex": sum(nodes) / csr.num_nodes,
-        "vertices_pruned": 1 - sum(nodes) / (len(parts) * csr.num_nodes),
-        "edges_pruned": 1 - sum(edges) / (len(parts) * csr.num_edges) if csr.num_edges else 0.0,
+        "copies_per_vertex": nodes / csr.num_nodes,
+        "vertices_pruned": 1 - nodes / (len(parts) * csr.num_nodes),
+        "edges_pruned": 1 - edges / (len(parts) * csr.num_edges) if csr.num_edges else 0.0,
     }

@@ -11,7 +11,14 @@ from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import create_csr
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import METHODS, assign, resolve
-from hubwarp.partition.parts import PARTITION, part_folder, prune, statistics_of
+from hubwarp.partition.parts import (
+    PARTITION,
+    PartitionRecord,
+    PartSizes,
+    part_folder,
+    prune,
+    statistics_of,
+)
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log
 
@@ -29,21 +36,20 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             (here := part_folder(folder, index)).mkdir()
             np.save(here / "train.npy", train)
             np.save(here / "nodes.npy", nodes)
-            create_csr(here, lengths, weighted=store.meta["weighted"]).fill(csr, csr.indptr[:-1])
-            sizes.append({"train": len(train), "nodes": len(nodes), "edges": int(lengths.sum())})
-            log.info("part %d: %s", index, ", ".join(f"{n:,} {k}" for k, n in sizes[-1].items()))
-        found = statistics_of(csr, sizes)
-        meta = {
-            "store": store.id,
-            "method": method,
-            "hops": hops,
-            "nodes": csr.num_nodes,
-            "edges": csr.num_edges,
-            "parts": sizes,
-            **found,
-            "seconds": time.perf_counter() - began,
-            "code": fingerprint(__name__),
-        }
+            create_csr(here, lengths, weighted=store.meta.weighted).fill(csr, csr.indptr[:-1])
+            sizes.append(PartSizes(train=len(train), nodes=len(nodes), edges=int(lengths.sum())))
+            log.info("part %d: %s", index, ", ".join(f"{n:,} {k}" for k, n in sizes[-1]))
+        meta = PartitionRecord(
+            store=store.id,
+            method=method,
+            hops=hops,
+            nodes=csr.num_nodes,
+            edges=csr.num_edges,
+            parts=sizes,
+            **statistics_of(csr, sizes),
+            seconds=time.perf_counter() - began,
+            code=fingerprint(__name__),
+        )
         PARTITION.write(folder, meta)
-    copies = found["copies_per_vertex"]
+    copies = meta.copies_per_vertex
     log.info("%s made %d parts of %d hops, %.2f copies a vertex", method, parts, hops, copies)

@@ -38,7 +38,7 @@ def size_of(store: Path) -> Size:
     if not (store / STORE.file_name).exists():
         return Size()
     meta = STORE.read(store)
-    return Size(meta["nodes"], meta["edges"], meta["width"], meta["counts"]["train"])
+    return Size(meta.nodes, meta.edges, meta.width, meta.counts.train)
 
 
 class Needs(NamedTuple):

@@ -44,21 +44,21 @@ def list_runs(runs_dir: Path, out: Path) -> None:
     rows = []
     for run_dir in finished_runs(runs_dir):
         run = RUN.read(run_dir)
-        settings = cells(flatten(run["settings"]))
-        leading = {"dataset": run["data"]["name"], "seed": run["seed"]}
+        settings = cells(flatten(run.settings))
+        leading = {"dataset": run.data.name, "seed": run.seed, "fold": run.data.fold}
         rows.append(leading | settings | _measured(run_dir))
     if not rows:
         raise HubwarpError(
             f"{runs_dir} holds no finished run; name the folder of the runs' folders"
         )
-    _write(pd.DataFrame(rows), out)
+    _write(pd.DataFrame(rows).astype({"fold": "Int64"}), out)
 
 
 def _measured(run_dir: Path) -> dict[str, Any]:
     run, scores = RUN.read(run_dir), SCORES.read(run_dir)
-    facts = run["data"] | run["results"] | run["hardware"] | scores | {"run_dir": str(run_dir)}
-    facts["total_seconds"] += scores["seconds"]
-    return {column: facts.get(column) for column in MEASURED}
+    facts = dict(run.data) | dict(run.results) | dict(run.hardware) | dict(scores)
+    facts |= {"run_dir": str(run_dir), "total_seconds": run.results.total_seconds + scores.seconds}
+    return {column: facts[column] for column in MEASURED}
 
 
 def _write(table: pd.DataFrame, path: Path) -> None:

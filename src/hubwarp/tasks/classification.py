@@ -17,9 +17,9 @@ class Objective:
     def __init__(
         self, store: GraphStore, batch_size: int, device: torch.device, *, balanced: bool
     ) -> None:
-        if not store.classes or not store.meta["counts"]["train"]:
+        if not store.classes or not store.meta.counts.train:
             raise HubwarpError(
-                f"{store.meta['name']} has no labels to train on; give it some, or stop at the "
+                f"{store.meta.name} has no labels to train on; give it some, or stop at the "
                 "target `partitions`"
             )
         self._labels, self._tasks = store.labels, len(store.classes) * store.multilabel

@@ -11,13 +11,13 @@ RANKING = ("roc_auc", "average_precision")
 
 
 def metric_of(settings: Settings, store: GraphStore) -> str:
-    return store.meta["metric"] if settings.train.metric == "auto" else settings.train.metric
+    return store.meta.metric if settings.train.metric == "auto" else settings.train.metric
 
 
 def score_nodes(metric: str, store: GraphStore, nodes: np.ndarray, logits: np.ndarray) -> float:
     """Of two classes, `average_precision` is that of `positive`, or else of the rarer."""
     labels = store.labels[nodes]
-    unnamed = len(store.classes) == 2 and not (store.multilabel or store.meta.get("positive"))
+    unnamed = len(store.classes) == 2 and not (store.multilabel or store.meta.positive)
     if metric == "average_precision" and unnamed and _mostly_second(store):
         return score(metric, 1 - labels, logits[:, ::-1])
     return score(metric, labels, logits)

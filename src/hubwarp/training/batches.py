@@ -42,9 +42,9 @@ def _train_counts(job: Job) -> list[int]:
     """Each part's number of training vertices, once the partition is seen to suit the job."""
     meta = PARTITION.read(job.partition)
     parts, hops = parts_needed(job.settings), len(job.settings.sampler.fanouts)
-    if len(meta["parts"]) != parts or meta["hops"] < hops:
+    if len(meta.parts) != parts or meta.hops < hops:
         raise HubwarpError(
-            f"{job.partition} has {len(meta['parts'])} parts of {meta['hops']} hops; for these "
+            f"{job.partition} has {len(meta.parts)} parts of {meta.hops} hops; for these "
             f"settings, partition with --parts {parts} --hops {hops}"
         )
-    return [part["train"] for part in meta["parts"]]
+    return [part.train for part in meta.parts]

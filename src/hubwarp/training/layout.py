@@ -1,8 +1,6 @@
 """How a rank lays training out in a GPU's memory. The probe decides, and training follows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
+from hubwarp.files import Fields
 from hubwarp.graph.store import GraphStore
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.job import Job
@@ -13,10 +11,10 @@ from hubwarp.sampling.draws import CpuSampler
 from hubwarp.training.batches import RankBatches
 
 
-class MemoryLayout(NamedTuple):
+class MemoryLayout(Fields):
     """Only the capacity has an effect on results, and it does not depend on the memory."""
 
-    capacity: Sequence[int]
+    capacity: list[int]
     """Of a batch's buffers."""
     tight: bool
     """Whether a batch is a large share of the memory. Then only one batch's misses are staged at a
@@ -40,4 +38,5 @@ def plan_layout(
     own = find_capacity(sampler, share.part.train, share.batch_size, settings.sampler.fanouts)
     topology, *capacity = map(int, world.max(topology_bytes(share.part.csr), *own))
     tight = capacity[-1] * max(row_bytes, 4 * settings.model.width) > allowed // 16
-    return MemoryLayout(capacity, tight, resident=topology <= allowed // (16 if tight else 4))
+    resident = topology <= allowed // (16 if tight else 4)
+    return MemoryLayout(capacity=capacity, tight=tight, resident=resident)

@@ -1,7 +1,6 @@
 """The probe stage: measure what training needs, and size the cache from what is left."""
 
 import gc
-from typing import Any
 
 import torch
 
@@ -9,7 +8,7 @@ from hubwarp.cache.storage import stored_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Record, digest
+from hubwarp.files import Fields, Record, digest
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import PARTITION
@@ -20,18 +19,38 @@ from hubwarp.runtime.world import World
 from hubwarp.training.layout import MemoryLayout, plan_layout
 from hubwarp.training.trainer import Trainer
 
-PROBE = Record("hubwarp-probe", 1, "probe.json")
-
 _STEPS = 8
+
+
+class ProbeRecord(Fields):
+    """A `probe.json`: the memory that a rank needs to train without a cache."""
+
+    store: str
+    """The store's id."""
+    device: str
+    peak_bytes: int
+    allowed_bytes: int
+    row_bytes: int
+    staging_bytes: int = 0
+    """The part of the peak that holds missed rows."""
+    layout: MemoryLayout | None = None
+    cache_rows: int
+    """As many as fit beside the peak."""
+    made_for: str | None = None
+    """A hash of the parts and the settings."""
+    code: str
+
+
+PROBE = Record("hubwarp-probe", 1, "probe.json", ProbeRecord)
 
 
 def run_rank(job: Job, world: World) -> None:
     measured = measure(job, world, GraphStore(job.store))
     if world.rank == 0:
-        PROBE.write(job.out, measured | {"code": fingerprint(__name__)})
+        PROBE.write(job.out, measured)
 
 
-def measure(job: Job, world: World, store: GraphStore) -> dict[str, Any]:
+def measure(job: Job, world: World, store: GraphStore) -> ProbeRecord:
     """Runs real steps and validation's heaviest chunks with no cache, so every row is staged."""
     table = stored_features(store, job.settings.train.storage)
     nodes, row_bytes = len(table), table[0].nbytes
@@ -47,17 +66,18 @@ def measure(job: Job, world: World, store: GraphStore) -> dict[str, Any]:
         "a rank peaks at %s of the %s that it may use, which leaves room for %s of %s rows",
         *(format_bytes(peak), format_bytes(allowed), f"{rows:,}", f"{nodes:,}"),
     )
-    return {
-        "store": store.id,
-        "device": world.device_name,
-        "peak_bytes": peak,
-        "allowed_bytes": allowed,
-        "row_bytes": row_bytes,
-        "staging_bytes": staging,
-        "layout": layout and layout._asdict(),
-        "cache_rows": rows,
-        "made_for": _made_for(job),
-    }
+    return ProbeRecord(
+        store=store.id,
+        device=world.device_name,
+        peak_bytes=peak,
+        allowed_bytes=allowed,
+        row_bytes=row_bytes,
+        staging_bytes=staging,
+        layout=layout,
+        cache_rows=rows,
+        made_for=_made_for(job),
+        code=fingerprint(__name__),
+    )
 
 
 def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | None) -> int:
@@ -80,33 +100,34 @@ def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | 
 def _made_for(job: Job) -> str:
     """All that a probe depends on, beside the store and the device."""
     own = [known for key, known in job.settings.source_hashes().items() if key == "model.name"]
-    return digest([PARTITION.read(job.partition)["parts"], probed_settings(job.settings), *own])
+    parts = [part.model_dump() for part in PARTITION.read(job.partition).parts]
+    return digest([parts, probed_settings(job.settings), *own])
 
 
 def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLayout | None]:
     """The rows to cache and the layout, from the job's probe if that suits it, or a new one."""
-    probed = PROBE.read(job.probe) if job.probe else {}
-    wanted = {"store": store.id, "device": world.device_name, "made_for": _made_for(job)}
-    if world.max(any(probed.get(key) != value for key, value in wanted.items()))[0]:
+    probed = PROBE.read(job.probe) if job.probe else None
+    found = probed and (probed.store, probed.device, probed.made_for)
+    if world.max(found != (store.id, world.device_name, _made_for(job)))[0] or probed is None:
         log.info("no probe was made of this job on this device, so one is made now")
         probed = measure(job, world, store)
     allowed = int(world.min(allowance(world))[0])
     rows = choose_cache_rows(job.settings, probed, allowed, len(store.features))
     log.info("each rank caches %s of %s rows", f"{rows:,}", f"{len(store.features):,}")
-    return rows, probed["layout"] and MemoryLayout(**probed["layout"])
+    return rows, probed.layout
 
 
-def choose_cache_rows(settings: Settings, probed: dict[str, Any], allowed: int, nodes: int) -> int:
+def choose_cache_rows(settings: Settings, probed: ProbeRecord, allowed: int, nodes: int) -> int:
     """The rows that each rank caches, given a probe and the bytes that a rank may use now."""
     if settings.cache.policy == "none":
         return 0
-    peak, staging, row_bytes = (probed[f"{name}_bytes"] for name in ("peak", "staging", "row"))
+    peak, staging, row_bytes = probed.peak_bytes, probed.staging_bytes, probed.row_bytes
     fitting = rows_that_fit(allowed, peak, staging, row_bytes, nodes)
     asked = cache_rows(settings.cache.size, nodes, row_bytes)
     if asked is None:
-        return min(probed["cache_rows"], fitting)
+        return min(probed.cache_rows, fitting)
     # A cache that leaves out fewer rows than a batch has needs less staging.
-    turns = MemoryLayout(**probed["layout"]).turns if probed["layout"] else 0
+    turns = probed.layout.turns if probed.layout else 0
     step = peak - staging + min(staging, turns * (nodes - asked) * row_bytes)
     if asked * row_bytes > max(0, allowed - step):
         raise HubwarpError(

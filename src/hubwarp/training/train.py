@@ -13,7 +13,15 @@ import torch
 from hubwarp.config.settings import PHASE_COLUMNS, PHASES
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.inference import Inference
-from hubwarp.evaluation.records import CHECKPOINT, OWN_MODEL, RUN, TRAINED_ON
+from hubwarp.evaluation.records import (
+    CHECKPOINT,
+    OWN_MODEL,
+    RUN,
+    TRAINED_ON,
+    Results,
+    RunData,
+    RunRecord,
+)
 from hubwarp.files import digest, empty_folder
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
@@ -50,16 +58,16 @@ def run_rank(job: Job, world: World) -> None:
 
     (peak,) = world.max(torch.cuda.max_memory_reserved() + trainer.shard_bytes if on_gpu else 0)
     if world.rank == 0:
-        results = {
-            "metric": metric_of(job.settings, store),
+        results = Results(
+            metric=metric_of(job.settings, store),
             **_totals(state),
-            "total_seconds": time.perf_counter() - began,
-            "partition_method": PARTITION.read(job.partition)["method"],
-            "cache_rows": cache_rows,
-            "cache_shared": trainer.shard_bytes > 0,
-            "captured": trainer.captures,
-            "peak_gpu_bytes": int(peak) if on_gpu else None,
-        }
+            total_seconds=time.perf_counter() - began,
+            partition_method=PARTITION.read(job.partition).method,
+            cache_rows=cache_rows,
+            cache_shared=trainer.shard_bytes > 0,
+            captured=trainer.captures,
+            peak_gpu_bytes=int(peak) if on_gpu else None,
+        )
         save_whole(state.best_model, job.out / "model.pt")
         _write_record(job, world, store, results)
         if state.thresholds:
@@ -67,7 +75,7 @@ def run_rank(job: Job, world: World) -> None:
                 "%s has a rare label, so it is scored by %s, and predicted from the probability "
                 "at which its validation F1 is best, not from 0.5. For class weights in place of "
                 "that, set train.class_weight to balanced",
-                *(store.meta["name"], results["metric"]),
+                *(store.meta.name, results.metric),
             )
 
 
@@ -84,7 +92,7 @@ def _agree(job: Job, world: World, store: GraphStore) -> dict[str, str]:
 
 
 def _made_for(job: Job, store: GraphStore) -> dict[str, str]:
-    parts = {key: value for key, value in PARTITION.read(job.partition).items() if key != "seconds"}
+    parts = PARTITION.read(job.partition).model_dump(exclude={"seconds"})
     return {
         "settings": digest([job.settings.changed(), job.seed]),
         "data": digest([store.id, parts]),
@@ -188,17 +196,17 @@ def _totals(state: Checkpoint) -> dict[str, Any]:
     } | {name: statistics.median(column(name)) for name in PHASE_COLUMNS if rows[0][name]}
 
 
-def _write_record(job: Job, world: World, store: GraphStore, results: dict[str, Any]) -> None:
-    record = {
-        "store": store.id,
-        "store_dir": os.path.relpath(store.folder.resolve(), job.out.resolve()),
-        "seed": job.seed,
-        "settings": job.settings.model_dump(mode="json"),
-        "data": {key: store.meta[key] for key in ("name", "synthetic", "nodes", "edges", "hashes")},
-        "results": results,
+def _write_record(job: Job, world: World, store: GraphStore, results: Results) -> None:
+    record = RunRecord(
+        store=store.id,
+        store_dir=os.path.relpath(store.folder.resolve(), job.out.resolve()),
+        seed=job.seed,
+        settings=job.settings.model_dump(mode="json"),
+        data=RunData.model_validate(store.meta, from_attributes=True),
+        results=results,
         **provenance(world),
-        "code": fingerprint(__name__),
-        "own_code": job.settings.source_hashes(),
-    }
+        code=fingerprint(__name__),
+        own_code=job.settings.source_hashes(),
+    )
     TRAINED_ON.write(job.out, store.meta)
     RUN.write(job.out, record)

@@ -3,14 +3,14 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from hubwarp.config.tables import EdgeFile
 from hubwarp.datasets.tables import names
 from hubwarp.datasets.tables.header import is_number
 from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import Reading
 
 _USUAL = {"source": names.SOURCE, "target": names.TARGET, "weight": names.WEIGHT}
 _ROW_NUMBERS = ("id", "edgeid", "index")
@@ -20,7 +20,7 @@ _MANY = 10
 """Values of a column: more than ratings or kinds of edges have, and than match by chance."""
 
 
-def edge_columns(table: Table, spec: EdgeFile, earlier: Mapping[str, Any]) -> dict[str, int]:
+def edge_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
     """The source, the target and perhaps the weight. `earlier` names those of a trained graph."""
     found = _named(table, spec, earlier)
     free = table.others(*found.values())
@@ -37,16 +37,17 @@ def edge_columns(table: Table, spec: EdgeFile, earlier: Mapping[str, Any]) -> di
     return found
 
 
-def _named(table: Table, spec: EdgeFile, earlier: Mapping[str, Any]) -> dict[str, int]:
+def _named(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
     """The roles that the config, a trained graph or the header settles."""
     given = {role: getattr(spec, role) for role in _USUAL}
     found = {role: table.require(name, f"edges.{role}") for role, name in given.items() if name}
-    numbers = {role: earlier[role] for role in _USUAL if isinstance(earlier.get(role), int)}
+    used = earlier.model_dump(include=set(_USUAL), exclude_none=True)
+    numbers = {role: column for role, column in used.items() if isinstance(column, int)}
     alike = not table.named and max(numbers.values(), default=0) <= len(table.names)
     for role in (role for role, name in given.items() if name is None):
         known: Sequence[str] = _USUAL[role]
-        if role in earlier and (alike if role in numbers else table.named):
-            known = (names.key(str(earlier[role])), *known)
+        if role in used and (alike if role in numbers else table.named):
+            known = (names.key(str(used[role])), *known)
         if (at := table.usual(known, table.others(*found.values()))) is not None:
             found[role] = at
     return found

@@ -1,6 +1,6 @@
 """A table of features: a node a row, and a feature a column."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from hubwarp.datasets.tables.ordering import in_order
 from hubwarp.datasets.tables.splits import split_masks
 from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import Reading, StoreRecord
 from hubwarp.progress import log
 
 _TEXT_FIX = (
@@ -23,9 +24,9 @@ _TEXT_FIX = (
 )
 
 
-def open_features(path: Path, spec: FeatureFile, trained: Mapping[str, Any] | None) -> Table:
+def open_features(path: Path, spec: FeatureFile, trained: StoreRecord | None) -> Table:
     wanted = [spec.id, *(spec.columns or ()), *spec.categorical]
-    fitted = [name for name in (trained or {}).get("columns") or () if not name.isdigit()]
+    fitted = [name for name in (trained and trained.columns) or () if not name.isdigit()]
     return open_table(path, spec, Clues([*wanted, *fitted]))
 
 
@@ -37,7 +38,7 @@ class FeatureTable:
         table: Table,
         spec: FeatureFile,
         withheld: Sequence[int],
-        trained: Mapping[str, Any] | None,
+        trained: StoreRecord | None,
     ) -> None:
         """`withheld` are the columns that hold the labels and the split."""
         self.table, self.path = table, table.path
@@ -49,14 +50,12 @@ class FeatureTable:
                 f"{table.path}: {table.listed(leaked)} would give the labels or the split away; "
                 "take it out of the features"
             )
-        wanted, earlier = spec.id, (trained or {}).get("reading", {})
-        places = earlier.get("places", [])
-        if not (listed or table.named or earlier.get("named")) and (
-            earlier.get("cells") == len(table.names)
-        ):
+        wanted, earlier = spec.id, trained.reading if trained else Reading()
+        places = earlier.places
+        if not (listed or table.named or earlier.named) and earlier.cells == len(table.names):
             by_name = places  # Without a header, the columns' numbers are their names.
-        if wanted is None and by_name and earlier["id"] and table.find(earlier["id"]) is not None:
-            wanted = earlier["id"]
+        if wanted is None and by_name and earlier.id and table.find(earlier.id) is not None:
+            wanted = earlier.id
         id_at = id_column(table, wanted, "features.id", [*withheld, *listed, *texts, *by_name])
         self.id_name = None if id_at is None else table.names[id_at]
 
@@ -81,7 +80,7 @@ class FeatureTable:
         self.reading: dict[str, Any] = {"id": self.id_name, "named": table.named}
         self.reading |= {"places": chosen, "cells": len(table.names)}
         if trained is not None:
-            categories = trained.get("categories", {})
+            categories = trained.categories
             texts = [at for at, name in zip(chosen, self.names, strict=True) if name in categories]
         coded = {at: name for at, name in zip(chosen, self.names, strict=True) if at in texts}
         self._numeric, self._coded = [at for at in chosen if at not in coded], list(coded.values())
@@ -108,17 +107,17 @@ class FeatureTable:
         return found
 
 
-def _by_name(table: Table, trained: Mapping[str, Any] | None) -> list[int]:
+def _by_name(table: Table, trained: StoreRecord | None) -> list[int]:
     """The columns that a model was trained on, if both its table and this one name theirs."""
-    if trained is None or not table.named or not trained.get("reading", {}).get("named"):
+    if not (trained and trained.columns and trained.reading.named and table.named):
         return []
     exact = {name: at for at, name in enumerate(table.names)}
     clear = len(exact) == len(table.names)
-    found = [exact[n] if clear and n in exact else table.find(n) for n in trained["columns"]]
+    found = [exact[n] if clear and n in exact else table.find(n) for n in trained.columns]
     if None in found or len(set(found)) < len(found):
         name = next(
             n
-            for n, at in zip(trained["columns"], found, strict=True)
+            for n, at in zip(trained.columns, found, strict=True)
             if at is None or found.count(at) > 1
         )
         raise HubwarpError(
@@ -127,16 +126,16 @@ def _by_name(table: Table, trained: Mapping[str, Any] | None) -> list[int]:
     return [at for at in found if at is not None]
 
 
-def _names(table: Table, chosen: Sequence[int], trained: Mapping[str, Any] | None) -> list[str]:
+def _names(table: Table, chosen: Sequence[int], trained: StoreRecord | None) -> list[str]:
     own = [table.names[at] or "index" for at in chosen]
     if trained is None and len(set(own)) < len(own):
         twice = next(name for name in own if own.count(name) > 1)
         raise HubwarpError(f"{table.path} has two columns named '{twice}'; rename one")
     if trained is None:
         return own
-    if not (table.named and trained.get("reading", {}).get("named")):
+    if not (table.named and trained.reading.named):
         log.info("%s: the features are matched to the model's by their order", table.path)
-    fitted = trained.get("columns") or own
+    fitted = trained.columns or own
     if len(fitted) != len(own):
         raise HubwarpError(
             f"{table.path} has {len(own):,} columns of features, but the model was trained on "

@@ -1,7 +1,7 @@
 """Joining a data set's tables into one graph."""
 
 import filecmp
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +32,13 @@ from hubwarp.datasets.tables.opening import kind_of
 from hubwarp.datasets.tables.splits import node_splits, open_split, split_columns
 from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import Reading, StoreRecord
 from hubwarp.progress import log
 
 Features = FeatureTable | DenseFeatures | SparseFeatures
 
 
-def read_tables(source: TablesSource, scratch: Path, trained: Mapping[str, Any] | None) -> RawGraph:
+def read_tables(source: TablesSource, scratch: Path, trained: StoreRecord | None) -> RawGraph:
     """With the record of a `trained` store, its columns are read, and no labels."""
     return _Join(source, scratch, trained).graph()
 
@@ -45,12 +46,10 @@ def read_tables(source: TablesSource, scratch: Path, trained: Mapping[str, Any] 
 class _Join:
     """The features define the nodes; failing those a matrix of edges, or all ids that occur."""
 
-    def __init__(
-        self, source: TablesSource, scratch: Path, trained: Mapping[str, Any] | None
-    ) -> None:
+    def __init__(self, source: TablesSource, scratch: Path, trained: StoreRecord | None) -> None:
         self._source, self._scratch, self._trained = source, scratch, trained
         self._files = source_files(source)
-        self._earlier: Mapping[str, Any] = (trained or {}).get("reading", {})
+        self._earlier = trained.reading if trained else Reading()
         self._reading: dict[str, Any] = {}
         self._tables: dict[str, tuple[Table, int | None, list[int]]] = {}
         """The labels and the split: each one's table, column of ids, and columns of values."""
@@ -95,7 +94,8 @@ class _Join:
         self, path: Path, rows: int, listed: tuple[Path, pa.Array] | None, default: int | None
     ) -> pa.Array:
         """Where nothing else tells, they start where those of the trained graph did."""
-        default = self._earlier.get("first_id", default)
+        if self._earlier.first_id is not None:
+            default = self._earlier.first_id
         ids = ids_of_rows(path, rows, self._source.first_id, listed, default)
         if pa.types.is_int64(ids.type) and (np.diff(ids.to_numpy()) == 1).all():
             self._reading["first_id"] = ids[0].as_py()
@@ -125,7 +125,7 @@ class _Join:
         if (spec := self._source.features) is None:
             return None
         path, trained = self._files["features"], self._trained
-        if trained is not None and trained.get("structural"):
+        if trained is not None and trained.structural:
             trained = None  # These features only list the nodes.
         if (kind := kind_of(path, spec)) in ("text", "parquet"):
             shared = [
@@ -137,10 +137,10 @@ class _Join:
             return FeatureTable(open_features(path, spec, trained), spec, withheld, trained)
         if spec.id or spec.columns or spec.categorical:
             raise HubwarpError(f"{path} has no named columns; leave only the path under `features`")
-        if kind == "json" and trained and trained.get("columns"):
+        if kind == "json" and trained and trained.columns:
             raise HubwarpError(f"{path} is JSON, but the model was trained on a table; give one")
         if kind == "json":
-            return read_lists(path, spec, trained["width"] if trained else None)
+            return read_lists(path, spec, trained.width if trained else None)
         return DenseFeatures(path) if kind == "npy" else read_market(path, spec)
 
     def _places(self, features: Features) -> np.ndarray:
