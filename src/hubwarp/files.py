@@ -53,6 +53,15 @@ def check_new(path: Path) -> None:
         raise HubwarpError(f"{file} is a file; name a folder")
 
 
+def check_room(folder: Path, needed: int, task: str) -> None:
+    """Refuses to write what the disk cannot hold, before the time is spent."""
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise HubwarpError(
+            f"{task} takes {needed:,} more bytes, but the disk has {free:,} free; make room, or "
+            "work in another directory"
+        )
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Waits for any other process that holds this file. A kill releases it."""

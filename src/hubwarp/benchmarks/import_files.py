@@ -17,12 +17,16 @@ _STEPS = 10_000  # A feature has four decimals.
 
 
 class Shape(NamedTuple):
+    """The sizes of a synthetic graph."""
+
     nodes: int
     edges: int
     width: int
 
 
 class Written(NamedTuple):
+    """A synthetic graph's files."""
+
     source: dict[str, Any]
     """As under `datasets:` in a config."""
     feature_bytes: int

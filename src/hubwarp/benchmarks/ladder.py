@@ -37,6 +37,8 @@ def factors_of(operation: str, graph: Graph) -> dict[str, Tensor]:
 
 
 class Rung:
+    """One ablation kernel, bound to the form of a graph that it reads."""
+
     def __init__(self, name: str, graph: Graph) -> None:
         edges = graph.outgoing() if name == "push" else graph.incoming
         indptr, owners, items = edges.indptr, None, edges.num_rows

@@ -148,6 +148,8 @@ class NpzArray:
 
 
 class NpzArchive(Archive):
+    """An open `.npz` file, which finds arrays by name and notes those that are not used."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._names = [name.removesuffix(".npy") for name in self.namelist() if name[-4:] == ".npy"]

@@ -7,10 +7,9 @@ from urllib.request import url2pathname
 
 from hubwarp.datasets.archives import Archive
 from hubwarp.datasets.catalog import RemoteFile, remote_files
-from hubwarp.datasets.room import check_room
 from hubwarp.datasets.transfer import Transfer, Unavailable
 from hubwarp.errors import HubwarpError, suggest
-from hubwarp.files import new_file, sha256, user_path
+from hubwarp.files import check_room, new_file, sha256, user_path
 from hubwarp.graph.arrays import BLOCK_BYTES
 from hubwarp.progress import log, progress
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from hubwarp.datasets.prepare import apply_scaling, fit_scaling, normalize_rows
 from hubwarp.datasets.raw import Categorical, RawGraph, checked_features
-from hubwarp.datasets.room import check_room
 from hubwarp.datasets.rowfile import RowFile
 from hubwarp.errors import HubwarpError
+from hubwarp.files import check_room
 from hubwarp.graph.arrays import row_blocks, write_rows
 from hubwarp.graph.store import Scaling, StoreRecord
 from hubwarp.progress import log, progress

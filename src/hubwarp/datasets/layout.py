@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from hubwarp.config.sources import FileSource, TablesSource
+from hubwarp.config.sources import FileSource, MusaeSource, TablesSource
 from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
 
@@ -40,6 +40,19 @@ def source_files(source: FileSource) -> dict[str, Path]:
         if not file.is_file():
             raise HubwarpError(f"{file} is missing; a {source.format} data set needs it")
     return {file.relative_to(path).as_posix(): file for file in files}
+
+
+def musae_tables(source: MusaeSource) -> TablesSource:
+    """The three tables of the facebook graph (Rozemberczki et al. 2019)."""
+    return TablesSource.parse(
+        source.changed()
+        | {
+            "format": "tables",
+            "edges": "facebook_edges.csv",
+            "features": "facebook.json",
+            "labels": {"path": "facebook_target.csv", "id": "id", "column": "page_type"},
+        }
+    )
 
 
 def without_paths(source: dict[str, Any]) -> dict[str, Any]:

@@ -18,8 +18,8 @@ from hubwarp.datasets.edge_means import edge_means
 from hubwarp.datasets.npz import edge_blocks
 from hubwarp.datasets.ogb_csv import Gaps, csv_blocks
 from hubwarp.datasets.raw import RawGraph, in_blocks
-from hubwarp.datasets.room import check_room
 from hubwarp.errors import HubwarpError
+from hubwarp.files import check_room
 from hubwarp.progress import progress
 
 _WANTED = re.compile(

@@ -21,8 +21,7 @@ from hubwarp.config.sources import (
 from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.assemble import Assembled, assemble, check_size
 from hubwarp.datasets.features import write_fitted, write_like
-from hubwarp.datasets.layout import source_files, without_paths
-from hubwarp.datasets.musae import musae_tables
+from hubwarp.datasets.layout import musae_tables, source_files, without_paths
 from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.ogb import read_ogb, unpack
 from hubwarp.datasets.planetoid import read_planetoid

@@ -37,6 +37,8 @@ _SHARES = {"train": 0.6, "valid": 0.2, "test": 0.2}
 
 
 class Entry(NamedTuple):
+    """One key of a suggested data set, as a line of the starter config."""
+
     key: str
     value: object
     """None makes the entry a comment."""

@@ -14,6 +14,8 @@ from hubwarp.progress import log
 
 
 class Targets(NamedTuple):
+    """A graph's encoded labels, the names of its classes, and each node's split."""
+
     labels: np.ndarray
     """[nodes], or [nodes, tasks] for a multi-label task; -1 where missing."""
     classes: list[str]

@@ -8,8 +8,7 @@ from time import sleep
 
 import requests
 
-from hubwarp.datasets.room import check_room
-from hubwarp.files import digest
+from hubwarp.files import check_room, digest
 from hubwarp.progress import log, progress
 
 _TIMEOUT_SECONDS = (10, 30)  # To connect, and between bytes.

@@ -23,6 +23,8 @@ _COMMENT = re.compile(rb"^\s*[#%]+( |$)", re.MULTILINE)
 
 
 class DelimitedTable(Table):
+    """A table in a text file, read block by block."""
+
     def __init__(self, path: Path, dialect: Dialect, layout: TextLayout) -> None:
         self.path, self.head, self.decimal = path, layout.head, dialect.decimal
         self.named, self.names = bool(layout.names), layout.names or numbered(layout.width)

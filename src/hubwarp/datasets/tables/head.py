@@ -26,6 +26,8 @@ _EXCELS_HINT = re.compile(r'"?sep=([\t -~])"?', re.IGNORECASE)
 
 @dataclass(frozen=True)
 class TextLayout:
+    """A text table's delimiter, width, header and first rows."""
+
     delimiter: str
     width: int
     cells: int

@@ -29,6 +29,8 @@ class Clues:
 
 
 class Start(NamedTuple):
+    """The row at which a table begins, and whether that is a header."""
+
     row: int
     """The first after the title."""
     is_header: bool | None

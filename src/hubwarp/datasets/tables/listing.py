@@ -59,6 +59,8 @@ def _looks_like_ids(cells: Sequence[str], distinct_share: float) -> bool:
 
 @dataclass
 class Listing:
+    """The ids and chosen columns of a table that has a row for each node."""
+
     table: Table
     rows: int
     ids: pa.Array | None

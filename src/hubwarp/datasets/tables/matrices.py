@@ -26,6 +26,8 @@ _MAX_JSON_BYTES = 2**31
 
 
 class DenseFeatures:
+    """Features in a `.npy` matrix, with a row for each node and no ids."""
+
     ids = None
 
     def __init__(self, path: Path) -> None:

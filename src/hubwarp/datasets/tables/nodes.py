@@ -13,6 +13,8 @@ _SPARSEST_LOOKUP_TABLE = 8
 
 
 class Nodes:
+    """The sorted, distinct ids of a graph's nodes. A node's number is its position here."""
+
     def __init__(self, ids: pa.Array, origin: str) -> None:
         """`ids` may repeat. `origin` names what defines the nodes, and how to add one."""
         ids = settled(ids).unique()

@@ -16,6 +16,8 @@ _COMMENT = re.compile(r"\s*[#%]+( |$)")
 
 
 class Row(NamedTuple):
+    """One row of a text table, cut into cells."""
+
     line: int
     cells: list[str]
     """Without the spaces around them."""

@@ -14,6 +14,8 @@ _NAMES_SHOWN = 8
 
 
 class Batch(NamedTuple):
+    """Consecutive rows of a table, by column."""
+
     first: int
     """The number of rows before it."""
     columns: list[pa.Array]
@@ -21,6 +23,8 @@ class Batch(NamedTuple):
 
 
 class Table(ABC):
+    """A file of rows and columns, of any format, that is read in batches."""
+
     path: Path
     names: list[str]
     """The columns' numbers, from 1, unless `named`."""

@@ -20,6 +20,8 @@ _CELL_BYTES = 32
 
 
 class ParquetTable(Table):
+    """A table in a Parquet file, with its pandas index as a column."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.named = path, True
         with self._opened() as file:
