@@ -8,6 +8,7 @@ import pytest
 from torch_geometric.io import read_planetoid_data
 
 from hubwarp.datasets import catalog
+from hubwarp.datasets.folds import count_folds
 from hubwarp.datasets.layout import PLANETOID_PARTS
 from hubwarp.datasets.stage import import_dataset
 from hubwarp.errors import HubwarpError
@@ -46,6 +47,8 @@ def test_planetoid_graphs_equal_pygs(tmp_path, name):
         ("facebook", (22_470, 170_823, 4714, 4, "accuracy")),
         ("tolokers", (11_758, 519_000, 10, 2, "roc_auc")),
         ("minesweeper", (10_000, 39_402, 7, 2, "roc_auc")),
+        ("chameleon-filtered", (890, 8854, 2325, 5, "accuracy")),
+        ("actor", (7600, 26_659, 932, 5, "accuracy")),
     ],
 )
 def test_the_others_have_their_published_sizes(tmp_path, name, published):
@@ -54,6 +57,18 @@ def test_the_others_have_their_published_sizes(tmp_path, name, published):
     assert found == published
     assert meta["synthetic"] == (name == "minesweeper")
     shutil.rmtree(tmp_path / name)
+
+
+@pytest.mark.mirror
+@pytest.mark.parametrize(
+    "name",
+    [name for name in catalog.names() if catalog.describe(name, Path()).source.format == "npz"],
+)
+def test_the_stated_number_of_folds_is_the_files(name):
+    path = Path(catalog.describe(name, Path(os.environ["HUBWARP_MIRROR"], name)).source.path)
+    with np.load(path) as arrays:
+        held = len(arrays["train_masks"]) if "train_masks" in arrays else 1
+    assert catalog.fold_count(name) == count_folds(path) == held
 
 
 def test_a_changed_download_is_refused(tmp_path):

@@ -73,6 +73,49 @@ def test_a_named_figure_never_averages_over_different_settings(drawn, tmp_path):
         plot_figure([tmp_path / "summary.csv"], tmp_path / "f", "seed", "metric", None)
 
 
+@pytest.fixture
+def folded(drawn, tmp_path):
+    """The tables as experiment f, with three folds; each adds 0.03 to hits and 1 to losses."""
+    (folder := tmp_path / "folded").mkdir()
+    for name, column, step in (("summary", "cache_hit_rate", 0.03), ("epochs", "loss", 1)):
+        table = pd.read_csv(tmp_path / f"{name}.csv").assign(experiment="f")
+        table = pd.concat(table.assign(fold=fold) for fold in range(3))
+        table[column] += step * table["fold"]
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+def test_folds_are_averaged_as_seeds_are(drawn, folded):
+    table = pd.read_csv(path := folded / "epochs.csv")
+    table.query("fold < 2 or epoch < 3").to_csv(path, index=False)
+    plot_experiment(folded)
+    assert set(drawn) == {"learning_curves", "by_cache.size", "by_train.ranks"}
+    assert series(drawn["by_cache.size"].axes[0])["train.ranks 1"] == [[5, 0.24], [50, 0.84]]
+    of_all, of_fewer = drawn["learning_curves"].axes[0].lines[:2]
+    assert of_all.get_xydata().tolist() == [[1, 2.5], [2, 3.5]]
+    assert of_fewer.get_xydata().tolist() == [[2, 3.5], [3, 4]]
+    assert "3 folds and 2 seeds, fainter once a run" in drawn["learning_curves"].get_suptitle()
+
+
+def test_a_figure_can_show_each_fold(drawn, folded):
+    plot_figure([folded / "summary.csv"], folded / "x", "fold", "cache_hit_rate", None)
+    lines = series(drawn["x"].axes[0])
+    assert lines["cache.size 5%, train.ranks 1"] == [[0, 0.21], [1, 0.24], [2, 0.27]]
+    assert drawn["x"].get_suptitle().endswith("mean and range of 2 seeds")
+    plot_figure([folded / "summary.csv"], folded / "hue", "cache.size", "cache_hit_rate", "fold")
+    assert series(drawn["hue"].axes[0])["fold 2, train.ranks 1"] == [[5, 0.27], [50, 0.87]]
+
+
+def test_experiments_with_and_without_folds_share_a_figure(drawn, folded, tmp_path):
+    summaries = [tmp_path / "summary.csv", folded / "summary.csv"]
+    plot_figure(summaries, tmp_path / "both", "cache.size", "cache_hit_rate", None)
+    lines = series(drawn["both"].axes[0])
+    assert len(lines) == 4
+    assert lines["e, train.ranks 1"] == [[5, 0.21], [50, 0.81]]
+    assert lines["f, train.ranks 1"] == [[5, 0.24], [50, 0.84]]
+    assert "1 to 3 folds and 2 seeds" in drawn["both"].get_suptitle()
+
+
 def test_runs_that_did_not_measure_a_column_are_left_out(drawn, tmp_path):
     table = pd.read_csv(path := tmp_path / "summary.csv")
     timed = table["train.ranks"].where(table["cache.size"] == "5%")

@@ -2,6 +2,7 @@ import pandas as pd
 
 from hubwarp.spreadsheet import write_table
 from hubwarp.studies.means import as_latex, as_markdown, means_of
+from hubwarp.studies.scoreboard import scoreboard
 
 
 def test_seeds_are_averaged_and_names_stay_text(tmp_path):
@@ -22,3 +23,19 @@ def test_seeds_are_averaged_and_names_stay_text(tmp_path):
         r"g (synthetic) & =a\textbar{}b\_ 5\% \$x\$ & macro\_f1 & 0.500 $\pm$"
     )
     assert " & {[}c{]} & " in latex[5]
+
+
+def test_folds_are_averaged_with_the_seeds_and_counted(tmp_path):
+    runs = {"dataset": ["g"] * 6 + ["h"] * 2, "seed": [0, 1] * 4, "fold": [0, 0, 1, 1, 2, 2, 0, 0]}
+    runs |= {"metric": "accuracy", "valid_score": 0.5}
+    runs |= {"test_score": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.9, 0.9]}
+    runs |= {"cache_hit_rate": 1, "epoch_seconds": 2, "synthetic": False, "device": "CPU"}
+    write_table(pd.DataFrame(runs), tmp_path / "summary.csv")
+    assert [[line[0], line[3], *line[6:]] for line in means_of(tmp_path / "summary.csv")] == [
+        ["dataset", "test", "folds", "seeds", "device"],
+        ["g", "0.350 ± 0.187", "3", "2", "CPU"],
+        ["h", "0.900 ± 0.000", "1", "2", "CPU"],
+    ]
+    heading, first = (" ".join(line.split()) for line in scoreboard(tmp_path).splitlines()[2:4])
+    assert heading == "dataset metric test hit rate s/epoch folds seeds device"
+    assert first == "g accuracy 0.350 ± 0.187 1.000 ± 0.000 2.000 ± 0.000 3 2 CPU"

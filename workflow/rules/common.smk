@@ -9,10 +9,9 @@ from hubwarp.config.file import check_config_file
 from hubwarp.errors import HubwarpError
 from hubwarp.fingerprint import edited_since_build
 from hubwarp.studies.columns import view_names
-from hubwarp.studies.locks import clear_stale_locks
 from hubwarp.studies.plan import DOWNLOADS, RUNS, Plan
 from hubwarp.studies.scoreboard import scoreboard, highlights
-from hubwarp.studies.stamps import stamp
+from hubwarp.studies.stamps import clear_stale_locks, stamp
 
 ENVIRONMENT = f"{HOME}/environment.yml"
 ROOT = Path(HOME)

@@ -55,6 +55,8 @@ _Replayed = Literal["degree", "presample", "vip", "random", "fifo", "lru", "opti
 
 
 class Benchmark(Section):
+    """One study of speed, memory, hit rates or partitions, on some data sets."""
+
     kind: Kind
     """What is measured; config/README.md describes each."""
     datasets: list[str] = Field(min_length=1)
@@ -138,6 +140,10 @@ class Benchmark(Section):
         return self
 
     def _check_training_key(self, key: str) -> None:
+        if key == "folds":
+            raise fault(
+                "training.folds", "a benchmark takes one split; remove it, or run an experiment"
+            )
         elsewhere = _SET_ELSEWHERE | ({"cache.size": "sizes"} if self.kind == "cache" else {})
         elsewhere |= {} if self.kind == "convergence" else {"train.epochs": "repeats"}
         if key in elsewhere:

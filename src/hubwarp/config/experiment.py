@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, TypeAdapter, field_validator, model_validator
 
-from hubwarp.config.section import Section, Seed, fault, quoted
+from hubwarp.config.section import Section, Seed, Whole, fault, quoted
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.plugins import Plugin
@@ -16,6 +16,8 @@ from hubwarp.plugins import Plugin
 DEFAULT_VARIANT = "default"
 
 _ONLY_FOR = {"aggr": "sage", "heads": "gat", "output_heads": "gat", "attention_dropout": "gat"}
+_LISTED_APART = {"seed": "seeds", "seeds": "seeds", "fold": "folds", "folds": "folds"}
+_FoldList = Annotated[list[Whole], Field(min_length=1)]
 
 
 class _Point(Settings):
@@ -24,7 +26,7 @@ class _Point(Settings):
 
 @dataclass(frozen=True)
 class Point:
-    """One variant at one combination of the sweep. Each seed makes a run of it."""
+    """One variant at one combination of the sweep. Each fold and seed makes a run of it."""
 
     variant: str
     swept: dict[str, Any]
@@ -56,19 +58,42 @@ def _check_settable(key: str, where: str) -> None:
     if key == "model.options":
         raise fault(f"{where}.{key}", "name a key inside it")
     if key not in _Point.dotted_keys() and not key.startswith("model.options."):
-        hint = "list them in the experiment's own seeds" if key in ("seed", "seeds") else None
+        own = _LISTED_APART.get(key)
+        hint = own and f"list them in the experiment's own {own}"
         raise fault(f"{where}.{key}", f"unknown key; {hint or _Point.suggest_key(key)}")
 
 
 class Experiment(Settings):
+    """A data set and settings to train with, and the folds, seeds and changes to run them at."""
+
     dataset: str | None = None
     """A name from the catalog or from `datasets`. Required, unless it is swept or varied."""
     seeds: list[Seed] = Field(default=[0], min_length=1)
     """A run for each."""
+    folds: Literal["all"] | _FoldList | None = None
+    """The data set's splits to run with each seed: all, or a list such as [0, 3]."""
     sweep: dict[str, list[Any]] = Field(default={})
     """Dotted keys with lists of values; every combination is run."""
     variants: dict[str, dict[str, Any]] = Field(default={})
     """Named sets of dotted keys, each run in place of the experiment's own settings."""
+
+    @field_validator("folds", mode="before")
+    @classmethod
+    def _check_folds(cls, given: Any) -> Any:
+        if given is None or given == "all":
+            return given
+        if type(given) is int:
+            raise ValueError(
+                f"{given} could be a number of folds or one fold; write all for every split that "
+                "the data set has, or a list such as [0, 3]"
+            )
+        if not isinstance(given, list):
+            raise ValueError(f"{given!r} is not valid; write all, or a list such as [0, 3]")
+        # Checked here, since the union would report a fault once for each of its members.
+        folds = TypeAdapter(_FoldList).validate_python(given)
+        if len(set(folds)) < len(folds):
+            raise ValueError("lists a fold twice; remove one")
+        return folds
 
     @field_validator("sweep", mode="before")
     @classmethod

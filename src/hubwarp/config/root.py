@@ -27,6 +27,8 @@ Name = Annotated[str, BeforeValidator(quoted), AfterValidator(_check_name)]
 
 
 class Config(Section):
+    """A whole config file: data sets, experiments, figures and benchmarks."""
+
     mirror: str | None = None
     """A folder or URL with <dataset>/<file>, tried before the public address."""
     datasets: dict[Name, UserSource] = Field(default={})

@@ -62,6 +62,8 @@ def fault(key: str, message: str) -> PydanticCustomError:
 
 
 class Section(BaseModel):
+    """A frozen part of the config, which refuses unknown keys and suggests the nearest."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,

@@ -71,16 +71,22 @@ class _FileSource(_Source):
 
 
 class NpzSource(_FileSource):
+    """A graph in one .npz file, as plain arrays or as the parts of sparse matrices."""
+
     format: Literal["npz"]
     fold: Integer = Field(default=0, ge=0)
     """Which split to take, where the masks hold several."""
 
 
 class PlanetoidSource(_FileSource):
+    """A folder of Planetoid's ind.<name>.* files."""
+
     format: Literal["planetoid"]
 
 
 class OgbSource(_FileSource):
+    """A folder or zip in the Open Graph Benchmark's layout for node properties."""
+
     format: Literal["ogb"]
 
 

@@ -87,12 +87,14 @@ class Dialect(Section):
 
 
 class TableFile(Dialect):
+    """A table's path, and how it is written."""
+
     path: str = Field(min_length=1)
     """Relative to the working directory."""
 
 
 class EdgeFile(TableFile):
-    """An edge a row."""
+    """A table of edges, with a row for each."""
 
     source: Column | None = None
     target: Column | None = None
@@ -101,7 +103,7 @@ class EdgeFile(TableFile):
 
 
 class FeatureFile(TableFile):
-    """A node a row."""
+    """A table of features, with a row for each node."""
 
     id: ColumnOrNone | None = None
     """false for a table without ids."""
@@ -112,7 +114,7 @@ class FeatureFile(TableFile):
 
 
 class LabelFile(TableFile):
-    """A node a row; nodes may be left out."""
+    """A table of labels, with a row for each node that has one."""
 
     id: ColumnOrNone | None = None
     """false for a table without ids."""

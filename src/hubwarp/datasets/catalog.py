@@ -18,6 +18,8 @@ _OGB_METRICS = {"acc": "accuracy", "rocauc": "roc_auc"}
 
 @dataclass(frozen=True)
 class RemoteFile:
+    """A data set's file at its public address."""
+
     url: str
     sha256: str | None = None
     """OGB publishes none; its archives are checked by their own checksums."""
@@ -31,9 +33,14 @@ def remote_files(name: str) -> dict[str, RemoteFile]:
     return {file: RemoteFile(**at) for file, at in _entry(name).get("files", {}).items()}
 
 
+def fold_count(name: str) -> int:
+    """The splits that its files hold, known before they are downloaded."""
+    return _entry(name).get("folds", 1)
+
+
 def describe(name: str, folder: Path) -> Dataset:
     """A data set of the catalog, given the folder that holds its downloaded files."""
-    entry = {key: value for key, value in _entry(name).items() if key != "files"}
+    entry = {key: value for key, value in _entry(name).items() if key not in ("files", "folds")}
     if "path" in entry["source"]:
         entry["source"] = entry["source"] | {"path": str(folder / entry["source"]["path"])}
     hashes = {file: at.sha256 for file, at in remote_files(name).items() if at.sha256}

@@ -1,5 +1,6 @@
 # The graphs that a config may name without describing them; docs/catalog.md credits their makers.
 # `source` is as under `datasets:` in a config, with `path` inside the data set's download folder.
+# `folds` is the number of splits that the file holds, where that is more than one.
 
 cora:
   source: {format: planetoid, path: ., normalize: rows}
@@ -100,6 +101,7 @@ facebook:
 
 tolokers:
   source: {format: npz, path: tolokers.npz}
+  folds: 10
   metric: roc_auc
   files:
     tolokers.npz:
@@ -108,12 +110,29 @@ tolokers:
 
 minesweeper:
   source: {format: npz, path: minesweeper.npz}
+  folds: 10
   metric: roc_auc
   synthetic: true
   files:
     minesweeper.npz:
       url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318/data/minesweeper.npz
       sha256: e664c8dacf1e8ac466c2c09ed4b237bd2c5541f47a6eae9c6092cb87f16412b3
+
+chameleon-filtered:
+  source: {format: npz, path: chameleon_filtered.npz}
+  folds: 10
+  files:
+    chameleon_filtered.npz:
+      url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318/data/chameleon_filtered.npz
+      sha256: bf46f07e1fb5249280447e5fe3100f3e82fc4b93ad1e13ffcfdec924b6ac0bb5
+
+actor:
+  source: {format: npz, path: actor.npz}
+  folds: 10
+  files:
+    actor.npz:
+      url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318/data/actor.npz
+      sha256: c350eef06b2c2a9bf8218be2b57cac6d4003d0922eb597a039e9123f75817816
 
 cora-npz:
   source: {format: npz, path: cora.npz}

@@ -17,7 +17,7 @@ from hubwarp.figures.style import (
     series_label,
     tick_each_value,
 )
-from hubwarp.studies.columns import MEASURED, setting_columns
+from hubwarp.studies.columns import MEASURED, REPEATS, setting_columns
 
 _FROM_ZERO = ("cache_hit_rate", "epoch_seconds", "total_seconds", "link_bytes", *PHASE_COLUMNS)
 
@@ -25,7 +25,7 @@ _FROM_ZERO = ("cache_hit_rate", "epoch_seconds", "total_seconds", "link_bytes", 
 def draw_comparison(
     path: Path, summary: pd.DataFrame, x: str, ys: Sequence[str], hue: str | None = None
 ) -> None:
-    """A panel for each of `ys`. A point is one setting, with the mean and range of its seeds."""
+    """A panel for each of `ys`. A point is one setting, with the mean and range of its runs."""
     for y in ys:
         if numbers(summary[y]) is None:
             raise HubwarpError(f"figure {path.name}: y must be a column of numbers, not {y}")
@@ -34,13 +34,13 @@ def draw_comparison(
     is_scale = position is not None
     if position is None:
         position = pd.Series(summary[x].factorize()[0], summary.index)
-    by_point = list(dict.fromkeys([*settings, *(name for name in (x, hue) if name == "seed")]))
-    point = summary.groupby(by_point, sort=False, dropna=False).ngroup()
+    apart = [name for name in REPEATS if name in (x, hue)]
+    point = summary.groupby([*settings, *apart], sort=False, dropna=False).ngroup()
     table = summary.assign(_point=point, _x=position.groupby(point).transform("mean"))
 
     series = _series_columns(table, x, hue, settings)
     lines = groups(table, series)
-    with panels(path, runs_title(summary), 1, len(ys)) as grid:
+    with panels(path, runs_title(summary, apart), 1, len(ys)) as grid:
         for axes, y in zip(grid[0], ys, strict=True):
             for index, ((key, runs), style) in enumerate(zip(lines, line_styles(), strict=False)):
                 values = pd.Series(numbers(runs[y])).groupby([runs["_x"], runs["_point"]])

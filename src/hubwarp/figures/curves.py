@@ -6,18 +6,20 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from hubwarp.figures.style import axis_label, groups, line_styles, panels, runs_title, series_label
-from hubwarp.studies.columns import varying
+from hubwarp.studies.columns import repeat_columns, varying
 
 
 def draw_curves(path: Path, epochs: pd.DataFrame, summary: pd.DataFrame) -> None:
-    """Loss and validation score by epoch, a row for each data set, with the seeds' range."""
+    """Loss and validation score by epoch, a row for each data set, with the runs' range."""
     columns = [name for name in varying(summary.to_dict("records")) if name != "dataset"]
     keys = (key for key, _ in groups(epochs, columns))
     styles = dict(zip(keys, line_styles(), strict=False))
     datasets = groups(epochs, ["dataset"])
-    ends = epochs.groupby(["dataset", *columns, "seed"], dropna=False)["epoch"].max()
+    repeats = repeat_columns(epochs)
+    ends = epochs.groupby(["dataset", *columns, *repeats], dropna=False)["epoch"].max()
     uneven = ends.groupby(["dataset", *columns], dropna=False).nunique().max() > 1
-    title = runs_title(summary) + ", fainter once a seed has stopped" * bool(uneven)
+    run = "run" if "fold" in repeats else "seed"
+    title = runs_title(summary) + f", fainter once a {run} has stopped" * bool(uneven)
     with panels(path, title, len(datasets), 2) as grid:
         for row, ((dataset,), of_dataset) in zip(grid, datasets, strict=True):
             for axes, measure in zip(row, ("loss", "valid_score"), strict=True):
@@ -25,7 +27,7 @@ def draw_curves(path: Path, epochs: pd.DataFrame, summary: pd.DataFrame) -> None
                     by_epoch = runs.groupby("epoch")[measure].agg(["mean", "min", "max"])
                     style = styles[key] | ({"marker": ""} if len(by_epoch) > 1 else {})
                     label = series_label(columns, key)
-                    of_all = runs.groupby("seed")["epoch"].max().min()
+                    of_all = runs.groupby(repeats)["epoch"].max().min()
                     axes.plot(by_epoch["mean"].loc[:of_all], label=label, linewidth=1.2, **style)
                     if len(of_fewer := by_epoch["mean"].loc[of_all:]) > 1:
                         axes.plot(of_fewer, linewidth=1.2, alpha=0.35, **style)

@@ -23,6 +23,8 @@ _MOST_ACROSS = 4
 
 
 class Measure(NamedTuple):
+    """A column to draw, and how its axis shows it."""
+
     column: str
     label: str
     spread: tuple[str, str] | None = None

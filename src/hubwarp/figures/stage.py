@@ -31,8 +31,8 @@ def plot_figure(summaries: Sequence[Path], out: Path, x: str, y: str, hue: str |
         for column in filter(None, (x, y, hue)):
             if column not in table:
                 raise HubwarpError(
-                    f"{path} has no column '{column}'; run the workflow if the sweep is newer than "
-                    f"the table, or else {suggest(column, table)}"
+                    f"{path} has no column '{column}'; run the workflow if the config is newer "
+                    f"than the table, or else {suggest(column, table)}"
                 )
     summary = pd.concat(tables, ignore_index=True)
     summary = summary.dropna(subset=[name for name in (x, y, hue) if name in MEASURED])

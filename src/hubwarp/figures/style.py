@@ -15,7 +15,7 @@ from matplotlib.ticker import NullLocator
 
 from hubwarp.files import new_file
 from hubwarp.progress import log
-from hubwarp.studies.columns import marked
+from hubwarp.studies.columns import marked, repeat_columns
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, less the faint yellow.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -145,9 +145,23 @@ def panels(
     log.info("drew %s.png and .pdf", path)
 
 
-def runs_title(summary: pd.DataFrame) -> str:
+def runs_title(summary: pd.DataFrame, apart: Sequence[str] = ()) -> str:
+    """The graphs, the devices, and the folds and seeds averaged: all but those drawn `apart`."""
     graphs = summary[["dataset", "synthetic"]].drop_duplicates().itertuples(index=False)
     names = ", ".join(itertools.starmap(marked, graphs))
-    seeds = summary["seed"].nunique()
-    spread = f"mean and range of {seeds} seeds" if seeds > 1 else "1 seed"
-    return f"{names} on {', '.join(summary['device'].unique())}; {spread}"
+    title = f"{names} on {', '.join(summary['device'].unique())}"
+    averaged = [name for name in repeat_columns(summary) if name not in apart]
+    if not averaged:
+        return title
+    counts = summary.groupby(["experiment", "dataset"])[averaged].nunique(dropna=False)
+    told = " and ".join(_counted(counts[name], name) for name in averaged)
+    return (
+        f"{title}; mean and range of {told}" if (counts > 1).any(axis=None) else f"{title}; {told}"
+    )
+
+
+def _counted(counts: pd.Series, noun: str) -> str:
+    """As in 1 seed, 3 seeds or 1 to 10 folds."""
+    least, most = counts.min(), counts.max()
+    number = f"{least} to {most}" if least < most else str(most)
+    return f"{number} {noun}s" if most > 1 else f"1 {noun}"

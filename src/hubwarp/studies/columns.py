@@ -1,12 +1,14 @@
 """The columns of the tables, which the plan, the tables and the figures agree on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from hubwarp.config.settings import PHASE_COLUMNS
 
 LEADING = ("experiment", "variant", "dataset", "seed")
-"""The swept keys follow these."""
+"""`fold` follows these in an experiment with `folds`, and then come the swept keys."""
+REPEATS = ("fold", "seed")
+"""The columns that tell the runs of one setting apart. Tables and figures average over them."""
 MEASURED = (
     *("nodes", "edges", "metric", "valid_score", "test_score", "epoch_seconds", "total_seconds"),
     *("partition_method", "cache_rows", "cache_hit_rate", "run_dir", "synthetic", "device"),
@@ -17,8 +19,13 @@ TEXT = ("metric", "partition_method", "run_dir", "synthetic", "device")
 
 
 def setting_columns(columns: Iterable[str]) -> list[str]:
-    """Those that tell the runs' settings apart, the seed aside."""
-    return [name for name in columns if name != "seed" and name not in MEASURED]
+    """Those that tell the runs' settings apart, the fold and the seed aside."""
+    return [name for name in columns if name not in REPEATS and name not in MEASURED]
+
+
+def repeat_columns(columns: Container[str]) -> list[str]:
+    """Those of `REPEATS` that a table has."""
+    return [name for name in REPEATS if name in columns]
 
 
 def varying(rows: Sequence[Mapping[str, Any]]) -> list[str]:

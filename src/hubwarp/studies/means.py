@@ -1,4 +1,4 @@
-"""An experiment's means and deviations over its seeds: for the terminal, Markdown and LaTeX."""
+"""An experiment's means and deviations over folds and seeds, as text, Markdown and LaTeX."""
 
 import csv
 import re
@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from hubwarp.spreadsheet import unguarded
-from hubwarp.studies.columns import marked, varying
+from hubwarp.studies.columns import marked, repeat_columns, varying
 
 Lines = list[list[str]]
 """The heading, and then the rows."""
@@ -32,17 +32,20 @@ def read_rows(table: Path) -> list[dict[str, str]]:
 
 
 def means_of(summary: Path) -> Lines:
-    """A row for each setting. The deviation is the sample's, and is left out for one seed."""
+    """A row for each setting. With several runs, a mean has the sample deviation of them all."""
     rows = read_rows(summary)
     columns, settings = [name for name in varying(rows) if name != "dataset"], defaultdict(list)
     for row in rows:
         graph = marked(row["dataset"], row["synthetic"] == "True")
         settings[graph, *(row[name] for name in columns)].append(row)
-    lines = [["dataset", *columns, "metric", *_AVERAGED.values(), "seeds", "device"]]
+    repeats = repeat_columns(rows[0])
+    counted = [f"{name}s" for name in repeats]
+    lines = [["dataset", *columns, "metric", *_AVERAGED.values(), *counted, "device"]]
     for key, runs in settings.items():
         means = [_mean([float(run[name]) for run in runs]) for name in _AVERAGED]
+        counts = [str(len({run[name] for run in runs})) for name in repeats]
         devices = ", ".join(dict.fromkeys(run["device"] for run in runs))
-        lines.append([*key, runs[0]["metric"], *means, str(len(runs)), devices])
+        lines.append([*key, runs[0]["metric"], *means, *counts, devices])
     return lines
 
 

@@ -4,15 +4,16 @@ The workflow's rules only look things up here. Building a plan checks the whole 
 imports no torch.
 """
 
+import itertools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hubwarp._native import convolve
 from hubwarp.config.cluster import Cluster
-from hubwarp.config.experiment import Figure, Point
+from hubwarp.config.experiment import Experiment, Figure, Point
 from hubwarp.config.root import Config
 from hubwarp.config.settings import PHASE_COLUMNS
 from hubwarp.config.sources import Dataset, SyntheticSource
@@ -25,6 +26,7 @@ from hubwarp.runtime.gpus import visible_cards
 from hubwarp.runtime.job import parts_needed, probed_settings
 from hubwarp.studies.cells import cells
 from hubwarp.studies.columns import MEASURED, TEXT, varying
+from hubwarp.studies.folds import at_fold, choose_folds, folds_in_files
 from hubwarp.studies.identity import content_hash, dataset_identity
 
 DOWNLOADS = Path("resources")
@@ -44,6 +46,8 @@ class GraphJob:
 
 @dataclass(frozen=True)
 class PartitionJob:
+    """The division of a graph's training nodes among the ranks."""
+
     graph: str
     parts: int
     hops: int
@@ -64,6 +68,8 @@ class RankJob:
 
 @dataclass(frozen=True)
 class BenchmarkJob:
+    """A benchmark's measurement on its graphs."""
+
     kind: str
     graphs: list[str]
     settings: str
@@ -85,6 +91,8 @@ class Study:
 
 
 class Plan:
+    """The jobs of a config, by kind and name, and the rows of each experiment's summary."""
+
     def __init__(
         self, given: Mapping[str, Any], cluster: Cluster | None = None, *, only_draws: bool = False
     ) -> None:
@@ -98,17 +106,11 @@ class Plan:
         self.benchmarks: dict[str, BenchmarkJob] = {}
         self.skipped: list[str] = []
         """The optional benchmarks that need a GPU, if there is none."""
-        self._graph_names: dict[str, str] = {}
+        self._datasets: dict[str, Dataset] = {}
+        self._graph_names: dict[tuple[str, int | None], str] = {}
 
         for name, experiment in self.config.experiments.items():
-            where, study = f"experiments.{name}", self.studies.setdefault(name, Study())
-            for point in experiment.points(where):
-                swept = cells(point.swept)
-                study.times_phases |= point.settings.train.time_phases
-                for seed in experiment.seeds:
-                    study.runs.append(run := self._add_run(point, seed, where))
-                    row = {"experiment": name, "variant": point.variant, "dataset": point.dataset}
-                    study.rows.append(row | {"seed": seed} | swept | {"run_dir": str(RUNS / run)})
+            self.studies[name] = self._plan_study(name, experiment)
         for name, figure in self.config.figures.items():
             self._check_figure(figure, f"figures.{name}")
         for name, timing in self.config.benchmarks.items():
@@ -126,7 +128,32 @@ class Plan:
         """The runs that are finished once this plan's are: those, and other configs'."""
         return sorted({*self.runs, *(path.name for path in finished_runs(RUNS))})
 
-    def _add_run(self, point: Point, seed: int, where: str) -> str:
+    def _plan_study(self, name: str, experiment: Experiment) -> Study:
+        where, study = f"experiments.{name}", Study()
+        for point in experiment.points(where):
+            study.times_phases |= point.settings.train.time_phases
+            leading = {"experiment": name, "variant": point.variant, "dataset": point.dataset}
+            folds = self._folds(experiment, point.dataset, where)
+            for fold, seed in itertools.product(folds, experiment.seeds):
+                study.runs.append(run := self._add_run(point, fold, seed, where))
+                row = leading | ({"seed": seed} if fold is None else {"seed": seed, "fold": fold})
+                study.rows.append(row | cells(point.swept) | {"run_dir": str(RUNS / run)})
+        return study
+
+    def _folds(self, experiment: Experiment, name: str, where: str) -> Sequence[int | None]:
+        """Without `folds`, None stands for the split that the data set's entry chooses."""
+        if experiment.folds is None:
+            return [None]
+        dataset, is_own = self._dataset(name, f"{where}.dataset"), name in self.config.datasets
+        if is_own and self._only_draws:
+            return [0]  # The file may be gone. Figures take their folds from the tables.
+        try:
+            count = folds_in_files(dataset) if is_own else catalog.fold_count(name)
+            return choose_folds(experiment.folds, dataset, count)
+        except HubwarpError as error:
+            raise HubwarpError(f"{where}.folds: {error}") from None
+
+    def _add_run(self, point: Point, fold: int | None, seed: int, where: str) -> str:
         settings, own = point.settings, self._own_code(point, where)
         stem = f"{point.dataset}-{settings.model.name.rpartition(':')[2][:40]}"
 
@@ -135,7 +162,7 @@ class Plan:
 
         device, key = settings.wanted_device
         self._check_device(device, f"{where}.{key}")
-        graph = self._add_graph(point.dataset, f"{where}.dataset")
+        graph = self._add_graph(point.dataset, f"{where}.dataset", fold)
 
         parts, hops = parts_needed(settings), len(settings.sampler.fanouts)
         division = PartitionJob(graph, parts, hops, settings.partition.method)
@@ -151,22 +178,27 @@ class Plan:
         self.runs[run] = RankJob(graph, partition, json.dumps(changed), probe, seed)
         return run
 
-    def _add_graph(self, name: str, where: str) -> str:
-        if name not in self._graph_names:
-            downloads: list[str] = []
+    def _add_graph(self, name: str, where: str, fold: int | None = None) -> str:
+        if (name, fold) not in self._graph_names:
+            dataset = at_fold(self._dataset(name, where), fold)
+            files = {} if name in self.config.datasets else catalog.remote_files(name)
+            downloads = [str(DOWNLOADS / name / file) for file in files]
+            graph = self._graph_names[name, fold] = f"{name}-{digest(dataset_identity(dataset))}"
+            self.graphs[graph] = GraphJob(json.dumps(dataset.changed()), downloads)
+        return self._graph_names[name, fold]
+
+    def _dataset(self, name: str, where: str) -> Dataset:
+        if name not in self._datasets:
             if name in self.config.datasets:
-                dataset = self._own_dataset(name)
+                self._datasets[name] = self._own_dataset(name)
             elif name in catalog.names():
-                dataset = catalog.describe(name, DOWNLOADS / name)
-                downloads = [str(DOWNLOADS / name / file) for file in catalog.remote_files(name)]
+                self._datasets[name] = catalog.describe(name, DOWNLOADS / name)
             else:
                 hint = suggest(name, [*self.config.datasets, *catalog.names()])
                 raise HubwarpError(
                     f"{where}: '{name}' is not in the catalog or under datasets; {hint}"
                 )
-            graph = self._graph_names[name] = f"{name}-{digest(dataset_identity(dataset))}"
-            self.graphs[graph] = GraphJob(json.dumps(dataset.changed()), downloads)
-        return self._graph_names[name]
+        return self._datasets[name]
 
     def _own_dataset(self, name: str) -> Dataset:
         source = self.config.datasets[name]
@@ -194,7 +226,13 @@ class Plan:
                 raise HubwarpError(f"{where}.experiments: there is no '{experiment}'; {hint}")
             columns = [*self.studies[experiment].rows[0], *MEASURED]
             for axis in ("x", "y", "hue"):
-                if (column := getattr(figure, axis)) not in (None, *columns):
+                column = getattr(figure, axis)
+                if column == "fold" and column not in columns:
+                    raise HubwarpError(
+                        f"{where}.{axis}: {experiment} runs no folds; set its folds to all, or to "
+                        "a list such as [0]"
+                    )
+                if column not in (None, *columns):
                     raise HubwarpError(
                         f"{where}.{axis}: the summary of {experiment} has no column '{column}' "
                         f"(a setting has one if it is swept); {suggest(column, columns)}"

@@ -13,7 +13,8 @@ def scoreboard(experiment_dir: Path) -> str:
     """An experiment's mean scores, a line for each setting, and where its files are."""
     lines = means_of(experiment_dir / "summary.csv")
     # A terminal is narrow: the metric leads the test score, and the validation score is left out.
-    text = _aligned([[*line[:-7], f"{line[-7]} {line[-5]}", *line[-4:]] for line in lines])
+    at = lines[0].index("metric")
+    text = _aligned([[*line[:at], f"{line[at]} {line[at + 2]}", *line[at + 3 :]] for line in lines])
     text.append(f"table:   {experiment_dir / 'summary.csv'}")
     if (experiment_dir / "figures").is_dir():
         text.append(f"figures: {(experiment_dir / 'figures').resolve()}")

@@ -1,11 +1,15 @@
-"""Stamps: empty outputs whose names hold the hash of what a job was made with.
+"""Stamps and locks, by which the same command goes on rightly after an edit or a kill.
 
-Snakemake does not see edits to imported code, and sees changed parameters only while its own
-metadata lasts. A job whose stamp is missing runs again in either case.
+A stamp is an empty output whose name holds the hash of what a job was made with. Snakemake does
+not see edits to imported code, and sees changed parameters only while its own metadata lasts. A
+job whose stamp is missing runs again in either case.
 """
 
+import fcntl
+import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -50,3 +54,18 @@ def stamping(path: Path) -> Iterator[None]:
             earlier.unlink()
         yield
         path.touch()
+
+
+def clear_stale_locks(metadata: Path) -> None:
+    """Clears the locks that a killed Snakemake left.
+
+    Every Snakemake in a folder holds one file until it dies; if none does, the locks are stale.
+    On a file system without such locks, `snakemake --unlock` is left to the user.
+    """
+    with suppress(OSError):
+        metadata.mkdir(exist_ok=True)
+        held = os.open(metadata / "hubwarp.alive", os.O_RDWR | os.O_CREAT, 0o666)
+        with suppress(BlockingIOError):
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(metadata / "locks", ignore_errors=True)
+        fcntl.flock(held, fcntl.LOCK_SH)
