@@ -5,6 +5,10 @@ VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard kernels/*/*)
+# Writes the native module's type stubs under a folder.
+stubs = $(VENV)/bin/pybind11-stubgen hubwarp._native --output-dir $(1) \
+	&& sed -i -E 's/typing.Supports(Int|Float) \| typing.SupportsIndex/\L\1/g' $(1)/hubwarp/_native/* \
+	&& $(VENV)/bin/ruff format --quiet --config pyproject.toml $(1)/hubwarp/_native/*
 SANITIZED := tests/test_every_kernel.py tests/ops/test_step_ops.py tests/sampling/test_padded.py \
 	tests/cache/test_features.py
 
@@ -33,6 +37,8 @@ sanitize: build
 lint: build
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
+	$(call stubs,$(VENV)/stubs)
+	diff -r $(VENV)/stubs/hubwarp/_native src/hubwarp/_native
 	$(VENV)/bin/mypy
 	$(VENV)/bin/snakefmt --check Snakefile workflow
 	$(VENV)/bin/snakemake --lint
@@ -40,6 +46,7 @@ lint: build
 format: build
 	$(VENV)/bin/ruff check --fix --exit-zero --quiet .
 	$(VENV)/bin/ruff format .
+	$(call stubs,src)
 	$(VENV)/bin/snakefmt Snakefile workflow
 
 schema: build

@@ -18,3 +18,5 @@ benchmarks:
         GCN: {model.name: gcn}
         GIN: {model.name: gin}
         GAT: {model.name: gat, model.hidden: 64}
+        layer norm: {model.norm: layer, model.residual: linear, model.head: true}
+        batch norm: {model.norm: batch, model.residual: linear, model.head: true}

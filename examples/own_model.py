@@ -4,14 +4,14 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from hubwarp import Graph
-from hubwarp.nn import SAGEConv
+from hubwarp import Block
+from hubwarp.nn import BatchNorm, SAGEConv
 
 
 class Residual(nn.Module):
     """GraphSAGE with a layer norm and a skip connection."""
 
-    capturable = True  # A row depends on its neighbours alone, and the host decides nothing.
+    capturable = True  # Padding reaches no live row, and the host decides nothing.
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class Residual(nn.Module):
     def new_norm(self, width: int) -> nn.Module:
         return nn.LayerNorm(width)
 
-    def forward(self, layer: int, x: Tensor, block: Graph) -> Tensor:
+    def forward(self, layer: int, x: Tensor, block: Block) -> Tensor:
         out = self.convs[layer](x, block)
         if layer == len(self.convs) - 1:
             return out
@@ -40,9 +40,7 @@ class Residual(nn.Module):
 
 
 class Normed(Residual):
-    """With a batch norm, which would count the padding of a captured step. It runs eagerly."""
-
-    capturable = False
+    """With hubwarp's batch norm, which unlike torch's leaves out a captured step's padding."""
 
     def new_norm(self, width: int) -> nn.Module:
-        return nn.BatchNorm1d(width)
+        return BatchNorm(width)

@@ -3,45 +3,41 @@
 #include "bindings/device.h"
 
 namespace hubwarp {
+namespace {
+
+struct Ladder {
+  int model, rung;
+  cuda::LadderArgs args;
+};
+
+void ladder(const Queue& queue, const Ladder& given) {
+  HW_ON_CUDA(ladder(cuda::Model(given.model), cuda::Rung(given.rung), given.args,
+                    std::get<Pointer>(queue)));
+}
+
+void coefficients(Queue queue, const cuda::GatArgs& gat, Pointer targets, int64_t edges,
+                  Pointer out) {
+  HW_ON_CUDA(coefficients(gat, targets, edges, out, std::get<Pointer>(queue)));
+}
+
+void fused_gat(Queue queue, const cuda::GatArgs& gat, Pointer x, int width, Pointer out) {
+  HW_ON_CUDA(fused_gat(gat, x, width, out, std::get<Pointer>(queue)));
+}
+
+}  // namespace
 
 void bind_ablation(py::module_ module) {
-  module.def("ladder",
-             [](Address stream, int model, int rung, Address indptr, Address indices,
-                Address owners, int64_t items, int64_t vertices, Address counter, int pool_chunk,
-                Address x, Address out, int width, Address source_scale, Address target_scale,
-                Address self_scale, Address coefficients, int heads) {
-               const cuda::LadderArgs args{at(indptr),
-                                           at(indices),
-                                           at(owners),
-                                           items,
-                                           vertices,
-                                           at(counter),
-                                           pool_chunk,
-                                           at(x),
-                                           at(out),
-                                           width,
-                                           at(source_scale),
-                                           at(target_scale),
-                                           at(self_scale),
-                                           at(coefficients),
-                                           heads};
-               HW_ON_CUDA(ladder(static_cast<cuda::Model>(model), static_cast<cuda::Rung>(rung),
-                                 args, at(stream)));
-             });
-  module.def("coefficients", [](Address stream, Address indptr, Address indices, int64_t vertices,
-                                Address source_score, Address target_score, int heads, float slope,
-                                Address targets, int64_t edges, Address out) {
-    const cuda::GatArgs args{at(indptr),       at(indices), vertices, at(source_score),
-                             at(target_score), heads,       slope};
-    HW_ON_CUDA(coefficients(args, at(targets), edges, at(out), at(stream)));
-  });
-  module.def("fused_gat", [](Address stream, Address indptr, Address indices, int64_t vertices,
-                             Address source_score, Address target_score, int heads, float slope,
-                             Address x, int width, Address out) {
-    const cuda::GatArgs args{at(indptr),       at(indices), vertices, at(source_score),
-                             at(target_score), heads,       slope};
-    HW_ON_CUDA(fused_gat(args, at(x), width, at(out), at(stream)));
-  });
+  define_kernel<Ladder>(module, "ladder", ladder, Field<int>{"model"}, Field<int>{"rung"},
+                        Field{"indptr"}, Field{"indices"}, Field{"owners"}, Field<int64_t>{"items"},
+                        Field<int64_t>{"vertices"}, Field{"counter"}, Field<int>{"pool_chunk"},
+                        Field{"x"}, Field{"out"}, Field<int>{"width"}, Field{"source_scale"},
+                        Field{"target_scale"}, Field{"self_scale"}, Field{"coefficients"},
+                        Field<int>{"heads"});
+  define_struct<cuda::GatArgs>(module, "Gat", Field{"indptr"}, Field{"indices"},
+                               Field<int64_t>{"vertices"}, Field{"source_score"},
+                               Field{"target_score"}, Field<int>{"heads"}, Field<float>{"slope"});
+  define(module, "coefficients", coefficients, "queue", "gat", "targets", "edges", "out");
+  define(module, "fused_gat", fused_gat, "queue", "gat", "x", "width", "out");
 }
 
 }  // namespace hubwarp

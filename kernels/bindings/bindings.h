@@ -45,4 +45,10 @@ T* or_null(const std::optional<Array<T>>& array) {
   return array ? array->data : nullptr;
 }
 
+// Binds a function under its arguments' names. It runs without the GIL.
+template <class Body, class... Names>
+void define(py::module_& module, const char* name, Body body, Names... names) {
+  module.def(name, body, py::arg(names)..., WithoutGil());
+}
+
 }  // namespace hubwarp

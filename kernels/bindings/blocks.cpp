@@ -5,52 +5,57 @@
 namespace hubwarp {
 namespace {
 
-using HopTuple = std::tuple<int64_t, int64_t, int64_t, Address, Address, Address>;
-
-Hop hop_of(const HopTuple& given) {
-  const auto [targets, edges, sources, sizes, indptr, indices] = given;
-  return {targets, edges, sources, at(sizes), at(indptr), at(indices)};
+template <class... Args>
+void build(const Queue& queue, Scratch scratch, const Args&... args) {
+  const auto [on_gpu, threads, stream] = queue;
+  if (!on_gpu) return cpu::build(args...);
+  HW_ON_CUDA(build(scratch.first, scratch.second, stream, args...));
 }
 
-template <class... Args>
-void build(bool on_gpu, Address stream, Scratch scratch, const Args&... args) {
-  if (!on_gpu) return cpu::build(args...);
-  HW_ON_CUDA(build(at(scratch.first), scratch.second, at(stream), args...));
+template <class Args>
+void build_alone(const Queue& queue, const Args& args) {
+  build(queue, {}, args);
+}
+
+template <class Args>
+struct OnHop {
+  Scratch scratch;
+  Hop hop;
+  Args args;
+};
+
+template <class Args>
+void build_on_hop(const Queue& queue, const OnHop<Args>& given) {
+  build(queue, given.scratch, given.hop, given.args);
 }
 
 }  // namespace
 
 void bind_blocks(py::module_ module) {
   module.attr("UNSEEN") = kUnseen;
-  module.def("scratch_bytes", [](int64_t count) {
+  const auto scratch_bytes = [](int64_t count) {
     size_t bytes = 0;
     HW_ON_CUDA(measure_scratch(count, bytes));
     return bytes;
-  });
-  module.def("draw", [](bool on_gpu, int, Address stream, Scratch scratch, HopTuple hop,
-                        Address indptr, Address indices, Address graph_weights, Address position,
-                        int64_t claims, int64_t fanout, Address key, Address nodes, Address degree,
-                        Address weights, Address rank) {
-    build(on_gpu, stream, scratch, hop_of(hop),
-          DrawArgs{at(indptr), at(indices), at(graph_weights), at(position), claims, fanout,
-                   at(key), at(nodes), at(degree), at(weights), at(rank)});
-  });
-  module.def("forget", [](bool on_gpu, int, Address stream, Address nodes, int64_t capacity,
-                          Address size, Address position, Address by_vertex, Address by_node) {
-    build(on_gpu, stream, {},
-          ForgetArgs{at(nodes), capacity, at(size), at(position), at(by_vertex), at(by_node)});
-  });
-  module.def("transpose", [](bool on_gpu, int, Address stream, Scratch scratch, HopTuple hop,
-                             Address indptr, Address indices, Address edge_ids, Address spare) {
-    build(on_gpu, stream, scratch, hop_of(hop),
-          TransposeArgs{at(indptr), at(indices), at(edge_ids), at(spare)});
-  });
-  module.def(
-      "schedule", [](bool on_gpu, int, Address stream, Address indptr, int64_t rows, int64_t edges,
-                     int64_t piece, Address tasks, Address hubs, int64_t slots, Address taken) {
-        build(on_gpu, stream, {},
-              ScheduleArgs{at(indptr), rows, edges, piece, at(tasks), at(hubs), slots, at(taken)});
-      });
+  };
+  define(module, "scratch_bytes", scratch_bytes, "count");
+  define_struct<Hop>(module, "Hop", Field<int64_t>{"targets"}, Field<int64_t>{"edges"},
+                     Field<int64_t>{"sources"}, Field{"sizes"}, Field{"indptr"}, Field{"indices"});
+  define_kernel<OnHop<DrawArgs>>(
+      module, "draw", build_on_hop<DrawArgs>, Field<Scratch>{"scratch"}, Field<Hop>{"hop"},
+      Field{"graph_indptr"}, Field{"graph_indices"}, Field{"graph_weights"}, Field{"position"},
+      Field<int64_t>{"claims"}, Field<int64_t>{"fanout"}, Field{"key"}, Field{"nodes"},
+      Field{"degree"}, Field{"weights"}, Field{"edge_ids"}, Field{"rank"});
+  define_kernel<OnHop<TransposeArgs>>(module, "transpose", build_on_hop<TransposeArgs>,
+                                      Field<Scratch>{"scratch"}, Field<Hop>{"hop"}, Field{"indptr"},
+                                      Field{"indices"}, Field{"edge_ids"}, Field{"spare"});
+  define_kernel<ForgetArgs>(module, "forget", build_alone<ForgetArgs>, Field{"nodes"},
+                            Field<int64_t>{"capacity"}, Field{"size"}, Field{"position"},
+                            Field{"by_vertex"}, Field{"by_node"});
+  define_kernel<ScheduleArgs>(module, "schedule", build_alone<ScheduleArgs>, Field{"indptr"},
+                              Field<int64_t>{"rows"}, Field<int64_t>{"edges"},
+                              Field<int64_t>{"piece"}, Field{"tasks"}, Field{"hubs"},
+                              Field<int64_t>{"slots"}, Field{"taken"});
 }
 
 }  // namespace hubwarp

@@ -5,15 +5,14 @@
 namespace hubwarp {
 
 void bind_communities(py::module_ module) {
-  module.def(
-      "vote",
-      [](bool on_gpu, int threads, Address stream, Address indptr, Address indices,
-         int64_t vertices, Address labels, Address next_labels, int round) {
-        const VoteArgs args{at(indptr), at(indices), vertices, at(labels), at(next_labels), round};
-        if (!on_gpu) return cpu::vote_all(args, threads);
-        HW_ON_CUDA(vote_all(args, at(stream)));
-      },
-      WithoutGil());
+  const auto vote = [](const Queue& queue, const VoteArgs& args) {
+    const auto [on_gpu, threads, stream] = queue;
+    if (!on_gpu) return cpu::vote_all(args, threads);
+    HW_ON_CUDA(vote_all(args, stream));
+  };
+  define_kernel<VoteArgs>(module, "vote", vote, Field{"indptr"}, Field{"indices"},
+                          Field<int64_t>{"vertices"}, Field{"labels"}, Field{"next_labels"},
+                          Field<int>{"round"});
 }
 
 }  // namespace hubwarp

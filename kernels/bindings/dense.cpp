@@ -1,99 +1,98 @@
 #include "bindings/device.h"
-#include "common/elementwise.h"
-#include "common/norm.h"
+#include "common/collect.h"
+#include "common/epilogue.h"
 #include "common/scores.h"
 
 namespace hubwarp {
 namespace {
 
-using SweepTuple = std::tuple<int64_t, int, int, int, int, int64_t, Address>;
-
-// What every call here begins with.
-struct Call {
-  bool on_gpu;
-  int threads;
-  Address stream;
-  Sweep shape;
-
-  template <template <class, int> class Op, class Args>
-  void sweep(const Args& args) const {
-    if (!on_gpu) return cpu::sweep<Op>(args, threads);
-    HW_ON_CUDA(sweep<Op>(args, at(stream)));
-  }
-
-  template <template <class, int> class Op, class Args>
-  void fold(const Args& args) const {
-    if (!on_gpu) return cpu::fold<Op>(args, threads);
-    HW_ON_CUDA(fold<Op>(args, at(stream)));
-  }
-};
-
-template <class... Rest>
-void define(py::module_& module, const char* name, void (*body)(const Call&, Rest...)) {
-  const auto unpacked = [body](bool on_gpu, int threads, Address stream, SweepTuple shape,
-                               Rest... rest) {
-    const auto [rows, width, heads, element, vector, stripes, sums] = shape;
-    const Sweep sweep{rows, width, heads, Element{element}, vector, stripes, at(sums)};
-    body({on_gpu, threads, stream, sweep}, rest...);
-  };
-  module.def(name, unpacked, WithoutGil());
+template <template <class, int> class Op, class Args>
+void sweep(const Queue& queue, const Args& args) {
+  const auto [on_gpu, threads, stream] = queue;
+  if (!on_gpu) return cpu::sweep<Op>(args, threads);
+  HW_ON_CUDA(sweep<Op>(args, stream));
 }
 
-void collect(const Call& call, Address addresses, Address out, bool out_bf16) {
-  call.sweep<Collect>(CollectArgs{call.shape, at(addresses), at(out), out_bf16});
+template <template <class, int> class Op, class Args>
+void fold(const Queue& queue, const Args& args) {
+  const auto [on_gpu, threads, stream] = queue;
+  if (!on_gpu) return cpu::fold<Op>(args, threads);
+  HW_ON_CUDA(fold<Op>(args, stream));
 }
 
-void activate(const Call& call, Address x, Address bias, Address out, Address key, uint32_t dropped,
-              float scale) {
-  call.sweep<Activate>(ActivateArgs{call.shape, at(x), at(bias), at(out), at(key), dropped, scale});
+// A batch norm's moments must be there already.
+void epilogue(const Queue& queue, const EpilogueArgs& args) {
+  if (args.norm == Norm::kNone) return sweep<Activate>(queue, args);
+  if (args.norm == Norm::kBatch) return sweep<BatchNorm>(queue, args);
+  fold<RowMoments>(queue, args);
+  sweep<LayerNorm>(queue, args);
 }
 
-void activate_grad(const Call& call, Address out, Address grad_out, Address grad_x, float scale) {
-  call.sweep<ActivateGrad>(ActivateGradArgs{call.shape, at(out), at(grad_out), at(grad_x), scale});
+void column_moments(const Queue& queue, ColumnMomentsArgs args) {
+  args.rows = args.stripes = 1;
+  sweep<ColumnMoments>(queue, args);
 }
 
-void score(const Call& call, Address x, int64_t targets, Address source, Address target,
-           Address scores) {
-  call.fold<Score>(ScoreArgs{call.shape, at(x), targets, at(source), at(target), at(scores)});
-}
-
-void score_grad(const Call& call, Address x, int64_t targets, Address source, Address target,
-                Address scores, Address grad_x) {
-  const ScoreArgs args{call.shape, at(x), targets, at(source), at(target), at(scores)};
-  call.sweep<ScoreGrad>(ScoreGradArgs{args, at(grad_x)});
-}
-
-void head_sum(const Call& call, Address x, Address out) {
-  call.fold<HeadSum>(HeadSumArgs{call.shape, at(x), at(out)});
-}
-
-void norm(const Call& call, Address x, Address parameters, float eps, Address moments,
-          Address out) {
-  const NormArgs args{call.shape, at(x), at(parameters), eps, at(moments), at(out)};
-  call.fold<Moments>(args);
-  call.sweep<Norm>(args);
-}
-
-void norm_grad(const Call& call, Address x, Address parameters, Address moments, Address grad_x,
-               Address grad_out, Address grad_moments) {
-  const NormGradArgs args{{call.shape, at(x), at(parameters), 0, at(moments), at(grad_x)},
-                          at(grad_out),
-                          at(grad_moments)};
-  call.fold<GradMoments>(args);
-  call.sweep<NormGrad>(args);
+// A batch norm's `grad_moments` must be there already.
+void epilogue_grad(const Queue& queue, const EpilogueGradArgs& args) {
+  if (args.norm == Norm::kNone) return sweep<ActivateGrad>(queue, args);
+  if (args.norm == Norm::kBatch) return sweep<BatchNormGrad>(queue, args);
+  fold<RowGradMoments>(queue, args);
+  sweep<LayerNormGrad>(queue, args);
 }
 
 }  // namespace
 
 void bind_dense(py::module_ module) {
-  define(module, "collect", collect);
-  define(module, "activate", activate);
-  define(module, "activate_grad", activate_grad);
-  define(module, "score", score);
-  define(module, "score_grad", score_grad);
-  define(module, "head_sum", head_sum);
-  define(module, "norm", norm);
-  define(module, "norm_grad", norm_grad);
+  py::enum_<Element>(module, "Element")
+      .value("float32", Element::kFloat)
+      .value("bfloat16", Element::kBFloat16)
+      .value("float16", Element::kHalf);
+  py::enum_<Norm>(module, "Norm")
+      .value("none", Norm::kNone)
+      .value("layer", Norm::kLayer)
+      .value("batch", Norm::kBatch);
+  py::enum_<Activation>(module, "Activation")
+      .value("identity", Activation::kIdentity)
+      .value("relu", Activation::kRelu)
+      .value("gelu", Activation::kGelu)
+      .value("elu", Activation::kElu)
+      .value("leaky_relu", Activation::kLeakyRelu);
+  define_struct<Sweep>(module, "Sweep", Field<int64_t>{"rows"}, Field<int>{"width"},
+                       Field<int>{"heads"}, Field<Element>{"element"}, Field<int>{"vector"},
+                       Field<int64_t>{"stripes"}, Field{"sums"});
+
+  define_kernel<CollectArgs>(module, "collect", sweep<Collect, CollectArgs>, Field<Sweep>{"sweep"},
+                             Field{"addresses"}, Field{"out"}, Field<bool>{"out_bf16"});
+
+  define_kernel<ScoreArgs>(module, "score", fold<Score, ScoreArgs>, Field<Sweep>{"sweep"},
+                           Field{"x"}, Field<int64_t>{"targets"}, Field{"source_vector"},
+                           Field{"target_vector"}, Field{"scores"});
+  define_kernel<ScoreGradArgs>(module, "score_grad", sweep<ScoreGrad, ScoreGradArgs>,
+                               Field<Sweep>{"sweep"}, Field{"x"}, Field<int64_t>{"targets"},
+                               Field{"source_vector"}, Field{"target_vector"}, Field{"scores"},
+                               Field{"grad_x"});
+  define_kernel<HeadSumArgs>(module, "head_sum", fold<HeadSum, HeadSumArgs>, Field<Sweep>{"sweep"},
+                             Field{"x"}, Field{"out"});
+
+  define_struct<EpilogueArgs>(
+      module, "Epilogue", Field<Sweep>{"sweep"}, Field{"x"}, Field{"shift"}, Field<Norm>{"norm"},
+      Field{"weight"}, Field{"bias"}, Field<float>{"eps"}, Field{"moments"}, Field{"live"},
+      Field<Activation>{"activation"}, Field{"key"}, Field<uint32_t>{"dropped"}, Field{"out"});
+  const Field<EpilogueArgs> shared{"epilogue"};
+  define_kernel<EpilogueArgs>(module, "epilogue", epilogue, shared);
+  define_kernel<EpilogueArgs>(module, "column_sums", sweep<ColumnSums, EpilogueArgs>, shared);
+  define_kernel<ColumnMomentsArgs>(
+      module, "column_moments", column_moments, shared, Field<int64_t>{"all_rows"}, Field{"totals"},
+      Field{"running_mean"}, Field{"running_var"}, Field{"batches"}, Field<float>{"momentum"});
+  const Field grad_out{"grad_out"}, grad_moments{"grad_moments"};
+  define_kernel<EpilogueGradArgs>(module, "epilogue_grad", epilogue_grad, shared, grad_out,
+                                  grad_moments);
+  define_kernel<EpilogueGradArgs>(module, "relu_grad", sweep<ReluGrad, EpilogueGradArgs>, shared,
+                                  grad_out, grad_moments);
+  define_kernel<EpilogueGradArgs>(module, "column_grad_sums",
+                                  sweep<ColumnGradSums, EpilogueGradArgs>, shared, grad_out,
+                                  grad_moments);
 }
 
 }  // namespace hubwarp

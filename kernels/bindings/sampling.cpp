@@ -16,27 +16,40 @@ py::array_t<T> release(std::vector<T>&& values) {
 }  // namespace
 
 void bind_sampling(py::module_ module) {
-  module.def("key", [](const std::vector<uint64_t>& counters) {
-    uint64_t key = 0;
-    for (const uint64_t counter : counters) key = derive(key, counter);
-    return key;
-  });
+  module.def(
+      "key",
+      [](const std::vector<uint64_t>& counters) {
+        uint64_t key = 0;
+        for (const uint64_t counter : counters) key = derive(key, counter);
+        return key;
+      },
+      py::arg("counters"));
   // The calls keep the GIL, which is what stops two threads from sharing a sampler's table.
   py::class_<cpu::Sampler>(module, "Sampler")
       .def(py::init([](Offsets indptr, Ids indices, Weights weights) {
              return cpu::Sampler(indptr.data, indices.data, or_null(weights), indptr.size - 1);
            }),
-           py::keep_alive<1, 2>(), py::keep_alive<1, 3>(), py::keep_alive<1, 4>())
-      .def("draw",
-           [](cpu::Sampler& self, Ids targets, int64_t fanout, uint64_t key, int threads) {
-             cpu::Block block = self.draw(targets.data, targets.size, fanout, key, threads);
-             return py::make_tuple(
-                 release(std::move(block.indptr)), release(std::move(block.indices)),
-                 release(std::move(block.weights)), release(std::move(block.nodes)));
-           })
-      .def("cut", [](cpu::Sampler& self, Ids targets, int64_t max_sources, int64_t max_edges) {
-        return release(self.cut(targets.data, targets.size, max_sources, max_edges));
-      });
+           py::arg("indptr"), py::arg("indices"), py::arg("weights"), py::keep_alive<1, 2>(),
+           py::keep_alive<1, 3>(), py::keep_alive<1, 4>())
+      .def(
+          "draw",
+          [](cpu::Sampler& self, Ids targets, int64_t fanout, uint64_t key, bool with_edge_ids,
+             int threads) {
+            cpu::Block block =
+                self.draw(targets.data, targets.size, fanout, key, with_edge_ids, threads);
+            return py::make_tuple(
+                release(std::move(block.indptr)), release(std::move(block.indices)),
+                release(std::move(block.weights)), release(std::move(block.edge_ids)),
+                release(std::move(block.nodes)));
+          },
+          py::arg("targets"), py::arg("fanout"), py::arg("key"), py::arg("with_edge_ids"),
+          py::arg("threads"))
+      .def(
+          "cut",
+          [](cpu::Sampler& self, Ids targets, int64_t max_sources, int64_t max_edges) {
+            return release(self.cut(targets.data, targets.size, max_sources, max_edges));
+          },
+          py::arg("targets"), py::arg("max_sources"), py::arg("max_edges"));
 }
 
 }  // namespace hubwarp

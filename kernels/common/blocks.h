@@ -30,10 +30,11 @@ struct DrawArgs {
   int64_t claims;  // above every place
   int64_t fanout;  // or -1
   const int64_t* key;
-  int32_t* nodes;  // [sources]: the targets, to which the new sources are added
-  float* degree;   // [targets]: each one's in-edges in the graph
-  float* weights;  // [edges], with graph_weights
-  int32_t* rank;   // [edges + 1] of scratch
+  int32_t* nodes;     // [sources]: the targets, to which the new sources are added
+  float* degree;      // [targets]: each one's in-edges in the graph
+  float* weights;     // [edges], with graph_weights
+  int64_t* edge_ids;  // [edges]: the places in graph_indices; or null
+  int32_t* rank;      // [edges + 1] of scratch
 };
 
 // Ends a batch: clears the table, and looks up a value for each listed vertex.
@@ -137,6 +138,7 @@ void run(Passes& passes, const Hop hop, const DrawArgs args) {
             first + (count == degree ? i : floyd_draw(degree, count, derive(*args.key, v), i));
         const int32_t u = hop.indices[e] = args.graph_indices[edge];
         if (args.graph_weights) args.weights[e] = args.graph_weights[edge];
+        if (args.edge_ids) args.edge_ids[e] = edge;
         lower_to(args.position + u, args.claims + e);
       });
 

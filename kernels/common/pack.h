@@ -20,7 +20,6 @@ struct Half {
   uint16_t bits;
 };
 
-// As hubwarp.graph.native_call numbers them.
 enum class Element { kFloat, kBFloat16, kHalf };
 
 HW_INLINE float widen(float value) { return value; }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "common/elementwise.h"
-#include "common/norm.h"
+#include "common/collect.h"
+#include "common/epilogue.h"
 #include "common/scores.h"
 #include "cpu/machine.h"
 
@@ -63,14 +63,20 @@ void fold(const Args& args, int threads) {
 }
 
 template void sweep<Collect>(const CollectArgs&, int);
-template void sweep<Activate>(const ActivateArgs&, int);
-template void sweep<ActivateGrad>(const ActivateGradArgs&, int);
 template void fold<Score>(const ScoreArgs&, int);
 template void fold<HeadSum>(const HeadSumArgs&, int);
 template void sweep<ScoreGrad>(const ScoreGradArgs&, int);
-template void fold<Moments>(const NormArgs&, int);
-template void sweep<Norm>(const NormArgs&, int);
-template void fold<GradMoments>(const NormGradArgs&, int);
-template void sweep<NormGrad>(const NormGradArgs&, int);
+template void sweep<Activate>(const EpilogueArgs&, int);
+template void sweep<ActivateGrad>(const EpilogueGradArgs&, int);
+template void sweep<ReluGrad>(const EpilogueGradArgs&, int);
+template void fold<RowMoments>(const EpilogueArgs&, int);
+template void sweep<LayerNorm>(const EpilogueArgs&, int);
+template void fold<RowGradMoments>(const EpilogueGradArgs&, int);
+template void sweep<LayerNormGrad>(const EpilogueGradArgs&, int);
+template void sweep<ColumnSums>(const EpilogueArgs&, int);
+template void sweep<ColumnMoments>(const ColumnMomentsArgs&, int);
+template void sweep<BatchNorm>(const EpilogueArgs&, int);
+template void sweep<ColumnGradSums>(const EpilogueGradArgs&, int);
+template void sweep<BatchNormGrad>(const EpilogueGradArgs&, int);
 
 }  // namespace hubwarp::cpu

@@ -42,7 +42,7 @@ void Sampler::forget(const std::vector<int32_t>& nodes) {
 }
 
 Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout, uint64_t key,
-                    int threads) {
+                    bool with_edge_ids, int threads) {
   Block block;
   block.indptr.resize(num_targets + 1);
   for (int64_t i = 0; i < num_targets; ++i) {
@@ -52,6 +52,7 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
   }
   block.indices.resize(block.indptr.back());
   if (weights_) block.weights.resize(block.indptr.back());
+  if (with_edge_ids) block.edge_ids.resize(block.indptr.back());
 
 #pragma omp parallel num_threads(threads) if (num_targets > 512)
   {
@@ -82,6 +83,7 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
           const int64_t edge = starts[i - first] + block.indices[e];
           block.indices[e] = indices_[edge];
           if (weights_) block.weights[e] = weights_[edge];
+          if (with_edge_ids) block.edge_ids[e] = edge;
         }
       }
     }

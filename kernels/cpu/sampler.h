@@ -11,7 +11,8 @@ namespace hubwarp::cpu {
 struct Block {
   std::vector<int64_t> indptr;
   std::vector<int32_t> indices, nodes;
-  std::vector<float> weights;  // if the graph has them
+  std::vector<float> weights;     // if the graph has them
+  std::vector<int64_t> edge_ids;  // if asked for: the places in the graph's indices
 };
 
 // Not for concurrent use: calls share one table with an entry a vertex.
@@ -22,7 +23,7 @@ class Sampler {
   // Draws `fanout` in-edges of each of the distinct targets, or all if it is -1. A target's draw
   // depends on the key and its own id alone.
   Block draw(const int32_t* targets, int64_t num_targets, int64_t fanout, uint64_t key,
-             int threads);
+             bool with_edge_ids, int threads);
 
   // Cuts the targets into runs whose whole neighbourhoods keep within both limits, but for a run of
   // one target. Returns (end, sources, edges) for each run, flat.

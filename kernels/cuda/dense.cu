@@ -1,5 +1,5 @@
-#include "common/elementwise.h"
-#include "common/norm.h"
+#include "common/collect.h"
+#include "common/epilogue.h"
 #include "common/scores.h"
 #include "cuda/grid.cuh"
 
@@ -66,14 +66,20 @@ const char* fold(const Args& args, void* stream) {
 }
 
 template const char* sweep<Collect>(const CollectArgs&, void*);
-template const char* sweep<Activate>(const ActivateArgs&, void*);
-template const char* sweep<ActivateGrad>(const ActivateGradArgs&, void*);
 template const char* fold<Score>(const ScoreArgs&, void*);
 template const char* fold<HeadSum>(const HeadSumArgs&, void*);
 template const char* sweep<ScoreGrad>(const ScoreGradArgs&, void*);
-template const char* fold<Moments>(const NormArgs&, void*);
-template const char* sweep<Norm>(const NormArgs&, void*);
-template const char* fold<GradMoments>(const NormGradArgs&, void*);
-template const char* sweep<NormGrad>(const NormGradArgs&, void*);
+template const char* sweep<Activate>(const EpilogueArgs&, void*);
+template const char* sweep<ActivateGrad>(const EpilogueGradArgs&, void*);
+template const char* sweep<ReluGrad>(const EpilogueGradArgs&, void*);
+template const char* fold<RowMoments>(const EpilogueArgs&, void*);
+template const char* sweep<LayerNorm>(const EpilogueArgs&, void*);
+template const char* fold<RowGradMoments>(const EpilogueGradArgs&, void*);
+template const char* sweep<LayerNormGrad>(const EpilogueGradArgs&, void*);
+template const char* sweep<ColumnSums>(const EpilogueArgs&, void*);
+template const char* sweep<ColumnMoments>(const ColumnMomentsArgs&, void*);
+template const char* sweep<BatchNorm>(const EpilogueArgs&, void*);
+template const char* sweep<ColumnGradSums>(const EpilogueGradArgs&, void*);
+template const char* sweep<BatchNormGrad>(const EpilogueGradArgs&, void*);
 
 }  // namespace hubwarp::cuda

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hubwarp import nn, ops
     from hubwarp.datasets.export import save_dataset
+    from hubwarp.graph.block import Block
     from hubwarp.graph.graph import Graph
     from hubwarp.loading.block_loader import BlockLoader
     from hubwarp.partition.api import partition_graph
 
-__all__ = ["BlockLoader", "Graph", "nn", "ops", "partition_graph", "save_dataset"]
+__all__ = ["Block", "BlockLoader", "Graph", "nn", "ops", "partition_graph", "save_dataset"]
 
 _HOMES = {
+    "Block": "hubwarp.graph.block",
     "BlockLoader": "hubwarp.loading.block_loader",
     "Graph": "hubwarp.graph.graph",
     "partition_graph": "hubwarp.partition.api",

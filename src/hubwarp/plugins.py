@@ -21,6 +21,8 @@ PATTERN = r"^(.+\.py):([^\W\d]\w*)$"
 
 @dataclass(frozen=True)
 class Plugin:
+    """An object in a user's Python file."""
+
     path: Path
     name: str
 

@@ -26,7 +26,8 @@ def test_rows_are_right_at_any_width_and_cache_size(device, dtype, pin, monkeypa
         original = table.float().clone()
         table[cached] = np.nan  # A hit must not touch the host's copy.
         for ids in (rng.permutation(300)[:200], np.arange(0)):
-            rows, missed = store.read(ids)
+            rows, missed_ids, _ = store.read(ids)
+            missed = len(missed_ids)
             assert torch.equal(rows.collect().cpu(), original[ids])
             assert torch.equal(rows.collect(torch.bfloat16).cpu(), original[ids].bfloat16())
             assert missed == len(set(ids) - set(cached))
@@ -38,7 +39,11 @@ def resolved(device):
 
 def test_every_half_is_widened_as_torch_does(device):
     table = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.float16).view(-1, 4)
-    found = FeatureStore(HostFeatures(table, resolved(device))).fetch(np.arange(len(table)))
+    found = (
+        FeatureStore(HostFeatures(table, resolved(device)))
+        .read(np.arange(len(table)))
+        .rows.collect()
+    )
     torch.testing.assert_close(found.cpu(), table.float(), rtol=0, atol=0, equal_nan=True)
 
 
@@ -59,7 +64,7 @@ def test_a_mapped_file_is_read_in_place_or_else_staged(tmp_path, monkeypatch, tr
     ids = np.random.default_rng(1).permutation(90_000)[:40_000]
     stores = [FeatureStore(HostFeatures(table, resolved("cuda"), pin=True)) for _ in range(2)]
     while stores:  # The two share one registration, which must outlive the first.
-        assert np.array_equal(stores.pop().fetch(ids).cpu(), table[ids])
+        assert np.array_equal(stores.pop().read(ids).rows.collect().cpu(), table[ids])
     assert trouble is None or trouble in warnings[0]
     assert len(set(warnings)) <= 1
 

@@ -43,7 +43,8 @@ def test_rows_come_from_our_shard_then_from_peers_and_then_from_the_host(device)
     peers = Peers(memory[0], others, [each.data_ptr() for each in memory[1:]])
     table[own] = -1
     store = FeatureStore(HostFeatures(table, memory[0].device), own, 9, peers=peers)
-    rows, missed = store.read(np.array([9, 3, 0, 20, 4, 7, 29]))
+    rows, missed_ids, _ = store.read(np.array([9, 3, 0, 20, 4, 7, 29]))
+    missed = len(missed_ids)
     assert rows.collect()[:, 4].tolist() == [12, -1, 0, 20, 10, -1, 0]
     assert missed == 2
     assert np.flatnonzero(~store.uncached()).tolist() == [3, 4, 7, 9, 20]

@@ -3,8 +3,8 @@ import re
 
 import pytest
 import yaml
-from hubwarp._native import convolve
 
+from hubwarp._native import convolve
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.experiment import Experiment, Figure
 from hubwarp.config.root import Config, schema

@@ -53,9 +53,9 @@ def test_planetoid_graphs_equal_pygs(tmp_path, name):
 )
 def test_the_others_have_their_published_sizes(tmp_path, name, published):
     meta = from_mirror(name, tmp_path).meta
-    found = (meta["nodes"], meta["edges"] // 2, meta["width"], len(meta["classes"]), meta["metric"])
+    found = (meta.nodes, meta.edges // 2, meta.width, len(meta.classes), meta.metric)
     assert found == published
-    assert meta["synthetic"] == (name == "minesweeper")
+    assert meta.synthetic == (name == "minesweeper")
     shutil.rmtree(tmp_path / name)
 
 

@@ -30,7 +30,7 @@ def started(*files, **options):
 
 
 def test_without_files_it_is_a_synthetic_graph():
-    assert started(None, None, None)[1].meta["synthetic"]
+    assert started(None, None, None)[1].meta.synthetic
 
 
 @pytest.mark.parametrize(
@@ -52,16 +52,16 @@ def test_one_table_of_nodes_with_awkward_names():
     nodes.to_csv(FILES[1], index=False)
     GRAPH.edges.assign(weight=2).to_csv(FILES[0], index=False)
     _, store = started(FILES[0], FILES[1], None, label_column="no")
-    assert store.meta["columns"] == ["height", "mass", "age", "a: {b}\nc"]
-    assert list(store.meta["categories"]) == ["a: {b}\nc"]
+    assert store.meta.columns == ["height", "mass", "age", "a: {b}\nc"]
+    assert list(store.meta.categories) == ["a: {b}\nc"]
     assert labels_by_id(store) == dict(GRAPH.labels.to_numpy().tolist())
     assert set(store.ids[store.nodes_in("test")]) == set(nodes["id"][nodes["part"] == "test"])
-    assert store.meta["weighted"]
+    assert store.meta.weighted
 
 
 def test_edges_alone_and_an_npz_file():
     GRAPH.edges.to_csv(FILES[0], index=False)
-    assert started(FILES[0], None, None)[1].meta["structural"]
+    assert started(FILES[0], None, None)[1].meta.structural
     arrays = random_arrays()
     np.savez("graph.npz", **arrays | {"x": arrays["x"] > 0})
     source, store = started(Path("graph.npz"), None, None)
@@ -97,7 +97,7 @@ def test_a_parquet_index_holds_the_ids_and_what_is_no_feature_is_left_out():
     GRAPH.labels.set_axis(["customer", "kind"], axis=1).set_index("customer").to_parquet("l")
     _, store = started(FILES[0], Path("n"), Path("l"))
     assert labels_by_id(store) == dict(GRAPH.labels.to_numpy().tolist())
-    assert store.meta["columns"] == ["age"]
+    assert store.meta.columns == ["age"]
     assert dict(zip(store.ids, store.features[:, 0], strict=True)) == {
         node: row for row, node in enumerate(nodes["customer"])
     }

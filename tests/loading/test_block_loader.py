@@ -123,3 +123,24 @@ def test_cuda_without_a_gpu_is_an_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(RuntimeError, match="device is cuda, but"):
         make("cuda")
+
+
+def test_blocks_name_their_edges_columns_on_request(device):
+    loader, edges, _ = make(device, "repeats", edge_ids=True)
+    for batch in loader:
+        for block in batch.blocks:
+            assert isinstance(block, hubwarp.Block)
+            assert len(block.edge_ids.unique()) == block.num_edges > 0
+            assert torch.equal(edges[:, block.edge_ids.cpu()], batch.n_id[block.edge_index].cpu())
+    assert next(iter(make(device)[0])).blocks[0].edge_ids is None
+
+
+@pytest.mark.parametrize("estimate", [False, True])
+def test_sums_are_the_samples_unless_estimates_are_asked_for(device, estimate):
+    loader, edges, x = make(device, **{"estimate_sums": True} if estimate else {})
+    batch, degree = next(iter(loader)), edges[1].bincount(minlength=len(x))
+    found = hubwarp.ops.aggregate(
+        batch.blocks[1], torch.ones_like(batch.x)[: batch.blocks[1].num_sources]
+    )
+    whole = degree[batch.targets.cpu()].float()
+    assert torch.allclose(found[:, 0].cpu(), whole if estimate else whole.clamp(max=3))

@@ -48,6 +48,7 @@ def test_gcn_scales_the_drawn_edges_up_under_the_whole_graphs_degrees(csr, devic
 )
 def test_the_others_equal_pyg_on_the_blocks_edges(csr, device, make):
     inputs, (block,) = sample(csr, np.arange(5, 25), [4], (1,))
+    block.estimates_sums = False
     theirs, ours = make(torch_geometric.nn).to(device), make(hubwarp.nn).to(device)
     ours.load_state_dict(theirs.state_dict())
     x = torch.randn(len(inputs), 6, device=device, requires_grad=True)

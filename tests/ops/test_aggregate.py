@@ -172,7 +172,7 @@ def test_every_team_shape_is_right(monkeypatch):
     powers = (1, 2, 4, 8, 16, 32)
     for lanes, ways, chunk in itertools.product(powers, powers, (0, 3)):
         if lanes * ways <= 32:
-            chosen = tuning.MemoryLayout(64, lanes, ways, chunk)
+            chosen = tuning.ThreadLayout(64, lanes, ways, chunk)
             monkeypatch.setattr(tuning, "layout", lambda *_, chosen=chosen: chosen)
             check(edges, nodes, torch.randn(nodes, 20, device="cuda"), "mean")
 

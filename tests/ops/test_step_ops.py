@@ -1,13 +1,14 @@
 """The training step's own ops, against float64. `make sanitize` runs this file."""
 
+import copy
+
 import numpy as np
 import pytest
 import scipy.stats
 import torch
 
-from hubwarp.ops.activation import activate
 from hubwarp.ops.block_sum import block_sum
-from hubwarp.ops.norm import norm_and_relu
+from hubwarp.ops.epilogue import epilogue
 from hubwarp.ops.scattered import Scattered
 from support import hub_csr, relative_error, sample
 
@@ -20,7 +21,7 @@ def block_and_matrix(device, weighted=False):
     _, (block,) = sample(hub_csr(weighted=weighted), np.r_[1:300, 899], [-1], device=device)
     matrix = torch.zeros(block.num_targets, block.num_sources, dtype=torch.float64, device=device)
     sources, targets = block.edge_index
-    matrix[targets, sources] = block._origin.edge_weight.double() if weighted else 1
+    matrix[targets, sources] = block.edge_weight.double() if weighted else 1
     return block, matrix
 
 
@@ -37,7 +38,7 @@ def test_the_sum_over_a_block_and_its_gradient(device, dtype, beside):
             expected = torch.cat([target[:300] * (matrix @ exact), exact[:300]], dim=1)
         else:
             scales = {"source_scale": source, "target_scale": target, "self_scale": own}
-            out = block_sum(block, x, dtype, edge_weight=block._origin.edge_weight, **scales)
+            out = block_sum(block, x, dtype, edge_weight=block.edge_weight, **scales)
             expected = target[:300] * (matrix @ (source * exact)) + (own * exact)[:300]
         assert relative_error(out, expected) < TOLERANCE[dtype]
         grad = torch.randn_like(out)
@@ -55,12 +56,16 @@ def test_sums_of_scattered_rows(device, stored, out_type):
         rows = Scattered(table.data_ptr() + ids * table[0].nbytes, width, stored, table)
         x, (source, target, own) = table[ids].double(), torch.rand(3, len(ids), 1, device=device)
         scales = {"source_scale": source, "target_scale": target, "self_scale": own}
-        out = block_sum(block, rows, out_type, edge_weight=block._origin.edge_weight, **scales)
+        out = block_sum(block, rows, out_type, edge_weight=block.edge_weight, **scales)
         expected = target[:300] * (matrix @ (source * x)) + (own * x)[:300]
         assert relative_error(out, expected) < TOLERANCE[out_type]
         out = block_sum(block, rows, out_type, target_scale=target, beside=True)
         expected = torch.cat([target[:300] * (matrix.bool().double() @ x), x[:300]], dim=1)
         assert relative_error(out, expected) < TOLERANCE[out_type]
+
+
+def activate(x, bias, dropout, key):
+    return epilogue(x, bias, activation="relu", dropout=dropout, key=key)
 
 
 def key(value, device):
@@ -110,7 +115,7 @@ def test_the_norm_and_its_gradients(device, dtype):
         norm = torch.nn.LayerNorm(width, device=device)
         for parameter in norm.parameters():
             torch.nn.init.normal_(parameter)
-        out = norm_and_relu(x, shift, norm)
+        out = epilogue(x, shift, norm=norm, activation="relu")
         exact = (norm.weight.double(), norm.bias.double())
         expected = torch.layer_norm(x.double() + shift, [width], *exact).relu()
         assert relative_error(out, expected) < TOLERANCE[dtype]
@@ -118,3 +123,43 @@ def test_the_norm_and_its_gradients(device, dtype):
         grads = (torch.autograd.grad(each, leaves, grad) for each in (out, expected))
         for found, wanted in zip(*grads, strict=True):
             assert relative_error(found, wanted) < TOLERANCE[dtype]
+
+
+@pytest.mark.parametrize("activation", ["identity", "relu", "gelu", "elu", "leaky_relu"])
+@pytest.mark.parametrize("norm", ["none", "layer", "batch", "frozen batch"])
+def test_each_epilogue_is_torchs_on_the_live_rows(device, norm, activation):
+    for rows, live, width in ((0, 0, 8), (900, 700, 47), (300, 300, 256), (20, 5, 2052)):
+        x = (torch.randn(rows, width, device=device) + 5).requires_grad_()
+        shift = (torch.randn(width, device=device) - 5).requires_grad_()
+        kinds = {"none": torch.nn.Identity, "layer": torch.nn.LayerNorm}
+        ours = kinds.get(norm, torch.nn.BatchNorm1d)(width, device=device)
+        for parameter in ours.parameters():
+            torch.nn.init.normal_(parameter)
+        theirs = copy.deepcopy(ours.train(norm != "frozen batch")).double()
+        dropping = {"dropout": 0.25, "key": key(7, device)}
+        mask = epilogue(torch.ones_like(x), **dropping)[:live]
+        given = {"norm": None if norm == "none" else ours, "live": key(live, device)}
+        out = epilogue(x, shift, activation=activation, **given, **dropping)
+        act = getattr(torch.nn.functional, activation, torch.clone)
+        expected = act(theirs(x[:live].double() + shift)) * mask
+        assert out.isfinite().all()
+        assert relative_error(out[:live], expected) < 1e-5
+        for found, wanted in zip(ours.buffers(), theirs.buffers(), strict=True):
+            assert relative_error(found, wanted) < 1e-5
+
+        grad = torch.randn_like(expected)
+        found, wanted = (
+            torch.autograd.grad(each, (x, shift, *m.parameters()), grad, materialize_grads=True)
+            for each, m in ((out[:live], ours), (expected, theirs))
+        )
+        for a, b in zip(found, wanted, strict=True):  # A batch norm's shift has the gradient 0.
+            assert (a - b).norm() <= 1e-5 * b.norm() + 1e-6
+
+
+@pytest.mark.parametrize("live", [0, 1])
+def test_a_batch_without_a_variance_leaves_the_running_statistics(device, live):
+    norm, x = torch.nn.BatchNorm1d(8, device=device), torch.randn(9, 8, device=device)
+    out = epilogue(x.requires_grad_(), norm=norm, live=key(live, device))
+    assert not out.any()
+    assert not torch.autograd.grad(out.sum(), x)[0].any()
+    assert (norm.running_mean.tolist(), norm.running_var.tolist()) == ([0] * 8, [1] * 8)

@@ -7,11 +7,9 @@ import torch
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.native_call import Workspace
 from hubwarp.ops import aggregate
-from hubwarp.sampling.blocks import blocks_of
-from hubwarp.sampling.capacity import fits
+from hubwarp.sampling.blocks import PaddedBatch, blocks_of
 from hubwarp.sampling.device import DeviceSampler
-from hubwarp.sampling.draws import CpuSampler, keys_of
-from hubwarp.sampling.padded import PaddedBatch
+from hubwarp.sampling.draws import CpuSampler, Sizes, keys_of
 from support import hub_csr, relative_error
 
 
@@ -20,16 +18,21 @@ class Rig:
         device, self.fanouts = torch.empty(0, device=device).device, fanouts
         sizes = torch.zeros(len(capacity), dtype=torch.int64, device=device)
         weighted = csr.weights is not None
-        self.batch = PaddedBatch(capacity, fanouts, sizes, weighted=weighted, transposed=9)
-        self.sampler = DeviceSampler(csr, csr.in_weight(), device, resident=resident)
-        self.sampler, self.workspace = CpuSampler(csr, csr, 1), Workspace(max(capacity), device, 3)
+        self.batch = PaddedBatch(
+            Sizes(capacity), fanouts, sizes, weighted=weighted, transposed=9, edge_ids=True
+        )
+        self.on_device = DeviceSampler(csr, csr.in_weight(), device, resident=resident)
+        self.sampler, self.workspace = (
+            CpuSampler(csr, csr, 1, edge_ids=True),
+            Workspace(max(capacity), device, 3),
+        )
 
     def draw(self, targets, counters):
         """Returns the plain sampler's draw."""
-        batch, keys = self.batch, np.array(keys_of(counters, len(self.fanouts)), np.uint64)
+        batch, keys = self.batch, keys_of(counters, len(self.fanouts))
         batch.sizes[0], batch.nodes[: len(targets)] = len(targets), torch.tensor(targets)
-        keys = torch.tensor(keys.view(np.int64), device=batch.sizes.device)
-        self.sampler.draw(batch, self.fanouts, keys, self.workspace)
+        keys = torch.tensor(keys, device=batch.sizes.device)
+        self.on_device.draw(batch, keys, self.workspace)
         batch.arrange(self.workspace)
         return self.sampler.draw(targets, self.fanouts, counters)
 
@@ -39,12 +42,17 @@ class Rig:
         assert batch.nodes[: len(draw.nodes)].tolist() == draw.nodes.tolist()
         plain = blocks_of(draw, batch.sizes.device)
         for cut, padded, expected in zip(
-            batch.blocks(draw.sizes), batch.blocks(batch.capacity), plain, strict=True
+            batch.blocks(draw.sizes), batch.blocks(), plain, strict=True
         ):
             for side in (lambda b: b.incoming, lambda b: b.outgoing()):
                 for name in ("indptr", "indices", "edge_ids"):
                     assert same(getattr(side(cut), name), getattr(side(expected), name)), name
-            assert all(map(same, cut._origin, expected._origin))
+            for name in ("whole_degree", "whole_in_weight", "edge_weight", "edge_ids"):
+                assert same(getattr(cut, name), getattr(expected, name)), name
+            sources = self.sampler.csr.indices[expected.edge_ids.cpu().numpy()]
+            assert sources.tolist() == draw.nodes[expected.edge_index[0].cpu().numpy()].tolist()
+            counts = [expected.num_targets, expected.num_edges, expected.num_sources]
+            assert padded.live_counts.tolist() == counts
             for block in (cut, padded):
                 sums_agree(block, expected)
 
@@ -64,7 +72,7 @@ def sums_agree(block, expected):
 
 @pytest.mark.usefixtures("poison")
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("fanouts", [[3, 2, 4], [-1, 5], [1], [200, -1]])
+@pytest.mark.parametrize("fanouts", [[3, 2, 4], [-1, 5], [1], [200, -1], [0, 0]])
 def test_it_draws_what_the_cpu_draws(device, fanouts, weighted):
     capacity, rng = (64, *(8000, 900) * len(fanouts)), np.random.default_rng(0)
     rig = Rig(hub_csr(weighted=weighted), fanouts, capacity, device, resident=weighted)
@@ -91,7 +99,7 @@ def test_a_batch_above_capacity_is_reported_and_harms_no_later_one(device, short
     capacity[2] = min(capacity[2], capacity[4])
     rig = Rig(csr, fanouts, tuple(capacity), device)
     rig.draw(many, (0,))
-    assert not fits(rig.batch.sizes.tolist(), capacity)
+    assert not Sizes(rig.batch.sizes.tolist()).fit(capacity)
     rig.check(rig.draw(np.array([800, 700, 600]), (1,)))
 
 

@@ -9,8 +9,8 @@ from hubwarp.graph.csr import Csr
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import open_part
 from hubwarp.partition.stage import partition
-from hubwarp.sampling.capacity import find_capacity, fits
-from hubwarp.sampling.draws import CpuSampler
+from hubwarp.sampling.capacity import find_capacity
+from hubwarp.sampling.draws import CpuSampler, Sizes
 from hubwarp.sampling.steps import even_shares, step_sizes
 from support import edge_pairs, random_csr
 
@@ -72,7 +72,7 @@ def test_a_capacity_holds_other_batches_without_much_waste():
     sampler = CpuSampler(csr, csr, 1)
     capacity = find_capacity(sampler, np.arange(20_000), 256, [5, 5])
     seen = [sampler.draw(rng.permutation(20_000)[:256], [5, 5], (7, i)).sizes for i in range(200)]
-    assert all(fits(sizes, capacity) for sizes in seen)
+    assert all(Sizes(sizes).fit(capacity) for sizes in seen)
     assert (capacity < 1.2 * np.mean(seen, axis=0)).all()
     assert find_capacity(sampler, np.arange(0), 1, [5]) == (1, 5, 6)
 

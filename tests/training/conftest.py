@@ -21,7 +21,7 @@ def make_job(store_dir, tmp_path):
             "train", {}
         )
         settings, folder = Settings.parse(given), tmp_path / str(next(numbers))
-        hops = len(settings.sampler.fanouts)
+        hops = len(settings.fanouts)
         partition(store, folder / "parts", parts_needed(settings), hops, "auto")
         places = {"store": store, "partition": folder / "parts", "out": folder / "run"}
         return Job(settings=settings, **places, **fields)

@@ -28,6 +28,6 @@ def run_rank(job, world):
         scorer = inference.Inference(store, model, nodes, world, chunk_bytes)
         scorer.rehearse(features)
         with mock.patch.object(model, "layer", wraps=model.layer) as layer:
-            logits = torch.tensor(scorer.logits(features, job.out))
+            logits = torch.tensor(scorer.run(features, job.out).outputs)
         found.append((logits, sum(call.args[2].num_targets for call in layer.call_args_list)))
     torch.save(found, job.out / f"{world.rank}.pt")

@@ -83,7 +83,7 @@ def test_inference_in_small_spilled_chunks_is_exact(make_job, device, name, tmp_
     world, spilled, original = World(torch.empty(0, device=device).device), [], group.new_descriptor
     monkeypatch.setattr(group, "new_descriptor", lambda at: spilled.append(at) or original(at))
     scorer = inference.Inference(store, model.to(device), nodes, world, chunk_bytes=2**14)
-    logits = scorer.logits(FeatureStore(HostFeatures(store.features, world.device)), scratch)
+    logits = scorer.run(FeatureStore(HostFeatures(store.features, world.device)), scratch).outputs
     assert spilled == [scratch, scratch]
     assert relative_error(torch.tensor(logits), expected[nodes]) < 1e-5
     assert list(scratch.iterdir()) == []
@@ -100,7 +100,7 @@ def test_a_rehearsed_inference_follows_the_model(make_job, device, chunk_bytes, 
     scorer.rehearse(features)
     for _ in range(2):
         model.convs[0].reset_parameters()
-        logits = scorer.logits(features, tmp_path)
+        logits = scorer.run(features, tmp_path).outputs
         expected = pyg_logits(pyg_twin("gcn", model.state_dict()), store)[scorer.nodes]
         assert relative_error(torch.tensor(logits), expected) < 1e-5
 

@@ -16,12 +16,13 @@ from hubwarp.evaluation.evaluate import evaluate
 from hubwarp.evaluation.predict import predict
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.store import GraphStore
+from hubwarp.models.network import new_model
 from hubwarp.partition.assign import assign
 from hubwarp.partition.parts import part_of
 from hubwarp.plugins import Plugin
 from hubwarp.studies.plan import Plan
 from hubwarp.training.checkpoint import Checkpoint
-from support import ROOT, edge_pairs, random_csr, train
+from support import ROOT, edge_pairs, random_csr, relative_error, sample, train
 
 MODEL = 'model: {name: "%s"%s}, sampler: {fanouts: [4, 4, 4], batch_size: 200}'
 HEAD = """
@@ -47,7 +48,7 @@ def test_an_example_model_learns_resumes_and_predicts(
     text = MODEL % (f"{source}:{name}", ", options: {aggr: max}, dropout: 0.2")
     results, epochs = train(job := make_job(text + ", train: {epochs: 8}", device))
     assert results.valid_score > 0.6  # Chance is 0.25.
-    assert results.captured == (device == "cuda" and name == "Residual")
+    assert results.captured == (device == "cuda")
 
     broken, save = make_job(text + ", train: {epochs: 8}", device), Checkpoint.save
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -72,8 +73,9 @@ def test_an_example_model_learns_resumes_and_predicts(
 
 
 @pytest.mark.gpu
-def test_a_captured_model_equals_the_eager_one(make_job):
-    text = MODEL % (example("own_model.py:Residual"), ", dropout: 0")
+@pytest.mark.parametrize("name", ["Residual", "Normed"])
+def test_a_captured_model_equals_the_eager_one(make_job, name):
+    text = MODEL % (example(f"own_model.py:{name}"), ", dropout: 0")
     on, off = (
         train(make_job(f"{text}, train: {{capture: {c}}}", "cuda")) for c in ("true", "false")
     )
@@ -105,6 +107,77 @@ def test_a_faulty_model_is_explained(make_job, tmp_path, body, message):
     (tmp_path / "net.py").write_text(f"{HEAD}        {body}\n")
     with pytest.raises(HubwarpError, match=message):
         train(make_job(f'model: {{name: "{tmp_path}/net.py:Net"}}, sampler: {{fanouts: [2]}}'))
+
+
+SUMMING = """
+import torch, hubwarp, torch_geometric.nn as pyg
+class Net(torch.nn.Module):
+    def __init__(self, in_channels, out_channels, num_layers, hidden, dropout):
+        super().__init__()
+        self.lin, self.conv = torch.nn.Linear(in_channels, out_channels), %s
+    def forward(self, layer, x, block):
+        pair, edges = (x, x[:block.num_targets]), block.edge_index
+        return self.lin(%s)
+"""
+BY_HAND = "x.new_zeros(block.num_targets, 16).index_add(0, edges[1], x[edges[0]])"
+
+
+@pytest.mark.parametrize(
+    ("layer", "call"),
+    [
+        ("hubwarp.nn.SAGEConv(16, 16, 'sum')", "self.conv(x, block)"),
+        ("hubwarp.nn.GINConv(torch.nn.Identity())", "self.conv(pair, block)"),
+        ("hubwarp.nn.GCNConv(16, 16, normalize=False)", "self.conv(x, block)"),
+        ("None", "hubwarp.ops.aggregate(block, x)"),
+        ("None", BY_HAND + " * block.sum_scale()[:, None]"),
+        ("pyg.GraphConv(16, 16)", "self.conv(pair, edges)"),
+        ("pyg.GINConv(torch.nn.Identity())", "self.conv(x, edges)[:block.num_targets]"),
+        ("pyg.GraphConv(16, 16, 'mean')", "self.conv(pair, edges)"),
+        ("pyg.GATConv(16, 4, 4)", "self.conv(pair, edges)"),
+        ("None", BY_HAND),
+    ],
+)
+def test_a_users_sum_estimates_the_whole_one_or_is_named(
+    make_job, tmp_path, monkeypatch, layer, call
+):
+    said = []
+    monkeypatch.setattr("hubwarp.progress.log.warning", lambda t, *given: said.append(t % given))
+    (tmp_path / "net.py").write_text(SUMMING % (layer, call))
+    job = make_job(f'model: {{name: "{tmp_path}/net.py:Net"}}, sampler: {{fanouts: [2]}}')
+    model, outputs = new_model(job.settings, 16, 4), []
+    for fanout in (2, -1):
+        inputs, blocks = sample(GraphStore(job.store).csr, np.arange(50), [fanout])
+        outputs.append(model(torch.ones(len(inputs), 16), blocks))
+    if call == BY_HAND:
+        assert "layer 0 of" in said[0]
+        assert "block.sum_scale()" in said[0]
+    else:
+        assert (said, relative_error(*outputs) < 1e-5) == ([], True)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class Net(torch.nn.Module):\n    def __init__(self, a, b): ...\n"
+        "    def forward(self, x, edge_index): ...",
+        "class Net(torch.nn.Module):\n    def forward(self, x, edge_index, edge_weight=None): ...",
+        "class Net(torch.nn.Module):\n    def forward(self, data): ...",
+        "from torch_geometric.nn import GraphSAGE\nNet = lambda **_: GraphSAGE(16, 8, 2)",
+    ],
+)
+def test_a_model_with_pygs_signature_is_shown_ours(make_job, tmp_path, source):
+    (tmp_path / "net.py").write_text(f"import torch\n{source}")
+    with pytest.raises(HubwarpError, match=r"has forward\((x, e|data)(?s:.*)self, layer, x, block"):
+        train(make_job(f'model: {{name: "{tmp_path}/net.py:Net"}}'))
+
+
+@pytest.mark.gpu
+def test_torchs_batch_norm_runs_eagerly_and_ours_is_named(make_job, tmp_path, monkeypatch):
+    said, source = [], (ROOT / "examples/own_model.py").read_text()
+    monkeypatch.setattr("hubwarp.progress.log.warning", lambda t, *given: said.append(t % given))
+    (tmp_path / "net.py").write_text(source.replace("BatchNorm(width)", "nn.BatchNorm1d(width)"))
+    assert not train(make_job(MODEL % (f"{tmp_path}/net.py:Normed", ""), "cuda"))[0].captured
+    assert "use hubwarp.nn.BatchNorm" in said[0]
 
 
 def test_a_policy_sees_the_part_and_its_scores_rank_the_rows(tmp_path):
@@ -173,6 +246,7 @@ def test_options_are_swept_and_mistakes_are_found_before_any_job():
     for text, message in [
         (own.replace("Residual", "Residul"), r"e\.model\.name: .* did you mean 'Residual'"),
         ('cache: {policy: "gone.py:f"}', r"e\.cache\.policy: gone\.py cannot be read"),
+        (own.replace("}", ", norm: batch}"), "your own model is not given it"),
         ("model: {name: net.py}", "name your own as file.py:object"),
         ("model: {options: {a: 1}}", "only your own model has them"),
         (own.replace("}", ", options: {hidden: 1}}"), "one that hubwarp passes"),

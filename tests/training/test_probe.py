@@ -7,9 +7,9 @@ import torch
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import RUN
+from hubwarp.loading.builder import MemoryLayout
 from hubwarp.runtime.launch import launch, under_torchrun
 from hubwarp.runtime.memory import peak_during
-from hubwarp.training.layout import MemoryLayout
 from hubwarp.training.probe import PROBE, ProbeRecord, choose_cache_rows
 from support import synthetic_store
 

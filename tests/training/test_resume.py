@@ -85,7 +85,7 @@ def test_a_checkpoint_of_anything_else_is_not_used(
     elif change == "damage":
         path.write_bytes(path.read_bytes()[:-100])
     else:
-        torch.save(torch.load(path) | {"version": 2}, path)
+        torch.save(torch.load(path) | {"version": 3}, path)
     monkeypatch.setattr(stage.log, "warning", lambda text, *given: warnings.append(text % given))
     monkeypatch.setattr(Trainer, "restore", None)
     assert trained(job) == [1, 2, 3]
@@ -106,3 +106,20 @@ def test_a_refused_command_leaves_the_run_as_it_was(make_job, trained, until):
     with pytest.raises(HubwarpError, match="partition with --parts 1"):
         train(wrong)
     assert {path: path.read_bytes() for path in job.out.iterdir()} == before
+
+
+@pytest.mark.parametrize("sampler", ["batch_size: 200", "batch_size: all, fanouts: -1"])
+def test_a_killed_run_with_batch_norm_and_a_schedule_resumes_to_the_same_bits(
+    make_job, device, trained, sampler
+):
+    text = (
+        f"model: {{norm: batch, head: true, input_dropout: 0.1}}, sampler: {{{sampler}}}, "
+        "train: {epochs: 6, optimizer: adamw, schedule: cosine, warmup: 2, clip: 0.5}"
+    )
+    _, epochs = train(whole := make_job(text, device))
+    job = make_job(text, device)
+    assert [trained(job, until) for until in (1, 4)] == [[1], [2, 3, 4]]
+    assert train(job)[1].drop(columns="seconds").equals(epochs.drop(columns="seconds"))
+    found, expected = (torch.load(each.out / "model.pt") for each in (job, whole))
+    assert "norms.1.running_var" in found
+    assert all(torch.equal(found[name], expected[name]) for name in expected)

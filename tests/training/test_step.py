@@ -5,35 +5,49 @@ import pytest
 import torch
 
 from hubwarp.graph.store import GraphStore
+from hubwarp.loading.batches import RankBatches
+from hubwarp.loading.builder import MemoryLayout
 from hubwarp.loading.slot import Slot
 from hubwarp.runtime.world import join
 from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.draws import CpuSampler
-from hubwarp.training.batches import RankBatches
-from hubwarp.training.layout import MemoryLayout
 from hubwarp.training.trainer import Trainer
 from support import random_arrays, relative_error, reordered_store, save_npz, train
 
-MODELS = ["gcn", "sage", "sage, aggr: sum", "sage, aggr: max", "gin", "gat, attention_dropout: 0.3"]
+MODELS = [
+    "gcn",
+    "sage",
+    "sage, aggr: sum",
+    "sage, aggr: max",
+    "gin",
+    "gat, attention_dropout: 0.3",
+    "sage, norm: batch, residual: linear, head: true, input_dropout: 0.2",
+    "gcn, norm: layer, residual: identity, encoder: true, jumping: cat, activation: gelu",
+    "gat, norm: batch, residual: linear, jumping: sum, activation: elu",
+    "gin, norm: batch, residual: identity",
+    "mlp, norm: batch, head: true, activation: leaky_relu",
+]
 SAMPLER = "sampler: {fanouts: [3, 4], batch_size: 100%s}"
 
 
 def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=True):
-    """Two epochs, and the parameters after them."""
+    """Two epochs, and the parameters and buffers after them."""
     store = GraphStore(job.store)
     with join(job.settings, distributed=False) as world:
-        share, fanouts = RankBatches(job, world, store), job.settings.sampler.fanouts
+        share, fanouts = RankBatches(job, world, store), job.settings.fanouts
         sampler = CpuSampler(share.part.csr, store.csr, 1)
         *capacity, edges, nodes = find_capacity(
             sampler, share.part.train, share.batch_size, fanouts
         )
         if squeeze:  # About half of the batches then pass the capacity.
             draws = [sampler.draw(targets, fanouts) for targets, _ in share.steps(0)]
-            edges = int(np.median([draw.sizes[-2] for draw in draws]))
+            edges = int(np.median([draw.sizes.hops[-1].edges for draw in draws]))
         layout = MemoryLayout(capacity=[*capacity, edges, nodes], tight=tight, resident=resident)
         with Trainer(job, world, store, cached, layout if pipeline else None) as trainer:
             epochs = [trainer.run_epoch(number) for number in (1, 2)]
-            return epochs, torch.cat([each.flatten() for each in trainer.model.parameters()])
+            return epochs, torch.cat(
+                [each.flatten() for each in trainer.model.state_dict().values()]
+            )
 
 
 def assert_close(ours, theirs):

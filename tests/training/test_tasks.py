@@ -12,8 +12,7 @@ from hubwarp.evaluation.evaluate import evaluate
 from hubwarp.evaluation.records import SCORES
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import Network
-from hubwarp.tasks.metrics import score
-from hubwarp.tasks.thresholds import _best_cut
+from hubwarp.tasks.metrics import best_threshold, score
 from support import edge_pairs, random_arrays, reordered_store, save_npz, train
 
 
@@ -93,9 +92,9 @@ def test_a_threshold_has_the_best_f1_of_the_rare_answer():
         yes = rng.permutation(100) < rng.integers(1, 10)
         odds = np.round(rng.normal(size=100) + yes - 5, 1)
         best = max(2 * (yes & (odds > c)).sum() / (yes.sum() + (odds > c).sum()) for c in odds)
-        assert metrics.f1_score(yes, odds > _best_cut(yes, odds)) == pytest.approx(best)
-        assert _best_cut(~yes, -odds) == -_best_cut(yes, odds)
-    assert _best_cut(np.arange(100) < 10, odds) == 0
+        assert metrics.f1_score(yes, odds > best_threshold(yes, odds)) == pytest.approx(best)
+        assert best_threshold(~yes, -odds) == -best_threshold(yes, odds)
+    assert best_threshold(np.arange(100) < 10, odds) == 0
 
 
 @pytest.mark.parametrize("rare", ["fraud", "suspect"])  # Before and after "ok".

@@ -157,7 +157,7 @@ def test_a_changed_data_file_makes_its_import_stale(project):
     ("file", "old", "new", "stale"),
     [
         ("figures/style.py", "#0072B2", "#0072B3", FIGURES),
-        ("training/predictions.py", "256", "512", {"evaluate": 2} | SUMMARIES),
+        ("evaluation/predictions.py", "256", "512", {"evaluate": 2} | SUMMARIES),
         ("training/train.py", "> state.best_score", ">= state.best_score", TRAINING),
         ("nn/gcn.py", "rsqrt", "reciprocal", {"probe": 1} | TRAINING),
         ("_native_sources.json", '"cpu/pagraph.cpp": "', '"cpu/pagraph.cpp": "0', PARTITIONING),

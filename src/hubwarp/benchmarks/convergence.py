@@ -9,7 +9,6 @@ from hubwarp.graph.store import GraphStore
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.world import World
-from hubwarp.tasks.metrics import metric_of, score_nodes
 from hubwarp.training.trainer import Trainer
 
 _CURVES = "curves.json"
@@ -25,16 +24,14 @@ def follow_convergence(store: GraphStore, benchmark: Benchmark, device: str) -> 
 def run_rank(job: Job, world: World) -> None:
     """Trains with every seed up to the job's."""
     store, rows = GraphStore(job.store), []
-    planned, metric = plan_cache(job, world, store), metric_of(job.settings, store)
+    planned = plan_cache(job, world, store)
     team = {"ranks": world.size, "cards": world.cards}
     for seed in range(job.seed + 1):
         with Trainer(job.model_copy(update={"seed": seed}), world, store, *planned) as trainer:
             validation = trainer.validation()
             for number in range(1, job.settings.train.epochs + 1):
                 row = {"seed": seed, "epoch": number, "loss": trainer.run_epoch(number).loss}
-                trainer.make_room()
-                logits = validation.logits(trainer.features, job.out)
-                valid = score_nodes(metric, store, validation.nodes, logits)
+                valid, metric = trainer.validate(validation)[0], trainer.task.metric.name
                 rows.append(row | {"valid_score": valid, "metric": metric} | team)
     if world.rank == 0:
         (job.out / _CURVES).write_text(json.dumps(rows))

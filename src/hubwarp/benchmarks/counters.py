@@ -110,7 +110,7 @@ def _main(widths: str, *stores: str) -> None:
             with torch.cuda.profiler.profile():
                 for name in _COUNTED:
                     methods[name](x)
-                    torch.cuda._sleep(1)
+                    torch.cuda._sleep(1)  # noqa: SLF001
                 torch.cuda.synchronize()
 
 

@@ -11,7 +11,7 @@ import torch
 from hubwarp.benchmarks.cases import Rows
 from hubwarp.benchmarks.jobs import jobs_of, plan_cache
 from hubwarp.benchmarks.measure import spread
-from hubwarp.benchmarks.peer_training import PygTraining, StaticTraining
+from hubwarp.benchmarks.peer_training import PygTraining, StaticTraining, has_baselines
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
@@ -42,16 +42,21 @@ def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[di
             epochs.append(trainer.run_epoch(len(epochs) + 1))
             return epochs[-1].loss
 
-        methods = {
-            "hubwarp": ours,
-            "PyG": PygTraining(store, settings, device, cache_rows).run_epoch,
-        }
+        methods: dict[str, Callable[[], float]] = {"hubwarp": ours}
+        if has_baselines(settings.model):
+            methods["PyG"] = PygTraining(store, settings, device, cache_rows).run_epoch
         is_mean_sage = (settings.model.name, settings.model.aggr) == ("sage", "mean")
-        if is_mean_sage and device.type == "cuda" and cache_rows == len(store.features):
+        if (
+            is_mean_sage
+            and "PyG" in methods
+            and device.type == "cuda"
+            and cache_rows == len(store.features)
+        ):
             methods["static PyTorch"] = StaticTraining(store, settings, device).run_epoch
         rows = time_epochs(methods, repeats)
 
     rows[0]["cache_hit_rate"] = sum(e.hits for e in epochs) / sum(e.inputs for e in epochs)
+    rows[0]["captured"] = trainer.captures
     rows[0]["slow_steps"] = sum(epoch.slow_steps for epoch in epochs)
     if device.type == "cuda":
         missed, rate = statistics.mean(epoch.link_bytes for epoch in epochs), _link_rate(device)

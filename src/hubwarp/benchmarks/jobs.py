@@ -13,20 +13,20 @@ from hubwarp.config import sizes
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.files import digest
 from hubwarp.graph.store import GraphStore
+from hubwarp.loading.builder import MemoryLayout
 from hubwarp.partition.stage import partition
 from hubwarp.runtime.job import Job, parts_needed
 from hubwarp.runtime.memory import allowance
 from hubwarp.runtime.world import World
 from hubwarp.studies.cells import cells
-from hubwarp.training.layout import MemoryLayout, plan_layout
-from hubwarp.training.probe import plan_training
+from hubwarp.training.probe import plan_layout, plan_training
 
 
 def jobs_of(store: GraphStore, benchmark: Benchmark) -> Iterator[tuple[dict[str, Any], Job]]:
     """Each with the cells that lead its rows."""
     with tempfile.TemporaryDirectory() as scratch:
         for point in benchmark.points():
-            settings, hops = point.settings, len(point.settings.sampler.fanouts)
+            settings, hops = point.settings, len(point.settings.fanouts)
             division = (parts_needed(settings), hops, settings.partition.method)
             if not (parts := Path(scratch, digest(division))).exists():
                 partition(store.folder, parts, *division)

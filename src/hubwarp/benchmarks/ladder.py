@@ -3,12 +3,14 @@
 They take a square graph on a GPU, and contiguous float32 features.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from hubwarp._native import ablation as native
 from hubwarp.graph.graph import Graph
-from hubwarp.graph.native_call import addresses, current_stream
+from hubwarp.graph.native_call import call_on
 
 OPERATIONS = ("mean", "gcn", "gin", "attention")
 RUNGS = (
@@ -52,8 +54,18 @@ class Rung:
             owners, items = rows.int(), len(rows)
         nodes = graph.num_targets
         # Enough rows at a time that the counter is no bottleneck, and no more, for balance.
-        pool = (indptr.new_empty(1), max(1, _POOL_EDGES * nodes // max(graph.num_edges, nodes, 1)))
-        self._graph = (RUNGS.index(name), indptr, edges.indices, owners, items, nodes, *pool)
+        pool_chunk = max(1, _POOL_EDGES * nodes // max(graph.num_edges, nodes, 1))
+        self._kernel = partial(
+            native.ladder,
+            rung=RUNGS.index(name),
+            indptr=indptr,
+            indices=edges.indices,
+            owners=owners,
+            items=items,
+            vertices=nodes,
+            counter=indptr.new_empty(1),
+            pool_chunk=pool_chunk,
+        )
 
     def __call__(
         self,
@@ -66,9 +78,19 @@ class Rung:
         coefficients: Tensor | None = None,
     ) -> Tensor:
         out, heads = torch.empty_like(x), 1 if coefficients is None else coefficients.shape[1]
-        factors = (source_scale, target_scale, self_scale, coefficients, heads)
-        given = addresses(OPERATIONS.index(operation), *self._graph, x, out, x.shape[1], *factors)
-        native.ladder(current_stream(x.device), *given)
+        call_on(
+            x.device,
+            self._kernel,
+            model=OPERATIONS.index(operation),
+            x=x,
+            out=out,
+            width=x.shape[1],
+            source_scale=source_scale,
+            target_scale=target_scale,
+            self_scale=self_scale,
+            coefficients=coefficients,
+            heads=heads,
+        )
         return out
 
 
@@ -77,25 +99,25 @@ class PlainAttention:
 
     def __init__(self, graph: Graph, source: Tensor, target: Tensor) -> None:
         edges, self._heads = graph.incoming, source.shape[1]
-        self._given = (
-            edges.indptr,
-            edges.indices,
-            edges.num_rows,
-            source,
-            target,
-            self._heads,
-            SLOPE,
+        self._read = (edges, source, target)  # Native structs keep nothing alive.
+        self._gat = native.Gat(
+            indptr=edges.indptr,
+            indices=edges.indices,
+            vertices=edges.num_rows,
+            source_score=source,
+            target_score=target,
+            heads=self._heads,
+            slope=SLOPE,
         )
         self._targets = edges.edge_rows()
 
     def unfused(self, rung: Rung, x: Tensor) -> Tensor:
         """In three kernels: the scores, the softmax, and the rung's sum. Push has no such form."""
         out = x.new_empty((len(self._targets), self._heads))
-        given = addresses(*self._given, self._targets, len(out), out)
-        native.coefficients(current_stream(x.device), *given)
+        call_on(x.device, native.coefficients, self._gat, self._targets, len(out), out)
         return rung("attention", x, coefficients=out)
 
     def fused(self, x: Tensor) -> Tensor:
         out = torch.empty_like(x)
-        native.fused_gat(current_stream(x.device), *addresses(*self._given, x, x.shape[1], out))
+        call_on(x.device, native.fused_gat, self._gat, x, x.shape[1], out)
         return out

@@ -23,7 +23,7 @@ from hubwarp.benchmarks.peers import CsrMean, reference_attention
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.store import GraphStore
-from hubwarp.nn import GATConv
+from hubwarp.nn.gat import GATConv, head_scores
 from hubwarp.progress import log
 
 
@@ -67,7 +67,7 @@ def compare_attention(store: GraphStore, settings: Benchmark, device: str) -> Ro
         x, grad = torch.randn(2, nodes, width, device=graph.device)
         with torch.no_grad():
             h = ours.lin(x)
-            scores = (ours._score(h, ours.att_src), ours._score(h, ours.att_dst))
+            scores = (head_scores(h, ours.att_src), head_scores(h, ours.att_dst))
             expected = [reference_attention(graph, h, *scores, SLOPE)]  # The bias starts at 0.
         methods: dict[str, Method] = {
             "hubwarp": partial(_layer_step, ours, x, graph, grad),

@@ -41,8 +41,7 @@ def _train(job: Job, world: World, store: GraphStore, epochs: int) -> dict[str, 
         validation = trainer.validation()
         for number in range(1, epochs + 1):
             epoch = trainer.run_epoch(number)
-            trainer.make_room()
-            validation.logits(trainer.features, job.out)
+            trainer.validate(validation)
             peaks.append(torch.cuda.max_memory_reserved())
             torch.cuda.reset_peak_memory_stats()
     return {

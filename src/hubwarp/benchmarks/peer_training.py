@@ -15,7 +15,7 @@ from hubwarp.config.settings import ModelSettings, Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.capture import capture, warm_up
-from hubwarp.models.network import gin_network, layer_widths
+from hubwarp.nn.gin import gin_network
 
 
 def pyg_layers() -> Any:
@@ -26,8 +26,15 @@ def pyg_layers() -> Any:
     return layers
 
 
+def has_baselines(model: ModelSettings) -> bool:
+    """They have the four convolutions, with norms, a linear residual and a head."""
+    lacking = {"encoder", "jumping", "activation", "input_dropout"} & model.changed().keys()
+    convolves = model.name in ("gcn", "sage", "gin", "gat")
+    return convolves and model.residual != "identity" and not lacking
+
+
 class _Peer:
-    """The graph and the labels on the device, and Adam."""
+    """The graph and the labels on the device, the norms, the head, and Adam."""
 
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
         self._settings, self._device = settings, device
@@ -35,10 +42,26 @@ class _Peer:
         self._offsets, self._sources, self._labels, self._train = (
             torch.tensor(each, device=device).long() for each in arrays
         )
-        self._batch_size = settings.sampler.global_batch_size or settings.sampler.batch_size
-        self._widths = layer_widths(settings, store.features.shape[1], len(store.classes))
+        model, size = (
+            settings.model,
+            settings.sampler.global_batch_size or settings.sampler.batch_size,
+        )
+        self._batch_size = len(self._train) if size == "all" else size
+        self._widths = [store.features.shape[1], *[model.width] * len(settings.fanouts)]
+        self._hidden_layers = len(settings.fanouts) - (not model.head)
+        norm = {"none": nn.Identity, "layer": nn.LayerNorm, "batch": nn.BatchNorm1d}[model.norm]
+        self._norms = nn.ModuleList(norm(model.width) for _ in range(self._hidden_layers))
+        self._head = nn.Linear(model.width, len(store.classes)) if model.head else nn.Identity()
+        if not model.head:
+            self._widths[-1] = len(store.classes)
 
-    def _adam(self, model: nn.Module, **options: Any) -> torch.optim.Adam:
+    def _after(self, layer: int, x: Tensor) -> Tensor:
+        if layer == self._hidden_layers:
+            return x
+        return dropout(self._norms[layer](x).relu(), self._settings.model.dropout)
+
+    def _adam(self, *layers: nn.Module, **options: Any) -> torch.optim.Adam:
+        model = nn.ModuleList([*layers, self._norms, self._head]).to(self._device)
         rate, decay = self._settings.train.lr, self._settings.train.weight_decay
         return torch.optim.Adam(model.parameters(), rate, weight_decay=decay, fused=True, **options)
 
@@ -73,13 +96,13 @@ def _pyg_layer(model: ModelSettings, width_in: int, width_out: int, last: bool) 
     if model.name == "sage":
         return pyg_layers().SAGEConv(width_in, width_out, model.aggr)
     if model.name == "gin":
-        return pyg_layers().GINConv(gin_network(model, width_in, width_out), train_eps=True)
+        return pyg_layers().GINConv(gin_network(width_in, model.hidden, width_out), train_eps=True)
     shape = (width_out, model.output_heads) if last else (model.hidden, model.heads)
     return pyg_layers().GATConv(width_in, *shape, not last, dropout=model.attention_dropout)
 
 
 class PygTraining(_Peer):
-    """It caches the lowest ids, which in a reordered store have the highest out-degree."""
+    """PyG's layers, with a cache of the lowest ids: in a reordered store, the most read."""
 
     def __init__(
         self, store: GraphStore, settings: Settings, device: torch.device, cache_rows: int
@@ -90,12 +113,15 @@ class PygTraining(_Peer):
         self._staging = self._host[:0]
         self._places = torch.full_like(self._labels, -1)
         self._degree = self._offsets.diff().float()
-        layers = len(self._widths) - 1
         self._convs = nn.ModuleList(
-            _pyg_layer(settings.model, *pair, last=index == layers - 1)
+            _pyg_layer(settings.model, *pair, last=index == self._hidden_layers)
             for index, pair in enumerate(pairwise(self._widths))
-        ).to(device)
-        self._optimizer = self._adam(self._convs)
+        )
+        linear = settings.model.residual == "linear"
+        self._residuals = nn.ModuleList(
+            nn.Linear(*pair) for pair in pairwise(self._widths) if linear
+        )
+        self._optimizer = self._adam(self._convs, self._residuals)
 
     def run_epoch(self) -> float:
         """Returns the mean of the batches' losses."""
@@ -105,11 +131,13 @@ class PygTraining(_Peer):
             x = self._fetch(nodes)
             degree = self._degree[nodes] if model.name == "gcn" else None
             with self._autocast():
-                for conv, (edges, count, fanout) in zip(self._convs, blocks, strict=True):
-                    x = conv((x, x[:count]), edges, *(() if degree is None else (degree, fanout)))
-                    if edges is not blocks[-1][0]:
-                        x = dropout(x.relu(), model.dropout)
-                loss = cross_entropy(x, self._labels[targets])
+                for layer, (edges, count, fanout) in enumerate(blocks):
+                    own, more = x[:count], () if degree is None else (degree, fanout)
+                    x = self._convs[layer]((x, own), edges, *more)
+                    x = self._after(
+                        layer, x + self._residuals[layer](own) if self._residuals else x
+                    )
+                loss = cross_entropy(self._head(x), self._labels[targets])
             self._optimizer.zero_grad()
             loss.backward()
             self._optimizer.step()
@@ -119,7 +147,7 @@ class PygTraining(_Peer):
     def _sample(self, nodes: Tensor) -> tuple[Tensor, list[tuple[Tensor, int, int]]]:
         places, blocks = self._places, list[tuple[Tensor, int, int]]()
         places[nodes] = torch.arange(len(nodes), device=self._device)
-        for fanout in self._settings.sampler.fanouts:
+        for fanout in self._settings.fanouts:
             known, first = len(nodes), self._offsets[nodes]
             degree = self._offsets[nodes + 1] - first
             turns = torch.arange(fanout, device=self._device)
@@ -152,7 +180,8 @@ class PygTraining(_Peer):
 class StaticTraining(_Peer):
     """The best that plain PyTorch does: trees of one shape, compiled, and one CUDA graph a step.
 
-    It is GraphSAGE with the mean. It merges no repeats, and needs every feature on the GPU.
+    It is GraphSAGE with the mean. It merges no repeats, and needs every feature on the GPU. A
+    linear residual is the same function as a change of the root's weight, so it costs nothing.
     """
 
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
@@ -161,7 +190,8 @@ class StaticTraining(_Peer):
         self._layers = nn.ModuleList(nn.Linear(2 * a, b) for a, b in pairwise(self._widths))
         self._targets = self._train[: self._batch_size].clone()
         self._total = torch.zeros((), device=device)
-        optimizer = self._adam(self._layers.to(device), capturable=True)
+        optimizer = self._adam(self._layers, capturable=True)
+        torch.compiler.reset()  # Past a few variants of one function, torch would stop compiling.
         loss_of: Callable[[Tensor], Tensor] = torch.compile(self._loss, dynamic=False)
 
         def step() -> None:
@@ -184,7 +214,7 @@ class StaticTraining(_Peer):
         return self._total.item() / len(batches)
 
     def _loss(self, targets: Tensor) -> Tensor:
-        tree, fanouts = targets, self._settings.sampler.fanouts
+        tree, fanouts = targets, self._settings.fanouts
         for fanout in fanouts:
             first = self._offsets[tree]
             degree = self._offsets[tree + 1] - first
@@ -193,10 +223,8 @@ class StaticTraining(_Peer):
             tree = torch.cat([tree, self._sources[edges.clamp(max=len(self._sources) - 1).ravel()]])
         x = self._x[tree]
         with self._autocast():
-            for layer, fanout in zip(self._layers, reversed(fanouts), strict=True):
+            for layer, fanout in enumerate(reversed(fanouts)):
                 parents = len(x) // (1 + fanout)
                 mean = x[parents:].unflatten(0, (parents, fanout)).mean(dim=1)
-                x = layer(torch.cat([x[:parents], mean], dim=1))
-                if parents > len(targets):
-                    x = dropout(x.relu(), self._settings.model.dropout)
-            return cross_entropy(x, self._labels[targets])
+                x = self._after(layer, self._layers[layer](torch.cat([x[:parents], mean], dim=1)))
+            return cross_entropy(self._head(x), self._labels[targets])

@@ -34,7 +34,7 @@ def compare_partitions(store: GraphStore, benchmark: Benchmark, device: str) -> 
         made = _divide(store, point.settings, benchmark, benchmark.repeats)
         row: dict[str, Any] = {
             "parts": len(made.shares),
-            "hops": len(point.settings.sampler.fanouts),
+            "hops": len(point.settings.fanouts),
         }
         row |= {"partition_method": made.method} | made.statistics | spread(made.seconds)
         yield {"variant": point.variant} | cells(point.swept) | row
@@ -70,7 +70,7 @@ def compare_policies(store: GraphStore, benchmark: Benchmark, device: str) -> Ro
 
 
 def _divide(store: GraphStore, settings: Settings, benchmark: Benchmark, times: int) -> _Division:
-    csr, hops, parts = store.csr, len(settings.sampler.fanouts), parts_needed(settings)
+    csr, hops, parts = store.csr, len(settings.fanouts), parts_needed(settings)
     train, seconds, sizes = store.nodes_in("train"), [], []
     if benchmark.train_share is not None:
         order = np.random.default_rng(0).permutation(csr.num_nodes)
@@ -94,11 +94,12 @@ def _replay_part(
     train: np.ndarray,
     sizes: list[int],
 ) -> dict[tuple[str, int], list[float]]:
-    sampler, batch_size = settings.sampler, settings.sampler.batch_size
+    sampler = settings.sampler
+    batch_size = len(train) if sampler.batch_size == "all" else sampler.batch_size
     if sampler.global_batch_size is not None:
         batch_size = sampler.global_batch_size // settings.train.ranks
     workload = Workload(
-        part_of(store.csr, train, len(sampler.fanouts)), sampler.fanouts, batch_size
+        part_of(store.csr, train, len(settings.fanouts)), settings.fanouts, batch_size
     )
     wanted: list[str] = [*benchmark.policies] if benchmark.policies else [*REFERENCES, *POLICIES]
     wanted += filter(Plugin.named, [settings.cache.policy])

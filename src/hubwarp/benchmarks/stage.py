@@ -25,7 +25,7 @@ from hubwarp.runtime.provenance import commit, cpu_name, versions
 from hubwarp.runtime.world import count_cards
 from hubwarp.spreadsheet import write_table
 
-_VERSION = 1
+_VERSION = 2
 _KINDS: dict[str, Callable[[GraphStore, Benchmark, str], Rows]] = {
     "aggregation": compare_aggregation,
     "attention": compare_attention,

@@ -1,5 +1,7 @@
 """The feature store: hits from the cache, and misses brought from the host once a batch."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,6 +22,16 @@ class Lookup:
         self.missed = num_missed.new_empty(capacity, dtype=torch.int32)
         """The ids that the cache lacks, in the batch's order."""
         self.num_missed = num_missed
+
+
+class Reading(NamedTuple):
+    """Some nodes' rows, ready to be read."""
+
+    rows: Scattered
+    missed: Tensor
+    """int32: the ids that the cache lacks."""
+    staging: Tensor | None
+    """Where their rows were copied to, if they were."""
 
 
 class FeatureStore:
@@ -70,45 +82,52 @@ class FeatureStore:
     ) -> None:
         """Finds the first `size` nodes. Without `staging`, misses are read where they are."""
         misses = self.host.table if staging is None else staging
-        places = (self._shards, len(self._rows), misses, self._zeros, staging is not None)
-        results = (out.addresses, out.missed, out.num_missed, workspace.integers)
-        given = (workspace.native, nodes, len(nodes), size, self._slot, self.host.row_bytes)
-        call_on(nodes.device, gather.locate, *given, *places, *results)
+        call_on(
+            nodes.device,
+            gather.locate,
+            scratch=workspace.scratch,
+            nodes=nodes,
+            capacity=len(nodes),
+            size=size,
+            slot=self._slot,
+            row_bytes=self.host.row_bytes,
+            shards=self._shards,
+            shard_rows=len(self._rows),
+            misses=misses.data_ptr(),
+            zeros=self._zeros.data_ptr(),
+            packed=staging is not None,
+            addresses=out.addresses,
+            missed=out.missed,
+            num_missed=out.num_missed,
+            rank=workspace.integers,
+        )
 
     def scattered(self, addresses: Tensor, staging: Tensor | None = None) -> Scattered:
         return Scattered(addresses, self._width, self._rows.dtype, (self, staging))
 
-    def read(self, ids: np.ndarray, loaded: Tensor | None = None) -> tuple[Scattered, int]:
-        """The rows of any distinct ids, and how many were missed. They last until the next call.
+    def read(self, ids: np.ndarray | Tensor, loaded: Tensor | None = None) -> Reading:
+        """The rows of any distinct ids. They last until the next call.
 
         No pipeline may be using the staging. `loaded` is the misses, if a worker has read them.
         """
-        nodes = torch.from_numpy(as_ids(ids)).to(self.host.device)
+        nodes = torch.as_tensor(ids, dtype=torch.int32, device=self.host.device).contiguous()
         staging = loaded
         if not self.host.local:
-            missed = len(nodes) if self._slot is None else int((self._slot[nodes] < 0).sum())
-            if (staging := self.staging[0]) is None or missed > len(staging):
-                staging = self._new_rows(missed)
+            count = len(nodes) if self._slot is None else int((self._slot[nodes] < 0).sum())
+            if (staging := self.staging[0]) is None or count > len(staging):
+                staging = self._new_rows(count)
         found = Lookup(len(nodes), nodes.new_empty(1, dtype=torch.int64))
         self.locate(nodes, None, staging, found, Workspace(len(nodes), nodes.device))
-        missed = int(found.num_missed)
+        missed = found.missed[: int(found.num_missed)]
         if staging is not None and staging is not loaded:
-            self.stage(found.missed[:missed], staging, loaded)
-        return self.scattered(found.addresses, staging), missed
+            self.stage(missed, staging, loaded)
+        return Reading(self.scattered(found.addresses, staging), missed, staging)
 
     def stage(self, missed: Tensor, staging: Tensor, loaded: Tensor | None) -> None:
         if loaded is not None:
             staging[: len(loaded)].copy_(loaded)
         elif len(missed):
             self.host.copy_rows(missed, staging)
-
-    def fetch(self, ids: np.ndarray) -> Tensor:
-        """The rows as one float32 matrix."""
-        if self._slot is not None or self.host.local or self._rows.dtype != torch.float32:
-            return self.read(ids)[0].collect()
-        out = self._new_rows(len(ids))
-        self.host.copy_rows(torch.from_numpy(as_ids(ids)).to(out.device), out)
-        return out
 
     def _new_rows(self, count: int) -> Tensor:
         dtype = self.host.table.dtype

@@ -52,5 +52,13 @@ class HostFeatures:
             out[block].copy_(staged, non_blocking=True)
 
     def _copy(self, table: Tensor | int, rows: Tensor, out: Tensor) -> None:
-        arguments = (table, self.row_bytes, rows, len(rows), out, _PULLING_BLOCKS)
-        call_on(out.device, gather.copy_rows, *arguments)
+        call_on(
+            out.device,
+            gather.copy_rows,
+            blocks=_PULLING_BLOCKS,
+            table=table,
+            row_bytes=self.row_bytes,
+            rows=rows,
+            count=len(rows),
+            out=out,
+        )

@@ -18,6 +18,8 @@ from hubwarp.runtime.group import HostGroup
 
 
 class Peers(NamedTuple):
+    """A rank's shard of a shared cache, and where the other ranks' shards lie."""
+
     rows: Tensor
     """The memory of this rank's shard. All shards have its shape."""
     ids: list[np.ndarray]
@@ -106,7 +108,7 @@ def _on_cards(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, 
     handles = group.gather(handle)
     try:
         for rank, each in enumerate(handles):
-            if rank != group.rank and all(handles):
+            if rank != group.rank and each and all(handles):
                 borrowed.append(native.borrow(each))
     except RuntimeError as error:
         failure = error

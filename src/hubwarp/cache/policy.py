@@ -20,6 +20,8 @@ _TRIAL = 2**63
 
 
 class Workload(NamedTuple):
+    """What a rank will read: its part, in batches of this size and these fan-outs."""
+
     part: StoredPart
     fanouts: Sequence[int]
     batch_size: int

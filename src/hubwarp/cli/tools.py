@@ -13,7 +13,6 @@ import typer
 
 from hubwarp.cli.stages import inline
 from hubwarp.errors import HubwarpError
-from hubwarp.files import check_new, new_file
 
 app = typer.Typer()
 
@@ -99,6 +98,7 @@ def init(
 ) -> None:
     """Write a config.yaml, for your files if you name them; or a profile for a Slurm cluster."""
     from hubwarp.config.cluster import Cluster, write_profile
+    from hubwarp.files import check_new
 
     given = {"account": account, "queue": queue, "gpu_queue": gpu_queue, "gpu_type": gpu_type}
     if any(given.values()) and not slurm:
@@ -117,6 +117,7 @@ def _write_config(
     folder: Path, files: tuple[Path | None, ...], label_column: list[str] | None, directed: bool
 ) -> None:
     from hubwarp.datasets.starter import starter_config
+    from hubwarp.files import check_new, new_file
 
     check_new(path := folder / "config.yaml")
     folder.mkdir(parents=True, exist_ok=True)

@@ -31,7 +31,7 @@ _IGNORED |= {
     "phases": (*_NOT_TIMED, "train.time_phases"),
     "convergence": (*_NEVER_READ, "train.hosts"),
 }
-_PARTITIONED = ("sampler.fanouts", "partition.method", "train.ranks")
+_PARTITIONED = ("sampler.fanouts", "model.layers", "partition.method", "train.ranks")
 _ALL_THAT_IS_READ = {
     "partition": _PARTITIONED,
     "cache": (
@@ -105,11 +105,7 @@ class Benchmark(Section):
                     f"{where}.train: the baselines take one rank and no memory_limit; time those "
                     "in an experiment"
                 )
-            if Plugin.named(settings.model.name):
-                raise HubwarpError(
-                    f"{where}.model.name: your own model has no baseline; time it in an experiment"
-                )
-            if -1 in settings.sampler.fanouts:
+            if -1 in settings.fanouts:
                 raise HubwarpError(
                     f"{where}.sampler.fanouts: the baselines take no -1; give a number"
                 )

@@ -18,6 +18,7 @@ DEFAULT_VARIANT = "default"
 _ONLY_FOR = {"aggr": "sage", "heads": "gat", "output_heads": "gat", "attention_dropout": "gat"}
 _LISTED_APART = {"seed": "seeds", "seeds": "seeds", "fold": "folds", "folds": "folds"}
 _FoldList = Annotated[list[Whole], Field(min_length=1)]
+_BUILT_IN_ONLY = ("input_dropout", "norm", "residual", "activation", "encoder", "head", "jumping")
 
 
 class _Point(Settings):
@@ -131,6 +132,11 @@ class Experiment(Settings):
         for key in sorted({key for point in points for key in point.settings.model.changed()}):
             if (owner := _ONLY_FOR.get(key)) and owner not in models:
                 raise HubwarpError(f"{where}.model.{key}: only {owner} has it; set model.name too")
+            if key in _BUILT_IN_ONLY and all(map(Plugin.named, models)):
+                raise HubwarpError(
+                    f"{where}.model.{key}: your own model is not given it; remove it, or pass it "
+                    "under model.options"
+                )
             if key == "options" and not any(map(Plugin.named, models)):
                 raise HubwarpError(f"{where}.model.options: only your own model has them")
         return points

@@ -127,8 +127,10 @@ def _describe(error: ErrorDetails, given: Any, where: str) -> str:
     path = [where] if where else []
     for step in error["loc"]:
         inside = isinstance(given, Mapping)
-        # pydantic puts a data set's format among the keys.
-        if step != "[key]" and not (inside and step not in given and step == given.get("format")):
+        # pydantic puts a data set's format, and marks such as [key], among the keys.
+        if not str(step).startswith("[") and not (
+            inside and step not in given and step == given.get("format")
+        ):
             path.append(str(step))
             given = given.get(step) if inside else None
 

@@ -1,9 +1,18 @@
 """The settings of one run. Their defaults are frozen: folder names leave them out."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import (
+    Discriminator,
+    Field,
+    JsonValue,
+    Tag,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from hubwarp.config.section import (
     Count,
@@ -24,20 +33,48 @@ PHASES = ("sampling", "loading", "compute", "exchange")
 """What `train.time_phases` times."""
 PHASE_COLUMNS = tuple(f"{phase}_seconds" for phase in PHASES)
 
-_ModelName = Annotated[str, *one_of("gcn", "sage", "gin", "gat")]
+_ModelName = Annotated[str, *one_of("gcn", "sage", "gin", "gat", "mlp")]
 _Method = Annotated[str, *one_of("auto", "pagraph", "stream", "metis", "hash")]
 _Policy = Annotated[str, *one_of("degree", "presample", "vip", "random", "none")]
+_Fanouts = Annotated[
+    Annotated[list[Integer], Field(min_length=1), Tag("[list]")] | Annotated[Integer, Tag("[one]")],
+    Discriminator(lambda given: "[list]" if isinstance(given, list | tuple) else "[one]"),
+]
+_BatchSize = Annotated[
+    Annotated[Count, Tag("[number]")] | Annotated[Literal["all"], Tag("[word]")],
+    Discriminator(
+        lambda given: "[word]" if str(given).isalpha() and isinstance(given, str) else "[number]"
+    ),
+]
 _SCIENTIFIC = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?\d+")
 _GIVEN_TO_A_MODEL = ("in_channels", "out_channels", "num_layers", "hidden", "dropout")
 
 
 class ModelSettings(Section):
+    """The network."""
+
     name: _ModelName = "gcn"
-    """The kind of layer, or your own file.py:Net. There is a layer for each fan-out."""
+    """The kind of layer, or your own file.py:Net."""
+    layers: Count | None = Field(default=None, le=1000)
+    """By default one for each of sampler.fanouts, or 2 if that is a single number."""
     hidden: Count = 16
     """The width between layers; for gat, that of each head."""
     dropout: Rate = 0.5
     """The share of hidden values that a training step drops."""
+    input_dropout: Rate = 0.0
+    """The share of the features that a training step drops."""
+    norm: Literal["none", "layer", "batch"] = "none"
+    """Of each hidden layer, before its activation."""
+    residual: Literal["none", "identity", "linear"] = "none"
+    """Adds a layer's input to its output: as it is where the widths agree, or mapped linearly."""
+    activation: Literal["relu", "gelu", "elu", "leaky_relu"] = "relu"
+    """Of the hidden layers."""
+    encoder: bool = False
+    """Whether a linear map takes the features to the hidden width before the first layer."""
+    head: bool = False
+    """Whether every layer is hidden, and a linear map follows."""
+    jumping: Literal["none", "sum", "cat"] = "none"
+    """Gives the head all layers' outputs, added or side by side. It implies a head."""
     aggr: Literal["mean", "sum", "max"] = "mean"
     """How sage reduces the neighbours."""
     heads: Count = 4
@@ -54,6 +91,10 @@ class ModelSettings(Section):
         """Between layers, of all heads together."""
         return self.hidden * (self.heads if self.name == "gat" else 1)
 
+    @property
+    def has_head(self) -> bool:
+        return self.head or self.jumping != "none"
+
     @field_validator("options")
     @classmethod
     def _check_options(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -68,10 +109,12 @@ class ModelSettings(Section):
 
 
 class SamplerSettings(Section):
-    fanouts: list[Integer] = Field(default=[10, 10], min_length=1)
-    """Neighbours drawn for a vertex at each hop, from the targets outward; -1 takes all."""
-    batch_size: Count = 1024
-    """Targets in a step, for each rank."""
+    """The mini-batches, and who draws them."""
+
+    fanouts: _Fanouts = Field(default=[10, 10])
+    """Neighbours drawn at each hop from the targets outward, or at every hop; -1 takes all."""
+    batch_size: _BatchSize = 1024
+    """Targets in a step, for each rank; or all."""
     global_batch_size: Count | None = None
     """Targets in a step over all ranks, in place of batch_size."""
     shuffle: Literal["local", "global"] = "local"
@@ -83,10 +126,19 @@ class SamplerSettings(Section):
     threads: Count | None = None
     """Of each such process, by default 1; without workers, of the sampler on the CPU."""
 
+    @field_validator("fanouts", "batch_size", mode="before")
+    @classmethod
+    def _name_the_word_for_all(cls, given: Any, info: ValidationInfo) -> Any:
+        ours, others = (-1, "all") if info.field_name == "fanouts" else ("all", -1)
+        if given == others or (isinstance(given, list) and others in given):
+            raise ValueError(f"{others} is not valid here; to take all, write {ours}")
+        return given
+
     @field_validator("fanouts")
     @classmethod
-    def _check_fanouts(cls, fanouts: list[int]) -> list[int]:
-        if any(fanout < 1 and fanout != -1 for fanout in fanouts):
+    def _check_fanouts(cls, fanouts: list[int] | int) -> list[int] | int:
+        listed = fanouts if isinstance(fanouts, list) else [fanouts]
+        if any(fanout < 1 and fanout != -1 for fanout in listed):
             raise ValueError(f"each must be at least 1, or -1 for all neighbours, got {fanouts}")
         return fanouts
 
@@ -100,11 +152,15 @@ class SamplerSettings(Section):
 
 
 class PartitionSettings(Section):
+    """The division of the graph among the ranks."""
+
     method: _Method = "auto"
     """How the training vertices are divided among the ranks, or file.py:function."""
 
 
 class CacheSettings(Section):
+    """The feature rows that a rank keeps on its device."""
+
     policy: _Policy = "degree"
     """Ranks the rows by out-degree, trial epochs, computed chances, a lot or file.py:function."""
     size: str = "auto"
@@ -120,17 +176,30 @@ class CacheSettings(Section):
 
 
 class KernelSettings(Section):
+    """The GPU's kernels."""
+
     assignment: Literal["auto", "hardware", "software", "paper"] = "auto"
     """How a GPU's warps get their vertices. It changes the speed, and never the result."""
 
 
 class TrainSettings(Section):
+    """The optimizer, the validation, and where a run trains."""
+
     epochs: Count = 200
     """The most passes over the training vertices."""
     lr: Positive = 0.01
-    """Adam's learning rate."""
+    """The learning rate; with a schedule, its peak."""
     weight_decay: NonNegative = 5e-4
-    """Adam's L2 penalty."""
+    """For adam an L2 penalty, and for adamw a decay apart from the gradient."""
+    optimizer: Literal["adam", "adamw"] = "adam"
+    schedule: Literal["constant", "cosine"] = "constant"
+    """With cosine, the rate falls at each step after the warm-up, to 0 at the end of epochs."""
+    warmup: Whole = Field(default=0, lt=2**31)
+    """The epochs over which the rate first rises from 0."""
+    clip: Positive | None = None
+    """The longest that a step's gradient may be, in the 2-norm over all parameters."""
+    label_smoothing: Rate = 0.0
+    """The share of each label that is spread evenly over all classes."""
     eval_every: Count = 1
     """Epochs between validations. The last epoch is always validated."""
     patience: Count | None = None
@@ -166,12 +235,44 @@ class TrainSettings(Section):
 
 
 class Settings(Section):
+    """All settings of one run."""
+
     model: ModelSettings = ModelSettings()
     sampler: SamplerSettings = SamplerSettings()
     partition: PartitionSettings = PartitionSettings()
     cache: CacheSettings = CacheSettings()
     kernel: KernelSettings = KernelSettings()
     train: TrainSettings = TrainSettings()
+
+    @classmethod
+    def from_dump(cls, dump: Mapping[str, Mapping[str, Any]]) -> Self:
+        """From a record that spells out the defaults too, which then do not count as given."""
+        defaults = cls().model_dump(mode="json")
+        return cls.parse(
+            {
+                name: {
+                    key: value
+                    for key, value in section.items()
+                    if defaults.get(name, {}).get(key, ...) != value
+                }
+                for name, section in dump.items()
+            }
+        )
+
+    @property
+    def fanouts(self) -> list[int]:
+        """One for each layer. An mlp draws no neighbours."""
+        given, layers = self.sampler.fanouts, self.model.layers
+        if not isinstance(given, list):
+            given = [given] * (layers or 2)
+        elif layers and layers != len(given):  # The default, as the check below sees to.
+            given = given[:1] * layers
+        return [0] * len(given) if self.model.name == "mlp" else given
+
+    @property
+    def full_batch(self) -> bool:
+        """Whether every step is the same: all training nodes, with all their neighbours."""
+        return self.sampler.batch_size == "all" and max(self.fanouts) <= 0
 
     @property
     def wanted_device(self) -> tuple[str, str]:
@@ -197,6 +298,20 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
+        fanouts, layers = self.sampler.fanouts, self.model.layers
+        given = "fanouts" in self.sampler.model_fields_set
+        if given and isinstance(fanouts, list) and layers not in (None, len(fanouts)):
+            raise fault(
+                "sampler.fanouts",
+                f"lists {len(fanouts)}, but model.layers is {layers}; give one number for all "
+                "layers, or remove model.layers",
+            )
+        if self.train.warmup > self.train.epochs:
+            raise fault(
+                "train.warmup",
+                f"counts epochs, and {self.train.warmup} is more than the {self.train.epochs} of "
+                "train.epochs; lower it",
+            )
         size, ranks = self.sampler.global_batch_size, self.train.ranks
         if size is not None and size < ranks:
             raise fault(

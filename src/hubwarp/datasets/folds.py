@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hubwarp.datasets.archives import Archive, NpzArchive, NpzArray
-from hubwarp.datasets.npz_splits import _NAMES
+from hubwarp.datasets.npz_splits import SPLIT_NAMES
 from hubwarp.errors import HubwarpError
 
 
@@ -11,9 +11,9 @@ def count_folds(path: Path) -> int:
     """A file without a split has one, which the import draws."""
     try:
         with NpzArchive(path) as archive:
-            if not archive.has(*_NAMES["train"]):
+            if not archive.has(*SPLIT_NAMES["train"]):
                 return 1
-            arrays = [archive.require(*names) for names in _NAMES.values()]
+            arrays = [archive.require(*names) for names in SPLIT_NAMES.values()]
     except Archive.DAMAGE as error:
         raise HubwarpError(f"it is not an intact npz archive ({error}); save it again") from None
     counts = {array.name: _folds_in(array) for array in arrays}

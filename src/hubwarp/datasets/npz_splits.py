@@ -11,16 +11,16 @@ _LIKE_A_SPLIT = re.compile("train|split", re.IGNORECASE)
 _WORDS = {"train": ("train",), "valid": ("val", "valid"), "test": ("test",)}
 _MASKS = ("{}_mask", "{}_masks")
 _LISTS = ("{}_idx", "idx_{}", "{}_index", "{}_indices")
-_NAMES = {
+SPLIT_NAMES = {
     split: [form.format(word) for forms in (_MASKS, _LISTS) for word in words for form in forms]
     for split, words in _WORDS.items()
 }
 
 
 def read_splits(archive: NpzArchive, num_nodes: int, fold: int) -> dict[str, np.ndarray] | None:
-    masks = [name for names in _NAMES.values() for name in names if "mask" in name]
-    if archive.has(*masks, *_NAMES["train"]):  # A list of test nodes alone is no split.
-        arrays = {split: archive.require(*names) for split, names in _NAMES.items()}
+    masks = [name for names in SPLIT_NAMES.values() for name in names if "mask" in name]
+    if archive.has(*masks, *SPLIT_NAMES["train"]):  # A list of test nodes alone is no split.
+        arrays = {split: archive.require(*names) for split, names in SPLIT_NAMES.items()}
         return {
             split: _masked(array, num_nodes, fold)
             if "mask" in array.name or array.dtype == bool

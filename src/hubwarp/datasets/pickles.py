@@ -79,7 +79,7 @@ def _stand_in(module: str, name: str) -> Any:
     return type(name, (kinds[key],), {})
 
 
-class _Unpickler(pickle._Unpickler):
+class _Unpickler(pickle._Unpickler):  # noqa: SLF001
     """The one in Python: that in C allocates gigabytes for a damaged index."""
 
     def find_class(self, module: str, name: str) -> Any:

@@ -18,7 +18,7 @@ from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.memory import allowance
 from hubwarp.runtime.world import World
-from hubwarp.training.layout import plan_layout
+from hubwarp.training.probe import plan_layout
 from hubwarp.training.trainer import Trainer
 
 _NODES, _WIDTH, _CACHED, _TOLERANCE = 3000, 24, 300, 1e-5

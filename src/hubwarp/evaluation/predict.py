@@ -14,6 +14,7 @@ from hubwarp.evaluation.run import FinishedRun
 from hubwarp.graph.store import STORE, GraphStore
 from hubwarp.progress import log
 from hubwarp.runtime.world import join
+from hubwarp.tasks import new_task
 
 
 def predict(
@@ -28,9 +29,9 @@ def predict(
     """Without a `source` it scores the store that the run was trained on."""
     run = FinishedRun(run_dir)
     settings = run.settings(ranks=1, hosts=1, device=device)
-    if embeddings and len(settings.sampler.fanouts) == 1:
+    if embeddings and len(settings.fanouts) == 1 and not settings.model.has_head:
         raise HubwarpError(
-            "a model of one layer has no embeddings; train with two fan-outs or more"
+            "a model of one layer has no embeddings; train with more, or set model.head"
         )
     inputs = [*run_dir.iterdir(), *(source_files(source).values() if source else ())]
     _check_outputs(out, embeddings, inputs)
@@ -45,13 +46,13 @@ def predict(
             import_like(source, fitted, Path(scratch, "store"))
             store = GraphStore(Path(scratch, "store"))
         with join(settings, distributed=False) as world:
-            hidden, logits = run.infer(settings, store, world, Path(scratch))
-        write_predictions(out, store, logits, run.thresholds, every_class=True)
-        if embeddings:
-            write_embeddings(embeddings, store, hidden.cpu().numpy())
-    log.info(
-        "wrote %s%s: %s nodes", out, f" and {embeddings}" * bool(embeddings), f"{len(logits):,}"
-    )
+            task = new_task(settings, store, world.device)
+            found = run.infer(settings, store, task, world, Path(scratch), embed=bool(embeddings))
+        write_predictions(out, store, task, found.outputs, run.thresholds, detailed=True)
+        if embeddings and found.embeddings is not None:
+            write_embeddings(embeddings, store, found.embeddings)
+    written = f"{out} and {embeddings}" if embeddings else out
+    log.info("wrote %s: %s nodes", written, f"{len(found.outputs):,}")
 
 
 def _check_outputs(out: Path, embeddings: Path | None, inputs: list[Path]) -> None:

@@ -1,6 +1,6 @@
-"""From logits to a table in the user's own ids and label names."""
+"""Tables of predictions and embeddings, in the user's own ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,51 +9,25 @@ import pandas as pd
 
 from hubwarp.files import new_file
 from hubwarp.graph.arrays import row_blocks, write_rows
-from hubwarp.graph.store import SPLITS, GraphStore
+from hubwarp.graph.store import GraphStore
 from hubwarp.spreadsheet import guarded
-from hubwarp.tasks.metrics import log_probabilities
-
-_BETWEEN_LABELS = "|"
-
-
-def decide(logits: np.ndarray, thresholds: Sequence[float] | None, *, tasks: bool) -> np.ndarray:
-    """Each node's class; or for several `tasks`, bool [nodes, tasks]."""
-    if tasks:
-        return logits > np.array(thresholds or 0.0)
-    if thresholds:
-        return (logits[:, 1] - logits[:, 0] > np.array(thresholds)).astype(np.int64)
-    return logits.argmax(axis=1)
+from hubwarp.tasks.task import Task, Thresholds
 
 
 def write_predictions(
     path: Path,
     store: GraphStore,
-    logits: np.ndarray,
-    thresholds: Sequence[float] | None,
+    task: Task,
+    outputs: np.ndarray,
+    thresholds: Thresholds,
     *,
-    every_class: bool,
+    detailed: bool,
 ) -> None:
-    """With `every_class`, each class or task gets a column of its probability."""
-    names, splits = np.array(store.classes, object), np.array(SPLITS, object)
-    cells = np.array([guarded(name) for name in names], object)
-
-    def columns(nodes: np.ndarray) -> dict[str, Any]:
-        chosen = decide(own := logits[nodes], thresholds, tasks=store.multilabel)
-        if store.multilabel:
-            each = -np.logaddexp(0, -own.astype(np.float64))
-            named: Any = [guarded(_BETWEEN_LABELS.join(names[row])) for row in chosen]
-            whole = np.where(chosen, each, each - own).sum(axis=1)
-        else:
-            each = log_probabilities(own)
-            named, whole = cells[chosen], each[np.arange(len(each)), chosen]
-        table = {"prediction": named, "probability": np.exp(whole).astype(np.float32)}
-        table["split"] = splits[store.split[nodes]]
-        for name, column in zip(names, each.T, strict=True) if every_class else ():
-            table[f"probability_{name}"] = np.exp(column).astype(np.float32)
-        return table
-
-    blocks = _in_order(store, 256 + 32 * len(names))
-    _write(path, store, ((nodes, columns(nodes)) for nodes in blocks))
+    blocks = (
+        (nodes, task.columns(nodes, outputs[nodes], thresholds, detailed=detailed))
+        for nodes in _in_order(store, 256 + 32 * task.width)
+    )
+    _write(path, store, blocks)
 
 
 def write_embeddings(path: Path, store: GraphStore, hidden: np.ndarray) -> None:

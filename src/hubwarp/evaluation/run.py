@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.storage import stored_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.inference import Inference
+from hubwarp.evaluation.inference import Inference, Inferred
 from hubwarp.evaluation.records import OWN_MODEL, RUN
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import new_model
@@ -20,6 +19,7 @@ from hubwarp.ops import assignment
 from hubwarp.plugins import Plugin
 from hubwarp.runtime.memory import chunk_bytes
 from hubwarp.runtime.world import World
+from hubwarp.tasks.task import Task
 
 
 class FinishedRun:
@@ -38,19 +38,24 @@ class FinishedRun:
     def settings(self, **train: Any) -> Settings:
         """With these keys of `train` changed, and the run's own copy of a user's model."""
         stored = {name: dict(section) for name, section in self.record.settings.items()}
-        if stored["sampler"]["global_batch_size"] is not None:
-            del stored["sampler"]["batch_size"]
         if "device" in train:
             stored["sampler"]["device"] = "auto"
         if own := Plugin.named(stored["model"]["name"]):
             stored["model"]["name"] = f"{self.folder / OWN_MODEL / own.path.name}:{own.name}"
-        return Settings.parse(stored | {"train": stored["train"] | train})
+        return Settings.from_dump(stored | {"train": stored["train"] | train})
 
     def infer(
-        self, settings: Settings, store: GraphStore, world: World, scratch: Path
-    ) -> tuple[Tensor, np.ndarray]:
-        """For every vertex: the last layer's input, and the logits."""
-        model = new_model(settings, store.features.shape[1], len(store.classes))
+        self,
+        settings: Settings,
+        store: GraphStore,
+        task: Task,
+        world: World,
+        scratch: Path,
+        *,
+        embed: bool = False,
+    ) -> Inferred:
+        """For every node."""
+        model = new_model(settings, store.features.shape[1], task.width)
         try:
             model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
         except Exception:  # torch.load raises many kinds.
@@ -62,10 +67,10 @@ class FinishedRun:
         inference = Inference(store, model.to(world.device), everything, world, chunk_bytes(world))
         host = HostFeatures(stored_features(store, settings.train.storage), world.device, pin=True)
         with assignment(settings.kernel.assignment):
-            hidden, logits = inference.last_layer(FeatureStore(host), scratch)
-        if not np.isfinite([logits.min(), logits.max()]).all():
+            found = inference.run(FeatureStore(host), scratch, embed=embed)
+        if not np.isfinite([found.outputs.min(), found.outputs.max()]).all():
             raise HubwarpError(
                 "the model's output is not finite; look for features far outside those that it was "
                 "trained on, or set `normalize`"
             )
-        return hidden, logits
+        return found

@@ -9,6 +9,8 @@ from hubwarp.graph.schedule import Schedule, make_schedule
 
 
 class Adjacency(NamedTuple):
+    """A CSR matrix of edges, with the tasks into which the kernels divide its rows."""
+
     indptr: Tensor
     """int64 [rows + 1]."""
     indices: Tensor

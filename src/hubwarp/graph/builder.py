@@ -67,8 +67,10 @@ def build_csr(
             for _ in range(blocks):
                 kept, values = np.load(file), np.load(file) if weighted else None
                 for direction in directions:
-                    ends = kept[direction]
-                    native.scatter_edges(*ends, values, cursor, loose.indices, loose.weights)
+                    sources, targets = kept[direction]
+                    native.scatter_edges(
+                        sources, targets, values, cursor, loose.indices, loose.weights
+                    )
                 advance(1)
         spool.unlink()
 

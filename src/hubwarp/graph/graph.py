@@ -1,8 +1,9 @@
 """The graph that layers and ops take."""
 
+import copy
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -17,33 +18,19 @@ T = TypeVar("T")
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
-class Origin(NamedTuple):
-    """What a sampled block knows of the graph from which it was drawn. All are float32."""
-
-    degree: Tensor
-    """[targets]: the number of in-edges there."""
-    in_weight: Tensor
-    """[sources]: the sum of the in-edges' weights there."""
-    edge_weight: Tensor | None
-    """[edges], if that graph has weights."""
-    loops: Tensor | None = None
-    """[sources]: how many of the in-edges there are loops, if that graph has any."""
-
-
 class Graph:
     """Directed edges from `num_sources` vertices to `num_targets`, arranged for the kernels.
 
-    Make one with `from_edge_index`. It owns its arrays and never changes. In a sampled block the
-    targets are the first of the sources.
+    Make one with `from_edge_index`. It owns its arrays and never changes.
     """
 
-    def __init__(self, incoming: Adjacency, num_sources: int, origin: Origin | None = None) -> None:
+    def __init__(self, incoming: Adjacency, num_sources: int) -> None:
         self.num_sources = num_sources
         self.num_targets = incoming.num_rows
         self.num_edges = incoming.indices.shape[0]
         self.device = incoming.indptr.device
         self.incoming = incoming
-        self._origin = origin
+        """The edges, grouped by target."""
         self._derived: dict[Hashable, Any] = {}
 
     @classmethod
@@ -73,43 +60,32 @@ class Graph:
             communities = find_communities(indptr, indices) if num_sources == num_targets else None
             return cls(from_csr(indptr, indices, edge_ids, communities), num_sources)
 
-    @classmethod
-    def from_csr(cls, csr: Csr, num_sources: int, origin: Origin | None = None) -> "Graph":
-        """Shares the memory of arrays that hubwarp itself has made, without checking them."""
-        incoming = from_csr(torch.from_numpy(csr.indptr), torch.from_numpy(csr.indices))
-        return cls(incoming, num_sources, origin)
-
-    def to(self, device: torch.device | str) -> "Graph":
+    def to(self, device: torch.device | str) -> Self:
         """This graph on a device; itself if it is there already."""
         device = torch.empty(0, device=device).device
-        return self if device == self.device else self._map(lambda tensor: tensor.to(device))
+        return self if device == self.device else self.mapped(lambda tensor: tensor.to(device))
 
     @property
     def edge_index(self) -> Tensor:
         """int64 [2, edges], as PyG's layers take it: sources in row 0, and grouped by target."""
-        if self._derived.get("padded"):
-            raise RuntimeError("the padded block of a captured step has no edge_index")
         return torch.stack([self.incoming.indices, self.incoming.edge_rows()]).long()
 
     def __repr__(self) -> str:
         return (
-            f"Graph(sources={self.num_sources}, targets={self.num_targets}, "
+            f"{type(self).__name__}(sources={self.num_sources}, targets={self.num_targets}, "
             f"edges={self.num_edges}, device='{self.device}')"
         )
 
     def to_csr(self) -> Csr:
         return Csr(self.incoming.indptr.cpu().numpy(), self.incoming.indices.cpu().numpy())
 
-    def _copy(self) -> "Graph":
-        return self._map(torch.clone)
-
-    def _map(self, change: Callable[[Tensor], Tensor]) -> "Graph":
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """A copy with every tensor changed, such as moved or cloned."""
+        graph, kept = copy.copy(self), self._derived.keys() & {"outgoing", "loops"}
         with torch.inference_mode(False):
-            incoming, origin = _mapped(self.incoming, change), _mapped(self._origin, change)
-            graph = Graph(incoming, self.num_sources, origin)
-            for name in ("outgoing", "loops"):
-                if name in self._derived:
-                    graph._derived[name] = _mapped(self._derived[name], change)
+            fields = {name: _mapped(value, change) for name, value in vars(self).items()}
+            derived = {name: _mapped(self._derived[name], change) for name in kept}
+        vars(graph).update(fields, _derived=derived, device=fields["incoming"].indptr.device)
         return graph
 
     def outgoing(self) -> Adjacency:
@@ -129,6 +105,10 @@ class Graph:
     def inverse_degree(self) -> Tensor:
         """float32 [targets]: what makes a sum a mean."""
         return self.derive("inverse degree", lambda: self.degree().clamp(min=1).reciprocal())
+
+    def sum_scale(self) -> Tensor | None:
+        """float32 [targets]: what a layer multiplies its sums by. None stands for 1."""
+        return None
 
     def loops(self) -> Tensor:
         """The places of the loops among the incoming edges."""

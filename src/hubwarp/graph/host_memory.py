@@ -43,6 +43,8 @@ _registered = weakref.WeakValueDictionary()
 
 
 class Readable(NamedTuple):
+    """The address at which a GPU can read some memory, and what keeps it readable."""
+
     address: int
     owner: object
 

@@ -1,41 +1,40 @@
 """Calling a native kernel on torch's memory and torch's current stream, with its scratch."""
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Concatenate, ParamSpec
 
 import torch
-from torch import Tensor
 
 from hubwarp._native import blocks
 
-ELEMENTS = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2}
-"""`Element` of kernels/common/pack.h."""
-
-
-def addresses(*values: Any) -> tuple[Any, ...]:
-    """Tensors as their addresses, None as the null address, and the rest as it is."""
-    return tuple([v.data_ptr() if isinstance(v, Tensor) else 0 if v is None else v for v in values])
+P = ParamSpec("P")
+Queue = tuple[bool, int, int]
+"""Whether a call runs on a GPU, the CPU's threads, and the GPU's stream."""
 
 
 def current_stream(device: torch.device) -> int:
     # As torch's own compiled kernels get it: the public way costs more than a launch.
-    return torch._C._cuda_getCurrentRawStream(device.index)
+    return torch._C._cuda_getCurrentRawStream(device.index)  # noqa: SLF001
 
 
-def on_card(device: torch.device, kernel: Callable[..., None], *arguments: Any) -> None:
-    """Calls with `device` as CUDA's current one, which is where a kernel is launched."""
-    if device.index == torch.cuda.current_device():
-        return kernel(*arguments)
-    with torch.cuda.device(device):
-        return kernel(*arguments)
+def made_current(device: torch.device) -> AbstractContextManager[object]:
+    """A kernel is launched on CUDA's current GPU."""
+    is_current = device.index == torch.cuda.current_device()
+    return nullcontext() if is_current else torch.cuda.device(device)
 
 
-def call_on(device: torch.device, kernel: Callable[..., None], *arguments: Any) -> None:
-    """For bindings that begin with (on the GPU, CPU threads, stream)."""
+def call_on(
+    device: torch.device,
+    kernel: Callable[Concatenate[Queue, P], None],
+    /,
+    *arguments: P.args,
+    **keywords: P.kwargs,
+) -> None:
     if device.type == "cpu":
-        kernel(False, torch.get_num_threads(), 0, *addresses(*arguments))
-    else:
-        on_card(device, kernel, True, 0, current_stream(device), *addresses(*arguments))
+        return kernel((False, torch.get_num_threads(), 0), *arguments, **keywords)
+    with made_current(device):
+        return kernel((True, 0, current_stream(device)), *arguments, **keywords)
 
 
 class Workspace:
@@ -45,7 +44,6 @@ class Workspace:
         self.integers = torch.empty(arrays * (items + 2), dtype=torch.int32, device=device)
         size = 0
         if device.type == "cuda":
-            with torch.cuda.device(device):
+            with made_current(device):
                 size = blocks.scratch_bytes(items + 1)
-        self._bytes = torch.empty(size, dtype=torch.uint8, device=device)
-        self.native = (self._bytes.data_ptr(), size)
+        self.scratch = (torch.empty(size, dtype=torch.uint8, device=device), size)

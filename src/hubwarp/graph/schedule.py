@@ -12,6 +12,8 @@ SHORTEST_PIECE = 128
 
 
 class Schedule(NamedTuple):
+    """The runs of edges that a kernel's thread teams take, in their order."""
+
     tasks: Tensor | None
     """int64 [tasks, 2]. None stands for a task a row, in order."""
     hubs: Tensor | None
@@ -71,6 +73,15 @@ def find_communities(indptr: Tensor, indices: Tensor) -> Tensor | None:
     labels = torch.arange(vertices, dtype=torch.int32, device=device)
     voted = torch.empty_like(labels)
     for round_ in range(_ROUNDS):
-        call_on(device, native.vote, indptr, indices, vertices, labels, voted, round_)
+        call_on(
+            device,
+            native.vote,
+            indptr=indptr,
+            indices=indices,
+            vertices=vertices,
+            labels=labels,
+            next_labels=voted,
+            round=round_,
+        )
         labels, voted = voted, labels
     return labels

@@ -13,28 +13,28 @@ from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.policy import POLICIES, Workload, choose_rows
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import suggest
+from hubwarp.graph.block import Block
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.graph import Graph, check_graph, checked_ids
-from hubwarp.loading.feed import DirectFeed, Loaded
-from hubwarp.loading.pipeline import Pipeline
-from hubwarp.loading.request import InProcess, Request, Requests
-from hubwarp.loading.slot import Shape
+from hubwarp.loading.builder import MemoryLayout, build_feed
+from hubwarp.loading.feed import Feed, Loaded
+from hubwarp.loading.slot import BatchFormat
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.checks import check_matrix
 from hubwarp.ops.launch import aligned
 from hubwarp.partition.parts import part_of
+from hubwarp.runtime.memory import rows_that_fit
 from hubwarp.runtime.world import why_no_gpu
 from hubwarp.sampling.capacity import find_capacity
-from hubwarp.sampling.device import DeviceSampler, topology_bytes
+from hubwarp.sampling.device import topology_bytes
 from hubwarp.sampling.draws import CpuSampler
+from hubwarp.sampling.requests import InProcess, Request, Requests
 from hubwarp.sampling.steps import shuffled
-
-_TURNS = 2
 
 
 @dataclass(frozen=True)
 class Batch:
-    """All its tensors are its own, and on the loader's device."""
+    """A mini-batch. All its tensors are its own, and on the loader's device."""
 
     x: Tensor
     """float32 [len(n_id), width]."""
@@ -43,7 +43,7 @@ class Batch:
     n_id: Tensor
     """The distinct vertices that the blocks read, in the graph's ids. The targets come first."""
     targets: Tensor
-    blocks: list[Graph]
+    blocks: list[Block]
     """Input layer first. Each block's targets are the first of its sources."""
 
 
@@ -59,6 +59,9 @@ class BlockLoader:
             which is what fits in half of the free memory.
         policy: which rows those are: `degree`, `presample`, `vip`, `random` or `none`.
         device: `auto` takes a GPU if there is one.
+        estimate_sums: whether hubwarp's summing layers multiply a sampled sum by degree / sample
+            size, so that it estimates the whole sum.
+        edge_ids: whether each block names its edges' columns in the graph's `edge_index`.
     """
 
     def __init__(
@@ -75,6 +78,8 @@ class BlockLoader:
         device: torch.device | str = "auto",
         shuffle: bool = True,
         seed: int = 0,
+        estimate_sums: bool = False,
+        edge_ids: bool = False,
     ) -> None:
         _check_data(graph, x, y)
         if not isinstance(fanouts, Iterable):
@@ -90,36 +95,46 @@ class BlockLoader:
 
         x = aligned(x.contiguous())
         self._y = None if y is None else y.to(self.device)
-        csr = graph.to_csr()
+        self._estimate_sums = estimate_sums
+        self._edge_columns = graph.incoming.edge_ids if edge_ids else None
         looped = graph.incoming.indices[graph.loops()].to(self.device)
-        self._loops = looped.bincount(minlength=csr.num_nodes).float() if len(looped) else None
+        self._loops = looped.bincount(minlength=len(x)).float() if len(looped) else None
         with torch.inference_mode(False):
-            self._feed = self._new_feed(csr, x, cache, policy)
+            self._feed = self._new_feed(graph.to_csr(), x, cache, policy, edge_ids=edge_ids)
 
-    def _new_feed(self, csr: Csr, x: Tensor, cache: str, policy: str) -> DirectFeed | Pipeline:
+    def _new_feed(self, csr: Csr, x: Tensor, cache: str, policy: str, *, edge_ids: bool) -> Feed:
         device, nodes, fanouts = self.device, self._nodes, self._fanouts
         asked = cache_rows(cache, len(x), x.shape[1] * x.element_size())
         asked = 0 if policy == "none" else asked
-        sampler = InProcess(CpuSampler(csr, csr, torch.get_num_threads()), fanouts)
+        sampler = CpuSampler(csr, csr, torch.get_num_threads(), edge_ids=edge_ids)
         host = HostFeatures(x if x.device == device else x.cpu(), device, pin=True)
-        if device.type == "cpu":
-            return DirectFeed(sampler, FeatureStore(host), Stopwatch(device))
-
-        batch_size = max(1, min(self._batch_size, len(nodes)))
-        capacity = find_capacity(sampler.sampler, nodes, batch_size, fanouts)
-        resident = topology_bytes(csr) <= _free_bytes(device) // 4
-        on_device = DeviceSampler(csr, csr.in_weight(), device, resident=resident)
-        if host.local:
-            features = FeatureStore(host, turns=_TURNS)
-        else:
-            rows = _rows_to_cache(asked, len(x), host.row_bytes, capacity[-1], device)
-            cached = np.arange(rows)
-            if 0 < rows < len(x):
-                workload = Workload(part_of(csr, nodes, len(fanouts)), fanouts, batch_size)
-                cached = choose_rows(policy, workload, rows)
-            features = FeatureStore(host, cached, capacity[-1], _TURNS)
-        shape = Shape(capacity, fanouts, weighted=False, transposed=len(fanouts), extra=0)
-        return Pipeline(shape, features, sampler, on_device, Stopwatch(device))
+        layout, features = None, FeatureStore(host)
+        if device.type == "cuda":
+            batch_size, free = max(1, min(self._batch_size, len(nodes))), _free_bytes(device)
+            layout = MemoryLayout.plan(
+                find_capacity(sampler, nodes, batch_size, fanouts),
+                row_bytes=host.row_bytes,
+                edge_bytes=topology_bytes(csr),
+                allowed=free,
+            )
+            if not host.local:
+                free -= topology_bytes(csr) * layout.resident
+                rows = _rows_to_cache(asked, len(x), host.row_bytes, layout, free)
+                cached = np.arange(rows)
+                if 0 < rows < len(x):
+                    workload = Workload(part_of(csr, nodes, len(fanouts)), fanouts, batch_size)
+                    cached = choose_rows(policy, workload, rows)
+                features = FeatureStore(host, cached, layout.batch_rows, layout.turns)
+        form = BatchFormat(
+            fanouts,
+            fields={},
+            transposed=len(fanouts),
+            weighted=False,
+            in_weight=True,
+            edge_ids=edge_ids,
+        )
+        on_host, clock = InProcess(sampler, fanouts), Stopwatch(device)
+        return build_feed(form, layout, features, on_host, clock, on_device=(csr, csr))
 
     def __len__(self) -> int:
         return -(-len(self._nodes) // self._batch_size)
@@ -130,7 +145,7 @@ class BlockLoader:
         order = shuffled(self._nodes, self._seed, epoch, 0) if self._shuffle else self._nodes
 
         def request(step: int) -> Request:
-            return Request(order[step * size :][:size], (self._seed, epoch, step), np.empty(0, int))
+            return Request(order[step * size :][:size], (self._seed, epoch, step), {})
 
         for loaded in self._feed.batches(Requests(len(self), request)):
             yield self._own_copy(loaded)
@@ -142,12 +157,14 @@ class BlockLoader:
     def _own_copy(self, loaded: Loaded) -> Batch:
         inputs = loaded.inputs()
         x = inputs.rows.collect()
-        loaded.release_rows()
         n_id = inputs.nodes.long()
-        blocks = [block._copy() for block in inputs.blocks]
+        blocks = [block.mapped(torch.clone) for block in inputs.blocks]
         for block in blocks:
-            if self._loops is not None and block._origin is not None:
-                block._origin = block._origin._replace(loops=self._loops[n_id[: block.num_sources]])
+            block.estimates_sums = self._estimate_sums
+            if self._loops is not None:
+                block.whole_loops = self._loops[n_id[: block.num_sources]]
+            if (columns := self._edge_columns) is not None and block.edge_ids is not None:
+                block.edge_ids = columns[block.edge_ids.to(columns.device)].to(n_id)
         targets = n_id[: blocks[-1].num_targets].clone()
         return Batch(x, None if self._y is None else self._y[targets], n_id, targets, blocks)
 
@@ -199,13 +216,12 @@ def _free_bytes(device: torch.device) -> int:
 
 
 def _rows_to_cache(
-    asked: int | None, nodes: int, row_bytes: int, batch_rows: int, device: torch.device
+    asked: int | None, nodes: int, row_bytes: int, layout: MemoryLayout, free: int
 ) -> int:
-    free = _free_bytes(device)
-    if asked is None:
-        room = free // 2 // row_bytes
-        return nodes if nodes <= room else max(0, room - _TURNS * batch_rows)
-    if (needed := (asked + _TURNS * min(batch_rows, nodes - asked)) * row_bytes) > free:
+    if asked is None:  # The other half is left to the user's model, which no probe has seen.
+        staging = layout.staged_rows(nodes) * row_bytes
+        return rows_that_fit(free // 2, staging, staging, row_bytes, nodes)
+    if (needed := (asked + layout.staged_rows(nodes - asked)) * row_bytes) > free:
         raise ValueError(
             f"a cache of {asked:,} rows and the staging of misses take {format_bytes(needed)}, but "
             f"{format_bytes(free)} are free; lower cache, batch_size or fanouts"

@@ -1,50 +1,65 @@
-"""Batches of their exact size, made one at a time: the CPU's way, and a GPU's slow path."""
+"""Feeds, which turn requests into batches on the device; and those whose batches are exact."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from hubwarp.cache.features import FeatureStore
-from hubwarp.graph.graph import Graph
-from hubwarp.loading.request import HostSampler, Prepared, Request, Requests
+from hubwarp.cache.features import FeatureStore, Reading
+from hubwarp.graph.block import Block
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.scattered import Scattered
 from hubwarp.sampling.blocks import blocks_of
+from hubwarp.sampling.requests import Prepared, Request, Requests, Sampler
 
 
 class Inputs(NamedTuple):
     """What a step reads, all on the device."""
 
     nodes: Tensor
+    """The distinct nodes whose features are read. The targets come first."""
     rows: Scattered
-    blocks: list[Graph]
-    extra: Tensor
+    """Their features."""
+    blocks: list[Block]
+    """Input layer first."""
+    fields: Mapping[str, Tensor]
+    """Those of the request."""
 
 
 class Loaded(Protocol):
-    """A batch, which lasts until the next is asked for."""
+    """A batch on the device, which lasts until the next is asked for."""
 
-    @property
-    def counts(self) -> tuple[int, int]:
-        """Its input vertices, and the misses among them."""
+    num_inputs: int
+    num_missed: int
+    """The input nodes whose rows the cache lacks."""
+    replayable: bool
+    """Whether later batches will come as this object, at the same addresses."""
 
-    def inputs(self) -> Inputs: ...
-
-    def release_rows(self) -> None:
-        """To be called once the work that reads `rows` is queued."""
+    def inputs(self, *, padded: bool = False) -> Inputs:
+        """With `padded`, of the shapes that all batches of a replayable one have."""
 
 
-class Exact(NamedTuple):
+class Feed(Protocol):
+    """Samples an epoch's requests and loads their rows."""
+
+    def batches(self, requests: Requests) -> Iterator[Loaded]: ...
+
+
+@dataclass(eq=False)
+class Exact:
+    """A `Loaded` batch without padding."""
+
     given: Inputs
-    counts: tuple[int, int]
+    reading: Reading
+    replayable: bool = False
 
-    def inputs(self) -> Inputs:
+    def __post_init__(self) -> None:
+        self.num_inputs, self.num_missed = len(self.given.nodes), len(self.reading.missed)
+
+    def inputs(self, *, padded: bool = False) -> Inputs:
         return self.given
-
-    def release_rows(self) -> None:
-        """Nothing waits for them."""
 
 
 def missed_rows(prepared: Prepared, features: FeatureStore) -> Tensor | None:
@@ -55,13 +70,16 @@ def missed_rows(prepared: Prepared, features: FeatureStore) -> Tensor | None:
 
 def load_exact(request: Request, prepared: Prepared, features: FeatureStore) -> Exact:
     device, draw = features.host.device, prepared.draw
-    rows, missed = features.read(draw.nodes, missed_rows(prepared, features))
-    nodes, extra = (torch.from_numpy(each).to(device) for each in (draw.nodes, request.extra))
-    return Exact(Inputs(nodes, rows, blocks_of(draw, device), extra), (len(nodes), missed))
+    nodes = torch.from_numpy(draw.nodes).to(device)
+    reading = features.read(nodes, missed_rows(prepared, features))
+    fields = {name: torch.from_numpy(each).to(device) for name, each in request.fields.items()}
+    return Exact(Inputs(nodes, reading.rows, blocks_of(draw, device), fields), reading)
 
 
 class DirectFeed(NamedTuple):
-    sampler: HostSampler
+    """The CPU's `Feed`, which makes one batch at a time."""
+
+    sampler: Sampler
     features: FeatureStore
     clock: Stopwatch
 
@@ -73,3 +91,28 @@ class DirectFeed(NamedTuple):
             with self.clock("loading"):
                 batch = load_exact(request, prepared, self.features)
             yield batch
+
+
+class FixedFeed:
+    """The `Feed` of requests that differ in their fields alone. It builds the blocks once."""
+
+    def __init__(self, sampler: Sampler, features: FeatureStore, clock: Stopwatch) -> None:
+        self._sampler, self._features, self._clock = sampler, features, clock
+        self._batch: Exact | None = None
+
+    def batches(self, requests: Requests) -> Iterator[Loaded]:
+        for request in requests:
+            if self._batch is None:
+                with self._clock("sampling"):
+                    (prepared,) = self._sampler.prepare(Requests.only(request))
+                self._batch = load_exact(request, prepared, self._features)
+                self._batch.replayable = True
+            with self._clock("loading"):
+                self._renew(self._batch, request)
+            yield self._batch
+
+    def _renew(self, batch: Exact, request: Request) -> None:
+        for name, values in request.fields.items():
+            batch.given.fields[name].copy_(torch.from_numpy(values))
+        if (staging := batch.reading.staging) is not None:  # A validation has used it since.
+            self._features.stage(batch.reading.missed, staging, None)

@@ -11,32 +11,35 @@ import torch
 from hubwarp.cache.features import FeatureStore
 from hubwarp.graph.native_call import Workspace
 from hubwarp.loading.feed import Loaded, load_exact, missed_rows
-from hubwarp.loading.request import HostSampler, Prepared, Request, Requests
-from hubwarp.loading.slot import Shape, Slot
+from hubwarp.loading.slot import BatchFormat, Slot
 from hubwarp.loading.stopwatch import Stopwatch
-from hubwarp.sampling.capacity import fits
 from hubwarp.sampling.device import DeviceSampler
+from hubwarp.sampling.draws import Sizes
+from hubwarp.sampling.requests import Prepared, Request, Requests, Sampler
 
 _SLOTS, _AHEAD = 4, 2
 
 
 class Pipeline:
+    """A GPU's `Feed`. With a sampler `on_device`, that `on_host` draws only oversized batches."""
+
     def __init__(
         self,
-        shape: Shape,
+        form: BatchFormat,
+        capacity: Sizes,
         features: FeatureStore,
-        on_host: HostSampler,
+        on_host: Sampler,
         on_device: DeviceSampler | None,
         clock: Stopwatch,
     ) -> None:
-        """With a sampler `on_device`, the one `on_host` draws only what passes the capacity."""
-        self._capacity, self._features, self._clock = shape.capacity, features, clock
+        self._capacity, self._features, self._clock = capacity, features, clock
         self._on_host, self._on_device = on_host, on_device
         self._device, self._turns = features.host.device, len(features.staging)
         self._slots = [
-            Slot(shape, features, features.staging[index % self._turns]) for index in range(_SLOTS)
+            Slot(form, capacity, features, features.staging[index % self._turns])
+            for index in range(_SLOTS)
         ]
-        self._workspace = Workspace(max(shape.capacity), self._device, arrays=3)
+        self._workspace = Workspace(max(capacity), self._device, arrays=3)
         self._api = torch.get_device_module(self._device)
         # Their kernels are small or slow, and must not queue behind a step's.
         options = {"device": self._device} if self._device.type == "cuda" else {}
@@ -67,18 +70,18 @@ class Pipeline:
                 built += 1
             # The slow path takes the staging for itself, so nothing is staged past such a batch.
             while staged < min(index + self._turns, len(requests)) and (
-                staged == index or fits(self._slot(index).sizes, self._capacity)
+                staged == index or self._slot(index).fits
             ):
                 self._stage(staged)
                 staged += 1
-            if fits(self._slot(index).sizes, self._capacity):
+            if self._slot(index).fits:
                 yield from self._lend(index)
             else:
                 yield from self._redrawn(requests[index])
 
     def _redrawn(self, request: Request) -> Iterator[Loaded]:
         with self._clock("sampling"):
-            (prepared,) = self._on_host.prepare(Requests(1, lambda _: request))
+            (prepared,) = self._on_host.prepare(Requests.only(request))
         return self._lend_exact(request, prepared)
 
     def _drawn_on_host(self, requests: Requests) -> Iterator[Loaded]:
@@ -86,7 +89,7 @@ class Pipeline:
         for index, request in enumerate(requests):
             with self._clock("sampling"):
                 prepared = next(draws)
-            if not fits(prepared.draw.sizes, self._capacity):
+            if not prepared.draw.sizes.fit(self._capacity):
                 yield from self._lend_exact(request, prepared)
                 continue
             with self._clock("sampling"), self._api.stream(self._sampling):
@@ -106,12 +109,12 @@ class Pipeline:
     def _stage(self, index: int, loaded: torch.Tensor | None = None) -> None:
         slot = self._slot(index)
         slot.read_counts()
-        if slot.staging is None or slot.counts[1] == 0 or not fits(slot.sizes, self._capacity):
+        if slot.staging is None or slot.num_missed == 0 or not slot.fits:
             return
         stream = self._loading[index % self._turns]
         with self._clock("loading"), self._api.stream(stream):
             self._slot(index - self._turns).released.wait(stream)
-            self._features.stage(slot.lookup.missed[: slot.counts[1]], slot.staging, loaded)
+            self._features.stage(slot.lookup.missed[: slot.num_missed], slot.staging, loaded)
             slot.staged.record()
 
     def _lend(self, index: int) -> Iterator[Loaded]:

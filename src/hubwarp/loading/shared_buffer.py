@@ -11,6 +11,8 @@ _ALIGNMENT, _HEADROOM = 64, 1.25
 
 
 class Entry(NamedTuple):
+    """The place of one array in a `SharedBuffer`."""
+
     start: int
     dtype: str
     shape: tuple[int, ...]
@@ -21,7 +23,7 @@ class Entry(NamedTuple):
 
 
 class SharedBuffer:
-    """It grows as needed. A list of entries, passed along with it, says what it holds."""
+    """A mapped file in RAM that grows as needed. A list of entries says what it holds."""
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor

@@ -1,6 +1,6 @@
 """The buffers of one batch in flight."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,81 +11,133 @@ from hubwarp.cache.features import FeatureStore, Lookup
 from hubwarp.graph.native_call import Workspace
 from hubwarp.loading.capture import Replayed
 from hubwarp.loading.feed import Inputs
-from hubwarp.loading.request import Request
+from hubwarp.sampling.blocks import PaddedBatch
 from hubwarp.sampling.device import DeviceSampler
 from hubwarp.sampling.draws import Sizes, keys_of
-from hubwarp.sampling.padded import PaddedBatch
+from hubwarp.sampling.requests import Request
 
 
-class Shape(NamedTuple):
-    """What all of a pipeline's batches have in common."""
+class BatchFormat(NamedTuple):
+    """What all of a feed's batches have in common."""
 
-    capacity: Sizes
     fanouts: Sequence[int]
-    weighted: bool
+    fields: Mapping[str, np.ndarray]
+    """Those of any request, for their types and shapes."""
     transposed: int
     """The hops, from the targets outward, through which gradients flow."""
-    extra: int
-    """The length of a request's `extra`."""
+    weighted: bool
+    in_weight: bool
+    """Whether blocks need their sources' weighted in-degrees in the whole graph."""
+    edge_ids: bool = False
+
+
+class _Mirror:
+    """Named arrays in pinned memory and on the device, which one copy brings there."""
+
+    def __init__(self, like: Mapping[str, np.ndarray], device: torch.device) -> None:
+        words = [-(-each.nbytes // 8) for each in like.values()]
+        self._sent = torch.zeros(sum(words), dtype=torch.int64, pin_memory=device.type == "cuda")
+        self._arrived = torch.zeros_like(self._sent, device=device)
+
+        def named(buffer: Tensor) -> dict[str, Tensor]:
+            return {
+                name: part.view(torch.from_numpy(array).dtype)[: array.size].view(array.shape)
+                for (name, array), part in zip(like.items(), buffer.split(words), strict=True)
+            }
+
+        self._on_host = {name: each.numpy() for name, each in named(self._sent).items()}
+        self.on_device = named(self._arrived)
+
+    def write(self, **arrays: np.ndarray) -> None:
+        """To the first rows of each."""
+        for name, values in arrays.items():
+            self._on_host[name][: len(values)] = values
+
+    def send(self) -> None:
+        self._arrived.copy_(self._sent, non_blocking=True)
 
 
 class Slot:
-    """One copy takes a request to the device, and one brings the batch's counts back."""
+    """A `Loaded` batch in padded buffers, which later batches use again.
 
-    def __init__(self, shape: Shape, features: FeatureStore, staging: Tensor | None) -> None:
-        self._shape, self._features, self.staging = shape, features, staging
-        device, capacity = features.host.device, shape.capacity
-        lengths = [len(capacity), 1, len(shape.fanouts), capacity[0], shape.extra]
+    One copy takes a request to the device, and one brings the batch's counts back.
+    """
+
+    replayable = True
+
+    def __init__(
+        self, form: BatchFormat, capacity: Sizes, features: FeatureStore, staging: Tensor | None
+    ) -> None:
+        self._features, self.staging, device = features, staging, features.host.device
+        own: dict[str, np.ndarray] = {
+            "counts": np.zeros(len(capacity) + 1, np.int64),  # The sizes, and the missed rows.
+            "hop_keys": np.zeros(len(form.fanouts), np.int64),
+            "targets": np.zeros(capacity.targets, np.int32),
+        }
+        self._mirror = _Mirror(own | dict(form.fields), device)
+        self._counts, self._keys, self._targets = map(self._mirror.on_device.pop, own)
         on_gpu = device.type == "cuda"
-        self._sent = torch.zeros(sum(lengths), dtype=torch.int64, pin_memory=on_gpu)
-        self._fields = [field.numpy() for field in self._sent.split(lengths)]
-        self._received = torch.zeros(len(capacity) + 1, dtype=torch.int64, pin_memory=on_gpu)
-        self._state = torch.zeros_like(self._sent, device=device)
-        sizes, missed, self._keys, self._targets, self._extra = self._state.split(lengths)
+        self._received = torch.zeros(len(self._counts), dtype=torch.int64, pin_memory=on_gpu)
 
+        sizes, missed = self._counts.split([len(capacity), 1])
         self.batch = PaddedBatch(
-            capacity, shape.fanouts, sizes, weighted=shape.weighted, transposed=shape.transposed
+            capacity,
+            form.fanouts,
+            sizes,
+            weighted=form.weighted,
+            transposed=form.transposed,
+            edge_ids=form.edge_ids,
         )
-        self.lookup = Lookup(capacity[-1], missed)
-        self.sizes: Sizes = ()
-        self.counts = (0, 0)
+        self.lookup = Lookup(capacity.inputs, missed)
+        self.sizes, self.num_inputs, self.num_missed = Sizes(), 0, 0
 
         self._replayed, new_event = Replayed(device), torch.get_device_module(device).Event
         self.built, self.staged, self.finished = new_event(), new_event(), new_event()
         # A captured step records this one, and work outside its graph waits for it.
         self.released = new_event(external=True) if on_gpu else new_event()
 
+    @property
+    def fits(self) -> bool:
+        return self.sizes.fit(self.batch.capacity)
+
     def build(self, request: Request, source: DeviceSampler | Sizes, workspace: Workspace) -> None:
         """Queues the sampling, or takes the sizes of a draw that is loaded; then finds the rows."""
-        sizes, _, keys, targets, extra = self._fields
         sampler = source if isinstance(source, DeviceSampler) else None
-        sizes[:] = len(request.targets) if sampler else source
-        keys.view(np.uint64)[:] = keys_of(request.counters, len(keys))
-        targets[: len(request.targets)] = request.targets
-        extra[:] = request.extra
+        self._mirror.write(
+            counts=np.array([len(request.targets)] if sampler else source),
+            hop_keys=keys_of(request.counters, len(self._keys)),
+            targets=request.targets,
+            **request.fields,
+        )
         self._replayed(lambda: self._build(sampler, workspace))
         self.built.record()
 
     def _build(self, sampler: DeviceSampler | None, workspace: Workspace) -> None:
         batch = self.batch
-        self._state.copy_(self._sent, non_blocking=True)
+        self._mirror.send()
         if sampler:
             batch.nodes[: len(self._targets)].copy_(self._targets)
-            sampler.draw(batch, self._shape.fanouts, self._keys, workspace)
+            sampler.draw(batch, self._keys, workspace)
         batch.arrange(workspace)
-        self._features.locate(batch.nodes, batch.sizes[-1:], self.staging, self.lookup, workspace)
-        self._received.copy_(self._state[: len(self._received)], non_blocking=True)
+        self._features.locate(batch.nodes, batch.live_inputs, self.staging, self.lookup, workspace)
+        self._received.copy_(self._counts, non_blocking=True)
 
     def read_counts(self) -> None:
         self.built.synchronize()
-        *sizes, missed = self._received.tolist()
-        self.sizes, self.counts = tuple(sizes), (sizes[-1], missed)
+        *sizes, self.num_missed = self._received.tolist()
+        self.sizes = Sizes(sizes)
+        self.num_inputs = self.sizes.inputs
 
     def inputs(self, *, padded: bool = False) -> Inputs:
-        sizes = self._shape.capacity if padded else self.sizes
-        rows = self._features.scattered(self.lookup.addresses[: sizes[-1]])
-        return Inputs(self.batch.nodes[: sizes[-1]], rows, self.batch.blocks(sizes), self._extra)
+        count = self.batch.capacity.inputs if padded else self.num_inputs
+        rows = self._features.scattered(self.lookup.addresses[:count])
+        return Inputs(
+            nodes=self.batch.nodes[:count],
+            rows=rows._replace(release=self._release_rows),
+            blocks=self.batch.blocks(None if padded else self.sizes),
+            fields=self._mirror.on_device,
+        )
 
-    def release_rows(self) -> None:
-        device = self._state.device
+    def _release_rows(self) -> None:
+        device = self._counts.device
         self.released.record(torch.get_device_module(device).current_stream(device))

@@ -10,7 +10,7 @@ from hubwarp.config.settings import PHASES
 
 
 class Stopwatch:
-    """When it is on, each phase waits for the device, so that none overlaps another."""
+    """Times a step's phases. When it is on, each waits for the device, so that none overlap."""
 
     def __init__(self, device: torch.device, *, on: bool = False) -> None:
         self.on, self._device = on, device

@@ -23,7 +23,7 @@ from hubwarp.sampling.draws import CpuSampler, Draw
 
 
 class WorkerConfig(NamedTuple):
-    """The first message."""
+    """What a worker reads and how it samples. It is the first message."""
 
     store: Path
     partition: Path
@@ -70,8 +70,15 @@ def _loader(config: WorkerConfig) -> Callable[[SharedBuffer, Any], list[Entry]]:
         nodes = buffer.view(entries[0])
         missed = nodes[config.uncached[nodes]]
         out = buffer.append(entries, "u1", (len(missed), row_bytes))
-        rows = (missed.ctypes.data, len(missed), out.ctypes.data)
-        gather.copy_rows(False, config.threads, 0, table.ctypes.data, row_bytes, *rows, 0)
+        gather.copy_rows(
+            (False, config.threads, 0),
+            blocks=0,
+            table=table.ctypes.data,
+            row_bytes=row_bytes,
+            rows=missed.ctypes.data,
+            count=len(missed),
+            out=out.ctypes.data,
+        )
         return entries
 
     return load
@@ -93,7 +100,7 @@ def _serve(role: str, source: Connection, sink: Connection, buffers: list[Shared
     sink.send(message)
 
 
-def _main(role: str, source: str, sink: str, *buffers: str) -> None:
+def main(role: str, source: str, sink: str, *buffers: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The trainer gets it too, and closes the pipes.
     ends = Connection(int(source), writable=False), Connection(int(sink), readable=False)
     with suppress(EOFError, BrokenPipeError):
@@ -103,4 +110,4 @@ def _main(role: str, source: str, sink: str, *buffers: str) -> None:
 if __name__ == "__main__":
     from hubwarp.loading import worker  # So that the entries are pickled under their own module.
 
-    worker._main(*sys.argv[1:])
+    worker.main(*sys.argv[1:])

@@ -14,9 +14,9 @@ import torch
 from hubwarp.errors import HubwarpError, killed_by
 from hubwarp.graph.host_memory import as_tensor, in_place
 from hubwarp.loading import worker
-from hubwarp.loading.request import Prepared, Requests
 from hubwarp.loading.shared_buffer import SharedBuffer
 from hubwarp.runtime.host import new_descriptor
+from hubwarp.sampling.requests import Prepared, Requests
 
 # One being sampled, one being loaded, and one with the trainer.
 _BUFFERS = 3
@@ -94,7 +94,7 @@ class _Worker:
 
 
 class Workers:
-    """They take the batches in turn, so the order never depends on their speed."""
+    """A `Sampler` of several workers, which take the batches in turn whatever their speed."""
 
     def __init__(self, config: worker.WorkerConfig, count: int, device: torch.device) -> None:
         """A GPU copies straight from their memory, if the host allows it."""

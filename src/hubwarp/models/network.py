@@ -1,98 +1,143 @@
-"""The network that the workflow trains."""
+"""The network that a config describes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
 from hubwarp.config.settings import ModelSettings, Settings
+from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
-from hubwarp.models.layers import collect, transform
-from hubwarp.models.own import OwnNetwork
-from hubwarp.nn import GATConv, GCNConv, GINConv, SAGEConv
-from hubwarp.ops.activation import activate
-from hubwarp.ops.scattered import Scattered
+from hubwarp.models.model import Model
+from hubwarp.models.own import OwnModel
+from hubwarp.nn import BatchNorm, GATConv, GCNConv, SAGEConv
+from hubwarp.nn.convolution import Convolution, Output
+from hubwarp.nn.gin import NormedGINConv
+from hubwarp.ops.epilogue import epilogue
+from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 from hubwarp.plugins import Plugin
 
-
-def layer_widths(settings: Settings, features: int, classes: int) -> list[int]:
-    return [features, *[settings.model.width] * (len(settings.sampler.fanouts) - 1), classes]
+_NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
 
 
-def gin_network(model: ModelSettings, width_in: int, width_out: int) -> nn.Sequential:
-    # Sums grow with the degree, so they need a norm; a batch norm would depend on the batch.
-    first = (nn.Linear(width_in, model.hidden), nn.LayerNorm(model.hidden), nn.ReLU())
-    return nn.Sequential(*first, nn.Linear(model.hidden, width_out))
-
-
-def _convolution(model: ModelSettings, width_in: int, width_out: int, last: bool) -> nn.Module:
-    if model.name == "gcn":
-        return GCNConv(width_in, width_out)
-    if model.name == "gat":
-        heads, each = (model.output_heads, width_out) if last else (model.heads, model.hidden)
-        return GATConv(width_in, each, heads, concat=not last, dropout=model.attention_dropout)
-    conv: SAGEConv | GINConv
-    if model.name == "sage":
-        conv = SAGEConv(width_in, width_out, model.aggr)
-    else:
-        conv = GINConv(gin_network(model, width_in, width_out), train_eps=True)
-    # Evaluation sums over all neighbours, so training must estimate that sum from its sample.
-    conv._estimates_whole_sum = True
-    return conv
-
-
-def new_model(settings: Settings, features: int, classes: int) -> "Model":
+def new_model(settings: Settings, features: int, outputs: int) -> Model:
     if own := Plugin.named(settings.model.name):
-        return OwnNetwork(own, settings, features, classes)
-    return Network(settings, features, classes)
+        return OwnModel(own, settings, features, outputs)
+    return Network(settings, features, outputs)
 
 
-class Network(nn.Module):
-    """A convolution for each fan-out, with ReLU and dropout between them."""
+class Network(Model):
+    """A stack of convolutions, with an optional encoder before it and head after it.
 
-    def __init__(self, settings: Settings, features: int, classes: int) -> None:
-        super().__init__()
-        model, layers = settings.model, len(settings.sampler.fanouts)
-        self.widths = layer_widths(settings, features, classes)
-        self.convs = nn.ModuleList(
-            _convolution(model, *pair, last=index == layers - 1)
-            for index, pair in enumerate(pairwise(self.widths))
+    A hidden layer is `dropout(activation(norm(conv(x) + residual(x))))`. Without a head, the last
+    layer is `conv(x)` plus a linear residual, and gives the outputs.
+    """
+
+    def __init__(self, settings: Settings, features: int, outputs: int) -> None:
+        super().__init__(bf16=settings.train.precision == "bf16")
+        model, layers, width = settings.model, len(settings.fanouts), settings.model.width
+        self._settings, self._hidden_layers = model, layers if model.has_head else layers - 1
+        self.widths = [features, *[width] * (layers - 1), width if model.has_head else outputs]
+        shapes = list(pairwise([width if model.encoder else features, *self.widths[1:]]))
+
+        convs = [
+            _convolution(model, *shape, hidden=index < self._hidden_layers)
+            for index, shape in enumerate(shapes)
+        ]
+        self.convs = nn.ModuleList(convs)
+        self.residuals = nn.ModuleList(nn.Linear(*s) for s in shapes if model.residual == "linear")
+        self.norms = nn.ModuleList(
+            _NORMS[model.norm](width) for _ in range(self._hidden_layers) if model.norm != "none"
         )
-        self.num_keys = 2 * layers
-        """The random streams of a step: each layer's for attention, and for its output."""
-        self.reads_in_weight = isinstance(self.convs[0], GCNConv)
-        """Whether its blocks need their sources' weighted in-degrees in the whole graph."""
-        self.collects_first = not isinstance(self.convs[0], GATConv)
-        """Whether it sums before any parameter, so that no gradient crosses the input block."""
-        self._dropout = model.dropout
-        self._dtype = torch.bfloat16 if settings.train.precision == "bf16" else torch.float32
+        self.encoder = nn.Linear(features, width) if model.encoder else None
+        joined = width * (layers if model.jumping == "cat" else 1)
+        self.output = nn.Linear(joined, outputs) if model.has_head else None
 
-    def forward(
-        self, rows: Scattered, blocks: Sequence[Graph], keys: Tensor, after_read: Callable[[], None]
-    ) -> Tensor:
-        """The logits of a training step. `after_read` is called once `rows` are done with."""
-        x: Tensor | Scattered = rows
-        for index, (conv, block) in enumerate(zip(self.convs, blocks, strict=True)):
-            x = collect(conv, x, block, self._dtype)
-            if index == 0:
-                after_read()
-            with self._autocast(x):
-                x, bias = transform(conv, x, block, keys[2 * index :][:1])
-            if index < len(blocks) - 1:
-                x = activate(x, bias, self._dropout, keys[2 * index + 1 :][:1])
-        assert isinstance(x, Tensor)
-        return x + bias
+        # Each layer's for attention and for its output, and then one for the features.
+        self.num_keys = 2 * layers + bool(model.input_dropout)
+        self.jumps, self.reads_in_weight = model.jumping != "none", model.name == "gcn"
+        self.reads_neighbours = model.name != "mlp"
+        spared = convs[0].sums_first and not model.encoder
+        self.transposed_hops = (layers - spared) * self.reads_neighbours
 
-    def layer(self, index: int, x: Tensor, block: Graph) -> Tensor:
-        """One layer of an evaluation."""
-        with self._autocast(x):
-            x = self.convs[index](x, block)
-        return x.float() if index == len(self.convs) - 1 else x.relu()
+    def encode(self, rows: Matrix, keys: Tensor | None = None) -> Matrix:
+        with self.autocast(rows):
+            if keys is not None and self.training and self._settings.input_dropout:
+                rows = epilogue(as_dense(rows), dropout=self._settings.input_dropout, key=keys[-1:])
+            return rows if self.encoder is None else self.encoder(as_dense(rows))
 
-    def _autocast(self, x: Tensor) -> torch.autocast:
-        enabled = self._dtype == torch.bfloat16
-        return torch.autocast(x.device.type, torch.bfloat16, enabled, cache_enabled=False)
+    def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Tensor:
+        settings, hidden = self._settings, index < self._hidden_layers
+        conv_key, dropout_key = (None, None) if keys is None else keys[2 * index :][:2].split(1)
+        with self.autocast(x):
+            output = self._with_residual(index, x, block, conv_key)
+            out = output.unbiased()
+        if not hidden:
+            return Output(out, bias=output.bias).whole()
+        return epilogue(
+            out,
+            output.bias,
+            norm=self.norms[index] if self.norms else None,  # type: ignore[arg-type]
+            live=block.live_rows(out),
+            activation=settings.activation,
+            dropout=settings.dropout if self.training and keys is not None else 0,
+            key=dropout_key,
+        )
+
+    def _with_residual(self, index: int, x: Matrix, block: Block, key: Tensor | None) -> Output:
+        conv = self.convs[index]
+        assert isinstance(conv, Convolution)
+        if self.residuals:
+            residual = self.residuals[index]
+            assert isinstance(residual, nn.Linear)
+            output = conv.with_residual(x, block, residual.weight, key)
+            bias = residual.bias if output.bias is None else output.bias + residual.bias
+            return output._replace(bias=bias)
+        keeps_width = index < self._hidden_layers and x.shape[1] == self.widths[index + 1]
+        if self._settings.residual == "identity" and keeps_width:
+            own = first_rows(x, block.num_targets)
+            output = conv.convolve(x, block, key)
+            return Output(output.unbiased() + own, bias=output.bias)
+        return conv.convolve(x, block, key)
+
+    def head(self, outputs: Sequence[Tensor]) -> Tensor:
+        if self.output is None:
+            return super().head(outputs)
+        with self.autocast(outputs[-1]):
+            return self.output(self.embed(outputs)).float()
+
+    def embed(self, outputs: Sequence[Tensor]) -> Tensor:
+        if self._settings.jumping == "cat":
+            return torch.cat(list(outputs), dim=1)
+        if self._settings.jumping == "sum":
+            return sum(outputs[1:], outputs[0])
+        return super().embed(outputs) if self.output is None else outputs[-1]
 
 
-Model = Network | OwnNetwork
+class _Dense(Convolution):
+    """A layer of `mlp`, which reads no neighbour."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.lin = nn.Linear(in_channels, out_channels)
+
+    def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
+        return Output(first_rows(as_dense(x), graph.num_targets), self.lin.weight, self.lin.bias)
+
+
+def _convolution(
+    model: ModelSettings, width_in: int, width_out: int, *, hidden: bool
+) -> Convolution:
+    match model.name:
+        case "gcn":
+            return GCNConv(width_in, width_out)
+        case "sage":
+            return SAGEConv(width_in, width_out, model.aggr)
+        case "gin":
+            return NormedGINConv(width_in, model.hidden, width_out)
+        case "gat":
+            heads, each = (model.heads, model.hidden) if hidden else (model.output_heads, width_out)
+            return GATConv(width_in, each, heads, concat=hidden, dropout=model.attention_dropout)
+        case _:
+            return _Dense(width_in, width_out)

@@ -1,82 +1,99 @@
-"""A user's network, with the face of the built-in one. docs/extending.md gives its signature."""
+"""A user's network as a `Model`. docs/extending.md gives its signature."""
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.csr import Csr
-from hubwarp.graph.graph import Graph
-from hubwarp.ops.scattered import Scattered
+from hubwarp.graph.block import Block
+from hubwarp.models.model import Model
+from hubwarp.models.sampled_sums import estimate_whole_sums, trial_block
+from hubwarp.nn import BatchNorm, GINConv
+from hubwarp.ops.scattered import Matrix
 from hubwarp.plugins import Plugin
-from hubwarp.sampling.blocks import blocks_of
-from hubwarp.sampling.draws import CpuSampler
+from hubwarp.progress import log
+
+_SIGNATURE = """write it for one layer, as in
+    def forward(self, layer, x, block):
+        x = self.convs[layer](x, block)  # PyG's: ((x, x[:block.num_targets]), block.edge_index)
+        return x if layer == len(self.convs) - 1 else x.relu()"""
 
 
-class OwnNetwork(nn.Module):
-    num_keys = 0
-    """It draws from torch's generator instead."""
-    reads_in_weight, collects_first = True, False
-    """It may do anything with a block."""
+class OwnModel(Model):
+    """Calls the user's `forward(layer, x, block)`, and holds it to the built-in network's rules."""
 
-    def __init__(self, plugin: Plugin, settings: Settings, features: int, classes: int) -> None:
-        super().__init__()
-        self.plugin, model, layers = plugin, settings.model, len(settings.sampler.fanouts)
-        self._bf16 = settings.train.precision == "bf16"
-        sizes = {"in_channels": features, "out_channels": classes, "num_layers": layers}
+    def __init__(self, plugin: Plugin, settings: Settings, features: int, outputs: int) -> None:
+        super().__init__(bf16=settings.train.precision == "bf16")
+        self._plugin, model, layers = plugin, settings.model, len(settings.fanouts)
+        self.transposed_hops = layers
         make = plugin.load()
+        _check_signature(plugin, getattr(make, "forward", None), bound=False)
         with plugin.blamed():
-            net = make(**sizes, hidden=model.hidden, dropout=model.dropout, **model.options)
+            net = make(
+                in_channels=features,
+                out_channels=outputs,
+                num_layers=layers,
+                hidden=model.hidden,
+                dropout=model.dropout,
+                **model.options,
+            )
         if not isinstance(net, nn.Module):
             raise HubwarpError(f"{plugin} gives a {type(net).__name__}; return a torch.nn.Module")
+        _check_signature(plugin, net.forward, bound=True)
         self.net = net
-        self.widths = self._find_widths(features, layers)
-        if self.widths[-1] != classes:
+        self._block: Block | None = None
+        for module in net.modules():
+            if isinstance(module, BatchNorm):
+                module.register_forward_pre_hook(self._with_block, with_kwargs=True)
+
+        self.widths = [features]
+        with torch.no_grad():  # This also gives lazy layers their shapes.
+            for index in range(layers):
+                x = torch.ones(3, self.widths[-1])
+                self.widths.append(self.eval().layer(index, x, trial_block()).shape[1])
+        if self.widths[-1] != outputs:
             raise HubwarpError(
                 f"the last layer of {plugin} gives {self.widths[-1]} columns; give out_channels "
-                f"logits, here {classes}"
+                f"logits, here {outputs}"
             )
         if {each.dtype for each in net.parameters() if each.requires_grad} != {torch.float32}:
             raise HubwarpError(f"{plugin} needs parameters to train, all of them in float32")
+        if max(settings.fanouts) > 0:
+            for index in estimate_whole_sums(self, lambda: self._block):
+                log.warning(
+                    "layer %d of %s gives other values on a sample than on all of the same "
+                    "neighbours, so evaluation will differ from training; multiply a sum by "
+                    "block.sum_scale()[:, None], use hubwarp's layers, or set "
+                    "sampler.fanouts to -1",
+                    index,
+                    plugin,
+                )
 
-    @torch.no_grad()
-    def _find_widths(self, features: int, layers: int) -> list[int]:
-        """On a ring of three vertices, which also gives lazy layers their shapes."""
-        ring = Csr(np.arange(4), np.array([1, 2, 0], np.int32))
-        (block,) = blocks_of(
-            CpuSampler(ring, ring, 1).draw(np.arange(2), [-1]), torch.device("cpu")
-        )
-        widths = [features]
-        for index in range(layers):
-            widths.append(self.eval().layer(index, torch.ones(3, widths[-1]), block).shape[1])
-        return widths
-
-    def forward(
-        self, rows: Scattered, blocks: Sequence[Graph], keys: Tensor, after_read: Callable[[], None]
-    ) -> Tensor:
-        x = rows.collect()
-        after_read()
-        for index, block in enumerate(blocks):
-            x = self.layer(index, x, block)
-        return x
-
-    def layer(self, index: int, x: Tensor, block: Graph) -> Tensor:
-        with (
-            self.plugin.blamed(),
-            torch.autocast(x.device.type, torch.bfloat16, self._bf16, cache_enabled=False),
-        ):
-            out = self.net(index, x, block)
+    def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Tensor:
+        x = x if isinstance(x, Tensor) else x.collect()
+        self._block = block
+        try:
+            with self.blamed(), self.autocast(x):
+                out = self.net(index, x, block)
+        finally:
+            self._block = None
         if not isinstance(out, Tensor) or out.dim() != 2 or len(out) != block.num_targets:
             given = list(out.shape) if isinstance(out, Tensor) else f"a {type(out).__name__}"
             raise HubwarpError(
-                f"layer {index} of {self.plugin} gives {given} for a block of {block.num_targets} "
+                f"layer {index} of {self._plugin} gives {given} for a block of {block.num_targets} "
                 "targets; return a row for each target, which are the first rows of x"
             )
         return out.float()
+
+    def _with_block(
+        self, norm: nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return arguments, keywords if len(arguments) > 1 else {"block": self._block} | keywords
 
     def state_dict(self, *_: Any, **__: Any) -> Any:
         """The user's own, so that their class loads `model.pt`."""
@@ -85,12 +102,27 @@ class OwnNetwork(nn.Module):
     def load_state_dict(self, state_dict: Mapping[str, Any], *_: Any, **__: Any) -> Any:
         return self.net.load_state_dict(state_dict)
 
+    def seed_step(self, seed: int) -> None:
+        torch.manual_seed(seed)
+
+    def blamed(self) -> AbstractContextManager[None]:
+        return self._plugin.blamed()
+
     def why_eager(self, rehearse: Callable[[], None]) -> str | None:
-        """Why its step cannot be captured. `rehearse` runs one on padded blocks."""
         if not getattr(self.net, "capturable", False):
-            return "it does not set `capturable`"
-        if any(True for _ in self.net.buffers()):
-            return "it has buffers, which padding could change"
+            return "the model does not set `capturable`"
+        cause = self._why_not_capturable(rehearse)
+        if cause:
+            log.warning("%s sets `capturable`, but its step runs eagerly: %s", self._plugin, cause)
+        return cause
+
+    def _why_not_capturable(self, rehearse: Callable[[], None]) -> str | None:
+        for module in self.net.modules():
+            if not isinstance(module, BatchNorm | GINConv) and list(module.buffers(recurse=False)):
+                return (
+                    f"its {type(module).__name__} has buffers, which padding could change; for a "
+                    "batch norm, use hubwarp.nn.BatchNorm"
+                )
         former = torch.cuda.get_sync_debug_mode()
         torch.cuda.set_sync_debug_mode("error")
         try:
@@ -100,3 +132,18 @@ class OwnNetwork(nn.Module):
         finally:
             torch.cuda.set_sync_debug_mode(former)
         return None
+
+
+def _check_signature(plugin: Plugin, forward: object, *, bound: bool) -> None:
+    """A class is checked before it is called, since PyG's would fail there for another reason."""
+    if not inspect.isroutine(forward) or forward is nn.Module.forward:
+        return
+    signature = inspect.signature(forward)
+    names = list(signature.parameters)[0 if bound else 1 :]
+    try:
+        signature.bind(*range(3 if bound else 4))
+        fits = "edge_index" not in names[:2] and names[:1] != ["x"]
+    except TypeError:
+        fits = False
+    if not fits:
+        raise HubwarpError(f"{plugin} has forward({', '.join(names)}); {_SIGNATURE}")

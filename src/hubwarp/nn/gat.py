@@ -6,13 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
+from hubwarp.nn.convolution import Convolution, Output
 from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
 from hubwarp.nn.linear import glorot
 from hubwarp.ops.attention import attention
+from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 
 
-class GATConv(nn.Module):
+class GATConv(Convolution):
     """Multi-head attention over in-edges, which stores nothing for an edge.
 
     So it takes no edge features, and cannot return the attention weights.
@@ -21,6 +24,8 @@ class GATConv(nn.Module):
         x: [sources, in_channels], or a pair with [targets, in_channels] or None.
         Output: [targets, heads * out_channels], or [targets, out_channels] without `concat`.
     """
+
+    sums_first = False
 
     def __init__(
         self,
@@ -86,37 +91,65 @@ class GATConv(nn.Module):
                 "hubwarp's GATConv does not support edge_attr or return_attention_weights"
             )
         graph, x_source, x_target = resolve(x, edge_index, size)
+        if isinstance(x, Tensor):
+            output = self.convolve(x, graph)
+        else:
+            output = self._of_pair(graph, x_source, x_target, None)
+        # Backward reads the kernel's output, which the caller must not change in place.
+        return output.x.clone() if self.bias is None else output.whole()
+
+    def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
+        x = as_dense(x)
+        x_target = first_rows(x, graph.num_targets)
+        if not self._shares_lin:
+            return self._of_pair(graph, x, x_target, key)
+        h = self.lin(x)
+        ends: tuple[Tensor, Tensor] = (self.att_src, self.att_dst)
+        if isinstance(graph, Block) and not x.requires_grad and x.shape[1] < h.shape[1]:
+            # The scores come more cheaply from the narrow features than from `h`.
+            by_head = self.lin.weight.view(self.heads, self.out_channels, -1)
+            source, target = (torch.cat(ends).unsqueeze(3) * by_head).sum(dim=2)
+            ends = (nn.functional.linear(x, source), nn.functional.linear(x_target, target))
+        return self._attend(graph, h, ends, x_target, key)
+
+    def _of_pair(
+        self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None
+    ) -> Output:
         h = self.lin(x_source) if self._shares_lin else self.lin_src(x_source)
-        if self._shares_lin and isinstance(x, Tensor):
-            ends: tuple[Tensor, Tensor] = (self.att_src, self.att_dst)
-        elif x_target is None:
-            ends = (self._score(h, self.att_src), h.new_zeros((graph.num_targets, self.heads)))
+        if x_target is None:
+            of_targets = h.new_zeros((graph.num_targets, self.heads))
         else:
             h_target = self.lin(x_target) if self._shares_lin else self.lin_dst(x_target)
-            ends = (self._score(h, self.att_src), self._score(h_target, self.att_dst))
-        out = self._attend(graph, h, *ends)
-        if self.res is not None and x_target is not None:
-            out = out + self.res(x_target)
-        # Backward reads the kernel's output, which the caller must not change in place.
-        return out.clone() if self.bias is None else out + self.bias
+            of_targets = head_scores(h_target, self.att_dst)
+        return self._attend(graph, h, (head_scores(h, self.att_src), of_targets), x_target, key)
 
     def _attend(
-        self, graph: Graph, h: Tensor, source: Tensor, target: Tensor, seed: Tensor | None = None
-    ) -> Tensor:
+        self,
+        graph: Graph,
+        h: Tensor,
+        ends: tuple[Tensor, Tensor],
+        x_target: Tensor | None,
+        key: Tensor | None,
+    ) -> Output:
         out = attention(
             graph,
             h,
-            source,
-            target,
+            *ends,
             slope=self.negative_slope,
             dropout=self.dropout if self.training else 0.0,
             loops=self.add_self_loops,
-            seed=seed,
+            seed=key,
         )
-        return out if self.concat else out.unflatten(1, (self.heads, self.out_channels)).mean(dim=1)
-
-    def _score(self, h: Tensor, vector: Tensor) -> Tensor:
-        return (h.view(h.shape[0], self.heads, self.out_channels) * vector.float()).sum(dim=2)
+        if not self.concat:
+            out = out.unflatten(1, (self.heads, self.out_channels)).mean(dim=1)
+        if self.res is not None and x_target is not None:
+            out = out + self.res(x_target)
+        return Output(out, bias=self.bias)
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, heads={self.heads}"
+
+
+def head_scores(h: Tensor, vector: Tensor) -> Tensor:
+    """[rows, heads]: each head of each row, times that head of a [1, heads, width] vector."""
+    return (h.view(h.shape[0], *vector.shape[1:]) * vector.float()).sum(dim=2)

@@ -5,15 +5,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
+from hubwarp.nn.convolution import Convolution, Output, multiplies_first, takes_block_sum
 from hubwarp.nn.inputs import Edges, refuse_unusual, resolve
-from hubwarp.nn.linear import glorot, plus_bias
-from hubwarp.nn.sampled import whole_over_drawn
+from hubwarp.nn.linear import glorot
+from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.checks import check_fits
+from hubwarp.ops.scattered import Matrix, as_dense, working_dtype
 from hubwarp.ops.weighted_sum import weighted_sum
 
 
-class GCNConv(nn.Module):
+class GCNConv(Convolution):
     """`x_v / d_v + sum(w_uv * x_u / sqrt(d_u * d_v))`, with d the weighted in-degree plus a loop.
 
     On a sampled block, d is that of the whole graph, and the sum is scaled up from the in-edges
@@ -54,20 +57,29 @@ class GCNConv(nn.Module):
         if isinstance(x, tuple | list):
             raise ValueError("GCNConv takes one tensor of features, not a pair; try SAGEConv")
         graph, x, _ = resolve(x, edge_index)
+        return self._weighted(x, graph, edge_weight).whole()
+
+    def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
+        return self._weighted(x, graph, None)
+
+    def _weighted(self, x: Matrix, graph: Graph, edge_weight: Tensor | None) -> Output:
         factors = self._factors(graph, edge_weight)
-        # The two steps commute, so the sum is taken over the narrower rows.
-        if self.out_channels < x.shape[1]:
-            return plus_bias(weighted_sum(graph, self.lin(x), **factors), self.bias)
-        return plus_bias(self.lin(weighted_sum(graph, x, **factors)), self.bias)
+        if multiplies_first(graph, x, self.out_channels):
+            out = weighted_sum(graph, self.lin(as_dense(x)), **factors)
+        elif takes_block_sum(graph, x):
+            out = self.lin(block_sum(graph, x, working_dtype(x), **factors))
+        else:
+            out = self.lin(weighted_sum(graph, as_dense(x), **factors))
+        return Output(out, bias=self.bias)
 
     def _factors(self, graph: Graph, given_weight: Tensor | None) -> dict[str, Any]:
         """The arguments of `weighted_sum`."""
-        weight = None if graph._origin is None else graph._origin.edge_weight
+        weight = graph.edge_weight if isinstance(graph, Block) else None
         if given_weight is not None:
             weight = _checked_weight(graph, given_weight)
         if not self.normalize:
-            return {"edge_weight": weight}
-        if graph._origin is None and graph.num_sources != graph.num_targets:
+            return {"edge_weight": weight, "target_scale": graph.sum_scale()}
+        if not isinstance(graph, Block) and graph.num_sources != graph.num_targets:
             raise ValueError("GCNConv cannot normalize a bipartite graph; try SAGEConv")
         loops = self.add_self_loops
         if weight is None:  # As in PyG, `improved` then has no effect.
@@ -79,7 +91,7 @@ class GCNConv(nn.Module):
 
 
 def _checked_weight(graph: Graph, weight: Tensor) -> Tensor:
-    if graph._origin is not None:
+    if isinstance(graph, Block):
         raise ValueError("a sampled block carries its own edge weights; pass none")
     if not isinstance(weight, Tensor) or weight.dim() != 1 or weight.is_complex():
         raise ValueError("edge_weight must be a tensor of shape [edges]")
@@ -89,10 +101,10 @@ def _checked_weight(graph: Graph, weight: Tensor) -> Tensor:
 
 def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float) -> dict[str, Any]:
     own = _loop_weights(graph, weight, fill) if loops else None
-    if graph._origin is not None:
-        degree = graph._origin.in_weight
-        if loops and graph._origin.loops is not None:
-            degree = degree - graph._origin.loops
+    if isinstance(graph, Block):
+        degree = graph.whole_in_weight
+        if loops and graph.whole_loops is not None:
+            degree = degree - graph.whole_loops
     elif weight is not None:
         ones = weight.new_ones((graph.num_sources, 1))
         degree = weighted_sum(graph, ones, edge_weight=weight, skip_loops=loops)[:, 0]
@@ -106,13 +118,13 @@ def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float
 
     unreached, targets = degree == 0, slice(graph.num_targets)
     scale = degree.masked_fill(unreached, 1).rsqrt().masked_fill(unreached, 0)
-    growth = whole_over_drawn(graph)
+    growth = graph.whole_over_drawn() if isinstance(graph, Block) else None
     return {
         "edge_weight": weight,
         "source_scale": scale,
         "target_scale": scale[targets] if growth is None else scale[targets] * growth,
         "self_scale": None if own is None else (own * scale * scale)[targets],
-        "skip_loops": loops,
+        "skip_loops": loops and not (isinstance(graph, Block) and graph.whole_loops is None),
     }
 
 

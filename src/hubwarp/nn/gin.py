@@ -1,17 +1,21 @@
 """GIN (Xu, Hu, Leskovec and Jegelka, 2019)."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from hubwarp.graph.graph import Graph
+from hubwarp.nn.convolution import Convolution, Output, takes_block_sum
 from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
-from hubwarp.nn.sampled import whole_over_drawn
+from hubwarp.ops.block_sum import block_sum
+from hubwarp.ops.epilogue import epilogue
+from hubwarp.ops.scattered import Matrix, as_dense, working_dtype
 from hubwarp.ops.weighted_sum import weighted_sum
 
 
-class GINConv(torch.nn.Module):
+class GINConv(Convolution):
     """`nn((1 + eps) * x_v + sum(x_u))`.
 
     Shapes:
@@ -20,7 +24,6 @@ class GINConv(torch.nn.Module):
     """
 
     eps: Tensor
-    _estimates_whole_sum = False
 
     def __init__(
         self,
@@ -44,12 +47,45 @@ class GINConv(torch.nn.Module):
 
     def forward(self, x: Features, edge_index: Edges, size: Size = None) -> Tensor:
         graph, x_source, x_target = resolve(x, edge_index, size)
-        growth = whole_over_drawn(graph) if self._estimates_whole_sum else None
-        if isinstance(x, Tensor):  # The targets' rows are among the sources', so all is one kernel.
-            own = (1 + self.eps.float()).expand(graph.num_targets)
-            return self.nn(weighted_sum(graph, x, target_scale=growth, self_scale=own))
-        out = weighted_sum(graph, x_source, target_scale=growth)
+        if isinstance(x, Tensor):
+            return self.convolve(x, graph).whole()
+        out = weighted_sum(graph, x_source, target_scale=graph.sum_scale())
         return self.nn(out if x_target is None else out + (1 + self.eps) * x_target)
+
+    def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
+        own = (1 + self.eps.float()).expand(graph.num_targets)
+        out = weighted_sum(graph, as_dense(x), target_scale=graph.sum_scale(), self_scale=own)
+        return Output(self.nn(out))
+
+
+class NormedGINConv(GINConv):
+    """The workflow's GIN: a trained eps, and Linear, LayerNorm, ReLU and Linear, fused on a block.
+
+    Sums grow with the degree, so they need the norm.
+    """
+
+    def __init__(self, in_channels: int, hidden: int, out_channels: int) -> None:
+        super().__init__(gin_network(in_channels, hidden, out_channels), train_eps=True)
+
+    def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
+        if not takes_block_sum(graph, x):
+            return super().convolve(x, graph)
+        first, norm, _, last = cast(list[Any], self.nn)
+        both = block_sum(graph, x, working_dtype(x), target_scale=graph.sum_scale(), beside=True)
+        # With eps in the weights, the features need no gradient for its sake.
+        weight = torch.cat([first.weight, (1 + self.eps) * first.weight], dim=1)
+        hidden = epilogue(Output(both, weight).unbiased(), first.bias, norm=norm, activation="relu")
+        return Output(hidden, last.weight, last.bias)
+
+
+def gin_network(in_channels: int, hidden: int, out_channels: int) -> torch.nn.Sequential:
+    nn = torch.nn
+    return nn.Sequential(
+        nn.Linear(in_channels, hidden),
+        nn.LayerNorm(hidden),
+        nn.ReLU(),
+        nn.Linear(hidden, out_channels),
+    )
 
 
 def _reset(part: Any) -> None:

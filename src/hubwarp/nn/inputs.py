@@ -72,7 +72,7 @@ def _as_graph(edge_index: Tensor, size: tuple[int, int]) -> Graph:
         raise TypeError("the graph must be a hubwarp.Graph or a dense edge_index of [2, edges]")
     # torch counts a tensor's in-place changes, except in inference mode: those are compared.
     counted = not edge_index.is_inference()
-    version = edge_index._version if counted else None
+    version = edge_index._version if counted else None  # noqa: SLF001
     state = (version, edge_index.data_ptr(), edge_index.shape, edge_index.stride())
     known = _converted.get(edge_index)
     if known is None or known.state != state or not (counted or edge_index.equal(known.copy)):

@@ -43,7 +43,3 @@ def weight_for(layer: nn.Linear, x: Tensor) -> Tensor:
     if isinstance(layer, nn.LazyLinear):
         layer(x[:0])
     return layer.weight
-
-
-def plus_bias(x: Tensor, bias: Tensor | None) -> Tensor:
-    return x if bias is None else x + bias

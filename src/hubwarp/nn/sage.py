@@ -2,25 +2,25 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.graph import Graph
+from hubwarp.nn.convolution import Convolution, Output, multiplies_first, takes_block_sum
 from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
-from hubwarp.nn.linear import linear, plus_bias, weight_for
-from hubwarp.nn.sampled import whole_over_drawn
+from hubwarp.nn.linear import linear, weight_for
 from hubwarp.ops.aggregation import REDUCTIONS, aggregate
-from hubwarp.ops.weighted_sum import weighted_sum
+from hubwarp.ops.block_sum import block_sum
+from hubwarp.ops.scattered import Matrix, as_dense, first_rows, working_dtype
 
 
-class SAGEConv(nn.Module):
+class SAGEConv(Convolution):
     """`lin_l(aggr(x_u)) + lin_r(x_v)`, where `aggr` is mean, sum or max.
 
     Shapes:
         x: [sources, in_channels], or a pair with [targets, in_channels] or None.
         Output: [targets, out_channels].
     """
-
-    _estimates_whole_sum = False
 
     def __init__(
         self,
@@ -38,6 +38,7 @@ class SAGEConv(nn.Module):
         self.in_channels, self.out_channels, self.aggr = in_channels, out_channels, aggr
         self.normalize, self.root_weight, self.project = normalize, root_weight, project
         source, target = (in_channels,) * 2 if isinstance(in_channels, int) else in_channels
+        self.sums_first = not project
         if project:
             if source <= 0:
                 raise ValueError("SAGEConv needs in_channels for project=True")
@@ -52,24 +53,63 @@ class SAGEConv(nn.Module):
 
     def forward(self, x: Features, edge_index: Edges, size: Size = None) -> Tensor:
         graph, x_source, x_target = resolve(x, edge_index, size)
+        if isinstance(x, Tensor):
+            return self.convolve(x, graph).whole()
+        return self._of_pair(graph, x_source, x_target, None).whole()
+
+    def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
+        return self._of_sources(x, graph, None)
+
+    def with_residual(
+        self, x: Matrix, graph: Graph, weight: Tensor, key: Tensor | None = None
+    ) -> Output:
+        if self.normalize or not self.root_weight:
+            return super().with_residual(x, graph, weight)
+        return self._of_sources(x, graph, weight)  # It joins the root's weight, at no cost.
+
+    def _of_sources(self, x: Matrix, graph: Graph, residual: Tensor | None) -> Output:
+        one_product = self.root_weight and not self.project and not self._multiplies_first(graph, x)
+        if not (one_product and takes_block_sum(graph, x)):
+            x = as_dense(x)
+            return self._of_pair(graph, x, first_rows(x, graph.num_targets), residual)
+        if self.aggr == "max":
+            x = as_dense(x)
+            both = torch.cat([self._reduce(graph, x), first_rows(x, graph.num_targets)], dim=1)
+        else:
+            scale = graph.inverse_degree() if self.aggr == "mean" else graph.sum_scale()
+            both = block_sum(graph, x, working_dtype(x), target_scale=scale, beside=True)
+        like = both[:0, : x.shape[1]]
+        weights = [weight_for(self.lin_l, like), self._root_weight(like, residual)]
+        return self._normalized(Output(both, torch.cat(weights, dim=1), self.lin_l.bias))
+
+    def _of_pair(
+        self, graph: Graph, x_source: Tensor, x_target: Tensor | None, residual: Tensor | None
+    ) -> Output:
         if self.project:
             x_source = self.lin(x_source).relu()
-        # A sum or mean commutes with the linear map, so it is taken over the narrower rows.
-        if self.aggr != "max" and self.out_channels < x_source.shape[1]:
-            narrow = nn.functional.linear(x_source, weight_for(self.lin_l, x_source))
-            out = self._reduce(graph, narrow)
-            out = plus_bias(out, self.lin_l.bias).to(out.dtype)
+        weight = weight_for(self.lin_l, x_source)
+        bias: Tensor | None = self.lin_l.bias
+        if self._multiplies_first(graph, x_source):
+            out = self._reduce(graph, nn.functional.linear(x_source, weight))
         else:
-            out = self.lin_l(self._reduce(graph, x_source))
+            out, bias = self.lin_l(self._reduce(graph, x_source)), None
         if self.root_weight and x_target is not None:
-            out = out + self.lin_r(x_target)
-        return nn.functional.normalize(out, dim=-1) if self.normalize else out
+            root = self._root_weight(x_target, residual)
+            out, bias = out + nn.functional.linear(x_target, root, bias), None
+        return self._normalized(Output(out if bias is None else (out + bias).to(out.dtype)))
+
+    def _multiplies_first(self, graph: Graph, x: Matrix) -> bool:
+        return self.aggr != "max" and multiplies_first(graph, x, self.out_channels)
+
+    def _root_weight(self, x: Tensor, residual: Tensor | None) -> Tensor:
+        weight = weight_for(self.lin_r, x)
+        return weight if residual is None else weight + residual
 
     def _reduce(self, graph: Graph, x: Tensor) -> Tensor:
-        if self.aggr in ("mean", "max"):
-            return aggregate(graph, x, self.aggr)
-        growth = whole_over_drawn(graph) if self._estimates_whole_sum else None
-        return weighted_sum(graph, x, target_scale=growth)
+        return aggregate(graph, x, "sum" if self.aggr == "add" else self.aggr)
+
+    def _normalized(self, output: Output) -> Output:
+        return Output(nn.functional.normalize(output.whole(), dim=-1)) if self.normalize else output
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, aggr={self.aggr}"

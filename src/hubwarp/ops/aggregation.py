@@ -17,7 +17,7 @@ def aggregate(graph: Graph, x: Tensor, reduce: str = "sum") -> Tensor:
     Args:
         x: [sources, width].
         reduce: `sum`, `mean` or `max`. A target without in-edges gets zeros. Equal largest
-            values share the gradient of `max` evenly.
+            values share the gradient of `max` evenly. On a block that estimates sums, `sum` does.
 
     Returns:
         [targets, width], of the type of `x`. Sums are taken in float32.
@@ -28,7 +28,7 @@ def aggregate(graph: Graph, x: Tensor, reduce: str = "sum") -> Tensor:
     if reduce not in REDUCTIONS:
         raise ValueError(f"{reduce!r} is not a reduction; {suggest(reduce, REDUCTIONS)}")
     if reduce == "sum":
-        return weighted_sum(graph, x)
+        return weighted_sum(graph, x, target_scale=graph.sum_scale())
     if reduce == "max":
         return maximum(graph, x)
     return weighted_sum(graph, x, target_scale=graph.inverse_degree())

@@ -7,19 +7,19 @@ from torch import Tensor
 
 from hubwarp._native import convolve, dense
 from hubwarp.graph.graph import Graph
-from hubwarp.graph.native_call import addresses
+from hubwarp.graph.native_call import call_on
 from hubwarp.ops.checks import for_kernel, refuse_second_order
 from hubwarp.ops.launch import (
     Rows,
+    Traversal,
     aligned,
     long_vector,
     register,
     rows_of,
     rows_schema,
-    traverse,
     vector_length,
 )
-from hubwarp.ops.sweep import sweep
+from hubwarp.ops.sweep import Sweep
 
 _INPUTS = (
     "Tensor x, Tensor source, Tensor target, Tensor? seed, float slope, float dropout, "
@@ -40,17 +40,31 @@ class _Inputs(NamedTuple):
     def by_vectors(self) -> bool:
         return self.source.dim() == 3
 
-    def native(
-        self, rows: Rows, x: Tensor, out: Tensor, softmax: Tensor, scores: Tensor
-    ) -> tuple[int, tuple[Any, ...]]:
-        """The columns to a load, and the fields of `AttentionArgs`."""
-        width, heads = x.shape[1], softmax.shape[1]
-        ends: tuple[Any, Any] = (self.source, self.target)
-        if self.by_vectors:
-            ends = (scores, scores.data_ptr() + 4 * heads * x.shape[0])
-        settings = (self.slope, self.dropout, self.seed, self.self_rows)
-        fields = addresses(x, out, width, heads, *ends, softmax, *settings)
-        return long_vector(rows, x, width // heads) or vector_length(x, width // heads), fields
+    def native(self, x: Tensor, out: Tensor, softmax: Tensor, scores: Tensor) -> convolve.Attention:
+        heads = softmax.shape[1]
+        return convolve.Attention(
+            x=x,
+            out=out,
+            width=x.shape[1],
+            heads=heads,
+            source_score=scores if self.by_vectors else self.source,
+            target_score=_address_of_row(scores, len(x)) if self.by_vectors else self.target,
+            softmax=softmax,
+            slope=self.slope,
+            dropout=self.dropout,
+            seed=self.seed,
+            self_rows=self.self_rows,
+        )
+
+
+def _address_of_row(matrix: Tensor, row: int) -> int:
+    return matrix.data_ptr() + row * matrix.shape[1] * matrix.element_size()
+
+
+def _traversal(rows: Rows, x: Tensor, heads: int) -> Traversal:
+    each = x.shape[1] // heads
+    vector = long_vector(rows, x, each) or vector_length(x, each)
+    return Traversal(rows, x, x.shape[1], vector, tiled=False)
 
 
 def _new_outputs(rows: Rows, x: Tensor, source: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -62,11 +76,20 @@ def _new_outputs(rows: Rows, x: Tensor, source: Tensor, *_: Any) -> tuple[Tensor
 
 def _run_forward(rows: Rows, *given: Any) -> tuple[Tensor, Tensor, Tensor]:
     inputs, (out, softmax, scores) = _Inputs(*given), _new_outputs(rows, *given)
-    x = aligned(inputs.x)
+    x, heads = aligned(inputs.x), softmax.shape[1]
     if inputs.by_vectors:
-        score(x, inputs.source, inputs.target, scores)
-    vector, shared = inputs.native(rows, x, out, softmax, scores)
-    traverse(convolve.attention, rows, x, vector, 3, shared, tiled=False)
+        call_on(
+            x.device,
+            dense.score,
+            sweep=Sweep(x, heads=heads).native,
+            x=x,
+            targets=rows.size,
+            source_vector=inputs.source,
+            target_vector=inputs.target,
+            scores=scores,
+        )
+    shared = inputs.native(x, out, softmax, scores)
+    _traversal(rows, x, heads).run(convolve.attention, attention=shared)
     return out, softmax, scores
 
 
@@ -88,20 +111,47 @@ def _run_backward(
     """The gradient of `x`, and that of `source` followed by that of `target`."""
     outgoing, inputs = Rows(*given[: len(rows)]), _Inputs(*given[len(rows) :])
     x, grad, out = aligned(inputs.x), aligned(grad), aligned(out)
-    vector, shared = inputs.native(rows, x, out, softmax, scores)
-    heads, loads = softmax.shape[1], x.shape[1] // vector
+    shared, heads = inputs.native(x, out, softmax, scores), softmax.shape[1]
+    by_target = _traversal(rows, x, heads)
+    loads = x.shape[1] // by_target.vector
     notes, grad_x = softmax.new_empty((rows.size, loads, 4)), torch.empty_like(x)
-    by_load = softmax.new_empty((x.shape[0] + rows.size, loads))
+    by_load = softmax.new_empty((len(x) + rows.size, loads))
+    by_target.run(
+        convolve.attention_by_target,
+        attention=shared,
+        grad_out=grad,
+        notes=notes,
+        grad_score=_address_of_row(by_load, len(x)),
+    )
+    by_target._replace(rows=outgoing).run(
+        convolve.attention_by_source,
+        attention=shared,
+        grad_out=grad,
+        notes=notes,
+        grad_score=by_load,
+        edge_ids=edge_ids,
+        wide_edge_ids=edge_ids.dtype == torch.int64,
+        grad_x=grad_x,
+    )
 
-    of_targets = by_load.data_ptr() + 4 * loads * x.shape[0]
-    by_target = (shared, grad, notes, of_targets)
-    traverse(convolve.attention_by_target, rows, x, vector, 1, *by_target, tiled=False)
-    arguments = (shared, grad, notes, by_load, edge_ids, edge_ids.dtype == torch.int64, grad_x)
-    traverse(convolve.attention_by_source, outgoing, x, vector, 2, *arguments, tiled=False)
-    grad_scores = head_sums(by_load, heads)
-    if inputs.by_vectors:
-        return grad_x, score_backward(x, inputs.source, inputs.target, grad_scores, grad_x)
-    return grad_x, grad_scores
+    # torch's own sum is several times slower over so few columns.
+    grad_scores, sweep = by_load.new_empty((len(by_load), heads)), Sweep(by_load, heads=heads)
+    call_on(x.device, dense.head_sum, sweep=sweep.native, x=by_load, out=grad_scores)
+    if not inputs.by_vectors:
+        return grad_x, grad_scores
+    sweep = Sweep(x, sums=2, heads=heads)
+    call_on(
+        x.device,
+        dense.score_grad,
+        sweep=sweep.native,
+        x=x,
+        targets=rows.size,
+        source_vector=inputs.source,
+        target_vector=inputs.target,
+        scores=grad_scores,
+        grad_x=grad_x,
+    )
+    return grad_x, sweep.totals().view(2, heads, -1)
 
 
 _forward = register("attention", _INPUTS, "(Tensor, Tensor, Tensor)", _run_forward, _new_outputs)
@@ -182,27 +232,3 @@ def attention(
         seed = torch.randint(2**62, (1,), device=x.device)
     tensors = (for_kernel(x), source.float(), target.float(), seed)
     return _Attention.apply(*tensors, graph, slope, dropout, loops).to(x.dtype)
-
-
-def score(x: Tensor, source: Tensor, target: Tensor, out: Tensor) -> None:
-    """Fills `out`, [sources + targets, heads], from vectors of [1, heads, width]."""
-    targets = out.shape[0] - x.shape[0]
-    sweep(dense.score, x, x, targets, source, target, out, heads=source.shape[1])
-
-
-def head_sums(x: Tensor, heads: int) -> Tensor:
-    """[rows, heads], of a float32 matrix. torch is several times slower over so few columns."""
-    out = x.new_empty((x.shape[0], heads))
-    sweep(dense.head_sum, x, x, out, heads=heads)
-    return out
-
-
-def score_backward(
-    x: Tensor, source: Tensor, target: Tensor, grad: Tensor, grad_x: Tensor
-) -> Tensor:
-    """Adds to `grad_x`, and returns the two vectors' gradients as [2, heads, width]."""
-    _, heads, each = source.shape
-    arguments = (x, grad.shape[0] - x.shape[0], source, target, grad, grad_x)
-    sums = sweep(dense.score_grad, x, *arguments, sums=2, heads=heads)
-    assert sums is not None
-    return sums.view(2, heads, each)

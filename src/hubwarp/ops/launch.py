@@ -1,13 +1,15 @@
 """Handing a graph and tensors to the native traversal, and registering ops that do so."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from contextlib import nullcontext
+from typing import Any, Concatenate, NamedTuple
 
 import torch
 from torch import Tensor
 
+from hubwarp._native import convolve
 from hubwarp.graph.adjacency import Adjacency
-from hubwarp.graph.native_call import addresses, current_stream, on_card
+from hubwarp.graph.native_call import P, current_stream, made_current
 from hubwarp.ops import tuning
 
 
@@ -88,38 +90,66 @@ def long_vector(rows: Rows, x: Tensor, unit: int) -> int | None:
     return length if x.is_cuda and short and unit % length == 0 else None
 
 
-def traverse(
-    kernel: Callable[..., None],
-    rows: Rows,
-    like: Tensor,
-    vector: int,
-    state_per_column: int,
-    *arguments: Any,
-    width: int | None = None,
-    tiled: bool = True,
-) -> None:
-    """Runs a kernel of `_native.convolve` for features of the type, width and device of `like`.
+class Traversal(NamedTuple):
+    """A pass of a kernel of `_native.convolve` over some rows."""
 
-    `state_per_column` is its functor's kStatePerColumn. Unless `tiled`, a short row gets a whole
-    warp across its columns.
-    """
-    width, bf16 = like.shape[1] if width is None else width, like.dtype == torch.bfloat16
-    size = rows.size
-    num_tasks = size if rows.tasks is None else rows.tasks.shape[0]
-    if num_tasks == 0 or width == 0:
-        return
-    partials, num_hubs = None, 0
-    if rows.slots and rows.hubs is not None:
-        partials = like.new_empty((rows.slots, width, state_per_column), dtype=torch.float32)
-        num_hubs = rows.hubs.shape[0]
-    native_rows = (*addresses(*rows[:4], partials), size, num_tasks, num_hubs, rows.skip_loops)
+    rows: Rows
+    like: Tensor
+    """Of the features' type and device."""
+    width: int
+    vector: int
+    """The columns to a load."""
+    tiled: bool = True
+    """If not, a short row gets a whole warp across its columns."""
 
-    if not like.is_cuda:
-        launch = (False, bf16, vector, torch.get_num_threads(), 0, 0, 0, 0, 0)
-        kernel(native_rows, launch, *addresses(*arguments))
-        return
-    layout = tuning.layout(size, rows.indices.shape[0], width // vector, tiled)
-    counter = like.new_empty(1, dtype=torch.int64) if layout.pool_chunk else None
-    device, pool = like.device, 0 if counter is None else counter.data_ptr()
-    launch = (True, bf16, vector, *layout, pool, current_stream(device))
-    on_card(device, kernel, native_rows, launch, *addresses(*arguments))
+    def run(
+        self,
+        kernel: Callable[Concatenate[bool, convolve.Rows, convolve.Launch, P], None],
+        /,
+        *arguments: P.args,
+        **keywords: P.kwargs,
+    ) -> None:
+        rows, like, width = self.rows, self.like, self.width
+        num_tasks = rows.size if rows.tasks is None else rows.tasks.shape[0]
+        if num_tasks == 0 or width == 0:
+            return
+        partials, num_hubs = None, 0
+        if rows.slots and rows.hubs is not None:
+            state = convolve.STATE_PER_COLUMN[kernel.__name__]
+            partials = like.new_empty((rows.slots, width, state), dtype=torch.float32)
+            num_hubs = rows.hubs.shape[0]
+        native_rows = convolve.Rows(
+            indptr=rows.indptr,
+            indices=rows.indices,
+            tasks=rows.tasks,
+            hubs=rows.hubs,
+            partials=partials,
+            size=rows.size,
+            num_tasks=num_tasks,
+            num_hubs=num_hubs,
+            skip_loops=rows.skip_loops,
+        )
+        on_gpu = like.is_cuda
+        if on_gpu:
+            loads = width // self.vector
+            layout = tuning.layout(rows.size, rows.indices.shape[0], loads, self.tiled)
+        else:
+            layout = tuning.ThreadLayout(torch.get_num_threads(), lanes=0, ways=0, pool_chunk=0)
+        counter = like.new_empty(1, dtype=torch.int64) if layout.pool_chunk else None
+        launch = convolve.Launch(
+            bf16=like.dtype == torch.bfloat16,
+            vector=self.vector,
+            threads=layout.threads,
+            lanes=layout.lanes,
+            ways=layout.ways,
+            pool_chunk=layout.pool_chunk,
+            pool_counter=counter,
+            stream=current_stream(like.device) if on_gpu else None,
+        )
+        with made_current(like.device) if on_gpu else nullcontext():
+            kernel(on_gpu, native_rows, launch, *arguments, **keywords)
+
+
+def plain_traversal(rows: Rows, x: Tensor) -> Traversal:
+    """Over whole rows of `x`, with the longest loads that they allow."""
+    return Traversal(rows, x, x.shape[1], vector_length(x, x.shape[1]))

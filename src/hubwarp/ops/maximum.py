@@ -8,7 +8,7 @@ from torch import Tensor
 from hubwarp._native import convolve
 from hubwarp.graph.graph import Graph
 from hubwarp.ops.checks import for_kernel, refuse_forward_mode, refuse_second_order
-from hubwarp.ops.launch import Rows, aligned, register, rows_of, traverse, vector_length
+from hubwarp.ops.launch import Rows, aligned, plain_traversal, register, rows_of
 
 
 def _new_outputs(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tensor]:
@@ -18,8 +18,9 @@ def _new_outputs(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tenso
 
 def _run_max(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tensor]:
     (out, ties), width = _new_outputs(rows, x, count_ties), x.shape[1]
-    arguments = (aligned(x), out, width, ties if count_ties else None)
-    traverse(convolve.max, rows, x, vector_length(x, width), 2, *arguments)
+    plain_traversal(rows, x).run(
+        convolve.max, x=aligned(x), out=out, width=width, ties=ties if count_ties else None
+    )
     return out, ties
 
 
@@ -29,8 +30,14 @@ def _new_gradient(rows: Rows, x: Tensor, *_: Tensor) -> Tensor:
 
 def _run_max_grad(rows: Rows, x: Tensor, out: Tensor, share: Tensor) -> Tensor:
     grad_x, width = _new_gradient(rows, x), x.shape[1]
-    arguments = (aligned(x), aligned(out), width, aligned(share), grad_x)
-    traverse(convolve.max_grad, rows, x, vector_length(x, width), 1, *arguments)
+    plain_traversal(rows, x).run(
+        convolve.max_grad,
+        x=aligned(x),
+        out=aligned(out),
+        width=width,
+        share=aligned(share),
+        grad_x=grad_x,
+    )
     return grad_x
 
 

@@ -1,24 +1,64 @@
 """Feature rows that are read where they lie: in the cache, in staging or in the mapped file."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from hubwarp._native import dense
-from hubwarp.ops.sweep import sweep
+from hubwarp.graph.native_call import call_on
+from hubwarp.ops.sweep import Sweep
 
 
 class Scattered(NamedTuple):
+    """A matrix given by the address of each row. It takes no gradient, and is read whole once."""
+
     addresses: Tensor
     """int64 [rows]. On a GPU, they lie a whole number of rows from a 16-byte boundary."""
     width: int
     dtype: torch.dtype
     owner: object
     """Keeps the rows' memory alive."""
+    release: Callable[[], None] = lambda: None
+    """Called once that read is queued, so that the next batch's rows can take their place."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.addresses), self.width
 
     def collect(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """The rows as one matrix, in float32 or bfloat16."""
-        out = self.addresses.new_empty((len(self.addresses), self.width), dtype=dtype)
-        sweep(dense.collect, out, self.addresses, out, dtype == torch.bfloat16, reads=self.dtype)
+        out = self.addresses.new_empty(self.shape, dtype=dtype)
+        call_on(
+            out.device,
+            dense.collect,
+            sweep=Sweep(out, reads=self.dtype).native,
+            addresses=self.addresses,
+            out=out,
+            out_bf16=dtype == torch.bfloat16,
+        )
+        self.release()
         return out
+
+
+Matrix = Tensor | Scattered
+
+
+def working_dtype(x: Matrix) -> torch.dtype:
+    """The type in which a matrix product will read `x`."""
+    device = (x if isinstance(x, Tensor) else x.addresses).device.type
+    if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16:
+        return torch.bfloat16
+    return x.dtype if isinstance(x, Tensor) else torch.float32
+
+
+def as_dense(x: Matrix) -> Tensor:
+    return x if isinstance(x, Tensor) else x.collect(working_dtype(x))
+
+
+def first_rows(x: Matrix, count: int) -> Tensor:
+    """Of scattered rows, this must come before the read of all."""
+    if isinstance(x, Scattered):
+        return as_dense(Scattered(x.addresses[:count], x.width, x.dtype, x.owner))
+    return x if count == x.shape[0] else x[:count]  # The gradient of a slice costs a copy.

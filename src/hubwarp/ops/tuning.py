@@ -15,7 +15,7 @@ _assignment = "auto"
 
 
 class ThreadLayout(NamedTuple):
-    """The CUDA fields of `Launch` in kernels/common/convolve.h."""
+    """How threads lie over a traversal: fields of `Launch` in kernels/common/convolve.h."""
 
     threads: int
     lanes: int

@@ -9,7 +9,7 @@ from hubwarp._native import convolve
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.native_call import call_on
 from hubwarp.ops.checks import for_kernel, refuse_forward_mode, refuse_second_order
-from hubwarp.ops.launch import Rows, aligned, register, rows_of, traverse, vector_length
+from hubwarp.ops.launch import Rows, aligned, plain_traversal, register, rows_of
 
 
 def _new_output(rows: Rows, x: Tensor, *_: Tensor | None) -> Tensor:
@@ -26,10 +26,18 @@ def _run_sum(
 ) -> Tensor:
     if source_scale is not None and self_scale is None and _cheaper_scaled_first(rows, x):
         x, source_scale = _scaled(x, source_scale), None
-    out, width = _new_output(rows, x), x.shape[1]
-    self_rows = 0 if self_scale is None else self_scale.shape[0]
-    factors = (edge_weight, source_scale, target_scale, self_scale, self_rows)
-    traverse(convolve.sum, rows, x, vector_length(x, width), 1, aligned(x), out, width, *factors)
+    x, out = aligned(x), _new_output(rows, x)
+    terms = convolve.Sum(
+        x=x,
+        out=out,
+        width=x.shape[1],
+        edge_weight=edge_weight,
+        source_scale=source_scale,
+        target_scale=target_scale,
+        self_scale=self_scale,
+        self_rows=0 if self_scale is None else self_scale.shape[0],
+    )
+    plain_traversal(rows, x).run(convolve.sum, sum=terms)
     return out
 
 
@@ -44,8 +52,17 @@ def _new_edge_values(rows: Rows, *_: Tensor) -> Tensor:
 
 def _run_edge_dot(rows: Rows, targets: Tensor, at_source: Tensor, at_target: Tensor) -> Tensor:
     out = _new_edge_values(rows)
-    ends = (rows.indices, targets, len(out))
-    call_on(out.device, convolve.edge_dot, *ends, at_source, at_target, at_source.shape[1], out)
+    call_on(
+        out.device,
+        convolve.edge_dot,
+        sources=rows.indices,
+        targets=targets,
+        edges=len(out),
+        at_source=at_source,
+        at_target=at_target,
+        width=at_source.shape[1],
+        out=out,
+    )
     return out.masked_fill_(rows.indices == targets, 0) if rows.skip_loops else out
 
 

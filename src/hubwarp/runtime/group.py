@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class HostGroup(NamedTuple):
-    """All of its ranks must make the same calls, in the same order."""
+    """Ranks that exchange things through the host. All must make the same calls, in one order."""
 
     rank: int = 0
     size: int = 1

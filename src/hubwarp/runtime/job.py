@@ -10,6 +10,8 @@ _PROBED_TRAIN_KEYS = ("ranks", "hosts", "device", "precision", "memory_limit", "
 
 
 class Job(Section):
+    """A stage's folders, settings and seed."""
+
     store: Path
     partition: Path = Path()
     """Evaluation reads none."""

@@ -26,6 +26,8 @@ _SHRINK = "lower sampler.batch_size, sampler.fanouts, model.hidden or cache.size
 
 
 class World(NamedTuple):
+    """A rank's device, and its links to the other ranks."""
+
     device: torch.device
     everyone: HostGroup = HostGroup()
     host: HostGroup = HostGroup()

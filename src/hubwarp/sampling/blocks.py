@@ -1,17 +1,188 @@
-"""A draw as blocks of its exact size."""
+"""A batch as blocks: of its exact size, or in buffers whose addresses a captured step relies on."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
+from torch import Tensor
 
-from hubwarp.graph.graph import Graph, Origin
-from hubwarp.sampling.draws import Draw
+from hubwarp._native import blocks as native
+from hubwarp.graph.adjacency import Adjacency, from_csr
+from hubwarp.graph.block import Block
+from hubwarp.graph.native_call import Workspace, call_on
+from hubwarp.graph.schedule import SHORTEST_PIECE, Schedule
+from hubwarp.sampling.draws import Draw, HopSizes, Sizes
 
 
-def blocks_of(draw: Draw, device: torch.device) -> list[Graph]:
-    """Input layer first. Each block's targets are the first of its sources."""
+def blocks_of(draw: Draw, device: torch.device) -> list[Block]:
+    """Input layer first."""
     degree, in_weight = torch.from_numpy(draw.degree), torch.from_numpy(draw.in_weight)
     blocks = []
-    for hop, sources in zip(draw.hops, draw.sizes[2::2], strict=True):
-        weights = None if hop.weights is None else torch.from_numpy(hop.weights)
-        origin = Origin(degree[: hop.num_nodes], in_weight[:sources], weights)
-        blocks.append(Graph.from_csr(hop, sources, origin).to(device))
+    for index, (hop, sizes) in enumerate(zip(draw.hops, draw.sizes.hops, strict=True)):
+        block = Block(
+            from_csr(torch.from_numpy(hop.indptr), torch.from_numpy(hop.indices)),
+            sizes.sources,
+            whole_degree=degree[: sizes.targets],
+            whole_in_weight=in_weight[: sizes.sources],
+            edge_weight=None if hop.weights is None else torch.from_numpy(hop.weights),
+            edge_ids=None if draw.edge_ids is None else torch.from_numpy(draw.edge_ids[index]),
+        )
+        blocks.append(block.to(device))
     return blocks[::-1]
+
+
+class _Edges:
+    """One direction of a block's edges. Padding is rows without edges, and edges in no row."""
+
+    def __init__(self, rows: int, edges: int, like: Tensor, *, hubs: bool, ids: bool) -> None:
+        self.indptr = like.new_zeros(rows + 1, dtype=torch.int64)
+        self.indices = like.new_zeros(edges, dtype=torch.int32)
+        self.edge_ids = like.new_zeros(edges, dtype=torch.int32) if ids else None
+        self.slots = 2 * (edges // SHORTEST_PIECE + 1) if hubs else 0
+        self.tasks = like.new_zeros((self.slots + rows, 2), dtype=torch.int64) if hubs else None
+        self.hubs = like.new_zeros((self.slots // 2, 3), dtype=torch.int32) if hubs else None
+
+    def schedule(self, workspace: Workspace) -> None:
+        if self.tasks is not None:
+            call_on(
+                self.indptr.device,
+                native.schedule,
+                indptr=self.indptr,
+                rows=len(self.indptr) - 1,
+                edges=len(self.indices),
+                piece=SHORTEST_PIECE,
+                tasks=self.tasks,
+                hubs=self.hubs,
+                slots=self.slots,
+                taken=workspace.integers,
+            )
+
+    def first(self, rows: int, edges: int) -> Adjacency:
+        schedule = Schedule(_first(self.tasks, self.slots + rows), self.hubs, self.slots)
+        ids = _first(self.edge_ids, edges)
+        return Adjacency(self.indptr[: rows + 1], self.indices[:edges], schedule, ids, None)
+
+
+class PaddedHop:
+    """The buffers of one block. `live` is where its live counts lie."""
+
+    def __init__(
+        self,
+        capacity: HopSizes,
+        fanout: int,
+        live: Tensor,
+        *,
+        weighted: bool,
+        edge_ids: bool,
+        transposed: bool,
+    ) -> None:
+        targets, edges, sources = capacity
+        self.fanout, self.live = fanout, live
+        long_rows = not 0 <= fanout <= SHORTEST_PIECE
+        self.incoming = _Edges(targets, edges, live, hubs=long_rows, ids=False)
+        self.outgoing = _Edges(sources, edges, live, hubs=True, ids=True) if transposed else None
+        self.weights = live.new_zeros(edges, dtype=torch.float32) if weighted else None
+        self.edge_ids = live.new_zeros(edges) if edge_ids else None
+        self.native = native.Hop(
+            targets=targets,
+            edges=edges,
+            sources=sources,
+            sizes=live,
+            indptr=self.incoming.indptr,
+            indices=self.incoming.indices,
+        )
+
+    def arrange(self, workspace: Workspace) -> None:
+        self.incoming.schedule(workspace)
+        if (out := self.outgoing) is not None:
+            call_on(
+                self.live.device,
+                native.transpose,
+                scratch=workspace.scratch,
+                hop=self.native,
+                indptr=out.indptr,
+                indices=out.indices,
+                edge_ids=out.edge_ids,
+                spare=workspace.integers,
+            )
+            out.schedule(workspace)
+
+
+class PaddedBatch:
+    """The buffers of all of a batch's blocks.
+
+    Whatever padding holds is finite, and no live row reads it, so its gradient is zero. `sizes` is
+    where the live counts lie. The first `transposed` hops get a transpose.
+    """
+
+    def __init__(
+        self,
+        capacity: Sizes,
+        fanouts: Sequence[int],
+        sizes: Tensor,
+        *,
+        weighted: bool,
+        transposed: int,
+        edge_ids: bool = False,
+    ) -> None:
+        self.capacity, self.sizes = capacity, sizes
+        self.live_inputs = sizes[-1:]
+        self.nodes = sizes.new_zeros(capacity.inputs, dtype=torch.int32)
+        self.degree = sizes.new_zeros(capacity.hops[-1].targets, dtype=torch.float32)
+        self.in_weight = sizes.new_zeros(capacity.inputs, dtype=torch.float32)
+        self.hops = [
+            PaddedHop(
+                most,
+                fanout,
+                sizes[2 * index :][:3],
+                weighted=weighted,
+                edge_ids=edge_ids,
+                transposed=index < transposed,
+            )
+            for index, (most, fanout) in enumerate(zip(capacity.hops, fanouts, strict=True))
+        ]
+
+    def load(self, draw: Draw) -> None:
+        """Copies in a draw that fits, all but its sizes."""
+
+        def copy(buffer: Tensor | None, values: np.ndarray | None) -> None:
+            if buffer is not None and values is not None:
+                buffer[: len(values)].copy_(torch.from_numpy(values), non_blocking=True)
+
+        copy(self.nodes, draw.nodes)
+        copy(self.degree, draw.degree[: draw.sizes.hops[-1].targets])
+        copy(self.in_weight, draw.in_weight)
+        for index, (hop, drawn) in enumerate(zip(self.hops, draw.hops, strict=True)):
+            hop.incoming.indptr.fill_(drawn.num_edges)
+            copy(hop.incoming.indptr, drawn.indptr)
+            copy(hop.incoming.indices, drawn.indices)
+            copy(hop.weights, drawn.weights)
+            copy(hop.edge_ids, draw.edge_ids[index] if draw.edge_ids else None)
+
+    def arrange(self, workspace: Workspace) -> None:
+        """Builds the transposes and the tasks. With a transpose, the workspace has three arrays."""
+        for hop in self.hops:
+            hop.arrange(workspace)
+
+    def blocks(self, live: Sizes | None = None) -> list[Block]:
+        """Views of the buffers, input layer first: cut to the `live` sizes, or else padded."""
+        blocks = [
+            Block(
+                hop.incoming.first(targets, edges),
+                sources,
+                whole_degree=self.degree[:targets],
+                whole_in_weight=self.in_weight[:sources],
+                edge_weight=_first(hop.weights, edges),
+                edge_ids=_first(hop.edge_ids, edges),
+                outgoing=None if hop.outgoing is None else hop.outgoing.first(sources, edges),
+                live_counts=None if live else hop.live,
+            )
+            for hop, (targets, edges, sources) in zip(
+                self.hops, (live or self.capacity).hops, strict=True
+            )
+        ]
+        return blocks[::-1]
+
+
+def _first(buffer: Tensor | None, count: int) -> Tensor | None:
+    return None if buffer is None else buffer[:count]

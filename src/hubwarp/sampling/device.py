@@ -1,16 +1,16 @@
 """Drawing on the GPU what `CpuSampler` draws on the CPU, without the host's help."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from hubwarp._native import blocks as native
+from hubwarp.graph.block import Block
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.host_memory import Readable, as_tensor, readable
 from hubwarp.graph.native_call import Workspace, call_on
-from hubwarp.sampling.padded import PaddedBatch
+from hubwarp.sampling.blocks import PaddedBatch
+from hubwarp.sampling.draws import Chunk, Sizes
 
 
 def topology_bytes(csr: Csr) -> int:
@@ -18,14 +18,14 @@ def topology_bytes(csr: Csr) -> int:
 
 
 class DeviceSampler:
+    """Samples into a `PaddedBatch`. Unless `resident`, a GPU reads the edges from the host.
+
+    `in_weight` is that of each vertex in the whole graph. Only GCN needs it.
+    """
+
     def __init__(
         self, csr: Csr, in_weight: np.ndarray | None, device: torch.device, *, resident: bool
     ) -> None:
-        """Unless `resident`, the GPU reads the edges from the host's memory.
-
-        `in_weight` is that of each vertex in the whole graph. Only GCN needs it.
-        """
-
         def place(array: np.ndarray | None) -> Readable | None:
             if array is None:
                 return None
@@ -39,15 +39,49 @@ class DeviceSampler:
             (csr.num_nodes,), native.UNSEEN, dtype=torch.int32, device=device
         )
 
-    def draw(
-        self, batch: PaddedBatch, fanouts: Sequence[int], keys: Tensor, workspace: Workspace
-    ) -> None:
+    def draw(self, batch: PaddedBatch, keys: Tensor, workspace: Workspace) -> None:
         """Fills a batch that holds its targets and their number. `keys` has one for each hop."""
-        *graph, in_weight = (None if each is None else each.address for each in self._arrays)
-        device, most = self._position.device, batch.capacity[-1]
-        for hop, fanout in enumerate(fanouts):
-            given = (*graph, self._position, most, fanout, keys[hop:])
-            filled = (batch.nodes, batch.degree, batch.weights[hop], workspace.integers)
-            call_on(device, native.draw, workspace.native, batch.native_hop(hop), *given, *filled)
-        listed = (batch.nodes, most, batch.sizes[-1:])
-        call_on(device, native.forget, *listed, self._position, in_weight, batch.in_weight)
+        indptr, indices, weights, in_weight = (each and each.address for each in self._arrays)
+        device, most = self._position.device, batch.capacity.inputs
+        for index, hop in enumerate(batch.hops):
+            call_on(
+                device,
+                native.draw,
+                scratch=workspace.scratch,
+                hop=hop.native,
+                graph_indptr=indptr,
+                graph_indices=indices,
+                graph_weights=weights,
+                position=self._position,
+                claims=most,
+                fanout=hop.fanout,
+                key=keys[index:],
+                nodes=batch.nodes,
+                degree=batch.degree,
+                weights=hop.weights,
+                edge_ids=hop.edge_ids,
+                rank=workspace.integers,
+            )
+        call_on(
+            device,
+            native.forget,
+            nodes=batch.nodes,
+            capacity=most,
+            size=batch.live_inputs,
+            position=self._position,
+            by_vertex=in_weight,
+            by_node=batch.in_weight,
+        )
+
+    def whole_block(self, chunk: Chunk, fanout: int) -> tuple[Tensor, Block]:
+        """The sources of a chunk and its block, with all in-edges or with none. It waits."""
+        device, count = self._position.device, len(chunk.targets)
+        capacity = Sizes((count, max(1, chunk.edges), chunk.sources))
+        sizes, weighted = torch.tensor(capacity, device=device), self._arrays[2] is not None
+        batch = PaddedBatch(capacity, [fanout], sizes, weighted=weighted, transposed=0)
+        batch.nodes[:count] = torch.from_numpy(chunk.targets)
+        workspace = Workspace(max(capacity), device)
+        self.draw(batch, torch.zeros_like(sizes), workspace)
+        batch.arrange(workspace)
+        live = Sizes(sizes.tolist())
+        return batch.nodes[: live.inputs], batch.blocks(live)[0]

@@ -8,11 +8,39 @@ import numpy as np
 from hubwarp._native import sampling as native
 from hubwarp.graph.csr import Csr, as_ids
 
-Sizes = tuple[int, ...]
-"""Of a batch, or of its buffers: the targets, and then each hop's edges and vertices reached."""
+
+class HopSizes(NamedTuple):
+    """The counts of one hop's block."""
+
+    targets: int
+    edges: int
+    sources: int
+
+
+class Sizes(tuple[int, ...]):
+    """A batch's counts, or its buffers': the targets, then each hop's edges and nodes reached."""
+
+    @property
+    def targets(self) -> int:
+        return self[0]
+
+    @property
+    def inputs(self) -> int:
+        """The nodes whose features are read."""
+        return self[-1]
+
+    @property
+    def hops(self) -> list[HopSizes]:
+        """From the targets outward."""
+        return [HopSizes(*self[first : first + 3]) for first in range(0, len(self) - 1, 2)]
+
+    def fit(self, capacity: Sequence[int]) -> bool:
+        return all(size <= most for size, most in zip(self, capacity, strict=True))
 
 
 class Draw(NamedTuple):
+    """A batch's sampled neighbourhoods, on the host."""
+
     nodes: np.ndarray
     """The distinct vertices whose features are read, in the order reached; targets come first."""
     hops: list[Csr]
@@ -21,30 +49,36 @@ class Draw(NamedTuple):
     """float32 [nodes]: the number of in-edges in the whole graph."""
     in_weight: np.ndarray
     """float32 [nodes]: the sum of their weights."""
+    edge_ids: list[np.ndarray] | None = None
+    """For each hop, the edges' places in the graph that was sampled, if they were asked for."""
 
     @property
     def sizes(self) -> Sizes:
         counts = (count for hop in self.hops for count in (hop.num_nodes, hop.num_edges))
-        return (*counts, len(self.nodes))
+        return Sizes((*counts, len(self.nodes)))
 
 
 class Chunk(NamedTuple):
+    """Some targets, and the size of their whole neighbourhoods."""
+
     targets: np.ndarray
     sources: int
     edges: int
 
 
-def keys_of(counters: Sequence[int], count: int) -> list[int]:
-    """The keys of the first random streams under some counters, such as those of a step's hops."""
-    return [native.key([*counters, stream]) for stream in range(count)]
+def keys_of(counters: Sequence[int], count: int) -> np.ndarray:
+    """int64: the keys of the first random streams under some counters, such as a step's hops'."""
+    keys = [native.key([*counters, stream]) for stream in range(count)]
+    return np.array(keys, np.uint64).view(np.int64)
 
 
 class CpuSampler:
     """Samples without replacement. A draw depends on the counters, the hop and the vertex alone."""
 
-    def __init__(self, csr: Csr, whole: Csr, threads: int) -> None:
+    def __init__(self, csr: Csr, whole: Csr, threads: int, *, edge_ids: bool = False) -> None:
         """`csr` is sampled. It may be a part of `whole`, whose degrees the draws carry."""
         self.csr, self.whole, self._threads = csr, whole, threads
+        self._with_ids = edge_ids
         self._native = native.Sampler(csr.indptr, csr.indices, csr.weights)
         self._in_weight = None if whole.weights is None else whole.in_weight()
 
@@ -52,13 +86,18 @@ class CpuSampler:
         self, targets: np.ndarray, fanouts: Sequence[int], counters: Sequence[int] = ()
     ) -> Draw:
         """Each hop draws anew for every vertex reached so far. `targets` are distinct ids."""
-        nodes, hops = as_ids(targets), []
-        for fanout, key in zip(fanouts, keys_of(counters, len(fanouts)), strict=True):
-            indptr, indices, weights, nodes = self._native.draw(nodes, fanout, key, self._threads)
+        nodes, hops, edge_ids = as_ids(targets), [], []
+        for fanout, key in zip(
+            fanouts, keys_of(counters, len(fanouts)).view(np.uint64), strict=True
+        ):
+            indptr, indices, weights, ids, nodes = self._native.draw(
+                nodes, fanout, key, self._with_ids, self._threads
+            )
+            edge_ids.append(ids)
             hops.append(Csr(indptr, indices, None if self.csr.weights is None else weights))
         degree = (self.whole.indptr[nodes + 1] - self.whole.indptr[nodes]).astype(np.float32)
         in_weight = degree if self._in_weight is None else self._in_weight[nodes]
-        return Draw(nodes, hops, degree, in_weight)
+        return Draw(nodes, hops, degree, in_weight, edge_ids if self._with_ids else None)
 
     def chunks(self, targets: np.ndarray, max_sources: int, max_edges: int) -> list[Chunk]:
         """Runs of targets whose whole neighbourhoods keep to the limits, but for a lone hub's."""

@@ -23,6 +23,8 @@ _LEAST_MINUTES = 15
 
 
 class Size(NamedTuple):
+    """The dimensions of a store."""
+
     nodes: int = 0
     edges: int = 0
     width: int = 0
@@ -42,7 +44,7 @@ def size_of(store: Path) -> Size:
 
 
 class Needs(NamedTuple):
-    """Of each host."""
+    """What a job asks of each of its hosts."""
 
     threads: int
     memory_bytes: float
@@ -99,7 +101,7 @@ def to_partition(size: Size, job: PartitionJob) -> Needs:
 def to_evaluate(size: Size, settings: Settings) -> Needs:
     ranks = settings.train.ranks // settings.train.hosts
     gpus = ranks * (settings.wanted_device[0] != "cpu")
-    seconds = 2e-9 * size.edges * _widest(size, settings) * len(settings.sampler.fanouts)
+    seconds = 2e-9 * size.edges * _widest(size, settings) * len(settings.fanouts)
     threads = _THREADS_A_GPU * ranks if gpus else max(_THREADS, ranks)
     return Needs(threads, (4 + 2 * ranks) * _GIB + size.store_bytes, seconds, gpus)
 
@@ -113,10 +115,12 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     each += 0 if once.gpus else 4 * size.nodes * size.width  # The CPU's cache.
 
     degree = size.edges / max(size.nodes, 1)
-    tree = math.prod(1 + (degree if fanout < 0 else fanout) for fanout in sampler.fanouts)
-    steps = size.train / (sampler.global_batch_size or sampler.batch_size * train.ranks)
+    tree = math.prod(1.0 + (degree if fanout < 0 else fanout) for fanout in settings.fanouts)
+    steps = 1.0
+    if sampler.batch_size != "all":
+        steps = size.train / (sampler.global_batch_size or sampler.batch_size * train.ranks)
     drawn = min(
-        size.train * tree / train.ranks, math.ceil(steps) * size.edges * len(sampler.fanouts)
+        size.train * tree / train.ranks, math.ceil(steps) * size.edges * len(settings.fanouts)
     )
     on_host = not once.gpus or sampler.workers or sampler.device == "cpu"
     epoch = drawn * _widest(size, settings) * (3e-9 if on_host else 1e-10)

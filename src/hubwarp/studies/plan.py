@@ -164,7 +164,7 @@ class Plan:
         self._check_device(device, f"{where}.{key}")
         graph = self._add_graph(point.dataset, f"{where}.dataset", fold)
 
-        parts, hops = parts_needed(settings), len(settings.sampler.fanouts)
+        parts, hops = parts_needed(settings), len(settings.fanouts)
         division = PartitionJob(graph, parts, hops, settings.partition.method)
         divided = named(graph, parts, hops, division.method, keys=["partition.method"])
         partition = f"{point.dataset}-k{parts}-l{hops}-{divided}"

@@ -1,1 +1,12 @@
-"""What a model learns: its targets, loss, metrics and outputs."""
+"""What a model learns: its examples, loss, metrics and outputs."""
+
+import torch
+
+from hubwarp.config.settings import Settings
+from hubwarp.graph.store import GraphStore
+from hubwarp.tasks.classification import Classification
+from hubwarp.tasks.task import Task
+
+
+def new_task(settings: Settings, store: GraphStore, device: torch.device) -> Task:
+    return Classification(settings.train, store, device)

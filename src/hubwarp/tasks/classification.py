@@ -1,54 +1,161 @@
-"""The loss, and the labels' way to it: packed into a step's integers."""
+"""Node classification: one class a node, or several labels of yes or no."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from hubwarp.config.settings import TrainSettings
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
+from hubwarp.graph.arrays import row_blocks
+from hubwarp.graph.store import SPLITS, GraphStore
+from hubwarp.progress import log
+from hubwarp.spreadsheet import guarded
+from hubwarp.tasks.metrics import RANKING, best_threshold, log_probabilities, questions, score
+from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
 
 _NO_LABEL = -1
+_BETWEEN_LABELS = "|"
 
 
-class Objective:
-    """Cross entropy; for a multi-label task, the mean over the tasks of the binary one."""
+class Classification:
+    """A `Task` whose outputs are logits.
 
-    def __init__(
-        self, store: GraphStore, batch_size: int, device: torch.device, *, balanced: bool
-    ) -> None:
+    Its loss is the cross entropy; for several labels, the mean over them of the binary one.
+    """
+
+    def __init__(self, train: TrainSettings, store: GraphStore, device: torch.device) -> None:
+        self._train, self._store = train, store
+        self.width = len(store.classes)
+        self.metric = Metric(store.meta.metric if train.metric == "auto" else train.metric)
+        self._weights = None
+        if train.class_weight == "balanced" and store.meta.counts.train:
+            weights = _balanced(self._labels_of("train"), self.width)
+            self._weights = torch.from_numpy(weights).float().to(device)
+
+    def check_trainable(self) -> None:
+        store = self._store
         if not store.classes or not store.meta.counts.train:
             raise HubwarpError(
                 f"{store.meta.name} has no labels to train on; give it some, or stop at the "
                 "target `partitions`"
             )
-        self._labels, self._tasks = store.labels, len(store.classes) * store.multilabel
-        self.length = -(-batch_size * self._tasks // 8) if self._tasks else batch_size
-        """Of a batch's packed labels."""
-        self._weights = None
-        if balanced:
-            weights = _balanced(store.labels[store.nodes_in("train")], len(store.classes))
-            self._weights = torch.from_numpy(weights).float().to(device)
 
-    def packed(self, targets: np.ndarray) -> np.ndarray:
-        """int64 [length]: a label an integer, or for several tasks one a byte. The rest is -1."""
-        out, labels = np.full(self.length, _NO_LABEL), self._labels[targets].ravel()
-        (out.view(np.int8) if self._tasks else out)[: len(labels)] = labels
-        return out
+    def batch(self, seeds: np.ndarray, capacity: int) -> TaskBatch:
+        store = self._store
+        dtype = np.int8 if store.multilabel else np.int64
+        labels = np.full((capacity, *store.labels.shape[1:]), _NO_LABEL, dtype)
+        labels[: len(seeds)] = store.labels[seeds]
+        return TaskBatch(seeds, {"labels": labels})
 
-    def loss(self, logits: Tensor, packed: Tensor) -> Tensor:
-        """Summed over the targets."""
-        if not self._tasks:
-            labels = packed[: len(logits)]
-            return cross_entropy(logits, labels, self._weights, None, _NO_LABEL, reduction="sum")
-        labels = packed.view(torch.int8)[: logits.numel()].view(logits.shape)
-        weight = (labels >= 0).float()
+    def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
+        labels, smoothing = fields["labels"][: len(outputs)], self._train.label_smoothing
+        if not self._store.multilabel:
+            return cross_entropy(
+                outputs,
+                labels,
+                self._weights,
+                ignore_index=_NO_LABEL,
+                reduction="sum",
+                label_smoothing=smoothing,
+            )
+        weight, answers = (labels >= 0).float(), (labels > 0).float()
         if self._weights is not None:
             weight *= torch.where(labels > 0, self._weights[1], self._weights[0])
-        total = binary_cross_entropy_with_logits(
-            logits, (labels > 0).float(), weight, reduction="sum"
-        )
-        return total / self._tasks
+        if smoothing:
+            answers = answers * (1 - smoothing) + smoothing / 2
+        total = binary_cross_entropy_with_logits(outputs, answers, weight, reduction="sum")
+        return total / self.width
+
+    def scored_nodes(self, split: str) -> np.ndarray:
+        return self._store.nodes_in(split)
+
+    def score(self, split: str, outputs: np.ndarray) -> float:
+        """Of two classes, `average_precision` is that of `positive`, or else of the rarer."""
+        meta, metric, labels = self._store.meta, self.metric.name, self._labels_of(split)
+        if split == "test" and meta.ogb_name and metric == meta.metric:
+            return _ogb_score(meta.ogb_name, labels, outputs)
+        unnamed = self.width == 2 and not (meta.multilabel or meta.positive)
+        if metric == "average_precision" and unnamed and self._labels_of("train").mean() > 0.5:
+            return score(metric, 1 - labels, outputs[:, ::-1])
+        return score(metric, labels, outputs)
+
+    def fit_thresholds(self, outputs: np.ndarray) -> Thresholds:
+        """For rare labels, one for two classes or for each label.
+
+        There are none with class weights, which have moved the odds already, nor with a metric that
+        scores the likeliest class.
+        """
+        yes_or_no = self._store.multilabel or self.width == 2
+        if not yes_or_no or self._weights is not None or self.metric.name not in RANKING:
+            return None
+        found = [best_threshold(*each) for each in questions(self._labels_of("valid"), outputs)]
+        return found if any(found) else None
+
+    def columns(
+        self, nodes: np.ndarray, outputs: np.ndarray, thresholds: Thresholds, *, detailed: bool
+    ) -> dict[str, Any]:
+        """If `detailed`, or for several labels, each class gets a column of its probability."""
+        store, chosen = self._store, self._decide(outputs, thresholds)
+        names = np.array(store.classes, object)
+        if store.multilabel:
+            each = -np.logaddexp(0, -outputs.astype(np.float64))
+            named: Any = [guarded(_BETWEEN_LABELS.join(names[row])) for row in chosen]
+            whole = np.where(chosen, each, each - outputs).sum(axis=1)
+        else:
+            each = log_probabilities(outputs)
+            named = np.array([guarded(name) for name in names], object)[chosen]
+            whole = each[np.arange(len(each)), chosen]
+        table = {"prediction": named, "probability": np.exp(whole).astype(np.float32)}
+        table["split"] = np.array(SPLITS, object)[store.split[nodes]]
+        if detailed or store.multilabel:
+            for name, column in zip(names, each.T, strict=True):
+                table[f"probability_{name}"] = np.exp(column).astype(np.float32)
+        return table
+
+    def review(self, outputs: np.ndarray, thresholds: Thresholds) -> None:
+        store = self._store
+        if store.multilabel:
+            return
+        missed = np.zeros(self.width, bool)
+        missed[self._labels_of("train")] = True
+        for block in row_blocks(len(outputs), outputs[0].nbytes):
+            missed[self._decide(outputs[block], thresholds)] = False
+        if missed.any():
+            log.warning(
+                "no node of %s is predicted as '%s'%s; train longer, or set train.class_weight to "
+                "balanced",
+                store.meta.name,
+                store.classes[missed.argmax()],
+                f" or as {missed.sum() - 1} more classes" if missed.sum() > 1 else "",
+            )
+
+    def _labels_of(self, split: str) -> np.ndarray:
+        return self._store.labels[self._store.nodes_in(split)]
+
+    def _decide(self, logits: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+        """Each node's class; or for several labels, bool [nodes, labels]."""
+        if self._store.multilabel:
+            return logits > np.array(thresholds or 0.0)
+        if thresholds:
+            return (logits[:, 1] - logits[:, 0] > np.array(thresholds)).astype(np.int64)
+        return logits.argmax(axis=1)
+
+
+def _ogb_score(name: str, labels: np.ndarray, logits: np.ndarray) -> float:
+    sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]  # No online version check.
+    from ogb.nodeproppred import Evaluator
+
+    if labels.ndim == 2:
+        columns = {"y_true": np.where(labels >= 0, labels, np.nan), "y_pred": logits}
+    else:
+        columns = {"y_true": labels[:, None], "y_pred": logits.argmax(axis=1)[:, None]}
+    (found,) = Evaluator(name).eval(columns).values()
+    return float(found)
 
 
 def _balanced(labels: np.ndarray, classes: int) -> np.ndarray:

@@ -1,30 +1,13 @@
-"""Scores from 0 to 1, where higher is better. scikit-learn is slow to import, and seldom needed."""
+"""Classification's scores and thresholds. scikit-learn is slow to import, and seldom needed."""
 
 import numpy as np
 
-from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
 
 RANKING = ("roc_auc", "average_precision")
 """The metrics that depend on no threshold."""
 
-
-def metric_of(settings: Settings, store: GraphStore) -> str:
-    return store.meta.metric if settings.train.metric == "auto" else settings.train.metric
-
-
-def score_nodes(metric: str, store: GraphStore, nodes: np.ndarray, logits: np.ndarray) -> float:
-    """Of two classes, `average_precision` is that of `positive`, or else of the rarer."""
-    labels = store.labels[nodes]
-    unnamed = len(store.classes) == 2 and not (store.multilabel or store.meta.positive)
-    if metric == "average_precision" and unnamed and _mostly_second(store):
-        return score(metric, 1 - labels, logits[:, ::-1])
-    return score(metric, labels, logits)
-
-
-def _mostly_second(store: GraphStore) -> bool:
-    return bool(store.labels[store.nodes_in("train")].mean() > 0.5)
+_RARE = 0.1
 
 
 def log_probabilities(logits: np.ndarray) -> np.ndarray:
@@ -74,3 +57,19 @@ def score(metric: str, labels: np.ndarray, logits: np.ndarray) -> float:
             "enlarge it with `split`, or set train.metric to accuracy"
         )
     return float(np.mean(scores))
+
+
+def best_threshold(yes: np.ndarray, odds: np.ndarray) -> float:
+    """The log odds at which the rare answer's F1 is best, or 0 if neither answer is rare."""
+    if 2 * yes.sum() > len(yes):
+        return -best_threshold(~yes, -odds)
+    if not 0 < yes.sum() < _RARE * len(yes):
+        return 0.0
+    order = np.argsort(-odds, kind="stable")
+    falling = odds[order].astype(np.float64)
+    f1 = yes[order].cumsum() / (yes.sum() + np.arange(1, len(yes) + 1))
+    cuts = np.flatnonzero(falling[:-1] > falling[1:])  # Equal odds get equal answers.
+    if len(cuts) == 0:
+        return 0.0
+    best = cuts[f1[cuts].argmax()]
+    return float(falling[best : best + 2].mean())

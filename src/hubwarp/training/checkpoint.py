@@ -1,10 +1,11 @@
 """All that a run needs to go on after its last epoch. Its randomness needs no state."""
 
+import csv
 import io
-import math
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -13,41 +14,69 @@ from hubwarp.evaluation.records import CHECKPOINT
 from hubwarp.files import new_file
 from hubwarp.progress import log
 
-_FORMAT = {"format": "hubwarp-checkpoint", "version": 1}
+_FORMAT, _VERSION = "hubwarp-checkpoint", 2
+
+
+class EpochRow(NamedTuple):
+    """A row of `epochs.csv`; docs/formats.md explains the columns."""
+
+    epoch: int
+    loss: float
+    valid_score: float | None
+    seconds: float
+    cache_hit_rate: float
+    targets: int
+    link_bytes: int
+    slow_steps: int
+    sampling_seconds: float | None = None
+    loading_seconds: float | None = None
+    compute_seconds: float | None = None
+    exchange_seconds: float | None = None
 
 
 @dataclass
 class Checkpoint:
+    """A run's state after its last epoch."""
+
     made_for: dict[str, str]
     """Hashes of the settings, the data and the code."""
     model: dict[str, Tensor] = field(default_factory=dict)
     optimizer: dict[str, list[Tensor]] = field(default_factory=dict)
-    epochs: str = ""
-    """The rows of `epochs.csv` so far."""
+    history: list[EpochRow] = field(default_factory=list)
     epoch: int = 0
     hits: int = 0
     inputs: int = 0
     seconds: float = 0
     """Of the stage, over all its starts."""
-    best_score: float = -math.inf
+    best_score: float | None = None
     best_epoch: int = 0
     thresholds: list[float] | None = None
     best_model: dict[str, Tensor] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
-        save_whole(_FORMAT | vars(self), folder / CHECKPOINT)
+        fields = vars(self) | {"history": [tuple(row) for row in self.history]}
+        save_whole({"format": _FORMAT, "version": _VERSION, **fields}, folder / CHECKPOINT)
+
+    @classmethod
+    def load(cls, path: Path) -> Self | None:
+        """None if it is damaged or of another format."""
+        try:
+            fields = torch.load(path, "cpu", weights_only=True)
+            if fields.pop("format") != _FORMAT or (version := fields.pop("version")) > _VERSION:
+                return None
+            if version == 1:  # Its history is the text of `epochs.csv`.
+                rows = csv.reader(fields.pop("epochs").splitlines())
+                fields["history"] = [[json.loads(cell or "null") for cell in row] for row in rows]
+                fields["best_score"] = fields["best_score"] if fields["best_epoch"] else None
+            return cls(**fields | {"history": [EpochRow(*row) for row in fields["history"]]})
+        except Exception:  # torch.load raises many kinds.
+            return None
 
     def resumed(self, folder: Path) -> "Checkpoint":
         """The folder's checkpoint if it was made for the same run, or else this one."""
         if not (path := folder / CHECKPOINT).exists():
             return self
-        try:
-            fields = torch.load(path, "cpu", weights_only=True)
-            known = {key: fields.pop(key) for key in _FORMAT} == _FORMAT
-            found = Checkpoint(**fields) if known else None
-        except Exception:  # torch.load raises many kinds.
-            found = None
-        if found is None:
+        if (found := self.load(path)) is None:
             log.warning("%s is damaged or of another format, so training starts over", path)
             return self
         if other := [key for key, own in self.made_for.items() if found.made_for.get(key) != own]:

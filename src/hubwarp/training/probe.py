@@ -11,12 +11,18 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import Fields, Record, digest
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
+from hubwarp.loading.batches import RankBatches
+from hubwarp.loading.builder import MemoryLayout
 from hubwarp.partition.parts import PARTITION
 from hubwarp.progress import log
+from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.job import Job, probed_settings
 from hubwarp.runtime.memory import allowance, peak_during, rows_that_fit
 from hubwarp.runtime.world import World
-from hubwarp.training.layout import MemoryLayout, plan_layout
+from hubwarp.sampling.capacity import find_capacity
+from hubwarp.sampling.device import topology_bytes
+from hubwarp.sampling.draws import CpuSampler, Sizes
+from hubwarp.tasks import new_task
 from hubwarp.training.trainer import Trainer
 
 _STEPS = 8
@@ -60,7 +66,7 @@ def measure(job: Job, world: World, store: GraphStore) -> ProbeRecord:
     gc.collect()
     torch.cuda.empty_cache()
     allowed = int(world.min(allowance(world))[0])
-    staging = layout.turns * min(layout.capacity[-1], nodes) * row_bytes if layout else 0
+    staging = layout.staged_rows(nodes) * row_bytes if layout else 0
     rows = rows_that_fit(allowed, peak, staging, row_bytes, nodes)
     log.info(
         "a rank peaks at %s of the %s that it may use, which leaves room for %s of %s rows",
@@ -80,6 +86,25 @@ def measure(job: Job, world: World, store: GraphStore) -> ProbeRecord:
     )
 
 
+def plan_layout(
+    job: Job, world: World, store: GraphStore, row_bytes: int, allowed: int
+) -> MemoryLayout | None:
+    """Every rank must call this, and gets the same. The CPU needs none."""
+    if world.device.type == "cpu":
+        return None
+    settings = job.settings
+    new_task(settings, store, world.device).check_trainable()
+    batches = RankBatches(job, world, store)
+    part = batches.part
+    sampler = CpuSampler(part.csr, part.csr, thread_budget())
+    own = find_capacity(sampler, part.train, batches.batch_size, settings.fanouts)
+    edge_bytes, *capacity = map(int, world.max(topology_bytes(part.csr), *own))
+    widest = max(row_bytes, 4 * settings.model.width)
+    return MemoryLayout.plan(
+        Sizes(capacity), row_bytes=widest, edge_bytes=edge_bytes, allowed=allowed
+    )
+
+
 def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | None) -> int:
     """Returns the peak."""
     with Trainer(job, world, store, 0, layout) as trainer:
@@ -91,7 +116,7 @@ def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | 
             validation = trainer.validation()
             validation.rehearse(trainer.features)
             trainer.run_epoch(2, most_steps=_STEPS)
-            if layout:
+            if layout and not job.settings.full_batch:
                 trainer.rehearse_slow_path()
 
         return peak_during(work, world.device)

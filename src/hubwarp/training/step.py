@@ -5,84 +5,75 @@ pipeline. The second sums the ranks' gradients and applies them. All ranks alway
 second half, so one of them may take the slow path through the first while the others do not.
 """
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-import numpy as np
 import torch
 import torch.distributed as dist
 
 from hubwarp.config.settings import TrainSettings
 from hubwarp.loading.capture import Replayed, capture, warm_up
 from hubwarp.loading.feed import Inputs, Loaded
-from hubwarp.loading.slot import Slot
 from hubwarp.loading.stopwatch import Stopwatch
-from hubwarp.models.network import Model
-from hubwarp.models.own import OwnNetwork
+from hubwarp.models.model import Model
 from hubwarp.progress import log
 from hubwarp.runtime.world import World
-from hubwarp.tasks.classification import Objective
-from hubwarp.training.optimizer import Adam
-
-
-def pack_extra(all_targets: int, keys: list[int], labels: np.ndarray) -> np.ndarray:
-    """What a step needs beside its blocks."""
-    return np.concatenate([[all_targets], np.array(keys, np.uint64).view(np.int64), labels])
+from hubwarp.tasks.task import Task
+from hubwarp.training.optimizer import Optimizer
 
 
 class Step:
+    """A model's updates on one rank.
+
+    A batch's fields are the task's, the model's `keys`, and `examples`, their number on all ranks.
+    """
+
     def __init__(
         self,
         model: Model,
+        task: Task,
         train: TrainSettings,
         world: World,
-        objective: Objective,
         clock: Stopwatch,
         *,
         tight: bool,
     ) -> None:
-        self._model, self._world, self._objective = model, world, objective
-        self._own = model if isinstance(model, OwnNetwork) else None
+        self._model, self._task, self._world = model, task, world
         self._clock, self._tight = clock, tight
         self.captures = train.capture and world.device.type == "cuda"
         self._parameters = [each for each in model.parameters() if each.requires_grad]
-        sizes = [each.numel() for each in self._parameters]
         # All gradients and then the loss, so that one exchange carries them.
-        self._sums = torch.zeros(sum(sizes) + 1, device=world.device)
+        size = sum(each.numel() for each in self._parameters)
+        self._sums = torch.zeros(size + 1, device=world.device)
         self.gradient = self._sums[:-1]
-        grads = zip(self.gradient.split(sizes), self._parameters, strict=True)
-        views = [grad.view_as(parameter) for grad, parameter in grads]
-        self.optimizer = Adam(self._parameters, views, train.lr, train.weight_decay)
+        self.optimizer = Optimizer(self._parameters, self.gradient, train)
         self._loss = torch.zeros(1, dtype=torch.float64, device=world.device)
         self._exchange_in_graph = world.backend == "nccl" and not clock.on
         self._second_half = Replayed(world.device)
-        self._replays: dict[Slot, Callable[[], None]] = {}
+        self._replays: dict[Loaded, Callable[[], None]] = {}
         self._pool: object = None
 
-    def run(self, batch: Loaded, seed: int) -> None:
-        """Every rank must call this. With no targets it still joins the exchange.
-
-        `seed` is for a user's model, which draws from torch's generator.
-        """
+    def run(self, batch: Loaded, *, seed: int, rate: float) -> None:
+        """Every rank must call this. With no targets it still joins the exchange."""
         with self._clock("compute"):
             replay = None
-            if self.captures and isinstance(batch, Slot):
+            if self.captures and batch.replayable:
                 replay = self._replays.get(batch) or self._capture(batch)
-            if self._own:
-                torch.manual_seed(seed)
+            self._model.seed_step(seed)
             if replay:
                 replay()
             else:
                 self.make_room()
-                self._find_gradient(batch.inputs(), batch)
+                self._find_gradient(batch.inputs())
         if self._world.backend and not self._exchange_in_graph:
             with self._clock("exchange"):
                 dist.all_reduce(self._sums, group=self._world.group)
         with self._clock("compute"):
+            self.optimizer.set_rate(rate)
             self._second_half(self._apply) if self.captures else self._apply()
 
     def take_loss(self) -> float:
-        """Summed over the targets of all ranks, since the last call. It waits for the device."""
+        """Summed over the examples of all ranks, since the last call. It waits for the device."""
         loss = self._loss.item()
         self._loss.zero_()
         return loss
@@ -99,29 +90,35 @@ class Step:
         self._second_half = Replayed(self._world.device)
         self._replays.clear()
 
-    def _capture(self, slot: Slot) -> Callable[[], None] | None:
+    def _capture(self, batch: Loaded) -> Callable[[], None] | None:
         def work() -> None:
-            self._find_gradient(slot.inputs(padded=True), slot)
+            self._find_gradient(batch.inputs(padded=True))
 
         if self._pool is None:
-            if self._own and (cause := self._own.why_eager(work)):
-                asked = getattr(self._own.net, "capturable", False)
-                (log.warning if asked else log.info)("the step runs eagerly: %s", cause)
-                self.captures = False
-                return None
-            warm_up(work, self._world.device)
+            with self._keeping_buffers():
+                if cause := self._model.why_eager(work):
+                    log.info("the step runs eagerly: %s", cause)
+                    self.captures = False
+                    return None
+                warm_up(work, self._world.device)
         if not self._replays:
             self._pool = torch.cuda.graph_pool_handle()
-        self._replays[slot] = capture(work, self._world.device, self._pool)
-        return self._replays[slot]
+        self._replays[batch] = capture(work, self._world.device, self._pool)
+        return self._replays[batch]
 
-    def _find_gradient(self, inputs: Inputs, batch: Loaded) -> None:
-        count = self._model.num_keys
-        all_targets, keys, labels = inputs.extra.tensor_split([1, 1 + count])
-        logits = self._model(inputs.rows, inputs.blocks, keys, batch.release_rows)
-        loss = self._objective.loss(logits, labels)
-        with self._own.plugin.blamed() if self._own else nullcontext():
-            mean = loss / all_targets[0]
+    @contextmanager
+    def _keeping_buffers(self) -> Iterator[None]:
+        """A rehearsal is no step, so it must not move a batch norm's running statistics."""
+        before = [(buffer, buffer.clone()) for buffer in self._model.buffers()]
+        yield
+        for buffer, values in before:
+            buffer.copy_(values)
+
+    def _find_gradient(self, inputs: Inputs) -> None:
+        outputs = self._model(inputs.rows, inputs.blocks, inputs.fields["keys"])
+        loss = self._task.loss(outputs, inputs.fields)
+        with self._model.blamed():
+            mean = loss / inputs.fields["examples"][0]
             grads = torch.autograd.grad(mean, self._parameters, materialize_grads=True)
         torch.cat([each.flatten() for each in (*grads, loss.detach())], out=self._sums)
 

@@ -5,14 +5,14 @@ import math
 import os
 import statistics
 import time
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from hubwarp.config.settings import PHASE_COLUMNS, PHASES
+from hubwarp.config.settings import PHASE_COLUMNS
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.inference import Inference
 from hubwarp.evaluation.records import (
     CHECKPOINT,
     OWN_MODEL,
@@ -31,16 +31,9 @@ from hubwarp.progress import log, progress
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.provenance import provenance
 from hubwarp.runtime.world import World
-from hubwarp.tasks.metrics import metric_of, score_nodes
-from hubwarp.tasks.thresholds import fit_thresholds
-from hubwarp.training.checkpoint import Checkpoint, save_whole
+from hubwarp.training.checkpoint import Checkpoint, EpochRow, save_whole
 from hubwarp.training.probe import plan_training
 from hubwarp.training.trainer import Epoch, Trainer
-
-_COLUMNS = (
-    *("epoch", "loss", "valid_score", "seconds", "cache_hit_rate", "targets", "link_bytes"),
-    *("slow_steps", *PHASE_COLUMNS),
-)
 
 
 def run_rank(job: Job, world: World) -> None:
@@ -54,12 +47,12 @@ def run_rank(job: Job, world: World) -> None:
         state = Checkpoint(_agree(job, world, store))
         state = world.everyone.first(_open_run(job, state) if world.rank == 0 else state)
         began -= state.seconds
-        _fit(job, world, store, trainer, state, began)
+        _fit(job, world, trainer, state, began)
 
     (peak,) = world.max(torch.cuda.max_memory_reserved() + trainer.shard_bytes if on_gpu else 0)
     if world.rank == 0:
         results = Results(
-            metric=metric_of(job.settings, store),
+            metric=trainer.task.metric.name,
             **_totals(state),
             total_seconds=time.perf_counter() - began,
             partition_method=PARTITION.read(job.partition).method,
@@ -107,13 +100,11 @@ def _open_run(job: Job, state: Checkpoint) -> Checkpoint:
     empty_folder(job.out, RUN, keep=CHECKPOINT if state.epoch else None)
     if own := Plugin.named(job.settings.model.name):
         own.copy_to(job.out / OWN_MODEL)
-    (job.out / "epochs.csv").write_text(f"{','.join(_COLUMNS)}\n{state.epochs}")
+    _append_rows(job.out, [EpochRow._fields, *state.history])
     return state
 
 
-def _fit(
-    job: Job, world: World, store: GraphStore, trainer: Trainer, state: Checkpoint, began: float
-) -> None:
+def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: float) -> None:
     train, leads = job.settings.train, world.rank == 0
     validation = trainer.validation()
     if state.epoch:
@@ -130,7 +121,11 @@ def _fit(
                 )
             state.model, state.optimizer = trainer.state()
             if number % train.eval_every == 0 or number == train.epochs:
-                valid = _validate(job, world, store, trainer, validation, state)
+                valid, outputs = trainer.validate(validation)
+                if trainer.task.metric.improves(valid, state.best_score):
+                    state.best_score, state.best_epoch = valid, number
+                    state.best_model = state.model
+                    state.thresholds = trainer.task.fit_thresholds(outputs)
             if leads:
                 state.seconds = time.perf_counter() - began
                 _record_epoch(job.out, state, epoch, valid)
@@ -146,54 +141,45 @@ def _is_done(job: Job, state: Checkpoint) -> bool:
     return state.epoch == train.epochs
 
 
-def _validate(
-    job: Job, world: World, store: GraphStore, trainer: Trainer, on: Inference, state: Checkpoint
-) -> float:
-    """Returns the score, and keeps the model if that is the best so far."""
-    trainer.make_room()
-    logits = on.logits(trainer.features, job.out)
-    metric = metric_of(job.settings, store)
-    valid = world.everyone.first(score_nodes(metric, store, on.nodes, logits))
-    if valid > state.best_score:
-        state.best_score, state.best_epoch, state.best_model = valid, state.epoch, state.model
-        state.thresholds = fit_thresholds(job.settings, store, on.nodes, logits)
-    return valid
-
-
 def _record_epoch(out: Path, state: Checkpoint, epoch: Epoch, valid: float | None) -> None:
     """The checkpoint comes first, so an epoch that is listed is never trained again."""
-    hit_rate = epoch.hits / epoch.inputs
-    counts = (epoch.targets, epoch.link_bytes, epoch.slow_steps)
-    phases = map(epoch.phases.get, PHASES)
-    cells = (state.epoch, epoch.loss, valid, epoch.seconds, hit_rate, *counts, *phases)
-    row = ",".join("" if cell is None else str(cell) for cell in cells) + "\n"
-    state.epochs += row
+    row = EpochRow(
+        epoch=state.epoch,
+        loss=epoch.loss,
+        valid_score=valid,
+        seconds=epoch.seconds,
+        cache_hit_rate=epoch.hits / epoch.inputs,
+        targets=epoch.targets,
+        link_bytes=epoch.link_bytes,
+        slow_steps=epoch.slow_steps,
+        **{f"{phase}_seconds": seconds for phase, seconds in epoch.phases.items()},
+    )
+    state.history.append(row)
     state.hits, state.inputs = state.hits + epoch.hits, state.inputs + epoch.inputs
     state.save(out)
-    with (out / "epochs.csv").open("a") as file:
-        file.write(row)
+    _append_rows(out, [row])
     scored = "" if valid is None else f", valid {valid:.4f}"
-    log.info(
-        "epoch %d: loss %.4f%s, hit rate %.3f, %.3f s",
-        *(state.epoch, epoch.loss, scored, hit_rate, epoch.seconds),
-    )
+    summary = f"loss {row.loss:.4f}{scored}, hit rate {row.cache_hit_rate:.3f}"
+    log.info("epoch %d: %s, %.3f s", row.epoch, summary, row.seconds)
+
+
+def _append_rows(out: Path, rows: Iterable[Sequence[object]]) -> None:
+    with (out / "epochs.csv").open("a", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
 
 
 def _totals(state: Checkpoint) -> dict[str, Any]:
-    rows = list(csv.DictReader(state.epochs.splitlines(), _COLUMNS))
-
-    def column(name: str) -> list[float]:
-        return [float(row[name]) for row in rows]
-
+    rows = state.history
+    timed = [name for name in PHASE_COLUMNS if getattr(rows[0], name) is not None]
     return {
         "valid_score": state.best_score,
         "best_epoch": state.best_epoch,
         "thresholds": state.thresholds,
         "epochs": state.epoch,
-        "epoch_seconds": statistics.median(column("seconds")),
+        "epoch_seconds": statistics.median(row.seconds for row in rows),
         "cache_hit_rate": state.hits / state.inputs,
-        "link_bytes": round(statistics.mean(column("link_bytes"))),
-    } | {name: statistics.median(column(name)) for name in PHASE_COLUMNS if rows[0][name]}
+        "link_bytes": round(statistics.mean(row.link_bytes for row in rows)),
+    } | {name: statistics.median(getattr(row, name) for row in rows) for name in timed}
 
 
 def _write_record(job: Job, world: World, store: GraphStore, results: Results) -> None:

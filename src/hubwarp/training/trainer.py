@@ -1,10 +1,12 @@
-"""One rank's training state. The probe, the train stage and the benchmark all drive it."""
+"""One rank's training state. The probe, the train stage and the benchmarks all drive it."""
 
 import time
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import numpy as np
 import torch
+import torch.distributed as dist
 from torch import Tensor
 
 from hubwarp.cache.features import FeatureStore
@@ -14,39 +16,39 @@ from hubwarp.cache.policy import Workload, choose_rows, ranking
 from hubwarp.cache.storage import features_file, stored_features
 from hubwarp.evaluation.inference import Inference
 from hubwarp.graph.store import GraphStore
-from hubwarp.loading.feed import DirectFeed, Exact, load_exact
-from hubwarp.loading.pipeline import Pipeline
-from hubwarp.loading.request import HostSampler, InProcess, Request, Requests
-from hubwarp.loading.slot import Shape
+from hubwarp.loading.batches import RankBatches
+from hubwarp.loading.builder import MemoryLayout, build_feed
+from hubwarp.loading.feed import Feed, FixedFeed, load_exact
+from hubwarp.loading.slot import BatchFormat
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.loading.worker import WorkerConfig
 from hubwarp.loading.workers import Workers
 from hubwarp.models.network import new_model
+from hubwarp.nn import BatchNorm
 from hubwarp.ops import assignment
 from hubwarp.progress import progress
 from hubwarp.runtime.host import usable_cores
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.memory import chunk_bytes
 from hubwarp.runtime.world import World
-from hubwarp.sampling.device import DeviceSampler
 from hubwarp.sampling.draws import CpuSampler, keys_of
-from hubwarp.tasks.classification import Objective
-from hubwarp.training.batches import RankBatches
-from hubwarp.training.layout import MemoryLayout
-from hubwarp.training.step import Step, pack_extra
+from hubwarp.sampling.requests import InProcess, Request, Requests, Sampler
+from hubwarp.tasks import new_task
+from hubwarp.training.optimizer import learning_rate
+from hubwarp.training.step import Step
 
 # Dropout's streams lie past those of any hop.
 _FIRST_RANK_STREAM = 2**32
 
 
 class Epoch(NamedTuple):
-    """Over all ranks."""
+    """What one epoch did, over all ranks."""
 
     loss: float
     seconds: float
     targets: int
     inputs: int
-    """Distinct input vertices, counted once a batch."""
+    """Distinct input nodes, counted once a batch."""
     hits: int
     link_bytes: int
     """Of the missed rows."""
@@ -57,6 +59,11 @@ class Epoch(NamedTuple):
 
 
 class Trainer(ExitStack):
+    """A rank's model, task, cache and feed, which it trains an epoch at a time.
+
+    Every rank must make the same calls. Leaving its `with` block ends its workers.
+    """
+
     def __init__(
         self,
         job: Job,
@@ -68,84 +75,77 @@ class Trainer(ExitStack):
         super().__init__()
         self._job, self._world, self._store, self._layout = job, world, store, layout
         settings, device = job.settings, world.device
-        self.enter_context(assignment(settings.kernel.assignment))
-        self._share = RankBatches(job, world, store)
+        self._batches = RankBatches(job, world, store)
         self._clock = Stopwatch(device, on=settings.train.time_phases)
-
-        balanced = settings.train.class_weight == "balanced"
-        self._objective = Objective(store, self._share.batch_size, device, balanced=balanced)
+        self.task = new_task(settings, store, device)
+        self.task.check_trainable()
         self.shard_bytes = 0
         """Of this rank's part of a shared cache, which torch's allocator does not see."""
         self.features = self._feature_store(cache_rows)
 
         torch.manual_seed(job.seed)
-        self.model = new_model(settings, store.features.shape[1], len(store.classes)).to(device)
+        self.model = new_model(settings, store.features.shape[1], self.task.width).to(device)
         tight = layout is not None and layout.tight
-        self._step = Step(
-            self.model, settings.train, world, self._objective, self._clock, tight=tight
-        )
+        self._step = Step(self.model, self.task, settings.train, world, self._clock, tight=tight)
         self.callback(self._step.close)
-        with ExitStack() as workers:
-            self._sampler = self._host_sampler(workers)
+        with ExitStack() as held:
+            held.enter_context(assignment(settings.kernel.assignment))
+            self._sampler = self._host_sampler(held)
             self._feed = self._new_feed()
-            self.enter_context(workers.pop_all())
+            self.enter_context(held.pop_all())
 
-    def _feature_store(self, rows: int) -> FeatureStore:
-        world, settings, part = self._world, self._job.settings, self._share.part
-        table = stored_features(self._store, settings.train.storage)
-        workload = Workload(part, settings.sampler.fanouts, self._share.batch_size)
-        host, peers = HostFeatures(table, world.device, pin=rows < len(table)), None
-        if settings.cache.shared and world.host.size > 1 and 0 < rows < len(table):
-            order = ranking(settings.cache.policy, workload)
-            shared = share_cache(world.host, host, order, len(part.nodes), rows)
-            cached, peers = self.enter_context(shared)
-        else:
-            cached = choose_rows(settings.cache.policy, workload, rows)
-        layout = self._layout
-        batch_rows, turns = (layout.capacity[-1], layout.turns) if layout else (0, 1)
-        features = FeatureStore(host, cached, batch_rows, turns, peers)
-        if peers:
-            self.shard_bytes = peers.rows.nbytes
-            world.set_aside(self.shard_bytes)
-            torch.get_device_module(world.device).synchronize(world.device)
-            world.host.wait()
-        return features
-
-    def _host_sampler(self, stack: ExitStack) -> HostSampler:
-        job, store, sampler = self._job, self._store, self._job.settings.sampler
-        usual = 1 if sampler.workers else torch.get_num_threads()
-        threads = min(sampler.threads or usual, usable_cores())
-        if not sampler.workers:
-            return InProcess(CpuSampler(self._share.part.csr, store.csr, threads), sampler.fanouts)
-        part = (job.store, job.partition, self._share.part_index)
-        table = features_file(store, job.settings.train.storage)
-        brief = WorkerConfig(*part, table, sampler.fanouts, threads, self.features.uncached())
-        workers = Workers(brief, sampler.workers, self._world.device)
-        stack.callback(workers.close)
-        return workers
-
-    def _new_feed(self) -> DirectFeed | Pipeline:
-        if self._layout is None:
-            return DirectFeed(self._sampler, self.features, self._clock)
-        sampler, whole = self._job.settings.sampler, self._store.csr
-        on_device = None
-        if sampler.device != "cpu" and not sampler.workers:
-            in_weight = whole.in_weight() if self.model.reads_in_weight else None
-            on_device = DeviceSampler(
-                self._share.part.csr, in_weight, self._world.device, resident=self._layout.resident
-            )
-        shape = Shape(
-            tuple(self._layout.capacity),
-            sampler.fanouts,
-            weighted=whole.weights is not None,
-            transposed=len(sampler.fanouts) - self.model.collects_first,
-            extra=1 + self.model.num_keys + self._objective.length,
+    def run_epoch(self, epoch: int, most_steps: int | None = None) -> Epoch:
+        """Its randomness follows from the seed and `epoch`, which counts from 1, alone."""
+        began, world, train = time.perf_counter(), self._world, self._job.settings.train
+        requests, steps_an_epoch = self._requests(epoch, most_steps), len(self._batches)
+        self.model.train()
+        inputs = missed = slow = 0
+        stream = (self._job.seed, epoch, _FIRST_RANK_STREAM + world.rank)
+        first_seed = int(keys_of(stream, 1).view(np.uint64)[0]) >> 1
+        with progress(f"epoch {epoch}", len(requests), "steps", quiet=world.rank > 0) as advance:
+            for step, batch in enumerate(self._feed.batches(requests)):
+                rate = learning_rate(train, (epoch - 1) * steps_an_epoch + step, steps_an_epoch)
+                self._step.run(batch, seed=first_seed + step, rate=rate)
+                inputs, missed = inputs + batch.num_inputs, missed + batch.num_missed
+                slow += self._layout is not None and not batch.replayable
+                advance(1)
+        self._batches.steps(epoch + 1)  # Shuffled while a GPU is still at its last steps.
+        taken = self._batches.taken(len(requests))
+        if world.size > 1:
+            self._agree_on_buffers(taken[world.rank] / taken.sum())
+        loss, phases = self._step.take_loss(), self._clock.take()
+        inputs, missed, slow = map(int, world.sum(inputs, missed, slow))
+        means = [each / world.size for each in world.sum(*phases.values())] if phases else []
+        return Epoch(
+            loss=loss / int(taken.sum()),
+            seconds=time.perf_counter() - began,
+            targets=int(taken.sum()),
+            inputs=inputs,
+            hits=inputs - missed,
+            link_bytes=missed * self.features.host.row_bytes,
+            slow_steps=slow,
+            phases=dict(zip(phases, means, strict=True)),
         )
-        return Pipeline(shape, self.features, self._sampler, on_device, self._clock)
 
     def validation(self) -> Inference:
-        nodes = self._store.nodes_in("valid")
+        nodes = self.task.scored_nodes("valid")
         return Inference(self._store, self.model, nodes, self._world, chunk_bytes(self._world))
+
+    def validate(self, validation: Inference) -> tuple[float, np.ndarray]:
+        """The score, and the outputs that it is from."""
+        self.make_room()
+        outputs = validation.run(self.features, self._job.out).outputs
+        return self._world.everyone.first(self.task.score("valid", outputs)), outputs
+
+    def make_room(self) -> None:
+        """To be called before work on the GPU outside a step."""
+        self._step.make_room()
+
+    def rehearse_slow_path(self) -> None:
+        """Trains one batch as if it had passed the capacity."""
+        requests = self._requests(1, most_steps=1)
+        for prepared in self._sampler.prepare(requests):
+            self._step.run(load_exact(requests[0], prepared, self.features), seed=0, rate=0)
 
     @property
     def captures(self) -> bool:
@@ -167,48 +167,87 @@ class Trainer(ExitStack):
             for tensor, saved in zip(tensors, optimizer[name], strict=True):
                 tensor.copy_(saved)
 
-    def make_room(self) -> None:
-        """To be called before a validation."""
-        self._step.make_room()
-
-    def run_epoch(self, epoch: int, most_steps: int | None = None) -> Epoch:
-        """Every rank must call this. Its randomness follows from the seed and `epoch` alone."""
-        began, world = time.perf_counter(), self._world
-        requests = self._requests(epoch, most_steps)
-        self.model.train()
-        inputs = missed = slow = 0
-        first_seed = keys_of((self._job.seed, epoch, _FIRST_RANK_STREAM + world.rank), 1)[0] >> 1
-        with progress(f"epoch {epoch}", len(requests), "steps", quiet=world.rank > 0) as advance:
-            for step, batch in enumerate(self._feed.batches(requests)):
-                self._step.run(batch, first_seed + step)
-                inputs, missed = inputs + batch.counts[0], missed + batch.counts[1]
-                slow += self._layout is not None and isinstance(batch, Exact)
-                advance(1)
-        self._share.steps(epoch + 1)  # Shuffled while a GPU is still at its last steps.
-        for buffer in self.model.buffers():  # Such as a user's running means.
-            world.broadcast(buffer, 0)
-        loss, phases = self._step.take_loss(), self._clock.take()
-        targets = self._share.all_targets(len(requests))
-        inputs, missed, slow = map(int, world.sum(inputs, missed, slow))
-        means = [each / world.size for each in world.sum(*phases.values())] if phases else []
-        return Epoch(
-            *(loss / targets, time.perf_counter() - began, targets, inputs, inputs - missed),
-            *(missed * self.features.host.row_bytes, slow, dict(zip(phases, means, strict=True))),
-        )
-
-    def rehearse_slow_path(self) -> None:
-        """Every rank must call this. It trains one batch as if it had passed the capacity."""
-        requests = self._requests(1, most_steps=1)
-        for prepared in self._sampler.prepare(requests):
-            self._step.run(load_exact(requests[0], prepared, self.features), seed=0)
-
     def _requests(self, epoch: int, most_steps: int | None) -> Requests:
-        steps = self._share.steps(epoch)[:most_steps]
+        steps = self._batches.steps(epoch)[:most_steps]
 
         def request(step: int) -> Request:
-            (targets, total), counters = steps[step], (self._job.seed, epoch, step)
+            (seeds, total), counters = steps[step], (self._job.seed, epoch, step)
+            targets, fields = self.task.batch(seeds, self._batches.batch_size)
             keys = keys_of((*counters, _FIRST_RANK_STREAM + self._world.rank), self.model.num_keys)
-            extra = pack_extra(total, keys, self._objective.packed(targets))
-            return Request(targets, counters, extra)
+            return Request(
+                targets, counters, {"examples": np.array([total]), "keys": keys, **fields}
+            )
 
         return Requests(len(steps), request)
+
+    def _agree_on_buffers(self, share: float) -> None:
+        """Batch norms get the ranks' mean statistics, by their shares; other buffers, rank 0's."""
+        for module in self.model.modules():
+            for buffer in module.buffers(recurse=False):
+                if isinstance(module, BatchNorm) and buffer.is_floating_point():
+                    own = buffer.cpu().double().numpy() * share
+                    buffer.copy_(
+                        torch.from_numpy(self._world.everyone.reduced(own, dist.ReduceOp.SUM))
+                    )
+                else:
+                    self._world.broadcast(buffer, 0)
+
+    def _feature_store(self, rows: int) -> FeatureStore:
+        world, settings, part = self._world, self._job.settings, self._batches.part
+        table = stored_features(self._store, settings.train.storage)
+        workload = Workload(part, settings.fanouts, self._batches.batch_size)
+        host, peers = HostFeatures(table, world.device, pin=rows < len(table)), None
+        if settings.cache.shared and world.host.size > 1 and 0 < rows < len(table):
+            order = ranking(settings.cache.policy, workload)
+            shared = share_cache(world.host, host, order, len(part.nodes), rows)
+            cached, peers = self.enter_context(shared)
+        else:
+            cached = choose_rows(settings.cache.policy, workload, rows)
+        layout = self._layout
+        batch_rows, turns = (layout.batch_rows, layout.turns) if layout else (0, 1)
+        features = FeatureStore(host, cached, batch_rows, turns, peers)
+        if peers:
+            self.shard_bytes = peers.rows.nbytes
+            world.set_aside(self.shard_bytes)
+            torch.get_device_module(world.device).synchronize(world.device)
+            world.host.wait()
+        return features
+
+    def _host_sampler(self, stack: ExitStack) -> Sampler:
+        job, store, settings = self._job, self._store, self._job.settings
+        count = 0 if settings.full_batch else settings.sampler.workers
+        usual = 1 if count else torch.get_num_threads()
+        threads = min(settings.sampler.threads or usual, usable_cores())
+        if not count:
+            return InProcess(
+                CpuSampler(self._batches.part.csr, store.csr, threads), settings.fanouts
+            )
+        config = WorkerConfig(
+            store=job.store,
+            partition=job.partition,
+            part=self._batches.part_index,
+            features=features_file(store, settings.train.storage),
+            fanouts=settings.fanouts,
+            threads=threads,
+            uncached=self.features.uncached(),
+        )
+        workers = Workers(config, count, self._world.device)
+        stack.callback(workers.close)
+        return workers
+
+    def _new_feed(self) -> Feed:
+        settings, whole = self._job.settings, self._store.csr
+        if settings.full_batch:
+            return FixedFeed(self._sampler, self.features, self._clock)
+        form = BatchFormat(
+            settings.fanouts,
+            fields=self._requests(1, most_steps=1)[0].fields,
+            transposed=self.model.transposed_hops,
+            weighted=whole.weights is not None,
+            in_weight=self.model.reads_in_weight,
+        )
+        on_host = settings.sampler.device == "cpu" or settings.sampler.workers
+        on_device = None if on_host else (self._batches.part.csr, whole)
+        return build_feed(
+            form, self._layout, self.features, self._sampler, self._clock, on_device=on_device
+        )

@@ -1,6 +1,6 @@
-"""What is asked of the samplers, and what those on the CPU hand back. It imports no torch."""
+"""What is asked of a sampler, and what it hands back. It imports no torch."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,11 +9,13 @@ from hubwarp.sampling.draws import CpuSampler, Draw
 
 
 class Request(NamedTuple):
+    """A mini-batch that is yet to be sampled."""
+
     targets: np.ndarray
     counters: tuple[int, ...]
     """They key the draws."""
-    extra: np.ndarray
-    """int64, of one length in all requests: whatever else the step needs on the device."""
+    fields: Mapping[str, np.ndarray]
+    """What else the step needs on the device, such as labels; of one shape in all requests."""
 
 
 class Requests:
@@ -21,6 +23,10 @@ class Requests:
 
     def __init__(self, count: int, make: Callable[[int], Request]) -> None:
         self._count, self._make = count, make
+
+    @classmethod
+    def only(cls, request: Request) -> "Requests":
+        return cls(1, lambda _: request)
 
     def __len__(self) -> int:
         return self._count
@@ -33,21 +39,25 @@ class Requests:
 
 
 class Prepared(NamedTuple):
-    """It lasts until the next is asked for."""
+    """A sampler's answer to a request. It lasts until the next is asked for."""
 
     draw: Draw
-    missed: np.ndarray | None
+    missed: np.ndarray | None = None
     """uint8 [misses, row bytes]: the rows that the cache lacks, if a worker has read them."""
 
 
-class HostSampler(Protocol):
+class Sampler(Protocol):
+    """Answers requests in their order, in this process or in others."""
+
     def prepare(self, requests: Requests) -> Iterator[Prepared]: ...
 
 
 class InProcess(NamedTuple):
+    """A `Sampler` that draws when it is asked."""
+
     sampler: CpuSampler
     fanouts: Sequence[int]
 
     def prepare(self, requests: Requests) -> Iterator[Prepared]:
         for request in requests:
-            yield Prepared(self.sampler.draw(request.targets, self.fanouts, request.counters), None)
+            yield Prepared(self.sampler.draw(request.targets, self.fanouts, request.counters))

@@ -1,0 +1,77 @@
+"""One layer of a mini-batch."""
+
+import torch
+from torch import Tensor
+
+from hubwarp.graph.adjacency import Adjacency
+from hubwarp.graph.graph import Graph
+
+
+class Block(Graph):
+    """The edges that were sampled for one layer. Its targets are the first of its sources.
+
+    It knows its nodes' degrees in the whole graph, so that a layer can estimate what it would
+    compute there. In a captured step it is `padded`: `num_targets`, `num_edges` and `num_sources`
+    are then capacities, and the live counts are on the GPU. Padding comes last, and no live row
+    reads it.
+    """
+
+    def __init__(
+        self,
+        incoming: Adjacency,
+        num_sources: int,
+        *,
+        whole_degree: Tensor,
+        whole_in_weight: Tensor,
+        edge_weight: Tensor | None = None,
+        edge_ids: Tensor | None = None,
+        outgoing: Adjacency | None = None,
+        live_counts: Tensor | None = None,
+    ) -> None:
+        super().__init__(incoming, num_sources)
+        self.whole_degree = whole_degree
+        """float32 [targets]: the number of in-edges in the whole graph."""
+        self.whole_in_weight = whole_in_weight
+        """float32 [sources]: the sum of their weights there."""
+        self.whole_loops: Tensor | None = None
+        """float32 [sources]: how many of them are loops, if that graph has any."""
+        self.edge_weight = edge_weight
+        """float32 [edges], if that graph has weights."""
+        self.edge_ids = edge_ids
+        """int64 [edges]: each edge's place in that graph, if the sampler was asked for it."""
+        self.live_counts = live_counts
+        """int64 [3]: the live targets, edges and sources, if it is padded."""
+        self.estimates_sums = True
+        """Whether layers scale a sum over it up to an estimate of the whole sum."""
+        if outgoing is not None:
+            self._derived["outgoing"] = outgoing
+
+    @property
+    def padded(self) -> bool:
+        return self.live_counts is not None
+
+    @property
+    def edge_index(self) -> Tensor:
+        if self.padded:
+            raise RuntimeError("the padded block of a captured step has no edge_index")
+        return super().edge_index
+
+    def live_rows(self, x: Tensor) -> Tensor | None:
+        """int64 [1]: how many rows of `x`, one a target or one a source, are live. None if all."""
+        if self.live_counts is None:
+            return None
+        if len(x) not in (self.num_targets, self.num_sources):
+            raise ValueError(f"x has {len(x)} rows, not one for each target or source of a {self}")
+        return self.live_counts[:1] if len(x) == self.num_targets else self.live_counts[2:]
+
+    def whole_over_drawn(self) -> Tensor:
+        """float32 [targets]: degree / sample size, which makes a sampled sum unbiased."""
+        return self.derive("whole over drawn", lambda: self.whole_degree / self.degree().clamp(1))
+
+    def sum_scale(self) -> Tensor | None:
+        return self.whole_over_drawn() if self.estimates_sums else None
+
+    def loops(self) -> Tensor:
+        if self.whole_loops is None:  # Looking for them would wait for the GPU.
+            return torch.empty(0, dtype=torch.int64, device=self.device)
+        return super().loops()

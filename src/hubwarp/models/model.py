@@ -1,0 +1,74 @@
+"""What training and evaluation know of a model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor, nn
+
+from hubwarp.graph.block import Block
+from hubwarp.ops.scattered import Matrix
+
+
+class Model(nn.Module):
+    """A network as `encode`, a `layer` for each block, and `head`.
+
+    A training step runs them in a row. Evaluation runs the same methods a layer at a time, over
+    all nodes, and without `keys`, which are a step's random streams.
+    """
+
+    widths: list[int]
+    """Of the features, and of each layer's output."""
+    num_keys = 0
+    jumps = False
+    """Whether the head reads every layer's output, and not only the last."""
+    reads_neighbours = True
+    reads_in_weight = True
+    """Whether its blocks need their sources' weighted in-degrees in the whole graph."""
+    transposed_hops: int
+    """The blocks, from the last on, that gradients cross."""
+
+    def __init__(self, *, bf16: bool) -> None:
+        super().__init__()
+        self._bf16 = bf16
+
+    @property
+    def num_layers(self) -> int:
+        return len(self.widths) - 1
+
+    def encode(self, rows: Matrix, keys: Tensor | None = None) -> Matrix:
+        """The first layer's input, from the input nodes' features."""
+        return rows
+
+    def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Tensor:
+        """A row for each of the block's targets, from one for each source."""
+        raise NotImplementedError
+
+    def head(self, outputs: Sequence[Tensor]) -> Tensor:
+        """What the task reads, in float32, from some nodes' rows of the last layers' outputs."""
+        return outputs[-1].float()
+
+    def embed(self, outputs: Sequence[Tensor]) -> Tensor:
+        """Those nodes' last hidden values. It is given at least two layers, if there are two."""
+        return outputs[-2]
+
+    def forward(self, rows: Matrix, blocks: Sequence[Block], keys: Tensor | None = None) -> Tensor:
+        x, outputs = self.encode(rows, keys), []
+        for index, block in enumerate(blocks):
+            outputs.append(x := self.layer(index, x, block, keys))
+        return self.head([each[: len(outputs[-1])] for each in outputs[:-1]] + outputs[-1:])
+
+    def seed_step(self, seed: int) -> None:
+        """Called before each step, for a model that draws by other means than `keys`."""
+
+    def why_eager(self, rehearse: Callable[[], None]) -> str | None:
+        """Why its step cannot be captured, if so. `rehearse` runs one on padded blocks."""
+        return None
+
+    def blamed(self) -> AbstractContextManager[None]:
+        """Around work whose failure is the fault of the model's author."""
+        return nullcontext()
+
+    def autocast(self, x: Matrix) -> torch.autocast:
+        device = (x if isinstance(x, Tensor) else x.addresses).device
+        return torch.autocast(device.type, torch.bfloat16, self._bf16, cache_enabled=False)

@@ -1,0 +1,79 @@
+"""Making the sums of PyG's layers in a user's model estimate the whole sum, as hubwarp's do.
+
+When all nodes have the same features, a layer gives the same on a sample of the neighbours as on
+all of them, unless it sums the sample as it is. PyG tells a sum by `aggr`, but attention is a sum
+by that name too, so we try it out.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hubwarp.graph.block import Block
+from hubwarp.graph.csr import Csr
+from hubwarp.models.model import Model
+from hubwarp.sampling.blocks import blocks_of
+from hubwarp.sampling.draws import CpuSampler
+
+_TOLERANCE = 0.02  # Above the rounding of bf16.
+
+
+def trial_block(fanout: int = -1) -> Block:
+    """For two corners of a triangle, with all three as sources."""
+    triangle = Csr(np.arange(0, 7, 2), np.array([1, 2, 0, 2, 0, 1], np.int32))
+    sampler = CpuSampler(triangle, triangle, threads=1)
+    draws = (sampler.draw(np.arange(2), [fanout], (attempt,)) for attempt in range(64))
+    return blocks_of(next(each for each in draws if len(each.nodes) == 3), torch.device("cpu"))[0]
+
+
+class _SumWatch:
+    """A hook on a PyG layer's aggregation. It scales the result once it has seen it to be a sum."""
+
+    def __init__(self, current_block: Callable[[], Block | None]) -> None:
+        self._current_block = current_block
+        self._is_sum = False
+        self.of_whole: list[Tensor] | None = None
+        """During a trial: the results on all neighbours, which those on the sample then meet."""
+
+    def __call__(self, layer: nn.Module, inputs: Any, out: Any) -> Tensor | None:
+        block = self._current_block()
+        if block is None or not isinstance(out, Tensor) or len(out) < block.num_targets:
+            return None
+        # A layer that is given no pair has a row for each source.
+        scale = nn.functional.pad(block.whole_over_drawn(), (0, len(out) - block.num_targets))
+        scale = scale.view(-1, *[1] * (out.dim() - 1)).to(out.dtype)
+        if self.of_whole is not None:
+            if block.num_edges == block.whole_degree.sum():
+                self.of_whole.append(out.clone())
+            elif self.of_whole:
+                whole = self.of_whole.pop(0)
+                self._is_sum |= _same(out * scale, whole) and not _same(out, whole)
+        return out * scale if self._is_sum else None
+
+
+@torch.no_grad()
+def estimate_whole_sums(model: Model, current_block: Callable[[], Block | None]) -> list[int]:
+    """Hooks the summing PyG layers of a model in evaluation mode. Returns the layers still off."""
+    watches, differing = [], []
+    for module in model.modules():
+        if register := getattr(module, "register_aggregate_forward_hook", None):
+            watches.append(watch := _SumWatch(current_block))
+            register(watch)
+    generator = torch.Generator().manual_seed(0)
+    for index, width in enumerate(model.widths[:-1]):
+        x = torch.rand(width, generator=generator).repeat(3, 1)
+        for watch in watches:
+            watch.of_whole = []
+        whole, sampled = (model.layer(index, x.clone(), trial_block(each)) for each in (-1, 1))
+        if not _same(sampled, whole):
+            differing.append(index)
+    for watch in watches:
+        watch.of_whole = None
+    return differing
+
+
+def _same(found: Tensor, expected: Tensor) -> bool:
+    return bool((found - expected).norm() <= _TOLERANCE * expected.norm())

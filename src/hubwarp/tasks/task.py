@@ -1,0 +1,66 @@
+"""What training and evaluation know of a task."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor
+
+
+class Metric(NamedTuple):
+    """A score's name and direction."""
+
+    name: str
+    higher_is_better: bool = True
+
+    def improves(self, score: float, best: float | None) -> bool:
+        return best is None or (score > best if self.higher_is_better else score < best)
+
+
+class TaskBatch(NamedTuple):
+    """What a step needs of the task."""
+
+    targets: np.ndarray
+    """The distinct nodes for which the model must give outputs."""
+    fields: Mapping[str, np.ndarray]
+    """The keyword arguments of `Task.loss`, of one shape in all of a run's batches."""
+
+
+Thresholds = list[float] | None
+"""Decision thresholds, fitted on validation. None stands for the task's own rule."""
+
+
+class Task(Protocol):
+    """What a model learns on a store, how well it does so, and what is written of it.
+
+    `outputs` are the model's: a row of `width` for each node.
+    """
+
+    width: int
+    metric: Metric
+
+    def check_trainable(self) -> None:
+        """Raises if the store has nothing to learn from. One to predict on need not."""
+
+    def batch(self, seeds: np.ndarray, capacity: int) -> TaskBatch:
+        """From up to `capacity` of a part's training examples."""
+
+    def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
+        """Summed over the examples. Rows past the batch's targets are padding."""
+
+    def scored_nodes(self, split: str) -> np.ndarray:
+        """Ascending: the nodes whose outputs the score of `valid` or `test` needs."""
+
+    def score(self, split: str, outputs: np.ndarray) -> float:
+        """From the outputs of its `scored_nodes`."""
+
+    def fit_thresholds(self, outputs: np.ndarray) -> Thresholds:
+        """From the outputs of validation's `scored_nodes`."""
+
+    def columns(
+        self, nodes: np.ndarray, outputs: np.ndarray, thresholds: Thresholds, *, detailed: bool
+    ) -> dict[str, Any]:
+        """Of these nodes' rows in a table of predictions, in the user's terms."""
+
+    def review(self, outputs: np.ndarray, thresholds: Thresholds) -> None:
+        """Warns of anything in all nodes' outputs that the score would hide."""
