@@ -96,6 +96,35 @@ def slurm(tmp_path):
 
 
 @pytest.mark.usefixtures("slurm")
+def test_a_ranks_failure_comes_through_srun_as_one_line(tmp_path):
+    command = [
+        "salloc",
+        "--quiet",
+        "--nodes=2",
+        "--cpus-per-task=2",
+        sys.executable,
+        "-m",
+        "hubwarp",
+    ]
+    command += [
+        "--log",
+        tmp_path / "log",
+        "train",
+        tmp_path / "absent",
+        tmp_path,
+        "--out",
+        tmp_path,
+    ]
+    command += ["--settings", "{train: {ranks: 2, hosts: 2, device: cpu}}"]
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=environment, timeout=120, check=False
+    )
+    assert done.returncode == 1
+    assert re.fullmatch(r"hubwarp: error: .*absent.*\n", done.stderr)
+
+
+@pytest.mark.usefixtures("slurm")
 def test_only_jobs_that_use_gpus_ask_for_them(tmp_path):
     (tmp_path / "config.yaml").write_text(CONFIG)
     places = ("--queue", "plain", "--gpu-queue", "cards", "--gpu-type", "test")

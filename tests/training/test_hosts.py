@@ -3,6 +3,7 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pandas as pd
 import psutil
@@ -18,8 +19,9 @@ from hubwarp.evaluation.records import RUN, SCORES
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import Network
 from hubwarp.partition.stage import partition
+from hubwarp.runtime.cluster import HostAddress, free_port
 from hubwarp.runtime.launch import launch
-from hubwarp.runtime.rendezvous import HostAddress, Rendezvous
+from hubwarp.runtime.rendezvous import Rendezvous
 from hubwarp.runtime.world import World
 from support import assert_ended, relative_error, start_training, train, wait_for_epochs
 
@@ -29,7 +31,7 @@ TEXT = "sampler: {batch_size: 128}, train: {ranks: 2, hosts: %d, epochs: %d}"
 @pytest.fixture
 def start_hosts():
     def start(job):
-        options = ("--rendezvous", f"127.0.0.1:{Rendezvous.free_port()}", "--host")
+        options = ("--rendezvous", f"127.0.0.1:{free_port()}", "--host")
         return [stack.enter_context(start_training(job, *options, n, log=n)) for n in "01"]
 
     with ExitStack() as stack:
@@ -68,7 +70,7 @@ def test_two_hosts_train_as_one_does_and_resume_after_a_death(
 @pytest.mark.usefixtures("own_stages")
 def test_ranks_share_an_inference_and_each_gets_the_whole(make_job, device):
     job = make_job("sampler: {fanouts: [2, 2, 2]}, train: {ranks: 4, hosts: 2}", device)
-    port = Rendezvous.free_port()
+    port = free_port()
     with ThreadPoolExecutor() as pool:
         list(
             pool.map(
@@ -94,39 +96,65 @@ def test_ranks_share_an_inference_and_each_gets_the_whole(make_job, device):
 
 
 def test_hosts_with_different_partitions_refuse_to_train(make_job, tmp_path):
-    job, port = make_job(TEXT % (2, 1)), Rendezvous.free_port()
+    job, port = make_job(TEXT % (2, 1)), free_port()
     partition(job.store, tmp_path / "hashed", 2, 2, "hash")
     jobs = [job, job.model_copy(update={"partition": tmp_path / "hashed"})]
     with ThreadPoolExecutor() as pool:
-        seats = (HostAddress(n, "127.0.0.1", port) for n in (0, 1))
-        runs = [pool.submit(launch, "hubwarp.training.train", jobs[s.host], s) for s in seats]
+        addresses = (HostAddress(n, "127.0.0.1", port) for n in (0, 1))
+        runs = [pool.submit(launch, "hubwarp.training.train", jobs[a.host], a) for a in addresses]
     assert all("host 1 has other data than host 0" in str(run.exception()) for run in runs)
     assert not job.out.exists()
 
 
-def meet(seat, job="a", hosts=2, failure=None):
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_killed_launcher_ends_the_other_host_with_one_line(make_job, start_hosts, victim):
+    hosts = start_hosts(job := make_job(TEXT % (2, 99999)))
+    wait_for_epochs(job, 1, hosts[0])
+    started = [each for host in hosts for each in psutil.Process(host.pid).children(recursive=True)]
+    hosts[victim].kill()
+    said = hosts[1 - victim].communicate(timeout=20)[1]
+    assert said == "hubwarp: error: another host was killed or cut off; run again to resume\n"
+    assert_ended(started)
+
+
+def check_in(address, job="a", hosts=2, failure=""):
     try:
-        with Rendezvous(seat, hosts, job) as meeting:
-            if failure:
-                raise HubwarpError(failure)
-            meeting.check(patient=True)
+        Rendezvous(address, hosts, job).all_finished(finished=False, cause=failure)
     except HubwarpError as error:
         return str(error)
 
 
 def test_hosts_with_different_settings_both_say_so():
-    port = Rendezvous.free_port()
+    port = free_port()
     with ThreadPoolExecutor() as pool:
-        said = list(pool.map(lambda n: meet(HostAddress(n, "127.0.0.1", port), job=str(n)), (0, 1)))
+        said = list(
+            pool.map(lambda n: check_in(HostAddress(n, "127.0.0.1", port), job=str(n)), (0, 1))
+        )
     assert all("host 1 has another command, settings or seed" in each for each in said)
 
 
+def test_a_host_that_comes_twice_is_refused():
+    port = free_port()
+    with ThreadPoolExecutor() as pool:
+        said = pool.map(lambda n: check_in(HostAddress(n, "127.0.0.1", port), hosts=3), (0, 1, 1))
+    assert all("host 1 came twice" in each for each in said)
+
+
+def test_a_silent_host_is_given_up(monkeypatch):
+    monkeypatch.setattr("hubwarp.runtime.rendezvous._LONGEST_SILENCE", timedelta(seconds=2))
+    port = free_port()
+    with ThreadPoolExecutor() as pool:
+        silent = pool.submit(Rendezvous, HostAddress(0, "127.0.0.1", port), 2, "a")
+        assert "killed or cut off" in check_in(HostAddress(1, "127.0.0.1", port))
+    assert silent.result().host == 0
+
+
 def test_one_hosts_failure_reaches_all_the_others():
-    port = Rendezvous.free_port()
+    port = free_port()
 
     def host(number):
-        return meet(
-            HostAddress(number, "127.0.0.1", port), hosts=3, failure=number == 2 and "no disk"
+        return check_in(
+            HostAddress(number, "127.0.0.1", port), hosts=3, failure="no disk" * (number == 2)
         )
 
     with ThreadPoolExecutor() as pool:
@@ -134,25 +162,29 @@ def test_one_hosts_failure_reaches_all_the_others():
 
 
 def test_a_taken_port_and_an_absent_host_are_explained(monkeypatch):
-    monkeypatch.setattr("hubwarp.runtime.rendezvous._SECONDS_TO_MEET", 0.1)
+    monkeypatch.setattr("hubwarp.runtime.rendezvous._SECONDS_TO_ARRIVE", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert "cannot listen on port" in meet(HostAddress(0, "127.0.0.1", port))
-    assert "only 1 of 2 hosts came" in meet(HostAddress(0, "127.0.0.1", port))
-    assert "host 0 cannot be reached" in meet(HostAddress(1, "127.0.0.1", port))
-    assert "host 0 cannot be reached" in meet(HostAddress(1, "127.0.0..1", port))
-    assert "--host is 2, but train.hosts is 2" in meet(HostAddress(2, "127.0.0.1", port))
+        assert "cannot listen on port" in check_in(HostAddress(0, "127.0.0.1", port))
+    assert "only 1 of 2 hosts came" in check_in(HostAddress(0, "127.0.0.1", port))
+    assert "host 0 cannot be reached" in check_in(HostAddress(1, "127.0.0.1", port))
+    assert "host 0 cannot be reached" in check_in(HostAddress(1, "127.0.0..1", port))
+    assert "--host is 2, but train.hosts is 2" in check_in(HostAddress(2, "127.0.0.1", port))
 
 
-def test_a_stranger_on_the_port_is_explained():
+@pytest.mark.parametrize("answer", [b'{"error": "unknown request"}\n', b""])
+def test_a_stranger_on_the_port_is_explained(monkeypatch, answer):
+    monkeypatch.setattr("hubwarp.runtime.rendezvous._SECONDS_TO_ANSWER", 1)
+    monkeypatch.setattr("hubwarp.runtime.rendezvous._LONGEST_SILENCE", timedelta(seconds=1))
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
-        said = pool.submit(meet, HostAddress(1, *server.getsockname()))
-        with server.accept()[0] as guest:
-            guest.sendall(b'{"error": "unknown request"}\n')
+        said = pool.submit(check_in, HostAddress(1, *server.getsockname()))
+        server.accept()[0].close()  # The first connection only finds out that something listens.
+        with server.accept()[0] as connection:
+            connection.sendall(answer)
             assert "is not host 0" in said.result()
 
 
-def test_several_hosts_outside_slurm_need_to_be_told_their_seats(make_job, monkeypatch):
+def test_several_hosts_outside_slurm_need_to_be_told_their_addresses(make_job, monkeypatch):
     monkeypatch.delenv("SLURM_JOB_ID", raising=False)
     with pytest.raises(HubwarpError, match="no Slurm job; use the Slurm profile, or start"):
         train(make_job(TEXT % (2, 1)))

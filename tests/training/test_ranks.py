@@ -1,6 +1,7 @@
-"""Several ranks under torchrun."""
+"""Several ranks on one host."""
 
 import re
+import signal
 
 import pandas as pd
 import psutil
@@ -49,22 +50,27 @@ def test_ranks_one_of_them_empty_get_the_gradient_of_one_rank(make_job, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("victim", "cause"),
+    ("victim", "number", "cause"),
     [
-        ("rank", "rank 1 was killed by signal 9 .* RAM"),
-        ("torchrun", "torchrun was killed"),
-        ("launcher", ""),
+        ("rank", signal.SIGKILL, "rank 1 was killed by signal 9 .* RAM"),
+        ("launcher", signal.SIGKILL, ""),
+        ("launcher", signal.SIGTERM, ""),
+        ("launcher", signal.SIGINT, ""),
     ],
 )
-def test_a_killed_process_ends_the_job_at_once_and_leaves_nothing(make_job, victim, cause):
+def test_a_killed_process_ends_the_job_at_once_and_leaves_nothing(make_job, victim, number, cause):
     job = make_job("sampler: {workers: 1}, train: {ranks: 2, epochs: 99999}")
     with start_training(job) as run:
         wait_for_epochs(job, 1, run)
-        started = psutil.Process(run.pid).children(recursive=True)
-        assert len(started) == 1 + 2 + 4
-        assert not [m for each in started for m in each.memory_maps() if "/dev/shm/" in m.path]
-        rank = next(each for each in started[0].children() if each.environ()["RANK"] == "1")
-        {"rank": rank, "torchrun": started[0], "launcher": run}[victim].kill()
+        launcher = psutil.Process(run.pid)
+        started = launcher.children(recursive=True)
+        assert len(started) == 2 + 4
+        everyone = [launcher, *started]
+        assert not [m for each in everyone for m in each.memory_maps() if "/dev/shm/" in m.path]
+        sockets = [link for each in everyone for link in each.net_connections()]
+        assert {link.laddr.ip for link in sockets if link.status == "LISTEN"} == {"127.0.0.1"}
+        rank = next(each for each in launcher.children() if each.environ()["RANK"] == "1")
+        {"rank": rank, "launcher": launcher}[victim].send_signal(number)
         message = run.communicate(timeout=60)[1]
     assert run.returncode != 0
     assert re.fullmatch(cause and f"hubwarp: error: {cause}.*\n", message)
@@ -111,6 +117,28 @@ def test_a_failed_rank_waits_for_no_thread(make_job):
     with pytest.raises(HubwarpError, match=r"^stuck$"):
         under_torchrun("stuck_stage", job := make_job(""))
     assert not job.out.exists()
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause", "tracebacks"),
+    [
+        ("raise OSError(28, 'No space')", "^the disk or its quota is full", 0),
+        ("1 / 0", "^a rank failed: ZeroDivisionError on rank 1", 1),
+        ("os._exit(3)", "^rank 1 exited with status 3", 0),
+    ],
+)
+def test_only_a_fault_is_followed_by_its_traceback(
+    make_job, tmp_path, monkeypatch, capfd, failure, cause, tracebacks
+):
+    stage = f"import os\ndef run_rank(job, world):\n    if world.rank: {failure}\n    world.sum(1)"
+    (tmp_path / "failing_stage.py").write_text(stage)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr("hubwarp.runtime.launch.log_file", lambda: None)
+    with pytest.raises(HubwarpError, match=cause):
+        launch("failing_stage", make_job("train: {ranks: 2}"))
+    said = capfd.readouterr().err
+    assert "2 ranks on CPU" in said
+    assert said.count("Traceback") == tracebacks
 
 
 def test_nccl_needs_a_card_for_each_rank():

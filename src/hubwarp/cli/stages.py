@@ -86,8 +86,8 @@ def probe(
     rendezvous: Rendezvous = None,
 ) -> None:
     """Measure the memory of real steps, and size the feature cache."""
+    from hubwarp.runtime.cluster import HostAddress
     from hubwarp.runtime.launch import launch
-    from hubwarp.runtime.rendezvous import HostAddress
 
     job = _job(settings, store=store, partition=partition, out=out)
     launch("hubwarp.training.probe", job, HostAddress.parse(host, rendezvous))
@@ -105,8 +105,8 @@ def train(
     rendezvous: Rendezvous = None,
 ) -> None:
     """Train one model, or go on with an interrupted run, and keep the best validation epoch's."""
+    from hubwarp.runtime.cluster import HostAddress
     from hubwarp.runtime.launch import launch
-    from hubwarp.runtime.rendezvous import HostAddress
 
     job = _job(settings, store=store, partition=partition, out=out, probe=probe, seed=seed)
     launch("hubwarp.training.train", job, HostAddress.parse(host, rendezvous))

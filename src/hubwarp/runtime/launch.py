@@ -1,89 +1,105 @@
-"""Starting a stage on each rank, under torchrun if there are several. It imports no torch."""
+"""Starting a stage on each of its ranks. Importing this imports no torch."""
 
+import logging
 import os
-import re
+import signal
 import sys
 import time
-from importlib import import_module
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hubwarp.errors import HubwarpError, killed_by
+from hubwarp.errors import EXPECTED, explain
 from hubwarp.files import digest
-from hubwarp.progress import log, log_file
+from hubwarp.progress import log_file, log_to
+from hubwarp.runtime import rank
+from hubwarp.runtime.cluster import HostAddress, free_port, report_line, slurm_address, srun
 from hubwarp.runtime.gpus import leased_cards
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.job import Job
-from hubwarp.runtime.processes import Child
-from hubwarp.runtime.rendezvous import HostAddress, Rendezvous, srun_command
+from hubwarp.runtime.processes import ending
 
-_SECONDS_BETWEEN_LOOKS = 0.05
+if TYPE_CHECKING:
+    from torch.distributed.elastic.multiprocessing import PContext
+
+_SECONDS_BETWEEN_POLLS = 0.1
 
 
-def launch(stage: str, job: Job, seat: HostAddress | None = None) -> None:
+def launch(stage: str, job: Job, address: HostAddress | None = None) -> None:
     """Calls `run_rank(job, world)` of the module named `stage` on each of the job's ranks.
 
-    A job of several hosts is started on all of them through srun, unless `seat` says that this
-    launcher is one of them.
+    A job of several hosts is started on all of them through srun, unless `address` says that
+    this launcher is one of them.
     """
     train = job.settings.train
-    if train.hosts > 1 and seat is None:
-        _under_srun(stage, job)
+    if train.hosts > 1 and address is None:
+        task = [sys.executable, "-P", "-m", __name__, *_arguments(stage, job), str(free_port())]
+        srun(train.hosts, task)
         return
     with leased_cards(train.ranks // train.hosts * (job.settings.wanted_device[0] != "cpu")):
-        if train.ranks > 1 or seat:
-            under_torchrun(stage, job, seat)
+        if train.ranks > 1 or address:
+            under_torchrun(stage, job, address)
         else:
-            import_module("hubwarp.runtime.rank").run(stage, job, distributed=False)
+            rank.run(stage, job, distributed=False)
 
 
-def under_torchrun(stage: str, job: Job, seat: HostAddress | None = None) -> None:
-    train, agreed = job.settings.train, digest([stage, job.settings.changed(), job.seed])
-    ranks = train.ranks // train.hosts
-    with Rendezvous(seat, train.hosts, agreed) as meeting:
-        command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
-        command += [f"--log-dir={os.devnull}", *meeting.torchrun_options()]
-        command += ["--module", "hubwarp.runtime.rank", *_arguments(stage, job)]
-        threads = {"OMP_NUM_THREADS": str(max(1, thread_budget() // ranks)), "PYTHONSAFEPATH": "1"}
-        with Child(command, meeting.network() | os.environ | threads) as torchrun:
-            while (status := torchrun.process.poll()) is None:
-                meeting.check()
-                time.sleep(_SECONDS_BETWEEN_LOOKS)
-        if status != 0:
-            # Ranks that fail for want of a peer on another host do not know the cause.
-            known = any(report.explained for report in torchrun.reports[:1])
-            if not known and not _killing(torchrun.output):
-                meeting.check(patient=True)
-            raise HubwarpError(_cause(torchrun, "torchrun"))
+def under_torchrun(stage: str, job: Job, address: HostAddress | None = None) -> None:
+    """Runs this host's ranks in processes of their own, until all hosts finish or one fails."""
+    # torch reads it on import. Its warning of a lost connection is a page of C++ frames.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+    from hubwarp.runtime.rendezvous import Rendezvous
+
+    train, fingerprint = job.settings.train, digest([stage, job.settings.changed(), job.seed])
+    rendezvous, size = Rendezvous(address, train.hosts, fingerprint), train.ranks // train.hosts
+    shared = rendezvous.environment | {
+        "WORLD_SIZE": str(train.ranks),
+        "LOCAL_WORLD_SIZE": str(size),
+        "OMP_NUM_THREADS": str(max(1, thread_budget() // size)),
+    }
+    first = rendezvous.host * size
+    environments = [shared | {"RANK": str(first + n), "LOCAL_RANK": str(n)} for n in range(size)]
+    with closing(_start_ranks(_arguments(stage, job), environments)) as ranks:
+        while True:
+            result, cause = ranks.wait(0), ""
+            if result and result.failures:
+                failure = next(iter(result.failures.values()))  # torch ended the others.
+                cause = ending(f"rank {first + failure.local_rank}", failure.exitcode)
+            if rendezvous.all_finished(finished=bool(result), cause=cause):
+                return
+            time.sleep(_SECONDS_BETWEEN_POLLS)
 
 
-def _under_srun(stage: str, job: Job) -> None:
-    command = [*srun_command(job.settings.train.hosts), sys.executable, "-P", "-m"]
-    command += ["hubwarp.runtime.srun_task", *_arguments(stage, job), str(Rendezvous.free_port())]
-    with Child(command, os.environ) as srun:
-        status = srun.process.wait()
-    if status != 0:
-        raise HubwarpError(_cause(srun, "srun"))
+def _start_ranks(arguments: list[str], environments: list[dict[str, str]]) -> "PContext":
+    """As torchrun does. Its `elastic_launch` would block, and miss another host's failure."""
+    from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, api, start_processes
+
+    api.logger.setLevel(logging.CRITICAL)  # It logs each rank that it ends.
+    handlers = {number: signal.getsignal(number) for number in signal.Signals}
+    command = ("-uP", "-m", rank.__name__, *arguments, os.getpid())
+    ranks = start_processes(
+        name="rank",
+        entrypoint=sys.executable,
+        args=dict.fromkeys(range(len(environments)), command),
+        envs=dict(enumerate(environments)),
+        logs_specs=DefaultLogsSpecs(os.devnull),
+    )
+    for number, handler in handlers.items():
+        if signal.getsignal(number) != handler:  # torch's would answer Ctrl-C with a traceback.
+            signal.signal(number, handler)
+    return ranks
 
 
 def _arguments(stage: str, job: Job) -> list[str]:
     return [stage, job.model_dump_json(exclude_defaults=True), str(log_file() or "")]
 
 
-def _cause(child: Child, name: str) -> str:
-    """The first report is the cause; the other ranks then fail for want of their peer."""
-    if child.reports and child.reports[0].explained:
-        return child.reports[0].cause
-    if log_file():
-        log.error("%s's output:\n%s", name, child.output)
-    status, last = child.process.returncode, child.output.strip().rpartition("\n")[2]
-    cause = f"{name} was {killed_by(-status)}" if status < 0 else f"{name} failed ({last})"
-    if child.reports:
-        cause = f"a rank failed: {child.reports[0].cause}"
-    return f"{_killing(child.output) or cause}; see {log_file() or 'the output above'}"
+def _srun_task(stage: str, job: str, log_path: str, port: str) -> None:
+    try:
+        log_to(Path(log_path) if log_path else None)
+        under_torchrun(stage, Job.model_validate_json(job), slurm_address(int(port)))
+    except EXPECTED as error:
+        sys.exit(report_line(explain(error)))
 
 
-def _killing(output: str) -> str | None:
-    """A rank that a signal ends reports nothing itself, but torchrun names it."""
-    found = re.search(r"rank +: (\d+).*\n +exitcode +: -(\d+)", output.partition("Root Cause")[2])
-    if not found:
-        return None
-    return f"rank {found[1]} was {killed_by(int(found[2]))}"
+if __name__ == "__main__":
+    _srun_task(*sys.argv[1:])

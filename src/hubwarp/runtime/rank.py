@@ -1,34 +1,33 @@
-"""One rank's process. `launch` runs this module under torchrun."""
+"""One rank's process. It imports torch only once it is tied to its launcher."""
 
 import logging
 import os
 import sys
-import traceback
-from contextlib import suppress
+import time
 from importlib import import_module
 from pathlib import Path
-from typing import NoReturn
-
-import psutil
 
 from hubwarp.errors import EXPECTED, explain, naming_a_full_card
 from hubwarp.progress import log, log_to
 from hubwarp.runtime.job import Job
-from hubwarp.runtime.processes import Report, end_with_parent, spare_the_collector
+from hubwarp.runtime.processes import end_with_parent, spare_the_collector
+
+# A rank that loses a peer sees only a fault. It waits to be ended for the real cause.
+_SECONDS_BEFORE_A_FAULT_COUNTS = 5
 
 
 def run(stage: str, job: Job, *, distributed: bool) -> None:
-    from hubwarp.runtime.world import join  # Slow, and a rank must first be tied to torchrun.
+    from hubwarp.runtime.world import join
 
     with join(job.settings, distributed=distributed) as world:
         import_module(stage).run_rank(job, world)
 
 
-def _main(stage: str, job: str, log_path: str) -> None:
-    end_with_parent(parent := os.getppid())
-    if "torch.distributed.run" not in psutil.Process(parent).cmdline():
-        sys.exit(1)  # torchrun was killed while this process started.
+def _main(stage: str, job: str, log_path: str, launcher_pid: str) -> None:
+    end_with_parent(int(launcher_pid))
     spare_the_collector()
+    from hubwarp.runtime.rendezvous import report_failure
+
     rank = os.environ["RANK"]
     try:
         log_to(Path(log_path) if log_path else None)
@@ -36,20 +35,16 @@ def _main(stage: str, job: str, log_path: str) -> None:
             log.setLevel(logging.WARNING)
         with naming_a_full_card():
             run(stage, Job.model_validate_json(job), distributed=True)
+        return
     except EXPECTED as error:
-        Report(explain(error), explained=True).send()
-        _fail()
+        cause = explain(error)
     except Exception as error:
-        Report(f"{type(error).__name__} on rank {rank}: {error}", explained=False).send()
-        traceback.print_exc()
-        _fail()
-
-
-def _fail() -> NoReturn:
-    """At once: an orderly exit waits for threads, and NCCL's may be waiting for other ranks."""
-    with suppress(OSError):
-        sys.stdout.flush()
-    os._exit(1)
+        time.sleep(_SECONDS_BEFORE_A_FAULT_COUNTS)
+        log.exception("an unexpected error on rank %s", rank)
+        cause = f"a rank failed: {type(error).__name__} on rank {rank}: {error}"
+        cause += f"; see {log_path or 'the output above'}"
+    report_failure(cause)
+    os._exit(1)  # An orderly exit waits for threads, and NCCL's may be waiting for other ranks.
 
 
 if __name__ == "__main__":

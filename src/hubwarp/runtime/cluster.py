@@ -1,0 +1,94 @@
+"""Where a run's hosts are: as the user gives them, or as srun starts them."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log, log_file
+from hubwarp.runtime.host import thread_budget
+from hubwarp.runtime.processes import end_with_parent, ending
+
+_REPORT = "hubwarp-report "
+
+
+class HostAddress(NamedTuple):
+    """Which of a run's hosts this one is, and where host 0 listens."""
+
+    host: int
+    address: str
+    port: int
+
+    @property
+    def where(self) -> str:
+        return f"{self.address}:{self.port}"
+
+    @classmethod
+    def parse(cls, host: int | None, rendezvous: str | None) -> Self | None:
+        if host is None and rendezvous is None:
+            return None
+        address, _, port = (rendezvous or "").rpartition(":")
+        if host is None or not (address and port.isdecimal() and 0 < int(port) < 2**16):
+            raise HubwarpError("give both --host and --rendezvous, as in 0 and node1:29400")
+        return cls(host, address, int(port))
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("", 0))
+        return probe.getsockname()[1]
+
+
+def srun(hosts: int, command: list[str]) -> None:
+    """Runs the command once on each host, and raises the first cause that one reports."""
+    if "SLURM_JOB_ID" not in os.environ:
+        raise HubwarpError(
+            f"train.hosts is {hosts}, but this is no Slurm job; use the Slurm profile, or start "
+            "this stage's command on each machine with --host and --rendezvous"
+        )
+    options = [f"--nodes={hosts}", f"--ntasks={hosts}", "--ntasks-per-node=1"]
+    options += [f"--cpus-per-task={os.environ.get('OMP_NUM_THREADS') or thread_budget()}"]
+    # The launchers end each other, once they have passed the cause on; srun ends those that do not.
+    options += ["--kill-on-bad-exit=0", "--wait=50"]
+    parent, cause = os.getpid(), ""
+    with subprocess.Popen(
+        ["srun", *options, *command],
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        preexec_fn=lambda: end_with_parent(parent),
+    ) as child:
+        try:
+            for line in child.stderr or ():
+                with suppress(OSError, ValueError):  # A full disk, or a torn report.
+                    if not cause and line.startswith(_REPORT):
+                        cause = json.loads(line.removeprefix(_REPORT))
+                    elif not cause and line.strip():  # What follows a report is its aftermath.
+                        log.error("%s", line.strip()) if log_file() else sys.stderr.write(line)
+            status = child.wait()
+        finally:
+            child.kill()
+    if status != 0:
+        raise HubwarpError(cause or ending("srun", status))
+
+
+def report_line(cause: str) -> str:
+    """What a task writes to standard error for `srun` to raise. That works on a full disk."""
+    return f"\n{_REPORT}{json.dumps(cause)}\n"
+
+
+def slurm_address(port: int) -> HostAddress:
+    def first_word(*command: str) -> str:
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode or not done.stdout.split():
+            raise HubwarpError(f"{command[0]} cannot name the job's first node: {done.stderr}")
+        return done.stdout.split()[0]
+
+    first = first_word("scontrol", "show", "hostnames", os.environ["SLURM_STEP_NODELIST"])
+    address = first_word("sinfo", "--all", "--noheader", f"--nodes={first}", "--format=%o")
+    return HostAddress(int(os.environ["SLURM_NODEID"]), address, port)
