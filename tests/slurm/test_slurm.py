@@ -10,8 +10,8 @@ from contextlib import ExitStack
 
 import pandas as pd
 import pytest
-from hubwarp._native import convolve
 
+from hubwarp._native import convolve
 from support import ROOT
 
 pytestmark = [

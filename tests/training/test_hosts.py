@@ -58,13 +58,13 @@ def test_two_hosts_train_as_one_does_and_resume_after_a_death(
     assert len(before) < 60
     assert epochs["seconds"][: len(before)].equals(before["seconds"])
     assert epochs[["loss", "valid_score"]].equals(expected[["loss", "valid_score"]])
-    assert RUN.read(job.out)["settings"]["train"]["hosts"] == 2
+    assert RUN.read(job.out).settings["train"]["hosts"] == 2
 
     for each in (together, job):  # On two ranks, and on the one of a host.
         evaluate(each.store, each.out)
     two, one = (pd.read_csv(each.out / "predictions.csv") for each in (together, job))
     pd.testing.assert_frame_equal(two, one, rtol=1e-4)
-    assert SCORES.read(together.out)["test_score"] == SCORES.read(job.out)["test_score"]
+    assert SCORES.read(together.out).test_score == SCORES.read(job.out).test_score
 
 
 @pytest.mark.usefixtures("own_stages")
@@ -83,7 +83,7 @@ def test_ranks_share_an_inference_and_each_gets_the_whole(make_job, device):
     model, valid = Network(job.settings, 16, 4), store.nodes_in("valid")
     features = FeatureStore(HostFeatures(store.features, cpu))
     expected = torch.tensor(
-        Inference(store, model, valid, World(cpu), 2**30).logits(features, job.out)
+        Inference(store, model, valid, World(cpu), 2**30).run(features, job.out).outputs
     )
     computed = sum((store.csr.depths(valid, hops) >= 0).sum() for hops in range(3))
     ranks = [torch.load(job.out / f"{rank}.pt") for rank in range(4)]

@@ -30,7 +30,7 @@ def test_an_empty_rank_neither_hangs_nor_changes_the_mean(make_job, device, tmp_
     for job in jobs:
         launch(TRAIN, job)
     assert epochs_of(jobs[1])["targets"].tolist() == [2, 2, 2]
-    assert RUN.read(jobs[1].out)["hardware"]["backend"] == "gloo" or torch.cuda.device_count() > 2
+    assert RUN.read(jobs[1].out).hardware.backend == "gloo" or torch.cuda.device_count() > 2
     one, three = (epochs_of(job)["loss"].tolist() for job in jobs)
     assert three == pytest.approx(one, rel=1e-3)
 
@@ -41,7 +41,7 @@ def test_ranks_one_of_them_empty_get_the_gradient_of_one_rank(make_job, tmp_path
     store = synthetic_store(tmp_path, nodes=200, classes=3, split=split)
     model = "model: {name: gin, dropout: 0}, sampler: {fanouts: [3, 3], global_batch_size: 8}"
     one, three = (make_job(f"{model}, train: {{ranks: {n}}}", store=store) for n in (1, 3))
-    assert [part["train"] for part in PARTITION.read(three.partition)["parts"]] == [1, 1, 0]
+    assert [part.train for part in PARTITION.read(three.partition).parts] == [1, 1, 0]
     for job in (one, three):
         under_torchrun("gradient_stage", job)
     for rank in range(3):
@@ -156,5 +156,5 @@ def test_a_rank_over_nccl_equals_a_lone_one(make_job):
     lone, joined = (make_job("train: {memory_limit: 8GiB}", "cuda") for _ in range(2))
     launch(TRAIN, lone)
     under_torchrun(TRAIN, joined)
-    assert RUN.read(joined.out)["hardware"]["backend"] == "nccl"
+    assert RUN.read(joined.out).hardware.backend == "nccl"
     assert epochs_of(joined)["loss"].equals(epochs_of(lone)["loss"])
