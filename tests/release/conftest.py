@@ -1,0 +1,29 @@
+import logging
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from hubwarp.cli import app
+from release.observe import FIXTURES
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The working directory: a copy of the folder in which the release ran."""
+    shutil.copytree(FIXTURES, tmp_path / "project")
+    monkeypatch.chdir(tmp_path / "project")
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def hubwarp(project, monkeypatch):
+    """Runs a command in this process, and returns what it printed."""
+    monkeypatch.setattr(logging.getLogger("hubwarp"), "handlers", [])
+
+    def call(*arguments):
+        result = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    return call
