@@ -5,8 +5,8 @@ import sys
 import pytest
 import yaml
 
-from hubwarp import cards
 from hubwarp.config.settings import Settings
+from hubwarp.runtime import gpus as cards
 from hubwarp.studies.needs import local_threads
 
 JOB = """

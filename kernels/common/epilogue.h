@@ -94,15 +94,15 @@ struct Epilogue : Args {
     return run;
   }
 
-  HW_INLINE void drop(int64_t row, int column, float* values) const {
-    if (this->dropped == 0) return;
+  // What dropout multiplies by. It reads no row, so it is found while the row is on its way.
+  HW_INLINE void draw(int64_t row, int column, float* factors) const {
     const int64_t at = this->offset(row, column);
-    const uint64_t bits = derive(*this->key, at >> 2) >> 16 * (at & 3);
+    const uint64_t bits = this->dropped ? derive(*this->key, at >> 2) >> 16 * (at & 3) : 0;
     const uint16_t draws[] = {uint16_t(bits), uint16_t(bits >> 16), uint16_t(bits >> 32),
                               uint16_t(bits >> 48)};
     const float scale = this->kept_scale();
     HW_SIMD
-    for (int j = 0; j < V; ++j) values[j] *= draws[j] < this->dropped ? 0 : scale;
+    for (int j = 0; j < V; ++j) factors[j] = draws[j] < this->dropped ? 0 : scale;
   }
 
   // NaN stays NaN, so that a diverging run is seen.
@@ -122,8 +122,9 @@ struct Epilogue : Args {
   // The gradient of the values `v` that reach the activation.
   HW_INLINE void pass_back(int64_t row, int column, const float* v, float* grad) const {
     const auto given = columns(this->grad_out, row, column);
-    for (int j = 0; j < V; ++j) grad[j] = given[j];
-    drop(row, column, grad);
+    draw(row, column, grad);
+    HW_SIMD
+    for (int j = 0; j < V; ++j) grad[j] *= given[j];
     if (this->activation == Activation::kRelu) {
       HW_SIMD
       for (int j = 0; j < V; ++j) grad[j] = v[j] > 0 ? grad[j] : 0;
@@ -147,9 +148,12 @@ struct Forward : Epilogue<T, V, kNorm, EpilogueArgs> {
   static constexpr int kSums = 0;
 
   HW_INLINE void operator()(int64_t row, int column, float*) const {
+    float factors[V];
+    this->draw(row, column, factors);
     auto run = this->normed(row, column);
     this->activate(run.value);
-    this->drop(row, column, run.value);
+    HW_SIMD
+    for (int j = 0; j < V; ++j) run.value[j] *= factors[j];
     if (kNorm == Norm::kBatch && row >= this->live_rows()) {
       for (float& value : run.value) value = 0;
     }

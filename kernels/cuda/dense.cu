@@ -7,10 +7,11 @@ namespace hubwarp::cuda {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr int kBlocksAtOnce = 4;  // on a multiprocessor, so that all stripes with sums run together
 
 // A stripe is every `stripes`-th row, so that at each turn the grid covers adjacent memory.
 template <int V, class Op>
-__global__ void __launch_bounds__(kThreads) by_stripe(Op op) {
+__global__ void __launch_bounds__(kThreads, kBlocksAtOnce) by_stripe(Op op) {
   const int runs = op.width / V, column = thread_in_grid() % runs * V;
   const int64_t stripe = thread_in_grid() / runs;
   if (stripe >= op.stripes) return;

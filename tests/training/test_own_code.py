@@ -79,7 +79,7 @@ def test_a_captured_model_equals_the_eager_one(make_job, name):
     on, off = (
         train(make_job(f"{text}, train: {{capture: {c}}}", "cuda")) for c in ("true", "false")
     )
-    assert (on[0]["captured"], off[0]["captured"]) == (True, False)
+    assert (on[0].captured, off[0].captured) == (True, False)
     assert on[1]["loss"].tolist() == pytest.approx(off[1]["loss"].tolist(), rel=1e-3)
 
 

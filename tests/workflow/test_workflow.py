@@ -46,7 +46,7 @@ class Project:
     def __init__(self, folder, config):
         self.folder, self.package = folder, folder / "code/hubwarp"
         shutil.copytree(Path(hubwarp.__file__).parent, self.package)
-        for built in Path(_native.__file__).parent.glob("_native*"):
+        for built in Path(_native.__file__).parent.glob("_native*.*"):
             shutil.copy(built, self.package)
         (folder / "code/sitecustomize.py").write_text(UNHOOK)
         (folder / "config.yaml").write_text(config)
@@ -158,7 +158,7 @@ def test_a_changed_data_file_makes_its_import_stale(project):
     [
         ("figures/style.py", "#0072B2", "#0072B3", FIGURES),
         ("evaluation/predictions.py", "256", "512", {"evaluate": 2} | SUMMARIES),
-        ("training/train.py", "> state.best_score", ">= state.best_score", TRAINING),
+        ("training/train.py", "state.epoch + 1", "1 + state.epoch", TRAINING),
         ("nn/gcn.py", "rsqrt", "reciprocal", {"probe": 1} | TRAINING),
         ("_native_sources.json", '"cpu/pagraph.cpp": "', '"cpu/pagraph.cpp": "0', PARTITIONING),
         ("datasets/prepare.py", "+ 0.5", "+ 0.4", EVERYTHING),

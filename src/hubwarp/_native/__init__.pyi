@@ -9,4 +9,16 @@ from . import dense
 from . import convolve
 from . import communities
 from . import ablation
-__all__: list[str] = ['ablation', 'blocks', 'communities', 'convolve', 'csr', 'dense', 'gather', 'partition', 'peers', 'sampling']
+
+__all__: list[str] = [
+    "ablation",
+    "blocks",
+    "communities",
+    "convolve",
+    "csr",
+    "dense",
+    "gather",
+    "partition",
+    "peers",
+    "sampling",
+]

@@ -1,18 +1,71 @@
 from __future__ import annotations
 import torch
 import typing
-__all__: list[str] = ['Hop', 'UNSEEN', 'draw', 'forget', 'schedule', 'scratch_bytes', 'transpose']
+
+__all__: list[str] = ["Hop", "UNSEEN", "draw", "forget", "schedule", "scratch_bytes", "transpose"]
+
 class Hop:
-    def __init__(self, *, targets: typing.SupportsInt | typing.SupportsIndex, edges: typing.SupportsInt | typing.SupportsIndex, sources: typing.SupportsInt | typing.SupportsIndex, sizes: torch.Tensor | int | None, indptr: torch.Tensor | int | None, indices: torch.Tensor | int | None) -> None:
-        ...
-def draw(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, scratch: tuple[torch.Tensor | int | None, typing.SupportsInt | typing.SupportsIndex], hop: Hop, graph_indptr: torch.Tensor | int | None, graph_indices: torch.Tensor | int | None, graph_weights: torch.Tensor | int | None, position: torch.Tensor | int | None, claims: typing.SupportsInt | typing.SupportsIndex, fanout: typing.SupportsInt | typing.SupportsIndex, key: torch.Tensor | int | None, nodes: torch.Tensor | int | None, degree: torch.Tensor | int | None, weights: torch.Tensor | int | None, edge_ids: torch.Tensor | int | None, rank: torch.Tensor | int | None) -> None:
-    ...
-def forget(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, nodes: torch.Tensor | int | None, capacity: typing.SupportsInt | typing.SupportsIndex, size: torch.Tensor | int | None, position: torch.Tensor | int | None, by_vertex: torch.Tensor | int | None, by_node: torch.Tensor | int | None) -> None:
-    ...
-def schedule(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, indptr: torch.Tensor | int | None, rows: typing.SupportsInt | typing.SupportsIndex, edges: typing.SupportsInt | typing.SupportsIndex, piece: typing.SupportsInt | typing.SupportsIndex, tasks: torch.Tensor | int | None, hubs: torch.Tensor | int | None, slots: typing.SupportsInt | typing.SupportsIndex, taken: torch.Tensor | int | None) -> None:
-    ...
-def scratch_bytes(count: typing.SupportsInt | typing.SupportsIndex) -> int:
-    ...
-def transpose(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, scratch: tuple[torch.Tensor | int | None, typing.SupportsInt | typing.SupportsIndex], hop: Hop, indptr: torch.Tensor | int | None, indices: torch.Tensor | int | None, edge_ids: torch.Tensor | int | None, spare: torch.Tensor | int | None) -> None:
-    ...
+    def __init__(
+        self,
+        *,
+        targets: int,
+        edges: int,
+        sources: int,
+        sizes: torch.Tensor | int | None,
+        indptr: torch.Tensor | int | None,
+        indices: torch.Tensor | int | None,
+    ) -> None: ...
+
+def draw(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    scratch: tuple[torch.Tensor | int | None, int],
+    hop: Hop,
+    graph_indptr: torch.Tensor | int | None,
+    graph_indices: torch.Tensor | int | None,
+    graph_weights: torch.Tensor | int | None,
+    position: torch.Tensor | int | None,
+    claims: int,
+    fanout: int,
+    key: torch.Tensor | int | None,
+    nodes: torch.Tensor | int | None,
+    degree: torch.Tensor | int | None,
+    weights: torch.Tensor | int | None,
+    edge_ids: torch.Tensor | int | None,
+    rank: torch.Tensor | int | None,
+) -> None: ...
+def forget(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    nodes: torch.Tensor | int | None,
+    capacity: int,
+    size: torch.Tensor | int | None,
+    position: torch.Tensor | int | None,
+    by_vertex: torch.Tensor | int | None,
+    by_node: torch.Tensor | int | None,
+) -> None: ...
+def schedule(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    indptr: torch.Tensor | int | None,
+    rows: int,
+    edges: int,
+    piece: int,
+    tasks: torch.Tensor | int | None,
+    hubs: torch.Tensor | int | None,
+    slots: int,
+    taken: torch.Tensor | int | None,
+) -> None: ...
+def scratch_bytes(count: int) -> int: ...
+def transpose(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    scratch: tuple[torch.Tensor | int | None, int],
+    hop: Hop,
+    indptr: torch.Tensor | int | None,
+    indices: torch.Tensor | int | None,
+    edge_ids: torch.Tensor | int | None,
+    spare: torch.Tensor | int | None,
+) -> None: ...
+
 UNSEEN: int = 2147483647

@@ -1,6 +1,16 @@
 from __future__ import annotations
 import torch
 import typing
-__all__: list[str] = ['vote']
-def vote(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, indptr: torch.Tensor | int | None, indices: torch.Tensor | int | None, vertices: typing.SupportsInt | typing.SupportsIndex, labels: torch.Tensor | int | None, next_labels: torch.Tensor | int | None, round: typing.SupportsInt | typing.SupportsIndex) -> None:
-    ...
+
+__all__: list[str] = ["vote"]
+
+def vote(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    indptr: torch.Tensor | int | None,
+    indices: torch.Tensor | int | None,
+    vertices: int,
+    labels: torch.Tensor | int | None,
+    next_labels: torch.Tensor | int | None,
+    round: int,
+) -> None: ...

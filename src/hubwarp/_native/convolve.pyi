@@ -2,34 +2,163 @@ from __future__ import annotations
 import hubwarp._native.dense
 import torch
 import typing
-__all__: list[str] = ['Attention', 'Launch', 'Rows', 'STATE_PER_COLUMN', 'Sum', 'attention', 'attention_by_source', 'attention_by_target', 'block_sum', 'edge_dot', 'max', 'max_grad', 'sum', 'with_cuda']
+
+__all__: list[str] = [
+    "Attention",
+    "Launch",
+    "Rows",
+    "STATE_PER_COLUMN",
+    "Sum",
+    "attention",
+    "attention_by_source",
+    "attention_by_target",
+    "block_sum",
+    "edge_dot",
+    "max",
+    "max_grad",
+    "sum",
+    "with_cuda",
+]
+
 class Rows:
-    def __init__(self, *, indptr: torch.Tensor | int | None, indices: torch.Tensor | int | None, tasks: torch.Tensor | int | None, hubs: torch.Tensor | int | None, partials: torch.Tensor | int | None, size: typing.SupportsInt | typing.SupportsIndex, num_tasks: typing.SupportsInt | typing.SupportsIndex, num_hubs: typing.SupportsInt | typing.SupportsIndex, skip_loops: bool) -> None:
-        ...
+    def __init__(
+        self,
+        *,
+        indptr: torch.Tensor | int | None,
+        indices: torch.Tensor | int | None,
+        tasks: torch.Tensor | int | None,
+        hubs: torch.Tensor | int | None,
+        partials: torch.Tensor | int | None,
+        size: int,
+        num_tasks: int,
+        num_hubs: int,
+        skip_loops: bool,
+    ) -> None: ...
+
 class Launch:
-    def __init__(self, *, bf16: bool, vector: typing.SupportsInt | typing.SupportsIndex, threads: typing.SupportsInt | typing.SupportsIndex, lanes: typing.SupportsInt | typing.SupportsIndex, ways: typing.SupportsInt | typing.SupportsIndex, pool_chunk: typing.SupportsInt | typing.SupportsIndex, pool_counter: torch.Tensor | int | None, stream: torch.Tensor | int | None) -> None:
-        ...
+    def __init__(
+        self,
+        *,
+        bf16: bool,
+        vector: int,
+        threads: int,
+        lanes: int,
+        ways: int,
+        pool_chunk: int,
+        pool_counter: torch.Tensor | int | None,
+        stream: torch.Tensor | int | None,
+    ) -> None: ...
+
 class Sum:
-    def __init__(self, *, x: torch.Tensor | int | None, out: torch.Tensor | int | None, width: typing.SupportsInt | typing.SupportsIndex, edge_weight: torch.Tensor | int | None, source_scale: torch.Tensor | int | None, target_scale: torch.Tensor | int | None, self_scale: torch.Tensor | int | None, self_rows: typing.SupportsInt | typing.SupportsIndex) -> None:
-        ...
+    def __init__(
+        self,
+        *,
+        x: torch.Tensor | int | None,
+        out: torch.Tensor | int | None,
+        width: int,
+        edge_weight: torch.Tensor | int | None,
+        source_scale: torch.Tensor | int | None,
+        target_scale: torch.Tensor | int | None,
+        self_scale: torch.Tensor | int | None,
+        self_rows: int,
+    ) -> None: ...
+
 class Attention:
-    def __init__(self, *, x: torch.Tensor | int | None, out: torch.Tensor | int | None, width: typing.SupportsInt | typing.SupportsIndex, heads: typing.SupportsInt | typing.SupportsIndex, source_score: torch.Tensor | int | None, target_score: torch.Tensor | int | None, softmax: torch.Tensor | int | None, slope: typing.SupportsFloat | typing.SupportsIndex, dropout: typing.SupportsFloat | typing.SupportsIndex, seed: torch.Tensor | int | None, self_rows: typing.SupportsInt | typing.SupportsIndex) -> None:
-        ...
-def attention(on_gpu: bool, rows: Rows, launch: Launch, *, attention: Attention) -> None:
-    ...
-def attention_by_source(on_gpu: bool, rows: Rows, launch: Launch, *, attention: Attention, grad_out: torch.Tensor | int | None, notes: torch.Tensor | int | None, grad_score: torch.Tensor | int | None, edge_ids: torch.Tensor | int | None, wide_edge_ids: bool, grad_x: torch.Tensor | int | None) -> None:
-    ...
-def attention_by_target(on_gpu: bool, rows: Rows, launch: Launch, *, attention: Attention, grad_out: torch.Tensor | int | None, notes: torch.Tensor | int | None, grad_score: torch.Tensor | int | None) -> None:
-    ...
-def block_sum(on_gpu: bool, rows: Rows, launch: Launch, *, sum: Sum, element: hubwarp._native.dense.Element, addresses: torch.Tensor | int | None, x_stride: typing.SupportsInt | typing.SupportsIndex, out_stride: typing.SupportsInt | typing.SupportsIndex, self_column: typing.SupportsInt | typing.SupportsIndex, beside: bool, out_bf16: bool) -> None:
-    ...
-def edge_dot(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, sources: torch.Tensor | int | None, targets: torch.Tensor | int | None, edges: typing.SupportsInt | typing.SupportsIndex, at_source: torch.Tensor | int | None, at_target: torch.Tensor | int | None, width: typing.SupportsInt | typing.SupportsIndex, out: torch.Tensor | int | None) -> None:
-    ...
-def max(on_gpu: bool, rows: Rows, launch: Launch, *, x: torch.Tensor | int | None, out: torch.Tensor | int | None, width: typing.SupportsInt | typing.SupportsIndex, ties: torch.Tensor | int | None) -> None:
-    ...
-def max_grad(on_gpu: bool, rows: Rows, launch: Launch, *, x: torch.Tensor | int | None, out: torch.Tensor | int | None, width: typing.SupportsInt | typing.SupportsIndex, share: torch.Tensor | int | None, grad_x: torch.Tensor | int | None) -> None:
-    ...
-def sum(on_gpu: bool, rows: Rows, launch: Launch, *, sum: Sum) -> None:
-    ...
-STATE_PER_COLUMN: dict = {'sum': 1, 'block_sum': 1, 'max': 2, 'max_grad': 1, 'attention': 3, 'attention_by_target': 1, 'attention_by_source': 2}
+    def __init__(
+        self,
+        *,
+        x: torch.Tensor | int | None,
+        out: torch.Tensor | int | None,
+        width: int,
+        heads: int,
+        source_score: torch.Tensor | int | None,
+        target_score: torch.Tensor | int | None,
+        softmax: torch.Tensor | int | None,
+        slope: float,
+        dropout: float,
+        seed: torch.Tensor | int | None,
+        self_rows: int,
+    ) -> None: ...
+
+def attention(on_gpu: bool, rows: Rows, launch: Launch, *, attention: Attention) -> None: ...
+def attention_by_source(
+    on_gpu: bool,
+    rows: Rows,
+    launch: Launch,
+    *,
+    attention: Attention,
+    grad_out: torch.Tensor | int | None,
+    notes: torch.Tensor | int | None,
+    grad_score: torch.Tensor | int | None,
+    edge_ids: torch.Tensor | int | None,
+    wide_edge_ids: bool,
+    grad_x: torch.Tensor | int | None,
+) -> None: ...
+def attention_by_target(
+    on_gpu: bool,
+    rows: Rows,
+    launch: Launch,
+    *,
+    attention: Attention,
+    grad_out: torch.Tensor | int | None,
+    notes: torch.Tensor | int | None,
+    grad_score: torch.Tensor | int | None,
+) -> None: ...
+def block_sum(
+    on_gpu: bool,
+    rows: Rows,
+    launch: Launch,
+    *,
+    sum: Sum,
+    element: hubwarp._native.dense.Element,
+    addresses: torch.Tensor | int | None,
+    x_stride: int,
+    out_stride: int,
+    self_column: int,
+    beside: bool,
+    out_bf16: bool,
+) -> None: ...
+def edge_dot(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    sources: torch.Tensor | int | None,
+    targets: torch.Tensor | int | None,
+    edges: int,
+    at_source: torch.Tensor | int | None,
+    at_target: torch.Tensor | int | None,
+    width: int,
+    out: torch.Tensor | int | None,
+) -> None: ...
+def max(
+    on_gpu: bool,
+    rows: Rows,
+    launch: Launch,
+    *,
+    x: torch.Tensor | int | None,
+    out: torch.Tensor | int | None,
+    width: int,
+    ties: torch.Tensor | int | None,
+) -> None: ...
+def max_grad(
+    on_gpu: bool,
+    rows: Rows,
+    launch: Launch,
+    *,
+    x: torch.Tensor | int | None,
+    out: torch.Tensor | int | None,
+    width: int,
+    share: torch.Tensor | int | None,
+    grad_x: torch.Tensor | int | None,
+) -> None: ...
+def sum(on_gpu: bool, rows: Rows, launch: Launch, *, sum: Sum) -> None: ...
+
+STATE_PER_COLUMN: dict = {
+    "sum": 1,
+    "block_sum": 1,
+    "max": 2,
+    "max_grad": 1,
+    "attention": 3,
+    "attention_by_target": 1,
+    "attention_by_source": 2,
+}
 with_cuda: bool = True

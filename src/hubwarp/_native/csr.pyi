@@ -1,14 +1,37 @@
 from __future__ import annotations
 import numpy
 import typing
-__all__: list[str] = ['copy_rows', 'count_ids', 'depths', 'scatter_edges', 'sort_rows']
-def copy_rows(indices: numpy.ndarray, starts: numpy.ndarray, relabel: numpy.ndarray | None, out_indptr: numpy.ndarray, out_indices: numpy.ndarray, threads: typing.SupportsInt | typing.SupportsIndex) -> None:
-    ...
-def count_ids(ids: numpy.ndarray, counts: numpy.ndarray) -> None:
-    ...
-def depths(indptr: numpy.ndarray, indices: numpy.ndarray, seeds: numpy.ndarray, hops: typing.SupportsInt | typing.SupportsIndex, depth: numpy.ndarray) -> None:
-    ...
-def scatter_edges(sources: numpy.ndarray, targets: numpy.ndarray, weights: numpy.ndarray | None, cursor: numpy.ndarray, out_indices: numpy.ndarray, out_weights: numpy.ndarray | None) -> None:
-    ...
-def sort_rows(indptr: numpy.ndarray, indices: numpy.ndarray, weights: numpy.ndarray | None, distinct: numpy.ndarray, threads: typing.SupportsInt | typing.SupportsIndex) -> None:
-    ...
+
+__all__: list[str] = ["copy_rows", "count_ids", "depths", "scatter_edges", "sort_rows"]
+
+def copy_rows(
+    indices: numpy.ndarray,
+    starts: numpy.ndarray,
+    relabel: numpy.ndarray | None,
+    out_indptr: numpy.ndarray,
+    out_indices: numpy.ndarray,
+    threads: int,
+) -> None: ...
+def count_ids(ids: numpy.ndarray, counts: numpy.ndarray) -> None: ...
+def depths(
+    indptr: numpy.ndarray,
+    indices: numpy.ndarray,
+    seeds: numpy.ndarray,
+    hops: int,
+    depth: numpy.ndarray,
+) -> None: ...
+def scatter_edges(
+    sources: numpy.ndarray,
+    targets: numpy.ndarray,
+    weights: numpy.ndarray | None,
+    cursor: numpy.ndarray,
+    out_indices: numpy.ndarray,
+    out_weights: numpy.ndarray | None,
+) -> None: ...
+def sort_rows(
+    indptr: numpy.ndarray,
+    indices: numpy.ndarray,
+    weights: numpy.ndarray | None,
+    distinct: numpy.ndarray,
+    threads: int,
+) -> None: ...

@@ -1,117 +1,112 @@
 from __future__ import annotations
 import torch
 import typing
-__all__: list[str] = ['Activation', 'Element', 'Epilogue', 'Norm', 'Sweep', 'collect', 'column_grad_sums', 'column_moments', 'column_sums', 'epilogue', 'epilogue_grad', 'head_sum', 'relu_grad', 'score', 'score_grad']
+
+__all__: list[str] = [
+    "Activation",
+    "Element",
+    "Epilogue",
+    "Norm",
+    "Sweep",
+    "collect",
+    "column_grad_sums",
+    "column_moments",
+    "column_sums",
+    "epilogue",
+    "epilogue_grad",
+    "head_sum",
+    "relu_grad",
+    "score",
+    "score_grad",
+]
+
 class Element:
     """
     Members:
-    
+
       float32
-    
+
       bfloat16
-    
+
       float16
     """
+
     __members__: typing.ClassVar[dict[str, Element]]
     bfloat16: typing.ClassVar[Element]
     float16: typing.ClassVar[Element]
     float32: typing.ClassVar[Element]
     @typing.overload
-    def __eq__(self, other: Element) -> bool:
-        ...
+    def __eq__(self, other: Element) -> bool: ...
     @typing.overload
-    def __eq__(self, other: typing.Any) -> bool:
-        ...
-    def __getstate__(self) -> int:
-        ...
-    def __hash__(self) -> int:
-        ...
-    def __index__(self) -> int:
-        ...
-    def __init__(self, value: typing.SupportsInt | typing.SupportsIndex) -> None:
-        ...
-    def __int__(self) -> int:
-        ...
+    def __eq__(self, other: typing.Any) -> bool: ...
+    def __getstate__(self) -> int: ...
+    def __hash__(self) -> int: ...
+    def __index__(self) -> int: ...
+    def __init__(self, value: int) -> None: ...
+    def __int__(self) -> int: ...
     @typing.overload
-    def __ne__(self, other: Element) -> bool:
-        ...
+    def __ne__(self, other: Element) -> bool: ...
     @typing.overload
-    def __ne__(self, other: typing.Any) -> bool:
-        ...
-    def __repr__(self) -> str:
-        ...
-    def __setstate__(self, state: typing.SupportsInt | typing.SupportsIndex) -> None:
-        ...
-    def __str__(self) -> str:
-        ...
+    def __ne__(self, other: typing.Any) -> bool: ...
+    def __repr__(self) -> str: ...
+    def __setstate__(self, state: int) -> None: ...
+    def __str__(self) -> str: ...
     @property
-    def name(self) -> str:
-        ...
+    def name(self) -> str: ...
     @property
-    def value(self) -> int:
-        ...
+    def value(self) -> int: ...
+
 class Norm:
     """
     Members:
-    
+
       none
-    
+
       layer
-    
+
       batch
     """
+
     __members__: typing.ClassVar[dict[str, Norm]]
     batch: typing.ClassVar[Norm]
     layer: typing.ClassVar[Norm]
     none: typing.ClassVar[Norm]
     @typing.overload
-    def __eq__(self, other: Norm) -> bool:
-        ...
+    def __eq__(self, other: Norm) -> bool: ...
     @typing.overload
-    def __eq__(self, other: typing.Any) -> bool:
-        ...
-    def __getstate__(self) -> int:
-        ...
-    def __hash__(self) -> int:
-        ...
-    def __index__(self) -> int:
-        ...
-    def __init__(self, value: typing.SupportsInt | typing.SupportsIndex) -> None:
-        ...
-    def __int__(self) -> int:
-        ...
+    def __eq__(self, other: typing.Any) -> bool: ...
+    def __getstate__(self) -> int: ...
+    def __hash__(self) -> int: ...
+    def __index__(self) -> int: ...
+    def __init__(self, value: int) -> None: ...
+    def __int__(self) -> int: ...
     @typing.overload
-    def __ne__(self, other: Norm) -> bool:
-        ...
+    def __ne__(self, other: Norm) -> bool: ...
     @typing.overload
-    def __ne__(self, other: typing.Any) -> bool:
-        ...
-    def __repr__(self) -> str:
-        ...
-    def __setstate__(self, state: typing.SupportsInt | typing.SupportsIndex) -> None:
-        ...
-    def __str__(self) -> str:
-        ...
+    def __ne__(self, other: typing.Any) -> bool: ...
+    def __repr__(self) -> str: ...
+    def __setstate__(self, state: int) -> None: ...
+    def __str__(self) -> str: ...
     @property
-    def name(self) -> str:
-        ...
+    def name(self) -> str: ...
     @property
-    def value(self) -> int:
-        ...
+    def value(self) -> int: ...
+
 class Activation:
     """
     Members:
-    
+
       identity
-    
+
       relu
-    
+
       gelu
-    
+
       elu
-    
+
       leaky_relu
     """
+
     __members__: typing.ClassVar[dict[str, Activation]]
     elu: typing.ClassVar[Activation]
     gelu: typing.ClassVar[Activation]
@@ -119,62 +114,127 @@ class Activation:
     leaky_relu: typing.ClassVar[Activation]
     relu: typing.ClassVar[Activation]
     @typing.overload
-    def __eq__(self, other: Activation) -> bool:
-        ...
+    def __eq__(self, other: Activation) -> bool: ...
     @typing.overload
-    def __eq__(self, other: typing.Any) -> bool:
-        ...
-    def __getstate__(self) -> int:
-        ...
-    def __hash__(self) -> int:
-        ...
-    def __index__(self) -> int:
-        ...
-    def __init__(self, value: typing.SupportsInt | typing.SupportsIndex) -> None:
-        ...
-    def __int__(self) -> int:
-        ...
+    def __eq__(self, other: typing.Any) -> bool: ...
+    def __getstate__(self) -> int: ...
+    def __hash__(self) -> int: ...
+    def __index__(self) -> int: ...
+    def __init__(self, value: int) -> None: ...
+    def __int__(self) -> int: ...
     @typing.overload
-    def __ne__(self, other: Activation) -> bool:
-        ...
+    def __ne__(self, other: Activation) -> bool: ...
     @typing.overload
-    def __ne__(self, other: typing.Any) -> bool:
-        ...
-    def __repr__(self) -> str:
-        ...
-    def __setstate__(self, state: typing.SupportsInt | typing.SupportsIndex) -> None:
-        ...
-    def __str__(self) -> str:
-        ...
+    def __ne__(self, other: typing.Any) -> bool: ...
+    def __repr__(self) -> str: ...
+    def __setstate__(self, state: int) -> None: ...
+    def __str__(self) -> str: ...
     @property
-    def name(self) -> str:
-        ...
+    def name(self) -> str: ...
     @property
-    def value(self) -> int:
-        ...
+    def value(self) -> int: ...
+
 class Sweep:
-    def __init__(self, *, rows: typing.SupportsInt | typing.SupportsIndex, width: typing.SupportsInt | typing.SupportsIndex, heads: typing.SupportsInt | typing.SupportsIndex, element: Element, vector: typing.SupportsInt | typing.SupportsIndex, stripes: typing.SupportsInt | typing.SupportsIndex, sums: torch.Tensor | int | None) -> None:
-        ...
+    def __init__(
+        self,
+        *,
+        rows: int,
+        width: int,
+        heads: int,
+        element: Element,
+        vector: int,
+        stripes: int,
+        sums: torch.Tensor | int | None,
+    ) -> None: ...
+
 class Epilogue:
-    def __init__(self, *, sweep: Sweep, x: torch.Tensor | int | None, shift: torch.Tensor | int | None, norm: Norm, weight: torch.Tensor | int | None, bias: torch.Tensor | int | None, eps: typing.SupportsFloat | typing.SupportsIndex, moments: torch.Tensor | int | None, live: torch.Tensor | int | None, activation: Activation, key: torch.Tensor | int | None, dropped: typing.SupportsInt | typing.SupportsIndex, out: torch.Tensor | int | None) -> None:
-        ...
-def collect(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, sweep: Sweep, addresses: torch.Tensor | int | None, out: torch.Tensor | int | None, out_bf16: bool) -> None:
-    ...
-def column_grad_sums(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, epilogue: Epilogue, grad_out: torch.Tensor | int | None, grad_moments: torch.Tensor | int | None) -> None:
-    ...
-def column_moments(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, epilogue: Epilogue, all_rows: typing.SupportsInt | typing.SupportsIndex, totals: torch.Tensor | int | None, running_mean: torch.Tensor | int | None, running_var: torch.Tensor | int | None, batches: torch.Tensor | int | None, momentum: typing.SupportsFloat | typing.SupportsIndex) -> None:
-    ...
-def column_sums(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, epilogue: Epilogue) -> None:
-    ...
-def epilogue(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, epilogue: Epilogue) -> None:
-    ...
-def epilogue_grad(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, epilogue: Epilogue, grad_out: torch.Tensor | int | None, grad_moments: torch.Tensor | int | None) -> None:
-    ...
-def head_sum(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, sweep: Sweep, x: torch.Tensor | int | None, out: torch.Tensor | int | None) -> None:
-    ...
-def relu_grad(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, epilogue: Epilogue, grad_out: torch.Tensor | int | None, grad_moments: torch.Tensor | int | None) -> None:
-    ...
-def score(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, sweep: Sweep, x: torch.Tensor | int | None, targets: typing.SupportsInt | typing.SupportsIndex, source_vector: torch.Tensor | int | None, target_vector: torch.Tensor | int | None, scores: torch.Tensor | int | None) -> None:
-    ...
-def score_grad(queue: tuple[bool, typing.SupportsInt | typing.SupportsIndex, torch.Tensor | int | None], *, sweep: Sweep, x: torch.Tensor | int | None, targets: typing.SupportsInt | typing.SupportsIndex, source_vector: torch.Tensor | int | None, target_vector: torch.Tensor | int | None, scores: torch.Tensor | int | None, grad_x: torch.Tensor | int | None) -> None:
-    ...
+    def __init__(
+        self,
+        *,
+        sweep: Sweep,
+        x: torch.Tensor | int | None,
+        shift: torch.Tensor | int | None,
+        norm: Norm,
+        weight: torch.Tensor | int | None,
+        bias: torch.Tensor | int | None,
+        eps: float,
+        moments: torch.Tensor | int | None,
+        live: torch.Tensor | int | None,
+        activation: Activation,
+        key: torch.Tensor | int | None,
+        dropped: int,
+        out: torch.Tensor | int | None,
+    ) -> None: ...
+
+def collect(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    sweep: Sweep,
+    addresses: torch.Tensor | int | None,
+    out: torch.Tensor | int | None,
+    out_bf16: bool,
+) -> None: ...
+def column_grad_sums(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    epilogue: Epilogue,
+    grad_out: torch.Tensor | int | None,
+    grad_moments: torch.Tensor | int | None,
+) -> None: ...
+def column_moments(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    epilogue: Epilogue,
+    all_rows: int,
+    totals: torch.Tensor | int | None,
+    running_mean: torch.Tensor | int | None,
+    running_var: torch.Tensor | int | None,
+    batches: torch.Tensor | int | None,
+    momentum: float,
+) -> None: ...
+def column_sums(
+    queue: tuple[bool, int, torch.Tensor | int | None], *, epilogue: Epilogue
+) -> None: ...
+def epilogue(queue: tuple[bool, int, torch.Tensor | int | None], *, epilogue: Epilogue) -> None: ...
+def epilogue_grad(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    epilogue: Epilogue,
+    grad_out: torch.Tensor | int | None,
+    grad_moments: torch.Tensor | int | None,
+) -> None: ...
+def head_sum(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    sweep: Sweep,
+    x: torch.Tensor | int | None,
+    out: torch.Tensor | int | None,
+) -> None: ...
+def relu_grad(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    epilogue: Epilogue,
+    grad_out: torch.Tensor | int | None,
+    grad_moments: torch.Tensor | int | None,
+) -> None: ...
+def score(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    sweep: Sweep,
+    x: torch.Tensor | int | None,
+    targets: int,
+    source_vector: torch.Tensor | int | None,
+    target_vector: torch.Tensor | int | None,
+    scores: torch.Tensor | int | None,
+) -> None: ...
+def score_grad(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    sweep: Sweep,
+    x: torch.Tensor | int | None,
+    targets: int,
+    source_vector: torch.Tensor | int | None,
+    target_vector: torch.Tensor | int | None,
+    scores: torch.Tensor | int | None,
+    grad_x: torch.Tensor | int | None,
+) -> None: ...

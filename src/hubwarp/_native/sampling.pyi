@@ -3,13 +3,24 @@ import collections.abc
 import numpy
 import numpy.typing
 import typing
-__all__: list[str] = ['Sampler', 'key']
+
+__all__: list[str] = ["Sampler", "key"]
+
 class Sampler:
-    def __init__(self, indptr: numpy.ndarray, indices: numpy.ndarray, weights: numpy.ndarray | None) -> None:
-        ...
-    def cut(self, targets: numpy.ndarray, max_sources: typing.SupportsInt | typing.SupportsIndex, max_edges: typing.SupportsInt | typing.SupportsIndex) -> numpy.typing.NDArray[numpy.int64]:
-        ...
-    def draw(self, targets: numpy.ndarray, fanout: typing.SupportsInt | typing.SupportsIndex, key: typing.SupportsInt | typing.SupportsIndex, with_edge_ids: bool, threads: typing.SupportsInt | typing.SupportsIndex) -> tuple[numpy.typing.NDArray[numpy.int64], numpy.typing.NDArray[numpy.int32], numpy.typing.NDArray[numpy.float32], numpy.typing.NDArray[numpy.int64], numpy.typing.NDArray[numpy.int32]]:
-        ...
-def key(counters: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex]) -> int:
-    ...
+    def __init__(
+        self, indptr: numpy.ndarray, indices: numpy.ndarray, weights: numpy.ndarray | None
+    ) -> None: ...
+    def cut(
+        self, targets: numpy.ndarray, max_sources: int, max_edges: int
+    ) -> numpy.typing.NDArray[numpy.int64]: ...
+    def draw(
+        self, targets: numpy.ndarray, fanout: int, key: int, with_edge_ids: bool, threads: int
+    ) -> tuple[
+        numpy.typing.NDArray[numpy.int64],
+        numpy.typing.NDArray[numpy.int32],
+        numpy.typing.NDArray[numpy.float32],
+        numpy.typing.NDArray[numpy.int64],
+        numpy.typing.NDArray[numpy.int32],
+    ]: ...
+
+def key(counters: collections.abc.Sequence[int]) -> int: ...

@@ -16,7 +16,7 @@ from hubwarp.benchmarks.libraries import compare_aggregation, compare_attention
 from hubwarp.benchmarks.memory import measure_memory
 from hubwarp.benchmarks.phases import time_phases
 from hubwarp.benchmarks.policies import compare_partitions, compare_policies
-from hubwarp.config.benchmark import KERNELS, Benchmark
+from hubwarp.config.benchmark import BENCHMARK_VERSION, KERNELS, Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log, progress
@@ -25,7 +25,6 @@ from hubwarp.runtime.provenance import commit, cpu_name, versions
 from hubwarp.runtime.world import count_cards
 from hubwarp.spreadsheet import write_table
 
-_VERSION = 2
 _KINDS: dict[str, Callable[[GraphStore, Benchmark, str], Rows]] = {
     "aggregation": compare_aggregation,
     "attention": compare_attention,
@@ -56,7 +55,7 @@ def benchmark(stores: Sequence[Path], settings: Benchmark, out: Path) -> None:
     name = torch.cuda.get_device_name() if device == "cuda" else f"CPU, {thread_budget()} threads"
     setting = {"kind": settings.kind, "device": name, "cpu": cpu_name(), "threads": thread_budget()}
     table = pd.DataFrame([row for rows in measured for row in rows])
-    table = table.assign(**setting, **versions(), commit=commit(), version=_VERSION)
+    table = table.assign(**setting, **versions(), commit=commit(), version=BENCHMARK_VERSION)
     for column in table.columns:
         if column.endswith("_bytes") or column in (
             "repeats",

@@ -11,6 +11,8 @@ from hubwarp.config.sizes import cache_rows
 from hubwarp.errors import HubwarpError
 from hubwarp.plugins import Plugin
 
+BENCHMARK_VERSION = 2
+"""Of the format of a benchmark's table."""
 KERNELS = ("aggregation", "attention", "ablation", "assignment")
 _ON_ONE_RANK = ("epoch", "phases", "memory")
 _FIXED_DEVICE = dict.fromkeys(("ablation", "assignment", "memory"), "cuda")

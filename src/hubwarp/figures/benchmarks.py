@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from hubwarp.config.benchmark import BENCHMARK_VERSION
 from hubwarp.errors import HubwarpError
 from hubwarp.figures import data_views, kernel_views, training_views
 from hubwarp.figures.tables import read_table
@@ -27,7 +28,8 @@ _VIEWS: dict[str, list[Callable[[Path, pd.DataFrame], None]]] = {
 
 def plot_benchmark(path: Path, stem: Path) -> None:
     table = read_table(path, ["synthetic", "version"])
-    if (kind := kind_of(table.to_dict("records"))) not in _VIEWS or table["version"].max() > 1:
+    kind = kind_of(table.to_dict("records"))
+    if kind not in _VIEWS or table["version"].max() > BENCHMARK_VERSION:
         raise HubwarpError(f"{path} is from a later hubwarp, or not a benchmark's; upgrade hubwarp")
     if "dataset" in table:
         table["graph"] = list(map(marked, table["dataset"], table["synthetic"]))

@@ -12,7 +12,7 @@ ELEMENTS = {
 }
 
 # Enough loads in flight to fill an H100's memory, and few enough sums to add up afterwards.
-_GPU_THREADS = 2**17
+_GPU_THREADS, _GPU_THREADS_WITHOUT_SUMS = 2**17, 2**21
 _CPU_STRIPES, _CPU_STRIPE_ELEMENTS = 64, 2**15
 
 
@@ -32,7 +32,8 @@ class Sweep:
         vector = 4 if width // heads % 4 == 0 else 1
         # The stripes fix the order of the sums, so they follow from the shape alone.
         if like.is_cuda:
-            stripes = min(rows // 2, _GPU_THREADS * vector // max(width, 1)) + 1
+            threads = _GPU_THREADS if sums else _GPU_THREADS_WITHOUT_SUMS
+            stripes = min(rows // 2, threads * vector // max(width, 1)) + 1
         else:
             stripes = min(rows * width // _CPU_STRIPE_ELEMENTS, _CPU_STRIPES - 1) + 1
         self._parts = like.new_empty((stripes, sums, width), dtype=torch.float32) if sums else None
