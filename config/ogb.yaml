@@ -1,12 +1,11 @@
 # The settings of entries on OGB's leaderboards. These runs have not been made, and hubwarp's models
 # differ from the entries' in places: see docs/catalog.md.
 experiments:
-  # Whole neighbourhoods, and one batch an epoch: the same as full-batch training.
   arxiv:
     dataset: ogbn-arxiv
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
-    model: {hidden: 256, dropout: 0.5}
-    sampler: {fanouts: [-1, -1, -1], batch_size: 90941}
+    model: {layers: 3, hidden: 256, norm: batch, dropout: 0.5}
+    sampler: {fanouts: -1, batch_size: all}
     train: {epochs: 500, lr: 0.01, weight_decay: 0}
     sweep:
       model.name: [gcn, sage]
@@ -21,13 +20,28 @@ experiments:
   products-gat:
     dataset: ogbn-products
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
-    model: {name: gat, hidden: 128, heads: 4, output_heads: 4, dropout: 0.5}
+    model:
+      name: gat
+      hidden: 128
+      heads: 4
+      output_heads: 4
+      residual: linear
+      activation: elu
+      dropout: 0.5
     sampler: {fanouts: [10, 10, 5], batch_size: 512}
     train: {epochs: 100, lr: 0.001, weight_decay: 0, eval_every: 10}
 
   papers100M:
     dataset: ogbn-papers100M
     seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
-    model: {name: sage, hidden: 1024, dropout: 0.1}
+    model:
+      name: sage
+      hidden: 1024
+      norm: batch
+      residual: identity
+      activation: leaky_relu
+      jumping: cat
+      input_dropout: 0.1
+      dropout: 0.1
     sampler: {fanouts: [12, 12, 12], batch_size: 1024}
-    train: {epochs: 25, lr: 0.001, weight_decay: 0}
+    train: {epochs: 25, lr: 0.001, weight_decay: 0, schedule: cosine}
