@@ -1,10 +1,12 @@
 """Graphs and comparisons that several test files use."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +56,11 @@ def start_training(job, *options, log="log"):
     """The train command, running. Its errors come through a pipe."""
     command = [sys.executable, "-m", "hubwarp", "--log", job.out.with_name(log), "train", job.store]
     command += [job.partition, "--out", job.out, "--settings", json.dumps(job.settings.changed())]
-    with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True) as run:
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        [*command, *options], stderr=subprocess.PIPE, text=True, preexec_fn=heed
+    ) as run:
         try:
             yield run
         finally:

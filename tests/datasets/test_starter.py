@@ -29,6 +29,12 @@ def started(*files, **options):
     return source, import_source(Path(), **source | {"normalize": "none"})
 
 
+def test_it_writes_a_normed_residual_model():
+    (run,) = Plan(yaml.safe_load(starter_config(None, None, None))).runs.values()
+    model = yaml.safe_load(run.settings)["model"]
+    assert (model["norm"], model["residual"], model["head"]) == ("layer", "linear", True)
+
+
 def test_without_files_it_is_a_synthetic_graph():
     assert started(None, None, None)[1].meta.synthetic
 

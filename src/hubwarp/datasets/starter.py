@@ -25,9 +25,16 @@ experiments:
   baseline:
     dataset: mine
     seeds: [0]  # a run for each
-    model: {{name: {model}, hidden: 64}}  # gcn, sage, gin or gat
-    sampler: {{fanouts: [10, 10], batch_size: 1024}}  # a layer for each fan-out
-    train: {{epochs: 100, patience: 20}}  # for a rare class, add class_weight: balanced
+    model:
+      name: {model}  # gcn, sage, gin or gat; mlp shows what the features alone give
+      layers: 3
+      hidden: 128
+      norm: layer
+      residual: linear
+      head: true
+    sampler: {{fanouts: 10, batch_size: 1024}}  # for full-batch training: -1 and all
+    # For a rare class, add class_weight: balanced.
+    train: {{epochs: 200, patience: 40, lr: 0.003}}
 """
 
 
