@@ -12,13 +12,16 @@ stubs = $(VENV)/bin/pybind11-stubgen hubwarp._native --output-dir $(1) \
 SANITIZED := tests/test_every_kernel.py tests/ops/test_step_ops.py tests/sampling/test_padded.py \
 	tests/cache/test_features.py
 
-.PHONY: run test test-slurm test-install sanitize lint format schema build
+.PHONY: run test test-slow test-slurm test-install sanitize lint format schema build
 
 run: build
 	$(VENV)/bin/snakemake --cores $(CORES)
 
 test: build
-	$(VENV)/bin/pytest --numprocesses $(CORES) --dist loadgroup
+	$(VENV)/bin/pytest --numprocesses $(CORES) --dist loadgroup -m 'not slow'
+
+test-slow: build
+	$(VENV)/bin/pytest --numprocesses $(CORES) --dist loadgroup -m slow
 
 test-slurm: build
 	tests/slurm/run.sh

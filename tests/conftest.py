@@ -7,8 +7,8 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 import pytest
 import torch
-from hubwarp._native import convolve
 
+from hubwarp._native import convolve
 from hubwarp.benchmarks.measure import poisoned_memory
 from support import synthetic_store
 

@@ -1,5 +1,7 @@
 import itertools
+import os
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -14,13 +16,15 @@ from hubwarp.benchmarks.measure import compare
 from hubwarp.benchmarks.peers import reference_attention
 from hubwarp.benchmarks.stage import benchmark
 from hubwarp.config.benchmark import Benchmark
+from hubwarp.datasets import catalog
+from hubwarp.datasets.stage import import_dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.figures.benchmarks import plot_benchmark
 from hubwarp.partition.parts import PARTITION
 from hubwarp.partition.stage import partition
 from hubwarp.runtime.job import Job
 from hubwarp.studies.scoreboard import highlights
-from support import SHAPES, awkward_edges, relative_error, train
+from support import ROOT, SHAPES, awkward_edges, relative_error, train
 
 
 def drawn(folder):
@@ -209,3 +213,35 @@ def test_every_rung_matches_a_dense_product(shape):
         )
         for found in (plain.fused(x), *(plain.unfused(Rung(rung, graph), x) for rung in RUNGS[1:])):
             assert relative_error(found, expected) < 1e-5
+
+
+def test_modern_models_have_baselines_and_others_are_timed_alone(store_dir, tmp_path, device):
+    variants = {
+        "modern": {"model": {"norm": "batch", "residual": "linear", "head": True}},
+        "jumping": {"model.jumping": "cat"},
+        "own": {"model.name": f"{ROOT}/examples/own_model.py:Normed"},
+    }
+    training = {"sampler": {"fanouts": 3, "batch_size": 200}, "variants": variants}
+    settings = {"kind": "epoch", "datasets": ["a"], "repeats": 4, "device": device}
+    benchmark(
+        [store_dir], Benchmark.parse(settings | {"training": training}), tmp_path / "table.csv"
+    )
+    table = drawn(tmp_path)
+    assert table["method"].tolist() == ["hubwarp", "PyG", "hubwarp", "hubwarp"]
+    assert table["captured"].dropna().tolist() == [device == "cuda"] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.mirror
+def test_a_whole_command_is_timed_beside_a_script_that_scores_alike(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    import_dataset(
+        catalog.describe("cora", Path(os.environ["HUBWARP_MIRROR"], "cora")), Path("cora")
+    )
+    training = {"model": {"name": "sage"}, "sampler": {"batch_size": 32}, "train": {"epochs": 20}}
+    settings = {"kind": "command", "datasets": ["cora"], "repeats": 1, "training": training}
+    benchmark([Path("cora")], Benchmark.parse(settings | {"device": "cpu"}), tmp_path / "table.csv")
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["cora", "table.csv"]
+    table = drawn(tmp_path)
+    assert table["method"].tolist() == ["hubwarp", "PyG"]
+    assert table["test_score"].between(0.7, 0.85).all()

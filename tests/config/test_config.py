@@ -40,7 +40,7 @@ def refusal(text):
         ("train: {memory_limit: 8}", "train.memory_limit", "such as 512MiB"),
         ("cache: {size: 0.2}", "cache.size", "from 0% to 100%"),
         ("cache: {size: 120%}", "cache.size", "from 0% to 100%"),
-        ("sampler: {fanouts: 10}", "sampler.fanouts", "square brackets"),
+        ("seeds: 10", "seeds", "square brackets"),
         ("sampler: {fanouts: [5, 0]}", "sampler.fanouts", "-1 for all"),
         ("sampler: {fanouts: []}", "sampler.fanouts", "at least 1 item"),
         ("sampler: {batch_size: 8, global_batch_size: 8}", "sampler.global_batch_size", "remove"),
@@ -205,7 +205,8 @@ def test_the_defaults_are_the_published_ones():
     """Folder names leave defaults out, so changing one would pass old results off as new."""
     assert Settings().model_dump() == yaml.safe_load("""
         model: {name: gcn, hidden: 16, dropout: 0.5, aggr: mean, heads: 4, output_heads: 1,
-                attention_dropout: 0.0, options: {}}
+                attention_dropout: 0.0, options: {}, layers: null, input_dropout: 0.0, norm: none,
+                residual: none, activation: relu, encoder: false, head: false, jumping: none}
         sampler: {fanouts: [10, 10], batch_size: 1024, global_batch_size: null, shuffle: local,
                   device: auto, workers: 0, threads: null}
         partition: {method: auto}
@@ -214,7 +215,9 @@ def test_the_defaults_are_the_published_ones():
         train: {epochs: 200, lr: 0.01, weight_decay: 0.0005, eval_every: 1, patience: null,
                 metric: auto, class_weight: none, ranks: 1, hosts: 1, device: auto,
                 precision: tf32, memory_limit: null, storage: fp32, capture: true,
-                time_phases: false}""")
+                time_phases: false, optimizer: adam, schedule: constant, warmup: 0, clip: null,
+                label_smoothing: 0.0, checkpoint_seconds: 10.0}
+        evaluate: {fanouts: null, nodes: all, parquet: false}""")
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)

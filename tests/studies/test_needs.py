@@ -3,8 +3,8 @@ import sys
 
 import pytest
 import yaml
-from hubwarp._native import convolve
 
+from hubwarp._native import convolve
 from hubwarp.config.cluster import Cluster, profile_text, write_profile
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError

@@ -17,9 +17,12 @@ def make_job(store_dir, tmp_path):
 
     def make(text, device="cpu", store=store_dir, **fields):
         given = yaml.safe_load(f"{{{text}}}")
-        given["train"] = {"epochs": 3, "device": device, "precision": "fp32"} | given.get(
-            "train", {}
-        )
+        given["train"] = {
+            "epochs": 3,
+            "device": device,
+            "precision": "fp32",
+            "checkpoint_seconds": 0,
+        } | given.get("train", {})
         settings, folder = Settings.parse(given), tmp_path / str(next(numbers))
         hops = len(settings.fanouts)
         partition(store, folder / "parts", parts_needed(settings), hops, "auto")

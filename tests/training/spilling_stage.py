@@ -6,7 +6,9 @@ import torch
 
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
-from hubwarp.evaluation import inference
+from hubwarp.evaluation import tables
+from hubwarp.evaluation.chunked import ChunkedInference
+from hubwarp.evaluation.inference import Readout
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import Network
 
@@ -24,9 +26,10 @@ def run_rank(job, world):
         (valid, 2**14, 99),
         (valid[:1], 2**30, 99),
     ]
-    for nodes, chunk_bytes, inference._SPILL_BYTES in ways:
-        scorer = inference.Inference(store, model, nodes, world, chunk_bytes)
-        scorer.rehearse(features)
+    tables.free_ram = lambda: 0
+    for nodes, chunk_bytes, tables._SPILL_BYTES in ways:
+        scorer = ChunkedInference(store.csr, Readout(model), nodes, world, chunk_bytes)
+        scorer.rehearse(features, job.out)
         with mock.patch.object(model, "layer", wraps=model.layer) as layer:
             logits = torch.tensor(scorer.run(features, job.out).outputs)
         found.append((logits, sum(call.args[2].num_targets for call in layer.call_args_list)))

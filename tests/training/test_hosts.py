@@ -13,8 +13,9 @@ import torch
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.chunked import ChunkedInference
 from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.inference import Inference
+from hubwarp.evaluation.inference import Readout
 from hubwarp.evaluation.records import RUN, SCORES
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import Network
@@ -83,7 +84,9 @@ def test_ranks_share_an_inference_and_each_gets_the_whole(make_job, device):
     model, valid = Network(job.settings, 16, 4), store.nodes_in("valid")
     features = FeatureStore(HostFeatures(store.features, cpu))
     expected = torch.tensor(
-        Inference(store, model, valid, World(cpu), 2**30).run(features, job.out).outputs
+        ChunkedInference(store.csr, Readout(model), valid, World(cpu), 2**30)
+        .run(features, job.out)
+        .outputs
     )
     computed = sum((store.csr.depths(valid, hops) >= 0).sum() for hops in range(3))
     ranks = [torch.load(job.out / f"{rank}.pt") for rank in range(4)]

@@ -11,8 +11,11 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, LinearLR, SequentialLR
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.inference import Inference
+from hubwarp.evaluation.chunked import ChunkedInference
+from hubwarp.evaluation.inference import Readout
 from hubwarp.evaluation.predict import predict
+from hubwarp.evaluation.resident import ResidentInference
+from hubwarp.evaluation.sampled import SampledInference
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading import feed
 from hubwarp.models.network import Network
@@ -113,9 +116,14 @@ def test_outputs_gradients_and_inference_match_pygs(make_job, device, name, bloc
         assert error < 1e-3 * theirs.grad.norm() + 1e-6 * whole, key
 
     nodes, expected = store.nodes_in("valid"), twin.eval()(store.nodes_in("valid"))
-    for chunk_bytes in (2**15, 2**30):
-        inference = Inference(store, model, nodes, World(device), chunk_bytes)
-        inference.rehearse(features)
+    given, world = (store.csr, Readout(model), nodes), World(device)
+    for inference in (
+        ChunkedInference(*given, world, 2**15),
+        ChunkedInference(*given, world, 2**30),
+        ResidentInference(*given, device),
+        SampledInference(*given, world, [1500] * 3, 2**32),
+    ):
+        inference.rehearse(features, tmp_path)
         found = inference.run(features, tmp_path).outputs
         assert relative_error(torch.tensor(found), expected) < 1e-4
 

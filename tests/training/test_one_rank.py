@@ -10,8 +10,10 @@ from sklearn.metrics import f1_score
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation import inference
+from hubwarp.evaluation import tables
+from hubwarp.evaluation.chunked import ChunkedInference
 from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.evaluation.inference import Readout
 from hubwarp.evaluation.records import SCORES
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import Network
@@ -74,7 +76,8 @@ def test_whole_neighbourhoods_give_pygs_full_batch_losses(make_job, device, name
 
 @pytest.mark.parametrize("name", ["gcn", "sage", "gin", "gat"])
 def test_inference_in_small_spilled_chunks_is_exact(make_job, device, name, tmp_path, monkeypatch):
-    monkeypatch.setattr(inference, "_SPILL_BYTES", 1000)
+    monkeypatch.setattr(tables, "_SPILL_BYTES", 1000)
+    monkeypatch.setattr(tables, "free_ram", lambda: 0)
     job = make_job(f"model: {{name: {name}}}")
     store, model = GraphStore(job.store), Network(job.settings, 16, 4)
     expected = pyg_logits(pyg_twin(name, model.state_dict()), store)
@@ -82,7 +85,7 @@ def test_inference_in_small_spilled_chunks_is_exact(make_job, device, name, tmp_
     scratch.mkdir()
     world, spilled, original = World(torch.empty(0, device=device).device), [], group.new_descriptor
     monkeypatch.setattr(group, "new_descriptor", lambda at: spilled.append(at) or original(at))
-    scorer = inference.Inference(store, model.to(device), nodes, world, chunk_bytes=2**14)
+    scorer = ChunkedInference(store.csr, Readout(model.to(device)), nodes, world, chunk_bytes=2**14)
     logits = scorer.run(FeatureStore(HostFeatures(store.features, world.device)), scratch).outputs
     assert spilled == [scratch, scratch]
     assert relative_error(torch.tensor(logits), expected[nodes]) < 1e-5
@@ -94,10 +97,10 @@ def test_a_rehearsed_inference_follows_the_model(make_job, device, chunk_bytes, 
     job = make_job("")
     store, model = GraphStore(job.store), Network(job.settings, 16, 4).to(device)
     features = FeatureStore(HostFeatures(store.features, model.convs[0].bias.device))
-    scorer = inference.Inference(
-        store, model, store.nodes_in("valid"), World(features.host.device), chunk_bytes
+    scorer = ChunkedInference(
+        store.csr, Readout(model), store.nodes_in("valid"), World(features.host.device), chunk_bytes
     )
-    scorer.rehearse(features)
+    scorer.rehearse(features, tmp_path)
     for _ in range(2):
         model.convs[0].reset_parameters()
         logits = scorer.run(features, tmp_path).outputs

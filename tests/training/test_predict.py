@@ -99,7 +99,7 @@ def test_a_new_graph_is_prepared_as_the_training_graph_was(job, command):
         (("--features", "nodes.csv"), "give a new graph as --edges"),
         (("--edges", "edges.csv", "--out", "edges.csv"), "is an input"),
         (("--out", job.out / "predictions.csv"), "already has a use"),
-        (("--embeddings", "e.txt"), r"name a \.csv or \.npy file"),
+        (("--embeddings", "e.txt"), r"name a \.csv or \.npy or \.parquet file"),
         (("--device", "gpu"), "'gpu' is not valid"),
         ((), "is gone; name its folder with --store"),
     ]:

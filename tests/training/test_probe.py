@@ -7,10 +7,13 @@ import torch
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import RUN
+from hubwarp.graph.store import GraphStore
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.runtime.launch import launch, under_torchrun
 from hubwarp.runtime.memory import peak_during
-from hubwarp.training.probe import PROBE, ProbeRecord, choose_cache_rows
+from hubwarp.runtime.world import join
+from hubwarp.training.probe import PROBE, ProbeRecord, choose_cache_rows, probe
+from hubwarp.training.trainer import Trainer
 from support import synthetic_store
 
 MIB = 2**20
@@ -80,9 +83,9 @@ def test_a_probe_from_another_device_is_not_trusted(make_job, tmp_path):
 
 @pytest.mark.parametrize(("model", "trusted"), [("hidden: 16", True), ("hidden: 64", False)])
 def test_a_probe_of_another_model_is_not_trusted(make_job, model, trusted):
-    launch("hubwarp.training.probe", probe := make_job(""))
-    PROBE.write(probe.out, PROBE.read(probe.out).model_copy(update={"cache_rows": 7}))
-    launch("hubwarp.training.train", job := make_job(f"model: {{{model}}}", probe=probe.out))
+    launch("hubwarp.training.probe", probed := make_job(""))
+    PROBE.write(probed.out, PROBE.read(probed.out).model_copy(update={"cache_rows": 7}))
+    launch("hubwarp.training.train", job := make_job(f"model: {{{model}}}", probe=probed.out))
     assert RUN.read(job.out).results.cache_rows == (7 if trusted else 1500)
 
 
@@ -103,3 +106,26 @@ def test_a_limit_too_small_for_a_step_names_the_settings_to_change(make_job):
     job = make_job("model: {hidden: 8192}, train: {memory_limit: 24MiB}", "cuda")
     with pytest.raises(HubwarpError, match=r"ran out of GPU memory.*raise train\.memory_limit"):
         under_torchrun("hubwarp.training.probe", job)
+
+
+@pytest.mark.parametrize(
+    "model", ["sage, hidden: 512", "gat, hidden: 64, jumping: cat, norm: batch, encoder: true"]
+)
+def test_where_all_plainly_fits_no_step_is_run_and_the_bound_holds(
+    make_job, device, model, monkeypatch
+):
+    job = make_job(f"model: {{name: {model}}}", device)
+    with join(job.settings, distributed=False) as world:
+        measured = probe(job, world, GraphStore(job.store), measure=True)
+        monkeypatch.setattr(Trainer, "run_epoch", None)
+        bounded = probe(job, world, GraphStore(job.store))
+    assert (measured.measured, bounded.measured) == (True, False)
+    assert (bounded.cache_rows, bounded.layout) == (1500, measured.layout)
+    assert device == "cuda" or measured.peak_bytes < bounded.peak_bytes  # Other tests hold some.
+
+
+def test_a_bound_gives_way_to_a_measurement_when_the_memory_has_shrunk(make_job):
+    launch("hubwarp.training.probe", probed := make_job(""))
+    PROBE.write(probed.out, PROBE.read(probed.out).model_copy(update={"peak_bytes": 2**50}))
+    launch("hubwarp.training.train", job := make_job("", probe=probed.out))
+    assert RUN.read(job.out).results.cache_rows == 1500

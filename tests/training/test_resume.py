@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+
+import pandas as pd
 import pytest
 import torch
 
@@ -7,13 +10,13 @@ from hubwarp.evaluation.records import CHECKPOINT
 from hubwarp.training import train as stage
 from hubwarp.training.checkpoint import Checkpoint
 from hubwarp.training.trainer import Trainer
-from support import synthetic_store, train
+from support import ROOT, synthetic_store, train
 
 TEXT = (
     "model: {name: %s}, sampler: {batch_size: 200}, "
     "train: {epochs: 40, patience: 2, lr: 0.2, eval_every: 2}"
 )
-TIMES = ("epoch_seconds", "total_seconds", "peak_gpu_bytes")
+TIMES = ("epoch_seconds", "validation_seconds", "total_seconds", "peak_gpu_bytes")
 
 
 class Killed(BaseException):
@@ -123,3 +126,32 @@ def test_a_killed_run_with_batch_norm_and_a_schedule_resumes_to_the_same_bits(
     found, expected = (torch.load(each.out / "model.pt") for each in (job, whole))
     assert "norms.1.running_var" in found
     assert all(torch.equal(found[name], expected[name]) for name in expected)
+
+
+def test_checkpoints_go_by_the_clock_and_later_epochs_are_trained_again(
+    make_job, trained, monkeypatch
+):
+    text, clock, original = "train: {epochs: 7, checkpoint_seconds: 25}", [0], Trainer.run_epoch
+    _, expected = train(make_job(text))
+
+    def ten_seconds(self, number, **options):
+        clock[0] += 10
+        if clock[0] == 50:
+            raise Killed
+        return original(self, number, **options)
+
+    monkeypatch.setattr(stage, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(Trainer, "run_epoch", ten_seconds)
+    job = make_job(text)
+    assert [trained(job), trained(job)] == [[3], [6]]
+    found = pd.read_csv(job.out / "epochs.csv")
+    assert found.drop(columns="seconds").equals(expected.drop(columns="seconds"))
+
+
+def test_a_checkpoint_of_version_1_opens_with_its_epochs():
+    folder = ROOT / "tests/release/b4c0496/results/interrupted"
+    state = Checkpoint.load(folder / CHECKPOINT)
+    written = pd.read_csv(folder / "epochs.csv", float_precision="round_trip")
+    found = pd.DataFrame(state.history).astype(dict(written.dtypes))
+    assert found[: len(written)].equals(written)
+    assert (state.epoch, state.best_score) == (len(found), found["valid_score"].max())

@@ -46,7 +46,7 @@ def test_an_error_in_a_worker_reaches_the_user(make_job, monkeypatch, tmp_path):
     with pytest.raises(
         HubwarpError, match=r"a loading worker failed: FileNotFoundError.*gone\.npy"
     ):
-        launch("hubwarp.training.probe", make_job(TEXT))
+        launch("hubwarp.training.probe", make_job(TEXT + ", train: {memory_limit: 99MiB}"))
     assert workers() == []
 
 

@@ -10,7 +10,7 @@ from hubwarp.config.benchmark import Benchmark
 from hubwarp.graph.store import GraphStore
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.world import World, join
-from hubwarp.training.probe import PROBE, measure, plan_training
+from hubwarp.training.probe import PROBE, plan_training, probe
 from hubwarp.training.trainer import Trainer
 
 _COLUMNS = (
@@ -33,7 +33,7 @@ def measure_memory(store: GraphStore, benchmark: Benchmark, device: str) -> Rows
 
 def _train(job: Job, world: World, store: GraphStore, epochs: int) -> dict[str, Any]:
     """Each epoch with its validation."""
-    PROBE.write(job.out, probed := measure(job, world, store))
+    PROBE.write(job.out, probed := probe(job, world, store, measure=True))
     rows, layout = plan_training(job.model_copy(update={"probe": job.out}), world, store)
     peaks = []
     torch.cuda.reset_peak_memory_stats()

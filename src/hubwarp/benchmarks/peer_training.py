@@ -113,7 +113,7 @@ class PygTraining(_Peer):
         self._staging = self._host[:0]
         self._places = torch.full_like(self._labels, -1)
         self._degree = self._offsets.diff().float()
-        self._convs = nn.ModuleList(
+        self.convs = nn.ModuleList(
             _pyg_layer(settings.model, *pair, last=index == self._hidden_layers)
             for index, pair in enumerate(pairwise(self._widths))
         )
@@ -121,7 +121,7 @@ class PygTraining(_Peer):
         self._residuals = nn.ModuleList(
             nn.Linear(*pair) for pair in pairwise(self._widths) if linear
         )
-        self._optimizer = self._adam(self._convs, self._residuals)
+        self._optimizer = self._adam(self.convs, self._residuals)
 
     def run_epoch(self) -> float:
         """Returns the mean of the batches' losses."""
@@ -133,7 +133,7 @@ class PygTraining(_Peer):
             with self._autocast():
                 for layer, (edges, count, fanout) in enumerate(blocks):
                     own, more = x[:count], () if degree is None else (degree, fanout)
-                    x = self._convs[layer]((x, own), edges, *more)
+                    x = self.convs[layer]((x, own), edges, *more)
                     x = self._after(
                         layer, x + self._residuals[layer](own) if self._residuals else x
                     )

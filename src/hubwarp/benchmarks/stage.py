@@ -10,6 +10,7 @@ import torch
 from hubwarp.benchmarks import counters
 from hubwarp.benchmarks.ablation import compare_ablation, compare_assignments
 from hubwarp.benchmarks.cases import Rows
+from hubwarp.benchmarks.commands import compare_commands
 from hubwarp.benchmarks.convergence import follow_convergence
 from hubwarp.benchmarks.epochs import compare_epochs
 from hubwarp.benchmarks.libraries import compare_aggregation, compare_attention
@@ -34,6 +35,7 @@ _KINDS: dict[str, Callable[[GraphStore, Benchmark, str], Rows]] = {
     "phases": time_phases,
     "memory": measure_memory,
     "convergence": follow_convergence,
+    "command": compare_commands,
     "cache": compare_policies,
     "partition": compare_partitions,
 }

@@ -1,6 +1,7 @@
 """The feature store: hits from the cache, and misses brought from the host once a batch."""
 
-from typing import NamedTuple
+import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -64,8 +65,14 @@ class FeatureStore:
             self._slot, held = torch.from_numpy(slot).to(device), int(np.count_nonzero(slot >= 0))
             host.copy_rows(torch.from_numpy(as_ids(shards[0])).to(device), self._rows)
         self._zeros = self._new_rows(1).zero_()
-        most_missed = min(batch_rows, nodes - held)
-        self.staging = [self._new_rows(most_missed) if batch_rows else None for _ in range(turns)]
+        self._num_uncached = nodes - held
+        self.staging = self._new_staging(batch_rows, turns)
+
+    def with_staging(self, batch_rows: int, turns: int = 1) -> Self:
+        """The same cache, with a staging of its own. With no rows, each read makes one."""
+        other = copy.copy(self)
+        other.staging = self._new_staging(batch_rows, turns)
+        return other
 
     def uncached(self) -> np.ndarray:
         """bool [vertices]."""
@@ -128,6 +135,10 @@ class FeatureStore:
             staging[: len(loaded)].copy_(loaded)
         elif len(missed):
             self.host.copy_rows(missed, staging)
+
+    def _new_staging(self, batch_rows: int, turns: int) -> list[Tensor | None]:
+        most_missed = min(batch_rows, self._num_uncached)
+        return [self._new_rows(most_missed) if batch_rows else None for _ in range(turns)]
 
     def _new_rows(self, count: int) -> Tensor:
         dtype = self.host.table.dtype

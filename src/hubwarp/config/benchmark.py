@@ -20,7 +20,8 @@ _FIXED_DEVICE |= dict.fromkeys(("cache", "partition"), "cpu")
 _ONLY_FOR = {
     "widths": KERNELS,
     "heads": ("aggregation", "attention", "ablation"),
-    "training": (*_ON_ONE_RANK, "convergence", "cache", "partition"),
+    "training": (*_ON_ONE_RANK, "convergence", "cache", "partition", "command"),
+    "start": ("command",),
     "sizes": ("cache",),
     "policies": ("cache",),
     "train_share": ("cache", "partition"),
@@ -36,6 +37,10 @@ _IGNORED |= {
 _PARTITIONED = ("sampler.fanouts", "model.layers", "partition.method", "train.ranks")
 _ALL_THAT_IS_READ = {
     "partition": _PARTITIONED,
+    "command": (
+        *("model.name", "model.layers", "model.hidden", "model.dropout", "sampler.fanouts"),
+        *("sampler.batch_size", "train.epochs", "train.lr", "train.weight_decay"),
+    ),
     "cache": (
         *(*_PARTITIONED, "sampler.batch_size", "sampler.global_batch_size", "sampler.shuffle"),
         *("cache.policy", "train.storage"),
@@ -50,6 +55,7 @@ Kind = Literal[
     "phases",
     "memory",
     "convergence",
+    "command",
     "cache",
     "partition",
 ]
@@ -75,8 +81,10 @@ class Benchmark(Section):
     """For cache: those to replay, by default all."""
     train_share: Annotated[Share, Field(gt=0)] | None = None
     """For cache and partition: a seeded share of all vertices, in place of the training split."""
+    start: Literal["files", "partitions"] = "files"
+    """For command: what the folder holds when the clock starts."""
     repeats: Count = 30
-    """Timed calls or epochs of each method, epochs replayed, or for convergence the seeds."""
+    """Timed calls or epochs, epochs replayed, or for convergence and command the seeds."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """auto takes a GPU if there is one."""
     optional: bool = False
@@ -101,6 +109,15 @@ class Benchmark(Section):
             )
         if self.kind in ("phases", "memory") and any(p.settings.train.ranks > 1 for p in points):
             raise HubwarpError(f"{where}.train.ranks: kind {self.kind} takes one; remove it")
+        for settings in (point.settings for point in points if self.kind == "command"):
+            sampled_sage = settings.model.name == "sage" and -1 not in settings.fanouts
+            if not (
+                sampled_sage or (settings.full_batch and settings.model.name in ("gcn", "sage"))
+            ):
+                raise HubwarpError(
+                    f"{where}: the PyG script trains sage on samples, or gcn or sage with "
+                    "`sampler: {fanouts: -1, batch_size: all}`; choose one of those"
+                )
         for settings in (point.settings for point in points if self.kind == "epoch"):
             if settings.train.ranks > 1 or settings.train.memory_limit:
                 raise HubwarpError(
@@ -143,7 +160,7 @@ class Benchmark(Section):
                 "training.folds", "a benchmark takes one split; remove it, or run an experiment"
             )
         elsewhere = _SET_ELSEWHERE | ({"cache.size": "sizes"} if self.kind == "cache" else {})
-        elsewhere |= {} if self.kind == "convergence" else {"train.epochs": "repeats"}
+        elsewhere |= {} if self.kind in ("convergence", "command") else {"train.epochs": "repeats"}
         if key in elsewhere:
             raise fault(f"training.{key}", f"set the benchmark's own {elsewhere[key]} instead")
         if key in _IGNORED.get(self.kind, ()) or key not in _ALL_THAT_IS_READ.get(self.kind, [key]):

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
+    BeforeValidator,
     Discriminator,
     Field,
     JsonValue,
     Tag,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -36,15 +37,37 @@ PHASE_COLUMNS = tuple(f"{phase}_seconds" for phase in PHASES)
 _ModelName = Annotated[str, *one_of("gcn", "sage", "gin", "gat", "mlp")]
 _Method = Annotated[str, *one_of("auto", "pagraph", "stream", "metis", "hash")]
 _Policy = Annotated[str, *one_of("degree", "presample", "vip", "random", "none")]
+
+
+def _all_is(word: object, *, instead_of: object) -> BeforeValidator:
+    def check(given: object) -> object:
+        if given == instead_of or (isinstance(given, list) and instead_of in given):
+            raise ValueError(f"{instead_of} is not valid here; to take all, write {word}")
+        return given
+
+    return BeforeValidator(check)
+
+
+def _check_fanouts(fanouts: list[int] | int) -> list[int] | int:
+    listed = fanouts if isinstance(fanouts, list) else [fanouts]
+    if any(fanout < 1 and fanout != -1 for fanout in listed):
+        raise ValueError(f"each must be at least 1, or -1 for all neighbours, got {fanouts}")
+    return fanouts
+
+
+# With these tags, a fault is reported for the form that was meant, and not for both.
 _Fanouts = Annotated[
     Annotated[list[Integer], Field(min_length=1), Tag("[list]")] | Annotated[Integer, Tag("[one]")],
     Discriminator(lambda given: "[list]" if isinstance(given, list | tuple) else "[one]"),
+    _all_is(-1, instead_of="all"),
+    AfterValidator(_check_fanouts),
 ]
 _BatchSize = Annotated[
     Annotated[Count, Tag("[number]")] | Annotated[Literal["all"], Tag("[word]")],
     Discriminator(
-        lambda given: "[word]" if str(given).isalpha() and isinstance(given, str) else "[number]"
+        lambda given: "[word]" if isinstance(given, str) and given.isalpha() else "[number]"
     ),
+    _all_is("all", instead_of=-1),
 ]
 _SCIENTIFIC = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?\d+")
 _GIVEN_TO_A_MODEL = ("in_channels", "out_channels", "num_layers", "hidden", "dropout")
@@ -126,22 +149,6 @@ class SamplerSettings(Section):
     threads: Count | None = None
     """Of each such process, by default 1; without workers, of the sampler on the CPU."""
 
-    @field_validator("fanouts", "batch_size", mode="before")
-    @classmethod
-    def _name_the_word_for_all(cls, given: Any, info: ValidationInfo) -> Any:
-        ours, others = (-1, "all") if info.field_name == "fanouts" else ("all", -1)
-        if given == others or (isinstance(given, list) and others in given):
-            raise ValueError(f"{others} is not valid here; to take all, write {ours}")
-        return given
-
-    @field_validator("fanouts")
-    @classmethod
-    def _check_fanouts(cls, fanouts: list[int] | int) -> list[int] | int:
-        listed = fanouts if isinstance(fanouts, list) else [fanouts]
-        if any(fanout < 1 and fanout != -1 for fanout in listed):
-            raise ValueError(f"each must be at least 1, or -1 for all neighbours, got {fanouts}")
-        return fanouts
-
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         if self.global_batch_size is not None and "batch_size" in self.model_fields_set:
@@ -222,6 +229,8 @@ class TrainSettings(Section):
     """Of the features, on the host and in the cache."""
     capture: bool = True
     """Whether a GPU replays the step as a CUDA graph."""
+    checkpoint_seconds: NonNegative = 10.0
+    """The time after which an epoch's end saves a checkpoint; 0 saves one after every epoch."""
     time_phases: bool = False
     """Whether to time sampling, loading, compute and exchange, which then do not overlap."""
 
@@ -234,6 +243,17 @@ class TrainSettings(Section):
         return str(limit).replace(" ", "")
 
 
+class EvaluateSettings(Section):
+    """Validation and prediction."""
+
+    fanouts: _Fanouts | None = None
+    """Neighbours sampled at each hop, as in sampler.fanouts; by default all, which is exact."""
+    nodes: Literal["all", "labelled"] = "all"
+    """Those that get a prediction."""
+    parquet: bool = False
+    """Whether predictions.parquet is written beside predictions.csv."""
+
+
 class Settings(Section):
     """All settings of one run."""
 
@@ -243,6 +263,7 @@ class Settings(Section):
     cache: CacheSettings = CacheSettings()
     kernel: KernelSettings = KernelSettings()
     train: TrainSettings = TrainSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
 
     @classmethod
     def from_dump(cls, dump: Mapping[str, Mapping[str, Any]]) -> Self:
@@ -268,6 +289,13 @@ class Settings(Section):
         elif layers and layers != len(given):  # The default, as the check below sees to.
             given = given[:1] * layers
         return [0] * len(given) if self.model.name == "mlp" else given
+
+    @property
+    def evaluation_fanouts(self) -> list[int] | None:
+        """One for each layer, or None if evaluation is exact."""
+        given = self.evaluate.fanouts
+        listed = given if isinstance(given, list) else [given or -1] * len(self.fanouts)
+        return None if max(listed) < 0 or self.model.name == "mlp" else listed
 
     @property
     def full_batch(self) -> bool:
@@ -305,6 +333,12 @@ class Settings(Section):
                 "sampler.fanouts",
                 f"lists {len(fanouts)}, but model.layers is {layers}; give one number for all "
                 "layers, or remove model.layers",
+            )
+        if isinstance(listed := self.evaluate.fanouts, list) and len(listed) != len(self.fanouts):
+            raise fault(
+                "evaluate.fanouts",
+                f"lists {len(listed)}, but the model has {len(self.fanouts)} layers; give one for "
+                "each, or one number for all",
             )
         if self.train.warmup > self.train.epochs:
             raise fault(

@@ -1,7 +1,9 @@
-"""The evaluate stage: the best model's prediction for every node, and its test score."""
+"""The evaluate stage: the best model's predictions, and its test score."""
 
 import time
 from pathlib import Path
+
+import numpy as np
 
 from hubwarp.evaluation.predictions import write_predictions
 from hubwarp.evaluation.records import CHECKPOINT, SCORES, ScoresRecord
@@ -27,19 +29,20 @@ def evaluate(store_dir: Path, run_dir: Path) -> None:
 def run_rank(job: Job, world: World) -> None:
     began, store, run = time.perf_counter(), GraphStore(job.store), FinishedRun(job.out)
     task = new_task(job.settings, store, world.device)
-    outputs = run.infer(job.settings, store, task, world, job.out).outputs
+    nodes, (kept, _) = run.infer(job.settings, store, task, world, job.out)
     if world.rank > 0:
         return
 
-    test_score = task.score("test", outputs[task.scored_nodes("test")])
+    test_score = task.score("test", kept[np.searchsorted(nodes, task.scored_nodes("test"))])
     (job.out / SCORES.file_name).unlink(missing_ok=True)
-    table = job.out / "predictions.csv"
-    write_predictions(table, store, task, outputs, run.thresholds, detailed=False)
+    for kind in ("csv", "parquet")[: 1 + job.settings.evaluate.parquet]:
+        table = job.out / f"predictions.{kind}"
+        write_predictions(table, store.ids[nodes], nodes, task, kept, run.thresholds)
     seconds = time.perf_counter() - began
     SCORES.write(
         job.out, ScoresRecord(test_score=test_score, seconds=seconds, code=fingerprint(__name__))
     )
     # Until now a kill could have had Snakemake start the train stage again.
     (job.out / CHECKPOINT).unlink(missing_ok=True)
-    log.info("test %s %.4f; predicted %s nodes", task.metric.name, test_score, f"{len(outputs):,}")
-    task.review(outputs, run.thresholds)
+    log.info("test %s %.4f; predicted %s nodes", task.metric.name, test_score, f"{len(nodes):,}")
+    task.review(kept, run.thresholds)

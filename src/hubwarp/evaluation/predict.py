@@ -29,6 +29,8 @@ def predict(
     """Without a `source` it scores the store that the run was trained on."""
     run = FinishedRun(run_dir)
     settings = run.settings(ranks=1, hosts=1, device=device)
+    everyone = settings.evaluate.model_copy(update={"nodes": "all"})
+    settings = settings.model_copy(update={"evaluate": everyone})
     if embeddings and len(settings.fanouts) == 1 and not settings.model.has_head:
         raise HubwarpError(
             "a model of one layer has no embeddings; train with more, or set model.head"
@@ -46,18 +48,23 @@ def predict(
             import_like(source, fitted, Path(scratch, "store"))
             store = GraphStore(Path(scratch, "store"))
         with join(settings, distributed=False) as world:
-            task = new_task(settings, store, world.device)
-            found = run.infer(settings, store, task, world, Path(scratch), embed=bool(embeddings))
-        write_predictions(out, store, task, found.outputs, run.thresholds, detailed=True)
+            task = new_task(settings, store, world.device, detailed=True)
+            nodes, found = run.infer(
+                settings, store, task, world, Path(scratch), embed=bool(embeddings)
+            )
+        write_predictions(out, store.ids, nodes, task, found.outputs, run.thresholds)
         if embeddings and found.embeddings is not None:
-            write_embeddings(embeddings, store, found.embeddings)
+            write_embeddings(embeddings, store.ids, found.embeddings)
     written = f"{out} and {embeddings}" if embeddings else out
     log.info("wrote %s: %s nodes", written, f"{len(found.outputs):,}")
 
 
 def _check_outputs(out: Path, embeddings: Path | None, inputs: list[Path]) -> None:
     taken = {path.resolve() for path in inputs}
-    outputs = [("--out", out, [".csv"]), ("--embeddings", embeddings, [".csv", ".npy"])]
+    outputs = [
+        ("--out", out, [".csv", ".parquet"]),
+        ("--embeddings", embeddings, [".csv", ".npy", ".parquet"]),
+    ]
     for option, path, kinds in outputs:
         if path is None:
             continue

@@ -1,56 +1,101 @@
-"""Tables of predictions and embeddings, in the user's own ids."""
+"""Tables of predictions and embeddings in the user's own ids, as CSV or Parquet."""
 
-from collections.abc import Iterator
+import csv
+import io
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute
+import pyarrow.csv
 
 from hubwarp.files import new_file
 from hubwarp.graph.arrays import row_blocks, write_rows
-from hubwarp.graph.store import GraphStore
+from hubwarp.runtime.host import thread_budget
 from hubwarp.spreadsheet import guarded
 from hubwarp.tasks.task import Task, Thresholds
+
+_Columns = Callable[[np.ndarray], Mapping[str, pa.Array]]
+"""From some rows' numbers to their cells."""
 
 
 def write_predictions(
     path: Path,
-    store: GraphStore,
+    ids: np.ndarray,
+    nodes: np.ndarray,
     task: Task,
-    outputs: np.ndarray,
+    kept: np.ndarray,
     thresholds: Thresholds,
-    *,
-    detailed: bool,
 ) -> None:
-    blocks = (
-        (nodes, task.columns(nodes, outputs[nodes], thresholds, detailed=detailed))
-        for nodes in _in_order(store, 256 + 32 * task.width)
+    """`ids` and `kept` have a row for each of `nodes`."""
+    _write(
+        path,
+        ids,
+        256 + 32 * kept.shape[1],
+        lambda at: task.columns(nodes[at], kept[at], thresholds),
     )
-    _write(path, store, blocks)
 
 
-def write_embeddings(path: Path, store: GraphStore, hidden: np.ndarray) -> None:
+def write_embeddings(path: Path, ids: np.ndarray, hidden: np.ndarray) -> None:
     """As `.npy`, with the rows of the predictions, or else as a table."""
-    blocks = _in_order(store, 8 * hidden[0].nbytes)
+    row_bytes = 8 * hidden[0].nbytes
     if path.suffix == ".npy":
         with new_file(path) as draft:
-            write_rows(draft, hidden.shape, (hidden[nodes] for nodes in blocks))
+            write_rows(draft, hidden.shape, (hidden[at] for at in _in_order(ids, row_bytes)))
         return
-    names = [f"embedding_{index}" for index in range(hidden.shape[1])]
-    _write(path, store, ((n, dict(zip(names, hidden[n].T, strict=True))) for n in blocks))
+
+    def columns(at: np.ndarray) -> dict[str, pa.Array]:
+        return {f"embedding_{index}": pa.array(each) for index, each in enumerate(hidden[at].T)}
+
+    _write(path, ids, row_bytes, columns)
 
 
-def _in_order(store: GraphStore, row_bytes: int) -> Iterator[np.ndarray]:
-    order = np.argsort(store.ids)
-    return (order[block] for block in row_blocks(len(order), row_bytes))
+def _in_order(ids: np.ndarray, row_bytes: int) -> list[np.ndarray]:
+    order = np.argsort(ids)
+    return [order[block] for block in row_blocks(len(order), row_bytes)]
 
 
-def _write(
-    path: Path, store: GraphStore, blocks: Iterator[tuple[np.ndarray, dict[str, Any]]]
-) -> None:
-    with new_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        for number, (nodes, columns) in enumerate(blocks):
-            ids: Any = store.ids[nodes]
-            ids = ids if ids.dtype.kind == "i" else [guarded(each) for each in ids.tolist()]
-            pd.DataFrame({"node": ids, **columns}).to_csv(file, header=number == 0, index=False)
+def _write(path: Path, ids: np.ndarray, row_bytes: int, columns: _Columns) -> None:
+    def table_of(at: np.ndarray) -> pa.Table:
+        return pa.table({"node": pa.array(ids[at]), **columns(at)})
+
+    blocks = _in_order(ids, row_bytes)
+    schema = table_of(blocks[0][:1]).schema
+    with new_file(path) as draft, draft.open("wb") as file:
+        if path.suffix == ".parquet":
+            from pyarrow.parquet import ParquetWriter
+
+            with ParquetWriter(file, schema) as writer:
+                for at in blocks:
+                    writer.write_table(table_of(at))
+            return
+        csv.writer(header := io.StringIO(), lineterminator="\n").writerow(schema.names)
+        texts = _in_threads(lambda at: _as_csv(table_of(at)), blocks)
+        file.writelines(chain([header.getvalue().encode()], texts))
+
+
+def _in_threads(make: Callable[[np.ndarray], bytes], blocks: list[np.ndarray]) -> Iterator[bytes]:
+    """A few at a time, so that a slow disk does not leave the whole text waiting in memory."""
+    with ThreadPoolExecutor(threads := thread_budget()) as pool:
+        for first in range(0, len(blocks), threads):
+            yield from pool.map(make, blocks[first : first + threads])
+
+
+def _as_csv(table: pa.Table) -> bytes:
+    """Arrow quotes all text or none, so a block gets quotes only if a cell needs them."""
+    columns, quoting = [], "none"
+    for column in table.combine_chunks().columns:
+        if pa.types.is_dictionary(column.type) or pa.types.is_string(column.type):
+            coded = pyarrow.compute.dictionary_encode(column).chunk(0)
+            texts = [guarded(each) for each in coded.dictionary.to_pylist()]
+            quoting = "needed" if {*'",\r\n'} & {*"".join(texts)} else quoting
+            column = pa.array(texts, pa.string()).take(coded.indices)
+        columns.append(column)
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    pyarrow.csv.write_csv(
+        pa.table(columns, table.column_names), text := pa.BufferOutputStream(), options
+    )
+    return text.getvalue().to_pybytes()

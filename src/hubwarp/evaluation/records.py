@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -29,8 +29,10 @@ class Results(Fields):
     best_epoch: int
     thresholds: list[float] | None = None
     """The log odds above which a label is predicted. None stands for the likeliest class."""
+    evaluation: Literal["exact", "sampled"] = "exact"
     epochs: int
     epoch_seconds: float
+    validation_seconds: float | None = None
     total_seconds: float
     sampling_seconds: float | None = None
     loading_seconds: float | None = None

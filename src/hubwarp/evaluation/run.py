@@ -11,15 +11,17 @@ from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.storage import stored_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.inference import Inference, Inferred
+from hubwarp.evaluation.evaluator import Evaluator
+from hubwarp.evaluation.inference import Inferred, Readout
 from hubwarp.evaluation.records import OWN_MODEL, RUN
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import new_model
 from hubwarp.ops import assignment
 from hubwarp.plugins import Plugin
-from hubwarp.runtime.memory import chunk_bytes
 from hubwarp.runtime.world import World
 from hubwarp.tasks.task import Task
+
+_CHUNKS_CACHED = 4
 
 
 class FinishedRun:
@@ -53,8 +55,8 @@ class FinishedRun:
         scratch: Path,
         *,
         embed: bool = False,
-    ) -> Inferred:
-        """For every node."""
+    ) -> tuple[np.ndarray, Inferred]:
+        """The nodes that `evaluate.nodes` names, and their rows as the task condenses them."""
         model = new_model(settings, store.features.shape[1], task.width)
         try:
             model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
@@ -63,14 +65,23 @@ class FinishedRun:
                 f"{self.folder / 'model.pt'} is missing, damaged or made for other data; train "
                 "again"
             ) from None
-        everything = np.arange(store.csr.num_nodes, dtype=np.int32)
-        inference = Inference(store, model.to(world.device), everything, world, chunk_bytes(world))
-        host = HostFeatures(stored_features(store, settings.train.storage), world.device, pin=True)
+        evaluator = Evaluator(settings, store, model.to(world.device), world)
+        nodes, table = (
+            evaluator.predicted_nodes(task),
+            stored_features(store, settings.train.storage),
+        )
+        # A resident graph's rows are read once, which takes less time than pinning them.
+        host, cached = HostFeatures(table, world.device, pin=not evaluator.resident), None
+        if not (host.local or evaluator.resident):  # The lowest ids are the most read.
+            cached = np.arange(
+                min(len(table), _CHUNKS_CACHED * evaluator.chunk_bytes // host.row_bytes)
+            )
         with assignment(settings.kernel.assignment):
-            found = inference.run(FeatureStore(host), scratch, embed=embed)
+            inference = evaluator.inference(nodes, Readout(model, task.condense, embed))
+            found = inference.run(FeatureStore(host, cached), scratch)
         if not np.isfinite([found.outputs.min(), found.outputs.max()]).all():
             raise HubwarpError(
                 "the model's output is not finite; look for features far outside those that it was "
                 "trained on, or set `normalize`"
             )
-        return found
+        return nodes, found

@@ -17,6 +17,7 @@ _VIEWS: dict[str, list[Callable[[Path, pd.DataFrame], None]]] = {
     "ablation": [kernel_views.draw_ladder, kernel_views.draw_designs, kernel_views.draw_fusion],
     "assignment": [kernel_views.draw_assignment],
     "epoch": [training_views.draw_epochs],
+    "command": [training_views.draw_commands],
     "phases": [training_views.draw_phases],
     "memory": [training_views.draw_memory],
     "convergence": [training_views.draw_convergence],

@@ -71,7 +71,8 @@ def bar_styles() -> Iterator[dict[str, Any]]:
 def axis_label(column: str, summary: pd.DataFrame) -> str:
     if column in ("valid_score", "test_score"):
         split = "validation" if column == "valid_score" else "test"
-        return f"{split} {' or '.join(summary['metric'].unique())}"
+        sampled = " (sampled)" * ("sampled" in set(summary.get("evaluation", ())))
+        return f"{split} {' or '.join(summary['metric'].unique())}{sampled}"
     return _LABELS.get(column, column)
 
 

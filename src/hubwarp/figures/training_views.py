@@ -50,9 +50,21 @@ def _epochs_title(table: pd.DataFrame) -> str:
     return f"Epoch time on {table['device'].iloc[0]}; median and range of up to {most} epochs"
 
 
+def draw_commands(path: Path, table: pd.DataFrame) -> None:
+    seeds, start = int(table["repeats"].max()), table["start"].iloc[0]
+    runs = f"{seeds} seed{'s' * (seeds > 1)}"
+    title = f"Time to a result on {table['device'].iloc[0]}: {runs}, from the {start}"
+    once = table.assign(min_seconds=table["seconds"], max_seconds=table["seconds"])
+    _draw_methods(path, title, once)
+
+
 def draw_epochs(path: Path, table: pd.DataFrame) -> None:
+    _draw_methods(path, _epochs_title(table), table)
+
+
+def _draw_methods(path: Path, title: str, table: pd.DataFrame) -> None:
     methods, cases = list(table["method"].unique()), differing(table, case_columns(table, "model"))
-    with _rows_of_bars(path, _epochs_title(table), table, cases, "time (s)", 0.45) as graphs:
+    with _rows_of_bars(path, title, table, cases, "time (s)", 0.45) as graphs:
         for axes, rows in graphs:
             own = (
                 rows["seconds"]

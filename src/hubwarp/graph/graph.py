@@ -57,7 +57,9 @@ class Graph:
         num_sources, num_targets = _checked_sizes(edge_index, num_nodes)
         with torch.inference_mode(False):
             indptr, indices, edge_ids = group_edges(edge_index[1], edge_index[0], num_targets)
-            communities = find_communities(indptr, indices) if num_sources == num_targets else None
+            communities = None
+            if num_sources == num_targets:
+                communities = find_communities(indptr, indices, num_targets, indptr.device)
             return cls(from_csr(indptr, indices, edge_ids, communities), num_sources)
 
     def to(self, device: torch.device | str) -> Self:

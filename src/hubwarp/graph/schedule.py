@@ -65,9 +65,10 @@ _FEWEST_VERTICES = 2**16
 _ROUNDS = 12
 
 
-def find_communities(indptr: Tensor, indices: Tensor) -> Tensor | None:
+def find_communities(
+    indptr: Tensor | int, indices: Tensor | int, vertices: int, device: torch.device
+) -> Tensor | None:
     """int32 [vertices] by label propagation, for a square graph that is large enough to gain."""
-    vertices, device = len(indptr) - 1, indptr.device
     if vertices < _FEWEST_VERTICES or device.type not in ("cpu", "cuda"):
         return None
     labels = torch.arange(vertices, dtype=torch.int32, device=device)

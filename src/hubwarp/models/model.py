@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.block import Block
-from hubwarp.ops.scattered import Matrix
+from hubwarp.ops.scattered import Matrix, first_rows
 
 
 class Model(nn.Module):
@@ -23,6 +23,8 @@ class Model(nn.Module):
     jumps = False
     """Whether the head reads every layer's output, and not only the last."""
     reads_neighbours = True
+    stores_messages = False
+    """Whether a layer may hold a row for each edge, as PyG's do."""
     reads_in_weight = True
     """Whether its blocks need their sources' weighted in-degrees in the whole graph."""
     transposed_hops: int
@@ -53,10 +55,26 @@ class Model(nn.Module):
         return outputs[-2]
 
     def forward(self, rows: Matrix, blocks: Sequence[Block], keys: Tensor | None = None) -> Tensor:
-        x, outputs = self.encode(rows, keys), []
+        return self.head(self.last_outputs(rows, blocks, keys))
+
+    def last_outputs(
+        self,
+        rows: Matrix,
+        blocks: Sequence[Block],
+        keys: Tensor | None = None,
+        *,
+        embed: bool = False,
+    ) -> list[Tensor]:
+        """What `head` reads, and on request what `embed` does, for the last block's targets."""
+        x, outputs, count = self.encode(rows, keys), [], blocks[-1].num_targets
         for index, block in enumerate(blocks):
-            outputs.append(x := self.layer(index, x, block, keys))
-        return self.head([each[: len(outputs[-1])] for each in outputs[:-1]] + outputs[-1:])
+            x = self.layer(index, x, block, keys)
+            if index >= self.first_layer_read(embed=embed):
+                outputs.append(first_rows(x, count))
+        return outputs
+
+    def first_layer_read(self, *, embed: bool) -> int:
+        return 0 if self.jumps else self.num_layers - 1 - embed
 
     def seed_step(self, seed: int) -> None:
         """Called before each step, for a model that draws by other means than `keys`."""

@@ -45,7 +45,7 @@ class OwnModel(Model):
         if not isinstance(net, nn.Module):
             raise HubwarpError(f"{plugin} gives a {type(net).__name__}; return a torch.nn.Module")
         _check_signature(plugin, net.forward, bound=True)
-        self.net = net
+        self.net, self.stores_messages = net, not getattr(net, "capturable", False)
         self._block: Block | None = None
         for module in net.modules():
             if isinstance(module, BatchNorm):

@@ -31,4 +31,6 @@ def probed_settings(settings: Settings) -> dict[str, Any]:
     changed = settings.changed()
     probed = {key: value for key, value in changed.items() if key in ("model", "sampler")}
     train = {key: v for key, v in changed.get("train", {}).items() if key in _PROBED_TRAIN_KEYS}
+    if fanouts := changed.get("evaluate", {}).get("fanouts"):
+        probed["evaluate"] = {"fanouts": fanouts}
     return probed | ({"train": train} if train else {})

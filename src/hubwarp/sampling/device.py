@@ -9,6 +9,7 @@ from hubwarp.graph.block import Block
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.host_memory import Readable, as_tensor, readable
 from hubwarp.graph.native_call import Workspace, call_on
+from hubwarp.graph.schedule import find_communities
 from hubwarp.sampling.blocks import PaddedBatch
 from hubwarp.sampling.draws import Chunk, Sizes
 
@@ -72,6 +73,10 @@ class DeviceSampler:
             by_vertex=in_weight,
             by_node=batch.in_weight,
         )
+
+    def communities(self) -> Tensor | None:
+        indptr, indices = (each.address for each in self._arrays[:2] if each)
+        return find_communities(indptr, indices, len(self._position), self._position.device)
 
     def whole_block(self, chunk: Chunk, fanout: int) -> tuple[Tensor, Block]:
         """The sources of a chunk and its block, with all in-edges or with none. It waits."""

@@ -12,9 +12,9 @@ REPEATS = ("fold", "seed")
 MEASURED = (
     *("nodes", "edges", "metric", "valid_score", "test_score", "epoch_seconds", "total_seconds"),
     *("partition_method", "cache_rows", "cache_hit_rate", "run_dir", "synthetic", "device"),
-    *("link_bytes", *PHASE_COLUMNS),
+    *("link_bytes", *PHASE_COLUMNS, "evaluation", "validation_seconds", "evaluate_seconds"),
 )
-TEXT = ("metric", "partition_method", "run_dir", "synthetic", "device")
+TEXT = ("metric", "partition_method", "run_dir", "synthetic", "device", "evaluation")
 """The measured columns that are not numbers."""
 
 

@@ -45,7 +45,8 @@ def means_of(summary: Path) -> Lines:
         means = [_mean([float(run[name]) for run in runs]) for name in _AVERAGED]
         counts = [str(len({run[name] for run in runs})) for name in repeats]
         devices = ", ".join(dict.fromkeys(run["device"] for run in runs))
-        lines.append([*key, runs[0]["metric"], *means, *counts, devices])
+        sampled = " (sampled)" * (runs[0].get("evaluation") == "sampled")
+        lines.append([*key, runs[0]["metric"] + sampled, *means, *counts, devices])
     return lines
 
 

@@ -27,9 +27,9 @@ def highlights(table: Path) -> str:
     title, lines = f"{len(rows)} rows", []
     if (kind := kind_of(rows)) == "cache":
         title, lines = "hit rates", _hit_rates(rows)
-    elif kind in ("epoch", "aggregation", "attention", "ablation"):
+    elif kind in ("epoch", "command", "aggregation", "attention", "ablation"):
         title = f"time over hubwarp's, on {rows[0]['device']}"
-        lines = _epoch_ratios(rows) if kind == "epoch" else _kernel_ratios(rows)
+        lines = _training_ratios(rows) if kind in ("epoch", "command") else _kernel_ratios(rows)
     return "\n  ".join([f"\n{table.stem}: {title}", *_aligned(lines), f"table:   {table}"])
 
 
@@ -42,9 +42,9 @@ def _hit_rates(rows: list[dict[str, str]]) -> list[list[str]]:
     return [[*columns, *policies], *([*key, *each] for key, each in rates.items())]
 
 
-def _epoch_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
+def _training_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
     columns = ["dataset", *case_columns(rows[0], "model"), "method"]
-    lines, ours = [[*columns, "s/epoch", "ratio"]], 1.0
+    lines, ours = [[*columns, "seconds", "ratio"]], 1.0
     for row in rows:
         seconds = float(row["seconds"])
         ours = seconds if row["method"] == "hubwarp" else ours  # It leads each case.

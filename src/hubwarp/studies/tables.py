@@ -58,6 +58,7 @@ def _measured(run_dir: Path) -> dict[str, Any]:
     run, scores = RUN.read(run_dir), SCORES.read(run_dir)
     facts = dict(run.data) | dict(run.results) | dict(run.hardware) | dict(scores)
     facts |= {"run_dir": str(run_dir), "total_seconds": run.results.total_seconds + scores.seconds}
+    facts["evaluate_seconds"] = scores.seconds
     return {column: facts[column] for column in MEASURED}
 
 

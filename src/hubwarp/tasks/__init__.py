@@ -8,5 +8,8 @@ from hubwarp.tasks.classification import Classification
 from hubwarp.tasks.task import Task
 
 
-def new_task(settings: Settings, store: GraphStore, device: torch.device) -> Task:
-    return Classification(settings.train, store, device)
+def new_task(
+    settings: Settings, store: GraphStore, device: torch.device, *, detailed: bool = False
+) -> Task:
+    """If `detailed`, its predictions say all that the model does."""
+    return Classification(settings.train, store, device, detailed=detailed)

@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from functools import cache
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
@@ -14,8 +15,15 @@ from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.store import SPLITS, GraphStore
 from hubwarp.progress import log
-from hubwarp.spreadsheet import guarded
-from hubwarp.tasks.metrics import RANKING, best_threshold, log_probabilities, questions, score
+from hubwarp.tasks.metrics import (
+    RANKING,
+    best_threshold,
+    check_finite,
+    log_probabilities,
+    questions,
+    score,
+    score_classes,
+)
 from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
 
 _NO_LABEL = -1
@@ -28,10 +36,14 @@ class Classification:
     Its loss is the cross entropy; for several labels, the mean over them of the binary one.
     """
 
-    def __init__(self, train: TrainSettings, store: GraphStore, device: torch.device) -> None:
-        self._train, self._store = train, store
+    def __init__(
+        self, train: TrainSettings, store: GraphStore, device: torch.device, *, detailed: bool
+    ) -> None:
+        self._train, self._store, self._nodes_in = train, store, cache(store.nodes_in)
         self.width = len(store.classes)
         self.metric = Metric(store.meta.metric if train.metric == "auto" else train.metric)
+        self._detailed = detailed or store.multilabel
+        self._keeps_logits = self._detailed or self.width == 2 or self.metric.name in RANKING
         self._weights = None
         if train.class_weight == "balanced" and store.meta.counts.train:
             weights = _balanced(self._labels_of("train"), self.width)
@@ -71,20 +83,35 @@ class Classification:
         total = binary_cross_entropy_with_logits(outputs, answers, weight, reduction="sum")
         return total / self.width
 
-    def scored_nodes(self, split: str) -> np.ndarray:
-        return self._store.nodes_in(split)
+    def condense(self, outputs: Tensor) -> Tensor:
+        """The logits, or if nothing reads them, the likeliest class and its probability."""
+        if self._keeps_logits:
+            return outputs
+        chance, likeliest = outputs.softmax(dim=1).max(dim=1)
+        return torch.stack([likeliest.float(), chance], dim=1)
 
-    def score(self, split: str, outputs: np.ndarray) -> float:
+    def labelled_nodes(self) -> np.ndarray:
+        known = self._store.labels != _NO_LABEL
+        return np.flatnonzero(known.any(axis=1) if known.ndim == 2 else known).astype(np.int32)
+
+    def scored_nodes(self, split: str) -> np.ndarray:
+        return self._nodes_in(split)
+
+    def score(self, split: str, kept: np.ndarray) -> float:
         """Of two classes, `average_precision` is that of `positive`, or else of the rarer."""
         meta, metric, labels = self._store.meta, self.metric.name, self._labels_of(split)
+        check_finite(kept)
         if split == "test" and meta.ogb_name and metric == meta.metric:
-            return _ogb_score(meta.ogb_name, labels, outputs)
+            found = kept if meta.multilabel else self._decide(kept, None)[:, None]
+            return _ogb_score(meta.ogb_name, labels, found)
+        if not self._keeps_logits:
+            return score_classes(metric, labels, self._decide(kept, None))
         unnamed = self.width == 2 and not (meta.multilabel or meta.positive)
         if metric == "average_precision" and unnamed and self._labels_of("train").mean() > 0.5:
-            return score(metric, 1 - labels, outputs[:, ::-1])
-        return score(metric, labels, outputs)
+            return score(metric, 1 - labels, kept[:, ::-1])
+        return score(metric, labels, kept)
 
-    def fit_thresholds(self, outputs: np.ndarray) -> Thresholds:
+    def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
         """For rare labels, one for two classes or for each label.
 
         There are none with class weights, which have moved the odds already, nor with a metric that
@@ -93,38 +120,43 @@ class Classification:
         yes_or_no = self._store.multilabel or self.width == 2
         if not yes_or_no or self._weights is not None or self.metric.name not in RANKING:
             return None
-        found = [best_threshold(*each) for each in questions(self._labels_of("valid"), outputs)]
+        found = [best_threshold(*each) for each in questions(self._labels_of("valid"), kept)]
         return found if any(found) else None
 
     def columns(
-        self, nodes: np.ndarray, outputs: np.ndarray, thresholds: Thresholds, *, detailed: bool
-    ) -> dict[str, Any]:
-        """If `detailed`, or for several labels, each class gets a column of its probability."""
-        store, chosen = self._store, self._decide(outputs, thresholds)
-        names = np.array(store.classes, object)
+        self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
+    ) -> dict[str, pa.Array]:
+        """If detailed, or for several labels, each class gets a column of its probability."""
+        store, chosen = self._store, self._decide(kept, thresholds)
         if store.multilabel:
-            each = -np.logaddexp(0, -outputs.astype(np.float64))
-            named: Any = [guarded(_BETWEEN_LABELS.join(names[row])) for row in chosen]
-            whole = np.where(chosen, each, each - outputs).sum(axis=1)
+            names, each = (
+                np.array(store.classes, object),
+                -np.logaddexp(0, -kept.astype(np.float64)),
+            )
+            named = pa.array([_BETWEEN_LABELS.join(names[row]) for row in chosen], pa.string())
+            chance = np.exp(np.where(chosen, each, each - kept).sum(axis=1))
         else:
-            each = log_probabilities(outputs)
-            named = np.array([guarded(name) for name in names], object)[chosen]
-            whole = each[np.arange(len(each)), chosen]
-        table = {"prediction": named, "probability": np.exp(whole).astype(np.float32)}
-        table["split"] = np.array(SPLITS, object)[store.split[nodes]]
-        if detailed or store.multilabel:
-            for name, column in zip(names, each.T, strict=True):
-                table[f"probability_{name}"] = np.exp(column).astype(np.float32)
+            named, chance = pa.DictionaryArray.from_arrays(chosen, store.classes), kept[:, -1]
+            if self._keeps_logits:
+                each = log_probabilities(kept)
+                chance = np.exp(each[np.arange(len(each)), chosen])
+        table = {
+            "prediction": named,
+            "probability": pa.array(chance.astype(np.float32)),
+            "split": pa.DictionaryArray.from_arrays(store.split[nodes], list(SPLITS)),
+        }
+        for name, column in zip(store.classes, each.T, strict=True) if self._detailed else ():
+            table[f"probability_{name}"] = pa.array(np.exp(column).astype(np.float32))
         return table
 
-    def review(self, outputs: np.ndarray, thresholds: Thresholds) -> None:
+    def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
         store = self._store
         if store.multilabel:
             return
         missed = np.zeros(self.width, bool)
         missed[self._labels_of("train")] = True
-        for block in row_blocks(len(outputs), outputs[0].nbytes):
-            missed[self._decide(outputs[block], thresholds)] = False
+        for block in row_blocks(len(kept), kept[0].nbytes):
+            missed[self._decide(kept[block], thresholds)] = False
         if missed.any():
             log.warning(
                 "no node of %s is predicted as '%s'%s; train longer, or set train.class_weight to "
@@ -135,27 +167,26 @@ class Classification:
             )
 
     def _labels_of(self, split: str) -> np.ndarray:
-        return self._store.labels[self._store.nodes_in(split)]
+        return self._store.labels[self._nodes_in(split)]
 
-    def _decide(self, logits: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+    def _decide(self, kept: np.ndarray, thresholds: Thresholds) -> np.ndarray:
         """Each node's class; or for several labels, bool [nodes, labels]."""
+        if not self._keeps_logits:
+            return kept[:, 0].astype(np.int64)
         if self._store.multilabel:
-            return logits > np.array(thresholds or 0.0)
+            return kept > np.array(thresholds or 0.0)
         if thresholds:
-            return (logits[:, 1] - logits[:, 0] > np.array(thresholds)).astype(np.int64)
-        return logits.argmax(axis=1)
+            return (kept[:, 1] - kept[:, 0] > np.array(thresholds)).astype(np.int64)
+        return kept.argmax(axis=1)
 
 
-def _ogb_score(name: str, labels: np.ndarray, logits: np.ndarray) -> float:
+def _ogb_score(name: str, labels: np.ndarray, found: np.ndarray) -> float:
     sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]  # No online version check.
     from ogb.nodeproppred import Evaluator
 
-    if labels.ndim == 2:
-        columns = {"y_true": np.where(labels >= 0, labels, np.nan), "y_pred": logits}
-    else:
-        columns = {"y_true": labels[:, None], "y_pred": logits.argmax(axis=1)[:, None]}
-    (found,) = Evaluator(name).eval(columns).values()
-    return float(found)
+    known = np.where(labels >= 0, labels, np.nan) if labels.ndim == 2 else labels[:, None]
+    (value,) = Evaluator(name).eval({"y_true": known, "y_pred": found}).values()
+    return float(value)
 
 
 def _balanced(labels: np.ndarray, classes: int) -> np.ndarray:

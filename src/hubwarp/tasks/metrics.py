@@ -29,22 +29,33 @@ def questions(labels: np.ndarray, logits: np.ndarray) -> list[tuple[np.ndarray, 
     return [(labels == c, each) for c, each in enumerate(log_probabilities(logits).T)]
 
 
+def check_finite(outputs: np.ndarray) -> None:
+    if not np.isfinite(outputs).all():
+        raise HubwarpError("the model's output is not finite; lower train.lr, or set `normalize`")
+
+
+def score_classes(metric: str, labels: np.ndarray, predicted: np.ndarray) -> float:
+    """`accuracy` or `macro_f1`, of one class a node."""
+    if metric == "accuracy":
+        return float(np.mean(predicted == labels))
+
+    from sklearn.metrics import f1_score
+
+    return float(f1_score(labels, predicted, average="macro"))
+
+
 def score(metric: str, labels: np.ndarray, logits: np.ndarray) -> float:
     """`labels` is [nodes], or [nodes, tasks] with -1 for missing ones.
 
     A ranking metric is the mean over the questions that have both answers.
     """
-    if not np.isfinite(logits).all():
-        raise HubwarpError("the model's output is not finite; lower train.lr, or set `normalize`")
+    if labels.ndim == 1 and metric not in RANKING:
+        return score_classes(metric, labels, logits.argmax(axis=1))
     if metric == "accuracy":
-        if labels.ndim == 2:
-            return float(np.mean(((logits > 0) == labels)[labels >= 0]))
-        return float(np.mean(logits.argmax(axis=1) == labels))
+        return float(np.mean(((logits > 0) == labels)[labels >= 0]))
 
     from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
-    if metric == "macro_f1" and labels.ndim == 1:
-        return float(f1_score(labels, logits.argmax(axis=1), average="macro"))
     asked = questions(labels, logits)
     if metric == "macro_f1":
         scores = [f1_score(yes, by > 0) for yes, by in asked if yes.any() or (by > 0).any()]

@@ -1,9 +1,10 @@
 """What training and evaluation know of a task."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 from torch import Tensor
 
 
@@ -34,6 +35,7 @@ class Task(Protocol):
     """What a model learns on a store, how well it does so, and what is written of it.
 
     `outputs` are the model's: a row of `width` for each node.
+    `kept` is what `condense` makes of them.
     """
 
     width: int
@@ -48,19 +50,25 @@ class Task(Protocol):
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
         """Summed over the examples. Rows past the batch's targets are padding."""
 
+    def condense(self, outputs: Tensor) -> Tensor:
+        """float32, on the device: as little of each row as the methods below need."""
+
+    def labelled_nodes(self) -> np.ndarray:
+        """Ascending."""
+
     def scored_nodes(self, split: str) -> np.ndarray:
         """Ascending: the nodes whose outputs the score of `valid` or `test` needs."""
 
-    def score(self, split: str, outputs: np.ndarray) -> float:
-        """From the outputs of its `scored_nodes`."""
+    def score(self, split: str, kept: np.ndarray) -> float:
+        """From the rows of its `scored_nodes`."""
 
-    def fit_thresholds(self, outputs: np.ndarray) -> Thresholds:
-        """From the outputs of validation's `scored_nodes`."""
+    def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
+        """From the rows of validation's `scored_nodes`."""
 
     def columns(
-        self, nodes: np.ndarray, outputs: np.ndarray, thresholds: Thresholds, *, detailed: bool
-    ) -> dict[str, Any]:
+        self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
+    ) -> dict[str, pa.Array]:
         """Of these nodes' rows in a table of predictions, in the user's terms."""
 
-    def review(self, outputs: np.ndarray, thresholds: Thresholds) -> None:
-        """Warns of anything in all nodes' outputs that the score would hide."""
+    def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
+        """Warns of anything in all predicted nodes' rows that the score would hide."""

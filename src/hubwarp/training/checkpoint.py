@@ -1,4 +1,4 @@
-"""All that a run needs to go on after its last epoch. Its randomness needs no state."""
+"""All that a run needs to go on after an epoch. Its randomness needs no state."""
 
 import csv
 import io
@@ -36,13 +36,14 @@ class EpochRow(NamedTuple):
 
 @dataclass
 class Checkpoint:
-    """A run's state after its last epoch."""
+    """A run's state at the end of an epoch."""
 
     made_for: dict[str, str]
     """Hashes of the settings, the data and the code."""
     model: dict[str, Tensor] = field(default_factory=dict)
     optimizer: dict[str, list[Tensor]] = field(default_factory=dict)
     history: list[EpochRow] = field(default_factory=list)
+    validation_seconds: list[float] = field(default_factory=list)
     epoch: int = 0
     hits: int = 0
     inputs: int = 0

@@ -1,6 +1,8 @@
 """The probe stage: measure what training needs, and size the cache from what is left."""
 
 import gc
+import sys
+from itertools import pairwise
 
 import torch
 
@@ -8,12 +10,15 @@ from hubwarp.cache.storage import stored_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.resident import resident_bytes
 from hubwarp.files import Fields, Record, digest
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout
+from hubwarp.models.network import new_model
 from hubwarp.partition.parts import PARTITION
+from hubwarp.plugins import Plugin
 from hubwarp.progress import log
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.job import Job, probed_settings
@@ -26,6 +31,8 @@ from hubwarp.tasks import new_task
 from hubwarp.training.trainer import Trainer
 
 _STEPS = 8
+# Generous counts, for a bound.
+_MATRICES_A_LAYER, _COPIES_OF_A_PARAMETER, _BYTES_AN_EDGE, _LIBRARIES_BYTES = 6, 8, 128, 256 * 2**20
 
 
 class ProbeRecord(Fields):
@@ -35,6 +42,8 @@ class ProbeRecord(Fields):
     """The store's id."""
     device: str
     peak_bytes: int
+    measured: bool = True
+    """If not, the peak is a generous bound, beside which all rows fit twice over."""
     allowed_bytes: int
     row_bytes: int
     staging_bytes: int = 0
@@ -47,35 +56,42 @@ class ProbeRecord(Fields):
     code: str
 
 
-PROBE = Record("hubwarp-probe", 1, "probe.json", ProbeRecord)
+PROBE = Record("hubwarp-probe", 2, "probe.json", ProbeRecord)
 
 
 def run_rank(job: Job, world: World) -> None:
-    measured = measure(job, world, GraphStore(job.store))
+    probed = probe(job, world, GraphStore(job.store))
     if world.rank == 0:
-        PROBE.write(job.out, measured)
+        PROBE.write(job.out, probed)
 
 
-def measure(job: Job, world: World, store: GraphStore) -> ProbeRecord:
-    """Runs real steps and validation's heaviest chunks with no cache, so every row is staged."""
+def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -> ProbeRecord:
+    """Runs real steps and a validation with no cache, unless everything plainly fits."""
     table = stored_features(store, job.settings.train.storage)
     nodes, row_bytes = len(table), table[0].nbytes
     allowed = int(world.min(allowance(world))[0])
     layout = plan_layout(job, world, store, row_bytes, allowed)
-    peak = int(world.max(_rehearse(job, world, store, layout))[0])
-    gc.collect()
-    torch.cuda.empty_cache()
-    allowed = int(world.min(allowance(world))[0])
+    peak = _bound_on_peak(job, world, store)
+    if measure := measure or not _plainly_fits(peak, nodes * row_bytes, allowed):
+        peak = int(world.max(_rehearse(job, world, store, layout))[0])
+        gc.collect()
+        torch.cuda.empty_cache()
+        allowed = int(world.min(allowance(world))[0])
     staging = layout.staged_rows(nodes) * row_bytes if layout else 0
     rows = rows_that_fit(allowed, peak, staging, row_bytes, nodes)
     log.info(
-        "a rank peaks at %s of the %s that it may use, which leaves room for %s of %s rows",
-        *(format_bytes(peak), format_bytes(allowed), f"{rows:,}", f"{nodes:,}"),
+        "a rank %s %s of the %s that it may use, which leaves room for %s of %s rows",
+        "peaks at" if measure else "needs less than",
+        format_bytes(peak),
+        format_bytes(allowed),
+        f"{rows:,}",
+        f"{nodes:,}",
     )
     return ProbeRecord(
         store=store.id,
         device=world.device_name,
         peak_bytes=peak,
+        measured=measure,
         allowed_bytes=allowed,
         row_bytes=row_bytes,
         staging_bytes=staging,
@@ -105,6 +121,34 @@ def plan_layout(
     )
 
 
+def _bound_on_peak(job: Job, world: World, store: GraphStore) -> int:
+    """For the largest batch that can be drawn, and a resident validation."""
+    settings, csr = job.settings, store.csr
+    if Plugin.named(settings.model.name):  # It may hold anything.
+        return sys.maxsize
+    with torch.device("meta"):
+        model = new_model(
+            settings, store.features.shape[1], new_task(settings, store, world.device).width
+        )
+    size = settings.sampler.global_batch_size or settings.sampler.batch_size
+    targets, step = csr.num_nodes if size == "all" else min(size, csr.num_nodes), 0
+    for fanout, (width_out, width_in) in zip(
+        settings.fanouts, pairwise(reversed(model.widths)), strict=True
+    ):
+        edges = csr.num_edges if fanout < 0 else min(csr.num_edges, targets * fanout)
+        sources = min(csr.num_nodes, targets + edges)
+        widest = max(width_out, settings.model.width) * settings.model.output_heads
+        step += 4 * _MATRICES_A_LAYER * sources * (width_in + widest) + _BYTES_AN_EDGE * edges
+        targets = sources
+    step += 4 * _COPIES_OF_A_PARAMETER * sum(each.numel() for each in model.parameters())
+    validation = resident_bytes(csr, model, 4 * model.widths[0])
+    return step + validation + topology_bytes(csr) + _LIBRARIES_BYTES
+
+
+def _plainly_fits(bound: int, feature_bytes: int, allowed: int) -> bool:
+    return 2 * (bound + feature_bytes) <= allowed
+
+
 def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | None) -> int:
     """Returns the peak."""
     with Trainer(job, world, store, 0, layout) as trainer:
@@ -114,7 +158,7 @@ def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | 
             trainer.run_epoch(1, most_steps=1)
             trainer.make_room()
             validation = trainer.validation()
-            validation.rehearse(trainer.features)
+            validation.rehearse(trainer.features, job.out.parent)
             trainer.run_epoch(2, most_steps=_STEPS)
             if layout and not job.settings.full_batch:
                 trainer.rehearse_slow_path()
@@ -135,8 +179,12 @@ def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, Memor
     found = probed and (probed.store, probed.device, probed.made_for)
     if world.max(found != (store.id, world.device_name, _made_for(job)))[0] or probed is None:
         log.info("no probe was made of this job on this device, so one is made now")
-        probed = measure(job, world, store)
+        probed = probe(job, world, store)
     allowed = int(world.min(allowance(world))[0])
+    all_rows = store.csr.num_nodes * probed.row_bytes
+    if not (probed.measured or _plainly_fits(probed.peak_bytes, all_rows, allowed)):
+        log.info("less memory is free than the probe saw, so the peak is measured now")
+        probed = probe(job, world, store, measure=True)
     rows = choose_cache_rows(job.settings, probed, allowed, len(store.features))
     log.info("each rank caches %s of %s rows", f"{rows:,}", f"{len(store.features):,}")
     return rows, probed.layout

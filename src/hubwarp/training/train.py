@@ -13,6 +13,7 @@ import torch
 
 from hubwarp.config.settings import PHASE_COLUMNS
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.inference import Inference
 from hubwarp.evaluation.records import (
     CHECKPOINT,
     OWN_MODEL,
@@ -43,6 +44,7 @@ def run_rank(job: Job, world: World) -> None:
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()  # A probe may have run in this process.
     with Trainer(job, world, store, cache_rows, layout) as trainer:
+        trainer.evaluator.check_disk(trainer.task, job.out)
         # Only now, so that a command which any rank refuses leaves the folder as it was.
         state = Checkpoint(_agree(job, world, store))
         state = world.everyone.first(_open_run(job, state) if world.rank == 0 else state)
@@ -53,6 +55,7 @@ def run_rank(job: Job, world: World) -> None:
     if world.rank == 0:
         results = Results(
             metric=trainer.task.metric.name,
+            evaluation="sampled" if job.settings.evaluation_fanouts else "exact",
             **_totals(state),
             total_seconds=time.perf_counter() - began,
             partition_method=PARTITION.read(job.partition).method,
@@ -106,7 +109,7 @@ def _open_run(job: Job, state: Checkpoint) -> Checkpoint:
 
 def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: float) -> None:
     train, leads = job.settings.train, world.rank == 0
-    validation = trainer.validation()
+    validation, saved_at = trainer.validation(), time.perf_counter()
     if state.epoch:
         trainer.restore(state.model, state.optimizer)
     with progress(job.out.name, train.epochs, "epochs", quiet=not leads) as advance:
@@ -119,17 +122,31 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
                     f"the loss is {epoch.loss} in epoch {number}; lower train.lr, or set the data "
                     "set's `normalize`"
                 )
-            state.model, state.optimizer = trainer.state()
             if number % train.eval_every == 0 or number == train.epochs:
-                valid, outputs = trainer.validate(validation)
-                if trainer.task.metric.improves(valid, state.best_score):
-                    state.best_score, state.best_epoch = valid, number
-                    state.best_model = state.model
-                    state.thresholds = trainer.task.fit_thresholds(outputs)
+                valid = _validate(trainer, validation, state)
+            _add_epoch(state, epoch, valid)
             if leads:
-                state.seconds = time.perf_counter() - began
-                _record_epoch(job.out, state, epoch, valid)
+                if time.perf_counter() - saved_at >= train.checkpoint_seconds:
+                    state.model, state.optimizer = trainer.model_state(), trainer.optimizer_state()
+                    state.seconds = time.perf_counter() - began
+                    state.save(job.out)
+                    saved_at = time.perf_counter()
+                _report(job.out, state.history[-1])
             advance(1)
+
+
+def _validate(trainer: Trainer, validation: Inference, state: Checkpoint) -> float:
+    """Returns the score, and keeps the model if that is the best so far."""
+    began = time.perf_counter()
+    score, kept = trainer.validate(validation)
+    state.validation_seconds.append(time.perf_counter() - began)
+    if trainer.task.metric.improves(score, state.best_score):
+        state.best_score, state.best_epoch = score, state.epoch
+        state.best_model, state.thresholds = (
+            trainer.model_state(),
+            trainer.task.fit_thresholds(kept),
+        )
+    return score
 
 
 def _is_done(job: Job, state: Checkpoint) -> bool:
@@ -141,8 +158,7 @@ def _is_done(job: Job, state: Checkpoint) -> bool:
     return state.epoch == train.epochs
 
 
-def _record_epoch(out: Path, state: Checkpoint, epoch: Epoch, valid: float | None) -> None:
-    """The checkpoint comes first, so an epoch that is listed is never trained again."""
+def _add_epoch(state: Checkpoint, epoch: Epoch, valid: float | None) -> None:
     row = EpochRow(
         epoch=state.epoch,
         loss=epoch.loss,
@@ -156,9 +172,11 @@ def _record_epoch(out: Path, state: Checkpoint, epoch: Epoch, valid: float | Non
     )
     state.history.append(row)
     state.hits, state.inputs = state.hits + epoch.hits, state.inputs + epoch.inputs
-    state.save(out)
+
+
+def _report(out: Path, row: EpochRow) -> None:
     _append_rows(out, [row])
-    scored = "" if valid is None else f", valid {valid:.4f}"
+    scored = "" if row.valid_score is None else f", valid {row.valid_score:.4f}"
     summary = f"loss {row.loss:.4f}{scored}, hit rate {row.cache_hit_rate:.3f}"
     log.info("epoch %d: %s, %.3f s", row.epoch, summary, row.seconds)
 
@@ -177,6 +195,7 @@ def _totals(state: Checkpoint) -> dict[str, Any]:
         "thresholds": state.thresholds,
         "epochs": state.epoch,
         "epoch_seconds": statistics.median(row.seconds for row in rows),
+        "validation_seconds": statistics.median(state.validation_seconds),
         "cache_hit_rate": state.hits / state.inputs,
         "link_bytes": round(statistics.mean(row.link_bytes for row in rows)),
     } | {name: statistics.median(getattr(row, name) for row in rows) for name in timed}

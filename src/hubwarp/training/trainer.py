@@ -14,7 +14,8 @@ from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.peers import share_cache
 from hubwarp.cache.policy import Workload, choose_rows, ranking
 from hubwarp.cache.storage import features_file, stored_features
-from hubwarp.evaluation.inference import Inference
+from hubwarp.evaluation.evaluator import Evaluator
+from hubwarp.evaluation.inference import Inference, Readout
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout, build_feed
@@ -29,7 +30,6 @@ from hubwarp.ops import assignment
 from hubwarp.progress import progress
 from hubwarp.runtime.host import usable_cores
 from hubwarp.runtime.job import Job
-from hubwarp.runtime.memory import chunk_bytes
 from hubwarp.runtime.world import World
 from hubwarp.sampling.draws import CpuSampler, keys_of
 from hubwarp.sampling.requests import InProcess, Request, Requests, Sampler
@@ -79,12 +79,13 @@ class Trainer(ExitStack):
         self._clock = Stopwatch(device, on=settings.train.time_phases)
         self.task = new_task(settings, store, device)
         self.task.check_trainable()
+        torch.manual_seed(job.seed)
+        self.model = new_model(settings, store.features.shape[1], self.task.width).to(device)
+        self.evaluator = Evaluator(settings, store, self.model, world)
         self.shard_bytes = 0
         """Of this rank's part of a shared cache, which torch's allocator does not see."""
         self.features = self._feature_store(cache_rows)
 
-        torch.manual_seed(job.seed)
-        self.model = new_model(settings, store.features.shape[1], self.task.width).to(device)
         tight = layout is not None and layout.tight
         self._step = Step(self.model, self.task, settings.train, world, self._clock, tight=tight)
         self.callback(self._step.close)
@@ -128,11 +129,11 @@ class Trainer(ExitStack):
         )
 
     def validation(self) -> Inference:
-        nodes = self.task.scored_nodes("valid")
-        return Inference(self._store, self.model, nodes, self._world, chunk_bytes(self._world))
+        readout = Readout(self.model, self.task.condense)
+        return self.evaluator.inference(self.task.scored_nodes("valid"), readout)
 
     def validate(self, validation: Inference) -> tuple[float, np.ndarray]:
-        """The score, and the outputs that it is from."""
+        """The score, and the condensed outputs that it is from."""
         self.make_room()
         outputs = validation.run(self.features, self._job.out).outputs
         return self._world.everyone.first(self.task.score("valid", outputs)), outputs
@@ -155,11 +156,13 @@ class Trainer(ExitStack):
         """Of the last step, over all ranks."""
         return self._step.gradient.clone()
 
-    def state(self) -> tuple[dict[str, Tensor], dict[str, list[Tensor]]]:
-        """Copies of the model's and the optimizer's, on the CPU."""
-        model = {name: each.to("cpu", copy=True) for name, each in self.model.state_dict().items()}
+    def model_state(self) -> dict[str, Tensor]:
+        """A copy, on the CPU."""
+        return {name: each.to("cpu", copy=True) for name, each in self.model.state_dict().items()}
+
+    def optimizer_state(self) -> dict[str, list[Tensor]]:
         moments = self._step.optimizer.state.items()
-        return model, {name: [t.to("cpu", copy=True) for t in each] for name, each in moments}
+        return {name: [t.to("cpu", copy=True) for t in each] for name, each in moments}
 
     def restore(self, model: dict[str, Tensor], optimizer: dict[str, list[Tensor]]) -> None:
         self.model.load_state_dict(model)

@@ -1,0 +1,90 @@
+"""The wait for a result: `hubwarp run` in a new folder, beside a PyG script of the same work."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from hubwarp.benchmarks.cases import Rows
+from hubwarp.benchmarks.peer_training import pyg_layers
+from hubwarp.config.benchmark import Benchmark
+from hubwarp.config.settings import Settings
+from hubwarp.datasets import catalog
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import GraphStore
+from hubwarp.studies.cells import cells
+from hubwarp.studies.means import read_rows
+from hubwarp.studies.plan import DOWNLOADS
+
+
+def compare_commands(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:
+    """With several seeds, one is timed alone too, which gives the cost of each further one."""
+    if store.meta.name not in catalog.names() or store.meta.metric != "accuracy":
+        raise HubwarpError(
+            f"kind command takes data sets of the catalog that are scored by accuracy; leave "
+            f"{store.meta.name} out"
+        )
+    pyg_layers()
+    for point in benchmark.points():
+        for method, timed in (("hubwarp", _hubwarp), ("PyG", _pyg)):
+            with tempfile.TemporaryDirectory(dir=Path.cwd(), prefix=".hubwarp-") as scratch:
+                runs = [
+                    timed(store, point.settings, benchmark, seeds, Path(scratch, str(seeds)))
+                    for seeds in sorted({1, benchmark.repeats})
+                ]
+            further = benchmark.repeats - 1
+            each = (runs[-1]["seconds"] - runs[0]["seconds"]) / further if further else None
+            row = {
+                "model": point.settings.model.name,
+                "start": benchmark.start,
+                "method": method,
+                "repeats": benchmark.repeats,
+                "further_seed_seconds": each,
+                **runs[-1],
+            }
+            yield {"variant": point.variant} | cells(point.swept) | row
+
+
+def _hubwarp(
+    store: GraphStore, settings: Settings, benchmark: Benchmark, seeds: int, folder: Path
+) -> dict[str, Any]:
+    experiment = settings.changed() | {"dataset": store.meta.name, "seeds": list(range(seeds))}
+    config: dict[str, Any] = {"experiments": {"timed": experiment}}
+    if (DOWNLOADS / store.meta.name).is_dir():  # The network is not timed.
+        config["mirror"] = str(DOWNLOADS.resolve())
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(config))
+    cores = os.environ.get("OMP_NUM_THREADS", "all")
+    command = ["hubwarp", "run", "--cores", cores, "--configfile", "config.json"]
+    if benchmark.start == "partitions":
+        _run([*command, "--", "partitions"], folder)
+    seconds, _ = _run(command, folder)
+    rows = read_rows(folder / "results/timed/summary.csv")
+    means = {
+        name: statistics.mean(float(row[name]) for row in rows)
+        for name in ("test_score", "evaluate_seconds")
+    }
+    return {"seconds": seconds} | means
+
+
+def _pyg(
+    store: GraphStore, settings: Settings, benchmark: Benchmark, seeds: int, folder: Path
+) -> dict[str, Any]:
+    folder.mkdir()
+    arguments = [str(store.folder.resolve()), json.dumps(settings.changed()), str(seeds)]
+    seconds, printed = _run(["hubwarp.benchmarks.pyg_script", *arguments], folder)
+    return {"seconds": seconds, "test_score": statistics.mean(map(float, printed.split()))}
+
+
+def _run(module: list[str], folder: Path) -> tuple[float, str]:
+    """The wall-clock time, and what it printed."""
+    began, command = time.perf_counter(), [sys.executable, "-P", "-m", *module]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise HubwarpError(f"{module[0]} failed in the benchmark:\n{done.stderr[-2000:]}")
+    return time.perf_counter() - began, done.stdout

@@ -1,0 +1,97 @@
+"""Cutting a layer's targets into chunks, and building each one's block on the device."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp.graph.block import Block
+from hubwarp.graph.csr import Csr, offsets
+from hubwarp.models.model import Model
+from hubwarp.sampling.blocks import blocks_of
+from hubwarp.sampling.device import DeviceSampler
+from hubwarp.sampling.draws import Chunk, CpuSampler
+
+T = TypeVar("T")
+
+
+class CpuChunks:
+    """Chunks of nodes in the order of their ids, as large as their distinct sources allow."""
+
+    def __init__(self, csr: Csr, model: Model) -> None:
+        self._sampler = CpuSampler(csr, csr, torch.get_num_threads())
+        self._fanout = -1 if model.reads_neighbours else 0
+        self.order = np.arange(csr.num_nodes, dtype=np.int32)
+        self.cut = self._sampler.chunks
+
+    def block(self, chunk: Chunk) -> tuple[Tensor, Block]:
+        """With its sources."""
+        draw = self._sampler.draw(chunk.targets, [self._fanout])
+        return torch.from_numpy(draw.nodes), blocks_of(draw, torch.device("cpu"))[0]
+
+    def each(self, count: int, load: Callable[[int], T]) -> Iterator[T]:
+        return map(load, range(count))
+
+
+class GpuChunks:
+    """Chunks that a GPU builds from the host's edges.
+
+    Nodes go a community at a time, so that a chunk's targets share sources, whose rows then cross
+    PCIe once.
+    """
+
+    def __init__(self, csr: Csr, model: Model, device: torch.device) -> None:
+        self._csr, self._device = csr, device
+        in_weight = csr.in_weight() if model.reads_in_weight else None
+        self._sampler = DeviceSampler(csr, in_weight, device, resident=False)
+        self._fanout = -1 if model.reads_neighbours else 0
+        self.order = np.arange(csr.num_nodes, dtype=np.int32)
+        if (communities := self._sampler.communities()) is not None:
+            self.order = np.argsort(communities.cpu().numpy(), kind="stable").astype(np.int32)
+
+    def cut(self, targets: np.ndarray, max_sources: int, max_edges: int) -> list[Chunk]:
+        """It counts each edge as a new source, since finding the repeats is the GPU's work."""
+        nodes, indptr = self._csr.num_nodes, self._csr.indptr
+        before = offsets((indptr[targets + 1] - indptr[targets]) * bool(self._fanout) + 1)
+        limit, ends = max_edges if nodes <= max_sources else min(max_sources, max_edges), [0]
+        while ends[-1] < len(targets):
+            within = np.searchsorted(before, before[ends[-1]] + limit, side="right") - 1
+            ends.append(max(int(within), ends[-1] + 1))
+        chunks = []
+        for start, end in pairwise(ends):
+            items = int(before[end] - before[start])
+            chunks.append(Chunk(targets[start:end], min(items, nodes), items - (end - start)))
+        return chunks
+
+    def block(self, chunk: Chunk) -> tuple[Tensor, Block]:
+        return self._sampler.whole_block(chunk, self._fanout)
+
+    def each(self, count: int, load: Callable[[int], T]) -> Iterator[T]:
+        """Loads a chunk ahead, on two streams in turn, so that PCIe need not wait for the rest."""
+        if count < 2:
+            yield from map(load, range(count))
+            return
+        api = torch.get_device_module(self._device)
+        current, streams = api.current_stream(self._device), _loading_streams(self._device)
+        loaded: list[T] = []
+        for index in range(count + 1):
+            if index < count:
+                # This chunk takes the memory of the last but one, which must have been used by now.
+                streams[index % 2].wait_stream(current)
+                with api.stream(streams[index % 2]):
+                    loaded.append(load(index))
+            if index > 0:
+                current.wait_stream(streams[(index - 1) % 2])
+                yield loaded.pop(0)
+
+
+@cache
+def _loading_streams(device: torch.device) -> Sequence[Any]:
+    """The same for all chunks, since torch keeps freed memory apart for each stream."""
+    return [
+        torch.cuda.Stream(device) if device.type == "cuda" else torch.cpu.Stream() for _ in range(2)
+    ]

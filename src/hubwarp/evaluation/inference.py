@@ -1,0 +1,53 @@
+"""What the three ways to run a model for evaluation have in common."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp.cache.features import FeatureStore
+from hubwarp.models.model import Model
+
+
+class Inferred(NamedTuple):
+    """A row for each node that was asked for."""
+
+    outputs: np.ndarray
+    embeddings: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, tables: Sequence[Tensor]) -> Self:
+        return cls(*(each.cpu().numpy() for each in tables))
+
+
+class Readout(NamedTuple):
+    """What is kept of each node: the model's outputs, condensed, and perhaps its embedding."""
+
+    model: Model
+    condense: Callable[[Tensor], Tensor] = lambda outputs: outputs
+    embed: bool = False
+
+    def __call__(self, layers: Sequence[Tensor]) -> list[Tensor]:
+        """From some nodes' rows of the last layers' outputs."""
+        outputs = self.condense(self.model.head(layers))
+        return [outputs, self.model.embed(layers).float()] if self.embed else [outputs]
+
+    @torch.no_grad()
+    def widths(self, device: torch.device) -> list[int]:
+        layers = [torch.zeros(1, width, device=device) for width in self.model.widths[1:]]
+        return [each.shape[1] for each in self(layers)]
+
+
+class Inference(Protocol):
+    """Runs a model for some ascending nodes. All ranks make the same calls."""
+
+    nodes: np.ndarray
+
+    def run(self, features: FeatureStore, scratch: Path) -> Inferred:
+        """Every rank gets the whole result. Spills go to the disk of `scratch`."""
+
+    def rehearse(self, features: FeatureStore, scratch: Path) -> None:
+        """Takes as much of the device's memory as `run` does, but perhaps less time."""
