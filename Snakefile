@@ -15,6 +15,7 @@ report: "workflow/report/workflow.rst"
 
 include: "workflow/rules/common.smk"
 include: "workflow/rules/resources.smk"
+include: "workflow/rules/warm.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/partition.smk"
 include: "workflow/rules/train.smk"
@@ -81,6 +82,10 @@ rule benchmarks:
         all_timings(),
     message:
         "The benchmarks are ready"
+
+
+onstart:
+    start_warm_server()
 
 
 onsuccess:

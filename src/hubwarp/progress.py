@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tqdm import tqdm
@@ -30,6 +30,9 @@ def log_to(path: Path | None) -> None:
     terminal = logging.StreamHandler(sys.stdout)
     terminal.setFormatter(logging.Formatter("hubwarp: warning: %(message)s"))
     terminal.addFilter(lambda record: record.levelno == logging.WARNING)
+    for earlier in log.handlers:
+        with suppress(OSError):
+            earlier.close()
     log.handlers = [handler, terminal] if path else [handler]
     logging.raiseExceptions = False  # A full disk is reported once, by the stage that needs it.
     log.setLevel(logging.INFO)

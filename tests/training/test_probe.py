@@ -9,7 +9,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import RUN
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.builder import MemoryLayout
-from hubwarp.runtime.launch import launch, under_torchrun
+from hubwarp.runtime.launch import launch, start_ranks
 from hubwarp.runtime.memory import peak_during
 from hubwarp.runtime.world import join
 from hubwarp.training.probe import PROBE, ProbeRecord, choose_cache_rows, probe
@@ -105,7 +105,7 @@ def test_ranks_on_one_card_fill_a_limit_without_passing_it(make_job, tmp_path):
 def test_a_limit_too_small_for_a_step_names_the_settings_to_change(make_job):
     job = make_job("model: {hidden: 8192}, train: {memory_limit: 24MiB}", "cuda")
     with pytest.raises(HubwarpError, match=r"ran out of GPU memory.*raise train\.memory_limit"):
-        under_torchrun("hubwarp.training.probe", job)
+        start_ranks("hubwarp.training.probe", job)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import torch
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import RUN
 from hubwarp.partition.parts import PARTITION
-from hubwarp.runtime.launch import launch, under_torchrun
+from hubwarp.runtime.launch import launch, start_ranks
 from hubwarp.runtime.world import sharing
 from support import assert_ended, relative_error, start_training, synthetic_store, wait_for_epochs
 
@@ -43,7 +43,7 @@ def test_ranks_one_of_them_empty_get_the_gradient_of_one_rank(make_job, tmp_path
     one, three = (make_job(f"{model}, train: {{ranks: {n}}}", store=store) for n in (1, 3))
     assert [part.train for part in PARTITION.read(three.partition).parts] == [1, 1, 0]
     for job in (one, three):
-        under_torchrun("gradient_stage", job)
+        start_ranks("gradient_stage", job)
     for rank in range(3):
         found, expected = torch.load(three.out / f"{rank}.pt"), torch.load(one.out / "0.pt")
         assert relative_error(found, expected) < 1e-5
@@ -115,7 +115,7 @@ def test_a_ranks_error_reaches_the_user_as_its_message(make_job):
 @pytest.mark.usefixtures("own_stages")
 def test_a_failed_rank_waits_for_no_thread(make_job):
     with pytest.raises(HubwarpError, match=r"^stuck$"):
-        under_torchrun("stuck_stage", job := make_job(""))
+        start_ranks("stuck_stage", job := make_job(""))
     assert not job.out.exists()
 
 
@@ -155,6 +155,6 @@ def test_nccl_needs_a_card_for_each_rank():
 def test_a_rank_over_nccl_equals_a_lone_one(make_job):
     lone, joined = (make_job("train: {memory_limit: 8GiB}", "cuda") for _ in range(2))
     launch(TRAIN, lone)
-    under_torchrun(TRAIN, joined)
+    start_ranks(TRAIN, joined)
     assert RUN.read(joined.out).hardware.backend == "nccl"
     assert epochs_of(joined)["loss"].equals(epochs_of(lone)["loss"])

@@ -15,11 +15,12 @@ for experiment in PLAN.studies:
         conda:
             ENVIRONMENT
         params:
+            hubwarp=warm_hubwarp,
             experiment=folder_of("input", "tables"),
         message:
             "Drawing the figures of {params.experiment}"
         shell:
-            "hubwarp --log {log:q} --stamp {output.stamp:q} plot {params.experiment:q}"
+            "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q} plot {params.experiment:q}"
 
 
 for figure_name, figure in PLAN.config.figures.items():
@@ -38,11 +39,12 @@ for figure_name, figure in PLAN.config.figures.items():
         conda:
             ENVIRONMENT
         params:
+            hubwarp=warm_hubwarp,
             arguments=figure_arguments(figure_name),
         message:
             "Drawing {output[0]}"
         shell:
-            "hubwarp --log {log:q} --stamp {output.stamp:q} figure {params.arguments:q}"
+            "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q} figure {params.arguments:q}"
 
 
 rule redraw:

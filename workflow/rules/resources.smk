@@ -30,12 +30,16 @@ def settings_of(wildcards):
     return Settings.parse(json.loads(planned("settings")(wildcards)))
 
 
+def store_of(wildcards):
+    return Path(STAGES, "reorder", planned("graph")(wildcards))
+
+
 def size_and_settings(wildcards):
-    return stored_size(planned("graph")(wildcards)), settings_of(wildcards)
+    return needs.size_of(store_of(wildcards)), settings_of(wildcards)
 
 
 def share_of_cores(wildcards):
-    return needs.local_threads(settings_of(wildcards), CORES, len(CARDS))
+    return needs.local_threads(settings_of(wildcards), CORES, len(CARDS), store_of(wildcards))
 
 
 def probe_needs(wildcards):

@@ -17,12 +17,13 @@ for experiment, study in PLAN.studies.items():
         conda:
             ENVIRONMENT
         params:
+            hubwarp=warm_hubwarp,
             rows=verbatim(rows_of(experiment)),
             out=folder_of("output", "summary"),
         message:
             "Summarizing into {output.summary}"
         shell:
-            "hubwarp --log {log:q} --stamp {output.stamp:q} summarize {params.rows:q}"
+            "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q} summarize {params.rows:q}"
             " --out {params.out:q}"
 
 
@@ -38,9 +39,10 @@ rule list_runs:
     conda:
         ENVIRONMENT
     params:
+        hubwarp=warm_hubwarp,
         runs=RUNS,
     message:
         "Listing all runs in {output.table}"
     shell:
-        "hubwarp --log {log:q} --stamp {output.stamp:q} list-runs {params.runs:q}"
+        "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q} list-runs {params.runs:q}"
         " --out {output.table:q}"

@@ -13,6 +13,7 @@ rule probe:
     resources:
         **resources_for(probe_needs),
     params:
+        hubwarp=shared_hubwarp,
         store=folder_of("input", "store"),
         partition=folder_of("input", "partition"),
         out=folder_of("output", "probe"),
@@ -20,7 +21,8 @@ rule probe:
     message:
         "Probing the memory of {wildcards.probe}"
     shell:
-        "hubwarp --log {log:q} --stamp {output.stamp:q} probe {params.store:q} {params.partition:q}"
+        "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q}"
+        " probe {params.store:q} {params.partition:q}"
         " --settings {params.settings:q} --out {params.out:q}"
 
 
@@ -42,6 +44,7 @@ rule train_run:
     resources:
         **resources_for(train_needs),
     params:
+        hubwarp=shared_hubwarp,
         store=folder_of("input", "store"),
         partition=folder_of("input", "partition"),
         probe=folder_of("input", "probe"),
@@ -51,7 +54,8 @@ rule train_run:
     message:
         "Training {wildcards.run}"
     shell:
-        "hubwarp --log {log:q} --stamp {output.stamp:q} train {params.store:q} {params.partition:q}"
+        "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q}"
+        " train {params.store:q} {params.partition:q}"
         " --probe {params.probe:q} --settings {params.settings:q} --seed {params.seed}"
         " --out {params.out:q}"
 
@@ -72,9 +76,11 @@ rule evaluate:
     resources:
         **resources_for(evaluate_needs),
     params:
+        hubwarp=shared_hubwarp,
         store=folder_of("input", "store"),
         run=folder_of("input", "run"),
     message:
         "Evaluating {wildcards.run}"
     shell:
-        "hubwarp --log {log:q} --stamp {output.stamp:q} evaluate {params.store:q} {params.run:q}"
+        "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q}"
+        " evaluate {params.store:q} {params.run:q}"

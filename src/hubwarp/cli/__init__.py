@@ -10,7 +10,8 @@ import typer
 from hubwarp.cli import stages, tools
 from hubwarp.errors import EXPECTED, explain, naming_a_full_card
 from hubwarp.progress import log, log_file, log_to
-from hubwarp.runtime.processes import end_with_parent, spare_the_collector
+from hubwarp.runtime.processes import spare_the_collector
+from hubwarp.runtime.warm.client import end_with_parent
 
 app = typer.Typer(
     help="Train graph neural networks on graphs whose features outgrow the GPU.",

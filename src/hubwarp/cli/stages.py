@@ -1,6 +1,7 @@
 """A command for each stage, which the workflow's rules call."""
 
 import json
+import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -177,7 +178,10 @@ def benchmark(
     """Measure one of the kinds of `benchmarks` on some stores."""
     from hubwarp.benchmarks.stage import benchmark
     from hubwarp.config.benchmark import Benchmark
+    from hubwarp.runtime.gpus import leased_cards
 
+    with leased_cards(sys.maxsize):  # Waits until no idle worker holds a context on any.
+        pass
     chosen = Benchmark.parse({"datasets": [str(store) for store in stores]} | inline(settings))
     benchmark(stores, chosen, out)
 

@@ -11,7 +11,8 @@ from typing import NamedTuple, Self
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log, log_file
 from hubwarp.runtime.host import thread_budget
-from hubwarp.runtime.processes import end_with_parent, ending
+from hubwarp.runtime.processes import ending
+from hubwarp.runtime.warm.client import end_with_parent
 
 _REPORT = "hubwarp-report "
 

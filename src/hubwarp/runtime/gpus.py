@@ -1,11 +1,13 @@
-"""Giving the jobs that run side by side on one machine their own GPUs. It imports no torch."""
+"""Giving the jobs that run side by side on one machine their GPUs. It imports no torch."""
 
 import fcntl
+import itertools
 import json
 import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +19,9 @@ from hubwarp.progress import log
 # only once.
 _POOL, _VISIBLE = "HUBWARP_CARD_POOL", "CUDA_VISIBLE_DEVICES"
 _SECONDS_BETWEEN_TRIES = 0.2
+
+JOBS_A_CARD = 4
+"""The most small jobs that share a card. Each has a CUDA context of its own."""
 
 
 def visible_cards() -> list[str]:
@@ -52,14 +57,52 @@ def leased_cards(wanted: int) -> Iterator[None]:
                     held.add(card)
                 else:
                     time.sleep(_SECONDS_BETWEEN_TRIES)
-        os.environ[_VISIBLE] = ",".join(card for card in cards if card in held)
-        log.info("this job's %s is %s", _VISIBLE, os.environ[_VISIBLE])
+        _show_only([card for card in cards if card in held])
         yield
 
 
-def _try_lock(file: IO[str]) -> bool:
+def share_a_card() -> None:
+    """As `leased_cards(1)`, but beside other small jobs, and until this process ends.
+
+    A process keeps its CUDA context between jobs, so `leased_cards` waits for its end.
+    """
+    pool = json.loads(os.environ.get(_POOL) or "{}")
+    if pool.get("cards"):
+        card, _ = _shared_lease(tuple(pool["cards"]), Path(pool["locks"]))
+        _show_only([card])
+
+
+def cards_are_awaited() -> bool:
+    """Whether this process shares a card while a job waits for some. It should then end."""
+    if not _shared_lease.cache_info().currsize:
+        return False
+    with Path(json.loads(os.environ[_POOL])["locks"], "queue").open("a+") as queue:
+        return not _try_lock(queue, fcntl.LOCK_SH)
+
+
+@cache
+def _shared_lease(cards: tuple[str, ...], folder: Path) -> tuple[str, ExitStack]:
+    """The card with the first free slot, and the open files that hold the two."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder / "queue"):
+        while True:
+            for slot, card in itertools.product(range(JOBS_A_CARD), cards):
+                with ExitStack() as files:
+                    whole = files.enter_context((folder / digest(card)).open("a+"))
+                    own = files.enter_context((folder / digest([card, slot])).open("a"))
+                    if _try_lock(whole, fcntl.LOCK_SH) and _try_lock(own):
+                        return card, files.pop_all()
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+
+
+def _show_only(cards: list[str]) -> None:
+    os.environ[_VISIBLE] = ",".join(cards)
+    log.info("this job's %s is %s", _VISIBLE, os.environ[_VISIBLE])
+
+
+def _try_lock(file: IO[str], kind: int = fcntl.LOCK_EX) -> bool:
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     except OSError:

@@ -14,10 +14,12 @@ from hubwarp.files import digest
 from hubwarp.progress import log_file, log_to
 from hubwarp.runtime import rank
 from hubwarp.runtime.cluster import HostAddress, free_port, report_line, slurm_address, srun
-from hubwarp.runtime.gpus import leased_cards
+from hubwarp.runtime.gpus import leased_cards, share_a_card
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.processes import ending
+from hubwarp.runtime.small import can_share
+from hubwarp.runtime.warm.start import python_module
 
 if TYPE_CHECKING:
     from torch.distributed.elastic.multiprocessing import PContext
@@ -36,14 +38,18 @@ def launch(stage: str, job: Job, address: HostAddress | None = None) -> None:
         task = [sys.executable, "-P", "-m", __name__, *_arguments(stage, job), str(free_port())]
         srun(train.hosts, task)
         return
-    with leased_cards(train.ranks // train.hosts * (job.settings.wanted_device[0] != "cpu")):
+    cards = train.ranks // train.hosts * (job.settings.wanted_device[0] != "cpu")
+    if cards and can_share(job.store, job.settings):
+        share_a_card()
+        cards = 0
+    with leased_cards(cards):
         if train.ranks > 1 or address:
-            under_torchrun(stage, job, address)
+            start_ranks(stage, job, address)
         else:
             rank.run(stage, job, distributed=False)
 
 
-def under_torchrun(stage: str, job: Job, address: HostAddress | None = None) -> None:
+def start_ranks(stage: str, job: Job, address: HostAddress | None = None) -> None:
     """Runs this host's ranks in processes of their own, until all hosts finish or one fails."""
     # torch reads it on import. Its warning of a lost connection is a page of C++ frames.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
@@ -58,7 +64,7 @@ def under_torchrun(stage: str, job: Job, address: HostAddress | None = None) -> 
     }
     first = rendezvous.host * size
     environments = [shared | {"RANK": str(first + n), "LOCAL_RANK": str(n)} for n in range(size)]
-    with closing(_start_ranks(_arguments(stage, job), environments)) as ranks:
+    with closing(_start_processes(_arguments(stage, job), environments)) as ranks:
         while True:
             result, cause = ranks.wait(0), ""
             if result and result.failures:
@@ -69,17 +75,17 @@ def under_torchrun(stage: str, job: Job, address: HostAddress | None = None) -> 
             time.sleep(_SECONDS_BETWEEN_POLLS)
 
 
-def _start_ranks(arguments: list[str], environments: list[dict[str, str]]) -> "PContext":
+def _start_processes(arguments: list[str], environments: list[dict[str, str]]) -> "PContext":
     """As torchrun does. Its `elastic_launch` would block, and miss another host's failure."""
     from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, api, start_processes
 
     api.logger.setLevel(logging.CRITICAL)  # It logs each rank that it ends.
     handlers = {number: signal.getsignal(number) for number in signal.Signals}
-    command = ("-uP", "-m", rank.__name__, *arguments, os.getpid())
+    python, *command = [*python_module(rank.__name__), *arguments, str(os.getpid())]
     ranks = start_processes(
         name="rank",
-        entrypoint=sys.executable,
-        args=dict.fromkeys(range(len(environments)), command),
+        entrypoint=python,
+        args=dict.fromkeys(range(len(environments)), tuple(command)),
         envs=dict(enumerate(environments)),
         logs_specs=DefaultLogsSpecs(os.devnull),
     )
@@ -96,7 +102,7 @@ def _arguments(stage: str, job: Job) -> list[str]:
 def _srun_task(stage: str, job: str, log_path: str, port: str) -> None:
     try:
         log_to(Path(log_path) if log_path else None)
-        under_torchrun(stage, Job.model_validate_json(job), slurm_address(int(port)))
+        start_ranks(stage, Job.model_validate_json(job), slurm_address(int(port)))
     except EXPECTED as error:
         sys.exit(report_line(explain(error)))
 

@@ -10,7 +10,10 @@ from pathlib import Path
 from hubwarp.errors import EXPECTED, explain, naming_a_full_card
 from hubwarp.progress import log, log_to
 from hubwarp.runtime.job import Job
-from hubwarp.runtime.processes import end_with_parent, spare_the_collector
+from hubwarp.runtime.processes import spare_the_collector
+from hubwarp.runtime.small import is_small
+from hubwarp.runtime.warm import worker
+from hubwarp.runtime.warm.client import end_with_parent
 
 # A rank that loses a peer sees only a fault. It waits to be ended for the real cause.
 _SECONDS_BEFORE_A_FAULT_COUNTS = 5
@@ -19,12 +22,14 @@ _SECONDS_BEFORE_A_FAULT_COUNTS = 5
 def run(stage: str, job: Job, *, distributed: bool) -> None:
     from hubwarp.runtime.world import join
 
-    with join(job.settings, distributed=distributed) as world:
+    threads = 1 if is_small(job.store, job.settings) else None
+    with join(job.settings, distributed=distributed, threads=threads) as world:
         import_module(stage).run_rank(job, world)
 
 
 def _main(stage: str, job: str, log_path: str, launcher_pid: str) -> None:
-    end_with_parent(int(launcher_pid))
+    if not worker.is_this_process:  # Or else its client is tied to the launcher.
+        end_with_parent(int(launcher_pid))
     spare_the_collector()
     from hubwarp.runtime.rendezvous import report_failure
 

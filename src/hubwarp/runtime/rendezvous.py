@@ -112,7 +112,8 @@ def _serve(address: HostAddress, fingerprint: str) -> TCPStore:
         ) from None
     ip, port = address.address if local else _LOOPBACK, server.getsockname()[1]
     store = TCPStore(ip, port, is_master=True, master_listen_fd=server.detach())
-    store.multi_set(["ip of host 0", "fingerprint"], [_LOOPBACK, fingerprint])
+    store.set("ip of host 0", _LOOPBACK)
+    store.set("fingerprint", fingerprint)  # Last, since the other hosts wait for it.
     return store
 
 

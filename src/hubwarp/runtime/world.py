@@ -37,7 +37,7 @@ class World(NamedTuple):
     cards: int = 0
     """That all ranks use."""
     backend: str | None = None
-    """Of the tensors on `device`. None for a lone rank outside torchrun."""
+    """Of the tensors on `device`. None for a lone rank that no launcher started."""
     group: dist.ProcessGroup | None = None
     """That of `backend`."""
     limit: int | None = None
@@ -93,13 +93,13 @@ def sharing(cards: list[str | None], rank: int, host_size: int) -> tuple[int, st
 
 
 @contextmanager
-def join(settings: Settings, *, distributed: bool) -> Iterator[World]:
+def join(settings: Settings, *, distributed: bool, threads: int | None = None) -> Iterator[World]:
     """Sets this process up as one rank, and explains it if the GPU's memory runs out."""
     train = settings.train
     # Batches differ in size at every step, and would fragment fixed segments.
     if "PYTORCH_ALLOC_CONF" not in os.environ:
         os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
-    torch.set_num_threads(min(thread_budget(), _MOST_THREADS))
+    torch.set_num_threads(threads or min(thread_budget(), _MOST_THREADS))
     device, cards = torch.device("cpu"), count_cards(*settings.wanted_device)
     if cards:
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % cards if distributed else 0)
@@ -149,7 +149,7 @@ def count_cards(wanted: str, key: str) -> int:
 
 
 def _connect(device: torch.device, limit: int | None) -> World:
-    """Joins the ranks that torchrun has started."""
+    """Joins the ranks that the launchers have started."""
     dist.init_process_group("gloo", timeout=_PATIENCE)
     host = everyone = HostGroup(dist.get_rank(), dist.get_world_size())
     if (size := int(os.environ["LOCAL_WORLD_SIZE"])) < everyone.size:

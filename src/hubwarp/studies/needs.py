@@ -15,6 +15,8 @@ from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset, SyntheticSource
 from hubwarp.datasets.layout import source_files
 from hubwarp.graph.store import STORE
+from hubwarp.runtime.gpus import JOBS_A_CARD
+from hubwarp.runtime.small import can_share, is_small
 from hubwarp.studies.plan import GraphJob, PartitionJob
 
 _GIB = 2**30
@@ -129,12 +131,18 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     return Needs(threads, once.memory_bytes + ranks * each, seconds, once.gpus, train.hosts)
 
 
-def local_threads(settings: Settings, cores: int, cards: int) -> int:
+def local_threads(settings: Settings, cores: int, cards: int, store: Path | None = None) -> int:
     """On one machine, a job's share of the cores is its share of the cards.
 
-    One that times its phases, or that works on the CPU, takes them all and so runs alone.
+    One that times its phases, or that works on the CPU, takes them all and so runs alone. But if
+    its `store` makes it small, it takes a core for each rank, or a part of a card's share.
     """
     sampler, train = settings.sampler, settings.train
+    if cards and settings.wanted_device[0] != "cpu":
+        if store and can_share(store, settings):
+            return math.ceil(cores / (cards * JOBS_A_CARD))
+    elif store and is_small(store, settings):
+        return cores if sampler.workers or sampler.threads or train.time_phases else train.ranks
     on_cpu = settings.wanted_device[0] == "cpu" or sampler.device == "cpu" or sampler.workers
     if not cards or on_cpu or train.time_phases:
         return cores

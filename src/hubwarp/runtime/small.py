@@ -1,0 +1,49 @@
+"""Which jobs are small. It follows from the graph and the settings alone, as their bits must."""
+
+from itertools import pairwise
+from pathlib import Path
+
+from hubwarp.config.settings import Settings
+from hubwarp.files import Fields
+from hubwarp.plugins import Plugin
+
+# Multiply-adds of a forward pass over the whole graph. One core takes hundredths of a second.
+_MOST_WORK = 5e8
+_EDGE_COST = 4  # An edge's row is read from a random place.
+_LEAST_WIDTH = 16  # A narrower product takes as long as reading its input.
+
+
+class _Dimensions(Fields):
+    """What matters here of a store's record."""
+
+    nodes: int
+    edges: int
+    width: int
+    classes: list[str]
+
+
+def is_small(store: Path, settings: Settings) -> bool:
+    """Whether a rank runs on one thread. More would gain little, and spin beside other work."""
+    if Plugin.named(settings.model.name):  # Its cost is unknown.
+        return False
+    try:
+        graph = _Dimensions.model_validate_json((store / "meta.json").read_bytes())
+    except (OSError, ValueError):  # It is not made yet, or the stage will say what is wrong.
+        return False
+    model = settings.model
+    hidden = len(settings.fanouts) - 1 + model.encoder + model.has_head
+    widths = [graph.width, *[model.width] * hidden, len(graph.classes)]
+    work = sum(
+        before * (graph.nodes * max(after, _LEAST_WIDTH) + _EDGE_COST * graph.edges)
+        for before, after in pairwise(widths)
+    )
+    return work <= _MOST_WORK
+
+
+def can_share(store: Path, settings: Settings) -> bool:
+    """Whether a job may follow others in a process, and run beside them on a card."""
+    sampler, train = settings.sampler, settings.train
+    own_code = Plugin.named(settings.cache.policy)
+    has_helpers = train.ranks > 1 or sampler.workers or sampler.threads
+    is_measured = train.time_phases or train.memory_limit
+    return is_small(store, settings) and not (own_code or has_helpers or is_measured)

@@ -1,0 +1,45 @@
+"""Starting the server, and the commands that reach it."""
+
+import atexit
+import os
+import secrets
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from hubwarp.runtime.warm import client
+
+ALONE = "alone"
+"""The group of a job that needs a process of its own."""
+
+address: str | None = None
+"""The server's, in the process that started it and in its workers."""
+
+
+def start_server(modules: Sequence[str], later: Sequence[str] = ()) -> None:
+    """It imports `modules` at once, and `later` when it has time. It ends with this process."""
+    global address
+    if sys.platform != "linux":
+        return
+    # NumPy's own threads would not survive a fork; torch's log level is read on import.
+    environment = {"TORCH_CPP_LOG_LEVEL": "ERROR", **os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    address = f"hubwarp-{secrets.token_hex(8)}"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"\0{address}")  # An abstract name leaves no file behind.
+        listener.listen(socket.SOMAXCONN)
+        command = [sys.executable, "-uP", "-m", "hubwarp.runtime.warm.server", address]
+        command += [str(listener.fileno()), str(os.getpid()), " ".join(modules), " ".join(later)]
+        server = subprocess.Popen(command, env=environment, pass_fds=[listener.fileno()])
+    atexit.register(server.wait)
+    atexit.register(server.kill)
+
+
+def python_module(module: str, group: str = ALONE) -> list[str]:
+    """The command for `python -m module`, as a child of this process; warm if there is a server.
+
+    Jobs of one group, other than ALONE, may follow each other in a process.
+    """
+    if address is None:
+        return [sys.executable, "-uP", "-m", module]
+    return [sys.executable, "-IS", client.__file__, address, str(os.getpid()), group, module]

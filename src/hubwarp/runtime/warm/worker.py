@@ -1,0 +1,50 @@
+"""A fork of the server. It runs one job, or one after another of the same group."""
+
+import gc
+import marshal
+import os
+import runpy
+import socket
+import sys
+import tempfile
+
+from hubwarp.runtime.gpus import cards_are_awaited
+from hubwarp.runtime.warm.client import STARTED
+from hubwarp.runtime.warm.start import ALONE
+
+is_this_process = False
+
+
+def work(server: socket.socket, group: str) -> None:
+    """Runs the jobs whose clients the server passes on. One that fails ends the process."""
+    global is_this_process
+    is_this_process = True
+    while clients := socket.recv_fds(server, 1, 1)[1]:
+        with socket.socket(fileno=clients[0]) as client:
+            module = _take_over(client)
+        try:
+            runpy.run_module(module, run_name="__main__")
+        except SystemExit as end:
+            if end.code:
+                raise
+        if group == ALONE or cards_are_awaited():
+            return
+        gc.collect()
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()
+        server.sendall(b"0")
+
+
+def _take_over(client: socket.socket) -> str:
+    """Takes the client's streams, arguments, environment and folder, and returns its module."""
+    for number, stream in enumerate(socket.recv_fds(client, 1, 3)[1]):
+        os.dup2(stream, number)
+        os.close(stream)
+    with client.makefile("rb") as request:
+        sys.argv, environment, folder = marshal.load(request)
+    os.environ.clear()
+    os.environ.update(environment)
+    tempfile.tempdir = None
+    os.chdir(folder)
+    client.sendall(STARTED)
+    return sys.argv[0]

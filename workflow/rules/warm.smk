@@ -1,0 +1,28 @@
+# On one machine, the jobs from the probe on start from a process that has imported their stages.
+from hubwarp.runtime.small import can_share
+from hubwarp.runtime.warm import start as warm
+
+
+def start_warm_server():
+    needed = {job.rule.name for job in workflow.dag.needrun_jobs()}
+    if needed & {"probe", "train_run", "evaluate"} and not workflow.non_local_exec:
+        stages = ["cli", "training.probe", "training.train", "evaluation.evaluate"]
+        later = ["studies.tables", "figures.stage"]
+        warm.start_server([f"hubwarp.{name}" for name in stages], [f"hubwarp.{name}" for name in later])
+
+
+def hubwarp_command(group):
+    return warm.python_module("hubwarp", group) if warm.address else ["hubwarp"]
+
+
+def warm_hubwarp(wildcards, output):
+    """The `hubwarp` command, as a parameter that Snakemake does not track; see `dataset_of`."""
+    return hubwarp_command(warm.ALONE)
+
+
+def shared_hubwarp(wildcards, output):
+    """The same for a job with ranks. Only a process that has never seen CUDA can choose a card."""
+    settings = settings_of(wildcards)
+    if not can_share(store_of(wildcards), settings):
+        return hubwarp_command(warm.ALONE)
+    return hubwarp_command("cpu" if settings.wanted_device[0] == "cpu" else "any")
