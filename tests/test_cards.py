@@ -1,12 +1,17 @@
+import json
 import os
+import select
 import subprocess
 import sys
+from contextlib import ExitStack
+from subprocess import PIPE
 
 import pytest
 import yaml
 
 from hubwarp.config.settings import Settings
 from hubwarp.runtime import gpus as cards
+from hubwarp.runtime.small import can_share, is_small
 from hubwarp.studies.needs import local_threads
 
 JOB = """
@@ -15,6 +20,17 @@ from hubwarp.runtime.gpus import leased_cards
 with leased_cards(int(sys.argv[1])):
     print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
     sys.stdin.read()
+"""
+SMALL_JOB = """
+import os, sys, time
+from hubwarp.runtime.gpus import cards_are_awaited, share_a_card
+share_a_card()
+share_a_card()
+print(os.environ["CUDA_VISIBLE_DEVICES"], cards_are_awaited(), flush=True)
+while not cards_are_awaited():
+    time.sleep(0.05)
+print("awaited", flush=True)
+sys.stdin.read()
 """
 
 
@@ -48,6 +64,30 @@ def test_jobs_get_different_cards_and_wait_for_a_killed_jobs(tmp_path, monkeypat
             assert third.stdout.readline() == "6,2,GPU-a\n"
 
 
+def test_small_jobs_spread_over_the_cards_and_a_large_one_waits_for_them(tmp_path, monkeypatch):
+    monkeypatch.setenv(cards._POOL, "")
+    cards.offer_cards(["6", "2"], tmp_path)
+    with ExitStack() as running:
+
+        def start(*arguments):
+            command = [sys.executable, "-c", *arguments]
+            job = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True)
+            running.enter_context(job)
+            running.callback(job.kill)
+            return job
+
+        small = []
+        for expected in "626":
+            small.append(start(SMALL_JOB))
+            assert small[-1].stdout.readline() == f"{expected} False\n"
+        large = start(JOB, "1")
+        assert small[0].stdout.readline() == "awaited\n"
+        assert not select.select([large.stdout], [], [], 0.5)[0]
+        small[1].kill()
+        assert large.stdout.readline() == "2\n"
+        assert start(SMALL_JOB).stdout.readline() == "6 False\n"
+
+
 def test_a_disk_without_locks_is_pointed_out(tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError("no locks")
@@ -78,6 +118,34 @@ def test_a_disk_without_locks_is_pointed_out(tmp_path, monkeypatch):
 )
 def test_a_jobs_share_of_the_cores_is_its_share_of_the_cards(text, count, threads):
     assert local_threads(Settings.parse(yaml.safe_load(f"{{{text}}}")), 16, count) == threads
+
+
+CORA, ARXIV = (2708, 10556, 1433), (169_343, 2_315_598, 128)
+
+
+@pytest.mark.parametrize(
+    ("graph", "text", "small", "shares", "on_cpu", "on_a_card"),
+    [
+        (CORA, "", True, True, 1, 4),
+        ((19717, 88648, 500), "", True, True, 1, 4),
+        ((3327, 9104, 3703), "", True, True, 1, 4),
+        (CORA, "train: {device: cpu}", True, True, 1, 1),
+        (CORA, "train: {ranks: 2}", True, False, 2, 16),
+        (CORA, "train: {memory_limit: 1GiB}", True, False, 1, 16),
+        (CORA, "train: {time_phases: true}", True, False, 16, 16),
+        (CORA, "sampler: {workers: 1}", True, False, 16, 16),
+        (CORA, "cache: {policy: 'own.py:rank'}", True, False, 1, 16),
+        (CORA, "model: {name: 'own.py:Net'}", False, False, 16, 16),
+        (CORA, "model: {hidden: 512}", False, False, 16, 16),
+        (ARXIV, "", False, False, 16, 16),
+    ],
+)
+def test_which_jobs_are_small(tmp_path, graph, text, small, shares, on_cpu, on_a_card):
+    record = dict(zip(("nodes", "edges", "width"), graph, strict=True), classes=list("abcdefg"))
+    (tmp_path / "meta.json").write_text(json.dumps(record))
+    settings = Settings.parse(yaml.safe_load(f"{{{text}}}"))
+    assert (is_small(tmp_path, settings), can_share(tmp_path, settings)) == (small, shares)
+    assert [local_threads(settings, 16, n, tmp_path) for n in (0, 1)] == [on_cpu, on_a_card]
 
 
 @pytest.mark.gpu

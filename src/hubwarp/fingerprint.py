@@ -6,7 +6,9 @@ native submodules among those were built. Comments, docstrings and layout do not
 
 import ast
 import json
+from collections.abc import Iterator
 from functools import cache
+from itertools import chain, filterfalse
 from pathlib import Path
 
 import hubwarp._native as _native
@@ -52,13 +54,23 @@ def _source_file(module: str) -> Path | None:
     return next((path for path in options if path.is_file()), None)
 
 
-class _WithoutDocstrings(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
-        return None if isinstance(node.value, ast.Constant) else node
+def _blocks(node: ast.AST) -> Iterator[list[ast.AST]]:
+    """Every list of statements. It is far quicker than `ast.walk`, which visits expressions too."""
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        if block := getattr(node, field, None):
+            yield block
+            for statement in block:
+                yield from _blocks(statement)
+
+
+def _is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def code_hash(tree: ast.Module) -> str:
-    return digest(ast.unparse(_WithoutDocstrings().visit(tree)))
+    for block in _blocks(tree):
+        block[:] = filterfalse(_is_docstring, block)
+    return digest(ast.unparse(tree))
 
 
 @cache
@@ -71,7 +83,7 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
         raise ModuleNotFoundError(module)
     tree = ast.parse(path.read_bytes())
     imported = set()
-    for node in ast.walk(tree):
+    for node in chain.from_iterable(_blocks(tree)):
         if isinstance(node, ast.Import):
             imported |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and node.module:

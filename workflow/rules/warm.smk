@@ -2,17 +2,28 @@
 from hubwarp.runtime.small import can_share
 from hubwarp.runtime.warm import start as warm
 
+NEEDED_FIRST = [
+    "hubwarp.cli",
+    "hubwarp.training.probe",
+    "hubwarp.training.train",
+    "hubwarp.evaluation.evaluate",
+]
+NEEDED_LATER = [
+    "hubwarp.runtime.rendezvous",
+    "torch.distributed.elastic.multiprocessing",
+    "hubwarp.studies.tables",
+    "hubwarp.figures.stage",
+]
+
 
 def start_warm_server():
     needed = {job.rule.name for job in workflow.dag.needrun_jobs()}
     if needed & {"probe", "train_run", "evaluate"} and not workflow.non_local_exec:
-        stages = ["cli", "training.probe", "training.train", "evaluation.evaluate"]
-        later = ["studies.tables", "figures.stage"]
-        warm.start_server([f"hubwarp.{name}" for name in stages], [f"hubwarp.{name}" for name in later])
+        warm.start_server(NEEDED_FIRST, NEEDED_LATER)
 
 
 def hubwarp_command(group):
-    return warm.python_module("hubwarp", group) if warm.address else ["hubwarp"]
+    return warm.python_module("hubwarp.__main__", group) if warm.address else ["hubwarp"]
 
 
 def warm_hubwarp(wildcards, output):

@@ -3,6 +3,7 @@
 import platform
 import re
 import subprocess
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ def cpu_name() -> str:
     return model[1] if model else platform.machine()
 
 
+@cache
 def commit() -> str | None:
     """Of the checkout that hubwarp runs or was built from; `-dirty` marks uncommitted edits."""
     if (built := Path(__file__).parents[1] / "_commit.txt").exists():

@@ -27,7 +27,8 @@ def run(stage: str, job: Job, *, distributed: bool) -> None:
         import_module(stage).run_rank(job, world)
 
 
-def _main(stage: str, job: str, log_path: str, launcher_pid: str) -> None:
+def main() -> None:
+    stage, job, log_path, launcher_pid = sys.argv[1:]
     if not worker.is_this_process:  # Or else its client is tied to the launcher.
         end_with_parent(int(launcher_pid))
     spare_the_collector()
@@ -53,4 +54,4 @@ def _main(stage: str, job: str, log_path: str, launcher_pid: str) -> None:
 
 
 if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    main()

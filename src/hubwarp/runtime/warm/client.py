@@ -1,4 +1,4 @@
-"""Stands in for `python -m MODULE ARGUMENTS`, which the server runs in its place.
+"""Stands in for `python -m MODULE ARGUMENTS`. A worker calls that module's `main`.
 
     python -IS client.py ADDRESS PARENT GROUP MODULE ARGUMENTS
 
@@ -59,7 +59,7 @@ def _main(address: str, parent: str, group: str, *command: str) -> None:
         sys.exit("hubwarp: error: the process that starts the jobs was killed; run again to resume")
     status, _, cause = answer.partition(" ")
     if int(status) < 0:
-        if command[0] == "hubwarp":
+        if command[0] == "hubwarp.__main__":
             sys.exit(f"hubwarp: error: the job was {cause}; run again to resume")
         # A rank's launcher tells it, once it sees the same signal.
         if signal.getsignal(-int(status)) == signal.SIG_IGN:

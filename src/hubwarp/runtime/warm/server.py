@@ -33,6 +33,7 @@ class Worker:
 
     pid: int
     group: str
+    """ALONE if it takes no further job."""
     channel: socket.socket
     """Clients go down it, and a byte comes back for each job that the worker outlives."""
     client: socket.socket | None = None
@@ -70,7 +71,7 @@ class Server:
         poll.register(self._listener, select.POLLIN)
         for worker in self._workers:
             if worker.client:
-                poll.register(worker.client, select.POLLHUP)
+                poll.register(worker.client, select.POLLRDHUP)
                 if worker.group != start.ALONE:
                     poll.register(worker.channel, select.POLLIN)
         return dict(poll.poll(_MILLISECONDS_BETWEEN_POLLS))
@@ -86,10 +87,12 @@ class Server:
                 self._kill(worker)
         elif worker.client.fileno() in events:  # The client was killed.
             self._kill(worker)
-        elif events.get(worker.channel.fileno()) == select.POLLIN:
-            worker.answer(int(worker.channel.recv(1)))
-        elif worker.channel.fileno() in events:  # It is on its way out.
-            worker.group = start.ALONE
+        elif worker.channel.fileno() in events:
+            with suppress(ConnectionError):
+                if worker.channel.recv(1):
+                    worker.answer(0)
+                    return
+            worker.group = start.ALONE  # It is on its way out.
 
     def _kill(self, worker: Worker) -> None:
         os.kill(worker.pid, signal.SIGKILL)

@@ -3,10 +3,10 @@
 import gc
 import marshal
 import os
-import runpy
 import socket
 import sys
 import tempfile
+from importlib import import_module
 
 from hubwarp.runtime.gpus import cards_are_awaited
 from hubwarp.runtime.warm.client import STARTED
@@ -23,7 +23,7 @@ def work(server: socket.socket, group: str) -> None:
         with socket.socket(fileno=clients[0]) as client:
             module = _take_over(client)
         try:
-            runpy.run_module(module, run_name="__main__")
+            import_module(module).main()
         except SystemExit as end:
             if end.code:
                 raise
@@ -32,7 +32,7 @@ def work(server: socket.socket, group: str) -> None:
         gc.collect()
         if torch := sys.modules.get("torch"):
             torch.cuda.empty_cache()
-        server.sendall(b"0")
+        server.sendall(b" ")
 
 
 def _take_over(client: socket.socket) -> str:
