@@ -55,7 +55,9 @@ def test_facebook_has_the_arrays_of_the_first_release(tmp_path, described):
     found = {
         file.stem: hashlib.sha256(np.load(file, mmap_mode="r")).hexdigest()[:16]
         for file in out.glob("*.npy")
+        if not file.stem.startswith("feature_")
     }
+    found["features"] = hashlib.sha256(np.asarray(GraphStore(out).features)).hexdigest()[:16]
     shutil.rmtree(out)
     assert found == FACEBOOK
 

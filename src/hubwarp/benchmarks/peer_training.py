@@ -7,6 +7,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
@@ -108,7 +109,7 @@ class PygTraining(_Peer):
         self, store: GraphStore, settings: Settings, device: torch.device, cache_rows: int
     ) -> None:
         super().__init__(store, settings, device)
-        self._host = torch.tensor(store.features)
+        self._host = torch.tensor(np.asarray(store.features))
         self._cache = self._host if device.type == "cpu" else self._host[:cache_rows].to(device)
         self._staging = self._host[:0]
         self._places = torch.full_like(self._labels, -1)
@@ -186,7 +187,7 @@ class StaticTraining(_Peer):
 
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
         super().__init__(store, settings, device)
-        self._x = torch.tensor(store.features, device=device)
+        self._x = torch.tensor(np.asarray(store.features), device=device)
         self._layers = nn.ModuleList(nn.Linear(2 * a, b) for a, b in pairwise(self._widths))
         self._targets = self._train[: self._batch_size].clone()
         self._total = torch.zeros((), device=device)

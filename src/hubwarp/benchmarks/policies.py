@@ -14,6 +14,7 @@ from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows
 from hubwarp.graph.csr import top_percent_share
+from hubwarp.graph.sparse_table import SparseTable
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import assign, resolve
 from hubwarp.partition.parts import PartSizes, part_of, prune, statistics_of
@@ -46,6 +47,8 @@ def compare_policies(store: GraphStore, benchmark: Benchmark, device: str) -> Ro
     for point in benchmark.points():
         settings = point.settings
         row_bytes = store.features.shape[1] * (4 if settings.train.storage == "fp32" else 2)
+        if isinstance(store.features, SparseTable):
+            row_bytes = store.features.row_bytes
         sizes = {size: cache_rows(size, nodes, row_bytes) or 0 for size in benchmark.sizes}
         made = _divide(store, settings, benchmark, 1)
         division = {"partition_method": made.method, "assign_seconds": made.seconds[0]}

@@ -1,6 +1,7 @@
 """The feature store: hits from the cache, and misses brought from the host once a batch."""
 
 import copy
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from hubwarp.cache.peers import Peers
 from hubwarp.graph.csr import as_ids
 from hubwarp.graph.native_call import Workspace, call_on
 from hubwarp.ops.scattered import Scattered
+from hubwarp.ops.sparse_rows import SparseRows
 
 
 class Lookup:
@@ -28,7 +30,7 @@ class Lookup:
 class Reading(NamedTuple):
     """Some nodes' rows, ready to be read."""
 
-    rows: Scattered
+    rows: Scattered | SparseRows
     missed: Tensor
     """int32: the ids that the cache lacks."""
     staging: Tensor | None
@@ -109,8 +111,11 @@ class FeatureStore:
             rank=workspace.integers,
         )
 
-    def scattered(self, addresses: Tensor, staging: Tensor | None = None) -> Scattered:
-        return Scattered(addresses, self._width, self._rows.dtype, (self, staging))
+    def located(
+        self, addresses: Tensor, release: Callable[[], None], *, padded: bool
+    ) -> Scattered | SparseRows:
+        """The rows that `locate` found. `release` is called once their staging has been read."""
+        return Scattered(addresses, self._width, self._rows.dtype, self, release)
 
     def read(self, ids: np.ndarray | Tensor, loaded: Tensor | None = None) -> Reading:
         """The rows of any distinct ids. They last until the next call.
@@ -128,7 +133,8 @@ class FeatureStore:
         missed = found.missed[: int(found.num_missed)]
         if staging is not None and staging is not loaded:
             self.stage(missed, staging, loaded)
-        return Reading(self.scattered(found.addresses, staging), missed, staging)
+        rows = Scattered(found.addresses, self._width, self._rows.dtype, (self, staging))
+        return Reading(rows, missed, staging)
 
     def stage(self, missed: Tensor, staging: Tensor, loaded: Tensor | None) -> None:
         if loaded is not None:

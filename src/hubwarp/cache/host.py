@@ -37,6 +37,10 @@ class HostFeatures:
                 size = format_bytes(self.table.nbytes)
                 log.warning("%s %s of features, so the CPU stages the missed rows", cause, size)
 
+    def cache_shape(self, rows: int) -> tuple[int, int]:
+        """Of memory like `table` that holds the features of any so many nodes."""
+        return rows, self.table.shape[1]
+
     def copy_rows(self, rows: Tensor, out: Tensor) -> None:
         """Writes the rows with these int32 ids to the first rows of `out`, both on the device."""
         if self.local or self._pinned is not None:

@@ -1,5 +1,6 @@
 """One cache for the ranks of a host: each holds a shard, and reads the others' where they lie."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -92,14 +93,16 @@ def share_cache(
 
 def _in_ram(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, list[int]]:
     try:
-        whole = group.shared((group.size, rows, host.table.shape[1]), host.table.dtype, None)
+        whole = group.shared((group.size, *host.cache_shape(rows)), host.table.dtype, None)
     except OSError as error:
         raise _Unreachable(explain(error)) from None
     return whole[group.rank], [shard.data_ptr() for shard in whole]
 
 
 def _on_cards(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, list[int]]:
-    size, own, handle, borrowed, failure = rows * host.row_bytes, 0, None, [], None
+    shape = host.cache_shape(rows)
+    size = math.prod(shape) * host.table.element_size()
+    own, handle, borrowed, failure = 0, None, [], None
     torch.cuda.empty_cache()
     try:
         own, handle = native.lend(size)
@@ -118,7 +121,7 @@ def _on_cards(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, 
     layout = {"shape": (size,), "typestr": "|u1", "data": (own, False), "version": 2}
     memory = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=layout), device=host.device)
     borrowed.insert(group.rank, own)
-    return memory.view(host.table.dtype).view(rows, -1), borrowed
+    return memory.view(host.table.dtype).view(shape), borrowed
 
 
 def _close(group: HostGroup, device: torch.device, own: int, borrowed: list[int]) -> None:

@@ -1,4 +1,7 @@
-"""A store's features in 16 bits, in a file beside them that all ranks and later runs share."""
+"""Opening a store's features, dense or sparse, in a type of `train.storage`.
+
+Dense ones in 16 bits lie in a file beside the others, which all ranks and later runs share.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,36 +11,69 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hubwarp.cache.features import FeatureStore
+from hubwarp.cache.host import HostFeatures
+from hubwarp.cache.peers import Peers
+from hubwarp.cache.sparse import SparseHost, SparseStore
 from hubwarp.errors import HubwarpError
 from hubwarp.files import locked
 from hubwarp.graph.arrays import map_array, row_blocks, write_rows
 from hubwarp.graph.host_memory import as_tensor
+from hubwarp.graph.sparse_table import ENTRIES_FILE, SparseTable
 from hubwarp.graph.store import GraphStore
 
 _TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
+def host_features(
+    store: GraphStore, storage: str, device: torch.device, *, pin: bool = False
+) -> HostFeatures:
+    """`pin` is that of `HostFeatures`. Sparse features are pinned whenever a GPU misses any."""
+    if not isinstance(table := store.features, SparseTable):
+        return HostFeatures(stored_features(store, storage), device, pin=pin)
+    if storage != "fp32":
+        values = table.entries["value"]
+        _narrow(torch.tensor([values.min(), values.max()]), storage)
+    return SparseHost(table, device, _TYPES[storage])
+
+
+def feature_store(
+    host: HostFeatures,
+    cached: np.ndarray | None = None,
+    batch_rows: int = 0,
+    turns: int = 1,
+    peers: Peers | None = None,
+) -> FeatureStore:
+    """The kind of `FeatureStore` that suits the host's features."""
+    if isinstance(host, SparseHost):
+        return SparseStore(host, cached, turns, peers)
+    return FeatureStore(host, cached, batch_rows, turns, peers)
+
+
 def features_file(store: GraphStore, storage: str) -> Path:
+    if isinstance(store.features, SparseTable):
+        return store.folder / ENTRIES_FILE
     return store.folder / ("features.npy" if storage == "fp32" else f"features-{storage}.npy")
 
 
 def stored_features(store: GraphStore, storage: str) -> Tensor:
-    """The mapped features in a type of `train.storage`, converted first if no run has done so."""
+    """A dense store's mapped features in that type, converted first if no run has done so."""
+    assert isinstance(store.features, np.ndarray)
     if storage == "fp32":
         return as_tensor(store.features)
     path = features_file(store, storage)
     if not path.exists():
         with locked(store.folder / ".converting"):  # Other jobs and ranks may want them too.
             if not path.exists():
-                _convert(store, storage, path)
+                _convert(store.features, storage, path)
     return as_tensor(map_array(path, np.int16, store.features.shape)).view(_TYPES[storage])
 
 
-def _convert(store: GraphStore, storage: str, path: Path) -> None:
+def _convert(features: np.ndarray, storage: str, path: Path) -> None:
     """Where the disk has no locks several do this at once, so each has its own draft."""
     draft = path.with_name(f".{path.name}.{uuid4().hex}.partial")
     try:
-        write_rows(draft, store.features.shape, _narrowed(store, storage), "<i2")
+        write_rows(draft, features.shape, _narrowed(features, storage), "<i2")
         if not path.exists():
             draft.replace(path)
     except OSError:
@@ -49,14 +85,17 @@ def _convert(store: GraphStore, storage: str, path: Path) -> None:
         needless.unlink(missing_ok=True)
 
 
-def _narrowed(store: GraphStore, storage: str) -> Iterator[np.ndarray]:
-    for block in row_blocks(len(store.features), store.features[0].nbytes):
-        rows = as_tensor(store.features[block])
-        narrow = rows.to(_TYPES[storage])
-        if not narrow.isfinite().all():
-            raise HubwarpError(
-                f"train.storage is {storage}, which holds up to {torch.finfo(narrow.dtype).max:g}, "
-                f"but a feature reaches {rows.abs().max():g}; choose a wider type, or set the data "
-                "set's `normalize`"
-            )
-        yield narrow.view(torch.int16).numpy()
+def _narrowed(features: np.ndarray, storage: str) -> Iterator[np.ndarray]:
+    for block in row_blocks(len(features), features[0].nbytes):
+        yield _narrow(as_tensor(features[block]), storage).view(torch.int16).numpy()
+
+
+def _narrow(values: Tensor, storage: str) -> Tensor:
+    narrow = values.to(_TYPES[storage])
+    if not narrow.isfinite().all():
+        raise HubwarpError(
+            f"train.storage is {storage}, which holds up to {torch.finfo(narrow.dtype).max:g}, "
+            f"but a feature reaches {values.abs().max():g}; choose a wider type, or set the data "
+            "set's `normalize`"
+        )
+    return narrow

@@ -41,15 +41,14 @@ def assemble(
 ) -> Assembled:
     """Writes the arrays."""
     write_node_arrays(folder, targets.labels, targets.split, checked_ids(raw))
-    path = folder / "features.npy"
     if raw.features is None:
         csr, removed = _write_edges(raw, folder, directed)
         rows = structural_features(csr)
         fitted = write_features(
-            replace(raw, features=rows, width=len(STRUCTURAL), columns=STRUCTURAL), path
+            replace(raw, features=rows, width=len(STRUCTURAL), columns=STRUCTURAL), folder
         )
     else:
-        fitted = write_features(raw, path)
+        fitted = write_features(raw, folder)
         csr, removed = _write_edges(raw, folder, directed)
     return Assembled(csr, removed, fitted)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from hubwarp.config.sources import Split
 from hubwarp.datasets.archives import NpzArchive
@@ -64,18 +65,34 @@ def _arrays_of(data: Any, given: dict[str, Any]) -> dict[str, Any]:
     if hasattr(data, "__getitem__") and not hasattr(data, "keys"):
         raise HubwarpError(f"data is a {type(data).__name__}; pass one graph, such as dataset[0]")
     values = {name: attribute(name) if value is None else value for name, value in given.items()}
-    arrays = {name: _as_array(name, value) for name, value in values.items() if value is not None}
+    arrays = {}
+    if (matrix := _as_sparse(values["x"])) is not None:
+        parts = ("data", "indices", "indptr", "shape")
+        arrays = {f"attr_{part}": np.asarray(getattr(matrix, part)) for part in parts}
+        del values["x"]
+    arrays |= {name: _as_array(name, value) for name, value in values.items() if value is not None}
     if "edge_index" not in arrays:
         raise HubwarpError("there is no edge_index; pass one of shape [2, edges]")
     if "edge_weight" not in arrays and attribute("edge_attr") is not None:
         warnings.warn(
             "edge_attr is not saved; if it holds weights, pass it as edge_weight", None, 3
         )
-    if not arrays.keys() & {"x", "y", "ids"}:
+    if not arrays.keys() & {"x", "attr_data", "y", "ids"}:
         pairs = arrays["edge_index"]
         largest = int(pairs.max(initial=0)) if pairs.dtype.kind in "iu" else 0
         arrays["num_nodes"] = np.array(attribute("num_nodes") or largest + 1)
     return arrays
+
+
+def _as_sparse(value: Any) -> scipy.sparse.csr_array | None:
+    """A sparse matrix of SciPy's or torch's, without making it dense. None for anything else."""
+    if scipy.sparse.issparse(value) and value.ndim == 2:
+        return scipy.sparse.csr_array(value)
+    if "sparse" in str(getattr(value, "layout", "")) and value.ndim == 2 and not value.dense_dim():
+        entries = value.detach().cpu().to_sparse_coo().coalesce()
+        at = tuple(entries.indices().numpy())
+        return scipy.sparse.csr_array((_as_array("x", entries.values()), at), tuple(value.shape))
+    return None
 
 
 def _as_array(name: str, value: Any) -> np.ndarray:

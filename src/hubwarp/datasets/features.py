@@ -1,17 +1,19 @@
 """Writing a store's features: one-hot columns and normalization, fitted or reused."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse
 
+from hubwarp.datasets.feature_files import SPARSE_WIDTH, write_dense, write_features
 from hubwarp.datasets.prepare import apply_scaling, fit_scaling, normalize_rows
-from hubwarp.datasets.raw import Categorical, RawGraph, checked_features
+from hubwarp.datasets.raw import Categorical, FeatureBlock, RawGraph, checked_features
 from hubwarp.datasets.rowfile import RowFile
 from hubwarp.errors import HubwarpError
-from hubwarp.files import check_room
-from hubwarp.graph.arrays import row_blocks, write_rows
+from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.store import Scaling, StoreRecord
 from hubwarp.progress import log, progress
 
@@ -27,23 +29,17 @@ class WrittenFeatures:
     columns: list[str] | None
     categories: dict[str, list[str]]
     unseen: dict[str, int]
-    scaling: Scaling | None = None
+    scaling: Scaling | None
+    nonzeros: int | None
 
 
-def write_fitted(raw: RawGraph, path: Path, normalize: str, train: np.ndarray) -> WrittenFeatures:
+def write_fitted(raw: RawGraph, folder: Path, normalize: str, train: np.ndarray) -> WrittenFeatures:
     """Fits on the training nodes."""
     categories = {name: _seen(name, column, train) for name, column in raw.categorical.items()}
-    fitted = _write(raw, path, normalize, categories)
-    if normalize == "standard":
-        scaling = fit_scaling(features := RowFile(path, "r+"), train)
-        scaling[:, raw.width :] = [[0], [1]]  # One-hot columns stay 0 and 1.
-        apply_scaling(features, scaling)
-        mean, deviation = scaling.tolist()
-        return replace(fitted, scaling=Scaling(mean=mean, deviation=deviation))
-    return fitted
+    return _write(raw, folder, normalize, categories, lambda numbers: fit_scaling(numbers, train))
 
 
-def write_like(raw: RawGraph, path: Path, trained: StoreRecord) -> WrittenFeatures:
+def write_like(raw: RawGraph, folder: Path, trained: StoreRecord) -> WrittenFeatures:
     """Treats the features as the record of another store says, and fits nothing."""
     categories = trained.categories
     if absent := [name for name in categories if name not in raw.categorical]:
@@ -56,10 +52,13 @@ def write_like(raw: RawGraph, path: Path, trained: StoreRecord) -> WrittenFeatur
             f"the features have {raw.width:,} columns of numbers, but the model was trained on "
             f"{width:,}; give the same features"
         )
-    fitted = _write(raw, path, trained.normalize, categories)
-    if scaling := trained.scaling:
-        apply_scaling(RowFile(path, "r+"), np.array([scaling.mean, scaling.deviation]))
-    return replace(fitted, scaling=scaling, columns=trained.columns)
+
+    def reused(_: RowFile) -> np.ndarray:
+        assert trained.scaling is not None
+        return np.array([trained.scaling.mean, trained.scaling.deviation])[:, :width]
+
+    written = _write(raw, folder, trained.normalize, categories, reused)
+    return replace(written, columns=trained.columns)
 
 
 def _seen(name: str, column: Categorical, train: np.ndarray) -> list[str]:
@@ -73,29 +72,59 @@ def _seen(name: str, column: Categorical, train: np.ndarray) -> list[str]:
 
 
 def _write(
-    raw: RawGraph, path: Path, normalize: str, categories: dict[str, list[str]]
+    raw: RawGraph,
+    folder: Path,
+    normalize: str,
+    categories: dict[str, list[str]],
+    scaling_of: Callable[[RowFile], np.ndarray],
 ) -> WrittenFeatures:
+    """`scaling_of` gives the mean and the deviation of the columns of numbers, for `standard`."""
     width, hot, unseen = raw.width, [], {}
     for name, known in categories.items():
         places, unseen[name] = _places(name, raw.categorical[name], known)
-        hot.append(np.where(places < 0, -1, width + places))
+        hot.append(np.where(places < 0, -1, width - raw.width + places))
         width += len(known)
     if categories and width == 0:
         raise HubwarpError("every feature of the training nodes is empty; fill them in")
     if width > MAX_WIDTH:
         raise HubwarpError(f"{width:,} features are too many; the limit is {MAX_WIDTH:,}")
-    task = f"storing {width:,} features of {raw.num_nodes:,} nodes"
-    check_room(path.parent, 4 * raw.num_nodes * width, task)
+    blocks = _numbers(raw)
+    first = next(blocks)
+    sparse, blocks = scipy.sparse.issparse(first), chain([first], blocks)
+    scaling = nonzeros = None
+    if normalize == "standard":
+        if sparse and raw.width >= SPARSE_WIDTH:
+            log.warning("`normalize: standard` makes sparse features dense; `rows` would not")
+        path = folder / ("numbers.npy" if hot else "features.npy")
+        write_dense(path, (raw.num_nodes, raw.width), blocks)
+        numbers, fitted = RowFile(path, "r+"), np.repeat([[0.0], [1.0]], width, axis=1)
+        if raw.width:  # One-hot columns stay 0 and 1.
+            fitted[:, : raw.width] = scaling_of(numbers)
+            apply_scaling(numbers, fitted[:, : raw.width])
+        scaling = Scaling(mean=fitted[0].tolist(), deviation=fitted[1].tolist())
+        sparse, blocks = False, (numbers[rows] for rows in numbers.blocks())
+    if hot:
+        sparse = sparse or width >= max(SPARSE_WIDTH, 2 * raw.width)
+        blocks = _widened(blocks, hot, width - raw.width, sparse=sparse)
+    if hot or normalize != "standard":
+        blocks = map(normalize_rows, blocks) if normalize == "rows" else blocks
+        nonzeros = write_features(folder, (raw.num_nodes, width), blocks, likely_sparse=sparse)
+        (folder / "numbers.npy").unlink(missing_ok=True)
+    return WrittenFeatures(
+        width=width,
+        columns=None if raw.columns is None else list(raw.columns),
+        categories=categories,
+        unseen=unseen,
+        scaling=scaling,
+        nonzeros=nonzeros,
+    )
 
-    def rows() -> Iterator[np.ndarray]:
-        with progress("read features", raw.num_nodes, "rows") as advance:
-            for block in _widened(raw, hot, width) if hot else checked_features(raw):
-                yield normalize_rows(block) if normalize == "rows" else block
-                advance(len(block))
 
-    write_rows(path, (raw.num_nodes, width), rows())
-    columns = None if raw.columns is None else list(raw.columns)
-    return WrittenFeatures(width=width, columns=columns, categories=categories, unseen=unseen)
+def _numbers(raw: RawGraph) -> Iterator[FeatureBlock]:
+    with progress("read features", raw.num_nodes, "rows") as advance:
+        for block in checked_features(raw):
+            yield block
+            advance(block.shape[0])
 
 
 def _places(name: str, column: Categorical, known: Sequence[str]) -> tuple[np.ndarray, int]:
@@ -113,14 +142,20 @@ def _places(name: str, column: Categorical, known: Sequence[str]) -> tuple[np.nd
     return places, len(new)
 
 
-def _widened(raw: RawGraph, hot: Sequence[np.ndarray], width: int) -> Iterator[np.ndarray]:
-    """The blocks, with a 1 in each of a node's `hot` columns."""
+def _widened(
+    blocks: Iterable[FeatureBlock], hot: Sequence[np.ndarray], added: int, *, sparse: bool
+) -> Iterator[FeatureBlock]:
+    """The blocks with `added` more columns, and a 1 in each of those that are `hot` for a node."""
     first = 0
-    for numbers in checked_features(raw):
-        for block in row_blocks(len(numbers), 4 * width):
-            rows = np.zeros((block.stop - block.start, width), np.float32)
-            rows[:, : raw.width] = numbers[block]
-            for places in (each[first : first + len(rows)] for each in hot):
-                rows[places >= 0, places[places >= 0]] = 1
-            first += len(rows)
-            yield rows
+    for numbers in blocks:
+        count, width = numbers.shape
+        for block in row_blocks(count, 32 * (width + len(hot)) if sparse else 4 * (width + added)):
+            places = np.stack([each[first:][block] for each in hot], axis=1)
+            at = (np.nonzero(places >= 0)[0], places[places >= 0])
+            shape = (len(places), added)
+            ones = scipy.sparse.csr_array((np.ones(len(at[0]), np.float32), at), shape)
+            if sparse:
+                yield scipy.sparse.hstack([scipy.sparse.csr_array(numbers[block]), ones], "csr")
+            else:
+                yield np.hstack([numbers[block], ones.toarray()])
+        first += count

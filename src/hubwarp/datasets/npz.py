@@ -9,7 +9,7 @@ import numpy as np
 from hubwarp.datasets.archives import NpzArchive, NpzArray
 from hubwarp.datasets.npz_names import IDS, read_classes, read_ids
 from hubwarp.datasets.npz_splits import read_splits
-from hubwarp.datasets.raw import RawGraph
+from hubwarp.datasets.raw import FeatureBlock, RawGraph, dense_blocks
 from hubwarp.datasets.sparse import find_sparse
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import MAX_NODES
@@ -29,7 +29,7 @@ class _Edges(NamedTuple):
 
 
 class _Features(NamedTuple):
-    blocks: Iterable[np.ndarray] | None = None
+    blocks: Iterable[FeatureBlock] | None = None
     rows: int | None = None
     width: int = 0
 
@@ -80,7 +80,7 @@ def _features(archive: NpzArchive) -> _Features:
         array = archive.require(*_FEATURES, ndim=2)
         return _Features(array.blocks(0), array.shape[0], array.shape[1])
     if matrix := find_sparse(archive, "attr_", "attr_matrix."):
-        return _Features(matrix.dense_rows(), *matrix.shape)
+        return _Features(matrix.rows(), *matrix.shape)
     return _Features()
 
 
@@ -91,7 +91,7 @@ def _labels(archive: NpzArchive) -> np.ndarray | None:
         return None
     if 16 * matrix.shape[0] * matrix.shape[1] > total_ram():
         raise HubwarpError(f"labels of shape {matrix.shape} do not fit in memory; use fewer tasks")
-    return np.concatenate(list(matrix.dense_rows()))
+    return np.concatenate(list(dense_blocks(matrix.rows())))
 
 
 def _count_nodes(archive: NpzArchive, sizes: dict[str, int]) -> int:

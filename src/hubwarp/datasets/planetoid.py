@@ -1,6 +1,6 @@
 """The Planetoid layout (Yang et al. 2016): Python 2 pickles, with a fixed split."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ from hubwarp.datasets.layout import PLANETOID_PARTS
 from hubwarp.datasets.pickles import load_pickle
 from hubwarp.datasets.raw import RawGraph, checked_nodes
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.arrays import row_blocks
 from hubwarp.progress import log
 
 _VALID_NODES = 500
@@ -80,12 +79,9 @@ def read_planetoid(files: Mapping[str, Path]) -> RawGraph:
         "valid": np.arange(trained, min(trained + _VALID_NODES, known)),
         "test": test,
     }
-
-    def features() -> Iterator[np.ndarray]:
-        rows = scipy.sparse.vstack([allx, tx, scipy.sparse.csr_array((1, width))], "csr")
-        return (rows[row_of[block]].toarray() for block in row_blocks(num_nodes, 8 * width))
-
-    return RawGraph([np.array(pairs).reshape(-1, 2).T], features(), width, labels, splits)
+    rows = scipy.sparse.vstack([allx, tx, scipy.sparse.csr_array((1, width))], "csr")[row_of]
+    rows.sum_duplicates()
+    return RawGraph([np.array(pairs).reshape(-1, 2).T], [rows], width, labels, splits)
 
 
 def _classes(one_hot: scipy.sparse.csr_array) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hubwarp.config.sources import Split
+from hubwarp.datasets.raw import FeatureBlock
 from hubwarp.datasets.rowfile import RowFile
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
@@ -24,9 +25,14 @@ def stratified_split(labels: np.ndarray, split: Split) -> dict[str, np.ndarray]:
     return dict(zip(("train", "valid", "test"), np.split(nodes, ends)[:3], strict=True))
 
 
-def normalize_rows(block: np.ndarray) -> np.ndarray:
-    total = np.abs(block).sum(axis=1, keepdims=True, dtype=np.float64)
-    return block / np.where(total > 0, total, 1)
+def normalize_rows(block: FeatureBlock) -> FeatureBlock:
+    if isinstance(block, np.ndarray):
+        total = np.abs(block).sum(axis=1, keepdims=True, dtype=np.float64)
+        return (block / np.where(total > 0, total, 1)).astype(np.float32)
+    block = block.astype(np.float64)
+    total = np.repeat(abs(block).sum(axis=1), np.diff(block.indptr))
+    block.data /= np.where(total > 0, total, 1)
+    return block.astype(np.float32)
 
 
 def fit_scaling(features: np.ndarray | RowFile, train_nodes: np.ndarray) -> np.ndarray:

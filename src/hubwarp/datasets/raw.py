@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.sparse import coo_array, csr_array
 
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.store import SPLITS
+
+FeatureBlock: TypeAlias = np.ndarray | csr_array
+"""Some rows. A sparse block has each entry once."""
 
 
 class Categorical(NamedTuple):
@@ -25,7 +29,7 @@ class RawGraph:
 
     edges: Iterable[np.ndarray]
     """Blocks of shape [2, n], sources first. Nodes are numbered from 0, whatever their `ids`."""
-    features: Iterable[np.ndarray] | None
+    features: Iterable[FeatureBlock] | None
     """Consecutive blocks of rows. With None the graph gets structural features."""
     width: int
     """Of those blocks."""
@@ -65,6 +69,15 @@ def in_blocks(matrix: np.ndarray) -> Iterator[np.ndarray]:
     return (matrix[block] for block in row_blocks(len(matrix), matrix[:1].nbytes))
 
 
+def dense_blocks(blocks: Iterable[FeatureBlock]) -> Iterator[np.ndarray]:
+    for block in blocks:
+        if isinstance(block, np.ndarray):
+            yield block
+        else:
+            for rows in row_blocks(block.shape[0], 8 * block.shape[1]):
+                yield block[rows].toarray()
+
+
 def checked_nodes(ids: np.ndarray, num_nodes: int, what: str) -> np.ndarray:
     """The ids as integers, once all are seen to be nodes."""
     if ids.dtype.kind not in "iuf":
@@ -97,7 +110,7 @@ def checked_ids(raw: RawGraph) -> np.ndarray:
     return ids
 
 
-def _as_float32(values: np.ndarray, what: str) -> np.ndarray:
+def _as_float32(values: FeatureBlock, what: str) -> FeatureBlock:
     """What is too large becomes infinite, for the caller to refuse."""
     if values.dtype.kind not in "biuf":
         raise HubwarpError(f"{what} must be numbers, but are of type {values.dtype}")
@@ -105,20 +118,22 @@ def _as_float32(values: np.ndarray, what: str) -> np.ndarray:
         return values.astype(np.float32, copy=False)
 
 
-def checked_features(raw: RawGraph) -> Iterator[np.ndarray]:
+def checked_features(raw: RawGraph) -> Iterator[FeatureBlock]:
     """The blocks in float32, refusing values that are not finite and a wrong number of rows."""
     if raw.width < 1 and not raw.categorical:
         raise HubwarpError("the features have no columns; give each node at least one")
     rows = 0
     for block in raw.features or ():
         values = _as_float32(block, "the features")
-        if not np.isfinite(values).all():
-            row, column = np.argwhere(~np.isfinite(values))[0]
+        if not np.isfinite(values if isinstance(values, np.ndarray) else values.data).all():
+            entries = coo_array(values)
+            first = np.isfinite(entries.data).argmin()
+            row, column = entries.row[first], entries.col[first]
             raise HubwarpError(
                 f"feature {column} of node {rows + row} is {block[row, column]}; replace it with "
                 "a finite number that float32 can hold"
             )
-        rows += len(values)
+        rows += values.shape[0]
         yield values
     if rows != raw.num_nodes:
         counted = "nodes" if raw.labels is None else "labels"

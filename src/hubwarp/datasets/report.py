@@ -52,6 +52,10 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         *(degree.mean, f"{degree.median:,}", f"{degree.max:,}"),
         100 * degree.top_percent_share,
     )
+    if meta.nonzeros is not None:
+        log.info(
+            "the features are stored sparse, with %.1f values a node", meta.nonzeros / meta.nodes
+        )
     if meta.structural:
         log.info("no features are given, so the nodes get structural ones, from their degrees")
     if not meta.classes:

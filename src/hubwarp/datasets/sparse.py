@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hubwarp.datasets.archives import NpzArchive, NpzArray
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.arrays import row_blocks
+from hubwarp.graph.arrays import row_blocks, uneven_blocks
 from hubwarp.graph.csr import MAX_NODES
 
 _ENTRY_BYTES = 32
@@ -70,11 +71,8 @@ class SparseMatrix:
                     )
                     block = np.stack([runs - 1, first(count)], dtype=np.int64)
                     block = block[::-1] if self._format == "csc" else block
-                if block.min() < 0 or (block.max(axis=1) >= self.shape).any():
-                    raise HubwarpError(
-                        f"an entry lies outside '{self._prefix}shape', {self.shape}; number rows "
-                        "and columns from 0"
-                    )
+                for places, size in zip(block, self.shape, strict=True):
+                    self._check_inside(places, size)
                 yield block
 
     def _values(self) -> Iterator[np.ndarray]:
@@ -86,23 +84,27 @@ class SparseMatrix:
         """The entries' values, unless all are 1."""
         return None if all((each == 1).all() for each in self._values()) else self._data.read()
 
-    def dense_rows(self) -> Iterator[np.ndarray]:
-        """Consecutive blocks of rows. Repeated entries add up."""
+    def rows(self) -> Iterator[csr_array]:
+        """Consecutive blocks of rows, in float64. Repeated entries add up."""
         if self._format != "csr":
             raise HubwarpError(f"'{self._prefix}data' is {self._format}; save it after .tocsr()")
-        entries = zip(self.positions(), self._values(), strict=True)
-        at, values = np.empty((2, 0), np.int64), np.empty(0)
-        for piece in row_blocks(self.shape[0], 8 * self.shape[1]):
-            block = np.zeros((piece.stop - piece.start, self.shape[1]))
-            left = int(self._offsets[piece.stop] - self._offsets[piece.start])
-            while left:
-                if not len(values):
-                    at, values = next(entries)
-                count = min(left, len(values))
+        with self._indices[0].stream() as take_columns, self._data.stream() as take_values:
+            for piece in uneven_blocks(self._offsets, _ENTRY_BYTES):
+                indptr = self._offsets[piece.start : piece.stop + 1] - self._offsets[piece.start]
+                columns = take_columns(int(indptr[-1])).astype(np.int64)
+                self._check_inside(columns, self.shape[1])
                 with np.errstate(all="ignore"):  # What is not finite is refused later.
-                    np.add.at(block, (at[0, :count] - piece.start, at[1, :count]), values[:count])
-                at, values, left = at[:, count:], values[count:], left - count
-            yield block
+                    values = take_values(len(columns)).astype(np.float64)
+                block = csr_array((values, columns, indptr), (len(indptr) - 1, self.shape[1]))
+                block.sum_duplicates()
+                yield block
+
+    def _check_inside(self, places: np.ndarray, size: int) -> None:
+        if len(places) and not 0 <= places.min() <= places.max() < size:
+            raise HubwarpError(
+                f"an entry lies outside '{self._prefix}shape', {self.shape}; number rows and "
+                "columns from 0"
+            )
 
 
 def _integers(archive: NpzArchive, name: str) -> NpzArray:

@@ -139,6 +139,7 @@ def _record(
         nodes=csr.num_nodes,
         edges=csr.num_edges,
         width=features.width,
+        nonzeros=features.nonzeros,
         directed=source.directed,
         weighted=csr.weights is not None,
         order="given",

@@ -11,8 +11,10 @@ import numpy as np
 from hubwarp.config.sources import TableSplit
 from hubwarp.config.tables import EdgeFile, FeatureFile, LabelFile
 from hubwarp.datasets.archives import Archive, NpzArchive
+from hubwarp.datasets.feature_files import SPARSE_DENSITY
 from hubwarp.datasets.layout import existing, table_file
 from hubwarp.datasets.npz import read_npz
+from hubwarp.datasets.raw import dense_blocks
 from hubwarp.datasets.tables import names
 from hubwarp.datasets.tables.edges import open_edges
 from hubwarp.datasets.tables.ends import edge_columns
@@ -72,7 +74,8 @@ def survey_archive(given: Path) -> list[Entry] | None:
                 return [Entry("format", "ogb"), Entry("path", str(given))]
             if not any(name.endswith(".npy") for name in members):
                 return None
-            sample = next(iter(read_npz(archive, 0, with_splits=False).features or ()), None)
+            blocks = read_npz(archive, 0, with_splits=False).features
+            sample = next(dense_blocks(blocks or ()), None)
     except HubwarpError as error:
         raise HubwarpError(f"{path}: {error}") from None
     except Archive.DAMAGE as error:
@@ -209,7 +212,9 @@ def _feature_table(given: Path, table: Table, withheld: Sequence[int]) -> list[E
 
 def _normalize(sample: np.ndarray | None) -> Entry:
     """Standardizing suits measures, but not sparse columns, whose rare values it would magnify."""
-    if sample is not None and (np.isin(sample, (0, 1)).all() or np.mean(sample != 0) < 0.1):
+    if sample is not None and (
+        np.isin(sample, (0, 1)).all() or np.mean(sample != 0) <= SPARSE_DENSITY
+    ):
         return Entry("normalize", "none", "or rows, or standard")
     return Entry("normalize", "standard", "each column, by the training nodes; or none, or rows")
 

@@ -45,14 +45,12 @@ class ChunkedInference:
     """
 
     def __init__(
-        self, csr: Csr, readout: Readout, nodes: np.ndarray, world: World, chunk_bytes: int
+        self, csr: Csr, readout: Readout, nodes: np.ndarray, world: World, chunk_bytes: int,
+        input_bytes: int | None = None,
     ) -> None:
-        self.nodes, self._readout, self._world, self._chunk_bytes = (
-            nodes,
-            readout,
-            world,
-            chunk_bytes,
-        )
+        """`input_bytes` is what a node's features take, if not as dense float32."""
+        self.nodes, self._readout = nodes, readout
+        self._world, self._chunk_bytes = world, chunk_bytes
         self._model = model = readout.model
         on_gpu = world.device.type == "cuda"
         self._chunks = GpuChunks(csr, model, world.device) if on_gpu else CpuChunks(csr, model)
@@ -60,13 +58,14 @@ class ChunkedInference:
         hops = self._last if model.reads_neighbours and len(nodes) < csr.num_nodes else 0
         order = self._chunks.order
         depth, degree = csr.depths(nodes, hops)[order], csr.in_degree()
+        node_bytes = [input_bytes or 4 * model.widths[0], *(4 * each for each in model.widths[1:])]
         self._layers: list[_Layer] = []
         for index in range(model.num_layers):
             targets = order[(depth >= 0) & (depth <= self._last - index)]
             places = np.zeros(csr.num_nodes, np.int32)
             places[targets] = np.arange(len(targets), dtype=np.int32)
             spans = even_spans(degree[targets] + _EDGES_A_TARGET, world.size)
-            row_bytes = 4 * max(model.widths[index : index + 2])
+            row_bytes = max(node_bytes[index : index + 2])
             if model.jumps and index == self._last:
                 row_bytes *= 2 * model.num_layers  # Each layer's rows, and again side by side.
             chunks = self._chunks.cut(
@@ -169,10 +168,8 @@ class ChunkedInference:
 
     def _hidden_table(self, index: int, scratch: Path) -> tuple[Tensor, bool]:
         """And whether a GPU can read it in place."""
-        shape, size = (
-            (len(self._layers[index].targets), self._model.widths[index + 1]),
-            self._hidden_bytes(index),
-        )
+        shape = (len(self._layers[index].targets), self._model.widths[index + 1])
+        size = self._hidden_bytes(index)
         if self._on_device(index):
             return torch.empty(shape, device=self._world.device), False
         turn = index if self._model.jumps else index % 2

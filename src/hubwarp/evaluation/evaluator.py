@@ -28,7 +28,8 @@ class Evaluator:
     def __init__(self, settings: Settings, store: GraphStore, model: Model, world: World) -> None:
         self._settings, self._store, self._model, self._world = settings, store, model, world
         self.chunk_bytes = chunk_bytes(world)
-        self.resident_bytes = resident_bytes(store.csr, model, 4 * model.widths[0])
+        self._input_bytes = model.input_bytes(store.features)
+        self.resident_bytes = resident_bytes(store.csr, model, self._input_bytes)
         # The ways round differently, so what happens to be free decides only on a crowded device.
         room = min(_CHUNKS_A_RANK * self.chunk_bytes // 3, world.min(allowance(world))[0] // 2)
         shares_cores = world.device.type == "cpu" and world.size > 1
@@ -46,7 +47,7 @@ class Evaluator:
         # The CPU does better to leave out the nodes that these do not read.
         if self.resident and (world.device.type == "cuda" or len(nodes) == csr.num_nodes):
             return ResidentInference(csr, readout, nodes, world.device)
-        return ChunkedInference(csr, readout, nodes, world, self.chunk_bytes)
+        return ChunkedInference(csr, readout, nodes, world, self.chunk_bytes, self._input_bytes)
 
     def predicted_nodes(self, task: Task) -> np.ndarray:
         """Those of the evaluate stage."""
@@ -73,12 +74,9 @@ class Evaluator:
                 for count, width in zip(rows, model.widths[1:-1], strict=True)
             ]
             needed += sum(each for each in tables[:held] if spills(each, sum(tables[:held])))
+        existing = next(each for each in (folder, *folder.parents) if each.exists())
         try:
-            check_room(
-                next(each for each in (folder, *folder.parents) if each.exists()),
-                needed,
-                "evaluation",
-            )
+            check_room(existing, needed, "evaluation")
         except HubwarpError as error:
             less = "or need less with evaluate.fanouts and `evaluate.nodes: labelled`"
             raise HubwarpError(f"{error}, {less}") from None

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hubwarp.cache.features import FeatureStore
-from hubwarp.cache.host import HostFeatures
-from hubwarp.cache.storage import stored_features
+from hubwarp.cache.storage import feature_store, host_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.evaluator import Evaluator
@@ -66,19 +64,16 @@ class FinishedRun:
                 "again"
             ) from None
         evaluator = Evaluator(settings, store, model.to(world.device), world)
-        nodes, table = (
-            evaluator.predicted_nodes(task),
-            stored_features(store, settings.train.storage),
-        )
         # A resident graph's rows are read once, which takes less time than pinning them.
-        host, cached = HostFeatures(table, world.device, pin=not evaluator.resident), None
-        if not (host.local or evaluator.resident):  # The lowest ids are the most read.
-            cached = np.arange(
-                min(len(table), _CHUNKS_CACHED * evaluator.chunk_bytes // host.row_bytes)
-            )
+        pin = not evaluator.resident
+        host = host_features(store, settings.train.storage, world.device, pin=pin)
+        nodes, cached = evaluator.predicted_nodes(task), None
+        if pin and not host.local:  # The lowest ids are the most read.
+            fitting = _CHUNKS_CACHED * evaluator.chunk_bytes // host.row_bytes
+            cached = np.arange(min(len(store.features), fitting))
         with assignment(settings.kernel.assignment):
             inference = evaluator.inference(nodes, Readout(model, task.condense, embed))
-            found = inference.run(FeatureStore(host, cached), scratch)
+            found = inference.run(feature_store(host, cached), scratch)
         if not np.isfinite([found.outputs.min(), found.outputs.max()]).all():
             raise HubwarpError(
                 "the model's output is not finite; look for features far outside those that it was "

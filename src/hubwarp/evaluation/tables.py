@@ -34,9 +34,8 @@ class HostBuffer:
 
     def __init__(self, world: World, length: int, disk: Path | None) -> None:
         if disk is None and world.host.size == 1:
-            self._memory = torch.from_numpy(
-                np.empty(length, np.float32)
-            )  # NumPy asks for huge pages.
+            # NumPy asks for huge pages.
+            self._memory = torch.from_numpy(np.empty(length, np.float32))
         else:
             self._memory = world.host.shared((length,), torch.float32, disk)
         self.pinnable, self._pin = disk is None, None

@@ -23,6 +23,14 @@ def row_blocks(rows: int, row_bytes: int) -> Iterator[slice]:
     return (slice(first, min(first + step, rows)) for first in range(0, rows, step))
 
 
+def uneven_blocks(indptr: np.ndarray, entry_bytes: int) -> Iterator[slice]:
+    """The same for rows that begin at these offsets. A run has at least one row."""
+    first, entries = 0, rows_per_block(entry_bytes)
+    while first < len(indptr) - 1:
+        fitting = int(np.searchsorted(indptr, indptr[first] + entries, "right")) - 1
+        yield slice(first, first := max(first + 1, fitting))
+
+
 def map_array(path: Path, dtype: DTypeLike | None, shape: tuple[int, ...]) -> np.ndarray:
     """Maps a stored array read-only, once it is seen to be what its folder's record says."""
     try:

@@ -8,6 +8,7 @@ import numpy as np
 from hubwarp.files import digest, new_folder
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import create_csr, row_blocks, write_rows
+from hubwarp.graph.sparse_table import SparseTable, write_sparse
 from hubwarp.graph.store import STORE, GraphStore, write_node_arrays
 from hubwarp.progress import log, progress
 
@@ -24,8 +25,10 @@ def reorder(store_dir: Path, out: Path) -> None:
         csr = create_csr(folder, old.in_degree()[order], weighted=store.meta.weighted)
         csr.fill(old, old.indptr[order], new_id)
         csr.sort_rows()
-        shape = (old.num_nodes, store.features.shape[1])
-        write_rows(folder / "features.npy", shape, _rows_in_order(store.features, order))
+        if isinstance(features := store.features, SparseTable):
+            write_sparse(folder, features.in_blocks(order))
+        else:
+            write_rows(folder / "features.npy", features.shape, _rows_in_order(features, order))
         write_node_arrays(folder, store.labels[order], store.split[order], store.ids[order])
         changed = {"order": "out-degree", "code": fingerprint(__name__)}
         changed["id"] = digest([store.id, changed])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from hubwarp._native import blocks
 from hubwarp._native import communities as native
 from hubwarp.graph.native_call import call_on
 
@@ -58,6 +59,32 @@ def make_schedule(indptr: Tensor, edges: int, communities: Tensor | None) -> Sch
     hub_rows = (pieces > 1).nonzero()[:, 0]
     hubs = torch.stack([hub_rows, slot[first_task[hub_rows]], pieces[hub_rows]], dim=1)
     return Schedule(tasks, hubs.int(), int(in_hub.sum()))
+
+
+def empty_schedule(rows: int, edges: int, like: Tensor) -> Schedule:
+    """Room for the tasks of any rows with up to so many edges."""
+    slots = 2 * (edges // SHORTEST_PIECE + 1)
+    tasks = like.new_zeros((slots + rows, 2), dtype=torch.int64)
+    return Schedule(tasks, like.new_zeros((slots // 2, 3), dtype=torch.int32), slots)
+
+
+def queue_schedule(indptr: Tensor, edges: int, out: Schedule, scratch: Tensor) -> None:
+    """Cuts the hubs without waiting for a GPU: first come their pieces, and then a task a row.
+
+    `scratch` is int32, of 2 or more.
+    """
+    call_on(
+        indptr.device,
+        blocks.schedule,
+        indptr=indptr,
+        rows=len(indptr) - 1,
+        edges=edges,
+        piece=SHORTEST_PIECE,
+        tasks=out.tasks,
+        hubs=out.hubs,
+        slots=out.slots,
+        taken=scratch,
+    )
 
 
 # The features of a smaller graph mostly stay in the cache in any order.

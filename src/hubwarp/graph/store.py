@@ -7,6 +7,7 @@ from pydantic import Field
 
 from hubwarp.files import Fields, Record
 from hubwarp.graph.arrays import map_array, map_csr
+from hubwarp.graph.sparse_table import SparseTable, map_sparse
 
 SPLITS = ("none", "train", "valid", "test")
 """The names of the codes in `split.npy`."""
@@ -68,6 +69,8 @@ class StoreRecord(Fields):
     nodes: int
     edges: int
     width: int
+    nonzeros: int | None = None
+    """Of the features, if they are stored sparse."""
     directed: bool
     weighted: bool
     order: str
@@ -112,7 +115,11 @@ class GraphStore:
         """Equal for stores of equal content. What is made from a store records it."""
         nodes = self.meta.nodes
         self.csr = map_csr(folder, nodes, self.meta.edges, weighted=self.meta.weighted)
-        self.features = map_array(folder / "features.npy", np.float32, (nodes, self.meta.width))
+        self.features: np.ndarray | SparseTable = (
+            map_array(folder / "features.npy", np.float32, (nodes, self.meta.width))
+            if self.meta.nonzeros is None
+            else map_sparse(folder, nodes, self.meta.width, self.meta.nonzeros)
+        )
         self.classes: list[str] = self.meta.classes
         """The names of the classes, or of the tasks if `multilabel`. Empty without labels."""
         self.multilabel: bool = self.meta.multilabel

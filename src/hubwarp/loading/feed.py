@@ -11,6 +11,7 @@ from hubwarp.cache.features import FeatureStore, Reading
 from hubwarp.graph.block import Block
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.scattered import Scattered
+from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.requests import Prepared, Request, Requests, Sampler
 
@@ -20,7 +21,7 @@ class Inputs(NamedTuple):
 
     nodes: Tensor
     """The distinct nodes whose features are read. The targets come first."""
-    rows: Scattered
+    rows: Scattered | SparseRows
     """Their features."""
     blocks: list[Block]
     """Input layer first."""

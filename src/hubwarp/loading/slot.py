@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.cache.features import FeatureStore, Lookup
+from hubwarp.cache.sparse import SparseStore
 from hubwarp.graph.native_call import Workspace
 from hubwarp.loading.capture import Replayed
 from hubwarp.loading.feed import Inputs
@@ -85,7 +86,8 @@ class Slot:
             form.fanouts,
             sizes,
             weighted=form.weighted,
-            transposed=form.transposed,
+            # Sparse rows are multiplied first, so the gradient crosses the outermost hop too.
+            transposed=len(form.fanouts) if isinstance(features, SparseStore) else form.transposed,
             edge_ids=form.edge_ids,
         )
         self.lookup = Lookup(capacity.inputs, missed)
@@ -130,10 +132,10 @@ class Slot:
 
     def inputs(self, *, padded: bool = False) -> Inputs:
         count = self.batch.capacity.inputs if padded else self.num_inputs
-        rows = self._features.scattered(self.lookup.addresses[:count])
+        addresses = self.lookup.addresses[:count]
         return Inputs(
             nodes=self.batch.nodes[:count],
-            rows=rows._replace(release=self._release_rows),
+            rows=self._features.located(addresses, self._release_rows, padded=padded),
             blocks=self.batch.blocks(None if padded else self.sizes),
             fields=self._mirror.on_device,
         )

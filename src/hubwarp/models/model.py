@@ -3,11 +3,16 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.block import Block
+from hubwarp.graph.sparse_table import SparseTable
 from hubwarp.ops.scattered import Matrix, first_rows
+
+# While a sparse entry is gathered it has a place, a row, an address and two copies, each its size.
+_GATHERED_COPIES = 5
 
 
 class Model(nn.Module):
@@ -27,8 +32,10 @@ class Model(nn.Module):
     """Whether a layer may hold a row for each edge, as PyG's do."""
     reads_in_weight = True
     """Whether its blocks need their sources' weighted in-degrees in the whole graph."""
+    reads_sparse = False
+    """Whether it multiplies sparse features as they are, or makes a batch's rows dense."""
     transposed_hops: int
-    """The blocks, from the last on, that gradients cross."""
+    """The blocks, from the last on, that gradients cross, if the features are dense."""
 
     def __init__(self, *, bf16: bool) -> None:
         super().__init__()
@@ -37,6 +44,12 @@ class Model(nn.Module):
     @property
     def num_layers(self) -> int:
         return len(self.widths) - 1
+
+    def input_bytes(self, features: np.ndarray | SparseTable) -> int:
+        """What a node's features take while it reads them."""
+        if self.reads_sparse and isinstance(features, SparseTable):
+            return _GATHERED_COPIES * features.row_bytes
+        return 4 * self.widths[0]
 
     def encode(self, rows: Matrix, keys: Tensor | None = None) -> Matrix:
         """The first layer's input, from the input nodes' features."""
@@ -88,5 +101,4 @@ class Model(nn.Module):
         return nullcontext()
 
     def autocast(self, x: Matrix) -> torch.autocast:
-        device = (x if isinstance(x, Tensor) else x.addresses).device
-        return torch.autocast(device.type, torch.bfloat16, self._bf16, cache_enabled=False)
+        return torch.autocast(x.device.type, torch.bfloat16, self._bf16, cache_enabled=False)

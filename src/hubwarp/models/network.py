@@ -16,6 +16,7 @@ from hubwarp.nn.convolution import Convolution, Output
 from hubwarp.nn.gin import NormedGINConv
 from hubwarp.ops.epilogue import epilogue
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
+from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.plugins import Plugin
 
 _NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
@@ -58,14 +59,19 @@ class Network(Model):
         self.num_keys = 2 * layers + bool(model.input_dropout)
         self.jumps, self.reads_in_weight = model.jumping != "none", model.name == "gcn"
         self.reads_neighbours = model.name != "mlp"
+        self.reads_sparse = model.encoder or (model.name, model.aggr) != ("sage", "max")
         spared = convs[0].sums_first and not model.encoder
         self.transposed_hops = (layers - spared) * self.reads_neighbours
 
     def encode(self, rows: Matrix, keys: Tensor | None = None) -> Matrix:
         with self.autocast(rows):
             if keys is not None and self.training and self._settings.input_dropout:
-                rows = epilogue(as_dense(rows), dropout=self._settings.input_dropout, key=keys[-1:])
-            return rows if self.encoder is None else self.encoder(as_dense(rows))
+                rows = _dropped(rows, self._settings.input_dropout, keys[-1:])
+            if self.encoder is None:
+                return rows
+            if isinstance(rows, SparseRows):
+                return rows.times(self.encoder.weight) + self.encoder.bias
+            return self.encoder(as_dense(rows))
 
     def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Tensor:
         settings, hidden = self._settings, index < self._hidden_layers
@@ -123,7 +129,17 @@ class _Dense(Convolution):
         self.lin = nn.Linear(in_channels, out_channels)
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
+        if isinstance(x, SparseRows):
+            return Output(
+                first_rows(x.times(self.lin.weight), graph.num_targets), bias=self.lin.bias
+            )
         return Output(first_rows(as_dense(x), graph.num_targets), self.lin.weight, self.lin.bias)
+
+
+def _dropped(rows: Matrix, dropout: float, key: Tensor) -> Matrix:
+    if isinstance(rows, SparseRows):  # To drop a zero changes nothing.
+        return rows._replace(values=epilogue(rows.values[:, None], dropout=dropout, key=key)[:, 0])
+    return epilogue(as_dense(rows), dropout=dropout, key=key)
 
 
 def _convolution(

@@ -13,6 +13,7 @@ from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
 from hubwarp.nn.linear import glorot
 from hubwarp.ops.attention import attention
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
+from hubwarp.ops.sparse_rows import SparseRows
 
 
 class GATConv(Convolution):
@@ -99,6 +100,9 @@ class GATConv(Convolution):
         return output.x.clone() if self.bias is None else output.whole()
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
+        if isinstance(x, SparseRows) and self._shares_lin and self.res is None:
+            h = x.times(self.lin.weight)
+            return self._attend(graph, h, (self.att_src, self.att_dst), None, key)
         x = as_dense(x)
         x_target = first_rows(x, graph.num_targets)
         if not self._shares_lin:

@@ -13,6 +13,7 @@ from hubwarp.nn.linear import glorot
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.checks import check_fits
 from hubwarp.ops.scattered import Matrix, as_dense, working_dtype
+from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.ops.weighted_sum import weighted_sum
 
 
@@ -64,7 +65,9 @@ class GCNConv(Convolution):
 
     def _weighted(self, x: Matrix, graph: Graph, edge_weight: Tensor | None) -> Output:
         factors = self._factors(graph, edge_weight)
-        if multiplies_first(graph, x, self.out_channels):
+        if isinstance(x, SparseRows):
+            out = weighted_sum(graph, x.times(self.lin.weight), **factors)
+        elif multiplies_first(graph, x, self.out_channels):
             out = weighted_sum(graph, self.lin(as_dense(x)), **factors)
         elif takes_block_sum(graph, x):
             out = self.lin(block_sum(graph, x, working_dtype(x), **factors))

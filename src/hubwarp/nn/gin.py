@@ -12,6 +12,7 @@ from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.epilogue import epilogue
 from hubwarp.ops.scattered import Matrix, as_dense, working_dtype
+from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.ops.weighted_sum import weighted_sum
 
 
@@ -68,13 +69,21 @@ class NormedGINConv(GINConv):
         super().__init__(gin_network(in_channels, hidden, out_channels), train_eps=True)
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
-        if not takes_block_sum(graph, x):
-            return super().convolve(x, graph)
         first, norm, _, last = cast(list[Any], self.nn)
-        both = block_sum(graph, x, working_dtype(x), target_scale=graph.sum_scale(), beside=True)
-        # With eps in the weights, the features need no gradient for its sake.
-        weight = torch.cat([first.weight, (1 + self.eps) * first.weight], dim=1)
-        hidden = epilogue(Output(both, weight).unbiased(), first.bias, norm=norm, activation="relu")
+        scale = graph.sum_scale()
+        if isinstance(x, SparseRows):
+            h = x.times(first.weight)
+            out = (
+                weighted_sum(graph, h, target_scale=scale) + (1 + self.eps) * h[: graph.num_targets]
+            )
+        elif takes_block_sum(graph, x):
+            both = block_sum(graph, x, working_dtype(x), target_scale=scale, beside=True)
+            # With eps in the weights, the features need no gradient for its sake.
+            weight = torch.cat([first.weight, (1 + self.eps) * first.weight], dim=1)
+            out = Output(both, weight).unbiased()
+        else:
+            return super().convolve(x, graph)
+        hidden = epilogue(out, first.bias, norm=norm, activation="relu")
         return Output(hidden, last.weight, last.bias)
 
 

@@ -11,7 +11,8 @@ from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
 from hubwarp.nn.linear import linear, weight_for
 from hubwarp.ops.aggregation import REDUCTIONS, aggregate
 from hubwarp.ops.block_sum import block_sum
-from hubwarp.ops.scattered import Matrix, as_dense, first_rows, working_dtype
+from hubwarp.ops.scattered import Matrix, Scattered, as_dense, first_rows, working_dtype
+from hubwarp.ops.sparse_rows import SparseRows
 
 
 class SAGEConv(Convolution):
@@ -68,6 +69,10 @@ class SAGEConv(Convolution):
         return self._of_sources(x, graph, weight)  # It joins the root's weight, at no cost.
 
     def _of_sources(self, x: Matrix, graph: Graph, residual: Tensor | None) -> Output:
+        if isinstance(x, SparseRows):
+            if self.aggr != "max" and not self.project:
+                return self._of_sparse(x, graph, residual)
+            x = as_dense(x)
         one_product = self.root_weight and not self.project and not self._multiplies_first(graph, x)
         if not (one_product and takes_block_sum(graph, x)):
             x = as_dense(x)
@@ -81,6 +86,13 @@ class SAGEConv(Convolution):
         like = both[:0, : x.shape[1]]
         weights = [weight_for(self.lin_l, like), self._root_weight(like, residual)]
         return self._normalized(Output(both, torch.cat(weights, dim=1), self.lin_l.bias))
+
+    def _of_sparse(self, x: SparseRows, graph: Graph, residual: Tensor | None) -> Output:
+        out = self._reduce(graph, x.times(self.lin_l.weight))
+        if self.root_weight:
+            root = self.lin_r.weight if residual is None else self.lin_r.weight + residual
+            out = out + x.times(root)[: graph.num_targets]
+        return self._normalized(Output(out, bias=self.lin_l.bias))
 
     def _of_pair(
         self, graph: Graph, x_source: Tensor, x_target: Tensor | None, residual: Tensor | None
@@ -98,7 +110,7 @@ class SAGEConv(Convolution):
             out, bias = out + nn.functional.linear(x_target, root, bias), None
         return self._normalized(Output(out if bias is None else (out + bias).to(out.dtype)))
 
-    def _multiplies_first(self, graph: Graph, x: Matrix) -> bool:
+    def _multiplies_first(self, graph: Graph, x: Tensor | Scattered) -> bool:
         return self.aggr != "max" and multiplies_first(graph, x, self.out_channels)
 
     def _root_weight(self, x: Tensor, residual: Tensor | None) -> Tensor:

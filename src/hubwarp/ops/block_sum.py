@@ -9,7 +9,7 @@ from hubwarp._native import convolve
 from hubwarp.graph.block import Block
 from hubwarp.ops.checks import refuse_second_order
 from hubwarp.ops.launch import Rows, Traversal, aligned, long_vector, rows_of
-from hubwarp.ops.scattered import Matrix
+from hubwarp.ops.scattered import Scattered
 from hubwarp.ops.sweep import ELEMENTS
 
 
@@ -22,7 +22,7 @@ class _Terms(NamedTuple):
     skip_loops: bool
 
 
-def _run(rows: Rows, x: Matrix, out: Tensor, terms: _Terms) -> Tensor:
+def _run(rows: Rows, x: Tensor | Scattered, out: Tensor, terms: _Terms) -> Tensor:
     """If `out` is twice as wide as `x`, the self term goes beside the sum; if half, it lies so."""
     dense, addresses = (aligned(x), None) if isinstance(x, Tensor) else (None, x.addresses)
     width = min(x.shape[1], out.shape[1])
@@ -55,7 +55,12 @@ def _run(rows: Rows, x: Matrix, out: Tensor, terms: _Terms) -> Tensor:
 class _BlockSum(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Matrix, block: Block, terms: _Terms, dtype: torch.dtype, beside: bool
+        ctx: Any,
+        x: Tensor | Scattered,
+        block: Block,
+        terms: _Terms,
+        dtype: torch.dtype,
+        beside: bool,
     ) -> Tensor:
         ctx.block, ctx.terms, ctx.dtype, ctx.width = block, terms, x.dtype, x.shape[1]
         shape = (block.num_targets, ctx.width * (1 + beside))
@@ -78,7 +83,7 @@ class _BlockSum(torch.autograd.Function):
 
 def block_sum(
     block: Block,
-    x: Matrix,
+    x: Tensor | Scattered,
     dtype: torch.dtype,
     *,
     edge_weight: Tensor | None = None,

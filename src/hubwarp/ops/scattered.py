@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hubwarp._native import dense
 from hubwarp.graph.native_call import call_on
+from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.ops.sweep import Sweep
 
 
@@ -27,6 +28,10 @@ class Scattered(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.addresses), self.width
 
+    @property
+    def device(self) -> torch.device:
+        return self.addresses.device
+
     def collect(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """The rows as one matrix, in float32 or bfloat16."""
         out = self.addresses.new_empty(self.shape, dtype=dtype)
@@ -42,12 +47,12 @@ class Scattered(NamedTuple):
         return out
 
 
-Matrix = Tensor | Scattered
+Matrix = Tensor | Scattered | SparseRows
 
 
 def working_dtype(x: Matrix) -> torch.dtype:
     """The type in which a matrix product will read `x`."""
-    device = (x if isinstance(x, Tensor) else x.addresses).device.type
+    device = x.device.type
     if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16:
         return torch.bfloat16
     return x.dtype if isinstance(x, Tensor) else torch.float32
@@ -61,4 +66,5 @@ def first_rows(x: Matrix, count: int) -> Tensor:
     """Of scattered rows, this must come before the read of all."""
     if isinstance(x, Scattered):
         return as_dense(Scattered(x.addresses[:count], x.width, x.dtype, x.owner))
+    x = as_dense(x)
     return x if count == x.shape[0] else x[:count]  # The gradient of a slice costs a copy.

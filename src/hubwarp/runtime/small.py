@@ -19,6 +19,7 @@ class _Dimensions(Fields):
     nodes: int
     edges: int
     width: int
+    nonzeros: int | None = None
     classes: list[str]
 
 
@@ -32,7 +33,8 @@ def is_small(store: Path, settings: Settings) -> bool:
         return False
     model = settings.model
     hidden = len(settings.fanouts) - 1 + model.encoder + model.has_head
-    widths = [graph.width, *[model.width] * hidden, len(graph.classes)]
+    read = graph.width if graph.nonzeros is None else _EDGE_COST * graph.nonzeros / graph.nodes
+    widths = [read, *[model.width] * hidden, len(graph.classes)]
     work = sum(
         before * (graph.nodes * max(after, _LEAST_WIDTH) + _EDGE_COST * graph.edges)
         for before, after in pairwise(widths)

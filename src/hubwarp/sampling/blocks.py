@@ -10,7 +10,7 @@ from hubwarp._native import blocks as native
 from hubwarp.graph.adjacency import Adjacency, from_csr
 from hubwarp.graph.block import Block
 from hubwarp.graph.native_call import Workspace, call_on
-from hubwarp.graph.schedule import SHORTEST_PIECE, Schedule
+from hubwarp.graph.schedule import SHORTEST_PIECE, Schedule, empty_schedule, queue_schedule
 from hubwarp.sampling.draws import Draw, HopSizes, Sizes
 
 
@@ -38,27 +38,15 @@ class _Edges:
         self.indptr = like.new_zeros(rows + 1, dtype=torch.int64)
         self.indices = like.new_zeros(edges, dtype=torch.int32)
         self.edge_ids = like.new_zeros(edges, dtype=torch.int32) if ids else None
-        self.slots = 2 * (edges // SHORTEST_PIECE + 1) if hubs else 0
-        self.tasks = like.new_zeros((self.slots + rows, 2), dtype=torch.int64) if hubs else None
-        self.hubs = like.new_zeros((self.slots // 2, 3), dtype=torch.int32) if hubs else None
+        self._schedule = empty_schedule(rows, edges, like) if hubs else Schedule(None, None, 0)
 
     def schedule(self, workspace: Workspace) -> None:
-        if self.tasks is not None:
-            call_on(
-                self.indptr.device,
-                native.schedule,
-                indptr=self.indptr,
-                rows=len(self.indptr) - 1,
-                edges=len(self.indices),
-                piece=SHORTEST_PIECE,
-                tasks=self.tasks,
-                hubs=self.hubs,
-                slots=self.slots,
-                taken=workspace.integers,
-            )
+        if self._schedule.tasks is not None:
+            queue_schedule(self.indptr, len(self.indices), self._schedule, workspace.integers)
 
     def first(self, rows: int, edges: int) -> Adjacency:
-        schedule = Schedule(_first(self.tasks, self.slots + rows), self.hubs, self.slots)
+        tasks, hubs, slots = self._schedule
+        schedule = Schedule(_first(tasks, slots + rows), hubs, slots)
         ids = _first(self.edge_ids, edges)
         return Adjacency(self.indptr[: rows + 1], self.indices[:edges], schedule, ids, None)
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import torch
 
-from hubwarp.cache.storage import stored_features
+from hubwarp.cache.storage import host_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import HubwarpError
@@ -67,8 +67,8 @@ def run_rank(job: Job, world: World) -> None:
 
 def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -> ProbeRecord:
     """Runs real steps and a validation with no cache, unless everything plainly fits."""
-    table = stored_features(store, job.settings.train.storage)
-    nodes, row_bytes = len(table), table[0].nbytes
+    nodes, dense = store.meta.nodes, store.meta.nonzeros is None
+    row_bytes = host_features(store, job.settings.train.storage, world.device).row_bytes
     allowed = int(world.min(allowance(world))[0])
     layout = plan_layout(job, world, store, row_bytes, allowed)
     peak = _bound_on_peak(job, world, store)
@@ -77,7 +77,7 @@ def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -
         gc.collect()
         torch.cuda.empty_cache()
         allowed = int(world.min(allowance(world))[0])
-    staging = layout.staged_rows(nodes) * row_bytes if layout else 0
+    staging = layout.staged_rows(nodes) * row_bytes if layout and dense else 0
     rows = rows_that_fit(allowed, peak, staging, row_bytes, nodes)
     log.info(
         "a rank %s %s of the %s that it may use, which leaves room for %s of %s rows",
@@ -126,22 +126,21 @@ def _bound_on_peak(job: Job, world: World, store: GraphStore) -> int:
     settings, csr = job.settings, store.csr
     if Plugin.named(settings.model.name):  # It may hold anything.
         return sys.maxsize
+    task = new_task(settings, store, world.device)
     with torch.device("meta"):
-        model = new_model(
-            settings, store.features.shape[1], new_task(settings, store, world.device).width
-        )
+        model = new_model(settings, store.features.shape[1], task.width)
     size = settings.sampler.global_batch_size or settings.sampler.batch_size
     targets, step = csr.num_nodes if size == "all" else min(size, csr.num_nodes), 0
-    for fanout, (width_out, width_in) in zip(
-        settings.fanouts, pairwise(reversed(model.widths)), strict=True
-    ):
+    input_bytes = model.input_bytes(store.features)
+    shapes = pairwise(reversed([input_bytes // 4, *model.widths[1:]]))
+    for fanout, (width_out, width_in) in zip(settings.fanouts, shapes, strict=True):
         edges = csr.num_edges if fanout < 0 else min(csr.num_edges, targets * fanout)
         sources = min(csr.num_nodes, targets + edges)
         widest = max(width_out, settings.model.width) * settings.model.output_heads
         step += 4 * _MATRICES_A_LAYER * sources * (width_in + widest) + _BYTES_AN_EDGE * edges
         targets = sources
     step += 4 * _COPIES_OF_A_PARAMETER * sum(each.numel() for each in model.parameters())
-    validation = resident_bytes(csr, model, 4 * model.widths[0])
+    validation = resident_bytes(csr, model, input_bytes)
     return step + validation + topology_bytes(csr) + _LIBRARIES_BYTES
 
 

@@ -10,10 +10,9 @@ import torch.distributed as dist
 from torch import Tensor
 
 from hubwarp.cache.features import FeatureStore
-from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.peers import share_cache
 from hubwarp.cache.policy import Workload, choose_rows, ranking
-from hubwarp.cache.storage import features_file, stored_features
+from hubwarp.cache.storage import feature_store, features_file, host_features
 from hubwarp.evaluation.evaluator import Evaluator
 from hubwarp.evaluation.inference import Inference, Readout
 from hubwarp.graph.store import GraphStore
@@ -197,10 +196,10 @@ class Trainer(ExitStack):
 
     def _feature_store(self, rows: int) -> FeatureStore:
         world, settings, part = self._world, self._job.settings, self._batches.part
-        table = stored_features(self._store, settings.train.storage)
+        partial, peers = rows < len(self._store.features), None
         workload = Workload(part, settings.fanouts, self._batches.batch_size)
-        host, peers = HostFeatures(table, world.device, pin=rows < len(table)), None
-        if settings.cache.shared and world.host.size > 1 and 0 < rows < len(table):
+        host = host_features(self._store, settings.train.storage, world.device, pin=partial)
+        if settings.cache.shared and world.host.size > 1 and rows > 0 and partial:
             order = ranking(settings.cache.policy, workload)
             shared = share_cache(world.host, host, order, len(part.nodes), rows)
             cached, peers = self.enter_context(shared)
@@ -208,7 +207,7 @@ class Trainer(ExitStack):
             cached = choose_rows(settings.cache.policy, workload, rows)
         layout = self._layout
         batch_rows, turns = (layout.batch_rows, layout.turns) if layout else (0, 1)
-        features = FeatureStore(host, cached, batch_rows, turns, peers)
+        features = feature_store(host, cached, batch_rows, turns, peers)
         if peers:
             self.shard_bytes = peers.rows.nbytes
             world.set_aside(self.shard_bytes)

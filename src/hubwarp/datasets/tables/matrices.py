@@ -20,9 +20,10 @@ from hubwarp.datasets.tables.ordering import in_order
 from hubwarp.datasets.tables.text import line_blocks
 from hubwarp.datasets.tables.typed import mapped_array
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.arrays import row_blocks
+from hubwarp.graph.arrays import uneven_blocks
 
 _MAX_JSON_BYTES = 2**31
+_ENTRY_BYTES = 32
 
 
 class DenseFeatures:
@@ -64,10 +65,12 @@ class SparseFeatures:
         self.path, self.ids, self._matrix = path, ids, matrix
         self.rows, self.width = matrix.shape
 
-    def blocks(self, places: np.ndarray, scratch: Path) -> Iterator[np.ndarray]:
+    def blocks(self, places: np.ndarray, scratch: Path) -> Iterator[scipy.sparse.csr_array]:
         given = self._matrix
         matrix = scipy.sparse.csr_array((given.data, (places[given.row], given.col)), given.shape)
-        return (matrix[rows].toarray() for rows in row_blocks(self.rows, 4 * self.width))
+        return (
+            matrix[rows] for rows in uneven_blocks(matrix.indptr.astype(np.int64), _ENTRY_BYTES)
+        )
 
 
 def read_market(path: Path, spec: FeatureFile) -> SparseFeatures:

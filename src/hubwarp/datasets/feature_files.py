@@ -1,0 +1,73 @@
+"""Writing features dense or sparse, by their width and density alone."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+
+from hubwarp.datasets.raw import FeatureBlock, dense_blocks
+from hubwarp.datasets.rowfile import RowFile
+from hubwarp.files import check_room
+from hubwarp.graph.arrays import write_rows
+from hubwarp.graph.sparse_table import (
+    ENTRIES_FILE,
+    ENTRY,
+    INDPTR_FILE,
+    SparseTable,
+    map_sparse,
+    write_sparse,
+)
+
+SPARSE_WIDTH, SPARSE_DENSITY = 256, 1 / 8
+"""Features are stored sparse from this width on, and up to this share of values that are not 0."""
+
+
+def write_features(
+    folder: Path, shape: tuple[int, int], blocks: Iterable[FeatureBlock], *, likely_sparse: bool
+) -> int | None:
+    """Returns the nonzeros if they are stored sparse.
+
+    The blocks are read once, so they are written in the likely form, and converted if need be.
+    """
+    path, most = folder / "features.npy", SPARSE_DENSITY * shape[0] * shape[1]
+    if shape[1] < SPARSE_WIDTH:
+        write_dense(path, shape, blocks)
+        return None
+    if likely_sparse:
+        if 0 < (nonzeros := write_sparse(folder, map(_as_table, blocks))) <= most:
+            return nonzeros
+        write_dense(path, shape, map_sparse(folder, *shape, nonzeros).dense_blocks())
+        (folder / INDPTR_FILE).unlink()
+        (folder / ENTRIES_FILE).unlink()
+        return None
+    nonzeros = 0
+
+    def counted() -> Iterator[np.ndarray]:
+        nonlocal nonzeros
+        for block in dense_blocks(blocks):
+            nonzeros += int(np.count_nonzero(block)) if nonzeros <= most else 0
+            yield block
+
+    write_dense(path, shape, counted())
+    if not 0 < nonzeros <= most:
+        return None
+    file = RowFile(path)
+    write_sparse(folder, (_as_table(file[rows]) for rows in file.blocks()))
+    path.unlink()
+    return nonzeros
+
+
+def write_dense(path: Path, shape: tuple[int, int], blocks: Iterable[FeatureBlock]) -> None:
+    nodes, width = shape
+    check_room(path.parent, 4 * nodes * width, f"storing {width:,} features of {nodes:,} nodes")
+    write_rows(path, shape, dense_blocks(blocks))
+
+
+def _as_table(block: FeatureBlock) -> SparseTable:
+    matrix = scipy.sparse.csr_array(block, dtype=np.float32)
+    matrix.sort_indices()
+    matrix.eliminate_zeros()
+    entries = np.empty(matrix.nnz, ENTRY)
+    entries["column"], entries["value"] = matrix.indices, matrix.data
+    return SparseTable(matrix.indptr.astype(np.int64), entries, matrix.shape[1])

@@ -1,0 +1,76 @@
+"""A batch's sparse features, and their product with a weight matrix."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp._native import csr
+from hubwarp.graph.adjacency import Adjacency, group_edges
+from hubwarp.graph.csr import offsets
+from hubwarp.graph.graph import Graph
+from hubwarp.graph.schedule import empty_schedule, queue_schedule
+from hubwarp.ops.weighted_sum import weighted_sum
+
+
+class Pattern(Graph):
+    """Where a matrix has entries, as a graph with an edge from each one's column to its row.
+
+    Nothing here waits for a GPU. Entries of padding come last, one past the last row and column.
+    """
+
+    def __init__(self, indptr: Tensor, rows: Tensor, columns: Tensor, width: int) -> None:
+        super().__init__(_adjacency(indptr, columns, None), width)
+        self.rows = rows
+        """int64 [entries]."""
+
+    def outgoing(self) -> Adjacency:
+        return self._by_column
+
+    @cached_property
+    def _by_column(self) -> Adjacency:
+        columns, width = self.incoming.indices, self.num_sources
+        if columns.is_cuda:
+            return _adjacency(*group_edges(columns, self.rows, width))
+        # The same order by a counting sort, in a fraction of the time of torch's.
+        counts, ids = np.zeros(width + 1, np.int64), torch.empty_like(columns)
+        csr.count_ids(columns.numpy(), counts)
+        starts, places = offsets(counts)[:-1], np.arange(len(ids), dtype=np.int32)
+        csr.scatter_edges(places, columns.numpy(), None, starts.copy(), ids.numpy(), None)
+        return _adjacency(torch.from_numpy(starts), self.rows.index_select(0, ids).int(), ids)
+
+
+def _adjacency(indptr: Tensor, indices: Tensor, edge_ids: Tensor | None) -> Adjacency:
+    schedule = empty_schedule(len(indptr) - 1, len(indices), indptr)
+    queue_schedule(indptr, len(indices), schedule, indices.new_empty(2))
+    return Adjacency(indptr, indices, schedule, edge_ids, None)
+
+
+class SparseRows(NamedTuple):
+    """A matrix that is mostly zeros. It takes no gradient."""
+
+    pattern: Pattern
+    values: Tensor
+    """float32 [entries]."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pattern.num_targets, self.pattern.num_sources
+
+    @property
+    def device(self) -> torch.device:
+        return self.values.device
+
+    def times(self, weight: Tensor) -> Tensor:
+        """`x @ weight.T`, in float32: each row sums the weights of its columns."""
+        return weighted_sum(self.pattern, weight.T.contiguous(), edge_weight=self.values)
+
+    def collect(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        """The rows as a dense matrix."""
+        rows, width = self.shape
+        places = self.pattern.rows * width + self.pattern.incoming.indices
+        cells = self.values.new_zeros(rows * width + 1, dtype=dtype)  # The last takes the padding.
+        cells.scatter_(0, places.clamp(max=rows * width), self.values.to(dtype))
+        return cells[:-1].view(rows, width)

@@ -1,0 +1,183 @@
+"""Sparse features against the same ones stored dense, through every path of a batch."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from hubwarp.cache.storage import feature_store, host_features
+from hubwarp.cli import app
+from hubwarp.config.settings import Settings
+from hubwarp.datasets import feature_files
+from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.graph.store import GraphStore
+from hubwarp.models.network import new_model
+from hubwarp.progress import log
+from hubwarp.runtime.world import join
+from hubwarp.training.probe import plan_layout
+from hubwarp.training.trainer import Trainer
+from support import ROOT, random_arrays, relative_error, reordered_store, save_npz, train
+from training.test_step import SAMPLER, assert_close, fit, padded_everywhere  # noqa: F401
+
+MODELS = [
+    "gcn",
+    "gcn, residual: linear, norm: layer",
+    "sage, residual: linear",
+    "sage, aggr: sum",
+    "sage, aggr: max, residual: linear",
+    "sage, hidden: 256, residual: identity",
+    "gin",
+    "gat, attention_dropout: 0.3",
+    "gcn, encoder: true",
+    "mlp, residual: linear",
+    f"'{ROOT}/examples/own_model.py:Residual', dropout: 0",
+]
+
+
+def words(scale=1):
+    """An empty row, a full one, and a column that nearly all rows have; on weighted edges."""
+    arrays, rng = random_arrays(nodes=500, edges=3000, width=256), np.random.default_rng(1)
+    arrays["x"] *= scale * (rng.random((500, 256)) < np.r_[0.9, [0.03] * 255])
+    arrays["x"][3], arrays["x"][7] = 0, 0.1
+    arrays["edge_index"] = np.unique(arrays["edge_index"], axis=1)
+    return arrays | {"edge_weight": rng.random(arrays["edge_index"].shape[1])}
+
+
+def stored(folder, arrays):
+    return reordered_store(folder, **save_npz(folder, arrays), directed=True)
+
+
+@pytest.fixture(scope="module")
+def sparse(tmp_path_factory):
+    store = stored(tmp_path_factory.mktemp("sparse"), words())
+    assert GraphStore(store).meta.nonzeros
+    return store
+
+
+@pytest.fixture(scope="module")
+def dense(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(feature_files, "SPARSE_WIDTH", 1000)
+        store = stored(tmp_path_factory.mktemp("dense"), words())
+    assert GraphStore(store).meta.nonzeros is None
+    return store
+
+
+def rows_of(store, ids, device, cached=None):
+    host = host_features(GraphStore(store), "fp32", torch.empty(0, device=device).device)
+    return feature_store(host, cached).read(np.int32(ids))
+
+
+@pytest.mark.usefixtures("poison")
+@pytest.mark.parametrize("count", [0, 1, 500])
+def test_the_product_and_its_gradient_are_those_of_float64(sparse, dense, device, count):
+    ids = np.random.default_rng(0).permutation(500)[:count]
+    x = torch.tensor(GraphStore(dense).features[ids], device=device)
+    reading = rows_of(sparse, ids, device, cached=np.arange(0, 500, 2))
+    assert reading.missed.tolist() == ids[ids % 2 == 1].tolist()
+    assert torch.equal(reading.rows.collect(), x)
+    weight = torch.randn(7, 256, device=device, requires_grad=True)
+    out = reading.rows.times(weight)
+    out.backward(grad := torch.randn_like(out))
+    assert relative_error(out, x.double() @ weight.double().T) < 1e-6
+    assert relative_error(weight.grad, grad.double().T @ x.double()) < 1e-6
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.replace(str(ROOT), ""))
+def test_sparse_and_dense_steps_agree(make_job, sparse, dense, device, model, request):
+    text = f"model: {{name: {model}}}, {SAMPLER % ''}"
+    expected = fit(make_job(text, device, dense), pipeline=False)
+    assert_close(fit(job := make_job(text, device, sparse), pipeline=False), expected)
+    request.getfixturevalue("padded_everywhere")()
+    assert_close(fit(job), expected)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SAMPLER % ", workers: 1",
+        SAMPLER % ", device: cpu" + ", train: {capture: false}",
+        SAMPLER % "" + ", train: {storage: bf16}",
+        "sampler: {fanouts: [-1, -1], batch_size: all}, train: {storage: fp16}",
+    ],
+)
+def test_they_agree_however_batches_come(make_job, sparse, dense, device, text):
+    squeeze = "all" not in text
+    ours, theirs = (fit(make_job(text, device, each), squeeze=squeeze) for each in (sparse, dense))
+    assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage, residual: linear", "gin", "gat", "mlp"])
+def test_they_agree_in_bf16(make_job, sparse, dense, device, model):
+    text = f"model: {{name: {model}}}, {SAMPLER % ''}, train: {{precision: bf16}}"
+    ours, theirs = (fit(make_job(text, device, each))[0] for each in (sparse, dense))
+    assert ours[1].loss == pytest.approx(theirs[1].loss, rel=0.02)
+
+
+def test_input_dropout_is_unbiased_and_keyed(sparse, device):
+    settings = Settings.parse({"model": {"input_dropout": 0.25}})
+    model, rows = new_model(settings, 256, 3), rows_of(sparse, range(500), device).rows
+    keys = torch.arange(model.num_keys, device=device)
+    first, again, other = (model.encode(rows, each).values for each in (keys, keys, keys + 1))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+    assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.03)
+    assert torch.allclose(first[first != 0], rows.values[first != 0] / 0.75)
+
+
+def test_the_cache_padding_and_the_device_change_no_draw(make_job, sparse, device, request):
+    text = f"model: {{input_dropout: 0.3}}, {SAMPLER % ''}"
+    exact = fit(make_job(text, "cpu", sparse), pipeline=False)
+    request.getfixturevalue("padded_everywhere")()
+    assert_close(padded := fit(job := make_job(text, device, sparse)), exact)
+    for cached in (0, 500):
+        assert torch.equal(fit(job, cached=cached)[1], padded[1])
+
+
+def test_a_restored_trainer_goes_on_with_the_same_bits(make_job, sparse, device):
+    job = make_job(f"model: {{input_dropout: 0.3}}, {SAMPLER % ''}", device, sparse)
+    store = GraphStore(sparse)
+    with join(job.settings, distributed=False) as world:
+        layout = plan_layout(job, world, store, row_bytes=80, allowed=2**30)
+        with Trainer(job, world, store, 100, layout) as first:
+            first.run_epoch(1)
+            saved = first.state()
+            first.run_epoch(2)
+            with Trainer(job, world, store, 400, layout) as second:
+                second.restore(*saved)
+                second.run_epoch(2)
+                torch.testing.assert_close(second.state(), first.state(), rtol=0, atol=0)
+
+
+def test_two_ranks_share_a_cache_with_the_hits_of_dense_rows(make_job, sparse, dense, device):
+    text = SAMPLER % "" + ", cache: {size: 20%, shared: true}, train: {ranks: 2}"
+    (results, ours), (_, theirs) = (train(make_job(text, device, each)) for each in (sparse, dense))
+    assert 0 < results.cache_hit_rate < 1 and (results.cache_shared or device == "cuda")
+    assert ours["cache_hit_rate"].equals(theirs["cache_hit_rate"])
+    assert np.allclose(ours[["loss", "valid_score"]], theirs[["loss", "valid_score"]], rtol=1e-4)
+    assert (ours["link_bytes"] < theirs["link_bytes"] / 10).all()
+
+
+@pytest.mark.parametrize("trained_sparse", [False, True])
+def test_a_run_predicts_on_a_graph_of_the_other_form(
+    make_job, sparse, dense, device, trained_sparse, tmp_path, monkeypatch
+):
+    job = make_job("model: {name: sage}", device, sparse if trained_sparse else dense)
+    train(job)
+    evaluate(job.store, job.out)
+    monkeypatch.setattr(feature_files, "SPARSE_WIDTH", 1000 if trained_sparse else 256)
+    monkeypatch.setattr(log, "handlers", [])
+    command = [job.out, "--dataset", save_npz(tmp_path, words()), "--out", tmp_path / "p.csv"]
+    CliRunner().invoke(app, ["predict", *map(str, command)], catch_exceptions=False)
+    own, new = (
+        pd.read_csv(path, index_col="node")["probability"].sort_index()
+        for path in (job.out / "predictions.csv", tmp_path / "p.csv")
+    )
+    assert np.allclose(own, new, atol=1e-4)
+
+
+def test_a_value_that_the_storage_cannot_hold_is_refused(tmp_path):
+    store = GraphStore(stored(tmp_path, words(scale=1e5)))
+    with pytest.raises(HubwarpError, match="fp16, which holds up to 65504"):
+        host_features(store, "fp16", torch.device("cpu"))
