@@ -208,6 +208,9 @@ def _job(settings: str, **fields: object) -> "Job":
 def inline(text: str) -> dict[str, Any]:
     import yaml
 
+    from hubwarp.config.limits import check_extent
+
+    check_extent(text, "the inline YAML")
     try:
         value = json.loads(text)  # First, since YAML would read JSON's 1e-05 as text.
     except ValueError:

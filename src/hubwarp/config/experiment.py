@@ -1,6 +1,7 @@
 """An experiment, and the settings that its variants and its sweep unfold into."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, field_validator, model_validator
 
+from hubwarp.config.limits import FOLDS_OF_ALL
 from hubwarp.config.section import Section, Seed, Whole, fault, quoted
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
@@ -122,6 +124,12 @@ class Experiment(Settings):
                 if key in self.sweep:
                     raise fault(f"variants.{name}.{key}", "is swept too; set it in one place")
         return self
+
+    def count_runs(self) -> int:
+        """Without unfolding them."""
+        folds = FOLDS_OF_ALL if self.folds == "all" else len(self.folds or [0])
+        swept = math.prod(map(len, self.sweep.values()))
+        return max(1, len(self.variants)) * swept * folds * len(self.seeds)
 
     def points(self, where: str) -> list[Point]:
         """`where` is the experiment's key in the config, for messages."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from hubwarp.config.limits import MAX_CHARACTERS, check_extent
 from hubwarp.errors import HubwarpError
 
 
@@ -18,9 +19,11 @@ def check_config_file(path: Path) -> None:
     if not path.is_file():  # A pipe can be read only once.
         return
     try:
-        text = path.read_text(encoding="utf-8")
+        with path.open(encoding="utf-8") as file:
+            text = file.read(MAX_CHARACTERS + 1)
     except UnicodeDecodeError:
         raise HubwarpError(f"{path} is not text in UTF-8; save it as that") from None
+    check_extent(text, str(path))
     try:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.YAMLError as error:

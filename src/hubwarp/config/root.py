@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.experiment import Experiment, Figure
+from hubwarp.config.limits import MAX_RUNS
 from hubwarp.config.section import Section, fault, quoted
 from hubwarp.config.sources import UserSource
 
@@ -56,6 +57,19 @@ class Config(Section):
     def _check_not_idle(self) -> Self:
         if not self.experiments and not self.benchmarks:
             raise fault("experiments", "is required, as in {baseline: {dataset: cora}}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_number_of_runs(self) -> Self:
+        runs = {f"experiments.{name}": each.count_runs() for name, each in self.experiments.items()}
+        for name, benchmark in self.benchmarks.items():
+            runs[f"benchmarks.{name}"] = benchmark.training.count_runs()
+        if sum(runs.values()) > MAX_RUNS:
+            raise fault(
+                max(runs, key=runs.__getitem__),
+                f"brings the config to more than {MAX_RUNS:,} runs; sweep fewer keys or values "
+                "at a time, or take fewer seeds",
+            )
         return self
 
 

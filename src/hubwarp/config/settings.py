@@ -1,5 +1,6 @@
 """The settings of one run. Their defaults are frozen: folder names leave them out."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -15,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from hubwarp.config.limits import MAX_OPTIONS_CHARACTERS
 from hubwarp.config.section import (
     Count,
     Integer,
@@ -121,6 +123,11 @@ class ModelSettings(Section):
     @field_validator("options")
     @classmethod
     def _check_options(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if len(json.dumps(options)) > MAX_OPTIONS_CHARACTERS:
+            raise ValueError(
+                f"takes over {MAX_OPTIONS_CHARACTERS:,} characters; keep long values in your "
+                "model's file"
+            )
         for name in options:
             if not name.isidentifier() or name in _GIVEN_TO_A_MODEL:
                 raise fault(name, "is no Python name, or is one that hubwarp passes; rename it")
