@@ -7,16 +7,18 @@ namespace hubwarp {
 void bind_csr(py::module_ module) {
   define(
       module, "count_ids",
-      [](Ids ids, Array<int64_t> counts) { cpu::count_ids(ids.data, ids.size, counts.data); },
-      "ids", "counts");
+      [](Ids ids, Array<int64_t> counts, int threads) {
+        cpu::count_ids(ids.data, ids.size, counts.data, threads);
+      },
+      "ids", "counts", "threads");
   define(
       module, "scatter_edges",
       [](Ids sources, Ids targets, Weights weights, Array<int64_t> cursor,
-         Array<int32_t> out_indices, std::optional<Array<float>> out_weights) {
+         Array<int32_t> out_indices, std::optional<Array<float>> out_weights, int threads) {
         cpu::scatter_edges(sources.data, targets.data, or_null(weights), sources.size, cursor.data,
-                           out_indices.data, or_null(out_weights));
+                           out_indices.data, or_null(out_weights), threads);
       },
-      "sources", "targets", "weights", "cursor", "out_indices", "out_weights");
+      "sources", "targets", "weights", "cursor", "out_indices", "out_weights", "threads");
   define(
       module, "sort_rows",
       [](Offsets indptr, Array<int32_t> indices, std::optional<Array<float>> weights,

@@ -6,17 +6,32 @@
 
 namespace hubwarp::cpu {
 
-void count_ids(const int32_t* ids, int64_t size, int64_t* counts) {
-  for (int64_t i = 0; i < size; ++i) ++counts[ids[i]];
+// Calls visit(i) for each of the ids, in order among equal ones. Every thread reads them all and
+// takes its own runs of 64 values, so the random writes, which are the cost, need no atomics.
+template <class Visit>
+static void by_owner(const int32_t* ids, int64_t size, int threads, Visit visit) {
+  int owners = 1;
+  while (threads >= 4 && 2 * owners <= threads) owners *= 2;  // Two would gain nothing.
+#pragma omp parallel for num_threads(owners)
+  for (int owner = 0; owner < owners; ++owner) {
+    for (int64_t i = 0; i < size; ++i) {
+      if (((ids[i] >> 6) & (owners - 1)) == owner) visit(i);
+    }
+  }
+}
+
+void count_ids(const int32_t* ids, int64_t size, int64_t* counts, int threads) {
+  by_owner(ids, size, threads, [=](int64_t i) { ++counts[ids[i]]; });
 }
 
 void scatter_edges(const int32_t* sources, const int32_t* targets, const float* weights,
-                   int64_t edges, int64_t* cursor, int32_t* out_indices, float* out_weights) {
-  for (int64_t e = 0; e < edges; ++e) {
+                   int64_t edges, int64_t* cursor, int32_t* out_indices, float* out_weights,
+                   int threads) {
+  by_owner(targets, edges, threads, [=](int64_t e) {
     const int64_t at = cursor[targets[e]]++;
     out_indices[at] = sources[e];
     if (weights) out_weights[at] = weights[e];
-  }
+  });
 }
 
 static int64_t sort_weighted_row(int32_t* ids, float* weights, int64_t length) {

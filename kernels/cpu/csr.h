@@ -6,11 +6,12 @@
 namespace hubwarp::cpu {
 
 // Adds to counts[id] for each of the ids.
-void count_ids(const int32_t* ids, int64_t size, int64_t* counts);
+void count_ids(const int32_t* ids, int64_t size, int64_t* counts, int threads);
 
 // Writes each source, and its weight unless those are null, at cursor[target]++.
 void scatter_edges(const int32_t* sources, const int32_t* targets, const float* weights,
-                   int64_t edges, int64_t* cursor, int32_t* out_indices, float* out_weights);
+                   int64_t edges, int64_t* cursor, int32_t* out_indices, float* out_weights,
+                   int threads);
 
 // Sorts each row, moves its distinct ids to its front and writes their number to `distinct`.
 // Weights, unless null, move along; an id that is repeated with different weights gets NaN.

@@ -1,9 +1,12 @@
+import zlib
+
 import numpy as np
 import pytest
 import scipy.sparse
 from sklearn.linear_model import LogisticRegression
 
 from hubwarp.config.sources import SyntheticSource
+from hubwarp.datasets.synthetic import generate
 from support import edge_pairs, import_source
 
 
@@ -16,6 +19,15 @@ def test_a_seed_fixes_the_graph(tmp_path):
     assert edge_pairs(first.csr) == edge_pairs(again.csr) != edge_pairs(other.csr)
     assert np.array_equal(first.features, again.features)
     assert first.meta.synthetic
+
+
+def test_the_edges_are_the_same_in_blocks_on_threads_as_from_one_stream(monkeypatch):
+    monkeypatch.setattr("hubwarp.datasets.synthetic._EDGES_AT_ONCE", 100)
+    source = SyntheticSource.parse(
+        {"format": "synthetic", "nodes": 50, "edges": 450, "features": 4, "classes": 2}
+    )
+    edges = np.hstack(list(generate(source).edges))
+    assert zlib.crc32(edges.astype("<i4").tobytes()) == 1953724608  # As at commit b4c0496.
 
 
 def test_the_labels_need_the_graph(tmp_path):

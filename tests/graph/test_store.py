@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
+from hubwarp._native import csr as native
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.builder import build_csr
 from hubwarp.graph.reorder import reorder
@@ -25,6 +26,23 @@ def test_the_builder_stores_each_distinct_edge_once_and_counts_the_rest(tmp_path
         "repeats_removed": len(listed) - distinct,
     }
     assert sorted(path.name for path in tmp_path.iterdir()) == ["indices.npy", "indptr.npy"]
+
+
+@pytest.mark.parametrize("threads", [4, 7, 16])
+def test_any_number_of_threads_groups_edges_in_their_order(threads):
+    sources, targets = np.random.default_rng(0).integers(3000, size=(2, 20_000), dtype=np.int32)
+    counts, weights = np.zeros(3000, np.int64), sources.astype(np.float32) / 2
+    native.count_ids(targets, counts, threads)
+    assert np.array_equal(counts, np.bincount(targets, minlength=3000))
+    cursor, indices, moved = (
+        counts.cumsum() - counts,
+        np.empty_like(sources),
+        np.empty_like(weights),
+    )
+    native.scatter_edges(sources, targets, weights, cursor, indices, moved, threads)
+    order = targets.argsort(kind="stable")
+    assert np.array_equal(indices, sources[order])
+    assert np.array_equal(moved, weights[order])
 
 
 def test_reordering_is_stable_by_out_degree_and_carries_everything(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ def copy_rows(
     out_indices: numpy.ndarray,
     threads: int,
 ) -> None: ...
-def count_ids(ids: numpy.ndarray, counts: numpy.ndarray) -> None: ...
+def count_ids(ids: numpy.ndarray, counts: numpy.ndarray, threads: int) -> None: ...
 def depths(
     indptr: numpy.ndarray,
     indices: numpy.ndarray,
@@ -27,6 +27,7 @@ def scatter_edges(
     cursor: numpy.ndarray,
     out_indices: numpy.ndarray,
     out_weights: numpy.ndarray | None,
+    threads: int,
 ) -> None: ...
 def sort_rows(
     indptr: numpy.ndarray,

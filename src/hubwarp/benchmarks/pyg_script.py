@@ -28,10 +28,8 @@ class _Script:
         on_gpu = settings.train.device != "cpu" and torch.cuda.is_available()
         self._store, self._settings = store, settings
         self._device = device = torch.device("cuda" if on_gpu else "cpu")
-        self._x, self._y = (
-            torch.tensor(store.features, device=device),
-            torch.tensor(store.labels, device=device).long(),
-        )
+        self._x = torch.tensor(np.asarray(store.features), device=device)
+        self._y = torch.tensor(store.labels, device=device).long()
         self._train, self._valid, self._test = (
             torch.tensor(store.nodes_in(split), device=device).long()
             for split in ("train", "valid", "test")
@@ -55,14 +53,10 @@ class _Script:
                 logits = infer()
             if (score := self._accuracy(logits, self._valid)) > best_score:
                 best_score, best = score, logits
-        chance, chosen = best.softmax(dim=1).max(dim=1)
-        columns = {
-            "node": self._store.ids,
-            "prediction": np.array(self._store.classes)[chosen.cpu().numpy()],
-        }
-        pd.DataFrame(columns | {"probability": chance.cpu().numpy()}).to_csv(
-            f"{seed}.csv", index=False
-        )
+        chance, chosen = (each.cpu().numpy() for each in best.softmax(dim=1).max(dim=1))
+        named = np.array(self._store.classes)[chosen]
+        table = pd.DataFrame({"node": self._store.ids, "prediction": named, "probability": chance})
+        table.to_csv(f"{seed}.csv", index=False)
         return self._accuracy(best, self._test)
 
     def _accuracy(self, logits: Tensor, nodes: Tensor) -> float:
@@ -70,12 +64,8 @@ class _Script:
 
     def _full_batch(self) -> Training:
         model, train = self._settings.model, self._settings.train
-        shape = (
-            self._x.shape[1],
-            model.hidden,
-            len(self._settings.fanouts),
-            len(self._store.classes),
-        )
+        layers, classes = len(self._settings.fanouts), len(self._store.classes)
+        shape = (self._x.shape[1], model.hidden, layers, classes)
         if model.name == "gcn":
             net = pyg_layers().GCN(*shape, dropout=model.dropout, cached=True)
         else:

@@ -4,6 +4,7 @@ A node's label is its community's class. Its features are a faint class mean und
 tell little alone and much once averaged over its neighbours.
 """
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from hubwarp.config.sources import SyntheticSource
 from hubwarp.datasets.raw import RawGraph
 from hubwarp.graph.arrays import row_blocks
+from hubwarp.runtime.threads import map_ahead
 
 _EDGES_AT_ONCE = 2**21
 
@@ -29,13 +31,18 @@ def generate(source: SyntheticSource) -> RawGraph:
     labels = np.empty(nodes, np.int64)
     labels[ids] = community % source.classes
 
-    pairs = _draw_edges(edge_rng, weight, community, edges, source.homophily)
+    pairs = _draw_edges(edge_rng, weight, community, ids, edges, source.homophily)
     features = _draw_features(feature_rng, labels, source)
-    return RawGraph((ids[block] for block in pairs), features, source.features, labels)
+    return RawGraph(pairs, features, source.features, labels)
 
 
 def _draw_edges(
-    rng: np.random.Generator, weight: np.ndarray, community: np.ndarray, edges: int, inside: float
+    rng: np.random.Generator,
+    weight: np.ndarray,
+    community: np.ndarray,
+    ids: np.ndarray,
+    edges: int,
+    inside: float,
 ) -> Iterator[np.ndarray]:
     """Both ends are drawn in proportion to weight; the share `inside` stays in one community."""
     upper = np.cumsum(weight)
@@ -43,16 +50,21 @@ def _draw_edges(
     community_start = np.cumsum(community_weight) - community_weight
     # Drawing the sources in order keeps most of the searches below in the CPU's cache.
     last_edge = np.cumsum(rng.multinomial(edges, weight / weight.sum()))
-    for first in range(0, edges, _EDGES_AT_ONCE):
+
+    def block_from(first: int) -> np.ndarray:
+        own = copy.deepcopy(rng)
+        own.bit_generator.advance(2 * first)  # type: ignore[attr-defined]  # Two draws an edge.
         numbers = np.arange(first, min(first + _EDGES_AT_ONCE, edges))
         sources = np.searchsorted(last_edge, numbers, side="right")
-        home, draw = community[sources], rng.random(len(sources))
+        home, draw = community[sources], own.random(len(sources))
         point = np.where(
-            rng.random(len(sources)) < inside,
+            own.random(len(sources)) < inside,
             community_start[home] + draw * community_weight[home],
             draw * upper[-1],
         )
-        yield np.stack([sources, np.searchsorted(upper, point).clip(max=len(weight) - 1)])
+        return ids[np.stack([sources, np.searchsorted(upper, point).clip(max=len(weight) - 1)])]
+
+    yield from map_ahead(block_from, range(0, edges, _EDGES_AT_ONCE))
 
 
 def _draw_features(
@@ -60,6 +72,10 @@ def _draw_features(
 ) -> Iterator[np.ndarray]:
     means = rng.standard_normal((source.classes, source.features), np.float32)
     means *= source.signal / np.linalg.norm(means, axis=1, keepdims=True)
-    for block in row_blocks(len(labels), means[0].nbytes):
-        rows = means[labels[block]]
-        yield rows + rng.standard_normal(rows.shape, np.float32)
+
+    def with_noise(block: slice) -> np.ndarray:
+        rows = rng.standard_normal((block.stop - block.start, source.features), np.float32)
+        return np.add(rows, means[labels[block]], out=rows)
+
+    # A normal takes a varying number of draws, so no block can start before the last has ended.
+    yield from map_ahead(with_noise, row_blocks(len(labels), means[0].nbytes), threads=1)

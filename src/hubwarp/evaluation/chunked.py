@@ -45,7 +45,12 @@ class ChunkedInference:
     """
 
     def __init__(
-        self, csr: Csr, readout: Readout, nodes: np.ndarray, world: World, chunk_bytes: int,
+        self,
+        csr: Csr,
+        readout: Readout,
+        nodes: np.ndarray,
+        world: World,
+        chunk_bytes: int,
         input_bytes: int | None = None,
     ) -> None:
         """`input_bytes` is what a node's features take, if not as dense float32."""

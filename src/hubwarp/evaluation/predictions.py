@@ -2,8 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from itertools import chain
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import pyarrow.csv
 
 from hubwarp.files import new_file
 from hubwarp.graph.arrays import row_blocks, write_rows
-from hubwarp.runtime.host import thread_budget
+from hubwarp.runtime.threads import map_ahead
 from hubwarp.spreadsheet import guarded
 from hubwarp.tasks.task import Task, Thresholds
 
@@ -73,15 +72,8 @@ def _write(path: Path, ids: np.ndarray, row_bytes: int, columns: _Columns) -> No
                     writer.write_table(table_of(at))
             return
         csv.writer(header := io.StringIO(), lineterminator="\n").writerow(schema.names)
-        texts = _in_threads(lambda at: _as_csv(table_of(at)), blocks)
+        texts = map_ahead(lambda at: _as_csv(table_of(at)), blocks)
         file.writelines(chain([header.getvalue().encode()], texts))
-
-
-def _in_threads(make: Callable[[np.ndarray], bytes], blocks: list[np.ndarray]) -> Iterator[bytes]:
-    """A few at a time, so that a slow disk does not leave the whole text waiting in memory."""
-    with ThreadPoolExecutor(threads := thread_budget()) as pool:
-        for first in range(0, len(blocks), threads):
-            yield from pool.map(make, blocks[first : first + threads])
 
 
 def _as_csv(table: pa.Table) -> bytes:

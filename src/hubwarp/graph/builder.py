@@ -11,6 +11,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import create_csr
 from hubwarp.graph.csr import Csr, as_ids
 from hubwarp.progress import progress
+from hubwarp.runtime.host import thread_budget
 
 
 class WeightClash(HubwarpError):
@@ -44,7 +45,7 @@ def build_csr(
     undirected graph, b to a repeats a to b.
     """
     directions = (slice(None),) if directed else (slice(None), slice(None, None, -1))
-    weighted = weights is not None
+    weighted, threads = weights is not None, thread_budget()
     degree = np.zeros(num_nodes, np.int64)
     given = blocks = 0
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -56,7 +57,7 @@ def build_csr(
                 if weights is not None:
                     np.save(file, weights[given : given + len(keep)][keep])
                 for direction in directions:
-                    native.count_ids(kept[direction][1], degree)
+                    native.count_ids(kept[direction][1], degree, threads)
                 given += len(keep)
                 blocks += 1
                 advance(len(keep))
@@ -69,7 +70,7 @@ def build_csr(
                 for direction in directions:
                     sources, targets = kept[direction]
                     native.scatter_edges(
-                        sources, targets, values, cursor, loose.indices, loose.weights
+                        sources, targets, values, cursor, loose.indices, loose.weights, threads
                     )
                 advance(1)
         spool.unlink()

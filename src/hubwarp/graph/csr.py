@@ -63,7 +63,7 @@ class Csr:
     def out_degree(self) -> np.ndarray:
         """How many rows read each vertex."""
         counts = np.zeros(self.num_nodes, np.int64)
-        native.count_ids(self.indices, counts)
+        native.count_ids(self.indices, counts, thread_budget())
         return counts
 
     def adjacency(self) -> "csr_array":

@@ -11,6 +11,7 @@ from hubwarp.graph.arrays import create_csr, row_blocks, write_rows
 from hubwarp.graph.sparse_table import SparseTable, write_sparse
 from hubwarp.graph.store import STORE, GraphStore, write_node_arrays
 from hubwarp.progress import log, progress
+from hubwarp.runtime.threads import map_ahead
 
 
 def reorder(store_dir: Path, out: Path) -> None:
@@ -38,6 +39,7 @@ def reorder(store_dir: Path, out: Path) -> None:
 
 def _rows_in_order(features: np.ndarray, order: np.ndarray) -> Iterator[np.ndarray]:
     with progress("reorder features", len(order), "rows") as advance:
-        for block in row_blocks(len(order), features[0].nbytes):
-            yield features[order[block]]
-            advance(block.stop - block.start)
+        blocks = row_blocks(len(order), features[0].nbytes)
+        for rows in map_ahead(lambda block: features.take(order[block], axis=0), blocks):
+            yield rows
+            advance(len(rows))

@@ -36,9 +36,11 @@ class Pattern(Graph):
             return _adjacency(*group_edges(columns, self.rows, width))
         # The same order by a counting sort, in a fraction of the time of torch's.
         counts, ids = np.zeros(width + 1, np.int64), torch.empty_like(columns)
-        csr.count_ids(columns.numpy(), counts)
+        csr.count_ids(columns.numpy(), counts, threads=1)
         starts, places = offsets(counts)[:-1], np.arange(len(ids), dtype=np.int32)
-        csr.scatter_edges(places, columns.numpy(), None, starts.copy(), ids.numpy(), None)
+        csr.scatter_edges(
+            places, columns.numpy(), None, starts.copy(), ids.numpy(), None, threads=1
+        )
         return _adjacency(torch.from_numpy(starts), self.rows.index_select(0, ids).int(), ids)
 
 
