@@ -11,11 +11,15 @@ from hubwarp.cli import app
 from hubwarp.config.settings import Settings
 from hubwarp.datasets import feature_files
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.chunked import ChunkedInference
 from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.evaluation.inference import Readout
+from hubwarp.evaluation.resident import ResidentInference
+from hubwarp.evaluation.sampled import SampledInference
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import new_model
 from hubwarp.progress import log
-from hubwarp.runtime.world import join
+from hubwarp.runtime.world import World, join
 from hubwarp.training.probe import plan_layout
 from hubwarp.training.trainer import Trainer
 from support import ROOT, random_arrays, relative_error, reordered_store, save_npz, train
@@ -116,6 +120,27 @@ def test_they_agree_in_bf16(make_job, sparse, dense, device, model):
     assert ours[1].loss == pytest.approx(theirs[1].loss, rel=0.02)
 
 
+@pytest.mark.parametrize("model", ["gcn", "sage, aggr: max", "gat, encoder: true"])
+def test_resident_chunked_and_sampled_evaluation_agree_with_dense_rows(
+    make_job, sparse, dense, device, model, tmp_path
+):
+    world, nodes = World(torch.empty(0, device=device).device), np.arange(500, dtype=np.int32)
+    settings, csr = make_job(f"model: {{name: {model}}}").settings, GraphStore(sparse).csr
+    readout = Readout(new_model(settings, 256, 3).to(world.device))
+    ours, theirs = (
+        feature_store(host_features(GraphStore(each), "fp32", world.device), np.arange(100))
+        for each in (sparse, dense)
+    )
+    resident = ResidentInference(csr, readout, nodes, world.device)
+    expected = torch.tensor(resident.run(theirs, tmp_path).outputs)
+    for inference in (
+        resident,
+        ChunkedInference(csr, readout, nodes, world, 2**15),
+        SampledInference(csr, readout, nodes, world, [-1, -1], 2**30),
+    ):
+        assert relative_error(torch.tensor(inference.run(ours, tmp_path).outputs), expected) < 1e-5
+
+
 def test_input_dropout_is_unbiased_and_keyed(sparse, device):
     settings = Settings.parse({"model": {"input_dropout": 0.25}})
     model, rows = new_model(settings, 256, 3), rows_of(sparse, range(500), device).rows
@@ -135,6 +160,10 @@ def test_the_cache_padding_and_the_device_change_no_draw(make_job, sparse, devic
         assert torch.equal(fit(job, cached=cached)[1], padded[1])
 
 
+def state_of(trainer):
+    return trainer.model_state(), trainer.optimizer_state()
+
+
 def test_a_restored_trainer_goes_on_with_the_same_bits(make_job, sparse, device):
     job = make_job(f"model: {{input_dropout: 0.3}}, {SAMPLER % ''}", device, sparse)
     store = GraphStore(sparse)
@@ -142,12 +171,12 @@ def test_a_restored_trainer_goes_on_with_the_same_bits(make_job, sparse, device)
         layout = plan_layout(job, world, store, row_bytes=80, allowed=2**30)
         with Trainer(job, world, store, 100, layout) as first:
             first.run_epoch(1)
-            saved = first.state()
+            saved = state_of(first)
             first.run_epoch(2)
             with Trainer(job, world, store, 400, layout) as second:
                 second.restore(*saved)
                 second.run_epoch(2)
-                torch.testing.assert_close(second.state(), first.state(), rtol=0, atol=0)
+                torch.testing.assert_close(state_of(second), state_of(first), rtol=0, atol=0)
 
 
 def test_two_ranks_share_a_cache_with_the_hits_of_dense_rows(make_job, sparse, dense, device):

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from hubwarp.cache.storage import stored_features
+from hubwarp.cache.storage import host_features
 from hubwarp.config import sizes
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.files import digest
@@ -38,9 +38,10 @@ def jobs_of(store: GraphStore, benchmark: Benchmark) -> Iterator[tuple[dict[str,
 
 def plan_cache(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLayout | None]:
     """Only `auto` needs a probe, which takes longer than a timing."""
-    cache, table = job.settings.cache, stored_features(store, job.settings.train.storage)
-    rows = sizes.cache_rows(cache.size, len(table), table[0].nbytes)
+    cache = job.settings.cache
+    row_bytes = host_features(store, job.settings.train.storage, world.device).row_bytes
+    rows = sizes.cache_rows(cache.size, store.meta.nodes, row_bytes)
     if rows is None and cache.policy != "none":
         return plan_training(job, world, store)
-    layout = plan_layout(job, world, store, table[0].nbytes, int(world.min(allowance(world))[0]))
+    layout = plan_layout(job, world, store, row_bytes, int(world.min(allowance(world))[0]))
     return 0 if rows is None or cache.policy == "none" else rows, layout
