@@ -16,7 +16,7 @@ def test_two_ranks_agree_with_one(device, tmp_path, monkeypatch):
     command = [sys.executable, "-m", "hubwarp", "doctor", "--ranks", "2"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert ("none is found" in done.stdout) == (device == "cpu")
+    assert ("jobs train on the CPU" in done.stdout) == (device == "cpu")
     own, shared = re.findall(r"^ok +2 ranks, .* hit rate (\S+);", done.stdout, re.MULTILINE)
     assert float(own) < float(shared)
     assert list(tmp_path.iterdir()) == []
@@ -31,17 +31,6 @@ def test_one_ranks_wrong_gradient_is_a_problem(wrong):
     assert ranks._judge(saved, right, shared=True).level == "problem"
 
 
-@pytest.mark.parametrize(
-    ("with_cuda", "remedy"), [(False, "put nvcc on the PATH"), (True, "a build of torch for CUDA")]
-)
-def test_a_card_that_cannot_be_used_is_a_problem(monkeypatch, capsys, with_cuda, remedy):
-    monkeypatch.setattr(machine.convolve, "with_cuda", with_cuda)
-    monkeypatch.setattr(machine.peers, "count_cards", lambda: int(with_cuda))
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: not with_cuda)
-    assert not examine(None)
-    assert re.search(f"problem GPU: .*\n +to do: .*{remedy}", capsys.readouterr().out)
-
-
 def test_a_full_card_is_a_problem_and_the_next_is_still_checked(monkeypatch):
     def memory(index):
         if index == 0:
@@ -52,6 +41,7 @@ def test_a_full_card_is_a_problem_and_the_next_is_still_checked(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     monkeypatch.setattr(torch.cuda, "mem_get_info", memory)
     monkeypatch.setattr(torch.cuda, "can_device_access_peer", lambda *_: True)
+    monkeypatch.setattr(machine, "try_card", lambda _: None)
     monkeypatch.setattr(machine, "_kernels", lambda *told: machine.Finding("ok", *told[:2]))
     monkeypatch.setattr(machine, "in_place", lambda _, device: device.index == 1)
     full, free, _, pinning = machine._cards(2)

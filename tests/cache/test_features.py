@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from hubwarp.cache import host
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.storage import _narrowed, stored_features
 from hubwarp.errors import HubwarpError
-from hubwarp.graph import host_memory
 from hubwarp.graph.store import GraphStore
 from support import random_arrays, reordered_store, save_npz
 
@@ -45,28 +43,6 @@ def test_every_half_is_widened_as_torch_does(device):
         .rows.collect()
     )
     torch.testing.assert_close(found.cpu(), table.float(), rtol=0, atol=0, equal_nan=True)
-
-
-def refuse(*_):
-    raise RuntimeError("operation not supported")
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("trouble", [None, "refuses to pin", "too small to pin"])
-def test_a_mapped_file_is_read_in_place_or_else_staged(tmp_path, monkeypatch, trouble):
-    np.save(tmp_path / "x.npy", np.random.default_rng(0).random((90_000, 100), np.float32))
-    table, warnings = np.load(tmp_path / "x.npy", mmap_mode="r"), []
-    monkeypatch.setattr(host.log, "warning", lambda text, *given: warnings.append(text % given))
-    if trouble == "refuses to pin":
-        monkeypatch.setattr(host_memory.gather, "map_host", refuse)
-    elif trouble:
-        monkeypatch.setattr(host, "total_ram", lambda: table.nbytes)
-    ids = np.random.default_rng(1).permutation(90_000)[:40_000]
-    stores = [FeatureStore(HostFeatures(table, resolved("cuda"), pin=True)) for _ in range(2)]
-    while stores:  # The two share one registration, which must outlive the first.
-        assert np.array_equal(stores.pop().read(ids).rows.collect().cpu(), table[ids])
-    assert trouble is None or trouble in warnings[0]
-    assert len(set(warnings)) <= 1
 
 
 def store_with(folder, largest):

@@ -21,9 +21,9 @@ from hubwarp.config.benchmark import BENCHMARK_VERSION, KERNELS, Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log, progress
+from hubwarp.runtime.devices import count_cards
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.provenance import commit, cpu_name, versions
-from hubwarp.runtime.world import count_cards
 from hubwarp.spreadsheet import write_table
 
 _KINDS: dict[str, Callable[[GraphStore, Benchmark, str], Rows]] = {

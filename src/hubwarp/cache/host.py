@@ -7,14 +7,13 @@ from torch import Tensor
 from hubwarp._native import gather
 from hubwarp.config.sizes import format_bytes
 from hubwarp.graph.arrays import row_blocks
-from hubwarp.graph.host_memory import as_tensor, readable
+from hubwarp.graph.host_memory import Readable, as_tensor, pinned_copy, readable
 from hubwarp.graph.native_call import call_on
 from hubwarp.progress import log
-from hubwarp.runtime.host import total_ram
+from hubwarp.runtime.host import MOST_PINNED, free_ram, ranks_here, total_ram
 
 # Enough to fill the link, and few enough to leave most of the chip to the step.
 _PULLING_BLOCKS = 8
-_MOST_OF_RAM = 0.75
 
 
 class HostFeatures:
@@ -28,14 +27,7 @@ class HostFeatures:
         self.row_bytes = self.table.shape[1] * self.table.element_size()
         self.local = self.table.device == device
         """Whether the device's kernels can read the rows at no extra cost."""
-        self._pinned = None
-        if pin and not self.local:
-            fits = self.table.nbytes <= _MOST_OF_RAM * total_ram()
-            self._pinned = readable(self.table, device) if fits else None
-            if self._pinned is None:
-                cause = "the host refuses to pin" if fits else "the RAM is too small to pin"
-                size = format_bytes(self.table.nbytes)
-                log.warning("%s %s of features, so the CPU stages the missed rows", cause, size)
+        self._pinned = _pin(self.table, device) if pin and not self.local else None
 
     def cache_shape(self, rows: int) -> tuple[int, int]:
         """Of memory like `table` that holds the features of any so many nodes."""
@@ -66,3 +58,27 @@ class HostFeatures:
             count=len(rows),
             out=out,
         )
+
+
+def _pin(table: Tensor, device: torch.device) -> Readable | None:
+    """In place, where all ranks share it; or else a copy for each rank, if the RAM holds them."""
+    size = format_bytes(table.nbytes)
+    if table.nbytes > MOST_PINNED * total_ram():
+        cause, remedy = "the RAM is too small to pin", "allow more memory, or narrow train.storage"
+    elif found := readable(table, device):
+        return found
+    elif not _copies_fit(table.nbytes):
+        cause = "the RAM holds no copy for each rank, and the host refuses to pin in place"
+        remedy = "allow more memory, or work on a local disk"
+    elif found := pinned_copy(table, device):
+        log.info("the host refuses to pin %s of features in place, so a copy is pinned", size)
+        return found
+    else:
+        cause, remedy = "the host refuses to pin", "cache more rows, or narrow train.storage"
+    log.warning("%s %s of features, so the CPU stages the missed rows; %s", cause, size, remedy)
+    return None
+
+
+def _copies_fit(size: int) -> bool:
+    """The other ranks may have made theirs already, or not yet."""
+    return ranks_here() * size <= MOST_PINNED * total_ram() and size <= MOST_PINNED * free_ram()

@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hubwarp._native import convolve, peers
+from hubwarp._native import convolve
 from hubwarp.config.sizes import format_bytes
 from hubwarp.doctor.finding import Finding
 from hubwarp.errors import HubwarpError, explain, naming_a_full_card
 from hubwarp.graph.graph import Graph
-from hubwarp.graph.host_memory import SMALLEST_IN_PLACE, as_tensor, in_place
+from hubwarp.graph.host_memory import SMALLEST_IN_PLACE, as_tensor, in_place, pinned_copy
 from hubwarp.ops import aggregate
+from hubwarp.runtime.devices import Obstacle, find_obstacle, try_card
 from hubwarp.runtime.host import free_ram, new_descriptor, total_ram, usable_cores
 
-_OLDEST_CARD = (7, 5)
 _SHARED_BYTES_A_RANK, _LITTLE_DISK = 64 * 2**20, 2**30
 
 
@@ -30,8 +30,9 @@ def check_machine() -> Iterator[Finding]:
     yield Finding("ok", "build", f"{versions}, Python {platform.python_version()}; {kind} CUDA")
     cpu = f"{usable_cores()} cores, {format_bytes(free_ram())} of {format_bytes(total_ram())} free"
     yield _kernels("CPU", cpu, torch.device("cpu"))
-    cards = torch.cuda.device_count() if convolve.with_cuda and torch.cuda.is_available() else 0
-    yield from _cards(cards) if cards else [_no_card()]
+    obstacle = find_obstacle()
+    cards = 0 if obstacle else torch.cuda.device_count()
+    yield from [_no_card(obstacle)] if obstacle else _cards(cards)
     yield _shared_memory(cards)
     free = shutil.disk_usage(Path()).free
     if free < _LITTLE_DISK:
@@ -57,32 +58,24 @@ def _kernels(topic: str, about: str, device: torch.device) -> Finding:
     return Finding("problem", topic, f"{about}; {fault}", remedy)
 
 
-def _no_card() -> Finding:
-    if not (peers.count_cards() or torch.cuda.is_available()):
-        hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
-        cause = "nvidia-smi and the driver" if hidden is None else f"CUDA_VISIBLE_DEVICES={hidden}"
-        found = "none is found, so jobs here train on the CPU"
-        return Finding("note", "GPU", found, f"if this machine has one, check {cause}")
-    if not convolve.with_cuda:
-        remedy = "put nvcc on the PATH and install hubwarp again"
-        return Finding("problem", "GPU", "there is one, but hubwarp was built without CUDA", remedy)
-    remedy = "install a build of torch for CUDA, no newer than the driver"
-    return Finding("problem", "GPU", "there is one, but torch cannot use it", remedy)
+def _no_card(obstacle: Obstacle) -> Finding:
+    if obstacle.is_fault:
+        return Finding("problem", "GPU", obstacle.cause, obstacle.remedy)
+    return Finding("note", "GPU", f"{obstacle.cause}, so jobs train on the CPU", obstacle.remedy)
 
 
 def _card(index: int) -> Finding:
     card, topic = torch.cuda.get_device_properties(index), f"GPU {index}"
-    about = f"{card.name}, sm_{card.major}{card.minor}"
-    if (card.major, card.minor) < _OLDEST_CARD:
-        remedy = "hide it with CUDA_VISIBLE_DEVICES, or set train.device to cpu"
-        return Finding("problem", topic, f"{about} is older than sm_75", remedy)
+    about, device = f"{card.name}, sm_{card.major}{card.minor}", torch.device("cuda", index)
     try:
         with naming_a_full_card():
+            if obstacle := try_card(device):
+                return Finding("problem", topic, obstacle.cause, obstacle.remedy)
             free, total = map(format_bytes, torch.cuda.mem_get_info(index))
     except HubwarpError as error:
         cause, _, remedy = str(error).partition("; ")
         return Finding("problem", topic, f"{about}; {cause}", remedy)
-    return _kernels(topic, f"{about}, {free} of {total} free", torch.device("cuda", index))
+    return _kernels(topic, f"{about}, {free} of {total} free", device)
 
 
 def _cards(count: int) -> Iterator[Finding]:
@@ -106,8 +99,11 @@ def _pinning(device: torch.device) -> Finding:
         mapped = as_tensor(np.memmap(file, np.uint8, "r"))
     if in_place(mapped, device):
         return Finding("ok", "pinning", "a GPU can read a file on this disk in place")
-    found = "the host refuses to pin a file on this disk, so the CPU stages the missed rows"
-    return Finding("note", "pinning", found, "work on a local disk or a tmpfs, or cache more rows")
+    if pinned_copy(mapped, device):
+        found = "the host refuses to pin a file on this disk, so each rank pins a copy in RAM"
+        return Finding("note", "pinning", found, "if the RAM is short, try a local disk")
+    found = "the host refuses to pin memory in place, so the CPU stages the missed rows"
+    return Finding("note", "pinning", found, "cache more rows, or narrow train.storage")
 
 
 def _shared_memory(cards: int) -> Finding:

@@ -39,8 +39,9 @@ def compare_ranks(ranks: int) -> Iterator[Finding]:
                 yield _judge(saved, expected, shared=shared)
         except HubwarpError as error:
             found = str(error).removesuffix(f"; see {folder / 'log'}")
-            remedy = "run again with NCCL_DEBUG=INFO, or with fewer cards in CUDA_VISIBLE_DEVICES"
-            yield Finding("problem", f"{ranks} ranks", found, remedy)
+            found, _, remedy = found.partition("; ")
+            usual = "run again with NCCL_DEBUG=INFO, or with fewer cards in CUDA_VISIBLE_DEVICES"
+            yield Finding("problem", f"{ranks} ranks", found, remedy or usual)
         finally:
             log_to(None)
 

@@ -59,17 +59,28 @@ def in_place(tensor: Tensor, device: torch.device, *, read_only: bool = True) ->
         try:
             with torch.cuda.device(device):
                 known = _registered[key] = Registration(storage, read_only)
-        except RuntimeError:  # Not every card can map memory read-only.
+        except RuntimeError:  # Not every card can map memory read-only. A read-only map then fails.
             return in_place(tensor, device, read_only=False) if read_only else None
     known.readers.add(device)
     return Readable(tensor.data_ptr() + known.shift, known)
 
 
+def pinned_copy(tensor: Tensor, device: torch.device) -> Readable | None:
+    """For a large tensor that is refused in place: writable memory, which every card can map.
+
+    None if the host refuses that too. `pin_memory` would round the size up to a power of two.
+    """
+    copy = torch.empty_like(tensor)
+    if found := in_place(copy, device, read_only=False):
+        copy.copy_(tensor)
+    return found
+
+
 def readable(tensor: Tensor, device: torch.device, *, may_copy: bool = False) -> Readable | None:
     """As `in_place`, but a small tensor is copied; with `may_copy`, so is one that is refused."""
-    small = tensor.nbytes < SMALLEST_IN_PLACE
-    found = None if small else in_place(tensor, device)
-    if found is None and (small or may_copy):
-        pinned = tensor.pin_memory()
-        return Readable(pinned.data_ptr(), pinned)
-    return found
+    if tensor.nbytes >= SMALLEST_IN_PLACE:
+        found = in_place(tensor, device)
+        if not may_copy or (found := found or pinned_copy(tensor, device)):
+            return found
+    pinned = tensor.pin_memory()
+    return Readable(pinned.data_ptr(), pinned)

@@ -7,10 +7,16 @@ from typing import Concatenate, ParamSpec
 import torch
 
 from hubwarp._native import blocks
+from hubwarp.errors import HubwarpError
+from hubwarp.runtime.devices import obstacle_behind
 
 P = ParamSpec("P")
 Queue = tuple[bool, int, int]
 """Whether a call runs on a GPU, the CPU's threads, and the GPU's stream."""
+
+
+class UnusableGpuError(HubwarpError, RuntimeError):
+    """This build's kernels cannot run on a tensor's GPU."""
 
 
 def current_stream(device: torch.device) -> int:
@@ -24,6 +30,12 @@ def made_current(device: torch.device) -> AbstractContextManager[object]:
     return nullcontext() if is_current else torch.cuda.device(device)
 
 
+def explained(error: RuntimeError, device: torch.device) -> RuntimeError:
+    """A failed launch's error, with the remedy if the build does not suit the machine."""
+    obstacle = obstacle_behind(error, device)
+    return UnusableGpuError(f"{obstacle.cause}; {obstacle.remedy}") if obstacle else error
+
+
 def call_on(
     device: torch.device,
     kernel: Callable[Concatenate[Queue, P], None],
@@ -33,8 +45,11 @@ def call_on(
 ) -> None:
     if device.type == "cpu":
         return kernel((False, torch.get_num_threads(), 0), *arguments, **keywords)
-    with made_current(device):
-        return kernel((True, 0, current_stream(device)), *arguments, **keywords)
+    try:
+        with made_current(device):
+            return kernel((True, 0, current_stream(device)), *arguments, **keywords)
+    except RuntimeError as error:
+        raise explained(error, device) from None
 
 
 class Workspace:

@@ -1,6 +1,7 @@
 """The sampler and the cache, for a model and a loop of the user's own."""
 
 import operator
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -23,8 +24,8 @@ from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.checks import check_matrix
 from hubwarp.ops.launch import aligned
 from hubwarp.partition.parts import part_of
+from hubwarp.runtime.devices import find_obstacle, try_card
 from hubwarp.runtime.memory import rows_that_fit
-from hubwarp.runtime.world import why_no_gpu
 from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.device import topology_bytes
 from hubwarp.sampling.draws import CpuSampler
@@ -199,15 +200,22 @@ def _check_settings(fanouts: list[int], batch_size: int, seed: int, policy: str)
 
 
 def _resolve(wanted: torch.device | str | None) -> torch.device:
-    lack = why_no_gpu()
-    device = torch.device(
-        ("cpu" if lack else "cuda") if wanted is None or wanted == "auto" else wanted
-    )
-    if device.type not in ("cpu", "cuda"):
+    auto = wanted is None or wanted == "auto"
+    device = torch.device("cuda" if wanted is None or auto else wanted)
+    if device.type == "cpu":
+        return torch.device("cpu")
+    if device.type != "cuda":
         raise ValueError(f"hubwarp has kernels for the CPU and CUDA, not for {device.type}")
-    if device.type == "cuda" and lack:
-        raise RuntimeError(f"device is {wanted}, but {lack}; use cpu or auto")
-    return torch.empty(0, device=device).device
+    if (obstacle := find_obstacle()) is None:
+        device = torch.empty(0, device=device).device
+        obstacle = try_card(device)
+    if obstacle is None:
+        return device
+    if not auto:
+        raise RuntimeError(f"device is {wanted}, but {obstacle.cause}; {obstacle.remedy}")
+    if obstacle.is_fault:
+        warnings.warn(f"running on the CPU: {obstacle.cause}; {obstacle.remedy}", stacklevel=3)
+    return torch.device("cpu")
 
 
 def _free_bytes(device: torch.device) -> int:

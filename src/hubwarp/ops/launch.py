@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hubwarp._native import convolve
 from hubwarp.graph.adjacency import Adjacency
-from hubwarp.graph.native_call import P, current_stream, made_current
+from hubwarp.graph.native_call import P, current_stream, explained, made_current
 from hubwarp.ops import tuning
 
 
@@ -147,7 +147,10 @@ class Traversal(NamedTuple):
             stream=current_stream(like.device) if on_gpu else None,
         )
         with made_current(like.device) if on_gpu else nullcontext():
-            kernel(on_gpu, native_rows, launch, *arguments, **keywords)
+            try:
+                kernel(on_gpu, native_rows, launch, *arguments, **keywords)
+            except RuntimeError as error:
+                raise explained(error, like.device) from None
 
 
 def plain_traversal(rows: Rows, x: Tensor) -> Traversal:

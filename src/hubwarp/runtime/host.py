@@ -7,6 +7,9 @@ from pathlib import Path
 
 import psutil
 
+MOST_PINNED = 0.75
+"""The share of the RAM that pinned features may take."""
+
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -17,6 +20,11 @@ def thread_budget() -> int:
     """OMP_NUM_THREADS, which Snakemake sets for each job, within the cores of this process."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(int(asked), usable_cores())) if asked.isdigit() else usable_cores()
+
+
+def ranks_here() -> int:
+    """The ranks of this job on this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
 def free_ram() -> int:

@@ -11,11 +11,12 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from hubwarp._native import convolve
 from hubwarp.config.settings import Settings, TrainSettings
 from hubwarp.config.sizes import format_bytes, parse_bytes
 from hubwarp.errors import HubwarpError, is_out_of_ram
 from hubwarp.progress import log
+from hubwarp.runtime import nccl
+from hubwarp.runtime.devices import choose_device
 from hubwarp.runtime.group import HostGroup
 from hubwarp.runtime.host import thread_budget
 
@@ -100,13 +101,12 @@ def join(settings: Settings, *, distributed: bool, threads: int | None = None) -
     if "PYTORCH_ALLOC_CONF" not in os.environ:
         os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     torch.set_num_threads(threads or min(thread_budget(), _MOST_THREADS))
-    device, cards = torch.device("cpu"), count_cards(*settings.wanted_device)
-    if cards:
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % cards if distributed else 0)
-        torch.cuda.set_device(device)
+    local_rank = int(os.environ["LOCAL_RANK"]) if distributed else 0
+    device = choose_device(*settings.wanted_device, local_rank)
+    if on_gpu := device.type == "cuda":
         torch.backends.cuda.matmul.allow_tf32 = train.precision != "fp32"
     limit = None if train.memory_limit is None else parse_bytes(train.memory_limit)
-    alone = World(device, cards=min(cards, 1), limit=limit)
+    alone = World(device, cards=int(on_gpu), limit=limit)
     world = _connect(device, limit) if distributed else alone
     world.set_aside(0)
 
@@ -121,31 +121,11 @@ def join(settings: Settings, *, distributed: bool, threads: int | None = None) -
             raise
         raise HubwarpError(f"rank {world.rank} ran out of RAM; {_SHRINK}") from None
     finally:
-        if cards and limit is not None:  # A benchmark's next case may have none.
+        if on_gpu and limit is not None:  # A benchmark's next case may have none.
             torch.cuda.set_per_process_memory_fraction(1.0, device)
     if distributed:
         world.everyone.wait()  # No rank may hang up while another still reads from it.
         dist.destroy_process_group()
-
-
-def why_no_gpu() -> str | None:
-    if not convolve.with_cuda:
-        return "hubwarp was built without CUDA (put nvcc on the PATH and install it again)"
-    if not torch.cuda.is_available():
-        return "torch finds no GPU" if torch.version.cuda else "this build of torch has no CUDA"
-    return None
-
-
-def count_cards(wanted: str, key: str) -> int:
-    """The GPUs to use, for the value `wanted` of the config's `key`."""
-    if wanted == "cpu":
-        return 0
-    if (lack := why_no_gpu()) is None:
-        return torch.cuda.device_count()
-    if wanted == "cuda":
-        raise HubwarpError(f"{key} is cuda, but {lack}; use a machine with a GPU, or change it")
-    log.info("%s auto chose the CPU: %s", key, lack)
-    return 0
 
 
 def _connect(device: torch.device, limit: int | None) -> World:
@@ -160,12 +140,8 @@ def _connect(device: torch.device, limit: int | None) -> World:
 
     group, taken = None, 0
     if backend == "nccl":  # Its buffers lie outside torch's allocator.
-        greeting = torch.zeros(1, device=device)
         free = torch.cuda.mem_get_info(device)[0]
-        group = dist.new_group(backend="nccl", timeout=_PATIENCE)
-        dist.all_reduce(greeting, group=group)
-        dist.broadcast(greeting, 0, group)
-        torch.cuda.synchronize(device)
+        group = nccl.start(device, _PATIENCE)
         taken = max(0, free - torch.cuda.mem_get_info(device)[0])
     limit = None if limit is None else max(0, limit // sharers - taken)
     return World(device, everyone, host, sharers, len({*cards} - {None}), backend, group, limit)

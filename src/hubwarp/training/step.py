@@ -2,7 +2,8 @@
 
 It has two halves. The first finds this rank's gradient, and is captured once for each slot of the
 pipeline. The second sums the ranks' gradients and applies them. All ranks always run the same
-second half, so one of them may take the slow path through the first while the others do not.
+second half, so one of them may take the slow path through the first while the others do not. NCCL
+needs a call to be captured by all ranks or by none, so they settle that at their first step.
 """
 
 from collections.abc import Callable, Iterator
@@ -50,6 +51,7 @@ class Step:
         self._loss = torch.zeros(1, dtype=torch.float64, device=world.device)
         self._exchange_in_graph = world.backend == "nccl" and not clock.on
         self._second_half = Replayed(world.device)
+        self._all_capture: bool | None = None
         self._replays: dict[Loaded, Callable[[], None]] = {}
         self._pool: object = None
 
@@ -65,12 +67,14 @@ class Step:
             else:
                 self.make_room()
                 self._find_gradient(batch.inputs())
+        if self._all_capture is None:
+            self._all_capture = bool(self._world.min(self.captures)[0])
         if self._world.backend and not self._exchange_in_graph:
             with self._clock("exchange"):
                 dist.all_reduce(self._sums, group=self._world.group)
         with self._clock("compute"):
             self.optimizer.set_rate(rate)
-            self._second_half(self._apply) if self.captures else self._apply()
+            self._second_half(self._apply) if self._all_capture else self._apply()
 
     def take_loss(self) -> float:
         """Summed over the examples of all ranks, since the last call. It waits for the device."""

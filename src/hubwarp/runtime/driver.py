@@ -1,0 +1,45 @@
+"""What NVIDIA's driver says of this machine, whatever torch and hubwarp were built for."""
+
+import ctypes
+from pathlib import Path
+from typing import NamedTuple
+
+_NO_DEVICE = 100
+_PCI_DEVICES = Path("/sys/bus/pci/devices")
+_NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
+
+
+class Driver(NamedTuple):
+    """The state of the driver's CUDA library."""
+
+    cuda: tuple[int, int]
+    """The newest CUDA that it supports."""
+    cards: int
+    """That this process may see."""
+    fault: str = ""
+    """The name of the error, if it does not start."""
+
+
+def find_driver() -> Driver | None:
+    """None if there is no such library. It makes no CUDA context."""
+    try:
+        library = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    version, count, name = ctypes.c_int(), ctypes.c_int(), ctypes.c_char_p()
+    library.cuDriverGetVersion(ctypes.byref(version))
+    cuda = (version.value // 1000, version.value % 1000 // 10)
+    status = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
+    if status in (0, _NO_DEVICE):
+        return Driver(cuda, count.value)
+    library.cuGetErrorName(status, ctypes.byref(name))
+    return Driver(cuda, 0, name.value.decode() if name.value else f"error {status}")
+
+
+def has_card_on_bus() -> bool:
+    """Whether Linux sees a GPU of NVIDIA's, with or without a driver."""
+    return any(
+        vendor.read_text().strip() == _NVIDIA
+        and vendor.with_name("class").read_text().startswith(_DISPLAY_CLASS)
+        for vendor in _PCI_DEVICES.glob("*/vendor")
+    )
