@@ -4,8 +4,8 @@ jobs: 50
 # Each retry asks for twice the memory and time.
 retries: 2
 latency-wait: 60
-# This works without Slurm's accounting too.
-slurm-status-command: squeue
+# A job that is preempted, or whose node fails, goes back into the queue and resumes.
+slurm-requeue: true
 # Keep both pairs of quotes. Empty ones leave the choice to Slurm.
 default-resources:
   account: "''"

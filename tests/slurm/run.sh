@@ -17,4 +17,4 @@ fi
 HUBWARP_TEST_SLURM=1 exec unshare --net --mount sh -ec '
   ip link set lo up
   ip address add 127.0.0.2/8 dev lo
-  exec .venv/bin/pytest tests/slurm'
+  exec .venv/bin/pytest tests/slurm "$@"' sh "$@"

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 
 import pandas as pd
 import pytest
+import torch
 
 from hubwarp._native import convolve
 from support import ROOT
@@ -35,12 +36,60 @@ SlurmdParameters=config_overrides
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SchedulerParameters=batch_sched_delay=0
 MinJobAge=3600
+TaskProlog={home}/prolog
+JobRequeue=0
 GresTypes=gpu
 NodeName=DEFAULT CPUs=32 RealMemory=200000 Gres=gpu:test:2
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002
 PartitionName=plain Nodes=n[1-2] Default=YES
 PartitionName=cards Nodes=n[1-2]
+"""
+# No job can use a stand-in, so it is hidden from all but those that ask to see it.
+PROLOG = """#!/bin/sh
+[ -n "$SEE_STAND_INS" ] || echo export CUDA_VISIBLE_DEVICES=
+"""
+SITE = """
+executor: slurm
+jobs: 9
+cores: 90
+retries: 1
+default-resources:
+  slurm_partition: "'cards'"
+  gpu_model: "'test'"
+  mem_mb_per_cpu: 100
+  cpus_per_task: 1
+  runtime: 5
+"""
+# While the file `hold` is there, it goes no further than its first checkpoint.
+HELD_MODEL = """
+import time
+from pathlib import Path
+
+import torch
+
+from hubwarp.nn import SAGEConv
+
+
+class Net(torch.nn.Module):
+    def __init__(self, in_channels, out_channels, num_layers, hidden, dropout):
+        super().__init__()
+        self.conv = SAGEConv(in_channels, out_channels)
+
+    def forward(self, layer, x, block):
+        while Path("hold").exists() and any(Path("results").glob("**/checkpoint.pt")):
+            Path("held").touch()
+            time.sleep(0.2)
+        return self.conv(x, block)
+"""
+HELD_CONFIG = """
+datasets: {tiny: {format: synthetic, nodes: 400}}
+experiments:
+  held:
+    dataset: tiny
+    model: {name: "held.py:Net"}
+    sampler: {fanouts: [3]}
+    train: {epochs: 4, checkpoint_seconds: 0}
 """
 CONFIG = """
 datasets: {tiny: {format: synthetic, nodes: 400}}
@@ -58,8 +107,24 @@ def output_of(*command):
     return done.stdout
 
 
-def wait_until(ready, what):
-    deadline = time.monotonic() + 40
+def snakemake(folder, profile, *arguments):
+    return [
+        *(sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile", *arguments),
+        *("--directory", folder, "--configfile", folder / "config.yaml"),
+        *("--profile", folder / profile, "--config", "mirror=unused"),
+        *("--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"),
+    ]
+
+
+def jobs():
+    """As Slurm knows them, each with its rule."""
+    lines = output_of("scontrol", "--oneliner", "show", "job").splitlines()
+    found = [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines]
+    return [job | {"rule": re.match(r"rule_(\w+?)_wildcards", job["Comment"])[1]} for job in found]
+
+
+def wait_until(ready, what, seconds=40):
+    deadline = time.monotonic() + seconds
     while not ready():
         assert time.monotonic() < deadline, f"{what} did not start"
         time.sleep(0.3)
@@ -72,6 +137,8 @@ def slurm(tmp_path):
     (home / "gres.conf").write_text(f"Name=gpu Type=test File={home}/gpu[0-1]\n")
     for card in ("gpu0", "gpu1"):
         os.mknod(home / card, stat.S_IFCHR | 0o666, os.stat(os.devnull).st_rdev)  # noqa: PTH116
+    (home / "prolog").write_text(PROLOG)
+    (home / "prolog").chmod(0o755)
     (home / "munge.key").write_bytes(os.urandom(128))
     (home / "munge.key").chmod(0o600)
     # The executor hides SLURM_CONF from srun. This mount is seen in the test's namespace only.
@@ -129,24 +196,18 @@ def test_only_jobs_that_use_gpus_ask_for_them(tmp_path):
     (tmp_path / "config.yaml").write_text(CONFIG)
     places = ("--queue", "plain", "--gpu-queue", "cards", "--gpu-type", "test")
     output_of(sys.executable, "-m", "hubwarp", "init", tmp_path, "--slurm", *places)
-    output_of(
-        *(sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile"),
-        *("--directory", tmp_path, "--configfile", tmp_path / "config.yaml"),
-        *("--profile", tmp_path / "slurm", "--retries", "0", "--config", "mirror=unused"),
-        *("--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"),
-    )
+    output_of(*snakemake(tmp_path, "slurm", "--retries", "0"))
     scores = pd.read_csv(tmp_path / "results/both/summary.csv", index_col="variant")["test_score"]
     assert scores["default"] == scores["apart"] > 0 < scores["cpu"]
 
     asked = []
-    for line in output_of("scontrol", "--oneliner", "show", "job").splitlines():
-        job = dict(re.findall(r"(\S+?)=(\S*)", line))
-        rule = re.match(r"rule_(\w+?)_wildcards", job["Comment"])[1]
+    for job in jobs():
         cards = job.get("TresPerJob", "").partition("gpu:")[2]
         if job["NumNodes"] != "1":
             cards = f"{job['NumNodes']} x {job['TresPerNode'].partition('gpu:')[2]}"
-        asked.append((rule, job["Partition"], cards))
+        asked.append((job["rule"], job["Partition"], cards))
         assert job["JobState"] == "COMPLETED"
+        assert job["Requeue"] == "1"
         assert job["MinMemoryNode"] not in ("0", "1000M")  # Slurm's default, and Snakemake's.
         assert job["TimeLimit"] == "00:16:00"
         assert asked[-1][2] != "test:2" or job["CPUs/Task"] == "8"
@@ -155,3 +216,52 @@ def test_only_jobs_that_use_gpus_ask_for_them(tmp_path):
     on_gpu += [("probe", "2 x test:1"), ("train_run", "2 x test:1"), ("evaluate", "test:1")]
     expected = [(rule, "plain", "") for rule in on_cpu] + [(r, "cards", g) for r, g in on_gpu]
     assert sorted(asked) == sorted(expected)
+
+
+@pytest.mark.usefixtures("slurm")
+def test_a_job_that_cannot_use_its_gpus_fails(tmp_path, monkeypatch):
+    if torch.cuda.is_available():
+        pytest.skip("needs a machine without a GPU")
+    monkeypatch.setenv("SEE_STAND_INS", "1")
+    command = ["srun", "--gpus=1", sys.executable, "-m", "hubwarp", "train", tmp_path, tmp_path]
+    command += ["--out", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert done.returncode == 1
+    assert "hubwarp: error: Slurm gave this job GPUs, but" in done.stderr
+
+
+@pytest.mark.usefixtures("slurm")
+def test_under_a_sites_profile_a_job_resumes_after_its_time_limit(tmp_path):
+    (tmp_path / "site").mkdir()
+    files = {
+        "site/config.yaml": SITE,
+        "config.yaml": HELD_CONFIG,
+        "held.py": HELD_MODEL,
+        "hold": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with subprocess.Popen(snakemake(tmp_path, "site", "train")) as workflow:
+        try:
+            wait_until(
+                lambda: (tmp_path / "held").exists() or workflow.poll() is not None, "training", 300
+            )
+            (first,) = (job for job in jobs() if job["rule"] == "train_run")
+            output_of("scontrol", "update", f"JobId={first['JobId']}", "EndTime=now+1")
+            wait_until(lambda: any(job["JobState"] == "TIMEOUT" for job in jobs()), "the kill", 150)
+            (tmp_path / "hold").unlink()
+            assert workflow.wait(300) == 0
+        finally:
+            workflow.kill()
+
+    ended, retry = (job for job in jobs() if job["rule"] == "train_run")
+    assert (ended["JobState"], retry["JobState"]) == ("TIMEOUT", "COMPLETED")
+    assert (first["TimeLimit"], retry["TimeLimit"]) == ("00:16:00", "00:32:00")
+    (log,) = tmp_path.glob("results/_logs/train/*")
+    assert re.search(r"resuming after epoch [12]", log.read_text())
+    assert list(pd.read_csv(tmp_path / "results/held/epochs.csv")["epoch"]) == [1, 2, 3, 4]
+    for job in jobs():
+        uses_gpu = job["rule"] in ("probe", "train_run", "evaluate")
+        assert job.get("TresPerJob", "").endswith("gpu:test:1") == uses_gpu
+        assert (job["Partition"], job["CPUs/Task"]) == ("cards", "4" if uses_gpu else "8")
+        assert int(job["MinMemoryCPU"].rstrip("MG")) != 100

@@ -1,5 +1,4 @@
-import subprocess
-import sys
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -74,14 +73,32 @@ def test_a_gpu_type_that_the_executor_would_refuse_is_refused_at_once(name):
         Cluster.parse({"gpu_type": name})
 
 
-@pytest.mark.skipif(not convolve.with_cuda, reason="needs a build with CUDA")
-def test_a_dry_run_needs_no_data_and_no_slurm(tmp_path):
-    config = "experiments: {e: {dataset: cora}}\nbenchmarks: {b: {kind: cache, datasets: [cora]}}"
-    (tmp_path / "config.yaml").write_text(config)
-    command = [sys.executable, "-m", "snakemake", "--snakefile", ROOT / "Snakefile", "--dry-run"]
-    command += ["--profile", ROOT / "profiles/slurm", "--directory", tmp_path]
-    done = subprocess.run(
-        [*command, "--configfile", tmp_path / "config.yaml"], capture_output=True, check=False
-    )
-    assert done.returncode == 0, done.stderr.decode()
-    assert b"train_run" in done.stdout + done.stderr
+def test_a_sites_defaults_hold_unless_a_job_knows_better():
+    site = {"slurm_partition": "'plain'", "slurm_account": "'lab'", "gpu_model": "'a100'"}
+    on_gpu, on_cpu = needs.Needs(4, 2**30, 0, gpus=1), needs.Needs(4, 2**30, 0)
+    request = on_gpu.resources(cluster := Cluster.from_resources(site), 1, by_core=True)
+    assert not {"slurm_partition", "slurm_account"} & request.keys()
+    assert (request["gpu_model"], request["mem_mb_per_cpu"]) == ("a100", 256)
+    assert on_cpu.resources(cluster, 1)["gpu_model"] is None
+    cluster = Cluster.from_resources(site | {"gpu_queue": "'cards'"})
+    queues = [job.resources(cluster, 1)["slurm_partition"] for job in (on_gpu, on_cpu)]
+    assert queues == ["cards", "plain"]
+
+
+@pytest.mark.parametrize("size", [needs.Size(20_000_000, 200_000_000, 768, 10**6), PAPERS])
+def test_a_request_leaves_room_to_pin_the_features(size):
+    evaluation = needs.to_evaluate(size, Settings()).resources(Cluster(), 1)
+    for request in (asked("", size), evaluation):
+        assert 4 * size.nodes * size.width < 0.75 * request["mem_mb"] * 2**20
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "least", "most"),
+    [("ogbn-papers100M", "papers100M-bin.zip", 12, 24), ("facebook", "facebook.json", 170, 200)],
+)
+def test_import_asks_for_more_than_a_file_only_if_it_holds_it(tmp_path, name, file, least, most):
+    (job,) = Plan({"experiments": {"e": {"dataset": name}}}).graphs.values()
+    with (tmp_path / file).open("wb") as holes:
+        holes.truncate(57 * 2**30)
+    job = replace(job, downloads=[str(tmp_path / file)])
+    assert least < needs.to_import(job).memory_bytes / 2**30 < most

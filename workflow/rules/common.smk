@@ -4,11 +4,11 @@ import shlex
 import sys
 from pathlib import Path
 
-from hubwarp.config.cluster import Cluster
 from hubwarp.config.file import check_config_file
 from hubwarp.errors import HubwarpError
 from hubwarp.fingerprint import edited_since_build
 from hubwarp.studies.columns import view_names
+from hubwarp.studies.executor import find_cluster
 from hubwarp.studies.plan import DOWNLOADS, RUNS, Plan
 from hubwarp.studies.scoreboard import scoreboard, highlights
 from hubwarp.studies.stamps import clear_stale_locks, stamp
@@ -31,9 +31,7 @@ def make_plan():
             raise HubwarpError("create environment.yml and activate it, in place of --sdm conda")
         for path in workflow.overwrite_configfiles:
             check_config_file(Path(path))
-        defaults = workflow.resource_settings.default_resources or {}
-        written = {name: resource.raw for name, resource in defaults.items()}
-        cluster = Cluster.from_resources(written)
+        cluster = find_cluster(workflow)
         try:
             return Plan(config, cluster), None
         except HubwarpError as obstacle:

@@ -5,6 +5,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.studies import needs
 
 CORES = workflow.resource_settings.cores or 1  # A report is made without --cores.
+BY_CORE = "mem_mb_per_cpu" in (workflow.resource_settings.default_resources or {})
 CARDS = [] if PLAN.cluster else visible_cards()
 offer_cards(CARDS, Path(".snakemake/cards"))
 
@@ -75,7 +76,7 @@ def resources_for(needs_of):
     def resource(name):
         # By taking `input`, it is called once the job's inputs exist, and their sizes are known.
         def look_up(wildcards, input, attempt):
-            return needs_of(wildcards).resources(PLAN.cluster, attempt)[name]
+            return needs_of(wildcards).resources(PLAN.cluster, attempt, by_core=BY_CORE)[name]
 
         return look_up
 

@@ -46,10 +46,9 @@ def _told_for_flags(flags: Mapping[str, str], keys_go: str) -> Iterator[None]:
 def run(context: typer.Context) -> None:
     """Run the workflow, with Snakemake's arguments. Without --configfile it runs the demo."""
     from hubwarp.config.file import check_config_file
+    from hubwarp.studies.home import find_snakefile
 
-    package = Path(__file__).resolve().parents[1]
-    shipped = package / "_workflow" / "Snakefile"
-    snakefile = shipped if shipped.exists() else package.parents[1] / "Snakefile"
+    snakefile = find_snakefile()
     # typer drops a `--`, which ends the files of --configfile.
     given = sys.argv[sys.argv.index("run") + 1 :] if "--" in sys.argv else context.args
     given = [_own_or_shipped(each, snakefile.parent) for each in given]

@@ -15,7 +15,7 @@ from hubwarp.files import check_new, new_file
 
 
 class Cluster(Section):
-    """Empty text leaves the choice to Slurm."""
+    """Empty text leaves the choice to the site's profile, or to Slurm."""
 
     account: str = ""
     queue: str = ""
@@ -23,10 +23,15 @@ class Cluster(Section):
     gpu_type: str = ""
 
     @classmethod
-    def from_resources(cls, resources: Mapping[str, object]) -> Self | None:
-        """From Snakemake's default resources as they are written; None without the profile."""
-        given = {k: str(v).strip("'\"") for k, v in resources.items() if k in cls.model_fields}
-        return cls.parse(given, "default-resources") if given else None
+    def from_resources(cls, resources: Mapping[str, object]) -> Self:
+        """From Snakemake's default resources as they are written, in our profile or a site's."""
+        text = {name: str(value).strip("'\"") for name, value in resources.items()}
+        given = {name: value for name, value in text.items() if name in cls.model_fields and value}
+        if "gpu_model" in text:  # As a default it would ask for a GPU for every job.
+            given.setdefault("gpu_type", text["gpu_model"])
+        if "gpu_queue" in given and "slurm_partition" in text:
+            given.setdefault("queue", text["slurm_partition"])
+        return cls.parse(given, "default-resources")
 
     @field_validator("account", "queue", "gpu_queue")
     @classmethod
@@ -55,8 +60,8 @@ jobs: 50
 # Each retry asks for twice the memory and time.
 retries: 2
 latency-wait: 60
-# This works without Slurm's accounting too.
-slurm-status-command: squeue
+# A job that is preempted, or whose node fails, goes back into the queue and resumes.
+slurm-requeue: true
 # Keep both pairs of quotes. Empty ones leave the choice to Slurm.
 default-resources:
 {values}"""

@@ -5,7 +5,6 @@ Nothing here looks for a GPU, since the node that plans seldom has one.
 
 import json
 import math
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from hubwarp.config.sources import Dataset, SyntheticSource
 from hubwarp.datasets.layout import source_files
 from hubwarp.graph.store import STORE
 from hubwarp.runtime.gpus import JOBS_A_CARD
+from hubwarp.runtime.host import MOST_PINNED
 from hubwarp.runtime.small import can_share, is_small
 from hubwarp.studies.plan import GraphJob, PartitionJob
 
@@ -33,8 +33,12 @@ class Size(NamedTuple):
     train: int = 0
 
     @property
+    def feature_bytes(self) -> int:
+        return 4 * self.nodes * self.width
+
+    @property
     def store_bytes(self) -> int:
-        return 4 * self.nodes * self.width + 8 * self.edges + 64 * self.nodes
+        return self.feature_bytes + 8 * self.edges + 64 * self.nodes
 
 
 def size_of(store: Path) -> Size:
@@ -54,13 +58,21 @@ class Needs(NamedTuple):
     gpus: int = 0
     hosts: int = 1
 
-    def resources(self, cluster: Cluster, attempt: int) -> dict[str, int | str | None]:
-        """Under the names of Snakemake's Slurm executor. None leaves one unset."""
+    def resources(
+        self, cluster: Cluster, attempt: int, *, by_core: bool = False
+    ) -> dict[str, int | str | None]:
+        """Under the names of Snakemake's Slurm executor. None drops a profile's default.
+
+        `by_core` is for a site whose jobs ask for memory for each core.
+        """
         more, spans = 2 ** (attempt - 1), self.hosts > 1
+        memory = more * math.ceil(self.memory_bytes / 2**20)
         # Slurm's --gpus counts those of the whole job, and its --gres those of each node.
         each = ":".join(filter(None, ["gpu", cluster.gpu_type, str(self.gpus)]))
-        return {
-            "mem_mb": more * math.ceil(self.memory_bytes / 2**20),
+        asked: dict[str, int | str | None] = {
+            "mem_mb": memory,
+            "mem_mb_per_cpu": math.ceil(memory / self.threads) if by_core else None,
+            "cpus_per_task": None,  # The job's threads.
             "runtime": more * (_LEAST_MINUTES + math.ceil(self.seconds / 60)),
             "nodes": self.hosts,  # Slurm could otherwise spread the GPUs over several.
             "gpu": 0 if spans else self.gpus,
@@ -70,21 +82,27 @@ class Needs(NamedTuple):
             "mpi": "srun" if spans else None,
             "tasks": self.hosts if spans else None,
             "tasks_per_gpu": 0 if spans else None,
-            "slurm_partition": (self.gpus and cluster.gpu_queue) or cluster.queue or None,
-            "slurm_account": cluster.account or None,
         }
+        if cluster.queue or cluster.gpu_queue:
+            asked["slurm_partition"] = (self.gpus and cluster.gpu_queue) or cluster.queue or None
+        if cluster.account:
+            asked["slurm_account"] = cluster.account
+        return asked
 
 
 def to_import(job: GraphJob) -> Needs:
     source = Dataset.parse(json.loads(job.dataset)).source
     if isinstance(source, SyntheticSource):
         size = Size(source.nodes, 2 * source.edges_drawn, source.features).store_bytes
-    else:
-        files: Iterable[Path] = (
-            map(Path, job.downloads) if job.downloads else source_files(source).values()
-        )
-        size = 3 * sum(file.stat().st_size for file in files if file.exists())  # Once unpacked.
-    return Needs(_THREADS, 4 * _GIB + size, size / 5e6)
+        return Needs(_THREADS, 4 * _GIB + size, size / 5e6)
+    files = list(map(Path, job.downloads) if job.downloads else source_files(source).values())
+    # Of most files a reader keeps only what belongs to the nodes; the rest passes in blocks.
+    unpacked, memory = 0, 4.0 * _GIB
+    for file in filter(Path.exists, files):
+        whole = source.format == "planetoid" or {".json", ".mtx"} & set(file.suffixes)
+        unpacked += 3 * file.stat().st_size
+        memory += (3 if whole else 0.25) * file.stat().st_size
+    return Needs(_THREADS, memory, unpacked / 5e6)
 
 
 def to_reorder(size: Size) -> Needs:
@@ -105,7 +123,10 @@ def to_evaluate(size: Size, settings: Settings) -> Needs:
     gpus = ranks * (settings.wanted_device[0] != "cpu")
     seconds = 2e-9 * size.edges * _widest(size, settings) * len(settings.fanouts)
     threads = _THREADS_A_GPU * ranks if gpus else max(_THREADS, ranks)
-    return Needs(threads, (4 + 2 * ranks) * _GIB + size.store_bytes, seconds, gpus)
+    memory = (4 + 2 * ranks) * _GIB + size.store_bytes
+    if gpus:  # Pinned features may take only a share of the job's memory.
+        memory += math.ceil(size.feature_bytes * (1 / MOST_PINNED - 1))
+    return Needs(threads, memory, seconds, gpus)
 
 
 def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
@@ -114,7 +135,7 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     helpers, ranks = 2 * sampler.workers, train.ranks // train.hosts
     threads = ranks * (_THREADS_A_GPU + helpers * (sampler.threads or 1))
     each = (4 + helpers / 2) * _GIB + 8 * size.edges
-    each += 0 if once.gpus else 4 * size.nodes * size.width  # The CPU's cache.
+    each += 0 if once.gpus else size.feature_bytes  # The CPU's cache.
 
     degree = size.edges / max(size.nodes, 1)
     tree = math.prod(1.0 + (degree if fanout < 0 else fanout) for fanout in settings.fanouts)

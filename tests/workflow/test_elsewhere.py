@@ -1,0 +1,81 @@
+"""The workflow as others start it: with their own executor and profile, and as a module."""
+
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from hubwarp._native import convolve
+from hubwarp.config.cluster import Cluster, profile_text
+from hubwarp.studies import executor
+from support import ROOT
+
+CONFIG = """
+datasets: {tiny: {format: synthetic, nodes: 300}}
+experiments: {e: {dataset: tiny, train: {epochs: 1}}}
+benchmarks: {b: {kind: cache, datasets: [tiny]}}
+"""
+SPY = f"""
+include: "{ROOT}/Snakefile"
+print("asks for GPUs:", "gpu" in workflow.get_rule("train_run").resources)
+"""
+MODULE = """
+module hubwarp:
+    snakefile: gitfile("repository", path="workflow/Snakefile", tag="v1")
+    config: config
+
+use rule * from hubwarp as gnn_*
+"""
+
+
+def snakemake(folder, *arguments):
+    command = [sys.executable, "-m", "snakemake", *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.skipif(not convolve.with_cuda, reason="needs a build with CUDA")
+@pytest.mark.parametrize(
+    ("arguments", "is_cluster"),
+    [
+        (f"--profile {ROOT}/profiles/slurm", True),
+        ("--executor slurm --jobs 9 --cores 90", True),
+        ("--jobs 2 --cores 4", False),
+    ],
+    ids=["our profile", "an executor", "a limit on local jobs"],
+)
+def test_the_executor_tells_a_cluster_and_a_dry_run_needs_none(tmp_path, arguments, is_cluster):
+    (tmp_path / "Snakefile").write_text(SPY)
+    (tmp_path / "config.yaml").write_text(CONFIG)
+    printed = snakemake(tmp_path, "--configfile", "config.yaml", "-n", "all", *arguments.split())
+    assert f"asks for GPUs: {is_cluster}" in printed
+    assert "train_run" in printed
+
+
+@pytest.mark.parametrize(("status", "chosen"), [(0, "sacct"), (1, "squeue")])
+def test_sacct_is_asked_wherever_it_answers(tmp_path, monkeypatch, status, chosen):
+    (tmp_path / "sacct").write_text(f"#!/bin/sh\nexit {status}\n")
+    (tmp_path / "sacct").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("SQUEUE_ALL", "")
+    profile = yaml.safe_load(profile_text(Cluster()))
+    settings = SimpleNamespace(status_command=profile.get("slurm-status-command", "sacct"))
+    executor._choose_status_command(settings)
+    assert settings.status_command == chosen
+
+
+@pytest.mark.slow
+def test_the_workflow_is_a_module_through_gitfile(tmp_path):
+    shutil.copytree(ROOT / "workflow", tmp_path / "repository/workflow")
+    shutil.copy(ROOT / "Snakefile", tmp_path / "repository")
+    git = ["git", "-C", tmp_path / "repository", "-c", "user.name=test", "-c", "user.email=test"]
+    for command in ("init", "add .", "commit -m workflow", "tag v1"):
+        subprocess.run([*git, *command.split()], check=True, capture_output=True)
+    (tmp_path / "Snakefile").write_text(MODULE)
+    (tmp_path / "config.yaml").write_text(CONFIG)
+    snakemake(tmp_path, "--configfile", "config.yaml", "--cores", "1", "gnn_train")
+    assert (tmp_path / "results/e/summary.csv").exists()
