@@ -3,11 +3,8 @@
 datasets:
   papers-tenth:
     format: synthetic
+    preset: papers100M-shaped
     nodes: 11105996
-    edges: 161568587
-    features: 128
-    classes: 172
-    split: {train: 0.01087, valid: 0.00113, test: 0.00193}
 
 experiments:
   evaluation:

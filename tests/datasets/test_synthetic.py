@@ -6,6 +6,7 @@ import scipy.sparse
 from sklearn.linear_model import LogisticRegression
 
 from hubwarp.config.sources import SyntheticSource
+from hubwarp.datasets.prepare import stratified_split
 from hubwarp.datasets.synthetic import generate
 from support import edge_pairs, import_source
 
@@ -60,3 +61,17 @@ def test_a_preset_has_its_sets_shape_and_scales_down(tmp_path):
         {"format": "synthetic", "preset": "products-shaped", "nodes": 244_903}
     )
     assert tenth.edges == pytest.approx(6_185_914, abs=10)
+
+
+def test_the_papers_preset_labels_only_its_splits(tmp_path):
+    whole = SyntheticSource.parse({"format": "synthetic", "preset": "papers100M-shaped"})
+    splits = stratified_split(np.arange(whole.labelled) % 172, whole.split)
+    assert [len(each) for each in splits.values()] == [1_207_179, 125_265, 214_338]
+
+    small = {"format": "synthetic", "preset": "papers100M-shaped", "nodes": 20_000, "classes": 4}
+    store, every = import_source(tmp_path / "a", **small), tmp_path / "b"
+    known = store.labels >= 0
+    assert known.sum() == 278 and np.array_equal(known, store.split > 0)
+    everyone = import_source(every, **small, labelled=20_000)
+    assert np.array_equal(store.labels[known], everyone.labels[known])
+    assert np.array_equal(store.features, everyone.features)

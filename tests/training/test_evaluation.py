@@ -53,6 +53,25 @@ def test_chunks_in_community_order_agree_with_the_resident_graph(
                 assert relative_error(*map(torch.tensor, pair)) < 1e-5
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("model", ["gcn, norm: batch", "sage, aggr: max", "gin", "gat"])
+def test_a_replayed_validation_follows_the_weights(make_job, model, tmp_path):
+    job, device = make_job(f"model: {{name: {model}}}"), torch.device("cuda", 0)
+    store = GraphStore(job.store)
+    readout, nodes = Readout(Network(job.settings, 16, 4).to(device)), store.nodes_in("valid")
+    features = FeatureStore(HostFeatures(store.features, device, pin=True), np.arange(700), 1500)
+    plain, replayed = (
+        ResidentInference(store.csr, readout, nodes, device, replays=each) for each in (False, True)
+    )
+    for _ in range(4):
+        with torch.no_grad():
+            for parameter in readout.model.parameters():
+                parameter.add_(torch.randn_like(parameter), alpha=0.1)
+        expected = plain.run(features, tmp_path).outputs
+        features.staging[0].zero_()  # As training would.
+        assert np.array_equal(replayed.run(features, tmp_path).outputs, expected)
+
+
 def test_a_sampled_evaluation_is_seeded_near_the_exact_one_and_marked(make_job, device, tmp_path):
     text = "model: {name: sage}, evaluate: {fanouts: %d}, train: {epochs: 12}"
     exact, sampled = (make_job(text % fanout, device) for fanout in (-1, 6))

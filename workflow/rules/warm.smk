@@ -2,24 +2,11 @@
 from hubwarp.runtime.small import can_share
 from hubwarp.runtime.warm import start as warm
 
-NEEDED_FIRST = [
-    "hubwarp.cli",
-    "hubwarp.training.probe",
-    "hubwarp.training.train",
-    "hubwarp.evaluation.evaluate",
-]
-NEEDED_LATER = [
-    "hubwarp.runtime.rendezvous",
-    "torch.distributed.elastic.multiprocessing",
-    "hubwarp.studies.tables",
-    "hubwarp.figures.stage",
-]
-
 
 def start_warm_server():
     needed = {job.rule.name for job in workflow.dag.needrun_jobs()}
     if needed & {"probe", "train_run", "evaluate"} and not workflow.non_local_exec:
-        warm.start_server(NEEDED_FIRST, NEEDED_LATER)
+        warm.serve_the_stages()
 
 
 def hubwarp_command(group):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -75,6 +76,9 @@ class SparseStore(FeatureStore):
         self._lengths = torch.from_numpy(np.append(table.lengths, 0)).to(device)
         self._uncached = torch.from_numpy(np.append(uncached, False)).to(device)
         self._padding = torch.tensor([table.width, 0], dtype=torch.int32, device=device)
+
+    def with_staging(self, batch_rows: int, turns: int = 1) -> Self:
+        return super().with_staging(0, turns)
 
     def uncached(self) -> np.ndarray:
         """None is for a worker to load."""

@@ -46,6 +46,7 @@ def _told_for_flags(flags: Mapping[str, str], keys_go: str) -> Iterator[None]:
 def run(context: typer.Context) -> None:
     """Run the workflow, with Snakemake's arguments. Without --configfile it runs the demo."""
     from hubwarp.config.file import check_config_file
+    from hubwarp.runtime.warm.start import serve_the_stages
     from hubwarp.studies.home import find_snakefile
 
     snakefile = find_snakefile()
@@ -56,6 +57,8 @@ def run(context: typer.Context) -> None:
         check_config_file(Path(path))
     if not any(re.match("-[cje]|--(cores|jobs|profile|executor)", each) for each in given):
         given = ["--cores", "all", *given]
+    if not any(re.match("-[ehn]|--(profile|executor|dry|help)", each) for each in given):
+        serve_the_stages()  # The server imports torch while Snakemake starts.
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(snakefile), *given]
     os.execv(sys.executable, command)
 

@@ -15,7 +15,10 @@ _SHAPES = {
     "arxiv-shaped": ((169_343, 1_166_243, 1.35, 128, 40), 90_941),
     "products-shaped": ((2_449_029, 61_859_140, 1.2, 100, 47), 196_615),
     "reddit-shaped": ((232_965, 57_307_946, 1.15, 602, 41), 153_431),
+    "papers100M-shaped": ((111_059_956, 1_615_685_872, 1.2, 128, 172), 1_207_179),
 }
+# The validation and test nodes of a set in which no others have labels.
+_PARTLY_LABELLED = {"papers100M-shaped": (125_265, 214_338)}
 
 
 class Split(Section):
@@ -132,6 +135,8 @@ class SyntheticSource(_Source):
     """The share of edges drawn inside a community."""
     signal: NonNegative = 1.0
     """The length of a class's mean feature vector, against noise of deviation 1."""
+    labelled: Count | None = None
+    """How many nodes keep their labels; by default all."""
     seed: Seed = 0
 
     @property
@@ -151,9 +156,16 @@ class SyntheticSource(_Source):
         train = train_nodes / shape["nodes"]
         valid = min(train, 1 - train) / 3
         shape["split"] = {"train": train, "valid": valid, "test": 1 - train - valid}
+        if preset in _PARTLY_LABELLED:
+            counts = dict(
+                zip(shape["split"], (train_nodes, *_PARTLY_LABELLED[preset]), strict=True)
+            )
+            shape["labelled"] = sum(counts.values())
+            shape["split"] = {name: count / shape["labelled"] for name, count in counts.items()}
         with suppress(KeyError, TypeError, ValueError, OverflowError):  # The field refuses those.
-            # A smaller copy keeps the average degree.
-            shape["edges"] = shape["edges"] * max(int(float(given["nodes"])), 0) // shape["nodes"]
+            # A smaller copy keeps the average degree, and the share with labels.
+            for key in shape.keys() & {"edges", "labelled"}:
+                shape[key] = shape[key] * max(int(float(given["nodes"])), 0) // shape["nodes"]
         # The preset is spent, or parsing a dump without defaults would apply it over them.
         return shape | given | {"preset": None}
 
@@ -161,6 +173,8 @@ class SyntheticSource(_Source):
     def _check_sizes(self) -> Self:
         if self.classes > self.nodes:
             raise fault("classes", f"{self.classes} is more than the {self.nodes} nodes")
+        if self.labelled is not None and self.labelled > self.nodes:
+            raise fault("labelled", f"{self.labelled} is more than the {self.nodes} nodes")
         if self.communities is not None and not self.classes <= self.communities <= self.nodes:
             raise fault(
                 "communities",

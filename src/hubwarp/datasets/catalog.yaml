@@ -156,3 +156,5 @@ products-shaped:
 
 reddit-shaped:
   source: {format: synthetic, preset: reddit-shaped}
+papers100M-shaped:
+  source: {format: synthetic, preset: papers100M-shaped}

@@ -22,7 +22,7 @@ def generate(source: SyntheticSource) -> RawGraph:
     edges = source.edges_drawn
     usual_size = max(2000, 20 * edges // nodes)
     communities = source.communities or max(source.classes, -(-nodes // usual_size))
-    layout_rng, edge_rng, feature_rng = np.random.default_rng(source.seed).spawn(3)
+    layout_rng, edge_rng, feature_rng, label_rng = np.random.default_rng(source.seed).spawn(4)
 
     # Communities are runs of positions. Ids are shuffled, so they give nothing away.
     community = np.arange(nodes) * communities // nodes
@@ -33,7 +33,11 @@ def generate(source: SyntheticSource) -> RawGraph:
 
     pairs = _draw_edges(edge_rng, weight, community, ids, edges, source.homophily)
     features = _draw_features(feature_rng, labels, source)
-    return RawGraph(pairs, features, source.features, labels)
+    known = labels
+    if source.labelled is not None:
+        known, kept = np.full(nodes, -1), label_rng.choice(nodes, source.labelled, replace=False)
+        known[kept] = labels[kept]
+    return RawGraph(pairs, features, source.features, known)
 
 
 def _draw_edges(

@@ -33,7 +33,8 @@ def run_rank(job: Job, world: World) -> None:
     if world.rank > 0:
         return
 
-    test_score = task.score("test", kept[np.searchsorted(nodes, task.scored_nodes("test"))])
+    tested = np.isin(nodes, task.scored_nodes("test"), kind="table")
+    test_score = task.score("test", kept[tested])
     (job.out / SCORES.file_name).unlink(missing_ok=True)
     for kind in ("csv", "parquet")[: 1 + job.settings.evaluate.parquet]:
         table = job.out / f"predictions.{kind}"

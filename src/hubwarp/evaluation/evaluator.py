@@ -14,6 +14,7 @@ from hubwarp.evaluation.tables import spills
 from hubwarp.files import check_room
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.model import Model
+from hubwarp.plugins import Plugin
 from hubwarp.runtime.memory import allowance, chunk_bytes
 from hubwarp.runtime.world import World
 from hubwarp.tasks.task import Task
@@ -46,7 +47,11 @@ class Evaluator:
             )
         # The CPU does better to leave out the nodes that these do not read.
         if self.resident and (world.device.type == "cuda" or len(nodes) == csr.num_nodes):
-            return ResidentInference(csr, readout, nodes, world.device)
+            # A small graph's pass waits on Python, and its memory is not worth counting.
+            small = self.resident_bytes <= self.chunk_bytes // _CHUNKS_A_RANK
+            built_in = not Plugin.named(self._settings.model.name)
+            replays = small and built_in and self._settings.train.capture
+            return ResidentInference(csr, readout, nodes, world.device, replays=replays)
         return ChunkedInference(csr, readout, nodes, world, self.chunk_bytes, self._input_bytes)
 
     def predicted_nodes(self, task: Task) -> np.ndarray:

@@ -1,11 +1,13 @@
 """A finished run's folder, as evaluation and prediction read it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.storage import feature_store, host_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
@@ -64,19 +66,28 @@ class FinishedRun:
                 "again"
             ) from None
         evaluator = Evaluator(settings, store, model.to(world.device), world)
-        # A resident graph's rows are read once, which takes less time than pinning them.
-        pin = not evaluator.resident
-        host = host_features(store, settings.train.storage, world.device, pin=pin)
-        nodes, cached = evaluator.predicted_nodes(task), None
-        if pin and not host.local:  # The lowest ids are the most read.
-            fitting = _CHUNKS_CACHED * evaluator.chunk_bytes // host.row_bytes
-            cached = np.arange(min(len(store.features), fitting))
-        with assignment(settings.kernel.assignment):
+        nodes = evaluator.predicted_nodes(task)
+        with ThreadPoolExecutor(1) as beside, assignment(settings.kernel.assignment):
+            features = beside.submit(_load_features, settings, store, evaluator, world.device)
             inference = evaluator.inference(nodes, Readout(model, task.condense, embed))
-            found = inference.run(feature_store(host, cached), scratch)
+            found = inference.run(features.result(), scratch)
         if not np.isfinite([found.outputs.min(), found.outputs.max()]).all():
             raise HubwarpError(
                 "the model's output is not finite; look for features far outside those that it was "
                 "trained on, or set `normalize`"
             )
         return nodes, found
+
+
+def _load_features(
+    settings: Settings, store: GraphStore, evaluator: Evaluator, device: torch.device
+) -> FeatureStore:
+    """Caches the lowest ids, which are the most read."""
+    if device.type == "cpu":
+        return feature_store(host_features(store, settings.train.storage, device))
+    with torch.cuda.device(device):  # A new thread begins on the first GPU.
+        # A resident graph's rows are read once, which takes less time than pinning them.
+        host = host_features(store, settings.train.storage, device, pin=not evaluator.resident)
+        fitting = _CHUNKS_CACHED * evaluator.chunk_bytes // host.row_bytes
+        nodes = store.meta.nodes
+        return feature_store(host, np.arange(nodes if evaluator.resident else min(nodes, fitting)))

@@ -114,6 +114,6 @@ class FixedFeed:
 
     def _renew(self, batch: Exact, request: Request) -> None:
         for name, values in request.fields.items():
-            batch.given.fields[name].copy_(torch.from_numpy(values))
+            batch.given.fields[name].copy_(torch.from_numpy(values), non_blocking=True)
         if (staging := batch.reading.staging) is not None:  # A validation has used it since.
             self._features.stage(batch.reading.missed, staging, None)

@@ -13,8 +13,34 @@ from hubwarp.runtime.warm import client
 ALONE = "alone"
 """The group of a job that needs a process of its own."""
 
+_NEEDED_FIRST = (
+    "hubwarp.cli",
+    "hubwarp.training.probe",
+    "hubwarp.training.train",
+    "hubwarp.evaluation.evaluate",
+)
+_NEEDED_LATER = (
+    "hubwarp.studies.tables",
+    "hubwarp.runtime.rendezvous",
+    "torch.distributed.elastic.multiprocessing",
+    "hubwarp.figures.stage",
+)
+_STARTED = "HUBWARP_WARM_SERVER"
+
 address: str | None = None
 """The server's, in the process that started it and in its workers."""
+
+
+def serve_the_stages() -> None:
+    """Starts the workflow's server, unless this process did so before an `exec`."""
+    global address
+    owner, _, started = os.environ.get(_STARTED, "").partition(" ")
+    if owner == str(os.getpid()):
+        address = started
+        return
+    start_server(_NEEDED_FIRST, _NEEDED_LATER)
+    if address:
+        os.environ[_STARTED] = f"{os.getpid()} {address}"
 
 
 def start_server(modules: Sequence[str], later: Sequence[str] = ()) -> None:
