@@ -12,7 +12,7 @@ stubs = $(VENV)/bin/pybind11-stubgen hubwarp._native --output-dir $(1) \
 SANITIZED := tests/test_every_kernel.py tests/ops/test_step_ops.py tests/sampling/test_padded.py \
 	tests/cache/test_features.py
 
-.PHONY: run test test-slow test-slurm test-install sanitize lint format schema build
+.PHONY: run test test-slow test-slurm test-install test-lowest sanitize lint format schema build rebuild
 
 run: build
 	$(VENV)/bin/snakemake --cores $(CORES)
@@ -29,6 +29,9 @@ test-slurm: build
 # WAYS is any of: wheel sdist git.
 test-install: build
 	tests/install/run.sh $(WAYS)
+
+test-lowest: $(VENV)/.installed
+	tests/install/lowest.sh
 
 # Without torch's caching allocator, a read past a tensor's end is a read past an allocation.
 sanitize: build
@@ -58,10 +61,13 @@ schema: build
 
 build: $(VENV)/.built
 
+# CMake remembers the compilers and the architectures of the first build.
+rebuild:
+	rm -rf $(VENV)/build $(VENV)/.built
+	$(MAKE) build
+
 $(VENV)/.installed: requirements.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or \
-		sys.exit("hubwarp needs Python 3.11 or later; name one with PYTHON=python3.12")'
-	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	test -x $(VENV)/bin/pip || { $(PYTHON) tools/preflight.py && $(PYTHON) -m venv $(VENV); }
 	$(VENV)/bin/pip install --quiet --requirement requirements.txt
 	touch $@
 

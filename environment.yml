@@ -9,7 +9,7 @@ dependencies:
   - pytorch=2.13
   - cxx-compiler
   - matplotlib-base
-  - numpy>=2
+  - numpy>=2.4.5
   - ogb=1.3.6
   - packaging<26
   - pandas

@@ -24,7 +24,7 @@ SLURM = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root
-AuthInfo=socket={home}/munge.socket
+AuthInfo=socket={home}/munge.socket,cred_expire=10
 StateSaveLocation={home}/state
 SlurmdSpoolDir={home}/spool-%n
 SlurmctldPidFile={home}/slurmctld.pid
@@ -34,16 +34,19 @@ TaskPlugin=task/none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-SchedulerParameters=batch_sched_delay=0
+SchedulerParameters=batch_sched_delay=0,sched_interval=2
 MinJobAge=3600
 TaskProlog={home}/prolog
 JobRequeue=0
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
 GresTypes=gpu
 NodeName=DEFAULT CPUs=32 RealMemory=200000 Gres=gpu:test:2
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002
 PartitionName=plain Nodes=n[1-2] Default=YES
 PartitionName=cards Nodes=n[1-2]
+PartitionName=urgent Nodes=n[1-2] PriorityTier=9
 """
 # No job can use a stand-in, so it is hidden from all but those that ask to see it.
 PROLOG = """#!/bin/sh
@@ -54,6 +57,7 @@ executor: slurm
 jobs: 9
 cores: 90
 retries: 1
+slurm-requeue: true
 default-resources:
   slurm_partition: "'cards'"
   gpu_model: "'test'"
@@ -120,7 +124,8 @@ def jobs():
     """As Slurm knows them, each with its rule."""
     lines = output_of("scontrol", "--oneliner", "show", "job").splitlines()
     found = [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines]
-    return [job | {"rule": re.match(r"rule_(\w+?)_wildcards", job["Comment"])[1]} for job in found]
+    ours = [job for job in found if "Comment" in job]
+    return [job | {"rule": re.match(r"rule_(\w+?)_wildcards", job["Comment"])[1]} for job in ours]
 
 
 def wait_until(ready, what, seconds=40):
@@ -231,7 +236,7 @@ def test_a_job_that_cannot_use_its_gpus_fails(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("slurm")
-def test_under_a_sites_profile_a_job_resumes_after_its_time_limit(tmp_path):
+def test_under_a_sites_profile_a_job_resumes_after_preemption_and_its_time_limit(tmp_path):
     (tmp_path / "site").mkdir()
     files = {
         "site/config.yaml": SITE,
@@ -246,7 +251,11 @@ def test_under_a_sites_profile_a_job_resumes_after_its_time_limit(tmp_path):
             wait_until(
                 lambda: (tmp_path / "held").exists() or workflow.poll() is not None, "training", 300
             )
+            output_of("srun", "--partition=urgent", "--nodes=2", "--cpus-per-task=32", "true")
+            (tmp_path / "held").unlink()
+            wait_until((tmp_path / "held").exists, "the requeued job", 200)
             (first,) = (job for job in jobs() if job["rule"] == "train_run")
+            assert first["Restarts"] == "1"
             output_of("scontrol", "update", f"JobId={first['JobId']}", "EndTime=now+1")
             wait_until(lambda: any(job["JobState"] == "TIMEOUT" for job in jobs()), "the kill", 150)
             (tmp_path / "hold").unlink()
