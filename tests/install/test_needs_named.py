@@ -49,7 +49,7 @@ def test_an_old_or_broken_nvcc_stops_the_build(tmp_path, release, words):
     nvcc.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo "tools, release {release}, V"\n')
     nvcc.chmod(0o755)
     command = ["cmake", "-S", ROOT, "-B", tmp_path / "build"]
-    environment = os.environ | {"CUDACXX": str(nvcc)}
+    environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDACXX": ""}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode
     assert words in " ".join(done.stderr.split())

@@ -25,7 +25,7 @@ print("asks for GPUs:", "gpu" in workflow.get_rule("train_run").resources)
 MODULE = """
 module hubwarp:
     snakefile: gitfile("repository", path="workflow/Snakefile", tag="v1")
-    config: config
+    config: config["hubwarp"]
 
 use rule * from hubwarp as gnn_*
 """
@@ -76,6 +76,6 @@ def test_the_workflow_is_a_module_through_gitfile(tmp_path):
     for command in ("init", "add .", "commit -m workflow", "tag v1"):
         subprocess.run([*git, *command.split()], check=True, capture_output=True)
     (tmp_path / "Snakefile").write_text(MODULE)
-    (tmp_path / "config.yaml").write_text(CONFIG)
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump({"hubwarp": yaml.safe_load(CONFIG)}))
     snakemake(tmp_path, "--configfile", "config.yaml", "--cores", "1", "gnn_train")
     assert (tmp_path / "results/e/summary.csv").exists()
