@@ -13,7 +13,9 @@ if not workflow.overwrite_configfiles:
 report: "workflow/report/workflow.rst"
 
 
+include: "workflow/rules/folder.smk"
 include: "workflow/rules/common.smk"
+include: "workflow/rules/reruns.smk"
 include: "workflow/rules/resources.smk"
 include: "workflow/rules/warm.smk"
 include: "workflow/rules/data.smk"
@@ -85,6 +87,7 @@ rule benchmarks:
 
 
 onstart:
+    mark_forced_jobs()
     start_warm_server()
 
 

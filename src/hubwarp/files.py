@@ -5,7 +5,8 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from hubwarp.errors import HubwarpError
 
 _MARK = ".hubwarp"
+_PIECE_BYTES, _HASHING_THREADS = 4 * 2**20, 8
 
 
 def user_path(text: str) -> Path:
@@ -26,6 +28,49 @@ def user_path(text: str) -> Path:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_files(folder: Path, paths: Iterable[Path]) -> str:
+    """A short hash of their names within `folder` and their bytes, which threads read in pieces."""
+
+    def hash_piece(piece: tuple[str, int]) -> str:
+        with (folder / piece[0]).open("rb") as file:
+            file.seek(piece[1])
+            return hashlib.sha256(file.read(_PIECE_BYTES)).hexdigest()
+
+    pieces = [
+        (str(path.relative_to(folder)), start)
+        for path in sorted(paths)
+        for start in range(0, path.stat().st_size, _PIECE_BYTES)
+    ]
+    with ThreadPoolExecutor(_HASHING_THREADS) as pool:
+        return digest([pieces, list(pool.map(hash_piece, pieces))])
+
+
+@contextmanager
+def unchanged(paths: Iterable[Path]) -> Iterator[None]:
+    """Fails if a file is written meanwhile, even if it is restored or the block fails of it."""
+
+    def state(path: Path) -> tuple[int, ...] | None:
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return None
+
+    def check() -> None:
+        for path, earlier in before.items():
+            if state(path) != earlier:
+                raise HubwarpError(
+                    f"{path} changed while it was being read; run again once it is complete"
+                ) from None
+
+    before = {path: state(path) for path in paths}
+    try:
+        yield
+    except Exception:
+        check()
+        raise
+    check()
 
 
 def digest(value: object) -> str:
@@ -76,7 +121,7 @@ def empty_folder(path: Path, kind: "Record", keep: str | None = None) -> None:
 
     The record goes first and the mark stays, so what a kill leaves is neither finished nor foreign.
     """
-    _check_replaceable(path, kind)
+    check_replaceable(path, kind)
     path.mkdir(parents=True, exist_ok=True)
     (path / kind.file_name).unlink(missing_ok=True)
     for each in list(path.iterdir()):
@@ -86,15 +131,23 @@ def empty_folder(path: Path, kind: "Record", keep: str | None = None) -> None:
 
 
 @contextmanager
-def new_folder(path: Path, kind: "Record") -> Iterator[Path]:
-    """Yields a temporary folder, which replaces `path` if the block succeeds."""
+def new_folder(
+    path: Path, kind: "Record", replace: Callable[[Path, Path], None] | None = None
+) -> Iterator[Path]:
+    """Yields a temporary folder, which replaces `path` if the block succeeds.
+
+    If `path` holds a finished result, `replace` is called with both. By default it is deleted.
+    """
     path = path.resolve()
-    _check_replaceable(path, kind)
+    check_replaceable(path, kind)
     draft = path.with_name(f".{path.name}.partial")
     shutil.rmtree(draft, ignore_errors=True)
     try:
         empty_folder(draft, kind)
         yield draft
+        if replace and (path / kind.file_name).exists():
+            replace(draft, path)
+            return
         if path.exists():
             empty_folder(path, kind)
             shutil.rmtree(path)
@@ -103,10 +156,15 @@ def new_folder(path: Path, kind: "Record") -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _check_replaceable(path: Path, kind: "Record") -> None:
+def is_ours(folder: Path) -> bool:
+    """Whether `empty_folder` has made it."""
+    return (folder / _MARK).is_file()
+
+
+def check_replaceable(path: Path, kind: "Record") -> None:
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
-    if not (path / _MARK).is_file():
+    if not is_ours(path):
         raise HubwarpError(f"{path} holds files that hubwarp did not write; name another folder")
     # A kill or a full disk can leave the mark empty.
     if (held := (path / _MARK).read_text()) not in (kind.format, ""):

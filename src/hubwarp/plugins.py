@@ -14,6 +14,7 @@ from typing import Any, Self
 from hubwarp.errors import HubwarpError, is_out_of_memory, suggest
 from hubwarp.files import digest, new_file, user_path
 from hubwarp.fingerprint import code_hash
+from hubwarp.pins import pinned
 from hubwarp.progress import log, log_file
 
 PATTERN = r"^(.+\.py):([^\W\d]\w*)$"
@@ -42,12 +43,18 @@ class Plugin:
         if self.name not in bound and "*" not in bound:
             hint = suggest(self.name, bound) if bound else "define it there"
             raise HubwarpError(f"{self.path} has no '{self.name}'; {hint}")
-        return digest([code_hash(tree) for tree in sources.values()])
+        found = digest([code_hash(tree) for tree in sources.values()])
+        return pinned(f"{self.path}, or a file that it imports,", found)
+
+    def check_unchanged(self) -> None:
+        """After a use, since a file may have been edited between its hash and its reading."""
+        self.source_hash()
 
     def copy_to(self, folder: Path) -> None:
         for path in self._sources():
             with new_file(folder / path.relative_to(self.path.parent)) as draft:
                 draft.write_bytes(path.read_bytes())
+        self.check_unchanged()
 
     def load(self) -> Any:
         """Runs the file, once for each version of it, and returns the object."""
@@ -58,11 +65,16 @@ class Plugin:
                 assert spec and spec.loader
                 sys.path.append(str(self.path.resolve().parent))
                 sys.modules[key] = module = module_from_spec(spec)
+                # Python would trust cached bytecode after an edit within the same second.
+                caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
                 try:
                     spec.loader.exec_module(module)
+                    self.check_unchanged()
                 except BaseException:
                     del sys.modules[key]
                     raise
+                finally:
+                    sys.dont_write_bytecode = caching
             return getattr(sys.modules[key], self.name)
 
     @contextmanager

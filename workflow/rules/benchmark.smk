@@ -28,7 +28,7 @@ for benchmark_name, timing in PLAN.benchmarks.items():
         name:
             f"view_{benchmark_name}"
         input:
-            timings_of(benchmark_name),
+            stamped(timings_of(benchmark_name)),
         output:
             reported(views_of(benchmark_name)[:-1], timing.kind, benchmark_name),
             stamp=views_of(benchmark_name)[-1],

@@ -11,17 +11,13 @@ from hubwarp.studies.columns import view_names
 from hubwarp.studies.executor import find_cluster
 from hubwarp.studies.plan import DOWNLOADS, RUNS, Plan
 from hubwarp.studies.scoreboard import scoreboard, highlights
-from hubwarp.studies.stamps import clear_stale_locks, stamp
+from hubwarp.studies.stamps import result_of, stamp
 
 ENVIRONMENT = f"{HOME}/environment.yml"
 ROOT = Path(HOME)
 STAGES = "results/_stages"
 LOGS = "results/_logs"
 VIEWS = "results/benchmarks/figures"
-
-
-def refuse(error):
-    sys.exit("\n".join(f"hubwarp: error: {line}" for line in str(error).splitlines()))
 
 
 def make_plan():
@@ -58,8 +54,6 @@ if PLAN.config.mirror:
 
 # A job is then Snakemake's own child, and can end with it.
 shell.prefix("set -euo pipefail; exec ")
-if workflow.is_main_process:
-    clear_stale_locks(Path(".snakemake"))
 
 
 wildcard_constraints:
@@ -78,7 +72,12 @@ def planned(field):
         if OBSTACLE:
             refuse(OBSTACLE)
         ((kind, name),) = wildcards.items()
-        return getattr(getattr(PLAN, f"{kind}s")[name], field)
+        if name not in (jobs := getattr(PLAN, f"{kind}s")):
+            refuse(
+                f"the config has no {kind} {name}; if the config, a data file or your code has "
+                "changed since it was planned, run the workflow again"
+            )
+        return getattr(jobs[name], field)
 
     return look_up
 
@@ -90,6 +89,25 @@ def outputs_of(stage, kind):
         return expand(stage.output, **{kind: planned(kind)(wildcards)})
 
     return look_up
+
+
+def result_folder(stage, kind=None):
+    """A parameter function: the folder of this job's result, or of the `kind` that it reads."""
+
+    def look_up(wildcards):
+        return str(result_of(stage, planned(kind)(wildcards) if kind else wildcards[0]))
+
+    return look_up
+
+
+def downloads_of(wildcards):
+    """Their content is verified, so their times do not count."""
+    return [ancient(file) for file in planned("downloads")(wildcards)]
+
+
+def stamped(files):
+    """A job's outputs as inputs. Only the time of the last, its stamp, survives a copy."""
+    return [*map(ancient, files[:-1]), files[-1]]
 
 
 def folder_of(side, name):
@@ -117,10 +135,6 @@ def dataset_of(wildcards, output):
     For the same reason the user's files are no inputs: their content is in the job's name.
     """
     return planned("dataset")(wildcards)
-
-
-def finished(runs):
-    return expand([*rules.train_run.output, *rules.evaluate.output], run=list(dict.fromkeys(runs)))
 
 
 def rows_of(experiment):
@@ -206,7 +220,7 @@ def all_tables():
     if not PLAN.runs:
         return []
     tables = [file for name in PLAN.studies for file in tables_of(name)]
-    return [*finished(PLAN.runs), *tables, *rules.list_runs.output]
+    return [finished(PLAN.runs), *tables, *rules.list_runs.output]
 
 
 def all_figures():

@@ -15,9 +15,8 @@ rule download:
 
 rule import_graph:
     input:
-        planned("downloads"),
+        downloads_of,
     output:
-        store=f"{STAGES}/import/{{graph}}/meta.json",
         stamp=stamp("import", "{graph}"),
     log:
         f"{LOGS}/import/{{graph}}.log",
@@ -28,7 +27,7 @@ rule import_graph:
         **resources_for(import_needs),
     params:
         dataset=dataset_of,
-        out=folder_of("output", "store"),
+        out=result_folder("import"),
     message:
         "Importing {wildcards.graph}"
     shell:
@@ -40,7 +39,6 @@ rule reorder:
     input:
         imported=rules.import_graph.output,
     output:
-        store=f"{STAGES}/reorder/{{graph}}/meta.json",
         stamp=stamp("reorder", "{graph}"),
     log:
         f"{LOGS}/reorder/{{graph}}.log",
@@ -50,8 +48,8 @@ rule reorder:
     resources:
         **resources_for(reorder_needs),
     params:
-        store=folder_of("input", "imported"),
-        out=folder_of("output", "store"),
+        store=result_folder("import"),
+        out=result_folder("reorder"),
     message:
         "Reordering {wildcards.graph} by out-degree"
     shell:

@@ -2,7 +2,6 @@ rule partition:
     input:
         store=outputs_of(rules.reorder, "graph"),
     output:
-        partition=f"{STAGES}/partition/{{partition}}/meta.json",
         stamp=stamp("partition", "{partition}"),
     log:
         f"{LOGS}/partition/{{partition}}.log",
@@ -12,8 +11,8 @@ rule partition:
     resources:
         **resources_for(partition_needs),
     params:
-        store=folder_of("input", "store"),
-        out=folder_of("output", "partition"),
+        store=result_folder("reorder", "graph"),
+        out=result_folder("partition"),
         parts=planned("parts"),
         hops=planned("hops"),
         method=planned("method"),

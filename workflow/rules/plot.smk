@@ -4,7 +4,7 @@ for experiment in PLAN.studies:
         name:
             f"plot_{experiment}"
         input:
-            tables=tables_of(experiment),
+            tables=stamped(tables_of(experiment)),
         output:
             reported(plots_of(experiment)[:2], "curves", experiment),
             reported(plots_of(experiment)[2:-1], "comparison", experiment),
@@ -29,7 +29,7 @@ for figure_name, figure in PLAN.config.figures.items():
         name:
             f"figure_{figure_name}"
         input:
-            [tables_of(experiment) for experiment in figure.experiments],
+            [stamped(tables_of(experiment)) for experiment in figure.experiments],
         output:
             reported(drawing_of(figure_name)[:-1], "comparison", "figures"),
             stamp=drawing_of(figure_name)[-1],

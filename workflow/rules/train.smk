@@ -3,7 +3,6 @@ rule probe:
         store=outputs_of(rules.reorder, "graph"),
         partition=outputs_of(rules.partition, "partition"),
     output:
-        probe=f"{STAGES}/probe/{{probe}}/probe.json",
         stamp=stamp("probe", "{probe}"),
     log:
         f"{LOGS}/probe/{{probe}}.log",
@@ -14,9 +13,9 @@ rule probe:
         **resources_for(probe_needs),
     params:
         hubwarp=shared_hubwarp,
-        store=folder_of("input", "store"),
-        partition=folder_of("input", "partition"),
-        out=folder_of("output", "probe"),
+        store=result_folder("reorder", "graph"),
+        partition=result_folder("partition", "partition"),
+        out=result_folder("probe"),
         settings=planned("settings"),
     message:
         "Probing the memory of {wildcards.probe}"
@@ -32,9 +31,6 @@ rule train_run:
         partition=outputs_of(rules.partition, "partition"),
         probe=outputs_of(rules.probe, "probe"),
     output:
-        run=f"{RUNS}/{{run}}/run.json",
-        model=f"{RUNS}/{{run}}/model.pt",
-        epochs=f"{RUNS}/{{run}}/epochs.csv",
         stamp=stamp("train", "{run}"),
     log:
         f"{LOGS}/train/{{run}}.log",
@@ -45,19 +41,20 @@ rule train_run:
         **resources_for(train_needs),
     params:
         hubwarp=shared_hubwarp,
-        store=folder_of("input", "store"),
-        partition=folder_of("input", "partition"),
-        probe=folder_of("input", "probe"),
-        out=folder_of("output", "run"),
+        store=result_folder("reorder", "graph"),
+        partition=result_folder("partition", "partition"),
+        probe=result_folder("probe", "probe"),
+        out=result_folder("train"),
         settings=planned("settings"),
         seed=planned("seed"),
+        resume=resume_option,
     message:
         "Training {wildcards.run}"
     shell:
         "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q}"
         " train {params.store:q} {params.partition:q}"
         " --probe {params.probe:q} --settings {params.settings:q} --seed {params.seed}"
-        " --out {params.out:q}"
+        " {params.resume:q} --out {params.out:q}"
 
 
 rule evaluate:
@@ -65,8 +62,6 @@ rule evaluate:
         store=outputs_of(rules.reorder, "graph"),
         run=rules.train_run.output,
     output:
-        scores=f"{RUNS}/{{run}}/scores.json",
-        predictions=f"{RUNS}/{{run}}/predictions.csv",
         stamp=stamp("evaluate", "{run}"),
     log:
         f"{LOGS}/evaluate/{{run}}.log",
@@ -77,8 +72,8 @@ rule evaluate:
         **resources_for(evaluate_needs),
     params:
         hubwarp=shared_hubwarp,
-        store=folder_of("input", "store"),
-        run=folder_of("input", "run"),
+        store=result_folder("reorder", "graph"),
+        run=result_folder("train"),
     message:
         "Evaluating {wildcards.run}"
     shell:

@@ -9,6 +9,7 @@ import typer
 
 from hubwarp.cli import stages, tools
 from hubwarp.errors import EXPECTED, explain, naming_a_full_card
+from hubwarp.pins import pinning
 from hubwarp.progress import log, log_file, log_to
 from hubwarp.runtime.processes import spare_the_collector
 from hubwarp.runtime.warm.client import end_with_parent
@@ -37,7 +38,8 @@ def _options(
     if stamp:
         from hubwarp.studies.stamps import stamping
 
-        context.with_resource(stamping(stamp))
+        context.obj = stages.WorkflowJob(forced=context.with_resource(stamping(stamp)))
+    context.with_resource(pinning())
     if log_path:
         log_path.parent.mkdir(parents=True, exist_ok=True)
         log_path.write_bytes(b"")

@@ -4,7 +4,7 @@ import json
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -26,6 +26,13 @@ Host = Annotated[
     int | None, typer.Option(help="With train.hosts and no Slurm: this machine's number, from 0.")
 ]
 Rendezvous = Annotated[str | None, typer.Option(help="With --host: host 0's ADDRESS:PORT.")]
+
+
+class WorkflowJob(NamedTuple):
+    """The context's object, if the workflow has started the command."""
+
+    forced: bool
+    """Whether the user wants it done even if its result is current."""
 
 
 @stage()
@@ -65,6 +72,7 @@ def reorder(store: Store, out: Out) -> None:
 
 @stage()
 def partition(
+    context: typer.Context,
     store: Store,
     out: Out,
     parts: Annotated[int, typer.Option(min=1, max=2**20, help="One for each rank.")],
@@ -73,8 +81,10 @@ def partition(
 ) -> None:
     """Divide the training vertices, giving each part all that its own read."""
     from hubwarp.partition.stage import partition
+    from hubwarp.studies.jobs import partition_is_current
 
-    partition(store, out, parts, hops, method)
+    if not context.obj or context.obj.forced or not partition_is_current(store, out):
+        partition(store, out, parts, hops, method)
 
 
 @stage()
@@ -90,35 +100,54 @@ def probe(
     from hubwarp.runtime.cluster import HostAddress
     from hubwarp.runtime.launch import launch
 
-    job = _job(settings, store=store, partition=partition, out=out)
+    job = _job(settings, out, store=store, partition=partition)
     launch("hubwarp.training.probe", job, HostAddress.parse(host, rendezvous))
 
 
 @stage()
 def train(
+    context: typer.Context,
     store: Store,
     partition: Partition,
     out: Out,
     probe: Annotated[Path | None, typer.Option(help="A probe's folder; else it probes.")] = None,
     settings: SettingsText = "{}",
     seed: int = 0,
+    resume_from: Annotated[
+        Path | None, typer.Option(help="The same run with fewer epochs, to go on from.")
+    ] = None,
     host: Host = None,
     rendezvous: Rendezvous = None,
 ) -> None:
     """Train one model, or go on with an interrupted run, and keep the best validation epoch's."""
     from hubwarp.runtime.cluster import HostAddress
-    from hubwarp.runtime.launch import launch
+    from hubwarp.studies.jobs import train_by_hand, update_run
 
-    job = _job(settings, store=store, partition=partition, out=out, probe=probe, seed=seed)
-    launch("hubwarp.training.train", job, HostAddress.parse(host, rendezvous))
+    job = _job(
+        settings,
+        out,
+        store=store,
+        partition=partition,
+        probe=probe,
+        seed=seed,
+        resume_from=resume_from,
+    )
+    if context.obj:
+        update_run(job, forced=context.obj.forced)
+    else:
+        train_by_hand(job, HostAddress.parse(host, rendezvous))
 
 
 @stage()
-def evaluate(store: Store, run_dir: Path) -> None:
+def evaluate(context: typer.Context, store: Store, run_dir: Path) -> None:
     """Predict every node with a run's model, and score the test nodes."""
     from hubwarp.evaluation.evaluate import evaluate
+    from hubwarp.studies.jobs import update_scores
 
-    evaluate(store, run_dir)
+    if context.obj:
+        update_scores(store, run_dir, forced=context.obj.forced)
+    else:
+        evaluate(store, run_dir)
 
 
 @stage()
@@ -199,10 +228,12 @@ def plot_benchmarks(
         plot_benchmark(table, out / f"{prefix}{table.stem}")
 
 
-def _job(settings: str, **fields: object) -> "Job":
+def _job(settings: str, out: Path, **fields: object) -> "Job":
     from hubwarp.runtime.job import Job
 
-    return Job.parse({"settings": inline(settings), **fields})
+    job = Job.parse({"settings": inline(settings), "out": out, **fields})
+    out.parent.mkdir(parents=True, exist_ok=True)  # A probe may spill there.
+    return job
 
 
 def inline(text: str) -> dict[str, Any]:

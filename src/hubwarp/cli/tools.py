@@ -47,14 +47,17 @@ def run(context: typer.Context) -> None:
     """Run the workflow, with Snakemake's arguments. Without --configfile it runs the demo."""
     from hubwarp.config.file import check_config_file
     from hubwarp.runtime.warm.start import serve_the_stages
+    from hubwarp.studies.folder import check_writable
     from hubwarp.studies.home import find_snakefile
 
     snakefile = find_snakefile()
     # typer drops a `--`, which ends the files of --configfile.
     given = sys.argv[sys.argv.index("run") + 1 :] if "--" in sys.argv else context.args
     given = [_own_or_shipped(each, snakefile.parent) for each in given]
-    for path in _config_files(given):
+    for path in _values_of(given, "--configfile", "--configfiles"):
         check_config_file(Path(path))
+    # Snakemake writes its log before it reads the Snakefile.
+    check_writable(Path(next(_values_of(given, "--directory", "-d"), ".")))
     if not any(re.match("-[cje]|--(cores|jobs|profile|executor)", each) for each in given):
         given = ["--cores", "all", *given]
     if not any(re.match("-[ehn]|--(profile|executor|dry|help)", each) for each in given):
@@ -63,12 +66,12 @@ def run(context: typer.Context) -> None:
     os.execv(sys.executable, command)
 
 
-def _config_files(arguments: list[str]) -> Iterator[str]:
+def _values_of(arguments: list[str], *flags: str) -> Iterator[str]:
     listing = False
     for each in arguments:
         if each.startswith("-"):
             flag, equals, value = each.partition("=")
-            listing = flag in ("--configfile", "--configfiles")
+            listing = flag in flags
             if listing and equals:
                 listing = False
                 yield value
@@ -173,6 +176,36 @@ def predict(
     by_hand = "give the graph as --dataset '{format: tables, edges: {path: ...}, ...}'"
     with _told_for_flags({}, by_hand) if edges else nullcontext():
         predict(run_dir, out, source=source, embeddings=embeddings, store_dir=store, device=device)
+
+
+@app.command()
+def clean(
+    configs: Annotated[list[str], typer.Argument(help="Every config whose results you need.")],
+    delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
+) -> None:
+    """List the runs and stages under results/ that none of these configs uses, with their sizes."""
+    from snakemake.common.configfile import load_configfile
+
+    from hubwarp.config.file import check_config_file
+    from hubwarp.studies.clean import clean
+    from hubwarp.studies.folder import check_writable, take_folder
+    from hubwarp.studies.home import find_snakefile
+    from hubwarp.studies.plan import Plan
+
+    if not Path("results").is_dir():
+        raise HubwarpError(f"{Path.cwd()} has no results/; call this where the workflow has run")
+    if delete:
+        check_writable(Path())
+        if not take_folder(on_wait=None):
+            raise HubwarpError("a workflow is running in this folder; delete once it has ended")
+    plans = []
+    for config in configs:
+        check_config_file(path := Path(_own_or_shipped(config, find_snakefile().parent)))
+        try:
+            plans.append(Plan(load_configfile(str(path)), only_names=True))
+        except HubwarpError as error:
+            raise HubwarpError(f"{path}: {error}") from None
+    clean(plans, delete=delete)
 
 
 @app.command()

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -30,6 +31,8 @@ from hubwarp.config.section import (
 )
 from hubwarp.config.sizes import cache_rows, parse_bytes
 from hubwarp.errors import HubwarpError
+from hubwarp.files import sha256, user_path
+from hubwarp.pins import pinned
 from hubwarp.plugins import Plugin
 
 PHASES = ("sampling", "loading", "compute", "exchange")
@@ -201,6 +204,8 @@ class TrainSettings(Section):
 
     epochs: Count = 200
     """The most passes over the training vertices."""
+    init_from: str | None = Field(default=None, min_length=1)
+    """A finished run's folder, from whose weights training starts."""
     lr: Positive = 0.01
     """The learning rate; with a schedule, its peak."""
     weight_decay: NonNegative = 5e-4
@@ -240,6 +245,10 @@ class TrainSettings(Section):
     """The time after which an epoch's end saves a checkpoint; 0 saves one after every epoch."""
     time_phases: bool = False
     """Whether to time sampling, loading, compute and exchange, which then do not overlap."""
+
+    @property
+    def initial_weights(self) -> Path | None:
+        return user_path(self.init_from) / "model.pt" if self.init_from else None
 
     @field_validator("memory_limit", mode="before")
     @classmethod
@@ -317,7 +326,7 @@ class Settings(Section):
         return self.train.device, "train.device"
 
     def source_hashes(self) -> dict[str, str]:
-        """Of the user's own code, under the keys that name it."""
+        """Of the user's own code and initial weights, under the keys that name them."""
         named = {
             "model.name": self.model.name,
             "partition.method": self.partition.method,
@@ -329,6 +338,13 @@ class Settings(Section):
                 hashes |= {key: own.source_hash()} if (own := Plugin.named(text)) else {}
             except HubwarpError as error:
                 raise HubwarpError(f"{key}: {error}") from None
+        if weights := self.train.initial_weights:
+            if not weights.is_file():
+                raise HubwarpError(
+                    f"train.init_from: there is no {weights} (looked from {Path.cwd()}); name a "
+                    "finished run's folder, as in the run_dir column of a summary.csv"
+                )
+            hashes["train.init_from"] = pinned(str(weights), sha256(weights))
         return hashes
 
     @model_validator(mode="after")

@@ -21,7 +21,7 @@ from hubwarp.config.sources import (
 from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.assemble import Assembled, assemble, check_size
 from hubwarp.datasets.features import write_fitted, write_like
-from hubwarp.datasets.layout import musae_tables, source_files, without_paths
+from hubwarp.datasets.layout import musae_tables, source_files
 from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.ogb import read_ogb, unpack
 from hubwarp.datasets.planetoid import read_planetoid
@@ -31,17 +31,18 @@ from hubwarp.datasets.synthetic import generate
 from hubwarp.datasets.tables.reader import read_tables
 from hubwarp.datasets.targets import Targets, no_targets, targets_of
 from hubwarp.errors import HubwarpError
-from hubwarp.files import digest, new_folder, sha256, user_path
+from hubwarp.files import sha256, unchanged, user_path
 from hubwarp.fingerprint import fingerprint
-from hubwarp.graph.store import SPLITS, STORE, Reading, StoreRecord
+from hubwarp.graph.identity import new_store, seal
+from hubwarp.graph.store import SPLITS, Reading, StoreRecord
 from hubwarp.progress import log
 
 
 def import_dataset(dataset: Dataset, out: Path) -> None:
     source = dataset.source
     files = {} if isinstance(source, SyntheticSource) else source_files(source)
-    hashes = _checked_hashes(files, dataset.hashes)
-    with new_folder(out, STORE) as folder:
+    with new_store(out) as folder, unchanged(files.values()):
+        hashes = _checked_hashes(files, dataset.hashes)
         with _opened(dataset, files, folder) as raw:
             shares = None if getattr(source.split, "path", None) else source.split
             targets = targets_of(raw, dataset.classes, shares)
@@ -63,8 +64,8 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     files = source_files(source)
     name = files.get("edges", Path(source.path or "")).name
     dataset = Dataset(name=name, source=source, metric=trained.metric)
-    hashes = _checked_hashes(files, {})
-    with new_folder(out, STORE) as folder:
+    with new_store(out) as folder, unchanged(files.values()):
+        hashes = _checked_hashes(files, {})
         with _opened(dataset, files, folder, trained) as raw:
             targets = no_targets(raw.num_nodes, trained)
             reuse = partial(write_like, trained=trained)
@@ -163,10 +164,7 @@ def _record(
         hashes=hashes,
         code=fingerprint(__name__),
     )
-    recipe = without_paths(source.model_dump(mode="json"))
-    meta = meta.model_copy(update={"id": digest([recipe, meta.model_dump(exclude={"id"})])})
-    STORE.write(folder, meta)
-    return meta
+    return seal(folder, meta)
 
 
 def _checked_hashes(files: Mapping[str, Path], expected: Mapping[str, str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hubwarp.evaluation.predictions import write_predictions
-from hubwarp.evaluation.records import CHECKPOINT, SCORES, ScoresRecord
+from hubwarp.evaluation.records import SCORES, ScoresRecord
 from hubwarp.evaluation.run import FinishedRun
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
@@ -35,7 +35,6 @@ def run_rank(job: Job, world: World) -> None:
 
     tested = np.isin(nodes, task.scored_nodes("test"), kind="table")
     test_score = task.score("test", kept[tested])
-    (job.out / SCORES.file_name).unlink(missing_ok=True)
     for kind in ("csv", "parquet")[: 1 + job.settings.evaluate.parquet]:
         table = job.out / f"predictions.{kind}"
         write_predictions(table, store.ids[nodes], nodes, task, kept, run.thresholds)
@@ -43,7 +42,5 @@ def run_rank(job: Job, world: World) -> None:
     SCORES.write(
         job.out, ScoresRecord(test_score=test_score, seconds=seconds, code=fingerprint(__name__))
     )
-    # Until now a kill could have had Snakemake start the train stage again.
-    (job.out / CHECKPOINT).unlink(missing_ok=True)
     log.info("test %s %.4f; predicted %s nodes", task.metric.name, test_score, f"{len(nodes):,}")
     task.review(kept, run.thresholds)

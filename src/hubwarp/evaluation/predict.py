@@ -1,7 +1,6 @@
 """`hubwarp predict`: a trained model on its own graph, or on a new one with the same features."""
 
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 from hubwarp.config.sources import FileSource
@@ -9,9 +8,9 @@ from hubwarp.datasets.layout import source_files
 from hubwarp.datasets.stage import import_like
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.predictions import write_embeddings, write_predictions
-from hubwarp.evaluation.records import TRAINED_ON
+from hubwarp.evaluation.records import TRAINED_ON, find_store
 from hubwarp.evaluation.run import FinishedRun
-from hubwarp.graph.store import STORE, GraphStore
+from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log
 from hubwarp.runtime.world import join
 from hubwarp.tasks import new_task
@@ -79,12 +78,8 @@ def _own_store(run: FinishedRun, given: Path | None) -> GraphStore:
     if given:
         run.check_store(store := GraphStore(given))
         return store
-    folder = run.folder.resolve()
-    in_workflow = folder.parent.parent.glob("_stages/reorder/*")
-    for place in (folder / run.record.store_dir, *in_workflow):
-        with suppress(HubwarpError):
-            if STORE.read(place).id == run.record.store:
-                return GraphStore(place)
+    if place := find_store(run.folder):
+        return GraphStore(place)
     raise HubwarpError(
         f"the graph store that {run.folder} was trained on is gone; name its folder with --store, "
         "or give the graph's files with --edges and --features"

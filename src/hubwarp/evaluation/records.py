@@ -1,13 +1,17 @@
 """The records in a run's folder. It imports no torch, so the plan and the tables can read them."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
+from hubwarp.errors import HubwarpError
 from hubwarp.files import Fields, Record
 from hubwarp.graph.store import STORE
+from hubwarp.versions import is_other_version, replaced_versions
 
 
 class RunData(Fields):
@@ -76,7 +80,13 @@ class RunRecord(Fields):
     hardware: Hardware
     code: str
     own_code: dict[str, str] = Field(default_factory=dict)
-    """The hash of the user's source file, for each setting that names one."""
+    """The hash of the user's source file or weights, for each setting that names one."""
+    made_for: dict[str, str] = Field(default_factory=dict)
+    """Hashes of the settings, the data and the code, by which the workflow sees it is current."""
+
+    @property
+    def most_epochs(self) -> int:
+        return self.settings["train"]["epochs"]
 
 
 class ScoresRecord(Fields):
@@ -92,12 +102,38 @@ SCORES = Record("hubwarp-scores", 1, "scores.json", ScoresRecord)
 TRAINED_ON = replace(STORE, file_name="store.json")
 """A run's copy of its store's record, which says how to prepare a new graph."""
 CHECKPOINT = "checkpoint.pt"
-"""The file that lets an unfinished run go on. Evaluation deletes it."""
+"""The file that lets a run go on, after a kill or with more epochs."""
 OWN_MODEL = "model_source"
 """A run's folder for its copy of a user's model."""
+TRAINED = (RUN.file_name, "model.pt", "epochs.csv")
+EVALUATED = (SCORES.file_name, "predictions.csv")
+"""The files that each of a run's two stages leaves."""
+
+
+def holds(folder: Path, files: Iterable[str]) -> bool:
+    return all((folder / name).exists() for name in files)
 
 
 def finished_runs(runs_dir: Path) -> list[Path]:
     """The folders that hold a trained and evaluated run."""
     folders = sorted(path.parent for path in runs_dir.glob(f"*/{SCORES.file_name}"))
-    return [folder for folder in folders if (folder / RUN.file_name).exists()]
+    return [each for each in folders if holds(each, [RUN.file_name]) and not is_other_version(each)]
+
+
+def find_store(run_dir: Path) -> Path | None:
+    """The folder of the store that a run was trained on, even if another has replaced it."""
+    with suppress(HubwarpError):
+        run, folder = RUN.read(run_dir), run_dir.resolve()
+        recorded = (folder / run.store_dir).resolve()
+        if _has_id(recorded, run.store):
+            return recorded
+        others = (*replaced_versions(recorded), *folder.parent.parent.glob("_stages/reorder/*"))
+        return next((place for place in others if _has_id(place, run.store)), None)
+    return None
+
+
+def _has_id(store_dir: Path, wanted: str) -> bool:
+    try:
+        return STORE.read(store_dir).id == wanted
+    except HubwarpError:
+        return False

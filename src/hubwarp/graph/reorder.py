@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hubwarp.files import digest, new_folder
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import create_csr, row_blocks, write_rows
+from hubwarp.graph.identity import new_store, seal
 from hubwarp.graph.sparse_table import SparseTable, write_sparse
-from hubwarp.graph.store import STORE, GraphStore, write_node_arrays
+from hubwarp.graph.store import GraphStore, write_node_arrays
 from hubwarp.progress import log, progress
 from hubwarp.runtime.threads import map_ahead
 
@@ -22,7 +22,7 @@ def reorder(store_dir: Path, out: Path) -> None:
     new_id = np.empty(old.num_nodes, np.int32)
     new_id[order] = np.arange(old.num_nodes, dtype=np.int32)
 
-    with new_folder(out, STORE) as folder:
+    with new_store(out) as folder:
         csr = create_csr(folder, old.in_degree()[order], weighted=store.meta.weighted)
         csr.fill(old, old.indptr[order], new_id)
         csr.sort_rows()
@@ -32,8 +32,7 @@ def reorder(store_dir: Path, out: Path) -> None:
             write_rows(folder / "features.npy", features.shape, _rows_in_order(features, order))
         write_node_arrays(folder, store.labels[order], store.split[order], store.ids[order])
         changed = {"order": "out-degree", "code": fingerprint(__name__)}
-        changed["id"] = digest([store.id, changed])
-        STORE.write(folder, store.meta.model_copy(update=changed))
+        seal(folder, store.meta.model_copy(update=changed))
     log.info("reordered %s nodes by descending out-degree", f"{old.num_nodes:,}")
 
 

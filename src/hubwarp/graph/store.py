@@ -64,6 +64,7 @@ class StoreRecord(Fields):
     """A store's `meta.json`. The defaults stand for the keys that earlier versions lack."""
 
     id: str
+    """A hash of the content."""
     name: str
     synthetic: bool
     nodes: int

@@ -35,11 +35,13 @@ class PartitionRecord(Fields):
     copies_per_vertex: float
     vertices_pruned: float
     edges_pruned: float
+    content: str | None = None
+    """A hash of the parts' arrays."""
     seconds: float
     code: str
 
 
-PARTITION = Record("hubwarp-partition", 1, "meta.json", PartitionRecord)
+PARTITION = Record("hubwarp-partition", 2, "meta.json", PartitionRecord)
 
 
 @dataclass(frozen=True)

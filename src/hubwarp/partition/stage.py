@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hubwarp.errors import HubwarpError, suggest
-from hubwarp.files import new_folder
+from hubwarp.files import hash_files, new_folder
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import create_csr
 from hubwarp.graph.store import GraphStore
@@ -39,6 +39,8 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             create_csr(here, lengths, weighted=store.meta.weighted).fill(csr, csr.indptr[:-1])
             sizes.append(PartSizes(train=len(train), nodes=len(nodes), edges=int(lengths.sum())))
             log.info("part %d: %s", index, ", ".join(f"{n:,} {k}" for k, n in sizes[-1]))
+        if own := Plugin.named(method):
+            own.check_unchanged()
         meta = PartitionRecord(
             store=store.id,
             method=method,
@@ -47,6 +49,7 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             edges=csr.num_edges,
             parts=sizes,
             **statistics_of(csr, sizes),
+            content=hash_files(folder, folder.glob("*/*.npy")),
             seconds=time.perf_counter() - began,
             code=fingerprint(__name__),
         )

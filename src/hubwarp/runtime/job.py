@@ -19,6 +19,8 @@ class Job(Section):
     settings: Settings
     seed: Seed = 0
     probe: Path | None = None
+    resume_from: Path | None = None
+    """A finished run with fewer epochs, from which training goes on if it can."""
 
 
 def parts_needed(settings: Settings) -> int:

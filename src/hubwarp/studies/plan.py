@@ -22,6 +22,7 @@ from hubwarp.datasets.layout import source_files
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.evaluation.records import finished_runs
 from hubwarp.files import digest
+from hubwarp.pins import pinned
 from hubwarp.runtime.gpus import visible_cards
 from hubwarp.runtime.job import parts_needed, probed_settings
 from hubwarp.studies.cells import cells
@@ -94,10 +95,19 @@ class Plan:
     """The jobs of a config, by kind and name, and the rows of each experiment's summary."""
 
     def __init__(
-        self, given: Mapping[str, Any], cluster: Cluster | None = None, *, only_draws: bool = False
+        self,
+        given: Mapping[str, Any],
+        cluster: Cluster | None = None,
+        *,
+        only_draws: bool = False,
+        only_names: bool = False,
     ) -> None:
-        """With `only_draws` it needs no user's files and no GPU, so no job may be run."""
+        """With `only_draws` it needs no user's files and no GPU, so no job may be run.
+
+        With `only_names` it names the jobs of a machine that has every device.
+        """
         self.config, self.cluster, self._only_draws = Config.parse(given), cluster, only_draws
+        self._only_names = only_names
         self.graphs: dict[str, GraphJob] = {}
         self.partitions: dict[str, PartitionJob] = {}
         self.probes: dict[str, RankJob] = {}
@@ -107,6 +117,7 @@ class Plan:
         self.skipped: list[str] = []
         """The optional benchmarks that need a GPU, if there is none."""
         self._datasets: dict[str, Dataset] = {}
+        self._own_hashes: dict[tuple[str | None, ...], dict[str, str]] = {}
         self._graph_names: dict[tuple[str, int | None], str] = {}
 
         for name, experiment in self.config.experiments.items():
@@ -211,11 +222,17 @@ class Plan:
             # A fault in one of several tables begins with that table's key.
             key = "" if source.format == "tables" else "path: "
             raise HubwarpError(f"datasets.{name}.{key}{error}") from None
+        # A cluster's job plans again, and would give itself another name.
+        pinned(f"a file of datasets.{name}", digest(hashes))
         return Dataset(name=name, source=source, hashes=hashes)
 
     def _own_code(self, point: Point, where: str) -> dict[str, str]:
+        settings = point.settings
+        code = settings.model.name, settings.partition.method, settings.cache.policy
         try:
-            return {} if self._only_draws else point.settings.source_hashes()
+            if (files := (*code, settings.train.init_from)) not in self._own_hashes:
+                self._own_hashes[files] = {} if self._only_draws else settings.source_hashes()
+            return self._own_hashes[files]
         except HubwarpError as error:
             raise HubwarpError(f"{where}.{error}") from None
 
@@ -247,11 +264,11 @@ class Plan:
                 raise HubwarpError(f"{where}.y: {figure.y} is not numbers; use it as x or hue")
 
     def _has_gpu(self) -> bool:
-        return convolve.with_cuda if self.cluster else bool(visible_cards())
+        return self._only_names or (convolve.with_cuda if self.cluster else bool(visible_cards()))
 
     def _check_device(self, device: str, where: str) -> None:
         """Whether there is a GPU is left to the job, which may run on another machine."""
-        if convolve.with_cuda or self._only_draws:
+        if convolve.with_cuda or self._only_draws or self._only_names:
             return
         fix = "put nvcc on the PATH and install hubwarp again"
         if device == "cuda":

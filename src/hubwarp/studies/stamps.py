@@ -1,20 +1,24 @@
-"""Stamps and locks, by which the same command goes on rightly after an edit or a kill.
+"""Stamps, which are all that Snakemake knows of stores, partitions, probes and runs.
 
-A stamp is an empty output whose name holds the hash of what a job was made with. Snakemake does
-not see edits to imported code, and sees changed parameters only while its own metadata lasts. A
-job whose stamp is missing runs again in either case.
+Snakemake deletes a job's outputs before it starts and after it fails, so results that must last
+are no outputs. A stamp stands for them. Its name holds the hash of the code that the job was done
+with, so after an edit it is missing and the job runs. It contains the time at which the job ended,
+which a copy keeps.
 """
 
-import fcntl
 import os
-import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from hubwarp.files import digest, locked
+from hubwarp.evaluation.records import EVALUATED, TRAINED, holds
+from hubwarp.files import digest, locked, new_file
 from hubwarp.fingerprint import fingerprint
+from hubwarp.versions import next_version
+
+STAMPS = Path("results/.stamps")
 
 # Each stage's module, and the stage whose outputs it reads.
 STAGES = {
@@ -29,6 +33,17 @@ STAGES = {
     "benchmark": ("hubwarp.benchmarks.stage", "reorder"),
     "plot_benchmark": ("hubwarp.figures.benchmarks", "benchmark"),
 }
+# For each stage whose only output is its stamp: where its jobs' folders lie, and what they hold.
+RESULTS = {
+    "import": (Path("results/_stages/import"), ("meta.json",)),
+    "reorder": (Path("results/_stages/reorder"), ("meta.json",)),
+    "partition": (Path("results/_stages/partition"), ("meta.json",)),
+    "probe": (Path("results/_stages/probe"), ("probe.json",)),
+    "train": (Path("results/_runs"), TRAINED),
+    "evaluate": (Path("results/_runs"), EVALUATED),
+}
+
+_FORCED = "forced"
 
 
 @cache
@@ -39,33 +54,49 @@ def _code(stage: str) -> str:
 
 def stamp(stage: str, job: str, *settings: object) -> str:
     """The stamp of a job, under the code of its stage and of all that lead to it."""
-    return f"results/.stamps/{stage}/{job}/{digest([_code(stage), settings])}.stamp"
+    return f"{STAMPS}/{stage}/{job}/{digest([_code(stage), settings])}.stamp"
+
+
+def result_of(stage: str, job: str) -> Path:
+    return RESULTS[stage][0] / job
+
+
+def force(path: Path) -> None:
+    """Has the job of this stamp do its work even if its result is current."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_name(_FORCED).touch()
 
 
 @contextmanager
-def stamping(path: Path) -> Iterator[None]:
-    """Removes a job's earlier stamps, and sets this one if the block succeeds.
+def stamping(path: Path) -> Iterator[bool]:
+    """Removes a job's earlier stamps, yields whether it is forced, and sets this one on success.
 
-    A cluster's job outlives a killed Snakemake, so it first waits for any such twin.
+    A Slurm job outlives a killed Snakemake, so the same job of the next one first waits for it.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with locked(path.with_name("running")):
         for earlier in path.parent.glob("*.stamp"):
             earlier.unlink()
-        yield
-        path.touch()
+        yield path.with_name(_FORCED).exists()
+        path.with_name(_FORCED).unlink(missing_ok=True)
+        with new_file(path) as draft:
+            draft.touch()  # The disk's clock is the same for all hosts.
+            draft.write_text(str(draft.stat().st_mtime_ns))
 
 
-def clear_stale_locks(metadata: Path) -> None:
-    """Clears the locks that a killed Snakemake left.
+def settle_stamps() -> None:
+    """Removes the stamps whose results are gone, and gives the others their own times back."""
+    now = time.time_ns()
+    for path in STAMPS.rglob("*.stamp"):
+        stage, job = path.parts[len(STAMPS.parts) :][:2]
+        with suppress(OSError, ValueError):
+            if stage in RESULTS and not _is_there(stage, job):
+                path.unlink()
+            else:
+                ended = min(int(path.read_bytes()), now)
+                os.utime(path, ns=(ended, ended))
 
-    Every Snakemake in a folder holds one file until it dies; if none does, the locks are stale.
-    On a file system without such locks, `snakemake --unlock` is left to the user.
-    """
-    with suppress(OSError):
-        metadata.mkdir(exist_ok=True)
-        held = os.open(metadata / "hubwarp.alive", os.O_RDWR | os.O_CREAT, 0o666)
-        with suppress(BlockingIOError):
-            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(metadata / "locks", ignore_errors=True)
-        fcntl.flock(held, fcntl.LOCK_SH)
+
+def _is_there(stage: str, job: str) -> bool:
+    folder, files = result_of(stage, job), RESULTS[stage][1]
+    return holds(folder, files) or (stage == "train" and holds(next_version(folder), files))

@@ -73,8 +73,8 @@ class Checkpoint:
         except Exception:  # torch.load raises many kinds.
             return None
 
-    def resumed(self, folder: Path) -> "Checkpoint":
-        """The folder's checkpoint if it was made for the same run, or else this one."""
+    def resumed(self, folder: Path, epochs: int) -> "Checkpoint":
+        """The folder's checkpoint if a run of that many epochs passes through it, or else this."""
         if not (path := folder / CHECKPOINT).exists():
             return self
         if (found := self.load(path)) is None:
@@ -83,7 +83,10 @@ class Checkpoint:
         if other := [key for key, own in self.made_for.items() if found.made_for.get(key) != own]:
             log.warning("%s is from other %s, so training starts over", path, " and ".join(other))
             return self
-        log.info("resuming after epoch %d", found.epoch)
+        if found.epoch > epochs:
+            log.warning("%s is past epoch %d, so training starts over", path, epochs)
+            return self
+        log.info("resuming after epoch %d of %s", found.epoch, folder)
         return found
 
 

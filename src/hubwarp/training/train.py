@@ -5,7 +5,6 @@ import math
 import os
 import statistics
 import time
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ from hubwarp.evaluation.records import (
     RunData,
     RunRecord,
 )
-from hubwarp.files import digest, empty_folder
+from hubwarp.files import empty_folder, new_file
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import PARTITION
@@ -33,6 +32,7 @@ from hubwarp.runtime.job import Job
 from hubwarp.runtime.provenance import provenance
 from hubwarp.runtime.world import World
 from hubwarp.training.checkpoint import Checkpoint, EpochRow, save_whole
+from hubwarp.training.origin import made_for
 from hubwarp.training.probe import plan_training
 from hubwarp.training.trainer import Epoch, Trainer
 
@@ -46,7 +46,9 @@ def run_rank(job: Job, world: World) -> None:
     with Trainer(job, world, store, cache_rows, layout) as trainer:
         trainer.evaluator.check_disk(trainer.task, job.out)
         # Only now, so that a command which any rank refuses leaves the folder as it was.
-        state = Checkpoint(_agree(job, world, store))
+        state = Checkpoint(_agree(job, world))
+        if weights := job.settings.train.initial_weights:
+            _load_weights(trainer, weights)
         state = world.everyone.first(_open_run(job, state) if world.rank == 0 else state)
         began -= state.seconds
         _fit(job, world, trainer, state, began)
@@ -65,7 +67,7 @@ def run_rank(job: Job, world: World) -> None:
             peak_gpu_bytes=int(peak) if on_gpu else None,
         )
         save_whole(state.best_model, job.out / "model.pt")
-        _write_record(job, world, store, results)
+        _write_record(job, world, store, results, state.made_for)
         if state.thresholds:
             log.warning(
                 "%s has a rare label, so it is scored by %s, and predicted from the probability "
@@ -75,9 +77,9 @@ def run_rank(job: Job, world: World) -> None:
             )
 
 
-def _agree(job: Job, world: World, store: GraphStore) -> dict[str, str]:
+def _agree(job: Job, world: World) -> dict[str, str]:
     """What the run is made from, once all ranks are here and their hosts find the same."""
-    first, *others = world.everyone.gather(_made_for(job, store) if world.host.rank == 0 else {})
+    first, *others = world.everyone.gather(made_for(job) if world.host.rank == 0 else {})
     for rank, other in enumerate(others, 1):
         if differing := [key for key in other if other[key] != first[key]]:
             raise HubwarpError(
@@ -87,24 +89,38 @@ def _agree(job: Job, world: World, store: GraphStore) -> dict[str, str]:
     return first
 
 
-def _made_for(job: Job, store: GraphStore) -> dict[str, str]:
-    parts = PARTITION.read(job.partition).model_dump(exclude={"seconds"})
-    return {
-        "settings": digest([job.settings.changed(), job.seed]),
-        "data": digest([store.id, parts]),
-        "code": digest([fingerprint(__name__), job.settings.source_hashes()]),
-    }
-
-
 def _open_run(job: Job, state: Checkpoint) -> Checkpoint:
     """Clears the run's folder, but for the epochs of an unfinished run that can go on."""
+    epochs = job.settings.train.epochs
     if not (job.out / RUN.file_name).exists():
-        state = state.resumed(job.out)
-    empty_folder(job.out, RUN, keep=CHECKPOINT if state.epoch else None)
+        state = state.resumed(job.out, epochs)
+    kept = CHECKPOINT if state.epoch else None
+    if job.resume_from and not state.epoch:
+        state = state.resumed(job.resume_from, epochs)
+    empty_folder(job.out, RUN, keep=kept)
+    if state.epoch and not kept:
+        state.save(job.out)
     if own := Plugin.named(job.settings.model.name):
         own.copy_to(job.out / OWN_MODEL)
-    _append_rows(job.out, [EpochRow._fields, *state.history])
+    _write_rows(job.out, state)
     return state
+
+
+def _load_weights(trainer: Trainer, path: Path) -> None:
+    try:
+        weights = torch.load(path, "cpu", weights_only=True)
+        found = {name: list(each.shape) for name, each in weights.items()}
+    except Exception:  # torch.load raises many kinds.
+        raise HubwarpError(f"train.init_from: {path} is damaged; name another run") from None
+    needed = {name: list(each.shape) for name, each in trainer.model.state_dict().items()}
+    for name in needed | found:
+        if needed.get(name) != found.get(name):
+            raise HubwarpError(
+                f"train.init_from: {name} is {found.get(name, 'absent')} in {path}, but "
+                f"{needed.get(name, 'absent')} in this model; use that run's model settings, on "
+                "data with as many features and classes"
+            )
+    trainer.model.load_state_dict(weights)
 
 
 def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: float) -> None:
@@ -122,17 +138,27 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
                     f"the loss is {epoch.loss} in epoch {number}; lower train.lr, or set the data "
                     "set's `normalize`"
                 )
-            if number % train.eval_every == 0 or number == train.epochs:
+            if number % train.eval_every == 0:
                 valid = _validate(trainer, validation, state)
             _add_epoch(state, epoch, valid)
             if leads:
-                if time.perf_counter() - saved_at >= train.checkpoint_seconds:
+                is_due = time.perf_counter() - saved_at >= train.checkpoint_seconds
+                if is_due or _is_done(job, state):
                     state.model, state.optimizer = trainer.model_state(), trainer.optimizer_state()
                     state.seconds = time.perf_counter() - began
                     state.save(job.out)
                     saved_at = time.perf_counter()
                 _report(job.out, state.history[-1])
             advance(1)
+    if state.epoch < train.epochs:
+        log.info("stopping early: the best score is from epoch %d", state.best_epoch)
+    # After the last checkpoint, since a longer run would not validate this epoch.
+    if state.history[-1].valid_score is None:
+        valid = _validate(trainer, validation, state)
+        state.history[-1] = state.history[-1]._replace(valid_score=valid)
+        log.info("after the last epoch: valid %.4f", valid)
+        if leads:
+            _write_rows(job.out, state)
 
 
 def _validate(trainer: Trainer, validation: Inference, state: Checkpoint) -> float:
@@ -153,7 +179,6 @@ def _is_done(job: Job, state: Checkpoint) -> bool:
     train = job.settings.train
     validated = state.epoch > 0 and state.epoch % train.eval_every == 0
     if validated and train.patience and state.epoch - state.best_epoch >= train.patience:
-        log.info("stopping early: the best score is from epoch %d", state.best_epoch)
         return True
     return state.epoch == train.epochs
 
@@ -175,15 +200,16 @@ def _add_epoch(state: Checkpoint, epoch: Epoch, valid: float | None) -> None:
 
 
 def _report(out: Path, row: EpochRow) -> None:
-    _append_rows(out, [row])
+    with (out / "epochs.csv").open("a", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerow(row)
     scored = "" if row.valid_score is None else f", valid {row.valid_score:.4f}"
     summary = f"loss {row.loss:.4f}{scored}, hit rate {row.cache_hit_rate:.3f}"
     log.info("epoch %d: %s, %.3f s", row.epoch, summary, row.seconds)
 
 
-def _append_rows(out: Path, rows: Iterable[Sequence[object]]) -> None:
-    with (out / "epochs.csv").open("a", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(rows)
+def _write_rows(out: Path, state: Checkpoint) -> None:
+    with new_file(out / "epochs.csv") as draft, draft.open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([EpochRow._fields, *state.history])
 
 
 def _totals(state: Checkpoint) -> dict[str, Any]:
@@ -201,7 +227,9 @@ def _totals(state: Checkpoint) -> dict[str, Any]:
     } | {name: statistics.median(getattr(row, name) for row in rows) for name in timed}
 
 
-def _write_record(job: Job, world: World, store: GraphStore, results: Results) -> None:
+def _write_record(
+    job: Job, world: World, store: GraphStore, results: Results, origin: dict[str, str]
+) -> None:
     record = RunRecord(
         store=store.id,
         store_dir=os.path.relpath(store.folder.resolve(), job.out.resolve()),
@@ -211,7 +239,8 @@ def _write_record(job: Job, world: World, store: GraphStore, results: Results) -
         results=results,
         **provenance(world),
         code=fingerprint(__name__),
-        own_code=job.settings.source_hashes(),
+        own_code=job.settings.source_hashes(),  # It fails if a file has changed meanwhile.
+        made_for=origin,
     )
     TRAINED_ON.write(job.out, store.meta)
     RUN.write(job.out, record)

@@ -1,0 +1,49 @@
+"""The folder that holds `results/`, in which one workflow runs at a time."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from hubwarp.errors import HubwarpError
+
+_METADATA = Path(".snakemake")
+_held: set[Path] = set()  # Snakemake reads the workflow again for each use of it as a module.
+
+
+def check_writable(folder: Path) -> None:
+    """Whether a workflow can write there, or make that folder."""
+    for wanted in (folder / _METADATA, folder / "results"):
+        nearest = next(each for each in (wanted, *wanted.absolute().parents) if each.exists())
+        if not os.access(nearest, os.W_OK):
+            raise HubwarpError(
+                f"{nearest.absolute()} is read-only; get the right to write there, or copy the "
+                "config and name another folder with --directory"
+            )
+
+
+def take_folder(on_wait: Callable[[str], object] | None) -> bool:
+    """Holds the working directory until this process ends, and returns whether it does.
+
+    If another process has it, this one tells `on_wait` and waits, or without that gives up.
+    """
+    if Path.cwd() in _held:
+        return True
+    try:
+        _METADATA.mkdir(exist_ok=True)
+        held = os.open(_METADATA / "hubwarp.alive", os.O_RDWR | os.O_CREAT, 0o666)
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        if on_wait is None:
+            return False
+        on_wait(
+            f"another workflow is running in {Path.cwd()}, so this waits until it ends. To run "
+            "both at once, give each a folder of its own with --directory"
+        )
+        fcntl.flock(held, fcntl.LOCK_EX)
+    except OSError:  # Where the disk has no locks, only Snakemake's own guard the folder.
+        return True
+    _held.add(Path.cwd())
+    shutil.rmtree(_METADATA / "locks", ignore_errors=True)  # Those of a killed Snakemake.
+    return True
