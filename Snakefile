@@ -86,6 +86,10 @@ rule benchmarks:
         "The benchmarks are ready"
 
 
+if workflow.is_main_process:
+    date_tables_and_figures()
+
+
 onstart:
     mark_forced_jobs()
     start_warm_server()

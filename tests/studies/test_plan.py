@@ -8,7 +8,9 @@ import pytest
 import yaml
 
 from hubwarp.config.sources import Dataset
+from hubwarp.errors import HubwarpError
 from hubwarp.fingerprint import dependencies, native_sources
+from hubwarp.pins import pinning
 from hubwarp.studies import identity
 from hubwarp.studies.plan import Plan
 from hubwarp.studies.stamps import STAGES
@@ -114,7 +116,7 @@ def test_a_large_files_hash_is_remembered_until_it_changes(tmp_path, monkeypatch
         ("hubwarp._native.ablation", {"benchmark"}),
         ("hubwarp.datasets.planetoid", {"import"}),
         ("hubwarp.figures.style", {"plot", "plot_benchmark"}),
-        ("hubwarp.studies.columns", {"summarize", "plot", "plot_benchmark"}),
+        ("hubwarp.studies.columns", {"summarize", "plot", "benchmark", "plot_benchmark"}),
         ("hubwarp.cli", set()),
     ],
 )
@@ -127,3 +129,32 @@ def test_each_native_submodule_records_every_file_that_it_includes():
         for name in files:
             included = re.findall(r'#include "(.*)"', (ROOT / "kernels" / name).read_text())
             assert set(included) <= set(files), name
+
+
+def test_initial_weights_name_a_run_by_their_content(tmp_path):
+    text = f"train: {{init_from: {tmp_path}}}"
+    with pytest.raises(HubwarpError, match=r"e\.train\.init_from: there is no \S+model\.pt"):
+        names(text)
+    (tmp_path / "model.pt").write_text("one")
+    *stages, runs = names(text)
+    (tmp_path / "model.pt").write_text("two")
+    assert names(text)[:3] == stages == names()[:3]
+    assert names(text)[3] != runs
+
+
+@pytest.mark.parametrize(
+    ("file", "named"),
+    [("graph.npz", "datasets.d"), ("helper.py", "own.py, or a file"), ("model.pt", "model.pt")],
+)
+def test_a_cluster_job_that_plans_again_names_what_has_changed(tmp_path, file, named):
+    (tmp_path / "own.py").write_text("from helper import Net")
+    for name in ("helper.py", "model.pt"):
+        (tmp_path / name).write_text("Net = 1")
+    own = {"model": {"name": f"{tmp_path}/own.py:Net"}, "train": {"init_from": str(tmp_path)}}
+    config = {"datasets": {"d": save_npz(tmp_path, random_arrays())}}
+    config["experiments"] = {"e": {"dataset": "d", **own}}
+    with pinning():
+        assert Plan(config).runs == Plan(config).runs
+        (tmp_path / file).write_text("Net = 2")
+        with pytest.raises(HubwarpError, match=f"{named}.* has changed since this job was planned"):
+            Plan(config)

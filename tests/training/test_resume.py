@@ -1,3 +1,4 @@
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pandas as pd
@@ -6,7 +7,9 @@ import torch
 
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.records import CHECKPOINT
+from hubwarp.evaluation.records import CHECKPOINT, RUN
+from hubwarp.studies.jobs import train_by_hand
+from hubwarp.training import origin
 from hubwarp.training import train as stage
 from hubwarp.training.checkpoint import Checkpoint
 from hubwarp.training.trainer import Trainer
@@ -38,11 +41,8 @@ def trained(monkeypatch):
 
         with monkeypatch.context() as patch:
             patch.setattr(Checkpoint, "save", save)
-            try:
+            with suppress(Killed):
                 train(job)
-            except Killed:
-                for name in ("epochs.csv", "model.pt"):  # As Snakemake does.
-                    (job.out / name).unlink(missing_ok=True)
         return numbers
 
     return run
@@ -62,7 +62,6 @@ def test_a_run_killed_after_every_epoch_equals_an_unbroken_one(make_job, device,
     for each in (whole, job):
         evaluate(each.store, each.out)
     assert len({(each.out / "predictions.csv").read_bytes() for each in (whole, job)}) == 1
-    assert not (job.out / CHECKPOINT).exists()
 
 
 @pytest.mark.parametrize(
@@ -84,7 +83,7 @@ def test_a_checkpoint_of_anything_else_is_not_used(
     elif change == "parts":
         job = job.model_copy(update={"partition": make_job("").partition})
     elif change == "code":
-        monkeypatch.setattr(stage, "fingerprint", lambda _: "edited")
+        monkeypatch.setattr(origin, "fingerprint", lambda _: "edited")
     elif change == "damage":
         path.write_bytes(path.read_bytes()[:-100])
     else:
@@ -143,9 +142,68 @@ def test_checkpoints_go_by_the_clock_and_later_epochs_are_trained_again(
     monkeypatch.setattr(stage, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
     monkeypatch.setattr(Trainer, "run_epoch", ten_seconds)
     job = make_job(text)
-    assert [trained(job), trained(job)] == [[3], [6]]
+    assert [trained(job), trained(job)] == [[3], [6, 7]]
     found = pd.read_csv(job.out / "epochs.csv")
     assert found.drop(columns="seconds").equals(expected.drop(columns="seconds"))
+
+
+def assert_same_run(found, expected):
+    tables = [
+        pd.read_csv(each / "epochs.csv").drop(columns="seconds") for each in (found, expected)
+    ]
+    assert tables[0].equals(tables[1])
+    results = [RUN.read(each).results.model_dump(exclude=set(TIMES)) for each in (found, expected)]
+    assert results[0] == results[1]
+    assert (found / "model.pt").read_bytes() == (expected / "model.pt").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("keys", "goes_on"),
+    [
+        ("warmup: 2", True),
+        ("eval_every: 3", True),  # The shorter run validates its last epoch, and the longer not.
+        ("schedule: cosine", False),
+    ],
+)
+def test_more_epochs_go_on_from_a_finished_run_as_if_unbroken(
+    make_job, device, trained, keys, goes_on
+):
+    short, whole, longer = (
+        make_job(f"train: {{epochs: {epochs}, {keys}}}", device) for epochs in (4, 7, 7)
+    )
+    assert pd.notna(train(short)[1]["valid_score"].iloc[-1])
+    evaluate(short.store, short.out)
+    train(whole)
+    epochs = trained(longer.model_copy(update={"resume_from": short.out}))
+    assert epochs[0] == (4 if goes_on else 1)
+    assert_same_run(longer.out, whole.out)
+
+
+def test_more_epochs_by_hand_go_on_in_the_same_folder_and_fewer_start_over(make_job):
+    job, earlier = make_job(""), []
+    for epochs, kept in ((3, 0), (5, 3), (2, 0)):
+        settings = make_job(f"train: {{epochs: {epochs}}}").settings
+        train_by_hand(job.model_copy(update={"settings": settings}), None)
+        rows = (job.out / "epochs.csv").read_text().splitlines()[1:]
+        assert (len(rows), len(set(rows) & set(earlier))) == (epochs, kept)  # Rows hold times.
+        earlier = rows
+    replaced = [RUN.read(job.out.with_name(f"run.replaced-{n}")).results.epochs for n in (1, 2)]
+    assert replaced == [3, 5]
+
+
+def test_init_from_starts_from_another_runs_weights(make_job, device):
+    _, fresh = train(first := make_job("train: {epochs: 10}", device))
+    still = make_job(f"train: {{epochs: 1, lr: 1e-12, init_from: {first.out}}}", device, seed=1)
+    assert train(still)[1]["valid_score"][0] == fresh["valid_score"].max()
+    found, expected = (torch.load(each.out / "model.pt") for each in (still, first))
+    torch.testing.assert_close(found, expected)
+
+    wider = make_job(f"model: {{hidden: 8}}, train: {{init_from: {first.out}}}", device)
+    with pytest.raises(HubwarpError, match=r"init_from: \S+ is \[16.* but \[8.* in this model"):
+        train(wider)
+    (first.out / "model.pt").write_text("cut")
+    with pytest.raises(HubwarpError, match=r"init_from: \S+model.pt is damaged"):
+        train(still)
 
 
 def test_a_checkpoint_of_version_1_opens_with_its_epochs():

@@ -72,8 +72,8 @@ def call(record, kill_at=None):
 
 
 def contents():
-    """Every file by name; with its bytes, unless it holds times or memory sizes."""
-    files = (path for path in Path().rglob("*") if path.is_file())
+    """Every file in use by name; with its bytes, unless it holds times or memory sizes."""
+    files = (path for path in Path().rglob("*") if path.is_file() and ".replaced-" not in str(path))
     exact = (".npy", "model.pt", "predictions.csv")
     return {str(path): path.name.endswith(exact) and path.read_bytes() for path in files}
 
@@ -113,7 +113,7 @@ def main(fault, folder, scratch):
         starts = [shutil.copytree(".", f"{scratch}/before-{number}")]
         assert call(record) == (0, "")
         expected, done = contents(), shutil.copytree(".", f"{scratch}/after-{number}")
-        if fault == "kill" and number == 2:  # A stage may also be replacing its own result.
+        if fault == "kill" and number in (1, 2, 4):  # A stage may also be replacing its own result.
             starts.append(done)
         for start in starts:
             for moment in itertools.count():

@@ -1,23 +1,17 @@
 """The workflow through Snakemake, on a copy of the package that the tests may edit."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
 import sys
-import time
-from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 
-import hubwarp
-from hubwarp import _native
-from support import ROOT, assert_ended, random_arrays, save_npz
+from support import random_arrays, save_npz
+from workflow.project import Project, jobs_in, stop, wait_until
 
 pytestmark = pytest.mark.xdist_group("workflow")  # They share one project.
 
@@ -38,71 +32,6 @@ SUMMARIES = {"summarize_small": 1, "list_runs": 1} | FIGURES
 TRAINING = {"train_run": 2, "evaluate": 2} | SUMMARIES
 PARTITIONING = {"partition": 1, "probe": 1} | TRAINING
 EVERYTHING = {"import_graph": 1, "reorder": 1} | PARTITIONING
-# An editable install's import hook would win over PYTHONPATH.
-UNHOOK = "import sys\nsys.meta_path = [f for f in sys.meta_path if 'ScikitBuild' not in repr(f)]\n"
-
-
-class Project:
-    def __init__(self, folder, config):
-        self.folder, self.package = folder, folder / "code/hubwarp"
-        shutil.copytree(Path(hubwarp.__file__).parent, self.package)
-        for built in Path(_native.__file__).parent.glob("_native*.*"):
-            shutil.copy(built, self.package)
-        (folder / "code/sitecustomize.py").write_text(UNHOOK)
-        (folder / "config.yaml").write_text(config)
-
-    def start(self, *arguments):
-        search = os.pathsep.join(filter(None, [str(self.package.parent), os.getenv("PYTHONPATH")]))
-        command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "2"]
-        command += ["--snakefile", ROOT / "Snakefile", "--directory", self.folder]
-        return subprocess.Popen(
-            [*command, "--configfile", self.folder / "config.yaml"],
-            env=os.environ | {"PYTHONPATH": search},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-
-    def snakemake(self, *arguments, status=0):
-        process = self.start(*arguments)
-        try:
-            output = process.communicate(timeout=400)[0]
-        finally:
-            process.kill()
-        assert process.returncode == status, output
-        return output
-
-    def stale(self, *arguments):
-        return jobs_in(self.snakemake(*arguments, "--dry-run"))
-
-    @contextmanager
-    def changed(self, name, old, new):
-        """Replaces bytes in a file, keeping its date, and then puts it back."""
-        path = self.folder / name
-        content, status = path.read_bytes(), path.stat()
-        assert old in content
-        try:
-            path.write_bytes(content.replace(old, new, 1))
-            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-            yield
-        finally:
-            path.write_bytes(content)
-
-    @contextmanager
-    def without_metadata(self):
-        (self.folder / ".snakemake").rename(self.folder / "aside")
-        try:
-            yield
-        finally:
-            shutil.rmtree(self.folder / ".snakemake")
-            (self.folder / "aside").rename(self.folder / ".snakemake")
-
-
-def jobs_in(output):
-    if "Nothing to be done" in output:
-        return {}
-    counts = re.findall(r"^(\w+) +(\d+)$", output.split("Job stats:")[1], re.MULTILINE)
-    return {rule: int(count) for rule, count in counts if rule not in ("all", "total")}
 
 
 @pytest.fixture(scope="module")
@@ -231,7 +160,7 @@ def test_a_failed_stage_says_why_and_stays_stale(tmp_path):
 
 LONG = """
 datasets: {tiny: {format: synthetic, nodes: 300}}
-experiments: {long: {dataset: tiny, train: {epochs: 80, device: cpu}}}
+experiments: {long: {dataset: tiny, train: {epochs: 80, checkpoint_seconds: 0, device: cpu}}}
 """
 
 
@@ -250,12 +179,8 @@ def test_the_same_command_finishes_a_workflow_that_is_killed_again_and_again(tmp
     ]
     for has_come in moments:
         with project.start("train") as snakemake:
-            while not has_come():
-                assert snakemake.poll() is None, snakemake.stdout.read()
-                time.sleep(0.005)
-            jobs = psutil.Process(snakemake.pid).children(recursive=True)
-            snakemake.kill()
-        assert_ended(jobs)
+            wait_until(has_come, snakemake)
+            stop(snakemake)
         listed.append(epochs())
     project.snakemake("train")
     # The rows hold their epochs' times, so none of them was trained twice.
@@ -270,17 +195,6 @@ def test_the_same_command_finishes_a_workflow_that_is_killed_again_and_again(tmp
     assert (run / "predictions.csv").read_bytes() == predictions
 
 
-def test_a_living_snakemakes_lock_is_respected(tmp_path):
-    project = Project(tmp_path, LONG.replace("epochs: 80", "epochs: 999999"))
-    with project.start("train") as first:
-        try:
-            while not any(tmp_path.glob("results/_logs/import/*")) and first.poll() is None:
-                time.sleep(0.05)
-            assert "cannot be locked" in project.snakemake("train", status=1)
-        finally:
-            first.kill()
-
-
 def test_runs_side_by_side_get_their_own_cards_among_the_users(tmp_path, monkeypatch):
     project = Project(tmp_path, LONG.replace("device: cpu}", "device: auto}, seeds: [0, 1]"))
     with (tmp_path / "code/sitecustomize.py").open("a") as file:
@@ -292,9 +206,7 @@ def test_runs_side_by_side_get_their_own_cards_among_the_users(tmp_path, monkeyp
 
 
 def test_planning_imports_no_torch():
-    modules = (
-        "hubwarp.cli, hubwarp.studies.plan, hubwarp.studies.stamps, hubwarp.studies.scoreboard"
-    )
+    modules = "hubwarp.cli, hubwarp.studies.plan, hubwarp.studies.clean, hubwarp.studies.scoreboard"
     code = f"import sys, {modules}; print({{'torch', 'pandas', 'snakemake'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -3,7 +3,7 @@ from functools import cache
 
 from hubwarp.evaluation.records import EVALUATED
 from hubwarp.studies.reruns import Reruns
-from hubwarp.studies.stamps import force
+from hubwarp.studies.stamps import date_by_stamp, force
 
 RERUNS = Reruns(PLAN)
 LASTING_FILE = (
@@ -11,6 +11,12 @@ LASTING_FILE = (
     r"|_runs/[^/]+/(?:run\.json|model\.pt|epochs\.csv|scores\.json|predictions\.csv)"
 )
 FORCED_BY_FILE = set()
+
+
+def date_tables_and_figures():
+    for rule in workflow.rules:
+        if rule.output.get("stamp") and not rule.has_wildcards():
+            date_by_stamp(rule.output)
 
 
 def stamps_of_run(run):

@@ -4,8 +4,9 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tqdm import tqdm
+
 from hubwarp.config.settings import Settings
-from hubwarp.config.sizes import format_bytes
 from hubwarp.evaluation.records import find_store
 from hubwarp.files import is_ours
 from hubwarp.studies.plan import Plan
@@ -22,10 +23,10 @@ def clean(plans: Sequence[Plan], *, delete: bool) -> None:
         print("these configs use everything under results/_runs and results/_stages")
         return
     for folder, size in sizes.items():
-        print(f"{format_bytes(size):>10}  {folder}")
+        print(f"{_in_bytes(size):>7}  {folder}")
         if delete:
             _remove(folder)
-    total = f"{format_bytes(sum(sizes.values()))} in {len(sizes):,} folder{'s' * (len(sizes) > 1)}"
+    total = f"{_in_bytes(sum(sizes.values()))} in {len(sizes):,} folder{'s' * (len(sizes) > 1)}"
     print(
         f"deleted {total}"
         if delete
@@ -64,6 +65,10 @@ def _is_result(path: Path) -> bool:
 
 def _size(folder: Path) -> int:
     return sum(path.lstat().st_size for path in folder.rglob("*") if not path.is_dir())
+
+
+def _in_bytes(size: int) -> str:
+    return tqdm.format_sizeof(size, "B")
 
 
 def _remove(folder: Path) -> None:

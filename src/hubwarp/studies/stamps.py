@@ -8,7 +8,7 @@ which a copy keeps.
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -94,6 +94,16 @@ def settle_stamps() -> None:
                 path.unlink()
             else:
                 ended = min(int(path.read_bytes()), now)
+                os.utime(path, ns=(ended, ended))
+
+
+def date_by_stamp(outputs: Sequence[str]) -> None:
+    """For a job's tables or figures, followed by its stamp: none may look older than that."""
+    with suppress(OSError):
+        *files, own = map(Path, outputs)
+        ended = own.stat().st_mtime_ns
+        for path in files:
+            if path.stat().st_mtime_ns < ended:
                 os.utime(path, ns=(ended, ended))
 
 

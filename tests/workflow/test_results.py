@@ -1,0 +1,367 @@
+"""Finished runs through upgrades, copies, edits, stops and kills. All graphs are synthetic."""
+
+import itertools
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import pandas as pd
+import psutil
+import pytest
+from typer.testing import CliRunner
+
+from hubwarp.cli import app
+from hubwarp.evaluation.predict import predict
+from hubwarp.evaluation.records import RUN, find_store
+from hubwarp.graph.store import GraphStore
+from release.observe import FIXTURES, assert_table_kept, expected
+from support import ROOT
+from workflow.project import Project, jobs_in, stop, wait_until
+
+pytestmark = pytest.mark.xdist_group("results")  # They share one finished folder.
+
+CONFIG = """
+datasets:
+  shop:
+    format: tables
+    edges: data/edges.csv
+    features: {path: data/nodes.csv, categorical: [town]}
+    labels: {path: data/nodes.csv, column: kind}
+    normalize: standard
+experiments:
+  e: {dataset: shop, seeds: [0, 1], train: {epochs: 5, eval_every: 2, device: cpu}}
+"""
+# With it, training waits before its third epoch for as long as there is a file named `hold`.
+HOLD = """
+import os, time
+_run_epoch = Trainer.run_epoch
+def _held(self, number, **options):
+    while number == 3 and os.path.exists("hold"):
+        time.sleep(0.01)
+    return _run_epoch(self, number, **options)
+Trainer.run_epoch = _held
+"""
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("finished"), CONFIG)
+    shutil.copytree(FIXTURES / "data", project.folder / "data")
+    project.snakemake()
+    return project
+
+
+@pytest.fixture
+def project(finished, tmp_path, monkeypatch):
+    """The working directory: a copy as `cp -r` makes it, without times or `.snakemake/`."""
+    for name in ("data", "results"):
+        shutil.copytree(finished.folder / name, tmp_path / name, copy_function=shutil.copy)
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path, CONFIG)
+
+
+def runs_of(project, experiment="e"):
+    table = pd.read_csv(project.folder / f"results/{experiment}/summary.csv")
+    return [project.folder / each for each in table["run_dir"]]
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def assert_predicts_as_stored(run):
+    predict(run, again := run.parents[2] / "again.csv", device="cpu")
+    stored = pd.read_csv(run / "predictions.csv")[["node", "prediction", "probability"]]
+    pd.testing.assert_frame_equal(pd.read_csv(again)[stored.columns], stored, atol=1e-4)
+
+
+def hold_training(project):
+    with (project.package / "training/train.py").open("a") as file:
+        file.write(HOLD)
+    (project.folder / "hold").touch()
+
+
+def held_tables(project):
+    tables = project.folder.glob("results/_runs/*/epochs.csv")
+    return [path for path in tables if path.read_text().count("\n") == 3]
+
+
+def clean(*arguments):
+    return CliRunner().invoke(app, ["clean", *arguments], catch_exceptions=False).output
+
+
+def test_file_times_make_nothing_stale_but_a_deleted_file_does(project):
+    order = ["plot", "summarize", "/e/", "evaluate", "train", "_runs", "probe", "partition"]
+    for path in (project.folder / "results").rglob("*"):  # Each is older than its inputs.
+        name = str(path.relative_to(project.folder))
+        os.utime(path, (0, 1000 + next((n for n, key in enumerate(order) if key in name), 99)))
+    assert project.stale() == {}
+    (runs_of(project)[0] / "model.pt").unlink()
+    assert project.stale("train") == {
+        **{"train_run": 1, "evaluate": 1},
+        **{"summarize_e": 1, "list_runs": 1, "train": 1},
+    }
+
+
+@pytest.mark.slow
+def test_a_changed_reader_that_gives_the_same_store_trains_nothing(project):
+    before = [files_in(run) for run in runs_of(project)]
+    project.upgrade("datasets/tables/reader.py")
+    output = project.snakemake("train")
+    assert "2 finished runs will be trained again only if the graph store" in output
+    assert jobs_in(output)["import_graph"] == 1
+    assert [files_in(run) for run in runs_of(project)] == before
+    assert list(project.folder.glob("results/**/*.replaced-*")) == []
+    assert_predicts_as_stored(runs_of(project)[0])
+
+
+@pytest.mark.slow
+def test_a_run_outlasts_a_stopped_upgrade_and_is_kept_on_request(project):
+    runs = runs_of(project)
+    before = [files_in(run) for run in runs]
+    hold_training(project)
+    with project.start("train") as snakemake:
+        wait_until(lambda: len(held_tables(project)) == 2, snakemake)
+        output = stop(snakemake, signal.SIGINT)
+    assert "2 finished runs will be trained again, since hubwarp's training code has" in output
+    assert "`--config keep_runs=true`" in output
+    assert [files_in(run) for run in runs] == before
+    assert sorted(path.parent.name for path in held_tables(project)) == [
+        f"{run.name}.next" for run in runs
+    ]
+
+    (project.folder / "hold").unlink()
+    project.edit("config.yaml", "[0, 1]", "[0, 1, 2]")
+    output = project.snakemake("train", "--config", "keep_runs=true")
+    assert "2 finished runs of earlier code will be kept" in output
+    assert jobs_in(output)["train_run"] == 1
+    assert [files_in(run) for run in runs_of(project)[:2]] == before
+    assert project.stale("train", "--config", "keep_runs=true") == {}
+    assert project.stale("train")["train_run"] == 2
+
+
+@pytest.mark.slow
+def test_a_replaced_run_predicts_from_its_own_store_until_clean_removes_both(project):
+    runs = runs_of(project)
+    before = [files_in(run) for run in runs]
+    project.edit("code/hubwarp/datasets/stage.py", "normalize=source.normalize", 'normalize="rows"')
+    output = project.snakemake("train")
+    assert f"{runs[0].name} is trained again, since it is from other data" in output
+    replaced = [run.with_name(f"{run.name}.replaced-1") for run in runs]
+    assert [files_in(run) for run in replaced] == before != [files_in(run) for run in runs]
+    for run in (runs[0], replaced[0]):
+        assert_predicts_as_stored(run)
+    assert len(pd.read_csv("results/runs.csv")) == 2
+
+    (own := project.folder / "results/_runs/notes").mkdir()
+    (own / "mine.txt").write_text("A user's.")
+    everything = set(project.folder.glob("results/**/*"))
+    unused = set(project.folder.glob("results/**/*.replaced-1"))
+    listed = [line.split()[-1] for line in clean("config.yaml").splitlines()[:-1]]
+    assert {project.folder / each for each in listed} == unused
+    assert len(unused) == 4
+    assert set(project.folder.glob("results/**/*")) == everything
+    assert "deleted" in clean("config.yaml", "--delete")
+    left = {path for path in everything if unused.isdisjoint([path, *path.parents])}
+    assert set(project.folder.glob("results/**/*")) == left
+    assert project.stale("train") == {}
+
+
+def test_clean_spares_what_any_given_config_uses_or_starts_from(project):
+    first, second = (run.relative_to(project.folder) for run in runs_of(project))
+    (store,) = project.folder.glob("results/_stages/reorder/*")
+    store = store.rename(f"{store}.replaced-1").relative_to(project.folder)
+
+    def unused(*texts):
+        for number, text in enumerate(texts):
+            (project.folder / f"{number}.yaml").write_text(text)
+        lines = clean(*(f"{number}.yaml" for number in range(len(texts)))).splitlines()
+        return {line.split()[-1] for line in lines[:-1]}
+
+    alone = [CONFIG.replace("[0, 1]", seeds) for seeds in ("[0]", "[1]")]
+    assert unused(alone[0]) == {str(second)}
+    assert unused(*alone) == unused(CONFIG.replace("epochs: 5", "epochs: 9")) == set()
+    assert unused(CONFIG.replace("epochs: 5", f"init_from: {first}")) == {str(second)}
+    assert unused(CONFIG.replace("epochs: 5", "epochs: 4")) == set(map(str, [first, second, store]))
+    size = sum(path.stat().st_size for path in first.iterdir())
+    assert f"{size / 1000:.1f}kB  {first}" in clean("0.yaml")
+
+
+@pytest.mark.slow
+def test_more_epochs_go_on_from_the_finished_run(project):
+    shorter = (runs_of(project)[1] / "epochs.csv").read_text().splitlines()
+    project.edit("config.yaml", "epochs: 5", "epochs: 8")
+    project.snakemake("train")
+    longer = (runs_of(project)[1] / "epochs.csv").read_text().splitlines()
+    assert longer[:5] == shorter[:5]  # With their times, so they were not trained again.
+    assert len(longer) == 1 + 8
+
+
+@pytest.mark.slow
+def test_a_runs_file_is_a_target_and_can_be_forced(project):
+    run, other = runs_of(project)
+    before, untouched = files_in(run), files_in(other)
+    (run / "predictions.csv").unlink()
+    project.snakemake(str(run.relative_to(project.folder) / "predictions.csv"))
+    assert files_in(run) | {"scores.json": ""} == before | {"scores.json": ""}
+    project.snakemake("--force", str(run.relative_to(project.folder) / "model.pt"))
+    assert files_in(run.with_name(f"{run.name}.replaced-1"))["epochs.csv"] == before["epochs.csv"]
+    assert files_in(run)["epochs.csv"] != before["epochs.csv"]
+    assert files_in(run)["model.pt"] == before["model.pt"]
+    assert files_in(other) == untouched
+
+
+@pytest.mark.slow
+def test_a_model_edited_while_seeds_are_queued_fails_them_by_name(project):
+    shutil.copy(ROOT / "examples/own_model.py", "own.py")
+    project.edit("config.yaml", "[0, 1],", "[0, 1, 2], model: {name: 'own.py:Residual'},")
+    hold_training(project)
+    with project.start("train", "--keep-going") as snakemake:
+        wait_until(lambda: held_tables(project), snakemake)
+        with project.changed("own.py", b".relu()", b".tanh()"):
+            (project.folder / "hold").unlink()
+            output = snakemake.communicate(timeout=120)[0]
+    assert output.count("own.py, or a file that it imports, has changed since this job was") == 3
+    assert list(project.folder.glob("results/_runs/*Residual*/run.json")) == []
+    assert jobs_in(project.snakemake("train"))["train_run"] == 3
+    sources = {(run / "model_source/own.py").read_bytes() for run in runs_of(project)}
+    assert sources == {(project.folder / "own.py").read_bytes()}
+
+
+@pytest.mark.slow
+def test_a_second_workflow_in_the_folder_waits_and_says_so(project):
+    hold_training(project)
+    with project.start("train") as first:
+        wait_until(lambda: held_tables(project), first)
+        project.edit("config.yaml", "e: {dataset: shop, seeds: [0, 1]", "f: {dataset: shop")
+        assert "summarize_f" in project.stale("train")  # A dry run need not wait.
+        with project.start("train") as second:
+            assert any("another workflow is running" in line for line in second.stdout)
+            deleting = [sys.executable, "-m", "hubwarp", "clean", "config.yaml", "--delete"]
+            assert (
+                "a workflow is running"
+                in subprocess.run(deleting, capture_output=True, text=True).stderr
+            )
+            (project.folder / "hold").unlink()
+            assert first.wait(120) == 0
+            assert "train_run" not in jobs_in(second.stdout.read())
+    assert second.returncode == 0
+    assert runs_of(project, "f") == runs_of(project)[:1]
+
+
+@pytest.mark.parametrize(
+    ("folder", "command"),
+    [(".", ["hubwarp", "run"]), ("results", ["snakemake", "-c1", "-s", ROOT / "Snakefile"])],
+)
+def test_a_read_only_folder_is_named(tmp_path, folder, command):
+    (tmp_path / folder).mkdir(exist_ok=True)
+    script = 'mount --bind -o ro "$0" "$0" && cd "$1" && shift && exec "$@"'
+    mounted = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        tmp_path / folder,
+        tmp_path,
+    ]
+    if not shutil.which("unshare") or subprocess.run([*mounted, "true"]).returncode:
+        pytest.skip("needs the right to mount a folder in a namespace")
+    done = subprocess.run(
+        [*mounted, sys.executable, "-m", *command], capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert f"hubwarp: error: {tmp_path / folder} is read-only; " in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+def test_the_releases_runs_predict_after_todays_code_has_run_in_their_folder(tmp_path, monkeypatch):
+    shutil.copytree(FIXTURES, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    project = Project(tmp_path, (FIXTURES / "config.yaml").read_text())
+    project.snakemake("data")
+    assert list(tmp_path.glob("results/_stages/*/*.replaced-*")) == []
+    # As wide features are now stored sparse: the same files, and other arrays.
+    project.edit("code/hubwarp/datasets/stage.py", "normalize=source.normalize", 'normalize="rows"')
+    output = project.snakemake("results/tables/summary.csv", "data")
+    assert "finished runs will be trained again, since hubwarp's training code" in output
+    assert len(list(tmp_path.glob("results/_stages/reorder/*.replaced-1"))) == 4
+    for name, run in expected("runs").items():
+        folder = run["folder"] + ".replaced-1" * (name == "tables")
+        predict(tmp_path / folder, tmp_path / "again.csv", device="cpu")
+        assert_table_kept("again.csv", f"{run['folder']}/predictions.csv")
+
+
+def assert_none_is_lost(project, seen):
+    """Every run that was ever in use is whole, with its store, and each name has one in use."""
+    folders = [path.parent for path in project.folder.glob("results/_runs/*/scores.json")]
+    found = {(folder / "run.json").read_bytes(): folder for folder in folders}
+    for record, files in seen.items():
+        assert files_in(found[record]) == files
+        assert GraphStore(find_store(found[record])).id == RUN.read(found[record]).store
+    in_use = [folder for folder in folders if not folder.suffix]
+    assert len(in_use) == 2
+    for folder in in_use:
+        seen[(folder / "run.json").read_bytes()] = files = files_in(folder)
+        assert {"model.pt", "epochs.csv", "predictions.csv"} <= set(files)
+
+
+def working_jobs(snakemake):
+    """The processes of a stage that have opened their log."""
+    for process in psutil.Process(snakemake.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if any(file.path.endswith("/running") for file in process.open_files()):
+                yield process
+
+
+@pytest.mark.slow
+def test_fifty_kills_during_upgrades_lose_no_finished_model(project):
+    """Each kill comes up to 0.2 s into a stage. Most strike the job alone, which Snakemake retries
+    and cleans up after; the others are Ctrl-C, or SIGKILL for Snakemake and so for all its jobs.
+    """
+    rng, seen, snakemake, kills = random.Random(0), {}, None, 0
+    scalings = itertools.pairwise(itertools.cycle(["source.normalize", '"rows"']))
+    assert_none_is_lost(project, seen)
+    is_done = True
+    while kills < 50:
+        if is_done:  # An upgrade, with which every stage runs and the store comes out different.
+            project.edit(
+                "code/hubwarp/datasets/stage.py", *(f"normalize={each}" for each in next(scalings))
+            )
+            project.upgrade("training/train.py")
+        snakemake = snakemake or project.start("train", "--retries=50", cores=1)
+        while snakemake.poll() is None and not any(working_jobs(snakemake)):
+            time.sleep(0.002)
+        time.sleep(rng.uniform(0, 0.2))
+        if is_done := snakemake.poll() is not None:
+            output = snakemake.communicate()[0]
+            assert snakemake.returncode == 0, output
+            snakemake = None
+        elif not (jobs := list(working_jobs(snakemake))):
+            continue
+        elif how := rng.choices([None, signal.SIGINT, signal.SIGKILL], [8, 1, 1])[0]:
+            stop(snakemake, how)
+            snakemake, kills = None, kills + 1
+        else:
+            snakemake.send_signal(signal.SIGSTOP)  # So that nothing moves during the check.
+            with suppress(psutil.NoSuchProcess):
+                jobs[0].kill()
+                kills += 1
+            psutil.wait_procs(jobs, timeout=0.1)
+        assert_none_is_lost(project, seen)
+        if snakemake:
+            snakemake.send_signal(signal.SIGCONT)
+    if snakemake:
+        stop(snakemake)
+    project.snakemake("train")
+    assert_none_is_lost(project, seen)
+    assert len(seen) >= 4
+    for record in project.folder.glob("results/_runs/*/scores.json"):
+        assert_predicts_as_stored(record.parent)
