@@ -11,12 +11,26 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import psutil
 
 import hubwarp
 from hubwarp import _native
+from hubwarp.evaluation.predict import predict
 from support import ROOT, assert_ended
 
+# For the data of tests/release.
+SHOP = """
+datasets:
+  shop:
+    format: tables
+    edges: data/edges.csv
+    features: {path: data/nodes.csv, categorical: [town]}
+    labels: {path: data/nodes.csv, column: kind}
+    normalize: standard
+experiments:
+  e: {dataset: shop, seeds: [0, 1], train: {epochs: 5, eval_every: 2, device: cpu}}
+"""
 # An editable install's import hook would win over PYTHONPATH.
 UNHOOK = "import sys\nsys.meta_path = [f for f in sys.meta_path if 'ScikitBuild' not in repr(f)]\n"
 
@@ -96,6 +110,16 @@ def jobs_in(output):
         return {}
     counts = re.findall(r"^(\w+) +(\d+)$", output.split("Job stats:")[1], re.MULTILINE)
     return {rule: int(count) for rule, count in counts if rule not in ("all", "total")}
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def assert_predicts_as_stored(run):
+    predict(run, again := run.parents[2] / "again.csv", device="cpu")
+    stored = pd.read_csv(run / "predictions.csv")[["node", "prediction", "probability"]]
+    pd.testing.assert_frame_equal(pd.read_csv(again)[stored.columns], stored, atol=1e-4)
 
 
 def wait_until(has_come, snakemake):

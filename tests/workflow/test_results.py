@@ -1,41 +1,31 @@
 """Finished runs through upgrades, copies, edits, stops and kills. All graphs are synthetic."""
 
-import itertools
 import os
-import random
 import shutil
 import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
 
 import pandas as pd
-import psutil
 import pytest
 from typer.testing import CliRunner
 
 from hubwarp.cli import app
 from hubwarp.evaluation.predict import predict
-from hubwarp.evaluation.records import RUN, find_store
-from hubwarp.graph.store import GraphStore
 from release.observe import FIXTURES, assert_table_kept, expected
 from support import ROOT
-from workflow.project import Project, jobs_in, stop, wait_until
+from workflow.project import (
+    SHOP,
+    Project,
+    assert_predicts_as_stored,
+    files_in,
+    jobs_in,
+    stop,
+    wait_until,
+)
 
 pytestmark = pytest.mark.xdist_group("results")  # They share one finished folder.
 
-CONFIG = """
-datasets:
-  shop:
-    format: tables
-    edges: data/edges.csv
-    features: {path: data/nodes.csv, categorical: [town]}
-    labels: {path: data/nodes.csv, column: kind}
-    normalize: standard
-experiments:
-  e: {dataset: shop, seeds: [0, 1], train: {epochs: 5, eval_every: 2, device: cpu}}
-"""
 # With it, training waits before its third epoch for as long as there is a file named `hold`.
 HOLD = """
 import os, time
@@ -50,7 +40,7 @@ Trainer.run_epoch = _held
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("finished"), CONFIG)
+    project = Project(tmp_path_factory.mktemp("finished"), SHOP)
     shutil.copytree(FIXTURES / "data", project.folder / "data")
     project.snakemake()
     return project
@@ -62,22 +52,12 @@ def project(finished, tmp_path, monkeypatch):
     for name in ("data", "results"):
         shutil.copytree(finished.folder / name, tmp_path / name, copy_function=shutil.copy)
     monkeypatch.chdir(tmp_path)
-    return Project(tmp_path, CONFIG)
+    return Project(tmp_path, SHOP)
 
 
 def runs_of(project, experiment="e"):
     table = pd.read_csv(project.folder / f"results/{experiment}/summary.csv")
     return [project.folder / each for each in table["run_dir"]]
-
-
-def files_in(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-
-
-def assert_predicts_as_stored(run):
-    predict(run, again := run.parents[2] / "again.csv", device="cpu")
-    stored = pd.read_csv(run / "predictions.csv")[["node", "prediction", "probability"]]
-    pd.testing.assert_frame_equal(pd.read_csv(again)[stored.columns], stored, atol=1e-4)
 
 
 def hold_training(project):
@@ -183,11 +163,11 @@ def test_clean_spares_what_any_given_config_uses_or_starts_from(project):
         lines = clean(*(f"{number}.yaml" for number in range(len(texts)))).splitlines()
         return {line.split()[-1] for line in lines[:-1]}
 
-    alone = [CONFIG.replace("[0, 1]", seeds) for seeds in ("[0]", "[1]")]
+    alone = [SHOP.replace("[0, 1]", seeds) for seeds in ("[0]", "[1]")]
     assert unused(alone[0]) == {str(second)}
-    assert unused(*alone) == unused(CONFIG.replace("epochs: 5", "epochs: 9")) == set()
-    assert unused(CONFIG.replace("epochs: 5", f"init_from: {first}")) == {str(second)}
-    assert unused(CONFIG.replace("epochs: 5", "epochs: 4")) == set(map(str, [first, second, store]))
+    assert unused(*alone) == unused(SHOP.replace("epochs: 5", "epochs: 9")) == set()
+    assert unused(SHOP.replace("epochs: 5", f"init_from: {first}")) == {str(second)}
+    assert unused(SHOP.replace("epochs: 5", "epochs: 4")) == set(map(str, [first, second, store]))
     size = sum(path.stat().st_size for path in first.iterdir())
     assert f"{size / 1000:.1f}kB  {first}" in clean("0.yaml")
 
@@ -297,71 +277,3 @@ def test_the_releases_runs_predict_after_todays_code_has_run_in_their_folder(tmp
         folder = run["folder"] + ".replaced-1" * (name == "tables")
         predict(tmp_path / folder, tmp_path / "again.csv", device="cpu")
         assert_table_kept("again.csv", f"{run['folder']}/predictions.csv")
-
-
-def assert_none_is_lost(project, seen):
-    """Every run that was ever in use is whole, with its store, and each name has one in use."""
-    folders = [path.parent for path in project.folder.glob("results/_runs/*/scores.json")]
-    found = {(folder / "run.json").read_bytes(): folder for folder in folders}
-    for record, files in seen.items():
-        assert files_in(found[record]) == files
-        assert GraphStore(find_store(found[record])).id == RUN.read(found[record]).store
-    in_use = [folder for folder in folders if not folder.suffix]
-    assert len(in_use) == 2
-    for folder in in_use:
-        seen[(folder / "run.json").read_bytes()] = files = files_in(folder)
-        assert {"model.pt", "epochs.csv", "predictions.csv"} <= set(files)
-
-
-def working_jobs(snakemake):
-    """The processes of a stage that have opened their log."""
-    for process in psutil.Process(snakemake.pid).children(recursive=True):
-        with suppress(psutil.Error):
-            if any(file.path.endswith("/running") for file in process.open_files()):
-                yield process
-
-
-@pytest.mark.slow
-def test_fifty_kills_during_upgrades_lose_no_finished_model(project):
-    """Each kill comes up to 0.2 s into a stage. Most strike the job alone, which Snakemake retries
-    and cleans up after; the others are Ctrl-C, or SIGKILL for Snakemake and so for all its jobs.
-    """
-    rng, seen, snakemake, kills = random.Random(0), {}, None, 0
-    scalings = itertools.pairwise(itertools.cycle(["source.normalize", '"rows"']))
-    assert_none_is_lost(project, seen)
-    is_done = True
-    while kills < 50:
-        if is_done:  # An upgrade, with which every stage runs and the store comes out different.
-            project.edit(
-                "code/hubwarp/datasets/stage.py", *(f"normalize={each}" for each in next(scalings))
-            )
-            project.upgrade("training/train.py")
-        snakemake = snakemake or project.start("train", "--retries=50", cores=1)
-        while snakemake.poll() is None and not any(working_jobs(snakemake)):
-            time.sleep(0.002)
-        time.sleep(rng.uniform(0, 0.2))
-        if is_done := snakemake.poll() is not None:
-            output = snakemake.communicate()[0]
-            assert snakemake.returncode == 0, output
-            snakemake = None
-        elif not (jobs := list(working_jobs(snakemake))):
-            continue
-        elif how := rng.choices([None, signal.SIGINT, signal.SIGKILL], [8, 1, 1])[0]:
-            stop(snakemake, how)
-            snakemake, kills = None, kills + 1
-        else:
-            snakemake.send_signal(signal.SIGSTOP)  # So that nothing moves during the check.
-            with suppress(psutil.NoSuchProcess):
-                jobs[0].kill()
-                kills += 1
-            psutil.wait_procs(jobs, timeout=0.1)
-        assert_none_is_lost(project, seen)
-        if snakemake:
-            snakemake.send_signal(signal.SIGCONT)
-    if snakemake:
-        stop(snakemake)
-    project.snakemake("train")
-    assert_none_is_lost(project, seen)
-    assert len(seen) >= 4
-    for record in project.folder.glob("results/_runs/*/scores.json"):
-        assert_predicts_as_stored(record.parent)

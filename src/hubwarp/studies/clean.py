@@ -42,9 +42,9 @@ def unused(plans: Sequence[Plan]) -> list[Path]:
 
 
 def _used(plan: Plan) -> Iterator[Path]:
-    jobs = {"import": plan.graphs, "reorder": plan.graphs}
-    for stage, names in (jobs | {"partition": plan.partitions, "probe": plan.probes}).items():
-        yield from (result_of(stage, name) for name in names)
+    yield from (result_of(stage, name) for stage in ("import", "reorder") for name in plan.graphs)
+    yield from (result_of("partition", name) for name in plan.partitions)
+    yield from (result_of("probe", name) for name in plan.probes)
     reruns = Reruns(plan)
     for name, job in plan.runs.items():
         folder = result_of("train", name)

@@ -65,6 +65,7 @@ class RankJob:
     """As JSON, without the defaults."""
     probe: str | None = None
     seed: int = 0
+    source_hashes: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -186,7 +187,7 @@ class Plan:
         self.probes[probe] = RankJob(graph, partition, json.dumps(probed))
 
         run = f"{stem}-seed{seed}-{named(partition, changed, seed, keys=own)}"
-        self.runs[run] = RankJob(graph, partition, json.dumps(changed), probe, seed)
+        self.runs[run] = RankJob(graph, partition, json.dumps(changed), probe, seed, own)
         return run
 
     def _add_graph(self, name: str, where: str, fold: int | None = None) -> str:

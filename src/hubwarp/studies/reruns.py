@@ -9,6 +9,7 @@ from pathlib import Path
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import CHECKPOINT, EVALUATED, RUN, TRAINED, RunRecord, holds
+from hubwarp.files import digest
 from hubwarp.fingerprint import fingerprint
 from hubwarp.studies.plan import RUNS, Plan
 from hubwarp.studies.stamps import result_of, stamp
@@ -28,7 +29,7 @@ class Reruns:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._shorter: dict[str, dict[tuple[str, str], list[tuple[int, Path]]]] = {}
+        self._shorter: dict[str, dict[str, list[tuple[int, Path]]]] = {}
         self.kept = {name for name in plan.runs if plan.config.keep_runs and _is_outdated(name)}
         """The finished runs that `keep_runs` leaves out of the workflow."""
 
@@ -52,12 +53,9 @@ class Reruns:
         settings = Settings.parse(json.loads(job.settings))
         if stem not in self._shorter:
             self._shorter[stem] = _by_origin(self._others[stem])
-        alike = self._shorter[stem].get((job.graph, settings_hash(settings, job.seed)), [])
-        own = settings.source_hashes() if alike else {}
-        for epochs, folder in sorted(alike, reverse=True):
-            if epochs < settings.train.epochs and RUN.read(folder).own_code == own:
-                return folder
-        return None
+        origin = digest([job.graph, settings_hash(settings, job.seed), job.source_hashes])
+        alike = sorted(self._shorter[stem].get(origin, []), reverse=True)
+        return next((folder for epochs, folder in alike if epochs < settings.train.epochs), None)
 
     @cached_property
     def _others(self) -> dict[str, list[Path]]:
@@ -88,13 +86,14 @@ def _is_outdated(name: str) -> bool:
     return not stamped and holds(RUNS / name, (*TRAINED, *EVALUATED))
 
 
-def _by_origin(folders: list[Path]) -> dict[tuple[str, str], list[tuple[int, Path]]]:
-    """Those that today's code can go on from, with their epochs, by graph and other settings."""
+def _by_origin(folders: list[Path]) -> dict[str, list[tuple[int, Path]]]:
+    """Those that today's code can go on from, with their epochs, by a hash of all else."""
     found = defaultdict(list)
     for folder in folders:
         record = (folder / CHECKPOINT).exists() and _record(folder)
         if record and record.code == fingerprint(TRAIN):
-            origin = Path(record.store_dir).name, record.made_for["settings"]
+            graph = Path(record.store_dir).name
+            origin = digest([graph, record.made_for["settings"], record.own_code])
             found[origin].append((record.most_epochs, folder))
     return found
 
