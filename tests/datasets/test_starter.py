@@ -103,7 +103,7 @@ def test_a_parquet_index_holds_the_ids_and_what_is_no_feature_is_left_out():
     GRAPH.labels.set_axis(["customer", "kind"], axis=1).set_index("customer").to_parquet("l")
     _, store = started(FILES[0], Path("n"), Path("l"))
     assert labels_by_id(store) == dict(GRAPH.labels.to_numpy().tolist())
-    assert store.meta.columns == ["age"]
+    assert (store.meta.columns, store.meta.width) == (["age", "vector"], 3)
     assert dict(zip(store.ids, store.features[:, 0], strict=True)) == {
         node: row for row, node in enumerate(nodes["customer"])
     }
@@ -116,7 +116,7 @@ def test_the_commands_errors_name_its_flags(monkeypatch):
     GRAPH.edges[["source"]].to_csv("one.csv", index=False)
     for arguments, says in [
         ("--edges e.csv --labels n.csv", "set --label-column to one, or repeat it for [^\n]*$"),
-        ("--edges one.csv", "`edges.source` .*\nNo flag sets such a key: write it in the config"),
+        ("--edges one.csv", "--source and --target.*\nGive such a key as --set edges.delimiter"),
     ]:
         with pytest.raises(HubwarpError, match=says):
             CliRunner().invoke(app, ["init", *arguments.split()], catch_exceptions=False)

@@ -59,7 +59,7 @@ def npy(array):
         ({"edges": WEIGHTED + "2,3,\n"}, "line 4: column 'weight' is empty"),
         (
             {"edges": WEIGHTED + "1,0,5\n"},
-            "line 2 and line 4: the edge from 1 to 0 .* different weights",
+            "line 2 and line 4: the edge from 0 to 1 .* different weights; set `edges.repeats`",
         ),
         ({"edges": MATRIX + "10 10 2\n1 2\n"}, "has 1 entries, but its head says 2"),
         ({"edges": MATRIX + "10 10 2\n1 2\n0 3\n"}, "line 4: the entry lies outside"),

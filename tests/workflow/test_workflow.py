@@ -90,7 +90,7 @@ def test_a_changed_data_file_makes_its_import_stale(project):
         ("training/train.py", "state.epoch + 1", "1 + state.epoch", TRAINING),
         ("nn/gcn.py", "rsqrt", "reciprocal", {"probe": 1} | TRAINING),
         ("_native_sources.json", '"cpu/pagraph.cpp": "', '"cpu/pagraph.cpp": "0', PARTITIONING),
-        ("datasets/prepare.py", "+ 0.5", "+ 0.4", EVERYTHING),
+        ("datasets/splitting.py", "+ 0.5", "+ 0.4", EVERYTHING),
         ("nn/gcn.py", '"""GCN (', '# A remark.\n"""A GCN (', {}),
     ],
 )

@@ -5,12 +5,13 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import chdir, nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from hubwarp.cli.flags import column_given, keys_given, told_for_init, told_for_predict
 from hubwarp.cli.stages import inline
 from hubwarp.errors import HubwarpError
 
@@ -18,25 +19,7 @@ app = typer.Typer()
 
 Edges = Annotated[Path | None, typer.Option(help="An edge list; or an .npz, OGB or Planetoid set.")]
 Features = Annotated[Path | None, typer.Option(help="A table of the nodes' features.")]
-
-_TABLE_KEY = re.compile(
-    r"`((edges|features|labels|split)\.\w+|header|delimiter|decimal|encoding|first_id)`"
-)
-_INITS_FLAGS = {"`labels.column`": "--label-column", "or to a list for": "or repeat it for"}
-
-
-@contextmanager
-def _told_for_flags(flags: Mapping[str, str], keys_go: str) -> Iterator[None]:
-    """The readers' errors name keys of a config, which one who gave flags does not have."""
-    try:
-        yield
-    except HubwarpError as error:
-        message = str(error)
-        for key, flag in flags.items():
-            message = message.replace(key, flag)
-        if _TABLE_KEY.search(message):
-            message += f"\nNo flag sets such a key: {keys_go}"
-        raise HubwarpError(message) from None
+TargetFeatures = Annotated[Path | None, typer.Option(help="Those of a bipartite graph's targets.")]
 
 
 @app.command(
@@ -90,11 +73,30 @@ def init(
     folder: Annotated[Path, typer.Argument(help="Where to write.")] = Path(),
     edges: Edges = None,
     features: Features = None,
+    target_features: TargetFeatures = None,
     labels: Annotated[Path | None, typer.Option(help="A table of the known labels.")] = None,
     label_column: Annotated[
         list[str] | None, typer.Option(help="Its column to predict; repeat it for several tasks.")
     ] = None,
+    source: Annotated[str, typer.Option(help="The edges' column: a name, 1, 2, or -1.")] = "",
+    target: Annotated[str, typer.Option(help="That of their other end.")] = "",
+    weight: Annotated[str, typer.Option(help="That of their weights.")] = "",
+    time: Annotated[str, typer.Option(help="That of their times.")] = "",
+    feature_id: Annotated[str, typer.Option(help="The features' column of ids.")] = "",
+    label_id: Annotated[str, typer.Option(help="The labels' column of ids.")] = "",
+    header: Annotated[
+        bool | None, typer.Option(help="Whether the tables' first rows name their columns.")
+    ] = None,
+    bipartite: Annotated[
+        bool | None, typer.Option(help="Whether sources and targets are two kinds of node.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", help="Any key, as in edges.delimiter=tab.")
+    ] = None,
     directed: Annotated[bool, typer.Option("--directed", help="Keep the direction.")] = False,
+    trial: Annotated[
+        bool, typer.Option(help="Import the tables once, to check the config.")
+    ] = True,
     slurm: Annotated[bool, typer.Option("--slurm", help="Write slurm/config.yaml.")] = False,
     account: Annotated[str, typer.Option(help="That jobs are charged to.")] = "",
     queue: Annotated[str, typer.Option(help="Slurm's partition.")] = "",
@@ -108,18 +110,40 @@ def init(
     given = {"account": account, "queue": queue, "gpu_queue": gpu_queue, "gpu_type": gpu_type}
     if any(given.values()) and not slurm:
         raise HubwarpError("the account, queues and GPU type are for a profile; add --slurm")
-    cluster, files = Cluster.parse(given), (edges, features, labels)
-    if not slurm or any(files) or label_column or directed:
+    cluster = Cluster.parse(given)
+    files = {
+        "edges": edges,
+        "features": features,
+        "target_features": target_features,
+        "labels": labels,
+    }
+    columns = {"edges.source": source, "edges.target": target, "edges.weight": weight}
+    columns |= {"edges.time": time, "features.id": feature_id, "labels.id": label_id}
+    keys: dict[str, object] = {key: column_given(text) for key, text in columns.items() if text}
+    if label_column:
+        named = [column_given(each) for each in label_column]
+        keys["labels.column"] = named if len(named) > 1 else named[0]
+    if header is not None:
+        keys |= {f"{role}.header": header for role, path in files.items() if path}
+    if bipartite is not None:
+        keys["bipartite"] = bipartite
+    keys |= keys_given(settings or ())
+    if not slurm or any(files.values()) or keys or directed:
         if slurm:
             check_new(folder / "slurm" / "config.yaml")
-        _write_config(folder, files, label_column, directed)
+        _write_config(folder, files, keys, directed=directed, trial=trial)
     if slurm:
         path = write_profile(folder / "slurm", cluster)
         print(f"wrote {path}; give Snakemake `--profile {shlex.quote(str(path.parent))}`")
 
 
 def _write_config(
-    folder: Path, files: tuple[Path | None, ...], label_column: list[str] | None, directed: bool
+    folder: Path,
+    files: Mapping[str, Path | None],
+    keys: dict[str, object],
+    *,
+    directed: bool,
+    trial: bool,
 ) -> None:
     from hubwarp.datasets.starter import starter_config
     from hubwarp.files import check_new, new_file
@@ -128,15 +152,18 @@ def _write_config(
     folder.mkdir(parents=True, exist_ok=True)
     # A config's paths start at the folder in which it runs.
     here = folder.resolve() == Path.cwd()
-    edges, features, labels = (
-        file
-        if file is None or here or file.is_absolute()
+    files = {
+        role: file
+        if here or file.is_absolute()
         else Path(os.path.relpath(file.resolve(), folder.resolve()))
-        for file in files
-    )
-    by_hand = "write it in the config that `hubwarp init` gives without files"
-    with chdir(folder), _told_for_flags(_INITS_FLAGS, by_hand):
-        text = starter_config(edges, features, labels, label_column=label_column, directed=directed)
+        for role, file in files.items()
+        if file
+    }
+    edges, features, labels = (files.get(role) for role in ("edges", "features", "labels"))
+    if "target_features" in files:
+        keys = {"target_features.path": str(files["target_features"]), **keys}
+    with chdir(folder), told_for_init(files):
+        text = starter_config(edges, features, labels, directed=directed, keys=keys, trial=trial)
     with new_file(path) as draft:
         draft.write_text(text, encoding="utf-8")
     enter = "" if here else f"cd {shlex.quote(str(folder))} && "
@@ -148,6 +175,7 @@ def predict(
     run_dir: Annotated[Path, typer.Argument(help="From the run_dir column of a summary.csv.")],
     edges: Edges = None,
     features: Features = None,
+    target_features: TargetFeatures = None,
     dataset: Annotated[
         str | None, typer.Option(help="In their place: an entry of `datasets`, as inline YAML.")
     ] = None,
@@ -160,21 +188,23 @@ def predict(
 ) -> None:
     """Score the run's graph, or a new one with the same features, with each class's probability."""
     from hubwarp.config.sources import Dataset, SyntheticSource
-    from hubwarp.datasets.survey import survey_archive
+    from hubwarp.datasets.survey.archives import survey_archive
     from hubwarp.evaluation.predict import predict
 
-    if (features and not edges) or (dataset and edges):
+    if ((features or target_features) and not edges) or (dataset and edges):
         raise HubwarpError("give a new graph as --edges with any --features, or as --dataset")
     given = inline(dataset) if dataset else None
     if edges and not features and (whole := survey_archive(edges)):
-        given = {entry.key: entry.value for entry in whole if entry.value is not None}
+        given = whole.source()
     elif edges:
         given = {"format": "tables", "edges": str(edges), "features": features and str(features)}
+        given |= (
+            {"bipartite": True, "target_features": str(target_features)} if target_features else {}
+        )
     source = None if given is None else Dataset.parse({"name": "new", "source": given}).source
     if isinstance(source, SyntheticSource):
         raise HubwarpError("a synthetic graph has features of its own; give a graph's files")
-    by_hand = "give the graph as --dataset '{format: tables, edges: {path: ...}, ...}'"
-    with _told_for_flags({}, by_hand) if edges else nullcontext():
+    with told_for_predict() if edges else nullcontext():
         predict(run_dir, out, source=source, embeddings=embeddings, store_dir=store, device=device)
 
 

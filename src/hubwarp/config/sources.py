@@ -6,7 +6,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from hubwarp.config.section import Count, Integer, NonNegative, Section, Seed, Share, Whole, fault
-from hubwarp.config.tables import Column, ColumnOrNone, Dialect, EdgeFile, FeatureFile, LabelFile
+from hubwarp.config.tables import (
+    Column,
+    ColumnOrNone,
+    Dialect,
+    EdgeFile,
+    FeatureFile,
+    LabelFile,
+    Paths,
+)
 from hubwarp.errors import suggest
 
 # The node count, edge draws, degree skew, width, classes and training nodes of the named sets.
@@ -42,19 +50,27 @@ class Split(Section):
 
 
 class TableSplit(Split, Dialect):
-    """Stratified shares, or a table that names each node's split."""
+    """Shares, stratified or by time; or a table that names each node's split."""
 
-    path: str | None = Field(default=None, min_length=1)
+    by: Literal["time"] | None = None
+    """Train on the earliest nodes: by their dates in `column`, or else by their first edges."""
+    path: Paths | None = None
+    """With `by`, it is by default that of the labels."""
     id: ColumnOrNone | None = None
     column: Column | None = None
-    """It holds train, valid, test or nothing."""
+    """It holds train, valid, test or nothing; or with `by`, dates or numbers."""
 
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:
         for key in self.changed():
-            if self.path is not None and key in Split.model_fields:
+            if self.by is not None:
+                if key == "seed":
+                    raise fault(key, "is for drawing a split, and one by time is not; remove it")
+                if self.column is None and key not in ("by", *Split.model_fields):
+                    raise fault("column", f"is required with `by` and `{key}`")
+            elif self.path is not None and key in Split.model_fields:
                 raise fault(key, "is for drawing a split, while `path` reads one; remove either")
-            if self.path is None and key not in Split.model_fields:
+            elif self.path is None and key not in Split.model_fields:
                 raise fault("path", f"is required with `{key}`")
         return self
 
@@ -106,6 +122,12 @@ class TablesSource(_Source):
     edges: EdgeFile
     features: FeatureFile | None = None
     """Without them the nodes get structural ones."""
+    bipartite: bool | None = None
+    """Whether sources and targets are two kinds of node, each with ids of its own."""
+    target_features: FeatureFile | None = None
+    """Of a bipartite graph's targets. `features` are then those of its sources."""
+    unknown_nodes: Literal["drop", "add"] | None = None
+    """What becomes of ids that the features lack. By default they are an error."""
     labels: LabelFile | None = None
     """Without them the graph can be partitioned, but not trained on."""
     split: TableSplit | None = None
@@ -114,6 +136,37 @@ class TablesSource(_Source):
     """The id of the first row of a file that has no ids."""
     path: str | None = Field(default=None, min_length=1)
     """A folder at which the tables' paths start, in place of the working directory."""
+
+    @model_validator(mode="after")
+    def _check_needs(self) -> Self:
+        if not self.bipartite and self.target_features:
+            raise fault("target_features", "is for two kinds of node; set `bipartite` to true")
+        if not self.bipartite and self.labels and self.labels.side:
+            raise fault("labels.side", "is for two kinds of node; set `bipartite` to true")
+        if self.split and self.split.by and not (self.split.column or self.edges.time):
+            raise fault("split.by", "needs times; set `split.column`, or `edges.time`")
+        if self.split and self.split.column and not (self.split.path or self.labels):
+            raise fault("split.path", "is required with `column`, as there are no labels")
+        return self
+
+    @property
+    def labelled_side(self) -> int:
+        """0 for the sources, or for all nodes, and 1 for the targets."""
+        return int(bool(self.labels and self.labels.side == "target"))
+
+    def tables(self) -> dict[str, Dialect]:
+        """Those that are given, by their keys. Each has a `path`."""
+        split = self.split
+        if split and split.column and not split.path and self.labels:
+            shared = {*Dialect.model_fields, "path", "id"}
+            like_labels = {k: v for k, v in self.labels.changed().items() if k in shared}
+            split = TableSplit.parse(like_labels | split.changed())
+        given = {
+            key: getattr(self, key) for key in ("edges", "features", "target_features", "labels")
+        }
+        return {
+            key: table for key, table in (given | {"split": split}).items() if table and table.path
+        }
 
 
 class SyntheticSource(_Source):

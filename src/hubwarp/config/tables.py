@@ -1,6 +1,8 @@
 """The files of a data set with `format: tables`."""
 
 import codecs
+import re
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -14,6 +16,11 @@ from pydantic import (
 from hubwarp.config.section import Section, fault
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
+FEATURE_KEYS = ("features", "target_features")
+"""Those of the sources, or of all nodes, and those of the targets."""
+FEATURE_KINDS = ("categorical", "multi_hot", "dates", "vectors")
+"""The keys that list feature columns which hold something other than one number."""
+_COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column", "columns", *FEATURE_KINDS)
 
 
 def _column(given: object) -> object:
@@ -28,8 +35,14 @@ def _column_or_false(given: object) -> object:
     return given if given is False else _column(given)
 
 
-def _listed(given: object) -> object:
+def _listed(given: object) -> list[object]:
     return given if isinstance(given, list) else [given]
+
+
+def _paths(given: object) -> object:
+    if not given or not all(each and isinstance(each, str) for each in _listed(given)):
+        raise ValueError(f"expected a file, a folder, a pattern or a list of them, got {given!r}")
+    return given
 
 
 def _as_text(given: object) -> object:
@@ -37,10 +50,20 @@ def _as_text(given: object) -> object:
     return str(given) if isinstance(given, int | float) else given
 
 
+def _is_date_format(given: str) -> bool:
+    try:
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(given), given)
+    except (ValueError, re.error):
+        return False
+    return "%" in given
+
+
 Column = Annotated[str | int, BeforeValidator(_column)]
 ColumnOrNone = Annotated[Literal[False] | str | int, BeforeValidator(_column_or_false)]
 Columns = Annotated[list[Column], BeforeValidator(_listed)]
 Cell = Annotated[str, BeforeValidator(_as_text)]
+Paths = Annotated[str | list[str], BeforeValidator(_paths)]
+Repeats = Literal["sum", "mean", "max", "count"]
 
 
 class Dialect(Section):
@@ -54,16 +77,23 @@ class Dialect(Section):
     """The decimal mark. The other one may then group thousands."""
     encoding: str | None = None
     """By default UTF-8 or UTF-16, and failing those the Windows code page 1252."""
+    date_format: str | None = None
+    """Such as %d/%m/%Y. By default dates are in ISO 8601, as 2024-12-31 is."""
+
+    def asked_names(self) -> list[str]:
+        """The names by which its keys ask for columns."""
+        given = [getattr(self, key, None) for key in _COLUMN_KEYS]
+        return [name for each in given for name in _listed(each) if isinstance(name, str)]
 
     @model_validator(mode="wrap")
     @classmethod
     def _allow_a_path(cls, given: Any, validate: Any) -> Any:
-        return validate({"path": given} if isinstance(given, str) else given)
+        return validate({"path": given} if isinstance(given, str | list) else given)
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> Any:
         described = handler.resolve_ref_schema(whole := handler(schema))
-        described["type"] = ["object", "string"]
+        described["type"] = ["object", "string", "array"]
         return whole
 
     @field_validator("delimiter")
@@ -85,12 +115,19 @@ class Dialect(Section):
             raise ValueError(f"{given!r} is not known; name one such as cp1251 or gbk") from None
         return codecs.lookup(given).name
 
+    @field_validator("date_format")
+    @classmethod
+    def _check_date_format(cls, given: str | None) -> str | None:
+        if given is not None and not _is_date_format(given):
+            raise ValueError(f"{given!r} is not valid; use strptime's codes, as in %d/%m/%Y")
+        return given
+
 
 class TableFile(Dialect):
     """A table's path, and how it is written."""
 
-    path: str = Field(min_length=1)
-    """Relative to the working directory."""
+    path: Paths
+    """A file, a folder, a pattern or a list of them, relative to the working directory."""
 
 
 class EdgeFile(TableFile):
@@ -100,6 +137,10 @@ class EdgeFile(TableFile):
     target: Column | None = None
     weight: ColumnOrNone | None = None
     """By default the column `weight`, or a Matrix Market file's values; false for none."""
+    time: Column | None = None
+    """A column of dates or numbers. An edge that is repeated keeps its earliest."""
+    repeats: Repeats | None = None
+    """How the rows of a repeated edge make its weight. By default their weights must be equal."""
 
 
 class FeatureFile(TableFile):
@@ -111,6 +152,14 @@ class FeatureFile(TableFile):
     """By default all but the id, the labels and the split."""
     categorical: Columns = Field(default=[])
     """Columns that become one column of 0 and 1 for each value."""
+    multi_hot: Columns = Field(default=[])
+    """The same, for columns whose cells list several values, as `comedy|drama` does."""
+    dates: Columns = Field(default=[])
+    """Columns of dates, which become seconds since 1970."""
+    vectors: Columns = Field(default=[])
+    """Columns whose cells all hold equally many numbers."""
+    missing: Literal["mean", "zero"] | None = None
+    """What takes the place of a missing number. A further column then marks the gaps."""
 
 
 class LabelFile(TableFile):
@@ -126,6 +175,8 @@ class LabelFile(TableFile):
     """Of two classes, the one to detect."""
     missing: Annotated[list[Cell], BeforeValidator(_listed)] | None = None
     """The cells that mean no label, besides empty ones; by default NA, its like and below 0."""
+    side: Literal["source", "target"] | None = None
+    """Of a bipartite graph, the end whose nodes are labelled; by default the source."""
 
     @model_validator(mode="after")
     def _check_task(self) -> Self:

@@ -1,18 +1,28 @@
 """From what a reader returns to the arrays of a store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from hubwarp.datasets.features import WrittenFeatures
-from hubwarp.datasets.raw import RawGraph, checked_ids, checked_nodes, checked_weights
+from hubwarp.datasets.raw import (
+    FeatureSet,
+    RawGraph,
+    Remediable,
+    checked_ids,
+    checked_nodes,
+    checked_weights,
+)
 from hubwarp.datasets.structural import STRUCTURAL, structural_features
 from hubwarp.datasets.targets import Targets
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.builder import WeightClash, build_csr
 from hubwarp.graph.csr import MAX_NODES, Csr
 from hubwarp.graph.store import write_node_arrays
+from hubwarp.progress import log
 
 
 class Assembled(NamedTuple):
@@ -41,12 +51,13 @@ def assemble(
 ) -> Assembled:
     """Writes the arrays."""
     write_node_arrays(folder, targets.labels, targets.split, checked_ids(raw))
-    if raw.features is None:
+    if raw.sides is not None:
+        np.save(folder / "sides.npy", np.repeat(np.array([0, 1], np.int8), raw.sides))
+    if not any(raw.feature_sets()):
         csr, removed = _write_edges(raw, folder, directed)
-        rows = structural_features(csr)
-        fitted = write_features(
-            replace(raw, features=rows, width=len(STRUCTURAL), columns=STRUCTURAL), folder
-        )
+        everyone = np.arange(raw.num_nodes)
+        profile = FeatureSet(structural_features(csr), len(STRUCTURAL), everyone, STRUCTURAL)
+        fitted = write_features(replace(raw, tables=[profile]), folder)
     else:
         fitted = write_features(raw, folder)
         csr, removed = _write_edges(raw, folder, directed)
@@ -54,11 +65,41 @@ def assemble(
 
 
 def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict[str, int]]:
-    edges = (checked_nodes(block, raw.num_nodes, "the edges") for block in raw.edges)
+    repeats, drops = raw.reading.get("repeats"), raw.reading.get("unknown_nodes") == "drop"
     weights = None if raw.weights is None else checked_weights(raw.weights)
+    if weights is None and repeats not in (None, "count"):
+        raise HubwarpError(
+            f"`edges.repeats: {repeats}` needs weights; set `edges.weight`, or use count"
+        )
+    dropped = 0
+
+    def edges() -> Iterator[np.ndarray]:
+        """An edge to drop becomes a loop, which keeps its weight and time in step."""
+        nonlocal dropped
+        for block in raw.edges:
+            if drops:
+                dropped += int(np.count_nonzero(unknown := block.min(axis=0) < 0))
+                block = np.where(unknown, 0, block)
+            yield checked_nodes(block, raw.num_nodes, "the edges")
+
     try:
-        return build_csr(folder, raw.num_nodes, edges, weights, directed=directed)
+        csr, removed = build_csr(
+            folder,
+            raw.num_nodes,
+            edges(),
+            weights,
+            directed=directed,
+            repeats=repeats,
+            times=raw.times,
+        )
     except WeightClash as clash:
-        where = f"{raw.find_edge(*clash.ends)}: " if raw.find_edge else ""
-        names = clash.ends if raw.ids is None else raw.ids[list(clash.ends)]
-        raise HubwarpError(where + clash.told_with(*names)) from None
+        if raw.find_edge is None or raw.ids is None:
+            names = clash.ends if raw.ids is None else raw.ids[list(clash.ends)]
+            raise HubwarpError(clash.told_with(*names)) from None
+        where, (source, target) = raw.find_edge([clash.ends, clash.ends[::-1]][: 2 - directed])
+        fix = "set `edges.repeats` to sum, mean or max"
+        message = f"{where}: {clash.told_with(raw.ids[source], raw.ids[target], fix)}"
+        raise Remediable(message).mended_by("edges.repeats", "sum") from None
+    if drops:
+        log.info("%s edges have an end that the features lack, and are dropped", f"{dropped:,}")
+    return csr, removed | {"loops_removed": removed["loops_removed"] - dropped}

@@ -127,8 +127,8 @@ def _check(path: Path, ids: np.ndarray | None) -> None:
             checked_ids(replace(raw, ids=ids))
         if raw.ids is not None and raw.ids.dtype.kind == "U" and (raw.ids == "").any():
             raise HubwarpError(f"node {(raw.ids == '').argmax()} has no id; give each node one")
-        if raw.features is not None:
-            deque(checked_features(raw), 0)
+        for given in filter(None, raw.feature_sets()):
+            deque(checked_features(given), 0)
         for block in raw.edges:
             checked_nodes(block, raw.num_nodes, "the edges")
         if raw.weights is not None:

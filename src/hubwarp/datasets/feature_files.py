@@ -58,10 +58,13 @@ def write_features(
     return nonzeros
 
 
-def write_dense(path: Path, shape: tuple[int, int], blocks: Iterable[FeatureBlock]) -> None:
+def write_dense(
+    path: Path, shape: tuple[int, int], blocks: Iterable[FeatureBlock], dtype: str = "<f4"
+) -> None:
     nodes, width = shape
-    check_room(path.parent, 4 * nodes * width, f"storing {width:,} features of {nodes:,} nodes")
-    write_rows(path, shape, dense_blocks(blocks))
+    size = np.dtype(dtype).itemsize * nodes * width
+    check_room(path.parent, size, f"storing {width:,} features of {nodes:,} nodes")
+    write_rows(path, shape, dense_blocks(blocks), dtype)
 
 
 def _as_table(block: FeatureBlock) -> SparseTable:

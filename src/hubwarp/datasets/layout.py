@@ -1,5 +1,7 @@
 """Which files make up a data set. Building the DAG asks this, so it imports no reader."""
 
+import glob
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +10,16 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
 
 PLANETOID_PARTS = ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index")
-TABLE_ROLES = ("edges", "features", "labels", "split")
 
 
 def source_files(source: FileSource) -> dict[str, Path]:
     """The files that the source's reader may open, by their names inside it or their roles."""
     if isinstance(source, TablesSource):
-        return _table_files(source)
+        return {
+            role if len(parts) == 1 else f"{role}/{number}": part
+            for role, parts in table_files(source).items()
+            for number, part in enumerate(parts)
+        }
     path = existing(user_path(source.path))
     if source.format == "npz" or (source.format == "ogb" and path.is_file()):
         if not path.is_file():
@@ -70,19 +75,43 @@ def existing(path: Path) -> Path:
     return path
 
 
-def table_file(path: Path) -> Path:
-    if not existing(path).is_file():
-        raise HubwarpError(f"{path} is not a file; name a single table")
-    return path
-
-
-def _table_files(source: TablesSource) -> dict[str, Path]:
+def table_files(source: TablesSource) -> dict[str, list[Path]]:
+    """The files of each table, by its key."""
     files = {}
-    for role in TABLE_ROLES:
-        if (table := getattr(source, role)) is None or table.path is None:
-            continue
+    for role, table in source.tables().items():
         try:
-            files[role] = table_file(user_path(source.path or ".") / user_path(table.path))
+            files[role] = table_parts(table.model_dump()["path"], user_path(source.path or "."))
         except HubwarpError as error:
             raise HubwarpError(f"{role}: {error}") from None
     return files
+
+
+def table_parts(given: str | list[str], start: Path = Path()) -> list[Path]:
+    """The files that a table's `path` stands for: a file, a folder, a pattern or a list of them."""
+    listed = [given] if isinstance(given, str) else given
+    parts = [part for each in listed for part in _parts(start, user_path(each))]
+    if len({part.resolve() for part in parts}) < len(parts):
+        raise HubwarpError(f"{given} names a file twice; name each once")
+    return parts
+
+
+def _parts(start: Path, given: Path) -> list[Path]:
+    """Spark and Hive leave empty parts, and notes whose names begin with a dot or an underscore."""
+    if (path := start / given).is_file():
+        return [path]
+    if path.is_dir():
+        start, pattern = path, "**"
+    elif not re.search(r"[*?[]", pattern := str(given)):
+        raise HubwarpError(f"{existing(path)} is not a file; name a table")
+    found = [Path(each) for each in glob.glob(pattern, root_dir=start, recursive=True)]  # noqa: PTH207
+    if path.is_dir():
+        found = [each for each in found if not any(step[0] == "_" for step in each.parts)]
+    files = [start / each for each in found if not each.name.startswith("_")]
+    if not (files := [each for each in files if each.is_file() and each.stat().st_size]):
+        raise HubwarpError(f"no file is at {path} (looked from {Path.cwd()}); correct the path")
+    return sorted(files, key=_in_counting_order)
+
+
+def _in_counting_order(path: Path) -> str:
+    """part-2 comes before part-10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))

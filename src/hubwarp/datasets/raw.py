@@ -2,17 +2,30 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
-from hubwarp.graph.store import SPLITS
+from hubwarp.graph.store import SPLITS, Reading
 
 FeatureBlock: TypeAlias = np.ndarray | csr_array
 """Some rows. A sparse block has each entry once."""
+
+
+class Remediable(HubwarpError):
+    """A fault that a key of the data set would mend. `hubwarp init` then writes that key."""
+
+    key: str = ""
+    value: object = None
+    """None leaves out the `column` that the key takes."""
+    column: str | None = None
+
+    def mended_by(self, key: str, value: object, column: str | None = None) -> Self:
+        self.key, self.value, self.column = key, value, column
+        return self
 
 
 class Categorical(NamedTuple):
@@ -24,13 +37,46 @@ class Categorical(NamedTuple):
 
 
 @dataclass
+class FeatureSet:
+    """One file's features, with a row for each of the nodes that it describes."""
+
+    blocks: Iterable[FeatureBlock]
+    """Consecutive rows of its numbers."""
+    width: int
+    """Of those blocks."""
+    nodes: np.ndarray
+    """Ascending."""
+    columns: Sequence[str] | None = None
+    """The names of the file's columns of features, the categorical ones among them."""
+    categorical: Mapping[str, Categorical] = field(default_factory=dict)
+    """Columns that are not in `blocks`, and become columns of 0 and 1 after those."""
+    missing: str | None = None
+    """What takes the place of NaN: mean or zero. By default it is refused."""
+    reading: Reading = field(default_factory=Reading)
+    key: str = "features"
+    """Of the config."""
+    counted: str = "nodes"
+    """What told the number of `nodes`."""
+
+    def number_names(self) -> list[str]:
+        """For each column of the blocks. A vector's name stands for all its elements."""
+        if self.columns is None:
+            return [str(number + 1) for number in range(self.width)]
+        names = (name for name in self.columns if name not in self.categorical)
+        return [name for name in names for _ in range(self.reading.vectors.get(name, 1))]
+
+
+@dataclass
 class RawGraph:
     """A graph as its files give it. Edges and features are streams, and are read once."""
 
     edges: Iterable[np.ndarray]
-    """Blocks of shape [2, n], sources first. Nodes are numbered from 0, whatever their `ids`."""
+    """Blocks of shape [2, n], sources first. Nodes are numbered from 0, whatever their `ids`.
+
+    An end that `unknown_nodes` drops is -1.
+    """
     features: Iterable[FeatureBlock] | None
-    """Consecutive blocks of rows. With None the graph gets structural features."""
+    """Consecutive blocks of rows. Without these or `tables` the graph gets structural ones."""
     width: int
     """Of those blocks."""
     labels: np.ndarray | None
@@ -50,14 +96,24 @@ class RawGraph:
     """The names of the labels 0, 1 and so on, or of the tasks. Of two, the second is positive."""
     nodes: int | None = None
     """How many there are, where neither `labels` nor `ids` tells."""
-    columns: Sequence[str] | None = None
-    """The names of the feature columns, the categorical ones among them."""
-    categorical: Mapping[str, Categorical] = field(default_factory=dict)
-    """Columns that are not in `features`, and become one-hot columns after those."""
+    tables: Sequence[FeatureSet | None] = ()
+    """In place of `features`: those of all nodes, or of each side."""
+    sides: Sequence[int] | None = None
+    """Of a bipartite graph: how many nodes are sources, which come first, and how many targets."""
+    times: np.ndarray | None = None
+    """One for each edge."""
+    node_times: np.ndarray | None = None
+    """What to split the nodes by. NaN keeps a node out of the split."""
     reading: Mapping[str, Any] = field(default_factory=dict)
     """What the reader records in the store, to read a graph to predict on in the same way."""
-    find_edge: Callable[[int, int], str] | None = None
-    """Says where the files list the edge between two nodes."""
+    find_edge: Callable[[list[tuple[int, int]]], tuple[str, tuple[int, int]]] | None = None
+    """Given the ways of an edge, says where the files list it, and which way they do first."""
+
+    def feature_sets(self) -> Sequence[FeatureSet | None]:
+        if self.features is None:
+            return self.tables
+        counted = "nodes" if self.labels is None else "labels"
+        return [FeatureSet(self.features, self.width, np.arange(self.num_nodes), counted=counted)]
 
     @property
     def num_nodes(self) -> int:
@@ -99,11 +155,11 @@ def checked_ids(raw: RawGraph) -> np.ndarray:
         raise HubwarpError(
             f"the ids have shape {ids.shape}; give one for each of {raw.num_nodes} nodes"
         )
-    if ids.dtype.kind not in "iuU":
+    if ids.dtype.kind not in "iuUO":
         raise HubwarpError(f"the ids are of type {ids.dtype}; use whole numbers or text")
-    if ids.dtype.kind != "U":
+    if ids.dtype.kind in "iu":
         ids = ids.astype(np.int64 if ids.max() < 2**63 else str, copy=False)
-    if not (ids[:-1] < ids[1:]).all():
+    if raw.sides is None and not (ids[:-1] < ids[1:]).all():
         ordered = np.sort(ids)
         if len(twice := ordered[1:][ordered[:-1] == ordered[1:]]):
             raise HubwarpError(f"two nodes have the id {twice[0]}; give each its own")
@@ -118,14 +174,18 @@ def _as_float32(values: FeatureBlock, what: str) -> FeatureBlock:
         return values.astype(np.float32, copy=False)
 
 
-def checked_features(raw: RawGraph) -> Iterator[FeatureBlock]:
-    """The blocks in float32, refusing values that are not finite and a wrong number of rows."""
-    if raw.width < 1 and not raw.categorical:
+def checked_features(given: FeatureSet) -> Iterator[FeatureBlock]:
+    """Refuses values that float32 cannot hold, and a wrong number of rows.
+
+    Dense blocks keep their type, so that they can be scaled before they are narrowed.
+    """
+    if given.width < 1 and not given.categorical:
         raise HubwarpError("the features have no columns; give each node at least one")
     rows = 0
-    for block in raw.features or ():
+    for block in given.blocks:
         values = _as_float32(block, "the features")
-        if not np.isfinite(values if isinstance(values, np.ndarray) else values.data).all():
+        stored = values if isinstance(values, np.ndarray) else values.data
+        if np.isinf(stored).any() if given.missing else not np.isfinite(stored).all():
             entries = coo_array(values)
             first = np.isfinite(entries.data).argmin()
             row, column = entries.row[first], entries.col[first]
@@ -134,12 +194,11 @@ def checked_features(raw: RawGraph) -> Iterator[FeatureBlock]:
                 "a finite number that float32 can hold"
             )
         rows += values.shape[0]
-        yield values
-    if rows != raw.num_nodes:
-        counted = "nodes" if raw.labels is None else "labels"
+        yield block if isinstance(block, np.ndarray) else values
+    if rows != len(given.nodes):
         raise HubwarpError(
-            f"there are {rows} rows of features but {raw.num_nodes} {counted}; give one of each "
-            "for every node (in a file of labels, an empty line counts as a missing one)"
+            f"there are {rows} rows of features but {len(given.nodes)} {given.counted}; give "
+            "one of each for every node (among labels, an empty line counts as a missing one)"
         )
 
 

@@ -1,5 +1,6 @@
 """What import says of a graph, in its record and in the log, and the metric that suits it."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,6 +14,18 @@ _DOMINANT = 0.9
 _RARE = 0.2
 """Of the share that equal classes would have: 10% of two."""
 _CLASSES_IN_LOG = 20
+_FEW_CLASSES = 10
+PLACEHOLDERS = {
+    "unknown",
+    "unk",
+    "unlabelled",
+    "unlabeled",
+    "undefined",
+    "missing",
+    "tbd",
+    "?",
+    "-",
+}
 
 
 def describe(csr: Csr, removed: Mapping[str, int], split: np.ndarray) -> tuple[Counts, Degree]:
@@ -52,6 +65,9 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         *(degree.mean, f"{degree.median:,}", f"{degree.max:,}"),
         100 * degree.top_percent_share,
     )
+    if meta.sides:
+        sizes = (f"{side.nodes:,}" for side in meta.sides)
+        log.info("the graph is bipartite, with %s sources and %s targets", *sizes)
     if meta.nonzeros is not None:
         log.info(
             "the features are stored sparse, with %.1f values a node", meta.nonzeros / meta.nodes
@@ -61,9 +77,19 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
     if not meta.classes:
         log.info("no labels are given: the graph can be partitioned, but not trained on")
     if meta.labelled:
-        _log_classes(meta)
-        _log_metric(meta)
-        _log_absent(targets)
+        _log_classes(meta, targets)
+        if not _warn_of_odd_classes(meta):
+            _log_metric(meta)
+            _log_absent(targets)
+
+
+def warn_of_placeholders(classes: Sequence[str]) -> None:
+    for name in (each for each in classes if each.lower() in PLACEHOLDERS):
+        log.warning(
+            "the label %r is taken as a class; if it means no label, list it in `labels.missing`, "
+            "or leave it empty",
+            name,
+        )
 
 
 def class_counts(labels: np.ndarray, classes: int) -> np.ndarray:
@@ -73,14 +99,42 @@ def class_counts(labels: np.ndarray, classes: int) -> np.ndarray:
     return np.bincount(labels[labels >= 0], minlength=classes)
 
 
-def _log_classes(meta: StoreRecord) -> None:
+def _log_classes(meta: StoreRecord, targets: Targets) -> None:
     listed = [f"'{c}' {n:,}" for c, n in zip(meta.classes, meta.class_counts, strict=True)]
     if len(listed) > _CLASSES_IN_LOG:
         listed[_CLASSES_IN_LOG:] = [f"and {len(listed) - _CLASSES_IN_LOG:,} more in meta.json"]
     heading = "positives" if meta.multilabel else "class counts"
     log.info("%s nodes are labelled; %s: %s", f"{meta.labelled:,}", heading, ", ".join(listed))
     if len(meta.classes) == 2 and not meta.multilabel:
-        log.info("the positive class is '%s'", meta.classes[1])
+        trained = targets.labels[targets.split == SPLITS.index("train")]
+        scored = 1 if meta.positive or trained.mean() <= 0.5 else 0
+        why = (
+            "" if meta.positive else ", as the rarer in training (`labels.positive` names another)"
+        )
+        log.info("the positive class is '%s'%s", meta.classes[scored], why)
+
+
+def _warn_of_odd_classes(meta: StoreRecord) -> bool:
+    """Whether the labels look like counts or names, which no model can learn as classes."""
+    classes = len(meta.classes)
+    if meta.multilabel or meta.synthetic or classes <= _FEW_CLASSES:
+        return False
+    counted = f"there are {classes:,} classes for {meta.labelled:,} labelled nodes"
+    if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in meta.classes):
+        values = np.array([int(name) for name in meta.classes])
+        # Numbered classes follow each other, while counts have a thin tail with gaps.
+        has_gaps = np.ptp(values) > 2 * classes and min(meta.class_counts) == 1
+        if has_gaps or 2 * classes > meta.labelled:
+            log.warning(
+                "%s, so the labels look like counts or measures; to predict a number, set the "
+                "experiment's `task: regression`",
+                counted,
+            )
+            return True
+    elif 2 * classes > meta.labelled:
+        log.warning("%s, so the labels look like names; set `labels.column` to another", counted)
+        return True
+    return False
 
 
 def _log_metric(meta: StoreRecord) -> None:

@@ -22,7 +22,7 @@ class RowFile:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: slice) -> np.ndarray:
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         return np.array(self._map()[rows], order="C")
 
     def __setitem__(self, rows: slice, values: np.ndarray) -> None:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from hubwarp.config.sources import (
     SyntheticSource,
     TablesSource,
 )
+from hubwarp.config.tables import FEATURE_KEYS
 from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.assemble import Assembled, assemble, check_size
 from hubwarp.datasets.features import write_fitted, write_like
@@ -26,7 +28,13 @@ from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.ogb import read_ogb, unpack
 from hubwarp.datasets.planetoid import read_planetoid
 from hubwarp.datasets.raw import RawGraph
-from hubwarp.datasets.report import class_counts, describe, log_import, suited_metric
+from hubwarp.datasets.report import (
+    class_counts,
+    describe,
+    log_import,
+    suited_metric,
+    warn_of_placeholders,
+)
 from hubwarp.datasets.synthetic import generate
 from hubwarp.datasets.tables.reader import read_tables
 from hubwarp.datasets.targets import Targets, no_targets, targets_of
@@ -34,7 +42,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import sha256, unchanged, user_path
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.identity import new_store, seal
-from hubwarp.graph.store import SPLITS, Reading, StoreRecord
+from hubwarp.graph.store import Encoding, Reading, Side, StoreRecord
 from hubwarp.progress import log
 
 
@@ -44,13 +52,19 @@ def import_dataset(dataset: Dataset, out: Path) -> None:
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, dataset.hashes)
         with _opened(dataset, files, folder) as raw:
-            shares = None if getattr(source.split, "path", None) else source.split
+            shares = None if _reads_split(source) else source.split
             targets = targets_of(raw, dataset.classes, shares)
-            train = np.flatnonzero(targets.split == SPLITS.index("train"))
-            fit = partial(write_fitted, normalize=source.normalize, train=train)
+            fit = partial(write_fitted, normalize=source.normalize, targets=targets)
             written = assemble(raw, targets, folder, fit, directed=source.directed)
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
+    if getattr(getattr(source, "labels", None), "missing", None) is None:
+        warn_of_placeholders(meta.classes)
+
+
+def _reads_split(source: FileSource | SyntheticSource) -> bool:
+    split = source.split if isinstance(source, TablesSource) else None
+    return bool(split and split.path and not split.by)
 
 
 def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
@@ -61,6 +75,10 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     """
     like = {"directed": trained.directed, "normalize": trained.normalize, "split": None}
     source = source.model_copy(update=like)
+    if trained.sides and not isinstance(source, TablesSource):
+        raise HubwarpError("the model was trained on two kinds of node; give the graph as tables")
+    if isinstance(source, TablesSource):
+        source = _tables_like(source, trained)
     files = source_files(source)
     name = files.get("edges", Path(source.path or "")).name
     dataset = Dataset(name=name, source=source, metric=trained.metric)
@@ -75,14 +93,29 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     log_import(meta, targets)
 
 
+def _tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
+    if source.bipartite and not trained.sides:
+        raise HubwarpError("the model was trained on one kind of node; remove `bipartite`")
+    like: dict[str, object] = {
+        "bipartite": bool(trained.sides),
+        "unknown_nodes": source.unknown_nodes or trained.reading.unknown_nodes,
+    }
+    for key, earlier in zip(FEATURE_KEYS, trained.encodings(), strict=False):
+        if earlier and (spec := getattr(source, key)):
+            missing = "mean" if earlier.gaps else spec.missing  # The fitted values stand in.
+            date_format = spec.date_format or earlier.reading.date_format
+            like[key] = spec.model_copy(update={"missing": missing, "date_format": date_format})
+    return source.model_copy(update=like)
+
+
 def _with_inputs_of(trained: StoreRecord, raw: RawGraph) -> RawGraph:
     """Leaves out the features and weights that the model had none of, and asks for the rest."""
-    if trained.structural and raw.features is not None:
+    if trained.structural and any(raw.feature_sets()):
         log.info("the features are not used: the model was trained on structural ones")
-        raw = replace(raw, features=None, categorical={})
-    if not trained.structural and raw.features is None:
+        raw = replace(raw, features=None, tables=())
+    if not trained.structural and not any(raw.feature_sets()):
         raise HubwarpError("the model was trained on features, and none are given; add them")
-    if trained.weighted and raw.weights is None:
+    if trained.weighted and raw.weights is None and trained.reading.repeats != "count":
         raise HubwarpError(
             "the model was trained on weighted edges, and these have no weights; add them (in a "
             "table, as a column named weight)"
@@ -90,7 +123,8 @@ def _with_inputs_of(trained: StoreRecord, raw: RawGraph) -> RawGraph:
     if not trained.weighted and raw.weights is not None:
         log.info("the edge weights are not used: the model was trained without")
         raw = replace(raw, weights=None)
-    return raw
+    repeats = raw.reading.get("repeats") or trained.reading.repeats
+    return replace(raw, reading={**raw.reading, "repeats": repeats if trained.weighted else None})
 
 
 @contextmanager
@@ -113,7 +147,8 @@ def _opened(
             check_size(raw.num_nodes)
             yield raw
     except HubwarpError as error:
-        raise HubwarpError(f"{where}: {error}") from None
+        error.args = (f"{where}: {error}",)
+        raise
     except Archive.DAMAGE as error:
         raise HubwarpError(
             f"{where} is not an intact {source.format} archive ({error}); save it again"
@@ -133,6 +168,10 @@ def _record(
     counts, degree = describe(csr, removed, targets.split)
     multilabel, known = targets.labels.ndim == 2, targets.labels >= 0
     per_class = class_counts(targets.labels, len(targets.classes)).tolist()
+    sides, encoding = None, features.encodings[0] if len(features.encodings) == 1 else None
+    if raw.sides is not None:
+        of_sides = [None, None] if encoding else features.encodings
+        sides = [Side(nodes=n, features=each) for n, each in zip(raw.sides, of_sides, strict=True)]
     meta = StoreRecord(
         id="",
         name=dataset.name,
@@ -143,6 +182,8 @@ def _record(
         nonzeros=features.nonzeros,
         directed=source.directed,
         weighted=csr.weights is not None,
+        timed=raw.times is not None,
+        sides=sides,
         order="given",
         counts=counts,
         degree=degree,
@@ -155,16 +196,19 @@ def _record(
         metric=dataset.metric or suited_metric(per_class, multilabel),
         ogb_name=dataset.ogb_name,
         normalize=source.normalize,
-        scaling=features.scaling,
-        structural=raw.features is None,
-        columns=features.columns,
-        categories=features.categories,
-        unseen=features.unseen,
+        structural=not any(raw.feature_sets()),
         reading=Reading.model_validate(raw.reading),
+        **_fitted(encoding),
         hashes=hashes,
         code=fingerprint(__name__),
     )
     return seal(folder, meta)
+
+
+def _fitted(encoding: Encoding | None) -> dict[str, Any]:
+    if encoding is None:
+        return {"scaling": None}
+    return {key: value for key, value in encoding if key not in ("width", "reading")}
 
 
 def _checked_hashes(files: Mapping[str, Path], expected: Mapping[str, str]) -> dict[str, str]:

@@ -1,13 +1,18 @@
 """A first config, with comments, for the user's files."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import yaml
 
-from hubwarp.datasets.survey import Entry, survey_archive, survey_tables
+from hubwarp.config.sources import TablesSource
+from hubwarp.datasets.survey.archives import survey_archive
+from hubwarp.datasets.survey.draft import Draft
+from hubwarp.datasets.survey.tables import TableSurvey
+from hubwarp.datasets.survey.trial import held_log, import_on_trial
 from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
 
 _SYNTHETIC = """\
 datasets:
@@ -36,6 +41,18 @@ experiments:
     # For a rare class, add class_weight: balanced.
     train: {{epochs: 200, patience: 40, lr: 0.003}}
 """
+_ORDER = (
+    "format",
+    "path",
+    "edges",
+    "bipartite",
+    "features",
+    "target_features",
+    "first_id",
+    "unknown_nodes",
+    "labels",
+    "split",
+)
 
 
 def starter_config(
@@ -43,39 +60,75 @@ def starter_config(
     features: Path | None,
     labels: Path | None,
     *,
-    label_column: str | Sequence[str] | None = None,
+    label_column: str | int | Sequence[str | int] | None = None,
     directed: bool = False,
+    keys: Mapping[str, object] | None = None,
+    trial: bool = True,
 ) -> str:
-    """YAML text. `edges` alone may be a whole data set; several columns make a multi-label task."""
+    """YAML text. `edges` alone may be a whole data set; several columns make a multi-label task.
+
+    `keys` are dotted keys of the data set, which are taken as they are. With `trial`, tables are
+    imported to see what further keys they need.
+    """
     heading = "# Run it with: hubwarp run --configfile <this file>\n\n"
-    if edges is None:
-        if features or labels or label_column:
+    files = {"edges.path": edges, "features.path": features, "labels.path": labels}
+    given: dict[str, object] = {key: str(path) for key, path in files.items() if path}
+    given |= {"labels.column": label_column} if label_column else {}
+    given |= keys or {}
+    if edges is None and "edges.path" not in given:
+        if given:
             raise HubwarpError("a graph needs edges; name the file that lists them")
         return heading + _SYNTHETIC + _EXPERIMENT.format(model="sage")
 
-    entries = survey_archive(edges)
-    if entries is None:
-        columns = [label_column] if isinstance(label_column, str) else list(label_column or ())
-        entries = survey_tables(edges, features, labels, columns)
-    elif features or labels or label_column:
-        raise HubwarpError(f"{edges} is a whole data set; give no features or labels with it")
-    entries.append(Entry("directed", directed, "if true, a target reads its sources only"))
-    weighted = any(isinstance(each.value, dict) and "weight" in each.value for each in entries)
-    dataset = "".join(f"    {line}\n" for entry in entries for line in _lines(entry))
+    whole = survey_archive(edges) if edges else None
+    if whole and len(given) > 1:
+        raise HubwarpError(f"{edges} is a whole data set; give no tables or columns with it")
+    draft = whole or Draft({"format": "tables", **given})
+    draft.suggest("directed", directed, "if true, a target reads its sources only")
+    if whole is None:
+        _survey_tables(draft, trial)
+    weighted = draft.values.get("edges.weight") or draft.values.get("edges.repeats")
+    dataset = "".join(f"    {line}\n" for line in _lines(draft))
     experiment = _EXPERIMENT.format(model="gcn" if weighted else "sage")  # Only gcn uses weights.
     return f"{heading}datasets:\n  mine:\n{dataset}{experiment}"
 
 
-def _lines(entry: Entry) -> list[str]:
-    note = f"  # {entry.note}" if entry.note else ""
-    if entry.left_out:
-        why = "left out as free text, empty, lists or masks"
-        note += f"{';' if note else '  #'} {why}: {_spelt(entry.left_out)}"
-    if entry.value is None:
-        return [f"# {entry.key}: {entry.note}"]
-    if not isinstance(entry.value, Mapping):
-        return [f"{entry.key}: {_spelt(entry.value)}{note}"]
-    return [f"{entry.key}:{note}", *(f"  {k}: {_spelt(v)}" for k, v in entry.value.items())]
+def _survey_tables(draft: Draft, trial: bool) -> None:
+    survey = TableSurvey(draft)
+    with held_log():
+        survey.run()
+    TablesSource.parse(draft.source())
+    if trial:
+        found = import_on_trial(draft, survey.ends)
+        sizes = (f"{n:,}" for n in (found.nodes, found.edges, found.width, len(found.classes)))
+        log.info("it imports as %s nodes, %s directed edges, %s features and %s classes", *sizes)
+        if found.weighted and found.counts.repeats_removed and "edges.repeats" not in draft.values:
+            repeats = f"{found.counts.repeats_removed:,} rows repeat an edge and count once"
+            draft.notes["edges"].append(f"{repeats}; `repeats: sum` would add them")
+    for key, notes in draft.notes.items():
+        for note in (each for each in notes if "left out" in each):
+            log.warning("%s: %s", key, note)
+
+
+def _lines(draft: Draft) -> Iterator[str]:
+    def note(key: str) -> str:
+        """A name from a file may hold a line break, which would end the comment."""
+        text = "; ".join(draft.notes.get(key, ()))
+        return "".join(each if each.isprintable() else " " for each in text)
+
+    def line(key: str, text: str) -> str:
+        return f"{text}  # {note(key)}" if note(key) else text
+
+    source = draft.source()
+    for key in dict.fromkeys([*_ORDER, *source]):
+        if key not in source:
+            yield from [f"# {key}: {note(key)}"] if note(key) else []
+        elif isinstance(value := source[key], dict):
+            yield line(key, f"{key}:")
+            for name in sorted(value, key=lambda name: name != "path"):
+                yield line(f"{key}.{name}", f"  {name}: {_spelt(value[name])}")
+        else:
+            yield line(key, f"{key}: {_spelt(value)}")
 
 
 def _spelt(value: object) -> str:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hubwarp.config.sources import Split
-from hubwarp.datasets.prepare import stratified_split
 from hubwarp.datasets.raw import RawGraph, encode_labels, encode_splits
+from hubwarp.datasets.splitting import first_edge_times, split_by_time, stratified_split
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import StoreRecord
 from hubwarp.progress import log
@@ -36,7 +36,13 @@ def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targ
     if len(set(names)) < len(names):
         raise HubwarpError(f"the class names {names} are not distinct; give each its own")
     splits = raw.splits
-    if shares is not None or splits is None:
+    by_edges = getattr(shares, "by", None) and raw.node_times is None and raw.labels is not None
+    if by_edges and raw.times is not None:
+        raw.edges = list(raw.edges)  # They are read again when they are stored.
+        raw.node_times = first_edge_times(raw.edges, raw.times, raw.num_nodes)
+    if raw.node_times is not None:
+        splits = split_by_time(raw.node_times, strata >= 0, shares or Split())
+    elif shares is not None or splits is None:
         splits = stratified_split(strata, shares or Split())
         if empty := [name for name, nodes in splits.items() if len(nodes) == 0]:
             raise HubwarpError(

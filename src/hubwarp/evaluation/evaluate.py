@@ -37,7 +37,7 @@ def run_rank(job: Job, world: World) -> None:
     test_score = task.score("test", kept[tested])
     for kind in ("csv", "parquet")[: 1 + job.settings.evaluate.parquet]:
         table = job.out / f"predictions.{kind}"
-        write_predictions(table, store.ids[nodes], nodes, task, kept, run.thresholds)
+        write_predictions(table, store, nodes, task, kept, run.thresholds)
     seconds = time.perf_counter() - began
     SCORES.write(
         job.out, ScoresRecord(test_score=test_score, seconds=seconds, code=fingerprint(__name__))

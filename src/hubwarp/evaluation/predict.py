@@ -51,9 +51,9 @@ def predict(
             nodes, found = run.infer(
                 settings, store, task, world, Path(scratch), embed=bool(embeddings)
             )
-        write_predictions(out, store.ids, nodes, task, found.outputs, run.thresholds)
+        write_predictions(out, store, nodes, task, found.outputs, run.thresholds)
         if embeddings and found.embeddings is not None:
-            write_embeddings(embeddings, store.ids, found.embeddings)
+            write_embeddings(embeddings, store.ids, found.embeddings, store.sides)
     written = f"{out} and {embeddings}" if embeddings else out
     log.info("wrote %s: %s nodes", written, f"{len(found.outputs):,}")
 

@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from hubwarp.files import new_file
 from hubwarp.graph.arrays import row_blocks, write_rows
+from hubwarp.graph.store import SIDES, GraphStore
 from hubwarp.runtime.threads import map_ahead
 from hubwarp.spreadsheet import guarded
 from hubwarp.tasks.task import Task, Thresholds
@@ -23,45 +24,53 @@ _Columns = Callable[[np.ndarray], Mapping[str, pa.Array]]
 
 def write_predictions(
     path: Path,
-    ids: np.ndarray,
+    store: GraphStore,
     nodes: np.ndarray,
     task: Task,
     kept: np.ndarray,
     thresholds: Thresholds,
 ) -> None:
-    """`ids` and `kept` have a row for each of `nodes`."""
+    """`kept` has a row for each of `nodes`."""
     _write(
         path,
-        ids,
+        store.ids[nodes],
+        None if store.sides is None else store.sides[nodes],
         256 + 32 * kept.shape[1],
         lambda at: task.columns(nodes[at], kept[at], thresholds),
     )
 
 
-def write_embeddings(path: Path, ids: np.ndarray, hidden: np.ndarray) -> None:
+def write_embeddings(
+    path: Path, ids: np.ndarray, hidden: np.ndarray, sides: np.ndarray | None = None
+) -> None:
     """As `.npy`, with the rows of the predictions, or else as a table."""
     row_bytes = 8 * hidden[0].nbytes
     if path.suffix == ".npy":
         with new_file(path) as draft:
-            write_rows(draft, hidden.shape, (hidden[at] for at in _in_order(ids, row_bytes)))
+            write_rows(draft, hidden.shape, (hidden[at] for at in _in_order(ids, sides, row_bytes)))
         return
 
     def columns(at: np.ndarray) -> dict[str, pa.Array]:
         return {f"embedding_{index}": pa.array(each) for index, each in enumerate(hidden[at].T)}
 
-    _write(path, ids, row_bytes, columns)
+    _write(path, ids, sides, row_bytes, columns)
 
 
-def _in_order(ids: np.ndarray, row_bytes: int) -> list[np.ndarray]:
+def _in_order(ids: np.ndarray, sides: np.ndarray | None, row_bytes: int) -> list[np.ndarray]:
     order = np.argsort(ids)
+    if sides is not None:
+        order = order[np.argsort(sides[order], kind="stable")]
     return [order[block] for block in row_blocks(len(order), row_bytes)]
 
 
-def _write(path: Path, ids: np.ndarray, row_bytes: int, columns: _Columns) -> None:
+def _write(
+    path: Path, ids: np.ndarray, sides: np.ndarray | None, row_bytes: int, columns: _Columns
+) -> None:
     def table_of(at: np.ndarray) -> pa.Table:
-        return pa.table({"node": pa.array(ids[at]), **columns(at)})
+        side = {} if sides is None else {"side": pa.array(SIDES).take(sides[at])}
+        return pa.table({"node": pa.array(ids[at]), **side, **columns(at)})
 
-    blocks = _in_order(ids, row_bytes)
+    blocks = _in_order(ids, sides, row_bytes)
     schema = table_of(blocks[0][:1]).schema
     with new_file(path) as draft, draft.open("wb") as file:
         if path.suffix == ".parquet":

@@ -31,13 +31,17 @@ def uneven_blocks(indptr: np.ndarray, entry_bytes: int) -> Iterator[slice]:
         yield slice(first, first := max(first + 1, fitting))
 
 
-def map_array(path: Path, dtype: DTypeLike | None, shape: tuple[int, ...]) -> np.ndarray:
+def map_array(path: Path, dtype: DTypeLike | None, shape: tuple[int, ...] | None) -> np.ndarray:
     """Maps a stored array read-only, once it is seen to be what its folder's record says."""
     try:
         array = np.asarray(np.load(path, mmap_mode="r"))
     except (FileNotFoundError, ValueError, EOFError):
         array = None
-    if array is None or array.shape != shape or (dtype is not None and array.dtype != dtype):
+    if (
+        array is None
+        or shape not in (None, array.shape)
+        or (dtype is not None and array.dtype != dtype)
+    ):
         raise HubwarpError(f"{path} is missing or damaged; delete its folder and run again")
     return array
 

@@ -77,6 +77,15 @@ class Csr:
         arrays = (values, self.indices.astype(narrow), self.indptr.astype(narrow))
         return csr_array(arrays, (self.num_nodes, self.num_nodes))
 
+    def positions(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Where these edges lie in `indices`. They must all exist, and the rows be sorted."""
+        low, high = self.indptr[:-1][targets], self.indptr[1:][targets] - 1
+        for _ in range(int((high - low).max(initial=0)).bit_length()):
+            middle = (low + high) >> 1
+            later = self.indices[middle] < sources
+            low, high = np.where(later, middle + 1, low), np.where(later, high, middle)
+        return low
+
     def depths(self, seeds: np.ndarray, hops: int) -> np.ndarray:
         """The fewest hops in which a seed reads each vertex, or -1 if that is over `hops`."""
         depth = np.empty(self.num_nodes, np.int32)

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from hubwarp.fingerprint import fingerprint
-from hubwarp.graph.arrays import create_csr, row_blocks, write_rows
+from hubwarp.graph.arrays import create_csr, row_blocks, uneven_blocks, write_rows
+from hubwarp.graph.csr import Csr
 from hubwarp.graph.identity import new_store, seal
 from hubwarp.graph.sparse_table import SparseTable, write_sparse
 from hubwarp.graph.store import GraphStore, write_node_arrays
@@ -31,9 +32,21 @@ def reorder(store_dir: Path, out: Path) -> None:
         else:
             write_rows(folder / "features.npy", features.shape, _rows_in_order(features, order))
         write_node_arrays(folder, store.labels[order], store.split[order], store.ids[order])
+        if store.sides is not None:
+            np.save(folder / "sides.npy", store.sides[order])
+        if (times := store.times) is not None:
+            moved = (times[old.positions(*order[ends])] for ends in _edge_blocks(csr))
+            write_rows(folder / "times.npy", times.shape, moved, "<f8")
         changed = {"order": "out-degree", "code": fingerprint(__name__)}
         seal(folder, store.meta.model_copy(update=changed))
     log.info("reordered %s nodes by descending out-degree", f"{old.num_nodes:,}")
+
+
+def _edge_blocks(csr: Csr) -> Iterator[np.ndarray]:
+    for rows in uneven_blocks(csr.indptr, 64):
+        bounds = csr.indptr[rows.start : rows.stop + 1]
+        targets = np.repeat(np.arange(rows.start, rows.stop), np.diff(bounds))
+        yield np.stack([csr.indices[bounds[0] : bounds[-1]], targets])
 
 
 def _rows_in_order(features: np.ndarray, order: np.ndarray) -> Iterator[np.ndarray]:

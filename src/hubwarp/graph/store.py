@@ -1,5 +1,6 @@
 """The graph store: a folder of mapped arrays and a record. docs/formats.md describes it."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,13 @@ from pydantic import Field
 
 from hubwarp.files import Fields, Record
 from hubwarp.graph.arrays import map_array, map_csr
+from hubwarp.graph.ids import map_ids, write_ids
 from hubwarp.graph.sparse_table import SparseTable, map_sparse
 
 SPLITS = ("none", "train", "valid", "test")
 """The names of the codes in `split.npy`."""
+SIDES = ("source", "target")
+"""The names of the codes in `sides.npy`."""
 
 
 class Counts(Fields):
@@ -39,6 +43,19 @@ class Scaling(Fields):
 
     mean: list[float]
     deviation: list[float]
+    offset: list[float] | None = None
+    """What was taken from each column before it was narrowed to float32 and then scaled."""
+
+
+class Gaps(Fields):
+    """What `missing` fitted."""
+
+    fills: list[float]
+    """For each column of numbers."""
+    marked: list[str]
+    """The columns whose gaps a further column marks."""
+    counts: dict[str, int]
+    """For each column that has gaps, the number of nodes with one."""
 
 
 class Reading(Fields):
@@ -58,9 +75,44 @@ class Reading(Fields):
     """Where the store's `columns` lie in that row, from 0."""
     first_id: int | None = None
     """Of a file whose rows are numbered nodes."""
+    repeats: str | None = None
+    unknown_nodes: str | None = None
+    kinds: dict[str, str] = Field(default_factory=dict)
+    """For each column that is not one number, the key that listed it."""
+    date_format: str | None = None
+    vectors: dict[str, int] = Field(default_factory=dict)
+    """The length of each."""
 
 
-class StoreRecord(Fields):
+class Encoding(Fields):
+    """How one file's features became a store's columns: numbers, then categories, then marks."""
+
+    width: int
+    numbers: int | None = None
+    """How many of the columns come first. By default all but those of categories."""
+    scaling: Scaling | None
+    gaps: Gaps | None = None
+    columns: list[str] | None = None
+    categories: dict[str, list[str]] = Field(default_factory=dict)
+    """For each categorical column, the values of its one-hot columns."""
+    unseen: dict[str, int] = Field(default_factory=dict)
+    """For each categorical column, the number of nodes with another value."""
+    reading: Reading = Field(default_factory=Reading)
+
+    @property
+    def number_count(self) -> int:
+        rest = self.width - sum(map(len, self.categories.values()))
+        return rest if self.numbers is None else self.numbers
+
+
+class Side(Fields):
+    """The sources or the targets of a bipartite graph."""
+
+    nodes: int
+    features: Encoding | None
+
+
+class StoreRecord(Encoding):
     """A store's `meta.json`. The defaults stand for the keys that earlier versions lack."""
 
     id: str
@@ -69,11 +121,13 @@ class StoreRecord(Fields):
     synthetic: bool
     nodes: int
     edges: int
-    width: int
     nonzeros: int | None = None
     """Of the features, if they are stored sparse."""
     directed: bool
     weighted: bool
+    timed: bool = False
+    sides: list[Side] | None = None
+    """Only of a bipartite graph."""
     order: str
     """Of the nodes: `given` or `out-degree`."""
     counts: Counts
@@ -90,18 +144,17 @@ class StoreRecord(Fields):
     metric: str
     ogb_name: str | None
     normalize: str
-    scaling: Scaling | None
     structural: bool = False
     """Whether the features were computed from the edges."""
-    columns: list[str] | None = None
-    categories: dict[str, list[str]] = Field(default_factory=dict)
-    """For each categorical column, the values of its one-hot columns."""
-    unseen: dict[str, int] = Field(default_factory=dict)
-    """For each categorical column, the number of nodes with another value."""
-    reading: Reading = Field(default_factory=Reading)
     hashes: dict[str, str]
     """The SHA-256 of each source file."""
     code: str
+
+    def encodings(self) -> list[Encoding | None]:
+        """One for all nodes, or one for each side."""
+        return (
+            [side.features for side in self.sides] if self.sides and not self.structural else [self]
+        )
 
 
 STORE = Record("hubwarp-graph", 3, "meta.json", StoreRecord)
@@ -128,8 +181,17 @@ class GraphStore:
         self.labels = map_array(folder / "labels.npy", _label_type(shape), shape)
         """Positions in `classes`, or if `multilabel` a 0 or 1 for each task. -1 is missing."""
         self.split = map_array(folder / "split.npy", np.int8, (nodes,))
-        self.ids = map_array(folder / "ids.npy", None, (nodes,))
-        """The user's own id of each vertex: int64 or text."""
+        self.sides = map_array(folder / "sides.npy", np.int8, (nodes,)) if self.meta.sides else None
+        """Of a bipartite graph: each node's position in `SIDES`."""
+        edges, timed = self.meta.edges, self.meta.timed
+        self.times = map_array(folder / "times.npy", np.float64, (edges,)) if timed else None
+        """Of each edge, in the order of `csr.indices`."""
+        self._read_ids = map_ids(folder, nodes)
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        """The user's own id of each node: int64 or text. Two sides may both have an id."""
+        return self._read_ids()
 
     def nodes_in(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.split == SPLITS.index(split)).astype(np.int32)
@@ -138,7 +200,7 @@ class GraphStore:
 def write_node_arrays(folder: Path, labels: np.ndarray, split: np.ndarray, ids: np.ndarray) -> None:
     np.save(folder / "labels.npy", labels.astype(_label_type(labels.shape)))
     np.save(folder / "split.npy", split.astype(np.int8))
-    np.save(folder / "ids.npy", ids, allow_pickle=False)
+    write_ids(folder, ids)
 
 
 def _label_type(shape: tuple[int, ...]) -> type[np.integer]:

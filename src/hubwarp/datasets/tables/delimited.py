@@ -1,4 +1,8 @@
-"""CSV, TSV and whitespace text. pyarrow reads each regular block, and Python the others."""
+"""CSV, TSV and whitespace text.
+
+pyarrow splits it, but takes no comments, blanks before a quote or rows that differ in their last
+delimiters. A block that has any goes to the csv module.
+"""
 
 import itertools
 import re
@@ -8,29 +12,27 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from hubwarp.config.tables import Dialect
 from hubwarp.datasets.tables.head import TextLayout
 from hubwarp.datasets.tables.rows import SPACE, Row, split_rows
 from hubwarp.datasets.tables.table import Batch, Table, numbered
-from hubwarp.datasets.tables.text import line_blocks
+from hubwarp.datasets.tables.text import text_blocks
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 
 _MAX_QUOTED_BYTES = 16 * 2**20
-_COMMENT = re.compile(rb"^\s*[#%]+( |$)", re.MULTILINE)
+_COMMENT = re.compile(r"^\s*[#%]+( |$)", re.MULTILINE)
 
 
 class DelimitedTable(Table):
     """A table in a text file, read block by block."""
 
     def __init__(self, path: Path, dialect: Dialect, layout: TextLayout) -> None:
-        self.path, self.head, self.decimal = path, layout.head, dialect.decimal
+        self.path, self.head, self.dialect = path, layout.head, dialect
         self.named, self.names = bool(layout.names), layout.names or numbered(layout.width)
-        self.delimiter = layout.delimiter
-        self.keeps_empty_rows = False
-        self._layout, self._encoding = layout, dialect.encoding
+        self.delimiter, self._layout, self.keeps_empty_rows = layout.delimiter, layout, False
         self._first_rows: list[int] = []
         """Of each block that has been read."""
         self._noted: set[str] = set()
@@ -56,55 +58,43 @@ class DelimitedTable(Table):
         found = next(itertools.islice(rows, row - self._first_rows[index], None), None)
         return f"line {found.line}" if found else super().place(row)
 
-    def _blocks(self) -> Iterator[tuple[int, bytes]]:
+    def _blocks(self) -> Iterator[tuple[int, str]]:
         """The data in whole rows, each block with the number of its first line."""
         skip = self._layout.skip - self.keeps_empty_rows * self._layout.empty_above
-        line, held = 1 + skip, b""
-        closed_cells, closed = _closed_cells(self._layout.delimiter), 0
-        for block in line_blocks(self.path, self._encoding):
+        line, closed = 1 + skip, _closed_cells(self._layout.delimiter)
+        for block in (blocks := text_blocks(self.path, self.dialect.encoding)):
             if skip:
-                *skipped, block = block.split(b"\n", skip)
+                *skipped, block = block.split("\n", skip)
                 skip -= len(skipped)
-            held += block.replace(b"\t", b" ") if self.delimiter == SPACE else block
-            if b'"' in held and (match := closed_cells.match(held, closed)):
-                closed = match.end()
-                if len(held) - closed > _MAX_QUOTED_BYTES:
-                    break
-                if closed < len(held):
-                    continue
-            if held:
-                yield line, held
-            line, held, closed = line + held.count(b"\n"), b"", 0
-        if held:
-            line += held.count(b"\n", 0, closed)
-            raise HubwarpError(
-                f"{self.path}, line {line}: a quote opens and is not closed; close or remove it"
-            )
+            block = block.replace("\t", " ") if self.delimiter == SPACE else block
+            while '"' in block and (match := closed.match(block)) and match.end() < len(block):
+                if len(block) - match.end() > _MAX_QUOTED_BYTES or not (more := next(blocks, "")):
+                    line += block.count("\n", 0, match.end())
+                    raise HubwarpError(
+                        f"{self.path}, line {line}: a quote opens and is not closed; close it"
+                    )
+                block += more
+            yield line, block
+            line += block.count("\n")
 
-    def _regular(self, block: bytes, columns: Sequence[int]) -> list[pa.Array] | None:
+    def _regular(self, block: str, columns: Sequence[int]) -> list[pa.Array] | None:
         """The columns, or None if the block needs a closer look."""
         layout = self._layout
-        if (b"#" in block or b"%" in block) and _COMMENT.search(block):
+        if ("#" in block or "%" in block) and _COMMENT.search(block):
             return None
-        if layout.delimiter == SPACE and b'"' not in block:
+        if layout.delimiter == SPACE and '"' not in block:
             block = _single_spaced(block)
-        elif b'"' in block and _has_loose_quotes(block, layout.delimiter):
+        elif '"' in block and _has_loose_quotes(block, layout.delimiter):
             return None
         names = numbered(layout.cells)
         read = {*columns, self._worded or 0}
-        wanted = [names[at] for at in read] + names[layout.width :]
+        types = dict.fromkeys([names[at] for at in read] + names[layout.width :], pa.string())
         try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(block),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, column_names=names, block_size=len(block) + 1
-                ),
-                pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(wanted, pa.string()),
-                    include_columns=wanted,
-                    check_utf8=False,
-                ),
+            table = read_csv(
+                pa.BufferReader(content := block.encode()),
+                ReadOptions(use_threads=False, column_names=names, block_size=len(content) + 1),
+                ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+                ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
             )
         except pa.ArrowInvalid:
             return None
@@ -116,9 +106,9 @@ class DelimitedTable(Table):
         may_have_empty_rows = all(_holds(each, "") for each in cells.values())
         return None if may_have_empty_rows else [cells[at] for at in columns]
 
-    def _rows(self, line: int, block: bytes) -> Iterator[Row]:
+    def _rows(self, line: int, block: str) -> Iterator[Row]:
         width = self._layout.width
-        for row in split_rows(block.decode().split("\n")[:-1], self._layout.delimiter, line):
+        for row in split_rows(block.split("\n")[:-1], self._layout.delimiter, line):
             if not any(row.cells):
                 if self.keeps_empty_rows:
                     yield row._replace(cells=[""] * width)
@@ -146,24 +136,23 @@ def _holds(cells: pa.Array, text: str) -> bool:
     return bool(pc.any(pc.equal(cells, text)).as_py())
 
 
-def _closed_cells(delimiter: str) -> re.Pattern[bytes]:
+def _closed_cells(delimiter: str) -> re.Pattern[str]:
     """Matches cells up to one that stays open. A cell of several lines must end at its quote."""
     ends = re.escape(delimiter) + r"\n"
     plain = rf'(?! *")[^{ends}]*+'
     one_line = rf' *+"(?:[^"\n]++|"")*+"[^{ends}]*+'
     several = r' *+"(?:[^"]++|"")*+" *'
-    return re.compile(rf"(?:(?:{plain}|{one_line}|{several})[{ends}])*+".encode())
+    return re.compile(rf"(?:(?:{plain}|{one_line}|{several})[{ends}])*+")
 
 
-def _has_loose_quotes(block: bytes, delimiter: str) -> bool:
+def _has_loose_quotes(block: str, delimiter: str) -> bool:
     """Whether spaces lead a quote, which pyarrow would then take as text."""
     if delimiter == SPACE:
-        return b"  " in block or b"\n " in block or b" \n" in block or block.startswith(b" ")
-    loose = rf'(^|{re.escape(delimiter)}) +"'.encode()
-    return b' "' in block and bool(re.search(loose, block, re.MULTILINE))
+        return _single_spaced(block) != block
+    return ' "' in block and bool(re.search(rf'(?m)(^|{re.escape(delimiter)}) +"', block))
 
 
-def _single_spaced(block: bytes) -> bytes:
-    while b"  " in block:
-        block = block.replace(b"  ", b" ")
-    return block.replace(b"\n ", b"\n").replace(b" \n", b"\n").removeprefix(b" ")
+def _single_spaced(block: str) -> str:
+    while "  " in block:
+        block = block.replace("  ", " ")
+    return block.replace("\n ", "\n").replace(" \n", "\n").removeprefix(" ")

@@ -1,144 +1,122 @@
 """An edge list, or an adjacency matrix in a Matrix Market file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from hubwarp.config.tables import EdgeFile
-from hubwarp.datasets.tables.header import Clues
+from hubwarp.config.sources import TablesSource
 from hubwarp.datasets.tables.ids import Distinct, joined, read_ids
 from hubwarp.datasets.tables.market import MarketTable
 from hubwarp.datasets.tables.nodes import Nodes
-from hubwarp.datasets.tables.numbers import Numbers
-from hubwarp.datasets.tables.opening import open_table
+from hubwarp.datasets.tables.numbers import Numbers, times
 from hubwarp.datasets.tables.table import Batch, Table
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import SIDES
 from hubwarp.progress import log, progress
 
-_WEIGHT_FIX = "correct it, or set `edges.weight` to false"
 _MOST_IN_A_LOOKUP = 2**23
-
-
-def open_edges(path: Path, spec: EdgeFile, clues: Clues) -> Table:
-    return open_table(path, spec, clues.asking(spec.source, spec.target, spec.weight), pairs=True)
 
 
 class EdgeList:
     """Parses its file once, and keeps the ids on disk until the nodes are known."""
 
     def __init__(self, table: Table, columns: Mapping[str, int], scratch: Path) -> None:
-        self._table, self._spool = table, scratch / "edges"
-        self._ends, self._weight = [columns["source"], columns["target"]], columns.get("weight")
-        self.reading: dict[str, Any] = {
-            role: table.names[at] if table.named else at + 1 for role, at in columns.items()
-        }
+        self.table, self._columns, self._spool = table, columns, scratch / "edges"
+        self.reading: dict[str, Any] = {role: table.name_for(at) for role, at in columns.items()}
         self.weights: np.ndarray | None = None
+        self.times: np.ndarray | None = None
         log.info("%s: %s", table.path, ", ".join(f"{k} '{v}'" for k, v in self.reading.items()))
         if unused := table.others(*columns.values()):
-            hint = "; `edges.weight` can name one" if self._weight is None else ""
+            hint = "; `edges.weight` can name one" if "weight" not in columns else ""
             log.info("%s: columns that are not used: %s%s", table.path, table.listed(unused), hint)
 
-    def scan(self, distinct: Distinct | None) -> None:
-        """Reads the weights, and adds the ids to `distinct`."""
-        table, weighted = self._table, [] if self._weight is None else [self._weight]
-        numbers, weights = Numbers(table, weighted, _WEIGHT_FIX), [np.empty(0, np.float32)]
-        with (
-            pa.OSFile(str(self._spool), "w") as file,
-            progress("parse edges", None, "edges") as advance,
-        ):
-            for first, cells in table.batches([*self._ends, *weighted]):
-                ends = [
-                    read_ids(table, at, first, each)
-                    for at, each in zip(self._ends, cells, strict=False)
-                ]
-                batch = pa.record_batch(ends, names=["source", "target"])
+    def scan(self, distinct: Sequence[Distinct | None]) -> None:
+        """Reads the weights and times, and adds the ids of each end to its `distinct`."""
+        table, columns, weights, moments = self.table, self._columns, [], []
+        numbers = Numbers(table, [columns.get("weight", 0)], "edges.weight")
+        read_times = times(table, columns.get("time", 0), "edges.time")
+        with self._spool.open("wb") as file, progress("parse edges", None, "edges") as advance:
+            for first, found in table.batches(list(columns.values())):
+                cells = dict(zip(columns, found, strict=True))
+                ends = [read_ids(table, columns[end], first, cells[end]) for end in SIDES]
+                batch = pa.record_batch(ends, names=SIDES)
                 with pa.ipc.new_stream(file, batch.schema) as writer:
                     writer.write(batch)
-                if distinct:
-                    distinct.add(joined(ends))
-                if weighted:
-                    weights.append(_weights(table, first, numbers.of(Batch(first, cells[2:]))))
+                for ids, gathered in zip(ends, distinct, strict=True):
+                    if gathered:
+                        gathered.add(ids)
+                if "weight" in cells:
+                    values = numbers.of(Batch(first, [cells["weight"]]))[:, 0]
+                    weights.append(_weights(table, first, values))
+                if "time" in cells:
+                    moments.append(read_times(first, cells["time"]))
                 advance(len(batch))
         if self._spool.stat().st_size == 0:
             raise HubwarpError(f"{table.path} has a header but no edges; add them")
-        self.weights = np.concatenate(weights) if weighted else None
+        self.weights, self.times = (np.concatenate(v) if v else None for v in (weights, moments))
 
-    def blocks(self, nodes: Nodes) -> Iterator[np.ndarray]:
-        first = 0
-        for ids in self._spooled(0 if nodes.numeric else min(len(nodes), _MOST_IN_A_LOOKUP)):
-            block = nodes.find(ids).reshape(2, -1)
-            if block.min() < 0:
+    def blocks(self, nodes: Sequence[Nodes], *, drop: bool) -> Iterator[np.ndarray]:
+        """Each end is a number among its own `nodes`; with `drop`, -1 if it is none of them."""
+        first, texts = 0, max(0 if each.numeric else len(each) for each in nodes)
+        for ends in self._spooled(min(texts, _MOST_IN_A_LOOKUP)):
+            if nodes[0] is nodes[1]:
+                block = nodes[0].find(joined(ends)).reshape(2, -1)
+            else:
+                block = np.stack([each.find(ids) for each, ids in zip(nodes, ends, strict=True)])
+            if block.min() < 0 and not drop:
                 row, end = divmod(int((block.T < 0).argmax()), 2)
-                at = end * block.shape[1] + row
-                raise self._table.fault(first + row, nodes.unknown(ids[at : at + 1]))
+                raise nodes[end].unknown(self.table, first + row, ends[end][row : row + 1])
             first += block.shape[1]
             yield block
 
-    def _spooled(self, least: int) -> Iterator[pa.Array]:
-        """The sources and then the targets, of at least so many edges at a time."""
+    def _spooled(self, least: int) -> Iterator[list[pa.Array]]:
+        """The sources and the targets, of at least so many edges at a time."""
         held: list[pa.Table] = []
         with pa.OSFile(str(self._spool)) as file:
             size = file.size()
             while file.tell() < size:
                 held.append(pa.ipc.open_stream(file).read_all())
                 if sum(map(len, held)) >= least or file.tell() == size:
-                    yield joined([each[end].chunk(0) for end in (0, 1) for each in held])
+                    yield [joined([each[end].chunk(0) for each in held]) for end in SIDES]
                     held = []
 
 
-class Adjacency:
-    """An entry in row i and column j is an edge from the i-th node to the j-th."""
-
-    def __init__(self, path: Path, spec: EdgeFile, *, directed: bool) -> None:
-        self.table = table = MarketTable(path, spec)
-        if not table.sparse or table.shape[0] != table.shape[1]:
-            raise HubwarpError(
-                f"{path} is not a square matrix in the coordinate format; save the adjacency "
-                "matrix as a sparse one"
-            )
-        if spec.source or spec.target or (spec.weight and not table.valued):
-            raise HubwarpError(f"{path} has no such columns; leave only the path under `edges`")
-        self._mirrored = table.symmetric and directed
-        self.weights: np.ndarray | None = None
-        if table.valued and spec.weight is not False:
-            parts = [_weights(table, *block) for block in Numbers(table, [2], _WEIGHT_FIX).blocks()]
-            self.weights = np.concatenate([np.empty(0, np.float32), *parts])
-        if self._mirrored and self.weights is not None:
-            crossing = np.concatenate([[], *(each[0] != each[1] for each in table.positions())])
-            self.weights = np.append(self.weights, self.weights[crossing.astype(bool)])
-
-    def blocks(self, node_of_row: np.ndarray) -> Iterator[np.ndarray]:
-        for block in self.table.positions():
-            yield node_of_row[block]
-        for block in self.table.positions() if self._mirrored else ():
-            yield node_of_row[block[::-1, block[0] != block[1]]]
+def read_adjacency(
+    table: MarketTable, source: TablesSource
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The edges and their weights. An entry is an edge from its row to its column."""
+    spec, square = source.edges, table.shape[0] == table.shape[1]
+    if not table.sparse or not (square or source.bipartite):
+        raise HubwarpError(
+            f"{table.path} is not a square matrix in the coordinate format; save a sparse one, and "
+            "set `bipartite` if its rows and columns are two kinds of node"
+        )
+    if spec.source or spec.target or spec.time or (spec.weight and not table.valued):
+        raise HubwarpError(f"{table.path} has no such columns; leave only the path under `edges`")
+    at, values = table.entries("edges.weight", mirrored=source.directed or bool(source.bipartite))
+    return at, _weights(table, 0, values) if table.valued and spec.weight is not False else None
 
 
 def lines_of_edge(
-    table: Table,
-    blocks: Iterator[np.ndarray],
-    ends: tuple[int, int],
-    weights: np.ndarray,
-    directed: bool,
-) -> str:
-    """Where an edge is first listed, and where with another weight."""
-    rows, first = [], 0
+    table: Table, blocks: Iterator[np.ndarray], weights: np.ndarray, ways: list[tuple[int, int]]
+) -> tuple[str, tuple[int, int]]:
+    """Where an edge is first listed and where with another weight, and its way in the first."""
+    first, rows = 0, dict[int, tuple[int, int]]()
     for block in blocks:
-        same = (block[0] == ends[0]) & (block[1] == ends[1])
-        if not directed:
-            same |= (block[0] == ends[1]) & (block[1] == ends[0])
-        rows.append(first + np.flatnonzero(same))
-        first += len(same)
-    found = np.concatenate(rows)
-    other = found[(weights[found] != weights[found[0]]).argmax()]
-    return f"{table.path}, {table.place(int(found[0]))} and {table.place(int(other))}"
+        for way in ways:
+            rows |= dict.fromkeys(first + np.flatnonzero(np.equal(block.T, way).all(axis=1)), way)
+        first += block.shape[1]
+    row = min(rows)
+    other = min(each for each in rows if weights[each] != weights[row])
+    return f"{table.path}, {table.place(int(row))} and {table.place(int(other))}", rows[row]
 
 
-def _weights(table: Table, first: int, block: np.ndarray) -> np.ndarray:
-    if block.min() < 0:
-        row = int((block < 0).argmax())
-        raise table.fault(first + row, f"the weight {block[row, 0]:g} is below 0; {_WEIGHT_FIX}")
-    return block[:, 0].astype(np.float32)
+def _weights(table: Table, first: int, values: np.ndarray) -> np.ndarray:
+    if (values < 0).any():
+        row = int((values < 0).argmax())
+        told = f"the weight {values[row]:g} is below 0; correct it, or set `edges.weight: false`"
+        raise table.fault(first + row, told).mended_by("edges.weight", None)
+    return values.astype(np.float32)

@@ -1,19 +1,27 @@
-"""Which columns of an edge list hold an edge's ends and its weight."""
+"""Which columns of an edge list hold an edge's ends, its weight and its time."""
 
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hubwarp.config.tables import EdgeFile
 from hubwarp.datasets.tables import names
-from hubwarp.datasets.tables.header import is_number
+from hubwarp.datasets.tables.header import is_number, shape
 from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import Reading
 
-_USUAL = {"source": names.SOURCE, "target": names.TARGET, "weight": names.WEIGHT}
+_USUAL = {**names.ENDS, "weight": names.WEIGHT}
 _ROW_NUMBERS = ("id", "edgeid", "index")
+_ROLES = re.compile(
+    "source|target|destination|src|dst|from|^to|start|^end|first|second|left|right|other|node|"
+    r"vertex|u?id$|\d|^[a-z]$|(?<=...)[ab]$"
+)
+_ONE_KIND = re.compile(
+    "friend|follow|send|receiv|recipient|parent|child|pay|cit|call|manag|winner|loser|head|tail|"
+    "origin|trust|neighbo|repl|mention|refer|buyer|seller"
+)
 _NARROW = 6
 """Columns of a table that is taken for a list however few its rows."""
 _MANY = 10
@@ -21,7 +29,7 @@ _MANY = 10
 
 
 def edge_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
-    """The source, the target and perhaps the weight. `earlier` names those of a trained graph."""
+    """The source, the target and perhaps the weight and time. `earlier` has a trained graph's."""
     found = _named(table, spec, earlier)
     free = table.others(*found.values())
     missing = [role for role in ("source", "target") if role not in found]
@@ -37,10 +45,24 @@ def edge_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, in
     return found
 
 
+def suggests_two_kinds(table: Table, columns: Mapping[str, int]) -> bool:
+    """Whether the ends' names are those of two things, such as users and items, with like ids."""
+    ends = [columns["source"], columns["target"]]
+    source, target = ({shape(row[at]) for row in table.head} for at in ends)
+    spaces = [re.search(r"(?i)_id\((\w+)\)", table.names[at]) for at in ends]  # As in Neo4j.
+    stems = {
+        space[1] if space else _ROLES.sub("", names.key(table.names[at]))
+        for at, space in zip(ends, spaces, strict=True)
+    }
+    return len(stems - {""}) == 2 and bool(source & target) and not any(map(_ONE_KIND.match, stems))
+
+
 def _named(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
     """The roles that the config, a trained graph or the header settles."""
     given = {role: getattr(spec, role) for role in _USUAL}
     found = {role: table.require(name, f"edges.{role}") for role, name in given.items() if name}
+    if spec.time:
+        found["time"] = table.require(spec.time, "edges.time")
     used = earlier.model_dump(include=set(_USUAL), exclude_none=True)
     numbers = {role: column for role, column in used.items() if isinstance(column, int)}
     alike = not table.named and max(numbers.values(), default=0) <= len(table.names)

@@ -1,51 +1,39 @@
 """A table of features: a node a row, and a feature a column."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from hubwarp.config.tables import FeatureFile
+from hubwarp.config.tables import FEATURE_KINDS, FeatureFile
 from hubwarp.datasets.raw import Categorical
-from hubwarp.datasets.tables.header import Clues
 from hubwarp.datasets.tables.listing import id_column, read_listing
-from hubwarp.datasets.tables.numbers import Numbers
-from hubwarp.datasets.tables.opening import open_table
-from hubwarp.datasets.tables.ordering import in_order
+from hubwarp.datasets.tables.matrices import in_order
+from hubwarp.datasets.tables.numbers import Numbers, as_lists, elements, seconds
 from hubwarp.datasets.tables.splits import split_masks
-from hubwarp.datasets.tables.table import Table
+from hubwarp.datasets.tables.table import Batch, Table
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import Reading, StoreRecord
+from hubwarp.graph.store import Encoding, Reading
 from hubwarp.progress import log
-
-_TEXT_FIX = (
-    "correct it, list the column in `features.categorical`, or leave it out of `features.columns`"
-)
-
-
-def open_features(path: Path, spec: FeatureFile, trained: StoreRecord | None) -> Table:
-    wanted = [spec.id, *(spec.columns or ()), *spec.categorical]
-    fitted = [name for name in (trained and trained.columns) or () if not name.isdigit()]
-    return open_table(path, spec, Clues([*wanted, *fitted]))
 
 
 class FeatureTable:
     """The ids and the categories are read at once, and the numbers when they are asked for."""
 
     def __init__(
-        self,
-        table: Table,
-        spec: FeatureFile,
-        withheld: Sequence[int],
-        trained: StoreRecord | None,
+        self, table: Table, spec: FeatureFile, key: str, held: list[int], trained: Encoding | None
     ) -> None:
-        """`withheld` are the columns that hold the labels and the split."""
-        self.table, self.path = table, table.path
+        """`held` are the columns that hold the labels and the split."""
+        self.table, self.path, self._key = table, table.path, key
         by_name = _by_name(table, trained)
-        listed = [table.require(each, "features.columns") for each in spec.columns or ()]
-        texts = [table.require(each, "features.categorical") for each in spec.categorical]
-        if leaked := sorted({*listed, *texts}.intersection(withheld)):
+        listed = [table.require(each, f"{key}.columns") for each in spec.columns or ()]
+        kinds = {
+            table.require(each, f"{key}.{kind}"): kind
+            for kind in FEATURE_KINDS
+            for each in getattr(spec, kind)
+        }
+        if leaked := sorted({*listed, *kinds}.intersection(held)):
             raise HubwarpError(
                 f"{table.path}: {table.listed(leaked)} would give the labels or the split away; "
                 "take it out of the features"
@@ -56,16 +44,16 @@ class FeatureTable:
             by_name = places  # Without a header, the columns' numbers are their names.
         if wanted is None and by_name and earlier.id and table.find(earlier.id) is not None:
             wanted = earlier.id
-        id_at = id_column(table, wanted, "features.id", [*withheld, *listed, *texts, *by_name])
+        id_at = id_column(table, wanted, f"{key}.id", [*held, *listed, *kinds, *by_name])
         self.id_name = None if id_at is None else table.names[id_at]
 
         chosen = by_name or list(
-            dict.fromkeys([*listed, *texts] if listed else table.others(id_at, *withheld))
+            dict.fromkeys([*listed, *kinds] if listed else table.others(id_at, *held))
         )
         if not chosen:
             raise HubwarpError(
                 f"{table.path} has no column of features; add some, set the table's `delimiter`, "
-                "or remove `features` to get structural ones"
+                f"or remove `{key}` to get structural ones"
             )
         if not (by_name or listed) and len(places) == len(chosen):
             # The trained table's config may have listed them in another order than its file.
@@ -73,60 +61,84 @@ class FeatureTable:
         if not listed and trained is None and (masks := split_masks(table, chosen)):
             raise HubwarpError(
                 f"{table.path}: '{table.names[masks[0]]}' looks like a split, not a feature; list "
-                "the features in `features.columns`, and for `split` give one column of train, "
+                f"the features in `{key}.columns`, and for `split` give one column of train, "
                 "valid and test"
             )
         self.names = _names(table, chosen, trained)
-        self.reading: dict[str, Any] = {"id": self.id_name, "named": table.named}
-        self.reading |= {"places": chosen, "cells": len(table.names)}
+        names = dict(zip(chosen, self.names, strict=True))
+        kind_of = {names[at]: kinds[at] for at in chosen if at in kinds}
         if trained is not None:
-            categories = trained.categories
-            texts = [at for at, name in zip(chosen, self.names, strict=True) if name in categories]
-        coded = {at: name for at, name in zip(chosen, self.names, strict=True) if at in texts}
-        self._numeric, self._coded = [at for at in chosen if at not in coded], list(coded.values())
-        self._listing = read_listing(table, id_at, list(coded))
-        self.ids, self.rows, self.width = self._listing.ids, self._listing.rows, len(self._numeric)
-
+            kind_of = dict.fromkeys(trained.categories, "categorical") | earlier.kinds
+        kind = {at: kind_of.get(names[at]) for at in chosen}
+        self._coded = {at: names[at] for at in chosen if kind[at] in ("categorical", "multi_hot")}
+        self._numeric = {at: kind[at] for at in chosen if at not in self._coded}
+        vectors = [at for at in chosen if kind[at] == "vectors"]
+        lengths = earlier.vectors or {names[at]: _length(table, at) for at in vectors}
+        self._lengths = {at: lengths.get(names[at], 1) for at in self._numeric}
+        self._listing = read_listing(table, id_at, list(self._coded))
+        self.ids, self.rows = self._listing.ids, self._listing.rows
+        self.width, self._gaps = sum(self._lengths.values()), bool(spec.missing)
+        self.reading = Reading(
+            id=self.id_name,
+            named=table.named,
+            places=chosen,
+            cells=len(table.names),
+            kinds=kind_of,
+            date_format=spec.date_format,
+            vectors=lengths,
+        )
         ids = "no ids" if id_at is None else f"ids in '{self.id_name}'"
         log.info("%s: %s; features %s", table.path, ids, table.listed(chosen))
-        if unused := table.others(id_at, *chosen, *withheld):
+        if unused := table.others(id_at, *chosen, *held):
             log.info("%s: columns that are not used: %s", table.path, table.listed(unused))
 
-    def blocks(self, places: np.ndarray, scratch: Path) -> Iterator[np.ndarray]:
+    def blocks(self, places: np.ndarray, file: Path) -> Iterator[np.ndarray]:
         if not self._numeric:
             return iter([np.empty((self.rows, 0), np.float32)])
-        blocks = (block for _, block in Numbers(self.table, self._numeric, _TEXT_FIX).blocks())
-        return in_order(blocks, places, self.width, scratch)
+        columns = [at for at, length in self._lengths.items() for _ in range(length)]
+        numbers = Numbers(self.table, columns, self._key, self._gaps)
+        batches = map(self._unfolded, self.table.batches(list(self._numeric)))
+        return in_order(map(numbers.of, batches), places, file)
 
     def categorical(self, places: np.ndarray) -> dict[str, Categorical]:
-        found = {}
-        for name, (values, by_row) in zip(self._coded, self._listing.columns, strict=True):
-            codes = np.empty_like(by_row)
-            codes[places] = by_row
-            found[name] = Categorical(values, codes)
-        return found
+        order = np.argsort(places)
+        columns = zip(self._coded.values(), self._listing.columns, strict=True)
+        return {name: Categorical(values, codes[order]) for name, (values, codes) in columns}
+
+    def _unfolded(self, batch: Batch) -> Batch:
+        """With a number in each cell."""
+        table, first, columns = self.table, batch.first, []
+        for (at, kind), cells in zip(self._numeric.items(), batch.columns, strict=True):
+            if kind == "vectors":
+                columns += elements(table, at, first, cells, self._lengths[at], self._key)
+            else:
+                columns.append(seconds(table, at, first, cells, self._key) if kind else cells)
+        return Batch(first, columns)
 
 
-def _by_name(table: Table, trained: StoreRecord | None) -> list[int]:
+def _length(table: Table, at: int) -> int:
+    """That of a column's first vector."""
+    found = (as_lists(table, cells).drop_null() for _, (cells,) in table.batches([at]))
+    return next((len(lists[0]) for lists in found if len(lists)), 1)
+
+
+def _by_name(table: Table, trained: Encoding | None) -> list[int]:
     """The columns that a model was trained on, if both its table and this one name theirs."""
     if not (trained and trained.columns and trained.reading.named and table.named):
         return []
     exact = {name: at for at, name in enumerate(table.names)}
     clear = len(exact) == len(table.names)
     found = [exact[n] if clear and n in exact else table.find(n) for n in trained.columns]
-    if None in found or len(set(found)) < len(found):
-        name = next(
-            n
-            for n, at in zip(trained.columns, found, strict=True)
-            if at is None or found.count(at) > 1
-        )
-        raise HubwarpError(
-            f"{table.path} has no column '{name}', which the model was trained on; add it"
-        )
+    counts = Counter(found)
+    for name, at in zip(trained.columns, found, strict=True):
+        if at is None or counts[at] > 1:
+            raise HubwarpError(
+                f"{table.path} has no column '{name}', which the model was trained on; add it"
+            )
     return [at for at in found if at is not None]
 
 
-def _names(table: Table, chosen: Sequence[int], trained: StoreRecord | None) -> list[str]:
+def _names(table: Table, chosen: Sequence[int], trained: Encoding | None) -> list[str]:
     own = [table.names[at] or "index" for at in chosen]
     if trained is None and len(set(own)) < len(own):
         twice = next(name for name in own if own.count(name) > 1)

@@ -1,22 +1,18 @@
 """How a text table is laid out, as its first lines show."""
 
+import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
+from statistics import mode
+from typing import NamedTuple
 
 from hubwarp.config.tables import Dialect
 from hubwarp.datasets.tables.header import Clues, find_start, is_number
 from hubwarp.datasets.tables.names import is_usual, key
-from hubwarp.datasets.tables.rows import (
-    SPACE,
-    Row,
-    find_delimiter,
-    is_comment,
-    split_rows,
-    usual_length,
-)
-from hubwarp.datasets.tables.text import line_blocks
+from hubwarp.datasets.tables.rows import SPACE, Row, find_delimiter, is_comment, split_rows
+from hubwarp.datasets.tables.text import text_blocks
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 
@@ -24,8 +20,7 @@ _FEWEST_LINES, _MOST_LINES, _ENOUGH_BYTES = 24, 500, 2**18
 _EXCELS_HINT = re.compile(r'"?sep=([\t -~])"?', re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class TextLayout:
+class TextLayout(NamedTuple):
     """A text table's delimiter, width, header and first rows."""
 
     delimiter: str
@@ -35,7 +30,7 @@ class TextLayout:
     skip: int
     """The lines above the first row of data."""
     names: list[str] | None = None
-    head: list[list[str]] = field(default_factory=list)
+    head: Sequence[list[str]] = ()
     empty_above: int = 0
     """How many of the skipped lines are empty ones just above the data."""
 
@@ -43,35 +38,33 @@ class TextLayout:
 def head_lines(path: Path, encoding: str | None) -> list[str]:
     lines: list[str] = []
     rows = size = 0
-    for block in line_blocks(path, encoding):
-        for match in re.finditer(rb"(.*)\n", block):
-            lines.append(line := match[1].decode())
-            if line.strip() and not is_comment(line):
-                rows, size = rows + 1, size + len(line)
-            if rows >= _MOST_LINES or (rows >= _FEWEST_LINES and size >= _ENOUGH_BYTES):
-                return lines
+    for line in chain.from_iterable(map(io.StringIO, text_blocks(path, encoding))):
+        lines.append(line := line[:-1])
+        if line.strip() and not is_comment(line):
+            rows, size = rows + 1, size + len(line)
+        if rows >= _MOST_LINES or (rows >= _FEWEST_LINES and size >= _ENOUGH_BYTES):
+            break
     return lines
 
 
 def find_layout(path: Path, dialect: Dialect, clues: Clues) -> TextLayout:
     lines, delimiter = head_lines(path, dialect.encoding), dialect.delimiter
+    clues = clues._replace(names=[*clues.names, *dialect.asked_names()])
     if hint := _EXCELS_HINT.fullmatch(lines[0] if lines else ""):
         delimiter, lines[0] = delimiter or hint[1], ""
     delimiter = delimiter or find_delimiter(lines)
     rows = [row for row in split_rows(lines, delimiter) if row.reach and not is_comment(row.text)]
     if not rows:
         raise HubwarpError(f"{path} has no rows; name the file that holds the table")
-    cells = usual_length(rows)
+    cells = mode(
+        len(row.cells) for row in reversed(rows)
+    )  # Of a tie, the later: titles come first.
     width = max(min(cells, 2), *(row.reach for row in rows if len(row.cells) == cells))
     rows = [row for row in rows if not row.is_comment(width)]
 
     at, is_header = find_start(rows, width, clues, dialect.header)
-    if (
-        at
-        and not is_header
-        and dialect.header is not False
-        and _is_uneven_header(rows[at - 1], delimiter)
-    ):
+    may_be_above = at and not is_header and dialect.header is not False
+    if may_be_above and _is_uneven_header(rows[at - 1], delimiter):
         at, is_header = at - 1, True
     first = rows[at]
     if is_header is None:
@@ -121,6 +114,6 @@ def _commented_names(
     if not is_comment(last):
         return None
     row = next(split_rows([last.lstrip("#% ")], delimiter))
-    wanted = {key(str(name)) for name in clues.names if isinstance(name, str)}
+    wanted = set(map(key, clues.names))
     named = any(is_usual(cell) or key(cell) in wanted for cell in row.cells)
     return _names(row, width) if named and len(row.cells) == width else None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hubwarp.datasets.tables.names import is_usual, key
@@ -11,56 +10,43 @@ from hubwarp.datasets.tables.rows import Row
 _TITLE_ROWS = 10
 _MOST_EDGE_COLUMNS = 4
 _NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
-_NO_VALUE = {"", "na", "nan", "n/a", "null", "inf", "-inf", "true", "false"}
+NO_VALUE = {"", "na", "nan", "n/a", "null", "inf", "-inf", "true", "false"}
 
 
-@dataclass(frozen=True)
-class Clues:
+class Clues(NamedTuple):
     """What is known of a table before it is opened."""
 
-    names: Sequence[object] = ()
-    """The columns that the config asks for."""
+    names: Sequence[str] = ()
+    """Of columns that it should have."""
     is_node: Callable[[str], bool] | None = None
     all_nodes_known: bool = False
     """Whether `is_node` is false only for what is no node."""
-
-    def asking(self, *names: object) -> "Clues":
-        return replace(self, names=names)
-
-
-class Start(NamedTuple):
-    """The row at which a table begins, and whether that is a header."""
-
-    row: int
-    """The first after the title."""
-    is_header: bool | None
-    """None where nothing tells."""
 
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def find_start(rows: Sequence[Row], width: int, clues: Clues, header: bool | None) -> Start:
-    """`rows` are the table's first, without empty ones and comments."""
+def find_start(
+    rows: Sequence[Row], width: int, clues: Clues, header: bool | None
+) -> tuple[int, bool | None]:
+    """Which of the first rows follows the title, and whether it is a header, if anything tells."""
     cells = [(row.cells + [""] * width)[:width] for row in rows]
-    wanted = {key(name) for name in clues.names if isinstance(name, str)} - {""}
+    wanted = {key(name) for name in clues.names} - {""}
     for at, row in enumerate(rows[:_TITLE_ROWS] if header is not False else ()):
         if row.fits(width) and not _is_padded_title(row, width):
             if _names_columns(cells[at], wanted) or _is_text_above_numbers(cells[at:], clues):
-                return Start(at, True)
+                return at, True
             if is_number(row.cells[0]) or _holds_data(cells[at:], clues):
                 break
     at = 0
     while at + 1 < min(len(rows), _TITLE_ROWS) and _is_title(rows[at], width):
         at += 1
-    return Start(at, _is_header(cells[at:], clues) if header is None else header)
+    return at, _is_header(cells[at:], clues) if header is None else header
 
 
 def _is_title(row: Row, width: int) -> bool:
-    if is_number(row.cells[0]):
-        return False
-    return not row.fits(width) or _is_padded_title(row, width)
+    return not is_number(row.cells[0]) and (not row.fits(width) or _is_padded_title(row, width))
 
 
 def _is_padded_title(row: Row, width: int) -> bool:
@@ -80,8 +66,8 @@ def _is_text_above_numbers(cells: Sequence[list[str]], clues: Clues) -> bool:
     if is_number(first[0]) or _holds_data(cells, clues):
         return False
     for name, *column in zip(*cells, strict=True):
-        values = [cell for cell in column if cell.lower() not in _NO_VALUE]
-        is_word = name.lower() not in _NO_VALUE and not is_number(name)
+        values = [cell for cell in column if cell.lower() not in NO_VALUE]
+        is_word = name.lower() not in NO_VALUE and not is_number(name)
         if is_word and values and all(map(is_number, values)):
             return bool(body)
     return False
@@ -110,13 +96,13 @@ def _is_header(cells: Sequence[list[str]], clues: Clues) -> bool | None:
         return False
     if not first[0] or any(map(is_usual, first)):
         return True
-    if any(map(is_number, first)) or first[0].lower() in _NO_VALUE:
+    if any(map(is_number, first)) or first[0].lower() in NO_VALUE:
         return False
     # u1 above u2 is an id; a word without digits above ids that all have some is a name.
-    if _shape(first[0]) in {_shape(row[0]) for row in body}:
+    if shape(first[0]) in {shape(row[0]) for row in body}:
         return None if first[:2] == ["node1", "node2"] else False
-    if clues.all_nodes_known or (body and all("0" in _shape(row[0]) for row in body)):
-        return True if clues.all_nodes_known or "0" not in _shape(first[0]) else None
+    if clues.all_nodes_known or (body and all("0" in shape(row[0]) for row in body)):
+        return True if clues.all_nodes_known or "0" not in shape(first[0]) else None
     return None
 
 
@@ -130,5 +116,5 @@ def _counts_columns(first: Sequence[str], body: Sequence[list[str]]) -> bool:
     return bool(body) and not any(row[0].isdigit() for row in body)
 
 
-def _shape(cell: str) -> str:
+def shape(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)

@@ -21,6 +21,8 @@ def as_text(cells: pa.Array) -> pa.Array:
     """What is missing becomes empty."""
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), pa.scalar(None, cells.type), cells)
+    if pa.types.is_nested(cells.type):
+        cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "|")
     return cells.cast(TEXT).fill_null("")
 
 
@@ -31,7 +33,8 @@ def integers(text: pa.Array) -> pa.Array | None:
         numbers = text.cast(pa.int64())
     except pa.ArrowInvalid:
         return None
-    return numbers if numbers.cast(text.type).equals(text) else None
+    padded = pc.and_(pc.starts_with(text, "0"), pc.not_equal(text, "0"))
+    return None if pc.any(pc.or_(padded, pc.starts_with(text, "-0"))).as_py() else numbers
 
 
 def respelt(text: pa.Array) -> pa.Array:
@@ -54,16 +57,13 @@ def read_ids(table: Table, column: int, first: int, cells: pa.Array) -> pa.Array
     if (numbers := integers(text)) is not None:
         return numbers
     lengths = pc.utf8_length(text).to_numpy()
-    if lengths.min() == 0:
+    if len(wrong := np.flatnonzero((lengths == 0) | (lengths > MAX_ID_LENGTH))):
+        where = f"column '{table.names[column]}'"
         raise table.fault(
-            first + int(lengths.argmin()),
-            f"column '{table.names[column]}' has no id; fill it in, or remove the row",
-        )
-    if lengths.max() > MAX_ID_LENGTH:
-        raise table.fault(
-            first + int(lengths.argmax()),
-            f"the id in column '{table.names[column]}' is longer than {MAX_ID_LENGTH:,} "
-            "characters; shorten it, or name the right column",
+            first + int(wrong[0]),
+            f"the id in {where} is longer than {MAX_ID_LENGTH:,} characters; shorten it"
+            if lengths[wrong[0]]
+            else f"{where} has no id; fill it in, or remove the row",
         )
     return text.cast(TEXT)
 

@@ -10,11 +10,13 @@ from hubwarp.datasets.tables.delimited import DelimitedTable
 from hubwarp.datasets.tables.ids import joined, loosely, settled
 from hubwarp.datasets.tables.listing import Listing, read_listing
 from hubwarp.datasets.tables.nodes import Nodes
+from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.runtime.host import total_ram
 
 _NODE_BYTES = 64
+_TOTALS = r"^((grand |sub)?totals?|sum|average|mean|summe|gesamt):?$"
 
 
 def ids_of_rows(
@@ -104,16 +106,17 @@ def nodes_of_edges(ends: pa.Array, edges: Path, listed: Listing | None) -> Nodes
     return nodes
 
 
-def note_stray_text(ids: pa.Array, path: Path) -> None:
+def note_stray_text(ids: pa.Array, path: Path, table: Table | None = None) -> None:
     """A row of totals, say, would become a node that nothing else can refuse."""
     if pa.types.is_int64(ids.type):
         return
-    words = ids.filter(pc.match_substring_regex(ids, r"[^\d.,e+-]"))
-    if 0 < len(words) <= len(ids) / 10:
-        log.warning(
-            "%s: nearly all ids are numbers, but %r is a node too; remove its rows if it is none",
-            *(path, words[0].as_py()),
-        )
+    odd = pc.match_substring_regex(ids, r"[^\d.,e+-]")
+    if not 0 < pc.sum(odd).as_py() <= len(ids) / 10:
+        odd = pc.match_substring_regex(ids, _TOTALS, ignore_case=True)
+    if (row := pc.index(odd, True).as_py()) >= 0:
+        where = f"{path}, {table.place(row)}" if table else path
+        told = "%s: %r is a node too, but looks like none; if so, remove its row"
+        log.warning(told, where, ids[row].as_py())
 
 
 def with_a_row_a_node(listing: Listing, columns: list[int], count: int) -> Listing:

@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from hubwarp.config.tables import LabelFile
 from hubwarp.datasets.raw import Categorical
 from hubwarp.datasets.tables import names
-from hubwarp.datasets.tables.header import Clues, is_number
+from hubwarp.datasets.tables.header import is_number
 from hubwarp.datasets.tables.listing import Listing, first_clash, id_column
-from hubwarp.datasets.tables.opening import open_table
 from hubwarp.datasets.tables.splits import columns_like_a_split
 from hubwarp.datasets.tables.table import Table
 from hubwarp.datasets.tables.typed import ArrayTable
@@ -24,13 +22,10 @@ MAX_CLASSES = 2**16
 
 _MOST_GRADES = 20
 """Fractions may be classes, as stars are, if there are few."""
-_MISSING = {"na", "n/a", "nan", "null", "<na>", "#n/a", "\\n"}
+MISSING = {"na", "n/a", "nan", "null", "<na>", "#n/a", "\\n"}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_FOR_NUMBERS = "to predict a number, set the experiment's `task: regression`"
 _TRUTH = {"1": 1, "true": 1, "yes": 1, "on": 1, "0": 0, "false": 0, "no": 0, "off": 0}
-
-
-def open_labels(path: Path, spec: LabelFile, clues: Clues) -> Table:
-    return open_table(path, spec, clues.asking(spec.id, *(spec.column or ())))
 
 
 def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]:
@@ -71,9 +66,7 @@ def node_labels(
         tasks = zip(classes, listing.columns, strict=True)
         by_row = np.stack([_task(table, name, column, spec) for name, column in tasks], axis=1)
         if is_one_hot(by_row):
-            log.info(
-                "%s: each node has a single 1, so the columns are taken as classes", table.path
-            )
+            log.info("%s: each node has a single 1, so the columns are classes", table.path)
             by_row = np.where(by_row[:, 0] < 0, -1, by_row.argmax(axis=1))
     elif spec.separator:
         by_row, classes = _tags(table, listing.columns[0], spec, spec.separator)
@@ -100,7 +93,7 @@ def _missing(table: Table, column: Categorical, spec: LabelFile) -> set[str]:
     if spec.missing is not None:
         found = set(spec.missing).intersection(column.values)
     else:
-        found = {value for value in column.values if value.lower() in _MISSING}
+        found = {value for value in column.values if value.lower() in MISSING}
         rest = set(column.values) - found
         if "NA" in found and rest and all(re.fullmatch("[A-Z]{2}", value) for value in rest):
             raise table.fault(
@@ -112,12 +105,7 @@ def _missing(table: Table, column: Categorical, spec: LabelFile) -> set[str]:
             found |= {v for v in rest if v == "None" or (v[0] == "-" and spec.positive is None)}
     for value in sorted(found)[:8]:
         rows = np.count_nonzero(column.codes == column.values.index(value))
-        log.info(
-            "%s: '%s' means no label, in %s rows (see `labels.missing`)",
-            table.path,
-            value,
-            f"{rows:,}",
-        )
+        log.info("%s: '%s' means no label, in %d rows (`labels.missing`)", table.path, value, rows)
     return found
 
 
@@ -129,12 +117,12 @@ def _classes(table: Table, column: Categorical, spec: LabelFile) -> tuple[np.nda
     if fractions and too_many and all(map(is_number, classes)):
         raise table.fault(
             _first_row(column, fractions[0]),
-            f"the label {fractions[0]} is a measure, not a class; group the values into classes",
+            f"the label {fractions[0]} is a measure, not a class; {_FOR_NUMBERS}",
         )
     if len(classes) == len(column.codes) > _MOST_GRADES:
         raise HubwarpError(
             f"{table.path}: no two rows have the same label, so '{classes[0][:40]}' and the rest "
-            "are names, not classes; correct `labels.column`"
+            f"are names, not classes; correct `labels.column`, or {_FOR_NUMBERS}"
         )
     if len(classes) == 1:
         hint = "; if -1 is a class, set `labels.missing` to []" if "-1" in missing else ""
@@ -154,7 +142,7 @@ def _ordered(table: Table, found: set[str]) -> list[str]:
     if len(found) > MAX_CLASSES:
         raise HubwarpError(
             f"{table.path} has {len(found):,} different labels, and the limit is {MAX_CLASSES:,}; "
-            "check `labels.column`"
+            f"correct `labels.column`, or {_FOR_NUMBERS}"
         )
     return sorted(found, key=int if all(map(_INTEGER.fullmatch, found)) else str)
 
@@ -176,7 +164,7 @@ def _positive(table: Table, classes: Sequence[str], given: str) -> str:
 
 
 def _task(table: Table, name: str, column: Categorical, spec: LabelFile) -> np.ndarray:
-    missing = _MISSING | {"-1"} if spec.missing is None else {v.lower() for v in spec.missing}
+    missing = MISSING | {"-1"} if spec.missing is None else {v.lower() for v in spec.missing}
     for value in column.values:
         if value.lower() not in missing and value.lower() not in _TRUTH:
             raise table.fault(

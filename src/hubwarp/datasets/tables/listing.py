@@ -2,8 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -42,12 +41,12 @@ def id_column(
     named = [at for at in free if names.ends_in_id(table.names[at])]
     if len(table.names) > 1:
         for at in [*free[:1], *named[:1]]:
-            if _looks_like_ids([row[at] for row in table.head], share):
+            if looks_like_ids([row[at] for row in table.head], share):
                 return at
     return index
 
 
-def _looks_like_ids(cells: Sequence[str], distinct_share: float) -> bool:
+def looks_like_ids(cells: Sequence[str], distinct_share: float) -> bool:
     plain = respelt(pa.array(cells, pa.string())).to_pylist()
     numbers = [cell for cell in plain if is_number(cell)]
     whole = sum(cell.lstrip("-").isdigit() for cell in numbers)
@@ -57,8 +56,7 @@ def _looks_like_ids(cells: Sequence[str], distinct_share: float) -> bool:
     return distinct == len(plain) or distinct > max(2, distinct_share * len(plain))
 
 
-@dataclass
-class Listing:
+class Listing(NamedTuple):
     """The ids and chosen columns of a table that has a row for each node."""
 
     table: Table
@@ -67,11 +65,15 @@ class Listing:
     columns: list[Categorical]
     """By row."""
 
-    def nodes_of_rows(self, nodes: Nodes) -> np.ndarray:
-        found = nodes.find(self.ids)
-        if self.ids is not None and (found < 0).any():
-            row = int((found < 0).argmax())
-            raise self.table.fault(row, nodes.unknown(self.ids[row : row + 1]))
+    def nodes_of_rows(self, nodes: Nodes, *, drop: bool) -> np.ndarray:
+        """With `drop`, a row whose id is no node is emptied."""
+        unknown = np.flatnonzero((found := nodes.find(self.ids)) < 0)
+        if self.ids is not None and len(unknown) and (not drop or len(unknown) == self.rows):
+            raise nodes.unknown(self.table, int(unknown[0]), self.ids.take(unknown[:1]))
+        for column in self.columns:
+            column.codes[unknown] = -1
+        if len(unknown):
+            log.info("%s: %s rows name no node, and are dropped", self.table.path, len(unknown))
         return found
 
     def id_at(self, row: int) -> str:

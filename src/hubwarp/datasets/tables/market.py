@@ -1,16 +1,16 @@
-"""Matrix Market files, read as whitespace tables so that they stream and faults have lines."""
+"""Matrix Market files. Their entries are read as a table, so that a fault has a line."""
 
-from collections.abc import Iterator, Sequence
+import io
 from pathlib import Path
 
 import numpy as np
+import scipy.io
 
 from hubwarp.config.tables import Dialect
 from hubwarp.datasets.tables.delimited import DelimitedTable
 from hubwarp.datasets.tables.head import TextLayout, head_lines
 from hubwarp.datasets.tables.numbers import Numbers
 from hubwarp.datasets.tables.rows import SPACE
-from hubwarp.datasets.tables.table import Batch
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import MAX_NODES
 
@@ -20,32 +20,17 @@ class MarketTable(DelimitedTable):
 
     def __init__(self, path: Path, dialect: Dialect) -> None:
         lines = head_lines(path, dialect.encoding)
-        match lines[0].lower().split()[1:]:
-            case [
-                "matrix",
-                "coordinate" | "array" as form,
-                "real" | "double" | "integer" | "unsigned-integer" | "pattern" as kind,
-                "general" | "symmetric" as symmetry,
-            ] if form == "coordinate" or (kind != "pattern" and symmetry == "general"):
-                self.sparse, self.valued = form == "coordinate", kind != "pattern"
-                self.symmetric = symmetry == "symmetric"
-            case _:
-                raise HubwarpError(
-                    f"{path}, line 1: this kind of matrix is not read; save it as "
-                    "'matrix coordinate real general', as scipy.io.mmwrite does a sparse one"
-                )
         at = next((n for n, line in enumerate(lines) if line.strip()[:1] not in ("", "%")), 0)
-        given = lines[at].split()
-        sizes = [
-            int(size) for size in given if size.isascii() and size.isdigit() and len(size) < 20
-        ]
-        if not len(sizes) == len(given) == 2 + self.sparse or 0 in sizes[:2]:
-            raise HubwarpError(
-                f"{path}, line {at + 1}: expected the numbers of rows, columns and entries; save "
-                "the matrix again"
-            )
-        self.shape = (sizes[0], sizes[1])
-        self._entries = sizes[2] if self.sparse else sizes[0] * sizes[1]
+        try:
+            head = io.StringIO(f"{lines[0]}\n{lines[at].strip()}\n")
+            *sizes, self._entries, form, kind, symmetry = scipy.io.mminfo(head)
+        except (ValueError, OverflowError) as error:
+            raise HubwarpError(f"{path} has a damaged head ({error}); save it again") from None
+        self.shape, self.sparse = tuple(sizes), form == "coordinate"
+        self.valued, self.symmetric = kind != "pattern", symmetry == "symmetric"
+        plain = symmetry == "general" and (self.sparse or self.valued)
+        if kind == "complex" or 0 in sizes or not (plain or (self.sparse and self.symmetric)):
+            raise HubwarpError(f"{path}: this kind of matrix is not read; save a real, general one")
         if max(self.shape) >= MAX_NODES or (self.symmetric and sizes[0] != sizes[1]):
             raise HubwarpError(
                 f"{path}, line {at + 1}: {sizes[0]:,} by {sizes[1]:,} is not a size that is read; "
@@ -54,24 +39,25 @@ class MarketTable(DelimitedTable):
         width = 2 * self.sparse + self.valued
         super().__init__(path, dialect, TextLayout(SPACE, width, width, at + 1))
 
-    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
-        count = 0
-        for batch in super().batches(columns):
-            count += len(batch.columns[0])
-            yield batch
-        if count != self._entries:
+    def entries(self, key: str, *, mirrored: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Their positions from 0 as [2, n], and their values. `mirrored` completes a symmetry."""
+        places, values = [np.empty((2 * self.sparse, 0), np.int32)], [np.empty(0, np.float32)]
+        numbers = Numbers(self, columns := range(len(self.names)), key)
+        for batch in self.batches(columns):
+            first, block = batch.first, numbers.of(batch)
+            at, shape = block[:, : 2 * self.sparse], self.shape[: 2 * self.sparse]
+            if len(wrong := np.flatnonzero(((at < 1) | (at > shape) | (at % 1 != 0)).any(axis=1))):
+                told = f"the entry lies outside the matrix, of shape {self.shape}; count from 1"
+                raise self.fault(first + int(wrong[0]), told)
+            places.append(at.T.astype(np.int32) - 1)
+            values.append(block[:, -1].astype("f4") if self.valued else np.ones(len(at), "f4"))
+        at, found = np.hstack(places), np.concatenate(values)
+        if len(found) != self._entries:
             raise HubwarpError(
-                f"{self.path} has {count:,} entries, but its head says {self._entries:,}; it may "
-                "be cut short, so save it again"
+                f"{self.path} has {len(found):,} entries, but its head says {self._entries:,}; it "
+                "may be cut short, so save it again"
             )
-
-    def positions(self) -> Iterator[np.ndarray]:
-        """Blocks of shape [2, n], counted from 0."""
-        for first, block in Numbers(self, [0, 1], "give a row and a column").blocks():
-            if (wrong := (block < 1) | (block > self.shape) | (block % 1 != 0)).any():
-                raise self.fault(
-                    first + int(wrong.any(axis=1).argmax()),
-                    f"the entry lies outside the matrix; count rows from 1 to {self.shape[0]} and "
-                    f"columns from 1 to {self.shape[1]}",
-                )
-            yield block.T.astype(np.int32) - 1
+        if mirrored and self.symmetric:
+            crossing = at[0] != at[1]
+            return np.hstack([at, at[::-1, crossing]]), np.append(found, found[crossing])
+        return at, found

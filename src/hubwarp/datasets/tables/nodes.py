@@ -7,7 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hubwarp.datasets.raw import Remediable
 from hubwarp.datasets.tables.ids import TEXT, alike, integers, loosely, respelt, settled
+from hubwarp.datasets.tables.table import Table
 
 _SPARSEST_LOOKUP_TABLE = 8
 
@@ -18,15 +20,11 @@ class Nodes:
     def __init__(self, ids: pa.Array, origin: str) -> None:
         """`ids` may repeat. `origin` names what defines the nodes, and how to add one."""
         ids = settled(ids).unique()
-        self._ids, self.origin = ids.take(pc.sort_indices(ids)), origin
+        self.ids, self.origin = ids.take(pc.sort_indices(ids)), origin
         self.numeric: bool = pa.types.is_int64(ids.type)
 
     def __len__(self) -> int:
-        return len(self._ids)
-
-    def to_numpy(self) -> np.ndarray:
-        ids = self._ids.to_numpy(zero_copy_only=False)
-        return ids if self.numeric else ids.astype(str)
+        return len(self.ids)
 
     def find(self, ids: pa.Array) -> np.ndarray:
         """The node of each id, or -1. Text costs time in proportion to the nodes at each call."""
@@ -34,7 +32,7 @@ class Nodes:
             numbers = ids if pa.types.is_int64(ids.type) else integers(respelt(ids))
             if numbers is not None:
                 return self._find_numbers(numbers.to_numpy())
-        ids, known = ids.cast(TEXT), self._ids.cast(TEXT)
+        ids, known = ids.cast(TEXT), self.ids.cast(TEXT)
         found = pc.index_in(ids, known)
         if found.null_count and len((plain := alike(known)).unique()) == len(known):
             found = pc.coalesce(found, pc.index_in(alike(ids), plain))
@@ -43,23 +41,24 @@ class Nodes:
     def has(self, cell: str) -> bool:
         return bool(self.find(pa.array([cell], TEXT))[0] >= 0)
 
-    def unknown(self, given: pa.Array) -> str:
-        """The message about one id that is no node."""
-        near = pc.index_in(loosely(given), loosely(self._ids))[0].as_py()
-        if near is not None:
-            return f"there is no node '{given[0]}', but there is '{self._ids[near]}'; spell it so"
-        return f"there is no node '{given[0]}'; remove the row, or {self.origin}"
+    def unknown(self, table: Table, row: int, given: pa.Array) -> Remediable:
+        """The fault of a row with one id that is no node."""
+        told = f"there is no node '{given[0]}'"
+        if (near := pc.index_in(loosely(given), loosely(self.ids))[0].as_py()) is not None:
+            return table.fault(row, f"{told}, but there is '{self.ids[near]}'; spell it so")
+        fix = f"remove the row, set `unknown_nodes` to add or drop, or {self.origin}"
+        return table.fault(row, f"{told}; {fix}").mended_by("unknown_nodes", "add")
 
     def _find_numbers(self, ids: np.ndarray) -> np.ndarray:
         if isinstance(table := self._lookup, pd.Index):
             return table.get_indexer(ids).astype(np.int32)
         # Ids below the least wrap around to large offsets, which end at the table's last -1.
-        offsets = (ids - self._ids[0].as_py()).view(np.uint64)
+        offsets = (ids - self.ids[0].as_py()).view(np.uint64)
         return table[np.minimum(offsets, np.uint64(len(table) - 1)).view(np.int64)]
 
     @cached_property
     def _lookup(self) -> np.ndarray | pd.Index:
-        ids = self._ids.to_numpy()
+        ids = self.ids.to_numpy()
         if len(ids) == 0 or int(ids[-1]) - int(ids[0]) > _SPARSEST_LOOKUP_TABLE * len(ids):
             return pd.Index(ids)
         table = np.full(ids[-1] - ids[0] + 2, -1, np.int32)

@@ -1,50 +1,85 @@
-"""Opening a file as the kind of table that its content shows it to be."""
+"""Opening a table's files as the kind of table that their content shows them to be."""
 
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from hubwarp.config.tables import Dialect
+from hubwarp.config.tables import Dialect, EdgeFile
 from hubwarp.datasets.tables.delimited import DelimitedTable
 from hubwarp.datasets.tables.head import find_layout
 from hubwarp.datasets.tables.header import Clues
-from hubwarp.datasets.tables.table import Table
-from hubwarp.datasets.tables.text import first_bytes
+from hubwarp.datasets.tables.table import Batch, Table
+from hubwarp.datasets.tables.text import open_text
 from hubwarp.datasets.tables.typed import ArrayTable, ParquetTable
 from hubwarp.errors import HubwarpError
 
-Kind = Literal["parquet", "npy", "market", "json", "text"]
+Kind = Literal["parquet", "npy", "Matrix Market", "JSON", "a web page or XML", "text"]
 
-_BINARY: dict[Kind, bytes] = {"parquet": b"PAR1\x15", "npy": b"\x93NUMPY"}
-_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[\[\]{])')
-
-
-def kind_of(path: Path, dialect: Dialect) -> Kind:
-    with path.open("rb") as file:
-        start = file.read(8)
-    for kind, magic in _BINARY.items():
-        if start.startswith(magic):
-            return kind
-    start = first_bytes(path, dialect.encoding)
-    if start.startswith(tuple(_BINARY.values())):
-        raise HubwarpError(f"{path} is a compressed Parquet or .npy file; unpack it")
-    if start.lower().startswith((b"%%matrixmarket", b"%matrixmarket")):
-        return "market"
-    if re.match(rb"\s*<(!doctype|html|\?xml)", start, re.IGNORECASE):
-        raise HubwarpError(f"{path} is a web page or XML, not a table; save the table as CSV")
-    return "json" if _JSON.match(start) else "text"
+_STARTS: dict[Kind, str] = {
+    "parquet": "par1\x15",
+    "npy": "\u201cnumpy[\x01-\x03]",  # Its first byte, as Windows-1252 reads it.
+    "Matrix Market": "%%?matrixmarket",
+    "JSON": r'\s*(\{\s*["}]|\[\s*[\[\]{]|\[ *[-\d"][^]\n]*,[^]\n]*\] *\n)',
+    "a web page or XML": r"\s*<(!doctype|html|\?xml)",
+    "text": "",
+}
 
 
-def open_table(path: Path, dialect: Dialect, clues: Clues, *, pairs: bool = False) -> Table:
-    match kind_of(path, dialect):
+def kind_of(paths: Sequence[Path]) -> Kind:
+    with open_text(paths[0], None) as file:
+        start = file.read(4096).lower()
+    kind = next(kind for kind, pattern in _STARTS.items() if re.match(pattern, start))
+    if len(paths) > 1 and kind not in ("text", "parquet"):
+        raise HubwarpError(f"{paths[0]} is {kind}, which is not read in parts; name one file")
+    return kind
+
+
+def open_table(paths: Sequence[Path], spec: Dialect, clues: Clues) -> Table:
+    table: Table
+    match kind_of(paths):
+        case _ if len(paths) > 1:
+            table = Parts(paths, spec, clues)
         case "text":
-            return DelimitedTable(path, dialect, find_layout(path, dialect, clues))
+            table = DelimitedTable(paths[0], spec, find_layout(paths[0], spec, clues))
         case "npy":
-            return ArrayTable(path, pairs=pairs)
+            table = ArrayTable(paths[0], pairs=isinstance(spec, EdgeFile))
         case "parquet":
-            table = ParquetTable(path)
-            table.decimal = dialect.decimal
-            return table
+            table = ParquetTable(paths[0])
         case kind:
-            name = "JSON" if kind == "json" else "Matrix Market"
-            raise HubwarpError(f"{path} is {name}, which is not read here; save it as CSV")
+            name = "JSON or JSON Lines" if kind == "JSON" else kind
+            raise HubwarpError(f"{paths[0]} is {name}, which is not read here; save it as CSV")
+    table.dialect = spec
+    return table
+
+
+class Parts(Table):
+    """A table in many files. Their columns are matched by name, or without a header by place."""
+
+    def __init__(self, paths: Sequence[Path], spec: Dialect, clues: Clues) -> None:
+        first = open_table(paths[:1], spec, clues)
+        self.path = Path(f"{first.path} (and {len(paths) - 1:,} more)")
+        self.names, self.named = first.names, first.named
+        self.index, self.delimiter, self._paths = first.index, first.delimiter, paths
+        self._clues = clues._replace(names=first.names if first.named else ())
+        self.dialect, self._starts = spec, {0: first}
+        self.head = next((part.head for part in self._parts() if part.head), [])
+
+    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+        rows = 0
+        for part in self._parts():
+            self._starts[rows], places = part, columns
+            if part.names != self.names and part.named and self.named:
+                places = [part.require(self.names[at], "path") for at in columns]
+            elif part.named > self.named or len(part.names) != len(self.names):
+                raise HubwarpError(f"{part.path} has other columns than the first part; match them")
+            for _, cells in part.batches(places):
+                yield Batch(rows, cells)
+                rows += len(cells[0])
+
+    def place(self, row: int) -> str:
+        part = self._starts[start := max(each for each in self._starts if each <= row)]
+        return f"{part.path}, {part.place(row - start)}"
+
+    def _parts(self) -> Iterator[Table]:
+        return (open_table([path], self.dialect, self._clues) for path in self._paths)

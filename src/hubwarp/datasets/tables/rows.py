@@ -53,11 +53,6 @@ def split_rows(lines: Sequence[str], delimiter: str, first_line: int = 1) -> Ite
         done = reader.line_num
 
 
-def usual_length(rows: Sequence[Row]) -> int:
-    """Of two that are equally common, the later, since titles come first."""
-    return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-
-
 def find_delimiter(lines: Sequence[str]) -> str:
     """The one that cuts the most rows into the same number of cells."""
     lines = [line for line in lines if line.strip() and not is_comment(line)]

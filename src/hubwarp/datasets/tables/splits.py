@@ -1,15 +1,12 @@
 """A table that names each node's split."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from hubwarp.config.sources import TableSplit
 from hubwarp.datasets.tables import names
-from hubwarp.datasets.tables.header import Clues
 from hubwarp.datasets.tables.listing import Listing, first_clash, id_column
-from hubwarp.datasets.tables.opening import open_table
 from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SPLITS
@@ -21,10 +18,6 @@ _SPELLINGS = (
     ("test", "testing"),
 )
 _CODES = {word: code for code, words in enumerate(_SPELLINGS) for word in words}
-
-
-def open_split(path: Path, spec: TableSplit, clues: Clues) -> Table:
-    return open_table(path, spec, clues.asking(spec.id, spec.column))
 
 
 def columns_like_a_split(table: Table) -> list[int]:

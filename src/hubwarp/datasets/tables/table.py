@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from hubwarp.config.tables import Dialect
+from hubwarp.datasets.raw import Remediable
 from hubwarp.datasets.tables.names import is_index, key
 from hubwarp.errors import HubwarpError, suggest
 
@@ -29,12 +31,12 @@ class Table(ABC):
     names: list[str]
     """The columns' numbers, from 1, unless `named`."""
     named: bool
-    head: list[list[str]]
+    head: Sequence[list[str]]
     """The first rows, as text."""
     index: int | None = None
     """The column that the file itself calls its index, if that has a name."""
     delimiter: str | None = None
-    decimal: str | None = None
+    dialect: Dialect
 
     @abstractmethod
     def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
@@ -43,18 +45,19 @@ class Table(ABC):
     def place(self, row: int) -> str:
         return f"row {row + 1}"
 
-    def fault(self, row: int, message: str) -> HubwarpError:
+    def fault(self, row: int, message: str) -> Remediable:
         """Line breaks and other control characters, which a cell may hold, are shown escaped."""
         shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
-        return HubwarpError(f"{self.path}, {self.place(row)}: {shown}")
+        return Remediable(f"{self.path}, {self.place(row)}: {shown}")
 
     def find(self, wanted: str | int) -> int | None:
         """By its name as written, then in any letter case, and then by its number."""
         name = str(wanted)
         found = [at for at, each in enumerate(self.names) if each == name]
-        found = found or [at for at, each in enumerate(self.names) if key(each) == key(name) != ""]
+        if self.named and not found:
+            found = [at for at, each in enumerate(self.names) if key(each) == key(name) != ""]
         if len(found) > 1:
-            raise HubwarpError(f"{self.path} has two columns named '{name}'; rename one")
+            raise HubwarpError(f"{self.path} has two columns named '{name}'; give its number")
         if not found and isinstance(wanted, int) and wanted <= len(self.names):
             return wanted - 1
         return found[0] if found else None
@@ -69,6 +72,10 @@ class Table(ABC):
         else:
             hint = suggest(wanted, self.names)
         raise HubwarpError(f"{self.path} has no column '{wanted}' for `{setting}`; {hint}")
+
+    def name_for(self, at: int) -> str | int:
+        """As a config would name the column."""
+        return self.names[at] if self.named and self.names.count(self.names[at]) == 1 else at + 1
 
     def usual(self, names: Sequence[str], among: Sequence[int]) -> int | None:
         """The column with the earliest of these names."""

@@ -8,8 +8,9 @@ from tokenize import TokenError
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
+from pyarrow.parquet import ParquetFile
 
+from hubwarp.datasets.tables.ids import as_text
 from hubwarp.datasets.tables.names import is_index
 from hubwarp.datasets.tables.table import Batch, Table, numbered
 from hubwarp.errors import HubwarpError
@@ -40,19 +41,19 @@ class ParquetTable(Table):
         named = [each["name"] if isinstance(each, dict) else each for each in indexes]
         if len(named) == 1 and named[0] in self.names and not is_index(named[0]):
             self.index = self.names.index(named[0])
-        self._nested = {at for at, each in enumerate(schema) if pa.types.is_nested(each.type)}
-        flat = [at for at in range(len(self.names)) if at not in self._nested]
-        self.head = _head(self, flat)
+        self.head = _head(self)
 
     def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
-        if nested := sorted(self._nested.intersection(columns)):
-            raise HubwarpError(
-                f"{self.path}: the column {self.listed(nested[:1])} holds lists or records; give "
-                "each value a column of its own, or save features as .npy"
-            )
         stored = [self.names[at] for at in columns if at < len(self._stored)] or self._stored[:1]
-        size, first = rows_per_block(_CELL_BYTES * len(columns)), 0
         with self._opened() as file:
+            # A list counts with all its values.
+            groups = map(file.metadata.row_group, range(min(file.num_row_groups, 1)))
+            cells = sum(
+                group.column(at).num_values // max(group.num_rows, 1)
+                for group in groups
+                for at in range(group.num_columns)
+            )
+            size, first = rows_per_block(_CELL_BYTES * max(cells, len(columns))), 0
             for batch in file.iter_batches(size, columns=stored, use_threads=False):
                 batch.validate(full=True)
                 if batch.num_rows:
@@ -66,15 +67,13 @@ class ParquetTable(Table):
         return pa.array(start + step * np.arange(first, first + batch.num_rows))
 
     @contextmanager
-    def _opened(self) -> Iterator[pyarrow.parquet.ParquetFile]:
+    def _opened(self) -> Iterator[ParquetFile]:
         try:
-            with pyarrow.parquet.ParquetFile(
-                self.path, buffer_size=2**16, pre_buffer=False
-            ) as file:
+            with ParquetFile(self.path, buffer_size=2**16, pre_buffer=False) as file:
                 yield file
         except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
             raise HubwarpError(
-                f"{self.path} is not an intact Parquet file ({error}); save it again"
+                f"{self.path} is not an intact Parquet file ({error}); unpack it, or save it again"
             ) from None
 
 
@@ -90,7 +89,7 @@ class ArrayTable(Table):
         if self._array.shape[1] > 2**16:
             raise HubwarpError(f"{path} has shape {array.shape}; give a row for each node or edge")
         self.names = numbered(self._array.shape[1])
-        self.head = _head(self, range(len(self.names)))
+        self.head = _head(self)
 
     def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
         native = self._array.dtype.newbyteorder("=")
@@ -98,9 +97,7 @@ class ArrayTable(Table):
             try:
                 cells = [_plain(pa.array(self._array[block, at].astype(native))) for at in columns]
             except (pa.ArrowException, ValueError):
-                raise HubwarpError(
-                    f"{self.path} holds neither numbers nor text; save those"
-                ) from None
+                raise HubwarpError(f"{self.path} holds damaged text; save it again") from None
             yield Batch(block.start, cells)
 
 
@@ -109,8 +106,8 @@ def mapped_array(path: Path) -> np.ndarray:
         array = np.load(path, mmap_mode="r")
     except (ValueError, EOFError, SyntaxError, TokenError, OverflowError, TypeError):
         raise HubwarpError(
-            f"{path} is damaged, or holds Python objects, which are not safe to load; save it "
-            "again as an array of numbers"
+            f"{path} is damaged or packed, or holds Python objects, which are not safe to load; "
+            "save it again as an array of numbers"
         ) from None
     if array.ndim not in (1, 2) or array.size == 0 or array.dtype.kind not in "biufSU":
         raise HubwarpError(
@@ -120,11 +117,14 @@ def mapped_array(path: Path) -> np.ndarray:
 
 
 def _plain(cells: pa.Array) -> pa.Array:
-    """Whole numbers, floats or trimmed text."""
+    """Whole numbers, floats, lists or trimmed text. Records are taken as empty."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
+    if pa.types.is_nested(cells.type):
+        flat = hasattr(cells.type, "value_type") and not pa.types.is_nested(cells.type.value_type)
+        return cells if flat else pa.repeat("", len(cells))
     if pa.types.is_float16(cells.type):
-        return pa.array(cells.to_numpy(zero_copy_only=False).astype(np.float32))
+        return cells.cast(pa.float32())
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return cells
     if pa.types.is_boolean(cells.type):  # Spelt as pandas does in a CSV file.
@@ -132,13 +132,8 @@ def _plain(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
 
 
-def _head(table: Table, columns: Sequence[int]) -> list[list[str]]:
-    batch = next(table.batches(columns), None) if columns else None
-    if batch is None:
-        return []
-    rows = min(len(batch.columns[0]), 500, max(24, _HEAD_CELLS // len(columns)))
-    head = [[""] * len(table.names) for _ in range(rows)]
-    for at, cells in zip(columns, batch.columns, strict=True):
-        for row, cell in zip(head, cells[:rows].cast(pa.string()).to_pylist(), strict=True):
-            row[at] = cell or ""
-    return head
+def _head(table: Table) -> list[list[str]]:
+    _, columns = next(table.batches(range(len(table.names))), (0, []))
+    rows = min(500, max(24, _HEAD_CELLS // len(table.names)))
+    texts = [as_text(each[:rows]).to_pylist() for each in columns]
+    return [list(row) for row in zip(*texts, strict=True)]

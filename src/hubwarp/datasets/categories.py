@@ -1,0 +1,54 @@
+"""Columns of text as columns of 0 and 1."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hubwarp.datasets.raw import Categorical, FeatureSet, Remediable
+from hubwarp.progress import log
+
+MAX_WIDTH = 2**20
+MAX_CATEGORIES = 10_000
+
+
+def seen_categories(given: FeatureSet, name: str, train: np.ndarray) -> list[str]:
+    """Those of the rows that `train` marks."""
+    column, several = given.categorical[name], given.reading.kinds.get(name) == "multi_hot"
+    cells = (column.values[code] for code in np.unique(column.codes[train]) if code >= 0)
+    values = sorted({value for cell in cells for value in (listed(cell) if several else [cell])})
+    if len(values) > (limit := MAX_WIDTH if several else MAX_CATEGORIES):
+        raise Remediable(
+            f"the column '{name}' has {len(values):,} categories, and the limit is {limit:,}; "
+            f"merge the rare ones, or leave it out with `{given.key}.columns`"
+        ).mended_by(given.key, None, name)
+    return values
+
+
+def listed(cell: str) -> list[str]:
+    """The values in a cell such as `a|b`, `3, 17`, `3 17` or `['a', 'b']`."""
+    marks = r"[,;|]" if re.search(r"[^\d\s\[\]]", cell) else r"\s"
+    return [value for each in re.split(marks, cell) if (value := each.strip(" []{}'\""))]
+
+
+def hot_columns(
+    name: str, column: Categorical, known: Sequence[str], *, several: bool
+) -> tuple[csr_array, int]:
+    """[rows, known categories], and how many rows have another category."""
+    position = {value: place for place, value in enumerate(known)}
+    cells = [set(listed(cell)) if several else {cell} for cell in column.values] + [set()]
+    places = [sorted(position[value] for value in cell if value in position) for cell in cells]
+    indptr = np.cumsum([0, *map(len, places)])
+    indices = np.array([place for each in places for place in each], np.int32)
+    by_cell = csr_array((np.ones(len(indices), bool), indices, indptr), (len(cells), len(known)))
+    has_other = np.diff(indptr) < [len(cell) for cell in cells]
+    if len(new := column.codes[has_other[column.codes]]):
+        log.info(
+            "column '%s': %s nodes have a category that no training node had, such as '%s', "
+            "and get zeros",
+            *(name, f"{len(new):,}", min(cells[new[0]].difference(position))),
+        )
+    if empty := np.count_nonzero(column.codes < 0):
+        log.info("column '%s': %s nodes have an empty cell, and get zeros", name, f"{empty:,}")
+    return by_cell[column.codes], len(new)

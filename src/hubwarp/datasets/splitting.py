@@ -1,0 +1,55 @@
+"""Splitting the nodes, by class or by time."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from hubwarp.config.sources import Split
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
+
+_NAMES = ("train", "valid", "test")
+
+
+def stratified_split(labels: np.ndarray, split: Split) -> dict[str, np.ndarray]:
+    """Gives each split its share of all labelled nodes, and within a node or two of each class."""
+    rng = np.random.default_rng(split.seed)
+    nodes = rng.permutation(np.flatnonzero(labels >= 0))
+    nodes = nodes[np.argsort(labels[nodes], kind="stable")]
+    sizes = np.bincount(labels[nodes])
+    rank_in_class = np.arange(len(nodes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    # Spread each class evenly along one line, and cut the line.
+    position = (rank_in_class + 0.5) / np.repeat(sizes, sizes)
+    nodes = nodes[np.argsort(position, kind="stable")]
+    ends = np.rint(np.cumsum([split.train, split.valid, split.test]) * len(nodes)).astype(int)
+    return dict(zip(_NAMES, np.split(nodes, ends)[:3], strict=True))
+
+
+def first_edge_times(edges: Iterable[np.ndarray], times: np.ndarray, nodes: int) -> np.ndarray:
+    """When each node first has an edge, or NaN."""
+    earliest, first = np.full(nodes, np.nan), 0
+    for block in edges:
+        known, here = block.min(axis=0) >= 0, times[first : first + block.shape[1]]
+        for ends in block:
+            np.fmin.at(earliest, ends[known], here[known])
+        first += block.shape[1]
+    return earliest
+
+
+def split_by_time(times: np.ndarray, labelled: np.ndarray, split: Split) -> dict[str, np.ndarray]:
+    """The earliest nodes train. Those of one time stay together, in the earlier split."""
+    nodes = np.flatnonzero(labelled & ~np.isnan(times))
+    if untimed := np.count_nonzero(labelled) - len(nodes):
+        log.warning("%s labelled nodes have no time, and so are in no split", f"{untimed:,}")
+    nodes = nodes[np.argsort(times[nodes], kind="stable")]
+    ordered = np.append(-np.inf, times[nodes])
+    ends = np.rint(np.cumsum([split.train, split.valid, split.test]) * len(nodes)).astype(int)
+    parts = np.split(nodes, np.searchsorted(ordered[1:], ordered[ends], side="right"))
+    splits = dict(zip(_NAMES, parts[:3], strict=True))
+    if empty := [name for name, part in splits.items() if len(part) == 0]:
+        raise HubwarpError(
+            f"the {empty[0]} split is empty, as the {len(nodes):,} nodes to split have only "
+            f"{len(np.unique(ordered)) - 1:,} different times; change the shares, or remove "
+            "`split.by`"
+        )
+    return splits

@@ -1,0 +1,1 @@
+"""What `hubwarp init` makes of the files that a user names."""

@@ -1,0 +1,40 @@
+"""The keys of a data set that comes whole, as an archive or a folder."""
+
+import zipfile
+from pathlib import Path
+
+from hubwarp.datasets.archives import Archive, NpzArchive
+from hubwarp.datasets.npz import read_npz
+from hubwarp.datasets.raw import dense_blocks
+from hubwarp.datasets.survey.draft import Draft
+from hubwarp.errors import HubwarpError
+from hubwarp.files import user_path
+
+
+def survey_archive(given: Path) -> Draft | None:
+    """None unless the path is a whole data set: npz, Planetoid or OGB."""
+    path = user_path(str(given))
+    if path.is_file() and path.name.startswith("ind.") and any(path.parent.glob("ind.*.graph")):
+        given, path = given.parent, path.parent
+    if any(path.glob("ind.*.graph")):
+        return Draft({"format": "planetoid", "path": str(given), "normalize": "rows"})
+    if any(path.glob("raw/edge*")) or any(path.glob("raw/data.npz")):
+        return Draft({"format": "ogb", "path": str(given)})
+    if not zipfile.is_zipfile(path):
+        return None
+    try:
+        with NpzArchive(path) as archive:
+            members = archive.namelist()
+            if any("raw/" in name for name in members) and len(members) > 1:
+                return Draft({"format": "ogb", "path": str(given)})
+            if not any(name.endswith(".npy") for name in members):
+                return None
+            blocks = read_npz(archive, 0, with_splits=False).features
+            sample = next(dense_blocks(blocks or ()), None)
+    except HubwarpError as error:
+        raise HubwarpError(f"{path}: {error}") from None
+    except Archive.DAMAGE as error:
+        raise HubwarpError(f"{path} is not an intact archive ({error}); save it again") from None
+    draft = Draft({"format": "npz", "path": str(given)})
+    draft.suggest_normalize([sample])
+    return draft

@@ -1,0 +1,102 @@
+"""What each column of a table holds, as its first rows suggest."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from hubwarp.datasets.categories import listed
+from hubwarp.datasets.tables import names
+from hubwarp.datasets.tables.header import NO_VALUE, is_number
+from hubwarp.datasets.tables.numbers import GAPS, MARKED
+from hubwarp.datasets.tables.splits import split_masks
+from hubwarp.datasets.tables.table import Table
+
+_FEW_CATEGORIES = 20
+_NO_TEXT = {*NO_VALUE, *GAPS}
+_ONE_NUMBER = re.compile(rf"[^,]*|{MARKED}([eE][+-]?\d+)?")
+_SPACED_NUMBER = re.compile(r"-?\d{1,3}([ '\xa0\u202f\u2019]\d{3})+([.,]\d+)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
+_OTHER_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}( .*)?")
+_TIME_NAME = re.compile(r"(time|timestamp|date|datetime|createdat)$|^(ts|day|year)$")
+_UNIX_TIMES = (5e8, 4e9)
+
+USABLE = ("numbers", "categorical", "multi_hot", "dates", "vectors")
+
+
+def content_of(table: Table, at: int) -> str:
+    """One of `USABLE`, or why the column is of no use as a feature."""
+    if split_masks(table, [at]):
+        return "a split's mask"
+    if table.usual(names.ID, [at]) is not None:
+        return "ids"
+    if all(row[at].lower() in GAPS for row in table.head):
+        return "empty"
+    cells = _filled(table, at)
+    numbers = sum(map(_is_one_number, cells))
+    if numbers == len(cells):
+        return "numbers"
+    if _are_dates(table, cells):
+        return "dates"
+    if all(map(_OTHER_DATE.fullmatch, cells)):
+        return "dates that need `date_format`"
+    lists = [_numbers_in(cell) for cell in cells]
+    if all(is_number(each) for values in lists for each in values):
+        if len(set(map(len, lists))) == 1:
+            return "vectors"
+        whole = all(each.isdigit() for values in lists for each in values)
+        return "multi_hot" if whole else "vectors of several lengths"
+    if 2 * numbers >= len(cells):
+        return "numbers"
+    tags = [tag for cell in cells for tag in listed(cell)]
+    if any(re.search(r"[|;]|^\[", cell) for cell in cells) and _are_few(tags):
+        return "multi_hot"
+    return "categorical" if _are_few(cells) else "free text"
+
+
+def sample_of(table: Table, columns: Sequence[int]) -> np.ndarray:
+    """Their first numbers. One that is spelt in another way stands as NaN."""
+    cells = [each for at in columns for cell in _filled(table, at) for each in _numbers_in(cell)]
+    return pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce").to_numpy(float)
+
+
+def time_column(table: Table, among: Sequence[int]) -> int | None:
+    for at in among:
+        if not (cells := _filled(table, at)):
+            continue
+        values = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce")
+        named = _TIME_NAME.search(names.key(table.names[at])) and values.notna().all()
+        unnamed = not table.named and values.between(*_UNIX_TIMES).all()
+        if named or unnamed or _are_dates(table, cells):
+            return at
+    return None
+
+
+def holds_names(table: Table, at: int) -> bool:
+    """Whether nearly every row has text of its own."""
+    cells = _filled(table, at)
+    return len(set(cells)) > max(10, 0.9 * len(cells)) and not any(map(is_number, cells))
+
+
+def _filled(table: Table, at: int) -> list[str]:
+    return [row[at] for row in table.head if row[at].lower() not in _NO_TEXT]
+
+
+def _is_one_number(cell: str) -> bool:
+    plain = is_number(cell) and cell.count(".") < 2 and _ONE_NUMBER.fullmatch(cell)
+    return bool(plain or re.fullmatch(MARKED, cell) or _SPACED_NUMBER.fullmatch(cell))
+
+
+def _numbers_in(cell: str) -> list[str]:
+    return re.findall(r"[^\s,;|\[\](){}]+", cell)
+
+
+def _are_dates(table: Table, cells: Sequence[str]) -> bool:
+    if spelt := table.dialect.date_format:
+        return bool(pd.to_datetime(cells, format=spelt, errors="coerce", utc=True).notna().all())
+    return all(map(_ISO_DATE.fullmatch, cells))
+
+
+def _are_few(values: Sequence[str]) -> bool:
+    return len(set(values)) <= max(min(_FEW_CATEGORIES, len(values) - 1), len(values) // 2)
