@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from hubwarp.config.sources import Dataset
+from hubwarp.datasets.stage import import_like
+from hubwarp.graph.store import GraphStore
 from support import edge_pairs, import_source
 
 
@@ -70,3 +73,27 @@ def assert_holds(store, tables, directed=False):
     by_id = features.set_index("id").loc[store.ids].to_numpy(np.float32)
     assert np.array_equal(store.features, by_id)
     assert labels_by_id(store) == dict(zip(labels["id"], labels["label"], strict=True))
+
+
+def like(folder, trained, tables):
+    """The tables as a graph to predict on, with paths alone."""
+    source = written(folder, tables)
+    source |= {"bipartite": True} if "target_features" in source else {}
+    import_like(
+        Dataset.parse({"name": "new", "source": source}).source, trained.meta, folder / "new"
+    )
+    return GraphStore(folder / "new")
+
+
+def edge_values(store, values):
+    return dict(zip(edge_pairs(store.csr, store.ids), values.tolist(), strict=True))
+
+
+def shop(seed=0):
+    """Orders of 24 users for 9 items, whose numbers overlap. User 23 has none."""
+    rng = np.random.default_rng(seed)
+    orders = pd.DataFrame({"user_id": np.resize(np.arange(23), 70)})
+    orders["item_id"] = rng.permutation(np.resize(np.arange(9), 70))
+    users = pd.DataFrame({"user_id": range(24), "age": rng.uniform(18, 80, 24).round(1)})
+    items = pd.DataFrame({"item_id": range(9), "price": rng.uniform(1, 9, 9).round(2)})
+    return orders, users.assign(left=["no", "yes"] * 12), items.assign(shelf=[*"abc"] * 3)

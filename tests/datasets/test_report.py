@@ -1,22 +1,11 @@
-import logging
-
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 
-from hubwarp.progress import log
 from tables_support import frames, imported
 
 GRAPH = frames(range(200))
-
-
-@pytest.fixture
-def logged(caplog, monkeypatch):
-    monkeypatch.setattr(log, "propagate", True)
-    monkeypatch.setattr(log, "handlers", [])
-    caplog.set_level(logging.INFO, log.name)
-    return caplog
 
 
 def test_the_counts_equal_those_of_networkx(tmp_path, logged):
@@ -71,3 +60,55 @@ def test_the_metric_suits_the_classes(tmp_path, logged, counts, metric, advised)
     assert f"default metric is {metric}" in logged.text
     assert ("`train.class_weight: balanced`" in logged.text) == advised
     assert len(set(store.labels[store.nodes_in("valid")])) == len(counts)
+
+
+def test_a_row_of_totals_is_named_among_ids_of_text(tmp_path, logged):
+    graph = frames([f"n{n}" for n in range(30)])
+    imported(tmp_path, graph._replace(features=graph.features.to_csv(index=False) + "Total,1,2,3"))
+    assert "features.csv, line 32: 'Total' is a node too" in logged.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "keys", "says"),
+    [
+        (np.random.default_rng(0).lognormal(4, 1, 200).astype(int), {}, "`task: regression`"),
+        ([f"Dr {n // 4 * 3 + n % 4}" for n in range(200)], {}, "look like names"),
+        (["a", "b", "Unknown", "Unknown"] * 50, {}, "'Unknown' is taken as a class"),
+        (["a", "b", "Unknown", "Unknown"] * 50, {"missing": []}, None),
+        (np.arange(200) % 40, {}, None),
+    ],
+)
+def test_labels_that_are_no_classes_are_named(tmp_path, logged, cells, keys, says):
+    labels = pd.DataFrame({"id": range(200), "label": cells})
+    imported(tmp_path, GRAPH._replace(labels=(labels, keys)))
+    warnings = [each.getMessage() for each in logged.records if each.levelname == "WARNING"]
+    assert [says in each for each in warnings] == [True] * bool(says)
+    assert "label more" not in logged.text
+
+
+@pytest.mark.parametrize(("keys", "scored"), [({}, "fraud"), ({"positive": "ok"}, "ok")])
+def test_the_positive_class_is_the_one_that_is_scored(tmp_path, logged, keys, scored):
+    labels = pd.DataFrame({"id": range(200), "label": ["fraud"] * 5 + ["ok"] * 195})
+    imported(tmp_path, GRAPH._replace(labels=(labels, keys)))
+    assert f"the positive class is '{scored}'" in logged.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "normalize", "says"),
+    [
+        (np.arange(200) * 1e30, "none", "column 'x' has values above 65,504"),
+        (np.arange(200) * 1e30, "standard", None),
+        (np.where(np.arange(200) % 20, np.arange(200), 1e30), "standard", "column 'x' has a few"),
+        (np.arange(200) % 3 * 7, "none", "column 'x' follows from the label"),
+        (np.resize([*"pqr"], 200), "standard", "column 'x' follows from the label"),
+        (np.arange(200) % 2, "none", None),
+        (np.ones(200), "none", None),
+    ],
+)
+def test_features_that_would_ruin_training_are_named(tmp_path, logged, cells, normalize, says):
+    keys = {"categorical": "x"} if cells.dtype.kind == "U" else {}
+    features = (GRAPH.features.sort_values("id").assign(x=cells), keys)
+    labels = pd.DataFrame({"id": range(200), "label": np.resize([*"abc"], 200)})
+    imported(tmp_path, GRAPH._replace(features=features, labels=labels), normalize=normalize)
+    warnings = [each.getMessage() for each in logged.records if each.levelname == "WARNING"]
+    assert [says in each for each in warnings] == [True] * bool(says)

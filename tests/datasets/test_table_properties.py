@@ -15,7 +15,7 @@ import scipy.sparse
 
 from hubwarp.errors import HubwarpError
 from support import edge_pairs
-from tables_support import Frames, assert_holds, frames, imported, labels_by_id
+from tables_support import Frames, assert_holds, frames, imported, labels_by_id, like, shop
 
 ROUNDS = int(os.getenv("HUBWARP_FUZZ_ROUNDS", "60"))
 GRAPH = frames(range(30))
@@ -155,4 +155,85 @@ def test_damage_anywhere_gives_a_sound_store_or_a_clear_error(tmp_path, kind):
             store = imported(tmp_path, tables | {role: damaged(content, rng)})
             assert np.isfinite(store.features).all()
             assert len(set(store.ids.tolist())) == len(store.ids) > store.csr.indices.max(initial=0)
+            assert (store.labels[store.split > 0] >= 0).all()
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS // 4))
+def test_the_keys_together_do_what_pandas_does(tmp_path, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr("hubwarp.datasets.tables.text.BLOCK_BYTES", int(rng.integers(50, 400)))
+    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", int(rng.integers(50, 400)))
+    ids = [np.array(random_ids(rng)) for _ in range(2)]
+    edges = pd.DataFrame(
+        {end: rng.choice(each[:9], 90) for end, each in zip("uv", ids, strict=True)}
+    )
+    edges = edges.assign(weight=rng.integers(9, size=90), t=rng.integers(10**12, size=90))
+    x = pd.DataFrame(rng.normal(size=(len(ids[0]) - 2, 3)), ids[0][2:]).rename_axis("id")
+    x[0] = x[0].mask(np.arange(len(x)) % 3 == 0)
+    nodes = pd.DataFrame({"a": x[0], "b": x[[1, 2]].to_numpy().tolist()}).sample(
+        frac=1, random_state=seed
+    )
+    for number in range(parts := rng.integers(1, 4)):
+        edges[number::parts].to_csv(tmp_path / f"part{number}", index=False)
+    how, unknown = ["sum", "mean", "max", "count"][seed % 4], ["add", "drop"][seed % 3 > 0]
+    keys = {"source": "u", "target": "v", "time": "t", "repeats": how}
+    tables = {
+        "edges": (tmp_path / "part*", keys),
+        "features": (nodes.reset_index(), {"vectors": "b", "missing": "mean"}),
+    }
+    store = imported(tmp_path, tables, bipartite=True, unknown_nodes=unknown, directed=True)
+
+    names = store.ids.astype(str)
+    kept = edges if unknown == "add" else edges[edges["u"].isin(x.index)]
+    merged = kept.astype({"u": str, "v": str}).groupby(["u", "v"]).agg({"weight": how, "t": "min"})
+    assert store.csr.num_edges == len(merged)
+    merged = merged.loc[edge_pairs(store.csr, names)]
+    assert np.allclose(store.csr.weights, merged["weight"])
+    assert np.array_equal(store.times, merged["t"])
+    x.index = x.index.astype(str)
+    described = (store.sides == 0) & np.isin(names, x.index)
+    filled = x.fillna(x.loc[names[described & (store.split == 1)]].mean()).assign(gap=x[0].isna())
+    assert np.allclose(
+        store.features[described, :4], filled.loc[names[described]].astype(float), atol=1e-6
+    )
+    assert not store.features[~described, :4].any()
+    again = like(tmp_path, store, {role: table for role, (table, _) in tables.items()})
+    assert np.array_equal(again.features, store.features)
+    assert np.array_equal(again.csr.weights, store.csr.weights)
+
+
+@pytest.mark.parametrize(
+    "kind", ["edges", "features", "features parquet", "target_features", "labels"]
+)
+def test_damage_under_the_keys_gives_a_sound_store_or_a_clear_error(tmp_path, kind):
+    rng, (orders, users, items), role = np.random.default_rng(2), shop(), kind.split()[0]
+    days = pd.date_range("2020-01-01", periods=70)
+    users = users.assign(joined=days[:24], taste=[[0.5, 2]] * 23 + [None], tags=["a|b", "b"] * 12)
+    kinds = {"dates": "joined", "vectors": "taste", "multi_hot": "tags", "missing": "mean"}
+    given = {
+        "edges": (orders.assign(weight=2, day=days), {"time": "day", "repeats": "mean"}),
+        "features": (users.drop(columns="left"), kinds),
+        "target_features": (items, {"categorical": "shelf"}),
+        "labels": (users[["user_id", "left", "joined"]], {"column": "left"}),
+    }
+    frame, keys = given[role]
+    content = frame.to_parquet() if "parquet" in kind else frame.to_csv(index=False).encode()
+    settings = {
+        "bipartite": True,
+        "normalize": "standard",
+        "split": {"by": "time", "column": "joined"},
+    }
+    assert len(imported(tmp_path, given | {role: (content, keys)}, **settings).ids) == 33
+    for number in range(ROUNDS // 3):
+        with suppress(HubwarpError):
+            tables, unknown = (
+                given | {role: (damaged(content, rng), keys)},
+                ["add", "drop"][number % 2],
+            )
+            store = imported(tmp_path, tables, unknown_nodes=unknown, **settings)
+            assert all(
+                np.isfinite(v).all() for v in (store.features, store.times, store.csr.weights)
+            )
+            assert len(set(zip(store.sides, store.ids, strict=True))) == len(store.ids)
+            assert all(store.sides[u] != store.sides[v] for u, v in edge_pairs(store.csr))
             assert (store.labels[store.split > 0] >= 0).all()

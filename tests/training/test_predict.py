@@ -12,6 +12,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.evaluate import evaluate
 from hubwarp.progress import log
 from support import reordered_store, train
+from tables_support import shop
 
 NAMES = ["007", "NA", "=1+1", "é, x", *(f"n{number}" for number in range(76))]
 
@@ -118,3 +119,21 @@ def test_a_run_without_the_newer_records_finds_its_store_in_the_workflow(job, co
     assert command(run).equals(expected)
     anew = command(run, "--edges", "edges.csv", "--features", "nodes.csv")
     assert anew["prediction"].equals(expected["prediction"])
+
+
+def test_a_bipartite_graphs_outputs_keep_the_ids_and_say_the_side(make_job, command, tmp_path):
+    for name, table in zip(("orders", "users", "items"), shop(), strict=True):
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    files = {"edges": "orders.csv", "features": "users.csv", "path": str(tmp_path)}
+    files["target_features"] = {"path": "items.csv", "categorical": "shelf"}
+    files["labels"] = {"path": "users.csv", "column": "left"}
+    store = reordered_store(tmp_path, format="tables", bipartite=True, **files)
+    train(job := make_job("model: {name: sage}", store=store))
+    evaluate(store, job.out)
+    stored = read(job.out / "predictions.csv")
+    assert stored.index.tolist() == [str(n) for n in (*range(24), *range(9))]
+    assert stored["side"].tolist() == ["source"] * 24 + ["target"] * 9
+    flags = "--edges orders.csv --features users.csv --target-features items.csv --embeddings e.csv"
+    columns, new = ["side", "prediction", "probability"], command(job.out, *flags.split())
+    pd.testing.assert_frame_equal(new[columns], stored[columns], rtol=1e-4)
+    assert read("e.csv")["side"].equals(stored["side"])
