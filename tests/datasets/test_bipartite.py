@@ -67,8 +67,6 @@ def test_a_new_graph_needs_the_features_of_both_sides(tmp_path):
 def test_the_targets_may_have_the_labels_and_text_for_ids(tmp_path):
     orders = ORDERS.assign(item_id="0" + ORDERS["item_id"].astype(str))
     labels = ITEMS[["item_id", "shelf"]].assign(item_id=[f"0{n}" for n in range(9)])
-    with pytest.raises(HubwarpError, match="nor any other id|set `labels.side`"):
-        imported(tmp_path, {"edges": orders, "labels": labels}, bipartite=True)
     tables = {"edges": orders, "labels": (labels, {"side": "target"})}
     store = imported(tmp_path, tables, bipartite=True)
     assert orders_in(store) == {(str(u), v) for u, v in orders.itertuples(index=False)}

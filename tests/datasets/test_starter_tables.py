@@ -126,7 +126,9 @@ def test_it_writes_the_keys_that_the_data_needs():
     assert edge_values(store, store.times)[77, 3] == pd.Timestamp("2020-01-14").timestamp()
 
 
-def test_it_takes_the_columns_that_it_can_and_names_the_rest(monkeypatch, logged):
+def test_it_takes_the_columns_that_it_can_and_names_the_rest(monkeypatch):
+    warnings = []
+    monkeypatch.setattr("hubwarp.progress.log.warning", lambda *told: warnings.append(told[-1]))
     monkeypatch.setattr("hubwarp.datasets.tables.head._MOST_LINES", 25)
     features = GRAPH.features[["id", "age"]].assign(
         bits=["1,0,1,1", "0,0,1,0"] * 15,
@@ -143,7 +145,7 @@ def test_it_takes_the_columns_that_it_can_and_names_the_rest(monkeypatch, logged
     assert (source["features"]["vectors"], source["features"]["dates"]) == (["bits"], ["joined"])
     for said in ("as free text: 'about'", "`date_format`: 'left'", "column 'late' is '12 kg'"):
         assert said in Path("config.yaml").read_text()
-        assert said in logged.text
+        assert said in " ".join(warnings)
 
 
 def test_a_folder_of_parts():

@@ -170,7 +170,7 @@ def test_a_cell_may_hold_a_vector(tmp_path, spelt):
     store = imported(tmp_path, with_features(table, vectors="x", missing="zero"), *write)
     expected = np.c_[[5] * 30, NODES * (NODES.index > 0)[:, None], NODES.index == 0]
     assert np.allclose(store.features, expected)
-    table.reset_index().to_parquet(path := tmp_path / "new")
+    table.reset_index().to_parquet(path := tmp_path / "x")
     assert np.allclose(like(tmp_path, store, GRAPH._replace(features=path)).features, expected)
 
 

@@ -106,5 +106,8 @@ class Distinct:
         ids = joined(self._parts)
         if not pa.types.is_int64(ids.type) or len(ids) == 0:
             return ids.unique()
-        ordered = np.sort(ids.to_numpy())  # Several times as fast as hashing.
-        return pa.array(ordered[np.append(True, ordered[1:] != ordered[:-1])])
+        values = ids.to_numpy()
+        small = -(2**31) <= values.min() <= values.max() < 2**31
+        ordered = values.astype(np.int32 if small else np.int64)
+        ordered.sort()  # Several times as fast as hashing, and twice that in 32 bits.
+        return pa.array(ordered[np.append(True, ordered[1:] != ordered[:-1])], pa.int64())

@@ -19,7 +19,7 @@ Kind = Literal["parquet", "npy", "Matrix Market", "JSON", "a web page or XML", "
 _STARTS: dict[Kind, str] = {
     "parquet": "par1\x15",
     "npy": "\u201cnumpy[\x01-\x03]",  # Its first byte, as Windows-1252 reads it.
-    "Matrix Market": "%%?matrixmarket",
+    "Matrix Market": ".{0,9}%matrixmarket",
     "JSON": r'\s*(\{\s*["}]|\[\s*[\[\]{]|\[ *[-\d"][^]\n]*,[^]\n]*\] *\n)',
     "a web page or XML": r"\s*<(!doctype|html|\?xml)",
     "text": "",
