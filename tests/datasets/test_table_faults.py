@@ -63,6 +63,7 @@ def npy(array):
         ),
         ({"edges": MATRIX + "10 10 2\n1 2\n"}, "has 1 entries, but its head says 2"),
         ({"edges": MATRIX + "10 10 2\n1 2\n0 3\n"}, "line 4: the entry lies outside"),
+        ({"edges": "\x1b[0m" + MATRIX + "10 10 1\n1 2\n"}, "has a damaged head"),
         ({"edges": MATRIX + "11 11 1\n1 2\n"}, "has 11 rows, but .* has 10"),
         (
             {"edges": MATRIX + "10 10 1\n1 2\n", "features": None, "labels": "id,y\n2,a\n3,b\n"},

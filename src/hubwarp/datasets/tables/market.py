@@ -22,7 +22,7 @@ class MarketTable(DelimitedTable):
         lines = head_lines(path, dialect.encoding)
         at = next((n for n, line in enumerate(lines) if line.strip()[:1] not in ("", "%")), 0)
         try:
-            head = io.StringIO(f"{lines[0]}\n{lines[at].strip()}\n")
+            head = io.StringIO("".join(" ".join(lines[n].split()) + "\n" for n in (0, at)))
             *sizes, self._entries, form, kind, symmetry = scipy.io.mminfo(head)
         except (ValueError, OverflowError) as error:
             raise HubwarpError(f"{path} has a damaged head ({error}); save it again") from None
