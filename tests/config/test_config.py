@@ -116,7 +116,7 @@ def test_other_faults(text, says):
         ("{format: npz, path: ~nobodyx/a}", "datasets.d.path: ~nobodyx/a does not exist"),
         ("{format: tables}", "datasets.d.edges: is required"),
         ("{format: tables, edges: absent.csv}", "datasets.d.edges: absent.csv does not exist"),
-        ("{format: tables, edges: .}", "datasets.d.edges: . is not a file"),
+        ("{format: tables, edges: no*ne}", "datasets.d.edges: no file is at"),
         ("{format: tables, edges: {path: e, wieght: w}}", "edges.wieght: unknown key; did you"),
         ("{format: tables, edges: {path: e, source: 0}}", "edges.source: columns are numbered"),
         ("{format: tables, edges: {path: e, encoding: zip}}", "edges.encoding: 'zip' is not known"),

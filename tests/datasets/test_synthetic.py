@@ -3,10 +3,10 @@ import zlib
 import numpy as np
 import pytest
 import scipy.sparse
-from hubwarp.datasets.prepare import stratified_split
 from sklearn.linear_model import LogisticRegression
 
 from hubwarp.config.sources import SyntheticSource
+from hubwarp.datasets.splitting import stratified_split
 from hubwarp.datasets.synthetic import generate
 from support import edge_pairs, import_source
 

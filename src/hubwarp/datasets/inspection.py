@@ -9,7 +9,7 @@ from hubwarp.datasets.scaling import is_narrow
 from hubwarp.graph.store import Scaling
 from hubwarp.progress import log
 
-_SAMPLE_CELLS, _SAMPLE_ROWS = 2**16, (200, 2000)
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**16, (64, 2000)
 _LARGE = 65_504
 """What float16 holds. A model that starts from small weights does badly well before that."""
 _SWAMPED = 1e-4

@@ -88,6 +88,7 @@ def build_csr(
             native.scatter_edges(
                 sources, targets, carried, cursor, loose.indices, loose.weights, threads
             )
+        del degree, cursor  # The peak comes next, with both copies of the edges mapped.
         if repeats is None and times is None:
             spool.unlink()
 
