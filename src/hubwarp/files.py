@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from hubwarp.errors import HubwarpError
 
 _MARK = ".hubwarp"
-_PIECE_BYTES, _HASHING_THREADS = 4 * 2**20, 8
+_PIECE_BYTES, _READ_BYTES, _HASHING_THREADS = 4 * 2**20, 2**16, 8
 
 
 def user_path(text: str) -> Path:
@@ -34,9 +34,12 @@ def hash_files(folder: Path, paths: Iterable[Path]) -> str:
     """A short hash of their names within `folder` and their bytes, which threads read in pieces."""
 
     def hash_piece(piece: tuple[str, int]) -> str:
-        with (folder / piece[0]).open("rb") as file:
-            file.seek(piece[1])
-            return hashlib.sha256(file.read(_PIECE_BYTES)).hexdigest()
+        (name, start), found = piece, hashlib.sha256()
+        with (folder / name).open("rb") as file:
+            file.seek(start)
+            for _ in range(_PIECE_BYTES // _READ_BYTES):
+                found.update(file.read(_READ_BYTES))
+        return found.hexdigest()
 
     pieces = [
         (str(path.relative_to(folder)), start)

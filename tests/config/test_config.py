@@ -216,7 +216,7 @@ def test_the_defaults_are_the_published_ones():
                 metric: auto, class_weight: none, ranks: 1, hosts: 1, device: auto,
                 precision: tf32, memory_limit: null, storage: fp32, capture: true,
                 time_phases: false, optimizer: adam, schedule: constant, warmup: 0, clip: null,
-                label_smoothing: 0.0, checkpoint_seconds: 10.0}
+                label_smoothing: 0.0, checkpoint_seconds: 10.0, init_from: null}
         evaluate: {fanouts: null, nodes: all, parquet: false}""")
 
 

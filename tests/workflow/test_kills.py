@@ -18,7 +18,7 @@ from workflow.project import SHOP, Project, assert_predicts_as_stored, files_in,
 
 # How likely a job of a stage is to be struck. The others only make tables.
 CHANCES = {"import": 0.4, "reorder": 0.5, "partition": 0.3, "probe": 0.2}
-CHANCES |= {"train": 0.7, "evaluate": 0.7}
+CHANCES |= {"train": 0.9, "evaluate": 0.8}
 
 
 def assert_none_is_lost(project, seen):
