@@ -6,10 +6,6 @@ from hubwarp.studies.reruns import Reruns
 from hubwarp.studies.stamps import date_by_stamp, force
 
 RERUNS = Reruns(PLAN)
-LASTING_FILE = (
-    r"_stages/(?:import|reorder|partition)/[^/]+/meta\.json|_stages/probe/[^/]+/probe\.json"
-    r"|_runs/[^/]+/(?:run\.json|model\.pt|epochs\.csv|scores\.json|predictions\.csv)"
-)
 FORCED_BY_FILE = set()
 
 
@@ -69,22 +65,3 @@ def mark_forced_jobs():
         own = job.output.get("stamp")
         if own and (job.rule in workflow.dag.forcerules or own in FORCED_BY_FILE):
             force(Path(own))
-
-
-rule lasting_file:
-    """Lets a file of a store or a run be a target, or the input of a rule of yours."""
-    input:
-        stamps_of_file,
-    output:
-        update("results/{lasting}"),
-    log:
-        f"{LOGS}/lasting_file/{{lasting}}.log",
-    wildcard_constraints:
-        lasting=LASTING_FILE,
-    localrule: True
-    conda:
-        ENVIRONMENT
-    message:
-        "{output} is ready"
-    shell:
-        "true"
