@@ -168,7 +168,7 @@ def test_the_same_command_finishes_a_workflow_that_is_killed_again_and_again(tmp
     project, listed = Project(tmp_path, LONG), []
 
     def epochs():
-        tables = tmp_path.glob("results/_runs/*/epochs.csv")
+        tables = sorted(tmp_path.glob("results/_runs/*/epochs.csv"))  # Not a replaced one.
         return next((each.read_text().splitlines(keepends=True) for each in tables), [])
 
     moments = [

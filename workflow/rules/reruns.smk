@@ -10,9 +10,9 @@ FORCED_BY_FILE = set()
 
 
 def date_tables_and_figures():
-    for rule in workflow.rules:
-        if rule.output.get("stamp") and not rule.has_wildcards():
-            date_by_stamp(rule.output)
+    for each in workflow.rules:
+        if each.output.get("stamp") and not each.has_wildcards():
+            date_by_stamp(each.output)
 
 
 def stamps_of_run(run):
@@ -62,6 +62,6 @@ def stamps_of_file(wildcards):
 def mark_forced_jobs():
     """A job does nothing if it finds its result current, unless the user has forced it."""
     for job in workflow.dag.needrun_jobs():
-        own = job.output.get("stamp")
-        if own and (job.rule in workflow.dag.forcerules or own in FORCED_BY_FILE):
+        own, is_forced = job.output.get("stamp"), job.rule in workflow.dag.forcerules
+        if own and (is_forced or own in FORCED_BY_FILE):
             force(Path(own))
