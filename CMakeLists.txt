@@ -100,6 +100,7 @@ native_submodule(dense
 native_submodule(convolve
   bindings/device.h common/portable.h common/random.h common/pack.h common/rows.h
   common/convolve.h common/sum.h common/max.h common/attention.h
+  common/sweep.h common/epilogue.h common/activated.h cpu/activated.cpp cuda/activated.cu
   cpu/machine.h cpu/traverse.h cpu/convolve.cpp cuda/grid.cuh cuda/traverse.cuh cuda/convolve.cu)
 native_submodule(communities
   bindings/device.h common/portable.h common/random.h common/communities.h

@@ -1,6 +1,7 @@
 #include "common/convolve.h"
 
 #include "bindings/device.h"
+#include "common/activated.h"
 #include "common/attention.h"
 #include "common/max.h"
 #include "common/sum.h"
@@ -48,10 +49,20 @@ void bind_convolve(py::module_ module) {
                          Field{"self_scale"}, Field<int64_t>{"self_rows"});
   const Field<SumArgs> sum{"sum"};
   define_convolution<SumArgs, PlainSum<float, 1>>(module, "sum", sum);
-  define_convolution<BlockSumArgs, BlockSum<float, 1, false, false>>(
-      module, "block_sum", sum, Field<Element>{"element"}, Field{"addresses"},
-      Field<int>{"x_stride"}, Field<int>{"out_stride"}, Field<int>{"self_column"},
-      Field<bool>{"beside"}, Field<bool>{"out_bf16"});
+  define_struct<BlockSumArgs>(module, "BlockSum", sum, Field<Element>{"element"},
+                              Field{"addresses"}, Field<int>{"x_stride"}, Field<int>{"out_stride"},
+                              Field<int>{"self_column"}, Field<bool>{"beside"},
+                              Field<bool>{"out_bf16"}, Field<bool>{"ones"});
+  module.attr("BIAS_COLUMNS") = BlockSumArgs::kBiasColumns;
+  module.attr("ACTIVATED_COLUMNS") = kActivatedColumns;
+  const Field<BlockSumArgs> block_sum{"sum"};
+  const Field<EpilogueArgs> epilogue{"epilogue"};
+  define_convolution<BlockSumArgs, BlockSum<float, 1, false, false>>(module, "block_sum",
+                                                                     block_sum);
+  define_convolution<ActivatedSumArgs, ActivatedSum<float, 1, Norm::kNone>>(module, "activated_sum",
+                                                                            block_sum, epilogue);
+  define_convolution<ActivatedGradArgs, ActivatedGrad<float, 1>>(module, "activated_grad",
+                                                                 block_sum, epilogue);
 
   define_convolution<MaxArgs, Max<float, 1>>(module, "max", Field{"x"}, Field{"out"},
                                              Field<int>{"width"}, Field{"ties"});

@@ -20,11 +20,10 @@ void fold(const Queue& queue, const Args& args) {
   HW_ON_CUDA(fold<Op>(args, stream));
 }
 
-// A batch norm's moments must be there already.
+// A norm's moments must be there already.
 void epilogue(const Queue& queue, const EpilogueArgs& args) {
   if (args.norm == Norm::kNone) return sweep<Activate>(queue, args);
   if (args.norm == Norm::kBatch) return sweep<BatchNorm>(queue, args);
-  fold<RowMoments>(queue, args);
   sweep<LayerNorm>(queue, args);
 }
 
@@ -81,6 +80,7 @@ void bind_dense(py::module_ module) {
       Field<Activation>{"activation"}, Field{"key"}, Field<uint32_t>{"dropped"}, Field{"out"});
   const Field<EpilogueArgs> shared{"epilogue"};
   define_kernel<EpilogueArgs>(module, "epilogue", epilogue, shared);
+  define_kernel<EpilogueArgs>(module, "row_moments", fold<RowMoments, EpilogueArgs>, shared);
   define_kernel<EpilogueArgs>(module, "column_sums", sweep<ColumnSums, EpilogueArgs>, shared);
   define_kernel<ColumnMomentsArgs>(
       module, "column_moments", column_moments, shared, Field<int64_t>{"all_rows"}, Field{"totals"},

@@ -38,9 +38,10 @@ uintptr_t map_host(Pointer address, size_t bytes, bool read_only) {
 void bind_gather(py::module_ module) {
   define_kernel<Locate>(module, "locate", locate, Field<Scratch>{"scratch"}, Field{"nodes"},
                         Field<int64_t>{"capacity"}, Field{"size"}, Field{"slot"},
-                        Field<int64_t>{"row_bytes"}, Field{"shards"}, Field<int32_t>{"shard_rows"},
-                        Field<int64_t>{"misses"}, Field<int64_t>{"zeros"}, Field<bool>{"packed"},
-                        Field{"addresses"}, Field{"missed"}, Field{"num_missed"}, Field{"rank"});
+                        Field<bool>{"all_cached"}, Field<int64_t>{"row_bytes"}, Field{"shards"},
+                        Field<int32_t>{"shard_rows"}, Field<int64_t>{"misses"},
+                        Field<int64_t>{"zeros"}, Field<bool>{"packed"}, Field{"addresses"},
+                        Field{"missed"}, Field{"num_missed"}, Field{"rank"});
   define_kernel<Copy>(module, "copy_rows", copy_rows, Field<int>{"blocks"}, Field{"table"},
                       Field<int64_t>{"row_bytes"}, Field{"rows"}, Field<int64_t>{"count"},
                       Field{"out"});

@@ -18,12 +18,23 @@ struct Hop {
   int64_t* sizes;                   // the live targets, edges and sources
   int64_t* indptr;                  // [targets + 1]
   int32_t* indices;                 // [edges]
+  float* inverse_degree;            // [targets]: 1 / a row's edges, or 1 without any
+};
+
+// One of the graph's arrays, whose first items may have a copy in faster memory.
+struct Cached {
+  const void *all, *first;
+  int64_t count;
+
+  template <class T>
+  HW_INLINE T at(int64_t i) const {
+    return static_cast<const T*>(i < count ? first : all)[i];
+  }
 };
 
 struct DrawArgs {
-  const int64_t* graph_indptr;
-  const int32_t* graph_indices;
-  const float* graph_weights;  // or null
+  Cached graph_indptr, graph_indices;
+  Cached graph_weights;  // all null without weights
   // [vertices]: a listed vertex's place in `nodes`; while a hop runs, `claims` plus the first edge
   // that reaches a new one; and else kUnseen.
   int32_t* position;
@@ -35,6 +46,8 @@ struct DrawArgs {
   float* weights;     // [edges], with graph_weights
   int64_t* edge_ids;  // [edges]: the places in graph_indices; or null
   int32_t* rank;      // [edges + 1] of scratch
+
+  HW_INLINE int64_t first_edge(int64_t v) const { return graph_indptr.at<int64_t>(v); }
 };
 
 // Ends a batch: clears the table, and looks up a value for each listed vertex.
@@ -121,23 +134,31 @@ void run(Passes& passes, const Hop hop, const DrawArgs args) {
         if (i < smaller(hop.sizes[0], hop.targets)) {
           const int32_t v = args.nodes[i];
           args.position[v] = i;
-          degree = args.graph_indptr[v + 1] - args.graph_indptr[v];
+          degree = args.first_edge(v + 1) - args.first_edge(v);
         }
-        if (i < hop.targets) args.degree[i] = degree;
-        hop.indptr[i] = args.fanout < 0 ? degree : smaller(degree, args.fanout);
+        const int64_t count = hop.indptr[i] =
+            args.fanout < 0 ? degree : smaller(degree, args.fanout);
+        if (i == hop.targets) return;
+        args.degree[i] = degree;
+        hop.inverse_degree[i] = 1.f / (count > 0 ? count : 1);
       });
   passes.exclusive_sum(hop.indptr, hop.targets + 1);
 
+  // Where most rows are full, a thread for each possible draw is spared the search for its row.
+  const bool by_draw =
+      args.fanout > 0 && hop.targets * args.fanout < smaller(2 * hop.edges, kUnseen);
   passes.each(
-      hop.edges, HW_LAMBDA(int64_t e) {
-        if (e >= hop.indptr[hop.targets]) return;
-        const int32_t row = row_of_edge(hop, e), v = args.nodes[row];
-        const int64_t first = args.graph_indptr[v], degree = args.graph_indptr[v + 1] - first;
+      by_draw ? hop.targets * args.fanout : hop.edges, HW_LAMBDA(int64_t item) {
+        const int32_t row = by_draw ? int32_t(item) / int32_t(args.fanout) : row_of_edge(hop, item);
+        const int64_t e = by_draw ? hop.indptr[row] + item - row * args.fanout : item;
+        if (e >= smaller(hop.indptr[row + 1], hop.edges)) return;
+        const int32_t v = args.nodes[row];
+        const int64_t first = args.first_edge(v), degree = args.first_edge(v + 1) - first;
         const int64_t count = hop.indptr[row + 1] - hop.indptr[row], i = e - hop.indptr[row];
         const int64_t edge =
             first + (count == degree ? i : floyd_draw(degree, count, derive(*args.key, v), i));
-        const int32_t u = hop.indices[e] = args.graph_indices[edge];
-        if (args.graph_weights) args.weights[e] = args.graph_weights[edge];
+        const int32_t u = hop.indices[e] = args.graph_indices.at<int32_t>(edge);
+        if (args.graph_weights.all) args.weights[e] = args.graph_weights.at<float>(edge);
         if (args.edge_ids) args.edge_ids[e] = edge;
         lower_to(args.position + u, args.claims + e);
       });

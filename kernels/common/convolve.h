@@ -53,6 +53,9 @@ struct BlockSumArgs : SumArgs {
   int self_column;           // where the self term begins in a row; a null self_scale is 1 here
   bool beside;               // the self term follows the sum, in columns of its own
   bool out_bf16;
+  bool ones;  // a row of `out` ends in a 1 and zeros, by which a product can add its bias
+
+  static constexpr int kBiasColumns = 8;
 
   HW_INLINE const void* gathered(int64_t row, int size) const {
     return addresses ? reinterpret_cast<const void*>(addresses[row])

@@ -12,7 +12,7 @@ enum class Activation { kIdentity, kRelu, kGelu, kElu, kLeakyRelu };
 
 struct EpilogueArgs : Sweep {
   const void* x;
-  const float* shift;  // [width]
+  const float* shift;  // [width], or null
   Norm norm;
   const float* weight;  // [width], of a norm
   const float* bias;
@@ -53,6 +53,11 @@ struct Epilogue : Args {
     float standard[V], gain[V], value[V];  // gain is d value / d x, with the moments held fixed
   };
 
+  struct Input {
+    Pack<T, V> x;
+    Pack<float, 2> moments;  // of a layer norm
+  };
+
   HW_INLINE Pack<T, V> columns(const void* matrix, int64_t row, int column) const {
     return Pack<T, V>::load(static_cast<const T*>(matrix) + this->offset(row, column));
   }
@@ -65,20 +70,34 @@ struct Epilogue : Args {
     Pack<T, V>::store(static_cast<T*>(this->out) + this->offset(row, column), values);
   }
 
-  // The values that reach the activation.
-  HW_INLINE Run normed(int64_t row, int column) const {
-    const auto x = columns(this->x, row, column);
+  HW_INLINE float shift_at(int column) const { return this->shift ? this->shift[column] : 0; }
+
+  HW_INLINE void shifted(const Input& input, int column, float* values) const {
+    HW_SIMD
+    for (int j = 0; j < V; ++j) values[j] = input.x[j];
+    if (!this->shift) return;
     const auto shift = entries(this->shift, column);
+    HW_SIMD
+    for (int j = 0; j < V; ++j) values[j] += shift[j];
+  }
+
+  HW_INLINE Input read(int64_t row, int column) const {
+    Input input{columns(this->x, row, column), {}};
+    if constexpr (kNorm == Norm::kLayer) {
+      input.moments = Pack<float, 2>::load(this->moments + 2 * row);
+    }
+    return input;
+  }
+
+  // The values that reach the activation.
+  HW_INLINE Run normed(const Input& input, int column) const {
     Run run;
-    if constexpr (kNorm == Norm::kNone) {
-      HW_SIMD
-      for (int j = 0; j < V; ++j) run.value[j] = x[j] + shift[j];
-    } else {
+    shifted(input, column, run.value);
+    if constexpr (kNorm != Norm::kNone) {
       const auto weight = entries(this->weight, column), bias = entries(this->bias, column);
       float mean[V], inverse[V];
       if constexpr (kNorm == Norm::kLayer) {
-        const auto moments = Pack<float, 2>::load(this->moments + 2 * row);
-        for (int j = 0; j < V; ++j) mean[j] = moments[0], inverse[j] = moments[1];
+        for (int j = 0; j < V; ++j) mean[j] = input.moments[0], inverse[j] = input.moments[1];
       } else {
         const auto means = entries(this->moments, column);
         const auto inverses = entries(this->moments + this->width, column);
@@ -86,7 +105,7 @@ struct Epilogue : Args {
       }
       HW_SIMD
       for (int j = 0; j < V; ++j) {
-        run.standard[j] = (x[j] + shift[j] - mean[j]) * inverse[j];
+        run.standard[j] = (run.value[j] - mean[j]) * inverse[j];
         run.gain[j] = inverse[j] * weight[j];
         run.value[j] = run.standard[j] * weight[j] + bias[j];
       }
@@ -94,15 +113,35 @@ struct Epilogue : Args {
     return run;
   }
 
+  HW_INLINE Run normed(int64_t row, int column) const { return normed(read(row, column), column); }
+
   // What dropout multiplies by. It reads no row, so it is found while the row is on its way.
   HW_INLINE void draw(int64_t row, int column, float* factors) const {
-    const int64_t at = this->offset(row, column);
-    const uint64_t bits = this->dropped ? derive(*this->key, at >> 2) >> 16 * (at & 3) : 0;
-    const uint16_t draws[] = {uint16_t(bits), uint16_t(bits >> 16), uint16_t(bits >> 32),
-                              uint16_t(bits >> 48)};
+    constexpr int kAtOnce = V < 4 ? V : 4;
     const float scale = this->kept_scale();
+    uint16_t draws[V];
+    for (int first = 0; first < V; first += kAtOnce) {
+      const int64_t at = this->offset(row, column + first);
+      const int skipped = V < 4 ? 16 * (at & 3) : 0;
+      const uint64_t bits = this->dropped ? derive(*this->key, at >> 2) >> skipped : 0;
+      for (int j = 0; j < kAtOnce; ++j) draws[first + j] = bits >> 16 * j;
+    }
     HW_SIMD
     for (int j = 0; j < V; ++j) factors[j] = draws[j] < this->dropped ? 0 : scale;
+  }
+
+  // The whole epilogue. Under a batch norm, rows that are not live become zeros.
+  HW_INLINE Run output(const Input& input, int64_t row, int column) const {
+    float factors[V];
+    draw(row, column, factors);
+    auto run = normed(input, column);
+    activate(run.value);
+    HW_SIMD
+    for (int j = 0; j < V; ++j) run.value[j] *= factors[j];
+    if (kNorm == Norm::kBatch && row >= this->live_rows()) {
+      for (float& value : run.value) value = 0;
+    }
+    return run;
   }
 
   // NaN stays NaN, so that a diverging run is seen.
@@ -121,7 +160,12 @@ struct Epilogue : Args {
 
   // The gradient of the values `v` that reach the activation.
   HW_INLINE void pass_back(int64_t row, int column, const float* v, float* grad) const {
-    const auto given = columns(this->grad_out, row, column);
+    pass_back(row, column, v, columns(this->grad_out, row, column), grad);
+  }
+
+  template <class Given>
+  HW_INLINE void pass_back(int64_t row, int column, const float* v, const Given& given,
+                           float* grad) const {
     draw(row, column, grad);
     HW_SIMD
     for (int j = 0; j < V; ++j) grad[j] *= given[j];
@@ -142,22 +186,12 @@ struct Epilogue : Args {
   static HW_INLINE float normal_density(float v) { return 0.39894228f * expf(-0.5f * v * v); }
 };
 
-// Under a batch norm, rows that are not live become zeros.
 template <class T, int V, Norm kNorm>
 struct Forward : Epilogue<T, V, kNorm, EpilogueArgs> {
   static constexpr int kSums = 0;
 
   HW_INLINE void operator()(int64_t row, int column, float*) const {
-    float factors[V];
-    this->draw(row, column, factors);
-    auto run = this->normed(row, column);
-    this->activate(run.value);
-    HW_SIMD
-    for (int j = 0; j < V; ++j) run.value[j] *= factors[j];
-    if (kNorm == Norm::kBatch && row >= this->live_rows()) {
-      for (float& value : run.value) value = 0;
-    }
-    this->store(row, column, run.value);
+    this->store(row, column, this->output(this->read(row, column), row, column).value);
   }
 };
 
@@ -201,15 +235,15 @@ struct ReluGrad : Epilogue<T, V, Norm::kNone, EpilogueGradArgs> {
 template <class T, int V>
 struct RowMoments : Epilogue<T, V, Norm::kLayer, EpilogueArgs> {
   HW_INLINE float first(int64_t row) const {
-    return widen(static_cast<const T*>(this->x)[this->offset(row, 0)]) + this->shift[0];
+    return widen(static_cast<const T*>(this->x)[this->offset(row, 0)]) + this->shift_at(0);
   }
 
   HW_INLINE void add(int64_t row, int column, float* sum) const {
-    const auto x = this->columns(this->x, row, column);
-    const auto shift = this->entries(this->shift, column);
+    float values[V];
+    this->shifted({this->columns(this->x, row, column), {}}, column, values);
     const float origin = first(row);
     for (int j = 0; j < V; ++j) {
-      const float value = x[j] + shift[j] - origin;
+      const float value = values[j] - origin;
       sum[0] += value;
       sum[1] += value * value;
     }
@@ -290,7 +324,7 @@ struct ColumnMoments : Epilogue<T, V, Norm::kBatch, ColumnMomentsArgs> {
     const float count = counted > 0 ? counted : 1;
     const auto origin = this->columns(this->x, 0, column);
     for (int j = 0, at = column; j < V; ++j, ++at) {
-      const float about = this->totals[at] / count, mean = origin[j] + this->shift[at] + about;
+      const float about = this->totals[at] / count, mean = origin[j] + this->shift_at(at) + about;
       const float spread = this->totals[this->width + at] / count - about * about;
       const float variance = spread < 0 ? 0 : spread;
       this->moments[at] = mean;

@@ -11,6 +11,7 @@ struct LocateArgs {
   int64_t capacity;
   const int64_t* size;  // the live nodes; or null, for all
   const int32_t* slot;  // [vertices]: a row of the cache, or -1; null without a cache
+  bool all_cached;
   int64_t row_bytes;
   // The cache is in shards of equal length, which the slots count through: ours, then the peers'.
   const int64_t* shards;  // their addresses
@@ -32,6 +33,16 @@ struct LocateArgs {
 
 template <class Passes>
 void run(Passes& passes, const LocateArgs args) {
+  if (args.all_cached) {
+    return passes.each(
+        args.capacity + 1, HW_LAMBDA(int64_t i) {
+          if (i == args.capacity) {
+            *args.num_missed = 0;
+          } else {
+            args.addresses[i] = args.live(i) ? args.cached(args.slot_of(i)) : args.zeros;
+          }
+        });
+  }
   passes.each(
       args.capacity + 1,
       HW_LAMBDA(int64_t i) { args.rank[i] = args.live(i) && args.slot_of(i) < 0; });

@@ -66,8 +66,12 @@ using PlainSum = Sum<T, V, false>;
 template <class T, int V>
 using WeightedSum = Sum<T, V, true>;
 
-template <class T, int V, bool kScattered, bool kWeighted>
-struct BlockSum : BlockSumArgs {
+template <class T, int V, bool kScattered, bool kWeighted, class Args = BlockSumArgs>
+struct BlockSum : Args {
+  using Args::addresses, Args::beside, Args::edge_weight, Args::out, Args::out_bf16,
+      Args::out_stride, Args::self_column, Args::self_rows, Args::self_scale, Args::source_scale,
+      Args::target_scale, Args::width, Args::x, Args::x_stride;
+
   static constexpr int kColumns = V, kStatePerColumn = 1;
   using Plain = Sum<T, V, kWeighted>;
   using State = typename Plain::State;
@@ -109,16 +113,33 @@ struct BlockSum : BlockSumArgs {
   HW_INLINE void merge(State& state, const State& other) const { Plain::merge(state, other); }
 
   HW_INLINE void finish(State& state, const Place& place) const {
-    float self[V] = {};
+    float self[V];
+    join(state, place, place.self, self);
+    store(place, state.sum, self);
+  }
+
+  // Scales the sum and the row's own `values`, and adds the two unless they stay apart.
+  template <class Values>
+  HW_INLINE void join(State& state, const Place& place, const Values& values, float* self) const {
+    for (int j = 0; j < V; ++j) self[j] = 0;
     if (place.row < self_rows) {
-      for (int j = 0; j < V; ++j) self[j] = place.self_scale * place.self[j];
+      for (int j = 0; j < V; ++j) self[j] = place.self_scale * values[j];
     }
     for (int j = 0; j < V; ++j) {
       state.sum[j] = place.target_scale * state.sum[j] + (beside ? 0 : self[j]);
     }
-    const int64_t offset = int64_t{place.row} * out_stride + place.column;
-    store_as<V>(out_bf16, out, offset, state.sum);
-    if (beside) store_as<V>(out_bf16, out, offset + width, self);
+  }
+
+  HW_INLINE void store(const Place& place, const float* sum, const float* self) const {
+    const int64_t row_start = int64_t{place.row} * out_stride;
+    store_as<V>(out_bf16, out, row_start + place.column, sum);
+    if (beside) store_as<V>(out_bf16, out, row_start + width + place.column, self);
+    if (!this->ones || place.column > 0) return;
+    constexpr int kTail = Args::kBiasColumns, kAtOnce = V < kTail ? V : kTail;
+    for (int first = 0; first < kTail; first += kAtOnce) {
+      const float values[kAtOnce] = {first == 0 ? 1.f : 0.f};
+      store_as<kAtOnce>(out_bf16, out, row_start + out_stride - kTail + first, values);
+    }
   }
 };
 

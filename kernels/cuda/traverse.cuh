@@ -28,6 +28,12 @@ struct Teams {
   }
 };
 
+// The messages that a thread loads before it uses the first. A functor may set its own number.
+template <class Op, class = void>
+constexpr int kInFlightOf = Op::kLoadBytes > 16 ? 2 : 4;
+template <class Op>
+constexpr int kInFlightOf<Op, std::void_t<decltype(Op::kMostInFlight)>> = Op::kMostInFlight;
+
 // Leaves the team's merged state in way 0. The whole warp must call it.
 template <class Op>
 __device__ __forceinline__ void merge_ways(const Op& op, typename Op::State& state, Teams teams) {
@@ -46,8 +52,7 @@ __device__ __forceinline__ void merge_ways(const Op& op, typename Op::State& sta
 template <class Op>
 __device__ __forceinline__ void run_task(const Rows& rows, const Op& op, Teams teams, int64_t task,
                                          int tile) {
-  // The messages that a thread loads before it uses the first.
-  constexpr int kInFlight = Op::kLoadBytes > 16 ? 2 : 4;
+  constexpr int kInFlight = kInFlightOf<Op>;
   const int column = teams.column<Op>(tile), way = teams.way(), ways = teams.ways();
   const Work work = task < rows.num_tasks && column < op.width ? rows.work(task) : Work{0, 0, -1};
   const bool live = work.row >= 0;

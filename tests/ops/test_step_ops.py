@@ -8,7 +8,7 @@ import scipy.stats
 import torch
 
 from hubwarp.ops.block_sum import block_sum
-from hubwarp.ops.epilogue import epilogue
+from hubwarp.ops.epilogue import Activated, epilogue
 from hubwarp.ops.scattered import Scattered
 from support import hub_csr, relative_error, sample
 
@@ -62,6 +62,58 @@ def test_sums_of_scattered_rows(device, stored, out_type):
         out = block_sum(block, rows, out_type, target_scale=target, beside=True)
         expected = torch.cat([target[:300] * (matrix.bool().double() @ x), x[:300]], dim=1)
         assert relative_error(out, expected) < TOLERANCE[out_type]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("beside", [False, True])
+@pytest.mark.parametrize("norm", ["none", "shifted", "layer", "batch"])
+def test_a_sum_that_activates_as_it_reads_equals_the_two_in_a_row(
+    device, dtype, beside, norm, monkeypatch
+):
+    monkeypatch.setattr("hubwarp.ops.block_sum._MOST_READS", 1000)
+    block, matrix = block_and_matrix(device, weighted=True)
+    for width in (8, 104, 256):
+        x = torch.randn(block.num_sources, width, device=device).to(dtype).requires_grad_()
+        kinds = {"layer": torch.nn.LayerNorm, "batch": torch.nn.BatchNorm1d}
+        module = kinds[norm](width, device=device) if norm in kinds else None
+        shift = torch.randn(width, device=device, requires_grad=True) if norm == "shifted" else None
+        leaves = [x, *(module.parameters() if module else [shift] * (norm == "shifted"))]
+        options = {"dropout": 0.5, "key": key(3, device)}
+        rows = Activated(x, shift, norm=module, activation="relu", **options)
+        source, target, own = torch.rand(3, len(x), 1, device=device)
+        scales = {"source_scale": source, "target_scale": target, "self_scale": own}
+        out = block_sum(
+            block, rows, dtype, edge_weight=block.edge_weight, **scales, beside=beside, ones=True
+        )
+        assert rows.collected is None
+
+        exact = x.double() if shift is None else x.double() + shift
+        if module:
+            mean, variance = torch.var_mean(exact, int(norm == "layer"), False, True)[::-1]
+            exact = (exact - mean) / (variance + module.eps).sqrt() * module.weight + module.bias
+        exact = exact.relu() * epilogue(torch.ones_like(x), **options)
+        parts = [target[:300] * (matrix @ (source * exact)), (own * exact)[:300]]
+        tail = torch.eye(1, 8, device=device).expand(300, 8)
+        expected = torch.cat([*(parts if beside else [sum(parts)]), tail], dim=1)
+        assert relative_error(out, expected) < TOLERANCE[dtype]
+        grad = torch.randn_like(out)
+        grads = (torch.autograd.grad(each, leaves, grad) for each in (out, expected))
+        for found, wanted in zip(*grads, strict=True):
+            assert relative_error(found, wanted) < TOLERANCE[dtype]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_the_columns_for_a_bias_follow_a_sum_of_any_width(device, dtype):
+    block, _ = block_and_matrix(device)
+    for width in (1, 6, 100, 320):
+        x = torch.randn(block.num_sources, width, device=device).to(dtype).requires_grad_()
+        plain, out = (block_sum(block, x, dtype, beside=True, ones=each) for each in (False, True))
+        assert torch.equal(out[:, :-8], plain)
+        assert out[:, -8:].tolist() == [[1, 0, 0, 0, 0, 0, 0, 0]] * 300
+        grad = torch.randn_like(out)
+        assert torch.equal(
+            torch.autograd.grad(out, x, grad)[0], torch.autograd.grad(plain, x, grad[:, :-8])[0]
+        )
 
 
 def activate(x, bias, dropout, key):

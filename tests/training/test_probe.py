@@ -1,6 +1,8 @@
 import gc
+import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -12,6 +14,7 @@ from hubwarp.loading.builder import MemoryLayout
 from hubwarp.runtime.launch import launch, start_ranks
 from hubwarp.runtime.memory import peak_during
 from hubwarp.runtime.world import join
+from hubwarp.training import probe as probe_stage
 from hubwarp.training.probe import PROBE, ProbeRecord, choose_cache_rows, probe
 from hubwarp.training.trainer import Trainer
 from support import synthetic_store
@@ -129,3 +132,41 @@ def test_a_bound_gives_way_to_a_measurement_when_the_memory_has_shrunk(make_job)
     PROBE.write(probed.out, PROBE.read(probed.out).model_copy(update={"peak_bytes": 2**50}))
     launch("hubwarp.training.train", job := make_job("", probe=probed.out))
     assert RUN.read(job.out).results.cache_rows == 1500
+
+
+@pytest.mark.gpu
+def test_edges_too_many_for_the_card_share_its_memory_and_change_no_bit(make_job, tmp_path):
+    shape = {"nodes": 400_000, "edges": 20_000_000, "features": 256, "split": {"train": 0.02}}
+    store = synthetic_store(tmp_path, **shape)
+    text = "sampler: {batch_size: 256}, evaluate: {fanouts: 3}, train: {epochs: 2%s}"
+    limited, free = (
+        make_job(text % each, "cuda", store) for each in (", memory_limit: 512MiB", "")
+    )
+    start_ranks("hubwarp.training.probe", limited)
+    probed = PROBE.read(limited.out)
+    assert not probed.layout.resident and probed.layout.edge_cache.offsets > 0
+    assert probed.cache_rows < 400_000
+    shutil.rmtree(limited.out)
+    losses = []
+    for job in (limited, free):
+        start_ranks("hubwarp.training.train", job)
+        losses.append(pd.read_csv(job.out / "epochs.csv")["loss"].tolist())
+    assert losses[0] == losses[1]
+
+
+def test_the_edge_cache_gets_what_a_fixed_cache_size_leaves(make_job, monkeypatch):
+    """A GPU's layout on the CPU, with room for all edges or for all rows but not for both."""
+    layout = MemoryLayout(capacity=[], tight=True, resident=False)
+    monkeypatch.setattr(probe_stage, "plan_layout", lambda *_: layout.model_copy())
+    monkeypatch.setattr(probe_stage, "_rehearse", lambda *_: 0)
+    monkeypatch.setattr(probe_stage, "allowance", lambda _: 48 * MIB + 100_000)
+    monkeypatch.setattr(MemoryLayout, "staged_rows", lambda *_: 0)
+    found = {}
+    for size in ("auto", "100%"):
+        job = make_job(f"cache: {{size: {size}}}")
+        store = GraphStore(job.store)
+        with join(job.settings, distributed=False) as world:
+            rows, planned = probe_stage.plan_training(job, world, store)
+        found[size] = planned.edge_cache.bytes_in(store.csr)
+        assert 99_900 < 64 * rows + found[size] <= 100_000
+    assert found["auto"] > found["100%"] == 4000

@@ -30,7 +30,7 @@ MODELS = [
 SAMPLER = "sampler: {fanouts: [3, 4], batch_size: 100%s}"
 
 
-def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=True):
+def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=True, **hot):
     """Two epochs, and the parameters and buffers after them."""
     store = GraphStore(job.store)
     with join(job.settings, distributed=False) as world:
@@ -42,7 +42,9 @@ def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=
         if squeeze:  # About half of the batches then pass the capacity.
             draws = [sampler.draw(targets, fanouts) for targets, _ in share.steps(0)]
             edges = int(np.median([draw.sizes.hops[-1].edges for draw in draws]))
-        layout = MemoryLayout(capacity=[*capacity, edges, nodes], tight=tight, resident=resident)
+        layout = MemoryLayout(
+            capacity=[*capacity, edges, nodes], tight=tight, resident=resident, edge_cache=hot
+        )
         with Trainer(job, world, store, cached, layout if pipeline else None) as trainer:
             epochs = [trainer.run_epoch(number) for number in (1, 2)]
             return epochs, torch.cat(
@@ -97,6 +99,7 @@ def test_the_layout_and_the_sampler_change_no_bit(make_job, device):
     job = make_job(SAMPLER % "", device)
     others = [
         fit(job, tight=True, resident=False, cached=0),
+        fit(job, resident=False, offsets=700, edges=5001),
         fit(job, cached=1500),
         fit(make_job(SAMPLER % ", device: cpu, threads: 3", device)),
     ]

@@ -2,7 +2,16 @@ from __future__ import annotations
 import torch
 import typing
 
-__all__: list[str] = ["Hop", "UNSEEN", "draw", "forget", "schedule", "scratch_bytes", "transpose"]
+__all__: list[str] = [
+    "Cached",
+    "Hop",
+    "UNSEEN",
+    "draw",
+    "forget",
+    "schedule",
+    "scratch_bytes",
+    "transpose",
+]
 
 class Hop:
     def __init__(
@@ -14,6 +23,12 @@ class Hop:
         sizes: torch.Tensor | int | None,
         indptr: torch.Tensor | int | None,
         indices: torch.Tensor | int | None,
+        inverse_degree: torch.Tensor | int | None,
+    ) -> None: ...
+
+class Cached:
+    def __init__(
+        self, *, all: torch.Tensor | int | None, first: torch.Tensor | int | None, count: int
     ) -> None: ...
 
 def draw(
@@ -21,9 +36,9 @@ def draw(
     *,
     scratch: tuple[torch.Tensor | int | None, int],
     hop: Hop,
-    graph_indptr: torch.Tensor | int | None,
-    graph_indices: torch.Tensor | int | None,
-    graph_weights: torch.Tensor | int | None,
+    graph_indptr: Cached,
+    graph_indices: Cached,
+    graph_weights: Cached,
     position: torch.Tensor | int | None,
     claims: int,
     fanout: int,

@@ -4,11 +4,16 @@ import torch
 import typing
 
 __all__: list[str] = [
+    "ACTIVATED_COLUMNS",
     "Attention",
+    "BIAS_COLUMNS",
+    "BlockSum",
     "Launch",
     "Rows",
     "STATE_PER_COLUMN",
     "Sum",
+    "activated_grad",
+    "activated_sum",
     "attention",
     "attention_by_source",
     "attention_by_target",
@@ -63,6 +68,21 @@ class Sum:
         self_rows: int,
     ) -> None: ...
 
+class BlockSum:
+    def __init__(
+        self,
+        *,
+        sum: Sum,
+        element: hubwarp._native.dense.Element,
+        addresses: torch.Tensor | int | None,
+        x_stride: int,
+        out_stride: int,
+        self_column: int,
+        beside: bool,
+        out_bf16: bool,
+        ones: bool,
+    ) -> None: ...
+
 class Attention:
     def __init__(
         self,
@@ -80,6 +100,22 @@ class Attention:
         self_rows: int,
     ) -> None: ...
 
+def activated_grad(
+    on_gpu: bool,
+    rows: Rows,
+    launch: Launch,
+    *,
+    sum: BlockSum,
+    epilogue: hubwarp._native.dense.Epilogue,
+) -> None: ...
+def activated_sum(
+    on_gpu: bool,
+    rows: Rows,
+    launch: Launch,
+    *,
+    sum: BlockSum,
+    epilogue: hubwarp._native.dense.Epilogue,
+) -> None: ...
 def attention(on_gpu: bool, rows: Rows, launch: Launch, *, attention: Attention) -> None: ...
 def attention_by_source(
     on_gpu: bool,
@@ -104,20 +140,7 @@ def attention_by_target(
     notes: torch.Tensor | int | None,
     grad_score: torch.Tensor | int | None,
 ) -> None: ...
-def block_sum(
-    on_gpu: bool,
-    rows: Rows,
-    launch: Launch,
-    *,
-    sum: Sum,
-    element: hubwarp._native.dense.Element,
-    addresses: torch.Tensor | int | None,
-    x_stride: int,
-    out_stride: int,
-    self_column: int,
-    beside: bool,
-    out_bf16: bool,
-) -> None: ...
+def block_sum(on_gpu: bool, rows: Rows, launch: Launch, *, sum: BlockSum) -> None: ...
 def edge_dot(
     queue: tuple[bool, int, torch.Tensor | int | None],
     *,
@@ -152,9 +175,13 @@ def max_grad(
 ) -> None: ...
 def sum(on_gpu: bool, rows: Rows, launch: Launch, *, sum: Sum) -> None: ...
 
+ACTIVATED_COLUMNS: int = 8
+BIAS_COLUMNS: int = 8
 STATE_PER_COLUMN: dict = {
     "sum": 1,
     "block_sum": 1,
+    "activated_sum": 1,
+    "activated_grad": 1,
     "max": 2,
     "max_grad": 1,
     "attention": 3,

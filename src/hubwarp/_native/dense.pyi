@@ -16,6 +16,7 @@ __all__: list[str] = [
     "epilogue_grad",
     "head_sum",
     "relu_grad",
+    "row_moments",
     "score",
     "score_grad",
 ]
@@ -216,6 +217,9 @@ def relu_grad(
     epilogue: Epilogue,
     grad_out: torch.Tensor | int | None,
     grad_moments: torch.Tensor | int | None,
+) -> None: ...
+def row_moments(
+    queue: tuple[bool, int, torch.Tensor | int | None], *, epilogue: Epilogue
 ) -> None: ...
 def score(
     queue: tuple[bool, int, torch.Tensor | int | None],

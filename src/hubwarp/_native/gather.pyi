@@ -22,6 +22,7 @@ def locate(
     capacity: int,
     size: torch.Tensor | int | None,
     slot: torch.Tensor | int | None,
+    all_cached: bool,
     row_bytes: int,
     shards: torch.Tensor | int | None,
     shard_rows: int,

@@ -99,6 +99,7 @@ class FeatureStore:
             capacity=len(nodes),
             size=size,
             slot=self._slot,
+            all_cached=self._slot is not None and self._num_uncached == 0,
             row_bytes=self.host.row_bytes,
             shards=self._shards,
             shard_rows=len(self._rows),

@@ -314,6 +314,11 @@ class Settings(Section):
         return None if max(listed) < 0 or self.model.name == "mlp" else listed
 
     @property
+    def samples_on_device(self) -> bool:
+        """Whether a GPU that trains also draws the batches."""
+        return not (self.sampler.device == "cpu" or self.sampler.workers or self.full_batch)
+
+    @property
     def full_batch(self) -> bool:
         """Whether every step is the same: all training nodes, with all their neighbours."""
         return self.sampler.batch_size == "all" and max(self.fanouts) <= 0

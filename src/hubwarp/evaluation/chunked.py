@@ -15,7 +15,7 @@ from hubwarp.evaluation.inference import Inferred, Readout
 from hubwarp.evaluation.tables import HostBuffer, even_spans, exchange, new_tables, spills
 from hubwarp.graph.block import Block
 from hubwarp.graph.csr import Csr
-from hubwarp.ops.scattered import Matrix
+from hubwarp.ops.scattered import Matrix, as_dense
 from hubwarp.progress import progress
 from hubwarp.runtime.world import World
 from hubwarp.sampling.draws import Chunk
@@ -161,7 +161,7 @@ class ChunkedInference:
             return chunk, features.read(rows).rows, built[1]
 
         for chunk, x, block in self._chunks.each(len(numbers), load):
-            out = model.layer(index, model.encode(x) if index == 0 else x, block).float()
+            out = as_dense(model.layer(index, model.encode(x) if index == 0 else x, block)).float()
             del x, block
             yield chunk, out
 

@@ -26,6 +26,7 @@ class Block(Graph):
         edge_weight: Tensor | None = None,
         edge_ids: Tensor | None = None,
         outgoing: Adjacency | None = None,
+        inverse_degree: Tensor | None = None,
         live_counts: Tensor | None = None,
     ) -> None:
         super().__init__(incoming, num_sources)
@@ -45,6 +46,8 @@ class Block(Graph):
         """Whether layers scale a sum over it up to an estimate of the whole sum."""
         if outgoing is not None:
             self._derived["outgoing"] = outgoing
+        if inverse_degree is not None:
+            self._derived["inverse degree"] = inverse_degree
 
     @property
     def padded(self) -> bool:

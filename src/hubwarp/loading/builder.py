@@ -9,7 +9,7 @@ from hubwarp.loading.feed import DirectFeed, Feed
 from hubwarp.loading.pipeline import Pipeline
 from hubwarp.loading.slot import BatchFormat
 from hubwarp.loading.stopwatch import Stopwatch
-from hubwarp.sampling.device import DeviceSampler
+from hubwarp.sampling.device import DeviceSampler, EdgeCache
 from hubwarp.sampling.draws import Sizes
 from hubwarp.sampling.requests import Sampler
 
@@ -27,6 +27,8 @@ class MemoryLayout(Fields):
     time, and the captured step gives its memory back while anything else needs some."""
     resident: bool
     """Whether the GPU's sampler has the edges on the GPU, or reads them from the host."""
+    edge_cache: EdgeCache = EdgeCache()
+    """Those that it has there all the same, if they are not resident."""
 
     @classmethod
     def plan(cls, capacity: Sizes, *, row_bytes: int, edge_bytes: int, allowed: int) -> Self:
@@ -67,5 +69,7 @@ def build_feed(
     if on_device is not None:
         part, whole = on_device
         in_weight, device = whole.in_weight() if form.in_weight else None, features.host.device
-        device_sampler = DeviceSampler(part, in_weight, device, resident=layout.resident)
+        device_sampler = DeviceSampler(
+            part, in_weight, device, resident=layout.resident, cached=layout.edge_cache
+        )
     return Pipeline(form, Sizes(layout.capacity), features, sampler, device_sampler, clock)

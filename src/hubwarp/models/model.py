@@ -55,7 +55,7 @@ class Model(nn.Module):
         """The first layer's input, from the input nodes' features."""
         return rows
 
-    def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Tensor:
+    def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Matrix:
         """A row for each of the block's targets, from one for each source."""
         raise NotImplementedError
 

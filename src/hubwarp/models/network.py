@@ -14,7 +14,7 @@ from hubwarp.models.own import OwnModel
 from hubwarp.nn import BatchNorm, GATConv, GCNConv, SAGEConv
 from hubwarp.nn.convolution import Convolution, Output
 from hubwarp.nn.gin import NormedGINConv
-from hubwarp.ops.epilogue import epilogue
+from hubwarp.ops.epilogue import Activated, epilogue
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.plugins import Plugin
@@ -73,19 +73,22 @@ class Network(Model):
                 return rows.times(self.encoder.weight) + self.encoder.bias
             return self.encoder(as_dense(rows))
 
-    def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Tensor:
+    def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Matrix:
         settings, hidden = self._settings, index < self._hidden_layers
         conv_key, dropout_key = (None, None) if keys is None else keys[2 * index :][:2].split(1)
         with self.autocast(x):
             output = self._with_residual(index, x, block, conv_key)
-            out = output.unbiased()
+            if hidden and settings.norm == "batch" and output.bias is not None:
+                # Its gradient is zero but for rounding, of which Adam would make full steps.
+                output = output._replace(bias=output.bias.detach())
+            output = output.multiplied()
         if not hidden:
-            return Output(out, bias=output.bias).whole()
-        return epilogue(
-            out,
+            return output.whole()
+        return Activated(
+            output.x,
             output.bias,
             norm=self.norms[index] if self.norms else None,  # type: ignore[arg-type]
-            live=block.live_rows(out),
+            live=block.live_rows(output.x),
             activation=settings.activation,
             dropout=settings.dropout if self.training and keys is not None else 0,
             key=dropout_key,
@@ -97,14 +100,11 @@ class Network(Model):
         if self.residuals:
             residual = self.residuals[index]
             assert isinstance(residual, nn.Linear)
-            output = conv.with_residual(x, block, residual.weight, key)
-            bias = residual.bias if output.bias is None else output.bias + residual.bias
-            return output._replace(bias=bias)
+            return conv.with_residual(x, block, residual, key)
         keeps_width = index < self._hidden_layers and x.shape[1] == self.widths[index + 1]
         if self._settings.residual == "identity" and keeps_width:
             own = first_rows(x, block.num_targets)
-            output = conv.convolve(x, block, key)
-            return Output(output.unbiased() + own, bias=output.bias)
+            return conv.convolve(x, block, key)._replace(added=own)
         return conv.convolve(x, block, key)
 
     def head(self, outputs: Sequence[Tensor]) -> Tensor:
@@ -133,7 +133,7 @@ class _Dense(Convolution):
             return Output(
                 first_rows(x.times(self.lin.weight), graph.num_targets), bias=self.lin.bias
             )
-        return Output(first_rows(as_dense(x), graph.num_targets), self.lin.weight, self.lin.bias)
+        return Output(first_rows(as_dense(x), graph.num_targets), [self.lin.weight], self.lin.bias)
 
 
 def _dropped(rows: Matrix, dropout: float, key: Tensor) -> Matrix:

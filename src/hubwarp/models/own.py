@@ -75,7 +75,7 @@ class OwnModel(Model):
                 )
 
     def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Tensor:
-        x = x if isinstance(x, Tensor) else x.collect()
+        x = x if isinstance(x, Tensor) else x.collect(torch.float32)
         self._block = block
         try:
             with self.blamed(), self.autocast(x):

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from hubwarp.graph.block import Block
 from hubwarp.graph.csr import Csr
 from hubwarp.models.model import Model
+from hubwarp.ops.scattered import as_dense
 from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.draws import CpuSampler
 
@@ -67,7 +68,9 @@ def estimate_whole_sums(model: Model, current_block: Callable[[], Block | None])
         x = torch.rand(width, generator=generator).repeat(3, 1)
         for watch in watches:
             watch.of_whole = []
-        whole, sampled = (model.layer(index, x.clone(), trial_block(each)) for each in (-1, 1))
+        whole, sampled = (
+            as_dense(model.layer(index, x.clone(), trial_block(each))) for each in (-1, 1)
+        )
         if not _same(sampled, whole):
             differing.append(index)
     for watch in watches:

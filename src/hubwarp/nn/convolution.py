@@ -1,5 +1,6 @@
 """What the convolutions have in common."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeGuard
 
 import torch
@@ -8,7 +9,8 @@ from torch.nn.functional import linear
 
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
-from hubwarp.ops.scattered import Matrix, Scattered, first_rows
+from hubwarp.ops.block_sum import BIAS_COLUMNS
+from hubwarp.ops.scattered import DenseRows, Matrix, Scattered, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 
 # About how many multiplications of a matrix product take as long as reading a neighbour's value.
@@ -19,16 +21,36 @@ class Output(NamedTuple):
     """A convolution's result as `x @ weight.T + bias`, so that the caller can fuse the bias."""
 
     x: Tensor
-    weight: Tensor | None = None
+    weights: Sequence[Tensor] = ()
+    """The weight's columns, in parts. Without any, `x` is the product."""
     bias: Tensor | None = None
+    ones: bool = False
+    """Whether `x` ends in the columns by which `block_sum` lets the product add the bias."""
+    added: Tensor | None = None
+    """A further term, of the result's shape."""
 
-    def unbiased(self) -> Tensor:
-        return self.x if self.weight is None else linear(self.x, self.weight)
+    def multiplied(self) -> "Output":
+        """With `x` alone, and the bias only if the product could not add it."""
+        x, weights, bias = self.x, list(self.weights), self.bias
+        if self.ones:
+            bias = weights[0].new_zeros(len(weights[0])) if bias is None else bias
+            weights, bias = [*weights, bias[:, None].expand(-1, BIAS_COLUMNS)], None
+        if not weights:
+            return Output(x if self.added is None else x + self.added, bias=bias)
+        weight = weights[0] if len(weights) == 1 else torch.cat(weights, dim=1)
+        out = linear(x, weight) if self.added is None else torch.addmm(self.added, x, weight.T)
+        return Output(out, bias=bias)
 
     def whole(self) -> Tensor:
-        if self.weight is not None:
-            return linear(self.x, self.weight, self.bias)
-        return self.x if self.bias is None else self.x + self.bias
+        if len(self.weights) == 1 and not self.ones and self.added is None:
+            return linear(self.x, self.weights[0], self.bias)
+        output = self.multiplied()
+        if output.bias is None:
+            return output.x
+        return output.x + (output.bias.to(output.x.dtype) if self.weights else output.bias)
+
+    def with_bias(self, more: Tensor) -> "Output":
+        return self._replace(bias=more if self.bias is None else self.bias + more)
 
 
 class Convolution(nn.Module):
@@ -47,24 +69,23 @@ class Convolution(nn.Module):
         raise NotImplementedError
 
     def with_residual(
-        self, x: Matrix, graph: Graph, weight: Tensor, key: Tensor | None = None
+        self, x: Matrix, graph: Graph, residual: nn.Linear, key: Tensor | None = None
     ) -> Output:
-        """The same, plus the targets' own rows times `weight`."""
+        """The same, plus that map of the targets' own rows."""
         if isinstance(x, SparseRows):
-            output, mapped = self.convolve(x, graph, key), x.times(weight)
-            return Output(output.unbiased() + mapped[: graph.num_targets], bias=output.bias)
-        own = first_rows(x, graph.num_targets)
-        output = self.convolve(x, graph, key)
-        return Output(torch.addmm(output.unbiased(), own, weight.T), bias=output.bias)
+            mapped = x.times(residual.weight)[: graph.num_targets]
+        else:
+            mapped = linear(first_rows(x, graph.num_targets), residual.weight)
+        return self.convolve(x, graph, key).with_bias(residual.bias)._replace(added=mapped)
 
 
-def takes_block_sum(graph: Graph, x: Tensor | Scattered) -> TypeGuard[Block]:
+def takes_block_sum(graph: Graph, x: DenseRows) -> TypeGuard[Block]:
     """That kernel is no registered op, and reads float16 only where it is scattered."""
     readable = isinstance(x, Scattered) or x.dtype != torch.float16
     return isinstance(graph, Block) and readable and not torch.compiler.is_compiling()
 
 
-def multiplies_first(graph: Graph, x: Tensor | Scattered, width_out: int) -> bool:
+def multiplies_first(graph: Graph, x: DenseRows, width_out: int) -> bool:
     """A sum commutes with a linear map. Mapping first narrows the rows, but maps all sources."""
     width = x.shape[1]
     if not isinstance(graph, Block):

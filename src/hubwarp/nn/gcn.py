@@ -9,7 +9,7 @@ from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
 from hubwarp.nn.convolution import Convolution, Output, multiplies_first, takes_block_sum
 from hubwarp.nn.inputs import Edges, refuse_unusual, resolve
-from hubwarp.nn.linear import glorot
+from hubwarp.nn.linear import glorot, weight_for
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.checks import check_fits
 from hubwarp.ops.scattered import Matrix, as_dense, working_dtype
@@ -70,7 +70,8 @@ class GCNConv(Convolution):
         elif multiplies_first(graph, x, self.out_channels):
             out = weighted_sum(graph, self.lin(as_dense(x)), **factors)
         elif takes_block_sum(graph, x):
-            out = self.lin(block_sum(graph, x, working_dtype(x), **factors))
+            out = block_sum(graph, x, working_dtype(x), **factors, ones=True)
+            return Output(out, [weight_for(self.lin, out[:0, : x.shape[1]])], self.bias, ones=True)
         else:
             out = self.lin(weighted_sum(graph, as_dense(x), **factors))
         return Output(out, bias=self.bias)

@@ -79,12 +79,11 @@ class NormedGINConv(GINConv):
         elif takes_block_sum(graph, x):
             both = block_sum(graph, x, working_dtype(x), target_scale=scale, beside=True)
             # With eps in the weights, the features need no gradient for its sake.
-            weight = torch.cat([first.weight, (1 + self.eps) * first.weight], dim=1)
-            out = Output(both, weight).unbiased()
+            out = Output(both, [first.weight, (1 + self.eps) * first.weight]).whole()
         else:
             return super().convolve(x, graph)
         hidden = epilogue(out, first.bias, norm=norm, activation="relu")
-        return Output(hidden, last.weight, last.bias)
+        return Output(hidden, [last.weight], last.bias)
 
 
 def gin_network(in_channels: int, hidden: int, out_channels: int) -> torch.nn.Sequential:

@@ -11,7 +11,7 @@ from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
 from hubwarp.nn.linear import linear, weight_for
 from hubwarp.ops.aggregation import REDUCTIONS, aggregate
 from hubwarp.ops.block_sum import block_sum
-from hubwarp.ops.scattered import Matrix, Scattered, as_dense, first_rows, working_dtype
+from hubwarp.ops.scattered import DenseRows, Matrix, as_dense, first_rows, working_dtype
 from hubwarp.ops.sparse_rows import SparseRows
 
 
@@ -62,11 +62,12 @@ class SAGEConv(Convolution):
         return self._of_sources(x, graph, None)
 
     def with_residual(
-        self, x: Matrix, graph: Graph, weight: Tensor, key: Tensor | None = None
+        self, x: Matrix, graph: Graph, residual: nn.Linear, key: Tensor | None = None
     ) -> Output:
         if self.normalize or not self.root_weight:
-            return super().with_residual(x, graph, weight)
-        return self._of_sources(x, graph, weight)  # It joins the root's weight, at no cost.
+            return super().with_residual(x, graph, residual)
+        # It joins the root's weight, at no cost.
+        return self._of_sources(x, graph, residual.weight).with_bias(residual.bias)
 
     def _of_sources(self, x: Matrix, graph: Graph, residual: Tensor | None) -> Output:
         if isinstance(x, SparseRows):
@@ -82,10 +83,10 @@ class SAGEConv(Convolution):
             both = torch.cat([self._reduce(graph, x), first_rows(x, graph.num_targets)], dim=1)
         else:
             scale = graph.inverse_degree() if self.aggr == "mean" else graph.sum_scale()
-            both = block_sum(graph, x, working_dtype(x), target_scale=scale, beside=True)
+            both = block_sum(graph, x, working_dtype(x), target_scale=scale, beside=True, ones=True)
         like = both[:0, : x.shape[1]]
         weights = [weight_for(self.lin_l, like), self._root_weight(like, residual)]
-        return self._normalized(Output(both, torch.cat(weights, dim=1), self.lin_l.bias))
+        return self._normalized(Output(both, weights, self.lin_l.bias, ones=self.aggr != "max"))
 
     def _of_sparse(self, x: SparseRows, graph: Graph, residual: Tensor | None) -> Output:
         out = self._reduce(graph, x.times(self.lin_l.weight))
@@ -110,7 +111,7 @@ class SAGEConv(Convolution):
             out, bias = out + nn.functional.linear(x_target, root, bias), None
         return self._normalized(Output(out if bias is None else (out + bias).to(out.dtype)))
 
-    def _multiplies_first(self, graph: Graph, x: Tensor | Scattered) -> bool:
+    def _multiplies_first(self, graph: Graph, x: DenseRows) -> bool:
         return self.aggr != "max" and multiplies_first(graph, x, self.out_channels)
 
     def _root_weight(self, x: Tensor, residual: Tensor | None) -> Tensor:

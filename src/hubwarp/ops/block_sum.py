@@ -1,4 +1,7 @@
-"""Sums over a sampled block, on rows that may be scattered; `BlockSum` in kernels/common/sum.h."""
+"""Sums over a sampled block, of rows that may be scattered or yet to be activated.
+
+The kernels are `BlockSum` in kernels/common/sum.h, and those of kernels/common/activated.h.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,84 +9,123 @@ import torch
 from torch import Tensor
 
 from hubwarp._native import convolve
+from hubwarp.graph.adjacency import Adjacency
 from hubwarp.graph.block import Block
 from hubwarp.ops.checks import refuse_second_order
-from hubwarp.ops.launch import Rows, Traversal, aligned, long_vector, rows_of
-from hubwarp.ops.scattered import Scattered
-from hubwarp.ops.sweep import ELEMENTS
+from hubwarp.ops.epilogue import Activated, Pass
+from hubwarp.ops.launch import Traversal, aligned, long_vector, rows_of
+from hubwarp.ops.scattered import DenseRows, Scattered
+from hubwarp.ops.sweep import ELEMENTS, Sweep
+
+BIAS_COLUMNS = convolve.BIAS_COLUMNS
+# With more reads of a source than these, an epilogue is cheaper in a pass of its own.
+_MOST_READS = 2
 
 
-class _Terms(NamedTuple):
+class _Sum(NamedTuple):
+    """A sum's factors and columns, or those of its gradient."""
+
+    edges: Adjacency
+    width: int
     edge_weight: Tensor | None
     source_scale: Tensor | None
     target_scale: Tensor | None
     self_scale: Tensor | None
     self_rows: int
     skip_loops: bool
+    self_column: int = 0
+    """Where a row's own term begins in what is read."""
+    beside: bool = False
+    ones: bool = False
 
+    def transposed(self, edges: Adjacency) -> "_Sum":
+        return self._replace(
+            edges=edges,
+            edge_weight=None if self.edge_weight is None else edges.arrange(self.edge_weight),
+            source_scale=self.target_scale,
+            target_scale=self.source_scale,
+            self_column=self.width * self.beside,
+            beside=False,
+            ones=False,
+        )
 
-def _run(rows: Rows, x: Tensor | Scattered, out: Tensor, terms: _Terms) -> Tensor:
-    """If `out` is twice as wide as `x`, the self term goes beside the sum; if half, it lies so."""
-    dense, addresses = (aligned(x), None) if isinstance(x, Tensor) else (None, x.addresses)
-    width = min(x.shape[1], out.shape[1])
-    # Not `vector_length`: one kernel serves rows of 16 and of 32 bits, in 4 columns at the most.
-    vector = 4 if width % 4 == 0 else 2 if width % 2 == 0 else 1
-    vector = (dense is not None and long_vector(rows, dense, width)) or vector
-    Traversal(rows, out, width, vector, tiled=False).run(
-        convolve.block_sum,
-        sum=convolve.Sum(
-            x=dense,
-            out=out,
-            width=width,
-            edge_weight=terms.edge_weight,
-            source_scale=terms.source_scale,
-            target_scale=terms.target_scale,
-            self_scale=terms.self_scale,
-            self_rows=terms.self_rows,
-        ),
-        element=ELEMENTS[x.dtype],
-        addresses=addresses,
-        x_stride=x.shape[1],
-        out_stride=out.shape[1],
-        self_column=x.shape[1] - width,
-        beside=out.shape[1] > width,
-        out_bf16=out.dtype == torch.bfloat16,
-    )
-    return out
+    def run(
+        self, x: Tensor | Scattered, dtype: torch.dtype, fused: tuple[Any, Pass] | None = None
+    ) -> Tensor:
+        """`fused` is a kernel of activated.h, and its epilogue."""
+        rows, width = rows_of(self.edges, self.skip_loops), self.width
+        shape = (rows.size, width * (1 + self.beside) + BIAS_COLUMNS * self.ones)
+        out = torch.empty(shape, dtype=dtype, device=x.device)
+        dense, addresses = (aligned(x), None) if isinstance(x, Tensor) else (None, x.addresses)
+        native = convolve.BlockSum(
+            sum=convolve.Sum(
+                x=dense,
+                out=out,
+                width=width,
+                edge_weight=self.edge_weight,
+                source_scale=self.source_scale,
+                target_scale=self.target_scale,
+                self_scale=self.self_scale,
+                self_rows=self.self_rows,
+            ),
+            element=ELEMENTS[x.dtype],
+            addresses=addresses,
+            x_stride=x.shape[1],
+            out_stride=out.shape[1],
+            self_column=self.self_column,
+            beside=self.beside,
+            out_bf16=dtype == torch.bfloat16,
+            ones=self.ones,
+        )
+        if fused:
+            kernel, given = fused
+            traversal = Traversal(rows, out, width, convolve.ACTIVATED_COLUMNS, tiled=False)
+            traversal.run(kernel, sum=native, epilogue=given.native(Sweep(given.x)))
+            return out
+        # Not `vector_length`: one kernel serves rows of 16 and of 32 bits, in up to 4 columns.
+        vector = 4 if width % 4 == 0 else 2 if width % 2 == 0 else 1
+        vector = (dense is not None and long_vector(rows, dense, width)) or vector
+        Traversal(rows, out, width, vector, tiled=False).run(convolve.block_sum, sum=native)
+        return out
 
 
 class _BlockSum(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any,
-        x: Tensor | Scattered,
-        block: Block,
-        terms: _Terms,
-        dtype: torch.dtype,
-        beside: bool,
+        ctx: Any, x: Tensor | Scattered, block: Block, terms: _Sum, dtype: torch.dtype
     ) -> Tensor:
-        ctx.block, ctx.terms, ctx.dtype, ctx.width = block, terms, x.dtype, x.shape[1]
-        shape = (block.num_targets, ctx.width * (1 + beside))
-        out = torch.empty(shape, dtype=dtype, device=block.device)
-        return _run(rows_of(block.incoming, terms.skip_loops), x, out, terms)
+        ctx.block, ctx.terms, ctx.dtype = block, terms, x.dtype
+        return terms.run(x, dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_order()
-        terms, edges = ctx.terms, ctx.block.outgoing()
-        transposed = terms._replace(
-            edge_weight=None if terms.edge_weight is None else edges.arrange(terms.edge_weight),
-            source_scale=terms.target_scale,
-            target_scale=terms.source_scale,
-        )
-        out = grad.new_empty((ctx.block.num_sources, ctx.width), dtype=ctx.dtype)
-        _run(rows_of(edges, terms.skip_loops), grad.contiguous(), out, transposed)
-        return out, None, None, None, None
+        transposed = ctx.terms.transposed(ctx.block.outgoing())
+        return transposed.run(grad.contiguous(), ctx.dtype), None, None, None
+
+
+class _ActivatedSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, block: Block, terms: _Sum, given: Pass, *leaves: Tensor | None) -> Tensor:
+        ctx.block, ctx.terms, ctx.options = block, terms, given.options
+        ctx.save_for_backward(given.moments, *leaves)
+        return terms.run(given.x, given.x.dtype, (convolve.activated_sum, given))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_order()
+        given, grad = Pass(ctx.options, *ctx.saved_tensors), grad.contiguous()
+        transposed = ctx.terms.transposed(ctx.block.outgoing())
+        if given.moments is None and given.shift is None:
+            grad_x = transposed.run(grad, grad.dtype, (convolve.activated_grad, given))
+            return None, None, None, grad_x, None, None, None
+        # These gradients are sums down the columns, which a traversal does not take.
+        return None, None, None, *given.gradients(transposed.run(grad, grad.dtype))
 
 
 def block_sum(
     block: Block,
-    x: Tensor | Scattered,
+    x: DenseRows,
     dtype: torch.dtype,
     *,
     edge_weight: Tensor | None = None,
@@ -92,16 +134,37 @@ def block_sum(
     self_scale: Tensor | None = None,
     skip_loops: bool = False,
     beside: bool = False,
+    ones: bool = False,
 ) -> Tensor:
-    """`weighted_sum`, with factors that take no gradient.
+    """`weighted_sum`, with factors that take no gradient, laid out for one matrix product.
 
-    With `beside`, each target's own row follows its sum, as [targets, 2 * width], ready for one
-    product.
+    With `beside`, each target's own row follows its sum. With `ones`, a 1 and zeros follow, in
+    `BIAS_COLUMNS` columns, so that the product adds the bias and finds its gradient.
     """
-    self_rows = block.num_targets if beside or self_scale is not None else 0
-    terms = _Terms(edge_weight, source_scale, target_scale, self_scale, self_rows, skip_loops)
+    terms = _Sum(
+        edges=block.incoming,
+        width=x.shape[1],
+        edge_weight=edge_weight,
+        source_scale=source_scale,
+        target_scale=target_scale,
+        self_scale=self_scale,
+        self_rows=block.num_targets if beside or self_scale is not None else 0,
+        skip_loops=skip_loops,
+        beside=beside,
+        ones=ones,
+    )
+    if isinstance(x, Activated):
+        if _activates_as_it_reads(block, x, dtype):
+            return _ActivatedSum.apply(block, terms, x.given, *x.given.leaves)
+        x = x.collect()
     if isinstance(x, Tensor):
-        return _BlockSum.apply(x.contiguous(), block, terms, dtype, beside)
-    out = _BlockSum.apply(x, block, terms, dtype, beside)
+        return _BlockSum.apply(x.contiguous(), block, terms, dtype)
+    out = _BlockSum.apply(x, block, terms, dtype)
     x.release()
     return out
+
+
+def _activates_as_it_reads(block: Block, x: Activated, dtype: torch.dtype) -> bool:
+    suits = x.given.x.dtype == dtype and x.shape[1] % convolve.ACTIVATED_COLUMNS == 0
+    suits = suits and x.given.options.activation == "relu"
+    return suits and x.collected is None and block.num_edges <= _MOST_READS * block.num_sources

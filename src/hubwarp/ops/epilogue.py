@@ -1,6 +1,6 @@
 """The bias, norm, activation and dropout after a convolution; kernels/common/epilogue.h."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,8 @@ class _Options(NamedTuple):
     activation: str
     dropped: int
     key: Tensor | None
+    fixed_moments: bool
+    """Whether a batch norm's moments are its running statistics."""
 
     @property
     def kind(self) -> str:
@@ -28,15 +30,20 @@ class _Options(NamedTuple):
         return "layer" if isinstance(self.norm, nn.LayerNorm) else "batch"
 
 
-class _Pass(NamedTuple):
-    """What forward and backward both read."""
+class Pass(NamedTuple):
+    """What an epilogue's forward and backward both read."""
 
     options: _Options
+    moments: Tensor | None
     x: Tensor
-    shift: Tensor
+    shift: Tensor | None
     weight: Tensor | None
     bias: Tensor | None
-    moments: Tensor | None
+
+    @property
+    def leaves(self) -> tuple[Tensor | None, ...]:
+        """What `gradients` are of."""
+        return self.x, self.shift, self.weight, self.bias
 
     def native(self, sweep: Sweep, out: Tensor | None = None) -> dense.Epilogue:
         options = self.options
@@ -55,6 +62,23 @@ class _Pass(NamedTuple):
             dropped=options.dropped,
             out=out,
         )
+
+    @torch.no_grad()
+    def with_moments(self) -> Self:
+        x, norm = self.x, self.options.norm
+        if norm is None:
+            return self
+        if isinstance(norm, nn.LayerNorm):
+            given = self._replace(moments=x.new_empty((len(x), 2), dtype=torch.float32))
+            call_on(x.device, dense.row_moments, epilogue=given.native(Sweep(x)))
+            return given
+        if self.options.fixed_moments:
+            assert norm.running_mean is not None and norm.running_var is not None
+            inverse = (norm.running_var + norm.eps).rsqrt()
+            return self._replace(moments=torch.stack([norm.running_mean, inverse]))
+        given = self._replace(moments=x.new_empty((2, x.shape[1]), dtype=torch.float32))
+        given.measure_columns(norm)
+        return given
 
     def measure_columns(self, norm: nn.BatchNorm1d) -> None:
         """Fills the moments, and in training moves the norm's running statistics."""
@@ -76,80 +100,58 @@ class _Pass(NamedTuple):
             momentum=-1 if norm.momentum is None else norm.momentum,
         )
 
-
-class _Epilogue(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        shift: Tensor,
-        weight: Tensor | None,
-        bias: Tensor | None,
-        options: _Options,
-    ) -> Tensor:
-        x, norm = aligned(x.contiguous()), options.norm
-        given, ctx.fixed_moments = _Pass(options, x, shift, weight, bias, None), False
-        if isinstance(norm, nn.LayerNorm):
-            given = given._replace(moments=shift.new_empty((len(x), 2)))
-        elif norm is not None:
-            if norm.training or norm.running_mean is None or norm.running_var is None:
-                given = given._replace(moments=shift.new_empty((2, x.shape[1])))
-                given.measure_columns(norm)
-            else:
-                moments = torch.stack([norm.running_mean, (norm.running_var + norm.eps).rsqrt()])
-                given, ctx.fixed_moments = given._replace(moments=moments), True
-        out = torch.empty_like(x)
-        call_on(x.device, dense.epilogue, epilogue=given.native(Sweep(x), out))
-        ctx.options, ctx.from_output = options, norm is None and options.activation == "relu"
-        ctx.save_for_backward(out if ctx.from_output else x, shift, weight, bias, given.moments)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        refuse_second_order()
-        given, grad = _Pass(ctx.options, *ctx.saved_tensors), aligned(grad.contiguous())
-        grad_x = torch.empty_like(grad)
+    def gradients(self, grad: Tensor, *, from_output: bool = False) -> tuple[Tensor | None, ...]:
+        """With `from_output`, `x` is a ReLU's output."""
+        grad = aligned(grad.contiguous())
+        grad_x, of_weight, of_bias = torch.empty_like(grad), None, None
 
         def run(kernel: Any, sums: int, grad_moments: Tensor | None = None) -> Sweep:
             sweep = Sweep(grad, sums=sums)
             call_on(
                 grad.device,
                 kernel,
-                epilogue=given.native(sweep, grad_x),
+                epilogue=self.native(sweep, grad_x),
                 grad_out=grad,
                 grad_moments=grad_moments,
             )
             return sweep
 
-        if given.moments is None:
-            (of_shift,) = run(
-                dense.relu_grad if ctx.from_output else dense.epilogue_grad, 1
-            ).totals()
-            return grad_x, of_shift, None, None, None
-        if given.options.kind == "layer":
-            return (
-                grad_x,
-                *run(dense.epilogue_grad, 3, torch.empty_like(given.moments)).totals(),
-                None,
-            )
-        of_weight, of_bias = totals = run(dense.column_grad_sums, 2).totals()
-        run(dense.epilogue_grad, 0, torch.zeros_like(totals) if ctx.fixed_moments else totals)
-        # A batch's own mean takes the shift away again.
-        of_shift = of_bias * given.weight * given.moments[1] if ctx.fixed_moments else None
-        return grad_x, of_shift, of_weight, of_bias, None
+        if self.moments is None:
+            sweep = run(dense.relu_grad if from_output else dense.epilogue_grad, 1)
+            of_shift = None if self.shift is None else sweep.totals()[0]
+        elif self.options.kind == "layer":
+            sweep = run(dense.epilogue_grad, 3, torch.empty_like(self.moments))
+            of_shift, of_weight, of_bias = sweep.totals()
+        else:
+            of_weight, of_bias = totals = run(dense.column_grad_sums, 2).totals()
+            fixed = self.options.fixed_moments
+            run(dense.epilogue_grad, 0, torch.zeros_like(totals) if fixed else totals)
+            # A batch's own mean takes the shift away again.
+            of_shift = of_bias * self.weight * self.moments[1] if fixed else None
+        return grad_x, None if self.shift is None else of_shift, of_weight, of_bias
 
 
-def epilogue(
-    x: Tensor,
-    shift: Tensor | None = None,
-    *,
-    norm: nn.LayerNorm | nn.BatchNorm1d | None = None,
-    live: Tensor | None = None,
-    activation: str = "identity",
-    dropout: float = 0,
-    key: Tensor | None = None,
-) -> Tensor:
+class _Epilogue(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, given: Pass, x: Tensor, *parameters: Tensor | None) -> Tensor:
+        out, options = torch.empty_like(x), given.options
+        call_on(x.device, dense.epilogue, epilogue=given.native(Sweep(x), out))
+        ctx.options = options
+        ctx.from_output = options.norm is None and options.activation == "relu"
+        ctx.save_for_backward(given.moments, out if ctx.from_output else x, *parameters)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_order()
+        given = Pass(ctx.options, *ctx.saved_tensors)
+        return None, *given.gradients(grad, from_output=ctx.from_output)
+
+
+class Activated:
     """`dropout(activation(norm(x + shift)))`, which keeps no mask.
+
+    It is computed when it is first collected, unless a block's sum has applied it as it reads.
 
     Args:
         x: [rows, width], checked by the caller.
@@ -160,13 +162,46 @@ def epilogue(
             rows of padding at the end change nothing before them.
     """
 
-    def or_filled(vector: Tensor | None, value: float) -> Tensor:
-        if vector is None:
-            return x.new_full(x.shape[1:], value, dtype=torch.float32)
-        return aligned(vector.contiguous())
+    def __init__(
+        self,
+        x: Tensor,
+        shift: Tensor | None = None,
+        *,
+        norm: nn.LayerNorm | nn.BatchNorm1d | None = None,
+        live: Tensor | None = None,
+        activation: str = "identity",
+        dropout: float = 0,
+        key: Tensor | None = None,
+    ) -> None:
+        self.shape, self.dtype, self.device = x.shape, x.dtype, x.device
+        self.collected: Tensor | None = None
+        dropped = min(round(dropout * _DRAWS), _DRAWS - 1)
+        assert key is not None or not dropped
+        fixed = isinstance(norm, nn.BatchNorm1d) and not (norm.training or norm.running_var is None)
+        x = aligned(for_kernel(x).contiguous())
+        given = Pass(
+            _Options(norm, live, activation, dropped, key, fixed),
+            moments=None,
+            x=x,
+            shift=None if shift is None else aligned(shift.contiguous()),
+            weight=_or_filled(norm.weight, 1, x) if norm else None,
+            bias=_or_filled(norm.bias, 0, x) if norm else None,
+        )
+        self.given = given.with_moments()
 
-    dropped = min(round(dropout * _DRAWS), _DRAWS - 1)
-    assert key is not None or not dropped
-    affine = (or_filled(norm.weight, 1), or_filled(norm.bias, 0)) if norm else (None, None)
-    options = _Options(norm, live, activation, dropped, key)
-    return _Epilogue.apply(for_kernel(x), or_filled(shift, 0), *affine, options).to(x.dtype)
+    def collect(self, dtype: torch.dtype | None = None) -> Tensor:
+        """As a matrix of the type of `x`."""
+        if self.collected is None:
+            self.collected = _Epilogue.apply(self.given, *self.given.leaves).to(self.dtype)
+        return self.collected
+
+
+def _or_filled(vector: Tensor | None, value: float, x: Tensor) -> Tensor:
+    if vector is None:
+        return x.new_full(x.shape[1:], value, dtype=torch.float32)
+    return aligned(vector.contiguous())
+
+
+def epilogue(x: Tensor, shift: Tensor | None = None, **options: Any) -> Tensor:
+    """An `Activated`, computed at once."""
+    return Activated(x, shift, **options).collect()

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hubwarp._native import dense
 from hubwarp.graph.native_call import call_on
+from hubwarp.ops.epilogue import Activated
 from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.ops.sweep import Sweep
 
@@ -47,7 +48,8 @@ class Scattered(NamedTuple):
         return out
 
 
-Matrix = Tensor | Scattered | SparseRows
+DenseRows = Tensor | Scattered | Activated
+Matrix = DenseRows | SparseRows
 
 
 def working_dtype(x: Matrix) -> torch.dtype:
@@ -55,7 +57,7 @@ def working_dtype(x: Matrix) -> torch.dtype:
     device = x.device.type
     if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16:
         return torch.bfloat16
-    return x.dtype if isinstance(x, Tensor) else torch.float32
+    return x.dtype if isinstance(x, Tensor | Activated) else torch.float32
 
 
 def as_dense(x: Matrix) -> Tensor:

@@ -71,6 +71,7 @@ class PaddedHop:
         self.outgoing = _Edges(sources, edges, live, hubs=True, ids=True) if transposed else None
         self.weights = live.new_zeros(edges, dtype=torch.float32) if weighted else None
         self.edge_ids = live.new_zeros(edges) if edge_ids else None
+        self.inverse_degree = live.new_ones(targets, dtype=torch.float32)
         self.native = native.Hop(
             targets=targets,
             edges=edges,
@@ -78,6 +79,7 @@ class PaddedHop:
             sizes=live,
             indptr=self.incoming.indptr,
             indices=self.incoming.indices,
+            inverse_degree=self.inverse_degree,
         )
 
     def arrange(self, workspace: Workspace) -> None:
@@ -144,6 +146,7 @@ class PaddedBatch:
             hop.incoming.indptr.fill_(drawn.num_edges)
             copy(hop.incoming.indptr, drawn.indptr)
             copy(hop.incoming.indices, drawn.indices)
+            copy(hop.inverse_degree, 1 / np.diff(drawn.indptr).clip(min=1).astype(np.float32))
             copy(hop.weights, drawn.weights)
             copy(hop.edge_ids, draw.edge_ids[index] if draw.edge_ids else None)
 
@@ -163,6 +166,7 @@ class PaddedBatch:
                 edge_weight=_first(hop.weights, edges),
                 edge_ids=_first(hop.edge_ids, edges),
                 outgoing=None if hop.outgoing is None else hop.outgoing.first(sources, edges),
+                inverse_degree=hop.inverse_degree[:targets],
                 live_counts=None if live else hop.live,
             )
             for hop, (targets, edges, sources) in zip(

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from hubwarp._native import blocks as native
+from hubwarp.files import Fields
 from hubwarp.graph.block import Block
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.host_memory import Readable, as_tensor, readable
@@ -14,18 +15,40 @@ from hubwarp.sampling.blocks import PaddedBatch
 from hubwarp.sampling.draws import Chunk, Sizes
 
 
+def edge_bytes(csr: Csr) -> int:
+    return sum(each.itemsize for each in (csr.indices, csr.weights) if each is not None)
+
+
 def topology_bytes(csr: Csr) -> int:
     return sum(each.nbytes for each in (csr.indptr, csr.indices, csr.weights) if each is not None)
 
 
+class EdgeCache(Fields):
+    """How many of a graph's first offsets and edges lie on the GPU. A store's hubs come first."""
+
+    offsets: int = 0
+    edges: int = 0
+
+    def bytes_in(self, csr: Csr) -> int:
+        return self.offsets * csr.indptr.itemsize + self.edges * edge_bytes(csr)
+
+
 class DeviceSampler:
-    """Samples into a `PaddedBatch`. Unless `resident`, a GPU reads the edges from the host.
+    """Samples into a `PaddedBatch`.
+
+    Unless `resident`, a GPU reads from the host those edges that are not `cached`.
 
     `in_weight` is that of each vertex in the whole graph. Only GCN needs it.
     """
 
     def __init__(
-        self, csr: Csr, in_weight: np.ndarray | None, device: torch.device, *, resident: bool
+        self,
+        csr: Csr,
+        in_weight: np.ndarray | None,
+        device: torch.device,
+        *,
+        resident: bool,
+        cached: EdgeCache | None = None,
     ) -> None:
         def place(array: np.ndarray | None) -> Readable | None:
             if array is None:
@@ -36,13 +59,26 @@ class DeviceSampler:
             return Readable(tensor.data_ptr(), tensor)
 
         self._arrays = [place(each) for each in (csr.indptr, csr.indices, csr.weights, in_weight)]
+        cached = cached or EdgeCache()
+        self._hot = [
+            as_tensor(array[:count]).to(device) if array is not None and count else None
+            for array, count in (
+                (csr.indptr, cached.offsets),
+                (csr.indices, cached.edges),
+                (csr.weights, cached.edges),
+            )
+        ]
         self._position = torch.full(
             (csr.num_nodes,), native.UNSEEN, dtype=torch.int32, device=device
         )
 
     def draw(self, batch: PaddedBatch, keys: Tensor, workspace: Workspace) -> None:
         """Fills a batch that holds its targets and their number. `keys` has one for each hop."""
-        indptr, indices, weights, in_weight = (each and each.address for each in self._arrays)
+        *arrays, in_weight = (each and each.address for each in self._arrays)
+        indptr, indices, weights = (
+            native.Cached(all=address, first=hot, count=0 if hot is None else len(hot))
+            for address, hot in zip(arrays, self._hot, strict=True)
+        )
         device, most = self._position.device, batch.capacity.inputs
         for index, hop in enumerate(batch.hops):
             call_on(

@@ -67,14 +67,15 @@ class Classification:
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
         labels, smoothing = fields["labels"][: len(outputs)], self._train.label_smoothing
         if not self._store.multilabel:
-            return cross_entropy(
+            losses = cross_entropy(
                 outputs,
                 labels,
                 self._weights,
                 ignore_index=_NO_LABEL,
-                reduction="sum",
+                reduction="none",  # On a GPU, torch's own sum takes a single block of threads.
                 label_smoothing=smoothing,
             )
+            return losses.sum()
         weight, answers = (labels >= 0).float(), (labels > 0).float()
         if self._weights is not None:
             weight *= torch.where(labels > 0, self._weights[1], self._weights[0])

@@ -9,6 +9,8 @@ from torch.optim.adam import adam
 
 from hubwarp.config.settings import TrainSettings
 
+_PIECES, _BLOCK_VALUES = 24, 2**16
+
 
 def learning_rate(train: TrainSettings, step: int, steps_an_epoch: int) -> float:
     """Of a step, counted from 0 over all epochs."""
@@ -30,15 +32,35 @@ class Optimizer:
         self, parameters: Sequence[Tensor], gradient: Tensor, train: TrainSettings
     ) -> None:
         self._parameters, self._gradient, self._train = list(parameters), gradient, train
-        parts = zip(gradient.split([each.numel() for each in parameters]), parameters, strict=True)
-        self._grads = [part.view_as(parameter) for part, parameter in parts]
+        self._means, self._squares = torch.zeros_like(gradient), torch.zeros_like(gradient)
+        # The kernel gives a tensor one block of threads for each 65,536 values, so a GPU gets a
+        # small model's in pieces.
+        small = gradient.is_cuda and len(gradient) < _PIECES * _BLOCK_VALUES
+        self._piece = (len(gradient) // _PIECES // 2048 + 1) * 2048 if small else len(gradient)
+        sizes = [len(each) for each in self._pieces()]
+        self._parts = [list(each.split(sizes)) for each in (gradient, self._means, self._squares)]
+        self._steps = [gradient.new_zeros(()) for _ in sizes]
         # On the device, since a captured step would keep a Python number for good.
         self._rate, self._last_set = gradient.new_full((), train.lr), train.lr
-        self.state = {
-            "means": [torch.zeros_like(each) for each in self._grads],
-            "squares": [torch.zeros_like(each) for each in self._grads],
-            "steps": [each.new_zeros(()) for each in self._grads],
+
+    def state(self) -> dict[str, list[Tensor]]:
+        """A copy on the CPU, with a tensor for each parameter."""
+
+        def by_parameter(flat: Tensor) -> list[Tensor]:
+            parts = flat.to("cpu", copy=True).split([each.numel() for each in self._parameters])
+            return [a.view(b.shape) for a, b in zip(parts, self._parameters, strict=True)]
+
+        return {
+            "means": by_parameter(self._means),
+            "squares": by_parameter(self._squares),
+            "steps": [self._steps[0].to("cpu", copy=True)] * len(self._parameters),
         }
+
+    def restore(self, state: dict[str, list[Tensor]]) -> None:
+        for flat, name in ((self._means, "means"), (self._squares, "squares")):
+            flat.copy_(torch.cat([each.flatten() for each in state[name]]))
+        for steps in self._steps:
+            steps.copy_(state["steps"][0])
 
     def set_rate(self, rate: float) -> None:
         """For the steps that are queued from now on."""
@@ -50,14 +72,14 @@ class Optimizer:
     def step(self) -> None:
         if (clip := self._train.clip) is not None:
             self._gradient *= (clip / (self._gradient.norm() + 1e-6)).clamp(max=1)
-        means, squares, steps = self.state.values()
+        grads, means, squares = self._parts
         adam(
-            self._parameters,
-            self._grads,
+            self._pieces(),
+            grads,
             exp_avgs=means,
             exp_avg_sqs=squares,
             max_exp_avg_sqs=[],
-            state_steps=steps,
+            state_steps=self._steps,
             fused=True,
             capturable=self._rate.is_cuda,
             decoupled_weight_decay=self._train.optimizer == "adamw",
@@ -69,3 +91,8 @@ class Optimizer:
             eps=1e-8,
             maximize=False,
         )
+
+    def _pieces(self) -> list[Tensor]:
+        return [
+            piece for each in self._parameters for piece in each.data.view(-1).split(self._piece)
+        ]

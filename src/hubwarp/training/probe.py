@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import torch
 
+from hubwarp.cache.division import edge_cache_in, shrunk
 from hubwarp.cache.storage import host_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
@@ -25,7 +26,7 @@ from hubwarp.runtime.job import Job, probed_settings
 from hubwarp.runtime.memory import allowance, peak_during, rows_that_fit
 from hubwarp.runtime.world import World
 from hubwarp.sampling.capacity import find_capacity
-from hubwarp.sampling.device import topology_bytes
+from hubwarp.sampling.device import EdgeCache, topology_bytes
 from hubwarp.sampling.draws import CpuSampler, Sizes
 from hubwarp.tasks import new_task
 from hubwarp.training.trainer import Trainer
@@ -78,7 +79,13 @@ def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -
         torch.cuda.empty_cache()
         allowed = int(world.min(allowance(world))[0])
     staging = layout.staged_rows(nodes) * row_bytes if layout and dense else 0
-    rows = rows_that_fit(allowed, peak, staging, row_bytes, nodes)
+    for_rows = allowed
+    if layout and not layout.resident and job.settings.samples_on_device:
+        cached = _divide(job, world, store, row_bytes, _room(allowed, peak))
+        layout = layout.model_copy(update={"edge_cache": cached})
+        for_rows -= cached.bytes_in(store.csr)
+        log.info("%s go to a cache of the edges", format_bytes(allowed - for_rows))
+    rows = rows_that_fit(for_rows, peak, staging, row_bytes, nodes)
     log.info(
         "a rank %s %s of the %s that it may use, which leaves room for %s of %s rows",
         "peaks at" if measure else "needs less than",
@@ -119,6 +126,22 @@ def plan_layout(
     return MemoryLayout.plan(
         Sizes(capacity), row_bytes=widest, edge_bytes=edge_bytes, allowed=allowed
     )
+
+
+def _room(allowed: int, peak: int) -> int:
+    """The bytes that are left for the caches."""
+    return rows_that_fit(allowed, peak, staging=0, row_bytes=1, nodes=sys.maxsize)
+
+
+def _divide(job: Job, world: World, store: GraphStore, row_bytes: int, room: int) -> EdgeCache:
+    """By rank 0's batches, since the ranks share one record."""
+    batches = RankBatches(job, world, store)
+    sampler = CpuSampler(batches.part.csr, batches.part.csr, thread_budget(), edge_ids=True)
+    draws = [
+        sampler.draw(targets, job.settings.fanouts, (step,))
+        for step, (targets, _) in enumerate(batches.steps(0)[:_STEPS])
+    ]
+    return world.everyone.first(edge_cache_in(room, batches.part.csr, row_bytes, draws))
 
 
 def _bound_on_peak(job: Job, world: World, store: GraphStore) -> int:
@@ -186,7 +209,12 @@ def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, Memor
         probed = probe(job, world, store, measure=True)
     rows = choose_cache_rows(job.settings, probed, allowed, len(store.features))
     log.info("each rank caches %s of %s rows", f"{rows:,}", f"{len(store.features):,}")
-    return rows, probed.layout
+    if (layout := probed.layout) is None:
+        return rows, None
+    left = _room(allowed, probed.peak_bytes) - rows * probed.row_bytes
+    left += probed.staging_bytes * (rows == len(store.features))
+    cached = shrunk(layout.edge_cache, left, store.csr)
+    return rows, layout.model_copy(update={"edge_cache": cached})
 
 
 def choose_cache_rows(settings: Settings, probed: ProbeRecord, allowed: int, nodes: int) -> int:

@@ -26,7 +26,7 @@ from hubwarp.training.optimizer import Optimizer
 class Step:
     """A model's updates on one rank.
 
-    A batch's fields are the task's, the model's `keys`, and `examples`, their number on all ranks.
+    A batch's fields are the task's, the model's `keys`, and `share`: 1 / the examples on all ranks.
     """
 
     def __init__(
@@ -122,8 +122,8 @@ class Step:
         outputs = self._model(inputs.rows, inputs.blocks, inputs.fields["keys"])
         loss = self._task.loss(outputs, inputs.fields)
         with self._model.blamed():
-            mean = loss / inputs.fields["examples"][0]
-            grads = torch.autograd.grad(mean, self._parameters, materialize_grads=True)
+            share = inputs.fields["share"][0]
+            grads = torch.autograd.grad(loss, self._parameters, share, materialize_grads=True)
         torch.cat([each.flatten() for each in (*grads, loss.detach())], out=self._sums)
 
     def _apply(self) -> None:

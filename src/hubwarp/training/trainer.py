@@ -160,14 +160,11 @@ class Trainer(ExitStack):
         return {name: each.to("cpu", copy=True) for name, each in self.model.state_dict().items()}
 
     def optimizer_state(self) -> dict[str, list[Tensor]]:
-        moments = self._step.optimizer.state.items()
-        return {name: [t.to("cpu", copy=True) for t in each] for name, each in moments}
+        return self._step.optimizer.state()
 
     def restore(self, model: dict[str, Tensor], optimizer: dict[str, list[Tensor]]) -> None:
         self.model.load_state_dict(model)
-        for name, tensors in self._step.optimizer.state.items():
-            for tensor, saved in zip(tensors, optimizer[name], strict=True):
-                tensor.copy_(saved)
+        self._step.optimizer.restore(optimizer)
 
     def _requests(self, epoch: int, most_steps: int | None) -> Requests:
         steps = self._batches.steps(epoch)[:most_steps]
@@ -176,9 +173,8 @@ class Trainer(ExitStack):
             (seeds, total), counters = steps[step], (self._job.seed, epoch, step)
             targets, fields = self.task.batch(seeds, self._batches.batch_size)
             keys = keys_of((*counters, _FIRST_RANK_STREAM + self._world.rank), self.model.num_keys)
-            return Request(
-                targets, counters, {"examples": np.array([total]), "keys": keys, **fields}
-            )
+            share = 1 / np.array([total], np.float32)
+            return Request(targets, counters, {"share": share, "keys": keys, **fields})
 
         return Requests(len(steps), request)
 
@@ -248,8 +244,7 @@ class Trainer(ExitStack):
             weighted=whole.weights is not None,
             in_weight=self.model.reads_in_weight,
         )
-        on_host = settings.sampler.device == "cpu" or settings.sampler.workers
-        on_device = None if on_host else (self._batches.part.csr, whole)
+        on_device = (self._batches.part.csr, whole) if settings.samples_on_device else None
         return build_feed(
             form, self._layout, self.features, self._sampler, self._clock, on_device=on_device
         )
