@@ -15,6 +15,8 @@ benchmarks:
         GraphSAGE in bf16: {train.precision: bf16}
         GraphSAGE, 20% cached: {cache.size: 20%}
         GraphSAGE, none cached: {cache.policy: none}
+        preaggregated: {model.preaggregate: true}
+        preaggregated, 20% cached: {model.preaggregate: true, cache.size: 20%}
         GCN: {model.name: gcn}
         GIN: {model.name: gin}
         GAT: {model.name: gat, model.hidden: 64}

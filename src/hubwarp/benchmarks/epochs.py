@@ -43,8 +43,10 @@ def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[di
             return epochs[-1].loss
 
         methods: dict[str, Callable[[], float]] = {"hubwarp": ours}
+        sampling = settings.model.model_copy(update={"preaggregate": False})
+        plain = settings.model_copy(update={"model": sampling})
         if has_baselines(settings.model):
-            methods["PyG"] = PygTraining(store, settings, device, cache_rows).run_epoch
+            methods["PyG"] = PygTraining(store, plain, device, cache_rows).run_epoch
         is_mean_sage = (settings.model.name, settings.model.aggr) == ("sage", "mean")
         if (
             is_mean_sage
@@ -52,7 +54,10 @@ def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[di
             and device.type == "cuda"
             and cache_rows == len(store.features)
         ):
-            methods["static PyTorch"] = StaticTraining(store, settings, device).run_epoch
+            methods["static PyTorch"] = StaticTraining(store, plain, device).run_epoch
+            if settings.model.preaggregate:
+                peer = StaticTraining(store, settings, device)
+                methods["static PyTorch, preaggregated"] = peer.run_epoch
         rows = time_epochs(methods, repeats)
 
     rows[0]["cache_hit_rate"] = sum(e.hits for e in epochs) / sum(e.inputs for e in epochs)

@@ -12,6 +12,7 @@ from hubwarp.cache.storage import host_features
 from hubwarp.config import sizes
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.files import digest
+from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.partition.stage import partition
@@ -38,7 +39,7 @@ def jobs_of(store: GraphStore, benchmark: Benchmark) -> Iterator[tuple[dict[str,
 
 def plan_cache(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLayout | None]:
     """Only `auto` needs a probe, which takes longer than a timing."""
-    cache = job.settings.cache
+    cache, store = job.settings.cache, preaggregated(store, job.settings.model.first_sum)
     row_bytes = host_features(store, job.settings.train.storage, world.device).row_bytes
     rows = sizes.cache_rows(cache.size, store.meta.nodes, row_bytes)
     if rows is None and cache.policy != "none":

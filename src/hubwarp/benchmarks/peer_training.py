@@ -14,6 +14,7 @@ from torch.nn.functional import cross_entropy, dropout
 
 from hubwarp.config.settings import ModelSettings, Settings
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.capture import capture, warm_up
 from hubwarp.nn.gin import gin_network
@@ -187,7 +188,8 @@ class StaticTraining(_Peer):
 
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
         super().__init__(store, settings, device)
-        self._x = torch.tensor(np.asarray(store.features), device=device)
+        rows = preaggregated(store, settings.model.first_sum).features
+        self._x = torch.tensor(np.asarray(rows)[:, : 2 * store.meta.width], device=device)
         self._layers = nn.ModuleList(nn.Linear(2 * a, b) for a, b in pairwise(self._widths))
         self._targets = self._train[: self._batch_size].clone()
         self._total = torch.zeros((), device=device)
@@ -216,7 +218,7 @@ class StaticTraining(_Peer):
 
     def _loss(self, targets: Tensor) -> Tensor:
         tree, fanouts = targets, self._settings.fanouts
-        for fanout in fanouts:
+        for fanout in filter(None, fanouts):
             first = self._offsets[tree]
             degree = self._offsets[tree + 1] - first
             shares = torch.rand(len(tree), fanout, device=self._device)
@@ -225,7 +227,9 @@ class StaticTraining(_Peer):
         x = self._x[tree]
         with self._autocast():
             for layer, fanout in enumerate(reversed(fanouts)):
-                parents = len(x) // (1 + fanout)
-                mean = x[parents:].unflatten(0, (parents, fanout)).mean(dim=1)
-                x = self._after(layer, self._layers[layer](torch.cat([x[:parents], mean], dim=1)))
+                if fanout:  # Or else the rows hold their means already.
+                    parents = len(x) // (1 + fanout)
+                    mean = x[parents:].unflatten(0, (parents, fanout)).mean(dim=1)
+                    x = torch.cat([x[:parents], mean], dim=1)
+                x = self._after(layer, self._layers[layer](x))
             return cross_entropy(self._head(x), self._labels[targets])

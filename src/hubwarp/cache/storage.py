@@ -52,8 +52,10 @@ def feature_store(
 
 def features_file(store: GraphStore, storage: str) -> Path:
     if isinstance(store.features, SparseTable):
-        return store.folder / ENTRIES_FILE
-    return store.folder / ("features.npy" if storage == "fp32" else f"features-{storage}.npy")
+        return store.features_folder / ENTRIES_FILE
+    return store.features_folder / (
+        "features.npy" if storage == "fp32" else f"features-{storage}.npy"
+    )
 
 
 def stored_features(store: GraphStore, storage: str) -> Tensor:

@@ -111,6 +111,8 @@ class ModelSettings(Section):
     """The heads of gat's last layer, which are averaged."""
     attention_dropout: Rate = 0.0
     """The share of gat's attention coefficients that a training step drops."""
+    preaggregate: bool = False
+    """Whether the first layer reads exact neighbour sums that a stage has computed once."""
     options: dict[str, JsonValue] = Field(default={})
     """Further keyword arguments of your own model."""
 
@@ -122,6 +124,28 @@ class ModelSettings(Section):
     @property
     def has_head(self) -> bool:
         return self.head or self.jumping != "none"
+
+    @property
+    def first_sum(self) -> str | None:
+        """The kind of sum that is computed beforehand, if any is."""
+        kinds = {"gcn": "gcn", "gin": "sum", "sage": self.aggr}
+        return kinds[self.name] if self.preaggregate else None
+
+    @model_validator(mode="after")
+    def _check_preaggregate(self) -> Self:
+        obstacles = {
+            f"name: {self.name}": self.name not in ("gcn", "sage", "gin"),
+            "aggr: max": self.name == "sage" and self.aggr == "max",
+            "encoder": self.encoder,
+            "input_dropout": self.input_dropout > 0,
+        }
+        if self.preaggregate and (found := [name for name, holds in obstacles.items() if holds]):
+            raise fault(
+                "preaggregate",
+                f"cannot serve `{found[0]}`: it needs gcn, gin or sage's mean or sum, straight "
+                "on the features; remove one of the two",
+            )
+        return self
 
     @field_validator("options")
     @classmethod
@@ -298,20 +322,25 @@ class Settings(Section):
 
     @property
     def fanouts(self) -> list[int]:
-        """One for each layer. An mlp draws no neighbours."""
+        """One for each layer. An mlp draws no neighbours, nor does a preaggregated layer."""
         given, layers = self.sampler.fanouts, self.model.layers
         if not isinstance(given, list):
             given = [given] * (layers or 2)
         elif layers and layers != len(given):  # The default, as the check below sees to.
             given = given[:1] * layers
-        return [0] * len(given) if self.model.name == "mlp" else given
+        return self._as_drawn(given)
 
     @property
     def evaluation_fanouts(self) -> list[int] | None:
         """One for each layer, or None if evaluation is exact."""
         given = self.evaluate.fanouts
         listed = given if isinstance(given, list) else [given or -1] * len(self.fanouts)
-        return None if max(listed) < 0 or self.model.name == "mlp" else listed
+        return drawn if max(drawn := self._as_drawn(listed)) > 0 else None
+
+    def _as_drawn(self, fanouts: list[int]) -> list[int]:
+        if self.model.name == "mlp":
+            return [0] * len(fanouts)
+        return [*fanouts[:-1], 0] if self.model.preaggregate else fanouts
 
     @property
     def samples_on_device(self) -> bool:

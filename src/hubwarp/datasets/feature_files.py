@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse
 
 from hubwarp.datasets.raw import FeatureBlock, dense_blocks
 from hubwarp.datasets.rowfile import RowFile
@@ -12,7 +11,6 @@ from hubwarp.files import check_room
 from hubwarp.graph.arrays import write_rows
 from hubwarp.graph.sparse_table import (
     ENTRIES_FILE,
-    ENTRY,
     INDPTR_FILE,
     SparseTable,
     map_sparse,
@@ -35,7 +33,7 @@ def write_features(
         write_dense(path, shape, blocks)
         return None
     if likely_sparse:
-        if 0 < (nonzeros := write_sparse(folder, map(_as_table, blocks))) <= most:
+        if 0 < (nonzeros := write_sparse(folder, map(SparseTable.of, blocks))) <= most:
             return nonzeros
         write_dense(path, shape, map_sparse(folder, *shape, nonzeros).dense_blocks())
         (folder / INDPTR_FILE).unlink()
@@ -53,7 +51,7 @@ def write_features(
     if not 0 < nonzeros <= most:
         return None
     file = RowFile(path)
-    write_sparse(folder, (_as_table(file[rows]) for rows in file.blocks()))
+    write_sparse(folder, (SparseTable.of(file[rows]) for rows in file.blocks()))
     path.unlink()
     return nonzeros
 
@@ -65,12 +63,3 @@ def write_dense(
     size = np.dtype(dtype).itemsize * nodes * width
     check_room(path.parent, size, f"storing {width:,} features of {nodes:,} nodes")
     write_rows(path, shape, dense_blocks(blocks), dtype)
-
-
-def _as_table(block: FeatureBlock) -> SparseTable:
-    matrix = scipy.sparse.csr_array(block, dtype=np.float32)
-    matrix.sort_indices()
-    matrix.eliminate_zeros()
-    entries = np.empty(matrix.nnz, ENTRY)
-    entries["column"], entries["value"] = matrix.indices, matrix.data
-    return SparseTable(matrix.indptr.astype(np.int64), entries, matrix.shape[1])

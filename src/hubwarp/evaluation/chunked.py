@@ -74,7 +74,10 @@ class ChunkedInference:
             if model.jumps and index == self._last:
                 row_bytes *= 2 * model.num_layers  # Each layer's rows, and again side by side.
             chunks = self._chunks.cut(
-                targets[spans[world.rank]], chunk_bytes // row_bytes, chunk_bytes // 8
+                targets[spans[world.rank]],
+                self._fanout(index),
+                chunk_bytes // row_bytes,
+                chunk_bytes // 8,
             )
             self._layers.append(_Layer(targets, places, spans, chunks))
         every = [chunk for layer in self._layers for chunk in layer.chunks]
@@ -152,7 +155,7 @@ class ChunkedInference:
         def load(turn: int) -> tuple[Chunk, Matrix, Block]:
             key, chunk = (index, numbers[turn]), chunks[numbers[turn]]
             if (built := self._kept.get(key)) is None:
-                sources, block = self._chunks.block(chunk)
+                sources, block = self._chunks.block(chunk, self._fanout(index))
                 built = (sources if places is None else places[sources], block)
                 self._kept |= {key: built} if self._keeps else {}
             rows = (
@@ -164,6 +167,10 @@ class ChunkedInference:
             out = as_dense(model.layer(index, model.encode(x) if index == 0 else x, block)).float()
             del x, block
             yield chunk, out
+
+    def _fanout(self, index: int) -> int:
+        presummed = index == 0 and self._model.preaggregated
+        return -1 if self._model.reads_neighbours and not presummed else 0
 
     def _hidden_bytes(self, index: int) -> int:
         return 4 * len(self._layers[index].targets) * self._model.widths[index + 1]

@@ -24,13 +24,16 @@ class CpuChunks:
 
     def __init__(self, csr: Csr, model: Model) -> None:
         self._sampler = CpuSampler(csr, csr, torch.get_num_threads())
-        self._fanout = -1 if model.reads_neighbours else 0
         self.order = np.arange(csr.num_nodes, dtype=np.int32)
-        self.cut = self._sampler.chunks
 
-    def block(self, chunk: Chunk) -> tuple[Tensor, Block]:
-        """With its sources."""
-        draw = self._sampler.draw(chunk.targets, [self._fanout])
+    def cut(
+        self, targets: np.ndarray, fanout: int, max_sources: int, max_edges: int
+    ) -> list[Chunk]:
+        return self._sampler.chunks(targets, max_sources, max_edges)
+
+    def block(self, chunk: Chunk, fanout: int) -> tuple[Tensor, Block]:
+        """With its sources. The fan-out is -1 or 0."""
+        draw = self._sampler.draw(chunk.targets, [fanout])
         return torch.from_numpy(draw.nodes), blocks_of(draw, torch.device("cpu"))[0]
 
     def each(self, count: int, load: Callable[[int], T]) -> Iterator[T]:
@@ -48,15 +51,16 @@ class GpuChunks:
         self._csr, self._device = csr, device
         in_weight = csr.in_weight() if model.reads_in_weight else None
         self._sampler = DeviceSampler(csr, in_weight, device, resident=False)
-        self._fanout = -1 if model.reads_neighbours else 0
         self.order = np.arange(csr.num_nodes, dtype=np.int32)
         if (communities := self._sampler.communities()) is not None:
             self.order = np.argsort(communities.cpu().numpy(), kind="stable").astype(np.int32)
 
-    def cut(self, targets: np.ndarray, max_sources: int, max_edges: int) -> list[Chunk]:
+    def cut(
+        self, targets: np.ndarray, fanout: int, max_sources: int, max_edges: int
+    ) -> list[Chunk]:
         """It counts each edge as a new source, since finding the repeats is the GPU's work."""
         nodes, indptr = self._csr.num_nodes, self._csr.indptr
-        before = offsets((indptr[targets + 1] - indptr[targets]) * bool(self._fanout) + 1)
+        before = offsets((indptr[targets + 1] - indptr[targets]) * bool(fanout) + 1)
         limit, ends = max_edges if nodes <= max_sources else min(max_sources, max_edges), [0]
         while ends[-1] < len(targets):
             within = np.searchsorted(before, before[ends[-1]] + limit, side="right") - 1
@@ -67,8 +71,8 @@ class GpuChunks:
             chunks.append(Chunk(targets[start:end], min(items, nodes), items - (end - start)))
         return chunks
 
-    def block(self, chunk: Chunk) -> tuple[Tensor, Block]:
-        return self._sampler.whole_block(chunk, self._fanout)
+    def block(self, chunk: Chunk, fanout: int) -> tuple[Tensor, Block]:
+        return self._sampler.whole_block(chunk, fanout)
 
     def each(self, count: int, load: Callable[[int], T]) -> Iterator[T]:
         """Loads a chunk ahead, on two streams in turn, so that PCIe need not wait for the rest."""

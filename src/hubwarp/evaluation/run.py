@@ -14,6 +14,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.evaluator import Evaluator
 from hubwarp.evaluation.inference import Inferred, Readout
 from hubwarp.evaluation.records import OWN_MODEL, RUN
+from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import new_model
 from hubwarp.ops import assignment
@@ -57,7 +58,7 @@ class FinishedRun:
         embed: bool = False,
     ) -> tuple[np.ndarray, Inferred]:
         """The nodes that `evaluate.nodes` names, and their rows as the task condenses them."""
-        model = new_model(settings, store.features.shape[1], task.width)
+        model = new_model(settings, store.meta.width, task.width)
         try:
             model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
         except Exception:  # torch.load raises many kinds.
@@ -65,6 +66,7 @@ class FinishedRun:
                 f"{self.folder / 'model.pt'} is missing, damaged or made for other data; train "
                 "again"
             ) from None
+        store = preaggregated(store, settings.model.first_sum)
         evaluator = Evaluator(settings, store, model.to(world.device), world)
         nodes = evaluator.predicted_nodes(task)
         with ThreadPoolExecutor(1) as beside, assignment(settings.kernel.assignment):

@@ -4,12 +4,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from hubwarp.graph.arrays import map_array, row_blocks, uneven_blocks
 from hubwarp.graph.csr import offsets
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 ENTRY = np.dtype([("column", "<i4"), ("value", "<f4")])
 """Side by side, so that one address finds all of a row."""
@@ -25,6 +29,24 @@ class SparseTable:
     entries: np.ndarray
     """`ENTRY` [nonzeros]."""
     width: int
+
+    @classmethod
+    def of(cls, rows: "np.ndarray | sparray") -> "SparseTable":
+        from scipy.sparse import csr_array
+
+        matrix = csr_array(rows, dtype=np.float32)
+        matrix.sort_indices()
+        matrix.eliminate_zeros()
+        entries = np.empty(matrix.nnz, ENTRY)
+        entries["column"], entries["value"] = matrix.indices, matrix.data
+        return cls(matrix.indptr.astype(np.int64), entries, matrix.shape[1])
+
+    def as_scipy(self) -> "sparray":
+        """A copy, in memory."""
+        from scipy.sparse import csr_array
+
+        values, columns = (self.entries[name].copy() for name in ("value", "column"))
+        return csr_array((values, columns, self.indptr), self.shape)
 
     def __len__(self) -> int:
         return len(self.indptr) - 1

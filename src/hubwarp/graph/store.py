@@ -174,6 +174,8 @@ class GraphStore:
             if self.meta.nonzeros is None
             else map_sparse(folder, nodes, self.meta.width, self.meta.nonzeros)
         )
+        self.features_folder = folder
+        """Another, once `preaggregated` has put sums in the place of the features."""
         self.classes: list[str] = self.meta.classes
         """The names of the classes, or of the tasks if `multilabel`. Empty without labels."""
         self.multilabel: bool = self.meta.multilabel

@@ -28,6 +28,8 @@ class Model(nn.Module):
     jumps = False
     """Whether the head reads every layer's output, and not only the last."""
     reads_neighbours = True
+    preaggregated = False
+    """Whether the first layer reads no neighbours, but their sums among its targets' features."""
     stores_messages = False
     """Whether a layer may hold a row for each edge, as PyG's do."""
     reads_in_weight = True
@@ -49,7 +51,7 @@ class Model(nn.Module):
         """What a node's features take while it reads them."""
         if self.reads_sparse and isinstance(features, SparseTable):
             return _GATHERED_COPIES * features.row_bytes
-        return 4 * self.widths[0]
+        return 4 * features.shape[1]
 
     def encode(self, rows: Matrix, keys: Tensor | None = None) -> Matrix:
         """The first layer's input, from the input nodes' features."""

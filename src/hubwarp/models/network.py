@@ -59,6 +59,7 @@ class Network(Model):
         self.num_keys = 2 * layers + bool(model.input_dropout)
         self.jumps, self.reads_in_weight = model.jumping != "none", model.name == "gcn"
         self.reads_neighbours = model.name != "mlp"
+        self.preaggregated = model.preaggregate
         self.reads_sparse = model.encoder or (model.name, model.aggr) != ("sage", "max")
         spared = convs[0].sums_first and not model.encoder
         self.transposed_hops = (layers - spared) * self.reads_neighbours
@@ -97,12 +98,21 @@ class Network(Model):
     def _with_residual(self, index: int, x: Matrix, block: Block, key: Tensor | None) -> Output:
         conv = self.convs[index]
         assert isinstance(conv, Convolution)
-        if self.residuals:
-            residual = self.residuals[index]
-            assert isinstance(residual, nn.Linear)
+        residual = self.residuals[index] if self.residuals else None
+        assert isinstance(residual, nn.Linear | None)
+        presummed = index == 0 and self.preaggregated
+        width = self.widths[0] if presummed else x.shape[1]
+        keeps_width = index < self._hidden_layers and width == self.widths[index + 1]
+        adds_own = self._settings.residual == "identity" and keeps_width
+        if presummed:
+            rows = x if isinstance(x, SparseRows) else as_dense(x)
+            output = conv.of_sums(rows, residual)
+            return (
+                output._replace(added=as_dense(rows)[:, width:][:, :width]) if adds_own else output
+            )
+        if residual is not None:
             return conv.with_residual(x, block, residual, key)
-        keeps_width = index < self._hidden_layers and x.shape[1] == self.widths[index + 1]
-        if self._settings.residual == "identity" and keeps_width:
+        if adds_own:
             own = first_rows(x, block.num_targets)
             return conv.convolve(x, block, key)._replace(added=own)
         return conv.convolve(x, block, key)

@@ -68,6 +68,10 @@ class Convolution(nn.Module):
         """
         raise NotImplementedError
 
+    def of_sums(self, rows: Tensor | SparseRows, residual: nn.Linear | None) -> Output:
+        """`convolve` or `with_residual`, from the rows that graph/preaggregate.py writes."""
+        raise NotImplementedError
+
     def with_residual(
         self, x: Matrix, graph: Graph, residual: nn.Linear, key: Tensor | None = None
     ) -> Output:
@@ -97,3 +101,12 @@ def multiplies_first(graph: Graph, x: DenseRows, width_out: int) -> bool:
         spared_reads -= 2 * graph.num_sources * width
     more_products = (graph.num_sources - graph.num_targets) * width * width_out
     return more_products < _PRODUCTS_A_READ[graph.device.type] * spared_reads
+
+
+def sums_times(
+    rows: Tensor | SparseRows, of_sum: Tensor, of_own: Tensor, bias: Tensor | None = None
+) -> Output:
+    """Preaggregated rows, each of whose halves has a weight."""
+    if isinstance(rows, SparseRows):
+        return Output(rows.times(torch.cat([of_sum, of_own], dim=1)), bias=bias)
+    return Output(rows, [of_sum, of_own], bias, ones=True)

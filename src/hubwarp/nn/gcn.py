@@ -7,7 +7,13 @@ from torch import Tensor, nn
 
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.convolution import Convolution, Output, multiplies_first, takes_block_sum
+from hubwarp.nn.convolution import (
+    Convolution,
+    Output,
+    multiplies_first,
+    sums_times,
+    takes_block_sum,
+)
 from hubwarp.nn.inputs import Edges, refuse_unusual, resolve
 from hubwarp.nn.linear import glorot, weight_for
 from hubwarp.ops.block_sum import block_sum
@@ -62,6 +68,12 @@ class GCNConv(Convolution):
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
         return self._weighted(x, graph, None)
+
+    def of_sums(self, rows: Tensor | SparseRows, residual: nn.Linear | None) -> Output:
+        weight = self.lin.weight
+        if residual is None:
+            return sums_times(rows, weight, torch.zeros_like(weight), self.bias)
+        return sums_times(rows, weight, residual.weight, self.bias).with_bias(residual.bias)
 
     def _weighted(self, x: Matrix, graph: Graph, edge_weight: Tensor | None) -> Output:
         factors = self._factors(graph, edge_weight)

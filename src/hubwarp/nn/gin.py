@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.convolution import Convolution, Output, takes_block_sum
+from hubwarp.nn.convolution import Convolution, Output, sums_times, takes_block_sum
 from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.epilogue import epilogue
@@ -69,8 +69,7 @@ class NormedGINConv(GINConv):
         super().__init__(gin_network(in_channels, hidden, out_channels), train_eps=True)
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
-        first, norm, _, last = cast(list[Any], self.nn)
-        scale = graph.sum_scale()
+        first, scale = cast(list[Any], self.nn)[0], graph.sum_scale()
         if isinstance(x, SparseRows):
             h = x.times(first.weight)
             out = (
@@ -82,6 +81,20 @@ class NormedGINConv(GINConv):
             out = Output(both, [first.weight, (1 + self.eps) * first.weight]).whole()
         else:
             return super().convolve(x, graph)
+        return self._after_first_product(out)
+
+    def of_sums(self, rows: Tensor | SparseRows, residual: torch.nn.Linear | None) -> Output:
+        weight = cast(list[Any], self.nn)[0].weight
+        output = self._after_first_product(
+            sums_times(rows, weight, (1 + self.eps) * weight).whole()
+        )
+        if residual is None:
+            return output
+        mapped = sums_times(rows, torch.zeros_like(residual.weight), residual.weight).whole()
+        return output.with_bias(residual.bias)._replace(added=mapped)
+
+    def _after_first_product(self, out: Tensor) -> Output:
+        first, norm, _, last = cast(list[Any], self.nn)
         hidden = epilogue(out, first.bias, norm=norm, activation="relu")
         return Output(hidden, [last.weight], last.bias)
 

@@ -6,7 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.convolution import Convolution, Output, multiplies_first, takes_block_sum
+from hubwarp.nn.convolution import (
+    Convolution,
+    Output,
+    multiplies_first,
+    sums_times,
+    takes_block_sum,
+)
 from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
 from hubwarp.nn.linear import linear, weight_for
 from hubwarp.ops.aggregation import REDUCTIONS, aggregate
@@ -68,6 +74,11 @@ class SAGEConv(Convolution):
             return super().with_residual(x, graph, residual)
         # It joins the root's weight, at no cost.
         return self._of_sources(x, graph, residual.weight).with_bias(residual.bias)
+
+    def of_sums(self, rows: Tensor | SparseRows, residual: nn.Linear | None) -> Output:
+        root = self.lin_r.weight if residual is None else self.lin_r.weight + residual.weight
+        output = sums_times(rows, self.lin_l.weight, root, self.lin_l.bias)
+        return output if residual is None else output.with_bias(residual.bias)
 
     def _of_sources(self, x: Matrix, graph: Graph, residual: Tensor | None) -> Output:
         if isinstance(x, SparseRows):

@@ -29,7 +29,8 @@ def find_capacity(
         edges = max(1, min(_rounded_up(hop.edges), most))
         sources = min(_rounded_up(hop.sources), targets + edges, csr.num_nodes)
         # With more sources than targets, a matrix's length says which of them it has rows for.
-        counts += [edges, max(targets + 1, sources)]
+        # Without edges they are the same nodes.
+        counts += [edges, max(targets + 1, sources) if fanout else targets]
     capacity = Sizes(counts)
     if (edges := max(hop.edges for hop in capacity.hops)) + capacity.inputs >= 2**31 - 1:
         raise HubwarpError(

@@ -14,6 +14,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.resident import resident_bytes
 from hubwarp.files import Fields, Record, digest
 from hubwarp.fingerprint import fingerprint
+from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout
@@ -68,6 +69,7 @@ def run_rank(job: Job, world: World) -> None:
 
 def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -> ProbeRecord:
     """Runs real steps and a validation with no cache, unless everything plainly fits."""
+    store = preaggregated(store, job.settings.model.first_sum)
     nodes, dense = store.meta.nodes, store.meta.nonzeros is None
     row_bytes = host_features(store, job.settings.train.storage, world.device).row_bytes
     allowed = int(world.min(allowance(world))[0])
@@ -151,7 +153,7 @@ def _bound_on_peak(job: Job, world: World, store: GraphStore) -> int:
         return sys.maxsize
     task = new_task(settings, store, world.device)
     with torch.device("meta"):
-        model = new_model(settings, store.features.shape[1], task.width)
+        model = new_model(settings, store.meta.width, task.width)
     size = settings.sampler.global_batch_size or settings.sampler.batch_size
     targets, step = csr.num_nodes if size == "all" else min(size, csr.num_nodes), 0
     input_bytes = model.input_bytes(store.features)

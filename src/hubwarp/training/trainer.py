@@ -15,6 +15,7 @@ from hubwarp.cache.policy import Workload, choose_rows, ranking
 from hubwarp.cache.storage import feature_store, features_file, host_features
 from hubwarp.evaluation.evaluator import Evaluator
 from hubwarp.evaluation.inference import Inference, Readout
+from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout, build_feed
@@ -72,6 +73,7 @@ class Trainer(ExitStack):
         layout: MemoryLayout | None,
     ) -> None:
         super().__init__()
+        store = preaggregated(store, job.settings.model.first_sum)
         self._job, self._world, self._store, self._layout = job, world, store, layout
         settings, device = job.settings, world.device
         self._batches = RankBatches(job, world, store)
@@ -79,7 +81,7 @@ class Trainer(ExitStack):
         self.task = new_task(settings, store, device)
         self.task.check_trainable()
         torch.manual_seed(job.seed)
-        self.model = new_model(settings, store.features.shape[1], self.task.width).to(device)
+        self.model = new_model(settings, store.meta.width, self.task.width).to(device)
         self.evaluator = Evaluator(settings, store, self.model, world)
         self.shard_bytes = 0
         """Of this rank's part of a shared cache, which torch's allocator does not see."""

@@ -1,0 +1,130 @@
+"""The preaggregate stage: a first layer's exact neighbour sums, computed once for a store.
+
+They lie in a folder inside the store's, as features of their own: each node's sum, then its own
+row, and if dense the columns by which a product adds its bias. The method is PaGraph's.
+"""
+
+import copy
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+import torch
+
+from hubwarp.errors import HubwarpError
+from hubwarp.files import Fields, Record, check_room, locked, new_folder
+from hubwarp.fingerprint import fingerprint
+from hubwarp.graph.adjacency import from_csr
+from hubwarp.graph.arrays import map_array, uneven_blocks, write_rows
+from hubwarp.graph.block import Block
+from hubwarp.graph.csr import Csr, offsets
+from hubwarp.graph.host_memory import as_tensor
+from hubwarp.graph.sparse_table import SparseTable, map_sparse, write_sparse
+from hubwarp.graph.store import GraphStore
+from hubwarp.ops.block_sum import BIAS_COLUMNS, block_sum
+from hubwarp.ops.scattered import Scattered
+from hubwarp.progress import log, progress
+
+# What an edge takes while its block is summed.
+_EDGE_BYTES = 16
+
+
+class SumsRecord(Fields):
+    """A `sums.json`."""
+
+    store: str
+    """The store's id."""
+    nonzeros: int | None
+    """If the rows are sparse, as the store's are."""
+    code: str
+
+
+SUMS = Record("hubwarp-sums", 1, "sums.json", SumsRecord)
+
+
+def preaggregated(store: GraphStore, kind: str | None) -> GraphStore:
+    """The store with such sums as its features. They are computed first, if no stage has."""
+    if kind is None or store.features_folder != store.folder:
+        return store
+    folder = store.folder / f"sums-{kind}"
+    if (record := _current(folder, store)) is None:
+        with locked(store.folder / ".summing"):  # Other jobs and ranks may want them too.
+            record = _current(folder, store) or _write(folder, store, kind)
+    summed, (nodes, width) = copy.copy(store), store.features.shape
+    summed.features_folder = folder
+    if record.nonzeros is None:
+        shape = (nodes, 2 * width + BIAS_COLUMNS)
+        summed.features = map_array(folder / "features.npy", np.float32, shape)
+    else:
+        summed.features = map_sparse(folder, nodes, 2 * width, record.nonzeros)
+    return summed
+
+
+def _current(folder: Path, store: GraphStore) -> SumsRecord | None:
+    with suppress(HubwarpError):
+        record = SUMS.read(folder)
+        if (record.store, record.code) == (store.id, fingerprint(__name__)):
+            return record
+    return None
+
+
+def _write(out: Path, store: GraphStore, kind: str) -> SumsRecord:
+    (nodes, width), nonzeros = store.features.shape, None
+    with new_folder(out, SUMS) as folder:
+        if isinstance(store.features, SparseTable):
+            nonzeros = write_sparse(folder, _sparse_rows(store.csr, store.features, kind))
+        else:
+            shape = (nodes, 2 * width + BIAS_COLUMNS)
+            check_room(folder, 4 * nodes * shape[1], "model.preaggregate")
+            write_rows(folder / "features.npy", shape, _dense_rows(store.csr, store.features, kind))
+        record = SumsRecord(store=store.id, nonzeros=nonzeros, code=fingerprint(__name__))
+        SUMS.write(folder, record)
+    log.info("summed the neighbours of %s nodes into %s", f"{nodes:,}", out)
+    return record
+
+
+def _terms(csr: Csr, kind: str, row_bytes: np.ndarray) -> Iterator[tuple[slice, Csr, np.ndarray]]:
+    """Runs of nodes, with their edges weighted as the layer weights them, and their own weights.
+
+    `row_bytes` is what each node's result may take.
+    """
+    degree = csr.in_degree()
+    scale = 1 / np.sqrt(csr.in_weight() + 1) if kind == "gcn" else None
+    with progress("preaggregate", csr.num_nodes, "nodes") as advance:
+        for rows in uneven_blocks(offsets(row_bytes + _EDGE_BYTES * degree), 1):
+            indptr, counts = csr.indptr[rows.start : rows.stop + 1], degree[rows]
+            edges, own = slice(indptr[0], indptr[-1]), np.zeros(len(counts), np.float32)
+            if scale is None:
+                weights = np.repeat(1 / counts.clip(min=1) if kind == "mean" else own + 1, counts)
+            else:
+                own = scale[rows] ** 2
+                weights = np.repeat(scale[rows], counts) * scale[csr.indices[edges]]
+                weights *= 1 if csr.weights is None else csr.weights[edges]
+            yield rows, Csr(indptr - indptr[0], csr.indices[edges], weights.astype(np.float32)), own
+            advance(len(counts))
+
+
+def _dense_rows(csr: Csr, features: np.ndarray, kind: str) -> Iterator[np.ndarray]:
+    table, (nodes, width) = as_tensor(features), features.shape
+    addresses = table.data_ptr() + torch.arange(nodes) * features[0].nbytes
+    x, unread = Scattered(addresses, width, table.dtype, table), torch.empty(0)
+    for rows, edges, own_weight in _terms(csr, kind, np.full(nodes, 8 * width)):
+        incoming = from_csr(as_tensor(edges.indptr), as_tensor(edges.indices))
+        block = Block(incoming, nodes, whole_degree=unread, whole_in_weight=unread)
+        assert edges.weights is not None
+        out = block_sum(block, x, torch.float32, edge_weight=as_tensor(edges.weights), ones=True)
+        own = features[rows].astype(np.float32)
+        sums, tail = np.hsplit(out.numpy(), [width])
+        yield np.hstack([sums + own_weight[:, None] * own, own, tail])
+
+
+def _sparse_rows(csr: Csr, features: SparseTable, kind: str) -> Iterator[SparseTable]:
+    x = features.as_scipy()
+    most = np.minimum((csr.in_degree() + 2) * features.row_bytes, 16 * features.width)
+    for rows, edges, own_weight in _terms(csr, kind, 4 * most):
+        arrays = (edges.weights, edges.indices, edges.indptr)
+        sums = scipy.sparse.csr_array(arrays, (edges.num_nodes, csr.num_nodes)) @ x
+        sums = sums + x[rows] * own_weight[:, None]
+        yield SparseTable.of(scipy.sparse.hstack([sums, x[rows]]))
