@@ -10,7 +10,15 @@ from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import assign, resolve
 from hubwarp.partition.parts import PARTITION, open_part
 from hubwarp.partition.stage import partition
-from support import SHAPES, awkward_edges, edge_pairs, random_csr
+from support import (
+    SHAPES,
+    awkward_edges,
+    edge_pairs,
+    import_source,
+    random_arrays,
+    random_csr,
+    save_npz,
+)
 
 
 def within(pairs, seeds, hops):
@@ -151,3 +159,19 @@ def test_a_mask_names_training_vertices_too():
     graph = hubwarp.Graph.from_edge_index(torch.tensor([[0], [2]]))
     (part,) = hubwarp.partition_graph(graph, torch.tensor([False, False, True]), 1, 1)
     assert (part.train_nodes.tolist(), part.nodes.tolist()) == ([2], [0, 2])
+
+
+def test_a_single_part_copies_no_edge_and_ranks_rows_as_a_pruned_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 200)
+    arrays = random_arrays(nodes=400, edges=500)
+    arrays["edge_weight"] = 1.0 + arrays["edge_index"].sum(axis=0)
+    store = import_source(tmp_path, **save_npz(tmp_path, arrays), split={"train": 0.05})
+    partition(store.folder, tmp_path / "parts", 1, 2, "auto")
+    assert not [*(tmp_path / "parts").glob("*/indices.npy")]
+    part = open_part(tmp_path / "parts", 0, store)
+    matrix, train = store.csr.adjacency().toarray(), store.nodes_in("train")
+    expanded = np.isin(np.arange(400), train) | matrix[train].any(axis=0)
+    expected = matrix * expanded[:, None]
+    assert np.array_equal(part.pruned().adjacency().toarray(), expected)
+    assert np.array_equal(part.out_degree(), np.count_nonzero(expected, axis=0))
+    assert np.count_nonzero(expected) < store.csr.num_edges

@@ -108,13 +108,14 @@ def test_the_archives_come_from_the_mirror(project):
 @pytest.mark.parametrize("name", SETS)
 def test_the_store_holds_what_ogbs_loader_reads(project, name):
     graph, labels, splits = project.theirs[name]
-    store = GraphStore(next(project.folder.glob(f"results/_stages/import/{name}-*")))
+    store = GraphStore(next(project.folder.glob(f"results/_stages/reorder/{name}-*")))
     pairs = set(map(tuple, graph["edge_index"].T.tolist()))
-    assert set(edge_pairs(store.csr)) == pairs | {pair[::-1] for pair in pairs}
+    assert set(edge_pairs(store.csr, store.ids)) == pairs | {pair[::-1] for pair in pairs}
     features = means_at_targets(graph) if graph["node_feat"] is None else graph["node_feat"]
-    assert np.allclose(store.features, features, rtol=1e-6, atol=0)
-    assert np.array_equal(store.labels, np.nan_to_num(labels, nan=-1).squeeze())
-    assert all(np.array_equal(store.nodes_in(split), nodes) for split, nodes in splits.items())
+    assert np.allclose(store.features, features[store.ids], rtol=1e-6, atol=0)
+    assert np.array_equal(store.labels, np.nan_to_num(labels, nan=-1).squeeze()[store.ids])
+    for split, nodes in splits.items():
+        assert np.array_equal(np.sort(store.ids[store.nodes_in(split)]), nodes)
     assert store.meta.metric == ("roc_auc" if name == "ogbn-proteins" else "accuracy")
     assert list(project.folder.glob(f"results/_stages/partition/{name}-*/meta.json"))
 

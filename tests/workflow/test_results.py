@@ -152,6 +152,25 @@ def test_a_replaced_run_predicts_from_its_own_store_until_clean_removes_both(pro
     assert project.stale("train") == {}
 
 
+@pytest.mark.slow
+def test_the_imported_arrays_go_and_come_back_only_for_another_reordering(project):
+    (imported,) = project.folder.glob("results/_stages/import/*")
+    assert not [*imported.glob("*.npy")] and project.stale() == {}
+    assert {"import_graph", "reorder"} <= project.stale("--forcerun", "reorder").keys()
+    project.upgrade("graph/reorder.py")
+    assert "is trained again" not in project.snakemake("train")
+    assert not [*imported.glob("*.npy")] and project.stale("train") == {}
+
+
+@pytest.mark.slow
+def test_preaggregation_is_one_job_for_all_seeds(project):
+    project.edit("config.yaml", "seeds:", "model: {preaggregate: true}, seeds:")
+    jobs = jobs_in(project.snakemake("train"))
+    assert (jobs["preaggregate"], jobs["train_run"]) == (1, 2) and "reorder" not in jobs
+    (log,) = [p for p in project.folder.glob("results/_logs/*/*") if "summed" in p.read_text()]
+    assert log.parent.name == "preaggregate"
+
+
 def test_clean_spares_what_any_given_config_uses_or_starts_from(project):
     first, second = (run.relative_to(project.folder) for run in runs_of(project))
     (store,) = project.folder.glob("results/_stages/reorder/*")

@@ -63,6 +63,7 @@ wildcard_constraints:
     partition="[^/]+",
     probe="[^/]+",
     run="[^/]+",
+    sum="[^/]+",
 
 
 def planned(field):

@@ -55,3 +55,26 @@ rule reorder:
     shell:
         "hubwarp --log {log:q} --stamp {output.stamp:q} reorder {params.store:q}"
         " --out {params.out:q}"
+
+
+rule preaggregate:
+    input:
+        store=outputs_of(rules.reorder, "graph"),
+    output:
+        stamp=stamp("preaggregate", "{sum}"),
+    log:
+        f"{LOGS}/preaggregate/{{sum}}.log",
+    conda:
+        ENVIRONMENT
+    threads: threads_for(preaggregate_needs)
+    resources:
+        **resources_for(preaggregate_needs),
+    params:
+        hubwarp=warm_hubwarp,
+        store=result_folder("reorder", "graph"),
+        kind=planned("kind"),
+    message:
+        "Summing the neighbours of {wildcards.sum}"
+    shell:
+        "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q} preaggregate {params.store:q}"
+        " --kind {params.kind}"

@@ -22,6 +22,10 @@ def reorder_needs(wildcards):
     return needs.to_reorder(stored_size(wildcards.graph, "import"))
 
 
+def preaggregate_needs(wildcards):
+    return needs.to_preaggregate(stored_size(PLAN.sums[wildcards.sum].graph))
+
+
 def partition_needs(wildcards):
     job = PLAN.partitions[wildcards.partition]
     return needs.to_partition(stored_size(job.graph), job)

@@ -2,6 +2,7 @@ rule probe:
     input:
         store=outputs_of(rules.reorder, "graph"),
         partition=outputs_of(rules.partition, "partition"),
+        sums=outputs_of(rules.preaggregate, "sum"),
     output:
         stamp=stamp("probe", "{probe}"),
     log:

@@ -42,7 +42,7 @@ class Workload(NamedTuple):
 
 def _by_degree(workload: Workload) -> np.ndarray:
     """PaGraph's choice: the out-degree inside the part."""
-    return workload.part.csr.out_degree()
+    return workload.part.out_degree()
 
 
 def _by_presampling(workload: Workload) -> np.ndarray:
@@ -83,7 +83,7 @@ def _by_lot(workload: Workload) -> np.ndarray:
 
 
 def _by_own(policy: Plugin, workload: Workload) -> np.ndarray:
-    csr, train, function = workload.part.csr, workload.part.train, policy.load()
+    csr, train, function = workload.part.pruned(), workload.part.train, policy.load()
     with policy.blamed():
         given = function(csr.adjacency(), train.copy(), list(workload.fanouts), workload.batch_size)
         scores = np.asarray(given, np.float64)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, suggest
 
 if TYPE_CHECKING:
     from hubwarp.runtime.job import Job
@@ -63,11 +63,27 @@ def import_(
 
 
 @stage()
-def reorder(store: Store, out: Out) -> None:
+def reorder(context: typer.Context, store: Store, out: Out) -> None:
     """Renumber a store's vertices by descending out-degree."""
+    from hubwarp.graph.identity import drop_arrays
     from hubwarp.graph.reorder import reorder
 
     reorder(store, out)
+    if context.obj:  # The workflow imports again, if it ever needs them.
+        drop_arrays(store)
+
+
+@stage()
+def preaggregate(
+    store: Store, kind: Annotated[str, typer.Option(help="mean, sum or gcn.")]
+) -> None:
+    """Sum each node's neighbours' features, for models with `preaggregate`."""
+    from hubwarp.graph.preaggregate import KINDS, preaggregated
+    from hubwarp.graph.store import GraphStore
+
+    if kind not in KINDS:
+        raise HubwarpError(f"'{kind}' is not a kind of sum; {suggest(kind, KINDS)}")
+    preaggregated(GraphStore(store), kind)
 
 
 @stage()

@@ -33,6 +33,12 @@ def content_id(folder: Path, meta: StoreRecord) -> str:
     return digest([meaning, hash_files(folder, _arrays(folder))])
 
 
+def drop_arrays(folder: Path) -> None:
+    """Leaves the record. The offsets go first, since the workflow tells by them."""
+    for array in (folder / "indptr.npy", *folder.glob("*.npy")):
+        array.unlink(missing_ok=True)
+
+
 def _arrays(folder: Path) -> list[Path]:
     """Without the copies in 16 bits that runs add."""
     return [path for path in folder.glob("*.npy") if not path.name.startswith("features-")]

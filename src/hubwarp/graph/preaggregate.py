@@ -27,6 +27,7 @@ from hubwarp.ops.block_sum import BIAS_COLUMNS, block_sum
 from hubwarp.ops.scattered import Scattered
 from hubwarp.progress import log, progress
 
+KINDS = ("mean", "sum", "gcn")
 # What an edge takes while its block is summed.
 _EDGE_BYTES = 16
 

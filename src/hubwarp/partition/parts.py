@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from hubwarp._native import csr as native
 from hubwarp.errors import HubwarpError
 from hubwarp.files import Fields, Record
-from hubwarp.graph.arrays import map_array, map_csr
+from hubwarp.graph.arrays import map_array, map_csr, uneven_blocks
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.store import GraphStore
+from hubwarp.runtime.host import thread_budget
 
 
 class PartSizes(Fields):
@@ -35,6 +37,8 @@ class PartitionRecord(Fields):
     copies_per_vertex: float
     vertices_pruned: float
     edges_pruned: float
+    shares_edges: bool = False
+    """Whether its one part reads the store's edges, and has none of its own."""
     content: str | None = None
     """A hash of the parts' arrays."""
     seconds: float
@@ -51,7 +55,28 @@ class StoredPart:
     train: np.ndarray
     nodes: np.ndarray
     csr: Csr
-    """A row for every vertex of the store; those that the part never expands are empty."""
+    """What is sampled. Of the rows that the part never expands, it need hold no edge."""
+    indptr: np.ndarray | None = None
+    """If `csr` is the store's own: the offsets that it would have without those edges."""
+
+    def pruned(self) -> Csr:
+        """With the rows that the part never expands empty."""
+        if self.indptr is None:
+            return self.csr
+        indices, weighted = np.empty(self.indptr[-1], np.int32), self.csr.weights is not None
+        copy = Csr(self.indptr, indices, np.empty(len(indices), np.float32) if weighted else None)
+        copy.fill(self.csr, self.csr.indptr[:-1])
+        return copy
+
+    def out_degree(self) -> np.ndarray:
+        """That of `pruned`, which it does not make."""
+        if self.indptr is None:
+            return self.csr.out_degree()
+        counts, lengths = np.zeros(self.csr.num_nodes, np.int64), np.diff(self.indptr)
+        for rows in uneven_blocks(self.indptr, self.csr.indices.itemsize):
+            sources = self.csr.copied(self.csr.indptr[rows], lengths[rows]).indices
+            native.count_ids(sources, counts, thread_budget())
+        return counts
 
 
 def prune(csr: Csr, train: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarray]:
@@ -79,11 +104,13 @@ def open_part(partition_dir: Path, index: int, store: GraphStore) -> StoredPart:
     if meta.store != store.id:
         raise HubwarpError(f"{partition_dir} was made from another store; partition this store")
     sizes, folder = meta.parts[index], part_folder(partition_dir, index)
-    return StoredPart(
-        map_array(folder / "train.npy", np.int32, (sizes.train,)),
-        map_array(folder / "nodes.npy", np.int32, (sizes.nodes,)),
-        map_csr(folder, meta.nodes, sizes.edges, weighted=store.meta.weighted),
-    )
+    train = map_array(folder / "train.npy", np.int32, (sizes.train,))
+    nodes = map_array(folder / "nodes.npy", np.int32, (sizes.nodes,))
+    if meta.shares_edges:
+        indptr = map_array(folder / "indptr.npy", np.int64, (meta.nodes + 1,))
+        return StoredPart(train, nodes, store.csr, indptr)
+    csr = map_csr(folder, meta.nodes, sizes.edges, weighted=store.meta.weighted)
+    return StoredPart(train, nodes, csr)
 
 
 def statistics_of(csr: Csr, parts: Sequence[PartSizes]) -> dict[str, float]:

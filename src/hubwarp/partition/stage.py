@@ -9,6 +9,7 @@ from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import hash_files, new_folder
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import create_csr
+from hubwarp.graph.csr import offsets
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import METHODS, assign, resolve
 from hubwarp.partition.parts import (
@@ -36,7 +37,10 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             (here := part_folder(folder, index)).mkdir()
             np.save(here / "train.npy", train)
             np.save(here / "nodes.npy", nodes)
-            create_csr(here, lengths, weighted=store.meta.weighted).fill(csr, csr.indptr[:-1])
+            if parts == 1:
+                np.save(here / "indptr.npy", offsets(lengths))
+            else:
+                create_csr(here, lengths, weighted=store.meta.weighted).fill(csr, csr.indptr[:-1])
             sizes.append(PartSizes(train=len(train), nodes=len(nodes), edges=int(lengths.sum())))
             log.info("part %d: %s", index, ", ".join(f"{n:,} {k}" for k, n in sizes[-1]))
         if own := Plugin.named(method):
@@ -49,6 +53,7 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             edges=csr.num_edges,
             parts=sizes,
             **statistics_of(csr, sizes),
+            shares_edges=parts == 1,
             content=hash_files(folder, folder.glob("*/*.npy")),
             seconds=time.perf_counter() - began,
             code=fingerprint(__name__),

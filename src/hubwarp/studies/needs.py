@@ -109,6 +109,11 @@ def to_reorder(size: Size) -> Needs:
     return Needs(_THREADS, _GIB + size.store_bytes + 8 * size.edges, size.store_bytes / 2e7)
 
 
+def to_preaggregate(size: Size) -> Needs:
+    seconds = 2e-9 * size.edges * min(size.width, 1024) + size.feature_bytes / 1e7
+    return Needs(_THREADS, 2 * _GIB + size.store_bytes, seconds)
+
+
 def to_partition(size: Size, job: PartitionJob) -> Needs:
     memory = (100 if job.method == "metis" else 16) * size.edges
     memory += (4 * job.parts + 64 * _THREADS) * size.nodes
@@ -119,6 +124,7 @@ def to_partition(size: Size, job: PartitionJob) -> Needs:
 
 
 def to_evaluate(size: Size, settings: Settings) -> Needs:
+    size = size._replace(width=size.width * (1 + settings.model.preaggregate))
     ranks = settings.train.ranks // settings.train.hosts
     gpus = ranks * (settings.wanted_device[0] != "cpu")
     seconds = 2e-9 * size.edges * _widest(size, settings) * len(settings.fanouts)

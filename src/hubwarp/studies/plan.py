@@ -56,6 +56,14 @@ class PartitionJob:
 
 
 @dataclass(frozen=True)
+class SumJob:
+    """The preaggregation of a graph's features."""
+
+    graph: str
+    kind: str
+
+
+@dataclass(frozen=True)
 class RankJob:
     """A probe, or a run."""
 
@@ -66,6 +74,8 @@ class RankJob:
     probe: str | None = None
     seed: int = 0
     source_hashes: dict[str, str] = field(default_factory=dict)
+    sum: list[str] = field(default_factory=list)
+    """The name of its preaggregation, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,7 @@ class Plan:
         self._only_names = only_names
         self.graphs: dict[str, GraphJob] = {}
         self.partitions: dict[str, PartitionJob] = {}
+        self.sums: dict[str, SumJob] = {}
         self.probes: dict[str, RankJob] = {}
         self.runs: dict[str, RankJob] = {}
         self.studies: dict[str, Study] = {}
@@ -182,9 +193,13 @@ class Plan:
         partition = f"{point.dataset}-k{parts}-l{hops}-{divided}"
         self.partitions[partition] = division
 
+        kind = settings.model.first_sum
+        sums = {f"{graph}-{kind}": SumJob(graph, kind)} if kind else {}
+        self.sums |= sums
+
         changed, probed = settings.changed(), probed_settings(settings)
         probe = f"{stem}-{named(partition, probed, keys=['model.name'])}"
-        self.probes[probe] = RankJob(graph, partition, json.dumps(probed))
+        self.probes[probe] = RankJob(graph, partition, json.dumps(probed), sum=list(sums))
 
         run = f"{stem}-seed{seed}-{named(partition, changed, seed, keys=own)}"
         self.runs[run] = RankJob(graph, partition, json.dumps(changed), probe, seed, own)

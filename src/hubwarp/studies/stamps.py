@@ -25,6 +25,7 @@ STAGES = {
     "import": ("hubwarp.datasets.stage", None),
     "reorder": ("hubwarp.graph.reorder", "import"),
     "partition": ("hubwarp.partition.stage", "reorder"),
+    "preaggregate": ("hubwarp.graph.preaggregate", "reorder"),
     "probe": ("hubwarp.training.probe", "partition"),
     "train": ("hubwarp.training.train", "probe"),
     "evaluate": ("hubwarp.evaluation.evaluate", "train"),
@@ -35,7 +36,7 @@ STAGES = {
 }
 # For each stage whose only output is its stamp: where its jobs' folders lie, and what they hold.
 RESULTS = {
-    "import": (Path("results/_stages/import"), ("meta.json",)),
+    "import": (Path("results/_stages/import"), ("meta.json", "indptr.npy")),
     "reorder": (Path("results/_stages/reorder"), ("meta.json",)),
     "partition": (Path("results/_stages/partition"), ("meta.json",)),
     "probe": (Path("results/_stages/probe"), ("probe.json",)),
