@@ -1,6 +1,7 @@
 """Exact inference a layer at a time, in chunks of bounded size, shared among the ranks."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,22 +65,27 @@ class ChunkedInference:
         order = self._chunks.order
         depth, degree = csr.depths(nodes, hops)[order], csr.in_degree()
         node_bytes = [input_bytes or 4 * model.widths[0], *(4 * each for each in model.widths[1:])]
-        self._layers: list[_Layer] = []
-        for index in range(model.num_layers):
-            targets = order[(depth >= 0) & (depth <= self._last - index)]
+
+        @cache  # Where all nodes are asked for, the layers have the same targets.
+        def share(reach: int) -> _Layer:
+            targets = order[(depth >= 0) & (depth <= reach)]
             places = np.zeros(csr.num_nodes, np.int32)
             places[targets] = np.arange(len(targets), dtype=np.int32)
             spans = even_spans(degree[targets] + _EDGES_A_TARGET, world.size)
-            row_bytes = max(node_bytes[index : index + 2])
+            return _Layer(targets, places, spans, [])
+
+        self._layers: list[_Layer] = []
+        for index in range(model.num_layers):
+            layer, row_bytes = share(min(hops, self._last - index)), max(node_bytes[index:][:2])
             if model.jumps and index == self._last:
                 row_bytes *= 2 * model.num_layers  # Each layer's rows, and again side by side.
             chunks = self._chunks.cut(
-                targets[spans[world.rank]],
+                layer.targets[layer.spans[world.rank]],
                 self._fanout(index),
-                chunk_bytes // row_bytes,
-                chunk_bytes // 8,
+                max_sources=chunk_bytes // row_bytes,
+                max_edges=chunk_bytes // 8,
             )
-            self._layers.append(_Layer(targets, places, spans, chunks))
+            self._layers.append(layer._replace(chunks=chunks))
         every = [chunk for layer in self._layers for chunk in layer.chunks]
         self._keeps = sum(8 * each.edges + 48 * each.sources for each in every) <= chunk_bytes
         self._kept: dict[tuple[int, int], tuple[Tensor, Block]] = {}

@@ -53,7 +53,7 @@ class GpuChunks:
         self._sampler = DeviceSampler(csr, in_weight, device, resident=False)
         self.order = np.arange(csr.num_nodes, dtype=np.int32)
         if (communities := self._sampler.communities()) is not None:
-            self.order = np.argsort(communities.cpu().numpy(), kind="stable").astype(np.int32)
+            self.order = communities.argsort(stable=True).int().cpu().numpy()
 
     def cut(
         self, targets: np.ndarray, fanout: int, max_sources: int, max_edges: int
