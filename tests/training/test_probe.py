@@ -1,5 +1,7 @@
 import gc
-import shutil
+import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -136,20 +138,25 @@ def test_a_bound_gives_way_to_a_measurement_when_the_memory_has_shrunk(make_job)
 
 @pytest.mark.gpu
 def test_edges_too_many_for_the_card_share_its_memory_and_change_no_bit(make_job, tmp_path):
-    shape = {"nodes": 400_000, "edges": 20_000_000, "features": 256, "split": {"train": 0.02}}
+    shape = {"nodes": 400_000, "edges": 26_000_000, "features": 256, "split": {"train": 0.02}}
     store = synthetic_store(tmp_path, **shape)
     text = "sampler: {batch_size: 256}, evaluate: {fanouts: 3}, train: {epochs: 2%s}"
     limited, free = (
         make_job(text % each, "cuda", store) for each in (", memory_limit: 512MiB", "")
     )
-    start_ranks("hubwarp.training.probe", limited)
-    probed = PROBE.read(limited.out)
+
+    def run(stage, job, out):
+        """In a process of its own, since a limit counts all that a process holds."""
+        command = [sys.executable, "-m", "hubwarp", stage, store, job.partition, "--out", out]
+        subprocess.run([*command, "--settings", json.dumps(job.settings.changed())], check=True)
+
+    run("probe", limited, tmp_path / "probe")
+    probed = PROBE.read(tmp_path / "probe")
     assert not probed.layout.resident and probed.layout.edge_cache.offsets > 0
     assert probed.cache_rows < 400_000
-    shutil.rmtree(limited.out)
     losses = []
     for job in (limited, free):
-        start_ranks("hubwarp.training.train", job)
+        run("train", job, job.out)
         losses.append(pd.read_csv(job.out / "epochs.csv")["loss"].tolist())
     assert losses[0] == losses[1]
 

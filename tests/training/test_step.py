@@ -55,7 +55,7 @@ def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=
 def assert_close(ours, theirs):
     assert [e.loss for e in ours[0]] == pytest.approx([e.loss for e in theirs[0]], rel=1e-5)
     assert [(e.inputs, e.hits) for e in ours[0]] == [(e.inputs, e.hits) for e in theirs[0]]
-    assert relative_error(ours[1], theirs[1]) < 1e-3
+    assert relative_error(ours[1].cpu(), theirs[1].cpu()) < 1e-3
 
 
 @pytest.fixture
