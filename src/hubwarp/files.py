@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -99,6 +100,22 @@ def check_new(path: Path) -> None:
         raise HubwarpError(f"{path} exists; edit it, or delete it first")
     if file := next((each for each in path.parents if each.is_file()), None):
         raise HubwarpError(f"{file} is a file; name a folder")
+
+
+def is_other_table(path: Path, heading: str) -> bool:
+    """Whether a file has rows under a first line that does not begin with this pattern."""
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return not re.match(heading, file.readline()) and bool(file.readline())
+
+
+def check_own_table(path: Path, heading: str) -> None:
+    """Before a table is replaced, which a slip of the hand could make a user's own."""
+    if is_other_table(path, heading):
+        raise HubwarpError(
+            f"{path} holds something that this command did not write; name another, or delete it"
+        )
 
 
 def check_room(folder: Path, needed: int, task: str) -> None:

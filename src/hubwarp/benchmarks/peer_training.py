@@ -110,7 +110,7 @@ class PygTraining(_Peer):
         self, store: GraphStore, settings: Settings, device: torch.device, cache_rows: int
     ) -> None:
         super().__init__(store, settings, device)
-        self._host = torch.tensor(np.asarray(store.features))
+        self._host = torch.tensor(np.asarray(store.features, np.float32))
         self._cache = self._host if device.type == "cpu" else self._host[:cache_rows].to(device)
         self._staging = self._host[:0]
         self._places = torch.full_like(self._labels, -1)

@@ -46,7 +46,9 @@ def compare_policies(store: GraphStore, benchmark: Benchmark, device: str) -> Ro
     nodes, skew = store.csr.num_nodes, top_percent_share(store.csr.out_degree())
     for point in benchmark.points():
         settings = point.settings
-        row_bytes = store.features.shape[1] * (4 if settings.train.storage == "fp32" else 2)
+        row_bytes = store.features.shape[1] * (
+            4 if {settings.train.storage, store.meta.dtype} == {"fp32"} else 2
+        )
         if isinstance(store.features, SparseTable):
             row_bytes = store.features.row_bytes
         sizes = {size: cache_rows(size, nodes, row_bytes) or 0 for size in benchmark.sizes}

@@ -28,7 +28,7 @@ class _Script:
         on_gpu = settings.train.device != "cpu" and torch.cuda.is_available()
         self._store, self._settings = store, settings
         self._device = device = torch.device("cuda" if on_gpu else "cpu")
-        self._x = torch.tensor(np.asarray(store.features), device=device)
+        self._x = torch.tensor(np.asarray(store.features, np.float32), device=device)
         self._y = torch.tensor(store.labels, device=device).long()
         self._train, self._valid, self._test = (
             torch.tensor(store.nodes_in(split), device=device).long()

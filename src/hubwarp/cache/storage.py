@@ -53,17 +53,15 @@ def feature_store(
 def features_file(store: GraphStore, storage: str) -> Path:
     if isinstance(store.features, SparseTable):
         return store.features_folder / ENTRIES_FILE
-    return store.features_folder / (
-        "features.npy" if storage == "fp32" else f"features-{storage}.npy"
-    )
+    as_stored = storage == "fp32" or (storage == "fp16" and store.features.dtype == np.float16)
+    return store.features_folder / ("features.npy" if as_stored else f"features-{storage}.npy")
 
 
 def stored_features(store: GraphStore, storage: str) -> Tensor:
     """A dense store's mapped features in that type, converted first if no run has done so."""
     assert isinstance(store.features, np.ndarray)
-    if storage == "fp32":
-        return as_tensor(store.features)
-    path = features_file(store, storage)
+    if (path := features_file(store, storage)).name == "features.npy":
+        return as_tensor(store.features)  # Widening fp16 would add nothing.
     if not path.exists():
         with locked(store.folder / ".converting"):  # Other jobs and ranks may want them too.
             if not path.exists():

@@ -9,6 +9,7 @@ import typer
 
 from hubwarp.cli import stages, tools
 from hubwarp.errors import EXPECTED, explain, naming_a_full_card
+from hubwarp.files import check_own_table
 from hubwarp.pins import pinning
 from hubwarp.progress import log, log_file, log_to
 from hubwarp.runtime.processes import spare_the_collector
@@ -41,6 +42,8 @@ def _options(
         context.obj = stages.WorkflowJob(forced=context.with_resource(stamping(stamp)))
     context.with_resource(pinning())
     if log_path:
+        if not stamp and log_path.suffix != ".log":
+            check_own_table(log_path, r"\d{4}-\d\d-\d\d ")
         log_path.parent.mkdir(parents=True, exist_ok=True)
         log_path.write_bytes(b"")
     log_to(log_path)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from hubwarp.errors import HubwarpError, suggest
+from hubwarp.files import check_own_table
 
 if TYPE_CHECKING:
     from hubwarp.runtime.job import Job
@@ -179,6 +180,8 @@ def summarize(
     """Write an experiment's tables."""
     from hubwarp.studies.tables import summarize
 
+    for name in ("summary.csv", "epochs.csv"):
+        check_own_table(out / name, ".*experiment,")
     summarize([inline(row) for row in rows], out)
 
 
@@ -187,6 +190,7 @@ def list_runs(runs_dir: Path, out: Out) -> None:
     """Write a table of every finished run in a folder, with all its settings."""
     from hubwarp.studies.tables import list_runs
 
+    check_own_table(out, "dataset,")
     list_runs(runs_dir, out)
 
 
@@ -225,6 +229,7 @@ def benchmark(
     from hubwarp.config.benchmark import Benchmark
     from hubwarp.runtime.gpus import leased_cards
 
+    check_own_table(out, "dataset,")
     with leased_cards(sys.maxsize):  # Waits until no idle worker holds a context on any.
         pass
     chosen = Benchmark.parse({"datasets": [str(store) for store in stores]} | inline(settings))

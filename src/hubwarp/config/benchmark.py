@@ -155,6 +155,8 @@ class Benchmark(Section):
         return self
 
     def _check_training_key(self, key: str) -> None:
+        if key == "task":
+            raise fault("training.task", "a benchmark times classification; remove it")
         if key == "folds":
             raise fault(
                 "training.folds", "a benchmark takes one split; remove it, or run an experiment"

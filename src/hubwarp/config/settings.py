@@ -30,6 +30,7 @@ from hubwarp.config.section import (
     one_of,
 )
 from hubwarp.config.sizes import cache_rows, parse_bytes
+from hubwarp.config.tasks import LOSSES, METRICS
 from hubwarp.errors import HubwarpError
 from hubwarp.files import sha256, user_path
 from hubwarp.pins import pinned
@@ -247,8 +248,12 @@ class TrainSettings(Section):
     """Epochs between validations. The last epoch is always validated."""
     patience: Count | None = None
     """Stop when the best validation score is this many epochs old."""
-    metric: Literal["auto", "accuracy", "macro_f1", "roc_auc", "average_precision"] = "auto"
+    metric: Literal[
+        "auto", "accuracy", "macro_f1", "roc_auc", "average_precision", "rmse", "mae", "r2"
+    ] = "auto"
     """The score; auto is the data set's own."""
+    loss: Literal["auto", "squared", "absolute", "huber"] = "auto"
+    """Of a regression, on standardized labels; auto is squared, or for classes cross entropy."""
     class_weight: Literal["none", "balanced"] = "none"
     """With balanced, each class weighs the same in the loss."""
     ranks: Count = 1
@@ -297,6 +302,8 @@ class EvaluateSettings(Section):
 class Settings(Section):
     """All settings of one run."""
 
+    task: Literal["classification", "regression"] = "classification"
+    """Whether the labels are classes or numbers."""
     model: ModelSettings = ModelSettings()
     sampler: SamplerSettings = SamplerSettings()
     partition: PartitionSettings = PartitionSettings()
@@ -306,19 +313,17 @@ class Settings(Section):
     evaluate: EvaluateSettings = EvaluateSettings()
 
     @classmethod
-    def from_dump(cls, dump: Mapping[str, Mapping[str, Any]]) -> Self:
+    def from_dump(cls, dump: Mapping[str, Any]) -> Self:
         """From a record that spells out the defaults too, which then do not count as given."""
         defaults = cls().model_dump(mode="json")
-        return cls.parse(
-            {
-                name: {
-                    key: value
-                    for key, value in section.items()
-                    if defaults.get(name, {}).get(key, ...) != value
-                }
-                for name, section in dump.items()
+        changed = {
+            name: {
+                key: v for key, v in section.items() if defaults.get(name, {}).get(key, ...) != v
             }
-        )
+            for name, section in dump.items()
+            if name != "task"
+        }
+        return cls.parse(changed | {"task": dump.get("task", defaults["task"])})
 
     @property
     def fanouts(self) -> list[int]:
@@ -380,6 +385,20 @@ class Settings(Section):
                 )
             hashes["train.init_from"] = pinned(str(weights), sha256(weights))
         return hashes
+
+    @model_validator(mode="after")
+    def _check_task(self) -> Self:
+        task, train = self.task, self.train
+        for key, own in (("metric", METRICS[task]), ("loss", LOSSES[task])):
+            if (given := getattr(train, key)) not in ("auto", *own):
+                choices = ", ".join(("auto", *own))
+                raise fault(
+                    f"train.{key}", f"{given} is not for a {task}; change `task`, or take {choices}"
+                )
+        for key in ("class_weight", "label_smoothing") if task != "classification" else ():
+            if key in train.changed():
+                raise fault(f"train.{key}", f"is for classes, and the task is {task}; remove it")
+        return self
 
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:

@@ -82,6 +82,8 @@ class _Source(Section):
     """Scale rows to an absolute sum of 1, or columns to the training nodes' mean and deviation."""
     split: Split | None = None
     """By default the files' own split, or 60/20/20 if they have none."""
+    dtype: Literal["fp32", "fp16"] = "fp32"
+    """Of the stored features, if they are dense."""
 
 
 class _FileSource(_Source):
@@ -250,6 +252,8 @@ class Dataset(Section):
     source: Annotated[FileSource | SyntheticSource, Field(discriminator="format")]
     hashes: dict[str, str] = Field(default={})
     """The SHA-256 that files must have, by name."""
+    task: Literal["classification", "regression"] = "classification"
+    """Whether the labels are read as classes or as numbers."""
     metric: str | None = None
     """The score that is customary for it."""
     ogb_name: str | None = None

@@ -175,6 +175,8 @@ class LabelFile(TableFile):
     """Of two classes, the one to detect."""
     missing: Annotated[list[Cell], BeforeValidator(_listed)] | None = None
     """The cells that mean no label, besides empty ones; by default NA, its like and below 0."""
+    transform: Literal["log"] | None = None
+    """For a regression: learn and score the logarithm of 1 + each label."""
     side: Literal["source", "target"] | None = None
     """Of a bipartite graph, the end whose nodes are labelled; by default the source."""
 

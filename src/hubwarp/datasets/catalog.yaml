@@ -99,6 +99,25 @@ facebook:
       url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285/input/target/facebook_target.csv
       sha256: 7bd96eafea3c2ca40f44bfa9e73642194696c21e38c7b29ed409c32ad14075cd
 
+wiki-chameleon:
+  source:
+    format: tables
+    path: .
+    edges: chameleon_edges.csv
+    features: chameleon.json
+    labels: {path: chameleon_target.csv, id: id, column: target, transform: log}
+  metric: r2
+  files:
+    chameleon_edges.csv:
+      url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285/input/edges/chameleon_edges.csv
+      sha256: b90d671846530ea7c0f6f6d0e3be98eb512ecd8e9741811940fe4029d991b266
+    chameleon.json:
+      url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285/input/features/chameleon.json
+      sha256: a958c2158cb81bb05cc01f5605ffb3449a7b20b389c8f1e94a0da61dbed6bdbe
+    chameleon_target.csv:
+      url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285/input/target/chameleon_target.csv
+      sha256: 5816b4731cbd156738095550d1f6e37caf6f4dabe1d660c035156408ae6bae43
+
 tolokers:
   source: {format: npz, path: tolokers.npz}
   folds: 10
@@ -157,4 +176,4 @@ products-shaped:
 reddit-shaped:
   source: {format: synthetic, preset: reddit-shaped}
 papers100M-shaped:
-  source: {format: synthetic, preset: papers100M-shaped}
+  source: {format: synthetic, preset: papers100M-shaped, dtype: fp16}

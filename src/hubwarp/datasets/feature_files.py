@@ -7,6 +7,7 @@ import numpy as np
 
 from hubwarp.datasets.raw import FeatureBlock, dense_blocks
 from hubwarp.datasets.rowfile import RowFile
+from hubwarp.errors import HubwarpError
 from hubwarp.files import check_room
 from hubwarp.graph.arrays import write_rows
 from hubwarp.graph.sparse_table import (
@@ -16,13 +17,19 @@ from hubwarp.graph.sparse_table import (
     map_sparse,
     write_sparse,
 )
+from hubwarp.runtime.threads import map_ahead
 
 SPARSE_WIDTH, SPARSE_DENSITY = 256, 1 / 8
 """Features are stored sparse from this width on, and up to this share of values that are not 0."""
 
 
 def write_features(
-    folder: Path, shape: tuple[int, int], blocks: Iterable[FeatureBlock], *, likely_sparse: bool
+    folder: Path,
+    shape: tuple[int, int],
+    blocks: Iterable[FeatureBlock],
+    *,
+    likely_sparse: bool,
+    dtype: str = "<f4",
 ) -> int | None:
     """Returns the nonzeros if they are stored sparse.
 
@@ -30,12 +37,12 @@ def write_features(
     """
     path, most = folder / "features.npy", SPARSE_DENSITY * shape[0] * shape[1]
     if shape[1] < SPARSE_WIDTH:
-        write_dense(path, shape, blocks)
+        write_dense(path, shape, blocks, dtype)
         return None
     if likely_sparse:
         if 0 < (nonzeros := write_sparse(folder, map(SparseTable.of, blocks))) <= most:
             return nonzeros
-        write_dense(path, shape, map_sparse(folder, *shape, nonzeros).dense_blocks())
+        write_dense(path, shape, map_sparse(folder, *shape, nonzeros).dense_blocks(), dtype)
         (folder / INDPTR_FILE).unlink()
         (folder / ENTRIES_FILE).unlink()
         return None
@@ -47,7 +54,7 @@ def write_features(
             nonzeros += int(np.count_nonzero(block)) if nonzeros <= most else 0
             yield block
 
-    write_dense(path, shape, counted())
+    write_dense(path, shape, counted(), dtype)
     if not 0 < nonzeros <= most:
         return None
     file = RowFile(path)
@@ -62,4 +69,14 @@ def write_dense(
     nodes, width = shape
     size = np.dtype(dtype).itemsize * nodes * width
     check_room(path.parent, size, f"storing {width:,} features of {nodes:,} nodes")
-    write_rows(path, shape, dense_blocks(blocks), dtype)
+    rows = dense_blocks(blocks)
+    write_rows(path, shape, map_ahead(_as_half, rows) if dtype == "<f2" else rows, dtype)
+
+
+def _as_half(block: np.ndarray) -> np.ndarray:
+    if (largest := np.abs(block).max(initial=0)) > (most := np.finfo(np.float16).max):
+        raise HubwarpError(
+            f"dtype is fp16, which holds up to {most:g}, but a feature reaches {largest:g}; set "
+            "`normalize: standard`, or remove `dtype`"
+        )
+    return block.astype(np.float16)

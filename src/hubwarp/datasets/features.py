@@ -27,7 +27,7 @@ from hubwarp.datasets.scaling import (
 from hubwarp.datasets.targets import Targets
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
-from hubwarp.graph.store import SIDES, SPLITS, Encoding, Gaps, Scaling, StoreRecord
+from hubwarp.graph.store import DTYPES, SIDES, SPLITS, Encoding, Gaps, Scaling, StoreRecord
 from hubwarp.progress import log, progress
 
 
@@ -52,7 +52,9 @@ class _Encoded:
     """Where they lie whole, if they are standardized numbers alone."""
 
 
-def write_fitted(raw: RawGraph, folder: Path, normalize: str, targets: Targets) -> WrittenFeatures:
+def write_fitted(
+    raw: RawGraph, folder: Path, normalize: str, targets: Targets, dtype: str = "fp32"
+) -> WrittenFeatures:
     """Fits on the training nodes, or on all the nodes of a side that has none."""
     parts: list[_Encoded | None] = []
     inspections = []
@@ -62,7 +64,7 @@ def write_fitted(raw: RawGraph, folder: Path, normalize: str, targets: Targets) 
                 parts.append(None)
                 continue
             train = targets.split[given.nodes] == SPLITS.index("train")
-            inspection = Inspection(given, targets.labels)
+            inspection = Inspection(given, targets.class_codes)
             blocks = inspection.watch(_numbers(given))
             fitter = _Fitter(given, train if train.any() else ~train)
             parts.append(
@@ -70,7 +72,7 @@ def write_fitted(raw: RawGraph, folder: Path, normalize: str, targets: Targets) 
             )
             inspections.append((inspection, part.encoding.scaling))
         adds = raw.reading.get("unknown_nodes") == "add"
-        written = _join(raw, parts, folder, marks_added=adds)
+        written = _join(raw, parts, folder, dtype, marks_added=adds)
     for inspection, scaling in inspections:
         inspection.report(normalize, scaling)
     return written
@@ -94,7 +96,7 @@ def write_like(raw: RawGraph, folder: Path, trained: StoreRecord) -> WrittenFeat
                     _encode(given, _numbers(given), trained.normalize, _Reuser(earlier), path)
                 )
         marks_added = trained.reading.unknown_nodes == "add"
-        return _join(raw, parts, folder, marks_added=marks_added)
+        return _join(raw, parts, folder, trained.dtype, marks_added=marks_added)
 
 
 def _like(given: FeatureSet, earlier: Encoding) -> FeatureSet:
@@ -265,7 +267,7 @@ def _widened(
 
 
 def _join(
-    raw: RawGraph, parts: Sequence[_Encoded | None], folder: Path, *, marks_added: bool
+    raw: RawGraph, parts: Sequence[_Encoded | None], folder: Path, dtype: str, *, marks_added: bool
 ) -> WrittenFeatures:
     """Each side has columns of its own. Then one marks the targets, and one the added nodes."""
     given, nodes = [part for part in parts if part], raw.num_nodes
@@ -278,12 +280,14 @@ def _join(
     width = sum(part.encoding.width for part in given) + len(marks)
     encodings = [part.encoding if part else None for part in parts]
     is_whole = not marks and len(given[0].nodes) == nodes
-    if is_whole and given[0].file:
+    if is_whole and given[0].file and dtype == "fp32":
         given[0].file.rename(folder / "features.npy")
         return WrittenFeatures(width, None, encodings)
     blocks = given[0].blocks if is_whole else _spread(given, marks, (nodes, width))
     sparse = any(part.sparse for part in given)
-    nonzeros = write_features(folder, (nodes, width), blocks, likely_sparse=sparse)
+    nonzeros = write_features(
+        folder, (nodes, width), blocks, likely_sparse=sparse, dtype=DTYPES[dtype]
+    )
     return WrittenFeatures(width, nonzeros, encodings)
 
 

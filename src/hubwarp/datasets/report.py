@@ -56,7 +56,7 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         " (synthetic)" if meta.synthetic else "",
         *(f"{n:,}" for n in (meta.nodes, meta.edges, meta.width)),
         len(meta.classes),
-        "tasks" if meta.multilabel else "classes",
+        "numbers to predict" if meta.measures else "tasks" if meta.multilabel else "classes",
         ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in counts),
     )
     log.info(
@@ -76,7 +76,11 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         log.info("no features are given, so the nodes get structural ones, from their degrees")
     if not meta.classes:
         log.info("no labels are given: the graph can be partitioned, but not trained on")
-    if meta.labelled:
+    if meta.labelled and meta.measures:
+        log.info(
+            "%s nodes are labelled; the default metric is %s", f"{meta.labelled:,}", meta.metric
+        )
+    elif meta.labelled:
         _log_classes(meta, targets)
         if not _warn_of_odd_classes(meta):
             _log_metric(meta)
@@ -158,7 +162,7 @@ def _log_metric(meta: StoreRecord) -> None:
 
 
 def _log_absent(targets: Targets) -> None:
-    labels, classes, split = targets
+    labels, classes, split, _ = targets
     present = class_counts(labels, len(classes)) > 0
     for code, name in enumerate(SPLITS[1:], 1):
         here = class_counts(labels[split == code], len(classes)) > 0

@@ -20,6 +20,7 @@ from hubwarp.config.sources import (
     TablesSource,
 )
 from hubwarp.config.tables import FEATURE_KEYS
+from hubwarp.config.tasks import METRICS
 from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.assemble import Assembled, assemble, check_size
 from hubwarp.datasets.features import write_fitted, write_like
@@ -37,29 +38,45 @@ from hubwarp.datasets.report import (
 )
 from hubwarp.datasets.synthetic import generate
 from hubwarp.datasets.tables.reader import read_tables
-from hubwarp.datasets.targets import Targets, no_targets, targets_of
+from hubwarp.datasets.targets import Targets, measures_of, no_targets, targets_of
 from hubwarp.errors import HubwarpError
 from hubwarp.files import sha256, unchanged, user_path
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.identity import new_store, seal
-from hubwarp.graph.store import Encoding, Reading, Side, StoreRecord
+from hubwarp.graph.store import Encoding, Reading, Side, StoreRecord, has_label
 from hubwarp.progress import log
 
 
 def import_dataset(dataset: Dataset, out: Path) -> None:
     source = dataset.source
     files = {} if isinstance(source, SyntheticSource) else source_files(source)
+    labels = getattr(source, "labels", None)
+    if labels and labels.transform and dataset.task != "regression":
+        raise HubwarpError(
+            f"{dataset.name} has `labels.transform`, which is for numbers; set the experiment's "
+            "`task: regression`"
+        )
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, dataset.hashes)
         with _opened(dataset, files, folder) as raw:
-            shares = None if _reads_split(source) else source.split
-            targets = targets_of(raw, dataset.classes, shares)
-            fit = partial(write_fitted, normalize=source.normalize, targets=targets)
+            targets = _targets(dataset, raw)
+            fit = partial(
+                write_fitted, normalize=source.normalize, targets=targets, dtype=source.dtype
+            )
             written = assemble(raw, targets, folder, fit, directed=source.directed)
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
-    if getattr(getattr(source, "labels", None), "missing", None) is None:
+    if not meta.measures and (labels is None or labels.missing is None):
         warn_of_placeholders(meta.classes)
+
+
+def _targets(dataset: Dataset, raw: RawGraph) -> Targets:
+    source = dataset.source
+    shares = None if _reads_split(source) else source.split
+    transform = getattr(getattr(source, "labels", None), "transform", None)
+    if dataset.task == "regression":
+        return measures_of(raw, shares, transform)
+    return targets_of(raw, dataset.classes, shares)
 
 
 def _reads_split(source: FileSource | SyntheticSource) -> bool:
@@ -74,6 +91,7 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     Labels and splits are not stored.
     """
     like = {"directed": trained.directed, "normalize": trained.normalize, "split": None}
+    like["dtype"] = trained.dtype
     source = source.model_copy(update=like)
     if trained.sides and not isinstance(source, TablesSource):
         raise HubwarpError("the model was trained on two kinds of node; give the graph as tables")
@@ -132,16 +150,16 @@ def _opened(
     dataset: Dataset, files: dict[str, Path], folder: Path, trained: StoreRecord | None = None
 ) -> Iterator[RawGraph]:
     """The graph, for as long as its streams are read. A fault meanwhile names the data set."""
-    source = dataset.source
+    source, numeric = dataset.source, dataset.task == "regression"
     where = dataset.name if isinstance(source, SyntheticSource | TablesSource) else source.path
     try:
         with ExitStack() as stack:
             if isinstance(source, SyntheticSource):
                 raw = generate(source)
             elif source.format == "tables":
-                raw = read_tables(source, _scratch(folder, stack), trained)
+                raw = read_tables(source, _scratch(folder, stack), trained, numeric)
             elif source.format == "musae":
-                raw = read_tables(musae_tables(source), _scratch(folder, stack), trained)
+                raw = read_tables(musae_tables(source), _scratch(folder, stack), trained, numeric)
             else:
                 raw = _read(source, files, folder, stack, predicting=trained is not None)
             check_size(raw.num_nodes)
@@ -166,8 +184,12 @@ def _record(
     """Writes the store's record, and returns it."""
     source, (csr, removed, features) = dataset.source, written
     counts, degree = describe(csr, removed, targets.split)
-    multilabel, known = targets.labels.ndim == 2, targets.labels >= 0
-    per_class = class_counts(targets.labels, len(targets.classes)).tolist()
+    multilabel = targets.class_codes.ndim == 2
+    per_class = class_counts(targets.class_codes, len(targets.classes)).tolist()
+    if targets.measures:
+        metric = dataset.metric if dataset.metric in METRICS["regression"] else "rmse"
+    else:
+        metric = dataset.metric or suited_metric(per_class, multilabel)
     sides, encoding = None, features.encodings[0] if len(features.encodings) == 1 else None
     if raw.sides is not None:
         of_sides = [None, None] if encoding else features.encodings
@@ -180,6 +202,7 @@ def _record(
         edges=csr.num_edges,
         width=features.width,
         nonzeros=features.nonzeros,
+        dtype=source.dtype if features.nonzeros is None else "fp32",
         directed=source.directed,
         weighted=csr.weights is not None,
         timed=raw.times is not None,
@@ -190,11 +213,12 @@ def _record(
         fold=source.fold if isinstance(source, NpzSource) and raw.splits else None,
         classes=targets.classes,
         multilabel=multilabel,
+        measures=targets.measures,
         positive=getattr(getattr(source, "labels", None), "positive", None) is not None,
-        labelled=int(np.count_nonzero(known.any(axis=1) if multilabel else known)),
+        labelled=int(np.count_nonzero(has_label(targets.labels))),
         class_counts=per_class,
-        metric=dataset.metric or suited_metric(per_class, multilabel),
-        ogb_name=dataset.ogb_name,
+        metric=metric,
+        ogb_name=None if targets.measures else dataset.ogb_name,
         normalize=source.normalize,
         structural=not any(raw.feature_sets()),
         reading=Reading.model_validate(raw.reading),

@@ -29,7 +29,7 @@ _EXPERIMENT = """
 experiments:
   baseline:
     dataset: mine
-    seeds: [0]  # a run for each
+{task}    seeds: [0]  # a run for each
     model:
       name: {model}  # gcn, sage, gin or gat; mlp shows what the features alone give
       layers: 3
@@ -38,7 +38,7 @@ experiments:
       residual: linear
       head: true
     sampler: {{fanouts: 10, batch_size: 1024}}  # for full-batch training: -1 and all
-    # For a rare class, add class_weight: balanced.
+    # {hint}
     train: {{epochs: 200, patience: 40, lr: 0.003}}
 """
 _ORDER = (
@@ -78,7 +78,7 @@ def starter_config(
     if edges is None and "edges.path" not in given:
         if given:
             raise HubwarpError("a graph needs edges; name the file that lists them")
-        return heading + _SYNTHETIC + _EXPERIMENT.format(model="sage")
+        return heading + _SYNTHETIC + _experiment("sage", "classification")
 
     whole = survey_archive(edges) if edges else None
     if whole and len(given) > 1:
@@ -89,8 +89,16 @@ def starter_config(
         _survey_tables(draft, trial)
     weighted = draft.values.get("edges.weight") or draft.values.get("edges.repeats")
     dataset = "".join(f"    {line}\n" for line in _lines(draft))
-    experiment = _EXPERIMENT.format(model="gcn" if weighted else "sage")  # Only gcn uses weights.
+    experiment = _experiment("gcn" if weighted else "sage", draft.task)  # Only gcn uses weights.
     return f"{heading}datasets:\n  mine:\n{dataset}{experiment}"
+
+
+def _experiment(model: str, task: str) -> str:
+    if task == "regression":
+        line = "    task: regression  # the labels look like counts or measures\n"
+        return _EXPERIMENT.format(model=model, task=line, hint="Against outliers, add loss: huber.")
+    hint = "For a rare class, add class_weight: balanced."
+    return _EXPERIMENT.format(model=model, task="", hint=hint)
 
 
 def _survey_tables(draft: Draft, trial: bool) -> None:
@@ -100,8 +108,9 @@ def _survey_tables(draft: Draft, trial: bool) -> None:
     TablesSource.parse(draft.source())
     if trial:
         found = import_on_trial(draft, survey.ends)
+        kind = "numbers to predict" if found.measures else "classes"
         sizes = (f"{n:,}" for n in (found.nodes, found.edges, found.width, len(found.classes)))
-        log.info("it imports as %s nodes, %s directed edges, %s features and %s classes", *sizes)
+        log.info("it imports as %s nodes, %s directed edges, %s features and %s %s", *sizes, kind)
         if found.weighted and found.counts.repeats_removed and "edges.repeats" not in draft.values:
             repeats = f"{found.counts.repeats_removed:,} rows repeat an edge and count once"
             draft.notes["edges"].append(f"{repeats}; `repeats: sum` would add them")

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hubwarp.config.sources import Split
+from hubwarp.datasets.measures import checked_measures, fit_measures
 from hubwarp.datasets.raw import RawGraph, encode_labels, encode_splits
 from hubwarp.datasets.splitting import first_edge_times, split_by_time, stratified_split
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import StoreRecord
+from hubwarp.graph.store import SPLITS, Measures, StoreRecord, has_label
 from hubwarp.progress import log
 
 
@@ -17,9 +18,15 @@ class Targets(NamedTuple):
     """A graph's encoded labels, the names of its classes, and each node's split."""
 
     labels: np.ndarray
-    """[nodes], or [nodes, tasks] for a multi-label task; -1 where missing."""
+    """[nodes], or [nodes, tasks] for a multi-label task; -1 where missing. Or float64 numbers."""
     classes: list[str]
     split: np.ndarray
+    measures: Measures | None = None
+
+    @property
+    def class_codes(self) -> np.ndarray:
+        """The labels, or none if they are numbers."""
+        return np.full(len(self.labels), -1, np.int8) if self.measures else self.labels
 
 
 def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targets:
@@ -35,6 +42,21 @@ def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targ
         strata, names = labels, list(raw.classes or found)
     if len(set(names)) < len(names):
         raise HubwarpError(f"the class names {names} are not distinct; give each its own")
+    return Targets(labels, names, _split(raw, strata, shares))
+
+
+def measures_of(raw: RawGraph, shares: Split | None, transform: str | None) -> Targets:
+    """`targets_of` for a regression."""
+    labels = checked_measures(raw.labels, transform)
+    given, count = list(raw.classes or ()), labels.shape[1]
+    names = given if len(set(given)) == len(given) == count else [str(n) for n in range(count)]
+    split = _split(raw, has_label(labels).astype(np.int32) - 1, shares)
+    train = labels[split == SPLITS.index("train")]
+    return Targets(labels, names, split, fit_measures(train, names, transform))
+
+
+def _split(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.ndarray:
+    """`strata` is below 0 for a node that can be in no split."""
     splits = raw.splits
     by_edges = getattr(shares, "by", None) and raw.node_times is None and raw.labels is not None
     if by_edges and raw.times is not None:
@@ -49,12 +71,15 @@ def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targ
                 f"the {empty[0]} split is empty, as only {np.count_nonzero(strata >= 0)} nodes "
                 "can be split; label more nodes, or set `split` to shares that fill it"
             )
-    return Targets(labels, names, encode_splits(splits, strata))
+    return encode_splits(splits, strata)
 
 
 def no_targets(nodes: int, trained: StoreRecord) -> Targets:
     """No labels and no split, with the classes of another store's record."""
     classes = list(trained.classes)
+    if trained.measures:
+        labels = np.full((nodes, len(classes)), np.nan)
+        return Targets(labels, classes, np.zeros(nodes, np.int8), trained.measures)
     shape = (nodes, len(classes)) if trained.multilabel else (nodes,)
     return Targets(np.full(shape, -1, np.int8), classes, np.zeros(nodes, np.int8))
 

@@ -65,7 +65,7 @@ class Evaluator:
         csr, model, nodes = self._store.csr, self._model, self.predicted_nodes(task)
         (kept,) = Readout(model, task.condense).widths(self._world.device)
         needed = len(nodes) * (
-            _BYTES_A_PREDICTION + _BYTES_A_COLUMN * kept * self._store.multilabel
+            _BYTES_A_PREDICTION + _BYTES_A_COLUMN * kept * (self._store.labels.ndim == 2)
         )
         tables = [4 * csr.num_nodes * width for width in model.widths[1:-1]]
         held = len(tables) if model.jumps else 2

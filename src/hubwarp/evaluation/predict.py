@@ -7,10 +7,11 @@ from hubwarp.config.sources import FileSource
 from hubwarp.datasets.layout import source_files
 from hubwarp.datasets.stage import import_like
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.outputs import check_outputs
 from hubwarp.evaluation.predictions import write_embeddings, write_predictions
 from hubwarp.evaluation.records import TRAINED_ON, find_store
 from hubwarp.evaluation.run import FinishedRun
-from hubwarp.graph.store import GraphStore
+from hubwarp.graph.store import STORE, GraphStore
 from hubwarp.progress import log
 from hubwarp.runtime.world import join
 from hubwarp.tasks import new_task
@@ -35,15 +36,15 @@ def predict(
             "a model of one layer has no embeddings; train with more, or set model.head"
         )
     inputs = [*run_dir.iterdir(), *(source_files(source).values() if source else ())]
-    _check_outputs(out, embeddings, inputs)
+    recorded = (run_dir / TRAINED_ON.file_name).exists()
+    fitted = TRAINED_ON.read(run_dir) if recorded else _own_store(run, store_dir).meta
+    check_outputs(out, embeddings, inputs, fitted.hashes.values())
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".hubwarp-") as scratch:
         if source is None:
             store = _own_store(run, store_dir)
         else:
-            recorded = (run_dir / TRAINED_ON.file_name).exists()
-            fitted = TRAINED_ON.read(run_dir) if recorded else _own_store(run, store_dir).meta
             import_like(source, fitted, Path(scratch, "store"))
             store = GraphStore(Path(scratch, "store"))
         with join(settings, distributed=False) as world:
@@ -58,28 +59,14 @@ def predict(
     log.info("wrote %s: %s nodes", written, f"{len(found.outputs):,}")
 
 
-def _check_outputs(out: Path, embeddings: Path | None, inputs: list[Path]) -> None:
-    taken = {path.resolve() for path in inputs}
-    outputs = [
-        ("--out", out, [".csv", ".parquet"]),
-        ("--embeddings", embeddings, [".csv", ".npy", ".parquet"]),
-    ]
-    for option, path, kinds in outputs:
-        if path is None:
-            continue
-        if path.suffix not in kinds or path.is_dir():
-            raise HubwarpError(f"{option} is {path}; name a {' or '.join(kinds)} file")
-        if path.resolve() in taken:
-            raise HubwarpError(f"{path} is an input, or already has a use; give another {option}")
-        taken.add(path.resolve())
-
-
 def _own_store(run: FinishedRun, given: Path | None) -> GraphStore:
     if given:
         run.check_store(store := GraphStore(given))
         return store
     if place := find_store(run.folder):
         return GraphStore(place)
+    if (recorded := run.folder / run.record.store_dir).is_dir():
+        STORE.read(recorded)  # It says so, if the record is damaged.
     raise HubwarpError(
         f"the graph store that {run.folder} was trained on is gone; name its folder with --store, "
         "or give the graph's files with --edges and --features"

@@ -1,5 +1,6 @@
 """A finished run's folder, as evaluation and prediction read it."""
 
+import copy
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ class FinishedRun:
 
     def settings(self, **train: Any) -> Settings:
         """With these keys of `train` changed, and the run's own copy of a user's model."""
-        stored = {name: dict(section) for name, section in self.record.settings.items()}
+        stored = copy.deepcopy(self.record.settings)
         if "device" in train:
             stored["sampler"]["device"] = "auto"
         if own := Plugin.named(stored["model"]["name"]):

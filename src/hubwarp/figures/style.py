@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.files import new_file
 from hubwarp.progress import log
 from hubwarp.studies.columns import marked, repeat_columns
@@ -70,9 +71,11 @@ def bar_styles() -> Iterator[dict[str, Any]]:
 
 def axis_label(column: str, summary: pd.DataFrame) -> str:
     if column in ("valid_score", "test_score"):
+        metrics = summary["metric"].unique()
+        lower = " (lower is better)" * set(metrics).issubset(LOWER_IS_BETTER)
         split = "validation" if column == "valid_score" else "test"
         sampled = " (sampled)" * ("sampled" in set(summary.get("evaluation", ())))
-        return f"{split} {' or '.join(summary['metric'].unique())}{sampled}"
+        return f"{split} {' or '.join(metrics)}{sampled}{lower}"
     return _LABELS.get(column, column)
 
 

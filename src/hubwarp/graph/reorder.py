@@ -30,7 +30,8 @@ def reorder(store_dir: Path, out: Path) -> None:
         if isinstance(features := store.features, SparseTable):
             write_sparse(folder, features.in_blocks(order))
         else:
-            write_rows(folder / "features.npy", features.shape, _rows_in_order(features, order))
+            rows = _rows_in_order(features, order)
+            write_rows(folder / "features.npy", features.shape, rows, features.dtype.str)
         write_node_arrays(folder, store.labels[order], store.split[order], store.ids[order])
         if store.sides is not None:
             np.save(folder / "sides.npy", store.sides[order])

@@ -15,6 +15,7 @@ SPLITS = ("none", "train", "valid", "test")
 """The names of the codes in `split.npy`."""
 SIDES = ("source", "target")
 """The names of the codes in `sides.npy`."""
+DTYPES = {"fp32": "<f4", "fp16": "<f2"}
 
 
 class Counts(Fields):
@@ -105,6 +106,14 @@ class Encoding(Fields):
         return rest if self.numbers is None else self.numbers
 
 
+class Measures(Fields):
+    """How numeric labels are scaled for training: transformed, and then standardized."""
+
+    transform: str | None
+    mean: list[float]
+    deviation: list[float]
+
+
 class Side(Fields):
     """The sources or the targets of a bipartite graph."""
 
@@ -123,6 +132,8 @@ class StoreRecord(Encoding):
     edges: int
     nonzeros: int | None = None
     """Of the features, if they are stored sparse."""
+    dtype: str = "fp32"
+    """Of the features, if they are dense."""
     directed: bool
     weighted: bool
     timed: bool = False
@@ -136,6 +147,8 @@ class StoreRecord(Encoding):
     """Which of an npz file's own splits this is."""
     classes: list[str]
     multilabel: bool = False
+    measures: Measures | None = None
+    """Only if the labels are numbers. `classes` then names their columns."""
     positive: bool = False
     """Whether the user named the positive class."""
     labelled: int = 0
@@ -170,7 +183,7 @@ class GraphStore:
         nodes = self.meta.nodes
         self.csr = map_csr(folder, nodes, self.meta.edges, weighted=self.meta.weighted)
         self.features: np.ndarray | SparseTable = (
-            map_array(folder / "features.npy", np.float32, (nodes, self.meta.width))
+            map_array(folder / "features.npy", DTYPES[self.meta.dtype], (nodes, self.meta.width))
             if self.meta.nonzeros is None
             else map_sparse(folder, nodes, self.meta.width, self.meta.nonzeros)
         )
@@ -179,9 +192,12 @@ class GraphStore:
         self.classes: list[str] = self.meta.classes
         """The names of the classes, or of the tasks if `multilabel`. Empty without labels."""
         self.multilabel: bool = self.meta.multilabel
-        shape = (nodes, len(self.classes)) if self.multilabel else (nodes,)
-        self.labels = map_array(folder / "labels.npy", _label_type(shape), shape)
-        """Positions in `classes`, or if `multilabel` a 0 or 1 for each task. -1 is missing."""
+        shape = (nodes, len(self.classes)) if self.multilabel or self.meta.measures else (nodes,)
+        dtype = np.float64 if self.meta.measures else _label_type(shape)
+        self.labels = map_array(folder / "labels.npy", dtype, shape)
+        """Positions in `classes`, or if `multilabel` a 0 or 1 for each task. -1 is missing.
+
+        With `measures`, the user's numbers, and NaN is missing."""
         self.split = map_array(folder / "split.npy", np.int8, (nodes,))
         self.sides = map_array(folder / "sides.npy", np.int8, (nodes,)) if self.meta.sides else None
         """Of a bipartite graph: each node's position in `SIDES`."""
@@ -199,8 +215,15 @@ class GraphStore:
         return np.flatnonzero(self.split == SPLITS.index(split)).astype(np.int32)
 
 
+def has_label(labels: np.ndarray) -> np.ndarray:
+    """bool [nodes], for labels as a store holds them."""
+    known = ~np.isnan(labels) if labels.dtype.kind == "f" else labels >= 0
+    return known.reshape(len(labels), -1).any(axis=1)
+
+
 def write_node_arrays(folder: Path, labels: np.ndarray, split: np.ndarray, ids: np.ndarray) -> None:
-    np.save(folder / "labels.npy", labels.astype(_label_type(labels.shape)))
+    dtype = np.float64 if labels.dtype.kind == "f" else _label_type(labels.shape)
+    np.save(folder / "labels.npy", labels.astype(dtype))
     np.save(folder / "split.npy", split.astype(np.int8))
     write_ids(folder, ids)
 

@@ -31,7 +31,7 @@ def parts_needed(settings: Settings) -> int:
 def probed_settings(settings: Settings) -> dict[str, Any]:
     """Those on which a step's memory depends, without their defaults."""
     changed = settings.changed()
-    probed = {key: value for key, value in changed.items() if key in ("model", "sampler")}
+    probed = {key: value for key, value in changed.items() if key in ("task", "model", "sampler")}
     train = {key: v for key, v in changed.get("train", {}).items() if key in _PROBED_TRAIN_KEYS}
     if fanouts := changed.get("evaluate", {}).get("fanouts"):
         probed["evaluate"] = {"fanouts": fanouts}

@@ -6,6 +6,7 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
+from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.spreadsheet import unguarded
 from hubwarp.studies.columns import marked, repeat_columns, varying
 
@@ -46,7 +47,8 @@ def means_of(summary: Path) -> Lines:
         counts = [str(len({run[name] for run in runs})) for name in repeats]
         devices = ", ".join(dict.fromkeys(run["device"] for run in runs))
         sampled = " (sampled)" * (runs[0].get("evaluation") == "sampled")
-        lines.append([*key, runs[0]["metric"] + sampled, *means, *counts, devices])
+        lower = " (lower is better)" * (runs[0]["metric"] in LOWER_IS_BETTER)
+        lines.append([*key, runs[0]["metric"] + sampled + lower, *means, *counts, devices])
     return lines
 
 

@@ -130,7 +130,7 @@ class Plan:
         """The optional benchmarks that need a GPU, if there is none."""
         self._datasets: dict[str, Dataset] = {}
         self._own_hashes: dict[tuple[str | None, ...], dict[str, str]] = {}
-        self._graph_names: dict[tuple[str, int | None], str] = {}
+        self._graph_names: dict[tuple[str, int | None, str], str] = {}
 
         for name, experiment in self.config.experiments.items():
             self.studies[name] = self._plan_study(name, experiment)
@@ -185,7 +185,7 @@ class Plan:
 
         device, key = settings.wanted_device
         self._check_device(device, f"{where}.{key}")
-        graph = self._add_graph(point.dataset, f"{where}.dataset", fold)
+        graph = self._add_graph(point.dataset, f"{where}.dataset", fold, settings.task)
 
         parts, hops = parts_needed(settings), len(settings.fanouts)
         division = PartitionJob(graph, parts, hops, settings.partition.method)
@@ -205,14 +205,18 @@ class Plan:
         self.runs[run] = RankJob(graph, partition, json.dumps(changed), probe, seed, own)
         return run
 
-    def _add_graph(self, name: str, where: str, fold: int | None = None) -> str:
-        if (name, fold) not in self._graph_names:
-            dataset = at_fold(self._dataset(name, where), fold)
+    def _add_graph(
+        self, name: str, where: str, fold: int | None = None, task: str = "classification"
+    ) -> str:
+        if (name, fold, task) not in self._graph_names:
+            dataset = at_fold(self._dataset(name, where), fold).model_copy(update={"task": task})
             files = {} if name in self.config.datasets else catalog.remote_files(name)
             downloads = [str(DOWNLOADS / name / file) for file in files]
-            graph = self._graph_names[name, fold] = f"{name}-{digest(dataset_identity(dataset))}"
+            graph = self._graph_names[name, fold, task] = (
+                f"{name}-{digest(dataset_identity(dataset))}"
+            )
             self.graphs[graph] = GraphJob(json.dumps(dataset.changed()), downloads)
-        return self._graph_names[name, fold]
+        return self._graph_names[name, fold, task]
 
     def _dataset(self, name: str, where: str) -> Dataset:
         if name not in self._datasets:

@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from hubwarp.config.settings import TrainSettings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
-from hubwarp.graph.store import SPLITS, GraphStore
+from hubwarp.graph.store import SPLITS, GraphStore, has_label
 from hubwarp.progress import log
 from hubwarp.tasks.metrics import (
     RANKING,
@@ -92,8 +92,7 @@ class Classification:
         return torch.stack([likeliest.float(), chance], dim=1)
 
     def labelled_nodes(self) -> np.ndarray:
-        known = self._store.labels != _NO_LABEL
-        return np.flatnonzero(known.any(axis=1) if known.ndim == 2 else known).astype(np.int32)
+        return np.flatnonzero(has_label(self._store.labels)).astype(np.int32)
 
     def scored_nodes(self, split: str) -> np.ndarray:
         return self._nodes_in(split)

@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 
 from hubwarp.datasets.categories import listed
+from hubwarp.datasets.measures import read_measures
 from hubwarp.datasets.tables import names
 from hubwarp.datasets.tables.header import NO_VALUE, is_number
 from hubwarp.datasets.tables.numbers import GAPS, MARKED
 from hubwarp.datasets.tables.splits import split_masks
 from hubwarp.datasets.tables.table import Table
+from hubwarp.errors import HubwarpError
 
 _FEW_CATEGORIES = 20
+_MOST_GRADES = 20
 _NO_TEXT = {*NO_VALUE, *GAPS}
 _ONE_NUMBER = re.compile(rf"[^,]*|{MARKED}([eE][+-]?\d+)?")
 _SPACED_NUMBER = re.compile(r"-?\d{1,3}([ '\xa0\u202f\u2019]\d{3})+([.,]\d+)?")
@@ -77,6 +80,18 @@ def holds_names(table: Table, at: int) -> bool:
     """Whether nearly every row has text of its own."""
     cells = _filled(table, at)
     return len(set(cells)) > max(10, 0.9 * len(cells)) and not any(map(is_number, cells))
+
+
+def holds_measures(table: Table, columns: Sequence[int]) -> bool:
+    """Whether labels are many different fractions, or whole numbers that are not consecutive."""
+    try:
+        values = read_measures(table, columns)
+    except HubwarpError:
+        return False
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(distinct) <= _MOST_GRADES:
+        return False
+    return bool((distinct % 1).any() or (np.ptp(distinct) > 2 * len(distinct) and 1 in counts))
 
 
 def _filled(table: Table, at: int) -> list[str]:

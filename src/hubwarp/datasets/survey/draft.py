@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +16,7 @@ class Draft:
         self.values, self.given = dict(given), set(given)
         self.notes: dict[str, list[str]] = defaultdict(list)
         """By key. One of a key that has no value becomes a line of comment."""
+        self.task: Literal["classification", "regression"] = "classification"
         self.usable: dict[str, list[str | int]] = {}
         """The columns that each table of features gives."""
 

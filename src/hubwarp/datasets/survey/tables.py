@@ -17,7 +17,14 @@ from hubwarp.config.tables import (
 )
 from hubwarp.datasets.layout import table_parts
 from hubwarp.datasets.report import PLACEHOLDERS
-from hubwarp.datasets.survey.columns import USABLE, content_of, holds_names, sample_of, time_column
+from hubwarp.datasets.survey.columns import (
+    USABLE,
+    content_of,
+    holds_measures,
+    holds_names,
+    sample_of,
+    time_column,
+)
 from hubwarp.datasets.survey.draft import Draft
 from hubwarp.datasets.survey.ends import Ends
 from hubwarp.datasets.tables import names
@@ -155,6 +162,10 @@ class TableSurvey:
         self._choose_id("labels", table, id_at, found)
         named = [table.name_for(at) for at in found]
         draft.suggest("labels.column", named[0] if len(named) == 1 else named, note)
+        if holds_measures(table, found):
+            draft.task = "regression"
+            draft.notes["labels"] = ["`transform: log` suits numbers with a long tail"]
+            return found
         draft.notes["labels"] = ["with two classes, `positive` names the one to detect"]
 
         values = read_listing(table, None, found[:1]).columns[0].values

@@ -42,7 +42,7 @@ def held_log() -> Iterator[list[str]]:
 def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
     """Each fault that a key mends costs another try."""
     while True:
-        dataset = Dataset(name="mine", source=TablesSource.parse(draft.source()))
+        dataset = Dataset(name="mine", source=TablesSource.parse(draft.source()), task=draft.task)
         try:
             with (
                 tempfile.TemporaryDirectory(dir=".", prefix=".hubwarp-") as scratch,

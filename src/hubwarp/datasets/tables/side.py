@@ -10,6 +10,7 @@ import pyarrow as pa
 from hubwarp.config.sources import TableSplit, TablesSource
 from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile, LabelFile
 from hubwarp.datasets.layout import table_files
+from hubwarp.datasets.measures import node_measures
 from hubwarp.datasets.raw import FeatureSet, RawGraph
 from hubwarp.datasets.tables import joining
 from hubwarp.datasets.tables.features import FeatureTable
@@ -24,14 +25,16 @@ from hubwarp.datasets.tables.opening import kind_of, open_table
 from hubwarp.datasets.tables.splits import node_splits, split_columns
 from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import Encoding, StoreRecord
+from hubwarp.graph.store import Encoding, StoreRecord, has_label
 from hubwarp.progress import log
 
 
 class Side:
     """The features define its nodes; failing those a matrix of edges, or all ids that occur."""
 
-    def __init__(self, source: TablesSource, end: int, record: StoreRecord | None) -> None:
+    def __init__(
+        self, source: TablesSource, end: int, record: StoreRecord | None, numeric: bool
+    ) -> None:
         """`end` is 1 for a bipartite graph's targets. `record` is that of a trained graph."""
         trained = record.encodings()[end] if record and not record.structural else None
         earlier = trained or record
@@ -40,7 +43,7 @@ class Side:
         self._specs, self._files = source.tables(), table_files(source)
         roles = ("labels", "split") if end == source.labelled_side else ()
         self._roles = [role for role in roles if role in self._files]
-        self._opened = cache(self._open)
+        self._opened, self._numeric = cache(self._open), numeric
         self.nodes: Nodes | None = None
         self.labels: Listing | None = None
         self.first_id: int | None = None
@@ -55,7 +58,9 @@ class Side:
                 table = features.table
             joining.note_stray_text(features.ids, features.path, table)
             self._define(features.ids, origin)
-        self.labels = read_listing(*self._opened("labels")) if "labels" in self._roles else None
+        if "labels" in self._roles:
+            table, id_at, columns = self._opened("labels")
+            self.labels = read_listing(table, id_at, [] if numeric else columns)
         if features is not None and features.ids is None:
             self._number(features.path, self._ids_of_rows(features.path, features.rows, 0))
 
@@ -125,9 +130,14 @@ class Side:
         labelled: np.ndarray = np.ones(count, bool)
         if self.labels and spec:
             labels, nodes = self._matched("labels", self.labels)
-            columns = self._opened("labels")[2]
-            raw.labels, raw.classes = node_labels(labels, columns, spec, offset + nodes, count)
-            labelled = raw.labels.reshape(count, -1).max(axis=1) >= 0
+            table, _, columns = self._opened("labels")
+            if self._numeric:
+                nodes = np.where(nodes < 0, -1, offset + nodes)
+                raw.labels = node_measures(table, columns, spec, nodes, count)
+                raw.classes, labelled = [table.names[at] for at in columns], has_label(raw.labels)
+            else:
+                raw.labels, raw.classes = node_labels(labels, columns, spec, offset + nodes, count)
+                labelled = has_label(raw.labels)
         if "split" not in self._roles:
             return
         table, id_at, columns = self._opened("split")

@@ -1,0 +1,115 @@
+"""Node regression: one or several numbers a node, of which some may be missing."""
+
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+from torch.nn.functional import huber_loss, l1_loss, mse_loss
+
+from hubwarp.config.settings import TrainSettings
+from hubwarp.config.tasks import LOWER_IS_BETTER
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.store import SPLITS, GraphStore, has_label
+from hubwarp.tasks.metrics import check_finite
+from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
+
+
+class Regression:
+    """A `Task` whose outputs are the labels, transformed and standardized.
+
+    Scores are of the transformed labels, and are means over the targets. Predictions are in the
+    user's units.
+    """
+
+    def __init__(self, train: TrainSettings, store: GraphStore) -> None:
+        measures = store.meta.measures
+        assert measures is not None
+        self._store, self._nodes_in, self._loss = store, cache(store.nodes_in), train.loss
+        self._mean, self._deviation = np.array([measures.mean, measures.deviation])
+        self._logs = measures.transform == "log"
+        self.width = len(store.classes)
+        name = store.meta.metric if train.metric == "auto" else train.metric
+        self.metric = Metric(name, higher_is_better=name not in LOWER_IS_BETTER)
+
+    def check_trainable(self) -> None:
+        if not self._store.meta.counts.train:
+            raise HubwarpError(f"{self._store.meta.name} has no labels to train on; give it some")
+
+    def batch(self, seeds: np.ndarray, capacity: int) -> TaskBatch:
+        labels = np.full((capacity, self.width), np.nan, np.float32)
+        labels[: len(seeds)] = (self._transformed(seeds) - self._mean) / self._deviation
+        return TaskBatch(seeds, {"labels": labels})
+
+    def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
+        labels = fields["labels"][: len(outputs)]
+        errors = (outputs - labels.nan_to_num()).masked_fill(labels.isnan(), 0)
+        zeros = torch.zeros_like(errors)
+        if self._loss == "huber":
+            return huber_loss(errors, zeros, reduction="sum") / self.width
+        measure = l1_loss if self._loss == "absolute" else mse_loss
+        return measure(errors, zeros, reduction="sum") / self.width
+
+    def condense(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def labelled_nodes(self) -> np.ndarray:
+        return np.flatnonzero(has_label(self._store.labels)).astype(np.int32)
+
+    def scored_nodes(self, split: str) -> np.ndarray:
+        return self._nodes_in(split)
+
+    def score(self, split: str, kept: np.ndarray) -> float:
+        check_finite(kept)
+        labels, scores = self._transformed(self._nodes_in(split)), []
+        for wanted, found in zip(labels.T, self._unscaled(kept).T, strict=True):
+            known = ~np.isnan(wanted)
+            wanted, errors = wanted[known], (found - wanted)[known]
+            if self.metric.name == "r2":
+                scores += (
+                    [1 - np.mean(errors**2) / wanted.var()]
+                    if len(errors) and np.ptp(wanted)
+                    else []
+                )
+            elif self.metric.name == "mae":
+                scores += [np.abs(errors).mean()] if len(errors) else []
+            else:
+                scores += [np.sqrt(np.mean(errors**2))] if len(errors) else []
+        if not scores:
+            raise HubwarpError(
+                f"r2 needs different labels in {split}, but they are all equal; enlarge it with "
+                "`split`, or set train.metric to rmse"
+            )
+        return float(np.mean(scores))
+
+    def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
+        return None
+
+    def columns(
+        self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
+    ) -> dict[str, pa.Array]:
+        """With several targets, each one's name follows `prediction_` and `label_`."""
+        store, found = self._store, self._unscaled(kept)
+
+        def named(stem: str, values: np.ndarray) -> dict[str, pa.Array]:
+            names = [f"{stem}_{name}" for name in store.classes] if self.width > 1 else [stem]
+            columns = (pa.array(each, from_pandas=True) for each in values.T)  # NaN is left empty.
+            return dict(zip(names, columns, strict=True))
+
+        return {
+            **named("prediction", np.expm1(found) if self._logs else found),
+            "split": pa.DictionaryArray.from_arrays(store.split[nodes], list(SPLITS)),
+            **named("label", store.labels[nodes]),
+        }
+
+    def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
+        """Its scores hide nothing."""
+
+    def _transformed(self, nodes: np.ndarray) -> np.ndarray:
+        labels = self._store.labels[nodes]
+        return np.log1p(labels) if self._logs else labels
+
+    def _unscaled(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs * self._deviation + self._mean
