@@ -58,6 +58,7 @@ class Inspection:
         if not self._sample:
             return
         names, sample = given.number_names(), np.concatenate(self._sample)
+        self._sample.clear()
         self._report_copies(names, sample)
         if scaling is not None:
             low, high = np.quantile(np.nan_to_num(sample.astype(float)), [0.25, 0.75], axis=0)
@@ -78,14 +79,16 @@ class Inspection:
         """A copy has one value for each class, and not the same for all."""
         copies = np.zeros(len(names), bool)
         for labels in self._labels.T:
-            rows = sample[labels >= 0]
-            _, firsts, classes, sizes = np.unique(labels[labels >= 0], True, True, True)
-            if len(rows) - sizes.max(initial=0) - (len(sizes) - 2) >= _LEAST_EVIDENCE:
-                commonest = rows[firsts[sizes.argmax()]]
-                differing = np.count_nonzero(rows != commonest, axis=0)
-                copies |= (rows == rows[firsts][classes]).all(axis=0) & (
-                    differing >= _LEAST_EVIDENCE
-                )
+            known = np.flatnonzero(labels >= 0)
+            _, firsts, classes, sizes = np.unique(labels[known], True, True, True)
+            if len(known) - sizes.max(initial=0) - (len(sizes) - 2) < _LEAST_EVIDENCE:
+                continue
+            steady, differing = np.ones(len(names), bool), np.zeros(len(names), int)
+            commonest = sample[known[firsts[sizes.argmax()]]]
+            for row, first_of_class in zip(known, known[firsts][classes], strict=True):
+                steady &= sample[row] == sample[first_of_class]
+                differing += sample[row] != commonest
+            copies |= steady & (differing >= _LEAST_EVIDENCE)
         fix = f"leave it out of `{self._given.key}.columns`" if self._given.columns else "remove it"
         self._warn(names, copies, f"follows from the label, and so gives it away; {fix}")
 

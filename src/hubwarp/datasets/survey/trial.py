@@ -8,10 +8,12 @@ from pathlib import Path
 
 from hubwarp.config.sources import Dataset, TablesSource
 from hubwarp.config.tables import FEATURE_KINDS
+from hubwarp.datasets.layout import table_parts
 from hubwarp.datasets.raw import Remediable
 from hubwarp.datasets.stage import import_dataset
 from hubwarp.datasets.survey.draft import Draft
 from hubwarp.datasets.survey.ends import Ends
+from hubwarp.datasets.tables.opening import kind_of
 from hubwarp.graph.store import STORE, StoreRecord
 from hubwarp.progress import log
 
@@ -61,14 +63,16 @@ def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
         return record
 
 
+def _features_lack_ids(draft: Draft) -> bool:
+    """An end beyond their rows then shows a wrong numbering, and not a node to add."""
+    if draft.values.get("features.id") or "features.path" not in draft.values:
+        return False
+    return kind_of(table_parts(draft.values["features.path"])) != "JSON"
+
+
 def _mend(draft: Draft, fault: Remediable, ends: Ends | None) -> None:
     key, cause = fault.key, str(fault).removeprefix("mine: ").partition("; ")[0]
-    rows_are_nodes = draft.table("features") and draft.values.get("features.id", False) is False
-    if (
-        key == "unknown_nodes"
-        and rows_are_nodes
-        and not draft.values["features.path"].endswith(".json")
-    ):
+    if key == "unknown_nodes" and _features_lack_ids(draft):
         if ends and ends.start_above_zero():
             draft.suggest("first_id", 1, "the first row of the features is node 1")
     elif fault.value is not None:
