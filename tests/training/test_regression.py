@@ -99,7 +99,7 @@ def test_a_logarithm_is_learnt_and_scored_but_not_predicted(make_job, tmp_path):
 
     trained = np.log1p(labels["spend"][table["node"][table["split"] == "train"]])
     assert GraphStore(store).meta.measures.mean == [pytest.approx(trained.mean())]
-    source = Dataset.parse({"name": "new", "source": source_in(tmp_path)}).source
+    source = Dataset.parse({"name": "new", "source": source_in(tmp_path, column="spend")}).source
     predict(job.out, tmp_path / "new.csv", source=source)
     assert np.allclose(pd.read_csv(tmp_path / "new.csv")["prediction"], table["prediction"], 1e-4)
 

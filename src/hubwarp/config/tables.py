@@ -188,3 +188,7 @@ class LabelFile(TableFile):
         if self.positive is not None and (several or self.separator):
             raise fault("positive", "is for two classes, not for a multi-label task; remove it")
         return self
+
+
+class MeasureFile(LabelFile):
+    """A table of labels, as a regression reads it."""

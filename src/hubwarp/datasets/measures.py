@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from hubwarp.config.tables import LabelFile
 from hubwarp.datasets.tables.ids import as_text
-from hubwarp.datasets.tables.listing import first_clash
+from hubwarp.datasets.tables.listing import Listing, first_clash
 from hubwarp.datasets.tables.numbers import Numbers
 from hubwarp.datasets.tables.table import Batch, Table
 from hubwarp.errors import HubwarpError
@@ -31,9 +31,10 @@ def read_measures(table: Table, columns: Sequence[int], missing: Sequence[str] =
 
 
 def node_measures(
-    table: Table, columns: Sequence[int], spec: LabelFile, nodes: np.ndarray, count: int
-) -> np.ndarray:
-    """float64 [count, columns]. `nodes` has the node of each row, or is below 0."""
+    listing: Listing, columns: Sequence[int], spec: LabelFile, nodes: np.ndarray, count: int
+) -> tuple[np.ndarray, list[str]]:
+    """float64 [count, columns], and the names. `nodes` has the node of each row, or -1."""
+    table = listing.table
     if spec.separator or spec.positive is not None:
         raise HubwarpError("`labels.separator` and `labels.positive` are for classes; remove them")
     values = read_measures(table, columns, spec.missing or ())[: len(nodes)]
@@ -43,7 +44,7 @@ def node_measures(
         raise table.fault(row, f"this node has another label on {table.place(before)}; keep one")
     labels = np.full((count, len(columns)), np.nan)
     labels[nodes[rows]] = values[rows]
-    return labels
+    return labels, [table.names[at] for at in columns]
 
 
 def checked_measures(labels: np.ndarray | None, transform: str | None) -> np.ndarray:

@@ -19,7 +19,7 @@ from hubwarp.config.sources import (
     SyntheticSource,
     TablesSource,
 )
-from hubwarp.config.tables import FEATURE_KEYS
+from hubwarp.config.tables import FEATURE_KEYS, MeasureFile
 from hubwarp.config.tasks import METRICS
 from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.assemble import Assembled, assemble, check_size
@@ -100,6 +100,8 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     files = source_files(source)
     name = files.get("edges", Path(source.path or "")).name
     dataset = Dataset(name=name, source=source, metric=trained.metric)
+    if trained.measures:
+        dataset = dataset.model_copy(update={"task": "regression"})
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, {})
         with _opened(dataset, files, folder, trained) as raw:
@@ -150,16 +152,16 @@ def _opened(
     dataset: Dataset, files: dict[str, Path], folder: Path, trained: StoreRecord | None = None
 ) -> Iterator[RawGraph]:
     """The graph, for as long as its streams are read. A fault meanwhile names the data set."""
-    source, numeric = dataset.source, dataset.task == "regression"
+    source = musae_tables(dataset.source) if dataset.source.format == "musae" else dataset.source
+    if isinstance(source, TablesSource) and source.labels and dataset.task == "regression":
+        source = source.model_copy(update={"labels": MeasureFile(**source.labels.changed())})
     where = dataset.name if isinstance(source, SyntheticSource | TablesSource) else source.path
     try:
         with ExitStack() as stack:
             if isinstance(source, SyntheticSource):
                 raw = generate(source)
             elif source.format == "tables":
-                raw = read_tables(source, _scratch(folder, stack), trained, numeric)
-            elif source.format == "musae":
-                raw = read_tables(musae_tables(source), _scratch(folder, stack), trained, numeric)
+                raw = read_tables(source, _scratch(folder, stack), trained)
             else:
                 raw = _read(source, files, folder, stack, predicting=trained is not None)
             check_size(raw.num_nodes)

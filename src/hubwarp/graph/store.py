@@ -218,7 +218,7 @@ class GraphStore:
 def has_label(labels: np.ndarray) -> np.ndarray:
     """bool [nodes], for labels as a store holds them."""
     known = ~np.isnan(labels) if labels.dtype.kind == "f" else labels >= 0
-    return known.reshape(len(labels), -1).any(axis=1)
+    return np.any(known.reshape(len(labels), -1), axis=1)
 
 
 def write_node_arrays(folder: Path, labels: np.ndarray, split: np.ndarray, ids: np.ndarray) -> None:

@@ -21,12 +21,10 @@ from hubwarp.graph.store import SIDES, Reading, StoreRecord
 from hubwarp.progress import log
 
 
-def read_tables(
-    source: TablesSource, scratch: Path, trained: StoreRecord | None, numeric: bool = False
-) -> RawGraph:
+def read_tables(source: TablesSource, scratch: Path, trained: StoreRecord | None) -> RawGraph:
     """With the record of a `trained` store, its columns are read, and no labels."""
     earlier, labelled = trained.reading if trained else Reading(), source.labelled_side
-    sides = [Side(source, at, trained, numeric) for at in range(2 if source.bipartite else 1)]
+    sides = [Side(source, at, trained) for at in range(2 if source.bipartite else 1)]
     raw, paths = RawGraph((), None, 0, None), table_files(source)["edges"]
     if is_matrix := kind_of(paths) == "Matrix Market":
         matrix = MarketTable(paths[0], source.edges)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from hubwarp.config.sources import TableSplit, TablesSource
-from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile, LabelFile
+from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile, LabelFile, MeasureFile
 from hubwarp.datasets.layout import table_files
 from hubwarp.datasets.measures import node_measures
 from hubwarp.datasets.raw import FeatureSet, RawGraph
@@ -32,9 +32,7 @@ from hubwarp.progress import log
 class Side:
     """The features define its nodes; failing those a matrix of edges, or all ids that occur."""
 
-    def __init__(
-        self, source: TablesSource, end: int, record: StoreRecord | None, numeric: bool
-    ) -> None:
+    def __init__(self, source: TablesSource, end: int, record: StoreRecord | None) -> None:
         """`end` is 1 for a bipartite graph's targets. `record` is that of a trained graph."""
         trained = record.encodings()[end] if record and not record.structural else None
         earlier = trained or record
@@ -43,7 +41,7 @@ class Side:
         self._specs, self._files = source.tables(), table_files(source)
         roles = ("labels", "split") if end == source.labelled_side else ()
         self._roles = [role for role in roles if role in self._files]
-        self._opened, self._numeric = cache(self._open), numeric
+        self._opened, numeric = cache(self._open), isinstance(source.labels, MeasureFile)
         self.nodes: Nodes | None = None
         self.labels: Listing | None = None
         self.first_id: int | None = None
@@ -130,14 +128,10 @@ class Side:
         labelled: np.ndarray = np.ones(count, bool)
         if self.labels and spec:
             labels, nodes = self._matched("labels", self.labels)
-            table, _, columns = self._opened("labels")
-            if self._numeric:
-                nodes = np.where(nodes < 0, -1, offset + nodes)
-                raw.labels = node_measures(table, columns, spec, nodes, count)
-                raw.classes, labelled = [table.names[at] for at in columns], has_label(raw.labels)
-            else:
-                raw.labels, raw.classes = node_labels(labels, columns, spec, offset + nodes, count)
-                labelled = has_label(raw.labels)
+            columns, nodes = self._opened("labels")[2], np.where(nodes < 0, -1, offset + nodes)
+            labels_of = node_measures if isinstance(spec, MeasureFile) else node_labels
+            raw.labels, raw.classes = labels_of(labels, columns, spec, nodes, count)
+            labelled = has_label(raw.labels)
         if "split" not in self._roles:
             return
         table, id_at, columns = self._opened("split")
