@@ -206,7 +206,8 @@ def test_the_defaults_are_the_published_ones():
     assert Settings().model_dump() == yaml.safe_load("""
         model: {name: gcn, hidden: 16, dropout: 0.5, aggr: mean, heads: 4, output_heads: 1,
                 attention_dropout: 0.0, options: {}, layers: null, input_dropout: 0.0, norm: none,
-                residual: none, activation: relu, encoder: false, head: false, jumping: none}
+                residual: none, activation: relu, encoder: false, head: false, jumping: none,
+                preaggregate: false}
         sampler: {fanouts: [10, 10], batch_size: 1024, global_batch_size: null, shuffle: local,
                   device: auto, workers: 0, threads: null}
         partition: {method: auto}
@@ -216,7 +217,8 @@ def test_the_defaults_are_the_published_ones():
                 metric: auto, class_weight: none, ranks: 1, hosts: 1, device: auto,
                 precision: tf32, memory_limit: null, storage: fp32, capture: true,
                 time_phases: false, optimizer: adam, schedule: constant, warmup: 0, clip: null,
-                label_smoothing: 0.0, checkpoint_seconds: 10.0, init_from: null}
+                label_smoothing: 0.0, checkpoint_seconds: 10.0, init_from: null, loss: auto}
+        task: classification
         evaluate: {fanouts: null, nodes: all, parquet: false}""")
 
 

@@ -32,6 +32,7 @@ def run(monkeypatch, tmp_path):
     (tmp_path / "c.json").write_text('{\n\t"experiments": {}\n}')
     handed = []
     monkeypatch.setattr(os, "execv", lambda _, command: handed.extend(command))
+    monkeypatch.setattr("hubwarp.runtime.warm.start.serve_the_stages", lambda: None)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["hubwarp", "run", *arguments])

@@ -39,6 +39,7 @@ def start_hosts():
         yield start
 
 
+@pytest.mark.slow
 def test_two_hosts_train_as_one_does_and_resume_after_a_death(
     make_job, device, start_hosts, monkeypatch
 ):

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hubwarp.cache import preaggregate
+from hubwarp.cache.preaggregate import preaggregated
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.evaluate import evaluate
 from hubwarp.evaluation.predict import predict
-from hubwarp.graph import preaggregate
-from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from support import relative_error, train
 from training.test_sparse import dense, sparse  # noqa: F401

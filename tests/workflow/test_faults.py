@@ -23,10 +23,12 @@ def strike(fault, folder, prefix=()):
     return struck
 
 
+@pytest.mark.slow
 def test_a_stage_killed_before_any_change_to_a_file_finishes_alike_when_run_again(tmp_path):
     assert min(strike("kill", tmp_path).values()) >= 5
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_explained_and_leaves_nothing_that_looks_finished(tmp_path):
     mount = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs"]
     if subprocess.getstatusoutput(" ".join([*PRIVATE_MOUNTS, *mount, "/mnt"]))[0]:

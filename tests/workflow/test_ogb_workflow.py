@@ -21,6 +21,7 @@ from support import ROOT, edge_pairs
 
 pytestmark = [
     pytest.mark.mirror,
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore"),
     pytest.mark.xdist_group("ogb"),
 ]

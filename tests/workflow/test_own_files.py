@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 import yaml
 
 from support import ROOT
@@ -19,6 +20,7 @@ def hubwarp(folder, *arguments, status=0):
     return done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_init_run_and_predict_with_own_code_and_awkward_names(tmp_path, monkeypatch):
     (data := tmp_path / "mes données").mkdir()
     rng, ids = np.random.default_rng(0), [f"$(touch {number})" for number in range(300)]

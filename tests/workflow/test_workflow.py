@@ -164,6 +164,7 @@ experiments: {long: {dataset: tiny, train: {epochs: 80, checkpoint_seconds: 0, d
 """
 
 
+@pytest.mark.slow
 def test_the_same_command_finishes_a_workflow_that_is_killed_again_and_again(tmp_path):
     project, listed = Project(tmp_path, LONG), []
 
@@ -195,6 +196,7 @@ def test_the_same_command_finishes_a_workflow_that_is_killed_again_and_again(tmp
     assert (run / "predictions.csv").read_bytes() == predictions
 
 
+@pytest.mark.slow
 def test_runs_side_by_side_get_their_own_cards_among_the_users(tmp_path, monkeypatch):
     project = Project(tmp_path, LONG.replace("device: cpu}", "device: auto}, seeds: [0, 1]"))
     with (tmp_path / "code/sitecustomize.py").open("a") as file:
@@ -212,6 +214,7 @@ def test_planning_imports_no_torch():
 
 
 @pytest.mark.mirror
+@pytest.mark.slow
 def test_cora_goes_from_the_mirror_to_pygs_accuracy_on_two_ranks(tmp_path):
     settings = "dataset: cora, sampler: {fanouts: [-1, -1]}, train: {ranks: 2}"
     Project(tmp_path, f"experiments: {{real: {{{settings}}}}}").snakemake("train")

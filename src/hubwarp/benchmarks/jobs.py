@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
+from hubwarp.cache.preaggregate import preaggregated
 from hubwarp.cache.storage import host_features
 from hubwarp.config import sizes
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.files import digest
-from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.partition.stage import partition

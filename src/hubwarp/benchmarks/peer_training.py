@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
+from hubwarp.cache.preaggregate import preaggregated
 from hubwarp.config.settings import ModelSettings, Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.capture import capture, warm_up
 from hubwarp.nn.gin import gin_network

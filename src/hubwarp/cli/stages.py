@@ -79,7 +79,7 @@ def preaggregate(
     store: Store, kind: Annotated[str, typer.Option(help="mean, sum or gcn.")]
 ) -> None:
     """Sum each node's neighbours' features, for models with `preaggregate`."""
-    from hubwarp.graph.preaggregate import KINDS, preaggregated
+    from hubwarp.cache.preaggregate import KINDS, preaggregated
     from hubwarp.graph.store import GraphStore
 
     if kind not in KINDS:

@@ -63,6 +63,7 @@ def write_fitted(
             if given is None:
                 parts.append(None)
                 continue
+            _check_width(given.width)
             train = targets.split[given.nodes] == SPLITS.index("train")
             inspection = Inspection(given, targets.class_codes)
             blocks = inspection.watch(_numbers(given))
@@ -97,6 +98,11 @@ def write_like(raw: RawGraph, folder: Path, trained: StoreRecord) -> WrittenFeat
                 )
         marks_added = trained.reading.unknown_nodes == "add"
         return _join(raw, parts, folder, trained.dtype, marks_added=marks_added)
+
+
+def _check_width(width: int) -> None:
+    if width > MAX_WIDTH:
+        raise HubwarpError(f"{width:,} features are too many; the limit is {MAX_WIDTH:,}")
 
 
 def _like(given: FeatureSet, earlier: Encoding) -> FeatureSet:
@@ -181,8 +187,7 @@ def _encode(
     width = given.width + sum(each.shape[1] for each in ones)
     if width == 0:
         raise HubwarpError("every feature of the training nodes is empty; fill them in")
-    if width > MAX_WIDTH:
-        raise HubwarpError(f"{width:,} features are too many; the limit is {MAX_WIDTH:,}")
+    _check_width(width)
 
     gaps, scaling = None, None
     has_gaps, standard = bool(given.missing) and not sparse, normalize == "standard"

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from hubwarp.cache.features import FeatureStore
+from hubwarp.cache.preaggregate import preaggregated
 from hubwarp.cache.storage import feature_store, host_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.evaluator import Evaluator
 from hubwarp.evaluation.inference import Inferred, Readout
 from hubwarp.evaluation.records import OWN_MODEL, RUN
-from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import new_model
 from hubwarp.ops import assignment

@@ -69,7 +69,7 @@ class Convolution(nn.Module):
         raise NotImplementedError
 
     def of_sums(self, rows: Tensor | SparseRows, residual: nn.Linear | None) -> Output:
-        """`convolve` or `with_residual`, from the rows that graph/preaggregate.py writes."""
+        """`convolve` or `with_residual`, from the rows that cache/preaggregate.py writes."""
         raise NotImplementedError
 
     def with_residual(

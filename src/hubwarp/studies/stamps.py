@@ -25,7 +25,7 @@ STAGES = {
     "import": ("hubwarp.datasets.stage", None),
     "reorder": ("hubwarp.graph.reorder", "import"),
     "partition": ("hubwarp.partition.stage", "reorder"),
-    "preaggregate": ("hubwarp.graph.preaggregate", "reorder"),
+    "preaggregate": ("hubwarp.cache.preaggregate", "reorder"),
     "probe": ("hubwarp.training.probe", "partition"),
     "train": ("hubwarp.training.train", "probe"),
     "evaluate": ("hubwarp.evaluation.evaluate", "train"),

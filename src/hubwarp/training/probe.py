@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 
 from hubwarp.cache.division import edge_cache_in, shrunk
+from hubwarp.cache.preaggregate import preaggregated
 from hubwarp.cache.storage import host_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
@@ -14,7 +15,6 @@ from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.resident import resident_bytes
 from hubwarp.files import Fields, Record, digest
 from hubwarp.fingerprint import fingerprint
-from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout

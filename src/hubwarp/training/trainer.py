@@ -12,10 +12,10 @@ from torch import Tensor
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.peers import share_cache
 from hubwarp.cache.policy import Workload, choose_rows, ranking
+from hubwarp.cache.preaggregate import preaggregated
 from hubwarp.cache.storage import feature_store, features_file, host_features
 from hubwarp.evaluation.evaluator import Evaluator
 from hubwarp.evaluation.inference import Inference, Readout
-from hubwarp.graph.preaggregate import preaggregated
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout, build_feed
