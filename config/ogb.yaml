@@ -44,4 +44,6 @@ experiments:
       input_dropout: 0.1
       dropout: 0.1
     sampler: {fanouts: [12, 12, 12], batch_size: 1024}
-    train: {epochs: 25, lr: 0.001, weight_decay: 0, schedule: cosine}
+    train: {epochs: 25, lr: 0.001, weight_decay: 0, schedule: cosine, storage: fp16}
+    # Exact evaluation of all nodes would keep 910 GB of hidden layers.
+    evaluate: {fanouts: [20, 20, 20], nodes: labelled}

@@ -34,7 +34,8 @@ class Output(NamedTuple):
         x, weights, bias = self.x, list(self.weights), self.bias
         if self.ones:
             bias = weights[0].new_zeros(len(weights[0])) if bias is None else bias
-            weights, bias = [*weights, bias[:, None].expand(-1, BIAS_COLUMNS)], None
+            filler = bias.detach()[:, None].expand(-1, BIAS_COLUMNS - 1)  # It meets only zeros.
+            weights, bias = [*weights, bias[:, None], filler], None
         if not weights:
             return Output(x if self.added is None else x + self.added, bias=bias)
         weight = weights[0] if len(weights) == 1 else torch.cat(weights, dim=1)
