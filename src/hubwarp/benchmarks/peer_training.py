@@ -44,10 +44,8 @@ class _Peer:
         self._offsets, self._sources, self._labels, self._train = (
             torch.tensor(each, device=device).long() for each in arrays
         )
-        model, size = (
-            settings.model,
-            settings.sampler.global_batch_size or settings.sampler.batch_size,
-        )
+        model = settings.model
+        size = settings.sampler.global_batch_size or settings.sampler.batch_size
         self._batch_size = len(self._train) if size == "all" else size
         self._widths = [store.features.shape[1], *[model.width] * len(settings.fanouts)]
         self._hidden_layers = len(settings.fanouts) - (not model.head)

@@ -149,11 +149,9 @@ class _Reuser:
     """Gives what a `_Fitter` found for another graph."""
 
     def __init__(self, earlier: Encoding) -> None:
-        self._gaps, self._scaling, self.categories = (
-            earlier.gaps,
-            earlier.scaling,
-            earlier.categories,
-        )
+        self._gaps = earlier.gaps
+        self._scaling = earlier.scaling
+        self.categories = earlier.categories
         self.marked = earlier.gaps.marked if earlier.gaps else None
 
     def fills(self, numbers: RowFile) -> np.ndarray:

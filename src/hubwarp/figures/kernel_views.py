@@ -111,10 +111,8 @@ def draw_assignment(path: Path, table: pd.DataFrame) -> None:
     )
     table["degree"] = table["edges"] / table["nodes"]
     measure = Measure("ratio", "time, software over hardware", _RATIO, level=1)
-    title, apart = (
-        _title("Mean aggregation", table),
-        ["kernel", *differing(table, ["ids", "width"])],
-    )
+    title = _title("Mean aggregation", table)
+    apart = ["kernel", *differing(table, ["ids", "width"])]
     draw_lines(
         path, title, table, ("degree", "mean degree"), [measure], ["graph"], apart, ticks=False
     )

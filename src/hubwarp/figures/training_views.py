@@ -108,10 +108,8 @@ def draw_phases(path: Path, table: pd.DataFrame) -> None:
 
 
 def draw_memory(path: Path, table: pd.DataFrame) -> None:
-    cases, sizes = (
-        differing(table, case_columns(table, "limit_bytes")),
-        table.filter(like="_bytes") / 2**30,
-    )
+    cases = differing(table, case_columns(table, "limit_bytes"))
+    sizes = table.filter(like="_bytes") / 2**30
     epochs = f"highest peak and range of {table['repeats'].fillna(0).max():.0f} epochs"
     title = f"GPU memory on {table['device'].iloc[0]}; {epochs}"
     with _rows_of_bars(path, title, table.assign(**sizes), cases, "memory (GiB)") as graphs:

@@ -129,10 +129,8 @@ class Classification:
         """If detailed, or for several labels, each class gets a column of its probability."""
         store, chosen = self._store, self._decide(kept, thresholds)
         if store.multilabel:
-            names, each = (
-                np.array(store.classes, object),
-                -np.logaddexp(0, -kept.astype(np.float64)),
-            )
+            names = np.array(store.classes, object)
+            each = -np.logaddexp(0, -kept.astype(np.float64))
             named = pa.array([_BETWEEN_LABELS.join(names[row]) for row in chosen], pa.string())
             chance = np.exp(np.where(chosen, each, each - kept).sum(axis=1))
         else:

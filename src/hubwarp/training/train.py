@@ -168,10 +168,8 @@ def _validate(trainer: Trainer, validation: Inference, state: Checkpoint) -> flo
     state.validation_seconds.append(time.perf_counter() - began)
     if trainer.task.metric.improves(score, state.best_score):
         state.best_score, state.best_epoch = score, state.epoch
-        state.best_model, state.thresholds = (
-            trainer.model_state(),
-            trainer.task.fit_thresholds(kept),
-        )
+        state.best_model = trainer.model_state()
+        state.thresholds = trainer.task.fit_thresholds(kept)
     return score
 
 
