@@ -85,13 +85,14 @@ endfunction()
 
 native_submodule(csr cpu/csr.h cpu/csr.cpp)
 native_submodule(partition cpu/pagraph.h cpu/pagraph.cpp cpu/stream.h cpu/stream.cpp)
-native_submodule(sampling common/portable.h common/random.h cpu/sampler.h cpu/sampler.cpp)
+native_submodule(sampling
+  common/portable.h common/random.h common/hidden.h cpu/sampler.h cpu/sampler.cpp)
 native_submodule(gather
   bindings/device.h common/portable.h common/gather.h cpu/passes.h cpu/gather.cpp
   cuda/grid.cuh cuda/passes.cuh cuda/gather.cu)
 native_submodule(peers bindings/device.h cuda/grid.cuh cuda/peers.h cuda/peers.cu)
 native_submodule(blocks
-  bindings/device.h common/portable.h common/random.h common/rows.h common/blocks.h
+  bindings/device.h common/portable.h common/random.h common/rows.h common/hidden.h common/blocks.h
   cpu/passes.h cpu/blocks.cpp cuda/grid.cuh cuda/passes.cuh cuda/blocks.cu)
 native_submodule(dense
   bindings/device.h common/portable.h common/random.h common/pack.h common/sweep.h

@@ -43,11 +43,13 @@ void bind_blocks(py::module_ module) {
                      Field<int64_t>{"sources"}, Field{"sizes"}, Field{"indptr"}, Field{"indices"},
                      Field{"inverse_degree"});
   define_struct<Cached>(module, "Cached", Field{"all"}, Field{"first"}, Field<int64_t>{"count"});
+  define_struct<Hidden>(module, "Hidden", Field{"edges"}, Field<int64_t>{"count"});
   define_kernel<OnHop<DrawArgs>>(
       module, "draw", build_on_hop<DrawArgs>, Field<Scratch>{"scratch"}, Field<Hop>{"hop"},
       Field<Cached>{"graph_indptr"}, Field<Cached>{"graph_indices"}, Field<Cached>{"graph_weights"},
-      Field{"position"}, Field<int64_t>{"claims"}, Field<int64_t>{"fanout"}, Field{"key"},
-      Field{"nodes"}, Field{"degree"}, Field{"weights"}, Field{"edge_ids"}, Field{"rank"});
+      Field<Hidden>{"hidden"}, Field{"position"}, Field<int64_t>{"claims"},
+      Field<int64_t>{"fanout"}, Field{"key"}, Field{"nodes"}, Field{"degree"}, Field{"weights"},
+      Field{"edge_ids"}, Field{"rank"});
   define_kernel<OnHop<TransposeArgs>>(module, "transpose", build_on_hop<TransposeArgs>,
                                       Field<Scratch>{"scratch"}, Field<Hop>{"hop"}, Field{"indptr"},
                                       Field{"indices"}, Field{"edge_ids"}, Field{"spare"});

@@ -36,6 +36,13 @@ void bind_csr(py::module_ module) {
       },
       "indices", "starts", "relabel", "out_indptr", "out_indices", "threads");
   define(
+      module, "search_rows",
+      [](Offsets indptr, Ids indices, Ids rows, Ids ids, Array<int64_t> places, int threads) {
+        cpu::search_rows(indptr.data, indices.data, rows.data, ids.data, places.size, places.data,
+                         threads);
+      },
+      "indptr", "indices", "rows", "ids", "places", "threads");
+  define(
       module, "depths",
       [](Offsets indptr, Ids indices, Ids seeds, int hops, Array<int32_t> depth) {
         cpu::depths(indptr.data, indices.data, depth.size, seeds.data, seeds.size, hops,

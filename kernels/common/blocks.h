@@ -5,6 +5,7 @@
 // useless part of the batch, and the host, seeing the count, draws that batch another way.
 #pragma once
 
+#include "common/hidden.h"
 #include "common/random.h"
 #include "common/rows.h"
 
@@ -35,6 +36,7 @@ struct Cached {
 struct DrawArgs {
   Cached graph_indptr, graph_indices;
   Cached graph_weights;  // all null without weights
+  Hidden hidden;
   // [vertices]: a listed vertex's place in `nodes`; while a hop runs, `claims` plus the first edge
   // that reaches a new one; and else kUnseen.
   int32_t* position;
@@ -42,12 +44,14 @@ struct DrawArgs {
   int64_t fanout;  // or -1
   const int64_t* key;
   int32_t* nodes;     // [sources]: the targets, to which the new sources are added
-  float* degree;      // [targets]: each one's in-edges in the graph
+  float* degree;      // [targets]: each one's visible in-edges
   float* weights;     // [edges], with graph_weights
   int64_t* edge_ids;  // [edges]: the places in graph_indices; or null
   int32_t* rank;      // [edges + 1] of scratch
 
-  HW_INLINE int64_t first_edge(int64_t v) const { return graph_indptr.at<int64_t>(v); }
+  HW_INLINE VisibleRow row(int64_t v) const {
+    return hidden.row(graph_indptr.at<int64_t>(v), graph_indptr.at<int64_t>(v + 1));
+  }
 };
 
 // Ends a batch: clears the table, and looks up a value for each listed vertex.
@@ -96,17 +100,6 @@ HW_INLINE int32_t take(int32_t* counter, int32_t count) {
 #endif
 }
 
-// How many of the ascending values are below `bound`.
-template <class T>
-HW_INLINE int64_t count_below(const T* values, int64_t count, int64_t bound) {
-  int64_t low = 0;
-  for (int64_t high = count; low < high;) {
-    const int64_t middle = (low + high) / 2;
-    values[middle] < bound ? low = middle + 1 : high = middle;
-  }
-  return low;
-}
-
 HW_INLINE int32_t row_of_edge(const Hop& hop, int64_t edge) {
   return count_below(hop.indptr, hop.targets, edge + 1) - 1;
 }
@@ -134,7 +127,7 @@ void run(Passes& passes, const Hop hop, const DrawArgs args) {
         if (i < smaller(hop.sizes[0], hop.targets)) {
           const int32_t v = args.nodes[i];
           args.position[v] = i;
-          degree = args.first_edge(v + 1) - args.first_edge(v);
+          degree = args.row(v).degree;
         }
         const int64_t count = hop.indptr[i] =
             args.fanout < 0 ? degree : smaller(degree, args.fanout);
@@ -153,10 +146,11 @@ void run(Passes& passes, const Hop hop, const DrawArgs args) {
         const int64_t e = by_draw ? hop.indptr[row] + item - row * args.fanout : item;
         if (e >= smaller(hop.indptr[row + 1], hop.edges)) return;
         const int32_t v = args.nodes[row];
-        const int64_t first = args.first_edge(v), degree = args.first_edge(v + 1) - first;
+        const VisibleRow visible = args.row(v);
+        const int64_t degree = visible.degree;
         const int64_t count = hop.indptr[row + 1] - hop.indptr[row], i = e - hop.indptr[row];
         const int64_t edge =
-            first + (count == degree ? i : floyd_draw(degree, count, derive(*args.key, v), i));
+            visible.edge(count == degree ? i : floyd_draw(degree, count, derive(*args.key, v), i));
         const int32_t u = hop.indices[e] = args.graph_indices.at<int32_t>(edge);
         if (args.graph_weights.all) args.weights[e] = args.graph_weights.at<float>(edge);
         if (args.edge_ids) args.edge_ids[e] = edge;

@@ -22,6 +22,10 @@ void sort_rows(const int64_t* indptr, int64_t rows, int32_t* indices, float* wei
 void copy_rows(const int32_t* indices, const int64_t* starts, const int32_t* relabel,
                const int64_t* out_indptr, int64_t rows, int32_t* out_indices, int threads);
 
+// Writes where each id lies in its sorted row, or else where it would be put.
+void search_rows(const int64_t* indptr, const int32_t* indices, const int32_t* rows,
+                 const int32_t* ids, int64_t size, int64_t* places, int threads);
+
 // Writes each vertex's distance from the seeds against the edges' direction, or -1 past `hops`.
 void depths(const int64_t* indptr, const int32_t* indices, int64_t vertices, const int32_t* seeds,
             int64_t num_seeds, int hops, int32_t* depth);

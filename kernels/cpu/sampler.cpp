@@ -42,12 +42,13 @@ void Sampler::forget(const std::vector<int32_t>& nodes) {
 }
 
 Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout, uint64_t key,
-                    bool with_edge_ids, int threads) {
+                    Hidden hidden, bool with_edge_ids, int threads) {
+  const auto row_of = [&](int32_t v) { return hidden.row(indptr_[v], indptr_[v + 1]); };
   Block block;
   block.indptr.resize(num_targets + 1);
   for (int64_t i = 0; i < num_targets; ++i) {
     if (i + kAhead < num_targets) __builtin_prefetch(indptr_ + targets[i + kAhead]);
-    const int64_t degree = indptr_[targets[i] + 1] - indptr_[targets[i]];
+    const int64_t degree = row_of(targets[i]).degree;
     block.indptr[i + 1] = block.indptr[i] + (fanout < 0 ? degree : std::min(degree, fanout));
   }
   block.indices.resize(block.indptr.back());
@@ -61,14 +62,12 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
     for (int64_t first = 0; first < num_targets; first += kAhead) {
       // A run's edges are all chosen, and asked for, before the first is read.
       const int64_t last = std::min(first + kAhead, num_targets);
-      int64_t starts[kAhead], degrees[kAhead];
+      VisibleRow rows[kAhead];
+      for (int64_t i = first; i < last; ++i) rows[i - first] = row_of(targets[i]);
       for (int64_t i = first; i < last; ++i) {
-        starts[i - first] = indptr_[targets[i]];
-        degrees[i - first] = indptr_[targets[i] + 1] - starts[i - first];
-      }
-      for (int64_t i = first; i < last; ++i) {
-        const int64_t count = block.indptr[i + 1] - block.indptr[i], degree = degrees[i - first];
-        const int32_t* row = indices_ + starts[i - first];
+        const int64_t count = block.indptr[i + 1] - block.indptr[i];
+        const int64_t degree = rows[i - first].degree;
+        const int32_t* row = indices_ + rows[i - first].first;
         int32_t* out = block.indices.data() + block.indptr[i];
         if (count == degree) {
           std::iota(out, out + count, 0);
@@ -80,7 +79,7 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
       }
       for (int64_t i = first; i < last; ++i) {
         for (int64_t e = block.indptr[i]; e < block.indptr[i + 1]; ++e) {
-          const int64_t edge = starts[i - first] + block.indices[e];
+          const int64_t edge = rows[i - first].edge(block.indices[e]);
           block.indices[e] = indices_[edge];
           if (weights_) block.weights[e] = weights_[edge];
           if (with_edge_ids) block.edge_ids[e] = edge;

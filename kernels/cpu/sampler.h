@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "common/hidden.h"
+
 namespace hubwarp::cpu {
 
 // The edges drawn for some targets. `indices` point into `nodes`, which holds the targets and then
@@ -21,9 +23,9 @@ class Sampler {
   Sampler(const int64_t* indptr, const int32_t* indices, const float* weights, int64_t vertices);
 
   // Draws `fanout` in-edges of each of the distinct targets, or all if it is -1. A target's draw
-  // depends on the key and its own id alone.
+  // depends on the key and its own id alone, and is that of a graph without the hidden edges.
   Block draw(const int32_t* targets, int64_t num_targets, int64_t fanout, uint64_t key,
-             bool with_edge_ids, int threads);
+             Hidden hidden, bool with_edge_ids, int threads);
 
   // Cuts the targets into runs whose whole neighbourhoods keep within both limits, but for a run of
   // one target. Returns (end, sources, edges) for each run, flat.

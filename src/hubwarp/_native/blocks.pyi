@@ -4,6 +4,7 @@ import typing
 
 __all__: list[str] = [
     "Cached",
+    "Hidden",
     "Hop",
     "UNSEEN",
     "draw",
@@ -31,6 +32,9 @@ class Cached:
         self, *, all: torch.Tensor | int | None, first: torch.Tensor | int | None, count: int
     ) -> None: ...
 
+class Hidden:
+    def __init__(self, *, edges: torch.Tensor | int | None, count: int) -> None: ...
+
 def draw(
     queue: tuple[bool, int, torch.Tensor | int | None],
     *,
@@ -39,6 +43,7 @@ def draw(
     graph_indptr: Cached,
     graph_indices: Cached,
     graph_weights: Cached,
+    hidden: Hidden,
     position: torch.Tensor | int | None,
     claims: int,
     fanout: int,

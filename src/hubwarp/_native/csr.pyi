@@ -2,7 +2,14 @@ from __future__ import annotations
 import numpy
 import typing
 
-__all__: list[str] = ["copy_rows", "count_ids", "depths", "scatter_edges", "sort_rows"]
+__all__: list[str] = [
+    "copy_rows",
+    "count_ids",
+    "depths",
+    "scatter_edges",
+    "search_rows",
+    "sort_rows",
+]
 
 def copy_rows(
     indices: numpy.ndarray,
@@ -27,6 +34,14 @@ def scatter_edges(
     cursor: numpy.ndarray,
     out_indices: numpy.ndarray,
     out_weights: numpy.ndarray | None,
+    threads: int,
+) -> None: ...
+def search_rows(
+    indptr: numpy.ndarray,
+    indices: numpy.ndarray,
+    rows: numpy.ndarray,
+    ids: numpy.ndarray,
+    places: numpy.ndarray,
     threads: int,
 ) -> None: ...
 def sort_rows(

@@ -14,7 +14,13 @@ class Sampler:
         self, targets: numpy.ndarray, max_sources: int, max_edges: int
     ) -> numpy.typing.NDArray[numpy.int64]: ...
     def draw(
-        self, targets: numpy.ndarray, fanout: int, key: int, with_edge_ids: bool, threads: int
+        self,
+        targets: numpy.ndarray,
+        fanout: int,
+        key: int,
+        hidden: numpy.ndarray,
+        with_edge_ids: bool,
+        threads: int,
     ) -> tuple[
         numpy.typing.NDArray[numpy.int64],
         numpy.typing.NDArray[numpy.int32],

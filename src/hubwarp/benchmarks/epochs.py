@@ -11,7 +11,12 @@ import torch
 from hubwarp.benchmarks.cases import Rows
 from hubwarp.benchmarks.jobs import jobs_of, plan_cache
 from hubwarp.benchmarks.measure import spread
-from hubwarp.benchmarks.peer_training import PygTraining, StaticTraining, has_baselines
+from hubwarp.benchmarks.peer_training import (
+    PygLinkTraining,
+    PygTraining,
+    StaticTraining,
+    has_baselines,
+)
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
@@ -46,10 +51,12 @@ def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[di
         sampling = settings.model.model_copy(update={"preaggregate": False})
         plain = settings.model_copy(update={"model": sampling})
         if has_baselines(settings.model):
-            methods["PyG"] = PygTraining(store, plain, device, cache_rows).run_epoch
+            by_pyg = PygLinkTraining if store.meta.links else PygTraining
+            methods["PyG"] = by_pyg(store, plain, device, cache_rows).run_epoch
         is_mean_sage = (settings.model.name, settings.model.aggr) == ("sage", "mean")
         if (
             is_mean_sage
+            and not store.meta.links
             and "PyG" in methods
             and device.type == "cuda"
             and cache_rows == len(store.features)

@@ -1,6 +1,7 @@
 """The baselines of an epoch: PyG's layers behind a sampler in torch, and static PyTorch.
 
-Both draw with replacement, which is cheaper than hubwarp's rule. Neither sees edge weights.
+Both draw with replacement, which is cheaper than hubwarp's rule. Neither sees edge weights, nor
+hides a batch's links.
 """
 
 from collections.abc import Callable
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn.functional import cross_entropy, dropout, softplus
 
 from hubwarp.cache.preaggregate import preaggregated
 from hubwarp.config.settings import ModelSettings, Settings
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.links import Candidates
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.capture import capture, warm_up
 from hubwarp.nn.gin import gin_network
@@ -30,7 +32,8 @@ def pyg_layers() -> Any:
 
 def has_baselines(model: ModelSettings) -> bool:
     """They have the four convolutions, with norms, a linear residual and a head."""
-    lacking = {"encoder", "jumping", "activation", "input_dropout"} & model.changed().keys()
+    lacking = {"encoder", "jumping", "activation", "input_dropout", "embedding", "decoder"}
+    lacking &= model.changed().keys()
     convolves = model.name in ("gcn", "sage", "gin", "gat")
     return convolves and model.residual != "identity" and not lacking
 
@@ -51,9 +54,10 @@ class _Peer:
         self._hidden_layers = len(settings.fanouts) - (not model.head)
         norm = {"none": nn.Identity, "layer": nn.LayerNorm, "batch": nn.BatchNorm1d}[model.norm]
         self._norms = nn.ModuleList(norm(model.width) for _ in range(self._hidden_layers))
-        self._head = nn.Linear(model.width, len(store.classes)) if model.head else nn.Identity()
+        outputs = model.width if store.meta.links else len(store.classes)
+        self._head = nn.Linear(model.width, outputs) if model.head else nn.Identity()
         if not model.head:
-            self._widths[-1] = len(store.classes)
+            self._widths[-1] = outputs
 
     def _after(self, layer: int, x: Tensor) -> Tensor:
         if layer == self._hidden_layers:
@@ -67,7 +71,7 @@ class _Peer:
 
     def _batches(self) -> tuple[Tensor, ...]:
         order = torch.randperm(len(self._train), device=self._device)
-        return self._train[order].split(self._batch_size)
+        return self._train[order].split(self._batch_size)[: self._settings.sampler.steps]
 
     def _autocast(self) -> torch.autocast:
         wanted = self._settings.train.precision == "bf16"
@@ -125,24 +129,28 @@ class PygTraining(_Peer):
 
     def run_epoch(self) -> float:
         """Returns the mean of the batches' losses."""
-        model, losses = self._settings.model, []
-        for targets in self._batches():
-            nodes, blocks = self._sample(targets)
-            x = self._fetch(nodes)
-            degree = self._degree[nodes] if model.name == "gcn" else None
+        losses = []
+        for examples in self._batches():
             with self._autocast():
-                for layer, (edges, count, fanout) in enumerate(blocks):
-                    own, more = x[:count], () if degree is None else (degree, fanout)
-                    x = self.convs[layer]((x, own), edges, *more)
-                    x = self._after(
-                        layer, x + self._residuals[layer](own) if self._residuals else x
-                    )
-                loss = cross_entropy(self._head(x), self._labels[targets])
+                loss = self._loss(examples)
             self._optimizer.zero_grad()
             loss.backward()
             self._optimizer.step()
             losses.append(loss.detach())
         return torch.stack(losses).mean().item()
+
+    def _loss(self, examples: Tensor) -> Tensor:
+        return cross_entropy(self._outputs(examples), self._labels[examples])
+
+    def _outputs(self, targets: Tensor) -> Tensor:
+        nodes, blocks = self._sample(targets)
+        x = self._fetch(nodes)
+        degree = self._degree[nodes] if self._settings.model.name == "gcn" else None
+        for layer, (edges, count, fanout) in enumerate(blocks):
+            own, more = x[:count], () if degree is None else (degree, fanout)
+            x = self.convs[layer]((x, own), edges, *more)
+            x = self._after(layer, x + self._residuals[layer](own) if self._residuals else x)
+        return self._head(x)
 
     def _sample(self, nodes: Tensor) -> tuple[Tensor, list[tuple[Tensor, int, int]]]:
         places, blocks = self._places, list[tuple[Tensor, int, int]]()
@@ -175,6 +183,35 @@ class PygTraining(_Peer):
         if cached == 0:
             return rows
         return self._cache[nodes.clamp(max=cached - 1)].index_copy_(0, missed, rows)
+
+
+class PygLinkTraining(PygTraining):
+    """The same for links, with a dot product. An epoch draws as many as hubwarp's takes."""
+
+    def __init__(
+        self, store: GraphStore, settings: Settings, device: torch.device, cache_rows: int
+    ) -> None:
+        super().__init__(store, settings, device, cache_rows)
+        assert store.meta.links is not None
+        self._candidates = torch.tensor(Candidates(store).nodes, device=device).long()
+        self._links = store.meta.links.train
+        if steps := settings.sampler.steps:
+            self._links = min(self._links, steps * self._batch_size)
+
+    def _batches(self) -> tuple[Tensor, ...]:
+        edges = torch.randint(len(self._sources), (self._links,), device=self._device)
+        rows = torch.searchsorted(self._offsets, edges, right=True) - 1
+        return torch.stack([self._sources[edges], rows]).split(self._batch_size, dim=1)
+
+    def _loss(self, examples: Tensor) -> Tensor:
+        shape = (self._settings.sampler.negatives, examples.shape[1])
+        drawn = self._candidates[torch.randint(len(self._candidates), shape, device=self._device)]
+        targets, places = torch.cat([examples, drawn]).unique(return_inverse=True)
+        rows = self._outputs(targets)[places]
+        scores = (rows[:1] * rows[1:]).sum(dim=2)
+        if self._settings.train.loss == "bpr":
+            return softplus(scores[1:] - scores[:1]).mean()
+        return (softplus(-scores[:1]) + softplus(scores[1:])).mean()
 
 
 class StaticTraining(_Peer):

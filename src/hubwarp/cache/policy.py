@@ -25,6 +25,8 @@ class Workload(NamedTuple):
     part: StoredPart
     fanouts: Sequence[int]
     batch_size: int
+    trial_targets: Callable[[int], np.ndarray] | None = None
+    """Where a batch's targets are not a draw of the training nodes: those of a numbered trial."""
 
     @property
     def batches_an_epoch(self) -> int:
@@ -34,6 +36,9 @@ class Workload(NamedTuple):
         """The input vertices of each batch, from epoch 0 on. A run reads those from epoch 1."""
         csr, train, size = self.part.csr, self.part.train, self.batch_size
         sampler = CpuSampler(csr, csr, thread_budget())
+        if self.trial_targets:
+            for trial in count():
+                yield sampler.draw(self.trial_targets(trial), self.fanouts, (seed, trial)).nodes
         for epoch in count() if len(train) else ():
             order = shuffled(train, seed, epoch, part_index)
             for step, targets in enumerate(np.split(order, range(size, len(order), size))):

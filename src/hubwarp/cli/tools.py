@@ -75,6 +75,9 @@ def init(
     features: Features = None,
     target_features: TargetFeatures = None,
     labels: Annotated[Path | None, typer.Option(help="A table of the known labels.")] = None,
+    task: Annotated[
+        str, typer.Option(help="links, to predict those; classification or regression.")
+    ] = "",
     label_column: Annotated[
         list[str] | None, typer.Option(help="Its column to predict; repeat it for several tasks.")
     ] = None,
@@ -128,10 +131,10 @@ def init(
     if bipartite is not None:
         keys["bipartite"] = bipartite
     keys |= keys_given(settings or ())
-    if not slurm or any(files.values()) or keys or directed:
+    if not slurm or any(files.values()) or keys or directed or task:
         if slurm:
             check_new(folder / "slurm" / "config.yaml")
-        _write_config(folder, files, keys, directed=directed, trial=trial)
+        _write_config(folder, files, keys, task, directed=directed, trial=trial)
     if slurm:
         path = write_profile(folder / "slurm", cluster)
         print(f"wrote {path}; give Snakemake `--profile {shlex.quote(str(path.parent))}`")
@@ -141,6 +144,7 @@ def _write_config(
     folder: Path,
     files: Mapping[str, Path | None],
     keys: dict[str, object],
+    task: str,
     *,
     directed: bool,
     trial: bool,
@@ -163,7 +167,9 @@ def _write_config(
     if "target_features" in files:
         keys = {"target_features.path": str(files["target_features"]), **keys}
     with chdir(folder), told_for_init(files):
-        text = starter_config(edges, features, labels, directed=directed, keys=keys, trial=trial)
+        text = starter_config(
+            edges, features, labels, directed=directed, keys=keys, trial=trial, task=task
+        )
     with new_file(path) as draft:
         draft.write_text(text, encoding="utf-8")
     enter = "" if here else f"cd {shlex.quote(str(folder))} && "
@@ -183,10 +189,16 @@ def predict(
     embeddings: Annotated[
         Path | None, typer.Option(help="Also write the last hidden layer, to a .csv or .npy file.")
     ] = None,
+    pairs: Annotated[
+        Path | None, typer.Option(help="For links: a table of pairs to score.")
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(min=1, help="For links: recommend so many targets to each source.")
+    ] = None,
     store: Annotated[Path | None, typer.Option(help="The run's store, if it has moved.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
 ) -> None:
-    """Score the run's graph, or a new one with the same features, with each class's probability."""
+    """Score the run's graph, or a new one with the same features: its nodes, or pairs of them."""
     from hubwarp.config.sources import Dataset, SyntheticSource
     from hubwarp.datasets.survey.archives import survey_archive
     from hubwarp.evaluation.predict import predict
@@ -205,7 +217,16 @@ def predict(
     if isinstance(source, SyntheticSource):
         raise HubwarpError("a synthetic graph has features of its own; give a graph's files")
     with told_for_predict() if edges else nullcontext():
-        predict(run_dir, out, source=source, embeddings=embeddings, store_dir=store, device=device)
+        predict(
+            run_dir,
+            out,
+            source=source,
+            embeddings=embeddings,
+            store_dir=store,
+            device=device,
+            pairs=pairs,
+            top=top,
+        )
 
 
 @app.command()

@@ -155,8 +155,15 @@ class Benchmark(Section):
         return self
 
     def _check_training_key(self, key: str) -> None:
-        if key == "task":
-            raise fault("training.task", "a benchmark times classification; remove it")
+        is_varied = key in chain(self.training.sweep, *self.training.variants.values())
+        if key == "task" and (
+            is_varied or self.kind not in _ON_ONE_RANK or self.training.task == "regression"
+        ):
+            raise fault(
+                "training.task",
+                "a benchmark times classification, or for the kinds epoch, phases and memory links "
+                "in all its cases; remove it",
+            )
         if key == "folds":
             raise fault(
                 "training.folds", "a benchmark takes one split; remove it, or run an experiment"

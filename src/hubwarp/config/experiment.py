@@ -145,6 +145,8 @@ class Experiment(Settings):
                     f"{where}.model.{key}: your own model is not given it; remove it, or pass it "
                     "under model.options"
                 )
+            if key in (*_BUILT_IN_ONLY, "dropout") and models == {"lightgcn"}:
+                raise HubwarpError(f"{where}.model.{key}: lightgcn has no such part; remove it")
             if key == "options" and not any(map(Plugin.named, models)):
                 raise HubwarpError(f"{where}.model.options: only your own model has them")
         return points

@@ -30,7 +30,7 @@ from hubwarp.config.section import (
     one_of,
 )
 from hubwarp.config.sizes import cache_rows, parse_bytes
-from hubwarp.config.tasks import LOSSES, METRICS
+from hubwarp.config.tasks import LOSSES, METRICS, TASK_NAMES, MetricName, TaskName, kind_of_metric
 from hubwarp.errors import HubwarpError
 from hubwarp.files import sha256, user_path
 from hubwarp.pins import pinned
@@ -40,7 +40,7 @@ PHASES = ("sampling", "loading", "compute", "exchange")
 """What `train.time_phases` times."""
 PHASE_COLUMNS = tuple(f"{phase}_seconds" for phase in PHASES)
 
-_ModelName = Annotated[str, *one_of("gcn", "sage", "gin", "gat", "mlp")]
+_ModelName = Annotated[str, *one_of("gcn", "sage", "gin", "gat", "mlp", "lightgcn")]
 _Method = Annotated[str, *one_of("auto", "pagraph", "stream", "metis", "hash")]
 _Policy = Annotated[str, *one_of("degree", "presample", "vip", "random", "none")]
 
@@ -76,6 +76,14 @@ _BatchSize = Annotated[
     _all_is("all", instead_of=-1),
 ]
 _SCIENTIFIC = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?\d+")
+_KEYS_OF_ONE_TASK = {
+    ("train", "class_weight"): "classification",
+    ("train", "label_smoothing"): "classification",
+    ("model", "decoder"): "links",
+    ("sampler", "negatives"): "links",
+    ("sampler", "hide_links"): "links",
+    ("evaluate", "negatives"): "links",
+}
 _GIVEN_TO_A_MODEL = ("in_channels", "out_channels", "num_layers", "hidden", "dropout")
 
 
@@ -114,13 +122,24 @@ class ModelSettings(Section):
     """The share of gat's attention coefficients that a training step drops."""
     preaggregate: bool = False
     """Whether the first layer reads exact neighbour sums that a stage has computed once."""
+    embedding: Whole = Field(default=0, le=2**16)
+    """The width of a learnt vector for each node, which is put beside its features."""
+    decoder: Literal["dot", "mlp"] = "dot"
+    """How the outputs at a link's two ends make its score."""
     options: dict[str, JsonValue] = Field(default={})
     """Further keyword arguments of your own model."""
 
     @property
     def width(self) -> int:
         """Between layers, of all heads together."""
+        if self.name == "lightgcn":
+            return self.embedding_width
         return self.hidden * (self.heads if self.name == "gat" else 1)
+
+    @property
+    def embedding_width(self) -> int:
+        """lightgcn reads nothing else, so it always has one."""
+        return self.embedding or self.hidden * (self.name == "lightgcn")
 
     @property
     def has_head(self) -> bool:
@@ -138,6 +157,7 @@ class ModelSettings(Section):
             f"name: {self.name}": self.name not in ("gcn", "sage", "gin"),
             "aggr: max": self.name == "sage" and self.aggr == "max",
             "encoder": self.encoder,
+            "embedding": self.embedding > 0,
             "input_dropout": self.input_dropout > 0,
         }
         if self.preaggregate and (found := [name for name, holds in obstacles.items() if holds]):
@@ -172,9 +192,15 @@ class SamplerSettings(Section):
     fanouts: _Fanouts = Field(default=[10, 10])
     """Neighbours drawn at each hop from the targets outward, or at every hop; -1 takes all."""
     batch_size: _BatchSize = 1024
-    """Targets in a step, for each rank; or all."""
+    """Targets or links in a step, for each rank; or all."""
     global_batch_size: Count | None = None
     """Targets in a step over all ranks, in place of batch_size."""
+    steps: Count | None = None
+    """The most steps in an epoch, which then takes a fresh random share of the examples."""
+    negatives: Count = Field(default=1, le=1024)
+    """For each link in a step: the pairs of its source and a random target."""
+    hide_links: bool = True
+    """Whether a step's own links are left out of the graph that it samples."""
     shuffle: Literal["local", "global"] = "local"
     """Each rank shuffles its own part, or all ranks share one shuffle of all training vertices."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -235,6 +261,8 @@ class TrainSettings(Section):
     """The learning rate; with a schedule, its peak."""
     weight_decay: NonNegative = 5e-4
     """For adam an L2 penalty, and for adamw a decay apart from the gradient."""
+    embedding_penalty: NonNegative = 1e-4
+    """Times the squares of the rows of model.embedding that a step reads, over its examples."""
     optimizer: Literal["adam", "adamw"] = "adam"
     schedule: Literal["constant", "cosine"] = "constant"
     """With cosine, the rate falls at each step after the warm-up, to 0 at the end of epochs."""
@@ -248,12 +276,10 @@ class TrainSettings(Section):
     """Epochs between validations. The last epoch is always validated."""
     patience: Count | None = None
     """Stop when the best validation score is this many epochs old."""
-    metric: Literal[
-        "auto", "accuracy", "macro_f1", "roc_auc", "average_precision", "rmse", "mae", "r2"
-    ] = "auto"
+    metric: MetricName = "auto"
     """The score; auto is the data set's own."""
-    loss: Literal["auto", "squared", "absolute", "huber"] = "auto"
-    """Of a regression, on standardized labels; auto is squared, or for classes cross entropy."""
+    loss: Literal["auto", "squared", "absolute", "huber", "binary", "bpr"] = "auto"
+    """auto is cross entropy for classes, squared for a regression, and binary for links."""
     class_weight: Literal["none", "balanced"] = "none"
     """With balanced, each class weighs the same in the loss."""
     ranks: Count = 1
@@ -295,6 +321,8 @@ class EvaluateSettings(Section):
     """Neighbours sampled at each hop, as in sampler.fanouts; by default all, which is exact."""
     nodes: Literal["all", "labelled"] = "all"
     """Those that get a prediction."""
+    negatives: Count | None = Field(default=None, le=10_000)
+    """For each held-out link, unless the data set has its own; by default 1, or for mrr 100."""
     parquet: bool = False
     """Whether predictions.parquet is written beside predictions.csv."""
 
@@ -302,8 +330,8 @@ class EvaluateSettings(Section):
 class Settings(Section):
     """All settings of one run."""
 
-    task: Literal["classification", "regression"] = "classification"
-    """Whether the labels are classes or numbers."""
+    task: TaskName = "classification"
+    """What is predicted: the nodes' classes, numbers for them, or links between them."""
     model: ModelSettings = ModelSettings()
     sampler: SamplerSettings = SamplerSettings()
     partition: PartitionSettings = PartitionSettings()
@@ -355,7 +383,7 @@ class Settings(Section):
     @property
     def full_batch(self) -> bool:
         """Whether every step is the same: all training nodes, with all their neighbours."""
-        return self.sampler.batch_size == "all" and max(self.fanouts) <= 0
+        return self.sampler.batch_size == "all" and max(self.fanouts) <= 0 and self.task != "links"
 
     @property
     def wanted_device(self) -> tuple[str, str]:
@@ -390,14 +418,29 @@ class Settings(Section):
     def _check_task(self) -> Self:
         task, train = self.task, self.train
         for key, own in (("metric", METRICS[task]), ("loss", LOSSES[task])):
-            if (given := getattr(train, key)) not in ("auto", *own):
-                choices = ", ".join(("auto", *own))
+            if kind_of_metric(given := getattr(train, key)) not in ("auto", *own):
+                choices, named = ", ".join(("auto", *own)), TASK_NAMES[task]
                 raise fault(
-                    f"train.{key}", f"{given} is not for a {task}; change `task`, or take {choices}"
+                    f"train.{key}", f"{given} is not for {named}; change `task`, or take {choices}"
                 )
-        for key in ("class_weight", "label_smoothing") if task != "classification" else ():
-            if key in train.changed():
-                raise fault(f"train.{key}", f"is for classes, and the task is {task}; remove it")
+        for (section, key), owner in _KEYS_OF_ONE_TASK.items():
+            given = getattr(self, section)
+            if owner != task and getattr(given, key) != type(given).model_fields[key].default:
+                named = "links" if owner == "links" else "classes"
+                raise fault(
+                    f"{section}.{key}", f"is for {named}, and the task is {task}; remove it"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_hiding(self) -> Self:
+        if self.task != "links" or not self.sampler.hide_links:
+            return self
+        fix = "or set sampler.hide_links to false"
+        if self.sampler.batch_size == "all" and self.model.name != "mlp":
+            raise fault("sampler.batch_size", f"all would hide every link; give a number, {fix}")
+        if self.model.preaggregate:
+            raise fault("model.preaggregate", f"sums the links that a step hides; remove it, {fix}")
         return self
 
     @model_validator(mode="after")

@@ -13,9 +13,11 @@ from hubwarp.config.tables import (
     EdgeFile,
     FeatureFile,
     LabelFile,
+    LinkFiles,
     Paths,
 )
-from hubwarp.errors import suggest
+from hubwarp.config.tasks import TaskName
+from hubwarp.errors import HubwarpError, suggest
 
 # The node count, edge draws, degree skew, width, classes and training nodes of the named sets.
 _SHAPE_KEYS = ("nodes", "edges", "skew", "features", "classes")
@@ -28,9 +30,11 @@ _SHAPES = {
 # The validation and test nodes of a set in which no others have labels.
 _PARTLY_LABELLED = {"papers100M-shaped": (125_265, 214_338)}
 
+_LINK_SHARES = {"train": 0.85, "valid": 0.05, "test": 0.1}
+
 
 class Split(Section):
-    """Stratified shares of the labelled nodes."""
+    """Stratified shares of the labelled nodes; or shares of the links, by default 85/5/10."""
 
     train: Share = 0.6
     valid: Share = 0.2
@@ -49,11 +53,15 @@ class Split(Section):
         return self
 
 
+class _NodeSplit(Split):
+    """A preset's shares, which say nothing of links."""
+
+
 class TableSplit(Split, Dialect):
     """Shares, stratified or by time; or a table that names each node's split."""
 
     by: Literal["time"] | None = None
-    """Train on the earliest nodes: by their dates in `column`, or else by their first edges."""
+    """Train on the earliest links, or nodes: by their dates in `column` or their first edges."""
     path: Paths | None = None
     """With `by`, it is by default that of the labels."""
     id: ColumnOrNone | None = None
@@ -89,6 +97,7 @@ class _Source(Section):
 class _FileSource(_Source):
     path: str = Field(min_length=1)
     """Relative to the working directory."""
+    links: LinkFiles | None = None
 
 
 class NpzSource(_FileSource):
@@ -131,7 +140,8 @@ class TablesSource(_Source):
     unknown_nodes: Literal["drop", "add"] | None = None
     """What becomes of ids that the features lack. By default they are an error."""
     labels: LabelFile | None = None
-    """Without them the graph can be partitioned, but not trained on."""
+    """Without them only links can be predicted."""
+    links: LinkFiles | None = None
     split: TableSplit | None = None
     """By default 60/20/20, stratified."""
     first_id: Whole | None = Field(default=None, lt=2**62)
@@ -217,6 +227,7 @@ class SyntheticSource(_Source):
             )
             shape["labelled"] = sum(counts.values())
             shape["split"] = {name: count / shape["labelled"] for name, count in counts.items()}
+        shape["split"] = _NodeSplit(**shape["split"])
         with suppress(KeyError, TypeError, ValueError, OverflowError):  # The field refuses those.
             # A smaller copy keeps the average degree, and the share with labels.
             for key in shape.keys() & {"edges", "labelled"}:
@@ -252,8 +263,10 @@ class Dataset(Section):
     source: Annotated[FileSource | SyntheticSource, Field(discriminator="format")]
     hashes: dict[str, str] = Field(default={})
     """The SHA-256 that files must have, by name."""
-    task: Literal["classification", "regression"] = "classification"
-    """Whether the labels are read as classes or as numbers."""
+    task: TaskName = "classification"
+    """Whether the labels are read as classes or as numbers, or links are held out."""
+    held_out: tuple[Share, Share] | None = None
+    """The shares of the links that validate and test. By default they follow from the split."""
     metric: str | None = None
     """The score that is customary for it."""
     ogb_name: str | None = None
@@ -262,3 +275,25 @@ class Dataset(Section):
     """How many classes there are, where the files may not show them all."""
     synthetic: bool = False
     """Whether its makers generated it, although it comes as files."""
+
+    def for_task(self, task: str) -> Self:
+        """Shares of links are settled here, since a dump would leave out a given 60/20/20."""
+        held_out = self.link_shares() if task == "links" else None
+        return self.model_copy(update={"task": task, "held_out": held_out})
+
+    def link_shares(self) -> tuple[float, float]:
+        """Of validation and of test."""
+        split, given = self.source.split, {}
+        if split is not None and not isinstance(split, _NodeSplit):
+            given = split.model_dump(include=split.model_fields_set & _LINK_SHARES.keys())
+        shares, rest = _LINK_SHARES | given, 1 - sum(given.values())
+        if self.held_out or "train" not in given:
+            return self.held_out or (shares["valid"], shares["test"])
+        left = {name: share for name, share in _LINK_SHARES.items() if name not in given}
+        if not left and rest > 1e-6:
+            raise HubwarpError(
+                f"datasets.{self.name}.split: the shares {given} leave some links out; make them "
+                "add up to 1"
+            )
+        shares |= {name: rest * share / sum(left.values()) for name, share in left.items()}
+        return shares["valid"], shares["test"]

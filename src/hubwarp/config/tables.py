@@ -130,11 +130,33 @@ class TableFile(Dialect):
     """A file, a folder, a pattern or a list of them, relative to the working directory."""
 
 
-class EdgeFile(TableFile):
-    """A table of edges, with a row for each."""
+class PairFile(TableFile):
+    """A table of pairs of nodes, with a row for each."""
 
     source: Column | None = None
     target: Column | None = None
+
+
+class LinkFiles(Section):
+    """Fixed pairs for `task: links`. A split that is not given is drawn from the edges."""
+
+    valid: PairFile | None = None
+    test: PairFile | None = None
+    valid_negatives: PairFile | None = None
+    """Pairs that are no links. By default evaluation draws its own."""
+    test_negatives: PairFile | None = None
+
+    @model_validator(mode="after")
+    def _check_negatives(self) -> Self:
+        for split in ("valid", "test"):
+            if getattr(self, f"{split}_negatives") and not getattr(self, split):
+                raise fault(split, f"is required with `{split}_negatives`")
+        return self
+
+
+class EdgeFile(PairFile):
+    """A table of edges, with a row for each."""
+
     weight: ColumnOrNone | None = None
     """By default the column `weight`, or a Matrix Market file's values; false for none."""
     time: Column | None = None

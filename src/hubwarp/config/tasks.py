@@ -1,8 +1,50 @@
-"""The metrics and losses of each task."""
+"""The tasks, and the metrics and losses of each."""
 
+import re
+from itertools import chain
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, WithJsonSchema
+
+from hubwarp.errors import suggest
+
+TaskName = Literal["classification", "regression", "links"]
+TASK_NAMES = {"classification": "a classification", "regression": "a regression", "links": "links"}
+"""As messages name them."""
 METRICS = {
     "classification": ("accuracy", "macro_f1", "roc_auc", "average_precision"),
     "regression": ("rmse", "mae", "r2"),
+    "links": ("roc_auc", "mrr", "hits@K", "recall@K", "ndcg@K"),
 }
-LOSSES = {"classification": (), "regression": ("squared", "absolute", "huber")}
+LOSSES = {
+    "classification": (),
+    "regression": ("squared", "absolute", "huber"),
+    "links": ("binary", "bpr"),
+}
 LOWER_IS_BETTER = ("rmse", "mae")
+
+_ALL_METRICS = list(dict.fromkeys(chain(["auto"], *METRICS.values())))
+_CUT_OFF = "@[1-9][0-9]{0,5}$"
+
+
+def kind_of_metric(name: str) -> str:
+    """As `METRICS` lists it: recall@20 is recall@K."""
+    return re.sub(_CUT_OFF, "@K", name)
+
+
+def _check_metric(given: object) -> object:
+    if f"{(stem := str(given).partition('@')[0])}@K" in _ALL_METRICS:
+        if not re.fullmatch(stem + _CUT_OFF, str(given)):
+            raise ValueError(f"{given!r} needs a cut-off from 1 to 999999, as in {stem}@20")
+    elif given not in _ALL_METRICS:
+        raise ValueError(f"{given!r} is not valid; {suggest(given, _ALL_METRICS)}")
+    return given
+
+
+_SPELLINGS = [
+    {"enum": [name for name in _ALL_METRICS if "@" not in name]},
+    {"pattern": f"^(hits|recall|ndcg){_CUT_OFF}"},
+]
+MetricName = Annotated[
+    str, BeforeValidator(_check_metric), WithJsonSchema({"type": "string", "anyOf": _SPELLINGS})
+]

@@ -12,7 +12,8 @@ import yaml
 from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError, suggest
 
-_FROM_OGB = ("ogbn-arxiv", "ogbn-products", "ogbn-papers100M", "ogbn-proteins")
+_FROM_OGB: tuple[str, ...] = ("ogbn-arxiv", "ogbn-products", "ogbn-papers100M", "ogbn-proteins")
+_FROM_OGB += ("ogbl-collab", "ogbl-ppa", "ogbl-citation2")
 _OGB_METRICS = {"acc": "accuracy", "rocauc": "roc_auc"}
 
 
@@ -63,12 +64,18 @@ def _ogb_entry(name: str) -> dict[str, Any]:
     package = find_spec("ogb")
     if package is None or package.origin is None:
         raise HubwarpError(f"{name} needs the ogb package; run `pip install ogb`")
-    with (Path(package.origin).parent / "nodeproppred" / "master.csv").open(newline="") as file:
+    of_links = name.startswith("ogbl")
+    table = Path(package.origin).parent / ("linkproppred" if of_links else "nodeproppred")
+    with (table / "master.csv").open(newline="") as file:
         facts = {row[""]: row[name] for row in csv.DictReader(file)}
     archive = facts["url"].rsplit("/", 1)[1]
-    return {
+    entry = {
         "source": {"format": "ogb", "path": archive},
         "files": {archive: {"url": facts["url"]}},
+    }
+    if of_links:
+        return entry | {"metric": facts["eval metric"]}
+    return entry | {
         "metric": _OGB_METRICS[facts["eval metric"]],
         # Of several tasks, the labels' columns show them all.
         "classes": int(facts["num classes"]) if facts["num tasks"] == "1" else None,

@@ -118,6 +118,23 @@ wiki-chameleon:
       url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285/input/target/chameleon_target.csv
       sha256: 5816b4731cbd156738095550d1f6e37caf6f4dabe1d660c035156408ae6bae43
 
+lastfm:
+  source:
+    format: tables
+    path: .
+    edges: {path: data1.txt, source: 1, target: 2}
+    bipartite: true
+    unknown_nodes: add
+    links: {test: test1.txt}
+    split: {valid: 0.02}
+  files:
+    data1.txt:
+      url: https://raw.githubusercontent.com/gusye1234/LightGCN-PyTorch/947ca2b3b1d2d3545b114145710cb06c4e57b3d2/data/lastfm/data1.txt
+      sha256: c82af3228cbbda2f55a39244de09ed93292894f1d0d9f1908ebb57e27598fded
+    test1.txt:
+      url: https://raw.githubusercontent.com/gusye1234/LightGCN-PyTorch/947ca2b3b1d2d3545b114145710cb06c4e57b3d2/data/lastfm/test1.txt
+      sha256: de4417c0e6123284ce59a0934bcf5288ec1ec8774a18a1eef453c9952dfa48f9
+
 tolokers:
   source: {format: npz, path: tolokers.npz}
   folds: 10

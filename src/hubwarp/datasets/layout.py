@@ -5,7 +5,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from hubwarp.config.sources import FileSource, MusaeSource, TablesSource
+from hubwarp.config.sources import (
+    FileSource,
+    MusaeSource,
+    NpzSource,
+    OgbSource,
+    PlanetoidSource,
+    TablesSource,
+)
+from hubwarp.config.tables import Dialect
 from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
 
@@ -14,12 +22,19 @@ PLANETOID_PARTS = ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index")
 
 def source_files(source: FileSource) -> dict[str, Path]:
     """The files that the source's reader may open, by their names inside it or their roles."""
-    if isinstance(source, TablesSource):
-        return {
-            role if len(parts) == 1 else f"{role}/{number}": part
-            for role, parts in table_files(source).items()
-            for number, part in enumerate(parts)
-        }
+    tables = table_files(source) if isinstance(source, TablesSource) else {}
+    tables |= {f"links.{name}": parts for name, parts in link_files(source).items()}
+    files = {
+        role if len(parts) == 1 else f"{role}/{number}": part
+        for role, parts in tables.items()
+        for number, part in enumerate(parts)
+    }
+    return files if isinstance(source, TablesSource) else _whole_set_files(source) | files
+
+
+def _whole_set_files(
+    source: NpzSource | PlanetoidSource | OgbSource | MusaeSource,
+) -> dict[str, Path]:
     path = existing(user_path(source.path))
     if source.format == "npz" or (source.format == "ogb" and path.is_file()):
         if not path.is_file():
@@ -36,9 +51,8 @@ def source_files(source: FileSource) -> dict[str, Path]:
     elif source.format == "ogb":
         if not (path / "raw").is_dir():
             raise HubwarpError(f"{path} has no raw folder; name the one that holds raw and split")
-        files = sorted(
-            [*path.glob("raw/*.gz"), *path.glob("raw/*.npz"), *path.glob("split/*/*.gz")]
-        )
+        patterns = ("raw/*.gz", "raw/*.npz", "split/*/*.gz", "split/*/valid.pt", "split/*/test.pt")
+        files = sorted(file for pattern in patterns for file in path.glob(pattern))
     else:
         files = [path / f"facebook{end}" for end in ("_edges.csv", ".json", "_target.csv")]
     for file in files:
@@ -77,13 +91,22 @@ def existing(path: Path) -> Path:
 
 def table_files(source: TablesSource) -> dict[str, list[Path]]:
     """The files of each table, by its key."""
-    files = {}
-    for role, table in source.tables().items():
-        try:
-            files[role] = table_parts(table.model_dump()["path"], user_path(source.path or "."))
-        except HubwarpError as error:
-            raise HubwarpError(f"{role}: {error}") from None
-    return files
+    start = user_path(source.path or ".")
+    return {role: _files_of(role, table, start) for role, table in source.tables().items()}
+
+
+def link_files(source: FileSource) -> dict[str, list[Path]]:
+    """The same for the tables under `links`."""
+    start = user_path(source.path or ".") if isinstance(source, TablesSource) else Path()
+    tables = source.links or ()
+    return {name: _files_of(f"links.{name}", table, start) for name, table in tables if table}
+
+
+def _files_of(key: str, table: Dialect, start: Path) -> list[Path]:
+    try:
+        return table_parts(table.model_dump()["path"], start)
+    except HubwarpError as error:
+        raise HubwarpError(f"{key}: {error}") from None
 
 
 def table_parts(given: str | list[str], start: Path = Path()) -> list[Path]:

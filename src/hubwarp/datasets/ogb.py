@@ -1,4 +1,4 @@
-"""The Open Graph Benchmark's node layouts, CSV and binary, as a folder or a zip.
+"""The Open Graph Benchmark's layouts of one graph, CSV and binary, as a folder or a zip.
 
 ogb's own loader holds all in memory, prompts on the terminal, and fails on its second use under
 torch 2.6 and later, so the files are read here.
@@ -23,8 +23,9 @@ from hubwarp.files import check_room
 from hubwarp.progress import progress
 
 _WANTED = re.compile(
-    r"(?:[^/]+/)?(raw/(?:(?:edge|(?:node|edge)-feat|node-label|num-(?:node|edge)-list)\.csv\.gz"
-    r"|(?:data|node-label)\.npz)|split/[^/]+/(?:train|valid|test)\.csv\.gz)"
+    r"(?:[^/]+/)?(raw/(?:(?:edge(?:_weight)?|(?:node|edge)-feat|node-label|num-(?:node|edge)-list)\.csv\.gz"
+    r"|(?:data|node-label)\.npz)|split/[^/]+/(?:(?:train|valid|test)\.csv\.gz"
+    r"|(?:valid|test)\.pt))"
 )
 Files = Mapping[str, Path]
 
@@ -62,6 +63,25 @@ def read_ogb(files: Files, stack: ExitStack, *, with_splits: bool) -> RawGraph:
     """A graph with edge features only gets their mean over each node's edges."""
     raw = _read_binary(files, stack) if "raw/data.npz" in files else _read_csv(files)
     raw.splits = _read_splits(files) if with_splits else None
+    return raw
+
+
+def read_ogb_links(files: Files) -> RawGraph:
+    """A link layout's graph, whose edges are its training links. Repeats add their weights."""
+    name = "raw/num-node-list.csv.gz"
+    nodes, name = _stated(_whole(files, name, 1), name), "raw/num-edge-list.csv.gz"
+    edges = _stated(_whole(files, name, 1) if name in files else None, name)
+    pairs = _counted((block.T for block in _blocks(files, "raw/edge.csv.gz", 2)), edges)
+    features = _blocks(files, name) if (name := "raw/node-feat.csv.gz") in files else None
+    raw = _graph(pairs, features, None)
+    raw.nodes = nodes.number if nodes else 0
+    if (name := "raw/edge_weight.csv.gz") in files:
+        raw.edges, raw.weights = list(pairs), _whole(files, name, 1)[:, 0]
+        raw.reading = {"repeats": "sum"}
+        if len(raw.weights) != (count := sum(block.shape[1] for block in raw.edges)):
+            raise HubwarpError(
+                f"{name} has {len(raw.weights)} weights for {count} edges; give each one"
+            )
     return raw
 
 
@@ -108,7 +128,7 @@ def _read_csv(files: Files) -> RawGraph:
 
 
 def _graph(
-    edges: Iterable[np.ndarray], features: Iterator[np.ndarray] | None, labels: np.ndarray
+    edges: Iterable[np.ndarray], features: Iterator[np.ndarray] | None, labels: np.ndarray | None
 ) -> RawGraph:
     if features is None:
         return RawGraph(edges, None, 0, labels)

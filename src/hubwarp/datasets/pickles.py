@@ -86,7 +86,15 @@ class _Unpickler(pickle._Unpickler):  # noqa: SLF001
         return _stand_in(module, name)
 
 
-def load_pickle(content: bytes) -> Any:
-    """A damaged pickle can raise anything."""
-    value = _Unpickler(io.BytesIO(content), encoding="latin1").load()
+def load_pickle(content: bytes, skipped: int = 0) -> Any:
+    """The one that follows `skipped` others. A damaged pickle can raise anything."""
+    stream = io.BytesIO(content)
+    for _ in range(skipped + 1):
+        value = _Unpickler(stream, encoding="latin1").load()
+    if isinstance(value, dict):
+        return {key: _built(each) for key, each in value.items()}
+    return _built(value)
+
+
+def _built(value: Any) -> Any:
     return value.built() if isinstance(value, _Array | _Matrix) else value

@@ -102,6 +102,8 @@ class RawGraph:
     """Of a bipartite graph: how many nodes are sources, which come first, and how many targets."""
     times: np.ndarray | None = None
     """One for each edge."""
+    links: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Held-out pairs that come with the files, as a store names them."""
     node_times: np.ndarray | None = None
     """What to split the nodes by. NaN keeps a node out of the split."""
     reading: Mapping[str, Any] = field(default_factory=dict)

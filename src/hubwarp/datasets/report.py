@@ -50,14 +50,16 @@ def suited_metric(counts: Sequence[int], multilabel: bool) -> str:
 def log_import(meta: StoreRecord, targets: Targets) -> None:
     counts, degree = meta.counts, meta.degree
     assert degree is not None
+    kind = "numbers to predict" if meta.measures else "tasks" if meta.multilabel else "classes"
+    goal = "links to predict" if meta.links else f"{len(meta.classes)} {kind}"
+    counted = dict(counts) | (meta.links.model_dump(exclude_defaults=True) if meta.links else {})
     log.info(
-        "imported %s%s: %s nodes, %s directed edges, %s features, %s %s; %s",
+        "imported %s%s: %s nodes, %s directed edges, %s features, %s; %s",
         meta.name,
         " (synthetic)" if meta.synthetic else "",
         *(f"{n:,}" for n in (meta.nodes, meta.edges, meta.width)),
-        len(meta.classes),
-        "numbers to predict" if meta.measures else "tasks" if meta.multilabel else "classes",
-        ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in counts),
+        goal,
+        ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in counted.items()),
     )
     log.info(
         "degree skew: out-degree has mean %.1f, median %s and maximum %s; the top 1%% of the "
@@ -74,8 +76,10 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         )
     if meta.structural:
         log.info("no features are given, so the nodes get structural ones, from their degrees")
-    if not meta.classes:
-        log.info("no labels are given: the graph can be partitioned, but not trained on")
+    if meta.links:
+        log.info("the default metric is %s", meta.metric)
+    elif not meta.classes:
+        log.info("no labels are given: the graph can be partitioned, but only trained on for links")
     if meta.labelled and meta.measures:
         log.info(
             "%s nodes are labelled; the default metric is %s", f"{meta.labelled:,}", meta.metric

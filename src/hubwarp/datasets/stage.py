@@ -20,13 +20,16 @@ from hubwarp.config.sources import (
     TablesSource,
 )
 from hubwarp.config.tables import FEATURE_KEYS, MeasureFile
-from hubwarp.config.tasks import METRICS
+from hubwarp.config.tasks import METRICS, kind_of_metric
 from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.assemble import Assembled, assemble, check_size
 from hubwarp.datasets.features import write_fitted, write_like
+from hubwarp.datasets.holding_out import hold_out
 from hubwarp.datasets.layout import musae_tables, source_files
+from hubwarp.datasets.link_files import added_ends, given_links
 from hubwarp.datasets.npz import read_npz
-from hubwarp.datasets.ogb import read_ogb, unpack
+from hubwarp.datasets.ogb import read_ogb, read_ogb_links, unpack
+from hubwarp.datasets.ogb_links import is_link_layout, read_link_splits
 from hubwarp.datasets.planetoid import read_planetoid
 from hubwarp.datasets.raw import RawGraph
 from hubwarp.datasets.report import (
@@ -38,12 +41,21 @@ from hubwarp.datasets.report import (
 )
 from hubwarp.datasets.synthetic import generate
 from hubwarp.datasets.tables.reader import read_tables
-from hubwarp.datasets.targets import Targets, measures_of, no_targets, targets_of
+from hubwarp.datasets.targets import Targets, all_training, measures_of, no_targets, targets_of
 from hubwarp.errors import HubwarpError
 from hubwarp.files import sha256, unchanged, user_path
 from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.identity import new_store, seal
-from hubwarp.graph.store import Encoding, Reading, Side, StoreRecord, has_label
+from hubwarp.graph.store import (
+    LINK_ARRAYS,
+    Encoding,
+    LinkCounts,
+    Reading,
+    Side,
+    StoreRecord,
+    has_label,
+    links_file,
+)
 from hubwarp.progress import log
 
 
@@ -51,7 +63,7 @@ def import_dataset(dataset: Dataset, out: Path) -> None:
     source = dataset.source
     files = {} if isinstance(source, SyntheticSource) else source_files(source)
     labels = getattr(source, "labels", None)
-    if labels and labels.transform and dataset.task != "regression":
+    if labels and labels.transform and dataset.task == "classification":
         raise HubwarpError(
             f"{dataset.name} has `labels.transform`, which is for numbers; set the experiment's "
             "`task: regression`"
@@ -59,6 +71,8 @@ def import_dataset(dataset: Dataset, out: Path) -> None:
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, dataset.hashes)
         with _opened(dataset, files, folder) as raw:
+            if dataset.task == "links":
+                _hold_out(dataset, raw, folder)
             targets = _targets(dataset, raw)
             fit = partial(
                 write_fitted, normalize=source.normalize, targets=targets, dtype=source.dtype
@@ -70,7 +84,23 @@ def import_dataset(dataset: Dataset, out: Path) -> None:
         warn_of_placeholders(meta.classes)
 
 
+def _hold_out(dataset: Dataset, raw: RawGraph, folder: Path) -> None:
+    source = dataset.source
+    if getattr(source.split, "by", None) and raw.times is None:
+        raise HubwarpError("a split of links by time needs their times; set `edges.time`")
+    given = {} if isinstance(source, SyntheticSource) else given_links(source, raw)
+    _write_links(raw, hold_out(raw, dataset, given or raw.links), folder)
+
+
+def _write_links(raw: RawGraph, held: Mapping[str, np.ndarray], folder: Path) -> None:
+    raw.links = held
+    for name, pairs in held.items():
+        np.save(links_file(folder, name), pairs)
+
+
 def _targets(dataset: Dataset, raw: RawGraph) -> Targets:
+    if dataset.task == "links":
+        return all_training(raw.num_nodes)
     source = dataset.source
     shares = None if _reads_split(source) else source.split
     transform = getattr(getattr(source, "labels", None), "transform", None)
@@ -91,7 +121,7 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     Labels and splits are not stored.
     """
     like = {"directed": trained.directed, "normalize": trained.normalize, "split": None}
-    like["dtype"] = trained.dtype
+    like |= {"dtype": trained.dtype, "links": None}
     source = source.model_copy(update=like)
     if trained.sides and not isinstance(source, TablesSource):
         raise HubwarpError("the model was trained on two kinds of node; give the graph as tables")
@@ -99,15 +129,15 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
         source = _tables_like(source, trained)
     files = source_files(source)
     name = files.get("edges", Path(source.path or "")).name
-    dataset = Dataset(name=name, source=source, metric=trained.metric)
-    if trained.measures:
-        dataset = dataset.model_copy(update={"task": "regression"})
+    dataset = Dataset(name=name, source=source, metric=trained.metric).for_task(trained.task)
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, {})
         with _opened(dataset, files, folder, trained) as raw:
             targets = no_targets(raw.num_nodes, trained)
             reuse = partial(write_like, trained=trained)
             raw = _with_inputs_of(trained, raw)
+            if trained.links:
+                _write_links(raw, dict.fromkeys(LINK_ARRAYS, np.empty((0, 2), np.int32)), folder)
             written = assemble(raw, targets, folder, reuse, directed=source.directed)
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
@@ -161,9 +191,10 @@ def _opened(
             if isinstance(source, SyntheticSource):
                 raw = generate(source)
             elif source.format == "tables":
-                raw = read_tables(source, _scratch(folder, stack), trained)
+                ends = added_ends(source) if dataset.task == "links" else None
+                raw = read_tables(source, _scratch(folder, stack), trained, ends)
             else:
-                raw = _read(source, files, folder, stack, predicting=trained is not None)
+                raw = _read(source, files, folder, stack, dataset.task, predicting=bool(trained))
             check_size(raw.num_nodes)
             yield raw
     except HubwarpError as error:
@@ -188,10 +219,14 @@ def _record(
     counts, degree = describe(csr, removed, targets.split)
     multilabel = targets.class_codes.ndim == 2
     per_class = class_counts(targets.class_codes, len(targets.classes)).tolist()
-    if targets.measures:
-        metric = dataset.metric if dataset.metric in METRICS["regression"] else "rmse"
-    else:
-        metric = dataset.metric or suited_metric(per_class, multilabel)
+    usual = {"regression": "rmse", "links": "recall@20" if raw.sides else "roc_auc"}
+    metric = usual.get(dataset.task) or suited_metric(per_class, multilabel)
+    if dataset.metric and kind_of_metric(dataset.metric) in METRICS[dataset.task]:
+        metric = dataset.metric
+    links = None
+    if dataset.task == "links":
+        held = {name: len(pairs) for name, pairs in raw.links.items()}
+        links = LinkCounts(train=csr.num_edges // (1 if source.directed else 2), **held)
     sides, encoding = None, features.encodings[0] if len(features.encodings) == 1 else None
     if raw.sides is not None:
         of_sides = [None, None] if encoding else features.encodings
@@ -216,11 +251,12 @@ def _record(
         classes=targets.classes,
         multilabel=multilabel,
         measures=targets.measures,
+        links=links,
         positive=getattr(getattr(source, "labels", None), "positive", None) is not None,
         labelled=int(np.count_nonzero(has_label(targets.labels))),
         class_counts=per_class,
         metric=metric,
-        ogb_name=None if targets.measures else dataset.ogb_name,
+        ogb_name=dataset.ogb_name if dataset.task == "classification" else None,
         normalize=source.normalize,
         structural=not any(raw.feature_sets()),
         reading=Reading.model_validate(raw.reading),
@@ -254,17 +290,27 @@ def _read(
     files: dict[str, Path],
     folder: Path,
     stack: ExitStack,
+    task: str,
     *,
     predicting: bool,
 ) -> RawGraph:
     path, with_splits = user_path(source.path), source.split is None and not predicting
+    with_splits &= task != "links"
+    files = {name: file for name, file in files.items() if not name.startswith("links.")}
     if source.format == "npz":
         fold = 0 if predicting else source.fold
         return read_npz(stack.enter_context(NpzArchive(path)), fold, with_splits=with_splits)
     if source.format == "ogb":
         if path.is_file():
             files = unpack(path, _scratch(folder, stack))
-        return read_ogb(files, stack, with_splits=with_splits)
+        if not is_link_layout(files):
+            return read_ogb(files, stack, with_splits=with_splits)
+        if task != "links":
+            raise HubwarpError("it has links to predict, and no labels; set `task: links`")
+        raw = read_ogb_links(files)
+        if source.split is None and not predicting:
+            raw.links = read_link_splits(files, raw.num_nodes)
+        return raw
     return read_planetoid(files)
 
 

@@ -7,11 +7,13 @@ from pathlib import Path
 import yaml
 
 from hubwarp.config.sources import TablesSource
+from hubwarp.config.tables import FEATURE_KEYS
+from hubwarp.config.tasks import METRICS
 from hubwarp.datasets.survey.archives import survey_archive
 from hubwarp.datasets.survey.draft import Draft
 from hubwarp.datasets.survey.tables import TableSurvey
 from hubwarp.datasets.survey.trial import held_log, import_on_trial
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, suggest
 from hubwarp.progress import log
 
 _SYNTHETIC = """\
@@ -41,6 +43,23 @@ experiments:
     # {hint}
     train: {{epochs: 200, patience: 40, lr: 0.003}}
 """
+_LINKS = """
+experiments:
+  baseline:
+    dataset: mine
+    task: links
+    seeds: [0]  # a run for each
+{settings}"""
+_BY_FEATURES = """\
+    model: {name: gcn, layers: 2, hidden: 256, dropout: 0.3}  # `embedding: 64` adds learnt vectors
+    sampler: {fanouts: 15, batch_size: 1024}  # on a large graph, `steps: 200` shortens an epoch
+    train: {epochs: 100, patience: 20, lr: 0.003, weight_decay: 0}
+"""
+_BY_VECTORS = """\
+    model: {name: lightgcn, layers: 2, embedding: 64}  # a learnt vector for each node
+    sampler: {fanouts: 15, batch_size: 4096}  # on a large graph, `steps: 200` shortens an epoch
+    train: {epochs: 200, patience: 20, lr: 0.01, loss: bpr}
+"""
 _ORDER = (
     "format",
     "path",
@@ -64,12 +83,15 @@ def starter_config(
     directed: bool = False,
     keys: Mapping[str, object] | None = None,
     trial: bool = True,
+    task: str = "",
 ) -> str:
     """YAML text. `edges` alone may be a whole data set; several columns make a multi-label task.
 
     `keys` are dotted keys of the data set, which are taken as they are. With `trial`, tables are
-    imported to see what further keys they need.
+    imported to see what further keys they need. By default the labels tell the `task`.
     """
+    if task not in ("", *METRICS):
+        raise HubwarpError(f"'{task}' is not a task; {suggest(task, METRICS)}")
     heading = "# Run it with: hubwarp run --configfile <this file>\n\n"
     files = {"edges.path": edges, "features.path": features, "labels.path": labels}
     given: dict[str, object] = {key: str(path) for key, path in files.items() if path}
@@ -78,22 +100,28 @@ def starter_config(
     if edges is None and "edges.path" not in given:
         if given:
             raise HubwarpError("a graph needs edges; name the file that lists them")
-        return heading + _SYNTHETIC + _experiment("sage", "classification")
+        return heading + _SYNTHETIC + _experiment("sage", task)
 
     whole = survey_archive(edges) if edges else None
     if whole and len(given) > 1:
         raise HubwarpError(f"{edges} is a whole data set; give no tables or columns with it")
     draft = whole or Draft({"format": "tables", **given})
+    draft.task = task or draft.task
     draft.suggest("directed", directed, "if true, a target reads its sources only")
     if whole is None:
         _survey_tables(draft, trial)
     weighted = draft.values.get("edges.weight") or draft.values.get("edges.repeats")
     dataset = "".join(f"    {line}\n" for line in _lines(draft))
-    experiment = _experiment("gcn" if weighted else "sage", draft.task)  # Only gcn uses weights.
+    model = "gcn" if weighted else "sage"  # Only gcn uses weights.
+    if draft.task == "links" and not (whole or any(map(draft.table, FEATURE_KEYS))):
+        model = "gcn" if directed else "lightgcn"
+    experiment = _experiment(model, draft.task)
     return f"{heading}datasets:\n  mine:\n{dataset}{experiment}"
 
 
-def _experiment(model: str, task: str) -> str:
+def _experiment(model: str, task: str | None) -> str:
+    if task == "links":
+        return _LINKS.format(settings=_BY_VECTORS if model == "lightgcn" else _BY_FEATURES)
     if task == "regression":
         line = "    task: regression  # the labels look like counts or measures\n"
         return _EXPERIMENT.format(model=model, task=line, hint="Against outliers, add loss: huber.")
@@ -109,7 +137,10 @@ def _survey_tables(draft: Draft, trial: bool) -> None:
     if trial:
         found = import_on_trial(draft, survey.ends)
         kind = "numbers to predict" if found.measures else "classes"
-        sizes = (f"{n:,}" for n in (found.nodes, found.edges, found.width, len(found.classes)))
+        kind, count = (
+            ("test links", found.links.test) if found.links else (kind, len(found.classes))
+        )
+        sizes = (f"{n:,}" for n in (found.nodes, found.edges, found.width, count))
         log.info("it imports as %s nodes, %s directed edges, %s features and %s %s", *sizes, kind)
         if found.weighted and found.counts.repeats_removed and "edges.repeats" not in draft.values:
             repeats = f"{found.counts.repeats_removed:,} rows repeat an edge and count once"

@@ -84,6 +84,11 @@ def no_targets(nodes: int, trained: StoreRecord) -> Targets:
     return Targets(np.full(shape, -1, np.int8), classes, np.zeros(nodes, np.int8))
 
 
+def all_training(nodes: int) -> Targets:
+    """For links: no labels, and every node among those that features are fitted on."""
+    return Targets(np.full(nodes, -1, np.int8), [], np.full(nodes, SPLITS.index("train"), np.int8))
+
+
 def is_one_hot(labels: np.ndarray) -> bool:
     """Whether every row is either missing altogether, or a single 1 among zeros."""
     known = labels >= 0

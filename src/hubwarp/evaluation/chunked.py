@@ -158,7 +158,7 @@ class ChunkedInference:
         if index > 0 and not all((index, number) in self._kept for number in numbers):
             places = torch.from_numpy(self._layers[index - 1].places).to(self._world.device)
 
-        def load(turn: int) -> tuple[Chunk, Matrix, Block]:
+        def load(turn: int) -> tuple[Chunk, Tensor, Matrix, Block]:
             key, chunk = (index, numbers[turn]), chunks[numbers[turn]]
             if (built := self._kept.get(key)) is None:
                 sources, block = self._chunks.block(chunk, self._fanout(index))
@@ -167,11 +167,12 @@ class ChunkedInference:
             rows = (
                 built[0] if rehearsed is None or index == 0 else built[0] % len(features.host.table)
             )
-            return chunk, features.read(rows).rows, built[1]
+            return chunk, built[0], features.read(rows).rows, built[1]
 
-        for chunk, x, block in self._chunks.each(len(numbers), load):
-            out = as_dense(model.layer(index, model.encode(x) if index == 0 else x, block)).float()
-            del x, block
+        for chunk, sources, x, block in self._chunks.each(len(numbers), load):
+            x = model.first_input(x, model.vectors_of(sources)) if index == 0 else x
+            out = as_dense(model.layer(index, x, block)).float()
+            del sources, x, block
             yield chunk, out
 
     def _fanout(self, index: int) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hubwarp.evaluation.predictions import write_predictions
+from hubwarp.evaluation.predictions import write_tables
 from hubwarp.evaluation.records import SCORES, ScoresRecord
 from hubwarp.evaluation.run import FinishedRun
 from hubwarp.fingerprint import fingerprint
@@ -36,8 +36,7 @@ def run_rank(job: Job, world: World) -> None:
     tested = np.isin(nodes, task.scored_nodes("test"), kind="table")
     test_score = task.score("test", kept[tested])
     for kind in ("csv", "parquet")[: 1 + job.settings.evaluate.parquet]:
-        table = job.out / f"predictions.{kind}"
-        write_predictions(table, store, nodes, task, kept, run.thresholds)
+        write_tables(job.out / f"predictions.{kind}", task.predictions(nodes, kept, run.thresholds))
     seconds = time.perf_counter() - began
     SCORES.write(
         job.out, ScoresRecord(test_score=test_score, seconds=seconds, code=fingerprint(__name__))

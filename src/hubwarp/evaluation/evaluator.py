@@ -55,8 +55,8 @@ class Evaluator:
         return ChunkedInference(csr, readout, nodes, world, self.chunk_bytes, self._input_bytes)
 
     def predicted_nodes(self, task: Task) -> np.ndarray:
-        """Those of the evaluate stage."""
-        if self._settings.evaluate.nodes == "labelled":
+        """Those of the evaluate stage. Of links it writes only the held-out ones."""
+        if self._settings.evaluate.nodes == "labelled" or self._store.meta.links:
             return task.labelled_nodes()
         return np.arange(self._store.csr.num_nodes, dtype=np.int32)
 

@@ -9,11 +9,11 @@ import pyarrow as pa
 from hubwarp.errors import HubwarpError
 from hubwarp.files import is_other_table, sha256
 
-_HEADING = "node,(side,)?(prediction|embedding_0)"
+_HEADING = "node,(side,)?(prediction|embedding_0)|source,(rank,)?target,score"
 
 
 def check_outputs(
-    out: Path, embeddings: Path | None, inputs: Iterable[Path], trained_on: Collection[str]
+    out: Path | None, embeddings: Path | None, inputs: Iterable[Path], trained_on: Collection[str]
 ) -> None:
     """`trained_on` has the hashes of the files that the run's graph was imported from."""
     taken = {path.resolve() for path in inputs}

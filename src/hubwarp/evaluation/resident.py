@@ -70,7 +70,9 @@ class ResidentInference:
     def _outputs(self, rows: Matrix) -> list[Tensor]:
         model = self._readout.model.eval()
         blocks = [self._block] * model.num_layers
-        layers = model.last_outputs(rows, blocks, embed=self._readout.embed)
+        layers = model.last_outputs(
+            rows, blocks, None, model.node_vectors, embed=self._readout.embed
+        )
         return self._readout([each[self._wanted] for each in layers])
 
     def _captured(self, features: FeatureStore) -> Callable[[], list[Tensor]]:

@@ -56,10 +56,13 @@ class FinishedRun:
         world: World,
         scratch: Path,
         *,
+        nodes: np.ndarray | None = None,
         embed: bool = False,
     ) -> tuple[np.ndarray, Inferred]:
-        """The nodes that `evaluate.nodes` names, and their rows as the task condenses them."""
-        model = new_model(settings, store.meta.width, task.width)
+        """The nodes, by default those of `evaluate.nodes`, and their rows, condensed."""
+        model = new_model(
+            settings, store.meta.width, task.width, nodes=store.meta.nodes, decoder=task.decoder
+        )
         try:
             model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
         except Exception:  # torch.load raises many kinds.
@@ -69,7 +72,7 @@ class FinishedRun:
             ) from None
         store = preaggregated(store, settings.model.first_sum)
         evaluator = Evaluator(settings, store, model.to(world.device), world)
-        nodes = evaluator.predicted_nodes(task)
+        nodes = evaluator.predicted_nodes(task) if nodes is None else nodes
         with ThreadPoolExecutor(1) as beside, assignment(settings.kernel.assignment):
             features = beside.submit(_load_features, settings, store, evaluator, world.device)
             inference = evaluator.inference(nodes, Readout(model, task.condense, embed))

@@ -65,7 +65,12 @@ class SampledInference:
         with progress("evaluate", len(batches), "batches", quiet=world.rank > 0) as advance:
             for index, batch in enumerate(self._feed.batches(requests)):
                 inputs = batch.inputs()
-                found = readout(model.last_outputs(inputs.rows, inputs.blocks, embed=readout.embed))
+                vectors = model.vectors_of(inputs.nodes)
+                found = readout(
+                    model.last_outputs(
+                        inputs.rows, inputs.blocks, None, vectors, embed=readout.embed
+                    )
+                )
                 for table, values in zip(tables, found, strict=True):
                     table.numpy()[batches[index]] = values.cpu().numpy()
                 advance(1)

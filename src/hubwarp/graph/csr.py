@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 MAX_NODES = 2**31 - 1
+_FEW_SEARCHES = 2**16
 
 
 def offsets(lengths: np.ndarray) -> np.ndarray:
@@ -40,6 +41,16 @@ class Csr:
     """int32, [edges]."""
     weights: np.ndarray | None = None
     """float32, [edges]."""
+
+    @classmethod
+    def of_edges(cls, sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> "Csr":
+        """In memory, with sorted rows and each edge once."""
+        sources, targets, threads = as_ids(sources), as_ids(targets), thread_budget()
+        native.count_ids(targets, lengths := np.zeros(num_nodes, np.int64), threads)
+        loose = cls(offsets(lengths), np.empty(len(sources), np.int32))
+        cursor = loose.indptr[:-1].copy()
+        native.scatter_edges(sources, targets, None, cursor, loose.indices, None, threads)
+        return loose.copied(loose.indptr[:-1], loose.sort_rows())
 
     @property
     def num_nodes(self) -> int:
@@ -78,13 +89,34 @@ class Csr:
         return csr_array(arrays, (self.num_nodes, self.num_nodes))
 
     def positions(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Where these edges lie in `indices`. They must all exist, and the rows be sorted."""
-        low, high = self.indptr[:-1][targets], self.indptr[1:][targets] - 1
-        for _ in range(int((high - low).max(initial=0)).bit_length()):
-            middle = (low + high) >> 1
-            later = self.indices[middle] < sources
-            low, high = np.where(later, middle + 1, low), np.where(later, high, middle)
-        return low
+        """Where these edges lie in `indices`, or would be put. The rows must be sorted."""
+        places, threads = np.empty(len(sources), np.int64), 1
+        if len(places) > _FEW_SEARCHES:
+            threads = thread_budget()
+        rows, ids = as_ids(targets), as_ids(sources)
+        native.search_rows(self.indptr, self.indices, rows, ids, places, threads)
+        return places
+
+    def find(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """As `positions`, but -1 for an edge that does not exist."""
+        places = self.positions(sources, targets)
+        exists = places < self.indptr[1:][targets]
+        exists[exists] = self.indices[places[exists]] == sources[exists]
+        return np.where(exists, places, -1)
+
+    def entries(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each edge in these rows: its row's place among them, and its source."""
+        starts = self.indptr[rows]
+        lengths = self.indptr[1:][rows] - starts
+        return np.repeat(np.arange(len(rows)), lengths), self.copied(starts, lengths).indices
+
+    def transposed(self) -> "Csr":
+        """In memory, without weights."""
+        return Csr.of_edges(
+            np.repeat(np.arange(self.num_nodes, dtype=np.int32), self.in_degree()),
+            self.indices,
+            self.num_nodes,
+        )
 
     def depths(self, seeds: np.ndarray, hops: int) -> np.ndarray:
         """The fewest hops in which a seed reads each vertex, or -1 if that is over `hops`."""

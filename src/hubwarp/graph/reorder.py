@@ -10,7 +10,7 @@ from hubwarp.graph.arrays import create_csr, row_blocks, uneven_blocks, write_ro
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.identity import new_store, seal
 from hubwarp.graph.sparse_table import SparseTable, write_sparse
-from hubwarp.graph.store import GraphStore, write_node_arrays
+from hubwarp.graph.store import GraphStore, links_file, write_node_arrays
 from hubwarp.progress import log, progress
 from hubwarp.runtime.threads import map_ahead
 
@@ -35,6 +35,8 @@ def reorder(store_dir: Path, out: Path) -> None:
         write_node_arrays(folder, store.labels[order], store.split[order], store.ids[order])
         if store.sides is not None:
             np.save(folder / "sides.npy", store.sides[order])
+        for name, pairs in store.links.items():
+            np.save(links_file(folder, name), new_id[pairs])
         if (times := store.times) is not None:
             moved = (times[old.positions(*order[ends])] for ends in _edge_blocks(csr))
             write_rows(folder / "times.npy", times.shape, moved, "<f8")

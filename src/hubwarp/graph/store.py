@@ -15,6 +15,9 @@ SPLITS = ("none", "train", "valid", "test")
 """The names of the codes in `split.npy`."""
 SIDES = ("source", "target")
 """The names of the codes in `sides.npy`."""
+HELD_OUT = ("valid", "test")
+LINK_ARRAYS = (*HELD_OUT, "valid_negatives", "test_negatives")
+"""The names of the pairs in `links-<name>.npy`."""
 DTYPES = {"fp32": "<f4", "fp16": "<f2"}
 
 
@@ -114,6 +117,16 @@ class Measures(Fields):
     deviation: list[float]
 
 
+class LinkCounts(Fields):
+    """The links of each split, and the negatives that came with them."""
+
+    train: int
+    valid: int = 0
+    test: int = 0
+    valid_negatives: int = 0
+    test_negatives: int = 0
+
+
 class Side(Fields):
     """The sources or the targets of a bipartite graph."""
 
@@ -149,6 +162,8 @@ class StoreRecord(Encoding):
     multilabel: bool = False
     measures: Measures | None = None
     """Only if the labels are numbers. `classes` then names their columns."""
+    links: LinkCounts | None = None
+    """Only of a store for links, whose edges are the training links and whose nodes all train."""
     positive: bool = False
     """Whether the user named the positive class."""
     labelled: int = 0
@@ -162,6 +177,11 @@ class StoreRecord(Encoding):
     hashes: dict[str, str]
     """The SHA-256 of each source file."""
     code: str
+
+    @property
+    def task(self) -> str:
+        """That for which it was imported."""
+        return "links" if self.links else "regression" if self.measures else "classification"
 
     def encodings(self) -> list[Encoding | None]:
         """One for all nodes, or one for each side."""
@@ -204,6 +224,12 @@ class GraphStore:
         edges, timed = self.meta.edges, self.meta.timed
         self.times = map_array(folder / "times.npy", np.float64, (edges,)) if timed else None
         """Of each edge, in the order of `csr.indices`."""
+        self.links = {
+            name: map_array(links_file(folder, name), np.int32, (count, 2))
+            for name, count in self.meta.links or ()
+            if name in LINK_ARRAYS
+        }
+        """The held-out links and their negatives, as rows of a source and a target."""
         self._read_ids = map_ids(folder, nodes)
 
     @cached_property
@@ -213,6 +239,10 @@ class GraphStore:
 
     def nodes_in(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.split == SPLITS.index(split)).astype(np.int32)
+
+
+def links_file(folder: Path, name: str) -> Path:
+    return folder / f"links-{name}.npy"
 
 
 def has_label(labels: np.ndarray) -> np.ndarray:

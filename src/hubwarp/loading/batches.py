@@ -1,4 +1,6 @@
-"""The training nodes that one rank takes, step by step."""
+"""The training nodes or links that one rank takes, step by step."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -7,11 +9,17 @@ from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import PARTITION, open_part
 from hubwarp.runtime.job import Job, parts_needed
 from hubwarp.runtime.world import World
-from hubwarp.sampling.steps import even_shares, shuffled, step_sizes
+from hubwarp.sampling.capacity import capacity_for, find_capacity
+from hubwarp.sampling.draws import CpuSampler, Sizes
+from hubwarp.sampling.links import TrainingLinks
+from hubwarp.sampling.steps import Examples, even_shares, shuffled, step_sizes
+
+# No run's seed is this, so a trial never takes a run's own batches.
+_TRIAL = 2**63
 
 
 class RankBatches:
-    """A rank's part, and how each epoch deals its training nodes into mini-batches."""
+    """A rank's part, and how each epoch deals its examples into mini-batches."""
 
     def __init__(self, job: Job, world: World, store: GraphStore) -> None:
         sampler, counts = job.settings.sampler, _train_counts(job)
@@ -19,30 +27,54 @@ class RankBatches:
         self._reshuffles = sampler.batch_size != "all"
         self.part_index = world.rank if sampler.shuffle == "local" else 0
         self.part = open_part(job.partition, self.part_index, store)
-        self._first = 0  # Where this rank's share begins in its part's shuffle.
+        self._examples: Examples = self.part.train
+        self.links = TrainingLinks(store, sampler) if store.meta.links else None
+        """If the examples are links."""
+        if self.links:
+            parts = (open_part(job.partition, index, store) for index in range(len(counts)))
+            owned = [self.links.owned_by(part.train) for part in parts]
+            self._examples, counts = owned[self.part_index], list(map(len, owned))
         if sampler.shuffle == "global":
             counts = even_shares(counts[0], world.size)
-            self._first = sum(counts[: world.rank])
         most = max(1, *counts) if sampler.batch_size == "all" else sampler.batch_size
-        self._sizes = step_sizes(counts, most, sampler.global_batch_size)
+        self._sizes = step_sizes(counts, most, sampler.global_batch_size)[:, : sampler.steps]
         self.batch_size = int(self._sizes.max(initial=0))
-        """The most nodes that any rank takes in a step."""
+        """The most examples that any rank takes in a step."""
+        taken, is_global = self.taken(len(self)), sampler.shuffle == "global"
+        # How many of its part's examples an epoch draws, and where this rank's begin among them.
+        self._drawn = int(taken.sum() if is_global else taken[world.rank])
+        self._first = int(taken[: world.rank].sum()) if is_global else 0
         self._kept: tuple[int, list[tuple[np.ndarray, int]]] = (-1, [])
 
     def __len__(self) -> int:
         return self._sizes.shape[1]
 
     def taken(self, steps: int) -> np.ndarray:
-        """[ranks]: the nodes that each takes in an epoch's first steps."""
+        """[ranks]: the examples that each takes in an epoch's first steps."""
         return self._sizes[:, :steps].sum(axis=1)
 
     def steps(self, epoch: int) -> list[tuple[np.ndarray, int]]:
-        """Each step's nodes on this rank, and their number over all ranks. It keeps the last."""
+        """Each step's examples on this rank, and their number over all ranks. It keeps the last."""
         if self._kept[0] != (epoch := epoch * self._reshuffles):
-            order = shuffled(self.part.train, self._seed, epoch, self.part_index)[self._first :]
-            batches = np.split(order, self._sizes[self._rank].cumsum())[:-1]
+            order = shuffled(self._examples, self._seed, epoch, self.part_index, self._drawn)
+            batches = np.split(order[self._first :], self._sizes[self._rank].cumsum())[:-1]
             self._kept = (epoch, list(zip(batches, self._sizes.sum(axis=0).tolist(), strict=True)))
         return self._kept[1]
+
+    @property
+    def most_targets(self) -> int:
+        return self.links.most_targets(self.batch_size) if self.links else self.batch_size
+
+    def trial_targets(self, trial: int) -> np.ndarray:
+        """Those of a batch like this rank's, which follows from its number alone."""
+        size = self.batch_size
+        examples = shuffled(self._examples, _TRIAL, trial, self.part_index, size)
+        return self.links.batch(examples, size, (_TRIAL, trial)).targets if self.links else examples
+
+    def capacity(self, sampler: CpuSampler, fanouts: Sequence[int]) -> Sizes:
+        if self.links:
+            return capacity_for(sampler, self.trial_targets, self.most_targets, fanouts)
+        return find_capacity(sampler, self.part.train, self.batch_size, fanouts)
 
 
 def _train_counts(job: Job) -> list[int]:

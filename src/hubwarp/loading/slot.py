@@ -14,7 +14,7 @@ from hubwarp.loading.capture import Replayed
 from hubwarp.loading.feed import Inputs
 from hubwarp.sampling.blocks import PaddedBatch
 from hubwarp.sampling.device import DeviceSampler
-from hubwarp.sampling.draws import Sizes, keys_of
+from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden, Sizes, keys_of
 from hubwarp.sampling.requests import Request
 
 
@@ -30,6 +30,8 @@ class BatchFormat(NamedTuple):
     in_weight: bool
     """Whether blocks need their sources' weighted in-degrees in the whole graph."""
     edge_ids: bool = False
+    hidden: Hidden = NOTHING_HIDDEN
+    """That of any request, likewise."""
 
 
 class _Mirror:
@@ -58,6 +60,11 @@ class _Mirror:
         self._arrived.copy_(self._sent, non_blocking=True)
 
 
+def _named(hidden: Hidden) -> dict[str, np.ndarray]:
+    named = {"hidden_edges": hidden.edges, "hidden_in_weight": hidden.in_weight}
+    return named if len(hidden.edges) else {}
+
+
 class Slot:
     """A `Loaded` batch in padded buffers, which later batches use again.
 
@@ -75,7 +82,9 @@ class Slot:
             "hop_keys": np.zeros(len(form.fanouts), np.int64),
             "targets": np.zeros(capacity.targets, np.int32),
         }
-        self._mirror = _Mirror(own | dict(form.fields), device)
+        self._mirror = _Mirror(own | _named(form.hidden) | dict(form.fields), device)
+        hidden = [self._mirror.on_device.pop(name) for name in _named(form.hidden)]
+        self._hidden = (hidden[0], hidden[1]) if hidden else None
         self._counts, self._keys, self._targets = map(self._mirror.on_device.pop, own)
         on_gpu = device.type == "cuda"
         self._received = torch.zeros(len(self._counts), dtype=torch.int64, pin_memory=on_gpu)
@@ -109,6 +118,7 @@ class Slot:
             counts=np.array([len(request.targets)] if sampler else source),
             hop_keys=keys_of(request.counters, len(self._keys)),
             targets=request.targets,
+            **_named(request.hidden),
             **request.fields,
         )
         self._replayed(lambda: self._build(sampler, workspace))
@@ -119,7 +129,7 @@ class Slot:
         self._mirror.send()
         if sampler:
             batch.nodes[: len(self._targets)].copy_(self._targets)
-            sampler.draw(batch, self._keys, workspace)
+            sampler.draw(batch, self._keys, workspace, self._hidden)
         batch.arrange(workspace)
         self._features.locate(batch.nodes, batch.live_inputs, self.staging, self.lookup, workspace)
         self._received.copy_(self._counts, non_blocking=True)

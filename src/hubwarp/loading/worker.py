@@ -20,6 +20,7 @@ from hubwarp.graph.store import GraphStore
 from hubwarp.loading.shared_buffer import Entry, SharedBuffer
 from hubwarp.partition.parts import open_part
 from hubwarp.sampling.draws import CpuSampler, Draw
+from hubwarp.sampling.requests import Request
 
 
 class WorkerConfig(NamedTuple):
@@ -50,8 +51,8 @@ def _sampler(config: WorkerConfig) -> Callable[[SharedBuffer, Any], list[Entry]]
         open_part(config.partition, config.part, store).csr, store.csr, config.threads
     )
 
-    def sample(buffer: SharedBuffer, asked: tuple[np.ndarray, tuple[int, ...]]) -> list[Entry]:
-        draw = sampler.draw(asked[0], config.fanouts, asked[1])
+    def sample(buffer: SharedBuffer, request: Request) -> list[Entry]:
+        draw = sampler.draw(request.targets, config.fanouts, request.counters, request.hidden)
         edges = [array for hop in draw.hops for array in (hop.indptr, hop.indices, hop.weights)]
         entries: list[Entry] = []
         for array in (draw.nodes, draw.degree, draw.in_weight, *edges):

@@ -118,7 +118,7 @@ class Workers:
         for index in range(len(requests)):
             while asked < min(index + _BUFFERS * count, len(requests)):
                 buffer, request = asked // count % _BUFFERS, requests[asked]
-                self._workers[asked % count].send((buffer, (request.targets, request.counters)))
+                self._workers[asked % count].send((buffer, request._replace(fields={})))
                 asked += 1
             yield self._workers[index % count].receive(self._hops)
 

@@ -9,10 +9,11 @@ from torch import Tensor, nn
 
 from hubwarp.graph.block import Block
 from hubwarp.graph.sparse_table import SparseTable
-from hubwarp.ops.scattered import Matrix, first_rows
+from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 
 # While a sparse entry is gathered it has a place, a row, an address and two copies, each its size.
 _GATHERED_COPIES = 5
+_EMBEDDING_DEVIATION = 0.1
 
 
 class Model(nn.Module):
@@ -23,7 +24,7 @@ class Model(nn.Module):
     """
 
     widths: list[int]
-    """Of the features, and of each layer's output."""
+    """Of a node's input, and of each layer's output."""
     num_keys = 0
     jumps = False
     """Whether the head reads every layer's output, and not only the last."""
@@ -42,20 +43,41 @@ class Model(nn.Module):
     def __init__(self, *, bf16: bool) -> None:
         super().__init__()
         self._bf16 = bf16
+        self.node_vectors: nn.Parameter | None = None
+        """The table of `model.embedding`. Gradients go to the rows that a batch takes from it."""
+        self.decoder: nn.Module | None = None
+        """The task's."""
+
+    def add_vectors(self, nodes: int, width: int) -> None:
+        table = torch.empty(nodes, width).normal_(std=_EMBEDDING_DEVIATION)
+        self.node_vectors = nn.Parameter(table, requires_grad=False)
+
+    def vectors_of(self, nodes: Tensor) -> Tensor | None:
+        return None if self.node_vectors is None else self.node_vectors.index_select(0, nodes)
 
     @property
     def num_layers(self) -> int:
         return len(self.widths) - 1
 
     def input_bytes(self, features: np.ndarray | SparseTable) -> int:
-        """What a node's features take while it reads them."""
+        """What a node's features and vector take while it reads them."""
+        vector = 0 if self.node_vectors is None else 8 * self.node_vectors.shape[1]
         if self.reads_sparse and isinstance(features, SparseTable):
-            return _GATHERED_COPIES * features.row_bytes
-        return 4 * features.shape[1]
+            return _GATHERED_COPIES * features.row_bytes + vector
+        return 4 * features.shape[1] + vector
 
     def encode(self, rows: Matrix, keys: Tensor | None = None) -> Matrix:
-        """The first layer's input, from the input nodes' features."""
+        """What the first layer reads of the input nodes' features."""
         return rows
+
+    def first_input(
+        self, rows: Matrix, vectors: Tensor | None, keys: Tensor | None = None
+    ) -> Matrix:
+        """That, beside the nodes' learnt vectors if they have any."""
+        x = self.encode(rows, keys)
+        if vectors is None:
+            return x
+        return torch.cat([x := as_dense(x), vectors.to(x.dtype)], dim=1)
 
     def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Matrix:
         """A row for each of the block's targets, from one for each source."""
@@ -69,19 +91,26 @@ class Model(nn.Module):
         """Those nodes' last hidden values. It is given at least two layers, if there are two."""
         return outputs[-2]
 
-    def forward(self, rows: Matrix, blocks: Sequence[Block], keys: Tensor | None = None) -> Tensor:
-        return self.head(self.last_outputs(rows, blocks, keys))
+    def forward(
+        self,
+        rows: Matrix,
+        blocks: Sequence[Block],
+        keys: Tensor | None = None,
+        vectors: Tensor | None = None,
+    ) -> Tensor:
+        return self.head(self.last_outputs(rows, blocks, keys, vectors))
 
     def last_outputs(
         self,
         rows: Matrix,
         blocks: Sequence[Block],
         keys: Tensor | None = None,
+        vectors: Tensor | None = None,
         *,
         embed: bool = False,
     ) -> list[Tensor]:
         """What `head` reads, and on request what `embed` does, for the last block's targets."""
-        x, outputs, count = self.encode(rows, keys), [], blocks[-1].num_targets
+        x, outputs, count = self.first_input(rows, vectors, keys), [], blocks[-1].num_targets
         for index, block in enumerate(blocks):
             x = self.layer(index, x, block, keys)
             if index >= self.first_layer_read(embed=embed):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from hubwarp.config.settings import ModelSettings, Settings
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
+from hubwarp.models.lightgcn import LightGcn
 from hubwarp.models.model import Model
 from hubwarp.models.own import OwnModel
 from hubwarp.nn import BatchNorm, GATConv, GCNConv, SAGEConv
@@ -22,10 +23,26 @@ from hubwarp.plugins import Plugin
 _NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
 
 
-def new_model(settings: Settings, features: int, outputs: int) -> Model:
+def new_model(
+    settings: Settings,
+    features: int,
+    outputs: int,
+    *,
+    nodes: int = 0,
+    decoder: nn.Module | None = None,
+) -> Model:
+    """`nodes` counts the rows of `model.embedding`, and `decoder` is the task's."""
+    model: Model
     if own := Plugin.named(settings.model.name):
-        return OwnModel(own, settings, features, outputs)
-    return Network(settings, features, outputs)
+        model = OwnModel(own, settings, features + settings.model.embedding, outputs)
+    elif settings.model.name == "lightgcn":
+        model = LightGcn(settings, outputs)
+    else:
+        model = Network(settings, features, outputs)
+    if width := settings.model.embedding_width:
+        model.add_vectors(nodes, width)
+    model.decoder = decoder
+    return model
 
 
 class Network(Model):
@@ -40,7 +57,8 @@ class Network(Model):
         model, layers, width = settings.model, len(settings.fanouts), settings.model.width
         self._settings, self._hidden_layers = model, layers if model.has_head else layers - 1
         self.widths = [features, *[width] * (layers - 1), width if model.has_head else outputs]
-        shapes = list(pairwise([width if model.encoder else features, *self.widths[1:]]))
+        first = (width if model.encoder else features) + model.embedding
+        shapes = list(pairwise([first, *self.widths[1:]]))
 
         convs = [
             _convolution(model, *shape, hidden=index < self._hidden_layers)
@@ -60,8 +78,9 @@ class Network(Model):
         self.jumps, self.reads_in_weight = model.jumping != "none", model.name == "gcn"
         self.reads_neighbours = model.name != "mlp"
         self.preaggregated = model.preaggregate
-        self.reads_sparse = model.encoder or (model.name, model.aggr) != ("sage", "max")
-        spared = convs[0].sums_first and not model.encoder
+        needs_dense = model.embedding or (model.name, model.aggr) == ("sage", "max")
+        self.reads_sparse = model.encoder or not needs_dense
+        spared = convs[0].sums_first and not (model.encoder or model.embedding)
         self.transposed_hops = (layers - spared) * self.reads_neighbours
 
     def encode(self, rows: Matrix, keys: Tensor | None = None) -> Matrix:

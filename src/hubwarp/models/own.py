@@ -18,6 +18,7 @@ from hubwarp.ops.scattered import Matrix
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log
 
+_OURS = "hubwarp."
 _SIGNATURE = """write it for one layer, as in
     def forward(self, layer, x, block):
         x = self.convs[layer](x, block)  # PyG's: ((x, x[:block.num_targets]), block.edge_index)
@@ -96,11 +97,20 @@ class OwnModel(Model):
         return arguments, keywords if len(arguments) > 1 else {"block": self._block} | keywords
 
     def state_dict(self, *_: Any, **__: Any) -> Any:
-        """The user's own, so that their class loads `model.pt`."""
-        return self.net.state_dict()
+        """The user's own, so that their class loads `model.pt`; and any `hubwarp.` keys."""
+        state = self.net.state_dict()
+        state.update((_OURS + name, each.data) for name, each in self._added())
+        return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *_: Any, **__: Any) -> Any:
-        return self.net.load_state_dict(state_dict)
+        theirs = dict(state_dict)
+        for name, parameter in self._added():
+            parameter.data.copy_(theirs.pop(_OURS + name).view(parameter.shape))
+        return self.net.load_state_dict(theirs if len(theirs) < len(state_dict) else state_dict)
+
+    def _added(self) -> list[tuple[str, nn.Parameter]]:
+        """The embedding's table, and the decoder's parameters."""
+        return [each for each in self.named_parameters() if not each[0].startswith("net.")]
 
     def seed_step(self, seed: int) -> None:
         torch.manual_seed(seed)

@@ -106,6 +106,11 @@ class GCNConv(Convolution):
         return f"{self.in_channels}, {self.out_channels}"
 
 
+def normalized_sum(block: Block, x: Tensor) -> Tensor:
+    """`GCNConv`'s sum, without its loops and its linear map."""
+    return weighted_sum(block, x, **_normalization(block, block.edge_weight, loops=False, fill=0))
+
+
 def _checked_weight(graph: Graph, weight: Tensor) -> Tensor:
     if isinstance(graph, Block):
         raise ValueError("a sampled block carries its own edge weights; pass none")

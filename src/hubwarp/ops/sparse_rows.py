@@ -50,6 +50,12 @@ def _adjacency(indptr: Tensor, indices: Tensor, edge_ids: Tensor | None) -> Adja
     return Adjacency(indptr, indices, schedule, edge_ids, None)
 
 
+def take_rows(x: Tensor, places: Tensor) -> Tensor:
+    """`x[places]`, for int32 places that may repeat. Its gradient is summed without atomics."""
+    indptr = torch.arange(len(places) + 1, device=x.device)
+    return weighted_sum(Pattern(indptr, indptr[:-1], places, len(x)), x)
+
+
 class SparseRows(NamedTuple):
     """A matrix that is mostly zeros. It takes no gradient."""
 

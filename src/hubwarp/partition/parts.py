@@ -38,7 +38,7 @@ class PartitionRecord(Fields):
     vertices_pruned: float
     edges_pruned: float
     shares_edges: bool = False
-    """Whether its one part reads the store's edges, and has none of its own."""
+    """Whether its parts read the store's edges, as a lone part and those of links do."""
     content: str | None = None
     """A hash of the parts' arrays."""
     seconds: float

@@ -31,13 +31,15 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
     store = GraphStore(store_dir)
     csr, all_train, sizes = store.csr, store.nodes_in("train"), []
     method = resolve(method, csr, len(all_train), parts, hops)
+    # A link's other end is one hop away, and its negatives are anywhere.
+    reach, shares_edges = (hops + 1, True) if store.meta.links else (hops, parts == 1)
     with new_folder(out, PARTITION) as folder:
         for index, train in enumerate(assign(csr, all_train, parts, hops, method)):
-            nodes, lengths = prune(csr, train, hops)
+            nodes, lengths = prune(csr, train, reach)
             (here := part_folder(folder, index)).mkdir()
             np.save(here / "train.npy", train)
             np.save(here / "nodes.npy", nodes)
-            if parts == 1:
+            if shares_edges:
                 np.save(here / "indptr.npy", offsets(lengths))
             else:
                 create_csr(here, lengths, weighted=store.meta.weighted).fill(csr, csr.indptr[:-1])
@@ -53,7 +55,7 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             edges=csr.num_edges,
             parts=sizes,
             **statistics_of(csr, sizes),
-            shares_edges=parts == 1,
+            shares_edges=shares_edges,
             content=hash_files(folder, folder.glob("*/*.npy")),
             seconds=time.perf_counter() - began,
             code=fingerprint(__name__),

@@ -34,7 +34,8 @@ def is_small(store: Path, settings: Settings) -> bool:
     model = settings.model
     hidden = len(settings.fanouts) - 1 + model.encoder + model.has_head
     read = graph.width if graph.nonzeros is None else _EDGE_COST * graph.nonzeros / graph.nodes
-    widths = [read, *[model.width] * hidden, len(graph.classes)]
+    outputs = model.width if settings.task == "links" else len(graph.classes)
+    widths = [read + model.embedding, *[model.width] * hidden, outputs]
     work = sum(
         before * (graph.nodes * max(after, _LEAST_WIDTH) + _EDGE_COST * graph.edges)
         for before, after in pairwise(widths)

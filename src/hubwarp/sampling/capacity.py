@@ -1,6 +1,6 @@
 """How large a batch's buffers are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -17,12 +17,25 @@ def find_capacity(
 
     Capacities decide how a captured step rounds, so they follow from these arguments alone.
     """
-    rng, count, csr = np.random.default_rng(0), min(batch_size, len(train)), sampler.csr
+    rng, count = np.random.default_rng(0), min(batch_size, len(train))
     trials = 1 if count == len(train) and max(fanouts) <= 0 else _TRIALS
-    batches = (rng.choice(train, count, replace=False) for _ in range(trials))
-    seen = np.array([sampler.draw(b, fanouts, (i,)).sizes for i, b in enumerate(batches)])
+    return capacity_for(
+        sampler, lambda _: rng.choice(train, count, replace=False), batch_size, fanouts, trials
+    )
+
+
+def capacity_for(
+    sampler: CpuSampler,
+    trial_targets: Callable[[int], np.ndarray],
+    most_targets: int,
+    fanouts: Sequence[int],
+    trials: int = _TRIALS,
+) -> Sizes:
+    """The same, for batches whose targets come from a function of the trial's number."""
+    csr = sampler.csr
+    seen = np.array([sampler.draw(trial_targets(i), fanouts, (i,)).sizes for i in range(trials)])
     likely = np.maximum(seen.max(axis=0), seen.mean(axis=0) + _DEVIATIONS * seen.std(axis=0))
-    counts = [batch_size]
+    counts = [most_targets]
     for fanout, hop in zip(fanouts, Sizes(likely).hops, strict=True):
         targets = counts[-1]
         most = csr.num_edges if fanout < 0 else min(csr.num_edges, targets * fanout)

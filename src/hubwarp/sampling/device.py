@@ -72,14 +72,24 @@ class DeviceSampler:
             (csr.num_nodes,), native.UNSEEN, dtype=torch.int32, device=device
         )
 
-    def draw(self, batch: PaddedBatch, keys: Tensor, workspace: Workspace) -> None:
-        """Fills a batch that holds its targets and their number. `keys` has one for each hop."""
+    def draw(
+        self,
+        batch: PaddedBatch,
+        keys: Tensor,
+        workspace: Workspace,
+        hidden: tuple[Tensor, Tensor] | None = None,
+    ) -> None:
+        """Fills a batch that holds its targets and their number.
+
+        `keys` has one for each hop, and `hidden` the arrays of a `Hidden`.
+        """
         *arrays, in_weight = (each and each.address for each in self._arrays)
         indptr, indices, weights = (
             native.Cached(all=address, first=hot, count=0 if hot is None else len(hot))
             for address, hot in zip(arrays, self._hot, strict=True)
         )
         device, most = self._position.device, batch.capacity.inputs
+        absent = native.Hidden(edges=hidden and hidden[0], count=len(hidden[0]) if hidden else 0)
         for index, hop in enumerate(batch.hops):
             call_on(
                 device,
@@ -89,6 +99,7 @@ class DeviceSampler:
                 graph_indptr=indptr,
                 graph_indices=indices,
                 graph_weights=weights,
+                hidden=absent,
                 position=self._position,
                 claims=most,
                 fanout=hop.fanout,
@@ -109,6 +120,8 @@ class DeviceSampler:
             by_vertex=in_weight,
             by_node=batch.in_weight,
         )
+        if hidden and in_weight:
+            batch.in_weight[: len(hidden[1])] -= hidden[1]
 
     def communities(self) -> Tensor | None:
         indptr, indices = (each.address for each in self._arrays[:2] if each)

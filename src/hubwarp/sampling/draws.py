@@ -58,6 +58,18 @@ class Draw(NamedTuple):
         return Sizes((*counts, len(self.nodes)))
 
 
+class Hidden(NamedTuple):
+    """Edges into a batch's targets, which it is sampled without. Degrees leave them out too."""
+
+    edges: np.ndarray
+    """int64: ascending places in the graph. Any past its end are padding."""
+    in_weight: np.ndarray
+    """float32: what each target's weighted in-degree loses, and then any number of zeros."""
+
+
+NOTHING_HIDDEN = Hidden(np.empty(0, np.int64), np.empty(0, np.float32))
+
+
 class Chunk(NamedTuple):
     """Some targets, and the size of their whole neighbourhoods."""
 
@@ -83,7 +95,11 @@ class CpuSampler:
         self._in_weight = None if whole.weights is None else whole.in_weight()
 
     def draw(
-        self, targets: np.ndarray, fanouts: Sequence[int], counters: Sequence[int] = ()
+        self,
+        targets: np.ndarray,
+        fanouts: Sequence[int],
+        counters: Sequence[int] = (),
+        hidden: Hidden = NOTHING_HIDDEN,
     ) -> Draw:
         """Each hop draws anew for every vertex reached so far. `targets` are distinct ids."""
         nodes, hops, edge_ids = as_ids(targets), [], []
@@ -91,12 +107,17 @@ class CpuSampler:
             fanouts, keys_of(counters, len(fanouts)).view(np.uint64), strict=True
         ):
             indptr, indices, weights, ids, nodes = self._native.draw(
-                nodes, fanout, key, self._with_ids, self._threads
+                nodes, fanout, key, hidden.edges, self._with_ids, self._threads
             )
             edge_ids.append(ids)
             hops.append(Csr(indptr, indices, None if self.csr.weights is None else weights))
         degree = (self.whole.indptr[nodes + 1] - self.whole.indptr[nodes]).astype(np.float32)
         in_weight = degree if self._in_weight is None else self._in_weight[nodes]
+        if len(hidden.edges):
+            own, in_weight = nodes[: len(targets)], in_weight.copy()
+            first, end = (hidden.edges.searchsorted(self.csr.indptr[at]) for at in (own, own + 1))
+            degree[: len(own)] -= end - first
+            in_weight[: len(own)] -= hidden.in_weight[: len(own)]
         return Draw(nodes, hops, degree, in_weight, edge_ids if self._with_ids else None)
 
     def chunks(self, targets: np.ndarray, max_sources: int, max_edges: int) -> list[Chunk]:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hubwarp.sampling.draws import CpuSampler, Draw
+from hubwarp.sampling.draws import NOTHING_HIDDEN, CpuSampler, Draw, Hidden
 
 
 class Request(NamedTuple):
@@ -16,6 +16,8 @@ class Request(NamedTuple):
     """They key the draws."""
     fields: Mapping[str, np.ndarray]
     """What else the step needs on the device, such as labels; of one shape in all requests."""
+    hidden: Hidden = NOTHING_HIDDEN
+    """Likewise of one shape."""
 
 
 class Requests:
@@ -59,5 +61,5 @@ class InProcess(NamedTuple):
     fanouts: Sequence[int]
 
     def prepare(self, requests: Requests) -> Iterator[Prepared]:
-        for request in requests:
-            yield Prepared(self.sampler.draw(request.targets, self.fanouts, request.counters))
+        for targets, counters, _, hidden in requests:
+            yield Prepared(self.sampler.draw(targets, self.fanouts, counters, hidden))

@@ -1,8 +1,17 @@
-"""Which training vertices each rank takes at each step of an epoch."""
+"""Which training examples each rank takes at each step of an epoch."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
+
+
+class Examples(Protocol):
+    """What a part trains on, as an array of nodes is: numbers of nodes or of links."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, places: np.ndarray, /) -> np.ndarray: ...
 
 
 def step_sizes(shares: Sequence[int], batch_size: int, global_batch_size: int | None) -> np.ndarray:
@@ -25,5 +34,11 @@ def even_shares(total: int, ranks: int) -> list[int]:
     return [total // ranks + (rank < total % ranks) for rank in range(ranks)]
 
 
-def shuffled(nodes: np.ndarray, seed: int, epoch: int, part: int) -> np.ndarray:
-    return nodes[np.random.default_rng([seed, epoch, part]).permutation(len(nodes))]
+def shuffled(
+    examples: Examples, seed: int, epoch: int, part: int, most: int | None = None
+) -> np.ndarray:
+    """With `most`, only so many are drawn, in a time that need not grow with the rest."""
+    rng, count = np.random.default_rng([seed, epoch, part]), len(examples)
+    if most is None or most >= count:
+        return examples[rng.permutation(count)]
+    return examples[rng.choice(count, most, replace=False)]

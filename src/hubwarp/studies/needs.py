@@ -46,7 +46,7 @@ def size_of(store: Path) -> Size:
     if not (store / STORE.file_name).exists():
         return Size()
     meta = STORE.read(store)
-    return Size(meta.nodes, meta.edges, meta.width, meta.counts.train)
+    return Size(meta.nodes, meta.edges, meta.width, (meta.links or meta.counts).train)
 
 
 class Needs(NamedTuple):
@@ -91,17 +91,18 @@ class Needs(NamedTuple):
 
 
 def to_import(job: GraphJob) -> Needs:
-    source = Dataset.parse(json.loads(job.dataset)).source
+    dataset = Dataset.parse(json.loads(job.dataset))
+    source, holds_edges = dataset.source, dataset.task == "links"
     if isinstance(source, SyntheticSource):
         size = Size(source.nodes, 2 * source.edges_drawn, source.features).store_bytes
-        return Needs(_THREADS, 4 * _GIB + size, size / 5e6)
+        return Needs(_THREADS, 4 * _GIB + size + 80 * source.edges_drawn * holds_edges, size / 5e6)
     files = list(map(Path, job.downloads) if job.downloads else source_files(source).values())
     # Of most files a reader keeps only what belongs to the nodes; the rest passes in blocks.
     unpacked, memory = 0, 4.0 * _GIB
     for file in filter(Path.exists, files):
         whole = source.format == "planetoid" or {".json", ".mtx"} & set(file.suffixes)
         unpacked += 3 * file.stat().st_size
-        memory += (3 if whole else 0.25) * file.stat().st_size
+        memory += (16 if holds_edges else 3 if whole else 0.25) * file.stat().st_size
     return Needs(_THREADS, memory, unpacked / 5e6)
 
 
@@ -148,9 +149,11 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     steps = 1.0
     if sampler.batch_size != "all":
         steps = size.train / (sampler.global_batch_size or sampler.batch_size * train.ranks)
-    drawn = min(
-        size.train * tree / train.ranks, math.ceil(steps) * size.edges * len(settings.fanouts)
-    )
+    ends = 2 + sampler.negatives if settings.task == "links" else 1
+    targets = size.train * ends / train.ranks
+    if sampler.steps and sampler.steps < steps:
+        targets, steps = targets * sampler.steps / steps, sampler.steps
+    drawn = min(targets * tree, math.ceil(steps) * size.edges * len(settings.fanouts))
     on_host = not once.gpus or sampler.workers or sampler.device == "cpu"
     epoch = drawn * _widest(size, settings) * (3e-9 if on_host else 1e-10)
     epochs = 1 if probing else train.epochs

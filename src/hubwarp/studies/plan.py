@@ -143,7 +143,10 @@ class Plan:
                 self.skipped.append(name)
                 continue
             self._check_device(timing.wanted_device, f"{where}.device")
-            graphs = [self._add_graph(each, f"{where}.datasets") for each in timing.datasets]
+            graphs = [
+                self._add_graph(each, f"{where}.datasets", task=timing.training.task)
+                for each in timing.datasets
+            ]
             settings = {key: value for key, value in timing.changed().items() if key != "optional"}
             self.benchmarks[name] = BenchmarkJob(timing.kind, graphs, json.dumps(settings), own)
 
@@ -168,6 +171,8 @@ class Plan:
         if experiment.folds is None:
             return [None]
         dataset, is_own = self._dataset(name, f"{where}.dataset"), name in self.config.datasets
+        if experiment.task == "links":
+            raise HubwarpError(f"{where}.folds: they split nodes, and the task is links; remove it")
         if is_own and self._only_draws:
             return [0]  # The file may be gone. Figures take their folds from the tables.
         try:
@@ -209,7 +214,7 @@ class Plan:
         self, name: str, where: str, fold: int | None = None, task: str = "classification"
     ) -> str:
         if (name, fold, task) not in self._graph_names:
-            dataset = at_fold(self._dataset(name, where), fold).model_copy(update={"task": task})
+            dataset = at_fold(self._dataset(name, where), fold).for_task(task)
             files = {} if name in self.config.datasets else catalog.remote_files(name)
             downloads = [str(DOWNLOADS / name / file) for file in files]
             graph = self._graph_names[name, fold, task] = (
@@ -240,7 +245,7 @@ class Plan:
             hashes = {file: content_hash(path, _HASH_MEMORY) for file, path in files.items()}
         except (HubwarpError, OSError) as error:
             # A fault in one of several tables begins with that table's key.
-            key = "" if source.format == "tables" else "path: "
+            key = "" if source.format == "tables" or str(error).startswith("links.") else "path: "
             raise HubwarpError(f"datasets.{name}.{key}{error}") from None
         # A cluster's job plans again, and would give itself another name.
         pinned(f"a file of datasets.{name}", digest(hashes))

@@ -1,8 +1,8 @@
 """Node classification: one class a node, or several labels of yes or no."""
 
 import sys
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,7 @@ from hubwarp.tasks.metrics import (
     score,
     score_classes,
 )
+from hubwarp.tasks.node_tables import Columns, predicted_tables
 from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
 
 _NO_LABEL = -1
@@ -35,6 +36,8 @@ class Classification:
 
     Its loss is the cross entropy; for several labels, the mean over them of the binary one.
     """
+
+    decoder, scoring_bytes = None, 0
 
     def __init__(
         self, train: TrainSettings, store: GraphStore, device: torch.device, *, detailed: bool
@@ -53,11 +56,11 @@ class Classification:
         store = self._store
         if not store.classes or not store.meta.counts.train:
             raise HubwarpError(
-                f"{store.meta.name} has no labels to train on; give it some, or stop at the "
-                "target `partitions`"
+                f"{store.meta.name} has no labels to train on; give it some, set `task: links`, "
+                "or stop at the target `partitions`"
             )
 
-    def batch(self, seeds: np.ndarray, capacity: int) -> TaskBatch:
+    def batch(self, seeds: np.ndarray, capacity: int, counters: Sequence[int] = ()) -> TaskBatch:
         store = self._store
         dtype = np.int8 if store.multilabel else np.int64
         labels = np.full((capacity, *store.labels.shape[1:]), _NO_LABEL, dtype)
@@ -123,18 +126,28 @@ class Classification:
         found = [best_threshold(*each) for each in questions(self._labels_of("valid"), kept)]
         return found if any(found) else None
 
-    def columns(
+    def predictions(
         self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
-    ) -> dict[str, pa.Array]:
+    ) -> Iterator[pa.Table]:
+        return predicted_tables(
+            self._store, nodes, kept, partial(self._columns, thresholds=thresholds)
+        )
+
+    def _columns(self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds) -> Columns:
         """If detailed, or for several labels, each class gets a column of its probability."""
         store, chosen = self._store, self._decide(kept, thresholds)
+        labels = store.labels[nodes]
         if store.multilabel:
             names = np.array(store.classes, object)
             each = -np.logaddexp(0, -kept.astype(np.float64))
-            named = pa.array([_BETWEEN_LABELS.join(names[row]) for row in chosen], pa.string())
+            named, known = (
+                pa.array([_BETWEEN_LABELS.join(names[row]) for row in rows], pa.string())
+                for rows in (chosen, labels > 0)
+            )
             chance = np.exp(np.where(chosen, each, each - kept).sum(axis=1))
         else:
             named, chance = pa.DictionaryArray.from_arrays(chosen, store.classes), kept[:, -1]
+            known = pa.DictionaryArray.from_arrays(labels, store.classes, mask=labels < 0)
             if self._keeps_logits:
                 each = log_probabilities(kept)
                 chance = np.exp(each[np.arange(len(each)), chosen])
@@ -145,7 +158,7 @@ class Classification:
         }
         for name, column in zip(store.classes, each.T, strict=True) if self._detailed else ():
             table[f"probability_{name}"] = pa.array(np.exp(column).astype(np.float32))
-        return table
+        return table | {"label": known}
 
     def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
         store = self._store

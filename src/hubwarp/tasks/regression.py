@@ -1,6 +1,6 @@
 """Node regression: one or several numbers a node, of which some may be missing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -14,6 +14,7 @@ from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SPLITS, GraphStore, has_label
 from hubwarp.tasks.metrics import check_finite
+from hubwarp.tasks.node_tables import Columns, predicted_tables
 from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
 
 
@@ -23,6 +24,8 @@ class Regression:
     Scores are of the transformed labels, and are means over the targets. Predictions are in the
     user's units.
     """
+
+    decoder, scoring_bytes = None, 0
 
     def __init__(self, train: TrainSettings, store: GraphStore) -> None:
         measures = store.meta.measures
@@ -38,7 +41,7 @@ class Regression:
         if not self._store.meta.counts.train:
             raise HubwarpError(f"{self._store.meta.name} has no labels to train on; give it some")
 
-    def batch(self, seeds: np.ndarray, capacity: int) -> TaskBatch:
+    def batch(self, seeds: np.ndarray, capacity: int, counters: Sequence[int] = ()) -> TaskBatch:
         labels = np.full((capacity, self.width), np.nan, np.float32)
         labels[: len(seeds)] = (self._transformed(seeds) - self._mean) / self._deviation
         return TaskBatch(seeds, {"labels": labels})
@@ -87,9 +90,12 @@ class Regression:
     def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
         return None
 
-    def columns(
+    def predictions(
         self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
-    ) -> dict[str, pa.Array]:
+    ) -> Iterator[pa.Table]:
+        return predicted_tables(self._store, nodes, kept, self._columns)
+
+    def _columns(self, nodes: np.ndarray, kept: np.ndarray) -> Columns:
         """With several targets, each one's name follows `prediction_` and `label_`."""
         store, found = self._store, self._unscaled(kept)
 

@@ -1,11 +1,13 @@
 """What training and evaluation know of a task."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
-from torch import Tensor
+from torch import Tensor, nn
+
+from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
 
 
 class Metric(NamedTuple):
@@ -25,6 +27,7 @@ class TaskBatch(NamedTuple):
     """The distinct nodes for which the model must give outputs."""
     fields: Mapping[str, np.ndarray]
     """The keyword arguments of `Task.loss`, of one shape in all of a run's batches."""
+    hidden: Hidden = NOTHING_HIDDEN
 
 
 Thresholds = list[float] | None
@@ -41,11 +44,19 @@ class Task(Protocol):
     width: int
     metric: Metric
 
+    @property
+    def decoder(self) -> nn.Module | None:
+        """Its own parameters, which the model adopts so that they are trained and saved."""
+
+    @property
+    def scoring_bytes(self) -> int:
+        """The most of the device's memory that `score` takes."""
+
     def check_trainable(self) -> None:
         """Raises if the store has nothing to learn from. One to predict on need not."""
 
-    def batch(self, seeds: np.ndarray, capacity: int) -> TaskBatch:
-        """From up to `capacity` of a part's training examples."""
+    def batch(self, seeds: np.ndarray, capacity: int, counters: Sequence[int] = ()) -> TaskBatch:
+        """From up to `capacity` of a part's training examples. The counters key what it draws."""
 
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
         """Summed over the examples. Rows past the batch's targets are padding."""
@@ -65,10 +76,10 @@ class Task(Protocol):
     def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
         """From the rows of validation's `scored_nodes`."""
 
-    def columns(
+    def predictions(
         self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
-    ) -> dict[str, pa.Array]:
-        """Of these nodes' rows in a table of predictions, in the user's terms."""
+    ) -> Iterator[pa.Table]:
+        """The blocks of a run's table, in the user's terms, from these ascending nodes' rows."""
 
     def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
         """Warns of anything in all predicted nodes' rows that the score would hide."""

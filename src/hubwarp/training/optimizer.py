@@ -22,8 +22,45 @@ def learning_rate(train: TrainSettings, step: int, steps_an_epoch: int) -> float
     return train.lr * (1 + math.cos(math.pi * min(1, (step - warm) / max(1, total - warm)))) / 2
 
 
+def clip_(gradient: Tensor, longest: float | None) -> None:
+    if longest is not None:
+        gradient *= (longest / (gradient.norm() + 1e-6)).clamp(max=1)
+
+
+def adam_step(
+    values: list[Tensor],
+    grads: list[Tensor],
+    means: list[Tensor],
+    squares: list[Tensor],
+    steps: list[Tensor],
+    rate: Tensor,
+    *,
+    weight_decay: float = 0,
+    decoupled: bool = False,
+) -> None:
+    """torch's fused kernel, without the class that costs seconds by importing the compiler."""
+    adam(
+        values,
+        grads,
+        exp_avgs=means,
+        exp_avg_sqs=squares,
+        max_exp_avg_sqs=[],
+        state_steps=steps,
+        fused=True,
+        capturable=rate.is_cuda,
+        decoupled_weight_decay=decoupled,
+        amsgrad=False,
+        beta1=0.9,
+        beta2=0.999,
+        lr=rate,
+        weight_decay=weight_decay,
+        eps=1e-8,
+        maximize=False,
+    )
+
+
 class Optimizer:
-    """torch's fused kernel, without the class that costs a job seconds by importing the compiler.
+    """The update of a model's dense parameters, of which LightGCN has none.
 
     `gradient` is where each step finds all parameters' gradients, one after another.
     """
@@ -41,7 +78,7 @@ class Optimizer:
         self._parts = [list(each.split(sizes)) for each in (gradient, self._means, self._squares)]
         self._steps = [gradient.new_zeros(()) for _ in sizes]
         # On the device, since a captured step would keep a Python number for good.
-        self._rate, self._last_set = gradient.new_full((), train.lr), train.lr
+        self.rate, self._last_set = gradient.new_full((), train.lr), train.lr
 
     def state(self) -> dict[str, list[Tensor]]:
         """A copy on the CPU, with a tensor for each parameter."""
@@ -53,43 +90,35 @@ class Optimizer:
         return {
             "means": by_parameter(self._means),
             "squares": by_parameter(self._squares),
-            "steps": [self._steps[0].to("cpu", copy=True)] * len(self._parameters),
+            "steps": [each.to("cpu", copy=True) for each in self._steps[:1]]
+            * len(self._parameters),
         }
 
     def restore(self, state: dict[str, list[Tensor]]) -> None:
         for flat, name in ((self._means, "means"), (self._squares, "squares")):
-            flat.copy_(torch.cat([each.flatten() for each in state[name]]))
+            flat.copy_(torch.cat([torch.empty(0), *(each.flatten() for each in state[name])]))
         for steps in self._steps:
             steps.copy_(state["steps"][0])
 
     def set_rate(self, rate: float) -> None:
         """For the steps that are queued from now on."""
         if rate != self._last_set:
-            self._rate.fill_(rate)
+            self.rate.fill_(rate)
             self._last_set = rate
 
     @torch.no_grad()
     def step(self) -> None:
-        if (clip := self._train.clip) is not None:
-            self._gradient *= (clip / (self._gradient.norm() + 1e-6)).clamp(max=1)
+        clip_(self._gradient, self._train.clip)
         grads, means, squares = self._parts
-        adam(
+        adam_step(
             self._pieces(),
             grads,
-            exp_avgs=means,
-            exp_avg_sqs=squares,
-            max_exp_avg_sqs=[],
-            state_steps=self._steps,
-            fused=True,
-            capturable=self._rate.is_cuda,
-            decoupled_weight_decay=self._train.optimizer == "adamw",
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=self._rate,
+            means,
+            squares,
+            self._steps,
+            self.rate,
             weight_decay=self._train.weight_decay,
-            eps=1e-8,
-            maximize=False,
+            decoupled=self._train.optimizer == "adamw",
         )
 
     def _pieces(self) -> list[Tensor]:

@@ -26,10 +26,10 @@ from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.job import Job, probed_settings
 from hubwarp.runtime.memory import allowance, peak_during, rows_that_fit
 from hubwarp.runtime.world import World
-from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.device import EdgeCache, topology_bytes
 from hubwarp.sampling.draws import CpuSampler, Sizes
 from hubwarp.tasks import new_task
+from hubwarp.training.embedding import check_table_fits
 from hubwarp.training.trainer import Trainer
 
 _STEPS = 8
@@ -73,6 +73,7 @@ def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -
     nodes, dense = store.meta.nodes, store.meta.nonzeros is None
     row_bytes = host_features(store, job.settings.train.storage, world.device).row_bytes
     allowed = int(world.min(allowance(world))[0])
+    check_table_fits(job.settings, nodes, allowed)
     layout = plan_layout(job, world, store, row_bytes, allowed)
     peak = _bound_on_peak(job, world, store)
     if measure := measure or not _plainly_fits(peak, nodes * row_bytes, allowed):
@@ -122,7 +123,7 @@ def plan_layout(
     batches = RankBatches(job, world, store)
     part = batches.part
     sampler = CpuSampler(part.csr, part.csr, thread_budget())
-    own = find_capacity(sampler, part.train, batches.batch_size, settings.fanouts)
+    own = batches.capacity(sampler, settings.fanouts)
     edge_bytes, *capacity = map(int, world.max(topology_bytes(part.csr), *own))
     widest = max(row_bytes, 4 * settings.model.width)
     return MemoryLayout.plan(
@@ -140,8 +141,8 @@ def _divide(job: Job, world: World, store: GraphStore, row_bytes: int, room: int
     batches = RankBatches(job, world, store)
     sampler = CpuSampler(batches.part.csr, batches.part.csr, thread_budget(), edge_ids=True)
     draws = [
-        sampler.draw(targets, job.settings.fanouts, (step,))
-        for step, (targets, _) in enumerate(batches.steps(0)[:_STEPS])
+        sampler.draw(batches.trial_targets(trial), job.settings.fanouts, (trial,))
+        for trial in range(min(_STEPS, len(batches)))
     ]
     return world.everyone.first(edge_cache_in(room, batches.part.csr, row_bytes, draws))
 
@@ -153,9 +154,16 @@ def _bound_on_peak(job: Job, world: World, store: GraphStore) -> int:
         return sys.maxsize
     task = new_task(settings, store, world.device)
     with torch.device("meta"):
-        model = new_model(settings, store.meta.width, task.width)
+        model = new_model(
+            settings, store.meta.width, task.width, nodes=csr.num_nodes, decoder=task.decoder
+        )
     size = settings.sampler.global_batch_size or settings.sampler.batch_size
-    targets, step = csr.num_nodes if size == "all" else min(size, csr.num_nodes), 0
+    ends = 2 + settings.sampler.negatives if store.meta.links else 1
+    examples = (
+        (store.meta.links.train if store.meta.links else csr.num_nodes) if size == "all" else size
+    )
+    targets = min(ends * examples, csr.num_nodes)
+    step = 4 * _MATRICES_A_LAYER * (ends - 1) * examples * task.width
     input_bytes = model.input_bytes(store.features)
     shapes = pairwise(reversed([input_bytes // 4, *model.widths[1:]]))
     for fanout, (width_out, width_in) in zip(settings.fanouts, shapes, strict=True):
@@ -165,7 +173,7 @@ def _bound_on_peak(job: Job, world: World, store: GraphStore) -> int:
         step += 4 * _MATRICES_A_LAYER * sources * (width_in + widest) + _BYTES_AN_EDGE * edges
         targets = sources
     step += 4 * _COPIES_OF_A_PARAMETER * sum(each.numel() for each in model.parameters())
-    validation = resident_bytes(csr, model, input_bytes)
+    validation = resident_bytes(csr, model, input_bytes) + task.scoring_bytes
     return step + validation + topology_bytes(csr) + _LIBRARIES_BYTES
 
 
@@ -187,7 +195,7 @@ def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | 
             if layout and not job.settings.full_batch:
                 trainer.rehearse_slow_path()
 
-        return peak_during(work, world.device)
+        return peak_during(work, world.device) + trainer.task.scoring_bytes
 
 
 def _made_for(job: Job) -> str:

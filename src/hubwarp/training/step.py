@@ -4,6 +4,8 @@ It has two halves. The first finds this rank's gradient, and is captured once fo
 pipeline. The second sums the ranks' gradients and applies them. All ranks always run the same
 second half, so one of them may take the slow path through the first while the others do not. NCCL
 needs a call to be captured by all ranks or by none, so they settle that at their first step.
+
+The rows of an embedding differ in number from step to step, so their update is queued after these.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,6 +13,7 @@ from contextlib import contextmanager
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from hubwarp.config.settings import TrainSettings
 from hubwarp.loading.capture import Replayed, capture, warm_up
@@ -20,6 +23,7 @@ from hubwarp.models.model import Model
 from hubwarp.progress import log
 from hubwarp.runtime.world import World
 from hubwarp.tasks.task import Task
+from hubwarp.training.embedding import RowOptimizer
 from hubwarp.training.optimizer import Optimizer
 
 
@@ -48,6 +52,10 @@ class Step:
         self._sums = torch.zeros(size + 1, device=world.device)
         self.gradient = self._sums[:-1]
         self.optimizer = Optimizer(self._parameters, self.gradient, train)
+        table, self._penalty = model.node_vectors, train.embedding_penalty
+        self._rows = None if table is None else RowOptimizer(table, train.clip, world)
+        self._touched: tuple[Tensor, ...] = ()
+        """The first half's input nodes, and the gradient of their vectors, if they have any."""
         self._loss = torch.zeros(1, dtype=torch.float64, device=world.device)
         self._exchange_in_graph = world.backend == "nccl" and not clock.on
         self._second_half = Replayed(world.device)
@@ -75,6 +83,19 @@ class Step:
         with self._clock("compute"):
             self.optimizer.set_rate(rate)
             self._second_half(self._apply) if self._all_capture else self._apply()
+            if self._rows:
+                nodes, gradient = (each[: batch.num_inputs] for each in self._touched)
+                self._rows.step(nodes, gradient, self.optimizer.rate)
+                self._touched = ()
+
+    def state(self) -> dict[str, list[Tensor]]:
+        """The optimizers', as a copy on the CPU."""
+        return self.optimizer.state() | (self._rows.state() if self._rows else {})
+
+    def restore(self, state: dict[str, list[Tensor]]) -> None:
+        self.optimizer.restore(state)
+        if self._rows:
+            self._rows.restore(state)
 
     def take_loss(self) -> float:
         """Summed over the examples of all ranks, since the last call. It waits for the device."""
@@ -107,8 +128,14 @@ class Step:
                 warm_up(work, self._world.device)
         if not self._replays:
             self._pool = torch.cuda.graph_pool_handle()
-        self._replays[batch] = capture(work, self._world.device, self._pool)
-        return self._replays[batch]
+        replay, touched = capture(work, self._world.device, self._pool), self._touched
+
+        def replayed() -> None:
+            replay()
+            self._touched = touched
+
+        self._replays[batch] = replayed
+        return replayed
 
     @contextmanager
     def _keeping_buffers(self) -> Iterator[None]:
@@ -119,11 +146,16 @@ class Step:
             buffer.copy_(values)
 
     def _find_gradient(self, inputs: Inputs) -> None:
-        outputs = self._model(inputs.rows, inputs.blocks, inputs.fields["keys"])
+        vectors = self._model.vectors_of(inputs.nodes)
+        leaves = self._parameters + ([] if vectors is None else [vectors.requires_grad_()])
+        outputs = self._model(inputs.rows, inputs.blocks, inputs.fields["keys"], vectors)
         loss = self._task.loss(outputs, inputs.fields)
         with self._model.blamed():
             share = inputs.fields["share"][0]
-            grads = torch.autograd.grad(loss, self._parameters, share, materialize_grads=True)
+            grads = [*torch.autograd.grad(loss, leaves, share, materialize_grads=True)]
+        if vectors is not None:
+            penalized = grads.pop().addcmul(vectors.detach(), share, value=2 * self._penalty)
+            self._touched = (inputs.nodes, penalized.contiguous())
         torch.cat([each.flatten() for each in (*grads, loss.detach())], out=self._sums)
 
     def _apply(self) -> None:

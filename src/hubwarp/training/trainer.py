@@ -78,10 +78,12 @@ class Trainer(ExitStack):
         settings, device = job.settings, world.device
         self._batches = RankBatches(job, world, store)
         self._clock = Stopwatch(device, on=settings.train.time_phases)
-        self.task = new_task(settings, store, device)
-        self.task.check_trainable()
         torch.manual_seed(job.seed)
-        self.model = new_model(settings, store.meta.width, self.task.width).to(device)
+        self.task = task = new_task(settings, store, device)
+        task.check_trainable()
+        self.model = new_model(
+            settings, store.meta.width, task.width, nodes=store.meta.nodes, decoder=task.decoder
+        ).to(device)
         self.evaluator = Evaluator(settings, store, self.model, world)
         self.shard_bytes = 0
         """Of this rank's part of a shared cache, which torch's allocator does not see."""
@@ -162,21 +164,22 @@ class Trainer(ExitStack):
         return {name: each.to("cpu", copy=True) for name, each in self.model.state_dict().items()}
 
     def optimizer_state(self) -> dict[str, list[Tensor]]:
-        return self._step.optimizer.state()
+        return self._step.state()
 
     def restore(self, model: dict[str, Tensor], optimizer: dict[str, list[Tensor]]) -> None:
         self.model.load_state_dict(model)
-        self._step.optimizer.restore(optimizer)
+        self._step.restore(optimizer)
 
     def _requests(self, epoch: int, most_steps: int | None) -> Requests:
         steps = self._batches.steps(epoch)[:most_steps]
 
         def request(step: int) -> Request:
             (seeds, total), counters = steps[step], (self._job.seed, epoch, step)
-            targets, fields = self.task.batch(seeds, self._batches.batch_size)
-            keys = keys_of((*counters, _FIRST_RANK_STREAM + self._world.rank), self.model.num_keys)
+            own = (*counters, _FIRST_RANK_STREAM + self._world.rank)
+            targets, fields, hidden = self.task.batch(seeds, self._batches.batch_size, own)
+            keys = keys_of(own, self.model.num_keys)
             share = 1 / np.array([total], np.float32)
-            return Request(targets, counters, {"share": share, "keys": keys, **fields})
+            return Request(targets, counters, {"share": share, "keys": keys, **fields}, hidden)
 
         return Requests(len(steps), request)
 
@@ -195,7 +198,8 @@ class Trainer(ExitStack):
     def _feature_store(self, rows: int) -> FeatureStore:
         world, settings, part = self._world, self._job.settings, self._batches.part
         partial, peers = rows < len(self._store.features), None
-        workload = Workload(part, settings.fanouts, self._batches.batch_size)
+        trials = self._batches.trial_targets if self._batches.links else None
+        workload = Workload(part, settings.fanouts, self._batches.most_targets, trials)
         host = host_features(self._store, settings.train.storage, world.device, pin=partial)
         if settings.cache.shared and world.host.size > 1 and rows > 0 and partial:
             order = ranking(settings.cache.policy, workload)
@@ -239,9 +243,11 @@ class Trainer(ExitStack):
         settings, whole = self._job.settings, self._store.csr
         if settings.full_batch:
             return FixedFeed(self._sampler, self.features, self._clock)
+        first = self._requests(1, most_steps=1)[0]
         form = BatchFormat(
             settings.fanouts,
-            fields=self._requests(1, most_steps=1)[0].fields,
+            fields=first.fields,
+            hidden=first.hidden,
             transposed=self.model.transposed_hops,
             weighted=whole.weights is not None,
             in_weight=self.model.reads_in_weight,

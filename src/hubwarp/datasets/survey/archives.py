@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.npz import read_npz
+from hubwarp.datasets.ogb_links import is_link_layout
 from hubwarp.datasets.raw import dense_blocks
 from hubwarp.datasets.survey.draft import Draft
 from hubwarp.errors import HubwarpError
@@ -19,14 +20,14 @@ def survey_archive(given: Path) -> Draft | None:
     if any(path.glob("ind.*.graph")):
         return Draft({"format": "planetoid", "path": str(given), "normalize": "rows"})
     if any(path.glob("raw/edge*")) or any(path.glob("raw/data.npz")):
-        return Draft({"format": "ogb", "path": str(given)})
+        return _ogb(given, [each.name for each in path.glob("split/*/*")])
     if not zipfile.is_zipfile(path):
         return None
     try:
         with NpzArchive(path) as archive:
             members = archive.namelist()
             if any("raw/" in name for name in members) and len(members) > 1:
-                return Draft({"format": "ogb", "path": str(given)})
+                return _ogb(given, members)
             if not any(name.endswith(".npy") for name in members):
                 return None
             blocks = read_npz(archive, 0, with_splits=False).features
@@ -37,4 +38,10 @@ def survey_archive(given: Path) -> Draft | None:
         raise HubwarpError(f"{path} is not an intact archive ({error}); save it again") from None
     draft = Draft({"format": "npz", "path": str(given)})
     draft.suggest_normalize([sample])
+    return draft
+
+
+def _ogb(path: Path, names: list[str]) -> Draft:
+    draft = Draft({"format": "ogb", "path": str(path)})
+    draft.task = "links" if is_link_layout(names) else None
     return draft

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,8 @@ class Draft:
         self.values, self.given = dict(given), set(given)
         self.notes: dict[str, list[str]] = defaultdict(list)
         """By key. One of a key that has no value becomes a line of comment."""
-        self.task: Literal["classification", "regression"] = "classification"
+        self.task: str | None = None
+        """The user's, or else that which the labels suggest, if they are numbers."""
         self.usable: dict[str, list[str | int]] = {}
         """The columns that each table of features gives."""
 

@@ -121,7 +121,7 @@ class TableSurvey:
                     draft.values.setdefault(f"labels.{name}", value)
         elif draft.table("labels"):
             raise HubwarpError("no table is given that could hold the labels; name it")
-        else:
+        elif draft.task != "links":
             draft.notes["labels"] = ["none, so run only the target `data` or `partitions`"]
 
     def _survey_edges(self) -> None:
@@ -162,7 +162,7 @@ class TableSurvey:
         self._choose_id("labels", table, id_at, found)
         named = [table.name_for(at) for at in found]
         draft.suggest("labels.column", named[0] if len(named) == 1 else named, note)
-        if holds_measures(table, found):
+        if draft.task == "regression" or (draft.task is None and holds_measures(table, found)):
             draft.task = "regression"
             draft.notes["labels"] = ["`transform: log` suits numbers with a long tail"]
             return found
@@ -212,7 +212,10 @@ class TableSurvey:
 
     def _survey_split(self, labels: Table | None, columns: Sequence[int]) -> None:
         draft = self._draft
-        if labels is None or draft.table("split"):
+        if draft.task == "links" and not draft.table("split"):
+            hint = "; `split: {by: time}` holds out the latest" * ("edges.time" in draft.values)
+            draft.notes["split"] = [f"85, 5 and 10% of the links train, validate and test{hint}"]
+        if labels is None or draft.table("split") or draft.task == "links":
             return
         own_side = FEATURE_KEYS[draft.values.get("labels.side") == "target"]
         for role, table in (("labels", labels), (own_side, self._features.get(own_side))):

@@ -44,7 +44,8 @@ def held_log() -> Iterator[list[str]]:
 def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
     """Each fault that a key mends costs another try."""
     while True:
-        dataset = Dataset(name="mine", source=TablesSource.parse(draft.source()), task=draft.task)
+        dataset = Dataset(name="mine", source=TablesSource.parse(draft.source()))
+        dataset = dataset.for_task(draft.task or "classification")
         try:
             with (
                 tempfile.TemporaryDirectory(dir=".", prefix=".hubwarp-") as scratch,

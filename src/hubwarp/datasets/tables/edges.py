@@ -1,6 +1,7 @@
 """An edge list, or an adjacency matrix in a Matrix Market file."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +34,8 @@ class EdgeList:
             hint = "; `edges.weight` can name one" if "weight" not in columns else ""
             log.info("%s: columns that are not used: %s%s", table.path, table.listed(unused), hint)
 
-    def scan(self, distinct: Sequence[Distinct | None]) -> None:
-        """Reads the weights and times, and adds the ids of each end to its `distinct`."""
+    def scan(self, distinct: Sequence[Distinct | None], more: Sequence[pa.Array] = ()) -> None:
+        """Reads the weights and times, and adds each end's ids and `more` to its `distinct`."""
         table, columns, weights, moments = self.table, self._columns, [], []
         numbers = Numbers(table, [columns.get("weight", 0)], "edges.weight")
         read_times = times(table, columns.get("time", 0), "edges.time")
@@ -45,7 +46,7 @@ class EdgeList:
                 batch = pa.record_batch(ends, names=SIDES)
                 with pa.ipc.new_stream(file, batch.schema) as writer:
                     writer.write(batch)
-                for ids, gathered in zip(ends, distinct, strict=True):
+                for ids, gathered in zip([*ends, *(() if first else more)], cycle(distinct)):
                     if gathered:
                         gathered.add(ids)
                 if "weight" in cells:

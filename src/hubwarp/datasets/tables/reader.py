@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from pyarrow import Array
 
 from hubwarp.config.sources import TablesSource
 from hubwarp.datasets.layout import table_files
@@ -21,8 +22,10 @@ from hubwarp.graph.store import SIDES, Reading, StoreRecord
 from hubwarp.progress import log
 
 
-def read_tables(source: TablesSource, scratch: Path, trained: StoreRecord | None) -> RawGraph:
-    """With the record of a `trained` store, its columns are read, and no labels."""
+def read_tables(
+    source: TablesSource, scratch: Path, trained: StoreRecord | None, links: list[Array] | None
+) -> RawGraph:
+    """No labels are read for `links`, which are further ends, nor for a `trained` store's model."""
     earlier, labelled = trained.reading if trained else Reading(), source.labelled_side
     sides = [Side(source, at, trained) for at in range(2 if source.bipartite else 1)]
     raw, paths = RawGraph((), None, 0, None), table_files(source)["edges"]
@@ -31,7 +34,7 @@ def read_tables(source: TablesSource, scratch: Path, trained: StoreRecord | None
         entries, raw.weights = read_adjacency(matrix, source)
         node_of = [side.meet_matrix(size) for side, size in zip(sides, matrix.shape, strict=False)]
     else:
-        edges = _edge_list(source, sides, earlier, scratch)
+        edges = _edge_list(source, sides, earlier, scratch, links or ())
         raw.weights, raw.times, raw.reading = edges.weights, edges.times, edges.reading
     nodes = [side.nodes for side in sides if side.nodes]
     raw.ids = joined([each.ids for each in nodes]).to_numpy(zero_copy_only=False)
@@ -57,13 +60,17 @@ def read_tables(source: TablesSource, scratch: Path, trained: StoreRecord | None
         "repeats": source.edges.repeats,
         "unknown_nodes": source.unknown_nodes if any(raw.tables) else None,
     }
-    if trained is None:
+    if trained is None and links is None:
         sides[labelled].add_targets(raw, offsets[labelled])
     return raw
 
 
 def _edge_list(
-    source: TablesSource, sides: Sequence[Side], earlier: Reading, scratch: Path
+    source: TablesSource,
+    sides: Sequence[Side],
+    earlier: Reading,
+    scratch: Path,
+    more: Sequence[Array],
 ) -> EdgeList:
     tests = [(clues := side.clues()).is_node for side in sides]
     if len(sides) > 1:
@@ -83,7 +90,7 @@ def _edge_list(
             raise HubwarpError(f"{labels.path} may label the targets; set `labels.side` to say")
     edges = EdgeList(table, columns, scratch)
     distinct = [Distinct() if not side.nodes or source.unknown_nodes else None for side in sides]
-    edges.scan([distinct[0], distinct[-1]])
+    edges.scan([distinct[0], distinct[-1]], more)
     for side, ids in zip(sides, distinct, strict=True):
         if ids is not None:
             side.meet_ends(ids.all())

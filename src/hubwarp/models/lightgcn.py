@@ -1,0 +1,47 @@
+"""LightGCN (He et al., 2020)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from hubwarp.config.settings import Settings
+from hubwarp.graph.block import Block
+from hubwarp.models.model import Model
+from hubwarp.nn.gcn import normalized_sum
+from hubwarp.ops.scattered import Matrix, as_dense
+
+
+class LightGcn(Model):
+    """The mean of the learnt vectors and of their normalized sums over one hop, two and so on.
+
+    It reads no features. Between layers a row holds the last sum beside the total so far. For a
+    task on nodes, a linear map follows.
+    """
+
+    def __init__(self, settings: Settings, outputs: int) -> None:
+        super().__init__(bf16=False)
+        width, layers = settings.model.width, len(settings.fanouts)
+        self.widths = [width, *[2 * width] * (layers - 1), width]
+        self.transposed_hops, self.reads_sparse = layers, True
+        self.output = nn.Identity() if settings.task == "links" else nn.Linear(width, outputs)
+
+    def first_input(
+        self, rows: Matrix, vectors: Tensor | None, keys: Tensor | None = None
+    ) -> Matrix:
+        assert vectors is not None
+        return vectors
+
+    def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Tensor:
+        parts = as_dense(x).split(self.widths[0], dim=1)
+        summed = normalized_sum(block, parts[0].contiguous())
+        total = parts[-1][: block.num_targets] + summed
+        if index == self.num_layers - 1:
+            return total / (self.num_layers + 1)
+        return torch.cat([summed, total], dim=1)
+
+    def head(self, outputs: Sequence[Tensor]) -> Tensor:
+        return self.output(outputs[-1])
+
+    def embed(self, outputs: Sequence[Tensor]) -> Tensor:
+        return outputs[-1]

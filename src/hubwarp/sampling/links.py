@@ -1,0 +1,112 @@
+"""A store's training links, and mini-batches of them with their negatives. It imports no torch."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hubwarp.config.settings import SamplerSettings
+from hubwarp.graph.csr import offsets
+from hubwarp.graph.links import Candidates
+from hubwarp.graph.store import GraphStore
+from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
+from hubwarp.sampling.steps import Examples
+
+_PADDING = np.iinfo(np.int64).max
+
+
+class LinkBatch(NamedTuple):
+    """Some links and their negatives, each of which pairs a link's source with another target."""
+
+    targets: np.ndarray
+    """The distinct nodes at their ends."""
+    ends: np.ndarray
+    """int32 [2 + negatives, capacity]: the places there of the sources, the targets and the rest.
+
+    Padding is 0."""
+    hidden: Hidden
+
+
+class _Owned:
+    """The `Examples` of some nodes: the numbers of the links that they own."""
+
+    def __init__(self, starts: np.ndarray, nodes: np.ndarray) -> None:
+        self._own_starts = offsets(starts[1:][nodes] - starts[nodes])
+        self._shifts = starts[nodes] - self._own_starts[:-1]
+        self._has_all = self._own_starts[-1] == starts[-1]
+
+    def __len__(self) -> int:
+        return int(self._own_starts[-1])
+
+    def __getitem__(self, places: np.ndarray, /) -> np.ndarray:
+        if self._has_all:
+            return places
+        return places + self._shifts[self._own_starts.searchsorted(places, "right") - 1]
+
+
+class TrainingLinks:
+    """The edges of a store, numbered by the nodes that own them.
+
+    A directed edge belongs to its target. One that is stored both ways counts once, and belongs to
+    its later node, which in a reordered store is that of the lower degree. So no hub owns many
+    links, and parts with equally many nodes have about equally many.
+    """
+
+    def __init__(self, store: GraphStore, sampler: SamplerSettings) -> None:
+        self._store, self._csr, self._candidates = store, store.csr, Candidates(store)
+        self._negatives, self._hides = sampler.negatives, sampler.hide_links
+        self._starts = indptr = store.csr.indptr
+        if not store.meta.directed:
+            nodes = np.arange(store.meta.nodes, dtype=np.int32)
+            self._starts = offsets(store.csr.positions(nodes, nodes) - indptr[:-1])
+
+    def owned_by(self, nodes: np.ndarray) -> Examples:
+        return _Owned(self._starts, nodes)
+
+    def most_targets(self, links: int) -> int:
+        return min(self._csr.num_nodes, links * (2 + self._negatives))
+
+    def batch(self, numbers: np.ndarray, capacity: int, counters: Sequence[int]) -> LinkBatch:
+        """From up to `capacity` links. Its negatives follow from the counters alone."""
+        rng, store = np.random.default_rng(counters), self._store
+        numbers = np.sort(numbers)  # The searches and reads below then go one way through memory.
+        owners = self._starts.searchsorted(numbers, "right") - 1
+        edges = self._csr.indptr[owners] + numbers - self._starts[owners]
+        others = self._csr.indices[edges]
+        if store.sides is not None:
+            turned = store.sides[owners] == 0
+        else:  # A negative replaces the target, which in an undirected link is either end.
+            turned = (rng.random(len(edges)) < 0.5) & (not store.meta.directed)
+        sources, ends = np.where(turned, owners, others), np.where(turned, others, owners)
+        negatives = self._candidates.draw(np.tile(sources, self._negatives), rng)
+        targets, places = np.unique(np.concatenate([sources, ends, negatives]), return_inverse=True)
+        padded = np.zeros((2 + self._negatives, capacity), np.int32)
+        padded[:, : len(edges)] = places.reshape(len(padded), len(edges))
+        if not self._hides:
+            return LinkBatch(targets, padded, NOTHING_HIDDEN)
+
+        at_source, at_end = padded[:2, : len(edges)]
+        rows = np.where(turned, [at_source, at_end], [at_end, at_source]).ravel()
+        both_ways = np.concatenate([edges, self._csr.find(owners, others)])
+        return LinkBatch(targets, padded, self._hide(both_ways, rows, targets, capacity))
+
+    def _hide(
+        self, edges: np.ndarray, rows: np.ndarray, targets: np.ndarray, capacity: int
+    ) -> Hidden:
+        """`rows` is each edge's row, as a place in `targets`. An edge of -1 does not exist."""
+        csr, most = self._csr, self.most_targets(capacity)
+        edges, first = np.unique(edges, return_index=True)
+        edges, rows = edges[edges >= 0], rows[first[edges >= 0]]
+        lost = counts = np.bincount(rows, minlength=len(targets))
+        if csr.weights is not None:  # Rounding must leave no weight to a node without edges.
+            whole, degree = self._in_weight[targets], csr.indptr[targets + 1] - csr.indptr[targets]
+            weight = np.bincount(rows, csr.weights[edges], len(targets))
+            lost = np.where(counts == degree, whole, np.minimum(weight, whole))
+        hidden = Hidden(np.full(2 * capacity, _PADDING), np.zeros(most, np.float32))
+        hidden.edges[: len(edges)], hidden.in_weight[: len(lost)] = edges, lost
+        return hidden
+
+    @cached_property
+    def _in_weight(self) -> np.ndarray:
+        return self._csr.in_weight()

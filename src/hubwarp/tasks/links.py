@@ -1,0 +1,157 @@
+"""Link prediction: which pairs of nodes are joined, beyond those that the graph shows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from hubwarp.config.settings import Settings
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.arrays import row_blocks
+from hubwarp.graph.links import Candidates, KnownLinks, negatives_of_each
+from hubwarp.graph.store import HELD_OUT, SPLITS, GraphStore
+from hubwarp.ops.sparse_rows import take_rows
+from hubwarp.progress import log
+from hubwarp.sampling.links import TrainingLinks
+from hubwarp.tasks import link_metrics
+from hubwarp.tasks.decoders import Decoder, MlpDecoder
+from hubwarp.tasks.metrics import check_finite
+from hubwarp.tasks.ranking import Ranking
+from hubwarp.tasks.scorers import ModelScorer, Scorer, ScoringRoom
+from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
+
+_NEGATIVES_FOR_MRR = 100
+
+
+class Links:
+    """A `Task` whose outputs are vectors, and whose decoder scores a pair of them.
+
+    A link's loss takes the mean over its negatives, so their number does not tip the balance.
+    """
+
+    def __init__(self, settings: Settings, store: GraphStore, device: torch.device) -> None:
+        self._settings, self._store, self._known = settings, store, KnownLinks(store)
+        model, train, meta = settings.model, settings.train, store.meta
+        self.width = model.width
+        self.metric = Metric(meta.metric if train.metric == "auto" else train.metric)
+        self._kind, _, cut_off = self.metric.name.partition("@")
+        self._cut_off, self._ranks_all = int(cut_off or 0), self._kind in ("recall", "ndcg")
+        ordered = meta.directed and not meta.sides
+        self.decoder = (
+            MlpDecoder(self.width, ordered=ordered) if model.decoder == "mlp" else Decoder()
+        )
+        self._room = ScoringRoom.plan(4 * meta.nodes * self.width, train, device)
+        self.scoring_bytes = self._room.total_bytes
+        self._negatives, self._ends = cache(self._draw_negatives), cache(self._find_ends)
+
+    def check_trainable(self) -> None:
+        meta = self._store.meta
+        if not (meta.links and meta.links.valid):
+            raise HubwarpError(f"{meta.name} has no held-out links; import it with `task: links`")
+
+    def batch(self, seeds: np.ndarray, capacity: int, counters: Sequence[int] = ()) -> TaskBatch:
+        targets, ends, hidden = self._training.batch(seeds, capacity, counters)
+        live = (np.arange(capacity) < len(seeds)).astype(np.float32)
+        return TaskBatch(targets, {"ends": ends, "live": live}, hidden)
+
+    def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
+        if len(outputs) == 0:  # This rank's links have run out.
+            return outputs.sum()
+        ends = fields["ends"]
+        rows = take_rows(outputs, ends.flatten()).unflatten(0, ends.shape)
+        scores = self.decoder(*rows.split([1, len(ends) - 1]))
+        links, negatives = scores.split([1, len(ends) - 2])
+        if self._settings.train.loss == "bpr":
+            losses = softplus(negatives - links)
+        else:
+            losses = softplus(-links) + softplus(negatives)
+        return (losses * fields["live"]).sum() / len(negatives)
+
+    def condense(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def labelled_nodes(self) -> np.ndarray:
+        return np.union1d(*map(self._ends, HELD_OUT))
+
+    def scored_nodes(self, split: str) -> np.ndarray:
+        return self._ends(split)
+
+    def score(self, split: str, kept: np.ndarray) -> float:
+        check_finite(kept)
+        return self.score_by(split, self.scorer(self._ends(split), kept))
+
+    def scorer(self, nodes: np.ndarray, kept: np.ndarray) -> Scorer:
+        return ModelScorer(self.decoder, nodes, kept, self._room)
+
+    def ranking(self, scorer: Scorer, without: Sequence[str]) -> Ranking:
+        """Of the candidates that these splits do not link a source with."""
+        return Ranking(scorer, Candidates(self._store), list(map(self._known.by_source, without)))
+
+    def score_by(self, split: str, scorer: Scorer) -> float:
+        if self._ranks_all:
+            ranking = self.ranking(scorer, without=SPLITS[1 : SPLITS.index(split)])
+            wanted = self._known.by_source(split)
+            return ranking.score(wanted, self._cut_off, discounted=self._kind == "ndcg")
+        pairs, others = self._store.links[split], self._negatives(split)
+        links, negatives, real = scorer.pairs(pairs), scorer.pairs(others), np.not_equal(*others.T)
+        if self._kind == "roc_auc":
+            return link_metrics.roc_auc(links, negatives[real])
+        if self._kind == "hits":
+            return link_metrics.hits(links, negatives[real], self._cut_off)
+        if each := negatives_of_each(pairs, others):
+            return link_metrics.mrr(links, np.where(real, negatives, -np.inf).reshape(-1, each))
+        return link_metrics.mrr(links, negatives[real])
+
+    def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
+        return None
+
+    def predictions(
+        self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
+    ) -> Iterator[pa.Table]:
+        """The held-out links; and their negatives, for the metrics that pool those."""
+        scorer, pools = self.scorer(nodes, kept), self._kind in ("roc_auc", "hits")
+        for split in HELD_OUT:
+            negatives = {0: self._negatives(split)} if pools else {}
+            for label, every in {1: self._store.links[split], **negatives}.items():
+                for block in row_blocks(len(every), 256):
+                    pairs = every[block][np.not_equal(*every[block].T)]
+                    table = scored_pairs(self._store, pairs, scorer)
+                    table = table.append_column("split", pa.repeat(split, len(pairs)))
+                    yield table.append_column("label", pa.repeat(label, len(pairs)))
+
+    def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
+        if self._kind == "hits" and len(self._negatives("test")) < self._cut_off:
+            log.warning(
+                "%s is 1 for any model, as the test has only %d negatives; lower its cut-off",
+                *(self.metric.name, len(self._negatives("test"))),
+            )
+
+    @cached_property
+    def _training(self) -> TrainingLinks:
+        return TrainingLinks(self._store, self._settings.sampler)
+
+    def _draw_negatives(self, split: str) -> np.ndarray:
+        usual = _NEGATIVES_FOR_MRR if self._kind == "mrr" else 1
+        pairs = self._known.negatives(split, self._settings.evaluate.negatives or usual)
+        if np.equal(*pairs.T).all():
+            raise HubwarpError(
+                f"the {split} split has no negatives, since all pairs that were tried are links; "
+                f"name some that are not in `links.{split}_negatives`"
+            )
+        return pairs
+
+    def _find_ends(self, split: str) -> np.ndarray:
+        needed = np.full(self._store.meta.nodes, self._ranks_all)
+        if not self._ranks_all:
+            needed[self._store.links[split]] = needed[self._negatives(split)] = True
+        return np.flatnonzero(needed).astype(np.int32)
+
+
+def scored_pairs(store: GraphStore, pairs: np.ndarray, scorer: Scorer) -> pa.Table:
+    """In the user's ids."""
+    source, target = (pa.array(store.ids[ends]) for ends in pairs.T)
+    return pa.table({"source": source, "target": target, "score": scorer.pairs(pairs)})

@@ -1,0 +1,48 @@
+"""Tables with a row for each node, in the order of the user's ids."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from hubwarp.graph.arrays import row_blocks
+from hubwarp.graph.store import SIDES, GraphStore
+from hubwarp.runtime.threads import map_ahead
+
+Columns = Mapping[str, pa.Array]
+
+
+def in_order(ids: np.ndarray, sides: np.ndarray | None, row_bytes: int) -> list[np.ndarray]:
+    """Blocks of the rows' numbers. A bipartite graph's sources come first."""
+    order = np.argsort(ids)
+    if sides is not None:
+        order = order[np.argsort(sides[order], kind="stable")]
+    return [order[block] for block in row_blocks(len(order), row_bytes)]
+
+
+def node_tables(
+    ids: np.ndarray,
+    sides: np.ndarray | None,
+    row_bytes: int,
+    columns: Callable[[np.ndarray], Columns],
+) -> Iterator[pa.Table]:
+    """A table for each block. `columns` gives some rows' cells from their numbers."""
+
+    def table_of(at: np.ndarray) -> pa.Table:
+        side = {} if sides is None else {"side": pa.array(SIDES).take(sides[at])}
+        return pa.table({"node": pa.array(ids[at]), **side, **columns(at)})
+
+    return map_ahead(table_of, in_order(ids, sides, row_bytes))
+
+
+def predicted_tables(
+    store: GraphStore,
+    nodes: np.ndarray,
+    kept: np.ndarray,
+    columns: Callable[[np.ndarray, np.ndarray], Columns],
+) -> Iterator[pa.Table]:
+    """`kept` has a row for each of `nodes`, and `columns` takes some of both."""
+    sides, row_bytes = None if store.sides is None else store.sides[nodes], 32 * kept.shape[1]
+    return node_tables(
+        store.ids[nodes], sides, 256 + row_bytes, lambda at: columns(nodes[at], kept[at])
+    )

@@ -1,0 +1,100 @@
+"""Ranking all candidates for each source, a block of sources at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp.graph.csr import Csr
+from hubwarp.graph.links import Candidates
+from hubwarp.tasks.scorers import Scorer
+
+_GROUP = 64
+
+
+class Recommendations(NamedTuple):
+    """A row for each, by source and then by rank. A source with few candidates has few."""
+
+    sources: np.ndarray
+    ranks: np.ndarray
+    """From 1."""
+    targets: np.ndarray
+    scores: np.ndarray
+
+
+class Ranking:
+    """Leaves out the source itself and its `known` links, whose rows list each source's targets."""
+
+    def __init__(self, scorer: Scorer, candidates: Candidates, known: Sequence[Csr]) -> None:
+        self._candidates, self._known, count = candidates, known, len(candidates.nodes)
+        self._padded = np.resize(candidates.nodes, -(-count // _GROUP) * _GROUP)
+        self._columns = np.zeros(candidates.nodes[-1] + 1, np.int64)
+        self._columns[candidates.nodes] = np.arange(count)
+        self._scores_of = scorer.against(self._padded)
+        self._step = max(1, scorer.block_bytes // (4 * len(self._padded)))
+
+    def recommend(self, sources: np.ndarray, count: int) -> Iterator[Recommendations]:
+        for block in self._blocks(sources):
+            self._leave_out(block, scores := self._scores_of(block))
+            best, columns = (each.cpu().numpy() for each in _top(scores, count))
+            del scores
+            rows, places = np.nonzero(best > -np.inf)
+            targets = self._padded[columns[rows, places]]
+            yield Recommendations(block[rows], places + 1, targets, best[rows, places])
+
+    def score(self, wanted: Csr, cut_off: int, *, discounted: bool) -> float:
+        """recall@K, or if `discounted` ndcg@K: the mean over the sources that have `wanted` links.
+
+        Candidates with equal scores share the gains of their ranks, as in scikit-learn's ndcg.
+        """
+        cut_off, total = min(cut_off, len(self._padded)), 0.0
+        gains = 1 / np.log2(np.arange(cut_off) + 2) if discounted else np.ones(cut_off)
+        gained, counts = np.append(0, gains.cumsum()), wanted.in_degree()
+        most = gained[counts.clip(max=cut_off)] if discounted else counts
+        for block in self._blocks(sources := np.flatnonzero(counts)):
+            rows, targets = wanted.entries(block)
+            above, tied = self._standing(block, rows, self._columns[targets], cut_off)
+            shared = gained[(above + tied).clip(max=cut_off)] - gained[above]
+            total += (shared / tied.clip(min=1) / most[block[rows]]).sum()
+        return float(total / len(sources))
+
+    def _standing(
+        self, block: np.ndarray, rows: np.ndarray, columns: np.ndarray, cut_off: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each cell, the scores above it and equal to it; or the cut-off and 0, if past it."""
+        scores = self._scores_of(block)
+        at, column = (torch.from_numpy(each).to(scores.device) for each in (rows, columns))
+        own = scores[at, column]
+        self._leave_out(block, scores)
+        scores[at, column] = own  # Even if another split has the same link.
+        top = _top(scores, cut_off)[0]
+        lowest, best = top[:, -1], top[at]
+        above, tied = (best > own[:, None]).sum(dim=1), (best == own[:, None]).sum(dim=1)
+        # A tie with the last of the top may go on below it.
+        at_cut = own == lowest[at]
+        cut_rows, places = at[at_cut].unique(return_inverse=True)
+        tied[at_cut] = (scores[cut_rows] == lowest[cut_rows, None]).count_nonzero(dim=1)[places]
+        return above.cpu().numpy(), tied.cpu().numpy()
+
+    def _blocks(self, sources: np.ndarray) -> list[np.ndarray]:
+        return np.split(sources, range(self._step, len(sources), self._step))
+
+    def _leave_out(self, block: np.ndarray, scores: Tensor) -> None:
+        entries = [each.entries(block) for each in self._known]
+        if not self._candidates.bipartite:
+            entries.append((np.arange(len(block)), block))
+        cells = [rows * scores.shape[1] + self._columns[targets] for rows, targets in entries]
+        flat = torch.from_numpy(np.concatenate(cells)).to(scores.device)
+        scores.view(-1).index_fill_(0, flat, -torch.inf)
+        scores[:, len(self._candidates.nodes) :] = -torch.inf
+
+
+def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `topk`, in one pass over the scores: the best lie in the groups with the best maxima."""
+    groups = scores.unflatten(1, (-1, _GROUP))
+    chosen = groups.amax(dim=2).topk(min(count, groups.shape[1])).indices
+    shortlist = groups.gather(1, chosen[:, :, None].expand(-1, -1, _GROUP)).flatten(1)
+    best, places = shortlist.topk(min(count, shortlist.shape[1]))
+    return best, chosen.gather(1, places // _GROUP) * _GROUP + places % _GROUP

@@ -1,0 +1,81 @@
+"""Scoring pairs of nodes, in blocks of bounded size."""
+
+import copy
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp.config.settings import TrainSettings
+from hubwarp.config.sizes import parse_bytes
+from hubwarp.tasks.decoders import Decoder
+
+_CPU_BLOCK, _LARGEST_BLOCK = 32 * 2**20, 2**31
+_BLOCKS_HELD = 4
+
+
+class Scorer(Protocol):
+    """Says how likely links are: by a model, or by a baseline's rule. Nodes are the store's."""
+
+    block_bytes: int
+    """The most that one matrix of scores should take."""
+
+    def pairs(self, pairs: np.ndarray) -> np.ndarray:
+        """A score for each row of a source and a target."""
+
+    def against(self, targets: np.ndarray) -> Callable[[np.ndarray], Tensor]:
+        """A function from some sources to a new matrix [sources, targets] of scores."""
+
+
+class ScoringRoom(NamedTuple):
+    """Where a model's outputs are scored. It follows from the sizes, never from what is free."""
+
+    device: torch.device
+    block_bytes: int
+    total_bytes: int
+    """The most that it takes of the device that trains."""
+
+    @classmethod
+    def plan(cls, vector_bytes: int, train: TrainSettings, device: torch.device) -> "ScoringRoom":
+        """A GPU, if the outputs and the candidates' copy take at most half of a rank's share."""
+        held = 2 * vector_bytes
+        if device.type == "cpu":
+            return cls(device, _CPU_BLOCK, held + _BLOCKS_HELD * _CPU_BLOCK)
+        memory = torch.cuda.get_device_properties(device).total_memory
+        memory = min(memory, parse_bytes(train.memory_limit)) if train.memory_limit else memory
+        share = memory // -(-train.ranks // train.hosts // torch.cuda.device_count())
+        if held > share // 2:
+            return cls(torch.device("cpu"), _CPU_BLOCK, 0)
+        block = min(_LARGEST_BLOCK, share // 32, max(_CPU_BLOCK, 8 * vector_bytes))
+        return cls(device, block, held + _BLOCKS_HELD * block)
+
+
+class ModelScorer:
+    """A `Scorer` by a decoder on the outputs. `kept` has those of the ascending `nodes`."""
+
+    def __init__(
+        self, decoder: Decoder, nodes: np.ndarray, kept: np.ndarray, room: ScoringRoom
+    ) -> None:
+        self.block_bytes = room.block_bytes
+        self._decoder = copy.deepcopy(decoder).to(room.device).requires_grad_(False)
+        self._vectors = torch.from_numpy(kept).to(room.device)
+        self._places = np.zeros(nodes[-1] + 1, np.int32)
+        self._places[nodes] = np.arange(len(nodes))
+
+    def pairs(self, pairs: np.ndarray) -> np.ndarray:
+        scores = np.empty(len(pairs), np.float32)
+        step = max(1, self.block_bytes // (2 * self._vectors[0].nbytes))
+        for first in range(0, len(pairs), step):
+            sources, targets = map(self._rows, pairs[first : first + step].T)
+            scores[first : first + step] = self._decoder(sources, targets).cpu().numpy()
+        return scores
+
+    def against(self, targets: np.ndarray) -> Callable[[np.ndarray], Tensor]:
+        rows = self._rows(targets)
+        return lambda sources: self._decoder.all_pairs(self._rows(sources), rows)
+
+    def _rows(self, nodes: np.ndarray) -> Tensor:
+        places = torch.from_numpy(self._places[nodes]).to(self._vectors.device)
+        return self._vectors.index_select(0, places)

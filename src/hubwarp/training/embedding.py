@@ -1,0 +1,74 @@
+"""Training the table of `model.embedding`, of which a step changes only the rows that it read."""
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from hubwarp.config.settings import Settings
+from hubwarp.config.sizes import format_bytes
+from hubwarp.errors import HubwarpError
+from hubwarp.runtime.world import World
+from hubwarp.training.optimizer import adam_step, clip_
+
+_COPIES = 3  # The table, and Adam's two moments.
+
+
+def check_table_fits(settings: Settings, nodes: int, allowed: int) -> None:
+    width = settings.model.embedding_width
+    if (size := _COPIES * 4 * nodes * width) > allowed:
+        raise HubwarpError(
+            f"model.embedding: {nodes:,} vectors of width {width} take {format_bytes(size)} with "
+            f"Adam's state, and a rank may use {format_bytes(allowed)}; lower it, or train on "
+            "features alone"
+        )
+
+
+class RowOptimizer:
+    """Adam whose moments, like the values, stand still in the rows that have no gradient.
+
+    Each rank has the whole table. The ranks exchange their rows' gradients, and all apply the sums.
+    """
+
+    def __init__(self, table: Tensor, clip: float | None, world: World) -> None:
+        self._clip, self._world = clip, world
+        self._tables = [table.data, torch.zeros_like(table), torch.zeros_like(table)]
+        self._steps = table.new_zeros(())
+
+    def state(self) -> dict[str, list[Tensor]]:
+        """A copy on the CPU."""
+        return {"rows": [each.to("cpu", copy=True) for each in (*self._tables[1:], self._steps)]}
+
+    def restore(self, state: dict[str, list[Tensor]]) -> None:
+        for own, saved in zip((*self._tables[1:], self._steps), state["rows"], strict=True):
+            own.copy_(saved)
+
+    @torch.no_grad()
+    def step(self, nodes: Tensor, gradient: Tensor, rate: Tensor) -> None:
+        """Every rank must call this, with distinct nodes. A lone rank does not wait for a GPU."""
+        nodes = nodes.long()
+        if self._world.size > 1:
+            nodes, gradient = self._summed(nodes, gradient)
+        clip_(gradient, self._clip)
+        rows = values, means, squares = [each.index_select(0, nodes) for each in self._tables]
+        adam_step([values], [gradient], [means], [squares], [self._steps], rate)
+        for table, changed in zip(self._tables, rows, strict=True):
+            table.index_copy_(0, nodes, changed)
+
+    def _summed(self, nodes: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        """Rank after rank, so that every rank rounds alike."""
+        world, parts = self._world, []
+        counts = len(nodes) * (np.arange(world.size) == world.rank)
+        for owner, count in enumerate(world.everyone.reduced(counts, dist.ReduceOp.SUM).tolist()):
+            part = [
+                own if owner == world.rank else own.new_empty((count, *own.shape[1:]))
+                for own in (nodes, gradient)
+            ]
+            for each in part:
+                world.broadcast(each, owner)
+            parts.append(part)
+        touched = torch.cat([ids for ids, _ in parts]).unique()
+        total = gradient.new_zeros((len(touched), gradient.shape[1]))
+        for ids, rows in parts:
+            total.index_add_(0, torch.searchsorted(touched, ids), rows)
+        return touched, total
