@@ -29,8 +29,9 @@ ROOT = Path(__file__).resolve().parents[1]
 SHAPES = ("directed", "no edges", "isolated", "loops", "repeats", "two hubs")
 
 
-def import_source(folder, **source):
-    import_dataset(Dataset.parse({"name": "sample", "source": source}), folder / "imported")
+def import_source(folder, task="classification", **source):
+    dataset = Dataset.parse({"name": "sample", "source": source}).for_task(task)
+    import_dataset(dataset, folder / "imported")
     return GraphStore(folder / "imported")
 
 

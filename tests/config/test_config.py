@@ -207,9 +207,10 @@ def test_the_defaults_are_the_published_ones():
         model: {name: gcn, hidden: 16, dropout: 0.5, aggr: mean, heads: 4, output_heads: 1,
                 attention_dropout: 0.0, options: {}, layers: null, input_dropout: 0.0, norm: none,
                 residual: none, activation: relu, encoder: false, head: false, jumping: none,
-                preaggregate: false}
+                preaggregate: false, embedding: 0, decoder: dot}
         sampler: {fanouts: [10, 10], batch_size: 1024, global_batch_size: null, shuffle: local,
-                  device: auto, workers: 0, threads: null}
+                  device: auto, workers: 0, threads: null, steps: null, negatives: 1,
+                  hide_links: true}
         partition: {method: auto}
         cache: {policy: degree, size: auto, shared: false}
         kernel: {assignment: auto}
@@ -217,9 +218,10 @@ def test_the_defaults_are_the_published_ones():
                 metric: auto, class_weight: none, ranks: 1, hosts: 1, device: auto,
                 precision: tf32, memory_limit: null, storage: fp32, capture: true,
                 time_phases: false, optimizer: adam, schedule: constant, warmup: 0, clip: null,
-                label_smoothing: 0.0, checkpoint_seconds: 10.0, init_from: null, loss: auto}
+                label_smoothing: 0.0, checkpoint_seconds: 10.0, init_from: null, loss: auto,
+                embedding_penalty: 0.0001}
         task: classification
-        evaluate: {fanouts: null, nodes: all, parquet: false}""")
+        evaluate: {fanouts: null, nodes: all, negatives: null, parquet: false}""")
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)
@@ -234,7 +236,7 @@ def test_the_schema_is_current():
 
 
 def test_every_key_is_documented():
-    pages = ("config/README.md", "docs/data.md")
+    pages = ("config/README.md", "docs/data.md", "docs/links.md")
     manual = "".join((ROOT / page).read_text() for page in pages)
     sections = (Config, Experiment, Figure, Benchmark, NpzSource, SyntheticSource)
     sections += (TablesSource, EdgeFile, FeatureFile, LabelFile, TableSplit)

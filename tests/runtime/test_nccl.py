@@ -82,7 +82,7 @@ def test_the_exchange_is_captured_by_all_ranks_or_by_none(
 
     def two_steps(refusal, first_is_replayable):
         world = SimpleNamespace(device=torch.device("cpu"), backend="nccl", min=least)
-        model = Mock(parameters=list, buffers=list, why_eager=lambda _: refusal)
+        model = Mock(parameters=list, buffers=list, node_vectors=None, why_eager=lambda _: refusal)
         clock = Mock(on=False, return_value=nullcontext())
         own = step.Step(model, None, TrainSettings(), world, clock, tight=False)
         own.captures = True  # As on a GPU.

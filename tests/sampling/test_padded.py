@@ -9,7 +9,7 @@ from hubwarp.graph.native_call import Workspace
 from hubwarp.ops import aggregate
 from hubwarp.sampling.blocks import PaddedBatch, blocks_of
 from hubwarp.sampling.device import DeviceSampler
-from hubwarp.sampling.draws import CpuSampler, Sizes, keys_of
+from hubwarp.sampling.draws import NOTHING_HIDDEN, CpuSampler, Hidden, Sizes, keys_of
 from support import hub_csr, relative_error
 
 
@@ -27,14 +27,15 @@ class Rig:
             Workspace(max(capacity), device, 3),
         )
 
-    def draw(self, targets, counters):
+    def draw(self, targets, counters, hidden=NOTHING_HIDDEN):
         """Returns the plain sampler's draw."""
         batch, keys = self.batch, keys_of(counters, len(self.fanouts))
         batch.sizes[0], batch.nodes[: len(targets)] = len(targets), torch.tensor(targets)
         keys = torch.tensor(keys, device=batch.sizes.device)
-        self.on_device.draw(batch, keys, self.workspace)
+        arrays = tuple(torch.tensor(each, device=keys.device) for each in hidden)
+        self.on_device.draw(batch, keys, self.workspace, arrays if len(hidden.edges) else None)
         batch.arrange(self.workspace)
-        return self.sampler.draw(targets, self.fanouts, counters)
+        return self.sampler.draw(targets, self.fanouts, counters, hidden)
 
     def check(self, draw):
         batch = self.batch
@@ -79,6 +80,29 @@ def test_it_draws_what_the_cpu_draws(device, fanouts, weighted):
     for step, count in enumerate((64, 1, 0, 30)):
         targets = np.r_[1, 899, 2 + rng.permutation(897)][:count]
         rig.check(rig.draw(targets, (5, step)))
+
+
+@pytest.mark.usefixtures("poison")
+@pytest.mark.parametrize("fanouts", [[3, 2, 4], [-1, 5], [200, -1]])
+def test_both_samplers_draw_as_if_the_hidden_edges_were_gone(device, fanouts):
+    csr, rng = hub_csr(), np.random.default_rng(0)
+    rig = Rig(csr, fanouts, (64, *(8000, 900) * len(fanouts)), device)
+    rows = np.repeat(np.arange(900), csr.in_degree())
+    for step, share in enumerate((0.01, 0.5, 1)):
+        targets = np.r_[1, 899, 2 + rng.permutation(897)][:50]
+        gone = np.isin(rows, targets) & (rng.random(len(rows)) < share)
+        lost = np.bincount(rows[gone], minlength=900)
+        edges = np.r_[np.flatnonzero(gone), [2**63 - 1] * 3]
+        draw = rig.draw(targets, (step,), Hidden(edges, np.pad(lost[targets], (0, 14)).astype("f")))
+        rig.check(draw)
+
+        without = Csr(np.r_[0, (csr.in_degree() - lost).cumsum()], csr.indices[~gone])
+        expected = CpuSampler(without, without, 1).draw(targets, fanouts, (step,))
+        for name in ("nodes", "degree", "in_weight"):
+            assert np.array_equal(getattr(draw, name), getattr(expected, name))
+        for hop, other in zip(draw.hops, expected.hops, strict=True):
+            assert np.array_equal(hop.indptr, other.indptr)
+            assert np.array_equal(hop.indices, other.indices)
 
 
 def test_it_agrees_where_most_draws_collide(device):

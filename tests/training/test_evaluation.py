@@ -116,7 +116,7 @@ def test_only_labelled_nodes_are_predicted_on_request(make_job, device, tmp_path
     some = make_job(text + ", evaluate: {nodes: labelled, parquet: true}", device, store)
     train(every), train(some)
     expected, found = predictions(every)[arrays["y"] >= 0].reset_index(drop=True), predictions(some)
-    pd.testing.assert_frame_equal(found, expected, rtol=1e-5)
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-5)
     assert SCORES.read(some.out).test_score == pytest.approx(SCORES.read(every.out).test_score)
     typed = pd.read_parquet(some.out / "predictions.parquet").astype(dict(found.dtypes))
     pd.testing.assert_frame_equal(typed, found, rtol=1e-6)

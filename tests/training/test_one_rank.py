@@ -135,10 +135,10 @@ def test_each_training_vertex_is_trained_once_an_epoch_in_a_new_order(
 ):
     epochs, original = {}, CpuSampler.draw
 
-    def spy(self, targets, fanouts, counters=()):
+    def spy(self, targets, fanouts, counters=(), *hidden):
         if counters and counters[0] == 5:
             epochs.setdefault(counters[1], []).extend(targets.tolist())
-        return original(self, targets, fanouts, counters)
+        return original(self, targets, fanouts, counters, *hidden)
 
     job = make_job(f"sampler: {{{sampler}}}", seed=5)
     launch("hubwarp.training.probe", job.model_copy(update={"out": job.out.with_name("probe")}))
@@ -172,7 +172,7 @@ def test_predictions_are_in_the_users_ids_and_label_names(make_job, tmp_path, de
     train(job)
     evaluate(store, job.out)
     table = pd.read_csv(job.out / "predictions.csv", keep_default_na=False)
-    assert list(table) == ["node", "prediction", "probability", "split"]
+    assert list(table) == ["node", "prediction", "probability", "split", "label"]
     assert table["node"].tolist() == list(range(90))
     right = table["prediction"] == np.tile(names, 30)
     assert right.mean() > 0.85

@@ -9,7 +9,6 @@ from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.loading.slot import Slot
 from hubwarp.runtime.world import join
-from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.draws import CpuSampler
 from hubwarp.training.trainer import Trainer
 from support import random_arrays, relative_error, reordered_store, save_npz, train
@@ -36,11 +35,9 @@ def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=
     with join(job.settings, distributed=False) as world:
         share, fanouts = RankBatches(job, world, store), job.settings.fanouts
         sampler = CpuSampler(share.part.csr, store.csr, 1)
-        *capacity, edges, nodes = find_capacity(
-            sampler, share.part.train, share.batch_size, fanouts
-        )
+        *capacity, edges, nodes = share.capacity(sampler, fanouts)
         if squeeze:  # About half of the batches then pass the capacity.
-            draws = [sampler.draw(targets, fanouts) for targets, _ in share.steps(0)]
+            draws = [sampler.draw(share.trial_targets(trial), fanouts) for trial in range(9)]
             edges = int(np.median([draw.sizes.hops[-1].edges for draw in draws]))
         layout = MemoryLayout(
             capacity=[*capacity, edges, nodes], tight=tight, resident=resident, edge_cache=hot

@@ -63,6 +63,11 @@ def ends_within(seconds, process, stage):
     return True
 
 
+def is_due(stage, kills):
+    """Where they fall depends on timing, so the stages that touch models get five in any case."""
+    return kills.total() < 50 or (stage in ("train", "evaluate") and kills[stage] < 5)
+
+
 def upgrade(project, number):
     """Every stage runs again, and the store comes out different every other time."""
     project.upgrade("training/train.py")
@@ -86,7 +91,7 @@ def test_fifty_kills_during_upgrades_lose_no_finished_model(tmp_path):
         snakemake = project.start("train", "--retries=50", "--quiet=all", cores=1)
         for process, stage in jobs_of(snakemake):
             began = time.monotonic()
-            strikes = upgrades and kills.total() < 50 and rng.random() < CHANCES.get(stage, 0)
+            strikes = upgrades and is_due(stage, kills) and rng.random() < CHANCES.get(stage, 0)
             if ends_within(rng.random() * seconds[stage] if strikes else 300, process, stage):
                 seconds[stage] = time.monotonic() - began
                 continue
@@ -107,13 +112,12 @@ def test_fifty_kills_during_upgrades_lose_no_finished_model(tmp_path):
             output = snakemake.communicate()[0]
             assert snakemake.returncode == 0, output
             assert_none_is_lost(project, seen)
-            if kills.total() == 50:
+            if not any(is_due(stage, kills) for stage in CHANCES):
                 break
             upgrade(project, upgrades)
             upgrades += 1
 
     print(f"{dict(kills)} in {upgrades} upgrades")
-    assert min(kills["train"], kills["evaluate"]) >= 5
     assert len(seen) == 2 * (1 + upgrades)
     for record in tmp_path.glob("results/_runs/*/scores.json"):
         assert_predicts_as_stored(record.parent)

@@ -86,7 +86,7 @@ def test_a_changed_data_file_makes_its_import_stale(project):
     ("file", "old", "new", "stale"),
     [
         ("figures/style.py", "#0072B2", "#0072B3", FIGURES),
-        ("evaluation/predictions.py", "256", "512", {"evaluate": 2} | SUMMARIES),
+        ("evaluation/predictions.py", "8 * hidden", "9 * hidden", {"evaluate": 2} | SUMMARIES),
         ("training/train.py", "state.epoch + 1", "1 + state.epoch", TRAINING),
         ("nn/gcn.py", "rsqrt", "reciprocal", {"probe": 1} | TRAINING),
         ("_native_sources.json", '"cpu/pagraph.cpp": "', '"cpu/pagraph.cpp": "0', PARTITIONING),

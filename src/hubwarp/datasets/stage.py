@@ -220,9 +220,9 @@ def _record(
     multilabel = targets.class_codes.ndim == 2
     per_class = class_counts(targets.class_codes, len(targets.classes)).tolist()
     usual = {"regression": "rmse", "links": "recall@20" if raw.sides else "roc_auc"}
-    metric = usual.get(dataset.task) or suited_metric(per_class, multilabel)
-    if dataset.metric and kind_of_metric(dataset.metric) in METRICS[dataset.task]:
-        metric = dataset.metric
+    metric = dataset.metric or ""
+    if kind_of_metric(metric) not in METRICS[dataset.task]:
+        metric = usual.get(dataset.task) or suited_metric(per_class, multilabel)
     links = None
     if dataset.task == "links":
         held = {name: len(pairs) for name, pairs in raw.links.items()}

@@ -1,0 +1,1 @@
+from training.conftest import make_job  # noqa: F401
