@@ -157,7 +157,7 @@ def test_bad_pairs_and_empty_splits_are_named(tmp_path, pairs, keys, message):
 
 def test_links_of_one_time_cannot_be_split(tmp_path):
     table = (edge_table().assign(day=3), {"time": "day"})
-    with pytest.raises(HubwarpError, match="valid split has no links.*one time stay together"):
+    with pytest.raises(HubwarpError, match=r"valid split has no links.*one time stay together"):
         link_store(tmp_path, table, split={"by": "time"})
 
 

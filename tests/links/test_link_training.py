@@ -128,9 +128,13 @@ def test_the_sampler_and_the_cache_change_no_bit(make_job, device, tmp_path):
 def test_on_a_random_graph_the_score_is_chance_and_so_is_the_loss_of_hidden_links(
     make_job, tmp_path, hides
 ):
-    store = link_store(tmp_path, edge_table(nodes=1000, edges=8000, groups=1), split={"valid": 0.05, "test": 0.3})
+    store = link_store(
+        tmp_path, edge_table(nodes=1000, edges=8000, groups=1), split={"valid": 0.05, "test": 0.3}
+    )
     text = "task: links, model: {name: lightgcn, embedding: 256}, "
-    text += f"sampler: {{fanouts: -1, hide_links: {hides}}}, train: {{epochs: 1, lr: 1e-9, loss: bpr}}"
+    text += (
+        f"sampler: {{fanouts: -1, hide_links: {hides}}}, train: {{epochs: 1, lr: 1e-9, loss: bpr}}"
+    )
     _, epochs = train(job := make_job(text, store=store.folder))
     evaluate(store.folder, job.out)
     assert (epochs["loss"][0] == pytest.approx(np.log(2), abs=0.005)) == hides

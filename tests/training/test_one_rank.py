@@ -176,6 +176,7 @@ def test_predictions_are_in_the_users_ids_and_label_names(make_job, tmp_path, de
     assert table["node"].tolist() == list(range(90))
     right = table["prediction"] == np.tile(names, 30)
     assert right.mean() > 0.85
+    assert table["label"].tolist() == arrays["y"].tolist()
     assert table["probability"].between(1 / 3, 1).all()
     assert table.index[table["split"] == "none"].tolist() == list(range(0, 90, 10))
     assert SCORES.read(job.out).test_score == right[table["split"] == "test"].mean()

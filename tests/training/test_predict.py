@@ -87,7 +87,7 @@ def test_a_new_graph_is_prepared_as_the_training_graph_was(job, command):
     half = command(job.out, "--edges", "new edges.csv", "--features", "new nodes.tsv")
     assert len(half) == 40
     assert set(half["split"]) == {"none"}
-    expected = whole.loc[half.index].drop(columns="split")
+    expected = whole.loc[half.index].drop(columns="split").assign(label="")
     pd.testing.assert_frame_equal(half.drop(columns="split"), expected, rtol=1e-4)
     entry = "{format: tables, edges: new edges.csv, features: new nodes.tsv}"
     assert command(job.out, "--dataset", entry).equals(half)

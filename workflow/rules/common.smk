@@ -144,8 +144,20 @@ def rows_of(experiment):
 
 def tables_of(experiment):
     names = ("summary.csv", "epochs.csv", "scores.md", "scores.tex")
-    tables = [f"results/{experiment}/{name}" for name in names]
-    return [*tables, stamp("summarize", experiment, rows_of(experiment))]
+    best = best_option(experiment)
+    tables = [f"results/{experiment}/{name}" for name in (*names, *["best.yaml"] * len(best))]
+    return [*tables, stamp("summarize", experiment, rows_of(experiment), best)]
+
+
+def best_option(experiment):
+    study = PLAN.studies[experiment]
+    return [f"--best={json.dumps(study.shared)}"] if study.has_rivals else []
+
+
+def baselines_of(experiment):
+    cases = list(PLAN.studies[experiment].baselines)
+    files = [f"results/{experiment}/baselines.csv", stamp("baselines", experiment, cases)]
+    return files if cases else []
 
 
 def figure_files(stems):
@@ -220,7 +232,7 @@ def all_timings():
 def all_tables():
     if not PLAN.runs:
         return []
-    tables = [file for name in PLAN.studies for file in tables_of(name)]
+    tables = [file for name in PLAN.studies for file in (*tables_of(name), *baselines_of(name))]
     return [finished(PLAN.runs), *tables, *rules.list_runs.output]
 
 
@@ -247,7 +259,8 @@ def print_scores():
     """Of the experiments whose tables belong to this config and this code."""
     for name in PLAN.studies:
         if all(Path(file).exists() for file in tables_of(name)):
-            print(scoreboard(Path("results", name)))
+            ready = [Path(file).exists() for file in baselines_of(name)]
+            print(scoreboard(Path("results", name), baselines=any(ready) and all(ready)))
     for name in PLAN.benchmarks:
         if all(Path(file).exists() for file in timings_of(name)):
             print(highlights(Path(timings_of(name)[0])))

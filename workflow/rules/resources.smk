@@ -59,6 +59,13 @@ def evaluate_needs(wildcards):
     return needs.to_evaluate(*size_and_settings(wildcards))
 
 
+def baseline_needs(study):
+    def look_up(wildcards):
+        return needs.to_score_baselines([stored_size(each) for each in study.baselines.values()])
+
+    return look_up
+
+
 def benchmark_needs(job):
     def look_up(wildcards):
         sizes = [stored_size(graph) for graph in job.graphs]

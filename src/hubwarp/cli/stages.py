@@ -176,13 +176,31 @@ def summarize(
         ),
     ],
     out: Out,
+    best: Annotated[
+        str | None, typer.Option(help="Write best.yaml too, with these top-level keys, inline.")
+    ] = None,
 ) -> None:
     """Write an experiment's tables."""
     from hubwarp.studies.tables import summarize
 
     for name in ("summary.csv", "epochs.csv"):
         check_own_table(out / name, ".*experiment,")
-    summarize([inline(row) for row in rows], out)
+    summarize([inline(row) for row in rows], out, None if best is None else inline(best))
+
+
+@stage()
+def baselines(
+    cases: Annotated[
+        list[str],
+        typer.Argument(help="For each split: {store: S, dataset: D, settings: {task: T}}"),
+    ],
+    out: Out,
+) -> None:
+    """Score simple predictors on a store's split."""
+    from hubwarp.baselines.stage import Case, baselines
+
+    check_own_table(out, "baseline,")
+    baselines([Case.parse(inline(case)) for case in cases], out)
 
 
 @stage()

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -10,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, TypeAdapter, field_validator, model_validator
 
 from hubwarp.config.limits import FOLDS_OF_ALL
+from hubwarp.config.search import Search
 from hubwarp.config.section import Section, Seed, Whole, fault, quoted
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
@@ -29,10 +31,11 @@ class _Point(Settings):
 
 @dataclass(frozen=True)
 class Point:
-    """One variant at one combination of the sweep. Each fold and seed makes a run of it."""
+    """One variant at one combination of the sweep and one trial. Each fold and seed is a run."""
 
     variant: str
     swept: dict[str, Any]
+    """With a search, its `trial` and its keys too."""
     dataset: str
     settings: Settings
 
@@ -66,6 +69,13 @@ def _check_settable(key: str, where: str) -> None:
         raise fault(f"{where}.{key}", f"unknown key; {hint or _Point.suggest_key(key)}")
 
 
+def _is_whole(key: str) -> bool:
+    """Whether the key takes whole numbers only. Of a user's own options that is not known."""
+    section, _, name = key.partition(".")
+    fields = getattr(_Point.model_fields[section].annotation, "model_fields", {})
+    return name in fields and bool(re.search(r"\bint\b", str(fields[name].annotation)))
+
+
 class Experiment(Settings):
     """A data set and settings to train with, and the folds, seeds and changes to run them at."""
 
@@ -79,6 +89,10 @@ class Experiment(Settings):
     """Dotted keys with lists of values; every combination is run."""
     variants: dict[str, dict[str, Any]] = Field(default={})
     """Named sets of dotted keys, each run in place of the experiment's own settings."""
+    search: Search | None = None
+    """Random trials, each run at every combination of the sweep."""
+    baselines: bool = False
+    """Whether simple predictors are scored on the same split, to show what the network adds."""
 
     @field_validator("folds", mode="before")
     @classmethod
@@ -118,17 +132,24 @@ class Experiment(Settings):
             _check_settable(key, "sweep")
             if not values:
                 raise fault(f"sweep.{key}", "is empty; list at least one value")
+        for key in (searched := self.search.space if self.search else {}):
+            _check_settable(key, "search.space")
+            if key in self.sweep:
+                raise fault(f"search.space.{key}", "is swept too; set it in one place")
         for name, changes in self.variants.items():
             for key in changes:
                 _check_settable(key, f"variants.{name}")
-                if key in self.sweep:
-                    raise fault(f"variants.{name}.{key}", "is swept too; set it in one place")
+                if key in self.sweep or key in searched:
+                    how = "swept" if key in self.sweep else "searched"
+                    raise fault(f"variants.{name}.{key}", f"is {how} too; set it in one place")
         return self
 
     def count_runs(self) -> int:
         """Without unfolding them."""
         folds = FOLDS_OF_ALL if self.folds == "all" else len(self.folds or [0])
-        swept = math.prod(map(len, self.sweep.values()))
+        swept = math.prod(map(len, self.sweep.values())) * (
+            self.search.trials if self.search else 1
+        )
         return max(1, len(self.variants)) * swept * folds * len(self.seeds)
 
     def points(self, where: str) -> list[Point]:
@@ -153,19 +174,24 @@ class Experiment(Settings):
 
     def _unfold(self, where: str) -> Iterator[Point]:
         own = self.model_dump(exclude_unset=True, include=set(_Point.model_fields))
+        trials = self.search.draws(_is_whole) if self.search else {0: {}}
         for variant, changes in (self.variants or {DEFAULT_VARIANT: {}}).items():
-            for values in itertools.product(*self.sweep.values()):
-                swept = dict(zip(self.sweep, values, strict=True))
+            for *values, trial in itertools.product(*self.sweep.values(), trials):
+                swept = dict(zip(self.sweep, values, strict=True)) | trials[trial]
                 try:
                     point = _Point.parse(_nest(flatten(own) | changes | swept), where)
                 except HubwarpError as error:
                     causes = [f"variant {variant}"] if self.variants else []
-                    causes += [f"swept {key} = {value}" for key, value in swept.items()]
+                    causes += [
+                        f"{'swept' if key in self.sweep else 'drawn'} {key} = {value}"
+                        for key, value in swept.items()
+                    ]
                     note = f" (with {', '.join(causes)})" if causes else ""
                     raise HubwarpError(f"{error}{note}") from None
                 checked = flatten(point.model_dump(mode="json"))
                 settings = Settings(**{key: getattr(point, key) for key in Settings.model_fields})
-                yield Point(variant, {key: checked[key] for key in swept}, point.dataset, settings)
+                cells = ({"trial": trial} if trial else {}) | {key: checked[key] for key in swept}
+                yield Point(variant, cells, point.dataset, settings)
 
 
 class Figure(Section):

@@ -32,6 +32,8 @@ experiments:
   baseline:
     dataset: mine
 {task}    seeds: [0]  # a run for each
+    baselines: true  # simple predictors, to show what the graph and the network add
+    # search: {{trials: 12, space: {{train.lr: {{log: [1e-3, 3e-2]}}, model.layers: [1, 2, 3]}}}}
     model:
       name: {model}  # gcn, sage, gin or gat; mlp shows what the features alone give
       layers: 3
@@ -49,6 +51,7 @@ experiments:
     dataset: mine
     task: links
     seeds: [0]  # a run for each
+    baselines: true  # simple rules, to show what the network adds
 {settings}"""
 _BY_FEATURES = """\
     model: {name: gcn, layers: 2, hidden: 256, dropout: 0.3}  # `embedding: 64` adds learnt vectors

@@ -12,6 +12,9 @@ from hubwarp.studies.columns import repeat_columns, varying
 def draw_curves(path: Path, epochs: pd.DataFrame, summary: pd.DataFrame) -> None:
     """Loss and validation score by epoch, a row for each data set, with the runs' range."""
     columns = [name for name in varying(summary.to_dict("records")) if name != "dataset"]
+    if "trial" in columns:  # Its number stands for all that it has drawn.
+        columns = [name for name in columns if (summary.groupby("trial")[name].nunique() > 1).any()]
+        columns.append("trial")
     keys = (key for key, _ in groups(epochs, columns))
     styles = dict(zip(keys, line_styles(), strict=False))
     datasets = groups(epochs, ["dataset"])

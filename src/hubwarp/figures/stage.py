@@ -9,9 +9,25 @@ from hubwarp.errors import HubwarpError, suggest
 from hubwarp.figures.compare import draw_comparison
 from hubwarp.figures.curves import draw_curves
 from hubwarp.figures.tables import read_table
+from hubwarp.figures.trials import draw_trials
 from hubwarp.studies.columns import MEASURED, varying
 
-_AGAINST_EACH_SETTING = ("cache_hit_rate", "epoch_seconds", "test_score")
+# The beginnings of the keys that bear on the hit rate.
+_BEAR_ON_HITS: tuple[str, ...] = (
+    "variant",
+    "dataset",
+    "cache.",
+    "partition.",
+    "sampler.",
+    "train.ranks",
+)
+_BEAR_ON_HITS += ("train.hosts", "train.memory_limit", "train.storage", "model.preaggregate")
+_COST_NO_TIME = (
+    *("model.dropout", "model.input_dropout", "model.attention_dropout", "train.lr"),
+    *("train.weight_decay", "train.embedding_penalty", "train.optimizer", "train.schedule"),
+    *("train.warmup", "train.clip", "train.label_smoothing", "train.epochs", "train.patience"),
+    *("train.eval_every", "train.metric", "train.loss", "train.class_weight", "train.init_from"),
+)
 
 
 def plot_experiment(experiment_dir: Path) -> None:
@@ -21,7 +37,12 @@ def plot_experiment(experiment_dir: Path) -> None:
         earlier.unlink()
     draw_curves(out / "learning_curves", read_table(experiment_dir / "epochs.csv"), summary)
     for column in varying(summary.to_dict("records")):
-        draw_comparison(out / f"by_{column}", summary, column, _AGAINST_EACH_SETTING)
+        if "trial" in summary:
+            draw_trials(out / f"by_{column}", summary, column)
+            continue
+        hits = ["cache_hit_rate"] * column.startswith(_BEAR_ON_HITS)
+        time = ["epoch_seconds"] * (column not in _COST_NO_TIME)
+        draw_comparison(out / f"by_{column}", summary, column, [*hits, *time, "valid_score"])
 
 
 def plot_figure(summaries: Sequence[Path], out: Path, x: str, y: str, hue: str | None) -> None:

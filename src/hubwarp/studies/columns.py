@@ -6,7 +6,8 @@ from typing import Any
 from hubwarp.config.settings import PHASE_COLUMNS
 
 LEADING = ("experiment", "variant", "dataset", "seed")
-"""`fold` follows these in an experiment with `folds`, and then come the swept keys."""
+"""`fold` follows these in an experiment with `folds`, `trial` in one with a search, and then
+come the swept and the searched keys."""
 REPEATS = ("fold", "seed")
 """The columns that tell the runs of one setting apart. Tables and figures average over them."""
 MEASURED = (

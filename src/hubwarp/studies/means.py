@@ -4,12 +4,14 @@ import csv
 import re
 import statistics
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.spreadsheet import unguarded
 from hubwarp.studies.columns import marked, repeat_columns, varying
 
+Row = dict[str, str]
 Lines = list[list[str]]
 """The heading, and then the rows."""
 
@@ -27,22 +29,50 @@ _IN_LATEX = {
 }
 
 
-def read_rows(table: Path) -> list[dict[str, str]]:
+def read_rows(table: Path) -> list[Row]:
     with table.open(encoding="utf-8", newline="") as file:
         return [{key: unguarded(cell) for key, cell in row.items()} for row in csv.DictReader(file)]
 
 
-def means_of(summary: Path) -> Lines:
-    """A row for each setting. With several runs, a mean has the sample deviation of them all."""
-    rows = read_rows(summary)
-    columns, settings = [name for name in varying(rows) if name != "dataset"], defaultdict(list)
+def by_setting(rows: Sequence[Row]) -> list[list[Row]]:
+    """A summary's runs, with those of one setting together."""
+    columns, settings = varying(rows), defaultdict(list)
     for row in rows:
-        graph = marked(row["dataset"], row["synthetic"] == "True")
-        settings[graph, *(row[name] for name in columns)].append(row)
+        settings[tuple(row[name] for name in columns)].append(row)
+    return list(settings.values())
+
+
+def best_first(groups: Iterable[list[Row]]) -> list[list[Row]]:
+    """By their mean validation scores, which must be of one metric. Ties keep their order."""
+
+    def shortfall(runs: list[Row]) -> float:
+        mean = statistics.mean(float(run["valid_score"]) for run in runs)
+        return mean if runs[0]["metric"] in LOWER_IS_BETTER else -mean
+
+    return sorted(groups, key=shortfall)
+
+
+def contests(rows: Sequence[Row]) -> list[list[list[Row]]]:
+    """For each data set and metric, its settings' runs with the best first."""
+    rivals = defaultdict(list)
+    for runs in by_setting(rows):
+        rivals[runs[0]["dataset"], runs[0]["metric"]].append(runs)
+    return list(map(best_first, rivals.values()))
+
+
+def means_of(summary: Path, most: int | None = None) -> Lines:
+    """A row for each setting, or for the `most` best of each contest.
+
+    With several runs, a mean has the sample deviation of them all.
+    """
+    rows = read_rows(summary)
+    columns = [name for name in varying(rows) if name != "dataset"]
     repeats = repeat_columns(rows[0])
     counted = [f"{name}s" for name in repeats]
     lines = [["dataset", *columns, "metric", *_AVERAGED.values(), *counted, "device"]]
-    for key, runs in settings.items():
+    for runs in (each for ranked in contests(rows) for each in ranked[:most]):
+        graph = marked(runs[0]["dataset"], runs[0]["synthetic"] == "True")
+        key = [graph, *(runs[0][name] for name in columns)]
         means = [_mean([float(run[name]) for run in runs]) for name in _AVERAGED]
         counts = [str(len({run[name] for run in runs})) for name in repeats]
         devices = ", ".join(dict.fromkeys(run["device"] for run in runs))

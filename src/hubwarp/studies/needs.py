@@ -179,6 +179,11 @@ def local_threads(settings: Settings, cores: int, cards: int, store: Path | None
     return max(1, cores // max(1, cards // train.ranks))
 
 
+def to_score_baselines(sizes: list[Size]) -> Needs:
+    memory = 8 * _GIB + max(size.store_bytes + 24 * size.edges for size in sizes)
+    return Needs(_THREADS, memory, sum(600 + 1e-6 * size.edges for size in sizes))
+
+
 def to_benchmark(sizes: list[Size], benchmark: Benchmark) -> Needs:
     memory = 16 * _GIB + max(3 * size.store_bytes + 64 * size.edges for size in sizes)
     seconds = len(benchmark.points()) * sum(600 + 1e-5 * size.edges for size in sizes)

@@ -32,6 +32,7 @@ from hubwarp.studies.identity import content_hash, dataset_identity
 
 DOWNLOADS = Path("resources")
 RUNS = Path("results/_runs")
+STORES = Path("results/_stages/reorder")
 
 _HASH_MEMORY = Path("results/.hashes.json")
 
@@ -97,9 +98,26 @@ class Study:
     rows: list[dict[str, Any]] = field(default_factory=list)
     times_phases: bool = False
     """Whether any of its runs does."""
+    baselines: dict[str, str] = field(default_factory=dict)
+    """If it asks for them: each case as JSON, with the name of its graph."""
+    shared: dict[str, Any] = field(default_factory=dict)
+    """The top-level keys that a config of its runs alone would need."""
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether several settings are run on a data set."""
+        return bool(set(varying(self.rows)) - {"dataset"})
 
     def figure_names(self) -> list[str]:
         return ["learning_curves", *(f"by_{column}" for column in varying(self.rows))]
+
+
+def _baseline_case(point: Point, graph: str, fold: int | None) -> str:
+    """Runs that are scored alike have the same."""
+    scoring = {"task": True, "train": {"metric"}, "evaluate": {"negatives"}}
+    settings = point.settings.model_dump(include=scoring)  # type: ignore[arg-type]
+    case = {"store": str(STORES / graph), "dataset": point.dataset, "fold": fold}
+    return json.dumps(case | {"settings": settings})
 
 
 class Plan:
@@ -133,7 +151,12 @@ class Plan:
         self._graph_names: dict[tuple[str, int | None, str], str] = {}
 
         for name, experiment in self.config.experiments.items():
-            self.studies[name] = self._plan_study(name, experiment)
+            self.studies[name] = study = self._plan_study(name, experiment)
+            used = {row["dataset"] for row in study.rows}
+            entries = {k: v for k, v in (given.get("datasets") or {}).items() if k in used}
+            study.shared = {
+                k: v for k, v in {"mirror": self.config.mirror, "datasets": entries}.items() if v
+            }
         for name, figure in self.config.figures.items():
             self._check_figure(figure, f"figures.{name}")
         for name, timing in self.config.benchmarks.items():
@@ -164,6 +187,9 @@ class Plan:
                 study.runs.append(run := self._add_run(point, fold, seed, where))
                 row = leading | ({"seed": seed} if fold is None else {"seed": seed, "fold": fold})
                 study.rows.append(row | cells(point.swept) | {"run_dir": str(RUNS / run)})
+                if experiment.baselines:
+                    graph = self.runs[run].graph
+                    study.baselines[_baseline_case(point, graph, fold)] = graph
         return study
 
     def _folds(self, experiment: Experiment, name: str, where: str) -> Sequence[int | None]:

@@ -5,17 +5,41 @@ from collections import defaultdict
 from operator import itemgetter
 from pathlib import Path
 
-from hubwarp.studies.columns import case_columns, kind_of
-from hubwarp.studies.means import means_of, read_rows
+from hubwarp.studies.columns import case_columns, kind_of, varying
+from hubwarp.studies.means import contests, means_of, read_rows
+from hubwarp.studies.verdict import verdicts
+
+_MOST_SETTINGS = 12
 
 
-def scoreboard(experiment_dir: Path) -> str:
-    """An experiment's mean scores, a line for each setting, and where its files are."""
-    lines = means_of(experiment_dir / "summary.csv")
-    # A terminal is narrow: the metric leads the test score, and the validation score is left out.
-    at = lines[0].index("metric")
-    text = _aligned([[*line[:at], f"{line[at]} {line[at + 2]}", *line[at + 3 :]] for line in lines])
-    text.append(f"table:   {experiment_dir / 'summary.csv'}")
+def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
+    """An experiment's mean scores with the best settings first, and where its files are."""
+    rows = read_rows(summary := experiment_dir / "summary.csv")
+    lines, ranked = means_of(summary, _MOST_SETTINGS), contests(rows)
+    # A terminal is narrow: the metric leads the test score, and validation shows only if it ranks.
+    at, has_rivals = lines[0].index("metric"), any(len(each) > 1 for each in ranked)
+    text = _aligned(
+        [
+            [
+                *line[:at],
+                *[line[at + 1]] * has_rivals,
+                f"{line[at]} {line[at + 2]}",
+                *line[at + 3 :],
+            ]
+            for line in lines
+        ]
+    )
+    if unshown := sum(map(len, ranked)) - (len(lines) - 1):
+        text.append(f"and {unshown:,} more in {experiment_dir / 'scores.md'}")
+    for rivals in (each for each in ranked if len(each) > 1):
+        winner, differing = rivals[0][0], varying([runs[0] for runs in rivals])
+        told = ", ".join(f"{name} {winner[name]}" for name in differing)
+        text.append(f"best on {winner['dataset']}, by validation: {told}")
+    if baselines:
+        text += verdicts(rows, read_rows(experiment_dir / "baselines.csv"))
+    if has_rivals and (experiment_dir / "best.yaml").exists():
+        text.append(f"config:  {experiment_dir / 'best.yaml'}")
+    text.append(f"table:   {summary}")
     if (experiment_dir / "figures").is_dir():
         text.append(f"figures: {(experiment_dir / 'figures').resolve()}")
     return "\n  ".join([f"\n{experiment_dir.name}", *text])

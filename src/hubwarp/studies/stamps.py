@@ -31,6 +31,7 @@ STAGES = {
     "evaluate": ("hubwarp.evaluation.evaluate", "train"),
     "summarize": ("hubwarp.studies.tables", "evaluate"),
     "plot": ("hubwarp.figures.stage", "summarize"),
+    "baselines": ("hubwarp.baselines.stage", "reorder"),
     "benchmark": ("hubwarp.benchmarks.stage", "reorder"),
     "plot_benchmark": ("hubwarp.figures.benchmarks", "benchmark"),
 }

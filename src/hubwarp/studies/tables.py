@@ -12,15 +12,19 @@ from hubwarp.evaluation.records import RUN, SCORES, finished_runs
 from hubwarp.files import new_file
 from hubwarp.progress import log
 from hubwarp.spreadsheet import write_table
+from hubwarp.studies.best import write_best
 from hubwarp.studies.cells import cells
 from hubwarp.studies.columns import LEADING, MEASURED
 from hubwarp.studies.means import as_latex, as_markdown, means_of
 
 
-def summarize(rows: Sequence[Mapping[str, Any]], out: Path) -> None:
+def summarize(
+    rows: Sequence[Mapping[str, Any]], out: Path, shared: Mapping[str, Any] | None = None
+) -> None:
     """Writes an experiment's `summary.csv`, `epochs.csv`, `scores.md` and `scores.tex`.
 
-    Each row gives a `run_dir` and the cells that lead that run's rows.
+    Each row gives a `run_dir` and the cells that lead that run's rows. With the top-level keys
+    that the runs' config has `shared` among them, it writes `best.yaml` too.
     """
     summary, curves = [], []
     for row in rows:
@@ -37,6 +41,8 @@ def summarize(rows: Sequence[Mapping[str, Any]], out: Path) -> None:
     for name, text in (("scores.md", as_markdown(means)), ("scores.tex", as_latex(means))):
         with new_file(out / name) as draft:
             draft.write_text(text, encoding="utf-8")
+    if shared is not None:
+        write_best(out / "summary.csv", shared, out / "best.yaml")
 
 
 def list_runs(runs_dir: Path, out: Path) -> None:

@@ -1,0 +1,84 @@
+"""A random search: seeded draws of some settings."""
+
+import math
+import random
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+
+from hubwarp.config.section import Count, Section, Seed
+
+_DIGITS = 3
+
+
+class Range(Section):
+    """Numbers between two bounds."""
+
+    uniform: tuple[float, float] | None = None
+    log: tuple[float, float] | None = None
+    """Uniform in the logarithm, as suits a rate or a width."""
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if not (bounds := self.uniform or self.log) or (self.uniform and self.log):
+            raise ValueError("give one of uniform and log, as in {log: [1e-4, 1e-2]}, or a list")
+        if bounds[0] >= bounds[1] or (self.log and bounds[0] <= 0):
+            raise ValueError(f"{list(bounds)} must rise, and for log begin above 0")
+        return self
+
+    def draw(self, share: float, *, whole: bool) -> float:
+        """The number at this share of the way. Both bounds can occur."""
+        low, high = bounds = self.uniform or self.log or (0, 0)
+        high += whole
+        value = low * (high / low) ** share if self.log else low + (high - low) * share
+        if whole:
+            return max(math.ceil(low), min(int(value), int(bounds[1])))
+        return max(low, min(float(f"{value:.{_DIGITS}g}"), high))
+
+
+_Choices = Annotated[
+    Annotated[list[Any], Field(min_length=1), Tag("[list]")] | Annotated[Range, Tag("[range]")],
+    Discriminator(lambda given: "[range]" if isinstance(given, Mapping | Range) else "[list]"),
+]
+
+
+class Search(Section):
+    """Trials that are drawn from a space, and run as a sweep's combinations are."""
+
+    trials: Count
+    """Raising it adds trials, and leaves the earlier ones as they are."""
+    space: dict[str, _Choices] = Field(min_length=1)
+    """Dotted keys, each with a list of values, {uniform: [low, high]} or {log: [low, high]}."""
+    seed: Seed = 0
+    """Of the draws."""
+
+    @field_validator("space", mode="before")
+    @classmethod
+    def _flatten_space(cls, space: Any) -> Any:
+        return _dotted(space) if isinstance(space, Mapping) else space
+
+    def draws(self, is_whole: Callable[[str], bool]) -> dict[int, dict[str, Any]]:
+        """By their numbers from 1, without those that repeat an earlier one."""
+        distinct: dict[str, tuple[int, dict[str, Any]]] = {}
+        for trial in range(1, self.trials + 1):
+            values = {key: self._draw(trial, key, whole=is_whole(key)) for key in self.space}
+            distinct.setdefault(repr(values), (trial, values))
+        return dict(distinct.values())
+
+    def _draw(self, trial: int, key: str, *, whole: bool) -> Any:
+        """It depends on no other key. `random` is the one draw that no Python release changes."""
+        share, choices = random.Random(f"{self.seed} {trial} {key}").random(), self.space[key]
+        if isinstance(choices, Range):
+            return choices.draw(share, whole=whole)
+        return choices[int(share * len(choices))]
+
+
+def _dotted(space: Mapping[Any, Any]) -> dict[str, Any]:
+    """A section's keys may be nested, as in a sweep. A range is no section."""
+    flat: dict[str, Any] = {}
+    for key, value in space.items():
+        is_section = isinstance(value, Mapping) and ("." not in str(key) or key == "model.options")
+        inside = {f"{key}.{name}": each for name, each in value.items()} if is_section else None
+        flat |= _dotted(inside) if inside else {str(key): value}
+    return flat

@@ -1,0 +1,41 @@
+"""A search's trials against one of its keys."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from hubwarp.config.tasks import LOWER_IS_BETTER
+from hubwarp.figures.style import (
+    axis_label,
+    groups,
+    line_styles,
+    numbers,
+    panels,
+    runs_title,
+    tick_each_value,
+)
+from hubwarp.studies.columns import setting_columns
+
+_MOST_TICKS = 8
+
+
+def draw_trials(path: Path, summary: pd.DataFrame, x: str) -> None:
+    """A point for each trial, at the mean of its runs, and a panel for each data set and metric."""
+    position = numbers(summary[x])
+    along = pd.Series(summary[x].factorize()[0], summary.index) if position is None else position
+    contests = groups(summary.assign(_x=along), ["dataset", "metric"])
+    title = runs_title(summary).replace("mean and range", "mean")
+    with panels(path, title, 1, len(contests)) as grid:
+        for axes, ((dataset, metric), runs) in zip(grid[0], contests, strict=True):
+            trials = runs.groupby(setting_columns(summary.columns), dropna=False)
+            points = trials[["_x", "valid_score"]].mean()
+            points = points.sort_values("valid_score", ascending=metric in LOWER_IS_BETTER)
+            drawn = {"the best trial": points[:1], "the others": points[1:]}
+            for (label, some), style in zip(drawn.items(), line_styles(), strict=False):
+                axes.plot(*some.T.to_numpy(), label=label, **style | {"linestyle": ""})
+            axes.set(xlabel=x, ylabel=axis_label("valid_score", runs))
+            axes.set_title(dataset if len(contests) > 1 else "")
+            if position is None or along.nunique() <= _MOST_TICKS:
+                tick_each_value(axes, along, summary[x], position is not None)
+            elif x != "trial" and 0 < 16 * along.min() <= along.max():
+                axes.set_xscale("log")
