@@ -83,10 +83,11 @@ function(native_submodule name)
   set(submodules ${submodules} "\"${name}\": {${hashes}}" PARENT_SCOPE)
 endfunction()
 
-native_submodule(csr cpu/csr.h cpu/csr.cpp)
+native_submodule(csr cpu/search.h cpu/csr.h cpu/csr.cpp)
 native_submodule(partition cpu/pagraph.h cpu/pagraph.cpp cpu/stream.h cpu/stream.cpp)
 native_submodule(sampling
-  common/portable.h common/random.h common/hidden.h cpu/sampler.h cpu/sampler.cpp)
+  common/portable.h common/random.h common/hidden.h cpu/sampler.h cpu/sampler.cpp
+  cpu/search.h cpu/links.h cpu/links.cpp)
 native_submodule(gather
   bindings/device.h common/portable.h common/gather.h cpu/passes.h cpu/gather.cpp
   cuda/grid.cuh cuda/passes.cuh cuda/gather.cu)

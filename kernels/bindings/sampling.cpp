@@ -1,5 +1,6 @@
 #include "bindings/bindings.h"
 #include "common/random.h"
+#include "cpu/links.h"
 #include "cpu/sampler.h"
 
 namespace hubwarp {
@@ -24,6 +25,25 @@ void bind_sampling(py::module_ module) {
         return key;
       },
       py::arg("counters"));
+  module.def(
+      "link_batch",
+      [](Offsets starts, Offsets indptr, Ids indices, bool directed,
+         std::optional<Array<const int8_t>> sides, Ids candidates, Offsets numbers,
+         int64_t negatives, uint64_t key, bool hides) {
+        const cpu::LinkGraph graph{starts.data, indptr.data,    indices.data,    indptr.size - 1,
+                                   directed,    or_null(sides), candidates.data, candidates.size};
+        cpu::LinkBatch batch;
+        {
+          const py::gil_scoped_release released;
+          batch = cpu::link_batch(graph, numbers.data, numbers.size, negatives, key, hides);
+        }
+        return py::make_tuple(release(std::move(batch.targets)), release(std::move(batch.ends)),
+                              release(std::move(batch.hidden)),
+                              release(std::move(batch.hidden_rows)));
+      },
+      py::kw_only(), py::arg("starts"), py::arg("indptr"), py::arg("indices"), py::arg("directed"),
+      py::arg("sides"), py::arg("candidates"), py::arg("numbers"), py::arg("negatives"),
+      py::arg("key"), py::arg("hides"));
   // The calls keep the GIL, which is what stops two threads from sharing a sampler's table.
   py::class_<cpu::Sampler>(module, "Sampler")
       .def(py::init([](Offsets indptr, Ids indices, Weights weights) {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "cpu/search.h"
+
 namespace hubwarp::cpu {
 
 // Calls visit(i) for each of the ids, in order among equal ones. Every thread reads them all and
@@ -77,26 +79,10 @@ void copy_rows(const int32_t* indices, const int64_t* starts, const int32_t* rel
 
 void search_rows(const int64_t* indptr, const int32_t* indices, const int32_t* rows,
                  const int32_t* ids, int64_t size, int64_t* places, int threads) {
-  constexpr int64_t kLanes = 32;  // Searches that go in step, so that their cache misses overlap.
-#pragma omp parallel for num_threads(threads)
-  for (int64_t first = 0; first < size; first += kLanes) {
-    const int64_t lanes = std::min(kLanes, size - first);
-    int64_t *at = places + first, left[kLanes], longest = 0;
-    for (int64_t i = 0; i < lanes; ++i) {
-      at[i] = indptr[rows[first + i]];
-      left[i] = indptr[rows[first + i] + 1] - at[i];
-      longest = std::max(longest, left[i]);
-    }
-    for (; longest > 0; longest /= 2) {
-      for (int64_t i = 0; i < lanes; ++i) __builtin_prefetch(indices + at[i] + left[i] / 2);
-      for (int64_t i = 0; i < lanes; ++i) {
-        const int64_t half = left[i] / 2;
-        const bool later = left[i] > 0 && indices[at[i] + half] < ids[first + i];
-        at[i] += later * (half + 1);
-        left[i] = half - (later & ~left[i]);
-      }
-    }
-  }
+  const auto search_of = [=](int64_t i) {
+    return Search{indptr[rows[i]], indptr[rows[i] + 1], ids[i]};
+  };
+  lower_bounds(indices, size, search_of, places, threads);
 }
 
 void depths(const int64_t* indptr, const int32_t* indices, int64_t vertices, const int32_t* seeds,

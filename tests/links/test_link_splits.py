@@ -223,6 +223,7 @@ def ogbl_layout(folder, name, **options):
     ("name", "metric"),
     [("ogbl-collab", "hits@50"), ("ogbl-ppa", "hits@100"), ("ogbl-citation2", "mrr")],
 )
+@pytest.mark.filterwarnings("ignore:Environment variable TORCH_FORCE")
 @pytest.mark.parametrize("as_zip", [False, True])
 def test_ogbs_layouts_read_as_with_its_own_loader(tmp_path, monkeypatch, name, metric, as_zip):
     from ogb.linkproppred import LinkPropPredDataset

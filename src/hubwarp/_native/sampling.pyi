@@ -4,7 +4,7 @@ import numpy
 import numpy.typing
 import typing
 
-__all__: list[str] = ["Sampler", "key"]
+__all__: list[str] = ["Sampler", "key", "link_batch"]
 
 class Sampler:
     def __init__(
@@ -30,3 +30,21 @@ class Sampler:
     ]: ...
 
 def key(counters: collections.abc.Sequence[int]) -> int: ...
+def link_batch(
+    *,
+    starts: numpy.ndarray,
+    indptr: numpy.ndarray,
+    indices: numpy.ndarray,
+    directed: bool,
+    sides: numpy.ndarray | None,
+    candidates: numpy.ndarray,
+    numbers: numpy.ndarray,
+    negatives: int,
+    key: int,
+    hides: bool,
+) -> tuple[
+    numpy.typing.NDArray[numpy.int32],
+    numpy.typing.NDArray[numpy.int32],
+    numpy.typing.NDArray[numpy.int64],
+    numpy.typing.NDArray[numpy.int32],
+]: ...

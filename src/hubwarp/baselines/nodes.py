@@ -175,8 +175,9 @@ def _scaled(rows: dict[str, Rows]) -> dict[str, Rows]:
 def _narrowed(rows: dict[str, Rows]) -> dict[str, Rows]:
     """Dense, and if they are wide, their leading components."""
     if (width := rows["train"].shape[1]) <= 2 * _WIDEST_FOR_TREES:
-        is_sparse = scipy.sparse.issparse(rows["train"])
-        return {split: each.toarray() if is_sparse else each for split, each in rows.items()}
+        return {
+            s: each if isinstance(each, np.ndarray) else each.toarray() for s, each in rows.items()
+        }
     count = min(_WIDEST_FOR_TREES, width, rows["train"].shape[0])
     components = TruncatedSVD(count, random_state=0).fit(rows["train"])
     return {split: components.transform(each) for split, each in rows.items()}

@@ -4,7 +4,6 @@ A pair of nodes is held out whole: with its reverse and all its repeats.
 """
 
 from collections.abc import Mapping
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -40,16 +39,22 @@ def hold_out(
 
     shares = dict(zip(HELD_OUT, dataset.link_shares(), strict=True))
     if shares := {split: share for split, share in shares.items() if split not in held}:
-        rows = np.flatnonzero(trains & (keys != _NO_PAIR))
+        free = trains & (keys != _NO_PAIR)
+        pair_of = np.unique(keys[free], return_inverse=True)[1]
+        drawn, ends = (
+            np.zeros(len(edges), np.int8),
+            np.cumsum([1 - sum(shares.values()), *shares.values()]),
+        )
         if getattr(dataset.source.split, "by", None):
             assert raw.times is not None
-            drawn, last_trained = _latest(keys[rows], raw.times[rows], shares)
-            trains[rows] = raw.times[rows] <= last_trained  # Later repeats would add to a weight.
+            drawn[free], last_trained = _by_time(pair_of, raw.times[free], ends)
+            trains &= ~free | (raw.times <= last_trained)  # Later repeats would add to a weight.
         else:
-            drawn = _drawn(keys[rows], shares, getattr(dataset.source.split, "seed", 0))
-        for split, chosen in drawn.items():
-            trains[own := rows[_among(keys[rows], chosen)]] = False
-            held[split] = edges[own[np.unique(_keys(edges[own], directed), return_index=True)[1]]]
+            drawn[free] = _by_lot(pair_of, ends, getattr(dataset.source.split, "seed", 0))
+        trains &= drawn == 0
+        for number, split in enumerate(shares, 1):
+            own = edges[drawn == number]
+            held[split] = own[np.unique(_keys(own, directed), return_index=True)[1]]
     counts = {"train": int(np.count_nonzero(trains & (keys != _NO_PAIR)))}
     _check_filled(counts | {split: len(held[split]) for split in HELD_OUT}, dataset, given)
     _cancel_true_negatives(held, edges, directed)
@@ -80,12 +85,6 @@ def _keys(pairs: np.ndarray, directed: bool = False) -> np.ndarray:
     return keys
 
 
-def _distinct(keys: np.ndarray) -> np.ndarray:
-    """As `np.unique`, whose hashing takes many times as long as this sort."""
-    ordered = np.sort(keys)
-    return ordered[np.diff(ordered, prepend=_NO_PAIR) != 0]
-
-
 def _among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
     return pc.is_in(pa.array(keys), pa.array(others)).to_numpy(zero_copy_only=False)
 
@@ -103,28 +102,27 @@ def _without_dropped(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return held
 
 
-def _drawn(keys: np.ndarray, shares: Mapping[str, float], seed: int) -> dict[str, np.ndarray]:
-    """Each split's pairs. They do not depend on the order of the rows."""
-    pairs = _distinct(keys)
-    ends = np.rint(np.cumsum(list(shares.values())) * len(pairs)).astype(int)
-    chosen = np.random.default_rng(seed).choice(pairs, min(ends[-1], len(pairs)), replace=False)
-    return dict(zip(shares, np.split(chosen, ends[:-1]), strict=True))
+def _by_lot(pair_of: np.ndarray, ends: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's split, from its pair's number and the shares at which the splits end."""
+    counts = np.diff(_at_shares(ends, pair_of), prepend=0)
+    splits = np.arange(len(ends), dtype=np.int8).repeat(counts)
+    return np.random.default_rng(seed).permutation(splits)[pair_of]
 
 
-def _latest(
-    keys: np.ndarray, times: np.ndarray, shares: Mapping[str, float]
-) -> tuple[dict[str, np.ndarray], float]:
-    """Each split's pairs, by when they first occur, and the last time that trains.
+def _by_time(pair_of: np.ndarray, times: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, float]:
+    """The same by when each pair first occurs; and the last time that trains.
 
     Pairs of one time stay together, in the earlier split.
     """
-    order = np.argsort(times)
-    pairs, first = np.unique(keys[order], return_index=True)
-    began = times[order[first]]
-    ends = np.cumsum([1 - sum(shares.values()), *shares.values()]) * len(pairs)
-    cuts = np.append(-np.inf, np.sort(began))[np.rint(ends).astype(int).clip(0, len(pairs))]
-    splits = zip(shares, pairwise(cuts), strict=True)
-    return {split: pairs[(low < began) & (began <= high)] for split, (low, high) in splits}, cuts[0]
+    counts = _at_shares(ends, pair_of)
+    np.minimum.at(began := np.full(counts[-1], np.inf), pair_of, times)
+    cuts = np.append(-np.inf, np.sort(began))[counts]
+    return cuts.searchsorted(began)[pair_of], cuts[0]
+
+
+def _at_shares(shares: np.ndarray, pair_of: np.ndarray) -> np.ndarray:
+    pairs = int(pair_of.max()) + 1 if len(pair_of) else 0
+    return np.rint(shares.clip(min=0) * pairs).astype(np.int64)
 
 
 def _check_filled(

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 MAX_NODES = 2**31 - 1
-_FEW_SEARCHES = 2**16
 
 
 def offsets(lengths: np.ndarray) -> np.ndarray:
@@ -90,11 +89,8 @@ class Csr:
 
     def positions(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Where these edges lie in `indices`, or would be put. The rows must be sorted."""
-        places, threads = np.empty(len(sources), np.int64), 1
-        if len(places) > _FEW_SEARCHES:
-            threads = thread_budget()
-        rows, ids = as_ids(targets), as_ids(sources)
-        native.search_rows(self.indptr, self.indices, rows, ids, places, threads)
+        rows, ids, places = as_ids(targets), as_ids(sources), np.empty(len(sources), np.int64)
+        native.search_rows(self.indptr, self.indices, rows, ids, places, thread_budget())
         return places
 
     def find(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hubwarp._native import sampling as native
 from hubwarp.config.settings import SamplerSettings
 from hubwarp.graph.csr import offsets
 from hubwarp.graph.links import Candidates
@@ -69,35 +70,28 @@ class TrainingLinks:
 
     def batch(self, numbers: np.ndarray, capacity: int, counters: Sequence[int]) -> LinkBatch:
         """From up to `capacity` links. Its negatives follow from the counters alone."""
-        rng, store = np.random.default_rng(counters), self._store
-        numbers = np.sort(numbers)  # The searches and reads below then go one way through memory.
-        owners = self._starts.searchsorted(numbers, "right") - 1
-        edges = self._csr.indptr[owners] + numbers - self._starts[owners]
-        others = self._csr.indices[edges]
-        if store.sides is not None:
-            turned = store.sides[owners] == 0
-        else:  # A negative replaces the target, which in an undirected link is either end.
-            turned = (rng.random(len(edges)) < 0.5) & (not store.meta.directed)
-        sources, ends = np.where(turned, owners, others), np.where(turned, others, owners)
-        negatives = self._candidates.draw(np.tile(sources, self._negatives), rng)
-        targets, places = np.unique(np.concatenate([sources, ends, negatives]), return_inverse=True)
+        targets, ends, edges, rows = native.link_batch(
+            starts=self._starts,
+            indptr=self._csr.indptr,
+            indices=self._csr.indices,
+            directed=self._store.meta.directed,
+            sides=self._store.sides,
+            candidates=self._candidates.nodes,
+            numbers=numbers,
+            negatives=self._negatives,
+            key=native.key(counters),
+            hides=self._hides,
+        )
         padded = np.zeros((2 + self._negatives, capacity), np.int32)
-        padded[:, : len(edges)] = places.reshape(len(padded), len(edges))
-        if not self._hides:
-            return LinkBatch(targets, padded, NOTHING_HIDDEN)
-
-        at_source, at_end = padded[:2, : len(edges)]
-        rows = np.where(turned, [at_source, at_end], [at_end, at_source]).ravel()
-        both_ways = np.concatenate([edges, self._csr.find(owners, others)])
-        return LinkBatch(targets, padded, self._hide(both_ways, rows, targets, capacity))
+        padded[:, : len(numbers)] = ends.reshape(len(padded), len(numbers))
+        hidden = self._hide(edges, rows, targets, capacity) if self._hides else NOTHING_HIDDEN
+        return LinkBatch(targets, padded, hidden)
 
     def _hide(
         self, edges: np.ndarray, rows: np.ndarray, targets: np.ndarray, capacity: int
     ) -> Hidden:
-        """`rows` is each edge's row, as a place in `targets`. An edge of -1 does not exist."""
+        """`rows` is each edge's row, as a place in `targets`."""
         csr, most = self._csr, self.most_targets(capacity)
-        edges, first = np.unique(edges, return_index=True)
-        edges, rows = edges[edges >= 0], rows[first[edges >= 0]]
         lost = counts = np.bincount(rows, minlength=len(targets))
         if csr.weights is not None:  # Rounding must leave no weight to a node without edges.
             whole, degree = self._in_weight[targets], csr.indptr[targets + 1] - csr.indptr[targets]

@@ -1,11 +1,15 @@
 """What is asked of a sampler, and what it hands back. It imports no torch."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hubwarp.sampling.draws import NOTHING_HIDDEN, CpuSampler, Draw, Hidden
+
+_AHEAD = 4
 
 
 class Request(NamedTuple):
@@ -29,6 +33,16 @@ class Requests:
     @classmethod
     def only(cls, request: Request) -> "Requests":
         return cls(1, lambda _: request)
+
+    def made_ahead(self, beside: Executor) -> "Requests":
+        """The same, with the next few under way whenever one is asked for."""
+        started = lru_cache(4 * _AHEAD)(lambda step: beside.submit(self._make, step))
+
+        def make(step: int) -> Request:
+            own, *_ = map(started, range(step, min(step + _AHEAD, self._count)))
+            return own.result()
+
+        return Requests(self._count, make)
 
     def __len__(self) -> int:
         return self._count

@@ -1,6 +1,7 @@
 """One rank's training state. The probe, the train stage and the benchmarks all drive it."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -94,6 +95,9 @@ class Trainer(ExitStack):
         self.callback(self._step.close)
         with ExitStack() as held:
             held.enter_context(assignment(settings.kernel.assignment))
+            # A batch of links takes the host about as long to make as a GPU takes to train it.
+            is_slow = layout and self._batches.links
+            self._beside = held.enter_context(ThreadPoolExecutor(1)) if is_slow else None
             self._sampler = self._host_sampler(held)
             self._feed = self._new_feed()
             self.enter_context(held.pop_all())
@@ -181,7 +185,8 @@ class Trainer(ExitStack):
             share = 1 / np.array([total], np.float32)
             return Request(targets, counters, {"share": share, "keys": keys, **fields}, hidden)
 
-        return Requests(len(steps), request)
+        requests = Requests(len(steps), request)
+        return requests.made_ahead(self._beside) if self._beside else requests
 
     def _agree_on_buffers(self, share: float) -> None:
         """Batch norms get the ranks' mean statistics, by their shares; other buffers, rank 0's."""

@@ -1,0 +1,73 @@
+"""The wait for recommendations: `python -m hubwarp.benchmarks.recommending top.csv`.
+
+It trains a GCN briefly on a synthetic bipartite graph, and then times `hubwarp predict --top`.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hubwarp.config.settings import Settings
+from hubwarp.config.sources import Dataset
+from hubwarp.datasets.stage import import_dataset
+from hubwarp.evaluation.predict import predict
+from hubwarp.evaluation.records import RUN
+from hubwarp.partition.stage import partition
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.launch import launch
+from hubwarp.runtime.provenance import commit, cpu_name, versions
+from hubwarp.spreadsheet import write_table
+from hubwarp.training.origin import TRAIN
+
+SOURCES, TARGETS, WIDTH, TOP = 100_000, 1_000_000, 256, 20
+_LINKS_A_TARGET = 3
+
+
+def train_a_model(folder: Path, sources: int = SOURCES, targets: int = TARGETS) -> None:
+    ends = np.arange(_LINKS_A_TARGET * targets)
+    edges = {"user": np.random.default_rng(0).permutation(ends) % sources, "item": ends % targets}
+    pd.DataFrame(edges).to_csv(path := folder / "edges.csv", index=False)
+    source = {"format": "tables", "edges": str(path), "bipartite": True, "normalize": "standard"}
+    dataset = Dataset.parse({"name": "shop", "source": source, "task": "links", "synthetic": True})
+    import_dataset(dataset, store := folder / "store")
+    partition(store, folder / "parts", parts=1, hops=2, method="auto")
+    given = {"model": {"hidden": WIDTH}, "train": {"epochs": 1, "metric": "roc_auc"}}
+    settings = Settings.parse(given | {"task": "links", "sampler": {"steps": 20}})
+    launch(
+        TRAIN, Job(store=store, partition=folder / "parts", out=folder / "run", settings=settings)
+    )
+
+
+def time_recommending(folder: Path, out: Path) -> None:
+    """Both times are of reading the run, inference, ranking and writing the table."""
+    run, table = folder / "run", folder / "top.csv"
+    command = [
+        sys.executable,
+        "-m",
+        "hubwarp",
+        "predict",
+        str(run),
+        f"--top={TOP}",
+        f"--out={table}",
+    ]
+    began = time.perf_counter()
+    subprocess.run(command, check=True)
+    between = time.perf_counter()
+    predict(run, table, top=TOP)
+    seconds = {"command_seconds": between - began, "call_seconds": time.perf_counter() - between}
+    record, sources = RUN.read(run), pd.read_csv(table)["source"]
+    sizes = {"sources": sources.nunique(), "targets": record.data.nodes - sources.nunique()}
+    row = {"synthetic": True, **sizes, "width": WIDTH, "rows": len(sources), **seconds}
+    machine = {"device": record.hardware.device, "cpu": cpu_name(), "commit": commit()}
+    write_table(pd.DataFrame([row | machine | versions()]), out, "%.4g")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(dir=".", prefix=".hubwarp-") as scratch:
+        train_a_model(Path(scratch))
+        time_recommending(Path(scratch), Path(sys.argv[1]))
