@@ -1,11 +1,13 @@
-# Recommendations on a public graph, and the speed of training on links. docs/benchmarks.md has the results.
+# Recommendations on a public graph, and the speed of training on links. docs/benchmarks.md has
+# the results.
 experiments:
   lastfm:
     dataset: lastfm
     task: links
     seeds: [0, 1, 2]
+    baselines: true
     model: {name: lightgcn, layers: 3, embedding: 64}
-    sampler: {fanouts: -1, batch_size: 8192, hide_links: false}
+    sampler: {fanouts: -1, batch_size: 8192}
     train: {epochs: 200, lr: 0.01, loss: bpr, eval_every: 10}
 
 benchmarks:

@@ -8,10 +8,11 @@ from hubwarp._native import convolve
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.experiment import Experiment, Figure
 from hubwarp.config.root import Config, schema
+from hubwarp.config.search import Search
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, parse_bytes
 from hubwarp.config.sources import Dataset, NpzSource, SyntheticSource, TableSplit, TablesSource
-from hubwarp.config.tables import EdgeFile, FeatureFile, LabelFile
+from hubwarp.config.tables import EdgeFile, FeatureFile, LabelFile, LinkFiles
 from hubwarp.errors import HubwarpError
 from hubwarp.studies.plan import Plan
 from support import ROOT
@@ -239,7 +240,7 @@ def test_every_key_is_documented():
     pages = ("config/README.md", "docs/data.md", "docs/links.md")
     manual = "".join((ROOT / page).read_text() for page in pages)
     sections = (Config, Experiment, Figure, Benchmark, NpzSource, SyntheticSource)
-    sections += (TablesSource, EdgeFile, FeatureFile, LabelFile, TableSplit)
+    sections += (LinkFiles, Search, TablesSource, EdgeFile, FeatureFile, LabelFile, TableSplit)
     keys = [key.removeprefix("training.") for each in sections for key in each.dotted_keys()]
     keys = [key.removeprefix("edges.") for key in keys]
     assert [key for key in keys if f"`{key}`" not in manual] == []
