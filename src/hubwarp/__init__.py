@@ -6,17 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hubwarp import nn, ops
     from hubwarp.datasets.export import save_dataset
+    from hubwarp.evaluation.loaded import load_run
     from hubwarp.graph.block import Block
     from hubwarp.graph.graph import Graph
     from hubwarp.loading.block_loader import BlockLoader
+    from hubwarp.loading.neighbor_loader import NeighborLoader
     from hubwarp.partition.api import partition_graph
 
-__all__ = ["Block", "BlockLoader", "Graph", "nn", "ops", "partition_graph", "save_dataset"]
+__all__ = [
+    "Block",
+    "BlockLoader",
+    "Graph",
+    "NeighborLoader",
+    "load_run",
+    "nn",
+    "ops",
+    "partition_graph",
+    "save_dataset",
+]
 
 _HOMES = {
     "Block": "hubwarp.graph.block",
     "BlockLoader": "hubwarp.loading.block_loader",
     "Graph": "hubwarp.graph.graph",
+    "NeighborLoader": "hubwarp.loading.neighbor_loader",
+    "load_run": "hubwarp.evaluation.loaded",
     "partition_graph": "hubwarp.partition.api",
     "save_dataset": "hubwarp.datasets.export",
 }

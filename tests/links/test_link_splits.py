@@ -155,6 +155,18 @@ def test_bad_pairs_and_empty_splits_are_named(tmp_path, pairs, keys, message):
         link_store(tmp_path, links={"test": saved(tmp_path / "t.csv", pairs)}, **keys)
 
 
+def test_columns_that_could_be_either_side_are_refused_and_guarded_ids_are_found(tmp_path):
+    (path := tmp_path / "t.csv").write_text("item,user\n1,2\n")
+    edges = edge_table().set_axis(["user_id", "item_id"], axis=1)
+    with pytest.raises(HubwarpError, match="not clear which of 'item', 'user' holds the sources"):
+        link_store(tmp_path, edges, links={"test": str(path)}, bipartite=True)
+    path.write_text("item_id,user_id\n'=x1,=x2\n")
+    store = link_store(
+        tmp_path, "=x" + edges.astype(str), links={"test": str(path)}, bipartite=True
+    )
+    assert store.ids[store.links["test"]].tolist() == [["=x2", "=x1"]]
+
+
 def test_links_of_one_time_cannot_be_split(tmp_path):
     table = (edge_table().assign(day=3), {"time": "day"})
     with pytest.raises(HubwarpError, match=r"valid split has no links.*one time stay together"):

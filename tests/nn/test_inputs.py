@@ -65,6 +65,7 @@ def test_other_forms_of_edge_index():
         lambda: SAGEConv(1, 1, aggr=["mean", "max"]),
         lambda: GINConv(torch.relu, nonsense=1),
         lambda: GATConv(1, 1, edge_dim=3),
+        lambda: SAGEConv(1, 1)(X, (2 * torch.eye(4)).to_sparse()),
         lambda: GATConv(1, 1)(X, edges(), edge_attr=torch.ones(3)),
         lambda: GATConv(1, 1)(X, edges(), return_attention_weights=True),
     ],
@@ -88,7 +89,7 @@ def test_an_unsupported_argument_raises(call):
         (lambda: GCNConv(1, 1)((X, X), edges()), ValueError),
         (lambda: GCNConv(1, 1)(X.double(), edges()), TypeError),
         (lambda: GCNConv(1, 1)(X, edges().float()), TypeError),
-        (lambda: GCNConv(1, 1)(X, torch.eye(4).to_sparse()), TypeError),
+        (lambda: GCNConv(1, 1)(X, torch.eye(5).to_sparse()), ValueError),
     ],
 )
 def test_wrong_input_raises(call, error):

@@ -51,8 +51,9 @@ class NodeBaselines:
     def scores(self) -> Iterator[Scores]:
         yield self._scores("constant", self._constant)
         rows = {split: self._features(nodes) for split, nodes in self._nodes.items()}
-        for name in ("", " with neighbour means"):
-            if name:
+        own = " on structural features" * self._store.meta.structural
+        for name in (own, " with neighbour means"):
+            if name != own:
                 rows = {s: _beside(rows[s], self._means(nodes)) for s, nodes in self._nodes.items()}
             yield self._linear(f"linear{name}", _scaled(rows))
             yield self._trees(f"boosted trees{name}", _narrowed(rows))

@@ -21,6 +21,7 @@ from hubwarp.tasks import new_task
 from hubwarp.tasks.links import Links
 
 _MOST_SCORED = 50_000
+_CPU = torch.device("cpu")
 
 
 class Case(Section):
@@ -41,7 +42,9 @@ def baselines(cases: Sequence[Case], out: Path) -> None:
 def _rows(case: Case) -> Iterator[dict[str, Any]]:
     whole = GraphStore(case.store)
     store = _with_fewer_links(whole) if whole.meta.links else _with_fewer_nodes(whole)
-    task = new_task(case.settings, store, torch.device("cpu"))
+    if new_task(case.settings, whole, _CPU).metric.name.startswith("hits"):
+        store = whole  # Fewer negatives would raise the score.
+    task = new_task(case.settings, store, _CPU)
     task.check_trainable()
     is_links = isinstance(task, Links)
     counts = [

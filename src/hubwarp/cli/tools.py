@@ -185,6 +185,9 @@ def predict(
     dataset: Annotated[
         str | None, typer.Option(help="In their place: an entry of `datasets`, as inline YAML.")
     ] = None,
+    attach: Annotated[
+        bool, typer.Option("--attach", help="The files hold new nodes of the run's own graph.")
+    ] = False,
     out: Annotated[Path, typer.Option(help="The table to write.")] = Path("predictions.csv"),
     embeddings: Annotated[
         Path | None, typer.Option(help="Also write the last hidden layer, to a .csv or .npy file.")
@@ -226,7 +229,20 @@ def predict(
             device=device,
             pairs=pairs,
             top=top,
+            attach=attach,
         )
+
+
+@app.command()
+def export(
+    run_dir: Annotated[Path, typer.Argument(help="From the run_dir column of a summary.csv.")],
+    out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("exported"),
+    onnx: Annotated[bool, typer.Option(help="Write model.onnx beside torch's model.pt2.")] = True,
+) -> None:
+    """Write a run's model in files that run without hubwarp, on a graph of any size."""
+    from hubwarp.evaluation.export import export
+
+    export(run_dir, out, onnx=onnx)
 
 
 @app.command()

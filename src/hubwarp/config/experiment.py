@@ -157,6 +157,11 @@ class Experiment(Settings):
         points = list(self._unfold(where))
         if len({(point.variant, repr(point.swept)) for point in points}) < len(points):
             raise HubwarpError(f"{where}.sweep: a key lists one value twice; remove one")
+        if len({point.settings.evaluate.negatives for point in points}) > 1:
+            raise HubwarpError(
+                f"{where}: scores against different numbers of evaluate.negatives cannot be "
+                "compared; give each number an experiment of its own"
+            )
         models = {point.settings.model.name for point in points}
         for key in sorted({key for point in points for key in point.settings.model.changed()}):
             if (owner := _ONLY_FOR.get(key)) and owner not in models:

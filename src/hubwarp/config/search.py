@@ -31,7 +31,7 @@ class Range(Section):
         """The number at this share of the way. Both bounds can occur."""
         low, high = bounds = self.uniform or self.log or (0, 0)
         high += whole
-        value = low * (high / low) ** share if self.log else low + (high - low) * share
+        value = low ** (1 - share) * high**share if self.log else low * (1 - share) + high * share
         if whole:
             return max(math.ceil(low), min(int(value), int(bounds[1])))
         return max(low, min(float(f"{value:.{_DIGITS}g}"), high))

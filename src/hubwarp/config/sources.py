@@ -49,7 +49,8 @@ class Split(Section):
             if share == 0:
                 raise fault(name, "must be above 0")
         if sum(shares.values()) > 1 + 1e-9:
-            raise ValueError(f"the shares {shares} add up to more than 1; lower one")
+            unset = "" if shares.keys() <= self.model_fields_set else ", or give all three"
+            raise ValueError(f"the shares {shares} add up to more than 1; lower one{unset}")
         return self
 
 

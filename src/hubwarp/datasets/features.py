@@ -100,6 +100,15 @@ def write_like(raw: RawGraph, folder: Path, trained: StoreRecord) -> WrittenFeat
         return _join(raw, parts, folder, trained.dtype, marks_added=marks_added)
 
 
+def encoded_like(given: FeatureSet, earlier: Encoding, normalize: str, scratch: Path) -> csr_array:
+    """One file's rows in memory, treated as by `write_like`."""
+    given = _like(given, earlier)
+    encoded = _encode(given, _numbers(given), normalize, _Reuser(earlier), scratch / given.key)
+    return scipy.sparse.vstack(
+        [csr_array(each, dtype=np.float32) for each in encoded.blocks], "csr"
+    )
+
+
 def _check_width(width: int) -> None:
     if width > MAX_WIDTH:
         raise HubwarpError(f"{width:,} features are too many; the limit is {MAX_WIDTH:,}")

@@ -1,19 +1,24 @@
 """Tables of pairs of nodes: held-out links, their negatives, and pairs to score."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
 
 from hubwarp.config.tables import EdgeFile, PairFile
-from hubwarp.datasets.tables.ends import edge_columns
+from hubwarp.datasets.tables.ends import edge_columns, named_columns
 from hubwarp.datasets.tables.header import Clues
 from hubwarp.datasets.tables.ids import TEXT, joined, read_ids
 from hubwarp.datasets.tables.nodes import Nodes
+from hubwarp.datasets.tables.numbers import Numbers
 from hubwarp.datasets.tables.opening import open_table
+from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SIDES, Reading
+from hubwarp.progress import log
+from hubwarp.spreadsheet import unguarded
 
 
 class NodesById:
@@ -33,7 +38,12 @@ class NodesById:
         return [cls(ids, np.flatnonzero(sides == at), side) for at, side in enumerate(SIDES)]
 
     def find(self, ids: pa.Array) -> np.ndarray:
-        return self._nodes[self._sorted.find(ids)]
+        """Or -1. An id may have the apostrophe that hubwarp's own tables put before a formula."""
+        found = self._nodes[self._sorted.find(ids)]
+        if not pa.types.is_integer(ids.type) and len(unknown := np.flatnonzero(found < 0)):
+            plain = pa.array(list(map(unguarded, ids.take(unknown).to_pylist())), TEXT)
+            found[unknown] = self._nodes[self._sorted.find(plain)]
+        return found
 
     def has(self, cell: str) -> bool:
         return self._sorted.has(cell)
@@ -43,13 +53,19 @@ class PairTable:
     """A file's pairs, as the user's ids. Its columns are found as the graph's `edges` were."""
 
     def __init__(
-        self, paths: Sequence[Path], spec: PairFile, edges: Reading, ends: Sequence[NodesById] = ()
+        self,
+        paths: Sequence[Path],
+        spec: PairFile,
+        edges: Reading,
+        ends: Sequence[NodesById] = (),
+        weighted: bool = False,
     ) -> None:
-        as_edges = EdgeFile.parse(spec.changed() | {"weight": False})
+        as_edges = EdgeFile.parse(spec.changed() | ({} if weighted else {"weight": False}))
         clues = Clues((), lambda cell: any(each.has(cell) for each in ends)) if ends else Clues()
-        self._table = table = open_table(paths, as_edges, clues)
+        table = open_table(paths, as_edges, clues)
         columns = edge_columns(table, as_edges, edges)
         places, parts = [columns[end] for end in SIDES], list[list[pa.Array]]()
+        log.info("%s: sources and targets in %s", table.path, table.listed(places))
         for first, cells in table.batches(places):
             pairs = zip(places, cells, strict=True)
             parts.append([read_ids(table, at, first, each) for at, each in pairs])
@@ -57,12 +73,39 @@ class PairTable:
         """The sources, and the targets."""
         if len(self.ids[0]) == 0:
             raise HubwarpError(f"{table.path} has no pairs; add some")
+        if table.named and ends and ends[0] is not ends[1]:
+            self._check_order(table, places, named_columns(table, as_edges, edges), ends)
+        self.fault, self.weights = table.fault, None
+        if "weight" in columns:
+            numbers = Numbers(table, weight := [columns["weight"]], "edges.weight")
+            self.weights = np.concatenate(
+                [numbers.of(each)[:, 0] for each in table.batches(weight)]
+            )
+
+    def _check_order(
+        self, table: Table, places: Sequence[int], named: Collection[str], ends: Sequence[NodesById]
+    ) -> None:
+        """Two sides may have the same ids, so columns of unknown names could be either."""
+        as_given, swapped = (
+            sum(
+                np.count_nonzero(each.find(ids) >= 0)
+                for each, ids in zip(way, self.ids, strict=True)
+            )
+            for way in (ends, ends[::-1])
+        )
+        if swapped >= as_given and not set(SIDES) & set(named):
+            raise HubwarpError(
+                f"{table.path}: it is not clear which of {table.listed(places)} holds the sources; "
+                "name the columns source and target, or as those of the edges"
+            )
 
     def nodes(self, ends: Sequence[NodesById], fix: str | None) -> np.ndarray:
         """int32 [pairs, 2]. An unknown id is refused with this `fix`, or without one is -1."""
         pairs = np.stack([each.find(ids) for each, ids in zip(ends, self.ids, strict=True)], axis=1)
         if fix and pairs.min() < 0:
-            row, end = divmod(int((pairs < 0).argmax()), 2)
-            told = f"the graph has no {ends[end].kind} '{self.ids[end][row]}'; {fix}"
-            raise self._table.fault(row, told)
+            self.refuse_unknown(pairs, ends, fix)
         return pairs
+
+    def refuse_unknown(self, pairs: np.ndarray, ends: Sequence[NodesById], fix: str) -> NoReturn:
+        row, end = divmod(int((pairs < 0).argmax()), 2)
+        raise self.fault(row, f"the graph has no {ends[end].kind} '{self.ids[end][row]}'; {fix}")

@@ -89,7 +89,8 @@ def _hold_out(dataset: Dataset, raw: RawGraph, folder: Path) -> None:
     if getattr(source.split, "by", None) and raw.times is None:
         raise HubwarpError("a split of links by time needs their times; set `edges.time`")
     given = {} if isinstance(source, SyntheticSource) else given_links(source, raw)
-    _write_links(raw, hold_out(raw, dataset, given or raw.links), folder)
+    kept = {name: each for name, each in raw.links.items() if name.partition("_")[0] not in given}
+    _write_links(raw, hold_out(raw, dataset, kept | given), folder)
 
 
 def _write_links(raw: RawGraph, held: Mapping[str, np.ndarray], folder: Path) -> None:
@@ -126,7 +127,7 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     if trained.sides and not isinstance(source, TablesSource):
         raise HubwarpError("the model was trained on two kinds of node; give the graph as tables")
     if isinstance(source, TablesSource):
-        source = _tables_like(source, trained)
+        source = tables_like(source, trained)
     files = source_files(source)
     name = files.get("edges", Path(source.path or "")).name
     dataset = Dataset(name=name, source=source, metric=trained.metric).for_task(trained.task)
@@ -143,7 +144,7 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     log_import(meta, targets)
 
 
-def _tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
+def tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
     if source.bipartite and not trained.sides:
         raise HubwarpError("the model was trained on one kind of node; remove `bipartite`")
     like: dict[str, object] = {

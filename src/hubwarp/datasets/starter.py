@@ -14,6 +14,7 @@ from hubwarp.datasets.survey.draft import Draft
 from hubwarp.datasets.survey.tables import TableSurvey
 from hubwarp.datasets.survey.trial import held_log, import_on_trial
 from hubwarp.errors import HubwarpError, suggest
+from hubwarp.graph.store import StoreRecord
 from hubwarp.progress import log
 
 _SYNTHETIC = """\
@@ -55,14 +56,15 @@ experiments:
 {settings}"""
 _BY_FEATURES = """\
     model: {name: gcn, layers: 2, hidden: 256, dropout: 0.3}  # `embedding: 64` adds learnt vectors
-    sampler: {fanouts: 15, batch_size: 1024}  # on a large graph, `steps: 200` shortens an epoch
+    sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
     train: {epochs: 100, patience: 20, lr: 0.003, weight_decay: 0}
 """
 _BY_VECTORS = """\
     model: {name: lightgcn, layers: 2, embedding: 64}  # a learnt vector for each node
-    sampler: {fanouts: 15, batch_size: 4096}  # on a large graph, `steps: 200` shortens an epoch
+    sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
     train: {epochs: 200, patience: 20, lr: 0.01, loss: bpr}
 """
+_LEAST_STEPS = 8  # A step hides its links, so it should take a small share of them.
 _ORDER = (
     "format",
     "path",
@@ -111,20 +113,23 @@ def starter_config(
     draft = whole or Draft({"format": "tables", **given})
     draft.task = task or draft.task
     draft.suggest("directed", directed, "if true, a target reads its sources only")
-    if whole is None:
-        _survey_tables(draft, trial)
+    found = None if whole else _survey_tables(draft, trial)
     weighted = draft.values.get("edges.weight") or draft.values.get("edges.repeats")
     dataset = "".join(f"    {line}\n" for line in _lines(draft))
     model = "gcn" if weighted else "sage"  # Only gcn uses weights.
     if draft.task == "links" and not (whole or any(map(draft.table, FEATURE_KEYS))):
         model = "gcn" if directed else "lightgcn"
-    experiment = _experiment(model, draft.task)
+    experiment = _experiment(
+        model, draft.task, found.links.train if found and found.links else None
+    )
     return f"{heading}datasets:\n  mine:\n{dataset}{experiment}"
 
 
-def _experiment(model: str, task: str | None) -> str:
+def _experiment(model: str, task: str | None, links: int | None = None) -> str:
     if task == "links":
-        return _LINKS.format(settings=_BY_VECTORS if model == "lightgcn" else _BY_FEATURES)
+        size = 1024 if links is None else max(1, min(4096, links // _LEAST_STEPS))
+        settings = _BY_VECTORS if model == "lightgcn" else _BY_FEATURES
+        return _LINKS.format(settings=settings.replace("BATCH", str(size)))
     if task == "regression":
         line = "    task: regression  # the labels look like counts or measures\n"
         return _EXPERIMENT.format(model=model, task=line, hint="Against outliers, add loss: huber.")
@@ -132,8 +137,9 @@ def _experiment(model: str, task: str | None) -> str:
     return _EXPERIMENT.format(model=model, task="", hint=hint)
 
 
-def _survey_tables(draft: Draft, trial: bool) -> None:
-    survey = TableSurvey(draft)
+def _survey_tables(draft: Draft, trial: bool) -> StoreRecord | None:
+    """Returns the record of the trial's import."""
+    survey, found = TableSurvey(draft), None
     with held_log():
         survey.run()
     TablesSource.parse(draft.source())
@@ -151,6 +157,7 @@ def _survey_tables(draft: Draft, trial: bool) -> None:
     for key, notes in draft.notes.items():
         for note in (each for each in notes if "left out" in each):
             log.warning("%s: %s", key, note)
+    return found
 
 
 def _lines(draft: Draft) -> Iterator[str]:

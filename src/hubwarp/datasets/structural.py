@@ -18,14 +18,18 @@ def structural_features(csr: Csr) -> Iterator[np.ndarray]:
         fitting = int(np.searchsorted(csr.indptr, csr.indptr[first] + step, side="right")) - 1
         end = min(max(fitting, first + 1), first + step)
         bounds = csr.indptr[first : end + 1]
-        sizes = np.diff(bounds)
-        rows = np.zeros((end - first, len(STRUCTURAL)), np.float32)
-        rows[:, 0], rows[:, 1] = np.log1p(sizes), log_out[first:end]
-        if (filled := sizes > 0).any():
-            values = log_out[csr.indices[bounds[0] : bounds[-1]]]
-            rows[filled, 2:] = _statistics(values, sizes[filled])
-        yield rows
+        of_sources = log_out[csr.indices[bounds[0] : bounds[-1]]]
+        yield degree_profiles(np.diff(bounds), log_out[first:end], of_sources)
         first = end
+
+
+def degree_profiles(sizes: np.ndarray, own: np.ndarray, of_sources: np.ndarray) -> np.ndarray:
+    """From some nodes' in-degrees, and log(1 + out-degree) of each and of its sources in turn."""
+    rows = np.zeros((len(sizes), len(STRUCTURAL)), np.float32)
+    rows[:, 0], rows[:, 1] = np.log1p(sizes), own
+    if (filled := sizes > 0).any():
+        rows[filled, 2:] = _statistics(of_sources, sizes[filled])
+    return rows
 
 
 def _statistics(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:

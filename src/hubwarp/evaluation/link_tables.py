@@ -17,8 +17,7 @@ from hubwarp.tasks.links import Links, scored_pairs
 from hubwarp.tasks.scorers import Scorer
 
 
-def read_pairs(path: Path, store: GraphStore) -> np.ndarray:
-    ends = NodesById.of_ends(store.ids, store.sides)
+def read_pairs(path: Path, store: GraphStore, ends: list[NodesById]) -> np.ndarray:
     try:
         spec = PairFile(path=str(path))
         table = PairTable(table_parts(spec.path), spec, store.meta.reading, ends)
@@ -32,11 +31,13 @@ def pair_tables(store: GraphStore, pairs: np.ndarray, scorer: Scorer) -> Iterato
     return (scored_pairs(store, pairs[block], scorer) for block in row_blocks(len(pairs), 256))
 
 
-def top_tables(store: GraphStore, task: Links, scorer: Scorer, count: int) -> Iterator[pa.Table]:
-    """Each source's best new targets, with the sources in the order of their ids."""
-    sources = (
-        np.arange(store.meta.nodes) if store.sides is None else np.flatnonzero(store.sides == 0)
-    )
+def top_tables(
+    store: GraphStore, task: Links, scorer: Scorer, nodes: np.ndarray, count: int
+) -> Iterator[pa.Table]:
+    """The best new targets of each source among the nodes, in the order of the sources' ids."""
+    sources = nodes if store.sides is None else nodes[store.sides[nodes] == 0]
+    if len(sources) == 0:
+        raise HubwarpError("the nodes are all targets; name some of the sources")
     sources = sources[np.argsort(store.ids[sources])]
     ranking, ids = task.ranking(scorer, without=("train", "valid")), store.ids
     id_type = pa.int64() if ids.dtype.kind == "i" else pa.string()

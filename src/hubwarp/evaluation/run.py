@@ -2,6 +2,7 @@
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,14 @@ from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.evaluator import Evaluator
 from hubwarp.evaluation.inference import Inferred, Readout
-from hubwarp.evaluation.records import OWN_MODEL, RUN
-from hubwarp.graph.store import GraphStore
+from hubwarp.evaluation.records import OWN_MODEL, RUN, TRAINED_ON, find_store
+from hubwarp.graph.store import STORE, GraphStore, StoreRecord
+from hubwarp.models.model import Model
 from hubwarp.models.network import new_model
 from hubwarp.ops import assignment
 from hubwarp.plugins import Plugin
 from hubwarp.runtime.world import World
+from hubwarp.tasks.decoders import new_decoder
 from hubwarp.tasks.task import Task
 
 _CHUNKS_CACHED = 4
@@ -29,9 +32,29 @@ _CHUNKS_CACHED = 4
 class FinishedRun:
     """A trained run: its record, its settings and its best model."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.record = folder, RUN.read(folder)
+    def __init__(self, folder: Path, store_dir: Path | None = None) -> None:
+        """`store_dir` is where its store lies, if that has moved."""
+        self.folder, self.record, self._store_dir = folder, RUN.read(folder), store_dir
         self.thresholds = self.record.results.thresholds
+
+    @cached_property
+    def store(self) -> GraphStore:
+        if self._store_dir:
+            self.check_store(store := GraphStore(self._store_dir))
+            return store
+        if place := find_store(self.folder):
+            return GraphStore(place)
+        if (recorded := self.folder / self.record.store_dir).is_dir():
+            STORE.read(recorded)  # It says so, if the record is damaged.
+        raise HubwarpError(
+            f"the graph store that {self.folder} was trained on is gone; name its folder with "
+            "--store, or give the graph's files with --edges and --features"
+        )
+
+    def trained_on(self) -> StoreRecord:
+        """Its store's record, of which all but the earliest runs keep a copy."""
+        recorded = (self.folder / TRAINED_ON.file_name).exists()
+        return TRAINED_ON.read(self.folder) if recorded else self.store.meta
 
     def check_store(self, store: GraphStore) -> None:
         if self.record.store != store.id:
@@ -48,6 +71,30 @@ class FinishedRun:
             stored["model"]["name"] = f"{self.folder / OWN_MODEL / own.path.name}:{own.name}"
         return Settings.from_dump(stored | {"train": stored["train"] | train})
 
+    def portable_settings(self) -> Settings:
+        """For the same function of plain features, in float32 on the CPU."""
+        settings = self.settings(ranks=1, hosts=1, device="cpu", precision="fp32")
+        model, evaluate = settings.model, settings.evaluate
+        if model.preaggregate and (fanouts := settings.evaluation_fanouts):
+            evaluate = evaluate.model_copy(update={"fanouts": [*fanouts[:-1], -1]})
+        model = model.model_copy(update={"preaggregate": False})
+        return settings.model_copy(update={"model": model, "evaluate": evaluate})
+
+    def model(self, settings: Settings, meta: StoreRecord, task: Task | None = None) -> Model:
+        """The best one, on the CPU. It adopts the decoder of a `task`, or else has its own."""
+        decoder = task.decoder if task else new_decoder(settings.model, meta)
+        width = settings.model.width if meta.links else len(meta.classes)
+        with torch.random.fork_rng(devices=[]):  # A caller's generator stays as it was.
+            model = new_model(settings, meta.width, width, nodes=meta.nodes, decoder=decoder)
+        try:
+            model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
+        except Exception:  # torch.load raises many kinds.
+            raise HubwarpError(
+                f"{self.folder / 'model.pt'} is missing, damaged or made for other data; train "
+                "again"
+            ) from None
+        return model
+
     def infer(
         self,
         settings: Settings,
@@ -60,16 +107,7 @@ class FinishedRun:
         embed: bool = False,
     ) -> tuple[np.ndarray, Inferred]:
         """The nodes, by default those of `evaluate.nodes`, and their rows, condensed."""
-        model = new_model(
-            settings, store.meta.width, task.width, nodes=store.meta.nodes, decoder=task.decoder
-        )
-        try:
-            model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
-        except Exception:  # torch.load raises many kinds.
-            raise HubwarpError(
-                f"{self.folder / 'model.pt'} is missing, damaged or made for other data; train "
-                "again"
-            ) from None
+        model = self.model(settings, store.meta, task)
         store = preaggregated(store, settings.model.first_sum)
         evaluator = Evaluator(settings, store, model.to(world.device), world)
         nodes = evaluator.predicted_nodes(task) if nodes is None else nodes

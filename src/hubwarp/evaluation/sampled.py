@@ -24,7 +24,7 @@ from hubwarp.sampling.requests import InProcess, Request, Requests
 _BATCH_SIZE, _BATCHES_REHEARSED = 1024, 6
 # No run's counters are these. With one set for all batches, a node's sample is the same in every
 # run, epoch and batch, on any number of ranks.
-_COUNTERS = (2**63 + 1,)
+COUNTERS = (2**63 + 1,)
 
 
 class SampledInference:
@@ -59,9 +59,7 @@ class SampledInference:
         self._feed = self._feed or self._new_feed(features)
         tables = new_tables(world, len(self.nodes), readout.widths(world.device), scratch)
         batches = [rows[first : first + _BATCH_SIZE] for first in range(0, len(rows), _BATCH_SIZE)]
-        requests = Requests(
-            len(batches), lambda at: Request(self.nodes[batches[at]], _COUNTERS, {})
-        )
+        requests = Requests(len(batches), lambda at: Request(self.nodes[batches[at]], COUNTERS, {}))
         with progress("evaluate", len(batches), "batches", quiet=world.rank > 0) as advance:
             for index, batch in enumerate(self._feed.batches(requests)):
                 inputs = batch.inputs()

@@ -1,9 +1,7 @@
 """The sampler and the cache, for a model and a loop of the user's own."""
 
-import operator
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,25 +13,23 @@ from hubwarp.cache.policy import POLICIES, Workload, choose_rows
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import suggest
 from hubwarp.graph.block import Block
-from hubwarp.graph.csr import Csr
 from hubwarp.graph.graph import Graph, check_graph, checked_ids
 from hubwarp.loading.builder import MemoryLayout, build_feed
 from hubwarp.loading.feed import Feed, Loaded
+from hubwarp.loading.loader import Loader, free_bytes, whole
 from hubwarp.loading.slot import BatchFormat
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.checks import check_matrix
 from hubwarp.ops.launch import aligned
 from hubwarp.partition.parts import part_of
-from hubwarp.runtime.devices import find_obstacle, try_card
 from hubwarp.runtime.memory import rows_that_fit
 from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.device import topology_bytes
 from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.requests import InProcess, Request, Requests
-from hubwarp.sampling.steps import shuffled
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batch:
     """A mini-batch. All its tensors are its own, and on the loader's device."""
 
@@ -47,8 +43,17 @@ class Batch:
     blocks: list[Block]
     """Input layer first. Each block's targets are the first of its sources."""
 
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+        """This batch on a device. Lightning calls it."""
+        moved = {
+            name: each.to(device, non_blocking=non_blocking)
+            for name, each in vars(self).items()
+            if isinstance(each, Tensor)
+        }
+        return replace(self, **moved, blocks=[block.to(device) for block in self.blocks])
 
-class BlockLoader:
+
+class BlockLoader(Loader[Feed]):
     """Minibatches of sampled neighbourhoods. Each pass over it is a new epoch, with new draws.
 
     Args:
@@ -63,6 +68,7 @@ class BlockLoader:
         estimate_sums: whether hubwarp's summing layers multiply a sampled sum by degree / sample
             size, so that it estimates the whole sum.
         edge_ids: whether each block names its edges' columns in the graph's `edge_index`.
+        distributed: whether the ranks of torch.distributed divide the nodes between them.
     """
 
     def __init__(
@@ -81,37 +87,41 @@ class BlockLoader:
         seed: int = 0,
         estimate_sums: bool = False,
         edge_ids: bool = False,
+        distributed: bool = False,
     ) -> None:
         _check_data(graph, x, y)
         if not isinstance(fanouts, Iterable):
             raise TypeError(f"fanouts must be a list with a number for each hop, not {fanouts!r}")
-        self._fanouts = [_whole("each of fanouts", fanout) for fanout in fanouts]
-        self._batch_size, self._seed = _whole("batch_size", batch_size), _whole("seed", seed)
-        _check_settings(self._fanouts, self._batch_size, self._seed, policy)
+        self._fanouts = [whole("each of fanouts", fanout) for fanout in fanouts]
+        _check_settings(self._fanouts, policy)
         self._nodes = checked_ids(train_nodes, graph.num_targets).astype(np.int32)
-        self._shuffle, self._passes = shuffle, 0
-        self.epoch = 0
-        """The epochs begun so far. Set it to repeat one, or to resume."""
-        self.device = _resolve(device)
-
-        x = aligned(x.contiguous())
+        super().__init__(
+            len(self._nodes),
+            batch_size,
+            device,
+            shuffle=shuffle,
+            seed=seed,
+            distributed=distributed,
+        )
+        self._csr, self._x, self._passes = graph.to_csr(), aligned(x.contiguous()), 0
+        self._cache, self._policy, self._edge_ids = cache, policy, edge_ids
         self._y = None if y is None else y.to(self.device)
         self._estimate_sums = estimate_sums
         self._edge_columns = graph.incoming.edge_ids if edge_ids else None
         looped = graph.incoming.indices[graph.loops()].to(self.device)
         self._loops = looped.bincount(minlength=len(x)).float() if len(looped) else None
-        with torch.inference_mode(False):
-            self._feed = self._new_feed(graph.to_csr(), x, cache, policy, edge_ids=edge_ids)
+        self._in_this_process()
 
-    def _new_feed(self, csr: Csr, x: Tensor, cache: str, policy: str, *, edge_ids: bool) -> Feed:
+    def _open(self) -> Feed:
+        csr, x, policy, edge_ids = self._csr, self._x, self._policy, self._edge_ids
         device, nodes, fanouts = self.device, self._nodes, self._fanouts
-        asked = cache_rows(cache, len(x), x.shape[1] * x.element_size())
+        asked = cache_rows(self._cache, len(x), x.shape[1] * x.element_size())
         asked = 0 if policy == "none" else asked
         sampler = CpuSampler(csr, csr, torch.get_num_threads(), edge_ids=edge_ids)
         host = HostFeatures(x if x.device == device else x.cpu(), device, pin=True)
         layout, features = None, FeatureStore(host)
         if device.type == "cuda":
-            batch_size, free = max(1, min(self._batch_size, len(nodes))), _free_bytes(device)
+            batch_size, free = max(1, min(self.batch_size, len(nodes))), free_bytes(device)
             layout = MemoryLayout.plan(
                 find_capacity(sampler, nodes, batch_size, fanouts),
                 row_bytes=host.row_bytes,
@@ -137,18 +147,14 @@ class BlockLoader:
         on_host, clock = InProcess(sampler, fanouts), Stopwatch(device)
         return build_feed(form, layout, features, on_host, clock, on_device=(csr, csr))
 
-    def __len__(self) -> int:
-        return -(-len(self._nodes) // self._batch_size)
-
     def __iter__(self) -> Iterator[Batch]:
-        self.epoch, self._passes = self.epoch + 1, self._passes + 1
-        size, epoch, this_pass = self._batch_size, self.epoch, self._passes
-        order = shuffled(self._nodes, self._seed, epoch, 0) if self._shuffle else self._nodes
+        self._passes = this_pass = self._passes + 1
+        feed, steps = self._in_this_process(), self._next_pass()
 
-        def request(step: int) -> Request:
-            return Request(order[step * size :][:size], (self._seed, epoch, step), {})
+        def request(index: int) -> Request:
+            return Request(self._nodes[steps[index].places], steps[index].counters, {})
 
-        for loaded in self._feed.batches(Requests(len(self), request)):
+        for loaded in feed.batches(Requests(len(steps), request)):
             yield self._own_copy(loaded)
             if self._passes != this_pass:
                 raise RuntimeError(
@@ -170,13 +176,6 @@ class BlockLoader:
         return Batch(x, None if self._y is None else self._y[targets], n_id, targets, blocks)
 
 
-def _whole(name: str, value: int) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-
-
 def _check_data(graph: Graph, x: Tensor, y: Tensor | None) -> None:
     check_graph(graph)
     if graph.num_sources != graph.num_targets:
@@ -190,37 +189,11 @@ def _check_data(graph: Graph, x: Tensor, y: Tensor | None) -> None:
         raise ValueError(f"y must be a tensor with a row for each of the {len(x)} vertices")
 
 
-def _check_settings(fanouts: list[int], batch_size: int, seed: int, policy: str) -> None:
+def _check_settings(fanouts: list[int], policy: str) -> None:
     if not fanouts or any(not (1 <= fanout < 2**31 or fanout == -1) for fanout in fanouts):
         raise ValueError(f"each of fanouts must be at least 1, or -1 for all, not {fanouts}")
-    if batch_size < 1 or not 0 <= seed < 2**63:
-        raise ValueError(f"batch_size starts at 1 and seed at 0, not at {batch_size} and {seed}")
     if policy not in (policies := (*POLICIES, "none")):
         raise ValueError(f"'{policy}' is not a cache policy; {suggest(policy, policies)}")
-
-
-def _resolve(wanted: torch.device | str | None) -> torch.device:
-    auto = wanted is None or wanted == "auto"
-    device = torch.device("cuda" if wanted is None or auto else wanted)
-    if device.type == "cpu":
-        return torch.device("cpu")
-    if device.type != "cuda":
-        raise ValueError(f"hubwarp has kernels for the CPU and CUDA, not for {device.type}")
-    if (obstacle := find_obstacle()) is None:
-        device = torch.empty(0, device=device).device
-        obstacle = try_card(device)
-    if obstacle is None:
-        return device
-    if not auto:
-        raise RuntimeError(f"device is {wanted}, but {obstacle.cause}; {obstacle.remedy}")
-    if obstacle.is_fault:
-        warnings.warn(f"running on the CPU: {obstacle.cause}; {obstacle.remedy}", stacklevel=3)
-    return torch.device("cpu")
-
-
-def _free_bytes(device: torch.device) -> int:
-    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + idle
 
 
 def _rows_to_cache(

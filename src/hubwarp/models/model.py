@@ -131,5 +131,7 @@ class Model(nn.Module):
         """Around work whose failure is the fault of the model's author."""
         return nullcontext()
 
-    def autocast(self, x: Matrix) -> torch.autocast:
+    def autocast(self, x: Matrix) -> AbstractContextManager[object]:
+        if torch.compiler.is_exporting():  # A program that holds the switch cannot be loaded.
+            return nullcontext()
         return torch.autocast(x.device.type, torch.bfloat16, self._bf16, cache_enabled=False)

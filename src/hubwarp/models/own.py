@@ -83,7 +83,7 @@ class OwnModel(Model):
                 out = self.net(index, x, block)
         finally:
             self._block = None
-        if not isinstance(out, Tensor) or out.dim() != 2 or len(out) != block.num_targets:
+        if not isinstance(out, Tensor) or out.dim() != 2 or out.shape[0] != block.num_targets:
             given = list(out.shape) if isinstance(out, Tensor) else f"a {type(out).__name__}"
             raise HubwarpError(
                 f"layer {index} of {self._plugin} gives {given} for a block of {block.num_targets} "

@@ -1,7 +1,7 @@
 """What the convolutions have in common."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple, NoReturn, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from torch.nn.functional import linear
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
 from hubwarp.ops.block_sum import BIAS_COLUMNS
+from hubwarp.ops.checks import NO_JIT
 from hubwarp.ops.scattered import DenseRows, Matrix, Scattered, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 
@@ -61,6 +62,9 @@ class Convolution(nn.Module):
     """Whether, on a padded block, the neighbours are reduced before any parameter is applied.
 
     Sparse rows are always multiplied first."""
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise NotImplementedError(NO_JIT)
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
         """`x` is checked, and has a row for each source; the targets are the first of them.

@@ -85,15 +85,15 @@ class GATConv(Convolution):
         edge_index: Edges,
         edge_attr: None = None,
         size: Size = None,
-        return_attention_weights: None = None,
+        return_attention_weights: bool | None = None,
     ) -> Tensor:
-        if edge_attr is not None or return_attention_weights is not None:
+        if edge_attr is not None or return_attention_weights:
             raise NotImplementedError(
                 "hubwarp's GATConv does not support edge_attr or return_attention_weights"
             )
         graph, x_source, x_target = resolve(x, edge_index, size)
         if isinstance(x, Tensor):
-            output = self.convolve(x, graph)
+            output = self.convolve(x_source, graph)
         else:
             output = self._of_pair(graph, x_source, x_target, None)
         # Backward reads the kernel's output, which the caller must not change in place.

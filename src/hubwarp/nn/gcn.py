@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.block import Block
+from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.graph import Graph
 from hubwarp.nn.convolution import (
     Convolution,
@@ -14,7 +15,7 @@ from hubwarp.nn.convolution import (
     sums_times,
     takes_block_sum,
 )
-from hubwarp.nn.inputs import Edges, refuse_unusual, resolve
+from hubwarp.nn.inputs import Edges, entries, is_sparse, refuse_unusual, resolve
 from hubwarp.nn.linear import glorot, weight_for
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.checks import check_fits
@@ -63,7 +64,9 @@ class GCNConv(Convolution):
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         if isinstance(x, tuple | list):
             raise ValueError("GCNConv takes one tensor of features, not a pair; try SAGEConv")
-        graph, x, _ = resolve(x, edge_index)
+        graph, x, _ = resolve(x, edge_index, weighted=True)
+        if edge_weight is None and is_sparse(edge_index):
+            edge_weight = entries(edge_index)[1]
         return self._weighted(x, graph, edge_weight).whole()
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
@@ -90,7 +93,7 @@ class GCNConv(Convolution):
 
     def _factors(self, graph: Graph, given_weight: Tensor | None) -> dict[str, Any]:
         """The arguments of `weighted_sum`."""
-        weight = graph.edge_weight if isinstance(graph, Block) else None
+        weight = graph.edge_weight if isinstance(graph, Block | EdgeList) else None
         if given_weight is not None:
             weight = _checked_weight(graph, given_weight)
         if not self.normalize:
@@ -114,10 +117,10 @@ def normalized_sum(block: Block, x: Tensor) -> Tensor:
 def _checked_weight(graph: Graph, weight: Tensor) -> Tensor:
     if isinstance(graph, Block):
         raise ValueError("a sampled block carries its own edge weights; pass none")
-    if not isinstance(weight, Tensor) or weight.dim() != 1 or weight.is_complex():
-        raise ValueError("edge_weight must be a tensor of shape [edges]")
-    check_fits(graph, weight, graph.num_edges, "edge_weight")
-    return graph.incoming.arrange(weight.float())
+    if not isinstance(weight, Tensor) or weight.shape[1:] not in ((), (1,)) or weight.is_complex():
+        raise ValueError("edge_weight must be a tensor of shape [edges] or [edges, 1]")
+    check_fits(graph, weight := weight.flatten().float(), graph.num_edges, "edge_weight")
+    return weight if isinstance(graph, EdgeList) else graph.incoming.arrange(weight)
 
 
 def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float) -> dict[str, Any]:
@@ -126,8 +129,8 @@ def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float
         degree = graph.whole_in_weight
         if loops and graph.whole_loops is not None:
             degree = degree - graph.whole_loops
-    elif weight is not None:
-        ones = weight.new_ones((graph.num_sources, 1))
+    elif weight is not None or isinstance(graph, EdgeList):
+        ones = torch.ones((graph.num_sources, 1), dtype=torch.float32, device=graph.device)
         degree = weighted_sum(graph, ones, edge_weight=weight, skip_loops=loops)[:, 0]
     elif loops:
         looped = graph.incoming.indices[graph.loops()]
@@ -152,6 +155,9 @@ def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float
 def _loop_weights(graph: Graph, weight: Tensor | None, fill: float) -> Tensor:
     """[sources]: the weight of a vertex's last loop, or `fill` if it has none."""
     filled = torch.full((graph.num_sources,), fill, dtype=torch.float32, device=graph.device)
+    if weight is not None and isinstance(graph, EdgeList):  # It takes the heaviest.
+        heaviest = graph.reduce(weight.where(graph.sources == graph.targets, -1), largest=True)
+        return heaviest.where(heaviest >= 0, filled)
     if weight is None or (places := graph.loops()).shape[0] == 0:
         return filled
     vertices = graph.incoming.indices[places].long()

@@ -49,7 +49,7 @@ class GINConv(Convolution):
     def forward(self, x: Features, edge_index: Edges, size: Size = None) -> Tensor:
         graph, x_source, x_target = resolve(x, edge_index, size)
         if isinstance(x, Tensor):
-            return self.convolve(x, graph).whole()
+            return self.convolve(x_source, graph).whole()
         out = weighted_sum(graph, x_source, target_scale=graph.sum_scale())
         return self.nn(out if x_target is None else out + (1 + self.eps) * x_target)
 

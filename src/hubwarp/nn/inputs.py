@@ -1,11 +1,12 @@
 """PyG's several ways to pass a graph and features, turned into one at a layer's edge."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.graph import Graph
 from hubwarp.ops.checks import check_fits, check_matrix
 
@@ -32,21 +33,50 @@ _converted = WeakIdKeyDictionary()
 
 def refuse_unusual(layer: object, options: dict[str, Any], **usual: tuple[Any, ...]) -> None:
     for name, value in options.items():
-        if value not in (_USUAL | usual).get(name, ()):
+        if isinstance(value, Tensor) or value not in (_USUAL | usual).get(name, ()):
             raise NotImplementedError(
                 f"hubwarp's {type(layer).__name__} does not support {name}={value!r}"
             )
 
 
-def resolve(x: Features, edges: Edges, size: Size = None) -> tuple[Graph, Tensor, Tensor | None]:
-    """The graph, and the checked features of its sources and of its targets."""
+def is_sparse(given: object) -> TypeGuard[Tensor]:
+    return isinstance(given, Tensor) and given.layout != torch.strided
+
+
+def entries(adjacency: Tensor) -> tuple[Tensor, Tensor]:
+    """The `edge_index` and the values of a sparse matrix [targets, sources], as PyG's `adj_t`."""
+    listed = adjacency.to_sparse_coo().coalesce()
+    return listed.indices().flip(0), listed.values()
+
+
+def remember(edge_index: Tensor, graph: Graph) -> None:
+    """For a loader, which has its edges arranged already."""
+    _known(edge_index).graphs[graph.num_sources, graph.num_targets] = graph
+
+
+def resolve(
+    x: Features, edges: Edges, size: Size = None, *, weighted: bool = False
+) -> tuple[Graph, Tensor, Tensor | None]:
+    """The graph, and the checked features of its sources and of its targets.
+
+    Unless the layer is `weighted`, the values of a sparse adjacency matrix must be 1.
+    """
     paired = isinstance(x, tuple | list)
     x_source, x_target = x if isinstance(x, tuple | list) else (x, x)
+    x_source = x_source.to_dense() if is_sparse(x_source) else x_source
+    if is_sparse(x_target):
+        x_target = x_target.to_dense() if paired else x_source
     check_matrix(x_source)
     if paired and x_target is not None:
         check_matrix(x_target, "x[1]")
     sources, targets = size or (None, None)
 
+    if is_sparse(edges):
+        if edges.dim() != 2 or not (weighted or (entries(edges)[1] == 1).all()):
+            raise NotImplementedError(
+                "this layer does not support an adjacency matrix with values other than 1"
+            )
+        edges = _as_graph(edges, (edges.shape[1], edges.shape[0]))
     if isinstance(edges, Graph):
         graph = edges
         if sources not in (None, graph.num_sources) or targets not in (None, graph.num_targets):
@@ -58,6 +88,8 @@ def resolve(x: Features, edges: Edges, size: Size = None) -> tuple[Graph, Tensor
             targets = (x_source if x_target is None else x_target).shape[0]
         # Not a decorator, which would import the compiler for everyone.
         convert = torch.compiler.disable(_as_graph) if torch.compiler.is_compiling() else _as_graph
+        if torch.compiler.is_exporting():
+            convert = lambda edge_index, size: EdgeList(edge_index, *size)  # noqa: E731
         graph = convert(edges, (x_source.shape[0] if sources is None else sources, targets))
 
     check_fits(graph, x_source, graph.num_sources)
@@ -68,16 +100,23 @@ def resolve(x: Features, edges: Edges, size: Size = None) -> tuple[Graph, Tensor
 
 def _as_graph(edge_index: Tensor, size: tuple[int, int]) -> Graph:
     """Converts once for all layers and calls, until the tensor is changed or dropped."""
-    if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
-        raise TypeError("the graph must be a hubwarp.Graph or a dense edge_index of [2, edges]")
+    if not isinstance(edge_index, Tensor):
+        raise TypeError("the graph must be a hubwarp.Graph, an edge_index or a torch.sparse matrix")
+    sparse = is_sparse(edge_index)
+    graphs = {} if sparse and edge_index.is_inference() else _known(edge_index).graphs
+    if size not in graphs:
+        graphs[size] = Graph.from_edges(entries(edge_index)[0] if sparse else edge_index, size)
+    return graphs[size]
+
+
+def _known(edge_index: Tensor) -> _Converted:
     # torch counts a tensor's in-place changes, except in inference mode: those are compared.
     counted = not edge_index.is_inference()
     version = edge_index._version if counted else None  # noqa: SLF001
-    state = (version, edge_index.data_ptr(), edge_index.shape, edge_index.stride())
+    place = () if is_sparse(edge_index) else (edge_index.data_ptr(), edge_index.stride())
+    state = (version, edge_index.shape, *place)
     known = _converted.get(edge_index)
     if known is None or known.state != state or not (counted or edge_index.equal(known.copy)):
         known = _Converted(state, None if counted else edge_index.clone(), {})
         _converted[edge_index] = known
-    if size not in known.graphs:
-        known.graphs[size] = Graph.from_edges(edge_index, size)
-    return known.graphs[size]
+    return known

@@ -43,7 +43,8 @@ class BatchNorm(nn.BatchNorm1d):
                 raise ValueError(f"the norm must be in float32 and, as x is, on {x.device}")
         live = block.live_rows(x) if isinstance(block, Block) else None
         # Not a decorator, which would import the compiler for everyone.
-        normed = torch.compiler.disable(epilogue) if torch.compiler.is_compiling() else epilogue
+        compiles = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+        normed = torch.compiler.disable(epilogue) if compiles else epilogue
         return normed(x, norm=self, live=live)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:

@@ -61,7 +61,7 @@ class SAGEConv(Convolution):
     def forward(self, x: Features, edge_index: Edges, size: Size = None) -> Tensor:
         graph, x_source, x_target = resolve(x, edge_index, size)
         if isinstance(x, Tensor):
-            return self.convolve(x, graph).whole()
+            return self.convolve(x_source, graph).whole()
         return self._of_pair(graph, x_source, x_target, None).whole()
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from hubwarp._native import convolve, dense
+from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.native_call import call_on
+from hubwarp.ops import portable
 from hubwarp.ops.checks import for_kernel, refuse_second_order
 from hubwarp.ops.launch import (
     Rows,
@@ -226,6 +228,10 @@ def attention(
         loops: whether the graph's loops give way to exactly one at each vertex.
         seed: int64 [1], for dropout; by default it is drawn from torch's generator.
     """
+    if isinstance(graph, EdgeList):
+        if dropout:
+            raise NotImplementedError("attention dropout is not exported; call model.eval() first")
+        return portable.attention(graph, x, source, target, slope, loops)
     if dropout == 0:
         seed = None
     elif seed is None:

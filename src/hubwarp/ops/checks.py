@@ -6,8 +6,12 @@ from torch.autograd import forward_ad
 
 from hubwarp.graph.graph import Graph
 
+NO_JIT = "hubwarp's layers and ops do not support torch.jit; use torch.export or torch.onnx.export"
+
 
 def check_matrix(x: Tensor, name: str = "x") -> None:
+    if torch.jit.is_tracing():  # A trace would call the kernels again without these checks.
+        raise NotImplementedError(NO_JIT)
     if not isinstance(x, Tensor) or x.layout != torch.strided:
         raise TypeError(f"{name} must be a dense torch.Tensor")
     if x.dtype not in (torch.float32, torch.bfloat16, torch.float16):

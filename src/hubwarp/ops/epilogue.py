@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from hubwarp._native import dense
 from hubwarp.graph.native_call import call_on
+from hubwarp.ops import portable
 from hubwarp.ops.checks import for_kernel, refuse_second_order
 from hubwarp.ops.launch import aligned
 from hubwarp.ops.sweep import Sweep
@@ -177,6 +178,9 @@ class Activated:
         self.collected: Tensor | None = None
         dropped = min(round(dropout * _DRAWS), _DRAWS - 1)
         assert key is not None or not dropped
+        if torch.compiler.is_exporting():
+            self.collected = portable.epilogue(x, shift, norm, activation)
+            return
         fixed = isinstance(norm, nn.BatchNorm1d) and not (norm.training or norm.running_var is None)
         x = aligned(for_kernel(x).contiguous())
         given = Pass(

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from hubwarp._native import convolve
+from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.graph import Graph
+from hubwarp.ops import portable
 from hubwarp.ops.checks import for_kernel, refuse_forward_mode, refuse_second_order
 from hubwarp.ops.launch import Rows, aligned, plain_traversal, register, rows_of
 
@@ -64,6 +66,8 @@ class _Maximum(torch.autograd.Function):
 
 def maximum(graph: Graph, x: Tensor) -> Tensor:
     """The caller has checked `x`."""
+    if isinstance(graph, EdgeList):
+        return portable.maximum(graph, x)
     refuse_forward_mode(x)
     if torch.is_grad_enabled() and x.requires_grad:
         out = _Maximum.apply(for_kernel(x), graph)

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from hubwarp._native import convolve
+from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.native_call import call_on
+from hubwarp.ops import portable
 from hubwarp.ops.checks import for_kernel, refuse_forward_mode, refuse_second_order
 from hubwarp.ops.launch import Rows, aligned, plain_traversal, register, rows_of
 
@@ -143,6 +145,9 @@ def weighted_sum(
     `edge_weight` in the order of the incoming edges, and `self_scale` for the first vertices only,
     which are both sources and targets.
     """
+    factors = (edge_weight, source_scale, target_scale, self_scale)
+    if isinstance(graph, EdgeList):
+        return portable.weighted_sum(graph, x, *factors, skip_loops)
     refuse_forward_mode(x, edge_weight, self_scale)
     if _learned(source_scale, target_scale):
         # Their gradients need the unscaled sums, so autograd applies them around the kernel.
@@ -154,7 +159,6 @@ def weighted_sum(
             out = out + torch.nn.functional.pad(own, (0, 0, 0, out.shape[0] - own.shape[0]))
         return out.to(x.dtype)
 
-    factors = (edge_weight, source_scale, target_scale, self_scale)
     if torch.is_grad_enabled() and _learned(x, *factors):
         out = _WeightedSum.apply(for_kernel(x), *factors, graph, skip_loops)
     else:

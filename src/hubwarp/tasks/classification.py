@@ -48,7 +48,7 @@ class Classification:
         self._detailed = detailed or store.multilabel
         self._keeps_logits = self._detailed or self.width == 2 or self.metric.name in RANKING
         self._weights = None
-        if train.class_weight == "balanced" and store.meta.counts.train:
+        if train.class_weight == "balanced" and store.meta.counts.train and not detailed:
             weights = _balanced(self._labels_of("train"), self.width)
             self._weights = torch.from_numpy(weights).float().to(device)
 

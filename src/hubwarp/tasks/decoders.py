@@ -3,7 +3,16 @@
 import torch
 from torch import Tensor, nn
 
+from hubwarp.config.settings import ModelSettings
+from hubwarp.graph.store import StoreRecord
+
 _VALUES_AT_ONCE = 2**24
+
+
+def new_decoder(model: ModelSettings, meta: StoreRecord) -> "Decoder":
+    if model.decoder == "mlp":
+        return MlpDecoder(model.width, ordered=meta.directed and not meta.sides)
+    return Decoder()
 
 
 class Decoder(nn.Module):

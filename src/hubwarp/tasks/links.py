@@ -18,7 +18,7 @@ from hubwarp.ops.sparse_rows import take_rows
 from hubwarp.progress import log
 from hubwarp.sampling.links import TrainingLinks
 from hubwarp.tasks import link_metrics
-from hubwarp.tasks.decoders import Decoder, MlpDecoder
+from hubwarp.tasks.decoders import new_decoder
 from hubwarp.tasks.metrics import check_finite
 from hubwarp.tasks.ranking import Ranking
 from hubwarp.tasks.scorers import ModelScorer, Scorer, ScoringRoom
@@ -40,10 +40,7 @@ class Links:
         self.metric = Metric(meta.metric if train.metric == "auto" else train.metric)
         self._kind, _, cut_off = self.metric.name.partition("@")
         self._cut_off, self._ranks_all = int(cut_off or 0), self._kind in ("recall", "ndcg")
-        ordered = meta.directed and not meta.sides
-        self.decoder = (
-            MlpDecoder(self.width, ordered=ordered) if model.decoder == "mlp" else Decoder()
-        )
+        self.decoder = new_decoder(model, meta)
         self._room = ScoringRoom.plan(4 * meta.nodes * self.width, train, device)
         self.scoring_bytes = self._room.total_bytes
         self._negatives, self._ends = cache(self._draw_negatives), cache(self._find_ends)
@@ -124,6 +121,19 @@ class Links:
                     yield table.append_column("label", pa.repeat(label, len(pairs)))
 
     def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
+        sampler, meta = self._settings.sampler, self._store.meta
+        size = sampler.global_batch_size or sampler.batch_size
+        if sampler.hide_links and meta.links and size != "all" and 2 * size > meta.links.train:
+            log.warning(
+                "a step hides over half of the %s training links, so it trains on a far thinner "
+                "graph than it is tested on; lower sampler.batch_size",
+                f"{meta.links.train:,}",
+            )
+        if meta.structural and self._settings.model.name in ("sage", "gin", "gat"):
+            log.warning(
+                "the structural features count a step's own links, which this model can learn to "
+                "detect, to no use at the test; take gcn or lightgcn, or give features"
+            )
         if self._kind == "hits" and len(self._negatives("test")) < self._cut_off:
             log.warning(
                 "%s is 1 for any model, as the test has only %d negatives; lower its cut-off",

@@ -30,7 +30,7 @@ _MANY = 10
 
 def edge_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
     """The source, the target and perhaps the weight and time. `earlier` has a trained graph's."""
-    found = _named(table, spec, earlier)
+    found = named_columns(table, spec, earlier)
     free = table.others(*found.values())
     missing = [role for role in ("source", "target") if role not in found]
     found |= dict(zip(missing, free, strict=False))
@@ -57,7 +57,7 @@ def suggests_two_kinds(table: Table, columns: Mapping[str, int]) -> bool:
     return len(stems - {""}) == 2 and bool(source & target) and not any(map(_ONE_KIND.match, stems))
 
 
-def _named(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
+def named_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
     """The roles that the config, a trained graph or the header settles."""
     given = {role: getattr(spec, role) for role in _USUAL}
     found = {role: table.require(name, f"edges.{role}") for role, name in given.items() if name}

@@ -1,0 +1,109 @@
+"""`hubwarp export`: a run's model in files that need only torch, or only an ONNX runtime."""
+
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.run import FinishedRun
+from hubwarp.files import Fields, Record, new_folder
+from hubwarp.graph.edge_list import EdgeList
+from hubwarp.graph.store import StoreRecord
+from hubwarp.models.model import Model
+from hubwarp.progress import log
+
+_PREPARATION = {
+    *("directed", "weighted", "structural", "normalize", "sides", "width", "numbers", "columns"),
+    *("scaling", "gaps", "categories", "reading"),
+}
+
+
+class ExportRecord(Fields):
+    """A `model.json`: how to prepare an exported model's inputs, and what its output means."""
+
+    task: str
+    inputs: list[str]
+    output: str
+    columns: list[str]
+    """Of the output: the classes, labels or targets."""
+    thresholds: list[float] | None
+    """The log odds above which the run predicts a rare label."""
+    graph: dict[str, Any]
+    """The keys of the store's record that say what import did."""
+
+
+EXPORT = Record("hubwarp-export", 1, "model.json", ExportRecord)
+
+
+class _Whole(nn.Module):
+    """A model on a whole graph, with its outputs in the user's terms."""
+
+    def __init__(self, model: Model, meta: StoreRecord) -> None:
+        super().__init__()
+        self.model, self._meta = model, meta
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_weight: Tensor | None = None,
+        pairs: Tensor | None = None,
+    ) -> Tensor:
+        graph: Any = EdgeList(edge_index, x.shape[0], x.shape[0], edge_weight)
+        outputs = self.model(x, [graph] * self.model.num_layers)
+        if pairs is not None and self.model.decoder is not None:
+            return self.model.decoder(outputs[pairs[0]], outputs[pairs[1]])
+        if measures := self._meta.measures:
+            mean, deviation = outputs.new_tensor([measures.mean, measures.deviation])
+            found = outputs * deviation + mean
+            return found.exp() - 1 if measures.transform == "log" else found
+        return outputs.sigmoid() if self._meta.multilabel else outputs.softmax(dim=1)
+
+
+def export(run_dir: Path, out: Path, *, onnx: bool = True) -> None:
+    """Writes the folder `out`, with `model.pt2`, `model.onnx` and `model.json`."""
+    if onnx and not find_spec("onnxscript"):
+        raise HubwarpError("ONNX needs onnxscript; run `pip install onnxscript`, or add --no-onnx")
+    run = FinishedRun(run_dir)
+    settings, meta = run.portable_settings(), run.trained_on()
+    if settings.model.embedding_width:
+        raise HubwarpError(
+            "the model has learnt a vector for each node of its own graph, so it serves no other; "
+            "write its outputs with `hubwarp predict --embeddings`"
+        )
+    inputs, sizes = _example(meta, weighted=meta.weighted and settings.model.name == "gcn")
+    whole = _Whole(run.model(settings, meta).eval(), meta)
+    with new_folder(out, EXPORT) as folder, warnings.catch_warnings(action="ignore"):
+        with whole.model.blamed(), torch.no_grad():
+            program = torch.export.export(whole, (), inputs, dynamic_shapes=sizes)
+        torch.export.save(program, folder / "model.pt2")
+        output = "scores" if meta.links else "predictions" if meta.measures else "probabilities"
+        if onnx:
+            logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+            converted = torch.onnx.export(program, output_names=[output], verbose=False)
+            assert converted is not None
+            converted.save(folder / "model.onnx")
+        record = ExportRecord(
+            task=meta.task,
+            inputs=list(inputs),
+            output=output,
+            columns=meta.classes,
+            thresholds=run.thresholds,
+            graph=meta.model_dump(mode="json", include=_PREPARATION),
+        )
+        EXPORT.write(folder, record)
+    log.info("wrote %s: it takes %s, and gives %s", out, ", ".join(inputs), output)
+
+
+def _example(meta: StoreRecord, *, weighted: bool) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Inputs by their names, and which of their sizes may vary."""
+    ring, free = torch.arange(7) % 5, torch.export.Dim.DYNAMIC
+    inputs = {"x": torch.ones(5, meta.width), "edge_index": torch.stack([ring, (ring + 1) % 5])}
+    inputs |= {"edge_weight": torch.ones(7)} if weighted else {}
+    inputs |= {"pairs": inputs["edge_index"][:, :3].clone()} if meta.links else {}
+    return inputs, {name: {int(name in ("edge_index", "pairs")): free} for name in inputs}

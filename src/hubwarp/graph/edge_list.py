@@ -1,0 +1,38 @@
+"""The graph that layers see while they are exported."""
+
+import torch
+from torch import Tensor
+
+from hubwarp.graph.graph import Graph
+
+
+class EdgeList(Graph):
+    """Edges as they were given. Ops on it use torch's own scatter, so that they run anywhere.
+
+    Its sizes may be symbolic, and nothing here reads a tensor's values.
+    """
+
+    def __init__(
+        self, edge_index: Tensor, sources: int, targets: int, edge_weight: Tensor | None = None
+    ) -> None:
+        self.sources, self.targets = edge_index[0].long(), edge_index[1].long()
+        self.num_sources, self.num_targets, self.num_edges = sources, targets, edge_index.shape[1]
+        self.device, self.edge_weight, self._derived = edge_index.device, edge_weight, {}
+
+    @property
+    def edge_index(self) -> Tensor:
+        return torch.stack([self.sources, self.targets])
+
+    def degree(self) -> Tensor:
+        return self.reduce(torch.ones_like(self.targets, dtype=torch.float32))
+
+    def live_rows(self, x: Tensor) -> None:
+        """As a `Block`'s: all are."""
+
+    def reduce(self, values: Tensor, *, largest: bool = False) -> Tensor:
+        """Each target's sum of its edges' rows; or their maximum, which is -inf without any."""
+        places = self.targets.view(-1, *[1] * (values.dim() - 1)).expand_as(values)
+        out = values.new_zeros((self.num_targets, *values.shape[1:]))
+        if largest:
+            return (out - torch.inf).scatter_reduce(0, places, values, "amax")
+        return out.scatter_add(0, places, values)

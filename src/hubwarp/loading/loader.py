@@ -1,0 +1,127 @@
+"""What the two public loaders share: epochs, ranks, forks and pickles."""
+
+import operator
+import os
+import warnings
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch.utils.data import get_worker_info
+
+from hubwarp.runtime.devices import find_obstacle, try_card
+from hubwarp.sampling.steps import shuffled
+
+Opened = TypeVar("Opened")
+
+
+class Step(NamedTuple):
+    """One batch of a pass."""
+
+    places: np.ndarray
+    """Of its targets, among the loader's nodes."""
+    counters: tuple[int, ...]
+
+
+class Loader(Generic[Opened]):
+    """Deals some nodes into batches. What `_open` makes is made again in each process."""
+
+    def __init__(
+        self,
+        count: int,
+        batch_size: int,
+        device: torch.device | str | None,
+        *,
+        shuffle: bool,
+        seed: int,
+        distributed: bool,
+        drop_last: bool = False,
+    ) -> None:
+        self.batch_size, self._seed = whole("batch_size", batch_size), whole("seed", seed)
+        if self.batch_size < 1 or not 0 <= self._seed < 2**63:
+            raise ValueError(
+                f"batch_size starts at 1 and seed at 0, not at {batch_size} and {seed}"
+            )
+        self._count, self._shuffle, self._drop_last = count, shuffle, drop_last
+        self._distributed, self.device = distributed, _resolve(device)
+        self.epoch = 0
+        """The epochs begun so far. Set it to repeat one, or to resume."""
+        self._opened: tuple[int, Opened] | None = None
+
+    def __len__(self) -> int:
+        own = -(-self._count // self._ranks()[1])
+        return own // self.batch_size if self._drop_last else -(-own // self.batch_size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_opened": None}
+
+    def _open(self) -> Opened:
+        raise NotImplementedError
+
+    def _in_this_process(self) -> Opened:
+        if self._opened and self._opened[0] != os.getpid():
+            if self.device.type == "cuda":
+                raise RuntimeError(
+                    "a loader on a GPU cannot be used after a fork; use it without workers, or "
+                    "start the processes with spawn"
+                )
+            torch.set_num_threads(1)  # OpenMP would wait for threads that the fork left behind.
+            self._opened = None
+        if self._opened is None:
+            with torch.inference_mode(False):
+                self._opened = (os.getpid(), self._open())
+        return self._opened[1]
+
+    def _next_pass(self) -> list[Step]:
+        """A DataLoader's workers take its steps in turn."""
+        self.epoch += 1
+        seed, (rank, ranks), turns = self._seed, self._ranks(), slice(None)
+        if worker := get_worker_info():
+            turns = slice(worker.id, None, worker.num_workers)
+            if ranks == 1:  # A worker's epoch ends with it, but the workers' seed is new each time.
+                seed = (seed + worker.seed - worker.id) % 2**63
+        order = np.arange(self._count)
+        order = shuffled(order, seed, self.epoch, 0) if self._shuffle else order
+        own, size = np.resize(order, -(-self._count // ranks) * ranks)[rank::ranks], self.batch_size
+        return [
+            Step(own[step * size :][:size], (seed, self.epoch, step * ranks + rank))
+            for step in range(len(self))[turns]
+        ]
+
+    def _ranks(self) -> tuple[int, int]:
+        """This process's, and their number."""
+        if self._distributed and dist.is_initialized():
+            return dist.get_rank(), dist.get_world_size()
+        return 0, 1
+
+
+def whole(name: str, value: int) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+
+
+def free_bytes(device: torch.device) -> int:
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + idle
+
+
+def _resolve(wanted: torch.device | str | None) -> torch.device:
+    auto = wanted is None or wanted == "auto"
+    device = torch.device("cuda" if wanted is None or auto else wanted)
+    if device.type == "cpu":
+        return torch.device("cpu")
+    if device.type != "cuda":
+        raise ValueError(f"hubwarp has kernels for the CPU and CUDA, not for {device.type}")
+    if (obstacle := find_obstacle()) is None:
+        device = torch.empty(0, device=device).device
+        obstacle = try_card(device)
+    if obstacle is None:
+        return device
+    if not auto:
+        raise RuntimeError(f"device is {wanted}, but {obstacle.cause}; {obstacle.remedy}")
+    if obstacle.is_fault:
+        warnings.warn(f"running on the CPU: {obstacle.cause}; {obstacle.remedy}", stacklevel=4)
+    return torch.device("cpu")

@@ -1,0 +1,60 @@
+"""The ops in plain torch, for export. They take a row for each edge, and no dropout."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hubwarp.graph.edge_list import EdgeList
+
+
+def weighted_sum(
+    graph: EdgeList,
+    x: Tensor,
+    edge_weight: Tensor | None,
+    source_scale: Tensor | None,
+    target_scale: Tensor | None,
+    self_scale: Tensor | None,
+    skip_loops: bool,
+) -> Tensor:
+    messages = _scaled(_scaled(x, source_scale)[graph.sources], edge_weight)
+    if skip_loops:
+        messages = _scaled(messages, graph.sources != graph.targets)
+    out = _scaled(graph.reduce(messages), target_scale)
+    return out if self_scale is None else out + _scaled(x[: graph.num_targets], self_scale)
+
+
+def maximum(graph: EdgeList, x: Tensor) -> Tensor:
+    return graph.reduce(x[graph.sources], largest=True).where(graph.degree()[:, None] > 0, 0)
+
+
+def attention(
+    graph: EdgeList, x: Tensor, source: Tensor, target: Tensor, slope: float, loops: bool
+) -> Tensor:
+    x = x.unflatten(1, (source.shape[1], -1))
+    if source.dim() == 3:
+        source, target = (x * source).sum(dim=2), (x[: graph.num_targets] * target).sum(dim=2)
+    ends, absent = graph.edge_index, graph.sources == graph.targets
+    if loops:  # The given ones get no weight, since taking them out would depend on the values.
+        own = torch.arange(torch.sym_min(graph.num_sources, graph.num_targets), device=x.device)
+        ends = torch.cat([ends, own.expand(2, -1)], dim=1)
+        graph = EdgeList(ends, graph.num_sources, graph.num_targets)
+    scores = functional.leaky_relu(source[ends[0]] + target[ends[1]], slope)
+    if loops:
+        absent = torch.cat([absent, torch.zeros_like(own, dtype=torch.bool)])
+        scores = scores.masked_fill(absent[:, None], -torch.inf)
+    weights = (scores - graph.reduce(scores, largest=True)[ends[1]]).exp()
+    weights = weights / graph.reduce(weights)[ends[1]]
+    return graph.reduce(weights[:, :, None] * x[ends[0]]).flatten(1)
+
+
+def epilogue(
+    x: Tensor, shift: Tensor | None, norm: nn.LayerNorm | nn.BatchNorm1d | None, activation: str
+) -> Tensor:
+    x = x if shift is None else x + shift
+    if norm is not None:
+        x = norm(x) if isinstance(norm, nn.LayerNorm) else nn.BatchNorm1d.forward(norm, x)
+    return x if activation == "identity" else getattr(functional, activation)(x)
+
+
+def _scaled(rows: Tensor, scale: Tensor | None) -> Tensor:
+    return rows if scale is None else rows * scale[:, None]

@@ -1,0 +1,182 @@
+"""`NeighborLoader` against PyG's conventions, and both loaders in other processes."""
+
+import pickle
+import re
+import runpy
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.nn import GAT, GraphSAGE
+from torch_geometric.utils import k_hop_subgraph, subgraph, to_undirected
+
+from hubwarp import BlockLoader, Graph, NeighborLoader
+from hubwarp.nn import SAGEConv
+from support import ROOT, awkward_edges
+
+
+def sample_data(shape="repeats"):
+    edge_index, nodes = awkward_edges(shape)
+    return Data(
+        x=torch.randn(nodes, 6),
+        edge_index=edge_index,
+        edge_attr=torch.randn(edge_index.shape[1], 2),
+        y=torch.arange(nodes),
+        name=[f"n{node}" for node in range(nodes)],
+        height=np.arange(nodes) / 2,
+        title="a graph",
+    )
+
+
+@pytest.mark.parametrize("shape", ["repeats", "loops", "two hubs", "no edges"])
+@pytest.mark.parametrize("replace", [False, True])
+def test_a_batch_has_every_attribute_and_expands_each_node_once(device, shape, replace):
+    data, seeds, fanouts = sample_data(shape), torch.tensor([17, 3, 17, 40, 0, 9, 3]), [3, 2]
+    options = {"batch_size": 4, "shuffle": True, "replace": replace, "num_workers": 2}
+    degree, seen = data.edge_index[1].bincount(minlength=data.num_nodes), []
+    for batch in NeighborLoader(data, fanouts, seeds, device=device, cache="30%", **options):
+        assert batch.x.device.type == batch.edge_index.device.type == device
+        n_id, e_id, size = (batch := batch.cpu()).n_id, batch.e_id, batch.batch_size
+        seen += batch.input_id.tolist()
+        assert n_id[:size].equal(seeds[batch.input_id]) and batch.num_nodes == len(n_id)
+        assert len(n_id.unique()) == len(n_id[:size].unique()) + len(n_id[size:])
+        assert n_id[batch.edge_index].equal(data.edge_index[:, e_id])
+        assert batch.x.equal(data.x[n_id]) and batch.edge_attr.equal(data.edge_attr[e_id])
+        assert batch.y.equal(n_id) and (2 * batch.height).tolist() == n_id.tolist()
+        assert batch.name == [f"n{node}" for node in n_id] and batch.title == "a graph"
+        most = torch.tensor([*fanouts, 0]).repeat_interleave(torch.tensor(batch.num_sampled_nodes))
+        drawn = most * (degree[n_id] > 0) if replace else most.minimum(degree[n_id])
+        assert batch.edge_index[1].bincount(minlength=len(n_id)).equal(drawn)
+        assert [
+            int(each.sum()) for each in drawn.split(batch.num_sampled_nodes)[:-1]
+        ] == batch.num_sampled_edges
+        assert (
+            replace
+            or max(
+                Counter(zip(batch.edge_index[1].tolist(), e_id.tolist(), strict=True)).values(),
+                default=1,
+            )
+            == 1
+        )
+    assert sorted(seen) == list(range(7)) and "n_id" not in data
+
+
+@pytest.mark.parametrize("kind", [GraphSAGE, GAT])
+def test_with_all_neighbours_pygs_models_equal_their_full_pass(kind):
+    data, model = sample_data("directed"), kind(6, 8, num_layers=3).eval()
+    whole, mask = model(data.x, data.edge_index), torch.arange(53) % 3 > 0
+    loader = NeighborLoader(data, [-1] * 3, mask, batch_size=8, drop_last=True)
+    assert len(list(loader)) == len(loader) == 4
+    for batch in loader:
+        trimmed = model(
+            batch.x,
+            batch.edge_index,
+            num_sampled_nodes_per_hop=batch.num_sampled_nodes,
+            num_sampled_edges_per_hop=batch.num_sampled_edges,
+        )
+        torch.testing.assert_close(trimmed[:8], whole[batch.input_id])
+
+
+def test_the_other_kinds_of_subgraph_are_pygs():
+    data, seeds = sample_data("directed"), torch.tensor([1, 2])
+    plain, both, induced = (
+        next(iter(NeighborLoader(data, [-1], seeds, batch_size=2, subgraph_type=kind)))
+        for kind in ("directional", "bidirectional", "induced")
+    )
+    assert set(plain.n_id.tolist()) == set(k_hop_subgraph(seeds, 1, data.edge_index)[0].tolist())
+    assert both.edge_index.equal(to_undirected(plain.edge_index).flip(0))
+    inside = subgraph(plain.n_id, data.edge_index, return_edge_mask=True)[2]
+    assert induced.e_id.sort().values.equal(inside.nonzero()[:, 0])
+    assert induced.n_id[induced.edge_index].equal(data.edge_index[:, induced.e_id])
+
+
+def test_hubwarps_layers_take_a_batch_without_converting_it(device):
+    loader = NeighborLoader(
+        sample_data(), [5, 5], batch_size=9, device=device, transform=lambda b: [b]
+    )
+    ((batch,), *_), layer = loader, SAGEConv(6, 3).to(device)
+    x, expected = batch.x.requires_grad_(), layer(batch.x, batch.edge_index.clone())
+    with mock.patch.object(Graph, "from_edges", side_effect=AssertionError):
+        found = layer(x, batch.to(device).edge_index)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y.square().sum(), x) for y in (found, expected))
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "error", "message"),
+    [
+        ({"disjoint": True}, NotImplementedError, "disjoint=True"),
+        ({"input_time": torch.ones(53)}, NotImplementedError, "input_time"),
+        ({"subgraph_type": "all"}, NotImplementedError, "subgraph_type"),
+        ({"data": HeteroData()}, NotImplementedError, "HeteroData"),
+        ({"input_nodes": [53]}, IndexError, "input_nodes names 53"),
+        ({"num_neighbors": [-2]}, ValueError, "a count or -1"),
+    ],
+)
+def test_what_it_cannot_do_is_named(given, error, message):
+    with pytest.raises(error, match=message):
+        NeighborLoader(**{"data": sample_data(), "num_neighbors": [2]} | given)
+
+
+def test_the_example_trains_both_models(capsys):
+    runpy.run_path(ROOT / "examples/pyg_script.py")
+    scores = re.findall(r"accuracy (.*)", capsys.readouterr().out)
+    assert len(scores) == 2 and min(map(float, scores)) > 0.85
+
+
+@pytest.fixture(params=["blocks", "neighbors"])
+def make_loader(request):
+    """Of a graph that is large enough for the sampler to use its threads."""
+    data = Data(x=torch.randn(5000, 4), edge_index=torch.randint(5000, (2, 50_000)))
+
+    def make(**options):
+        options |= {"batch_size": 1000, "shuffle": True, "device": "cpu", "seed": 1}
+        if request.param == "neighbors":
+            return NeighborLoader(data, [3, 3], range(3001), **options)
+        return BlockLoader(Graph.from_edge_index(data.edge_index), data.x, range(3001), **options)
+
+    return make
+
+
+def targets_of(batch):
+    return (batch.n_id[: batch.batch_size] if isinstance(batch, Data) else batch.targets).tolist()
+
+
+class Targets(IterableDataset):
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        return map(targets_of, self.loader)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_forked_workers_share_each_epoch_and_the_next_one_differs(make_loader):
+    list(loader := make_loader())
+    workers = DataLoader(Targets(loader), None, num_workers=2, timeout=60)
+    first, second = ([node for batch in workers for node in batch] for _ in range(2))
+    assert sorted(first) == sorted(second) == list(range(3001)) and first != second
+
+
+def test_a_pickled_loader_goes_on_as_the_original_does(make_loader):
+    list(loader := make_loader())
+    for ours, copied in zip(pickle.loads(pickle.dumps(loader)), loader, strict=True):
+        assert ours.n_id.equal(copied.n_id) and ours.to("cpu").x.equal(copied.x)
+
+
+def test_distributed_ranks_cover_the_nodes_in_equally_many_steps(make_loader, monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 3)
+    taken = []
+    for rank in range(3):
+        monkeypatch.setattr(torch.distributed, "get_rank", lambda rank=rank: rank)
+        taken += (batches := list(Targets(loader := make_loader(distributed=True))))
+        assert list(map(len, batches)) == [1000, 1] and len(loader) == 2
+    assert {node for batch in taken for node in batch} == set(range(3001))
+    assert len(make_loader()) == 4
