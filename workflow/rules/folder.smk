@@ -4,6 +4,7 @@ from pathlib import Path
 
 from hubwarp.errors import HubwarpError
 from hubwarp.pins import start_pinning
+from hubwarp.studies.chatter import shorten
 from hubwarp.studies.folder import check_writable, take_folder
 from hubwarp.studies.stamps import settle_stamps
 
@@ -27,6 +28,8 @@ def enter_folder():
     if take_folder(logger.warning if waits else None):
         settle_stamps()
     start_pinning()
+    if not (workflow.output_settings.dryrun or workflow.output_settings.verbose):
+        shorten(logger)
 
 
 if workflow.is_main_process:

@@ -7,7 +7,8 @@ for experiment in PLAN.studies:
             tables=stamped(tables_of(experiment)),
         output:
             reported(plots_of(experiment)[:2], "curves", experiment),
-            reported(plots_of(experiment)[2:-1], "comparison", experiment),
+            reported(plots_of(experiment)[2:4], "diagnostics", experiment),
+            reported(plots_of(experiment)[4:-1], "comparison", experiment),
             stamp=plots_of(experiment)[-1],
         log:
             f"{LOGS}/plot/{experiment}.log",

@@ -42,7 +42,7 @@ for experiment, study in PLAN.studies.items():
                 f"{LOGS}/baselines/{experiment}.log",
             conda:
                 ENVIRONMENT
-            threads: threads_for(baseline_needs(study))
+            threads: threads_for(baseline_needs(study), 1)
             resources:
                 **resources_for(baseline_needs(study)),
             params:

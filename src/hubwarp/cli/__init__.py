@@ -25,12 +25,23 @@ app.add_typer(tools.app)
 app.add_typer(stages.app)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hubwarp {version('hubwarp')}")
+        raise typer.Exit
+
+
 @app.callback()
 def _options(
     context: typer.Context,
     log_path: Annotated[
         Path | None, typer.Option("--log", help="Log to this file, not to standard error.")
     ] = None,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print it.", is_eager=True)
+    ] = False,
     stamp: Annotated[Path | None, typer.Option(hidden=True)] = None,
     tied: Annotated[bool, typer.Option("--tied", hidden=True)] = False,
 ) -> None:

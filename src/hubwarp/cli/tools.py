@@ -17,6 +17,25 @@ from hubwarp.errors import HubwarpError
 
 app = typer.Typer()
 
+_RUN_HELP = """\
+Usage: hubwarp run [--configfile FILE] [OPTIONS] [-- TARGET]
+
+Runs the workflow, and does only what is missing. Without a config it runs the demo.
+
+  --configfile FILE   the experiments; `hubwarp init` writes one
+  --cores N           by default all
+  --dry-run           list the jobs, and run none
+  --directory DIR     work there, and not here
+  --profile DIR       run on a cluster; `hubwarp init --slurm` writes a profile
+  --report FILE.html  after a run: its figures and tables on one page
+  --keep-going        let the other jobs go on if one fails
+  --verbose           print all that Snakemake has to say
+
+Targets: data, partitions, train, figures, benchmarks, or by default all.
+`redraw` draws the figures from the tables that there are.
+
+Every other option goes to Snakemake; `snakemake --help` lists them."""
+
 Edges = Annotated[Path | None, typer.Option(help="An edge list; or an .npz, OGB or Planetoid set.")]
 Features = Annotated[Path | None, typer.Option(help="A table of the nodes' features.")]
 TargetFeatures = Annotated[Path | None, typer.Option(help="Those of a bipartite graph's targets.")]
@@ -33,6 +52,9 @@ def run(context: typer.Context) -> None:
     from hubwarp.studies.folder import check_writable
     from hubwarp.studies.home import find_snakefile
 
+    if {"-h", "--help"} & set(context.args):
+        print(_RUN_HELP)
+        return
     snakefile = find_snakefile()
     # typer drops a `--`, which ends the files of --configfile.
     given = sys.argv[sys.argv.index("run") + 1 :] if "--" in sys.argv else context.args
@@ -43,7 +65,7 @@ def run(context: typer.Context) -> None:
     check_writable(Path(next(_values_of(given, "--directory", "-d"), ".")))
     if not any(re.match("-[cje]|--(cores|jobs|profile|executor)", each) for each in given):
         given = ["--cores", "all", *given]
-    if not any(re.match("-[ehn]|--(profile|executor|dry|help)", each) for each in given):
+    if not any(re.match("-[en]|--(profile|executor|dry)", each) for each in given):
         serve_the_stages()  # The server imports torch while Snakemake starts.
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(snakefile), *given]
     os.execv(sys.executable, command)

@@ -298,6 +298,8 @@ class TrainSettings(Section):
     """Whether a GPU replays the step as a CUDA graph."""
     checkpoint_seconds: NonNegative = 10.0
     """The time after which an epoch's end saves a checkpoint; 0 saves one after every epoch."""
+    tensorboard: bool = False
+    """Whether each epoch's figures go to event files in the run's folder."""
     time_phases: bool = False
     """Whether to time sampling, loading, compute and exchange, which then do not overlap."""
 

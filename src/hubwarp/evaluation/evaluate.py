@@ -33,13 +33,16 @@ def run_rank(job: Job, world: World) -> None:
     if world.rank > 0:
         return
 
-    tested = np.isin(nodes, task.scored_nodes("test"), kind="table")
-    test_score = task.score("test", kept[tested])
+    tested = kept[np.isin(nodes, task.scored_nodes("test"), kind="table")]
+    test_score = task.score("test", tested)
     for kind in ("csv", "parquet")[: 1 + job.settings.evaluate.parquet]:
         write_tables(job.out / f"predictions.{kind}", task.predictions(nodes, kept, run.thresholds))
-    seconds = time.perf_counter() - began
-    SCORES.write(
-        job.out, ScoresRecord(test_score=test_score, seconds=seconds, code=fingerprint(__name__))
+    scores = ScoresRecord(
+        test_score=test_score,
+        diagnostics=task.diagnose(tested, run.thresholds),
+        seconds=time.perf_counter() - began,
+        code=fingerprint(__name__),
     )
+    SCORES.write(job.out, scores)
     log.info("test %s %.4f; predicted %s nodes", task.metric.name, test_score, f"{len(nodes):,}")
     task.review(kept, run.thresholds)

@@ -94,11 +94,13 @@ class ScoresRecord(Fields):
 
     test_score: float
     seconds: float
+    diagnostics: dict[str, dict[str, list[Any]]] = Field(default_factory=dict)
+    """Small tables on the test split, by name and column. Version 1 has none."""
     code: str
 
 
 RUN = Record("hubwarp-run", 2, "run.json", RunRecord)
-SCORES = Record("hubwarp-scores", 1, "scores.json", ScoresRecord)
+SCORES = Record("hubwarp-scores", 2, "scores.json", ScoresRecord)
 TRAINED_ON = replace(STORE, file_name="store.json")
 """A run's copy of its store's record, which says how to prepare a new graph."""
 CHECKPOINT = "checkpoint.pt"

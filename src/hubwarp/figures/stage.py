@@ -8,6 +8,7 @@ import pandas as pd
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.figures.compare import draw_comparison
 from hubwarp.figures.curves import draw_curves
+from hubwarp.figures.diagnostics import draw_diagnostics
 from hubwarp.figures.tables import read_table
 from hubwarp.figures.trials import draw_trials
 from hubwarp.studies.columns import MEASURED, varying
@@ -31,11 +32,12 @@ _COST_NO_TIME = (
 
 
 def plot_experiment(experiment_dir: Path) -> None:
-    """Learning curves, and a figure for each setting that varies, into its `figures` folder."""
+    """Learning curves, diagnostics, and a figure for each setting that varies."""
     summary, out = read_table(experiment_dir / "summary.csv"), experiment_dir / "figures"
     for earlier in (*out.glob("by_*.png"), *out.glob("by_*.pdf")):
         earlier.unlink()
     draw_curves(out / "learning_curves", read_table(experiment_dir / "epochs.csv"), summary)
+    draw_diagnostics(out / "diagnostics", experiment_dir / "diagnostics", summary)
     for column in varying(summary.to_dict("records")):
         if "trial" in summary:
             draw_trials(out / f"by_{column}", summary, column)

@@ -180,8 +180,9 @@ def local_threads(settings: Settings, cores: int, cards: int, store: Path | None
 
 
 def to_score_baselines(sizes: list[Size]) -> Needs:
+    """Their trees are too small to gain from threads."""
     memory = 8 * _GIB + max(size.store_bytes + 24 * size.edges for size in sizes)
-    return Needs(_THREADS, memory, sum(600 + 1e-6 * size.edges for size in sizes))
+    return Needs(1, memory, sum(600 + 1e-6 * size.edges for size in sizes))
 
 
 def to_benchmark(sizes: list[Size], benchmark: Benchmark) -> Needs:

@@ -109,7 +109,11 @@ class Study:
         return bool(set(varying(self.rows)) - {"dataset"})
 
     def figure_names(self) -> list[str]:
-        return ["learning_curves", *(f"by_{column}" for column in varying(self.rows))]
+        return [
+            "learning_curves",
+            "diagnostics",
+            *(f"by_{column}" for column in varying(self.rows)),
+        ]
 
 
 def _baseline_case(point: Point, graph: str, fold: int | None) -> str:

@@ -1,5 +1,6 @@
 """The summarize stage: finished runs in, tables out."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,13 @@ import pandas as pd
 from hubwarp.config.experiment import flatten
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import RUN, SCORES, finished_runs
-from hubwarp.files import new_file
+from hubwarp.files import is_other_table, new_file
 from hubwarp.progress import log
 from hubwarp.spreadsheet import write_table
 from hubwarp.studies.best import write_best
 from hubwarp.studies.cells import cells
 from hubwarp.studies.columns import LEADING, MEASURED
-from hubwarp.studies.means import as_latex, as_markdown, means_of
+from hubwarp.studies.means import as_latex, as_markdown, contests, means_of, read_rows
 
 
 def summarize(
@@ -41,8 +42,25 @@ def summarize(
     for name, text in (("scores.md", as_markdown(means)), ("scores.tex", as_latex(means))):
         with new_file(out / name) as draft:
             draft.write_text(text, encoding="utf-8")
+    _write_diagnostics(out)
     if shared is not None:
         write_best(out / "summary.csv", shared, out / "best.yaml")
+
+
+def _write_diagnostics(out: Path) -> None:
+    """Those of the first run of the best setting, for each data set and metric."""
+    tables = defaultdict(list)
+    for ranked in contests(read_rows(out / "summary.csv")):
+        run = ranked[0][0]
+        for name, columns in SCORES.read(Path(run["run_dir"])).diagnostics.items():
+            leading = {key: run[key] for key in ("dataset", "metric")}
+            if len(table := pd.DataFrame(leading | columns)):
+                tables[name].append(table.assign(run_dir=run["run_dir"]))
+    for earlier in (out / "diagnostics").glob("*.csv"):
+        if not is_other_table(earlier, "dataset,metric,"):
+            earlier.unlink()
+    for name, parts in tables.items():
+        _write(pd.concat(parts), out / "diagnostics" / f"{name}.csv")
 
 
 def list_runs(runs_dir: Path, out: Path) -> None:

@@ -15,6 +15,8 @@ from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.store import SPLITS, GraphStore, has_label
 from hubwarp.progress import log
+from hubwarp.tasks import diagnostics
+from hubwarp.tasks.diagnostics import Diagnostics
 from hubwarp.tasks.metrics import (
     RANKING,
     best_threshold,
@@ -107,6 +109,10 @@ class Classification:
         if split == "test" and meta.ogb_name and metric == meta.metric:
             found = kept if meta.multilabel else self._decide(kept, None)[:, None]
             return _ogb_score(meta.ogb_name, labels, found)
+        return self._score(labels, kept)
+
+    def _score(self, labels: np.ndarray, kept: np.ndarray) -> float:
+        meta, metric = self._store.meta, self.metric.name
         if not self._keeps_logits:
             return score_classes(metric, labels, self._decide(kept, None))
         unnamed = self.width == 2 and not (meta.multilabel or meta.positive)
@@ -159,6 +165,43 @@ class Classification:
         for name, column in zip(store.classes, each.T, strict=True) if self._detailed else ():
             table[f"probability_{name}"] = pa.array(np.exp(column).astype(np.float32))
         return table | {"label": known}
+
+    def diagnose(self, kept: np.ndarray, thresholds: Thresholds) -> Diagnostics:
+        """The curves pool the answers of all labels; of two classes they are of the rarer."""
+        store, rows = self._store, diagnostics.some_rows(len(kept))
+        nodes, kept = self._nodes_in("test")[rows], kept[rows]
+        labels, chosen = store.labels[nodes], self._decide(kept, thresholds)
+        if store.multilabel:
+            yes, said = labels == 1, chosen & (labels >= 0)
+            counts = [each.sum(axis=0) for each in (yes & said, yes, said)]
+            happened, odds = yes[labels >= 0], kept[labels >= 0]
+            found = diagnostics.threshold_curve(happened, chance := np.exp(-np.logaddexp(0, -odds)))
+        else:
+            counts = [
+                np.bincount(e, minlength=self.width)
+                for e in (labels[labels == chosen], labels, chosen)
+            ]
+            cells, sizes = np.unique(
+                labels.astype(np.int64) * self.width + chosen, return_counts=True
+            )
+            true, predicted = np.array(store.classes, object)[
+                np.stack(np.divmod(cells, self.width))
+            ]
+            found = {"confusion": diagnostics.table(label=true, prediction=predicted, count=sizes)}
+            chances = np.exp(log_probabilities(kept)) if self._keeps_logits else kept[:, 1:]
+            happened, chance = labels == chosen, chances.max(axis=1)
+            if self.width == 2:
+                positive = int(store.meta.positive or self._labels_of("train").mean() <= 0.5)
+                happened, chance = labels == positive, chances[:, positive]
+                found |= diagnostics.threshold_curve(happened, chance)
+        degree = store.csr.indptr[1:][nodes] - store.csr.indptr[nodes]
+        return found | {
+            "by_class": diagnostics.by_class(store.classes, *counts),
+            "calibration": diagnostics.calibration(chance, happened),
+            "by_degree": diagnostics.by_degree(
+                degree, lambda at: self._score(labels[at], kept[at])
+            ),
+        }
 
     def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
         store = self._store

@@ -5,7 +5,7 @@ import numpy as np
 
 def roc_auc(links: np.ndarray, negatives: np.ndarray) -> float:
     """The chance that a link scores above a negative, with a tie as half."""
-    return float(1 - _beaten_by(np.sort(links), negatives).mean() / len(negatives))
+    return float(1 - beaten_by(np.sort(links), negatives).mean() / len(negatives))
 
 
 def hits(links: np.ndarray, negatives: np.ndarray, cut_off: int) -> float:
@@ -17,10 +17,10 @@ def hits(links: np.ndarray, negatives: np.ndarray, cut_off: int) -> float:
 
 def mrr(links: np.ndarray, negatives: np.ndarray) -> float:
     """The mean of 1 / a link's rank: among all negatives, or among its own row of them."""
-    return float(np.mean(1 / (1 + _beaten_by(links, negatives))))
+    return float(np.mean(1 / (1 + beaten_by(links, negatives))))
 
 
-def _beaten_by(links: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+def beaten_by(links: np.ndarray, negatives: np.ndarray) -> np.ndarray:
     """How many negatives score above each link, with a tie as half."""
     if negatives.ndim == 2:
         own = links[:, None]

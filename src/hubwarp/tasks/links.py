@@ -17,14 +17,16 @@ from hubwarp.graph.store import HELD_OUT, SPLITS, GraphStore
 from hubwarp.ops.sparse_rows import take_rows
 from hubwarp.progress import log
 from hubwarp.sampling.links import TrainingLinks
-from hubwarp.tasks import link_metrics
+from hubwarp.tasks import diagnostics, link_metrics
 from hubwarp.tasks.decoders import new_decoder
+from hubwarp.tasks.diagnostics import Diagnostics
 from hubwarp.tasks.metrics import check_finite
-from hubwarp.tasks.ranking import Ranking
+from hubwarp.tasks.ranking import Ranking, Standings
 from hubwarp.tasks.scorers import ModelScorer, Scorer, ScoringRoom
 from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
 
 _NEGATIVES_FOR_MRR = 100
+_RANKS_SHOWN, _SOURCES_DIAGNOSED = 100, 5000
 
 
 class Links:
@@ -90,18 +92,62 @@ class Links:
 
     def score_by(self, split: str, scorer: Scorer) -> float:
         if self._ranks_all:
-            ranking = self.ranking(scorer, without=SPLITS[1 : SPLITS.index(split)])
-            wanted = self._known.by_source(split)
-            return ranking.score(wanted, self._cut_off, discounted=self._kind == "ndcg")
+            _, standings = self._standings(split, scorer, self._cut_off)
+            return float(standings.scores(self._cut_off, discounted=self._kind == "ndcg").mean())
+        return self._against(*self._scores(split, scorer))
+
+    def diagnose(self, kept: np.ndarray, thresholds: Thresholds) -> Diagnostics:
+        """The degrees are those of the sources, among the training links."""
+        scorer, degree = self.scorer(self._ends("test"), kept), self._store.csr.out_degree()
+        if self._ranks_all:
+            deepest = max(self._cut_off, _RANKS_SHOWN)
+            sources, standings = self._standings("test", scorer, deepest, _SOURCES_DIAGNOSED)
+            each = standings.scores(self._cut_off, discounted=self._kind == "ndcg")
+            ranks = np.arange(1, _RANKS_SHOWN + 1)
+            recall = [standings.scores(rank).mean() for rank in ranks]
+            return {
+                "ranking": diagnostics.table(k=ranks, recall=recall),
+                "by_degree": diagnostics.by_degree(degree[sources], lambda at: each[at].mean()),
+            }
+        links, negatives = self._scores("test", scorer)
+        rows = diagnostics.some_rows(len(links))
+        links, negatives = links[rows], negatives[rows] if negatives.ndim == 2 else negatives
+
+        def of_some(at: np.ndarray) -> float:
+            return self._against(links[at], negatives[at] if negatives.ndim == 2 else negatives)
+
+        found = {
+            "by_degree": diagnostics.by_degree(degree[self._store.links["test"][rows, 0]], of_some)
+        }
+        beaten = link_metrics.beaten_by(links, negatives)
+        ranks = np.arange(1, min(_RANKS_SHOWN, negatives.shape[-1] + 1) + 1)
+        found["ranking"] = diagnostics.table(k=ranks, recall=[np.mean(beaten < k) for k in ranks])
+        if negatives.ndim == 1:
+            both = np.append(links, negatives[diagnostics.some_rows(len(negatives))])
+            found |= diagnostics.threshold_curve(np.arange(len(both)) < len(links), both)
+        return found
+
+    def _standings(
+        self, split: str, scorer: Scorer, cut_off: int, most: int | None = None
+    ) -> tuple[np.ndarray, Standings]:
+        """With the sources that have links in the split, or a sample of `most` of them."""
+        sources = np.flatnonzero((wanted := self._known.by_source(split)).in_degree())
+        sources = sources[diagnostics.some_rows(len(sources), most)] if most else sources
+        ranking = self.ranking(scorer, without=SPLITS[1 : SPLITS.index(split)])
+        return sources, ranking.standings(wanted, sources, cut_off)
+
+    def _scores(self, split: str, scorer: Scorer) -> tuple[np.ndarray, np.ndarray]:
+        """Of the links, and of the negatives: a row for each link, if the metric takes its own."""
         pairs, others = self._store.links[split], self._negatives(split)
         links, negatives, real = scorer.pairs(pairs), scorer.pairs(others), np.not_equal(*others.T)
-        if self._kind == "roc_auc":
-            return link_metrics.roc_auc(links, negatives[real])
+        if self._kind == "mrr" and (each := negatives_of_each(pairs, others)):
+            return links, np.where(real, negatives, -np.inf).reshape(-1, each)
+        return links, negatives[real]
+
+    def _against(self, links: np.ndarray, negatives: np.ndarray) -> float:
         if self._kind == "hits":
-            return link_metrics.hits(links, negatives[real], self._cut_off)
-        if each := negatives_of_each(pairs, others):
-            return link_metrics.mrr(links, np.where(real, negatives, -np.inf).reshape(-1, each))
-        return link_metrics.mrr(links, negatives[real])
+            return link_metrics.hits(links, negatives, self._cut_off)
+        return (link_metrics.mrr if self._kind == "mrr" else link_metrics.roc_auc)(links, negatives)
 
     def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
         return None

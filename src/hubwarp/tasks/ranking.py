@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hubwarp.graph.csr import Csr
+from hubwarp.graph.csr import Csr, offsets
 from hubwarp.graph.links import Candidates
 from hubwarp.tasks.scorers import Scorer
 
@@ -22,6 +22,31 @@ class Recommendations(NamedTuple):
     """From 1."""
     targets: np.ndarray
     scores: np.ndarray
+
+
+class Standings(NamedTuple):
+    """Where some sources' held-out links rank, with the links of one source after another's."""
+
+    counts: np.ndarray
+    """Of each source's links."""
+    above: np.ndarray
+    """For each link: the candidates that score above it, up to the cut-off."""
+    tied: np.ndarray
+    """Those that score the same, with itself."""
+
+    def scores(self, cut_off: int, *, discounted: bool = False) -> np.ndarray:
+        """Each source's recall@K, or if `discounted` its ndcg@K, for K up to that of the ranking.
+
+        Candidates with equal scores share the gains of their ranks, as in scikit-learn's ndcg.
+        """
+        gains = 1 / np.log2(np.arange(cut_off) + 2) if discounted else np.ones(cut_off)
+
+        def gained(ranks: np.ndarray) -> np.ndarray:
+            return np.append(0, gains.cumsum())[ranks.clip(max=cut_off)]
+
+        shares = (gained(self.above + self.tied) - gained(self.above)) / self.tied.clip(min=1)
+        totals = np.add.reduceat(shares, offsets(self.counts)[:-1])
+        return totals / (gained(self.counts) if discounted else self.counts)
 
 
 class Ranking:
@@ -44,21 +69,14 @@ class Ranking:
             targets = self._padded[columns[rows, places]]
             yield Recommendations(block[rows], places + 1, targets, best[rows, places])
 
-    def score(self, wanted: Csr, cut_off: int, *, discounted: bool) -> float:
-        """recall@K, or if `discounted` ndcg@K: the mean over the sources that have `wanted` links.
-
-        Candidates with equal scores share the gains of their ranks, as in scikit-learn's ndcg.
-        """
-        cut_off, total = min(cut_off, len(self._padded)), 0.0
-        gains = 1 / np.log2(np.arange(cut_off) + 2) if discounted else np.ones(cut_off)
-        gained, counts = np.append(0, gains.cumsum()), wanted.in_degree()
-        most = gained[counts.clip(max=cut_off)] if discounted else counts
-        for block in self._blocks(sources := np.flatnonzero(counts)):
+    def standings(self, wanted: Csr, sources: np.ndarray, cut_off: int) -> Standings:
+        """Of these sources' `wanted` links, as far down as the cut-off."""
+        cut_off, parts = min(cut_off, len(self._padded)), []
+        for block in self._blocks(sources):
             rows, targets = wanted.entries(block)
-            above, tied = self._standing(block, rows, self._columns[targets], cut_off)
-            shared = gained[(above + tied).clip(max=cut_off)] - gained[above]
-            total += (shared / tied.clip(min=1) / most[block[rows]]).sum()
-        return float(total / len(sources))
+            parts.append(self._standing(block, rows, self._columns[targets], cut_off))
+        above, tied = map(np.concatenate, zip(*parts, strict=True))
+        return Standings(wanted.in_degree()[sources], above, tied)
 
     def _standing(
         self, block: np.ndarray, rows: np.ndarray, columns: np.ndarray, cut_off: int

@@ -13,9 +13,13 @@ from hubwarp.config.settings import TrainSettings
 from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SPLITS, GraphStore, has_label
+from hubwarp.tasks import diagnostics
+from hubwarp.tasks.diagnostics import Diagnostics
 from hubwarp.tasks.metrics import check_finite
 from hubwarp.tasks.node_tables import Columns, predicted_tables
 from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
+
+_MOST_RESIDUALS = 2000
 
 
 class Regression:
@@ -66,7 +70,10 @@ class Regression:
 
     def score(self, split: str, kept: np.ndarray) -> float:
         check_finite(kept)
-        labels, scores = self._transformed(self._nodes_in(split)), []
+        return self._score(split, self._nodes_in(split), kept)
+
+    def _score(self, split: str, nodes: np.ndarray, kept: np.ndarray) -> float:
+        labels, scores = self._transformed(nodes), []
         for wanted, found in zip(labels.T, self._unscaled(kept).T, strict=True):
             known = ~np.isnan(wanted)
             wanted, errors = wanted[known], (found - wanted)[known]
@@ -109,6 +116,22 @@ class Regression:
             "split": pa.DictionaryArray.from_arrays(store.split[nodes], list(SPLITS)),
             **named("label", store.labels[nodes]),
         }
+
+    def diagnose(self, kept: np.ndarray, thresholds: Thresholds) -> Diagnostics:
+        nodes, shown = self._nodes_in("test"), diagnostics.some_rows(len(kept), _MOST_RESIDUALS)
+        errors = self._transformed(nodes[shown]) - (found := self._unscaled(kept[shown]))
+        targets, rows = np.nonzero(~np.isnan(errors.T))
+        residuals = diagnostics.table(
+            target=np.array(self._store.classes, object)[targets],
+            predicted=found[rows, targets],
+            residual=errors[rows, targets],
+            logarithm=[self._logs] * len(rows),
+        )
+        degree = self._store.csr.indptr[1:][nodes] - self._store.csr.indptr[nodes]
+        by_degree = diagnostics.by_degree(
+            degree, lambda at: self._score("test", nodes[at], kept[at])
+        )
+        return {"residuals": residuals, "by_degree": by_degree}
 
     def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
         """Its scores hide nothing."""

@@ -8,6 +8,7 @@ import pyarrow as pa
 from torch import Tensor, nn
 
 from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
+from hubwarp.tasks.diagnostics import Diagnostics
 
 
 class Metric(NamedTuple):
@@ -80,6 +81,9 @@ class Task(Protocol):
         self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
     ) -> Iterator[pa.Table]:
         """The blocks of a run's table, in the user's terms, from these ascending nodes' rows."""
+
+    def diagnose(self, kept: np.ndarray, thresholds: Thresholds) -> Diagnostics:
+        """From the rows of the test's `scored_nodes`."""
 
     def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
         """Warns of anything in all predicted nodes' rows that the score would hide."""

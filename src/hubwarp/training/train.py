@@ -5,6 +5,7 @@ import math
 import os
 import statistics
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import PARTITION
 from hubwarp.plugins import Plugin
-from hubwarp.progress import log, progress
+from hubwarp.progress import log
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.provenance import provenance
 from hubwarp.runtime.world import World
@@ -35,6 +36,7 @@ from hubwarp.training.checkpoint import Checkpoint, EpochRow, save_whole
 from hubwarp.training.origin import made_for
 from hubwarp.training.probe import plan_training
 from hubwarp.training.trainer import Epoch, Trainer
+from hubwarp.training.watching import Watcher
 
 
 def run_rank(job: Job, world: World) -> None:
@@ -128,8 +130,8 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
     validation, saved_at = trainer.validation(), time.perf_counter()
     if state.epoch:
         trainer.restore(state.model, state.optimizer)
-    with progress(job.out.name, train.epochs, "epochs", quiet=not leads) as advance:
-        advance(state.epoch)
+    watching = Watcher(job.out, train, trainer.task.metric.name, state.history) if leads else None
+    with watching or nullcontext():
         while not _is_done(job, state):
             number = state.epoch = state.epoch + 1
             epoch, valid = trainer.run_epoch(number), None
@@ -141,7 +143,7 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
             if number % train.eval_every == 0:
                 valid = _validate(trainer, validation, state)
             _add_epoch(state, epoch, valid)
-            if leads:
+            if watching:
                 is_due = time.perf_counter() - saved_at >= train.checkpoint_seconds
                 if is_due or _is_done(job, state):
                     state.model, state.optimizer = trainer.model_state(), trainer.optimizer_state()
@@ -149,7 +151,7 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
                     state.save(job.out)
                     saved_at = time.perf_counter()
                 _report(job.out, state.history[-1])
-            advance(1)
+                watching.add(state.history[-1])
     if state.epoch < train.epochs:
         log.info("stopping early: the best score is from epoch %d", state.best_epoch)
     # After the last checkpoint, since a longer run would not validate this epoch.

@@ -1,0 +1,65 @@
+"""Where a model is right and wrong on the test split, as small tables for figures."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from hubwarp.errors import HubwarpError
+
+Table = dict[str, list[Any]]
+"""By column."""
+Diagnostics = dict[str, Table]
+"""By name; docs/formats.md lists them."""
+
+_MOST_ROWS, _POINTS, _BINS, _FEWEST_IN_A_BIN = 100_000, 200, 10, 10
+
+
+def table(**columns: Sequence[Any] | np.ndarray) -> Table:
+    return {name: np.asarray(values).tolist() for name, values in columns.items()}
+
+
+def some_rows(count: int, most: int = _MOST_ROWS) -> np.ndarray:
+    """Ascending: all, or a seeded sample."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+def by_class(
+    names: Sequence[str], right: np.ndarray, labelled: np.ndarray, predicted: np.ndarray
+) -> Table:
+    """From each class's counts. One that is never predicted has a precision of 0."""
+    rates = {"precision": right / predicted.clip(min=1), "recall": right / labelled.clip(min=1)}
+    return table(label=np.array(names, object), **rates, count=labelled)
+
+
+def threshold_curve(yes: np.ndarray, scores: np.ndarray) -> Diagnostics:
+    """What the ROC and the precision-recall curve show, unless the answers are all alike."""
+    if yes.all() or not yes.any():
+        return {}
+    order = np.argsort(-scores)
+    ends = np.flatnonzero(np.append(np.diff(scores[order]) != 0, True))  # Ties stay together.
+    found = yes[order].cumsum()[ends]
+    recall, false_rate = found / yes.sum(), (ends + 1 - found) / (~yes).sum()
+    kept = np.unique((recall + false_rate).searchsorted(np.linspace(0, 2, _POINTS)))
+    columns = {"recall": recall, "precision": found / (ends + 1), "false_positive_rate": false_rate}
+    columns["threshold"] = scores[order[ends]]
+    return {"thresholds": table(**{name: each[kept] for name, each in columns.items()})}
+
+
+def calibration(chance: np.ndarray, happened: np.ndarray) -> Table:
+    bins = (chance * _BINS).astype(int).clip(max=_BINS - 1)
+    filled, counts = np.unique(bins, return_counts=True)
+    stated, found = (np.bincount(bins, each)[filled] / counts for each in (chance, happened))
+    return table(probability=stated, frequency=found, count=counts)
+
+
+def by_degree(degree: np.ndarray, score: Callable[[np.ndarray], float]) -> Table:
+    """The `score` of the rows in each range of degrees: 0, 1, 2 to 3, 4 to 7 and so on."""
+    bins, rows = np.frexp(degree)[1], []
+    for number in np.unique(bins).tolist():
+        if len(chosen := np.flatnonzero(bins == number)) >= _FEWEST_IN_A_BIN:
+            with suppress(HubwarpError):  # Such as a range with a single class.
+                rows.append((2**number // 2, 2**number - 1, len(chosen), score(chosen)))
+    names = ("least_degree", "most_degree", "count", "score")
+    return {name: [row[index] for row in rows] for index, name in enumerate(names)}

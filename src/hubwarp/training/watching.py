@@ -1,0 +1,62 @@
+"""Telling of a run while it trains: on the terminal, and to TensorBoard."""
+
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from tqdm import tqdm
+
+from hubwarp.config.settings import TrainSettings
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log_file
+from hubwarp.training.checkpoint import EpochRow
+
+_SECONDS_BETWEEN_LINES = {True: 5, False: 60}
+"""By whether the output is a terminal."""
+
+
+class Watcher(ExitStack):
+    """It prints whole lines, since other jobs share the terminal."""
+
+    def __init__(
+        self, folder: Path, train: TrainSettings, metric: str, done: list[EpochRow]
+    ) -> None:
+        """`done` are the epochs before a resume, whose events are written again."""
+        super().__init__()
+        self._name, self._train, self._metric = folder.name, train, metric
+        self._began = self._told = time.monotonic()
+        self._first, self._valid, self._writer = len(done), "", None
+        if train.tensorboard:
+            try:
+                from torch.utils.tensorboard import SummaryWriter
+            except ImportError:
+                fix = "run `pip install tensorboard`, or remove the key"
+                raise HubwarpError(f"train.tensorboard needs that package; {fix}") from None
+            self._writer = self.enter_context(SummaryWriter(str(folder / "tensorboard")))
+        for row in done:
+            self._record(row)
+
+    def add(self, row: EpochRow) -> None:
+        self._record(row)
+        now, epochs = time.monotonic(), self._train.epochs
+        # Without a log file, each epoch is on the terminal already.
+        if now - self._told < _SECONDS_BETWEEN_LINES[sys.stdout.isatty()] or not log_file():
+            return
+        left = (now - self._began) / (row.epoch - self._first) * (epochs - row.epoch)
+        bound, self._told = "at most " * bool(self._train.patience), now
+        with suppress(OSError):  # A cluster's job may outlive its terminal.
+            print(
+                f"{self._name}: epoch {row.epoch} of {epochs}, loss {row.loss:.4f}{self._valid}, "
+                f"{bound}{tqdm.format_interval(left)} left",
+                flush=True,
+            )
+
+    def _record(self, row: EpochRow) -> None:
+        values = {"loss": row.loss, "seconds": row.seconds, "cache_hit_rate": row.cache_hit_rate}
+        if row.valid_score is not None:
+            self._valid = f", valid {self._metric} {row.valid_score:.4f}"
+            values["valid_score"] = row.valid_score
+        if self._writer:
+            for name, value in values.items():
+                self._writer.add_scalar(name, value, row.epoch)
