@@ -104,7 +104,7 @@ class Links:
             sources, standings = self._standings("test", scorer, deepest, _SOURCES_DIAGNOSED)
             each = standings.scores(self._cut_off, discounted=self._kind == "ndcg")
             ranks = np.arange(1, _RANKS_SHOWN + 1)
-            recall = [standings.scores(rank).mean() for rank in ranks]
+            recall = [standings.scores(rank).mean() for rank in ranks.tolist()]
             return {
                 "ranking": diagnostics.table(k=ranks, recall=recall),
                 "by_degree": diagnostics.by_degree(degree[sources], lambda at: each[at].mean()),
