@@ -19,7 +19,7 @@ def drawn(tmp_path, monkeypatch):
                 run |= {"cache.size": size, "train.ranks": ranks}
                 rows.append(run | {"metric": "accuracy", "test_score": 0.5, "epoch_seconds": 1})
                 rows[-1] |= {"cache_hit_rate": hits + 0.1 * (ranks - 1) + 0.02 * seed}
-                rows[-1] |= {"synthetic": True, "device": "CPU"}
+                rows[-1] |= {"synthetic": True, "device": "CPU", "valid_score": 0.6}
                 for epoch, valid in ((1, None), (2, 0.4), (3, 0.6)):
                     curves.append(
                         run | {"epoch": epoch, "loss": epoch + seed, "valid_score": valid}
@@ -42,8 +42,8 @@ def series(axes):
 
 def test_an_experiment_gets_curves_and_a_figure_for_each_swept_key(drawn, tmp_path):
     plot_experiment(tmp_path)
-    assert set(drawn) == {"learning_curves", "by_cache.size", "by_train.ranks"}
-    assert len(list(tmp_path.glob("figures/*"))) == 6
+    assert set(drawn) == {"learning_curves", "diagnostics", "by_cache.size", "by_train.ranks"}
+    assert len(list(tmp_path.glob("figures/*"))) == 8
     assert series(drawn["by_cache.size"].axes[0]) == {
         "train.ranks 1": [[5, 0.21], [50, 0.81]],
         "train.ranks 2": [[5, 0.31], [50, 0.91]],
@@ -54,6 +54,22 @@ def test_an_experiment_gets_curves_and_a_figure_for_each_swept_key(drawn, tmp_pa
     band = loss.collections[0].get_paths()[0].vertices
     assert set(band[band[:, 0] == 2, 1]) == {2, 3}
     assert valid.lines[0].get_xdata().tolist() == [2, 3]
+
+
+def test_a_key_is_drawn_against_what_it_bears_on_and_a_trial_as_a_point(drawn, tmp_path):
+    for name in ("summary.csv", "epochs.csv"):
+        table = pd.read_csv(tmp_path / name).rename(columns={"train.ranks": "train.lr"})
+        table.to_csv(tmp_path / name, index=False)
+    plot_experiment(tmp_path)
+    assert [axes.get_ylabel() for axes in drawn["by_train.lr"].axes] == ["validation accuracy"]
+    assert len(drawn["by_cache.size"].axes) == 3
+    for name in ("summary.csv", "epochs.csv"):
+        table = pd.read_csv(tmp_path / name)
+        table["trial"] = 1 + table.groupby(["cache.size", "train.lr"]).ngroup()
+        table.assign(valid_score=table["trial"] / 10).to_csv(tmp_path / name, index=False)
+    plot_experiment(tmp_path)
+    best, others = drawn["by_train.lr"].axes[0].lines
+    assert best.get_xydata().tolist() == [[2, 0.4]] and len(others.get_xdata()) == 3
 
 
 def test_a_curve_fades_once_a_seed_has_stopped(drawn, tmp_path):
@@ -89,7 +105,7 @@ def test_folds_are_averaged_as_seeds_are(drawn, folded):
     table = pd.read_csv(path := folded / "epochs.csv")
     table.query("fold < 2 or epoch < 3").to_csv(path, index=False)
     plot_experiment(folded)
-    assert set(drawn) == {"learning_curves", "by_cache.size", "by_train.ranks"}
+    assert set(drawn) == {"learning_curves", "diagnostics", "by_cache.size", "by_train.ranks"}
     assert series(drawn["by_cache.size"].axes[0])["train.ranks 1"] == [[5, 0.24], [50, 0.84]]
     of_all, of_fewer = drawn["learning_curves"].axes[0].lines[:2]
     assert of_all.get_xydata().tolist() == [[1, 2.5], [2, 3.5]]

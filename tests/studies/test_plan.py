@@ -112,7 +112,10 @@ def test_a_large_files_hash_is_remembered_until_it_changes(tmp_path, monkeypatch
     ("module", "stages"),
     [
         ("hubwarp._native.partition", {"partition", "benchmark"}),
-        ("hubwarp._native.convolve", {"preaggregate", "probe", "train", "evaluate", "benchmark"}),
+        (
+            "hubwarp._native.convolve",
+            {"preaggregate", "probe", "train", "evaluate", "baselines", "benchmark"},
+        ),
         ("hubwarp._native.ablation", {"benchmark"}),
         ("hubwarp.datasets.planetoid", {"import"}),
         ("hubwarp.figures.style", {"plot", "plot_benchmark"}),

@@ -144,14 +144,19 @@ def rows_of(experiment):
 
 def tables_of(experiment):
     names = ("summary.csv", "epochs.csv", "scores.md", "scores.tex")
-    best = best_option(experiment)
-    tables = [f"results/{experiment}/{name}" for name in (*names, *["best.yaml"] * len(best))]
-    return [*tables, stamp("summarize", experiment, rows_of(experiment), best)]
+    best = ["best.yaml"] * PLAN.studies[experiment].has_rivals
+    tables = [f"results/{experiment}/{name}" for name in (*names, *best)]
+    return [*tables, stamp("summarize", experiment, rows_of(experiment))]
 
 
 def best_option(experiment):
-    study = PLAN.studies[experiment]
-    return [f"--best={json.dumps(study.shared)}"] if study.has_rivals else []
+    """A parameter that is not tracked, as `dataset_of` is not: it holds the data's paths."""
+
+    def look_up(wildcards, output):
+        study = PLAN.studies[experiment]
+        return [f"--best={json.dumps(study.shared)}"] if study.has_rivals else []
+
+    return look_up
 
 
 def baselines_of(experiment):

@@ -20,7 +20,7 @@ for experiment, study in PLAN.studies.items():
         params:
             hubwarp=warm_hubwarp,
             rows=verbatim(rows_of(experiment)),
-            best=verbatim(best_option(experiment)),
+            best=best_option(experiment),
             out=folder_of("output", "summary"),
         message:
             "Summarizing into {output.summary}"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.ticker import NullFormatter
 
 from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.figures.style import (
@@ -39,3 +40,5 @@ def draw_trials(path: Path, summary: pd.DataFrame, x: str) -> None:
                 tick_each_value(axes, along, summary[x], position is not None)
             elif x != "trial" and 0 < 16 * along.min() <= along.max():
                 axes.set_xscale("log")
+                axes.xaxis.set_major_formatter("{x:g}")  # The default is TeX, which is turned off.
+                axes.xaxis.set_minor_formatter(NullFormatter())
