@@ -58,6 +58,7 @@ format: build
 schema: build
 	$(VENV)/bin/python -c 'from hubwarp.config.root import schema; print(schema(), end="")' \
 		> workflow/schemas/config.schema.json
+	$(VENV)/bin/python tools/key_tables.py config/README.md
 
 build: $(VENV)/.built
 

@@ -1,4 +1,5 @@
 import re
+import runpy
 
 import yaml
 
@@ -23,3 +24,10 @@ def test_links_lead_to_files():
     for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "config/README.md"):
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_tables_of_keys_are_those_of_the_settings():
+    filled = runpy.run_path(str(ROOT / "tools/key_tables.py"))["filled"]
+    page = (ROOT / "config/README.md").read_text()
+    assert "| `model.norm` | `none` | `none`, `layer`, `batch` | The norm" in page
+    assert filled(re.sub(r"\| `model.norm`.*\n", "", page)) == page, "run `make schema`"

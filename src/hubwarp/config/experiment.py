@@ -82,15 +82,17 @@ class Experiment(Settings):
     dataset: str | None = None
     """A name from the catalog or from `datasets`. Required, unless it is swept or varied."""
     seeds: list[Seed] = Field(default=[0], min_length=1)
-    """A run for each."""
+    """A run for each. Splits and partitions do not depend on them."""
     folds: Literal["all"] | _FoldList | None = None
-    """The data set's splits to run with each seed: all, or a list such as [0, 3]."""
+    """The data set's splits to run with each seed: `all`, or a list such as `[0, 3]`."""
     sweep: dict[str, list[Any]] = Field(default={})
-    """Dotted keys with lists of values; every combination is run."""
+    """Dotted keys, but for `seeds` and `folds`, with lists of values. Every combination is run."""
     variants: dict[str, dict[str, Any]] = Field(default={})
-    """Named sets of dotted keys, each run in place of the experiment's own settings."""
+    """Named sets of dotted keys, such as `{wide: {model.hidden: 64}}`, each run at every
+    combination of the sweep. Only these run: add `base: {}` for the experiment's own settings."""
     search: Search | None = None
-    """Random trials, each run at every combination of the sweep."""
+    """`trials` random settings from a `space`, with a `seed`. Each is run at every combination of
+    the sweep."""
     baselines: bool = False
     """Whether simple predictors are scored on the same split, to show what the network adds."""
 

@@ -91,21 +91,21 @@ class ModelSettings(Section):
     """The network."""
 
     name: _ModelName = "gcn"
-    """The kind of layer, or your own file.py:Net."""
+    """The kind of layer, or your own `file.py:Net`."""
     layers: Count | None = Field(default=None, le=1000)
-    """By default one for each of sampler.fanouts, or 2 if that is a single number."""
+    """By default one for each of `sampler.fanouts`, or 2 if that is a single number."""
     hidden: Count = 16
-    """The width between layers; for gat, that of each head."""
+    """The width between layers; for `gat`, that of each head."""
     dropout: Rate = 0.5
     """The share of hidden values that a training step drops."""
     input_dropout: Rate = 0.0
     """The share of the features that a training step drops."""
     norm: Literal["none", "layer", "batch"] = "none"
-    """Of each hidden layer, before its activation."""
+    """The norm in each hidden layer, before its activation."""
     residual: Literal["none", "identity", "linear"] = "none"
     """Adds a layer's input to its output: as it is where the widths agree, or mapped linearly."""
     activation: Literal["relu", "gelu", "elu", "leaky_relu"] = "relu"
-    """Of the hidden layers."""
+    """The activation of the hidden layers."""
     encoder: bool = False
     """Whether a linear map takes the features to the hidden width before the first layer."""
     head: bool = False
@@ -113,13 +113,13 @@ class ModelSettings(Section):
     jumping: Literal["none", "sum", "cat"] = "none"
     """Gives the head all layers' outputs, added or side by side. It implies a head."""
     aggr: Literal["mean", "sum", "max"] = "mean"
-    """How sage reduces the neighbours."""
+    """How `sage` reduces the neighbours."""
     heads: Count = 4
-    """The heads of gat's hidden layers, which are concatenated."""
+    """The heads of `gat`'s hidden layers, which are concatenated."""
     output_heads: Count = 1
-    """The heads of gat's last layer, which are averaged."""
+    """The heads of `gat`'s last layer, which are averaged."""
     attention_dropout: Rate = 0.0
-    """The share of gat's attention coefficients that a training step drops."""
+    """The share of `gat`'s attention coefficients that a training step drops."""
     preaggregate: bool = False
     """Whether the first layer reads exact neighbour sums that a stage has computed once."""
     embedding: Whole = Field(default=0, le=2**16)
@@ -190,25 +190,31 @@ class SamplerSettings(Section):
     """The mini-batches, and who draws them."""
 
     fanouts: _Fanouts = Field(default=[10, 10])
-    """Neighbours drawn at each hop from the targets outward, or at every hop; -1 takes all."""
+    """Neighbours drawn at each hop, from the targets outward, without replacement; -1 takes all. A
+    list has one for each layer, and a single number serves all layers."""
     batch_size: _BatchSize = 1024
-    """Targets or links in a step, for each rank; or all."""
+    """Targets or links in a step, for each rank. `all` with fan-outs of -1 is full-batch
+    training."""
     global_batch_size: Count | None = None
-    """Targets in a step over all ranks, in place of batch_size."""
+    """In place of `batch_size`: the most targets in a step over all ranks, so that an epoch has as
+    many updates with any number of ranks."""
     steps: Count | None = None
     """The most steps in an epoch, which then takes a fresh random share of the examples."""
     negatives: Count = Field(default=1, le=1024)
-    """For each link in a step: the pairs of its source and a random target."""
+    """The negatives of each link in a step: pairs of its source and a random target."""
     hide_links: bool = True
     """Whether a step's own links are left out of the graph that it samples."""
     shuffle: Literal["local", "global"] = "local"
-    """Each rank shuffles its own part, or all ranks share one shuffle of all training vertices."""
+    """Each rank shuffles its own part, or all ranks share one part and one shuffle."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where neighbours are drawn; auto is where the model trains, or the CPU with workers."""
+    """Where neighbours are drawn, with the same result. `auto` is where the model trains, or the
+    CPU if there are workers."""
     workers: Whole = Field(default=0, le=256)
-    """For each rank: pairs of processes, one that samples and one that loads the missed rows."""
+    """For each rank: pairs of processes, one that samples and one that loads the rows that the
+    cache lacks. With 0, the rank does both itself."""
     threads: Count | None = None
-    """Of each such process, by default 1; without workers, of the sampler on the CPU."""
+    """The threads of each such process, by default 1. Without workers, those of the CPU's sampler,
+    by default the rank's."""
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
@@ -223,16 +229,19 @@ class PartitionSettings(Section):
     """The division of the graph among the ranks."""
 
     method: _Method = "auto"
-    """How the training vertices are divided among the ranks, or file.py:function."""
+    """How the training nodes are divided among the ranks, or your own `file.py:function`. `auto` is
+    `pagraph`, or `stream` where that would be slow."""
 
 
 class CacheSettings(Section):
     """The feature rows that a rank keeps on its device."""
 
     policy: _Policy = "degree"
-    """Ranks the rows by out-degree, trial epochs, computed chances, a lot or file.py:function."""
+    """Which rows are cached first, or your own `file.py:function`. `none` means no cache, whatever
+    the size."""
     size: str = "auto"
-    """For each rank: auto (all that fit), a share of all vertices (20%) or memory (4GiB)."""
+    """For each rank: `auto` (what the probe finds room for), a share of all nodes (`20%`) or memory
+    (`4GiB`)."""
     shared: bool = False
     """Whether the ranks of a host cache different rows, and read each other's."""
 
@@ -247,61 +256,69 @@ class KernelSettings(Section):
     """The GPU's kernels."""
 
     assignment: Literal["auto", "hardware", "software", "paper"] = "auto"
-    """How a GPU's warps get their vertices. It changes the speed, and never the result."""
+    """How a GPU's warps get their nodes. It changes the speed, and never the result."""
 
 
 class TrainSettings(Section):
     """The optimizer, the validation, and where a run trains."""
 
     epochs: Count = 200
-    """The most passes over the training vertices."""
+    """The most passes over the training nodes. Raising it goes on from the finished run."""
     init_from: str | None = Field(default=None, min_length=1)
     """A finished run's folder, from whose weights training starts."""
     lr: Positive = 0.01
     """The learning rate; with a schedule, its peak."""
     weight_decay: NonNegative = 5e-4
-    """For adam an L2 penalty, and for adamw a decay apart from the gradient."""
+    """For `adam` an L2 penalty, and for `adamw` a decay apart from the gradient."""
     embedding_penalty: NonNegative = 1e-4
-    """Times the squares of the rows of model.embedding that a step reads, over its examples."""
+    """The weight of the squares of the rows of `model.embedding` that a step reads."""
     optimizer: Literal["adam", "adamw"] = "adam"
+    """The two differ in what `weight_decay` means."""
     schedule: Literal["constant", "cosine"] = "constant"
-    """With cosine, the rate falls at each step after the warm-up, to 0 at the end of epochs."""
+    """With `cosine`, the rate falls at each step after the warm-up, to 0 at the end of `epochs`."""
     warmup: Whole = Field(default=0, lt=2**31)
-    """The epochs over which the rate first rises from 0."""
+    """The epochs over which the rate first rises, step by step, to `lr`."""
     clip: Positive | None = None
-    """The longest that a step's gradient may be, in the 2-norm over all parameters."""
+    """The longest that a step's gradient may be, in the 2-norm over all parameters. That of
+    `model.embedding` is clipped apart."""
     label_smoothing: Rate = 0.0
-    """The share of each label that is spread evenly over all classes."""
+    """The share of each label that is spread evenly over the classes, or over yes and no."""
     eval_every: Count = 1
     """Epochs between validations. The last epoch is always validated."""
     patience: Count | None = None
-    """Stop when the best validation score is this many epochs old."""
+    """Stop at the first validation at which the best score is this many epochs old."""
     metric: MetricName = "auto"
-    """The score; auto is the data set's own."""
+    """The score that is reported, and that chooses the best epoch. `auto` goes by the task and the
+    data set."""
     loss: Literal["auto", "squared", "absolute", "huber", "binary", "bpr"] = "auto"
-    """auto is cross entropy for classes, squared for a regression, and binary for links."""
+    """`auto` is cross entropy for classes, `squared` for a regression, and `binary` for links.
+    `absolute` and `huber` are for a regression, and `bpr` is for links."""
     class_weight: Literal["none", "balanced"] = "none"
-    """With balanced, each class weighs the same in the loss."""
+    """With `balanced`, each class weighs the same in the loss."""
     ranks: Count = 1
-    """Training processes, each with a part and a cache. Ranks share cards if there are fewer."""
+    """Training processes, each with a part and a cache. They share GPUs if there are fewer."""
     hosts: Count = 1
     """Machines that one run spans, each with an equal share of the ranks."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """auto takes a GPU if there is one."""
+    """`auto` takes a GPU if there is one, and logs its choice."""
     precision: Literal["fp32", "tf32", "bf16"] = "tf32"
-    """Of the matrix products. On the CPU, tf32 is fp32."""
+    """The precision of the matrix products. On the CPU, `tf32` is `fp32`."""
     memory_limit: str | None = None
-    """The most memory that all ranks on one card reserve, such as 8GiB."""
+    """The most that all ranks on one GPU reserve, CUDA's contexts aside, such as `8GiB`. On the CPU
+    it only sizes the cache and the evaluation's chunks."""
     storage: Literal["fp32", "fp16", "bf16"] = "fp32"
-    """Of the features, on the host and in the cache."""
+    """The features' type on the host and in the cache. `fp16` and `bf16` halve their memory and
+    traffic, and round them."""
     capture: bool = True
     """Whether a GPU replays the step as a CUDA graph."""
     checkpoint_seconds: NonNegative = 10.0
     """The time after which an epoch's end saves a checkpoint; 0 saves one after every epoch."""
     tensorboard: bool = False
-    """Whether each epoch's figures go to event files in the run's folder."""
+    """Whether to write event files into the run's folder, for `tensorboard --logdir results/_runs`.
+    It needs `pip install tensorboard`."""
     time_phases: bool = False
-    """Whether to time sampling, loading, compute and exchange, which then do not overlap."""
+    """Whether to time sampling, loading, compute and the exchange of gradients. They then take
+    turns, so the epoch is slower."""
 
     @property
     def initial_weights(self) -> Path | None:
@@ -320,13 +337,14 @@ class EvaluateSettings(Section):
     """Validation and prediction."""
 
     fanouts: _Fanouts | None = None
-    """Neighbours sampled at each hop, as in sampler.fanouts; by default all, which is exact."""
+    """Neighbours sampled at each hop, as in `sampler.fanouts`. By default all, which is exact."""
     nodes: Literal["all", "labelled"] = "all"
-    """Those that get a prediction."""
+    """The nodes that get a prediction."""
     negatives: Count | None = Field(default=None, le=10_000)
-    """For each held-out link, unless the data set has its own; by default 1, or for mrr 100."""
+    """The negatives of each held-out link, unless the data set has its own. By default 1, or 100
+    for `mrr`."""
     parquet: bool = False
-    """Whether predictions.parquet is written beside predictions.csv."""
+    """Whether `predictions.parquet` is written beside `predictions.csv`."""
 
 
 class Settings(Section):
