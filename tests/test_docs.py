@@ -1,6 +1,14 @@
+import json
 import re
 import runpy
+import shlex
+import shutil
+import subprocess
+import sys
 
+import numpy as np
+import pandas as pd
+import pytest
 import yaml
 
 from hubwarp.studies.plan import Plan
@@ -9,6 +17,70 @@ from support import ROOT
 
 def first_block(page, language):
     return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+def commands_of(page):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return [line for line in "".join(blocks).splitlines() if line.startswith("hubwarp ")]
+
+
+def run(command, folder, *more):
+    words = [sys.executable, "-m", *shlex.split(command, comments=True), *more]
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def write_pages(folder):
+    """Small synthetic files in the form of the tutorial's."""
+    rng, ids = np.random.default_rng(0), np.arange(400)
+    kinds = np.array(["company", "government", "politician", "tvshow"])[ids % 4]
+    sources = rng.integers(400, size=2000)
+    edges = {"id_1": sources, "id_2": (sources + 4 * rng.integers(1, 99, size=2000)) % 400}
+    pd.DataFrame(edges).to_csv(folder / "facebook_edges.csv", index=False)
+    words = {page: rng.choice(60, 2 + page % 5, replace=False).tolist() for page in range(400)}
+    (folder / "facebook.json").write_text(json.dumps(words))
+    pages = {"id": ids, "facebook_id": ids + 10**11, "page_name": [f"page {n}" for n in ids]}
+    pd.DataFrame(pages | {"page_type": kinds}).to_csv(folder / "facebook_target.csv", index=False)
+
+
+@pytest.mark.slow
+def test_the_tutorials_commands_run(tmp_path):
+    write_pages(tmp_path)
+    init, train, report, predict, export = commands_of("docs/tutorial.md")
+    assert "wrote config.yaml" in run(init, tmp_path)
+    config = yaml.safe_load((tmp_path / "config.yaml").read_text())
+    shown = yaml.safe_load(first_block("docs/tutorial.md", "yaml"))["experiments"]["baseline"]
+    written = config["experiments"]["baseline"]
+    assert shown == written | {"search": shown["search"]}
+    written["search"], written["train"]["epochs"] = shown["search"], 5
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+
+    printed = run(train, tmp_path)
+    assert "best on mine, by validation: trial" in printed and "the graph adds" in printed
+    run(report, tmp_path)
+    for command in (predict, export):
+        run(
+            re.sub(r"results/_runs/\S+", re.search(r"model: +(\S+)", printed)[1], command), tmp_path
+        )
+    header = first_block("docs/tutorial.md", "csv").splitlines()[0]
+    assert (tmp_path / "scored.csv").read_text().splitlines()[0] == header
+    for name in re.findall(r"`(results/baseline/\S+)`", (ROOT / "docs/tutorial.md").read_text()):
+        assert (tmp_path / name).exists()
+    assert (tmp_path / "report.html").exists() and (tmp_path / "exported/model.pt2").exists()
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_plan_their_jobs(tmp_path):
+    *runs, init = commands_of("README.md")
+    shutil.copytree(ROOT / "config", tmp_path / "config")
+    for command in runs:
+        assert "Job stats" in run(command, tmp_path, "--dry-run")
+    (tmp_path / "edges.csv").write_text("a,b\n" + "".join(f"{n},{n + 1}\n" for n in range(39)))
+    (tmp_path / "nodes.csv").write_text("id,x\n" + "".join(f"{n},{n / 7}\n" for n in range(40)))
+    kinds = "".join(f"{n},{'uv'[n % 2]}\n" for n in range(40))
+    (tmp_path / "labels.csv").write_text("id,kind\n" + kinds)
+    assert "40 nodes" in run(init, tmp_path)
 
 
 def test_the_python_example_runs():
@@ -20,10 +92,15 @@ def test_the_config_example_is_valid():
     assert len(Plan(yaml.safe_load(first_block("config/README.md", "yaml"))).runs) == 12
 
 
-def test_links_lead_to_files():
+def test_links_lead_to_files_and_their_headings():
     for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "config/README.md"):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in anchors, (page.name, name, anchor)
 
 
 def test_the_tables_of_keys_are_those_of_the_settings():
