@@ -124,6 +124,19 @@ def test_what_it_cannot_do_is_named(given, error, message):
         NeighborLoader(**{"data": sample_data(), "num_neighbors": [2]} | given)
 
 
+def test_each_new_loader_draws_its_seed_from_torch():
+    def order():
+        loader = NeighborLoader(data, [2], (None, range(40)), batch_size=40, shuffle=True)
+        assert len(loader.dataset) == 40
+        return next(iter(loader)).input_id.tolist()
+
+    data = sample_data()
+    torch.manual_seed(1)
+    first, second = order(), order()
+    torch.manual_seed(1)
+    assert order() == first != second
+
+
 def test_the_example_trains_both_models(capsys):
     runpy.run_path(ROOT / "examples/pyg_script.py")
     scores = re.findall(r"accuracy (.*)", capsys.readouterr().out)

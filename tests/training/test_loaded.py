@@ -84,15 +84,38 @@ def test_a_loaded_run_of_links_scores_a_frame_and_recommends_to_some(make_job, t
     run = hubwarp.load_run(job.out)
     top = run.predict(np.array([9, 3]), top=4)
     everyones = run.predict(top=4)
-    pd.testing.assert_frame_equal(top, everyones.query("source in (3, 9)").reset_index(drop=True))
+    pd.testing.assert_frame_equal(top, everyones.set_index("source").loc[[9, 3]].reset_index())
     assert np.allclose(
         run.predict(pairs=top[["source", "target"]])["score"], top["score"], atol=1e-5
     )
     assert run.embeddings(3).index.tolist() == [(3, "source"), (3, "target")]
     new = {"edges": edges[is_new], "features": nodes[-NEW:], "attach": True}
     assert run.embeddings(**new).shape == (NEW, 16)
-    with pytest.raises(HubwarpError, match="gives only --embeddings"):
-        run.predict(top=4, **new)
+    assert run.embeddings(177, **new).index.tolist() == [(177, "source")]
+    for question, message in [
+        ({"top": 4, **new}, "gives only --embeddings"),
+        ({"top": 2.5}, "ask for a whole number"),
+        ({"nodes": [3], "pairs": top}, "leave `nodes` out"),
+        ({"pairs": [(3, 9)]}, "pairs is a list; give a DataFrame"),
+    ]:
+        with pytest.raises(HubwarpError, match=message):
+            run.predict(**question)
+
+
+def test_frames_of_any_index_give_the_plain_ones_result(make_job, tmp_path, monkeypatch):
+    job, nodes, edges, is_new = trained(make_job, tmp_path, "model: {name: gcn}")
+    monkeypatch.chdir(job.out.parent)
+    run = hubwarp.load_run(job.out.name)
+    monkeypatch.chdir("/")
+    summed = edges.groupby(["source", "target"]).sum()
+    sparse = nodes.astype({"size": pd.SparseDtype(float)}).set_index("id", drop=False)
+    plain = run.predict(edges=summed.reset_index(), features=nodes)
+    pd.testing.assert_frame_equal(run.predict(edges=summed, features=sparse), plain)
+    assert len(run.predict(["n01"])) == 1
+    with pytest.raises(HubwarpError, match="the new nodes have no node 'n01'"):
+        run.predict(["n01"], edges=edges[is_new], features=nodes[-NEW:], attach=True)
+    with pytest.raises(HubwarpError, match="give its features"):
+        run.predict(edges=edges[is_new], attach=True)
 
 
 @pytest.mark.parametrize(

@@ -61,10 +61,11 @@ def read_new_nodes(
             pairs[found >= 0, end] = meta.nodes + sum(map(len, ids)) + found[found >= 0]
         ids.append(nodes.ids)
         rows.append(features)
-    if not sum(map(len, ids)):
-        raise HubwarpError("no node is new; to score the graph's own, leave out the new files")
-    if pairs.min() < 0 and source.unknown_nodes != "drop":
+    has_new = any(map(len, ids))
+    if pairs.min() < 0 and not (source.unknown_nodes == "drop" and has_new):
         table.refuse_unknown(pairs, known, "give its features, or remove the row")
+    if not has_new:
+        raise HubwarpError("no node is new; to score the graph's own, leave out the new files")
     if (old := (pairs.max(axis=1) < meta.nodes) & (pairs.min(axis=1) >= 0)).any():
         raise table.fault(int(old.argmax()), "both ends are in the graph already; remove the row")
     edges = _merged(pairs, table.weights if weighted else None, repeats, directed=meta.directed)

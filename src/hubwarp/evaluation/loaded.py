@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import TypeAlias
 
@@ -38,7 +39,8 @@ def load_run(
         device: `auto` takes a GPU if there is one, whatever the run was trained on.
         store: the folder of the run's graph store, if it has moved.
     """
-    return LoadedRun(FinishedRun(Path(run_dir), None if store is None else Path(store)), device)
+    store_dir = None if store is None else Path(store).absolute()
+    return LoadedRun(FinishedRun(Path(run_dir).absolute(), store_dir), device)
 
 
 class LoadedRun:
@@ -72,8 +74,10 @@ class LoadedRun:
             nodes: ids, in the order in which their rows are wanted; with `top`, of the sources.
             edges: those of a new graph, or with `attach` those of new nodes in the run's own.
         """
-        if top is not None and top < 1:
-            raise HubwarpError(f"top is {top}; ask for at least 1 target")
+        if top is not None and not (isinstance(top, Integral) and top >= 1):
+            raise HubwarpError(f"top is {top!r}; ask for a whole number of at least 1 target")
+        if pairs is not None and nodes is not None:
+            raise HubwarpError("`pairs` names its own nodes; leave `nodes` out")
         tables = {"edges": edges, "features": features, "target_features": target_features}
         question = Question(attach=attach, nodes=_as_ids(nodes), top=top)
         with self._answer(question, tables, pairs) as answer:
@@ -81,7 +85,7 @@ class LoadedRun:
             frame = pa.concat_tables(answer.tables).to_pandas()
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].astype(frame[name].cat.categories.dtype)
-        return _in_order(frame, question.nodes) if "node" in frame else frame
+        return _in_order(frame, question.nodes, "source" if top else "node")
 
     def embeddings(
         self,
@@ -99,7 +103,7 @@ class LoadedRun:
             frame = pd.DataFrame(np.array(values)).add_prefix("embedding_")
         index = {"node": ids} | ({} if sides is None else {"side": np.array(SIDES)[sides]})
         frame = frame.assign(**index).sort_values(list(index)[::-1], ignore_index=True)
-        return _in_order(frame, question.nodes).set_index(list(index))
+        return _in_order(frame, question.nodes, "node").set_index(list(index))
 
     @contextmanager
     def _answer(
@@ -121,13 +125,22 @@ class LoadedRun:
 
 def _as_file(table: Table, path: Path) -> str:
     """A frame goes through the reader of files, so that it is prepared in the very same way."""
-    if not isinstance(table, pd.DataFrame):
+    if isinstance(table, str | os.PathLike):
         return os.fspath(table)
+    if not isinstance(table, pd.DataFrame):
+        raise HubwarpError(f"{path.name} is a {type(table).__name__}; give a DataFrame or a path")
+    levels = [name for name in table.index.names if name is not None and name not in table]
+    sparse = {
+        name: kind.subtype
+        for name, kind in table.dtypes.items()
+        if isinstance(kind, pd.SparseDtype)
+    }
     try:
-        table.reset_index(drop=table.index.name is None).rename(columns=str).to_parquet(path)
+        table.astype(sparse).reset_index(levels).rename(columns=str).to_parquet(path, index=False)
     except (ValueError, TypeError, pa.ArrowException) as error:
         raise HubwarpError(
-            f"{path.name} cannot be read ({error}); give each column one name and one type"
+            f"{path.name} cannot be read ({error}); give each column one name and one type, or "
+            "leave it out"
         ) from None
     return str(path)
 
@@ -141,11 +154,9 @@ def _as_ids(nodes: Iterable[object] | None) -> pa.Array | None:
     return pa.array([str(each) for each in listed], TEXT)
 
 
-def _in_order(frame: pd.DataFrame, ids: pa.Array | None) -> pd.DataFrame:
-    """The rows of each of the ids in turn."""
+def _in_order(frame: pd.DataFrame, ids: pa.Array | None, column: str) -> pd.DataFrame:
+    """The rows that have each of the ids in turn in that column."""
     if ids is None:
         return frame
-    wanted = pd.DataFrame(
-        {"node": (settled(ids) if frame["node"].dtype.kind == "i" else ids).to_pandas()}
-    )
-    return wanted.astype(frame["node"].dtype).merge(frame, on="node")
+    wanted = (settled(ids) if frame[column].dtype.kind == "i" else ids).to_pandas()
+    return wanted.astype(frame[column].dtype).to_frame(column).merge(frame, on=column)

@@ -99,7 +99,7 @@ class Predictor:
         store = GraphStore(scratch / "store") if question.source else self._run.store
         everyone = chosen = np.arange(store.meta.nodes, dtype=np.int32)
         if question.nodes is not None:
-            chosen = _nodes_named(question.nodes, self._by_id(question, store))
+            chosen = _nodes_named(question.nodes, self._by_id(question, store), "the graph has")
         asked = question.pairs and read_pairs(question.pairs, store, self._by_id(question, store))
         nodes = everyone if question.top else chosen
         if isinstance(asked, np.ndarray) and not question.embed:
@@ -126,6 +126,10 @@ class Predictor:
         new = read_new_nodes(question.source, store, self._own_by_id, scratch)
         view, count = copy.copy(store), len(new.ids)  # A store of the new nodes, without labels.
         view.ids, view.sides = new.ids, None if store.sides is None else new.sides
+        if question.nodes is not None:
+            _nodes_named(
+                question.nodes, NodesById.of_ends(view.ids, view.sides), "the new nodes have"
+            )
         view.labels, _, view.split, _ = no_targets(count, store.meta)
         task = new_task(settings, view, torch.device("cpu"), detailed=True)
         readout = Readout(self._cpu_model, task.condense, question.embed and not store.meta.links)
@@ -151,12 +155,12 @@ class Predictor:
         return self._run.model(self._run.portable_settings(), self._run.store.meta).eval()
 
 
-def _nodes_named(ids: pa.Array, ends: list[NodesById]) -> np.ndarray:
-    """Ascending and distinct."""
+def _nodes_named(ids: pa.Array, ends: list[NodesById], owner_has: str) -> np.ndarray:
+    """Ascending and distinct. `owner_has` begins the error about an id that is not there."""
     found = np.stack([each.find(ids) for each in ends])
     if len(ids) == 0 or (unknown := found.max(axis=0) < 0).any():
         named = (
             f"no node '{ids[int(unknown.argmax())]}'" if len(ids) else "nodes, but none is named"
         )
-        raise HubwarpError(f"the graph has {named}; give ids as its files have them")
+        raise HubwarpError(f"{owner_has} {named}; give ids as the files have them")
     return np.unique(found[found >= 0])

@@ -13,7 +13,7 @@ from hubwarp.figures.style import bar_styles, groups, line_styles, panels
 from hubwarp.spreadsheet import unguarded
 from hubwarp.studies.columns import marked
 
-_MOST_CLASSES, _MOST_TARGETS, _LONGEST_NAME, _ACROSS = 12, 3, 14, 3
+_MOST_CLASSES, _MOST_TARGETS, _LONGEST_NAME, _ACROSS = 12, 3, 17, 3
 _LINE: dict[str, Any] = next(line_styles()) | {"markersize": 3}
 _GUIDE: dict[str, Any] = {"color": "grey", "linewidth": 0.8, "linestyle": ":"}
 _NAMES = ("dataset", "metric", "label", "prediction", "target")
@@ -35,19 +35,24 @@ def draw_diagnostics(path: Path, folder: Path, summary: pd.DataFrame) -> None:
     graphs = dict(zip(summary["dataset"], summary["synthetic"], strict=True))
     names = ", ".join(marked(name, synthetic) for name, synthetic in graphs.items())
     title = f"{names}: the test split, under the first run of the setting that validates best"
-    across = max(1, min(_ACROSS + (len(views) == 4), len(views)))
+    metrics = {metric for (_, metric), _, _ in views}
+    across = 2 if len(views) == 4 else max(1, min(_ACROSS, len(views)))
     with panels(path, title, max(1, -(-len(views) // across)), across, (3.3, 3.0)) as grid:
-        for axes, ((dataset, _), draw, rows) in zip(grid.flat, views, strict=False):
+        for axes, ((dataset, metric), draw, rows) in zip(grid.flat, views, strict=False):
             draw(axes, rows)
-            if len(graphs) > 1:
-                axes.set_title(f"{dataset}: {axes.get_title()}")
+            if case_names := [dataset] * (len(graphs) > 1) + [metric] * (len(metrics) > 1):
+                axes.set_title(f"{', '.join(case_names)}: {axes.get_title()}")
+        if not views:
+            grid[0, 0].text(0.5, 0.5, "These runs were evaluated without diagnostics.", ha="center")
         for axes in grid.flat[len(views) :]:
             axes.set_axis_off()
 
 
 def _short(names: pd.Series | pd.Index) -> list[str]:
+    """A long name keeps both its ends, since names often begin alike."""
+    kept = _LONGEST_NAME // 2
     return [
-        name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in names
+        name if len(name) <= _LONGEST_NAME else f"{name[:kept]}…{name[-kept:]}" for name in names
     ]
 
 
@@ -68,14 +73,18 @@ def _by_class(axes: Axes, rows: pd.DataFrame) -> None:
 def _confusion(axes: Axes, rows: pd.DataFrame) -> None:
     sizes = rows.groupby("label")["count"].sum()
     shown = sizes.nlargest(_MOST_CLASSES).index
+    only_predicted = (
+        rows[~rows["prediction"].isin(sizes.index)].groupby("prediction")["count"].sum()
+    )
+    columns = shown.append(only_predicted.nlargest(_MOST_CLASSES).index)
     counts = rows.pivot(index="label", columns="prediction", values="count")
-    counts = counts.reindex(index=shown, columns=shown).fillna(0).astype(int).to_numpy()
+    counts = counts.reindex(index=shown, columns=columns).fillna(0).astype(int).to_numpy()
     shares = counts / sizes[shown].to_numpy()[:, None]
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for (row, column), count in np.ndenumerate(counts) if len(shown) <= 8 else ():
+    for (row, column), count in np.ndenumerate(counts) if len(columns) <= 8 else ():
         colour = "white" if shares[row, column] > 0.6 else "black"
         axes.text(column, row, str(count), ha="center", va="center", color=colour, fontsize=7)
-    axes.set_xticks(range(len(shown)), _short(shown), rotation=40, ha="right")
+    axes.set_xticks(range(len(columns)), _short(columns), rotation=40, ha="right")
     axes.set_yticks(range(len(shown)), _short(shown))
     axes.set(xlabel="prediction", ylabel="label", title=f"confusion{_largest(len(sizes))}")
     axes.grid(visible=False)

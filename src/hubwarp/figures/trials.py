@@ -33,7 +33,8 @@ def draw_trials(path: Path, summary: pd.DataFrame, x: str) -> None:
             points = points.sort_values("valid_score", ascending=metric in LOWER_IS_BETTER)
             drawn = {"the best trial": points[:1], "the others": points[1:]}
             for (label, some), style in zip(drawn.items(), line_styles(), strict=False):
-                axes.plot(*some.T.to_numpy(), label=label, **style | {"linestyle": ""})
+                on_top = {"linestyle": "", "zorder": 3 if label == "the best trial" else 2}
+                axes.plot(*some.T.to_numpy(), label=label, **style | on_top)
             axes.set(xlabel=x, ylabel=axis_label("valid_score", runs))
             axes.set_title(dataset if len(contests) > 1 else "")
             if position is None or along.nunique() <= _MOST_TICKS:

@@ -25,7 +25,7 @@ _WITHOUT_EFFECT = {
 }
 _UNSET = (
     *("input_time", "time_attr", "weight_attr", "transform_sampler_output", "neighbor_sampler"),
-    *("sampler", "batch_sampler", "generator"),
+    *("sampler", "batch_sampler", "generator", "collate_fn"),
 )
 _USUAL: dict[str, tuple[Any, ...]] = dict.fromkeys(_UNSET, (None,))
 _USUAL |= {"disjoint": (False,), "temporal_strategy": ("uniform",), "directed": (True,)}
@@ -45,7 +45,7 @@ class NeighborLoader(Loader[_Opened]):
             host behind a cache of the rows with the highest out-degree.
         cache: the size of that cache: a share such as `20%`, memory such as `4GiB`, or `auto`,
             which is what fits in half of the free memory.
-        seed: by default that of torch, or 0 if it is `distributed`.
+        seed: by default drawn from torch's generator, or 0 if it is `distributed`.
         distributed: whether the ranks of torch.distributed divide the nodes between them.
     """
 
@@ -79,6 +79,8 @@ class NeighborLoader(Loader[_Opened]):
         if not self._fanouts or not all(-1 <= each < 2**31 for each in self._fanouts):
             raise ValueError(f"num_neighbors needs a count or -1 for each hop, not {num_neighbors}")
         self.data, self.transform, self._replace, self._cache = data, transform, replace, cache
+        if isinstance(input_nodes, tuple) and input_nodes and input_nodes[0] is None:
+            _, input_nodes = input_nodes  # PyG's pair of a node type and its nodes.
         given = np.arange(data.num_nodes) if input_nodes is None else input_nodes
         self._nodes = checked_ids(given, data.num_nodes, "input_nodes", repeats=True)
         is_mask = torch.as_tensor(given).dtype == torch.bool
@@ -86,16 +88,23 @@ class NeighborLoader(Loader[_Opened]):
         graph = Graph.from_edges(data.edge_index, data.num_nodes)
         assert graph.incoming.edge_ids is not None
         self._csr, self._columns = graph.to_csr(), graph.incoming.edge_ids.cpu()
+        if seed is None:
+            seed = 0 if distributed else int(torch.randint(2**62, ()))
         super().__init__(
             len(self._nodes),
             batch_size,
             data.edge_index.device if device is None else device,
             shuffle=shuffle,
-            seed=torch.initial_seed() % 2**63 * (not distributed) if seed is None else seed,
+            seed=seed,
             distributed=distributed,
             drop_last=drop_last,
         )
         self._in_this_process()
+
+    @property
+    def dataset(self) -> range:
+        """As in PyG, it has an item for each input node."""
+        return range(len(self._nodes))
 
     def __iter__(self) -> Iterator[Any]:
         opened = self._in_this_process()

@@ -8,7 +8,7 @@ _PROGRESS_LINES = 10
 
 
 def shorten(logger: logging.Logger) -> None:
-    """A job gets one line as it starts. Warnings and errors stay as they are."""
+    """A job gets one line as it starts. Warnings and errors stay, but are told once."""
     for handler in logger.handlers:
         if not isinstance(handler, logging.FileHandler) and handler.formatter:
             handler.addFilter(_is_news)
@@ -23,6 +23,8 @@ def _is_news(record: logging.LogRecord) -> bool:
     if _event(record) == "progress":
         done, total = vars(record)["done"], max(1, vars(record)["total"])
         return _PROGRESS_LINES * done // total > _PROGRESS_LINES * (done - 1) // total
+    if str(record.msg).startswith("RuleException:\nCalledProcessError"):
+        return False  # The job's own error comes before it, and its command and log after it.
     is_routine = _event(record) in _LEFT_OUT or str(record.msg).startswith(_LEFT_OUT_TEXTS)
     return record.levelno > logging.INFO or not is_routine
 

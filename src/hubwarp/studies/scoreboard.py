@@ -39,6 +39,7 @@ def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
         text += verdicts(rows, read_rows(experiment_dir / "baselines.csv"))
     if has_rivals and (experiment_dir / "best.yaml").exists():
         text.append(f"config:  {experiment_dir / 'best.yaml'}")
+    text += [f"model:   {rivals[0][0]['run_dir']}" for rivals in ranked]
     text.append(f"table:   {summary}")
     if (experiment_dir / "figures").is_dir():
         text.append(f"figures: {(experiment_dir / 'figures').resolve()}")
