@@ -38,13 +38,13 @@ def summarize(
         curves.append(pd.concat([pd.DataFrame([leading] * len(epochs)), epochs], axis=1))
     _write(pd.concat(curves, ignore_index=True), out / "epochs.csv")
     _write(pd.DataFrame(summary), out / "summary.csv")
+    _write_diagnostics(out)
+    if shared is not None:
+        write_best(out / "summary.csv", shared, out / "best.yaml")
     means = means_of(out / "summary.csv")
     for name, text in (("scores.md", as_markdown(means)), ("scores.tex", as_latex(means))):
         with new_file(out / name) as draft:
             draft.write_text(text, encoding="utf-8")
-    _write_diagnostics(out)
-    if shared is not None:
-        write_best(out / "summary.csv", shared, out / "best.yaml")
 
 
 def _write_diagnostics(out: Path) -> None:
