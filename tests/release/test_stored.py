@@ -10,6 +10,7 @@ import torch
 import yaml
 from matplotlib.image import imread
 
+from hubwarp import load_run
 from release.observe import FIXTURES, assert_table_kept, expected, read_table
 
 RUNS = expected("runs")
@@ -40,6 +41,17 @@ def test_a_run_predicts_the_same(hubwarp, device, name):
     folder = RUNS[name]["folder"]
     hubwarp("predict", folder, "--device", device)
     assert_table_kept("predictions.csv", f"{folder}/predictions.csv")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_loaded_run_predicts_the_same(project, name):
+    folder = RUNS[name]["folder"]
+    stored, found = (
+        read_table(f"{folder}/predictions.csv"),
+        load_run(folder, device="cpu").predict(),
+    )
+    assert found["node"].astype(str).tolist() == stored["node"].astype(str).tolist()
+    np.testing.assert_allclose(found["probability"], stored["probability"], atol=1e-4)
 
 
 def test_a_run_predicts_the_same_on_a_new_graph_without_its_store(hubwarp, device):
