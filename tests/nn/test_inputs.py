@@ -67,7 +67,6 @@ def test_other_forms_of_edge_index():
         lambda: GATConv(1, 1, edge_dim=3),
         lambda: SAGEConv(1, 1)(X, (2 * torch.eye(4)).to_sparse()),
         lambda: GATConv(1, 1)(X, edges(), edge_attr=torch.ones(3)),
-        lambda: GATConv(1, 1)(X, edges(), return_attention_weights=True),
     ],
 )
 def test_an_unsupported_argument_raises(call):

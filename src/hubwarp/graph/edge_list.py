@@ -1,4 +1,4 @@
-"""The graph that layers see while they are exported."""
+"""The graph that layers see while they are exported, or return their attention weights."""
 
 import torch
 from torch import Tensor

@@ -1,17 +1,19 @@
 """GAT (Veličković et al., 2018)."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.block import Block
+from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.graph import Graph
 from hubwarp.nn.convolution import Convolution, Output
-from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
+from hubwarp.nn.inputs import Edges, Features, Size, is_sparse, refuse_unusual, resolve
 from hubwarp.nn.linear import glorot
 from hubwarp.ops.attention import attention
+from hubwarp.ops.portable import attention_weights
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 
@@ -19,7 +21,7 @@ from hubwarp.ops.sparse_rows import SparseRows
 class GATConv(Convolution):
     """Multi-head attention over in-edges, which stores nothing for an edge.
 
-    So it takes no edge features, and cannot return the attention weights.
+    So it takes no edge features, and computes the attention weights apart if asked for them.
 
     Shapes:
         x: [sources, in_channels], or a pair with [targets, in_channels] or None.
@@ -86,18 +88,32 @@ class GATConv(Convolution):
         edge_attr: None = None,
         size: Size = None,
         return_attention_weights: bool | None = None,
-    ) -> Tensor:
-        if edge_attr is not None or return_attention_weights:
-            raise NotImplementedError(
-                "hubwarp's GATConv does not support edge_attr or return_attention_weights"
-            )
+    ) -> Tensor | tuple[Tensor, tuple[Tensor, Tensor]]:
+        if edge_attr is not None:
+            raise NotImplementedError("hubwarp's GATConv does not support edge_attr")
         graph, x_source, x_target = resolve(x, edge_index, size)
         if isinstance(x, Tensor):
             output = self.convolve(x_source, graph)
         else:
             output = self._of_pair(graph, x_source, x_target, None)
         # Backward reads the kernel's output, which the caller must not change in place.
-        return output.x.clone() if self.bias is None else output.whole()
+        out = output.x.clone() if self.bias is None else output.whole()
+        if not return_attention_weights:
+            return out
+        is_listed = isinstance(edge_index, Tensor) and not is_sparse(edge_index)
+        ends = cast(Tensor, edge_index).long() if is_listed else graph.edge_index
+        edges = EdgeList(ends, graph.num_sources, graph.num_targets)
+        return out, self._weights(edges, *self._project(graph, x_source, x_target)[1])
+
+    def _weights(self, edges: EdgeList, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """As in PyG: the given edges in order, but for replaced loops, and then the new loops."""
+        looped, weights = attention_weights(
+            edges, source, target, self.negative_slope, self.add_self_loops
+        )
+        kept = torch.ones_like(looped.sources, dtype=torch.bool)
+        if self.add_self_loops:
+            kept[: len(edges.sources)] = edges.sources != edges.targets
+        return looped.edge_index[:, kept], weights[kept]
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
         if isinstance(x, SparseRows) and self._shares_lin and self.res is None:
@@ -119,13 +135,19 @@ class GATConv(Convolution):
     def _of_pair(
         self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None
     ) -> Output:
+        return self._attend(graph, *self._project(graph, x_source, x_target), x_target, key)
+
+    def _project(
+        self, graph: Graph, x_source: Tensor, x_target: Tensor | None
+    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        """The sources' messages, and the scores of the sources and of the targets."""
         h = self.lin(x_source) if self._shares_lin else self.lin_src(x_source)
         if x_target is None:
             of_targets = h.new_zeros((graph.num_targets, self.heads))
         else:
             h_target = self.lin(x_target) if self._shares_lin else self.lin_dst(x_target)
             of_targets = head_scores(h_target, self.att_dst)
-        return self._attend(graph, h, (head_scores(h, self.att_src), of_targets), x_target, key)
+        return h, (head_scores(h, self.att_src), of_targets)
 
     def _attend(
         self,

@@ -33,9 +33,17 @@ def attention(
     x = x.unflatten(1, (source.shape[1], -1))
     if source.dim() == 3:
         source, target = (x * source).sum(dim=2), (x[: graph.num_targets] * target).sum(dim=2)
+    graph, weights = attention_weights(graph, source, target, slope, loops)
+    return graph.reduce(weights[:, :, None] * x[graph.sources]).flatten(1)
+
+
+def attention_weights(
+    graph: EdgeList, source: Tensor, target: Tensor, slope: float, loops: bool
+) -> tuple[EdgeList, Tensor]:
+    """The edges, with any new loops last, and their weights [edges, heads]."""
     ends, absent = graph.edge_index, graph.sources == graph.targets
     if loops:  # The given ones get no weight, since taking them out would depend on the values.
-        own = torch.arange(torch.sym_min(graph.num_sources, graph.num_targets), device=x.device)
+        own = torch.arange(torch.sym_min(graph.num_sources, graph.num_targets), device=ends.device)
         ends = torch.cat([ends, own.expand(2, -1)], dim=1)
         graph = EdgeList(ends, graph.num_sources, graph.num_targets)
     scores = functional.leaky_relu(source[ends[0]] + target[ends[1]], slope)
@@ -43,8 +51,7 @@ def attention(
         absent = torch.cat([absent, torch.zeros_like(own, dtype=torch.bool)])
         scores = scores.masked_fill(absent[:, None], -torch.inf)
     weights = (scores - graph.reduce(scores, largest=True)[ends[1]]).exp()
-    weights = weights / graph.reduce(weights)[ends[1]]
-    return graph.reduce(weights[:, :, None] * x[ends[0]]).flatten(1)
+    return graph, weights / graph.reduce(weights)[ends[1]]
 
 
 def epilogue(
