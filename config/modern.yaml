@@ -28,3 +28,10 @@ experiments:
     model: {<<: *gcn, name: sage}
     sampler: *full-batch
     train: *train
+
+  preaggregate:
+    seeds: [0, 1, 2]
+    model: {<<: *gcn, name: sage}
+    sampler: {fanouts: [15, 10, 5]}
+    train: {<<: *train, epochs: 60, eval_every: 1}
+    sweep: {dataset: [facebook, tolokers], model.preaggregate: [false, true]}
