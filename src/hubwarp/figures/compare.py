@@ -13,6 +13,7 @@ from hubwarp.figures.style import (
     line_styles,
     numbers,
     panels,
+    positions,
     runs_title,
     series_label,
     tick_each_value,
@@ -30,10 +31,7 @@ def draw_comparison(
         if numbers(summary[y]) is None:
             raise HubwarpError(f"figure {path.name}: y must be a column of numbers, not {y}")
     settings = setting_columns(summary.columns)
-    position = numbers(summary[x])
-    is_scale = position is not None
-    if position is None:
-        position = pd.Series(summary[x].factorize()[0], summary.index)
+    position, is_scale = positions(summary[x])
     apart = [name for name in REPEATS if name in (x, hue)]
     point = summary.groupby([*settings, *apart], sort=False, dropna=False).ngroup()
     table = summary.assign(_point=point, _x=position.groupby(point).transform("mean"))

@@ -13,8 +13,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from hubwarp.figures.style import (
     groups,
     line_styles,
-    numbers,
     panels,
+    positions,
     series_label,
     tick_each_value,
 )
@@ -55,8 +55,8 @@ def draw_lines(
 
     The column `named` labels the points of the last line.
     """
-    cases, scale = groups(table, apart), numbers(table[x[0]])
-    position = pd.Series(table[x[0]].factorize()[0], table.index) if scale is None else scale
+    cases = groups(table, apart)
+    position, is_scale = positions(table[x[0]])
     styles = dict(zip((key for key, _ in groups(table, series)), line_styles(), strict=False))
     long_headings = any(len(series_label(apart, key)) > 36 for key, _ in cases)
     count, across = len(cases) * len(measures), len(cases)
@@ -68,7 +68,7 @@ def draw_lines(
             for (key, rows), axes in zip(cases, slots, strict=False):
                 for name, line in groups(rows.dropna(subset=measure.column), series):
                     line = line.loc[position[line.index].sort_values(kind="stable").index]
-                    style = styles[name] | ({"linestyle": ""} if scale is None else {})
+                    style = styles[name] | ({} if is_scale else {"linestyle": ""})
                     marks: dict[str, Any] = {
                         "label": series_label(series, name),
                         "markersize": 3.5,
@@ -85,7 +85,7 @@ def draw_lines(
                     axes.axhline(measure.level, color="grey", linewidth=0.8)
                 _scale(axes, "y", measure)
                 if ticks:
-                    tick_each_value(axes, position[rows.index], rows[x[0]], scale is not None)
+                    tick_each_value(axes, position[rows.index], rows[x[0]], is_scale)
         for unused in slots:
             unused.remove()
 

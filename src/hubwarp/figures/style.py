@@ -101,6 +101,13 @@ def numbers(column: pd.Series) -> pd.Series | None:
     return None if values.isna().any() else values
 
 
+def positions(cells: pd.Series) -> tuple[pd.Series, bool]:
+    """Each cell's place on an axis, and whether that is a scale. Names take 0, 1, 2 and so on."""
+    if (scale := numbers(cells)) is not None:
+        return scale, True
+    return pd.Series(cells.factorize()[0], cells.index), False
+
+
 def tick_each_value(axes: Axes, position: pd.Series, values: pd.Series, is_scale: bool) -> None:
     ticks = dict(zip(position, values.astype(str), strict=True))
     if not is_scale:

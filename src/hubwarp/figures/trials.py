@@ -10,8 +10,8 @@ from hubwarp.figures.style import (
     axis_label,
     groups,
     line_styles,
-    numbers,
     panels,
+    positions,
     runs_title,
     tick_each_value,
 )
@@ -22,8 +22,7 @@ _MOST_TICKS = 8
 
 def draw_trials(path: Path, summary: pd.DataFrame, x: str) -> None:
     """A point for each trial, at the mean of its runs, and a panel for each data set and metric."""
-    position = numbers(summary[x])
-    along = pd.Series(summary[x].factorize()[0], summary.index) if position is None else position
+    along, is_scale = positions(summary[x])
     contests = groups(summary.assign(_x=along), ["dataset", "metric"])
     title = runs_title(summary).replace("mean and range", "mean")
     with panels(path, title, 1, len(contests)) as grid:
@@ -37,8 +36,8 @@ def draw_trials(path: Path, summary: pd.DataFrame, x: str) -> None:
                 axes.plot(*some.T.to_numpy(), label=label, **style | on_top)
             axes.set(xlabel=x, ylabel=axis_label("valid_score", runs))
             axes.set_title(dataset if len(contests) > 1 else "")
-            if position is None or along.nunique() <= _MOST_TICKS:
-                tick_each_value(axes, along, summary[x], position is not None)
+            if not is_scale or along.nunique() <= _MOST_TICKS:
+                tick_each_value(axes, along, summary[x], is_scale)
             elif x != "trial" and 0 < 16 * along.min() <= along.max():
                 axes.set_xscale("log")
                 axes.xaxis.set_major_formatter("{x:g}")  # The default is TeX, which is turned off.
