@@ -59,6 +59,10 @@ class Csr:
     def num_edges(self) -> int:
         return len(self.indices)
 
+    def in_degree_of(self, rows: np.ndarray) -> np.ndarray:
+        """Without reading the other rows' offsets."""
+        return self.indptr[1:][rows] - self.indptr[rows]
+
     def in_degree(self) -> np.ndarray:
         return np.diff(self.indptr)
 

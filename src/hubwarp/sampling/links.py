@@ -94,7 +94,7 @@ class TrainingLinks:
         csr, most = self._csr, self.most_targets(capacity)
         lost = counts = np.bincount(rows, minlength=len(targets))
         if csr.weights is not None:  # Rounding must leave no weight to a node without edges.
-            whole, degree = self._in_weight[targets], csr.indptr[targets + 1] - csr.indptr[targets]
+            whole, degree = self._in_weight[targets], csr.in_degree_of(targets)
             weight = np.bincount(rows, csr.weights[edges], len(targets))
             lost = np.where(counts == degree, whole, np.minimum(weight, whole))
         hidden = Hidden(np.full(2 * capacity, _PADDING), np.zeros(most, np.float32))

@@ -194,7 +194,7 @@ class Classification:
                 positive = int(store.meta.positive or self._labels_of("train").mean() <= 0.5)
                 happened, chance = labels == positive, chances[:, positive]
                 found |= diagnostics.threshold_curve(happened, chance)
-        degree = store.csr.indptr[1:][nodes] - store.csr.indptr[nodes]
+        degree = store.csr.in_degree_of(nodes)
         return found | {
             "by_class": diagnostics.by_class(store.classes, *counts),
             "calibration": diagnostics.calibration(chance, happened),

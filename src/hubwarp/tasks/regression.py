@@ -127,7 +127,7 @@ class Regression:
             residual=errors[rows, targets],
             logarithm=[self._logs] * len(rows),
         )
-        degree = self._store.csr.indptr[1:][nodes] - self._store.csr.indptr[nodes]
+        degree = self._store.csr.in_degree_of(nodes)
         by_degree = diagnostics.by_degree(
             degree, lambda at: self._score("test", nodes[at], kept[at])
         )
