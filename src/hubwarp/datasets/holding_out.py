@@ -140,9 +140,12 @@ def _check_filled(
 
 def _cancel_true_negatives(held: dict[str, np.ndarray], edges: np.ndarray, directed: bool) -> None:
     """A negative that is a link becomes a loop, which keeps the others in their places."""
-    for name in held.keys() - set(HELD_OUT):
-        links = _keys(np.concatenate([edges, *(held[split] for split in HELD_OUT)]), directed)
-        wrong = _among(_keys(held[name], directed), links[links != _NO_PAIR])
+    if not (names := held.keys() - set(HELD_OUT)):
+        return
+    links = _keys(np.concatenate([edges, *(held[split] for split in HELD_OUT)]), directed)
+    links = links[links != _NO_PAIR]
+    for name in names:
+        wrong = _among(_keys(held[name], directed), links)
         held[name][wrong, 1] = held[name][wrong, 0]
         if wrong.any():
             log.warning("%s pairs of %s are links, and are left out", f"{wrong.sum():,}", name)
