@@ -44,11 +44,11 @@ void bind_csr(py::module_ module) {
       "indptr", "indices", "rows", "ids", "places", "threads");
   define(
       module, "depths",
-      [](Offsets indptr, Ids indices, Ids seeds, int hops, Array<int32_t> depth) {
-        cpu::depths(indptr.data, indices.data, depth.size, seeds.data, seeds.size, hops,
-                    depth.data);
+      [](Offsets indptr, Ids indices, Ids seeds, int hops, Array<int32_t> depth, int threads) {
+        cpu::depths(indptr.data, indices.data, depth.size, seeds.data, seeds.size, hops, depth.data,
+                    threads);
       },
-      "indptr", "indices", "seeds", "hops", "depth");
+      "indptr", "indices", "seeds", "hops", "depth", "threads");
 }
 
 }  // namespace hubwarp

@@ -16,8 +16,16 @@ static void by_owner(const int32_t* ids, int64_t size, int threads, Visit visit)
   while (threads >= 4 && 2 * owners <= threads) owners *= 2;  // Two would gain nothing.
 #pragma omp parallel for num_threads(owners)
   for (int owner = 0; owner < owners; ++owner) {
-    for (int64_t i = 0; i < size; ++i) {
-      if (((ids[i] >> 6) & (owners - 1)) == owner) visit(i);
+    // Choosing first, without a branch, lets the visits' cache misses overlap.
+    constexpr int64_t kAtOnce = 4096;
+    int64_t own[kAtOnce];
+    for (int64_t first = 0; first < size; first += kAtOnce) {
+      int count = 0;
+      for (int64_t i = first; i < std::min(first + kAtOnce, size); ++i) {
+        own[count] = i;
+        count += ((ids[i] >> 6) & (owners - 1)) == owner;
+      }
+      for (int j = 0; j < count; ++j) visit(own[j]);
     }
   }
 }
@@ -86,18 +94,21 @@ void search_rows(const int64_t* indptr, const int32_t* indices, const int32_t* r
 }
 
 void depths(const int64_t* indptr, const int32_t* indices, int64_t vertices, const int32_t* seeds,
-            int64_t num_seeds, int hops, int32_t* depth) {
+            int64_t num_seeds, int hops, int32_t* depth, int threads) {
   std::fill_n(depth, vertices, -1);
   for (int64_t i = 0; i < num_seeds; ++i) depth[seeds[i]] = 0;
   // Scanning by id, rather than from a queue, reads a mapped file front to back.
   bool grew = true;
   for (int hop = 0; hop < hops && grew; ++hop) {
     grew = false;
+    // Threads that meet at a node write the same depth.
+#pragma omp parallel for schedule(dynamic, 4096) reduction(|| : grew) num_threads(threads) \
+    if (vertices > 1 << 16)
     for (int64_t v = 0; v < vertices; ++v) {
-      if (depth[v] != hop) continue;
+      if (__atomic_load_n(depth + v, __ATOMIC_RELAXED) != hop) continue;
       for (int64_t e = indptr[v]; e < indptr[v + 1]; ++e) {
-        if (depth[indices[e]] >= 0) continue;
-        depth[indices[e]] = hop + 1;
+        if (__atomic_load_n(depth + indices[e], __ATOMIC_RELAXED) >= 0) continue;
+        __atomic_store_n(depth + indices[e], hop + 1, __ATOMIC_RELAXED);
         grew = true;
       }
     }

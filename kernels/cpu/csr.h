@@ -28,6 +28,6 @@ void search_rows(const int64_t* indptr, const int32_t* indices, const int32_t* r
 
 // Writes each vertex's distance from the seeds against the edges' direction, or -1 past `hops`.
 void depths(const int64_t* indptr, const int32_t* indices, int64_t vertices, const int32_t* seeds,
-            int64_t num_seeds, int hops, int32_t* depth);
+            int64_t num_seeds, int hops, int32_t* depth, int threads);
 
 }  // namespace hubwarp::cpu

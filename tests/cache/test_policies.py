@@ -32,6 +32,8 @@ def test_no_policy_spends_rows_outside_the_part(name, train):
     order = ranking(name, Workload(part, [2, -1], 2))
     assert sorted(order) == list(range(300))
     assert sorted(order[: len(part.nodes)]) == part.nodes.tolist()
+    for rows in (1, 7, len(part.nodes), 299):
+        assert choose_rows(name, Workload(part, [2, -1], 2), rows).tolist() == sorted(order[:rows])
 
 
 def test_vip_is_the_chance_of_being_read_on_a_tree(monkeypatch):

@@ -6,6 +6,7 @@ import scipy.sparse
 from sklearn.linear_model import LogisticRegression
 
 from hubwarp.config.sources import SyntheticSource
+from hubwarp.datasets.normals import standard_normals
 from hubwarp.datasets.splitting import stratified_split
 from hubwarp.datasets.synthetic import generate
 from support import edge_pairs, import_source
@@ -29,6 +30,17 @@ def test_the_edges_are_the_same_in_blocks_on_threads_as_from_one_stream(monkeypa
     )
     edges = np.hstack(list(generate(source).edges))
     assert zlib.crc32(edges.astype("<i4").tobytes()) == 1953724608  # As at commit b4c0496.
+
+
+@pytest.mark.parametrize("counts", [[1], [4096], [4097], [5, 0, 30_000, 1, 400_000]])
+def test_normals_drawn_on_threads_are_those_of_one_stream(monkeypatch, counts):
+    monkeypatch.setattr("hubwarp.datasets.normals._PIECE_WORDS", 4096)
+    for seed in range(8):
+        one, other = np.random.default_rng(seed), np.random.default_rng(seed)
+        for each in (one, other):  # An odd seed may leave half a step unused.
+            each.standard_normal(seed, np.float32)
+        for count, pieces in zip(counts, standard_normals(other, counts), strict=True):
+            assert np.array_equal(np.concatenate(pieces), one.standard_normal(count, np.float32))
 
 
 def test_the_labels_need_the_graph(tmp_path):

@@ -22,7 +22,7 @@ rule import_graph:
         f"{LOGS}/import/{{graph}}.log",
     conda:
         ENVIRONMENT
-    threads: threads_for(import_needs, 8)
+    threads: threads_for(import_needs)
     resources:
         **resources_for(import_needs),
     params:
@@ -44,7 +44,7 @@ rule reorder:
         f"{LOGS}/reorder/{{graph}}.log",
     conda:
         ENVIRONMENT
-    threads: threads_for(reorder_needs, 8)
+    threads: threads_for(reorder_needs)
     resources:
         **resources_for(reorder_needs),
     params:

@@ -114,14 +114,24 @@ def ranking(policy: str, workload: Workload) -> np.ndarray:
     Ties go to vertices that the part holds, and then to the lower id, which in a reordered store
     is the higher out-degree in the whole graph.
     """
-    outside = np.ones(workload.part.csr.num_nodes, bool)
-    outside[workload.part.nodes] = False
-    own = Plugin.named(policy)
-    return np.lexsort((outside, -(_by_own(own, workload) if own else POLICIES[policy](workload))))
+    return np.lexsort(_keys(policy, workload))
 
 
 def choose_rows(policy: str, workload: Workload, rows: int) -> np.ndarray:
-    """The ids to cache, ascending."""
+    """The first `rows` of the `ranking`, ascending. It sorts nothing."""
     if rows in (0, workload.part.csr.num_nodes):
         return np.arange(rows)
-    return np.sort(ranking(policy, workload)[:rows])
+    outside, cost = _keys(policy, workload)
+    last = np.partition(cost, rows - 1)[rows - 1]
+    chosen, tied = cost < last, cost == last
+    ties = np.concatenate([np.flatnonzero(tied & ~outside), np.flatnonzero(tied & outside)])
+    chosen[ties[: rows - np.count_nonzero(chosen)]] = True
+    return np.flatnonzero(chosen)
+
+
+def _keys(policy: str, workload: Workload) -> tuple[np.ndarray, np.ndarray]:
+    """For each node, whether the part lacks it, and its score, negated."""
+    outside = np.ones(workload.part.csr.num_nodes, bool)
+    outside[workload.part.nodes] = False
+    own = Plugin.named(policy)
+    return outside, -(_by_own(own, workload) if own else POLICIES[policy](workload))

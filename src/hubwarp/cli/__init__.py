@@ -13,6 +13,7 @@ from hubwarp.files import check_own_table
 from hubwarp.pins import pinning
 from hubwarp.progress import log, log_file, log_to
 from hubwarp.runtime.processes import spare_the_collector
+from hubwarp.runtime.usage import logging_usage
 from hubwarp.runtime.warm.client import end_with_parent
 
 app = typer.Typer(
@@ -58,6 +59,8 @@ def _options(
         log_path.parent.mkdir(parents=True, exist_ok=True)
         log_path.write_bytes(b"")
     log_to(log_path)
+    if stamp:
+        context.with_resource(logging_usage())
 
 
 def main() -> None:

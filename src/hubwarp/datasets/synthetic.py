@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hubwarp.config.sources import SyntheticSource
+from hubwarp.datasets.normals import standard_normals
 from hubwarp.datasets.raw import RawGraph
 from hubwarp.graph.arrays import row_blocks
 from hubwarp.runtime.threads import map_ahead
@@ -59,7 +60,8 @@ def _draw_edges(
         own = copy.deepcopy(rng)
         own.bit_generator.advance(2 * first)  # type: ignore[attr-defined]  # Two draws an edge.
         numbers = np.arange(first, min(first + _EDGES_AT_ONCE, edges))
-        sources = np.searchsorted(last_edge, numbers, side="right")
+        low, high = np.searchsorted(last_edge, numbers[[0, -1]], side="right")
+        sources = low + np.searchsorted(last_edge[low:high], numbers, side="right")
         home, draw = community[sources], own.random(len(sources))
         point = np.where(
             own.random(len(sources)) < inside,
@@ -77,9 +79,10 @@ def _draw_features(
     means = rng.standard_normal((source.classes, source.features), np.float32)
     means *= source.signal / np.linalg.norm(means, axis=1, keepdims=True)
 
-    def with_noise(block: slice) -> np.ndarray:
-        rows = rng.standard_normal((block.stop - block.start, source.features), np.float32)
-        return np.add(rows, means[labels[block]], out=rows)
+    def around_means(block: tuple[slice, list[np.ndarray]]) -> np.ndarray:
+        rows = np.concatenate(block[1]).reshape(-1, source.features)
+        return np.add(rows, means[labels[block[0]]], out=rows)
 
-    # A normal takes a varying number of draws, so no block can start before the last has ended.
-    yield from map_ahead(with_noise, row_blocks(len(labels), means[0].nbytes), threads=1)
+    blocks = list(row_blocks(len(labels), means[0].nbytes))
+    noise = standard_normals(rng, [(each.stop - each.start) * source.features for each in blocks])
+    yield from map_ahead(around_means, zip(blocks, noise, strict=True))

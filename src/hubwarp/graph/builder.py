@@ -65,7 +65,7 @@ def build_csr(
         with spool.open("wb") as file, progress("read edges", None, "edges") as advance:
             for block in edges:
                 keep = block[0] != block[1]
-                np.save(file, kept := as_ids(block[:, keep]))
+                np.save(file, kept := as_ids(block.compress(keep, axis=1)))
                 for values in (weights, times):
                     np.save(file, [] if values is None else values[given:][: len(keep)][keep])
                 for direction in directions:

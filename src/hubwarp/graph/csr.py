@@ -121,7 +121,7 @@ class Csr:
     def depths(self, seeds: np.ndarray, hops: int) -> np.ndarray:
         """The fewest hops in which a seed reads each vertex, or -1 if that is over `hops`."""
         depth = np.empty(self.num_nodes, np.int32)
-        native.depths(self.indptr, self.indices, as_ids(seeds), hops, depth)
+        native.depths(self.indptr, self.indices, as_ids(seeds), hops, depth, thread_budget())
         return depth
 
     def fill(self, source: "Csr", starts: np.ndarray, relabel: np.ndarray | None = None) -> None:

@@ -19,7 +19,7 @@ def reorder(store_dir: Path, out: Path) -> None:
     """Copies a store with its vertices by descending out-degree; ties keep their order."""
     store = GraphStore(store_dir)
     old = store.csr
-    order = np.argsort(-old.out_degree(), kind="stable")
+    order = _descending(old.out_degree())
     new_id = np.empty(old.num_nodes, np.int32)
     new_id[order] = np.arange(old.num_nodes, dtype=np.int32)
 
@@ -32,7 +32,8 @@ def reorder(store_dir: Path, out: Path) -> None:
         else:
             rows = _rows_in_order(features, order)
             write_rows(folder / "features.npy", features.shape, rows, features.dtype.str)
-        write_node_arrays(folder, store.labels[order], store.split[order], store.ids[order])
+        by_node = (store.labels, store.split, store.ids)
+        write_node_arrays(folder, *map_ahead(lambda array: array[order], by_node))
         if store.sides is not None:
             np.save(folder / "sides.npy", store.sides[order])
         for name, pairs in store.links.items():
@@ -43,6 +44,13 @@ def reorder(store_dir: Path, out: Path) -> None:
         changed = {"order": "out-degree", "code": fingerprint(__name__)}
         seal(folder, store.meta.model_copy(update=changed))
     log.info("reordered %s nodes by descending out-degree", f"{old.num_nodes:,}")
+
+
+def _descending(degree: np.ndarray) -> np.ndarray:
+    """A stable `argsort`, by the much faster plain sort of each degree with its id below it."""
+    keys = (-degree << 31) + np.arange(len(degree))
+    keys.sort()
+    return keys & (2**31 - 1)
 
 
 def _edge_blocks(csr: Csr) -> Iterator[np.ndarray]:

@@ -1,0 +1,12 @@
+# A synthetic graph of ogbn-papers100M's size, on one GPU. docs/large-graphs.md says what it needs,
+# and docs/benchmarks.md has the results.
+experiments:
+  papers:
+    dataset: papers100M-shaped
+    model: {name: sage, hidden: 256}
+    sampler: {fanouts: [15, 10, 5]}
+    train: {epochs: 3, lr: 0.001, weight_decay: 0, device: cuda}
+    evaluate: {fanouts: [15, 10, 5], nodes: labelled}
+    variants:
+      whole GPU: {}
+      16 GiB: {train.memory_limit: 16GiB}

@@ -1,0 +1,34 @@
+"""Each job's time and memory: `python -m hubwarp.benchmarks.scale EXPERIMENT stages.csv`.
+
+It reads the logs of a folder in which that experiment alone has run.
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from hubwarp.runtime.host import total_ram, usable_cores
+from hubwarp.runtime.provenance import commit, cpu_name, versions
+from hubwarp.runtime.usage import logged_usage
+from hubwarp.spreadsheet import write_table
+
+_STAGES = ("import", "reorder", "partition", "preaggregate", "probe", "train", "evaluate")
+
+
+def write_stages(results: Path, experiment: str, out: Path) -> None:
+    runs = pd.read_csv(results / experiment / "summary.csv")
+    variants = {Path(run.run_dir).name: run.variant for run in runs.itertuples()}
+    rows = [
+        {"stage": stage, "job": path.stem, "variant": variants.get(path.stem), **usage._asdict()}
+        for stage in _STAGES
+        for path in sorted(results.glob(f"_logs/{stage}/*.log"))
+        if (usage := logged_usage(path))
+    ]
+    graph = runs.loc[0, ["dataset", "synthetic", "nodes", "edges", "device"]].to_dict()
+    host = {"cpu": cpu_name(), "cores": usable_cores(), "ram_bytes": total_ram()}
+    write_table(pd.DataFrame(rows).assign(**graph, **host, **versions(), commit=commit()), out)
+
+
+if __name__ == "__main__":
+    write_stages(Path("results"), sys.argv[1], Path(sys.argv[2]))
