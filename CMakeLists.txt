@@ -101,7 +101,8 @@ native_submodule(dense
   cpu/machine.h cpu/dense.cpp cuda/grid.cuh cuda/dense.cu)
 native_submodule(convolve
   bindings/device.h common/portable.h common/random.h common/pack.h common/rows.h
-  common/convolve.h common/sum.h common/max.h common/attention.h
+  common/convolve.h common/sum.h common/max.h common/softmax.h common/attention.h
+  common/head_attention.h cpu/head_attention.cpp cuda/head_attention.cu
   common/sweep.h common/epilogue.h common/activated.h cpu/activated.cpp cuda/activated.cu
   cpu/machine.h cpu/traverse.h cpu/convolve.cpp cuda/grid.cuh cuda/traverse.cuh cuda/convolve.cu)
 native_submodule(communities

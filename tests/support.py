@@ -21,6 +21,7 @@ from hubwarp.evaluation.records import RUN
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.reorder import reorder
 from hubwarp.graph.store import GraphStore
+from hubwarp.ops.head_attention import Terms, head_attention
 from hubwarp.runtime.launch import launch
 from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.draws import CpuSampler
@@ -149,3 +150,30 @@ def relative_error(value, reference):
     assert value.shape == reference.shape
     difference = (value.detach().double() - reference.detach().double()).norm()
     return (difference / reference.detach().double().norm().clamp(min=1e-30)).item()
+
+
+def head_terms(score, heads, width, sources, targets):
+    """Random inputs of `head_attention`, with scores of about 1."""
+    columns = heads * width
+    return Terms(
+        score,
+        heads,
+        value=torch.randn(sources, width if score == "gat" else columns),
+        query=torch.randn(targets, heads if score == "gat" else columns),
+        key=torch.randn(sources, columns) if score == "dot" else None,
+        vector=None if score == "dot" else torch.randn(1, columns) / width**0.5,
+        slope=0.2,
+    )
+
+
+def attended_by_head(graph, terms, *, dropout):
+    """The output on the graph's device, and the gradients of half its square."""
+    moved = {
+        name: each.detach().to(graph.device).requires_grad_((terms.score, name) != ("gat", "value"))
+        for name, each in terms._asdict().items()
+        if torch.is_tensor(each)
+    }
+    seed = torch.tensor([7], device=graph.device)
+    out = head_attention(graph, terms._replace(**moved), dropout=dropout, loops=True, seed=seed)
+    leaves = [each for each in moved.values() if each.requires_grad]
+    return [out, *torch.autograd.grad(out, leaves, out.detach())]

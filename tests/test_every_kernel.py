@@ -14,7 +14,7 @@ from hubwarp.benchmarks.peers import reference_sum
 from hubwarp.ops import aggregate, assignment
 from hubwarp.ops.attention import attention
 from hubwarp.ops.weighted_sum import weighted_sum
-from support import awkward_edges, relative_error
+from support import attended_by_head, awkward_edges, head_terms, relative_error
 
 pytestmark = pytest.mark.gpu
 
@@ -77,6 +77,22 @@ def test_attention_by_vectors(each, dtype):
         results.append([out, *torch.autograd.grad(out, leaves, out.detach())])
     for expected, found in zip(*results, strict=True):
         assert relative_error(found.cpu(), expected) < (1e-4 if dtype.itemsize > 2 else 0.1)
+
+
+@pytest.mark.parametrize("score", ["dot", "gatv2", "gat"])
+@pytest.mark.parametrize("shape", ["two hubs", "no edges", "few targets", "few sources", "dense"])
+def test_attention_across_heads(shape, score):
+    edges, (sources, targets) = graph_of(shape)
+    graphs = [Graph.from_edge_index(each, (sources, targets)) for each in (edges, edges.cuda())]
+    # A lane a head, and several; then runs of 16 and of 32 columns.
+    for heads, width in ((3, 5), (2, 47), (3, 100), (1, 600)):
+        given = head_terms(score, heads, width, sources, targets)
+        expected = attended_by_head(graphs[0], given, dropout=0.3)
+        for name in ("hardware", "software"):
+            with assignment(name):
+                found = attended_by_head(graphs[1], given, dropout=0.3)
+            for result, reference in zip(found, expected, strict=True):
+                assert relative_error(result.cpu(), reference) < 1e-4
 
 
 def test_attention_dropout():

@@ -3,6 +3,7 @@
 #include "bindings/device.h"
 #include "common/activated.h"
 #include "common/attention.h"
+#include "common/head_attention.h"
 #include "common/max.h"
 #include "common/sum.h"
 
@@ -70,10 +71,14 @@ void bind_convolve(py::module_ module) {
                                                      Field<int>{"width"}, Field{"share"},
                                                      Field{"grad_x"});
 
+  define_struct<EdgeDropout>(module, "EdgeDropout", Field<float>{"rate"}, Field{"seed"});
+  define_struct<ForwardEdges>(module, "ForwardEdges", Field{"ids"}, Field<bool>{"wide"});
+  const Field<EdgeDropout> dropout{"dropout"};
+  const Field<ForwardEdges> forward_edges{"forward_edges"};
   define_struct<AttentionArgs>(module, "Attention", Field{"x"}, Field{"out"}, Field<int>{"width"},
                                Field<int>{"heads"}, Field{"source_score"}, Field{"target_score"},
-                               Field{"softmax"}, Field<float>{"slope"}, Field<float>{"dropout"},
-                               Field{"seed"}, Field<int64_t>{"self_rows"});
+                               Field{"softmax"}, Field<float>{"slope"}, dropout,
+                               Field<int64_t>{"self_rows"});
   const Field<AttentionArgs> attention{"attention"};
   define_convolution<AttentionArgs, Attention<float, 1>>(module, "attention", attention);
   define_convolution<AttentionByTargetArgs, AttentionByTarget<float, 1>>(
@@ -81,7 +86,26 @@ void bind_convolve(py::module_ module) {
       Field{"grad_score"});
   define_convolution<AttentionBySourceArgs, AttentionBySource<float, 1>>(
       module, "attention_by_source", attention, Field{"grad_out"}, Field{"notes"},
-      Field{"grad_score"}, Field{"edge_ids"}, Field<bool>{"wide_edge_ids"}, Field{"grad_x"});
+      Field{"grad_score"}, forward_edges, Field{"grad_x"});
+
+  py::enum_<Score>(module, "Score")
+      .value("dot", Score::kDot)
+      .value("gatv2", Score::kGatv2)
+      .value("gat", Score::kGat);
+  define_struct<HeadAttentionArgs>(module, "HeadAttention", Field<Score>{"score"}, Field{"value"},
+                                   Field{"key"}, Field{"query"}, Field{"vector"}, Field{"out"},
+                                   Field{"softmax"}, Field<int>{"heads"}, Field<int>{"each"},
+                                   Field<int>{"span"}, Field<int>{"width"}, Field<float>{"slope"},
+                                   Field<float>{"scale"}, dropout, Field<int64_t>{"self_rows"});
+  const Field<HeadAttentionArgs> by_heads{"attention"};
+  define_convolution<HeadAttentionArgs, HeadAttention<Score::kDot, 8>>(module, "head_attention",
+                                                                       by_heads);
+  define_convolution<HeadAttentionByTargetArgs, HeadAttentionByTarget<Score::kDot, 8>>(
+      module, "head_attention_by_target", by_heads, Field{"grad_out"}, Field{"notes"},
+      Field{"grad_query"}, Field{"grad_vector"});
+  define_convolution<HeadAttentionBySourceArgs, HeadAttentionBySource<Score::kDot, 8>>(
+      module, "head_attention_by_source", by_heads, Field{"grad_out"}, Field{"notes"},
+      forward_edges, Field{"grad_value"}, Field{"grad_key"});
 
   define_kernel<EdgeDotArgs>(module, "edge_dot", edge_dot, Field{"sources"}, Field{"targets"},
                              Field<int64_t>{"edges"}, Field{"at_source"}, Field{"at_target"},

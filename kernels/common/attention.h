@@ -7,41 +7,15 @@
 // the loop. Subtracting inside each part keeps the gradient exactly 0 where one edge takes all.
 #pragma once
 
-#include <cfloat>
-
 #include "common/convolve.h"
 #include "common/pack.h"
-#include "common/random.h"
 
 namespace hubwarp {
-
-// The helpers spell out their rounding on the GPU, since the three passes must agree to the bit.
-HW_INLINE float leaky_relu(float score, float slope) {
-#ifdef __CUDA_ARCH__
-  return score > 0 ? score : __fmul_rn(score, slope);
-#else
-  return score > 0 ? score : score * slope;
-#endif
-}
-
-HW_INLINE float exp_of_negative(float value) {
-#ifdef __CUDA_ARCH__
-  return __expf(value);
-#else
-  return std::exp(value);
-#endif
-}
 
 template <class T, int V>
 HW_INLINE float dot(const Pack<T, V>& a, const Pack<T, V>& b) {
   float sum = 0;
-  for (int j = 0; j < V; ++j) {
-#ifdef __CUDA_ARCH__
-    sum = __fmaf_rn(a[j], b[j], sum);
-#else
-    sum += a[j] * b[j];
-#endif
-  }
+  for (int j = 0; j < V; ++j) sum = multiply_add(a[j], b[j], sum);
   return sum;
 }
 
@@ -57,7 +31,7 @@ struct Heads : Args {
 
   HW_INLINE Site site(int row, int column) const {
     const int head = column / (this->width / this->heads);
-    return {row, column, head, this->seed ? derive(*this->seed, head) : 0};
+    return {row, column, head, this->dropout.key(head)};
   }
 
   HW_INLINE Pack<T, V> columns(const void* matrix, int row, const Site& at) const {
@@ -72,15 +46,6 @@ struct Heads : Args {
     return int64_t{row} * (this->width / V) + at.column / V;
   }
 
-  // An added loop is edge -1 - row.
-  static HW_INLINE int64_t loop_edge(const Site& at) { return -1 - int64_t{at.row}; }
-
-  HW_INLINE float dropout_factor(const Site& at, int64_t edge) const {
-    if (!this->seed) return 1;
-    const float draw = static_cast<uint32_t>(derive(at.key, edge) >> 40) * 0x1p-24f;
-    return draw < this->dropout ? 0 : 1 / (1 - this->dropout);
-  }
-
   struct FromSource {
     Pack<T, V> x;
     float source_score, kept;
@@ -88,7 +53,7 @@ struct Heads : Args {
 
   HW_INLINE FromSource from_source(const Site& at, int64_t edge, int source) const {
     return {columns(this->x, source, at), this->source_score[head_of(source, at)],
-            dropout_factor(at, edge)};
+            this->dropout.factor(at.key, edge)};
   }
 };
 
@@ -96,10 +61,8 @@ template <class T, int V>
 struct Attention : Heads<T, V, AttentionArgs> {
   static constexpr int kStatePerColumn = 3;
   using Site = typename Attention::Site;
+  using State = RunningSoftmax<V>;
 
-  struct State {
-    float largest, total, sum[V];  // both sums are of terms scaled by exp(score - largest)
-  };
   struct Place {
     Site at;
     float target_score;
@@ -111,38 +74,24 @@ struct Attention : Heads<T, V, AttentionArgs> {
     return {at, this->target_score[this->head_of(row, at)]};
   }
 
-  HW_INLINE State empty() const { return {-FLT_MAX, 0, {}}; }
+  HW_INLINE State empty() const { return State::empty(); }
 
   HW_INLINE Message load(const Place& place, int64_t edge, int source) const {
     return this->from_source(place.at, edge, source);
   }
 
-  // Joins terms that are relative to `score`. Only one side needs scaling, so it takes one exp.
-  template <class Values>
-  static HW_INLINE void join(State& state, float score, float total, float factor,
-                             const Values& values) {
-    const float shrink = exp_of_negative(-fabsf(score - state.largest));
-    const bool leads = score > state.largest;
-    const float ours = leads ? shrink : 1, theirs = leads ? 1 : shrink;
-    state.largest = leads ? score : state.largest;
-    state.total = state.total * ours + total * theirs;
-    for (int j = 0; j < V; ++j) state.sum[j] = state.sum[j] * ours + values[j] * (theirs * factor);
-  }
-
   HW_INLINE void add(State& state, const Place& place, const Message& message) const {
     const float score = leaky_relu(message.source_score + place.target_score, this->slope);
-    join(state, score, 1, message.kept, message.x);
+    state.join(score, 1, message.kept, message.x);
   }
 
-  HW_INLINE void merge(State& state, const State& other) const {
-    join(state, other.largest, other.total, 1, other.sum);
-  }
+  HW_INLINE void merge(State& state, const State& other) const { state.merge(other); }
 
   HW_INLINE void finish(State& state, const Place& place) const {
     const Site& at = place.at;
-    if (at.row < this->self_rows) add(state, place, load(place, this->loop_edge(at), at.row));
-    const float inverse = state.total == 0 ? 0 : 1 / state.total;
-    for (int j = 0; j < V; ++j) state.sum[j] *= inverse;
+    if (at.row < this->self_rows)
+      add(state, place, load(place, EdgeDropout::loop_of(at.row), at.row));
+    const float inverse = state.normalize();
     Pack<T, V>::store(static_cast<T*>(this->out) + int64_t{at.row} * this->width + at.column,
                       state.sum);
     if (at.column == at.head * (this->width / this->heads)) {
@@ -209,7 +158,8 @@ struct AttentionByTarget : Heads<T, V, AttentionByTargetArgs> {
 
   HW_INLINE void finish(State& state, const Place& place) const {
     const Site& at = place.at;
-    if (at.row < this->self_rows) add(state, place, load(place, this->loop_edge(at), at.row));
+    if (at.row < this->self_rows)
+      add(state, place, load(place, EdgeDropout::loop_of(at.row), at.row));
     reinterpret_cast<Note*>(this->notes)[this->load_of(at.row, at)] = place.note;
     this->grad_score[this->load_of(at.row, at)] = state.grad_score;
   }
@@ -242,13 +192,10 @@ struct AttentionBySource : Heads<T, V, AttentionBySourceArgs> {
   HW_INLINE State empty() const { return {}; }
 
   HW_INLINE Message load(const Place& place, int64_t edge, int target) const {
-    if (this->seed && edge >= 0) {
-      edge = this->wide_edge_ids ? static_cast<const int64_t*>(this->edge_ids)[edge]
-                                 : static_cast<const int32_t*>(this->edge_ids)[edge];
-    }
+    if (this->dropout.seed) edge = this->forward_edges.of(edge);
     return {this->columns(this->grad_out, target, place.at),
             reinterpret_cast<const Note*>(this->notes)[this->load_of(target, place.at)],
-            this->dropout_factor(place.at, edge)};
+            this->dropout.factor(place.at.key, edge)};
   }
 
   HW_INLINE void add(State& state, const Place& place, const Message& message) const {
@@ -265,7 +212,8 @@ struct AttentionBySource : Heads<T, V, AttentionBySourceArgs> {
 
   HW_INLINE void finish(State& state, const Place& place) const {
     const Site& at = place.at;
-    if (at.row < this->self_rows) add(state, place, load(place, this->loop_edge(at), at.row));
+    if (at.row < this->self_rows)
+      add(state, place, load(place, EdgeDropout::loop_of(at.row), at.row));
     Pack<T, V>::store(static_cast<T*>(this->grad_x) + int64_t{at.row} * this->width + at.column,
                       state.sum);
     this->grad_score[this->load_of(at.row, at)] = state.grad_score;

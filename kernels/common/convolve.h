@@ -3,6 +3,7 @@
 
 #include "common/pack.h"
 #include "common/rows.h"
+#include "common/softmax.h"
 
 namespace hubwarp {
 
@@ -98,9 +99,9 @@ struct AttentionArgs {
   const float* source_score;  // [sources, heads]
   const float* target_score;  // [targets, heads]
   float* softmax;             // [targets, heads, 2]: the largest score, and 1 / sum(exp(s - that))
-  float slope, dropout;
-  const int64_t* seed;  // on the device, so that a captured call draws anew; null without dropout
-  int64_t self_rows;    // the first rows, to each of which a loop is added
+  float slope;
+  EdgeDropout dropout;
+  int64_t self_rows;  // the first rows, to each of which a loop is added
 
   const void* gathered(int64_t row, int size) const { return row_at(x, row, width * size); }
   const void* own(int64_t row, int size) const { return row_at(out, row, width * size); }
@@ -117,8 +118,7 @@ struct AttentionByTargetArgs : AttentionGradArgs {};
 
 // Over the transposed graph.
 struct AttentionBySourceArgs : AttentionGradArgs {
-  const void* edge_ids;  // [edges]: each edge's place in the forward graph; read with dropout only
-  bool wide_edge_ids;    // int64, not int32
+  ForwardEdges forward_edges;
   void* grad_x;
 
   const void* gathered(int64_t row, int size) const { return row_at(grad_out, row, width * size); }

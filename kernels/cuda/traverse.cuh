@@ -34,6 +34,12 @@ constexpr int kInFlightOf = Op::kLoadBytes > 16 ? 2 : 4;
 template <class Op>
 constexpr int kInFlightOf<Op, std::void_t<decltype(Op::kMostInFlight)>> = Op::kMostInFlight;
 
+// Whether a functor's lanes shuffle among themselves, so that every pass must lay them out alike.
+template <class Op, class = void>
+constexpr bool kLanesExchangeIn = false;
+template <class Op>
+constexpr bool kLanesExchangeIn<Op, std::void_t<decltype(Op::kLanesExchange)>> = true;
+
 // Leaves the team's merged state in way 0. The whole warp must call it.
 template <class Op>
 __device__ __forceinline__ void merge_ways(const Op& op, typename Op::State& state, Teams teams) {
@@ -156,7 +162,7 @@ cudaError_t traverse_with(const Rows& rows, const Op& op, const Launch& launch) 
     by_pool<<<blocks, threads, 0, stream>>>(rows, op, teams, grid.y, launch.pool_chunk, counter);
   }
   if (rows.num_hubs > 0) {
-    const int lane_bits = std::min(teams.lane_bits, 3);
+    const int lane_bits = kLanesExchangeIn<Op> ? teams.lane_bits : std::min(teams.lane_bits, 3);
     const Teams warps{lane_bits, 5 - lane_bits};
     merge_hubs<<<grid_for(rows.num_hubs, op, warps, threads), threads, 0, stream>>>(rows, op,
                                                                                     warps);

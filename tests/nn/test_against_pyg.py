@@ -34,6 +34,16 @@ LAYERS = {
         a, b, 3, concat=False, negative_slope=0.1, residual=True
     ),
     "gat no loops": lambda nn, a, b: nn.GATConv(a, b, add_self_loops=False, bias=False),
+    "gatv2": lambda nn, a, b: nn.GATv2Conv(a, b, heads=4),
+    "gatv2 mean": lambda nn, a, b: nn.GATv2Conv(
+        a, b, 3, concat=False, negative_slope=-0.1, residual=True
+    ),
+    "gatv2 shared": lambda nn, a, b: nn.GATv2Conv(
+        a, b, add_self_loops=False, bias=False, share_weights=isinstance(a, int)
+    ),
+    "transformer": lambda nn, a, b: nn.TransformerConv(a, b, heads=4),
+    "transformer gated": lambda nn, a, b: nn.TransformerConv(a, b, 3, concat=False, beta=True),
+    "transformer bare": lambda nn, a, b: nn.TransformerConv(a, b, bias=False, root_weight=False),
 }
 GCNS = [name for name in LAYERS if name.startswith("gcn")]
 PAIRED = [name for name in LAYERS if name not in GCNS]
@@ -85,7 +95,9 @@ def test_on_awkward_graphs(device, name, shape):
         compare(LAYERS[name], inputs, outputs, [x], edges)
 
 
-@pytest.mark.parametrize("name", ["gcn", "sage mean", "sage max", "gin", "gat"])
+@pytest.mark.parametrize(
+    "name", ["gcn", "sage mean", "sage max", "gin", "gat", "gatv2", "transformer"]
+)
 def test_on_a_hub_of_100_000_neighbours(device, name):
     edges, nodes = awkward_edges("giant hub", device)
     graph = hubwarp.Graph.from_edge_index(edges, nodes)
@@ -96,6 +108,26 @@ def test_on_a_hub_of_100_000_neighbours(device, name):
 def test_with_1433_output_columns(device, name):
     edges, nodes = awkward_edges("two hubs", device)
     compare(LAYERS[name], 1433, 1433, [torch.randn(nodes, 1433, device=device)], edges)
+
+
+@pytest.mark.parametrize("name", ["gatv2", "transformer"])
+def test_heads_of_every_span_up_to_the_limit(device, name):
+    edges, nodes = awkward_edges("two hubs", device)
+    for outputs in (12, 32, 64, 100, 256, 349, 1024):
+        compare(LAYERS[name], 5, outputs, [torch.randn(nodes, 5, device=device)], edges)
+    with pytest.raises(ValueError, match="out_channels up to 1,024, not 1,025"):
+        LAYERS[name](hubwarp.nn, 5, 1025)
+
+
+@pytest.mark.parametrize("name", ["gatv2", "transformer"])
+@pytest.mark.parametrize("shape", ["directed", "repeats", "two hubs"])
+def test_with_scores_far_past_the_range_of_exp(device, name, shape):
+    edges, nodes = awkward_edges(shape, device)
+
+    def inflate(layer):
+        (layer.att if name == "gatv2" else layer.lin_query.weight).mul_(300)
+
+    compare(LAYERS[name], 12, 8, [torch.randn(nodes, 12, device=device)], edges, adjust=inflate)
 
 
 @pytest.mark.parametrize("learned", [False, True])
@@ -117,7 +149,8 @@ def test_with_a_pair_of_features(device, name, targets):
     edges = torch.stack([torch.randint(n, (300,), device=device) for n in (50, targets)])
     x_source, x_target = (torch.randn(n, 10, device=device) for n in (50, targets))
     compare(LAYERS[name], 10, 6, [x_source, x_target], edges)
-    compare(LAYERS[name], 10, 6, [x_source, None], edges, size=(50, targets))
+    if not name.startswith(("gatv2", "transformer")):
+        compare(LAYERS[name], 10, 6, [x_source, None], edges, size=(50, targets))
     if not name.startswith("gin"):
         compare(LAYERS[name], (10, 4), 6, [x_source, x_target[:, :4]], edges)
 
@@ -146,7 +179,7 @@ def test_bf16_stays_near_fp32(device, name):
     assert relative_error(found[0], exact[0]) < 0.08
 
 
-@pytest.mark.parametrize("name", ["gcn", "sage mean", "gat"])
+@pytest.mark.parametrize("name", ["gcn", "sage mean", "gat", "gatv2", "transformer"])
 def test_lazy_inputs_load_a_state_dict_or_take_the_first_width(name):
     (edges, nodes), theirs = awkward_edges("directed"), LAYERS[name](torch_geometric.nn, 30, 5)
     x, loaded = torch.randn(nodes, 30), LAYERS[name](hubwarp.nn, -1, 5)
@@ -159,7 +192,7 @@ def test_lazy_inputs_load_a_state_dict_or_take_the_first_width(name):
     assert relative_error(out, theirs(x, edges)) < 1e-5
 
 
-@pytest.mark.parametrize("name", ["gcn", "sage mean", "gat"])
+@pytest.mark.parametrize("name", ["gcn", "sage mean", "gat", "gatv2", "transformer"])
 def test_parameters_start_from_the_same_range(name):
     theirs, ours = (LAYERS[name](nn, 300, 200) for nn in (torch_geometric.nn, hubwarp.nn))
     ours.reset_parameters()

@@ -2,18 +2,28 @@ import pytest
 import torch
 import torch_geometric.nn as pyg
 
-from hubwarp import Graph
+from hubwarp import Graph, nn
 from hubwarp.nn import GATConv
 from support import SHAPES, awkward_edges
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("loops", [True, False])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("GATConv", {}),
+        ("GATConv", {"add_self_loops": False}),
+        ("GATv2Conv", {}),
+        ("GATv2Conv", {"add_self_loops": False}),
+        ("TransformerConv", {}),
+    ],
+)
 @pytest.mark.parametrize("in_channels", [5, (5, 5)])
-def test_the_weights_and_their_gradients_are_pygs(device, shape, loops, in_channels):
+def test_the_weights_and_their_gradients_are_pygs(device, shape, name, options, in_channels):
     edge_index, nodes = awkward_edges(shape, device)
-    ours = GATConv(in_channels, 4, heads=3, add_self_loops=loops).to(device)
-    theirs = pyg.GATConv(in_channels, 4, heads=3, add_self_loops=loops).to(device)
+    ours, theirs = (
+        getattr(each, name)(in_channels, 4, 3, **options).to(device) for each in (nn, pyg)
+    )
     theirs.load_state_dict(ours.state_dict())
     x, found = torch.randn(nodes, 5, device=device, requires_grad=True), []
     for layer in (ours, theirs):

@@ -44,6 +44,8 @@ def test_gcn_scales_the_drawn_edges_up_under_the_whole_graphs_degrees(csr, devic
         lambda nn: nn.SAGEConv(6, 9, "sum"),
         lambda nn: nn.GINConv(torch.nn.Linear(6, 3), eps=0.2, train_eps=True),
         lambda nn: nn.GATConv(6, 4, heads=2),
+        lambda nn: nn.GATv2Conv(6, 4, heads=2),
+        lambda nn: nn.TransformerConv(6, 4, heads=2),
     ],
 )
 def test_the_others_equal_pyg_on_the_blocks_edges(csr, device, make):
@@ -55,3 +57,24 @@ def test_the_others_equal_pyg_on_the_blocks_edges(csr, device, make):
     outs = ours(x, block.to(device)), theirs((x, x[:20]), block.edge_index.to(device))
     assert relative_error(*outs) < 1e-5
     assert relative_error(*(torch.autograd.grad(out.square().sum(), x)[0] for out in outs)) < 1e-5
+
+
+@pytest.mark.parametrize(("width", "heads"), [(6, 1), (33, 3), (100, 4)])
+def test_gat_that_attends_before_it_projects_equals_pyg(csr, device, width, heads):
+    inputs, (block,) = sample(csr, np.arange(5, 15), [6], (1,))
+    theirs, ours = (
+        nn.GATConv(width, 64, heads, residual=True).to(device)
+        for nn in (torch_geometric.nn, hubwarp.nn)
+    )
+    ours.load_state_dict(theirs.state_dict())
+    ours.lin.register_forward_hook(lambda *_: pytest.fail("the sources were projected"))
+    x, theirs = torch.randn(len(inputs), width, device=device), theirs.double()
+    outs = (
+        ours(x, block.to(device)),
+        theirs((x.double(), x[:10].double()), block.edge_index.to(device)),
+    )
+    assert relative_error(*outs) < 1e-5
+    for out in outs:
+        out.square().sum().backward()
+    for name, parameter in theirs.named_parameters():
+        assert relative_error(ours.get_parameter(name).grad, parameter.grad) < 1e-4, name

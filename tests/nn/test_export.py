@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch_geometric.nn
 
-from hubwarp.nn import BatchNorm, GATConv, GCNConv, GINConv, SAGEConv
+from hubwarp.nn import BatchNorm, GATConv, GATv2Conv, GCNConv, GINConv, SAGEConv, TransformerConv
 from support import SHAPES, awkward_edges
 
 LAYERS = {
@@ -13,6 +13,8 @@ LAYERS = {
     "sage max": lambda: SAGEConv(4, 3, "max"),
     "gin": lambda: GINConv(torch.nn.Linear(4, 3), eps=0.5),
     "gat": lambda: GATConv(4, 3, heads=2, concat=False),
+    "gatv2": lambda: GATv2Conv(4, 3, heads=2, concat=False),
+    "transformer": lambda: TransformerConv(4, 1, heads=3, beta=True),
     "gat without loops": lambda: GATConv(4, 1, heads=3, add_self_loops=False),
 }
 

@@ -7,7 +7,7 @@ import torch_geometric.nn
 from torch_geometric import EdgeIndex
 
 from hubwarp import Graph
-from hubwarp.nn import GATConv, GCNConv, GINConv, SAGEConv
+from hubwarp.nn import GATConv, GATv2Conv, GCNConv, GINConv, SAGEConv, TransformerConv
 from hubwarp.nn.inputs import resolve
 
 X = torch.arange(4.0)[:, None]
@@ -65,6 +65,8 @@ def test_other_forms_of_edge_index():
         lambda: SAGEConv(1, 1, aggr=["mean", "max"]),
         lambda: GINConv(torch.relu, nonsense=1),
         lambda: GATConv(1, 1, edge_dim=3),
+        lambda: GATv2Conv(1, 1, edge_dim=3),
+        lambda: TransformerConv(1, 1)(X, edges(), edge_attr=torch.ones(3)),
         lambda: SAGEConv(1, 1)(X, (2 * torch.eye(4)).to_sparse()),
         lambda: GATConv(1, 1)(X, edges(), edge_attr=torch.ones(3)),
     ],
@@ -79,6 +81,7 @@ def test_an_unsupported_argument_raises(call):
     [
         (lambda: GCNConv(1, 1)(X[:3], edges()), IndexError),
         (lambda: GATConv(1, 1)(X, -edges()), IndexError),
+        (lambda: GATv2Conv(1, 1)((X, None), edges()), ValueError),
         (lambda: SAGEConv(1, 1)((X, X[:2]), edges()), IndexError),
         (lambda: SAGEConv(1, 1)(X, edges(), size=(9, 4)), ValueError),
         (lambda: SAGEConv(1, 1)(X[:3], Graph.from_edge_index(edges())), ValueError),

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from hubwarp import Graph
-from hubwarp.nn import GATConv, GCNConv, GINConv, SAGEConv
+from hubwarp.nn import GATConv, GATv2Conv, GCNConv, GINConv, SAGEConv, TransformerConv
 from hubwarp.ops import assignment
 from support import awkward_edges, relative_error
 
@@ -20,6 +20,8 @@ class EveryLayer(torch.nn.Module):
                 SAGEConv(8, 8),
                 GINConv(torch.nn.Linear(8, 8), train_eps=True),
                 GATConv(8, 4, heads=2),
+                GATv2Conv(8, 3, heads=2),
+                TransformerConv(6, 4, heads=2, bias=False),
                 SAGEConv(8, 4, "max"),
             ]
         )

@@ -54,7 +54,9 @@ def test_chunks_in_community_order_agree_with_the_resident_graph(
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("model", ["gcn, norm: batch", "sage, aggr: max", "gin", "gat"])
+@pytest.mark.parametrize(
+    "model", ["gcn, norm: batch", "sage, aggr: max", "gin", "gat", "gatv2", "transformer"]
+)
 def test_a_replayed_validation_follows_the_weights(make_job, model, tmp_path):
     job, device = make_job(f"model: {{name: {model}}}"), torch.device("cuda", 0)
     store = GraphStore(job.store)

@@ -173,6 +173,7 @@ def test_the_command_attaches_on_samples_and_names_what_is_wrong(make_job, tmp_p
     ("model", "task"),
     [
         ("gcn, norm: batch, residual: linear, jumping: cat, preaggregate: true", "classification"),
+        ("transformer, norm: batch", "classification"),
         ("gat, norm: layer, residual: identity, encoder: true, activation: gelu", "regression"),
         ("sage, aggr: max, decoder: mlp", "links"),
         ("gin, activation: leaky_relu", "classification"),

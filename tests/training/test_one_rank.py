@@ -45,6 +45,8 @@ def pyg_twin(name, state):
         "gcn": lambda: [nn.GCNConv(16, 16), nn.GCNConv(16, 4)],
         "sage": lambda: [nn.SAGEConv(16, 16), nn.SAGEConv(16, 4)],
         "gat": lambda: [nn.GATConv(16, 16, 4), nn.GATConv(64, 4, concat=False)],
+        "gatv2": lambda: [nn.GATv2Conv(16, 16, 4), nn.GATv2Conv(64, 4, concat=False)],
+        "transformer": lambda: [nn.TransformerConv(16, 16, 4), nn.TransformerConv(64, 4)],
         "gin": lambda: [nn.GINConv(mlp(n), train_eps=True) for n in (16, 4)],
     }[name]()
     twin = torch.nn.ModuleDict({"convs": torch.nn.ModuleList(convs)})
@@ -57,7 +59,7 @@ def pyg_logits(twin, store):
     return twin.convs[1](twin.convs[0](x, edges).relu(), edges)
 
 
-@pytest.mark.parametrize("name", ["gcn", "sage", "gin", "gat"])
+@pytest.mark.parametrize("name", ["gcn", "sage", "gin", "gat", "gatv2", "transformer"])
 def test_whole_neighbourhoods_give_pygs_full_batch_losses(make_job, device, name):
     job = make_job(f"model: {{name: {name}, dropout: 0}}, sampler: {{fanouts: [-1, -1]}}", device)
     store = GraphStore(job.store)
@@ -74,7 +76,7 @@ def test_whole_neighbourhoods_give_pygs_full_batch_losses(make_job, device, name
     assert train(job)[1]["loss"].tolist() == pytest.approx(losses, rel=2e-4)
 
 
-@pytest.mark.parametrize("name", ["gcn", "sage", "gin", "gat"])
+@pytest.mark.parametrize("name", ["gcn", "sage", "gin", "gat", "gatv2", "transformer"])
 def test_inference_in_small_spilled_chunks_is_exact(make_job, device, name, tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "_SPILL_BYTES", 1000)
     monkeypatch.setattr(tables, "free_ram", lambda: 0)

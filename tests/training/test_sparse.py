@@ -34,6 +34,7 @@ MODELS = [
     "sage, hidden: 256, residual: identity",
     "gin",
     "gat, attention_dropout: 0.3",
+    "gatv2",
     "gcn, encoder: true",
     "mlp, residual: linear",
     f"'{ROOT}/examples/own_model.py:Residual', dropout: 0",

@@ -20,6 +20,8 @@ MODELS = [
     "sage, aggr: max",
     "gin",
     "gat, attention_dropout: 0.3",
+    "gatv2, attention_dropout: 0.3, residual: linear",
+    "transformer, attention_dropout: 0.3, output_heads: 2, norm: layer",
     "sage, norm: batch, residual: linear, head: true, input_dropout: 0.2",
     "gcn, norm: layer, residual: identity, encoder: true, jumping: cat, activation: gelu",
     "gat, norm: batch, residual: linear, jumping: sum, activation: elu",

@@ -8,9 +8,13 @@ __all__: list[str] = [
     "Attention",
     "BIAS_COLUMNS",
     "BlockSum",
+    "EdgeDropout",
+    "ForwardEdges",
+    "HeadAttention",
     "Launch",
     "Rows",
     "STATE_PER_COLUMN",
+    "Score",
     "Sum",
     "activated_grad",
     "activated_sum",
@@ -19,6 +23,9 @@ __all__: list[str] = [
     "attention_by_target",
     "block_sum",
     "edge_dot",
+    "head_attention",
+    "head_attention_by_source",
+    "head_attention_by_target",
     "max",
     "max_grad",
     "sum",
@@ -83,6 +90,12 @@ class BlockSum:
         ones: bool,
     ) -> None: ...
 
+class EdgeDropout:
+    def __init__(self, *, rate: float, seed: torch.Tensor | int | None) -> None: ...
+
+class ForwardEdges:
+    def __init__(self, *, ids: torch.Tensor | int | None, wide: bool) -> None: ...
+
 class Attention:
     def __init__(
         self,
@@ -95,8 +108,64 @@ class Attention:
         target_score: torch.Tensor | int | None,
         softmax: torch.Tensor | int | None,
         slope: float,
-        dropout: float,
-        seed: torch.Tensor | int | None,
+        dropout: EdgeDropout,
+        self_rows: int,
+    ) -> None: ...
+
+class Score:
+    """
+    Members:
+
+      dot
+
+      gatv2
+
+      gat
+    """
+
+    __members__: typing.ClassVar[dict[str, Score]]
+    dot: typing.ClassVar[Score]
+    gat: typing.ClassVar[Score]
+    gatv2: typing.ClassVar[Score]
+    @typing.overload
+    def __eq__(self, other: Score) -> bool: ...
+    @typing.overload
+    def __eq__(self, other: typing.Any) -> bool: ...
+    def __getstate__(self) -> int: ...
+    def __hash__(self) -> int: ...
+    def __index__(self) -> int: ...
+    def __init__(self, value: int) -> None: ...
+    def __int__(self) -> int: ...
+    @typing.overload
+    def __ne__(self, other: Score) -> bool: ...
+    @typing.overload
+    def __ne__(self, other: typing.Any) -> bool: ...
+    def __repr__(self) -> str: ...
+    def __setstate__(self, state: int) -> None: ...
+    def __str__(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def value(self) -> int: ...
+
+class HeadAttention:
+    def __init__(
+        self,
+        *,
+        score: Score,
+        value: torch.Tensor | int | None,
+        key: torch.Tensor | int | None,
+        query: torch.Tensor | int | None,
+        vector: torch.Tensor | int | None,
+        out: torch.Tensor | int | None,
+        softmax: torch.Tensor | int | None,
+        heads: int,
+        each: int,
+        span: int,
+        width: int,
+        slope: float,
+        scale: float,
+        dropout: EdgeDropout,
         self_rows: int,
     ) -> None: ...
 
@@ -126,8 +195,7 @@ def attention_by_source(
     grad_out: torch.Tensor | int | None,
     notes: torch.Tensor | int | None,
     grad_score: torch.Tensor | int | None,
-    edge_ids: torch.Tensor | int | None,
-    wide_edge_ids: bool,
+    forward_edges: ForwardEdges,
     grad_x: torch.Tensor | int | None,
 ) -> None: ...
 def attention_by_target(
@@ -151,6 +219,32 @@ def edge_dot(
     at_target: torch.Tensor | int | None,
     width: int,
     out: torch.Tensor | int | None,
+) -> None: ...
+def head_attention(
+    on_gpu: bool, rows: Rows, launch: Launch, *, attention: HeadAttention
+) -> None: ...
+def head_attention_by_source(
+    on_gpu: bool,
+    rows: Rows,
+    launch: Launch,
+    *,
+    attention: HeadAttention,
+    grad_out: torch.Tensor | int | None,
+    notes: torch.Tensor | int | None,
+    forward_edges: ForwardEdges,
+    grad_value: torch.Tensor | int | None,
+    grad_key: torch.Tensor | int | None,
+) -> None: ...
+def head_attention_by_target(
+    on_gpu: bool,
+    rows: Rows,
+    launch: Launch,
+    *,
+    attention: HeadAttention,
+    grad_out: torch.Tensor | int | None,
+    notes: torch.Tensor | int | None,
+    grad_query: torch.Tensor | int | None,
+    grad_vector: torch.Tensor | int | None,
 ) -> None: ...
 def max(
     on_gpu: bool,
@@ -187,5 +281,8 @@ STATE_PER_COLUMN: dict = {
     "attention": 3,
     "attention_by_target": 1,
     "attention_by_source": 2,
+    "head_attention": 2,
+    "head_attention_by_target": 2,
+    "head_attention_by_source": 2,
 }
 with_cuda: bool = True

@@ -26,6 +26,7 @@ def depths(
     seeds: numpy.ndarray,
     hops: int,
     depth: numpy.ndarray,
+    threads: int,
 ) -> None: ...
 def scatter_edges(
     sources: numpy.ndarray,

@@ -2,6 +2,8 @@
 
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,14 +18,15 @@ from hubwarp.benchmarks.cases import (
     own_mean,
     timed_rows,
 )
-from hubwarp.benchmarks.ladder import PLAIN_TLPGNN, SLOPE, Rung, factors_of
+from hubwarp.benchmarks.ladder import PLAIN_TLPGNN, Rung, factors_of
 from hubwarp.benchmarks.measure import Method, compare
 from hubwarp.benchmarks.peer_training import pyg_layers
-from hubwarp.benchmarks.peers import CsrMean, reference_attention
+from hubwarp.benchmarks.peers import CsrMean, reference_layer
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.store import GraphStore
-from hubwarp.nn.gat import GATConv, head_scores
+from hubwarp.models.network import ATTENTION_LAYERS
+from hubwarp.nn import TransformerConv
 from hubwarp.progress import log
 
 
@@ -56,25 +59,24 @@ def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> 
 
 
 def compare_attention(store: GraphStore, settings: Benchmark, device: str) -> Rows:
-    """A whole GATConv, forward and backward. No loops are added, which would slow PyG alone."""
+    """Whole layers, forward and backward. No loops are added, which would slow PyG alone."""
     edge_index, nodes = edge_index_of(store, device), store.csr.num_nodes
     graph = Graph.from_edge_index(edge_index, nodes)
-    for width in settings.widths:
+    for width, layer in product(settings.widths, ATTENTION_LAYERS.values()):
+        torch.cuda.empty_cache()
         shape = (width, width // settings.heads, settings.heads)
-        ours = GATConv(*shape, add_self_loops=False).to(graph.device)
-        peer = pyg_layers().GATConv(*shape, add_self_loops=False).to(graph.device)
+        options: dict[str, Any] = {} if layer is TransformerConv else {"add_self_loops": False}
+        ours = layer(*shape, **options).to(graph.device)
+        peer = getattr(pyg_layers(), layer.__name__)(*shape, **options).to(graph.device)
         peer.load_state_dict(ours.state_dict())
         x, grad = torch.randn(2, nodes, width, device=graph.device)
-        with torch.no_grad():
-            h = ours.lin(x)
-            scores = (head_scores(h, ours.att_src), head_scores(h, ours.att_dst))
-            expected = [reference_attention(graph, h, *scores, SLOPE)]  # The bias starts at 0.
+        expected = [reference_layer(peer, x, graph)]
         methods: dict[str, Method] = {
             "hubwarp": partial(_layer_step, ours, x, graph, grad),
             "PyG": partial(_layer_step, peer, x, edge_index, grad),
         }
         for row in compare(methods, expected, settings.repeats):
-            yield case("GATConv", 2, width) | row
+            yield case(layer.__name__, 2, width) | row
 
 
 def _with_backward(mean: Convolution, x: Tensor, grad: Tensor) -> Method:

@@ -14,11 +14,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, softplus
 
 from hubwarp.cache.preaggregate import preaggregated
-from hubwarp.config.settings import ModelSettings, Settings
+from hubwarp.config.settings import ATTENTION, ModelSettings, Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.links import Candidates
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.capture import capture, warm_up
+from hubwarp.models.network import ATTENTION_LAYERS
 from hubwarp.nn.gin import gin_network
 
 
@@ -31,10 +32,10 @@ def pyg_layers() -> Any:
 
 
 def has_baselines(model: ModelSettings) -> bool:
-    """They have the four convolutions, with norms, a linear residual and a head."""
+    """They have the convolutions, with norms, a linear residual and a head."""
     lacking = {"encoder", "jumping", "activation", "input_dropout", "embedding", "decoder"}
     lacking &= model.changed().keys()
-    convolves = model.name in ("gcn", "sage", "gin", "gat")
+    convolves = model.name in ("gcn", "sage", "gin", *ATTENTION)
     return convolves and model.residual != "identity" and not lacking
 
 
@@ -102,7 +103,9 @@ def _pyg_layer(model: ModelSettings, width_in: int, width_out: int, last: bool) 
     if model.name == "gin":
         return pyg_layers().GINConv(gin_network(width_in, model.hidden, width_out), train_eps=True)
     shape = (width_out, model.output_heads) if last else (model.hidden, model.heads)
-    return pyg_layers().GATConv(width_in, *shape, not last, dropout=model.attention_dropout)
+    return getattr(pyg_layers(), ATTENTION_LAYERS[model.name].__name__)(
+        width_in, *shape, not last, dropout=model.attention_dropout
+    )
 
 
 class PygTraining(_Peer):

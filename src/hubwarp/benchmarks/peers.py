@@ -1,5 +1,6 @@
 """torch's CSR product as a mean aggregation, and float64 references. On CUDA it is cuSPARSE."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.graph.adjacency import Adjacency
+from hubwarp.graph.arrays import uneven_blocks
 from hubwarp.graph.graph import Graph
 
 _VALUES_AT_ONCE = 2**26
@@ -60,6 +62,18 @@ def reference_sum(
     ones = _sparse(graph.incoming, x.new_ones(graph.num_edges, dtype=torch.float64))
     out = scaled(ones @ scaled(x, source_scale), target_scale)
     return out if self_scale is None else out + scaled(x, self_scale)
+
+
+@torch.no_grad()
+def reference_layer(layer: torch.nn.Module, x: Tensor, graph: Graph) -> Tensor:
+    """PyG's layer in float64, for some targets at a time. It must add no loops."""
+    layer, x, edges = copy.deepcopy(layer).double(), x.double(), graph.incoming
+    offsets, rows, outs = edges.indptr.cpu().numpy(), edges.edge_rows(), []
+    for run in uneven_blocks(offsets, entry_bytes=x.shape[1] // 2):
+        own = slice(offsets[run.start], offsets[run.stop])
+        edge_index = torch.stack([edges.indices[own], rows[own] - run.start]).long()
+        outs.append(layer((x, x[run]), edge_index))
+    return torch.cat(outs)
 
 
 def reference_attention(

@@ -13,13 +13,16 @@ from pydantic import Field, TypeAdapter, field_validator, model_validator
 from hubwarp.config.limits import FOLDS_OF_ALL
 from hubwarp.config.search import Search
 from hubwarp.config.section import Section, Seed, Whole, fault, quoted
-from hubwarp.config.settings import Settings
+from hubwarp.config.settings import ATTENTION, Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.plugins import Plugin
 
 DEFAULT_VARIANT = "default"
 
-_ONLY_FOR = {"aggr": "sage", "heads": "gat", "output_heads": "gat", "attention_dropout": "gat"}
+_ONLY_FOR = {
+    "aggr": ("sage",),
+    **dict.fromkeys(("heads", "output_heads", "attention_dropout"), ATTENTION),
+}
 _LISTED_APART = {"seed": "seeds", "seeds": "seeds", "fold": "folds", "folds": "folds"}
 _FoldList = Annotated[list[Whole], Field(min_length=1)]
 _BUILT_IN_ONLY = ("input_dropout", "norm", "residual", "activation", "encoder", "head", "jumping")
@@ -166,8 +169,10 @@ class Experiment(Settings):
             )
         models = {point.settings.model.name for point in points}
         for key in sorted({key for point in points for key in point.settings.model.changed()}):
-            if (owner := _ONLY_FOR.get(key)) and owner not in models:
-                raise HubwarpError(f"{where}.model.{key}: only {owner} has it; set model.name too")
+            if (owners := _ONLY_FOR.get(key)) and models.isdisjoint(owners):
+                raise HubwarpError(
+                    f"{where}.model.{key}: it is only for {', '.join(owners)}; set model.name too"
+                )
             if key in _BUILT_IN_ONLY and all(map(Plugin.named, models)):
                 raise HubwarpError(
                     f"{where}.model.{key}: your own model is not given it; remove it, or pass it "

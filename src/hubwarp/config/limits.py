@@ -16,6 +16,8 @@ FOLDS_OF_ALL = 10
 """What `folds: all` counts for, since no data set has been opened yet."""
 MAX_OPTIONS_CHARACTERS = 2**15
 """`model.options` travels in one argument of a command, and Linux allows 128 KiB."""
+MAX_HEAD_WIDTH = 1024
+"""Of `gatv2` and `transformer`, whose kernels hold a head in one warp's registers."""
 
 _SHORTER = "use `sweep` in place of long lists of variants, or divide it into several configs"
 

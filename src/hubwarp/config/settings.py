@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from hubwarp.config.limits import MAX_OPTIONS_CHARACTERS
+from hubwarp.config.limits import MAX_HEAD_WIDTH, MAX_OPTIONS_CHARACTERS
 from hubwarp.config.section import (
     Count,
     Integer,
@@ -40,7 +40,8 @@ PHASES = ("sampling", "loading", "compute", "exchange")
 """What `train.time_phases` times."""
 PHASE_COLUMNS = tuple(f"{phase}_seconds" for phase in PHASES)
 
-_ModelName = Annotated[str, *one_of("gcn", "sage", "gin", "gat", "mlp", "lightgcn")]
+ATTENTION = ("gat", "gatv2", "transformer")
+_ModelName = Annotated[str, *one_of("gcn", "sage", "gin", *ATTENTION, "mlp", "lightgcn")]
 _Method = Annotated[str, *one_of("auto", "pagraph", "stream", "metis", "hash")]
 _Policy = Annotated[str, *one_of("degree", "presample", "vip", "random", "none")]
 
@@ -95,7 +96,7 @@ class ModelSettings(Section):
     layers: Count | None = Field(default=None, le=1000)
     """By default one for each of `sampler.fanouts`, or 2 if that is a single number."""
     hidden: Count = 16
-    """The width between layers; for `gat`, that of each head."""
+    """The width between layers; with attention, that of each head."""
     dropout: Rate = 0.5
     """The share of hidden values that a training step drops."""
     input_dropout: Rate = 0.0
@@ -115,11 +116,11 @@ class ModelSettings(Section):
     aggr: Literal["mean", "sum", "max"] = "mean"
     """How `sage` reduces the neighbours."""
     heads: Count = 4
-    """The heads of `gat`'s hidden layers, which are concatenated."""
+    """The attention heads of the hidden layers, which are concatenated."""
     output_heads: Count = 1
-    """The heads of `gat`'s last layer, which are averaged."""
+    """The attention heads of the last layer, which are averaged."""
     attention_dropout: Rate = 0.0
-    """The share of `gat`'s attention coefficients that a training step drops."""
+    """The share of the attention coefficients that a training step drops."""
     preaggregate: bool = False
     """Whether the first layer reads exact neighbour sums that a stage has computed once."""
     embedding: Whole = Field(default=0, le=2**16)
@@ -134,7 +135,7 @@ class ModelSettings(Section):
         """Between layers, of all heads together."""
         if self.name == "lightgcn":
             return self.embedding_width
-        return self.hidden * (self.heads if self.name == "gat" else 1)
+        return self.hidden * (self.heads if self.name in ATTENTION else 1)
 
     @property
     def embedding_width(self) -> int:
@@ -150,6 +151,16 @@ class ModelSettings(Section):
         """The kind of sum that is computed beforehand, if any is."""
         kinds = {"gcn": "gcn", "gin": "sum", "sage": self.aggr}
         return kinds[self.name] if self.preaggregate else None
+
+    @model_validator(mode="after")
+    def _check_head_width(self) -> Self:
+        if self.name in ("gatv2", "transformer") and self.hidden > MAX_HEAD_WIDTH:
+            raise fault(
+                "hidden",
+                f"a head of {self.name} is at most {MAX_HEAD_WIDTH:,} wide; lower it, and raise "
+                "model.heads",
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_preaggregate(self) -> Self:

@@ -7,7 +7,6 @@ Each thread draws a little past the next one's first word, and pieces are joined
 
 import copy
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
 
 import numpy as np
 
@@ -44,12 +43,14 @@ def _pieces(rng: np.random.Generator, total: int) -> Iterator[np.ndarray]:
 
     words = 1 if total <= _PIECE_WORDS else int(total * _MOST_WORDS_A_NORMAL)
     drawn, first = map_ahead(draw_from, range(0, words, _PIECE_WORDS)), 0
-    for piece, following in pairwise(chain(drawn, [None])):
-        yield piece[first : None if following is None else _place_of(following[_MARKER], piece)]
-        first = _MARKER.start
+    piece = next(drawn)
+    for following in drawn:
+        yield piece[first : _place_of(following[_MARKER], piece)]
+        piece, first = following, _MARKER.start
+    yield piece[first:]
 
 
 def _place_of(marker: np.ndarray, piece: np.ndarray) -> int:
     earliest = int(_PIECE_WORDS / _MOST_WORDS_A_NORMAL)
     places = earliest + np.flatnonzero(piece[earliest:] == marker[0])
-    return next(at for at in places if np.array_equal(piece[at : at + len(marker)], marker))
+    return next(at for at in places.tolist() if np.array_equal(piece[at : at + len(marker)], marker))

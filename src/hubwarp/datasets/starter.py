@@ -36,7 +36,7 @@ experiments:
     baselines: true  # simple predictors, to show what the graph and the network add
     # search: {{trials: 12, space: {{train.lr: {{log: [1e-3, 3e-2]}}, model.layers: [1, 2, 3]}}}}
     model:
-      name: {model}  # gcn, sage, gin or gat; mlp shows what the features alone give
+      name: {model}  # gcn, sage, gin, gat, gatv2 or transformer; mlp reads no edges
       layers: 3
       hidden: 128
       norm: layer

@@ -55,9 +55,12 @@ def draw_aggregation(path: Path, table: pd.DataFrame) -> None:
 def draw_attention(path: Path, table: pd.DataFrame) -> None:
     table = table.assign(added_gb=table["added_bytes"] / 1e9)
     measures = [_TIME, _MEMORY] if table["added_gb"].notna().any() else [_TIME]
-    with panels(path, _title("GATConv, forward and backward,", table), 1, len(measures)) as grid:
-        for axes, measure in zip(grid[0], measures, strict=True):
-            draw_dots(axes, table, ["PyG", "hubwarp"], measure, _series(table))
+    layers, title = table.groupby("operation"), _title("Attention, forward and backward,", table)
+    with panels(path, title, len(layers), len(measures)) as grid:
+        for row, (layer, rows) in zip(grid, layers, strict=True):
+            for axes, measure in zip(row, measures, strict=True):
+                draw_dots(axes, rows, ["PyG", "hubwarp"], measure, _series(table))
+                axes.set_title(str(layer))
 
 
 def draw_ladder(path: Path, table: pd.DataFrame) -> None:

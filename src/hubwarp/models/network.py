@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.config.settings import ModelSettings, Settings
+from hubwarp.errors import HubwarpError
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
 from hubwarp.models.lightgcn import LightGcn
 from hubwarp.models.model import Model
 from hubwarp.models.own import OwnModel
-from hubwarp.nn import BatchNorm, GATConv, GCNConv, SAGEConv
+from hubwarp.nn import BatchNorm, GATConv, GATv2Conv, GCNConv, SAGEConv, TransformerConv
 from hubwarp.nn.convolution import Convolution, Output
 from hubwarp.nn.gin import NormedGINConv
 from hubwarp.ops.epilogue import Activated, epilogue
@@ -21,6 +22,11 @@ from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.plugins import Plugin
 
 _NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
+ATTENTION_LAYERS: dict[str, type[GATConv | GATv2Conv | TransformerConv]] = {
+    "gat": GATConv,
+    "gatv2": GATv2Conv,
+    "transformer": TransformerConv,
+}
 
 
 def new_model(
@@ -181,8 +187,13 @@ def _convolution(
             return SAGEConv(width_in, width_out, model.aggr)
         case "gin":
             return NormedGINConv(width_in, model.hidden, width_out)
-        case "gat":
+        case name if layer := ATTENTION_LAYERS.get(name):
             heads, each = (model.heads, model.hidden) if hidden else (model.output_heads, width_out)
-            return GATConv(width_in, each, heads, concat=hidden, dropout=model.attention_dropout)
+            if layer.widest_head and each > layer.widest_head:
+                raise HubwarpError(
+                    f"{name}'s last layer gives at most {layer.widest_head:,} outputs, and "
+                    f"{each:,} are needed; set `model.head: true`"
+                )
+            return layer(width_in, each, heads, concat=hidden, dropout=model.attention_dropout)
         case _:
             return _Dense(width_in, width_out)

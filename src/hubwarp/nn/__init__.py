@@ -1,9 +1,11 @@
 """Graph convolutions with the arguments and state dicts of PyG's, on fused kernels."""
 
 from hubwarp.nn.gat import GATConv
+from hubwarp.nn.gatv2 import GATv2Conv
 from hubwarp.nn.gcn import GCNConv
 from hubwarp.nn.gin import GINConv
 from hubwarp.nn.norm import BatchNorm
 from hubwarp.nn.sage import SAGEConv
+from hubwarp.nn.transformer import TransformerConv
 
-__all__ = ["BatchNorm", "GATConv", "GCNConv", "GINConv", "SAGEConv"]
+__all__ = ["BatchNorm", "GATConv", "GATv2Conv", "GCNConv", "GINConv", "SAGEConv", "TransformerConv"]

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 class _Glorot(nn.Linear):
     def reset_parameters(self) -> None:
         if self.in_features > 0:
-            nn.init.xavier_uniform_(self.weight)
+            _reset_as_glorot(self)
 
 
 class _Lazy(nn.LazyLinear):
@@ -21,21 +21,26 @@ class _Lazy(nn.LazyLinear):
         super().initialize_parameters(input)
 
 
-class _LazyGlorot(nn.LazyLinear):
+class _LazyGlorot(_Lazy):
     cls_to_become = _Glorot
 
     def reset_parameters(self) -> None:
         if not isinstance(self.weight, nn.UninitializedParameter) and self.in_features > 0:
-            nn.init.xavier_uniform_(self.weight)
+            _reset_as_glorot(self)
+
+
+def _reset_as_glorot(layer: nn.Linear) -> None:
+    nn.init.xavier_uniform_(layer.weight)
+    if layer.bias is not None:
+        nn.init.uniform_(layer.bias, -(bound := layer.in_features**-0.5), bound)
 
 
 def linear(inputs: int, outputs: int, bias: bool) -> nn.Linear:
     return nn.Linear(inputs, outputs, bias) if inputs > 0 else _Lazy(outputs, bias)
 
 
-def glorot(inputs: int, outputs: int) -> nn.Linear:
-    """Without a bias."""
-    return _Glorot(inputs, outputs, False) if inputs > 0 else _LazyGlorot(outputs, False)
+def glorot(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
+    return _Glorot(inputs, outputs, bias) if inputs > 0 else _LazyGlorot(outputs, bias)
 
 
 def weight_for(layer: nn.Linear, x: Tensor) -> Tensor:

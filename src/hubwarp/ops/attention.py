@@ -53,8 +53,7 @@ class _Inputs(NamedTuple):
             target_score=_address_of_row(scores, len(x)) if self.by_vectors else self.target,
             softmax=softmax,
             slope=self.slope,
-            dropout=self.dropout,
-            seed=self.seed,
+            dropout=convolve.EdgeDropout(rate=self.dropout, seed=self.seed),
             self_rows=self.self_rows,
         )
 
@@ -131,8 +130,7 @@ def _run_backward(
         grad_out=grad,
         notes=notes,
         grad_score=by_load,
-        edge_ids=edge_ids,
-        wide_edge_ids=edge_ids.dtype == torch.int64,
+        forward_edges=convolve.ForwardEdges(ids=edge_ids, wide=edge_ids.dtype == torch.int64),
         grad_x=grad_x,
     )
 
@@ -204,6 +202,14 @@ class _Attention(torch.autograd.Function):
         return grad_x, grad_ends[:first], grad_ends[first:], None, None, None, None, None
 
 
+def dropout_seed(graph: Graph, dropout: float, given: Tensor | None) -> Tensor | None:
+    if dropout == 0:
+        return None
+    if isinstance(graph, EdgeList):
+        raise NotImplementedError("attention dropout is not exported; call model.eval() first")
+    return torch.randint(2**62, (1,), device=graph.device) if given is None else given
+
+
 def attention(
     graph: Graph,
     x: Tensor,
@@ -228,13 +234,8 @@ def attention(
         loops: whether the graph's loops give way to exactly one at each vertex.
         seed: int64 [1], for dropout; by default it is drawn from torch's generator.
     """
+    seed = dropout_seed(graph, dropout, seed)
     if isinstance(graph, EdgeList):
-        if dropout:
-            raise NotImplementedError("attention dropout is not exported; call model.eval() first")
         return portable.attention(graph, x, source, target, slope, loops)
-    if dropout == 0:
-        seed = None
-    elif seed is None:
-        seed = torch.randint(2**62, (1,), device=x.device)
     tensors = (for_kernel(x), source.float(), target.float(), seed)
     return _Attention.apply(*tensors, graph, slope, dropout, loops).to(x.dtype)

@@ -101,6 +101,8 @@ class Traversal(NamedTuple):
     """The columns to a load."""
     tiled: bool = True
     """If not, a short row gets a whole warp across its columns."""
+    least_lanes: int = 1
+    """The threads across the columns that must lie in one warp."""
 
     def run(
         self,
@@ -131,8 +133,8 @@ class Traversal(NamedTuple):
         )
         on_gpu = like.is_cuda
         if on_gpu:
-            loads = width // self.vector
-            layout = tuning.layout(rows.size, rows.indices.shape[0], loads, self.tiled)
+            loads, edges = width // self.vector, rows.indices.shape[0]
+            layout = tuning.layout(rows.size, edges, loads, self.tiled, self.least_lanes)
         else:
             layout = tuning.ThreadLayout(torch.get_num_threads(), lanes=0, ways=0, pool_chunk=0)
         counter = like.new_empty(1, dtype=torch.int64) if layout.pool_chunk else None

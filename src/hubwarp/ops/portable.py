@@ -1,10 +1,15 @@
 """The ops in plain torch, for export. They take a row for each edge, and no dropout."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from hubwarp.graph.edge_list import EdgeList
+
+EdgeScores = Callable[[Tensor, Tensor], Tensor]
+"""[edges, heads], from the edges' sources and targets."""
 
 
 def weighted_sum(
@@ -33,12 +38,21 @@ def attention(
     x = x.unflatten(1, (source.shape[1], -1))
     if source.dim() == 3:
         source, target = (x * source).sum(dim=2), (x[: graph.num_targets] * target).sum(dim=2)
-    graph, weights = attention_weights(graph, source, target, slope, loops)
-    return graph.reduce(weights[:, :, None] * x[graph.sources]).flatten(1)
+    return attended(graph, gat_scores(source, target, slope), x, loops)
+
+
+def gat_scores(source: Tensor, target: Tensor, slope: float) -> EdgeScores:
+    return lambda u, v: functional.leaky_relu(source[u] + target[v], slope)
+
+
+def attended(graph: EdgeList, scores_of: EdgeScores, values: Tensor, loops: bool) -> Tensor:
+    """[targets, heads * width], from `values` of [sources, heads, width]."""
+    graph, weights = attention_weights(graph, scores_of, loops)
+    return graph.reduce(weights[:, :, None] * values[graph.sources]).flatten(1)
 
 
 def attention_weights(
-    graph: EdgeList, source: Tensor, target: Tensor, slope: float, loops: bool
+    graph: EdgeList, scores_of: EdgeScores, loops: bool
 ) -> tuple[EdgeList, Tensor]:
     """The edges, with any new loops last, and their weights [edges, heads]."""
     ends, absent = graph.edge_index, graph.sources == graph.targets
@@ -46,7 +60,7 @@ def attention_weights(
         own = torch.arange(torch.sym_min(graph.num_sources, graph.num_targets), device=ends.device)
         ends = torch.cat([ends, own.expand(2, -1)], dim=1)
         graph = EdgeList(ends, graph.num_sources, graph.num_targets)
-    scores = functional.leaky_relu(source[ends[0]] + target[ends[1]], slope)
+    scores = scores_of(ends[0], ends[1])
     if loops:
         absent = torch.cat([absent, torch.zeros_like(own, dtype=torch.bool)])
         scores = scores.masked_fill(absent[:, None], -torch.inf)

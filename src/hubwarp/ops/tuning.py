@@ -49,17 +49,21 @@ def has_short_rows(rows: int, edges: int) -> bool:
     return edges < 12 * rows
 
 
-def layout(rows: int, edges: int, loads_per_row: int, tiled: bool = True) -> ThreadLayout:
-    return _layout(rows, edges, loads_per_row, tiled, _assignment)
+def layout(
+    rows: int, edges: int, loads_per_row: int, tiled: bool = True, least_lanes: int = 1
+) -> ThreadLayout:
+    return _layout(rows, edges, loads_per_row, tiled, least_lanes, _assignment)
 
 
 @lru_cache(maxsize=256)
-def _layout(rows: int, edges: int, loads_per_row: int, tiled: bool, name: str) -> ThreadLayout:
+def _layout(
+    rows: int, edges: int, loads_per_row: int, tiled: bool, least_lanes: int, name: str
+) -> ThreadLayout:
     degree = edges // max(rows, 1)
     # Narrow tiles keep more rows in the caches, but each tile reads the indices again and starts
     # its rows again. Only long rows repay that.
     widest = 8 if degree >= 128 else 16 if tiled or not has_short_rows(rows, edges) else _WARP
-    lanes = min(1 << (loads_per_row - 1).bit_length(), widest)
+    lanes = min(1 << (loads_per_row - 1).bit_length(), max(widest, least_lanes))
     # A row gets as many ways as it can keep busy; short rows share a warp instead.
     busy = max(degree // (4 * max(lanes, 4)), 1)
     ways = min(1 << (busy.bit_length() - 1), _WARP // lanes)

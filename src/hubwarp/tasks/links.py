@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from hubwarp.config.settings import Settings
+from hubwarp.config.settings import ATTENTION, Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.links import Candidates, KnownLinks, negatives_of_each
@@ -175,7 +175,7 @@ class Links:
                 "graph than it is tested on; lower sampler.batch_size",
                 f"{meta.links.train:,}",
             )
-        if meta.structural and self._settings.model.name in ("sage", "gin", "gat"):
+        if meta.structural and self._settings.model.name in ("sage", "gin", *ATTENTION):
             log.warning(
                 "the structural features count a step's own links, which this model can learn to "
                 "detect, to no use at the test; take gcn or lightgcn, or give features"

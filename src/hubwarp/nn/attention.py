@@ -1,0 +1,129 @@
+"""What the three attention layers share."""
+
+from typing import Any, NamedTuple, cast
+
+import torch
+from torch import Tensor
+
+from hubwarp.config.limits import MAX_HEAD_WIDTH
+from hubwarp.graph.edge_list import EdgeList
+from hubwarp.graph.graph import Graph
+from hubwarp.nn.convolution import Convolution, Output
+from hubwarp.nn.inputs import Edges, Features, Size, is_sparse, refuse_unusual, resolve
+from hubwarp.ops.head_attention import Terms, head_attention
+from hubwarp.ops.portable import EdgeScores, attention_weights
+from hubwarp.ops.scattered import Matrix, as_dense, first_rows
+
+WithWeights = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
+
+
+class Attended(NamedTuple):
+    """A layer's result, and how plain torch would score its edges."""
+
+    output: Output
+    scores_of: EdgeScores
+
+
+class Attention(Convolution):
+    """Multi-head attention over in-edges, which stores nothing for an edge.
+
+    So it takes no edge features, and computes the attention weights apart if asked for them.
+    """
+
+    sums_first = False
+    add_self_loops = False
+    root_weight = False
+    widest_head: int | None = MAX_HEAD_WIDTH
+
+    def __init__(
+        self,
+        in_channels: int | tuple[int, int],
+        out_channels: int,
+        heads: int,
+        concat: bool,
+        dropout: float,
+        options: dict[str, Any],
+    ) -> None:
+        super().__init__()
+        name = type(self).__name__
+        refuse_unusual(self, options, aggr=("add", "sum"), edge_dim=(None,))
+        if heads < 1 or out_channels < 1 or not 0 <= dropout <= 1:
+            raise ValueError(
+                f"{name} needs heads and out_channels of 1 or more, and dropout 0 to 1"
+            )
+        if self.widest_head and out_channels > self.widest_head:
+            raise ValueError(
+                f"{name} takes out_channels up to {self.widest_head:,}, not {out_channels:,}; use "
+                "more and narrower heads"
+            )
+        self.in_channels, self.out_channels, self.heads = in_channels, out_channels, heads
+        self.concat, self.dropout = concat, dropout
+
+    @property
+    def _inputs(self) -> tuple[int, int]:
+        """The widths of the sources and of the targets."""
+        given = self.in_channels
+        return (given, given) if isinstance(given, int) else given
+
+    @property
+    def _outputs(self) -> int:
+        return self.out_channels * (self.heads if self.concat else 1)
+
+    @property
+    def _rate(self) -> float:
+        return self.dropout if self.training else 0.0
+
+    def reset_parameters(self) -> None:
+        for layer in self.children():
+            layer.reset_parameters()  # type: ignore[operator]
+
+    def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
+        x = as_dense(x)
+        return self._of_pair(graph, x, first_rows(x, graph.num_targets), key).output
+
+    def _of_pair(
+        self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None
+    ) -> Attended:
+        raise NotImplementedError
+
+    def _forward(
+        self, x: Features, edge_index: Edges, edge_attr: None, size: Size, weights: bool | None
+    ) -> WithWeights:
+        if edge_attr is not None:
+            raise NotImplementedError(f"hubwarp's {type(self).__name__} does not support edge_attr")
+        graph, x_source, x_target = resolve(x, edge_index, size)
+        if isinstance(x, Tensor) and not weights:
+            return self._whole(self.convolve(x_source, graph))
+        output, scores_of = self._of_pair(graph, x_source, x_target, None)
+        if not weights:
+            return self._whole(output)
+        is_listed = isinstance(edge_index, Tensor) and not is_sparse(edge_index)
+        ends = cast(Tensor, edge_index).long() if is_listed else graph.edge_index
+        edges = EdgeList(ends, graph.num_sources, graph.num_targets)
+        return self._whole(output), self._weights(edges, scores_of)
+
+    def _whole(self, output: Output) -> Tensor:
+        """Backward reads the kernel's output, which the caller must not change in place."""
+        return output.x.clone() if output.bias is None and not self.root_weight else output.whole()
+
+    def _weights(self, edges: EdgeList, scores_of: EdgeScores) -> tuple[Tensor, Tensor]:
+        """As in PyG: the given edges in order, but for replaced loops, and then the new loops."""
+        looped, weights = attention_weights(edges, scores_of, self.add_self_loops)
+        kept = torch.ones_like(looped.sources, dtype=torch.bool)
+        if self.add_self_loops:
+            kept[: len(edges.sources)] = edges.sources != edges.targets
+        return looped.edge_index[:, kept], weights[kept]
+
+    def _attend_by_head(self, graph: Graph, terms: Terms, key: Tensor | None) -> Tensor:
+        return head_attention(graph, terms, dropout=self._rate, loops=self.add_self_loops, seed=key)
+
+    def _joined(self, out: Tensor) -> Tensor:
+        return out if self.concat else out.unflatten(1, (self.heads, self.out_channels)).mean(dim=1)
+
+    def _needed(self, x_target: Tensor | None) -> Tensor:
+        if x_target is None:
+            raise ValueError(f"{type(self).__name__} needs the targets' features; x[1] is None")
+        return x_target
+
+    def extra_repr(self) -> str:
+        return f"{self.in_channels}, {self.out_channels}, heads={self.heads}"

@@ -1,0 +1,79 @@
+"""GATv2 (Brody, Alon and Yahav, 2022)."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hubwarp.graph.graph import Graph
+from hubwarp.nn.attention import Attended, Attention, WithWeights
+from hubwarp.nn.convolution import Output
+from hubwarp.nn.inputs import Edges, Features
+from hubwarp.nn.linear import glorot
+from hubwarp.ops.head_attention import Terms
+
+
+class GATv2Conv(Attention):
+    """Attention in which an edge scores `att . leaky_relu(lin_l(x_u) + lin_r(x_v))`.
+
+    Shapes:
+        x: [sources, in_channels], or a pair with [targets, in_channels].
+        Output: [targets, heads * out_channels], or [targets, out_channels] without `concat`.
+    """
+
+    def __init__(
+        self,
+        in_channels: int | tuple[int, int],
+        out_channels: int,
+        heads: int = 1,
+        concat: bool = True,
+        negative_slope: float = 0.2,
+        dropout: float = 0.0,
+        add_self_loops: bool = True,
+        edge_dim: None = None,
+        fill_value: float | Tensor | str = "mean",
+        bias: bool = True,
+        share_weights: bool = False,
+        residual: bool = False,
+        **options: Any,
+    ) -> None:
+        options["edge_dim"] = edge_dim
+        super().__init__(in_channels, out_channels, heads, concat, dropout, options)
+        self.negative_slope, self.add_self_loops = negative_slope, add_self_loops
+        self.share_weights, self.residual = share_weights, residual
+        source, target = self._inputs
+        self.lin_l = glorot(source, heads * out_channels, bias)
+        self.lin_r = self.lin_l if share_weights else glorot(target, heads * out_channels, bias)
+        self.att = nn.Parameter(torch.empty(1, heads, out_channels))
+        self.res = glorot(target, self._outputs) if residual else None
+        self.bias = nn.Parameter(torch.empty(self._outputs)) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        bound = math.sqrt(6 / (self.heads + self.out_channels))
+        nn.init.uniform_(self.att, -bound, bound)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(
+        self,
+        x: Features,
+        edge_index: Edges,
+        edge_attr: None = None,
+        return_attention_weights: bool | None = None,
+    ) -> WithWeights:
+        return self._forward(x, edge_index, edge_attr, None, return_attention_weights)
+
+    def _of_pair(
+        self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None
+    ) -> Attended:
+        x_target, value = self._needed(x_target), self.lin_l(x_source)
+        query = value if self.share_weights and x_target is x_source else self.lin_r(x_target)
+        vector = self.att.flatten(1)
+        terms = Terms("gatv2", self.heads, value, query, vector=vector, slope=self.negative_slope)
+        out = self._joined(self._attend_by_head(graph, terms, key))
+        if self.res is not None:
+            out = out + self.res(x_target)
+        return Attended(Output(out, bias=self.bias), terms.edge_scores)

@@ -1,0 +1,76 @@
+"""The graph Transformer of Shi et al. (2021)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hubwarp.graph.graph import Graph
+from hubwarp.nn.attention import Attended, Attention, WithWeights
+from hubwarp.nn.convolution import Output
+from hubwarp.nn.inputs import Edges, Features
+from hubwarp.nn.linear import linear
+from hubwarp.ops.head_attention import Terms
+
+
+class TransformerConv(Attention):
+    """Scaled dot-product attention over in-edges, plus `lin_skip(x_v)`.
+
+    With `beta`, a learnt gate mixes the two.
+
+    Shapes:
+        x: [sources, in_channels], or a pair with [targets, in_channels].
+        Output: [targets, heads * out_channels], or [targets, out_channels] without `concat`.
+    """
+
+    def __init__(
+        self,
+        in_channels: int | tuple[int, int],
+        out_channels: int,
+        heads: int = 1,
+        concat: bool = True,
+        beta: bool = False,
+        dropout: float = 0.0,
+        edge_dim: None = None,
+        bias: bool = True,
+        root_weight: bool = True,
+        **options: Any,
+    ) -> None:
+        options["edge_dim"] = edge_dim
+        super().__init__(in_channels, out_channels, heads, concat, dropout, options)
+        self.beta, self.root_weight = beta and root_weight, root_weight
+        source, target = self._inputs
+        self.lin_key = linear(source, heads * out_channels, bias)
+        self.lin_query = linear(target, heads * out_channels, bias)
+        self.lin_value = linear(source, heads * out_channels, bias)
+        self.lin_skip = linear(target, self._outputs, bias)  # PyG saves it even if it is unused.
+        self.lin_beta = linear(3 * self._outputs, 1, bias=False) if self.beta else None
+
+    def forward(
+        self,
+        x: Features,
+        edge_index: Edges,
+        edge_attr: None = None,
+        return_attention_weights: bool | None = None,
+    ) -> WithWeights:
+        return self._forward(x, edge_index, edge_attr, None, return_attention_weights)
+
+    def _of_pair(
+        self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None
+    ) -> Attended:
+        x_target = self._needed(x_target)
+        terms = Terms(
+            "dot",
+            self.heads,
+            value=self.lin_value(x_source),
+            query=self.lin_query(x_target),
+            key=self.lin_key(x_source),
+        )
+        out = self._joined(self._attend_by_head(graph, terms, key))
+        if self.lin_beta is not None:
+            own = self.lin_skip(x_target)
+            gate = self.lin_beta(torch.cat([out, own, out - own], dim=1)).sigmoid()
+            out = out.lerp(own, gate)
+        elif self.root_weight:
+            out = out + self.lin_skip(x_target)
+        return Attended(Output(out), terms.edge_scores)

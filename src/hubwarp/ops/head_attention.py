@@ -1,0 +1,261 @@
+"""Attention with a dot product across a head for each edge; kernels/common/head_attention.h."""
+
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hubwarp._native import convolve
+from hubwarp.config.limits import MAX_HEAD_WIDTH
+from hubwarp.graph.edge_list import EdgeList
+from hubwarp.graph.graph import Graph
+from hubwarp.ops import portable
+from hubwarp.ops.attention import dropout_seed
+from hubwarp.ops.checks import refuse_second_order
+from hubwarp.ops.launch import Rows, Traversal, aligned, register, rows_of
+
+_WARP, _LOAD_COLUMNS, _NARROWEST_SPAN = 32, 4, 8
+_INPUTS = (
+    "Tensor value, Tensor? key, Tensor query, Tensor? vector, Tensor? seed, str score, "
+    "SymInt heads, float slope, float scale, float dropout, SymInt self_rows"
+)
+
+
+class Terms(NamedTuple):
+    """What attention reads. In each head, an edge from u to v carries `value[u]`, and scores:
+
+    - dot: `query[v] . key[u] / sqrt(width)`
+    - gatv2: `vector . leaky_relu(query[v] + value[u])`
+    - gat: `leaky_relu(query[v] + vector . value[u])`, with a slope of 0 or more
+    """
+
+    score: Literal["dot", "gatv2", "gat"]
+    heads: int
+    value: Tensor
+    """[sources, heads * width]. For gat, [sources, width] for all heads, without a gradient."""
+    query: Tensor
+    """[targets, heads * width]; for gat, [targets, heads]."""
+    key: Tensor | None = None
+    """[sources, heads * width]."""
+    vector: Tensor | None = None
+    """[1, heads * width]."""
+    slope: float = 1.0
+
+    @property
+    def width(self) -> int:
+        return self.value.shape[1] // (1 if self.score == "gat" else self.heads)
+
+    def by_head(self, matrix: Tensor) -> Tensor:
+        return matrix.unflatten(1, (-1, self.width))
+
+    def edge_scores(self, u: Tensor, v: Tensor) -> Tensor:
+        """[edges, heads], in plain torch."""
+        if self.key is not None:
+            return self.by_head(self.query[v] * self.key[u]).sum(dim=2) * self.width**-0.5
+        assert self.vector is not None
+        if self.score == "gat":
+            of_sources = self.value @ self.by_head(self.vector)[0].T
+            return portable.gat_scores(of_sources, self.query, self.slope)(u, v)
+        activated = functional.leaky_relu(self.query[v] + self.value[u], self.slope)
+        return self.by_head(activated * self.vector).sum(dim=2)
+
+
+class _Inputs(NamedTuple):
+    value: Tensor
+    key: Tensor | None
+    query: Tensor
+    vector: Tensor | None
+    seed: Tensor | None
+    score: str
+    heads: int
+    slope: float
+    scale: float
+    dropout: float
+    self_rows: int
+
+    @property
+    def each(self) -> int:
+        return self.value.shape[1] // (1 if self.score == "gat" else self.heads)
+
+    @property
+    def span(self) -> int:
+        return max(_NARROWEST_SPAN, 1 << (self.each - 1).bit_length())
+
+    def native(self, out: Tensor, softmax: Tensor) -> convolve.HeadAttention:
+        return convolve.HeadAttention(
+            score=getattr(convolve.Score, self.score),
+            value=self.value,
+            key=self.key,
+            query=self.query,
+            vector=self.vector,
+            out=out,
+            softmax=softmax,
+            heads=self.heads,
+            each=self.each,
+            span=self.span,
+            width=self.heads * self.span,
+            slope=self.slope,
+            scale=self.scale,
+            dropout=convolve.EdgeDropout(rate=self.dropout, seed=self.seed),
+            self_rows=self.self_rows,
+        )
+
+    def traversal(self, rows: Rows) -> Traversal:
+        span = vector = self.span
+        if self.value.is_cuda:  # A warp must hold a head, and had best hold a row.
+            usual = 16 if self.heads * span > 8 * _WARP else 8
+            vector = min(span, max(usual, span // _WARP))
+        return Traversal(
+            rows, self.value, self.heads * span, vector, tiled=False, least_lanes=span // vector
+        )
+
+
+def _readable(given: tuple[Any, ...]) -> _Inputs:
+    return _Inputs._make(aligned(each) if isinstance(each, Tensor) else each for each in given)
+
+
+def _new_outputs(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
+    """The result, and the softmax's maxima and sums."""
+    inputs = _Inputs(*given)
+    out = inputs.value.new_empty((rows.size, inputs.heads * inputs.each))
+    return out, out.new_empty((rows.size, inputs.heads, 2))
+
+
+def _run_forward(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
+    inputs, (out, softmax) = _readable(given), _new_outputs(rows, *given)
+    inputs.traversal(rows).run(convolve.head_attention, attention=inputs.native(out, softmax))
+    return out, softmax
+
+
+def _new_target_gradients(
+    rows: Rows, grad: Tensor, out: Tensor, softmax: Tensor, *given: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    """That of `query`, each target's part of that of `vector`, and the notes for the sources."""
+    inputs = _Inputs(*given)
+    of_vector = out.new_empty(0 if inputs.vector is None else out.shape)
+    notes = out.new_empty((rows.size, inputs.heads, 4))
+    return out.new_empty(inputs.query.shape), of_vector, notes
+
+
+def _run_by_target(
+    rows: Rows, grad: Tensor, out: Tensor, softmax: Tensor, *given: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    inputs = _readable(given)
+    of_query, of_vector, notes = _new_target_gradients(rows, grad, out, softmax, *given)
+    inputs.traversal(rows).run(
+        convolve.head_attention_by_target,
+        attention=inputs.native(out, softmax),
+        grad_out=aligned(grad),
+        notes=notes,
+        grad_query=of_query,
+        grad_vector=of_vector,
+    )
+    return of_query, of_vector, notes
+
+
+def _new_source_gradients(
+    rows: Rows, grad: Tensor, notes: Tensor, edge_ids: Tensor, *given: Any
+) -> tuple[Tensor, Tensor]:
+    """Those of `value` and of `key`."""
+    value, key = given[:2]
+    return value.new_empty(value.shape), value.new_empty(0 if key is None else key.shape)
+
+
+def _run_by_source(
+    rows: Rows, grad: Tensor, notes: Tensor, edge_ids: Tensor, *given: Any
+) -> tuple[Tensor, Tensor]:
+    inputs = _readable(given)
+    of_value, of_key = _new_source_gradients(rows, grad, notes, edge_ids, *given)
+    inputs.traversal(rows).run(
+        convolve.head_attention_by_source,
+        attention=inputs.native(out=of_value, softmax=notes),  # Neither is read as such.
+        grad_out=aligned(grad),
+        notes=notes,
+        forward_edges=convolve.ForwardEdges(ids=edge_ids, wide=edge_ids.dtype == torch.int64),
+        grad_value=of_value,
+        grad_key=of_key,
+    )
+    return of_value, of_key
+
+
+_forward = register("head_attention", _INPUTS, "(Tensor, Tensor)", _run_forward, _new_outputs)
+_by_target = register(
+    "head_attention_by_target",
+    f"Tensor grad, Tensor out, Tensor softmax, {_INPUTS}",
+    "(Tensor, Tensor, Tensor)",
+    _run_by_target,
+    _new_target_gradients,
+)
+_by_source = register(
+    "head_attention_by_source",
+    f"Tensor grad, Tensor notes, Tensor edge_ids, {_INPUTS}",
+    "(Tensor, Tensor)",
+    _run_by_source,
+    _new_source_gradients,
+)
+
+
+class _HeadAttention(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        value: Tensor,
+        key: Tensor | None,
+        query: Tensor,
+        vector: Tensor | None,
+        seed: Tensor | None,
+        graph: Graph,
+        loops: bool,
+        scalars: tuple[Any, ...],
+    ) -> Tensor:
+        """`scalars` are the fields of `_Inputs` after the tensors."""
+        tensors = (value, key, query, vector, seed)
+        ctx.graph, ctx.loops, ctx.scalars = graph, loops, scalars
+        out, softmax = _forward(*rows_of(graph.incoming, loops), *tensors, *scalars)
+        ctx.save_for_backward(out, softmax, *tensors)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_order()
+        out, softmax, *tensors = ctx.saved_tensors
+        inputs, grad = _Inputs(*tensors, *ctx.scalars), grad.contiguous()
+        incoming = rows_of(ctx.graph.incoming, ctx.loops)
+        of_query, of_vector, notes = _by_target(*incoming, grad, out, softmax, *inputs)
+        of_value = of_key = None
+        if inputs.score != "gat":
+            edges = ctx.graph.outgoing()
+            outgoing = rows_of(edges, ctx.loops)
+            of_value, of_key = _by_source(*outgoing, grad, notes, edges.edge_ids, *inputs)
+        of_key = None if inputs.key is None else of_key
+        of_vector = None if inputs.vector is None else of_vector.sum(dim=0, keepdim=True)
+        return of_value, of_key, of_query, of_vector, None, None, None, None
+
+
+def head_attention(
+    graph: Graph, terms: Terms, *, dropout: float, loops: bool, seed: Tensor | None = None
+) -> Tensor:
+    """[targets, heads * width]: the values, weighted by a softmax over each target's in-edges.
+
+    The caller checks the shapes. It computes in float32, and the rest is as for `attention`.
+    """
+    seed, width = dropout_seed(graph, dropout, seed), terms.width
+    assert width <= MAX_HEAD_WIDTH and not (terms.score == "gat" and terms.value.requires_grad)
+    if isinstance(graph, EdgeList):
+        return portable.attended(graph, terms.edge_scores, terms.by_head(terms.value), loops)
+    filler = -width % _LOAD_COLUMNS
+
+    def padded(matrix: Tensor | None) -> Tensor | None:
+        if matrix is not None and filler:
+            matrix = functional.pad(terms.by_head(matrix), (0, filler)).flatten(1)
+        return None if matrix is None else matrix.float()
+
+    query = terms.query.float() if terms.score == "gat" else padded(terms.query)
+    tensors = (padded(terms.value), padded(terms.key), query, padded(terms.vector), seed)
+    self_rows = min(graph.num_sources, graph.num_targets) if loops else 0
+    scalars = (terms.score, terms.heads, terms.slope, width**-0.5, dropout, self_rows)
+    out = _HeadAttention.apply(*tensors, graph, loops, scalars)
+    if filler:
+        out = out.unflatten(1, (terms.heads, -1))[:, :, :width].flatten(1)
+    return out.to(terms.value.dtype)
