@@ -90,11 +90,11 @@ native_submodule(sampling
   cpu/search.h cpu/links.h cpu/links.cpp)
 native_submodule(gather
   bindings/device.h common/portable.h common/gather.h cpu/passes.h cpu/gather.cpp
-  cuda/grid.cuh cuda/passes.cuh cuda/gather.cu)
+  cuda/grid.cuh cuda/scan.cuh cuda/passes.cuh cuda/gather.cu)
 native_submodule(peers bindings/device.h cuda/grid.cuh cuda/peers.h cuda/peers.cu)
 native_submodule(blocks
   bindings/device.h common/portable.h common/random.h common/rows.h common/hidden.h common/blocks.h
-  cpu/passes.h cpu/blocks.cpp cuda/grid.cuh cuda/passes.cuh cuda/blocks.cu)
+  cpu/passes.h cpu/blocks.cpp cuda/grid.cuh cuda/scan.cuh cuda/passes.cuh cuda/blocks.cu)
 native_submodule(dense
   bindings/device.h common/portable.h common/random.h common/pack.h common/sweep.h
   common/collect.h common/scores.h common/epilogue.h

@@ -12,9 +12,15 @@ void build(const Queue& queue, Scratch scratch, const Args&... args) {
   HW_ON_CUDA(build(scratch.first, scratch.second, stream, args...));
 }
 
-template <class Args>
-void build_alone(const Queue& queue, const Args& args) {
-  build(queue, {}, args);
+void forget(const Queue& queue, const ForgetArgs& args) { build(queue, {}, args); }
+
+struct Scheduling {
+  Scratch scratch;
+  ScheduleArgs args;
+};
+
+void schedule(const Queue& queue, const Scheduling& given) {
+  build(queue, given.scratch, given.args);
 }
 
 template <class Args>
@@ -33,12 +39,12 @@ void build_on_hop(const Queue& queue, const OnHop<Args>& given) {
 
 void bind_blocks(py::module_ module) {
   module.attr("UNSEEN") = kUnseen;
-  const auto scratch_bytes = [](int64_t count) {
+  const auto scratch_bytes = [](int64_t count, bool sorts) {
     size_t bytes = 0;
-    HW_ON_CUDA(measure_scratch(count, bytes));
+    HW_ON_CUDA(measure_scratch(count, sorts, bytes));
     return bytes;
   };
-  define(module, "scratch_bytes", scratch_bytes, "count");
+  define(module, "scratch_bytes", scratch_bytes, "count", "sorts");
   define_struct<Hop>(module, "Hop", Field<int64_t>{"targets"}, Field<int64_t>{"edges"},
                      Field<int64_t>{"sources"}, Field{"sizes"}, Field{"indptr"}, Field{"indices"},
                      Field{"inverse_degree"});
@@ -49,17 +55,16 @@ void bind_blocks(py::module_ module) {
       Field<Cached>{"graph_indptr"}, Field<Cached>{"graph_indices"}, Field<Cached>{"graph_weights"},
       Field<Hidden>{"hidden"}, Field{"position"}, Field<int64_t>{"claims"},
       Field<int64_t>{"fanout"}, Field{"key"}, Field{"nodes"}, Field{"degree"}, Field{"weights"},
-      Field{"edge_ids"}, Field{"rank"});
+      Field{"edge_ids"});
   define_kernel<OnHop<TransposeArgs>>(module, "transpose", build_on_hop<TransposeArgs>,
                                       Field<Scratch>{"scratch"}, Field<Hop>{"hop"}, Field{"indptr"},
                                       Field{"indices"}, Field{"edge_ids"}, Field{"spare"});
-  define_kernel<ForgetArgs>(module, "forget", build_alone<ForgetArgs>, Field{"nodes"},
-                            Field<int64_t>{"capacity"}, Field{"size"}, Field{"position"},
-                            Field{"by_vertex"}, Field{"by_node"});
-  define_kernel<ScheduleArgs>(module, "schedule", build_alone<ScheduleArgs>, Field{"indptr"},
-                              Field<int64_t>{"rows"}, Field<int64_t>{"edges"},
-                              Field<int64_t>{"piece"}, Field{"tasks"}, Field{"hubs"},
-                              Field<int64_t>{"slots"}, Field{"taken"});
+  define_kernel<ForgetArgs>(module, "forget", forget, Field{"nodes"}, Field<int64_t>{"capacity"},
+                            Field{"size"}, Field{"position"}, Field{"by_vertex"}, Field{"by_node"});
+  define_kernel<Scheduling>(module, "schedule", schedule, Field<Scratch>{"scratch"},
+                            Field{"indptr"}, Field<int64_t>{"rows"}, Field<int64_t>{"edges"},
+                            Field<int64_t>{"piece"}, Field{"tasks"}, Field{"hubs"},
+                            Field<int64_t>{"slots"});
 }
 
 }  // namespace hubwarp

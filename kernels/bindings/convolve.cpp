@@ -88,22 +88,22 @@ void bind_convolve(py::module_ module) {
       module, "attention_by_source", attention, Field{"grad_out"}, Field{"notes"},
       Field{"grad_score"}, forward_edges, Field{"grad_x"});
 
-  py::enum_<Score>(module, "Score")
-      .value("dot", Score::kDot)
-      .value("gatv2", Score::kGatv2)
-      .value("gat", Score::kGat);
-  define_struct<HeadAttentionArgs>(module, "HeadAttention", Field<Score>{"score"}, Field{"value"},
-                                   Field{"key"}, Field{"query"}, Field{"vector"}, Field{"out"},
-                                   Field{"softmax"}, Field<int>{"heads"}, Field<int>{"each"},
-                                   Field<int>{"span"}, Field<int>{"width"}, Field<float>{"slope"},
-                                   Field<float>{"scale"}, dropout, Field<int64_t>{"self_rows"});
+  py::enum_<EdgeScore>(module, "EdgeScore")
+      .value("dot", EdgeScore::kDot)
+      .value("gatv2", EdgeScore::kGatv2)
+      .value("gat", EdgeScore::kGat);
+  define_struct<HeadAttentionArgs>(
+      module, "HeadAttention", Field<EdgeScore>{"score"}, Field{"value"}, Field{"key"},
+      Field{"query"}, Field{"vector"}, Field{"out"}, Field{"softmax"}, Field<int>{"heads"},
+      Field<int>{"each"}, Field<int>{"span"}, Field<int>{"width"}, Field<float>{"slope"},
+      Field<float>{"scale"}, dropout, Field<int64_t>{"self_rows"});
   const Field<HeadAttentionArgs> by_heads{"attention"};
-  define_convolution<HeadAttentionArgs, HeadAttention<Score::kDot, 8>>(module, "head_attention",
-                                                                       by_heads);
-  define_convolution<HeadAttentionByTargetArgs, HeadAttentionByTarget<Score::kDot, 8>>(
+  define_convolution<HeadAttentionArgs, HeadAttention<EdgeScore::kDot, 8>>(module, "head_attention",
+                                                                           by_heads);
+  define_convolution<HeadAttentionByTargetArgs, HeadAttentionByTarget<EdgeScore::kDot, 8>>(
       module, "head_attention_by_target", by_heads, Field{"grad_out"}, Field{"notes"},
       Field{"grad_query"}, Field{"grad_vector"});
-  define_convolution<HeadAttentionBySourceArgs, HeadAttentionBySource<Score::kDot, 8>>(
+  define_convolution<HeadAttentionBySourceArgs, HeadAttentionBySource<EdgeScore::kDot, 8>>(
       module, "head_attention_by_source", by_heads, Field{"grad_out"}, Field{"notes"},
       forward_edges, Field{"grad_value"}, Field{"grad_key"});
 

@@ -47,7 +47,6 @@ struct DrawArgs {
   float* degree;      // [targets]: each one's visible in-edges
   float* weights;     // [edges], with graph_weights
   int64_t* edge_ids;  // [edges]: the places in graph_indices; or null
-  int32_t* rank;      // [edges + 1] of scratch
 
   HW_INLINE VisibleRow row(int64_t v) const {
     return hidden.row(graph_indptr.at<int64_t>(v), graph_indptr.at<int64_t>(v + 1));
@@ -71,15 +70,15 @@ struct TransposeArgs {
   int32_t* scratch;   // [3, edges]
 };
 
-// Tasks for rows of any length: first the pieces of hubs, and then a task a row. A hub's slots
-// depend on timing, but its pieces and their order do not.
+// Tasks for rows of any length: first the pieces of hubs, and then a task a row.
 struct ScheduleArgs {
   const int64_t* indptr;
   int64_t rows, edges, piece;
-  Task* tasks;     // [slots + rows]
-  Hub* hubs;       // [slots / 2]
-  int64_t slots;   // 2 * (edges / piece) or more
-  int32_t* taken;  // [2] of scratch
+  Task* tasks;    // [slots + rows]
+  Hub* hubs;      // [slots / 2]
+  int64_t slots;  // 2 * (edges / piece) or more
+
+  HW_INLINE int64_t first(int64_t row) const { return indptr[row] < edges ? indptr[row] : edges; }
 };
 
 HW_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -89,14 +88,6 @@ HW_INLINE void lower_to(int32_t* at, int32_t value) {
   if (*at > value) atomicMin(at, value);  // Most edges into a hub are spared the atomic.
 #else
   *at = smaller(*at, value);
-#endif
-}
-
-HW_INLINE int32_t take(int32_t* counter, int32_t count) {
-#ifdef __CUDA_ARCH__
-  return atomicAdd(counter, count);
-#else
-  return (*counter += count) - count;
 #endif
 }
 
@@ -121,21 +112,21 @@ HW_INLINE int64_t floyd_draw(int64_t degree, int64_t count, uint64_t key, int64_
 
 template <class Passes>
 void run(Passes& passes, const Hop hop, const DrawArgs args) {
-  passes.each(
-      hop.targets + 1, HW_LAMBDA(int64_t i) {
+  passes.scan(
+      hop.targets + 1,
+      HW_LAMBDA(int64_t i) {
         int64_t degree = 0;
         if (i < smaller(hop.sizes[0], hop.targets)) {
-          const int32_t v = args.nodes[i];
-          args.position[v] = i;
-          degree = args.row(v).degree;
+          lower_to(args.position + args.nodes[i], i);  // A repeated target keeps its first place.
+          degree = args.row(args.nodes[i]).degree;
         }
-        const int64_t count = hop.indptr[i] =
-            args.fanout < 0 ? degree : smaller(degree, args.fanout);
-        if (i == hop.targets) return;
-        args.degree[i] = degree;
-        hop.inverse_degree[i] = 1.f / (count > 0 ? count : 1);
+        if (i < hop.targets) args.degree[i] = degree;
+        return args.fanout < 0 ? degree : smaller(degree, args.fanout);
+      },
+      HW_LAMBDA(int64_t i, int64_t first, int64_t count) {
+        hop.indptr[i] = first;
+        if (i < hop.targets) hop.inverse_degree[i] = 1.f / (count > 0 ? count : 1);
       });
-  passes.exclusive_sum(hop.indptr, hop.targets + 1);
 
   // Where most rows are full, a thread for each possible draw is spared the search for its row.
   const bool by_draw =
@@ -151,35 +142,34 @@ void run(Passes& passes, const Hop hop, const DrawArgs args) {
         const int64_t count = hop.indptr[row + 1] - hop.indptr[row], i = e - hop.indptr[row];
         const int64_t edge =
             visible.edge(count == degree ? i : floyd_draw(degree, count, derive(*args.key, v), i));
-        const int32_t u = hop.indices[e] = args.graph_indices.at<int32_t>(edge);
+        const int32_t u = args.graph_indices.at<int32_t>(edge);
+        hop.indices[e] = u == v ? ~row : u;  // A loop stays one, in each copy of a target.
         if (args.graph_weights.all) args.weights[e] = args.graph_weights.at<float>(edge);
         if (args.edge_ids) args.edge_ids[e] = edge;
         lower_to(args.position + u, args.claims + e);
       });
 
   // New sources are listed in the order of their first edge.
-  passes.each(
-      hop.edges + 1, HW_LAMBDA(int64_t e) {
-        const bool live = e < smaller(hop.indptr[hop.targets], hop.edges);
-        args.rank[e] = live && args.position[hop.indices[e]] == args.claims + e;
+  // That edge replaces its claim while others read it; neither value is their own claim.
+  passes.scan(
+      hop.edges + 1,
+      HW_LAMBDA(int64_t e) {
+        if (e >= smaller(hop.indptr[hop.targets], hop.edges) || hop.indices[e] < 0) return false;
+        return args.position[hop.indices[e]] == args.claims + e;
+      },
+      HW_LAMBDA(int64_t e, int64_t rank, int64_t is_first) {
+        const int64_t place = smaller(hop.sizes[0], hop.targets) + rank;
+        if (e == hop.edges) hop.sizes[1] = hop.indptr[hop.targets], hop.sizes[2] = place;
+        if (!is_first) return;
+        args.position[hop.indices[e]] = place < hop.sources ? place : kUnseen;
+        if (place < hop.sources) args.nodes[place] = hop.indices[e];
       });
-  passes.exclusive_sum(args.rank, hop.edges + 1);
 
-  // A first edge replaces its claim while others read it; both values lead to the same place.
   passes.each(
       hop.edges, HW_LAMBDA(int64_t e) {
-        const int64_t listed = smaller(hop.sizes[0], hop.targets), edges = hop.indptr[hop.targets];
-        if (e == 0) hop.sizes[1] = edges, hop.sizes[2] = listed + args.rank[hop.edges];
-        if (e >= edges) return;
-        const int32_t u = hop.indices[e];
-        int64_t place = args.position[u];
-        if (place >= args.claims && place != kUnseen)
-          place = listed + args.rank[place - args.claims];
-        const bool fits = place < hop.sources;
-        hop.indices[e] = fits ? place : 0;
-        if (args.rank[e + 1] == args.rank[e]) return;
-        args.position[u] = fits ? place : kUnseen;
-        if (fits) args.nodes[place] = u;
+        if (e >= hop.sizes[1]) return;
+        const int32_t u = hop.indices[e], place = u < 0 ? ~u : args.position[u];
+        hop.indices[e] = place < hop.sources ? place : 0;
       });
 }
 
@@ -212,24 +202,26 @@ void run(Passes& passes, const Hop hop, const TransposeArgs out) {
 
 template <class Passes>
 void run(Passes& passes, const ScheduleArgs args) {
-  passes.each(
-      args.slots, HW_LAMBDA(int64_t slot) {
-        args.tasks[slot] = {0, -1, -1};
-        if (slot < args.slots / 2) args.hubs[slot] = {};
-        if (slot < 2) args.taken[slot] = 0;
-      });
-  passes.each(
-      args.rows, HW_LAMBDA(int64_t i) {
+  // Pieces are counted in the low half of a sum, and hubs in the high one. The items after the rows
+  // see the totals, and clear the slots that are left.
+  passes.scan(
+      args.rows + args.slots,
+      HW_LAMBDA(int64_t i) {
+        const int64_t degree = i < args.rows ? args.first(i + 1) - args.first(i) : 0;
+        return degree > args.piece ? (int64_t{1} << 32) + (degree - 1) / args.piece + 1 : 0;
+      },
+      HW_LAMBDA(int64_t i, int64_t before, int64_t own) {
+        const int32_t slot = before & INT32_MAX, hub = before >> 32, pieces = own & INT32_MAX;
+        if (const int64_t left = i - args.rows; left >= 0) {
+          if (left >= slot) args.tasks[left] = {0, -1, -1};
+          if (left >= hub && left < args.slots / 2) args.hubs[left] = {};
+          return;
+        }
         const int32_t row = i;
-        const int64_t first = smaller(args.indptr[row], args.edges);
-        const int64_t degree = smaller(args.indptr[row + 1], args.edges) - first;
-        const bool whole = degree <= args.piece;
+        const int64_t first = args.first(row), degree = args.first(row + 1) - first;
         args.tasks[args.slots + row] =
-            whole ? Task{first << 16 | degree, row, -1} : Task{0, -1, -1};
-        if (whole) return;
-        const int32_t pieces = (degree + args.piece - 1) / args.piece,
-                      slot = take(args.taken, pieces);
-        args.hubs[take(args.taken + 1, 1)] = {row, slot, pieces};
+            pieces ? Task{0, -1, -1} : Task{first << 16 | degree, row, -1};
+        if (pieces) args.hubs[hub] = {row, slot, pieces};
         for (int32_t j = 0; j < pieces; ++j) {
           const int64_t begin = degree * j / pieces, end = degree * (j + 1) / pieces;
           args.tasks[slot + j] = {(first + begin) << 16 | (end - begin), row, slot + j};
@@ -243,8 +235,8 @@ void build(const Args&... args);
 }
 
 namespace cuda {
-// The scratch that any of these, or `locate`, needs for arrays of up to `count` items.
-const char* measure_scratch(int64_t count, size_t& bytes);
+// The scratch for any of these, or `locate`, on up to `count` items. Only a transpose sorts.
+const char* measure_scratch(int64_t count, bool sorts, size_t& bytes);
 
 template <class... Args>
 const char* build(void* scratch, size_t scratch_bytes, void* stream, const Args&... args);

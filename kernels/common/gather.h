@@ -7,7 +7,7 @@ namespace hubwarp {
 
 // Gives each row of a batch an address, so that no kernel after it knows what is cached.
 struct LocateArgs {
-  const int32_t* nodes;  // [capacity], distinct
+  const int32_t* nodes;  // [capacity]
   int64_t capacity;
   const int64_t* size;  // the live nodes; or null, for all
   const int32_t* slot;  // [vertices]: a row of the cache, or -1; null without a cache
@@ -22,7 +22,6 @@ struct LocateArgs {
   int64_t* addresses;  // [capacity]; padding gets `zeros`
   int32_t* missed;     // [capacity]: their ids
   int64_t* num_missed;
-  int32_t* rank;  // [capacity + 1] of scratch
 
   HW_INLINE bool live(int64_t i) const { return i < capacity && (!size || i < *size); }
   HW_INLINE int32_t slot_of(int64_t i) const { return slot ? slot[nodes[i]] : -1; }
@@ -43,16 +42,12 @@ void run(Passes& passes, const LocateArgs args) {
           }
         });
   }
-  passes.each(
-      args.capacity + 1,
-      HW_LAMBDA(int64_t i) { args.rank[i] = args.live(i) && args.slot_of(i) < 0; });
-  passes.exclusive_sum(args.rank, args.capacity + 1);
-  passes.each(
-      args.capacity + 1, HW_LAMBDA(int64_t i) {
-        const int32_t rank = args.rank[i];
+  passes.scan(
+      args.capacity + 1, HW_LAMBDA(int64_t i) { return args.live(i) && args.slot_of(i) < 0; },
+      HW_LAMBDA(int64_t i, int64_t rank, int64_t is_missed) {
         if (i == args.capacity) {
           *args.num_missed = rank;
-        } else if (args.rank[i + 1] > rank) {
+        } else if (is_missed) {
           args.missed[rank] = args.nodes[i];
           args.addresses[i] = args.misses + (args.packed ? rank : args.nodes[i]) * args.row_bytes;
         } else {

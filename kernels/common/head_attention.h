@@ -16,7 +16,7 @@
 namespace hubwarp {
 
 // The score of an edge from u to v, in one head.
-enum class Score {
+enum class EdgeScore {
   kDot,    // dot(query[v], key[u])
   kGatv2,  // dot(vector, leaky_relu(query[v] + value[u]))
   kGat,    // leaky_relu(query[v] + dot(vector, value[u])); all heads read the same value[u]
@@ -25,7 +25,7 @@ enum class Score {
 // out[v] = sum(dropout(softmax(scale * score)) * value[u]), by head, in float32.
 // `Launch::vector` is the span on the CPU, and 8, 16 or 32 on CUDA, whose lanes must hold a head.
 struct HeadAttentionArgs {
-  Score score;
+  EdgeScore score;
   const float* value;   // [sources, heads, each]; for kGat, [sources, each]
   const float* key;     // [sources, heads, each], for kDot
   const float* query;   // [targets, heads, each]; for kGat, [targets, heads]
@@ -39,7 +39,7 @@ struct HeadAttentionArgs {
   int64_t self_rows;  // the first rows, to each of which a loop is added
 
   const void* gathered(int64_t row, int) const {
-    return value + row * each * (score == Score::kGat ? 1 : heads);
+    return value + row * each * (score == EdgeScore::kGat ? 1 : heads);
   }
   const void* own(int64_t row, int) const { return out + row * each * heads; }
 };
@@ -62,7 +62,7 @@ struct HeadAttentionBySourceArgs : HeadAttentionGradArgs {
 };
 
 // What the three passes share.
-template <Score S, int V, class Args>
+template <EdgeScore S, int V, class Args>
 struct WholeHeads : Args {
   static constexpr int kColumns = V;
   static constexpr int kStatePerColumn = 2;
@@ -142,21 +142,21 @@ struct WholeHeads : Args {
 
   HW_INLINE Source source(int row, const Site& at) const {
     Source found;
-    found.value = read(this->value, S == Score::kGat ? row : head_of(row, at), at);
-    if constexpr (S == Score::kDot) found.key = read(this->key, head_of(row, at), at);
+    found.value = read(this->value, S == EdgeScore::kGat ? row : head_of(row, at), at);
+    if constexpr (S == EdgeScore::kDot) found.key = read(this->key, head_of(row, at), at);
     return found;
   }
 
   // For kGat, only its first number counts.
   HW_INLINE Run query_of(int row, const Site& at) const {
-    if constexpr (S == Score::kGat)
+    if constexpr (S == EdgeScore::kGat)
       return {{this->query[head_of(row, at)]}};
     else
       return read(this->query, head_of(row, at), at);
   }
 
   HW_INLINE Run head_vector(const Site& at) const {
-    if constexpr (S == Score::kDot)
+    if constexpr (S == EdgeScore::kDot)
       return {};
     else
       return read(this->vector, at.head, at);
@@ -164,9 +164,9 @@ struct WholeHeads : Args {
 
   HW_INLINE float score_of(const Source& u, const Run& query, const Run& vector,
                            const Site& at) const {
-    if constexpr (S == Score::kDot) {
+    if constexpr (S == EdgeScore::kDot) {
       return multiply_add(dot(query, u.key, at), this->scale, 0);
-    } else if constexpr (S == Score::kGat) {
+    } else if constexpr (S == EdgeScore::kGat) {
       return leaky_relu(query[0] + dot(vector, u.value, at), this->slope);
     } else {
       Run activated;
@@ -193,7 +193,7 @@ struct WholeHeads : Args {
   }
 };
 
-template <Score S, int V>
+template <EdgeScore S, int V>
 struct HeadAttention : WholeHeads<S, V, HeadAttentionArgs> {
   using Run = typename HeadAttention::Run;
   using Site = typename HeadAttention::Site;
@@ -233,14 +233,15 @@ struct HeadAttention : WholeHeads<S, V, HeadAttentionArgs> {
   }
 };
 
-template <Score S, int V>
+template <EdgeScore S, int V>
 struct HeadAttentionByTarget : WholeHeads<S, V, HeadAttentionByTargetArgs> {
   using Run = typename HeadAttentionByTarget::Run;
   using Site = typename HeadAttentionByTarget::Site;
   using Note = typename HeadAttentionByTarget::Note;
   using Message = typename HeadAttentionByTarget::FromSource;
 
-  static constexpr int kOfQuery = S == Score::kGat ? 1 : V, kOfVector = S == Score::kDot ? 1 : V;
+  static constexpr int kOfQuery = S == EdgeScore::kGat ? 1 : V,
+                       kOfVector = S == EdgeScore::kDot ? 1 : V;
   struct State {
     float grad_query[kOfQuery], grad_vector[kOfVector];
   };
@@ -270,9 +271,9 @@ struct HeadAttentionByTarget : WholeHeads<S, V, HeadAttentionByTargetArgs> {
     const float score = this->score_of(u, place.query, place.vector, place.at);
     const float grad_dot_value = this->dot(place.grad, u.value, place.at);
     const float grad = this->edge_grad(place.note, score, message.kept, grad_dot_value).grad_score;
-    if constexpr (S == Score::kDot) {
+    if constexpr (S == EdgeScore::kDot) {
       for (int j = 0; j < V; ++j) state.grad_query[j] += grad * this->scale * u.key[j];
-    } else if constexpr (S == Score::kGat) {
+    } else if constexpr (S == EdgeScore::kGat) {
       const float inner = grad * this->slope_at(score);  // The slope is not negative.
       state.grad_query[0] += inner;
       for (int j = 0; j < V; ++j) state.grad_vector[j] += inner * u.value[j];
@@ -294,8 +295,8 @@ struct HeadAttentionByTarget : WholeHeads<S, V, HeadAttentionByTargetArgs> {
     const Site& at = place.at;
     if (at.row < this->self_rows)
       add(state, place, load(place, EdgeDropout::loop_of(at.row), at.row));
-    if constexpr (S != Score::kDot) this->write(this->grad_vector, at, state.grad_vector);
-    if constexpr (S == Score::kGat) {
+    if constexpr (S != EdgeScore::kDot) this->write(this->grad_vector, at, state.grad_vector);
+    if constexpr (S == EdgeScore::kGat) {
       if (at.lane == 0) this->grad_query[this->head_of(at.row, at)] = state.grad_query[0];
     } else {
       this->write(this->grad_query, at, state.grad_query);
@@ -305,13 +306,13 @@ struct HeadAttentionByTarget : WholeHeads<S, V, HeadAttentionByTargetArgs> {
   }
 };
 
-template <Score S, int V>
+template <EdgeScore S, int V>
 struct HeadAttentionBySource : WholeHeads<S, V, HeadAttentionBySourceArgs> {
   using Run = typename HeadAttentionBySource::Run;
   using Site = typename HeadAttentionBySource::Site;
   using Note = typename HeadAttentionBySource::Note;
 
-  static constexpr int kOfKey = S == Score::kDot ? V : 1;
+  static constexpr int kOfKey = S == EdgeScore::kDot ? V : 1;
   struct State {
     float grad_value[V], grad_key[kOfKey];
   };
@@ -348,7 +349,7 @@ struct HeadAttentionBySource : WholeHeads<S, V, HeadAttentionBySourceArgs> {
                                       this->dot(message.grad, place.own.value, place.at));
     for (int j = 0; j < V; ++j) {
       state.grad_value[j] += edge.coefficient * message.grad[j];
-      if constexpr (S == Score::kDot) {
+      if constexpr (S == EdgeScore::kDot) {
         state.grad_key[j] += edge.grad_score * this->scale * message.query[j];
       } else {
         const float slope = this->slope_at(message.query[j] + place.own.value[j]);
@@ -367,25 +368,25 @@ struct HeadAttentionBySource : WholeHeads<S, V, HeadAttentionBySourceArgs> {
     if (at.row < this->self_rows)
       add(state, place, load(place, EdgeDropout::loop_of(at.row), at.row));
     this->write(this->grad_value, at, state.grad_value);
-    if constexpr (S == Score::kDot) this->write(this->grad_key, at, state.grad_key);
+    if constexpr (S == EdgeScore::kDot) this->write(this->grad_key, at, state.grad_key);
   }
 };
 
 // A pass with one score, as the traversals name a functor.
-template <template <Score, int> class Pass, Score S>
+template <template <EdgeScore, int> class Pass, EdgeScore S>
 struct Scored {
   template <class, int V>
   using Op = Pass<S, V>;
 };
 
 // Calls `traverse` with the `Scored` pass that the arguments ask for.
-template <template <Score, int> class Pass, class Args, class Traverse>
+template <template <EdgeScore, int> class Pass, class Args, class Traverse>
 auto with_score(const Args& args, Traverse traverse) {
   if constexpr (!std::is_same_v<Args, HeadAttentionBySourceArgs>) {
-    if (args.score == Score::kGat) return traverse(Scored<Pass, Score::kGat>{});
+    if (args.score == EdgeScore::kGat) return traverse(Scored<Pass, EdgeScore::kGat>{});
   }
-  return args.score == Score::kDot ? traverse(Scored<Pass, Score::kDot>{})
-                                   : traverse(Scored<Pass, Score::kGatv2>{});
+  return args.score == EdgeScore::kDot ? traverse(Scored<Pass, EdgeScore::kDot>{})
+                                       : traverse(Scored<Pass, EdgeScore::kGatv2>{});
 }
 
 }  // namespace hubwarp

@@ -13,7 +13,7 @@ void traverse_heads(const Rows& rows, const Args& args, int threads) {
    ...);
 }
 
-template <template <Score, int> class Pass, class Args>
+template <template <EdgeScore, int> class Pass, class Args>
 void attend(const Rows& rows, const Args& args, const Launch& launch) {
   with_score<Pass>(args, [&](auto scored) {
     traverse_heads<decltype(scored), 8, 16, 32, 64, 128, 256, 512, 1024>(rows, args,

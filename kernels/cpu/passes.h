@@ -14,13 +14,12 @@ struct Passes {
     for (int64_t i = 0; i < count; ++i) body(i);
   }
 
-  template <class T>
-  void exclusive_sum(T* values, int64_t count) {
-    T sum = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const T value = values[i];
-      values[i] = sum;
-      sum += value;
+  template <class Value, class Emit>
+  void scan(int64_t count, Value value, Emit emit) {
+    for (int64_t i = 0, before = 0; i < count; ++i) {
+      const int64_t own = value(i);
+      emit(i, before, own);
+      before += own;
     }
   }
 

@@ -90,10 +90,14 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
 
   const int64_t edges = block.indices.size();
   block.nodes.reserve(std::min<int64_t>(num_targets + edges, position_.size()));
-  for (int64_t i = 0; i < num_targets; ++i) enlist(targets[i], block.nodes);
-  for (int64_t e = 0; e < edges; ++e) {
-    if (e + kAhead < edges) __builtin_prefetch(&position_[block.indices[e + kAhead]]);
-    block.indices[e] = enlist(block.indices[e], block.nodes);
+  block.nodes.assign(targets, targets + num_targets);
+  // Edges lead to the first place of a target that is repeated, but a loop stays one.
+  for (int64_t i = num_targets - 1; i >= 0; --i) position_[targets[i]] = i;
+  for (int64_t i = 0, e = 0; i < num_targets; ++i) {
+    for (; e < block.indptr[i + 1]; ++e) {
+      if (e + kAhead < edges) __builtin_prefetch(&position_[block.indices[e + kAhead]]);
+      block.indices[e] = block.indices[e] == targets[i] ? i : enlist(block.indices[e], block.nodes);
+    }
   }
   forget(block.nodes);
   return block;

@@ -3,11 +3,11 @@
 
 namespace hubwarp::cuda {
 
-const char* measure_scratch(int64_t count, size_t& bytes) {
+const char* measure_scratch(int64_t count, bool sorts, size_t& bytes) {
   Passes passes{nullptr, 0, nullptr};
-  passes.exclusive_sum<int64_t>(nullptr, count);
-  passes.sort_pairs<int32_t>(nullptr, nullptr, nullptr, nullptr, count, INT32_MAX);
-  bytes = passes.scratch_bytes;
+  // A schedule scans its rows and its slots, which are fewer.
+  bytes = ScanState::bytes(2 * count + 2);
+  if (sorts) bytes += passes.sort_pairs(nullptr, nullptr, nullptr, nullptr, count, INT32_MAX);
   return describe(passes.error);
 }
 

@@ -4,7 +4,7 @@
 namespace hubwarp::cuda {
 namespace {
 
-template <template <Score, int> class Pass, class Args>
+template <template <EdgeScore, int> class Pass, class Args>
 const char* attend(const Rows& rows, const Args& args, const Launch& launch) {
   return with_score<Pass>(args, [&](auto scored) {
     return traverse_as<decltype(scored)::template Op, float, 8, 16, 32>(rows, args, launch);

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <cub/device/device_radix_sort.cuh>
-#include <cub/device/device_scan.cuh>
 
-#include "cuda/grid.cuh"
+#include "cuda/scan.cuh"
 
 namespace hubwarp::cuda {
 
@@ -15,8 +14,7 @@ __global__ void run_each(int64_t count, Body body) {
 
 // After an error, later passes do nothing. Counts are below 2^31.
 struct Passes {
-  void*
-      scratch;  // Null only measures: the sums and sorts then raise `scratch_bytes` to their need.
+  void* scratch;  // It begins as zeros. Scans use its start, and sorts its end.
   size_t scratch_bytes;
   cudaStream_t stream;
   cudaError_t error = cudaSuccess;
@@ -28,24 +26,29 @@ struct Passes {
     error = cudaGetLastError();
   }
 
-  template <class T>
-  void exclusive_sum(T* values, int64_t count) {
-    size_t bytes = scratch_bytes;
-    if (!error) error = cub::DeviceScan::ExclusiveSum(scratch, bytes, values, int(count), stream);
-    scratch_bytes = std::max(scratch_bytes, bytes);
+  // Calls emit(i, the sum of the values before i, value(i)), while later values are still found.
+  template <class Value, class Emit>
+  void scan(int64_t count, Value value, Emit emit) {
+    if (error || count == 0) return;
+    run_scan<<<ceil_div(count, kScanTile), kScanThreads, 0, stream>>>(
+        count, static_cast<ScanState*>(scratch), value, emit);
+    error = cudaGetLastError();
   }
 
-  // Stable.
-  template <class T>
-  void sort_pairs(const T* keys, T* sorted_keys, const T* values, T* sorted_values, int64_t count,
-                  int64_t largest_key) {
-    using Key = std::make_unsigned_t<T>;
-    size_t bytes = scratch_bytes;
-    if (error) return;
-    error = cub::DeviceRadixSort::SortPairs(
-        scratch, bytes, reinterpret_cast<const Key*>(keys), reinterpret_cast<Key*>(sorted_keys),
-        values, sorted_values, int(count), 0, 64 - __builtin_clzll(largest_key | 1), stream);
-    scratch_bytes = std::max(scratch_bytes, bytes);
+  // Stable. Returns the scratch that it needs, and without any does nothing else.
+  size_t sort_pairs(const int32_t* keys, int32_t* sorted_keys, const int32_t* values,
+                    int32_t* sorted_values, int64_t count, int64_t largest_key) {
+    size_t bytes = 0;
+    const auto sort = [&](void* space) {
+      if (error) return;
+      error = cub::DeviceRadixSort::SortPairs(space, bytes, reinterpret_cast<const uint32_t*>(keys),
+                                              reinterpret_cast<uint32_t*>(sorted_keys), values,
+                                              sorted_values, int(count), 0,
+                                              64 - __builtin_clzll(largest_key | 1), stream);
+    };
+    sort(nullptr);
+    if (scratch) sort(static_cast<char*>(scratch) + scratch_bytes - bytes);
+    return bytes;
   }
 };
 

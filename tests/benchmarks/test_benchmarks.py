@@ -53,7 +53,9 @@ def test_aggregation_covers_both_orders_and_both_passes(store_dir, tmp_path, dev
 
 
 def test_attention_runs_beside_pyg(store_dir, tmp_path, device):
-    assert list(table_of("attention", store_dir, tmp_path, device)["method"]) == ["hubwarp", "PyG"]
+    table = table_of("attention", store_dir, tmp_path, device)
+    assert list(table["method"]) == ["hubwarp", "PyG"] * 3
+    assert list(table["operation"][::2]) == ["GATConv", "GATv2Conv", "TransformerConv"]
 
 
 def measured(store_dir, folder, text):
@@ -64,12 +66,13 @@ def measured(store_dir, folder, text):
 
 def test_each_models_epochs_are_timed_beside_a_baseline_that_learns(store_dir, tmp_path, device):
     training = "sampler: {batch_size: 200}, cache: {size: 50%}"
-    training += ", sweep: {model.name: [gcn, sage, gin, gat]}"
+    training += ", sweep: {model.name: [gcn, gin, gat, gatv2, transformer, sage]}"
     text = f"{{kind: epoch, repeats: 4, device: {device}, training: {{{training}}}}}"
     table = measured(store_dir, tmp_path, text)
-    assert table["method"].tolist() == ["hubwarp", "PyG"] * 4
+    loops = ["own loop", "own loop, captured"][: 1 + (device == "cuda")]
+    assert table["method"].tolist() == ["hubwarp", "PyG"] * 6 + loops
     assert (table["last_loss"] < 0.9 * table["first_loss"]).all()
-    assert table["cache_hit_rate"][::2].between(0.5, 0.9).all()
+    assert table["cache_hit_rate"][:12:2].between(0.5, 0.9).all()
     ratio = table["seconds"][1] / table["seconds"][0]
     assert highlights(tmp_path / "table.csv").splitlines()[4].endswith(f"{ratio:.2f}")
 

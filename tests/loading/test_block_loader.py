@@ -91,6 +91,72 @@ def test_a_pass_may_be_abandoned_but_not_resumed_after_another(device):
     assert content(loader) == second
 
 
+@pytest.mark.parametrize(
+    ("shape", "cache"), [("two hubs", "20%"), ("loops", "99%"), ("loops", "0%")]
+)
+def test_a_repeated_target_counts_each_time(device, shape, cache):
+    nodes = awkward_edges(shape)[1]
+    wanted = torch.cat([torch.tensor([nodes - 1] * 40 + [0] * 9), torch.randint(nodes, (50,))])
+    given = {"train_nodes": wanted, "fanouts": [-1, -1], "cache": cache}
+    torch.manual_seed(0)
+    loader, edges, x = make(device, shape, **given)
+    theirs, ours = (nn.GCNConv(6, 6) for nn in (torch_geometric.nn, hubwarp.nn))
+    ours.to(device).load_state_dict(theirs.state_dict())
+    batches = list(loader)
+    targets = torch.cat([batch.targets for batch in batches]).cpu()
+    assert torch.equal(targets.sort().values, wanted.sort().values)
+    found = torch.cat([ours(ours(b.x, b.blocks[0]), b.blocks[1]) for b in batches]).cpu()
+    assert relative_error(found, theirs(theirs(x, edges), edges)[targets]) < 1e-5
+    torch.manual_seed(0)
+    assert content(batches) == content(make("cpu", shape, **given)[0])
+
+
+@pytest.mark.parametrize("layer", ["GCNConv", "SAGEConv", "GATConv", "TransformerConv"])
+def test_a_captured_loop_trains_as_the_plain_one(device, layer):
+    results = []
+    for captured in (False, True):
+        torch.manual_seed(0)
+        loader = make(
+            device,
+            "loops" if layer == "GCNConv" else "two hubs",
+            cache="20%",
+            edge_ids=True,
+            batch_size=7 if layer == "GCNConv" else 30,
+        )[0]
+        convs = torch.nn.ModuleList(getattr(hubwarp.nn, layer)(6, 6) for _ in "ab").to(device)
+        optimizer, calls = torch.optim.SGD(convs.parameters(), 0.1, momentum=0.5), []
+
+        def step(batch, convs=convs, optimizer=optimizer, calls=calls):
+            calls.append(batch.blocks[0].padded)
+            out = convs[1](convs[0](batch.x, batch.blocks[0]).tanh(), batch.blocks[1])
+            loss = torch.nn.functional.cross_entropy(out, batch.y % 6)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            return loss.detach(), {"targets": batch.targets}
+
+        loop = loader.capture(step)
+        steps = [each for _ in range(3) for each in (loop if captured else map(step, loader))]
+        results.append((steps, list(convs.parameters())))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
+    assert len(steps) == 3 * len(loop)
+    assert sum(calls) == (6 if loader.device.type == "cuda" else 0)  # Two to warm, and one a slot.
+
+
+@pytest.mark.gpu
+def test_a_step_that_cannot_be_recorded_says_what_it_must_do():
+    loader, weight = make("cuda")[0], torch.ones(6, device="cuda", requires_grad=True)
+    optimizer = torch.optim.Adam([weight])
+
+    def step(batch):
+        (batch.x @ weight).sum().backward()
+        optimizer.step()
+
+    with pytest.raises(RuntimeError, match="Adam needs capturable=True"):
+        list(loader.capture(step))
+    assert len(list(loader)) == len(loader)
+
+
 def test_no_targets_make_no_batches(device):
     assert list(make(device, train_nodes=[], y=None)[0]) == []
 
@@ -104,7 +170,6 @@ def test_no_targets_make_no_batches(device):
         ({"x": torch.zeros(700, 2, requires_grad=True)}, ValueError, "n_id"),
         ({"y": torch.zeros(3)}, ValueError, "a row for each"),
         ({"train_nodes": [700]}, IndexError, "names 700"),
-        ({"train_nodes": [1, 1]}, ValueError, "twice"),
         ({"fanouts": [3, 0]}, ValueError, "at least 1"),
         ({"train_nodes": torch.ones(700, dtype=torch.uint8)}, ValueError, "bool"),
         ({"fanouts": 10}, TypeError, "fanouts must be a list"),

@@ -24,7 +24,7 @@ class Rig:
         self.on_device = DeviceSampler(csr, csr.in_weight(), device, resident=resident)
         self.sampler, self.workspace = (
             CpuSampler(csr, csr, 1, edge_ids=True),
-            Workspace(max(capacity), device, 3),
+            Workspace(max(capacity), device, sorts=True),
         )
 
     def draw(self, targets, counters, hidden=NOTHING_HIDDEN):

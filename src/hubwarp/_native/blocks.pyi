@@ -52,7 +52,6 @@ def draw(
     degree: torch.Tensor | int | None,
     weights: torch.Tensor | int | None,
     edge_ids: torch.Tensor | int | None,
-    rank: torch.Tensor | int | None,
 ) -> None: ...
 def forget(
     queue: tuple[bool, int, torch.Tensor | int | None],
@@ -67,6 +66,7 @@ def forget(
 def schedule(
     queue: tuple[bool, int, torch.Tensor | int | None],
     *,
+    scratch: tuple[torch.Tensor | int | None, int],
     indptr: torch.Tensor | int | None,
     rows: int,
     edges: int,
@@ -74,9 +74,8 @@ def schedule(
     tasks: torch.Tensor | int | None,
     hubs: torch.Tensor | int | None,
     slots: int,
-    taken: torch.Tensor | int | None,
 ) -> None: ...
-def scratch_bytes(count: int) -> int: ...
+def scratch_bytes(count: int, sorts: bool) -> int: ...
 def transpose(
     queue: tuple[bool, int, torch.Tensor | int | None],
     *,

@@ -9,12 +9,12 @@ __all__: list[str] = [
     "BIAS_COLUMNS",
     "BlockSum",
     "EdgeDropout",
+    "EdgeScore",
     "ForwardEdges",
     "HeadAttention",
     "Launch",
     "Rows",
     "STATE_PER_COLUMN",
-    "Score",
     "Sum",
     "activated_grad",
     "activated_sum",
@@ -112,7 +112,7 @@ class Attention:
         self_rows: int,
     ) -> None: ...
 
-class Score:
+class EdgeScore:
     """
     Members:
 
@@ -123,12 +123,12 @@ class Score:
       gat
     """
 
-    __members__: typing.ClassVar[dict[str, Score]]
-    dot: typing.ClassVar[Score]
-    gat: typing.ClassVar[Score]
-    gatv2: typing.ClassVar[Score]
+    __members__: typing.ClassVar[dict[str, EdgeScore]]
+    dot: typing.ClassVar[EdgeScore]
+    gat: typing.ClassVar[EdgeScore]
+    gatv2: typing.ClassVar[EdgeScore]
     @typing.overload
-    def __eq__(self, other: Score) -> bool: ...
+    def __eq__(self, other: EdgeScore) -> bool: ...
     @typing.overload
     def __eq__(self, other: typing.Any) -> bool: ...
     def __getstate__(self) -> int: ...
@@ -137,7 +137,7 @@ class Score:
     def __init__(self, value: int) -> None: ...
     def __int__(self) -> int: ...
     @typing.overload
-    def __ne__(self, other: Score) -> bool: ...
+    def __ne__(self, other: EdgeScore) -> bool: ...
     @typing.overload
     def __ne__(self, other: typing.Any) -> bool: ...
     def __repr__(self) -> str: ...
@@ -152,7 +152,7 @@ class HeadAttention:
     def __init__(
         self,
         *,
-        score: Score,
+        score: EdgeScore,
         value: torch.Tensor | int | None,
         key: torch.Tensor | int | None,
         query: torch.Tensor | int | None,

@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ import torch
 from hubwarp.benchmarks.cases import Rows
 from hubwarp.benchmarks.jobs import jobs_of, plan_cache
 from hubwarp.benchmarks.measure import spread
+from hubwarp.benchmarks.own_loop import OwnLoop, has_own_loop
 from hubwarp.benchmarks.peer_training import (
     PygLinkTraining,
     PygTraining,
@@ -65,6 +67,11 @@ def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[di
             if settings.model.preaggregate:
                 peer = StaticTraining(store, settings, device)
                 methods["static PyTorch, preaggregated"] = peer.run_epoch
+        if has_own_loop(store, settings):
+            loop = partial(OwnLoop, store, settings, device, cache_rows)
+            methods["own loop"] = loop(captured=False).run_epoch
+            if device.type == "cuda":
+                methods["own loop, captured"] = loop(captured=True).run_epoch
         rows = time_epochs(methods, repeats)
 
     rows[0]["cache_hit_rate"] = sum(e.hits for e in epochs) / sum(e.inputs for e in epochs)

@@ -109,7 +109,6 @@ class FeatureStore:
             addresses=out.addresses,
             missed=out.missed,
             num_missed=out.num_missed,
-            rank=workspace.integers,
         )
 
     def located(

@@ -53,4 +53,6 @@ def _pieces(rng: np.random.Generator, total: int) -> Iterator[np.ndarray]:
 def _place_of(marker: np.ndarray, piece: np.ndarray) -> int:
     earliest = int(_PIECE_WORDS / _MOST_WORDS_A_NORMAL)
     places = earliest + np.flatnonzero(piece[earliest:] == marker[0])
-    return next(at for at in places.tolist() if np.array_equal(piece[at : at + len(marker)], marker))
+    return next(
+        at for at in places.tolist() if np.array_equal(piece[at : at + len(marker)], marker)
+    )

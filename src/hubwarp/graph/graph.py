@@ -186,11 +186,8 @@ def checked_ids(
         raise TypeError(f"{name} must be a list of ids, or a mask of length {num_nodes}")
     if len(outside := nodes[(nodes < 0) | (nodes >= num_nodes)]):
         raise IndexError(f"{name} names {outside[0]}, but the graph has {num_nodes} vertices")
+    if len(nodes) == num_nodes > 2 and nodes.max() <= 1:
+        raise ValueError(f"{name} is a 0 or 1 for each node; if it is a mask, use .bool()")
     if not repeats and len(np.unique(nodes)) != len(nodes):
-        fix = (
-            ".bool() if it is a mask"
-            if len(nodes) == num_nodes and nodes.max() <= 1
-            else ".unique()"
-        )
-        raise ValueError(f"{name} names a vertex twice; use {fix}")
+        raise ValueError(f"{name} names a node twice; use .unique()")
     return nodes

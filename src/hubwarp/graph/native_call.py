@@ -55,10 +55,10 @@ def call_on(
 class Workspace:
     """Scratch for kernels/cuda/passes.cuh, for arrays of up to `items`, on one stream at a time."""
 
-    def __init__(self, items: int, device: torch.device, arrays: int = 1) -> None:
-        self.integers = torch.empty(arrays * (items + 2), dtype=torch.int32, device=device)
+    def __init__(self, items: int, device: torch.device, *, sorts: bool = False) -> None:
+        self.integers = torch.empty(3 * items * sorts, dtype=torch.int32, device=device)
         size = 0
         if device.type == "cuda":
             with made_current(device):
-                size = blocks.scratch_bytes(items + 1)
-        self.scratch = (torch.empty(size, dtype=torch.uint8, device=device), size)
+                size = blocks.scratch_bytes(items + 1, sorts)
+        self.scratch = (torch.zeros(size, dtype=torch.uint8, device=device), size)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hubwarp._native import blocks
 from hubwarp._native import communities as native
-from hubwarp.graph.native_call import call_on
+from hubwarp.graph.native_call import Workspace, call_on
 
 SHORTEST_PIECE = 128
 
@@ -68,14 +68,12 @@ def empty_schedule(rows: int, edges: int, like: Tensor) -> Schedule:
     return Schedule(tasks, like.new_zeros((slots // 2, 3), dtype=torch.int32), slots)
 
 
-def queue_schedule(indptr: Tensor, edges: int, out: Schedule, scratch: Tensor) -> None:
-    """Cuts the hubs without waiting for a GPU: first come their pieces, and then a task a row.
-
-    `scratch` is int32, of 2 or more.
-    """
+def queue_schedule(indptr: Tensor, edges: int, out: Schedule, workspace: Workspace) -> None:
+    """Cuts the hubs without waiting for a GPU: first come their pieces, and then a task a row."""
     call_on(
         indptr.device,
         blocks.schedule,
+        scratch=workspace.scratch,
         indptr=indptr,
         rows=len(indptr) - 1,
         edges=edges,
@@ -83,7 +81,6 @@ def queue_schedule(indptr: Tensor, edges: int, out: Schedule, scratch: Tensor) -
         tasks=out.tasks,
         hubs=out.hubs,
         slots=out.slots,
-        taken=scratch,
     )
 
 

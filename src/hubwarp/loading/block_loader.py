@@ -1,7 +1,8 @@
 """The sampler and the cache, for a model and a loop of the user's own."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -15,9 +16,10 @@ from hubwarp.errors import suggest
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph, check_graph, checked_ids
 from hubwarp.loading.builder import MemoryLayout, build_feed
+from hubwarp.loading.captured_loop import CapturedLoop, Result
 from hubwarp.loading.feed import Feed, Loaded
 from hubwarp.loading.loader import Loader, free_bytes, whole
-from hubwarp.loading.slot import BatchFormat
+from hubwarp.loading.slot import BatchFormat, Slot
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.checks import check_matrix
 from hubwarp.ops.launch import aligned
@@ -38,7 +40,7 @@ class Batch:
     y: Tensor | None
     """The targets' labels, if the loader has any."""
     n_id: Tensor
-    """The distinct vertices that the blocks read, in the graph's ids. The targets come first."""
+    """The nodes that the blocks read, in the graph's ids: the targets, and then each other once."""
     targets: Tensor
     blocks: list[Block]
     """Input layer first. Each block's targets are the first of its sources."""
@@ -58,7 +60,7 @@ class BlockLoader(Loader[Feed]):
 
     Args:
         x: [vertices, width] in float32, bfloat16 or float16. It must not change afterwards.
-        train_nodes: the targets, as distinct ids or a mask.
+        train_nodes: the targets, as ids or a mask. An id that is repeated is a target each time.
         y: a row for each vertex.
         fanouts: neighbours drawn at each hop, from the targets outward; -1 takes all.
         cache: the rows kept on a GPU: a share such as `20%`, memory such as `4GiB`, or `auto`,
@@ -94,7 +96,7 @@ class BlockLoader(Loader[Feed]):
             raise TypeError(f"fanouts must be a list with a number for each hop, not {fanouts!r}")
         self._fanouts = [whole("each of fanouts", fanout) for fanout in fanouts]
         _check_settings(self._fanouts, policy)
-        self._nodes = checked_ids(train_nodes, graph.num_targets).astype(np.int32)
+        self._nodes = checked_ids(train_nodes, graph.num_targets, repeats=True).astype(np.int32)
         super().__init__(
             len(self._nodes),
             batch_size,
@@ -133,7 +135,8 @@ class BlockLoader(Loader[Feed]):
                 rows = _rows_to_cache(asked, len(x), host.row_bytes, layout, free)
                 cached = np.arange(rows)
                 if 0 < rows < len(x):
-                    workload = Workload(part_of(csr, nodes, len(fanouts)), fanouts, batch_size)
+                    part = part_of(csr, np.unique(nodes), len(fanouts))
+                    workload = Workload(part, fanouts, batch_size)
                     cached = choose_rows(policy, workload, rows)
                 features = FeatureStore(host, cached, layout.batch_rows, layout.turns)
         form = BatchFormat(
@@ -148,6 +151,21 @@ class BlockLoader(Loader[Feed]):
         return build_feed(form, layout, features, on_host, clock, on_device=(csr, csr))
 
     def __iter__(self) -> Iterator[Batch]:
+        for loaded in self.loaded_batches():
+            yield self.as_batch(loaded)
+
+    def capture(self, step: Callable[[Batch], Result]) -> CapturedLoop[Result]:
+        """`map(step, loader)` for every epoch, with the step replayed as a CUDA graph.
+
+        `step` does a whole update: forward, backward and the optimizer's. On a GPU its batches are
+        mostly padded and lent, and its Python runs only while it is recorded.
+        """
+        if self._edge_columns is not None:
+            self._edge_columns = self._edge_columns.to(self.device)
+        return CapturedLoop(self, step)
+
+    def loaded_batches(self) -> Iterator[Loaded]:
+        """A pass, in buffers that last until the next batch is asked for."""
         self._passes = this_pass = self._passes + 1
         feed, steps = self._in_this_process(), self._next_pass()
 
@@ -155,17 +173,17 @@ class BlockLoader(Loader[Feed]):
             return Request(self._nodes[steps[index].places], steps[index].counters, {})
 
         for loaded in feed.batches(Requests(len(steps), request)):
-            yield self._own_copy(loaded)
+            yield loaded
             if self._passes != this_pass:
                 raise RuntimeError(
                     "another pass over this BlockLoader has begun; make a second one"
                 )
 
-    def _own_copy(self, loaded: Loaded) -> Batch:
-        inputs = loaded.inputs()
-        x = inputs.rows.collect()
-        n_id = inputs.nodes.long()
-        blocks = [block.mapped(torch.clone) for block in inputs.blocks]
+    def as_batch(self, loaded: Loaded, *, padded: bool = False) -> Batch:
+        """Unless it is `padded`, it owns its tensors."""
+        is_lent = isinstance(loaded, Slot) and not padded
+        inputs = cast(Slot, loaded).copied_inputs() if is_lent else loaded.inputs(padded=padded)
+        x, n_id, blocks = inputs.rows.collect(), inputs.nodes.long(), inputs.blocks
         for block in blocks:
             block.estimates_sums = self._estimate_sums
             if self._loops is not None:
@@ -173,7 +191,8 @@ class BlockLoader(Loader[Feed]):
             if (columns := self._edge_columns) is not None and block.edge_ids is not None:
                 block.edge_ids = columns[block.edge_ids.to(columns.device)].to(n_id)
         targets = n_id[: blocks[-1].num_targets].clone()
-        return Batch(x, None if self._y is None else self._y[targets], n_id, targets, blocks)
+        y = None if self._y is None else self._y.index_select(0, targets)
+        return Batch(x, y, n_id, targets, blocks)
 
 
 def _check_data(graph: Graph, x: Tensor, y: Tensor | None) -> None:

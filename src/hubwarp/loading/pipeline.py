@@ -39,7 +39,7 @@ class Pipeline:
             Slot(form, capacity, features, features.staging[index % self._turns])
             for index in range(_SLOTS)
         ]
-        self._workspace = Workspace(max(capacity), self._device, arrays=3)
+        self._workspace = Workspace(max(capacity), self._device, sorts=True)
         self._api = torch.get_device_module(self._device)
         # Their kernels are small or slow, and must not queue behind a step's.
         options = {"device": self._device} if self._device.type == "cuda" else {}

@@ -1,7 +1,7 @@
 """The buffers of one batch in flight."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -101,6 +101,8 @@ class Slot:
         )
         self.lookup = Lookup(capacity.inputs, missed)
         self.sizes, self.num_inputs, self.num_missed = Sizes(), 0, 0
+        has_room = staging is None or isinstance(features, SparseStore)
+        self._most_missed = capacity.inputs if has_room else len(cast(Tensor, staging))
 
         self._replayed, new_event = Replayed(device), torch.get_device_module(device).Event
         self.built, self.staged, self.finished = new_event(), new_event(), new_event()
@@ -109,7 +111,8 @@ class Slot:
 
     @property
     def fits(self) -> bool:
-        return self.sizes.fit(self.batch.capacity)
+        """Repeated targets can miss more rows than the cache lacks."""
+        return self.sizes.fit(self.batch.capacity) and self.num_missed <= self._most_missed
 
     def build(self, request: Request, source: DeviceSampler | Sizes, workspace: Workspace) -> None:
         """Queues the sampling, or takes the sizes of a draw that is loaded; then finds the rows."""
@@ -149,6 +152,11 @@ class Slot:
             blocks=self.batch.blocks(None if padded else self.sizes),
             fields=self._mirror.on_device,
         )
+
+    def copied_inputs(self) -> Inputs:
+        """With blocks that later batches leave as they are."""
+        inputs = self.inputs()
+        return inputs._replace(blocks=[block.mapped(torch.clone) for block in inputs.blocks])
 
     def _release_rows(self) -> None:
         device = self._counts.device

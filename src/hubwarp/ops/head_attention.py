@@ -84,7 +84,7 @@ class _Inputs(NamedTuple):
 
     def native(self, out: Tensor, softmax: Tensor) -> convolve.HeadAttention:
         return convolve.HeadAttention(
-            score=getattr(convolve.Score, self.score),
+            score=getattr(convolve.EdgeScore, self.score),
             value=self.value,
             key=self.key,
             query=self.query,

@@ -11,6 +11,7 @@ from hubwarp._native import csr
 from hubwarp.graph.adjacency import Adjacency, group_edges
 from hubwarp.graph.csr import offsets
 from hubwarp.graph.graph import Graph
+from hubwarp.graph.native_call import Workspace
 from hubwarp.graph.schedule import empty_schedule, queue_schedule
 from hubwarp.ops.weighted_sum import weighted_sum
 
@@ -46,7 +47,9 @@ class Pattern(Graph):
 
 def _adjacency(indptr: Tensor, indices: Tensor, edge_ids: Tensor | None) -> Adjacency:
     schedule = empty_schedule(len(indptr) - 1, len(indices), indptr)
-    queue_schedule(indptr, len(indices), schedule, indices.new_empty(2))
+    queue_schedule(
+        indptr, len(indices), schedule, Workspace(max(len(indptr), len(indices)), indices.device)
+    )
     return Adjacency(indptr, indices, schedule, edge_ids, None)
 
 

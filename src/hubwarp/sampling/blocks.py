@@ -42,7 +42,7 @@ class _Edges:
 
     def schedule(self, workspace: Workspace) -> None:
         if self._schedule.tasks is not None:
-            queue_schedule(self.indptr, len(self.indices), self._schedule, workspace.integers)
+            queue_schedule(self.indptr, len(self.indices), self._schedule, workspace)
 
     def first(self, rows: int, edges: int) -> Adjacency:
         tasks, hubs, slots = self._schedule
@@ -151,7 +151,7 @@ class PaddedBatch:
             copy(hop.edge_ids, draw.edge_ids[index] if draw.edge_ids else None)
 
     def arrange(self, workspace: Workspace) -> None:
-        """Builds the transposes and the tasks. With a transpose, the workspace has three arrays."""
+        """Builds the transposes and the tasks. A transpose needs a workspace that `sorts`."""
         for hop in self.hops:
             hop.arrange(workspace)
 

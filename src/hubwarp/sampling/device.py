@@ -108,7 +108,6 @@ class DeviceSampler:
                 degree=batch.degree,
                 weights=hop.weights,
                 edge_ids=hop.edge_ids,
-                rank=workspace.integers,
             )
         call_on(
             device,

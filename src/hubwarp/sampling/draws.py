@@ -42,7 +42,7 @@ class Draw(NamedTuple):
     """A batch's sampled neighbourhoods, on the host."""
 
     nodes: np.ndarray
-    """The distinct vertices whose features are read, in the order reached; targets come first."""
+    """Those whose features are read: the targets, then each other once, in the order reached."""
     hops: list[Csr]
     """From the targets outward. Rows and indices are places in `nodes`."""
     degree: np.ndarray
@@ -101,7 +101,7 @@ class CpuSampler:
         counters: Sequence[int] = (),
         hidden: Hidden = NOTHING_HIDDEN,
     ) -> Draw:
-        """Each hop draws anew for every vertex reached so far. `targets` are distinct ids."""
+        """Each hop draws anew for every vertex reached so far. A target may be repeated."""
         nodes, hops, edge_ids = as_ids(targets), [], []
         for fanout, key in zip(
             fanouts, keys_of(counters, len(fanouts)).view(np.uint64), strict=True

@@ -1,0 +1,81 @@
+"""A user's own model and loop over `BlockLoader`, written with the public names alone."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, dropout
+
+from hubwarp.config.settings import Settings
+from hubwarp.graph.graph import Graph
+from hubwarp.graph.store import GraphStore
+from hubwarp.loading.block_loader import Batch, BlockLoader
+from hubwarp.nn import SAGEConv
+
+
+def has_own_loop(store: GraphStore, settings: Settings) -> bool:
+    """It is a plain GraphSAGE on nodes, in float32, for whole epochs of mini-batches."""
+    model, sampler = settings.model, settings.sampler
+    plain = model.name == "sage" and model.changed().keys() <= {
+        "name",
+        "layers",
+        "hidden",
+        "dropout",
+    }
+    whole = sampler.batch_size != "all" and not (sampler.steps or sampler.global_batch_size)
+    return plain and whole and not store.meta.links and settings.train.precision != "bf16"
+
+
+class OwnLoop:
+    """GraphSAGE in torch's ordinary way: its own ReLU, dropout and Adam."""
+
+    def __init__(
+        self,
+        store: GraphStore,
+        settings: Settings,
+        device: torch.device,
+        cache_rows: int,
+        *,
+        captured: bool,
+    ) -> None:
+        csr, model, train = store.csr, settings.model, settings.train
+        targets = np.repeat(np.arange(csr.num_nodes, dtype=np.int32), csr.in_degree())
+        edge_index = torch.from_numpy(np.stack([csr.indices, targets])).to(device)
+        self._loader = BlockLoader(
+            Graph.from_edge_index(edge_index, csr.num_nodes),
+            torch.tensor(np.asarray(store.features, np.float32)),
+            store.nodes_in("train"),
+            torch.tensor(store.labels).long(),
+            fanouts=settings.fanouts,
+            batch_size=int(settings.sampler.batch_size),
+            cache=f"{100 * cache_rows / csr.num_nodes:.4f}%",
+            device=device,
+        )
+        hidden = [model.hidden] * (len(settings.fanouts) - 1)
+        widths = pairwise([store.meta.width, *hidden, len(store.classes)])
+        self._convs = nn.ModuleList(SAGEConv(*pair) for pair in widths).to(device)
+        self._dropout = model.dropout
+        self._optimizer = torch.optim.Adam(
+            self._convs.parameters(),
+            train.lr,
+            weight_decay=train.weight_decay,
+            fused=True,
+            capturable=captured,
+        )
+        self._captured = self._loader.capture(self._step) if captured else None
+
+    def run_epoch(self) -> float:
+        losses = map(self._step, self._loader) if self._captured is None else self._captured
+        return torch.stack(list(losses)).mean().item()
+
+    def _step(self, batch: Batch) -> Tensor:
+        assert batch.y is not None
+        x = batch.x
+        for index, (conv, block) in enumerate(zip(self._convs, batch.blocks, strict=True)):
+            x = conv(dropout(x.relu(), self._dropout) if index else x, block)
+        loss = cross_entropy(x, batch.y)
+        self._optimizer.zero_grad()
+        loss.backward()
+        self._optimizer.step()
+        return loss.detach()

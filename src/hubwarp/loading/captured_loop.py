@@ -1,0 +1,75 @@
+"""A user's training step, replayed as a CUDA graph for each batch of a `BlockLoader`."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from hubwarp.loading.capture import capture, warm_up
+from hubwarp.loading.feed import Loaded
+from hubwarp.loading.slot import Slot
+
+if TYPE_CHECKING:
+    from hubwarp.loading.block_loader import Batch, BlockLoader
+
+Result = TypeVar("Result")
+
+# Real steps, in which the optimizer makes its state and libraries set themselves up.
+_STEPS_TO_WARM = 2
+_HOW = (
+    "BlockLoader.capture could not record this step. It must not wait for the GPU, as .item() and "
+    "print do, nor use a block's edge_index; and Adam needs capturable=True."
+)
+
+
+class CapturedLoop(Generic[Result]):
+    """Each pass over it trains an epoch, and yields what the step returns for each batch."""
+
+    def __init__(self, loader: "BlockLoader", step: Callable[["Batch"], Result]) -> None:
+        self._loader, self._step, self._warmed = loader, step, 0
+        self._recorded: dict[Loaded, tuple[Callable[[], None], Result]] = {}
+        self._pool: Any = None
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[Result]:
+        for loaded in self._loader.loaded_batches():
+            if not self._can_replay(loaded):
+                yield self._run(loaded, padded=False)
+            elif self._warmed < _STEPS_TO_WARM:
+                yield self._warm(loaded)
+            else:
+                replay, result = self._recorded.get(loaded) or self._record(loaded)
+                replay()
+                yield tree_map_only(Tensor, torch.clone, result)
+
+    def _can_replay(self, loaded: Loaded) -> bool:
+        """A short batch would have padding among its targets, which a loss would count."""
+        return isinstance(loaded, Slot) and loaded.sizes.targets == loaded.batch.capacity.targets
+
+    def _run(self, loaded: Loaded, *, padded: bool) -> Result:
+        result = self._step(self._loader.as_batch(loaded, padded=padded))
+        return tree_map_only(Tensor, Tensor.detach, result)
+
+    def _warm(self, loaded: Loaded) -> Result:
+        results = []
+        warm_up(lambda: results.append(self._run(loaded, padded=True)), self._loader.device)
+        self._warmed += 1
+        return tree_map_only(Tensor, torch.clone, results[0])
+
+    def _record(self, loaded: Loaded) -> tuple[Callable[[], None], Result]:
+        results, self._pool = [], self._pool or torch.cuda.graph_pool_handle()
+        try:
+            replay = capture(
+                lambda: results.append(self._run(loaded, padded=True)),
+                self._loader.device,
+                self._pool,
+            )
+        except RuntimeError as error:
+            error.add_note(_HOW)
+            raise
+        self._recorded[loaded] = (replay, results[0])
+        return self._recorded[loaded]
