@@ -97,7 +97,7 @@ native_submodule(blocks
   cpu/passes.h cpu/blocks.cpp cuda/grid.cuh cuda/scan.cuh cuda/passes.cuh cuda/blocks.cu)
 native_submodule(dense
   bindings/device.h common/portable.h common/random.h common/pack.h common/sweep.h
-  common/collect.h common/scores.h common/epilogue.h
+  common/collect.h common/flatten.h common/scores.h common/epilogue.h
   cpu/machine.h cpu/dense.cpp cuda/grid.cuh cuda/dense.cu)
 native_submodule(convolve
   bindings/device.h common/portable.h common/random.h common/pack.h common/rows.h

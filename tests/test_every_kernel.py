@@ -83,14 +83,15 @@ def test_attention_by_vectors(each, dtype):
 @pytest.mark.parametrize("shape", ["two hubs", "no edges", "few targets", "few sources", "dense"])
 def test_attention_across_heads(shape, score):
     edges, (sources, targets) = graph_of(shape)
+    dropout = 0.3 if edges.numel() else 0  # A lone loop's scores then get no gradient, to the bit.
     graphs = [Graph.from_edge_index(each, (sources, targets)) for each in (edges, edges.cuda())]
     # A lane a head, and several; then runs of 16 and of 32 columns.
     for heads, width in ((3, 5), (2, 47), (3, 100), (1, 600)):
         given = head_terms(score, heads, width, sources, targets)
-        expected = attended_by_head(graphs[0], given, dropout=0.3)
+        expected = attended_by_head(graphs[0], given, dropout=dropout)
         for name in ("hardware", "software"):
             with assignment(name):
-                found = attended_by_head(graphs[1], given, dropout=0.3)
+                found = attended_by_head(graphs[1], given, dropout=dropout)
             for result, reference in zip(found, expected, strict=True):
                 assert relative_error(result.cpu(), reference) < 1e-4
 

@@ -60,10 +60,10 @@ void bind_convolve(py::module_ module) {
   const Field<EpilogueArgs> epilogue{"epilogue"};
   define_convolution<BlockSumArgs, BlockSum<float, 1, false, false>>(module, "block_sum",
                                                                      block_sum);
-  define_convolution<ActivatedSumArgs, ActivatedSum<float, 1, Norm::kNone>>(module, "activated_sum",
-                                                                            block_sum, epilogue);
-  define_convolution<ActivatedGradArgs, ActivatedGrad<float, 1>>(module, "activated_grad",
-                                                                 block_sum, epilogue);
+  define_convolution<ActivatedSumArgs, ActivatedSum<float, 1, Norm::kNone>>(
+      module, "activated_sum", block_sum, epilogue, Field{"passed"});
+  define_convolution<ActivatedGradArgs, ActivatedGrad<float, 1>>(
+      module, "activated_grad", block_sum, epilogue, Field{"passed"});
 
   define_convolution<MaxArgs, Max<float, 1>>(module, "max", Field{"x"}, Field{"out"},
                                              Field<int>{"width"}, Field{"ties"});
@@ -95,7 +95,7 @@ void bind_convolve(py::module_ module) {
   define_struct<HeadAttentionArgs>(
       module, "HeadAttention", Field<EdgeScore>{"score"}, Field{"value"}, Field{"key"},
       Field{"query"}, Field{"vector"}, Field{"out"}, Field{"softmax"}, Field<int>{"heads"},
-      Field<int>{"each"}, Field<int>{"span"}, Field<int>{"width"}, Field<float>{"slope"},
+      Field<int>{"each"}, Field<int>{"span_bits"}, Field<int>{"width"}, Field<float>{"slope"},
       Field<float>{"scale"}, dropout, Field<int64_t>{"self_rows"});
   const Field<HeadAttentionArgs> by_heads{"attention"};
   define_convolution<HeadAttentionArgs, HeadAttention<EdgeScore::kDot, 8>>(module, "head_attention",

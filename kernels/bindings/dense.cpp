@@ -1,6 +1,7 @@
 #include "bindings/device.h"
 #include "common/collect.h"
 #include "common/epilogue.h"
+#include "common/flatten.h"
 #include "common/scores.h"
 
 namespace hubwarp {
@@ -40,9 +41,21 @@ void epilogue_grad(const Queue& queue, const EpilogueGradArgs& args) {
   sweep<LayerNormGrad>(queue, args);
 }
 
+void flatten(const Queue& queue, const std::vector<StridedMatrix>& matrices, int values,
+             Pointer out) {
+  FlattenArgs args{{1, values, 1, Element::kFloat, 1, 1, nullptr}, out, int(matrices.size()), {}};
+  std::copy(matrices.begin(), matrices.end(), args.matrices);
+  sweep<Flatten>(queue, args);
+}
+
 }  // namespace
 
 void bind_dense(py::module_ module) {
+  define_struct<StridedMatrix>(module, "StridedMatrix", Field{"at"}, Field<int>{"columns"},
+                               Field<int>{"row_stride"}, Field<int>{"column_stride"},
+                               Field<int>{"first"});
+  module.attr("MOST_FLATTENED") = FlattenArgs::kMost;
+  define(module, "flatten", flatten, "queue", "matrices", "values", "out");
   py::enum_<Element>(module, "Element")
       .value("float32", Element::kFloat)
       .value("bfloat16", Element::kBFloat16)

@@ -10,6 +10,13 @@ namespace hubwarp {
 // The width is a multiple of kActivatedColumns, and both matrices have the type `element`.
 struct ActivatedSumArgs : BlockSumArgs {
   EpilogueArgs epilogue;  // of the same x, with a ReLU
+  // [sources, width / 8]: a bit for each value that passes the ReLU and dropout, in the rows that
+  // are read. It is all that `ActivatedGrad` needs of x. Null if nothing does.
+  uint8_t* passed;
+
+  HW_INLINE uint8_t* bits_of(int row, int column) const {
+    return passed + (int64_t{row} * width + column) / 8;
+  }
 
   // Known to the compiler, which then keeps no registers for the other activations.
   HW_INLINE EpilogueArgs with_relu() const {
@@ -44,18 +51,30 @@ struct ActivatedSum : BlockSum<T, V, false, true, ActivatedSumArgs> {
             this->edge_weight ? this->edge_weight[edge] : 1};
   }
 
+  // Every reader of a row writes the same bits.
+  HW_INLINE auto activated(const typename Applied::Input& input, int row, int column) const {
+    const auto run = Applied{this->with_relu()}.output(input, row, column);
+    if (kNorm != Norm::kNone || !this->passed) return run;
+    for (int first = 0; first < V; first += 8) {
+      unsigned bits = 0;
+      for (int j = 0; j < 8; ++j) bits |= unsigned{run.value[first + j] > 0} << j;
+      *this->bits_of(row, column + first) = bits;
+    }
+    return run;
+  }
+
   HW_INLINE void add(State& state, const Place& place, const Message& message) const {
-    const auto run = Applied{this->with_relu()}.output(message.input, message.source, place.column);
+    const auto run = activated(message.input, message.source, place.column);
     const float factor = message.scale * message.weight;
     HW_SIMD
     for (int j = 0; j < V; ++j) state.sum[j] += factor * run.value[j];
   }
 
   HW_INLINE void finish(State& state, const Place& place) const {
-    const Applied applied{this->with_relu()};
     typename Applied::Run own{};
     if (place.row < this->self_rows) {
-      own = applied.output(applied.read(place.row, place.column), place.row, place.column);
+      own =
+          activated(Applied{this->epilogue}.read(place.row, place.column), place.row, place.column);
     }
     float self[V];
     this->join(state, place, own.value, self);
@@ -72,25 +91,28 @@ struct ActivatedSums {
 template <class T, int V>
 struct ActivatedGrad : BlockSum<T, V, false, true, ActivatedGradArgs> {
   using Plain = BlockSum<T, V, false, true, ActivatedGradArgs>;
-  using Applied = Epilogue<T, V, Norm::kNone, EpilogueArgs>;
 
   static constexpr int kMostInFlight = 1;  // Most sources have one edge.
 
   struct Place : Plain::Place {
-    typename Applied::Input input;
+    uint8_t passed[V / 8];
   };
 
   HW_INLINE Place enter(int row, int column) const {
-    return {Plain::enter(row, column), Applied{this->epilogue}.read(row, column)};
+    Place place{Plain::enter(row, column), {}};
+    for (int i = 0; i < V / 8; ++i) place.passed[i] = this->bits_of(row, column)[i];
+    return place;
   }
 
+  // A row that forward did not read has arbitrary bits, and a gradient of zero.
   HW_INLINE void finish(typename Plain::State& state, const Place& place) const {
-    const Applied applied{this->with_relu()};
-    float self[V], grad[V], values[V];
-    for (int j = 0; j < V; ++j) values[j] = place.input.x[j];
+    const float scale = this->epilogue.kept_scale();
+    float self[V];
     this->join(state, place, place.self, self);
-    applied.pass_back(place.row, place.column, values, state.sum, grad);
-    this->store(place, grad, self);
+    for (int j = 0; j < V; ++j) {
+      state.sum[j] = place.passed[j / 8] >> j % 8 & 1 ? scale * state.sum[j] : 0;
+    }
+    this->store(place, state.sum, self);
   }
 };
 

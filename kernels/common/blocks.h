@@ -126,7 +126,9 @@ void run(Passes& passes, const Hop hop, const DrawArgs args) {
       HW_LAMBDA(int64_t i, int64_t first, int64_t count) {
         hop.indptr[i] = first;
         if (i < hop.targets) hop.inverse_degree[i] = 1.f / (count > 0 ? count : 1);
+        if (i == hop.targets) hop.sizes[1] = first, hop.sizes[2] = smaller(hop.sizes[0], i);
       });
+  if (args.fanout == 0) return;
 
   // Where most rows are full, a thread for each possible draw is spared the search for its row.
   const bool by_draw =
@@ -159,7 +161,7 @@ void run(Passes& passes, const Hop hop, const DrawArgs args) {
       },
       HW_LAMBDA(int64_t e, int64_t rank, int64_t is_first) {
         const int64_t place = smaller(hop.sizes[0], hop.targets) + rank;
-        if (e == hop.edges) hop.sizes[1] = hop.indptr[hop.targets], hop.sizes[2] = place;
+        if (e == hop.edges) hop.sizes[2] = place;
         if (!is_first) return;
         args.position[hop.indices[e]] = place < hop.sources ? place : kUnseen;
         if (place < hop.sources) args.nodes[place] = hop.indices[e];

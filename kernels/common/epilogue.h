@@ -160,12 +160,7 @@ struct Epilogue : Args {
 
   // The gradient of the values `v` that reach the activation.
   HW_INLINE void pass_back(int64_t row, int column, const float* v, float* grad) const {
-    pass_back(row, column, v, columns(this->grad_out, row, column), grad);
-  }
-
-  template <class Given>
-  HW_INLINE void pass_back(int64_t row, int column, const float* v, const Given& given,
-                           float* grad) const {
+    const auto given = columns(this->grad_out, row, column);
     draw(row, column, grad);
     HW_SIMD
     for (int j = 0; j < V; ++j) grad[j] *= given[j];

@@ -2,9 +2,9 @@
 // Transformer's, and GAT's on rows that are yet to be projected. As in common/attention.h, forward
 // keeps a running softmax and backward computes each score again, so nothing is stored for an edge.
 //
-// The traversal sees each head as `span` columns, a power of two; those past its width are zeros.
-// On the CPU one thread holds a head. On a GPU span / V adjacent lanes do, which take turns at its
-// runs of 4 columns and add their products by shuffles.
+// The traversal sees each head as a span of columns, a power of two; those past its width are
+// zeros. On the CPU one thread holds a head. On a GPU span / V adjacent lanes do, which take turns
+// at its runs of 4 columns and add their products by shuffles.
 //
 // With g = grad_out[v], coefficient a and dropout factor k, an edge's score has the gradient
 //   a * (k * dot(g, value[u]) - dot(g, out[v])).
@@ -26,14 +26,14 @@ enum class EdgeScore {
 // `Launch::vector` is the span on the CPU, and 8, 16 or 32 on CUDA, whose lanes must hold a head.
 struct HeadAttentionArgs {
   EdgeScore score;
-  const float* value;   // [sources, heads, each]; for kGat, [sources, each]
-  const float* key;     // [sources, heads, each], for kDot
-  const float* query;   // [targets, heads, each]; for kGat, [targets, heads]
-  const float* vector;  // [heads, each], but for kDot
-  float* out;           // [targets, heads, each]
-  float* softmax;       // [targets, heads, 2]: the largest score, and 1 / sum(exp(s - that))
-  int heads, each;      // `each` is a multiple of 4
-  int span, width;      // width = heads * span
+  const float* value;    // [sources, heads, each]; for kGat, [sources, each]
+  const float* key;      // [sources, heads, each], for kDot
+  const float* query;    // [targets, heads, each]; for kGat, [targets, heads]
+  const float* vector;   // [heads, each], but for kDot
+  float* out;            // [targets, heads, each]
+  float* softmax;        // [targets, heads, 2]: the largest score, and 1 / sum(exp(s - that))
+  int heads, each;       // `each` is a multiple of 4
+  int span_bits, width;  // width = heads << span_bits
   float slope, scale;
   EdgeDropout dropout;
   int64_t self_rows;  // the first rows, to each of which a loop is added
@@ -66,8 +66,8 @@ template <EdgeScore S, int V, class Args>
 struct WholeHeads : Args {
   static constexpr int kColumns = V;
   static constexpr int kStatePerColumn = 2;
-  static constexpr int kMostInFlight = V > 8 ? 1 : 2;
-  static constexpr bool kLanesExchange = true;
+  static constexpr int kMostInFlight = V <= (S == EdgeScore::kGat ? 16 : 8) ? 2 : 1;
+  int team_lanes = 1;  // set by a GPU's traversal: the threads that it lays across the columns
 
   // A thread's columns of one head.
   struct Run {
@@ -77,6 +77,7 @@ struct WholeHeads : Args {
 
   struct Site {
     int row, head, lane, lanes;  // the lane counts within the head
+    unsigned exchanging;         // the warp's threads that are at the same edge
     uint64_t dropout_key;
   };
 
@@ -93,8 +94,15 @@ struct WholeHeads : Args {
   };
 
   HW_INLINE Site site(int row, int column) const {
-    const int head = column / this->span, lanes = this->span / V;
-    return {row, head, column / V & (lanes - 1), lanes, this->dropout.key(head)};
+    const int head = column >> this->span_bits, lanes = (1 << this->span_bits) / V;
+    unsigned exchanging = 0;
+#ifdef __CUDA_ARCH__
+    // A shuffle is slow unless the threads that make it together name the same set.
+    const int place = threadIdx.x & (team_lanes - 1);
+    const int live = min(team_lanes, place + (this->width - column) / V);
+    exchanging = (~0u >> (32 - live)) << (threadIdx.x % 32 - place);
+#endif
+    return {row, head, column / V & (lanes - 1), lanes, exchanging, this->dropout.key(head)};
   }
 
   HW_INLINE int64_t head_of(int row, const Site& at) const {
@@ -103,21 +111,21 @@ struct WholeHeads : Args {
 
   // `index` counts the matrix's heads, row after row.
   HW_INLINE Run read(const float* matrix, int64_t index, const Site& at) const {
+    const float* first = matrix + index * this->each + 4 * at.lane;
     Run run{};
     for (int j = 0; j < V; j += 4) {
-      const int column = j * at.lanes + 4 * at.lane;
-      if (column >= this->each) continue;
-      const auto four = Pack<float, 4>::load(matrix + index * this->each + column);
+      if (j * at.lanes + 4 * at.lane >= this->each) continue;
+      const auto four = Pack<float, 4>::load(first + j * at.lanes);
       for (int i = 0; i < 4; ++i) run.at[j + i] = four[i];
     }
     return run;
   }
 
   HW_INLINE void write(float* matrix, const Site& at, const float* values) const {
+    float* first = matrix + head_of(at.row, at) * this->each + 4 * at.lane;
     for (int j = 0; j < V; j += 4) {
-      const int column = j * at.lanes + 4 * at.lane;
-      if (column >= this->each) continue;
-      Pack<float, 4>::store(matrix + head_of(at.row, at) * this->each + column, values + j);
+      if (j * at.lanes + 4 * at.lane < this->each)
+        Pack<float, 4>::store(first + j * at.lanes, values + j);
     }
   }
 
@@ -126,8 +134,13 @@ struct WholeHeads : Args {
 #ifdef __CUDA_ARCH__
     float sum = 0;
     for (int j = 0; j < V; ++j) sum = multiply_add(a[j], b[j], sum);
-    const unsigned peers = (0xffffffffu >> (32 - at.lanes)) << (threadIdx.x % 32 - at.lane);
-    for (int step = 1; step < at.lanes; step <<= 1) sum += __shfl_xor_sync(peers, sum, step);
+    const auto add_up = [&](unsigned threads) {
+#pragma unroll
+      for (int step = 1; step < 32; step <<= 1) {
+        if (step < at.lanes) sum += __shfl_xor_sync(threads, sum, step);
+      }
+    };
+    if (at.lanes > 1) at.exchanging == ~0u ? add_up(~0u) : add_up(at.exchanging);
     return sum;
 #else
     float sums[8] = {};

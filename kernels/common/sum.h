@@ -73,6 +73,8 @@ struct BlockSum : Args {
       Args::target_scale, Args::width, Args::x, Args::x_stride;
 
   static constexpr int kColumns = V, kStatePerColumn = 1;
+  static constexpr int kMostInFlight =
+      V * sizeof(T) > 16 ? 2 : 3;  // More would cost resident warps.
   using Plain = Sum<T, V, kWeighted>;
   using State = typename Plain::State;
   using Message = typename Plain::Message;

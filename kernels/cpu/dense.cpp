@@ -2,6 +2,7 @@
 
 #include "common/collect.h"
 #include "common/epilogue.h"
+#include "common/flatten.h"
 #include "common/scores.h"
 #include "cpu/machine.h"
 
@@ -63,6 +64,7 @@ void fold(const Args& args, int threads) {
 }
 
 template void sweep<Collect>(const CollectArgs&, int);
+template void sweep<Flatten>(const FlattenArgs&, int);
 template void fold<Score>(const ScoreArgs&, int);
 template void fold<HeadSum>(const HeadSumArgs&, int);
 template void sweep<ScoreGrad>(const ScoreGradArgs&, int);

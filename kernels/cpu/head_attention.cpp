@@ -7,7 +7,7 @@ namespace {
 
 template <class Scored, int... Spans, class Args>
 void traverse_heads(const Rows& rows, const Args& args, int threads) {
-  ((args.span == Spans
+  ((1 << args.span_bits == Spans
         ? traverse_with<Columns<Scored::template Op, float, Spans>>(rows, args, threads)
         : void()),
    ...);

@@ -1,5 +1,6 @@
 #include "common/collect.h"
 #include "common/epilogue.h"
+#include "common/flatten.h"
 #include "common/scores.h"
 #include "cuda/grid.cuh"
 
@@ -67,6 +68,7 @@ const char* fold(const Args& args, void* stream) {
 }
 
 template const char* sweep<Collect>(const CollectArgs&, void*);
+template const char* sweep<Flatten>(const FlattenArgs&, void*);
 template const char* fold<Score>(const ScoreArgs&, void*);
 template const char* fold<HeadSum>(const HeadSumArgs&, void*);
 template const char* sweep<ScoreGrad>(const ScoreGradArgs&, void*);

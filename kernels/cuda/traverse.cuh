@@ -38,7 +38,7 @@ constexpr int kInFlightOf<Op, std::void_t<decltype(Op::kMostInFlight)>> = Op::kM
 template <class Op, class = void>
 constexpr bool kLanesExchangeIn = false;
 template <class Op>
-constexpr bool kLanesExchangeIn<Op, std::void_t<decltype(Op::kLanesExchange)>> = true;
+constexpr bool kLanesExchangeIn<Op, std::void_t<decltype(Op::team_lanes)>> = true;
 
 // Leaves the team's merged state in way 0. The whole warp must call it.
 template <class Op>
@@ -146,7 +146,8 @@ dim3 grid_for(int64_t items, const Op& op, Teams teams, int threads) {
 }
 
 template <class Op>
-cudaError_t traverse_with(const Rows& rows, const Op& op, const Launch& launch) {
+cudaError_t traverse_with(const Rows& rows, Op op, const Launch& launch) {
+  if constexpr (kLanesExchangeIn<Op>) op.team_lanes = launch.lanes;
   if (rows.num_tasks == 0 || op.width == 0) return cudaSuccess;
   const auto stream = static_cast<cudaStream_t>(launch.stream);
   const Teams teams{__builtin_ctz(launch.lanes), __builtin_ctz(launch.ways)};

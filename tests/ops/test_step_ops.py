@@ -9,6 +9,7 @@ import torch
 
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.epilogue import Activated, epilogue
+from hubwarp.ops.flatten import flatten_by_kernel
 from hubwarp.ops.scattered import Scattered
 from support import hub_csr, relative_error, sample
 
@@ -215,3 +216,12 @@ def test_a_batch_without_a_variance_leaves_the_running_statistics(device, live):
     assert not out.any()
     assert not torch.autograd.grad(out.sum(), x)[0].any()
     assert (norm.running_mean.tolist(), norm.running_var.tolist()) == ([0] * 8, [1] * 8)
+
+
+def test_tensors_of_any_strides_are_laid_end_to_end(device):
+    wide = torch.randn(7, 30, device=device)
+    tensors = [wide[:, 3:11], wide.T, wide[:, 4], wide[:0], wide[0, 0], wide.view(7, 5, 6)[:, :2]]
+    tensors = [*tensors, wide[1, :1].expand(3, 4)] * 20
+    expected = torch.cat([each.flatten() for each in tensors])
+    flatten_by_kernel(out := torch.zeros_like(expected), tensors)
+    assert torch.equal(out, expected)

@@ -161,7 +161,7 @@ class HeadAttention:
         softmax: torch.Tensor | int | None,
         heads: int,
         each: int,
-        span: int,
+        span_bits: int,
         width: int,
         slope: float,
         scale: float,
@@ -176,6 +176,7 @@ def activated_grad(
     *,
     sum: BlockSum,
     epilogue: hubwarp._native.dense.Epilogue,
+    passed: torch.Tensor | int | None,
 ) -> None: ...
 def activated_sum(
     on_gpu: bool,
@@ -184,6 +185,7 @@ def activated_sum(
     *,
     sum: BlockSum,
     epilogue: hubwarp._native.dense.Epilogue,
+    passed: torch.Tensor | int | None,
 ) -> None: ...
 def attention(on_gpu: bool, rows: Rows, launch: Launch, *, attention: Attention) -> None: ...
 def attention_by_source(

@@ -1,4 +1,5 @@
 from __future__ import annotations
+import collections.abc
 import torch
 import typing
 
@@ -6,7 +7,9 @@ __all__: list[str] = [
     "Activation",
     "Element",
     "Epilogue",
+    "MOST_FLATTENED",
     "Norm",
+    "StridedMatrix",
     "Sweep",
     "collect",
     "column_grad_sums",
@@ -14,12 +17,24 @@ __all__: list[str] = [
     "column_sums",
     "epilogue",
     "epilogue_grad",
+    "flatten",
     "head_sum",
     "relu_grad",
     "row_moments",
     "score",
     "score_grad",
 ]
+
+class StridedMatrix:
+    def __init__(
+        self,
+        *,
+        at: torch.Tensor | int | None,
+        columns: int,
+        row_stride: int,
+        column_stride: int,
+        first: int,
+    ) -> None: ...
 
 class Element:
     """
@@ -204,6 +219,12 @@ def epilogue_grad(
     grad_out: torch.Tensor | int | None,
     grad_moments: torch.Tensor | int | None,
 ) -> None: ...
+def flatten(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    matrices: collections.abc.Sequence[StridedMatrix],
+    values: int,
+    out: torch.Tensor | int | None,
+) -> None: ...
 def head_sum(
     queue: tuple[bool, int, torch.Tensor | int | None],
     *,
@@ -242,3 +263,5 @@ def score_grad(
     scores: torch.Tensor | int | None,
     grad_x: torch.Tensor | int | None,
 ) -> None: ...
+
+MOST_FLATTENED: int = 64

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 import torch
@@ -19,7 +18,7 @@ from hubwarp.loading.builder import MemoryLayout, build_feed
 from hubwarp.loading.captured_loop import CapturedLoop, Result
 from hubwarp.loading.feed import Feed, Loaded
 from hubwarp.loading.loader import Loader, free_bytes, whole
-from hubwarp.loading.slot import BatchFormat, Slot
+from hubwarp.loading.slot import BatchFormat
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.checks import check_matrix
 from hubwarp.ops.launch import aligned
@@ -181,8 +180,7 @@ class BlockLoader(Loader[Feed]):
 
     def as_batch(self, loaded: Loaded, *, padded: bool = False) -> Batch:
         """Unless it is `padded`, it owns its tensors."""
-        is_lent = isinstance(loaded, Slot) and not padded
-        inputs = cast(Slot, loaded).copied_inputs() if is_lent else loaded.inputs(padded=padded)
+        inputs = loaded.inputs(padded=padded, copied=not padded)
         x, n_id, blocks = inputs.rows.collect(), inputs.nodes.long(), inputs.blocks
         for block in blocks:
             block.estimates_sums = self._estimate_sums

@@ -38,8 +38,11 @@ class Loaded(Protocol):
     replayable: bool
     """Whether later batches will come as this object, at the same addresses."""
 
-    def inputs(self, *, padded: bool = False) -> Inputs:
-        """With `padded`, of the shapes that all batches of a replayable one have."""
+    def inputs(self, *, padded: bool = False, copied: bool = False) -> Inputs:
+        """With `padded`, of the shapes that all batches of a replayable one have.
+
+        With `copied`, later batches leave its blocks as they are.
+        """
 
 
 class Feed(Protocol):
@@ -59,7 +62,7 @@ class Exact:
     def __post_init__(self) -> None:
         self.num_inputs, self.num_missed = len(self.given.nodes), len(self.reading.missed)
 
-    def inputs(self, *, padded: bool = False) -> Inputs:
+    def inputs(self, *, padded: bool = False, copied: bool = False) -> Inputs:
         return self.given
 
 

@@ -119,7 +119,8 @@ class Pipeline:
 
     def _lend(self, index: int) -> Iterator[Loaded]:
         slot = self._slot(index)
-        slot.staged.wait(self._api.current_stream(self._device))
+        if slot.num_missed:
+            slot.staged.wait(self._api.current_stream(self._device))
         yield slot
         slot.finished.record(self._api.current_stream(self._device))
 

@@ -143,20 +143,15 @@ class Slot:
         self.sizes = Sizes(sizes)
         self.num_inputs = self.sizes.inputs
 
-    def inputs(self, *, padded: bool = False) -> Inputs:
+    def inputs(self, *, padded: bool = False, copied: bool = False) -> Inputs:
         count = self.batch.capacity.inputs if padded else self.num_inputs
         addresses = self.lookup.addresses[:count]
         return Inputs(
             nodes=self.batch.nodes[:count],
             rows=self._features.located(addresses, self._release_rows, padded=padded),
-            blocks=self.batch.blocks(None if padded else self.sizes),
+            blocks=self.batch.blocks(None if padded else self.sizes, copied=copied),
             fields=self._mirror.on_device,
         )
-
-    def copied_inputs(self) -> Inputs:
-        """With blocks that later batches leave as they are."""
-        inputs = self.inputs()
-        return inputs._replace(blocks=[block.mapped(torch.clone) for block in inputs.blocks])
 
     def _release_rows(self) -> None:
         device = self._counts.device

@@ -16,6 +16,8 @@ from hubwarp.ops.sparse_rows import SparseRows
 
 # About how many multiplications of a matrix product take as long as reading a neighbour's value.
 _PRODUCTS_A_READ = {"cpu": 16, "cuda": 128}
+# And as the further launches that it takes to multiply first.
+_PRODUCTS_OF_LAUNCHES = {"cpu": 0, "cuda": 2**30}
 
 
 class Output(NamedTuple):
@@ -105,6 +107,7 @@ def multiplies_first(graph: Graph, x: DenseRows, width_out: int) -> bool:
     if isinstance(x, Scattered):  # They would be collected: read and written.
         spared_reads -= 2 * graph.num_sources * width
     more_products = (graph.num_sources - graph.num_targets) * width * width_out
+    more_products += _PRODUCTS_OF_LAUNCHES[graph.device.type]
     return more_products < _PRODUCTS_A_READ[graph.device.type] * spared_reads
 
 

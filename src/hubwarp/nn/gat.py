@@ -15,6 +15,7 @@ from hubwarp.nn.inputs import Edges, Features, Size
 from hubwarp.nn.linear import glorot
 from hubwarp.ops.attention import attention
 from hubwarp.ops.head_attention import Terms
+from hubwarp.ops.head_linear import head_linear
 from hubwarp.ops.portable import gat_scores
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
@@ -113,10 +114,7 @@ class GATConv(Attention):
         query, vector = nn.functional.linear(x_target, target), source.view(1, -1)
         terms = Terms("gat", self.heads, x, query, vector=vector, slope=self.negative_slope)
         by_head = self.lin.weight.view(self.heads, self.out_channels, -1)
-        # One plain product, zeros and all, spares the copies around a batched one.
-        return nn.functional.linear(
-            self._attend_by_head(graph, terms, key), _block_diagonal(by_head)
-        )
+        return head_linear(self._attend_by_head(graph, terms, key), by_head)
 
     def _of_pair(
         self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None
@@ -153,13 +151,9 @@ class GATConv(Attention):
 
 def _has_few_targets(block: Graph) -> bool:
     """A padded block counts, since it has no transpose if the layer says that it sums first."""
-    return (isinstance(block, Block) and block.padded) or block.num_sources >= 2 * block.num_targets
-
-
-def _block_diagonal(blocks: Tensor) -> Tensor:
-    count, rows, columns = blocks.shape
-    chosen = torch.eye(count, dtype=blocks.dtype, device=blocks.device)[:, None, :, None]
-    return (blocks[:, :, None] * chosen).view(count * rows, count * columns)
+    if isinstance(block, Block) and block.padded:
+        return True
+    return block.num_sources >= 2 * block.num_targets and not torch.compiler.is_compiling()
 
 
 def head_scores(h: Tensor, vector: Tensor) -> Tensor:

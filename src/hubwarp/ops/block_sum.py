@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hubwarp._native import convolve
+from hubwarp._native import convolve, dense
 from hubwarp.graph.adjacency import Adjacency
 from hubwarp.graph.block import Block
 from hubwarp.ops.checks import refuse_second_order
@@ -20,6 +20,14 @@ from hubwarp.ops.sweep import ELEMENTS, Sweep
 BIAS_COLUMNS = convolve.BIAS_COLUMNS
 # With more reads of a source than these, an epilogue is cheaper in a pass of its own.
 _MOST_READS = 2
+
+
+class _Fused(NamedTuple):
+    """A kernel of activated.h, its epilogue, and the bits of the values that pass that."""
+
+    kernel: Any
+    epilogue: dense.Epilogue
+    passed: Tensor | None
 
 
 class _Sum(NamedTuple):
@@ -49,17 +57,14 @@ class _Sum(NamedTuple):
             ones=False,
         )
 
-    def run(
-        self, x: Tensor | Scattered, dtype: torch.dtype, fused: tuple[Any, Pass] | None = None
-    ) -> Tensor:
-        """`fused` is a kernel of activated.h, and its epilogue."""
+    def run(self, x: Tensor | Scattered, dtype: torch.dtype, fused: _Fused | None = None) -> Tensor:
         rows, width = rows_of(self.edges, self.skip_loops), self.width
         shape = (rows.size, width * (1 + self.beside) + BIAS_COLUMNS * self.ones)
         out = torch.empty(shape, dtype=dtype, device=x.device)
-        dense, addresses = (aligned(x), None) if isinstance(x, Tensor) else (None, x.addresses)
+        matrix, addresses = (aligned(x), None) if isinstance(x, Tensor) else (None, x.addresses)
         native = convolve.BlockSum(
             sum=convolve.Sum(
-                x=dense,
+                x=matrix,
                 out=out,
                 width=width,
                 edge_weight=self.edge_weight,
@@ -78,13 +83,12 @@ class _Sum(NamedTuple):
             ones=self.ones,
         )
         if fused:
-            kernel, given = fused
             traversal = Traversal(rows, out, width, convolve.ACTIVATED_COLUMNS, tiled=False)
-            traversal.run(kernel, sum=native, epilogue=given.native(Sweep(given.x)))
+            traversal.run(fused.kernel, sum=native, epilogue=fused.epilogue, passed=fused.passed)
             return out
         # Not `vector_length`: one kernel serves rows of 16 and of 32 bits, in up to 4 columns.
         vector = 4 if width % 4 == 0 else 2 if width % 2 == 0 else 1
-        vector = (dense is not None and long_vector(rows, dense, width)) or vector
+        vector = (matrix is not None and long_vector(rows, matrix, width)) or vector
         Traversal(rows, out, width, vector, tiled=False).run(convolve.block_sum, sum=native)
         return out
 
@@ -108,18 +112,22 @@ class _ActivatedSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, block: Block, terms: _Sum, given: Pass, *leaves: Tensor | None) -> Tensor:
         ctx.block, ctx.terms, ctx.options = block, terms, given.options
-        ctx.save_for_backward(given.moments, *leaves)
-        return terms.run(given.x, given.x.dtype, (convolve.activated_sum, given))
+        ctx.epilogue, passed = given.native(Sweep(x := given.x)), None
+        if given.moments is None and given.shift is None and x.requires_grad:
+            passed = x.new_empty((len(x), x.shape[1] // 8), dtype=torch.uint8)
+        ctx.save_for_backward(passed, *(() if passed is not None else (given.moments, *leaves)))
+        return terms.run(x, x.dtype, _Fused(convolve.activated_sum, ctx.epilogue, passed))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_order()
-        given, grad = Pass(ctx.options, *ctx.saved_tensors), grad.contiguous()
+        (passed, *saved), grad = ctx.saved_tensors, grad.contiguous()
         transposed = ctx.terms.transposed(ctx.block.outgoing())
-        if given.moments is None and given.shift is None:
-            grad_x = transposed.run(grad, grad.dtype, (convolve.activated_grad, given))
-            return None, None, None, grad_x, None, None, None
+        if passed is not None:  # Of the epilogue, this reads only the rate of dropout.
+            fused = _Fused(convolve.activated_grad, ctx.epilogue, passed)
+            return None, None, None, transposed.run(grad, grad.dtype, fused), None, None, None
         # These gradients are sums down the columns, which a traversal does not take.
+        given = Pass(ctx.options, *saved)
         return None, None, None, *given.gradients(transposed.run(grad, grad.dtype))
 
 

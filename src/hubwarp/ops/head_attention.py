@@ -93,7 +93,7 @@ class _Inputs(NamedTuple):
             softmax=softmax,
             heads=self.heads,
             each=self.each,
-            span=self.span,
+            span_bits=self.span.bit_length() - 1,
             width=self.heads * self.span,
             slope=self.slope,
             scale=self.scale,

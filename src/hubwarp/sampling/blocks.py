@@ -1,6 +1,6 @@
 """A batch as blocks: of its exact size, or in buffers whose addresses a captured step relies on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -12,6 +12,9 @@ from hubwarp.graph.block import Block
 from hubwarp.graph.native_call import Workspace, call_on
 from hubwarp.graph.schedule import SHORTEST_PIECE, Schedule, empty_schedule, queue_schedule
 from hubwarp.sampling.draws import Draw, HopSizes, Sizes
+
+_Take = Callable[[Tensor, int], Tensor]
+"""A buffer's first rows."""
 
 
 def blocks_of(draw: Draw, device: torch.device) -> list[Block]:
@@ -44,11 +47,13 @@ class _Edges:
         if self._schedule.tasks is not None:
             queue_schedule(self.indptr, len(self.indices), self._schedule, workspace)
 
-    def first(self, rows: int, edges: int) -> Adjacency:
+    def first(self, rows: int, edges: int, take: _Take) -> Adjacency:
         tasks, hubs, slots = self._schedule
-        schedule = Schedule(_first(tasks, slots + rows), hubs, slots)
-        ids = _first(self.edge_ids, edges)
-        return Adjacency(self.indptr[: rows + 1], self.indices[:edges], schedule, ids, None)
+        if tasks is not None and hubs is not None:
+            tasks, hubs = take(tasks, slots + rows), take(hubs, slots // 2)
+        ids = None if self.edge_ids is None else take(self.edge_ids, edges)
+        indptr, indices = take(self.indptr, rows + 1), take(self.indices, edges)
+        return Adjacency(indptr, indices, Schedule(tasks, hubs, slots), ids, None)
 
 
 class PaddedHop:
@@ -155,26 +160,31 @@ class PaddedBatch:
         for hop in self.hops:
             hop.arrange(workspace)
 
-    def blocks(self, live: Sizes | None = None) -> list[Block]:
+    def blocks(self, live: Sizes | None = None, *, copied: bool = False) -> list[Block]:
         """Views of the buffers, input layer first: cut to the `live` sizes, or else padded."""
+        take, sizes = _copy if copied else _view, live or self.capacity
+        degree = take(self.degree, sizes.hops[-1].targets)
+        in_weight = take(self.in_weight, sizes.inputs)
         blocks = [
             Block(
-                hop.incoming.first(targets, edges),
+                hop.incoming.first(targets, edges, take),
                 sources,
-                whole_degree=self.degree[:targets],
-                whole_in_weight=self.in_weight[:sources],
-                edge_weight=_first(hop.weights, edges),
-                edge_ids=_first(hop.edge_ids, edges),
-                outgoing=None if hop.outgoing is None else hop.outgoing.first(sources, edges),
-                inverse_degree=hop.inverse_degree[:targets],
+                whole_degree=degree[:targets],
+                whole_in_weight=in_weight[:sources],
+                edge_weight=None if hop.weights is None else take(hop.weights, edges),
+                edge_ids=None if hop.edge_ids is None else take(hop.edge_ids, edges),
+                outgoing=hop.outgoing.first(sources, edges, take) if hop.outgoing else None,
+                inverse_degree=take(hop.inverse_degree, targets),
                 live_counts=None if live else hop.live,
             )
-            for hop, (targets, edges, sources) in zip(
-                self.hops, (live or self.capacity).hops, strict=True
-            )
+            for hop, (targets, edges, sources) in zip(self.hops, sizes.hops, strict=True)
         ]
         return blocks[::-1]
 
 
-def _first(buffer: Tensor | None, count: int) -> Tensor | None:
-    return None if buffer is None else buffer[:count]
+def _view(buffer: Tensor, count: int) -> Tensor:
+    return buffer[:count]
+
+
+def _copy(buffer: Tensor, count: int) -> Tensor:
+    return buffer[:count].clone()

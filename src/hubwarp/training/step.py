@@ -20,6 +20,7 @@ from hubwarp.loading.capture import Replayed, capture, warm_up
 from hubwarp.loading.feed import Inputs, Loaded
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.models.model import Model
+from hubwarp.ops.flatten import flatten_into
 from hubwarp.progress import log
 from hubwarp.runtime.world import World
 from hubwarp.tasks.task import Task
@@ -156,7 +157,7 @@ class Step:
         if vectors is not None:
             penalized = grads.pop().addcmul(vectors.detach(), share, value=2 * self._penalty)
             self._touched = (inputs.nodes, penalized.contiguous())
-        torch.cat([each.flatten() for each in (*grads, loss.detach())], out=self._sums)
+        flatten_into(self._sums, [*grads, loss.detach()])
 
     def _apply(self) -> None:
         if self._exchange_in_graph:
