@@ -95,7 +95,7 @@ void bind_convolve(py::module_ module) {
   define_struct<HeadAttentionArgs>(
       module, "HeadAttention", Field<EdgeScore>{"score"}, Field{"value"}, Field{"key"},
       Field{"query"}, Field{"vector"}, Field{"out"}, Field{"softmax"}, Field<int>{"heads"},
-      Field<int>{"each"}, Field<int>{"span_bits"}, Field<int>{"width"}, Field<float>{"slope"},
+      Field<int>{"head_width"}, Field<int>{"span_bits"}, Field<int>{"width"}, Field<float>{"slope"},
       Field<float>{"scale"}, dropout, Field<int64_t>{"self_rows"});
   const Field<HeadAttentionArgs> by_heads{"attention"};
   define_convolution<HeadAttentionArgs, HeadAttention<EdgeScore::kDot, 8>>(module, "head_attention",

@@ -93,6 +93,7 @@ struct ActivatedGrad : BlockSum<T, V, false, true, ActivatedGradArgs> {
   using Plain = BlockSum<T, V, false, true, ActivatedGradArgs>;
 
   static constexpr int kMostInFlight = 1;  // Most sources have one edge.
+  static constexpr int kBlocksAtOnce = 5;
 
   struct Place : Plain::Place {
     uint8_t passed[V / 8];

@@ -26,22 +26,22 @@ enum class EdgeScore {
 // `Launch::vector` is the span on the CPU, and 8, 16 or 32 on CUDA, whose lanes must hold a head.
 struct HeadAttentionArgs {
   EdgeScore score;
-  const float* value;    // [sources, heads, each]; for kGat, [sources, each]
-  const float* key;      // [sources, heads, each], for kDot
-  const float* query;    // [targets, heads, each]; for kGat, [targets, heads]
-  const float* vector;   // [heads, each], but for kDot
-  float* out;            // [targets, heads, each]
-  float* softmax;        // [targets, heads, 2]: the largest score, and 1 / sum(exp(s - that))
-  int heads, each;       // `each` is a multiple of 4
-  int span_bits, width;  // width = heads << span_bits
+  const float* value;     // [sources, heads, head_width]; for kGat, [sources, head_width]
+  const float* key;       // [sources, heads, head_width], for kDot
+  const float* query;     // [targets, heads, head_width]; for kGat, [targets, heads]
+  const float* vector;    // [heads, head_width], but for kDot
+  float* out;             // [targets, heads, head_width]
+  float* softmax;         // [targets, heads, 2]: the largest score, and 1 / sum(exp(s - that))
+  int heads, head_width;  // `head_width` is a multiple of 4
+  int span_bits, width;   // width = heads << span_bits
   float slope, scale;
   EdgeDropout dropout;
   int64_t self_rows;  // the first rows, to each of which a loop is added
 
   const void* gathered(int64_t row, int) const {
-    return value + row * each * (score == EdgeScore::kGat ? 1 : heads);
+    return value + row * head_width * (score == EdgeScore::kGat ? 1 : heads);
   }
-  const void* own(int64_t row, int) const { return out + row * each * heads; }
+  const void* own(int64_t row, int) const { return out + row * head_width * heads; }
 };
 
 struct HeadAttentionGradArgs : HeadAttentionArgs {
@@ -51,7 +51,7 @@ struct HeadAttentionGradArgs : HeadAttentionArgs {
 
 struct HeadAttentionByTargetArgs : HeadAttentionGradArgs {
   float* grad_query;
-  float* grad_vector;  // [targets, heads, each], which the caller sums; but for kDot
+  float* grad_vector;  // [targets, heads, head_width], which the caller sums; but for kDot
 };
 
 // Over the transposed graph. kGat has no such pass, since its rows take no gradient.
@@ -111,10 +111,10 @@ struct WholeHeads : Args {
 
   // `index` counts the matrix's heads, row after row.
   HW_INLINE Run read(const float* matrix, int64_t index, const Site& at) const {
-    const float* first = matrix + index * this->each + 4 * at.lane;
+    const float* first = matrix + index * this->head_width + 4 * at.lane;
     Run run{};
     for (int j = 0; j < V; j += 4) {
-      if (j * at.lanes + 4 * at.lane >= this->each) continue;
+      if (j * at.lanes + 4 * at.lane >= this->head_width) continue;
       const auto four = Pack<float, 4>::load(first + j * at.lanes);
       for (int i = 0; i < 4; ++i) run.at[j + i] = four[i];
     }
@@ -122,9 +122,9 @@ struct WholeHeads : Args {
   }
 
   HW_INLINE void write(float* matrix, const Site& at, const float* values) const {
-    float* first = matrix + head_of(at.row, at) * this->each + 4 * at.lane;
+    float* first = matrix + head_of(at.row, at) * this->head_width + 4 * at.lane;
     for (int j = 0; j < V; j += 4) {
-      if (j * at.lanes + 4 * at.lane < this->each)
+      if (j * at.lanes + 4 * at.lane < this->head_width)
         Pack<float, 4>::store(first + j * at.lanes, values + j);
     }
   }
@@ -211,6 +211,8 @@ struct HeadAttention : WholeHeads<S, V, HeadAttentionArgs> {
   using Run = typename HeadAttention::Run;
   using Site = typename HeadAttention::Site;
   using State = RunningSoftmax<V>;
+  static constexpr int kMostInFlight = V > 8 ? 1 : 2;
+  static constexpr int kBlocksAtOnce = V == 16 && S == EdgeScore::kGat ? 3 : 0;
   using Message = typename HeadAttention::FromSource;
 
   struct Place {

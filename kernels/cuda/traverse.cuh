@@ -34,6 +34,15 @@ constexpr int kInFlightOf = Op::kLoadBytes > 16 ? 2 : 4;
 template <class Op>
 constexpr int kInFlightOf<Op, std::void_t<decltype(Op::kMostInFlight)>> = Op::kMostInFlight;
 
+// A functor that waits on chains of short reads may ask for more resident blocks, and so for fewer
+// registers. Turing holds four at most.
+template <class Op, class = void>
+constexpr int kBlocksAtOnceOf = 0;
+#if __CUDA_ARCH__ >= 800
+template <class Op>
+constexpr int kBlocksAtOnceOf<Op, std::void_t<decltype(Op::kBlocksAtOnce)>> = Op::kBlocksAtOnce;
+#endif
+
 // Whether a functor's lanes shuffle among themselves, so that every pass must lay them out alike.
 template <class Op, class = void>
 constexpr bool kLanesExchangeIn = false;
@@ -105,7 +114,8 @@ __device__ __forceinline__ void run_task(const Rows& rows, const Op& op, Teams t
 
 // Hardware assignment: a team for each task, placed by the block scheduler.
 template <class Op>
-__global__ void __launch_bounds__(kMaxThreads) by_hardware(Rows rows, Op op, Teams teams) {
+__global__ void __launch_bounds__(kMaxThreads, kBlocksAtOnceOf<Op>)
+    by_hardware(Rows rows, Op op, Teams teams) {
   run_task(rows, op, teams, thread_in_grid() >> teams.size_bits(), blockIdx.y);
 }
 

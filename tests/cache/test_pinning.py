@@ -1,3 +1,5 @@
+import time
+
 """The ways by which a mapped file's rows reach a GPU: in place, from a copy, or staged."""
 
 import ctypes
@@ -100,3 +102,22 @@ def test_a_mapped_files_rows_reach_the_card(table, warned, monkeypatch, trouble)
         assert np.array_equal(stores.pop().read(ids).rows.collect().cpu(), table[ids])
     staged = trouble in ("refuses to pin", "too small to pin")
     assert [trouble in line for line in warned] == [True] * 2 * staged
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("slow", ["_pull", "_push"])
+def test_a_large_tables_rows_come_by_the_faster_way(monkeypatch, slow):
+    used = []
+    for name in ("_pull", "_push"):
+
+        def timed(self, rows, out, name=name, way=getattr(HostFeatures, name)):  # noqa: B008
+            used.append(name)
+            time.sleep(0.3 * (name == slow))
+            way(self, rows, out)
+
+        monkeypatch.setattr(HostFeatures, name, timed)
+    monkeypatch.setattr("hubwarp.cache.host._LARGE_TABLE_BYTES", 0)
+    table = torch.randn(500, 64)
+    store = FeatureStore(HostFeatures(table, CARD, pin=True))
+    assert torch.equal(store.read(np.arange(7, 99)).rows.collect().cpu(), table[7:99])
+    assert used[-1] != slow

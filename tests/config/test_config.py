@@ -52,6 +52,11 @@ def refusal(text):
         ("model.hidden: 64", "model.hidden", "nested, as in model: {hidden: ...}"),
         ("model: {heads: 8}", "model.heads", "only for gat, gatv2, transformer"),
         ("model: {name: gatv2, hidden: 1025}", "model.hidden", "at most 1,024 wide"),
+        (
+            "task: links, model: {name: transformer, hidden: 257}",
+            "model.hidden",
+            "model.head: true",
+        ),
         ("sweep: {model: [a]}", "sweep.model", "such as 'model.name'"),
         ("sweep: {train.lr: [1e-2, 0.01]}", "sweep", "one value twice"),
         ("sweep: {model: {hidden: [8]}, model.hidden: [9]}", "sweep", "sets model.hidden twice"),

@@ -1,13 +1,15 @@
 import runpy
 
+import numpy as np
 import pytest
 import torch
 import torch_geometric.nn
 
 import hubwarp
 from hubwarp.loading import block_loader
-from hubwarp.sampling.draws import Sizes
-from support import ROOT, awkward_edges, relative_error
+from hubwarp.sampling.capacity import find_capacity
+from hubwarp.sampling.draws import CpuSampler, Sizes
+from support import ROOT, awkward_edges, random_csr, relative_error
 
 
 def make(device, shape="two hubs", home="cpu", **options):
@@ -58,7 +60,9 @@ def test_epochs_differ_and_follow_from_the_seed_on_any_device(device):
 @pytest.mark.parametrize("trouble", ["on the GPU", "above capacity"])
 def test_other_paths_give_the_same_batches(trouble, monkeypatch):
     if trouble == "above capacity":
-        monkeypatch.setattr(block_loader, "find_capacity", lambda *_: Sizes((30, 90, 120, 72, 200)))
+        monkeypatch.setattr(
+            block_loader, "find_capacity", lambda *_, **__: Sizes((30, 90, 120, 72, 200))
+        )
     loader, _, x = make("cuda", home="cuda" if trouble == "on the GPU" else "cpu", cache="10%")
     batches = list(loader)
     assert all(torch.equal(batch.x.cpu(), x[batch.n_id.cpu()]) for batch in batches)
@@ -109,6 +113,13 @@ def test_a_repeated_target_counts_each_time(device, shape, cache):
     assert relative_error(found, theirs(theirs(x, edges), edges)[targets]) < 1e-5
     torch.manual_seed(0)
     assert content(batches) == content(make("cpu", shape, **given)[0])
+
+
+def test_the_capacity_holds_repeats_beyond_the_graphs_size():
+    sampler = CpuSampler(csr := random_csr(30, 200), csr, 1)
+    nodes = np.arange(10, dtype=np.int32).repeat(20)
+    capacity = find_capacity(sampler, nodes, 100, [5, 5], repeats=True)
+    assert sampler.draw(nodes[::2].copy(), [5, 5]).sizes.fit(capacity)
 
 
 @pytest.mark.parametrize("layer", ["GCNConv", "SAGEConv", "GATConv", "TransformerConv"])

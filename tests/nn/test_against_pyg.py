@@ -199,3 +199,11 @@ def test_parameters_start_from_the_same_range(name):
     for key, value in theirs.state_dict().items():
         bound = value.abs().max().item()
         assert ours.state_dict()[key].abs().max().item() == pytest.approx(bound, rel=0.05)
+
+
+def test_a_transformer_with_an_unused_lazy_map_saves_and_returns_as_pygs():
+    (edges, nodes), layers = awkward_edges("directed"), (hubwarp.nn, torch_geometric.nn)
+    ours, theirs = (nn.TransformerConv(-1, 3, root_weight=False) for nn in layers)
+    found = ours(x := torch.randn(nodes, 4), edges, return_attention_weights=False)
+    theirs.load_state_dict(ours.state_dict())
+    torch.testing.assert_close(found, theirs(x, edges, return_attention_weights=False))

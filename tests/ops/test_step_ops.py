@@ -10,6 +10,7 @@ import torch
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.epilogue import Activated, epilogue
 from hubwarp.ops.flatten import flatten_by_kernel
+from hubwarp.ops.head_linear import head_linear, tall_linear
 from hubwarp.ops.scattered import Scattered
 from support import hub_csr, relative_error, sample
 
@@ -225,3 +226,20 @@ def test_tensors_of_any_strides_are_laid_end_to_end(device):
     expected = torch.cat([each.flatten() for each in tensors])
     flatten_by_kernel(out := torch.zeros_like(expected), tensors)
     assert torch.equal(out, expected)
+
+
+@pytest.mark.parametrize(("rows", "heads"), [(0, 2), (5, 3), (128, 4), (333, 1), (2**16, 1)])
+def test_a_linear_map_for_each_head(device, rows, heads):
+    x, weight = (
+        torch.randn(shape, device=device, requires_grad=True)
+        for shape in ((rows, heads * 5), (heads, 3, 5))
+    )
+    found = tall_linear(x, weight[0]) if rows == 2**16 else head_linear(x, weight)
+    expected = torch.einsum(
+        "rhi,hoi->rho", x.double().view(rows, heads, 5), weight.double()
+    ).flatten(1)
+    grads = [
+        torch.autograd.grad(out, (x, weight), found.detach().to(out)) for out in (found, expected)
+    ]
+    for result, reference in zip([found, *grads[0]], [expected, *grads[1]], strict=True):
+        assert relative_error(result, reference) < 2e-3  # Another test may have allowed TF32.

@@ -160,7 +160,7 @@ class HeadAttention:
         out: torch.Tensor | int | None,
         softmax: torch.Tensor | int | None,
         heads: int,
-        each: int,
+        head_width: int,
         span_bits: int,
         width: int,
         slope: float,

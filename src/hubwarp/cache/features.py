@@ -118,7 +118,7 @@ class FeatureStore:
         return Scattered(addresses, self._width, self._rows.dtype, self, release)
 
     def read(self, ids: np.ndarray | Tensor, loaded: Tensor | None = None) -> Reading:
-        """The rows of any distinct ids. They last until the next call.
+        """The rows of any ids. They last until the next call.
 
         No pipeline may be using the staging. `loaded` is the misses, if a worker has read them.
         """

@@ -1,12 +1,15 @@
 """The whole feature matrix, and the way by which its rows reach the device."""
 
+import time
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from hubwarp._native import gather
 from hubwarp.config.sizes import format_bytes
-from hubwarp.graph.arrays import row_blocks
+from hubwarp.graph.arrays import row_blocks, rows_per_block
 from hubwarp.graph.host_memory import Readable, as_tensor, pinned_copy, readable
 from hubwarp.graph.native_call import call_on
 from hubwarp.progress import log
@@ -14,6 +17,10 @@ from hubwarp.runtime.host import MOST_PINNED, free_ram, ranks_here, total_ram
 
 # Enough to fill the link, and few enough to leave most of the chip to the step.
 _PULLING_BLOCKS = 8
+# In a table this large, a GPU may wait longer to translate the addresses than to read the rows.
+_LARGE_TABLE_BYTES = 4 * 2**30
+# The GPU's own reads leave the host free, so they stay unless they take this many times as long.
+_MOST_SLOWDOWN = 1.5
 
 
 class HostFeatures:
@@ -22,12 +29,16 @@ class HostFeatures:
     def __init__(
         self, table: np.ndarray | Tensor, device: torch.device, *, pin: bool = False
     ) -> None:
-        """With `pin`, a GPU reads the rows itself if it can. Otherwise the CPU stages them."""
+        """With `pin`, a GPU reads the rows itself if it can, and if that pays. Or else the CPU does."""
         self.table, self.device = as_tensor(table), device
         self.row_bytes = self.table.shape[1] * self.table.element_size()
         self.local = self.table.device == device
         """Whether the device's kernels can read the rows at no extra cost."""
         self._pinned = _pin(self.table, device) if pin and not self.local else None
+        self._pulls = self._pinned is not None
+        """Whether a GPU reads the rows itself."""
+        if self._pulls and self.table.nbytes >= _LARGE_TABLE_BYTES:
+            self._pulls = self._pulling_pays()
 
     def cache_shape(self, rows: int) -> tuple[int, int]:
         """Of memory like `table` that holds the features of any so many nodes."""
@@ -35,10 +46,18 @@ class HostFeatures:
 
     def copy_rows(self, rows: Tensor, out: Tensor) -> None:
         """Writes the rows with these int32 ids to the first rows of `out`, both on the device."""
-        if self.local or self._pinned is not None:
-            table = self.table if self._pinned is None else self._pinned.address
-            self._copy(table, rows, out)
-            return
+        if self.local:
+            self._copy(self.table, rows, out)
+        elif self._pulls:
+            self._pull(rows, out)
+        else:
+            self._push(rows, out)
+
+    def _pull(self, rows: Tensor, out: Tensor) -> None:
+        assert self._pinned is not None
+        self._copy(self._pinned.address, rows, out)
+
+    def _push(self, rows: Tensor, out: Tensor) -> None:
         rows = rows.cpu()
         # In blocks, so that staging takes little memory and the link works while the CPU gathers.
         # torch does not hand out a pinned block again before its copy is done.
@@ -46,6 +65,26 @@ class HostFeatures:
             staged = torch.empty(out[block].shape, dtype=out.dtype, pin_memory=True)
             self._copy(self.table, rows[block], staged)
             out[block].copy_(staged, non_blocking=True)
+
+    def _pulling_pays(self) -> bool:
+        """It times both ways on random rows. They bring the same bytes, so no result depends on it."""
+        count, rng = rows_per_block(self.row_bytes), np.random.default_rng(0)
+        out = self.table.new_empty(self.cache_shape(count), device=self.device)
+
+        def seconds(way: Callable[[Tensor, Tensor], None]) -> float:
+            ids = rng.integers(len(self.table), size=count, dtype=np.int32)
+            rows, began = torch.from_numpy(ids).to(self.device), time.perf_counter()
+            way(rows, out)
+            torch.cuda.synchronize(self.device)
+            return time.perf_counter() - began
+
+        pull, push = (min(seconds(way) for _ in range(4)) for way in (self._pull, self._push))
+        if pull < _MOST_SLOWDOWN * push:
+            return True
+        log.info(
+            "the CPU stages the missed rows, %.1f times as fast as the GPU reads them", pull / push
+        )
+        return False
 
     def _copy(self, table: Tensor | int, rows: Tensor, out: Tensor) -> None:
         call_on(

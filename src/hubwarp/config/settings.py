@@ -40,7 +40,9 @@ PHASES = ("sampling", "loading", "compute", "exchange")
 """What `train.time_phases` times."""
 PHASE_COLUMNS = tuple(f"{phase}_seconds" for phase in PHASES)
 
-ATTENTION = ("gat", "gatv2", "transformer")
+WHOLE_HEADS = ("gatv2", "transformer")
+"""The layers to which `MAX_HEAD_WIDTH` applies."""
+ATTENTION = ("gat", *WHOLE_HEADS)
 _ModelName = Annotated[str, *one_of("gcn", "sage", "gin", *ATTENTION, "mlp", "lightgcn")]
 _Method = Annotated[str, *one_of("auto", "pagraph", "stream", "metis", "hash")]
 _Policy = Annotated[str, *one_of("degree", "presample", "vip", "random", "none")]
@@ -154,7 +156,7 @@ class ModelSettings(Section):
 
     @model_validator(mode="after")
     def _check_head_width(self) -> Self:
-        if self.name in ("gatv2", "transformer") and self.hidden > MAX_HEAD_WIDTH:
+        if self.name in WHOLE_HEADS and self.hidden > MAX_HEAD_WIDTH:
             raise fault(
                 "hidden",
                 f"a head of {self.name} is at most {MAX_HEAD_WIDTH:,} wide; lower it, and raise "
@@ -461,6 +463,19 @@ class Settings(Section):
                 raise fault(
                     f"{section}.{key}", f"is for {named}, and the task is {task}; remove it"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_last_head(self) -> Self:
+        """For links, the last layer gives the whole hidden width from each of its heads."""
+        model = self.model
+        is_limited = self.task == "links" and model.name in WHOLE_HEADS and not model.has_head
+        if is_limited and model.width > MAX_HEAD_WIDTH:
+            raise fault(
+                "model.hidden",
+                f"times model.heads is {model.width:,}, and {model.name}'s last layer gives at most "
+                f"{MAX_HEAD_WIDTH:,} outputs; set `model.head: true`",
+            )
         return self
 
     @model_validator(mode="after")

@@ -8,6 +8,8 @@ from hubwarp.datasets.raw import FeatureBlock, FeatureSet
 from hubwarp.datasets.scaling import is_narrow
 from hubwarp.graph.store import Scaling
 from hubwarp.progress import log
+from hubwarp.runtime.host import thread_budget
+from hubwarp.runtime.threads import map_ahead
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**16, (64, 2000)
 _LARGE = 65_504
@@ -16,6 +18,7 @@ _SWAMPED = 1e-4
 _LEAST_EVIDENCE = 8
 """Nodes beside those of the largest class and the first of each, for a match not to be chance."""
 _NAMES_SHOWN, _MOST_TASKS = 5, 32
+_THREADS = 4
 
 
 class Inspection:
@@ -40,12 +43,12 @@ class Inspection:
 
     def watch(self, blocks: Iterable[FeatureBlock]) -> Iterator[FeatureBlock]:
         first = 0
-        for block in blocks:
+        for block, ends in map_ahead(_with_range, blocks, min(_THREADS, thread_budget())):
             start, end = np.searchsorted(self._rows, [first, first + block.shape[0]])
-            if isinstance(block, np.ndarray) and block.size:
+            if ends is not None:
                 self._sample.append(block[self._rows[start:end] - first])
-                self._least = np.fmin(self._least, np.fmin.reduce(block))
-                self._most = np.fmax(self._most, np.fmax.reduce(block))
+                self._least = np.fmin(self._least, ends[0])
+                self._most = np.fmax(self._most, ends[1])
             first += block.shape[0]
             yield block
 
@@ -97,3 +100,10 @@ class Inspection:
             :_NAMES_SHOWN
         ]:
             log.warning("%s: column %r %s", self._given.key, name, fault)
+
+
+def _with_range(block: FeatureBlock) -> tuple[FeatureBlock, np.ndarray | None]:
+    """With the least and the most of each column, if it is dense."""
+    if isinstance(block, np.ndarray) and block.size:
+        return block, np.stack([np.fmin.reduce(block), np.fmax.reduce(block)])
+    return block, None

@@ -21,7 +21,10 @@ _MOST_WORDS_A_NORMAL = 1.1
 
 
 def standard_normals(rng: np.random.Generator, counts: Sequence[int]) -> Iterator[list[np.ndarray]]:
-    """For each count, pieces that together are the next `rng.standard_normal(count, "f4")`."""
+    """For each count, pieces that together are the next `rng.standard_normal(count, "f4")`.
+
+    `rng` itself is left as it was.
+    """
     pieces, rest = _pieces(rng, sum(counts)), np.empty(0, np.float32)
     for count in counts:
         taken, lacking = [], count

@@ -76,7 +76,10 @@ class ChunkedInference:
 
         self._layers: list[_Layer] = []
         for index in range(model.num_layers):
-            layer, row_bytes = share(min(hops, self._last - index)), max(node_bytes[index:][:2])
+            layer, row_bytes = (
+                share(min(hops, self._last - index)),
+                max(node_bytes[index], 4 * model.working_widths[index]),
+            )
             if model.jumps and index == self._last:
                 row_bytes *= 2 * model.num_layers  # Each layer's rows, and again side by side.
             chunks = self._chunks.cut(

@@ -25,7 +25,7 @@ _SCHEDULE_BYTES_A_NODE = 160
 
 def resident_bytes(csr: Csr, model: Model, row_bytes: int) -> int:
     """About the most that it takes. `row_bytes` is what a node's features take as it reads them."""
-    hidden = 4 * max(model.widths[1:])
+    hidden = 4 * max(model.working_widths)
     matrices = _MATRICES_A_LAYER + 2 * model.num_layers * model.jumps
     per_node = 3 * row_bytes + matrices * hidden + _SCHEDULE_BYTES_A_NODE
     per_edge = 8 + 2 * max(hidden, row_bytes) * model.stores_messages

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
 from matplotlib.ticker import NullLocator
 
 from hubwarp.config.tasks import LOWER_IS_BETTER
@@ -23,7 +25,11 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MARKERS = "osD^v"
 _DASHES = ("-", "--", ":", "-.")
 _HATCHES = ("", "////", "....", "xxxx")
+# Matplotlib takes each letter from the first that has it. Only the first comes with Matplotlib.
+_FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei")
+_FIRST_CJK = "\u2e80"
 _SETTINGS: dict[Any, Any] = {
+    "font.family": [name for name in _FONTS if name in fontManager.get_font_names()],
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.axisbelow": True,
@@ -149,6 +155,8 @@ def panels(
             figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // across))
             place: Any = "outside lower center"
             figure.legend(list(entries.values()), list(entries), loc=place, ncols=across)
+        if any(max(each.get_text(), default="") >= _FIRST_CJK for each in figure.findobj(Text)):
+            matplotlib.rcParams["pdf.fonttype"] = 3  # Those fonts have no TrueType outlines.
         for kind in ("png", "pdf"):
             with new_file(path.with_name(f"{path.name}.{kind}")) as draft:
                 figure.savefig(draft, format=kind, dpi=160)

@@ -65,11 +65,9 @@ def build_csr(
         with spool.open("wb") as file, progress("read edges", None, "edges") as advance:
             for block in edges:
                 keep = block[0] != block[1]
-                np.save(file, kept := as_ids(block.compress(keep, axis=1)))
+                np.save(file, as_ids(block.compress(keep, axis=1)))
                 for values in (weights, times):
                     np.save(file, [] if values is None else values[given:][: len(keep)][keep])
-                for direction in directions:
-                    native.count_ids(kept[direction][1], degree, threads)
                 given += len(keep)
                 blocks += 1
                 advance(len(keep))
@@ -81,6 +79,9 @@ def build_csr(
                     yield from (_Edges(*ends[direction], *values) for direction in directions)
                     advance(1)
 
+        # Only now, since a reader's threads would hold these up.
+        for spooled_block in spooled("count edges"):
+            native.count_ids(spooled_block.targets, degree, threads)
         loose = create_csr(Path(scratch), degree, weighted=weighted)
         cursor = loose.indptr[:-1].copy()
         for sources, targets, values, _ in spooled("group edges"):

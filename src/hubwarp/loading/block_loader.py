@@ -123,8 +123,10 @@ class BlockLoader(Loader[Feed]):
         layout, features = None, FeatureStore(host)
         if device.type == "cuda":
             batch_size, free = max(1, min(self.batch_size, len(nodes))), free_bytes(device)
+            distinct = np.unique(nodes)
+            repeats = len(distinct) < len(nodes)
             layout = MemoryLayout.plan(
-                find_capacity(sampler, nodes, batch_size, fanouts),
+                find_capacity(sampler, nodes, batch_size, fanouts, repeats=repeats),
                 row_bytes=host.row_bytes,
                 edge_bytes=topology_bytes(csr),
                 allowed=free,
@@ -134,7 +136,7 @@ class BlockLoader(Loader[Feed]):
                 rows = _rows_to_cache(asked, len(x), host.row_bytes, layout, free)
                 cached = np.arange(rows)
                 if 0 < rows < len(x):
-                    part = part_of(csr, np.unique(nodes), len(fanouts))
+                    part = part_of(csr, distinct, len(fanouts))
                     workload = Workload(part, fanouts, batch_size)
                     cached = choose_rows(policy, workload, rows)
                 features = FeatureStore(host, cached, layout.batch_rows, layout.turns)
@@ -150,8 +152,8 @@ class BlockLoader(Loader[Feed]):
         return build_feed(form, layout, features, on_host, clock, on_device=(csr, csr))
 
     def __iter__(self) -> Iterator[Batch]:
-        for loaded in self.loaded_batches():
-            yield self.as_batch(loaded)
+        for loaded in self._loaded_batches():
+            yield self._as_batch(loaded)
 
     def capture(self, step: Callable[[Batch], Result]) -> CapturedLoop[Result]:
         """`map(step, loader)` for every epoch, with the step replayed as a CUDA graph.
@@ -161,9 +163,13 @@ class BlockLoader(Loader[Feed]):
         """
         if self._edge_columns is not None:
             self._edge_columns = self._edge_columns.to(self.device)
-        return CapturedLoop(self, step)
+        return CapturedLoop(
+            self,
+            self._loaded_batches,
+            lambda loaded, padded: step(self._as_batch(loaded, padded=padded)),
+        )
 
-    def loaded_batches(self) -> Iterator[Loaded]:
+    def _loaded_batches(self) -> Iterator[Loaded]:
         """A pass, in buffers that last until the next batch is asked for."""
         self._passes = this_pass = self._passes + 1
         feed, steps = self._in_this_process(), self._next_pass()
@@ -178,7 +184,7 @@ class BlockLoader(Loader[Feed]):
                     "another pass over this BlockLoader has begun; make a second one"
                 )
 
-    def as_batch(self, loaded: Loaded, *, padded: bool = False) -> Batch:
+    def _as_batch(self, loaded: Loaded, *, padded: bool = False) -> Batch:
         """Unless it is `padded`, it owns its tensors."""
         inputs = loaded.inputs(padded=padded, copied=not padded)
         x, n_id, blocks = inputs.rows.collect(), inputs.nodes.long(), inputs.blocks

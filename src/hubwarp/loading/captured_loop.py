@@ -1,7 +1,7 @@
 """A user's training step, replayed as a CUDA graph for each batch of a `BlockLoader`."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -9,10 +9,8 @@ from torch.utils._pytree import tree_map_only
 
 from hubwarp.loading.capture import capture, warm_up
 from hubwarp.loading.feed import Loaded
+from hubwarp.loading.loader import Loader
 from hubwarp.loading.slot import Slot
-
-if TYPE_CHECKING:
-    from hubwarp.loading.block_loader import Batch, BlockLoader
 
 Result = TypeVar("Result")
 
@@ -27,8 +25,14 @@ _HOW = (
 class CapturedLoop(Generic[Result]):
     """Each pass over it trains an epoch, and yields what the step returns for each batch."""
 
-    def __init__(self, loader: "BlockLoader", step: Callable[["Batch"], Result]) -> None:
-        self._loader, self._step, self._warmed = loader, step, 0
+    def __init__(
+        self,
+        loader: Loader[Any],
+        new_pass: Callable[[], Iterator[Loaded]],
+        step: Callable[[Loaded, bool], Result],
+    ) -> None:
+        """`step` takes a batch, and whether to read it padded."""
+        self._loader, self._new_pass, self._step, self._warmed = loader, new_pass, step, 0
         self._recorded: dict[Loaded, tuple[Callable[[], None], Result]] = {}
         self._pool: Any = None
 
@@ -36,7 +40,7 @@ class CapturedLoop(Generic[Result]):
         return len(self._loader)
 
     def __iter__(self) -> Iterator[Result]:
-        for loaded in self._loader.loaded_batches():
+        for loaded in self._new_pass():
             if not self._can_replay(loaded):
                 yield self._run(loaded, padded=False)
             elif self._warmed < _STEPS_TO_WARM:
@@ -51,8 +55,7 @@ class CapturedLoop(Generic[Result]):
         return isinstance(loaded, Slot) and loaded.sizes.targets == loaded.batch.capacity.targets
 
     def _run(self, loaded: Loaded, *, padded: bool) -> Result:
-        result = self._step(self._loader.as_batch(loaded, padded=padded))
-        return tree_map_only(Tensor, Tensor.detach, result)
+        return tree_map_only(Tensor, Tensor.detach, self._step(loaded, padded))
 
     def _warm(self, loaded: Loaded) -> Result:
         results = []
@@ -69,7 +72,8 @@ class CapturedLoop(Generic[Result]):
                 self._pool,
             )
         except RuntimeError as error:
-            error.add_note(_HOW)
+            if not isinstance(error, torch.OutOfMemoryError):
+                error.add_note(_HOW)
             raise
         self._recorded[loaded] = (replay, results[0])
         return self._recorded[loaded]

@@ -20,7 +20,7 @@ class Inputs(NamedTuple):
     """What a step reads, all on the device."""
 
     nodes: Tensor
-    """The distinct nodes whose features are read. The targets come first."""
+    """The nodes whose features are read. The targets come first."""
     rows: Scattered | SparseRows
     """Their features."""
     blocks: list[Block]

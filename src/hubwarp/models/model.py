@@ -59,6 +59,11 @@ class Model(nn.Module):
     def num_layers(self) -> int:
         return len(self.widths) - 1
 
+    @property
+    def working_widths(self) -> list[int]:
+        """Of each layer: the width of a plain one that would take as much memory while it runs."""
+        return self.widths[1:]
+
     def input_bytes(self, features: np.ndarray | SparseTable) -> int:
         """What a node's features and vector take while it reads them."""
         vector = 0 if self.node_vectors is None else 8 * self.node_vectors.shape[1]

@@ -14,6 +14,7 @@ from hubwarp.models.lightgcn import LightGcn
 from hubwarp.models.model import Model
 from hubwarp.models.own import OwnModel
 from hubwarp.nn import BatchNorm, GATConv, GATv2Conv, GCNConv, SAGEConv, TransformerConv
+from hubwarp.nn.attention import Attention
 from hubwarp.nn.convolution import Convolution, Output
 from hubwarp.nn.gin import NormedGINConv
 from hubwarp.ops.epilogue import Activated, epilogue
@@ -88,6 +89,13 @@ class Network(Model):
         self.reads_sparse = model.encoder or not needs_dense
         spared = convs[0].sums_first and not (model.encoder or model.embedding)
         self.transposed_hops = (layers - spared) * self.reads_neighbours
+
+    @property
+    def working_widths(self) -> list[int]:
+        return [
+            conv.working_width if isinstance(conv, Attention) else width
+            for conv, width in zip(self.convs, self.widths[1:], strict=True)
+        ]
 
     def encode(self, rows: Matrix, keys: Tensor | None = None) -> Matrix:
         with self.autocast(rows):

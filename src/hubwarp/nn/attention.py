@@ -60,6 +60,11 @@ class Attention(Convolution):
         self.concat, self.dropout = concat, dropout
 
     @property
+    def working_width(self) -> int:
+        """That of a plain layer which takes as much memory. Keys and queries double it."""
+        return 2 * self.heads * self.out_channels
+
+    @property
     def _inputs(self) -> tuple[int, int]:
         """The widths of the sources and of the targets."""
         given = self.in_channels

@@ -11,6 +11,7 @@ from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
 from hubwarp.ops.block_sum import BIAS_COLUMNS
 from hubwarp.ops.checks import NO_JIT
+from hubwarp.ops.head_linear import tall_linear
 from hubwarp.ops.scattered import DenseRows, Matrix, Scattered, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 
@@ -42,8 +43,9 @@ class Output(NamedTuple):
         if not weights:
             return Output(x if self.added is None else x + self.added, bias=bias)
         weight = weights[0] if len(weights) == 1 else torch.cat(weights, dim=1)
-        out = linear(x, weight) if self.added is None else torch.addmm(self.added, x, weight.T)
-        return Output(out, bias=bias)
+        if self.added is not None:
+            return Output(torch.addmm(self.added, x, weight.T), bias=bias)
+        return Output(tall_linear(x, weight), bias=bias)
 
     def whole(self) -> Tensor:
         if len(self.weights) == 1 and not self.ones and self.added is None:

@@ -65,6 +65,10 @@ class GATConv(Attention):
         self.bias = nn.Parameter(torch.empty(self._outputs)) if bias else None
         self.reset_parameters()
 
+    @property
+    def working_width(self) -> int:
+        return self.heads * self.out_channels
+
     def reset_parameters(self) -> None:
         super().reset_parameters()
         bound = math.sqrt(6 / (self.heads + self.out_channels))

@@ -1,5 +1,6 @@
 """Linear maps as PyG makes them: -1 inputs means "as many as the first call has"."""
 
+import torch
 from torch import Tensor, nn
 
 
@@ -10,13 +11,15 @@ class _Glorot(nn.Linear):
 
 
 class _Lazy(nn.LazyLinear):
+    def __init__(self, outputs: int, bias: bool) -> None:
+        super().__init__(outputs, bias)
+        if bias:  # As in PyG, so that either loads the other's state dict before a first call.
+            self.bias = nn.Parameter(torch.zeros(outputs))
+
     def initialize_parameters(self, input: Tensor) -> None:
-        # PyG's lazy layers have a real bias, so loading one leaves only the weight to be made.
         if isinstance(self.weight, nn.UninitializedParameter):
             self.in_features = input.shape[-1]
             self.weight.materialize((self.out_features, self.in_features))
-            if isinstance(self.bias, nn.UninitializedParameter):
-                self.bias.materialize((self.out_features,))
             self.reset_parameters()
         super().initialize_parameters(input)
 

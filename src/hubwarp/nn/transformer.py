@@ -53,7 +53,8 @@ class TransformerConv(Attention):
         edge_attr: None = None,
         return_attention_weights: bool | None = None,
     ) -> WithWeights:
-        return self._forward(x, edge_index, edge_attr, None, return_attention_weights)
+        """As PyG's, and unlike the GAT layers, it returns the weights for False too."""
+        return self._forward(x, edge_index, edge_attr, None, return_attention_weights is not None)
 
     def _of_pair(
         self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None

@@ -20,6 +20,7 @@ _INPUTS = (
     "Tensor value, Tensor? key, Tensor query, Tensor? vector, Tensor? seed, str score, "
     "SymInt heads, float slope, float scale, float dropout, SymInt self_rows"
 )
+_TENSORS = _INPUTS.count("Tensor")
 
 
 class Terms(NamedTuple):
@@ -43,16 +44,16 @@ class Terms(NamedTuple):
     slope: float = 1.0
 
     @property
-    def width(self) -> int:
+    def head_width(self) -> int:
         return self.value.shape[1] // (1 if self.score == "gat" else self.heads)
 
     def by_head(self, matrix: Tensor) -> Tensor:
-        return matrix.unflatten(1, (-1, self.width))
+        return matrix.unflatten(1, (-1, self.head_width))
 
     def edge_scores(self, u: Tensor, v: Tensor) -> Tensor:
         """[edges, heads], in plain torch."""
         if self.key is not None:
-            return self.by_head(self.query[v] * self.key[u]).sum(dim=2) * self.width**-0.5
+            return self.by_head(self.query[v] * self.key[u]).sum(dim=2) * self.head_width**-0.5
         assert self.vector is not None
         if self.score == "gat":
             of_sources = self.value @ self.by_head(self.vector)[0].T
@@ -75,14 +76,14 @@ class _Inputs(NamedTuple):
     self_rows: int
 
     @property
-    def each(self) -> int:
+    def head_width(self) -> int:
         return self.value.shape[1] // (1 if self.score == "gat" else self.heads)
 
     @property
     def span(self) -> int:
-        return max(_NARROWEST_SPAN, 1 << (self.each - 1).bit_length())
+        return max(_NARROWEST_SPAN, 1 << (self.head_width - 1).bit_length())
 
-    def native(self, out: Tensor, softmax: Tensor) -> convolve.HeadAttention:
+    def native(self, out: Tensor | None, softmax: Tensor | None) -> convolve.HeadAttention:
         return convolve.HeadAttention(
             score=getattr(convolve.EdgeScore, self.score),
             value=self.value,
@@ -92,7 +93,7 @@ class _Inputs(NamedTuple):
             out=out,
             softmax=softmax,
             heads=self.heads,
-            each=self.each,
+            head_width=self.head_width,
             span_bits=self.span.bit_length() - 1,
             width=self.heads * self.span,
             slope=self.slope,
@@ -118,7 +119,7 @@ def _readable(given: tuple[Any, ...]) -> _Inputs:
 def _new_outputs(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
     """The result, and the softmax's maxima and sums."""
     inputs = _Inputs(*given)
-    out = inputs.value.new_empty((rows.size, inputs.heads * inputs.each))
+    out = inputs.value.new_empty((rows.size, inputs.heads * inputs.head_width))
     return out, out.new_empty((rows.size, inputs.heads, 2))
 
 
@@ -158,7 +159,7 @@ def _new_source_gradients(
     rows: Rows, grad: Tensor, notes: Tensor, edge_ids: Tensor, *given: Any
 ) -> tuple[Tensor, Tensor]:
     """Those of `value` and of `key`."""
-    value, key = given[:2]
+    value, key, *_ = _Inputs(*given)
     return value.new_empty(value.shape), value.new_empty(0 if key is None else key.shape)
 
 
@@ -169,7 +170,7 @@ def _run_by_source(
     of_value, of_key = _new_source_gradients(rows, grad, notes, edge_ids, *given)
     inputs.traversal(rows).run(
         convolve.head_attention_by_source,
-        attention=inputs.native(out=of_value, softmax=notes),  # Neither is read as such.
+        attention=inputs.native(out=None, softmax=None),
         grad_out=aligned(grad),
         notes=notes,
         forward_edges=convolve.ForwardEdges(ids=edge_ids, wide=edge_ids.dtype == torch.int64),
@@ -198,22 +199,11 @@ _by_source = register(
 
 class _HeadAttention(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        value: Tensor,
-        key: Tensor | None,
-        query: Tensor,
-        vector: Tensor | None,
-        seed: Tensor | None,
-        graph: Graph,
-        loops: bool,
-        scalars: tuple[Any, ...],
-    ) -> Tensor:
-        """`scalars` are the fields of `_Inputs` after the tensors."""
-        tensors = (value, key, query, vector, seed)
-        ctx.graph, ctx.loops, ctx.scalars = graph, loops, scalars
-        out, softmax = _forward(*rows_of(graph.incoming, loops), *tensors, *scalars)
-        ctx.save_for_backward(out, softmax, *tensors)
+    def forward(ctx: Any, graph: Graph, loops: bool, *given: Any) -> Tensor:
+        """It is `given` the fields of `_Inputs` one by one, so that autograd sees the tensors."""
+        out, softmax = _forward(*rows_of(graph.incoming, loops), *given)
+        ctx.graph, ctx.loops, ctx.scalars = graph, loops, given[_TENSORS:]
+        ctx.save_for_backward(out, softmax, *given[:_TENSORS])
         return out
 
     @staticmethod
@@ -229,8 +219,15 @@ class _HeadAttention(torch.autograd.Function):
             outgoing = rows_of(edges, ctx.loops)
             of_value, of_key = _by_source(*outgoing, grad, notes, edges.edge_ids, *inputs)
         of_key = None if inputs.key is None else of_key
-        of_vector = None if inputs.vector is None else of_vector.sum(dim=0, keepdim=True)
-        return of_value, of_key, of_query, of_vector, None, None, None, None
+        of_vector = None if inputs.vector is None else _column_sums(of_vector)
+        return None, None, of_value, of_key, of_query, of_vector, None, *[None] * len(ctx.scalars)
+
+
+def _column_sums(matrix: Tensor) -> Tensor:
+    """[1, columns]. In two steps where it can, since torch sums a tall matrix slowly."""
+    stripes = 64 if len(matrix) % 64 == 0 else 1
+    by_stripe = matrix.unflatten(0, (len(matrix) // stripes, stripes)).sum(dim=0)
+    return by_stripe.sum(dim=0, keepdim=True) if stripes > 1 else by_stripe
 
 
 def head_attention(
@@ -240,22 +237,31 @@ def head_attention(
 
     The caller checks the shapes. It computes in float32, and the rest is as for `attention`.
     """
-    seed, width = dropout_seed(graph, dropout, seed), terms.width
+    seed, width = dropout_seed(graph, dropout, seed), terms.head_width
     assert width <= MAX_HEAD_WIDTH and not (terms.score == "gat" and terms.value.requires_grad)
     if isinstance(graph, EdgeList):
         return portable.attended(graph, terms.edge_scores, terms.by_head(terms.value), loops)
     filler = -width % _LOAD_COLUMNS
 
-    def padded(matrix: Tensor | None) -> Tensor | None:
-        if matrix is not None and filler:
+    def padded(matrix: Tensor) -> Tensor:
+        if filler:
             matrix = functional.pad(terms.by_head(matrix), (0, filler)).flatten(1)
-        return None if matrix is None else matrix.float()
+        return matrix.float()
 
-    query = terms.query.float() if terms.score == "gat" else padded(terms.query)
-    tensors = (padded(terms.value), padded(terms.key), query, padded(terms.vector), seed)
-    self_rows = min(graph.num_sources, graph.num_targets) if loops else 0
-    scalars = (terms.score, terms.heads, terms.slope, width**-0.5, dropout, self_rows)
-    out = _HeadAttention.apply(*tensors, graph, loops, scalars)
+    inputs = _Inputs(
+        value=padded(terms.value),
+        key=None if terms.key is None else padded(terms.key),
+        query=terms.query.float() if terms.score == "gat" else padded(terms.query),
+        vector=None if terms.vector is None else padded(terms.vector),
+        seed=seed,
+        score=terms.score,
+        heads=terms.heads,
+        slope=terms.slope,
+        scale=width**-0.5,
+        dropout=dropout,
+        self_rows=min(graph.num_sources, graph.num_targets) if loops else 0,
+    )
+    out = _HeadAttention.apply(graph, loops, *inputs)
     if filler:
-        out = out.unflatten(1, (terms.heads, -1))[:, :, :width].flatten(1)
+        out = out.unflatten(1, (terms.heads, width + filler))[:, :, :width].flatten(1)
     return out.to(terms.value.dtype)

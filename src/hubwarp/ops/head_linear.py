@@ -4,15 +4,31 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from hubwarp.ops.checks import refuse_second_order
 from hubwarp.ops.scattered import working_dtype
+
+_STRIPES = 64
+_TALL_ROWS = 2**16
 
 
 def head_linear(x: Tensor, weight: Tensor) -> Tensor:
     """[rows, heads * outputs], from [rows, heads * inputs] and [heads, outputs, inputs]."""
     dtype = working_dtype(x)
-    return _HeadLinear.apply(x.to(dtype), weight.to(dtype))
+    return _HeadLinear.apply(x.to(dtype).contiguous(), weight.to(dtype))
+
+
+def tall_linear(x: Tensor, weight: Tensor) -> Tensor:
+    """`linear`. For a captured step's first layer, stripes beat cuBLAS's own TF32 gradient."""
+    suits = x.is_cuda and not (torch.is_autocast_enabled("cuda") or torch.compiler.is_compiling())
+    is_tall = (
+        suits
+        and x.dtype == torch.float32
+        and len(x) >= max(_TALL_ROWS, weight.numel())
+        and len(x) % _STRIPES == 0
+    )
+    return head_linear(x, weight[None]) if is_tall else functional.linear(x, weight)
 
 
 class _HeadLinear(torch.autograd.Function):
@@ -22,17 +38,32 @@ class _HeadLinear(torch.autograd.Function):
         return _times(x, weight.mT)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
         refuse_second_order()
-        x, weight = ctx.saved_tensors
-        heads, outputs, inputs = weight.shape
-        # A batched product would leave each head's long sum to one block of threads.
-        all_pairs = (grad.T @ x).view(heads, outputs, heads, inputs)
-        return _times(grad, weight), all_pairs.diagonal(dim1=0, dim2=2).permute(2, 0, 1)
+        (x, weight), grad = ctx.saved_tensors, grad.contiguous()
+        # Hopper's fastest TF32 kernels read both matrices along the axis that is summed.
+        grad_x = _times(grad, weight.mT.contiguous().mT) if ctx.needs_input_grad[0] else None
+        return grad_x, _weight_gradient(grad, x, len(weight))
+
+
+def _weight_gradient(grad: Tensor, x: Tensor, heads: int) -> Tensor:
+    """Each of the stripes of rows is a product of its own, so that all of a GPU has work."""
+
+    def summed(rows: slice, stripes: int) -> Tensor:
+        a, b = (each[rows].view(-1, stripes * heads, each.shape[1] // heads) for each in (grad, x))
+        return (
+            torch.bmm(a.permute(1, 2, 0), b.transpose(0, 1)).unflatten(0, (stripes, heads)).sum(0)
+        )
+
+    whole = len(x) // _STRIPES * _STRIPES
+    total = summed(slice(whole), _STRIPES)
+    return total if whole == len(x) else total + summed(slice(whole, None), 1)
 
 
 def _times(x: Tensor, matrices: Tensor) -> Tensor:
     heads, inputs, outputs = matrices.shape
+    if heads == 1:
+        return x @ matrices[0]
     out = x.new_empty((len(x), heads, outputs))
     torch.bmm(x.unflatten(1, (heads, inputs)).transpose(0, 1), matrices, out=out.transpose(0, 1))
     return out.flatten(1)

@@ -12,6 +12,7 @@ from hubwarp.progress import log, log_to
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.processes import spare_the_collector
 from hubwarp.runtime.small import is_small
+from hubwarp.runtime.usage import log_peak
 from hubwarp.runtime.warm import worker
 from hubwarp.runtime.warm.client import end_with_parent
 
@@ -41,6 +42,7 @@ def main() -> None:
             log.setLevel(logging.WARNING)
         with naming_a_full_card():
             run(stage, Job.model_validate_json(job), distributed=True)
+        log_peak(f"rank {rank}")
         return
     except EXPECTED as error:
         cause = explain(error)

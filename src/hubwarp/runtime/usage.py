@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from hubwarp.progress import log
 
-_LINE = "the job took {} s, and its largest process peaked at {} MiB, with mapped files"
+_TOOK, _PEAK = "the job took {} s", "peaked at {} MiB, with mapped files"
 
 
 class Usage(NamedTuple):
-    """A job's wall-clock time, and the peak resident size of its largest process."""
+    """A job's wall-clock time, and the peak resident size of its process or of its first rank."""
 
     seconds: float
     peak_bytes: int
@@ -24,11 +24,20 @@ class Usage(NamedTuple):
 def logging_usage() -> Iterator[None]:
     began = time.perf_counter()
     yield
-    kinds = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    kibibytes = max(resource.getrusage(kind).ru_maxrss for kind in kinds)
-    log.info(_LINE.format(f"{time.perf_counter() - began:.1f}", kibibytes // 1024))
+    seconds = round(time.perf_counter() - began, 1)
+    log_peak(f"{_TOOK.format(seconds)}, and its process")
+
+
+def log_peak(who: str) -> None:
+    """Linux counts what the process held before it began this program, too."""
+    log.info("%s %s", who, _PEAK.format(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024))
 
 
 def logged_usage(log_path: Path) -> Usage | None:
-    found = re.search(_LINE.format(r"([\d.]+)", r"(\d+)"), log_path.read_text())
-    return Usage(float(found[1]), int(found[2]) * 2**20) if found else None
+    """None if the job has not finished."""
+    text = log_path.read_text()
+    took, peaks = (
+        re.search(_TOOK.format(r"([\d.]+)"), text),
+        re.findall(_PEAK.format(r"(\d+)"), text),
+    )
+    return Usage(float(took[1]), max(map(int, peaks)) * 2**20) if took else None

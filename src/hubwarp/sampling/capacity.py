@@ -1,5 +1,6 @@
 """How large a batch's buffers are."""
 
+import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,16 +12,27 @@ _TRIALS, _DEVIATIONS, _MULTIPLE = 16, 5, 64
 
 
 def find_capacity(
-    sampler: CpuSampler, train: np.ndarray, batch_size: int, fanouts: Sequence[int]
+    sampler: CpuSampler,
+    train: np.ndarray,
+    batch_size: int,
+    fanouts: Sequence[int],
+    *,
+    repeats: bool = False,
 ) -> Sizes:
     """Well above the sizes of some seeded batches, and hardly above what a batch can be.
 
     Capacities decide how a captured step rounds, so they follow from these arguments alone.
+    With `repeats` among the targets, a batch can be larger than the graph.
     """
     rng, count = np.random.default_rng(0), min(batch_size, len(train))
     trials = 1 if count == len(train) and max(fanouts) <= 0 else _TRIALS
     return capacity_for(
-        sampler, lambda _: rng.choice(train, count, replace=False), batch_size, fanouts, trials
+        sampler,
+        lambda _: rng.choice(train, count, replace=False),
+        batch_size,
+        fanouts,
+        trials,
+        repeats=repeats,
     )
 
 
@@ -30,17 +42,20 @@ def capacity_for(
     most_targets: int,
     fanouts: Sequence[int],
     trials: int = _TRIALS,
+    *,
+    repeats: bool = False,
 ) -> Sizes:
     """The same, for batches whose targets come from a function of the trial's number."""
     csr = sampler.csr
     seen = np.array([sampler.draw(trial_targets(i), fanouts, (i,)).sizes for i in range(trials)])
     likely = np.maximum(seen.max(axis=0), seen.mean(axis=0) + _DEVIATIONS * seen.std(axis=0))
+    all_nodes, all_edges = (sys.maxsize, sys.maxsize) if repeats else (csr.num_nodes, csr.num_edges)
     counts = [most_targets]
     for fanout, hop in zip(fanouts, Sizes(likely).hops, strict=True):
         targets = counts[-1]
-        most = csr.num_edges if fanout < 0 else min(csr.num_edges, targets * fanout)
+        most = all_edges if fanout < 0 else min(all_edges, targets * fanout)
         edges = max(1, min(_rounded_up(hop.edges), most))
-        sources = min(_rounded_up(hop.sources), targets + edges, csr.num_nodes)
+        sources = min(_rounded_up(hop.sources), targets + edges, all_nodes)
         # With more sources than targets, a matrix's length says which of them it has rows for.
         # Without edges they are the same nodes.
         counts += [edges, max(targets + 1, sources) if fanout else targets]

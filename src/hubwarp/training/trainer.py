@@ -95,9 +95,8 @@ class Trainer(ExitStack):
         self.callback(self._step.close)
         with ExitStack() as held:
             held.enter_context(assignment(settings.kernel.assignment))
-            # A batch of links takes the host about as long to make as a GPU takes to train it.
-            is_slow = layout and self._batches.links
-            self._beside = held.enter_context(ThreadPoolExecutor(1)) if is_slow else None
+            self._beside = held.enter_context(ThreadPoolExecutor(1)) if layout else None
+            """For the host's work that would keep a GPU waiting."""
             self._sampler = self._host_sampler(held)
             self._feed = self._new_feed()
             self.enter_context(held.pop_all())
@@ -106,6 +105,7 @@ class Trainer(ExitStack):
         """Its randomness follows from the seed and `epoch`, which counts from 1, alone."""
         began, world, train = time.perf_counter(), self._world, self._job.settings.train
         requests, steps_an_epoch = self._requests(epoch, most_steps), len(self._batches)
+        shuffling = None
         self.model.train()
         inputs = missed = slow = 0
         stream = (self._job.seed, epoch, _FIRST_RANK_STREAM + world.rank)
@@ -116,8 +116,11 @@ class Trainer(ExitStack):
                 self._step.run(batch, seed=first_seed + step, rate=rate)
                 inputs, missed = inputs + batch.num_inputs, missed + batch.num_missed
                 slow += self._layout is not None and not batch.replayable
+                if self._beside and step == len(requests) // 2:
+                    shuffling = self._beside.submit(self._batches.steps, epoch + 1)
                 advance(1)
-        self._batches.steps(epoch + 1)  # Shuffled while a GPU is still at its last steps.
+        if shuffling:
+            shuffling.result()
         taken = self._batches.taken(len(requests))
         if world.size > 1:
             self._agree_on_buffers(taken[world.rank] / taken.sum())
@@ -186,7 +189,10 @@ class Trainer(ExitStack):
             return Request(targets, counters, {"share": share, "keys": keys, **fields}, hidden)
 
         requests = Requests(len(steps), request)
-        return requests.made_ahead(self._beside) if self._beside else requests
+        # A batch of links takes the host about as long to make as a GPU takes to train it.
+        return (
+            requests.made_ahead(self._beside) if self._beside and self._batches.links else requests
+        )
 
     def _agree_on_buffers(self, share: float) -> None:
         """Batch norms get the ranks' mean statistics, by their shares; other buffers, rank 0's."""
