@@ -16,5 +16,5 @@ experiments:
     variants:
       one rank: {cache.size: 20%}
       two ranks: {cache.size: 20%, train.ranks: 2}
-      # The probe sizes the cache, as it would on a card this small.
-      small card: {train.memory_limit: 700MiB}
+      # The probe sizes the cache, as it would on a GPU this small.
+      small GPU: {train.memory_limit: 700MiB}

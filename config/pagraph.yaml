@@ -9,7 +9,7 @@ datasets:
   arxiv-wide: {format: synthetic, preset: arxiv-shaped, features: 2048}
 
 benchmarks:
-  # A tenth of the vertices train.
+  # A tenth of the nodes train.
   hits-by-size:
     <<: &replay {kind: cache, train_share: 0.1, repeats: 5, sizes: [10%]}
     datasets: [pubmed, facebook, slashdot, tolokers, minesweeper, arxiv-shaped]

@@ -1,8 +1,11 @@
 # A synthetic graph of ogbn-papers100M's size, on one GPU. docs/large-graphs.md says what it needs,
-# and docs/benchmarks.md has the results.
+# and docs/benchmarks.md has the results. For a tenth of it, add `nodes: 11105996` to the data set.
+datasets:
+  papers: {format: synthetic, preset: papers100M-shaped, dtype: fp16}
+
 experiments:
   papers:
-    dataset: papers100M-shaped
+    dataset: papers
     model: {name: sage, hidden: 256}
     sampler: {fanouts: [15, 10, 5]}
     train: {epochs: 3, lr: 0.001, weight_decay: 0, device: cuda}

@@ -1,4 +1,4 @@
-# 10 GB of synthetic features on a card that may use 5 GiB. docs/benchmarks.md has the results.
+# 10 GB of synthetic features on a GPU that may use 5 GiB. docs/benchmarks.md has the results.
 datasets:
   products-wide: {format: synthetic, preset: products-shaped, features: 1024}
 

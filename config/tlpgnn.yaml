@@ -1,5 +1,5 @@
 # TLPGNN's studies. docs/benchmarks.md sets each beside the paper's claim. To run them on your own
-# graph, describe it under `datasets` and name it in the lists. PyG needs a card of about 70 GB here;
+# graph, describe it under `datasets` and name it in the lists. PyG needs a GPU of about 70 GB here;
 # a method that does not fit is marked as such.
 datasets:
   n100k-d8: {<<: &plain {format: synthetic, features: 1}, nodes: 100000, edges: 400000}

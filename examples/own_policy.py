@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 def by_walks(
     adjacency: csr_array, train_nodes: np.ndarray, fanouts: list[int], batch_size: int
 ) -> np.ndarray:
-    """How often random walks from the training vertices pass each vertex."""
+    """How often random walks from the training nodes pass each node."""
     visits = np.zeros(adjacency.shape[0])
     visits[train_nodes] = 1
     for _ in fanouts:

@@ -102,7 +102,7 @@ def edge_pairs(csr, ids=None):
 
 
 def random_csr(nodes, edges, seed=0):
-    """Directed and skewed, with isolated vertices."""
+    """Directed and skewed, with isolated nodes."""
     rng = np.random.default_rng(seed)
     sources, targets = (rng.random((2, edges)) ** 2 * (nodes - 3)).astype(int)
     matrix = scipy.sparse.coo_array((np.ones(edges), (targets, sources)), (nodes, nodes)).tocsr()
@@ -110,13 +110,13 @@ def random_csr(nodes, edges, seed=0):
 
 
 def sample(csr, targets, fanouts, counters=(), device="cpu"):
-    """The input vertices and the blocks."""
+    """The input nodes and the blocks."""
     draw = CpuSampler(csr, csr, threads=1).draw(np.asarray(targets), fanouts, counters)
     return draw.nodes, blocks_of(draw, torch.device(device))
 
 
 def hub_csr(nodes=900, weighted=False):
-    """Skewed, with isolated vertices. Vertex 1 reads nearly all, and nearly all read vertex 0."""
+    """Skewed, with isolated nodes. Node 1 reads nearly all, and nearly all read node 0."""
     rng, most = np.random.default_rng(0), np.arange(2, nodes - 3)
     ends = (rng.random((2, 6 * nodes)) ** 2 * (nodes - 3)).astype(int)
     ends = np.hstack([ends[:, ends[0] != ends[1]], [most, 1 + 0 * most], [0 * most, most]])
@@ -138,7 +138,7 @@ def awkward_edges(shape, device="cpu"):
         edges = torch.cat([edges[:, edges[0] != edges[1]], everyone[::2].expand(2, -1)], dim=1)
     elif shape == "repeats":
         edges = edges[:, edges[0] != edges[1]][:, torch.randint(80, (300,))]
-    elif shape.endswith(("hub", "hubs")):  # One vertex reads all, and another is read by all.
+    elif shape.endswith(("hub", "hubs")):  # One node reads all, and another is read by all.
         into = torch.stack([everyone, torch.full_like(everyone, 17)])
         out_of = torch.stack([torch.full_like(everyone, nodes - 2), everyone])
         edges = torch.cat([edges[:, edges[0] != edges[1]], into, out_of], dim=1)

@@ -41,10 +41,10 @@ def test_a_full_card_is_a_problem_and_the_next_is_still_checked(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     monkeypatch.setattr(torch.cuda, "mem_get_info", memory)
     monkeypatch.setattr(torch.cuda, "can_device_access_peer", lambda *_: True)
-    monkeypatch.setattr(machine, "try_card", lambda _: None)
+    monkeypatch.setattr(machine, "try_gpu", lambda _: None)
     monkeypatch.setattr(machine, "_kernels", lambda *told: machine.Finding("ok", *told[:2]))
     monkeypatch.setattr(machine, "in_place", lambda _, device: device.index == 1)
-    full, free, _, pinning = machine._cards(2)
+    full, free, _, pinning = machine._gpus(2)
     assert (full.level, free.level, pinning.level) == ("problem", "ok", "ok")
     assert "CUDA_VISIBLE_DEVICES" in full.remedy
 

@@ -12,8 +12,8 @@ enum class Rung {
   kEdgeCentric,      // a warp an edge, likewise
   kNeighbourGroup,   // GNNAdvisor: a warp sums some of a row's edges, then adds with atomics
   kThreadPerVertex,  // pull, with no atomics and no coalescing
-  kUncached,         // a warp a vertex, with the row's bounds and sums left in memory
-  kTlpgnnHardware,   // a warp a vertex, with those in registers
+  kUncached,         // a warp a node, with the row's bounds and sums left in memory
+  kTlpgnnHardware,   // a warp a node, with those in registers
   kTlpgnnSoftware,   // the same, from a task pool
 };
 
@@ -32,7 +32,7 @@ struct LadderArgs {
   const int64_t* indptr;
   const int32_t* indices;
   const int32_t* owners;
-  int64_t items, vertices;  // rows, edges or groups; and the rows of x and out
+  int64_t items, num_nodes;  // rows, edges or groups; and the rows of x and out
   unsigned long long* counter;
   int pool_chunk;  // rows that a warp takes from the pool at a time
   const float* x;
@@ -47,8 +47,8 @@ const char* ladder(Model model, Rung rung, const LadderArgs& args, void* stream)
 struct GatArgs {
   const int64_t* indptr;
   const int32_t* indices;
-  int64_t vertices;
-  const float *source_score, *target_score;  // [vertices, heads]
+  int64_t num_nodes;
+  const float *source_score, *target_score;  // [nodes, heads]
   int heads;
   float slope;
 };
@@ -56,7 +56,7 @@ struct GatArgs {
 // The first two of unfused GAT's three kernels, which pass [edges, heads] through memory.
 const char* coefficients(const GatArgs& args, const int32_t* targets, int64_t edges, float* out,
                          void* stream);
-// All three in one, a warp a vertex.
+// All three in one, a warp a node.
 const char* fused_gat(const GatArgs& args, const float* x, int width, float* out, void* stream);
 
 }  // namespace hubwarp::cuda

@@ -21,7 +21,7 @@ __global__ void score_edges(GatArgs a, const int32_t* targets, int64_t edges, fl
 // A warp for each target and head, its lanes along the edges.
 __global__ void softmax_rows(GatArgs a, float* out) {
   const int64_t warp = thread_in_grid() / 32, row = warp / a.heads;
-  if (row >= a.vertices) return;
+  if (row >= a.num_nodes) return;
   float* scores = out + warp % a.heads;
   const int64_t first = a.indptr[row] + threadIdx.x % 32, last = a.indptr[row + 1];
   float largest = -INFINITY, total = 0;
@@ -39,7 +39,7 @@ __global__ void softmax_rows(GatArgs a, float* out) {
 // A warp for each target, its lanes along the columns. The softmax is rescaled as it goes.
 __global__ void attend_rows(GatArgs a, const float* x, int width, float* out) {
   const int64_t row = thread_in_grid() / 32;
-  if (row >= a.vertices) return;
+  if (row >= a.num_nodes) return;
   const int64_t first = a.indptr[row], last = a.indptr[row + 1];
   for (int column = threadIdx.x % 32; column < width; column += 32) {
     const int head = column / (width / a.heads);
@@ -68,12 +68,12 @@ void launch(Kernel kernel, int64_t threads, void* stream, Given... given) {
 const char* coefficients(const GatArgs& args, const int32_t* targets, int64_t edges, float* out,
                          void* stream) {
   launch(score_edges, edges * args.heads, stream, args, targets, edges, out);
-  launch(softmax_rows, args.vertices * args.heads * 32, stream, args, out);
+  launch(softmax_rows, args.num_nodes * args.heads * 32, stream, args, out);
   return describe(cudaGetLastError());
 }
 
 const char* fused_gat(const GatArgs& args, const float* x, int width, float* out, void* stream) {
-  launch(attend_rows, args.vertices * 32, stream, args, x, width, out);
+  launch(attend_rows, args.num_nodes * 32, stream, args, x, width, out);
   return describe(cudaGetLastError());
 }
 

@@ -32,7 +32,7 @@ struct Terms : LadderArgs {
 template <class T>
 __global__ void start(T a) {
   const int64_t at = thread_in_grid();
-  if (at < a.vertices * a.width) a.out[at] = a.own(at / a.width, at % a.width);
+  if (at < a.num_nodes * a.width) a.out[at] = a.own(at / a.width, at % a.width);
 }
 
 template <class T>
@@ -128,7 +128,7 @@ template <Model kModel>
 cudaError_t launch(Rung rung, const LadderArgs& given, cudaStream_t stream) {
   using T = Terms<kModel>;
   const T args{given};
-  const int64_t values = args.vertices * args.width;
+  const int64_t values = args.num_nodes * args.width;
   if (rung <= Rung::kNeighbourGroup && values > 0) {
     if (T::kHasOwn) {
       start<<<ceil_div(values, kThreads), kThreads, 0, stream>>>(args);

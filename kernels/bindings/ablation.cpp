@@ -29,12 +29,12 @@ void fused_gat(Queue queue, const cuda::GatArgs& gat, Pointer x, int width, Poin
 void bind_ablation(py::module_ module) {
   define_kernel<Ladder>(module, "ladder", ladder, Field<int>{"model"}, Field<int>{"rung"},
                         Field{"indptr"}, Field{"indices"}, Field{"owners"}, Field<int64_t>{"items"},
-                        Field<int64_t>{"vertices"}, Field{"counter"}, Field<int>{"pool_chunk"},
+                        Field<int64_t>{"num_nodes"}, Field{"counter"}, Field<int>{"pool_chunk"},
                         Field{"x"}, Field{"out"}, Field<int>{"width"}, Field{"source_scale"},
                         Field{"target_scale"}, Field{"self_scale"}, Field{"coefficients"},
                         Field<int>{"heads"});
   define_struct<cuda::GatArgs>(module, "Gat", Field{"indptr"}, Field{"indices"},
-                               Field<int64_t>{"vertices"}, Field{"source_score"},
+                               Field<int64_t>{"num_nodes"}, Field{"source_score"},
                                Field{"target_score"}, Field<int>{"heads"}, Field<float>{"slope"});
   define(module, "coefficients", coefficients, "queue", "gat", "targets", "edges", "out");
   define(module, "fused_gat", fused_gat, "queue", "gat", "x", "width", "out");

@@ -60,7 +60,7 @@ void bind_blocks(py::module_ module) {
                                       Field<Scratch>{"scratch"}, Field<Hop>{"hop"}, Field{"indptr"},
                                       Field{"indices"}, Field{"edge_ids"}, Field{"spare"});
   define_kernel<ForgetArgs>(module, "forget", forget, Field{"nodes"}, Field<int64_t>{"capacity"},
-                            Field{"size"}, Field{"position"}, Field{"by_vertex"}, Field{"by_node"});
+                            Field{"size"}, Field{"position"}, Field{"by_id"}, Field{"by_node"});
   define_kernel<Scheduling>(module, "schedule", schedule, Field<Scratch>{"scratch"},
                             Field{"indptr"}, Field<int64_t>{"rows"}, Field<int64_t>{"edges"},
                             Field<int64_t>{"piece"}, Field{"tasks"}, Field{"hubs"},

@@ -11,7 +11,7 @@ void bind_communities(py::module_ module) {
     HW_ON_CUDA(vote_all(args, stream));
   };
   define_kernel<VoteArgs>(module, "vote", vote, Field{"indptr"}, Field{"indices"},
-                          Field<int64_t>{"vertices"}, Field{"labels"}, Field{"next_labels"},
+                          Field<int64_t>{"num_nodes"}, Field{"labels"}, Field{"next_labels"},
                           Field<int>{"round"});
 }
 

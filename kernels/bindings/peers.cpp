@@ -28,9 +28,9 @@ void bind_peers(py::module_ module) {
       py::arg("handle"));
   module.def(
       "give_back", [](Pointer address) { HW_ON_CUDA(give_back(address)); }, py::arg("address"));
-  module.def("count_cards", [] {
+  module.def("count_gpus", [] {
 #ifdef HUBWARP_WITH_CUDA
-    return cuda::count_cards();
+    return cuda::count_gpus();
 #else
     return 0;
 #endif

@@ -37,7 +37,7 @@ struct DrawArgs {
   Cached graph_indptr, graph_indices;
   Cached graph_weights;  // all null without weights
   Hidden hidden;
-  // [vertices]: a listed vertex's place in `nodes`; while a hop runs, `claims` plus the first edge
+  // [nodes]: a listed node's place in `nodes`; while a hop runs, `claims` plus the first edge
   // that reaches a new one; and else kUnseen.
   int32_t* position;
   int64_t claims;  // above every place
@@ -53,13 +53,13 @@ struct DrawArgs {
   }
 };
 
-// Ends a batch: clears the table, and looks up a value for each listed vertex.
+// Ends a batch: clears the table, and looks up a value for each listed node.
 struct ForgetArgs {
   const int32_t* nodes;
   int64_t capacity;
   const int64_t* size;
   int32_t* position;
-  const float* by_vertex;  // or null
+  const float* by_id;  // or null
   float* by_node;
 };
 
@@ -181,7 +181,7 @@ void run(Passes& passes, const ForgetArgs args) {
       args.capacity, HW_LAMBDA(int64_t i) {
         if (i >= *args.size) return;
         args.position[args.nodes[i]] = kUnseen;
-        if (args.by_vertex) args.by_node[i] = args.by_vertex[args.nodes[i]];
+        if (args.by_id) args.by_node[i] = args.by_id[args.nodes[i]];
       });
 }
 

@@ -10,7 +10,7 @@ struct LocateArgs {
   const int32_t* nodes;  // [capacity]
   int64_t capacity;
   const int64_t* size;  // the live nodes; or null, for all
-  const int32_t* slot;  // [vertices]: a row of the cache, or -1; null without a cache
+  const int32_t* slot;  // [nodes]: a row of the cache, or -1; null without a cache
   bool all_cached;
   int64_t row_bytes;
   // The cache is in shards of equal length, which the slots count through: ours, then the peers'.

@@ -93,18 +93,18 @@ void search_rows(const int64_t* indptr, const int32_t* indices, const int32_t* r
   lower_bounds(indices, size, search_of, places, threads);
 }
 
-void depths(const int64_t* indptr, const int32_t* indices, int64_t vertices, const int32_t* seeds,
+void depths(const int64_t* indptr, const int32_t* indices, int64_t num_nodes, const int32_t* seeds,
             int64_t num_seeds, int hops, int32_t* depth, int threads) {
-  std::fill_n(depth, vertices, -1);
+  std::fill_n(depth, num_nodes, -1);
   for (int64_t i = 0; i < num_seeds; ++i) depth[seeds[i]] = 0;
   // Scanning by id, rather than from a queue, reads a mapped file front to back.
   bool grew = true;
   for (int hop = 0; hop < hops && grew; ++hop) {
     grew = false;
     // Threads that meet at a node write the same depth.
-#pragma omp parallel for schedule(dynamic, 4096) reduction(|| : grew) num_threads(threads) \
-    if (vertices > 1 << 16)
-    for (int64_t v = 0; v < vertices; ++v) {
+#pragma omp parallel for schedule(dynamic, 4096) reduction(|| : grew) \
+    num_threads(threads) if (num_nodes > 1 << 16)
+    for (int64_t v = 0; v < num_nodes; ++v) {
       if (__atomic_load_n(depth + v, __ATOMIC_RELAXED) != hop) continue;
       for (int64_t e = indptr[v]; e < indptr[v + 1]; ++e) {
         if (__atomic_load_n(depth + indices[e], __ATOMIC_RELAXED) >= 0) continue;

@@ -26,8 +26,8 @@ void copy_rows(const int32_t* indices, const int64_t* starts, const int32_t* rel
 void search_rows(const int64_t* indptr, const int32_t* indices, const int32_t* rows,
                  const int32_t* ids, int64_t size, int64_t* places, int threads);
 
-// Writes each vertex's distance from the seeds against the edges' direction, or -1 past `hops`.
-void depths(const int64_t* indptr, const int32_t* indices, int64_t vertices, const int32_t* seeds,
+// Writes each node's distance from the seeds against the edges' direction, or -1 past `hops`.
+void depths(const int64_t* indptr, const int32_t* indices, int64_t num_nodes, const int32_t* seeds,
             int64_t num_seeds, int hops, int32_t* depth, int threads);
 
 }  // namespace hubwarp::cpu

@@ -49,7 +49,7 @@ struct Tally {
 
 }  // namespace
 
-PaGraph::PaGraph(const int64_t* indptr, const int32_t* indices, int64_t vertices,
+PaGraph::PaGraph(const int64_t* indptr, const int32_t* indices, int64_t num_nodes,
                  const int32_t* visits, int64_t num_train, int parts, int hops, int threads)
     : indptr_(indptr),
       indices_(indices),
@@ -57,14 +57,14 @@ PaGraph::PaGraph(const int64_t* indptr, const int32_t* indices, int64_t vertices
       num_train_(num_train),
       parts_(parts),
       hops_(hops),
-      visit_of_(vertices, -1),
-      train_indptr_(vertices + 1),
+      visit_of_(num_nodes, -1),
+      train_indptr_(num_nodes + 1),
       searches_(std::clamp<int64_t>(num_train / kAtOnce, 1, threads)),
       hops_left_(parts),
       num_trained_(parts),
       num_held_(parts) {
   for (int64_t i = 0; i < num_train; ++i) visit_of_[visits[i]] = i;
-  for (int64_t v = 0; v < vertices; ++v) {
+  for (int64_t v = 0; v < num_nodes; ++v) {
     for (int64_t e = indptr[v]; e < indptr[v + 1]; ++e) {
       if (visit_of_[indices[e]] >= 0) train_indices_.push_back(visit_of_[indices[e]]);
     }
@@ -72,43 +72,43 @@ PaGraph::PaGraph(const int64_t* indptr, const int32_t* indices, int64_t vertices
     train_indptr_[v + 1] = train_indices_.size();
   }
   for (Search& search : searches_) {
-    search.by_vertex.resize(vertices);
+    search.by_id.resize(num_nodes);
     search.by_visit.resize(num_train);
   }
 }
 
 // Leaves in `by_visit`, for each visit before `last`, which of [first, last) reach it.
 void PaGraph::search(Search& search, int64_t first, int64_t last) const {
-  auto& [by_vertex, by_visit, reached, near] = search;
+  auto& [by_id, by_visit, reached, near] = search;
   std::vector<std::pair<int32_t, Bits>> frontier;
   for (int64_t i = first; i < last; ++i) {
     Bits own{};
     own[(i - first) / 64] = uint64_t{1} << (i - first) % 64;
-    mark(by_vertex, reached, visits_[i], own);
+    mark(by_id, reached, visits_[i], own);
   }
   // A hop starts from a copy, or bits would travel several edges in it.
   bool grew = true;
   for (int hop = 1; hop < hops_ && grew; ++hop) {
     frontier.clear();
-    for (const int32_t v : reached) frontier.emplace_back(v, by_vertex[v]);
+    for (const int32_t v : reached) frontier.emplace_back(v, by_id[v]);
     for (const auto& [v, bits] : frontier) {
       for (int64_t e = indptr_[v]; e < indptr_[v + 1]; ++e) {
-        if (e + 8 < indptr_[v + 1]) __builtin_prefetch(&by_vertex[indices_[e + 8]]);
-        mark(by_vertex, reached, indices_[e], bits);
+        if (e + 8 < indptr_[v + 1]) __builtin_prefetch(&by_id[indices_[e + 8]]);
+        mark(by_id, reached, indices_[e], bits);
       }
     }
     grew = reached.size() > frontier.size();
-    for (const auto& [v, bits] : frontier) grew = grew || bits != by_vertex[v];
+    for (const auto& [v, bits] : frontier) grew = grew || bits != by_id[v];
   }
   // The last hop, which is nearly all of the work, needs only the edges from earlier visits.
-  if (reached.size() > by_vertex.size() / 16) {  // In order, they read memory in order.
+  if (reached.size() > by_id.size() / 16) {  // In order, they read memory in order.
     reached.clear();
-    for (size_t v = 0; v < by_vertex.size(); ++v) {
-      if (any(by_vertex[v])) reached.push_back(v);
+    for (size_t v = 0; v < by_id.size(); ++v) {
+      if (any(by_id[v])) reached.push_back(v);
     }
   }
   for (const int32_t v : reached) {
-    const Bits bits = std::exchange(by_vertex[v], {});
+    const Bits bits = std::exchange(by_id[v], {});
     for (int64_t e = train_indptr_[v]; e < train_indptr_[v + 1] && train_indices_[e] < last; ++e) {
       mark(by_visit, near, train_indices_[e], bits);
     }

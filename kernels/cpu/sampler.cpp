@@ -26,19 +26,19 @@ void choose(int64_t degree, int64_t count, uint64_t key, std::vector<bool>& take
 }  // namespace
 
 Sampler::Sampler(const int64_t* indptr, const int32_t* indices, const float* weights,
-                 int64_t vertices)
-    : indptr_(indptr), indices_(indices), weights_(weights), position_(vertices, -1) {}
+                 int64_t num_nodes)
+    : indptr_(indptr), indices_(indices), weights_(weights), position_(num_nodes, -1) {}
 
-int32_t Sampler::enlist(int32_t vertex, std::vector<int32_t>& nodes) {
-  if (position_[vertex] < 0) {
-    position_[vertex] = static_cast<int32_t>(nodes.size());
-    nodes.push_back(vertex);
+int32_t Sampler::enlist(int32_t node, std::vector<int32_t>& nodes) {
+  if (position_[node] < 0) {
+    position_[node] = static_cast<int32_t>(nodes.size());
+    nodes.push_back(node);
   }
-  return position_[vertex];
+  return position_[node];
 }
 
 void Sampler::forget(const std::vector<int32_t>& nodes) {
-  for (const int32_t vertex : nodes) position_[vertex] = -1;
+  for (const int32_t node : nodes) position_[node] = -1;
 }
 
 Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout, uint64_t key,

@@ -17,12 +17,12 @@ struct Block {
   std::vector<int64_t> edge_ids;  // if asked for: the places in the graph's indices
 };
 
-// Not for concurrent use: calls share one table with an entry a vertex.
+// Not for concurrent use: calls share one table with an entry a node.
 class Sampler {
  public:
-  Sampler(const int64_t* indptr, const int32_t* indices, const float* weights, int64_t vertices);
+  Sampler(const int64_t* indptr, const int32_t* indices, const float* weights, int64_t num_nodes);
 
-  // Draws `fanout` in-edges of each of the distinct targets, or all if it is -1. A target's draw
+  // Draws `fanout` in-edges of each of the targets, or all if it is -1. A target's draw
   // depends on the key and its own id alone, and is that of a graph without the hidden edges.
   Block draw(const int32_t* targets, int64_t num_targets, int64_t fanout, uint64_t key,
              Hidden hidden, bool with_edge_ids, int threads);
@@ -33,7 +33,7 @@ class Sampler {
                            int64_t max_edges);
 
  private:
-  int32_t enlist(int32_t vertex, std::vector<int32_t>& nodes);
+  int32_t enlist(int32_t node, std::vector<int32_t>& nodes);
   void forget(const std::vector<int32_t>& nodes);
 
   const int64_t* indptr_;

@@ -6,17 +6,17 @@
 
 namespace hubwarp::cpu {
 
-Stream::Stream(const int64_t* indptr, const int32_t* indices, int64_t vertices,
+Stream::Stream(const int64_t* indptr, const int32_t* indices, int64_t num_nodes,
                const int32_t* train, int64_t num_train, int parts, int hops, int budget,
                int threads)
     : parts_(parts),
       sketches_(num_train),
       reach_(num_train),
-      holders_(vertices * parts),
+      holders_(num_nodes * parts),
       sizes_(parts) {
 #pragma omp parallel num_threads(threads)
   {
-    std::vector<bool> seen(vertices);
+    std::vector<bool> seen(num_nodes);
     std::vector<int32_t> sketch;
 #pragma omp for schedule(dynamic, 64)
     for (int64_t t = 0; t < num_train; ++t) {
@@ -28,7 +28,7 @@ Stream::Stream(const int64_t* indptr, const int32_t* indices, int64_t vertices,
         int64_t edges = 0;
         for (size_t i = first; i < last; ++i) edges += indptr[sketch[i] + 1] - indptr[sketch[i]];
         const double share = edges > budget ? double(budget) / edges : 1;
-        const int64_t below = std::ceil(share * vertices);
+        const int64_t below = std::ceil(share * num_nodes);
         for (size_t i = first; i < last; ++i) {
           if (i + 8 < last) __builtin_prefetch(indices + indptr[sketch[i + 8]]);
           const int64_t end = indptr[sketch[i] + 1];
@@ -43,7 +43,7 @@ Stream::Stream(const int64_t* indptr, const int32_t* indices, int64_t vertices,
       }
       for (const int32_t v : sketch) seen[v] = false;
       sketches_[t] = sketch;
-      reach_[t] = std::min<double>(reach, vertices);
+      reach_[t] = std::min<double>(reach, num_nodes);
     }
   }
   mean_cost_ = std::accumulate(reach_.begin(), reach_.end(), 0.0) / std::max<int64_t>(num_train, 1);

@@ -34,7 +34,7 @@ const char* borrow(const IpcHandle& handle, void*& at) {
 
 const char* give_back(void* at) { return cleared(cudaIpcCloseMemHandle(at)); }
 
-int count_cards() {
+int count_gpus() {
   int count = 0;
   return cleared(cudaGetDeviceCount(&count)) ? 0 : count;
 }

@@ -1,4 +1,4 @@
-// GPU memory that the other processes of a host can read, and the cards that there are.
+// GPU memory that the other processes of a host can read, and the GPUs that there are.
 #pragma once
 
 #include <array>
@@ -12,11 +12,11 @@ using IpcHandle = std::array<char, 64>;
 const char* lend(size_t bytes, void*& at, IpcHandle& handle);
 const char* release(void* at);
 
-// Maps what another process lends, for the current card to read.
+// Maps what another process lends, for the current GPU to read.
 const char* borrow(const IpcHandle& handle, void*& at);
 const char* give_back(void* at);
 
 // 0 without a driver.
-int count_cards();
+int count_gpus();
 
 }  // namespace hubwarp::cuda

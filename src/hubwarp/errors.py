@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 # torch has a class only for what its own allocator is refused on a GPU.
 _NO_RAM = "can't allocate memory"
-_FULL_CARD = re.compile(r"CUDA (driver error|error|kernel failed): out of memory|_ALLOC_FAILED")
+_FULL_GPU = re.compile(r"CUDA (driver error|error|kernel failed): out of memory|_ALLOC_FAILED")
 
 
 class HubwarpError(Exception):
@@ -43,20 +43,20 @@ def is_out_of_ram(error: Exception) -> bool:
 def is_out_of_memory(error: Exception) -> bool:
     """In any of the ways in which torch says so."""
     named = type(error).__name__ == "OutOfMemoryError"
-    return named or is_out_of_ram(error) or bool(_FULL_CARD.search(str(error)))
+    return named or is_out_of_ram(error) or bool(_FULL_GPU.search(str(error)))
 
 
 @contextmanager
-def naming_a_full_card() -> Iterator[None]:
+def naming_a_full_gpu() -> Iterator[None]:
     """For memory that CUDA and its libraries take outside torch's allocator."""
     try:
         yield
     except RuntimeError as error:
-        if not _FULL_CARD.search(str(error)):
+        if not _FULL_GPU.search(str(error)):
             raise
         raise HubwarpError(
             "CUDA itself found too little free memory, most likely since other programs fill the "
-            "GPU; see nvidia-smi, and wait for them or choose another card with "
+            "GPU; see nvidia-smi, and wait for them or choose another GPU with "
             "CUDA_VISIBLE_DEVICES"
         ) from None
 

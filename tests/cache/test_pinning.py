@@ -1,8 +1,7 @@
-import time
-
 """The ways by which a mapped file's rows reach a GPU: in place, from a copy, or staged."""
 
 import ctypes
+import time
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -15,7 +14,7 @@ from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.graph import host_memory
 
-CARD = torch.device("cuda", 0)
+GPU = torch.device("cuda", 0)
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +32,7 @@ def warned(monkeypatch):
 
 
 def without_read_only(map_host):
-    """As on a card that cannot register memory read-only."""
+    """As on a GPU that cannot register memory read-only."""
 
     def mapped(address, size, read_only):
         if read_only:
@@ -63,8 +62,8 @@ def stand_in_card(table, monkeypatch):
 @pytest.mark.usefixtures("stand_in_card")
 def test_a_card_that_refuses_a_read_only_map_reads_a_copy(table, warned):
     ways = [
-        HostFeatures(table, CARD, pin=True)._pinned,
-        host_memory.readable(host_memory.as_tensor(table), CARD, may_copy=True),
+        HostFeatures(table, GPU, pin=True)._pinned,
+        host_memory.readable(host_memory.as_tensor(table), GPU, may_copy=True),
     ]
     expected = table.tobytes()
     assert [ctypes.string_at(way.address, table.nbytes) == expected for way in ways] == [True] * 2
@@ -81,7 +80,7 @@ def test_copies_are_made_only_where_the_ram_holds_all_ranks(
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(ranks))
     monkeypatch.setattr(host, "total_ram", lambda: total * table.nbytes)
     monkeypatch.setattr(host, "free_ram", lambda: free * table.nbytes)
-    assert (HostFeatures(table, CARD, pin=True)._pinned is not None) == copied
+    assert (HostFeatures(table, GPU, pin=True)._pinned is not None) == copied
     assert ["allow more memory" in line for line in warned] == [True] * (not copied)
 
 
@@ -97,7 +96,7 @@ def test_a_mapped_files_rows_reach_the_card(table, warned, monkeypatch, trouble)
         monkeypatch.setattr(host, "total_ram", lambda: table.nbytes)
     table = np.load(table.filename, mmap_mode="r")  # At an address that no other test has pinned.
     ids = np.random.default_rng(1).permutation(90_000)[:40_000]
-    stores = [FeatureStore(HostFeatures(table, CARD, pin=True)) for _ in range(2)]
+    stores = [FeatureStore(HostFeatures(table, GPU, pin=True)) for _ in range(2)]
     while stores:  # In place the two share one registration, which must outlive the first.
         assert np.array_equal(stores.pop().read(ids).rows.collect().cpu(), table[ids])
     staged = trouble in ("refuses to pin", "too small to pin")
@@ -118,6 +117,6 @@ def test_a_large_tables_rows_come_by_the_faster_way(monkeypatch, slow):
         monkeypatch.setattr(HostFeatures, name, timed)
     monkeypatch.setattr("hubwarp.cache.host._LARGE_TABLE_BYTES", 0)
     table = torch.randn(500, 64)
-    store = FeatureStore(HostFeatures(table, CARD, pin=True))
+    store = FeatureStore(HostFeatures(table, GPU, pin=True))
     assert torch.equal(store.read(np.arange(7, 99)).rows.collect().cpu(), table[7:99])
     assert used[-1] != slow

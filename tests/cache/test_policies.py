@@ -18,7 +18,7 @@ from support import random_csr
 
 
 def test_degree_is_counted_inside_the_part():
-    # Rows 4 and 5 read (2, 3) and (3). Vertices 0 and 1 lie outside the part.
+    # Rows 4 and 5 read (2, 3) and (3). Nodes 0 and 1 lie outside the part.
     csr = Csr(np.array([0, 0, 0, 0, 0, 2, 3]), np.array([2, 3, 3], np.int32))
     workload = Workload(StoredPart(np.array([4, 5]), np.array([2, 3, 4, 5]), csr), [1], 1)
     chosen = [choose_rows("degree", workload, rows).tolist() for rows in (0, 1, 2, 4, 5)]

@@ -20,7 +20,7 @@ def test_more_than_two_to_the_31_feature_elements(reduce):
     nodes, width = 2**23 + 4099, 256
     assert nodes * width > 2**31
     everyone = torch.arange(nodes, device="cuda")
-    # Each vertex reads its mirror image alone, so all three reductions reverse the rows.
+    # Each node reads its mirror image alone, so all three reductions reverse the rows.
     graph = Graph.from_edge_index(torch.stack([everyone.flip(0), everyone]), nodes)
     x = torch.randn(nodes, width, device="cuda", requires_grad=True)
     out = attend(graph, x) if reduce == "attention" else aggregate(graph, x, reduce)

@@ -27,7 +27,7 @@ def undirected(ends, nodes):
 def test_separate_groups_are_found_through_vertices_that_do_not_train(method):
     if method == "metis":
         pytest.importorskip("pymetis")
-    # Four groups by id modulo 4. Only vertices from 400 on are ever read by those below.
+    # Four groups by id modulo 4. Only nodes from 400 on are ever read by those below.
     rng = np.random.default_rng(0)
     train, others = rng.integers(400, size=6000), rng.integers(100, 200, size=6000)
     csr = undirected(np.stack([train, 4 * others + train % 4]), 800)

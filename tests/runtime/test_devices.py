@@ -41,7 +41,7 @@ MACHINES = {
     ),
     "newer PTX": ({"own_error": NEW_PTX}, "newer CUDA than the driver.*nvcc of 13.0 or older"),
     "old card": ({"card": (7, 0), "own_error": NO_IMAGE}, "sm_70. is older.*CUDA_VISIBLE_DEV"),
-    "old for torch": ({"card": (6, 1), "torch_error": NO_IMAGE}, "sm_61. is older.*newer card"),
+    "old for torch": ({"card": (6, 1), "torch_error": NO_IMAGE}, "sm_61. is older.*newer GPU"),
     "new for torch": ({"card": (12, 0), "torch_error": NO_IMAGE}, "torch .*sm_120.*newer CUDA"),
     "built for another": ({"card": (8, 6), "own_error": NO_IMAGE}, "no kernels.*CUDAARCHS=86"),
     "no driver": (
@@ -58,7 +58,7 @@ SOUND = Driver((13, 0), 1)
 
 @pytest.fixture
 def pretend(monkeypatch, tmp_path):
-    """Makes this a machine with one card, on which a job logs to a file."""
+    """Makes this a machine with one GPU, on which a job logs to a file."""
 
     def apply(
         *,
@@ -87,9 +87,9 @@ def pretend(monkeypatch, tmp_path):
         monkeypatch.setattr(torch.cuda, "device_count", lambda: int(torch_finds))
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: properties)
         monkeypatch.setattr(convolve, "with_cuda", built)
-        monkeypatch.setattr(peers, "count_cards", lambda: own_count)
+        monkeypatch.setattr(peers, "count_gpus", lambda: own_count)
         monkeypatch.setattr(devices, "find_driver", lambda: found)
-        monkeypatch.setattr(devices, "has_card_on_bus", lambda: on_bus)
+        monkeypatch.setattr(devices, "has_gpu_on_bus", lambda: on_bus)
         monkeypatch.setattr(devices, "_launch_own_kernel", lambda _: launch(own_error))
         log_to(tmp_path / "log")
 
@@ -185,16 +185,16 @@ def test_only_nvidias_gpus_count_on_the_bus(tmp_path, monkeypatch, vendor, kind,
     (slot / "vendor").write_text(f"{vendor}\n")
     (slot / "class").write_text(f"{kind}\n")
     monkeypatch.setattr(driver, "_PCI_DEVICES", tmp_path)
-    assert driver.has_card_on_bus() == is_card
+    assert driver.has_gpu_on_bus() == is_card
 
 
 @pytest.mark.gpu
 def test_a_real_card_is_usable_and_the_driver_agrees_with_torch(monkeypatch):
     assert devices.find_obstacle() is None
-    assert devices.try_card(torch.device("cuda", 0)) is None
+    assert devices.try_gpu(torch.device("cuda", 0)) is None
     torch.cuda.synchronize()
     found = driver.find_driver()
     assert (found.cards, found.fault) == (torch.cuda.device_count(), "")
     assert found.cuda[0] >= int(torch.version.cuda.partition(".")[0])
-    monkeypatch.setattr(peers, "count_cards", lambda: 0)
+    monkeypatch.setattr(peers, "count_gpus", lambda: 0)
     assert "nvcc of {}.{} or older".format(*found.cuda) in devices.find_obstacle().remedy

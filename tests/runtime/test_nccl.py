@@ -1,4 +1,4 @@
-"""What NCCL needs of its ranks. It takes two cards to run it, so stand-ins play its part."""
+"""What NCCL needs of its ranks. It takes two GPUs to run it, so stand-ins play its part."""
 
 import os
 import threading

@@ -193,7 +193,7 @@ def test_a_policy_sees_the_part_and_its_scores_rank_the_rows(tmp_path):
     assert set(ranking(example("own_policy.py:by_walks"), workload)[: len(part.nodes)]) == set(
         part.nodes
     )
-    with pytest.raises(HubwarpError, match=f"a number for each of the {csr.num_nodes} vertices"):
+    with pytest.raises(HubwarpError, match=f"a number for each of the {csr.num_nodes} nodes"):
         ranking(f"{tmp_path}/p.py:bad", workload)
 
 

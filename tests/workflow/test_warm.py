@@ -135,10 +135,10 @@ def test_a_killed_server_fails_the_running_job_and_later_ones_start_afresh(serve
 
 
 def test_a_busy_worker_gives_its_card_up_to_a_job_that_waits(server, tmp_path):
-    gpus.offer_cards(["0"], tmp_path / "cards")
-    small = "from hubwarp.runtime.gpus import share_a_card; share_a_card()"
+    gpus.offer_gpus(["0"], tmp_path / "cards")
+    small = "from hubwarp.runtime.gpus import share_a_gpu; share_a_gpu()"
     holder = server.finish(small).worker
-    large = "from hubwarp.runtime.gpus import leased_cards\nwith leased_cards(1): pass"
+    large = "from hubwarp.runtime.gpus import leased_gpus\nwith leased_gpus(1): pass"
     waiting, deadline = server.job(large, warm.ALONE), time.monotonic() + 30
     while server.finish(small).worker == holder:
         assert time.monotonic() < deadline
@@ -157,7 +157,7 @@ def test_real_runs_give_the_bits_of_a_command_and_name_a_kill(unstarted, tmp_pat
     store = synthetic_store(tmp_path, nodes=3000, features=200)
     for parts in (1, 2):
         partition(store, tmp_path / f"parts-{parts}", parts, 2, "auto")
-    gpus.offer_cards(gpus.visible_cards(), tmp_path / "cards")
+    gpus.offer_gpus(gpus.visible_gpus(), tmp_path / "cards")
     server = unstarted.start("hubwarp.cli", "hubwarp.training.train")
 
     def train(name, seed=0, ranks=1, epochs=3):

@@ -200,8 +200,8 @@ def test_the_same_command_finishes_a_workflow_that_is_killed_again_and_again(tmp
 def test_runs_side_by_side_get_their_own_cards_among_the_users(tmp_path, monkeypatch):
     project = Project(tmp_path, LONG.replace("device: cpu}", "device: auto}, seeds: [0, 1]"))
     with (tmp_path / "code/sitecustomize.py").open("a") as file:
-        file.write("from hubwarp._native import peers\npeers.count_cards = lambda: 2\n")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a,GPU-b")  # No such cards: the CPU stands in.
+        file.write("from hubwarp._native import peers\npeers.count_gpus = lambda: 2\n")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a,GPU-b")  # No such GPUs: the CPU stands in.
     project.snakemake("train")
     logs = [path.read_text() for path in tmp_path.glob("results/_logs/train/*")]
     assert {re.search(r"VISIBLE_DEVICES is (\S+)", log)[1] for log in logs} == {"GPU-a", "GPU-b"}

@@ -1,13 +1,13 @@
 # What jobs ask of a cluster. On one machine they ask for nothing but cores.
-from hubwarp.runtime.gpus import offer_cards, visible_cards
+from hubwarp.runtime.gpus import offer_gpus, visible_gpus
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.settings import Settings
 from hubwarp.studies import needs
 
 CORES = workflow.resource_settings.cores or 1  # A report is made without --cores.
 BY_CORE = "mem_mb_per_cpu" in (workflow.resource_settings.default_resources or {})
-CARDS = [] if PLAN.cluster else visible_cards()
-offer_cards(CARDS, Path(".snakemake/cards"))
+GPUS = [] if PLAN.cluster else visible_gpus()
+offer_gpus(GPUS, Path(".snakemake/cards"))
 
 
 def stored_size(graph, stage="reorder"):
@@ -44,7 +44,7 @@ def size_and_settings(wildcards):
 
 
 def share_of_cores(wildcards):
-    return needs.local_threads(settings_of(wildcards), CORES, len(CARDS), store_of(wildcards))
+    return needs.local_threads(settings_of(wildcards), CORES, len(GPUS), store_of(wildcards))
 
 
 def probe_needs(wildcards):

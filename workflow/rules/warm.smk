@@ -19,7 +19,7 @@ def warm_hubwarp(wildcards, output):
 
 
 def shared_hubwarp(wildcards, output):
-    """The same for a job with ranks. Only a process that has never seen CUDA can choose a card."""
+    """The same for a job with ranks. Only a process that has never seen CUDA can choose a GPU."""
     settings = settings_of(wildcards)
     if not can_share(store_of(wildcards), settings):
         return hubwarp_command(warm.ALONE)

@@ -60,7 +60,7 @@ def forget(
     capacity: int,
     size: torch.Tensor | int | None,
     position: torch.Tensor | int | None,
-    by_vertex: torch.Tensor | int | None,
+    by_id: torch.Tensor | int | None,
     by_node: torch.Tensor | int | None,
 ) -> None: ...
 def schedule(

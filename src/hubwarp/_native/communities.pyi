@@ -9,7 +9,7 @@ def vote(
     *,
     indptr: torch.Tensor | int | None,
     indices: torch.Tensor | int | None,
-    vertices: int,
+    num_nodes: int,
     labels: torch.Tensor | int | None,
     next_labels: torch.Tensor | int | None,
     round: int,

@@ -88,7 +88,7 @@ def read_report(text: str) -> list[dict[str, float]]:
         if _MARKER not in row["Kernel Name"]:
             try:
                 sums[_METRICS[row["Metric Name"]]] += float(row["Metric Value"].replace(",", ""))
-            except ValueError:  # The card lacks the counter.
+            except ValueError:  # The GPU lacks the counter.
                 return []
         elif marker != row["ID"]:
             each = sums["sectors"] / max(sums["requests"], 1)

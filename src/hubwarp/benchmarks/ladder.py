@@ -62,7 +62,7 @@ class Rung:
             indices=edges.indices,
             owners=owners,
             items=items,
-            vertices=nodes,
+            num_nodes=nodes,
             counter=indptr.new_empty(1),
             pool_chunk=pool_chunk,
         )
@@ -103,7 +103,7 @@ class PlainAttention:
         self._gat = native.Gat(
             indptr=edges.indptr,
             indices=edges.indices,
-            vertices=edges.num_rows,
+            num_nodes=edges.num_rows,
             source_score=source,
             target_score=target,
             heads=self._heads,

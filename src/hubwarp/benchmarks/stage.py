@@ -21,7 +21,7 @@ from hubwarp.config.benchmark import BENCHMARK_VERSION, KERNELS, Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log, progress
-from hubwarp.runtime.devices import count_cards
+from hubwarp.runtime.devices import count_gpus
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.provenance import commit, cpu_name, versions
 from hubwarp.spreadsheet import write_table
@@ -44,7 +44,7 @@ _COUNTED = ("launches", "atomic_bytes", "sectors_per_request")
 
 def benchmark(stores: Sequence[Path], settings: Benchmark, out: Path) -> None:
     wanted = settings.wanted_device
-    device = "cuda" if count_cards(wanted, f"the {settings.kind} benchmark's device") else "cpu"
+    device = "cuda" if count_gpus(wanted, f"the {settings.kind} benchmark's device") else "cpu"
     torch.set_num_threads(thread_budget())
     measured = [_measure(GraphStore(folder), settings, device) for folder in stores]
     if settings.kind == "ablation":

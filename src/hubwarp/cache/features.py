@@ -18,7 +18,7 @@ from hubwarp.ops.sparse_rows import SparseRows
 
 
 class Lookup:
-    """Where the rows of a batch of up to `capacity` vertices lie."""
+    """Where the rows of a batch of up to `capacity` nodes lie."""
 
     def __init__(self, capacity: int, num_missed: Tensor) -> None:
         self.addresses = num_missed.new_empty(capacity)
@@ -77,7 +77,7 @@ class FeatureStore:
         return other
 
     def uncached(self) -> np.ndarray:
-        """bool [vertices]."""
+        """bool [nodes]."""
         assert self._slot is not None
         return self._slot.cpu().numpy() < 0
 

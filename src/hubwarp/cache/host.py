@@ -29,7 +29,7 @@ class HostFeatures:
     def __init__(
         self, table: np.ndarray | Tensor, device: torch.device, *, pin: bool = False
     ) -> None:
-        """With `pin`, a GPU reads the rows itself if it can, and if that pays. Or else the CPU does."""
+        """With `pin`, a GPU reads the rows itself where it can and that pays. Or the CPU does."""
         self.table, self.device = as_tensor(table), device
         self.row_bytes = self.table.shape[1] * self.table.element_size()
         self.local = self.table.device == device
@@ -67,7 +67,7 @@ class HostFeatures:
             out[block].copy_(staged, non_blocking=True)
 
     def _pulling_pays(self) -> bool:
-        """It times both ways on random rows. They bring the same bytes, so no result depends on it."""
+        """It times both ways on random rows. They bring the same bytes, so results stay."""
         count, rng = rows_per_block(self.row_bytes), np.random.default_rng(0)
         out = self.table.new_empty(self.cache_shape(count), device=self.device)
 

@@ -24,7 +24,7 @@ class Peers(NamedTuple):
     rows: Tensor
     """The memory of this rank's shard. All shards have its shape."""
     ids: list[np.ndarray]
-    """The vertices in each of the other shards."""
+    """The nodes in each of the other shards."""
     addresses: list[int]
 
 
@@ -33,9 +33,9 @@ class _Unreachable(Exception):
 
 
 def claims(ranking: np.ndarray, useful: int, rank: int, ranks: int) -> np.ndarray:
-    """How soon a rank asks for each vertex, given its ranking, of which it reads the `useful`.
+    """How soon a rank asks for each node, given its ranking, of which it reads the `useful`.
 
-    No two ranks make the same claim to a vertex that they read, and they win ties in turn.
+    No two ranks make the same claim to a node that they read, and they win ties in turn.
     """
     place = len(ranking) + np.arange(len(ranking))
     place[ranking[:useful]] = np.arange(useful)
@@ -43,9 +43,9 @@ def claims(ranking: np.ndarray, useful: int, rank: int, ranks: int) -> np.ndarra
 
 
 def divide(earliest: np.ndarray, ranks: int, rows: int) -> list[np.ndarray]:
-    """Disjoint shards of up to `rows` vertices, from the earliest claim to each vertex.
+    """Disjoint shards of up to `rows` nodes, from the earliest claim to each node.
 
-    Together they hold all that any rank would cache alone. A vertex goes to the rank that claimed
+    Together they hold all that any rank would cache alone. A node goes to the rank that claimed
     it, or else, if that is full, to one with room.
     """
     chosen = np.argsort(earliest)[: ranks * rows]
@@ -60,11 +60,11 @@ def divide(earliest: np.ndarray, ranks: int, rows: int) -> list[np.ndarray]:
 def share_cache(
     group: HostGroup, host: HostFeatures, ranking: np.ndarray, useful: int, rows: int
 ) -> Iterator[tuple[np.ndarray, Peers | None]]:
-    """This rank's vertices, and its peers. Where they cannot be reached, it caches alone."""
+    """This rank's nodes, and its peers. Where they cannot be reached, it caches alone."""
     try:
         if group.size * rows >= 2**31:
             raise _Unreachable("it would hold 2^31 rows or more")
-        memory, addresses = (_in_ram if host.device.type == "cpu" else _on_cards)(group, host, rows)
+        memory, addresses = (_in_ram if host.device.type == "cpu" else _on_gpus)(group, host, rows)
     except _Unreachable as cause:
         if group.rank == 0:
             log.warning(
@@ -80,7 +80,7 @@ def share_cache(
     earliest = group.reduced(claims(ranking, useful, group.rank, group.size), dist.ReduceOp.MIN)
     shards = divide(earliest, group.size, rows)
     own = shards.pop(group.rank)
-    # Once every vertex has a place, the room that is left takes copies of the most read.
+    # Once every node has a place, the room that is left takes copies of the most read.
     copies = ranking[~np.isin(ranking, own)][: rows - len(own)]
     others = [address for rank, address in enumerate(addresses) if rank != group.rank]
     if group.rank == 0:
@@ -99,7 +99,7 @@ def _in_ram(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, li
     return whole[group.rank], [shard.data_ptr() for shard in whole]
 
 
-def _on_cards(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, list[int]]:
+def _on_gpus(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, list[int]]:
     shape = host.cache_shape(rows)
     size = math.prod(shape) * host.table.element_size()
     own, handle, borrowed, failure = 0, None, [], None

@@ -33,7 +33,7 @@ class Workload(NamedTuple):
         return -(-len(self.part.train) // self.batch_size)
 
     def trace(self, seed: int, part_index: int = 0) -> Iterator[np.ndarray]:
-        """The input vertices of each batch, from epoch 0 on. A run reads those from epoch 1."""
+        """The input nodes of each batch, from epoch 0 on. A run reads those from epoch 1."""
         csr, train, size = self.part.csr, self.part.train, self.batch_size
         sampler = CpuSampler(csr, csr, thread_budget())
         if self.trial_targets:
@@ -51,7 +51,7 @@ def _by_degree(workload: Workload) -> np.ndarray:
 
 
 def _by_presampling(workload: Workload) -> np.ndarray:
-    """GNNLab's choice: how often some trial epochs read each vertex, and then the degree."""
+    """GNNLab's choice: how often some trial epochs read each node, and then the degree."""
     wanted = _TRIAL_EPOCHS * workload.batches_an_epoch
     batches = min(max(wanted, _FEWEST_TRIAL_BATCHES), _MOST_TRIAL_BATCHES)
     degree = _by_degree(workload)
@@ -62,7 +62,7 @@ def _by_presampling(workload: Workload) -> np.ndarray:
 
 
 def _by_inclusion(workload: Workload) -> np.ndarray:
-    """SALIENT++'s choice: the chance that a batch reads each vertex, with draws independent."""
+    """SALIENT++'s choice: the chance that a batch reads each node, with draws independent."""
     csr, train = workload.part.csr, workload.part.train
     degree, chance = csr.in_degree(), np.zeros(csr.num_nodes)
     chance[train] = min(1, workload.batch_size / max(len(train), 1))
@@ -81,7 +81,7 @@ def _by_inclusion(workload: Workload) -> np.ndarray:
 
 
 def _by_lot(workload: Workload) -> np.ndarray:
-    """Any of the part's vertices."""
+    """Any of the part's nodes."""
     lots = np.zeros(workload.part.csr.num_nodes)
     lots[workload.part.nodes] = np.random.default_rng(0).random(len(workload.part.nodes))
     return lots
@@ -95,7 +95,7 @@ def _by_own(policy: Plugin, workload: Workload) -> np.ndarray:
     if scores.shape != (csr.num_nodes,) or np.isnan(scores).any():
         raise HubwarpError(
             f"{policy} gives the shape {scores.shape}, or a NaN; return a number for each of the "
-            f"{csr.num_nodes} vertices"
+            f"{csr.num_nodes} nodes"
         )
     return scores
 
@@ -109,9 +109,9 @@ POLICIES: dict[str, Callable[[Workload], np.ndarray]] = {
 
 
 def ranking(policy: str, workload: Workload) -> np.ndarray:
-    """All vertices, the most worth caching first.
+    """All nodes, the most worth caching first.
 
-    Ties go to vertices that the part holds, and then to the lower id, which in a reordered store
+    Ties go to nodes that the part holds, and then to the lower id, which in a reordered store
     is the higher out-degree in the whole graph.
     """
     return np.lexsort(_keys(policy, workload))

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hubwarp.cli import stages, tools
-from hubwarp.errors import EXPECTED, explain, naming_a_full_card
+from hubwarp.errors import EXPECTED, explain, naming_a_full_gpu
 from hubwarp.files import check_own_table
 from hubwarp.pins import pinning
 from hubwarp.progress import log, log_file, log_to
@@ -66,7 +66,7 @@ def _options(
 def main() -> None:
     spare_the_collector()
     try:
-        with naming_a_full_card():
+        with naming_a_full_gpu():
             app(prog_name="hubwarp")
     except EXPECTED as error:
         message = explain(error)

@@ -65,7 +65,7 @@ def import_(
 
 @stage()
 def reorder(context: typer.Context, store: Store, out: Out) -> None:
-    """Renumber a store's vertices by descending out-degree."""
+    """Renumber a store's nodes by descending out-degree."""
     from hubwarp.graph.identity import drop_arrays
     from hubwarp.graph.reorder import reorder
 
@@ -96,7 +96,7 @@ def partition(
     hops: Annotated[int, typer.Option(min=1, max=2**20, help="One for each layer.")],
     method: str = "auto",
 ) -> None:
-    """Divide the training vertices, giving each part all that its own read."""
+    """Divide the training nodes, giving each part all that its own read."""
     from hubwarp.partition.stage import partition
     from hubwarp.studies.jobs import partition_is_current
 
@@ -245,10 +245,10 @@ def benchmark(
     """Measure one of the kinds of `benchmarks` on some stores."""
     from hubwarp.benchmarks.stage import benchmark
     from hubwarp.config.benchmark import Benchmark
-    from hubwarp.runtime.gpus import leased_cards
+    from hubwarp.runtime.gpus import leased_gpus
 
     check_own_table(out, "dataset,")
-    with leased_cards(sys.maxsize):  # Waits until no idle worker holds a context on any.
+    with leased_gpus(sys.maxsize):  # Waits until no idle worker holds a context on any.
         pass
     chosen = Benchmark.parse({"datasets": [str(store) for store in stores]} | inline(settings))
     benchmark(stores, chosen, out)

@@ -76,11 +76,11 @@ class Benchmark(Section):
     training: Experiment = Experiment()
     """For all but the kernels: an experiment's settings, with any sweep and variants."""
     sizes: list[str] = Field(default=["5%", "10%", "20%"], min_length=1)
-    """For cache: shares of all vertices, or amounts of memory."""
+    """For cache: shares of all nodes, or amounts of memory."""
     policies: list[_Replayed] | None = Field(default=None, min_length=1)
     """For cache: those to replay, by default all."""
     train_share: Annotated[Share, Field(gt=0)] | None = None
-    """For cache and partition: a seeded share of all vertices, in place of the training split."""
+    """For cache and partition: a seeded share of all nodes, in place of the training split."""
     start: Literal["files", "partitions"] = "files"
     """For command: what the folder holds when the clock starts."""
     repeats: Count = 30

@@ -473,8 +473,8 @@ class Settings(Section):
         if is_limited and model.width > MAX_HEAD_WIDTH:
             raise fault(
                 "model.hidden",
-                f"times model.heads is {model.width:,}, and {model.name}'s last layer gives at most "
-                f"{MAX_HEAD_WIDTH:,} outputs; set `model.head: true`",
+                f"times model.heads is {model.width:,}, and {model.name}'s last layer gives at "
+                f"most {MAX_HEAD_WIDTH:,} outputs; set `model.head: true`",
             )
         return self
 

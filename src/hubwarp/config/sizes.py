@@ -31,7 +31,7 @@ def cache_rows(size: object, nodes: int, row_bytes: int) -> int | None:
     if (unit == "%" and number <= 100) or (unit == "" and number == 0):
         return round(nodes * number / 100)
     raise ValueError(
-        f"expected auto, a share of the vertices from 0% to 100%, or an amount of memory such as "
+        f"expected auto, a share of the nodes from 0% to 100%, or an amount of memory such as "
         f"4GiB, got {size!r}"
     )
 

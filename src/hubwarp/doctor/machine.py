@@ -14,11 +14,11 @@ import torch
 from hubwarp._native import convolve
 from hubwarp.config.sizes import format_bytes
 from hubwarp.doctor.finding import Finding
-from hubwarp.errors import HubwarpError, explain, naming_a_full_card
+from hubwarp.errors import HubwarpError, explain, naming_a_full_gpu
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.host_memory import SMALLEST_IN_PLACE, as_tensor, in_place, pinned_copy
 from hubwarp.ops import aggregate
-from hubwarp.runtime.devices import Obstacle, find_obstacle, try_card
+from hubwarp.runtime.devices import Obstacle, find_obstacle, try_gpu
 from hubwarp.runtime.host import free_ram, new_descriptor, total_ram, usable_cores
 
 _SHARED_BYTES_A_RANK, _LITTLE_DISK = 64 * 2**20, 2**30
@@ -32,7 +32,7 @@ def check_machine() -> Iterator[Finding]:
     yield _kernels("CPU", cpu, torch.device("cpu"))
     obstacle = find_obstacle()
     cards = 0 if obstacle else torch.cuda.device_count()
-    yield from [_no_card(obstacle)] if obstacle else _cards(cards)
+    yield from [_no_gpu(obstacle)] if obstacle else _gpus(cards)
     yield _shared_memory(cards)
     free = shutil.disk_usage(Path()).free
     if free < _LITTLE_DISK:
@@ -58,18 +58,18 @@ def _kernels(topic: str, about: str, device: torch.device) -> Finding:
     return Finding("problem", topic, f"{about}; {fault}", remedy)
 
 
-def _no_card(obstacle: Obstacle) -> Finding:
+def _no_gpu(obstacle: Obstacle) -> Finding:
     if obstacle.is_fault:
         return Finding("problem", "GPU", obstacle.cause, obstacle.remedy)
     return Finding("note", "GPU", f"{obstacle.cause}, so jobs train on the CPU", obstacle.remedy)
 
 
-def _card(index: int) -> Finding:
+def _gpu(index: int) -> Finding:
     card, topic = torch.cuda.get_device_properties(index), f"GPU {index}"
     about, device = f"{card.name}, sm_{card.major}{card.minor}", torch.device("cuda", index)
     try:
-        with naming_a_full_card():
-            if obstacle := try_card(device):
+        with naming_a_full_gpu():
+            if obstacle := try_gpu(device):
                 return Finding("problem", topic, obstacle.cause, obstacle.remedy)
             free, total = map(format_bytes, torch.cuda.mem_get_info(index))
     except HubwarpError as error:
@@ -78,16 +78,16 @@ def _card(index: int) -> Finding:
     return _kernels(topic, f"{about}, {free} of {total} free", device)
 
 
-def _cards(count: int) -> Iterator[Finding]:
-    cards = [_card(index) for index in range(count)]
+def _gpus(count: int) -> Iterator[Finding]:
+    cards = [_gpu(index) for index in range(count)]
     yield from cards
     pairs = permutations(range(count), 2)
     if apart := [pair for pair in pairs if not torch.cuda.can_device_access_peer(*pair)]:
-        found = "card {} cannot read card {}, so cache.shared falls back to the host"
-        remedy = "choose cards that are linked with CUDA_VISIBLE_DEVICES; see nvidia-smi topo -m"
+        found = "GPU {} cannot read GPU {}, so cache.shared falls back to the host"
+        remedy = "choose GPUs that are linked with CUDA_VISIBLE_DEVICES; see nvidia-smi topo -m"
         yield Finding("note", "peers", found.format(*apart[0]), remedy)
     elif count > 1:
-        yield Finding("ok", "peers", "all cards can read each other")
+        yield Finding("ok", "peers", "all GPUs can read each other")
     working = [index for index, card in enumerate(cards) if card.level == "ok"]
     if working and os.access(Path(), os.W_OK):
         yield _pinning(torch.device("cuda", working[0]))

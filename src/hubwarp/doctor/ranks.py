@@ -40,14 +40,14 @@ def compare_ranks(ranks: int) -> Iterator[Finding]:
         except HubwarpError as error:
             found = str(error).removesuffix(f"; see {folder / 'log'}")
             found, _, remedy = found.partition("; ")
-            usual = "run again with NCCL_DEBUG=INFO, or with fewer cards in CUDA_VISIBLE_DEVICES"
+            usual = "run again with NCCL_DEBUG=INFO, or with fewer GPUs in CUDA_VISIBLE_DEVICES"
             yield Finding("problem", f"{ranks} ranks", found, remedy or usual)
         finally:
             log_to(None)
 
 
 def _steps(folder: Path, ranks: int, *, shared: bool) -> list[tuple[torch.Tensor, str, bool]]:
-    """What each rank saved, after steps whose batch is every training vertex."""
+    """What each rank saved, after steps whose batch is every training node."""
     settings = {
         "model": {"name": "sage", "dropout": 0},
         "sampler": {"fanouts": [5, 5], "global_batch_size": _NODES},
@@ -82,6 +82,6 @@ def _judge(
         remedy = "try NCCL_P2P_DISABLE=1 and no cache.shared; if that helps, have the links checked"
         return Finding("problem", topic, found, remedy)
     if shared and not saved[0][2]:
-        remedy = "leave cache.shared off on these cards"
+        remedy = "leave cache.shared off on these GPUs"
         return Finding("note", topic, f"{found}; but the ranks cannot reach each other", remedy)
     return Finding("ok", topic, found)

@@ -24,7 +24,7 @@ def _findings(ranks: int | None) -> Iterator[Finding]:
     except (ImportError, OSError) as error:
         yield Finding("problem", "build", str(error), "install hubwarp again, for this Python")
         return
-    # First, since a card in exclusive mode takes no rank once this process has used it.
+    # First, since a GPU in exclusive mode takes no rank once this process has used it.
     compared = list(compare_ranks(ranks)) if ranks else []
     yield from check_machine()
     yield from compared

@@ -37,7 +37,7 @@ def draw_hit_rates(path: Path, table: pd.DataFrame) -> None:
     if x == "size" and fixed and differing(table, ["graph"]) and "degree_skew" in table:
         table = table.assign(skew=100 * table["degree_skew"])
         made = table["synthetic"].map({True: "synthetic graphs", False: "real graphs"})
-        label = "edges that leave the top 1% of the vertices (%)"
+        label = "edges that leave the top 1% of the nodes (%)"
         table, apart = table.assign(graph=made), ["graph"]
         draw_lines(
             path,
@@ -61,9 +61,9 @@ def draw_partitions(path: Path, table: pd.DataFrame) -> None:
     table = table.assign(excess=100 * (table["balance"] - 1))
     x, other = ("parts", "hops") if differing(table, ["parts"]) else ("hops", "parts")
     measures = [
-        Measure("copies_per_vertex", "copies a vertex"),
+        Measure("copies_per_vertex", "copies a node"),
         Measure("excess", "largest part above the mean (%)"),
-        Measure("vertices_pruned", "share of vertices pruned"),
+        Measure("vertices_pruned", "share of nodes pruned"),
         Measure("edges_pruned", "share of edges pruned"),
         Measure("seconds", "time (s)", ("min_seconds", "max_seconds"), log=True),
     ]

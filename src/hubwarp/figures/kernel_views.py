@@ -100,7 +100,7 @@ def draw_fusion(path: Path, table: pd.DataFrame) -> None:
 
 
 def draw_assignment(path: Path, table: pd.DataFrame) -> None:
-    """A line for each number of vertices, so the graphs' names give way to what they are."""
+    """A line for each number of nodes, so the graphs' names give way to what they are."""
     kernel = table["method"].str.split().str[0].replace("TLPGNN", "plain TLPGNN")
     pooled = [
         _over(rows, rows["method"].str.endswith("hardware")).query(
@@ -109,9 +109,7 @@ def draw_assignment(path: Path, table: pd.DataFrame) -> None:
         for _, rows in groups(table.assign(kernel=kernel), ["kernel"])
     ]
     table = pd.concat(pooled)
-    table["graph"] = list(
-        map(marked, table["nodes"].map("{:,} vertices".format), table["synthetic"])
-    )
+    table["graph"] = list(map(marked, table["nodes"].map("{:,} nodes".format), table["synthetic"]))
     table["degree"] = table["edges"] / table["nodes"]
     measure = Measure("ratio", "time, software over hardware", _RATIO, level=1)
     title = _title("Mean aggregation", table)

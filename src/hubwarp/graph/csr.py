@@ -22,7 +22,7 @@ def offsets(lengths: np.ndarray) -> np.ndarray:
 
 
 def top_percent_share(degree: np.ndarray) -> float:
-    """A measure of skew: the share of the edges at the hundredth of the vertices with the most."""
+    """A measure of skew: the share of the edges at the hundredth of the nodes with the most."""
     return int(np.sort(degree)[-len(degree) // 100 :].sum()) / max(int(degree.sum()), 1)
 
 
@@ -75,7 +75,7 @@ class Csr:
         return total
 
     def out_degree(self) -> np.ndarray:
-        """How many rows read each vertex."""
+        """How many rows read each node."""
         counts = np.zeros(self.num_nodes, np.int64)
         native.count_ids(self.indices, counts, thread_budget())
         return counts
@@ -119,7 +119,7 @@ class Csr:
         )
 
     def depths(self, seeds: np.ndarray, hops: int) -> np.ndarray:
-        """The fewest hops in which a seed reads each vertex, or -1 if that is over `hops`."""
+        """The fewest hops in which a seed reads each node, or -1 if that is over `hops`."""
         depth = np.empty(self.num_nodes, np.int32)
         native.depths(self.indptr, self.indices, as_ids(seeds), hops, depth, thread_budget())
         return depth

@@ -19,7 +19,7 @@ _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
 class Graph:
-    """Directed edges from `num_sources` vertices to `num_targets`, arranged for the kernels.
+    """Directed edges from `num_sources` nodes to `num_targets`, arranged for the kernels.
 
     Make one with `from_edge_index`. It owns its arrays and never changes.
     """
@@ -41,7 +41,7 @@ class Graph:
 
         Args:
             edge_index: [2, edges] of integers; row 0 holds the sources and row 1 the targets.
-            num_nodes: the number of vertices, or (sources, targets) for a bipartite graph. By
+            num_nodes: the number of nodes, or (sources, targets) for a bipartite graph. By
                 default, one more than the highest id.
         """
         graph = cls.from_edges(edge_index, num_nodes)
@@ -163,7 +163,7 @@ def _checked_sizes(edge_index: Tensor, num_nodes: int | tuple[int, int] | None) 
         ("source", "target"), (num_sources, num_targets), lowest, highest, strict=True
     ):
         if not 0 <= size < MAX_NODES:
-            raise ValueError(f"a graph has 0 to {MAX_NODES - 1:,} vertices, not {size:,}")
+            raise ValueError(f"a graph has 0 to {MAX_NODES - 1:,} nodes, not {size:,}")
         if low < 0 or high >= size:
             raise IndexError(
                 f"edge_index names {side} {low if low < 0 else high}, but there are {size} "
@@ -185,7 +185,7 @@ def checked_ids(
     if nodes.ndim != 1 or (len(nodes) and nodes.dtype.kind not in "iu"):
         raise TypeError(f"{name} must be a list of ids, or a mask of length {num_nodes}")
     if len(outside := nodes[(nodes < 0) | (nodes >= num_nodes)]):
-        raise IndexError(f"{name} names {outside[0]}, but the graph has {num_nodes} vertices")
+        raise IndexError(f"{name} names {outside[0]}, but the graph has {num_nodes} nodes")
     if len(nodes) == num_nodes > 2 and nodes.max() <= 1:
         raise ValueError(f"{name} is a 0 or 1 for each node; if it is a mask, use .bool()")
     if not repeats and len(np.unique(nodes)) != len(nodes):

@@ -59,14 +59,14 @@ def in_place(tensor: Tensor, device: torch.device, *, read_only: bool = True) ->
         try:
             with torch.cuda.device(device):
                 known = _registered[key] = Registration(storage, read_only)
-        except RuntimeError:  # Not every card can map memory read-only. A read-only map then fails.
+        except RuntimeError:  # Not every GPU can map memory read-only. A read-only map then fails.
             return in_place(tensor, device, read_only=False) if read_only else None
     known.readers.add(device)
     return Readable(tensor.data_ptr() + known.shift, known)
 
 
 def pinned_copy(tensor: Tensor, device: torch.device) -> Readable | None:
-    """For a large tensor that is refused in place: writable memory, which every card can map.
+    """For a large tensor that is refused in place: writable memory, which every GPU can map.
 
     None if the host refuses that too. `pin_memory` would round the size up to a power of two.
     """

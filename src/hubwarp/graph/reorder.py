@@ -1,4 +1,4 @@
-"""The reorder stage: renumber the vertices so that the most often read come first."""
+"""The reorder stage: renumber the nodes so that the most often read come first."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +16,7 @@ from hubwarp.runtime.threads import map_ahead
 
 
 def reorder(store_dir: Path, out: Path) -> None:
-    """Copies a store with its vertices by descending out-degree; ties keep their order."""
+    """Copies a store with its nodes by descending out-degree; ties keep their order."""
     store = GraphStore(store_dir)
     old = store.csr
     order = _descending(old.out_degree())

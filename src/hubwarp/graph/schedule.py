@@ -33,7 +33,7 @@ def piece_length(rows: int, edges: int) -> int:
 
 
 def make_schedule(indptr: Tensor, edges: int, communities: Tensor | None) -> Schedule:
-    """Cuts each hub into equal pieces, so that one vertex cannot hold up a kernel.
+    """Cuts each hub into equal pieces, so that one node cannot hold up a kernel.
 
     With `communities`, tasks run a community at a time, so that the rows which they read are still
     in the cache. The order of the tasks has no effect on any result.
@@ -85,17 +85,17 @@ def queue_schedule(indptr: Tensor, edges: int, out: Schedule, workspace: Workspa
 
 
 # The features of a smaller graph mostly stay in the cache in any order.
-_FEWEST_VERTICES = 2**16
+_FEWEST_NODES = 2**16
 _ROUNDS = 12
 
 
 def find_communities(
-    indptr: Tensor | int, indices: Tensor | int, vertices: int, device: torch.device
+    indptr: Tensor | int, indices: Tensor | int, num_nodes: int, device: torch.device
 ) -> Tensor | None:
-    """int32 [vertices] by label propagation, for a square graph that is large enough to gain."""
-    if vertices < _FEWEST_VERTICES or device.type not in ("cpu", "cuda"):
+    """int32 [nodes] by label propagation, for a square graph that is large enough to gain."""
+    if num_nodes < _FEWEST_NODES or device.type not in ("cpu", "cuda"):
         return None
-    labels = torch.arange(vertices, dtype=torch.int32, device=device)
+    labels = torch.arange(num_nodes, dtype=torch.int32, device=device)
     voted = torch.empty_like(labels)
     for round_ in range(_ROUNDS):
         call_on(
@@ -103,7 +103,7 @@ def find_communities(
             native.vote,
             indptr=indptr,
             indices=indices,
-            vertices=vertices,
+            num_nodes=num_nodes,
             labels=labels,
             next_labels=voted,
             round=round_,

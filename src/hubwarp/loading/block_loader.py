@@ -58,9 +58,9 @@ class BlockLoader(Loader[Feed]):
     """Minibatches of sampled neighbourhoods. Each pass over it is a new epoch, with new draws.
 
     Args:
-        x: [vertices, width] in float32, bfloat16 or float16. It must not change afterwards.
+        x: [nodes, width] in float32, bfloat16 or float16. It must not change afterwards.
         train_nodes: the targets, as ids or a mask. An id that is repeated is a target each time.
-        y: a row for each vertex.
+        y: a row for each node.
         fanouts: neighbours drawn at each hop, from the targets outward; -1 takes all.
         cache: the rows kept on a GPU: a share such as `20%`, memory such as `4GiB`, or `auto`,
             which is what fits in half of the free memory.
@@ -209,7 +209,7 @@ def _check_data(graph: Graph, x: Tensor, y: Tensor | None) -> None:
     if x.shape[0] != graph.num_targets or x.shape[1] == 0:
         raise ValueError(f"x must have {graph.num_targets} rows and a column, not {list(x.shape)}")
     if y is not None and not (isinstance(y, Tensor) and y.shape[:1] == x.shape[:1]):
-        raise ValueError(f"y must be a tensor with a row for each of the {len(x)} vertices")
+        raise ValueError(f"y must be a tensor with a row for each of the {len(x)} nodes")
 
 
 def _check_settings(fanouts: list[int], policy: str) -> None:

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import get_worker_info
 
-from hubwarp.runtime.devices import find_obstacle, try_card
+from hubwarp.runtime.devices import find_obstacle, try_gpu
 from hubwarp.sampling.steps import shuffled
 
 Opened = TypeVar("Opened")
@@ -117,7 +117,7 @@ def _resolve(wanted: torch.device | str | None) -> torch.device:
         raise ValueError(f"hubwarp has kernels for the CPU and CUDA, not for {device.type}")
     if (obstacle := find_obstacle()) is None:
         device = torch.empty(0, device=device).device
-        obstacle = try_card(device)
+        obstacle = try_gpu(device)
     if obstacle is None:
         return device
     if not auto:

@@ -33,7 +33,7 @@ class WorkerConfig(NamedTuple):
     fanouts: list[int]
     threads: int
     uncached: np.ndarray
-    """bool [vertices]."""
+    """bool [nodes]."""
 
 
 def unpack(buffer: SharedBuffer, entries: list[Entry], hops: int) -> tuple[Draw, np.ndarray]:

@@ -153,13 +153,13 @@ def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float
 
 
 def _loop_weights(graph: Graph, weight: Tensor | None, fill: float) -> Tensor:
-    """[sources]: the weight of a vertex's last loop, or `fill` if it has none."""
+    """[sources]: the weight of a node's last loop, or `fill` if it has none."""
     filled = torch.full((graph.num_sources,), fill, dtype=torch.float32, device=graph.device)
     if weight is not None and isinstance(graph, EdgeList):  # It takes the heaviest.
         heaviest = graph.reduce(weight.where(graph.sources == graph.targets, -1), largest=True)
         return heaviest.where(heaviest >= 0, filled)
     if weight is None or (places := graph.loops()).shape[0] == 0:
         return filled
-    vertices = graph.incoming.indices[places].long()
-    last = places.new_full(filled.shape, -1).scatter_reduce(0, vertices, places, "amax")
+    nodes = graph.incoming.indices[places].long()
+    last = places.new_full(filled.shape, -1).scatter_reduce(0, nodes, places, "amax")
     return torch.where(last >= 0, weight.index_select(0, last.clamp(min=0)), filled)

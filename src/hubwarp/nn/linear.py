@@ -14,7 +14,7 @@ class _Lazy(nn.LazyLinear):
     def __init__(self, outputs: int, bias: bool) -> None:
         super().__init__(outputs, bias)
         if bias:  # As in PyG, so that either loads the other's state dict before a first call.
-            self.bias = nn.Parameter(torch.zeros(outputs))
+            self.register_parameter("bias", nn.Parameter(torch.zeros(outputs)))
 
     def initialize_parameters(self, input: Tensor) -> None:
         if isinstance(self.weight, nn.UninitializedParameter):

@@ -1,4 +1,4 @@
-"""Reducing each vertex's in-neighbours."""
+"""Reducing each node's in-neighbours."""
 
 from torch import Tensor
 

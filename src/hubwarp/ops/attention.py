@@ -231,7 +231,7 @@ def attention(
             [1, heads, width], whose products with the rows of `x` are the scores; the targets are
             then the first of the sources.
         dropout: the share of coefficients that are dropped, after the softmax.
-        loops: whether the graph's loops give way to exactly one at each vertex.
+        loops: whether the graph's loops give way to exactly one at each node.
         seed: int64 [1], for dropout; by default it is drawn from torch's generator.
     """
     seed = dropout_seed(graph, dropout, seed)

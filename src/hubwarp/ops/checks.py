@@ -17,7 +17,7 @@ def check_matrix(x: Tensor, name: str = "x") -> None:
     if x.dtype not in (torch.float32, torch.bfloat16, torch.float16):
         raise TypeError(f"{name} must be float32, bfloat16 or float16, not {x.dtype}; use .float()")
     if x.dim() != 2:
-        raise ValueError(f"{name} must have shape [vertices, width], not {list(x.shape)}")
+        raise ValueError(f"{name} must have shape [nodes, width], not {list(x.shape)}")
     if x.device.type not in ("cpu", "cuda"):
         raise ValueError(f"hubwarp has kernels for the CPU and CUDA, not for {x.device.type}")
 

@@ -25,7 +25,7 @@ class ThreadLayout(NamedTuple):
 
 @contextmanager
 def assignment(name: str) -> Iterator[None]:
-    """Chooses, inside the block, how a GPU's warps get their vertices. Results stay the same.
+    """Chooses, inside the block, how a GPU's warps get their nodes. Results stay the same.
 
     `hardware` leaves it to the block scheduler, `software` has warps take them from a task pool,
     `paper` is TLPGNN's rule for choosing between the two, and `auto` is hubwarp's.

@@ -142,7 +142,7 @@ def weighted_sum(
     """`target_scale[v] * sum(edge_weight[e] * source_scale[u] * x[u]) + self_scale[v] * x[v]`.
 
     The caller has checked `x`. The factors are float32 and on the graph's device, with
-    `edge_weight` in the order of the incoming edges, and `self_scale` for the first vertices only,
+    `edge_weight` in the order of the incoming edges, and `self_scale` for the first nodes only,
     which are both sources and targets.
     """
     factors = (edge_weight, source_scale, target_scale, self_scale)

@@ -1,1 +1,1 @@
-"""Dividing the training vertices among the ranks."""
+"""Dividing the training nodes among the ranks."""

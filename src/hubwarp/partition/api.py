@@ -20,11 +20,11 @@ class Part:
     """All ids are those of the graph that was divided, and all tensors are on its device."""
 
     train_nodes: Tensor
-    """The vertices that this part trains, ascending."""
+    """The nodes that this part trains, ascending."""
     nodes: Tensor
     """Those, and all that they read within `hops`, ascending."""
     edges: Tensor
-    """The in-edges of the vertices less than `hops` from a training vertex, as ascending columns
+    """The in-edges of the nodes less than `hops` from a training node, as ascending columns
     of the `edge_index`."""
     graph: Graph
     """Those edges, in that order."""
@@ -37,10 +37,10 @@ def partition_graph(
     hops: int,
     method: str = "auto",
 ) -> list[Part]:
-    """Divides the training vertices, so that sampling `hops` deep never leaves a part.
+    """Divides the training nodes, so that sampling `hops` deep never leaves a part.
 
     Args:
-        train_nodes: distinct vertex ids, or a boolean mask over all vertices.
+        train_nodes: distinct node ids, or a boolean mask over all nodes.
         method: `pagraph`, `stream`, `metis`, `hash`, or `auto`, which is one of the first two.
     """
     check_graph(graph)

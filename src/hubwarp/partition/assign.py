@@ -1,4 +1,4 @@
-"""Which part trains each training vertex."""
+"""Which part trains each training node."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from hubwarp.runtime.host import thread_budget
 
 METHODS = ("auto", "pagraph", "stream", "metis", "hash")
 
-# Training vertices times edges. PaGraph's rule takes some seconds there, and grows with both.
+# Training nodes times edges. PaGraph's rule takes some seconds there, and grows with both.
 _MOST_FOR_PAGRAPH = 5e11
 
 
@@ -26,7 +26,7 @@ def resolve(method: str, csr: Csr, num_train: int, parts: int, hops: int) -> str
 
 
 def assign(csr: Csr, train: np.ndarray, parts: int, hops: int, method: str) -> list[np.ndarray]:
-    """Each part's training vertices, ascending. `train` must be distinct ids of the graph."""
+    """Each part's training nodes, ascending. `train` must be distinct ids of the graph."""
     train, method = np.sort(as_ids(train)), resolve(method, csr, len(train), parts, hops)
     if parts == 1 or len(train) == 0:
         return [train] * parts
@@ -47,7 +47,7 @@ def _by_pagraph(csr: Csr, train: np.ndarray, parts: int, hops: int) -> np.ndarra
     order = np.argsort(-csr.out_degree()[train], kind="stable")
     visits, chosen = train[order], np.empty(len(train), np.int32)
     greedy = native.PaGraph(csr.indptr, csr.indices, visits, parts, hops, thread_budget())
-    with progress("partition", len(train), "vertices") as advance:
+    with progress("partition", len(train), "nodes") as advance:
         while assigned := greedy.advance(chosen):
             advance(assigned)
     owners = np.empty_like(chosen)
@@ -62,13 +62,13 @@ def _by_own(method: Plugin, csr: Csr, train: np.ndarray, parts: int, hops: int) 
     if owners.shape != train.shape or not np.isin(owners, np.arange(parts)).all():
         raise HubwarpError(
             f"{method} gives the shape {owners.shape}, or a part that does not exist; return a "
-            f"part from 0 to {parts - 1} for each of the {len(train)} training vertices"
+            f"part from 0 to {parts - 1} for each of the {len(train)} training nodes"
         )
     return owners
 
 
 def _by_hash(train: np.ndarray, parts: int) -> np.ndarray:
-    """Deals the vertices out in the order of a multiplicative hash: even, and blind to edges."""
+    """Deals the nodes out in the order of a multiplicative hash: even, and blind to edges."""
     owners = np.empty(len(train), np.int32)
     order = np.argsort(train.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
     owners[order] = np.arange(len(train)) % parts

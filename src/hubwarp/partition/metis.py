@@ -1,4 +1,4 @@
-"""METIS's cut of the whole graph, with the training vertices weighing nearly all."""
+"""METIS's cut of the whole graph, with the training nodes weighing nearly all."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A part: all that its training vertices read within L hops, and nothing else."""
+"""A part: all that its training nodes read within L hops, and nothing else."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from hubwarp.runtime.host import thread_budget
 
 
 class PartSizes(Fields):
-    """How many training vertices, vertices and edges a part holds."""
+    """How many training nodes, nodes and edges a part holds."""
 
     train: int
     nodes: int
@@ -80,7 +80,7 @@ class StoredPart:
 
 
 def prune(csr: Csr, train: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices that a part holds, and the length of every row in it.
+    """The nodes that a part holds, and the length of every row in it.
 
     Those at depth `hops` are only read, so they keep no in-edges. The rest keep all, in order.
     """

@@ -62,4 +62,4 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
         )
         PARTITION.write(folder, meta)
     copies = meta.copies_per_vertex
-    log.info("%s made %d parts of %d hops, %.2f copies a vertex", method, parts, hops, copies)
+    log.info("%s made %d parts of %d hops, %.2f copies a node", method, parts, hops, copies)

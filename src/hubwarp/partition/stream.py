@@ -21,7 +21,7 @@ def by_stream(csr: Csr, train: np.ndarray, parts: int, hops: int) -> np.ndarray:
         for price in _PRICES:
             stream.run(as_ids(rng.permutation(len(train))), owners, price / share)
             advance(1)
-    # At a price above every cost, one pass leaves the parts within a vertex of each other.
+    # At a price above every cost, one pass leaves the parts within a node of each other.
     while np.ptp(np.bincount(owners, minlength=parts)) > max(1, _MOST_UNEVEN * share):
         price *= 3
         stream.run(as_ids(rng.permutation(len(train))), owners, price / share)

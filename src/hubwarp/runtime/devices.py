@@ -9,13 +9,13 @@ import torch
 from hubwarp._native import convolve, gather, peers
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.runtime.driver import find_driver, has_card_on_bus
+from hubwarp.runtime.driver import find_driver, has_gpu_on_bus
 
-_OLDEST_CARD = (7, 5)
+_OLDEST_GPU = (7, 5)
 _LEAST_DRIVER = {12: 525, 13: 580}  # For each major version of CUDA.
 _SLURM_GRANTS = ("SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 _REBUILD = "build hubwarp again (`make rebuild`, or pip install)"
-# CUDA's words for kernels that were built for other cards, and for a newer driver.
+# CUDA's words for kernels that were built for other GPUs, and for a newer driver.
 _NO_KERNEL = ("no kernel image", "invalid device function", "device kernel image is invalid")
 _TOO_NEW = ("unsupported toolchain", "driver version is insufficient")
 
@@ -33,12 +33,12 @@ def find_obstacle() -> Obstacle | None:
     """What keeps this process from all GPUs. It makes no CUDA context."""
     with warnings.catch_warnings(action="ignore"):  # Of an old driver, which is named below.
         torch_finds_one = torch.cuda.is_available()
-    if torch_finds_one and peers.count_cards():
+    if torch_finds_one and peers.count_gpus():
         return None
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return Obstacle("CUDA_VISIBLE_DEVICES hides every GPU", "unset it", is_fault=False)
     driver = find_driver()
-    if driver is None and has_card_on_bus():
+    if driver is None and has_gpu_on_bus():
         remedy = "install it; give a container docker's --gpus all or apptainer's --nv"
         return Obstacle("there is a GPU, but NVIDIA's driver is not found", remedy)
     if driver and driver.fault:
@@ -56,8 +56,8 @@ def find_obstacle() -> Obstacle | None:
     return _too_new()
 
 
-def try_card(device: torch.device) -> Obstacle | None:
-    """Launches a kernel of torch's and one of hubwarp's, which makes the card's CUDA context."""
+def try_gpu(device: torch.device) -> Obstacle | None:
+    """Launches a kernel of torch's and one of hubwarp's, which makes the GPU's CUDA context."""
     try:
         rows = torch.zeros(2, dtype=torch.int32, device=device)
     except RuntimeError as error:
@@ -90,7 +90,7 @@ def obstacle_behind(error: RuntimeError, device: torch.device) -> Obstacle | Non
     return _too_old(device) or Obstacle(cause, f"set CUDAARCHS={major}{minor} and {_REBUILD}")
 
 
-def count_cards(wanted: str, key: str) -> int:
+def count_gpus(wanted: str, key: str) -> int:
     """The GPUs to use, for the value `wanted` of the config's `key`. It makes no CUDA context."""
     if wanted == "cpu":
         return 0
@@ -102,9 +102,9 @@ def count_cards(wanted: str, key: str) -> int:
 
 def choose_device(wanted: str, key: str, local_rank: int) -> torch.device:
     """A rank's device. A GPU has been tried, and is CUDA's current one."""
-    if cards := count_cards(wanted, key):
+    if cards := count_gpus(wanted, key):
         device = torch.device("cuda", local_rank % cards)
-        if (obstacle := try_card(device)) is None:
+        if (obstacle := try_gpu(device)) is None:
             torch.cuda.set_device(device)
             return device
         _settle_for_cpu(obstacle, wanted, key)
@@ -156,9 +156,9 @@ def _too_new() -> Obstacle:
 
 
 def _too_old(device: torch.device) -> Obstacle | None:
-    if torch.cuda.get_device_capability(device) >= _OLDEST_CARD:
+    if torch.cuda.get_device_capability(device) >= _OLDEST_GPU:
         return None
-    remedy = "choose a newer card with CUDA_VISIBLE_DEVICES or, on a cluster, with gpu_type"
+    remedy = "choose a newer GPU with CUDA_VISIBLE_DEVICES or, on a cluster, with gpu_type"
     return Obstacle(f"{_describe(device)} is older than sm_75", remedy)
 
 

@@ -36,7 +36,7 @@ def find_driver() -> Driver | None:
     return Driver(cuda, 0, name.value.decode() if name.value else f"error {status}")
 
 
-def has_card_on_bus() -> bool:
+def has_gpu_on_bus() -> bool:
     """Whether Linux sees a GPU of NVIDIA's, with or without a driver."""
     return any(
         vendor.read_text().strip() == _NVIDIA

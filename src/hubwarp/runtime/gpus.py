@@ -15,30 +15,30 @@ from hubwarp._native import peers
 from hubwarp.files import digest, locked
 from hubwarp.progress import log
 
-# From the workflow to its jobs. They cannot count the cards themselves: CUDA reads its variable
+# From the workflow to its jobs. They cannot count the GPUs themselves: CUDA reads its variable
 # only once.
-_POOL, _VISIBLE = "HUBWARP_CARD_POOL", "CUDA_VISIBLE_DEVICES"
+_POOL, _VISIBLE = "HUBWARP_GPU_POOL", "CUDA_VISIBLE_DEVICES"
 _SECONDS_BETWEEN_TRIES = 0.2
 
-JOBS_A_CARD = 4
-"""The most small jobs that share a card. Each has a CUDA context of its own."""
+JOBS_A_GPU = 4
+"""The most small jobs that share a GPU. Each has a CUDA context of its own."""
 
 
-def visible_cards() -> list[str]:
+def visible_gpus() -> list[str]:
     """As CUDA_VISIBLE_DEVICES names them. CUDA stops at the first name that it does not know."""
-    count = peers.count_cards()
+    count = peers.count_gpus()
     named = os.environ.get(_VISIBLE) or ",".join(map(str, range(count)))
     return [name.strip() for name in named.split(",")][:count]
 
 
-def offer_cards(cards: list[str], locks: Path) -> None:
-    """Has the jobs that this process starts take turns at these cards."""
+def offer_gpus(cards: list[str], locks: Path) -> None:
+    """Has the jobs that this process starts take turns at these GPUs."""
     os.environ[_POOL] = json.dumps({"cards": cards, "locks": str(locks.resolve())})
 
 
 @contextmanager
-def leased_cards(wanted: int) -> Iterator[None]:
-    """Waits for that many of the offered cards, or all if there are fewer, and hides the rest.
+def leased_gpus(wanted: int) -> Iterator[None]:
+    """Waits for that many of the offered GPUs, or all if there are fewer, and hides the rest.
 
     It must come before any use of CUDA. Without an offer it does nothing. A kill ends the lease.
     """
@@ -50,7 +50,7 @@ def leased_cards(wanted: int) -> Iterator[None]:
     (folder := Path(pool["locks"])).mkdir(parents=True, exist_ok=True)
     with ExitStack() as leases:
         files = {card: leases.enter_context((folder / digest(card)).open("a")) for card in cards}
-        with locked(folder / "queue"):  # Two jobs with half of their cards would wait for ever.
+        with locked(folder / "queue"):  # Two jobs with half of their GPUs would wait for ever.
             while len(held) < min(wanted, len(cards)):
                 free = (card for card in cards if card not in held and _try_lock(files[card]))
                 if card := next(free, None):
@@ -61,10 +61,10 @@ def leased_cards(wanted: int) -> Iterator[None]:
         yield
 
 
-def share_a_card() -> None:
-    """As `leased_cards(1)`, but beside other small jobs, and until this process ends.
+def share_a_gpu() -> None:
+    """As `leased_gpus(1)`, but beside other small jobs, and until this process ends.
 
-    A process keeps its CUDA context between jobs, so `leased_cards` waits for its end.
+    A process keeps its CUDA context between jobs, so `leased_gpus` waits for its end.
     """
     pool = json.loads(os.environ.get(_POOL) or "{}")
     if pool.get("cards"):
@@ -72,8 +72,8 @@ def share_a_card() -> None:
         _show_only([card])
 
 
-def cards_are_awaited() -> bool:
-    """Whether this process shares a card while a job waits for some. It should then end."""
+def gpus_are_awaited() -> bool:
+    """Whether this process shares a GPU while a job waits for some. It should then end."""
     if not _shared_lease.cache_info().currsize:
         return False
     with Path(json.loads(os.environ[_POOL])["locks"], "queue").open("a+") as queue:
@@ -82,11 +82,11 @@ def cards_are_awaited() -> bool:
 
 @cache
 def _shared_lease(cards: tuple[str, ...], folder: Path) -> tuple[str, ExitStack]:
-    """The card with the first free slot, and the open files that hold the two."""
+    """The GPU with the first free slot, and the open files that hold the two."""
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / "queue"):
         while True:
-            for slot, card in itertools.product(range(JOBS_A_CARD), cards):
+            for slot, card in itertools.product(range(JOBS_A_GPU), cards):
                 with ExitStack() as files:
                     whole = files.enter_context((folder / digest(card)).open("a+"))
                     own = files.enter_context((folder / digest([card, slot])).open("a"))
@@ -108,7 +108,7 @@ def _try_lock(file: IO[str], kind: int = fcntl.LOCK_EX) -> bool:
     except OSError:
         log.warning(
             "%s is on a disk without file locks, so jobs may land on the same GPU; allow only as "
-            "many cards in %s as a run has ranks",
+            "many GPUs in %s as a run has ranks",
             *(Path(file.name).parent, _VISIBLE),
         )
     return True

@@ -24,7 +24,7 @@ class Job(Section):
 
 
 def parts_needed(settings: Settings) -> int:
-    """With a global shuffle any rank may train any vertex, so all share one part."""
+    """With a global shuffle any rank may train any node, so all share one part."""
     return settings.train.ranks if settings.sampler.shuffle == "local" else 1
 
 

@@ -14,7 +14,7 @@ from hubwarp.files import digest
 from hubwarp.progress import log_file, log_to
 from hubwarp.runtime import rank
 from hubwarp.runtime.cluster import HostAddress, free_port, report_line, slurm_address, srun
-from hubwarp.runtime.gpus import leased_cards, share_a_card
+from hubwarp.runtime.gpus import leased_gpus, share_a_gpu
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.processes import ending
@@ -40,9 +40,9 @@ def launch(stage: str, job: Job, address: HostAddress | None = None) -> None:
         return
     cards = train.ranks // train.hosts * (job.settings.wanted_device[0] != "cpu")
     if cards and can_share(job.store, job.settings):
-        share_a_card()
+        share_a_gpu()
         cards = 0
-    with leased_cards(cards):
+    with leased_gpus(cards):
         if train.ranks > 1 or address:
             start_ranks(stage, job, address)
         else:

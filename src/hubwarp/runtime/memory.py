@@ -37,7 +37,7 @@ def rows_that_fit(allowed: int, peak: int, staging: int, row_bytes: int, nodes: 
 def chunk_bytes(world: World) -> int:
     """The most input that one evaluation chunk holds. All ranks call this, and get the same.
 
-    Chunks decide how results round, so this follows from the card and the limit, and never from
+    Chunks decide how results round, so this follows from the GPU and the limit, and never from
     what happens to be free.
     """
     size = _CPU_CHUNK

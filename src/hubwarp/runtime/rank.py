@@ -7,7 +7,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from hubwarp.errors import EXPECTED, explain, naming_a_full_card
+from hubwarp.errors import EXPECTED, explain, naming_a_full_gpu
 from hubwarp.progress import log, log_to
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.processes import spare_the_collector
@@ -40,7 +40,7 @@ def main() -> None:
         log_to(Path(log_path) if log_path else None)
         if rank != "0":
             log.setLevel(logging.WARNING)
-        with naming_a_full_card():
+        with naming_a_full_gpu():
             run(stage, Job.model_validate_json(job), distributed=True)
         log_peak(f"rank {rank}")
         return

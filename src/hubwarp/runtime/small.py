@@ -44,7 +44,7 @@ def is_small(store: Path, settings: Settings) -> bool:
 
 
 def can_share(store: Path, settings: Settings) -> bool:
-    """Whether a job may follow others in a process, and run beside them on a card."""
+    """Whether a job may follow others in a process, and run beside them on a GPU."""
     sampler, train = settings.sampler, settings.train
     own_code = Plugin.named(settings.cache.policy)
     has_helpers = train.ranks > 1 or sampler.workers or sampler.threads

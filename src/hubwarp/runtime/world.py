@@ -81,7 +81,7 @@ class World(NamedTuple):
 
 
 def sharing(cards: list[str | None], rank: int, host_size: int) -> tuple[int, str]:
-    """From each rank's card, or None: how many ranks share this one's device, and the backend."""
+    """From each rank's GPU, or None: how many ranks share this one's device, and the backend."""
     if not any(cards):
         return host_size, "gloo"
     if not all(cards):
@@ -89,7 +89,7 @@ def sharing(cards: list[str | None], rank: int, host_size: int) -> tuple[int, st
             f"rank {cards.index(None)} finds no GPU, while others do; give every host a GPU, or "
             "set train.device to cpu"
         )
-    # NCCL takes no two ranks on one card.
+    # NCCL takes no two ranks on one GPU.
     return cards.count(cards[rank]), "nccl" if len(set(cards)) == len(cards) else "gloo"
 
 
@@ -149,7 +149,7 @@ def _connect(device: torch.device, limit: int | None) -> World:
 
 def _explain_no_memory(world: World, train: TrainSettings, error: Exception) -> str:
     request = str(error).partition("Tried to allocate ")[2].partition(". ")[0] or "more"
-    bound, remedy = "the card had no more", ""
+    bound, remedy = "the GPU had no more", ""
     if world.limit is not None:
         bound = f"train.memory_limit of {train.memory_limit} leaves it {format_bytes(world.limit)}"
         remedy = "raise train.memory_limit, or "

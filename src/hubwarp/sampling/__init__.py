@@ -1,1 +1,1 @@
-"""Minibatches: which vertices, and which of their edges."""
+"""Minibatches: which nodes, and which of their edges."""

@@ -38,7 +38,7 @@ class DeviceSampler:
 
     Unless `resident`, a GPU reads from the host those edges that are not `cached`.
 
-    `in_weight` is that of each vertex in the whole graph. Only GCN needs it.
+    `in_weight` is that of each node in the whole graph. Only GCN needs it.
     """
 
     def __init__(
@@ -116,7 +116,7 @@ class DeviceSampler:
             capacity=most,
             size=batch.live_inputs,
             position=self._position,
-            by_vertex=in_weight,
+            by_id=in_weight,
             by_node=batch.in_weight,
         )
         if hidden and in_weight:

@@ -85,7 +85,7 @@ def keys_of(counters: Sequence[int], count: int) -> np.ndarray:
 
 
 class CpuSampler:
-    """Samples without replacement. A draw depends on the counters, the hop and the vertex alone."""
+    """Samples without replacement. A draw depends on the counters, the hop and the node alone."""
 
     def __init__(self, csr: Csr, whole: Csr, threads: int, *, edge_ids: bool = False) -> None:
         """`csr` is sampled. It may be a part of `whole`, whose degrees the draws carry."""
@@ -101,7 +101,7 @@ class CpuSampler:
         counters: Sequence[int] = (),
         hidden: Hidden = NOTHING_HIDDEN,
     ) -> Draw:
-        """Each hop draws anew for every vertex reached so far. A target may be repeated."""
+        """Each hop draws anew for every node reached so far. A target may be repeated."""
         nodes, hops, edge_ids = as_ids(targets), [], []
         for fanout, key in zip(
             fanouts, keys_of(counters, len(fanouts)).view(np.uint64), strict=True

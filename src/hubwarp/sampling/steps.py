@@ -15,7 +15,7 @@ class Examples(Protocol):
 
 
 def step_sizes(shares: Sequence[int], batch_size: int, global_batch_size: int | None) -> np.ndarray:
-    """[ranks, steps]: how each rank's share of the training vertices falls into batches.
+    """[ranks, steps]: how each rank's share of the training nodes falls into batches.
 
     All ranks take the same number of steps, since each step exchanges gradients. A rank whose
     share has run out takes empty ones.
@@ -24,7 +24,7 @@ def step_sizes(shares: Sequence[int], batch_size: int, global_batch_size: int | 
     if global_batch_size is None:
         steps = -(-share.max() // batch_size)
         return np.diff(np.minimum(np.arange(steps + 1) * batch_size, share), axis=1)
-    # Dealing all ranks' vertices round the steps leaves no step short, let alone empty.
+    # Dealing all ranks' nodes round the steps leaves no step short, let alone empty.
     steps = -(-share.sum() // global_batch_size)
     dealt = np.concatenate([[0], share.cumsum()])[:, None]
     return np.diff((dealt + steps - 1 - np.arange(steps)) // steps, axis=0)

@@ -14,7 +14,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset, SyntheticSource
 from hubwarp.datasets.layout import source_files
 from hubwarp.graph.store import STORE
-from hubwarp.runtime.gpus import JOBS_A_CARD
+from hubwarp.runtime.gpus import JOBS_A_GPU
 from hubwarp.runtime.host import MOST_PINNED
 from hubwarp.runtime.small import can_share, is_small
 from hubwarp.studies.plan import GraphJob, PartitionJob
@@ -162,15 +162,15 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
 
 
 def local_threads(settings: Settings, cores: int, cards: int, store: Path | None = None) -> int:
-    """On one machine, a job's share of the cores is its share of the cards.
+    """On one machine, a job's share of the cores is its share of the GPUs.
 
     One that times its phases, or that works on the CPU, takes them all and so runs alone. But if
-    its `store` makes it small, it takes a core for each rank, or a part of a card's share.
+    its `store` makes it small, it takes a core for each rank, or a part of a GPU's share.
     """
     sampler, train = settings.sampler, settings.train
     if cards and settings.wanted_device[0] != "cpu":
         if store and can_share(store, settings):
-            return math.ceil(cores / (cards * JOBS_A_CARD))
+            return math.ceil(cores / (cards * JOBS_A_GPU))
     elif store and is_small(store, settings):
         return cores if sampler.workers or sampler.threads or train.time_phases else train.ranks
     on_cpu = settings.wanted_device[0] == "cpu" or sampler.device == "cpu" or sampler.workers

@@ -23,7 +23,7 @@ from hubwarp.errors import HubwarpError, suggest
 from hubwarp.evaluation.records import finished_runs
 from hubwarp.files import digest
 from hubwarp.pins import pinned
-from hubwarp.runtime.gpus import visible_cards
+from hubwarp.runtime.gpus import visible_gpus
 from hubwarp.runtime.job import parts_needed, probed_settings
 from hubwarp.studies.cells import cells
 from hubwarp.studies.columns import MEASURED, TEXT, varying
@@ -319,7 +319,7 @@ class Plan:
                 raise HubwarpError(f"{where}.y: {figure.y} is not numbers; use it as x or hue")
 
     def _has_gpu(self) -> bool:
-        return self._only_names or (convolve.with_cuda if self.cluster else bool(visible_cards()))
+        return self._only_names or (convolve.with_cuda if self.cluster else bool(visible_gpus()))
 
     def _check_device(self, device: str, where: str) -> None:
         """Whether there is a GPU is left to the job, which may run on another machine."""

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from importlib import import_module
 
-from hubwarp.runtime.gpus import cards_are_awaited
+from hubwarp.runtime.gpus import gpus_are_awaited
 from hubwarp.runtime.warm.client import STARTED
 from hubwarp.runtime.warm.start import ALONE
 
@@ -27,7 +27,7 @@ def work(server: socket.socket, group: str) -> None:
         except SystemExit as end:
             if end.code:
                 raise
-        if group == ALONE or cards_are_awaited():
+        if group == ALONE or gpus_are_awaited():
             return
         gc.collect()
         if torch := sys.modules.get("torch"):

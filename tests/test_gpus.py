@@ -16,18 +16,18 @@ from hubwarp.studies.needs import local_threads
 
 JOB = """
 import os, sys
-from hubwarp.runtime.gpus import leased_cards
-with leased_cards(int(sys.argv[1])):
+from hubwarp.runtime.gpus import leased_gpus
+with leased_gpus(int(sys.argv[1])):
     print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
     sys.stdin.read()
 """
 SMALL_JOB = """
 import os, sys, time
-from hubwarp.runtime.gpus import cards_are_awaited, share_a_card
-share_a_card()
-share_a_card()
-print(os.environ["CUDA_VISIBLE_DEVICES"], cards_are_awaited(), flush=True)
-while not cards_are_awaited():
+from hubwarp.runtime.gpus import gpus_are_awaited, share_a_gpu
+share_a_gpu()
+share_a_gpu()
+print(os.environ["CUDA_VISIBLE_DEVICES"], gpus_are_awaited(), flush=True)
+while not gpus_are_awaited():
     time.sleep(0.05)
 print("awaited", flush=True)
 sys.stdin.read()
@@ -41,13 +41,13 @@ sys.stdin.read()
 def test_only_the_users_cards_are_visible(monkeypatch, variable, count, expected):
     environment = {} if variable is None else {"CUDA_VISIBLE_DEVICES": variable}
     monkeypatch.setattr(os, "environ", environment)
-    monkeypatch.setattr(cards.peers, "count_cards", lambda: count)
-    assert cards.visible_cards() == expected
+    monkeypatch.setattr(cards.peers, "count_gpus", lambda: count)
+    assert cards.visible_gpus() == expected
 
 
 def test_jobs_get_different_cards_and_wait_for_a_killed_jobs(tmp_path, monkeypatch):
     monkeypatch.setenv(cards._POOL, "")
-    cards.offer_cards(["6", "2", "GPU-a"], tmp_path)
+    cards.offer_gpus(["6", "2", "GPU-a"], tmp_path)
 
     def start(wanted):
         command = [sys.executable, "-c", JOB, str(wanted)]
@@ -66,7 +66,7 @@ def test_jobs_get_different_cards_and_wait_for_a_killed_jobs(tmp_path, monkeypat
 
 def test_small_jobs_spread_over_the_cards_and_a_large_one_waits_for_them(tmp_path, monkeypatch):
     monkeypatch.setenv(cards._POOL, "")
-    cards.offer_cards(["6", "2"], tmp_path)
+    cards.offer_gpus(["6", "2"], tmp_path)
     with ExitStack() as running:
 
         def start(*arguments):
@@ -96,8 +96,8 @@ def test_a_disk_without_locks_is_pointed_out(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr(cards.fcntl, "flock", refuse)
     monkeypatch.setattr(cards.log, "warning", lambda text, *given: warnings.append(text % given))
-    cards.offer_cards(["0", "1"], tmp_path)
-    with cards.leased_cards(1):
+    cards.offer_gpus(["0", "1"], tmp_path)
+    with cards.leased_gpus(1):
         assert "jobs may land on the same GPU" in warnings[0]
 
 
@@ -152,4 +152,4 @@ def test_which_jobs_are_small(tmp_path, graph, text, small, shares, on_cpu, on_a
 def test_the_cards_are_counted_as_torch_counts_them():
     import torch
 
-    assert len(cards.visible_cards()) == torch.cuda.device_count()
+    assert len(cards.visible_gpus()) == torch.cuda.device_count()
