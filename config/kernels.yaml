@@ -1,5 +1,5 @@
 # The CUDA kernels beside their peers, on synthetic graphs. docs/benchmarks.md has the results.
-# It needs a GPU with about 70 GB for PyG's sake; a method that does not fit is marked as such.
+# It needs a GPU with about 100 GB for PyG's sake; a method that does not fit is marked as such.
 datasets:
   # No communities, so the order of the rows cannot help: the kernels' worst case.
   products-unclustered: {format: synthetic, preset: products-shaped, homophily: 0}

@@ -6,7 +6,7 @@ namespace {
 
 constexpr int kThreads = 1024, kRowsInFlight = 4;
 
-// A team of lanes reads a row at once, so the link sees the fewest and longest requests.
+// A team of lanes reads a row at once, so PCIe sees the fewest and longest requests.
 template <class Unit>
 __global__ void __launch_bounds__(kThreads) pull(CopyArgs args, int lane_bits) {
   const int64_t units = args.row_bytes / sizeof(Unit);

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from hubwarp.cache.division import Table, divide, edge_cache_in, shrunk
+from hubwarp.cache.division import CachedArray, divide, edge_cache_in, shrunk
 from hubwarp.graph.store import GraphStore
 from hubwarp.sampling.device import EdgeCache, topology_bytes
 from hubwarp.sampling.draws import CpuSampler
@@ -18,7 +18,9 @@ def traffic(tables, counts):
 def test_the_division_is_the_best_that_brute_force_finds(room):
     rng = np.random.default_rng(room)
     tables = [
-        Table(length, size, np.repeat(np.arange(length), -np.sort(-rng.integers(50, size=length))))
+        CachedArray(
+            length, size, np.repeat(np.arange(length), -np.sort(-rng.integers(50, size=length)))
+        )
         for length, size in ((12, 512), (10, 512), (8, 512))
     ]
     every = itertools.product(*(range(each.length + 1) for each in tables))
@@ -29,7 +31,10 @@ def test_the_division_is_the_best_that_brute_force_finds(room):
 
 def test_small_items_go_first_for_the_same_reads():
     reads = np.arange(1000)
-    assert divide(4000 + 5120, [Table(1000, 512, reads), Table(1000, 4, reads)]) == [10, 1000]
+    assert divide(4000 + 5120, [CachedArray(1000, 512, reads), CachedArray(1000, 4, reads)]) == [
+        10,
+        1000,
+    ]
 
 
 def test_the_edges_share_grows_with_the_room_and_can_shrink_again(store_dir):

@@ -14,7 +14,7 @@ _BINS = 256
 _SMALL_READ_BYTES = 128
 
 
-class Table(NamedTuple):
+class CachedArray(NamedTuple):
     """An array of which a cache can hold the first items."""
 
     length: int
@@ -23,7 +23,7 @@ class Table(NamedTuple):
     """The items that some batches read."""
 
 
-def divide(room: int, tables: Sequence[Table]) -> list[int]:
+def divide(room: int, tables: Sequence[CachedArray]) -> list[int]:
     """How many items of each to cache. Runs of items are taken by what they save for each byte."""
     runs = []
     for index, table in enumerate(tables):
@@ -45,9 +45,9 @@ def edge_cache_in(room: int, csr: Csr, row_bytes: int, draws: Sequence[Draw]) ->
     expanded = [draw.nodes[: hop.num_nodes] for draw in draws for hop in draw.hops]
     drawn = [ids for draw in draws for ids in draw.edge_ids or ()]
     tables = [
-        Table(csr.num_nodes, row_bytes, np.concatenate([draw.nodes for draw in draws])),
-        Table(len(csr.indptr), csr.indptr.itemsize, np.concatenate(expanded)),
-        Table(csr.num_edges, edge_bytes(csr), np.concatenate(drawn)),
+        CachedArray(csr.num_nodes, row_bytes, np.concatenate([draw.nodes for draw in draws])),
+        CachedArray(len(csr.indptr), csr.indptr.itemsize, np.concatenate(expanded)),
+        CachedArray(csr.num_edges, edge_bytes(csr), np.concatenate(drawn)),
     ]
     _, offsets, edges = divide(room, tables)
     return EdgeCache(offsets=offsets, edges=edges)

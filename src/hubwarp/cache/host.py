@@ -15,7 +15,7 @@ from hubwarp.graph.native_call import call_on
 from hubwarp.progress import log
 from hubwarp.runtime.host import MOST_PINNED, free_ram, ranks_here, total_ram
 
-# Enough to fill the link, and few enough to leave most of the chip to the step.
+# Enough to fill PCIe, and few enough to leave most of the chip to the step.
 _PULLING_BLOCKS = 8
 # In a table this large, a GPU may wait longer to translate the addresses than to read the rows.
 _LARGE_TABLE_BYTES = 4 * 2**30
@@ -59,7 +59,7 @@ class HostFeatures:
 
     def _push(self, rows: Tensor, out: Tensor) -> None:
         rows = rows.cpu()
-        # In blocks, so that staging takes little memory and the link works while the CPU gathers.
+        # In blocks, so that staging takes little memory and PCIe works while the CPU gathers.
         # torch does not hand out a pinned block again before its copy is done.
         for block in row_blocks(len(rows), self.row_bytes):
             staged = torch.empty(out[block].shape, dtype=out.dtype, pin_memory=True)

@@ -157,7 +157,7 @@ def train(
 
 @stage()
 def evaluate(context: typer.Context, store: Store, run_dir: Path) -> None:
-    """Predict every node with a run's model, and score the test nodes."""
+    """Write the predictions of a run's best model, and its test score."""
     from hubwarp.evaluation.evaluate import evaluate
     from hubwarp.studies.jobs import update_scores
 

@@ -126,7 +126,7 @@ class ModelSettings(Section):
     preaggregate: bool = False
     """Whether the first layer reads exact neighbour sums that a stage has computed once."""
     embedding: Whole = Field(default=0, le=2**16)
-    """The width of a learnt vector for each node, which is put beside its features."""
+    """The width of a learnt embedding for each node, which is put beside its features."""
     decoder: Literal["dot", "mlp"] = "dot"
     """How the outputs at a link's two ends make its score."""
     options: dict[str, JsonValue] = Field(default={})

@@ -12,8 +12,8 @@ from hubwarp.datasets.raw import (
     FeatureSet,
     RawGraph,
     Remediable,
-    checked_ids,
     checked_nodes,
+    checked_user_ids,
     checked_weights,
 )
 from hubwarp.datasets.structural import STRUCTURAL, structural_features
@@ -50,7 +50,7 @@ def assemble(
     directed: bool,
 ) -> Assembled:
     """Writes the arrays."""
-    write_node_arrays(folder, targets.labels, targets.split, checked_ids(raw))
+    write_node_arrays(folder, targets.labels, targets.split, checked_user_ids(raw))
     if raw.sides is not None:
         np.save(folder / "sides.npy", np.repeat(np.array([0, 1], np.int8), raw.sides))
     if not any(raw.feature_sets()):

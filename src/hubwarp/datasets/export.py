@@ -14,7 +14,7 @@ import scipy.sparse
 from hubwarp.config.sources import Split
 from hubwarp.datasets.archives import NpzArchive
 from hubwarp.datasets.npz import read_npz
-from hubwarp.datasets.raw import checked_features, checked_ids, checked_nodes, checked_weights
+from hubwarp.datasets.raw import checked_features, checked_nodes, checked_user_ids, checked_weights
 from hubwarp.datasets.targets import targets_of
 from hubwarp.errors import HubwarpError
 from hubwarp.files import new_file, user_path
@@ -124,7 +124,7 @@ def _check(path: Path, ids: np.ndarray | None) -> None:
     with NpzArchive(path) as archive:
         raw = read_npz(archive, 0, with_splits=True)
         if ids is not None and raw.ids is None:  # Import would do without them.
-            checked_ids(replace(raw, ids=ids))
+            checked_user_ids(replace(raw, ids=ids))
         if raw.ids is not None and raw.ids.dtype.kind == "U" and (raw.ids == "").any():
             raise HubwarpError(f"node {(raw.ids == '').argmax()} has no id; give each node one")
         for given in filter(None, raw.feature_sets()):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from hubwarp.config.sources import FileSource, TablesSource
 from hubwarp.datasets.layout import link_files
 from hubwarp.datasets.pairs import NodesById, PairTable
-from hubwarp.datasets.raw import RawGraph, checked_ids
+from hubwarp.datasets.raw import RawGraph, checked_user_ids
 from hubwarp.datasets.tables.ids import joined
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import Reading
@@ -30,7 +30,7 @@ def given_links(source: FileSource, raw: RawGraph) -> dict[str, np.ndarray]:
     if not source.links:
         return {}
     sides = None if raw.sides is None else np.repeat([0, 1], raw.sides)
-    ends, found = NodesById.of_ends(checked_ids(raw), sides), {}
+    ends, found = NodesById.of_ends(checked_user_ids(raw), sides), {}
     fix: str | None = "remove the row"
     if isinstance(source, TablesSource):
         fix = None if source.unknown_nodes else f"{fix}, or set `unknown_nodes` to add or drop"

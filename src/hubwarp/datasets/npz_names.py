@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from hubwarp.datasets.archives import NpzArchive, NpzArray
-from hubwarp.datasets.raw import RawGraph, checked_ids
+from hubwarp.datasets.raw import RawGraph, checked_user_ids
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 
@@ -20,7 +20,7 @@ _CLASSES = ("class_names", "idx_to_class")
 def read_ids(archive: NpzArchive, raw: RawGraph) -> np.ndarray | None:
     try:
         array = archive.find(*IDS)
-        return None if array is None else checked_ids(replace(raw, ids=_names(array)))
+        return None if array is None else checked_user_ids(replace(raw, ids=_names(array)))
     except HubwarpError as error:
         archive.verify(*IDS)
         log.warning("the nodes go by their row numbers, not their ids: %s", error)

@@ -150,7 +150,7 @@ def checked_nodes(ids: np.ndarray, num_nodes: int, what: str) -> np.ndarray:
     return ids.astype(np.int32, copy=False)
 
 
-def checked_ids(raw: RawGraph) -> np.ndarray:
+def checked_user_ids(raw: RawGraph) -> np.ndarray:
     """The user's ids, as int64 or text."""
     ids = np.arange(raw.num_nodes) if raw.ids is None else raw.ids
     if ids.shape != (raw.num_nodes,):

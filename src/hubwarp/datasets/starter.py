@@ -55,7 +55,7 @@ experiments:
     baselines: true  # simple rules, to show what the network adds
 {settings}"""
 _BY_FEATURES = """\
-    model: {name: gcn, layers: 2, hidden: 256, dropout: 0.3}  # `embedding: 64` adds learnt vectors
+    model: {name: gcn, layers: 2, hidden: 256, dropout: 0.3}  # `embedding: 64` adds node embeddings
     sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
     train: {epochs: 100, patience: 20, lr: 0.003, weight_decay: 0}
 """

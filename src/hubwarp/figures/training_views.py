@@ -64,17 +64,20 @@ def draw_epochs(path: Path, table: pd.DataFrame) -> None:
 
 def _draw_methods(path: Path, title: str, table: pd.DataFrame) -> None:
     methods, cases = list(table["method"].unique()), differing(table, case_columns(table, "model"))
-    with _rows_of_bars(path, title, table, cases, "time (s)", 0.45) as graphs:
+    most = max(len(rows) for _, rows in groups(table, ["graph", *cases]))
+    with _rows_of_bars(path, title, table, cases, "time (s)", 0.15 * max(most, 3)) as graphs:
         for axes, rows in graphs:
+            by_case, width = rows.groupby("at")["method"], 0.85 / most
+            centred = by_case.cumcount() - (by_case.transform("size") - 1) / 2
             own = (
                 rows["seconds"]
                 .where(rows["method"] == "hubwarp")
                 .groupby(rows["at"])
                 .transform("max")
             )
-            for index, (method, style) in enumerate(zip(methods, bar_styles(), strict=False)):
-                bars, width = rows[rows["method"] == method], 0.85 / len(methods)
-                at = bars["at"] + width * (index - (len(methods) - 1) / 2)
+            for method, style in zip(methods, bar_styles(), strict=False):
+                bars = rows[rows["method"] == method]
+                at = bars["at"] + width * centred[bars.index]
                 drawn = axes.barh(
                     at,
                     bars["seconds"],
