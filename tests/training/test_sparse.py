@@ -18,6 +18,7 @@ from hubwarp.evaluation.resident import ResidentInference
 from hubwarp.evaluation.sampled import SampledInference
 from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import new_model
+from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.progress import log
 from hubwarp.runtime.world import World, join
 from hubwarp.training.probe import plan_layout
@@ -35,6 +36,7 @@ MODELS = [
     "gin",
     "gat, attention_dropout: 0.3",
     "gatv2",
+    "transformer, residual: linear",
     "gcn, encoder: true",
     "mlp, residual: linear",
     f"'{ROOT}/examples/own_model.py:Residual', dropout: 0",
@@ -114,7 +116,9 @@ def test_they_agree_however_batches_come(make_job, sparse, dense, device, text):
     assert_close(ours, theirs)
 
 
-@pytest.mark.parametrize("model", ["gcn", "sage, residual: linear", "gin", "gat", "mlp"])
+@pytest.mark.parametrize(
+    "model", ["gcn", "sage, residual: linear", "gin", "gat", "gatv2", "transformer", "mlp"]
+)
 def test_they_agree_in_bf16(make_job, sparse, dense, device, model):
     text = f"model: {{name: {model}}}, {SAMPLER % ''}, train: {{precision: bf16}}"
     ours, theirs = (fit(make_job(text, device, each))[0] for each in (sparse, dense))
@@ -211,3 +215,11 @@ def test_a_value_that_the_storage_cannot_hold_is_refused(tmp_path):
     store = GraphStore(stored(tmp_path, words(scale=1e5)))
     with pytest.raises(HubwarpError, match="fp16, which holds up to 65504"):
         host_features(store, "fp16", torch.device("cpu"))
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage", "gin", "gat", "gatv2", "transformer", "mlp"])
+def test_no_layer_makes_the_rows_dense(make_job, sparse, device, model, monkeypatch):
+    monkeypatch.setattr(SparseRows, "collect", lambda *_: pytest.fail("they were made dense"))
+    text = f"model: {{name: {model}, residual: linear}}, {SAMPLER % ''}"
+    first, second = fit(make_job(text, device, sparse))[0]
+    assert second.loss < first.loss

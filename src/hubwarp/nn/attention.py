@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from hubwarp.config.limits import MAX_HEAD_WIDTH
 from hubwarp.graph.edge_list import EdgeList
@@ -13,7 +13,10 @@ from hubwarp.nn.inputs import Edges, Features, Size, is_sparse, refuse_unusual, 
 from hubwarp.ops.head_attention import Terms, head_attention
 from hubwarp.ops.portable import EdgeScores, attention_weights
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
+from hubwarp.ops.sparse_rows import SparseRows
 
+Rows = Tensor | SparseRows
+"""Sparse rows stand for the sources and the targets at once, since the targets come first."""
 WithWeights = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
 
 
@@ -83,11 +86,13 @@ class Attention(Convolution):
             layer.reset_parameters()  # type: ignore[operator]
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
+        if isinstance(x, SparseRows):
+            return self._of_pair(graph, x, x, key).output
         x = as_dense(x)
         return self._of_pair(graph, x, first_rows(x, graph.num_targets), key).output
 
     def _of_pair(
-        self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None
+        self, graph: Graph, x_source: Rows, x_target: Rows | None, key: Tensor | None
     ) -> Attended:
         raise NotImplementedError
 
@@ -125,10 +130,18 @@ class Attention(Convolution):
     def _joined(self, out: Tensor) -> Tensor:
         return out if self.concat else out.unflatten(1, (self.heads, self.out_channels)).mean(dim=1)
 
-    def _needed(self, x_target: Tensor | None) -> Tensor:
+    def _needed(self, x_target: Rows | None) -> Rows:
         if x_target is None:
             raise ValueError(f"{type(self).__name__} needs the targets' features; x[1] is None")
         return x_target
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, heads={self.heads}"
+
+
+def projected(layer: nn.Linear, x: Rows, rows: int | None = None) -> Tensor:
+    """`layer(x)`. Of sparse rows, only the first `rows` are returned."""
+    if isinstance(x, Tensor):
+        return layer(x)
+    out = x.times(layer.weight)[:rows]
+    return out if layer.bias is None else out + layer.bias

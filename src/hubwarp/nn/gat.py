@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from hubwarp.config.limits import MAX_HEAD_WIDTH
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, Attention, WithWeights
+from hubwarp.nn.attention import Attended, Attention, Rows, WithWeights, projected
 from hubwarp.nn.convolution import Output
 from hubwarp.nn.inputs import Edges, Features, Size
 from hubwarp.nn.linear import glorot
@@ -91,8 +91,8 @@ class GATConv(Attention):
         if not self._shares_lin:
             return super().convolve(x, graph, key)
         ends: tuple[Tensor, Tensor] = (self.att_src, self.att_dst)
-        if isinstance(x, SparseRows) and self.res is None:
-            return self._output(self._attend(graph, x.times(self.lin.weight), ends, key), None)
+        if isinstance(x, SparseRows):
+            return self._output(self._attend(graph, x.times(self.lin.weight), ends, key), x)
         x = as_dense(x)
         x_target = first_rows(x, graph.num_targets)
         of_features = isinstance(graph, Block) and not x.requires_grad
@@ -121,13 +121,14 @@ class GATConv(Attention):
         return head_linear(self._attend_by_head(graph, terms, key), by_head)
 
     def _of_pair(
-        self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None
+        self, graph: Graph, x_source: Rows, x_target: Rows | None, key: Tensor | None
     ) -> Attended:
-        h = self.lin(x_source) if self._shares_lin else self.lin_src(x_source)
+        h = projected(self.lin if self._shares_lin else self.lin_src, x_source)
         if x_target is None:
             of_targets = h.new_zeros((graph.num_targets, self.heads))
         else:
-            h_target = self.lin(x_target) if self._shares_lin else self.lin_dst(x_target)
+            of_target = self.lin if self._shares_lin else self.lin_dst
+            h_target = projected(of_target, x_target, graph.num_targets)
             of_targets = head_scores(h_target, self.att_dst)
         ends = (head_scores(h, self.att_src), of_targets)
         output = self._output(self._attend(graph, h, ends, key), x_target)
@@ -146,10 +147,10 @@ class GATConv(Attention):
             seed=key,
         )
 
-    def _output(self, out: Tensor, x_target: Tensor | None) -> Output:
+    def _output(self, out: Tensor, x_target: Rows | None) -> Output:
         out = self._joined(out)
         if self.res is not None and x_target is not None:
-            out = out + self.res(x_target)
+            out = out + projected(self.res, x_target, out.shape[0])
         return Output(out, bias=self.bias)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, Attention, WithWeights
+from hubwarp.nn.attention import Attended, Attention, Rows, WithWeights, projected
 from hubwarp.nn.convolution import Output
 from hubwarp.nn.inputs import Edges, Features
 from hubwarp.nn.linear import glorot
@@ -67,13 +67,15 @@ class GATv2Conv(Attention):
         return self._forward(x, edge_index, edge_attr, None, return_attention_weights)
 
     def _of_pair(
-        self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None
+        self, graph: Graph, x_source: Rows, x_target: Rows | None, key: Tensor | None
     ) -> Attended:
-        x_target, value = self._needed(x_target), self.lin_l(x_source)
-        query = value if self.share_weights and x_target is x_source else self.lin_r(x_target)
+        x_target, value = self._needed(x_target), projected(self.lin_l, x_source)
+        targets = graph.num_targets
+        is_same = self.share_weights and x_target is x_source and isinstance(x_source, Tensor)
+        query = value if is_same else projected(self.lin_r, x_target, targets)
         vector = self.att.flatten(1)
         terms = Terms("gatv2", self.heads, value, query, vector=vector, slope=self.negative_slope)
         out = self._joined(self._attend_by_head(graph, terms, key))
         if self.res is not None:
-            out = out + self.res(x_target)
+            out = out + projected(self.res, x_target, targets)
         return Attended(Output(out, bias=self.bias), terms.edge_scores)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, Attention, WithWeights
+from hubwarp.nn.attention import Attended, Attention, Rows, WithWeights, projected
 from hubwarp.nn.convolution import Output
 from hubwarp.nn.inputs import Edges, Features
 from hubwarp.nn.linear import linear
@@ -57,21 +57,21 @@ class TransformerConv(Attention):
         return self._forward(x, edge_index, edge_attr, None, return_attention_weights is not None)
 
     def _of_pair(
-        self, graph: Graph, x_source: Tensor, x_target: Tensor | None, key: Tensor | None
+        self, graph: Graph, x_source: Rows, x_target: Rows | None, key: Tensor | None
     ) -> Attended:
-        x_target = self._needed(x_target)
+        x_target, targets = self._needed(x_target), graph.num_targets
         terms = Terms(
             "dot",
             self.heads,
-            value=self.lin_value(x_source),
-            query=self.lin_query(x_target),
-            key=self.lin_key(x_source),
+            value=projected(self.lin_value, x_source),
+            query=projected(self.lin_query, x_target, targets),
+            key=projected(self.lin_key, x_source),
         )
         out = self._joined(self._attend_by_head(graph, terms, key))
         if self.lin_beta is not None:
-            own = self.lin_skip(x_target)
+            own = projected(self.lin_skip, x_target, targets)
             gate = self.lin_beta(torch.cat([out, own, out - own], dim=1)).sigmoid()
             out = out.lerp(own, gate)
         elif self.root_weight:
-            out = out + self.lin_skip(x_target)
+            out = out + projected(self.lin_skip, x_target, targets)
         return Attended(Output(out), terms.edge_scores)
