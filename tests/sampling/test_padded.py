@@ -58,6 +58,20 @@ class Rig:
                 sums_agree(block, expected)
 
 
+def test_copied_blocks_outlast_the_next_batch(device):
+    csr, fanouts = hub_csr(weighted=True), [-1, 3]
+    rig = Rig(csr, fanouts, (9, csr.num_edges, csr.num_nodes, csr.num_edges, csr.num_nodes), device)
+    draw = rig.draw(np.arange(9, dtype=np.int32), (1,))
+    copies = rig.batch.blocks(draw.sizes, copied=True)
+    rig.draw(np.arange(20, 25, dtype=np.int32), (2,))
+    for block, expected in zip(copies, blocks_of(draw, rig.batch.sizes.device), strict=True):
+        assert block.outgoing().schedule.tasks.data_ptr() % 16 == 0
+        for name in ("edge_index", "whole_degree", "whole_in_weight", "edge_weight", "edge_ids"):
+            assert same(getattr(block, name), getattr(expected, name)), name
+        assert same(block.inverse_degree(), expected.inverse_degree())
+        sums_agree(block, expected)
+
+
 def same(a, b):
     return a is b is None or torch.equal(a, b)
 

@@ -1,6 +1,8 @@
 """A batch as blocks: of its exact size, or in buffers whose addresses a captured step relies on."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -162,7 +164,37 @@ class PaddedBatch:
 
     def blocks(self, live: Sizes | None = None, *, copied: bool = False) -> list[Block]:
         """Views of the buffers, input layer first: cut to the `live` sizes, or else padded."""
-        take, sizes = _copy if copied else _view, live or self.capacity
+        sizes = live or self.capacity
+        return self._blocks(sizes, self._copies() if copied else _view, padded=live is None)
+
+    def _copies(self) -> _Take:
+        """It copies all buffers of a type in one launch, since a user's loop waits on launches."""
+        copies: dict[int, Tensor] = {}
+        for buffers, flat, lengths in self._by_type:
+            for buffer, copy in zip(
+                buffers, torch.cat(flat).split_with_sizes(lengths), strict=True
+            ):
+                copies[id(buffer)] = copy if buffer.dim() == 1 else copy.view_as(buffer)
+        return lambda buffer, count: copies[id(buffer)][:count]
+
+    @cached_property
+    def _by_type(self) -> list[tuple[list[Tensor], list[Tensor], list[int]]]:
+        """The blocks' buffers, the same flattened, and their lengths."""
+        groups: dict[torch.dtype, list[Tensor]] = defaultdict(list)
+
+        def noted(buffer: Tensor, count: int) -> Tensor:
+            groups[buffer.dtype].append(buffer)
+            return buffer[:count]
+
+        self._blocks(self.capacity, noted, padded=True)
+        # Tasks are read 16 bytes at a time, so they come before any buffer of an odd length.
+        ordered = [sorted(each, key=Tensor.dim, reverse=True) for each in groups.values()]
+        return [
+            (each, [buffer.view(-1) for buffer in each], [buffer.numel() for buffer in each])
+            for each in ordered
+        ]
+
+    def _blocks(self, sizes: Sizes, take: _Take, *, padded: bool) -> list[Block]:
         degree = take(self.degree, sizes.hops[-1].targets)
         in_weight = take(self.in_weight, sizes.inputs)
         blocks = [
@@ -175,7 +207,7 @@ class PaddedBatch:
                 edge_ids=None if hop.edge_ids is None else take(hop.edge_ids, edges),
                 outgoing=hop.outgoing.first(sources, edges, take) if hop.outgoing else None,
                 inverse_degree=take(hop.inverse_degree, targets),
-                live_counts=None if live else hop.live,
+                live_counts=hop.live if padded else None,
             )
             for hop, (targets, edges, sources) in zip(self.hops, sizes.hops, strict=True)
         ]
@@ -184,7 +216,3 @@ class PaddedBatch:
 
 def _view(buffer: Tensor, count: int) -> Tensor:
     return buffer[:count]
-
-
-def _copy(buffer: Tensor, count: int) -> Tensor:
-    return buffer[:count].clone()
