@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
+from hubwarp.benchmarks.cases import edge_index_of
 from hubwarp.config.settings import Settings
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.store import GraphStore
@@ -40,10 +41,8 @@ class OwnLoop:
         captured: bool,
     ) -> None:
         csr, model, train = store.csr, settings.model, settings.train
-        targets = np.repeat(np.arange(csr.num_nodes, dtype=np.int32), csr.in_degree())
-        edge_index = torch.from_numpy(np.stack([csr.indices, targets])).to(device)
         self._loader = BlockLoader(
-            Graph.from_edge_index(edge_index, csr.num_nodes),
+            Graph.from_edge_index(edge_index_of(store, str(device)), csr.num_nodes),
             torch.tensor(np.asarray(store.features, np.float32)),
             store.nodes_in("train"),
             torch.tensor(store.labels).long(),

@@ -1,7 +1,7 @@
 """The buffers of one batch in flight."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -101,8 +101,9 @@ class Slot:
         )
         self.lookup = Lookup(capacity.inputs, missed)
         self.sizes, self.num_inputs, self.num_missed = Sizes(), 0, 0
-        has_room = staging is None or isinstance(features, SparseStore)
-        self._most_missed = capacity.inputs if has_room else len(cast(Tensor, staging))
+        self._most_missed = capacity.inputs
+        if staging is not None and not isinstance(features, SparseStore):
+            self._most_missed = len(staging)
 
         self._replayed, new_event = Replayed(device), torch.get_device_module(device).Event
         self.built, self.staged, self.finished = new_event(), new_event(), new_event()

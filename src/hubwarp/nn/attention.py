@@ -1,5 +1,6 @@
 """What the three attention layers share."""
 
+import math
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -137,6 +138,25 @@ class Attention(Convolution):
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, heads={self.heads}"
+
+
+class VectorAttention(Attention):
+    """What GAT and GATv2 share: learnt vectors that score, a linear residual and a bias."""
+
+    res: nn.Linear | None
+    bias: nn.Parameter | None
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        bound = math.sqrt(6 / (self.heads + self.out_channels))
+        for own in self.parameters(recurse=False):
+            nn.init.zeros_(own) if own is self.bias else nn.init.uniform_(own, -bound, bound)
+
+    def _output(self, out: Tensor, x_target: Rows | None) -> Output:
+        out = self._joined(out)
+        if self.res is not None and x_target is not None:
+            out = out + projected(self.res, x_target, out.shape[0])
+        return Output(out, bias=self.bias)
 
 
 def projected(layer: nn.Linear, x: Rows, rows: int | None = None) -> Tensor:

@@ -1,6 +1,5 @@
 """GAT (Veličković et al., 2018)."""
 
-import math
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 from hubwarp.config.limits import MAX_HEAD_WIDTH
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, Attention, Rows, WithWeights, projected
+from hubwarp.nn.attention import Attended, Rows, VectorAttention, WithWeights, projected
 from hubwarp.nn.convolution import Output
 from hubwarp.nn.inputs import Edges, Features, Size
 from hubwarp.nn.linear import glorot
@@ -21,7 +20,7 @@ from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 
 
-class GATConv(Attention):
+class GATConv(VectorAttention):
     """Attention in which an edge scores `leaky_relu(att_src . lin(x_u) + att_dst . lin(x_v))`.
 
     Shapes:
@@ -68,14 +67,6 @@ class GATConv(Attention):
     @property
     def working_width(self) -> int:
         return self.heads * self.out_channels
-
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
-        bound = math.sqrt(6 / (self.heads + self.out_channels))
-        nn.init.uniform_(self.att_src, -bound, bound)
-        nn.init.uniform_(self.att_dst, -bound, bound)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
 
     def forward(
         self,
@@ -146,12 +137,6 @@ class GATConv(Attention):
             loops=self.add_self_loops,
             seed=key,
         )
-
-    def _output(self, out: Tensor, x_target: Rows | None) -> Output:
-        out = self._joined(out)
-        if self.res is not None and x_target is not None:
-            out = out + projected(self.res, x_target, out.shape[0])
-        return Output(out, bias=self.bias)
 
 
 def _has_few_targets(block: Graph) -> bool:

@@ -1,20 +1,18 @@
 """GATv2 (Brody, Alon and Yahav, 2022)."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, Attention, Rows, WithWeights, projected
-from hubwarp.nn.convolution import Output
+from hubwarp.nn.attention import Attended, Rows, VectorAttention, WithWeights, projected
 from hubwarp.nn.inputs import Edges, Features
 from hubwarp.nn.linear import glorot
 from hubwarp.ops.head_attention import Terms
 
 
-class GATv2Conv(Attention):
+class GATv2Conv(VectorAttention):
     """Attention in which an edge scores `att . leaky_relu(lin_l(x_u) + lin_r(x_v))`.
 
     Shapes:
@@ -50,13 +48,6 @@ class GATv2Conv(Attention):
         self.bias = nn.Parameter(torch.empty(self._outputs)) if bias else None
         self.reset_parameters()
 
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
-        bound = math.sqrt(6 / (self.heads + self.out_channels))
-        nn.init.uniform_(self.att, -bound, bound)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
-
     def forward(
         self,
         x: Features,
@@ -70,12 +61,9 @@ class GATv2Conv(Attention):
         self, graph: Graph, x_source: Rows, x_target: Rows | None, key: Tensor | None
     ) -> Attended:
         x_target, value = self._needed(x_target), projected(self.lin_l, x_source)
-        targets = graph.num_targets
         is_same = self.share_weights and x_target is x_source and isinstance(x_source, Tensor)
-        query = value if is_same else projected(self.lin_r, x_target, targets)
+        query = value if is_same else projected(self.lin_r, x_target, graph.num_targets)
         vector = self.att.flatten(1)
         terms = Terms("gatv2", self.heads, value, query, vector=vector, slope=self.negative_slope)
-        out = self._joined(self._attend_by_head(graph, terms, key))
-        if self.res is not None:
-            out = out + projected(self.res, x_target, targets)
-        return Attended(Output(out, bias=self.bias), terms.edge_scores)
+        output = self._output(self._attend_by_head(graph, terms, key), x_target)
+        return Attended(output, terms.edge_scores)

@@ -62,6 +62,10 @@ def _address_of_row(matrix: Tensor, row: int) -> int:
     return matrix.data_ptr() + row * matrix.shape[1] * matrix.element_size()
 
 
+def forward_edges(edge_ids: Tensor) -> convolve.ForwardEdges:
+    return convolve.ForwardEdges(ids=edge_ids, wide=edge_ids.dtype == torch.int64)
+
+
 def _traversal(rows: Rows, x: Tensor, heads: int) -> Traversal:
     each = x.shape[1] // heads
     vector = long_vector(rows, x, each) or vector_length(x, each)
@@ -130,7 +134,7 @@ def _run_backward(
         grad_out=grad,
         notes=notes,
         grad_score=by_load,
-        forward_edges=convolve.ForwardEdges(ids=edge_ids, wide=edge_ids.dtype == torch.int64),
+        forward_edges=forward_edges(edge_ids),
         grad_x=grad_x,
     )
 

@@ -11,7 +11,7 @@ from hubwarp.config.limits import MAX_HEAD_WIDTH
 from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.graph import Graph
 from hubwarp.ops import portable
-from hubwarp.ops.attention import dropout_seed
+from hubwarp.ops.attention import dropout_seed, forward_edges
 from hubwarp.ops.checks import refuse_second_order
 from hubwarp.ops.launch import Rows, Traversal, aligned, register, rows_of
 
@@ -21,6 +21,10 @@ _INPUTS = (
     "SymInt heads, float slope, float scale, float dropout, SymInt self_rows"
 )
 _TENSORS = _INPUTS.count("Tensor")
+
+
+def _head_width(value: Tensor, score: str, heads: int) -> int:
+    return value.shape[1] // (1 if score == "gat" else heads)
 
 
 class Terms(NamedTuple):
@@ -45,19 +49,16 @@ class Terms(NamedTuple):
 
     @property
     def head_width(self) -> int:
-        return self.value.shape[1] // (1 if self.score == "gat" else self.heads)
+        return _head_width(self.value, self.score, self.heads)
 
     def by_head(self, matrix: Tensor) -> Tensor:
         return matrix.unflatten(1, (-1, self.head_width))
 
     def edge_scores(self, u: Tensor, v: Tensor) -> Tensor:
-        """[edges, heads], in plain torch."""
+        """[edges, heads], in plain torch. gat needs none, since it runs on blocks alone."""
         if self.key is not None:
             return self.by_head(self.query[v] * self.key[u]).sum(dim=2) * self.head_width**-0.5
-        assert self.vector is not None
-        if self.score == "gat":
-            of_sources = self.value @ self.by_head(self.vector)[0].T
-            return portable.gat_scores(of_sources, self.query, self.slope)(u, v)
+        assert self.score == "gatv2" and self.vector is not None
         activated = functional.leaky_relu(self.query[v] + self.value[u], self.slope)
         return self.by_head(activated * self.vector).sum(dim=2)
 
@@ -77,7 +78,7 @@ class _Inputs(NamedTuple):
 
     @property
     def head_width(self) -> int:
-        return self.value.shape[1] // (1 if self.score == "gat" else self.heads)
+        return _head_width(self.value, self.score, self.heads)
 
     @property
     def span(self) -> int:
@@ -173,7 +174,7 @@ def _run_by_source(
         attention=inputs.native(out=None, softmax=None),
         grad_out=aligned(grad),
         notes=notes,
-        forward_edges=convolve.ForwardEdges(ids=edge_ids, wide=edge_ids.dtype == torch.int64),
+        forward_edges=forward_edges(edge_ids),
         grad_value=of_value,
         grad_key=of_key,
     )

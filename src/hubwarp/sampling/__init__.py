@@ -1,1 +1,1 @@
-"""Minibatches: which nodes, and which of their edges."""
+"""Mini-batches: which nodes, and which of their edges."""
