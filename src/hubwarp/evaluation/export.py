@@ -10,17 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.export_features import Feature, features_of
 from hubwarp.evaluation.run import FinishedRun
 from hubwarp.files import Fields, Record, new_folder
 from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.store import StoreRecord
 from hubwarp.models.model import Model
 from hubwarp.progress import log
-
-_PREPARATION = {
-    *("directed", "weighted", "structural", "normalize", "sides", "width", "numbers", "columns"),
-    *("scaling", "gaps", "categories", "reading"),
-}
 
 
 class ExportRecord(Fields):
@@ -33,11 +29,14 @@ class ExportRecord(Fields):
     """Of the output: the classes, labels or targets."""
     thresholds: list[float] | None
     """The log odds above which the run predicts a rare label."""
-    graph: dict[str, Any]
-    """The keys of the store's record that say what import did."""
+    directed: bool
+    repeats: str | None
+    """How the weights of a repeated edge were merged."""
+    normalize: str
+    features: list[Feature]
 
 
-EXPORT = Record("hubwarp-export", 1, "model.json", ExportRecord)
+EXPORT = Record("hubwarp-export", 2, "model.json", ExportRecord)
 
 
 class _Whole(nn.Module):
@@ -73,8 +72,8 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True) -> None:
     settings, meta = run.portable_settings(), run.trained_on()
     if settings.model.embedding_width:
         raise HubwarpError(
-            "the model has learnt a vector for each node of its own graph, so it serves no other; "
-            "write its outputs with `hubwarp predict --embeddings`"
+            "the model has learnt an embedding for each node of its own graph, so it serves no "
+            "other; write its outputs with `hubwarp predict --embeddings`"
         )
     inputs, sizes = _example(meta, weighted=meta.weighted and settings.model.name == "gcn")
     whole = _Whole(run.model(settings, meta).eval(), meta)
@@ -94,7 +93,10 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True) -> None:
             output=output,
             columns=meta.classes,
             thresholds=run.thresholds,
-            graph=meta.model_dump(mode="json", include=_PREPARATION),
+            directed=meta.directed,
+            repeats=meta.reading.repeats,
+            normalize=meta.normalize,
+            features=features_of(meta),
         )
         EXPORT.write(folder, record)
     log.info("wrote %s: it takes %s, and gives %s", out, ", ".join(inputs), output)
