@@ -1,8 +1,4 @@
-"""A trained model's ways out: `load_run`, attached nodes, and export. The graphs are synthetic."""
-
-import json
-import subprocess
-import sys
+"""`load_run`, and nodes that are attached to a run's graph. The graphs are synthetic."""
 
 import numpy as np
 import pandas as pd
@@ -13,46 +9,9 @@ from typer.testing import CliRunner
 import hubwarp
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.export import export
 from hubwarp.evaluation.predict import predict
 from hubwarp.graph.store import GraphStore
-from support import ROOT, edge_pairs, reordered_store, train
-from tables_support import written
-
-NEW = 6
-
-
-def tables(bipartite=False, text=True, wide=False):
-    """Of 60 nodes, or 60 on each side. The last few sources, and their edges, are the new ones."""
-    rng = np.random.default_rng(0)
-    ids = np.array([f"n{n:02}" for n in range(60)]) if text else np.arange(60) * 3
-    nodes = pd.DataFrame(
-        {"id": ids, "size": rng.normal(50, 9, 60), "town": rng.choice([*"abc"], 60)}
-    )
-    nodes.loc[::7, "size"] = np.nan
-    if wide:
-        nodes["town"] = ["|".join(map(str, rng.choice(9000, 19))) for _ in ids]
-    ends = rng.integers(60, size=(400, 2))
-    edges = pd.DataFrame(ids[ends], columns=["source", "target"]).assign(weight=rng.random(400))
-    is_new = (ends[:, : 2 - bipartite] >= 60 - NEW).any(axis=1)
-    labels = pd.DataFrame({"id": ids, "label": rng.integers(3, size=60)})[:-NEW]
-    return nodes, edges, is_new, labels
-
-
-def trained(make_job, folder, text, *, features=True, device="cpu", task="classification", **keys):
-    shape = {name: keys.pop(name) for name in ("wide",) if name in keys}
-    nodes, edges, is_new, labels = tables(keys.get("bipartite", False), task != "links", **shape)
-    given = {"edges": (edges[~is_new], {"repeats": "sum"}), "labels": labels}
-    if features:
-        spec = {"multi_hot" if shape else "categorical": "town", "missing": "mean"}
-        given["features"] = (nodes[:-NEW], spec)
-        given |= {"target_features": (nodes, spec)} if keys.get("bipartite") else {}
-    if task == "regression":
-        given["labels"] = (labels, {"transform": "log"})
-    keys = {"normalize": "standard"} | keys
-    store = reordered_store(folder, task=task, **written(folder, given) | keys)
-    train(job := make_job(f"task: {task}, {text}", device, store))
-    return job, nodes, edges, is_new
+from runs_support import NEW, trained
 
 
 def test_a_loaded_run_gives_the_commands_tables(make_job, device, tmp_path):
@@ -144,6 +103,35 @@ def test_attached_nodes_get_the_result_of_the_merged_graph(make_job, tmp_path, m
     pd.testing.assert_frame_equal(found, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("bipartite", [False, True])
+def test_new_nodes_need_no_edges(make_job, tmp_path, bipartite):
+    job, nodes, edges, is_new = trained(
+        make_job, tmp_path, "model: {name: gcn}", bipartite=bipartite
+    )
+    run, targets = hubwarp.load_run(job.out), {"target_features": nodes} if bipartite else {}
+    whole = run.predict(edges=edges[~is_new], features=nodes, **targets)
+    (tmp_path / "none.csv").write_text("source,target\n")
+    for none in (edges[:0], pd.DataFrame([]), tmp_path / "none.csv"):
+        found = run.predict(edges=none, features=nodes[-NEW:], attach=True)
+        assert len(found) == NEW
+        pd.testing.assert_frame_equal(found, whole.merge(found.filter(["node", "side"])), atol=1e-4)
+
+
+@pytest.mark.parametrize("attach", [False, True])
+def test_errors_name_the_frame_and_no_temporary_file(make_job, tmp_path, attach):
+    job, nodes, edges, is_new = trained(make_job, tmp_path, "model: {name: gcn}")
+    run, given = hubwarp.load_run(job.out), {"edges": edges[is_new], "features": nodes[-NEW:]}
+    for wrong, message in [
+        ({"features": nodes.drop(columns="size")}, "^the features DataFrame has no column 'size'"),
+        (
+            {"edges": edges[is_new].assign(weight=-1)},
+            "^the edges DataFrame, row 1: the weight -1 .*\nload_run takes no such key",
+        ),
+    ]:
+        with pytest.raises(HubwarpError, match=message):
+            run.predict(**given | wrong, attach=attach)
+
+
 def test_the_command_attaches_on_samples_and_names_what_is_wrong(make_job, tmp_path, monkeypatch):
     text = "model: {name: sage}, evaluate: {fanouts: 3}"
     job, nodes, edges, is_new = trained(make_job, tmp_path, text)
@@ -167,48 +155,3 @@ def test_the_command_attaches_on_samples_and_names_what_is_wrong(make_job, tmp_p
     ]:
         with pytest.raises(HubwarpError, match=message):
             attach(*given)
-
-
-@pytest.mark.parametrize(
-    ("model", "task"),
-    [
-        ("gcn, norm: batch, residual: linear, jumping: cat, preaggregate: true", "classification"),
-        ("transformer, norm: batch", "classification"),
-        ("gat, norm: layer, residual: identity, encoder: true, activation: gelu", "regression"),
-        ("sage, aggr: max, decoder: mlp", "links"),
-        ("gin, activation: leaky_relu", "classification"),
-        (f"'{ROOT}/examples/own_model.py:Normed'", "classification"),
-    ],
-)
-def test_an_exported_model_predicts_the_same_in_onnxruntime(make_job, tmp_path, model, task):
-    runtime = pytest.importorskip("onnxruntime")
-    job, *_ = trained(make_job, tmp_path, f"model: {{name: {model}}}", task=task)
-    export(job.out, out := tmp_path / "out")
-    store, run = GraphStore(job.store), hubwarp.load_run(job.out)
-    edge_index = np.array(edge_pairs(store.csr)).T
-    arrays = {"x": np.array(store.features), "edge_index": edge_index}
-    arrays |= {"edge_weight": np.array(store.csr.weights), "pairs": edge_index[:, ::9]}
-    record = json.loads((out / "model.json").read_text())
-    inputs = {name: arrays[name] for name in record["inputs"]}
-    if task == "links":
-        pairs = pd.DataFrame(store.ids[arrays["pairs"].T], columns=["source", "target"])
-        expected = run.predict(pairs=pairs)["score"]
-    else:
-        expected = run.predict(store.ids).filter(like="probability_" if task[0] == "c" else "pred")
-    (found,) = runtime.InferenceSession(out / "model.onnx").run([record["output"]], inputs)
-    assert found.shape == expected.shape and np.allclose(found, expected, atol=1e-4)
-    program = torch.export.load(out / "model.pt2").module()
-    found = program(**{name: torch.from_numpy(each) for name, each in inputs.items()})
-    assert np.allclose(found.detach(), expected, atol=1e-4)
-    assert record["graph"]["categories"] == {"town": [*"abc"]}
-
-
-def test_an_exported_program_needs_no_hubwarp(make_job, tmp_path):
-    train(job := make_job(""))
-    CliRunner().invoke(app, ["export", str(job.out), "--no-onnx", f"--out={tmp_path / 'out'}"])
-    code = """if True:
-        import sys, torch
-        sys.modules["hubwarp"] = None
-        model = torch.export.load("out/model.pt2").module()
-        print(list(model(x=torch.ones(1, 16), edge_index=torch.zeros(2, 0).long()).shape))"""
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"[1, 4]\n"

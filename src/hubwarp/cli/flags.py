@@ -6,12 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hubwarp.cli.stages import inline
+from hubwarp.config.tables import QUOTED_KEY
 from hubwarp.errors import HubwarpError
 
-_TABLE_KEY = re.compile(
-    r"`((edges|features|target_features|labels|split)\.\w+|header|delimiter|decimal|encoding|"
-    r"date_format|first_id|unknown_nodes|bipartite)`"
-)
 _INITS_FLAGS = {
     "`edges.source`": "--source",
     "`edges.target`": "--target",
@@ -60,7 +57,7 @@ def told_for_init(files: Mapping[str, Path | None]) -> Iterator[None]:
         message = message.replace("the table's `", f"`{role}.").replace(
             "`encoding", f"`{role}.encoding"
         )
-        if key_named := _TABLE_KEY.search(message):
+        if key_named := QUOTED_KEY.search(message):
             message += f"\nGive such a key as --set {key_named[1]}=VALUE"
         raise HubwarpError(message) from None
 
@@ -70,7 +67,7 @@ def told_for_predict() -> Iterator[None]:
     try:
         yield
     except HubwarpError as error:
-        if not _TABLE_KEY.search(str(error)):
+        if not QUOTED_KEY.search(str(error)):
             raise
         raise HubwarpError(
             f"{error}\nNo flag sets such a key: give the graph as --dataset "

@@ -20,6 +20,11 @@ FEATURE_KEYS = ("features", "target_features")
 """Those of the sources, or of all nodes, and those of the targets."""
 FEATURE_KINDS = ("categorical", "multi_hot", "dates", "vectors")
 """The keys that list feature columns which hold something other than one number."""
+QUOTED_KEY = re.compile(
+    r"`((edges|features|target_features|labels|split)\.\w+|header|delimiter|decimal|encoding|"
+    r"date_format|first_id|unknown_nodes|bipartite)[`:]"
+)
+"""Finds such a key in an error, whose reader may have no config to put it in."""
 _COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column", "columns", *FEATURE_KINDS)
 
 

@@ -14,7 +14,6 @@ from hubwarp.config.tables import FEATURE_KEYS
 from hubwarp.datasets.features import encoded_like
 from hubwarp.datasets.layout import table_files
 from hubwarp.datasets.pairs import NodesById, PairTable
-from hubwarp.datasets.raw import checked_weights
 from hubwarp.datasets.stage import tables_like
 from hubwarp.datasets.tables.ids import joined
 from hubwarp.datasets.tables.nodes import Nodes
@@ -43,8 +42,11 @@ def read_new_nodes(
     source, count = tables_like(source, meta), len(meta.sides or [0])
     repeats = source.edges.repeats or meta.reading.repeats
     weighted = meta.weighted and repeats != "count"
-    table = PairTable(table_files(source)["edges"], source.edges, meta.reading, known, weighted)
-    if weighted and table.weights is None:
+    paths = table_files(source)["edges"]
+    table = PairTable(
+        paths, source.edges, meta.reading, known, weighted=weighted, may_be_empty=True
+    )
+    if weighted and table.weights is None and len(table.ids[0]):
         raise HubwarpError("the model was trained on weighted edges; add a column named weight")
     pairs, ids, rows = table.nodes(known, fix=None), list[pa.Array](), []
     for side in range(count):
@@ -62,13 +64,13 @@ def read_new_nodes(
         ids.append(nodes.ids)
         rows.append(features)
     has_new = any(map(len, ids))
-    if pairs.min() < 0 and not (source.unknown_nodes == "drop" and has_new):
+    if (pairs < 0).any() and not (source.unknown_nodes == "drop" and has_new):
         table.refuse_unknown(pairs, known, "give its features, or remove the row")
     if not has_new:
         raise HubwarpError("no node is new; to score the graph's own, leave out the new files")
     if (old := (pairs.max(axis=1) < meta.nodes) & (pairs.min(axis=1) >= 0)).any():
         raise table.fault(int(old.argmax()), "both ends are in the graph already; remove the row")
-    edges = _merged(pairs, table.weights if weighted else None, repeats, directed=meta.directed)
+    edges = _merged(pairs, table.weights, repeats, directed=meta.directed)
     sides = np.repeat(np.arange(count, dtype=np.int8), list(map(len, ids)))
     features = scipy.sparse.vstack(rows, "csr")
     return NewNodes(joined(ids).to_numpy(zero_copy_only=False), sides, features, edges)
@@ -105,7 +107,7 @@ def _merged(
     pairs: np.ndarray, weights: np.ndarray | None, repeats: str | None, *, directed: bool
 ) -> pd.DataFrame:
     edges = pd.DataFrame(pairs, columns=["source", "target"])
-    edges["weight"] = np.float32(1) if weights is None else checked_weights(weights)
+    edges["weight"] = np.float32(1) if weights is None else weights
     edges = edges[(pairs.min(axis=1) >= 0) & (pairs[:, 0] != pairs[:, 1])]
     if not directed:
         edges = pd.concat([edges, edges.rename(columns={"source": "target", "target": "source"})])

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from hubwarp.config.tables import EdgeFile, PairFile
+from hubwarp.datasets.tables.edges import nonnegative_weights
 from hubwarp.datasets.tables.ends import edge_columns, named_columns
 from hubwarp.datasets.tables.header import Clues
 from hubwarp.datasets.tables.ids import TEXT, joined, read_ids
@@ -58,7 +59,9 @@ class PairTable:
         spec: PairFile,
         edges: Reading,
         ends: Sequence[NodesById] = (),
+        *,
         weighted: bool = False,
+        may_be_empty: bool = False,
     ) -> None:
         as_edges = EdgeFile.parse(spec.changed() | ({} if weighted else {"weight": False}))
         clues = Clues((), lambda cell: any(each.has(cell) for each in ends)) if ends else Clues()
@@ -71,16 +74,15 @@ class PairTable:
             parts.append([read_ids(table, at, first, each) for at, each in pairs])
         self.ids = [joined([part[end] for part in parts]) for end in range(2)]
         """The sources, and the targets."""
-        if len(self.ids[0]) == 0:
+        if not (parts or may_be_empty):
             raise HubwarpError(f"{table.path} has no pairs; add some")
-        if table.named and ends and ends[0] is not ends[1]:
+        if parts and table.named and ends and ends[0] is not ends[1]:
             self._check_order(table, places, named_columns(table, as_edges, edges), ends)
         self.fault, self.weights = table.fault, None
-        if "weight" in columns:
+        if parts and "weight" in columns:
             numbers = Numbers(table, weight := [columns["weight"]], "edges.weight")
-            self.weights = np.concatenate(
-                [numbers.of(each)[:, 0] for each in table.batches(weight)]
-            )
+            values = np.concatenate([numbers.of(each)[:, 0] for each in table.batches(weight)])
+            self.weights = nonnegative_weights(table, 0, values)
 
     def _check_order(
         self, table: Table, places: Sequence[int], named: Collection[str], ends: Sequence[NodesById]

@@ -199,7 +199,10 @@ def _opened(
             check_size(raw.num_nodes)
             yield raw
     except HubwarpError as error:
-        error.args = (f"{where}: {error}",)
+        if not (
+            trained and isinstance(source, TablesSource)
+        ):  # Those have only their files' names.
+            error.args = (f"{where}: {error}",)
         raise
     except Archive.DAMAGE as error:
         raise HubwarpError(

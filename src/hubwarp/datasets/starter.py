@@ -60,7 +60,7 @@ _BY_FEATURES = """\
     train: {epochs: 100, patience: 20, lr: 0.003, weight_decay: 0}
 """
 _BY_VECTORS = """\
-    model: {name: lightgcn, layers: 2, embedding: 64}  # a learnt vector for each node
+    model: {name: lightgcn, layers: 2, embedding: 64}  # a learnt embedding for each node
     sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
     train: {epochs: 200, patience: 20, lr: 0.01, loss: bpr}
 """

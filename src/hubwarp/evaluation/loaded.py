@@ -15,6 +15,7 @@ import pyarrow as pa
 import torch
 
 from hubwarp.config.sources import TablesSource
+from hubwarp.config.tables import QUOTED_KEY
 from hubwarp.datasets.tables.ids import TEXT, settled
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.predictor import Answer, Predictor, Question
@@ -109,9 +110,9 @@ class LoadedRun:
     def _answer(
         self, question: Question, tables: dict[str, Table | None], pairs: Table | None
     ) -> Iterator[Answer]:
-        with tempfile.TemporaryDirectory(prefix="hubwarp-") as scratch:
+        with _scratch_folder() as scratch:
             given = {name: each for name, each in tables.items() if each is not None}
-            paths = {name: _as_file(each, Path(scratch, name)) for name, each in given.items()}
+            paths = {name: _as_file(each, name, scratch) for name, each in given.items()}
             if paths and "edges" not in paths:
                 raise HubwarpError("new features need their graph; give `edges` too")
             if paths:
@@ -119,16 +120,32 @@ class LoadedRun:
                 source = TablesSource.parse({"format": "tables", **paths, **sides})
                 question = question._replace(source=source)
             if pairs is not None:
-                question = question._replace(pairs=Path(_as_file(pairs, Path(scratch, "pairs"))))
-            yield self._predictor.answer(question, World(self.device), Path(scratch))
+                question = question._replace(pairs=Path(_as_file(pairs, "pairs", scratch)))
+            yield self._predictor.answer(question, World(self.device), scratch)
 
 
-def _as_file(table: Table, path: Path) -> str:
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """Errors do not name it, since the caller never saw it."""
+    with tempfile.TemporaryDirectory(prefix="hubwarp-") as folder:
+        try:
+            yield Path(folder)
+        except HubwarpError as error:
+            told = str(error).replace(folder + os.sep, "")
+            if QUOTED_KEY.search(told):
+                told += "\nload_run takes no such key of a config, so change the table itself"
+            raise HubwarpError(told) from None
+
+
+def _as_file(table: Table, role: str, folder: Path) -> str:
     """A frame goes through the reader of files, so that it is prepared in the very same way."""
     if isinstance(table, str | os.PathLike):
         return os.fspath(table)
     if not isinstance(table, pd.DataFrame):
-        raise HubwarpError(f"{path.name} is a {type(table).__name__}; give a DataFrame or a path")
+        raise HubwarpError(f"{role} is a {type(table).__name__}; give a DataFrame or a path")
+    path = folder / f"the {role} DataFrame"
+    if role == "edges" and table.empty:  # A frame of no records has no columns either.
+        table = pd.DataFrame(columns=SIDES)
     levels = [name for name in table.index.names if name is not None and name not in table]
     sparse = {
         name: kind.subtype

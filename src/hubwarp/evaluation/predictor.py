@@ -65,8 +65,8 @@ class Predictor:
             raise HubwarpError("--attach needs the new nodes' edges as a table; give --edges")
         if source and model.embedding_width:
             raise HubwarpError(
-                "the model has learnt a vector for each node of its own graph, so it cannot score "
-                "others; leave the graph out, or train without model.embedding"
+                "the model has learnt an embedding for each node of its own graph, so it cannot "
+                "score others; leave the graph out, or train without model.embedding"
             )
         has_hidden = len(settings.fanouts) > 1 or model.has_head or model.name == "lightgcn"
         if settings.task != "links":
@@ -85,8 +85,8 @@ class Predictor:
             )
         elif attach and (pairs or top):
             raise HubwarpError(
-                "new edges change the vectors of the graph's own nodes too, so --attach gives only "
-                "--embeddings; for scores, give the whole graph with --edges"
+                "new edges change the embeddings of the graph's own nodes too, so --attach gives "
+                "only --embeddings; for scores, give the whole graph with --edges"
             )
 
     def answer(self, question: Question, world: World, scratch: Path) -> Answer:

@@ -13,7 +13,7 @@ from hubwarp.ops.scattered import Matrix, as_dense
 
 
 class LightGcn(Model):
-    """The mean of the learnt vectors and of their normalized sums over one hop, two and so on.
+    """The mean of the embeddings and of their normalized sums over one hop, two and so on.
 
     It reads no features. Between layers a row holds the last sum beside the total so far. For a
     task on nodes, a linear map follows.

@@ -78,7 +78,7 @@ class Model(nn.Module):
     def first_input(
         self, rows: Matrix, vectors: Tensor | None, keys: Tensor | None = None
     ) -> Matrix:
-        """That, beside the nodes' learnt vectors if they have any."""
+        """That, beside the nodes' learnt embeddings if they have any."""
         x = self.encode(rows, keys)
         if vectors is None:
             return x

@@ -51,7 +51,7 @@ class EdgeList:
                         gathered.add(ids)
                 if "weight" in cells:
                     values = numbers.of(Batch(first, [cells["weight"]]))[:, 0]
-                    weights.append(_weights(table, first, values))
+                    weights.append(nonnegative_weights(table, first, values))
                 if "time" in cells:
                     moments.append(read_times(first, cells["time"]))
                 advance(len(batch))
@@ -98,7 +98,9 @@ def read_adjacency(
     if spec.source or spec.target or spec.time or (spec.weight and not table.valued):
         raise HubwarpError(f"{table.path} has no such columns; leave only the path under `edges`")
     at, values = table.entries("edges.weight", mirrored=source.directed or bool(source.bipartite))
-    return at, _weights(table, 0, values) if table.valued and spec.weight is not False else None
+    return at, nonnegative_weights(
+        table, 0, values
+    ) if table.valued and spec.weight is not False else None
 
 
 def lines_of_edge(
@@ -115,7 +117,7 @@ def lines_of_edge(
     return f"{table.path}, {table.place(int(row))} and {table.place(int(other))}", rows[row]
 
 
-def _weights(table: Table, first: int, values: np.ndarray) -> np.ndarray:
+def nonnegative_weights(table: Table, first: int, values: np.ndarray) -> np.ndarray:
     if (values < 0).any():
         row = int((values < 0).argmax())
         told = f"the weight {values[row]:g} is below 0; correct it, or set `edges.weight: false`"
