@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from hubwarp.config.settings import Settings
-from hubwarp.runtime import gpus as cards
+from hubwarp.runtime import gpus
 from hubwarp.runtime.small import can_share, is_small
 from hubwarp.studies.needs import local_threads
 
@@ -41,13 +41,13 @@ sys.stdin.read()
 def test_only_the_users_cards_are_visible(monkeypatch, variable, count, expected):
     environment = {} if variable is None else {"CUDA_VISIBLE_DEVICES": variable}
     monkeypatch.setattr(os, "environ", environment)
-    monkeypatch.setattr(cards.peers, "count_gpus", lambda: count)
-    assert cards.visible_gpus() == expected
+    monkeypatch.setattr(gpus.peers, "count_gpus", lambda: count)
+    assert gpus.visible_gpus() == expected
 
 
 def test_jobs_get_different_cards_and_wait_for_a_killed_jobs(tmp_path, monkeypatch):
-    monkeypatch.setenv(cards._POOL, "")
-    cards.offer_gpus(["6", "2", "GPU-a"], tmp_path)
+    monkeypatch.setenv(gpus._POOL, "")
+    gpus.offer_gpus(["6", "2", "GPU-a"], tmp_path)
 
     def start(wanted):
         command = [sys.executable, "-c", JOB, str(wanted)]
@@ -65,8 +65,8 @@ def test_jobs_get_different_cards_and_wait_for_a_killed_jobs(tmp_path, monkeypat
 
 
 def test_small_jobs_spread_over_the_cards_and_a_large_one_waits_for_them(tmp_path, monkeypatch):
-    monkeypatch.setenv(cards._POOL, "")
-    cards.offer_gpus(["6", "2"], tmp_path)
+    monkeypatch.setenv(gpus._POOL, "")
+    gpus.offer_gpus(["6", "2"], tmp_path)
     with ExitStack() as running:
 
         def start(*arguments):
@@ -94,10 +94,10 @@ def test_a_disk_without_locks_is_pointed_out(tmp_path, monkeypatch):
 
     warnings = []
     monkeypatch.setattr(os, "environ", {})
-    monkeypatch.setattr(cards.fcntl, "flock", refuse)
-    monkeypatch.setattr(cards.log, "warning", lambda text, *given: warnings.append(text % given))
-    cards.offer_gpus(["0", "1"], tmp_path)
-    with cards.leased_gpus(1):
+    monkeypatch.setattr(gpus.fcntl, "flock", refuse)
+    monkeypatch.setattr(gpus.log, "warning", lambda text, *given: warnings.append(text % given))
+    gpus.offer_gpus(["0", "1"], tmp_path)
+    with gpus.leased_gpus(1):
         assert "jobs may land on the same GPU" in warnings[0]
 
 
@@ -152,4 +152,4 @@ def test_which_jobs_are_small(tmp_path, graph, text, small, shares, on_cpu, on_a
 def test_the_cards_are_counted_as_torch_counts_them():
     import torch
 
-    assert len(cards.visible_gpus()) == torch.cuda.device_count()
+    assert len(gpus.visible_gpus()) == torch.cuda.device_count()

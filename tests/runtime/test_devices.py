@@ -194,7 +194,7 @@ def test_a_real_card_is_usable_and_the_driver_agrees_with_torch(monkeypatch):
     assert devices.try_gpu(torch.device("cuda", 0)) is None
     torch.cuda.synchronize()
     found = driver.find_driver()
-    assert (found.cards, found.fault) == (torch.cuda.device_count(), "")
+    assert (found.gpus, found.fault) == (torch.cuda.device_count(), "")
     assert found.cuda[0] >= int(torch.version.cuda.partition(".")[0])
     monkeypatch.setattr(peers, "count_gpus", lambda: 0)
     assert "nvcc of {}.{} or older".format(*found.cuda) in devices.find_obstacle().remedy

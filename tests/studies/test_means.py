@@ -1,7 +1,7 @@
 import pandas as pd
 
 from hubwarp.spreadsheet import write_table
-from hubwarp.studies.means import as_latex, as_markdown, means_of
+from hubwarp.studies.means import as_latex, as_markdown, means_of, read_rows
 from hubwarp.studies.scoreboard import scoreboard
 
 
@@ -10,7 +10,7 @@ def test_seeds_are_averaged_and_names_stay_text(tmp_path):
     runs |= {"metric": "macro_f1", "valid_score": 0.5, "test_score": [0.6, 0.8, 0.1]}
     runs |= {"cache_hit_rate": 1, "epoch_seconds": 2, "synthetic": True, "device": "CPU"}
     write_table(pd.DataFrame(runs), tmp_path / "summary.csv")
-    lines = means_of(tmp_path / "summary.csv")
+    lines = means_of(read_rows(tmp_path / "summary.csv"))
     assert [line[4] for line in lines] == ["test", "0.700 ± 0.141", "0.100"]
     assert (
         as_markdown(lines)
@@ -31,7 +31,9 @@ def test_folds_are_averaged_with_the_seeds_and_counted(tmp_path):
     runs |= {"test_score": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.9, 0.9]}
     runs |= {"cache_hit_rate": 1, "epoch_seconds": 2, "synthetic": False, "device": "CPU"}
     write_table(pd.DataFrame(runs), tmp_path / "summary.csv")
-    assert [[line[0], line[3], *line[6:]] for line in means_of(tmp_path / "summary.csv")] == [
+    assert [
+        [line[0], line[3], *line[6:]] for line in means_of(read_rows(tmp_path / "summary.csv"))
+    ] == [
         ["dataset", "test", "folds", "seeds", "device"],
         ["g", "0.350 ± 0.187", "3", "2", "CPU"],
         ["h", "0.900 ± 0.000", "1", "2", "CPU"],

@@ -19,6 +19,7 @@ from hubwarp.progress import log
 from hubwarp.spreadsheet import write_table
 from hubwarp.tasks import new_task
 from hubwarp.tasks.links import Links
+from hubwarp.tasks.task import Metric
 
 _MOST_SCORED = 50_000
 _CPU = torch.device("cpu")
@@ -42,7 +43,7 @@ def baselines(cases: Sequence[Case], out: Path) -> None:
 def _rows(case: Case) -> Iterator[dict[str, Any]]:
     whole = GraphStore(case.store)
     store = _with_fewer_links(whole) if whole.meta.links else _with_fewer_nodes(whole)
-    if new_task(case.settings, whole, _CPU).metric.name.startswith("hits"):
+    if Metric.chosen(case.settings.train, whole.meta).name.startswith("hits"):
         store = whole  # Fewer negatives would raise the score.
     task = new_task(case.settings, store, _CPU)
     task.check_trainable()

@@ -25,13 +25,13 @@ def run_rank(job: Job, world: World) -> None:
     """Trains with every seed up to the job's."""
     store, rows = GraphStore(job.store), []
     planned = plan_cache(job, world, store)
-    team = {"ranks": world.size, "cards": world.cards}
+    hardware = {"ranks": world.size, "cards": world.gpus}
     for seed in range(job.seed + 1):
         with Trainer(job.model_copy(update={"seed": seed}), world, store, *planned) as trainer:
             validation = trainer.validation()
             for number in range(1, job.settings.train.epochs + 1):
                 row = {"seed": seed, "epoch": number, "loss": trainer.run_epoch(number).loss}
                 valid, metric = trainer.validate(validation)[0], trainer.task.metric.name
-                rows.append(row | {"valid_score": valid, "metric": metric} | team)
+                rows.append(row | {"valid_score": valid, "metric": metric} | hardware)
     if world.rank == 0:
         (job.out / _CURVES).write_text(json.dumps(rows))

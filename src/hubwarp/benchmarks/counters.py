@@ -59,8 +59,8 @@ def _launches(method: Convolution, x: torch.Tensor) -> int | None:
     ) as profile:
         method(x)
         torch.cuda.synchronize()
-    on_card = [e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
-    return len(on_card) or None  # None where the host allows no tracing.
+    on_gpu = [e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+    return len(on_gpu) or None  # None where the host allows no tracing.
 
 
 def _under_ncu(stores: Sequence[Path], widths: Sequence[int]) -> list[dict[str, float]]:

@@ -113,9 +113,9 @@ def time_epochs(methods: dict[str, Callable[[], float]], repeats: int) -> list[d
 def _link_rate(device: torch.device) -> float:
     """Bytes a second in one large copy from pinned memory, at the best of some tries."""
     host = torch.ones(_LINK_BYTES, dtype=torch.uint8, pin_memory=True)
-    on_card, fastest = host.to(device), math.inf
+    on_gpu, fastest = host.to(device), math.inf
     for _ in range(8):
         began = time.perf_counter()
-        on_card.copy_(host)
+        on_gpu.copy_(host)
         fastest = min(fastest, time.perf_counter() - began)
     return _LINK_BYTES / fastest

@@ -55,7 +55,7 @@ class _Peer:
         self._hidden_layers = len(settings.fanouts) - (not model.head)
         norm = {"none": nn.Identity, "layer": nn.LayerNorm, "batch": nn.BatchNorm1d}[model.norm]
         self._norms = nn.ModuleList(norm(model.width) for _ in range(self._hidden_layers))
-        outputs = model.width if store.meta.links else len(store.classes)
+        outputs = settings.output_width(len(store.classes))
         self._head = nn.Linear(model.width, outputs) if model.head else nn.Identity()
         if not model.head:
             self._widths[-1] = outputs

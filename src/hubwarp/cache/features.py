@@ -27,7 +27,7 @@ class Lookup:
         self.num_missed = num_missed
 
 
-class Reading(NamedTuple):
+class Fetched(NamedTuple):
     """Some nodes' rows, ready to be read."""
 
     rows: Scattered | SparseRows
@@ -117,7 +117,7 @@ class FeatureStore:
         """The rows that `locate` found. `release` is called once their staging has been read."""
         return Scattered(addresses, self._width, self._rows.dtype, self, release)
 
-    def read(self, ids: np.ndarray | Tensor, loaded: Tensor | None = None) -> Reading:
+    def read(self, ids: np.ndarray | Tensor, loaded: Tensor | None = None) -> Fetched:
         """The rows of any ids. They last until the next call.
 
         No pipeline may be using the staging. `loaded` is the misses, if a worker has read them.
@@ -134,7 +134,7 @@ class FeatureStore:
         if staging is not None and staging is not loaded:
             self.stage(missed, staging, loaded)
         rows = Scattered(found.addresses, self._width, self._rows.dtype, (self, staging))
-        return Reading(rows, missed, staging)
+        return Fetched(rows, missed, staging)
 
     def stage(self, missed: Tensor, staging: Tensor, loaded: Tensor | None) -> None:
         if loaded is not None:

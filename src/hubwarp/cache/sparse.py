@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hubwarp.cache.features import FeatureStore, Lookup, Reading
+from hubwarp.cache.features import FeatureStore, Fetched, Lookup
 from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.peers import Peers
 from hubwarp.graph.csr import offsets
@@ -103,9 +103,9 @@ class SparseStore(FeatureStore):
     ) -> SparseRows:
         return self._gather(addresses, padded=padded)
 
-    def read(self, ids: np.ndarray | Tensor, loaded: Tensor | None = None) -> Reading:
+    def read(self, ids: np.ndarray | Tensor, loaded: Tensor | None = None) -> Fetched:
         nodes = torch.as_tensor(ids, dtype=torch.int32, device=self.host.device)
-        return Reading(self._gather(nodes, padded=False), nodes[self._uncached[nodes]], None)
+        return Fetched(self._gather(nodes, padded=False), nodes[self._uncached[nodes]], None)
 
     def _gather(self, nodes: Tensor, *, padded: bool) -> SparseRows:
         """With `padded`, it has room for the longest rows, and does not wait to learn the count."""

@@ -408,6 +408,10 @@ class Settings(Section):
             return [0] * len(fanouts)
         return [*fanouts[:-1], 0] if self.model.preaggregate else fanouts
 
+    def output_width(self, classes: int) -> int:
+        """Of a node's output, on a graph with so many classes, labels or numbers to predict."""
+        return self.model.width if self.task == "links" else classes
+
     @property
     def samples_on_device(self) -> bool:
         """Whether a GPU that trains also draws the batches."""

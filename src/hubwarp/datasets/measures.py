@@ -10,7 +10,7 @@ from hubwarp.config.tables import LabelFile
 from hubwarp.datasets.tables.ids import as_text
 from hubwarp.datasets.tables.listing import Listing, first_clash
 from hubwarp.datasets.tables.numbers import Numbers
-from hubwarp.datasets.tables.table import Batch, Table
+from hubwarp.datasets.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import Measures
 
@@ -24,7 +24,7 @@ def read_measures(table: Table, columns: Sequence[int], missing: Sequence[str] =
 
     numbers = Numbers(table, columns, "labels", gaps=True)
     blocks = [
-        numbers.of(Batch(first, list(map(blanked, cells)) if missing else cells))
+        numbers.of(RowBatch(first, list(map(blanked, cells)) if missing else cells))
         for first, cells in table.batches(columns)
     ]
     return np.concatenate(blocks)

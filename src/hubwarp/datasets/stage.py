@@ -51,7 +51,7 @@ from hubwarp.graph.store import (
     Encoding,
     LinkCounts,
     Reading,
-    Side,
+    SideRecord,
     StoreRecord,
     has_label,
     links_file,
@@ -234,7 +234,9 @@ def _record(
     sides, encoding = None, features.encodings[0] if len(features.encodings) == 1 else None
     if raw.sides is not None:
         of_sides = [None, None] if encoding else features.encodings
-        sides = [Side(nodes=n, features=each) for n, each in zip(raw.sides, of_sides, strict=True)]
+        sides = [
+            SideRecord(nodes=n, features=each) for n, each in zip(raw.sides, of_sides, strict=True)
+        ]
     meta = StoreRecord(
         id="",
         name=dataset.name,

@@ -31,9 +31,9 @@ def check_machine() -> Iterator[Finding]:
     cpu = f"{usable_cores()} cores, {format_bytes(free_ram())} of {format_bytes(total_ram())} free"
     yield _kernels("CPU", cpu, torch.device("cpu"))
     obstacle = find_obstacle()
-    cards = 0 if obstacle else torch.cuda.device_count()
-    yield from [_no_gpu(obstacle)] if obstacle else _gpus(cards)
-    yield _shared_memory(cards)
+    gpus = 0 if obstacle else torch.cuda.device_count()
+    yield from [_no_gpu(obstacle)] if obstacle else _gpus(gpus)
+    yield _shared_memory(gpus)
     free = shutil.disk_usage(Path()).free
     if free < _LITTLE_DISK:
         yield Finding("note", "disk", f"only {format_bytes(free)} free here", "free some space")
@@ -65,8 +65,11 @@ def _no_gpu(obstacle: Obstacle) -> Finding:
 
 
 def _gpu(index: int) -> Finding:
-    card, topic = torch.cuda.get_device_properties(index), f"GPU {index}"
-    about, device = f"{card.name}, sm_{card.major}{card.minor}", torch.device("cuda", index)
+    properties, topic = torch.cuda.get_device_properties(index), f"GPU {index}"
+    about, device = (
+        f"{properties.name}, sm_{properties.major}{properties.minor}",
+        torch.device("cuda", index),
+    )
     try:
         with naming_a_full_gpu():
             if obstacle := try_gpu(device):
@@ -79,8 +82,8 @@ def _gpu(index: int) -> Finding:
 
 
 def _gpus(count: int) -> Iterator[Finding]:
-    cards = [_gpu(index) for index in range(count)]
-    yield from cards
+    findings = [_gpu(index) for index in range(count)]
+    yield from findings
     pairs = permutations(range(count), 2)
     if apart := [pair for pair in pairs if not torch.cuda.can_device_access_peer(*pair)]:
         found = "GPU {} cannot read GPU {}, so cache.shared falls back to the host"
@@ -88,7 +91,7 @@ def _gpus(count: int) -> Iterator[Finding]:
         yield Finding("note", "peers", found.format(*apart[0]), remedy)
     elif count > 1:
         yield Finding("ok", "peers", "all GPUs can read each other")
-    working = [index for index, card in enumerate(cards) if card.level == "ok"]
+    working = [index for index, each in enumerate(findings) if each.level == "ok"]
     if working and os.access(Path(), os.W_OK):
         yield _pinning(torch.device("cuda", working[0]))
 
@@ -106,7 +109,7 @@ def _pinning(device: torch.device) -> Finding:
     return Finding("note", "pinning", found, "cache more rows, or narrow train.storage")
 
 
-def _shared_memory(cards: int) -> Finding:
+def _shared_memory(gpus: int) -> Finding:
     topic = "shared memory"
     try:
         with os.fdopen(new_descriptor(), "rb+") as file:
@@ -117,7 +120,7 @@ def _shared_memory(cards: int) -> Finding:
         return Finding("problem", topic, f"processes cannot share any: {explain(error)}", remedy)
     named = shutil.disk_usage("/dev/shm").free if Path("/dev/shm").is_dir() else 0
     found = f"workers and ranks can share memory; /dev/shm has {format_bytes(named)} free"
-    if cards > 1 and named < cards * _SHARED_BYTES_A_RANK:
+    if gpus > 1 and named < gpus * _SHARED_BYTES_A_RANK:
         remedy = "enlarge it, as with docker's --shm-size=1g"
         return Finding("note", topic, f"{found}, which may be too little for NCCL", remedy)
     return Finding("ok", topic, found)

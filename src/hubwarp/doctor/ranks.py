@@ -66,7 +66,7 @@ def run_rank(job: Job, world: World) -> None:
     with Trainer(job, world, store, _CACHED, layout) as trainer:
         *_, last = map(trainer.run_epoch, range(1, _STEPS + 1))
         gradient = trainer.gradient().cpu()
-    where = f"{world.cards} GPU{'s' * (world.cards > 1)}" if world.cards else "the CPU"
+    where = f"{world.gpus} GPU{'s' * (world.gpus > 1)}" if world.gpus else "the CPU"
     about = f"on {where} over {world.backend}, hit rate {last.hits / last.inputs:.2f}"
     torch.save((gradient, about, trainer.shard_bytes > 0), job.out / f"{world.rank}.pt")
 

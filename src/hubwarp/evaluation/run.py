@@ -83,7 +83,7 @@ class FinishedRun:
     def model(self, settings: Settings, meta: StoreRecord, task: Task | None = None) -> Model:
         """The best one, on the CPU. It adopts the decoder of a `task`, or else has its own."""
         decoder = task.decoder if task else new_decoder(settings.model, meta)
-        width = settings.model.width if meta.links else len(meta.classes)
+        width = settings.output_width(len(meta.classes))
         with torch.random.fork_rng(devices=[]):  # A caller's generator stays as it was.
             model = new_model(settings, meta.width, width, nodes=meta.nodes, decoder=decoder)
         try:

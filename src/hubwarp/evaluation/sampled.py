@@ -85,7 +85,7 @@ class SampledInference:
                     sampler, self.nodes, min(_BATCH_SIZE, len(self.nodes)), self._fanouts
                 ),
                 row_bytes=features.host.row_bytes,
-                edge_bytes=topology_bytes(csr),
+                graph_bytes=topology_bytes(csr),
                 allowed=self._memory // 4,  # Training may have the rest.
             )
             features = features.with_staging(layout.batch_rows, layout.turns)

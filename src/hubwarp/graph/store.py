@@ -127,7 +127,7 @@ class LinkCounts(Fields):
     test_negatives: int = 0
 
 
-class Side(Fields):
+class SideRecord(Fields):
     """The sources or the targets of a bipartite graph."""
 
     nodes: int
@@ -150,7 +150,7 @@ class StoreRecord(Encoding):
     directed: bool
     weighted: bool
     timed: bool = False
-    sides: list[Side] | None = None
+    sides: list[SideRecord] | None = None
     """Only of a bipartite graph."""
     order: str
     """Of the nodes: `given` or `out-degree`."""

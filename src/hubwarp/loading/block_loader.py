@@ -128,7 +128,7 @@ class BlockLoader(Loader[Feed]):
             layout = MemoryLayout.plan(
                 find_capacity(sampler, nodes, batch_size, fanouts, repeats=repeats),
                 row_bytes=host.row_bytes,
-                edge_bytes=topology_bytes(csr),
+                graph_bytes=topology_bytes(csr),
                 allowed=free,
             )
             if not host.local:

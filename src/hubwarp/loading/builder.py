@@ -31,10 +31,10 @@ class MemoryLayout(Fields):
     """Those that it has there all the same, if they are not resident."""
 
     @classmethod
-    def plan(cls, capacity: Sizes, *, row_bytes: int, edge_bytes: int, allowed: int) -> Self:
-        """`row_bytes` is of a batch's widest rows, and `edge_bytes` of the sampled graph."""
+    def plan(cls, capacity: Sizes, *, row_bytes: int, graph_bytes: int, allowed: int) -> Self:
+        """`row_bytes` is of a batch's widest rows, and `graph_bytes` of the sampled graph."""
         tight = capacity.inputs * row_bytes > allowed // 16
-        resident = edge_bytes <= allowed // (16 if tight else 4)
+        resident = graph_bytes <= allowed // (16 if tight else 4)
         return cls(capacity=list(capacity), tight=tight, resident=resident)
 
     @property

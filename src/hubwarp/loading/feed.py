@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from hubwarp.cache.features import FeatureStore, Reading
+from hubwarp.cache.features import FeatureStore, Fetched
 from hubwarp.graph.block import Block
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.scattered import Scattered
@@ -56,11 +56,11 @@ class Exact:
     """A `Loaded` batch without padding."""
 
     given: Inputs
-    reading: Reading
+    fetched: Fetched
     replayable: bool = False
 
     def __post_init__(self) -> None:
-        self.num_inputs, self.num_missed = len(self.given.nodes), len(self.reading.missed)
+        self.num_inputs, self.num_missed = len(self.given.nodes), len(self.fetched.missed)
 
     def inputs(self, *, padded: bool = False, copied: bool = False) -> Inputs:
         return self.given
@@ -75,9 +75,9 @@ def missed_rows(prepared: Prepared, features: FeatureStore) -> Tensor | None:
 def load_exact(request: Request, prepared: Prepared, features: FeatureStore) -> Exact:
     device, draw = features.host.device, prepared.draw
     nodes = torch.from_numpy(draw.nodes).to(device)
-    reading = features.read(nodes, missed_rows(prepared, features))
+    fetched = features.read(nodes, missed_rows(prepared, features))
     fields = {name: torch.from_numpy(each).to(device) for name, each in request.fields.items()}
-    return Exact(Inputs(nodes, reading.rows, blocks_of(draw, device), fields), reading)
+    return Exact(Inputs(nodes, fetched.rows, blocks_of(draw, device), fields), fetched)
 
 
 class DirectFeed(NamedTuple):
@@ -118,5 +118,5 @@ class FixedFeed:
     def _renew(self, batch: Exact, request: Request) -> None:
         for name, values in request.fields.items():
             batch.given.fields[name].copy_(torch.from_numpy(values), non_blocking=True)
-        if (staging := batch.reading.staging) is not None:  # A validation has used it since.
-            self._features.stage(batch.reading.missed, staging, None)
+        if (staging := batch.fetched.staging) is not None:  # A validation has used it since.
+            self._features.stage(batch.fetched.missed, staging, None)

@@ -16,7 +16,7 @@ from hubwarp.sampling.steps import shuffled
 Opened = TypeVar("Opened")
 
 
-class Step(NamedTuple):
+class BatchPlan(NamedTuple):
     """One batch of a pass."""
 
     places: np.ndarray
@@ -73,7 +73,7 @@ class Loader(Generic[Opened]):
                 self._opened = (os.getpid(), self._open())
         return self._opened[1]
 
-    def _next_pass(self) -> list[Step]:
+    def _next_pass(self) -> list[BatchPlan]:
         """A DataLoader's workers take its steps in turn."""
         self.epoch += 1
         seed, (rank, ranks), turns = self._seed, self._ranks(), slice(None)
@@ -85,7 +85,7 @@ class Loader(Generic[Opened]):
         order = shuffled(order, seed, self.epoch, 0) if self._shuffle else order
         own, size = np.resize(order, -(-self._count // ranks) * ranks)[rank::ranks], self.batch_size
         return [
-            Step(own[step * size :][:size], (seed, self.epoch, step * ranks + rank))
+            BatchPlan(own[step * size :][:size], (seed, self.epoch, step * ranks + rank))
             for step in range(len(self))[turns]
         ]
 

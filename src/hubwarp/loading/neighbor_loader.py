@@ -14,7 +14,7 @@ from hubwarp.config.sizes import cache_rows
 from hubwarp.graph.adjacency import from_csr
 from hubwarp.graph.csr import offsets
 from hubwarp.graph.graph import Graph, checked_ids
-from hubwarp.loading.loader import Loader, Step, free_bytes, whole
+from hubwarp.loading.loader import BatchPlan, Loader, free_bytes, whole
 from hubwarp.nn.inputs import refuse_unusual, remember
 from hubwarp.sampling.subgraphs import Subgraph, SubgraphSampler
 
@@ -125,7 +125,7 @@ class NeighborLoader(Loader[_Opened]):
         host = HostFeatures(x.contiguous(), self.device, pin=len(cached) < len(x))
         return _Opened(sampler, FeatureStore(host, cached))
 
-    def _batch(self, opened: _Opened, step: Step) -> Any:
+    def _batch(self, opened: _Opened, step: BatchPlan) -> Any:
         seeds, data = self._nodes[step.places], self.data
         drawn = opened.sampler.draw(seeds, self._fanouts, step.counters, replace=self._replace)
         if self._kind != "directional":

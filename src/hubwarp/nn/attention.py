@@ -16,7 +16,7 @@ from hubwarp.ops.portable import EdgeScores, attention_weights
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 
-Rows = Tensor | SparseRows
+NodeRows = Tensor | SparseRows
 """Sparse rows stand for the sources and the targets at once, since the targets come first."""
 WithWeights = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
 
@@ -93,7 +93,7 @@ class Attention(Convolution):
         return self._of_pair(graph, x, first_rows(x, graph.num_targets), key).output
 
     def _of_pair(
-        self, graph: Graph, x_source: Rows, x_target: Rows | None, key: Tensor | None
+        self, graph: Graph, x_source: NodeRows, x_target: NodeRows | None, key: Tensor | None
     ) -> Attended:
         raise NotImplementedError
 
@@ -131,7 +131,7 @@ class Attention(Convolution):
     def _joined(self, out: Tensor) -> Tensor:
         return out if self.concat else out.unflatten(1, (self.heads, self.out_channels)).mean(dim=1)
 
-    def _needed(self, x_target: Rows | None) -> Rows:
+    def _needed(self, x_target: NodeRows | None) -> NodeRows:
         if x_target is None:
             raise ValueError(f"{type(self).__name__} needs the targets' features; x[1] is None")
         return x_target
@@ -152,14 +152,14 @@ class VectorAttention(Attention):
         for own in self.parameters(recurse=False):
             nn.init.zeros_(own) if own is self.bias else nn.init.uniform_(own, -bound, bound)
 
-    def _output(self, out: Tensor, x_target: Rows | None) -> Output:
+    def _output(self, out: Tensor, x_target: NodeRows | None) -> Output:
         out = self._joined(out)
         if self.res is not None and x_target is not None:
             out = out + projected(self.res, x_target, out.shape[0])
         return Output(out, bias=self.bias)
 
 
-def projected(layer: nn.Linear, x: Rows, rows: int | None = None) -> Tensor:
+def projected(layer: nn.Linear, x: NodeRows, rows: int | None = None) -> Tensor:
     """`layer(x)`. Of sparse rows, only the first `rows` are returned."""
     if isinstance(x, Tensor):
         return layer(x)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from hubwarp.config.limits import MAX_HEAD_WIDTH
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, Rows, VectorAttention, WithWeights, projected
+from hubwarp.nn.attention import Attended, NodeRows, VectorAttention, WithWeights, projected
 from hubwarp.nn.convolution import Output
 from hubwarp.nn.inputs import Edges, Features, Size
 from hubwarp.nn.linear import glorot
@@ -112,7 +112,7 @@ class GATConv(VectorAttention):
         return head_linear(self._attend_by_head(graph, terms, key), by_head)
 
     def _of_pair(
-        self, graph: Graph, x_source: Rows, x_target: Rows | None, key: Tensor | None
+        self, graph: Graph, x_source: NodeRows, x_target: NodeRows | None, key: Tensor | None
     ) -> Attended:
         h = projected(self.lin if self._shares_lin else self.lin_src, x_source)
         if x_target is None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, Rows, VectorAttention, WithWeights, projected
+from hubwarp.nn.attention import Attended, NodeRows, VectorAttention, WithWeights, projected
 from hubwarp.nn.inputs import Edges, Features
 from hubwarp.nn.linear import glorot
 from hubwarp.ops.head_attention import Terms
@@ -58,7 +58,7 @@ class GATv2Conv(VectorAttention):
         return self._forward(x, edge_index, edge_attr, None, return_attention_weights)
 
     def _of_pair(
-        self, graph: Graph, x_source: Rows, x_target: Rows | None, key: Tensor | None
+        self, graph: Graph, x_source: NodeRows, x_target: NodeRows | None, key: Tensor | None
     ) -> Attended:
         x_target, value = self._needed(x_target), projected(self.lin_l, x_source)
         is_same = self.share_weights and x_target is x_source and isinstance(x_source, Tensor)

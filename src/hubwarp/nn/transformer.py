@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, Attention, Rows, WithWeights, projected
+from hubwarp.nn.attention import Attended, Attention, NodeRows, WithWeights, projected
 from hubwarp.nn.convolution import Output
 from hubwarp.nn.inputs import Edges, Features
 from hubwarp.nn.linear import linear
@@ -57,7 +57,7 @@ class TransformerConv(Attention):
         return self._forward(x, edge_index, edge_attr, None, return_attention_weights is not None)
 
     def _of_pair(
-        self, graph: Graph, x_source: Rows, x_target: Rows | None, key: Tensor | None
+        self, graph: Graph, x_source: NodeRows, x_target: NodeRows | None, key: Tensor | None
     ) -> Attended:
         x_target, targets = self._needed(x_target), graph.num_targets
         terms = Terms(

@@ -44,7 +44,7 @@ def find_obstacle() -> Obstacle | None:
     if driver and driver.fault:
         remedy = "see whether nvidia-smi works, and reboot if the driver has just been updated"
         return Obstacle(f"NVIDIA's driver does not start ({driver.fault})", remedy)
-    if not (driver and driver.cards):
+    if not (driver and driver.gpus):
         remedy = "if this machine has one, check nvidia-smi and CUDA_VISIBLE_DEVICES"
         return Obstacle("no GPU is found", remedy, is_fault=_slurm_granted_gpus())
     major, minor = driver.cuda
@@ -102,8 +102,8 @@ def count_gpus(wanted: str, key: str) -> int:
 
 def choose_device(wanted: str, key: str, local_rank: int) -> torch.device:
     """A rank's device. A GPU has been tried, and is CUDA's current one."""
-    if cards := count_gpus(wanted, key):
-        device = torch.device("cuda", local_rank % cards)
+    if gpus := count_gpus(wanted, key):
+        device = torch.device("cuda", local_rank % gpus)
         if (obstacle := try_gpu(device)) is None:
             torch.cuda.set_device(device)
             return device

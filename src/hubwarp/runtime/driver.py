@@ -14,7 +14,7 @@ class Driver(NamedTuple):
 
     cuda: tuple[int, int]
     """The newest CUDA that it supports."""
-    cards: int
+    gpus: int
     """That this process may see."""
     fault: str = ""
     """The name of the error, if it does not start."""

@@ -31,9 +31,9 @@ def visible_gpus() -> list[str]:
     return [name.strip() for name in named.split(",")][:count]
 
 
-def offer_gpus(cards: list[str], locks: Path) -> None:
+def offer_gpus(gpus: list[str], locks: Path) -> None:
     """Has the jobs that this process starts take turns at these GPUs."""
-    os.environ[_POOL] = json.dumps({"cards": cards, "locks": str(locks.resolve())})
+    os.environ[_POOL] = json.dumps({"gpus": gpus, "locks": str(locks.resolve())})
 
 
 @contextmanager
@@ -43,21 +43,21 @@ def leased_gpus(wanted: int) -> Iterator[None]:
     It must come before any use of CUDA. Without an offer it does nothing. A kill ends the lease.
     """
     pool = json.loads(os.environ.get(_POOL) or "{}")
-    if not wanted or not pool.get("cards"):
+    if not wanted or not pool.get("gpus"):
         yield
         return
-    cards, held = pool["cards"], set[str]()
+    gpus, held = pool["gpus"], set[str]()
     (folder := Path(pool["locks"])).mkdir(parents=True, exist_ok=True)
     with ExitStack() as leases:
-        files = {card: leases.enter_context((folder / digest(card)).open("a")) for card in cards}
+        files = {gpu: leases.enter_context((folder / digest(gpu)).open("a")) for gpu in gpus}
         with locked(folder / "queue"):  # Two jobs with half of their GPUs would wait for ever.
-            while len(held) < min(wanted, len(cards)):
-                free = (card for card in cards if card not in held and _try_lock(files[card]))
-                if card := next(free, None):
-                    held.add(card)
+            while len(held) < min(wanted, len(gpus)):
+                free = (gpu for gpu in gpus if gpu not in held and _try_lock(files[gpu]))
+                if gpu := next(free, None):
+                    held.add(gpu)
                 else:
                     time.sleep(_SECONDS_BETWEEN_TRIES)
-        _show_only([card for card in cards if card in held])
+        _show_only([gpu for gpu in gpus if gpu in held])
         yield
 
 
@@ -67,9 +67,9 @@ def share_a_gpu() -> None:
     A process keeps its CUDA context between jobs, so `leased_gpus` waits for its end.
     """
     pool = json.loads(os.environ.get(_POOL) or "{}")
-    if pool.get("cards"):
-        card, _ = _shared_lease(tuple(pool["cards"]), Path(pool["locks"]))
-        _show_only([card])
+    if pool.get("gpus"):
+        gpu, _ = _shared_lease(tuple(pool["gpus"]), Path(pool["locks"]))
+        _show_only([gpu])
 
 
 def gpus_are_awaited() -> bool:
@@ -81,22 +81,22 @@ def gpus_are_awaited() -> bool:
 
 
 @cache
-def _shared_lease(cards: tuple[str, ...], folder: Path) -> tuple[str, ExitStack]:
+def _shared_lease(gpus: tuple[str, ...], folder: Path) -> tuple[str, ExitStack]:
     """The GPU with the first free slot, and the open files that hold the two."""
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / "queue"):
         while True:
-            for slot, card in itertools.product(range(JOBS_A_GPU), cards):
+            for slot, gpu in itertools.product(range(JOBS_A_GPU), gpus):
                 with ExitStack() as files:
-                    whole = files.enter_context((folder / digest(card)).open("a+"))
-                    own = files.enter_context((folder / digest([card, slot])).open("a"))
+                    whole = files.enter_context((folder / digest(gpu)).open("a+"))
+                    own = files.enter_context((folder / digest([gpu, slot])).open("a"))
                     if _try_lock(whole, fcntl.LOCK_SH) and _try_lock(own):
-                        return card, files.pop_all()
+                        return gpu, files.pop_all()
             time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
-def _show_only(cards: list[str]) -> None:
-    os.environ[_VISIBLE] = ",".join(cards)
+def _show_only(gpus: list[str]) -> None:
+    os.environ[_VISIBLE] = ",".join(gpus)
     log.info("this job's %s is %s", _VISIBLE, os.environ[_VISIBLE])
 
 

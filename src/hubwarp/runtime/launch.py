@@ -38,11 +38,11 @@ def launch(stage: str, job: Job, address: HostAddress | None = None) -> None:
         task = [sys.executable, "-P", "-m", __name__, *_arguments(stage, job), str(free_port())]
         srun(train.hosts, task)
         return
-    cards = train.ranks // train.hosts * (job.settings.wanted_device[0] != "cpu")
-    if cards and can_share(job.store, job.settings):
+    gpus = train.ranks // train.hosts * (job.settings.wanted_device[0] != "cpu")
+    if gpus and can_share(job.store, job.settings):
         share_a_gpu()
-        cards = 0
-    with leased_gpus(cards):
+        gpus = 0
+    with leased_gpus(gpus):
         if train.ranks > 1 or address:
             start_ranks(stage, job, address)
         else:

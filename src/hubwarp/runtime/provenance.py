@@ -21,7 +21,7 @@ def provenance(world: World) -> dict[str, Any]:
         "commit": commit(),
         "hardware": {
             "device": world.device_name,
-            "cards": world.cards,
+            "cards": world.gpus,
             "backend": world.backend,
             "threads_per_rank": torch.get_num_threads(),
             "platform": platform.platform(),

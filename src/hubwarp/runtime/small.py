@@ -34,7 +34,7 @@ def is_small(store: Path, settings: Settings) -> bool:
     model = settings.model
     hidden = len(settings.fanouts) - 1 + model.encoder + model.has_head
     read = graph.width if graph.nonzeros is None else _EDGE_COST * graph.nonzeros / graph.nodes
-    outputs = model.width if settings.task == "links" else len(graph.classes)
+    outputs = settings.output_width(len(graph.classes))
     widths = [read + model.embedding, *[model.width] * hidden, outputs]
     work = sum(
         before * (graph.nodes * max(after, _LEAST_WIDTH) + _EDGE_COST * graph.edges)

@@ -35,7 +35,7 @@ class World(NamedTuple):
     """The ranks of this machine, which follow each other in `everyone`."""
     sharers: int = 1
     """The ranks on this device, this one included."""
-    cards: int = 0
+    gpus: int = 0
     """That all ranks use."""
     backend: str | None = None
     """Of the tensors on `device`. None for a lone rank that no launcher started."""
@@ -80,17 +80,17 @@ class World(NamedTuple):
             torch.cuda.set_per_process_memory_fraction(min(1.0, share), self.device)
 
 
-def sharing(cards: list[str | None], rank: int, host_size: int) -> tuple[int, str]:
+def sharing(uuids: list[str | None], rank: int, host_size: int) -> tuple[int, str]:
     """From each rank's GPU, or None: how many ranks share this one's device, and the backend."""
-    if not any(cards):
+    if not any(uuids):
         return host_size, "gloo"
-    if not all(cards):
+    if not all(uuids):
         raise HubwarpError(
-            f"rank {cards.index(None)} finds no GPU, while others do; give every host a GPU, or "
+            f"rank {uuids.index(None)} finds no GPU, while others do; give every host a GPU, or "
             "set train.device to cpu"
         )
     # NCCL takes no two ranks on one GPU.
-    return cards.count(cards[rank]), "nccl" if len(set(cards)) == len(cards) else "gloo"
+    return uuids.count(uuids[rank]), "nccl" if len(set(uuids)) == len(uuids) else "gloo"
 
 
 @contextmanager
@@ -106,7 +106,7 @@ def join(settings: Settings, *, distributed: bool, threads: int | None = None) -
     if on_gpu := device.type == "cuda":
         torch.backends.cuda.matmul.allow_tf32 = train.precision != "fp32"
     limit = None if train.memory_limit is None else parse_bytes(train.memory_limit)
-    alone = World(device, cards=int(on_gpu), limit=limit)
+    alone = World(device, gpus=int(on_gpu), limit=limit)
     world = _connect(device, limit) if distributed else alone
     world.set_aside(0)
 
@@ -135,8 +135,8 @@ def _connect(device: torch.device, limit: int | None) -> World:
     if (size := int(os.environ["LOCAL_WORLD_SIZE"])) < everyone.size:
         host = HostGroup(everyone.rank % size, size, dist.new_subgroups(size, timeout=_PATIENCE)[0])
     on_gpu = device.type == "cuda"
-    cards = everyone.gather(str(torch.cuda.get_device_properties(device).uuid) if on_gpu else None)
-    sharers, backend = sharing(cards, everyone.rank, host.size)
+    uuids = everyone.gather(str(torch.cuda.get_device_properties(device).uuid) if on_gpu else None)
+    sharers, backend = sharing(uuids, everyone.rank, host.size)
 
     group, taken = None, 0
     if backend == "nccl":  # Its buffers lie outside torch's allocator.
@@ -144,7 +144,7 @@ def _connect(device: torch.device, limit: int | None) -> World:
         group = nccl.start(device, _PATIENCE)
         taken = max(0, free - torch.cuda.mem_get_info(device)[0])
     limit = None if limit is None else max(0, limit // sharers - taken)
-    return World(device, everyone, host, sharers, len({*cards} - {None}), backend, group, limit)
+    return World(device, everyone, host, sharers, len({*uuids} - {None}), backend, group, limit)
 
 
 def _explain_no_memory(world: World, train: TrainSettings, error: Exception) -> str:

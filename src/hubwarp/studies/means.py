@@ -60,12 +60,11 @@ def contests(rows: Sequence[Row]) -> list[list[list[Row]]]:
     return list(map(best_first, rivals.values()))
 
 
-def means_of(summary: Path, most: int | None = None) -> Lines:
+def means_of(rows: Sequence[Row], most: int | None = None) -> Lines:
     """A row for each setting, or for the `most` best of each contest.
 
     With several runs, a mean has the sample deviation of them all.
     """
-    rows = read_rows(summary)
     columns = [name for name in varying(rows) if name != "dataset"]
     repeats = repeat_columns(rows[0])
     counted = [f"{name}s" for name in repeats]

@@ -161,22 +161,22 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     return Needs(threads, once.memory_bytes + ranks * each, seconds, once.gpus, train.hosts)
 
 
-def local_threads(settings: Settings, cores: int, cards: int, store: Path | None = None) -> int:
+def local_threads(settings: Settings, cores: int, gpus: int, store: Path | None = None) -> int:
     """On one machine, a job's share of the cores is its share of the GPUs.
 
     One that times its phases, or that works on the CPU, takes them all and so runs alone. But if
     its `store` makes it small, it takes a core for each rank, or a part of a GPU's share.
     """
     sampler, train = settings.sampler, settings.train
-    if cards and settings.wanted_device[0] != "cpu":
+    if gpus and settings.wanted_device[0] != "cpu":
         if store and can_share(store, settings):
-            return math.ceil(cores / (cards * JOBS_A_GPU))
+            return math.ceil(cores / (gpus * JOBS_A_GPU))
     elif store and is_small(store, settings):
         return cores if sampler.workers or sampler.threads or train.time_phases else train.ranks
     on_cpu = settings.wanted_device[0] == "cpu" or sampler.device == "cpu" or sampler.workers
-    if not cards or on_cpu or train.time_phases:
+    if not gpus or on_cpu or train.time_phases:
         return cores
-    return max(1, cores // max(1, cards // train.ranks))
+    return max(1, cores // max(1, gpus // train.ranks))
 
 
 def to_score_baselines(sizes: list[Size]) -> Needs:

@@ -15,7 +15,7 @@ _MOST_SETTINGS = 12
 def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
     """An experiment's mean scores with the best settings first, and where its files are."""
     rows = read_rows(summary := experiment_dir / "summary.csv")
-    lines, ranked = means_of(summary, _MOST_SETTINGS), contests(rows)
+    lines, ranked = means_of(rows, _MOST_SETTINGS), contests(rows)
     # A terminal is narrow: the metric leads the test score, and validation shows only if it ranks.
     at, has_rivals = lines[0].index("metric"), any(len(each) > 1 for each in ranked)
     text = _aligned(

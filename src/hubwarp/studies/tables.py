@@ -16,7 +16,7 @@ from hubwarp.spreadsheet import write_table
 from hubwarp.studies.best import write_best
 from hubwarp.studies.cells import cells
 from hubwarp.studies.columns import LEADING, MEASURED
-from hubwarp.studies.means import as_latex, as_markdown, contests, means_of, read_rows
+from hubwarp.studies.means import Row, as_latex, as_markdown, contests, means_of, read_rows
 
 
 def summarize(
@@ -38,19 +38,20 @@ def summarize(
         curves.append(pd.concat([pd.DataFrame([leading] * len(epochs)), epochs], axis=1))
     _write(pd.concat(curves, ignore_index=True), out / "epochs.csv")
     _write(pd.DataFrame(summary), out / "summary.csv")
-    _write_diagnostics(out)
+    runs = read_rows(out / "summary.csv")
+    _write_diagnostics(runs, out)
     if shared is not None:
         write_best(out / "summary.csv", shared, out / "best.yaml")
-    means = means_of(out / "summary.csv")
+    means = means_of(runs)
     for name, text in (("scores.md", as_markdown(means)), ("scores.tex", as_latex(means))):
         with new_file(out / name) as draft:
             draft.write_text(text, encoding="utf-8")
 
 
-def _write_diagnostics(out: Path) -> None:
+def _write_diagnostics(runs: Sequence[Row], out: Path) -> None:
     """Those of the first run of the best setting, for each data set and metric."""
     tables = defaultdict(list)
-    for ranked in contests(read_rows(out / "summary.csv")):
+    for ranked in contests(runs):
         run = ranked[0][0]
         for name, columns in SCORES.read(Path(run["run_dir"])).diagnostics.items():
             leading = {key: run[key] for key in ("dataset", "metric")}

@@ -46,7 +46,7 @@ class Classification:
     ) -> None:
         self._train, self._store, self._nodes_in = train, store, cache(store.nodes_in)
         self.width = len(store.classes)
-        self.metric = Metric(store.meta.metric if train.metric == "auto" else train.metric)
+        self.metric = Metric.chosen(train, store.meta)
         self._detailed = detailed or store.multilabel
         self._keeps_logits = self._detailed or self.width == 2 or self.metric.name in RANKING
         self._weights = None

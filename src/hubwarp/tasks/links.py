@@ -30,7 +30,7 @@ _RANKS_SHOWN, _SOURCES_DIAGNOSED = 100, 5000
 
 
 class Links:
-    """A `Task` whose outputs are vectors, and whose decoder scores a pair of them.
+    """A `Task` whose outputs are embeddings, and whose decoder scores a pair of them.
 
     A link's loss takes the mean over its negatives, so their number does not tip the balance.
     """
@@ -39,7 +39,7 @@ class Links:
         self._settings, self._store, self._known = settings, store, KnownLinks(store)
         model, train, meta = settings.model, settings.train, store.meta
         self.width = model.width
-        self.metric = Metric(meta.metric if train.metric == "auto" else train.metric)
+        self.metric = Metric.chosen(train, meta)
         self._kind, _, cut_off = self.metric.name.partition("@")
         self._cut_off, self._ranks_all = int(cut_off or 0), self._kind in ("recall", "ndcg")
         self.decoder = new_decoder(model, meta)

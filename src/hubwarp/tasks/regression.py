@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn.functional import huber_loss, l1_loss, mse_loss
 
 from hubwarp.config.settings import TrainSettings
-from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SPLITS, GraphStore, has_label
 from hubwarp.tasks import diagnostics
@@ -38,8 +37,7 @@ class Regression:
         self._mean, self._deviation = np.array([measures.mean, measures.deviation])
         self._logs = measures.transform == "log"
         self.width = len(store.classes)
-        name = store.meta.metric if train.metric == "auto" else train.metric
-        self.metric = Metric(name, higher_is_better=name not in LOWER_IS_BETTER)
+        self.metric = Metric.chosen(train, store.meta)
 
     def check_trainable(self) -> None:
         if not self._store.meta.counts.train:

@@ -1,12 +1,15 @@
 """What training and evaluation know of a task."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 from torch import Tensor, nn
 
+from hubwarp.config.settings import TrainSettings
+from hubwarp.config.tasks import LOWER_IS_BETTER
+from hubwarp.graph.store import StoreRecord
 from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
 from hubwarp.tasks.diagnostics import Diagnostics
 
@@ -15,7 +18,14 @@ class Metric(NamedTuple):
     """A score's name and direction."""
 
     name: str
-    higher_is_better: bool = True
+
+    @classmethod
+    def chosen(cls, train: TrainSettings, meta: StoreRecord) -> Self:
+        return cls(meta.metric if train.metric == "auto" else train.metric)
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.name not in LOWER_IS_BETTER
 
     def improves(self, score: float, best: float | None) -> bool:
         return best is None or (score > best if self.higher_is_better else score < best)

@@ -124,10 +124,10 @@ def plan_layout(
     part = batches.part
     sampler = CpuSampler(part.csr, part.csr, thread_budget())
     own = batches.capacity(sampler, settings.fanouts)
-    edge_bytes, *capacity = map(int, world.max(topology_bytes(part.csr), *own))
+    graph_bytes, *capacity = map(int, world.max(topology_bytes(part.csr), *own))
     widest = max(row_bytes, 4 * settings.model.width)
     return MemoryLayout.plan(
-        Sizes(capacity), row_bytes=widest, edge_bytes=edge_bytes, allowed=allowed
+        Sizes(capacity), row_bytes=widest, graph_bytes=graph_bytes, allowed=allowed
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from hubwarp.datasets.tables import names
-from hubwarp.datasets.tables.edges import EdgeList
+from hubwarp.datasets.tables.edges import EdgeTable
 from hubwarp.datasets.tables.ends import suggests_two_kinds
 from hubwarp.datasets.tables.ids import TEXT, Distinct, joined
 from hubwarp.datasets.tables.listing import read_listing
@@ -32,7 +32,7 @@ class Ends:
         self._table, self._columns = table, {end: columns[end] for end in SIDES}
         self._names = [names.key(table.names[columns[end]]) for end in SIDES] if table.named else []
         with tempfile.TemporaryDirectory(dir=".", prefix=".hubwarp-") as scratch:
-            EdgeList(table, self._columns, Path(scratch)).scan(found := [Distinct(), Distinct()])
+            EdgeTable(table, self._columns, Path(scratch)).scan(found := [Distinct(), Distinct()])
         self._ids = [each.all() for each in found]
         self._all = Nodes(joined(self._ids), "")
 

@@ -17,7 +17,7 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 from hubwarp.config.tables import Dialect
 from hubwarp.datasets.tables.head import TextLayout
 from hubwarp.datasets.tables.rows import SPACE, Row, split_rows
-from hubwarp.datasets.tables.table import Batch, Table, numbered
+from hubwarp.datasets.tables.table import RowBatch, Table, numbered
 from hubwarp.datasets.tables.text import text_blocks
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
@@ -39,7 +39,7 @@ class DelimitedTable(Table):
         self._worded = next((at for at, n in enumerate(self.names) if n and not n.isdigit()), None)
         """A column in which the header shows where it recurs, as in files that were joined."""
 
-    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         first = 0
         for index, (line, block) in enumerate(self._blocks()):
             self._first_rows[index : index + 1] = [first]
@@ -48,7 +48,7 @@ class DelimitedTable(Table):
                 rows = [row.cells for row in self._rows(line, block)]
                 cells = [pa.array([row[at] for row in rows], pa.string()) for at in columns]
             if count := len(cells[0]):
-                yield Batch(first, cells)
+                yield RowBatch(first, cells)
             first += count
 
     def place(self, row: int) -> str:

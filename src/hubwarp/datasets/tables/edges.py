@@ -13,7 +13,7 @@ from hubwarp.datasets.tables.ids import Distinct, joined, read_ids
 from hubwarp.datasets.tables.market import MarketTable
 from hubwarp.datasets.tables.nodes import Nodes
 from hubwarp.datasets.tables.numbers import Numbers, times
-from hubwarp.datasets.tables.table import Batch, Table
+from hubwarp.datasets.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SIDES
 from hubwarp.progress import log, progress
@@ -21,7 +21,7 @@ from hubwarp.progress import log, progress
 _MOST_IN_A_LOOKUP = 2**23
 
 
-class EdgeList:
+class EdgeTable:
     """Parses its file once, and keeps the ids on disk until the nodes are known."""
 
     def __init__(self, table: Table, columns: Mapping[str, int], scratch: Path) -> None:
@@ -50,7 +50,7 @@ class EdgeList:
                     if gathered:
                         gathered.add(ids)
                 if "weight" in cells:
-                    values = numbers.of(Batch(first, [cells["weight"]]))[:, 0]
+                    values = numbers.of(RowBatch(first, [cells["weight"]]))[:, 0]
                     weights.append(nonnegative_weights(table, first, values))
                 if "time" in cells:
                     moments.append(read_times(first, cells["time"]))

@@ -12,7 +12,7 @@ from hubwarp.datasets.tables.listing import id_column, read_listing
 from hubwarp.datasets.tables.matrices import in_order
 from hubwarp.datasets.tables.numbers import Numbers, as_lists, elements, seconds
 from hubwarp.datasets.tables.splits import split_masks
-from hubwarp.datasets.tables.table import Batch, Table
+from hubwarp.datasets.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import Encoding, Reading
 from hubwarp.progress import log
@@ -105,7 +105,7 @@ class FeatureTable:
         columns = zip(self._coded.values(), self._listing.columns, strict=True)
         return {name: Categorical(values, codes[order]) for name, (values, codes) in columns}
 
-    def _unfolded(self, batch: Batch) -> Batch:
+    def _unfolded(self, batch: RowBatch) -> RowBatch:
         """With a number in each cell."""
         table, first, columns = self.table, batch.first, []
         for (at, kind), cells in zip(self._numeric.items(), batch.columns, strict=True):
@@ -113,7 +113,7 @@ class FeatureTable:
                 columns += elements(table, at, first, cells, self._lengths[at], self._key)
             else:
                 columns.append(seconds(table, at, first, cells, self._key) if kind else cells)
-        return Batch(first, columns)
+        return RowBatch(first, columns)
 
 
 def _length(table: Table, at: int) -> int:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from hubwarp.datasets.tables.header import is_number
 from hubwarp.datasets.tables.ids import as_text
-from hubwarp.datasets.tables.table import Batch, Table
+from hubwarp.datasets.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
 
 _VALID = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -30,7 +30,7 @@ class Numbers:
         self._mark: str | None = table.dialect.decimal
         """The decimal mark, once it is known."""
 
-    def of(self, batch: Batch) -> np.ndarray:
+    def of(self, batch: RowBatch) -> np.ndarray:
         """float64 [rows, columns]."""
         values = np.empty((len(batch.columns), len(batch.columns[0])))
         texts = {}
@@ -89,7 +89,7 @@ class Numbers:
             return ","
         return "." if _any(cells, r"^-?\d*\.\d") else None
 
-    def _fault(self, batch: Batch, row: int, column: int) -> HubwarpError:
+    def _fault(self, batch: RowBatch, row: int, column: int) -> HubwarpError:
         cell, key = batch.columns[column][row : row + 1], self._key
         text, name = as_text(cell)[0].as_py(), self._table.names[self._columns[column]]
         is_feature = key.endswith("features")
@@ -142,7 +142,7 @@ def times(
 
     def read(first: int, cells: pa.Array) -> np.ndarray:
         cells = seconds(table, at, first, cells, key) if dated else cells
-        return numbers.of(Batch(first, [cells]))[:, 0]
+        return numbers.of(RowBatch(first, [cells]))[:, 0]
 
     return read
 

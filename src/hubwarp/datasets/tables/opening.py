@@ -9,7 +9,7 @@ from hubwarp.config.tables import Dialect, EdgeFile
 from hubwarp.datasets.tables.delimited import DelimitedTable
 from hubwarp.datasets.tables.head import find_layout
 from hubwarp.datasets.tables.header import Clues
-from hubwarp.datasets.tables.table import Batch, Table
+from hubwarp.datasets.tables.table import RowBatch, Table
 from hubwarp.datasets.tables.text import open_text
 from hubwarp.datasets.tables.typed import ArrayTable, ParquetTable
 from hubwarp.errors import HubwarpError
@@ -65,7 +65,7 @@ class Parts(Table):
         self.dialect, self._starts = spec, {0: first}
         self.head = next((part.head for part in self._parts() if part.head), [])
 
-    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         rows = 0
         for part in self._parts():
             self._starts[rows], places = part, columns
@@ -74,7 +74,7 @@ class Parts(Table):
             elif part.named > self.named or len(part.names) != len(self.names):
                 raise HubwarpError(f"{part.path} has other columns than the first part; match them")
             for _, cells in part.batches(places):
-                yield Batch(rows, cells)
+                yield RowBatch(rows, cells)
                 rows += len(cells[0])
 
     def place(self, row: int) -> str:

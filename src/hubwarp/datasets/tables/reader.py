@@ -9,7 +9,7 @@ from pyarrow import Array
 from hubwarp.config.sources import TablesSource
 from hubwarp.datasets.layout import table_files
 from hubwarp.datasets.raw import RawGraph
-from hubwarp.datasets.tables.edges import EdgeList, lines_of_edge, read_adjacency
+from hubwarp.datasets.tables.edges import EdgeTable, lines_of_edge, read_adjacency
 from hubwarp.datasets.tables.ends import edge_columns, suggests_two_kinds
 from hubwarp.datasets.tables.header import Clues
 from hubwarp.datasets.tables.ids import Distinct, joined
@@ -71,7 +71,7 @@ def _edge_list(
     earlier: Reading,
     scratch: Path,
     more: Sequence[Array],
-) -> EdgeList:
+) -> EdgeTable:
     tests = [(clues := side.clues()).is_node for side in sides]
     if len(sides) > 1:
         clues = Clues((), lambda cell: any(test and test(cell) for test in tests))
@@ -88,7 +88,7 @@ def _edge_list(
         named = labels.named and table.names[columns["target"]] in labels.names
         if named or (targets and targets.path == labels.path):
             raise HubwarpError(f"{labels.path} may label the targets; set `labels.side` to say")
-    edges = EdgeList(table, columns, scratch)
+    edges = EdgeTable(table, columns, scratch)
     distinct = [Distinct() if not side.nodes or source.unknown_nodes else None for side in sides]
     edges.scan([distinct[0], distinct[-1]], more)
     for side, ids in zip(sides, distinct, strict=True):

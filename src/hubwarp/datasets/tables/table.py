@@ -15,7 +15,7 @@ from hubwarp.errors import HubwarpError, suggest
 _NAMES_SHOWN = 8
 
 
-class Batch(NamedTuple):
+class RowBatch(NamedTuple):
     """Consecutive rows of a table, by column."""
 
     first: int
@@ -39,7 +39,7 @@ class Table(ABC):
     dialect: Dialect
 
     @abstractmethod
-    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         """All rows, in order. None is empty."""
 
     def place(self, row: int) -> str:

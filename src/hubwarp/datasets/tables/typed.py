@@ -12,7 +12,7 @@ from pyarrow.parquet import ParquetFile
 
 from hubwarp.datasets.tables.ids import as_text
 from hubwarp.datasets.tables.names import is_index
-from hubwarp.datasets.tables.table import Batch, Table, numbered
+from hubwarp.datasets.tables.table import RowBatch, Table, numbered
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks, rows_per_block
 
@@ -43,7 +43,7 @@ class ParquetTable(Table):
             self.index = self.names.index(named[0])
         self.head = _head(self)
 
-    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         stored = [self.names[at] for at in columns if at < len(self._stored)] or self._stored[:1]
         with self._opened() as file:
             # A list counts with all its values.
@@ -57,7 +57,7 @@ class ParquetTable(Table):
             for batch in file.iter_batches(size, columns=stored, use_threads=False):
                 batch.validate(full=True)
                 if batch.num_rows:
-                    yield Batch(first, [self._column(batch, at, first) for at in columns])
+                    yield RowBatch(first, [self._column(batch, at, first) for at in columns])
                 first += batch.num_rows
 
     def _column(self, batch: pa.RecordBatch, at: int, first: int) -> pa.Array:
@@ -91,14 +91,14 @@ class ArrayTable(Table):
         self.names = numbered(self._array.shape[1])
         self.head = _head(self)
 
-    def batches(self, columns: Sequence[int]) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         native = self._array.dtype.newbyteorder("=")
         for block in row_blocks(len(self._array), _CELL_BYTES * len(columns)):
             try:
                 cells = [_plain(pa.array(self._array[block, at].astype(native))) for at in columns]
             except (pa.ArrowException, ValueError):
                 raise HubwarpError(f"{self.path} holds damaged text; save it again") from None
-            yield Batch(block.start, cells)
+            yield RowBatch(block.start, cells)
 
 
 def mapped_array(path: Path) -> np.ndarray:
