@@ -7,6 +7,7 @@ from collections import Counter
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.utils.data import DataLoader, IterableDataset
@@ -193,3 +194,15 @@ def test_distributed_ranks_cover_the_nodes_in_equally_many_steps(make_loader, mo
         assert list(map(len, batches)) == [1000, 1] and len(loader) == 2
     assert {node for batch in taken for node in batch} == set(range(3001))
     assert len(make_loader()) == 4
+
+
+def test_numpy_and_pandas_are_taken_as_pyg_takes_them():
+    data = sample_data()
+    for nodes in (pd.Series([4, 3], index=[7, 8]), np.array([3, 4])[::-1]):
+        (batch,) = NeighborLoader(data, [2], nodes, batch_size=2, in_order=True)
+        assert batch.height[:2].equal(torch.tensor([2, 1.5], dtype=torch.float64))
+    with pytest.raises(TypeError, match="a list with a number for each hop"):
+        NeighborLoader(data, 10)
+    data.adj_t = torch.eye(data.num_nodes).to_sparse()
+    with pytest.raises(NotImplementedError, match="adj_t"):
+        NeighborLoader(data, [2])

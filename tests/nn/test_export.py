@@ -60,6 +60,8 @@ def test_a_trace_which_would_skip_the_checks_of_sizes_is_refused(name):
 def test_sparse_features_and_adjacency_give_what_dense_ones_do(device, name, layout):
     x, layer = torch.randn(20, 4, device=device).relu(), LAYERS[name]().to(device)
     adjacency = (torch.rand(20, 20, device=device) < 0.2).float()
+    if name == "gcn":  # As in PyG, its loops differ between the two forms.
+        adjacency.fill_diagonal_(0)
     expected = layer(x, adjacency.T.nonzero().T)
     found = layer(x.to_sparse(layout=layout), adjacency.to_sparse(layout=layout))
     torch.testing.assert_close(found, expected)
@@ -73,3 +75,29 @@ def test_an_adjacencys_values_are_gcns_weights_as_in_pyg():
     expected, edge_index = theirs(x, adjacency.to_sparse_csr()), adjacency.T.nonzero().T
     torch.testing.assert_close(ours(x, adjacency.to_sparse_csr()), expected)
     torch.testing.assert_close(ours(x, edge_index, adjacency.T[*edge_index][:, None]), expected)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("options", [{}, {"improved": True}, {"add_self_loops": False}])
+def test_gcn_adds_its_loop_to_an_adjacencys_own_as_pyg_does(options):
+    ours, theirs = GCNConv(4, 3, **options), torch_geometric.nn.GCNConv(4, 3, **options)
+    ours.load_state_dict(theirs.state_dict())
+    x, adjacency = torch.randn(20, 4), (torch.rand(20, 20) - 0.5).relu().to_sparse_csr()
+    torch.testing.assert_close(ours(x, adjacency), theirs(x, adjacency))
+    with pytest.raises(ValueError, match="holds its own weights"):
+        ours(x, adjacency, adjacency.values())
+
+
+@pytest.mark.parametrize(("name", "strict"), [("gat", False), ("gatv2", True)])
+def test_attention_weights_are_exported_for_any_graph(name, strict):
+    layer, free = LAYERS[name](), torch.export.Dim.DYNAMIC
+    asked = {"return_attention_weights": True}
+    program = torch.export.export(
+        layer,
+        inputs_of("directed"),
+        asked,
+        dynamic_shapes=({0: free}, {1: free}, None),
+        strict=strict,
+    )
+    given = inputs_of("loops")
+    torch.testing.assert_close(program.module()(*given, **asked), layer(*given, **asked))

@@ -47,6 +47,8 @@ def test_an_exported_model_predicts_the_same_in_onnxruntime(make_job, tmp_path, 
         expected = run.predict(store.ids).filter(like="probability_" if task[0] == "c" else "pred")
     (found,) = runtime.InferenceSession(out / "model.onnx").run([record["output"]], inputs)
     assert found.shape == expected.shape and np.allclose(found, expected, atol=1e-4)
+    for name in ("model.onnx", "model.pt2"):
+        assert str(ROOT).encode() not in (out / name).read_bytes()
     program = torch.export.load(out / "model.pt2").module()
     found = program(**{name: torch.from_numpy(each) for name, each in inputs.items()})
     assert np.allclose(found.detach(), expected, atol=1e-4)

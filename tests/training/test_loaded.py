@@ -1,5 +1,8 @@
 """`load_run`, and nodes that are attached to a run's graph. The graphs are synthetic."""
 
+import logging
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +14,10 @@ from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.predict import predict
 from hubwarp.graph.store import GraphStore
+from hubwarp.progress import log
 from runs_support import NEW, trained
+from support import edge_pairs, reordered_store, train
+from tables_support import written
 
 
 def test_a_loaded_run_gives_the_commands_tables(make_job, device, tmp_path):
@@ -52,10 +58,13 @@ def test_a_loaded_run_of_links_scores_a_frame_and_recommends_to_some(make_job, t
     assert run.embeddings(**new).shape == (NEW, 16)
     assert run.embeddings(177, **new).index.tolist() == [(177, "source")]
     for question, message in [
-        ({"top": 4, **new}, "gives only --embeddings"),
+        ({"top": 4, **new}, "gives only `embeddings`"),
         ({"top": 2.5}, "ask for a whole number"),
         ({"nodes": [3], "pairs": top}, "leave `nodes` out"),
         ({"pairs": [(3, 9)]}, "pairs is a list; give a DataFrame"),
+        ({}, "give one of `pairs` and `top`"),
+        ({"nodes": [], "top": 4}, "`nodes` is empty"),
+        ({"nodes": np.ones(60, bool), "top": 4}, "`nodes` is a mask"),
     ]:
         with pytest.raises(HubwarpError, match=message):
             run.predict(**question)
@@ -83,6 +92,9 @@ def test_frames_of_any_index_give_the_plain_ones_result(make_job, tmp_path, monk
         ("gcn, layers: 3", {}),
         ("gcn, preaggregate: true", {"directed": True, "task": "regression"}),
         ("sage, norm: batch, jumping: cat", {"bipartite": True, "unknown_nodes": "add"}),
+        ("sage", {"unknown_nodes": "add"}),
+        ("sage", {"unknown_nodes": "add", "wide": True, "normalize": "rows"}),
+        ("sage", {"unknown_nodes": "drop", "bipartite": True, "normalize": "rows"}),
         ("gin", {"wide": True, "normalize": "none"}),
         ("gat", {"features": False, "directed": True}),
         ("gcn", {"features": False, "bipartite": True}),
@@ -155,3 +167,102 @@ def test_the_command_attaches_on_samples_and_names_what_is_wrong(make_job, tmp_p
     ]:
         with pytest.raises(HubwarpError, match=message):
             attach(*given)
+
+
+def test_a_sampled_score_does_not_depend_on_the_rest_of_the_call(make_job, tmp_path):
+    text = "model: {name: gin}, evaluate: {fanouts: 2}"
+    job, nodes, edges, is_new = trained(make_job, tmp_path, text)
+    run, new = hubwarp.load_run(job.out), {"edges": edges[is_new], "features": nodes[-NEW:]}
+    others = {
+        "edges": pd.DataFrame({"source": ["a", "b"], "target": ["b", "c"], "weight": 1}),
+        "features": nodes[:3].assign(id=[*"abc"]),
+    }
+    more = {role: pd.concat([others[role], table]) for role, table in new.items()}
+    alone = run.embeddings(attach=True, **new)
+    assert np.allclose(run.embeddings(alone.index, attach=True, **more), alone, atol=1e-5)
+
+
+def test_a_new_id_stays_text_in_a_graph_of_text(make_job, tmp_path):
+    job, nodes, *_ = trained(make_job, tmp_path, "")
+    edges = pd.DataFrame({"source": ["12"], "target": ["n01"], "weight": 1})
+    new = {"edges": edges, "features": nodes[:1].assign(id="12"), "attach": True}
+    assert hubwarp.load_run(job.out).predict(["12"], **new)["node"].tolist() == ["12"]
+
+
+@pytest.fixture
+def shop(make_job, tmp_path):
+    """A run on ids from 0, with columns that pandas reads otherwise than they are written."""
+    rng = np.random.default_rng(0)
+    nodes = pd.DataFrame(
+        {
+            "id": range(60),
+            "zip": rng.choice(["01", "02", "10"], 60),
+            "land": rng.choice(["NA", "DE"], 60),
+            "paid": rng.choice(["true", "false"], 60),
+            "joined": [f"{day:02}/03/2024" for day in rng.integers(1, 29, 60)],
+        }
+    )
+    edges = pd.DataFrame(rng.integers(60, size=(300, 2)), columns=["source", "target"])
+    kinds = {"categorical": ["zip", "land", "paid"], "dates": "joined", "date_format": "%d/%m/%Y"}
+    labels = pd.DataFrame({"id": range(60), "label": rng.integers(3, size=60)})
+    source = written(tmp_path, {"edges": edges, "features": (nodes, kinds), "labels": labels})
+    train(job := make_job("", "cpu", reordered_store(tmp_path, normalize="standard", **source)))
+    return hubwarp.load_run(job.out), nodes, edges
+
+
+def test_frames_as_pandas_makes_them_give_the_files_result(shop, warned):
+    run, nodes, edges = shop
+    for features in (
+        nodes.astype({"zip": int}).assign(paid=nodes["paid"] == "true"),
+        nodes.astype({"zip": float}).assign(paid=(nodes["paid"] == "true") * 1),
+        nodes.assign(joined=pd.to_datetime(nodes["joined"], dayfirst=True)),
+        nodes.assign(unused=pd.cut(nodes["id"], 3)),
+        nodes.drop(columns="id").sort_values("zip"),
+        nodes.drop(columns="id")[::-1],
+    ):
+        found = run.embeddings(edges=edges.set_index(["source", "target"]), features=features)
+        assert np.allclose(found, run.embeddings(), atol=1e-5)
+    assert not warned
+
+
+def test_a_category_that_is_new_or_lost_is_warned_of(shop, tmp_path, warned):
+    run, nodes, edges = shop
+    run.predict(edges=edges, features=pd.read_csv(tmp_path / "features.csv"))
+    run.predict(edges=edges, features=nodes.replace("01", "03"))
+    lost, new = warned
+    assert "'land' has empty cells, and lacks the category 'NA'" in lost
+    assert "a category that no training node had, such as '03'" in new
+
+
+@pytest.fixture
+def warned(shop, monkeypatch):
+    """The warnings after training."""
+    handler = logging.Handler(logging.WARNING)
+    handler.emit = lambda record: messages.append(record.getMessage())
+    monkeypatch.setattr(log, "handlers", [handler])
+    return (messages := [])
+
+
+@pytest.mark.parametrize("model", ["gcn, preaggregate: true", "gat, embedding: 4"])
+def test_the_model_takes_a_whole_graph(make_job, tmp_path, model):
+    job, *_ = trained(make_job, tmp_path, f"model: {{name: {model}}}")
+    run, store = hubwarp.load_run(job.out, device="cpu"), GraphStore(job.store)
+    x, edge_index = torch.tensor(store.features), torch.tensor(edge_pairs(store.csr)).T
+    with torch.no_grad():
+        logits = run.model(x, edge_index, edge_weight=torch.tensor(store.csr.weights))
+    expected = run.predict(store.ids).filter(like="probability_")
+    assert np.allclose(logits.softmax(dim=1), expected, atol=1e-5)
+
+
+def test_a_run_opens_under_a_tilde_pickles_and_reads_an_npz(make_job, tmp_path, monkeypatch):
+    train(job := make_job(""))
+    monkeypatch.setenv("HOME", str(job.out.parent))
+    run, store = hubwarp.load_run(f"~/{job.out.name}"), GraphStore(job.store)
+    expected = run.embeddings()
+    assert np.allclose(pickle.loads(pickle.dumps(run)).embeddings(), expected)
+    arrays = {"x": store.features, "edge_index": np.array(edge_pairs(store.csr)).T}
+    path = hubwarp.save_dataset(tmp_path / "graph.npz", ids=store.ids, **arrays)
+    assert np.allclose(run.embeddings(edges=path), expected, atol=1e-5)
+    assert run.embeddings(torch.tensor(3)).index.tolist() == [3]
+    with pytest.raises(HubwarpError, match="holds no finished run; name a run_dir"):
+        hubwarp.load_run(tmp_path)

@@ -225,22 +225,17 @@ def predict(
 ) -> None:
     """Score the run's graph, or a new one with the same features: its nodes, or pairs of them."""
     from hubwarp.config.sources import Dataset, SyntheticSource
-    from hubwarp.datasets.survey.archives import survey_archive
     from hubwarp.evaluation.predict import predict
+    from hubwarp.evaluation.predictor import new_graph
 
     if ((features or target_features) and not edges) or (dataset and edges):
         raise HubwarpError("give a new graph as --edges with any --features, or as --dataset")
-    given = inline(dataset) if dataset else None
-    if edges and not features and (whole := survey_archive(edges)):
-        given = whole.source()
-    elif edges:
-        given = {"format": "tables", "edges": str(edges), "features": features and str(features)}
-        given |= (
-            {"bipartite": True, "target_features": str(target_features)} if target_features else {}
-        )
-    source = None if given is None else Dataset.parse({"name": "new", "source": given}).source
-    if isinstance(source, SyntheticSource):
-        raise HubwarpError("a synthetic graph has features of its own; give a graph's files")
+    source = new_graph(edges, features, target_features) if edges else None
+    if dataset:
+        described = Dataset.parse({"name": "new", "source": inline(dataset)}).source
+        if isinstance(described, SyntheticSource):
+            raise HubwarpError("a synthetic graph has features of its own; give a graph's files")
+        source = described
     with told_for_predict() if edges else nullcontext():
         predict(
             run_dir,

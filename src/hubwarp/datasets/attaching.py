@@ -15,7 +15,7 @@ from hubwarp.datasets.features import encoded_like
 from hubwarp.datasets.layout import table_files
 from hubwarp.datasets.pairs import NodesById, PairTable
 from hubwarp.datasets.stage import tables_like
-from hubwarp.datasets.tables.ids import joined
+from hubwarp.datasets.tables.ids import TEXT, joined
 from hubwarp.datasets.tables.nodes import Nodes
 from hubwarp.datasets.tables.side import Side
 from hubwarp.errors import HubwarpError
@@ -73,7 +73,8 @@ def read_new_nodes(
     edges = _merged(pairs, table.weights, repeats, directed=meta.directed)
     sides = np.repeat(np.arange(count, dtype=np.int8), list(map(len, ids)))
     features = scipy.sparse.vstack(rows, "csr")
-    return NewNodes(joined(ids).to_numpy(zero_copy_only=False), sides, features, edges)
+    names = joined(ids) if store.ids.dtype.kind in "iu" else joined(ids).cast(TEXT)
+    return NewNodes(names.to_numpy(zero_copy_only=False), sides, features, edges)
 
 
 def _new_on_side(
@@ -95,7 +96,7 @@ def _new_on_side(
     places = nodes.find(described) if len(described) else np.empty(0, np.int32)
     if encoding and numbers is not None:
         first = sum(each.width for each in encodings[:side] if each)
-        rows[places, first : first + encoding.width] = numbers
+        rows[places, first : first + numbers.shape[1]] = numbers
     if side and not meta.structural:
         rows[:, meta.width - 1 - adds] = 1
     if adds and encoding:

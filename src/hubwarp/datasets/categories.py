@@ -1,12 +1,17 @@
 """Columns of text as columns of 0 and 1."""
 
+import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_array
 
 from hubwarp.datasets.raw import Categorical, FeatureSet, Remediable
+from hubwarp.datasets.tables.ids import loosely
+from hubwarp.datasets.tables.numbers import GAPS
 from hubwarp.progress import log
 
 MAX_WIDTH = 2**20
@@ -33,22 +38,46 @@ def listed(cell: str) -> list[str]:
 
 
 def hot_columns(
-    name: str, column: Categorical, known: Sequence[str], *, several: bool
+    name: str, column: Categorical, known: Sequence[str], *, several: bool, new_graph: bool
 ) -> tuple[csr_array, int]:
     """[rows, known categories], and how many rows have another category."""
     position = {value: place for place, value in enumerate(known)}
     cells = [set(listed(cell)) if several else {cell} for cell in column.values] + [set()]
+    given = set[str]().union(*cells)
+    absent = [value for value in known if value not in given]
+    respelt = _respellings(sorted(given.difference(known)), absent)
+    cells = [{respelt.get(value, value) for value in cell} for cell in cells]
     places = [sorted(position[value] for value in cell if value in position) for cell in cells]
     indptr = np.cumsum([0, *map(len, places)])
     indices = np.array([place for each in places for place in each], np.int32)
     by_cell = csr_array((np.ones(len(indices), bool), indices, indptr), (len(cells), len(known)))
     has_other = np.diff(indptr) < [len(cell) for cell in cells]
     if len(new := column.codes[has_other[column.codes]]):
-        log.info(
+        log.log(
+            logging.WARNING if new_graph else logging.INFO,
             "column '%s': %s nodes have a category that no training node had, such as '%s', "
             "and get zeros",
             *(name, f"{len(new):,}", min(cells[new[0]].difference(position))),
         )
     if empty := np.count_nonzero(column.codes < 0):
         log.info("column '%s': %s nodes have an empty cell, and get zeros", name, f"{empty:,}")
+        if lost := [value for value in absent if value.lower() in GAPS]:
+            log.warning(
+                "column '%s' has empty cells, and lacks the category '%s' of training; if pandas "
+                "has emptied them, read the file with keep_default_na=False",
+                *(name, lost[0]),
+            )
     return by_cell[column.codes], len(new)
+
+
+def _respellings(unknown: Sequence[str], absent: Sequence[str]) -> dict[str, str]:
+    """pandas and spreadsheets turn 01 into 1, and true into TRUE or 1. This turns them back."""
+
+    def plain(values: Sequence[str]) -> list[str]:
+        texts = loosely(pa.array(values, pa.string())).to_pylist()
+        return [{"false": "0", "true": "1"}.get(text, text) for text in texts]
+
+    counts = Counter(keys := plain(absent))
+    meant = {key: value for key, value in zip(keys, absent, strict=True) if counts[key] == 1}
+    spelt = zip(unknown, plain(unknown), strict=True)
+    return {value: meant[key] for value, key in spelt if key in meant}

@@ -189,7 +189,13 @@ def _encode(
     ones, unseen = [], {}
     for name, known in fit.categories.items():
         several = given.reading.kinds.get(name) == "multi_hot"
-        hot, unseen[name] = hot_columns(name, given.categorical[name], known, several=several)
+        hot, unseen[name] = hot_columns(
+            name,
+            given.categorical[name],
+            known,
+            several=several,
+            new_graph=isinstance(fit, _Reuser),
+        )
         ones.append(hot)
     width = given.width + sum(each.shape[1] for each in ones)
     if width == 0:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 import torch
+from pandas.util import hash_array
 
 from hubwarp.cache.storage import feature_store, host_features
 from hubwarp.datasets.attaching import NewNodes
@@ -95,10 +96,20 @@ class _Merged:
         old, gains = nodes < self._first_new, np.bincount(added[0], minlength=len(nodes)) > 0
         changed = _joined(self._stored(nodes, old & gains, hop, -1), added)
         if fanout >= 0:
-            order = np.lexsort((np.random.default_rng(hop).random(len(changed[0])), changed[0]))
+            order = np.lexsort((self._lots(changed[1], nodes[changed[0]], hop), changed[0]))
             turns = np.arange(len(order)) - changed[0].searchsorted(changed[0])
             changed = [each[order[turns < fanout]] for each in changed]
         return _joined(self._stored(nodes, old & ~gains, hop, fanout), changed)
+
+    def _lots(self, sources: np.ndarray, targets: np.ndarray, hop: int) -> np.ndarray:
+        """A random number for each edge, which does not depend on the other nodes of the call."""
+        of_new = hash_array(self._new.ids.astype(str).astype(object))
+        lots = np.full(len(sources), hop, np.uint64)
+        for nodes in (targets, sources):
+            keys, is_new = nodes.astype(np.uint64), nodes >= self._first_new
+            keys[is_new] = of_new[nodes[is_new] - self._first_new]
+            lots = hash_array(hash_array(lots) + keys)
+        return lots
 
     def _stored(
         self, nodes: np.ndarray, chosen: np.ndarray, hop: int, fanout: int

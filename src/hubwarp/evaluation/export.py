@@ -13,7 +13,6 @@ from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.export_features import Feature, features_of
 from hubwarp.evaluation.run import FinishedRun
 from hubwarp.files import Fields, Record, new_folder
-from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.store import StoreRecord
 from hubwarp.models.model import Model
 from hubwarp.progress import log
@@ -53,8 +52,7 @@ class _Whole(nn.Module):
         edge_weight: Tensor | None = None,
         pairs: Tensor | None = None,
     ) -> Tensor:
-        graph: Any = EdgeList(edge_index, x.shape[0], x.shape[0], edge_weight)
-        outputs = self.model(x, [graph] * self.model.num_layers)
+        outputs = self.model(x, edge_index, edge_weight=edge_weight)
         if pairs is not None and self.model.decoder is not None:
             return self.model.decoder(outputs[pairs[0]], outputs[pairs[1]])
         if measures := self._meta.measures:
@@ -80,6 +78,8 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True) -> None:
     with new_folder(out, EXPORT) as folder, warnings.catch_warnings(action="ignore"):
         with whole.model.blamed(), torch.no_grad():
             program = torch.export.export(whole, (), inputs, dynamic_shapes=sizes)
+        for node in program.graph.nodes:  # It would hand out the paths of this installation.
+            node.meta.pop("stack_trace", None)
         torch.export.save(program, folder / "model.pt2")
         output = "scores" if meta.links else "predictions" if meta.measures else "probabilities"
         if onnx:

@@ -1,31 +1,27 @@
 """`hubwarp.load_run`: a trained model's answers, as DataFrames."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import torch
 
-from hubwarp.config.sources import TablesSource
-from hubwarp.config.tables import QUOTED_KEY
 from hubwarp.datasets.tables.ids import TEXT, settled
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.predictor import Answer, Predictor, Question
+from hubwarp.evaluation.frames import Table, as_file, scratch_folder
+from hubwarp.evaluation.predictor import Answer, Predictor, Question, new_graph
 from hubwarp.evaluation.run import FinishedRun
+from hubwarp.files import user_path
 from hubwarp.graph.store import SIDES
 from hubwarp.models.model import Model
 from hubwarp.runtime.devices import choose_device
 from hubwarp.runtime.world import World
-
-Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
 
 def load_run(
@@ -40,23 +36,29 @@ def load_run(
         device: `auto` takes a GPU if there is one, whatever the run was trained on.
         store: the folder of the run's graph store, if it has moved.
     """
-    store_dir = None if store is None else Path(store).absolute()
-    return LoadedRun(FinishedRun(Path(run_dir).absolute(), store_dir), device)
+    store_dir = None if store is None else user_path(os.fspath(store)).absolute()
+    return LoadedRun(user_path(os.fspath(run_dir)).absolute(), store_dir, device)
 
 
 class LoadedRun:
     """A finished run. A table is a DataFrame or a file, with the columns of the training files."""
 
-    def __init__(self, run: FinishedRun, device: torch.device | str) -> None:
+    def __init__(self, folder: Path, store_dir: Path | None, device: torch.device | str) -> None:
+        self._arguments, run = (folder, store_dir, device), FinishedRun(folder, store_dir)
         kind, _, index = str(device).partition(":")
         self.settings = run.settings(ranks=1, hosts=1, device=kind)
         self.device = choose_device(kind, "device", int(index or 0))
         self._run, self._predictor = run, Predictor(run, self.settings)
 
+    def __reduce__(self) -> tuple[type["LoadedRun"], tuple[object, ...]]:
+        """A pickle names the run's folder, and holds none of its graph."""
+        return type(self), self._arguments
+
     @cached_property
     def model(self) -> Model:
         """With the best epoch's weights, in evaluation mode. Changing it changes no prediction."""
-        return self._run.model(self.settings, self._run.trained_on()).to(self.device).eval()
+        run = self._run
+        return run.model(run.portable_settings(), run.trained_on()).to(self.device).eval()
 
     def predict(
         self,
@@ -110,64 +112,27 @@ class LoadedRun:
     def _answer(
         self, question: Question, tables: dict[str, Table | None], pairs: Table | None
     ) -> Iterator[Answer]:
-        with _scratch_folder() as scratch:
-            given = {name: each for name, each in tables.items() if each is not None}
-            paths = {name: _as_file(each, name, scratch) for name, each in given.items()}
+        with scratch_folder() as scratch:
+            given = {role: each for role, each in tables.items() if each is not None}
+            paths = {role: as_file(each, role, scratch) for role, each in given.items()}
             if paths and "edges" not in paths:
                 raise HubwarpError("new features need their graph; give `edges` too")
             if paths:
-                sides = {"bipartite": True} if "target_features" in paths else {}
-                source = TablesSource.parse({"format": "tables", **paths, **sides})
-                question = question._replace(source=source)
+                question = question._replace(source=new_graph(**paths))
             if pairs is not None:
-                question = question._replace(pairs=Path(_as_file(pairs, "pairs", scratch)))
+                question = question._replace(pairs=as_file(pairs, "pairs", scratch))
             yield self._predictor.answer(question, World(self.device), scratch)
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    """Errors do not name it, since the caller never saw it."""
-    with tempfile.TemporaryDirectory(prefix="hubwarp-") as folder:
-        try:
-            yield Path(folder)
-        except HubwarpError as error:
-            told = str(error).replace(folder + os.sep, "")
-            if QUOTED_KEY.search(told):
-                told += "\nload_run takes no such key of a config, so change the table itself"
-            raise HubwarpError(told) from None
-
-
-def _as_file(table: Table, role: str, folder: Path) -> str:
-    """A frame goes through the reader of files, so that it is prepared in the very same way."""
-    if isinstance(table, str | os.PathLike):
-        return os.fspath(table)
-    if not isinstance(table, pd.DataFrame):
-        raise HubwarpError(f"{role} is a {type(table).__name__}; give a DataFrame or a path")
-    path = folder / f"the {role} DataFrame"
-    if role == "edges" and table.empty:  # A frame of no records has no columns either.
-        table = pd.DataFrame(columns=SIDES)
-    levels = [name for name in table.index.names if name is not None and name not in table]
-    sparse = {
-        name: kind.subtype
-        for name, kind in table.dtypes.items()
-        if isinstance(kind, pd.SparseDtype)
-    }
-    try:
-        table.astype(sparse).reset_index(levels).rename(columns=str).to_parquet(path, index=False)
-    except (ValueError, TypeError, pa.ArrowException) as error:
-        raise HubwarpError(
-            f"{path.name} cannot be read ({error}); give each column one name and one type, or "
-            "leave it out"
-        ) from None
-    return str(path)
 
 
 def _as_ids(nodes: Iterable[object] | None) -> pa.Array | None:
     if nodes is None:
         return None
-    if isinstance(nodes, str) or not isinstance(nodes, Iterable):
-        nodes = [nodes]
-    listed = nodes.tolist() if hasattr(nodes, "tolist") else nodes
+    given = nodes.tolist() if hasattr(nodes, "tolist") else nodes
+    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    if not listed:
+        raise HubwarpError("`nodes` is empty; name some ids, or leave it out for all nodes")
+    if all(isinstance(each, bool) for each in listed):
+        raise HubwarpError("`nodes` is a mask; give the ids that it selects, as in ids[mask]")
     return pa.array([str(each) for each in listed], TEXT)
 
 

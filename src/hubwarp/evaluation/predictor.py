@@ -4,17 +4,18 @@ import copy
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 import torch
 
 from hubwarp.config.settings import Settings
-from hubwarp.config.sources import FileSource, TablesSource
+from hubwarp.config.sources import Dataset, FileSource, TablesSource
 from hubwarp.datasets.attaching import read_new_nodes
 from hubwarp.datasets.pairs import NodesById
 from hubwarp.datasets.stage import import_like
+from hubwarp.datasets.survey.archives import survey_archive
 from hubwarp.datasets.targets import no_targets
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.attached import Attacher
@@ -40,6 +41,19 @@ class Question(NamedTuple):
     pairs: Path | None = None
     top: int | None = None
     embed: bool = False
+
+
+def new_graph(
+    edges: Path, features: Path | None = None, target_features: Path | None = None
+) -> FileSource:
+    """A `source` of these tables. `edges` alone may be a whole data set, such as an npz file."""
+    if not (features or target_features) and (whole := survey_archive(edges)):
+        given = whole.source()
+    else:
+        given = {"format": "tables", "edges": str(edges), "features": features and str(features)}
+    if target_features:
+        given |= {"bipartite": True, "target_features": str(target_features)}
+    return cast(FileSource, Dataset.parse({"name": "new", "source": given}).source)
 
 
 class Answer(NamedTuple):
@@ -158,9 +172,7 @@ class Predictor:
 def _nodes_named(ids: pa.Array, ends: list[NodesById], owner_has: str) -> np.ndarray:
     """Ascending and distinct. `owner_has` begins the error about an id that is not there."""
     found = np.stack([each.find(ids) for each in ends])
-    if len(ids) == 0 or (unknown := found.max(axis=0) < 0).any():
-        named = (
-            f"no node '{ids[int(unknown.argmax())]}'" if len(ids) else "nodes, but none is named"
-        )
-        raise HubwarpError(f"{owner_has} {named}; give ids as the files have them")
+    if (unknown := found.max(axis=0) < 0).any():
+        first = ids[int(unknown.argmax())]
+        raise HubwarpError(f"{owner_has} no node '{first}'; give ids as the files have them")
     return np.unique(found[found >= 0])

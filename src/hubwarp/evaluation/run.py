@@ -34,6 +34,11 @@ class FinishedRun:
 
     def __init__(self, folder: Path, store_dir: Path | None = None) -> None:
         """`store_dir` is where its store lies, if that has moved."""
+        if not (folder / RUN.file_name).exists():
+            raise HubwarpError(
+                f"{folder} holds no finished run; name a run_dir of an experiment's summary.csv, "
+                "or train first"
+            )
         self.folder, self.record, self._store_dir = folder, RUN.read(folder), store_dir
         self.thresholds = self.record.results.thresholds
 

@@ -1,6 +1,6 @@
 """The sampler and the cache, for a model and a loop of the user's own."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from hubwarp.graph.graph import Graph, check_graph, checked_ids
 from hubwarp.loading.builder import MemoryLayout, build_feed
 from hubwarp.loading.captured_loop import CapturedLoop, Result
 from hubwarp.loading.feed import Feed, Loaded
-from hubwarp.loading.loader import Loader, free_bytes, whole
+from hubwarp.loading.loader import Loader, for_each_hop, free_bytes
 from hubwarp.loading.slot import BatchFormat
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.checks import check_matrix
@@ -55,7 +55,7 @@ class Batch:
 
 
 class BlockLoader(Loader[Feed]):
-    """Minibatches of sampled neighbourhoods. Each pass over it is a new epoch, with new draws.
+    """Mini-batches of sampled neighbourhoods. Each pass over it is a new epoch, with new draws.
 
     Args:
         x: [nodes, width] in float32, bfloat16 or float16. It must not change afterwards.
@@ -91,9 +91,7 @@ class BlockLoader(Loader[Feed]):
         distributed: bool = False,
     ) -> None:
         _check_data(graph, x, y)
-        if not isinstance(fanouts, Iterable):
-            raise TypeError(f"fanouts must be a list with a number for each hop, not {fanouts!r}")
-        self._fanouts = [whole("each of fanouts", fanout) for fanout in fanouts]
+        self._fanouts = for_each_hop("fanouts", fanouts)
         _check_settings(self._fanouts, policy)
         self._nodes = checked_ids(train_nodes, graph.num_targets, repeats=True).astype(np.int32)
         super().__init__(

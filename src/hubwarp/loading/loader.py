@@ -3,6 +3,7 @@
 import operator
 import os
 import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -101,6 +102,12 @@ def whole(name: str, value: int) -> int:
         return operator.index(value)
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {value!r}") from None
+
+
+def for_each_hop(name: str, counts: Sequence[int]) -> list[int]:
+    if not isinstance(counts, Iterable):
+        raise TypeError(f"{name} must be a list with a number for each hop, not {counts!r}")
+    return [whole(f"each of {name}", count) for count in counts]
 
 
 def free_bytes(device: torch.device) -> int:

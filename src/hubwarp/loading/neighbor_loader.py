@@ -14,7 +14,7 @@ from hubwarp.config.sizes import cache_rows
 from hubwarp.graph.adjacency import from_csr
 from hubwarp.graph.csr import offsets
 from hubwarp.graph.graph import Graph, checked_ids
-from hubwarp.loading.loader import BatchPlan, Loader, free_bytes, whole
+from hubwarp.loading.loader import BatchPlan, Loader, for_each_hop, free_bytes
 from hubwarp.nn.inputs import refuse_unusual, remember
 from hubwarp.sampling.subgraphs import Subgraph, SubgraphSampler
 
@@ -22,6 +22,7 @@ from hubwarp.sampling.subgraphs import Subgraph, SubgraphSampler
 _WITHOUT_EFFECT = {
     *("num_workers", "persistent_workers", "prefetch_factor", "pin_memory", "pin_memory_device"),
     *("timeout", "worker_init_fn", "multiprocessing_context", "filter_per_worker", "is_sorted"),
+    "in_order",
 }
 _UNSET = (
     *("input_time", "time_attr", "weight_attr", "transform_sampler_output", "neighbor_sampler"),
@@ -75,7 +76,9 @@ class NeighborLoader(Loader[_Opened]):
                 f"hubwarp's NeighborLoader does not support this {type(data).__name__}; give a "
                 "Data object with an edge_index"
             )
-        self._fanouts = [whole("each of num_neighbors", each) for each in num_neighbors]
+        if "adj_t" in data:
+            raise NotImplementedError("hubwarp's NeighborLoader does not support adj_t; delete it")
+        self._fanouts = for_each_hop("num_neighbors", num_neighbors)
         if not self._fanouts or not all(-1 <= each < 2**31 for each in self._fanouts):
             raise ValueError(f"num_neighbors needs a count or -1 for each hop, not {num_neighbors}")
         self.data, self.transform, self._replace, self._cache = data, transform, replace, cache
@@ -83,7 +86,7 @@ class NeighborLoader(Loader[_Opened]):
             _, input_nodes = input_nodes  # PyG's pair of a node type and its nodes.
         given = np.arange(data.num_nodes) if input_nodes is None else input_nodes
         self._nodes = checked_ids(given, data.num_nodes, "input_nodes", repeats=True)
-        is_mask = torch.as_tensor(given).dtype == torch.bool
+        is_mask = np.asarray(given.cpu() if isinstance(given, Tensor) else given).dtype == bool
         self._input_ids = self._nodes if is_mask else np.arange(len(self._nodes))
         graph = Graph.from_edges(data.edge_index, data.num_nodes)
         assert graph.incoming.edge_ids is not None
@@ -170,5 +173,6 @@ def _taken(value: Any, places: Tensor, dim: int) -> Any:
             return value.index_select(dim, places.to(value.device))
         return value.to_sparse_coo().index_select(0, places.to(value.device))
     if isinstance(value, np.ndarray):
-        return value.take(places.numpy(), dim)
+        taken = value.take(places.numpy(), dim)
+        return torch.from_numpy(taken) if taken.dtype.kind in "biufc" else taken
     return [value[place] for place in places.tolist()]

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.block import Block
+from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.sparse_table import SparseTable
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 
@@ -99,10 +101,16 @@ class Model(nn.Module):
     def forward(
         self,
         rows: Matrix,
-        blocks: Sequence[Block],
+        blocks: Sequence[Block] | Tensor,
         keys: Tensor | None = None,
         vectors: Tensor | None = None,
+        *,
+        edge_weight: Tensor | None = None,
     ) -> Tensor:
+        """On a block for each layer, or in plain torch on the `edge_index` of a whole graph."""
+        if isinstance(blocks, Tensor):
+            graph: Any = EdgeList(blocks, rows.shape[0], rows.shape[0], edge_weight)
+            blocks, vectors = [graph] * self.num_layers, self.node_vectors
         return self.head(self.last_outputs(rows, blocks, keys, vectors))
 
     def last_outputs(

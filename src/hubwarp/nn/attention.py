@@ -122,7 +122,7 @@ class Attention(Convolution):
         looped, weights = attention_weights(edges, scores_of, self.add_self_loops)
         kept = torch.ones_like(looped.sources, dtype=torch.bool)
         if self.add_self_loops:
-            kept[: len(edges.sources)] = edges.sources != edges.targets
+            kept[: edges.num_edges] = edges.sources != edges.targets
         return looped.edge_index[:, kept], weights[kept]
 
     def _attend_by_head(self, graph: Graph, terms: Terms, key: Tensor | None) -> Tensor:

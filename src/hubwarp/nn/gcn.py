@@ -56,6 +56,10 @@ class GCNConv(Convolution):
         self.lin = glorot(in_channels, out_channels)
         self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
 
+    @property
+    def _loop_weight(self) -> float:
+        return 2.0 if self.improved else 1.0
+
     def reset_parameters(self) -> None:
         self.lin.reset_parameters()
         if self.bias is not None:
@@ -65,8 +69,12 @@ class GCNConv(Convolution):
         if isinstance(x, tuple | list):
             raise ValueError("GCNConv takes one tensor of features, not a pair; try SAGEConv")
         graph, x, _ = resolve(x, edge_index, weighted=True)
-        if edge_weight is None and is_sparse(edge_index):
-            edge_weight = entries(edge_index)[1]
+        if is_sparse(edge_index):
+            if edge_weight is not None:
+                raise ValueError("a sparse adjacency matrix holds its own weights; pass none")
+            (sources, targets), edge_weight = entries(edge_index)
+            if self.add_self_loops:  # As in PyG, the new loop is then added to an old one.
+                edge_weight = edge_weight + self._loop_weight * (sources == targets)
         return self._weighted(x, graph, edge_weight).whole()
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
@@ -103,7 +111,7 @@ class GCNConv(Convolution):
         loops = self.add_self_loops
         if weight is None:  # As in PyG, `improved` then has no effect.
             return graph.derive(("gcn", loops), lambda: _normalization(graph, None, loops, 1.0))
-        return _normalization(graph, weight, loops, 2.0 if self.improved else 1.0)
+        return _normalization(graph, weight, loops, self._loop_weight)
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}"

@@ -19,6 +19,7 @@ _USUAL: dict[str, tuple[Any, ...]] = {
     "flow": ("source_to_target",),
     "node_dim": (0, -2),
     "aggr_kwargs": (None, {}),
+    "decomposed_layers": (1,),
 }
 
 
@@ -86,11 +87,13 @@ def resolve(
     else:
         if targets is None:
             targets = (x_source if x_target is None else x_target).shape[0]
-        # Not a decorator, which would import the compiler for everyone.
-        convert = torch.compiler.disable(_as_graph) if torch.compiler.is_compiling() else _as_graph
+        shape = (x_source.shape[0] if sources is None else sources, targets)
         if torch.compiler.is_exporting():
-            convert = lambda edge_index, size: EdgeList(edge_index, *size)  # noqa: E731
-        graph = convert(edges, (x_source.shape[0] if sources is None else sources, targets))
+            graph = EdgeList(edges, *shape)
+        elif torch.compiler.is_compiling():  # A decorator would import the compiler for everyone.
+            graph = torch.compiler.disable(_as_graph)(edges, shape)
+        else:
+            graph = _as_graph(edges, shape)
 
     check_fits(graph, x_source, graph.num_sources)
     if x_target is not None:

@@ -121,7 +121,8 @@ class Numbers:
 
 def seconds(table: Table, at: int, first: int, cells: pa.Array, key: str) -> pa.Array:
     """Dates as seconds since 1970, taken as UTC unless they name a zone. A gap is NaN."""
-    text, spelt = as_text(cells), table.dialect.date_format or "ISO8601"
+    text, given = as_text(cells), table.dialect.date_format
+    spelt = given if given and at not in table.dated else "ISO8601"
     dates = pd.to_datetime(text.to_pandas(), format=spelt, utc=True, errors="coerce")
     values = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy()
     if len(wrong := np.flatnonzero(np.isnan(values) & ~_are_gaps(text))):

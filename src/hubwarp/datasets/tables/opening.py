@@ -59,7 +59,7 @@ class Parts(Table):
     def __init__(self, paths: Sequence[Path], spec: Dialect, clues: Clues) -> None:
         first = open_table(paths[:1], spec, clues)
         self.path = Path(f"{first.path} (and {len(paths) - 1:,} more)")
-        self.names, self.named = first.names, first.named
+        self.names, self.named, self.dated = first.names, first.named, first.dated
         self.index, self.delimiter, self._paths = first.index, first.delimiter, paths
         self._clues = clues._replace(names=first.names if first.named else ())
         self.dialect, self._starts = spec, {0: first}

@@ -1,7 +1,7 @@
 """What every kind of table offers: columns by name, and batches of cells."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ class Table(ABC):
     """The first rows, as text."""
     index: int | None = None
     """The column that the file itself calls its index, if that has a name."""
+    dated: Collection[int] = ()
+    """The columns that the file itself types as dates. Their cells come in ISO 8601."""
     delimiter: str | None = None
     dialect: Dialect
 

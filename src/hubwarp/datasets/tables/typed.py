@@ -28,6 +28,7 @@ class ParquetTable(Table):
         with self._opened() as file:
             schema = file.schema_arrow
             self._stored = list(schema.names)
+            self.dated = [at for at, kind in enumerate(schema.types) if pa.types.is_temporal(kind)]
             # pandas keeps an index of evenly spaced numbers in its notes, and not as a column.
             indexes = (schema.pandas_metadata or {}).get("index_columns", [])
             self._ranges = [
