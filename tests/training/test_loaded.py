@@ -125,6 +125,7 @@ def test_frames_as_pandas_makes_them_give_the_files_result(shop, warned):
     for features in (
         nodes.astype({"zip": int}).assign(paid=nodes["paid"] == "true"),
         nodes.astype({"zip": float}).assign(paid=(nodes["paid"] == "true") * 1),
+        nodes.assign(zip=nodes["zip"].where(nodes["id"] < 30, nodes["zip"].str.lstrip("0"))),
         nodes.assign(joined=pd.to_datetime(nodes["joined"], dayfirst=True)),
         nodes.assign(unused=pd.cut(nodes["id"], 3)),
         nodes.drop(columns="id").sort_values("zip"),

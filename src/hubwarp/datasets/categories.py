@@ -3,14 +3,12 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-import pyarrow as pa
 from scipy.sparse import csr_array
 
 from hubwarp.datasets.raw import Categorical, FeatureSet, Remediable
-from hubwarp.datasets.tables.ids import loosely
 from hubwarp.datasets.tables.numbers import GAPS
 from hubwarp.progress import log
 
@@ -44,9 +42,9 @@ def hot_columns(
     position = {value: place for place, value in enumerate(known)}
     cells = [set(listed(cell)) if several else {cell} for cell in column.values] + [set()]
     given = set[str]().union(*cells)
-    absent = [value for value in known if value not in given]
-    respelt = _respellings(sorted(given.difference(known)), absent)
-    cells = [{respelt.get(value, value) for value in cell} for cell in cells]
+    if new_graph and (unknown := given.difference(known)):
+        respelt = _respellings(unknown, known)
+        cells = [{respelt.get(value, value) for value in cell} for cell in cells]
     places = [sorted(position[value] for value in cell if value in position) for cell in cells]
     indptr = np.cumsum([0, *map(len, places)])
     indices = np.array([place for each in places for place in each], np.int32)
@@ -61,7 +59,7 @@ def hot_columns(
         )
     if empty := np.count_nonzero(column.codes < 0):
         log.info("column '%s': %s nodes have an empty cell, and get zeros", name, f"{empty:,}")
-        if lost := [value for value in absent if value.lower() in GAPS]:
+        if lost := [value for value in known if value not in given and value.lower() in GAPS]:
             log.warning(
                 "column '%s' has empty cells, and lacks the category '%s' of training; if pandas "
                 "has emptied them, read the file with keep_default_na=False",
@@ -70,14 +68,13 @@ def hot_columns(
     return by_cell[column.codes], len(new)
 
 
-def _respellings(unknown: Sequence[str], absent: Sequence[str]) -> dict[str, str]:
-    """pandas and spreadsheets turn 01 into 1, and true into TRUE or 1. This turns them back."""
+def _respellings(unknown: Iterable[str], known: Sequence[str]) -> dict[str, str]:
+    """pandas and spreadsheets turn 01 into 1 or 1.0, and true into TRUE or 1. This undoes that."""
 
-    def plain(values: Sequence[str]) -> list[str]:
-        texts = loosely(pa.array(values, pa.string())).to_pylist()
-        return [{"false": "0", "true": "1"}.get(text, text) for text in texts]
+    def plain(value: str) -> str:
+        whole = re.fullmatch(r"0*(\d+)(\.0+)?", value)
+        return whole[1] if whole else {"false": "0", "true": "1"}.get(value.lower(), value)
 
-    counts = Counter(keys := plain(absent))
-    meant = {key: value for key, value in zip(keys, absent, strict=True) if counts[key] == 1}
-    spelt = zip(unknown, plain(unknown), strict=True)
-    return {value: meant[key] for value, key in spelt if key in meant}
+    counts = Counter(keys := list(map(plain, known)))
+    meant = {key: value for key, value in zip(keys, known, strict=True) if counts[key] == 1}
+    return {value: meant[plain(value)] for value in unknown if plain(value) in meant}

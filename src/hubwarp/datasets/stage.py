@@ -199,9 +199,8 @@ def _opened(
             check_size(raw.num_nodes)
             yield raw
     except HubwarpError as error:
-        if not (
-            trained and isinstance(source, TablesSource)
-        ):  # Those have only their files' names.
+        is_unnamed = trained and isinstance(source, TablesSource)  # The error names the file.
+        if not is_unnamed:
             error.args = (f"{where}: {error}",)
         raise
     except Archive.DAMAGE as error:
