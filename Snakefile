@@ -98,3 +98,8 @@ onstart:
 
 onsuccess:
     print_outcome()
+
+
+onerror:
+    for line in diverged_trials(PLAN.studies, Path(LOGS, "train")):
+        logger.error(line)

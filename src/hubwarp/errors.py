@@ -16,6 +16,9 @@ class HubwarpError(Exception):
     """Its message names the cause and the fix, so the command line shows no traceback."""
 
 
+DIVERGED = "lower train.lr, or set the data set's `normalize`"
+"""The fix for a loss or an output that is not finite."""
+
 EXPECTED = (HubwarpError, OSError, MemoryError)
 """What `explain` takes. Anything else is a fault in hubwarp."""
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,13 @@ from sklearn.metrics import roc_auc_score
 
 from hubwarp.baselines import stage
 from hubwarp.baselines.links import AdamicAdar
+from hubwarp.baselines.margin import margin
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.links import KnownLinks
 from hubwarp.graph.store import GraphStore
 from hubwarp.studies.plan import Plan
 from hubwarp.studies.verdict import verdicts
+from hubwarp.tasks.task import Metric
 from links.graphs import link_store
 from support import random_arrays, reordered_store, save_npz
 from workflow.project import Project
@@ -93,6 +96,29 @@ def test_the_rules_for_links_are_those_of_a_dense_matrix(tmp_path, directed):
     assert table.loc["constant", "test_score"] == 0.5
 
 
+@pytest.mark.parametrize("metric", ["recall@5", "ndcg@5"])
+def test_a_ranking_baseline_keeps_all_links_of_the_sources_it_samples(
+    tmp_path, metric, monkeypatch
+):
+    store, settings = link_store(tmp_path).folder, {"task": "links", "train": {"metric": metric}}
+    whole = scored(store, **settings)
+    monkeypatch.setattr(stage, "_MOST_SCORED", 10)
+    pd.testing.assert_frame_equal(scored(store, **settings), whole)
+    monkeypatch.setattr(stage, "_MOST_RANKED", 30)
+    sampled = scored(store, **settings)
+    assert sampled["sampled"].all() and set(sampled["tested"]) == {30}
+    assert ((sampled["test_score"] - whole["test_score"]).abs() <= sampled["margin"] + 0.05).all()
+
+
+def test_the_margin_covers_random_scores_of_a_rare_class(tmp_path):
+    arrays, rng = random_arrays(nodes=3000, edges=2000), np.random.default_rng(0)
+    arrays["y"] = (np.arange(3000) < 50).astype(int)
+    store = GraphStore(reordered_store(tmp_path, **save_npz(tmp_path, arrays)))
+    labels = store.labels[store.nodes_in("test")]
+    deviation = np.std([roc_auc_score(labels, rng.random(len(labels))) for _ in range(200)])
+    assert 1.5 * deviation < margin(0.5, Metric("roc_auc"), store, len(labels)) < 2.5 * deviation
+
+
 @pytest.mark.parametrize(
     ("metric", "scores", "told"),
     [
@@ -104,6 +130,8 @@ def test_the_rules_for_links_are_those_of_a_dense_matrix(tmp_path, directed):
         ),
         ("accuracy", (0.5, 0.4, 0.8), "does not help any baseline; .* adds 0.300 to linear"),
         ("rmse", (50, 40, 45), "graph adds 10.000 to linear .* is below label prop"),
+        ("rmse", (5, 4, 90), "graph adds 1.000 to linear .* is below label prop"),
+        ("rmse", (5e-4, 4e-4, 3e-4), r"adds 0.000100 to linear \(0.000500\)"),
     ],
 )
 def test_the_verdict_chooses_by_validation_and_ignores_noise(metric, scores, told):
@@ -119,7 +147,7 @@ def test_the_verdict_chooses_by_validation_and_ignores_noise(metric, scores, tol
     rules = [row(scores[0], baseline="linear"), row(scores[1], baseline="label propagation")]
     rules.append(row(worst, 0.99, baseline="boosted trees"))
     runs = [row(scores[2], variant="a"), row(worst, 0.99, variant="b")]
-    (line,) = verdicts(runs, [each | {"tested": 900} for each in rules])
+    (line,) = verdicts(runs, [each | {"margin": scores[0] / 15} for each in rules])
     assert pd.Series([line]).str.contains(told).all(), line
 
 
@@ -148,8 +176,18 @@ def test_trials_lie_in_the_space_and_more_of_them_leave_the_first_alone():
         ({"train.rate": [1]}, {}, r"search.space.train.rate: unknown key"),
         ({"train.lr": {"log": [0, 1]}}, {}, "for log begin above 0"),
         ({"train.lr": {"normal": [0, 1]}}, {}, "normal: unknown key"),
-        ({"model.dropout": {"uniform": [2, 3]}}, {}, "with drawn model.dropout = 2"),
-        ({"model.hidden": {"log": [1e-300, 1e300]}}, {}, "with drawn model.hidden"),
+        (
+            {"model.dropout": {"uniform": [2, 3]}},
+            {},
+            "model.dropout: reaches 2, but should be less",
+        ),
+        ({"model.dropout": {"uniform": [0, 1.01]}}, {}, "model.dropout: reaches 1.01"),
+        ({"train.lr": {"loguniform": [1, 2]}}, {}, "did you mean 'log'"),
+        ({"train.lr": [1], "train": {"lr": [2]}}, {}, "sets train.lr twice"),
+        ({"model.heads": [2, 8]}, {}, "it is only for gat"),
+        ({"task": ["links", "classification"]}, {}, "different tasks on one data set"),
+        ({"model.dropout": [2]}, {}, "with drawn model.dropout = 2"),
+        ({"model.hidden": {"log": [1e-300, 1e300]}}, {}, "model.hidden: reaches"),
         ({"train.lr": [1]}, {"sweep": {"train.lr": [1]}}, "is swept too"),
         ({"evaluate.negatives": [1, 9]}, {"task": "links"}, "cannot be compared"),
     ],
@@ -157,6 +195,37 @@ def test_trials_lie_in_the_space_and_more_of_them_leave_the_first_alone():
 def test_a_wrong_space_is_named(space, more, message):
     with pytest.raises(HubwarpError, match=message):
         plan_of(search={"trials": 20, "space": space}, **more)
+
+
+def test_a_trial_ignores_the_keys_of_other_models_and_can_be_skipped():
+    space = {"model.name": ["gcn", "gat"], "model.heads": [2, 8], "model.dropout": [0]}
+    assert len(plan_of(search={"trials": 50, "space": space}).runs) == 3
+    for seed in range(4):  # Whichever model comes first.
+        assert plan_of(search={"trials": 1, "space": space, "seed": seed}).runs
+    space = {"model.dropout": {"uniform": [0, 1]}}
+    every, some = (plan_of(search={"trials": 3, "space": space, "skip": s}) for s in ([], [2]))
+    assert some.studies["e"].runs == every.studies["e"].runs[::2]
+    with pytest.raises(HubwarpError, match="leaves no trial"):
+        plan_of(search={"trials": 1, "space": space, "skip": [1]})
+
+
+@pytest.mark.slow
+def test_a_search_goes_on_without_a_diverged_trial_and_every_best_config_runs(tmp_path):
+    search = {"trials": 9, "space": {"train.lr": [0.01, 1e30]}}
+    shared = {"dataset": "d", "train": {"epochs": 5}}
+    swept = {"sweep": {"model.name": ["sage", "gat"]}, "model": {"heads": 2, "aggr": "max"}}
+    config = {
+        "keep_runs": True,
+        "datasets": {"d": {"format": "synthetic", "nodes": 600, "classes": 3, "features": 8}},
+        "experiments": {"e": shared | {"search": search}, "swept": shared | swept},
+    }
+    project = Project(tmp_path, json.dumps(config))
+    (trial,) = re.findall(r"trial (\d) of e diverged", project.snakemake(status=1))
+    project.edit("config.yaml", '"trials": 9', f'"trials": 9, "skip": [{trial}]')
+    project.snakemake()
+    assert pd.read_csv(tmp_path / "results/e/summary.csv")["train.lr"].tolist() == [0.01]
+    text = (tmp_path / "results/swept/best.yaml").read_text()
+    assert "trained again" in text and Plan(yaml.safe_load(text)).config.keep_runs
 
 
 @pytest.mark.slow

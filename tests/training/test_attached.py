@@ -83,7 +83,7 @@ def test_new_nodes_need_no_edges(make_job, tmp_path, bipartite):
 
 
 def test_the_command_attaches_on_samples_and_names_what_is_wrong(make_job, tmp_path, monkeypatch):
-    text = "model: {name: sage}, evaluate: {fanouts: 3}"
+    text = "model: {name: gcn}, evaluate: {fanouts: 3}"
     job, nodes, edges, is_new = trained(make_job, tmp_path, text)
     monkeypatch.chdir(tmp_path)
 
@@ -125,3 +125,12 @@ def test_a_new_id_stays_text_in_a_graph_of_text(make_job, tmp_path):
     edges = pd.DataFrame({"source": ["12"], "target": ["n01"], "weight": 1})
     new = {"edges": edges, "features": nodes[:1].assign(id="12"), "attach": True}
     assert hubwarp.load_run(job.out).predict(["12"], **new)["node"].tolist() == ["12"]
+
+
+def test_a_model_that_reads_no_weights_asks_for_none(make_job, tmp_path):
+    job, nodes, edges, is_new = trained(make_job, tmp_path, "model: {name: sage}")
+    run, plain = hubwarp.load_run(job.out), edges.drop(columns="weight")
+    whole = run.embeddings(edges=edges, features=nodes)
+    assert np.allclose(run.embeddings(edges=plain, features=nodes), whole)
+    found = run.embeddings(edges=plain[is_new], features=nodes[-NEW:], attach=True)
+    assert np.allclose(found, whole[-NEW:], atol=1e-5)

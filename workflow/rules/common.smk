@@ -10,7 +10,7 @@ from hubwarp.fingerprint import edited_since_build
 from hubwarp.studies.columns import view_names
 from hubwarp.studies.executor import find_cluster
 from hubwarp.studies.plan import DOWNLOADS, RUNS, Plan
-from hubwarp.studies.scoreboard import scoreboard, highlights
+from hubwarp.studies.scoreboard import diverged_trials, highlights, scoreboard
 from hubwarp.studies.stamps import result_of, stamp
 
 ENVIRONMENT = f"{HOME}/environment.yml"

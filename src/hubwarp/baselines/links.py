@@ -17,7 +17,7 @@ from hubwarp.tasks.scorers import Scorer
 _BLOCK_BYTES = 32 * 2**20
 
 
-def link_scores(store: GraphStore, task: Links) -> Iterator[Scores]:
+def link_scores(store: GraphStore, task: Links, most_sources: int) -> Iterator[Scores]:
     """The two sides of a bipartite graph have no common neighbours, so it gets no Adamic-Adar."""
     scorers: dict[str, Scorer] = {
         "constant": ByTarget(np.zeros(store.meta.nodes)),
@@ -26,7 +26,7 @@ def link_scores(store: GraphStore, task: Links) -> Iterator[Scores]:
     if store.sides is None:
         scorers["Adamic-Adar"] = AdamicAdar(store)
     for name, scorer in scorers.items():
-        yield Scores(name, *(task.score_by(split, scorer) for split in HELD_OUT))
+        yield Scores(name, *(task.score_by(split, scorer, most_sources) for split in HELD_OUT))
 
 
 class ByTarget:

@@ -180,5 +180,6 @@ def _narrowed(rows: dict[str, Rows]) -> dict[str, Rows]:
             s: each if isinstance(each, np.ndarray) else each.toarray() for s, each in rows.items()
         }
     count = min(_WIDEST_FOR_TREES, width, rows["train"].shape[0])
-    components = TruncatedSVD(count, random_state=0).fit(rows["train"])
+    with np.errstate(invalid="ignore", divide="ignore"):  # Constant rows have no variance.
+        components = TruncatedSVD(count, random_state=0).fit(rows["train"])
     return {split: components.transform(each) for split, each in rows.items()}

@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from hubwarp.baselines.links import link_scores
+from hubwarp.baselines.margin import margin
 from hubwarp.baselines.nodes import NodeBaselines
 from hubwarp.config.section import Section
 from hubwarp.config.settings import Settings
@@ -21,7 +22,7 @@ from hubwarp.tasks import new_task
 from hubwarp.tasks.links import Links
 from hubwarp.tasks.task import Metric
 
-_MOST_SCORED = 50_000
+_MOST_SCORED, _MOST_RANKED = 50_000, 20_000
 _CPU = torch.device("cpu")
 
 
@@ -42,19 +43,17 @@ def baselines(cases: Sequence[Case], out: Path) -> None:
 
 def _rows(case: Case) -> Iterator[dict[str, Any]]:
     whole = GraphStore(case.store)
-    store = _with_fewer_links(whole) if whole.meta.links else _with_fewer_nodes(whole)
-    if Metric.chosen(case.settings.train, whole.meta).name.startswith("hits"):
-        store = whole  # Fewer negatives would raise the score.
+    store = _thinned(whole, Metric.chosen(case.settings.train, whole.meta))
     task = new_task(case.settings, store, _CPU)
     task.check_trainable()
-    is_links = isinstance(task, Links)
-    counts = [
-        [len(each.links[split] if is_links else each.nodes_in(split)) for split in HELD_OUT]
-        for each in (store, whole)
-    ]
-    found = (
-        link_scores(store, task) if isinstance(task, Links) else NodeBaselines(store, task).scores()
-    )
+    scored, held_out = _counts(store), _counts(whole)
+    if not isinstance(task, Links):
+        found = NodeBaselines(store, task).scores()
+    else:
+        found = link_scores(store, task, _MOST_RANKED)
+        if task.ranks_all:
+            held_out = [len(task.sources_in(split)) for split in HELD_OUT]
+            scored = [min(count, _MOST_RANKED) for count in held_out]
     for name, valid, test in found:
         log.info("%s, %s: valid %.4f, test %.4f", case.dataset, name, valid, test)
         yield {
@@ -64,9 +63,21 @@ def _rows(case: Case) -> Iterator[dict[str, Any]]:
             "test_score": test,
             "dataset": case.dataset,
             "fold": case.fold,
-            "tested": counts[0][-1],
-            "sampled": counts[0] != counts[1],
+            "tested": scored[-1],
+            "sampled": scored != held_out,
+            "margin": margin(test, task.metric, store, scored[-1]),
         }
+
+
+def _counts(store: GraphStore) -> list[int]:
+    return [len(store.links[s] if store.meta.links else store.nodes_in(s)) for s in HELD_OUT]
+
+
+def _thinned(store: GraphStore, metric: Metric) -> GraphStore:
+    if not store.meta.links:
+        return _with_fewer_nodes(store)
+    # With a cut-off, a score changes if there are fewer negatives, or if a node has fewer links.
+    return store if "@" in metric.name else _with_fewer_links(store)
 
 
 def _with_fewer_nodes(store: GraphStore) -> GraphStore:
@@ -79,7 +90,7 @@ def _with_fewer_nodes(store: GraphStore) -> GraphStore:
 
 
 def _with_fewer_links(store: GraphStore) -> GraphStore:
-    """Likewise. A source keeps all of its held-out links, or none."""
+    """Likewise, by the links' sources, so that each link keeps its own negatives."""
     view, most = copy.copy(store), max(len(store.links[split]) for split in HELD_OUT)
     kept = np.random.default_rng(0).random(store.meta.nodes) < _MOST_SCORED / max(1, most)
     view.links = dict(store.links)

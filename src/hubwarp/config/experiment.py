@@ -3,15 +3,16 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, TypeAdapter, field_validator, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, field_validator, model_validator
+from pydantic.fields import FieldInfo
 
 from hubwarp.config.limits import FOLDS_OF_ALL
-from hubwarp.config.search import Search
+from hubwarp.config.search import Range, Search
 from hubwarp.config.section import Section, Seed, Whole, fault, quoted
 from hubwarp.config.settings import ATTENTION, Settings
 from hubwarp.errors import HubwarpError
@@ -24,6 +25,7 @@ _ONLY_FOR = {
     **dict.fromkeys(("heads", "output_heads", "attention_dropout"), ATTENTION),
 }
 _LISTED_APART = {"seed": "seeds", "seeds": "seeds", "fold": "folds", "folds": "folds"}
+_RANGE_ENDS = (0.001, 0.999)  # A bound itself may be just outside, as a dropout of 1 is.
 _FoldList = Annotated[list[Whole], Field(min_length=1)]
 _BUILT_IN_ONLY = ("input_dropout", "norm", "residual", "activation", "encoder", "head", "jumping")
 
@@ -72,11 +74,39 @@ def _check_settable(key: str, where: str) -> None:
         raise fault(f"{where}.{key}", f"unknown key; {hint or _Point.suggest_key(key)}")
 
 
-def _is_whole(key: str) -> bool:
-    """Whether the key takes whole numbers only. Of a user's own options that is not known."""
+def _field(key: str) -> FieldInfo | None:
+    """None for a user's own options."""
     section, _, name = key.partition(".")
-    fields = getattr(_Point.model_fields[section].annotation, "model_fields", {})
-    return name in fields and bool(re.search(r"\bint\b", str(fields[name].annotation)))
+    return getattr(_Point.model_fields[section].annotation, "model_fields", {}).get(name)
+
+
+def _is_whole(key: str) -> bool:
+    return bool((field := _field(key)) and re.search(r"\bint\b", str(field.annotation)))
+
+
+def _check_range(key: str, given: Range) -> None:
+    """Now, since mending a range that a later trial oversteps would change all its draws."""
+    if (field := _field(key)) is None:
+        return
+    for share in _RANGE_ENDS:
+        value = given.draw(share, whole=_is_whole(key))
+        try:
+            TypeAdapter(field.rebuild_annotation()).validate_python(value)
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].removeprefix("Input ")
+            raise fault(f"search.space.{key}", f"reaches {value:g}, but {cause}") from None
+
+
+def without_unused(settings: Settings) -> Settings:
+    """Without the keys that are there for another of an experiment's models."""
+    changed, name = settings.changed(), settings.model.name
+    unused = {key for key, owners in _ONLY_FOR.items() if name not in owners}
+    if not Plugin.named(name):
+        unused.add("options")
+    if Plugin.named(name) or name == "lightgcn":
+        unused.update(_BUILT_IN_ONLY, ["dropout"] * (name == "lightgcn"))
+    model = {key: value for key, value in changed.get("model", {}).items() if key not in unused}
+    return Settings.parse(changed | {"model": model})
 
 
 class Experiment(Settings):
@@ -94,8 +124,8 @@ class Experiment(Settings):
     """Named sets of dotted keys, such as `{wide: {model.hidden: 64}}`, each run at every
     combination of the sweep. Only these run: add `base: {}` for the experiment's own settings."""
     search: Search | None = None
-    """`trials` random settings from a `space`, with a `seed`. Each is run at every combination of
-    the sweep."""
+    """`trials` random settings from a `space`, with a `seed`, but for those whose numbers `skip`
+    lists. Each is run at every combination of the sweep."""
     baselines: bool = False
     """Whether simple predictors are scored on the same split, to show what the network adds."""
 
@@ -141,6 +171,8 @@ class Experiment(Settings):
             _check_settable(key, "search.space")
             if key in self.sweep:
                 raise fault(f"search.space.{key}", "is swept too; set it in one place")
+            if isinstance(choices := searched[key], Range):
+                _check_range(key, choices)
         for name, changes in self.variants.items():
             for key in changes:
                 _check_settable(key, f"variants.{name}")
@@ -167,7 +199,22 @@ class Experiment(Settings):
                 f"{where}: scores against different numbers of evaluate.negatives cannot be "
                 "compared; give each number an experiment of its own"
             )
+        tasks = {(point.dataset, point.settings.task) for point in points}
+        if len(tasks) > len(dict(tasks)):
+            raise HubwarpError(
+                f"{where}: scores of different tasks on one data set cannot be compared; give each "
+                "task an experiment of its own"
+            )
+        self._check_model_keys(points, where)
+        if self.search:  # Trials that differ only in such keys are then one run.
+            return [replace(each, settings=without_unused(each.settings)) for each in points]
+        return points
+
+    def _check_model_keys(self, points: Sequence[Point], where: str) -> None:
+        """Each must serve some model of the experiment, even one that no trial has drawn yet."""
+        listed = self.search.space.get("model.name") if self.search else None
         models = {point.settings.model.name for point in points}
+        models.update(map(str, listed) if isinstance(listed, list) else ())
         for key in sorted({key for point in points for key in point.settings.model.changed()}):
             if (owners := _ONLY_FOR.get(key)) and models.isdisjoint(owners):
                 raise HubwarpError(
@@ -182,11 +229,12 @@ class Experiment(Settings):
                 raise HubwarpError(f"{where}.model.{key}: lightgcn has no such part; remove it")
             if key == "options" and not any(map(Plugin.named, models)):
                 raise HubwarpError(f"{where}.model.options: only your own model has them")
-        return points
 
     def _unfold(self, where: str) -> Iterator[Point]:
         own = self.model_dump(exclude_unset=True, include=set(_Point.model_fields))
         trials = self.search.draws(_is_whole) if self.search else {0: {}}
+        if not trials:
+            raise HubwarpError(f"{where}.search.skip: it leaves no trial; widen the space")
         for variant, changes in (self.variants or {DEFAULT_VARIANT: {}}).items():
             for *values, trial in itertools.product(*self.sweep.values(), trials):
                 swept = dict(zip(self.sweep, values, strict=True)) | trials[trial]

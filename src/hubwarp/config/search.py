@@ -19,6 +19,10 @@ class Range(Section):
     log: tuple[float, float] | None = None
     """Uniform in the logarithm, as suits a rate or a width."""
 
+    @classmethod
+    def suggest_key(cls, key: object) -> str:
+        return "did you mean 'log'?" if "log" in str(key).lower() else super().suggest_key(key)
+
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
         if not (bounds := self.uniform or self.log) or (self.uniform and self.log):
@@ -52,6 +56,8 @@ class Search(Section):
     """Dotted keys, each with a list of values, {uniform: [low, high]} or {log: [low, high]}."""
     seed: Seed = 0
     """Of the draws."""
+    skip: list[Count] = Field(default=[])
+    """The numbers of trials to leave out, such as one that diverges."""
 
     @field_validator("space", mode="before")
     @classmethod
@@ -64,7 +70,7 @@ class Search(Section):
         for trial in range(1, self.trials + 1):
             values = {key: self._draw(trial, key, whole=is_whole(key)) for key in self.space}
             distinct.setdefault(repr(values), (trial, values))
-        return dict(distinct.values())
+        return {trial: values for trial, values in distinct.values() if trial not in self.skip}
 
     def _draw(self, trial: int, key: str, *, whole: bool) -> Any:
         """It depends on no other key. `random` is the one draw that no Python release changes."""
@@ -80,5 +86,8 @@ def _dotted(space: Mapping[Any, Any]) -> dict[str, Any]:
     for key, value in space.items():
         is_section = isinstance(value, Mapping) and ("." not in str(key) or key == "model.options")
         inside = {f"{key}.{name}": each for name, each in value.items()} if is_section else None
-        flat |= _dotted(inside) if inside else {str(key): value}
+        for name, choices in (_dotted(inside) if inside else {str(key): value}).items():
+            if name in flat:
+                raise ValueError(f"sets {name} twice; keep one")
+            flat[name] = choices
     return flat

@@ -145,6 +145,10 @@ class ModelSettings(Section):
         return self.embedding or self.hidden * (self.name == "lightgcn")
 
     @property
+    def reads_weights(self) -> bool:
+        return self.name in ("gcn", "lightgcn") or bool(Plugin.named(self.name))
+
+    @property
     def has_head(self) -> bool:
         return self.head or self.jumping != "none"
 
@@ -328,7 +332,7 @@ class TrainSettings(Section):
     """The time after which an epoch's end saves a checkpoint; 0 saves one after every epoch."""
     tensorboard: bool = False
     """Whether to write event files into the run's folder, for `tensorboard --logdir results/_runs`.
-    It needs `pip install tensorboard`."""
+    It needs `pip install tensorboard`. Runs that lack them are trained again."""
     time_phases: bool = False
     """Whether to time sampling, loading, compute and the exchange of gradients. They then take
     turns, so the epoch is slower."""

@@ -19,7 +19,7 @@ from hubwarp.datasets.tables.ids import TEXT, joined
 from hubwarp.datasets.tables.nodes import Nodes
 from hubwarp.datasets.tables.side import Side
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore, StoreRecord
+from hubwarp.graph.store import StoreRecord
 
 
 class NewNodes(NamedTuple):
@@ -35,10 +35,13 @@ class NewNodes(NamedTuple):
 
 
 def read_new_nodes(
-    source: TablesSource, store: GraphStore, known: Sequence[NodesById], scratch: Path
+    source: TablesSource,
+    meta: StoreRecord,
+    id_type: np.dtype,
+    known: Sequence[NodesById],
+    scratch: Path,
 ) -> NewNodes:
     """`known` finds the store's sources and targets."""
-    meta = store.meta
     source, count = tables_like(source, meta), len(meta.sides or [0])
     repeats = source.edges.repeats or meta.reading.repeats
     weighted = meta.weighted and repeats != "count"
@@ -73,7 +76,7 @@ def read_new_nodes(
     edges = _merged(pairs, table.weights, repeats, directed=meta.directed)
     sides = np.repeat(np.arange(count, dtype=np.int8), list(map(len, ids)))
     features = scipy.sparse.vstack(rows, "csr")
-    names = joined(ids) if store.ids.dtype.kind in "iu" else joined(ids).cast(TEXT)
+    names = joined(ids) if id_type.kind in "iu" else joined(ids).cast(TEXT)
     return NewNodes(names.to_numpy(zero_copy_only=False), sides, features, edges)
 
 

@@ -172,7 +172,7 @@ def _with_inputs_of(trained: StoreRecord, raw: RawGraph) -> RawGraph:
             "table, as a column named weight)"
         )
     if not trained.weighted and raw.weights is not None:
-        log.info("the edge weights are not used: the model was trained without")
+        log.info("the edge weights are not used: the model reads none")
         raw = replace(raw, weights=None)
     repeats = raw.reading.get("repeats") or trained.reading.repeats
     return replace(raw, reading={**raw.reading, "repeats": repeats if trained.weighted else None})

@@ -22,7 +22,7 @@ from hubwarp.evaluation.attached import Attacher
 from hubwarp.evaluation.inference import Readout
 from hubwarp.evaluation.link_tables import pair_tables, read_pairs, top_tables
 from hubwarp.evaluation.run import FinishedRun
-from hubwarp.graph.store import GraphStore
+from hubwarp.graph.store import GraphStore, StoreRecord
 from hubwarp.models.model import Model
 from hubwarp.runtime.world import World
 from hubwarp.tasks import new_task
@@ -109,7 +109,7 @@ class Predictor:
         if question.attach:
             return self._of_attached(question, scratch)
         if question.source:
-            import_like(question.source, self._run.trained_on(), scratch / "store")
+            import_like(question.source, self._as_read(self._run.trained_on()), scratch / "store")
         store = GraphStore(scratch / "store") if question.source else self._run.store
         everyone = chosen = np.arange(store.meta.nodes, dtype=np.int32)
         if question.nodes is not None:
@@ -137,7 +137,9 @@ class Predictor:
     def _of_attached(self, question: Question, scratch: Path) -> Answer:
         assert isinstance(question.source, TablesSource)
         store, settings = self._run.store, self._run.portable_settings()
-        new = read_new_nodes(question.source, store, self._own_by_id, scratch)
+        new = read_new_nodes(
+            question.source, self._as_read(store.meta), store.ids.dtype, self._own_by_id, scratch
+        )
         view, count = copy.copy(store), len(new.ids)  # A store of the new nodes, without labels.
         view.ids, view.sides = new.ids, None if store.sides is None else new.sides
         if question.nodes is not None:
@@ -152,6 +154,11 @@ class Predictor:
         tables = task.predictions(np.arange(count), kept, self._run.thresholds)
         embeddings = kept if hidden is None else hidden
         return Answer(None if store.meta.links else tables, view.ids, view.sides, embeddings)
+
+    def _as_read(self, meta: StoreRecord) -> StoreRecord:
+        """New edges need no weights if the model reads none."""
+        weighted = meta.weighted and self._settings.model.reads_weights
+        return meta.model_copy(update={"weighted": weighted})
 
     def _by_id(self, question: Question, store: GraphStore) -> list[NodesById]:
         return NodesById.of_ends(store.ids, store.sides) if question.source else self._own_by_id

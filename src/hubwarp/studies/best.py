@@ -6,19 +6,23 @@ from typing import Any
 
 import yaml
 
+from hubwarp.config.experiment import without_unused
 from hubwarp.config.settings import Settings
 from hubwarp.evaluation.records import RUN
 from hubwarp.files import new_file
 from hubwarp.studies.columns import repeat_columns
 from hubwarp.studies.means import contests, read_rows
 
-_HEADING = "# The setting with the best validation score. Its runs are finished already.\n"
+_HEADING = "# The setting with the best validation score."
+_FINISHED = " Its runs are finished already.\n"
+_TRAINED_AGAIN = " It leaves out keys that only\n# its rivals use, so it is trained again.\n"
 _LONGEST_NAME = 70
 
 
 def write_best(summary: Path, shared: Mapping[str, Any], out: Path) -> None:
     """`shared` has the config's other top-level keys. Each data set and metric has a winner."""
     winners, experiments = [ranked[0] for ranked in contests(read_rows(summary))], {}
+    heading = _HEADING + _FINISHED
     for number, runs in enumerate(winners, 1):
         first = runs[0]
         experiment: dict[str, Any] = {"dataset": first["dataset"]}
@@ -26,9 +30,11 @@ def write_best(summary: Path, shared: Mapping[str, Any], out: Path) -> None:
             experiment[f"{column}s"] = list(dict.fromkeys(int(run[column]) for run in runs))
         settings = Settings.from_dump(RUN.read(Path(first["run_dir"])).settings)
         name = f"{first['experiment'][:_LONGEST_NAME]}-best" + f"-{number}" * (len(winners) > 1)
-        experiments[name] = experiment | settings.changed()
+        experiments[name] = experiment | (used := without_unused(settings).changed())
+        if used != settings.changed():
+            heading = _HEADING + _TRAINED_AGAIN
     text = yaml.safe_dump(
         {**shared, "experiments": experiments}, sort_keys=False, allow_unicode=True
     )
     with new_file(out) as draft:
-        draft.write_text(_HEADING + text, encoding="utf-8")
+        draft.write_text(heading + text, encoding="utf-8")

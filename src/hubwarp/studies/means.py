@@ -1,6 +1,7 @@
 """An experiment's means and deviations over folds and seeds, as text, Markdown and LaTeX."""
 
 import csv
+import math
 import re
 import statistics
 from collections import defaultdict
@@ -72,7 +73,11 @@ def means_of(rows: Sequence[Row], most: int | None = None) -> Lines:
     for runs in (each for ranked in contests(rows) for each in ranked[:most]):
         graph = marked(runs[0]["dataset"], runs[0]["synthetic"] == "True")
         key = [graph, *(runs[0][name] for name in columns)]
-        means = [_mean([float(run[name]) for run in runs]) for name in _AVERAGED]
+        digits = decimals(runs[0]["metric"], float(runs[0]["valid_score"]))
+        means = [
+            _mean([float(run[name]) for run in runs], digits if name.endswith("_score") else 3)
+            for name in _AVERAGED
+        ]
         counts = [str(len({run[name] for run in runs})) for name in repeats]
         devices = ", ".join(dict.fromkeys(run["device"] for run in runs))
         sampled = " (sampled)" * (runs[0].get("evaluation") == "sampled")
@@ -81,9 +86,15 @@ def means_of(rows: Sequence[Row], most: int | None = None) -> Lines:
     return lines
 
 
-def _mean(values: list[float]) -> str:
-    spread = f" ± {statistics.stdev(values):.3f}" if len(values) > 1 else ""
-    return f"{statistics.mean(values):.3f}{spread}"
+def decimals(metric: str, score: float) -> int:
+    """Three, or as many as show three digits of an error in small units."""
+    is_small = metric in LOWER_IS_BETTER and 0 < score < 0.1
+    return 2 - math.floor(math.log10(score)) if is_small else 3
+
+
+def _mean(values: list[float], digits: int) -> str:
+    spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.{digits}f}{spread}"
 
 
 def as_markdown(lines: Lines) -> str:

@@ -158,9 +158,8 @@ class Plan:
             self.studies[name] = study = self._plan_study(name, experiment)
             used = {row["dataset"] for row in study.rows}
             entries = {k: v for k, v in (given.get("datasets") or {}).items() if k in used}
-            study.shared = {
-                k: v for k, v in {"mirror": self.config.mirror, "datasets": entries}.items() if v
-            }
+            shared = self.config.model_dump(include={"mirror", "keep_runs"}) | {"datasets": entries}
+            study.shared = {key: value for key, value in shared.items() if value}
         for name, figure in self.config.figures.items():
             self._check_figure(figure, f"figures.{name}")
         for name, timing in self.config.benchmarks.items():

@@ -2,11 +2,14 @@
 
 import statistics
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from operator import itemgetter
 from pathlib import Path
 
+from hubwarp.errors import DIVERGED
 from hubwarp.studies.columns import case_columns, kind_of, varying
 from hubwarp.studies.means import contests, means_of, read_rows
+from hubwarp.studies.plan import Study
 from hubwarp.studies.verdict import verdicts
 
 _MOST_SETTINGS = 12
@@ -44,6 +47,18 @@ def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
     if (experiment_dir / "figures").is_dir():
         text.append(f"figures: {(experiment_dir / 'figures').resolve()}")
     return "\n  ".join([f"\n{experiment_dir.name}", *text])
+
+
+def diverged_trials(studies: Mapping[str, Study], train_logs: Path) -> Iterator[str]:
+    """For a workflow that has failed: how to let each search go on."""
+    for name, study in studies.items():
+        trials = set()
+        for run, row in zip(study.runs, study.rows, strict=True):
+            log = train_logs / f"{run}.log"
+            if "trial" in row and log.exists() and DIVERGED in log.read_text(encoding="utf-8"):
+                trials.add(row["trial"])
+        for trial in sorted(trials):
+            yield f"trial {trial} of {name} diverged; to rank the others, list it in search.skip"
 
 
 def highlights(table: Path) -> str:

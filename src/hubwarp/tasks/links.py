@@ -41,7 +41,7 @@ class Links:
         self.width = model.width
         self.metric = Metric.chosen(train, meta)
         self._kind, _, cut_off = self.metric.name.partition("@")
-        self._cut_off, self._ranks_all = int(cut_off or 0), self._kind in ("recall", "ndcg")
+        self._cut_off, self.ranks_all = int(cut_off or 0), self._kind in ("recall", "ndcg")
         self.decoder = new_decoder(model, meta)
         self._room = ScoringRoom.plan(4 * meta.nodes * self.width, train, device)
         self.scoring_bytes = self._room.total_bytes
@@ -90,16 +90,21 @@ class Links:
         """Of the candidates that these splits do not link a source with."""
         return Ranking(scorer, Candidates(self._store), list(map(self._known.by_source, without)))
 
-    def score_by(self, split: str, scorer: Scorer) -> float:
-        if self._ranks_all:
-            _, standings = self._standings(split, scorer, self._cut_off)
+    def sources_in(self, split: str) -> np.ndarray:
+        """Those that have links in the split."""
+        return np.flatnonzero(self._known.by_source(split).in_degree())
+
+    def score_by(self, split: str, scorer: Scorer, most_sources: int | None = None) -> float:
+        """A metric that ranks all targets does so for a sample of `most_sources`."""
+        if self.ranks_all:
+            _, standings = self._standings(split, scorer, self._cut_off, most_sources)
             return float(standings.scores(self._cut_off, discounted=self._kind == "ndcg").mean())
         return self._against(*self._scores(split, scorer))
 
     def diagnose(self, kept: np.ndarray, thresholds: Thresholds) -> Diagnostics:
         """The degrees are those of the sources, among the training links."""
         scorer, degree = self.scorer(self._ends("test"), kept), self._store.csr.out_degree()
-        if self._ranks_all:
+        if self.ranks_all:
             deepest = max(self._cut_off, _RANKS_SHOWN)
             sources, standings = self._standings("test", scorer, deepest, _SOURCES_DIAGNOSED)
             each = standings.scores(self._cut_off, discounted=self._kind == "ndcg")
@@ -131,7 +136,7 @@ class Links:
         self, split: str, scorer: Scorer, cut_off: int, most: int | None = None
     ) -> tuple[np.ndarray, Standings]:
         """With the sources that have links in the split, or a sample of `most` of them."""
-        sources = np.flatnonzero((wanted := self._known.by_source(split)).in_degree())
+        sources, wanted = self.sources_in(split), self._known.by_source(split)
         sources = sources[diagnostics.some_rows(len(sources), most)] if most else sources
         ranking = self.ranking(scorer, without=SPLITS[1 : SPLITS.index(split)])
         return sources, ranking.standings(wanted, sources, cut_off)
@@ -201,8 +206,8 @@ class Links:
         return pairs
 
     def _find_ends(self, split: str) -> np.ndarray:
-        needed = np.full(self._store.meta.nodes, self._ranks_all)
-        if not self._ranks_all:
+        needed = np.full(self._store.meta.nodes, self.ranks_all)
+        if not self.ranks_all:
             needed[self._store.links[split]] = needed[self._negatives(split)] = True
         return np.flatnonzero(needed).astype(np.int32)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import DIVERGED, HubwarpError
 
 RANKING = ("roc_auc", "average_precision")
 """The metrics that depend on no threshold."""
@@ -31,7 +31,7 @@ def questions(labels: np.ndarray, logits: np.ndarray) -> list[tuple[np.ndarray, 
 
 def check_finite(outputs: np.ndarray) -> None:
     if not np.isfinite(outputs).all():
-        raise HubwarpError("the model's output is not finite; lower train.lr, or set `normalize`")
+        raise HubwarpError(f"the model's output is not finite; {DIVERGED}")
 
 
 def score_classes(metric: str, labels: np.ndarray, predicted: np.ndarray) -> float:

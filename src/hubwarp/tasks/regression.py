@@ -12,6 +12,7 @@ from torch.nn.functional import huber_loss, l1_loss, mse_loss
 from hubwarp.config.settings import TrainSettings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SPLITS, GraphStore, has_label
+from hubwarp.progress import log
 from hubwarp.tasks import diagnostics
 from hubwarp.tasks.diagnostics import Diagnostics
 from hubwarp.tasks.metrics import check_finite
@@ -109,8 +110,16 @@ class Regression:
             columns = (pa.array(each, from_pandas=True) for each in values.T)  # NaN is left empty.
             return dict(zip(names, columns, strict=True))
 
+        with np.errstate(over="ignore"):
+            found = np.expm1(found) if self._logs else found
+        if infinite := np.count_nonzero(np.isinf(found)):
+            log.warning(
+                "%d predictions are infinite, as their logarithms are far too large; set the data "
+                "set's `normalize`",
+                infinite,
+            )
         return {
-            **named("prediction", np.expm1(found) if self._logs else found),
+            **named("prediction", found),
             "split": pa.DictionaryArray.from_arrays(store.split[nodes], list(SPLITS)),
             **named("label", store.labels[nodes]),
         }

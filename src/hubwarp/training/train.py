@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from hubwarp.config.settings import PHASE_COLUMNS
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import DIVERGED, HubwarpError
 from hubwarp.evaluation.inference import Inference
 from hubwarp.evaluation.records import (
     CHECKPOINT,
@@ -136,10 +136,7 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
             number = state.epoch = state.epoch + 1
             epoch, valid = trainer.run_epoch(number), None
             if not math.isfinite(epoch.loss):
-                raise HubwarpError(
-                    f"the loss is {epoch.loss} in epoch {number}; lower train.lr, or set the data "
-                    "set's `normalize`"
-                )
+                raise HubwarpError(f"the loss is {epoch.loss} in epoch {number}; {DIVERGED}")
             if number % train.eval_every == 0:
                 valid = _validate(trainer, validation, state)
             _add_epoch(state, epoch, valid)
