@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Annotated, Any, Literal, Self
@@ -12,22 +12,17 @@ from pydantic import Field, TypeAdapter, ValidationError, field_validator, model
 from pydantic.fields import FieldInfo
 
 from hubwarp.config.limits import FOLDS_OF_ALL
+from hubwarp.config.model_keys import check_used, without_unused
 from hubwarp.config.search import Range, Search
 from hubwarp.config.section import Section, Seed, Whole, fault, quoted
-from hubwarp.config.settings import ATTENTION, Settings
+from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.plugins import Plugin
 
 DEFAULT_VARIANT = "default"
 
-_ONLY_FOR = {
-    "aggr": ("sage",),
-    **dict.fromkeys(("heads", "output_heads", "attention_dropout"), ATTENTION),
-}
 _LISTED_APART = {"seed": "seeds", "seeds": "seeds", "fold": "folds", "folds": "folds"}
 _RANGE_ENDS = (0.001, 0.999)  # A bound itself may be just outside, as a dropout of 1 is.
 _FoldList = Annotated[list[Whole], Field(min_length=1)]
-_BUILT_IN_ONLY = ("input_dropout", "norm", "residual", "activation", "encoder", "head", "jumping")
 
 
 class _Point(Settings):
@@ -95,18 +90,6 @@ def _check_range(key: str, given: Range) -> None:
         except ValidationError as error:
             cause = error.errors()[0]["msg"].removeprefix("Input ")
             raise fault(f"search.space.{key}", f"reaches {value:g}, but {cause}") from None
-
-
-def without_unused(settings: Settings) -> Settings:
-    """Without the keys that are there for another of an experiment's models."""
-    changed, name = settings.changed(), settings.model.name
-    unused = {key for key, owners in _ONLY_FOR.items() if name not in owners}
-    if not Plugin.named(name):
-        unused.add("options")
-    if Plugin.named(name) or name == "lightgcn":
-        unused.update(_BUILT_IN_ONLY, ["dropout"] * (name == "lightgcn"))
-    model = {key: value for key, value in changed.get("model", {}).items() if key not in unused}
-    return Settings.parse(changed | {"model": model})
 
 
 class Experiment(Settings):
@@ -205,30 +188,13 @@ class Experiment(Settings):
                 f"{where}: scores of different tasks on one data set cannot be compared; give each "
                 "task an experiment of its own"
             )
-        self._check_model_keys(points, where)
-        if self.search:  # Trials that differ only in such keys are then one run.
+        models = {point.settings.model.name for point in points}
+        if self.search and isinstance(listed := self.search.space.get("model.name"), list):
+            models.update(map(str, listed))  # A later trial may draw them.
+        check_used({key for each in points for key in each.settings.model.changed()}, models, where)
+        if self.search:  # Trials that differ only in unused keys are then one run.
             return [replace(each, settings=without_unused(each.settings)) for each in points]
         return points
-
-    def _check_model_keys(self, points: Sequence[Point], where: str) -> None:
-        """Each must serve some model of the experiment, even one that no trial has drawn yet."""
-        listed = self.search.space.get("model.name") if self.search else None
-        models = {point.settings.model.name for point in points}
-        models.update(map(str, listed) if isinstance(listed, list) else ())
-        for key in sorted({key for point in points for key in point.settings.model.changed()}):
-            if (owners := _ONLY_FOR.get(key)) and models.isdisjoint(owners):
-                raise HubwarpError(
-                    f"{where}.model.{key}: it is only for {', '.join(owners)}; set model.name too"
-                )
-            if key in _BUILT_IN_ONLY and all(map(Plugin.named, models)):
-                raise HubwarpError(
-                    f"{where}.model.{key}: your own model is not given it; remove it, or pass it "
-                    "under model.options"
-                )
-            if key in (*_BUILT_IN_ONLY, "dropout") and models == {"lightgcn"}:
-                raise HubwarpError(f"{where}.model.{key}: lightgcn has no such part; remove it")
-            if key == "options" and not any(map(Plugin.named, models)):
-                raise HubwarpError(f"{where}.model.options: only your own model has them")
 
     def _unfold(self, where: str) -> Iterator[Point]:
         own = self.model_dump(exclude_unset=True, include=set(_Point.model_fields))

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from hubwarp.config.experiment import without_unused
+from hubwarp.config.model_keys import without_unused
 from hubwarp.config.settings import Settings
 from hubwarp.evaluation.records import RUN
 from hubwarp.files import new_file

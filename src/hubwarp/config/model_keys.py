@@ -1,0 +1,39 @@
+"""Which of the model's keys serve which models, in an experiment that has several."""
+
+from collections.abc import Iterable
+
+from hubwarp.config.settings import ATTENTION, Settings
+from hubwarp.errors import HubwarpError
+from hubwarp.plugins import Plugin
+
+_ONLY_FOR = {
+    "aggr": ("sage",),
+    **dict.fromkeys(("heads", "output_heads", "attention_dropout"), ATTENTION),
+}
+_BUILT_IN_ONLY = ("input_dropout", "norm", "residual", "activation", "encoder", "head", "jumping")
+
+
+def check_used(keys: Iterable[str], models: set[str], where: str) -> None:
+    for key in sorted(keys):
+        if reason := _why_unused(key, models):
+            raise HubwarpError(f"{where}.model.{key}: {reason}")
+
+
+def without_unused(settings: Settings) -> Settings:
+    """Without the keys that are there for other models."""
+    changed, name = settings.changed(), settings.model.name
+    given = changed.get("model", {})
+    used = {key: value for key, value in given.items() if not _why_unused(key, {name})}
+    return Settings.parse(changed | {"model": used})
+
+
+def _why_unused(key: str, models: set[str]) -> str | None:
+    if (owners := _ONLY_FOR.get(key)) and models.isdisjoint(owners):
+        return f"it is only for {', '.join(owners)}; set model.name too"
+    if key in _BUILT_IN_ONLY and all(map(Plugin.named, models)):
+        return "your own model is not given it; remove it, or pass it under model.options"
+    if key in (*_BUILT_IN_ONLY, "dropout") and models == {"lightgcn"}:
+        return "lightgcn has no such part; remove it"
+    if key == "options" and not any(map(Plugin.named, models)):
+        return "only your own model has them"
+    return None
