@@ -95,7 +95,7 @@ def _narrow(values: Tensor, storage: str) -> Tensor:
     if not narrow.isfinite().all():
         raise HubwarpError(
             f"train.storage is {storage}, which holds up to {torch.finfo(narrow.dtype).max:g}, "
-            f"but a feature, or with model.preaggregate a sum of them, reaches "
-            f"{values.abs().max():g}; choose a wider type, or set the data set's `normalize`"
+            f"but a feature reaches {values.abs().max():g} (with model.preaggregate, the sums over "
+            "neighbours count too); choose a wider type, or set the data set's `normalize`"
         )
     return narrow
