@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 
 from hubwarp._native import convolve
 from hubwarp.benchmarks.measure import poisoned_memory
+from hubwarp.progress import log
 from support import synthetic_store
 
 sys.modules.setdefault("outdated", None)  # ogb would check its version online.
@@ -49,3 +51,11 @@ def store_dir(tmp_path_factory):
     """A reordered synthetic store of 1,500 nodes, 16 features and 4 classes."""
     folder = tmp_path_factory.mktemp("store")
     return synthetic_store(folder, nodes=1500, edges=9000, features=16, classes=4)
+
+
+@pytest.fixture
+def logged(caplog, monkeypatch):
+    monkeypatch.setattr(log, "propagate", True)
+    monkeypatch.setattr(log, "handlers", [])
+    caplog.set_level(logging.INFO, log.name)
+    return caplog

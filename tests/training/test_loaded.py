@@ -12,7 +12,6 @@ import hubwarp
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.predict import predict
 from hubwarp.graph.store import GraphStore
-from hubwarp.progress import log
 from runs_support import NEW, trained
 from support import edge_pairs, reordered_store, train
 from tables_support import written
@@ -120,7 +119,7 @@ def shop(make_job, tmp_path):
     return hubwarp.load_run(job.out), nodes, edges
 
 
-def test_frames_as_pandas_makes_them_give_the_files_result(shop, warned):
+def test_frames_as_pandas_makes_them_give_the_files_result(shop, logged):
     run, nodes, edges = shop
     for features in (
         nodes.astype({"zip": int}).assign(paid=nodes["paid"] == "true"),
@@ -133,25 +132,20 @@ def test_frames_as_pandas_makes_them_give_the_files_result(shop, warned):
     ):
         found = run.embeddings(edges=edges.set_index(["source", "target"]), features=features)
         assert np.allclose(found, run.embeddings(), atol=1e-5)
-    assert not warned
+    assert not warnings_in(logged)
 
 
-def test_a_category_that_is_new_or_lost_is_warned_of(shop, tmp_path, warned):
+def test_a_category_that_is_new_or_lost_is_warned_of(shop, tmp_path, logged):
     run, nodes, edges = shop
     run.predict(edges=edges, features=pd.read_csv(tmp_path / "features.csv"))
     run.predict(edges=edges, features=nodes.replace("01", "03"))
-    lost, new = warned
+    lost, new = warnings_in(logged)
     assert "'land' has empty cells, and lacks the category 'NA'" in lost
     assert "a category that no training node had, such as '03'" in new
 
 
-@pytest.fixture
-def warned(shop, monkeypatch):
-    """The warnings after training."""
-    handler = logging.Handler(logging.WARNING)
-    handler.emit = lambda record: messages.append(record.getMessage())
-    monkeypatch.setattr(log, "handlers", [handler])
-    return (messages := [])
+def warnings_in(logged):
+    return [each.getMessage() for each in logged.records if each.levelno >= logging.WARNING]
 
 
 @pytest.mark.parametrize("model", ["gcn, preaggregate: true", "gat, embedding: 4"])

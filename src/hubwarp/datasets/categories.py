@@ -41,10 +41,13 @@ def hot_columns(
     """[rows, known categories], and how many rows have another category."""
     position = {value: place for place, value in enumerate(known)}
     cells = [set(listed(cell)) if several else {cell} for cell in column.values] + [set()]
-    given = set[str]().union(*cells)
-    if new_graph and (unknown := given.difference(known)):
-        respelt = _respellings(unknown, known)
-        cells = [{respelt.get(value, value) for value in cell} for cell in cells]
+    lost: list[str] = []
+    if new_graph:
+        given = set[str]().union(*cells)
+        lost = [value for value in known if value not in given and value.lower() in GAPS]
+        if unknown := given.difference(known):
+            respelt = _respellings(unknown, known)
+            cells = [{respelt.get(value, value) for value in cell} for cell in cells]
     places = [sorted(position[value] for value in cell if value in position) for cell in cells]
     indptr = np.cumsum([0, *map(len, places)])
     indices = np.array([place for each in places for place in each], np.int32)
@@ -59,7 +62,7 @@ def hot_columns(
         )
     if empty := np.count_nonzero(column.codes < 0):
         log.info("column '%s': %s nodes have an empty cell, and get zeros", name, f"{empty:,}")
-        if lost := [value for value in known if value not in given and value.lower() in GAPS]:
+        if lost:
             log.warning(
                 "column '%s' has empty cells, and lacks the category '%s' of training; if pandas "
                 "has emptied them, read the file with keep_default_na=False",

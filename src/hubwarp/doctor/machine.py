@@ -66,10 +66,8 @@ def _no_gpu(obstacle: Obstacle) -> Finding:
 
 def _gpu(index: int) -> Finding:
     properties, topic = torch.cuda.get_device_properties(index), f"GPU {index}"
-    about, device = (
-        f"{properties.name}, sm_{properties.major}{properties.minor}",
-        torch.device("cuda", index),
-    )
+    about = f"{properties.name}, sm_{properties.major}{properties.minor}"
+    device = torch.device("cuda", index)
     try:
         with naming_a_full_gpu():
             if obstacle := try_gpu(device):

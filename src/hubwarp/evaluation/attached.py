@@ -101,13 +101,16 @@ class _Merged:
             changed = [each[order[turns < fanout]] for each in changed]
         return _joined(self._stored(nodes, old & ~gains, hop, fanout), changed)
 
+    @cached_property
+    def _new_keys(self) -> np.ndarray:
+        return hash_array(self._new.ids.astype(str).astype(object))
+
     def _lots(self, sources: np.ndarray, targets: np.ndarray, hop: int) -> np.ndarray:
         """A random number for each edge, which does not depend on the other nodes of the call."""
-        of_new = hash_array(self._new.ids.astype(str).astype(object))
         lots = np.full(len(sources), hop, np.uint64)
         for nodes in (targets, sources):
             keys, is_new = nodes.astype(np.uint64), nodes >= self._first_new
-            keys[is_new] = of_new[nodes[is_new] - self._first_new]
+            keys[is_new] = self._new_keys[nodes[is_new] - self._first_new]
             lots = hash_array(hash_array(lots) + keys)
         return lots
 

@@ -1,6 +1,6 @@
 """`best.yaml`: a whole config that runs the setting with the best validation score."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.evaluation.records import RUN
 from hubwarp.files import new_file
 from hubwarp.studies.columns import repeat_columns
-from hubwarp.studies.means import contests, read_rows
+from hubwarp.studies.means import Row, contests
 
 _HEADING = "# The setting with the best validation score."
 _FINISHED = " Its runs are finished already.\n"
@@ -19,9 +19,9 @@ _TRAINED_AGAIN = " It leaves out keys that only\n# its rivals use, so it is trai
 _LONGEST_NAME = 70
 
 
-def write_best(summary: Path, shared: Mapping[str, Any], out: Path) -> None:
+def write_best(summary: Sequence[Row], shared: Mapping[str, Any], out: Path) -> None:
     """`shared` has the config's other top-level keys. Each data set and metric has a winner."""
-    winners, experiments = [ranked[0] for ranked in contests(read_rows(summary))], {}
+    winners, experiments = [ranked[0] for ranked in contests(summary)], {}
     heading = _HEADING + _FINISHED
     for number, runs in enumerate(winners, 1):
         first = runs[0]

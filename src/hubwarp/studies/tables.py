@@ -41,7 +41,7 @@ def summarize(
     runs = read_rows(out / "summary.csv")
     _write_diagnostics(runs, out)
     if shared is not None:
-        write_best(out / "summary.csv", shared, out / "best.yaml")
+        write_best(runs, shared, out / "best.yaml")
     means = means_of(runs)
     for name, text in (("scores.md", as_markdown(means)), ("scores.tex", as_latex(means))):
         with new_file(out / name) as draft:

@@ -98,9 +98,8 @@ def read_adjacency(
     if spec.source or spec.target or spec.time or (spec.weight and not table.valued):
         raise HubwarpError(f"{table.path} has no such columns; leave only the path under `edges`")
     at, values = table.entries("edges.weight", mirrored=source.directed or bool(source.bipartite))
-    return at, nonnegative_weights(
-        table, 0, values
-    ) if table.valued and spec.weight is not False else None
+    weighted = table.valued and spec.weight is not False
+    return at, nonnegative_weights(table, 0, values) if weighted else None
 
 
 def lines_of_edge(
