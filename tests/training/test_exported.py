@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import hubwarp
 from hubwarp.cli import app
+from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.export import export
 from hubwarp.graph.store import GraphStore
 from runs_support import tables, trained
@@ -31,9 +32,89 @@ from tables_support import written
     ],
 )
 def test_an_exported_model_predicts_the_same_in_onnxruntime(make_job, tmp_path, model, task):
-    runtime = pytest.importorskip("onnxruntime")
     job, *_ = trained(make_job, tmp_path, f"model: {{name: {model}}}", task=task)
-    export(job.out, out := tmp_path / "out")
+    inputs = checked_export(job, tmp_path / "out", task)
+    assert ("edge_weight" in inputs) == model.startswith("gcn")
+
+
+OWN_MODEL = """
+import torch
+import torch_geometric.nn as pyg
+import hubwarp
+
+def scattered(x, block, weight=1):
+    sources, targets = block.edge_index
+    places = targets[:, None].expand(-1, x.shape[1])
+    out = x.new_zeros(block.num_targets, x.shape[1])
+    return out.scatter_add(0, places, x[sources] * weight) * block.sum_scale()[:, None]
+
+class Net(torch.nn.Module):
+    def __init__(self, in_channels, out_channels, num_layers, hidden, dropout):
+        super().__init__()
+        pairs = [(in_channels, hidden), (hidden, out_channels)]
+        self.convs = torch.nn.ModuleList({layer}(*pair) for pair in pairs)
+
+    def forward(self, layer, x, block):
+        conv, own = self.convs[layer], x[: block.num_targets]
+        return ({body}).tanh()
+"""
+
+
+def own_run(make_job, folder, layer, body):
+    (path := folder / "net.py").write_text(OWN_MODEL.format(layer=layer, body=body))
+    return trained(make_job, folder, f"model: {{name: '{path}:Net'}}")[0]
+
+
+@pytest.mark.parametrize(
+    ("layer", "body", "weighted"),
+    [
+        ("hubwarp.nn.GCNConv", "conv(x, block)", True),
+        ("torch.nn.Linear", "conv(scattered(x, block, block.edge_weight[:, None]) / 9)", True),
+        ("torch.nn.Linear", "conv(own + scattered(x, block) / 9)", False),
+        ("torch.nn.Linear", "conv(own) * block.whole_degree[:, None].log1p()", False),
+        ("torch.nn.Linear", "conv(own if block.padded or block.live_counts else -own)", False),
+        ("torch.nn.Linear", "conv(hubwarp.ops.aggregate(block, x) / 9)", False),
+        ("pyg.GraphConv", "conv((x, own), block.edge_index, block.edge_weight) / 9", True),
+        ("pyg.GATConv", "conv((x, own), block.edge_index)", False),
+        ("pyg.GraphConv", "conv((x, own), block.edge_index) / 9", False),
+    ],
+)
+def test_an_own_model_finds_all_of_a_block_in_a_whole_graph(
+    make_job, tmp_path, layer, body, weighted
+):
+    job = own_run(make_job, tmp_path, layer, body)
+    inputs = checked_export(job, tmp_path / "out", "classification")
+    assert ("edge_weight" in inputs) == weighted
+    run = hubwarp.load_run(job.out)
+    expected = run.predict(GraphStore(job.store).ids).filter(like="probability_")
+    logits = run.model(inputs["x"], inputs["edge_index"], edge_weight=inputs.get("edge_weight"))
+    assert np.allclose(logits.softmax(dim=1).detach(), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("body", "told"),
+    [
+        ("conv(own) + torch.zeros(len(own), 1)", r"write x.shape\[0\] for len"),
+        ("conv(own if x.sum().item() > -1e9 else -own)", "line 20 .* branch on no tensor's values"),
+        ("conv(own * (own[:, :1, None] * 0).matrix_exp()[:, 0])", "matrix_exp.*add --no-onnx"),
+    ],
+)
+def test_a_model_that_cannot_be_exported_is_refused_with_a_way_out(make_job, tmp_path, body, told):
+    job, out = own_run(make_job, tmp_path, "torch.nn.Linear", body), tmp_path / "out"
+    with pytest.raises(HubwarpError, match=told) as refusal:
+        export(job.out, out)
+    assert "\n" not in str(refusal.value) and not out.exists()
+    if "--no-onnx" in told:
+        export(job.out, out, onnx=False)
+        assert (out / "model.pt2").exists()
+    else:
+        assert len(hubwarp.load_run(job.out).predict()) == GraphStore(job.store).meta.nodes
+
+
+def checked_export(job, out, task):
+    """Both files give what `predict` does on the run's own graph. Returns the tensors they take."""
+    runtime = pytest.importorskip("onnxruntime")
+    export(job.out, out)
     store, run = GraphStore(job.store), hubwarp.load_run(job.out)
     edge_index = np.array(edge_pairs(store.csr)).T
     arrays = {"x": np.array(store.features), "edge_index": edge_index}
@@ -50,8 +131,9 @@ def test_an_exported_model_predicts_the_same_in_onnxruntime(make_job, tmp_path, 
     for name in ("model.onnx", "model.pt2"):
         assert str(ROOT).encode() not in (out / name).read_bytes()
     program = torch.export.load(out / "model.pt2").module()
-    found = program(**{name: torch.from_numpy(each) for name, each in inputs.items()})
-    assert np.allclose(found.detach(), expected, atol=1e-4)
+    tensors = {name: torch.from_numpy(each) for name, each in inputs.items()}
+    assert np.allclose(program(**tensors).detach(), expected, atol=1e-4)
+    return tensors
 
 
 def prepared(record, tables, ids, sides):

@@ -4,7 +4,6 @@ import logging
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -73,20 +72,17 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True) -> None:
             "the model has learnt an embedding for each node of its own graph, so it serves no "
             "other; write its outputs with `hubwarp predict --embeddings`"
         )
-    inputs, sizes = _example(meta, weighted=meta.weighted and settings.model.name == "gcn")
+    inputs = _example(meta, weighted=meta.weighted and settings.model.reads_weights)
     whole = _Whole(run.model(settings, meta).eval(), meta)
     with new_folder(out, EXPORT) as folder, warnings.catch_warnings(action="ignore"):
-        with whole.model.blamed(), torch.no_grad():
-            program = torch.export.export(whole, (), inputs, dynamic_shapes=sizes)
-        for node in program.graph.nodes:  # It would hand out the paths of this installation.
-            node.meta.pop("stack_trace", None)
+        program = _traced(whole, inputs)
+        if any(node.name == "edge_weight" and not node.users for node in program.graph.nodes):
+            del inputs["edge_weight"]  # Only a trace tells that a user's model ignores them.
+            program = _traced(whole, inputs)
         torch.export.save(program, folder / "model.pt2")
         output = "scores" if meta.links else "predictions" if meta.measures else "probabilities"
         if onnx:
-            logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-            converted = torch.onnx.export(program, output_names=[output], verbose=False)
-            assert converted is not None
-            converted.save(folder / "model.onnx")
+            _save_onnx(program, output, folder / "model.onnx")
         record = ExportRecord(
             task=meta.task,
             inputs=list(inputs),
@@ -102,10 +98,43 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True) -> None:
     log.info("wrote %s: it takes %s, and gives %s", out, ", ".join(inputs), output)
 
 
-def _example(meta: StoreRecord, *, weighted: bool) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """Inputs by their names, and which of their sizes may vary."""
-    ring, free = torch.arange(7) % 5, torch.export.Dim.DYNAMIC
+def _traced(whole: _Whole, inputs: dict[str, Tensor]) -> torch.export.ExportedProgram:
+    """For any number of nodes, edges and pairs."""
+    free = torch.export.Dim.DYNAMIC
+    sizes = {name: {int(name in ("edge_index", "pairs")): free} for name in inputs}
+    try:
+        with whole.model.blamed(), torch.no_grad():
+            program = torch.export.export(whole, (), inputs, dynamic_shapes=sizes)
+    except HubwarpError as error:
+        cause = str(error).partition("; ")[0].splitlines()[0].rstrip(".")
+        raise HubwarpError(
+            f"under torch.export, {cause}; write x.shape[0] for len(x), use dense torch ops and "
+            "branch on no tensor's values, and train again; or serve it with hubwarp.load_run"
+        ) from None
+    for node in program.graph.nodes:  # It would hand out the paths of this installation.
+        node.meta.pop("stack_trace", None)
+    return program
+
+
+def _save_onnx(program: torch.export.ExportedProgram, output: str, path: Path) -> None:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        converted = torch.onnx.export(program, output_names=[output], verbose=False)
+    except torch.onnx.OnnxExporterError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise HubwarpError(
+            f"torch cannot turn the model into ONNX ({str(cause).splitlines()[0]}); add --no-onnx"
+        ) from None
+    assert converted is not None
+    converted.save(path)
+
+
+def _example(meta: StoreRecord, *, weighted: bool) -> dict[str, Tensor]:
+    """Inputs by their names."""
+    ring = torch.arange(7) % 5
     inputs = {"x": torch.ones(5, meta.width), "edge_index": torch.stack([ring, (ring + 1) % 5])}
     inputs |= {"edge_weight": torch.ones(7)} if weighted else {}
     inputs |= {"pairs": inputs["edge_index"][:, :3].clone()} if meta.links else {}
-    return inputs, {name: {int(name in ("edge_index", "pairs")): free} for name in inputs}
+    return inputs

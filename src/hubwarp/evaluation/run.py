@@ -90,7 +90,14 @@ class FinishedRun:
         decoder = task.decoder if task else new_decoder(settings.model, meta)
         width = settings.output_width(len(meta.classes))
         with torch.random.fork_rng(devices=[]):  # A caller's generator stays as it was.
-            model = new_model(settings, meta.width, width, nodes=meta.nodes, decoder=decoder)
+            model = new_model(
+                settings,
+                meta.width,
+                width,
+                nodes=meta.nodes,
+                weighted=meta.weighted,
+                decoder=decoder,
+            )
         try:
             model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
         except Exception:  # torch.load raises many kinds.

@@ -26,9 +26,6 @@ class EdgeList(Graph):
     def degree(self) -> Tensor:
         return self.reduce(torch.ones_like(self.targets, dtype=torch.float32))
 
-    def live_rows(self, x: Tensor) -> None:
-        """As a `Block`'s: all are."""
-
     def reduce(self, values: Tensor, *, largest: bool = False) -> Tensor:
         """Each target's sum of its edges' rows; or their maximum, which is -inf without any."""
         places = self.targets.view(-1, *[1] * (values.dim() - 1)).expand_as(values)
@@ -36,3 +33,22 @@ class EdgeList(Graph):
         if largest:
             return (out - torch.inf).scatter_reduce(0, places, values, "amax")
         return out.scatter_add(0, places, values)
+
+
+class WholeBlock(EdgeList):
+    """A whole graph in a `Block`'s place, with all that a user's model may ask of one."""
+
+    padded, live_counts = False, None
+
+    def __init__(self, edge_index: Tensor, nodes: int, edge_weight: Tensor | None) -> None:
+        super().__init__(edge_index, nodes, nodes, edge_weight)
+
+    @property
+    def whole_degree(self) -> Tensor:
+        return self.degree()
+
+    def sum_scale(self) -> Tensor:
+        return torch.ones(self.num_targets, device=self.device)
+
+    def live_rows(self, x: Tensor) -> None:
+        """All are."""

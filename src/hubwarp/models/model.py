@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.block import Block
-from hubwarp.graph.edge_list import EdgeList
+from hubwarp.graph.edge_list import WholeBlock
 from hubwarp.graph.sparse_table import SparseTable
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 
@@ -109,7 +109,7 @@ class Model(nn.Module):
     ) -> Tensor:
         """On a block for each layer, or in plain torch on the `edge_index` of a whole graph."""
         if isinstance(blocks, Tensor):
-            graph: Any = EdgeList(blocks, rows.shape[0], rows.shape[0], edge_weight)
+            graph: Any = WholeBlock(blocks, rows.shape[0], edge_weight)
             blocks, vectors = [graph] * self.num_layers, self.node_vectors
         return self.head(self.last_outputs(rows, blocks, keys, vectors))
 

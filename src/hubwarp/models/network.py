@@ -36,12 +36,14 @@ def new_model(
     outputs: int,
     *,
     nodes: int = 0,
+    weighted: bool = False,
     decoder: nn.Module | None = None,
 ) -> Model:
-    """`nodes` counts the rows of `model.embedding`, and `decoder` is the task's."""
+    """`nodes` and `weighted` describe the graph, and `decoder` is the task's."""
     model: Model
     if own := Plugin.named(settings.model.name):
-        model = OwnModel(own, settings, features + settings.model.embedding, outputs)
+        inputs = features + settings.model.embedding
+        model = OwnModel(own, settings, inputs, outputs, weighted=weighted)
     elif settings.model.name == "lightgcn":
         model = LightGcn(settings, outputs)
     else:

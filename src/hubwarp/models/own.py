@@ -28,7 +28,9 @@ _SIGNATURE = """write it for one layer, as in
 class OwnModel(Model):
     """Calls the user's `forward(layer, x, block)`, and holds it to the built-in network's rules."""
 
-    def __init__(self, plugin: Plugin, settings: Settings, features: int, outputs: int) -> None:
+    def __init__(
+        self, plugin: Plugin, settings: Settings, features: int, outputs: int, *, weighted: bool
+    ) -> None:
         super().__init__(bf16=settings.train.precision == "bf16")
         self._plugin, model, layers = plugin, settings.model, len(settings.fanouts)
         self.transposed_hops = layers
@@ -55,8 +57,8 @@ class OwnModel(Model):
         self.widths = [features]
         with torch.no_grad():  # This also gives lazy layers their shapes.
             for index in range(layers):
-                x = torch.ones(3, self.widths[-1])
-                self.widths.append(self.eval().layer(index, x, trial_block()).shape[1])
+                x, block = torch.ones(3, self.widths[-1]), trial_block(-1, weighted=weighted)
+                self.widths.append(self.eval().layer(index, x, block).shape[1])
         if self.widths[-1] != outputs:
             raise HubwarpError(
                 f"the last layer of {plugin} gives {self.widths[-1]} columns; give out_channels "
@@ -65,7 +67,7 @@ class OwnModel(Model):
         if {each.dtype for each in net.parameters() if each.requires_grad} != {torch.float32}:
             raise HubwarpError(f"{plugin} needs parameters to train, all of them in float32")
         if max(settings.fanouts) > 0:
-            for index in estimate_whole_sums(self, lambda: self._block):
+            for index in estimate_whole_sums(self, lambda: self._block, weighted=weighted):
                 log.warning(
                     "layer %d of %s gives other values on a sample than on all of the same "
                     "neighbours, so evaluation will differ from training; multiply a sum by "

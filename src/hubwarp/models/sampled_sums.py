@@ -22,9 +22,10 @@ from hubwarp.sampling.draws import CpuSampler
 _TOLERANCE = 0.02  # Above the rounding of bf16.
 
 
-def trial_block(fanout: int = -1) -> Block:
+def trial_block(fanout: int, *, weighted: bool) -> Block:
     """For two corners of a triangle, with all three as sources."""
-    triangle = Csr(np.arange(0, 7, 2), np.array([1, 2, 0, 2, 0, 1], np.int32))
+    weights = np.ones(6, np.float32) if weighted else None
+    triangle = Csr(np.arange(0, 7, 2), np.array([1, 2, 0, 2, 0, 1], np.int32), weights)
     sampler = CpuSampler(triangle, triangle, threads=1)
     draws = (sampler.draw(np.arange(2), [fanout], (attempt,)) for attempt in range(64))
     return blocks_of(next(each for each in draws if len(each.nodes) == 3), torch.device("cpu"))[0]
@@ -41,7 +42,9 @@ class _SumWatch:
 
     def __call__(self, layer: nn.Module, inputs: Any, out: Any) -> Tensor | None:
         block = self._current_block()
-        if block is None or not isinstance(out, Tensor) or len(out) < block.num_targets:
+        if not isinstance(block, Block):  # A whole graph's sums are exact.
+            return None
+        if not isinstance(out, Tensor) or len(out) < block.num_targets:
             return None
         # A layer that is given no pair has a row for each source.
         scale = nn.functional.pad(block.whole_over_drawn(), (0, len(out) - block.num_targets))
@@ -56,7 +59,9 @@ class _SumWatch:
 
 
 @torch.no_grad()
-def estimate_whole_sums(model: Model, current_block: Callable[[], Block | None]) -> list[int]:
+def estimate_whole_sums(
+    model: Model, current_block: Callable[[], Block | None], *, weighted: bool
+) -> list[int]:
     """Hooks the summing PyG layers of a model in evaluation mode. Returns the layers still off."""
     watches, differing = [], []
     for module in model.modules():
@@ -68,9 +73,8 @@ def estimate_whole_sums(model: Model, current_block: Callable[[], Block | None])
         x = torch.rand(width, generator=generator).repeat(3, 1)
         for watch in watches:
             watch.of_whole = []
-        whole, sampled = (
-            as_dense(model.layer(index, x.clone(), trial_block(each))) for each in (-1, 1)
-        )
+        blocks = (trial_block(fanout, weighted=weighted) for fanout in (-1, 1))
+        whole, sampled = (as_dense(model.layer(index, x.clone(), block)) for block in blocks)
         if not _same(sampled, whole):
             differing.append(index)
     for watch in watches:

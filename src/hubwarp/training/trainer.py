@@ -83,7 +83,12 @@ class Trainer(ExitStack):
         self.task = task = new_task(settings, store, device)
         task.check_trainable()
         self.model = new_model(
-            settings, store.meta.width, task.width, nodes=store.meta.nodes, decoder=task.decoder
+            settings,
+            store.meta.width,
+            task.width,
+            nodes=store.meta.nodes,
+            weighted=store.meta.weighted,
+            decoder=task.decoder,
         ).to(device)
         self.evaluator = Evaluator(settings, store, self.model, world)
         self.shard_bytes = 0
