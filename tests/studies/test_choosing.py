@@ -184,6 +184,7 @@ def test_trials_lie_in_the_space_and_more_of_them_leave_the_first_alone():
         ({"model.dropout": {"uniform": [0, 1.01]}}, {}, "model.dropout: reaches 1.01"),
         ({"train.lr": {"loguniform": [1, 2]}}, {}, "did you mean 'log'"),
         ({"train.lr": [1], "train": {"lr": [2]}}, {}, "sets train.lr twice"),
+        ({"train": {}, "model.layers": [1, 2]}, {}, "space.train: give one of uniform and log"),
         ({"model.heads": [2, 8]}, {}, "it is only for gat"),
         ({"task": ["links", "classification"]}, {}, "different tasks on one data set"),
         ({"model.dropout": [2]}, {}, "with drawn model.dropout = 2"),
@@ -195,6 +196,11 @@ def test_trials_lie_in_the_space_and_more_of_them_leave_the_first_alone():
 def test_a_wrong_space_is_named(space, more, message):
     with pytest.raises(HubwarpError, match=message):
         plan_of(search={"trials": 20, "space": space}, **more)
+
+
+def test_a_swept_key_may_end_in_a_dot_as_in_the_first_release():
+    plain, dotted = (plan_of(sweep={key: [0.1, 0.2]}) for key in ("train.lr", "train.lr."))
+    assert len(plain.runs) == 2 and dotted.studies["e"].runs == plain.studies["e"].runs
 
 
 def test_a_trial_ignores_the_keys_of_other_models_and_can_be_skipped():

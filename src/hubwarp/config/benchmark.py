@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from hubwarp.config.experiment import Experiment, Point
-from hubwarp.config.section import Count, Section, Share, fault, flatten
+from hubwarp.config.experiment import Experiment, Point, flatten
+from hubwarp.config.section import Count, Section, Share, fault
 from hubwarp.config.sizes import cache_rows
 from hubwarp.errors import HubwarpError
 from hubwarp.plugins import Plugin

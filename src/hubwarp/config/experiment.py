@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from hubwarp.config.limits import FOLDS_OF_ALL
 from hubwarp.config.model_keys import check_used, without_unused
 from hubwarp.config.search import Range, Search
-from hubwarp.config.section import Section, Seed, Whole, fault, flatten, quoted
+from hubwarp.config.section import Section, Seed, Whole, fault, quoted
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 
@@ -38,6 +38,18 @@ class Point:
     """With a search, its `trial` and its keys too."""
     dataset: str
     settings: Settings
+
+
+def flatten(values: Mapping[Any, Any]) -> dict[str, Any]:
+    """Nested keys as dotted ones."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        inside = flatten(value) if isinstance(value, Mapping) else {"": value}
+        for inner, each in inside.items():
+            if (name := f"{key}.{inner}".rstrip(".")) in flat:
+                raise ValueError(f"sets {name} twice; keep one")
+            flat[name] = each
+    return flat
 
 
 def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from hubwarp.config.section import Count, Section, Seed, flatten
+from hubwarp.config.section import Count, Section, Seed
 
 _DIGITS = 3
 
@@ -62,7 +62,7 @@ class Search(Section):
     @field_validator("space", mode="before")
     @classmethod
     def _flatten_space(cls, space: Any) -> Any:
-        return flatten(space, _is_section) if isinstance(space, Mapping) else space
+        return _dotted(space) if isinstance(space, Mapping) else space
 
     def draws(self, is_whole: Callable[[str], bool]) -> dict[int, dict[str, Any]]:
         """By their numbers from 1, without those that repeat an earlier one."""
@@ -80,6 +80,14 @@ class Search(Section):
         return choices[int(share * len(choices))]
 
 
-def _is_section(key: str) -> bool:
-    """Any other mapping in a space is a range."""
-    return "." not in key or key == "model.options"
+def _dotted(space: Mapping[Any, Any]) -> dict[str, Any]:
+    """A section's keys may be nested, as in a sweep. A range is no section."""
+    flat: dict[str, Any] = {}
+    for key, value in space.items():
+        is_section = isinstance(value, Mapping) and ("." not in str(key) or key == "model.options")
+        inside = {f"{key}.{name}": each for name, each in value.items()} if is_section else None
+        for name, choices in (_dotted(inside) if inside else {str(key): value}).items():
+            if name in flat:
+                raise ValueError(f"sets {name} twice; keep one")
+            flat[name] = choices
+    return flat

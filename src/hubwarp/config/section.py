@@ -1,7 +1,7 @@
 """What all sections of the config share: strict keys, and faults told in a line each."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -59,21 +59,6 @@ def one_of(*choices: str) -> tuple[BeforeValidator, WithJsonSchema]:
 def fault(key: str, message: str) -> PydanticCustomError:
     """An error about one key of the section that is being checked."""
     return PydanticCustomError("key", "{message}", {"key": key, "message": message})
-
-
-def flatten(
-    values: Mapping[Any, Any], is_section: Callable[[str], bool] = lambda _: True
-) -> dict[str, Any]:
-    """Nested keys as dotted ones. A mapping stays whole under a dotted key that is no section."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        entries = {str(key): value}
-        if isinstance(value, Mapping) and is_section(str(key)):
-            entries = flatten({f"{key}.{name}": each for name, each in value.items()}, is_section)
-        if twice := flat.keys() & entries:
-            raise ValueError(f"sets {min(twice)} twice; keep one")
-        flat |= entries
-    return flat
 
 
 class Section(BaseModel):
