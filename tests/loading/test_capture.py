@@ -2,6 +2,9 @@ import subprocess
 import sys
 
 import pytest
+import torch
+
+from hubwarp.loading.capture import capture
 
 # In a process of its own: the fault aborts it, and only shows while no other graph is alive.
 SHORT_OF_MEMORY = """
@@ -40,3 +43,29 @@ def test_a_capture_short_of_memory_says_only_that_and_the_next_one_works(spare_m
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "out of memory\n2\n"), done.stderr
     assert "CUDA Graph" not in done.stderr
+
+
+@pytest.mark.gpu
+def test_a_first_replay_draws_from_its_own_seed_on_a_busy_gpu(monkeypatch):
+    device, begin, cycles = torch.device("cuda", 0), torch.cuda.CUDAGraph.capture_begin, 10**8
+    drawn = torch.zeros(64, device=device)
+
+    def begin_late(*arguments, **keywords):
+        torch.cuda._sleep(cycles)
+        begin(*arguments, **keywords)
+
+    def work():
+        torch.cuda._sleep(3 * cycles)
+        drawn.uniform_()
+
+    work()
+    earlier = capture(work, device)  # While a graph lives, all share one seed on the GPU.
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "capture_begin", begin_late)
+    torch.manual_seed(1)
+    replay = capture(work, device)
+    results = []
+    for draw in (replay, earlier, work):
+        torch.manual_seed(2)
+        draw()
+        results.append(drawn.tolist())
+    assert results[0] == results[1] == results[2]

@@ -49,6 +49,8 @@ def capture(work: Callable[[], None], device: torch.device, pool: Any = None) ->
                 graph.capture_end()
             raise
         graph.capture_end()
+    # Beginning queued a write of the generator's state, which must not land on a replay's own.
+    _side_stream(device).synchronize()
     return graph.replay
 
 
