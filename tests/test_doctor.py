@@ -10,6 +10,7 @@ from hubwarp.doctor import machine, ranks
 from hubwarp.doctor.report import examine
 
 
+@pytest.mark.slow
 def test_two_ranks_agree_with_one(device, tmp_path, monkeypatch):
     if device == "cpu":
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -105,6 +105,7 @@ def test_ranks_sum_their_rows_as_one_rank_would(make_job, device):
     assert relative_error(*(weights_of(job)["node_vectors"] for job in (one, two))) < 1e-2
 
 
+@pytest.mark.slow
 def test_links_are_learnt_on_ranks_with_unequal_parts(make_job, device, tmp_path):
     store = link_store(
         tmp_path, edge_table().assign(target=lambda e: e["target"] % 30), bipartite=True

@@ -96,6 +96,7 @@ def test_a_sampled_evaluation_is_seeded_near_the_exact_one_and_marked(make_job, 
     assert (tmp_path / "scores.md").read_text().count("accuracy (sampled)") == 1
 
 
+@pytest.mark.slow
 def test_two_ranks_sample_an_evaluation_as_one_does(make_job, device, tmp_path):
     train(job := make_job("evaluate: {fanouts: [3, 2]}, train: {ranks: 2, epochs: 1}", device))
     shared = predictions(job)

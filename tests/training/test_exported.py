@@ -20,6 +20,7 @@ from support import ROOT, edge_pairs, reordered_store, train
 from tables_support import written
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "task"),
     [
@@ -65,6 +66,7 @@ def own_run(make_job, folder, layer, body):
     return trained(make_job, folder, f"model: {{name: '{path}:Net'}}")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layer", "body", "weighted"),
     [

@@ -110,6 +110,7 @@ def test_hosts_with_different_partitions_refuse_to_train(make_job, tmp_path):
     assert not job.out.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", [0, 1])
 def test_a_killed_launcher_ends_the_other_host_with_one_line(make_job, start_hosts, victim):
     hosts = start_hosts(job := make_job(TEXT % (2, 99999)))

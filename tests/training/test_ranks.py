@@ -23,6 +23,7 @@ def epochs_of(job):
     return pd.read_csv(job.out / "epochs.csv")
 
 
+@pytest.mark.slow
 def test_an_empty_rank_neither_hangs_nor_changes_the_mean(make_job, device, tmp_path):
     split = {"train": 0.01, "valid": 0.4, "test": 0.4}
     store = synthetic_store(tmp_path, nodes=200, classes=3, split=split)
@@ -49,6 +50,7 @@ def test_ranks_one_of_them_empty_get_the_gradient_of_one_rank(make_job, tmp_path
         assert relative_error(found, expected) < 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("victim", "number", "cause"),
     [
@@ -78,6 +80,7 @@ def test_a_killed_process_ends_the_job_at_once_and_leaves_nothing(make_job, vict
     assert not {"run.json", "model.pt"} & {path.name for path in job.out.iterdir()}
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_ends_all_ranks_with_its_message(make_job):
     job = make_job("cache: {size: 9%, shared: true}, train: {ranks: 2, lr: 1e30, eval_every: 3}")
     before = set(psutil.Process().children(recursive=True))
@@ -97,6 +100,7 @@ def test_parts_with_different_step_counts_train_every_vertex(make_job, tmp_path)
     assert len(epochs_of(job)) < 99
 
 
+@pytest.mark.slow
 def test_a_global_shuffle_shares_one_batch_among_the_ranks(make_job):
     jobs = [make_job(f"{EXACT % ', shuffle: global'}, train: {{ranks: {n}}}") for n in (1, 2)]
     for job in jobs:
@@ -119,6 +123,7 @@ def test_a_failed_rank_waits_for_no_thread(make_job):
     assert not job.out.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("failure", "cause", "tracebacks"),
     [

@@ -11,6 +11,7 @@ from support import synthetic_store, train
 TEXT = "sampler: {fanouts: [3, 3], batch_size: 64%s}, cache: {size: %s}, train: {ranks: 2%s}"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("own_stages")
 def test_sharing_raises_the_hit_rate_and_changes_no_bit(make_job, device, tmp_path, capfd):
     alone = train(make_job(TEXT % ("", "20%", ""), device))

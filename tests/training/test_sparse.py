@@ -184,6 +184,7 @@ def test_a_restored_trainer_goes_on_with_the_same_bits(make_job, sparse, device)
                 torch.testing.assert_close(state_of(second), state_of(first), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_two_ranks_share_a_cache_with_the_hits_of_dense_rows(make_job, sparse, dense, device):
     text = SAMPLER % "" + ", cache: {size: 20%, shared: true}, train: {ranks: 2}"
     (results, ours), (_, theirs) = (train(make_job(text, device, each)) for each in (sparse, dense))

@@ -100,6 +100,7 @@ def test_edited_code_makes_stale_what_depends_on_it(project, file, old, new, sta
         assert project.stale() == stale
 
 
+@pytest.mark.slow
 def test_redraw_draws_and_never_trains(project):
     (figure := project.folder / "results/figures/hits.png").unlink()
     with (
@@ -115,6 +116,7 @@ def test_redraw_draws_and_never_trains(project):
     assert f"figures: {figure.parent}" in output
 
 
+@pytest.mark.slow
 def test_a_target_stops_at_its_stage(project):
     with project.changed("config.yaml", b"path: graph.npz", b"path: graph.npz, directed: true"):
         assert set(project.stale("data")) == {"import_graph", "reorder", "data"}
@@ -135,6 +137,7 @@ def test_a_misspelt_key_stops_snakemake_before_any_job(project):
     assert "Traceback" not in output
 
 
+@pytest.mark.slow
 def test_adding_a_seed_runs_it_alone_and_removing_it_only_summarizes(project):
     summary = project.folder / "results/small/summary.csv"
     before = summary.read_text()
