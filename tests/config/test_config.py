@@ -214,7 +214,7 @@ def test_the_defaults_are_the_published_ones():
         model: {name: gcn, hidden: 16, dropout: 0.5, aggr: mean, heads: 4, output_heads: 1,
                 attention_dropout: 0.0, options: {}, layers: null, input_dropout: 0.0, norm: none,
                 residual: none, activation: relu, encoder: false, head: false, jumping: none,
-                preaggregate: false, embedding: 0, decoder: dot}
+                preaggregate: false, embedding: 0, decoder: dot, counts: null}
         sampler: {fanouts: [10, 10], batch_size: 1024, global_batch_size: null, shuffle: local,
                   device: auto, workers: 0, threads: null, steps: null, negatives: 1,
                   hide_links: true}

@@ -96,7 +96,11 @@ def test_the_loss_and_its_gradient_are_torchs(links_dir, device, loss):
 
 
 @pytest.mark.parametrize(
-    "model", ["gcn", "sage, decoder: mlp, embedding: 6", "gat, norm: batch", "lightgcn"]
+    "model",
+    [
+        *("gcn", "sage, decoder: mlp, embedding: 6", "gat, norm: batch", "lightgcn"),
+        *("gin, counts: true", "lightgcn, counts: true"),
+    ],
 )
 def test_captured_padded_and_exact_steps_agree(make_job, links_dir, device, model, request):
     text = f"task: links, model: {{name: {model}}}, "

@@ -27,6 +27,7 @@ from tables_support import written
         ("gat", {"features": False, "directed": True}),
         ("gcn", {"features": False, "bipartite": True}),
         ("mlp", {}),
+        ("sage, counts: true", {"directed": True}),
     ],
 )
 def test_attached_nodes_get_the_result_of_the_merged_graph(make_job, tmp_path, model, keys):

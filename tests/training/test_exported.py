@@ -25,7 +25,7 @@ from tables_support import written
     ("model", "task"),
     [
         ("gcn, norm: batch, residual: linear, jumping: cat, preaggregate: true", "classification"),
-        ("transformer, norm: batch", "classification"),
+        ("transformer, norm: batch, counts: true", "classification"),
         ("gat, norm: layer, residual: identity, encoder: true, activation: gelu", "regression"),
         ("sage, aggr: max, decoder: mlp", "links"),
         ("gin, activation: leaky_relu", "classification"),

@@ -7,6 +7,7 @@ import torch
 import torch_geometric.nn as pyg
 from torch import nn
 from torch.optim.lr_scheduler import CosineAnnealingLR, LinearLR, SequentialLR
+from torch_geometric.utils import degree
 
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
@@ -18,7 +19,7 @@ from hubwarp.evaluation.resident import ResidentInference
 from hubwarp.evaluation.sampled import SampledInference
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading import feed
-from hubwarp.models.network import Network
+from hubwarp.models.network import Network, new_model
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.world import World, join
 from hubwarp.training.probe import plan_training
@@ -28,9 +29,9 @@ from support import edge_pairs, relative_error, sample, train
 CONVOLUTIONS = ["gcn", "sage", "sage, aggr: sum", "sage, aggr: max", "gin", "gat, heads: 2", "mlp"]
 BLOCKS = [
     "norm: layer, residual: linear, head: true",
-    "norm: batch, residual: linear, activation: elu",
+    "norm: batch, residual: linear, activation: elu, counts: true",
     "norm: batch, residual: identity, encoder: true, jumping: cat, activation: gelu",
-    "residual: identity, jumping: sum, activation: leaky_relu",
+    "residual: identity, jumping: sum, activation: leaky_relu, counts: true",
 ]
 
 
@@ -56,6 +57,11 @@ class Twin(nn.Module):
         self.encoder = nn.Linear(16, width) if model.encoder else nn.Identity()
         joined = width * (layers if model.jumping == "cat" else 1)
         self.output = nn.Linear(joined, 4) if head else nn.Identity()
+        if model.counts:
+            self.counts = nn.Module()
+            self.counts.weights = nn.ParameterList(torch.empty(1, width) for width in outputs)
+            self.counts.register_buffer("mean", torch.empty(()))
+            self.counts.register_buffer("deviation", torch.empty(()))
         self.double().load_state_dict(state)
 
     def conv(self, width_in, width_out):
@@ -77,6 +83,10 @@ class Twin(nn.Module):
             out = conv["lin"](x) if model.name == "mlp" else conv(x, self.edges)
             if model.residual == "linear":
                 out = out + self.residuals[index](x)
+            if model.counts:
+                logs = (1 + degree(self.edges[1], len(x), torch.float64)).log()
+                scaled = (logs - self.counts.mean) / self.counts.deviation
+                out = out + scaled[:, None] * self.counts.weights[index]
             if index < len(self.norms):
                 if model.residual == "identity" and out.shape == x.shape:
                     out = out + x
@@ -95,7 +105,10 @@ class Twin(nn.Module):
 @pytest.mark.parametrize("name", CONVOLUTIONS)
 def test_outputs_gradients_and_inference_match_pygs(make_job, device, name, block, tmp_path):
     job = make_job(f"model: {{name: {name}, layers: 3, hidden: 12, dropout: 0, {block}}}")
-    store, model, nodes = GraphStore(job.store), Network(job.settings, 16, 4), np.arange(1400, 1430)
+    store, nodes = GraphStore(job.store), np.arange(1400, 1430)
+    model = new_model(job.settings, 16, 4)
+    if model.counts:
+        model.counts.fit(store.csr.in_degree())
     with torch.no_grad():
         for parameter in model.parameters():  # Biases and the norms' weights start at 0 and 1.
             parameter += 0.1 * torch.randn_like(parameter)

@@ -26,7 +26,10 @@ MODELS = [
     "gcn, norm: layer, residual: identity, encoder: true, jumping: cat, activation: gelu",
     "gat, norm: batch, residual: linear, jumping: sum, activation: elu",
     "gin, norm: batch, residual: identity",
-    "mlp, norm: batch, head: true, activation: leaky_relu",
+    "mlp, norm: batch, head: true, activation: leaky_relu, counts: true",
+    "sage, norm: layer, residual: linear, head: true, counts: true",
+    "sage, preaggregate: true, counts: true",
+    "gatv2, counts: true",
 ]
 SAMPLER = "sampler: {fanouts: [3, 4], batch_size: 100%s}"
 

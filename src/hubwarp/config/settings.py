@@ -123,6 +123,9 @@ class ModelSettings(Section):
     """The attention heads of the last layer, which are averaged."""
     attention_dropout: Rate = 0.0
     """The share of the attention coefficients that a training step drops."""
+    counts: bool | None = None
+    """Whether each layer also reads the logarithm of a node's number of neighbours. By default it
+    does so only for links on a graph without features."""
     preaggregate: bool = False
     """Whether the first layer reads exact neighbour sums that a stage has computed once."""
     embedding: Whole = Field(default=0, le=2**16)
@@ -282,7 +285,8 @@ class TrainSettings(Section):
     epochs: Count = 200
     """The most passes over the training nodes. Raising it goes on from the finished run."""
     init_from: str | None = Field(default=None, min_length=1)
-    """A finished run's folder, from whose weights training starts."""
+    """A finished run's folder, from whose weights training starts. Nothing that it has learnt from
+    is scored."""
     lr: Positive = 0.01
     """The learning rate; with a schedule, its peak."""
     weight_decay: NonNegative = 5e-4
@@ -339,7 +343,11 @@ class TrainSettings(Section):
 
     @property
     def initial_weights(self) -> Path | None:
-        return user_path(self.init_from) / "model.pt" if self.init_from else None
+        return self.earlier_run and self.earlier_run / "model.pt"
+
+    @property
+    def earlier_run(self) -> Path | None:
+        return user_path(self.init_from) if self.init_from else None
 
     @field_validator("memory_limit", mode="before")
     @classmethod
@@ -446,8 +454,8 @@ class Settings(Section):
                 hashes |= {key: own.source_hash()} if (own := Plugin.named(text)) else {}
             except HubwarpError as error:
                 raise HubwarpError(f"{key}: {error}") from None
-        if weights := self.train.initial_weights:
-            if not weights.is_file():
+        if earlier_run := self.train.earlier_run:
+            if not (weights := earlier_run / "model.pt").is_file():
                 raise HubwarpError(
                     f"train.init_from: there is no {weights} (looked from {Path.cwd()}); name a "
                     "finished run's folder, as in the run_dir column of a summary.csv"

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from hubwarp.config.settings import Settings
 from hubwarp.graph.block import Block
+from hubwarp.models.counts import Counts
 from hubwarp.models.model import Model
 from hubwarp.nn.gcn import normalized_sum
 from hubwarp.ops.scattered import Matrix, as_dense
@@ -26,6 +27,9 @@ class LightGcn(Model):
         self.transposed_hops, self.reads_sparse = layers, True
         self.output = nn.Identity() if settings.task == "links" else nn.Linear(width, outputs)
 
+    def add_counts(self) -> None:
+        self.counts = Counts([self.widths[0]] * self.num_layers)
+
     def first_input(
         self, rows: Matrix, vectors: Tensor | None, keys: Tensor | None = None
     ) -> Matrix:
@@ -34,7 +38,7 @@ class LightGcn(Model):
 
     def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Tensor:
         parts = as_dense(x).split(self.widths[0], dim=1)
-        summed = normalized_sum(block, parts[0].contiguous())
+        summed = self.with_counts(index, normalized_sum(block, parts[0].contiguous()), block)
         total = parts[-1][: block.num_targets] + summed
         if index == self.num_layers - 1:
             return total / (self.num_layers + 1)

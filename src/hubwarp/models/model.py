@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from hubwarp.graph.block import Block
 from hubwarp.graph.edge_list import WholeBlock
 from hubwarp.graph.sparse_table import SparseTable
+from hubwarp.models.counts import Counts
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 
 # While a sparse entry is gathered it has a place, a row, an address and two copies, each its size.
@@ -48,7 +49,9 @@ class Model(nn.Module):
         self.node_vectors: nn.Parameter | None = None
         """The table of `model.embedding`. Gradients go to the rows that a batch takes from it."""
         self.decoder: nn.Module | None = None
-        """The task's."""
+        """The link decoder, held here so that it is trained and saved."""
+        self.counts: Counts | None = None
+        """The parameters of `model.counts`."""
 
     def add_vectors(self, nodes: int, width: int) -> None:
         table = torch.empty(nodes, width).normal_(std=_EMBEDDING_DEVIATION)
@@ -56,6 +59,13 @@ class Model(nn.Module):
 
     def vectors_of(self, nodes: Tensor) -> Tensor | None:
         return None if self.node_vectors is None else self.node_vectors.index_select(0, nodes)
+
+    def add_counts(self) -> None:
+        self.counts = Counts(self.widths[1:])
+
+    def with_counts(self, index: int, output: Tensor, block: Block) -> Tensor:
+        """Adds the term of `model.counts`, if there is one, to the output of layer `index`."""
+        return output if self.counts is None else self.counts(index, output, block)
 
     @property
     def num_layers(self) -> int:

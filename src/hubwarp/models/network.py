@@ -50,6 +50,8 @@ def new_model(
         model = Network(settings, features, outputs)
     if width := settings.model.embedding_width:
         model.add_vectors(nodes, width)
+    if settings.model.counts:
+        model.add_counts()
     model.decoder = decoder
     return model
 
@@ -57,8 +59,8 @@ def new_model(
 class Network(Model):
     """A stack of convolutions, with an optional encoder before it and head after it.
 
-    A hidden layer is `dropout(activation(norm(conv(x) + residual(x))))`. Without a head, the last
-    layer is `conv(x)` plus a linear residual, and gives the outputs.
+    A hidden layer is `dropout(activation(norm(conv(x) + residual(x) + counts)))`. Without a head,
+    the last layer is `conv(x)` plus a linear residual and the counts, and gives the outputs.
     """
 
     def __init__(self, settings: Settings, features: int, outputs: int) -> None:
@@ -118,6 +120,7 @@ class Network(Model):
                 # Its gradient is zero but for rounding, of which Adam would make full steps.
                 output = output._replace(bias=output.bias.detach())
             output = output.multiplied()
+        output = output._replace(x=self.with_counts(index, output.x, block))
         if not hidden:
             return output.whole()
         return Activated(

@@ -91,7 +91,7 @@ class OwnModel(Model):
                 f"layer {index} of {self._plugin} gives {given} for a block of {block.num_targets} "
                 "targets; return a row for each target, which are the first rows of x"
             )
-        return out.float()
+        return self.with_counts(index, out.float(), block)
 
     def _with_block(
         self, norm: nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any]
@@ -110,9 +110,10 @@ class OwnModel(Model):
             parameter.data.copy_(theirs.pop(_OURS + name).view(parameter.shape))
         return self.net.load_state_dict(theirs if len(theirs) < len(state_dict) else state_dict)
 
-    def _added(self) -> list[tuple[str, nn.Parameter]]:
-        """The embedding's table, and the decoder's parameters."""
-        return [each for each in self.named_parameters() if not each[0].startswith("net.")]
+    def _added(self) -> list[tuple[str, Tensor]]:
+        """The tensors of the embedding, the counts and the decoder, with their names."""
+        named = [*self.named_parameters(), *self.named_buffers()]
+        return [(name, tensor) for name, tensor in named if not name.startswith("net.")]
 
     def seed_step(self, seed: int) -> None:
         torch.manual_seed(seed)

@@ -90,6 +90,8 @@ class Trainer(ExitStack):
             weighted=store.meta.weighted,
             decoder=task.decoder,
         ).to(device)
+        if self.model.counts:
+            self.model.counts.fit(store.csr.in_degree_of(store.nodes_in("train")))
         self.evaluator = Evaluator(settings, store, self.model, world)
         self.shard_bytes = 0
         """Of this rank's part of a shared cache, which torch's allocator does not see."""
