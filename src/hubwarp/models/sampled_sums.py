@@ -22,12 +22,12 @@ from hubwarp.sampling.draws import CpuSampler
 _TOLERANCE = 0.02  # Above the rounding of bf16.
 
 
-def trial_block(fanout: int, *, weighted: bool) -> Block:
-    """For two corners of a triangle, with all three as sources."""
+def trial_block(fanout: int, *, weighted: bool, targets: int = 2) -> Block:
+    """A block whose targets are some corners of a triangle, with all three as sources."""
     weights = np.ones(6, np.float32) if weighted else None
     triangle = Csr(np.arange(0, 7, 2), np.array([1, 2, 0, 2, 0, 1], np.int32), weights)
     sampler = CpuSampler(triangle, triangle, threads=1)
-    draws = (sampler.draw(np.arange(2), [fanout], (attempt,)) for attempt in range(64))
+    draws = (sampler.draw(np.arange(targets), [fanout], (attempt,)) for attempt in range(64))
     return blocks_of(next(each for each in draws if len(each.nodes) == 3), torch.device("cpu"))[0]
 
 

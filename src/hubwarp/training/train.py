@@ -14,6 +14,7 @@ import torch
 from hubwarp.config.settings import PHASE_COLUMNS
 from hubwarp.errors import DIVERGED, HubwarpError
 from hubwarp.evaluation.inference import Inference
+from hubwarp.evaluation.lineage import write_inherited
 from hubwarp.evaluation.records import (
     CHECKPOINT,
     OWN_MODEL,
@@ -36,6 +37,7 @@ from hubwarp.training.checkpoint import Checkpoint, EpochRow, save_whole
 from hubwarp.training.origin import made_for
 from hubwarp.training.probe import plan_training
 from hubwarp.training.trainer import Epoch, Trainer
+from hubwarp.training.warm_start import inherited_examples, load_weights
 from hubwarp.training.watching import Watcher
 
 
@@ -49,9 +51,9 @@ def run_rank(job: Job, world: World) -> None:
         trainer.evaluator.check_disk(trainer.task, job.out)
         # Only now, so that a command which any rank refuses leaves the folder as it was.
         state = Checkpoint(_agree(job, world))
-        if weights := job.settings.train.initial_weights:
-            _load_weights(trainer, weights)
-        state = world.everyone.first(_open_run(job, state) if world.rank == 0 else state)
+        if earlier_run := job.settings.train.earlier_run:
+            load_weights(trainer.model, earlier_run, job.settings, store)
+        state = world.everyone.first(_open_run(job, store, state) if world.rank == 0 else state)
         began -= state.seconds
         _fit(job, world, trainer, state, began)
 
@@ -70,6 +72,11 @@ def run_rank(job: Job, world: World) -> None:
         )
         save_whole(state.best_model, job.out / "model.pt")
         _write_record(job, world, store, results, state.made_for)
+        if store.meta.weighted and not job.settings.model.reads_weights:
+            log.warning(
+                "the edges of %s have weights, which %s ignores; gcn and lightgcn read them",
+                *(store.meta.name, job.settings.model.name),
+            )
         if state.thresholds:
             log.warning(
                 "%s has a rare label, so it is scored by %s, and predicted from the probability "
@@ -91,9 +98,10 @@ def _agree(job: Job, world: World) -> dict[str, str]:
     return first
 
 
-def _open_run(job: Job, state: Checkpoint) -> Checkpoint:
+def _open_run(job: Job, store: GraphStore, state: Checkpoint) -> Checkpoint:
     """Clears the run's folder, but for the epochs of an unfinished run that can go on."""
-    epochs = job.settings.train.epochs
+    epochs, earlier_run = job.settings.train.epochs, job.settings.train.earlier_run
+    inherited = inherited_examples(earlier_run, store) if earlier_run else None
     if not (job.out / RUN.file_name).exists():
         state = state.resumed(job.out, epochs)
     kept = CHECKPOINT if state.epoch else None
@@ -104,25 +112,10 @@ def _open_run(job: Job, state: Checkpoint) -> Checkpoint:
         state.save(job.out)
     if own := Plugin.named(job.settings.model.name):
         own.copy_to(job.out / OWN_MODEL)
+    if inherited:
+        write_inherited(job.out, inherited.ids, inherited.sides)
     _write_rows(job.out, state)
     return state
-
-
-def _load_weights(trainer: Trainer, path: Path) -> None:
-    try:
-        weights = torch.load(path, "cpu", weights_only=True)
-        found = {name: list(each.shape) for name, each in weights.items()}
-    except Exception:  # torch.load raises many kinds.
-        raise HubwarpError(f"train.init_from: {path} is damaged; name another run") from None
-    needed = {name: list(each.shape) for name, each in trainer.model.state_dict().items()}
-    for name in needed | found:
-        if needed.get(name) != found.get(name):
-            raise HubwarpError(
-                f"train.init_from: {name} is {found.get(name, 'absent')} in {path}, but "
-                f"{needed.get(name, 'absent')} in this model; use that run's model settings, on "
-                "data with as many features and classes"
-            )
-    trainer.model.load_state_dict(weights)
 
 
 def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: float) -> None:

@@ -1,0 +1,123 @@
+"""`train.init_from`: what a run takes over from an earlier run, whose data may differ."""
+
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp.config.settings import Settings
+from hubwarp.datasets.examples import TRAIN, Examples, KnownSplits, nodes_with_ids
+from hubwarp.datasets.pairs import NodesById
+from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.export_features import features_of
+from hubwarp.evaluation.lineage import examples_of, store_of
+from hubwarp.evaluation.run import FinishedRun
+from hubwarp.graph.store import GraphStore, StoreRecord
+from hubwarp.models.model import Model
+from hubwarp.models.named_axes import Matching, NamedAxes
+from hubwarp.progress import log
+
+
+class Inherited(NamedTuple):
+    """The examples that earlier runs trained on and this run does not: a row for each."""
+
+    ids: np.ndarray
+    sides: np.ndarray
+
+
+def inherited_examples(run_dir: Path, store: GraphStore) -> Inherited:
+    """Refuses a store that would score an example which the run at `run_dir` has learnt."""
+    ids, sides = [np.empty((0, 2), str)], [np.empty((0, 2), np.int8)]
+    if earlier := examples_of(run_dir, skipped_store=store.id):
+        graph = NodesById.of_ends(store.ids, store.sides)
+        own = KnownSplits([Examples.of_store(store)], graph)
+    for examples in earlier:
+        was_trained, split_now = examples.splits == TRAIN, own.of(examples.ends_in(graph))
+        if scored := np.count_nonzero(was_trained & (split_now > TRAIN)):
+            raise HubwarpError(
+                f"train.init_from: {run_dir} has learnt {scored:,} of the examples that "
+                f"{store.folder} validates or tests on; run the workflow again, or by hand give "
+                f"`hubwarp import` the option `--after {run_dir}`"
+            )
+        dropped = was_trained & (split_now != TRAIN)
+        ids.append(examples.ids[examples.ends[dropped]].astype(str))
+        sides.append(examples.sides[dropped])
+    return Inherited(np.concatenate(ids), np.concatenate(sides))
+
+
+def load_weights(model: Model, run_dir: Path, settings: Settings, store: GraphStore) -> None:
+    """Copies in the run's weights: embeddings by id, and features and classes by name.
+
+    The weights of whatever the run did not have stay as the model initialized them.
+    """
+    run, weights = FinishedRun(run_dir), _read(run_dir / "model.pt")
+    earlier, meta = run.trained_on(), store.meta
+    features = _matching("features", _feature_names(earlier), _feature_names(meta))
+    outputs = _matching("outputs", _output_names(earlier, settings), _output_names(meta, settings))
+    axes = NamedAxes(settings, meta, features, outputs)
+
+    state = {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
+    if unknown := [name for name in weights if name not in state]:
+        raise _mismatch(run_dir, unknown[0], list(weights[unknown[0]].shape), "absent")
+    for name, tensor in state.items():
+        part, given = name.removeprefix("hubwarp.").partition(".")[0], weights.get(name)
+        if given is None and part == "counts":
+            continue  # These start at zero, and so change nothing that the run has learnt.
+        by_id = part == "node_vectors" and earlier.id != meta.id
+        shape = [earlier.nodes, tensor.shape[1]] if by_id else axes.earlier_shape(name, tensor)
+        if given is None or list(given.shape) != shape:
+            raise _mismatch(run_dir, name, "absent" if given is None else list(given.shape), shape)
+        if by_id:
+            _copy_by_id(given, store_of(run_dir), tensor, store)
+        else:
+            axes.copy(name, given, tensor)
+    model.load_state_dict(state)
+
+
+def _read(path: Path) -> dict[str, Tensor]:
+    try:
+        weights = torch.load(path, "cpu", weights_only=True)
+        return {name: tensor.detach() for name, tensor in weights.items()}
+    except Exception:  # torch.load raises many kinds.
+        raise HubwarpError(f"train.init_from: {path} is damaged; name another run") from None
+
+
+def _mismatch(run_dir: Path, name: str, found: object, needed: object) -> HubwarpError:
+    return HubwarpError(
+        f"train.init_from: {name} is {found} in {run_dir}, but {needed} in this model; use that "
+        "run's model settings"
+    )
+
+
+def _feature_names(meta: StoreRecord) -> list[Hashable]:
+    return [
+        (feature.side, feature.kind, feature.name, feature.element, feature.category)
+        for feature in features_of(meta)
+    ]
+
+
+def _output_names(meta: StoreRecord, settings: Settings) -> Sequence[Hashable]:
+    """The outputs of a model for links are an embedding, whose columns go by their numbers."""
+    return range(settings.model.width) if meta.links else meta.classes
+
+
+def _matching(noun: str, earlier: Sequence[Hashable], now: Sequence[Hashable]) -> Matching:
+    places = {name: place for place, name in enumerate(earlier)}
+    origins = torch.tensor([places.get(name, -1) for name in now])
+    if fresh := int((origins < 0).sum()):
+        log.warning(
+            "train.init_from: %s of the %s %s have no namesake in the earlier run, and start fresh",
+            *(f"{fresh:,}", f"{len(now):,}", noun),
+        )
+    return Matching(origins, len(earlier))
+
+
+def _copy_by_id(rows: Tensor, earlier: GraphStore, table: Tensor, store: GraphStore) -> None:
+    found = nodes_with_ids(store.ids, NodesById.of_ends(earlier.ids, earlier.sides))
+    origins = found[0] if store.sides is None else np.choose(store.sides, found)
+    known = origins >= 0
+    table[known] = rows[origins[known]]
+    log.info("train.init_from: %s nodes are new, and get fresh embeddings", f"{(~known).sum():,}")
