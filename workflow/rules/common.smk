@@ -1,4 +1,3 @@
-import json
 import os
 import shlex
 import sys
@@ -9,7 +8,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.fingerprint import edited_since_build
 from hubwarp.studies.columns import view_names
 from hubwarp.studies.executor import find_cluster
-from hubwarp.studies.plan import DOWNLOADS, RUNS, Plan
+from hubwarp.studies.plan import DOWNLOADS, RUNS, Plan, inline_json
 from hubwarp.studies.scoreboard import diverged_trials, highlights, scoreboard
 from hubwarp.studies.stamps import result_of, stamp
 
@@ -139,7 +138,7 @@ def dataset_of(wildcards, output):
 
 
 def rows_of(experiment):
-    return [json.dumps(row) for row in PLAN.studies[experiment].rows]
+    return [inline_json(row) for row in PLAN.studies[experiment].rows]
 
 
 def tables_of(experiment):
@@ -154,7 +153,7 @@ def best_option(experiment):
 
     def look_up(wildcards, output):
         study = PLAN.studies[experiment]
-        return [f"--best={json.dumps(study.shared)}"] if study.has_rivals else []
+        return [f"--best={inline_json(study.shared)}"] if study.has_rivals else []
 
     return look_up
 

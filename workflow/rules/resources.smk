@@ -1,4 +1,6 @@
 # What jobs ask of a cluster. On one machine they ask for nothing but cores.
+import json
+
 from hubwarp.runtime.gpus import offer_gpus, visible_gpus
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.settings import Settings

@@ -116,12 +116,30 @@ class Study:
         ]
 
 
+def inline_json(value: object) -> str:
+    """The value as JSON for a rule's parameter. All text of a user's reaches a rule this way.
+
+    Snakemake's report copies parameters into a script element, which a literal `<` could end.
+    """
+    return json.dumps(value).replace("<", "\\u003c")
+
+
+def _check_swept_keys(keys: Iterable[str], where: str) -> None:
+    """A swept key names a figure's file, and a key inside `model.options` may hold any text."""
+    for key in keys:
+        if not key.isprintable() or set(key) & set("</{}"):
+            raise HubwarpError(
+                f"{where}: the swept or searched key {key!r} becomes a file name, so it cannot "
+                "hold <, /, braces or control characters; rename it, or set it in variants"
+            )
+
+
 def _baseline_case(point: Point, graph: str, fold: int | None) -> str:
     """Runs that are scored alike have the same."""
     scoring = {"task": True, "train": {"metric"}, "evaluate": {"negatives"}}
     settings = point.settings.model_dump(include=scoring)  # type: ignore[arg-type]
     case = {"store": str(STORES / graph), "dataset": point.dataset, "fold": fold}
-    return json.dumps(case | {"settings": settings})
+    return inline_json(case | {"settings": settings})
 
 
 class Plan:
@@ -174,7 +192,7 @@ class Plan:
                 for each in timing.datasets
             ]
             settings = {key: value for key, value in timing.changed().items() if key != "optional"}
-            self.benchmarks[name] = BenchmarkJob(timing.kind, graphs, json.dumps(settings), own)
+            self.benchmarks[name] = BenchmarkJob(timing.kind, graphs, inline_json(settings), own)
 
     def listed_runs(self) -> list[str]:
         """The runs that are finished once this plan's are: those, and other configs'."""
@@ -183,6 +201,7 @@ class Plan:
     def _plan_study(self, name: str, experiment: Experiment) -> Study:
         where, study = f"experiments.{name}", Study()
         for point in experiment.points(where):
+            _check_swept_keys(point.swept, where)
             study.times_phases |= point.settings.train.time_phases
             leading = {"experiment": name, "variant": point.variant, "dataset": point.dataset}
             folds = self._folds(experiment, point.dataset, where)
@@ -233,10 +252,10 @@ class Plan:
 
         changed, probed = settings.changed(), probed_settings(settings)
         probe = f"{stem}-{named(partition, probed, keys=['model.name'])}"
-        self.probes[probe] = RankJob(graph, partition, json.dumps(probed), sum=list(sums))
+        self.probes[probe] = RankJob(graph, partition, inline_json(probed), sum=list(sums))
 
         run = f"{stem}-seed{seed}-{named(partition, changed, seed, keys=own)}"
-        self.runs[run] = RankJob(graph, partition, json.dumps(changed), probe, seed, own)
+        self.runs[run] = RankJob(graph, partition, inline_json(changed), probe, seed, own)
         return run
 
     def _add_graph(
@@ -249,7 +268,7 @@ class Plan:
             graph = self._graph_names[name, fold, task] = (
                 f"{name}-{digest(dataset_identity(dataset))}"
             )
-            self.graphs[graph] = GraphJob(json.dumps(dataset.changed()), downloads)
+            self.graphs[graph] = GraphJob(inline_json(dataset.changed()), downloads)
         return self._graph_names[name, fold, task]
 
     def _dataset(self, name: str, where: str) -> Dataset:
