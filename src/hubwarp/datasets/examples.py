@@ -31,7 +31,8 @@ class Examples(NamedTuple):
             ends = np.concatenate(links)
             codes = np.arange(TRAIN, len(SPLITS), dtype=np.int8)
             splits = codes.repeat([len(each) for each in links])
-            return cls(store.ids, ends, np.broadcast_to(np.int8([0, 1]), ends.shape), splits)
+            sides = np.broadcast_to(np.arange(2, dtype=np.int8), ends.shape)
+            return cls(store.ids, ends, sides, splits)
         nodes = np.flatnonzero(store.split != UNUSED)
         ends = as_ends(nodes)
         sides = np.zeros(ends.shape, np.int8) if store.sides is None else store.sides[ends]

@@ -117,7 +117,8 @@ def _matching(noun: str, earlier: Sequence[Hashable], now: Sequence[Hashable]) -
 
 def _copy_by_id(rows: Tensor, earlier: GraphStore, table: Tensor, store: GraphStore) -> None:
     found = nodes_with_ids(store.ids, NodesById.of_ends(earlier.ids, earlier.sides))
-    origins = found[0] if store.sides is None else np.choose(store.sides, found)
+    origins = torch.from_numpy(found[0] if store.sides is None else np.choose(store.sides, found))
     known = origins >= 0
     table[known] = rows[origins[known]]
-    log.info("train.init_from: %s nodes are new, and get fresh embeddings", f"{(~known).sum():,}")
+    fresh = int((~known).sum())
+    log.info("train.init_from: %s nodes are new, and get fresh embeddings", f"{fresh:,}")
