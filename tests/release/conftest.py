@@ -5,13 +5,19 @@ import pytest
 from typer.testing import CliRunner
 
 from hubwarp.cli import app
-from release.observe import FIXTURES
+from release.observe import RELEASES
+
+
+@pytest.fixture(params=RELEASES, ids=str)
+def release(request):
+    """Each release in turn, unless the test chooses its own."""
+    return request.param
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def project(release, tmp_path, monkeypatch):
     """The working directory: a copy of the folder in which the release ran."""
-    shutil.copytree(FIXTURES, tmp_path / "project")
+    shutil.copytree(release.folder, tmp_path / "project")
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path / "project"
 

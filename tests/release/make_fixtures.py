@@ -1,12 +1,26 @@
-"""Writes data/, results/ and expected/ in b4c0496/, from the config and programs beside them.
+"""Writes data/, results/, exports/ and expected/ in a release's folder, from the files beside them.
 
-The fixtures stand for what users keep, so they are never made again with later code. To add one,
-install the released commit in an environment of its own and run this script with that Python:
+The fixtures stand for what users keep, so they are never made again with later code. To pin a
+release, give it a folder named after its commit, install that commit in an environment of its own,
+and run this script with that Python:
 
-    git worktree add ../released b4c0496
+    git worktree add ../released COMMIT
     python -m venv ../released/.venv
-    ../released/.venv/bin/pip install '../released[dev]'
-    ../released/.venv/bin/python tests/release/make_fixtures.py
+    ../released/.venv/bin/pip install -e '../released[dev]'
+    ../released/.venv/bin/python tests/release/make_fixtures.py COMMIT
+
+The folder holds write_data.py, commands.sh, program.py, the configs, and a recipe.yaml with:
+
+    configs          The configs that are run. Each is added to those before it.
+    only_planned     Further configs, whose jobs are only named.
+    targets          The workflow's targets to run.
+    interrupted      The run that is trained once more, and killed after two epochs.
+    questions        For each name, a run and flags of `hubwarp predict`, whose answer is kept.
+    exports          The runs that are exported.
+    drawn_negatives  The runs of links whose scores depend on how evaluation draws negatives.
+    unused           Patterns of the files that are not kept.
+
+A run goes by its variant in the experiment `models`, and otherwise by its experiment.
 """
 
 import json
@@ -14,15 +28,12 @@ import os
 import shutil
 import subprocess
 import sys
-import zipfile
-from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import yaml
-from observe import FIXTURES, HUBWARP, dry_run, files_and_columns, flags
+from observe import HUBWARP, Release, dry_run, files_and_columns, flags
 
+import hubwarp
 from hubwarp.studies.plan import Plan
 
 KILLED_AFTER_TWO_EPOCHS = """
@@ -33,65 +44,30 @@ run_epoch = Trainer.run_epoch
 Trainer.run_epoch = lambda self, number: os._exit(0) if number > 2 else run_epoch(self, number)
 main()
 """
+# torch would write the paths of this machine's source files into the export.
+WITHOUT_STACK_TRACES = """
+import torch.fx.config
+from hubwarp.cli import main
+torch.fx.config.do_not_emit_stack_traces = True
+main()
+"""
 
 
 def call(*command):
     subprocess.run(command, check=True)
 
 
-def write_arrays(rng):
-    def graph(nodes):
-        x = rng.standard_normal((nodes, 4)).astype(np.float32)
-        edges = np.unique(rng.integers(nodes, size=(2, 4 * nodes), dtype=np.int32), axis=1)
-        return x, edges
+def train(release):
+    """Returns for each run its folder, and the arguments of `hubwarp train` but --out."""
+    names = release.recipe["configs"]
+    config = {"experiments": {}}
+    for count, name in enumerate(names, 1):
+        configs = ["--configfile", *names[:count]]
+        call(HUBWARP, "run", "--cores", "2", *configs, "--", *release.recipe["targets"])
+        added = yaml.safe_load(Path(name).read_text())
+        config |= added | {"experiments": config["experiments"] | added["experiments"]}
 
-    x, edges = graph(60)
-    tags = (x[:, :3] > 0).astype(np.int8)
-    np.savez("data/tags.npz", x=x, y=tags, edge_index=edges, class_names=["red", "round", "ripe"])
-
-    x, edges = graph(60)
-    weights = rng.uniform(0.1, 3, edges.shape[1]).astype(np.float32)
-    np.savez("data/weighted.npz", x=x, y=x[:, :3].argmax(1), edge_index=edges, edge_weight=weights)
-
-    # One node in 13 is positive, in each split of both folds.
-    x, edges = graph(104)
-    rare = np.arange(104) % 13 == 0
-    x[rare] += 1.5
-    quarter = np.stack([np.arange(104) % 4, (np.arange(104) + 1) % 4])
-    masks = {"train_mask": quarter < 2, "val_mask": quarter == 2, "test_mask": quarter == 3}
-    np.savez("data/rare.npz", x=x, y=rare.astype(np.int8), edge_index=edges, **masks)
-
-
-def write_tables(rng, prefix, ids, towns):
-    age, spend = rng.integers(18, 80, len(ids)), rng.gamma(2, 50, len(ids)).round(2)
-    nodes = pd.DataFrame({"id": ids, "age": age, "town": rng.choice(towns, len(ids))})
-    nodes["spend"] = spend
-    if prefix:  # A new graph has no labels, and its columns are matched by name.
-        nodes = nodes[["id", "spend", "town", "age"]]
-    else:
-        nodes["kind"] = np.select([spend > 110, age > 50], ["gold", "plain"], "trial")
-    nodes.to_csv(f"data/{prefix}nodes.csv", index=False)
-    edges = pd.DataFrame(rng.choice(ids, (3 * len(ids), 2)), columns=["source", "target"])
-    edges.to_csv(f"data/{prefix}edges.csv", index=False)
-
-
-def write_data():
-    rng, towns = np.random.default_rng(0), ["north", "south", "east"]
-    for folder in ("data/mirror/ogbn-arxiv", "data/planetoid"):
-        Path(folder).mkdir(parents=True)
-    write_arrays(rng)
-    write_tables(rng, "", ["007", "NA", "é, x", *(f"c{n}" for n in range(57))], towns)
-    write_tables(rng, "new_", [f"d{n}" for n in range(20)], [*towns, "west"])
-    # Planning and downloading look at these files' names and bytes, and never import them.
-    with zipfile.ZipFile("data/mirror/ogbn-arxiv/arxiv.zip", "w") as archive:
-        archive.writestr(zipfile.ZipInfo("note.txt"), "A placeholder without a graph.\n")
-    for part in ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index"):
-        Path(f"data/planetoid/ind.placeholder.{part}").write_text(f"{part}\n")
-
-
-def planned_runs():
-    """For each run of config.yaml: its folder, and the arguments of `hubwarp train` but --out."""
-    plan, runs = Plan(yaml.safe_load(Path("config.yaml").read_text())), {}
+    plan, runs = Plan(config), {}
     for experiment, study in plan.studies.items():
         for name, row in zip(study.runs, study.rows, strict=True):
             job, stages = plan.runs[name], "results/_stages"
@@ -107,42 +83,48 @@ def planned_runs():
     return runs
 
 
+def use_runs(recipe, runs):
+    run = runs[recipe["interrupted"]]
+    killed = [run["store"], *run["arguments"], "--out=results/interrupted"]
+    call(sys.executable, "-c", KILLED_AFTER_TWO_EPOCHS, "train", *killed)
+    for question, (name, *given) in recipe["questions"].items():
+        outputs = [f"--out=expected/{question}.csv", f"--embeddings=expected/{question}.npy"]
+        call(HUBWARP, "predict", runs[name]["folder"], *given, *outputs)
+    for name in recipe.get("exports", ()):
+        exported = [runs[name]["folder"], f"--out=exports/{name}", "--no-onnx"]
+        call(sys.executable, "-c", WITHOUT_STACK_TRACES, "export", *exported)
+
+
 def remove(*patterns):
     for path in (path for pattern in patterns for path in list(Path().glob(pattern))):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def main():
-    if find_spec("hubwarp.training.own_model") is None:
-        sys.exit(f"This Python's hubwarp is not the release.\n\n{__doc__}")
-    os.chdir(FIXTURES)
+def main(commit):
+    asked = ["git", "-C", Path(hubwarp.__file__).parent, "rev-parse", "HEAD"]
+    if not subprocess.run(asked, capture_output=True, text=True).stdout.startswith(commit):
+        sys.exit(f"This Python's hubwarp is not commit {commit}.\n\n{__doc__}")
+    release = Release(commit)
+    os.chdir(release.folder)
     os.environ["PATH"] = f"{HUBWARP.parent}{os.pathsep}{os.environ['PATH']}"
-    remove("data", "results", "expected", "staged")
+    remove("data", "results", "exports", "expected", "staged")
     Path("expected").mkdir()
-    write_data()
+    call(sys.executable, "write_data.py")
 
-    targets = ["train", "results/benchmarks/hits.csv"]
-    call(HUBWARP, "run", "--cores", "2", "--configfile", "config.yaml", "--", *targets)
-    runs = planned_runs()
-    killed = [runs["sage"]["store"], *runs["sage"]["arguments"], "--out=results/interrupted"]
-    call(sys.executable, "-c", KILLED_AFTER_TWO_EPOCHS, "train", *killed)
-    new = ["--edges=data/new_edges.csv", "--features=data/new_nodes.csv"]
-    outputs = ["--out=expected/new_graph.csv", "--embeddings=expected/new_graph.npy"]
-    call(HUBWARP, "predict", runs["tables"]["folder"], *new, *outputs)
-
+    runs = train(release)
+    use_runs(release.recipe, runs)
     call(sys.executable, "program.py")
     Path("program.json").rename("expected/program.json")
     call("sh", "-e", "commands.sh")
     shutil.copy("staged/scored.csv", "expected/scored.csv")
     staged = files_and_columns(Path("staged"))
-    records = {"runs": runs, "plan": dry_run(FIXTURES), "flags": flags(), "staged": staged}
+    records = {"runs": runs, "plan": dry_run(release), "flags": flags(), "staged": staged}
     for name, record in records.items():
         Path(f"expected/{name}.json").write_text(json.dumps(record, indent=1) + "\n")
 
-    remove("staged", "*.npz", ".snakemake", "**/__pycache__", "results/_logs", "results/.stamps")
-    remove("results/_stages/import/[!s]*")  # One imported store is enough.
-    remove(*(f"results/{name}" for name in runs if name != "swept"))  # So are two experiments.
+    remove("staged", "*.npz", ".snakemake", "**/__pycache__", "results/_logs")
+    remove(*release.recipe["unused"])
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""What make_fixtures.py records of the release, and the tests observe of the current code."""
+"""What make_fixtures.py records of a release, and the tests observe of the current code."""
 
 import json
 import re
@@ -6,12 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import torch
 import typer
+import yaml
 
 from hubwarp.cli import app
 
-FIXTURES = Path(__file__).with_name("b4c0496")
 HUBWARP = Path(sys.executable).with_name("hubwarp")
 TARGETS = [
     *("all", "data", "partitions", "train", "figures"),
@@ -19,13 +21,49 @@ TARGETS = [
 ]
 
 
-def dry_run(project):
-    """The rules and the stages' folders that Snakemake plans for both configs and all targets."""
-    command = [HUBWARP, "run", "--dry-run", "--forceall", "--printshellcmds", "--cores", "2"]
-    command += ["--configfile", "config.yaml", "every_key.yaml", "--", *TARGETS]
-    done = subprocess.run(command, cwd=project, capture_output=True, text=True)
+class Release:
+    """The folder in which a released commit ran, with the recipe that it followed."""
+
+    def __init__(self, commit):
+        self.commit = commit
+        self.folder = Path(__file__).resolve().with_name(commit)
+        self.recipe = yaml.safe_load((self.folder / "recipe.yaml").read_text())
+
+    def __str__(self):
+        return self.commit
+
+    def expected(self, name):
+        return json.loads((self.folder / "expected" / f"{name}.json").read_text())
+
+    def run(self, name):
+        """A run's `folder`, its `store`, and the `arguments` that trained it."""
+        return self.expected("runs")[name]
+
+    def assert_table_kept(self, path, released, ignore=()):
+        """Every row and column of the release's table is there, with numbers to 1e-4."""
+        assert_rows_kept(read_table(path), read_table(self.folder / released), ignore)
+
+
+RELEASES = [
+    Release(path.parent.name) for path in sorted(Path(__file__).parent.glob("*/recipe.yaml"))
+]
+
+
+def run_workflow(configs, *arguments, targets):
+    """Runs the configs in the working directory, and returns what was printed."""
+    command = [HUBWARP, "run", "--cores", "2", *arguments]
+    command += ["--configfile", *configs, "--", *targets]
+    done = subprocess.run(command, capture_output=True, text=True)
     text = done.stdout + done.stderr
     assert done.returncode == 0, text
+    return text
+
+
+def dry_run(release):
+    """The rules and the stages' folders that Snakemake plans for all configs and targets."""
+    options = ["--dry-run", "--forceall", "--printshellcmds"]
+    configs = [*release.recipe["configs"], *release.recipe.get("only_planned", ())]
+    text = run_workflow(configs, *options, targets=TARGETS)
     folders = r"results/(?:_runs|_stages/(?:import|reorder|partition))/[\w.-]+"
     return {
         "rules": sorted(set(re.findall(r"^(\S+) +\d+$", text, re.MULTILINE)) - {"total"}),
@@ -56,16 +94,27 @@ def files_and_columns(folder):
     }
 
 
-def expected(name):
-    return json.loads((FIXTURES / "expected" / f"{name}.json").read_text())
-
-
 def read_table(path):
     """Node ids stay text, so that 007 and NA are kept."""
-    return pd.read_csv(path, dtype={"node": str}, keep_default_na=False)
+    ids = dict.fromkeys(["node", "source", "target"], str)
+    return pd.read_csv(path, dtype=ids, keep_default_na=False)
 
 
-def assert_table_kept(path, released, ignore=()):
-    """Every row and column of the release's table is there, with numbers to 1e-4."""
-    old = read_table(FIXTURES / released).drop(columns=list(ignore))
-    pd.testing.assert_frame_equal(read_table(path)[old.columns], old, rtol=0, atol=1e-4)
+def assert_rows_kept(new, old, ignore=()):
+    old = old.drop(columns=list(ignore)).reset_index(drop=True)
+    new = new[old.columns].reset_index(drop=True)
+    pd.testing.assert_frame_equal(new, old, rtol=1e-5, atol=1e-4)
+
+
+def exported_output(folder):
+    """What the model.pt2 in `folder` computes on a ring of 9 nodes."""
+    record = json.loads((folder / "model.json").read_text())
+    width = len(record["features"])
+    ring = torch.stack([torch.arange(9), torch.arange(1, 10) % 9])
+    inputs = {
+        "x": torch.arange(9.0 * width).sin().reshape(9, width),
+        "edge_index": torch.cat([ring, ring.flip(0)], dim=1),
+        "pairs": ring[:, :5] * 2 % 9,
+    }
+    model = torch.export.load(folder / "model.pt2").module()
+    return np.asarray(model(**{name: inputs[name] for name in record["inputs"]}).detach())

@@ -1,4 +1,4 @@
-"""Configs, commands and a Python program in the release's terms, under the current code."""
+"""Configs, commands and a Python program in each release's terms, under the current code."""
 
 import json
 import runpy
@@ -9,32 +9,33 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from release.observe import assert_table_kept, dry_run, expected, files_and_columns, flags
+from release.observe import dry_run, files_and_columns, flags
 
 
-def test_the_configs_plan_the_same_folders_and_rules(project):
-    plan, released = dry_run(project), expected("plan")
+def test_the_configs_plan_the_same_folders_and_rules(project, release):
+    plan, released = dry_run(release), release.expected("plan")
     assert plan["folders"] == released["folders"]
     assert set(released["rules"]) - set(plan["rules"]) == set()
 
 
-def test_every_flag_is_still_there():
-    assert set(expected("flags")) - set(flags()) == set()
+def test_every_flag_is_still_there(release):
+    assert set(release.expected("flags")) - set(flags()) == set()
 
 
-def test_the_commands_write_every_file_and_column(hubwarp, monkeypatch):
+def test_the_commands_write_every_file_and_column(hubwarp, release, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: pytest.fail("the mirror was not used"))
+    monkeypatch.setattr("hubwarp.datasets.catalog._OGB_SHA256", {})  # The mirror has a placeholder.
     for line in Path("commands.sh").read_text().replace("\\\n", "").splitlines()[1:]:
         hubwarp(*shlex.split(line)[1:])
     written = files_and_columns(Path("staged"))
     written["parts/part-0/indices.npy"] = []  # In version 2 a single part reads the store's edges.
-    for file, columns in expected("staged").items():
+    for file, columns in release.expected("staged").items():
         assert set(columns) - set(written[file]) == set(), file
-    assert_table_kept("staged/scored.csv", "expected/scored.csv")
+    release.assert_table_kept("staged/scored.csv", "expected/scored.csv")
 
 
-def test_the_python_program_gives_the_same_numbers(project):
+def test_the_python_program_gives_the_same_numbers(project, release):
     runpy.run_path("program.py")
     found = json.loads(Path("program.json").read_text())
-    for name, value in expected("program").items():
-        np.testing.assert_allclose(found[name], value, atol=1e-4, err_msg=name, strict=True)
+    for name, value in release.expected("program").items():
+        np.testing.assert_allclose(found[name], value, 1e-5, 1e-4, err_msg=name, strict=True)

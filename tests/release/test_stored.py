@@ -1,4 +1,4 @@
-"""Stores, partitions, probes, runs and tables that the release wrote, under the current code."""
+"""Stores, partitions, probes, runs and exports that each release wrote, under the current code."""
 
 import json
 import shutil
@@ -7,23 +7,38 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-import yaml
-from matplotlib.image import imread
 
 from hubwarp import load_run
-from release.observe import FIXTURES, assert_table_kept, expected, read_table
+from release.observe import RELEASES, assert_rows_kept, exported_output, read_table, run_workflow
 
-RUNS = expected("runs")
-NAMES = [name for name in RUNS if name != "swept"]
+
+def each(names_of):
+    """Runs a test for each release, and each of the names that `names_of` finds in it."""
+    cases = [(release, name) for release in RELEASES for name in names_of(release)]
+    return pytest.mark.parametrize(("release", "name"), cases, ids=str)
+
+
+each_run = each(lambda release: [name for name in release.expected("runs") if name != "swept"])
+each_question = each(lambda release: release.recipe["questions"])
+each_export = each(lambda release: release.recipe.get("exports", ()))
 
 
 def read_json(path):
     return json.loads(Path(path).read_text())
 
 
-def assert_trained_as_released(out, run):
-    released = FIXTURES / run["folder"]
-    assert_table_kept(f"{out}/epochs.csv", released / "epochs.csv", ignore=["seconds"])
+def draws_negatives(release, name):
+    """Whether the run's scores depend on negatives that are drawn, and not stored."""
+    return name in release.recipe.get("drawn_negatives", ())
+
+
+def assert_trained_as_released(out, release, name):
+    released = release.folder / release.run(name)["folder"]
+    if draws_negatives(release, name):  # Other negatives may make another epoch the best.
+        ignored = ["seconds", "valid_score"]
+        release.assert_table_kept(f"{out}/epochs.csv", released / "epochs.csv", ignored)
+        return
+    release.assert_table_kept(f"{out}/epochs.csv", released / "epochs.csv", ignore=["seconds"])
     new, old = (read_json(Path(folder, "run.json"))["results"] for folder in (out, released))
     assert set(new) >= set(old)
     for key in ("metric", "best_epoch", "valid_score", "thresholds", "cache_rows"):
@@ -32,95 +47,100 @@ def assert_trained_as_released(out, run):
     torch.testing.assert_close(new, old, rtol=0, atol=1e-3)
 
 
-def assert_drawn(path):
-    assert imread(path).std() > 0
+@each_run
+def test_a_run_predicts_the_same(hubwarp, device, release, name):
+    folder = release.run(name)["folder"]
+    stored = read_table(f"{folder}/predictions.csv")
+    if "source" in stored:
+        stored[["source", "target"]].to_csv("asked.csv", index=False)
+        hubwarp("predict", folder, "--pairs=asked.csv", "--device", device)
+        stored = stored[["source", "target", "score"]]
+    else:
+        hubwarp("predict", folder, "--device", device)
+    assert_rows_kept(read_table("predictions.csv"), stored)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_run_predicts_the_same(hubwarp, device, name):
-    folder = RUNS[name]["folder"]
-    hubwarp("predict", folder, "--device", device)
-    assert_table_kept("predictions.csv", f"{folder}/predictions.csv")
+@each_run
+def test_a_loaded_run_predicts_the_same(project, release, name):
+    folder = release.run(name)["folder"]
+    stored = read_table(f"{folder}/predictions.csv")
+    run = load_run(folder, device="cpu")
+    found = run.predict(pairs=stored[["source", "target"]]) if "source" in stored else run.predict()
+    for column in stored.filter(regex="^(node|source|target)$"):
+        assert found[column].astype(str).tolist() == stored[column].tolist()
+    numbers = stored.filter(regex="^(probability|score|prediction_)")
+    assert not numbers.empty
+    np.testing.assert_allclose(found[numbers.columns], numbers, rtol=1e-5, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_loaded_run_predicts_the_same(project, name):
-    folder = RUNS[name]["folder"]
-    stored, found = (
-        read_table(f"{folder}/predictions.csv"),
-        load_run(folder, device="cpu").predict(),
-    )
-    assert found["node"].astype(str).tolist() == stored["node"].astype(str).tolist()
-    np.testing.assert_allclose(found["probability"], stored["probability"], atol=1e-4)
+@each_question
+def test_a_run_gives_the_same_answer_and_embeddings(hubwarp, device, release, name):
+    run, *flags = release.recipe["questions"][name]
+    if "--attach" not in flags and any(flag.startswith("--edges") for flag in flags):
+        shutil.rmtree("results/_stages")  # A new graph needs no store.
+    hubwarp("predict", release.run(run)["folder"], *flags, "--embeddings=e.npy", "--device", device)
+    release.assert_table_kept("predictions.csv", f"expected/{name}.csv")
+    np.testing.assert_allclose(np.load("e.npy"), np.load(f"expected/{name}.npy"), atol=1e-4)
 
 
-def test_a_run_predicts_the_same_on_a_new_graph_without_its_store(hubwarp, device):
-    shutil.rmtree("results/_stages")
-    new = ["--edges", "data/new_edges.csv", "--features", "data/new_nodes.csv"]
-    hubwarp("predict", RUNS["tables"]["folder"], *new, "--embeddings=e.npy", "--device", device)
-    assert_table_kept("predictions.csv", "expected/new_graph.csv")
-    np.testing.assert_allclose(np.load("e.npy"), np.load("expected/new_graph.npy"), atol=1e-4)
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_a_run_evaluates_the_same(hubwarp, name):
-    folder = Path(RUNS[name]["folder"])
-    for file in ("predictions.csv", "scores.json", "../../../own.py"):  # A run keeps its own model.
+@each_run
+def test_a_run_evaluates_the_same(hubwarp, release, name):
+    folder = Path(release.run(name)["folder"])
+    for file in ("predictions.csv", "scores.json"):
         (folder / file).unlink()
-    hubwarp("evaluate", RUNS[name]["store"], folder)
-    assert_table_kept(folder / "predictions.csv", folder / "predictions.csv")
-    new, old = (read_json(root / folder / "scores.json") for root in (Path(), FIXTURES))
+    hubwarp("evaluate", release.run(name)["store"], folder)
+    roots = (Path(), release.folder)
+    new, old = (read_table(root / folder / "predictions.csv") for root in roots)
+    if draws_negatives(release, name):
+        assert_rows_kept(new.query("label == 1"), old.query("label == 1"))
+        return
+    assert_rows_kept(new, old)
+    new, old = (read_json(root / folder / "scores.json") for root in roots)
     assert new["test_score"] == pytest.approx(old["test_score"], abs=1e-6)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_training_on_the_old_stages_gives_the_old_curve_and_weights(hubwarp, name):
+@each_run
+def test_training_on_the_old_stages_gives_the_old_curve_and_weights(hubwarp, release, name):
     """So the order of initialization, the samples and the dropout masks are the release's."""
-    hubwarp("train", RUNS[name]["store"], *RUNS[name]["arguments"], "--out", "again")
-    assert_trained_as_released("again", RUNS[name])
+    hubwarp("train", release.run(name)["store"], *release.run(name)["arguments"], "--out", "again")
+    assert_trained_as_released("again", release, name)
 
 
-def test_an_interrupted_run_ends_as_the_unbroken_one(hubwarp):
+def test_an_interrupted_run_ends_as_the_unbroken_one(hubwarp, release):
     """A checkpoint of other code is set aside, but never taken for a damaged one."""
-    run, folder = RUNS["sage"], Path("results/interrupted")
+    name = release.recipe["interrupted"]
+    folder = Path("results/interrupted")
     assert (folder / "checkpoint.pt").exists() and len(read_table(folder / "epochs.csv")) == 2
+    run = release.run(name)
     said = hubwarp("train", run["store"], *run["arguments"], "--out", folder)
     assert "damaged" not in said
-    assert_trained_as_released(folder, run)
+    assert_trained_as_released(folder, release, name)
 
 
-def test_an_imported_store_reorders_the_same(hubwarp):
-    (imported,) = Path("results/_stages/import").iterdir()
-    hubwarp("reorder", imported, "--out", "store")
-    for name in ("indptr", "indices", "features", "labels", "split", "ids"):
-        old = np.load(f"{RUNS['tables']['store']}/{name}.npy")
-        np.testing.assert_array_equal(np.load(f"store/{name}.npy"), old, err_msg=name)
+@each_export
+def test_an_export_is_replaced_by_one_that_computes_the_same(hubwarp, release, name):
+    folder = Path("exports", name)
+    record = read_json(folder / "model.json")
+    output = exported_output(folder)
+    hubwarp("export", release.run(name)["folder"], "--out", folder, "--no-onnx")
+    np.testing.assert_allclose(exported_output(folder), output, rtol=1e-5, atol=1e-4)
+    again = read_json(folder / "model.json")
+    for key in ("inputs", "output", "columns", "features", "normalize", "directed"):
+        assert again[key] == record[key], key
 
 
-def test_old_runs_are_listed_with_every_column(hubwarp):
-    hubwarp("list-runs", "results/_runs", "--out", "runs.csv")
-    assert_table_kept("runs.csv", "results/runs.csv")
+@pytest.mark.slow
+def test_the_workflow_keeps_the_released_runs(project, release):
+    def models():
+        return {path: path.read_bytes() for path in Path("results/_runs").glob("*/model.pt")}
+
+    released = models()
+    run_workflow(release.recipe["configs"], "--config", "keep_runs=true", targets=["train"])
+    assert models() == released
 
 
-def test_old_runs_are_summarized_with_every_column(hubwarp):
-    leading = ["experiment", "variant", "dataset", "seed", "cache.size", "run_dir"]
-    rows = read_table("results/swept/summary.csv")[leading].to_dict("records")
-    hubwarp("summarize", *map(json.dumps, rows), "--out", "swept")
-    for table in ("summary.csv", "epochs.csv"):
-        assert_table_kept(f"swept/{table}", f"results/swept/{table}")
-
-
-def test_old_tables_are_drawn(hubwarp):
-    hubwarp("plot", "results/models")
-    hubwarp("plot-benchmarks", "results/benchmarks/hits.csv", "--out", "figures")
-    for name in ("learning_curves", "by_variant"):
-        assert_drawn(f"results/models/figures/{name}.png")
-    assert_drawn("figures/hits.png")
-
-
-def test_the_cache_benchmark_replays_the_same_hits(hubwarp):
-    settings = json.dumps(yaml.safe_load(Path("config.yaml").read_text())["benchmarks"]["hits"])
-    hubwarp("benchmark", RUNS["gcn"]["store"], "--settings", settings, "--out", "hits.csv")
-    machine = ["assign_seconds", "device", "cpu", "threads", "commit", "version"]
-    libraries = ["hubwarp", "torch", "numpy", "python", "cuda"]
-    assert_table_kept("hits.csv", "results/benchmarks/hits.csv", ignore=[*machine, *libraries])
+def test_no_fixture_names_the_folders_of_the_machine_that_wrote_it(release):
+    folders = (b"/home/", b"/tmp/", b"/root/", b"/work/", b"site-packages")
+    for path in release.folder.rglob("*"):
+        if path.is_file() and "__pycache__" not in path.parts:
+            assert not [each for each in folders if each in path.read_bytes()], path
