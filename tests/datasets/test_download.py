@@ -9,9 +9,11 @@ import subprocess
 import sys
 import time
 import zipfile
+from dataclasses import replace
 
 import pytest
 
+from hubwarp.datasets import catalog
 from hubwarp.datasets.catalog import RemoteFile
 from hubwarp.datasets.download import download, fetch
 from hubwarp.errors import HubwarpError
@@ -247,3 +249,52 @@ def test_an_archive_without_a_hash_is_checked_by_its_own_sums(site, tmp_path, mo
         with pytest.raises(HubwarpError, match="not an intact zip"):
             download("ogbn-arxiv", "arxiv.zip", site.out, site.url)
     assert saved(site) == intact
+
+
+@pytest.fixture
+def elsewhere(site, tmp_path, monkeypatch):
+    """A zip's plain URL on another host. The loopback server answers for that host, as a proxy."""
+    monkeypatch.setenv("http_proxy", site.url)
+    (file := tmp_path / "http:/elsewhere.invalid/set.zip").parent.mkdir(parents=True)
+    file.write_bytes(zipped(b"edges\n"))
+    return "http://elsewhere.invalid/set.zip"
+
+
+def test_a_file_without_a_hash_is_not_fetched_over_plain_http(site, elsewhere):
+    with pytest.raises(HubwarpError, match=r"elsewhere\.invalid would send it over plain HTTP"):
+        fetch(RemoteFile(f"{site.url}/absent"), [elsewhere], site.out)
+    assert [path for path, _ in site.asked] == ["/absent"]
+
+
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_file_without_a_hash_is_not_taken_after_a_redirect_to_plain_http(
+    site, tmp_path, elsewhere, comes_back
+):
+    (tmp_path / "other.zip").write_bytes(zipped(b"other edges\n"))
+    places = [elsewhere, f"{site.url}/other.zip"] if comes_back else [elsewhere]
+    site.faults += [{"status": 302, "set": {"Location": place}} for place in places]
+    with pytest.raises(HubwarpError, match=r"elsewhere\.invalid would send it over plain HTTP"):
+        fetch(RemoteFile(f"{site.url}/public"), [], site.out)
+    assert list(site.out.parent.iterdir()) == []
+
+
+def test_a_file_with_a_hash_may_come_over_plain_http(site, elsewhere):
+    site.faults.append({"status": 302, "set": {"Location": elsewhere}})
+    site.faults.append({"content": CONTENT})
+    fetch(site.good, [], site.out)
+    assert saved(site) == CONTENT
+
+
+def test_every_public_address_is_https():
+    urls = [file.url for name in catalog.names() for file in catalog.remote_files(name).values()]
+    assert len(urls) > len(catalog.names())
+    assert [url for url in urls if not url.startswith("https://")] == []
+
+
+@pytest.mark.parametrize("place", ["ogbn-arxiv/arxiv.zip", "ogbl-collab/collab.zip"])
+def test_another_intact_zip_is_not_taken_for_an_ogb_archive_with_a_hash(site, tmp_path, place):
+    name, file = place.split("/")
+    (tmp_path / "other.zip").write_bytes(zipped(b"edges\n"))
+    remote = replace(catalog.remote_files(name)[file], url=f"{site.url}/other.zip")
+    with pytest.raises(HubwarpError, match="its SHA-256 is not the catalog's"):
+        fetch(remote, [], site.out)

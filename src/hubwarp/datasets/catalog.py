@@ -15,6 +15,11 @@ from hubwarp.errors import HubwarpError, suggest
 _FROM_OGB: tuple[str, ...] = ("ogbn-arxiv", "ogbn-products", "ogbn-papers100M", "ogbn-proteins")
 _FROM_OGB += ("ogbl-collab", "ogbl-ppa", "ogbl-citation2")
 _OGB_METRICS = {"acc": "accuracy", "rocauc": "roc_auc"}
+# OGB publishes no hashes. These are the ones on which unrelated public projects agree.
+_OGB_SHA256 = {
+    "arxiv.zip": "49f85c801589ecdcc52cfaca99693aaea7b8af16a9ac3f41dd85a5f3193fe276",
+    "collab.zip": "c5563198e041c338f0a78e11322bb2eb2de76b68f0e9ae3e3b6d6af2d8ca64cc",
+}
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class RemoteFile:
 
     url: str
     sha256: str | None = None
-    """OGB publishes none; its archives are checked by their own checksums."""
+    """A file without one is a zip. It must come over HTTPS, and pass its own checksums."""
 
 
 def names() -> list[str]:
@@ -45,6 +50,8 @@ def describe(name: str, folder: Path) -> Dataset:
     if "path" in entry["source"]:
         entry["source"] = entry["source"] | {"path": str(folder / entry["source"]["path"])}
     hashes = {file: at.sha256 for file, at in remote_files(name).items() if at.sha256}
+    if name in _FROM_OGB:  # A hash here would rename these sets' stores and runs.
+        hashes = {}
     return Dataset.parse({"name": name, "hashes": hashes, **entry})
 
 
@@ -69,9 +76,10 @@ def _ogb_entry(name: str) -> dict[str, Any]:
     with (table / "master.csv").open(newline="") as file:
         facts = {row[""]: row[name] for row in csv.DictReader(file)}
     archive = facts["url"].rsplit("/", 1)[1]
+    url = facts["url"].replace("http://", "https://", 1)
     entry = {
         "source": {"format": "ogb", "path": archive},
-        "files": {archive: {"url": facts["url"]}},
+        "files": {archive: {"url": url, "sha256": _OGB_SHA256.get(archive)}},
     }
     if of_links:
         return entry | {"metric": facts["eval metric"]}

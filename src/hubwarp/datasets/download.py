@@ -5,6 +5,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+import requests
+
 from hubwarp.datasets.archives import Archive
 from hubwarp.datasets.catalog import RemoteFile, remote_files
 from hubwarp.datasets.transfer import Transfer, Unavailable
@@ -12,6 +14,8 @@ from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import check_room, new_file, sha256, user_path
 from hubwarp.graph.arrays import BLOCK_BYTES
 from hubwarp.progress import log, progress
+
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
 def download(dataset: str, file_name: str, out: Path, mirror: str | None) -> None:
@@ -56,8 +60,34 @@ def _leftovers(out: Path) -> list[Path]:
     return [*out.parent.glob(f"{stem}.partial"), *out.parent.glob(f"{stem}.tag")]
 
 
+class _TransferWithoutHash(Transfer):
+    """Only the connection vouches for a file without a hash, so no step may be plain HTTP."""
+
+    def __init__(self, url: str, out: Path) -> None:
+        _check_protected(url)
+        super().__init__(url, out, pinned=False)
+
+    def _receive(self, answer: requests.Response, start: int, tag: str) -> None:
+        for step in (*answer.history, answer):
+            _check_protected(step.url)
+        super()._receive(answer, start, tag)
+
+
+def _check_protected(url: str) -> None:
+    """Plain HTTP to this machine crosses no network."""
+    try:
+        address = urlsplit(url)
+    except ValueError:
+        raise Unavailable("it is not a valid URL") from None
+    if address.scheme != "https" and address.hostname not in _THIS_MACHINE:
+        raise Unavailable(
+            f"{address.hostname} would send it over plain HTTP, and no hash is known to check it "
+            "by, so it needs https:// or a folder"
+        )
+
+
 def _from_server(url: str, remote: RemoteFile, out: Path) -> None:
-    transfer = Transfer(url, out, pinned=remote.sha256 is not None)
+    transfer = Transfer(url, out, pinned=True) if remote.sha256 else _TransferWithoutHash(url, out)
     transfer.complete()
     fault = _fault_in(transfer.path, remote)
     if fault and transfer.resumed:
