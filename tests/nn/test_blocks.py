@@ -67,7 +67,7 @@ def test_gat_that_attends_before_it_projects_equals_pyg(csr, device, width, head
         for nn in (torch_geometric.nn, hubwarp.nn)
     )
     ours.load_state_dict(theirs.state_dict())
-    ours.lin.register_forward_hook(lambda *_: pytest.fail("the sources were projected"))
+    ours.lin.forward = lambda _: pytest.fail("the sources were projected")
     x, theirs = torch.randn(len(inputs), width, device=device), theirs.double()
     outs = (
         ours(x, block.to(device)),

@@ -34,7 +34,6 @@ class Attention(Convolution):
     So it takes no edge features, and computes the attention weights apart if asked for them.
     """
 
-    sums_first = False
     add_self_loops = False
     root_weight = False
     widest_head: int | None = MAX_HEAD_WIDTH
@@ -64,6 +63,10 @@ class Attention(Convolution):
         self.concat, self.dropout = concat, dropout
 
     @property
+    def sums_first(self) -> bool:
+        return False
+
+    @property
     def working_width(self) -> int:
         """That of a plain layer which takes as much memory. Keys and queries double it."""
         return 2 * self.heads * self.out_channels
@@ -80,6 +83,8 @@ class Attention(Convolution):
 
     @property
     def _rate(self) -> float:
+        if not 0 <= self.dropout <= 1:
+            raise ValueError(f"{type(self).__name__} needs dropout 0 to 1, not {self.dropout}")
         return self.dropout if self.training else 0.0
 
     def reset_parameters(self) -> None:

@@ -1,7 +1,7 @@
 """What the convolutions have in common."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn, TypeGuard
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +9,7 @@ from torch.nn.functional import linear
 
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
+from hubwarp.nn.inputs import refuse_unusual
 from hubwarp.ops.block_sum import BIAS_COLUMNS
 from hubwarp.ops.checks import NO_JIT
 from hubwarp.ops.head_linear import tall_linear
@@ -19,6 +20,11 @@ from hubwarp.ops.sparse_rows import SparseRows
 _PRODUCTS_A_READ = {"cpu": 16, "cuda": 128}
 # And as the further launches that it takes to multiply first.
 _PRODUCTS_OF_LAUNCHES = {"cpu": 0, "cuda": 2**30}
+# PyG calls these parts of a layer, which here one kernel stands for.
+_MESSAGE_PASSING = (
+    *("propagate", "message", "aggregate", "message_and_aggregate", "update", "edge_update"),
+    "aggr_module",
+)
 
 
 class Output(NamedTuple):
@@ -62,10 +68,42 @@ class Output(NamedTuple):
 class Convolution(nn.Module):
     """A layer whose `forward`, for one tensor of features, is its `convolve` made whole."""
 
-    sums_first = True
-    """Whether, on a padded block, the neighbours are reduced before any parameter is applied.
+    _supported: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "flow": ("source_to_target",),
+        "node_dim": (0, -2),
+        "aggr": ("add", "sum"),
+        "explain": (None, False),
+        **dict.fromkeys(_MESSAGE_PASSING, ()),
+    }
+    """The attributes that the kernels do not read, each with the values that they assume."""
+    _fixed: ClassVar[tuple[str, ...]] = ()
+    """The attributes of which PyG follows a later change for some inputs only."""
 
-    Sparse rows are always multiplied first."""
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if overridden := [name for name in _MESSAGE_PASSING if name in vars(cls)]:
+            raise NotImplementedError(
+                f"hubwarp's layers would never call {cls.__name__}.{overridden[0]}; derive it "
+                "from PyG's layer"
+            )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._supported:
+            refuse_unusual(self, {name: value}, **self._supported)
+        if name in self._fixed and getattr(self, name, value) != value:
+            raise NotImplementedError(
+                f"hubwarp's {type(self).__name__} cannot change its {name}; make a new layer with "
+                f"{name}={value!r}"
+            )
+        super().__setattr__(name, value)
+
+    @property
+    def sums_first(self) -> bool:
+        """Whether, on a padded block, the neighbours are reduced before any parameter is applied.
+
+        Sparse rows are always multiplied first.
+        """
+        return True
 
     def __prepare_scriptable__(self) -> NoReturn:
         raise NotImplementedError(NO_JIT)

@@ -11,7 +11,7 @@ from hubwarp.graph.graph import Graph
 from hubwarp.nn.attention import Attended, NodeRows, VectorAttention, WithWeights, projected
 from hubwarp.nn.convolution import Output
 from hubwarp.nn.inputs import Edges, Features, Size
-from hubwarp.nn.linear import glorot
+from hubwarp.nn.linear import glorot, is_plain
 from hubwarp.ops.attention import attention
 from hubwarp.ops.head_attention import Terms
 from hubwarp.ops.head_linear import head_linear
@@ -49,11 +49,9 @@ class GATConv(VectorAttention):
         options["edge_dim"] = edge_dim
         super().__init__(in_channels, out_channels, heads, concat, dropout, options)
         self.negative_slope, self.add_self_loops = negative_slope, add_self_loops
-        self.residual, self._shares_lin = residual, isinstance(in_channels, int)
+        self.residual = residual
         source, target = self._inputs
-        is_narrow = 0 < source <= min(2 * out_channels, MAX_HEAD_WIDTH)
-        self.sums_first = self._shares_lin and is_narrow and negative_slope >= 0
-        if self._shares_lin:
+        if isinstance(in_channels, int):
             self.lin = glorot(source, heads * out_channels)
         else:
             self.lin_src = glorot(source, heads * out_channels)
@@ -63,6 +61,15 @@ class GATConv(VectorAttention):
         self.res = glorot(target, self._outputs) if residual else None
         self.bias = nn.Parameter(torch.empty(self._outputs)) if bias else None
         self.reset_parameters()
+
+    @property
+    def _shares_lin(self) -> bool:
+        return getattr(self, "lin", None) is not None
+
+    @property
+    def sums_first(self) -> bool:
+        is_narrow = 0 < self._inputs[0] <= min(2 * self.out_channels, MAX_HEAD_WIDTH)
+        return self._shares_lin and is_narrow and self.negative_slope >= 0
 
     @property
     def working_width(self) -> int:
@@ -86,7 +93,7 @@ class GATConv(VectorAttention):
             return self._output(self._attend(graph, x.times(self.lin.weight), ends, key), x)
         x = as_dense(x)
         x_target = first_rows(x, graph.num_targets)
-        of_features = isinstance(graph, Block) and not x.requires_grad
+        of_features = isinstance(graph, Block) and not x.requires_grad and is_plain(self.lin)
         if of_features and self.sums_first and _has_few_targets(graph):
             return self._output(self._attend_first(graph, x, x_target, key), x_target)
         h = self.lin(x)

@@ -20,6 +20,8 @@ class GATv2Conv(VectorAttention):
         Output: [targets, heads * out_channels], or [targets, out_channels] without `concat`.
     """
 
+    _fixed = ("share_weights",)
+
     def __init__(
         self,
         in_channels: int | tuple[int, int],

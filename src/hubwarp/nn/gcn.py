@@ -16,7 +16,7 @@ from hubwarp.nn.convolution import (
     takes_block_sum,
 )
 from hubwarp.nn.inputs import Edges, entries, is_sparse, refuse_unusual, resolve
-from hubwarp.nn.linear import glorot, weight_for
+from hubwarp.nn.linear import glorot, is_plain, weight_for
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.checks import check_fits
 from hubwarp.ops.scattered import Matrix, as_dense, working_dtype
@@ -73,7 +73,7 @@ class GCNConv(Convolution):
             if edge_weight is not None:
                 raise ValueError("a sparse adjacency matrix holds its own weights; pass none")
             (sources, targets), edge_weight = entries(edge_index)
-            if self.add_self_loops:  # As in PyG, the new loop is then added to an old one.
+            if self.normalize and self.add_self_loops:  # As in PyG, it is added to an old loop.
                 edge_weight = edge_weight + self._loop_weight * (sources == targets)
         return self._weighted(x, graph, edge_weight).whole()
 
@@ -90,7 +90,7 @@ class GCNConv(Convolution):
         factors = self._factors(graph, edge_weight)
         if isinstance(x, SparseRows):
             out = weighted_sum(graph, x.times(self.lin.weight), **factors)
-        elif multiplies_first(graph, x, self.out_channels):
+        elif not is_plain(self.lin) or multiplies_first(graph, x, self.out_channels):
             out = weighted_sum(graph, self.lin(as_dense(x)), **factors)
         elif takes_block_sum(graph, x):
             out = block_sum(graph, x, working_dtype(x), **factors, ones=True)

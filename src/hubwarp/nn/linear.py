@@ -46,6 +46,19 @@ def glorot(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
     return _Glorot(inputs, outputs, bias) if inputs > 0 else _LazyGlorot(outputs, bias)
 
 
+def is_plain(layer: nn.Module, *, may_have_bias: bool = False) -> bool:
+    """Whether calling the map only applies its weight, so that a convolution may do so instead.
+
+    A user may have replaced the map, or given it a hook, as pruning does.
+    """
+    if type(layer) not in (nn.Linear, _Glorot, _Lazy, _LazyGlorot):
+        return False
+    if layer.bias is not None and not may_have_bias:
+        return False
+    # A lazy map has a hook of its own until its first call.
+    return isinstance(layer, _Lazy) or not (layer._forward_pre_hooks or layer._forward_hooks)  # noqa: SLF001
+
+
 def weight_for(layer: nn.Linear, x: Tensor) -> Tensor:
     """The layer's weight, made to suit `x` if the layer is lazy."""
     if isinstance(layer, nn.LazyLinear):

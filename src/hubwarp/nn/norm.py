@@ -38,6 +38,11 @@ class BatchNorm(nn.BatchNorm1d):
         check_matrix(x)
         if x.shape[1] != self.num_features:
             raise ValueError(f"x has {x.shape[1]} columns, but the norm has {self.num_features}")
+        if self.training and not self.track_running_stats and self.running_mean is not None:
+            raise NotImplementedError(
+                "hubwarp's BatchNorm cannot stop tracking once it is made; set its momentum to 0 "
+                "instead, which keeps the running statistics as they are"
+            )
         for held in (self.weight, self.running_mean):
             if held is not None and (held.device, held.dtype) != (x.device, torch.float32):
                 raise ValueError(f"the norm must be in float32 and, as x is, on {x.device}")

@@ -14,7 +14,7 @@ from hubwarp.nn.convolution import (
     takes_block_sum,
 )
 from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
-from hubwarp.nn.linear import linear, weight_for
+from hubwarp.nn.linear import is_plain, linear, weight_for
 from hubwarp.ops.aggregation import REDUCTIONS, aggregate
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.scattered import DenseRows, Matrix, as_dense, first_rows, working_dtype
@@ -29,6 +29,9 @@ class SAGEConv(Convolution):
         Output: [targets, out_channels].
     """
 
+    _supported = Convolution._supported | {"aggr": (*REDUCTIONS, "add")}  # noqa: SLF001
+    _fixed = ("aggr",)
+
     def __init__(
         self,
         in_channels: int | tuple[int, int],
@@ -41,11 +44,10 @@ class SAGEConv(Convolution):
         **options: Any,
     ) -> None:
         super().__init__()
-        refuse_unusual(self, options | {"aggr": aggr}, aggr=(*REDUCTIONS, "add"))
+        refuse_unusual(self, options)
         self.in_channels, self.out_channels, self.aggr = in_channels, out_channels, aggr
         self.normalize, self.root_weight, self.project = normalize, root_weight, project
         source, target = (in_channels,) * 2 if isinstance(in_channels, int) else in_channels
-        self.sums_first = not project
         if project:
             if source <= 0:
                 raise ValueError("SAGEConv needs in_channels for project=True")
@@ -53,6 +55,15 @@ class SAGEConv(Convolution):
         self.lin_l = linear(source, out_channels, bias)
         if root_weight:
             self.lin_r = linear(target, out_channels, bias=False)
+
+    @property
+    def sums_first(self) -> bool:
+        return not self.project
+
+    @property
+    def _has_plain_maps(self) -> bool:
+        plain_root = not self.root_weight or is_plain(self.lin_r)
+        return plain_root and is_plain(self.lin_l, may_have_bias=True)
 
     def reset_parameters(self) -> None:
         for layer in self.children():
@@ -70,7 +81,7 @@ class SAGEConv(Convolution):
     def with_residual(
         self, x: Matrix, graph: Graph, residual: nn.Linear, key: Tensor | None = None
     ) -> Output:
-        if self.normalize or not self.root_weight:
+        if self.normalize or not (self.root_weight and self._has_plain_maps):
             return super().with_residual(x, graph, residual)
         # It joins the root's weight, at no cost.
         return self._of_sources(x, graph, residual.weight).with_bias(residual.bias)
@@ -86,7 +97,7 @@ class SAGEConv(Convolution):
                 return self._of_sparse(x, graph, residual)
             x = as_dense(x)
         one_product = self.root_weight and not self.project and not self._multiplies_first(graph, x)
-        if not (one_product and takes_block_sum(graph, x)):
+        if not (one_product and self._has_plain_maps and takes_block_sum(graph, x)):
             x = as_dense(x)
             return self._of_pair(graph, x, first_rows(x, graph.num_targets), residual)
         if self.aggr == "max":
@@ -111,6 +122,11 @@ class SAGEConv(Convolution):
     ) -> Output:
         if self.project:
             x_source = self.lin(x_source).relu()
+        if not self._has_plain_maps:
+            out = self.lin_l(self._reduce(graph, x_source))
+            if self.root_weight and x_target is not None:
+                out = out + self.lin_r(x_target)
+            return self._normalized(Output(out))
         weight = weight_for(self.lin_l, x_source)
         bias: Tensor | None = self.lin_l.bias
         if self._multiplies_first(graph, x_source):

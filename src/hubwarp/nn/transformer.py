@@ -23,6 +23,8 @@ class TransformerConv(Attention):
         Output: [targets, heads * out_channels], or [targets, out_channels] without `concat`.
     """
 
+    _supported = Attention._supported | {"add_self_loops": (False,)}  # noqa: SLF001
+
     def __init__(
         self,
         in_channels: int | tuple[int, int],
@@ -68,7 +70,7 @@ class TransformerConv(Attention):
             key=projected(self.lin_key, x_source),
         )
         out = self._joined(self._attend_by_head(graph, terms, key))
-        if self.lin_beta is not None:
+        if self.root_weight and self.lin_beta is not None:
             own = projected(self.lin_skip, x_target, targets)
             gate = self.lin_beta(torch.cat([out, own, out - own], dim=1)).sigmoid()
             out = out.lerp(own, gate)
