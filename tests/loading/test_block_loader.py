@@ -6,7 +6,7 @@ import torch
 import torch_geometric.nn
 
 import hubwarp
-from hubwarp.loading import block_loader
+from hubwarp.loading import block_loader, captured_loop
 from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.draws import CpuSampler, Sizes
 from support import ROOT, awkward_edges, random_csr, relative_error
@@ -168,6 +168,40 @@ def test_a_step_that_cannot_be_recorded_says_what_it_must_do():
     assert len(list(loader)) == len(loader)
 
 
+@pytest.mark.parametrize("is_tensor", [False, True])
+def test_a_replay_never_ignores_a_scheduler(device, monkeypatch, is_tensor):
+    if device == "cpu":  # Only a GPU records, so here a recording is one call.
+
+        def capture(work, *_):
+            work()
+            return lambda: None
+
+        monkeypatch.setattr(captured_loop, "capture", capture)
+        monkeypatch.setattr(captured_loop, "warm_up", capture)
+        monkeypatch.setattr(captured_loop.CapturedLoop, "_can_replay", lambda *_: True)
+        monkeypatch.setattr(captured_loop.CapturedLoop, "_run", lambda *_, padded: step(None))
+        monkeypatch.setattr(torch.cuda, "graph_pool_handle", lambda: 1)
+    weight = torch.ones(3, device=device, requires_grad=True)
+    rate = torch.tensor(0.1, device=device) if is_tensor else 0.1
+    optimizer = torch.optim.Adam([weight], rate, fused=True, capturable=device == "cuda")
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, gamma=0.5)
+
+    def step(_):
+        optimizer.zero_grad()
+        weight.sum().backward()
+        optimizer.step()
+
+    loop = make(device)[0].capture(step)
+    list(loop)
+    scheduler.step()
+    if is_tensor:
+        assert len(list(loop)) == len(loop)
+        assert rate.item() == pytest.approx(0.05)
+    else:
+        with pytest.raises(RuntimeError, match=r"optimizer's lr has changed.* a tensor"):
+            list(loop)
+
+
 def test_no_targets_make_no_batches(device):
     assert list(make(device, train_nodes=[], y=None)[0]) == []
 
@@ -213,8 +247,8 @@ def test_blocks_name_their_edges_columns_on_request(device):
 
 
 @pytest.mark.parametrize("estimate", [False, True])
-def test_sums_are_the_samples_unless_estimates_are_asked_for(device, estimate):
-    loader, edges, x = make(device, **{"estimate_sums": True} if estimate else {})
+def test_sums_estimate_the_whole_unless_the_samples_are_asked_for(device, estimate):
+    loader, edges, x = make(device, **{} if estimate else {"estimate_sums": False})
     batch, degree = next(iter(loader)), edges[1].bincount(minlength=len(x))
     found = hubwarp.ops.aggregate(
         batch.blocks[1], torch.ones_like(batch.x)[: batch.blocks[1].num_sources]

@@ -95,6 +95,38 @@ def test_the_other_kinds_of_subgraph_are_pygs():
     assert induced.n_id[induced.edge_index].equal(data.edge_index[:, induced.e_id])
 
 
+@pytest.mark.parametrize(
+    ("of_features", "of_edges"),
+    [
+        ("meta", "cpu"),  # It stands for a second device where there is no GPU.
+        pytest.param("cuda", "cpu", marks=pytest.mark.gpu),
+        pytest.param("cpu", "cuda", marks=pytest.mark.gpu),
+        pytest.param("cuda", "cuda", marks=pytest.mark.gpu),
+    ],
+)
+def test_nothing_moves_without_a_device(of_features, of_edges):
+    data = sample_data()
+    placed = data.clone().to(of_features, "x", "y").to(of_edges, "edge_index")
+    loaders = [NeighborLoader(each, [3, 2], batch_size=20, seed=0) for each in (placed, data)]
+    for batch, expected in zip(*loaders, strict=True):
+        places = dict.fromkeys(("x", "y"), of_features) | {"edge_attr": "cpu"}
+        places |= dict.fromkeys(("edge_index", "n_id", "e_id", "input_id"), of_edges)
+        assert {key: batch[key].device.type for key in places} == places
+        for key in places:
+            assert batch[key].shape == expected[key].shape
+            assert batch[key].is_meta or torch.equal(batch[key].cpu(), expected[key])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("wanted", ["cpu", "cuda"])
+def test_a_device_gathers_a_batch_from_both(wanted):
+    data = sample_data()
+    placed = data.clone().to("cuda", "x", "y")
+    batch = next(iter(NeighborLoader(placed, [3], batch_size=20, device=wanted)))
+    assert {each.device.type for each in (batch.x, batch.edge_attr, batch.edge_index)} == {wanted}
+    assert torch.equal(batch.x.cpu(), data.x[batch.n_id.cpu()])
+
+
 def test_hubwarps_layers_take_a_batch_without_converting_it(device):
     loader = NeighborLoader(
         sample_data(), [5, 5], batch_size=9, device=device, transform=lambda b: [b]

@@ -67,7 +67,7 @@ class BlockLoader(Loader[Feed]):
         policy: which rows those are: `degree`, `presample`, `vip`, `random` or `none`.
         device: `auto` takes a GPU if there is one.
         estimate_sums: whether hubwarp's summing layers multiply a sampled sum by degree / sample
-            size, so that it estimates the whole sum.
+            size, so that it estimates the whole sum, as in the workflow's training.
         edge_ids: whether each block names its edges' columns in the graph's `edge_index`.
         distributed: whether the ranks of torch.distributed divide the nodes between them.
     """
@@ -86,7 +86,7 @@ class BlockLoader(Loader[Feed]):
         device: torch.device | str = "auto",
         shuffle: bool = True,
         seed: int = 0,
-        estimate_sums: bool = False,
+        estimate_sums: bool = True,
         edge_ids: bool = False,
         distributed: bool = False,
     ) -> None:

@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
 from torch.utils._pytree import tree_map_only
 
 from hubwarp.loading.capture import capture, warm_up
@@ -35,6 +36,7 @@ class CapturedLoop(Generic[Result]):
         self._loader, self._new_pass, self._step, self._warmed = loader, new_pass, step, 0
         self._recorded: dict[Loaded, tuple[Callable[[], None], Result]] = {}
         self._pool: Any = None
+        self._recorded_groups: dict[Optimizer, list[dict[str, Any]]] = {}
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -47,6 +49,7 @@ class CapturedLoop(Generic[Result]):
                 yield self._warm(loaded)
             else:
                 replay, result = self._recorded.get(loaded) or self._record(loaded)
+                self._check_optimizers()
                 replay()
                 yield tree_map_only(Tensor, torch.clone, result)
 
@@ -66,14 +69,34 @@ class CapturedLoop(Generic[Result]):
     def _record(self, loaded: Loaded) -> tuple[Callable[[], None], Result]:
         results, self._pool = [], self._pool or torch.cuda.graph_pool_handle()
         try:
-            replay = capture(
-                lambda: results.append(self._run(loaded, padded=True)),
-                self._loader.device,
-                self._pool,
-            )
+            with register_optimizer_step_pre_hook(self._note_optimizer):
+                replay = capture(
+                    lambda: results.append(self._run(loaded, padded=True)),
+                    self._loader.device,
+                    self._pool,
+                )
         except RuntimeError as error:
             if not isinstance(error, torch.OutOfMemoryError):
                 error.add_note(_HOW)
             raise
         self._recorded[loaded] = (replay, results[0])
         return self._recorded[loaded]
+
+    def _note_optimizer(self, optimizer: Optimizer, *_: Any) -> None:
+        groups = [dict(group) for group in optimizer.param_groups]
+        self._recorded_groups.setdefault(optimizer, groups)
+
+    def _check_optimizers(self) -> None:
+        """A replay keeps the recorded numbers and tensors, whatever a scheduler has set since."""
+        for optimizer, recorded in self._recorded_groups.items():
+            for before, group in zip(recorded, optimizer.param_groups, strict=False):
+                for name, value in before.items():
+                    if name == "params" or group[name] is value:
+                        continue
+                    if isinstance(value, Tensor) or group[name] != value:
+                        raise RuntimeError(
+                            f"the optimizer's {name} has changed since the step was recorded, "
+                            "and a replay would ignore that; call capture again, or give the "
+                            "optimizer a learning rate that is a tensor on the GPU, and change it "
+                            "in place, as torch's schedulers do"
+                        )

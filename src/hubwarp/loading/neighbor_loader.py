@@ -42,8 +42,9 @@ class NeighborLoader(Loader[_Opened]):
     """Mini-batches of a PyG `Data` object, with the arguments and attributes of PyG's loader.
 
     Args:
-        device: where the batches are put; by default, where `data` is. On a GPU, `x` stays on the
-            host behind a cache of the rows with the highest out-degree.
+        device: where the batches are put. On a GPU, an `x` of the host stays there, behind a cache
+            of the rows with the highest out-degree. Without a device, each attribute of a batch
+            lies where that of `data` does.
         cache: the size of that cache: a share such as `20%`, memory such as `4GiB`, or `auto`,
             which is what fits in half of the free memory.
         seed: by default drawn from torch's generator, or 0 if it is `distributed`.
@@ -82,6 +83,7 @@ class NeighborLoader(Loader[_Opened]):
         if not self._fanouts or not all(-1 <= each < 2**31 for each in self._fanouts):
             raise ValueError(f"num_neighbors needs a count or -1 for each hop, not {num_neighbors}")
         self.data, self.transform, self._replace, self._cache = data, transform, replace, cache
+        self._moves = device is not None
         if isinstance(input_nodes, tuple) and input_nodes and input_nodes[0] is None:
             _, input_nodes = input_nodes  # PyG's pair of a node type and its nodes.
         given = np.arange(data.num_nodes) if input_nodes is None else input_nodes
@@ -121,7 +123,7 @@ class NeighborLoader(Loader[_Opened]):
         if not (is_plain and x.is_cpu and x.dtype == torch.float32 and x.dim() == 2 and x.numel()):
             return _Opened(sampler, None)
         rows = cache_rows(self._cache, len(x), x[0].nbytes)
-        if self.device.type == "cpu":
+        if self.device.type == "cpu" or not self._moves:
             return _Opened(sampler, None)
         rows = free_bytes(self.device) // 2 // x[0].nbytes if rows is None else rows
         cached = np.sort(np.argsort(-self._csr.out_degree(), kind="stable")[:rows])
@@ -142,18 +144,20 @@ class NeighborLoader(Loader[_Opened]):
             elif key != "edge_index" and (data.is_node_attr(key) or data.is_edge_attr(key)):
                 places = n_id if data.is_node_attr(key) else e_id
                 batch[key] = _taken(value, places, data.__cat_dim__(key, value))
-        batch.update(
-            {name: ids for name, ids in (("n_id", n_id), ("e_id", e_id)) if name not in data}
-        )
-        batch.edge_index, batch.num_nodes = torch.from_numpy(drawn.ends), len(n_id)
-        batch.input_id = torch.from_numpy(self._input_ids[step.places]).long()
+        for name, ids in (("n_id", n_id), ("e_id", e_id)):
+            if name not in data:
+                batch[name] = ids.to(self.device)
+        batch.edge_index = torch.from_numpy(drawn.ends).to(self.device)
+        batch.input_id = torch.from_numpy(self._input_ids[step.places]).long().to(self.device)
+        batch.num_nodes = len(n_id)
         batch.batch_size = len(seeds)
         if self._kind == "directional":
             batch.num_sampled_nodes, batch.num_sampled_edges = (
                 drawn.nodes_by_hop,
                 drawn.edges_by_hop,
             )
-        batch = batch.to(self.device)
+        if self._moves:
+            batch = batch.to(self.device)
         indptr = torch.from_numpy(offsets(np.bincount(drawn.ends[1], minlength=len(n_id))))
         incoming = from_csr(indptr.to(self.device), batch.edge_index[0].int())
         remember(batch.edge_index, Graph(incoming, len(n_id)))
