@@ -1,5 +1,6 @@
 """Several ranks on one host."""
 
+import json
 import re
 import signal
 
@@ -114,6 +115,15 @@ def test_a_ranks_error_reaches_the_user_as_its_message(make_job):
     (job.partition / "part-1/nodes.npy").unlink()
     with pytest.raises(HubwarpError, match=r"^\S*part-1/nodes\.npy is missing or damaged"):
         launch(TRAIN, job)
+
+
+@pytest.mark.usefixtures("own_stages")
+def test_one_host_serves_no_store_and_keeps_gloo_to_loopback(make_job, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "absent0")
+    start_ranks("listening_stage", job := make_job(""))
+    of_launcher, of_rank = json.loads(job.out.read_text())
+    assert of_launcher == []
+    assert set(of_rank) == {"127.0.0.1"}
 
 
 @pytest.mark.usefixtures("own_stages")

@@ -102,22 +102,22 @@ def _in_ram(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, li
 def _on_gpus(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, list[int]]:
     shape = host.cache_shape(rows)
     size = math.prod(shape) * host.table.element_size()
-    own, handle, borrowed, failure = 0, None, [], None
+    own, handle, borrowed, failure = 0, b"", [], ""
     torch.cuda.empty_cache()
     try:
         own, handle = native.lend(size)
     except RuntimeError as error:
-        failure = error
-    handles = group.gather(handle)
+        failure = str(error)
+    handles = [bytes.fromhex(each) for each in group.gather(handle.hex())]
     try:
         for rank, each in enumerate(handles):
             if rank != group.rank and each and all(handles):
                 borrowed.append(native.borrow(each))
     except RuntimeError as error:
-        failure = error
+        failure = str(error)
     if failures := [each for each in group.gather(failure) if each]:
         _close(group, host.device, own, borrowed)
-        raise _Unreachable(f"CUDA IPC failed: {str(failures[0]).rpartition(': ')[2]}")
+        raise _Unreachable(f"CUDA IPC failed: {failures[0].rpartition(': ')[2]}")
     layout = {"shape": (size,), "typestr": "|u1", "data": (own, False), "version": 2}
     memory = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=layout), device=host.device)
     borrowed.insert(group.rank, own)

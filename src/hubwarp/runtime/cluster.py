@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -18,30 +17,19 @@ _REPORT = "hubwarp-report "
 
 
 class HostAddress(NamedTuple):
-    """Which of a run's hosts this one is, and where host 0 listens."""
+    """Which of a run's hosts this one is, and the address at which the others reach host 0."""
 
     host: int
     address: str
-    port: int
-
-    @property
-    def where(self) -> str:
-        return f"{self.address}:{self.port}"
 
     @classmethod
     def parse(cls, host: int | None, rendezvous: str | None) -> Self | None:
         if host is None and rendezvous is None:
             return None
-        address, _, port = (rendezvous or "").rpartition(":")
-        if host is None or not (address and port.isdecimal() and 0 < int(port) < 2**16):
-            raise HubwarpError("give both --host and --rendezvous, as in 0 and node1:29400")
-        return cls(host, address, int(port))
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("", 0))
-        return probe.getsockname()[1]
+        address = (rendezvous or "").partition(":")[0]  # No port is opened.
+        if host is None or not address:
+            raise HubwarpError("give both --host and --rendezvous, as in 0 and node1")
+        return cls(host, address)
 
 
 def srun(hosts: int, command: list[str]) -> None:
@@ -83,7 +71,7 @@ def report_line(cause: str) -> str:
     return f"\n{_REPORT}{json.dumps(cause)}\n"
 
 
-def slurm_address(port: int) -> HostAddress:
+def slurm_address() -> HostAddress:
     def first_word(*command: str) -> str:
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode or not done.stdout.split():
@@ -92,4 +80,4 @@ def slurm_address(port: int) -> HostAddress:
 
     first = first_word("scontrol", "show", "hostnames", os.environ["SLURM_STEP_NODELIST"])
     address = first_word("sinfo", "--all", "--noheader", f"--nodes={first}", "--format=%o")
-    return HostAddress(int(os.environ["SLURM_NODEID"]), address, port)
+    return HostAddress(int(os.environ["SLURM_NODEID"]), address)

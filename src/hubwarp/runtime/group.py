@@ -1,10 +1,16 @@
-"""Ranks that exchange things in the host's memory, over gloo."""
+"""Ranks that exchange things in the host's memory, over gloo.
 
+torch's calls for objects would unpickle whatever a peer sends, so nothing here uses them.
+"""
+
+import io
+import json
 import math
 import mmap
 import os
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args, get_type_hints
 
 import numpy as np
 import torch
@@ -33,17 +39,32 @@ class HostGroup(NamedTuple):
         return values
 
     def gather(self, value: T) -> list[T]:
-        values = [value] * self.size
-        if self.size > 1:
-            dist.all_gather_object(values, value, self.group)
-        return values
+        """Every rank's value, which must be one that JSON holds."""
+        if self.size == 1:
+            return [value]
+        own = json.dumps(value).encode()
+        (longest,) = self.reduced(np.array([len(own)]), dist.ReduceOp.MAX)
+        texts = np.zeros((self.size, longest), np.uint8)
+        texts[self.rank] = np.frombuffer(own.ljust(longest), np.uint8)
+        return [json.loads(text.tobytes()) for text in self.reduced(texts, dist.ReduceOp.MAX)]
 
     def first(self, value: T) -> T:
-        """The first rank's value."""
-        box = [value]
-        if self.size > 1:
-            dist.broadcast_object_list(box, group=self.group, group_src=0)
-        return box[0]
+        """The first rank's value: tensors and plain data, or a record of them.
+
+        A rank builds only the kinds of record that its own value declares.
+        """
+        if self.size == 1:
+            return value
+        saved = io.BytesIO()
+        if self.rank == 0:
+            torch.save(value.item() if isinstance(value, np.generic) else value, saved)
+        (length,) = self.reduced(np.array([saved.tell()]), dist.ReduceOp.MAX)
+        payload = saved.getbuffer() if self.rank == 0 else bytearray(length)
+        dist.broadcast(torch.frombuffer(payload, dtype=torch.uint8), group=self.group, group_src=0)
+        if self.rank == 0:
+            return value
+        with torch.serialization.safe_globals(_records_in(type(value))):
+            return torch.load(io.BytesIO(payload), "cpu", weights_only=True)
 
     def shared(self, shape: tuple[int, ...], dtype: torch.dtype, folder: Path | None) -> Tensor:
         """One new tensor for a group on one host: in RAM, or else on the disk of `folder`.
@@ -67,9 +88,20 @@ class HostGroup(NamedTuple):
                 memory = mmap.mmap(descriptor, size)
         except OSError as error:
             failure = error
-        failures = [each for each in self.gather(failure) if each]
+        causes = self.gather(failure and (failure.errno, failure.strerror))
         if descriptor is not None:
             os.close(descriptor)
-        if failures:
-            raise failures[0]
+        if cause := next(filter(None, causes), None):
+            raise failure or OSError(*cause)
         return torch.frombuffer(memory, dtype=dtype).view(shape)
+
+
+def _records_in(annotation: Any) -> list[Any]:
+    """The dataclasses, named tuples and pydantic models that a type or their fields name."""
+    if hasattr(annotation, "model_fields"):
+        inner = [field.annotation for field in annotation.model_fields.values()]
+    elif is_dataclass(annotation) or hasattr(annotation, "_fields"):
+        inner = list(get_type_hints(annotation).values())
+    else:
+        return [record for each in get_args(annotation) for record in _records_in(each)]
+    return [annotation, *(record for each in inner for record in _records_in(each))]

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -41,6 +42,13 @@ def new_descriptor(folder: Path | None = None) -> int:
         return os.memfd_create("hubwarp")
     with tempfile.TemporaryFile(dir=folder) as file:
         return os.dup(file.fileno())
+
+
+@contextmanager
+def private_file() -> Iterator[Path]:
+    """An empty file in RAM, at a path that only this user's processes on this host can open."""
+    with os.fdopen(new_descriptor(), "rb") as file:
+        yield Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
 
 
 def _limits() -> Iterator[int]:

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hubwarp.errors import EXPECTED, explain
-from hubwarp.files import digest
 from hubwarp.progress import log_file, log_to
 from hubwarp.runtime import rank
-from hubwarp.runtime.cluster import HostAddress, free_port, report_line, slurm_address, srun
+from hubwarp.runtime.cluster import HostAddress, report_line, slurm_address, srun
 from hubwarp.runtime.gpus import leased_gpus, share_a_gpu
-from hubwarp.runtime.host import thread_budget
+from hubwarp.runtime.host import private_file, thread_budget
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.processes import ending
 from hubwarp.runtime.small import can_share
@@ -35,8 +34,7 @@ def launch(stage: str, job: Job, address: HostAddress | None = None) -> None:
     """
     train = job.settings.train
     if train.hosts > 1 and address is None:
-        task = [sys.executable, "-P", "-m", __name__, *_arguments(stage, job), str(free_port())]
-        srun(train.hosts, task)
+        srun(train.hosts, [sys.executable, "-P", "-m", __name__, *_arguments(stage, job)])
         return
     gpus = train.ranks // train.hosts * (job.settings.wanted_device[0] != "cpu")
     if gpus and can_share(job.store, job.settings):
@@ -53,26 +51,29 @@ def start_ranks(stage: str, job: Job, address: HostAddress | None = None) -> Non
     """Runs this host's ranks in processes of their own, until all hosts finish or one fails."""
     # torch reads it on import. Its warning of a lost connection is a page of C++ frames.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
-    from hubwarp.runtime.rendezvous import Rendezvous
+    from hubwarp.runtime.rendezvous import meet
 
-    train, fingerprint = job.settings.train, digest([stage, job.settings.changed(), job.seed])
-    rendezvous, size = Rendezvous(address, train.hosts, fingerprint), train.ranks // train.hosts
-    shared = rendezvous.environment | {
-        "WORLD_SIZE": str(train.ranks),
-        "LOCAL_WORLD_SIZE": str(size),
-        "OMP_NUM_THREADS": str(max(1, thread_budget() // size)),
-    }
-    first = rendezvous.host * size
-    environments = [shared | {"RANK": str(first + n), "LOCAL_RANK": str(n)} for n in range(size)]
-    with closing(_start_processes(_arguments(stage, job), environments)) as ranks:
-        while True:
-            result, cause = ranks.wait(0), ""
-            if result and result.failures:
-                failure = next(iter(result.failures.values()))  # torch ended the others.
-                cause = ending(f"rank {first + failure.local_rank}", failure.exitcode)
-            if rendezvous.all_finished(finished=bool(result), cause=cause):
-                return
-            time.sleep(_SECONDS_BETWEEN_POLLS)
+    train = job.settings.train
+    size = train.ranks // train.hosts
+    with meet(stage, job, address) as hosts, private_file() as reports:
+        shared = hosts.environment | {
+            rank.REPORTS_VARIABLE: str(reports),
+            "WORLD_SIZE": str(train.ranks),
+            "LOCAL_WORLD_SIZE": str(size),
+            "OMP_NUM_THREADS": str(max(1, thread_budget() // size)),
+        }
+        first = hosts.launchers.rank * size
+        places = [shared | {"RANK": str(first + n), "LOCAL_RANK": str(n)} for n in range(size)]
+        with closing(_start_processes(_arguments(stage, job), places)) as ranks:
+            while True:
+                result, cause = ranks.wait(0), ""
+                if result and result.failures:
+                    failure = next(iter(result.failures.values()))  # torch ended the others.
+                    ended = ending(f"rank {first + failure.local_rank}", failure.exitcode)
+                    cause = rank.first_report(reports) or ended
+                if hosts.all_finished(finished=bool(result), cause=cause):
+                    return
+                time.sleep(_SECONDS_BETWEEN_POLLS)
 
 
 def _start_processes(arguments: list[str], environments: list[dict[str, str]]) -> "PContext":
@@ -99,10 +100,10 @@ def _arguments(stage: str, job: Job) -> list[str]:
     return [stage, job.model_dump_json(exclude_defaults=True), str(log_file() or "")]
 
 
-def _srun_task(stage: str, job: str, log_path: str, port: str) -> None:
+def _srun_task(stage: str, job: str, log_path: str) -> None:
     try:
         log_to(Path(log_path) if log_path else None)
-        start_ranks(stage, Job.model_validate_json(job), slurm_address(int(port)))
+        start_ranks(stage, Job.model_validate_json(job), slurm_address())
     except EXPECTED as error:
         sys.exit(report_line(explain(error)))
 

@@ -16,6 +16,9 @@ from hubwarp.runtime.usage import log_peak
 from hubwarp.runtime.warm import worker
 from hubwarp.runtime.warm.client import end_with_parent
 
+REPORTS_VARIABLE = "HUBWARP_REPORTS"
+"""It names the file to which a host's ranks add the causes of their failures."""
+
 # A rank that loses a peer sees only a fault. It waits to be ended for the real cause.
 _SECONDS_BEFORE_A_FAULT_COUNTS = 5
 
@@ -28,13 +31,16 @@ def run(stage: str, job: Job, *, distributed: bool) -> None:
         import_module(stage).run_rank(job, world)
 
 
+def first_report(reports: Path) -> str:
+    """The first cause that a rank has added to the file, or empty text."""
+    return reports.read_text(encoding="utf-8", errors="replace").partition("\0")[0]
+
+
 def main() -> None:
     stage, job, log_path, launcher_pid = sys.argv[1:]
     if not worker.is_this_process:  # Or else its client is tied to the launcher.
         end_with_parent(int(launcher_pid))
     spare_the_collector()
-    from hubwarp.runtime.rendezvous import report_failure
-
     rank = os.environ["RANK"]
     try:
         log_to(Path(log_path) if log_path else None)
@@ -51,7 +57,8 @@ def main() -> None:
         log.exception("an unexpected error on rank %s", rank)
         cause = f"a rank failed: {type(error).__name__} on rank {rank}: {error}"
         cause += f"; see {log_path or 'the output above'}"
-    report_failure(cause)
+    with Path(os.environ[REPORTS_VARIABLE]).open("ab") as reports:
+        reports.write(f"{cause}\0".encode(errors="backslashreplace"))
     os._exit(1)  # An orderly exit waits for threads, and NCCL's may be waiting for other ranks.
 
 

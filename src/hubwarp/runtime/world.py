@@ -19,6 +19,7 @@ from hubwarp.runtime import nccl
 from hubwarp.runtime.devices import choose_device
 from hubwarp.runtime.group import HostGroup
 from hubwarp.runtime.host import thread_budget
+from hubwarp.runtime.rendezvous import STORE_VARIABLE
 
 # A rank may wait long for a slower one. A dead rank is for the launcher to notice, not a timeout.
 _PATIENCE = timedelta(days=1)
@@ -130,8 +131,12 @@ def join(settings: Settings, *, distributed: bool, threads: int | None = None) -
 
 def _connect(device: torch.device, limit: int | None) -> World:
     """Joins the ranks that the launchers have started."""
-    dist.init_process_group("gloo", timeout=_PATIENCE)
-    host = everyone = HostGroup(dist.get_rank(), dist.get_world_size())
+    host = everyone = HostGroup(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+    store = dist.FileStore(os.environ[STORE_VARIABLE], -1)  # The launchers delete it.
+    store.set_timeout(_PATIENCE)
+    dist.init_process_group(
+        "gloo", store=store, rank=everyone.rank, world_size=everyone.size, timeout=_PATIENCE
+    )
     if (size := int(os.environ["LOCAL_WORLD_SIZE"])) < everyone.size:
         host = HostGroup(everyone.rank % size, size, dist.new_subgroups(size, timeout=_PATIENCE)[0])
     on_gpu = device.type == "cuda"
