@@ -96,10 +96,7 @@ class PairTable:
             for way in (ends, ends[::-1])
         )
         if swapped >= as_given and not set(SIDES) & set(named):
-            raise HubwarpError(
-                f"{table.path}: it is not clear which of {table.listed(places)} holds the sources; "
-                "name the columns source and target, or as those of the edges"
-            )
+            raise unclear_sides(table, places)
 
     def nodes(self, ends: Sequence[NodesById], fix: str | None) -> np.ndarray:
         """int32 [pairs, 2]. An unknown id is refused with this `fix`, or without one is -1."""
@@ -111,3 +108,10 @@ class PairTable:
     def refuse_unknown(self, pairs: np.ndarray, ends: Sequence[NodesById], fix: str) -> NoReturn:
         row, end = divmod(int((pairs < 0).argmax()), 2)
         raise self.fault(row, f"the graph has no {ends[end].kind} '{self.ids[end][row]}'; {fix}")
+
+
+def unclear_sides(table: Table, places: Sequence[int]) -> HubwarpError:
+    return HubwarpError(
+        f"{table.path}: it is not clear which of {table.listed(places)} holds the sources; "
+        "name the columns source and target, or as those of the edges"
+    )

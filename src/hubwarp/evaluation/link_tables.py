@@ -11,7 +11,7 @@ from hubwarp.datasets.layout import table_parts
 from hubwarp.datasets.pairs import NodesById, PairTable
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
-from hubwarp.graph.store import GraphStore
+from hubwarp.graph.store import HELD_OUT, GraphStore
 from hubwarp.progress import progress
 from hubwarp.tasks.links import Links, scored_pairs
 from hubwarp.tasks.scorers import Scorer
@@ -34,12 +34,12 @@ def pair_tables(store: GraphStore, pairs: np.ndarray, scorer: Scorer) -> Iterato
 def top_tables(
     store: GraphStore, task: Links, scorer: Scorer, nodes: np.ndarray, count: int
 ) -> Iterator[pa.Table]:
-    """The best new targets of each source among the nodes, in the order of the sources' ids."""
+    """For the sources among the nodes, by id: the best targets that no split links them with."""
     sources = nodes if store.sides is None else nodes[store.sides[nodes] == 0]
     if len(sources) == 0:
         raise HubwarpError("the nodes are all targets; name some of the sources")
     sources = sources[np.argsort(store.ids[sources])]
-    ranking, ids = task.ranking(scorer, without=("train", "valid")), store.ids
+    ranking, ids = task.ranking(scorer, without=("train", *HELD_OUT)), store.ids
     id_type = pa.int64() if ids.dtype.kind == "i" else pa.string()
     with progress("recommend", None, "rows") as advance:
         for block in ranking.recommend(sources, count):

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -14,6 +15,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset, FileSource, TablesSource
 from hubwarp.datasets.attaching import read_new_nodes
 from hubwarp.datasets.pairs import NodesById
+from hubwarp.datasets.sides import check_sides
 from hubwarp.datasets.stage import import_like
 from hubwarp.datasets.survey.archives import survey_archive
 from hubwarp.datasets.targets import no_targets
@@ -106,6 +108,11 @@ class Predictor:
     def answer(self, question: Question, world: World, scratch: Path) -> Answer:
         """Its tables must be read while `scratch` exists."""
         self.check(question)
+        if isinstance(question.source, TablesSource) and self._run.trained_on().sides:
+            known: list[NodesById] = []
+            with suppress(HubwarpError):  # A new graph does not need the run's store.
+                known = self._own_by_id
+            check_sides(question.source, self._run.trained_on(), known)
         if question.attach:
             return self._of_attached(question, scratch)
         if question.source:
