@@ -1,10 +1,14 @@
-"""Writing files so that nothing half done looks finished, and reading versioned records."""
+"""Writing files so that nothing half done looks finished, and reading versioned records.
+
+One rule holds for all that is written: hubwarp replaces or deletes only a file that its ledger
+lists and that nobody has changed since, and never a folder that holds more.
+"""
 
 import fcntl
 import hashlib
+import itertools
 import json
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +20,9 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hubwarp.errors import HubwarpError
+from hubwarp.ledger import LEDGER, STAGE, Ledger
+from hubwarp.progress import log
 
-_MARK = ".hubwarp"
 _PIECE_BYTES, _READ_BYTES, _HASHING_THREADS = 4 * 2**20, 2**16, 8
 
 
@@ -83,39 +88,89 @@ def digest(value: object) -> str:
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """Yields a temporary name, which becomes `path` if the block succeeds."""
+def new_file(path: Path, writer: str = STAGE) -> Iterator[Path]:
+    """Yields a temporary name, which becomes `path` if the block succeeds.
+
+    `writer` names the kind of file, so that a log, for example, never replaces a table.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.partial")
+    draft = _draft_of(path)
+    draft.unlink(missing_ok=True)
     try:
         yield draft
+        put_in_place(draft, path, writer)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def put_in_place(draft: Path, path: Path, writer: str = STAGE) -> None:
+    """Renames a finished file to `path`, and lists it in the ledger.
+
+    A user's file of that name is refused. But a stage's own folder has no other name to offer, so
+    there the user's file is renamed.
+    """
+    ledger = Ledger.of(path, writer)
+    is_content = writer == STAGE and bool(ledger.kind)
+    if is_content:
+        keep_aside(path, ledger)
+    else:
+        check_output(path, writer)
+    ledger.add(path, writer, None if is_content and ledger.is_unfinished else draft)
+    draft.replace(path)
+
+
+def check_output(path: Path, writer: str) -> None:
+    """Refuses a path at which that writer would replace a user's file."""
+    if _is_in_the_way(path, Ledger.of(path, writer), writer):
+        raise HubwarpError(
+            f"{path} holds something that this command did not write, or it was changed since; "
+            "name another output, or move or delete that one"
+        )
+
+
+def keep_aside(path: Path, ledger: Ledger, writer: str = STAGE) -> None:
+    """Renames whatever a user has at a path that hubwarp needs."""
+    if _is_in_the_way(path, ledger, writer):
+        names = (path.with_name(f"{path.name}.kept-{number}") for number in itertools.count(1))
+        kept = path.rename(next(name for name in names if not os.path.lexists(name)))
+        log.warning("%s is not as hubwarp wrote it, so it is kept as %s", path, kept.name)
+
+
+def remove_own(path: Path, writer: str = STAGE) -> None:
+    """Deletes the file if that writer wrote it and nobody has changed it since."""
+    if Ledger.of(path, writer).owns(path, writer):
+        path.unlink()
+
+
+def _is_in_the_way(path: Path, ledger: Ledger, writer: str) -> bool:
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        return True
+    # An empty file, as mktemp makes, has nothing to lose.
+    return path.exists() and path.stat().st_size > 0 and not ledger.owns(path, writer)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def write_new(path: Path, text: str) -> None:
+    """Writes a file for the user to edit. No ledger lists it, so nothing ever replaces it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = _draft_of(path)
+    try:
+        draft.write_text(text, encoding="utf-8")
+        check_new(path)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
 def check_new(path: Path) -> None:
-    """For a file that the user will edit, and that is therefore never replaced."""
-    if path.exists():
+    """Refuses a path that `write_new` could not take."""
+    if os.path.lexists(path):
         raise HubwarpError(f"{path} exists; edit it, or delete it first")
     if file := next((each for each in path.parents if each.is_file()), None):
         raise HubwarpError(f"{file} is a file; name a folder")
-
-
-def is_other_table(path: Path, heading: str) -> bool:
-    """Whether a file has rows under a first line that does not begin with this pattern."""
-    if not path.is_file():
-        return False
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return not re.match(heading, file.readline()) and bool(file.readline())
-
-
-def check_own_table(path: Path, heading: str) -> None:
-    """Before a table is replaced, which a slip of the hand could make a user's own."""
-    if is_other_table(path, heading):
-        raise HubwarpError(
-            f"{path} holds something that this command did not write; name another, or delete it"
-        )
 
 
 def check_room(folder: Path, needed: int, task: str) -> None:
@@ -137,58 +192,91 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def empty_folder(path: Path, kind: "Record", keep: str | None = None) -> None:
-    """Makes `path` an empty folder, marked with its kind. It empties no folder of another kind.
+    """Makes `path` a folder of that kind, without hubwarp's earlier files but the one to `keep`.
 
-    The record goes first and the mark stays, so what a kill leaves is neither finished nor foreign.
+    The record goes first and the ledger stays, so what a kill leaves is neither finished nor
+    foreign. A user's files stay too.
     """
-    check_replaceable(path, kind)
-    path.mkdir(parents=True, exist_ok=True)
-    (path / kind.file_name).unlink(missing_ok=True)
-    for each in list(path.iterdir()):
-        if each.name not in (_MARK, keep):
-            shutil.rmtree(each) if each.is_dir() and not each.is_symlink() else each.unlink()
-    (path / _MARK).write_text(kind.format)
+    ledger = _without_record(path, kind)
+    ledger.remove_own(keep=[keep] if keep else [])
+    ledger.begin(kind.format, kind.file_name)
 
 
 @contextmanager
 def new_folder(
     path: Path, kind: "Record", replace: Callable[[Path, Path], None] | None = None
 ) -> Iterator[Path]:
-    """Yields a temporary folder, which replaces `path` if the block succeeds.
+    """Yields a temporary folder, whose files replace hubwarp's in `path` if the block succeeds.
 
-    If `path` holds a finished result, `replace` is called with both. By default it is deleted.
+    If `path` holds a finished result and there is a `replace`, that is called with both instead.
     """
     path = path.resolve()
     check_replaceable(path, kind)
-    draft = path.with_name(f".{path.name}.partial")
+    draft = _draft_of(path)
     shutil.rmtree(draft, ignore_errors=True)
     try:
         empty_folder(draft, kind)
         yield draft
+        names = _list_all(draft)
         if replace and (path / kind.file_name).exists():
             replace(draft, path)
-            return
-        if path.exists():
-            empty_folder(path, kind)
-            shutil.rmtree(path)
-        draft.rename(path)
+        elif path.exists():
+            _move_into(path, draft, names, kind)
+        else:
+            draft.rename(path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def is_ours(folder: Path) -> bool:
-    """Whether `empty_folder` has made it."""
-    return (folder / _MARK).is_file()
+def _list_all(draft: Path) -> list[str]:
+    """Enters every file of a draft in its ledger, however it was written, and returns the names."""
+    ledger = Ledger(draft)
+    files = [each for each in sorted(draft.rglob("*")) if each.is_file() and each.name != LEDGER]
+    for file in files:
+        ledger.add(file, STAGE, file)
+    return [str(file.relative_to(draft)) for file in files]
+
+
+def _move_into(folder: Path, draft: Path, names: list[str], kind: "Record") -> None:
+    """All that needs room on the disk comes before the first file is deleted."""
+    check_replaceable(folder, kind)
+    if not (ledger := Ledger(folder)).kind:
+        ledger.begin(kind.format, kind.file_name)
+    ledger.settle()
+    ledger.add_all(Ledger(draft))
+    for name in names:
+        keep_aside(folder / name, ledger)
+    _without_record(folder, kind).remove_own()
+    for name in sorted(names, key=lambda name: name == kind.file_name):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (draft / name).replace(folder / name)
+
+
+def _without_record(path: Path, kind: "Record") -> Ledger:
+    check_replaceable(path, kind)
+    path.mkdir(parents=True, exist_ok=True)
+    ledger = Ledger(path)
+    keep_aside(path / kind.file_name, ledger)
+    (path / kind.file_name).unlink(missing_ok=True)
+    return ledger
 
 
 def check_replaceable(path: Path, kind: "Record") -> None:
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+    """Refuses a user's folder that is not empty, and one of hubwarp's of another kind."""
+    if not path.exists():
         return
-    if not is_ours(path):
-        raise HubwarpError(f"{path} holds files that hubwarp did not write; name another folder")
-    # A kill or a full disk can leave the mark empty.
-    if (held := (path / _MARK).read_text()) not in (kind.format, ""):
+    held = Ledger(path).kind
+    if held and held != kind.format:
         raise HubwarpError(f"{path} holds a {held}, not a {kind.format}; name another folder")
+    if not held and not (path.is_dir() and is_bare(path)):
+        raise HubwarpError(
+            f"{path} holds files that hubwarp did not write; name another folder, or move them away"
+        )
+
+
+def is_bare(folder: Path) -> bool:
+    """Whether a folder holds at most its ledger, and the draft of that."""
+    return all(each.name in (LEDGER, _draft_of(Path(LEDGER)).name) for each in folder.iterdir())
 
 
 class Fields(BaseModel):
@@ -215,6 +303,8 @@ class Record(Generic[Content]):
         content = {"format": self.format, "version": self.version, **fields}
         with new_file(folder / self.file_name) as draft:
             draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        if (ledger := Ledger(folder)).kind == self.format:  # The folder is finished.
+            ledger.settle()
 
     def read(self, folder: Path) -> Content:
         path = folder / self.file_name

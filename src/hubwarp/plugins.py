@@ -1,23 +1,28 @@
 """A user's own code, named `file.py:object` in a config. Naming and hashing it runs none of it."""
 
 import ast
+import json
+import os
 import re
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from hubwarp.errors import HubwarpError, is_out_of_memory, suggest
 from hubwarp.files import digest, new_file, user_path
 from hubwarp.fingerprint import code_hash
-from hubwarp.pins import pinned
+from hubwarp.pins import _PINS, pinned
 from hubwarp.progress import log, log_file
 
 PATTERN = r"^(.+\.py):([^\W\d]\w*)$"
+_PINNED_AS = ", or a file that it imports,"
+_folders_on_path: list[str] = []
+"""The folders of the files that have been loaded, which `sys.path` has gained."""
 
 
 @dataclass(frozen=True)
@@ -37,24 +42,37 @@ class Plugin:
         return f"{self.path}:{self.name}"
 
     def source_hash(self) -> str:
-        """Of the file and of those beside it that it imports. Comments do not count."""
+        """The hash of the code, which fails if it is another than earlier in this command."""
+        return pinned(f"{self.path}{_PINNED_AS}", self.code_hash())
+
+    def code_hash(self) -> str:
+        """The hash of the file and of those beside it that it imports. Comments do not count."""
         sources = self._sources()
         bound = _bound_names(sources[self.path])
         if self.name not in bound and "*" not in bound:
             hint = suggest(self.name, bound) if bound else "define it there"
             raise HubwarpError(f"{self.path} has no '{self.name}'; {hint}")
-        found = digest([code_hash(tree) for tree in sources.values()])
-        return pinned(f"{self.path}, or a file that it imports,", found)
+        return digest([code_hash(tree) for tree in sources.values()])
 
     def check_unchanged(self) -> None:
         """After a use, since a file may have been edited between its hash and its reading."""
         self.source_hash()
 
     def copy_to(self, folder: Path) -> None:
+        """Copies the code into a folder of a run, and notes that this user has trained with it."""
         for path in self._sources():
             with new_file(folder / path.relative_to(self.path.parent)) as draft:
                 draft.write_bytes(path.read_bytes())
         self.check_unchanged()
+        _note_trained(TrainedFile(self.path.resolve(), folder.resolve().parent.parent))
+
+    def is_copied_in(self, folder: Path) -> bool:
+        """Whether the folder holds the very bytes of this code, and no other file or link."""
+        own = {folder / path.relative_to(self.path.parent): path for path in self._sources()}
+        held = {path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()}
+        if held != set(own):
+            return False
+        return all(copy.read_bytes() == path.read_bytes() for copy, path in own.items())
 
     def load(self) -> Any:
         """Runs the file, once for each version of it, and returns the object."""
@@ -63,7 +81,7 @@ class Plugin:
             if key not in sys.modules:
                 spec = spec_from_file_location(key, self.path.resolve())
                 assert spec and spec.loader
-                sys.path.append(str(self.path.resolve().parent))
+                self._make_neighbours_importable()
                 sys.modules[key] = module = module_from_spec(spec)
                 # Python would trust cached bytecode after an edit within the same second.
                 caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
@@ -99,6 +117,22 @@ class Plugin:
                 "it, with its signature as docs/extending.md gives it"
             ) from None
 
+    def _make_neighbours_importable(self) -> None:
+        """An earlier file's modules of the same names must not stand in for this one's."""
+        folder = self.path.parent
+        neighbours = {
+            path.relative_to(folder).parts[0].removesuffix(".py") for path in self._sources()
+        }
+        earlier_ones = [Path(each, name) for each in _folders_on_path for name in neighbours]
+        for name, module in list(sys.modules.items()):
+            if name.partition(".")[0] in neighbours and _lies_in(module, earlier_ones):
+                del sys.modules[name]
+        place = str(self.path.resolve().parent)
+        earlier = [at for at, each in enumerate(sys.path) if each in _folders_on_path]
+        if place in _folders_on_path or place not in sys.path:
+            sys.path.insert(min(earlier, default=len(sys.path)), place)
+            _folders_on_path.append(place)
+
     def _sources(self) -> dict[Path, ast.Module]:
         found, waiting = dict[Path, ast.Module](), [self.path]
         while waiting:
@@ -109,6 +143,44 @@ class Plugin:
                     waiting += filter(Path.is_file, [package.with_suffix(".py")])
                     waiting += sorted(package.rglob("*.py"))
         return found
+
+
+def _lies_in(module: object, packages: list[Path]) -> bool:
+    """Whether a module was loaded from one of these paths, which lack any `.py`."""
+    places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
+    stems = [Path(place.removesuffix(".py")) for place in places if place]
+    return any(stem.is_relative_to(package) for stem in stems for package in packages)
+
+
+def planned_files() -> list[Path]:
+    """The files that this command has hashed. A workflow's job inherits those of its config."""
+    names = json.loads(os.environ.get(_PINS, "{}"))
+    return [Path(name.removesuffix(_PINNED_AS)) for name in names if name.endswith(_PINNED_AS)]
+
+
+class TrainedFile(NamedTuple):
+    """A file with whose model this user has trained, and the folder that the run was put in."""
+
+    path: Path
+    runs_dir: Path
+
+
+def trained_files() -> Iterator[TrainedFile]:
+    for note in _notes().glob("*.json"):
+        with suppress(OSError, ValueError, TypeError):
+            yield TrainedFile(*map(Path, json.loads(note.read_bytes())))
+
+
+def _note_trained(trained: TrainedFile) -> None:
+    paths = list(map(str, trained))
+    with suppress(OSError):  # A cluster's job may have no home to write in.
+        _notes().mkdir(parents=True, exist_ok=True)
+        (_notes() / f"{digest(paths)}.json").write_text(json.dumps(paths))
+
+
+def _notes() -> Path:
+    """They lie outside every project, where nothing that a stranger sends can reach."""
+    return user_path(os.getenv("XDG_STATE_HOME") or "~/.local/state") / "hubwarp" / "trained"
 
 
 def _parsed(path: Path) -> ast.Module:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hubwarp.files import new_file
+from hubwarp.ledger import TABLE
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -26,5 +27,5 @@ def write_table(table: "DataFrame", path: Path, float_format: str | None = None)
     texts = {
         name: column.map(guarded) for name, column in table.items() if column.dtype.kind == "O"
     }
-    with new_file(path) as draft:
+    with new_file(path, TABLE) as draft:
         table.assign(**texts).to_csv(draft, index=False, float_format=float_format)

@@ -89,10 +89,22 @@ def test_edge_features_are_not_dropped_in_silence(tmp_path):
     ],
 )
 def test_a_fault_shows_at_once_and_spares_the_earlier_file(tmp_path, data, changes, says):
-    (path := tmp_path / "graph.npz").write_text("earlier")
+    path = hubwarp.save_dataset(tmp_path / "graph.npz", edge_index=[[0], [1]])
+    earlier = {each: each.read_bytes() for each in tmp_path.iterdir()}
     with pytest.raises(HubwarpError, match=rf"graph\.npz is not saved: .*{says}"):
         hubwarp.save_dataset(path, data, **changes)
-    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
+    assert {each: each.read_bytes() for each in tmp_path.iterdir()} == earlier
+
+
+def test_it_replaces_its_own_file_and_no_other(tmp_path):
+    for nodes in (2, 3):
+        saved = hubwarp.save_dataset(tmp_path / "saved.npz", edge_index=[[0], [nodes - 1]])
+        assert np.load(saved)["num_nodes"] == nodes
+    for path in (tmp_path / "mine.npz", saved):
+        np.savez(path, precious=[1])
+        with pytest.raises(HubwarpError, match="did not write"):
+            hubwarp.save_dataset(path, edge_index=[[0], [1]])
+        assert list(np.load(path)) == ["precious"]
 
 
 def test_saving_imports_neither_pyg_nor_torch(tmp_path):

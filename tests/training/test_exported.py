@@ -215,3 +215,30 @@ def test_an_exported_program_needs_no_hubwarp(make_job, tmp_path):
         model = torch.export.load("out/model.pt2").module()
         print(list(model(x=torch.ones(1, 16), edge_index=torch.zeros(2, 0).long()).shape))"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"[1, 4]\n"
+
+
+@pytest.mark.parametrize("transform", [None, "log"])
+@pytest.mark.parametrize("onnx", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_an_export_equals_predict_where_the_means_are_large(make_job, tmp_path, transform, onnx):
+    nodes, edges, _, _ = tables()
+    labels = nodes[["id"]].assign(label=1e9 + np.random.default_rng(0).normal(0, 5, 60))
+    nodes = nodes[["id"]].assign(size=nodes["size"] + 1e12)
+    given = {"edges": edges[["source", "target"]], "features": (nodes, {"missing": "mean"})}
+    given["labels"] = (labels, {"transform": transform})
+    source = written(tmp_path, given)
+    folder = reordered_store(tmp_path, task="regression", normalize="standard", **source)
+    train(job := make_job("task: regression", "cpu", folder))
+    export(job.out, out := tmp_path / "out", onnx=onnx)
+
+    record, store = json.loads((out / "model.json").read_text()), GraphStore(folder)
+    x = prepared(record, {"source": nodes.set_index("id")}, store.ids, np.zeros(60, int))
+    inputs = {"x": x.astype(np.float32), "edge_index": np.array(edge_pairs(store.csr)).T}
+    if onnx:
+        session = pytest.importorskip("onnxruntime").InferenceSession(out / "model.onnx")
+        (found,) = session.run(None, inputs)
+    else:
+        tensors = {name: torch.from_numpy(each) for name, each in inputs.items()}
+        found = torch.export.load(out / "model.pt2").module()(**tensors).detach().numpy()
+    expected = hubwarp.load_run(job.out).predict(store.ids)["prediction"]
+    assert np.ptp(expected) > 0.1
+    np.testing.assert_allclose(found[:, 0], expected, rtol=0, atol=1e-3)

@@ -65,9 +65,9 @@ def test_an_example_model_learns_resumes_and_predicts(
     )
     for layer in range(3):
         x = net(layer, x, graph)
-    source.unlink()  # The run has its own copy.
     evaluate(job.store, job.out)
-    predict(job.out, tmp_path / "out.csv", device=device)
+    source.unlink()  # The run has its own copy.
+    predict(job.out, tmp_path / "out.csv", device=device, trust_code=True)
     found = pd.read_csv(tmp_path / "out.csv").filter(like="probability_").to_numpy()[store.ids]
     assert np.allclose(found, x.softmax(dim=1).detach(), atol=1e-4)
 

@@ -180,14 +180,16 @@ def test_clean_spares_what_any_given_config_uses_or_starts_from(project):
         for number, text in enumerate(texts):
             (project.folder / f"{number}.yaml").write_text(text)
         lines = clean(*(f"{number}.yaml" for number in range(len(texts)))).splitlines()
-        return {line.split()[-1] for line in lines[:-1]}
+        return {line.split()[-1] for line in lines[:-1] if not line.startswith("kept")}
 
+    assert unused(SHOP.replace("epochs: 5", "epochs: 4")) == set()  # The tables name the runs.
+    shutil.rmtree(project.folder / "results/e")
     alone = [SHOP.replace("[0, 1]", seeds) for seeds in ("[0]", "[1]")]
     assert unused(alone[0]) == {str(second)}
     assert unused(*alone) == unused(SHOP.replace("epochs: 5", "epochs: 9")) == set()
     assert unused(SHOP.replace("epochs: 5", f"init_from: {first}")) == {str(second)}
     assert unused(SHOP.replace("epochs: 5", "epochs: 4")) == set(map(str, [first, second, store]))
-    size = sum(path.stat().st_size for path in first.iterdir())
+    size = sum(path.stat().st_size for path in first.glob("[!.]*"))
     assert f"{size / 1000:.1f}kB  {first}" in clean("0.yaml")
 
 
@@ -207,7 +209,8 @@ def test_a_runs_file_is_a_target_and_can_be_forced(project):
     before, untouched = files_in(run), files_in(other)
     (run / "predictions.csv").unlink()
     project.snakemake(str(run.relative_to(project.folder) / "predictions.csv"))
-    assert files_in(run) | {"scores.json": ""} == before | {"scores.json": ""}
+    written_anew = {"scores.json": "", ".hubwarp": ""}
+    assert files_in(run) | written_anew == before | written_anew
     project.snakemake("--force", str(run.relative_to(project.folder) / "model.pt"))
     assert files_in(run.with_name(f"{run.name}.replaced-1"))["epochs.csv"] == before["epochs.csv"]
     assert files_in(run)["epochs.csv"] != before["epochs.csv"]

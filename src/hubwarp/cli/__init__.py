@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
-from hubwarp.cli import stages, tools
+from hubwarp.cli import logs, stages, tools
 from hubwarp.errors import EXPECTED, explain, naming_a_full_gpu
-from hubwarp.files import check_own_table
 from hubwarp.pins import pinning
 from hubwarp.progress import log, log_file, log_to
 from hubwarp.runtime.processes import spare_the_collector
@@ -54,10 +53,8 @@ def _options(
         context.obj = stages.WorkflowJob(forced=context.with_resource(stamping(stamp)))
     context.with_resource(pinning())
     if log_path:
-        if not stamp and log_path.suffix != ".log":
-            check_own_table(log_path, r"\d{4}-\d\d-\d\d ")
-        log_path.parent.mkdir(parents=True, exist_ok=True)
-        log_path.write_bytes(b"")
+        logs.start_log(log_path, is_snakemakes=bool(stamp or tied))
+        context.call_on_close(logs.finish_log)
     log_to(log_path)
     if stamp:
         context.with_resource(logging_usage())
@@ -77,3 +74,5 @@ def main() -> None:
         if log_file():
             log.exception("an unexpected error, which is a fault in hubwarp")
         raise
+    finally:
+        logs.finish_log()  # An error's message comes after the command has closed.

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from hubwarp.errors import HubwarpError, suggest
-from hubwarp.files import check_own_table
+from hubwarp.files import check_output
+from hubwarp.ledger import STAGE, TABLE, Ledger
 
 if TYPE_CHECKING:
     from hubwarp.runtime.job import Job
@@ -27,6 +28,10 @@ Host = Annotated[
     int | None, typer.Option(help="With train.hosts and no Slurm: this machine's number, from 0.")
 ]
 Rendezvous = Annotated[str | None, typer.Option(help="With --host: host 0's ADDRESS:PORT.")]
+TrustCode = Annotated[
+    bool,
+    typer.Option("--trust-code", help="Execute the run's model_source/, even if it is not yours."),
+]
 
 
 class WorkflowJob(NamedTuple):
@@ -48,7 +53,9 @@ def download(
     """Fetch and verify one file of a data set in the catalog."""
     from hubwarp.datasets.download import download
 
+    check_output(out, STAGE)
     download(dataset, file, out, mirror)
+    Ledger.of(out, STAGE).add(out, STAGE, out)  # A transfer renames its own file.
 
 
 @stage("import")
@@ -156,7 +163,9 @@ def train(
 
 
 @stage()
-def evaluate(context: typer.Context, store: Store, run_dir: Path) -> None:
+def evaluate(
+    context: typer.Context, store: Store, run_dir: Path, trust_code: TrustCode = False
+) -> None:
     """Write the predictions of a run's best model, and its test score."""
     from hubwarp.evaluation.evaluate import evaluate
     from hubwarp.studies.jobs import update_scores
@@ -164,7 +173,7 @@ def evaluate(context: typer.Context, store: Store, run_dir: Path) -> None:
     if context.obj:
         update_scores(store, run_dir, forced=context.obj.forced)
     else:
-        evaluate(store, run_dir)
+        evaluate(store, run_dir, trust_code=trust_code)
 
 
 @stage()
@@ -183,8 +192,6 @@ def summarize(
     """Write an experiment's tables."""
     from hubwarp.studies.tables import summarize
 
-    for name in ("summary.csv", "epochs.csv"):
-        check_own_table(out / name, ".*experiment,")
     summarize([inline(row) for row in rows], out, None if best is None else inline(best))
 
 
@@ -199,7 +206,7 @@ def baselines(
     """Score simple predictors on a store's split."""
     from hubwarp.baselines.stage import Case, baselines
 
-    check_own_table(out, "baseline,")
+    check_output(out, TABLE)
     baselines([Case.parse(inline(case)) for case in cases], out)
 
 
@@ -208,7 +215,6 @@ def list_runs(runs_dir: Path, out: Out) -> None:
     """Write a table of every finished run in a folder, with all its settings."""
     from hubwarp.studies.tables import list_runs
 
-    check_own_table(out, "dataset,")
     list_runs(runs_dir, out)
 
 
@@ -247,7 +253,7 @@ def benchmark(
     from hubwarp.config.benchmark import Benchmark
     from hubwarp.runtime.gpus import leased_gpus
 
-    check_own_table(out, "dataset,")
+    check_output(out, TABLE)
     with leased_gpus(sys.maxsize):  # Waits until no idle worker holds a context on any.
         pass
     chosen = Benchmark.parse({"datasets": [str(store) for store in stores]} | inline(settings))

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from hubwarp.cli.flags import column_given, keys_given, told_for_init, told_for_predict
-from hubwarp.cli.stages import inline
+from hubwarp.cli.stages import TrustCode, inline
 from hubwarp.errors import HubwarpError
 
 app = typer.Typer()
@@ -172,7 +172,7 @@ def _write_config(
     trial: bool,
 ) -> None:
     from hubwarp.datasets.starter import starter_config
-    from hubwarp.files import check_new, new_file
+    from hubwarp.files import check_new, write_new
 
     check_new(path := folder / "config.yaml")
     folder.mkdir(parents=True, exist_ok=True)
@@ -192,8 +192,7 @@ def _write_config(
         text = starter_config(
             edges, features, labels, directed=directed, keys=keys, trial=trial, task=task
         )
-    with new_file(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+    write_new(path, text)
     enter = "" if here else f"cd {shlex.quote(str(folder))} && "
     print(f"wrote {path}; look it over, and then:\n  {enter}hubwarp run --configfile config.yaml")
 
@@ -222,6 +221,7 @@ def predict(
     ] = None,
     store: Annotated[Path | None, typer.Option(help="The run's store, if it has moved.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    trust_code: TrustCode = False,
 ) -> None:
     """Score the run's graph, or a new one with the same features: its nodes, or pairs of them."""
     from hubwarp.config.sources import Dataset, SyntheticSource
@@ -247,6 +247,7 @@ def predict(
             pairs=pairs,
             top=top,
             attach=attach,
+            trust_code=trust_code,
         )
 
 
@@ -255,11 +256,12 @@ def export(
     run_dir: Annotated[Path, typer.Argument(help="From the run_dir column of a summary.csv.")],
     out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("exported"),
     onnx: Annotated[bool, typer.Option(help="Write model.onnx beside torch's model.pt2.")] = True,
+    trust_code: TrustCode = False,
 ) -> None:
     """Write a run's model in files that run without hubwarp, on a graph of any size."""
     from hubwarp.evaluation.export import export
 
-    export(run_dir, out, onnx=onnx)
+    export(run_dir, out, onnx=onnx, trust_code=trust_code)
 
 
 @app.command()

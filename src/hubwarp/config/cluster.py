@@ -11,7 +11,7 @@ from typing import Self
 from pydantic import field_validator
 
 from hubwarp.config.section import Section
-from hubwarp.files import check_new, new_file
+from hubwarp.files import check_new, write_new
 
 
 class Cluster(Section):
@@ -69,6 +69,5 @@ default-resources:
 
 def write_profile(folder: Path, cluster: Cluster) -> Path:
     check_new(path := folder / "config.yaml")
-    with new_file(path) as draft:
-        draft.write_text(profile_text(cluster), encoding="utf-8")
+    write_new(path, profile_text(cluster))
     return path

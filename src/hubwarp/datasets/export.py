@@ -17,7 +17,8 @@ from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.raw import checked_features, checked_nodes, checked_user_ids, checked_weights
 from hubwarp.datasets.targets import targets_of
 from hubwarp.errors import HubwarpError
-from hubwarp.files import new_file, user_path
+from hubwarp.files import check_output, new_file, user_path
+from hubwarp.ledger import DATASET
 
 _MASKS = ("train_mask", "val_mask", "test_mask")
 
@@ -43,11 +44,12 @@ def save_dataset(
     out = user_path(os.fspath(path))
     given = {"x": x, "y": y, "edge_index": edge_index, "edge_weight": edge_weight, "ids": ids}
     given |= dict(zip(_MASKS, (train_mask, val_mask, test_mask), strict=True))
+    if out.is_dir():
+        raise HubwarpError(f"{out} is not saved: it is a folder; name the .npz file to write")
+    check_output(out, DATASET)
     try:
-        if out.is_dir():
-            raise HubwarpError("it is a folder; name the .npz file to write")
         arrays = _arrays_of(data, given)
-        with new_file(out) as draft:
+        with new_file(out, DATASET) as draft:
             with draft.open("wb") as file:
                 np.savez(file, **arrays)
             _check(draft, arrays.get("ids"))

@@ -17,9 +17,9 @@ from hubwarp.runtime.world import World
 from hubwarp.tasks import new_task
 
 
-def evaluate(store_dir: Path, run_dir: Path) -> None:
+def evaluate(store_dir: Path, run_dir: Path, *, trust_code: bool = False) -> None:
     """On as many ranks as one of the run's hosts had."""
-    run = FinishedRun(run_dir)
+    run = FinishedRun(run_dir, trust_code=trust_code)
     run.check_store(GraphStore(store_dir))
     train = run.settings().train
     settings = run.settings(ranks=train.ranks // train.hosts, hosts=1)

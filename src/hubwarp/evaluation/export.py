@@ -1,5 +1,6 @@
 """`hubwarp export`: a run's model in files that need only torch, or only an ONNX runtime."""
 
+import io
 import logging
 import warnings
 from importlib.util import find_spec
@@ -11,8 +12,9 @@ from torch import Tensor, nn
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.export_features import Feature, features_of
 from hubwarp.evaluation.run import FinishedRun
-from hubwarp.files import Fields, Record, new_folder
+from hubwarp.files import Fields, Record, check_output, check_replaceable, new_folder
 from hubwarp.graph.store import StoreRecord
+from hubwarp.ledger import STAGE
 from hubwarp.models.model import Model
 from hubwarp.progress import log
 
@@ -34,7 +36,7 @@ class ExportRecord(Fields):
     features: list[Feature]
 
 
-EXPORT = Record("hubwarp-export", 2, "model.json", ExportRecord)
+EXPORT = Record("hubwarp-export", 3, "model.json", ExportRecord)
 
 
 class _Whole(nn.Module):
@@ -43,6 +45,9 @@ class _Whole(nn.Module):
     def __init__(self, model: Model, meta: StoreRecord) -> None:
         super().__init__()
         self.model, self._meta = model, meta
+        if measures := meta.measures:  # In float32, labels of 1e9 would lie 64 apart.
+            self.mean = nn.Buffer(torch.tensor(measures.mean, dtype=torch.float64))
+            self.deviation = nn.Buffer(torch.tensor(measures.deviation, dtype=torch.float64))
 
     def forward(
         self,
@@ -55,17 +60,19 @@ class _Whole(nn.Module):
         if pairs is not None and self.model.decoder is not None:
             return self.model.decoder(outputs[pairs[0]], outputs[pairs[1]])
         if measures := self._meta.measures:
-            mean, deviation = outputs.new_tensor([measures.mean, measures.deviation])
-            found = outputs * deviation + mean
+            found = outputs.double() * self.deviation + self.mean
             return found.exp() - 1 if measures.transform == "log" else found
         return outputs.sigmoid() if self._meta.multilabel else outputs.softmax(dim=1)
 
 
-def export(run_dir: Path, out: Path, *, onnx: bool = True) -> None:
+def export(run_dir: Path, out: Path, *, onnx: bool = True, trust_code: bool = False) -> None:
     """Writes the folder `out`, with `model.pt2`, `model.onnx` and `model.json`."""
     if onnx and not find_spec("onnxscript"):
         raise HubwarpError("ONNX needs onnxscript; run `pip install onnxscript`, or add --no-onnx")
-    run = FinishedRun(run_dir)
+    check_replaceable(out, EXPORT)
+    for name in (EXPORT.file_name, "model.pt2", *(["model.onnx"] if onnx else [])):
+        check_output(out / name, STAGE)
+    run = FinishedRun(run_dir, trust_code=trust_code)
     settings, meta = run.portable_settings(), run.trained_on()
     if settings.model.embedding_width:
         raise HubwarpError(
@@ -79,7 +86,9 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True) -> None:
         if any(node.name == "edge_weight" and not node.users for node in program.graph.nodes):
             del inputs["edge_weight"]  # Only a trace tells that a user's model ignores them.
             program = _traced(whole, inputs)
-        torch.export.save(program, folder / "model.pt2")
+        # Through memory, since torch's own writer aborts the process if the disk is full.
+        torch.export.save(program, archive := io.BytesIO())
+        (folder / "model.pt2").write_bytes(archive.getbuffer())
         output = "scores" if meta.links else "predictions" if meta.measures else "probabilities"
         if onnx:
             _save_onnx(program, output, folder / "model.onnx")

@@ -17,6 +17,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.frames import Table, as_file, scratch_folder
 from hubwarp.evaluation.predictor import Answer, Predictor, Question, new_graph
 from hubwarp.evaluation.run import FinishedRun
+from hubwarp.evaluation.trust import UntrustedCode
 from hubwarp.files import user_path
 from hubwarp.graph.store import SIDES
 from hubwarp.models.model import Model
@@ -29,24 +30,36 @@ def load_run(
     *,
     device: torch.device | str = "auto",
     store: str | os.PathLike[str] | None = None,
+    trust_code: bool = False,
 ) -> "LoadedRun":
     """Opens the `run_dir` of a row of `summary.csv`.
 
     Args:
         device: `auto` takes a GPU if there is one, whatever the run was trained on.
         store: the folder of the run's graph store, if it has moved.
+        trust_code: whether to execute the run's copy of a model that is not known to be yours.
     """
     store_dir = None if store is None else user_path(os.fspath(store)).absolute()
-    return LoadedRun(user_path(os.fspath(run_dir)).absolute(), store_dir, device)
+    return LoadedRun(user_path(os.fspath(run_dir)).absolute(), store_dir, device, trust_code)
 
 
 class LoadedRun:
     """A finished run. A table is a DataFrame or a file, with the columns of the training files."""
 
-    def __init__(self, folder: Path, store_dir: Path | None, device: torch.device | str) -> None:
-        self._arguments, run = (folder, store_dir, device), FinishedRun(folder, store_dir)
+    def __init__(
+        self,
+        folder: Path,
+        store_dir: Path | None,
+        device: torch.device | str,
+        trust_code: bool = False,
+    ) -> None:
+        self._arguments = (folder, store_dir, device, trust_code)
+        run = FinishedRun(folder, store_dir, trust_code=trust_code)
         kind, _, index = str(device).partition(":")
-        self.settings = run.settings(ranks=1, hosts=1, device=kind)
+        try:
+            self.settings = run.settings(ranks=1, hosts=1, device=kind)
+        except UntrustedCode as refusal:
+            raise UntrustedCode(refusal.cause, "trust_code=True") from None
         self.device = choose_device(kind, "device", int(index or 0))
         self._run, self._predictor = run, Predictor(run, self.settings)
 

@@ -1,6 +1,6 @@
 """`hubwarp predict`: a trained model's answers, as files."""
 
-import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from hubwarp.config.sources import FileSource
@@ -9,8 +9,11 @@ from hubwarp.evaluation.outputs import check_outputs
 from hubwarp.evaluation.predictions import write_embeddings, write_tables
 from hubwarp.evaluation.predictor import Predictor, Question
 from hubwarp.evaluation.run import FinishedRun
+from hubwarp.files import put_in_place
+from hubwarp.ledger import PREDICTIONS
 from hubwarp.progress import log
 from hubwarp.runtime.world import join
+from hubwarp.scratch import scratch_in
 
 
 def predict(
@@ -24,9 +27,10 @@ def predict(
     pairs: Path | None = None,
     top: int | None = None,
     attach: bool = False,
+    trust_code: bool = False,
 ) -> None:
     """The keywords are those of a `Question`. Links get an `out` only for `pairs` or `top`."""
-    run = FinishedRun(run_dir, store_dir)
+    run = FinishedRun(run_dir, store_dir, trust_code=trust_code)
     settings = run.settings(ranks=1, hosts=1, device="cpu" if attach else device)
     question = Question(source, attach, pairs=pairs, top=top, embed=bool(embeddings))
     (predictor := Predictor(run, settings)).check(question)
@@ -34,16 +38,23 @@ def predict(
     table = out if settings.task != "links" or pairs or top else None
     check_outputs(table, embeddings, filter(None, inputs), run.trained_on().hashes.values())
 
-    (beside := (table or embeddings or out).parent).mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(dir=beside, prefix=".hubwarp-") as scratch,
-        join(settings, distributed=False) as world,
-    ):
-        answer = predictor.answer(question, world, Path(scratch))
+    with ExitStack() as stack:
+        # Each output is drafted on its own disk, where a later command finds what a kill leaves.
+        drafts = {
+            path: stack.enter_context(scratch_in(path.parent)) / path.name
+            for path in filter(None, [table, embeddings])
+        }
+        scratch = next(iter(drafts.values())).parent
+        world = stack.enter_context(join(settings, distributed=False))
+        answer = predictor.answer(question, world, scratch)
+        sizes = {}
         if answer.tables:
-            log.info("wrote %s: %s rows", out, f"{write_tables(out, answer.tables):,}")
+            sizes[out] = f"{write_tables(drafts[out], answer.tables):,} rows"
         else:
             log.info("%s is not written, since that needs --pairs or --top", out)
         if embeddings and answer.embeddings is not None:
-            write_embeddings(embeddings, answer.ids, answer.embeddings, answer.sides)
-            log.info("wrote %s: %s nodes", embeddings, f"{len(answer.ids):,}")
+            write_embeddings(drafts[embeddings], answer.ids, answer.embeddings, answer.sides)
+            sizes[embeddings] = f"{len(answer.ids):,} nodes"
+        for path, size in sizes.items():
+            put_in_place(drafts[path], path, PREDICTIONS)
+            log.info("wrote %s: %s", path, size)

@@ -16,7 +16,8 @@ from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.evaluator import Evaluator
 from hubwarp.evaluation.inference import Inferred, Readout
-from hubwarp.evaluation.records import OWN_MODEL, RUN, TRAINED_ON, find_store
+from hubwarp.evaluation.records import RUN, TRAINED_ON, find_store
+from hubwarp.evaluation.trust import model_to_execute
 from hubwarp.graph.store import STORE, GraphStore, StoreRecord
 from hubwarp.models.model import Model
 from hubwarp.models.network import new_model
@@ -32,8 +33,13 @@ _CHUNKS_CACHED = 4
 class FinishedRun:
     """A trained run: its record, its settings and its best model."""
 
-    def __init__(self, folder: Path, store_dir: Path | None = None) -> None:
-        """`store_dir` is where its store lies, if that has moved."""
+    def __init__(
+        self, folder: Path, store_dir: Path | None = None, *, trust_code: bool = False
+    ) -> None:
+        """`store_dir` is where its store lies, if that has moved.
+
+        With `trust_code`, its copy of a user's model is executed whoever wrote that.
+        """
         if not (folder / RUN.file_name).exists():
             raise HubwarpError(
                 f"{folder} holds no finished run; name a run_dir of an experiment's summary.csv, "
@@ -41,6 +47,7 @@ class FinishedRun:
             )
         self.folder, self.record, self._store_dir = folder, RUN.read(folder), store_dir
         self.thresholds = self.record.results.thresholds
+        self._trust_code = trust_code
 
     @cached_property
     def store(self) -> GraphStore:
@@ -72,9 +79,16 @@ class FinishedRun:
         stored = copy.deepcopy(self.record.settings)
         if "device" in train:
             stored["sampler"]["device"] = "auto"
-        if own := Plugin.named(stored["model"]["name"]):
-            stored["model"]["name"] = f"{self.folder / OWN_MODEL / own.path.name}:{own.name}"
+        stored["model"]["name"] = self._model_name
         return Settings.from_dump(stored | {"train": stored["train"] | train})
+
+    @cached_property
+    def _model_name(self) -> str:
+        name = str(self.record.settings["model"]["name"])
+        if not (recorded := Plugin.named(name)):
+            return name
+        known_hash = self.record.own_code.get("model.name")
+        return str(model_to_execute(self.folder, recorded, known_hash, trust_code=self._trust_code))
 
     def portable_settings(self) -> Settings:
         """For the same function of plain features, in float32 on the CPU."""

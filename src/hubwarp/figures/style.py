@@ -16,7 +16,8 @@ from matplotlib.text import Text
 from matplotlib.ticker import NullLocator
 
 from hubwarp.config.tasks import LOWER_IS_BETTER
-from hubwarp.files import new_file
+from hubwarp.files import check_output, new_file
+from hubwarp.ledger import FIGURE
 from hubwarp.progress import log
 from hubwarp.studies.columns import marked, repeat_columns
 
@@ -157,8 +158,11 @@ def panels(
             figure.legend(list(entries.values()), list(entries), loc=place, ncols=across)
         if any(max(each.get_text(), default="") >= _FIRST_CJK for each in figure.findobj(Text)):
             matplotlib.rcParams["pdf.fonttype"] = 3  # Those fonts have no TrueType outlines.
-        for kind in ("png", "pdf"):
-            with new_file(path.with_name(f"{path.name}.{kind}")) as draft:
+        files = {kind: path.with_name(f"{path.name}.{kind}") for kind in ("png", "pdf")}
+        for file in files.values():
+            check_output(file, FIGURE)
+        for kind, file in files.items():
+            with new_file(file, FIGURE) as draft:
                 figure.savefig(draft, format=kind, dpi=160)
             figure.set_layout_engine("none")  # The PDF keeps the PNG's layout.
     log.info("drew %s.png and .pdf", path)

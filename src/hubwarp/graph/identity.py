@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from hubwarp.errors import HubwarpError
-from hubwarp.files import digest, hash_files, new_folder
+from hubwarp.files import digest, hash_files, new_folder, put_in_place, remove_own
 from hubwarp.graph.store import STORE, StoreRecord
 from hubwarp.progress import log
 from hubwarp.versions import promote
@@ -36,7 +36,7 @@ def content_id(folder: Path, meta: StoreRecord) -> str:
 def drop_arrays(folder: Path) -> None:
     """Leaves the record. The offsets go first, since the workflow tells by them."""
     for array in (folder / "indptr.npy", *folder.glob("*.npy")):
-        array.unlink(missing_ok=True)
+        remove_own(array)
 
 
 def _arrays(folder: Path) -> list[Path]:
@@ -56,6 +56,6 @@ def _replace(draft: Path, folder: Path) -> None:
         promote(draft, folder)
         return
     for array in _arrays(draft):  # With equal bytes the store is whole throughout, or is mended.
-        array.replace(folder / array.name)
+        put_in_place(array, folder / array.name)
     STORE.write(folder, new.model_copy(update={"id": kept_id}))
     log.info("%s is as it was before, so nothing that was made from it is stale", folder)

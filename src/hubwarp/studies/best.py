@@ -1,5 +1,6 @@
 """`best.yaml`: a whole config that runs the setting with the best validation score."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from hubwarp.config.model_keys import without_unused
 from hubwarp.config.settings import Settings
 from hubwarp.evaluation.records import RUN
 from hubwarp.files import new_file
+from hubwarp.ledger import TABLE
 from hubwarp.studies.columns import repeat_columns
 from hubwarp.studies.means import Row, contests
 
@@ -36,5 +38,8 @@ def write_best(summary: Sequence[Row], shared: Mapping[str, Any], out: Path) -> 
     text = yaml.safe_dump(
         {**shared, "experiments": experiments}, sort_keys=False, allow_unicode=True
     )
-    with new_file(out) as draft:
+    # `hubwarp clean` spares the runs that a table or a config names.
+    models = "".join(f"#   {json.dumps(run['run_dir'])}\n" for runs in winners for run in runs)
+    text += f"# It was chosen by these runs:\n{models}"
+    with new_file(out, TABLE) as draft:
         draft.write_text(heading + text, encoding="utf-8")

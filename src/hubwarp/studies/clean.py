@@ -1,82 +1,139 @@
-"""`hubwarp clean`: the runs, stores, partitions and probes that some configs do not use."""
+"""`hubwarp clean`: the runs, stores, partitions and probes that nothing uses or names any more."""
 
+import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tqdm import tqdm
 
 from hubwarp.config.settings import Settings
-from hubwarp.evaluation.records import find_store
-from hubwarp.files import is_ours
-from hubwarp.studies.plan import Plan
+from hubwarp.errors import HubwarpError
+from hubwarp.evaluation.records import RUN, find_store
+from hubwarp.files import is_bare, remove_own, user_path
+from hubwarp.ledger import LEDGER, Ledger
+from hubwarp.scratch import remove_abandoned
+from hubwarp.studies.plan import RUNS, Plan
 from hubwarp.studies.reruns import Reruns
 from hubwarp.studies.stamps import RESULTS, STAMPS, result_of
 from hubwarp.versions import next_version
 
 _LOGS = Path("results/_logs")
+# `runs.csv` is not among them: it lists whatever is there, so it would spare every run.
+_NAMING_RUNS = ("*/*.csv", "*/*.yaml", "*/diagnostics/*.csv")
+_RUN_NAME = re.compile(rf"{RUNS.name}/([^\s/,;\"']+)")
 
 
 def clean(plans: Sequence[Plan], *, delete: bool) -> None:
-    sizes = {folder: _size(folder) for folder in unused(plans)}
-    if not sizes:
-        print("these configs use everything under results/_runs and results/_stages")
-        return
+    used = _used(plans)
+    named = _with_sources(_named_in_tables()) - used
+    folders = [each for each in _results() if each.resolve() not in used]
+    sizes = {each: _size(each) for each in folders if each.resolve() not in named}
+    if spared := len(folders) - len(sizes):
+        print(
+            f"kept {_folders(spared)} whose models an experiment's tables name; to free them, run "
+            "the workflow, or delete that experiment's folder under results/"
+        )
     for folder, size in sizes.items():
         print(f"{_in_bytes(size):>7}  {folder}")
-        if delete:
-            _remove(folder)
-    total = f"{_in_bytes(sum(sizes.values()))} in {len(sizes):,} folder{'s' * (len(sizes) > 1)}"
-    print(
-        f"deleted {total}"
-        if delete
-        else f"these configs do not use {total}. Nothing was deleted; to do so, add --delete"
-    )
+    if delete:
+        remove_abandoned(Path())
+        for folder in reversed(sizes):  # The runs go first, so a kill leaves none without a store.
+            if not _remove(folder):
+                print(f"{folder} stays, with the files that hubwarp did not write")
+    total = f"{_in_bytes(sum(sizes.values()))} in {_folders(len(sizes))}"
+    if not sizes:
+        print("there is nothing to delete under results/_runs and results/_stages")
+    elif delete:
+        print(f"deleted {total}")
+    else:
+        print(f"these configs do not use {total}. Nothing was deleted; to do so, add --delete")
 
 
-def unused(plans: Sequence[Plan]) -> list[Path]:
-    used = {folder.resolve() for plan in plans for folder in _used(plan)}
-    parents = dict.fromkeys(parent for parent, _ in RESULTS.values())
-    folders = (folder for parent in parents for folder in sorted(parent.glob("*")))
-    return [each for each in folders if each.resolve() not in used and _is_result(each)]
+def _results() -> Iterator[Path]:
+    """The folders that hold something of hubwarp's. What a user has put or linked there is not."""
+    for parent in dict.fromkeys(parent for parent, _ in RESULTS.values()):
+        for folder in sorted(parent.glob("*")):
+            if folder.is_symlink() or not folder.is_dir():
+                continue
+            if _is_draft(folder) or _holds_no_file(folder) or any(Ledger(folder).own_files()):
+                yield folder
 
 
-def _used(plan: Plan) -> Iterator[Path]:
-    yield from (result_of(stage, name) for stage in ("import", "reorder") for name in plan.graphs)
-    yield from (result_of("partition", name) for name in plan.partitions)
-    yield from (result_of("probe", name) for name in plan.probes)
-    reruns = Reruns(plan)
-    for name, job in plan.runs.items():
-        folder = result_of("train", name)
-        runs = [folder, next_version(folder), reruns.shorter_run(name)]
-        if weights := Settings.model_validate_json(job.settings).train.initial_weights:
-            runs.append(weights.parent)
-        for run in filter(None, runs):
-            yield run
-            yield from filter(None, [find_store(run)])
+def _used(plans: Sequence[Plan]) -> set[Path]:
+    stages: list[Path] = []
+    runs: list[Path | None] = []
+    for plan in plans:
+        stages += [result_of(each, name) for each in ("import", "reorder") for name in plan.graphs]
+        stages += [result_of("partition", name) for name in plan.partitions]
+        stages += [result_of("probe", name) for name in plan.probes]
+        reruns = Reruns(plan)
+        for name, job in plan.runs.items():
+            folder = result_of("train", name)
+            runs += [folder, next_version(folder), reruns.shorter_run(name)]
+            if start := Settings.model_validate_json(job.settings).train.init_from:
+                runs.append(user_path(start))
+    return {folder.resolve() for folder in stages} | _with_sources(filter(None, runs))
 
 
-def _is_result(path: Path) -> bool:
-    """What a user has put or linked there is left alone. A probe's folder has no mark."""
-    if path.is_symlink() or not path.is_dir():
-        return False
-    return is_ours(path) or {each.name for each in path.iterdir()} <= {"probe.json"}
+def _named_in_tables() -> Iterator[Path]:
+    """The runs are found in the text, so a table counts even after a spreadsheet has saved it."""
+    for pattern in _NAMING_RUNS:
+        for table in filter(Path.is_file, RUNS.parent.glob(pattern)):
+            text = table.read_text("utf-8", "replace")
+            yield from (RUNS / name for name in _RUN_NAME.findall(text))
+
+
+def _with_sources(runs: Iterable[Path]) -> set[Path]:
+    """These runs, all that they started from through any chain, and the stores of both."""
+    found: set[Path] = set()
+    waiting = list(runs)
+    while waiting:
+        run = waiting.pop().resolve()
+        if run not in found:
+            found.add(run)
+            with suppress(HubwarpError):
+                if start := RUN.read(run).settings["train"].get("init_from"):
+                    waiting.append(user_path(start))
+    return found | {store.resolve() for store in map(find_store, found) if store}
+
+
+def _is_draft(folder: Path) -> bool:
+    """Whether a killed stage has left it."""
+    return folder.match(".*.partial")
+
+
+def _holds_no_file(folder: Path) -> bool:
+    """Whether it is empty, or is what a kill has left of a folder that was being deleted."""
+    if is_bare(folder):
+        return True
+    left = (each for each in folder.rglob("*") if not each.is_dir() and each.name != LEDGER)
+    return bool(Ledger(folder).kind) and not any(left)
 
 
 def _size(folder: Path) -> int:
-    return sum(path.lstat().st_size for path in folder.rglob("*") if not path.is_dir())
+    files = folder.rglob("*") if _is_draft(folder) else Ledger(folder).own_files()
+    return sum(path.lstat().st_size for path in files if not path.is_dir())
 
 
 def _in_bytes(size: int) -> str:
     return tqdm.format_sizeof(size, "B")
 
 
-def _remove(folder: Path) -> None:
-    """Its records go first, so that what a kill leaves does not look finished."""
+def _folders(count: int) -> str:
+    return "1 folder" if count == 1 else f"{count:,} folders"
+
+
+def _remove(folder: Path) -> bool:
+    """Returns whether the folder is gone. After a kill at any moment it does not look finished."""
+    if _is_draft(folder):
+        shutil.rmtree(folder)
+        return True
     for stage, (parent, files) in RESULTS.items():
         if folder.parent == parent:
-            for name in files:
-                (folder / name).unlink(missing_ok=True)
             shutil.rmtree(STAMPS / stage / folder.name, ignore_errors=True)
             (_LOGS / stage / f"{folder.name}.log").unlink(missing_ok=True)
-    shutil.rmtree(folder)
+            remove_own(folder / files[0])
+    remove_abandoned(folder)
+    return Ledger(folder).remove_folder()

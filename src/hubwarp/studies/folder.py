@@ -3,10 +3,12 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from hubwarp.errors import HubwarpError
+from hubwarp.files import keep_aside
+from hubwarp.ledger import FIGURE, TABLE, Ledger
 
 _METADATA = Path(".snakemake")
 _held: set[Path] = set()  # Snakemake reads the workflow again for each use of it as a module.
@@ -47,3 +49,11 @@ def take_folder(on_wait: Callable[[str], object] | None) -> bool:
     _held.add(Path.cwd())
     shutil.rmtree(_METADATA / "locks", ignore_errors=True)  # Those of a killed Snakemake.
     return True
+
+
+def keep_edited(outputs: Iterable[str]) -> None:
+    """Renames the user's own among the tables and figures that Snakemake is about to delete."""
+    for path in map(Path, outputs):
+        if path.suffix != ".stamp":
+            writer = FIGURE if path.suffix in (".png", ".pdf") else TABLE
+            keep_aside(path, Ledger(path.parent), writer)

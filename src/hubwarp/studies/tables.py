@@ -10,7 +10,8 @@ import pandas as pd
 from hubwarp.config.experiment import flatten
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import RUN, SCORES, finished_runs
-from hubwarp.files import is_other_table, new_file
+from hubwarp.files import check_output, keep_aside, new_file, remove_own
+from hubwarp.ledger import TABLE, Ledger
 from hubwarp.progress import log
 from hubwarp.spreadsheet import write_table
 from hubwarp.studies.best import write_best
@@ -27,6 +28,10 @@ def summarize(
     Each row gives a `run_dir` and the cells that lead that run's rows. With the top-level keys
     that the runs' config has `shared` among them, it writes `best.yaml` too.
     """
+    for name in ("summary.csv", "epochs.csv", "scores.md", "scores.tex"):
+        check_output(out / name, TABLE)
+    if shared is not None:
+        check_output(out / "best.yaml", TABLE)
     summary, curves = [], []
     for row in rows:
         if missing := [key for key in (*LEADING, "run_dir") if key not in row]:
@@ -44,7 +49,7 @@ def summarize(
         write_best(runs, shared, out / "best.yaml")
     means = means_of(runs)
     for name, text in (("scores.md", as_markdown(means)), ("scores.tex", as_latex(means))):
-        with new_file(out / name) as draft:
+        with new_file(out / name, TABLE) as draft:
             draft.write_text(text, encoding="utf-8")
 
 
@@ -58,14 +63,16 @@ def _write_diagnostics(runs: Sequence[Row], out: Path) -> None:
             if len(table := pd.DataFrame(leading | columns)):
                 tables[name].append(table.assign(run_dir=run["run_dir"]))
     for earlier in (out / "diagnostics").glob("*.csv"):
-        if not is_other_table(earlier, "dataset,metric,"):
-            earlier.unlink()
+        remove_own(earlier, TABLE)
     for name, parts in tables.items():
-        _write(pd.concat(parts), out / "diagnostics" / f"{name}.csv")
+        path = out / "diagnostics" / f"{name}.csv"
+        keep_aside(path, Ledger(path.parent), TABLE)
+        _write(pd.concat(parts), path)
 
 
 def list_runs(runs_dir: Path, out: Path) -> None:
     """Writes a row for every finished run, of whatever config, with all its settings."""
+    check_output(out, TABLE)
     rows = []
     for run_dir in finished_runs(runs_dir):
         run = RUN.read(run_dir)

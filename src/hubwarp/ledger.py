@@ -1,0 +1,260 @@
+"""Telling the files that hubwarp wrote from a user's, by a ledger in their folder.
+
+The ledger is the hidden file `.hubwarp`. Its first line is the format of the folder if that is a
+run, a store or the like, and is empty in a user's folder. Each further line is a JSON object that
+describes a file as hubwarp wrote it. A line is appended before its file appears, so a kill at any
+moment leaves no file that the ledger does not know. docs/formats.md describes the format.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from hubwarp import released
+
+LEDGER = ".hubwarp"
+STAGE = "stage"
+"""The writer of the files that make up a run, a store or another of hubwarp's own folders."""
+TABLE, FIGURE, LOG, PREDICTIONS, DATASET = "table", "figure", "log", "predictions", "dataset"
+"""The other writers, whose files may lie in any folder."""
+
+_VERSION = 2
+_PIECE_BYTES, _HASHING_THREADS = 4 * 2**20, 8
+_DATED_ABOVE_BYTES = 64 * 2**20
+"""A larger file is not read again while it has the size and the time that were recorded."""
+
+# These are known by their names alone: drafts, locks, caches, and what other libraries write.
+_UNRECORDED = {
+    "hubwarp-run": (
+        *("tensorboard", "tensorboard/events.out.tfevents.*"),
+        *("model_source/*__pycache__", "model_source/*__pycache__/*.pyc"),
+    ),
+    "hubwarp-graph": (
+        *("features-fp16.npy", "features-bf16.npy", ".converting", ".summing"),
+        *("sums-mean", "sums-sum", "sums-gcn"),
+    ),
+}
+_DRAFTS = (".*.partial", "*/.*.partial")
+_HASH_MEMORY = ".hashes.json"
+
+
+class Entry(NamedTuple):
+    """A file as hubwarp wrote it."""
+
+    name: str
+    """The file's path within the ledger's folder."""
+    writer: str | None
+    """What wrote the file. Nothing else replaces it. An earlier release did not say."""
+    size: int | None = None
+    modified: int | None = None
+    content: str | None = None
+    """A hash of the bytes. A file that may still grow has none, and counts whatever it holds."""
+
+
+class Ledger:
+    """What hubwarp has written in one folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._path = folder, folder / LEDGER
+        self.exists = self._path.is_file() and not self._path.is_symlink()
+        text = self._path.read_text("utf-8", "replace") if self.exists else ""
+        self.kind, *lines = text.split("\n")
+        """The folder's format, which is empty for a user's folder."""
+        self._record = ""
+        self._entries: dict[str, list[Entry]] = defaultdict(list)
+        self._unsaved: list[Entry] = []
+        if not lines:
+            names = released.files_in(folder, self.kind)
+            self._unsaved = [Entry(name, STAGE if self.kind else None) for name in names]
+        for entry in self._unsaved:
+            self._entries[entry.name].append(entry)
+        for line in lines:
+            with suppress(ValueError, TypeError):  # A full disk may have cut the line short.
+                self._read(**json.loads(line))
+
+    @classmethod
+    def of(cls, path: Path, writer: str) -> Self:
+        """The ledger that lists this file. A stage's files may lie in subfolders of its own."""
+        if writer == STAGE:
+            for folder in path.absolute().parents:
+                if os.path.lexists(folder / LEDGER):
+                    if (ledger := cls(folder)).is_unfinished:
+                        return ledger
+                    break
+        return cls(path.parent)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether a stage has begun this folder, and has yet to write its record."""
+        return bool(self._record) and not (self.folder / self._record).exists()
+
+    def begin(self, kind: str, record: str) -> None:
+        """Makes this a folder of that format, which is finished once it holds the file `record`."""
+        entries = [
+            entry
+            for name, listed in self._entries.items()
+            if os.path.lexists(self.folder / name)
+            for entry in listed
+        ]
+        header = json.dumps({"version": _VERSION, "record": record})
+        if self.exists:
+            draft = self._path.with_name(f".{LEDGER}.partial")
+            draft.unlink(missing_ok=True)
+            draft.write_text(f"{kind}\n{header}{_lines(entries)}", "utf-8")
+            draft.replace(self._path)
+        else:  # A draft would make the folder look like a user's after a kill.
+            with self._path.open("x", encoding="utf-8") as file:
+                file.write(f"{kind}\n{header}")
+        self.exists, self.kind, self._record, self._unsaved = True, kind, record, []
+
+    def owns(self, path: Path, writer: str) -> bool:
+        """Whether that writer wrote this file, and nobody has changed it since."""
+        if path.is_symlink() or not path.is_file():
+            return False
+        name = self._name(path)
+        if writer == STAGE and self._is_unrecorded(name):
+            return True
+        entries = [each for each in self._entries.get(name, ()) if each.writer in (writer, None)]
+        if entries and entries[-1].content is None:
+            return True
+        status = path.stat()
+        entries = [each for each in entries if each.size == status.st_size]
+        is_dated = any(each.modified == status.st_mtime_ns for each in entries)
+        if is_dated and status.st_size > _DATED_ABOVE_BYTES:
+            return True
+        return bool(entries) and _content_hash(path) in {each.content for each in entries}
+
+    def writer_of(self, path: Path) -> str | None:
+        """What last wrote a file of this name, whether or not the file has changed since."""
+        entries = self._entries.get(self._name(path))
+        return entries[-1].writer if entries else None
+
+    def add(self, path: Path, writer: str, content: Path | None) -> None:
+        """Lists `path` with the bytes of the file `content`, or else as a file that may grow."""
+        name = self._name(path)
+        entry = _described(name, writer, content) if content else Entry(name, writer)
+        if self._entries[name][-1:] != [entry]:
+            self._append([entry])
+
+    def add_all(self, other: "Ledger") -> None:
+        """Lists the files of a draft that is about to be moved into this folder."""
+        self._append([listed[-1] for listed in other._entries.values()])  # noqa: SLF001
+
+    def settle(self) -> None:
+        """Records the bytes of the stage's files that could grow until now."""
+        for name, entries in list(self._entries.items()):
+            path, last = self.folder / name, entries[-1]
+            if last.content is None and last.writer == STAGE and self.owns(path, STAGE):
+                self.add(path, STAGE, path)
+
+    def own_files(self) -> Iterator[Path]:
+        """The stage's files, with those in the folders of a store's sums."""
+        for path in self._walk(self.folder):
+            if path.is_dir() and not path.is_symlink():
+                if self._is_nested(path):
+                    yield from Ledger(path).own_files()
+            elif self.owns(path, STAGE):
+                yield path
+
+    def remove_own(self, keep: Collection[str] = ()) -> None:
+        """Deletes the stage's files but those named, and the subfolders that only held them."""
+        self._append([])  # After a kill, nothing else would tell of a release's emptied subfolders.
+        own_folders = {str(parent) for name in self._entries for parent in Path(name).parents}
+        for path in list(self._walk(self.folder)):
+            name = self._name(path)
+            if name in keep:
+                continue
+            if self.owns(path, STAGE):
+                path.unlink()
+            elif path.match(_DRAFTS[0]) and path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            elif self._is_nested(path):
+                Ledger(path).remove_folder()
+            elif name in own_folders or self._is_unrecorded(name):
+                with suppress(OSError):  # It holds a user's files, or is one.
+                    path.rmdir()
+
+    def remove_folder(self) -> bool:
+        """Deletes the stage's files, then the folder if it holds no more. Returns whether it did.
+
+        The ledger goes last, so a kill leaves a folder that is either known or empty.
+        """
+        self.remove_own()
+        if any(each.name != LEDGER for each in self.folder.iterdir()):
+            return False
+        self._path.unlink(missing_ok=True)
+        self.folder.rmdir()
+        return True
+
+    def _read(self, version: int = 0, record: str = "", **fields: object) -> None:
+        if version:
+            self._record = str(record)
+        else:
+            entry = Entry(**fields)  # type: ignore[arg-type]
+            self._entries[str(entry.name)].append(entry)
+
+    def _append(self, entries: list[Entry]) -> None:
+        if not (entries or self._unsaved):
+            return
+        # Another person's folder could link this name to any file of the user's.
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+        with os.fdopen(os.open(self._path, flags, 0o666), "w", encoding="utf-8") as file:
+            with suppress(OSError):  # Some network file systems have no locks.
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if os.fstat(file.fileno()).st_size <= len(self.kind):  # No other job has begun it.
+                file.write("\n" + json.dumps({"version": _VERSION}) + _lines(self._unsaved))
+            file.write(_lines(entries))
+        self.exists, self._unsaved = True, []
+        for entry in entries:
+            self._entries[entry.name].append(entry)
+
+    def _walk(self, folder: Path) -> Iterator[Path]:
+        """A folder's entries before the folder itself, without links' or other ledgers' files."""
+        for path in sorted(folder.iterdir()):
+            if path.is_dir() and not path.is_symlink() and not Ledger(path).kind:
+                yield from self._walk(path)
+            if path.name != LEDGER:
+                yield path
+
+    def _is_nested(self, path: Path) -> bool:
+        if path.is_symlink() or not (path / LEDGER).is_file():
+            return False
+        return self._is_unrecorded(self._name(path))
+
+    def _is_unrecorded(self, name: str) -> bool:
+        patterns = (*_DRAFTS, _HASH_MEMORY, *_UNRECORDED.get(self.kind, ()))
+        return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+    def _name(self, path: Path) -> str:
+        return str(path.absolute().relative_to(self.folder.absolute()))
+
+
+def _lines(entries: Iterable[Entry]) -> str:
+    """Each line starts with its line break, so that one which was cut short spoils no other."""
+    return "".join("\n" + json.dumps(entry._asdict()) for entry in entries)
+
+
+def _described(name: str, writer: str, content: Path) -> Entry:
+    status = content.stat()
+    return Entry(name, writer, status.st_size, status.st_mtime_ns, _content_hash(content))
+
+
+def _content_hash(path: Path) -> str:
+    """Threads read the file in pieces, since a store's arrays can take many gigabytes."""
+    with path.open("rb") as file, ThreadPoolExecutor(_HASHING_THREADS) as pool:
+
+        def hash_piece(start: int) -> bytes:
+            return hashlib.sha256(os.pread(file.fileno(), _PIECE_BYTES, start)).digest()
+
+        starts = range(0, path.stat().st_size, _PIECE_BYTES)
+        hashes = pool.map(hash_piece, starts) if len(starts) > 1 else map(hash_piece, starts)
+        return hashlib.sha256(b"".join(hashes)).hexdigest()
