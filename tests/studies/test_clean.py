@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from hubwarp.cli import app
 from hubwarp.evaluation.records import RUN, find_store
-from hubwarp.files import empty_folder, new_file
+from hubwarp.files import empty_folder, new_file, sha256
 from hubwarp.graph.reorder import reorder
 from hubwarp.partition.stage import partition
 from hubwarp.progress import log
@@ -77,7 +77,9 @@ def test_the_runs_that_a_kept_run_started_from_stay_with_their_stores():
     for run, start in itertools.pairwise(chain):
         record = json.loads((run / "run.json").read_text())
         record["settings"]["train"]["init_from"] = str(start)
+        record["own_code"]["train.init_from"] = sha256(start / "model.pt")
         (run / "run.json").write_text(json.dumps(record))
+    chain[-1] = chain[-1].rename(f"{chain[-1]}.replaced-1")
     assert runs_left() > named | set(chain)
     clean()
     assert runs_left() == named | set(chain) and all(map(find_store, chain))

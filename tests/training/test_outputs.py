@@ -176,7 +176,8 @@ def test_stages_that_run_again_keep_a_users_files_in_their_folders(make_job, mon
 
 def run_hubwarp(prelude, *words):
     code = f"{prelude}\nfrom hubwarp.cli import main\nmain()"
-    command = [sys.executable, "-c", code, *map(str, words)]
+    # Without -B, a limit on the size of files would leave Python's cached bytecode cut short.
+    command = [sys.executable, "-B", "-c", code, *map(str, words)]
     return subprocess.run(command, capture_output=True, text=True)
 
 

@@ -11,13 +11,13 @@ from tqdm import tqdm
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import RUN, find_store
-from hubwarp.files import is_bare, remove_own, user_path
+from hubwarp.files import is_bare, remove_own, sha256, user_path
 from hubwarp.ledger import LEDGER, Ledger
 from hubwarp.scratch import remove_abandoned
 from hubwarp.studies.plan import RUNS, Plan
 from hubwarp.studies.reruns import Reruns
 from hubwarp.studies.stamps import RESULTS, STAMPS, result_of
-from hubwarp.versions import next_version
+from hubwarp.versions import next_version, replaced_versions
 
 _LOGS = Path("results/_logs")
 # `runs.csv` is not among them: it lists whatever is there, so it would spare every run.
@@ -94,9 +94,21 @@ def _with_sources(runs: Iterable[Path]) -> set[Path]:
         if run not in found:
             found.add(run)
             with suppress(HubwarpError):
-                if start := RUN.read(run).settings["train"].get("init_from"):
-                    waiting.append(user_path(start))
+                waiting += _started_from(run)
     return found | {store.resolve() for store in map(find_store, found) if store}
+
+
+def _started_from(run: Path) -> Iterator[Path]:
+    """The run that `train.init_from` named, and any replaced version that has those weights."""
+    record = RUN.read(run)
+    if not (start := record.settings["train"].get("init_from")):
+        return
+    for folder in (user_path(start), run.parent / Path(start).name):  # It may have been moved.
+        yield folder
+        for version in replaced_versions(folder):
+            weights = version / "model.pt"
+            if weights.is_file() and sha256(weights) == record.own_code.get("train.init_from"):
+                yield version
 
 
 def _is_draft(folder: Path) -> bool:
