@@ -17,10 +17,11 @@ from hubwarp.graph.reorder import reorder
 from hubwarp.partition.stage import partition
 from hubwarp.progress import log
 from hubwarp.studies.tables import summarize
-from release.observe import FIXTURES, expected
+from release.observe import Release
 from workflow.project import SHOP
 
-RUNS = {name: Path(run["folder"]) for name, run in expected("runs").items()}
+RELEASE = Release("b4c0496")
+RUNS = {name: Path(run["folder"]) for name, run in RELEASE.expected("runs").items()}
 
 
 class Killed(BaseException):
@@ -29,7 +30,7 @@ class Killed(BaseException):
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
-    shutil.copytree(FIXTURES, tmp_path / "project")
+    shutil.copytree(RELEASE.folder, tmp_path / "project")
     monkeypatch.chdir(tmp_path / "project")
     monkeypatch.setattr(log, "handlers", [])
     Path("shop.yaml").write_text(SHOP)  # It plans none of the runs that are there.
@@ -114,7 +115,7 @@ def test_after_a_kill_at_any_deletion_the_stages_and_clean_go_on(monkeypatch):
     clean()
     parts = Path("results/_stages/partition/unused")
     for step in itertools.count():
-        shutil.copytree(FIXTURES / RUNS["own"], RUNS["own"])
+        shutil.copytree(RELEASE.folder / RUNS["own"], RUNS["own"])
         partition(Path(store), parts, 1, 2, "auto")
         with monkeypatch.context() as patch:
             kill_at_deletion(step, patch)
