@@ -4,11 +4,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.csr import Csr
+from hubwarp.graph.negatives import NegativeSampler, PairSet
 from hubwarp.graph.store import HELD_OUT, GraphStore
-
-_MOST_DRAWS = 64
 
 
 class Candidates:
@@ -31,7 +29,9 @@ class KnownLinks:
     """The links of each split, for looking up. An undirected link leads both ways."""
 
     def __init__(self, store: GraphStore) -> None:
-        self._store, self.by_source = store, cache(self._by_source)
+        self._store = store
+        self.by_source = cache(self._by_source)
+        self.negatives = cache(self._negatives)
 
     def _by_source(self, split: str) -> Csr:
         """Row u lists the targets of u's links."""
@@ -43,38 +43,49 @@ class KnownLinks:
             pairs = np.concatenate([pairs, pairs[:, ::-1]])
         return Csr.of_edges(pairs[:, 1], pairs[:, 0], store.meta.nodes)
 
+    def sources_in(self, split: str) -> np.ndarray:
+        """Returns the sorted ids of the sources that have links in the split."""
+        return np.flatnonzero(self.by_source(split).in_degree())
+
     def joins(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Whether any split has a link between each two nodes, in either direction."""
-        found = self._held_out.find(np.maximum(first, second), np.minimum(first, second)) >= 0
+        found = self._held_out.contains(first, second)
         found |= self._store.csr.find(second, first) >= 0
         if self._store.meta.directed:
             found |= self._store.csr.find(first, second) >= 0
         return found
 
-    def negatives(self, split: str, each: int) -> np.ndarray:
-        """The store's own; or `each` for every link in turn, with its source. A loop is none.
+    def _negatives(self, split: str, each: int) -> np.ndarray:
+        """Returns the store's own negatives, or `each` for every link in turn, with its source.
 
-        They follow from the store alone, so all of its runs are scored on the same.
+        A loop fills the place of a negative for which no candidate is left. The negatives follow
+        from the store alone, so all of its runs are scored on the same.
         """
-        store, candidates = self._store, Candidates(self._store)
+        store = self._store
         if len(given := store.links[f"{split}_negatives"]):
             return given
-        rng = np.random.default_rng(HELD_OUT.index(split))
-        pairs = np.repeat(store.links[split][:, [0, 0]], each, axis=0)
-        for block in row_blocks(len(pairs), 64):
-            pending = np.arange(block.start, block.stop)
-            for _ in range(_MOST_DRAWS):  # A source may be linked with every candidate.
-                drawn = candidates.draw(sources := pairs[pending, 0], rng)
-                free = ~self.joins(sources, drawn)
-                pairs[pending[free], 1] = drawn[free]
-                if len(pending := pending[~free]) == 0:
-                    break
-        return pairs
+        other = self.negatives("valid", each) if split == "test" else store.links["test_negatives"]
+        sampler = NegativeSampler(
+            Candidates(store), self.joins, PairSet(other, store.meta.nodes), split, each
+        )
+        sources = store.links[split][:, 0]
+        return sampler.draw(sources, self._is_crowded(each)[sources])
+
+    def _is_crowded(self, each: int) -> np.ndarray:
+        """Marks the nodes whose validation negatives could take about half of their non-links."""
+        store = self._store
+        linked = store.csr.in_degree()
+        if store.meta.directed:
+            linked = linked + store.csr.out_degree()
+        for split in HELD_OUT:
+            linked = linked + np.bincount(store.links[split].ravel(), minlength=len(linked))
+        validated = np.bincount(store.links["valid"][:, 0], minlength=len(linked))
+        return len(Candidates(store).nodes) - linked <= 2 * each * (validated + 1)
 
     @cached_property
-    def _held_out(self) -> Csr:
+    def _held_out(self) -> PairSet:
         pairs = np.concatenate([self._store.links[split] for split in HELD_OUT])
-        return Csr.of_edges(pairs.max(axis=1), pairs.min(axis=1), self._store.meta.nodes)
+        return PairSet(pairs, self._store.meta.nodes)
 
 
 def negatives_of_each(links: np.ndarray, negatives: np.ndarray) -> int:
