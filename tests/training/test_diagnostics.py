@@ -16,6 +16,7 @@ from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log
 from hubwarp.studies.tables import summarize
 from hubwarp.tasks import diagnostics
+from hubwarp.tasks.metrics import score
 from hubwarp.training import watching
 from links.graphs import link_store
 from support import random_arrays, reordered_store, save_npz, synthetic_store, train
@@ -52,6 +53,32 @@ def test_classes(make_job, store_dir):
     for row in tables["by_degree"].itertuples():
         own = right[(row.least_degree <= degree) & (degree <= row.most_degree)]
         assert (row.count, row.score) == pytest.approx((len(own), own.mean()))
+
+
+@pytest.mark.parametrize(
+    ("degrees", "ranges"),
+    [
+        (
+            [0] * 50 + [3, 9, 20] * 4 + [70] * 7 + [300] * 5,
+            [(0, 0, 50), (2, 31, 12), (64, 511, 12)],
+        ),
+        ([1] * 10 + [2] * 10 + [900], [(1, 1, 10), (2, 1023, 11)]),
+        ([0, 5], [(0, 7, 2)]),
+    ],
+)
+def test_small_ranges_of_degrees_are_merged(degrees, ranges):
+    degree = np.array(degrees)
+    found = pd.DataFrame(diagnostics.by_degree(degree, lambda rows: degree[rows].mean()))
+    assert list(found.iloc[:, :3].itertuples(index=False, name=None)) == ranges
+    assert found["score"] @ found["count"] == pytest.approx(degree.sum())
+
+
+def test_a_range_of_degrees_with_one_class_is_merged():
+    degree = np.repeat([1, 2, 4], 20)
+    labels = np.r_[[0] * 20, [0, 1] * 10, [1] * 20]
+    logits = np.eye(2)[labels]
+    found = diagnostics.by_degree(degree, lambda rows: score("roc_auc", labels[rows], logits[rows]))
+    assert found == {"least_degree": [1], "most_degree": [7], "count": [60], "score": [1]}
 
 
 def test_a_curve_has_scikit_learns_points_even_with_ties():

@@ -55,11 +55,29 @@ def calibration(chance: np.ndarray, happened: np.ndarray) -> Table:
 
 
 def by_degree(degree: np.ndarray, score: Callable[[np.ndarray], float]) -> Table:
-    """The `score` of the rows in each range of degrees: 0, 1, 2 to 3, 4 to 7 and so on."""
-    bins, rows = np.frexp(degree)[1], []
-    for number in np.unique(bins).tolist():
-        if len(chosen := np.flatnonzero(bins == number)) >= _FEWEST_IN_A_BIN:
-            with suppress(HubwarpError):  # Such as a range with a single class.
-                rows.append((2**number // 2, 2**number - 1, len(chosen), score(chosen)))
+    """Returns the `score` of the rows in each range of degrees: 0, 1, 2 to 3, 4 to 7 and so on.
+
+    A range with too few rows, or without a score, is merged with the next one. What is left at the
+    end is merged with the last range, so every row is counted.
+    """
+
+    def scored(least: int, most: int, fewest: int) -> list[tuple[int, int, int, float]]:
+        chosen = np.flatnonzero((least <= degree) & (degree <= most))
+        if len(chosen) >= fewest:
+            with suppress(HubwarpError):  # ROC-AUC has no value on a single class, for example.
+                return [(least, most, len(chosen), score(chosen))]
+        return []
+
+    rows: list[tuple[int, int, int, float]] = []
+    least = None
+    for exponent in np.unique(np.frexp(degree)[1]).tolist():
+        if least is None:
+            least = 2**exponent // 2
+        most = 2**exponent - 1
+        if found := scored(least, most, _FEWEST_IN_A_BIN):
+            rows += found
+            least = None
+    if least is not None:
+        rows += scored(rows.pop()[0] if rows else least, most, 1)
     names = ("least_degree", "most_degree", "count", "score")
     return {name: [row[index] for row in rows] for index, name in enumerate(names)}
