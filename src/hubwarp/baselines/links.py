@@ -1,69 +1,71 @@
-"""Baselines for links: rules that need no training."""
+"""Baselines for links: rules that need no training, scored on all held-out links."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import scipy.sparse
 import torch
+from sklearn.preprocessing import normalize
 from torch import Tensor
 
+from hubwarp.baselines import columns
+from hubwarp.baselines.adamic_adar import AdamicAdar
+from hubwarp.baselines.rules import ByTarget, Queries, Rule
 from hubwarp.baselines.scores import Scores
-from hubwarp.graph.arrays import uneven_blocks
-from hubwarp.graph.csr import offsets
+from hubwarp.graph.arrays import BLOCK_BYTES, row_blocks
 from hubwarp.graph.store import HELD_OUT, GraphStore
 from hubwarp.tasks.links import Links
-from hubwarp.tasks.scorers import Scorer
-
-_BLOCK_BYTES = 32 * 2**20
 
 
-def link_scores(store: GraphStore, task: Links, most_sources: int) -> Iterator[Scores]:
-    """The two sides of a bipartite graph have no common neighbours, so it gets no Adamic-Adar."""
-    scorers: dict[str, Scorer] = {
-        "constant": ByTarget(np.zeros(store.meta.nodes)),
-        "popularity": ByTarget(store.csr.in_degree()),
-    }
-    if store.sides is None:
-        scorers["Adamic-Adar"] = AdamicAdar(store)
-    for name, scorer in scorers.items():
-        yield Scores(name, *(task.score_by(split, scorer, most_sources) for split in HELD_OUT))
+def link_scores(store: GraphStore, task: Links) -> Iterator[Scores]:
+    """Scores each baseline. On a weighted graph, validation chooses whether it reads the weights.
+
+    The two sides of a bipartite graph share neither neighbours nor features.
+    """
+    csr = store.csr
+    best = partial(_best, store, task)
+    yield best("constant", [ByTarget(np.zeros(store.meta.nodes))])
+    popularity = [csr.in_degree(), csr.in_weight()] if store.meta.weighted else [csr.in_degree()]
+    yield best("popularity", [ByTarget(each) for each in popularity])
+    if store.sides is not None:
+        return
+    weightings = (False, True) if store.meta.weighted else (False,)
+    yield best("Adamic-Adar", [AdamicAdar(store, weighted=each) for each in weightings])
+    if not store.meta.structural:
+        scorer = FeatureSimilarity(store)
+        yield Scores("feature similarity", *(task.score_by(split, scorer) for split in HELD_OUT))
 
 
-class ByTarget:
-    """A `Scorer` that gives each target a score of its own, whatever the source."""
+def _best(store: GraphStore, task: Links, name: str, rules: Sequence[Rule]) -> Scores:
+    def score(split: str, rule: Rule) -> float:
+        if not task.ranks_all:
+            return task.score_pairs(split, rule.pairs)
+        standings = rule.standings(Queries.of(store, task.known, split))
+        return float(task.source_scores(standings).mean())
 
-    block_bytes = _BLOCK_BYTES
-
-    def __init__(self, scores: np.ndarray) -> None:
-        self._scores = scores.astype(np.float32)
-
-    def pairs(self, pairs: np.ndarray) -> np.ndarray:
-        return self._scores[pairs[:, 1]]
-
-    def against(self, targets: np.ndarray) -> Callable[[np.ndarray], Tensor]:
-        row = torch.from_numpy(self._scores[targets])
-        return lambda sources: row.repeat(len(sources), 1)
+    valid = [score("valid", rule) for rule in rules]
+    return Scores(name, max(valid), score("test", rules[valid.index(max(valid))]))
 
 
-class AdamicAdar:
-    """A `Scorer`: the sum over the common neighbours of 1 / log(degree), ignoring direction."""
+class FeatureSimilarity:
+    """A `Scorer`: the cosine of the angle between two nodes' features."""
 
-    block_bytes = _BLOCK_BYTES
+    block_bytes = BLOCK_BYTES
 
     def __init__(self, store: GraphStore) -> None:
-        linked = store.csr.adjacency()
-        linked.data[:] = 1
-        self._linked = linked.maximum(linked.T).tocsr() if store.meta.directed else linked
-        self._degree = np.diff(self._linked.indptr)
-        self._weights = 1 / np.log(self._degree.clip(min=2))
+        self._rows = normalize(columns.features(store, np.arange(store.meta.nodes)), copy=False)
 
     def pairs(self, pairs: np.ndarray) -> np.ndarray:
         scores = np.empty(len(pairs), np.float32)
-        for block in uneven_blocks(offsets(self._degree[pairs].sum(axis=1)), 16):
-            sources, targets = (self._linked[ends] for ends in pairs[block].T)
-            scores[block] = sources.multiply(targets) @ self._weights
+        for block in row_blocks(len(pairs), 8 * self._rows.size // self._rows.shape[0]):
+            sources, targets = (self._rows[ends] for ends in pairs[block].T)
+            scores[block] = (sources * targets).sum(axis=1)
         return scores
 
     def against(self, targets: np.ndarray) -> Callable[[np.ndarray], Tensor]:
-        reached = (scipy.sparse.diags_array(self._weights) @ self._linked[targets].T).tocsr()
-        return lambda sources: torch.from_numpy((self._linked[sources] @ reached).toarray()).float()
+        transposed = self._rows[targets].T
+        if not scipy.sparse.issparse(transposed):
+            return lambda sources: torch.from_numpy(self._rows[sources] @ transposed)
+        transposed = transposed.tocsr()
+        return lambda sources: torch.from_numpy((self._rows[sources] @ transposed).toarray())

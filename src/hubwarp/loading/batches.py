@@ -11,7 +11,7 @@ from hubwarp.runtime.job import Job, parts_needed
 from hubwarp.runtime.world import World
 from hubwarp.sampling.capacity import capacity_for, find_capacity
 from hubwarp.sampling.draws import CpuSampler, Sizes
-from hubwarp.sampling.links import TrainingLinks
+from hubwarp.sampling.links import TrainingLinks, links_per_step
 from hubwarp.sampling.steps import Examples, even_shares, shuffled, step_sizes
 
 # No run's seed is this, so a trial never takes a run's own batches.
@@ -37,6 +37,8 @@ class RankBatches:
         if sampler.shuffle == "global":
             counts = even_shares(counts[0], world.size)
         most = max(1, *counts) if sampler.batch_size == "all" else sampler.batch_size
+        if store.meta.links:
+            most = links_per_step(job.settings, store.meta.links.train)
         self._sizes = step_sizes(counts, most, sampler.global_batch_size)[:, : sampler.steps]
         self.batch_size = int(self._sizes.max(initial=0))
         """The most examples that any rank takes in a step."""

@@ -1,6 +1,6 @@
 """Link prediction: which pairs of nodes are joined, beyond those that the graph shows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -9,19 +9,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from hubwarp.config.settings import ATTENTION, Settings
+from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.links import Candidates, KnownLinks, negatives_of_each
-from hubwarp.graph.store import HELD_OUT, SPLITS, GraphStore
+from hubwarp.graph.store import HELD_OUT, GraphStore
 from hubwarp.ops.sparse_rows import take_rows
 from hubwarp.progress import log
-from hubwarp.sampling.links import TrainingLinks
+from hubwarp.sampling.links import TrainingLinks, hides_most, links_per_step
 from hubwarp.tasks import diagnostics, link_metrics
+from hubwarp.tasks.chance import Chance
 from hubwarp.tasks.decoders import new_decoder
 from hubwarp.tasks.diagnostics import Diagnostics
 from hubwarp.tasks.metrics import check_finite
-from hubwarp.tasks.ranking import Ranking, Standings
+from hubwarp.tasks.ranking import LEFT_OUT, Ranking, Standings
 from hubwarp.tasks.scorers import ModelScorer, Scorer, ScoringRoom
 from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
 
@@ -36,21 +37,43 @@ class Links:
     """
 
     def __init__(self, settings: Settings, store: GraphStore, device: torch.device) -> None:
-        self._settings, self._store, self._known = settings, store, KnownLinks(store)
-        model, train, meta = settings.model, settings.train, store.meta
-        self.width = model.width
-        self.metric = Metric.chosen(train, meta)
-        self._kind, _, cut_off = self.metric.name.partition("@")
-        self._cut_off, self.ranks_all = int(cut_off or 0), self._kind in ("recall", "ndcg")
-        self.decoder = new_decoder(model, meta)
-        self._room = ScoringRoom.plan(4 * meta.nodes * self.width, train, device)
+        self._settings = settings
+        self._store = store
+        self.known = KnownLinks(store)
+        self.width = settings.model.width
+        self.decoder = new_decoder(settings.model, store.meta)
+        self._room = ScoringRoom.plan(4 * store.meta.nodes * self.width, settings.train, device)
         self.scoring_bytes = self._room.total_bytes
-        self._negatives, self._ends = cache(self._draw_negatives), cache(self._find_ends)
+        self._ends = cache(self._find_ends)
+        self._chance = Chance(store, self.known, settings.evaluate.negatives or 1)
+
+    @cached_property
+    def metric(self) -> Metric:
+        """The chosen metric, or the store's default if that can tell models apart on its links."""
+        metric = Metric.chosen(self._settings.train, self._store.meta)
+        if self._settings.train.metric == "auto" and self._has_held_out:
+            return self._chance.as_default(metric)
+        return metric
+
+    @property
+    def ranks_all(self) -> bool:
+        """Whether the metric ranks all candidates of a source, and so needs no negatives."""
+        return self.metric.kind in ("recall", "ndcg")
+
+    @property
+    def _has_held_out(self) -> bool:
+        links = self._store.meta.links
+        return bool(links and links.valid)
 
     def check_trainable(self) -> None:
-        meta = self._store.meta
-        if not (meta.links and meta.links.valid):
-            raise HubwarpError(f"{meta.name} has no held-out links; import it with `task: links`")
+        if not self._has_held_out:
+            raise HubwarpError(
+                f"{self._store.meta.name} has no held-out links; import it with `task: links`"
+            )
+        if self.metric.kind == "hits":
+            for split in HELD_OUT:
+                self._negatives(split)  # Without any negatives, no cut-off would help.
+        self._chance.check(self.metric)
 
     def batch(self, seeds: np.ndarray, capacity: int, counters: Sequence[int] = ()) -> TaskBatch:
         targets, ends, hidden = self._training.batch(seeds, capacity, counters)
@@ -88,33 +111,39 @@ class Links:
 
     def ranking(self, scorer: Scorer, without: Sequence[str]) -> Ranking:
         """Of the candidates that these splits do not link a source with."""
-        return Ranking(scorer, Candidates(self._store), list(map(self._known.by_source, without)))
+        return Ranking(scorer, Candidates(self._store), list(map(self.known.by_source, without)))
 
-    def sources_in(self, split: str) -> np.ndarray:
-        """Those that have links in the split."""
-        return np.flatnonzero(self._known.by_source(split).in_degree())
-
-    def score_by(self, split: str, scorer: Scorer, most_sources: int | None = None) -> float:
-        """A metric that ranks all targets does so for a sample of `most_sources`."""
+    def score_by(self, split: str, scorer: Scorer) -> float:
         if self.ranks_all:
-            _, standings = self._standings(split, scorer, self._cut_off, most_sources)
-            return float(standings.scores(self._cut_off, discounted=self._kind == "ndcg").mean())
-        return self._against(*self._scores(split, scorer))
+            sources = self.known.sources_in(split)
+            standings = self._standings(split, scorer, sources, self.metric.cut_off)
+            return float(self.source_scores(standings).mean())
+        return self.score_pairs(split, scorer.pairs)
+
+    def score_pairs(self, split: str, scores_of: Callable[[np.ndarray], np.ndarray]) -> float:
+        """Computes a metric that compares the links with negatives, from the scores of pairs."""
+        return self._against(*self._scores(split, scores_of))
+
+    def source_scores(self, standings: Standings) -> np.ndarray:
+        """Computes each source's value of a metric that ranks all candidates."""
+        return standings.scores(self.metric.cut_off, discounted=self.metric.kind == "ndcg")
 
     def diagnose(self, kept: np.ndarray, thresholds: Thresholds) -> Diagnostics:
         """The degrees are those of the sources, among the training links."""
         scorer, degree = self.scorer(self._ends("test"), kept), self._store.csr.out_degree()
         if self.ranks_all:
-            deepest = max(self._cut_off, _RANKS_SHOWN)
-            sources, standings = self._standings("test", scorer, deepest, _SOURCES_DIAGNOSED)
-            each = standings.scores(self._cut_off, discounted=self._kind == "ndcg")
+            sources = self.known.sources_in("test")
+            sources = sources[diagnostics.some_rows(len(sources), _SOURCES_DIAGNOSED)]
+            deepest = max(self.metric.cut_off, _RANKS_SHOWN)
+            standings = self._standings("test", scorer, sources, deepest)
+            each = self.source_scores(standings)
             ranks = np.arange(1, _RANKS_SHOWN + 1)
             recall = [standings.scores(rank).mean() for rank in ranks.tolist()]
             return {
                 "ranking": diagnostics.table(k=ranks, recall=recall),
                 "by_degree": diagnostics.by_degree(degree[sources], lambda at: each[at].mean()),
             }
-        links, negatives = self._scores("test", scorer)
+        links, negatives = self._scores("test", scorer.pairs)
         rows = diagnostics.some_rows(len(links))
         links, negatives = links[rows], negatives[rows] if negatives.ndim == 2 else negatives
 
@@ -133,26 +162,27 @@ class Links:
         return found
 
     def _standings(
-        self, split: str, scorer: Scorer, cut_off: int, most: int | None = None
-    ) -> tuple[np.ndarray, Standings]:
-        """With the sources that have links in the split, or a sample of `most` of them."""
-        sources, wanted = self.sources_in(split), self._known.by_source(split)
-        sources = sources[diagnostics.some_rows(len(sources), most)] if most else sources
-        ranking = self.ranking(scorer, without=SPLITS[1 : SPLITS.index(split)])
-        return sources, ranking.standings(wanted, sources, cut_off)
+        self, split: str, scorer: Scorer, sources: np.ndarray, cut_off: int
+    ) -> Standings:
+        ranking = self.ranking(scorer, without=LEFT_OUT[split])
+        return ranking.standings(self.known.by_source(split), sources, cut_off)
 
-    def _scores(self, split: str, scorer: Scorer) -> tuple[np.ndarray, np.ndarray]:
+    def _scores(
+        self, split: str, scores_of: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Of the links, and of the negatives: a row for each link, if the metric takes its own."""
         pairs, others = self._store.links[split], self._negatives(split)
-        links, negatives, real = scorer.pairs(pairs), scorer.pairs(others), np.not_equal(*others.T)
-        if self._kind == "mrr" and (each := negatives_of_each(pairs, others)):
+        links, negatives, real = scores_of(pairs), scores_of(others), np.not_equal(*others.T)
+        if self.metric.kind == "mrr" and (each := negatives_of_each(pairs, others)):
             return links, np.where(real, negatives, -np.inf).reshape(-1, each)
         return links, negatives[real]
 
     def _against(self, links: np.ndarray, negatives: np.ndarray) -> float:
-        if self._kind == "hits":
-            return link_metrics.hits(links, negatives, self._cut_off)
-        return (link_metrics.mrr if self._kind == "mrr" else link_metrics.roc_auc)(links, negatives)
+        if self.metric.kind == "hits":
+            return link_metrics.hits(links, negatives, self.metric.cut_off)
+        if self.metric.kind == "mrr":
+            return link_metrics.mrr(links, negatives)
+        return link_metrics.roc_auc(links, negatives)
 
     def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
         return None
@@ -161,7 +191,7 @@ class Links:
         self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
     ) -> Iterator[pa.Table]:
         """The held-out links; and their negatives, for the metrics that pool those."""
-        scorer, pools = self.scorer(nodes, kept), self._kind in ("roc_auc", "hits")
+        scorer, pools = self.scorer(nodes, kept), self.metric.kind in ("roc_auc", "hits")
         for split in HELD_OUT:
             negatives = {0: self._negatives(split)} if pools else {}
             for label, every in {1: self._store.links[split], **negatives}.items():
@@ -172,32 +202,23 @@ class Links:
                     yield table.append_column("label", pa.repeat(label, len(pairs)))
 
     def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
-        sampler, meta = self._settings.sampler, self._store.meta
-        size = sampler.global_batch_size or sampler.batch_size
-        if sampler.hide_links and meta.links and size != "all" and 2 * size > meta.links.train:
+        settings = self._settings
+        assert self._store.meta.links is not None
+        links = self._store.meta.links.train
+        if hides_most(settings, links_per_step(settings, links), links):
             log.warning(
                 "a step hides over half of the %s training links, so it trains on a far thinner "
-                "graph than it is tested on; lower sampler.batch_size",
-                f"{meta.links.train:,}",
-            )
-        if meta.structural and self._settings.model.name in ("sage", "gin", *ATTENTION):
-            log.warning(
-                "the structural features count a step's own links, which this model can learn to "
-                "detect, to no use at the test; take gcn or lightgcn, or give features"
-            )
-        if self._kind == "hits" and len(self._negatives("test")) < self._cut_off:
-            log.warning(
-                "%s is 1 for any model, as the test has only %d negatives; lower its cut-off",
-                *(self.metric.name, len(self._negatives("test"))),
+                "graph than it is tested on; lower the batch size",
+                f"{links:,}",
             )
 
     @cached_property
     def _training(self) -> TrainingLinks:
         return TrainingLinks(self._store, self._settings.sampler)
 
-    def _draw_negatives(self, split: str) -> np.ndarray:
-        usual = _NEGATIVES_FOR_MRR if self._kind == "mrr" else 1
-        pairs = self._known.negatives(split, self._settings.evaluate.negatives or usual)
+    def _negatives(self, split: str) -> np.ndarray:
+        usual = _NEGATIVES_FOR_MRR if self.metric.kind == "mrr" else 1
+        pairs = self.known.negatives(split, self._settings.evaluate.negatives or usual)
         if np.equal(*pairs.T).all():
             raise HubwarpError(
                 f"the {split} split has no negatives, since all pairs that were tried are links; "

@@ -24,6 +24,16 @@ class Metric(NamedTuple):
         return cls(meta.metric if train.metric == "auto" else train.metric)
 
     @property
+    def kind(self) -> str:
+        """The name without a cut-off: `recall` for `recall@20`."""
+        return self.name.partition("@")[0]
+
+    @property
+    def cut_off(self) -> int:
+        """The K of a metric such as `recall@K`, and 0 for any other."""
+        return int(self.name.partition("@")[2] or 0)
+
+    @property
     def higher_is_better(self) -> bool:
         return self.name not in LOWER_IS_BETTER
 
@@ -53,7 +63,10 @@ class Task(Protocol):
     """
 
     width: int
-    metric: Metric
+
+    @property
+    def metric(self) -> Metric:
+        """The score that is reported, and that chooses the best epoch."""
 
     @property
     def decoder(self) -> nn.Module | None:

@@ -1,0 +1,109 @@
+"""The Adamic-Adar index, at a cost that a hub does not make quadratic."""
+
+import numpy as np
+import scipy.sparse
+
+from hubwarp.baselines.rules import Queries, Tally
+from hubwarp.graph.arrays import uneven_blocks
+from hubwarp.graph.csr import Csr, as_ids, offsets
+from hubwarp.graph.store import GraphStore
+from hubwarp.tasks.ranking import Standings
+
+_UNIT = 2**30
+"""The largest term. Terms are whole numbers, so equal sums tie in whatever order they are added."""
+_ENTRY_BYTES = 64
+
+
+class AdamicAdar:
+    """A `Rule`: the sum over the common neighbours of 1 / log(degree), ignoring direction.
+
+    If `weighted`, each term is multiplied by the weight of the source's edge to that neighbour.
+    """
+
+    def __init__(self, store: GraphStore, *, weighted: bool = False) -> None:
+        weights = store.csr.adjacency().astype(np.float64)
+        if not weighted:
+            weights.data[:] = 1
+        if store.meta.directed:
+            weights = weights.maximum(weights.T).tocsr()
+        weights.sort_indices()
+        self._edges = Csr(weights.indptr.astype(np.int64), as_ids(weights.indices))
+        self._degree = self._edges.in_degree()
+        terms = weights.data / np.log(self._degree.clip(min=2))[weights.indices]
+        if terms.any():
+            weights.data = np.ceil(terms / terms.max() * _UNIT)
+        self._terms = weights
+        """Entry [u, z] is what the neighbour z adds to the scores of the source u."""
+
+    def pairs(self, pairs: np.ndarray) -> np.ndarray:
+        """Looks each neighbour of a pair's smaller end up among those of its larger end."""
+        by_degree = np.take_along_axis(pairs, self._degree[pairs].argsort(axis=1), axis=1)
+        smaller, larger = by_degree.T
+        scores = np.empty(len(pairs))
+        for block in uneven_blocks(offsets(self._degree[smaller]), _ENTRY_BYTES):
+            rows, neighbours = self._edges.entries(smaller[block])
+            common = self._edges.find(neighbours, larger[block][rows]) >= 0
+            rows = rows[common]
+            places = self._edges.positions(neighbours[common], pairs[block, 0][rows])
+            scores[block] = np.bincount(rows, self._terms.data[places], block.stop - block.start)
+        return scores
+
+    def standings(self, queries: Queries) -> Standings:
+        """Counts the candidates in groups that have the same hubs, and then corrects the counts.
+
+        A group has one score by way of the hubs. The candidates that a source also reaches by way
+        of other nodes, and those that are left out, are taken from their groups one by one.
+        """
+        is_hub = self._degree > np.sqrt(self._edges.num_edges)
+        linked = self._edges.adjacency()
+        group_of, sizes, of_groups = _grouped(linked[:, is_hub])
+        terms = self._terms[queries.sources]
+        hub_terms = terms[:, is_hub]
+        other_terms = terms[:, ~is_hub]
+        of_others = linked[~is_hub]
+        reach = self._degree.copy()
+        reach[is_hub] = np.diff(of_groups.indptr)
+        entries = linked[queries.sources].astype(np.int64) @ reach + 1
+
+        tallies = []
+        for block in uneven_blocks(offsets(entries), _ENTRY_BYTES):
+            sources = queries.sources[block]
+            rows, targets = queries.wanted[block].nonzero()
+            tally = Tally(rows, self.pairs(np.stack([sources[rows], targets], axis=1)))
+            by_hubs = hub_terms[block] @ of_groups
+            by_hubs.sort_indices()
+            groups = by_hubs.tocoo()
+            tally.add(groups.row, groups.data, sizes[groups.col])
+            unreached = len(group_of) - by_hubs.sign() @ sizes
+            tally.add(np.arange(len(sources)), np.zeros(len(sources)), unreached)
+
+            left_out = queries.left_out[block]
+            rows, targets = left_out.nonzero()
+            tally.add(rows, _values_at(by_hubs, rows, group_of[targets]), -1)
+            by_others = other_terms[block] @ of_others
+            reached = (by_others - by_others.multiply(left_out)).tocoo()
+            shared = _values_at(by_hubs, reached.row, group_of[reached.col])
+            tally.add(reached.row, shared, -1)
+            tally.add(reached.row, shared + reached.data, 1)
+            tallies.append((tally.above, tally.tied))
+        return Standings(np.diff(queries.wanted.indptr), *np.concatenate(tallies, axis=1))
+
+
+def _grouped(
+    hubs_of: scipy.sparse.csr_array,
+) -> tuple[np.ndarray, np.ndarray, scipy.sparse.csr_array]:
+    """Groups the equal rows of a matrix [nodes, hubs], which a 64-bit hash tells apart.
+
+    Returns each node's group, the groups' sizes, and the matrix [hubs, groups].
+    """
+    keys = np.random.default_rng(0).integers(2**64, size=hubs_of.shape[1], dtype=np.uint64)
+    _, firsts, group_of, sizes = np.unique(
+        hubs_of.astype(np.uint64) @ keys, return_index=True, return_inverse=True, return_counts=True
+    )
+    return group_of, sizes, hubs_of[firsts].T.tocsr()
+
+
+def _values_at(matrix: scipy.sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Reads entries of a matrix with sorted rows, each by a binary search."""
+    places = Csr(matrix.indptr.astype(np.int64), as_ids(matrix.indices)).find(columns, rows)
+    return np.append(matrix.data, 0)[places]

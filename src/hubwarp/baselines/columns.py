@@ -1,0 +1,114 @@
+"""The columns from which the baselines of nodes learn: features, neighbour means and degrees."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse
+from sklearn.decomposition import TruncatedSVD
+from sklearn.preprocessing import MaxAbsScaler, StandardScaler
+
+from hubwarp.graph.arrays import uneven_blocks
+from hubwarp.graph.csr import offsets
+from hubwarp.graph.sparse_table import SparseTable
+from hubwarp.graph.store import GraphStore
+
+Rows: TypeAlias = np.ndarray | scipy.sparse.csr_array
+SplitRows: TypeAlias = dict[str, Rows]
+"""The rows of each split's nodes, under the split's name."""
+
+_MOST_SELECTED = 256
+_COMPONENTS = 128
+
+
+def features(store: GraphStore, nodes: np.ndarray) -> Rows:
+    if isinstance(store.features, SparseTable):
+        return store.features.take(nodes).as_scipy()
+    return store.features[nodes].astype(np.float32, copy=False)
+
+
+def degrees(store: GraphStore) -> np.ndarray:
+    """Returns for all nodes the logarithms of their degrees, and of their edges' total weight."""
+    csr = store.csr
+    counts = [csr.in_degree()]
+    if store.meta.directed:
+        counts.append(csr.out_degree())
+    if csr.weights is not None:
+        counts.append(csr.in_weight())
+    return np.log1p(np.stack(counts, axis=1, dtype=np.float32))
+
+
+def averages(store: GraphStore) -> list[scipy.sparse.csr_array]:
+    """Returns matrices that average over each node's neighbours: plainly, and by any weights.
+
+    A baseline gets both, since some networks read the weights and others are not misled by them.
+    """
+    csr = store.csr
+    plain = csr.adjacency()
+    degree = csr.in_degree()
+    plain.data = np.repeat((1 / degree.clip(min=1)).astype(np.float32), degree)
+    if csr.weights is None:
+        return [plain]
+    shares = csr.weights / np.repeat(csr.in_weight().clip(min=np.finfo(np.float32).tiny), degree)
+    return [plain, scipy.sparse.csr_array((shares, plain.indices, plain.indptr), plain.shape)]
+
+
+def neighbour_means(store: GraphStore, average: scipy.sparse.csr_array, nodes: np.ndarray) -> Rows:
+    """Averages the features of all neighbours of each node, a block of edges at a time."""
+    table = store.features
+    row_bytes = table.row_bytes if isinstance(table, SparseTable) else 4 * store.meta.width
+    parts = []
+    for block in uneven_blocks(offsets(store.csr.in_degree_of(nodes)), row_bytes):
+        shares = average[nodes[block]]
+        neighbours, places = np.unique(shares.indices, return_inverse=True)
+        shape = (shares.shape[0], len(neighbours))
+        shares = scipy.sparse.csr_array((shares.data, places, shares.indptr), shape)
+        parts.append(shares @ features(store, neighbours))
+    return scipy.sparse.vstack(parts) if isinstance(table, SparseTable) else np.vstack(parts)
+
+
+def side_by_side(parts: Sequence[Rows]) -> Rows:
+    if any(map(scipy.sparse.issparse, parts)):
+        return scipy.sparse.hstack(list(map(scipy.sparse.csr_array, parts)), "csr")
+    return np.hstack(parts)
+
+
+def scaled(rows: SplitRows) -> SplitRows:
+    """Standardizes dense columns. Sparse ones are only scaled, which keeps them sparse."""
+    scaler = MaxAbsScaler() if scipy.sparse.issparse(rows["train"]) else StandardScaler()
+    scaler.fit(rows["train"])
+    return {split: scaler.transform(each) for split, each in rows.items()}
+
+
+def for_trees(rows: SplitRows, targets: np.ndarray) -> SplitRows:
+    """Returns dense rows, since the trees read no others.
+
+    A dense copy of many sparse columns would cost far more than the network does. In its place
+    come the columns that tell most about the training `targets`, and the leading components of all.
+    """
+    train = rows["train"]
+    if isinstance(train, np.ndarray):
+        return rows
+    if train.shape[1] <= _MOST_SELECTED + _COMPONENTS:
+        return {split: scipy.sparse.csr_array(each).toarray() for split, each in rows.items()}
+    selected = np.argsort(-_relevance(train, targets), kind="stable")[:_MOST_SELECTED]
+    with np.errstate(invalid="ignore", divide="ignore"):  # Constant rows have no variance.
+        components = TruncatedSVD(min(_COMPONENTS, train.shape[0]), random_state=0).fit(train)
+    return {
+        split: np.hstack(
+            [scipy.sparse.csr_array(each)[:, selected].toarray(), components.transform(each)]
+        )
+        for split, each in rows.items()
+    }
+
+
+def _relevance(rows: scipy.sparse.csr_array, targets: np.ndarray) -> np.ndarray:
+    """Returns the targets' variance that each column explains: by its value, square or presence."""
+    centred = np.ma.masked_invalid(targets).anom(axis=0).filled(0)
+    rows = rows.astype(np.float64)
+    explained = []
+    for form in (rows, rows.power(2), abs(rows.sign())):
+        spread = form.power(2).sum(axis=0) - form.sum(axis=0) ** 2 / rows.shape[0]
+        covariance = np.square(form.T @ centred).sum(axis=1)
+        explained.append(covariance / np.where(spread > 0, spread, np.inf))
+    return np.max(explained, axis=0)

@@ -1,0 +1,101 @@
+"""Rules for links, which find a link's rank by counting, without a score for every pair."""
+
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+import scipy.sparse
+
+from hubwarp.graph.links import Candidates, KnownLinks
+from hubwarp.graph.store import GraphStore
+from hubwarp.tasks.ranking import LEFT_OUT, Standings
+
+
+class Queries(NamedTuple):
+    """What a metric that ranks all candidates asks of a held-out split."""
+
+    candidates: np.ndarray
+    sources: np.ndarray
+    wanted: scipy.sparse.csr_array
+    """[sources, nodes]: each source's held-out links."""
+    left_out: scipy.sparse.csr_array
+    """[sources, nodes]: the candidates that are not ranked for a source."""
+
+    @classmethod
+    def of(cls, store: GraphStore, known: KnownLinks, split: str) -> Self:
+        candidates = Candidates(store)
+        sources = known.sources_in(split)
+
+        def matrix(rows: np.ndarray, targets: np.ndarray) -> scipy.sparse.csr_array:
+            entries = (np.ones(len(rows), bool), (rows, targets))
+            return scipy.sparse.csr_array(entries, (len(sources), store.meta.nodes))
+
+        wanted = matrix(*known.by_source(split).entries(sources))
+        entries = [known.by_source(earlier).entries(sources) for earlier in LEFT_OUT[split]]
+        if not candidates.bipartite:
+            entries.append((np.arange(len(sources)), sources))
+        left_out = matrix(*np.concatenate(entries, axis=1)) > wanted
+        return cls(candidates.nodes, sources, wanted, left_out)
+
+
+class Rule(Protocol):
+    """Says how likely links are, without training."""
+
+    def pairs(self, pairs: np.ndarray) -> np.ndarray:
+        """Returns a score for each row of a source and a target."""
+
+    def standings(self, queries: Queries) -> Standings:
+        """Returns where the wanted links rank under those scores."""
+
+
+class Tally:
+    """Counts, for some links, the candidates of the same source that score higher or the same.
+
+    A source is named by its row. NumPy orders complex numbers by their real part first, so a row
+    and a score together make one key.
+    """
+
+    def __init__(self, rows: np.ndarray, scores: np.ndarray) -> None:
+        self._rows = rows
+        self._keys, self._places = np.unique(rows + 1j * scores, return_inverse=True)
+        self.above = np.zeros(len(rows), np.int64)
+        self.tied = np.zeros(len(rows), np.int64)
+
+    def add(self, rows: np.ndarray, scores: np.ndarray, counts: np.ndarray | int) -> None:
+        """Adds groups of candidates with one score each. A negative count takes candidates away."""
+        keys = rows + 1j * scores
+        counts = np.broadcast_to(counts, rows.shape)
+
+        def running_total(bins: np.ndarray, length: int) -> np.ndarray:
+            return np.bincount(bins, counts, length).cumsum().astype(np.int64)
+
+        places = self._keys.searchsorted(keys)
+        equal = self._keys.take(places, mode="clip") == keys
+        not_higher = running_total(places, len(self._keys))[self._places]
+        lower = running_total(places + equal, len(self._keys))[self._places]
+        self.above += running_total(rows, self._rows.max() + 1)[self._rows] - not_higher
+        self.tied += not_higher - lower
+
+
+class ByTarget:
+    """A `Rule` that gives each target a score of its own, so that all sources share one ranking."""
+
+    def __init__(self, scores: np.ndarray) -> None:
+        self._scores = scores.astype(np.float64)
+
+    def pairs(self, pairs: np.ndarray) -> np.ndarray:
+        return self._scores[pairs[:, 1]]
+
+    def standings(self, queries: Queries) -> Standings:
+        rows, targets = queries.wanted.nonzero()
+        own = self._scores[targets]
+        tally = Tally(rows, own)
+        left_rows, left_targets = queries.left_out.nonzero()
+        tally.add(left_rows, self._scores[left_targets], -1)
+        ordered = np.sort(self._scores[queries.candidates])
+        lower = ordered.searchsorted(own)
+        not_higher = ordered.searchsorted(own, "right")
+        return Standings(
+            np.diff(queries.wanted.indptr),
+            tally.above + len(ordered) - not_higher,
+            tally.tied + not_higher - lower,
+        )
