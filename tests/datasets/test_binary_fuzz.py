@@ -208,6 +208,8 @@ def planetoid_reference(folder):
     x[:8], x[test], one_hot[:8], one_hot[test] = allx.toarray(), tx, ally, ty
     edges = [(u, v) for u, others in graph.items() for v in others]
     labels = np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), -1)
+    if ((one_hot == 1).sum(axis=1) > 1).any():
+        labels = np.where(one_hot.any(axis=1, keepdims=True), one_hot, -1)
     return reference(edges, x, labels, (range(len(y)), range(len(y), 8), test))
 
 
@@ -216,6 +218,14 @@ def test_planetoid_files_of_every_protocol(tmp_path, protocol):
     source = write_planetoid(tmp_path, planetoid_parts(), protocol)
     store = import_source(tmp_path, **source, directed=True)
     assert content_of(store) == planetoid_reference(tmp_path)
+
+
+def test_a_planetoid_node_keeps_all_its_labels(tmp_path):
+    marks = np.eye(3, dtype=int)[ARRAYS["y"]]
+    marks[2] = [1, 0, 1]
+    parts = planetoid_parts() | {"y": marks[:4], "ally": marks[:8]}
+    store = import_source(tmp_path, **write_planetoid(tmp_path, parts))
+    assert np.array_equal(store.labels[[*range(8), 11, 8, 10, 9]], marks)
 
 
 def test_damaged_planetoid_bytes(tmp_path):

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from hubwarp.datasets.filler import limit_filler
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import BLOCK_BYTES
 
@@ -27,7 +28,7 @@ def csv_blocks(
 ) -> Iterator[np.ndarray]:
     """Blocks of rows, in float64. `gaps` says what may be empty, and is then NaN."""
     lines = 0
-    for text in _whole_lines(path, name):
+    for text in limit_filler(_whole_lines(path, name), lambda line: not line.strip(), name):
         if columns is None and (first := re.search(rb"\S[^\r\n]*", text)):
             columns = first[0].count(b",") + 1
         block = _parsed(text, columns or 1, gaps)

@@ -10,8 +10,8 @@ import scipy.sparse
 from hubwarp.datasets.layout import PLANETOID_PARTS
 from hubwarp.datasets.pickles import load_pickle
 from hubwarp.datasets.raw import RawGraph, checked_nodes
+from hubwarp.datasets.tables.text import text_blocks
 from hubwarp.errors import HubwarpError
-from hubwarp.progress import log
 
 _VALID_NODES = 500
 
@@ -43,7 +43,7 @@ def _is_neighbour_list(entry: tuple[Any, Any]) -> bool:
 
 def _read_index(path: Path) -> np.ndarray:
     nodes = []
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").split("\n"), 1):
+    for number, line in enumerate("".join(text_blocks(path, None)).split("\n"), 1):
         for word in line.split():
             if not (word.isascii() and word.isdigit() and len(word) < 11):
                 raise HubwarpError(
@@ -72,7 +72,8 @@ def read_planetoid(files: Mapping[str, Path]) -> RawGraph:
 
     row_of = np.full(num_nodes, known + tested)  # One more row, which is empty.
     row_of[np.concatenate([np.arange(known), test])] = np.arange(known + tested)
-    labels = np.concatenate([_classes(ally), _classes(ty), [-1]])[row_of]
+    marks = scipy.sparse.vstack([ally, ty, scipy.sparse.csr_array((1, ty.shape[1]))], "csr")
+    labels = _labels(marks)[row_of]
     pairs = [(source, target) for source, targets in graph.items() for target in targets]
     splits = {
         "train": np.arange(trained),
@@ -84,10 +85,11 @@ def read_planetoid(files: Mapping[str, Path]) -> RawGraph:
     return RawGraph([np.array(pairs).reshape(-1, 2).T], [rows], width, labels, splits)
 
 
-def _classes(one_hot: scipy.sparse.csr_array) -> np.ndarray:
-    if not np.isfinite(one_hot.data).all():
+def _labels(marks: scipy.sparse.csr_array) -> np.ndarray:
+    """Each node's class, or a column for each label if any node is marked with several."""
+    if not np.isfinite(marks.data).all():
         raise HubwarpError("a label in ally or ty is not finite; mark each node's class with a 1")
-    marks = np.ravel((one_hot != 0).sum(axis=1))
-    if several := np.count_nonzero(marks > 1):
-        log.warning("%d nodes have several labels, and keep only the first largest", several)
-    return np.where(marks > 0, np.ravel(one_hot.argmax(axis=1)), -1)
+    labelled = np.ravel((marks != 0).sum(axis=1)) > 0
+    if (marks == 1).sum(axis=1).max() > 1:
+        return np.where(labelled[:, None], marks.toarray(), np.nan)
+    return np.where(labelled, np.ravel(marks.argmax(axis=1)), -1)

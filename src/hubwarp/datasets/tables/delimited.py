@@ -62,7 +62,8 @@ class DelimitedTable(Table):
         """The data in whole rows, each block with the number of its first line."""
         skip = self._layout.skip - self.keeps_empty_rows * self._layout.empty_above
         line, closed = 1 + skip, _closed_cells(self._layout.delimiter)
-        for block in (blocks := text_blocks(self.path, self.dialect.encoding)):
+        blocks = text_blocks(self.path, self.dialect.encoding, self._is_skipped)
+        for block in blocks:
             if skip:
                 *skipped, block = block.split("\n", skip)
                 skip -= len(skipped)
@@ -76,6 +77,15 @@ class DelimitedTable(Table):
                 block += more
             yield line, block
             line += block.count("\n")
+
+    def _is_skipped(self, line: str) -> bool:
+        """Judges a line on its own, for the limit on such lines, so it need not follow quotes."""
+        cells = line.split(None if self.delimiter == SPACE else self.delimiter)
+        row = Row(0, [cell.strip(' \t"') for cell in cells], line)
+        return not any(row.cells) or row.is_comment(self._layout.width) or self._is_header(row)
+
+    def _is_header(self, row: Row) -> bool:
+        return self._worded is not None and row.cells[: self._layout.width] == self.names
 
     def _regular(self, block: str, columns: Sequence[int]) -> list[pa.Array] | None:
         """The columns, or None if the block needs a closer look."""
@@ -114,7 +124,7 @@ class DelimitedTable(Table):
                     yield row._replace(cells=[""] * width)
             elif row.is_comment(width):
                 self._note(row, "comments")
-            elif self._worded is not None and row.cells[:width] == self.names:
+            elif self._is_header(row):
                 self._note(row, "repeats of the header")
             elif row.fits(width):
                 yield row

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 
 _FEWEST_LINES, _MOST_LINES, _ENOUGH_BYTES = 24, 500, 2**18
+_MOST_LINES_SEARCHED = 2**17
 _EXCELS_HINT = re.compile(r'"?sep=([\t -~])"?', re.IGNORECASE)
 
 
@@ -38,7 +39,8 @@ class TextLayout(NamedTuple):
 def head_lines(path: Path, encoding: str | None) -> list[str]:
     lines: list[str] = []
     rows = size = 0
-    for line in chain.from_iterable(map(io.StringIO, text_blocks(path, encoding))):
+    all_lines = chain.from_iterable(map(io.StringIO, text_blocks(path, encoding)))
+    for line in islice(all_lines, _MOST_LINES_SEARCHED):
         lines.append(line := line[:-1])
         if line.strip() and not is_comment(line):
             rows, size = rows + 1, size + len(line)
@@ -54,6 +56,11 @@ def find_layout(path: Path, dialect: Dialect, clues: Clues) -> TextLayout:
         delimiter, lines[0] = delimiter or hint[1], ""
     delimiter = delimiter or find_delimiter(lines)
     rows = [row for row in split_rows(lines, delimiter) if row.reach and not is_comment(row.text)]
+    if not rows and len(lines) == _MOST_LINES_SEARCHED:
+        raise HubwarpError(
+            f"{path} begins with {len(lines):,} or more blank lines or comments, which is the "
+            "limit; remove them"
+        )
     if not rows:
         raise HubwarpError(f"{path} has no rows; name the file that holds the table")
     cells = mode(

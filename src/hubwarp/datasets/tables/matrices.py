@@ -14,11 +14,12 @@ from scipy.sparse import coo_array, csr_array
 from hubwarp.config.tables import FeatureFile
 from hubwarp.datasets.categories import MAX_WIDTH
 from hubwarp.datasets.feature_files import write_dense
+from hubwarp.datasets.filler import limit_filler
 from hubwarp.datasets.raw import Remediable
 from hubwarp.datasets.rowfile import RowFile
 from hubwarp.datasets.tables.ids import MAX_ID_LENGTH, TEXT
 from hubwarp.datasets.tables.market import MarketTable
-from hubwarp.datasets.tables.text import open_text
+from hubwarp.datasets.tables.text import BLOCK_BYTES, open_text
 from hubwarp.datasets.tables.typed import mapped_array
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import uneven_blocks
@@ -85,8 +86,11 @@ def read_market(path: Path, spec: FeatureFile) -> Matrix:
 def read_lists(path: Path, spec: FeatureFile, width: int | None) -> Matrix:
     """`{"node": [feature, ...]}`, or a list of such lists. `width` is that of a trained model."""
     with open_text(path, spec.encoding) as file:
+        blocks = iter(partial(file.read, BLOCK_BYTES), "")
+        # Commas divide all values, so a long stretch without one is blank or is one endless value.
+        text = "".join(limit_filler(blocks, lambda line: "," not in line, path))
         try:
-            content = json.load(file, object_pairs_hook=tuple)  # A key that repeats is not lost.
+            content = json.loads(text, object_pairs_hook=tuple)  # A key that repeats is not lost.
         except json.JSONDecodeError as error:
             where = f"{path}, line {error.lineno}, column {error.colno}"
             raise HubwarpError(f"{where}: this is not JSON ({error.msg}); correct it") from None

@@ -17,10 +17,12 @@ from typing import IO, Any
 import pyarrow as pa
 
 from hubwarp.datasets.archives import Archive
+from hubwarp.datasets.filler import limit_filler
 from hubwarp.errors import HubwarpError
 
 BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 64 * 2**20
+_BLANK_OR_COMMENT = re.compile(r'[\s,;|"]*+$|\s*+[#%]++( |$)')
 
 
 def _as_cp1252(error: Any) -> tuple[str, int]:
@@ -30,8 +32,22 @@ def _as_cp1252(error: Any) -> tuple[str, int]:
 codecs.register_error("hubwarp.cp1252", _as_cp1252)
 
 
-def text_blocks(path: Path, encoding: str | None) -> Iterator[str]:
-    """Each block ends with a line feed, as does each line in it."""
+def _is_blank_or_comment(line: str) -> bool:
+    """Whether a line has only empty cells, or is a comment, whatever the table's layout."""
+    return bool(_BLANK_OR_COMMENT.match(line))
+
+
+def text_blocks(
+    path: Path, encoding: str | None, is_skipped: Callable[[str], bool] = _is_blank_or_comment
+) -> Iterator[str]:
+    """Each block ends with a line feed, as does each line in it.
+
+    `is_skipped` tells the lines that hold no data, of which a file may have only so many in a row.
+    """
+    return limit_filler(_whole_lines(path, encoding), is_skipped, path)
+
+
+def _whole_lines(path: Path, encoding: str | None) -> Iterator[str]:
     with open_text(path, encoding) as file:
         while block := file.read(BLOCK_BYTES) + (rest := file.readline(MAX_LINE_BYTES)):
             if "\0" in block:

@@ -1,0 +1,51 @@
+"""A limit on text that holds no data, of which a small compressed file can unpack to gigabytes."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator
+from typing import AnyStr
+
+from hubwarp.errors import HubwarpError
+
+MAX_FILLER_BYTES = 64 * 2**20
+_SAMPLED_PLACES = sorted(random.Random(0).sample(range(2**20), 256))
+"""Where a block's lines are looked at, in 2^20ths of its length. Even steps could all fall on the
+blank lines of a double-spaced table."""
+
+
+def limit_filler(
+    blocks: Iterable[AnyStr], is_filler: Callable[[AnyStr], bool], name: object
+) -> Iterator[AnyStr]:
+    """Yields the blocks, and refuses the file `name` if too many in a row hold only filler.
+
+    `is_filler` says whether a line is one that the reader skips. Readers skip such lines slowly,
+    so blocks of filler are held back until data or the file's end follows them.
+    """
+    held: list[AnyStr] = []
+    size = 0
+    for block in blocks:
+        held.append(block)
+        size += len(block)
+        if not all(map(is_filler, _sampled_lines(block))):
+            yield from held
+            held.clear()
+            size = 0
+        elif size > MAX_FILLER_BYTES:
+            raise HubwarpError(
+                f"{name} has more than {MAX_FILLER_BYTES // 2**20} MiB in a row of blank lines, "
+                "comments or other text without data, which is the limit; remove that text"
+            )
+    yield from held
+
+
+def _sampled_lines(block: AnyStr) -> Iterator[AnyStr]:
+    """A sample tells a block of data by its first line or so, and so slows no reader."""
+    line_feed = "\n" if isinstance(block, str) else b"\n"
+    end = -1
+    for place in _SAMPLED_PLACES:
+        position = place * len(block) // 2**20
+        if position > end:
+            start = block.rfind(line_feed, 0, position) + 1
+            end = block.find(line_feed, position)
+            if end < 0:
+                end = len(block)
+            yield block[start:end]
