@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
 
 PLANETOID_PARTS = ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index")
+_OGB_SPLIT = re.compile(r"split/[^/]+/([^/]+\.gz|(valid|test|split_dict)\.pt)")
 
 
 def source_files(source: FileSource) -> dict[str, Path]:
@@ -25,11 +27,28 @@ def source_files(source: FileSource) -> dict[str, Path]:
     tables = table_files(source) if isinstance(source, TablesSource) else {}
     tables |= {f"links.{name}": parts for name, parts in link_files(source).items()}
     files = {
-        role if len(parts) == 1 else f"{role}/{number}": part
+        name: part
         for role, parts in tables.items()
-        for number, part in enumerate(parts)
+        for name, part in zip(_part_names(role, parts), parts, strict=True)
     }
     return files if isinstance(source, TablesSource) else _whole_set_files(source) | files
+
+
+def _part_names(role: str, parts: Sequence[Path]) -> list[str]:
+    """A part's name includes its partition, so that moving it to another changes the data set."""
+    if len(parts) == 1:
+        return [role]
+    folders = [partition_folders(part) for part in parts]
+    shared = set(folders[0]).intersection(*folders)
+    return [
+        "/".join([role, str(number), *(name for name in own if name not in shared)])
+        for number, own in enumerate(folders)
+    ]
+
+
+def partition_folders(part: Path) -> list[str]:
+    """The names of the folders above a file that have Hive's form, key=value."""
+    return [name for name in part.absolute().parent.parts if "=" in name[1:]]
 
 
 def _whole_set_files(
@@ -51,14 +70,26 @@ def _whole_set_files(
     elif source.format == "ogb":
         if not (path / "raw").is_dir():
             raise HubwarpError(f"{path} has no raw folder; name the one that holds raw and split")
-        patterns = ("raw/*.gz", "raw/*.npz", "split/*/*.gz", "split/*/valid.pt", "split/*/test.pt")
-        files = sorted(file for pattern in patterns for file in path.glob(pattern))
+        names = [file.relative_to(path).as_posix() for file in path.glob("split/**/*")]
+        splits = ogb_split_files(name for name in names if (path / name).is_file())
+        files = [*path.glob("raw/*.gz"), *path.glob("raw/*.npz")]
+        files = sorted([*files, *(path / name for name in splits)])
     else:
         files = [path / f"facebook{end}" for end in ("_edges.csv", ".json", "_target.csv")]
     for file in files:
         if not file.is_file():
             raise HubwarpError(f"{file} is missing; a {source.format} data set needs it")
     return {file.relative_to(path).as_posix(): file for file in files}
+
+
+def ogb_split_files(names: Iterable[str]) -> list[str]:
+    """Those of an OGB layout's files that hold its split.
+
+    If none has a name that is read, all under split/ are returned, so that the reader refuses
+    them and does not draw a split in their place.
+    """
+    found = [name for name in names if name.startswith("split/") and "/." not in name]
+    return [name for name in found if _OGB_SPLIT.fullmatch(name)] or found
 
 
 def musae_tables(source: MusaeSource) -> TablesSource:

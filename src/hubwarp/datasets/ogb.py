@@ -6,26 +6,28 @@ torch 2.6 and later, so the files are read here.
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from hubwarp.datasets.archives import Archive, NpzArchive
+from hubwarp.datasets.archives import Archive, NpzArchive, NpzArray
 from hubwarp.datasets.edge_means import edge_means
+from hubwarp.datasets.layout import ogb_split_files
 from hubwarp.datasets.npz import edge_blocks
 from hubwarp.datasets.ogb_csv import Gaps, csv_blocks
+from hubwarp.datasets.ogb_splits import SPLIT_NAMES, saved_splits, split_folder
 from hubwarp.datasets.raw import RawGraph, in_blocks
 from hubwarp.errors import HubwarpError
 from hubwarp.files import check_room
 from hubwarp.progress import progress
 
-_WANTED = re.compile(
-    r"(?:[^/]+/)?(raw/(?:(?:edge(?:_weight)?|(?:node|edge)-feat|node-label|num-(?:node|edge)-list)\.csv\.gz"
-    r"|(?:data|node-label)\.npz)|split/[^/]+/(?:(?:train|valid|test)\.csv\.gz"
-    r"|(?:valid|test)\.pt))"
+_MEMBER = re.compile(r"(?:[^/]+/)?((?:raw|split)/.*[^/])")
+_RAW_FILE = re.compile(
+    r"raw/((edge(_weight)?|(node|edge)-feat|node-label|num-(node|edge)-list)\.csv\.gz"
+    r"|(data|node-label)\.npz)"
 )
 Files = Mapping[str, Path]
 
@@ -41,10 +43,14 @@ def unpack(archive_path: Path, scratch: Path) -> dict[str, Path]:
     """Extracts the members that are read, under names of our own, so none can leave `scratch`."""
     files = {}
     with Archive(archive_path) as archive:
-        wanted = [
+        named = [
             (match[1], member)
             for member in archive.infolist()
-            if (match := _WANTED.fullmatch(member.filename))
+            if (match := _MEMBER.fullmatch(member.filename))
+        ]
+        splits = ogb_split_files(name for name, _ in named)
+        wanted = [
+            (name, member) for name, member in named if name in splits or _RAW_FILE.fullmatch(name)
         ]
         size = sum(member.file_size for _, member in wanted)
         check_room(scratch, size, "unpacking it")
@@ -68,6 +74,8 @@ def read_ogb(files: Files, stack: ExitStack, *, with_splits: bool) -> RawGraph:
 
 def read_ogb_links(files: Files) -> RawGraph:
     """A link layout's graph, whose edges are its training links. Repeats add their weights."""
+    if "raw/data.npz" in files:
+        return _read_binary_links(files["raw/data.npz"])
     name = "raw/num-node-list.csv.gz"
     nodes, name = _stated(_whole(files, name, 1), name), "raw/num-edge-list.csv.gz"
     edges = _stated(_whole(files, name, 1) if name in files else None, name)
@@ -76,21 +84,41 @@ def read_ogb_links(files: Files) -> RawGraph:
     raw = _graph(pairs, features, None)
     raw.nodes = nodes.number if nodes else 0
     if (name := "raw/edge_weight.csv.gz") in files:
-        raw.edges, raw.weights = list(pairs), _whole(files, name, 1)[:, 0]
-        raw.reading = {"repeats": "sum"}
-        if len(raw.weights) != (count := sum(block.shape[1] for block in raw.edges)):
-            raise HubwarpError(
-                f"{name} has {len(raw.weights)} weights for {count} edges; give each one"
-            )
+        _add_weights(raw, _whole(files, name, 1)[:, 0], name)
     return raw
 
 
-def _read_binary(files: Files, stack: ExitStack) -> RawGraph:
-    def stated(name: str) -> _Stated | None:
-        return _stated(array.read() if (array := data.find(name)) else None, name)
+def _read_binary_links(path: Path) -> RawGraph:
+    def blocks(name: str, read: Callable[[NpzArray], Iterator[np.ndarray]]) -> Iterator[np.ndarray]:
+        with NpzArchive(path) as archive:  # The blocks are read after this function has returned.
+            yield from read(archive.require(name, ndim=2))
 
+    with NpzArchive(path) as data:
+        nodes = _stated_in(data, "num_nodes_list")
+        pairs = _counted(blocks("edge_index", edge_blocks), _stated_in(data, "num_edges_list"))
+        features = None
+        if data.has("node_feat"):
+            features = blocks("node_feat", lambda array: array.blocks(0))
+        raw = _graph(pairs, features, None)
+        raw.nodes = nodes.number if nodes else 0
+        if weights := data.find("edge_weight"):
+            _add_weights(raw, weights.read().ravel(), "edge_weight")
+    return raw
+
+
+def _add_weights(raw: RawGraph, weights: np.ndarray, name: str) -> None:
+    raw.edges = list(raw.edges)
+    count = sum(block.shape[1] for block in raw.edges)
+    if len(weights) != count:
+        raise HubwarpError(f"{name} has {len(weights)} weights for {count} edges; give each one")
+    raw.weights = weights
+    raw.reading = {"repeats": "sum"}
+
+
+def _read_binary(files: Files, stack: ExitStack) -> RawGraph:
     data = stack.enter_context(NpzArchive(files["raw/data.npz"]))
-    nodes, edges = stated("num_nodes_list"), stated("num_edges_list")
+    nodes = _stated_in(data, "num_nodes_list")
+    edges = _stated_in(data, "num_edges_list")
     with NpzArchive(_require(files, "raw/node-label.npz")) as archive:
         labels = archive.require("node_label").read()
     pairs, features = data.require("edge_index", ndim=2), None
@@ -147,6 +175,11 @@ def _stated(counts: np.ndarray | None, name: str) -> _Stated | None:
     return _Stated(int(counts.item()), name)
 
 
+def _stated_in(data: NpzArchive, name: str) -> _Stated | None:
+    array = data.find(name)
+    return _stated(array.read(), name) if array else None
+
+
 def _check_nodes(stated: _Stated | None, labelled: int) -> None:
     """For a graph without node features, whose rows would otherwise confirm the count."""
     if stated and stated.number != labelled:
@@ -170,15 +203,24 @@ def _counted(edges: Iterable[np.ndarray], stated: _Stated | None) -> Iterator[np
 
 
 def _read_splits(files: Files) -> dict[str, np.ndarray] | None:
-    kinds = sorted({name.split("/")[1] for name in files if name.startswith("split/")})
-    if not kinds:
+    if not any(name.startswith("split/") for name in files):
         return None
-    if len(kinds) > 1:
-        raise HubwarpError(f"there are several splits ({', '.join(kinds)}); keep one under split/")
+    folder = split_folder(files)
+    saved = saved_splits(files, folder)
+    if saved is None:
+        return {split: _whole(files, f"{folder}/{split}.csv.gz", 1)[:, 0] for split in SPLIT_NAMES}
     return {
-        split: _whole(files, f"split/{kinds[0]}/{split}.csv.gz", 1)[:, 0]
-        for split in ("train", "valid", "test")
+        split: _listed_nodes(saved[split], f"'{split}' in {folder}/split_dict.pt")
+        for split in SPLIT_NAMES
     }
+
+
+def _listed_nodes(nodes: object, name: str) -> np.ndarray:
+    if isinstance(nodes, list) and all(isinstance(node, int) for node in nodes):
+        nodes = np.array(nodes)
+    if not isinstance(nodes, np.ndarray) or nodes.shape[1:] not in ((), (1,)):
+        raise HubwarpError(f"{name} is not a list of nodes; give a NumPy array of their numbers")
+    return np.flatnonzero(nodes) if nodes.dtype == bool else nodes.ravel()
 
 
 def _require(files: Files, name: str) -> Path:

@@ -1,57 +1,48 @@
 """The splits of the Open Graph Benchmark's link layouts, such as ogbl-collab's."""
 
-import pickle
-import zipfile
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
-from hubwarp.datasets.pickles import load_pickle
+from hubwarp.datasets.ogb_splits import saved_splits, split_folder
+from hubwarp.datasets.pickles import load_torch_dict
 from hubwarp.datasets.raw import checked_nodes
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import HELD_OUT
 
-_PICKLES_BEFORE = 3  # In torch's older files: a magic number, a version and the machine's sizes.
-
 
 def is_link_layout(files: Iterable[str]) -> bool:
-    return any(name.endswith(".pt") for name in files)
+    """A split_dict.pt may hold nodes or links, so beside one the absence of labels decides."""
+    names = {PurePosixPath(name).name for name in files}
+    if "split_dict.pt" in names:
+        return not names & {"node-label.npz", "node-label.csv.gz"}
+    return any(name.endswith(".pt") for name in names)
 
 
 def read_link_splits(files: Mapping[str, Path], nodes: int) -> dict[str, np.ndarray]:
     """The held-out links and their negatives, under the names that a store gives them."""
-    kinds = sorted({name.split("/")[1] for name in files if name.endswith(".pt")})
-    if len(kinds) > 1:
-        raise HubwarpError(f"there are several splits ({', '.join(kinds)}); keep one under split/")
+    folder = split_folder(files)
+    saved = saved_splits(files, folder)
     held = {}
     for split in HELD_OUT:
-        if (name := f"split/{kinds[0]}/{split}.pt") not in files:
-            raise HubwarpError(f"{name} is missing; give OGB's layout for one graph's links")
-        for ending, pairs in _pairs(_load(files[name], name), name).items():
+        if saved is not None:
+            name = f"'{split}' in {folder}/split_dict.pt"
+            content = saved[split]
+        else:
+            name = f"{folder}/{split}.pt"
+            if name not in files:
+                raise HubwarpError(f"{name} is missing; give OGB's layout for one graph's links")
+            content = load_torch_dict(files[name], name)
+        for ending, pairs in _pairs(content, name).items():
             held[split + ending] = checked_nodes(pairs, nodes, f"the pairs of {name}").copy()
     return held
 
 
-def _load(path: Path, name: str) -> dict[Any, np.ndarray]:
-    """What `torch.save` has made of a dict of NumPy arrays."""
-    try:
-        if not zipfile.is_zipfile(path):
-            content = load_pickle(path.read_bytes(), skipped=_PICKLES_BEFORE)
-        else:
-            with zipfile.ZipFile(path) as archive:
-                (member,) = (each for each in archive.namelist() if each.endswith("/data.pkl"))
-                content = load_pickle(archive.read(member))
-        return {key: each for key, each in content.items() if isinstance(each, np.ndarray)}
-    except Exception as error:  # A damaged pickle can raise anything.
-        why = error if isinstance(error, pickle.UnpicklingError) else "it is damaged"
-        raise HubwarpError(
-            f"{name} is not read, as {why}; save a dict of NumPy arrays with torch.save"
-        ) from None
-
-
-def _pairs(arrays: Mapping[Any, np.ndarray], name: str) -> dict[str, np.ndarray]:
+def _pairs(content: Any, name: str) -> dict[str, np.ndarray]:
+    entries = content.items() if isinstance(content, dict) else [("edge", content)]
+    arrays = {key: each for key, each in entries if isinstance(each, np.ndarray)}
     links, negatives = arrays.get("edge"), arrays.get("edge_neg")
     sources, targets = arrays.get("source_node"), arrays.get("target_node")
     if sources is not None and targets is not None and sources.shape == targets.shape:

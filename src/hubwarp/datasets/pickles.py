@@ -7,10 +7,17 @@ name on the allow-list stands for an inert record, from which the value is built
 import io
 import pickle
 import re
+import zipfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse
+
+from hubwarp.errors import HubwarpError
+
+_DICT_DEPTH = 2  # OGB's split of links is a dict of dicts.
+_PICKLES_BEFORE = 3  # In torch's older files: a magic number, a version and the machine's sizes.
 
 
 class _Record:
@@ -70,6 +77,8 @@ def _stand_in(module: str, name: str) -> Any:
             return lambda *_: {}
         case ("__builtin__" | "builtins", "list"):
             return lambda: []
+        case ("__builtin__" | "builtins", "bytes"):  # The content of an empty array.
+            return lambda: b""
         case ("copy_reg", "_reconstructor"):
             return lambda kind, *_: kind()
         case ("_codecs", "encode"):
@@ -91,10 +100,28 @@ def load_pickle(content: bytes, skipped: int = 0) -> Any:
     stream = io.BytesIO(content)
     for _ in range(skipped + 1):
         value = _Unpickler(stream, encoding="latin1").load()
-    if isinstance(value, dict):
-        return {key: _built(each) for key, each in value.items()}
-    return _built(value)
+    return _built(value, _DICT_DEPTH)
 
 
-def _built(value: Any) -> Any:
+def _built(value: Any, depth: int) -> Any:
+    """Builds the value, and the values of dicts that are nested up to `depth` deep."""
+    if isinstance(value, dict) and depth:
+        return {key: _built(each, depth - 1) for key, each in value.items()}
     return value.built() if isinstance(value, _Array | _Matrix) else value
+
+
+def load_torch_dict(path: Path, name: str) -> dict[Any, Any]:
+    """What `torch.save` has made of a dict of NumPy arrays, or of a dict of such dicts."""
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                (member,) = (each for each in archive.namelist() if each.endswith("/data.pkl"))
+                content = load_pickle(archive.read(member))
+        else:
+            content = load_pickle(path.read_bytes(), skipped=_PICKLES_BEFORE)
+        return dict(content.items())
+    except Exception as error:  # A damaged pickle can raise anything.
+        why = error if isinstance(error, pickle.UnpicklingError) else "it is damaged"
+        raise HubwarpError(
+            f"{name} is not read, as {why}; save a dict of NumPy arrays with torch.save"
+        ) from None

@@ -1,7 +1,7 @@
 """Opening a table's files as the kind of table that their content shows them to be."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -9,10 +9,14 @@ from hubwarp.config.tables import Dialect, EdgeFile
 from hubwarp.datasets.tables.delimited import DelimitedTable
 from hubwarp.datasets.tables.head import find_layout
 from hubwarp.datasets.tables.header import Clues
+from hubwarp.datasets.tables.partitions import PartitionFile, partition_cells
 from hubwarp.datasets.tables.table import RowBatch, Table
 from hubwarp.datasets.tables.text import open_text
 from hubwarp.datasets.tables.typed import ArrayTable, ParquetTable
 from hubwarp.errors import HubwarpError
+
+_PARTS_IN_HEAD = 32
+_ROWS_OF_A_PART = 24
 
 Kind = Literal["parquet", "npy", "Matrix Market", "JSON", "a web page or XML", "text"]
 
@@ -36,34 +40,56 @@ def kind_of(paths: Sequence[Path]) -> Kind:
 
 
 def open_table(paths: Sequence[Path], spec: Dialect, clues: Clues) -> Table:
+    kind = kind_of(paths)
+    partitions = partition_cells(paths, [*clues.names, *spec.asked_names()])
+    if len(paths) > 1:
+        return Parts(paths, partitions, spec, clues)
+    return _open_file(paths[0], kind, partitions[0], spec, clues)
+
+
+def _open_file(
+    path: Path, kind: Kind, partition: Mapping[str, str], spec: Dialect, clues: Clues
+) -> Table:
     table: Table
-    match kind_of(paths):
-        case _ if len(paths) > 1:
-            table = Parts(paths, spec, clues)
+    match kind:
         case "text":
-            table = DelimitedTable(paths[0], spec, find_layout(paths[0], spec, clues))
+            table = DelimitedTable(path, spec, find_layout(path, spec, clues))
         case "npy":
-            table = ArrayTable(paths[0], pairs=isinstance(spec, EdgeFile))
+            table = ArrayTable(path, pairs=isinstance(spec, EdgeFile))
         case "parquet":
-            table = ParquetTable(paths[0])
-        case kind:
+            table = ParquetTable(path)
+        case _:
             name = "JSON or JSON Lines" if kind == "JSON" else kind
-            raise HubwarpError(f"{paths[0]} is {name}, which is not read here; save it as CSV")
+            raise HubwarpError(f"{path} is {name}, which is not read here; save it as CSV")
     table.dialect = spec
-    return table
+    return PartitionFile(table, partition) if partition else table
 
 
 class Parts(Table):
     """A table in many files. Their columns are matched by name, or without a header by place."""
 
-    def __init__(self, paths: Sequence[Path], spec: Dialect, clues: Clues) -> None:
-        first = open_table(paths[:1], spec, clues)
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        partitions: Sequence[Mapping[str, str]],
+        spec: Dialect,
+        clues: Clues,
+    ) -> None:
+        """`partitions` has each file's cells of the columns that its folders give."""
+        self._paths = paths
+        self._partitions = partitions
+        self._clues = clues
+        self.dialect = spec
+        first = self._part(0)
         self.path = Path(f"{first.path} (and {len(paths) - 1:,} more)")
         self.names, self.named, self.dated = first.names, first.named, first.dated
-        self.index, self.delimiter, self._paths = first.index, first.delimiter, paths
-        self._clues = clues._replace(names=first.names if first.named else ())
-        self.dialect, self._starts = spec, {0: first}
-        self.head = next((part.head for part in self._parts() if part.head), [])
+        self.index, self.delimiter = first.index, first.delimiter
+        stored = [name for name in first.names if name not in partitions[0]]
+        self._clues = clues._replace(names=stored if first.named else ())
+        self._starts = {0: first}
+        self.head = self._sampled_head() if partitions[0] else []
+        if not self.head:
+            self.head = next((part.head for part in self._parts() if part.head), [])
 
     def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         rows = 0
@@ -81,5 +107,18 @@ class Parts(Table):
         part = self._starts[start := max(each for each in self._starts if each <= row)]
         return f"{part.path}, {part.place(row - start)}"
 
+    def _sampled_head(self) -> list[list[str]]:
+        """Rows from across the partitions, since one partition's rows are not typical of all."""
+        count = min(len(self._paths), _PARTS_IN_HEAD)
+        parts = [self._part(at * len(self._paths) // count) for at in range(count)]
+        heads = [part.head for part in parts if part.names == self.names]
+        rows = max(map(len, heads))
+        return [row for head in heads for row in head[: max(rows // len(heads), _ROWS_OF_A_PART)]]
+
+    def _part(self, number: int) -> Table:
+        path = self._paths[number]
+        partition = self._partitions[number]
+        return _open_file(path, kind_of([path]), partition, self.dialect, self._clues)
+
     def _parts(self) -> Iterator[Table]:
-        return (open_table([path], self.dialect, self._clues) for path in self._paths)
+        return map(self._part, range(len(self._paths)))
