@@ -89,7 +89,7 @@ def test_a_matrix_may_be_oblong(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("names", "keys", "warned"),
+    ("names", "keys", "asks"),
     [
         (["user_id", "item_id"], {}, True),
         (["customer", "film"], {}, True),
@@ -102,9 +102,13 @@ def test_a_matrix_may_be_oblong(tmp_path):
         (["source", "target"], {}, False),
     ],
 )
-def test_import_warns_where_the_ends_look_like_two_kinds(tmp_path, logged, names, keys, warned):
-    assert len(imported(tmp_path, {"edges": ORDERS.set_axis(names, axis=1)}, **keys).ids) == 23
-    assert ("set `bipartite` to true" in logged.text) == warned
+def test_import_asks_where_the_ends_look_like_two_kinds(tmp_path, names, keys, asks):
+    tables = {"edges": ORDERS.set_axis(names, axis=1)}
+    if asks:
+        with pytest.raises(HubwarpError, match="set `bipartite` to true, or to false"):
+            imported(tmp_path, tables, **keys)
+    else:
+        assert len(imported(tmp_path, tables, **keys).ids) == 23
 
 
 def test_the_keys_of_a_side_need_two_sides(tmp_path):

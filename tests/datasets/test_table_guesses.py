@@ -48,7 +48,7 @@ def test_a_matrix_is_no_edge_list(tmp_path, matrix):
             {"labels": GRAPH.labels.rename(columns={"label": "kind"}).assign(x=1, y=[1, 2] * 12)},
             "not clear which of .* holds the labels",
         ),
-        ({"features": GRAPH.features.assign(val_mask=True)}, "'val_mask' looks like a split"),
+        ({"features": GRAPH.features.assign(val_mask=True)}, "the train split is empty"),
     ],
 )
 def test_names_coordinates_and_masks_are_not_learnt(tmp_path, changes, says):

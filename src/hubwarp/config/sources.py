@@ -61,18 +61,26 @@ class _NodeSplit(Split):
 class TableSplit(Split, Dialect):
     """Shares, stratified or by time; or a table that names each node's split."""
 
-    by: Literal["time"] | None = None
-    """Train on the earliest links, or nodes: by their dates in `column` or their first edges."""
+    by: Literal["time", "random"] | None = None
+    """`time` trains on the earliest links, or nodes: by their dates in `column` or their first
+    edges. It is the default for links that have times, unless a `seed` asks for a draw."""
     path: Paths | None = None
-    """With `by`, it is by default that of the labels."""
+    """With `by: time`, it is by default that of the labels."""
     id: ColumnOrNone | None = None
     column: Column | None = None
-    """It holds train, valid, test or nothing; or with `by`, dates or numbers."""
+    """It holds train, valid, test or nothing; or with `by: time`, dates or numbers."""
+
+    @property
+    def by_time(self) -> bool:
+        return self.by == "time"
 
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:
         for key in self.changed():
-            if self.by is not None:
+            if self.by == "random":
+                if key not in ("by", *Split.model_fields):
+                    raise fault(key, "is for reading a split, and a random one is drawn; remove it")
+            elif self.by_time:
                 if key == "seed":
                     raise fault(key, "is for drawing a split, and one by time is not; remove it")
                 if self.column is None and key not in ("by", *Split.model_fields):
@@ -144,7 +152,7 @@ class TablesSource(_Source):
     """Without them only links can be predicted."""
     links: LinkFiles | None = None
     split: TableSplit | None = None
-    """By default 60/20/20, stratified."""
+    """By default the tables' own; else 60/20/20 of the nodes, or for links with times, by time."""
     first_id: Whole | None = Field(default=None, lt=2**62)
     """The id of the first row of a file that has no ids."""
     path: str | None = Field(default=None, min_length=1)
@@ -156,7 +164,7 @@ class TablesSource(_Source):
             raise fault("target_features", "is for two kinds of node; set `bipartite` to true")
         if not self.bipartite and self.labels and self.labels.side:
             raise fault("labels.side", "is for two kinds of node; set `bipartite` to true")
-        if self.split and self.split.by and not (self.split.column or self.edges.time):
+        if self.split and self.split.by_time and not (self.split.column or self.edges.time):
             raise fault("split.by", "needs times; set `split.column`, or `edges.time`")
         if self.split and self.split.column and not (self.split.path or self.labels):
             raise fault("split.path", "is required with `column`, as there are no labels")
@@ -268,6 +276,8 @@ class Dataset(Section):
     """Whether the labels are read as classes or as numbers, or links are held out."""
     held_out: tuple[Share, Share] | None = None
     """The shares of the links that validate and test. By default they follow from the split."""
+    held_out_by: Literal["time", "random"] | None = None
+    """How links that have times are held out, where the split has no `by`."""
     metric: str | None = None
     """The score that is customary for it."""
     ogb_name: str | None = None
@@ -278,9 +288,25 @@ class Dataset(Section):
     """Whether its makers generated it, although it comes as files."""
 
     def for_task(self, task: str) -> Self:
-        """Shares of links are settled here, since a dump would leave out a given 60/20/20."""
-        held_out = self.link_shares() if task == "links" else None
-        return self.model_copy(update={"task": task, "held_out": held_out})
+        """Settles how links are held out, as a dump would leave out a given 60/20/20 or seed 0."""
+        settled: dict[str, object] = {"task": task, "held_out": None, "held_out_by": None}
+        if task == "links":
+            settled |= {"held_out": self.link_shares(), "held_out_by": self._default_link_order()}
+        return self.model_copy(update=settled)
+
+    @property
+    def links_by_time(self) -> bool:
+        """Whether the latest links are held out, rather than a random draw of them."""
+        return (getattr(self.source.split, "by", None) or self._default_link_order()) == "time"
+
+    def _default_link_order(self) -> str | None:
+        source = self.source
+        if not isinstance(source, TablesSource) or not source.edges.time:
+            return None
+        split = source.split or TableSplit()
+        if split.by or (source.links and source.links.valid and source.links.test):
+            return None
+        return self.held_out_by or ("random" if "seed" in split.model_fields_set else "time")
 
     def link_shares(self) -> tuple[float, float]:
         """Of validation and of test."""

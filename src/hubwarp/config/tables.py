@@ -164,6 +164,8 @@ class EdgeFile(PairFile):
 
     weight: ColumnOrNone | None = None
     """By default the column `weight`, or a Matrix Market file's values; false for none."""
+    missing: Literal["median", "one"] | None = None
+    """What takes the place of a missing weight. By default it is an error."""
     time: Column | None = None
     """A column of dates or numbers. An edge that is repeated keeps its earliest."""
     repeats: Repeats | None = None
@@ -201,7 +203,8 @@ class LabelFile(TableFile):
     positive: Cell | None = None
     """Of two classes, the one to detect."""
     missing: Annotated[list[Cell], BeforeValidator(_listed)] | None = None
-    """The cells that mean no label, besides empty ones; by default NA, its like and below 0."""
+    """The cells that mean no label, besides empty ones; by default NA, unknown, their like and
+    numbers below 0."""
     transform: Literal["log"] | None = None
     """For a regression: learn and score the logarithm of 1 + each label."""
     side: Literal["source", "target"] | None = None

@@ -65,7 +65,7 @@ def write_fitted(
                 continue
             _check_width(given.width)
             train = targets.split[given.nodes] == SPLITS.index("train")
-            inspection = Inspection(given, targets.class_codes)
+            inspection = Inspection(given)
             blocks = inspection.watch(_numbers(given))
             fitter = _Fitter(given, train if train.any() else ~train)
             parts.append(

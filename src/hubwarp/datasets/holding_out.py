@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets.raw import RawGraph, checked_nodes, checked_weights
+from hubwarp.datasets.raw import RawGraph, Remediable, checked_nodes, checked_weights
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.links import negatives_of_each
-from hubwarp.graph.store import HELD_OUT, LINK_ARRAYS
+from hubwarp.graph.store import HELD_OUT, LINK_ARRAYS, SPLITS
 from hubwarp.progress import log
 
 _NO_PAIR = -1
@@ -25,17 +25,21 @@ def hold_out(
 ) -> dict[str, np.ndarray]:
     """Leaves the graph its training links, and returns the `LINK_ARRAYS`.
 
-    A split that is not `given` is drawn from the edges. These are held in memory meanwhile.
+    A split that is neither `given` nor marked in the edges' table is drawn from the edges. These
+    are held in memory meanwhile.
     """
     edges, directed = _all_edges(raw), dataset.source.directed
-    keys, held = _keys(edges), _without_dropped(given)
+    keys = _keys(edges)
+    marked = np.zeros(len(edges), bool)
+    if raw.edge_splits is not None:
+        marked = raw.edge_splits > SPLITS.index("train")
+        given = _marked_links(edges, raw.edge_splits, directed)
+    held = _without_dropped(_without_tested(given))
     trains = np.ones(len(edges), bool)
     if fixed := [_keys(held[split]) for split in HELD_OUT if split in held]:
         trains = ~_among(keys, np.concatenate(fixed))
-        if repeated := np.count_nonzero(~trains):
+        if repeated := np.count_nonzero(~trains & ~marked):
             log.warning("%s edges are held-out links too, and are left out", f"{repeated:,}")
-        if len(fixed) == 2 and (both := np.count_nonzero(_among(*fixed))):
-            log.warning("%s validation links are test links too", f"{both:,}")
 
     shares = dict(zip(HELD_OUT, dataset.link_shares(), strict=True))
     if shares := {split: share for split, share in shares.items() if split not in held}:
@@ -45,16 +49,16 @@ def hold_out(
             np.zeros(len(edges), np.int8),
             np.cumsum([1 - sum(shares.values()), *shares.values()]),
         )
-        if getattr(dataset.source.split, "by", None):
+        if dataset.links_by_time:
             assert raw.times is not None
             drawn[free], last_trained = _by_time(pair_of, raw.times[free], ends)
+            log.info("the links are split by time, and the latest are held out")
             trains &= ~free | (raw.times <= last_trained)  # Later repeats would add to a weight.
         else:
             drawn[free] = _by_lot(pair_of, ends, getattr(dataset.source.split, "seed", 0))
         trains &= drawn == 0
         for number, split in enumerate(shares, 1):
-            own = edges[drawn == number]
-            held[split] = own[np.unique(_keys(own, directed), return_index=True)[1]]
+            held[split] = _distinct(edges[drawn == number], directed)
     counts = {"train": int(np.count_nonzero(trains & (keys != _NO_PAIR)))}
     _check_filled(counts | {split: len(held[split]) for split in HELD_OUT}, dataset, given)
     _cancel_true_negatives(held, edges, directed)
@@ -89,6 +93,30 @@ def _among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
     return pc.is_in(pa.array(keys), pa.array(others)).to_numpy(zero_copy_only=False)
 
 
+def _distinct(pairs: np.ndarray, directed: bool) -> np.ndarray:
+    return pairs[np.unique(_keys(pairs, directed), return_index=True)[1]]
+
+
+def _marked_links(edges: np.ndarray, codes: np.ndarray, directed: bool) -> dict[str, np.ndarray]:
+    rows = {split: codes == SPLITS.index(split) for split in HELD_OUT}
+    return {split: _distinct(edges[own], directed) for split, own in rows.items() if own.any()}
+
+
+def _without_tested(given: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+    """Turns each validation link that is a test link too into a loop, which is then dropped.
+
+    The model would otherwise be chosen by a part of its test.
+    """
+    if not given.keys() >= set(HELD_OUT):
+        return given
+    valid = given["valid"]
+    keys = _keys(valid)
+    tested = _among(keys, _keys(given["test"])) & (keys != _NO_PAIR)
+    if tested.any():
+        log.warning("%s validation links are test links too, and only test", f"{tested.sum():,}")
+    return {**given, "valid": np.where(tested[:, None], valid[:, :1], valid)}
+
+
 def _without_dropped(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A loop is no link. Where each link has negatives of its own, they go with it."""
     held = dict(given)
@@ -112,11 +140,17 @@ def _by_lot(pair_of: np.ndarray, ends: np.ndarray, seed: int) -> np.ndarray:
 def _by_time(pair_of: np.ndarray, times: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, float]:
     """The same by when each pair first occurs; and the last time that trains.
 
-    Pairs of one time stay together, in the earlier split.
+    Pairs of one time stay together, in the earlier split, unless that would empty a later one.
     """
     counts = _at_shares(ends, pair_of)
     np.minimum.at(began := np.full(counts[-1], np.inf), pair_of, times)
     cuts = np.append(-np.inf, np.sort(began))[counts]
+    distinct = np.unique(began)
+    for split in reversed(range(len(cuts) - 1)):
+        if len(earlier := distinct[distinct < cuts[split + 1]]):
+            cuts[split] = min(cuts[split], earlier[-1])
+    if len(distinct) >= len(cuts):
+        cuts = np.maximum(cuts, distinct[: len(cuts)])
     return cuts.searchsorted(began)[pair_of], cuts[0]
 
 
@@ -129,13 +163,18 @@ def _check_filled(
     counts: Mapping[str, int], dataset: Dataset, given: Mapping[str, np.ndarray]
 ) -> None:
     for split in (name for name, count in counts.items() if count == 0):
-        fix = "give more edges, or set `split` to shares that fill it"
-        if split in given or (split == "train" and given.keys() >= set(HELD_OUT)):
-            fix = "it needs links between two different nodes that no other split has"
-        elif getattr(dataset.source.split, "by", None):
-            fix = "links of one time stay together, so change the shares, or remove `split.by`"
         sizes = ", ".join(f"{name} {count:,}" for name, count in counts.items())
-        raise HubwarpError(f"the {split} split has no links ({sizes}); {fix}")
+        cause = f"the {split} split has no links ({sizes})"
+        if split in given or (split == "train" and given.keys() >= set(HELD_OUT)):
+            raise HubwarpError(
+                f"{cause}; it needs links between two different nodes that no other split has"
+            )
+        if dataset.links_by_time:
+            raise Remediable(
+                f"{cause}; links of one time stay together, so give finer times, or set "
+                "`split.by` to random"
+            ).mended_by("split.by", "random")
+        raise HubwarpError(f"{cause}; give more edges, or set `split` to shares that fill it")
 
 
 def _cancel_true_negatives(held: dict[str, np.ndarray], edges: np.ndarray, directed: bool) -> None:

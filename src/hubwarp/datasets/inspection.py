@@ -1,4 +1,4 @@
-"""Warnings about features that a model cannot learn from, or that give the labels away."""
+"""Warnings about features that a model cannot learn from."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,33 +11,22 @@ from hubwarp.progress import log
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.threads import map_ahead
 
-_SAMPLE_CELLS, _SAMPLE_ROWS = 2**16, (64, 2000)
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**15, (64, 2000)
 _LARGE = 65_504
 """What float16 holds. A model that starts from small weights does badly well before that."""
 _SWAMPED = 1e-4
-_LEAST_EVIDENCE = 8
-"""Nodes beside those of the largest class and the first of each, for a match not to be chance."""
-_NAMES_SHOWN, _MOST_TASKS = 5, 32
+_NAMES_SHOWN = 5
 _THREADS = 4
 
 
 class Inspection:
     """Keeps each column's range, and a sample of rows, as the features pass by."""
 
-    def __init__(self, given: FeatureSet, labels: np.ndarray) -> None:
-        """`labels` are those of the whole graph."""
-        self._given, labels = given, labels[given.nodes].reshape(len(given.nodes), -1)
+    def __init__(self, given: FeatureSet) -> None:
+        self._given = given
+        rows = len(given.nodes)
         size = int(np.clip(_SAMPLE_CELLS // max(given.width, 1), *_SAMPLE_ROWS))
-        rng = np.random.default_rng(0)
-        # The nodes of a class other than the commonest are drawn apart, as they may be rare.
-        known = labels[:, 0][labels[:, 0] >= 0]
-        rarer = (labels[:, 0] >= 0) & (labels[:, 0] != np.bincount(known, minlength=1).argmax())
-        groups = [
-            np.flatnonzero(each) for each in (rarer, ~rarer & (labels[:, 0] >= 0), labels[:, 0] < 0)
-        ]
-        drawn = [rng.choice(each, min(len(each), size // 2), replace=False) for each in groups]
-        self._rows = np.sort(np.concatenate(drawn))
-        self._labels = labels[self._rows, :_MOST_TASKS]
+        self._rows = np.sort(np.random.default_rng(0).choice(rows, min(rows, size), replace=False))
         self._sample: list[np.ndarray] = []
         self._least, self._most = np.full((2, given.width), np.nan)
 
@@ -55,14 +44,10 @@ class Inspection:
     def report(self, normalize: str, scaling: Scaling | None) -> None:
         """Once all blocks have passed."""
         given = self._given
-        if given.categorical:
-            codes = np.stack([each.codes[self._rows] for each in given.categorical.values()], 1)
-            self._report_copies(list(given.categorical), codes)
         if not self._sample:
             return
         names, sample = given.number_names(), np.concatenate(self._sample)
         self._sample.clear()
-        self._report_copies(names, sample)
         if scaling is not None:
             low, high = np.quantile(np.nan_to_num(sample.astype(float)), [0.25, 0.75], axis=0)
             swamped = (low < high) & (
@@ -77,23 +62,6 @@ class Inspection:
         if normalize == "none":
             large = ~narrow & (np.fmax(self._most, -self._least) > _LARGE)
             self._warn(names, large, f"has values above {_LARGE:,}, which swamp training; {fix}")
-
-    def _report_copies(self, names: Sequence[str], sample: np.ndarray) -> None:
-        """A copy has one value for each class, and not the same for all."""
-        copies = np.zeros(len(names), bool)
-        for labels in self._labels.T:
-            known = np.flatnonzero(labels >= 0)
-            _, firsts, classes, sizes = np.unique(labels[known], True, True, True)
-            if len(known) - sizes.max(initial=0) - (len(sizes) - 2) < _LEAST_EVIDENCE:
-                continue
-            steady, differing = np.ones(len(names), bool), np.zeros(len(names), int)
-            commonest = sample[known[firsts[sizes.argmax()]]]
-            for row, first_of_class in zip(known, known[firsts][classes], strict=True):
-                steady &= sample[row] == sample[first_of_class]
-                differing += sample[row] != commonest
-            copies |= steady & (differing >= _LEAST_EVIDENCE)
-        fix = f"leave it out of `{self._given.key}.columns`" if self._given.columns else "remove it"
-        self._warn(names, copies, f"follows from the label, and so gives it away; {fix}")
 
     def _warn(self, names: Sequence[str], chosen: np.ndarray, fault: str) -> None:
         for name in list(dict.fromkeys(names[at] for at in np.flatnonzero(chosen).tolist()))[

@@ -1,6 +1,6 @@
 """What every reader returns, and the checks of its values that they share."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -10,9 +10,22 @@ from scipy.sparse import coo_array, csr_array
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.store import SPLITS, Reading
+from hubwarp.progress import log
 
 FeatureBlock: TypeAlias = np.ndarray | csr_array
 """Some rows. A sparse block has each entry once."""
+PLACEHOLDERS = {
+    "unknown",
+    "unk",
+    "unlabelled",
+    "unlabeled",
+    "undefined",
+    "missing",
+    "tbd",
+    "?",
+    "-",
+}
+"""What people write where they do not know a value, in lower case."""
 
 
 class Remediable(HubwarpError):
@@ -87,7 +100,7 @@ class RawGraph:
     `nodes` must be given.
     """
     splits: Mapping[str, np.ndarray] | None = None
-    """The nodes of train, valid and test, if the files name them."""
+    """The nodes of train, test and perhaps valid, if the files name them."""
     weights: np.ndarray | None = None
     """One for each edge."""
     ids: np.ndarray | None = None
@@ -104,6 +117,8 @@ class RawGraph:
     """One for each edge."""
     links: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Held-out pairs that come with the files, as a store names them."""
+    edge_splits: np.ndarray | None = None
+    """Each edge's code in `SPLITS`, if the files say which links are held out."""
     node_times: np.ndarray | None = None
     """What to split the nodes by. NaN keeps a node out of the split."""
     reading: Mapping[str, Any] = field(default_factory=dict)
@@ -213,6 +228,14 @@ def checked_weights(weights: np.ndarray) -> np.ndarray:
     return values
 
 
+def placeholders_among(labels: Collection[str]) -> set[str]:
+    """Returns the labels that mean no label, such as `unknown`, if two classes remain."""
+    found = {label for label in labels if label.lower() in PLACEHOLDERS}
+    if "+" in labels:
+        found.discard("-")
+    return found if len(labels) - len(found) > 1 else set()
+
+
 def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, list[str]]:
     """Each node's position among the class names, or -1, and those names.
 
@@ -235,6 +258,9 @@ def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, 
                 "the labels are bytes that are not UTF-8; save them as text"
             ) from None
         known = (labels != "") & (labels != "nan")  # What astype(str) makes of a missing one.
+        if absent := placeholders_among(np.unique(labels[known]).tolist()):
+            log.warning("%s means no label", ", ".join(map(repr, sorted(absent))))
+            known &= ~np.isin(labels, list(absent))
         values = labels[known]
     else:
         known = labels >= 0

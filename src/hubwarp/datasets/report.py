@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from hubwarp.datasets.raw import PLACEHOLDERS
 from hubwarp.datasets.targets import Targets
 from hubwarp.graph.csr import Csr, top_percent_share
-from hubwarp.graph.store import SPLITS, Counts, Degree, StoreRecord
+from hubwarp.graph.store import HELD_OUT, SPLITS, Counts, Degree, StoreRecord
 from hubwarp.progress import log
 
 _DOMINANT = 0.9
@@ -15,17 +16,6 @@ _RARE = 0.2
 """Of the share that equal classes would have: 10% of two."""
 _CLASSES_IN_LOG = 20
 _FEW_CLASSES = 10
-PLACEHOLDERS = {
-    "unknown",
-    "unk",
-    "unlabelled",
-    "unlabeled",
-    "undefined",
-    "missing",
-    "tbd",
-    "?",
-    "-",
-}
 
 
 def describe(csr: Csr, removed: Mapping[str, int], split: np.ndarray) -> tuple[Counts, Degree]:
@@ -89,6 +79,17 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         if not _warn_of_odd_classes(meta):
             _log_metric(meta)
             _log_absent(targets)
+
+
+def log_unseen_ends(csr: Csr, links: Mapping[str, np.ndarray]) -> None:
+    """Says how many held-out links have an end that the training graph knows nothing of."""
+    is_unseen = csr.in_degree() + csr.out_degree() == 0
+    valid, test = (is_unseen[links[split]].any(axis=1) for split in HELD_OUT)
+    log.info(
+        "%.1f%% of the held-out links have an end without a training link (valid %.1f%%, test "
+        "%.1f%%)",
+        *(100 * each.mean() for each in (np.concatenate([valid, test]), valid, test)),
+    )
 
 
 def warn_of_placeholders(classes: Sequence[str]) -> None:

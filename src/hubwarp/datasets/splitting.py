@@ -1,6 +1,6 @@
 """Splitting the nodes, by class or by time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -23,6 +23,18 @@ def stratified_split(labels: np.ndarray, split: Split) -> dict[str, np.ndarray]:
     nodes = nodes[np.argsort(position, kind="stable")]
     ends = np.rint(np.cumsum([split.train, split.valid, split.test]) * len(nodes)).astype(int)
     return dict(zip(_NAMES, np.split(nodes, ends)[:3], strict=True))
+
+
+def with_validation(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> dict[str, np.ndarray]:
+    """Completes a user's split of train and test, by setting a fifth of the former aside."""
+    train = splits["train"]
+    drawn = stratified_split(labels[train], Split(train=0.8, valid=0.1, test=0.1))
+    valid = train[np.concatenate([drawn["valid"], drawn["test"]])]
+    log.warning(
+        "the split has no validation nodes, so %s of its %s training nodes validate",
+        *(f"{len(valid):,}", f"{len(train):,}"),
+    )
+    return {"train": train[drawn["train"]], "valid": valid, "test": splits["test"]}
 
 
 def first_edge_times(edges: Iterable[np.ndarray], times: np.ndarray, nodes: int) -> np.ndarray:

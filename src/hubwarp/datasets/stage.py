@@ -1,7 +1,7 @@
 """The import stage: a data set's files in, a checked graph store out."""
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -26,6 +26,8 @@ from hubwarp.datasets.assemble import Assembled, assemble, check_size
 from hubwarp.datasets.features import write_fitted, write_like
 from hubwarp.datasets.holding_out import hold_out
 from hubwarp.datasets.layout import musae_tables, source_files
+from hubwarp.datasets.leak_search import LeakSearch
+from hubwarp.datasets.leaky_columns import LabelLeak, handle_leaks
 from hubwarp.datasets.link_files import added_ends, given_links
 from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.ogb import read_ogb, read_ogb_links, unpack
@@ -36,6 +38,7 @@ from hubwarp.datasets.report import (
     class_counts,
     describe,
     log_import,
+    log_unseen_ends,
     suited_metric,
     warn_of_placeholders,
 )
@@ -60,6 +63,24 @@ from hubwarp.progress import log
 
 
 def import_dataset(dataset: Dataset, out: Path) -> None:
+    """Leaves out a table's columns that give the labels away, unless the source lists them."""
+    tables = {key: getattr(dataset.source, key, None) for key in FEATURE_KEYS}
+    chosen = [key for key, table in tables.items() if getattr(table, "columns", None)]
+    while True:
+        try:
+            return import_unless_leaky(dataset, out, chosen)
+        except LabelLeak as leak:
+            assert isinstance(dataset.source, TablesSource)
+            dataset = dataset.model_copy(update={"source": leak.removed_from(dataset.source)})
+            log.warning(
+                "%s: %s, and is left out; if it is known before the label is, list it in "
+                "`%s.columns`",
+                *(leak.key, leak, leak.key),
+            )
+
+
+def import_unless_leaky(dataset: Dataset, out: Path, chosen: Collection[str]) -> None:
+    """Raises `LabelLeak` for a table of features whose key is not among the `chosen`."""
     source = dataset.source
     files = {} if isinstance(source, SyntheticSource) else source_files(source)
     labels = getattr(source, "labels", None)
@@ -74,19 +95,39 @@ def import_dataset(dataset: Dataset, out: Path) -> None:
             if dataset.task == "links":
                 _hold_out(dataset, raw, folder)
             targets = _targets(dataset, raw)
+            searches = _search_for_leaks(dataset, raw, targets, folder)
             fit = partial(
                 write_fitted, normalize=source.normalize, targets=targets, dtype=source.dtype
             )
             written = assemble(raw, targets, folder, fit, directed=source.directed)
+        for search in searches:
+            handle_leaks(search.features, search.leaks(), chosen)
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
+    if meta.links:
+        log_unseen_ends(written.csr, raw.links)
     if not meta.measures and (labels is None or labels.missing is None):
         warn_of_placeholders(meta.classes)
 
 
+def _search_for_leaks(
+    dataset: Dataset, raw: RawGraph, targets: Targets, folder: Path
+) -> list[LeakSearch]:
+    """Makes the graph's features pass through a search of each file, and returns the searches."""
+    if raw.labels is None or dataset.task == "links" or dataset.source.format == "synthetic":
+        return []
+    searches = [
+        LeakSearch(given, targets, folder / f"{given.key}.sample") if given else None
+        for given in raw.feature_sets()
+    ]
+    raw.features = None
+    raw.tables = [search.features if search else None for search in searches]
+    return [search for search in searches if search]
+
+
 def _hold_out(dataset: Dataset, raw: RawGraph, folder: Path) -> None:
     source = dataset.source
-    if getattr(source.split, "by", None) and raw.times is None:
+    if dataset.links_by_time and raw.times is None:
         raise HubwarpError("a split of links by time needs their times; set `edges.time`")
     given = {} if isinstance(source, SyntheticSource) else given_links(source, raw)
     kept = {name: each for name, each in raw.links.items() if name.partition("_")[0] not in given}
@@ -112,7 +153,7 @@ def _targets(dataset: Dataset, raw: RawGraph) -> Targets:
 
 def _reads_split(source: FileSource | SyntheticSource) -> bool:
     split = source.split if isinstance(source, TablesSource) else None
-    return bool(split and split.path and not split.by)
+    return bool(split and split.path and not split.by_time)
 
 
 def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:

@@ -36,12 +36,13 @@ experiments:
     baselines: true  # simple predictors, to show what the graph and the network add
     # search: {{trials: 12, space: {{train.lr: {{log: [1e-3, 3e-2]}}, model.layers: [1, 2, 3]}}}}
     model:
-      name: {model}  # gcn, sage, gin, gat, gatv2 or transformer; mlp reads no edges
+      name: {model}  # gcn, sage, gin, gat, gatv2 or transformer; mlp reads no edges{weights}
       layers: 3
       hidden: 128
       norm: layer
       residual: linear
       head: true
+      counts: true  # each layer reads how many neighbours a node has
     sampler: {{fanouts: 10, batch_size: 1024}}  # for full-batch training: -1 and all
     # {hint}
     train: {{epochs: 200, patience: 40, lr: 0.003}}
@@ -55,7 +56,13 @@ experiments:
     baselines: true  # simple rules, to show what the network adds
 {settings}"""
 _BY_FEATURES = """\
-    model: {name: gcn, layers: 2, hidden: 256, dropout: 0.3}  # `embedding: 64` adds node embeddings
+    model:  # `embedding: 64` adds node embeddings
+      name: gcn
+      layers: 2
+      hidden: 256
+      dropout: 0.3
+      counts: true  # each layer reads how many neighbours a node has
+      decoder: DECODER  # dot scores both directions of a link alike; mlp tells them apart
     sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
     train: {epochs: 100, patience: 20, lr: 0.003, weight_decay: 0}
 """
@@ -105,7 +112,9 @@ def starter_config(
     if edges is None and "edges.path" not in given:
         if given:
             raise HubwarpError("a graph needs edges; name the file that lists them")
-        return heading + _SYNTHETIC + _experiment("sage", task)
+        synthetic = Draft({"format": "synthetic"})
+        synthetic.task = task
+        return heading + _SYNTHETIC + _experiment(synthetic, None)
 
     whole = survey_archive(edges) if edges else None
     if whole and len(given) > 1:
@@ -113,51 +122,68 @@ def starter_config(
     draft = whole or Draft({"format": "tables", **given})
     draft.task = task or draft.task
     draft.suggest("directed", directed, "if true, a target reads its sources only")
-    found = None if whole else _survey_tables(draft, trial)
-    weighted = draft.values.get("edges.weight") or draft.values.get("edges.repeats")
+    found = _survey(draft, trial)
     dataset = "".join(f"    {line}\n" for line in _lines(draft))
-    model = "gcn" if weighted else "sage"  # Only gcn uses weights.
-    if draft.task == "links" and not (whole or any(map(draft.table, FEATURE_KEYS))):
-        model = "gcn" if directed else "lightgcn"
-    experiment = _experiment(
-        model, draft.task, found.links.train if found and found.links else None
-    )
-    return f"{heading}datasets:\n  mine:\n{dataset}{experiment}"
+    return f"{heading}datasets:\n  mine:\n{dataset}{_experiment(draft, found)}"
 
 
-def _experiment(model: str, task: str | None, links: int | None = None) -> str:
-    if task == "links":
-        size = 1024 if links is None else max(1, min(4096, links // _LEAST_STEPS))
-        settings = _BY_VECTORS if model == "lightgcn" else _BY_FEATURES
-        return _LINKS.format(settings=settings.replace("BATCH", str(size)))
-    if task == "regression":
-        line = "    task: regression  # the labels look like counts or measures\n"
-        return _EXPERIMENT.format(model=model, task=line, hint="Against outliers, add loss: huber.")
-    hint = "For a rare class, add class_weight: balanced."
-    return _EXPERIMENT.format(model=model, task="", hint=hint)
+def _experiment(draft: Draft, found: StoreRecord | None) -> str:
+    """Returns the config's experiments. `found` is the record of the trial's import."""
+    if draft.task == "links":
+        return _link_experiment(draft, found)
+    weighted = found.weighted if found else draft.weighted or "edges.repeats" in draft.values
+    parts = {"model": "sage", "weights": "", "task": ""}
+    parts["hint"] = "For a rare class, add class_weight: balanced."
+    if weighted:
+        parts["model"] = "gcn"
+        parts["weights"] = "; only gcn reads the weights"
+    if draft.task == "regression":
+        parts["task"] = "    task: regression  # the labels look like counts or measures\n"
+        parts["hint"] = "Against outliers, add loss: huber."
+    return _EXPERIMENT.format(**parts)
 
 
-def _survey_tables(draft: Draft, trial: bool) -> StoreRecord | None:
-    """Returns the record of the trial's import."""
-    survey, found = TableSurvey(draft), None
-    with held_log():
-        survey.run()
-    TablesSource.parse(draft.source())
-    if trial:
-        found = import_on_trial(draft, survey.ends)
-        kind = "numbers to predict" if found.measures else "classes"
-        kind, count = (
-            ("test links", found.links.test) if found.links else (kind, len(found.classes))
-        )
-        sizes = (f"{n:,}" for n in (found.nodes, found.edges, found.width, count))
-        log.info("it imports as %s nodes, %s directed edges, %s features and %s %s", *sizes, kind)
-        if found.weighted and found.counts.repeats_removed and "edges.repeats" not in draft.values:
-            repeats = f"{found.counts.repeats_removed:,} rows repeat an edge and count once"
-            draft.notes["edges"].append(f"{repeats}; `repeats: sum` would add them")
+def _link_experiment(draft: Draft, found: StoreRecord | None) -> str:
+    directed = draft.values.get("directed")
+    lacks_features = draft.values["format"] == "tables" and not any(map(draft.table, FEATURE_KEYS))
+    settings = _BY_VECTORS if lacks_features and not directed else _BY_FEATURES
+    # A link between two kinds of node has only one direction.
+    decoder = "mlp" if directed and not draft.values.get("bipartite") else "dot"
+    size = 1024
+    if found and found.links:
+        size = max(1, min(4096, found.links.train // _LEAST_STEPS))
+    return _LINKS.format(settings=settings.replace("BATCH", str(size)).replace("DECODER", decoder))
+
+
+def _survey(draft: Draft, trial: bool) -> StoreRecord | None:
+    """Completes the draft, and returns the record of the trial's import if there is one."""
+    ends = None
+    if draft.values["format"] == "tables":
+        survey = TableSurvey(draft)
+        with held_log():
+            survey.run()
+        TablesSource.parse(draft.source())
+        ends = survey.ends
+    found = None
+    if trial and draft.values["format"] in ("tables", "npz"):
+        found = import_on_trial(draft, ends)
+        if found.weighted and found.counts.repeats_removed and draft.table("edges"):
+            _note_repeats(draft, found.counts.repeats_removed)
     for key, notes in draft.notes.items():
         for note in (each for each in notes if "left out" in each):
             log.warning("%s: %s", key, note)
+    if draft.values.get("split.by") == "time" and draft.task == "links":
+        log.info("the links are split by their times, in column %r", draft.values.get("edges.time"))
+    elif notes := [each for each in draft.notes.get("split", ()) if " own, in " in each]:
+        log.info("the split is %s", notes[0])
     return found
+
+
+def _note_repeats(draft: Draft, count: int) -> None:
+    if "edges.repeats" not in draft.values:
+        note = f"{count:,} rows repeat an edge and count once; `repeats: sum` would add them"
+        draft.notes["edges"].append(note)
+        log.info("edges: %s", note)
 
 
 def _lines(draft: Draft) -> Iterator[str]:

@@ -8,7 +8,12 @@ import numpy as np
 from hubwarp.config.sources import Split
 from hubwarp.datasets.measures import checked_measures, fit_measures
 from hubwarp.datasets.raw import RawGraph, encode_labels, encode_splits
-from hubwarp.datasets.splitting import first_edge_times, split_by_time, stratified_split
+from hubwarp.datasets.splitting import (
+    first_edge_times,
+    split_by_time,
+    stratified_split,
+    with_validation,
+)
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SPLITS, Measures, StoreRecord, has_label
 from hubwarp.progress import log
@@ -36,7 +41,7 @@ def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targ
         strata = np.zeros_like(labels)
     elif raw.labels.ndim == 2 and raw.labels.shape[1] > 1:
         labels, names = _encode_tasks(raw.labels, raw.classes)
-        strata = _rarest_task(labels)
+        strata = rarest_task(labels)
     else:
         labels, found = encode_labels(raw.labels, len(raw.classes) if raw.classes else classes)
         strata, names = labels, list(raw.classes or found)
@@ -58,7 +63,8 @@ def measures_of(raw: RawGraph, shares: Split | None, transform: str | None) -> T
 def _split(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.ndarray:
     """`strata` is below 0 for a node that can be in no split."""
     splits = raw.splits
-    by_edges = getattr(shares, "by", None) and raw.node_times is None and raw.labels is not None
+    by_time = getattr(shares, "by", None) == "time"
+    by_edges = by_time and raw.node_times is None and raw.labels is not None
     if by_edges and raw.times is not None:
         raw.edges = list(raw.edges)  # They are read again when they are stored.
         raw.node_times = first_edge_times(raw.edges, raw.times, raw.num_nodes)
@@ -71,6 +77,8 @@ def _split(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.ndarra
                 f"the {empty[0]} split is empty, as only {np.count_nonzero(strata >= 0)} nodes "
                 "can be split; label more nodes, or set `split` to shares that fill it"
             )
+    elif "valid" not in splits:
+        splits = with_validation(splits, strata)
     return encode_splits(splits, strata)
 
 
@@ -128,7 +136,7 @@ def _encode_tasks(given: np.ndarray, names: Sequence[str] | None) -> tuple[np.nd
     return labels, [str(name) for name in names or range(tasks)]
 
 
-def _rarest_task(labels: np.ndarray) -> np.ndarray:
+def rarest_task(labels: np.ndarray) -> np.ndarray:
     """What to stratify by: a node's rarest positive task, one more value for none, or -1."""
     strata = np.where((labels >= 0).any(axis=1), labels.shape[1], -1)
     for task in np.argsort(-(labels == 1).sum(axis=0), kind="stable"):

@@ -3,11 +3,14 @@
 import zipfile
 from pathlib import Path
 
+import numpy as np
+
 from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.ogb_links import is_link_layout
 from hubwarp.datasets.raw import dense_blocks
 from hubwarp.datasets.survey.draft import Draft
+from hubwarp.datasets.survey.trial import held_log
 from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
 
@@ -30,14 +33,19 @@ def survey_archive(given: Path) -> Draft | None:
                 return _ogb(given, members)
             if not any(name.endswith(".npy") for name in members):
                 return None
-            blocks = read_npz(archive, 0, with_splits=False).features
-            sample = next(dense_blocks(blocks or ()), None)
+            with held_log():
+                raw = read_npz(archive, 0, with_splits=False)
+            sample = next(dense_blocks(raw.features or ()), None)
     except HubwarpError as error:
         raise HubwarpError(f"{path}: {error}") from None
     except Archive.DAMAGE as error:
         raise HubwarpError(f"{path} is not an intact archive ({error}); save it again") from None
     draft = Draft({"format": "npz", "path": str(given)})
     draft.suggest_normalize([sample])
+    draft.weighted = raw.weights is not None
+    if raw.labels is not None and raw.labels.dtype.kind == "f":
+        known = raw.labels[np.isfinite(raw.labels)]
+        draft.task = "regression" if (known % 1).any() else None
     return draft
 
 

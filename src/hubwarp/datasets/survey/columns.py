@@ -11,7 +11,6 @@ from hubwarp.datasets.measures import read_measures
 from hubwarp.datasets.tables import names
 from hubwarp.datasets.tables.header import NO_VALUE, is_number
 from hubwarp.datasets.tables.numbers import GAPS, MARKED
-from hubwarp.datasets.tables.splits import split_masks
 from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
 
@@ -30,8 +29,6 @@ USABLE = ("numbers", "categorical", "multi_hot", "dates", "vectors")
 
 def content_of(table: Table, at: int) -> str:
     """One of `USABLE`, or why the column is of no use as a feature."""
-    if split_masks(table, [at]):
-        return "a split's mask"
     if table.usual(names.ID, [at]) is not None:
         return "ids"
     if all(row[at].lower() in GAPS for row in table.head):
@@ -69,11 +66,18 @@ def time_column(table: Table, among: Sequence[int]) -> int | None:
         if not (cells := _filled(table, at)):
             continue
         values = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce")
-        named = _TIME_NAME.search(names.key(table.names[at])) and values.notna().all()
+        are_times = values.notna().all() or all(map(_OTHER_DATE.fullmatch, cells))
+        named = _TIME_NAME.search(names.key(table.names[at])) and are_times
         unnamed = not table.named and values.between(*_UNIX_TIMES).all()
         if named or unnamed or _are_dates(table, cells):
             return at
     return None
+
+
+def holds_weights(table: Table, at: int) -> bool:
+    """Tells whether nearly all cells are numbers of 0 or more, so that any other is a slip."""
+    cells = _filled(table, at)
+    return sum(_is_one_number(cell) and cell[0] != "-" for cell in cells) > 0.8 * len(cells)
 
 
 def holds_names(table: Table, at: int) -> bool:

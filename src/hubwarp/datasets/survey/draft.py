@@ -20,6 +20,10 @@ class Draft:
         """The user's, or else that which the labels suggest, if they are numbers."""
         self.usable: dict[str, list[str | int]] = {}
         """The columns that each table of features gives."""
+        self.weighted = False
+        """Whether the files give the edges weights."""
+        self.doubtful: set[str] = set()
+        """The keys whose columns may be given up if they turn out not to import."""
 
     def suggest(self, key: str, value: object, note: str = "") -> None:
         if key not in self.given:

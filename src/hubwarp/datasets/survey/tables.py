@@ -16,12 +16,13 @@ from hubwarp.config.tables import (
     LabelFile,
 )
 from hubwarp.datasets.layout import table_parts
-from hubwarp.datasets.report import PLACEHOLDERS
+from hubwarp.datasets.raw import placeholders_among
 from hubwarp.datasets.survey.columns import (
     USABLE,
     content_of,
     holds_measures,
     holds_names,
+    holds_weights,
     sample_of,
     time_column,
 )
@@ -32,9 +33,10 @@ from hubwarp.datasets.tables.ends import edge_columns
 from hubwarp.datasets.tables.header import Clues, is_number
 from hubwarp.datasets.tables.labels import MISSING, label_columns
 from hubwarp.datasets.tables.listing import id_column, read_listing
+from hubwarp.datasets.tables.market import MarketTable
 from hubwarp.datasets.tables.nodes import Nodes
 from hubwarp.datasets.tables.opening import kind_of, open_table
-from hubwarp.datasets.tables.splits import columns_like_a_split
+from hubwarp.datasets.tables.splits import columns_like_a_split, mask_columns, own_split
 from hubwarp.datasets.tables.table import Table
 from hubwarp.datasets.tables.typed import mapped_array
 from hubwarp.errors import HubwarpError
@@ -52,6 +54,8 @@ class TableSurvey:
         self._features: dict[str, Table] = {}
         """Those that are tables, by their keys."""
         self._ids: dict[str, int | None] = {}
+        self._edges_split = ""
+        """The names of the edges' columns that hold their own split, if they have one."""
         self.ends: Ends | None = None
 
     def run(self) -> None:
@@ -69,7 +73,10 @@ class TableSurvey:
             self._choose_id(key, table, usual, withheld[key])
         if self._survey_sides(labels):
             withheld = {"target_features": withheld["features"]}
-        self._survey_split(labels, columns)
+        if draft.task == "links":
+            self._survey_link_split()
+        elif labels and not draft.table("split"):
+            self._survey_node_split(labels, columns)
         samples = [
             self._survey_features(key, withheld.get(key, []))
             for key in FEATURE_KEYS
@@ -128,6 +135,10 @@ class TableSurvey:
         draft = self._draft
         if self._kind("edges") == "Matrix Market":
             draft.notes["edges"] = ["an entry is an edge from its row to its column"]
+            spec = EdgeFile.parse(draft.table("edges"), "edges")
+            matrix = MarketTable(table_parts(spec.path)[0], spec)
+            draft.weighted = matrix.valued and spec.weight is not False
+            draft.doubtful.add("edges.weight")
             return
         table = self._open("edges", self._clues())
         columns = edge_columns(table, EdgeFile.parse(draft.table("edges"), "edges"), Reading())
@@ -140,6 +151,11 @@ class TableSurvey:
             draft.suggest(f"edges.{role}", table.name_for(at))
         if "weight" not in columns and table.others(*columns.values()):
             draft.notes["edges"] = ["`weight` can name a column"]
+        draft.weighted = "weight" in columns
+        if draft.weighted and not holds_weights(table, columns["weight"]):
+            draft.doubtful.add("edges.weight")
+        if draft.task == "links":
+            self._edges_split = table.listed(own_split(table, table.others(*columns.values())))
         self.ends = Ends(table, columns)
 
     def _choose_id(self, role: str, table: Table, usual: int | None, taken: Sequence[int]) -> None:
@@ -169,9 +185,10 @@ class TableSurvey:
         draft.notes["labels"] = ["with two classes, `positive` names the one to detect"]
 
         values = read_listing(table, None, found[:1]).columns[0].values
-        absent = [value for value in values if value.lower() in PLACEHOLDERS | MISSING]
-        rest = [value for value in values if value not in absent]
-        if len(rest) > 1 and any(value.lower() in PLACEHOLDERS for value in absent):
+        absent = [value for value in values if value.lower() in MISSING]
+        if placeholders := placeholders_among(set(values).difference(absent)):
+            absent += placeholders
+            rest = [value for value in values if value not in absent]
             below_zero = [v for v in rest if v[0] == "-"] if all(map(is_number, rest)) else []
             absent += below_zero if len(rest) - len(below_zero) > 1 else []
             draft.suggest("labels.missing", sorted(absent), "these mean no label")
@@ -210,21 +227,30 @@ class TableSurvey:
             self._ids["target_features"] = self._ids["features"]
         return moves
 
-    def _survey_split(self, labels: Table | None, columns: Sequence[int]) -> None:
+    def _survey_link_split(self) -> None:
         draft = self._draft
-        if draft.task == "links" and not draft.table("split"):
-            hint = "; `split: {by: time}` holds out the latest" * ("edges.time" in draft.values)
-            draft.notes["split"] = [f"85, 5 and 10% of the links train, validate and test{hint}"]
-        if labels is None or draft.table("split") or draft.task == "links":
+        given = draft.table("split")
+        if given.keys() & {"by", "seed", "path"} or draft.table("links"):
             return
+        if self._edges_split and not given:
+            draft.notes["split"] = [f"the edges' own, in {self._edges_split}"]
+        elif "edges.time" in draft.values:
+            draft.suggest("split.by", "time", "the latest links validate and test; or random")
+        elif not given:
+            draft.notes["split"] = ["85, 5 and 10% of the links train, validate and test"]
+
+    def _survey_node_split(self, labels: Table, columns: Sequence[int]) -> None:
+        draft = self._draft
         own_side = FEATURE_KEYS[draft.values.get("labels.side") == "target"]
         for role, table in (("labels", labels), (own_side, self._features.get(own_side))):
-            likely = columns_like_a_split(table) if table else []
-            if table and (found := [at for at in likely if role != "labels" or at not in columns]):
+            taken = columns if role == "labels" else ()
+            if table and (found := own_split(table, table.others(self._ids[role], *taken))):
                 for name, value in draft.table(role).items():
                     if name in ("path", "id", *Dialect.model_fields):
                         draft.suggest(f"split.{name}", value)
-                draft.suggest("split.column", table.name_for(found[0]))
+                if not mask_columns(table, found):
+                    draft.suggest("split.column", table.name_for(found[0]))
+                draft.notes["split"] = [f"the table's own, in {table.listed(found)}"]
                 return
         for name, share in {"train": 0.6, "valid": 0.2, "test": 0.2}.items():
             draft.suggest(f"split.{name}", share)
@@ -269,7 +295,7 @@ def _counts_back(column: object) -> bool:
 
 def _withheld(features: Table, labels: Table | None, columns: Sequence[int]) -> list[int]:
     """The columns that hold the labels or the split, or have the name of the labels."""
-    taken = columns_like_a_split(features)
+    taken = own_split(features, features.others())
     if labels is None:
         return taken
     files = [table_parts(each.dialect.model_dump()["path"])[0] for each in (features, labels)]

@@ -10,9 +10,11 @@ import pyarrow as pa
 
 from hubwarp.config.sources import TablesSource
 from hubwarp.datasets.tables.ids import Distinct, joined, read_ids
+from hubwarp.datasets.tables.listing import read_listing
 from hubwarp.datasets.tables.market import MarketTable
 from hubwarp.datasets.tables.nodes import Nodes
 from hubwarp.datasets.tables.numbers import Numbers, times
+from hubwarp.datasets.tables.splits import check_parts, own_split, row_splits
 from hubwarp.datasets.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SIDES
@@ -24,7 +26,11 @@ _MOST_IN_A_LOOKUP = 2**23
 class EdgeTable:
     """Parses its file once, and keeps the ids on disk until the nodes are known."""
 
-    def __init__(self, table: Table, columns: Mapping[str, int], scratch: Path) -> None:
+    def __init__(
+        self, table: Table, columns: Mapping[str, int], scratch: Path, missing: str | None = None
+    ) -> None:
+        """`missing` says what takes the place of a missing weight."""
+        self._missing = missing
         self.table, self._columns, self._spool = table, columns, scratch / "edges"
         self.reading: dict[str, Any] = {role: table.name_for(at) for role, at in columns.items()}
         self.weights: np.ndarray | None = None
@@ -37,7 +43,7 @@ class EdgeTable:
     def scan(self, distinct: Sequence[Distinct | None], more: Sequence[pa.Array] = ()) -> None:
         """Reads the weights and times, and adds each end's ids and `more` to its `distinct`."""
         table, columns, weights, moments = self.table, self._columns, [], []
-        numbers = Numbers(table, [columns.get("weight", 0)], "edges.weight")
+        numbers = Numbers(table, [columns.get("weight", 0)], "edges.weight", gaps=True)
         read_times = times(table, columns.get("time", 0), "edges.time")
         with self._spool.open("wb") as file, progress("parse edges", None, "edges") as advance:
             for first, found in table.batches(list(columns.values())):
@@ -58,6 +64,42 @@ class EdgeTable:
         if self._spool.stat().st_size == 0:
             raise HubwarpError(f"{table.path} has a header but no edges; add them")
         self.weights, self.times = (np.concatenate(v) if v else None for v in (weights, moments))
+        if self.weights is not None:
+            self._fill_gaps(self.weights)
+
+    def own_splits(self) -> np.ndarray | None:
+        """Returns each edge's code in `SPLITS`, if the table has a split of its own."""
+        table = self.table
+        columns = own_split(table, table.others(*self._columns.values()))
+        if not columns:
+            return None
+        log.info("%s: the links' split is in %s", table.path, table.listed(columns))
+        codes = row_splits(read_listing(table, None, columns), columns)
+        check_parts(table, codes, ["test"])
+        return codes
+
+    def _fill_gaps(self, weights: np.ndarray) -> None:
+        gaps = np.isnan(weights)
+        if not gaps.any():
+            return
+        table = self.table
+        row = int(gaps.argmax())
+        name = table.names[self._columns["weight"]]
+        if gaps.all():
+            told = f"column '{name}' is empty throughout; fill it in, or set `edges.weight: false`"
+            raise table.fault(row, told).mended_by("edges.weight", False)
+        if self._missing is None:
+            told = (
+                f"column '{name}' is empty; replace it with a number, or set `edges.missing` to "
+                "median or one"
+            )
+            raise table.fault(row, told).mended_by("edges.missing", "median")
+        fill = np.median(weights[~gaps]) if self._missing == "median" else 1
+        weights[gaps] = fill
+        log.warning(
+            "%s, %s: column %r is empty; the edges without a weight, %s in all, get %g",
+            *(table.path, table.place(row), name, f"{gaps.sum():,}", fill),
+        )
 
     def blocks(self, nodes: Sequence[Nodes], *, drop: bool) -> Iterator[np.ndarray]:
         """Each end is a number among its own `nodes`; with `drop`, -1 if it is none of them."""

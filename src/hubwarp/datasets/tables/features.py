@@ -11,7 +11,7 @@ from hubwarp.datasets.raw import Categorical
 from hubwarp.datasets.tables.listing import id_column, read_listing
 from hubwarp.datasets.tables.matrices import in_order
 from hubwarp.datasets.tables.numbers import Numbers, as_lists, elements, seconds
-from hubwarp.datasets.tables.splits import split_masks
+from hubwarp.datasets.tables.splits import own_split
 from hubwarp.datasets.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import Encoding, Reading
@@ -33,6 +33,9 @@ class FeatureTable:
             for kind in FEATURE_KINDS
             for each in getattr(spec, kind)
         }
+        self.split_columns = [] if trained else own_split(table, table.others(*held))
+        """The columns that hold the table's own split. They are never features."""
+        held = [*held, *self.split_columns]
         if leaked := sorted({*listed, *kinds}.intersection(held)):
             raise HubwarpError(
                 f"{table.path}: {table.listed(leaked)} would give the labels or the split away; "
@@ -45,6 +48,7 @@ class FeatureTable:
         if wanted is None and by_name and earlier.id and table.find(earlier.id) is not None:
             wanted = earlier.id
         id_at = id_column(table, wanted, f"{key}.id", [*held, *listed, *kinds, *by_name])
+        self.id_at = id_at
         self.id_name = None if id_at is None else table.names[id_at]
 
         chosen = by_name or list(
@@ -58,12 +62,6 @@ class FeatureTable:
         if not (by_name or listed) and len(places) == len(chosen):
             # The trained table's config may have listed them in another order than its file.
             chosen = [chosen[rank] for rank in np.argsort(np.argsort(places))]
-        if not listed and trained is None and (masks := split_masks(table, chosen)):
-            raise HubwarpError(
-                f"{table.path}: '{table.names[masks[0]]}' looks like a split, not a feature; list "
-                f"the features in `{key}.columns`, and for `split` give one column of train, "
-                "valid and test"
-            )
         self.names = _names(table, chosen, trained)
         names = dict(zip(chosen, self.names, strict=True))
         kind_of = {names[at]: kinds[at] for at in chosen if at in kinds}

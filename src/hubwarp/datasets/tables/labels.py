@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from hubwarp.config.tables import LabelFile
-from hubwarp.datasets.raw import Categorical
+from hubwarp.datasets.raw import Categorical, placeholders_among
 from hubwarp.datasets.tables import names
 from hubwarp.datasets.tables.header import is_number
 from hubwarp.datasets.tables.listing import Listing, first_clash, id_column
-from hubwarp.datasets.tables.splits import columns_like_a_split
+from hubwarp.datasets.tables.splits import columns_like_a_split, mask_columns
 from hubwarp.datasets.tables.table import Table
 from hubwarp.datasets.tables.typed import ArrayTable
 from hubwarp.datasets.targets import is_one_hot
@@ -35,6 +35,7 @@ def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]
     if isinstance(table, ArrayTable):
         return given_id, columns or table.others(given_id)
     splits = columns_like_a_split(table) if len(table.others()) > 2 else []
+    splits += mask_columns(table, table.others()).values()
     free = table.others(given_id, *splits)
     # Beside an x, y may be a coordinate.
     has_x = any(names.key(table.names[at]) == "x" for at in free)
@@ -94,6 +95,7 @@ def _missing(table: Table, column: Categorical, spec: LabelFile) -> set[str]:
         found = set(spec.missing).intersection(column.values)
     else:
         found = {value for value in column.values if value.lower() in MISSING}
+        found |= placeholders_among(set(column.values) - found)
         rest = set(column.values) - found
         if "NA" in found and rest and all(re.fullmatch("[A-Z]{2}", value) for value in rest):
             raise table.fault(

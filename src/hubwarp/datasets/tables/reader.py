@@ -19,7 +19,6 @@ from hubwarp.datasets.tables.side import Side
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
 from hubwarp.graph.store import SIDES, Reading, StoreRecord
-from hubwarp.progress import log
 
 
 def read_tables(
@@ -36,6 +35,8 @@ def read_tables(
     else:
         edges = _edge_list(source, sides, earlier, scratch, links or ())
         raw.weights, raw.times, raw.reading = edges.weights, edges.times, edges.reading
+        if links is not None and trained is None and not (source.split or source.links):
+            raw.edge_splits = edges.own_splits()
     nodes = [side.nodes for side in sides if side.nodes]
     raw.ids = joined([each.ids for each in nodes]).to_numpy(zero_copy_only=False)
     raw.sides = list(map(len, nodes)) if source.bipartite else None
@@ -78,17 +79,17 @@ def _edge_list(
     table = open_table(table_files(source)["edges"], source.edges, clues)
     columns = edge_columns(table, source.edges, earlier)
     if source.bipartite is None and suggests_two_kinds(table, columns):
-        log.warning(
-            "%s: %s look like two kinds of node, but equal ids in them are taken as one node; set "
-            "`bipartite` to true, or to false if they are one kind",
-            *(table.path, table.listed([columns[end] for end in SIDES])),
+        raise HubwarpError(
+            f"{table.path}: {table.listed([columns[end] for end in SIDES])} look like two kinds of "
+            "node, whose equal ids would become one node; set `bipartite` to true, or to false if "
+            "they are one kind"
         )
     if source.bipartite and source.labels and not source.labels.side and sides[0].labels:
         labels, targets = sides[0].labels.table, sides[1].features
         named = labels.named and table.names[columns["target"]] in labels.names
         if named or (targets and targets.path == labels.path):
             raise HubwarpError(f"{labels.path} may label the targets; set `labels.side` to say")
-    edges = EdgeTable(table, columns, scratch)
+    edges = EdgeTable(table, columns, scratch, source.edges.missing)
     distinct = [Distinct() if not side.nodes or source.unknown_nodes else None for side in sides]
     edges.scan([distinct[0], distinct[-1]], more)
     for side, ids in zip(sides, distinct, strict=True):

@@ -22,7 +22,7 @@ from hubwarp.datasets.tables.matrices import Matrix, read_array, read_lists, rea
 from hubwarp.datasets.tables.nodes import Nodes
 from hubwarp.datasets.tables.numbers import times
 from hubwarp.datasets.tables.opening import kind_of, open_table
-from hubwarp.datasets.tables.splits import node_splits, split_columns
+from hubwarp.datasets.tables.splits import node_splits, own_split, split_columns
 from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import Encoding, StoreRecord, has_label
@@ -127,23 +127,41 @@ class Side:
         count, spec = raw.num_nodes, self._source.labels
         labelled: np.ndarray = np.ones(count, bool)
         if self.labels and spec:
-            labels, nodes = self._matched("labels", self.labels)
-            columns, nodes = self._opened("labels")[2], np.where(nodes < 0, -1, offset + nodes)
+            columns = self._opened("labels")[2]
+            labels, nodes = self._matched(self.labels, columns)
+            nodes = np.where(nodes < 0, -1, offset + nodes)
             labels_of = node_measures if isinstance(spec, MeasureFile) else node_labels
             raw.labels, raw.classes = labels_of(labels, columns, spec, nodes, count)
             labelled = has_label(raw.labels)
-        if "split" not in self._roles:
+        if (split := self._split()) is None:
             return
-        table, id_at, columns = self._opened("split")
-        if self._source.split and self._source.split.by:
-            _, nodes = self._matched("split", read_listing(table, id_at, []))
+        table, id_at, columns = split
+        if self._source.split and self._source.split.by_time:
+            _, nodes = self._matched(read_listing(table, id_at, []), columns)
             read = times(table, columns[0], "split.column", gaps=True)
             found = np.concatenate([read(first, *cells) for first, cells in table.batches(columns)])
             raw.node_times = np.full(count, np.nan)
             np.fmin.at(raw.node_times, offset + nodes[nodes >= 0], found[: len(nodes)][nodes >= 0])
         else:
-            split, nodes = self._matched("split", read_listing(table, id_at, columns))
-            raw.splits = node_splits(split, offset + nodes, labelled)
+            listing, nodes = self._matched(read_listing(table, id_at, columns), columns)
+            asked = "split" in self._roles
+            raw.splits = node_splits(listing, columns, offset + nodes, labelled, asked=asked)
+
+    def _split(self) -> tuple[Table, int | None, list[int]] | None:
+        """Finds the split's table, ids and columns: the source's, or else the tables' own."""
+        if "split" in self._roles:
+            return self._opened("split")
+        if self._source.split is not None or self.labels is None:
+            return None
+        table, id_at, labels = self._opened("labels")
+        columns = own_split(table, table.others(id_at, *labels))
+        if not columns and isinstance(self.features, FeatureTable):
+            table, id_at = self.features.table, self.features.id_at
+            columns = self.features.split_columns
+        if not columns:
+            return None
+        log.info("%s: split in %s", table.path, table.listed(columns))
+        return table, id_at, columns
 
     def _define(self, ids: pa.Array, origin: str) -> Nodes:
         self.nodes, self._row_ids = Nodes(ids, origin), ids
@@ -171,7 +189,7 @@ class Side:
         if isinstance(spec, LabelFile):
             id_at, columns = label_columns(table, spec)
         elif isinstance(spec, TableSplit):
-            id_at, *columns = split_columns(table, spec)
+            id_at, columns = split_columns(table, spec)
         ids = "no ids" if id_at is None else f"ids in '{table.names[id_at]}'"
         log.info("%s: %s; %s in %s", table.path, ids, role, table.listed(columns))
         return table, id_at, columns
@@ -182,7 +200,7 @@ class Side:
             return None
         path, kind = (paths := self._files[key])[0], kind_of(paths)
         if kind not in ("npy", "Matrix Market", "JSON"):
-            by_time = self._source.split and self._source.split.by
+            by_time = self._source.split and self._source.split.by_time
             secret = [role for role in self._roles if role == "labels" or not by_time]
             shared = [role for role in secret if filecmp.cmp(path, self._files[role][0], False)]
             withheld = [at for role in shared for at in self._opened(role)[2]]
@@ -197,14 +215,14 @@ class Side:
             return read_lists(path, spec, trained.number_count if trained else None)
         return read_array(path, spec, key) if kind == "npy" else read_market(path, spec)
 
-    def _matched(self, role: str, listing: Listing) -> tuple[Listing, np.ndarray]:
+    def _matched(self, listing: Listing, columns: list[int]) -> tuple[Listing, np.ndarray]:
         """The rows, and the node of each."""
         nodes = self.nodes
         assert nodes is not None
         if listing.ids is not None:
             return listing, listing.nodes_of_rows(nodes, drop=self._source.unknown_nodes == "drop")
         path, ids = listing.table.path, self._row_ids
-        listing = joining.with_a_row_a_node(listing, self._opened(role)[2], len(ids or nodes))
+        listing = joining.with_a_row_a_node(listing, columns, len(ids or nodes))
         if self._source.first_id is None and ids is not None:
             joining.check_row_order(path, ids, nodes.find(ids))
             log.info("%s has no ids, so its rows are taken in the order of the nodes' rows", path)

@@ -1,4 +1,4 @@
-"""A table that names each node's split."""
+"""A table that names the split of each node or link: in one column, or in a mask for each split."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,12 @@ import numpy as np
 
 from hubwarp.config.sources import TableSplit
 from hubwarp.datasets.tables import names
-from hubwarp.datasets.tables.listing import Listing, first_clash, id_column
+from hubwarp.datasets.tables.listing import Listing, first_clash, id_column, read_listing
+from hubwarp.datasets.tables.numbers import GAPS
 from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SPLITS
+from hubwarp.progress import log
 
 _SPELLINGS = (
     ("none", "na", "nan", "n/a", "null", "unlabelled", "unlabeled"),
@@ -18,6 +20,16 @@ _SPELLINGS = (
     ("test", "testing"),
 )
 _CODES = {word: code for code, words in enumerate(_SPELLINGS) for word in words}
+_MASK_FORMS = ("{}mask", "{}masks", "mask{}", "is{}", "in{}", "{}set", "{}split", "{}flag", "{}")
+_MASK_CODES = {
+    form.format(word): code for word, code in _CODES.items() if code for form in _MASK_FORMS
+}
+_TRUE = {"1", "1.0", "true", "t", "yes", "y"}
+_FALSE = {"0", "0.0", "false", "f", "no", "n", *GAPS}
+_TRAIN, _VALID, _TEST = (SPLITS.index(name) for name in ("train", "valid", "test"))
+_MOST_PARTS = 5
+"""A column named `split` that has more different values than this is an ordinary one."""
+_OR_DRAW = "or set `split.by` to random to draw a split"
 
 
 def columns_like_a_split(table: Table) -> list[int]:
@@ -29,16 +41,47 @@ def columns_like_a_split(table: Table) -> list[int]:
     return found
 
 
-def split_masks(table: Table, among: Sequence[int]) -> list[int]:
-    """Columns such as PyG's train_mask, which are not read as a split."""
-    masks = {f"{word}mask" for word, code in _CODES.items() if code}
-    return [at for at in among if names.key(table.names[at]) in masks]
+def mask_columns(table: Table, among: Sequence[int]) -> dict[int, int]:
+    """Finds columns such as PyG's `train_mask`, and returns them by their splits' codes.
+
+    A name such as `test` or `is_valid` may be a feature's, so it counts only beside the mask of
+    training nodes, and that only beside another mask unless it is `is_train`.
+    """
+    keys = {at: names.key(table.names[at]) for at in among}
+    masks = {
+        _MASK_CODES[key]: at
+        # Of two candidates for one split, the one that calls itself a mask comes last and wins.
+        for at, key in sorted(keys.items(), key=lambda each: "mask" in each[1])
+        if key in _MASK_CODES and {row[at].lower() for row in table.head} <= _TRUE | _FALSE
+    }
+    if _TRAIN in masks and len(masks) > 1:
+        return masks
+    return {code: at for code, at in masks.items() if "mask" in keys[at] or keys[at] == "istrain"}
 
 
-def split_columns(table: Table, spec: TableSplit) -> tuple[int | None, int]:
-    """The column of ids, if there is one, and that of the splits."""
+def own_split(table: Table, among: Sequence[int]) -> list[int]:
+    """Returns the column that holds the table's own split, or its masks, or nothing."""
+    if masks := mask_columns(table, among):
+        return sorted(masks.values())
+    for at in among:
+        is_named_split = names.key(table.names[at]) == "split"
+        if is_named_split and len({row[at] for row in table.head}) <= _MOST_PARTS:
+            return [at]
+    # The first rows of a column of environments, say, may hold only `dev` and `test`.
+    for at in sorted(set(columns_like_a_split(table)).intersection(among)):
+        words = read_listing(table, None, [at]).columns[0].values
+        codes = {_CODES.get(word.lower()) for word in words}
+        if None not in codes and _TRAIN in codes and codes & {_VALID, _TEST}:
+            return [at]
+    return []
+
+
+def split_columns(table: Table, spec: TableSplit) -> tuple[int | None, list[int]]:
+    """The column of ids, if there is one, and that of the splits or their masks."""
     if spec.column is not None:
         column = table.require(spec.column, "split.column")
+    elif masks := sorted(mask_columns(table, table.others()).values()):
+        return id_column(table, spec.id, "split.id", masks), masks
     elif (usual := table.usual(names.SPLIT, table.others())) is not None:
         column = usual
     elif len(likely := columns_like_a_split(table)) == 1:
@@ -53,24 +96,82 @@ def split_columns(table: Table, spec: TableSplit) -> tuple[int | None, int]:
     id_at = id_column(table, spec.id, "split.id", [column])
     if id_at is None and spec.id is None and len(table.names) == 2:
         id_at = 1 - column
-    return id_at, column
+    return id_at, [column]
 
 
-def node_splits(listing: Listing, nodes: np.ndarray, labelled: np.ndarray) -> dict[str, np.ndarray]:
-    """`nodes` has the node of each row, and `labelled` says which nodes a split may hold."""
-    table, (values, codes) = listing.table, listing.columns[0]
+def row_splits(listing: Listing, columns: Sequence[int]) -> np.ndarray:
+    """Returns each row's code in `SPLITS`. The listing holds the table's `columns`."""
+    table = listing.table
+    if masks := mask_columns(table, columns):
+        return _masked_rows(listing, {code: columns.index(at) for code, at in masks.items()})
+    values, codes = listing.columns[0]
     by_row = np.array([*(_CODES.get(value.lower(), -1) for value in values), 0], np.int8)[codes]
     if by_row.min() < 0:
         row = int(by_row.argmin())
         raise table.fault(
-            row, f"'{values[codes[row]][:40]}' is no split; use train, valid, test or nothing"
+            row,
+            f"'{values[codes[row]][:40]}' is no split; use train, valid, test or nothing, "
+            f"{_OR_DRAW}",
         )
-    for code, name in enumerate(SPLITS[1:], 1):
-        if code not in by_row:
-            raise HubwarpError(
-                f"{table.path}: the {name} split is empty; mark some nodes '{name}', or set "
-                "`split` to shares"
+    return by_row
+
+
+def _masked_rows(listing: Listing, places: dict[int, int]) -> np.ndarray:
+    """`places` says which of the listing's columns holds the mask of each split."""
+    table = listing.table
+    by_row = np.zeros(listing.rows, np.int8)
+    for code, place in sorted(places.items()):
+        values, codes = listing.columns[place]
+        for at, value in enumerate(values):
+            if value.lower() not in _TRUE | _FALSE:
+                raise table.fault(
+                    int((codes == at).argmax()),
+                    f"the mask of {SPLITS[code]} is '{value[:40]}'; use true or false",
+                )
+        inside = np.array([*(value.lower() in _TRUE for value in values), False])[codes]
+        if len(twice := np.flatnonzero(inside & (by_row > 0))):
+            row = int(twice[0])
+            raise table.fault(
+                row, f"the row is in both {SPLITS[by_row[row]]} and {SPLITS[code]}; keep it in one"
             )
+        by_row[inside] = code
+    return by_row
+
+
+def check_parts(table: Table, by_row: np.ndarray, needed: Sequence[str]) -> None:
+    """Refuses a split that lacks one of the `needed` parts."""
+    for name in needed:
+        if SPLITS.index(name) not in by_row:
+            raise HubwarpError(
+                f"{table.path}: the {name} split is empty; mark some rows as '{name}', {_OR_DRAW}"
+            )
+
+
+def node_splits(
+    listing: Listing,
+    columns: Sequence[int],
+    nodes: np.ndarray,
+    labelled: np.ndarray,
+    *,
+    asked: bool,
+) -> dict[str, np.ndarray]:
+    """`nodes` has the node of each row, and `labelled` says which nodes a split may hold.
+
+    A node without a label is refused in a column that the source `asked` for, and else left out.
+    """
+    table = listing.table
+    by_row = row_splits(listing, columns)
+    masks = mask_columns(table, columns)
+    if list(masks) == [_TRAIN]:
+        # A mask of training nodes alone leaves the other labelled nodes to the test.
+        is_given = listing.columns[0].codes >= 0
+        by_row[(by_row == 0) & is_given & labelled[nodes]] = _TEST
+    unlabelled = (by_row > 0) & ~labelled[nodes]
+    if unlabelled.any() and (masks or not asked):
+        told = "%s: %s nodes of the split have no label, and so are in no part of it"
+        log.warning(told, table.path, f"{unlabelled.sum():,}")
+        by_row[unlabelled] = 0
+    check_parts(table, by_row, ["train", "test"])
     rows = np.flatnonzero(by_row)
     if clash := first_clash(nodes[rows], by_row[rows], len(labelled)):
         before, row = (int(rows[at]) for at in clash)
@@ -86,4 +187,5 @@ def node_splits(listing: Listing, nodes: np.ndarray, labelled: np.ndarray) -> di
             f"{listing.id_at(row)} is in {SPLITS[by_row[row]]} but has no label; label it, or "
             "take it out of the split: every node gets a prediction",
         )
-    return {name: nodes[by_row == code] for code, name in enumerate(SPLITS) if code}
+    parts = {name: nodes[by_row == code] for code, name in enumerate(SPLITS) if code}
+    return {name: part for name, part in parts.items() if len(part)}
