@@ -47,7 +47,8 @@ def write_shop(folder):
 def source_in(folder, **labels):
     tables = {
         "edges": "edges.csv",
-        "features": "nodes.csv",
+        # The labels are functions of single columns, which import keeps only if they are listed.
+        "features": {"path": "nodes.csv", "columns": list("abcd")},
         "labels": {"path": "labels.csv"} | labels,
     }
     return {"format": "tables", "path": str(folder), **tables}

@@ -84,11 +84,13 @@ def _gaps_tell(gaps: np.ndarray, label: LabelSample, chance: float) -> bool:
 def _values_tell(column: np.ndarray, label: LabelSample, chance: float) -> bool:
     _, ranks, counts = np.unique(column, return_inverse=True, return_counts=True)
     classes = label.classes()
+    if label.numeric and len(counts) <= _MOST_BANDS < len(np.unique(label.values)):
+        return _is_band(ranks, label)
     if _determines(ranks, classes, label.weights):
         return True
     if label.numeric:
-        has_few_values = len(counts) <= _MOST_BANDS
-        return _has_same_order(ranks, label) or (has_few_values and _is_band(ranks, label))
+        is_band = len(counts) <= _MOST_BANDS and _is_band(ranks, label)
+        return is_band or _has_same_order(ranks, label)
     # A value that marks a class is among the commonest, as the sample balances the classes.
     commonest = np.argsort(-counts, kind="stable")[: min(classes.max() + 1, _MOST_BANDS)]
     return any(
