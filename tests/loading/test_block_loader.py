@@ -248,10 +248,11 @@ def test_blocks_name_their_edges_columns_on_request(device):
 
 @pytest.mark.parametrize("estimate", [False, True])
 def test_sums_estimate_the_whole_unless_the_samples_are_asked_for(device, estimate):
-    loader, edges, x = make(device, **{} if estimate else {"estimate_sums": False})
+    loader, edges, x = make(device, "repeats", **{} if estimate else {"estimate_sums": False})
     batch, degree = next(iter(loader)), edges[1].bincount(minlength=len(x))
     found = hubwarp.ops.aggregate(
         batch.blocks[1], torch.ones_like(batch.x)[: batch.blocks[1].num_sources]
     )
     whole = degree[batch.targets.cpu()].float()
+    assert whole.max() > 3
     assert torch.allclose(found[:, 0].cpu(), whole if estimate else whole.clamp(max=3))

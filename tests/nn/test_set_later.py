@@ -36,15 +36,15 @@ def twins(kind):
 
 
 def assert_alike(kind, ours, theirs):
-    """On a whole graph and, but for GCN, whose degrees would differ, on a block."""
-    edges, nodes = awkward_edges("loops")
-    x = torch.randn(nodes, 4)
-    assert relative_error(ours(x, edges), theirs(x, edges)) < 1e-5
+    """On a block, but for GCN, whose degrees would differ there, and on a whole graph."""
     if kind != "gcn":
         inputs, (block,) = sample(random_csr(200, 2000), np.arange(5, 15), [6], (1,))
         block.estimates_sums = False
         x = torch.randn(len(inputs), 4)
         assert relative_error(ours(x, block), theirs(x, block.edge_index)[:10]) < 1e-5
+    edges, nodes = awkward_edges("loops")
+    x = torch.randn(nodes, 4)
+    assert relative_error(ours(x, edges), theirs(x, edges)) < 1e-5
 
 
 @pytest.mark.parametrize("kind", MAKERS)
