@@ -137,6 +137,7 @@ def test_a_split_without_validation_keeps_its_test(columns):
     [
         ({"train_mask": True, "test_mask": PART == "test"}, "line 6: the row is in both train and"),
         ({"split": np.arange(60) % 3}, "line 2: '0' is no split"),
+        ({"subset": ["trian", *PART[1:]]}, "line 2: 'trian' is no split"),
     ],
 )
 def test_a_split_that_cannot_be_read_is_not_replaced_in_silence(columns, says):
@@ -149,6 +150,16 @@ def test_a_split_that_cannot_be_read_is_not_replaced_in_silence(columns, says):
 def test_features_with_the_names_or_words_of_a_split_stay():
     nodes = NODES.assign(is_valid=[0, 1, 1] * 20, stage=["dev", "test", "dev"] * 20)
     assert init(GRAPH.edges, nodes)[1].meta.columns[3:] == ["is_valid", "stage"]
+
+
+def test_init_takes_the_split_and_a_feature_from_a_folders_partitions():
+    nodes = NODES.assign(split=PART, country=["de", "fr", "it"] * 20)
+    nodes.to_parquet("nodes", partition_cols=["split", "country"], index=False)
+    GRAPH.edges.to_csv("e.csv", index=False)
+    config = yaml.safe_load(starter_config(Path("e.csv"), Path("nodes"), None))
+    store = import_source(Path(), **config["datasets"]["mine"])
+    assert parts_of(store) == {name: set(NODES["id"][name == PART]) for name in PARTS}
+    assert store.meta.columns == ["height", "mass", "age", "country"]
 
 
 def test_the_edges_own_split_holds_links_out():

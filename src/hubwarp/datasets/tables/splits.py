@@ -27,6 +27,7 @@ _MASK_CODES = {
 _TRUE = {"1", "1.0", "true", "t", "yes", "y"}
 _FALSE = {"0", "0.0", "false", "f", "no", "n", *GAPS}
 _TRAIN, _VALID, _TEST = (SPLITS.index(name) for name in ("train", "valid", "test"))
+_LEAST_SPLIT_WORDS = 0.9
 _MOST_PARTS = 5
 """A column named `split` that has more different values than this is an ordinary one."""
 _OR_DRAW = "or set `split.by` to random to draw a split"
@@ -67,13 +68,19 @@ def own_split(table: Table, among: Sequence[int]) -> list[int]:
         is_named_split = names.key(table.names[at]) == "split"
         if is_named_split and len({row[at] for row in table.head}) <= _MOST_PARTS:
             return [at]
+    return next(([at] for at in among if _holds_split_words(table, at)), [])
+
+
+def _holds_split_words(table: Table, at: int) -> bool:
+    """Tells whether a column is train and another part, but for slips that import then names."""
+    head = [row[at].lower() for row in table.head if row[at]]
+    if sum(cell in _CODES for cell in head) <= _LEAST_SPLIT_WORDS * len(head):
+        return False
     # The first rows of a column of environments, say, may hold only `dev` and `test`.
-    for at in sorted(set(columns_like_a_split(table)).intersection(among)):
-        words = read_listing(table, None, [at]).columns[0].values
-        codes = {_CODES.get(word.lower()) for word in words}
-        if None not in codes and _TRAIN in codes and codes & {_VALID, _TEST}:
-            return [at]
-    return []
+    words, cells = read_listing(table, None, [at]).columns[0]
+    codes = np.array([_CODES.get(word.lower(), -1) for word in words])[cells[cells >= 0]]
+    has_parts = _TRAIN in codes and (_VALID in codes or _TEST in codes)
+    return has_parts and bool(np.mean(codes >= 0) > _LEAST_SPLIT_WORDS)
 
 
 def split_columns(table: Table, spec: TableSplit) -> tuple[int | None, list[int]]:
