@@ -17,16 +17,19 @@ _MISSING = -1
 
 
 class PairSet:
-    """A set of pairs of nodes, in which a pair equals its reverse."""
+    """A set of pairs of nodes, in which a pair equals its reverse.
+
+    Both directions are stored, so that the many look-ups of one source read a single row.
+    """
 
     def __init__(self, pairs: np.ndarray, nodes: int) -> None:
         self.nodes = nodes
-        self._csr = Csr.of_edges(np.maximum(*pairs.T), np.minimum(*pairs.T), nodes)
+        self._csr = Csr.of_edges(pairs.ravel(), pairs[:, ::-1].ravel(), nodes)
 
     def contains(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         if self._csr.num_edges == 0:
             return np.zeros(len(first), bool)
-        return self._csr.find(np.maximum(first, second), np.minimum(first, second)) >= 0
+        return self._csr.find(second, first) >= 0
 
 
 class NegativeSampler:
