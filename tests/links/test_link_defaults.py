@@ -79,7 +79,8 @@ def test_a_useless_metric_is_refused_before_the_first_epoch(make_job, tmp_path):
         ("", "an eighth"),
         ("sampler: {batch_size: 600}", 600),
         ("sampler: {hide_links: false}", "all"),
-        ("model: {name: mlp}", "all"),
+        ("model: {name: mlp}", "an eighth"),
+        ("model: {name: mlp, counts: false}", "all"),
     ],
 )
 def test_the_default_batch_leaves_most_of_a_small_graph_in_sight(make_job, tmp_path, text, size):

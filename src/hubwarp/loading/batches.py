@@ -38,7 +38,7 @@ class RankBatches:
             counts = even_shares(counts[0], world.size)
         most = max(1, *counts) if sampler.batch_size == "all" else sampler.batch_size
         if store.meta.links:
-            most = links_per_step(job.settings, store.meta.links.train)
+            most = links_per_step(job.settings, store.meta)
         self._sizes = step_sizes(counts, most, sampler.global_batch_size)[:, : sampler.steps]
         self.batch_size = int(self._sizes.max(initial=0))
         """The most examples that any rank takes in a step."""

@@ -10,7 +10,7 @@ from hubwarp._native import sampling as native
 from hubwarp.config.settings import SamplerSettings, Settings
 from hubwarp.graph.csr import offsets
 from hubwarp.graph.links import Candidates
-from hubwarp.graph.store import GraphStore
+from hubwarp.graph.store import GraphStore, StoreRecord
 from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
 from hubwarp.sampling.steps import Examples
 
@@ -18,25 +18,29 @@ _PADDING = np.iinfo(np.int64).max
 _STEPS_ON_A_SMALL_GRAPH = 8
 
 
-def links_per_step(settings: Settings, links: int) -> int:
-    """Returns the most links that a rank takes in a step, on a graph of so many training links.
+def links_per_step(settings: Settings, meta: StoreRecord) -> int:
+    """Returns the most links that a rank takes in a step.
 
     The default batch size shrinks where it would hide most of the graph from the model.
     """
+    assert meta.links is not None
     sampler = settings.sampler
     if sampler.global_batch_size:
         return -(-sampler.global_batch_size // settings.train.ranks)
     if sampler.batch_size == "all":
-        return links
+        return meta.links.train
     is_default = sampler.batch_size == SamplerSettings().batch_size
-    if is_default and hides_most(settings, sampler.batch_size, links):
-        return -(-links // _STEPS_ON_A_SMALL_GRAPH)
+    if is_default and hides_most(settings, meta, sampler.batch_size):
+        return -(-meta.links.train // _STEPS_ON_A_SMALL_GRAPH)
     return sampler.batch_size
 
 
-def hides_most(settings: Settings, batch_size: int, links: int) -> bool:
-    """Tells whether such a batch hides over half of the links from a model that reads edges."""
-    return settings.sampler.hide_links and any(settings.fanouts) and 2 * batch_size > links
+def hides_most(settings: Settings, meta: StoreRecord, batch_size: int) -> bool:
+    """Tells whether such a batch hides over half of the links from a model that reads them."""
+    assert meta.links is not None
+    counts = meta.structural if settings.model.counts is None else settings.model.counts
+    reads_links = counts or any(settings.fanouts)
+    return settings.sampler.hide_links and reads_links and 2 * batch_size > meta.links.train
 
 
 class LinkBatch(NamedTuple):

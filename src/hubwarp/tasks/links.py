@@ -202,14 +202,12 @@ class Links:
                     yield table.append_column("label", pa.repeat(label, len(pairs)))
 
     def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
-        settings = self._settings
-        assert self._store.meta.links is not None
-        links = self._store.meta.links.train
-        if hides_most(settings, links_per_step(settings, links), links):
+        meta = self._store.meta
+        if meta.links and hides_most(self._settings, meta, links_per_step(self._settings, meta)):
             log.warning(
                 "a step hides over half of the %s training links, so it trains on a far thinner "
                 "graph than it is tested on; lower the batch size",
-                f"{links:,}",
+                f"{meta.links.train:,}",
             )
 
     @cached_property
