@@ -51,7 +51,7 @@ def zipped(content):
 
 def saved(site):
     """The file, once it is seen to be all that its folder holds."""
-    assert list(site.out.parent.iterdir()) == [site.out]
+    assert {path.name for path in site.out.parent.iterdir()} == {site.out.name, ".hubwarp"}
     return site.out.read_bytes()
 
 
@@ -298,3 +298,20 @@ def test_another_intact_zip_is_not_taken_for_an_ogb_archive_with_a_hash(site, tm
     remote = replace(catalog.remote_files(name)[file], url=f"{site.url}/other.zip")
     with pytest.raises(HubwarpError, match="its SHA-256 is not the catalog's"):
         fetch(remote, [], site.out)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_users_file_is_not_replaced(site, tmp_path, mirrored):
+    site.out.parent.mkdir()
+    site.out.write_text("mine")
+    with pytest.raises(HubwarpError, match="this command did not write"):
+        fetch(site.good, [str(tmp_path / "good")] if mirrored else [], site.out)
+    assert site.out.read_text() == "mine"
+    assert site.asked == []
+
+
+def test_a_file_that_is_there_with_its_hash_is_not_fetched_again(site):
+    site.out.parent.mkdir()
+    site.out.write_bytes(CONTENT)
+    fetch(site.good, [], site.out)
+    assert site.asked == []

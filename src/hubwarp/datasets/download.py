@@ -11,8 +11,9 @@ from hubwarp.datasets.archives import Archive
 from hubwarp.datasets.catalog import RemoteFile, remote_files
 from hubwarp.datasets.transfer import Transfer, Unavailable
 from hubwarp.errors import HubwarpError, suggest
-from hubwarp.files import check_room, new_file, sha256, user_path
+from hubwarp.files import check_output, check_room, new_file, put_in_place, sha256, user_path
 from hubwarp.graph.arrays import BLOCK_BYTES
+from hubwarp.ledger import DATASET
 from hubwarp.progress import log, progress
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
@@ -28,6 +29,10 @@ def download(dataset: str, file_name: str, out: Path, mirror: str | None) -> Non
 
 def fetch(remote: RemoteFile, mirrored: list[str], out: Path) -> None:
     """Saves the first good copy, trying the `mirrored` paths or URLs before the public one."""
+    if remote.sha256 and out.is_file() and sha256(out) == remote.sha256:
+        log.info("%s is there already, and has the catalog's SHA-256", out)
+        return
+    check_output(out, DATASET)
     failures = []
     for place in (*mirrored, remote.url):
         try:
@@ -98,7 +103,7 @@ def _from_server(url: str, remote: RemoteFile, out: Path) -> None:
     if fault:
         transfer.discard()
         raise Unavailable(fault)
-    transfer.path.replace(out)
+    put_in_place(transfer.path, out, DATASET)
 
 
 def _from_folder(place: str, remote: RemoteFile, out: Path) -> None:
@@ -108,7 +113,7 @@ def _from_folder(place: str, remote: RemoteFile, out: Path) -> None:
         source = path.open("rb")
     except OSError as error:
         raise Unavailable(str(error.strerror).lower()) from None
-    with source, new_file(out) as draft:
+    with source, new_file(out, DATASET) as draft:
         check_room(out.parent, size := path.stat().st_size, f"saving {out.name}")
         with draft.open("wb") as file, progress(out.name, size, "bytes") as advance:
             while chunk := source.read(BLOCK_BYTES):
