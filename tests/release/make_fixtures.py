@@ -18,6 +18,7 @@ The folder holds write_data.py, commands.sh, program.py, the configs, and a reci
     questions        For each name, a run and flags of `hubwarp predict`, whose answer is kept.
     exports          The runs that are exported.
     drawn_negatives  The runs of links whose scores depend on how evaluation draws negatives.
+    outdated_metric  The runs that would get another default metric if they were trained today.
     unused           Patterns of the files that are not kept.
 
 A run goes by its variant in the experiment `models`, and otherwise by its experiment.

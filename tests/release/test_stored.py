@@ -34,7 +34,8 @@ def draws_negatives(release, name):
 
 def assert_trained_as_released(out, release, name):
     released = release.folder / release.run(name)["folder"]
-    if draws_negatives(release, name):  # Other negatives may make another epoch the best.
+    # Other negatives, or another default metric, may make another epoch the best.
+    if draws_negatives(release, name) or name in release.recipe.get("outdated_metric", ()):
         ignored = ["seconds", "valid_score"]
         release.assert_table_kept(f"{out}/epochs.csv", released / "epochs.csv", ignored)
         return

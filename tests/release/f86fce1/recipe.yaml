@@ -4,6 +4,7 @@ targets: [train]
 interrupted: embedded
 exports: [regression, links]
 drawn_negatives: [links-structural, links-structural-embedded, links-directed]
+outdated_metric: [links-lightgcn]
 questions:
   sparse: [sparse]
   sums: [sums]
