@@ -35,6 +35,11 @@ def test_the_commands_write_every_file_and_column(hubwarp, release, monkeypatch)
 
 
 def test_the_python_program_gives_the_same_numbers(project, release):
+    """After the steps that CHANGELOG.md gives for an upgrade."""
+    program = Path("program.py")
+    for released, upgraded in release.recipe.get("upgrades", {}).items():
+        assert released in program.read_text()
+        program.write_text(program.read_text().replace(released, upgraded))
     runpy.run_path("program.py")
     found = json.loads(Path("program.json").read_text())
     for name, value in release.expected("program").items():

@@ -5,6 +5,8 @@ targets: [train, results/benchmarks/hits.csv]
 interrupted: sage
 questions:
   new_graph: [tables, --edges=data/new_edges.csv, --features=data/new_nodes.csv]
+upgrades:
+  "fanouts=[2], shuffle=False": "fanouts=[2], shuffle=False, estimate_sums=False"
 unused:
   - results/.stamps
   - results/_stages/import/[!s]*
