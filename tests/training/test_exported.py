@@ -221,7 +221,7 @@ def test_an_exported_program_needs_no_hubwarp(make_job, tmp_path):
 @pytest.mark.parametrize("onnx", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_an_export_equals_predict_where_the_means_are_large(make_job, tmp_path, transform, onnx):
     nodes, edges, _, _ = tables()
-    labels = nodes[["id"]].assign(label=1e9 + np.random.default_rng(0).normal(0, 5, 60))
+    labels = nodes[["id"]].assign(label=1e9 + np.random.default_rng(1).normal(0, 5, 60))
     nodes = nodes[["id"]].assign(size=nodes["size"] + 1e12)
     given = {"edges": edges[["source", "target"]], "features": (nodes, {"missing": "mean"})}
     given["labels"] = (labels, {"transform": transform})

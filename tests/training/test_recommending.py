@@ -28,7 +28,8 @@ def trained_on(edges, make_job, folder, **source):
 @pytest.mark.parametrize("kind", ["bipartite", "directed", "undirected"])
 def test_all_but_the_known_links_of_every_split_are_recommended(make_job, tmp_path, kind):
     edges = orders()
-    run_dir = trained_on(edges, make_job, tmp_path, **({} if kind[0] == "u" else {kind: True}))
+    source = {"bipartite": kind == "bipartite", "directed": kind == "directed"}
+    run_dir = trained_on(edges, make_job, tmp_path, **source)
     known = set(map(tuple, edges.to_numpy()))
     if kind == "undirected":
         known |= {pair[::-1] for pair in known}

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from hubwarp.cli import app
 from hubwarp.evaluation.predict import predict
-from release.observe import FIXTURES, assert_table_kept, expected
+from release.observe import Release
 from support import ROOT
 from workflow.project import (
     SHOP,
@@ -25,6 +25,7 @@ from workflow.project import (
 )
 
 pytestmark = pytest.mark.xdist_group("results")  # They share one finished folder.
+RELEASE = Release("b4c0496")
 
 # With it, training waits before its third epoch for as long as there is a file named `hold`.
 HOLD = """
@@ -41,7 +42,7 @@ Trainer.run_epoch = _held
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("finished"), SHOP)
-    shutil.copytree(FIXTURES / "data", project.folder / "data")
+    shutil.copytree(RELEASE.folder / "data", project.folder / "data")
     project.snakemake()
     return project
 
@@ -285,9 +286,9 @@ def test_a_read_only_folder_is_named(tmp_path, folder, command):
 
 @pytest.mark.slow
 def test_the_releases_runs_predict_after_todays_code_has_run_in_their_folder(tmp_path, monkeypatch):
-    shutil.copytree(FIXTURES, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(RELEASE.folder, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    project = Project(tmp_path, (FIXTURES / "config.yaml").read_text())
+    project = Project(tmp_path, (RELEASE.folder / "config.yaml").read_text())
     project.snakemake("data")
     assert list(tmp_path.glob("results/_stages/*/*.replaced-*")) == []
     # As wide features are now stored sparse: the same files, and other arrays.
@@ -295,7 +296,7 @@ def test_the_releases_runs_predict_after_todays_code_has_run_in_their_folder(tmp
     output = project.snakemake("results/tables/summary.csv", "data")
     assert "finished runs will be trained again, since hubwarp's training code" in output
     assert len(list(tmp_path.glob("results/_stages/reorder/*.replaced-1"))) == 4
-    for name, run in expected("runs").items():
+    for name, run in RELEASE.expected("runs").items():
         folder = run["folder"] + ".replaced-1" * (name == "tables")
         predict(tmp_path / folder, tmp_path / "again.csv", device="cpu")
-        assert_table_kept("again.csv", f"{run['folder']}/predictions.csv")
+        RELEASE.assert_table_kept("again.csv", f"{run['folder']}/predictions.csv")
