@@ -61,7 +61,6 @@ def test_predict_replaces_its_own_tables_and_no_others(job, tmp_path):
         ["summarize", "{run_dir: a}", "--out", "."],
         ["benchmark", ".", "--settings", "{kind: epoch}", "--out", "summary.csv"],
         ["baselines", "{}", "--out", "summary.csv"],
-        ["download", "no-such-set", "file", "--out", "summary.csv"],
         ["--log", "summary.csv", "doctor"],
     ],
 )

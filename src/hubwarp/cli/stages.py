@@ -10,7 +10,7 @@ import typer
 
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import check_output
-from hubwarp.ledger import STAGE, TABLE, Ledger
+from hubwarp.ledger import TABLE
 
 if TYPE_CHECKING:
     from hubwarp.runtime.job import Job
@@ -53,9 +53,7 @@ def download(
     """Fetch and verify one file of a data set in the catalog."""
     from hubwarp.datasets.download import download
 
-    check_output(out, STAGE)
     download(dataset, file, out, mirror)
-    Ledger.of(out, STAGE).add(out, STAGE, out)  # A transfer renames its own file.
 
 
 @stage("import")
