@@ -1,12 +1,14 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 import yaml
 
+from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.fingerprint import dependencies, native_sources
@@ -134,15 +136,41 @@ def test_each_native_submodule_records_every_file_that_it_includes():
             assert set(included) <= set(files), name
 
 
-def test_initial_weights_name_a_run_by_their_content(tmp_path):
+def copy_a_run(folder):
+    """Makes the folder a finished run, which was trained on a store that no plan here has."""
+    shutil.copy(next(ROOT.glob("tests/release/b4c0496/results/_runs/*/run.json")), folder)
+
+
+def test_initial_weights_name_a_run_and_its_store_by_their_content(tmp_path):
     text = f"train: {{init_from: {tmp_path}}}"
     with pytest.raises(HubwarpError, match=r"e\.train\.init_from: there is no \S+model\.pt"):
         names(text)
     (tmp_path / "model.pt").write_text("one")
-    *stages, runs = names(text)
+    with pytest.raises(HubwarpError, match=r"e\.train\.init_from: \S+ holds no finished run"):
+        names(text)
+    copy_a_run(tmp_path)
+    first = names(text)
     (tmp_path / "model.pt").write_text("two")
-    assert names(text)[:3] == stages == names()[:3]
-    assert names(text)[3] != runs
+    for stage in zip(names(), first, names(text), strict=True):
+        assert [len(each) for each in stage] == [1, 1, 1] and len(set().union(*stage)) == 3
+
+
+@pytest.mark.parametrize(
+    ("dataset", "experiment", "decoder"),
+    [
+        ({"directed": True}, {}, "mlp"),
+        ({"directed": True}, {"model": {"decoder": "dot"}}, "dot"),
+        ({"directed": True}, {"search": {"trials": 1, "space": {"model.decoder": ["dot"]}}}, "dot"),
+        ({"directed": True, "bipartite": True}, {}, "dot"),
+        ({}, {}, "dot"),
+    ],
+)
+def test_directed_links_get_a_decoder_that_tells_direction(tmp_path, dataset, experiment, decoder):
+    (tmp_path / "e.csv").write_text("source,target\n1,2\n")
+    datasets = {"d": {"format": "tables", "edges": str(tmp_path / "e.csv"), **dataset}}
+    experiments = {"e": {"dataset": "d", "task": "links", **experiment}}
+    (job,) = Plan({"datasets": datasets, "experiments": experiments}).runs.values()
+    assert Settings.model_validate_json(job.settings).model.decoder == decoder
 
 
 @pytest.mark.parametrize(
@@ -153,6 +181,7 @@ def test_a_cluster_job_that_plans_again_names_what_has_changed(tmp_path, file, n
     (tmp_path / "own.py").write_text("from helper import Net")
     for name in ("helper.py", "model.pt"):
         (tmp_path / name).write_text("Net = 1")
+    copy_a_run(tmp_path)
     own = {"model": {"name": f"{tmp_path}/own.py:Net"}, "train": {"init_from": str(tmp_path)}}
     config = {"datasets": {"d": save_npz(tmp_path, random_arrays())}}
     config["experiments"] = {"e": {"dataset": "d", **own}}

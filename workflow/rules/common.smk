@@ -137,6 +137,12 @@ def dataset_of(wildcards, output):
     return planned("dataset")(wildcards)
 
 
+def after_option(wildcards, output):
+    """A parameter that is not tracked, as `dataset_of` is not: the run's weights name the job."""
+    earlier_run = planned("after")(wildcards)
+    return [f"--after={earlier_run}"] if earlier_run else []
+
+
 def rows_of(experiment):
     return [inline_json(row) for row in PLAN.studies[experiment].rows]
 

@@ -27,12 +27,13 @@ rule import_graph:
         **resources_for(import_needs),
     params:
         dataset=dataset_of,
+        after=after_option,
         out=result_folder("import"),
     message:
         "Importing {wildcards.graph}"
     shell:
         "hubwarp --log {log:q} --stamp {output.stamp:q} import {params.dataset:q}"
-        " --out {params.out:q}"
+        " {params.after:q} --out {params.out:q}"
 
 
 rule reorder:

@@ -22,7 +22,7 @@ def check_used(keys: Iterable[str], models: set[str], where: str) -> None:
 def without_unused(settings: Settings) -> Settings:
     """Without the keys that are there for other models."""
     changed, name = settings.changed(), settings.model.name
-    given = changed.get("model", {})
+    given = settings.model.model_dump(mode="json", exclude_unset=True)
     used = {key: value for key, value in given.items() if not _why_unused(key, {name})}
     return Settings.parse(changed | {"model": used})
 

@@ -131,7 +131,8 @@ class ModelSettings(Section):
     embedding: Whole = Field(default=0, le=2**16)
     """The width of a learnt embedding for each node, which is put beside its features."""
     decoder: Literal["dot", "mlp"] = "dot"
-    """How the outputs at a link's two ends make its score."""
+    """How the outputs at a link's two ends make its score. `dot` scores both directions alike, so
+    an experiment on a directed graph of one kind of node takes `mlp` unless it names one."""
     options: dict[str, JsonValue] = Field(default={})
     """Further keyword arguments of your own model."""
 

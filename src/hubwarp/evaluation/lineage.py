@@ -9,7 +9,7 @@ import numpy as np
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import RUN, find_store
 from hubwarp.files import new_file, sha256, user_path
-from hubwarp.graph.store import GraphStore
+from hubwarp.graph.store import STORE, GraphStore
 from hubwarp.versions import replaced_versions
 
 if TYPE_CHECKING:
@@ -50,6 +50,17 @@ def _run_with_weights(weights_hash: str, started_from: str, run_dir: Path) -> Pa
         f"train.init_from: {run_dir} started from {named}, which is gone, so nothing tells which "
         "examples it has learnt; put that run back, or remove train.init_from"
     )
+
+
+def is_only_store_of(run_dir: Path, store_dir: Path) -> bool:
+    """Whether the run and its `lineage` were all trained on that store, whose split is then safe.
+
+    A store that is yet to be imported is known by its folder's name.
+    """
+    records = [RUN.read(folder) for folder in lineage(run_dir)]
+    if (store_dir / STORE.file_name).exists():
+        return {record.store for record in records} == {STORE.read(store_dir).id}
+    return {Path(record.store_dir).name for record in records} == {store_dir.name}
 
 
 def store_of(run_dir: Path) -> GraphStore:

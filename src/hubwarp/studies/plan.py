@@ -7,7 +7,7 @@ imports no torch.
 import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,12 @@ from hubwarp._native import convolve
 from hubwarp.config.cluster import Cluster
 from hubwarp.config.experiment import Experiment, Figure, Point
 from hubwarp.config.root import Config
-from hubwarp.config.settings import PHASE_COLUMNS
+from hubwarp.config.settings import PHASE_COLUMNS, Settings
 from hubwarp.config.sources import Dataset, SyntheticSource
 from hubwarp.datasets import catalog
 from hubwarp.datasets.layout import source_files
 from hubwarp.errors import HubwarpError, suggest
+from hubwarp.evaluation.lineage import is_only_store_of
 from hubwarp.evaluation.records import finished_runs
 from hubwarp.files import digest
 from hubwarp.pins import pinned
@@ -44,6 +45,8 @@ class GraphJob:
     dataset: str
     """As JSON."""
     downloads: list[str]
+    after: Path | None = None
+    """The run that training on this graph starts from, if that was trained on other data."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,19 @@ def _baseline_case(point: Point, graph: str, fold: int | None) -> str:
     return inline_json(case | {"settings": settings})
 
 
+def _with_suited_decoder(settings: Settings, dataset: Dataset) -> Settings:
+    """A dot product scores both directions alike, so directed links get `mlp` by default."""
+    has_direction = dataset.source.directed and not getattr(dataset.source, "bipartite", False)
+    if (
+        settings.task != "links"
+        or not has_direction
+        or "decoder" in settings.model.model_fields_set
+    ):
+        return settings
+    model = settings.model.model_copy(update={"decoder": "mlp"})
+    return settings.model_copy(update={"model": model})
+
+
 class Plan:
     """The jobs of a config, by kind and name, and the rows of each experiment's summary."""
 
@@ -193,6 +209,9 @@ class Plan:
             ]
             settings = {key: value for key, value in timing.changed().items() if key != "optional"}
             self.benchmarks[name] = BenchmarkJob(timing.kind, graphs, inline_json(settings), own)
+        used = {job.graph for job in self.runs.values()}
+        used.update(graph for job in self.benchmarks.values() for graph in job.graphs)
+        self.graphs = {name: job for name, job in self.graphs.items() if name in used}
 
     def listed_runs(self) -> list[str]:
         """The runs that are finished once this plan's are: those, and other configs'."""
@@ -230,7 +249,10 @@ class Plan:
             raise HubwarpError(f"{where}.folds: {error}") from None
 
     def _add_run(self, point: Point, fold: int | None, seed: int, where: str) -> str:
-        settings, own = point.settings, self._own_code(point, where)
+        own = self._own_code(point, where)
+        settings = _with_suited_decoder(
+            point.settings, self._dataset(point.dataset, f"{where}.dataset")
+        )
         stem = f"{point.dataset}-{settings.model.name.rpartition(':')[2][:40]}"
 
         def named(*facts: object, keys: Iterable[str]) -> str:
@@ -239,6 +261,8 @@ class Plan:
         device, key = settings.wanted_device
         self._check_device(device, f"{where}.{key}")
         graph = self._add_graph(point.dataset, f"{where}.dataset", fold, settings.task)
+        if (earlier_run := settings.train.earlier_run) and not self._only_draws:
+            graph = self._graph_after(graph, earlier_run, own["train.init_from"], where)
 
         parts, hops = parts_needed(settings), len(settings.fanouts)
         division = PartitionJob(graph, parts, hops, settings.partition.method)
@@ -270,6 +294,17 @@ class Plan:
             )
             self.graphs[graph] = GraphJob(inline_json(dataset.changed()), downloads)
         return self._graph_names[name, fold, task]
+
+    def _graph_after(self, graph: str, earlier_run: Path, weights_hash: str, where: str) -> str:
+        """The graph for a warm start: one that scores nothing that the earlier run has learnt."""
+        name = f"{graph.rpartition('-')[0]}-{digest([graph, weights_hash])}"
+        try:
+            if name not in self.graphs and is_only_store_of(earlier_run, STORES / graph):
+                return graph
+        except HubwarpError as error:
+            raise HubwarpError(f"{where}.{error}") from None
+        self.graphs[name] = replace(self.graphs[graph], after=earlier_run)
+        return name
 
     def _dataset(self, name: str, where: str) -> Dataset:
         if name not in self._datasets:
