@@ -125,7 +125,7 @@ class ModelSettings(Section):
     """The share of the attention coefficients that a training step drops."""
     counts: bool | None = None
     """Whether each layer also reads the logarithm of a node's number of neighbours. By default it
-    does so only for links on a graph without features."""
+    does so only for links on a graph without features, and not in `lightgcn`."""
     preaggregate: bool = False
     """Whether the first layer reads exact neighbour sums that a stage has computed once."""
     embedding: Whole = Field(default=0, le=2**16)

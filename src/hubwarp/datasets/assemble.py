@@ -21,7 +21,7 @@ from hubwarp.datasets.targets import Targets
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.builder import WeightClash, build_csr
 from hubwarp.graph.csr import MAX_NODES, Csr
-from hubwarp.graph.store import write_node_arrays
+from hubwarp.graph.store import CONSTANT, write_node_arrays
 from hubwarp.progress import log
 
 
@@ -48,16 +48,23 @@ def assemble(
     write_features: Callable[[RawGraph, Path], WrittenFeatures],
     *,
     directed: bool,
+    featureless: bool,
 ) -> Assembled:
-    """Writes the arrays."""
+    """Writes the arrays.
+
+    A graph without features gets structural ones, or if it is to stay `featureless`, a constant.
+    """
     write_node_arrays(folder, targets.labels, targets.split, checked_user_ids(raw))
     if raw.sides is not None:
         np.save(folder / "sides.npy", np.repeat(np.array([0, 1], np.int8), raw.sides))
     if not any(raw.feature_sets()):
         csr, removed = _write_edges(raw, folder, directed)
         everyone = np.arange(raw.num_nodes)
-        profile = FeatureSet(structural_features(csr), len(STRUCTURAL), everyone, STRUCTURAL)
-        fitted = write_features(replace(raw, tables=[profile]), folder)
+        if featureless:
+            made = FeatureSet([np.ones((raw.num_nodes, 1), np.float32)], 1, everyone, [CONSTANT])
+        else:
+            made = FeatureSet(structural_features(csr), len(STRUCTURAL), everyone, STRUCTURAL)
+        fitted = write_features(replace(raw, tables=[made]), folder)
     else:
         fitted = write_features(raw, folder)
         csr, removed = _write_edges(raw, folder, directed)

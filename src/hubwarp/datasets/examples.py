@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from hubwarp.datasets.pairs import NodesById
+from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import HELD_OUT, SPLITS, GraphStore
+from hubwarp.progress import log
 
 UNUSED, TRAIN = SPLITS.index("none"), SPLITS.index("train")
 
@@ -74,6 +76,32 @@ class KnownSplits:
         keys = _keys(ends)
         places = self._keys.searchsorted(keys)
         return np.where(self._keys[places] == keys, self._splits[places], np.int8(UNUSED))
+
+
+def after_earlier_runs(splits: np.ndarray, earlier: np.ndarray, *, is_drawn: bool) -> np.ndarray:
+    """The examples' splits for a warm start, from their own and those in the earlier runs.
+
+    A split that was drawn at random gives way to the earlier one, so the test keeps its size. Any
+    other is the user's choice, and only loses the held-out examples that were trained on.
+    """
+    if is_drawn:
+        known = earlier != UNUSED
+        log.info("%s examples keep their split from the earlier run", f"{known.sum():,}")
+        return np.where(known, earlier, splits)
+    learnt = (earlier == TRAIN) & (splits > TRAIN)
+    if learnt.any():
+        log.warning(
+            "%s held-out examples are not scored, since an earlier run trained on them",
+            f"{learnt.sum():,}",
+        )
+    return np.where(learnt, UNUSED, splits)
+
+
+def all_learnt(split: str) -> HubwarpError:
+    return HubwarpError(
+        f"the run that training starts from has learnt every example of the {split} split; hold "
+        "out some new ones, or remove train.init_from"
+    )
 
 
 def _keys(ends: np.ndarray) -> np.ndarray:

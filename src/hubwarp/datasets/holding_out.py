@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hubwarp.config.sources import Dataset
+from hubwarp.datasets.examples import TRAIN, after_earlier_runs, all_learnt
 from hubwarp.datasets.raw import RawGraph, Remediable, checked_nodes, checked_weights
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.arrays import row_blocks
@@ -34,7 +35,7 @@ def hold_out(
     if raw.edge_splits is not None:
         marked = raw.edge_splits > SPLITS.index("train")
         given = _marked_links(edges, raw.edge_splits, directed)
-    held = _without_dropped(_without_tested(given))
+    held = _without_dropped(_without_learnt(_without_tested(given), raw))
     trains = np.ones(len(edges), bool)
     if fixed := [_keys(held[split]) for split in HELD_OUT if split in held]:
         trains = ~_among(keys, np.concatenate(fixed))
@@ -56,9 +57,17 @@ def hold_out(
             trains &= ~free | (raw.times <= last_trained)  # Later repeats would add to a weight.
         else:
             drawn[free] = _by_lot(pair_of, ends, getattr(dataset.source.split, "seed", 0))
-        trains &= drawn == 0
-        for number, split in enumerate(shares, 1):
-            held[split] = _distinct(edges[drawn == number], directed)
+        splits = np.array([TRAIN, *map(SPLITS.index, shares)], np.int8)[drawn]
+        if raw.earlier_splits:
+            # Beside a split that is given, the earlier one could hold a link out twice.
+            is_drawn = not dataset.links_by_time and len(shares) == len(HELD_OUT)
+            earlier = raw.earlier_splits(edges[free])
+            splits[free] = after_earlier_runs(splits[free], earlier, is_drawn=is_drawn)
+        trains &= splits == TRAIN
+        for split in shares:
+            held[split] = _distinct(edges[splits == SPLITS.index(split)], directed)
+            if raw.earlier_splits and len(held[split]) == 0:
+                raise all_learnt(split)
     counts = {"train": int(np.count_nonzero(trains & (keys != _NO_PAIR)))}
     _check_filled(counts | {split: len(held[split]) for split in HELD_OUT}, dataset, given)
     _cancel_true_negatives(held, edges, directed)
@@ -115,6 +124,21 @@ def _without_tested(given: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]
     if tested.any():
         log.warning("%s validation links are test links too, and only test", f"{tested.sum():,}")
     return {**given, "valid": np.where(tested[:, None], valid[:, :1], valid)}
+
+
+def _without_learnt(given: Mapping[str, np.ndarray], raw: RawGraph) -> Mapping[str, np.ndarray]:
+    """Turns each held-out link that an earlier run trained on into a loop, which is then dropped."""
+    if raw.earlier_splits is None:
+        return given
+    held = dict(given)
+    for split in held.keys() & set(HELD_OUT):
+        links = held[split]
+        splits = np.full(len(links), SPLITS.index(split))
+        scored = after_earlier_runs(splits, raw.earlier_splits(links), is_drawn=False) == splits
+        if not scored.any():
+            raise all_learnt(split)
+        held[split] = np.where(scored[:, None], links, links[:, :1])
+    return held
 
 
 def _without_dropped(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

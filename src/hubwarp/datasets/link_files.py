@@ -25,12 +25,17 @@ def added_ends(source: TablesSource) -> list[pa.Array]:
     return [joined([table.ids[end] for table in tables]) for end in range(2)]
 
 
+def nodes_by_id(raw: RawGraph) -> list[NodesById]:
+    """Finds the graph's sources, and its targets."""
+    sides = None if raw.sides is None else np.repeat([0, 1], raw.sides)
+    return NodesById.of_ends(checked_user_ids(raw), sides)
+
+
 def given_links(source: FileSource, raw: RawGraph) -> dict[str, np.ndarray]:
     """By their keys, as nodes of the graph. An end that `unknown_nodes` drops is -1."""
     if not source.links:
         return {}
-    sides = None if raw.sides is None else np.repeat([0, 1], raw.sides)
-    ends, found = NodesById.of_ends(checked_user_ids(raw), sides), {}
+    ends, found = nodes_by_id(raw), {}
     fix: str | None = "remove the row"
     if isinstance(source, TablesSource):
         fix = None if source.unknown_nodes else f"{fix}, or set `unknown_nodes` to add or drop"

@@ -64,7 +64,9 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         log.info(
             "the features are stored sparse, with %.1f values a node", meta.nonzeros / meta.nodes
         )
-    if meta.structural:
+    if meta.featureless:
+        log.info("no features are given, so by default models read the nodes' counts of links")
+    elif meta.structural:
         log.info("no features are given, so the nodes get structural ones, from their degrees")
     if meta.links:
         log.info("the default metric is %s", meta.metric)

@@ -1,7 +1,7 @@
 """The import stage: a data set's files in, a checked graph store out."""
 
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -23,12 +23,13 @@ from hubwarp.config.tables import FEATURE_KEYS, MeasureFile
 from hubwarp.config.tasks import METRICS, kind_of_metric
 from hubwarp.datasets.archives import Archive, NpzArchive
 from hubwarp.datasets.assemble import Assembled, assemble, check_size
+from hubwarp.datasets.examples import Examples, KnownSplits
 from hubwarp.datasets.features import write_fitted, write_like
 from hubwarp.datasets.holding_out import hold_out
 from hubwarp.datasets.layout import musae_tables, source_files
 from hubwarp.datasets.leak_search import LeakSearch
 from hubwarp.datasets.leaky_columns import LabelLeak, handle_leaks
-from hubwarp.datasets.link_files import added_ends, given_links
+from hubwarp.datasets.link_files import added_ends, given_links, nodes_by_id
 from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.ogb import read_ogb, read_ogb_links, unpack
 from hubwarp.datasets.ogb_links import is_link_layout, read_link_splits
@@ -62,13 +63,17 @@ from hubwarp.graph.store import (
 from hubwarp.progress import log
 
 
-def import_dataset(dataset: Dataset, out: Path) -> None:
-    """Leaves out a table's columns that give the labels away, unless the source lists them."""
+def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()) -> None:
+    """Leaves out a table's columns that give the labels away, unless the source lists them.
+
+    `earlier` has the examples of the runs that training will start from. None that they trained on
+    is held out, and a split that is drawn at random keeps theirs.
+    """
     tables = {key: getattr(dataset.source, key, None) for key in FEATURE_KEYS}
     chosen = [key for key, table in tables.items() if getattr(table, "columns", None)]
     while True:
         try:
-            return import_unless_leaky(dataset, out, chosen)
+            return import_unless_leaky(dataset, out, chosen, earlier)
         except LabelLeak as leak:
             assert isinstance(dataset.source, TablesSource)
             dataset = dataset.model_copy(update={"source": leak.removed_from(dataset.source)})
@@ -79,7 +84,7 @@ def import_dataset(dataset: Dataset, out: Path) -> None:
             )
 
 
-def import_unless_leaky(dataset: Dataset, out: Path, chosen: Collection[str]) -> None:
+def import_unless_leaky(dataset: Dataset, out: Path, chosen: Collection[str], earlier: Sequence[Examples] = ()) -> None:
     """Raises `LabelLeak` for a table of features whose key is not among the `chosen`."""
     source = dataset.source
     files = {} if isinstance(source, SyntheticSource) else source_files(source)
@@ -92,6 +97,8 @@ def import_unless_leaky(dataset: Dataset, out: Path, chosen: Collection[str]) ->
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, dataset.hashes)
         with _opened(dataset, files, folder) as raw:
+            if earlier:
+                raw.earlier_splits = KnownSplits(earlier, nodes_by_id(raw)).of
             if dataset.task == "links":
                 _hold_out(dataset, raw, folder)
             targets = _targets(dataset, raw)
@@ -99,7 +106,7 @@ def import_unless_leaky(dataset: Dataset, out: Path, chosen: Collection[str]) ->
             fit = partial(
                 write_fitted, normalize=source.normalize, targets=targets, dtype=source.dtype
             )
-            written = assemble(raw, targets, folder, fit, directed=source.directed)
+            written = assemble(raw, targets, folder, fit, directed=source.directed, featureless=dataset.task == "links")
         for search in searches:
             handle_leaks(search.features, search.leaks(), chosen)
         meta = _record(dataset, raw, targets, written, hashes, folder)
@@ -180,7 +187,7 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
             raw = _with_inputs_of(trained, raw)
             if trained.links:
                 _write_links(raw, dict.fromkeys(LINK_ARRAYS, np.empty((0, 2), np.int32)), folder)
-            written = assemble(raw, targets, folder, reuse, directed=source.directed)
+            written = assemble(raw, targets, folder, reuse, directed=source.directed, featureless=trained.featureless)
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
 
@@ -203,7 +210,7 @@ def tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
 def _with_inputs_of(trained: StoreRecord, raw: RawGraph) -> RawGraph:
     """Leaves out the features and weights that the model had none of, and asks for the rest."""
     if trained.structural and any(raw.feature_sets()):
-        log.info("the features are not used: the model was trained on structural ones")
+        log.info("the features are not used: the model was trained without any")
         raw = replace(raw, features=None, tables=())
     if not trained.structural and not any(raw.feature_sets()):
         raise HubwarpError("the model was trained on features, and none are given; add them")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hubwarp.config.sources import Split
+from hubwarp.datasets.examples import after_earlier_runs, all_learnt, as_ends
 from hubwarp.datasets.measures import checked_measures, fit_measures
 from hubwarp.datasets.raw import RawGraph, encode_labels, encode_splits
 from hubwarp.datasets.splitting import (
@@ -15,7 +16,7 @@ from hubwarp.datasets.splitting import (
     with_validation,
 )
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import SPLITS, Measures, StoreRecord, has_label
+from hubwarp.graph.store import HELD_OUT, SPLITS, Measures, StoreRecord, has_label
 from hubwarp.progress import log
 
 
@@ -68,9 +69,10 @@ def _split(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.ndarra
     if by_edges and raw.times is not None:
         raw.edges = list(raw.edges)  # They are read again when they are stored.
         raw.node_times = first_edge_times(raw.edges, raw.times, raw.num_nodes)
+    is_drawn = raw.node_times is None and (shares is not None or splits is None)
     if raw.node_times is not None:
         splits = split_by_time(raw.node_times, strata >= 0, shares or Split())
-    elif shares is not None or splits is None:
+    elif is_drawn or splits is None:
         splits = stratified_split(strata, shares or Split())
         if empty := [name for name, nodes in splits.items() if len(nodes) == 0]:
             raise HubwarpError(
@@ -79,7 +81,14 @@ def _split(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.ndarra
             )
     elif "valid" not in splits:
         splits = with_validation(splits, strata)
-    return encode_splits(splits, strata)
+    codes = encode_splits(splits, strata)
+    if raw.earlier_splits:
+        nodes = np.flatnonzero(codes)
+        earlier = raw.earlier_splits(as_ends(nodes))
+        codes[nodes] = after_earlier_runs(codes[nodes], earlier, is_drawn=is_drawn)
+        if empty := [name for name in HELD_OUT if SPLITS.index(name) not in codes]:
+            raise all_learnt(empty[0])
+    return codes
 
 
 def no_targets(nodes: int, trained: StoreRecord) -> Targets:

@@ -139,9 +139,13 @@ class _Merged:
             stored = self._attacher.out_degree.take(ids, mode="clip") * (ids < self._first_new)
             return np.log1p(stored + self._added("source", ids)[0])
 
-        (rows, sources, _), meta = self._edges_into(nodes, 0, -1), self._store.meta
-        sizes = np.bincount(rows, minlength=len(nodes))
-        profiles = degree_profiles(sizes, log_out(nodes), log_out(sources))
+        meta = self._store.meta
+        if meta.featureless:
+            profiles = np.ones((len(nodes), 1), np.float32)
+        else:
+            rows, sources, _ = self._edges_into(nodes, 0, -1)
+            sizes = np.bincount(rows, minlength=len(nodes))
+            profiles = degree_profiles(sizes, log_out(nodes), log_out(sources))
         if scaling := meta.scaling:
             shifted = profiles - (scaling.offset or 0) - np.array(scaling.mean)[: profiles.shape[1]]
             profiles = shifted / np.array(scaling.deviation)[: profiles.shape[1]]

@@ -18,6 +18,8 @@ SIDES = ("source", "target")
 HELD_OUT = ("valid", "test")
 LINK_ARRAYS = (*HELD_OUT, "valid_negatives", "test_negatives")
 """The names of the pairs in `links-<name>.npy`."""
+CONSTANT = "constant"
+"""The name of the one column that a `featureless` store has."""
 DTYPES = {"fp32": "<f4", "fp16": "<f2"}
 
 
@@ -173,7 +175,7 @@ class StoreRecord(Encoding):
     ogb_name: str | None
     normalize: str
     structural: bool = False
-    """Whether the features were computed from the edges."""
+    """Whether the graph came without features, so that import made some."""
     hashes: dict[str, str]
     """The SHA-256 of each source file."""
     code: str
@@ -182,6 +184,14 @@ class StoreRecord(Encoding):
     def task(self) -> str:
         """That for which it was imported."""
         return "links" if self.links else "regression" if self.measures else "classification"
+
+    @property
+    def featureless(self) -> bool:
+        """Whether the features are only a constant, as they are for links if none are given.
+
+        Degrees would count the links that a step hides, so models read `model.counts` instead.
+        """
+        return self.structural and self.columns == [CONSTANT]
 
     def encodings(self) -> list[Encoding | None]:
         """One for all nodes, or one for each side."""

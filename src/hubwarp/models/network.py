@@ -37,9 +37,10 @@ def new_model(
     *,
     nodes: int = 0,
     weighted: bool = False,
+    featureless: bool = False,
     decoder: nn.Module | None = None,
 ) -> Model:
-    """`nodes` and `weighted` describe the graph, and `decoder` is the task's."""
+    """`nodes`, `weighted` and `featureless` describe the graph, and `decoder` is the task's."""
     model: Model
     if own := Plugin.named(settings.model.name):
         inputs = features + settings.model.embedding
@@ -50,7 +51,10 @@ def new_model(
         model = Network(settings, features, outputs)
     if width := settings.model.embedding_width:
         model.add_vectors(nodes, width)
-    if settings.model.counts:
+    counts = settings.model.counts
+    if counts is None:  # They take the place of features, which lightgcn never reads.
+        counts = featureless and settings.model.name != "lightgcn"
+    if counts:
         model.add_counts()
     model.decoder = decoder
     return model

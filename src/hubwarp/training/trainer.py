@@ -88,6 +88,7 @@ class Trainer(ExitStack):
             task.width,
             nodes=store.meta.nodes,
             weighted=store.meta.weighted,
+            featureless=store.meta.featureless,
             decoder=task.decoder,
         ).to(device)
         if self.model.counts:

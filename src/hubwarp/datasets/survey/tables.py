@@ -83,7 +83,7 @@ class TableSurvey:
             if draft.table(key)
         ]
         if not any(map(draft.table, FEATURE_KEYS)):
-            draft.notes["features"].insert(0, "none, so the nodes get structural ones")
+            draft.notes["features"].insert(0, "none, so a model reads only the structure")
         draft.suggest_normalize(samples)
 
     def _spec(self, role: str) -> Dialect:
