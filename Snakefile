@@ -92,6 +92,7 @@ if workflow.is_main_process:
 
 
 onstart:
+    keep_edited_outputs()
     mark_forced_jobs()
     start_warm_server()
 

@@ -39,6 +39,11 @@ def seeded_and_in_fp32():
     torch.backends.cuda.matmul.allow_tf32 = False
 
 
+@pytest.fixture(autouse=True, scope="session")
+def state_apart_from_the_users(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture
 def poison():
     """New tensors hold NaN, so an element that a kernel leaves out cannot pass."""

@@ -244,7 +244,7 @@ def test_a_whole_command_is_timed_beside_a_script_that_scores_alike(tmp_path, mo
     training = {"model": {"name": "sage"}, "sampler": {"batch_size": 32}, "train": {"epochs": 20}}
     settings = {"kind": "command", "datasets": ["cora"], "repeats": 1, "training": training}
     benchmark([Path("cora")], Benchmark.parse(settings | {"device": "cpu"}), tmp_path / "table.csv")
-    assert sorted(each.name for each in tmp_path.iterdir()) == ["cora", "table.csv"]
+    assert sorted(each.name for each in tmp_path.iterdir()) == [".hubwarp", "cora", "table.csv"]
     table = drawn(tmp_path)
     assert table["method"].tolist() == ["hubwarp", "PyG"]
     assert table["test_score"].between(0.7, 0.85).all()

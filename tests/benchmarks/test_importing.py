@@ -31,7 +31,8 @@ def test_a_tiny_run_writes_a_row_a_case_and_cleans_up(tmp_path, monkeypatch):
     assert table["format"].tolist() == ["tables", "ogb-binary", "tables", "ogb-csv"]
     assert table[["nodes", "edges"]].to_numpy().tolist() == [[100, 100]] * 2 + [[250, 6000]] * 2
     assert (table["peak_resident_bytes"] > table["peak_anonymous_bytes"]).all()
-    assert (table.columns[-1], list(tmp_path.iterdir())) == ("version", [out])
+    assert (table.columns[-1], list(tmp_path.glob("[!.]*"))) == ("version", [out])
+    assert not list(tmp_path.glob(".hubwarp-*"))
 
 
 def test_a_mapped_file_is_resident_but_not_anonymous(tmp_path):

@@ -43,7 +43,7 @@ def series(axes):
 def test_an_experiment_gets_curves_and_a_figure_for_each_swept_key(drawn, tmp_path):
     plot_experiment(tmp_path)
     assert set(drawn) == {"learning_curves", "diagnostics", "by_cache.size", "by_train.ranks"}
-    assert len(list(tmp_path.glob("figures/*"))) == 8
+    assert len(list(tmp_path.glob("figures/[!.]*"))) == 8
     assert series(drawn["by_cache.size"].axes[0]) == {
         "train.ranks 1": [[5, 0.21], [50, 0.81]],
         "train.ranks 2": [[5, 0.31], [50, 0.91]],

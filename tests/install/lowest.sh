@@ -34,7 +34,7 @@ rng, ids = np.random.default_rng(0), np.array([f"n{each}" for each in range(300)
 pd.DataFrame(rng.choice(ids, (2000, 2)), columns=["source", "target"]).to_csv("e.csv", index=False)
 nodes = pd.DataFrame({"id": ids, "a": rng.random(300), "b": rng.random(300)})
 nodes.to_parquet("x.parquet")
-pd.DataFrame({"id": ids, "label": np.where(nodes.a > 0.5, "yes", "no")}).to_csv("y.csv", index=False)
+pd.DataFrame({"id": ids, "label": np.where(nodes.a + nodes.b > 1, "yes", "no")}).to_csv("y.csv", index=False)
 END
 cat >short.yaml <<'END'
 datasets:

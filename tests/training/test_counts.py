@@ -15,7 +15,7 @@ from hubwarp.models.network import new_model
 from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.links import TrainingLinks
-from links.graphs import link_store
+from links.graphs import link_store, pairs_of
 from support import ROOT, edge_pairs, reordered_store, train
 from tables_support import written
 
@@ -86,3 +86,23 @@ def test_a_loaded_model_of_ones_own_counts_as_its_run_did(make_job, shoppers):
     outputs = run.model(torch.tensor(store.features), torch.tensor(edge_pairs(store.csr)).T)
     found = outputs.softmax(dim=1).max(dim=1).values.detach().sort().values
     assert np.allclose(found, np.sort(run.predict()["probability"]), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["sage", "gin", OWN], ids=lambda name: name.rpartition(":")[2])
+def test_links_without_features_get_counts_and_nothing_that_knows_a_degree(
+    make_job, tmp_path, name
+):
+    """Targets are drawn by their popularity, which is all that there is to learn."""
+    rng = np.random.default_rng(0)
+    targets = (rng.random(3000) ** 3 * 400).astype(int)
+    edges = pd.DataFrame({"source": rng.integers(400, size=3000), "target": targets})
+    store = link_store(tmp_path, edges, directed=True, normalize="standard")
+    assert len(np.unique(store.features, axis=0)) == 1
+    text = f"task: links, model: {{name: '{name}', decoder: mlp}}, sampler: {{batch_size: 200}}"
+    results, _ = train(job := make_job(text, store=store.folder))
+    assert results.valid_score > 0.65
+
+    run, new = hubwarp.load_run(job.out), pd.DataFrame({"source": [1, 900], "target": [900, 2]})
+    trained_on = pd.DataFrame(pairs_of(store, "train"), columns=["source", "target"])
+    whole = run.embeddings(edges=pd.concat([trained_on, new]))
+    assert np.allclose(run.embeddings(edges=new, attach=True), whole.loc[[900]], atol=1e-4)

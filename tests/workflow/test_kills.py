@@ -13,7 +13,7 @@ import pytest
 
 from hubwarp.evaluation.records import RUN, find_store
 from hubwarp.graph.store import GraphStore
-from release.observe import FIXTURES
+from release.observe import Release
 from workflow.project import SHOP, Project, assert_predicts_as_stored, files_in, stop
 
 # How likely a job of a stage is to be struck. The others only make tables.
@@ -85,7 +85,7 @@ def test_fifty_kills_during_upgrades_lose_no_finished_model(tmp_path):
     Snakemake and all its jobs, with Ctrl-C or SIGKILL, and costs a new start.
     """
     project = Project(tmp_path, SHOP.replace("epochs: 5", "epochs: 5, checkpoint_seconds: 0"))
-    shutil.copytree(FIXTURES / "data", tmp_path / "data")
+    shutil.copytree(Release("b4c0496").folder / "data", tmp_path / "data")
     rng, seconds, seen, kills, upgrades = random.Random(0), {}, {}, Counter(), 0
     while True:
         snakemake = project.start("train", "--retries=50", "--quiet=all", cores=1)

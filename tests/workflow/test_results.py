@@ -300,3 +300,12 @@ def test_the_releases_runs_predict_after_todays_code_has_run_in_their_folder(tmp
         folder = run["folder"] + ".replaced-1" * (name == "tables")
         predict(tmp_path / folder, tmp_path / "again.csv", device="cpu")
         RELEASE.assert_table_kept("again.csv", f"{run['folder']}/predictions.csv")
+
+
+@pytest.mark.slow
+def test_a_users_tables_and_figures_outlast_the_jobs_that_make_the_others_again(project):
+    (project.folder / "results/e/scores.md").write_text("Edited.")
+    (mine := project.folder / "results/e/figures/by_hand.png").write_text("Mine.")
+    project.snakemake("--forcerun", "summarize_e")
+    assert (project.folder / "results/e/scores.md.kept-1").read_text() == "Edited."
+    assert mine.read_text() == "Mine." and len([*project.folder.glob("results/**/*.kept-*")]) == 1

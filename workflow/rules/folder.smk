@@ -5,7 +5,7 @@ from pathlib import Path
 from hubwarp.errors import HubwarpError
 from hubwarp.pins import start_pinning
 from hubwarp.studies.chatter import shorten
-from hubwarp.studies.folder import check_writable, take_folder
+from hubwarp.studies.folder import check_writable, keep_edited, take_folder
 from hubwarp.studies.stamps import settle_stamps
 
 # With these no stage runs. Snakemake reads this file before it tells what it was asked for.
@@ -30,6 +30,13 @@ def enter_folder():
     start_pinning()
     if not (workflow.output_settings.dryrun or workflow.output_settings.verbose):
         shorten(logger)
+
+
+def keep_edited_outputs():
+    """Snakemake deletes a job's outputs before it starts, even if the user has edited them."""
+    for job in workflow.dag.needrun_jobs():
+        if job.output.get("stamp"):
+            keep_edited(job.output)
 
 
 if workflow.is_main_process:

@@ -5,7 +5,6 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.datasets import catalog
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore
+from hubwarp.scratch import scratch_in
 from hubwarp.studies.cells import cells
 from hubwarp.studies.means import read_rows
 from hubwarp.studies.plan import DOWNLOADS
@@ -32,9 +32,9 @@ def compare_commands(store: GraphStore, benchmark: Benchmark, device: str) -> Ro
     pyg_layers()
     for point in benchmark.points():
         for method, timed in (("hubwarp", _hubwarp), ("PyG", _pyg)):
-            with tempfile.TemporaryDirectory(dir=Path.cwd(), prefix=".hubwarp-") as scratch:
+            with scratch_in(Path.cwd()) as scratch:
                 runs = [
-                    timed(store, point.settings, benchmark, seeds, Path(scratch, str(seeds)))
+                    timed(store, point.settings, benchmark, seeds, scratch / str(seeds))
                     for seeds in sorted({1, benchmark.repeats})
                 ]
             further = benchmark.repeats - 1

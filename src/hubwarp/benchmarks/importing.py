@@ -25,6 +25,7 @@ from hubwarp.graph.store import STORE
 from hubwarp.progress import log, log_to
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.provenance import commit, cpu_name
+from hubwarp.scratch import scratch_in
 
 _VERSION = 1
 _WRITERS = {"tables": write_tables, "ogb-csv": write_ogb_csv, "ogb-binary": write_ogb_binary}
@@ -52,8 +53,8 @@ def benchmark_import(out: Path, scale: float = 1.0) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     setting, rows = _setting(), []
     for study, layout, shape in _cases(scale):
-        with tempfile.TemporaryDirectory(prefix=".import-", dir=out.parent) as scratch:
-            written, store = _WRITERS[layout](Path(scratch), shape), Path(scratch, "store")
+        with scratch_in(out.parent) as scratch:
+            written, store = _WRITERS[layout](scratch, shape), scratch / "store"
             dataset = json.dumps({"name": study, "source": written.source})
             command = [sys.executable, "-m", "hubwarp", "import", dataset, f"--out={store}"]
             measured = measure_process(command)

@@ -5,7 +5,6 @@ It trains a GCN briefly on a synthetic bipartite graph, and then times `hubwarp 
 
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from hubwarp.partition.stage import partition
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.provenance import commit, cpu_name, versions
+from hubwarp.scratch import scratch_in
 from hubwarp.spreadsheet import write_table
 from hubwarp.training.origin import TRAIN
 
@@ -68,6 +68,6 @@ def time_recommending(folder: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(dir=".", prefix=".hubwarp-") as scratch:
-        train_a_model(Path(scratch))
-        time_recommending(Path(scratch), Path(sys.argv[1]))
+    with scratch_in(Path()) as scratch:
+        train_a_model(scratch)
+        time_recommending(scratch, Path(sys.argv[1]))

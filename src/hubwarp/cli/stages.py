@@ -27,7 +27,7 @@ SettingsText = Annotated[
 Host = Annotated[
     int | None, typer.Option(help="With train.hosts and no Slurm: this machine's number, from 0.")
 ]
-Rendezvous = Annotated[str | None, typer.Option(help="With --host: host 0's ADDRESS:PORT.")]
+Rendezvous = Annotated[str | None, typer.Option(help="With --host: host 0's name or IPv4 address.")]
 TrustCode = Annotated[
     bool,
     typer.Option("--trust-code", help="Execute the run's model_source/, even if it is not yours."),
@@ -60,12 +60,17 @@ def download(
 def import_(
     dataset: Annotated[str, typer.Argument(help="{name: N, source: {format: F, path: P}}")],
     out: Out,
+    after: Annotated[
+        Path | None,
+        typer.Option(help="The run of train.init_from. Nothing that it has learnt is held out."),
+    ] = None,
 ) -> None:
     """Read a data set's files, or generate a synthetic graph, into a graph store."""
     from hubwarp.config.sources import Dataset
     from hubwarp.datasets.stage import import_dataset
+    from hubwarp.evaluation.lineage import examples_of
 
-    import_dataset(Dataset.parse(inline(dataset)), out)
+    import_dataset(Dataset.parse(inline(dataset)), out, examples_of(after) if after else ())
 
 
 @stage()

@@ -343,10 +343,6 @@ class TrainSettings(Section):
     turns, so the epoch is slower."""
 
     @property
-    def initial_weights(self) -> Path | None:
-        return self.earlier_run and self.earlier_run / "model.pt"
-
-    @property
     def earlier_run(self) -> Path | None:
         return user_path(self.init_from) if self.init_from else None
 

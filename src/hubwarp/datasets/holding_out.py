@@ -127,7 +127,7 @@ def _without_tested(given: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]
 
 
 def _without_learnt(given: Mapping[str, np.ndarray], raw: RawGraph) -> Mapping[str, np.ndarray]:
-    """Turns each held-out link that an earlier run trained on into a loop, which is then dropped."""
+    """Turns each held-out link that an earlier run has learnt into a loop, which is dropped."""
     if raw.earlier_splits is None:
         return given
     held = dict(given)

@@ -120,7 +120,7 @@ class RawGraph:
     edge_splits: np.ndarray | None = None
     """Each edge's code in `SPLITS`, if the files say which links are held out."""
     earlier_splits: Callable[[np.ndarray], np.ndarray] | None = None
-    """Before a warm start: gives the earlier runs' split of each pair of ends, or 0 if it is new."""
+    """For a warm start: gives each pair of ends its earlier split, or 0 if it is new."""
     node_times: np.ndarray | None = None
     """What to split the nodes by. NaN keeps a node out of the split."""
     reading: Mapping[str, Any] = field(default_factory=dict)

@@ -68,9 +68,7 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         log.info("no features are given, so by default models read the nodes' counts of links")
     elif meta.structural:
         log.info("no features are given, so the nodes get structural ones, from their degrees")
-    if meta.links:
-        log.info("the default metric is %s", meta.metric)
-    elif not meta.classes:
+    if not (meta.links or meta.classes):
         log.info("no labels are given: the graph can be partitioned, but only trained on for links")
     if meta.labelled and meta.measures:
         log.info(

@@ -84,7 +84,9 @@ def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()
             )
 
 
-def import_unless_leaky(dataset: Dataset, out: Path, chosen: Collection[str], earlier: Sequence[Examples] = ()) -> None:
+def import_unless_leaky(
+    dataset: Dataset, out: Path, chosen: Collection[str], earlier: Sequence[Examples] = ()
+) -> None:
     """Raises `LabelLeak` for a table of features whose key is not among the `chosen`."""
     source = dataset.source
     files = {} if isinstance(source, SyntheticSource) else source_files(source)
@@ -106,7 +108,14 @@ def import_unless_leaky(dataset: Dataset, out: Path, chosen: Collection[str], ea
             fit = partial(
                 write_fitted, normalize=source.normalize, targets=targets, dtype=source.dtype
             )
-            written = assemble(raw, targets, folder, fit, directed=source.directed, featureless=dataset.task == "links")
+            written = assemble(
+                raw,
+                targets,
+                folder,
+                fit,
+                directed=source.directed,
+                featureless=dataset.task == "links",
+            )
         for search in searches:
             handle_leaks(search.features, search.leaks(), chosen)
         meta = _record(dataset, raw, targets, written, hashes, folder)
@@ -187,7 +196,14 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
             raw = _with_inputs_of(trained, raw)
             if trained.links:
                 _write_links(raw, dict.fromkeys(LINK_ARRAYS, np.empty((0, 2), np.int32)), folder)
-            written = assemble(raw, targets, folder, reuse, directed=source.directed, featureless=trained.featureless)
+            written = assemble(
+                raw,
+                targets,
+                folder,
+                reuse,
+                directed=source.directed,
+                featureless=trained.featureless,
+            )
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
 

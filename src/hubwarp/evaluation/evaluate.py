@@ -22,7 +22,8 @@ def evaluate(store_dir: Path, run_dir: Path, *, trust_code: bool = False) -> Non
     run = FinishedRun(run_dir, trust_code=trust_code)
     run.check_store(GraphStore(store_dir))
     train = run.settings().train
-    settings = run.settings(ranks=train.ranks // train.hosts, hosts=1)
+    metric = run.record.results.metric  # What `auto` meant when the run was trained.
+    settings = run.settings(ranks=train.ranks // train.hosts, hosts=1, metric=metric)
     launch(__name__, Job(store=store_dir, out=run_dir, settings=settings))
 
 

@@ -99,7 +99,7 @@ class ScoresRecord(Fields):
     code: str
 
 
-RUN = Record("hubwarp-run", 2, "run.json", RunRecord)
+RUN = Record("hubwarp-run", 3, "run.json", RunRecord)
 SCORES = Record("hubwarp-scores", 2, "scores.json", ScoresRecord)
 TRAINED_ON = replace(STORE, file_name="store.json")
 """A run's copy of its store's record, which says how to prepare a new graph."""

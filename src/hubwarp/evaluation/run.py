@@ -110,6 +110,7 @@ class FinishedRun:
                 width,
                 nodes=meta.nodes,
                 weighted=meta.weighted,
+                featureless=meta.featureless,
                 decoder=decoder,
             )
         try:

@@ -11,6 +11,8 @@ from hubwarp.figures.curves import draw_curves
 from hubwarp.figures.diagnostics import draw_diagnostics
 from hubwarp.figures.tables import read_table
 from hubwarp.figures.trials import draw_trials
+from hubwarp.files import remove_own
+from hubwarp.ledger import FIGURE
 from hubwarp.studies.columns import MEASURED, varying
 
 # The beginnings of the keys that bear on the hit rate.
@@ -35,7 +37,7 @@ def plot_experiment(experiment_dir: Path) -> None:
     """Learning curves, diagnostics, and a figure for each setting that varies."""
     summary, out = read_table(experiment_dir / "summary.csv"), experiment_dir / "figures"
     for earlier in (*out.glob("by_*.png"), *out.glob("by_*.pdf")):
-        earlier.unlink()
+        remove_own(earlier, FIGURE)
     draw_curves(out / "learning_curves", read_table(experiment_dir / "epochs.csv"), summary)
     draw_diagnostics(out / "diagnostics", experiment_dir / "diagnostics", summary)
     for column in varying(summary.to_dict("records")):

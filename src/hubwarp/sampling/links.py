@@ -38,7 +38,7 @@ def links_per_step(settings: Settings, meta: StoreRecord) -> int:
 def hides_most(settings: Settings, meta: StoreRecord, batch_size: int) -> bool:
     """Tells whether such a batch hides over half of the links from a model that reads them."""
     assert meta.links is not None
-    counts = meta.structural if settings.model.counts is None else settings.model.counts
+    counts = meta.featureless if settings.model.counts is None else settings.model.counts
     reads_links = counts or any(settings.fanouts)
     return settings.sampler.hide_links and reads_links and 2 * batch_size > meta.links.train
 

@@ -33,6 +33,8 @@ def write_best(summary: Sequence[Row], shared: Mapping[str, Any], out: Path) -> 
         settings = Settings.from_dump(RUN.read(Path(first["run_dir"])).settings)
         name = f"{first['experiment'][:_LONGEST_NAME]}-best" + f"-{number}" * (len(winners) > 1)
         experiments[name] = experiment | (used := without_unused(settings).changed())
+        if settings.task == "links":  # Its default depends on the graph.
+            experiments[name]["model"] = used.get("model", {}) | {"decoder": settings.model.decoder}
         if used != settings.changed():
             heading = _HEADING + _TRAINED_AGAIN
     text = yaml.safe_dump(

@@ -180,9 +180,13 @@ def local_threads(settings: Settings, cores: int, gpus: int, store: Path | None 
 
 
 def to_score_baselines(sizes: list[Size]) -> Needs:
-    """Their trees are too small to gain from threads."""
-    memory = 8 * _GIB + max(size.store_bytes + 24 * size.edges for size in sizes)
-    return Needs(1, memory, sum(600 + 1e-6 * size.edges for size in sizes))
+    """The baselines hold the labelled nodes' rows, and fit their trees on all training nodes."""
+    memory = seconds = 0.0
+    for size in sizes:
+        labelled = min(size.nodes, 12 * size.train)
+        memory = max(memory, size.store_bytes + 24 * size.edges + 32 * labelled * size.width)
+        seconds += 600 + 1e-5 * size.edges + 1e-4 * min(size.nodes, size.train) * size.width
+    return Needs(1, 8 * _GIB + int(memory), seconds)
 
 
 def to_benchmark(sizes: list[Size], benchmark: Benchmark) -> Needs:

@@ -23,7 +23,8 @@ def survey_archive(given: Path) -> Draft | None:
     if any(path.glob("ind.*.graph")):
         return Draft({"format": "planetoid", "path": str(given), "normalize": "rows"})
     if any(path.glob("raw/edge*")) or any(path.glob("raw/data.npz")):
-        return _ogb(given, [each.name for each in path.glob("split/*/*")])
+        files = [*path.glob("split/*/*"), *path.glob("raw/*")]
+        return _ogb(given, [str(each.relative_to(path)) for each in files])
     if not zipfile.is_zipfile(path):
         return None
     try:

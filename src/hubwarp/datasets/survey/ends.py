@@ -1,7 +1,6 @@
 """How the ids of a table match the ends of the edges."""
 
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from hubwarp.datasets.tables.nodes import Nodes
 from hubwarp.datasets.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SIDES
+from hubwarp.scratch import scratch_in
 
 _THINGS = re.compile(
     "item|product|sku|asin|movie|film|video|book|isbn|song|track|artist|album|game|recipe|course|"
@@ -31,8 +31,8 @@ class Ends:
     def __init__(self, table: Table, columns: Mapping[str, int]) -> None:
         self._table, self._columns = table, {end: columns[end] for end in SIDES}
         self._names = [names.key(table.names[columns[end]]) for end in SIDES] if table.named else []
-        with tempfile.TemporaryDirectory(dir=".", prefix=".hubwarp-") as scratch:
-            EdgeTable(table, self._columns, Path(scratch)).scan(found := [Distinct(), Distinct()])
+        with scratch_in(Path()) as scratch:
+            EdgeTable(table, self._columns, scratch).scan(found := [Distinct(), Distinct()])
         self._ids = [each.all() for each in found]
         self._all = Nodes(joined(self._ids), "")
 

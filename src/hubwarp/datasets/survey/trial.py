@@ -1,7 +1,6 @@
 """Importing a draft on trial, and mending it with the keys that the faults name."""
 
 import logging
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +18,7 @@ from hubwarp.datasets.tables.opening import kind_of
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import GraphStore, StoreRecord
 from hubwarp.progress import log
+from hubwarp.scratch import scratch_in
 
 _WHY = {
     "features.missing": "some numbers are missing; or zero",
@@ -53,10 +53,10 @@ def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
     while True:
         dataset = Dataset.parse({"name": "mine", "source": draft.source()})
         dataset = dataset.for_task(draft.task or "classification")
-        with tempfile.TemporaryDirectory(dir=".", prefix=".hubwarp-") as scratch:
+        with scratch_in(Path()) as scratch:
             try:
                 with held_log() as warnings:
-                    import_unless_leaky(dataset, Path(scratch, "store"), chosen)
+                    import_unless_leaky(dataset, scratch / "store", chosen)
             except LabelLeak as leak:
                 _leave_out(draft, leak)
                 continue
@@ -68,7 +68,7 @@ def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
                 continue
             for warning in warnings:
                 log.warning("%s", warning)
-            return _reported(GraphStore(Path(scratch, "store")))
+            return _reported(GraphStore(scratch / "store"))
 
 
 def _reported(store: GraphStore) -> StoreRecord:
