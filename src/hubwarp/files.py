@@ -11,7 +11,6 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,11 +18,10 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from hubwarp import hashing
 from hubwarp.errors import HubwarpError
 from hubwarp.ledger import LEDGER, STAGE, Ledger
 from hubwarp.progress import log
-
-_PIECE_BYTES, _READ_BYTES, _HASHING_THREADS = 4 * 2**20, 2**16, 8
 
 
 def user_path(text: str) -> Path:
@@ -37,23 +35,13 @@ def sha256(path: Path) -> str:
 
 
 def hash_files(folder: Path, paths: Iterable[Path]) -> str:
-    """A short hash of their names within `folder` and their bytes, which threads read in pieces."""
-
-    def hash_piece(piece: tuple[str, int]) -> str:
-        (name, start), found = piece, hashlib.sha256()
-        with (folder / name).open("rb") as file:
-            file.seek(start)
-            for _ in range(_PIECE_BYTES // _READ_BYTES):
-                found.update(file.read(_READ_BYTES))
-        return found.hexdigest()
-
-    pieces = [
-        (str(path.relative_to(folder)), start)
-        for path in sorted(paths)
-        for start in range(0, path.stat().st_size, _PIECE_BYTES)
-    ]
-    with ThreadPoolExecutor(_HASHING_THREADS) as pool:
-        return digest([pieces, list(pool.map(hash_piece, pieces))])
+    """A short hash of the files' names within `folder`, and of their bytes."""
+    pieces, hashes = [], []
+    for path in sorted(paths):
+        for number, found in enumerate(hashing.piece_hashes(path)):
+            pieces.append((str(path.relative_to(folder)), number * hashing.PIECE_BYTES))
+            hashes.append(found.hex())
+    return digest([pieces, hashes])
 
 
 @contextmanager

@@ -13,13 +13,13 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from hubwarp import released
+from hubwarp.hashing import piece_hashes
 
 LEDGER = ".hubwarp"
 STAGE = "stage"
@@ -28,7 +28,6 @@ TABLE, FIGURE, LOG, PREDICTIONS, DATASET = "table", "figure", "log", "prediction
 """The other writers, whose files may lie in any folder."""
 
 _VERSION = 2
-_PIECE_BYTES, _HASHING_THREADS = 4 * 2**20, 8
 _DATED_ABOVE_BYTES = 64 * 2**20
 """A larger file is not read again while it has the size and the time that were recorded."""
 
@@ -249,12 +248,4 @@ def _described(name: str, writer: str, content: Path) -> Entry:
 
 
 def _content_hash(path: Path) -> str:
-    """Threads read the file in pieces, since a store's arrays can take many gigabytes."""
-    with path.open("rb") as file, ThreadPoolExecutor(_HASHING_THREADS) as pool:
-
-        def hash_piece(start: int) -> bytes:
-            return hashlib.sha256(os.pread(file.fileno(), _PIECE_BYTES, start)).digest()
-
-        starts = range(0, path.stat().st_size, _PIECE_BYTES)
-        hashes = pool.map(hash_piece, starts) if len(starts) > 1 else map(hash_piece, starts)
-        return hashlib.sha256(b"".join(hashes)).hexdigest()
+    return hashlib.sha256(b"".join(piece_hashes(path))).hexdigest()

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
-from hubwarp import files
+from hubwarp import hashing
 from hubwarp.datasets import stage
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.reorder import reorder
@@ -21,8 +21,8 @@ def imported(folder, arrays):
 
 
 def test_the_id_follows_the_content_and_not_the_code_or_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_PIECE_BYTES", 100)
-    monkeypatch.setattr(files, "_READ_BYTES", 25)
+    monkeypatch.setattr(hashing, "PIECE_BYTES", 100)
+    monkeypatch.setattr(hashing, "_READ_BYTES", 25)
     arrays = random_arrays()
     first = imported(tmp_path / "first", arrays)
     monkeypatch.setattr(stage, "fingerprint", lambda _: "upgraded")

@@ -88,7 +88,9 @@ def test_a_loaded_model_of_ones_own_counts_as_its_run_did(make_job, shoppers):
     assert np.allclose(found, np.sort(run.predict()["probability"]), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["sage", "gin", OWN], ids=lambda name: name.rpartition(":")[2])
+@pytest.mark.parametrize(
+    "name", ["gcn", "sage", "gin", OWN], ids=lambda name: name.rpartition(":")[2]
+)
 def test_links_without_features_get_counts_and_nothing_that_knows_a_degree(
     make_job, tmp_path, name
 ):
@@ -97,10 +99,12 @@ def test_links_without_features_get_counts_and_nothing_that_knows_a_degree(
     targets = (rng.random(3000) ** 3 * 400).astype(int)
     edges = pd.DataFrame({"source": rng.integers(400, size=3000), "target": targets})
     store = link_store(tmp_path, edges, directed=True, normalize="standard")
-    assert len(np.unique(store.features, axis=0)) == 1
+    assert np.unique(store.features, axis=0).tolist() == [[1]]
     text = f"task: links, model: {{name: '{name}', decoder: mlp}}, sampler: {{batch_size: 200}}"
     results, _ = train(job := make_job(text, store=store.folder))
     assert results.valid_score > 0.65
+    plain = make_job(text.replace("decoder: mlp", "decoder: dot"), store=store.folder)
+    assert train(plain)[0].valid_score > 0.6
 
     run, new = hubwarp.load_run(job.out), pd.DataFrame({"source": [1, 900], "target": [900, 2]})
     trained_on = pd.DataFrame(pairs_of(store, "train"), columns=["source", "target"])

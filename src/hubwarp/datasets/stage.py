@@ -103,6 +103,10 @@ def import_unless_leaky(
                 raw.earlier_splits = KnownSplits(earlier, nodes_by_id(raw)).of
             if dataset.task == "links":
                 _hold_out(dataset, raw, folder)
+            if dataset.task == "links" and not any(raw.feature_sets()):
+                # Standardizing would turn its constant into zeros, from which no model can learn.
+                source = source.model_copy(update={"normalize": "none"})
+                dataset = dataset.model_copy(update={"source": source})
             targets = _targets(dataset, raw)
             searches = _search_for_leaks(dataset, raw, targets, folder)
             fit = partial(
