@@ -53,7 +53,7 @@ if(NOT OpenMP_CXX_FOUND)
     "core; install its library (libomp-dev for clang), or set CXX=g++")
 endif()
 find_package(pybind11 CONFIG REQUIRED)
-pybind11_add_module(_native NO_EXTRAS kernels/bindings/module.cpp)
+pybind11_add_module(_native NO_EXTRAS)
 target_include_directories(_native PRIVATE kernels)
 # Without contraction, the CPU kernels give the same bits with AVX2 and without.
 target_compile_options(_native PRIVATE
@@ -66,53 +66,20 @@ if(with_cuda)
 endif()
 target_link_libraries(_native PRIVATE OpenMP::OpenMP_CXX)
 
-# Adds the submodule `_native.<name>` and records the hash of each of its files, headers included.
-# hubwarp.fingerprint reads the record, so a changed kernel reruns only the stages that use it.
-function(native_submodule name)
-  set(hashes "")
-  foreach(file IN LISTS ARGN ITEMS bindings/bindings.h bindings/${name}.cpp)
-    set(path ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${file})
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
-    file(SHA256 ${path} hash)
-    list(APPEND hashes "\"${file}\": \"${hash}\"")
-    if(file MATCHES "\\.cpp$" OR (with_cuda AND file MATCHES "\\.cu$"))
-      target_sources(_native PRIVATE ${path})
-    endif()
-  endforeach()
-  list(JOIN hashes ", " hashes)
-  set(submodules ${submodules} "\"${name}\": {${hashes}}" PARENT_SCOPE)
-endfunction()
-
-native_submodule(csr cpu/search.h cpu/csr.h cpu/csr.cpp)
-native_submodule(partition cpu/pagraph.h cpu/pagraph.cpp cpu/stream.h cpu/stream.cpp)
-native_submodule(sampling
-  common/portable.h common/random.h common/hidden.h cpu/sampler.h cpu/sampler.cpp
-  cpu/search.h cpu/links.h cpu/links.cpp)
-native_submodule(gather
-  bindings/device.h common/portable.h common/gather.h cpu/passes.h cpu/gather.cpp
-  cuda/grid.cuh cuda/scan.cuh cuda/passes.cuh cuda/gather.cu)
-native_submodule(peers bindings/device.h cuda/grid.cuh cuda/peers.h cuda/peers.cu)
-native_submodule(blocks
-  bindings/device.h common/portable.h common/random.h common/rows.h common/hidden.h common/blocks.h
-  cpu/passes.h cpu/blocks.cpp cuda/grid.cuh cuda/scan.cuh cuda/passes.cuh cuda/blocks.cu)
-native_submodule(dense
-  bindings/device.h common/portable.h common/random.h common/pack.h common/sweep.h
-  common/collect.h common/flatten.h common/scores.h common/epilogue.h
-  cpu/machine.h cpu/dense.cpp cuda/grid.cuh cuda/dense.cu)
-native_submodule(convolve
-  bindings/device.h common/portable.h common/random.h common/pack.h common/rows.h
-  common/convolve.h common/sum.h common/max.h common/softmax.h common/attention.h
-  common/head_attention.h cpu/head_attention.cpp cuda/head_attention.cu
-  common/sweep.h common/epilogue.h common/activated.h cpu/activated.cpp cuda/activated.cu
-  cpu/machine.h cpu/traverse.h cpu/convolve.cpp cuda/grid.cuh cuda/traverse.cuh cuda/convolve.cu)
-native_submodule(communities
-  bindings/device.h common/portable.h common/random.h common/communities.h
-  cpu/communities.cpp cuda/grid.cuh cuda/communities.cu)
-native_submodule(ablation
-  bindings/device.h cuda/grid.cuh ablation/ablation.h ablation/ladder.cu ablation/gat.cu)
-
-list(JOIN submodules ",\n" submodules)
-file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/_native_sources.json "{\n${submodules}\n}\n")
+# hubwarp.installed reads each file's hash, to tell that a kernel has changed since the build.
+set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
+file(GLOB files RELATIVE ${kernels} CONFIGURE_DEPENDS
+  ${kernels}/*/*.h ${kernels}/*/*.cpp ${kernels}/*/*.cuh ${kernels}/*/*.cu)
+foreach(file IN LISTS files)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels}/${file})
+  file(SHA256 ${kernels}/${file} hash)
+  list(APPEND hashes "\"${file}\": \"${hash}\"")
+  if(file MATCHES "\\.cpp$" OR (with_cuda AND file MATCHES "\\.cu$"))
+    target_sources(_native PRIVATE ${kernels}/${file})
+  endif()
+endforeach()
+list(JOIN hashes ",\n" hashes)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/_native_sources.json "{\n${hashes}\n}\n")
 install(TARGETS _native DESTINATION hubwarp)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_native_sources.json DESTINATION hubwarp)
 

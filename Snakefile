@@ -2,12 +2,16 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-HOME = workflow.current_basedir.get_path_or_uri(secret_free=False)
+from hubwarp.studies.engine import Engine
+from hubwarp.studies.home import find_snakefile
+
+HOME = find_snakefile().parent
+ENGINE = Engine(workflow)
 
 # A file given with --configfile replaces the demo; Snakemake would merge the two.
-if not workflow.overwrite_configfiles:
+if not ENGINE.config_files:
 
-    configfile: f"{HOME}/config/config.yaml"
+    configfile: HOME / "config/config.yaml"
 
 
 report: "workflow/report/workflow.rst"
@@ -15,13 +19,13 @@ report: "workflow/report/workflow.rst"
 
 include: "workflow/rules/folder.smk"
 include: "workflow/rules/common.smk"
-include: "workflow/rules/reruns.smk"
+include: "workflow/rules/files.smk"
 include: "workflow/rules/resources.smk"
 include: "workflow/rules/warm.smk"
+include: "workflow/rules/outcome.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/partition.smk"
 include: "workflow/rules/train.smk"
-include: "workflow/rules/lasting.smk"
 include: "workflow/rules/summarize.smk"
 include: "workflow/rules/plot.smk"
 include: "workflow/rules/benchmark.smk"
@@ -42,7 +46,7 @@ rule all:
     input:
         all_tables(),
         all_figures(),
-        all_timings(),
+        all_benchmarks(),
     message:
         "All tables and figures are ready"
 
@@ -50,7 +54,7 @@ rule all:
 rule data:
     """Download, import and reorder the data sets."""
     input:
-        expand(rules.reorder.output, graph=PLAN.graphs),
+        stores(PLAN.graphs),
     message:
         "The data sets are ready"
 
@@ -58,7 +62,7 @@ rule data:
 rule partitions:
     """Partition them."""
     input:
-        expand(rules.partition.output, partition=PLAN.partitions),
+        partitions(PLAN.partitions),
     message:
         "The partitions are ready"
 
@@ -82,19 +86,16 @@ rule figures:
 rule benchmarks:
     """Measure and draw what the config's `benchmarks` ask for."""
     input:
-        all_timings(),
+        all_benchmarks(),
     message:
         "The benchmarks are ready"
 
 
-if workflow.is_main_process:
-    date_tables_and_figures()
-
-
 onstart:
-    keep_edited_outputs()
-    mark_forced_jobs()
+    prepare_jobs()
     start_warm_server()
+    if ENGINE.slurm_settings:
+        choose_status_command(ENGINE.slurm_settings)
 
 
 onsuccess:
@@ -102,5 +103,5 @@ onsuccess:
 
 
 onerror:
-    for line in diverged_trials(PLAN.studies, Path(LOGS, "train")):
+    for line in diverged_trials(PLAN.studies, LOGS / "train"):
         logger.error(line)

@@ -15,6 +15,7 @@ import psutil
 import scipy.sparse
 import torch
 
+from hubwarp import result_versions
 from hubwarp.config.sources import Dataset
 from hubwarp.datasets.stage import import_dataset
 from hubwarp.evaluation.records import RUN
@@ -22,6 +23,7 @@ from hubwarp.graph.csr import Csr
 from hubwarp.graph.reorder import reorder
 from hubwarp.graph.store import GraphStore
 from hubwarp.ops.head_attention import Terms, head_attention
+from hubwarp.result_versions import RESULT_VERSIONS
 from hubwarp.runtime.launch import launch
 from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.draws import CpuSampler
@@ -44,6 +46,12 @@ def reordered_store(folder, **source):
 
 def synthetic_store(folder, **source):
     return reordered_store(folder, format="synthetic", **source)
+
+
+def upgrade(monkeypatch, stage):
+    """Acts as a later hubwarp, in which that stage gives other results."""
+    monkeypatch.setitem(RESULT_VERSIONS, stage, RESULT_VERSIONS[stage] + 1)
+    monkeypatch.setattr(result_versions, "installed_code", lambda: "upgraded")
 
 
 def train(job):

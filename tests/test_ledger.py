@@ -73,8 +73,7 @@ def test_edited_outputs_are_renamed_before_snakemake_deletes_them(tmp_path, monk
     for name, writer in {"best.yaml": TABLE, "summary.csv": TABLE, "curves.png": FIGURE}.items():
         write(Path(name), "hubwarp's", writer)
     Path("best.yaml").write_text("Edited.")
-    Path("job.stamp").write_text("1")
-    keep_edited(["best.yaml", "summary.csv", "curves.png", "job.stamp", "absent.csv"])
+    keep_edited(map(Path, ["best.yaml", "summary.csv", "curves.png", "absent.csv"]))
     assert {path.name: path.read_text() for path in Path().glob("*.kept-*")} == {
         "best.yaml.kept-1": "Edited."
     }

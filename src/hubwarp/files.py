@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hubwarp import hashing
 from hubwarp.errors import HubwarpError
@@ -271,6 +271,15 @@ class Fields(BaseModel):
     """The content of a record, or a part of it. Only the fields that were given are written."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Made(Fields):
+    """The record of a stage's result."""
+
+    code: str
+    """The hash of the installed code that made the result."""
+    result_versions: dict[str, int] = Field(default_factory=dict)
+    """The version of each stage that made the result. A stage that is absent had version 1."""
 
 
 Content = TypeVar("Content", bound=Fields)

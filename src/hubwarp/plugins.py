@@ -15,7 +15,6 @@ from typing import Any, NamedTuple, Self
 
 from hubwarp.errors import HubwarpError, is_out_of_memory, suggest
 from hubwarp.files import digest, new_file, user_path
-from hubwarp.fingerprint import code_hash
 from hubwarp.pins import _PINS, pinned
 from hubwarp.progress import log, log_file
 
@@ -52,7 +51,7 @@ class Plugin:
         if self.name not in bound and "*" not in bound:
             hint = suggest(self.name, bound) if bound else "define it there"
             raise HubwarpError(f"{self.path} has no '{self.name}'; {hint}")
-        return digest([code_hash(tree) for tree in sources.values()])
+        return digest([_hash_of_code(tree) for tree in sources.values()])
 
     def check_unchanged(self) -> None:
         """After a use, since a file may have been edited between its hash and its reading."""
@@ -143,6 +142,19 @@ class Plugin:
                     waiting += filter(Path.is_file, [package.with_suffix(".py")])
                     waiting += sorted(package.rglob("*.py"))
         return found
+
+
+def _hash_of_code(tree: ast.Module) -> str:
+    """Docstrings, comments and layout do not count."""
+    for node in ast.walk(tree):
+        for field in ("body", "orelse", "finalbody"):
+            if isinstance(statements := getattr(node, field, None), list):
+                statements[:] = [each for each in statements if not _is_docstring(each)]
+    return digest(ast.unparse(tree))
+
+
+def _is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _lies_in(module: object, packages: list[Path]) -> bool:

@@ -8,6 +8,7 @@ NAME.replaced-N    the earlier ones, until `hubwarp clean` removes them
 import glob
 import itertools
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from hubwarp.progress import log
@@ -35,6 +36,8 @@ def set_aside(version: Path, folder: Path) -> None:
 
 def promote(version: Path, folder: Path) -> None:
     """Puts a finished version in use. A kill between the two renames leaves both whole."""
+    with suppress(OSError):  # Snakemake makes an empty folder for a job's outputs.
+        folder.rmdir()
     if folder.exists():
         set_aside(folder, folder)
     version.rename(folder)

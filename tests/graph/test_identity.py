@@ -12,7 +12,7 @@ from hubwarp.datasets import stage
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.reorder import reorder
 from hubwarp.graph.store import GraphStore
-from support import ROOT, import_source, random_arrays, save_npz
+from support import ROOT, import_source, random_arrays, save_npz, upgrade
 
 
 def imported(folder, arrays):
@@ -25,7 +25,7 @@ def test_the_id_follows_the_content_and_not_the_code_or_the_file(tmp_path, monke
     monkeypatch.setattr(hashing, "_READ_BYTES", 25)
     arrays = random_arrays()
     first = imported(tmp_path / "first", arrays)
-    monkeypatch.setattr(stage, "fingerprint", lambda _: "upgraded")
+    upgrade(monkeypatch, "import")
     shuffled = imported(tmp_path / "b", arrays | {"edge_index": arrays["edge_index"][:, ::-1]})
     assert shuffled.meta.hashes != first.meta.hashes
     assert shuffled.id == first.id

@@ -108,13 +108,12 @@ def test_training_on_the_old_stages_gives_the_old_curve_and_weights(hubwarp, rel
 
 
 def test_an_interrupted_run_ends_as_the_unbroken_one(hubwarp, release):
-    """A checkpoint of other code is set aside, but never taken for a damaged one."""
     name = release.recipe["interrupted"]
     folder = Path("results/interrupted")
     assert (folder / "checkpoint.pt").exists() and len(read_table(folder / "epochs.csv")) == 2
     run = release.run(name)
     said = hubwarp("train", run["store"], *run["arguments"], "--out", folder)
-    assert "damaged" not in said
+    assert "resuming after epoch 2" in said
     assert_trained_as_released(folder, release, name)
 
 
@@ -138,6 +137,19 @@ def test_the_workflow_keeps_the_released_runs(project, release):
     released = models()
     run_workflow(release.recipe["configs"], "--config", "keep_runs=true", targets=["train"])
     assert models() == released
+
+
+@pytest.mark.slow
+def test_the_workflow_trains_again_only_the_runs_that_were_corrected(project, release):
+    folders = {name: Path(run["folder"]) for name, run in release.expected("runs").items()}
+    released = {name: (folder / "run.json").read_bytes() for name, folder in folders.items()}
+    run_workflow(release.recipe["configs"], targets=["train"])
+    again = [
+        name for name in folders if (folders[name] / "run.json").read_bytes() != released[name]
+    ]
+    assert again == release.recipe.get("corrected", [])
+    assert len(list(Path("results/_runs").glob("*/run.json"))) == len(folders) + len(again)
+    assert "Nothing to be done" in run_workflow(release.recipe["configs"], targets=["train"])
 
 
 def test_no_fixture_names_the_folders_of_the_machine_that_wrote_it(release):

@@ -61,7 +61,7 @@ def test_each_fold_runs_with_each_seed_and_is_no_setting(source):
     assert list(study.rows[0])[3:] == ["seed", "fold", "train.lr", "run_dir"]
     assert [(row["fold"], row["seed"]) for row in study.rows] == [(3, 5), (3, 6), (1, 5), (1, 6)]
     assert len(set(study.runs)) == 4
-    assert study.figure_names() == ["learning_curves", "diagnostics"]
+    assert study.comparisons() == []
     assert "fold" not in Plan(config(source)).studies["e"].rows[0]
 
 

@@ -48,9 +48,9 @@ def test_a_build_without_cuda_queues_cpu_jobs_only(monkeypatch):
     config = {"experiments": {"e": {"dataset": "cora"}}}
     assert Plan(config).runs
     with pytest.raises(HubwarpError, match=r"e\.train\.device: on a cluster auto asks for GPUs"):
-        Plan(config, Cluster())
+        Plan(config, on_cluster=True)
     config["experiments"]["e"]["train"] = {"device": "cpu"}
-    assert Plan(config, Cluster()).runs
+    assert Plan(config, on_cluster=True).runs
 
 
 def test_the_shipped_profile_is_the_one_that_init_writes():

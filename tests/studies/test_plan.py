@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,11 +10,10 @@ import yaml
 from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.fingerprint import dependencies, native_sources
+from hubwarp.installed import edited_since_build
 from hubwarp.pins import pinning
 from hubwarp.studies import identity
 from hubwarp.studies.plan import Plan
-from hubwarp.studies.stamps import STAGES
 from support import ROOT, random_arrays, save_npz
 
 
@@ -110,30 +108,11 @@ def test_a_large_files_hash_is_remembered_until_it_changes(tmp_path, monkeypatch
     assert (identity.content_hash(path, tmp_path / "memory"), len(reads)) == ("two", 2)
 
 
-@pytest.mark.parametrize(
-    ("module", "stages"),
-    [
-        ("hubwarp._native.partition", {"partition", "benchmark"}),
-        (
-            "hubwarp._native.convolve",
-            {"preaggregate", "probe", "train", "evaluate", "baselines", "benchmark"},
-        ),
-        ("hubwarp._native.ablation", {"benchmark"}),
-        ("hubwarp.datasets.planetoid", {"import"}),
-        ("hubwarp.figures.style", {"plot", "plot_benchmark"}),
-        ("hubwarp.studies.columns", {"summarize", "plot", "benchmark", "plot_benchmark"}),
-        ("hubwarp.cli", set()),
-    ],
-)
-def test_the_stages_that_a_module_belongs_to(module, stages):
-    assert {stage for stage, (root, _) in STAGES.items() if module in dependencies(root)} == stages
-
-
-def test_each_native_submodule_records_every_file_that_it_includes():
-    for files in native_sources().values():
-        for name in files:
-            included = re.findall(r'#include "(.*)"', (ROOT / "kernels" / name).read_text())
-            assert set(included) <= set(files), name
+def test_a_kernel_that_has_changed_since_the_build_is_named(tmp_path):
+    kernels = shutil.copytree(ROOT / "kernels", tmp_path / "kernels")
+    assert edited_since_build(kernels) == []
+    (kernels / "common/sum.h").write_text("Edited.")
+    assert edited_since_build(kernels) == ["common/sum.h"]
 
 
 def copy_a_run(folder):

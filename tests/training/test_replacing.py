@@ -7,14 +7,19 @@ import pytest
 
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import finished_runs
+from hubwarp.studies import jobs
 from hubwarp.studies.jobs import train_by_hand, update_run, update_scores
-from hubwarp.training import origin
 from hubwarp.versions import next_version, replaced_versions
+from support import upgrade
 from workflow.project import files_in
 
 
 class Killed(BaseException):
     pass
+
+
+def killed(*_, **__):
+    raise Killed
 
 
 def update(job):
@@ -31,7 +36,7 @@ def job(make_job, device):
 @pytest.mark.parametrize("renames", [0, 1])
 def test_a_kill_while_the_two_change_places_loses_neither(job, monkeypatch, renames):
     old, rename, count = files_in(job.out), Path.rename, itertools.count()
-    monkeypatch.setattr(origin, "fingerprint", lambda _: "upgraded")
+    upgrade(monkeypatch, "train")
 
     def until_the_kill(path, target):
         if next(count) == renames:
@@ -51,8 +56,10 @@ def test_a_kill_while_the_two_change_places_loses_neither(job, monkeypatch, rena
 def test_after_a_downgrade_the_run_stays_and_its_trained_replacement_is_kept(job, monkeypatch):
     old = files_in(job.out)
     with monkeypatch.context() as patch:
-        patch.setattr(origin, "fingerprint", lambda _: "upgraded")
-        update_run(job, forced=False)
+        upgrade(patch, "train")
+        patch.setattr(jobs, "update_scores", killed)
+        with pytest.raises(Killed):
+            update_run(job, forced=False)
     new = files_in(next_version(job.out))
     update(job)
     assert files_in(job.out) == old

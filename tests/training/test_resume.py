@@ -5,15 +5,16 @@ import pandas as pd
 import pytest
 import torch
 
+from hubwarp import result_versions
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.evaluate import evaluate
 from hubwarp.evaluation.records import CHECKPOINT, RUN
+from hubwarp.installed import installed_code
 from hubwarp.studies.jobs import train_by_hand
-from hubwarp.training import origin
 from hubwarp.training import train as stage
 from hubwarp.training.checkpoint import Checkpoint
 from hubwarp.training.trainer import Trainer
-from support import ROOT, synthetic_store, train
+from support import ROOT, synthetic_store, train, upgrade
 
 TEXT = (
     "model: {name: %s}, sampler: {batch_size: 200}, "
@@ -83,16 +84,25 @@ def test_a_checkpoint_of_anything_else_is_not_used(
     elif change == "parts":
         job = job.model_copy(update={"partition": make_job("").partition})
     elif change == "code":
-        monkeypatch.setattr(origin, "fingerprint", lambda _: "edited")
+        upgrade(monkeypatch, "train")
     elif change == "damage":
         path.write_bytes(path.read_bytes()[:-100])
     else:
-        torch.save(torch.load(path) | {"version": 3}, path)
+        torch.save(torch.load(path) | {"version": 4}, path)
     monkeypatch.setattr(stage.log, "warning", lambda text, *given: warnings.append(text % given))
     monkeypatch.setattr(Trainer, "restore", None)
     assert trained(job) == [1, 2, 3]
     named = {"seed": "settings", "parts": "data"}.get(change, change)
     assert named in warnings[0].removeprefix(str(path))
+
+
+def test_other_code_resumes_a_run_and_the_run_names_the_code_that_began_it(
+    make_job, trained, monkeypatch
+):
+    trained(job := make_job(""), until=2)
+    monkeypatch.setattr(result_versions, "installed_code", lambda: "reworded")
+    assert trained(job) == [3]
+    assert RUN.read(job.out).code == installed_code()
 
 
 def test_a_finished_run_is_trained_again_from_the_start(make_job, trained):

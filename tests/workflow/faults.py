@@ -20,8 +20,7 @@ import hubwarp.figures.stage
 import hubwarp.studies.tables
 import hubwarp.training.train  # noqa: F401
 from hubwarp import cli
-from hubwarp.fingerprint import fingerprint
-from hubwarp.studies.stamps import STAGES
+from hubwarp.installed import installed_code
 
 SETTINGS = "{sampler: {fanouts: [3]}, train: {epochs: 3, device: cpu, storage: fp16}}"
 ROW = "{experiment: e, variant: v, dataset: d, seed: 0, run_dir: run}"
@@ -106,8 +105,7 @@ def fill_disk(record, pages):
 
 def main(fault, folder, scratch):
     os.chdir(folder)
-    for module, _ in STAGES.values():
-        fingerprint(module)
+    installed_code()
     struck = {}
     for number, record in enumerate(COMMANDS):
         starts = [shutil.copytree(".", f"{scratch}/before-{number}")]

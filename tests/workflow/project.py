@@ -77,10 +77,10 @@ class Project:
         assert old in text
         path.write_text(text.replace(old, new, 1))
 
-    def upgrade(self, module):
-        """Changes a module's code, and nothing that it does."""
-        with (self.package / module).open("a") as file:
-            file.write("_UPGRADED = True\n")
+    def upgrade(self, stage):
+        """Raises the version of a stage's results, and changes nothing that it does."""
+        with (self.package / "result_versions.py").open("a") as file:
+            file.write(f"RESULT_VERSIONS[{stage!r}] += 1\n")
 
     @contextmanager
     def changed(self, name, old, new):

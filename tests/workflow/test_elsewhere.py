@@ -10,7 +10,7 @@ import yaml
 
 from hubwarp._native import convolve
 from hubwarp.config.cluster import Cluster, profile_text
-from hubwarp.studies import executor
+from hubwarp.studies import slurm
 from support import ROOT
 
 CONFIG = """
@@ -20,7 +20,6 @@ benchmarks: {b: {kind: cache, datasets: [tiny]}}
 """
 SPY = f"""
 include: "{ROOT}/Snakefile"
-print("asks for GPUs:", "gpu" in workflow.get_rule("train_run").resources)
 """
 MODULE = """
 module hubwarp:
@@ -43,7 +42,7 @@ def snakemake(folder, *arguments):
     ("arguments", "is_cluster"),
     [
         (f"--profile {ROOT}/profiles/slurm", True),
-        ("--executor slurm --jobs 9 --cores 90", True),
+        ("--executor slurm --jobs 9", True),
         ("--jobs 2 --cores 4", False),
     ],
     ids=["our profile", "an executor", "a limit on local jobs"],
@@ -52,7 +51,7 @@ def test_the_executor_tells_a_cluster_and_a_dry_run_needs_none(tmp_path, argumen
     (tmp_path / "Snakefile").write_text(SPY)
     (tmp_path / "config.yaml").write_text(CONFIG)
     printed = snakemake(tmp_path, "--configfile", "config.yaml", "-n", "all", *arguments.split())
-    assert f"asks for GPUs: {is_cluster}" in printed
+    assert ("gpu=1" in printed) == is_cluster
     assert "train_run" in printed
 
 
@@ -64,7 +63,7 @@ def test_sacct_is_asked_wherever_it_answers(tmp_path, monkeypatch, status, chose
     monkeypatch.setenv("SQUEUE_ALL", "")
     profile = yaml.safe_load(profile_text(Cluster()))
     settings = SimpleNamespace(status_command=profile.get("slurm-status-command", "sacct"))
-    executor._choose_status_command(settings)
+    slurm.choose_status_command(settings)
     assert settings.status_command == chosen
 
 

@@ -36,7 +36,7 @@ def assert_none_is_lost(project, seen):
 
 
 def stage_of(process):
-    """That whose stamp the process is working for, or None."""
+    """The stage whose job's lock the process holds, or None."""
     with suppress(psutil.Error):
         for path in (Path(file.path) for file in process.open_files()):
             if path.name == "running":
@@ -70,8 +70,9 @@ def is_due(stage, kills):
 
 def upgrade(project, number):
     """Every stage runs again, and the store comes out different every other time."""
-    project.upgrade("training/train.py")
-    project.upgrade("datasets/stage.py")
+    project.upgrade("train")
+    project.upgrade("import")
+    project.upgrade("partition")
     if number % 2 == 0:
         scalings = ["normalize=source.normalize", 'normalize="rows"']
         project.edit("code/hubwarp/datasets/stage.py", *scalings[:: -1 if number % 4 else 1])

@@ -38,6 +38,15 @@ def _held(self, number, **options):
 Trainer.run_epoch = _held
 """
 
+OWN_RULE = f"""
+include: "{ROOT}/Snakefile"
+
+rule count:
+    input: expand(rules.evaluate.output.predictions, run=PLAN.runs)
+    output: "count.txt"
+    shell: "wc -l < {{input}} > {{output}}"
+"""
+
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
@@ -49,9 +58,9 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def project(finished, tmp_path, monkeypatch):
-    """The working directory: a copy as `cp -r` makes it, without times or `.snakemake/`."""
+    """The working directory: a copy as `cp -a` makes it, without `.snakemake/`."""
     for name in ("data", "results"):
-        shutil.copytree(finished.folder / name, tmp_path / name, copy_function=shutil.copy)
+        shutil.copytree(finished.folder / name, tmp_path / name)
     monkeypatch.chdir(tmp_path)
     return Project(tmp_path, SHOP)
 
@@ -76,11 +85,19 @@ def clean(*arguments):
     return CliRunner().invoke(app, ["clean", *arguments], catch_exceptions=False).output
 
 
-def test_file_times_make_nothing_stale_but_a_deleted_file_does(project):
-    order = ["plot", "summarize", "/e/", "evaluate", "train", "_runs", "probe", "partition"]
+@pytest.mark.slow
+def test_file_times_train_nothing(project):
+    before = [files_in(run) for run in runs_of(project)]
+    order = ["/e/", "scores.json", "_runs", "probe", "partition"]
     for path in (project.folder / "results").rglob("*"):  # Each is older than its inputs.
         name = str(path.relative_to(project.folder))
         os.utime(path, (0, 1000 + next((n for n, key in enumerate(order) if key in name), 99)))
+    assert jobs_in(project.snakemake("train"))["train_run"] == 2
+    assert [files_in(run) for run in runs_of(project)] == before
+    assert project.stale("train") == {}
+
+
+def test_a_copy_has_nothing_to_do_until_a_file_is_deleted(project):
     assert project.stale() == {}
     (runs_of(project)[0] / "model.pt").unlink()
     assert project.stale("train") == {
@@ -92,7 +109,7 @@ def test_file_times_make_nothing_stale_but_a_deleted_file_does(project):
 @pytest.mark.slow
 def test_a_changed_reader_that_gives_the_same_store_trains_nothing(project):
     before = [files_in(run) for run in runs_of(project)]
-    project.upgrade("datasets/tables/reader.py")
+    project.upgrade("import")
     output = project.snakemake("train")
     assert "2 finished runs will be trained again only if the graph store" in output
     assert jobs_in(output)["import_graph"] == 1
@@ -106,6 +123,7 @@ def test_a_run_outlasts_a_stopped_upgrade_and_is_kept_on_request(project):
     runs = runs_of(project)
     before = [files_in(run) for run in runs]
     hold_training(project)
+    project.upgrade("train")
     with project.start("train") as snakemake:
         wait_until(lambda: len(held_tables(project)) == 2, snakemake)
         output = stop(snakemake, signal.SIGINT)
@@ -131,6 +149,7 @@ def test_a_replaced_run_predicts_from_its_own_store_until_clean_removes_both(pro
     runs = runs_of(project)
     before = [files_in(run) for run in runs]
     project.edit("code/hubwarp/datasets/stage.py", "normalize=source.normalize", 'normalize="rows"')
+    project.upgrade("import")
     output = project.snakemake("train")
     assert f"{runs[0].name} is trained again, since it is from other data" in output
     replaced = [run.with_name(f"{run.name}.replaced-1") for run in runs]
@@ -158,7 +177,7 @@ def test_the_imported_arrays_go_and_come_back_only_for_another_reordering(projec
     (imported,) = project.folder.glob("results/_stages/import/*")
     assert not [*imported.glob("*.npy")] and project.stale() == {}
     assert {"import_graph", "reorder"} <= project.stale("--forcerun", "reorder").keys()
-    project.upgrade("graph/reorder.py")
+    project.upgrade("reorder")
     assert "is trained again" not in project.snakemake("train")
     assert not [*imported.glob("*.npy")] and project.stale("train") == {}
 
@@ -239,6 +258,7 @@ def test_a_model_edited_while_seeds_are_queued_fails_them_by_name(project):
 @pytest.mark.slow
 def test_a_second_workflow_in_the_folder_waits_and_says_so(project):
     hold_training(project)
+    project.upgrade("train")
     with project.start("train") as first:
         wait_until(lambda: held_tables(project), first)
         project.edit("config.yaml", "e: {dataset: shop, seeds: [0, 1]", "f: {dataset: shop")
@@ -293,6 +313,8 @@ def test_the_releases_runs_predict_after_todays_code_has_run_in_their_folder(tmp
     assert list(tmp_path.glob("results/_stages/*/*.replaced-*")) == []
     # As wide features are now stored sparse: the same files, and other arrays.
     project.edit("code/hubwarp/datasets/stage.py", "normalize=source.normalize", 'normalize="rows"')
+    project.upgrade("import")
+    project.upgrade("train")
     output = project.snakemake("results/tables/summary.csv", "data")
     assert "finished runs will be trained again, since hubwarp's training code" in output
     assert len(list(tmp_path.glob("results/_stages/reorder/*.replaced-1"))) == 4
@@ -309,3 +331,29 @@ def test_a_users_tables_and_figures_outlast_the_jobs_that_make_the_others_again(
     project.snakemake("--forcerun", "summarize_e")
     assert (project.folder / "results/e/scores.md.kept-1").read_text() == "Edited."
     assert mine.read_text() == "Mine." and len([*project.folder.glob("results/**/*.kept-*")]) == 1
+
+
+@pytest.mark.slow
+def test_edited_code_trains_nothing_says_so_and_can_be_forced_to(project):
+    runs = runs_of(project)
+    before = [files_in(run) for run in runs]
+    project.edit("code/hubwarp/nn/gcn.py", "rsqrt", "reciprocal")
+    output = project.snakemake("train")
+    (line,) = [line for line in output.splitlines() if "from other code" in line]
+    assert "2 finished runs" in line and "`--forcerun train_run`" in line
+    assert [files_in(run) for run in runs] == before
+    project.snakemake("train", "--forcerun", "train_run")
+    assert files_in(runs[0])["model.pt"] != before[0]["model.pt"]
+    assert files_in(runs[0].with_name(f"{runs[0].name}.replaced-1")) == before[0]
+    assert "other code" not in project.snakemake("train")
+
+
+@pytest.mark.slow
+def test_a_users_rule_hangs_on_a_runs_real_files(project):
+    (project.folder / "Snakefile").write_text(OWN_RULE)
+    project.edit("config.yaml", "[0, 1]", "[2]")
+    command = [sys.executable, "-m", "snakemake", "-c2", "--configfile=config.yaml", "--", "count"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert jobs_in(done.stderr) == {"train_run": 1, "evaluate": 1, "count": 1}
+    assert (project.folder / "count.txt").read_text().split() == ["61"]

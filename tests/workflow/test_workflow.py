@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hubwarp.result_versions import RESULT_VERSIONS
 from support import random_arrays, save_npz
 from workflow.project import Project, jobs_in, stop, wait_until
 
@@ -83,21 +84,23 @@ def test_a_changed_data_file_makes_its_import_stale(project):
 
 
 @pytest.mark.parametrize(
-    ("file", "old", "new", "stale"),
+    ("stage", "stale"),
     [
-        ("figures/style.py", "#0072B2", "#0072B3", FIGURES),
-        ("evaluation/predictions.py", "8 * hidden", "9 * hidden", {"evaluate": 2} | SUMMARIES),
-        ("training/train.py", "state.epoch + 1", "1 + state.epoch", TRAINING),
-        ("nn/gcn.py", "rsqrt", "reciprocal", {"probe": 1} | TRAINING),
-        ("_native_sources.json", '"cpu/pagraph.cpp": "', '"cpu/pagraph.cpp": "0', PARTITIONING),
-        ("datasets/splitting.py", "+ 0.5", "+ 0.4", EVERYTHING),
-        ("nn/gcn.py", '"""GCN (', '# A remark.\n"""A GCN (', {}),
+        ("evaluate", {"evaluate": 2} | SUMMARIES),
+        ("train", TRAINING),
+        ("partition", PARTITIONING),
+        ("import", EVERYTHING),
     ],
 )
-def test_edited_code_makes_stale_what_depends_on_it(project, file, old, new, stale):
-    edit = project.changed(f"code/hubwarp/{file}", old.encode(), new.encode())
-    with edit, project.without_metadata():
+def test_a_raised_version_makes_stale_what_depends_on_it(project, stage, stale):
+    old, new = (f'"{stage}": {RESULT_VERSIONS[stage] + n}'.encode() for n in (0, 1))
+    with project.changed("code/hubwarp/result_versions.py", old, new), project.without_metadata():
         assert project.stale() == stale
+
+
+def test_edited_code_makes_only_tables_and_figures_stale(project):
+    with project.changed("code/hubwarp/training/train.py", b"state.epoch + 1", b"1 + state.epoch"):
+        assert project.stale() == SUMMARIES
 
 
 @pytest.mark.slow

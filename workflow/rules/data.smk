@@ -9,7 +9,7 @@ rule download:
     message:
         "Downloading {wildcards.dataset}/{wildcards.file}"
     shell:
-        "hubwarp --log {log:q} --tied download {wildcards.dataset:q} {wildcards.file:q}"
+        "hubwarp --job --log {log:q} download {wildcards.dataset:q} {wildcards.file:q}"
         " --out {output:q}"
 
 
@@ -17,7 +17,8 @@ rule import_graph:
     input:
         downloads_of,
     output:
-        stamp=stamp("import", "{graph}"),
+        record=f"{IMPORTS}/{{graph}}/meta.json",
+        offsets=f"{IMPORTS}/{{graph}}/indptr.npy",
     log:
         f"{LOGS}/import/{{graph}}.log",
     conda:
@@ -28,19 +29,21 @@ rule import_graph:
     params:
         dataset=dataset_of,
         after=after_option,
-        out=result_folder("import"),
+        out=subpath(output.record, parent=True),
     message:
         "Importing {wildcards.graph}"
     shell:
-        "hubwarp --log {log:q} --stamp {output.stamp:q} import {params.dataset:q}"
-        " {params.after:q} --out {params.out:q}"
+        "hubwarp --job --log {log:q} import {params.dataset:q} {params.after:q}"
+        " --out {params.out:q}"
 
 
 rule reorder:
+    """It deletes the imported arrays, so another reordering imports again."""
     input:
-        imported=rules.import_graph.output,
+        offsets=rules.import_graph.output.offsets,
     output:
-        stamp=stamp("reorder", "{graph}"),
+        record=update(STORE),
+        flag=when_outdated("reorder", "{graph}"),
     log:
         f"{LOGS}/reorder/{{graph}}.log",
     conda:
@@ -49,22 +52,21 @@ rule reorder:
     resources:
         **resources_for(reorder_needs),
     params:
-        store=result_folder("import"),
-        out=result_folder("reorder"),
+        imported=subpath(input.offsets, parent=True),
+        out=subpath(output.record, parent=True),
     message:
         "Reordering {wildcards.graph} by out-degree"
     shell:
-        "hubwarp --log {log:q} --stamp {output.stamp:q} reorder {params.store:q}"
-        " --out {params.out:q}"
+        "hubwarp --job --log {log:q} reorder {params.imported:q} --out {params.out:q}"
 
 
 rule preaggregate:
     input:
-        store=outputs_of(rules.reorder, "graph"),
+        store=STORE,
     output:
-        stamp=stamp("preaggregate", "{sum}"),
+        update(SUMS),
     log:
-        f"{LOGS}/preaggregate/{{sum}}.log",
+        f"{LOGS}/preaggregate/{{graph}}-{{kind}}.log",
     conda:
         ENVIRONMENT
     threads: threads_for(preaggregate_needs)
@@ -72,10 +74,9 @@ rule preaggregate:
         **resources_for(preaggregate_needs),
     params:
         hubwarp=warm_hubwarp,
-        store=result_folder("reorder", "graph"),
-        kind=planned("kind"),
+        store=subpath(input.store, parent=True),
     message:
-        "Summing the neighbours of {wildcards.sum}"
+        "Summing the neighbours of {wildcards.graph}"
     shell:
-        "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q} preaggregate {params.store:q}"
-        " --kind {params.kind}"
+        "{params.hubwarp:q} --job --log {log:q} preaggregate {params.store:q}"
+        " --kind {wildcards.kind:q}"

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from hubwarp.errors import HubwarpError
 from hubwarp.pins import start_pinning
-from hubwarp.studies.chatter import shorten
+from hubwarp.studies.engine import never_roll_back, shorten
 from hubwarp.studies.folder import check_writable, keep_edited, take_folder
-from hubwarp.studies.stamps import settle_stamps
+from hubwarp.studies.job_state import mark_forced
+from hubwarp.studies.places import LOGS, RESULTS, is_lasting
 
 # With these no stage runs. Snakemake reads this file before it tells what it was asked for.
 NEED_NOT_WAIT = {
@@ -24,20 +25,24 @@ def enter_folder():
         check_writable(Path())
     except HubwarpError as error:
         refuse(error)
-    waits = not workflow.output_settings.dryrun and NEED_NOT_WAIT.isdisjoint(sys.argv)
-    if take_folder(logger.warning if waits else None):
-        settle_stamps()
+    if not ENGINE.is_dry_run and NEED_NOT_WAIT.isdisjoint(sys.argv):
+        take_folder(logger.warning)
     start_pinning()
-    if not (workflow.output_settings.dryrun or workflow.output_settings.verbose):
+    if not (ENGINE.is_dry_run or ENGINE.is_verbose):
         shorten(logger)
 
 
-def keep_edited_outputs():
-    """Snakemake deletes a job's outputs before it starts, even if the user has edited them."""
-    for job in workflow.dag.needrun_jobs():
-        if job.output.get("stamp"):
-            keep_edited(job.output)
+def prepare_jobs():
+    """Tells our jobs whether they are forced, and saves the tables that the user has edited."""
+    for job in ENGINE.pending_jobs():
+        if job.log is None or not job.log.is_relative_to(LOGS):
+            continue  # It is the job of a target, or of a user's rule.
+        if job.is_forced:
+            mark_forced(job.log)
+        in_results = (path for path in job.outputs if path.is_relative_to(RESULTS))
+        keep_edited(path for path in in_results if not is_lasting(path))
 
 
-if workflow.is_main_process:
+never_roll_back(is_lasting)
+if ENGINE.is_main_process:
     enter_folder()

@@ -1,8 +1,9 @@
 rule partition:
     input:
-        store=outputs_of(rules.reorder, "graph"),
+        store=planned_file(STORE),
     output:
-        stamp=stamp("partition", "{partition}"),
+        record=update(PARTITION),
+        flag=when_outdated("partition", "{partition}"),
     log:
         f"{LOGS}/partition/{{partition}}.log",
     conda:
@@ -11,14 +12,13 @@ rule partition:
     resources:
         **resources_for(partition_needs),
     params:
-        store=result_folder("reorder", "graph"),
-        out=result_folder("partition"),
+        store=subpath(input.store, parent=True),
+        out=subpath(output.record, parent=True),
         parts=planned("parts"),
         hops=planned("hops"),
         method=planned("method"),
     message:
         "Partitioning {wildcards.partition}"
     shell:
-        "hubwarp --log {log:q} --stamp {output.stamp:q} partition {params.store:q}"
-        " --parts {params.parts} --hops {params.hops} --method {params.method:q}"
-        " --out {params.out:q}"
+        "hubwarp --job --log {log:q} partition {params.store:q} --parts {params.parts}"
+        " --hops {params.hops} --method {params.method:q} --out {params.out:q}"

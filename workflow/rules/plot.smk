@@ -1,15 +1,15 @@
-for experiment in PLAN.studies:
+for experiment, study in PLAN.studies.items():
 
     rule:
         name:
             f"plot_{experiment}"
         input:
-            tables=stamped(tables_of(experiment)),
+            summary=summary_of(experiment),
+            epochs=f"results/{experiment}/epochs.csv",
         output:
-            reported(plots_of(experiment)[:2], "curves", experiment),
-            reported(plots_of(experiment)[2:4], "diagnostics", experiment),
-            reported(plots_of(experiment)[4:-1], "comparison", experiment),
-            stamp=plots_of(experiment)[-1],
+            reported(plots_of(experiment, ["learning_curves"]), "curves", experiment),
+            reported(plots_of(experiment, ["diagnostics"]), "diagnostics", experiment),
+            reported(plots_of(experiment, study.comparisons()), "comparison", experiment),
         log:
             f"{LOGS}/plot/{experiment}.log",
         localrule: True
@@ -17,11 +17,12 @@ for experiment in PLAN.studies:
             ENVIRONMENT
         params:
             hubwarp=warm_hubwarp,
-            experiment=folder_of("input", "tables"),
+            experiment=subpath(input.summary, parent=True),
+            code=installed_code(),
         message:
             "Drawing the figures of {params.experiment}"
         shell:
-            "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q} plot {params.experiment:q}"
+            "{params.hubwarp:q} --job --log {log:q} plot {params.experiment:q}"
 
 
 for figure_name, figure in PLAN.config.figures.items():
@@ -30,10 +31,9 @@ for figure_name, figure in PLAN.config.figures.items():
         name:
             f"figure_{figure_name}"
         input:
-            [stamped(tables_of(experiment)) for experiment in figure.experiments],
+            [summary_of(experiment) for experiment in figure.experiments],
         output:
-            reported(drawing_of(figure_name)[:-1], "comparison", "figures"),
-            stamp=drawing_of(figure_name)[-1],
+            reported(drawing_of(figure_name), "comparison", "figures"),
         log:
             f"{LOGS}/plot/figures/{figure_name}.log",
         localrule: True
@@ -41,11 +41,12 @@ for figure_name, figure in PLAN.config.figures.items():
             ENVIRONMENT
         params:
             hubwarp=warm_hubwarp,
-            arguments=figure_arguments(figure_name),
+            arguments=verbatim(figure_arguments(figure_name)),
+            code=installed_code(),
         message:
             "Drawing {output[0]}"
         shell:
-            "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q} figure {params.arguments:q}"
+            "{params.hubwarp:q} --job --log {log:q} figure {params.arguments:q}"
 
 
 rule redraw:

@@ -1,19 +1,19 @@
 # What jobs ask of a cluster. On one machine they ask for nothing but cores.
 import json
 
-from hubwarp.runtime.gpus import offer_gpus, visible_gpus
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.settings import Settings
+from hubwarp.runtime.gpus import offer_gpus, visible_gpus
 from hubwarp.studies import needs
+from hubwarp.studies.slurm import choose_status_command
 
-CORES = workflow.resource_settings.cores or 1  # A report is made without --cores.
-BY_CORE = "mem_mb_per_cpu" in (workflow.resource_settings.default_resources or {})
-GPUS = [] if PLAN.cluster else visible_gpus()
+BY_CORE = "mem_mb_per_cpu" in ENGINE.default_resources
+GPUS = [] if on_cluster() else visible_gpus()
 offer_gpus(GPUS, Path(".snakemake/cards"))
 
 
-def stored_size(graph, stage="reorder"):
-    return needs.size_of(Path(STAGES, stage, graph))
+def stored_size(graph):
+    return needs.size_of(STORES / graph)
 
 
 def import_needs(wildcards):
@@ -21,11 +21,11 @@ def import_needs(wildcards):
 
 
 def reorder_needs(wildcards):
-    return needs.to_reorder(stored_size(wildcards.graph, "import"))
+    return needs.to_reorder(needs.size_of(IMPORTS / wildcards.graph))
 
 
 def preaggregate_needs(wildcards):
-    return needs.to_preaggregate(stored_size(PLAN.sums[wildcards.sum].graph))
+    return needs.to_preaggregate(stored_size(wildcards.graph))
 
 
 def partition_needs(wildcards):
@@ -34,11 +34,11 @@ def partition_needs(wildcards):
 
 
 def settings_of(wildcards):
-    return Settings.parse(json.loads(planned("settings")(wildcards)))
+    return Settings.parse(json.loads(job_of(wildcards).settings))
 
 
 def store_of(wildcards):
-    return Path(STAGES, "reorder", planned("graph")(wildcards))
+    return STORES / job_of(wildcards).graph
 
 
 def size_and_settings(wildcards):
@@ -46,7 +46,7 @@ def size_and_settings(wildcards):
 
 
 def share_of_cores(wildcards):
-    return needs.local_threads(settings_of(wildcards), CORES, len(GPUS), store_of(wildcards))
+    return needs.local_threads(settings_of(wildcards), ENGINE.cores, len(GPUS), store_of(wildcards))
 
 
 def probe_needs(wildcards):
@@ -77,21 +77,25 @@ def benchmark_needs(job):
 
 
 def threads_for(needs_of, here=None):
-    """`here` is the number on one machine; by default, all cores."""
+    """`here` is the number on one machine, or a function that gives it; by default, all cores."""
 
     def look_up(wildcards):
-        return needs_of(wildcards).threads
+        if on_cluster():
+            return needs_of(wildcards).threads
+        return here(wildcards) if callable(here) else here or ENGINE.cores
 
-    return look_up if PLAN.cluster else here or CORES
+    return look_up
 
 
 def resources_for(needs_of):
     def resource(name):
         # By taking `input`, it is called once the job's inputs exist, and their sizes are known.
         def look_up(wildcards, input, attempt):
-            return needs_of(wildcards).resources(PLAN.cluster, attempt, by_core=BY_CORE)[name]
+            if not on_cluster():
+                return None
+            return needs_of(wildcards).resources(CLUSTER, attempt, by_core=BY_CORE)[name]
 
         return look_up
 
-    names = needs.Needs(1, 0, 0).resources(PLAN.cluster, 1) if PLAN.cluster else ()
+    names = needs.Needs(1, 0, 0).resources(CLUSTER, 1) if ENGINE.may_submit_jobs else ()
     return {name: resource(name) for name in names}

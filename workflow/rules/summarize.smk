@@ -1,4 +1,5 @@
-# A rule for each experiment, since the name of its stamp follows from its runs.
+# A rule for each experiment, since their outputs differ. Tables and figures take seconds, so they
+# have hubwarp's code as a parameter, and are made again whenever that changes.
 for experiment, study in PLAN.studies.items():
 
     rule:
@@ -7,11 +8,11 @@ for experiment, study in PLAN.studies.items():
         input:
             finished(study.runs),
         output:
-            summary=reported(tables_of(experiment)[:1], "summary", experiment)[0],
-            epochs=tables_of(experiment)[1],
-            scores=reported(tables_of(experiment)[2:4], "scores", experiment),
-            best=reported(tables_of(experiment)[4:-1], "best", experiment),
-            stamp=tables_of(experiment)[-1],
+            summary=reported([summary_of(experiment)], "summary", experiment)[0],
+            epochs=f"results/{experiment}/epochs.csv",
+            scores=reported(scores_of(experiment), "scores", experiment),
+            best=reported(best_of(experiment), "best", experiment),
+            flag=when_outdated("summarize", experiment),
         log:
             f"{LOGS}/summarize/{experiment}.log",
         localrule: True
@@ -21,12 +22,13 @@ for experiment, study in PLAN.studies.items():
             hubwarp=warm_hubwarp,
             rows=verbatim(rows_of(experiment)),
             best=best_option(experiment),
-            out=folder_of("output", "summary"),
+            out=subpath(output.summary, parent=True),
+            code=installed_code(),
         message:
             "Summarizing into {output.summary}"
         shell:
-            "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q} summarize {params.rows:q}"
-            " {params.best:q} --out {params.out:q}"
+            "{params.hubwarp:q} --job --log {log:q} summarize {params.rows:q} {params.best:q}"
+            " --out {params.out:q}"
 
     if study.baselines:
 
@@ -34,10 +36,9 @@ for experiment, study in PLAN.studies.items():
             name:
                 f"baselines_{experiment}"
             input:
-                expand(rules.reorder.output, graph=dict.fromkeys(study.baselines.values())),
+                baseline_stores(experiment),
             output:
-                table=reported(baselines_of(experiment)[:1], "baselines", experiment)[0],
-                stamp=baselines_of(experiment)[1],
+                table=reported(baselines_of(experiment), "baselines", experiment)[0],
             log:
                 f"{LOGS}/baselines/{experiment}.log",
             conda:
@@ -47,11 +48,11 @@ for experiment, study in PLAN.studies.items():
                 **resources_for(baseline_needs(study)),
             params:
                 cases=verbatim(list(study.baselines)),
+                version=RESULT_VERSIONS["baselines"],
             message:
                 "Scoring the baselines into {output.table}"
             shell:
-                "hubwarp --log {log:q} --stamp {output.stamp:q} baselines {params.cases:q}"
-                " --out {output.table:q}"
+                "hubwarp --job --log {log:q} baselines {params.cases:q} --out {output.table:q}"
 
 
 rule list_runs:
@@ -59,7 +60,6 @@ rule list_runs:
         finished(PLAN.runs),
     output:
         table=reported(["results/runs.csv"], "runs", "settings")[0],
-        stamp=stamp("summarize", "runs.csv", PLAN.listed_runs()),
     log:
         f"{LOGS}/summarize/runs.csv.log",
     localrule: True
@@ -67,9 +67,10 @@ rule list_runs:
         ENVIRONMENT
     params:
         hubwarp=warm_hubwarp,
-        runs=RUNS,
+        runs=verbatim(RUNS),
+        listed=digest(PLAN.listed_runs()),
+        code=installed_code(),
     message:
         "Listing all runs in {output.table}"
     shell:
-        "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q} list-runs {params.runs:q}"
-        " --out {output.table:q}"
+        "{params.hubwarp:q} --job --log {log:q} list-runs {params.runs:q} --out {output.table:q}"

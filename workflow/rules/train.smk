@@ -1,10 +1,10 @@
 rule probe:
     input:
-        store=outputs_of(rules.reorder, "graph"),
-        partition=outputs_of(rules.partition, "partition"),
-        sums=outputs_of(rules.preaggregate, "sum"),
+        store=planned_file(STORE),
+        partition=planned_file(PARTITION),
+        sums=sums_of,
     output:
-        stamp=stamp("probe", "{probe}"),
+        record=PROBE,
     log:
         f"{LOGS}/probe/{{probe}}.log",
     conda:
@@ -14,25 +14,29 @@ rule probe:
         **resources_for(probe_needs),
     params:
         hubwarp=shared_hubwarp,
-        store=result_folder("reorder", "graph"),
-        partition=result_folder("partition", "partition"),
-        out=result_folder("probe"),
+        store=subpath(input.store, parent=True),
+        partition=subpath(input.partition, parent=True),
+        out=subpath(output.record, parent=True),
         settings=planned("settings"),
+        version=RESULT_VERSIONS["probe"],
     message:
         "Probing the memory of {wildcards.probe}"
     shell:
-        "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q}"
-        " probe {params.store:q} {params.partition:q}"
+        "{params.hubwarp:q} --job --log {log:q} probe {params.store:q} {params.partition:q}"
         " --settings {params.settings:q} --out {params.out:q}"
 
 
 rule train_run:
+    """With `update`, a finished run stays in use until the job has made its replacement."""
     input:
-        store=outputs_of(rules.reorder, "graph"),
-        partition=outputs_of(rules.partition, "partition"),
-        probe=outputs_of(rules.probe, "probe"),
+        store=planned_file(STORE),
+        partition=planned_file(PARTITION),
+        probe=planned_file(PROBE),
     output:
-        stamp=stamp("train", "{run}"),
+        record=update(f"{RUNS}/{{run}}/run.json"),
+        model=update(f"{RUNS}/{{run}}/model.pt"),
+        epochs=update(f"{RUNS}/{{run}}/epochs.csv"),
+        flag=when_outdated("train", "{run}"),
     log:
         f"{LOGS}/train/{{run}}.log",
     conda:
@@ -42,28 +46,30 @@ rule train_run:
         **resources_for(train_needs),
     params:
         hubwarp=shared_hubwarp,
-        store=result_folder("reorder", "graph"),
-        partition=result_folder("partition", "partition"),
-        probe=result_folder("probe", "probe"),
-        out=result_folder("train"),
+        store=subpath(input.store, parent=True),
+        partition=subpath(input.partition, parent=True),
+        probe=subpath(input.probe, parent=True),
+        out=subpath(output.record, parent=True),
         settings=planned("settings"),
         seed=planned("seed"),
         resume=resume_option,
     message:
         "Training {wildcards.run}"
     shell:
-        "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q}"
-        " train {params.store:q} {params.partition:q}"
+        "{params.hubwarp:q} --job --log {log:q} train {params.store:q} {params.partition:q}"
         " --probe {params.probe:q} --settings {params.settings:q} --seed {params.seed}"
         " {params.resume:q} --out {params.out:q}"
 
 
 rule evaluate:
     input:
-        store=outputs_of(rules.reorder, "graph"),
-        run=rules.train_run.output,
+        store=planned_file(STORE),
+        record=rules.train_run.output.record,
+        model=rules.train_run.output.model,
     output:
-        stamp=stamp("evaluate", "{run}"),
+        scores=update(f"{RUNS}/{{run}}/scores.json"),
+        predictions=update(f"{RUNS}/{{run}}/predictions.csv"),
+        flag=when_outdated("evaluate", "{run}"),
     log:
         f"{LOGS}/evaluate/{{run}}.log",
     conda:
@@ -73,10 +79,9 @@ rule evaluate:
         **resources_for(evaluate_needs),
     params:
         hubwarp=shared_hubwarp,
-        store=result_folder("reorder", "graph"),
-        run=result_folder("train"),
+        store=subpath(input.store, parent=True),
+        run=subpath(input.record, parent=True),
     message:
         "Evaluating {wildcards.run}"
     shell:
-        "{params.hubwarp:q} --log {log:q} --stamp {output.stamp:q}"
-        " evaluate {params.store:q} {params.run:q}"
+        "{params.hubwarp:q} --job --log {log:q} evaluate {params.store:q} {params.run:q}"

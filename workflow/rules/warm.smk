@@ -4,8 +4,8 @@ from hubwarp.runtime.warm import start as warm
 
 
 def start_warm_server():
-    needed = {job.rule.name for job in workflow.dag.needrun_jobs()}
-    if needed & {"probe", "train_run", "evaluate"} and not workflow.non_local_exec:
+    needed = {job.rule for job in ENGINE.pending_jobs()}
+    if needed & {"probe", "train_run", "evaluate"} and not ENGINE.submits_jobs():
         warm.serve_the_stages()
 
 
@@ -14,7 +14,7 @@ def hubwarp_command(group):
 
 
 def warm_hubwarp(wildcards, output):
-    """The `hubwarp` command, as a parameter that Snakemake does not track; see `dataset_of`."""
+    """The `hubwarp` command, as a parameter that Snakemake does not track."""
     return hubwarp_command(warm.ALONE)
 
 

@@ -19,7 +19,7 @@ from hubwarp.graph.store import GraphStore
 from hubwarp.scratch import scratch_in
 from hubwarp.studies.cells import cells
 from hubwarp.studies.means import read_rows
-from hubwarp.studies.plan import DOWNLOADS
+from hubwarp.studies.places import DOWNLOADS
 
 
 def compare_commands(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:

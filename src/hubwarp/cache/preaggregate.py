@@ -14,8 +14,7 @@ import scipy.sparse
 import torch
 
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Fields, Record, check_room, locked, new_folder
-from hubwarp.fingerprint import fingerprint
+from hubwarp.files import Made, Record, check_room, locked, new_folder
 from hubwarp.graph.adjacency import from_csr
 from hubwarp.graph.arrays import map_array, uneven_blocks, write_rows
 from hubwarp.graph.block import Block
@@ -26,23 +25,23 @@ from hubwarp.graph.store import GraphStore
 from hubwarp.ops.block_sum import BIAS_COLUMNS, block_sum
 from hubwarp.ops.scattered import Scattered
 from hubwarp.progress import log, progress
+from hubwarp.result_versions import is_current, made_by
 
 KINDS = ("mean", "sum", "gcn")
 # What an edge takes while its block is summed.
 _EDGE_BYTES = 16
 
 
-class SumsRecord(Fields):
+class SumsRecord(Made):
     """A `sums.json`."""
 
     store: str
     """The store's id."""
     nonzeros: int | None
     """If the rows are sparse, as the store's are."""
-    code: str
 
 
-SUMS = Record("hubwarp-sums", 1, "sums.json", SumsRecord)
+SUMS = Record("hubwarp-sums", 2, "sums.json", SumsRecord)
 
 
 def preaggregated(store: GraphStore, kind: str | None) -> GraphStore:
@@ -66,7 +65,7 @@ def preaggregated(store: GraphStore, kind: str | None) -> GraphStore:
 def _current(folder: Path, store: GraphStore) -> SumsRecord | None:
     with suppress(HubwarpError):
         record = SUMS.read(folder)
-        if (record.store, record.code) == (store.id, fingerprint(__name__)):
+        if record.store == store.id and is_current(record, "preaggregate"):
             return record
     return None
 
@@ -80,7 +79,7 @@ def _write(out: Path, store: GraphStore, kind: str) -> SumsRecord:
             shape = (nodes, 2 * width + BIAS_COLUMNS)
             check_room(folder, 4 * nodes * shape[1], "model.preaggregate")
             write_rows(folder / "features.npy", shape, _dense_rows(store.csr, store.features, kind))
-        record = SumsRecord(store=store.id, nonzeros=nonzeros, code=fingerprint(__name__))
+        record = SumsRecord(store=store.id, nonzeros=nonzeros, **made_by("preaggregate"))
         SUMS.write(folder, record)
     log.info("summed the neighbours of %s nodes into %s", f"{nodes:,}", out)
     return record

@@ -42,21 +42,19 @@ def _options(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print it.", is_eager=True)
     ] = False,
-    stamp: Annotated[Path | None, typer.Option(hidden=True)] = None,
-    tied: Annotated[bool, typer.Option("--tied", hidden=True)] = False,
+    is_job: Annotated[bool, typer.Option("--job", hidden=True)] = False,
 ) -> None:
-    if stamp or tied:  # A job of the workflow.
-        end_with_parent(os.getppid())
-    if stamp:
-        from hubwarp.studies.stamps import stamping
+    if is_job and log_path:  # The workflow has started the command.
+        from hubwarp.studies.job_state import running
 
-        context.obj = stages.WorkflowJob(forced=context.with_resource(stamping(stamp)))
+        end_with_parent(os.getppid())
+        context.obj = stages.WorkflowJob(forced=context.with_resource(running(log_path)))
     context.with_resource(pinning())
     if log_path:
-        logs.start_log(log_path, is_snakemakes=bool(stamp or tied))
+        logs.start_log(log_path, is_snakemakes=is_job)
         context.call_on_close(logs.finish_log)
     log_to(log_path)
-    if stamp:
+    if is_job:
         context.with_resource(logging_usage())
 
 

@@ -33,7 +33,7 @@ class Config(Section):
     mirror: str | None = None
     """A folder or URL with <dataset>/<file>, tried before the public address."""
     keep_runs: bool = False
-    """Whether finished runs stay as they are, though hubwarp's code has changed."""
+    """Whether finished runs stay as they are, though an upgrade would change their results."""
     datasets: dict[Name, UserSource] = Field(default={})
     """Graphs that the catalog does not name."""
     experiments: dict[Name, Experiment] = Field(default={})

@@ -48,7 +48,6 @@ from hubwarp.datasets.tables.reader import read_tables
 from hubwarp.datasets.targets import Targets, all_training, measures_of, no_targets, targets_of
 from hubwarp.errors import HubwarpError
 from hubwarp.files import sha256, unchanged, user_path
-from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.identity import new_store, seal
 from hubwarp.graph.store import (
     LINK_ARRAYS,
@@ -61,6 +60,7 @@ from hubwarp.graph.store import (
     links_file,
 )
 from hubwarp.progress import log
+from hubwarp.result_versions import made_by
 
 
 def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()) -> None:
@@ -335,7 +335,7 @@ def _record(
         reading=Reading.model_validate(raw.reading),
         **_fitted(encoding),
         hashes=hashes,
-        code=fingerprint(__name__),
+        **made_by("import"),
     )
     return seal(folder, meta)
 

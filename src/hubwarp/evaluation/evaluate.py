@@ -8,9 +8,9 @@ import numpy as np
 from hubwarp.evaluation.predictions import write_tables
 from hubwarp.evaluation.records import SCORES, ScoresRecord
 from hubwarp.evaluation.run import FinishedRun
-from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log
+from hubwarp.result_versions import made_by
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.world import World
@@ -42,7 +42,7 @@ def run_rank(job: Job, world: World) -> None:
         test_score=test_score,
         diagnostics=task.diagnose(tested, run.thresholds),
         seconds=time.perf_counter() - began,
-        code=fingerprint(__name__),
+        **made_by("evaluate"),
     )
     SCORES.write(job.out, scores)
     log.info("test %s %.4f; predicted %s nodes", task.metric.name, test_score, f"{len(nodes):,}")

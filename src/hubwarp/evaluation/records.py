@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Fields, Record
+from hubwarp.files import Fields, Made, Record
 from hubwarp.graph.store import STORE
 from hubwarp.versions import is_other_version, replaced_versions
 
@@ -64,7 +64,7 @@ class Hardware(Fields):
     platform: str
 
 
-class RunRecord(Fields):
+class RunRecord(Made):
     """A run's `run.json`. The defaults stand for the keys that earlier runs lack."""
 
     store: str
@@ -78,29 +78,27 @@ class RunRecord(Fields):
     versions: dict[str, str | None]
     commit: str | None
     hardware: Hardware
-    code: str
     own_code: dict[str, str] = Field(default_factory=dict)
     """The hash of the user's source file or weights, for each setting that names one."""
     made_for: dict[str, str] = Field(default_factory=dict)
-    """Hashes of the settings, the data and the code, by which the workflow sees it is current."""
+    """Hashes of the settings and the data, by which the workflow sees that the run is current."""
 
     @property
     def most_epochs(self) -> int:
         return self.settings["train"]["epochs"]
 
 
-class ScoresRecord(Fields):
+class ScoresRecord(Made):
     """A run's `scores.json`, which evaluation writes."""
 
     test_score: float
     seconds: float
     diagnostics: dict[str, dict[str, list[Any]]] = Field(default_factory=dict)
     """Small tables on the test split, by name and column. Version 1 has none."""
-    code: str
 
 
 RUN = Record("hubwarp-run", 3, "run.json", RunRecord)
-SCORES = Record("hubwarp-scores", 2, "scores.json", ScoresRecord)
+SCORES = Record("hubwarp-scores", 3, "scores.json", ScoresRecord)
 TRAINED_ON = replace(STORE, file_name="store.json")
 """A run's copy of its store's record, which says how to prepare a new graph."""
 CHECKPOINT = "checkpoint.pt"

@@ -11,7 +11,7 @@ from hubwarp.versions import promote
 
 # These say where the arrays came from, or count what is in them.
 _NOT_CONTENT = {
-    *("id", "name", "synthetic", "fold", "reading", "hashes", "code"),
+    *("id", "name", "synthetic", "fold", "reading", "hashes", "code", "result_versions"),
     *("counts", "degree", "labelled", "class_counts", "unseen", "numbers"),
 }
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import create_csr, row_blocks, uneven_blocks, write_rows
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.identity import new_store, seal
 from hubwarp.graph.sparse_table import SparseTable, write_sparse
 from hubwarp.graph.store import GraphStore, links_file, write_node_arrays
 from hubwarp.progress import log, progress
+from hubwarp.result_versions import made_by
 from hubwarp.runtime.threads import map_ahead
 
 
@@ -41,7 +41,7 @@ def reorder(store_dir: Path, out: Path) -> None:
         if (times := store.times) is not None:
             moved = (times[old.positions(*order[ends])] for ends in _edge_blocks(csr))
             write_rows(folder / "times.npy", times.shape, moved, "<f8")
-        changed = {"order": "out-degree", "code": fingerprint(__name__)}
+        changed = {"order": "out-degree", **made_by("reorder", after=store.meta)}
         seal(folder, store.meta.model_copy(update=changed))
     log.info("reordered %s nodes by descending out-degree", f"{old.num_nodes:,}")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from hubwarp.files import Fields, Record
+from hubwarp.files import Fields, Made, Record
 from hubwarp.graph.arrays import map_array, map_csr
 from hubwarp.graph.ids import map_ids, write_ids
 from hubwarp.graph.sparse_table import SparseTable, map_sparse
@@ -136,7 +136,7 @@ class SideRecord(Fields):
     features: Encoding | None
 
 
-class StoreRecord(Encoding):
+class StoreRecord(Encoding, Made):
     """A store's `meta.json`. The defaults stand for the keys that earlier versions lack."""
 
     id: str
@@ -178,7 +178,6 @@ class StoreRecord(Encoding):
     """Whether the graph came without features, so that import made some."""
     hashes: dict[str, str]
     """The SHA-256 of each source file."""
-    code: str
 
     @property
     def task(self) -> str:
@@ -200,7 +199,7 @@ class StoreRecord(Encoding):
         )
 
 
-STORE = Record("hubwarp-graph", 3, "meta.json", StoreRecord)
+STORE = Record("hubwarp-graph", 4, "meta.json", StoreRecord)
 
 
 class GraphStore:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hubwarp._native import csr as native
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Fields, Record
+from hubwarp.files import Fields, Made, Record
 from hubwarp.graph.arrays import map_array, map_csr, uneven_blocks
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.store import GraphStore
@@ -23,7 +23,7 @@ class PartSizes(Fields):
     edges: int
 
 
-class PartitionRecord(Fields):
+class PartitionRecord(Made):
     """A partition's `meta.json`. docs/formats.md explains the statistics."""
 
     store: str
@@ -42,10 +42,9 @@ class PartitionRecord(Fields):
     content: str | None = None
     """A hash of the parts' arrays."""
     seconds: float
-    code: str
 
 
-PARTITION = Record("hubwarp-partition", 2, "meta.json", PartitionRecord)
+PARTITION = Record("hubwarp-partition", 3, "meta.json", PartitionRecord)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import numpy as np
 
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import hash_files, new_folder
-from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.arrays import create_csr
 from hubwarp.graph.csr import offsets
 from hubwarp.graph.store import GraphStore
@@ -22,6 +21,7 @@ from hubwarp.partition.parts import (
 )
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log
+from hubwarp.result_versions import made_by
 
 
 def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) -> None:
@@ -58,7 +58,7 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
             shares_edges=shares_edges,
             content=hash_files(folder, folder.glob("*/*.npy")),
             seconds=time.perf_counter() - began,
-            code=fingerprint(__name__),
+            **made_by("partition"),
         )
         PARTITION.write(folder, meta)
     copies = meta.copies_per_vertex

@@ -14,12 +14,19 @@ from hubwarp.evaluation.records import RUN, find_store
 from hubwarp.files import is_bare, remove_own, sha256, user_path
 from hubwarp.ledger import LEDGER, Ledger
 from hubwarp.scratch import remove_abandoned
-from hubwarp.studies.plan import RUNS, Plan
+from hubwarp.studies.places import IMPORTS, LOGS, PARTITIONS, PROBES, RUNS, STORES, job_folder
+from hubwarp.studies.plan import Plan
 from hubwarp.studies.reruns import Reruns
-from hubwarp.studies.stamps import RESULTS, STAMPS, result_of
 from hubwarp.versions import next_version, replaced_versions
 
-_LOGS = Path("results/_logs")
+# For each kind of result: its record's name, and the stages that write it.
+_KINDS = {
+    IMPORTS: ("meta.json", ["import"]),
+    STORES: ("meta.json", ["reorder"]),
+    PARTITIONS: ("meta.json", ["partition"]),
+    PROBES: ("probe.json", ["probe"]),
+    RUNS: (RUN.file_name, ["train", "evaluate"]),
+}
 # `runs.csv` is not among them: it lists whatever is there, so it would spare every run.
 _NAMING_RUNS = ("*/*.csv", "*/*.yaml", "*/diagnostics/*.csv")
 _RUN_NAME = re.compile(rf"{RUNS.name}/([^\s/,;\"']+)")
@@ -53,7 +60,7 @@ def clean(plans: Sequence[Plan], *, delete: bool) -> None:
 
 def _results() -> Iterator[Path]:
     """The folders that hold something of hubwarp's. What a user has put or linked there is not."""
-    for parent in dict.fromkeys(parent for parent, _ in RESULTS.values()):
+    for parent in _KINDS:
         for folder in sorted(parent.glob("*")):
             if folder.is_symlink() or not folder.is_dir():
                 continue
@@ -65,12 +72,12 @@ def _used(plans: Sequence[Plan]) -> set[Path]:
     stages: list[Path] = []
     runs: list[Path | None] = []
     for plan in plans:
-        stages += [result_of(each, name) for each in ("import", "reorder") for name in plan.graphs]
-        stages += [result_of("partition", name) for name in plan.partitions]
-        stages += [result_of("probe", name) for name in plan.probes]
+        stages += [each / name for each in (IMPORTS, STORES) for name in plan.graphs]
+        stages += [PARTITIONS / name for name in plan.partitions]
+        stages += [PROBES / name for name in plan.probes]
         reruns = Reruns(plan)
         for name, job in plan.runs.items():
-            folder = result_of("train", name)
+            folder = RUNS / name
             runs += [folder, next_version(folder), reruns.shorter_run(name)]
             if start := Settings.model_validate_json(job.settings).train.init_from:
                 runs.append(user_path(start))
@@ -142,10 +149,10 @@ def _remove(folder: Path) -> bool:
     if _is_draft(folder):
         shutil.rmtree(folder)
         return True
-    for stage, (parent, files) in RESULTS.items():
-        if folder.parent == parent:
-            shutil.rmtree(STAMPS / stage / folder.name, ignore_errors=True)
-            (_LOGS / stage / f"{folder.name}.log").unlink(missing_ok=True)
-            remove_own(folder / files[0])
+    record, stages = _KINDS[folder.parent]
+    for log in (LOGS / stage / f"{folder.name}.log" for stage in stages):
+        shutil.rmtree(job_folder(log), ignore_errors=True)
+        log.unlink(missing_ok=True)
+    remove_own(folder / record)
     remove_abandoned(folder)
     return Ledger(folder).remove_folder()

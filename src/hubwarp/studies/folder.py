@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -44,16 +43,15 @@ def take_folder(on_wait: Callable[[str], object] | None) -> bool:
             "both at once, give each a folder of its own with --directory"
         )
         fcntl.flock(held, fcntl.LOCK_EX)
-    except OSError:  # Where the disk has no locks, only Snakemake's own guard the folder.
-        return True
+    except OSError:
+        if on_wait:
+            on_wait("this disk has no file locks, so take care to run one workflow at a time here")
     _held.add(Path.cwd())
-    shutil.rmtree(_METADATA / "locks", ignore_errors=True)  # Those of a killed Snakemake.
     return True
 
 
-def keep_edited(outputs: Iterable[str]) -> None:
+def keep_edited(outputs: Iterable[Path]) -> None:
     """Renames the user's own among the tables and figures that Snakemake is about to delete."""
-    for path in map(Path, outputs):
-        if path.suffix != ".stamp":
-            writer = FIGURE if path.suffix in (".png", ".pdf") else TABLE
-            keep_aside(path, Ledger(path.parent), writer)
+    for path in outputs:
+        writer = FIGURE if path.suffix in (".png", ".pdf") else TABLE
+        keep_aside(path, Ledger(path.parent), writer)

@@ -1,8 +1,7 @@
 """What the commands do around a stage, so that a finished run is neither lost nor made twice.
 
-Snakemake starts a job whenever its result may be stale. Whether it is, the job reads from the
-result's own record. A finished run's replacement is made beside it, and takes its place once it
-is evaluated too.
+Snakemake starts a job whenever its result may be outdated, and the job reads from the result's
+record whether it is. A finished run's replacement is made beside it, and then takes its place.
 """
 
 from contextlib import suppress
@@ -11,14 +10,14 @@ from pathlib import Path
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.records import EVALUATED, RUN, SCORES, TRAINED, holds
 from hubwarp.files import check_replaceable
-from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import STORE
 from hubwarp.partition.parts import PARTITION
 from hubwarp.progress import log
+from hubwarp.result_versions import is_current
 from hubwarp.runtime.cluster import HostAddress
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
-from hubwarp.training.origin import TRAIN, made_for
+from hubwarp.training.origin import TRAIN, correction_of, is_from_other_data, made_for
 from hubwarp.versions import next_version, promote, set_aside
 
 _CURRENT = "%s is current, and stays as it is"
@@ -26,11 +25,8 @@ _CURRENT = "%s is current, and stays as it is"
 
 def partition_is_current(store: Path, folder: Path) -> bool:
     with suppress(HubwarpError):
-        found = PARTITION.read(folder)
-        if (found.store, found.code) == (
-            STORE.read(store).id,
-            fingerprint("hubwarp.partition.stage"),
-        ):
+        record = PARTITION.read(folder)
+        if record.store == STORE.read(store).id and is_current(record, "partition"):
             log.info(_CURRENT, folder)
             return True
     return False
@@ -38,7 +34,8 @@ def partition_is_current(store: Path, folder: Path) -> bool:
 
 def train_by_hand(job: Job, address: HostAddress | None) -> None:
     """No evaluation need follow, so a replacement takes the run's place at once."""
-    folder, writes = job.out.resolve(), address is None or address.host == 0
+    folder = job.out.resolve()
+    writes = address is None or address.host == 0
     if job.resume_from is None:
         with suppress(HubwarpError):
             if RUN.read(folder).most_epochs < job.settings.train.epochs:
@@ -51,34 +48,31 @@ def train_by_hand(job: Job, address: HostAddress | None) -> None:
 
 
 def update_run(job: Job, *, forced: bool) -> None:
-    """The workflow's train job."""
-    folder, wanted = job.out.resolve(), made_for(job)
-    if not forced and not _why_stale(next_version(folder), wanted):
-        log.info(_CURRENT, next_version(folder))
-        return
-    _clear_next(folder)
-    cause = "it is forced" if forced else _why_stale(folder, wanted)
-    if not cause:
-        log.info(_CURRENT, job.out)
-        return
-    if _is_trained(folder):
-        log.warning("%s is trained again, since %s", job.out, cause)
-    _train(job, None)
+    """The workflow's train job. It evaluates a replacement too, before that is put in use."""
+    folder = job.out.resolve()
+    replacement = next_version(folder)
+    if forced or _why_outdated(replacement, job):
+        _clear_next(folder)
+        cause = "it is forced" if forced else _why_outdated(folder, job)
+        if not cause:
+            log.info(_CURRENT, job.out)
+            return
+        if _is_trained(folder):
+            log.warning("%s is trained again, since %s", job.out, cause)
+        _train(job, None)
+    if _is_trained(replacement):
+        update_scores(job.store, replacement, forced=False)
+        promote(replacement, folder)
 
 
 def update_scores(store: Path, run_dir: Path, *, forced: bool) -> None:
     """The workflow's evaluate job."""
     from hubwarp.evaluation.evaluate import evaluate
 
-    folder = run_dir.resolve()
-    waiting = next_version(folder)
-    latest = waiting if _is_trained(waiting) else run_dir
-    if forced or not _is_scored_by(fingerprint(evaluate.__module__), latest):
-        evaluate(store, latest)
+    if forced or not _has_current_scores(run_dir):
+        evaluate(store, run_dir)
     else:
-        log.info(_CURRENT, latest)
-    if latest == waiting:
-        promote(waiting, folder)
+        log.info(_CURRENT, run_dir)
 
 
 def _train(job: Job, address: HostAddress | None) -> Path:
@@ -102,17 +96,24 @@ def _is_trained(folder: Path) -> bool:
     return (folder / RUN.file_name).exists()
 
 
-def _why_stale(folder: Path, wanted: dict[str, str]) -> str | None:
+def _why_outdated(folder: Path, job: Job) -> str | None:
+    """Says why the folder does not hold the run that the job would train."""
+    wanted, meta = made_for(job), STORE.read(job.store)
     with suppress(HubwarpError):
+        record = RUN.read(folder)
         if holds(folder, TRAINED):
-            found = RUN.read(folder).made_for or wanted | {"code": "an earlier version's"}
-            other = [key for key in wanted if found.get(key) != wanted[key]]
-            return f"it is from other {' and '.join(other)}" if other else None
+            if is_from_other_data(record, meta, wanted["data"]):
+                return "it is from other data"
+            if record.made_for.get("settings", wanted["settings"]) != wanted["settings"]:
+                return "it is from other settings"
+            if record.own_code != job.settings.source_hashes():
+                return "it is from other code or weights of yours"
+            return correction_of(record.result_versions, job.settings, meta)
     return "a file of it is missing or damaged"
 
 
-def _is_scored_by(code: str, folder: Path) -> bool:
+def _has_current_scores(folder: Path) -> bool:
     try:
-        return holds(folder, EVALUATED) and SCORES.read(folder).code == code
+        return holds(folder, EVALUATED) and is_current(SCORES.read(folder), "evaluate")
     except HubwarpError:
         return False

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from hubwarp._native import convolve
-from hubwarp.config.cluster import Cluster
 from hubwarp.config.experiment import Experiment, Figure, Point
 from hubwarp.config.root import Config
 from hubwarp.config.settings import PHASE_COLUMNS, Settings
@@ -30,12 +29,9 @@ from hubwarp.studies.cells import cells
 from hubwarp.studies.columns import MEASURED, TEXT, varying
 from hubwarp.studies.folds import at_fold, choose_folds, folds_in_files
 from hubwarp.studies.identity import content_hash, dataset_identity
+from hubwarp.studies.places import DOWNLOADS, RESULTS, RUNS, STORES
 
-DOWNLOADS = Path("resources")
-RUNS = Path("results/_runs")
-STORES = Path("results/_stages/reorder")
-
-_HASH_MEMORY = Path("results/.hashes.json")
+_HASH_MEMORY = RESULTS / ".hashes.json"
 
 
 @dataclass(frozen=True)
@@ -60,14 +56,6 @@ class PartitionJob:
 
 
 @dataclass(frozen=True)
-class SumJob:
-    """The preaggregation of a graph's features."""
-
-    graph: str
-    kind: str
-
-
-@dataclass(frozen=True)
 class RankJob:
     """A probe, or a run."""
 
@@ -78,8 +66,8 @@ class RankJob:
     probe: str | None = None
     seed: int = 0
     source_hashes: dict[str, str] = field(default_factory=dict)
-    sum: list[str] = field(default_factory=list)
-    """The name of its preaggregation, if it has one."""
+    first_sum: str | None = None
+    """The kind of sum that is computed beforehand, if any is."""
 
 
 @dataclass(frozen=True)
@@ -111,12 +99,9 @@ class Study:
         """Whether several settings are run on a data set."""
         return bool(set(varying(self.rows)) - {"dataset"})
 
-    def figure_names(self) -> list[str]:
-        return [
-            "learning_curves",
-            "diagnostics",
-            *(f"by_{column}" for column in varying(self.rows)),
-        ]
+    def comparisons(self) -> list[str]:
+        """The names of its figures of the score against each setting that varies."""
+        return [f"by_{column}" for column in varying(self.rows)]
 
 
 def inline_json(value: object) -> str:
@@ -164,8 +149,8 @@ class Plan:
     def __init__(
         self,
         given: Mapping[str, Any],
-        cluster: Cluster | None = None,
         *,
+        on_cluster: bool = False,
         only_draws: bool = False,
         only_names: bool = False,
     ) -> None:
@@ -173,11 +158,12 @@ class Plan:
 
         With `only_names` it names the jobs of a machine that has every device.
         """
-        self.config, self.cluster, self._only_draws = Config.parse(given), cluster, only_draws
+        self.config = Config.parse(given)
+        self._on_cluster = on_cluster
+        self._only_draws = only_draws
         self._only_names = only_names
         self.graphs: dict[str, GraphJob] = {}
         self.partitions: dict[str, PartitionJob] = {}
-        self.sums: dict[str, SumJob] = {}
         self.probes: dict[str, RankJob] = {}
         self.runs: dict[str, RankJob] = {}
         self.studies: dict[str, Study] = {}
@@ -270,13 +256,11 @@ class Plan:
         partition = f"{point.dataset}-k{parts}-l{hops}-{divided}"
         self.partitions[partition] = division
 
-        kind = settings.model.first_sum
-        sums = {f"{graph}-{kind}": SumJob(graph, kind)} if kind else {}
-        self.sums |= sums
-
         changed, probed = settings.changed(), probed_settings(settings)
         probe = f"{stem}-{named(partition, probed, keys=['model.name'])}"
-        self.probes[probe] = RankJob(graph, partition, inline_json(probed), sum=list(sums))
+        self.probes[probe] = RankJob(
+            graph, partition, inline_json(probed), first_sum=settings.model.first_sum
+        )
 
         run = f"{stem}-seed{seed}-{named(partition, changed, seed, keys=own)}"
         self.runs[run] = RankJob(graph, partition, inline_json(changed), probe, seed, own)
@@ -372,7 +356,9 @@ class Plan:
                 raise HubwarpError(f"{where}.y: {figure.y} is not numbers; use it as x or hue")
 
     def _has_gpu(self) -> bool:
-        return self._only_names or (convolve.with_cuda if self.cluster else bool(visible_gpus()))
+        return self._only_names or (
+            convolve.with_cuda if self._on_cluster else bool(visible_gpus())
+        )
 
     def _check_device(self, device: str, where: str) -> None:
         """Whether there is a GPU is left to the job, which may run on another machine."""
@@ -381,7 +367,7 @@ class Plan:
         fix = "put nvcc on the PATH and install hubwarp again"
         if device == "cuda":
             raise HubwarpError(f"{where}: cuda needs a build with CUDA; {fix}")
-        if device == "auto" and self.cluster:
+        if device == "auto" and self._on_cluster:
             raise HubwarpError(
                 f"{where}: on a cluster auto asks for GPUs, which need a build with CUDA; {fix}, "
                 "or set it to cpu"

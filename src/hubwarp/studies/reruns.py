@@ -1,53 +1,134 @@
-"""How a plan stands to the runs that are already there: which are stale, and which can go on."""
+"""Which of a plan's results are there but outdated, and which runs a longer one can go on from.
+
+Snakemake runs a job whose output is missing, and knows nothing of what an output holds. So a rule
+has one further output, a temporary flag, which the targets ask for only if the result is outdated.
+"""
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.records import CHECKPOINT, EVALUATED, RUN, TRAINED, RunRecord, holds
-from hubwarp.files import digest
-from hubwarp.fingerprint import fingerprint
-from hubwarp.studies.plan import RUNS, Plan
-from hubwarp.studies.stamps import result_of, stamp
-from hubwarp.training.origin import TRAIN, data_hash, settings_hash
-from hubwarp.versions import is_other_version
+from hubwarp.evaluation.records import (
+    CHECKPOINT,
+    EVALUATED,
+    RUN,
+    SCORES,
+    TRAINED,
+    TRAINED_ON,
+    holds,
+)
+from hubwarp.files import Content, Record, digest
+from hubwarp.graph.store import STORE
+from hubwarp.installed import installed_code
+from hubwarp.partition.parts import PARTITION
+from hubwarp.result_versions import is_current
+from hubwarp.studies.job_state import is_forced
+from hubwarp.studies.means import read_rows
+from hubwarp.studies.places import JOBS, LOGS, PARTITIONS, RESULTS, RUNS, STORES
+from hubwarp.studies.plan import Plan
+from hubwarp.training.origin import correction_of, data_hash, is_from_other_data, settings_hash
+from hubwarp.versions import is_other_version, next_version
 
-_CODE = "will be trained again, since hubwarp's training code has changed"
-_DATA = "will be trained again, since the graph store or partition has changed"
+_OTHER_DATA = "will be trained again, since the graph store or partition has changed"
 _PERHAPS = (
-    "will be trained again only if the graph store or partition comes out different, which is "
-    "made again since its code has changed or it is missing"
+    "will be trained again only if the graph store or partition, which is outdated and is made "
+    "again, comes out different"
 )
 
 
+def flag(stage: str, job: str) -> str:
+    """The temporary output by which a job is asked to renew its outdated result."""
+    return f"{JOBS}/{stage}/{job}/renewed"
+
+
+def _asked_for(stage: str, job: str) -> str:
+    """The flag, which must be missing. A kill or --notemp can leave one from an earlier renewal."""
+    with suppress(OSError):
+        Path(flag(stage, job)).unlink()
+    return flag(stage, job)
+
+
 class Reruns:
-    """Reads a run's record only when asked, and only if it has no stamp or may be of use."""
+    """Compares the records of the results that are there with what the plan would make."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        self._read = cache(_read)
+        self._data_hash = cache(self._find_data_hash)
+        self._cause = cache(self._find_cause)
         self._shorter: dict[str, dict[str, list[tuple[int, Path]]]] = {}
-        self.kept = {name for name in plan.runs if plan.config.keep_runs and _is_outdated(name)}
-        """The finished runs that `keep_runs` leaves out of the workflow."""
+
+    def store_flags(self, graph: str) -> list[str]:
+        """The flag of the graph's store, if that store is outdated."""
+        meta = self._read(STORE, STORES / graph)
+        is_outdated = meta is not None and not is_current(meta, "import", "reorder")
+        return [_asked_for("reorder", graph)] if is_outdated else []
+
+    def partition_flags(self, name: str) -> list[str]:
+        """The flags of whichever of the partition and its store are outdated."""
+        graph = self._plan.partitions[name].graph
+        flags = self.store_flags(graph)
+        store = self._read(STORE, STORES / graph)
+        record = self._read(PARTITION, PARTITIONS / name)
+        if record and store and (record.store != store.id or not is_current(record, "partition")):
+            flags.append(_asked_for("partition", name))
+        return flags
+
+    def run_flags(self, name: str) -> list[str]:
+        """The flags of the outdated results on the way to this run's scores."""
+        flags = self.partition_flags(self._plan.runs[name].partition)
+        is_unfinished = is_forced(LOGS / "train" / f"{name}.log")
+        is_unfinished |= holds(next_version(RUNS / name), TRAINED)
+        if is_unfinished or self._cause(name):
+            flags.append(_asked_for("train", name))
+        scores = self._read(SCORES, RUNS / name)
+        if scores and not is_current(scores, "evaluate"):
+            flags.append(_asked_for("evaluate", name))
+        return flags
+
+    def summary_flags(self, experiment: str) -> list[str]:
+        """The flag of the experiment's tables, if they list other runs than it has."""
+        with suppress(HubwarpError, OSError, KeyError, ValueError):  # It is missing, or a user's.
+            listed = {row["run_dir"] for row in read_rows(RESULTS / experiment / "summary.csv")}
+            if listed != {row["run_dir"] for row in self._plan.studies[experiment].rows}:
+                return [_asked_for("summarize", experiment)]
+        return []
+
+    @cached_property
+    def kept(self) -> set[str]:
+        """The finished but outdated runs that `keep_runs` leaves out of the workflow."""
+        names = self._plan.runs if self._plan.config.keep_runs else ()
+        finished = (name for name in names if holds(RUNS / name, (*TRAINED, *EVALUATED)))
+        return set(filter(self.run_flags, finished))
 
     def notices(self) -> list[str]:
-        """For the terminal: how many finished runs are stale, and why."""
+        """Lines for the terminal on the finished runs that are outdated, or are from other code."""
         if self.kept:
             return [f"keep_runs is set, so {_runs(len(self.kept))} of earlier code will be kept"]
         causes = Counter(filter(None, map(self._cause, self._plan.runs)))
         lines = [f"{_runs(count)} {cause}" for cause, count in causes.items()]
-        advice = (
-            "each stays usable until its replacement is finished. To keep them instead, add "
-            "`--config keep_runs=true`"
-        )
-        return [*lines, advice] if lines else []
+        if lines:
+            lines.append(
+                "each stays usable until its replacement is finished. To keep them instead, add "
+                "`--config keep_runs=true`"
+            )
+        staying = (name for name in self._plan.runs if self._cause(name) in (None, _PERHAPS))
+        records = filter(None, (self._read(RUN, RUNS / name) for name in staying))
+        if count := sum(record.code != installed_code() for record in records):
+            lines.append(
+                f"the tables hold {_runs(count)} from other code than the installed hubwarp; if "
+                "you have edited it, add `--forcerun train_run` to train again"
+            )
+        return lines
 
     def shorter_run(self, name: str) -> Path | None:
         """The longest finished run that differs from this one only by having fewer epochs."""
-        if Path(stamp("train", name)).exists() or not self._others.get(stem := _stem(name)):
+        if holds(RUNS / name, TRAINED) or not self._others.get(stem := _stem(name)):
             return None
         job = self._plan.runs[name]
         settings = Settings.parse(json.loads(job.settings))
@@ -66,41 +147,43 @@ class Reruns:
                 found[_stem(folder.name)].append(folder)
         return found
 
-    def _cause(self, name: str) -> str | None:
-        if Path(stamp("train", name)).exists() or not (record := _record(RUNS / name)):
+    def _find_cause(self, name: str) -> str | None:
+        """Says why a finished run will or may be trained again."""
+        job, record = self._plan.runs[name], self._read(RUN, RUNS / name)
+        store = self._read(STORE, STORES / job.graph) or self._read(TRAINED_ON, RUNS / name)
+        if record is None or store is None:
             return None
-        if record.code != fingerprint(TRAIN):
-            return _CODE
-        job = self._plan.runs[name]
-        inputs = {"reorder": job.graph, "partition": job.partition}
-        if not all(Path(stamp(*each)).exists() for each in inputs.items()):
+        if not is_current(record, "train"):
+            settings = Settings.parse(json.loads(job.settings))
+            if correction := correction_of(record.result_versions, settings, store):
+                return f"will be trained again, since {correction}"
+        if self.partition_flags(job.partition) or not is_current(store, "import", "reorder"):
             return _PERHAPS
-        with suppress(HubwarpError):  # The job will say what is wrong.
-            if record.made_for.get("data") != data_hash(*map(result_of, inputs, inputs.values())):
-                return _DATA
+        data = self._data_hash(job.graph, job.partition)
+        return _OTHER_DATA if is_from_other_data(record, store, data) else None
+
+    def _find_data_hash(self, graph: str, partition: str) -> str | None:
+        with suppress(HubwarpError):
+            return data_hash(STORES / graph, PARTITIONS / partition)
         return None
 
 
-def _is_outdated(name: str) -> bool:
-    stamped = all(Path(stamp(stage, name)).exists() for stage in ("train", "evaluate"))
-    return not stamped and holds(RUNS / name, (*TRAINED, *EVALUATED))
-
-
-def _by_origin(folders: list[Path]) -> dict[str, list[tuple[int, Path]]]:
-    """Those that today's code can go on from, with their epochs, by a hash of all else."""
+def _by_origin(folders: Iterable[Path]) -> dict[str, list[tuple[int, Path]]]:
+    """The runs that have a checkpoint, each with its epochs, by a hash of all else."""
     found = defaultdict(list)
     for folder in folders:
-        record = (folder / CHECKPOINT).exists() and _record(folder)
-        if record and record.code == fingerprint(TRAIN):
+        record = _read(RUN, folder) if (folder / CHECKPOINT).exists() else None
+        if record and record.made_for:
             graph = Path(record.store_dir).name
             origin = digest([graph, record.made_for["settings"], record.own_code])
             found[origin].append((record.most_epochs, folder))
     return found
 
 
-def _record(folder: Path) -> RunRecord | None:
+def _read(kind: Record[Content], folder: Path) -> Content | None:
+    """A record that is missing or damaged is left to its job."""
     try:
-        return RUN.read(folder)
+        return kind.read(folder)
     except HubwarpError:
         return None
 
@@ -110,4 +193,4 @@ def _stem(name: str) -> str:
 
 
 def _runs(count: int) -> str:
-    return f"{count:,} finished run{'s' * (count != 1)}"
+    return "1 finished run" if count == 1 else f"{count:,} finished runs"

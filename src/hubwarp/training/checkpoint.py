@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -12,9 +12,12 @@ from torch import Tensor
 
 from hubwarp.evaluation.records import CHECKPOINT
 from hubwarp.files import new_file
+from hubwarp.graph.store import StoreRecord
 from hubwarp.progress import log
+from hubwarp.runtime.job import Job
+from hubwarp.training.origin import correction_of, differences
 
-_FORMAT, _VERSION = "hubwarp-checkpoint", 2
+_FORMAT, _VERSION = "hubwarp-checkpoint", 3
 
 
 class EpochRow(NamedTuple):
@@ -39,7 +42,10 @@ class Checkpoint:
     """A run's state at the end of an epoch."""
 
     made_for: dict[str, str]
-    """Hashes of the settings, the data and the code."""
+    """Hashes of the settings, the data and the user's own code."""
+    code: str = ""
+    """The hash of the installed code that began the run."""
+    result_versions: dict[str, int] = field(default_factory=dict)
     model: dict[str, Tensor] = field(default_factory=dict)
     optimizer: dict[str, list[Tensor]] = field(default_factory=dict)
     history: list[EpochRow] = field(default_factory=list)
@@ -73,21 +79,25 @@ class Checkpoint:
         except Exception:  # torch.load raises many kinds.
             return None
 
-    def resumed(self, folder: Path, epochs: int) -> "Checkpoint":
-        """The folder's checkpoint if a run of that many epochs passes through it, or else this."""
+    def resumed(self, folder: Path, job: Job, meta: StoreRecord) -> "Checkpoint":
+        """The folder's checkpoint if the job's run passes through it, or else this one."""
+        epochs = job.settings.train.epochs
         if not (path := folder / CHECKPOINT).exists():
             return self
         if (found := self.load(path)) is None:
             log.warning("%s is damaged or of another format, so training starts over", path)
             return self
-        if other := [key for key, own in self.made_for.items() if found.made_for.get(key) != own]:
+        if other := differences(found.made_for, job):
             log.warning("%s is from other %s, so training starts over", path, " and ".join(other))
+            return self
+        if correction := correction_of(found.result_versions, job.settings, meta):
+            log.warning("training starts over, and not from %s, since %s", path, correction)
             return self
         if found.epoch > epochs:
             log.warning("%s is past epoch %d, so training starts over", path, epochs)
             return self
         log.info("resuming after epoch %d of %s", found.epoch, folder)
-        return found
+        return replace(found, made_for=self.made_for, result_versions=self.result_versions)
 
 
 def save_whole(content: Any, path: Path) -> None:

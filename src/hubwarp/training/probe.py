@@ -13,8 +13,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.resident import resident_bytes
-from hubwarp.files import Fields, Record, digest
-from hubwarp.fingerprint import fingerprint
+from hubwarp.files import Made, Record, digest
 from hubwarp.graph.store import GraphStore
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout
@@ -22,6 +21,7 @@ from hubwarp.models.network import new_model
 from hubwarp.partition.parts import PARTITION
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log
+from hubwarp.result_versions import is_current, made_by
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.job import Job, probed_settings
 from hubwarp.runtime.memory import allowance, peak_during, rows_that_fit
@@ -37,7 +37,7 @@ _STEPS = 8
 _MATRICES_A_LAYER, _COPIES_OF_A_PARAMETER, _BYTES_AN_EDGE, _LIBRARIES_BYTES = 6, 8, 128, 256 * 2**20
 
 
-class ProbeRecord(Fields):
+class ProbeRecord(Made):
     """A `probe.json`: the memory that a rank needs to train without a cache."""
 
     store: str
@@ -55,10 +55,9 @@ class ProbeRecord(Fields):
     """As many as fit beside the peak."""
     made_for: str | None = None
     """A hash of the parts and the settings."""
-    code: str
 
 
-PROBE = Record("hubwarp-probe", 2, "probe.json", ProbeRecord)
+PROBE = Record("hubwarp-probe", 3, "probe.json", ProbeRecord)
 
 
 def run_rank(job: Job, world: World) -> None:
@@ -108,7 +107,7 @@ def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -
         layout=layout,
         cache_rows=rows,
         made_for=_made_for(job),
-        code=fingerprint(__name__),
+        **made_by("probe"),
     )
 
 
@@ -208,7 +207,9 @@ def _made_for(job: Job) -> str:
 def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLayout | None]:
     """The rows to cache and the layout, from the job's probe if that suits it, or a new one."""
     probed = PROBE.read(job.probe) if job.probe else None
-    found = probed and (probed.store, probed.device, probed.made_for)
+    found = None
+    if probed and is_current(probed, "probe"):
+        found = (probed.store, probed.device, probed.made_for)
     if world.max(found != (store.id, world.device_name, _made_for(job)))[0] or probed is None:
         log.info("no probe was made of this job on this device, so one is made now")
         probed = probe(job, world, store)

@@ -25,11 +25,12 @@ from hubwarp.evaluation.records import (
     RunRecord,
 )
 from hubwarp.files import empty_folder, new_file
-from hubwarp.fingerprint import fingerprint
 from hubwarp.graph.store import GraphStore
+from hubwarp.installed import installed_code
 from hubwarp.partition.parts import PARTITION
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log
+from hubwarp.result_versions import made_by
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.provenance import provenance
 from hubwarp.runtime.world import World
@@ -50,7 +51,7 @@ def run_rank(job: Job, world: World) -> None:
     with Trainer(job, world, store, cache_rows, layout) as trainer:
         trainer.evaluator.check_disk(trainer.task, job.out)
         # Only now, so that a command which any rank refuses leaves the folder as it was.
-        state = Checkpoint(_agree(job, world))
+        state = Checkpoint(_agree(job, world), **made_by("train"))
         if earlier_run := job.settings.train.earlier_run:
             load_weights(trainer.model, earlier_run, job.settings, store)
         state = world.everyone.first(_open_run(job, store, state) if world.rank == 0 else state)
@@ -71,7 +72,7 @@ def run_rank(job: Job, world: World) -> None:
             peak_gpu_bytes=int(peak) if on_gpu else None,
         )
         save_whole(state.best_model, job.out / "model.pt")
-        _write_record(job, world, store, results, state.made_for)
+        _write_record(job, world, store, results, state)
         if store.meta.weighted and not job.settings.model.reads_weights:
             log.warning(
                 "the edges of %s have weights, which %s ignores; gcn and lightgcn read them",
@@ -88,25 +89,27 @@ def run_rank(job: Job, world: World) -> None:
 
 def _agree(job: Job, world: World) -> dict[str, str]:
     """What the run is made from, once all ranks are here and their hosts find the same."""
-    first, *others = world.everyone.gather(made_for(job) if world.host.rank == 0 else {})
+    own = made_for(job) | {"code": installed_code()} if world.host.rank == 0 else {}
+    first, *others = world.everyone.gather(own)
     for rank, other in enumerate(others, 1):
         if differing := [key for key in other if other[key] != first[key]]:
             raise HubwarpError(
                 f"host {rank // world.host.size} has other {' and '.join(differing)} than host 0; "
                 "give all hosts the same store, partition and version of hubwarp"
             )
+    del first["code"]
     return first
 
 
 def _open_run(job: Job, store: GraphStore, state: Checkpoint) -> Checkpoint:
     """Clears the run's folder, but for the epochs of an unfinished run that can go on."""
-    epochs, earlier_run = job.settings.train.epochs, job.settings.train.earlier_run
+    earlier_run = job.settings.train.earlier_run
     inherited = inherited_examples(earlier_run, store) if earlier_run else None
     if not (job.out / RUN.file_name).exists():
-        state = state.resumed(job.out, epochs)
+        state = state.resumed(job.out, job, store.meta)
     kept = CHECKPOINT if state.epoch else None
     if job.resume_from and not state.epoch:
-        state = state.resumed(job.resume_from, epochs)
+        state = state.resumed(job.resume_from, job, store.meta)
     empty_folder(job.out, RUN, keep=kept)
     if state.epoch and not kept:
         state.save(job.out)
@@ -218,7 +221,7 @@ def _totals(state: Checkpoint) -> dict[str, Any]:
 
 
 def _write_record(
-    job: Job, world: World, store: GraphStore, results: Results, origin: dict[str, str]
+    job: Job, world: World, store: GraphStore, results: Results, state: Checkpoint
 ) -> None:
     record = RunRecord(
         store=store.id,
@@ -228,9 +231,10 @@ def _write_record(
         data=RunData.model_validate(store.meta, from_attributes=True),
         results=results,
         **provenance(world),
-        code=fingerprint(__name__),
+        code=state.code,
+        result_versions=state.result_versions,
         own_code=job.settings.source_hashes(),  # It fails if a file has changed meanwhile.
-        made_for=origin,
+        made_for=state.made_for,
     )
     TRAINED_ON.write(job.out, store.meta)
     RUN.write(job.out, record)

@@ -5,6 +5,7 @@ interrupted: embedded
 exports: [regression, links]
 drawn_negatives: [links-structural, links-structural-embedded, links-directed]
 outdated_metric: [links-lightgcn]
+corrected: [links-structural, links-structural-embedded, links-directed, links-lightgcn]
 questions:
   sparse: [sparse]
   sums: [sums]

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from hubwarp.errors import killed_by
-from hubwarp.fingerprint import fingerprint
+from hubwarp.installed import installed_code
 from hubwarp.runtime.processes import spare_the_collector
 from hubwarp.runtime.warm import start
 from hubwarp.runtime.warm.client import GROUP_BYTES, end_with_parent, is_own_user
@@ -64,7 +64,7 @@ class Server:
                 if forked := self._accept():
                     return forked
             elif to_import and not events:
-                _load(to_import.pop(0))
+                import_module(to_import.pop(0))
 
     def _poll(self) -> dict[int, int]:
         poll = select.poll()
@@ -132,18 +132,14 @@ def _fork() -> int:
     return pid
 
 
-def _load(module: str) -> None:
-    if hasattr(import_module(module), "run_rank"):
-        fingerprint(module)  # Such a stage records it.
-
-
 def _main(address: str, listener: str, parent: str, modules: str, later: str) -> None:
     end_with_parent(int(parent))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     spare_the_collector()
     start.address = address
     for module in modules.split():
-        _load(module)
+        import_module(module)
+    installed_code()  # Every job records it.
     work(*Server(socket.socket(fileno=int(listener))).serve(later.split()))
 
 

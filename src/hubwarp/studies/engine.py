@@ -1,0 +1,127 @@
+"""All that the workflow needs of Snakemake beyond its documented interfaces, each with its reason.
+
+pyproject.toml bounds Snakemake's version because of this file.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_ROUTINE_EVENTS = {"job_started", "job_finished", "resources_info"}
+_ROUTINE_TEXTS = (
+    *("Select jobs to execute", "Using shell:", "Assuming unrestricted shared"),
+    *("Touching output file results/.jobs/", "Removing temporary output results/.jobs/"),
+)
+# The first follows the job's own error. The second is untrue, since nothing is restored.
+_MISLEADING_TEXTS = ("RuleException:\nCalledProcessError", "Restored previous version of results/_")
+_PROGRESS_LINES = 10
+
+
+class PendingJob(NamedTuple):
+    """A job that Snakemake is about to run."""
+
+    rule: str
+    outputs: list[Path]
+    log: Path | None
+    is_forced: bool
+    """Whether the user has asked for it with --force, --forcerun or --forceall."""
+
+
+class Engine:
+    """Reads the command line's settings from `workflow`, which has no documented way to them."""
+
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        self.is_main_process: bool = workflow.is_main_process
+        self.is_dry_run: bool = workflow.output_settings.dryrun
+        self.is_verbose: bool = workflow.output_settings.verbose
+        self.uses_conda = "conda" in map(str, workflow.deployment_settings.deployment_method)
+        limits = workflow.resource_settings
+        self.cores: int = limits.cores or 1  # A report is made without --cores.
+        self.default_resources = {
+            name: resource.raw for name, resource in (limits.default_resources or {}).items()
+        }
+        self.may_submit_jobs: bool = limits.nodes is not None or workflow.remote_exec
+        """Whether there is a limit on jobs, which every cluster's executor needs."""
+        self._limits_only_jobs = limits.cores is None and limits.nodes is not None
+
+    @property
+    def targets(self) -> set[str]:
+        return set(self._workflow.dag_settings.targets)
+
+    @property
+    def config_files(self) -> list[Path]:
+        return [Path(path) for path in self._workflow.overwrite_configfiles]
+
+    @property
+    def slurm_settings(self) -> Any:
+        """The settings of the Slurm executor, or None with another. It is for `onstart`."""
+        settings = self._workflow.executor_settings
+        return settings if hasattr(settings, "status_command") else None
+
+    def submits_jobs(self) -> bool:
+        """Whether jobs go to a cluster.
+
+        Snakemake tells its executor only after it has read the rules, and in a dry run never.
+        Until then the sign is --jobs without --cores, which a local run cannot have.
+        """
+        workflow = self._workflow
+        return self._limits_only_jobs or workflow.remote_exec or workflow.non_local_exec
+
+    def pending_jobs(self) -> Iterator[PendingJob]:
+        """For `onstart`. A job is not told why it runs, but a forced one must not skip its work."""
+        asked, dag = self._workflow.dag_settings, self._workflow.dag
+        named = [*asked.forcerun, *(asked.targets if asked.forcetargets else ())]
+        forced_files = {Path(os.path.relpath(name)) for name in named}
+        for job in dag.needrun_jobs():
+            outputs = list(map(Path, job.output))
+            log = Path(job.log[0]) if job.log else None
+            is_forced = job.rule in dag.forcerules or not forced_files.isdisjoint(outputs)
+            yield PendingJob(job.rule.name, outputs, log, is_forced)
+
+
+def never_roll_back(is_lasting: Callable[[Path], bool]) -> None:
+    """Keeps Snakemake from touching these `update()` outputs when a job fails.
+
+    It would copy the earlier files back over them, one by one, or delete them if there were none.
+    That could mix two versions of a run, or tear a model. The stages replace them by renaming.
+    """
+    from snakemake.persistence import FileBackupMixin as Backups
+
+    back_up, restore = Backups.backup_output, Backups.restore_output
+    Backups.backup_output = lambda self, path: is_lasting(path) or back_up(self, path)
+    Backups.restore_output = lambda self, path: is_lasting(path) or restore(self, path)
+
+
+def shorten(logger: logging.Logger) -> None:
+    """Gives each job one line on the terminal, where --quiet offers a block or nothing."""
+    for handler in logger.handlers:
+        if not isinstance(handler, logging.FileHandler) and handler.formatter:
+            handler.addFilter(_is_news)
+            handler.setFormatter(_Brief(handler.formatter))
+
+
+def _event(record: logging.LogRecord) -> str | None:
+    return getattr(getattr(record, "event", None), "value", None)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    if _event(record) == "progress":
+        done, total = vars(record)["done"], max(1, vars(record)["total"])
+        return _PROGRESS_LINES * done // total > _PROGRESS_LINES * (done - 1) // total
+    if str(record.msg).startswith(_MISLEADING_TEXTS):
+        return False
+    is_routine = _event(record) in _ROUTINE_EVENTS or str(record.msg).startswith(_ROUTINE_TEXTS)
+    return record.levelno > logging.INFO or not is_routine
+
+
+class _Brief(logging.Formatter):
+    def __init__(self, usual: logging.Formatter) -> None:
+        super().__init__()
+        self._usual = usual
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = _event(record) == "job_info" and getattr(record, "rule_msg", None)
+        return message or self._usual.format(record)

@@ -1,0 +1,35 @@
+# What the terminal shows at the end.
+from pathlib import Path
+
+from hubwarp.studies.scoreboard import diverged_trials, highlights, scoreboard
+
+
+def print_outcome():
+    targets = ENGINE.targets or {"all"}
+    for name in PLAN.studies:
+        if targets & {"all", "train", "figures", summary_of(name)}:
+            has_baselines = bool(baselines_of(name) and targets & {"all", "train"})
+            print(scoreboard(Path("results", name), baselines=has_baselines))
+    for name in PLAN.benchmarks:
+        if targets & {"all", "benchmarks", table_of(name)}:
+            print(highlights(Path(table_of(name))))
+    if PLAN.config.figures and targets & {"all", "figures"}:
+        print(f"\nfigures named in the config: {Path('results/figures').resolve()}")
+    if PLAN.benchmarks and targets & {"all", "benchmarks"}:
+        print(f"\nfigures of the benchmarks: {Path(VIEWS).resolve()}")
+    if SKIPPED and targets & {"all", "benchmarks"}:
+        print(f"\n{SKIPPED}")
+    if "redraw" in targets:
+        print_redrawn()
+    if "reference_figures" in targets:
+        print(f"reference figures: {Path('results/figures').resolve()}")
+
+
+def print_redrawn():
+    folders = [f"results/{name}/figures" for name in PLAN.studies]
+    if PLAN.config.benchmarks:
+        folders.append(VIEWS)
+    if PLAN.config.figures:
+        folders.append("results/figures")
+    for folder in filter(Path.is_dir, map(Path, folders)):
+        print(f"figures: {folder.resolve()}")
