@@ -3,10 +3,9 @@ from snakemake.utils import min_version
 min_version("9.27")
 
 from hubwarp.studies.engine import Engine
-from hubwarp.studies.home import find_snakefile
 
-HOME = find_snakefile().parent
 ENGINE = Engine(workflow)
+HOME = ENGINE.home
 
 # A file given with --configfile replaces the demo; Snakemake would merge the two.
 if not ENGINE.config_files:

@@ -141,14 +141,15 @@ def test_the_workflow_keeps_the_released_runs(project, release):
 
 @pytest.mark.slow
 def test_the_workflow_trains_again_only_the_runs_that_were_corrected(project, release):
-    folders = {name: Path(run["folder"]) for name, run in release.expected("runs").items()}
-    released = {name: (folder / "run.json").read_bytes() for name, folder in folders.items()}
+    def records():
+        return {path.parent: path.read_bytes() for path in Path("results/_runs").glob("*/run.json")}
+
+    released = records()
     run_workflow(release.recipe["configs"], targets=["train"])
-    again = [
-        name for name in folders if (folders[name] / "run.json").read_bytes() != released[name]
-    ]
-    assert again == release.recipe.get("corrected", [])
-    assert len(list(Path("results/_runs").glob("*/run.json"))) == len(folders) + len(again)
+    now = records()
+    corrected = {Path(release.run(name)["folder"]) for name in release.recipe.get("corrected", ())}
+    assert {folder for folder in released if now[folder] != released[folder]} == corrected
+    assert set(now) - set(released) == {Path(f"{folder}.replaced-1") for folder in corrected}
     assert "Nothing to be done" in run_workflow(release.recipe["configs"], targets=["train"])
 
 

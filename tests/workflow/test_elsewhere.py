@@ -20,6 +20,7 @@ benchmarks: {b: {kind: cache, datasets: [tiny]}}
 """
 SPY = f"""
 include: "{ROOT}/Snakefile"
+print("plans for a cluster:", on_cluster())
 """
 MODULE = """
 module hubwarp:
@@ -51,7 +52,8 @@ def test_the_executor_tells_a_cluster_and_a_dry_run_needs_none(tmp_path, argumen
     (tmp_path / "Snakefile").write_text(SPY)
     (tmp_path / "config.yaml").write_text(CONFIG)
     printed = snakemake(tmp_path, "--configfile", "config.yaml", "-n", "all", *arguments.split())
-    assert ("gpu=1" in printed) == is_cluster
+    assert f"plans for a cluster: {is_cluster}" in printed
+    assert "gpu=" in printed or not is_cluster
     assert "train_run" in printed
 
 

@@ -1,4 +1,4 @@
-# What jobs ask of a cluster. On one machine they ask for nothing but cores.
+# What jobs ask of a cluster. On one machine only their threads count.
 import json
 
 from hubwarp.config.benchmark import Benchmark
@@ -91,11 +91,9 @@ def resources_for(needs_of):
     def resource(name):
         # By taking `input`, it is called once the job's inputs exist, and their sizes are known.
         def look_up(wildcards, input, attempt):
-            if not on_cluster():
-                return None
             return needs_of(wildcards).resources(CLUSTER, attempt, by_core=BY_CORE)[name]
 
         return look_up
 
-    names = needs.Needs(1, 0, 0).resources(CLUSTER, 1) if ENGINE.may_submit_jobs else ()
+    names = needs.Needs(1, 0, 0).resources(CLUSTER, 1) if ENGINE.may_submit_jobs or on_cluster() else ()
     return {name: resource(name) for name in names}

@@ -34,6 +34,8 @@ class Engine:
 
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
+        self.home = Path(workflow.current_basedir.get_path_or_uri(secret_free=False))
+        """The Snakefile's folder. `workflow.basedir` would be that of a user's own Snakefile."""
         self.is_main_process: bool = workflow.is_main_process
         self.is_dry_run: bool = workflow.output_settings.dryrun
         self.is_verbose: bool = workflow.output_settings.verbose

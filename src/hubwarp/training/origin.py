@@ -85,7 +85,7 @@ def differences(found: Mapping[str, str], job: Job) -> list[str]:
 
 def _made_for_in_version_1(job: Job) -> dict[str, str]:
     parts = json.loads((job.partition / PARTITION.file_name).read_text(encoding="utf-8"))
-    del parts["seconds"]
+    parts = {key: parts[key] for key in parts.keys() - {"format", "version", "seconds"}}
     return {
         "settings": digest([job.settings.changed(), job.seed]),
         "data": digest([STORE.read(job.store).id, parts]),
