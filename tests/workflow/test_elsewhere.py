@@ -21,6 +21,7 @@ benchmarks: {b: {kind: cache, datasets: [tiny]}}
 SPY = f"""
 include: "{ROOT}/Snakefile"
 print("plans for a cluster:", on_cluster())
+print("asks for GPUs:", "gpu" in workflow.get_rule("train_run").resources)
 """
 MODULE = """
 module hubwarp:
@@ -40,20 +41,23 @@ def snakemake(folder, *arguments):
 
 @pytest.mark.skipif(not convolve.with_cuda, reason="needs a build with CUDA")
 @pytest.mark.parametrize(
-    ("arguments", "is_cluster"),
+    ("arguments", "is_cluster", "asks_for_gpus"),
     [
-        (f"--profile {ROOT}/profiles/slurm", True),
-        ("--executor slurm --jobs 9", True),
-        ("--jobs 2 --cores 4", False),
+        (f"--dry-run --profile {ROOT}/profiles/slurm", True, True),
+        ("--list-rules --executor slurm --jobs 9", True, True),
+        ("--dry-run --executor slurm --jobs 9 --cores 90", False, True),
+        ("--list-rules --jobs 2", False, False),
     ],
-    ids=["our profile", "an executor", "a limit on local jobs"],
+    ids=["our profile", "an executor", "a dry run of an executor", "a limit on local jobs"],
 )
-def test_the_executor_tells_a_cluster_and_a_dry_run_needs_none(tmp_path, arguments, is_cluster):
+def test_a_cluster_is_told_by_its_keys_or_its_limit_on_jobs(
+    tmp_path, arguments, is_cluster, asks_for_gpus
+):
     (tmp_path / "Snakefile").write_text(SPY)
     (tmp_path / "config.yaml").write_text(CONFIG)
-    printed = snakemake(tmp_path, "--configfile", "config.yaml", "-n", "all", *arguments.split())
+    printed = snakemake(tmp_path, "--configfile", "config.yaml", *arguments.split())
     assert f"plans for a cluster: {is_cluster}" in printed
-    assert "gpu=" in printed or not is_cluster
+    assert f"asks for GPUs: {asks_for_gpus}" in printed
     assert "train_run" in printed
 
 

@@ -164,7 +164,7 @@ def test_a_replaced_run_predicts_from_its_own_store_until_clean_removes_both(pro
     unused = set(project.folder.glob("results/**/*.replaced-1"))
     listed = [line.split()[-1] for line in clean("config.yaml").splitlines()[:-1]]
     assert {project.folder / each for each in listed} == unused
-    assert len(unused) == 4
+    assert len(unused) == 3  # Both runs and their store.
     assert set(project.folder.glob("results/**/*")) == everything
     assert "deleted" in clean("config.yaml", "--delete")
     left = {path for path in everything if unused.isdisjoint([path, *path.parents])}

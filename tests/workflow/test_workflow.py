@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hubwarp.result_versions import RESULT_VERSIONS
 from support import random_arrays, save_npz
 from workflow.project import Project, jobs_in, stop, wait_until
 
@@ -93,7 +92,7 @@ def test_a_changed_data_file_makes_its_import_stale(project):
     ],
 )
 def test_a_raised_version_makes_stale_what_depends_on_it(project, stage, stale):
-    old, new = (f'"{stage}": {RESULT_VERSIONS[stage] + n}'.encode() for n in (0, 1))
+    old, new = f'"{stage}": '.encode(), f'"{stage}": 1 + '.encode()
     with project.changed("code/hubwarp/result_versions.py", old, new), project.without_metadata():
         assert project.stale() == stale
 

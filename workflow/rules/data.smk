@@ -19,6 +19,7 @@ rule import_graph:
     output:
         record=f"{IMPORTS}/{{graph}}/meta.json",
         offsets=f"{IMPORTS}/{{graph}}/indptr.npy",
+        flag=when_outdated("import", "{graph}"),
     log:
         f"{LOGS}/import/{{graph}}.log",
     conda:

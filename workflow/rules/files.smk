@@ -137,7 +137,7 @@ def redraw_commands(wildcards):
 
 
 def all_tables():
-    files = [finished(PLAN.runs), "results/runs.csv"] if PLAN.runs else []
+    files = [finished(PLAN.runs), "results/runs.csv", *RERUNS.listing_flags()] if PLAN.runs else []
     for name in PLAN.studies:
         files += [*tables_of(name), *scores_of(name), *best_of(name), *baselines_of(name)]
     return files

@@ -95,5 +95,7 @@ def resources_for(needs_of):
 
         return look_up
 
-    names = needs.Needs(1, 0, 0).resources(CLUSTER, 1) if ENGINE.may_submit_jobs or on_cluster() else ()
+    names = (
+        needs.Needs(1, 0, 0).resources(CLUSTER, 1) if ENGINE.may_submit_jobs or on_cluster() else ()
+    )
     return {name: resource(name) for name in names}

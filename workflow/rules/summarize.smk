@@ -60,6 +60,7 @@ rule list_runs:
         finished(PLAN.runs),
     output:
         table=reported(["results/runs.csv"], "runs", "settings")[0],
+        flag=when_outdated("summarize", "runs.csv"),
     log:
         f"{LOGS}/summarize/runs.csv.log",
     localrule: True
@@ -68,7 +69,6 @@ rule list_runs:
     params:
         hubwarp=warm_hubwarp,
         runs=verbatim(RUNS),
-        listed=digest(PLAN.listed_runs()),
         code=installed_code(),
     message:
         "Listing all runs in {output.table}"

@@ -66,8 +66,8 @@ class Engine:
     def submits_jobs(self) -> bool:
         """Whether jobs go to a cluster.
 
-        Snakemake tells its executor only after it has read the rules, and in a dry run never.
-        Until then the sign is --jobs without --cores, which a local run cannot have.
+        Snakemake tells its executor only after it has read the rules. Until then the sign is
+        --jobs without --cores, which a local run cannot have. A dry run shows neither.
         """
         workflow = self._workflow
         return self._limits_only_jobs or workflow.remote_exec or workflow.non_local_exec

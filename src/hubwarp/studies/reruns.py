@@ -29,7 +29,7 @@ from hubwarp.partition.parts import PARTITION
 from hubwarp.result_versions import is_current
 from hubwarp.studies.job_state import is_forced
 from hubwarp.studies.means import read_rows
-from hubwarp.studies.places import JOBS, LOGS, PARTITIONS, RESULTS, RUNS, STORES
+from hubwarp.studies.places import IMPORTS, JOBS, LOGS, PARTITIONS, RESULTS, RUNS, STORES
 from hubwarp.studies.plan import Plan
 from hubwarp.training.origin import correction_of, data_hash, is_from_other_data, settings_hash
 from hubwarp.versions import is_other_version, next_version
@@ -64,10 +64,15 @@ class Reruns:
         self._shorter: dict[str, dict[str, list[tuple[int, Path]]]] = {}
 
     def store_flags(self, graph: str) -> list[str]:
-        """The flag of the graph's store, if that store is outdated."""
+        """The flags of the stages that must make the graph's store again."""
         meta = self._read(STORE, STORES / graph)
-        is_outdated = meta is not None and not is_current(meta, "import", "reorder")
-        return [_asked_for("reorder", graph)] if is_outdated else []
+        if meta and is_current(meta, "import", "reorder"):
+            return []
+        flags = [_asked_for("reorder", graph)] if meta else []
+        imported = self._read(STORE, IMPORTS / graph)  # Its arrays may still be there.
+        if imported and not is_current(imported, "import"):
+            flags.append(_asked_for("import", graph))
+        return flags
 
     def partition_flags(self, name: str) -> list[str]:
         """The flags of whichever of the partition and its store are outdated."""
@@ -93,11 +98,14 @@ class Reruns:
 
     def summary_flags(self, experiment: str) -> list[str]:
         """The flag of the experiment's tables, if they list other runs than it has."""
-        with suppress(HubwarpError, OSError, KeyError, ValueError):  # It is missing, or a user's.
-            listed = {row["run_dir"] for row in read_rows(RESULTS / experiment / "summary.csv")}
-            if listed != {row["run_dir"] for row in self._plan.studies[experiment].rows}:
-                return [_asked_for("summarize", experiment)]
-        return []
+        runs = self._plan.studies[experiment].runs
+        is_outdated = _lists_others(RESULTS / experiment / "summary.csv", runs)
+        return [_asked_for("summarize", experiment)] if is_outdated else []
+
+    def listing_flags(self) -> list[str]:
+        """The flag of `runs.csv`, if that lists other runs than there are or will be."""
+        is_outdated = _lists_others(RESULTS / "runs.csv", self._plan.listed_runs())
+        return [_asked_for("summarize", "runs.csv")] if is_outdated else []
 
     @cached_property
     def kept(self) -> set[str]:
@@ -166,6 +174,13 @@ class Reruns:
         with suppress(HubwarpError):
             return data_hash(STORES / graph, PARTITIONS / partition)
         return None
+
+
+def _lists_others(table: Path, runs: Iterable[str]) -> bool:
+    """Snakemake sees changed parameters only while it has its metadata, which a copy may lack."""
+    with suppress(HubwarpError, OSError, KeyError, ValueError):  # It is missing, or a user's.
+        return {Path(row["run_dir"]).name for row in read_rows(table)} != set(runs)
+    return False
 
 
 def _by_origin(folders: Iterable[Path]) -> dict[str, list[tuple[int, Path]]]:
