@@ -92,6 +92,7 @@ rule benchmarks:
 
 onstart:
     prepare_jobs()
+    remove_stale_tables()
     start_warm_server()
     if ENGINE.slurm_settings:
         choose_status_command(ENGINE.slurm_settings)

@@ -88,9 +88,9 @@ def test_the_runs_that_a_kept_run_started_from_stay_with_their_stores():
 
 def test_a_users_files_stay_and_all_of_hubwarps_go():
     forget_the_tables()
-    store = Path("results/_stages/reorder/new")
+    store = Path("results/_stages/reorder/new-0123456789ab")
     reorder(find_store(RUNS["sage"]), store)
-    empty_folder(run := Path("results/_runs/new"), RUN)
+    empty_folder(run := Path("results/_runs/new-0123456789ab"), RUN)
     for name in ("model.pt", "of-a-later-version.bin", "edited.csv"):
         with new_file(run / name) as draft:
             draft.write_text("hubwarp's")
@@ -113,7 +113,7 @@ def test_after_a_kill_at_any_deletion_the_stages_and_clean_go_on(monkeypatch):
     forget_the_tables()
     store = shutil.copytree(find_store(RUNS["own"]), "store")
     clean()
-    parts = Path("results/_stages/partition/unused")
+    parts = Path("results/_stages/partition/unused-0123456789ab")
     for step in itertools.count():
         shutil.copytree(RELEASE.folder / RUNS["own"], RUNS["own"])
         partition(Path(store), parts, 1, 2, "auto")

@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+import hubwarp
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.lineage import INHERITED
 from hubwarp.graph.reorder import reorder
 from hubwarp.graph.store import GraphStore
 from hubwarp.studies.plan import Plan
-from links.graphs import KINDS, edge_table, pairs_of, unordered
+from links.graphs import KINDS, edge_table, pairs_of, rows_of, unordered
 from support import train
 from tables_support import written
 from workflow.project import Project
@@ -90,6 +91,16 @@ def test_nodes_that_leave_and_come_back_are_not_scored(make_job, tmp_path, recor
             stored(tmp_path / "d", people(range(301)), after=second_run)
 
 
+@pytest.mark.parametrize("padded", ["before", "after"])
+def test_ids_are_known_with_their_leading_zeros_and_without(make_job, tmp_path, padded):
+    spelling = {"before": str, "after": str, padded: "{:04}".format}
+    first = stored(tmp_path / "a", people([*map(spelling["before"], range(200))]))
+    run = trained(make_job, first)
+    second = stored(tmp_path / "b", people([*map(spelling["after"], range(201))]), after=run)
+    learnt, scored = examples_in(first, "train"), examples_in(second, "valid", "test")
+    assert len(scored) >= 80 and set(map(int, learnt)).isdisjoint(map(int, scored))
+
+
 def test_a_users_split_only_loses_what_was_learnt(make_job, tmp_path):
     first = stored(tmp_path / "a", people(range(200)))
     run = trained(make_job, first)
@@ -132,7 +143,9 @@ def test_no_link_that_was_learnt_is_held_out(make_job, tmp_path, kind, how):
         assert examples_in(first, "test") < examples_in(second, "test")
     else:
         assert examples_in(second, "test") == examples_in(plain, "test") - learnt
-    trained(make_job, second, after=run)
+    top = hubwarp.load_run(trained(make_job, second, after=run)).predict(top=200)
+    known = rows_of(edges, **KINDS[kind])
+    assert len(top) > 10_000 and not rows_of(top, **KINDS[kind]) & known
 
 
 @pytest.mark.slow

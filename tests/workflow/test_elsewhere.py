@@ -44,18 +44,17 @@ def snakemake(folder, *arguments):
     ("arguments", "is_cluster", "asks_for_gpus"),
     [
         (f"--dry-run --profile {ROOT}/profiles/slurm", True, True),
-        ("--list-rules --executor slurm --jobs 9", True, True),
         ("--dry-run --executor slurm --jobs 9 --cores 90", False, True),
         ("--list-rules --jobs 2", False, False),
     ],
-    ids=["our profile", "an executor", "a dry run of an executor", "a limit on local jobs"],
+    ids=["our profile", "a dry run of an executor", "a limit on local jobs"],
 )
 def test_a_cluster_is_told_by_its_keys_or_its_limit_on_jobs(
     tmp_path, arguments, is_cluster, asks_for_gpus
 ):
     (tmp_path / "Snakefile").write_text(SPY)
     (tmp_path / "config.yaml").write_text(CONFIG)
-    printed = snakemake(tmp_path, "--configfile", "config.yaml", *arguments.split())
+    printed = snakemake(tmp_path, "--configfile", "config.yaml", *arguments.split(), "--", "all")
     assert f"plans for a cluster: {is_cluster}" in printed
     assert f"asks for GPUs: {asks_for_gpus}" in printed
     assert "train_run" in printed

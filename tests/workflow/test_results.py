@@ -357,3 +357,25 @@ def test_a_users_rule_hangs_on_a_runs_real_files(project):
     assert done.returncode == 0, done.stderr
     assert jobs_in(done.stderr) == {"train_run": 1, "evaluate": 1, "count": 1}
     assert (project.folder / "count.txt").read_text().split() == ["61"]
+
+
+@pytest.mark.slow
+def test_no_verdict_mixes_two_stores_and_no_stale_table_stays(project):
+    project.edit("config.yaml", "seeds:", "baselines: true, seeds:")
+    assert "On shop, " in project.snakemake("train")
+    project.edit("code/hubwarp/datasets/stage.py", "normalize=source.normalize", 'normalize="rows"')
+    project.upgrade("import")
+    output = project.snakemake("train", "--config", "keep_runs=true")
+    assert "There is no verdict" in output and "On shop, " not in output
+    project.edit("config.yaml", "baselines: true, seeds: [0, 1]", "seeds: [0]")
+    project.snakemake("train", "--config", "keep_runs=true")
+    assert not (project.folder / "results/e/baselines.csv").exists()
+
+
+def test_clean_spares_a_copy_under_the_users_own_name_with_its_store(project):
+    copy = shutil.copytree(runs_of(project)[0], project.folder / "results/_runs/production")
+    shutil.rmtree(project.folder / "results/e")
+    project.edit("config.yaml", "normalize: standard", "normalize: rows")
+    clean("config.yaml", "--delete")
+    assert list(copy.parent.iterdir()) == [copy]
+    assert_predicts_as_stored(copy)

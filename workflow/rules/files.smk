@@ -139,7 +139,8 @@ def redraw_commands(wildcards):
 def all_tables():
     files = [finished(PLAN.runs), "results/runs.csv", *RERUNS.listing_flags()] if PLAN.runs else []
     for name in PLAN.studies:
-        files += [*tables_of(name), *scores_of(name), *best_of(name), *baselines_of(name)]
+        files += [*tables_of(name), *scores_of(name), *best_of(name)]
+        files += [*baselines_of(name), *RERUNS.baseline_flags(name)]
     return files
 
 

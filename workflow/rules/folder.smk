@@ -3,6 +3,8 @@ import sys
 from pathlib import Path
 
 from hubwarp.errors import HubwarpError
+from hubwarp.files import remove_own
+from hubwarp.ledger import TABLE
 from hubwarp.pins import start_pinning
 from hubwarp.studies.engine import never_roll_back, shorten
 from hubwarp.studies.folder import check_writable, keep_edited, take_folder
@@ -41,6 +43,14 @@ def prepare_jobs():
             mark_forced(job.log)
         in_results = (path for path in job.outputs if path.is_relative_to(RESULTS))
         keep_edited(path for path in in_results if not is_lasting(path))
+
+
+def remove_stale_tables():
+    """An experiment that has lost its rivals or its baselines must not keep their tables."""
+    for name in PLAN.studies:
+        for table in (f"results/{name}/best.yaml", f"results/{name}/baselines.csv"):
+            if table not in (*best_of(name), *baselines_of(name)):
+                remove_own(Path(table), TABLE)
 
 
 never_roll_back(is_lasting)

@@ -39,6 +39,7 @@ for experiment, study in PLAN.studies.items():
                 baseline_stores(experiment),
             output:
                 table=reported(baselines_of(experiment), "baselines", experiment)[0],
+                flag=when_outdated("baselines", experiment),
             log:
                 f"{LOGS}/baselines/{experiment}.log",
             conda:

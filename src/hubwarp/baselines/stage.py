@@ -58,4 +58,5 @@ def _rows(case: Case) -> Iterator[dict[str, Any]]:
             "tested": tested,
             "sampled": False,  # The table's format has this column. No split is ever sampled.
             "margin": margin(test, task.metric, store, tested),
+            "store": store.id,
         }

@@ -52,7 +52,7 @@ def as_ends(nodes: np.ndarray) -> np.ndarray:
 def nodes_with_ids(ids: np.ndarray, graph: Sequence[NodesById]) -> np.ndarray:
     """[2, ids]: the graph's source and its target with each id, or -1."""
     wanted = pa.array(ids)
-    return np.stack([side.find(wanted) for side in graph])
+    return np.stack([side.find_respelt(wanted) for side in graph])
 
 
 class KnownSplits:

@@ -73,10 +73,25 @@ def hold_out(
     _cancel_true_negatives(held, edges, directed)
 
     kept = edges[trains]
+    others = [edges[~trains], *(given[split] for split in HELD_OUT if split in given)]
+    held["unused"] = _in_no_split(np.concatenate(others), held, kept, directed)
     raw.edges = (kept[block].T for block in row_blocks(len(kept), 32))
     raw.weights = None if raw.weights is None else checked_weights(raw.weights)[trains]
     raw.times = None if raw.times is None else raw.times[trains]
     return {name: held.get(name, edges[:0]) for name in LINK_ARRAYS}
+
+
+def _in_no_split(
+    links: np.ndarray, held: Mapping[str, np.ndarray], trained: np.ndarray, directed: bool
+) -> np.ndarray:
+    """Such a link is the reverse of another split's, or is one that an earlier run has learnt."""
+    keys = _keys(links, directed)
+    scored = _keys(np.concatenate([held[split] for split in HELD_OUT]), directed)
+    links = _distinct(links[(keys != _NO_PAIR) & ~_among(keys, scored)], directed)
+    if len(links):  # Only the few that are left are hashed, and not the training links.
+        keys, trained_keys = _keys(links, directed), _keys(trained, directed)
+        links = links[~_among(keys, trained_keys[_among(trained_keys, keys)])]
+    return links.astype(np.int32)
 
 
 def _all_edges(raw: RawGraph) -> np.ndarray:

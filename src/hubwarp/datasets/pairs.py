@@ -6,12 +6,13 @@ from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hubwarp.config.tables import EdgeFile, PairFile
 from hubwarp.datasets.tables.edges import nonnegative_weights
 from hubwarp.datasets.tables.ends import edge_columns, named_columns
 from hubwarp.datasets.tables.header import Clues
-from hubwarp.datasets.tables.ids import TEXT, joined, read_ids
+from hubwarp.datasets.tables.ids import TEXT, joined, loosely, read_ids
 from hubwarp.datasets.tables.nodes import Nodes
 from hubwarp.datasets.tables.numbers import Numbers
 from hubwarp.datasets.tables.opening import open_table
@@ -44,6 +45,15 @@ class NodesById:
         if not pa.types.is_integer(ids.type) and len(unknown := np.flatnonzero(found < 0)):
             plain = pa.array(list(map(unguarded, ids.take(unknown).to_pylist())), TEXT)
             found[unknown] = self._nodes[self._sorted.find(plain)]
+        return found
+
+    def find_respelt(self, ids: pa.Array) -> np.ndarray:
+        """As `find`, but an id that is no node's may be one without its leading zeros, or so on."""
+        found = self.find(ids)
+        unknown = np.flatnonzero(found < 0)
+        if len(unknown) and not (self._sorted.numeric and pa.types.is_integer(ids.type)):
+            places = pc.index_in(loosely(ids.take(unknown)), loosely(self._sorted.ids))
+            found[unknown] = self._nodes[places.fill_null(-1).to_numpy()]
         return found
 
     def has(self, cell: str) -> bool:

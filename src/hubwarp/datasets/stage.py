@@ -57,7 +57,7 @@ from hubwarp.graph.store import (
     SideRecord,
     StoreRecord,
     has_label,
-    links_file,
+    write_links,
 )
 from hubwarp.progress import log
 from hubwarp.result_versions import made_by
@@ -156,8 +156,7 @@ def _hold_out(dataset: Dataset, raw: RawGraph, folder: Path) -> None:
 
 def _write_links(raw: RawGraph, held: Mapping[str, np.ndarray], folder: Path) -> None:
     raw.links = held
-    for name, pairs in held.items():
-        np.save(links_file(folder, name), pairs)
+    write_links(folder, held)
 
 
 def _targets(dataset: Dataset, raw: RawGraph) -> Targets:

@@ -77,14 +77,14 @@ class KnownLinks:
         linked = store.csr.in_degree()
         if store.meta.directed:
             linked = linked + store.csr.out_degree()
-        for split in HELD_OUT:
+        for split in (*HELD_OUT, "unused"):
             linked = linked + np.bincount(store.links[split].ravel(), minlength=len(linked))
         validated = np.bincount(store.links["valid"][:, 0], minlength=len(linked))
         return len(Candidates(store).nodes) - linked <= 2 * each * (validated + 1)
 
     @cached_property
     def _held_out(self) -> PairSet:
-        pairs = np.concatenate([self._store.links[split] for split in HELD_OUT])
+        pairs = np.concatenate([self._store.links[split] for split in (*HELD_OUT, "unused")])
         return PairSet(pairs, self._store.meta.nodes)
 
 

@@ -9,7 +9,7 @@ from hubwarp.graph.arrays import create_csr, row_blocks, uneven_blocks, write_ro
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.identity import new_store, seal
 from hubwarp.graph.sparse_table import SparseTable, write_sparse
-from hubwarp.graph.store import GraphStore, links_file, write_node_arrays
+from hubwarp.graph.store import GraphStore, write_links, write_node_arrays
 from hubwarp.progress import log, progress
 from hubwarp.result_versions import made_by
 from hubwarp.runtime.threads import map_ahead
@@ -36,8 +36,7 @@ def reorder(store_dir: Path, out: Path) -> None:
         write_node_arrays(folder, *map_ahead(lambda array: array[order], by_node))
         if store.sides is not None:
             np.save(folder / "sides.npy", store.sides[order])
-        for name, pairs in store.links.items():
-            np.save(links_file(folder, name), new_id[pairs])
+        write_links(folder, {name: new_id[pairs] for name, pairs in store.links.items()})
         if (times := store.times) is not None:
             moved = (times[old.positions(*order[ends])] for ends in _edge_blocks(csr))
             write_rows(folder / "times.npy", times.shape, moved, "<f8")

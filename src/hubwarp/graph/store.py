@@ -1,5 +1,6 @@
 """The graph store: a folder of mapped arrays and a record. docs/formats.md describes it."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +17,7 @@ SPLITS = ("none", "train", "valid", "test")
 SIDES = ("source", "target")
 """The names of the codes in `sides.npy`."""
 HELD_OUT = ("valid", "test")
-LINK_ARRAYS = (*HELD_OUT, "valid_negatives", "test_negatives")
+LINK_ARRAYS = (*HELD_OUT, "valid_negatives", "test_negatives", "unused")
 """The names of the pairs in `links-<name>.npy`."""
 CONSTANT = "constant"
 """The name of the one column that a `featureless` store has."""
@@ -127,6 +128,8 @@ class LinkCounts(Fields):
     test: int = 0
     valid_negatives: int = 0
     test_negatives: int = 0
+    unused: int = 0
+    """The links of the user's files that are in no split. They are never recommended."""
 
 
 class SideRecord(Fields):
@@ -234,11 +237,11 @@ class GraphStore:
         self.times = map_array(folder / "times.npy", np.float64, (edges,)) if timed else None
         """Of each edge, in the order of `csr.indices`."""
         self.links = {
-            name: map_array(links_file(folder, name), np.int32, (count, 2))
+            name: _map_links(folder, name, count)
             for name, count in self.meta.links or ()
             if name in LINK_ARRAYS
         }
-        """The held-out links and their negatives, as rows of a source and a target."""
+        """The pairs of each of the `LINK_ARRAYS`, as rows of a source and a target."""
         self._read_ids = map_ids(folder, nodes)
 
     @cached_property
@@ -250,8 +253,21 @@ class GraphStore:
         return np.flatnonzero(self.split == SPLITS.index(split)).astype(np.int32)
 
 
-def links_file(folder: Path, name: str) -> Path:
-    return folder / f"links-{name}.npy"
+def write_links(folder: Path, links: Mapping[str, np.ndarray]) -> None:
+    for name, pairs in links.items():
+        if _has_file(name, len(pairs)):
+            np.save(folder / f"links-{name}.npy", pairs)
+
+
+def _map_links(folder: Path, name: str, count: int) -> np.ndarray:
+    if not _has_file(name, count):
+        return np.empty((0, 2), np.int32)
+    return map_array(folder / f"links-{name}.npy", np.int32, (count, 2))
+
+
+def _has_file(name: str, count: int) -> bool:
+    """A store without unused links has the files, and so the id, that it had before version 4."""
+    return name != "unused" or count > 0
 
 
 def has_label(labels: np.ndarray) -> np.ndarray:

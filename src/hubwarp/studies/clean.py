@@ -29,6 +29,7 @@ _KINDS = {
 }
 # `runs.csv` is not among them: it lists whatever is there, so it would spare every run.
 _NAMING_RUNS = ("*/*.csv", "*/*.yaml", "*/diagnostics/*.csv")
+_GIVEN_NAME = re.compile(r".+-[0-9a-f]{12}(\.next|\.replaced-\d+)?|\..+\.partial")
 _RUN_NAME = re.compile(rf"{RUNS.name}/([^\s/,;\"']+)")
 
 
@@ -81,6 +82,9 @@ def _used(plans: Sequence[Plan]) -> set[Path]:
             runs += [folder, next_version(folder), reruns.shorter_run(name)]
             if start := Settings.model_validate_json(job.settings).train.init_from:
                 runs.append(user_path(start))
+    # Under a name of the user's, a folder is a copy to be kept, or was made by hand.
+    for parent in _KINDS:
+        runs += [each for each in parent.glob("*") if not _GIVEN_NAME.fullmatch(each.name)]
     return {folder.resolve() for folder in stages} | _with_sources(filter(None, runs))
 
 

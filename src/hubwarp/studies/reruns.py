@@ -102,6 +102,16 @@ class Reruns:
         is_outdated = _lists_others(RESULTS / experiment / "summary.csv", runs)
         return [_asked_for("summarize", experiment)] if is_outdated else []
 
+    def baseline_flags(self, experiment: str) -> list[str]:
+        """The flag of the experiment's baselines, if they were scored on other stores."""
+        graphs = self._plan.studies[experiment].baselines.values()
+        metas = [self._read(STORE, STORES / graph) for graph in graphs]
+        if metas and None not in metas:
+            scored = _column(RESULTS / experiment / "baselines.csv", "store")
+            if scored is not None and scored != {meta.id for meta in metas if meta}:
+                return [_asked_for("baselines", experiment)]
+        return []
+
     def listing_flags(self) -> list[str]:
         """The flag of `runs.csv`, if that lists other runs than there are or will be."""
         is_outdated = _lists_others(RESULTS / "runs.csv", self._plan.listed_runs())
@@ -178,9 +188,15 @@ class Reruns:
 
 def _lists_others(table: Path, runs: Iterable[str]) -> bool:
     """Snakemake sees changed parameters only while it has its metadata, which a copy may lack."""
-    with suppress(HubwarpError, OSError, KeyError, ValueError):  # It is missing, or a user's.
-        return {Path(row["run_dir"]).name for row in read_rows(table)} != set(runs)
-    return False
+    listed = _column(table, "run_dir")
+    return listed is not None and {Path(folder).name for folder in listed} != set(runs)
+
+
+def _column(table: Path, name: str) -> set[str] | None:
+    """The values in a column, or None if the table cannot be read."""
+    with suppress(HubwarpError, OSError, ValueError):
+        return {row.get(name) or "" for row in read_rows(table)}
+    return None
 
 
 def _by_origin(folders: Iterable[Path]) -> dict[str, list[tuple[int, Path]]]:

@@ -2,13 +2,14 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
 
 from hubwarp.errors import DIVERGED
+from hubwarp.evaluation.records import RUN
 from hubwarp.studies.columns import case_columns, kind_of, varying
-from hubwarp.studies.means import contests, means_of, read_rows
+from hubwarp.studies.means import Row, contests, means_of, read_rows
 from hubwarp.studies.plan import Study
 from hubwarp.studies.verdict import verdicts
 
@@ -39,7 +40,7 @@ def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
         told = ", ".join(f"{name} {winner[name]}" for name in differing)
         text.append(f"best on {winner['dataset']}, by validation: {told}")
     if baselines:
-        text += verdicts(rows, read_rows(experiment_dir / "baselines.csv"))
+        text += _verdicts(rows, read_rows(experiment_dir / "baselines.csv"))
     if has_rivals and (experiment_dir / "best.yaml").exists():
         text.append(f"config:  {experiment_dir / 'best.yaml'}")
     text += [f"model:   {rivals[0][0]['run_dir']}" for rivals in ranked]
@@ -47,6 +48,14 @@ def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
     if (experiment_dir / "figures").is_dir():
         text.append(f"figures: {(experiment_dir / 'figures').resolve()}")
     return "\n  ".join([f"\n{experiment_dir.name}", *text])
+
+
+def _verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
+    """With `keep_runs`, a run may have had other features or another split than the baselines."""
+    stores = {RUN.read(Path(row["run_dir"])).store for row in summary}
+    if stores <= {row.get("store") for row in baselines}:
+        return verdicts(summary, baselines)
+    return ["There is no verdict, since some runs are from another store than the baselines."]
 
 
 def diverged_trials(studies: Mapping[str, Study], train_logs: Path) -> Iterator[str]:

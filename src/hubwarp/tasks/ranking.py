@@ -11,7 +11,7 @@ from hubwarp.graph.csr import Csr, offsets
 from hubwarp.graph.links import Candidates
 from hubwarp.tasks.scorers import Scorer
 
-LEFT_OUT = {"valid": ("train",), "test": ("train", "valid")}
+LEFT_OUT = {"valid": ("train", "unused"), "test": ("train", "unused", "valid")}
 """For each held-out split, the splits whose links are no candidates when it is scored."""
 
 _GROUP = 64

@@ -94,7 +94,13 @@ def _mismatch(run_dir: Path, name: str, found: object, needed: object) -> Hubwar
 
 def _feature_names(meta: StoreRecord) -> list[Hashable]:
     return [
-        (feature.side, feature.kind, feature.name, feature.element, feature.category)
+        (
+            feature.side,
+            feature.kind,
+            (feature.name or "").lower(),
+            feature.element,
+            feature.category,
+        )
         for feature in features_of(meta)
     ]
 
