@@ -11,6 +11,8 @@ _CHANCE = 1e-5
 """How often an unrelated table may be taken for a leak, over all its columns and classes."""
 _LEAST_SHARE = 0.2
 """A leak that covers only part of the rows, or of a class, must cover this share of them."""
+_MAJORITY = 0.5
+"""The share that it must cover where an honest sparse count, or an id, looks much the same."""
 _LEAST_ROWS = 8
 _LEAST_RANKS = 12
 """Two columns put this many different values in one order by chance once in 240 million times."""
@@ -55,7 +57,27 @@ def gives_away(column: np.ndarray, label: LabelSample, comparisons: int) -> bool
         has_enough = absent.mean() <= 1 - _LEAST_SHARE
         if has_enough and _values_tell(column[~absent], label.at(~absent), chance):
             return True
-    return False
+    return _filled_rows_tell(column, label, chance)
+
+
+def _filled_rows_tell(column: np.ndarray, label: LabelSample, chance: float) -> bool:
+    """Reads the column's dominant value, such as 0 or `active`, as a gap.
+
+    That value may be a true one, so this asks for more than a real gap needs. A column of two
+    values is exempt: it cannot be told from the indicator of a word that is typical of a class.
+    """
+    known = ~np.isnan(column)
+    values, counts = np.unique(column[known], return_counts=True)
+    if len(values) < 3 or counts.max() < _LEAST_SHARE * len(column):
+        return False
+    filled = known & (column != values[counts.argmax()])
+    if label.numeric and _is_band(filled.astype(np.intp), label):
+        return True
+    if _marks_a_class([filled], label, _MAJORITY, chance):
+        return True
+    # Without its middle grade, an honest column of a few grades may well tell the classes apart.
+    has_enough = len(values) > _MOST_BANDS and filled.mean() >= _LEAST_SHARE
+    return bool(has_enough) and _values_tell(column[filled], label.at(filled), chance)
 
 
 def _placeholders(column: np.ndarray) -> np.ndarray:
@@ -78,7 +100,7 @@ def _gaps_tell(gaps: np.ndarray, label: LabelSample, chance: float) -> bool:
         return False
     if label.numeric and _is_band(gaps.astype(np.intp), label):
         return True
-    return _marks_a_class(gaps, label.classes(), label.weights, _LEAST_SHARE, chance)
+    return _marks_a_class([gaps, ~gaps], label, _LEAST_SHARE, chance)
 
 
 def _values_tell(column: np.ndarray, label: LabelSample, chance: float) -> bool:
@@ -91,29 +113,46 @@ def _values_tell(column: np.ndarray, label: LabelSample, chance: float) -> bool:
     if label.numeric:
         is_band = len(counts) <= _MOST_BANDS and _is_band(ranks, label)
         return is_band or _has_same_order(ranks, label)
+    if _are_subclasses(ranks, label):
+        return True
     # A value that marks a class is among the commonest, as the sample balances the classes.
     commonest = np.argsort(-counts, kind="stable")[: min(classes.max() + 1, _MOST_BANDS)]
     return any(
-        _marks_a_class(ranks == rank, classes, label.weights, 1 - _TOLERANCE, chance)
+        _marks_a_class([ranks == rank, ranks != rank], label, 1 - _TOLERANCE, chance)
         for rank in commonest[counts[commonest] >= _LEAST_ROWS]
     )
 
 
-def _determines(ranks: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> bool:
+def _are_subclasses(ranks: np.ndarray, label: LabelSample) -> bool:
+    """Tells whether most rows have a value that many nodes share, and each lies in one class."""
+    repeats = (np.bincount(ranks) > 1) & (np.bincount(ranks, label.weights) >= _LEAST_ROWS)
+    rows = repeats[ranks]
+    if rows.mean() < _MAJORITY:
+        return False
+    return _determines(ranks[rows], label.classes()[rows], label.weights[rows], any_order=True)
+
+
+def _determines(
+    ranks: np.ndarray, classes: np.ndarray, weights: np.ndarray, *, any_order: bool = False
+) -> bool:
     """Tells whether the classes follow from the ranks, with few exceptions.
 
     Each rank predicts its commonest class. A row of another class is an exception. So is a change
     of the prediction from one rank to the next, beyond one for each class: a column of ids
-    predicts every row, but changes as often as it would by chance.
+    predicts every row, but changes as often as it would by chance. Ranks that all repeat cannot
+    be ids, and may come in `any_order`.
     """
     count = int(classes.max()) + 1
     cells, cell_of_row = np.unique(ranks * count + classes, return_inverse=True)
     cell_weights = np.bincount(cell_of_row, weights)
     order = np.lexsort((cell_weights, cells // count))
     commonest = order[np.diff(cells[order] // count, append=-1) != 0]
-    row_weights = (cell_weights / np.bincount(cell_of_row))[commonest]
-    changes = np.maximum(row_weights[:-1], row_weights[1:])[np.diff(cells[commonest] % count) != 0]
-    exceptions = weights.sum() - cell_weights[commonest].sum() + np.sort(changes)[:-count].sum()
+    exceptions = weights.sum() - cell_weights[commonest].sum()
+    if not any_order:
+        row_weights = (cell_weights / np.bincount(cell_of_row))[commonest]
+        is_change = np.diff(cells[commonest] % count) != 0
+        changes = np.maximum(row_weights[:-1], row_weights[1:])[is_change]
+        exceptions += np.sort(changes)[:-count].sum()
     # The constant guess misses all rows outside the largest class. One exception is assumed, so
     # that a few rows which happen to have none prove nothing.
     missed = weights.sum() - np.bincount(classes, weights).max() - (count - 1) * weights.min()
@@ -121,15 +160,16 @@ def _determines(ranks: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> 
 
 
 def _marks_a_class(
-    marked: np.ndarray, classes: np.ndarray, weights: np.ndarray, share: float, chance: float
+    masks: list[np.ndarray], label: LabelSample, share: float, chance: float
 ) -> bool:
-    """Tells whether the marked rows, or the others, are `share` of a class and hardly any else."""
+    """Tells whether the rows of one of the masks are `share` of a class and hardly any else."""
+    classes = label.classes()
     sizes = np.bincount(classes)
-    for rows in (marked, ~marked):
+    for rows in masks:
         count = int(np.count_nonzero(rows))
         if count < _LEAST_ROWS:
             continue
-        by_class = np.bincount(classes[rows], weights[rows])
+        by_class = np.bincount(classes[rows], label.weights[rows])
         own = int(by_class.argmax())
         inside = int(np.count_nonzero(classes[rows] == own))
         others = len(classes) - sizes[own]

@@ -20,9 +20,13 @@ _NO_TEXT = {*NO_VALUE, *GAPS}
 _ONE_NUMBER = re.compile(rf"[^,]*|{MARKED}([eE][+-]?\d+)?")
 _SPACED_NUMBER = re.compile(r"-?\d{1,3}([ '\xa0\u202f\u2019]\d{3})+([.,]\d+)?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
-_OTHER_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}( .*)?")
-_TIME_NAME = re.compile(r"(time|timestamp|date|datetime|createdat)$|^(ts|day|year)$")
-_UNIX_TIMES = (5e8, 4e9)
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_OTHER_DATE = re.compile(
+    rf"(\d{{1,4}}[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{2,4}}(,?[ T].*)?"
+)
+_TIME_NAME = re.compile(r"(time|timestamp|date|createdat|^ts)(ms|us|ns|utc)?$|^(day|year)$")
+_EVENT_NAME = re.compile(r"(?i:ed[ _.-](at|on)|[ _.-]ts)$|ed(At|On)$")
+_UNIX_SECONDS = (5e8, 4e9)
 
 USABLE = ("numbers", "categorical", "multi_hot", "dates", "vectors")
 
@@ -62,16 +66,26 @@ def sample_of(table: Table, columns: Sequence[int]) -> np.ndarray:
 
 
 def time_column(table: Table, among: Sequence[int]) -> int | None:
+    """Finds a column of dates or of Unix times, or else one of numbers that is named as a time."""
+    by_name = []
+    by_size = []
     for at in among:
         if not (cells := _filled(table, at)):
             continue
-        values = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce")
-        are_times = values.notna().all() or all(map(_OTHER_DATE.fullmatch, cells))
-        named = _TIME_NAME.search(names.key(table.names[at])) and are_times
-        unnamed = not table.named and values.between(*_UNIX_TIMES).all()
-        if named or unnamed or _are_dates(table, cells):
+        if _are_dates(table, cells) or all(map(_OTHER_DATE.fullmatch, cells)):
             return at
-    return None
+        name = table.names[at]
+        values = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce")
+        if values.notna().all() and (
+            _TIME_NAME.search(names.key(name)) or _EVENT_NAME.search(name)
+        ):
+            by_name.append(at)
+        is_id = names.ends_in_id(name) or names.key(name) in names.ID
+        units = (1, 1e3, 1e6, 1e9)
+        if not is_id and any((values / unit).between(*_UNIX_SECONDS).all() for unit in units):
+            by_size.append(at)
+    by_both = [at for at in by_name if at in by_size]
+    return next(iter(by_both or by_name or by_size), None)
 
 
 def holds_weights(table: Table, at: int) -> bool:

@@ -1,5 +1,6 @@
 """A table that names the split of each node or link: in one column, or in a mask for each split."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,23 +14,26 @@ from hubwarp.errors import HubwarpError
 from hubwarp.graph.store import SPLITS
 from hubwarp.progress import log
 
+_HOLDOUT = ("holdout", "hold-out", "hold_out", "hold out", "heldout", "held-out", "held_out")
 _SPELLINGS = (
     ("none", "na", "nan", "n/a", "null", "unlabelled", "unlabeled"),
     ("train", "training"),
     ("valid", "val", "validation", "dev"),
-    ("test", "testing"),
+    ("test", "testing", *_HOLDOUT),
 )
 _CODES = {word: code for code, words in enumerate(_SPELLINGS) for word in words}
 _MASK_FORMS = ("{}mask", "{}masks", "mask{}", "is{}", "in{}", "{}set", "{}split", "{}flag", "{}")
 _MASK_CODES = {
     form.format(word): code for word, code in _CODES.items() if code for form in _MASK_FORMS
 }
+_SURE_MASK = re.compile(r".*mask.*|(is|in)(train|test|holdout)|(train|test|holdout)(set|split)")
+_UNCLEAR_PARTS = {"eval", "evaluation", "tune", "tuning"}
 _TRUE = {"1", "1.0", "true", "t", "yes", "y"}
 _FALSE = {"0", "0.0", "false", "f", "no", "n", *GAPS}
 _TRAIN, _VALID, _TEST = (SPLITS.index(name) for name in ("train", "valid", "test"))
 _LEAST_SPLIT_WORDS = 0.9
 _MOST_PARTS = 5
-"""A column named `split` that has more different values than this is an ordinary one."""
+"""A column with more different values is no split, unless nearly all its cells name parts."""
 _OR_DRAW = "or set `split.by` to random to draw a split"
 
 
@@ -45,8 +49,8 @@ def columns_like_a_split(table: Table) -> list[int]:
 def mask_columns(table: Table, among: Sequence[int]) -> dict[int, int]:
     """Finds columns such as PyG's `train_mask`, and returns them by their splits' codes.
 
-    A name such as `test` or `is_valid` may be a feature's, so it counts only beside the mask of
-    training nodes, and that only beside another mask unless it is `is_train`.
+    A name such as `test` or `is_valid` may be a feature's, so it counts only beside another mask,
+    and `is_valid` only beside that of the training nodes.
     """
     keys = {at: names.key(table.names[at]) for at in among}
     masks = {
@@ -57,7 +61,9 @@ def mask_columns(table: Table, among: Sequence[int]) -> dict[int, int]:
     }
     if _TRAIN in masks and len(masks) > 1:
         return masks
-    return {code: at for code, at in masks.items() if "mask" in keys[at] or keys[at] == "istrain"}
+    sure = {code: at for code, at in masks.items() if _SURE_MASK.fullmatch(keys[at])}
+    is_valid_a_feature = _VALID in masks and keys[masks[_VALID]] in ("valid", "isvalid")
+    return masks if sure and not is_valid_a_feature else sure
 
 
 def own_split(table: Table, among: Sequence[int]) -> list[int]:
@@ -72,15 +78,19 @@ def own_split(table: Table, among: Sequence[int]) -> list[int]:
 
 
 def _holds_split_words(table: Table, at: int) -> bool:
-    """Tells whether a column is train and another part, but for slips that import then names."""
-    head = [row[at].lower() for row in table.head if row[at]]
-    if sum(cell in _CODES for cell in head) <= _LEAST_SPLIT_WORDS * len(head):
+    """Tells whether a column is meant as a split. Import then names any word that is no part."""
+    is_named = names.key(table.names[at]) in (*names.SPLIT, "partition")
+    if not is_named and not any(_CODES.get(row[at].lower()) for row in table.head):
         return False
     # The first rows of a column of environments, say, may hold only `dev` and `test`.
-    words, cells = read_listing(table, None, [at]).columns[0]
-    codes = np.array([_CODES.get(word.lower(), -1) for word in words])[cells[cells >= 0]]
-    has_parts = _TRAIN in codes and (_VALID in codes or _TEST in codes)
-    return has_parts and bool(np.mean(codes >= 0) > _LEAST_SPLIT_WORDS)
+    values, cells = read_listing(table, None, [at]).columns[0]
+    words = [value.lower() for value in values]
+    codes = np.array([_CODES.get(word, -1) for word in words])[cells[cells >= 0]]
+    # Beside bus and car, train is no part of a split.
+    has_held_out = _VALID in codes or _TEST in codes or not _UNCLEAR_PARTS.isdisjoint(words)
+    has_parts = (_TRAIN in codes and has_held_out) or (is_named and (codes > 0).any())
+    is_few = len(set(words)) <= _MOST_PARTS
+    return bool(has_parts and (is_few or np.mean(codes >= 0) > _LEAST_SPLIT_WORDS))
 
 
 def split_columns(table: Table, spec: TableSplit) -> tuple[int | None, list[int]]:
@@ -112,6 +122,12 @@ def row_splits(listing: Listing, columns: Sequence[int]) -> np.ndarray:
     if masks := mask_columns(table, columns):
         return _masked_rows(listing, {code: columns.index(at) for code, at in masks.items()})
     values, codes = listing.columns[0]
+    words = {value.lower() for value in values}
+    if words & {*_HOLDOUT} and words & {"test", "testing"}:
+        raise HubwarpError(
+            f"{table.path}: {table.listed(columns)} has both a holdout and a test part; call them "
+            f"valid and test, {_OR_DRAW}"
+        )
     by_row = np.array([*(_CODES.get(value.lower(), -1) for value in values), 0], np.int8)[codes]
     if by_row.min() < 0:
         row = int(by_row.argmin())
@@ -142,6 +158,8 @@ def _masked_rows(listing: Listing, places: dict[int, int]) -> np.ndarray:
                 row, f"the row is in both {SPLITS[by_row[row]]} and {SPLITS[code]}; keep it in one"
             )
         by_row[inside] = code
+    if _TRAIN not in places:
+        by_row[by_row == 0] = _TRAIN
     return by_row
 
 
@@ -173,6 +191,8 @@ def node_splits(
         # A mask of training nodes alone leaves the other labelled nodes to the test.
         is_given = listing.columns[0].codes >= 0
         by_row[(by_row == 0) & is_given & labelled[nodes]] = _TEST
+    if masks and _TRAIN not in masks:
+        by_row[(by_row == _TRAIN) & ~labelled[nodes]] = 0
     unlabelled = (by_row > 0) & ~labelled[nodes]
     if unlabelled.any() and (masks or not asked):
         told = "%s: %s nodes of the split have no label, and so are in no part of it"
