@@ -2,15 +2,13 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from operator import itemgetter
 from pathlib import Path
 
-from hubwarp.errors import DIVERGED
 from hubwarp.evaluation.records import RUN
 from hubwarp.studies.columns import case_columns, kind_of, varying
 from hubwarp.studies.means import Row, contests, means_of, read_rows
-from hubwarp.studies.plan import Study
 from hubwarp.studies.verdict import verdicts
 
 _MOST_SETTINGS = 12
@@ -56,18 +54,6 @@ def _verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
     if stores <= {row.get("store") for row in baselines}:
         return verdicts(summary, baselines)
     return ["There is no verdict, since some runs are from another store than the baselines."]
-
-
-def diverged_trials(studies: Mapping[str, Study], train_logs: Path) -> Iterator[str]:
-    """For a workflow that has failed: how to let each search go on."""
-    for name, study in studies.items():
-        trials = set()
-        for run, row in zip(study.runs, study.rows, strict=True):
-            log = train_logs / f"{run}.log"
-            if "trial" in row and log.exists() and DIVERGED in log.read_text(encoding="utf-8"):
-                trials.add(row["trial"])
-        for trial in sorted(trials):
-            yield f"trial {trial} of {name} diverged; to rank the others, list it in search.skip"
 
 
 def highlights(table: Path) -> str:

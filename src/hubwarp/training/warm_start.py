@@ -14,7 +14,7 @@ from hubwarp.datasets.pairs import NodesById
 from hubwarp.errors import HubwarpError
 from hubwarp.evaluation.export_features import features_of
 from hubwarp.evaluation.lineage import examples_of, store_of
-from hubwarp.evaluation.run import FinishedRun
+from hubwarp.evaluation.records import TRAINED_ON
 from hubwarp.graph.store import GraphStore, StoreRecord
 from hubwarp.models.model import Model
 from hubwarp.models.named_axes import Matching, NamedAxes
@@ -53,8 +53,10 @@ def load_weights(model: Model, run_dir: Path, settings: Settings, store: GraphSt
 
     The weights of whatever the run did not have stay as the model initialized them.
     """
-    run, weights = FinishedRun(run_dir), _read(run_dir / "model.pt")
-    earlier, meta = run.trained_on(), store.meta
+    weights = _read(run_dir / "model.pt")
+    has_copy = (run_dir / TRAINED_ON.file_name).exists()  # The first release's runs have none.
+    earlier = TRAINED_ON.read(run_dir) if has_copy else store_of(run_dir).meta
+    meta = store.meta
     features = _matching("features", _feature_names(earlier), _feature_names(meta))
     outputs = _matching("outputs", _output_names(earlier, settings), _output_names(meta, settings))
     axes = NamedAxes(settings, meta, features, outputs)
