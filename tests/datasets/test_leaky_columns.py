@@ -155,11 +155,21 @@ def test_import_leaves_out_a_leak_that_no_config_lists_and_predicts_without_it(l
     assert not list(store.folder.glob("*.sample"))
 
 
-def test_a_leak_that_the_config_lists_stays_with_a_warning(logged):
-    features = (nodes(days=np.where(TWO, DAYS, -1)), {"columns": ["age", "days"]})
-    store = imported(Path(), {"edges": EDGES, "features": features, "labels": nodes(label=TWO)})
-    assert store.meta.columns == ["age", "days"]
-    assert "column 'days' gives the label away" in warnings_in(logged)
+@pytest.mark.parametrize("trial", [True, False])
+@pytest.mark.parametrize(
+    ("keys", "kept"),
+    [
+        ({}, ["age"]),
+        ({"features.columns": ["age", "days", "copy"]}, ["age"]),
+        ({"honest_columns": "Days"}, ["age", "days"]),
+        ({"honest_columns": [3]}, ["age", "days"]),
+    ],
+)
+def test_under_what_init_writes_a_leak_stays_only_if_it_is_called_honest(trial, keys, kept):
+    EDGES.to_csv("e.csv", index=False)
+    nodes(days=np.where(TWO, DAYS, -1), copy=TWO, label=TWO).to_csv("n.csv", index=False)
+    text = starter_config(Path("e.csv"), Path("n.csv"), None, keys=keys, trial=trial)
+    assert import_source(Path(), **yaml.safe_load(text)["datasets"]["mine"]).meta.columns == kept
 
 
 def test_a_table_of_nothing_but_a_leak_is_refused():
@@ -168,11 +178,23 @@ def test_a_table_of_nothing_but_a_leak_is_refused():
         imported(Path(), {"edges": EDGES, "features": features, "labels": nodes(label=TWO)})
 
 
-def test_one_leak_is_found_among_many_columns_of_an_array(logged):
+@pytest.mark.parametrize("files", [("g.npz",), ("e.csv", "x.npy", "y.npy")])
+def test_one_leak_among_many_columns_of_an_array_is_refused_unless_called_honest(logged, files):
     x = (np.random.default_rng(1).random((N, 700)) < 0.02).astype(np.float32)
     x[:, 600] = THREE == 2
     np.savez("g.npz", x=x, y=THREE, edge_index=EDGES.to_numpy().T)
-    import_source(Path(), format="npz", path="g.npz")
+    EDGES.to_csv("e.csv", index=False)
+    np.save("x.npy", x)
+    np.save("y.npy", THREE)
+    paths = [*map(Path, files), None, None][:3]
+    refusal = "column '601', counting from 1, would give the label away.*`honest_columns`"
+    with pytest.raises(HubwarpError, match=refusal):
+        starter_config(*paths)
+    untried = yaml.safe_load(starter_config(*paths, trial=False))["datasets"]["mine"]
+    with pytest.raises(HubwarpError, match=refusal):
+        import_source(Path(), **untried)
+    honest = yaml.safe_load(starter_config(*paths, keys={"honest_columns": 601}))
+    assert import_source(Path(), **honest["datasets"]["mine"]).meta.width == 700
     assert "features: column '601' gives the label away" in warnings_in(logged)
 
 

@@ -9,6 +9,7 @@ from hubwarp.config.section import Count, Integer, NonNegative, Section, Seed, S
 from hubwarp.config.tables import (
     Column,
     ColumnOrNone,
+    Columns,
     Dialect,
     EdgeFile,
     FeatureFile,
@@ -103,7 +104,12 @@ class _Source(Section):
     """Of the stored features, if they are dense."""
 
 
-class _FileSource(_Source):
+class _GivenSource(_Source):
+    honest_columns: Columns = Field(default=[])
+    """Features that are known before the label is, and so stay although they give it away."""
+
+
+class _FileSource(_GivenSource):
     path: str = Field(min_length=1)
     """Relative to the working directory."""
     links: LinkFiles | None = None
@@ -135,7 +141,7 @@ class MusaeSource(_FileSource):
     format: Literal["musae"]
 
 
-class TablesSource(_Source):
+class TablesSource(_GivenSource):
     """An edge list, with tables of features and labels that are joined to it by id."""
 
     format: Literal["tables"]

@@ -22,7 +22,7 @@ FEATURE_KINDS = ("categorical", "multi_hot", "dates", "vectors")
 """The keys that list feature columns which hold something other than one number."""
 QUOTED_KEY = re.compile(
     r"`((edges|features|target_features|labels|split)\.\w+|header|delimiter|decimal|encoding|"
-    r"date_format|first_id|unknown_nodes|bipartite)[`:]"
+    r"date_format|first_id|unknown_nodes|bipartite|honest_columns)[`:]"
 )
 """Finds such a key in an error, whose reader may have no config to put it in."""
 _COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column", "columns", *FEATURE_KINDS)

@@ -1,6 +1,6 @@
 """What import does about columns that give the labels away."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KINDS
@@ -23,19 +23,7 @@ class LabelLeak(HubwarpError):
 
     def leaves(self, columns: Sequence[str | int]) -> list[str | int]:
         """Returns those of a config's columns, by name or by number, that do not leak."""
-        features = self._features
-        names = list(features.columns or ())
-        by_number = dict(zip((at + 1 for at in features.reading.places), names, strict=True))
-
-        def name_of(column: str | int) -> str | None:
-            if str(column) in names:
-                return str(column)
-            alike = [name for name in names if key(name) == key(str(column))]
-            if alike or isinstance(column, str):
-                return next(iter(alike), None)
-            return by_number.get(column)
-
-        return [column for column in columns if name_of(column) not in self.names]
+        return [each for each in columns if _name_of(self._features, each) not in self.names]
 
     def removed_from(self, source: TablesSource) -> TablesSource:
         """Returns the source with a list of the table's other columns."""
@@ -44,7 +32,7 @@ class LabelLeak(HubwarpError):
         if not columns:
             raise HubwarpError(
                 f"{self.key}: {self}, and the table has no other feature; remove `{self.key}`, or "
-                f"list the column in `{self.key}.columns` if it is known before the label is"
+                "list the column in `honest_columns` if it is known before the label is"
             )
         # Without its ids named, a column that is left out could be taken for them.
         ids = self._features.reading.id
@@ -54,23 +42,37 @@ class LabelLeak(HubwarpError):
         return source.model_copy(update={self.key: spec})
 
 
-def handle_leaks(features: FeatureSet, names: Sequence[str], chosen: Collection[str]) -> None:
-    """Raises `LabelLeak`, or only warns where the columns cannot or must not be left out.
+def handle_leaks(features: FeatureSet, names: Sequence[str], honest: Sequence[str | int]) -> None:
+    """Raises for the leaky columns that the user has not called `honest`, and warns of the rest.
 
-    `chosen` has the keys of the tables whose columns the user has listed.
+    A table's error is `LabelLeak`. An array is refused, as a new graph's must have its width.
     """
-    if not names:
-        return
-    if features.columns is not None and features.key not in chosen:
-        raise LabelLeak(features, names)
-    fix = "remove it from the file"
-    if features.columns is not None:
-        fix = f"take it out of `{features.key}.columns`"
-    log.warning(
-        "%s: %s gives the label away, so the scores will flatter; unless it is known before the "
-        "label is, %s",
-        *(features.key, _quoted(names), fix),
-    )
+    vouched_for = {_name_of(features, column) for column in honest}
+    leaks = [name for name in names if name not in vouched_for]
+    if leaks and features.columns is not None:
+        raise LabelLeak(features, leaks)
+    if leaks:
+        raise HubwarpError(
+            f"{features.key}: {_quoted(leaks)}, counting from 1, would give the label away; remove "
+            "it from the file, or if it is known before the label is, list its number in "
+            "`honest_columns`"
+        )
+    if names:
+        told = "%s: %s gives the label away, and stays because `honest_columns` lists it"
+        log.warning(told, features.key, _quoted(names))
+
+
+def _name_of(features: FeatureSet, column: str | int) -> str:
+    """Returns the features' own name for a column that a config gives by name or by number."""
+    names = list(features.columns or ())
+    text = str(column)
+    if text in names:
+        return text
+    alike = [name for name in names if key(name) == key(text)]
+    if alike or isinstance(column, str):
+        return next(iter(alike), text)
+    by_number = dict(zip((at + 1 for at in features.reading.places), names, strict=True))
+    return by_number.get(column, text)
 
 
 def _quoted(names: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """The import stage: a data set's files in, a checked graph store out."""
 
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -64,30 +64,26 @@ from hubwarp.result_versions import made_by
 
 
 def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()) -> None:
-    """Leaves out a table's columns that give the labels away, unless the source lists them.
+    """Leaves out a table's columns that give the labels away, unless they are called honest.
 
     `earlier` has the examples of the runs that training will start from. None that they trained on
     is held out, and a split that is drawn at random keeps theirs.
     """
-    tables = {key: getattr(dataset.source, key, None) for key in FEATURE_KEYS}
-    chosen = [key for key, table in tables.items() if getattr(table, "columns", None)]
     while True:
         try:
-            return import_unless_leaky(dataset, out, chosen, earlier)
+            return import_unless_leaky(dataset, out, earlier)
         except LabelLeak as leak:
             assert isinstance(dataset.source, TablesSource)
             dataset = dataset.model_copy(update={"source": leak.removed_from(dataset.source)})
             log.warning(
                 "%s: %s, and is left out; if it is known before the label is, list it in "
-                "`%s.columns`",
-                *(leak.key, leak, leak.key),
+                "`honest_columns`",
+                *(leak.key, leak),
             )
 
 
-def import_unless_leaky(
-    dataset: Dataset, out: Path, chosen: Collection[str], earlier: Sequence[Examples] = ()
-) -> None:
-    """Raises `LabelLeak` for a table of features whose key is not among the `chosen`."""
+def import_unless_leaky(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()) -> None:
+    """Raises `LabelLeak` if columns of a table of features give the labels away."""
     source = dataset.source
     files = {} if isinstance(source, SyntheticSource) else source_files(source)
     labels = getattr(source, "labels", None)
@@ -121,7 +117,7 @@ def import_unless_leaky(
                 featureless=dataset.task == "links",
             )
         for search in searches:
-            handle_leaks(search.features, search.leaks(), chosen)
+            handle_leaks(search.features, search.leaks(), getattr(source, "honest_columns", []))
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
     if meta.links:
@@ -135,6 +131,9 @@ def _search_for_leaks(
 ) -> list[LeakSearch]:
     """Makes the graph's features pass through a search of each file, and returns the searches."""
     if raw.labels is None or dataset.task == "links" or dataset.source.format == "synthetic":
+        return []
+    if dataset.ogb_name:
+        # A benchmark of the catalog fixes its features, and has no `honest_columns` to set.
         return []
     searches = [
         LeakSearch(given, targets, folder / f"{given.key}.sample") if given else None

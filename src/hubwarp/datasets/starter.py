@@ -117,8 +117,10 @@ def starter_config(
         return heading + _SYNTHETIC + _experiment(synthetic, None)
 
     whole = survey_archive(edges) if edges else None
-    if whole and len(given) > 1:
+    if whole and given.keys() - {"edges.path", "honest_columns"}:
         raise HubwarpError(f"{edges} is a whole data set; give no tables or columns with it")
+    if whole and "honest_columns" in given:
+        whole.suggest("honest_columns", given["honest_columns"])
     draft = whole or Draft({"format": "tables", **given})
     draft.task = task or draft.task
     draft.suggest("directed", directed, "if true, a target reads its sources only")

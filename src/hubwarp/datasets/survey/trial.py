@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hubwarp.config.sources import Dataset
-from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile
+from hubwarp.config.tables import FEATURE_KINDS, FeatureFile
 from hubwarp.datasets.layout import table_parts
 from hubwarp.datasets.leaky_columns import LabelLeak
 from hubwarp.datasets.raw import Remediable
@@ -49,14 +49,13 @@ def held_log() -> Iterator[list[str]]:
 
 def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
     """Each fault that a key mends costs another try."""
-    chosen = [key for key in FEATURE_KEYS if f"{key}.columns" in draft.given]
     while True:
         dataset = Dataset.parse({"name": "mine", "source": draft.source()})
         dataset = dataset.for_task(draft.task or "classification")
         with scratch_in(Path()) as scratch:
             try:
                 with held_log() as warnings:
-                    import_unless_leaky(dataset, scratch / "store", chosen)
+                    import_unless_leaky(dataset, scratch / "store")
             except LabelLeak as leak:
                 _leave_out(draft, leak)
                 continue
@@ -91,7 +90,7 @@ def _leave_out(draft: Draft, leak: LabelLeak) -> None:
         raise leak
     spec = FeatureFile.parse(draft.table(key), key)
     _keep_columns(draft, key, kept)
-    for kind in FEATURE_KINDS:
+    for kind in ("columns", *FEATURE_KINDS):
         if f"{key}.{kind}" in draft.given:
             draft.values[f"{key}.{kind}"] = leak.leaves(getattr(spec, kind))
     if not kept:
