@@ -155,12 +155,20 @@ def test_import_leaves_out_a_leak_that_no_config_lists_and_predicts_without_it(l
     assert not list(store.folder.glob("*.sample"))
 
 
+def test_a_leak_that_the_config_lists_stays_with_a_warning(logged):
+    features = (nodes(days=np.where(TWO, DAYS, -1)), {"columns": ["age", "days"]})
+    store = imported(Path(), {"edges": EDGES, "features": features, "labels": nodes(label=TWO)})
+    assert store.meta.columns == ["age", "days"]
+    assert "column 'days' gives the label away" in warnings_in(logged)
+
+
 @pytest.mark.parametrize("trial", [True, False])
 @pytest.mark.parametrize(
     ("keys", "kept"),
     [
         ({}, ["age"]),
-        ({"features.columns": ["age", "days", "copy"]}, ["age"]),
+        ({"features.columns": ["age", "days", "copy"], "honest_columns": []}, ["age"]),
+        ({"features.columns": ["age", "days"]}, ["age", "days"]),
         ({"honest_columns": "Days"}, ["age", "days"]),
         ({"honest_columns": [3]}, ["age", "days"]),
     ],

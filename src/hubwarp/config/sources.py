@@ -105,8 +105,9 @@ class _Source(Section):
 
 
 class _GivenSource(_Source):
-    honest_columns: Columns = Field(default=[])
-    """Features that are known before the label is, and so stay although they give it away."""
+    honest_columns: Columns | None = None
+    """Features that are known before the label is, and so stay although they give it away. By
+    default they are those that a table's `columns` lists."""
 
 
 class _FileSource(_GivenSource):

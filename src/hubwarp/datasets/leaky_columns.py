@@ -1,15 +1,28 @@
 """What import does about columns that give the labels away."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hubwarp.config.sources import TablesSource
-from hubwarp.config.tables import FEATURE_KINDS
+from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS
 from hubwarp.datasets.raw import FeatureSet
 from hubwarp.datasets.tables.names import key
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 
 _NAMES_SHOWN = 40
+
+
+HonestColumns = Mapping[str, Sequence[str | int]]
+"""For each key of features, the columns that stay even if they give the labels away."""
+
+
+def honest_columns(source: object) -> HonestColumns:
+    """Returns those of the source's key of that name, or else the columns that it lists."""
+    given = getattr(source, "honest_columns", None)
+    if given is not None:
+        return dict.fromkeys(FEATURE_KEYS, given)
+    tables = {key: getattr(source, key, None) for key in FEATURE_KEYS}
+    return {key: getattr(table, "columns", None) or [] for key, table in tables.items()}
 
 
 class LabelLeak(HubwarpError):
@@ -58,8 +71,11 @@ def handle_leaks(features: FeatureSet, names: Sequence[str], honest: Sequence[st
             "`honest_columns`"
         )
     if names:
-        told = "%s: %s gives the label away, and stays because `honest_columns` lists it"
-        log.warning(told, features.key, _quoted(names))
+        log.warning(
+            "%s: %s gives the label away, and stays because the config lists it; unless it is "
+            "known before the label is, take it out, or the scores will flatter",
+            *(features.key, _quoted(names)),
+        )
 
 
 def _name_of(features: FeatureSet, column: str | int) -> str:

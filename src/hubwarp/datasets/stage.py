@@ -28,7 +28,7 @@ from hubwarp.datasets.features import write_fitted, write_like
 from hubwarp.datasets.holding_out import hold_out
 from hubwarp.datasets.layout import musae_tables, source_files
 from hubwarp.datasets.leak_search import LeakSearch
-from hubwarp.datasets.leaky_columns import LabelLeak, handle_leaks
+from hubwarp.datasets.leaky_columns import HonestColumns, LabelLeak, handle_leaks, honest_columns
 from hubwarp.datasets.link_files import added_ends, given_links, nodes_by_id
 from hubwarp.datasets.npz import read_npz
 from hubwarp.datasets.ogb import read_ogb, read_ogb_links, unpack
@@ -69,9 +69,10 @@ def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()
     `earlier` has the examples of the runs that training will start from. None that they trained on
     is held out, and a split that is drawn at random keeps theirs.
     """
+    honest = honest_columns(dataset.source)
     while True:
         try:
-            return import_unless_leaky(dataset, out, earlier)
+            return import_unless_leaky(dataset, out, honest, earlier)
         except LabelLeak as leak:
             assert isinstance(dataset.source, TablesSource)
             dataset = dataset.model_copy(update={"source": leak.removed_from(dataset.source)})
@@ -82,8 +83,10 @@ def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()
             )
 
 
-def import_unless_leaky(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()) -> None:
-    """Raises `LabelLeak` if columns of a table of features give the labels away."""
+def import_unless_leaky(
+    dataset: Dataset, out: Path, honest: HonestColumns, earlier: Sequence[Examples] = ()
+) -> None:
+    """Raises `LabelLeak` if a table's columns, other than the `honest`, give the labels away."""
     source = dataset.source
     files = {} if isinstance(source, SyntheticSource) else source_files(source)
     labels = getattr(source, "labels", None)
@@ -117,7 +120,7 @@ def import_unless_leaky(dataset: Dataset, out: Path, earlier: Sequence[Examples]
                 featureless=dataset.task == "links",
             )
         for search in searches:
-            handle_leaks(search.features, search.leaks(), getattr(source, "honest_columns", []))
+            handle_leaks(search.features, search.leaks(), honest[search.features.key])
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
     if meta.links:

@@ -125,6 +125,9 @@ def starter_config(
     draft.task = task or draft.task
     draft.suggest("directed", directed, "if true, a target reads its sources only")
     found = _survey(draft, trial)
+    listed = {f"{key}.columns" for key in FEATURE_KEYS} & draft.values.keys()
+    if not trial and listed - set(draft.given):
+        draft.suggest("honest_columns", [], "so that import leaves out what gives the label away")
     dataset = "".join(f"    {line}\n" for line in _lines(draft))
     return f"{heading}datasets:\n  mine:\n{dataset}{_experiment(draft, found)}"
 

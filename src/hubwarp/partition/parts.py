@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -112,7 +113,7 @@ def open_part(partition_dir: Path, index: int, store: GraphStore) -> StoredPart:
     return StoredPart(train, nodes, csr)
 
 
-def statistics_of(csr: Csr, parts: Sequence[PartSizes]) -> dict[str, float]:
+def statistics_of(csr: Csr, parts: Sequence[PartSizes]) -> dict[str, Any]:
     """By their names in the record and in the benchmarks' tables."""
     train = [part.train for part in parts]
     nodes, edges = sum(part.nodes for part in parts), sum(part.edges for part in parts)

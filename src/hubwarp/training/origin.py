@@ -33,9 +33,10 @@ def _draws_negatives(settings: Settings, meta: StoreRecord) -> bool:
 
 
 def _hid_most_links(settings: Settings, meta: StoreRecord) -> bool:
-    size = SamplerSettings().batch_size
-    is_default = settings.sampler.batch_size == size and not settings.sampler.global_batch_size
-    return meta.links is not None and is_default and hides_most(settings, meta, size)
+    size = settings.sampler.batch_size
+    if meta.links is None or size == "all" or settings.sampler.global_batch_size:
+        return False
+    return size == SamplerSettings().batch_size and hides_most(settings, meta, size)
 
 
 def _ranks_few_targets(settings: Settings, meta: StoreRecord) -> bool:

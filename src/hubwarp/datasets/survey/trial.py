@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hubwarp.config.sources import Dataset
-from hubwarp.config.tables import FEATURE_KINDS, FeatureFile
+from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile
 from hubwarp.datasets.layout import table_parts
-from hubwarp.datasets.leaky_columns import LabelLeak
+from hubwarp.datasets.leaky_columns import LabelLeak, honest_columns
 from hubwarp.datasets.raw import Remediable
 from hubwarp.datasets.report import log_unseen_ends
 from hubwarp.datasets.stage import import_unless_leaky
@@ -49,13 +49,19 @@ def held_log() -> Iterator[list[str]]:
 
 def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
     """Each fault that a key mends costs another try."""
+    # The columns that the survey has listed are not the user's choice.
+    listed = [key for key in FEATURE_KEYS if f"{key}.columns" in draft.given]
     while True:
         dataset = Dataset.parse({"name": "mine", "source": draft.source()})
         dataset = dataset.for_task(draft.task or "classification")
+        honest = {
+            key: columns if key in listed or "honest_columns" in draft.values else []
+            for key, columns in honest_columns(dataset.source).items()
+        }
         with scratch_in(Path()) as scratch:
             try:
                 with held_log() as warnings:
-                    import_unless_leaky(dataset, scratch / "store")
+                    import_unless_leaky(dataset, scratch / "store", honest)
             except LabelLeak as leak:
                 _leave_out(draft, leak)
                 continue
