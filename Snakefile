@@ -2,7 +2,7 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-from hubwarp.studies.engine import Engine
+from hubwarp.planning.engine import Engine
 
 ENGINE = Engine(workflow)
 HOME = ENGINE.home

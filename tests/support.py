@@ -17,16 +17,16 @@ import torch
 
 from hubwarp import result_versions
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets.stage import import_dataset
-from hubwarp.evaluation.records import RUN
+from hubwarp.data.stage import import_dataset
 from hubwarp.graph.csr import Csr
-from hubwarp.graph.reorder import reorder
-from hubwarp.graph.store import GraphStore
 from hubwarp.ops.head_attention import Terms, head_attention
 from hubwarp.result_versions import RESULT_VERSIONS
+from hubwarp.runs.records import RUN
 from hubwarp.runtime.launch import launch
 from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.draws import CpuSampler
+from hubwarp.store.reorder import reorder
+from hubwarp.store.store import GraphStore
 
 ROOT = Path(__file__).resolve().parents[1]
 SHAPES = ("directed", "no edges", "isolated", "loops", "repeats", "two hubs")

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets.stage import import_like
-from hubwarp.graph.store import GraphStore
+from hubwarp.data.stage import import_like
+from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from hubwarp.studies.plan import Plan
+from hubwarp.planning.plan import Plan
 from support import ROOT
 
 

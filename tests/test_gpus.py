@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from hubwarp.config.settings import Settings
+from hubwarp.planning.needs import local_threads
 from hubwarp.runtime import gpus
 from hubwarp.runtime.small import can_share, is_small
-from hubwarp.studies.needs import local_threads
 
 JOB = """
 import os, sys

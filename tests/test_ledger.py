@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.export import EXPORT
 from hubwarp.files import new_file, new_folder
 from hubwarp.ledger import FIGURE, TABLE
-from hubwarp.studies.folder import keep_edited
+from hubwarp.planning.folder import keep_edited
+from hubwarp.prediction.export import EXPORT
 
 
 def write(path, text, writer=TABLE):

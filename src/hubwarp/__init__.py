@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hubwarp import nn, ops
-    from hubwarp.datasets.export import save_dataset
-    from hubwarp.evaluation.loaded import load_run
+    from hubwarp.data.saving import save_dataset
     from hubwarp.graph.block import Block
     from hubwarp.graph.graph import Graph
     from hubwarp.loading.block_loader import BlockLoader
     from hubwarp.loading.neighbor_loader import NeighborLoader
     from hubwarp.partition.api import partition_graph
+    from hubwarp.prediction.loaded import load_run
 
 __all__ = [
     "Block",
@@ -30,9 +30,9 @@ _HOMES = {
     "BlockLoader": "hubwarp.loading.block_loader",
     "Graph": "hubwarp.graph.graph",
     "NeighborLoader": "hubwarp.loading.neighbor_loader",
-    "load_run": "hubwarp.evaluation.loaded",
+    "load_run": "hubwarp.prediction.loaded",
     "partition_graph": "hubwarp.partition.api",
-    "save_dataset": "hubwarp.datasets.export",
+    "save_dataset": "hubwarp.data.saving",
 }
 
 

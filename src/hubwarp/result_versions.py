@@ -16,7 +16,7 @@ RESULT_VERSIONS = {
     "preaggregate": 1,
     "partition": 1,
     "probe": 1,
-    "train": 2,  # training/origin.py can say which runs a new number concerns.
+    "train": 2,  # runs/origin.py can say which runs a new number concerns.
     "evaluate": 2,
     "baselines": 2,
     "benchmark": 1,

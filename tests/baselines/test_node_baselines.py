@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from baselines.scoring import scored
 from hubwarp.baselines.margin import margin
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.task import Metric
 from support import random_arrays, reordered_store, save_npz
 

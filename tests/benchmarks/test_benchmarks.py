@@ -11,19 +11,19 @@ import yaml
 from hubwarp import Graph
 from hubwarp.benchmarks.counters import read_report
 from hubwarp.benchmarks.epochs import time_epochs
+from hubwarp.benchmarks.figures.stage import plot_benchmark
 from hubwarp.benchmarks.ladder import RUNGS, PlainAttention, Rung, factors_of
 from hubwarp.benchmarks.measure import compare
 from hubwarp.benchmarks.peers import reference_attention
 from hubwarp.benchmarks.stage import benchmark
 from hubwarp.config.benchmark import Benchmark
-from hubwarp.datasets import catalog
-from hubwarp.datasets.stage import import_dataset
+from hubwarp.data.catalog import catalog
+from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.figures.benchmarks import plot_benchmark
 from hubwarp.partition.parts import PARTITION
 from hubwarp.partition.stage import partition
+from hubwarp.reports.scoreboard import highlights
 from hubwarp.runtime.job import Job
-from hubwarp.studies.scoreboard import highlights
 from support import ROOT, SHAPES, awkward_edges, relative_error, train
 
 

@@ -14,7 +14,7 @@ MIB = 2**20
 
 
 def test_every_format_holds_the_same_graph(tmp_path, monkeypatch):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 2000)
     graphs = []
     for write in (write_tables, write_ogb_csv, write_ogb_binary):
         (folder := tmp_path / write.__name__).mkdir()

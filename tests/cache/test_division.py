@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from hubwarp.cache.division import CachedArray, divide, edge_cache_in, shrunk
-from hubwarp.graph.store import GraphStore
 from hubwarp.sampling.device import EdgeCache, topology_bytes
 from hubwarp.sampling.draws import CpuSampler
+from hubwarp.store.store import GraphStore
 
 
 def traffic(tables, counts):

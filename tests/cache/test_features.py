@@ -6,7 +6,7 @@ from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.storage import _narrowed, stored_features
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from support import random_arrays, reordered_store, save_npz
 
 TYPES = [torch.float32, torch.bfloat16, torch.float16]
@@ -16,7 +16,7 @@ TYPES = [torch.float32, torch.bfloat16, torch.float16]
 @pytest.mark.parametrize("pin", [False, True])
 @pytest.mark.parametrize("dtype", TYPES)
 def test_rows_are_right_at_any_width_and_cache_size(device, dtype, pin, monkeypatch):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 5000)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 5000)
     rng = np.random.default_rng(0)
     for width, size, staging in [(7, 0, 0), (1, 1, 50), (100, 120, 200), (6, 300, 9), (612, 9, 0)]:
         table, cached = torch.randn(300, width).to(dtype), rng.permutation(300)[:size]

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hubwarp.benchmarks.replay import DynamicCache, replay
 from hubwarp.cache import policy
 from hubwarp.cache.policy import POLICIES, Workload, choose_rows, ranking
-from hubwarp.cache.replay import DynamicCache, replay
-from hubwarp.datasets import catalog
-from hubwarp.datasets.stage import import_dataset
+from hubwarp.data.catalog import catalog
+from hubwarp.data.stage import import_dataset
 from hubwarp.graph.csr import Csr
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import StoredPart, part_of
+from hubwarp.store.store import GraphStore
 from support import random_csr
 
 

@@ -14,7 +14,7 @@ from hubwarp.config.sizes import cache_rows, parse_bytes
 from hubwarp.config.sources import Dataset, NpzSource, SyntheticSource, TableSplit, TablesSource
 from hubwarp.config.tables import EdgeFile, FeatureFile, LabelFile, LinkFiles
 from hubwarp.errors import HubwarpError
-from hubwarp.studies.plan import Plan
+from hubwarp.planning.plan import Plan
 from support import ROOT
 
 

@@ -10,7 +10,7 @@ from hubwarp.config.file import check_config_file
 from hubwarp.config.limits import check_extent
 from hubwarp.config.root import Config
 from hubwarp.errors import HubwarpError
-from hubwarp.studies.plan import Plan
+from hubwarp.planning.plan import Plan
 
 
 def doubling(form):

@@ -7,8 +7,8 @@ import scipy.io
 import scipy.sparse
 
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.reorder import reorder
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.reorder import reorder
+from hubwarp.store.store import GraphStore
 from support import edge_pairs
 from tables_support import imported, like, shop
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from torch_geometric.io import read_planetoid_data
 
-from hubwarp.datasets import catalog
-from hubwarp.datasets.folds import count_folds
-from hubwarp.datasets.layout import PLANETOID_PARTS
-from hubwarp.datasets.stage import import_dataset
+from hubwarp.data.catalog import catalog
+from hubwarp.data.formats.layout import PLANETOID_PARTS
+from hubwarp.data.splits.folds import count_folds
+from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source
 
 

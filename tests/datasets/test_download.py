@@ -13,9 +13,9 @@ from dataclasses import replace
 
 import pytest
 
-from hubwarp.datasets import catalog
-from hubwarp.datasets.catalog import RemoteFile
-from hubwarp.datasets.download import download, fetch
+from hubwarp.data.catalog import catalog
+from hubwarp.data.catalog.catalog import RemoteFile
+from hubwarp.data.catalog.download import download, fetch
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from loopback import serving
@@ -28,7 +28,7 @@ PAGE = b"\n<!DOCTYPE html><title>Sign in</title>"
 
 @pytest.fixture
 def pauses(monkeypatch):
-    monkeypatch.setattr("hubwarp.datasets.transfer.sleep", (taken := []).append)
+    monkeypatch.setattr("hubwarp.data.catalog.transfer.sleep", (taken := []).append)
     return taken
 
 
@@ -117,7 +117,7 @@ def test_a_connection_that_is_cut_again_and_again_resumes_each_time(site, tags):
 
 
 def test_a_stalled_connection_is_given_up_and_resumed(site, monkeypatch):
-    monkeypatch.setattr("hubwarp.datasets.transfer._TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr("hubwarp.data.catalog.transfer._TIMEOUT_SECONDS", 0.5)
     site.faults = [{"cut": PART, "hang": True}]
     fetch(site.good, [], site.out)
     assert (saved(site), ranges(site)[-1]) == (CONTENT, f"bytes={PART}-")
@@ -145,7 +145,7 @@ def test_a_busy_server_sets_the_pause_within_a_limit(site, pauses):
 
 def test_a_killed_download_resumes_in_the_next_process(site):
     site.faults = [{"cut": PART, "hang": True}]
-    code = "import sys, pathlib; from hubwarp.datasets.download import *; "
+    code = "import sys, pathlib; from hubwarp.data.catalog.download import *; "
     code += "fetch(RemoteFile(*sys.argv[1:3]), [], pathlib.Path(sys.argv[3]))"
     with subprocess.Popen([sys.executable, "-c", code, site.good.url, HASH, site.out]) as child:
         while child.poll() is None and not any(
@@ -240,7 +240,7 @@ def test_progress_counts_on_from_what_has_arrived(site, monkeypatch):
 
 def test_an_archive_without_a_hash_is_checked_by_its_own_sums(site, tmp_path, monkeypatch):
     public = {"arxiv.zip": RemoteFile(f"{site.url}/public")}
-    monkeypatch.setattr("hubwarp.datasets.download.remote_files", lambda _: public)
+    monkeypatch.setattr("hubwarp.data.catalog.download.remote_files", lambda _: public)
     (file := tmp_path / "ogbn-arxiv/arxiv.zip").parent.mkdir()
     file.write_bytes(intact := zipped(b"edges\n" * 1000))
     download("ogbn-arxiv", "arxiv.zip", site.out, f"{site.url}/")

@@ -87,14 +87,14 @@ def test_a_table_that_begins_too_late_is_refused(tmp_path):
     ids=["double-spaced", "commented", "gaps below the limit"],
 )
 def test_filler_among_data_is_no_fault_however_much_there_is(tmp_path, monkeypatch, spelt):
-    monkeypatch.setattr("hubwarp.datasets.tables.text.BLOCK_BYTES", 200)
-    monkeypatch.setattr("hubwarp.datasets.filler.MAX_FILLER_BYTES", 1000)
+    monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", 200)
+    monkeypatch.setattr("hubwarp.data.formats.filler.MAX_FILLER_BYTES", 1000)
     store = imported(tmp_path, {"edges": spelt(EDGES)}, directed=True)
     assert sorted(edge_pairs(store.csr)) == [(node, (node + 1) % 600) for node in range(600)]
 
 
 def test_ids_that_begin_as_comments_do_are_data(tmp_path, monkeypatch):
-    monkeypatch.setattr("hubwarp.datasets.tables.text.BLOCK_BYTES", 200)
-    monkeypatch.setattr("hubwarp.datasets.filler.MAX_FILLER_BYTES", 1000)
+    monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", 200)
+    monkeypatch.setattr("hubwarp.data.formats.filler.MAX_FILLER_BYTES", 1000)
     rows = "".join(f"#tag{node},#tag{node + 1}\n" for node in range(600))
     assert imported(tmp_path, {"edges": f"source,target\n{rows}"}, directed=True).meta.edges == 600

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets.stage import import_like
+from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore, StoreRecord
+from hubwarp.store.store import GraphStore, StoreRecord
 from support import edge_pairs, import_source, random_arrays, save_npz
 from tables_support import frames, imported, written
 

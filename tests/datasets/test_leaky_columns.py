@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from hubwarp.datasets.starter import starter_config
 from hubwarp.errors import HubwarpError
+from hubwarp.init.starter import starter_config
 from support import import_source
 from tables_support import imported, like
 

@@ -59,7 +59,7 @@ def imported(folder, changes=(), **source):
     ],
 )
 def test_layouts_and_types_give_one_store(tmp_path, monkeypatch, changes):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 100)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 100)
     store = imported(tmp_path, changes, directed=True)
     assert set(edge_pairs(store.csr)) == {(u, v) for u, v in ARRAYS["edge_index"].T if u != v}
     assert np.array_equal(store.features, ARRAYS["x"])
@@ -110,7 +110,7 @@ def test_lists_of_nodes_are_a_split_too(tmp_path, name):
 )
 @pytest.mark.parametrize("block_bytes", [100, 2**20])
 def test_sparse_parts_give_scipys_matrices(tmp_path, monkeypatch, prefix, layout, block_bytes):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", block_bytes)
     changes = {"x": None, "edge_index": None} | parts(prefix, ADJACENCY.asformat(layout))
     store = imported(tmp_path, changes | parts("attr_", SPARSE_X), directed=True)
     wanted = {(u, v): weight for (u, v), weight in ADJACENCY.todok().items() if u != v}
@@ -194,7 +194,7 @@ def test_a_header_that_claims_another_size_is_refused(tmp_path, shape):
 @pytest.mark.parametrize("layout", ["by row", "by column", "sparse"])
 def test_features_are_never_held_whole(tmp_path, monkeypatch, layout):
     imported(tmp_path)  # What a first import loads is not counted.
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 2**16)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 2**16)
     x = np.random.default_rng(0).random((1000, 2000), np.float32)
     arrays = {"y": np.arange(1000) % 2, "edge_index": ARRAYS["edge_index"]}
     if layout == "sparse":

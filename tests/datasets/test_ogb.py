@@ -11,16 +11,16 @@ import pytest
 import yaml
 
 from hubwarp.config.settings import Settings
-from hubwarp.datasets import catalog
-from hubwarp.datasets.stage import import_dataset
+from hubwarp.data.catalog import catalog
+from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.records import SCORES
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.stage import partition
+from hubwarp.planning.plan import Plan
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.runs.records import SCORES
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
-from hubwarp.studies.plan import Plan
+from hubwarp.store.store import GraphStore
 from ogb_layout import means_at_targets, write_layout, zipped
 from support import ROOT, edge_pairs, import_source, random_arrays
 
@@ -34,8 +34,8 @@ ON_EDGES = {"edge_index": ARRAYS["edge_index"] % 55, "edge_feat": random_arrays(
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 500)
-    monkeypatch.setattr("hubwarp.datasets.ogb_csv._TEXT_BYTES", 41)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 500)
+    monkeypatch.setattr("hubwarp.data.formats.ogb_csv._TEXT_BYTES", 41)
 
 
 def layout(folder, graph=GRAPH, labels=LABELS, binary=False):

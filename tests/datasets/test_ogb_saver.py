@@ -8,8 +8,8 @@ import pytest
 import torch
 import yaml
 
-from hubwarp.datasets.starter import starter_config
 from hubwarp.errors import HubwarpError
+from hubwarp.init.starter import starter_config
 from ogb_layout import write_layout, zipped
 from support import edge_pairs, import_source, random_arrays
 

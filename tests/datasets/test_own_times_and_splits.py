@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 import yaml
 
-from hubwarp.datasets.starter import starter_config
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import SPLITS
+from hubwarp.init.starter import starter_config
+from hubwarp.store.store import SPLITS
 from tables_support import imported
 
 N = 200

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets.starter import starter_config
 from hubwarp.errors import HubwarpError
-from hubwarp.studies.plan import Plan
+from hubwarp.init.starter import starter_config
+from hubwarp.planning.plan import Plan
 from support import edge_pairs, import_source, random_arrays
 from tables_support import edge_values, frames, imported, labels_by_id, written
 

@@ -12,11 +12,11 @@ import torch
 
 import hubwarp
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets.stage import import_like
+from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError
-from hubwarp.graph import arrays
-from hubwarp.graph.reorder import reorder
-from hubwarp.graph.store import GraphStore
+from hubwarp.store import arrays
+from hubwarp.store.reorder import reorder
+from hubwarp.store.store import GraphStore
 from support import import_source, random_arrays, save_npz
 from tables_support import imported
 

@@ -6,10 +6,10 @@ import yaml
 from typer.testing import CliRunner
 
 from hubwarp.cli import app
-from hubwarp.datasets.starter import starter_config
 from hubwarp.errors import HubwarpError
+from hubwarp.init.starter import starter_config
+from hubwarp.planning.plan import Plan
 from hubwarp.progress import log
-from hubwarp.studies.plan import Plan
 from support import import_source, random_arrays
 from tables_support import assert_holds, frames, labels_by_id
 

@@ -129,7 +129,7 @@ def test_it_writes_the_keys_that_the_data_needs():
 def test_it_takes_the_columns_that_it_can_and_names_the_rest(monkeypatch):
     warnings = []
     monkeypatch.setattr("hubwarp.progress.log.warning", lambda *told: warnings.append(told[-1]))
-    monkeypatch.setattr("hubwarp.datasets.tables.head._MOST_LINES", 25)
+    monkeypatch.setattr("hubwarp.data.formats.tables.head._MOST_LINES", 25)
     features = GRAPH.features[["id", "age"]].assign(
         bits=["1,0,1,1", "0,0,1,0"] * 15,
         has=["3,17,4", "17"] * 15,

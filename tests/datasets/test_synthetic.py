@@ -6,9 +6,9 @@ import scipy.sparse
 from sklearn.linear_model import LogisticRegression
 
 from hubwarp.config.sources import SyntheticSource
-from hubwarp.datasets.normals import standard_normals
-from hubwarp.datasets.splitting import stratified_split
-from hubwarp.datasets.synthetic import generate
+from hubwarp.data.formats.normals import standard_normals
+from hubwarp.data.formats.synthetic import generate
+from hubwarp.data.splits.splitting import stratified_split
 from support import edge_pairs, import_source
 
 
@@ -24,7 +24,7 @@ def test_a_seed_fixes_the_graph(tmp_path):
 
 
 def test_the_edges_are_the_same_in_blocks_on_threads_as_from_one_stream(monkeypatch):
-    monkeypatch.setattr("hubwarp.datasets.synthetic._EDGES_AT_ONCE", 100)
+    monkeypatch.setattr("hubwarp.data.formats.synthetic._EDGES_AT_ONCE", 100)
     source = SyntheticSource.parse(
         {"format": "synthetic", "nodes": 50, "edges": 450, "features": 4, "classes": 2}
     )
@@ -34,7 +34,7 @@ def test_the_edges_are_the_same_in_blocks_on_threads_as_from_one_stream(monkeypa
 
 @pytest.mark.parametrize("counts", [[1], [4096], [4097], [5, 0, 30_000, 1, 400_000]])
 def test_normals_drawn_on_threads_are_those_of_one_stream(monkeypatch, counts):
-    monkeypatch.setattr("hubwarp.datasets.normals._PIECE_WORDS", 4096)
+    monkeypatch.setattr("hubwarp.data.formats.normals._PIECE_WORDS", 4096)
     for seed in range(8):
         one, other = np.random.default_rng(seed), np.random.default_rng(seed)
         for each in (one, other):  # An odd seed may leave half a step unused.

@@ -89,7 +89,7 @@ WRITERS = {
 @pytest.mark.parametrize("form", WRITERS)
 def test_every_form_gives_the_same_graph(tmp_path, monkeypatch, form, graph):
     if graph is WORDS:
-        monkeypatch.setattr("hubwarp.datasets.tables.text.BLOCK_BYTES", 101)
+        monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", 101)
     assert_holds(imported(tmp_path, graph, WRITERS[form], directed=True), graph, directed=True)
 
 
@@ -97,7 +97,7 @@ def test_every_form_gives_the_same_graph(tmp_path, monkeypatch, form, graph):
     "form", ["tabs", "spaces", "decimal commas", "all quoted", "index", "gzip"]
 )
 def test_regular_files_are_not_read_row_by_row(tmp_path, monkeypatch, form):
-    monkeypatch.delattr("hubwarp.datasets.tables.delimited.split_rows")
+    monkeypatch.delattr("hubwarp.data.formats.tables.delimited.split_rows")
     graph = NUMBERS._replace(
         features=NUMBERS.features.assign(height=0).set_axis(["id", 0, 1, 2], axis=1)
     )
@@ -121,7 +121,7 @@ def test_accents_match_whether_they_are_composed_or_not(tmp_path):
 
 
 def test_a_quoted_cell_may_span_lines_and_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr("hubwarp.datasets.tables.text.BLOCK_BYTES", 16)
+    monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", 16)
     labels = NUMBERS.labels.assign(note='5" wide,\n# not a comment\n3,shop\n')
     assert_holds(imported(tmp_path, NUMBERS._replace(labels=labels)), NUMBERS)
 

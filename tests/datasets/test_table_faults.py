@@ -134,7 +134,7 @@ def npy(array):
     ],
 )
 def test_a_fault_is_told_and_leaves_nothing(tmp_path, monkeypatch, changes, says, block):
-    monkeypatch.setattr("hubwarp.datasets.tables.text.BLOCK_BYTES", block)
+    monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", block)
     with pytest.raises(HubwarpError, match=says):
         imported(tmp_path, {"edges": EDGES, "features": FEATURES, "labels": LABELS} | changes)
     assert all(path.suffix == ".csv" for path in tmp_path.iterdir())

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from hubwarp.config.sources import TablesSource
-from hubwarp.datasets.layout import source_files
+from hubwarp.data.formats.layout import source_files
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.reorder import reorder
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.reorder import reorder
+from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source
 from tables_support import assert_holds, edge_values, frames, imported, like
 
@@ -101,7 +101,7 @@ def test_only_a_count_needs_no_weights(tmp_path):
 
 @pytest.mark.parametrize("form", ["dates", "numbers", "parquet"])
 def test_an_edge_keeps_its_earliest_time_through_reordering(tmp_path, monkeypatch, form):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 500)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 500)
     at = np.random.default_rng(0).integers(30, size=len(GRAPH.edges))
     edges = GRAPH.edges.assign(day=SECONDS[at] if form == "numbers" else DAYS.to_numpy()[at])
     imported(tmp_path, {"edges": (edges, {"time": "day"})}, *[parquet] * (form == "parquet"))

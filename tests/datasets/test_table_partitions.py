@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from hubwarp.config.sources import TablesSource
-from hubwarp.datasets.layout import source_files
-from hubwarp.datasets.starter import starter_config
+from hubwarp.data.formats.layout import source_files
+from hubwarp.init.starter import starter_config
 from support import import_source
 from tables_support import imported, labels_by_id, like
 

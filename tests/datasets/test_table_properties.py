@@ -73,8 +73,8 @@ def test_neither_dialect_nor_row_order_nor_block_size_changes_a_store(tmp_path, 
             encoding=str(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])),
         )
 
-    monkeypatch.setattr("hubwarp.datasets.tables.text.BLOCK_BYTES", int(rng.integers(20, 400)))
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", int(rng.integers(20, 400)))
+    monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", int(rng.integers(20, 400)))
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", int(rng.integers(20, 400)))
     shuffled = Frames(*(each.sample(frac=1, random_state=seed) for each in graph))
     store = imported(tmp_path / "other", shuffled, write, directed=directed)
     assert_holds(store, graph, directed)
@@ -161,8 +161,8 @@ def test_damage_anywhere_gives_a_sound_store_or_a_clear_error(tmp_path, kind):
 @pytest.mark.parametrize("seed", range(ROUNDS // 4))
 def test_the_keys_together_do_what_pandas_does(tmp_path, monkeypatch, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr("hubwarp.datasets.tables.text.BLOCK_BYTES", int(rng.integers(50, 400)))
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", int(rng.integers(50, 400)))
+    monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", int(rng.integers(50, 400)))
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", int(rng.integers(50, 400)))
     ids = [np.array(random_ids(rng)) for _ in range(2)]
     edges = pd.DataFrame(
         {end: rng.choice(each[:9], 90) for end, each in zip("uv", ids, strict=True)}

@@ -12,12 +12,12 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from hubwarp.datasets import catalog
-from hubwarp.datasets.stage import import_dataset
+from hubwarp.data.catalog import catalog
+from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.reorder import reorder
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.stage import partition
+from hubwarp.store.reorder import reorder
+from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source
 from tables_support import assert_holds, frames, imported, labels_by_id
 
@@ -270,7 +270,7 @@ def test_cells_may_list_labels_and_one_hot_columns_are_classes(tmp_path):
 
 
 def test_structural_features_equal_a_count_by_networkx(tmp_path, monkeypatch):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 300)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 300)
     labels = pd.concat([GRAPH.labels, pd.DataFrame({"id": [1000], "label": "shop"})])
     store = imported(tmp_path, {"edges": GRAPH.edges, "labels": labels}, directed=True)
     graph = nx.from_pandas_edgelist(GRAPH.edges, create_using=nx.DiGraph)
@@ -284,8 +284,8 @@ def test_structural_features_equal_a_count_by_networkx(tmp_path, monkeypatch):
 
 
 def test_memory_does_not_grow_with_a_shuffled_table_of_features(tmp_path, monkeypatch):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 2**17)
-    monkeypatch.setattr("hubwarp.datasets.tables.text.BLOCK_BYTES", 2**16)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 2**17)
+    monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", 2**16)
     imported(tmp_path, GRAPH)  # Imports and caches are not what is measured.
     rng = np.random.default_rng(0)
     x = pd.DataFrame(rng.integers(10, size=(20_000, 60)), rng.permutation(20_000)).add_prefix("f")

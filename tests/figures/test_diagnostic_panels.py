@@ -1,7 +1,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hubwarp.figures.diagnostics import _confusion
+from hubwarp.reports.figures.diagnostics import _confusion
 
 
 def test_the_confusion_matrix_tells_long_names_apart_and_shows_a_class_that_is_only_predicted():

@@ -2,9 +2,9 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+from hubwarp.benchmarks.figures.stage import plot_benchmark
 from hubwarp.errors import HubwarpError
-from hubwarp.figures.benchmarks import plot_benchmark
-from hubwarp.figures.stage import plot_experiment, plot_figure
+from hubwarp.reports.figures.stage import plot_experiment, plot_figure
 from support import ROOT
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from hubwarp import hashing
-from hubwarp.datasets import stage
+from hubwarp.data import stage
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.reorder import reorder
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.reorder import reorder
+from hubwarp.store.store import GraphStore
 from support import ROOT, import_source, random_arrays, save_npz, upgrade
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from hubwarp._native import csr as native
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.builder import build_csr
-from hubwarp.graph.reorder import reorder
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.stage import partition
+from hubwarp.store.builder import build_csr
+from hubwarp.store.reorder import reorder
+from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source, random_arrays, save_npz
 
 
@@ -46,7 +46,7 @@ def test_any_number_of_threads_groups_edges_in_their_order(threads):
 
 
 def test_reordering_is_stable_by_out_degree_and_carries_everything(tmp_path, monkeypatch):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 200)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 200)
     arrays = random_arrays()
     arrays["edge_weight"] = arrays["edge_index"][0] * 100.0 + arrays["edge_index"][1]
     before = import_source(tmp_path, **save_npz(tmp_path, arrays), directed=True)

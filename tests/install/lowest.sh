@@ -56,7 +56,7 @@ quietly hubwarp run --configfile short.yaml --report report.html
 quietly hubwarp predict results/_runs/own-* --out predicted.csv
 # ogb would ask online for its newest version.
 quietly python -c 'import sys; sys.modules["outdated"] = None
-import hubwarp.datasets.download, ogb.nodeproppred'
+import hubwarp.data.catalog.download, ogb.nodeproppred'
 for file in predicted.csv report.html results/short/{summary.csv,figures/learning_curves.pdf}; do
   test -s "$file"
 done

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from support import edge_pairs, reordered_store
 from tables_support import written
 

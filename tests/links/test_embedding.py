@@ -8,15 +8,15 @@ from torch_geometric.nn import LightGCN
 from hubwarp.cache.storage import feature_store, host_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.chunked import ChunkedInference
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.inference import Readout
-from hubwarp.evaluation.records import SCORES
-from hubwarp.evaluation.resident import ResidentInference
-from hubwarp.evaluation.sampled import SampledInference
-from hubwarp.graph.store import GraphStore
+from hubwarp.inference.chunked import ChunkedInference
+from hubwarp.inference.inference import Readout
+from hubwarp.inference.resident import ResidentInference
+from hubwarp.inference.sampled import SampledInference
 from hubwarp.models.network import new_model
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.runs.records import SCORES
 from hubwarp.runtime.world import World, join
+from hubwarp.store.store import GraphStore
 from hubwarp.training.embedding import RowOptimizer
 from hubwarp.training.trainer import Trainer
 from links.graphs import edge_table, link_store

@@ -9,9 +9,9 @@ import torch
 
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.records import SCORES
 from hubwarp.loading.batches import RankBatches
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.runs.records import SCORES
 from hubwarp.runtime.group import HostGroup
 from hubwarp.runtime.world import World
 from hubwarp.tasks import new_task

@@ -11,11 +11,11 @@ import torch
 import yaml
 
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets import catalog
-from hubwarp.datasets.starter import starter_config
+from hubwarp.data.catalog import catalog
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.links import KnownLinks, negatives_of_each
-from hubwarp.studies.plan import Plan
+from hubwarp.init.starter import starter_config
+from hubwarp.planning.plan import Plan
+from hubwarp.store.links import KnownLinks, negatives_of_each
 from links.graphs import KINDS, edge_table, link_store, names, pairs_of, rows_of, unordered
 from ogb_layout import write_layout, zipped
 from support import edge_pairs, import_source, random_csr

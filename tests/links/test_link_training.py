@@ -12,15 +12,15 @@ from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 from hubwarp.config.settings import SamplerSettings, Settings
 from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.predict import predict
-from hubwarp.evaluation.records import SCORES
-from hubwarp.graph.store import GraphStore
 from hubwarp.loading.batches import RankBatches
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.prediction.predict import predict
+from hubwarp.runs.records import SCORES
 from hubwarp.runtime.group import HostGroup
 from hubwarp.runtime.world import World
 from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.links import TrainingLinks
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from links.graphs import KINDS, edge_table, link_store, names, pairs_of, rows_of, unordered
 from support import edge_pairs, synthetic_store, train

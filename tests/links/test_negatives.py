@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from hubwarp.graph.links import KnownLinks
+from hubwarp.store.links import KnownLinks
 from links.graphs import KINDS, edge_table, link_store
 from support import edge_pairs
 

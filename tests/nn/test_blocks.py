@@ -6,7 +6,7 @@ import torch
 import torch_geometric.nn
 
 import hubwarp
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from support import random_arrays, relative_error, reordered_store, sample, save_npz
 
 

@@ -6,10 +6,10 @@ import torch
 
 import hubwarp
 from hubwarp.graph.csr import Csr
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import assign, resolve
 from hubwarp.partition.parts import PARTITION, open_part
 from hubwarp.partition.stage import partition
+from hubwarp.store.store import GraphStore
 from support import (
     SHAPES,
     awkward_edges,
@@ -162,7 +162,7 @@ def test_a_mask_names_training_vertices_too():
 
 
 def test_a_single_part_copies_no_edge_and_ranks_rows_as_a_pruned_one(tmp_path, monkeypatch):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 200)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 200)
     arrays = random_arrays(nodes=400, edges=500)
     arrays["edge_weight"] = 1.0 + arrays["edge_index"].sum(axis=0)
     store = import_source(tmp_path, **save_npz(tmp_path, arrays), split={"train": 0.05})

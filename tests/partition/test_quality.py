@@ -8,12 +8,12 @@ import pytest
 import scipy.sparse
 
 from hubwarp.cache.policy import Workload, ranking
-from hubwarp.datasets import catalog
-from hubwarp.datasets.stage import import_dataset
+from hubwarp.data.catalog import catalog
+from hubwarp.data.stage import import_dataset
 from hubwarp.graph.csr import Csr
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import assign
 from hubwarp.partition.parts import part_of
+from hubwarp.store.store import GraphStore
 
 
 def undirected(ends, nodes):

@@ -36,7 +36,7 @@ import yaml
 from observe import HUBWARP, Release, dry_run, files_and_columns, flags
 
 import hubwarp
-from hubwarp.studies.plan import Plan
+from hubwarp.planning.plan import Plan
 
 KILLED_AFTER_TWO_EPOCHS = """
 import os

@@ -6,12 +6,12 @@ import pytest
 import scipy.stats
 
 from hubwarp.graph.csr import Csr
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import open_part
 from hubwarp.partition.stage import partition
 from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.draws import CpuSampler, Sizes
 from hubwarp.sampling.steps import even_shares, step_sizes
+from hubwarp.store.store import GraphStore
 from support import edge_pairs, random_csr
 
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from hubwarp.errors import HubwarpError
-from hubwarp.studies.plan import Plan
+from hubwarp.planning.plan import Plan
 from workflow.project import Project
 
 SPACE = {

@@ -11,12 +11,12 @@ import pytest
 from typer.testing import CliRunner
 
 from hubwarp.cli import app
-from hubwarp.evaluation.records import RUN, find_store
 from hubwarp.files import empty_folder, new_file, sha256
-from hubwarp.graph.reorder import reorder
 from hubwarp.partition.stage import partition
 from hubwarp.progress import log
-from hubwarp.studies.tables import summarize
+from hubwarp.reports.summarize import summarize
+from hubwarp.runs.records import RUN, find_store
+from hubwarp.store.reorder import reorder
 from release.observe import Release
 from workflow.project import SHOP
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets.stage import import_dataset
+from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
-from hubwarp.studies.plan import Plan
+from hubwarp.planning.plan import Plan
+from hubwarp.store.store import GraphStore
 from support import random_arrays, save_npz
 
 # For each of 4 folds, the training, validation and test nodes.
@@ -127,6 +127,6 @@ def test_a_figure_of_folds_needs_folds_but_no_data_file():
 
 def test_counting_folds_imports_no_torch(source):
     given = config(source, folds="all")
-    code = f"import sys; from hubwarp.studies.plan import Plan; Plan({given}); print(*sys.modules)"
+    code = f"import sys; from hubwarp.planning.plan import Plan; Plan({given}); print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert modules & {"hubwarp", "torch", "pandas", "scipy"} == {"hubwarp"}

@@ -1,8 +1,8 @@
 import pandas as pd
 
+from hubwarp.reports.means import as_latex, as_markdown, means_of, read_rows
+from hubwarp.reports.scoreboard import scoreboard
 from hubwarp.spreadsheet import write_table
-from hubwarp.studies.means import as_latex, as_markdown, means_of, read_rows
-from hubwarp.studies.scoreboard import scoreboard
 
 
 def test_seeds_are_averaged_and_names_stay_text(tmp_path):

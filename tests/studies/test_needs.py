@@ -7,8 +7,8 @@ from hubwarp._native import convolve
 from hubwarp.config.cluster import Cluster, profile_text, write_profile
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.studies import needs
-from hubwarp.studies.plan import Plan
+from hubwarp.planning import needs
+from hubwarp.planning.plan import Plan
 from support import ROOT
 
 PRODUCTS = needs.Size(2_449_029, 113_140_698, 100, 196_615)

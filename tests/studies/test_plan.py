@@ -12,8 +12,8 @@ from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.installed import edited_since_build
 from hubwarp.pins import pinning
-from hubwarp.studies import identity
-from hubwarp.studies.plan import Plan
+from hubwarp.planning import identity
+from hubwarp.planning.plan import Plan
 from support import ROOT, random_arrays, save_npz
 
 
@@ -92,7 +92,9 @@ def test_tables_are_known_by_their_contents_roles_and_keys(tmp_path):
 def test_planning_tables_imports_no_reader():
     config = {"datasets": {"d": {"format": "tables", "edges": __file__}}}
     config["experiments"] = {name: {"dataset": name} for name in ("d", "slashdot")}
-    code = f"import sys; from hubwarp.studies.plan import Plan; Plan({config}); print(*sys.modules)"
+    code = (
+        f"import sys; from hubwarp.planning.plan import Plan; Plan({config}); print(*sys.modules)"
+    )
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert modules & {"hubwarp", "torch", "pandas", "pyarrow"} == {"hubwarp"}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hubwarp.studies.verdict import verdicts
+from hubwarp.reports.verdict import verdicts
 
 
 def row(metric, valid, test, **more):

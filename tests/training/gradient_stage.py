@@ -2,7 +2,7 @@
 
 import torch
 
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from hubwarp.training.probe import plan_training
 from hubwarp.training.trainer import Trainer
 

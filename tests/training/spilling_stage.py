@@ -6,11 +6,11 @@ import torch
 
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
-from hubwarp.evaluation import tables
-from hubwarp.evaluation.chunked import ChunkedInference
-from hubwarp.evaluation.inference import Readout
-from hubwarp.graph.store import GraphStore
+from hubwarp.inference import host_matrices as tables
+from hubwarp.inference.chunked import ChunkedInference
+from hubwarp.inference.inference import Readout
 from hubwarp.models.network import Network
+from hubwarp.store.store import GraphStore
 
 
 def run_rank(job, world):

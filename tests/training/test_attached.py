@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import hubwarp
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from runs_support import NEW, tables, trained
 from support import reordered_store, train
 from tables_support import written

@@ -7,14 +7,14 @@ import torch
 
 import hubwarp
 from hubwarp.config.settings import Settings
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.records import SCORES
 from hubwarp.graph.csr import Csr
-from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import new_model
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.runs.records import SCORES
 from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.links import TrainingLinks
+from hubwarp.store.store import GraphStore
 from links.graphs import link_store, pairs_of
 from support import ROOT, edge_pairs, reordered_store, train
 from tables_support import written

@@ -10,11 +10,11 @@ from sklearn import calibration, metrics
 from typer.testing import CliRunner
 
 from hubwarp.cli import app
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.figures.stage import plot_experiment
-from hubwarp.graph.store import GraphStore
+from hubwarp.prediction.evaluate import evaluate
 from hubwarp.progress import log
-from hubwarp.studies.tables import summarize
+from hubwarp.reports.figures.stage import plot_experiment
+from hubwarp.reports.summarize import summarize
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks import diagnostics
 from hubwarp.tasks.metrics import score
 from hubwarp.training import watching

@@ -11,20 +11,20 @@ import torch
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation import tables
-from hubwarp.evaluation.chunked import ChunkedInference
-from hubwarp.evaluation.chunks import GpuChunks
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.inference import Readout
-from hubwarp.evaluation.predict import predict
-from hubwarp.evaluation.predictions import write_embeddings
-from hubwarp.evaluation.records import SCORES
-from hubwarp.evaluation.resident import ResidentInference
-from hubwarp.graph.store import GraphStore
+from hubwarp.inference import host_matrices as tables
+from hubwarp.inference.chunked import ChunkedInference
+from hubwarp.inference.chunks import GpuChunks
+from hubwarp.inference.inference import Readout
+from hubwarp.inference.resident import ResidentInference
 from hubwarp.models.network import Network
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.prediction.predict import predict
+from hubwarp.prediction.writing import write_embeddings
+from hubwarp.reports.summarize import summarize
+from hubwarp.runs.records import SCORES
 from hubwarp.runtime.world import World
 from hubwarp.spreadsheet import guarded
-from hubwarp.studies.tables import summarize
+from hubwarp.store.store import GraphStore
 from support import random_arrays, relative_error, reordered_store, save_npz, synthetic_store, train
 
 
@@ -41,7 +41,7 @@ def test_chunks_in_community_order_agree_with_the_resident_graph(
         synthetic_store(tmp_path, nodes=70_000, edges=200_000, features=16, classes=4)
     )
     device, width = torch.empty(0, device=device).device, 128 if device == "cuda" else 8
-    monkeypatch.setattr("hubwarp.evaluation.chunked.CpuChunks", partial(GpuChunks, device=device))
+    monkeypatch.setattr("hubwarp.inference.chunked.CpuChunks", partial(GpuChunks, device=device))
     settings = make_job(f"model: {{name: sage, layers: 4, hidden: {width}}}").settings
     readout = Readout(Network(settings, 16, 4).to(device), embed=True)
     features = FeatureStore(HostFeatures(store.features, device, pin=True), np.arange(9000))

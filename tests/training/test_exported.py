@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 import hubwarp
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.export import export
-from hubwarp.graph.store import GraphStore
+from hubwarp.prediction.export import export
+from hubwarp.store.store import GraphStore
 from runs_support import tables, trained
 from support import ROOT, edge_pairs, reordered_store, train
 from tables_support import written

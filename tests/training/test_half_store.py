@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from support import random_arrays, reordered_store, save_npz
 from training.test_step import SAMPLER, fit
 

@@ -16,18 +16,18 @@ from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.chunked import ChunkedInference
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.inference import Readout
-from hubwarp.evaluation.records import RUN, SCORES
-from hubwarp.graph.store import GraphStore
+from hubwarp.inference.chunked import ChunkedInference
+from hubwarp.inference.inference import Readout
 from hubwarp.models.network import Network
 from hubwarp.partition.stage import partition
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.runs.records import RUN, SCORES
 from hubwarp.runtime.cluster import HostAddress
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.rendezvous import meet
 from hubwarp.runtime.world import World
+from hubwarp.store.store import GraphStore
 from support import assert_ended, relative_error, start_training, train, wait_for_epochs
 
 TEXT = "sampler: {batch_size: 128}, train: {ranks: 2, hosts: %d, epochs: %d}"

@@ -10,8 +10,8 @@ import torch
 
 import hubwarp
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.predict import predict
-from hubwarp.graph.store import GraphStore
+from hubwarp.prediction.predict import predict
+from hubwarp.store.store import GraphStore
 from runs_support import NEW, trained
 from support import edge_pairs, reordered_store, train
 from tables_support import written

@@ -12,16 +12,16 @@ from torch_geometric.utils import degree
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.chunked import ChunkedInference
-from hubwarp.evaluation.inference import Readout
-from hubwarp.evaluation.predict import predict
-from hubwarp.evaluation.resident import ResidentInference
-from hubwarp.evaluation.sampled import SampledInference
-from hubwarp.graph.store import GraphStore
+from hubwarp.inference.chunked import ChunkedInference
+from hubwarp.inference.inference import Readout
+from hubwarp.inference.resident import ResidentInference
+from hubwarp.inference.sampled import SampledInference
 from hubwarp.loading import feed
 from hubwarp.models.network import Network, new_model
+from hubwarp.prediction.predict import predict
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.world import World, join
+from hubwarp.store.store import GraphStore
 from hubwarp.training.probe import plan_training
 from hubwarp.training.trainer import Trainer
 from support import edge_pairs, relative_error, sample, train

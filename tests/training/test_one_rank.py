@@ -10,18 +10,18 @@ from sklearn.metrics import f1_score
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation import tables
-from hubwarp.evaluation.chunked import ChunkedInference
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.inference import Readout
-from hubwarp.evaluation.records import SCORES
-from hubwarp.graph.store import GraphStore
+from hubwarp.inference import host_matrices as tables
+from hubwarp.inference.chunked import ChunkedInference
+from hubwarp.inference.inference import Readout
 from hubwarp.models.network import Network
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.reports.summarize import list_runs
+from hubwarp.runs.records import SCORES
 from hubwarp.runtime import group
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.world import World
 from hubwarp.sampling.draws import CpuSampler
-from hubwarp.studies.tables import list_runs
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.metrics import score
 from support import (
     edge_pairs,

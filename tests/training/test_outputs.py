@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.export import export
-from hubwarp.evaluation.predict import predict
 from hubwarp.partition.stage import partition
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.prediction.export import export
+from hubwarp.prediction.predict import predict
 from hubwarp.progress import log
 from hubwarp.training.checkpoint import Checkpoint
 from support import reordered_store, train
@@ -183,7 +183,7 @@ def run_hubwarp(prelude, *words):
 @pytest.mark.slow
 def test_what_a_killed_predict_leaves_goes_with_the_next(job, tmp_path):
     kill = """if True:
-        import os, hubwarp.evaluation.predictions as predictions
+        import os, hubwarp.prediction.writing as predictions
         predictions._as_csv = lambda table: os.kill(os.getpid(), 9)"""
     out = tmp_path / "out"
     killed = run_hubwarp(kill, "predict", job.out, "--out", out / "first.csv")

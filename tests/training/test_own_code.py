@@ -12,15 +12,15 @@ import yaml
 
 from hubwarp.cache.policy import Workload, ranking
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.predict import predict
 from hubwarp.graph.graph import Graph
-from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import new_model
 from hubwarp.partition.assign import assign
 from hubwarp.partition.parts import part_of
+from hubwarp.planning.plan import Plan
 from hubwarp.plugins import Plugin
-from hubwarp.studies.plan import Plan
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.prediction.predict import predict
+from hubwarp.store.store import GraphStore
 from hubwarp.training.checkpoint import Checkpoint
 from support import ROOT, edge_pairs, random_csr, relative_error, sample, train
 

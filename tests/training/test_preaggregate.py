@@ -8,9 +8,9 @@ from hubwarp.cache import preaggregate
 from hubwarp.cache.preaggregate import preaggregated
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.predict import predict
-from hubwarp.graph.store import GraphStore
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.prediction.predict import predict
+from hubwarp.store.store import GraphStore
 from support import relative_error, train
 from training.test_sparse import dense, sparse  # noqa: F401
 from training.test_step import fit, padded_everywhere  # noqa: F401
@@ -31,7 +31,7 @@ def store(request):
 
 @pytest.mark.parametrize("kind", ["mean", "sum", "gcn"])
 def test_the_sums_are_those_of_float64(store, kind, monkeypatch):
-    monkeypatch.setattr("hubwarp.graph.arrays.BLOCK_BYTES", 100_000)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 100_000)
     graph = GraphStore(store)
     x, weighted = np.asarray(graph.features, np.float64), graph.csr.adjacency().toarray()
     edges, looped = (weighted > 0).astype(float), weighted + np.eye(500)

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.evaluate import evaluate
+from hubwarp.prediction.evaluate import evaluate
 from hubwarp.progress import log
 from support import reordered_store, train
 from tables_support import shop

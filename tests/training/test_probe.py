@@ -10,12 +10,12 @@ import torch
 
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.records import RUN
-from hubwarp.graph.store import GraphStore
 from hubwarp.loading.builder import MemoryLayout
+from hubwarp.runs.records import RUN
 from hubwarp.runtime.launch import launch, start_ranks
 from hubwarp.runtime.memory import peak_during
 from hubwarp.runtime.world import join
+from hubwarp.store.store import GraphStore
 from hubwarp.training import probe as probe_stage
 from hubwarp.training.probe import PROBE, ProbeRecord, choose_cache_rows, probe
 from hubwarp.training.trainer import Trainer

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.records import RUN
 from hubwarp.partition.parts import PARTITION
+from hubwarp.runs.records import RUN
 from hubwarp.runtime.launch import launch, start_ranks
 from hubwarp.runtime.world import sharing
 from support import assert_ended, relative_error, start_training, synthetic_store, wait_for_epochs

@@ -6,8 +6,8 @@ import pytest
 
 import hubwarp
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.predict import predict
-from hubwarp.evaluation.predictor import new_graph
+from hubwarp.prediction.predict import predict
+from hubwarp.prediction.predictor import new_graph
 from support import reordered_store, train
 from tables_support import written
 

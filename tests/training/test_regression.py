@@ -9,16 +9,16 @@ from sklearn import metrics
 
 from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets.stage import import_dataset
-from hubwarp.datasets.starter import starter_config
+from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.predict import predict
-from hubwarp.evaluation.records import SCORES
-from hubwarp.graph.reorder import reorder
-from hubwarp.graph.store import GraphStore
-from hubwarp.studies.plan import Plan
-from hubwarp.studies.tables import summarize
+from hubwarp.init.starter import starter_config
+from hubwarp.planning.plan import Plan
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.prediction.predict import predict
+from hubwarp.reports.summarize import summarize
+from hubwarp.runs.records import SCORES
+from hubwarp.store.reorder import reorder
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from support import train
 from training.test_step import SAMPLER, assert_close, fit, padded_everywhere  # noqa: F401

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.records import finished_runs
-from hubwarp.studies import jobs
-from hubwarp.studies.jobs import train_by_hand, update_run, update_scores
-from hubwarp.versions import next_version, replaced_versions
+from hubwarp.planning import jobs
+from hubwarp.planning.jobs import train_by_hand, update_run, update_scores
+from hubwarp.replacements import next_version, replaced_versions
+from hubwarp.runs.records import finished_runs
 from support import upgrade
 from workflow.project import files_in
 

@@ -7,10 +7,10 @@ import torch
 
 from hubwarp import result_versions
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.records import CHECKPOINT, RUN
 from hubwarp.installed import installed_code
-from hubwarp.studies.jobs import train_by_hand
+from hubwarp.planning.jobs import train_by_hand
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.runs.records import CHECKPOINT, RUN
 from hubwarp.training import train as stage
 from hubwarp.training.checkpoint import Checkpoint
 from hubwarp.training.trainer import Trainer

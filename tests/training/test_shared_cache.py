@@ -3,8 +3,8 @@ import logging
 import pandas as pd
 import pytest
 
-from hubwarp.evaluation.records import RUN
 from hubwarp.progress import log, log_to
+from hubwarp.runs.records import RUN
 from hubwarp.runtime.launch import launch
 from support import synthetic_store, train
 

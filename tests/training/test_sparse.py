@@ -9,18 +9,18 @@ from typer.testing import CliRunner
 from hubwarp.cache.storage import feature_store, host_features
 from hubwarp.cli import app
 from hubwarp.config.settings import Settings
-from hubwarp.datasets import feature_files
+from hubwarp.data.columns import feature_files
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.chunked import ChunkedInference
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.inference import Readout
-from hubwarp.evaluation.resident import ResidentInference
-from hubwarp.evaluation.sampled import SampledInference
-from hubwarp.graph.store import GraphStore
+from hubwarp.inference.chunked import ChunkedInference
+from hubwarp.inference.inference import Readout
+from hubwarp.inference.resident import ResidentInference
+from hubwarp.inference.sampled import SampledInference
 from hubwarp.models.network import new_model
 from hubwarp.ops.sparse_rows import SparseRows
+from hubwarp.prediction.evaluate import evaluate
 from hubwarp.progress import log
 from hubwarp.runtime.world import World, join
+from hubwarp.store.store import GraphStore
 from hubwarp.training.probe import plan_layout
 from hubwarp.training.trainer import Trainer
 from support import ROOT, random_arrays, relative_error, reordered_store, save_npz, train

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from hubwarp.graph.store import GraphStore
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.loading.slot import Slot
 from hubwarp.runtime.world import join
 from hubwarp.sampling.draws import CpuSampler
+from hubwarp.store.store import GraphStore
 from hubwarp.training.trainer import Trainer
 from support import random_arrays, relative_error, reordered_store, save_npz, train
 

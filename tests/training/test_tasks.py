@@ -8,10 +8,10 @@ import torch_geometric.nn
 from sklearn import metrics
 
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.evaluate import evaluate
-from hubwarp.evaluation.records import SCORES
-from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import Network
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.runs.records import SCORES
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.metrics import best_threshold, score
 from support import edge_pairs, random_arrays, reordered_store, save_npz, train
 

@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 import hubwarp
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.lineage import INHERITED
-from hubwarp.graph.reorder import reorder
-from hubwarp.graph.store import GraphStore
-from hubwarp.studies.plan import Plan
+from hubwarp.planning.plan import Plan
+from hubwarp.runs.lineage import INHERITED
+from hubwarp.store.reorder import reorder
+from hubwarp.store.store import GraphStore
 from links.graphs import KINDS, edge_table, pairs_of, rows_of, unordered
 from support import train
 from tables_support import written

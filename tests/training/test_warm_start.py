@@ -9,7 +9,7 @@ import torch
 
 import hubwarp
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from links.graphs import edge_table, link_store, names
 from support import ROOT, reordered_store, train
 from tables_support import written

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.records import RUN
+from hubwarp.runs.records import RUN
 from hubwarp.runtime.host import usable_cores
 from hubwarp.runtime.launch import launch
 from hubwarp.training.trainer import Trainer

@@ -17,9 +17,9 @@ import yaml
 
 from hubwarp.cache.preaggregate import KINDS, preaggregated
 from hubwarp.cli import app
-from hubwarp.graph.store import GraphStore
+from hubwarp.planning.plan import Plan
 from hubwarp.result_versions import RESULT_VERSIONS
-from hubwarp.studies.plan import Plan
+from hubwarp.store.store import GraphStore
 
 REFERENCE = Path(__file__).resolve().with_name("reference.json")
 RELEASES = REFERENCE.parents[1] / "release"

@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from hubwarp.datasets import splitting, targets
+from hubwarp.data.splits import splitting, targets
 from hubwarp.result_versions import RESULT_VERSIONS
 from versions.stage_results import REFERENCE, moved, results_of
 

@@ -15,9 +15,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import hubwarp.evaluation.evaluate
-import hubwarp.figures.stage
-import hubwarp.studies.tables
+import hubwarp.prediction.evaluate
+import hubwarp.reports.figures.stage
+import hubwarp.reports.summarize
 import hubwarp.training.train  # noqa: F401
 from hubwarp import cli
 from hubwarp.installed import installed_code

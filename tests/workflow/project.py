@@ -16,7 +16,7 @@ import psutil
 
 import hubwarp
 from hubwarp import _native
-from hubwarp.evaluation.predict import predict
+from hubwarp.prediction.predict import predict
 from support import ROOT, assert_ended
 
 # For the data of tests/release.

@@ -10,7 +10,7 @@ import yaml
 
 from hubwarp._native import convolve
 from hubwarp.config.cluster import Cluster, profile_text
-from hubwarp.studies import slurm
+from hubwarp.planning import slurm
 from support import ROOT
 
 CONFIG = """

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hubwarp.evaluation.records import RUN, find_store
-from hubwarp.graph.store import GraphStore
+from hubwarp.runs.records import RUN, find_store
+from hubwarp.store.store import GraphStore
 from release.observe import Release
 from workflow.project import SHOP, Project, assert_predicts_as_stored, files_in, stop
 
@@ -75,7 +75,7 @@ def upgrade(project, number):
     project.upgrade("partition")
     if number % 2 == 0:
         scalings = ["normalize=source.normalize", 'normalize="rows"']
-        project.edit("code/hubwarp/datasets/stage.py", *scalings[:: -1 if number % 4 else 1])
+        project.edit("code/hubwarp/data/stage.py", *scalings[:: -1 if number % 4 else 1])
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ import yaml
 from sklearn.metrics import roc_auc_score
 from torch_geometric.io import read_planetoid_data
 
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from loopback import serving
 from ogb_layout import means_at_targets, read_with_ogb, write_layout, zipped
 from support import ROOT, edge_pairs

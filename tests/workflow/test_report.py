@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from hubwarp.errors import HubwarpError
-from hubwarp.studies.plan import Plan
+from hubwarp.planning.plan import Plan
 
 # The first part would end a script element, and the last would keep one from ending.
 MARKUP = "</script><blink>it's</blink><!--<script>"

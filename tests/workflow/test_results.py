@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from hubwarp.cli import app
-from hubwarp.evaluation.predict import predict
+from hubwarp.prediction.predict import predict
 from release.observe import Release
 from support import ROOT
 from workflow.project import (
@@ -148,7 +148,7 @@ def test_a_run_outlasts_a_stopped_upgrade_and_is_kept_on_request(project):
 def test_a_replaced_run_predicts_from_its_own_store_until_clean_removes_both(project):
     runs = runs_of(project)
     before = [files_in(run) for run in runs]
-    project.edit("code/hubwarp/datasets/stage.py", "normalize=source.normalize", 'normalize="rows"')
+    project.edit("code/hubwarp/data/stage.py", "normalize=source.normalize", 'normalize="rows"')
     project.upgrade("import")
     output = project.snakemake("train")
     assert f"{runs[0].name} is trained again, since it is from other data" in output
@@ -312,7 +312,7 @@ def test_the_releases_runs_predict_after_todays_code_has_run_in_their_folder(tmp
     project.snakemake("data")
     assert list(tmp_path.glob("results/_stages/*/*.replaced-*")) == []
     # As wide features are now stored sparse: the same files, and other arrays.
-    project.edit("code/hubwarp/datasets/stage.py", "normalize=source.normalize", 'normalize="rows"')
+    project.edit("code/hubwarp/data/stage.py", "normalize=source.normalize", 'normalize="rows"')
     project.upgrade("import")
     project.upgrade("train")
     output = project.snakemake("results/tables/summary.csv", "data")
@@ -363,7 +363,7 @@ def test_a_users_rule_hangs_on_a_runs_real_files(project):
 def test_no_verdict_mixes_two_stores_and_no_stale_table_stays(project):
     project.edit("config.yaml", "seeds:", "baselines: true, seeds:")
     assert "On shop, " in project.snakemake("train")
-    project.edit("code/hubwarp/datasets/stage.py", "normalize=source.normalize", 'normalize="rows"')
+    project.edit("code/hubwarp/data/stage.py", "normalize=source.normalize", 'normalize="rows"')
     project.upgrade("import")
     output = project.snakemake("train", "--config", "keep_runs=true")
     assert "There is no verdict" in output and "On shop, " not in output

@@ -12,8 +12,8 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from hubwarp.evaluation.records import RUN
 from hubwarp.partition.stage import partition
+from hubwarp.runs.records import RUN
 from hubwarp.runtime import gpus
 from hubwarp.runtime.warm import start as warm
 from support import assert_ended, synthetic_store

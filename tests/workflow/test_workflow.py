@@ -213,7 +213,9 @@ def test_runs_side_by_side_get_their_own_cards_among_the_users(tmp_path, monkeyp
 
 
 def test_planning_imports_no_torch():
-    modules = "hubwarp.cli, hubwarp.studies.plan, hubwarp.studies.clean, hubwarp.studies.scoreboard"
+    modules = (
+        "hubwarp.cli, hubwarp.planning.plan, hubwarp.planning.clean, hubwarp.reports.scoreboard"
+    )
     code = f"import sys, {modules}; print({{'torch', 'pandas', 'snakemake'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -8,7 +8,7 @@ from hubwarp.config.file import check_config_file
 from hubwarp.errors import HubwarpError
 from hubwarp.installed import edited_since_build, installed_code
 from hubwarp.result_versions import RESULT_VERSIONS
-from hubwarp.studies.plan import Plan, inline_json
+from hubwarp.planning.plan import Plan, inline_json
 
 ENVIRONMENT = str(HOME / "environment.yml")
 

@@ -3,11 +3,11 @@ import shlex
 from functools import cache
 from pathlib import Path
 
-from hubwarp.evaluation.records import EVALUATED, TRAINED
+from hubwarp.runs.records import EVALUATED, TRAINED
 from hubwarp.files import digest
-from hubwarp.studies.columns import view_names
-from hubwarp.studies.places import DOWNLOADS, IMPORTS, LOGS, PARTITIONS, PROBES, RUNS, STORES
-from hubwarp.studies.reruns import Reruns, flag
+from hubwarp.reports.columns import view_names
+from hubwarp.planning.places import DOWNLOADS, IMPORTS, LOGS, PARTITIONS, PROBES, RUNS, STORES
+from hubwarp.planning.reruns import Reruns, flag
 
 # A stage writes its record last, so the record stands for the arrays beside it.
 STORE = f"{STORES}/{{graph}}/meta.json"

@@ -6,10 +6,10 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import remove_own
 from hubwarp.ledger import TABLE
 from hubwarp.pins import start_pinning
-from hubwarp.studies.engine import never_roll_back, shorten
-from hubwarp.studies.folder import check_writable, keep_edited, take_folder
-from hubwarp.studies.job_state import mark_forced
-from hubwarp.studies.places import LOGS, RESULTS, is_lasting
+from hubwarp.planning.engine import never_roll_back, shorten
+from hubwarp.planning.folder import check_writable, keep_edited, take_folder
+from hubwarp.planning.job_state import mark_forced
+from hubwarp.planning.places import LOGS, RESULTS, is_lasting
 
 # With these no stage runs. Snakemake reads this file before it tells what it was asked for.
 NEED_NOT_WAIT = {

@@ -1,8 +1,8 @@
 # What the terminal shows at the end.
 from pathlib import Path
 
-from hubwarp.studies.diverged import diverged_trials
-from hubwarp.studies.scoreboard import highlights, scoreboard
+from hubwarp.planning.diverged import diverged_trials
+from hubwarp.reports.scoreboard import highlights, scoreboard
 
 
 def print_outcome():

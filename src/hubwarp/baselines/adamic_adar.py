@@ -4,9 +4,9 @@ import numpy as np
 import scipy.sparse
 
 from hubwarp.baselines.rules import Queries, Tally
-from hubwarp.graph.arrays import uneven_blocks
 from hubwarp.graph.csr import Csr, as_ids, offsets
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.arrays import uneven_blocks
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.ranking import Standings
 
 _UNIT = 2**30

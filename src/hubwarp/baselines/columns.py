@@ -8,10 +8,10 @@ import scipy.sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
-from hubwarp.graph.arrays import uneven_blocks
 from hubwarp.graph.csr import offsets
-from hubwarp.graph.sparse_table import SparseTable
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.arrays import uneven_blocks
+from hubwarp.store.sparse_table import SparseTable
+from hubwarp.store.store import GraphStore
 
 Rows: TypeAlias = np.ndarray | scipy.sparse.csr_array
 SplitRows: TypeAlias = dict[str, Rows]

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import HuberRegressor, LogisticRegression, Ridge
 
 from hubwarp.baselines.columns import Rows
-from hubwarp.graph.arrays import row_blocks
+from hubwarp.store.arrays import row_blocks
 
 _MOST_ITERATIONS = 1000
 

@@ -13,8 +13,8 @@ from hubwarp.baselines import columns
 from hubwarp.baselines.adamic_adar import AdamicAdar
 from hubwarp.baselines.rules import ByTarget, Queries, Rule
 from hubwarp.baselines.scores import Scores
-from hubwarp.graph.arrays import BLOCK_BYTES, row_blocks
-from hubwarp.graph.store import HELD_OUT, GraphStore
+from hubwarp.store.arrays import BLOCK_BYTES, row_blocks
+from hubwarp.store.store import HELD_OUT, GraphStore
 from hubwarp.tasks.links import Links
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hubwarp.config.tasks import kind_of_metric
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.task import Metric
 
 _BY_CLASS = ("macro_f1", "roc_auc", "average_precision")

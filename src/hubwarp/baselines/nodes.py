@@ -17,7 +17,7 @@ from hubwarp.baselines.learners import Learner, boosted_trees, linear_model
 from hubwarp.baselines.margin import margin
 from hubwarp.baselines.propagation import propagated
 from hubwarp.baselines.scores import Scores
-from hubwarp.graph.store import HELD_OUT, GraphStore
+from hubwarp.store.store import HELD_OUT, GraphStore
 from hubwarp.tasks.task import Task
 
 _PENALTIES = (1000, 100, 10, 1, 0.1)

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 import scipy.sparse
 
-from hubwarp.graph.links import Candidates, KnownLinks
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.links import Candidates, KnownLinks
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.ranking import LEFT_OUT, Standings
 
 

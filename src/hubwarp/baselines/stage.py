@@ -12,9 +12,9 @@ from hubwarp.baselines.margin import margin
 from hubwarp.baselines.nodes import NodeBaselines
 from hubwarp.config.section import Section
 from hubwarp.config.settings import Settings
-from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log
 from hubwarp.spreadsheet import write_table
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from hubwarp.tasks.links import Links
 

@@ -27,10 +27,10 @@ from hubwarp.benchmarks.peers import CsrMean, reference_attention, reference_sum
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.graph.adjacency import from_csr
 from hubwarp.graph.graph import Graph
-from hubwarp.graph.store import GraphStore
 from hubwarp.ops.attention import attention
 from hubwarp.ops.tuning import ASSIGNMENTS
 from hubwarp.ops.weighted_sum import weighted_sum
+from hubwarp.store.store import GraphStore
 
 
 class Ladder:

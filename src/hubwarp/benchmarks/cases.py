@@ -9,8 +9,8 @@ from torch import Tensor
 
 from hubwarp.benchmarks.measure import Method, compare
 from hubwarp.graph.graph import Graph
-from hubwarp.graph.store import GraphStore
 from hubwarp.ops import aggregate, assignment
+from hubwarp.store.store import GraphStore
 
 Rows = Iterator[dict[str, Any]]
 Convolution = Callable[[Tensor], Tensor]

@@ -13,13 +13,13 @@ from hubwarp.benchmarks.cases import Rows
 from hubwarp.benchmarks.peer_training import pyg_layers
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.settings import Settings
-from hubwarp.datasets import catalog
+from hubwarp.data.catalog import catalog
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
+from hubwarp.planning.places import DOWNLOADS
+from hubwarp.reports.cells import cells
+from hubwarp.reports.means import read_rows
 from hubwarp.scratch import scratch_in
-from hubwarp.studies.cells import cells
-from hubwarp.studies.means import read_rows
-from hubwarp.studies.places import DOWNLOADS
+from hubwarp.store.store import GraphStore
 
 
 def compare_commands(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:

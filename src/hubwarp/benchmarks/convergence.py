@@ -5,10 +5,10 @@ import json
 from hubwarp.benchmarks.cases import Rows
 from hubwarp.benchmarks.jobs import jobs_of, plan_cache
 from hubwarp.config.benchmark import Benchmark
-from hubwarp.graph.store import GraphStore
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.world import World
+from hubwarp.store.store import GraphStore
 from hubwarp.training.trainer import Trainer
 
 _CURVES = "curves.json"

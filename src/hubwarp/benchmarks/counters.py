@@ -20,8 +20,8 @@ import torch
 from hubwarp.benchmarks.ablation import Ladder
 from hubwarp.benchmarks.cases import Convolution
 from hubwarp.benchmarks.ladder import RUNGS
-from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log
+from hubwarp.store.store import GraphStore
 
 _COUNTED = (*RUNGS, "hubwarp")
 _MARKER, _SECTOR_BYTES = "spin_kernel", 32

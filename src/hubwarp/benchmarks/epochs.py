@@ -21,9 +21,9 @@ from hubwarp.benchmarks.peer_training import (
 )
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.world import World, join
+from hubwarp.store.store import GraphStore
 from hubwarp.training.trainer import Epoch, Trainer
 
 _TURNS, _SECONDS_EACH = 2, 1.5

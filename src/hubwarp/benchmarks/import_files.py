@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from hubwarp.graph.arrays import row_blocks
+from hubwarp.store.arrays import row_blocks
 
 _CLASSES = 8
 _STEPS = 10_000  # A feature has four decimals.

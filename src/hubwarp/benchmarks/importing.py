@@ -21,11 +21,11 @@ import typer
 from hubwarp.benchmarks.import_files import Shape, write_ogb_binary, write_ogb_csv, write_tables
 from hubwarp.errors import HubwarpError
 from hubwarp.files import new_file
-from hubwarp.graph.store import STORE
 from hubwarp.progress import log, log_to
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.provenance import commit, cpu_name
 from hubwarp.scratch import scratch_in
+from hubwarp.store.store import STORE
 
 _VERSION = 1
 _WRITERS = {"tables": write_tables, "ogb-csv": write_ogb_csv, "ogb-binary": write_ogb_binary}

@@ -13,13 +13,13 @@ from hubwarp.cache.storage import host_features
 from hubwarp.config import sizes
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.files import digest
-from hubwarp.graph.store import GraphStore
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.partition.stage import partition
+from hubwarp.reports.cells import cells
 from hubwarp.runtime.job import Job, parts_needed
 from hubwarp.runtime.memory import allowance
 from hubwarp.runtime.world import World
-from hubwarp.studies.cells import cells
+from hubwarp.store.store import GraphStore
 from hubwarp.training.probe import plan_layout, plan_training
 
 

@@ -24,10 +24,10 @@ from hubwarp.benchmarks.peer_training import pyg_layers
 from hubwarp.benchmarks.peers import CsrMean, reference_layer
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.graph.graph import Graph
-from hubwarp.graph.store import GraphStore
 from hubwarp.models.network import ATTENTION_LAYERS
 from hubwarp.nn import TransformerConv
 from hubwarp.progress import log
+from hubwarp.store.store import GraphStore
 
 
 def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> Rows:

@@ -7,9 +7,9 @@ import torch
 from hubwarp.benchmarks.cases import Rows
 from hubwarp.benchmarks.jobs import jobs_of
 from hubwarp.config.benchmark import Benchmark
-from hubwarp.graph.store import GraphStore
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.world import World, join
+from hubwarp.store.store import GraphStore
 from hubwarp.training.probe import PROBE, plan_training, probe
 from hubwarp.training.trainer import Trainer
 

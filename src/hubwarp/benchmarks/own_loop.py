@@ -10,9 +10,9 @@ from torch.nn.functional import cross_entropy, dropout
 from hubwarp.benchmarks.cases import edge_index_of
 from hubwarp.config.settings import Settings
 from hubwarp.graph.graph import Graph
-from hubwarp.graph.store import GraphStore
 from hubwarp.loading.block_loader import Batch, BlockLoader
 from hubwarp.nn import SAGEConv
+from hubwarp.store.store import GraphStore
 
 
 def has_own_loop(store: GraphStore, settings: Settings) -> bool:

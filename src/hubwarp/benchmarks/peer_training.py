@@ -16,11 +16,11 @@ from torch.nn.functional import cross_entropy, dropout, softplus
 from hubwarp.cache.preaggregate import preaggregated
 from hubwarp.config.settings import ATTENTION, ModelSettings, Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.links import Candidates
-from hubwarp.graph.store import GraphStore
 from hubwarp.loading.capture import capture, warm_up
 from hubwarp.models.network import ATTENTION_LAYERS
 from hubwarp.nn.gin import gin_network
+from hubwarp.store.links import Candidates
+from hubwarp.store.store import GraphStore
 
 
 def pyg_layers() -> Any:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from hubwarp.graph.adjacency import Adjacency
-from hubwarp.graph.arrays import uneven_blocks
 from hubwarp.graph.graph import Graph
+from hubwarp.store.arrays import uneven_blocks
 
 _VALUES_AT_ONCE = 2**26
 

@@ -6,9 +6,9 @@ from hubwarp.benchmarks.cases import Rows
 from hubwarp.benchmarks.jobs import jobs_of, plan_cache
 from hubwarp.benchmarks.measure import spread
 from hubwarp.config.benchmark import Benchmark
-from hubwarp.graph.store import GraphStore
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.world import join
+from hubwarp.store.store import GraphStore
 from hubwarp.training.trainer import Trainer
 
 _STEPS_TO_WARM = 24

@@ -8,19 +8,19 @@ import numpy as np
 
 from hubwarp.benchmarks.cases import Rows
 from hubwarp.benchmarks.measure import spread
+from hubwarp.benchmarks.replay import REFERENCES, replay
 from hubwarp.cache.policy import POLICIES, Workload, ranking
-from hubwarp.cache.replay import REFERENCES, replay
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows
 from hubwarp.graph.csr import top_percent_share
-from hubwarp.graph.sparse_table import SparseTable
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import assign, resolve
 from hubwarp.partition.parts import PartSizes, part_of, prune, statistics_of
 from hubwarp.plugins import Plugin
+from hubwarp.reports.cells import cells
 from hubwarp.runtime.job import parts_needed
-from hubwarp.studies.cells import cells
+from hubwarp.store.sparse_table import SparseTable
+from hubwarp.store.store import GraphStore
 
 
 class _Division(NamedTuple):

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from hubwarp.benchmarks.peer_training import PygTraining, pyg_layers
 from hubwarp.config.settings import Settings
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 
 Training = tuple[Callable[[], object], Callable[[], Tensor]]
 """What trains an epoch, and what gives all nodes' logits."""

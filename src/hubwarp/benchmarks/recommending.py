@@ -13,16 +13,16 @@ import pandas as pd
 
 from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets.stage import import_dataset
-from hubwarp.evaluation.predict import predict
-from hubwarp.evaluation.records import RUN
+from hubwarp.data.stage import import_dataset
 from hubwarp.partition.stage import partition
+from hubwarp.prediction.predict import predict
+from hubwarp.runs.origin import TRAIN
+from hubwarp.runs.records import RUN
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.provenance import commit, cpu_name, versions
 from hubwarp.scratch import scratch_in
 from hubwarp.spreadsheet import write_table
-from hubwarp.training.origin import TRAIN
 
 SOURCES, TARGETS, WIDTH, TOP = 100_000, 1_000_000, 256, 20
 _LINKS_A_TARGET = 3

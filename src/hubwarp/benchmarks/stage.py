@@ -19,12 +19,12 @@ from hubwarp.benchmarks.phases import time_phases
 from hubwarp.benchmarks.policies import compare_partitions, compare_policies
 from hubwarp.config.benchmark import BENCHMARK_VERSION, KERNELS, Benchmark
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
 from hubwarp.progress import log, progress
 from hubwarp.runtime.devices import count_gpus
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.provenance import commit, cpu_name, versions
 from hubwarp.spreadsheet import write_table
+from hubwarp.store.store import GraphStore
 
 _KINDS: dict[str, Callable[[GraphStore, Benchmark, str], Rows]] = {
     "aggregation": compare_aggregation,

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from hubwarp._native import gather
 from hubwarp.config.sizes import format_bytes
-from hubwarp.graph.arrays import row_blocks, rows_per_block
 from hubwarp.graph.host_memory import Readable, as_tensor, pinned_copy, readable
 from hubwarp.graph.native_call import call_on
 from hubwarp.progress import log
 from hubwarp.runtime.host import MOST_PINNED, free_ram, ranks_here, total_ram
+from hubwarp.store.arrays import row_blocks, rows_per_block
 
 # Enough to fill PCIe, and few enough to leave most of the chip to the step.
 _PULLING_BLOCKS = 8

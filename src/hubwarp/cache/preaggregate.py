@@ -16,16 +16,16 @@ import torch
 from hubwarp.errors import HubwarpError
 from hubwarp.files import Made, Record, check_room, locked, new_folder
 from hubwarp.graph.adjacency import from_csr
-from hubwarp.graph.arrays import map_array, uneven_blocks, write_rows
 from hubwarp.graph.block import Block
 from hubwarp.graph.csr import Csr, offsets
 from hubwarp.graph.host_memory import as_tensor
-from hubwarp.graph.sparse_table import SparseTable, map_sparse, write_sparse
-from hubwarp.graph.store import GraphStore
 from hubwarp.ops.block_sum import BIAS_COLUMNS, block_sum
 from hubwarp.ops.scattered import Scattered
 from hubwarp.progress import log, progress
 from hubwarp.result_versions import is_current, made_by
+from hubwarp.store.arrays import map_array, uneven_blocks, write_rows
+from hubwarp.store.sparse_table import SparseTable, map_sparse, write_sparse
+from hubwarp.store.store import GraphStore
 
 KINDS = ("mean", "sum", "gcn")
 # What an edge takes while its block is summed.

@@ -14,9 +14,9 @@ from hubwarp.cache.peers import Peers
 from hubwarp.graph.csr import offsets
 from hubwarp.graph.host_memory import readable
 from hubwarp.graph.native_call import Workspace
-from hubwarp.graph.sparse_table import ENTRY, SparseTable
 from hubwarp.ops.scattered import Scattered
 from hubwarp.ops.sparse_rows import Pattern, SparseRows
+from hubwarp.store.sparse_table import ENTRY, SparseTable
 
 
 class SparseHost(HostFeatures):

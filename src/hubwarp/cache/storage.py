@@ -17,10 +17,10 @@ from hubwarp.cache.peers import Peers
 from hubwarp.cache.sparse import SparseHost, SparseStore
 from hubwarp.errors import HubwarpError
 from hubwarp.files import locked
-from hubwarp.graph.arrays import map_array, row_blocks, write_rows
 from hubwarp.graph.host_memory import as_tensor
-from hubwarp.graph.sparse_table import ENTRIES_FILE, SparseTable
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.arrays import map_array, row_blocks, write_rows
+from hubwarp.store.sparse_table import ENTRIES_FILE, SparseTable
+from hubwarp.store.store import GraphStore
 
 _TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 

@@ -45,7 +45,7 @@ def _options(
     is_job: Annotated[bool, typer.Option("--job", hidden=True)] = False,
 ) -> None:
     if is_job and log_path:  # The workflow has started the command.
-        from hubwarp.studies.job_state import running
+        from hubwarp.planning.job_state import running
 
         end_with_parent(os.getppid())
         context.obj = stages.WorkflowJob(forced=context.with_resource(running(log_path)))

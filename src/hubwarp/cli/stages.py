@@ -51,7 +51,7 @@ def download(
     ] = None,
 ) -> None:
     """Fetch and verify one file of a data set in the catalog."""
-    from hubwarp.datasets.download import download
+    from hubwarp.data.catalog.download import download
 
     download(dataset, file, out, mirror)
 
@@ -67,8 +67,8 @@ def import_(
 ) -> None:
     """Read a data set's files, or generate a synthetic graph, into a graph store."""
     from hubwarp.config.sources import Dataset
-    from hubwarp.datasets.stage import import_dataset
-    from hubwarp.evaluation.lineage import examples_of
+    from hubwarp.data.stage import import_dataset
+    from hubwarp.runs.lineage import examples_of
 
     import_dataset(Dataset.parse(inline(dataset)), out, examples_of(after) if after else ())
 
@@ -76,8 +76,8 @@ def import_(
 @stage()
 def reorder(context: typer.Context, store: Store, out: Out) -> None:
     """Renumber a store's nodes by descending out-degree."""
-    from hubwarp.graph.identity import drop_arrays
-    from hubwarp.graph.reorder import reorder
+    from hubwarp.store.identity import drop_arrays
+    from hubwarp.store.reorder import reorder
 
     reorder(store, out)
     if context.obj:  # The workflow imports again, if it ever needs them.
@@ -90,7 +90,7 @@ def preaggregate(
 ) -> None:
     """Sum each node's neighbours' features, for models with `preaggregate`."""
     from hubwarp.cache.preaggregate import KINDS, preaggregated
-    from hubwarp.graph.store import GraphStore
+    from hubwarp.store.store import GraphStore
 
     if kind not in KINDS:
         raise HubwarpError(f"'{kind}' is not a kind of sum; {suggest(kind, KINDS)}")
@@ -108,7 +108,7 @@ def partition(
 ) -> None:
     """Divide the training nodes, giving each part all that its own read."""
     from hubwarp.partition.stage import partition
-    from hubwarp.studies.jobs import partition_is_current
+    from hubwarp.planning.jobs import partition_is_current
 
     if not context.obj or context.obj.forced or not partition_is_current(store, out):
         partition(store, out, parts, hops, method)
@@ -147,8 +147,8 @@ def train(
     rendezvous: Rendezvous = None,
 ) -> None:
     """Train one model, or go on with an interrupted run, and keep the best validation epoch's."""
+    from hubwarp.planning.jobs import train_by_hand, update_run
     from hubwarp.runtime.cluster import HostAddress
-    from hubwarp.studies.jobs import train_by_hand, update_run
 
     job = _job(
         settings,
@@ -170,8 +170,8 @@ def evaluate(
     context: typer.Context, store: Store, run_dir: Path, trust_code: TrustCode = False
 ) -> None:
     """Write the predictions of a run's best model, and its test score."""
-    from hubwarp.evaluation.evaluate import evaluate
-    from hubwarp.studies.jobs import update_scores
+    from hubwarp.planning.jobs import update_scores
+    from hubwarp.prediction.evaluate import evaluate
 
     if context.obj:
         update_scores(store, run_dir, forced=context.obj.forced)
@@ -193,7 +193,7 @@ def summarize(
     ] = None,
 ) -> None:
     """Write an experiment's tables."""
-    from hubwarp.studies.tables import summarize
+    from hubwarp.reports.summarize import summarize
 
     summarize([inline(row) for row in rows], out, None if best is None else inline(best))
 
@@ -216,7 +216,7 @@ def baselines(
 @stage()
 def list_runs(runs_dir: Path, out: Out) -> None:
     """Write a table of every finished run in a folder, with all its settings."""
-    from hubwarp.studies.tables import list_runs
+    from hubwarp.reports.summarize import list_runs
 
     list_runs(runs_dir, out)
 
@@ -224,7 +224,7 @@ def list_runs(runs_dir: Path, out: Out) -> None:
 @stage()
 def plot(experiment_dir: Path) -> None:
     """Draw an experiment's figures from its tables."""
-    from hubwarp.figures.stage import plot_experiment
+    from hubwarp.reports.figures.stage import plot_experiment
 
     plot_experiment(experiment_dir)
 
@@ -238,7 +238,7 @@ def figure(
     hue: Annotated[str, typer.Option(help="A line for each value of this column.")] = "",
 ) -> None:
     """Draw one column of some summary.csv files against another."""
-    from hubwarp.figures.stage import plot_figure
+    from hubwarp.reports.figures.stage import plot_figure
 
     plot_figure(summaries, out, x, y, hue or None)
 
@@ -270,7 +270,7 @@ def plot_benchmarks(
     prefix: Annotated[str, typer.Option(help="Put before each table's name.")] = "",
 ) -> None:
     """Draw the figures of some benchmarks' tables."""
-    from hubwarp.figures.benchmarks import plot_benchmark
+    from hubwarp.benchmarks.figures.stage import plot_benchmark
 
     for table in tables:
         plot_benchmark(table, out / f"{prefix}{table.stem}")

@@ -48,9 +48,9 @@ TargetFeatures = Annotated[Path | None, typer.Option(help="Those of a bipartite 
 def run(context: typer.Context) -> None:
     """Run the workflow, with Snakemake's arguments. Without --configfile it runs the demo."""
     from hubwarp.config.file import check_config_file
+    from hubwarp.planning.folder import check_writable
+    from hubwarp.planning.home import find_snakefile
     from hubwarp.runtime.warm.start import serve_the_stages
-    from hubwarp.studies.folder import check_writable
-    from hubwarp.studies.home import find_snakefile
 
     if {"-h", "--help"} & set(context.args):
         print(_RUN_HELP)
@@ -171,8 +171,8 @@ def _write_config(
     directed: bool,
     trial: bool,
 ) -> None:
-    from hubwarp.datasets.starter import starter_config
     from hubwarp.files import check_new, write_new
+    from hubwarp.init.starter import starter_config
 
     check_new(path := folder / "config.yaml")
     folder.mkdir(parents=True, exist_ok=True)
@@ -225,8 +225,8 @@ def predict(
 ) -> None:
     """Score the run's graph, or a new one with the same features: its nodes, or pairs of them."""
     from hubwarp.config.sources import Dataset, SyntheticSource
-    from hubwarp.evaluation.predict import predict
-    from hubwarp.evaluation.predictor import new_graph
+    from hubwarp.prediction.predict import predict
+    from hubwarp.prediction.predictor import new_graph
 
     if ((features or target_features) and not edges) or (dataset and edges):
         raise HubwarpError("give a new graph as --edges with any --features, or as --dataset")
@@ -259,7 +259,7 @@ def export(
     trust_code: TrustCode = False,
 ) -> None:
     """Write a run's model in files that run without hubwarp, on a graph of any size."""
-    from hubwarp.evaluation.export import export
+    from hubwarp.prediction.export import export
 
     export(run_dir, out, onnx=onnx, trust_code=trust_code)
 
@@ -273,10 +273,10 @@ def clean(
     from snakemake.common.configfile import load_configfile
 
     from hubwarp.config.file import check_config_file
-    from hubwarp.studies.clean import clean
-    from hubwarp.studies.folder import check_writable, take_folder
-    from hubwarp.studies.home import find_snakefile
-    from hubwarp.studies.plan import Plan
+    from hubwarp.planning.clean import clean
+    from hubwarp.planning.folder import check_writable, take_folder
+    from hubwarp.planning.home import find_snakefile
+    from hubwarp.planning.plan import Plan
 
     if not Path("results").is_dir():
         raise HubwarpError(f"{Path.cwd()} has no results/; call this where the workflow has run")

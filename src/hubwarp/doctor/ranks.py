@@ -8,16 +8,16 @@ import torch
 
 from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset
-from hubwarp.datasets.stage import import_dataset
+from hubwarp.data.stage import import_dataset
 from hubwarp.doctor.finding import Finding
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.stage import partition
 from hubwarp.progress import log_to
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.memory import allowance
 from hubwarp.runtime.world import World
+from hubwarp.store.store import GraphStore
 from hubwarp.training.probe import plan_layout
 from hubwarp.training.trainer import Trainer
 

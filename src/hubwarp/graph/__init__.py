@@ -1,1 +1,1 @@
-"""Graphs in memory and on disk."""
+"""Graphs in memory, as NumPy arrays and on a torch device."""

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.parts import PARTITION, open_part
 from hubwarp.runtime.job import Job, parts_needed
 from hubwarp.runtime.world import World
@@ -13,6 +12,7 @@ from hubwarp.sampling.capacity import capacity_for, find_capacity
 from hubwarp.sampling.draws import CpuSampler, Sizes
 from hubwarp.sampling.links import TrainingLinks, links_per_step
 from hubwarp.sampling.steps import Examples, even_shares, shuffled, step_sizes
+from hubwarp.store.store import GraphStore
 
 # No run's seed is this, so a trial never takes a run's own batches.
 _TRIAL = 2**63

@@ -16,11 +16,11 @@ import numpy as np
 
 from hubwarp._native import gather
 from hubwarp.graph.csr import Csr
-from hubwarp.graph.store import GraphStore
 from hubwarp.loading.shared_buffer import Entry, SharedBuffer
 from hubwarp.partition.parts import open_part
 from hubwarp.sampling.draws import CpuSampler, Draw
 from hubwarp.sampling.requests import Request
+from hubwarp.store.store import GraphStore
 
 
 class WorkerConfig(NamedTuple):

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from hubwarp.graph.block import Block
 from hubwarp.graph.edge_list import WholeBlock
-from hubwarp.graph.sparse_table import SparseTable
 from hubwarp.models.counts import Counts
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
+from hubwarp.store.sparse_table import SparseTable
 
 # While a sparse entry is gathered it has a place, a row, an address and two copies, each its size.
 _GATHERED_COPIES = 5

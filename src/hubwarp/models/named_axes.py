@@ -13,10 +13,10 @@ from torch import Tensor
 
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import StoreRecord
 from hubwarp.models.model import Model
 from hubwarp.models.network import new_model
 from hubwarp.models.sampled_sums import trial_block
+from hubwarp.store.store import StoreRecord
 
 _TRIAL_NODES = 3
 

@@ -7,9 +7,7 @@ import numpy as np
 
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import hash_files, new_folder
-from hubwarp.graph.arrays import create_csr
 from hubwarp.graph.csr import offsets
-from hubwarp.graph.store import GraphStore
 from hubwarp.partition.assign import METHODS, assign, resolve
 from hubwarp.partition.parts import (
     PARTITION,
@@ -22,6 +20,8 @@ from hubwarp.partition.parts import (
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log
 from hubwarp.result_versions import made_by
+from hubwarp.store.arrays import create_csr
+from hubwarp.store.store import GraphStore
 
 
 def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) -> None:

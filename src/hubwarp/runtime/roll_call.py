@@ -19,7 +19,7 @@ from typing import IO, NamedTuple
 from hubwarp.errors import HubwarpError
 from hubwarp.files import digest
 from hubwarp.progress import log
-from hubwarp.versions import is_other_version
+from hubwarp.replacements import is_other_version
 
 _SECONDS_TO_ARRIVE = 300
 _SECONDS_BETWEEN_TRIES = 0.2

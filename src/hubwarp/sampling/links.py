@@ -9,10 +9,10 @@ import numpy as np
 from hubwarp._native import sampling as native
 from hubwarp.config.settings import SamplerSettings, Settings
 from hubwarp.graph.csr import offsets
-from hubwarp.graph.links import Candidates
-from hubwarp.graph.store import GraphStore, StoreRecord
 from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
 from hubwarp.sampling.steps import Examples
+from hubwarp.store.links import Candidates
+from hubwarp.store.store import GraphStore, StoreRecord
 
 _PADDING = np.iinfo(np.int64).max
 _STEPS_ON_A_SMALL_GRAPH = 8

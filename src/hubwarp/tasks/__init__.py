@@ -5,7 +5,7 @@ import torch
 from hubwarp.config.settings import Settings
 from hubwarp.config.tasks import TASK_NAMES
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import GraphStore
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.classification import Classification
 from hubwarp.tasks.links import Links
 from hubwarp.tasks.regression import Regression

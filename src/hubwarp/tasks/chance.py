@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.links import Candidates, KnownLinks
-from hubwarp.graph.store import HELD_OUT, GraphStore
+from hubwarp.store.links import Candidates, KnownLinks
+from hubwarp.store.store import HELD_OUT, GraphStore
 from hubwarp.tasks.ranking import LEFT_OUT
 from hubwarp.tasks.task import Metric
 

@@ -12,9 +12,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from hubwarp.config.settings import TrainSettings
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.arrays import row_blocks
-from hubwarp.graph.store import SPLITS, GraphStore, has_label
 from hubwarp.progress import log
+from hubwarp.store.arrays import row_blocks
+from hubwarp.store.store import SPLITS, GraphStore, has_label
 from hubwarp.tasks import diagnostics
 from hubwarp.tasks.diagnostics import Diagnostics
 from hubwarp.tasks.metrics import (

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.config.settings import ModelSettings
-from hubwarp.graph.store import StoreRecord
+from hubwarp.store.store import StoreRecord
 
 _VALUES_AT_ONCE = 2**24
 

@@ -11,12 +11,12 @@ from torch.nn.functional import softplus
 
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.arrays import row_blocks
-from hubwarp.graph.links import Candidates, KnownLinks, negatives_of_each
-from hubwarp.graph.store import HELD_OUT, GraphStore
 from hubwarp.ops.sparse_rows import take_rows
 from hubwarp.progress import log
 from hubwarp.sampling.links import TrainingLinks, hides_most, links_per_step
+from hubwarp.store.arrays import row_blocks
+from hubwarp.store.links import Candidates, KnownLinks, negatives_of_each
+from hubwarp.store.store import HELD_OUT, GraphStore
 from hubwarp.tasks import diagnostics, link_metrics
 from hubwarp.tasks.chance import Chance
 from hubwarp.tasks.decoders import new_decoder

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from hubwarp.graph.arrays import row_blocks
-from hubwarp.graph.store import SIDES, GraphStore
 from hubwarp.runtime.threads import map_ahead
+from hubwarp.store.arrays import row_blocks
+from hubwarp.store.store import SIDES, GraphStore
 
 Columns = Mapping[str, pa.Array]
 

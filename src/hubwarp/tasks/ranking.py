@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.graph.csr import Csr, offsets
-from hubwarp.graph.links import Candidates
+from hubwarp.store.links import Candidates
 from hubwarp.tasks.scorers import Scorer
 
 LEFT_OUT = {"valid": ("train", "unused"), "test": ("train", "unused", "valid")}

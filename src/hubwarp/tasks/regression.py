@@ -11,8 +11,8 @@ from torch.nn.functional import huber_loss, l1_loss, mse_loss
 
 from hubwarp.config.settings import TrainSettings
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.store import SPLITS, GraphStore, has_label
 from hubwarp.progress import log
+from hubwarp.store.store import SPLITS, GraphStore, has_label
 from hubwarp.tasks import diagnostics
 from hubwarp.tasks.diagnostics import Diagnostics
 from hubwarp.tasks.metrics import check_finite

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from hubwarp.config.settings import TrainSettings
 from hubwarp.config.tasks import LOWER_IS_BETTER
-from hubwarp.graph.store import StoreRecord
 from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
+from hubwarp.store.store import StoreRecord
 from hubwarp.tasks.diagnostics import Diagnostics
 
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from hubwarp.evaluation.records import CHECKPOINT
 from hubwarp.files import new_file
-from hubwarp.graph.store import StoreRecord
 from hubwarp.progress import log
+from hubwarp.runs.origin import correction_of, differences
+from hubwarp.runs.records import CHECKPOINT
 from hubwarp.runtime.job import Job
-from hubwarp.training.origin import correction_of, differences
+from hubwarp.store.store import StoreRecord
 
 _FORMAT, _VERSION = "hubwarp-checkpoint", 3
 

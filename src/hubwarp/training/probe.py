@@ -12,9 +12,8 @@ from hubwarp.cache.storage import host_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.resident import resident_bytes
 from hubwarp.files import Made, Record, digest
-from hubwarp.graph.store import GraphStore
+from hubwarp.inference.resident import resident_bytes
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.models.network import new_model
@@ -28,6 +27,7 @@ from hubwarp.runtime.memory import allowance, peak_during, rows_that_fit
 from hubwarp.runtime.world import World
 from hubwarp.sampling.device import EdgeCache, topology_bytes
 from hubwarp.sampling.draws import CpuSampler, Sizes
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from hubwarp.training.embedding import check_table_fits
 from hubwarp.training.trainer import Trainer

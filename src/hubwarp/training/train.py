@@ -13,9 +13,16 @@ import torch
 
 from hubwarp.config.settings import PHASE_COLUMNS
 from hubwarp.errors import DIVERGED, HubwarpError
-from hubwarp.evaluation.inference import Inference
-from hubwarp.evaluation.lineage import write_inherited
-from hubwarp.evaluation.records import (
+from hubwarp.files import empty_folder, new_file
+from hubwarp.inference.inference import Inference
+from hubwarp.installed import installed_code
+from hubwarp.partition.parts import PARTITION
+from hubwarp.plugins import Plugin
+from hubwarp.progress import log
+from hubwarp.result_versions import made_by
+from hubwarp.runs.lineage import write_inherited
+from hubwarp.runs.origin import made_for
+from hubwarp.runs.records import (
     CHECKPOINT,
     OWN_MODEL,
     RUN,
@@ -24,18 +31,11 @@ from hubwarp.evaluation.records import (
     RunData,
     RunRecord,
 )
-from hubwarp.files import empty_folder, new_file
-from hubwarp.graph.store import GraphStore
-from hubwarp.installed import installed_code
-from hubwarp.partition.parts import PARTITION
-from hubwarp.plugins import Plugin
-from hubwarp.progress import log
-from hubwarp.result_versions import made_by
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.provenance import provenance
 from hubwarp.runtime.world import World
+from hubwarp.store.store import GraphStore
 from hubwarp.training.checkpoint import Checkpoint, EpochRow, save_whole
-from hubwarp.training.origin import made_for
 from hubwarp.training.probe import plan_training
 from hubwarp.training.trainer import Epoch, Trainer
 from hubwarp.training.warm_start import inherited_examples, load_weights

@@ -15,9 +15,8 @@ from hubwarp.cache.peers import share_cache
 from hubwarp.cache.policy import Workload, choose_rows, ranking
 from hubwarp.cache.preaggregate import preaggregated
 from hubwarp.cache.storage import feature_store, features_file, host_features
-from hubwarp.evaluation.evaluator import Evaluator
-from hubwarp.evaluation.inference import Inference, Readout
-from hubwarp.graph.store import GraphStore
+from hubwarp.inference.evaluator import Evaluator
+from hubwarp.inference.inference import Inference, Readout
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout, build_feed
 from hubwarp.loading.feed import Feed, FixedFeed, load_exact
@@ -34,6 +33,7 @@ from hubwarp.runtime.job import Job
 from hubwarp.runtime.world import World
 from hubwarp.sampling.draws import CpuSampler, keys_of
 from hubwarp.sampling.requests import InProcess, Request, Requests, Sampler
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from hubwarp.training.optimizer import learning_rate
 from hubwarp.training.step import Step

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from hubwarp.config.settings import Settings
-from hubwarp.datasets.examples import TRAIN, Examples, KnownSplits, nodes_with_ids
-from hubwarp.datasets.pairs import NodesById
+from hubwarp.data.columns.described import features_of
+from hubwarp.data.pairs import NodesById
+from hubwarp.data.splits.examples import TRAIN, Examples, KnownSplits, nodes_with_ids
 from hubwarp.errors import HubwarpError
-from hubwarp.evaluation.export_features import features_of
-from hubwarp.evaluation.lineage import examples_of, store_of
-from hubwarp.evaluation.records import TRAINED_ON
-from hubwarp.graph.store import GraphStore, StoreRecord
 from hubwarp.models.model import Model
 from hubwarp.models.named_axes import Matching, NamedAxes
 from hubwarp.progress import log
+from hubwarp.runs.lineage import examples_of, store_of
+from hubwarp.runs.records import TRAINED_ON
+from hubwarp.store.store import GraphStore, StoreRecord
 
 
 class Inherited(NamedTuple):

@@ -17,13 +17,13 @@ _NEEDED_FIRST = (
     "hubwarp.cli",
     "hubwarp.training.probe",
     "hubwarp.training.train",
-    "hubwarp.evaluation.evaluate",
+    "hubwarp.prediction.evaluate",
 )
 _NEEDED_LATER = (
-    "hubwarp.studies.tables",
+    "hubwarp.reports.summarize",
     "hubwarp.runtime.rendezvous",
     "torch.distributed.elastic.multiprocessing",
-    "hubwarp.figures.stage",
+    "hubwarp.reports.figures.stage",
 )
 _STARTED = "HUBWARP_WARM_SERVER"
 

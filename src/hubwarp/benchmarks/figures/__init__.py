@@ -1,0 +1,1 @@
+"""The benchmarks' figures, which are drawn from their tables alone."""

@@ -1,0 +1,112 @@
+"""From what a reader returns to the arrays of a store."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hubwarp.data.columns.features import WrittenFeatures
+from hubwarp.data.columns.structural import STRUCTURAL, structural_features
+from hubwarp.data.raw import (
+    FeatureSet,
+    RawGraph,
+    Remediable,
+    checked_nodes,
+    checked_user_ids,
+    checked_weights,
+)
+from hubwarp.data.splits.targets import Targets
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.csr import MAX_NODES, Csr
+from hubwarp.progress import log
+from hubwarp.store.builder import WeightClash, build_csr
+from hubwarp.store.store import CONSTANT, write_node_arrays
+
+
+class Assembled(NamedTuple):
+    """What was written for a store."""
+
+    csr: Csr
+    removed: dict[str, int]
+    """The numbers of loops and of repeated edges."""
+    features: WrittenFeatures
+
+
+def check_size(nodes: int) -> None:
+    if nodes >= MAX_NODES:
+        raise HubwarpError(f"{nodes:,} nodes are too many; the limit is {MAX_NODES - 1:,}")
+    if nodes < 1:
+        raise HubwarpError("the graph has no nodes; check that its files are not empty")
+
+
+def assemble(
+    raw: RawGraph,
+    targets: Targets,
+    folder: Path,
+    write_features: Callable[[RawGraph, Path], WrittenFeatures],
+    *,
+    directed: bool,
+    featureless: bool,
+) -> Assembled:
+    """Writes the arrays.
+
+    A graph without features gets structural ones, or if it is to stay `featureless`, a constant.
+    """
+    write_node_arrays(folder, targets.labels, targets.split, checked_user_ids(raw))
+    if raw.sides is not None:
+        np.save(folder / "sides.npy", np.repeat(np.array([0, 1], np.int8), raw.sides))
+    if not any(raw.feature_sets()):
+        csr, removed = _write_edges(raw, folder, directed)
+        everyone = np.arange(raw.num_nodes)
+        if featureless:
+            made = FeatureSet([np.ones((raw.num_nodes, 1), np.float32)], 1, everyone, [CONSTANT])
+        else:
+            made = FeatureSet(structural_features(csr), len(STRUCTURAL), everyone, STRUCTURAL)
+        fitted = write_features(replace(raw, tables=[made]), folder)
+    else:
+        fitted = write_features(raw, folder)
+        csr, removed = _write_edges(raw, folder, directed)
+    return Assembled(csr, removed, fitted)
+
+
+def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict[str, int]]:
+    repeats, drops = raw.reading.get("repeats"), raw.reading.get("unknown_nodes") == "drop"
+    weights = None if raw.weights is None else checked_weights(raw.weights)
+    if weights is None and repeats not in (None, "count"):
+        raise HubwarpError(
+            f"`edges.repeats: {repeats}` needs weights; set `edges.weight`, or use count"
+        )
+    dropped = 0
+
+    def edges() -> Iterator[np.ndarray]:
+        """An edge to drop becomes a loop, which keeps its weight and time in step."""
+        nonlocal dropped
+        for block in raw.edges:
+            if drops:
+                dropped += int(np.count_nonzero(unknown := block.min(axis=0) < 0))
+                block = np.where(unknown, 0, block)
+            yield checked_nodes(block, raw.num_nodes, "the edges")
+
+    try:
+        csr, removed = build_csr(
+            folder,
+            raw.num_nodes,
+            edges(),
+            weights,
+            directed=directed,
+            repeats=repeats,
+            times=raw.times,
+        )
+    except WeightClash as clash:
+        if raw.find_edge is None or raw.ids is None:
+            names = clash.ends if raw.ids is None else raw.ids[list(clash.ends)]
+            raise HubwarpError(clash.told_with(*names)) from None
+        where, (source, target) = raw.find_edge([clash.ends, clash.ends[::-1]][: 2 - directed])
+        fix = "set `edges.repeats` to sum, mean or max"
+        message = f"{where}: {clash.told_with(raw.ids[source], raw.ids[target], fix)}"
+        raise Remediable(message).mended_by("edges.repeats", "sum") from None
+    if drops:
+        log.info("%s edges have an end that the features lack, and are dropped", f"{dropped:,}")
+    return csr, removed | {"loops_removed": removed["loops_removed"] - dropped}

@@ -1,0 +1,121 @@
+"""Reading new nodes, and the edges that join them to a store's graph."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse
+
+from hubwarp.config.sources import TablesSource
+from hubwarp.config.tables import FEATURE_KEYS
+from hubwarp.data.columns.features import encoded_like
+from hubwarp.data.formats.layout import table_files
+from hubwarp.data.formats.tables.ids import TEXT, joined
+from hubwarp.data.formats.tables.nodes import Nodes
+from hubwarp.data.formats.tables.side import Side
+from hubwarp.data.pairs import NodesById, PairTable
+from hubwarp.data.stage import tables_like
+from hubwarp.errors import HubwarpError
+from hubwarp.store.store import StoreRecord
+
+
+class NewNodes(NamedTuple):
+    """They are numbered from the store's last node on, by side and then by id."""
+
+    ids: np.ndarray
+    sides: np.ndarray
+    """All 0, unless the graph is bipartite."""
+    features: scipy.sparse.csr_array
+    """In the store's columns; zeros if those are structural."""
+    edges: pd.DataFrame
+    """`source`, `target` and `weight`, as the store would hold them."""
+
+
+def read_new_nodes(
+    source: TablesSource,
+    meta: StoreRecord,
+    id_type: np.dtype,
+    known: Sequence[NodesById],
+    scratch: Path,
+) -> NewNodes:
+    """`known` finds the store's sources and targets."""
+    source, count = tables_like(source, meta), len(meta.sides or [0])
+    repeats = source.edges.repeats or meta.reading.repeats
+    weighted = meta.weighted and repeats != "count"
+    paths = table_files(source)["edges"]
+    table = PairTable(
+        paths, source.edges, meta.reading, known, weighted=weighted, may_be_empty=True
+    )
+    if weighted and table.weights is None and len(table.ids[0]):
+        raise HubwarpError("the model was trained on weighted edges; add a column named weight")
+    pairs, ids, rows = table.nodes(known, fix=None), list[pa.Array](), []
+    for side in range(count):
+        ends = [side] if meta.sides else [0, 1]
+        unknown = joined([table.ids[end].filter(pairs[:, end] < 0) for end in ends])
+        nodes, features = _new_on_side(source, meta, side, unknown, scratch)
+        if (taken := known[side].find(nodes.ids) >= 0).any():
+            raise HubwarpError(
+                f"the graph has the {known[side].kind} '{nodes.ids[int(taken.argmax())]}' already; "
+                "give features for the new nodes only"
+            )
+        for end in ends if len(nodes) else ():
+            found = nodes.find(table.ids[end])
+            pairs[found >= 0, end] = meta.nodes + sum(map(len, ids)) + found[found >= 0]
+        ids.append(nodes.ids)
+        rows.append(features)
+    has_new = any(map(len, ids))
+    if (pairs < 0).any() and not (source.unknown_nodes == "drop" and has_new):
+        table.refuse_unknown(pairs, known, "give its features, or remove the row")
+    if not has_new:
+        raise HubwarpError("no node is new; to score the graph's own, leave out the new files")
+    if (old := (pairs.max(axis=1) < meta.nodes) & (pairs.min(axis=1) >= 0)).any():
+        raise table.fault(int(old.argmax()), "both ends are in the graph already; remove the row")
+    edges = _merged(pairs, table.weights, repeats, directed=meta.directed)
+    sides = np.repeat(np.arange(count, dtype=np.int8), list(map(len, ids)))
+    features = scipy.sparse.vstack(rows, "csr")
+    names = joined(ids) if id_type.kind in "iu" else joined(ids).cast(TEXT)
+    return NewNodes(names.to_numpy(zero_copy_only=False), sides, features, edges)
+
+
+def _new_on_side(
+    source: TablesSource, meta: StoreRecord, side: int, unknown: pa.Array, scratch: Path
+) -> tuple[Nodes, scipy.sparse.csr_array]:
+    """Those that its features name; and `unknown` ends, where import would have made them nodes."""
+    encodings = [None, None] if meta.structural else meta.encodings()
+    encoding, described, numbers = encodings[side], pa.array([], pa.int64()), None
+    if encoding and getattr(source, FEATURE_KEYS[side]):
+        table = Side(source, side, meta)
+        if table.features is None or table.features.ids is None:
+            raise HubwarpError("the new nodes' features need a column of ids; add one named id")
+        given = table.feature_set(0, scratch)
+        assert given is not None and table.nodes is not None
+        described, numbers = table.nodes.ids, encoded_like(given, encoding, meta.normalize, scratch)
+    adds = meta.reading.unknown_nodes == "add"
+    nodes = Nodes(joined([described, unknown]) if adds or not encoding else described, "")
+    rows = scipy.sparse.lil_array((len(nodes), meta.width), dtype=np.float32)
+    places = nodes.find(described) if len(described) else np.empty(0, np.int32)
+    if encoding and numbers is not None:
+        first = sum(each.width for each in encodings[:side] if each)
+        rows[places, first : first + numbers.shape[1]] = numbers
+    if side and not meta.structural:
+        rows[:, meta.width - 1 - adds] = 1
+    if adds and encoding:
+        rows[np.setdiff1d(np.arange(len(nodes)), places), -1] = 1
+    return nodes, rows.tocsr()
+
+
+def _merged(
+    pairs: np.ndarray, weights: np.ndarray | None, repeats: str | None, *, directed: bool
+) -> pd.DataFrame:
+    edges = pd.DataFrame(pairs, columns=["source", "target"])
+    edges["weight"] = np.float32(1) if weights is None else weights
+    edges = edges[(pairs.min(axis=1) >= 0) & (pairs[:, 0] != pairs[:, 1])]
+    if not directed:
+        edges = pd.concat([edges, edges.rename(columns={"source": "target", "target": "source"})])
+    grouped = edges.groupby(["target", "source"])["weight"]
+    if repeats is None and (grouped.nunique() > 1).any():
+        raise HubwarpError("an edge is listed with different weights; list it once")
+    return grouped.agg(repeats or "first").astype(np.float32).reset_index()

@@ -1,0 +1,1 @@
+"""The public data sets that hubwarp knows by name, and their downloads."""

@@ -1,0 +1,1 @@
+"""The checks and encodings that turn columns of features into numbers."""

@@ -1,0 +1,82 @@
+"""Writing features dense or sparse, by their width and density alone."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hubwarp.data.columns.rowfile import RowFile
+from hubwarp.data.raw import FeatureBlock, dense_blocks
+from hubwarp.errors import HubwarpError
+from hubwarp.files import check_room
+from hubwarp.runtime.threads import map_ahead
+from hubwarp.store.arrays import write_rows
+from hubwarp.store.sparse_table import (
+    ENTRIES_FILE,
+    INDPTR_FILE,
+    SparseTable,
+    map_sparse,
+    write_sparse,
+)
+
+SPARSE_WIDTH, SPARSE_DENSITY = 256, 1 / 8
+"""Features are stored sparse from this width on, and up to this share of values that are not 0."""
+
+
+def write_features(
+    folder: Path,
+    shape: tuple[int, int],
+    blocks: Iterable[FeatureBlock],
+    *,
+    likely_sparse: bool,
+    dtype: str = "<f4",
+) -> int | None:
+    """Returns the nonzeros if they are stored sparse.
+
+    The blocks are read once, so they are written in the likely form, and converted if need be.
+    """
+    path, most = folder / "features.npy", SPARSE_DENSITY * shape[0] * shape[1]
+    if shape[1] < SPARSE_WIDTH:
+        write_dense(path, shape, blocks, dtype)
+        return None
+    if likely_sparse:
+        if 0 < (nonzeros := write_sparse(folder, map(SparseTable.of, blocks))) <= most:
+            return nonzeros
+        write_dense(path, shape, map_sparse(folder, *shape, nonzeros).dense_blocks(), dtype)
+        (folder / INDPTR_FILE).unlink()
+        (folder / ENTRIES_FILE).unlink()
+        return None
+    nonzeros = 0
+
+    def counted() -> Iterator[np.ndarray]:
+        nonlocal nonzeros
+        for block in dense_blocks(blocks):
+            nonzeros += int(np.count_nonzero(block)) if nonzeros <= most else 0
+            yield block
+
+    write_dense(path, shape, counted(), dtype)
+    if not 0 < nonzeros <= most:
+        return None
+    file = RowFile(path)
+    write_sparse(folder, (SparseTable.of(file[rows]) for rows in file.blocks()))
+    path.unlink()
+    return nonzeros
+
+
+def write_dense(
+    path: Path, shape: tuple[int, int], blocks: Iterable[FeatureBlock], dtype: str = "<f4"
+) -> None:
+    nodes, width = shape
+    size = np.dtype(dtype).itemsize * nodes * width
+    check_room(path.parent, size, f"storing {width:,} features of {nodes:,} nodes")
+    rows = dense_blocks(blocks)
+    write_rows(path, shape, map_ahead(_as_half, rows) if dtype == "<f2" else rows, dtype)
+
+
+def _as_half(block: np.ndarray) -> np.ndarray:
+    if (largest := np.abs(block).max(initial=0)) > (most := np.finfo(np.float16).max):
+        raise HubwarpError(
+            f"dtype is fp16, which holds up to {most:g}, but a feature reaches {largest:g}; set "
+            "`normalize: standard`, or remove `dtype`"
+        )
+    return block.astype(np.float16)

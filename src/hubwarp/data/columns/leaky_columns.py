@@ -1,0 +1,99 @@
+"""What import does about columns that give the labels away."""
+
+from collections.abc import Mapping, Sequence
+
+from hubwarp.config.sources import TablesSource
+from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS
+from hubwarp.data.formats.tables.names import key
+from hubwarp.data.raw import FeatureSet
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
+
+_NAMES_SHOWN = 40
+
+
+HonestColumns = Mapping[str, Sequence[str | int]]
+"""For each key of features, the columns that stay even if they give the labels away."""
+
+
+def honest_columns(source: object) -> HonestColumns:
+    """Returns those of the source's key of that name, or else the columns that it lists."""
+    given = getattr(source, "honest_columns", None)
+    if given is not None:
+        return dict.fromkeys(FEATURE_KEYS, given)
+    tables = {key: getattr(source, key, None) for key in FEATURE_KEYS}
+    return {key: getattr(table, "columns", None) or [] for key, table in tables.items()}
+
+
+class LabelLeak(HubwarpError):
+    """Columns of a table give the labels away, so the import must start again without them."""
+
+    def __init__(self, features: FeatureSet, names: Sequence[str]) -> None:
+        super().__init__(f"{_quoted(names)} would give the label away")
+        self.key = features.key
+        self.names = names
+        self._features = features
+
+    def leaves(self, columns: Sequence[str | int]) -> list[str | int]:
+        """Returns those of a config's columns, by name or by number, that do not leak."""
+        return [each for each in columns if _name_of(self._features, each) not in self.names]
+
+    def removed_from(self, source: TablesSource) -> TablesSource:
+        """Returns the source with a list of the table's other columns."""
+        spec = getattr(source, self.key)
+        columns = self.leaves(self._features.columns or ())
+        if not columns:
+            raise HubwarpError(
+                f"{self.key}: {self}, and the table has no other feature; remove `{self.key}`, or "
+                "list the column in `honest_columns` if it is known before the label is"
+            )
+        # Without its ids named, a column that is left out could be taken for them.
+        ids = self._features.reading.id
+        changes = {kind: self.leaves(getattr(spec, kind)) for kind in FEATURE_KINDS}
+        changes |= {"columns": columns}
+        spec = spec.model_copy(update={**changes, "id": False if ids is None else ids})
+        return source.model_copy(update={self.key: spec})
+
+
+def handle_leaks(features: FeatureSet, names: Sequence[str], honest: Sequence[str | int]) -> None:
+    """Raises for the leaky columns that the user has not called `honest`, and warns of the rest.
+
+    A table's error is `LabelLeak`. An array is refused, as a new graph's must have its width.
+    """
+    vouched_for = {_name_of(features, column) for column in honest}
+    leaks = [name for name in names if name not in vouched_for]
+    if leaks and features.columns is not None:
+        raise LabelLeak(features, leaks)
+    if leaks:
+        raise HubwarpError(
+            f"{features.key}: {_quoted(leaks)}, counting from 1, would give the label away; remove "
+            "it from the file, or if it is known before the label is, list its number in "
+            "`honest_columns`"
+        )
+    if names:
+        log.warning(
+            "%s: %s gives the label away, and stays because the config lists it; unless it is "
+            "known before the label is, take it out, or the scores will flatter",
+            *(features.key, _quoted(names)),
+        )
+
+
+def _name_of(features: FeatureSet, column: str | int) -> str:
+    """Returns the features' own name for a column that a config gives by name or by number."""
+    names = list(features.columns or ())
+    text = str(column)
+    if text in names:
+        return text
+    alike = [name for name in names if key(name) == key(text)]
+    if alike or isinstance(column, str):
+        return next(iter(alike), text)
+    by_number = dict(zip((at + 1 for at in features.reading.places), names, strict=True))
+    return by_number.get(column, text)
+
+
+def _quoted(names: Sequence[str]) -> str:
+    shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
+    more = len(names) - _NAMES_SHOWN
+    if len(names) == 1:
+        return f"column {shown}"
+    return f"each of the columns {shown}" + (f" and {more:,} more" if more > 0 else "")

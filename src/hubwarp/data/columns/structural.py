@@ -1,0 +1,42 @@
+"""Features for a graph that has none: a local degree profile (Cai and Wang 2018), in logarithms."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hubwarp.graph.csr import Csr
+from hubwarp.store.arrays import rows_per_block
+
+STRUCTURAL = ("in_degree", "out_degree", "source_min", "source_max", "source_mean", "source_std")
+"""log(1 + degree) of a node, then four statistics of that of its sources' out-degrees."""
+
+
+def structural_features(csr: Csr) -> Iterator[np.ndarray]:
+    """Consecutive blocks of rows. A node without sources has zeros for their statistics."""
+    log_out, step, first = np.log1p(csr.out_degree()), rows_per_block(64), 0
+    while first < csr.num_nodes:
+        fitting = int(np.searchsorted(csr.indptr, csr.indptr[first] + step, side="right")) - 1
+        end = min(max(fitting, first + 1), first + step)
+        bounds = csr.indptr[first : end + 1]
+        of_sources = log_out[csr.indices[bounds[0] : bounds[-1]]]
+        yield degree_profiles(np.diff(bounds), log_out[first:end], of_sources)
+        first = end
+
+
+def degree_profiles(sizes: np.ndarray, own: np.ndarray, of_sources: np.ndarray) -> np.ndarray:
+    """From some nodes' in-degrees, and log(1 + out-degree) of each and of its sources in turn."""
+    rows = np.zeros((len(sizes), len(STRUCTURAL)), np.float32)
+    rows[:, 0], rows[:, 1] = np.log1p(sizes), own
+    if (filled := sizes > 0).any():
+        rows[filled, 2:] = _statistics(of_sources, sizes[filled])
+    return rows
+
+
+def _statistics(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Of each run of values, given the runs' lengths."""
+    starts = np.cumsum(sizes) - sizes
+    least, most = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+    mean = np.add.reduceat(values, starts) / sizes
+    squares = np.add.reduceat(np.square(values - np.repeat(mean, sizes)), starts)
+    # Rounding must leave no spread among equal values, or standardizing would magnify it.
+    return np.stack([least, most, mean, np.sqrt(squares / sizes) * (least < most)], axis=1)

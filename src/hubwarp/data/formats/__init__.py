@@ -1,0 +1,1 @@
+"""The readers of each format. Each one returns a `RawGraph`."""

@@ -1,0 +1,95 @@
+"""The Planetoid layout (Yang et al. 2016): Python 2 pickles, with a fixed split."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from hubwarp.data.formats.layout import PLANETOID_PARTS
+from hubwarp.data.formats.pickles import load_pickle
+from hubwarp.data.formats.tables.text import text_blocks
+from hubwarp.data.raw import RawGraph, checked_nodes
+from hubwarp.errors import HubwarpError
+
+_VALID_NODES = 500
+
+
+def _load(path: Path) -> Any:
+    content = path.read_bytes()
+    try:
+        value = load_pickle(content)
+        if path.suffix == ".graph":
+            fits = isinstance(value, dict) and all(map(_is_neighbour_list, value.items()))
+        else:
+            fits = isinstance(value, np.ndarray | scipy.sparse.csr_array) and value.ndim == 2
+            fits = fits and min(value.shape) > 0 and max(value.shape) < 2**31
+    except Exception as error:  # A damaged pickle can raise anything.
+        raise HubwarpError(
+            f"{path.name} is not a Planetoid file ({str(error)[:200]}); fetch it again"
+        ) from None
+    if not fits:
+        raise HubwarpError(f"{path.name} does not hold what Planetoid keeps there; fetch it again")
+    if path.suffix == ".graph":
+        return value
+    return scipy.sparse.csr_array(value.astype(np.float64))
+
+
+def _is_neighbour_list(entry: tuple[Any, Any]) -> bool:
+    node, others = entry
+    return all(isinstance(each, int | float) for each in (node, *others))
+
+
+def _read_index(path: Path) -> np.ndarray:
+    nodes = []
+    for number, line in enumerate("".join(text_blocks(path, None)).split("\n"), 1):
+        for word in line.split():
+            if not (word.isascii() and word.isdigit() and len(word) < 11):
+                raise HubwarpError(
+                    f"{path.name}, line {number}: {word[:20]!r} is not a node number; list one "
+                    "a line, in plain UTF-8 text"
+                )
+            nodes.append(int(word))
+    return np.array(nodes, np.int64)
+
+
+def read_planetoid(files: Mapping[str, Path]) -> RawGraph:
+    paths = dict(zip(PLANETOID_PARTS, files.values(), strict=True))
+    graph, allx, ally, tx, ty, y = (
+        _load(paths[part]) for part in ("graph", "allx", "ally", "tx", "ty", "y")
+    )
+    (known, width), tested, trained = allx.shape, tx.shape[0], y.shape[0]
+    # Citeseer's test ids have gaps: nodes with edges, but without features or a label.
+    num_nodes = max(len(graph), known + tested)
+    test = checked_nodes(_read_index(paths["test.index"]), num_nodes, "the lines of test.index")
+    if not (len(np.unique(test)) == len(test) == tested) or test.min() < known:
+        raise HubwarpError(
+            f"test.index must list {tested} distinct nodes from {known} on, one for each row of tx"
+        )
+    if (ally.shape, ty.shape[0], tx.shape[1]) != ((known, ty.shape[1]), tested, width):
+        raise HubwarpError("allx, ally, tx and ty differ in shape; take all from one data set")
+
+    row_of = np.full(num_nodes, known + tested)  # One more row, which is empty.
+    row_of[np.concatenate([np.arange(known), test])] = np.arange(known + tested)
+    marks = scipy.sparse.vstack([ally, ty, scipy.sparse.csr_array((1, ty.shape[1]))], "csr")
+    labels = _labels(marks)[row_of]
+    pairs = [(source, target) for source, targets in graph.items() for target in targets]
+    splits = {
+        "train": np.arange(trained),
+        "valid": np.arange(trained, min(trained + _VALID_NODES, known)),
+        "test": test,
+    }
+    rows = scipy.sparse.vstack([allx, tx, scipy.sparse.csr_array((1, width))], "csr")[row_of]
+    rows.sum_duplicates()
+    return RawGraph([np.array(pairs).reshape(-1, 2).T], [rows], width, labels, splits)
+
+
+def _labels(marks: scipy.sparse.csr_array) -> np.ndarray:
+    """Each node's class, or a column for each label if any node is marked with several."""
+    if not np.isfinite(marks.data).all():
+        raise HubwarpError("a label in ally or ty is not finite; mark each node's class with a 1")
+    labelled = np.ravel((marks != 0).sum(axis=1)) > 0
+    if (marks == 1).sum(axis=1).max() > 1:
+        return np.where(labelled[:, None], marks.toarray(), np.nan)
+    return np.where(labelled, np.ravel(marks.argmax(axis=1)), -1)

@@ -1,0 +1,88 @@
+"""Seeded synthetic graphs: a block model with log-normal expected degrees.
+
+A node's label is its community's class. Its features are a faint class mean under noise, so they
+tell little alone and much once averaged over its neighbours.
+"""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+
+from hubwarp.config.sources import SyntheticSource
+from hubwarp.data.formats.normals import standard_normals
+from hubwarp.data.raw import RawGraph
+from hubwarp.runtime.threads import map_ahead
+from hubwarp.store.arrays import row_blocks
+
+_EDGES_AT_ONCE = 2**21
+
+
+def generate(source: SyntheticSource) -> RawGraph:
+    nodes = source.nodes
+    edges = source.edges_drawn
+    usual_size = max(2000, 20 * edges // nodes)
+    communities = source.communities or max(source.classes, -(-nodes // usual_size))
+    layout_rng, edge_rng, feature_rng, label_rng = np.random.default_rng(source.seed).spawn(4)
+
+    # Communities are runs of positions. Ids are shuffled, so they give nothing away.
+    community = np.arange(nodes) * communities // nodes
+    ids = layout_rng.permutation(nodes).astype(np.int32)
+    weight = np.exp(source.skew * layout_rng.standard_normal(nodes))
+    labels = np.empty(nodes, np.int64)
+    labels[ids] = community % source.classes
+
+    pairs = _draw_edges(edge_rng, weight, community, ids, edges, source.homophily)
+    features = _draw_features(feature_rng, labels, source)
+    known = labels
+    if source.labelled is not None:
+        known, kept = np.full(nodes, -1), label_rng.choice(nodes, source.labelled, replace=False)
+        known[kept] = labels[kept]
+    return RawGraph(pairs, features, source.features, known)
+
+
+def _draw_edges(
+    rng: np.random.Generator,
+    weight: np.ndarray,
+    community: np.ndarray,
+    ids: np.ndarray,
+    edges: int,
+    inside: float,
+) -> Iterator[np.ndarray]:
+    """Both ends are drawn in proportion to weight; the share `inside` stays in one community."""
+    upper = np.cumsum(weight)
+    community_weight = np.bincount(community, weight)
+    community_start = np.cumsum(community_weight) - community_weight
+    # Drawing the sources in order keeps most of the searches below in the CPU's cache.
+    last_edge = np.cumsum(rng.multinomial(edges, weight / weight.sum()))
+
+    def block_from(first: int) -> np.ndarray:
+        own = copy.deepcopy(rng)
+        own.bit_generator.advance(2 * first)  # type: ignore[attr-defined]  # Two draws an edge.
+        numbers = np.arange(first, min(first + _EDGES_AT_ONCE, edges))
+        low, high = np.searchsorted(last_edge, numbers[[0, -1]], side="right")
+        sources = low + np.searchsorted(last_edge[low:high], numbers, side="right")
+        home, draw = community[sources], own.random(len(sources))
+        point = np.where(
+            own.random(len(sources)) < inside,
+            community_start[home] + draw * community_weight[home],
+            draw * upper[-1],
+        )
+        return ids[np.stack([sources, np.searchsorted(upper, point).clip(max=len(weight) - 1)])]
+
+    yield from map_ahead(block_from, range(0, edges, _EDGES_AT_ONCE))
+
+
+def _draw_features(
+    rng: np.random.Generator, labels: np.ndarray, source: SyntheticSource
+) -> Iterator[np.ndarray]:
+    means = rng.standard_normal((source.classes, source.features), np.float32)
+    means *= source.signal / np.linalg.norm(means, axis=1, keepdims=True)
+
+    def around_means(block: tuple[slice, list[np.ndarray]]) -> np.ndarray:
+        rows = np.concatenate(block[1]).reshape(-1, source.features)
+        return np.add(rows, means[labels[block[0]]], out=rows)
+
+    blocks = list(row_blocks(len(labels), means[0].nbytes))
+    noise = standard_normals(rng, [(each.stop - each.start) * source.features for each in blocks])
+    yield from map_ahead(around_means, zip(blocks, noise, strict=True))

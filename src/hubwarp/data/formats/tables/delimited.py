@@ -1,0 +1,168 @@
+"""CSV, TSV and whitespace text.
+
+pyarrow splits it, but takes no comments, blanks before a quote or rows that differ in their last
+delimiters. A block that has any goes to the csv module.
+"""
+
+import itertools
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
+
+from hubwarp.config.tables import Dialect
+from hubwarp.data.formats.tables.head import TextLayout
+from hubwarp.data.formats.tables.rows import SPACE, Row, split_rows
+from hubwarp.data.formats.tables.table import RowBatch, Table, numbered
+from hubwarp.data.formats.tables.text import text_blocks
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
+
+_MAX_QUOTED_BYTES = 16 * 2**20
+_COMMENT = re.compile(r"^\s*[#%]+( |$)", re.MULTILINE)
+
+
+class DelimitedTable(Table):
+    """A table in a text file, read block by block."""
+
+    def __init__(self, path: Path, dialect: Dialect, layout: TextLayout) -> None:
+        self.path, self.head, self.dialect = path, layout.head, dialect
+        self.named, self.names = bool(layout.names), layout.names or numbered(layout.width)
+        self.delimiter, self._layout, self.keeps_empty_rows = layout.delimiter, layout, False
+        self._first_rows: list[int] = []
+        """Of each block that has been read."""
+        self._noted: set[str] = set()
+        self._worded = next((at for at, n in enumerate(self.names) if n and not n.isdigit()), None)
+        """A column in which the header shows where it recurs, as in files that were joined."""
+
+    def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
+        first = 0
+        for index, (line, block) in enumerate(self._blocks()):
+            self._first_rows[index : index + 1] = [first]
+            cells = None if self.keeps_empty_rows else self._regular(block, columns)
+            if cells is None:
+                rows = [row.cells for row in self._rows(line, block)]
+                cells = [pa.array([row[at] for row in rows], pa.string()) for at in columns]
+            if count := len(cells[0]):
+                yield RowBatch(first, cells)
+            first += count
+
+    def place(self, row: int) -> str:
+        """Reads the file again, since lines are not counted while all is well."""
+        index = bisect_right(self._first_rows, row) - 1
+        rows = self._rows(*next(itertools.islice(self._blocks(), index, None)))
+        found = next(itertools.islice(rows, row - self._first_rows[index], None), None)
+        return f"line {found.line}" if found else super().place(row)
+
+    def _blocks(self) -> Iterator[tuple[int, str]]:
+        """The data in whole rows, each block with the number of its first line."""
+        skip = self._layout.skip - self.keeps_empty_rows * self._layout.empty_above
+        line, closed = 1 + skip, _closed_cells(self._layout.delimiter)
+        blocks = text_blocks(self.path, self.dialect.encoding, self._is_skipped)
+        for block in blocks:
+            if skip:
+                *skipped, block = block.split("\n", skip)
+                skip -= len(skipped)
+            block = block.replace("\t", " ") if self.delimiter == SPACE else block
+            while '"' in block and (match := closed.match(block)) and match.end() < len(block):
+                if len(block) - match.end() > _MAX_QUOTED_BYTES or not (more := next(blocks, "")):
+                    line += block.count("\n", 0, match.end())
+                    raise HubwarpError(
+                        f"{self.path}, line {line}: a quote opens and is not closed; close it"
+                    )
+                block += more
+            yield line, block
+            line += block.count("\n")
+
+    def _is_skipped(self, line: str) -> bool:
+        """Judges a line on its own, for the limit on such lines, so it need not follow quotes."""
+        cells = line.split(None if self.delimiter == SPACE else self.delimiter)
+        row = Row(0, [cell.strip(' \t"') for cell in cells], line)
+        return not any(row.cells) or row.is_comment(self._layout.width) or self._is_header(row)
+
+    def _is_header(self, row: Row) -> bool:
+        return self._worded is not None and row.cells[: self._layout.width] == self.names
+
+    def _regular(self, block: str, columns: Sequence[int]) -> list[pa.Array] | None:
+        """The columns, or None if the block needs a closer look."""
+        layout = self._layout
+        if ("#" in block or "%" in block) and _COMMENT.search(block):
+            return None
+        if layout.delimiter == SPACE and '"' not in block:
+            block = _single_spaced(block)
+        elif '"' in block and _has_loose_quotes(block, layout.delimiter):
+            return None
+        names = numbered(layout.cells)
+        read = {*columns, self._worded or 0}
+        types = dict.fromkeys([names[at] for at in read] + names[layout.width :], pa.string())
+        try:
+            table = read_csv(
+                pa.BufferReader(content := block.encode()),
+                ReadOptions(use_threads=False, column_names=names, block_size=len(content) + 1),
+                ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+                ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if any(pc.any(pc.not_equal(table[name], "")).as_py() for name in names[layout.width :]):
+            return None
+        cells = {at: pc.utf8_trim_whitespace(table[names[at]].combine_chunks()) for at in read}
+        if self._worded is not None and _holds(cells[self._worded], self.names[self._worded]):
+            return None
+        may_have_empty_rows = all(_holds(each, "") for each in cells.values())
+        return None if may_have_empty_rows else [cells[at] for at in columns]
+
+    def _rows(self, line: int, block: str) -> Iterator[Row]:
+        width = self._layout.width
+        for row in split_rows(block.split("\n")[:-1], self._layout.delimiter, line):
+            if not any(row.cells):
+                if self.keeps_empty_rows:
+                    yield row._replace(cells=[""] * width)
+            elif row.is_comment(width):
+                self._note(row, "comments")
+            elif self._is_header(row):
+                self._note(row, "repeats of the header")
+            elif row.fits(width):
+                yield row
+            else:
+                found = max(row.reach, min(len(row.cells), width))
+                raise HubwarpError(
+                    f"{self.path}, line {row.line}: the row has {found} cells, but the table has "
+                    f"{width} columns; give every cell, quote those that hold "
+                    f"{self.delimiter!r}, or set the table's `delimiter`"
+                )
+
+    def _note(self, row: Row, kind: str) -> None:
+        if kind not in self._noted:
+            self._noted.add(kind)
+            log.info("%s: %s are skipped, first on line %d", self.path, kind, row.line)
+
+
+def _holds(cells: pa.Array, text: str) -> bool:
+    return bool(pc.any(pc.equal(cells, text)).as_py())
+
+
+def _closed_cells(delimiter: str) -> re.Pattern[str]:
+    """Matches cells up to one that stays open. A cell of several lines must end at its quote."""
+    ends = re.escape(delimiter) + r"\n"
+    plain = rf'(?! *")[^{ends}]*+'
+    one_line = rf' *+"(?:[^"\n]++|"")*+"[^{ends}]*+'
+    several = r' *+"(?:[^"]++|"")*+" *'
+    return re.compile(rf"(?:(?:{plain}|{one_line}|{several})[{ends}])*+")
+
+
+def _has_loose_quotes(block: str, delimiter: str) -> bool:
+    """Whether spaces lead a quote, which pyarrow would then take as text."""
+    if delimiter == SPACE:
+        return _single_spaced(block) != block
+    return ' "' in block and bool(re.search(rf'(?m)(^|{re.escape(delimiter)}) +"', block))
+
+
+def _single_spaced(block: str) -> str:
+    while "  " in block:
+        block = block.replace("  ", " ")
+    return block.replace("\n ", "\n").replace(" \n", "\n").removeprefix(" ")

@@ -1,0 +1,166 @@
+"""An edge list, or an adjacency matrix in a Matrix Market file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hubwarp.config.sources import TablesSource
+from hubwarp.data.formats.tables.ids import Distinct, joined, read_ids
+from hubwarp.data.formats.tables.listing import read_listing
+from hubwarp.data.formats.tables.market import MarketTable
+from hubwarp.data.formats.tables.nodes import Nodes
+from hubwarp.data.formats.tables.numbers import Numbers, times
+from hubwarp.data.formats.tables.splits import check_parts, own_split, row_splits
+from hubwarp.data.formats.tables.table import RowBatch, Table
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log, progress
+from hubwarp.store.store import SIDES
+
+_MOST_IN_A_LOOKUP = 2**23
+
+
+class EdgeTable:
+    """Parses its file once, and keeps the ids on disk until the nodes are known."""
+
+    def __init__(
+        self, table: Table, columns: Mapping[str, int], scratch: Path, missing: str | None = None
+    ) -> None:
+        """`missing` says what takes the place of a missing weight."""
+        self._missing = missing
+        self.table, self._columns, self._spool = table, columns, scratch / "edges"
+        self.reading: dict[str, Any] = {role: table.name_for(at) for role, at in columns.items()}
+        self.weights: np.ndarray | None = None
+        self.times: np.ndarray | None = None
+        log.info("%s: %s", table.path, ", ".join(f"{k} '{v}'" for k, v in self.reading.items()))
+        if unused := table.others(*columns.values()):
+            hint = "; `edges.weight` can name one" if "weight" not in columns else ""
+            log.info("%s: columns that are not used: %s%s", table.path, table.listed(unused), hint)
+
+    def scan(self, distinct: Sequence[Distinct | None], more: Sequence[pa.Array] = ()) -> None:
+        """Reads the weights and times, and adds each end's ids and `more` to its `distinct`."""
+        table, columns, weights, moments = self.table, self._columns, [], []
+        numbers = Numbers(table, [columns.get("weight", 0)], "edges.weight", gaps=True)
+        read_times = times(table, columns.get("time", 0), "edges.time")
+        with self._spool.open("wb") as file, progress("parse edges", None, "edges") as advance:
+            for first, found in table.batches(list(columns.values())):
+                cells = dict(zip(columns, found, strict=True))
+                ends = [read_ids(table, columns[end], first, cells[end]) for end in SIDES]
+                batch = pa.record_batch(ends, names=SIDES)
+                with pa.ipc.new_stream(file, batch.schema) as writer:
+                    writer.write(batch)
+                for ids, gathered in zip([*ends, *(() if first else more)], cycle(distinct)):
+                    if gathered:
+                        gathered.add(ids)
+                if "weight" in cells:
+                    values = numbers.of(RowBatch(first, [cells["weight"]]))[:, 0]
+                    weights.append(nonnegative_weights(table, first, values))
+                if "time" in cells:
+                    moments.append(read_times(first, cells["time"]))
+                advance(len(batch))
+        if self._spool.stat().st_size == 0:
+            raise HubwarpError(f"{table.path} has a header but no edges; add them")
+        self.weights, self.times = (np.concatenate(v) if v else None for v in (weights, moments))
+        if self.weights is not None:
+            self._fill_gaps(self.weights)
+
+    def own_splits(self) -> np.ndarray | None:
+        """Returns each edge's code in `SPLITS`, if the table has a split of its own."""
+        table = self.table
+        columns = own_split(table, table.others(*self._columns.values()))
+        if not columns:
+            return None
+        log.info("%s: the links' split is in %s", table.path, table.listed(columns))
+        codes = row_splits(read_listing(table, None, columns), columns)
+        check_parts(table, codes, ["test"])
+        return codes
+
+    def _fill_gaps(self, weights: np.ndarray) -> None:
+        gaps = np.isnan(weights)
+        if not gaps.any():
+            return
+        table = self.table
+        row = int(gaps.argmax())
+        name = table.names[self._columns["weight"]]
+        if gaps.all():
+            told = f"column '{name}' is empty throughout; fill it in, or set `edges.weight: false`"
+            raise table.fault(row, told).mended_by("edges.weight", False)
+        if self._missing is None:
+            told = (
+                f"column '{name}' is empty; replace it with a number, or set `edges.missing` to "
+                "median or one"
+            )
+            raise table.fault(row, told).mended_by("edges.missing", "median")
+        fill = np.median(weights[~gaps]) if self._missing == "median" else 1
+        weights[gaps] = fill
+        log.warning(
+            "%s, %s: column %r is empty; the edges without a weight, %s in all, get %g",
+            *(table.path, table.place(row), name, f"{gaps.sum():,}", fill),
+        )
+
+    def blocks(self, nodes: Sequence[Nodes], *, drop: bool) -> Iterator[np.ndarray]:
+        """Each end is a number among its own `nodes`; with `drop`, -1 if it is none of them."""
+        first, texts = 0, max(0 if each.numeric else len(each) for each in nodes)
+        for ends in self._spooled(min(texts, _MOST_IN_A_LOOKUP)):
+            if nodes[0] is nodes[1]:
+                block = nodes[0].find(joined(ends)).reshape(2, -1)
+            else:
+                block = np.stack([each.find(ids) for each, ids in zip(nodes, ends, strict=True)])
+            if block.min() < 0 and not drop:
+                row, end = divmod(int((block.T < 0).argmax()), 2)
+                raise nodes[end].unknown(self.table, first + row, ends[end][row : row + 1])
+            first += block.shape[1]
+            yield block
+
+    def _spooled(self, least: int) -> Iterator[list[pa.Array]]:
+        """The sources and the targets, of at least so many edges at a time."""
+        held: list[pa.Table] = []
+        with pa.OSFile(str(self._spool)) as file:
+            size = file.size()
+            while file.tell() < size:
+                held.append(pa.ipc.open_stream(file).read_all())
+                if sum(map(len, held)) >= least or file.tell() == size:
+                    yield [joined([each[end].chunk(0) for each in held]) for end in SIDES]
+                    held = []
+
+
+def read_adjacency(
+    table: MarketTable, source: TablesSource
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The edges and their weights. An entry is an edge from its row to its column."""
+    spec, square = source.edges, table.shape[0] == table.shape[1]
+    if not table.sparse or not (square or source.bipartite):
+        raise HubwarpError(
+            f"{table.path} is not a square matrix in the coordinate format; save a sparse one, and "
+            "set `bipartite` if its rows and columns are two kinds of node"
+        )
+    if spec.source or spec.target or spec.time or (spec.weight and not table.valued):
+        raise HubwarpError(f"{table.path} has no such columns; leave only the path under `edges`")
+    at, values = table.entries("edges.weight", mirrored=source.directed or bool(source.bipartite))
+    weighted = table.valued and spec.weight is not False
+    return at, nonnegative_weights(table, 0, values) if weighted else None
+
+
+def lines_of_edge(
+    table: Table, blocks: Iterator[np.ndarray], weights: np.ndarray, ways: list[tuple[int, int]]
+) -> tuple[str, tuple[int, int]]:
+    """Where an edge is first listed and where with another weight, and its way in the first."""
+    first, rows = 0, dict[int, tuple[int, int]]()
+    for block in blocks:
+        for way in ways:
+            rows |= dict.fromkeys(first + np.flatnonzero(np.equal(block.T, way).all(axis=1)), way)
+        first += block.shape[1]
+    row = min(rows)
+    other = min(each for each in rows if weights[each] != weights[row])
+    return f"{table.path}, {table.place(int(row))} and {table.place(int(other))}", rows[row]
+
+
+def nonnegative_weights(table: Table, first: int, values: np.ndarray) -> np.ndarray:
+    if (values < 0).any():
+        row = int((values < 0).argmax())
+        told = f"the weight {values[row]:g} is below 0; correct it, or set `edges.weight: false`"
+        raise table.fault(first + row, told).mended_by("edges.weight", None)
+    return values.astype(np.float32)

@@ -1,0 +1,119 @@
+"""Which columns of an edge list hold an edge's ends, its weight and its time."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from hubwarp.config.tables import EdgeFile
+from hubwarp.data.formats.tables import names
+from hubwarp.data.formats.tables.header import is_number, shape
+from hubwarp.data.formats.tables.table import Table
+from hubwarp.errors import HubwarpError
+from hubwarp.store.store import Reading
+
+_USUAL = {**names.ENDS, "weight": names.WEIGHT}
+_ROW_NUMBERS = ("id", "edgeid", "index")
+_ROLES = re.compile(
+    "source|target|destination|src|dst|from|^to|start|^end|first|second|left|right|other|node|"
+    r"vertex|u?id$|\d|^[a-z]$|(?<=...)[ab]$"
+)
+_ONE_KIND = re.compile(
+    "friend|follow|send|receiv|recipient|parent|child|pay|cit|call|manag|winner|loser|head|tail|"
+    "origin|trust|neighbo|repl|mention|refer|buyer|seller"
+)
+_NARROW = 6
+"""Columns of a table that is taken for a list however few its rows."""
+_MANY = 10
+"""Values of a column: more than ratings or kinds of edges have, and than match by chance."""
+
+
+def edge_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
+    """The source, the target and perhaps the weight and time. `earlier` has a trained graph's."""
+    found = named_columns(table, spec, earlier)
+    free = table.others(*found.values())
+    missing = [role for role in ("source", "target") if role not in found]
+    found |= dict(zip(missing, free, strict=False))
+    if not {"source", "target"} <= set(found) or len(set(found.values())) < len(found):
+        raise HubwarpError(
+            f"{table.path} needs a column of sources and another of targets, but has "
+            f"{table.listed(range(len(table.names)))}; set `edges.source` and `edges.target`, "
+            "or the table's `delimiter`"
+        )
+    if len(free) > len(missing) > 0:
+        _check_guess(table, (found["source"], found["target"]), free[: len(missing)], free)
+    return found
+
+
+def suggests_two_kinds(table: Table, columns: Mapping[str, int]) -> bool:
+    """Whether the ends' names are those of two things, such as users and items, with like ids."""
+    ends = [columns["source"], columns["target"]]
+    source, target = ({shape(row[at]) for row in table.head} for at in ends)
+    spaces = [re.search(r"(?i)_id\((\w+)\)", table.names[at]) for at in ends]  # As in Neo4j.
+    stems = {
+        space[1] if space else _ROLES.sub("", names.key(table.names[at]))
+        for at, space in zip(ends, spaces, strict=True)
+    }
+    return len(stems - {""}) == 2 and bool(source & target) and not any(map(_ONE_KIND.match, stems))
+
+
+def named_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
+    """The roles that the config, a trained graph or the header settles."""
+    given = {role: getattr(spec, role) for role in _USUAL}
+    found = {role: table.require(name, f"edges.{role}") for role, name in given.items() if name}
+    if spec.time:
+        found["time"] = table.require(spec.time, "edges.time")
+    used = earlier.model_dump(include=set(_USUAL), exclude_none=True)
+    numbers = {role: column for role, column in used.items() if isinstance(column, int)}
+    alike = not table.named and max(numbers.values(), default=0) <= len(table.names)
+    for role in (role for role, name in given.items() if name is None):
+        known: Sequence[str] = _USUAL[role]
+        if role in used and (alike if role in numbers else table.named):
+            known = (names.key(str(used[role])), *known)
+        if (at := table.usual(known, table.others(*found.values()))) is not None:
+            found[role] = at
+    return found
+
+
+def _check_guess(
+    table: Table, ends: tuple[int, int], guessed: Sequence[int], free: Sequence[int]
+) -> None:
+    """Refuses ends that were taken for coming first, if the first rows speak against them."""
+    if len(free) > max(_NARROW, len(table.head) - 1):
+        raise HubwarpError(
+            f"{table.path} has {len(free):,} columns, so it seems to be a matrix; give an edge a "
+            "row, or save an adjacency matrix with scipy.io.mmwrite. If it is a list, set "
+            "`edges.source` and `edges.target`"
+        )
+    cells = {at: [row[at] for row in table.head] for at in (*ends, *free)}
+    rivals = [at for at in free if at not in guessed and len(set(cells[at])) > _MANY]
+    if names.key(table.names[guessed[0]]) in _ROW_NUMBERS or any(
+        _suits_better(cells[rival], cells[at], cells[sum(ends) - at])
+        for at, rival in itertools.product(guessed, rivals)
+    ):
+        raise HubwarpError(
+            f"{table.path}: it is not clear which of {table.listed(free)} are an edge's ends; "
+            "set `edges.source` and `edges.target`"
+        )
+
+
+def _suits_better(rival: Sequence[str], taken: Sequence[str], other_end: Sequence[str]) -> bool:
+    if _kind(rival) != _kind(other_end):
+        return False
+    if _kind(taken) != _kind(other_end):
+        return True
+    if all(each.isdecimal() and len(each) < 20 for each in taken) and all(
+        int(after) - int(before) == 1 for before, after in itertools.pairwise(taken)
+    ):
+        return True  # It counts the rows.
+    nodes = set(other_end)
+    return len(nodes.intersection(rival)) > 2 * len(nodes.intersection(taken)) + _MANY
+
+
+def _kind(cells: Sequence[str]) -> str:
+    def of(cell: str) -> str:
+        if is_number(cell):
+            return "whole" if re.fullmatch(r"-?\d+([.,]0+)?", cell) else "fraction"
+        return "date" if re.match(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b", cell) else "text"
+
+    return Counter(map(of, cells)).most_common(1)[0][0]

@@ -1,0 +1,113 @@
+"""Cells as ids: int64 where all are whole numbers, and otherwise text, as it is written."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hubwarp.data.formats.tables.table import Table
+
+MAX_ID_LENGTH = 1000
+TEXT = pa.large_string()
+
+# 3.0, but neither 03 nor 3.000, which may be three thousand.
+_WITH_ZEROS = r"^(0|-?[1-9]\d*)[.,](0{1,2}|0{4,})$"
+# As numpy.savetxt and R write whole numbers.
+_SCIENTIFIC = r"^-?\d(\.\d+)?e\+\d\d$"
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """What is missing becomes empty."""
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), pa.scalar(None, cells.type), cells)
+    if pa.types.is_nested(cells.type):
+        cells = pc.binary_join(cells.cast(pa.list_(pa.string())), "|")
+    return cells.cast(TEXT).fill_null("")
+
+
+def integers(text: pa.Array) -> pa.Array | None:
+    """The cells as int64, if that loses nothing of their spelling."""
+    try:
+        text[:1].cast(pa.int64())  # A cast that fails is slow, as it does not stop.
+        numbers = text.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    padded = pc.and_(pc.starts_with(text, "0"), pc.not_equal(text, "0"))
+    return None if pc.any(pc.or_(padded, pc.starts_with(text, "-0"))).as_py() else numbers
+
+
+def respelt(text: pa.Array) -> pa.Array:
+    """With whole numbers that were written as floats written as integers."""
+    text = pc.replace_substring_regex(text, _WITH_ZEROS, r"\1")
+    scientific = pc.match_substring_regex(text, _SCIENTIFIC)
+    if not pc.any(scientific).as_py():
+        return text
+    values = pc.if_else(scientific, text, pa.scalar("0.5", text.type)).cast(pa.float64()).to_numpy()
+    whole = (values % 1 == 0) & (np.abs(values) < 2**53)
+    spelt = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(text.type)
+    return pc.if_else(pa.array(whole), spelt, text)
+
+
+def read_ids(table: Table, column: int, first: int, cells: pa.Array) -> pa.Array:
+    """A batch's ids. `first` is the number of rows before it."""
+    if pa.types.is_signed_integer(cells.type) and not cells.null_count:
+        return cells.cast(pa.int64())
+    text = cells if pa.types.is_string(cells.type) else as_text(cells)
+    if (numbers := integers(text)) is not None:
+        return numbers
+    lengths = pc.utf8_length(text).to_numpy()
+    if len(wrong := np.flatnonzero((lengths == 0) | (lengths > MAX_ID_LENGTH))):
+        where = f"column '{table.names[column]}'"
+        raise table.fault(
+            first + int(wrong[0]),
+            f"the id in {where} is longer than {MAX_ID_LENGTH:,} characters; shorten it"
+            if lengths[wrong[0]]
+            else f"{where} has no id; fill it in, or remove the row",
+        )
+    return text.cast(TEXT)
+
+
+def joined(parts: Sequence[pa.Array]) -> pa.Array:
+    if all(pa.types.is_int64(part.type) for part in parts):
+        return pa.concat_arrays([pa.array([], pa.int64()), *parts])
+    return pa.concat_arrays([part.cast(TEXT) for part in parts])
+
+
+def settled(ids: pa.Array) -> pa.Array:
+    """All of a graph's ids, as int64 if each is a whole number in some spelling."""
+    numbers = ids if pa.types.is_int64(ids.type) else integers(respelt(ids))
+    return ids if numbers is None else numbers
+
+
+def alike(text: pa.Array) -> pa.Array:
+    """Equal for two spellings of one id: 3 and 3.0, or an accent composed and not."""
+    return pc.utf8_normalize(respelt(text), "NFD")
+
+
+def loosely(ids: pa.Array) -> pa.Array:
+    """Equal for ids that a spreadsheet or a typist may have made of each other."""
+    text = pc.utf8_lower(pc.utf8_normalize(respelt(ids.cast(TEXT)), "NFKD"))
+    return pc.replace_substring_regex(text, r"^0*(\d+)(\.0+)?$", r"\1")
+
+
+class Distinct:
+    """Gathers the distinct ids of many batches, in memory that grows with those alone."""
+
+    def __init__(self) -> None:
+        self._parts: list[pa.Array] = []
+
+    def add(self, ids: pa.Array) -> None:
+        self._parts.append(ids)
+        if sum(map(len, self._parts)) > 3 * len(self._parts[0]) + 2**21:
+            self._parts = [self.all()]
+
+    def all(self) -> pa.Array:
+        ids = joined(self._parts)
+        if not pa.types.is_int64(ids.type) or len(ids) == 0:
+            return ids.unique()
+        values = ids.to_numpy()
+        small = -(2**31) <= values.min() <= values.max() < 2**31
+        ordered = values.astype(np.int32 if small else np.int64)
+        ordered.sort()  # Several times as fast as hashing, and twice that in 32 bits.
+        return pa.array(ordered[np.append(True, ordered[1:] != ordered[:-1])], pa.int64())

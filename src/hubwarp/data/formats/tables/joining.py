@@ -1,0 +1,146 @@
+"""Which nodes a graph has, and which of them the rows of a file without ids belong to."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hubwarp.data.formats.tables.delimited import DelimitedTable
+from hubwarp.data.formats.tables.ids import joined, loosely, settled
+from hubwarp.data.formats.tables.listing import Listing, read_listing
+from hubwarp.data.formats.tables.nodes import Nodes
+from hubwarp.data.formats.tables.table import Table
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
+from hubwarp.runtime.host import total_ram
+
+_NODE_BYTES = 64
+_TOTALS = r"^((grand |sub)?totals?|sum|average|mean|summe|gesamt):?$"
+
+
+def ids_of_rows(
+    path: Path,
+    rows: int,
+    first_id: int | None,
+    listed: tuple[Path, pa.Array] | None,
+    default: int | None,
+) -> pa.Array:
+    """Ids for a matrix that has none: numbers, or those of a table with a row for each node."""
+    if rows * _NODE_BYTES > total_ram():
+        raise HubwarpError(
+            f"{path} has {rows:,} rows, and importing so many nodes takes about "
+            f"{rows * _NODE_BYTES / 2**30:,.0f} GiB; check the file, or use a machine with more RAM"
+        )
+    if first_id is None and listed is not None:
+        ids = settled(listed[1])
+        first_id = _numbering(ids, rows)
+        if first_id is None and len(ids) == rows == len(ids.unique()):
+            log.info("%s has no ids, so its rows follow those of %s", path, listed[0])
+            return ids
+    first_id = default if first_id is None else first_id
+    if first_id is None:
+        raise HubwarpError(
+            f"{path} has no ids, and the other tables do not show whether its first row is node 0 "
+            "or node 1; set `first_id`"
+        )
+    log.info("%s has no ids, so its rows are nodes %d to %d", path, first_id, first_id + rows - 1)
+    return pa.array(first_id + np.arange(rows))
+
+
+def ids_for_labels(labels: Listing, ends: pa.Array, first_id: int | None) -> pa.Array:
+    """Ids for labels that have none, where only the edges tell of the nodes."""
+    path, ends = labels.table.path, settled(ends)
+    if not pa.types.is_int64(ends.type):
+        raise HubwarpError(f"{path} has no ids, while those of the edges are text; add them to it")
+    first_id = (_numbering(ends, labels.rows) or 0) if first_id is None else first_id
+    # Empty lines may make up for the rows that are lacking, but not for an id of any size.
+    needed = pc.max(ends).as_py() + 1 - first_id
+    if labels.rows == needed + 1 and labels.table.head[:1] == [["0"]] and not labels.table.named:
+        raise labels.table.fault(
+            0,
+            "there is one row more than the edges have nodes, so this 0 may be the header that "
+            "pandas writes; set `labels.header` to true, or add a column of ids",
+        )
+    rows = needed if labels.rows < needed <= labels.rows + len(ends) else labels.rows
+    return ids_of_rows(path, rows, first_id, None, None)
+
+
+def _numbering(ids: pa.Array, rows: int) -> int | None:
+    """0 or 1, if the ids fit only that first number for so many rows."""
+    if not pa.types.is_int64(ids.type):
+        return None
+    least, most = pc.min(ids).as_py(), pc.max(ids).as_py()
+    fitting = [first for first in (0, 1) if first <= least and most < first + rows]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def nodes_of_edges(ends: pa.Array, edges: Path, listed: Listing | None) -> Nodes:
+    """Those that the edges or the labels name. Ids that nearly match are refused."""
+    origin = f"add the node to {edges}"
+    note_stray_text(ends, edges)
+    if listed is None or listed.ids is None:
+        return Nodes(ends, origin)
+    nodes = Nodes(joined([ends, listed.ids]), origin)
+    linked, labelled = np.zeros((2, len(nodes)), bool)
+    of_ends, of_rows = nodes.find(ends), nodes.find(listed.ids)
+    linked[of_ends], labelled[of_rows] = True, True
+    if len(alone := np.flatnonzero(~linked[of_rows])) == 0:
+        return nodes
+    bare = ends.filter(pa.array(~labelled[of_ends]))
+    near = pc.index_in(loosely(listed.ids.take(alone)), loosely(bare)).fill_null(-1).to_numpy()
+    if near.max() >= 0:
+        at = int((near >= 0).argmax())
+        raise listed.table.fault(
+            int(alone[at]),
+            f"no edge has '{listed.ids[alone[at]]}', but one has '{bare[near[at]]}'; spell the "
+            "id alike in both files",
+        )
+    if len(alone) == listed.rows:
+        raise listed.table.fault(
+            0,
+            f"neither '{listed.ids[0]}' nor any other id occurs in {edges}, which has "
+            f"'{ends[0]}'; use the same ids in both, or set `labels.id`",
+        )
+    log.info("%s: %s rows name a node that no edge has", listed.table.path, f"{len(alone):,}")
+    return nodes
+
+
+def note_stray_text(ids: pa.Array, path: Path, table: Table | None = None) -> None:
+    """A row of totals, say, would become a node that nothing else can refuse."""
+    if pa.types.is_int64(ids.type):
+        return
+    odd = pc.match_substring_regex(ids, r"[^\d.,e+-]")
+    if not 0 < pc.sum(odd).as_py() <= len(ids) / 10:
+        odd = pc.match_substring_regex(ids, _TOTALS, ignore_case=True)
+    if (row := pc.index(odd, True).as_py()) >= 0:
+        where = f"{path}, {table.place(row)}" if table else path
+        told = "%s: %r is a node too, but looks like none; if so, remove its row"
+        log.warning(told, where, ids[row].as_py())
+
+
+def with_a_row_a_node(listing: Listing, columns: list[int], count: int) -> Listing:
+    """A table without ids. Its empty lines count as rows if that gives each node one."""
+    table = listing.table
+    if listing.rows < count and isinstance(table, DelimitedTable):
+        table.keeps_empty_rows = True
+        whole = read_listing(table, None, columns)
+        if whole.rows >= count and all((each.codes[count:] < 0).all() for each in whole.columns):
+            kept = [each._replace(codes=each.codes[:count]) for each in whole.columns]
+            return Listing(table, count, None, kept)
+    if listing.rows != count:
+        raise HubwarpError(
+            f"{table.path} has no ids and {listing.rows:,} rows, but there are {count:,} nodes; "
+            "add a column of ids, or give a row for each node"
+        )
+    return listing
+
+
+def check_row_order(path: Path, ids: pa.Array, order: np.ndarray) -> None:
+    """Refuses a table without ids beside one whose numbered nodes are out of order."""
+    ids = settled(ids)
+    if _numbering(ids, len(ids)) is not None and (order[:-1] > order[1:]).any():
+        raise HubwarpError(
+            f"{path} has no ids, and its rows may follow the nodes' numbers or the rows of the "
+            "other table; add a column of ids, or set `first_id` if they follow the numbers"
+        )

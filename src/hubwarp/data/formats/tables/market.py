@@ -1,0 +1,63 @@
+"""Matrix Market files. Their entries are read as a table, so that a fault has a line."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+
+from hubwarp.config.tables import Dialect
+from hubwarp.data.formats.tables.delimited import DelimitedTable
+from hubwarp.data.formats.tables.head import TextLayout, head_lines
+from hubwarp.data.formats.tables.numbers import Numbers
+from hubwarp.data.formats.tables.rows import SPACE
+from hubwarp.errors import HubwarpError
+from hubwarp.graph.csr import MAX_NODES
+
+
+class MarketTable(DelimitedTable):
+    """A row for each entry: its row and column if `sparse`, and its value if `valued`."""
+
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        lines = head_lines(path, dialect.encoding)
+        at = next((n for n, line in enumerate(lines) if line.strip()[:1] not in ("", "%")), 0)
+        try:
+            head = io.StringIO("".join(" ".join(lines[n].split()) + "\n" for n in (0, at)))
+            *sizes, self._entries, form, kind, symmetry = scipy.io.mminfo(head)
+        except (ValueError, OverflowError) as error:
+            raise HubwarpError(f"{path} has a damaged head ({error}); save it again") from None
+        self.shape, self.sparse = tuple(sizes), form == "coordinate"
+        self.valued, self.symmetric = kind != "pattern", symmetry == "symmetric"
+        plain = symmetry == "general" and (self.sparse or self.valued)
+        if kind == "complex" or 0 in sizes or not (plain or (self.sparse and self.symmetric)):
+            raise HubwarpError(f"{path}: this kind of matrix is not read; save a real, general one")
+        if max(self.shape) >= MAX_NODES or (self.symmetric and sizes[0] != sizes[1]):
+            raise HubwarpError(
+                f"{path}, line {at + 1}: {sizes[0]:,} by {sizes[1]:,} is not a size that is read; "
+                f"the limit is {MAX_NODES - 1:,}, and a symmetric matrix is square"
+            )
+        width = 2 * self.sparse + self.valued
+        super().__init__(path, dialect, TextLayout(SPACE, width, width, at + 1))
+
+    def entries(self, key: str, *, mirrored: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Their positions from 0 as [2, n], and their values. `mirrored` completes a symmetry."""
+        places, values = [np.empty((2 * self.sparse, 0), np.int32)], [np.empty(0, np.float32)]
+        numbers = Numbers(self, columns := range(len(self.names)), key)
+        for batch in self.batches(columns):
+            first, block = batch.first, numbers.of(batch)
+            at, shape = block[:, : 2 * self.sparse], self.shape[: 2 * self.sparse]
+            if len(wrong := np.flatnonzero(((at < 1) | (at > shape) | (at % 1 != 0)).any(axis=1))):
+                told = f"the entry lies outside the matrix, of shape {self.shape}; count from 1"
+                raise self.fault(first + int(wrong[0]), told)
+            places.append(at.T.astype(np.int32) - 1)
+            values.append(block[:, -1].astype("f4") if self.valued else np.ones(len(at), "f4"))
+        at, found = np.hstack(places), np.concatenate(values)
+        if len(found) != self._entries:
+            raise HubwarpError(
+                f"{self.path} has {len(found):,} entries, but its head says {self._entries:,}; it "
+                "may be cut short, so save it again"
+            )
+        if mirrored and self.symmetric:
+            crossing = at[0] != at[1]
+            return np.hstack([at, at[::-1, crossing]]), np.append(found, found[crossing])
+        return at, found

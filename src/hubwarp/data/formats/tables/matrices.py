@@ -1,0 +1,128 @@
+"""Features without column names: a `.npy` matrix, a Matrix Market file, or JSON lists of ids."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import coo_array, csr_array
+
+from hubwarp.config.tables import FeatureFile
+from hubwarp.data.columns.categories import MAX_WIDTH
+from hubwarp.data.columns.feature_files import write_dense
+from hubwarp.data.columns.rowfile import RowFile
+from hubwarp.data.formats.filler import limit_filler
+from hubwarp.data.formats.tables.ids import MAX_ID_LENGTH, TEXT
+from hubwarp.data.formats.tables.market import MarketTable
+from hubwarp.data.formats.tables.text import BLOCK_BYTES, open_text
+from hubwarp.data.formats.tables.typed import mapped_array
+from hubwarp.data.raw import Remediable
+from hubwarp.errors import HubwarpError
+from hubwarp.store.arrays import uneven_blocks
+
+_ENTRY_BYTES = 32
+
+
+def in_order(blocks: Iterable[np.ndarray], places: np.ndarray, file: Path) -> Iterator[np.ndarray]:
+    """Row i becomes row `places[i]`. Unless they are in order, the rows go through the `file`."""
+    if (places[:-1] < places[1:]).all():
+        yield from blocks
+        return
+    first = next(blocks := iter(blocks))
+    write_dense(file, (len(places), first.shape[1]), chain([first], blocks), first.dtype.str)
+    rows, order = RowFile(file), np.argsort(places)
+    yield from (rows[order[block]] for block in rows.blocks())
+
+
+class Matrix(NamedTuple):
+    """Features that have a row for each node, and perhaps ids."""
+
+    path: Path
+    ids: pa.Array | None
+    rows: int
+    width: int
+    blocks: Callable[[np.ndarray, Path], Iterator[Any]]
+    """Takes each row's place, and a file to work in."""
+
+
+def read_array(path: Path, spec: FeatureFile, key: str) -> Matrix:
+    def checked(rows: slice) -> np.ndarray:
+        fine = np.abs(block := file[rows]) <= np.finfo(np.float32).max
+        if not (fine := fine | np.isnan(block) if spec.missing else fine).all():
+            row, column = divmod(int(fine.argmin()), block.shape[1])
+            raise Remediable(
+                f"{path}: element [{rows.start + row}, {column}] is {block[row, column]}; give a "
+                f"number that float32 can hold, or for NaN set `{key}.missing`"
+            ).mended_by(f"{key}.missing", "mean")
+        return block
+
+    if (array := mapped_array(path)).ndim != 2 or array.dtype.kind in "SU":
+        raise HubwarpError(f"{path} is a vector, or text; give numbers of shape [nodes, features]")
+    blocks = map(checked, (file := RowFile(path)).blocks())
+    return Matrix(path, None, len(array), array.shape[1], partial(in_order, blocks))
+
+
+def _sparse(path: Path, given: coo_array, ids: pa.Array | None = None) -> Matrix:
+    def blocks(places: np.ndarray, _: Path) -> Iterator[csr_array]:
+        matrix = csr_array((given.data, (places[given.row], given.col)), given.shape)
+        return (matrix[rows] for rows in uneven_blocks(matrix.indptr.astype(int), _ENTRY_BYTES))
+
+    return Matrix(path, ids, given.shape[0], given.shape[1], blocks)
+
+
+def read_market(path: Path, spec: FeatureFile) -> Matrix:
+    table = MarketTable(path, spec)
+    if table.shape[1] > MAX_WIDTH:
+        raise HubwarpError(f"{path} has {table.shape[1]:,} columns; the limit is {MAX_WIDTH:,}")
+    at, values = table.entries("path", mirrored=True)
+    given = (values, tuple(at)) if table.sparse else values.reshape(table.shape, order="F")
+    return _sparse(path, coo_array(given, table.shape))
+
+
+def read_lists(path: Path, spec: FeatureFile, width: int | None) -> Matrix:
+    """`{"node": [feature, ...]}`, or a list of such lists. `width` is that of a trained model."""
+    with open_text(path, spec.encoding) as file:
+        blocks = iter(partial(file.read, BLOCK_BYTES), "")
+        # Commas divide all values, so a long stretch without one is blank or is one endless value.
+        text = "".join(limit_filler(blocks, lambda line: "," not in line, path))
+        try:
+            content = json.loads(text, object_pairs_hook=tuple)  # A key that repeats is not lost.
+        except json.JSONDecodeError as error:
+            where = f"{path}, line {error.lineno}, column {error.colno}"
+            raise HubwarpError(f"{where}: this is not JSON ({error.msg}); correct it") from None
+    keyed = isinstance(content, tuple)
+    keys = [key.strip() for key, _ in content] if keyed else range(len(content))
+    lists = [value for _, value in content] if keyed else content
+    if not lists:
+        raise HubwarpError(f"{path} lists no nodes; name the file that holds the features")
+    limit = width or MAX_WIDTH
+    for key, listed in zip(keys, lists, strict=True):
+        if keyed and not 0 < len(str(key).encode(errors="replace")) <= MAX_ID_LENGTH:
+            raise HubwarpError(f"{path}: an id is empty or too long; correct it")
+        if type(listed) is not list or not set(map(type, listed)) <= {int}:
+            raise HubwarpError(
+                f"{path}, node '{key}': expected a list of feature numbers, such as [3, 17]; "
+                "save other features as CSV or .npy"
+            )
+        if listed and not 0 <= min(listed) <= max(listed) < limit:
+            whose = "the model was trained on" if width else "the limit is"
+            raise HubwarpError(
+                f"{path}, node '{key}': the features reach from {min(listed)} to {max(listed)}, "
+                f"but {whose} 0 to {limit - 1:,}; number them so"
+            )
+    given = pa.array(lists, pa.large_list(pa.int32()))
+    columns, rows = given.values.to_numpy(), given.value_parent_indices().to_numpy()
+    shape = (len(lists), width or int(columns.max(initial=0)) + 1)
+    matrix = coo_array((np.ones(len(rows), bool), (rows, columns)), shape)
+    matrix.sum_duplicates()
+    if len(given.value_lengths().unique()) == 1 and matrix.nnz < 0.9 * len(rows):
+        raise HubwarpError(
+            f"{path}: the lists are equally long and repeat numbers, so they seem to be values "
+            "rather than the numbers of features; save values as CSV or .npy"
+        )
+    ids = pa.array([str(key).encode(errors="replace") for key in keys], TEXT) if keyed else None
+    return _sparse(path, matrix, ids)

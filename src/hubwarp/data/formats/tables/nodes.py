@@ -1,0 +1,66 @@
+"""A graph's nodes, in the order of their ids, and finding them by id."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hubwarp.data.formats.tables.ids import TEXT, alike, integers, loosely, respelt, settled
+from hubwarp.data.formats.tables.table import Table
+from hubwarp.data.raw import Remediable
+
+_SPARSEST_LOOKUP_TABLE = 8
+
+
+class Nodes:
+    """The sorted, distinct ids of a graph's nodes. A node's number is its position here."""
+
+    def __init__(self, ids: pa.Array, origin: str) -> None:
+        """`ids` may repeat. `origin` names what defines the nodes, and how to add one."""
+        ids = settled(ids).unique()
+        self.ids, self.origin = ids.take(pc.sort_indices(ids)), origin
+        self.numeric: bool = pa.types.is_int64(ids.type)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find(self, ids: pa.Array) -> np.ndarray:
+        """The node of each id, or -1. Text costs time in proportion to the nodes at each call."""
+        if self.numeric:
+            numbers = ids if pa.types.is_int64(ids.type) else integers(respelt(ids))
+            if numbers is not None:
+                return self._find_numbers(numbers.to_numpy())
+        ids, known = ids.cast(TEXT), self.ids.cast(TEXT)
+        found = pc.index_in(ids, known)
+        if found.null_count and len((plain := alike(known)).unique()) == len(known):
+            found = pc.coalesce(found, pc.index_in(alike(ids), plain))
+        return found.fill_null(-1).to_numpy()
+
+    def has(self, cell: str) -> bool:
+        return bool(self.find(pa.array([cell], TEXT))[0] >= 0)
+
+    def unknown(self, table: Table, row: int, given: pa.Array) -> Remediable:
+        """The fault of a row with one id that is no node."""
+        told = f"there is no node '{given[0]}'"
+        if (near := pc.index_in(loosely(given), loosely(self.ids))[0].as_py()) is not None:
+            return table.fault(row, f"{told}, but there is '{self.ids[near]}'; spell it so")
+        fix = f"remove the row, set `unknown_nodes` to add or drop, or {self.origin}"
+        return table.fault(row, f"{told}; {fix}").mended_by("unknown_nodes", "add")
+
+    def _find_numbers(self, ids: np.ndarray) -> np.ndarray:
+        if isinstance(table := self._lookup, pd.Index):
+            return table.get_indexer(ids).astype(np.int32)
+        # Ids below the least wrap around to large offsets, which end at the table's last -1.
+        offsets = (ids - self.ids[0].as_py()).view(np.uint64)
+        return table[np.minimum(offsets, np.uint64(len(table) - 1)).view(np.int64)]
+
+    @cached_property
+    def _lookup(self) -> np.ndarray | pd.Index:
+        ids = self.ids.to_numpy()
+        if len(ids) == 0 or int(ids[-1]) - int(ids[0]) > _SPARSEST_LOOKUP_TABLE * len(ids):
+            return pd.Index(ids)
+        table = np.full(ids[-1] - ids[0] + 2, -1, np.int32)
+        table[ids - ids[0]] = np.arange(len(ids))
+        return table

@@ -1,0 +1,187 @@
+"""Cells as numbers: with either decimal mark, or from dates and vectors."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hubwarp.data.formats.tables.header import is_number
+from hubwarp.data.formats.tables.ids import as_text
+from hubwarp.data.formats.tables.table import RowBatch, Table
+from hubwarp.errors import HubwarpError
+
+_VALID = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_WITH_COMMA = r"^-?\d*,\d+([eE][+-]?\d+)?$"
+_MAYBE_THOUSANDS = r"^-?[1-9]\d{0,2},\d{3}$"
+_GROUP_MARKS = {".": r"\.", ",": ",", " ": "[ '\u00a0\u202f\u2019]"}
+MARKED = r"[+-]?(\d*[.,]\d+|\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+(,\d+)?)"
+GAPS = ["", "na", "nan", "n/a", "null", "none", "<na>", "#n/a", "\\n", "nat", "?", "-"]
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Numbers:
+    """Reads columns of finite numbers, which `key` of the config takes. With `gaps`, NaN too."""
+
+    def __init__(self, table: Table, columns: Sequence[int], key: str, gaps: bool = False) -> None:
+        self._table, self._columns, self._key, self._gaps = table, columns, key, gaps
+        self._mark: str | None = table.dialect.decimal
+        """The decimal mark, once it is known."""
+
+    def of(self, batch: RowBatch) -> np.ndarray:
+        """float64 [rows, columns]."""
+        values = np.empty((len(batch.columns), len(batch.columns[0])))
+        texts = {}
+        for at, cells in enumerate(batch.columns):
+            if pa.types.is_primitive(cells.type):
+                values[at] = cells.to_numpy(zero_copy_only=False)
+            else:
+                texts[at] = as_text(cells)
+        if texts:
+            joined = pa.concat_arrays(texts.values())
+            values[list(texts)] = self._parse(joined).reshape(len(texts), -1)
+        fine = np.abs(values) <= _LARGEST
+        for at in np.flatnonzero(~fine.all(axis=1)).tolist() if self._gaps else ():
+            fine[at] |= _are_gaps(as_text(batch.columns[at]))
+        if not fine.all():
+            raise self._fault(batch, *divmod(int(fine.T.argmin()), len(values)))
+        return values.T
+
+    def _parse(self, cells: pa.Array) -> np.ndarray:
+        """NaN for what is no number."""
+        try:
+            if self._mark != ",":
+                values = cells.cast(pa.float64()).to_numpy()
+                if self._mark is None and (values != np.floor(values)).any():
+                    self._mark = "."
+                return values
+            if not _any(cells, r"\."):
+                return pc.replace_substring(cells, ",", ".").cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            pass
+        cells = self._ungrouped(_respelt(cells))
+        self._mark = self._mark or self._mark_of(cells)
+        if self._mark == ",":  # A point is then no decimal mark, and must not pass as one.
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
+        valid = pc.match_substring_regex(cells, _VALID)
+        return pc.if_else(valid, cells, "nan").cast(pa.float64()).to_numpy()
+
+    def _ungrouped(self, cells: pa.Array) -> pa.Array:
+        """Without marks between thousands, where they can be nothing else."""
+        for name, mark in _GROUP_MARKS.items():
+            if name == self._table.dialect.decimal:
+                continue
+            fraction = {".": r",\d+", ",": r"\.\d+", " ": r"[.,]\d+"}[name]
+            group = rf"{mark}\d{{3}}"
+            certain = name == " " or self._table.dialect.decimal is not None
+            rest = rf"({group})*({fraction})?" if certain else rf"(({group})+|({group})*{fraction})"
+            grouped = pc.match_substring_regex(cells, rf"^-?[1-9]\d{{0,2}}{group}{rest}$")
+            if pc.any(grouped).as_py():
+                cells = pc.if_else(grouped, pc.replace_substring_regex(cells, mark, ""), cells)
+        return cells
+
+    def _mark_of(self, cells: pa.Array) -> str | None:
+        commas = cells.filter(pc.match_substring_regex(cells, _WITH_COMMA))
+        unclear = pc.all(pc.match_substring_regex(commas, _MAYBE_THOUSANDS)).as_py()
+        if len(commas) and (self._table.delimiter == ";" or not unclear):
+            return ","
+        return "." if _any(cells, r"^-?\d*\.\d") else None
+
+    def _fault(self, batch: RowBatch, row: int, column: int) -> HubwarpError:
+        cell, key = batch.columns[column][row : row + 1], self._key
+        text, name = as_text(cell)[0].as_py(), self._table.names[self._columns[column]]
+        is_feature = key.endswith("features")
+        mend: tuple[str, str | None] = (key, None)
+        if text.lower() in GAPS:
+            cause = f"is {text or 'empty'}; replace it with a number"
+            if is_feature:
+                cause += f", or set `{key}.missing` to mean or zero"
+                mend = (f"{key}.missing", "mean")
+        elif re.fullmatch(MARKED, text) and len(text) < 39:
+            cause = (
+                f"is '{text}', whose marks may be decimal or between thousands; set the table's "
+                '`decimal` to "." or ",", and use one throughout'
+            )
+            mend = ("", None)
+        elif re.match(_VALID, text) or text.lower().lstrip("+-") in ("inf", "infinity"):
+            cause = f"is {text[:40]}; replace it with a number that float32 can hold"
+        else:
+            cause = f"is '{text[:40]}', which is not a number; correct it"
+            if is_feature:
+                cause += (
+                    f", or list the column in `{key}.categorical` if it has few values, in "
+                    f"`{key}.dates`, `{key}.vectors` or `{key}.multi_hot`; or leave it out, as "
+                    f"free text must be, by naming the others in `{key}.columns`"
+                )
+        fault = self._table.fault(batch.first + row, f"column '{name}' {cause}")
+        return fault.mended_by(*mend, name)
+
+
+def seconds(table: Table, at: int, first: int, cells: pa.Array, key: str) -> pa.Array:
+    """Dates as seconds since 1970, taken as UTC unless they name a zone. A gap is NaN."""
+    text, given = as_text(cells), table.dialect.date_format
+    spelt = given if given and at not in table.dated else "ISO8601"
+    dates = pd.to_datetime(text.to_pandas(), format=spelt, utc=True, errors="coerce")
+    values = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy()
+    if len(wrong := np.flatnonzero(np.isnan(values) & ~_are_gaps(text))):
+        raise table.fault(
+            first + int(wrong[0]),
+            f"column '{table.names[at]}' is '{text[wrong[0]].as_py()[:40]}', which is no date in "
+            f'the format {spelt}; set the table\'s `date_format`, such as "%d/%m/%Y"',
+        ).mended_by(key, None, table.names[at])
+    return pa.array(values)
+
+
+def times(
+    table: Table, at: int, key: str, gaps: bool = False
+) -> Callable[[int, pa.Array], np.ndarray]:
+    """A reader of one column of times: of numbers if its first rows are, and else of dates."""
+    numbers, given = Numbers(table, [at], key, gaps), [row[at] for row in table.head]
+    dated = table.dialect.date_format or not all(is_number(t) or t.lower() in GAPS for t in given)
+
+    def read(first: int, cells: pa.Array) -> np.ndarray:
+        cells = seconds(table, at, first, cells, key) if dated else cells
+        return numbers.of(RowBatch(first, [cells]))[:, 0]
+
+    return read
+
+
+def as_lists(table: Table, cells: pa.Array) -> pa.Array:
+    """Of cells such as `1,2`, `1 2` or `[1, 2]`. An empty one is null."""
+    if pa.types.is_nested(cells.type):
+        return pc.if_else(pc.equal(pc.list_value_length(cells), 0), None, cells)
+    text = pc.utf8_trim(as_text(cells), "[](){} ")
+    marks = ";|" if table.dialect.decimal == "," or _any(text, "[;|]") else ","
+    return pc.split_pattern_regex(pc.if_else(_are_gaps(text), None, text), rf"\s*[{marks}]\s*|\s+")
+
+
+def elements(
+    table: Table, at: int, first: int, cells: pa.Array, length: int, key: str
+) -> list[pa.Array]:
+    """A column of vectors as a column for each element."""
+    lengths = pc.list_value_length(lists := as_lists(table, cells)).fill_null(length).to_numpy()
+    if len(wrong := np.flatnonzero(lengths != length)):
+        raise table.fault(
+            first + int(wrong[0]),
+            f"column '{table.names[at]}' has {lengths[wrong[0]]} numbers, not {length}; if its "
+            f"cells list what a node has, move it from `{key}.vectors` to `{key}.multi_hot`",
+        ).mended_by(key, None, table.names[at])
+    return [pc.list_element(lists, index) for index in range(length)]
+
+
+def _are_gaps(text: pa.Array) -> np.ndarray:
+    return pc.is_in(pc.utf8_lower(text), pa.array(GAPS)).to_numpy(zero_copy_only=False)
+
+
+def _any(cells: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def _respelt(cells: pa.Array) -> pa.Array:
+    """With plain signs, and truth values as 1 and 0."""
+    cells = pc.utf8_lower(cells)
+    for pattern, plain in ((r"^\+", ""), ("^\u2212", "-"), ("^true$", "1"), ("^false$", "0")):
+        cells = pc.replace_substring_regex(cells, pattern, plain)
+    return cells

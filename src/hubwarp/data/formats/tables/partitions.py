@@ -1,0 +1,73 @@
+"""Hive's partitions: folders such as `country=fr/`, which hold a column that their files lack."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow.dataset import HivePartitioning, get_partition_keys
+
+from hubwarp.data.formats.layout import partition_folders
+from hubwarp.data.formats.tables.names import key
+from hubwarp.data.formats.tables.table import RowBatch, Table
+from hubwarp.errors import HubwarpError
+
+
+def partition_cells(paths: Sequence[Path], asked: Collection[str]) -> list[dict[str, str]]:
+    """For each file, the cell that its folders give each partition column.
+
+    A folder that all the files share may be any folder above the table, so its key is a column
+    only if it is among the `asked` names.
+    """
+    folders = [partition_folders(path) for path in paths]
+    names = dict.fromkeys(unquote(name.partition("=")[0]) for each in folders for name in each)
+    # As text, the cells are read as those of a CSV file are, so the id 007 is not 7.
+    hive = HivePartitioning(pa.schema([(name, pa.string()) for name in names]))
+    values = [_parsed(hive, each, path) for each, path in zip(folders, paths, strict=True)]
+    varying = [name for name in names if len({each.get(name) for each in values}) > 1]
+    wanted = set(map(key, asked))
+    shared = [name for name in names if name not in varying and key(name) in wanted]
+    return [{name: (each.get(name) or "").strip() for name in varying + shared} for each in values]
+
+
+def _parsed(hive: HivePartitioning, folders: Sequence[str], path: Path) -> dict[str, str | None]:
+    values: dict[str, str | None] = {}
+    for folder in folders:  # One at a time, so that the innermost of two with one key counts.
+        try:
+            values |= get_partition_keys(hive.parse(f"/{folder}/"))
+        except (pa.ArrowException, UnicodeError):
+            raise HubwarpError(f"{path}: the name {folder!r} is not UTF-8; rename it") from None
+    return values
+
+
+class PartitionFile(Table):
+    """A file's own columns, followed by the partition columns that it does not hold itself."""
+
+    def __init__(self, file: Table, cells: Mapping[str, str]) -> None:
+        stored = {name.casefold() for name in file.names}
+        added = {name: cell for name, cell in cells.items() if name.casefold() not in stored}
+        self._file = file
+        self._cells = list(added.values())
+        self.names = [*file.names, *added]
+        self.head = [[*row, *self._cells] for row in file.head]
+        self.path = file.path
+        self.named = file.named
+        self.index = file.index
+        self.dated = file.dated
+        self.delimiter = file.delimiter
+        self.dialect = file.dialect
+
+    def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
+        width = len(self._file.names)
+        stored = [at for at in columns if at < width] or [0]  # One column tells the rows' number.
+        for first, arrays in self._file.batches(stored):
+            read = dict(zip(stored, arrays, strict=True))
+            rows = len(arrays[0])
+            cells = [
+                read[at] if at < width else pa.repeat(self._cells[at - width], rows)
+                for at in columns
+            ]
+            yield RowBatch(first, cells)
+
+    def place(self, row: int) -> str:
+        return self._file.place(row)

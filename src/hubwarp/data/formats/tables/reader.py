@@ -1,0 +1,98 @@
+"""Joining a data set's tables into one graph."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from pyarrow import Array
+
+from hubwarp.config.sources import TablesSource
+from hubwarp.data.formats.layout import table_files
+from hubwarp.data.formats.tables.edges import EdgeTable, lines_of_edge, read_adjacency
+from hubwarp.data.formats.tables.ends import edge_columns, suggests_two_kinds
+from hubwarp.data.formats.tables.header import Clues
+from hubwarp.data.formats.tables.ids import Distinct, joined
+from hubwarp.data.formats.tables.market import MarketTable
+from hubwarp.data.formats.tables.opening import kind_of, open_table
+from hubwarp.data.formats.tables.side import Side
+from hubwarp.data.raw import RawGraph
+from hubwarp.errors import HubwarpError
+from hubwarp.store.arrays import row_blocks
+from hubwarp.store.store import SIDES, Reading, StoreRecord
+
+
+def read_tables(
+    source: TablesSource, scratch: Path, trained: StoreRecord | None, links: list[Array] | None
+) -> RawGraph:
+    """No labels are read for `links`, which are further ends, nor for a `trained` store's model."""
+    earlier, labelled = trained.reading if trained else Reading(), source.labelled_side
+    sides = [Side(source, at, trained) for at in range(2 if source.bipartite else 1)]
+    raw, paths = RawGraph((), None, 0, None), table_files(source)["edges"]
+    if is_matrix := kind_of(paths) == "Matrix Market":
+        matrix = MarketTable(paths[0], source.edges)
+        entries, raw.weights = read_adjacency(matrix, source)
+        node_of = [side.meet_matrix(size) for side, size in zip(sides, matrix.shape, strict=False)]
+    else:
+        edges = _edge_list(source, sides, earlier, scratch, links or ())
+        raw.weights, raw.times, raw.reading = edges.weights, edges.times, edges.reading
+        if links is not None and trained is None and not (source.split or source.links):
+            raw.edge_splits = edges.own_splits()
+    nodes = [side.nodes for side in sides if side.nodes]
+    raw.ids = joined([each.ids for each in nodes]).to_numpy(zero_copy_only=False)
+    raw.sides = list(map(len, nodes)) if source.bipartite else None
+    offsets = (0, len(nodes[0]) if source.bipartite else 0)
+    raw.tables = [side.feature_set(at, scratch) for side, at in zip(sides, offsets, strict=False)]
+
+    def blocks() -> Iterator[np.ndarray]:
+        if is_matrix:
+            for rows, columns in (entries[:, each] for each in row_blocks(entries.shape[1], 32)):
+                yield np.stack([node_of[0][rows], offsets[1] + node_of[-1][columns]])
+            return
+        for block in edges.blocks([nodes[0], nodes[-1]], drop=source.unknown_nodes == "drop"):
+            yield np.where(block < 0, block, block + np.vstack(offsets)) if offsets[1] else block
+
+    raw.edges, table = blocks(), matrix if is_matrix else edges.table
+    if (weights := raw.weights) is not None:
+        raw.find_edge = lambda ways: lines_of_edge(table, blocks(), weights, ways)
+    raw.reading = {
+        **(raw.tables[0].reading.model_dump(exclude_unset=True) if raw.tables[0] else {}),
+        **raw.reading,
+        "first_id": sides[0].first_id,
+        "repeats": source.edges.repeats,
+        "unknown_nodes": source.unknown_nodes if any(raw.tables) else None,
+    }
+    if trained is None and links is None:
+        sides[labelled].add_targets(raw, offsets[labelled])
+    return raw
+
+
+def _edge_list(
+    source: TablesSource,
+    sides: Sequence[Side],
+    earlier: Reading,
+    scratch: Path,
+    more: Sequence[Array],
+) -> EdgeTable:
+    tests = [(clues := side.clues()).is_node for side in sides]
+    if len(sides) > 1:
+        clues = Clues((), lambda cell: any(test and test(cell) for test in tests))
+    table = open_table(table_files(source)["edges"], source.edges, clues)
+    columns = edge_columns(table, source.edges, earlier)
+    if source.bipartite is None and suggests_two_kinds(table, columns):
+        raise HubwarpError(
+            f"{table.path}: {table.listed([columns[end] for end in SIDES])} look like two kinds of "
+            "node, whose equal ids would become one node; set `bipartite` to true, or to false if "
+            "they are one kind"
+        )
+    if source.bipartite and source.labels and not source.labels.side and sides[0].labels:
+        labels, targets = sides[0].labels.table, sides[1].features
+        named = labels.named and table.names[columns["target"]] in labels.names
+        if named or (targets and targets.path == labels.path):
+            raise HubwarpError(f"{labels.path} may label the targets; set `labels.side` to say")
+    edges = EdgeTable(table, columns, scratch, source.edges.missing)
+    distinct = [Distinct() if not side.nodes or source.unknown_nodes else None for side in sides]
+    edges.scan([distinct[0], distinct[-1]], more)
+    for side, ids in zip(sides, distinct, strict=True):
+        if ids is not None:
+            side.meet_ends(ids.all())
+    return edges

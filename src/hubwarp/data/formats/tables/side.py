@@ -1,0 +1,240 @@
+"""The nodes at one end of the edges, or at both, joined with their features and labels."""
+
+import filecmp
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from hubwarp.config.sources import TableSplit, TablesSource
+from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile, LabelFile, MeasureFile
+from hubwarp.data.formats.layout import table_files
+from hubwarp.data.formats.tables import joining
+from hubwarp.data.formats.tables.features import FeatureTable
+from hubwarp.data.formats.tables.header import Clues
+from hubwarp.data.formats.tables.ids import joined
+from hubwarp.data.formats.tables.labels import label_columns, node_labels
+from hubwarp.data.formats.tables.listing import Listing, first_clash, read_listing
+from hubwarp.data.formats.tables.matrices import Matrix, read_array, read_lists, read_market
+from hubwarp.data.formats.tables.nodes import Nodes
+from hubwarp.data.formats.tables.numbers import times
+from hubwarp.data.formats.tables.opening import kind_of, open_table
+from hubwarp.data.formats.tables.splits import node_splits, own_split, split_columns
+from hubwarp.data.formats.tables.table import Table
+from hubwarp.data.raw import FeatureSet, RawGraph
+from hubwarp.data.splits.measures import node_measures
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
+from hubwarp.store.store import Encoding, StoreRecord, has_label
+
+
+class Side:
+    """The features define its nodes; failing those a matrix of edges, or all ids that occur."""
+
+    def __init__(self, source: TablesSource, end: int, record: StoreRecord | None) -> None:
+        """`end` is 1 for a bipartite graph's targets. `record` is that of a trained graph."""
+        trained = record.encodings()[end] if record and not record.structural else None
+        earlier = trained or record
+        self._earlier_first = earlier.reading.first_id if earlier else None
+        self._source, self._key = source, (key := FEATURE_KEYS[end])
+        self._specs, self._files = source.tables(), table_files(source)
+        roles = ("labels", "split") if end == source.labelled_side else ()
+        self._roles = [role for role in roles if role in self._files]
+        self._opened, numeric = cache(self._open), isinstance(source.labels, MeasureFile)
+        self.nodes: Nodes | None = None
+        self.labels: Listing | None = None
+        self.first_id: int | None = None
+        self._row_ids: pa.Array | None = None
+        """The ids in the order of the rows of the file that defines the nodes."""
+
+        self.features = features = self._features(trained)
+        if features is not None and features.ids is not None:
+            origin, table = f"add the node to {features.path}", None
+            if isinstance(features, FeatureTable):
+                origin += f", whose ids are read from column '{features.id_name}' (`{key}.id`)"
+                table = features.table
+            joining.note_stray_text(features.ids, features.path, table)
+            self._define(features.ids, origin)
+        if "labels" in self._roles:
+            table, id_at, columns = self._opened("labels")
+            self.labels = read_listing(table, id_at, [] if numeric else columns)
+        if features is not None and features.ids is None:
+            self._number(features.path, self._ids_of_rows(features.path, features.rows, 0))
+
+    def clues(self) -> Clues:
+        if self.nodes is not None:
+            return Clues((), self.nodes.has, not self._source.unknown_nodes)
+        listed = self.labels
+        return Clues((), Nodes(listed.ids, "").has) if listed and listed.ids else Clues()
+
+    def meet_ends(self, ends: pa.Array) -> None:
+        """With the ids of the edges, where the features do not settle the nodes."""
+        labels, path, how = self.labels, self._files["edges"][0], self._source.unknown_nodes
+        if self.nodes is None and labels and labels.ids is None:
+            ids = joining.ids_for_labels(labels, ends, self._source.first_id)
+            self._number(labels.table.path, ids)
+        if (nodes := self.nodes) is None:
+            self.nodes = joining.nodes_of_edges(ends, path, labels)
+        elif how and (nodes.find(ends) < 0).all():
+            raise HubwarpError(f"no id in {path}, such as '{ends[0]}', is a node; {nodes.origin}")
+        elif how:
+            ids = joined([ends, labels.ids] if labels and labels.ids else [ends])
+            unknown = ids.filter(nodes.find(ids) < 0).unique()
+            told = "unknown_nodes: %s: %d ids are not among the %s: %s"
+            log.info(told, how, len(unknown), self._key, unknown[:5].to_pylist())
+            if how == "add":
+                self.nodes = Nodes(joined([self._row_ids, unknown]), nodes.origin)
+
+    def meet_matrix(self, size: int) -> np.ndarray:
+        """The node of each of an adjacency matrix's rows, or of its columns."""
+        path, nodes = self._files["edges"][0], self.nodes
+        if nodes is not None and len(nodes) != size:
+            raise HubwarpError(
+                f"{path} has {size:,} rows, but `{self._key}` has {len(nodes):,}; give features "
+                "for each of the matrix's nodes"
+            )
+        alone = nodes is None and not (self.labels and self.labels.ids)
+        ids = self._ids_of_rows(path, size, 1 if alone else None)
+        return _all_found(path, nodes or self._number(path, ids), ids)
+
+    def feature_set(self, offset: int, scratch: Path) -> FeatureSet | None:
+        """`offset` is the number of the side's first node in the graph."""
+        features, ids = self.features, self._row_ids
+        if features is None or self.nodes is None or ids is None:
+            return None
+        nodes, places = np.unique(self.nodes.find(ids), return_inverse=True)
+        if clash := first_clash(places, np.arange(len(places)), len(nodes)):
+            twice = f"the id '{ids[clash[1]]}'"
+            if not isinstance(features, FeatureTable):
+                raise HubwarpError(f"{features.path} has {twice} twice; keep one")
+            raise features.table.fault(
+                clash[1],
+                f"{twice} is on {features.table.place(clash[0])} too; keep one row a node, or "
+                f"set `{self._key}.id` to another column or to false",
+            )
+        blocks = features.blocks(places, scratch / f"{self._key}.npy")
+        found = FeatureSet(blocks, features.width, offset + nodes, key=self._key)
+        found.missing = getattr(self._source, self._key).missing
+        if isinstance(features, FeatureTable):
+            found.columns, found.categorical = features.names, features.categorical(places)
+            found.reading = features.reading
+        found.reading = found.reading.model_copy(update={"first_id": self.first_id})
+        return found
+
+    def add_targets(self, raw: RawGraph, offset: int) -> None:
+        """Gives the graph its labels, and its split or the times to split it by."""
+        count, spec = raw.num_nodes, self._source.labels
+        labelled: np.ndarray = np.ones(count, bool)
+        if self.labels and spec:
+            columns = self._opened("labels")[2]
+            labels, nodes = self._matched(self.labels, columns)
+            nodes = np.where(nodes < 0, -1, offset + nodes)
+            labels_of = node_measures if isinstance(spec, MeasureFile) else node_labels
+            raw.labels, raw.classes = labels_of(labels, columns, spec, nodes, count)
+            labelled = has_label(raw.labels)
+        if (split := self._split()) is None:
+            return
+        table, id_at, columns = split
+        if self._source.split and self._source.split.by_time:
+            _, nodes = self._matched(read_listing(table, id_at, []), columns)
+            read = times(table, columns[0], "split.column", gaps=True)
+            found = np.concatenate([read(first, *cells) for first, cells in table.batches(columns)])
+            raw.node_times = np.full(count, np.nan)
+            np.fmin.at(raw.node_times, offset + nodes[nodes >= 0], found[: len(nodes)][nodes >= 0])
+        else:
+            listing, nodes = self._matched(read_listing(table, id_at, columns), columns)
+            asked = "split" in self._roles
+            raw.splits = node_splits(listing, columns, offset + nodes, labelled, asked=asked)
+
+    def _split(self) -> tuple[Table, int | None, list[int]] | None:
+        """Finds the split's table, ids and columns: the source's, or else the tables' own."""
+        if "split" in self._roles:
+            return self._opened("split")
+        if self._source.split is not None or self.labels is None:
+            return None
+        table, id_at, labels = self._opened("labels")
+        columns = own_split(table, table.others(id_at, *labels))
+        if not columns and isinstance(self.features, FeatureTable):
+            table, id_at = self.features.table, self.features.id_at
+            columns = self.features.split_columns
+        if not columns:
+            return None
+        log.info("%s: split in %s", table.path, table.listed(columns))
+        return table, id_at, columns
+
+    def _define(self, ids: pa.Array, origin: str) -> Nodes:
+        self.nodes, self._row_ids = Nodes(ids, origin), ids
+        return self.nodes
+
+    def _number(self, path: Path, ids: pa.Array) -> Nodes:
+        rows = f"its rows stand for {ids[0]} to {ids[-1]} (`first_id` sets the first)"
+        return self._define(ids, f"give it a row in {path}, which has no ids, so that {rows}")
+
+    def _ids_of_rows(self, path: Path, rows: int, default: int | None) -> pa.Array:
+        """Where nothing else tells, they start where those of the trained graph did."""
+        labels = self.labels
+        listed = (labels.table.path, labels.ids) if labels and labels.ids else None
+        if self.features and self._row_ids:
+            listed = (self.features.path, self._row_ids)
+        default = default if self._earlier_first is None else self._earlier_first
+        ids = joining.ids_of_rows(path, rows, self._source.first_id, listed, default)
+        if pa.types.is_int64(ids.type) and (np.diff(ids.to_numpy()) == 1).all():
+            self.first_id = ids[0].as_py()
+        return ids
+
+    def _open(self, role: str) -> tuple[Table, int | None, list[int]]:
+        """The labels or the split: the table, its column of ids, and its columns of values."""
+        table = open_table(self._files[role], spec := self._specs[role], self.clues())
+        if isinstance(spec, LabelFile):
+            id_at, columns = label_columns(table, spec)
+        elif isinstance(spec, TableSplit):
+            id_at, columns = split_columns(table, spec)
+        ids = "no ids" if id_at is None else f"ids in '{table.names[id_at]}'"
+        log.info("%s: %s; %s in %s", table.path, ids, role, table.listed(columns))
+        return table, id_at, columns
+
+    def _features(self, trained: Encoding | None) -> FeatureTable | Matrix | None:
+        key, spec = self._key, self._specs.get(self._key)
+        if not isinstance(spec, FeatureFile):
+            return None
+        path, kind = (paths := self._files[key])[0], kind_of(paths)
+        if kind not in ("npy", "Matrix Market", "JSON"):
+            by_time = self._source.split and self._source.split.by_time
+            secret = [role for role in self._roles if role == "labels" or not by_time]
+            shared = [role for role in secret if filecmp.cmp(path, self._files[role][0], False)]
+            withheld = [at for role in shared for at in self._opened(role)[2]]
+            fitted = [name for name in (trained and trained.columns) or () if not name.isdigit()]
+            table = open_table(paths, spec, Clues(fitted))
+            return FeatureTable(table, spec, key, withheld, trained)
+        if spec.id or spec.columns or any(getattr(spec, each) for each in FEATURE_KINDS):
+            raise HubwarpError(f"{path} has no named columns; leave only the path under `{key}`")
+        if kind == "JSON" and trained and trained.columns:
+            raise HubwarpError(f"{path} is JSON, but the model was trained on a table; give one")
+        if kind == "JSON":
+            return read_lists(path, spec, trained.number_count if trained else None)
+        return read_array(path, spec, key) if kind == "npy" else read_market(path, spec)
+
+    def _matched(self, listing: Listing, columns: list[int]) -> tuple[Listing, np.ndarray]:
+        """The rows, and the node of each."""
+        nodes = self.nodes
+        assert nodes is not None
+        if listing.ids is not None:
+            return listing, listing.nodes_of_rows(nodes, drop=self._source.unknown_nodes == "drop")
+        path, ids = listing.table.path, self._row_ids
+        listing = joining.with_a_row_a_node(listing, columns, len(ids or nodes))
+        if self._source.first_id is None and ids is not None:
+            joining.check_row_order(path, ids, nodes.find(ids))
+            log.info("%s has no ids, so its rows are taken in the order of the nodes' rows", path)
+        else:
+            ids = joining.ids_of_rows(path, listing.rows, self._source.first_id, None, 0)
+        return listing, _all_found(path, nodes, ids)
+
+
+def _all_found(path: Path, nodes: Nodes, ids: pa.Array) -> np.ndarray:
+    if (found := nodes.find(ids)).min() < 0:
+        raise HubwarpError(
+            f"{path} has no ids, and its rows cannot be nodes {ids[0]} to {ids[-1]}, since there "
+            f"is no node {ids[int(found.argmin())]}; give it ids, or correct `first_id`"
+        )
+    return found

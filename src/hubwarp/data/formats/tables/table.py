@@ -1,0 +1,103 @@
+"""What every kind of table offers: columns by name, and batches of cells."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from hubwarp.config.tables import Dialect
+from hubwarp.data.formats.tables.names import is_index, key
+from hubwarp.data.raw import Remediable
+from hubwarp.errors import HubwarpError, suggest
+
+_NAMES_SHOWN = 8
+
+
+class RowBatch(NamedTuple):
+    """Consecutive rows of a table, by column."""
+
+    first: int
+    """The number of rows before it."""
+    columns: list[pa.Array]
+    """Text comes without the spaces around it."""
+
+
+class Table(ABC):
+    """A file of rows and columns, of any format, that is read in batches."""
+
+    path: Path
+    names: list[str]
+    """The columns' numbers, from 1, unless `named`."""
+    named: bool
+    head: Sequence[list[str]]
+    """The first rows, as text."""
+    index: int | None = None
+    """The column that the file itself calls its index, if that has a name."""
+    dated: Collection[int] = ()
+    """The columns that the file itself types as dates. Their cells come in ISO 8601."""
+    delimiter: str | None = None
+    dialect: Dialect
+
+    @abstractmethod
+    def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
+        """All rows, in order. None is empty."""
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}"
+
+    def fault(self, row: int, message: str) -> Remediable:
+        """Line breaks and other control characters, which a cell may hold, are shown escaped."""
+        shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
+        return Remediable(f"{self.path}, {self.place(row)}: {shown}")
+
+    def find(self, wanted: str | int) -> int | None:
+        """By its name as written, then in any letter case, and then by its number."""
+        name = str(wanted)
+        found = [at for at, each in enumerate(self.names) if each == name]
+        if self.named and not found:
+            found = [at for at, each in enumerate(self.names) if key(each) == key(name) != ""]
+        if len(found) > 1:
+            raise HubwarpError(f"{self.path} has two columns named '{name}'; give its number")
+        if not found and isinstance(wanted, int) and wanted <= len(self.names):
+            return wanted - 1
+        return found[0] if found else None
+
+    def require(self, wanted: str | int, setting: str) -> int:
+        if (found := self.find(wanted)) is not None:
+            return found
+        if not self.named:
+            hint = f"it has no header, so give a number from 1 to {len(self.names)}"
+        elif len(self.names) > _NAMES_SHOWN and "choose" in suggest(wanted, self.names):
+            hint = f"choose from {self.listed(range(len(self.names)))}"
+        else:
+            hint = suggest(wanted, self.names)
+        raise HubwarpError(f"{self.path} has no column '{wanted}' for `{setting}`; {hint}")
+
+    def name_for(self, at: int) -> str | int:
+        """As a config would name the column."""
+        return self.names[at] if self.named and self.names.count(self.names[at]) == 1 else at + 1
+
+    def usual(self, names: Sequence[str], among: Sequence[int]) -> int | None:
+        """The column with the earliest of these names."""
+        keys = {key(self.names[at]) for at in among}
+        name = next((name for name in names if name in keys), None)
+        found = [at for at in among if key(self.names[at]) == name]
+        if len(found) > 1:
+            raise HubwarpError(f"{self.path} has two columns named '{name}'; rename one")
+        return found[0] if found else None
+
+    def others(self, *taken: int | None) -> list[int]:
+        """The columns that are neither taken nor an index."""
+        left = set(range(len(self.names))).difference(taken)
+        return sorted(at for at in left if not is_index(self.names[at]))
+
+    def listed(self, columns: Sequence[int]) -> str:
+        shown = ", ".join(f"'{self.names[at]}'" for at in columns[:_NAMES_SHOWN])
+        more = len(columns) - _NAMES_SHOWN
+        return f"{shown} and {more:,} more" if more > 0 else shown
+
+
+def numbered(width: int) -> list[str]:
+    return [str(number) for number in range(1, width + 1)]

@@ -1,0 +1,127 @@
+"""Tables of pairs of nodes: held-out links, their negatives, and pairs to score."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hubwarp.config.tables import EdgeFile, PairFile
+from hubwarp.data.formats.tables.edges import nonnegative_weights
+from hubwarp.data.formats.tables.ends import edge_columns, named_columns
+from hubwarp.data.formats.tables.header import Clues
+from hubwarp.data.formats.tables.ids import TEXT, joined, loosely, read_ids
+from hubwarp.data.formats.tables.nodes import Nodes
+from hubwarp.data.formats.tables.numbers import Numbers
+from hubwarp.data.formats.tables.opening import open_table
+from hubwarp.data.formats.tables.table import Table
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
+from hubwarp.spreadsheet import unguarded
+from hubwarp.store.store import SIDES, Reading
+
+
+class NodesById:
+    """Finds the nodes that one end of a pair may name: all of a graph's, or those of one side."""
+
+    def __init__(self, ids: np.ndarray, nodes: np.ndarray, kind: str) -> None:
+        own = pa.array(ids[nodes], pa.int64() if ids.dtype.kind in "iu" else TEXT)
+        self.kind, self._sorted = kind, Nodes(own, "")
+        self._nodes = np.full(len(self._sorted) + 1, -1, np.int32)  # The last is for no node.
+        self._nodes[self._sorted.find(own)] = nodes
+
+    @classmethod
+    def of_ends(cls, ids: np.ndarray, sides: np.ndarray | None) -> list["NodesById"]:
+        """For the sources, and for the targets."""
+        if sides is None:
+            return [cls(ids, np.arange(len(ids)), "node")] * 2
+        return [cls(ids, np.flatnonzero(sides == at), side) for at, side in enumerate(SIDES)]
+
+    def find(self, ids: pa.Array) -> np.ndarray:
+        """Or -1. An id may have the apostrophe that hubwarp's own tables put before a formula."""
+        found = self._nodes[self._sorted.find(ids)]
+        if not pa.types.is_integer(ids.type) and len(unknown := np.flatnonzero(found < 0)):
+            plain = pa.array(list(map(unguarded, ids.take(unknown).to_pylist())), TEXT)
+            found[unknown] = self._nodes[self._sorted.find(plain)]
+        return found
+
+    def find_respelt(self, ids: pa.Array) -> np.ndarray:
+        """As `find`, but an id that is no node's may be one without its leading zeros, or so on."""
+        found = self.find(ids)
+        unknown = np.flatnonzero(found < 0)
+        if len(unknown) and not (self._sorted.numeric and pa.types.is_integer(ids.type)):
+            places = pc.index_in(loosely(ids.take(unknown)), loosely(self._sorted.ids))
+            found[unknown] = self._nodes[places.fill_null(-1).to_numpy()]
+        return found
+
+    def has(self, cell: str) -> bool:
+        return self._sorted.has(cell)
+
+
+class PairTable:
+    """A file's pairs, as the user's ids. Its columns are found as the graph's `edges` were."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        spec: PairFile,
+        edges: Reading,
+        ends: Sequence[NodesById] = (),
+        *,
+        weighted: bool = False,
+        may_be_empty: bool = False,
+    ) -> None:
+        as_edges = EdgeFile.parse(spec.changed() | ({} if weighted else {"weight": False}))
+        clues = Clues((), lambda cell: any(each.has(cell) for each in ends)) if ends else Clues()
+        table = open_table(paths, as_edges, clues)
+        columns = edge_columns(table, as_edges, edges)
+        places, parts = [columns[end] for end in SIDES], list[list[pa.Array]]()
+        log.info("%s: sources and targets in %s", table.path, table.listed(places))
+        for first, cells in table.batches(places):
+            pairs = zip(places, cells, strict=True)
+            parts.append([read_ids(table, at, first, each) for at, each in pairs])
+        self.ids = [joined([part[end] for part in parts]) for end in range(2)]
+        """The sources, and the targets."""
+        if not (parts or may_be_empty):
+            raise HubwarpError(f"{table.path} has no pairs; add some")
+        if parts and table.named and ends and ends[0] is not ends[1]:
+            self._check_order(table, places, named_columns(table, as_edges, edges), ends)
+        self.fault, self.weights = table.fault, None
+        if parts and "weight" in columns:
+            numbers = Numbers(table, weight := [columns["weight"]], "edges.weight")
+            values = np.concatenate([numbers.of(each)[:, 0] for each in table.batches(weight)])
+            self.weights = nonnegative_weights(table, 0, values)
+
+    def _check_order(
+        self, table: Table, places: Sequence[int], named: Collection[str], ends: Sequence[NodesById]
+    ) -> None:
+        """Two sides may have the same ids, so columns of unknown names could be either."""
+        as_given, swapped = (
+            sum(
+                np.count_nonzero(each.find(ids) >= 0)
+                for each, ids in zip(way, self.ids, strict=True)
+            )
+            for way in (ends, ends[::-1])
+        )
+        if swapped >= as_given and not set(SIDES) & set(named):
+            raise unclear_sides(table, places)
+
+    def nodes(self, ends: Sequence[NodesById], fix: str | None) -> np.ndarray:
+        """int32 [pairs, 2]. An unknown id is refused with this `fix`, or without one is -1."""
+        pairs = np.stack([each.find(ids) for each, ids in zip(ends, self.ids, strict=True)], axis=1)
+        if fix and pairs.min() < 0:
+            self.refuse_unknown(pairs, ends, fix)
+        return pairs
+
+    def refuse_unknown(self, pairs: np.ndarray, ends: Sequence[NodesById], fix: str) -> NoReturn:
+        row, end = divmod(int((pairs < 0).argmax()), 2)
+        raise self.fault(row, f"the graph has no {ends[end].kind} '{self.ids[end][row]}'; {fix}")
+
+
+def unclear_sides(table: Table, places: Sequence[int]) -> HubwarpError:
+    return HubwarpError(
+        f"{table.path}: it is not clear which of {table.listed(places)} holds the sources; "
+        "name the columns source and target, or as those of the edges"
+    )

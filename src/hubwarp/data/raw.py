@@ -1,0 +1,304 @@
+"""What every reader returns, and the checks of its values that they share."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
+from hubwarp.store.arrays import row_blocks
+from hubwarp.store.store import SPLITS, Reading
+
+FeatureBlock: TypeAlias = np.ndarray | csr_array
+"""Some rows. A sparse block has each entry once."""
+PLACEHOLDERS = {
+    "unknown",
+    "unk",
+    "unlabelled",
+    "unlabeled",
+    "undefined",
+    "missing",
+    "tbd",
+    "?",
+    "-",
+}
+"""What people write where they do not know a value, in lower case."""
+
+
+class Remediable(HubwarpError):
+    """A fault that a key of the data set would mend. `hubwarp init` then writes that key."""
+
+    key: str = ""
+    value: object = None
+    """None leaves out the `column` that the key takes."""
+    column: str | None = None
+
+    def mended_by(self, key: str, value: object, column: str | None = None) -> Self:
+        self.key, self.value, self.column = key, value, column
+        return self
+
+
+class Categorical(NamedTuple):
+    """A feature column of text."""
+
+    values: Sequence[str]
+    codes: np.ndarray
+    """Each node's position in `values`, or -1 for an empty cell."""
+
+
+@dataclass
+class FeatureSet:
+    """One file's features, with a row for each of the nodes that it describes."""
+
+    blocks: Iterable[FeatureBlock]
+    """Consecutive rows of its numbers."""
+    width: int
+    """Of those blocks."""
+    nodes: np.ndarray
+    """Ascending."""
+    columns: Sequence[str] | None = None
+    """The names of the file's columns of features, the categorical ones among them."""
+    categorical: Mapping[str, Categorical] = field(default_factory=dict)
+    """Columns that are not in `blocks`, and become columns of 0 and 1 after those."""
+    missing: str | None = None
+    """What takes the place of NaN: mean or zero. By default it is refused."""
+    reading: Reading = field(default_factory=Reading)
+    key: str = "features"
+    """Of the config."""
+    counted: str = "nodes"
+    """What told the number of `nodes`."""
+
+    def number_names(self) -> list[str]:
+        """For each column of the blocks. A vector's name stands for all its elements."""
+        if self.columns is None:
+            return [str(number + 1) for number in range(self.width)]
+        names = (name for name in self.columns if name not in self.categorical)
+        return [name for name in names for _ in range(self.reading.vectors.get(name, 1))]
+
+
+@dataclass
+class RawGraph:
+    """A graph as its files give it. Edges and features are streams, and are read once."""
+
+    edges: Iterable[np.ndarray]
+    """Blocks of shape [2, n], sources first. Nodes are numbered from 0, whatever their `ids`.
+
+    An end that `unknown_nodes` drops is -1.
+    """
+    features: Iterable[FeatureBlock] | None
+    """Consecutive blocks of rows. Without these or `tables` the graph gets structural ones."""
+    width: int
+    """Of those blocks."""
+    labels: np.ndarray | None
+    """One for each node: text, or whole numbers. Empty text, NaN or below 0 means none.
+
+    For a multi-label task, [nodes, tasks] of 0 and 1, with NaN or below 0 where missing. None
+    where the files have no labels, as those of a graph to predict on need not; then `ids` or
+    `nodes` must be given.
+    """
+    splits: Mapping[str, np.ndarray] | None = None
+    """The nodes of train, test and perhaps valid, if the files name them."""
+    weights: np.ndarray | None = None
+    """One for each edge."""
+    ids: np.ndarray | None = None
+    """The user's id of each node: distinct whole numbers or text. By default its number."""
+    classes: Sequence[str] | None = None
+    """The names of the labels 0, 1 and so on, or of the tasks. Of two, the second is positive."""
+    nodes: int | None = None
+    """How many there are, where neither `labels` nor `ids` tells."""
+    tables: Sequence[FeatureSet | None] = ()
+    """In place of `features`: those of all nodes, or of each side."""
+    sides: Sequence[int] | None = None
+    """Of a bipartite graph: how many nodes are sources, which come first, and how many targets."""
+    times: np.ndarray | None = None
+    """One for each edge."""
+    links: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Held-out pairs that come with the files, as a store names them."""
+    edge_splits: np.ndarray | None = None
+    """Each edge's code in `SPLITS`, if the files say which links are held out."""
+    earlier_splits: Callable[[np.ndarray], np.ndarray] | None = None
+    """For a warm start: gives each pair of ends its earlier split, or 0 if it is new."""
+    node_times: np.ndarray | None = None
+    """What to split the nodes by. NaN keeps a node out of the split."""
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    """What the reader records in the store, to read a graph to predict on in the same way."""
+    find_edge: Callable[[list[tuple[int, int]]], tuple[str, tuple[int, int]]] | None = None
+    """Given the ways of an edge, says where the files list it, and which way they do first."""
+
+    def feature_sets(self) -> Sequence[FeatureSet | None]:
+        if self.features is None:
+            return self.tables
+        counted = "nodes" if self.labels is None else "labels"
+        return [FeatureSet(self.features, self.width, np.arange(self.num_nodes), counted=counted)]
+
+    @property
+    def num_nodes(self) -> int:
+        counted = self.ids if self.labels is None else self.labels
+        return (self.nodes or 0) if counted is None else len(counted)
+
+
+def in_blocks(matrix: np.ndarray) -> Iterator[np.ndarray]:
+    return (matrix[block] for block in row_blocks(len(matrix), matrix[:1].nbytes))
+
+
+def dense_blocks(blocks: Iterable[FeatureBlock]) -> Iterator[np.ndarray]:
+    for block in blocks:
+        if isinstance(block, np.ndarray):
+            yield block
+        else:
+            for rows in row_blocks(block.shape[0], 8 * block.shape[1]):
+                yield block[rows].toarray()
+
+
+def checked_nodes(ids: np.ndarray, num_nodes: int, what: str) -> np.ndarray:
+    """The ids as integers, once all are seen to be nodes."""
+    if ids.dtype.kind not in "iuf":
+        raise HubwarpError(f"{what} must be node numbers, but are of type {ids.dtype}")
+    known = (ids >= 0) & (ids < num_nodes)
+    if ids.dtype.kind == "f":
+        known &= ids == np.floor(ids)
+    if not known.all():
+        raise HubwarpError(
+            f"{what} name node {ids[~known][0]}, but the nodes are numbered 0 to {num_nodes - 1}"
+        )
+    return ids.astype(np.int32, copy=False)
+
+
+def checked_user_ids(raw: RawGraph) -> np.ndarray:
+    """The user's ids, as int64 or text."""
+    ids = np.arange(raw.num_nodes) if raw.ids is None else raw.ids
+    if ids.shape != (raw.num_nodes,):
+        raise HubwarpError(
+            f"the ids have shape {ids.shape}; give one for each of {raw.num_nodes} nodes"
+        )
+    if ids.dtype.kind not in "iuUO":
+        raise HubwarpError(f"the ids are of type {ids.dtype}; use whole numbers or text")
+    if ids.dtype.kind in "iu":
+        ids = ids.astype(np.int64 if ids.max() < 2**63 else str, copy=False)
+    if raw.sides is None and not (ids[:-1] < ids[1:]).all():
+        ordered = np.sort(ids)
+        if len(twice := ordered[1:][ordered[:-1] == ordered[1:]]):
+            raise HubwarpError(f"two nodes have the id {twice[0]}; give each its own")
+    return ids
+
+
+def _as_float32(values: FeatureBlock, what: str) -> FeatureBlock:
+    """What is too large becomes infinite, for the caller to refuse."""
+    if values.dtype.kind not in "biuf":
+        raise HubwarpError(f"{what} must be numbers, but are of type {values.dtype}")
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32, copy=False)
+
+
+def checked_features(given: FeatureSet) -> Iterator[FeatureBlock]:
+    """Refuses values that float32 cannot hold, and a wrong number of rows.
+
+    Dense blocks keep their type, so that they can be scaled before they are narrowed.
+    """
+    if given.width < 1 and not given.categorical:
+        raise HubwarpError("the features have no columns; give each node at least one")
+    rows = 0
+    for block in given.blocks:
+        values = _as_float32(block, "the features")
+        stored = values if isinstance(values, np.ndarray) else values.data
+        if np.isinf(stored).any() if given.missing else not np.isfinite(stored).all():
+            entries = coo_array(values)
+            first = np.isfinite(entries.data).argmin()
+            row, column = entries.row[first], entries.col[first]
+            raise HubwarpError(
+                f"feature {column} of node {rows + row} is {block[row, column]}; replace it with "
+                "a finite number that float32 can hold"
+            )
+        rows += values.shape[0]
+        yield block if isinstance(block, np.ndarray) else values
+    if rows != len(given.nodes):
+        raise HubwarpError(
+            f"there are {rows} rows of features but {len(given.nodes)} {given.counted}; give "
+            "one of each for every node (among labels, an empty line counts as a missing one)"
+        )
+
+
+def checked_weights(weights: np.ndarray) -> np.ndarray:
+    values = _as_float32(weights, "the edge weights")
+    if len(wrong := np.flatnonzero(~np.isfinite(values) | (values < 0))):
+        raise HubwarpError(
+            f"edge {wrong[0]} has the weight {weights[wrong[0]]}; use finite weights of 0 or more"
+        )
+    return values
+
+
+def placeholders_among(labels: Collection[str]) -> set[str]:
+    """Returns the labels that mean no label, such as `unknown`, if two classes remain."""
+    found = {label for label in labels if label.lower() in PLACEHOLDERS}
+    if "+" in labels:
+        found.discard("-")
+    return found if len(labels) - len(found) > 1 else set()
+
+
+def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, list[str]]:
+    """Each node's position among the class names, or -1, and those names.
+
+    The classes are the labels that occur, or the numbers below `classes` if that is given.
+    """
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise HubwarpError(
+            f"the labels have shape {labels.shape}; give one class for each node (of one-hot "
+            "rows, take the argmax)"
+        )
+    if labels.dtype.kind not in "SUbiuf":
+        raise HubwarpError(f"the labels must be text or numbers, but are of type {labels.dtype}")
+    if labels.dtype.kind in "SU":
+        try:
+            labels = np.char.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
+        except UnicodeDecodeError:
+            raise HubwarpError(
+                "the labels are bytes that are not UTF-8; save them as text"
+            ) from None
+        known = (labels != "") & (labels != "nan")  # What astype(str) makes of a missing one.
+        if absent := placeholders_among(np.unique(labels[known]).tolist()):
+            log.warning("%s means no label", ", ".join(map(repr, sorted(absent))))
+            known &= ~np.isin(labels, list(absent))
+        values = labels[known]
+    else:
+        known = labels >= 0
+        values = labels[known]
+        if values.dtype.kind == "f" and len(
+            odd := values[np.isinf(values) | (np.floor(values) != values)]
+        ):
+            raise HubwarpError(f"label {odd[0]} is not a class; use whole numbers")
+        if values.dtype.kind in "uf" and len(large := values[values >= np.float64(2**63)]):
+            raise HubwarpError(f"label {large[0]} is too large; use smaller whole numbers, or text")
+        values = values.astype(np.int64)
+    names = np.unique(values) if classes is None else np.arange(classes)
+    if not np.isin(values, names).all():
+        raise HubwarpError(f"label {values.max()} is not among the data set's {classes} classes")
+    if len(names) < 2:
+        raise HubwarpError(
+            f"at least 2 classes are needed, but the labels hold {len(names)}; a negative "
+            "number means no label"
+        )
+    codes = np.full(len(labels), -1, np.int32)
+    codes[known] = np.searchsorted(names, values)
+    return codes, [str(name) for name in names]
+
+
+def encode_splits(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> np.ndarray:
+    """The code in `SPLITS` of each node. `labels` is below 0 for a node that can be in none."""
+    codes = np.zeros(len(labels), np.int8)
+    for name, given in splits.items():
+        nodes = checked_nodes(given, len(labels), f"the {name} nodes")
+        if len(nodes) == 0:
+            raise HubwarpError(f"the {name} split is empty; set `split` to shares that fill it")
+        if len(twice := nodes[codes[nodes] != 0]):
+            raise HubwarpError(
+                f"node {twice[0]} is in both {SPLITS[codes[twice[0]]]} and {name}; keep it in one"
+            )
+        if len(bare := nodes[labels[nodes] < 0]):
+            raise HubwarpError(f"node {bare[0]} is in {name} but has no label; take it out")
+        codes[nodes] = SPLITS.index(name)
+    return codes

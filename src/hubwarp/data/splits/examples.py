@@ -1,0 +1,116 @@
+"""Examples in the user's own ids, so that they can be recognized in another version of the data."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from hubwarp.data.pairs import NodesById
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
+from hubwarp.store.store import HELD_OUT, SPLITS, GraphStore
+
+UNUSED, TRAIN = SPLITS.index("none"), SPLITS.index("train")
+
+
+class Examples(NamedTuple):
+    """Nodes or links of a graph, each with its split."""
+
+    ids: np.ndarray
+    """The user's id of each of the graph's nodes."""
+    ends: np.ndarray
+    """[examples, 2]: positions in `ids`. A node is both ends of its example."""
+    sides: np.ndarray
+    """For each of the `ends`, 1 if it is on the targets' side, and otherwise 0."""
+    splits: np.ndarray
+    """For each example, its position in `SPLITS`."""
+
+    @classmethod
+    def of_store(cls, store: GraphStore) -> Self:
+        if store.meta.links:
+            links = [_training_links(store), *(store.links[split] for split in HELD_OUT)]
+            ends = np.concatenate(links)
+            codes = np.arange(TRAIN, len(SPLITS), dtype=np.int8)
+            splits = codes.repeat([len(each) for each in links])
+            sides = np.broadcast_to(np.arange(2, dtype=np.int8), ends.shape)
+            return cls(store.ids, ends, sides, splits)
+        nodes = np.flatnonzero(store.split != UNUSED)
+        ends = as_ends(nodes)
+        sides = np.zeros(ends.shape, np.int8) if store.sides is None else store.sides[ends]
+        return cls(store.ids, ends, sides, store.split[nodes])
+
+    def ends_in(self, graph: Sequence[NodesById]) -> np.ndarray:
+        """The ends as nodes of another graph, with -1 for a node that the graph lacks."""
+        return nodes_with_ids(self.ids, graph)[self.sides, self.ends]
+
+
+def as_ends(nodes: np.ndarray) -> np.ndarray:
+    return np.column_stack([nodes, nodes])
+
+
+def nodes_with_ids(ids: np.ndarray, graph: Sequence[NodesById]) -> np.ndarray:
+    """[2, ids]: the graph's source and its target with each id, or -1."""
+    wanted = pa.array(ids)
+    return np.stack([side.find_respelt(wanted) for side in graph])
+
+
+class KnownSplits:
+    """Looks up the split that some `Examples` give to the nodes or links of a graph.
+
+    A link and its reverse are one example. An example that is in several splits counts as being in
+    the first of them, so one that was ever trained on stays a training example.
+    """
+
+    def __init__(self, known: Sequence[Examples], graph: Sequence[NodesById]) -> None:
+        keys = np.concatenate([_keys(examples.ends_in(graph)) for examples in known])
+        splits = np.concatenate([examples.splits for examples in known])
+        order = np.lexsort((splits, keys))
+        order = order[keys[order] >= 0]
+        # A last entry above all keys gives every search a place to end.
+        self._keys = np.append(keys[order], np.iinfo(np.int64).max)
+        self._splits = np.append(splits[order], UNUSED).astype(np.int8)
+
+    def of(self, ends: np.ndarray) -> np.ndarray:
+        """The split of each row of two ends, or `UNUSED` for a row that is no known example."""
+        keys = _keys(ends)
+        places = self._keys.searchsorted(keys)
+        return np.where(self._keys[places] == keys, self._splits[places], np.int8(UNUSED))
+
+
+def after_earlier_runs(splits: np.ndarray, earlier: np.ndarray, *, is_drawn: bool) -> np.ndarray:
+    """The examples' splits for a warm start, from their own and those in the earlier runs.
+
+    A split that was drawn at random gives way to the earlier one, so the test keeps its size. Any
+    other is the user's choice, and only loses the held-out examples that were trained on.
+    """
+    if is_drawn:
+        known = earlier != UNUSED
+        log.info("%s examples keep their split from the earlier run", f"{known.sum():,}")
+        return np.where(known, earlier, splits)
+    learnt = (earlier == TRAIN) & (splits > TRAIN)
+    if learnt.any():
+        log.warning(
+            "%s held-out examples are not scored, since an earlier run trained on them",
+            f"{learnt.sum():,}",
+        )
+    return np.where(learnt, UNUSED, splits)
+
+
+def all_learnt(split: str) -> HubwarpError:
+    return HubwarpError(
+        f"the run that training starts from has learnt every example of the {split} split; hold "
+        "out some new ones, or remove train.init_from"
+    )
+
+
+def _keys(ends: np.ndarray) -> np.ndarray:
+    """A number for each row, which is negative if one of its nodes is -1."""
+    return ends.min(axis=1).astype(np.int64) << 32 | ends.max(axis=1)
+
+
+def _training_links(store: GraphStore) -> np.ndarray:
+    """[links, 2]. A bipartite graph's links begin at their sources."""
+    targets = np.arange(store.meta.nodes, dtype=np.int32).repeat(store.csr.in_degree())
+    links = np.column_stack([store.csr.indices, targets])
+    return links if store.sides is None else links[store.sides[targets] == 1]

@@ -1,0 +1,153 @@
+"""A graph's labels as they are stored, and its split."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hubwarp.config.sources import Split
+from hubwarp.data.raw import RawGraph, encode_labels, encode_splits
+from hubwarp.data.splits.examples import after_earlier_runs, all_learnt, as_ends
+from hubwarp.data.splits.measures import checked_measures, fit_measures
+from hubwarp.data.splits.splitting import (
+    first_edge_times,
+    split_by_time,
+    stratified_split,
+    with_validation,
+)
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
+from hubwarp.store.store import HELD_OUT, SPLITS, Measures, StoreRecord, has_label
+
+
+class Targets(NamedTuple):
+    """A graph's encoded labels, the names of its classes, and each node's split."""
+
+    labels: np.ndarray
+    """[nodes], or [nodes, tasks] for a multi-label task; -1 where missing. Or float64 numbers."""
+    classes: list[str]
+    split: np.ndarray
+    measures: Measures | None = None
+
+    @property
+    def class_codes(self) -> np.ndarray:
+        """The labels, or none if they are numbers."""
+        return np.full(len(self.labels), -1, np.int8) if self.measures else self.labels
+
+
+def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targets:
+    """`shares` replace the files' own split. Without labels, all nodes are split."""
+    if raw.labels is None:
+        labels, names = np.full(raw.num_nodes, -1, np.int32), list[str]()
+        strata = np.zeros_like(labels)
+    elif raw.labels.ndim == 2 and raw.labels.shape[1] > 1:
+        labels, names = _encode_tasks(raw.labels, raw.classes)
+        strata = rarest_task(labels)
+    else:
+        labels, found = encode_labels(raw.labels, len(raw.classes) if raw.classes else classes)
+        strata, names = labels, list(raw.classes or found)
+    if len(set(names)) < len(names):
+        raise HubwarpError(f"the class names {names} are not distinct; give each its own")
+    return Targets(labels, names, _split(raw, strata, shares))
+
+
+def measures_of(raw: RawGraph, shares: Split | None, transform: str | None) -> Targets:
+    """`targets_of` for a regression."""
+    labels = checked_measures(raw.labels, transform)
+    given, count = list(raw.classes or ()), labels.shape[1]
+    names = given if len(set(given)) == len(given) == count else [str(n) for n in range(count)]
+    split = _split(raw, has_label(labels).astype(np.int32) - 1, shares)
+    train = labels[split == SPLITS.index("train")]
+    return Targets(labels, names, split, fit_measures(train, names, transform))
+
+
+def _split(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.ndarray:
+    """`strata` is below 0 for a node that can be in no split."""
+    splits = raw.splits
+    by_time = getattr(shares, "by", None) == "time"
+    by_edges = by_time and raw.node_times is None and raw.labels is not None
+    if by_edges and raw.times is not None:
+        raw.edges = list(raw.edges)  # They are read again when they are stored.
+        raw.node_times = first_edge_times(raw.edges, raw.times, raw.num_nodes)
+    is_drawn = raw.node_times is None and (shares is not None or splits is None)
+    if raw.node_times is not None:
+        splits = split_by_time(raw.node_times, strata >= 0, shares or Split())
+    elif is_drawn or splits is None:
+        splits = stratified_split(strata, shares or Split())
+        if empty := [name for name, nodes in splits.items() if len(nodes) == 0]:
+            raise HubwarpError(
+                f"the {empty[0]} split is empty, as only {np.count_nonzero(strata >= 0)} nodes "
+                "can be split; label more nodes, or set `split` to shares that fill it"
+            )
+    elif "valid" not in splits:
+        splits = with_validation(splits, strata)
+    codes = encode_splits(splits, strata)
+    if raw.earlier_splits:
+        nodes = np.flatnonzero(codes)
+        earlier = raw.earlier_splits(as_ends(nodes))
+        codes[nodes] = after_earlier_runs(codes[nodes], earlier, is_drawn=is_drawn)
+        if empty := [name for name in HELD_OUT if SPLITS.index(name) not in codes]:
+            raise all_learnt(empty[0])
+    return codes
+
+
+def no_targets(nodes: int, trained: StoreRecord) -> Targets:
+    """No labels and no split, with the classes of another store's record."""
+    classes = list(trained.classes)
+    if trained.measures:
+        labels = np.full((nodes, len(classes)), np.nan)
+        return Targets(labels, classes, np.zeros(nodes, np.int8), trained.measures)
+    shape = (nodes, len(classes)) if trained.multilabel else (nodes,)
+    return Targets(np.full(shape, -1, np.int8), classes, np.zeros(nodes, np.int8))
+
+
+def all_training(nodes: int) -> Targets:
+    """For links: no labels, and every node among those that features are fitted on."""
+    return Targets(np.full(nodes, -1, np.int8), [], np.full(nodes, SPLITS.index("train"), np.int8))
+
+
+def is_one_hot(labels: np.ndarray) -> bool:
+    """Whether every row is either missing altogether, or a single 1 among zeros."""
+    known = labels >= 0
+    single = known.all(axis=1) & ((labels == 1).sum(axis=1) == 1)
+    return bool(single.any() and (single | ~known.any(axis=1)).all())
+
+
+def _encode_tasks(given: np.ndarray, names: Sequence[str] | None) -> tuple[np.ndarray, list[str]]:
+    tasks = given.shape[1]
+    if given.dtype.kind not in "biuf":
+        raise HubwarpError(f"labels of several tasks must be 0 or 1, but are of type {given.dtype}")
+    if names is not None and len(names) != tasks:
+        raise HubwarpError(f"there are {len(names)} names for {tasks} tasks; give one for each")
+    ones = given == 1
+    labels = np.where(given >= 0, ones.view(np.int8), np.int8(-1))
+    if (wrong := (given > 0) & ~ones).any():
+        node, task = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise HubwarpError(
+            f"label {task} of node {node} is {given[node, task]}; labels of several tasks must "
+            "be 0 or 1, or NaN where missing"
+        )
+    if is_one_hot(labels):
+        raise HubwarpError(
+            f"the labels have shape {given.shape} and a single 1 a row; give one class for each "
+            "node (of one-hot rows, take the argmax)"
+        )
+    if not (ones.any(axis=0) & (labels == 0).any(axis=0)).any():
+        raise HubwarpError(
+            "no task has both a 0 and a 1 among its labels; a negative number means no label"
+        )
+    if ones.sum(axis=1).max() == 1:
+        log.info(
+            "no node has two labels, yet they are taken as %d tasks of yes or no; if they are "
+            "classes, give one class for each node",
+            tasks,
+        )
+    return labels, [str(name) for name in names or range(tasks)]
+
+
+def rarest_task(labels: np.ndarray) -> np.ndarray:
+    """What to stratify by: a node's rarest positive task, one more value for none, or -1."""
+    strata = np.where((labels >= 0).any(axis=1), labels.shape[1], -1)
+    for task in np.argsort(-(labels == 1).sum(axis=0), kind="stable"):
+        strata[labels[:, task] == 1] = task
+    return strata

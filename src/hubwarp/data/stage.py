@@ -1,0 +1,397 @@
+"""The import stage: a data set's files in, a checked graph store out."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hubwarp.config.sources import (
+    Dataset,
+    FileSource,
+    NpzSource,
+    OgbSource,
+    PlanetoidSource,
+    SyntheticSource,
+    TablesSource,
+)
+from hubwarp.config.tables import FEATURE_KEYS, MeasureFile
+from hubwarp.config.tasks import METRICS, kind_of_metric
+from hubwarp.data.assemble import Assembled, assemble, check_size
+from hubwarp.data.columns.features import write_fitted, write_like
+from hubwarp.data.columns.leak_search import LeakSearch
+from hubwarp.data.columns.leaky_columns import (
+    HonestColumns,
+    LabelLeak,
+    handle_leaks,
+    honest_columns,
+)
+from hubwarp.data.formats.archives import Archive, NpzArchive
+from hubwarp.data.formats.layout import musae_tables, source_files
+from hubwarp.data.formats.npz import read_npz
+from hubwarp.data.formats.ogb import read_ogb, read_ogb_links, unpack
+from hubwarp.data.formats.ogb_links import is_link_layout, read_link_splits
+from hubwarp.data.formats.planetoid import read_planetoid
+from hubwarp.data.formats.synthetic import generate
+from hubwarp.data.formats.tables.reader import read_tables
+from hubwarp.data.raw import RawGraph
+from hubwarp.data.report import (
+    class_counts,
+    describe,
+    log_import,
+    log_unseen_ends,
+    suited_metric,
+    warn_of_placeholders,
+)
+from hubwarp.data.splits.examples import Examples, KnownSplits
+from hubwarp.data.splits.holding_out import hold_out
+from hubwarp.data.splits.link_files import added_ends, given_links, nodes_by_id
+from hubwarp.data.splits.targets import Targets, all_training, measures_of, no_targets, targets_of
+from hubwarp.errors import HubwarpError
+from hubwarp.files import sha256, unchanged, user_path
+from hubwarp.progress import log
+from hubwarp.result_versions import made_by
+from hubwarp.store.identity import new_store, seal
+from hubwarp.store.store import (
+    LINK_ARRAYS,
+    Encoding,
+    LinkCounts,
+    Reading,
+    SideRecord,
+    StoreRecord,
+    has_label,
+    write_links,
+)
+
+
+def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()) -> None:
+    """Leaves out a table's columns that give the labels away, unless they are called honest.
+
+    `earlier` has the examples of the runs that training will start from. None that they trained on
+    is held out, and a split that is drawn at random keeps theirs.
+    """
+    honest = honest_columns(dataset.source)
+    while True:
+        try:
+            return import_unless_leaky(dataset, out, honest, earlier)
+        except LabelLeak as leak:
+            assert isinstance(dataset.source, TablesSource)
+            dataset = dataset.model_copy(update={"source": leak.removed_from(dataset.source)})
+            log.warning(
+                "%s: %s, and is left out; if it is known before the label is, list it in "
+                "`honest_columns`",
+                *(leak.key, leak),
+            )
+
+
+def import_unless_leaky(
+    dataset: Dataset, out: Path, honest: HonestColumns, earlier: Sequence[Examples] = ()
+) -> None:
+    """Raises `LabelLeak` if a table's columns, other than the `honest`, give the labels away."""
+    source = dataset.source
+    files = {} if isinstance(source, SyntheticSource) else source_files(source)
+    labels = getattr(source, "labels", None)
+    if labels and labels.transform and dataset.task == "classification":
+        raise HubwarpError(
+            f"{dataset.name} has `labels.transform`, which is for numbers; set the experiment's "
+            "`task: regression`"
+        )
+    with new_store(out) as folder, unchanged(files.values()):
+        hashes = _checked_hashes(files, dataset.hashes)
+        with _opened(dataset, files, folder) as raw:
+            if earlier:
+                raw.earlier_splits = KnownSplits(earlier, nodes_by_id(raw)).of
+            if dataset.task == "links":
+                _hold_out(dataset, raw, folder)
+            if dataset.task == "links" and not any(raw.feature_sets()):
+                # Standardizing would turn its constant into zeros, from which no model can learn.
+                source = source.model_copy(update={"normalize": "none"})
+                dataset = dataset.model_copy(update={"source": source})
+            targets = _targets(dataset, raw)
+            searches = _search_for_leaks(dataset, raw, targets, folder)
+            fit = partial(
+                write_fitted, normalize=source.normalize, targets=targets, dtype=source.dtype
+            )
+            written = assemble(
+                raw,
+                targets,
+                folder,
+                fit,
+                directed=source.directed,
+                featureless=dataset.task == "links",
+            )
+        for search in searches:
+            handle_leaks(search.features, search.leaks(), honest[search.features.key])
+        meta = _record(dataset, raw, targets, written, hashes, folder)
+    log_import(meta, targets)
+    if meta.links:
+        log_unseen_ends(written.csr, raw.links)
+    if not meta.measures and (labels is None or labels.missing is None):
+        warn_of_placeholders(meta.classes)
+
+
+def _search_for_leaks(
+    dataset: Dataset, raw: RawGraph, targets: Targets, folder: Path
+) -> list[LeakSearch]:
+    """Makes the graph's features pass through a search of each file, and returns the searches."""
+    if raw.labels is None or dataset.task == "links" or dataset.source.format == "synthetic":
+        return []
+    if dataset.ogb_name:
+        # A benchmark of the catalog fixes its features, and has no `honest_columns` to set.
+        return []
+    searches = [
+        LeakSearch(given, targets, folder / f"{given.key}.sample") if given else None
+        for given in raw.feature_sets()
+    ]
+    raw.features = None
+    raw.tables = [search.features if search else None for search in searches]
+    return [search for search in searches if search]
+
+
+def _hold_out(dataset: Dataset, raw: RawGraph, folder: Path) -> None:
+    source = dataset.source
+    if dataset.links_by_time and raw.times is None:
+        raise HubwarpError("a split of links by time needs their times; set `edges.time`")
+    given = {} if isinstance(source, SyntheticSource) else given_links(source, raw)
+    kept = {name: each for name, each in raw.links.items() if name.partition("_")[0] not in given}
+    _write_links(raw, hold_out(raw, dataset, kept | given), folder)
+
+
+def _write_links(raw: RawGraph, held: Mapping[str, np.ndarray], folder: Path) -> None:
+    raw.links = held
+    write_links(folder, held)
+
+
+def _targets(dataset: Dataset, raw: RawGraph) -> Targets:
+    if dataset.task == "links":
+        return all_training(raw.num_nodes)
+    source = dataset.source
+    shares = None if _reads_split(source) else source.split
+    transform = getattr(getattr(source, "labels", None), "transform", None)
+    if dataset.task == "regression":
+        return measures_of(raw, shares, transform)
+    return targets_of(raw, dataset.classes, shares)
+
+
+def _reads_split(source: FileSource | SyntheticSource) -> bool:
+    split = source.split if isinstance(source, TablesSource) else None
+    return bool(split and split.path and not split.by_time)
+
+
+def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
+    """Stores a graph for a trained model to predict on, given the record of the model's store.
+
+    Its features are chosen and scaled as they were there, and its edges directed likewise.
+    Labels and splits are not stored.
+    """
+    like = {"directed": trained.directed, "normalize": trained.normalize, "split": None}
+    like |= {"dtype": trained.dtype, "links": None}
+    source = source.model_copy(update=like)
+    if trained.sides and not isinstance(source, TablesSource):
+        raise HubwarpError("the model was trained on two kinds of node; give the graph as tables")
+    if isinstance(source, TablesSource):
+        source = tables_like(source, trained)
+    files = source_files(source)
+    name = files.get("edges", Path(source.path or "")).name
+    dataset = Dataset(name=name, source=source, metric=trained.metric).for_task(trained.task)
+    with new_store(out) as folder, unchanged(files.values()):
+        hashes = _checked_hashes(files, {})
+        with _opened(dataset, files, folder, trained) as raw:
+            targets = no_targets(raw.num_nodes, trained)
+            reuse = partial(write_like, trained=trained)
+            raw = _with_inputs_of(trained, raw)
+            if trained.links:
+                _write_links(raw, dict.fromkeys(LINK_ARRAYS, np.empty((0, 2), np.int32)), folder)
+            written = assemble(
+                raw,
+                targets,
+                folder,
+                reuse,
+                directed=source.directed,
+                featureless=trained.featureless,
+            )
+        meta = _record(dataset, raw, targets, written, hashes, folder)
+    log_import(meta, targets)
+
+
+def tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
+    if source.bipartite and not trained.sides:
+        raise HubwarpError("the model was trained on one kind of node; remove `bipartite`")
+    like: dict[str, object] = {
+        "bipartite": bool(trained.sides),
+        "unknown_nodes": source.unknown_nodes or trained.reading.unknown_nodes,
+    }
+    for key, earlier in zip(FEATURE_KEYS, trained.encodings(), strict=False):
+        if earlier and (spec := getattr(source, key)):
+            missing = "mean" if earlier.gaps else spec.missing  # The fitted values stand in.
+            date_format = spec.date_format or earlier.reading.date_format
+            like[key] = spec.model_copy(update={"missing": missing, "date_format": date_format})
+    return source.model_copy(update=like)
+
+
+def _with_inputs_of(trained: StoreRecord, raw: RawGraph) -> RawGraph:
+    """Leaves out the features and weights that the model had none of, and asks for the rest."""
+    if trained.structural and any(raw.feature_sets()):
+        log.info("the features are not used: the model was trained without any")
+        raw = replace(raw, features=None, tables=())
+    if not trained.structural and not any(raw.feature_sets()):
+        raise HubwarpError("the model was trained on features, and none are given; add them")
+    if trained.weighted and raw.weights is None and trained.reading.repeats != "count":
+        raise HubwarpError(
+            "the model was trained on weighted edges, and these have no weights; add them (in a "
+            "table, as a column named weight)"
+        )
+    if not trained.weighted and raw.weights is not None:
+        log.info("the edge weights are not used: the model reads none")
+        raw = replace(raw, weights=None)
+    repeats = raw.reading.get("repeats") or trained.reading.repeats
+    return replace(raw, reading={**raw.reading, "repeats": repeats if trained.weighted else None})
+
+
+@contextmanager
+def _opened(
+    dataset: Dataset, files: dict[str, Path], folder: Path, trained: StoreRecord | None = None
+) -> Iterator[RawGraph]:
+    """The graph, for as long as its streams are read. A fault meanwhile names the data set."""
+    source = musae_tables(dataset.source) if dataset.source.format == "musae" else dataset.source
+    if isinstance(source, TablesSource) and source.labels and dataset.task == "regression":
+        source = source.model_copy(update={"labels": MeasureFile(**source.labels.changed())})
+    where = dataset.name if isinstance(source, SyntheticSource | TablesSource) else source.path
+    try:
+        with ExitStack() as stack:
+            if isinstance(source, SyntheticSource):
+                raw = generate(source)
+            elif source.format == "tables":
+                ends = added_ends(source) if dataset.task == "links" else None
+                raw = read_tables(source, _scratch(folder, stack), trained, ends)
+            else:
+                raw = _read(source, files, folder, stack, dataset.task, predicting=bool(trained))
+            check_size(raw.num_nodes)
+            yield raw
+    except HubwarpError as error:
+        is_unnamed = trained and isinstance(source, TablesSource)  # The error names the file.
+        if not is_unnamed:
+            error.args = (f"{where}: {error}",)
+        raise
+    except Archive.DAMAGE as error:
+        raise HubwarpError(
+            f"{where} is not an intact {source.format} archive ({error}); save it again"
+        ) from None
+
+
+def _record(
+    dataset: Dataset,
+    raw: RawGraph,
+    targets: Targets,
+    written: Assembled,
+    hashes: dict[str, str],
+    folder: Path,
+) -> StoreRecord:
+    """Writes the store's record, and returns it."""
+    source, (csr, removed, features) = dataset.source, written
+    counts, degree = describe(csr, removed, targets.split)
+    multilabel = targets.class_codes.ndim == 2
+    per_class = class_counts(targets.class_codes, len(targets.classes)).tolist()
+    usual = {"regression": "rmse", "links": "recall@20" if raw.sides else "roc_auc"}
+    metric = dataset.metric or ""
+    if kind_of_metric(metric) not in METRICS[dataset.task]:
+        metric = usual.get(dataset.task) or suited_metric(per_class, multilabel)
+    links = None
+    if dataset.task == "links":
+        held = {name: len(pairs) for name, pairs in raw.links.items()}
+        links = LinkCounts(train=csr.num_edges // (1 if source.directed else 2), **held)
+    sides, encoding = None, features.encodings[0] if len(features.encodings) == 1 else None
+    if raw.sides is not None:
+        of_sides = [None, None] if encoding else features.encodings
+        sides = [
+            SideRecord(nodes=n, features=each) for n, each in zip(raw.sides, of_sides, strict=True)
+        ]
+    meta = StoreRecord(
+        id="",
+        name=dataset.name,
+        synthetic=dataset.synthetic or isinstance(source, SyntheticSource),
+        nodes=csr.num_nodes,
+        edges=csr.num_edges,
+        width=features.width,
+        nonzeros=features.nonzeros,
+        dtype=source.dtype if features.nonzeros is None else "fp32",
+        directed=source.directed,
+        weighted=csr.weights is not None,
+        timed=raw.times is not None,
+        sides=sides,
+        order="given",
+        counts=counts,
+        degree=degree,
+        fold=source.fold if isinstance(source, NpzSource) and raw.splits else None,
+        classes=targets.classes,
+        multilabel=multilabel,
+        measures=targets.measures,
+        links=links,
+        positive=getattr(getattr(source, "labels", None), "positive", None) is not None,
+        labelled=int(np.count_nonzero(has_label(targets.labels))),
+        class_counts=per_class,
+        metric=metric,
+        ogb_name=dataset.ogb_name if dataset.task == "classification" else None,
+        normalize=source.normalize,
+        structural=not any(raw.feature_sets()),
+        reading=Reading.model_validate(raw.reading),
+        **_fitted(encoding),
+        hashes=hashes,
+        **made_by("import"),
+    )
+    return seal(folder, meta)
+
+
+def _fitted(encoding: Encoding | None) -> dict[str, Any]:
+    if encoding is None:
+        return {"scaling": None}
+    return {key: value for key, value in encoding if key not in ("width", "reading")}
+
+
+def _checked_hashes(files: Mapping[str, Path], expected: Mapping[str, str]) -> dict[str, str]:
+    hashes = {name: sha256(path) for name, path in files.items()}
+    for name, path in files.items():
+        # A config's tables go by their roles, and the catalog's by their file names.
+        if expected.get(name, expected.get(path.name, hashes[name])) != hashes[name]:
+            raise HubwarpError(
+                f"{path} does not have the expected SHA-256. If it is a download, delete it; if "
+                "you have just changed it, run again"
+            )
+    return hashes
+
+
+def _read(
+    source: NpzSource | OgbSource | PlanetoidSource,
+    files: dict[str, Path],
+    folder: Path,
+    stack: ExitStack,
+    task: str,
+    *,
+    predicting: bool,
+) -> RawGraph:
+    path, with_splits = user_path(source.path), source.split is None and not predicting
+    with_splits &= task != "links"
+    files = {name: file for name, file in files.items() if not name.startswith("links.")}
+    if source.format == "npz":
+        fold = 0 if predicting else source.fold
+        return read_npz(stack.enter_context(NpzArchive(path)), fold, with_splits=with_splits)
+    if source.format == "ogb":
+        if path.is_file():
+            files = unpack(path, _scratch(folder, stack))
+        if not is_link_layout(files):
+            return read_ogb(files, stack, with_splits=with_splits)
+        if task != "links":
+            raise HubwarpError("it has links to predict, and no labels; set `task: links`")
+        raw = read_ogb_links(files)
+        if source.split is None and not predicting:
+            raw.links = read_link_splits(files, raw.num_nodes)
+        return raw
+    return read_planetoid(files)
+
+
+def _scratch(folder: Path, stack: ExitStack) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)))

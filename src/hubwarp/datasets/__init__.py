@@ -1,1 +1,0 @@
-"""From public or the user's files to a graph store."""

@@ -1,1 +1,0 @@
-"""What `hubwarp init` makes of the files that a user names."""

@@ -1,1 +1,0 @@
-"""Inference, predictions, and a finished run."""

@@ -1,0 +1,1 @@
+"""The passes of a model over a graph: resident, chunked and sampled."""

@@ -1,0 +1,205 @@
+"""Exact inference a layer at a time, in chunks of bounded size, shared among the ranks."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp.cache.features import FeatureStore
+from hubwarp.cache.host import HostFeatures
+from hubwarp.graph.block import Block
+from hubwarp.graph.csr import Csr
+from hubwarp.inference.chunks import CpuChunks, GpuChunks
+from hubwarp.inference.host_matrices import HostBuffer, even_spans, exchange, new_tables, spills
+from hubwarp.inference.inference import Inferred, Readout
+from hubwarp.ops.scattered import Matrix, as_dense
+from hubwarp.progress import progress
+from hubwarp.runtime.world import World
+from hubwarp.sampling.draws import Chunk
+
+# What a target's own row costs, in edges, when a layer is divided among the ranks.
+_EDGES_A_TARGET = 8
+
+
+class _Layer(NamedTuple):
+    targets: np.ndarray
+    """In the order of the rows of its output."""
+    places: np.ndarray
+    """int32 [nodes]: each target's row."""
+    spans: list[slice]
+    """The rows of each rank."""
+    chunks: list[Chunk]
+    """This rank's."""
+
+
+class ChunkedInference:
+    """An `Inference` that computes a layer only for the nodes that the later ones read.
+
+    Each rank takes a run of those. A layer's output stays on the device if it is no larger than a
+    chunk; else it goes to the host, once for all ranks there. The host's memory is used again by
+    the layer after the next, unless the head reads it, and by the next call. The blocks too are
+    kept for the next call, if together they are no larger than a chunk.
+    """
+
+    def __init__(
+        self,
+        csr: Csr,
+        readout: Readout,
+        nodes: np.ndarray,
+        world: World,
+        chunk_bytes: int,
+        input_bytes: int | None = None,
+    ) -> None:
+        """`input_bytes` is what a node's features take, if not as dense float32."""
+        self.nodes, self._readout = nodes, readout
+        self._world, self._chunk_bytes = world, chunk_bytes
+        self._model = model = readout.model
+        on_gpu = world.device.type == "cuda"
+        self._chunks = GpuChunks(csr, model, world.device) if on_gpu else CpuChunks(csr, model)
+        self._last = model.num_layers - 1
+        hops = self._last if model.reads_neighbours and len(nodes) < csr.num_nodes else 0
+        order = self._chunks.order
+        depth, degree = csr.depths(nodes, hops)[order], csr.in_degree()
+        node_bytes = [input_bytes or 4 * model.widths[0], *(4 * each for each in model.widths[1:])]
+
+        @cache  # Where all nodes are asked for, the layers have the same targets.
+        def share(reach: int) -> _Layer:
+            targets = order[(depth >= 0) & (depth <= reach)]
+            places = np.zeros(csr.num_nodes, np.int32)
+            places[targets] = np.arange(len(targets), dtype=np.int32)
+            spans = even_spans(degree[targets] + _EDGES_A_TARGET, world.size)
+            return _Layer(targets, places, spans, [])
+
+        self._layers: list[_Layer] = []
+        for index in range(model.num_layers):
+            layer, row_bytes = (
+                share(min(hops, self._last - index)),
+                max(node_bytes[index], 4 * model.working_widths[index]),
+            )
+            if model.jumps and index == self._last:
+                row_bytes *= 2 * model.num_layers  # Each layer's rows, and again side by side.
+            chunks = self._chunks.cut(
+                layer.targets[layer.spans[world.rank]],
+                self._fanout(index),
+                max_sources=chunk_bytes // row_bytes,
+                max_edges=chunk_bytes // 8,
+            )
+            self._layers.append(layer._replace(chunks=chunks))
+        every = [chunk for layer in self._layers for chunk in layer.chunks]
+        self._keeps = sum(8 * each.edges + 48 * each.sources for each in every) <= chunk_bytes
+        self._kept: dict[tuple[int, int], tuple[Tensor, Block]] = {}
+        self._buffers: dict[int, HostBuffer] = {}
+
+    @torch.no_grad()
+    def run(self, features: FeatureStore, scratch: Path) -> Inferred:
+        model, world, features = self._model.eval(), self._world, features.with_staging(0)
+        earlier: list[tuple[FeatureStore, np.ndarray]] = []
+        total = sum(len(layer.chunks) for layer in self._layers)
+        with progress("evaluate", total, "chunks", quiet=world.rank > 0) as advance:
+            for index, layer in enumerate(self._layers[:-1]):
+                table, pinnable = self._hidden_table(index, scratch)
+                first = layer.spans[world.rank].start
+                for _, out in self._outputs(index, features):
+                    table[first : (first := first + len(out))].copy_(out, non_blocking=True)
+                    advance(1)
+                exchange(world, table, layer.spans, shared=not self._on_device(index))
+                features = FeatureStore(HostFeatures(table, world.device, pin=pinnable))
+                if index >= model.first_layer_read(embed=self._readout.embed):
+                    earlier.append((features, layer.places))
+
+            last, widths = self._layers[-1], self._readout.widths(world.device)
+            tables = new_tables(world, len(self.nodes), widths, scratch)
+            # Rows go straight to their nodes' places, unless a host must be sent a run of them.
+            in_order, rows = world.host.size == world.size, last.places
+            if in_order:
+                rows = np.zeros_like(rows)
+                rows[self.nodes] = np.arange(len(self.nodes))
+            for chunk, out in self._outputs(self._last, features):
+                layers = [kept.read(at[chunk.targets]).rows.collect() for kept, at in earlier]
+                for table, values in zip(tables, self._readout([*layers, out]), strict=True):
+                    table.numpy()[rows[chunk.targets]] = values.cpu().numpy()
+                advance(1)
+        for table in tables:
+            exchange(world, table, last.spans, shared=True)
+        return Inferred.of(
+            tables if in_order else [each[last.places[self.nodes]] for each in tables]
+        )
+
+    @torch.no_grad()
+    def rehearse(self, features: FeatureStore, scratch: Path) -> None:
+        """It holds what a real call holds, and runs each layer's heaviest chunks."""
+        model, device, held = self._model.eval(), self._world.device, []
+        features = features.with_staging(0)
+        for index, layer in enumerate(self._layers):
+            sizes = np.array(
+                [(len(each.targets), each.sources, each.edges) for each in layer.chunks]
+            )
+            chosen = list(range(len(sizes)))
+            if not self._keeps and len(sizes) > 1:  # Twice each, as two are in flight.
+                chosen = np.unique(sizes.argmax(axis=0)).repeat(2).tolist()
+            rows = len(layer.targets) if self._on_device(index) else 1
+            stand_in = torch.ones(
+                (rows, model.widths[index + 1]), device=device if rows > 1 else "cpu"
+            )
+            held += [stand_in] * model.jumps
+            for _, out in self._outputs(index, features, chosen):
+                if index == self._last:
+                    model.head([out.clone() for _ in held[1:]] + [out])
+            features = FeatureStore(HostFeatures(stand_in, device))
+
+    def _outputs(
+        self, index: int, features: FeatureStore, rehearsed: Sequence[int] | None = None
+    ) -> Iterator[tuple[Chunk, Tensor]]:
+        """A layer's output for each of this rank's chunks, or for those that are `rehearsed`."""
+        chunks, model = self._layers[index].chunks, self._model
+        numbers = range(len(chunks)) if rehearsed is None else rehearsed
+        places = None
+        if index > 0 and not all((index, number) in self._kept for number in numbers):
+            places = torch.from_numpy(self._layers[index - 1].places).to(self._world.device)
+
+        def load(turn: int) -> tuple[Chunk, Tensor, Matrix, Block]:
+            key, chunk = (index, numbers[turn]), chunks[numbers[turn]]
+            if (built := self._kept.get(key)) is None:
+                sources, block = self._chunks.block(chunk, self._fanout(index))
+                built = (sources if places is None else places[sources], block)
+                self._kept |= {key: built} if self._keeps else {}
+            rows = (
+                built[0] if rehearsed is None or index == 0 else built[0] % len(features.host.table)
+            )
+            return chunk, built[0], features.read(rows).rows, built[1]
+
+        for chunk, sources, x, block in self._chunks.each(len(numbers), load):
+            x = model.first_input(x, model.vectors_of(sources)) if index == 0 else x
+            out = as_dense(model.layer(index, x, block)).float()
+            del sources, x, block
+            yield chunk, out
+
+    def _fanout(self, index: int) -> int:
+        presummed = index == 0 and self._model.preaggregated
+        return -1 if self._model.reads_neighbours and not presummed else 0
+
+    def _hidden_bytes(self, index: int) -> int:
+        return 4 * len(self._layers[index].targets) * self._model.widths[index + 1]
+
+    def _on_device(self, index: int) -> bool:
+        return index < self._last and self._hidden_bytes(index) <= self._chunk_bytes
+
+    def _hidden_table(self, index: int, scratch: Path) -> tuple[Tensor, bool]:
+        """And whether a GPU can read it in place."""
+        shape = (len(self._layers[index].targets), self._model.widths[index + 1])
+        size = self._hidden_bytes(index)
+        if self._on_device(index):
+            return torch.empty(shape, device=self._world.device), False
+        turn = index if self._model.jumps else index % 2
+        if turn not in self._buffers or 4 * len(self._buffers[turn]) < size:
+            self._buffers.pop(turn, None)
+            later = [self._hidden_bytes(each) for each in range(index, self._last)]
+            at_once = sum(later if self._model.jumps else later[: 2 - len(self._buffers)])
+            self._buffers[turn] = HostBuffer(
+                self._world, size // 4, scratch if spills(size, at_once) else None
+            )
+        return self._buffers[turn].table(*shape), self._buffers[turn].pinnable

@@ -1,0 +1,87 @@
+"""Choosing among resident, chunked and sampled inference."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hubwarp.config.settings import Settings
+from hubwarp.errors import HubwarpError
+from hubwarp.files import check_room
+from hubwarp.inference.chunked import ChunkedInference
+from hubwarp.inference.host_matrices import spills
+from hubwarp.inference.inference import Inference, Readout
+from hubwarp.inference.resident import ResidentInference, resident_bytes
+from hubwarp.inference.sampled import SampledInference
+from hubwarp.models.model import Model
+from hubwarp.plugins import Plugin
+from hubwarp.runtime.memory import allowance, chunk_bytes
+from hubwarp.runtime.world import World
+from hubwarp.store.store import GraphStore
+from hubwarp.tasks.task import Task
+
+_CHUNKS_A_RANK = 16
+_BYTES_A_PREDICTION, _BYTES_A_COLUMN = 24, 11
+
+
+class Evaluator:
+    """Makes a model's inferences. All ranks must make one, before they fill their memory."""
+
+    def __init__(self, settings: Settings, store: GraphStore, model: Model, world: World) -> None:
+        self._settings, self._store, self._model, self._world = settings, store, model, world
+        self.chunk_bytes = chunk_bytes(world)
+        self._input_bytes = model.input_bytes(store.features)
+        self.resident_bytes = resident_bytes(store.csr, model, self._input_bytes)
+        # The ways round differently, so what happens to be free decides only on a crowded device.
+        room = min(_CHUNKS_A_RANK * self.chunk_bytes // 3, world.min(allowance(world))[0] // 2)
+        shares_cores = world.device.type == "cpu" and world.size > 1
+        self.resident = self.resident_bytes <= room and not (
+            shares_cores or settings.evaluation_fanouts
+        )
+        """Whether it may have the whole graph on the device."""
+
+    def inference(self, nodes: np.ndarray, readout: Readout) -> Inference:
+        csr, world = self._store.csr, self._world
+        if fanouts := self._settings.evaluation_fanouts:
+            return SampledInference(
+                csr, readout, nodes, world, fanouts, _CHUNKS_A_RANK * self.chunk_bytes
+            )
+        # The CPU does better to leave out the nodes that these do not read.
+        if self.resident and (world.device.type == "cuda" or len(nodes) == csr.num_nodes):
+            # A small graph's pass waits on Python, and its memory is not worth counting.
+            small = self.resident_bytes <= self.chunk_bytes // _CHUNKS_A_RANK
+            built_in = not Plugin.named(self._settings.model.name)
+            replays = small and built_in and self._settings.train.capture
+            return ResidentInference(csr, readout, nodes, world.device, replays=replays)
+        return ChunkedInference(csr, readout, nodes, world, self.chunk_bytes, self._input_bytes)
+
+    def predicted_nodes(self, task: Task) -> np.ndarray:
+        """Those of the evaluate stage. Of links it writes only the held-out ones."""
+        if self._settings.evaluate.nodes == "labelled" or self._store.meta.links:
+            return task.labelled_nodes()
+        return np.arange(self._store.csr.num_nodes, dtype=np.int32)
+
+    def check_disk(self, task: Task, folder: Path) -> None:
+        """Refuses a run whose evaluation will not fit on the disk, before it is trained."""
+        csr, model, nodes = self._store.csr, self._model, self.predicted_nodes(task)
+        (kept,) = Readout(model, task.condense).widths(self._world.device)
+        needed = len(nodes) * (
+            _BYTES_A_PREDICTION + _BYTES_A_COLUMN * kept * (self._store.labels.ndim == 2)
+        )
+        tables = [4 * csr.num_nodes * width for width in model.widths[1:-1]]
+        held = len(tables) if model.jumps else 2
+        exact = not (self.resident or self._settings.evaluation_fanouts)
+        if exact and any(spills(each, sum(tables[:held])) for each in tables):
+            hops = len(tables) * (model.reads_neighbours and len(nodes) < csr.num_nodes)
+            depth = csr.depths(nodes, hops)
+            rows = np.bincount(depth[depth >= 0], minlength=len(tables) + 1).cumsum()[:0:-1]
+            tables = [
+                4 * int(count) * width
+                for count, width in zip(rows, model.widths[1:-1], strict=True)
+            ]
+            needed += sum(each for each in tables[:held] if spills(each, sum(tables[:held])))
+        existing = next(each for each in (folder, *folder.parents) if each.exists())
+        try:
+            check_room(existing, needed, "evaluation")
+        except HubwarpError as error:
+            less = "or need less with evaluate.fanouts and `evaluate.nodes: labelled`"
+            raise HubwarpError(f"{error}, {less}") from None

@@ -1,0 +1,105 @@
+"""Exact inference with the whole graph on the device."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hubwarp.cache.features import FeatureStore
+from hubwarp.graph.adjacency import from_csr
+from hubwarp.graph.block import Block
+from hubwarp.graph.csr import Csr
+from hubwarp.graph.host_memory import as_tensor
+from hubwarp.graph.schedule import find_communities
+from hubwarp.inference.inference import Inferred, Readout
+from hubwarp.loading.capture import capture, warm_up
+from hubwarp.models.model import Model
+from hubwarp.ops.scattered import Matrix
+
+# A layer's input, its sum beside its own rows, the product and the activation.
+_MATRICES_A_LAYER = 5
+_SCHEDULE_BYTES_A_NODE = 160
+
+
+def resident_bytes(csr: Csr, model: Model, row_bytes: int) -> int:
+    """About the most that it takes. `row_bytes` is what a node's features take as it reads them."""
+    hidden = 4 * max(model.working_widths)
+    matrices = _MATRICES_A_LAYER + 2 * model.num_layers * model.jumps
+    per_node = 3 * row_bytes + matrices * hidden + _SCHEDULE_BYTES_A_NODE
+    per_edge = 8 + 2 * max(hidden, row_bytes) * model.stores_messages
+    return csr.num_nodes * per_node + csr.num_edges * per_edge
+
+
+class ResidentInference:
+    """An `Inference` that runs each layer once over all nodes, a community at a time.
+
+    Each rank does all of it, which takes less time than an exchange of the layers would. With
+    `replays`, a GPU captures the work at the second call, and keeps its memory from then on.
+    """
+
+    def __init__(
+        self,
+        csr: Csr,
+        readout: Readout,
+        nodes: np.ndarray,
+        device: torch.device,
+        *,
+        replays: bool = False,
+    ) -> None:
+        self.nodes, self._readout = nodes, readout
+        self._block = _whole_block(csr, device)
+        self._everyone = torch.arange(csr.num_nodes, dtype=torch.int32, device=device)
+        everyone = len(nodes) == csr.num_nodes
+        self._wanted = slice(None) if everyone else torch.from_numpy(nodes).to(device)
+        self._replays, self._has_run = replays and device.type == "cuda", False
+        self._replay: Callable[[], list[Tensor]] | None = None
+
+    @torch.no_grad()
+    def run(self, features: FeatureStore, scratch: Path) -> Inferred:
+        if self._replays and self._has_run:
+            self._replay = self._replay or self._captured(features)
+            return Inferred.of(self._replay())
+        self._has_run = True
+        return Inferred.of(self._outputs(features.read(self._everyone).rows))
+
+    def rehearse(self, features: FeatureStore, scratch: Path) -> None:
+        self.run(features, scratch)
+
+    def _outputs(self, rows: Matrix) -> list[Tensor]:
+        model = self._readout.model.eval()
+        blocks = [self._block] * model.num_layers
+        layers = model.last_outputs(
+            rows, blocks, None, model.node_vectors, embed=self._readout.embed
+        )
+        return self._readout([each[self._wanted] for each in layers])
+
+    def _captured(self, features: FeatureStore) -> Callable[[], list[Tensor]]:
+        rows, device = features.with_staging(0).read(self._everyone).rows, self._block.device
+        outputs: list[Tensor] = []
+
+        def work() -> None:
+            outputs[:] = self._outputs(rows)
+
+        warm_up(work, device)
+        replay = capture(work, device)
+
+        def replayed(rows: Matrix = rows) -> list[Tensor]:  # The graph reads their memory.
+            replay()
+            return outputs
+
+        return replayed
+
+
+def _whole_block(csr: Csr, device: torch.device) -> Block:
+    indptr, indices = as_tensor(csr.indptr).to(device), as_tensor(csr.indices).to(device)
+    degree, weighted = indptr.diff().float(), csr.weights is not None
+    communities = find_communities(indptr, indices, csr.num_nodes, device)
+    return Block(
+        from_csr(indptr, indices, communities=communities),
+        csr.num_nodes,
+        whole_degree=degree,
+        whole_in_weight=as_tensor(csr.in_weight()).to(device) if weighted else degree,
+        edge_weight=None if csr.weights is None else as_tensor(csr.weights).to(device),
+    )

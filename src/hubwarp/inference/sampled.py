@@ -1,0 +1,100 @@
+"""Inference on sampled neighbourhoods, through the pipeline that training uses."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from hubwarp.cache.features import FeatureStore
+from hubwarp.graph.csr import Csr
+from hubwarp.inference.host_matrices import even_spans, exchange, new_tables
+from hubwarp.inference.inference import Inferred, Readout
+from hubwarp.loading.builder import MemoryLayout, build_feed
+from hubwarp.loading.feed import Feed
+from hubwarp.loading.slot import BatchFormat
+from hubwarp.loading.stopwatch import Stopwatch
+from hubwarp.progress import progress
+from hubwarp.runtime.world import World
+from hubwarp.sampling.capacity import find_capacity
+from hubwarp.sampling.device import topology_bytes
+from hubwarp.sampling.draws import CpuSampler
+from hubwarp.sampling.requests import InProcess, Request, Requests
+
+_BATCH_SIZE, _BATCHES_REHEARSED = 1024, 6
+# No run's counters are these. With one set for all batches, a node's sample is the same in every
+# run, epoch and batch, on any number of ranks.
+COUNTERS = (2**63 + 1,)
+
+
+class SampledInference:
+    """An `Inference` in mini-batches, of which each rank takes a run. A rank has `memory` bytes."""
+
+    def __init__(
+        self,
+        csr: Csr,
+        readout: Readout,
+        nodes: np.ndarray,
+        world: World,
+        fanouts: Sequence[int],
+        memory: int,
+    ) -> None:
+        self.nodes, self._csr, self._readout, self._world = nodes, csr, readout, world
+        self._fanouts, self._memory = fanouts, memory
+        self._spans = even_spans(np.ones(len(nodes), np.int64), world.size)
+        # A store's ids go by degree, and a batch of hubs alone would pass the capacity.
+        span = self._spans[world.rank]
+        self._own = span.start + np.random.default_rng(0).permutation(span.stop - span.start)
+        self._feed: Feed | None = None
+
+    def run(self, features: FeatureStore, scratch: Path) -> Inferred:
+        return self._run(features, scratch, self._own)
+
+    def rehearse(self, features: FeatureStore, scratch: Path) -> None:
+        self._run(features, scratch, self._own[: _BATCHES_REHEARSED * _BATCH_SIZE])
+
+    @torch.no_grad()
+    def _run(self, features: FeatureStore, scratch: Path, rows: np.ndarray) -> Inferred:
+        world, readout, model = self._world, self._readout, self._readout.model.eval()
+        self._feed = self._feed or self._new_feed(features)
+        tables = new_tables(world, len(self.nodes), readout.widths(world.device), scratch)
+        batches = [rows[first : first + _BATCH_SIZE] for first in range(0, len(rows), _BATCH_SIZE)]
+        requests = Requests(len(batches), lambda at: Request(self.nodes[batches[at]], COUNTERS, {}))
+        with progress("evaluate", len(batches), "batches", quiet=world.rank > 0) as advance:
+            for index, batch in enumerate(self._feed.batches(requests)):
+                inputs = batch.inputs()
+                vectors = model.vectors_of(inputs.nodes)
+                found = readout(
+                    model.last_outputs(
+                        inputs.rows, inputs.blocks, None, vectors, embed=readout.embed
+                    )
+                )
+                for table, values in zip(tables, found, strict=True):
+                    table.numpy()[batches[index]] = values.cpu().numpy()
+                advance(1)
+        for table in tables:
+            exchange(world, table, self._spans, shared=True)
+        return Inferred.of(tables)
+
+    def _new_feed(self, features: FeatureStore) -> Feed:
+        csr, model, device, layout = self._csr, self._readout.model, self._world.device, None
+        sampler = CpuSampler(csr, csr, torch.get_num_threads())
+        if device.type == "cuda":
+            layout = MemoryLayout.plan(
+                find_capacity(
+                    sampler, self.nodes, min(_BATCH_SIZE, len(self.nodes)), self._fanouts
+                ),
+                row_bytes=features.host.row_bytes,
+                graph_bytes=topology_bytes(csr),
+                allowed=self._memory // 4,  # Training may have the rest.
+            )
+            features = features.with_staging(layout.batch_rows, layout.turns)
+        form = BatchFormat(
+            self._fanouts,
+            fields={},
+            transposed=0,
+            weighted=csr.weights is not None,
+            in_weight=model.reads_in_weight,
+        )
+        on_host, clock = InProcess(sampler, self._fanouts), Stopwatch(device)
+        return build_feed(form, layout, features, on_host, clock, on_device=(csr, csr))

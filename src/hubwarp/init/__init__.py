@@ -1,0 +1,1 @@
+"""`hubwarp init`, which writes a first config from the user's files."""

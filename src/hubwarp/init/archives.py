@@ -1,0 +1,56 @@
+"""The keys of a data set that comes whole, as an archive or a folder."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from hubwarp.data.formats.archives import Archive, NpzArchive
+from hubwarp.data.formats.npz import read_npz
+from hubwarp.data.formats.ogb_links import is_link_layout
+from hubwarp.data.raw import dense_blocks
+from hubwarp.errors import HubwarpError
+from hubwarp.files import user_path
+from hubwarp.init.draft import Draft
+from hubwarp.init.trial import held_log
+
+
+def survey_archive(given: Path) -> Draft | None:
+    """None unless the path is a whole data set: npz, Planetoid or OGB."""
+    path = user_path(str(given))
+    if path.is_file() and path.name.startswith("ind.") and any(path.parent.glob("ind.*.graph")):
+        given, path = given.parent, path.parent
+    if any(path.glob("ind.*.graph")):
+        return Draft({"format": "planetoid", "path": str(given), "normalize": "rows"})
+    if any(path.glob("raw/edge*")) or any(path.glob("raw/data.npz")):
+        files = [*path.glob("split/*/*"), *path.glob("raw/*")]
+        return _ogb(given, [str(each.relative_to(path)) for each in files])
+    if not zipfile.is_zipfile(path):
+        return None
+    try:
+        with NpzArchive(path) as archive:
+            members = archive.namelist()
+            if any("raw/" in name for name in members) and len(members) > 1:
+                return _ogb(given, members)
+            if not any(name.endswith(".npy") for name in members):
+                return None
+            with held_log():
+                raw = read_npz(archive, 0, with_splits=False)
+            sample = next(dense_blocks(raw.features or ()), None)
+    except HubwarpError as error:
+        raise HubwarpError(f"{path}: {error}") from None
+    except Archive.DAMAGE as error:
+        raise HubwarpError(f"{path} is not an intact archive ({error}); save it again") from None
+    draft = Draft({"format": "npz", "path": str(given)})
+    draft.suggest_normalize([sample])
+    draft.weighted = raw.weights is not None
+    if raw.labels is not None and raw.labels.dtype.kind == "f":
+        known = raw.labels[np.isfinite(raw.labels)]
+        draft.task = "regression" if (known % 1).any() else None
+    return draft
+
+
+def _ogb(path: Path, names: list[str]) -> Draft:
+    draft = Draft({"format": "ogb", "path": str(path)})
+    draft.task = "links" if is_link_layout(names) else None
+    return draft

@@ -1,0 +1,135 @@
+"""What each column of a table holds, as its first rows suggest."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from hubwarp.data.columns.categories import listed
+from hubwarp.data.formats.tables import names
+from hubwarp.data.formats.tables.header import NO_VALUE, is_number
+from hubwarp.data.formats.tables.numbers import GAPS, MARKED
+from hubwarp.data.formats.tables.table import Table
+from hubwarp.data.splits.measures import read_measures
+from hubwarp.errors import HubwarpError
+
+_FEW_CATEGORIES = 20
+_MOST_GRADES = 20
+_NO_TEXT = {*NO_VALUE, *GAPS}
+_ONE_NUMBER = re.compile(rf"[^,]*|{MARKED}([eE][+-]?\d+)?")
+_SPACED_NUMBER = re.compile(r"-?\d{1,3}([ '\xa0\u202f\u2019]\d{3})+([.,]\d+)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_OTHER_DATE = re.compile(
+    rf"(\d{{1,4}}[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{2,4}}(,?[ T].*)?"
+)
+_TIME_NAME = re.compile(r"(time|timestamp|date|createdat|^ts)(ms|us|ns|utc)?$|^(day|year)$")
+_EVENT_NAME = re.compile(r"(?i:ed[ _.-](at|on)|[ _.-]ts)$|ed(At|On)$")
+_UNIX_SECONDS = (5e8, 4e9)
+
+USABLE = ("numbers", "categorical", "multi_hot", "dates", "vectors")
+
+
+def content_of(table: Table, at: int) -> str:
+    """One of `USABLE`, or why the column is of no use as a feature."""
+    if table.usual(names.ID, [at]) is not None:
+        return "ids"
+    if all(row[at].lower() in GAPS for row in table.head):
+        return "empty"
+    cells = _filled(table, at)
+    numbers = sum(map(_is_one_number, cells))
+    if numbers == len(cells):
+        return "numbers"
+    if _are_dates(table, cells):
+        return "dates"
+    if all(map(_OTHER_DATE.fullmatch, cells)):
+        return "dates that need `date_format`"
+    lists = [_numbers_in(cell) for cell in cells]
+    if all(is_number(each) for values in lists for each in values):
+        if len(set(map(len, lists))) == 1:
+            return "vectors"
+        whole = all(each.isdigit() for values in lists for each in values)
+        return "multi_hot" if whole else "vectors of several lengths"
+    if 2 * numbers >= len(cells):
+        return "numbers"
+    tags = [tag for cell in cells for tag in listed(cell)]
+    if any(re.search(r"[|;]|^\[", cell) for cell in cells) and _are_few(tags):
+        return "multi_hot"
+    return "categorical" if _are_few(cells) else "free text"
+
+
+def sample_of(table: Table, columns: Sequence[int]) -> np.ndarray:
+    """Their first numbers. One that is spelt in another way stands as NaN."""
+    cells = [each for at in columns for cell in _filled(table, at) for each in _numbers_in(cell)]
+    return pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce").to_numpy(float)
+
+
+def time_column(table: Table, among: Sequence[int]) -> int | None:
+    """Finds a column of dates or of Unix times, or else one of numbers that is named as a time."""
+    by_name = []
+    by_size = []
+    for at in among:
+        if not (cells := _filled(table, at)):
+            continue
+        if _are_dates(table, cells) or all(map(_OTHER_DATE.fullmatch, cells)):
+            return at
+        name = table.names[at]
+        values = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce")
+        if values.notna().all() and (
+            _TIME_NAME.search(names.key(name)) or _EVENT_NAME.search(name)
+        ):
+            by_name.append(at)
+        is_id = names.ends_in_id(name) or names.key(name) in names.ID
+        units = (1, 1e3, 1e6, 1e9)
+        if not is_id and any((values / unit).between(*_UNIX_SECONDS).all() for unit in units):
+            by_size.append(at)
+    by_both = [at for at in by_name if at in by_size]
+    return next(iter(by_both or by_name or by_size), None)
+
+
+def holds_weights(table: Table, at: int) -> bool:
+    """Tells whether nearly all cells are numbers of 0 or more, so that any other is a slip."""
+    cells = _filled(table, at)
+    return sum(_is_one_number(cell) and cell[0] != "-" for cell in cells) > 0.8 * len(cells)
+
+
+def holds_names(table: Table, at: int) -> bool:
+    """Whether nearly every row has text of its own."""
+    cells = _filled(table, at)
+    return len(set(cells)) > max(10, 0.9 * len(cells)) and not any(map(is_number, cells))
+
+
+def holds_measures(table: Table, columns: Sequence[int]) -> bool:
+    """Whether labels are many different fractions, or whole numbers that are not consecutive."""
+    try:
+        values = read_measures(table, columns)
+    except HubwarpError:
+        return False
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(distinct) <= _MOST_GRADES:
+        return False
+    return bool((distinct % 1).any() or (np.ptp(distinct) > 2 * len(distinct) and 1 in counts))
+
+
+def _filled(table: Table, at: int) -> list[str]:
+    return [row[at] for row in table.head if row[at].lower() not in _NO_TEXT]
+
+
+def _is_one_number(cell: str) -> bool:
+    plain = is_number(cell) and cell.count(".") < 2 and _ONE_NUMBER.fullmatch(cell)
+    return bool(plain or re.fullmatch(MARKED, cell) or _SPACED_NUMBER.fullmatch(cell))
+
+
+def _numbers_in(cell: str) -> list[str]:
+    return re.findall(r"[^\s,;|\[\](){}]+", cell)
+
+
+def _are_dates(table: Table, cells: Sequence[str]) -> bool:
+    if spelt := table.dialect.date_format:
+        return bool(pd.to_datetime(cells, format=spelt, errors="coerce", utc=True).notna().all())
+    return all(map(_ISO_DATE.fullmatch, cells))
+
+
+def _are_few(values: Sequence[str]) -> bool:
+    return len(set(values)) <= max(min(_FEW_CATEGORIES, len(values) - 1), len(values) // 2)

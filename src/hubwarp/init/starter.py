@@ -1,0 +1,223 @@
+"""A first config, with comments, for the user's files."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import yaml
+
+from hubwarp.config.sources import TablesSource
+from hubwarp.config.tables import FEATURE_KEYS
+from hubwarp.config.tasks import METRICS
+from hubwarp.errors import HubwarpError, suggest
+from hubwarp.init.archives import survey_archive
+from hubwarp.init.draft import Draft
+from hubwarp.init.survey import TableSurvey
+from hubwarp.init.trial import held_log, import_on_trial
+from hubwarp.progress import log
+from hubwarp.store.store import StoreRecord
+
+_SYNTHETIC = """\
+datasets:
+  mine: {format: synthetic, nodes: 2000, classes: 4, features: 16}  # a synthetic graph, to try out
+  # For your own graph, write this in its place:
+  # mine:
+  #   format: tables
+  #   edges: edges.csv        # a source and a target a row
+  #   features: features.csv  # an id and numbers a row; without it, structural features
+  #   labels: {path: labels.csv, id: id, column: label}
+  #   normalize: standard
+"""
+_EXPERIMENT = """
+experiments:
+  baseline:
+    dataset: mine
+{task}    seeds: [0]  # a run for each
+    baselines: true  # simple predictors, to show what the graph and the network add
+    # search: {{trials: 12, space: {{train.lr: {{log: [1e-3, 3e-2]}}, model.layers: [1, 2, 3]}}}}
+    model:
+      name: {model}  # gcn, sage, gin, gat, gatv2 or transformer; mlp reads no edges{weights}
+      layers: 3
+      hidden: 128
+      norm: layer
+      residual: linear
+      head: true
+      counts: true  # each layer reads how many neighbours a node has
+    sampler: {{fanouts: 10, batch_size: 1024}}  # for full-batch training: -1 and all
+    # {hint}
+    train: {{epochs: 200, patience: 40, lr: 0.003}}
+"""
+_LINKS = """
+experiments:
+  baseline:
+    dataset: mine
+    task: links
+    seeds: [0]  # a run for each
+    baselines: true  # simple rules, to show what the network adds
+{settings}"""
+_BY_FEATURES = """\
+    model:  # `embedding: 64` adds node embeddings
+      name: gcn
+      layers: 2
+      hidden: 256
+      dropout: 0.3
+      counts: true  # each layer reads how many neighbours a node has
+      decoder: DECODER  # dot scores both directions of a link alike; mlp tells them apart
+    sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
+    train: {epochs: 100, patience: 20, lr: 0.003, weight_decay: 0}
+"""
+_BY_VECTORS = """\
+    model: {name: lightgcn, layers: 2, embedding: 64}  # a learnt embedding for each node
+    sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
+    train: {epochs: 200, patience: 20, lr: 0.01, loss: bpr}
+"""
+_LEAST_STEPS = 8  # A step hides its links, so it should take a small share of them.
+_ORDER = (
+    "format",
+    "path",
+    "edges",
+    "bipartite",
+    "features",
+    "target_features",
+    "first_id",
+    "unknown_nodes",
+    "labels",
+    "split",
+)
+
+
+def starter_config(
+    edges: Path | None,
+    features: Path | None,
+    labels: Path | None,
+    *,
+    label_column: str | int | Sequence[str | int] | None = None,
+    directed: bool = False,
+    keys: Mapping[str, object] | None = None,
+    trial: bool = True,
+    task: str = "",
+) -> str:
+    """YAML text. `edges` alone may be a whole data set; several columns make a multi-label task.
+
+    `keys` are dotted keys of the data set, which are taken as they are. With `trial`, tables are
+    imported to see what further keys they need. By default the labels tell the `task`.
+    """
+    if task not in ("", *METRICS):
+        raise HubwarpError(f"'{task}' is not a task; {suggest(task, METRICS)}")
+    heading = "# Run it with: hubwarp run --configfile <this file>\n\n"
+    files = {"edges.path": edges, "features.path": features, "labels.path": labels}
+    given: dict[str, object] = {key: str(path) for key, path in files.items() if path}
+    given |= {"labels.column": label_column} if label_column else {}
+    given |= keys or {}
+    if edges is None and "edges.path" not in given:
+        if given:
+            raise HubwarpError("a graph needs edges; name the file that lists them")
+        synthetic = Draft({"format": "synthetic"})
+        synthetic.task = task
+        return heading + _SYNTHETIC + _experiment(synthetic, None)
+
+    whole = survey_archive(edges) if edges else None
+    if whole and given.keys() - {"edges.path", "honest_columns"}:
+        raise HubwarpError(f"{edges} is a whole data set; give no tables or columns with it")
+    if whole and "honest_columns" in given:
+        whole.suggest("honest_columns", given["honest_columns"])
+    draft = whole or Draft({"format": "tables", **given})
+    draft.task = task or draft.task
+    draft.suggest("directed", directed, "if true, a target reads its sources only")
+    found = _survey(draft, trial)
+    listed = {f"{key}.columns" for key in FEATURE_KEYS} & draft.values.keys()
+    if not trial and listed - set(draft.given):
+        draft.suggest("honest_columns", [], "so that import leaves out what gives the label away")
+    dataset = "".join(f"    {line}\n" for line in _lines(draft))
+    return f"{heading}datasets:\n  mine:\n{dataset}{_experiment(draft, found)}"
+
+
+def _experiment(draft: Draft, found: StoreRecord | None) -> str:
+    """Returns the config's experiments. `found` is the record of the trial's import."""
+    if draft.task == "links":
+        return _link_experiment(draft, found)
+    weighted = found.weighted if found else draft.weighted or "edges.repeats" in draft.values
+    parts = {"model": "sage", "weights": "", "task": ""}
+    parts["hint"] = "For a rare class, add class_weight: balanced."
+    if weighted:
+        parts["model"] = "gcn"
+        parts["weights"] = "; only gcn reads the weights"
+    if draft.task == "regression":
+        parts["task"] = "    task: regression  # the labels look like counts or measures\n"
+        parts["hint"] = "Against outliers, add loss: huber."
+    return _EXPERIMENT.format(**parts)
+
+
+def _link_experiment(draft: Draft, found: StoreRecord | None) -> str:
+    directed = draft.values.get("directed")
+    lacks_features = draft.values["format"] == "tables" and not any(map(draft.table, FEATURE_KEYS))
+    settings = _BY_VECTORS if lacks_features and not directed else _BY_FEATURES
+    # A link between two kinds of node has only one direction.
+    decoder = "mlp" if directed and not draft.values.get("bipartite") else "dot"
+    size = 1024
+    if found and found.links:
+        size = max(1, min(4096, found.links.train // _LEAST_STEPS))
+    return _LINKS.format(settings=settings.replace("BATCH", str(size)).replace("DECODER", decoder))
+
+
+def _survey(draft: Draft, trial: bool) -> StoreRecord | None:
+    """Completes the draft, and returns the record of the trial's import if there is one."""
+    ends = None
+    if draft.values["format"] == "tables":
+        survey = TableSurvey(draft)
+        with held_log():
+            survey.run()
+        TablesSource.parse(draft.source())
+        ends = survey.ends
+    found = None
+    if trial and draft.values["format"] in ("tables", "npz"):
+        found = import_on_trial(draft, ends)
+        if found.weighted and found.counts.repeats_removed and draft.table("edges"):
+            _note_repeats(draft, found.counts.repeats_removed)
+    for key, notes in draft.notes.items():
+        for note in (each for each in notes if "left out" in each):
+            log.warning("%s: %s", key, note)
+    if draft.values.get("split.by") == "time" and draft.task == "links":
+        log.info("the links are split by their times, in column %r", draft.values.get("edges.time"))
+    elif notes := [each for each in draft.notes.get("split", ()) if " own, in " in each]:
+        log.info("the split is %s", notes[0])
+    return found
+
+
+def _note_repeats(draft: Draft, count: int) -> None:
+    if "edges.repeats" not in draft.values:
+        note = f"{count:,} rows repeat an edge and count once; `repeats: sum` would add them"
+        draft.notes["edges"].append(note)
+        log.info("edges: %s", note)
+
+
+def _lines(draft: Draft) -> Iterator[str]:
+    def note(key: str) -> str:
+        """A name from a file may hold a line break, which would end the comment."""
+        text = "; ".join(draft.notes.get(key, ()))
+        return "".join(each if each.isprintable() else " " for each in text)
+
+    def line(key: str, text: str) -> str:
+        return f"{text}  # {note(key)}" if note(key) else text
+
+    source = draft.source()
+    for key in dict.fromkeys([*_ORDER, *source]):
+        if key not in source:
+            yield from [f"# {key}: {note(key)}"] if note(key) else []
+        elif isinstance(value := source[key], dict):
+            yield line(key, f"{key}:")
+            for name in sorted(value, key=lambda name: name != "path"):
+                yield line(f"{key}.{name}", f"  {name}: {_spelt(value[name])}")
+        else:
+            yield line(key, f"{key}: {_spelt(value)}")
+
+
+def _spelt(value: object) -> str:
+    """On one line, and so that YAML reads text back as that text."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_spelt, value))}]"
+    if not isinstance(value, str):
+        return str(value).lower()
+    if re.fullmatch(r"[^\W\d][\w./-]*", value) and yaml.safe_load(value) == value:
+        return value
+    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=2**30).strip()

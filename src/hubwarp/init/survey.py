@@ -1,0 +1,305 @@
+"""The keys of `format: tables`, as the files suggest them."""
+
+import filecmp
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from hubwarp.config.sources import TableSplit
+from hubwarp.config.tables import (
+    FEATURE_KEYS,
+    FEATURE_KINDS,
+    Dialect,
+    EdgeFile,
+    FeatureFile,
+    LabelFile,
+)
+from hubwarp.data.formats.layout import table_parts
+from hubwarp.data.formats.tables import names
+from hubwarp.data.formats.tables.ends import edge_columns
+from hubwarp.data.formats.tables.header import Clues, is_number
+from hubwarp.data.formats.tables.labels import MISSING, label_columns
+from hubwarp.data.formats.tables.listing import id_column, read_listing
+from hubwarp.data.formats.tables.market import MarketTable
+from hubwarp.data.formats.tables.nodes import Nodes
+from hubwarp.data.formats.tables.opening import kind_of, open_table
+from hubwarp.data.formats.tables.splits import columns_like_a_split, mask_columns, own_split
+from hubwarp.data.formats.tables.table import Table
+from hubwarp.data.formats.tables.typed import mapped_array
+from hubwarp.data.raw import placeholders_among
+from hubwarp.errors import HubwarpError
+from hubwarp.init.columns import (
+    USABLE,
+    content_of,
+    holds_measures,
+    holds_names,
+    holds_weights,
+    sample_of,
+    time_column,
+)
+from hubwarp.init.draft import Draft
+from hubwarp.init.ends import Ends
+from hubwarp.store.store import Reading
+
+_SPECS: dict[str, type[Dialect]] = {"edges": EdgeFile, "labels": LabelFile, "split": TableSplit}
+_COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column")
+
+
+class TableSurvey:
+    """Fills in a draft that names the files."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._features: dict[str, Table] = {}
+        """Those that are tables, by their keys."""
+        self._ids: dict[str, int | None] = {}
+        self._edges_split = ""
+        """The names of the edges' columns that hold their own split, if they have one."""
+        self.ends: Ends | None = None
+
+    def run(self) -> None:
+        draft = self._draft
+        for key in FEATURE_KEYS:
+            if draft.table(key) and self._kind(key) in ("text", "parquet"):
+                self._features[key] = self._open(key, Clues())
+        self._find_labels()
+        self._survey_edges()
+        labels = self._open("labels", self._clues()) if draft.table("labels") else None
+        columns = self._label_columns(labels) if labels else []
+        withheld = {key: _withheld(table, labels, columns) for key, table in self._features.items()}
+        for key, table in self._features.items():
+            usual = id_column(table, draft.values.get(f"{key}.id"), f"{key}.id", withheld[key])
+            self._choose_id(key, table, usual, withheld[key])
+        if self._survey_sides(labels):
+            withheld = {"target_features": withheld["features"]}
+        if draft.task == "links":
+            self._survey_link_split()
+        elif labels and not draft.table("split"):
+            self._survey_node_split(labels, columns)
+        samples = [
+            self._survey_features(key, withheld.get(key, []))
+            for key in FEATURE_KEYS
+            if draft.table(key)
+        ]
+        if not any(map(draft.table, FEATURE_KEYS)):
+            draft.notes["features"].insert(0, "none, so a model reads only the structure")
+        draft.suggest_normalize(samples)
+
+    def _spec(self, role: str) -> Dialect:
+        return _SPECS.get(role, FeatureFile).parse(self._draft.table(role), role)
+
+    def _kind(self, role: str) -> str:
+        return kind_of(table_parts(self._draft.values[f"{role}.path"]))
+
+    def _open(self, role: str, clues: Clues) -> Table:
+        """A config counts columns from the first, while a flag may count back from the last."""
+        values, paths = self._draft.values, table_parts(self._draft.values[f"{role}.path"])
+        keys = (f"{role}.{name}" for name in _COLUMN_KEYS)
+        back = {key: values.pop(key) for key in keys if _counts_back(values.get(key))}
+        table = open_table(paths, self._spec(role), clues)
+        for key, number in back.items():
+            if -number > len(table.names):
+                raise HubwarpError(
+                    f"{table.path} has only {len(table.names)} columns; correct `{key}`"
+                )
+            values[key] = table.name_for(len(table.names) + number)
+        return table
+
+    def _clues(self) -> Clues:
+        """Only the ids of all nodes can tell a header of unusual names from a row of text ids."""
+        table = self._features.get("features")
+        wanted = self._draft.values.get("features.id")
+        if table is None or (id_at := id_column(table, wanted, "features.id", [])) is None:
+            return Clues()
+        nodes = cache(lambda: Nodes(read_listing(table, id_at, []).ids, ""))
+        return Clues((), lambda cell: nodes().has(cell), True)
+
+    def _find_labels(self) -> None:
+        """Among the features, if no file of labels is named."""
+        draft, table = self._draft, self._features.get("features")
+        if "labels.path" in draft.values:
+            return
+        if table and (
+            draft.table("labels") or table.usual(names.LABEL[:4], table.others()) is not None
+        ):
+            for name, value in draft.table("features").items():
+                if name in ("path", "id", *Dialect.model_fields):
+                    draft.values.setdefault(f"labels.{name}", value)
+        elif draft.table("labels"):
+            raise HubwarpError("no table is given that could hold the labels; name it")
+        elif draft.task != "links":
+            draft.notes["labels"] = ["none, so run only the target `data` or `partitions`"]
+
+    def _survey_edges(self) -> None:
+        draft = self._draft
+        if self._kind("edges") == "Matrix Market":
+            draft.notes["edges"] = ["an entry is an edge from its row to its column"]
+            spec = EdgeFile.parse(draft.table("edges"), "edges")
+            matrix = MarketTable(table_parts(spec.path)[0], spec)
+            draft.weighted = matrix.valued and spec.weight is not False
+            draft.doubtful.add("edges.weight")
+            return
+        table = self._open("edges", self._clues())
+        columns = edge_columns(table, EdgeFile.parse(draft.table("edges"), "edges"), Reading())
+        if (
+            "time" not in columns
+            and (at := time_column(table, table.others(*columns.values()))) is not None
+        ):
+            columns["time"] = at
+        for role, at in columns.items():
+            draft.suggest(f"edges.{role}", table.name_for(at))
+        if "weight" not in columns and table.others(*columns.values()):
+            draft.notes["edges"] = ["`weight` can name a column"]
+        draft.weighted = "weight" in columns
+        if draft.weighted and not holds_weights(table, columns["weight"]):
+            draft.doubtful.add("edges.weight")
+        if draft.task == "links":
+            self._edges_split = table.listed(own_split(table, table.others(*columns.values())))
+        self.ends = Ends(table, columns)
+
+    def _choose_id(self, role: str, table: Table, usual: int | None, taken: Sequence[int]) -> None:
+        at = usual
+        if self.ends and f"{role}.id" not in self._draft.values:
+            at = self.ends.id_column(table, usual, taken)
+        self._ids[role], note = at, "" if at == usual else "as it matches the ids of the edges"
+        self._draft.suggest(f"{role}.id", False if at is None else table.name_for(at), note)
+
+    def _label_columns(self, table: Table) -> list[int]:
+        draft, note = self._draft, ""
+        id_at, found = label_columns(table, LabelFile.parse(draft.table("labels"), "labels"))
+        if "labels.column" not in draft.given and holds_names(table, found[0]):
+            others = table.others(id_at, *found, *columns_like_a_split(table))
+            note = f"as {table.listed(found)} holds names"
+            if len(found := [at for at in others if content_of(table, at) == "categorical"]) != 1:
+                raise HubwarpError(
+                    f"{table.path}: the labels are not clear, {note}; set `labels.column`"
+                )
+        self._choose_id("labels", table, id_at, found)
+        named = [table.name_for(at) for at in found]
+        draft.suggest("labels.column", named[0] if len(named) == 1 else named, note)
+        if draft.task == "regression" or (draft.task is None and holds_measures(table, found)):
+            draft.task = "regression"
+            draft.notes["labels"] = ["`transform: log` suits numbers with a long tail"]
+            return found
+        draft.notes["labels"] = ["with two classes, `positive` names the one to detect"]
+
+        values = read_listing(table, None, found[:1]).columns[0].values
+        absent = [value for value in values if value.lower() in MISSING]
+        if placeholders := placeholders_among(set(values).difference(absent)):
+            absent += placeholders
+            rest = [value for value in values if value not in absent]
+            below_zero = [v for v in rest if v[0] == "-"] if all(map(is_number, rest)) else []
+            absent += below_zero if len(rest) - len(below_zero) > 1 else []
+            draft.suggest("labels.missing", sorted(absent), "these mean no label")
+        return found
+
+    def _survey_sides(self, labels: Table | None) -> bool:
+        """Returns whether the features are found to be those of the targets."""
+        draft, ends = self._draft, self.ends
+        tables = {**self._features, **({"labels": labels} if labels else {})}
+        with_ids = {
+            role: (table, at)
+            for role, table in tables.items()
+            if (at := self._ids[role]) is not None
+        }
+        if "bipartite" not in draft.given:
+            if draft.table("target_features") or (
+                ends and ends.are_two_kinds(list(with_ids.values()))
+            ):
+                draft.suggest("bipartite", True, "sources and targets are two kinds of node")
+            else:
+                draft.notes["bipartite"] = ["true, if sources and targets are two kinds of node"]
+        if not (draft.values.get("bipartite") and ends):
+            return False
+        if "labels" in with_ids and "labels.side" not in draft.given:
+            if (side := ends.side_of(*with_ids["labels"])) is None:
+                path = with_ids["labels"][0].path
+                raise HubwarpError(
+                    f"{path} may label either end; set `labels.side` to source or target"
+                )
+            draft.suggest("labels.side", side)
+        if "features" not in with_ids or draft.table("target_features"):
+            return False
+        if moves := ends.side_of(*with_ids["features"]) == "target":
+            draft.move("features", "target_features")
+            self._features = {"target_features": self._features["features"]}
+            self._ids["target_features"] = self._ids["features"]
+        return moves
+
+    def _survey_link_split(self) -> None:
+        draft = self._draft
+        given = draft.table("split")
+        if given.keys() & {"by", "seed", "path"} or draft.table("links"):
+            return
+        if self._edges_split and not given:
+            draft.notes["split"] = [f"the edges' own, in {self._edges_split}"]
+        elif "edges.time" in draft.values:
+            draft.suggest("split.by", "time", "the latest links validate and test; or random")
+        elif not given:
+            draft.notes["split"] = ["85, 5 and 10% of the links train, validate and test"]
+
+    def _survey_node_split(self, labels: Table, columns: Sequence[int]) -> None:
+        draft = self._draft
+        own_side = FEATURE_KEYS[draft.values.get("labels.side") == "target"]
+        for role, table in (("labels", labels), (own_side, self._features.get(own_side))):
+            taken = columns if role == "labels" else ()
+            if table and (found := own_split(table, table.others(self._ids[role], *taken))):
+                for name, value in draft.table(role).items():
+                    if name in ("path", "id", *Dialect.model_fields):
+                        draft.suggest(f"split.{name}", value)
+                if not mask_columns(table, found):
+                    draft.suggest("split.column", table.name_for(found[0]))
+                draft.notes["split"] = [f"the table's own, in {table.listed(found)}"]
+                return
+        for name, share in {"train": 0.6, "valid": 0.2, "test": 0.2}.items():
+            draft.suggest(f"split.{name}", share)
+        draft.notes["split"] = ["stratified shares of the labelled nodes"]
+
+    def _survey_features(self, key: str, withheld: Sequence[int]) -> np.ndarray | None:
+        """Returns some of their numbers, or None if they need scaling whatever those are."""
+        draft, table = self._draft, self._features.get(key)
+        if table is None:
+            path = table_parts(draft.values[f"{key}.path"])[0]
+            return mapped_array(path)[:1000] if self._kind(key) == "npy" else np.zeros(1)
+        spec = FeatureFile.parse(draft.table(key), key)
+        free = [table.require(name, f"{key}.columns") for name in spec.columns or ()]
+        contents = {
+            at: content_of(table, at) for at in free or table.others(self._ids[key], *withheld)
+        }
+        for kind in FEATURE_KINDS:
+            contents |= {table.require(name, f"{key}.{kind}"): kind for name in getattr(spec, kind)}
+        usable = sorted(at for at, content in contents.items() if content in USABLE)
+        for why in dict.fromkeys(
+            each for each in contents.values() if each not in USABLE and not free
+        ):
+            left_out = [at for at, content in contents.items() if content == why]
+            draft.notes[key].append(f"left out, as {why}: {table.listed(left_out)}")
+        if not usable and not free:
+            draft.move(key, None)
+            draft.notes[key].append(f"{table.path} has no column to learn from")
+            return None
+        if len(usable) < len(table.others(self._ids[key])):
+            draft.suggest(f"{key}.columns", [table.name_for(at) for at in usable])
+        for kind in FEATURE_KINDS:
+            if chosen := [table.name_for(at) for at in usable if contents[at] == kind]:
+                draft.suggest(f"{key}.{kind}", chosen)
+        draft.usable[key] = [table.name_for(at) for at in usable]
+        numeric = [at for at in usable if contents[at] in ("numbers", "vectors")]
+        return None if "dates" in contents.values() else sample_of(table, numeric)
+
+
+def _counts_back(column: object) -> bool:
+    return isinstance(column, int) and column < 0
+
+
+def _withheld(features: Table, labels: Table | None, columns: Sequence[int]) -> list[int]:
+    """The columns that hold the labels or the split, or have the name of the labels."""
+    taken = own_split(features, features.others())
+    if labels is None:
+        return taken
+    files = [table_parts(each.dialect.model_dump()["path"])[0] for each in (features, labels)]
+    if filecmp.cmp(files[0], files[1], shallow=False):
+        return [*columns, *taken]
+    named = {labels.names[at] for at in columns if not labels.names[at].isdigit()}
+    return [*(at for at, name in enumerate(features.names) if name in named), *taken]

@@ -1,0 +1,144 @@
+"""Importing a draft on trial, and mending it with the keys that the faults name."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hubwarp.config.sources import Dataset
+from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile
+from hubwarp.data.columns.leaky_columns import LabelLeak, honest_columns
+from hubwarp.data.formats.layout import table_parts
+from hubwarp.data.formats.tables.opening import kind_of
+from hubwarp.data.raw import Remediable
+from hubwarp.data.report import log_unseen_ends
+from hubwarp.data.stage import import_unless_leaky
+from hubwarp.errors import HubwarpError
+from hubwarp.init.draft import Draft
+from hubwarp.init.ends import Ends
+from hubwarp.progress import log
+from hubwarp.scratch import scratch_in
+from hubwarp.store.store import GraphStore, StoreRecord
+
+_WHY = {
+    "features.missing": "some numbers are missing; or zero",
+    "target_features.missing": "some numbers are missing; or zero",
+    "edges.missing": "some weights are missing; or one",
+    "unknown_nodes": "some ids have no features; or drop",
+    "edges.repeats": "some edges repeat with other weights; or mean, or max",
+    "split.by": "the links have too few different times to be split by them",
+}
+
+
+@contextmanager
+def held_log() -> Iterator[list[str]]:
+    """Keeps the log quiet, and yields its warnings."""
+    warnings: list[str] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            warnings.append(record.getMessage())
+        return False
+
+    log.addFilter(hold)
+    try:
+        yield warnings
+    finally:
+        log.removeFilter(hold)
+
+
+def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
+    """Each fault that a key mends costs another try."""
+    # The columns that the survey has listed are not the user's choice.
+    listed = [key for key in FEATURE_KEYS if f"{key}.columns" in draft.given]
+    while True:
+        dataset = Dataset.parse({"name": "mine", "source": draft.source()})
+        dataset = dataset.for_task(draft.task or "classification")
+        honest = {
+            key: columns if key in listed or "honest_columns" in draft.values else []
+            for key, columns in honest_columns(dataset.source).items()
+        }
+        with scratch_in(Path()) as scratch:
+            try:
+                with held_log() as warnings:
+                    import_unless_leaky(dataset, scratch / "store", honest)
+            except LabelLeak as leak:
+                _leave_out(draft, leak)
+                continue
+            except Remediable as fault:
+                before = dict(draft.values)
+                _mend(draft, fault, ends)
+                if draft.values == before:
+                    raise
+                continue
+            for warning in warnings:
+                log.warning("%s", warning)
+            return _reported(GraphStore(scratch / "store"))
+
+
+def _reported(store: GraphStore) -> StoreRecord:
+    """Says what the store holds, and returns its record."""
+    meta = store.meta
+    goal = f"{len(meta.classes):,} {'numbers to predict' if meta.measures else 'classes'}"
+    if meta.links:
+        goal = f"{meta.links.test:,} test links"
+    sizes = (f"{count:,}" for count in (meta.nodes, meta.edges, meta.width))
+    log.info("it imports as %s nodes, %s directed edges, %s features and %s", *sizes, goal)
+    if meta.links:
+        log_unseen_ends(store.csr, store.links)
+    return meta
+
+
+def _leave_out(draft: Draft, leak: LabelLeak) -> None:
+    key = leak.key
+    kept = leak.leaves(draft.usable[key])
+    if kept == draft.usable[key]:
+        raise leak
+    spec = FeatureFile.parse(draft.table(key), key)
+    _keep_columns(draft, key, kept)
+    for kind in ("columns", *FEATURE_KINDS):
+        if f"{key}.{kind}" in draft.given:
+            draft.values[f"{key}.{kind}"] = leak.leaves(getattr(spec, kind))
+    if not kept:
+        draft.move(key, None)
+    draft.notes[key].append(f"left out: {leak}")
+
+
+def _keep_columns(draft: Draft, key: str, kept: list[str | int]) -> None:
+    draft.usable[key] = kept
+    draft.suggest(f"{key}.columns", kept)
+    for kind in (f"{key}.{each}" for each in FEATURE_KINDS):
+        if kind in draft.values and kind not in draft.given:
+            draft.values[kind] = [name for name in draft.values[kind] if name in kept]
+            if not draft.values[kind]:
+                del draft.values[kind]
+
+
+def _features_lack_ids(draft: Draft) -> bool:
+    """An end beyond their rows then shows a wrong numbering, and not a node to add."""
+    if draft.values.get("features.id") or "features.path" not in draft.values:
+        return False
+    return kind_of(table_parts(draft.values["features.path"])) != "JSON"
+
+
+def _mend(draft: Draft, fault: Remediable, ends: Ends | None) -> None:
+    key, cause = fault.key, str(fault).removeprefix("mine: ").partition("; ")[0]
+    if key == "unknown_nodes" and _features_lack_ids(draft):
+        if ends and ends.start_above_zero():
+            draft.suggest("first_id", 1, "the first row of the features is node 1")
+    elif key == "edges.weight":
+        if key in draft.doubtful and key not in draft.given:
+            draft.suggest(key, False, f"left out: {cause}")
+    elif fault.value is not None:
+        draft.suggest(key, fault.value, _WHY[key])
+        if key == "split.by" and key not in draft.given:
+            log.warning("%s, so they are split at random", _WHY[key])
+    elif key == "edges.time" and key not in draft.given:
+        if draft.values.get("split.by") == "time":
+            # A random split in its place would let the model train on the future.
+            raise HubwarpError(f"{fault}. To do without the times, set `split.by` to random")
+        del draft.values[key]
+        draft.notes["edges"].append(f"`time` is left out: {cause}")
+    elif len(draft.usable.get(key, ())) > 1 and f"{key}.columns" not in draft.given:
+        _keep_columns(draft, key, [name for name in draft.usable[key] if str(name) != fault.column])
+        draft.notes[key].append(f"left out: {cause}")

@@ -1,0 +1,1 @@
+"""The jobs that a config needs, what they ask for, and which results are outdated."""

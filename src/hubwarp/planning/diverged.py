@@ -1,0 +1,19 @@
+"""Finding the trials of a search whose training has diverged."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from hubwarp.errors import DIVERGED
+from hubwarp.planning.plan import Study
+
+
+def diverged_trials(studies: Mapping[str, Study], train_logs: Path) -> Iterator[str]:
+    """For a workflow that has failed: how to let each search go on."""
+    for name, study in studies.items():
+        trials = set()
+        for run, row in zip(study.runs, study.rows, strict=True):
+            log = train_logs / f"{run}.log"
+            if "trial" in row and log.exists() and DIVERGED in log.read_text(encoding="utf-8"):
+                trials.add(row["trial"])
+        for trial in sorted(trials):
+            yield f"trial {trial} of {name} diverged; to rank the others, list it in search.skip"

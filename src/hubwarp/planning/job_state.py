@@ -1,0 +1,30 @@
+"""What a job of the workflow shares with other starts of the same job, through the disk."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hubwarp.files import locked
+from hubwarp.planning.places import job_folder
+
+
+def mark_forced(log: Path) -> None:
+    """Has the job with this log do its work even if its result is current, until it succeeds."""
+    job_folder(log).mkdir(parents=True, exist_ok=True)
+    (job_folder(log) / "forced").touch()
+
+
+def is_forced(log: Path) -> bool:
+    return (job_folder(log) / "forced").exists()
+
+
+@contextmanager
+def running(log: Path) -> Iterator[bool]:
+    """Holds the lock of the job with this log, and yields whether the job is forced.
+
+    A Slurm job outlives a killed Snakemake, so the same job of the next one first waits for it.
+    """
+    job_folder(log).mkdir(parents=True, exist_ok=True)
+    with locked(job_folder(log) / "running"):
+        yield is_forced(log)
+        (job_folder(log) / "forced").unlink(missing_ok=True)

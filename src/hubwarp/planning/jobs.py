@@ -1,0 +1,119 @@
+"""What the commands do around a stage, so that a finished run is neither lost nor made twice.
+
+Snakemake starts a job whenever its result may be outdated, and the job reads from the result's
+record whether it is. A finished run's replacement is made beside it, and then takes its place.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from hubwarp.errors import HubwarpError
+from hubwarp.files import check_replaceable
+from hubwarp.partition.parts import PARTITION
+from hubwarp.progress import log
+from hubwarp.replacements import next_version, promote, set_aside
+from hubwarp.result_versions import is_current
+from hubwarp.runs.origin import TRAIN, correction_of, is_from_other_data, made_for
+from hubwarp.runs.records import EVALUATED, RUN, SCORES, TRAINED, holds
+from hubwarp.runtime.cluster import HostAddress
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.launch import launch
+from hubwarp.store.store import STORE
+
+_CURRENT = "%s is current, and stays as it is"
+
+
+def partition_is_current(store: Path, folder: Path) -> bool:
+    with suppress(HubwarpError):
+        record = PARTITION.read(folder)
+        if record.store == STORE.read(store).id and is_current(record, "partition"):
+            log.info(_CURRENT, folder)
+            return True
+    return False
+
+
+def train_by_hand(job: Job, address: HostAddress | None) -> None:
+    """No evaluation need follow, so a replacement takes the run's place at once."""
+    folder = job.out.resolve()
+    writes = address is None or address.host == 0
+    if job.resume_from is None:
+        with suppress(HubwarpError):
+            if RUN.read(folder).most_epochs < job.settings.train.epochs:
+                job = job.model_copy(update={"resume_from": folder})
+    if writes:
+        _clear_next(folder)
+    workplace = _train(job, address)
+    if writes and workplace == next_version(folder):
+        promote(workplace, folder)
+
+
+def update_run(job: Job, *, forced: bool) -> None:
+    """The workflow's train job. It evaluates a replacement too, before that is put in use."""
+    folder = job.out.resolve()
+    replacement = next_version(folder)
+    if forced or _why_outdated(replacement, job):
+        _clear_next(folder)
+        cause = "it is forced" if forced else _why_outdated(folder, job)
+        if not cause:
+            log.info(_CURRENT, job.out)
+            return
+        if _is_trained(folder):
+            log.warning("%s is trained again, since %s", job.out, cause)
+        _train(job, None)
+    if _is_trained(replacement):
+        update_scores(job.store, replacement, forced=False)
+        promote(replacement, folder)
+
+
+def update_scores(store: Path, run_dir: Path, *, forced: bool) -> None:
+    """The workflow's evaluate job."""
+    from hubwarp.prediction.evaluate import evaluate
+
+    if forced or not _has_current_scores(run_dir):
+        evaluate(store, run_dir)
+    else:
+        log.info(_CURRENT, run_dir)
+
+
+def _train(job: Job, address: HostAddress | None) -> Path:
+    """Returns the folder in which it has trained."""
+    folder = job.out.resolve()
+    if _is_trained(folder) or next_version(folder).exists():
+        check_replaceable(folder, RUN)
+        job = job.model_copy(update={"out": next_version(folder)})
+    launch(TRAIN, job, address)
+    return job.out
+
+
+def _clear_next(folder: Path) -> None:
+    """A replacement that was trained but never put in use is a finished model too."""
+    if _is_trained(waiting := next_version(folder)):
+        check_replaceable(waiting, RUN)
+        set_aside(waiting, folder)
+
+
+def _is_trained(folder: Path) -> bool:
+    return (folder / RUN.file_name).exists()
+
+
+def _why_outdated(folder: Path, job: Job) -> str | None:
+    """Says why the folder does not hold the run that the job would train."""
+    wanted, meta = made_for(job), STORE.read(job.store)
+    with suppress(HubwarpError):
+        record = RUN.read(folder)
+        if holds(folder, TRAINED):
+            if is_from_other_data(record, meta, wanted["data"]):
+                return "it is from other data"
+            if record.made_for.get("settings", wanted["settings"]) != wanted["settings"]:
+                return "it is from other settings"
+            if record.own_code != job.settings.source_hashes():
+                return "it is from other code or weights of yours"
+            return correction_of(record.result_versions, job.settings, meta)
+    return "a file of it is missing or damaged"
+
+
+def _has_current_scores(folder: Path) -> bool:
+    try:
+        return holds(folder, EVALUATED) and is_current(SCORES.read(folder), "evaluate")
+    except HubwarpError:
+        return False

@@ -1,0 +1,199 @@
+"""What each job asks of a cluster: generous guesses from its sizes, which a retry doubles.
+
+Nothing here looks for a GPU, since the node that plans seldom has one.
+"""
+
+import json
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+from hubwarp.config.benchmark import Benchmark
+from hubwarp.config.cluster import Cluster
+from hubwarp.config.settings import Settings
+from hubwarp.config.sources import Dataset, SyntheticSource
+from hubwarp.data.formats.layout import source_files
+from hubwarp.planning.plan import GraphJob, PartitionJob
+from hubwarp.runtime.gpus import JOBS_A_GPU
+from hubwarp.runtime.host import MOST_PINNED
+from hubwarp.runtime.small import can_share, is_small
+from hubwarp.store.store import STORE
+
+_GIB = 2**30
+_THREADS, _THREADS_A_GPU = 8, 4
+_LEAST_MINUTES = 15
+
+
+class Size(NamedTuple):
+    """The dimensions of a store."""
+
+    nodes: int = 0
+    edges: int = 0
+    width: int = 0
+    train: int = 0
+
+    @property
+    def feature_bytes(self) -> int:
+        return 4 * self.nodes * self.width
+
+    @property
+    def store_bytes(self) -> int:
+        return self.feature_bytes + 8 * self.edges + 64 * self.nodes
+
+
+def size_of(store: Path) -> Size:
+    """Zero until the store is made, as in a dry run."""
+    if not (store / STORE.file_name).exists():
+        return Size()
+    meta = STORE.read(store)
+    return Size(meta.nodes, meta.edges, meta.width, (meta.links or meta.counts).train)
+
+
+class Needs(NamedTuple):
+    """What a job asks of each of its hosts."""
+
+    threads: int
+    memory_bytes: float
+    seconds: float
+    gpus: int = 0
+    hosts: int = 1
+
+    def resources(
+        self, cluster: Cluster, attempt: int, *, by_core: bool = False
+    ) -> dict[str, int | str | None]:
+        """Under the names of Snakemake's Slurm executor. None drops a profile's default.
+
+        `by_core` is for a site whose jobs ask for memory for each core.
+        """
+        more, spans = 2 ** (attempt - 1), self.hosts > 1
+        memory = more * math.ceil(self.memory_bytes / 2**20)
+        # Slurm's --gpus counts those of the whole job, and its --gres those of each node.
+        each = ":".join(filter(None, ["gpu", cluster.gpu_type, str(self.gpus)]))
+        asked: dict[str, int | str | None] = {
+            "mem_mb": memory,
+            "mem_mb_per_cpu": math.ceil(memory / self.threads) if by_core else None,
+            "cpus_per_task": None,  # The job's threads.
+            "runtime": more * (_LEAST_MINUTES + math.ceil(self.seconds / 60)),
+            "nodes": self.hosts,  # Slurm could otherwise spread the GPUs over several.
+            "gpu": 0 if spans else self.gpus,
+            "gpu_model": (not spans and self.gpus and cluster.gpu_type) or None,
+            "gres": each if spans and self.gpus else None,
+            # With `mpi` the executor leaves srun to the job.
+            "mpi": "srun" if spans else None,
+            "tasks": self.hosts if spans else None,
+            "tasks_per_gpu": 0 if spans else None,
+        }
+        if cluster.queue or cluster.gpu_queue:
+            asked["slurm_partition"] = (self.gpus and cluster.gpu_queue) or cluster.queue or None
+        if cluster.account:
+            asked["slurm_account"] = cluster.account
+        return asked
+
+
+def to_import(job: GraphJob) -> Needs:
+    dataset = Dataset.parse(json.loads(job.dataset))
+    source, holds_edges = dataset.source, dataset.task == "links"
+    if isinstance(source, SyntheticSource):
+        size = Size(source.nodes, 2 * source.edges_drawn, source.features).store_bytes
+        return Needs(_THREADS, 4 * _GIB + size + 80 * source.edges_drawn * holds_edges, size / 5e6)
+    files = list(map(Path, job.downloads) if job.downloads else source_files(source).values())
+    # Of most files a reader keeps only what belongs to the nodes; the rest passes in blocks.
+    unpacked, memory = 0, 4.0 * _GIB
+    for file in filter(Path.exists, files):
+        whole = source.format == "planetoid" or {".json", ".mtx"} & set(file.suffixes)
+        unpacked += 3 * file.stat().st_size
+        memory += (16 if holds_edges else 3 if whole else 0.25) * file.stat().st_size
+    return Needs(_THREADS, memory, unpacked / 5e6)
+
+
+def to_reorder(size: Size) -> Needs:
+    return Needs(_THREADS, _GIB + size.store_bytes + 8 * size.edges, size.store_bytes / 2e7)
+
+
+def to_preaggregate(size: Size) -> Needs:
+    seconds = 2e-9 * size.edges * min(size.width, 1024) + size.feature_bytes / 1e7
+    return Needs(_THREADS, 2 * _GIB + size.store_bytes, seconds)
+
+
+def to_partition(size: Size, job: PartitionJob) -> Needs:
+    memory = (100 if job.method == "metis" else 16) * size.edges
+    memory += (4 * job.parts + 64 * _THREADS) * size.nodes
+    seconds = size.edges * (2e-6 + 5e-8 * job.parts)
+    if job.method == "pagraph":
+        seconds += 1e-11 * size.train * size.edges
+    return Needs(_THREADS, 2 * _GIB + memory, seconds)
+
+
+def to_evaluate(size: Size, settings: Settings) -> Needs:
+    size = size._replace(width=size.width * (1 + settings.model.preaggregate))
+    ranks = settings.train.ranks // settings.train.hosts
+    gpus = ranks * (settings.wanted_device[0] != "cpu")
+    seconds = 2e-9 * size.edges * _widest(size, settings) * len(settings.fanouts)
+    threads = _THREADS_A_GPU * ranks if gpus else max(_THREADS, ranks)
+    memory = (4 + 2 * ranks) * _GIB + size.store_bytes
+    if gpus:  # Pinned features may take only a share of the job's memory.
+        memory += math.ceil(size.feature_bytes * (1 / MOST_PINNED - 1))
+    return Needs(threads, memory, seconds, gpus)
+
+
+def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
+    """All ranks share the mapped features, and each has its own part and workers."""
+    sampler, train, once = settings.sampler, settings.train, to_evaluate(size, settings)
+    helpers, ranks = 2 * sampler.workers, train.ranks // train.hosts
+    threads = ranks * (_THREADS_A_GPU + helpers * (sampler.threads or 1))
+    each = (4 + helpers / 2) * _GIB + 8 * size.edges
+    each += 0 if once.gpus else size.feature_bytes  # The CPU's cache.
+
+    degree = size.edges / max(size.nodes, 1)
+    tree = math.prod(1.0 + (degree if fanout < 0 else fanout) for fanout in settings.fanouts)
+    steps = 1.0
+    if sampler.batch_size != "all":
+        steps = size.train / (sampler.global_batch_size or sampler.batch_size * train.ranks)
+    ends = 2 + sampler.negatives if settings.task == "links" else 1
+    targets = size.train * ends / train.ranks
+    if sampler.steps and sampler.steps < steps:
+        targets, steps = targets * sampler.steps / steps, sampler.steps
+    drawn = min(targets * tree, math.ceil(steps) * size.edges * len(settings.fanouts))
+    on_host = not once.gpus or sampler.workers or sampler.device == "cpu"
+    epoch = drawn * _widest(size, settings) * (3e-9 if on_host else 1e-10)
+    epochs = 1 if probing else train.epochs
+    seconds = epochs * epoch + math.ceil(epochs / train.eval_every) * once.seconds / 4
+    return Needs(threads, once.memory_bytes + ranks * each, seconds, once.gpus, train.hosts)
+
+
+def local_threads(settings: Settings, cores: int, gpus: int, store: Path | None = None) -> int:
+    """On one machine, a job's share of the cores is its share of the GPUs.
+
+    One that times its phases, or that works on the CPU, takes them all and so runs alone. But if
+    its `store` makes it small, it takes a core for each rank, or a part of a GPU's share.
+    """
+    sampler, train = settings.sampler, settings.train
+    if gpus and settings.wanted_device[0] != "cpu":
+        if store and can_share(store, settings):
+            return math.ceil(cores / (gpus * JOBS_A_GPU))
+    elif store and is_small(store, settings):
+        return cores if sampler.workers or sampler.threads or train.time_phases else train.ranks
+    on_cpu = settings.wanted_device[0] == "cpu" or sampler.device == "cpu" or sampler.workers
+    if not gpus or on_cpu or train.time_phases:
+        return cores
+    return max(1, cores // max(1, gpus // train.ranks))
+
+
+def to_score_baselines(sizes: list[Size]) -> Needs:
+    """The baselines hold the labelled nodes' rows, and fit their trees on all training nodes."""
+    memory = seconds = 0.0
+    for size in sizes:
+        labelled = min(size.nodes, 12 * size.train)
+        memory = max(memory, size.store_bytes + 24 * size.edges + 32 * labelled * size.width)
+        seconds += 600 + 1e-5 * size.edges + 1e-4 * min(size.nodes, size.train) * size.width
+    return Needs(1, 8 * _GIB + int(memory), seconds)
+
+
+def to_benchmark(sizes: list[Size], benchmark: Benchmark) -> Needs:
+    memory = 16 * _GIB + max(3 * size.store_bytes + 64 * size.edges for size in sizes)
+    seconds = len(benchmark.points()) * sum(600 + 1e-5 * size.edges for size in sizes)
+    return Needs(_THREADS, memory, seconds, int(benchmark.wanted_device != "cpu"))
+
+
+def _widest(size: Size, settings: Settings) -> int:
+    return max(size.width, settings.model.width)

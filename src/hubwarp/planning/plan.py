@@ -1,0 +1,374 @@
+"""Every job that a config needs, under a name that follows from what the job depends on.
+
+The workflow's rules only look things up here. Building a plan checks the whole config, and
+imports no torch.
+"""
+
+import itertools
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from hubwarp._native import convolve
+from hubwarp.config.experiment import Experiment, Figure, Point
+from hubwarp.config.root import Config
+from hubwarp.config.settings import PHASE_COLUMNS, Settings
+from hubwarp.config.sources import Dataset, SyntheticSource
+from hubwarp.data.catalog import catalog
+from hubwarp.data.formats.layout import source_files
+from hubwarp.errors import HubwarpError, suggest
+from hubwarp.files import digest
+from hubwarp.pins import pinned
+from hubwarp.planning.folds import at_fold, choose_folds, folds_in_files
+from hubwarp.planning.identity import content_hash, dataset_identity
+from hubwarp.planning.places import DOWNLOADS, RESULTS, RUNS, STORES
+from hubwarp.reports.cells import cells
+from hubwarp.reports.columns import MEASURED, TEXT, varying
+from hubwarp.runs.lineage import is_only_store_of
+from hubwarp.runs.records import finished_runs
+from hubwarp.runtime.gpus import visible_gpus
+from hubwarp.runtime.job import parts_needed, probed_settings
+
+_HASH_MEMORY = RESULTS / ".hashes.json"
+
+
+@dataclass(frozen=True)
+class GraphJob:
+    """A data set's import and its reordering."""
+
+    dataset: str
+    """As JSON."""
+    downloads: list[str]
+    after: Path | None = None
+    """The run that training on this graph starts from, if that was trained on other data."""
+
+
+@dataclass(frozen=True)
+class PartitionJob:
+    """The division of a graph's training nodes among the ranks."""
+
+    graph: str
+    parts: int
+    hops: int
+    method: str
+
+
+@dataclass(frozen=True)
+class RankJob:
+    """A probe, or a run."""
+
+    graph: str
+    partition: str
+    settings: str
+    """As JSON, without the defaults."""
+    probe: str | None = None
+    seed: int = 0
+    source_hashes: dict[str, str] = field(default_factory=dict)
+    first_sum: str | None = None
+    """The kind of sum that is computed beforehand, if any is."""
+
+
+@dataclass(frozen=True)
+class BenchmarkJob:
+    """A benchmark's measurement on its graphs."""
+
+    kind: str
+    graphs: list[str]
+    settings: str
+    """As JSON, without the defaults."""
+    source_hashes: list[dict[str, str]]
+
+
+@dataclass
+class Study:
+    """An experiment's runs: their names, and the leading cells of their rows in its summary."""
+
+    runs: list[str] = field(default_factory=list)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    times_phases: bool = False
+    """Whether any of its runs does."""
+    baselines: dict[str, str] = field(default_factory=dict)
+    """If it asks for them: each case as JSON, with the name of its graph."""
+    shared: dict[str, Any] = field(default_factory=dict)
+    """The top-level keys that a config of its runs alone would need."""
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether several settings are run on a data set."""
+        return bool(set(varying(self.rows)) - {"dataset"})
+
+    def comparisons(self) -> list[str]:
+        """The names of its figures of the score against each setting that varies."""
+        return [f"by_{column}" for column in varying(self.rows)]
+
+
+def inline_json(value: object) -> str:
+    """The value as JSON for a rule's parameter. All text of a user's reaches a rule this way.
+
+    Snakemake's report copies parameters into a script element, which a literal `<` could end.
+    """
+    return json.dumps(value).replace("<", "\\u003c")
+
+
+def _check_swept_keys(keys: Iterable[str], where: str) -> None:
+    """A swept key names a figure's file, and a key inside `model.options` may hold any text."""
+    for key in keys:
+        if not key.isprintable() or set(key) & set("</{}"):
+            raise HubwarpError(
+                f"{where}: the swept or searched key {key!r} becomes a file name, so it cannot "
+                "hold <, /, braces or control characters; rename it, or set it in variants"
+            )
+
+
+def _baseline_case(point: Point, graph: str, fold: int | None) -> str:
+    """Runs that are scored alike have the same."""
+    scoring = {"task": True, "train": {"metric"}, "evaluate": {"negatives"}}
+    settings = point.settings.model_dump(include=scoring)  # type: ignore[arg-type]
+    case = {"store": str(STORES / graph), "dataset": point.dataset, "fold": fold}
+    return inline_json(case | {"settings": settings})
+
+
+def _with_suited_decoder(settings: Settings, dataset: Dataset) -> Settings:
+    """A dot product scores both directions alike, so directed links get `mlp` by default."""
+    has_direction = dataset.source.directed and not getattr(dataset.source, "bipartite", False)
+    if (
+        settings.task != "links"
+        or not has_direction
+        or "decoder" in settings.model.model_fields_set
+    ):
+        return settings
+    model = settings.model.model_copy(update={"decoder": "mlp"})
+    return settings.model_copy(update={"model": model})
+
+
+class Plan:
+    """The jobs of a config, by kind and name, and the rows of each experiment's summary."""
+
+    def __init__(
+        self,
+        given: Mapping[str, Any],
+        *,
+        on_cluster: bool = False,
+        only_draws: bool = False,
+        only_names: bool = False,
+    ) -> None:
+        """With `only_draws` it needs no user's files and no GPU, so no job may be run.
+
+        With `only_names` it names the jobs of a machine that has every device.
+        """
+        self.config = Config.parse(given)
+        self._on_cluster = on_cluster
+        self._only_draws = only_draws
+        self._only_names = only_names
+        self.graphs: dict[str, GraphJob] = {}
+        self.partitions: dict[str, PartitionJob] = {}
+        self.probes: dict[str, RankJob] = {}
+        self.runs: dict[str, RankJob] = {}
+        self.studies: dict[str, Study] = {}
+        self.benchmarks: dict[str, BenchmarkJob] = {}
+        self.skipped: list[str] = []
+        """The optional benchmarks that need a GPU, if there is none."""
+        self._datasets: dict[str, Dataset] = {}
+        self._own_hashes: dict[tuple[str | None, ...], dict[str, str]] = {}
+        self._graph_names: dict[tuple[str, int | None, str], str] = {}
+
+        for name, experiment in self.config.experiments.items():
+            self.studies[name] = study = self._plan_study(name, experiment)
+            used = {row["dataset"] for row in study.rows}
+            entries = {k: v for k, v in (given.get("datasets") or {}).items() if k in used}
+            shared = self.config.model_dump(include={"mirror", "keep_runs"}) | {"datasets": entries}
+            study.shared = {key: value for key, value in shared.items() if value}
+        for name, figure in self.config.figures.items():
+            self._check_figure(figure, f"figures.{name}")
+        for name, timing in self.config.benchmarks.items():
+            where = f"benchmarks.{name}"
+            own = [self._own_code(point, f"{where}.training") for point in timing.points(where)]
+            if timing.optional and timing.wanted_device == "cuda" and not self._has_gpu():
+                self.skipped.append(name)
+                continue
+            self._check_device(timing.wanted_device, f"{where}.device")
+            graphs = [
+                self._add_graph(each, f"{where}.datasets", task=timing.training.task)
+                for each in timing.datasets
+            ]
+            settings = {key: value for key, value in timing.changed().items() if key != "optional"}
+            self.benchmarks[name] = BenchmarkJob(timing.kind, graphs, inline_json(settings), own)
+        used = {job.graph for job in self.runs.values()}
+        used.update(graph for job in self.benchmarks.values() for graph in job.graphs)
+        self.graphs = {name: job for name, job in self.graphs.items() if name in used}
+
+    def listed_runs(self) -> list[str]:
+        """The runs that are finished once this plan's are: those, and other configs'."""
+        return sorted({*self.runs, *(path.name for path in finished_runs(RUNS))})
+
+    def _plan_study(self, name: str, experiment: Experiment) -> Study:
+        where, study = f"experiments.{name}", Study()
+        for point in experiment.points(where):
+            _check_swept_keys(point.swept, where)
+            study.times_phases |= point.settings.train.time_phases
+            leading = {"experiment": name, "variant": point.variant, "dataset": point.dataset}
+            folds = self._folds(experiment, point.dataset, where)
+            for fold, seed in itertools.product(folds, experiment.seeds):
+                study.runs.append(run := self._add_run(point, fold, seed, where))
+                row = leading | ({"seed": seed} if fold is None else {"seed": seed, "fold": fold})
+                study.rows.append(row | cells(point.swept) | {"run_dir": str(RUNS / run)})
+                if experiment.baselines:
+                    graph = self.runs[run].graph
+                    study.baselines[_baseline_case(point, graph, fold)] = graph
+        return study
+
+    def _folds(self, experiment: Experiment, name: str, where: str) -> Sequence[int | None]:
+        """Without `folds`, None stands for the split that the data set's entry chooses."""
+        if experiment.folds is None:
+            return [None]
+        dataset, is_own = self._dataset(name, f"{where}.dataset"), name in self.config.datasets
+        if experiment.task == "links":
+            raise HubwarpError(f"{where}.folds: they split nodes, and the task is links; remove it")
+        if is_own and self._only_draws:
+            return [0]  # The file may be gone. Figures take their folds from the tables.
+        try:
+            count = folds_in_files(dataset) if is_own else catalog.fold_count(name)
+            return choose_folds(experiment.folds, dataset, count)
+        except HubwarpError as error:
+            raise HubwarpError(f"{where}.folds: {error}") from None
+
+    def _add_run(self, point: Point, fold: int | None, seed: int, where: str) -> str:
+        own = self._own_code(point, where)
+        settings = _with_suited_decoder(
+            point.settings, self._dataset(point.dataset, f"{where}.dataset")
+        )
+        stem = f"{point.dataset}-{settings.model.name.rpartition(':')[2][:40]}"
+
+        def named(*facts: object, keys: Iterable[str]) -> str:
+            return digest([*facts, *(own[key] for key in keys if key in own)])
+
+        device, key = settings.wanted_device
+        self._check_device(device, f"{where}.{key}")
+        graph = self._add_graph(point.dataset, f"{where}.dataset", fold, settings.task)
+        if (earlier_run := settings.train.earlier_run) and not self._only_draws:
+            graph = self._graph_after(graph, earlier_run, own["train.init_from"], where)
+
+        parts, hops = parts_needed(settings), len(settings.fanouts)
+        division = PartitionJob(graph, parts, hops, settings.partition.method)
+        divided = named(graph, parts, hops, division.method, keys=["partition.method"])
+        partition = f"{point.dataset}-k{parts}-l{hops}-{divided}"
+        self.partitions[partition] = division
+
+        changed, probed = settings.changed(), probed_settings(settings)
+        probe = f"{stem}-{named(partition, probed, keys=['model.name'])}"
+        self.probes[probe] = RankJob(
+            graph, partition, inline_json(probed), first_sum=settings.model.first_sum
+        )
+
+        run = f"{stem}-seed{seed}-{named(partition, changed, seed, keys=own)}"
+        self.runs[run] = RankJob(graph, partition, inline_json(changed), probe, seed, own)
+        return run
+
+    def _add_graph(
+        self, name: str, where: str, fold: int | None = None, task: str = "classification"
+    ) -> str:
+        if (name, fold, task) not in self._graph_names:
+            dataset = at_fold(self._dataset(name, where), fold).for_task(task)
+            files = {} if name in self.config.datasets else catalog.remote_files(name)
+            downloads = [str(DOWNLOADS / name / file) for file in files]
+            graph = self._graph_names[name, fold, task] = (
+                f"{name}-{digest(dataset_identity(dataset))}"
+            )
+            self.graphs[graph] = GraphJob(inline_json(dataset.changed()), downloads)
+        return self._graph_names[name, fold, task]
+
+    def _graph_after(self, graph: str, earlier_run: Path, weights_hash: str, where: str) -> str:
+        """The graph for a warm start: one that scores nothing that the earlier run has learnt."""
+        name = f"{graph.rpartition('-')[0]}-{digest([graph, weights_hash])}"
+        try:
+            if name not in self.graphs and is_only_store_of(earlier_run, STORES / graph):
+                return graph
+        except HubwarpError as error:
+            raise HubwarpError(f"{where}.{error}") from None
+        self.graphs[name] = replace(self.graphs[graph], after=earlier_run)
+        return name
+
+    def _dataset(self, name: str, where: str) -> Dataset:
+        if name not in self._datasets:
+            if name in self.config.datasets:
+                self._datasets[name] = self._own_dataset(name)
+            elif name in catalog.names():
+                self._datasets[name] = catalog.describe(name, DOWNLOADS / name)
+            else:
+                hint = suggest(name, [*self.config.datasets, *catalog.names()])
+                raise HubwarpError(
+                    f"{where}: '{name}' is not in the catalog or under datasets; {hint}"
+                )
+        return self._datasets[name]
+
+    def _own_dataset(self, name: str) -> Dataset:
+        source = self.config.datasets[name]
+        if self._only_draws or isinstance(source, SyntheticSource):
+            return Dataset(name=name, source=source, hashes={})
+        try:
+            files = source_files(source)
+            hashes = {file: content_hash(path, _HASH_MEMORY) for file, path in files.items()}
+        except (HubwarpError, OSError) as error:
+            # A fault in one of several tables begins with that table's key.
+            key = "" if source.format == "tables" or str(error).startswith("links.") else "path: "
+            raise HubwarpError(f"datasets.{name}.{key}{error}") from None
+        # A cluster's job plans again, and would give itself another name.
+        pinned(f"a file of datasets.{name}", digest(hashes))
+        return Dataset(name=name, source=source, hashes=hashes)
+
+    def _own_code(self, point: Point, where: str) -> dict[str, str]:
+        settings = point.settings
+        code = settings.model.name, settings.partition.method, settings.cache.policy
+        try:
+            if (files := (*code, settings.train.init_from)) not in self._own_hashes:
+                self._own_hashes[files] = {} if self._only_draws else settings.source_hashes()
+            return self._own_hashes[files]
+        except HubwarpError as error:
+            raise HubwarpError(f"{where}.{error}") from None
+
+    def _check_figure(self, figure: Figure, where: str) -> None:
+        for experiment in figure.experiments:
+            if experiment not in self.studies:
+                hint = suggest(experiment, self.studies)
+                raise HubwarpError(f"{where}.experiments: there is no '{experiment}'; {hint}")
+            columns = [*self.studies[experiment].rows[0], *MEASURED]
+            for axis in ("x", "y", "hue"):
+                column = getattr(figure, axis)
+                if column == "fold" and column not in columns:
+                    raise HubwarpError(
+                        f"{where}.{axis}: {experiment} runs no folds; set its folds to all, or to "
+                        "a list such as [0]"
+                    )
+                if column not in (None, *columns):
+                    raise HubwarpError(
+                        f"{where}.{axis}: the summary of {experiment} has no column '{column}' "
+                        f"(a setting has one if it is swept); {suggest(column, columns)}"
+                    )
+                if column in PHASE_COLUMNS and not self.studies[experiment].times_phases:
+                    raise HubwarpError(
+                        f"{where}.{axis}: no run of {experiment} measures {column}; set its "
+                        "train.time_phases to true"
+                    )
+            values = (row.get(figure.y, 0) for row in self.studies[experiment].rows)
+            if figure.y in TEXT or not all(isinstance(value, int | float) for value in values):
+                raise HubwarpError(f"{where}.y: {figure.y} is not numbers; use it as x or hue")
+
+    def _has_gpu(self) -> bool:
+        return self._only_names or (
+            convolve.with_cuda if self._on_cluster else bool(visible_gpus())
+        )
+
+    def _check_device(self, device: str, where: str) -> None:
+        """Whether there is a GPU is left to the job, which may run on another machine."""
+        if convolve.with_cuda or self._only_draws or self._only_names:
+            return
+        fix = "put nvcc on the PATH and install hubwarp again"
+        if device == "cuda":
+            raise HubwarpError(f"{where}: cuda needs a build with CUDA; {fix}")
+        if device == "auto" and self._on_cluster:
+            raise HubwarpError(
+                f"{where}: on a cluster auto asks for GPUs, which need a build with CUDA; {fix}, "
+                "or set it to cpu"
+            )

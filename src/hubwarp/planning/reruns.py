@@ -1,0 +1,227 @@
+"""Which of a plan's results are there but outdated, and which runs a longer one can go on from.
+
+Snakemake runs a job whose output is missing, and knows nothing of what an output holds. So a rule
+has one further output, a temporary flag, which the targets ask for only if the result is outdated.
+"""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+
+from hubwarp.config.settings import Settings
+from hubwarp.errors import HubwarpError
+from hubwarp.files import Content, Record, digest
+from hubwarp.installed import installed_code
+from hubwarp.partition.parts import PARTITION
+from hubwarp.planning.job_state import is_forced
+from hubwarp.planning.places import IMPORTS, JOBS, LOGS, PARTITIONS, RESULTS, RUNS, STORES
+from hubwarp.planning.plan import Plan
+from hubwarp.replacements import is_other_version, next_version
+from hubwarp.reports.means import read_rows
+from hubwarp.result_versions import is_current
+from hubwarp.runs.origin import correction_of, data_hash, is_from_other_data, settings_hash
+from hubwarp.runs.records import (
+    CHECKPOINT,
+    EVALUATED,
+    RUN,
+    SCORES,
+    TRAINED,
+    TRAINED_ON,
+    holds,
+)
+from hubwarp.store.store import STORE
+
+_OTHER_DATA = "will be trained again, since the graph store or partition has changed"
+_PERHAPS = (
+    "will be trained again only if the graph store or partition, which is outdated and is made "
+    "again, comes out different"
+)
+
+
+def flag(stage: str, job: str) -> str:
+    """The temporary output by which a job is asked to renew its outdated result."""
+    return f"{JOBS}/{stage}/{job}/renewed"
+
+
+def _asked_for(stage: str, job: str) -> str:
+    """The flag, which must be missing. A kill or --notemp can leave one from an earlier renewal."""
+    with suppress(OSError):
+        Path(flag(stage, job)).unlink()
+    return flag(stage, job)
+
+
+class Reruns:
+    """Compares the records of the results that are there with what the plan would make."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._read = cache(_read)
+        self._data_hash = cache(self._find_data_hash)
+        self._cause = cache(self._find_cause)
+        self._shorter: dict[str, dict[str, list[tuple[int, Path]]]] = {}
+
+    def store_flags(self, graph: str) -> list[str]:
+        """The flags of the stages that must make the graph's store again."""
+        meta = self._read(STORE, STORES / graph)
+        if meta and is_current(meta, "import", "reorder"):
+            return []
+        flags = [_asked_for("reorder", graph)] if meta else []
+        imported = self._read(STORE, IMPORTS / graph)  # Its arrays may still be there.
+        if imported and not is_current(imported, "import"):
+            flags.append(_asked_for("import", graph))
+        return flags
+
+    def partition_flags(self, name: str) -> list[str]:
+        """The flags of whichever of the partition and its store are outdated."""
+        graph = self._plan.partitions[name].graph
+        flags = self.store_flags(graph)
+        store = self._read(STORE, STORES / graph)
+        record = self._read(PARTITION, PARTITIONS / name)
+        if record and store and (record.store != store.id or not is_current(record, "partition")):
+            flags.append(_asked_for("partition", name))
+        return flags
+
+    def run_flags(self, name: str) -> list[str]:
+        """The flags of the outdated results on the way to this run's scores."""
+        flags = self.partition_flags(self._plan.runs[name].partition)
+        is_unfinished = is_forced(LOGS / "train" / f"{name}.log")
+        is_unfinished |= holds(next_version(RUNS / name), TRAINED)
+        if is_unfinished or self._cause(name):
+            flags.append(_asked_for("train", name))
+        scores = self._read(SCORES, RUNS / name)
+        if scores and not is_current(scores, "evaluate"):
+            flags.append(_asked_for("evaluate", name))
+        return flags
+
+    def summary_flags(self, experiment: str) -> list[str]:
+        """The flag of the experiment's tables, if they list other runs than it has."""
+        runs = self._plan.studies[experiment].runs
+        is_outdated = _lists_others(RESULTS / experiment / "summary.csv", runs)
+        return [_asked_for("summarize", experiment)] if is_outdated else []
+
+    def baseline_flags(self, experiment: str) -> list[str]:
+        """The flag of the experiment's baselines, if they were scored on other stores."""
+        graphs = self._plan.studies[experiment].baselines.values()
+        metas = [self._read(STORE, STORES / graph) for graph in graphs]
+        if metas and None not in metas:
+            scored = _column(RESULTS / experiment / "baselines.csv", "store")
+            if scored is not None and scored != {meta.id for meta in metas if meta}:
+                return [_asked_for("baselines", experiment)]
+        return []
+
+    def listing_flags(self) -> list[str]:
+        """The flag of `runs.csv`, if that lists other runs than there are or will be."""
+        is_outdated = _lists_others(RESULTS / "runs.csv", self._plan.listed_runs())
+        return [_asked_for("summarize", "runs.csv")] if is_outdated else []
+
+    @cached_property
+    def kept(self) -> set[str]:
+        """The finished but outdated runs that `keep_runs` leaves out of the workflow."""
+        names = self._plan.runs if self._plan.config.keep_runs else ()
+        finished = (name for name in names if holds(RUNS / name, (*TRAINED, *EVALUATED)))
+        return set(filter(self.run_flags, finished))
+
+    def notices(self) -> list[str]:
+        """Lines for the terminal on the finished runs that are outdated, or are from other code."""
+        if self.kept:
+            return [f"keep_runs is set, so {_runs(len(self.kept))} of earlier code will be kept"]
+        causes = Counter(filter(None, map(self._cause, self._plan.runs)))
+        lines = [f"{_runs(count)} {cause}" for cause, count in causes.items()]
+        if lines:
+            lines.append(
+                "each stays usable until its replacement is finished. To keep them instead, add "
+                "`--config keep_runs=true`"
+            )
+        staying = (name for name in self._plan.runs if self._cause(name) in (None, _PERHAPS))
+        records = filter(None, (self._read(RUN, RUNS / name) for name in staying))
+        if count := sum(record.code != installed_code() for record in records):
+            lines.append(
+                f"the tables hold {_runs(count)} from other code than the installed hubwarp; if "
+                "you have edited it, add `--forcerun train_run` to train again"
+            )
+        return lines
+
+    def shorter_run(self, name: str) -> Path | None:
+        """The longest finished run that differs from this one only by having fewer epochs."""
+        if holds(RUNS / name, TRAINED) or not self._others.get(stem := _stem(name)):
+            return None
+        job = self._plan.runs[name]
+        settings = Settings.parse(json.loads(job.settings))
+        if stem not in self._shorter:
+            self._shorter[stem] = _by_origin(self._others[stem])
+        origin = digest([job.graph, settings_hash(settings, job.seed), job.source_hashes])
+        alike = sorted(self._shorter[stem].get(origin, []), reverse=True)
+        return next((folder for epochs, folder in alike if epochs < settings.train.epochs), None)
+
+    @cached_property
+    def _others(self) -> dict[str, list[Path]]:
+        """The runs that are there, by data set, model and seed."""
+        found = defaultdict(list)
+        for folder in RUNS.glob("*"):
+            if not is_other_version(folder):
+                found[_stem(folder.name)].append(folder)
+        return found
+
+    def _find_cause(self, name: str) -> str | None:
+        """Says why a finished run will or may be trained again."""
+        job, record = self._plan.runs[name], self._read(RUN, RUNS / name)
+        store = self._read(STORE, STORES / job.graph) or self._read(TRAINED_ON, RUNS / name)
+        if record is None or store is None:
+            return None
+        if not is_current(record, "train"):
+            settings = Settings.parse(json.loads(job.settings))
+            if correction := correction_of(record.result_versions, settings, store):
+                return f"will be trained again, since {correction}"
+        if self.partition_flags(job.partition) or not is_current(store, "import", "reorder"):
+            return _PERHAPS
+        data = self._data_hash(job.graph, job.partition)
+        return _OTHER_DATA if is_from_other_data(record, store, data) else None
+
+    def _find_data_hash(self, graph: str, partition: str) -> str | None:
+        with suppress(HubwarpError):
+            return data_hash(STORES / graph, PARTITIONS / partition)
+        return None
+
+
+def _lists_others(table: Path, runs: Iterable[str]) -> bool:
+    """Snakemake sees changed parameters only while it has its metadata, which a copy may lack."""
+    listed = _column(table, "run_dir")
+    return listed is not None and {Path(folder).name for folder in listed} != set(runs)
+
+
+def _column(table: Path, name: str) -> set[str] | None:
+    """The values in a column, or None if the table cannot be read."""
+    with suppress(HubwarpError, OSError, ValueError):
+        return {row.get(name) or "" for row in read_rows(table)}
+    return None
+
+
+def _by_origin(folders: Iterable[Path]) -> dict[str, list[tuple[int, Path]]]:
+    """The runs that have a checkpoint, each with its epochs, by a hash of all else."""
+    found = defaultdict(list)
+    for folder in folders:
+        record = _read(RUN, folder) if (folder / CHECKPOINT).exists() else None
+        if record and record.made_for:
+            graph = Path(record.store_dir).name
+            origin = digest([graph, record.made_for["settings"], record.own_code])
+            found[origin].append((record.most_epochs, folder))
+    return found
+
+
+def _read(kind: Record[Content], folder: Path) -> Content | None:
+    """A record that is missing or damaged is left to its job."""
+    try:
+        return kind.read(folder)
+    except HubwarpError:
+        return None
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("-")[0]
+
+
+def _runs(count: int) -> str:
+    return "1 finished run" if count == 1 else f"{count:,} finished runs"

@@ -1,0 +1,1 @@
+"""A finished run's answers: evaluation, predictions, `load_run` and exports."""

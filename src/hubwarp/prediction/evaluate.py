@@ -1,0 +1,49 @@
+"""The evaluate stage: the best model's predictions, and its test score."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from hubwarp.prediction.finished_run import FinishedRun
+from hubwarp.prediction.writing import write_tables
+from hubwarp.progress import log
+from hubwarp.result_versions import made_by
+from hubwarp.runs.records import SCORES, ScoresRecord
+from hubwarp.runtime.job import Job
+from hubwarp.runtime.launch import launch
+from hubwarp.runtime.world import World
+from hubwarp.store.store import GraphStore
+from hubwarp.tasks import new_task
+
+
+def evaluate(store_dir: Path, run_dir: Path, *, trust_code: bool = False) -> None:
+    """On as many ranks as one of the run's hosts had."""
+    run = FinishedRun(run_dir, trust_code=trust_code)
+    run.check_store(GraphStore(store_dir))
+    train = run.settings().train
+    metric = run.record.results.metric  # What `auto` meant when the run was trained.
+    settings = run.settings(ranks=train.ranks // train.hosts, hosts=1, metric=metric)
+    launch(__name__, Job(store=store_dir, out=run_dir, settings=settings))
+
+
+def run_rank(job: Job, world: World) -> None:
+    began, store, run = time.perf_counter(), GraphStore(job.store), FinishedRun(job.out)
+    task = new_task(job.settings, store, world.device)
+    nodes, (kept, _) = run.infer(job.settings, store, task, world, job.out)
+    if world.rank > 0:
+        return
+
+    tested = kept[np.isin(nodes, task.scored_nodes("test"), kind="table")]
+    test_score = task.score("test", tested)
+    for kind in ("csv", "parquet")[: 1 + job.settings.evaluate.parquet]:
+        write_tables(job.out / f"predictions.{kind}", task.predictions(nodes, kept, run.thresholds))
+    scores = ScoresRecord(
+        test_score=test_score,
+        diagnostics=task.diagnose(tested, run.thresholds),
+        seconds=time.perf_counter() - began,
+        **made_by("evaluate"),
+    )
+    SCORES.write(job.out, scores)
+    log.info("test %s %.4f; predicted %s nodes", task.metric.name, test_score, f"{len(nodes):,}")
+    task.review(kept, run.thresholds)

@@ -1,0 +1,149 @@
+"""`hubwarp export`: a run's model in files that need only torch, or only an ONNX runtime."""
+
+import io
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from hubwarp.data.columns.described import Feature, features_of
+from hubwarp.errors import HubwarpError
+from hubwarp.files import Fields, Record, check_output, check_replaceable, new_folder
+from hubwarp.ledger import STAGE
+from hubwarp.models.model import Model
+from hubwarp.prediction.finished_run import FinishedRun
+from hubwarp.progress import log
+from hubwarp.store.store import StoreRecord
+
+
+class ExportRecord(Fields):
+    """A `model.json`: how to prepare an exported model's inputs, and what its output means."""
+
+    task: str
+    inputs: list[str]
+    output: str
+    columns: list[str]
+    """Of the output: the classes, labels or targets."""
+    thresholds: list[float] | None
+    """The log odds above which the run predicts a rare label."""
+    directed: bool
+    repeats: str | None
+    """How the weights of a repeated edge were merged."""
+    normalize: str
+    features: list[Feature]
+
+
+EXPORT = Record("hubwarp-export", 3, "model.json", ExportRecord)
+
+
+class _Whole(nn.Module):
+    """A model on a whole graph, with its outputs in the user's terms."""
+
+    def __init__(self, model: Model, meta: StoreRecord) -> None:
+        super().__init__()
+        self.model, self._meta = model, meta
+        if measures := meta.measures:  # In float32, labels of 1e9 would lie 64 apart.
+            self.mean = nn.Buffer(torch.tensor(measures.mean, dtype=torch.float64))
+            self.deviation = nn.Buffer(torch.tensor(measures.deviation, dtype=torch.float64))
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_weight: Tensor | None = None,
+        pairs: Tensor | None = None,
+    ) -> Tensor:
+        outputs = self.model(x, edge_index, edge_weight=edge_weight)
+        if pairs is not None and self.model.decoder is not None:
+            return self.model.decoder(outputs[pairs[0]], outputs[pairs[1]])
+        if measures := self._meta.measures:
+            found = outputs.double() * self.deviation + self.mean
+            return found.exp() - 1 if measures.transform == "log" else found
+        return outputs.sigmoid() if self._meta.multilabel else outputs.softmax(dim=1)
+
+
+def export(run_dir: Path, out: Path, *, onnx: bool = True, trust_code: bool = False) -> None:
+    """Writes the folder `out`, with `model.pt2`, `model.onnx` and `model.json`."""
+    if onnx and not find_spec("onnxscript"):
+        raise HubwarpError("ONNX needs onnxscript; run `pip install onnxscript`, or add --no-onnx")
+    check_replaceable(out, EXPORT)
+    for name in (EXPORT.file_name, "model.pt2", *(["model.onnx"] if onnx else [])):
+        check_output(out / name, STAGE)
+    run = FinishedRun(run_dir, trust_code=trust_code)
+    settings, meta = run.portable_settings(), run.trained_on()
+    if settings.model.embedding_width:
+        raise HubwarpError(
+            "the model has learnt an embedding for each node of its own graph, so it serves no "
+            "other; write its outputs with `hubwarp predict --embeddings`"
+        )
+    inputs = _example(meta, weighted=meta.weighted and settings.model.reads_weights)
+    whole = _Whole(run.model(settings, meta).eval(), meta)
+    with new_folder(out, EXPORT) as folder, warnings.catch_warnings(action="ignore"):
+        program = _traced(whole, inputs)
+        if any(node.name == "edge_weight" and not node.users for node in program.graph.nodes):
+            del inputs["edge_weight"]  # Only a trace tells that a user's model ignores them.
+            program = _traced(whole, inputs)
+        # Through memory, since torch's own writer aborts the process if the disk is full.
+        torch.export.save(program, archive := io.BytesIO())
+        (folder / "model.pt2").write_bytes(archive.getbuffer())
+        output = "scores" if meta.links else "predictions" if meta.measures else "probabilities"
+        if onnx:
+            _save_onnx(program, output, folder / "model.onnx")
+        record = ExportRecord(
+            task=meta.task,
+            inputs=list(inputs),
+            output=output,
+            columns=meta.classes,
+            thresholds=run.thresholds,
+            directed=meta.directed,
+            repeats=meta.reading.repeats,
+            normalize=meta.normalize,
+            features=features_of(meta),
+        )
+        EXPORT.write(folder, record)
+    log.info("wrote %s: it takes %s, and gives %s", out, ", ".join(inputs), output)
+
+
+def _traced(whole: _Whole, inputs: dict[str, Tensor]) -> torch.export.ExportedProgram:
+    """For any number of nodes, edges and pairs."""
+    free = torch.export.Dim.DYNAMIC
+    sizes = {name: {int(name in ("edge_index", "pairs")): free} for name in inputs}
+    try:
+        with whole.model.blamed(), torch.no_grad():
+            program = torch.export.export(whole, (), inputs, dynamic_shapes=sizes)
+    except HubwarpError as error:
+        cause = str(error).partition("; ")[0].splitlines()[0].rstrip(".")
+        raise HubwarpError(
+            f"under torch.export, {cause}; write x.shape[0] for len(x), use dense torch ops and "
+            "branch on no tensor's values, and train again; or serve it with hubwarp.load_run"
+        ) from None
+    for node in program.graph.nodes:  # It would hand out the paths of this installation.
+        node.meta.pop("stack_trace", None)
+    return program
+
+
+def _save_onnx(program: torch.export.ExportedProgram, output: str, path: Path) -> None:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        converted = torch.onnx.export(program, output_names=[output], verbose=False)
+    except torch.onnx.OnnxExporterError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise HubwarpError(
+            f"torch cannot turn the model into ONNX ({str(cause).splitlines()[0]}); add --no-onnx"
+        ) from None
+    assert converted is not None
+    converted.save(path)
+
+
+def _example(meta: StoreRecord, *, weighted: bool) -> dict[str, Tensor]:
+    """Inputs by their names."""
+    ring = torch.arange(7) % 5
+    inputs = {"x": torch.ones(5, meta.width), "edge_index": torch.stack([ring, (ring + 1) % 5])}
+    inputs |= {"edge_weight": torch.ones(7)} if weighted else {}
+    inputs |= {"pairs": inputs["edge_index"][:, :3].clone()} if meta.links else {}
+    return inputs

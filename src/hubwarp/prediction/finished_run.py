@@ -1,0 +1,164 @@
+"""A finished run's folder, as evaluation and prediction read it."""
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from hubwarp.cache.features import FeatureStore
+from hubwarp.cache.preaggregate import preaggregated
+from hubwarp.cache.storage import feature_store, host_features
+from hubwarp.config.settings import Settings
+from hubwarp.errors import HubwarpError
+from hubwarp.inference.evaluator import Evaluator
+from hubwarp.inference.inference import Inferred, Readout
+from hubwarp.models.model import Model
+from hubwarp.models.network import new_model
+from hubwarp.ops import assignment
+from hubwarp.plugins import Plugin
+from hubwarp.runs.records import RUN, TRAINED_ON, find_store
+from hubwarp.runs.trust import model_to_execute
+from hubwarp.runtime.world import World
+from hubwarp.store.store import STORE, GraphStore, StoreRecord
+from hubwarp.tasks.decoders import new_decoder
+from hubwarp.tasks.task import Task
+
+_CHUNKS_CACHED = 4
+
+
+class FinishedRun:
+    """A trained run: its record, its settings and its best model."""
+
+    def __init__(
+        self, folder: Path, store_dir: Path | None = None, *, trust_code: bool = False
+    ) -> None:
+        """`store_dir` is where its store lies, if that has moved.
+
+        With `trust_code`, its copy of a user's model is executed whoever wrote that.
+        """
+        if not (folder / RUN.file_name).exists():
+            raise HubwarpError(
+                f"{folder} holds no finished run; name a run_dir of an experiment's summary.csv, "
+                "or train first"
+            )
+        self.folder, self.record, self._store_dir = folder, RUN.read(folder), store_dir
+        self.thresholds = self.record.results.thresholds
+        self._trust_code = trust_code
+
+    @cached_property
+    def store(self) -> GraphStore:
+        if self._store_dir:
+            self.check_store(store := GraphStore(self._store_dir))
+            return store
+        if place := find_store(self.folder):
+            return GraphStore(place)
+        if (recorded := self.folder / self.record.store_dir).is_dir():
+            STORE.read(recorded)  # It says so, if the record is damaged.
+        raise HubwarpError(
+            f"the graph store that {self.folder} was trained on is gone; name its folder with "
+            "--store, or give the graph's files with --edges and --features"
+        )
+
+    def trained_on(self) -> StoreRecord:
+        """Its store's record, of which all but the earliest runs keep a copy."""
+        recorded = (self.folder / TRAINED_ON.file_name).exists()
+        return TRAINED_ON.read(self.folder) if recorded else self.store.meta
+
+    def check_store(self, store: GraphStore) -> None:
+        if self.record.store != store.id:
+            raise HubwarpError(
+                f"{self.folder} was trained on another store than {store.folder}; name that one"
+            )
+
+    def settings(self, **train: Any) -> Settings:
+        """With these keys of `train` changed, and the run's own copy of a user's model."""
+        stored = copy.deepcopy(self.record.settings)
+        if "device" in train:
+            stored["sampler"]["device"] = "auto"
+        stored["model"]["name"] = self._model_name
+        return Settings.from_dump(stored | {"train": stored["train"] | train})
+
+    @cached_property
+    def _model_name(self) -> str:
+        name = str(self.record.settings["model"]["name"])
+        if not (recorded := Plugin.named(name)):
+            return name
+        known_hash = self.record.own_code.get("model.name")
+        return str(model_to_execute(self.folder, recorded, known_hash, trust_code=self._trust_code))
+
+    def portable_settings(self) -> Settings:
+        """For the same function of plain features, in float32 on the CPU."""
+        settings = self.settings(ranks=1, hosts=1, device="cpu", precision="fp32")
+        model, evaluate = settings.model, settings.evaluate
+        if model.preaggregate and (fanouts := settings.evaluation_fanouts):
+            evaluate = evaluate.model_copy(update={"fanouts": [*fanouts[:-1], -1]})
+        model = model.model_copy(update={"preaggregate": False})
+        return settings.model_copy(update={"model": model, "evaluate": evaluate})
+
+    def model(self, settings: Settings, meta: StoreRecord, task: Task | None = None) -> Model:
+        """The best one, on the CPU. It adopts the decoder of a `task`, or else has its own."""
+        decoder = task.decoder if task else new_decoder(settings.model, meta)
+        width = settings.output_width(len(meta.classes))
+        with torch.random.fork_rng(devices=[]):  # A caller's generator stays as it was.
+            model = new_model(
+                settings,
+                meta.width,
+                width,
+                nodes=meta.nodes,
+                weighted=meta.weighted,
+                featureless=meta.featureless,
+                decoder=decoder,
+            )
+        try:
+            model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
+        except Exception:  # torch.load raises many kinds.
+            raise HubwarpError(
+                f"{self.folder / 'model.pt'} is missing, damaged or made for other data; train "
+                "again"
+            ) from None
+        return model
+
+    def infer(
+        self,
+        settings: Settings,
+        store: GraphStore,
+        task: Task,
+        world: World,
+        scratch: Path,
+        *,
+        nodes: np.ndarray | None = None,
+        embed: bool = False,
+    ) -> tuple[np.ndarray, Inferred]:
+        """The nodes, by default those of `evaluate.nodes`, and their rows, condensed."""
+        model = self.model(settings, store.meta, task)
+        store = preaggregated(store, settings.model.first_sum)
+        evaluator = Evaluator(settings, store, model.to(world.device), world)
+        nodes = evaluator.predicted_nodes(task) if nodes is None else nodes
+        with ThreadPoolExecutor(1) as beside, assignment(settings.kernel.assignment):
+            features = beside.submit(_load_features, settings, store, evaluator, world.device)
+            inference = evaluator.inference(nodes, Readout(model, task.condense, embed))
+            found = inference.run(features.result(), scratch)
+        if not np.isfinite([found.outputs.min(), found.outputs.max()]).all():
+            raise HubwarpError(
+                "the model's output is not finite; look for features far outside those that it was "
+                "trained on, or set `normalize`"
+            )
+        return nodes, found
+
+
+def _load_features(
+    settings: Settings, store: GraphStore, evaluator: Evaluator, device: torch.device
+) -> FeatureStore:
+    """Caches the lowest ids, which are the most read."""
+    if device.type == "cpu":
+        return feature_store(host_features(store, settings.train.storage, device))
+    with torch.cuda.device(device):  # A new thread begins on the first GPU.
+        # A resident graph's rows are read once, which takes less time than pinning them.
+        host = host_features(store, settings.train.storage, device, pin=not evaluator.resident)
+        fitting = _CHUNKS_CACHED * evaluator.chunk_bytes // host.row_bytes
+        nodes = store.meta.nodes
+        return feature_store(host, np.arange(nodes if evaluator.resident else min(nodes, fitting)))

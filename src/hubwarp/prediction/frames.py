@@ -1,0 +1,66 @@
+"""A caller's DataFrames as files, so that the readers of files prepare them alike."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+import pyarrow as pa
+
+from hubwarp.config.tables import FEATURE_KEYS, QUOTED_KEY
+from hubwarp.errors import HubwarpError
+from hubwarp.store.store import SIDES
+
+Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+
+_FLAG = re.compile(r"(?<= )--(attach|edges|embeddings|features|pairs|store|top)\b( FILE| K)?")
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Errors meanwhile are put in the caller's terms: without this folder, and without flags."""
+    with tempfile.TemporaryDirectory(prefix="hubwarp-") as folder:
+        try:
+            yield Path(folder)
+        except HubwarpError as error:
+            told = _FLAG.sub(r"`\1`", f" {error}".replace(folder + os.sep, "")).lstrip()
+            if QUOTED_KEY.search(told):
+                told += "\nload_run takes no such key of a config, so change the table itself"
+            raise HubwarpError(told) from None
+
+
+def as_file(table: Table, role: str, folder: Path) -> Path:
+    if isinstance(table, str | os.PathLike):
+        return Path(table)
+    if not isinstance(table, pd.DataFrame):
+        raise HubwarpError(f"{role} is a {type(table).__name__}; give a DataFrame or a path")
+    path = folder / f"the {role} DataFrame"
+    if role == "edges" and len(table) == 0:  # A frame of no records has no columns either.
+        table = pd.DataFrame(columns=SIDES)
+    levels = [name for name in table.index.names if name is not None and name not in table]
+    # As in a file that pandas wrote, such an index holds the ids if no column does.
+    may_hold_ids = role in FEATURE_KEYS and table.index.names == [None]
+    try:
+        plain = _in_plain_types(table.reset_index(levels)).rename(columns=str)
+        plain.to_parquet(path, index=None if may_hold_ids else False)
+    except (ValueError, TypeError, pa.ArrowException) as error:
+        raise HubwarpError(
+            f"{path.name} cannot be read ({error}); give each column one name and one type, or "
+            "leave it out"
+        ) from None
+    return path
+
+
+def _in_plain_types(table: pd.DataFrame) -> pd.DataFrame:
+    """Sparse columns become dense, and the intervals of `pd.cut` become text."""
+    types = {}
+    for name, kind in table.dtypes.items():
+        if isinstance(kind, pd.SparseDtype):
+            types[name] = kind.subtype
+        elif isinstance(getattr(kind, "categories", None), pd.IntervalIndex):
+            types[name] = "string"
+    return table.astype(types)

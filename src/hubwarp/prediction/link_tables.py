@@ -1,0 +1,53 @@
+"""What `hubwarp predict` writes for a model of links: the scores of pairs, or recommendations."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from hubwarp.config.tables import PairFile
+from hubwarp.data.formats.layout import table_parts
+from hubwarp.data.pairs import NodesById, PairTable
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import progress
+from hubwarp.store.arrays import row_blocks
+from hubwarp.store.store import HELD_OUT, GraphStore
+from hubwarp.tasks.links import Links, scored_pairs
+from hubwarp.tasks.scorers import Scorer
+
+
+def read_pairs(path: Path, store: GraphStore, ends: list[NodesById]) -> np.ndarray:
+    try:
+        spec = PairFile(path=str(path))
+        table = PairTable(table_parts(spec.path), spec, store.meta.reading, ends)
+    except HubwarpError as error:  # Its advice names keys of a config.
+        fix = "give --pairs a CSV file with the columns source and target"
+        raise HubwarpError(f"{str(error).rpartition('; ')[0] or error}; {fix}") from None
+    return table.nodes(ends, fix="remove the row")
+
+
+def pair_tables(store: GraphStore, pairs: np.ndarray, scorer: Scorer) -> Iterator[pa.Table]:
+    return (scored_pairs(store, pairs[block], scorer) for block in row_blocks(len(pairs), 256))
+
+
+def top_tables(
+    store: GraphStore, task: Links, scorer: Scorer, nodes: np.ndarray, count: int
+) -> Iterator[pa.Table]:
+    """For the sources among the nodes, by id: the best targets that no split links them with."""
+    sources = nodes if store.sides is None else nodes[store.sides[nodes] == 0]
+    if len(sources) == 0:
+        raise HubwarpError("the nodes are all targets; name some of the sources")
+    sources = sources[np.argsort(store.ids[sources])]
+    ranking, ids = task.ranking(scorer, without=("train", "unused", *HELD_OUT)), store.ids
+    id_type = pa.int64() if ids.dtype.kind == "i" else pa.string()
+    with progress("recommend", None, "rows") as advance:
+        for block in ranking.recommend(sources, count):
+            columns = {
+                "source": pa.array(ids[block.sources], id_type),
+                "rank": block.ranks,
+                "target": pa.array(ids[block.targets], id_type),
+                "score": block.scores,
+            }
+            yield pa.table(columns)
+            advance(len(block.ranks))

@@ -1,0 +1,157 @@
+"""`hubwarp.load_run`: a trained model's answers, as DataFrames."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+
+from hubwarp.data.formats.tables.ids import TEXT, settled
+from hubwarp.errors import HubwarpError
+from hubwarp.files import user_path
+from hubwarp.models.model import Model
+from hubwarp.prediction.finished_run import FinishedRun
+from hubwarp.prediction.frames import Table, as_file, scratch_folder
+from hubwarp.prediction.predictor import Answer, Predictor, Question, new_graph
+from hubwarp.runs.trust import UntrustedCode
+from hubwarp.runtime.devices import choose_device
+from hubwarp.runtime.world import World
+from hubwarp.store.store import SIDES
+
+
+def load_run(
+    run_dir: str | os.PathLike[str],
+    *,
+    device: torch.device | str = "auto",
+    store: str | os.PathLike[str] | None = None,
+    trust_code: bool = False,
+) -> "LoadedRun":
+    """Opens the `run_dir` of a row of `summary.csv`.
+
+    Args:
+        device: `auto` takes a GPU if there is one, whatever the run was trained on.
+        store: the folder of the run's graph store, if it has moved.
+        trust_code: whether to execute the run's copy of a model that is not known to be yours.
+    """
+    store_dir = None if store is None else user_path(os.fspath(store)).absolute()
+    return LoadedRun(user_path(os.fspath(run_dir)).absolute(), store_dir, device, trust_code)
+
+
+class LoadedRun:
+    """A finished run. A table is a DataFrame or a file, with the columns of the training files."""
+
+    def __init__(
+        self,
+        folder: Path,
+        store_dir: Path | None,
+        device: torch.device | str,
+        trust_code: bool = False,
+    ) -> None:
+        self._arguments = (folder, store_dir, device, trust_code)
+        run = FinishedRun(folder, store_dir, trust_code=trust_code)
+        kind, _, index = str(device).partition(":")
+        try:
+            self.settings = run.settings(ranks=1, hosts=1, device=kind)
+        except UntrustedCode as refusal:
+            raise UntrustedCode(refusal.cause, "trust_code=True") from None
+        self.device = choose_device(kind, "device", int(index or 0))
+        self._run, self._predictor = run, Predictor(run, self.settings)
+
+    def __reduce__(self) -> tuple[type["LoadedRun"], tuple[object, ...]]:
+        """A pickle names the run's folder, and holds none of its graph."""
+        return type(self), self._arguments
+
+    @cached_property
+    def model(self) -> Model:
+        """With the best epoch's weights, in evaluation mode. Changing it changes no prediction."""
+        run = self._run
+        return run.model(run.portable_settings(), run.trained_on()).to(self.device).eval()
+
+    def predict(
+        self,
+        nodes: Iterable[object] | None = None,
+        *,
+        edges: Table | None = None,
+        features: Table | None = None,
+        target_features: Table | None = None,
+        attach: bool = False,
+        pairs: Table | None = None,
+        top: int | None = None,
+    ) -> pd.DataFrame:
+        """The table of `hubwarp predict`, whose options these are.
+
+        Args:
+            nodes: ids, in the order in which their rows are wanted; with `top`, of the sources.
+            edges: those of a new graph, or with `attach` those of new nodes in the run's own.
+        """
+        if top is not None and not (isinstance(top, Integral) and top >= 1):
+            raise HubwarpError(f"top is {top!r}; ask for a whole number of at least 1 target")
+        if pairs is not None and nodes is not None:
+            raise HubwarpError("`pairs` names its own nodes; leave `nodes` out")
+        tables = {"edges": edges, "features": features, "target_features": target_features}
+        question = Question(attach=attach, nodes=_as_ids(nodes), top=top)
+        with self._answer(question, tables, pairs) as answer:
+            assert answer.tables is not None
+            frame = pa.concat_tables(answer.tables).to_pandas()
+        for name in frame.select_dtypes("category"):
+            frame[name] = frame[name].astype(frame[name].cat.categories.dtype)
+        return _in_order(frame, question.nodes, "source" if top else "node")
+
+    def embeddings(
+        self,
+        nodes: Iterable[object] | None = None,
+        *,
+        edges: Table | None = None,
+        features: Table | None = None,
+        target_features: Table | None = None,
+        attach: bool = False,
+    ) -> pd.DataFrame:
+        """A row of numbers for each node, indexed by `node`, and on a bipartite graph by `side`."""
+        tables = {"edges": edges, "features": features, "target_features": target_features}
+        question = Question(attach=attach, nodes=_as_ids(nodes), embed=True)
+        with self._answer(question, tables, None) as (_, ids, sides, values):
+            frame = pd.DataFrame(np.array(values)).add_prefix("embedding_")
+        index = {"node": ids} | ({} if sides is None else {"side": np.array(SIDES)[sides]})
+        frame = frame.assign(**index).sort_values(list(index)[::-1], ignore_index=True)
+        return _in_order(frame, question.nodes, "node").set_index(list(index))
+
+    @contextmanager
+    def _answer(
+        self, question: Question, tables: dict[str, Table | None], pairs: Table | None
+    ) -> Iterator[Answer]:
+        with scratch_folder() as scratch:
+            given = {role: each for role, each in tables.items() if each is not None}
+            paths = {role: as_file(each, role, scratch) for role, each in given.items()}
+            if paths and "edges" not in paths:
+                raise HubwarpError("new features need their graph; give `edges` too")
+            if paths:
+                question = question._replace(source=new_graph(**paths))
+            if pairs is not None:
+                question = question._replace(pairs=as_file(pairs, "pairs", scratch))
+            yield self._predictor.answer(question, World(self.device), scratch)
+
+
+def _as_ids(nodes: Iterable[object] | None) -> pa.Array | None:
+    if nodes is None:
+        return None
+    given = nodes.tolist() if hasattr(nodes, "tolist") else nodes
+    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    if not listed:
+        raise HubwarpError("`nodes` is empty; name some ids, or leave it out for all nodes")
+    if all(isinstance(each, bool) for each in listed):
+        raise HubwarpError("`nodes` is a mask; give the ids that it selects, as in ids[mask]")
+    return pa.array([str(each) for each in listed], TEXT)
+
+
+def _in_order(frame: pd.DataFrame, ids: pa.Array | None, column: str) -> pd.DataFrame:
+    """The rows that have each of the ids in turn in that column."""
+    if ids is None:
+        return frame
+    wanted = (settled(ids) if frame[column].dtype.kind == "i" else ids).to_pandas()
+    return wanted.astype(frame[column].dtype).to_frame(column).merge(frame, on=column)

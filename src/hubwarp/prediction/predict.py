@@ -1,0 +1,60 @@
+"""`hubwarp predict`: a trained model's answers, as files."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from hubwarp.config.sources import FileSource
+from hubwarp.data.formats.layout import source_files
+from hubwarp.files import put_in_place
+from hubwarp.ledger import PREDICTIONS
+from hubwarp.prediction.finished_run import FinishedRun
+from hubwarp.prediction.outputs import check_outputs
+from hubwarp.prediction.predictor import Predictor, Question
+from hubwarp.prediction.writing import write_embeddings, write_tables
+from hubwarp.progress import log
+from hubwarp.runtime.world import join
+from hubwarp.scratch import scratch_in
+
+
+def predict(
+    run_dir: Path,
+    out: Path,
+    *,
+    source: FileSource | None = None,
+    embeddings: Path | None = None,
+    store_dir: Path | None = None,
+    device: str = "auto",
+    pairs: Path | None = None,
+    top: int | None = None,
+    attach: bool = False,
+    trust_code: bool = False,
+) -> None:
+    """The keywords are those of a `Question`. Links get an `out` only for `pairs` or `top`."""
+    run = FinishedRun(run_dir, store_dir, trust_code=trust_code)
+    settings = run.settings(ranks=1, hosts=1, device="cpu" if attach else device)
+    question = Question(source, attach, pairs=pairs, top=top, embed=bool(embeddings))
+    (predictor := Predictor(run, settings)).check(question)
+    inputs = [*run_dir.iterdir(), *(source_files(source).values() if source else ()), pairs]
+    table = out if settings.task != "links" or pairs or top else None
+    check_outputs(table, embeddings, filter(None, inputs), run.trained_on().hashes.values())
+
+    with ExitStack() as stack:
+        # Each output is drafted on its own disk, where a later command finds what a kill leaves.
+        drafts = {
+            path: stack.enter_context(scratch_in(path.parent)) / path.name
+            for path in filter(None, [table, embeddings])
+        }
+        scratch = next(iter(drafts.values())).parent
+        world = stack.enter_context(join(settings, distributed=False))
+        answer = predictor.answer(question, world, scratch)
+        sizes = {}
+        if answer.tables:
+            sizes[out] = f"{write_tables(drafts[out], answer.tables):,} rows"
+        else:
+            log.info("%s is not written, since that needs --pairs or --top", out)
+        if embeddings and answer.embeddings is not None:
+            write_embeddings(drafts[embeddings], answer.ids, answer.embeddings, answer.sides)
+            sizes[embeddings] = f"{len(answer.ids):,} nodes"
+        for path, size in sizes.items():
+            put_in_place(drafts[path], path, PREDICTIONS)
+            log.info("wrote %s: %s", path, size)

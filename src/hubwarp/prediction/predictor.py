@@ -1,0 +1,192 @@
+"""A trained model's answers, on its own graph, on a new one, or for nodes attached to its own."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from hubwarp.config.settings import Settings
+from hubwarp.config.sources import Dataset, FileSource, TablesSource
+from hubwarp.data.attaching import read_new_nodes
+from hubwarp.data.pairs import NodesById
+from hubwarp.data.sides import check_sides
+from hubwarp.data.splits.targets import no_targets
+from hubwarp.data.stage import import_like
+from hubwarp.errors import HubwarpError
+from hubwarp.inference.inference import Readout
+from hubwarp.init.archives import survey_archive
+from hubwarp.models.model import Model
+from hubwarp.prediction.attached import Attacher
+from hubwarp.prediction.finished_run import FinishedRun
+from hubwarp.prediction.link_tables import pair_tables, read_pairs, top_tables
+from hubwarp.runtime.world import World
+from hubwarp.store.store import GraphStore, StoreRecord
+from hubwarp.tasks import new_task
+from hubwarp.tasks.links import Links
+
+
+class Question(NamedTuple):
+    """What is asked of a run."""
+
+    source: FileSource | None = None
+    """A new graph; by default the run's own."""
+    attach: bool = False
+    """Whether that holds only new nodes, and their edges with the run's own graph."""
+    nodes: pa.Array | None = None
+    """The user's ids; by default all. An id of a bipartite graph stands for it on both sides."""
+    pairs: Path | None = None
+    top: int | None = None
+    embed: bool = False
+
+
+def new_graph(
+    edges: Path, features: Path | None = None, target_features: Path | None = None
+) -> FileSource:
+    """A `source` of these tables. `edges` alone may be a whole data set, such as an npz file."""
+    if not (features or target_features) and (whole := survey_archive(edges)):
+        given = whole.source()
+    else:
+        given = {"format": "tables", "edges": str(edges), "features": features and str(features)}
+    if target_features:
+        given |= {"bipartite": True, "target_features": str(target_features)}
+    return cast(FileSource, Dataset.parse({"name": "new", "source": given}).source)
+
+
+class Answer(NamedTuple):
+    """The blocks of the table that was asked for, and a row of the rest for each node."""
+
+    tables: Iterator[pa.Table] | None
+    ids: np.ndarray
+    sides: np.ndarray | None
+    embeddings: np.ndarray | None
+
+
+class Predictor:
+    """Answers questions on one run, and keeps what later ones can use again."""
+
+    def __init__(self, run: FinishedRun, settings: Settings) -> None:
+        self._run, self._settings = run, settings
+
+    def check(self, question: Question) -> None:
+        """It needs neither the graph nor a device."""
+        settings, model = self._settings, self._settings.model
+        source, attach, _, pairs, top, embed = question
+        if attach and not isinstance(source, TablesSource):
+            raise HubwarpError("--attach needs the new nodes' edges as a table; give --edges")
+        if source and model.embedding_width:
+            raise HubwarpError(
+                "the model has learnt an embedding for each node of its own graph, so it cannot "
+                "score others; leave the graph out, or train without model.embedding"
+            )
+        has_hidden = len(settings.fanouts) > 1 or model.has_head or model.name == "lightgcn"
+        if settings.task != "links":
+            if pairs or top:
+                raise HubwarpError(
+                    f"--pairs and --top are for links, and the run's task is {settings.task}; "
+                    "leave them out, or train with `task: links`"
+                )
+            if embed and not has_hidden:
+                raise HubwarpError(
+                    "a model of one layer has no embeddings; train with more, or set model.head"
+                )
+        elif (pairs and top) or not (pairs or top or embed):
+            raise HubwarpError(
+                "the model predicts links; give one of --pairs FILE and --top K, or --embeddings"
+            )
+        elif attach and (pairs or top):
+            raise HubwarpError(
+                "new edges change the embeddings of the graph's own nodes too, so --attach gives "
+                "only --embeddings; for scores, give the whole graph with --edges"
+            )
+
+    def answer(self, question: Question, world: World, scratch: Path) -> Answer:
+        """Its tables must be read while `scratch` exists."""
+        self.check(question)
+        if isinstance(question.source, TablesSource) and self._run.trained_on().sides:
+            known: list[NodesById] = []
+            with suppress(HubwarpError):  # A new graph does not need the run's store.
+                known = self._own_by_id
+            check_sides(question.source, self._run.trained_on(), known)
+        if question.attach:
+            return self._of_attached(question, scratch)
+        if question.source:
+            import_like(question.source, self._as_read(self._run.trained_on()), scratch / "store")
+        store = GraphStore(scratch / "store") if question.source else self._run.store
+        everyone = chosen = np.arange(store.meta.nodes, dtype=np.int32)
+        if question.nodes is not None:
+            chosen = _nodes_named(question.nodes, self._by_id(question, store), "the graph has")
+        asked = question.pairs and read_pairs(question.pairs, store, self._by_id(question, store))
+        nodes = everyone if question.top else chosen
+        if isinstance(asked, np.ndarray) and not question.embed:
+            nodes = np.unique(asked)
+
+        task = new_task(self._settings, store, world.device, detailed=True)
+        embeds = question.embed and not isinstance(task, Links)
+        _, (kept, hidden) = self._run.infer(
+            self._settings, store, task, world, scratch, nodes=nodes, embed=embeds
+        )
+        tables = None
+        if not isinstance(task, Links):
+            tables = task.predictions(nodes, kept, self._run.thresholds)
+        elif isinstance(asked, np.ndarray):
+            tables = pair_tables(store, asked, task.scorer(nodes, kept))
+        elif question.top:
+            tables = top_tables(store, task, task.scorer(nodes, kept), chosen, question.top)
+        sides = None if store.sides is None else store.sides[nodes]
+        return Answer(tables, store.ids[nodes], sides, kept if hidden is None else hidden)
+
+    def _of_attached(self, question: Question, scratch: Path) -> Answer:
+        assert isinstance(question.source, TablesSource)
+        store, settings = self._run.store, self._run.portable_settings()
+        new = read_new_nodes(
+            question.source, self._as_read(store.meta), store.ids.dtype, self._own_by_id, scratch
+        )
+        view, count = copy.copy(store), len(new.ids)  # A store of the new nodes, without labels.
+        view.ids, view.sides = new.ids, None if store.sides is None else new.sides
+        if question.nodes is not None:
+            _nodes_named(
+                question.nodes, NodesById.of_ends(view.ids, view.sides), "the new nodes have"
+            )
+        view.labels, _, view.split, _ = no_targets(count, store.meta)
+        task = new_task(settings, view, torch.device("cpu"), detailed=True)
+        readout = Readout(self._cpu_model, task.condense, question.embed and not store.meta.links)
+        exact = [-1 if each else 0 for each in settings.fanouts]
+        kept, hidden = self._attacher.infer(new, readout, settings.evaluation_fanouts or exact)
+        tables = task.predictions(np.arange(count), kept, self._run.thresholds)
+        embeddings = kept if hidden is None else hidden
+        return Answer(None if store.meta.links else tables, view.ids, view.sides, embeddings)
+
+    def _as_read(self, meta: StoreRecord) -> StoreRecord:
+        """New edges need no weights if the model reads none."""
+        weighted = meta.weighted and self._settings.model.reads_weights
+        return meta.model_copy(update={"weighted": weighted})
+
+    def _by_id(self, question: Question, store: GraphStore) -> list[NodesById]:
+        return NodesById.of_ends(store.ids, store.sides) if question.source else self._own_by_id
+
+    @cached_property
+    def _own_by_id(self) -> list[NodesById]:
+        return NodesById.of_ends(self._run.store.ids, self._run.store.sides)
+
+    @cached_property
+    def _attacher(self) -> Attacher:
+        return Attacher(self._run.store)
+
+    @cached_property
+    def _cpu_model(self) -> Model:
+        return self._run.model(self._run.portable_settings(), self._run.store.meta).eval()
+
+
+def _nodes_named(ids: pa.Array, ends: list[NodesById], owner_has: str) -> np.ndarray:
+    """Ascending and distinct. `owner_has` begins the error about an id that is not there."""
+    found = np.stack([each.find(ids) for each in ends])
+    if (unknown := found.max(axis=0) < 0).any():
+        first = ids[int(unknown.argmax())]
+        raise HubwarpError(f"{owner_has} no node '{first}'; give ids as the files have them")
+    return np.unique(found[found >= 0])

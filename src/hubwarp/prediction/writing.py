@@ -1,0 +1,74 @@
+"""Writing tables of predictions and embeddings, as CSV or Parquet."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+import pyarrow.csv
+
+from hubwarp.files import new_file
+from hubwarp.runtime.threads import map_ahead
+from hubwarp.spreadsheet import guarded
+from hubwarp.store.arrays import write_rows
+from hubwarp.tasks.node_tables import Columns, in_order, node_tables
+
+
+def write_embeddings(
+    path: Path, ids: np.ndarray, hidden: np.ndarray, sides: np.ndarray | None = None
+) -> None:
+    """As `.npy`, with the rows of the predictions, or else as a table."""
+    row_bytes = 8 * hidden[0].nbytes
+    if path.suffix == ".npy":
+        with new_file(path) as draft:
+            write_rows(draft, hidden.shape, (hidden[at] for at in in_order(ids, sides, row_bytes)))
+        return
+
+    def columns(at: np.ndarray) -> Columns:
+        return {f"embedding_{index}": pa.array(each) for index, each in enumerate(hidden[at].T)}
+
+    write_tables(path, node_tables(ids, sides, row_bytes, columns))
+
+
+def write_tables(path: Path, blocks: Iterator[pa.Table]) -> int:
+    """One or more blocks as one table. Returns its number of rows."""
+    schema, rows = (first := next(blocks)).schema, 0
+
+    def counted() -> Iterator[pa.Table]:
+        nonlocal rows
+        for table in filter(len, chain([first], blocks)):
+            rows += len(table)
+            yield table
+
+    with new_file(path) as draft, draft.open("wb") as file:
+        if path.suffix == ".parquet":
+            from pyarrow.parquet import ParquetWriter
+
+            with ParquetWriter(file, schema) as writer:
+                for table in counted():
+                    writer.write_table(table)
+        else:
+            csv.writer(header := io.StringIO(), lineterminator="\n").writerow(schema.names)
+            file.writelines(chain([header.getvalue().encode()], map_ahead(_as_csv, counted())))
+    return rows
+
+
+def _as_csv(table: pa.Table) -> bytes:
+    """Arrow quotes all text or none, so a block gets quotes only if a cell needs them."""
+    columns, quoting = [], "none"
+    for column in table.combine_chunks().columns:
+        if pa.types.is_dictionary(column.type) or pa.types.is_string(column.type):
+            coded = pyarrow.compute.dictionary_encode(column).chunk(0)
+            texts = [guarded(each) for each in coded.dictionary.to_pylist()]
+            quoting = "needed" if {*'",\r\n'} & {*"".join(texts)} else quoting
+            column = pa.array(texts, pa.string()).take(coded.indices)
+        columns.append(column)
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    pyarrow.csv.write_csv(
+        pa.table(columns, table.column_names), text := pa.BufferOutputStream(), options
+    )
+    return text.getvalue().to_pybytes()

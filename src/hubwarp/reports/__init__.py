@@ -1,0 +1,1 @@
+"""The tables, the verdict and the figures that are made from finished runs."""

@@ -1,0 +1,1 @@
+"""An experiment's figures, which are drawn from its tables alone."""

@@ -1,0 +1,71 @@
+"""Columns of a summary against one another."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from hubwarp.config.settings import PHASE_COLUMNS
+from hubwarp.errors import HubwarpError
+from hubwarp.reports.columns import MEASURED, REPEATS, setting_columns
+from hubwarp.reports.figures.style import (
+    axis_label,
+    groups,
+    line_styles,
+    numbers,
+    panels,
+    positions,
+    runs_title,
+    series_label,
+    tick_each_value,
+)
+
+_FROM_ZERO = ("cache_hit_rate", "epoch_seconds", "total_seconds", "link_bytes", *PHASE_COLUMNS)
+
+
+def draw_comparison(
+    path: Path, summary: pd.DataFrame, x: str, ys: Sequence[str], hue: str | None = None
+) -> None:
+    """A panel for each of `ys`. A point is one setting, with the mean and range of its runs."""
+    for y in ys:
+        if numbers(summary[y]) is None:
+            raise HubwarpError(f"figure {path.name}: y must be a column of numbers, not {y}")
+    settings = setting_columns(summary.columns)
+    position, is_scale = positions(summary[x])
+    apart = [name for name in REPEATS if name in (x, hue)]
+    point = summary.groupby([*settings, *apart], sort=False, dropna=False).ngroup()
+    table = summary.assign(_point=point, _x=position.groupby(point).transform("mean"))
+
+    series = _series_columns(table, x, hue, settings)
+    lines = groups(table, series)
+    with panels(path, runs_title(summary, apart), 1, len(ys)) as grid:
+        for axes, y in zip(grid[0], ys, strict=True):
+            for index, ((key, runs), style) in enumerate(zip(lines, line_styles(), strict=False)):
+                values = pd.Series(numbers(runs[y])).groupby([runs["_x"], runs["_point"]])
+                mean = values.mean()
+                spread = [(mean - values.min()).clip(lower=0), (values.max() - mean).clip(lower=0)]
+                at = mean.index.get_level_values(0)
+                if not is_scale:  # Names have no order: no line, and series side by side.
+                    at = at + 0.5 * (index - (len(lines) - 1) / 2) / len(lines)
+                    style |= {"linestyle": ""}
+                label = series_label(series, key)
+                axes.errorbar(at, mean, spread, label=label, capsize=2, markersize=4, **style)
+            axes.set(xlabel=axis_label(x, summary), ylabel=axis_label(y, summary))
+            if y in _FROM_ZERO:
+                axes.set_ylim(0, 1.05 if y == "cache_hit_rate" else 1.05 * axes.get_ylim()[1])
+            elif y.endswith("_score"):  # A difference of one node must not fill the panel.
+                low, high = axes.get_ylim()
+                margin = max(0, 0.02 - (high - low)) / 2
+                axes.set_ylim(low - margin, high + margin)
+            if x not in MEASURED or not is_scale:
+                tick_each_value(axes, position, summary[x], is_scale)
+
+
+def _series_columns(table: pd.DataFrame, x: str, hue: str | None, settings: list[str]) -> list[str]:
+    """`hue`, and the settings that are needed to keep different ones off one line."""
+    series = [hue] if hue else []
+    for name in settings:
+        crowded = table.groupby([*series, "_x"], dropna=False)[name].nunique(dropna=False).max() > 1
+        if name != x and crowded:
+            series.append(name)
+    return series

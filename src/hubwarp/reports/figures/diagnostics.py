@@ -1,0 +1,144 @@
+"""Where the best model is right and wrong: a panel for each view that its task has."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from hubwarp.reports.columns import marked
+from hubwarp.reports.figures.style import bar_styles, groups, line_styles, panels
+from hubwarp.spreadsheet import unguarded
+
+_MOST_CLASSES, _MOST_TARGETS, _LONGEST_NAME, _ACROSS = 12, 3, 17, 3
+_LINE: dict[str, Any] = next(line_styles()) | {"markersize": 3}
+_GUIDE: dict[str, Any] = {"color": "grey", "linewidth": 0.8, "linestyle": ":"}
+_NAMES = ("dataset", "metric", "label", "prediction", "target")
+_Draw = Callable[[Axes, pd.DataFrame], None]
+
+
+def draw_diagnostics(path: Path, folder: Path, summary: pd.DataFrame) -> None:
+    """From the tables in `folder`."""
+    views: list[tuple[tuple[str, str], _Draw, pd.DataFrame]] = []
+    for name, draw in _VIEWS:
+        if (folder / f"{name}.csv").exists():
+            table = pd.read_csv(
+                folder / f"{name}.csv", dtype=dict.fromkeys(_NAMES, str), keep_default_na=False
+            )
+            for case, rows in groups(table.map(unguarded), ["dataset", "metric"]):
+                parts = groups(rows, ["target"] if "target" in rows else [])[:_MOST_TARGETS]
+                views += [(case, draw, part) for _, part in parts]
+    views.sort(key=lambda view: view[0])
+    graphs = dict(zip(summary["dataset"], summary["synthetic"], strict=True))
+    names = ", ".join(marked(name, synthetic) for name, synthetic in graphs.items())
+    title = f"{names}: the test split, under the first run of the setting that validates best"
+    metrics = {metric for (_, metric), _, _ in views}
+    across = 2 if len(views) == 4 else max(1, min(_ACROSS, len(views)))
+    with panels(path, title, max(1, -(-len(views) // across)), across, (3.3, 3.0)) as grid:
+        for axes, ((dataset, metric), draw, rows) in zip(grid.flat, views, strict=False):
+            draw(axes, rows)
+            if case_names := [dataset] * (len(graphs) > 1) + [metric] * (len(metrics) > 1):
+                axes.set_title(f"{', '.join(case_names)}: {axes.get_title()}")
+        if not views:
+            grid[0, 0].text(0.5, 0.5, "These runs were evaluated without diagnostics.", ha="center")
+        for axes in grid.flat[len(views) :]:
+            axes.set_axis_off()
+
+
+def _short(names: pd.Series | pd.Index) -> list[str]:
+    """A long name keeps both its ends, since names often begin alike."""
+    kept = _LONGEST_NAME // 2
+    return [
+        name if len(name) <= _LONGEST_NAME else f"{name[:kept]}…{name[-kept:]}" for name in names
+    ]
+
+
+def _largest(count: int) -> str:
+    return f", the {_MOST_CLASSES} largest" * (count > _MOST_CLASSES)
+
+
+def _by_class(axes: Axes, rows: pd.DataFrame) -> None:
+    shown = rows.nlargest(_MOST_CLASSES, "count")
+    places = np.arange(len(shown))
+    for shift, name, style in zip((-0.2, 0.2), ("precision", "recall"), bar_styles(), strict=False):
+        axes.barh(places + shift, shown[name], 0.4, label=name, **style)
+    axes.set_yticks(places, _short(shown["label"]))
+    axes.set(xlim=(0, 1), title=f"by class{_largest(len(rows))}")
+    axes.invert_yaxis()
+
+
+def _confusion(axes: Axes, rows: pd.DataFrame) -> None:
+    sizes = rows.groupby("label")["count"].sum()
+    shown = sizes.nlargest(_MOST_CLASSES).index
+    only_predicted = (
+        rows[~rows["prediction"].isin(sizes.index)].groupby("prediction")["count"].sum()
+    )
+    columns = shown.append(only_predicted.nlargest(_MOST_CLASSES).index)
+    counts = rows.pivot(index="label", columns="prediction", values="count")
+    counts = counts.reindex(index=shown, columns=columns).fillna(0).astype(int).to_numpy()
+    shares = counts / sizes[shown].to_numpy()[:, None]
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), count in np.ndenumerate(counts) if len(columns) <= 8 else ():
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        axes.text(column, row, str(count), ha="center", va="center", color=colour, fontsize=7)
+    axes.set_xticks(range(len(columns)), _short(columns), rotation=40, ha="right")
+    axes.set_yticks(range(len(shown)), _short(shown))
+    axes.set(xlabel="prediction", ylabel="label", title=f"confusion{_largest(len(sizes))}")
+    axes.grid(visible=False)
+
+
+def _roc(axes: Axes, rows: pd.DataFrame) -> None:
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+    axes.plot([0, *rows["false_positive_rate"]], [0, *rows["recall"]], color=_LINE["color"])
+    axes.set(xlabel="false positive rate", ylabel="recall", title="ROC curve")
+
+
+def _precision_recall(axes: Axes, rows: pd.DataFrame) -> None:
+    axes.axhline(rows["precision"].iloc[-1], **_GUIDE)
+    axes.step(rows["recall"], rows["precision"], color=_LINE["color"])
+    axes.set(xlabel="recall", ylabel="precision", ylim=(0, 1.03), title="precision and recall")
+
+
+def _calibration(axes: Axes, rows: pd.DataFrame) -> None:
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+    sizes = 6 + 60 * (rows["count"] / rows["count"].max()) ** 0.5
+    axes.plot(rows["probability"], rows["frequency"], color=_LINE["color"], linewidth=0.8)
+    axes.scatter(rows["probability"], rows["frequency"], sizes, _LINE["color"])
+    axes.set(xlabel="stated probability", ylabel="frequency", title="calibration")
+
+
+def _residuals(axes: Axes, rows: pd.DataFrame) -> None:
+    axes.axhline(0, **_GUIDE)
+    axes.scatter(rows["predicted"], rows["residual"], 5, _LINE["color"], alpha=0.4, linewidths=0)
+    of = f" of {_short(rows['target'][:1])[0]}"
+    scale = " (logarithm)" * bool(rows["logarithm"].iloc[0])
+    axes.set(xlabel=f"prediction{scale}", ylabel="label - prediction", title=f"residuals{of}")
+
+
+def _ranking(axes: Axes, rows: pd.DataFrame) -> None:
+    axes.plot(rows["k"], rows["recall"], color=_LINE["color"])
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.set(xlabel="K", ylabel="share of the links in the top K", ylim=(0, None), title="ranking")
+
+
+def _by_degree(axes: Axes, rows: pd.DataFrame) -> None:
+    ranges = zip(rows["least_degree"], rows["most_degree"], strict=True)
+    names = [f"{least}-{most}" if least < most else str(least) for least, most in ranges]
+    axes.plot(rows["score"].to_numpy(), **_LINE)
+    axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
+    axes.set(xlabel="degree", ylabel=rows["metric"].iloc[0], title="score by degree")
+
+
+_VIEWS: tuple[tuple[str, _Draw], ...] = (
+    ("by_class", _by_class),
+    ("confusion", _confusion),
+    ("thresholds", _roc),
+    ("thresholds", _precision_recall),
+    ("calibration", _calibration),
+    ("residuals", _residuals),
+    ("ranking", _ranking),
+    ("by_degree", _by_degree),
+)

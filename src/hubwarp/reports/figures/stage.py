@@ -1,0 +1,71 @@
+"""The plot stage."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from hubwarp.errors import HubwarpError, suggest
+from hubwarp.files import remove_own
+from hubwarp.ledger import FIGURE
+from hubwarp.reports.columns import MEASURED, varying
+from hubwarp.reports.figures.compare import draw_comparison
+from hubwarp.reports.figures.curves import draw_curves
+from hubwarp.reports.figures.diagnostics import draw_diagnostics
+from hubwarp.reports.figures.reading import read_table
+from hubwarp.reports.figures.trials import draw_trials
+
+# The beginnings of the keys that bear on the hit rate.
+_BEAR_ON_HITS: tuple[str, ...] = (
+    "variant",
+    "dataset",
+    "cache.",
+    "partition.",
+    "sampler.",
+    "train.ranks",
+)
+_BEAR_ON_HITS += ("train.hosts", "train.memory_limit", "train.storage", "model.preaggregate")
+_COST_NO_TIME = (
+    *("model.dropout", "model.input_dropout", "model.attention_dropout", "train.lr"),
+    *("train.weight_decay", "train.embedding_penalty", "train.optimizer", "train.schedule"),
+    *("train.warmup", "train.clip", "train.label_smoothing", "train.epochs", "train.patience"),
+    *("train.eval_every", "train.metric", "train.loss", "train.class_weight", "train.init_from"),
+)
+
+
+def plot_experiment(experiment_dir: Path) -> None:
+    """Learning curves, diagnostics, and a figure for each setting that varies."""
+    summary, out = read_table(experiment_dir / "summary.csv"), experiment_dir / "figures"
+    for earlier in (*out.glob("by_*.png"), *out.glob("by_*.pdf")):
+        remove_own(earlier, FIGURE)
+    draw_curves(out / "learning_curves", read_table(experiment_dir / "epochs.csv"), summary)
+    draw_diagnostics(out / "diagnostics", experiment_dir / "diagnostics", summary)
+    for column in varying(summary.to_dict("records")):
+        if "trial" in summary:
+            draw_trials(out / f"by_{column}", summary, column)
+            continue
+        hits = ["cache_hit_rate"] * column.startswith(_BEAR_ON_HITS)
+        time = ["epoch_seconds"] * (column not in _COST_NO_TIME)
+        draw_comparison(out / f"by_{column}", summary, column, [*hits, *time, "valid_score"])
+
+
+def plot_figure(summaries: Sequence[Path], out: Path, x: str, y: str, hue: str | None) -> None:
+    """One column against another, to `out` with .png and .pdf added."""
+    tables = [read_table(path) for path in summaries]
+    for path, table in zip(summaries, tables, strict=True):
+        for column in filter(None, (x, y, hue)):
+            if column not in table:
+                raise HubwarpError(
+                    f"{path} has no column '{column}'; run the workflow if the config is newer "
+                    f"than the table, or else {suggest(column, table)}"
+                )
+    summary = pd.concat(tables, ignore_index=True)
+    summary = summary.dropna(subset=[name for name in (x, y, hue) if name in MEASURED])
+    if summary.empty:
+        raise HubwarpError(
+            f"figure {out.name}: no run has measured {x} and {y}; train again, with "
+            "train.time_phases if that is a phase"
+        )
+    # A key that only some of the experiments sweep is not known for the others.
+    summary = summary.astype(object).fillna("unswept").infer_objects()
+    draw_comparison(out, summary, x, [y], hue)

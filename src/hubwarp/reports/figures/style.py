@@ -1,0 +1,190 @@
+"""One look for all figures."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
+from matplotlib.ticker import NullLocator
+
+from hubwarp.config.tasks import LOWER_IS_BETTER
+from hubwarp.files import check_output, new_file
+from hubwarp.ledger import FIGURE
+from hubwarp.progress import log
+from hubwarp.reports.columns import marked, repeat_columns
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, less the faint yellow.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "osD^v"
+_DASHES = ("-", "--", ":", "-.")
+_HATCHES = ("", "////", "....", "xxxx")
+# Matplotlib takes each letter from the first that has it. Only the first comes with Matplotlib.
+_FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei")
+_FIRST_CJK = "\u2e80"
+_SETTINGS: dict[Any, Any] = {
+    "font.family": [name for name in _FONTS if name in fontManager.get_font_names()],
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.axisbelow": True,
+    "hatch.linewidth": 0.4,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "text.parse_math": False,  # Users' names are text, dollar signs and all.
+}
+# Columns whose values need no heading.
+_NAMES = (
+    *("experiment", "variant", "dataset", "graph", "method", "policy", "partition_method"),
+    *("pass", "kernel", "format"),
+)
+_LABELS = {
+    "cache_hit_rate": "cache hit rate",
+    "cache_rows": "rows cached by a rank",
+    "epoch_seconds": "epoch time (s)",
+    "total_seconds": "total time (s)",
+    "link_bytes": "missed bytes an epoch",
+    "sampling_seconds": "sampling (s an epoch)",
+    "loading_seconds": "loading (s an epoch)",
+    "compute_seconds": "compute (s an epoch)",
+    "exchange_seconds": "gradient exchange (s an epoch)",
+    "loss": "training loss",
+}
+
+
+def line_styles() -> Iterator[dict[str, Any]]:
+    for index in itertools.count():
+        yield {
+            "color": _COLOURS[index % len(_COLOURS)],
+            "marker": _MARKERS[index % len(_MARKERS)],
+            "linestyle": _DASHES[index % len(_DASHES)],  # Lines that coincide all stay visible.
+        }
+
+
+def bar_styles() -> Iterator[dict[str, Any]]:
+    for colour, hatch in zip(itertools.cycle(_COLOURS), itertools.cycle(_HATCHES)):
+        yield {"facecolor": colour, "hatch": hatch, "edgecolor": "white", "linewidth": 0}
+
+
+def axis_label(column: str, summary: pd.DataFrame) -> str:
+    if column in ("valid_score", "test_score"):
+        metrics = summary["metric"].unique()
+        lower = " (lower is better)" * set(metrics).issubset(LOWER_IS_BETTER)
+        split = "validation" if column == "valid_score" else "test"
+        sampled = " (sampled)" * ("sampled" in set(summary.get("evaluation", ())))
+        return f"{split} {' or '.join(metrics)}{sampled}{lower}"
+    return _LABELS.get(column, column)
+
+
+def series_label(columns: Sequence[str], values: Sequence[Any]) -> str:
+    pairs = zip(columns, values, strict=True)
+    label = ", ".join(str(value) if name in _NAMES else f"{name} {value}" for name, value in pairs)
+    return f" {label}" if label.startswith("_") else label  # A legend would hide it.
+
+
+def groups(table: pd.DataFrame, columns: Sequence[str]) -> list[tuple[tuple, pd.DataFrame]]:
+    """The rows by their values in the columns, in the order in which those first occur."""
+    if not columns:
+        return [((), table)]
+    return list(table.groupby(list(columns), sort=False, dropna=False))
+
+
+def numbers(column: pd.Series) -> pd.Series | None:
+    """The column as numbers, if all of it is numbers or all is percentages."""
+    text = column.astype(str)
+    if text.str.endswith("%").all():
+        text = text.str.removesuffix("%")
+    values = pd.to_numeric(text, errors="coerce")
+    return None if values.isna().any() else values
+
+
+def positions(cells: pd.Series) -> tuple[pd.Series, bool]:
+    """Each cell's place on an axis, and whether that is a scale. Names take 0, 1, 2 and so on."""
+    if (scale := numbers(cells)) is not None:
+        return scale, True
+    return pd.Series(cells.factorize()[0], cells.index), False
+
+
+def tick_each_value(axes: Axes, position: pd.Series, values: pd.Series, is_scale: bool) -> None:
+    ticks = dict(zip(position, values.astype(str), strict=True))
+    if not is_scale:
+        axes.set_xlim(-0.5, len(ticks) - 0.5)
+    elif len(ticks) > 2 and min(ticks) > 0 and max(ticks) >= 16 * min(ticks):
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_locator(NullLocator())
+    if is_scale:  # A label too near another would overlap it.
+        along: Any = np.log if axes.get_xscale() == "log" else float
+        least, shown = (along(max(ticks)) - along(min(ticks))) / 9, [max(ticks)]
+        for at in sorted(ticks)[:-1] if len(ticks) > 4 else ():
+            if min(abs(along(at) - along(other)) for other in shown) < least:
+                ticks[at] = ""
+            else:
+                shown.append(at)
+    crowded = sum(map(len, ticks.values())) > 32
+    slant = {"rotation": 30, "ha": "right"} if crowded else {}
+    axes.set_xticks(list(ticks), list(ticks.values()), **slant)  # type: ignore[arg-type]
+
+
+@contextmanager
+def panels(
+    path: Path, title: str, rows: int, columns: int, size: tuple[float, float] = (3.4, 2.6)
+) -> Iterator[np.ndarray]:
+    """Yields a grid of axes, then adds a title and a legend and saves it as PNG and PDF."""
+    with matplotlib.rc_context(_SETTINGS):
+        figure = Figure(
+            figsize=(max(size[0] * columns, 5.5), size[1] * rows + 0.5), layout="constrained"
+        )
+        yield figure.subplots(rows, columns, squeeze=False)
+
+        figure.suptitle(title, fontsize=9, wrap=True)
+        entries: dict[str, Any] = {}
+        for axes in figure.axes:
+            handles, labels = axes.get_legend_handles_labels()
+            entries |= dict(zip(labels, handles, strict=True))
+        if len(entries) > 1 or any(name not in title for name in entries):
+            across = max(1, int(figure.get_figwidth() * 13) // (max(map(len, entries)) + 8))
+            figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // across))
+            place: Any = "outside lower center"
+            figure.legend(list(entries.values()), list(entries), loc=place, ncols=across)
+        if any(max(each.get_text(), default="") >= _FIRST_CJK for each in figure.findobj(Text)):
+            matplotlib.rcParams["pdf.fonttype"] = 3  # Those fonts have no TrueType outlines.
+        files = {kind: path.with_name(f"{path.name}.{kind}") for kind in ("png", "pdf")}
+        for file in files.values():
+            check_output(file, FIGURE)
+        for kind, file in files.items():
+            with new_file(file, FIGURE) as draft:
+                figure.savefig(draft, format=kind, dpi=160)
+            figure.set_layout_engine("none")  # The PDF keeps the PNG's layout.
+    log.info("drew %s.png and .pdf", path)
+
+
+def runs_title(summary: pd.DataFrame, apart: Sequence[str] = ()) -> str:
+    """The graphs, the devices, and the folds and seeds averaged: all but those drawn `apart`."""
+    graphs = summary[["dataset", "synthetic"]].drop_duplicates().itertuples(index=False)
+    names = ", ".join(itertools.starmap(marked, graphs))
+    title = f"{names} on {', '.join(summary['device'].unique())}"
+    averaged = [name for name in repeat_columns(summary) if name not in apart]
+    if not averaged:
+        return title
+    counts = summary.groupby(["experiment", "dataset"])[averaged].nunique(dropna=False)
+    told = " and ".join(_counted(counts[name], name) for name in averaged)
+    return (
+        f"{title}; mean and range of {told}" if (counts > 1).any(axis=None) else f"{title}; {told}"
+    )
+
+
+def _counted(counts: pd.Series, noun: str) -> str:
+    """As in 1 seed, 3 seeds or 1 to 10 folds."""
+    least, most = counts.min(), counts.max()
+    number = f"{least} to {most}" if least < most else str(most)
+    return f"{number} {noun}s" if most > 1 else f"1 {noun}"

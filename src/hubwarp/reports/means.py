@@ -1,0 +1,118 @@
+"""An experiment's means and deviations over folds and seeds, as text, Markdown and LaTeX."""
+
+import csv
+import math
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from hubwarp.config.tasks import LOWER_IS_BETTER
+from hubwarp.reports.columns import marked, repeat_columns, varying
+from hubwarp.spreadsheet import unguarded
+
+Row = dict[str, str]
+Lines = list[list[str]]
+"""The heading, and then the rows."""
+
+_AVERAGED = {
+    "valid_score": "valid",
+    "test_score": "test",
+    "cache_hit_rate": "hit rate",
+    "epoch_seconds": "s/epoch",
+}
+_IN_LATEX = {
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"},
+    **{"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "},
+}
+
+
+def read_rows(table: Path) -> list[Row]:
+    with table.open(encoding="utf-8", newline="") as file:
+        return [{key: unguarded(cell) for key, cell in row.items()} for row in csv.DictReader(file)]
+
+
+def by_setting(rows: Sequence[Row]) -> list[list[Row]]:
+    """A summary's runs, with those of one setting together."""
+    columns, settings = varying(rows), defaultdict(list)
+    for row in rows:
+        settings[tuple(row[name] for name in columns)].append(row)
+    return list(settings.values())
+
+
+def best_first(groups: Iterable[list[Row]]) -> list[list[Row]]:
+    """By their mean validation scores, which must be of one metric. Ties keep their order."""
+
+    def shortfall(runs: list[Row]) -> float:
+        mean = statistics.mean(float(run["valid_score"]) for run in runs)
+        return mean if runs[0]["metric"] in LOWER_IS_BETTER else -mean
+
+    return sorted(groups, key=shortfall)
+
+
+def contests(rows: Sequence[Row]) -> list[list[list[Row]]]:
+    """For each data set and metric, its settings' runs with the best first."""
+    rivals = defaultdict(list)
+    for runs in by_setting(rows):
+        rivals[runs[0]["dataset"], runs[0]["metric"]].append(runs)
+    return list(map(best_first, rivals.values()))
+
+
+def means_of(rows: Sequence[Row], most: int | None = None) -> Lines:
+    """A row for each setting, or for the `most` best of each contest.
+
+    With several runs, a mean has the sample deviation of them all.
+    """
+    columns = [name for name in varying(rows) if name != "dataset"]
+    repeats = repeat_columns(rows[0])
+    counted = [f"{name}s" for name in repeats]
+    lines = [["dataset", *columns, "metric", *_AVERAGED.values(), *counted, "device"]]
+    for runs in (each for ranked in contests(rows) for each in ranked[:most]):
+        graph = marked(runs[0]["dataset"], runs[0]["synthetic"] == "True")
+        key = [graph, *(runs[0][name] for name in columns)]
+        digits = decimals(runs[0]["metric"], float(runs[0]["valid_score"]))
+        means = [
+            _mean([float(run[name]) for run in runs], digits if name.endswith("_score") else 3)
+            for name in _AVERAGED
+        ]
+        counts = [str(len({run[name] for run in runs})) for name in repeats]
+        devices = ", ".join(dict.fromkeys(run["device"] for run in runs))
+        sampled = " (sampled)" * (runs[0].get("evaluation") == "sampled")
+        lower = " (lower is better)" * (runs[0]["metric"] in LOWER_IS_BETTER)
+        lines.append([*key, runs[0]["metric"] + sampled + lower, *means, *counts, devices])
+    return lines
+
+
+def decimals(metric: str, score: float) -> int:
+    """Three, or as many as show three digits of an error in small units."""
+    is_small = metric in LOWER_IS_BETTER and 0 < score < 0.1
+    return 2 - math.floor(math.log10(score)) if is_small else 3
+
+
+def _mean(values: list[float], digits: int) -> str:
+    spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.{digits}f}{spread}"
+
+
+def as_markdown(lines: Lines) -> str:
+    def text(cell: str) -> str:
+        return re.sub(r"[\\`*|<>\[\]$&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", cell.replace("\n", " "))
+
+    heading, *rows = (f"| {' | '.join(map(text, line))} |\n" for line in lines)
+    return "".join([heading, "|---" * len(lines[0]) + "|\n", *rows])
+
+
+def as_latex(lines: Lines) -> str:
+    """A `tabular` that needs no package."""
+    escapes = str.maketrans(_IN_LATEX)
+    heading, *rows = (" & ".join(c.translate(escapes) for c in line) + " \\\\\n" for line in lines)
+    parts = [
+        f"\\begin{{tabular}}{{{'l' * len(lines[0])}}}\n",
+        heading,
+        "".join(rows),
+        "\\end{tabular}\n",
+    ]
+    return "\\hline\n".join(parts)

@@ -1,0 +1,107 @@
+"""The few lines that end a workflow."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from operator import itemgetter
+from pathlib import Path
+
+from hubwarp.reports.columns import case_columns, kind_of, varying
+from hubwarp.reports.means import Row, contests, means_of, read_rows
+from hubwarp.reports.verdict import verdicts
+from hubwarp.runs.records import RUN
+
+_MOST_SETTINGS = 12
+
+
+def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
+    """An experiment's mean scores with the best settings first, and where its files are."""
+    rows = read_rows(summary := experiment_dir / "summary.csv")
+    lines, ranked = means_of(rows, _MOST_SETTINGS), contests(rows)
+    # A terminal is narrow: the metric leads the test score, and validation shows only if it ranks.
+    at, has_rivals = lines[0].index("metric"), any(len(each) > 1 for each in ranked)
+    text = _aligned(
+        [
+            [
+                *line[:at],
+                *[line[at + 1]] * has_rivals,
+                f"{line[at]} {line[at + 2]}",
+                *line[at + 3 :],
+            ]
+            for line in lines
+        ]
+    )
+    if unshown := sum(map(len, ranked)) - (len(lines) - 1):
+        text.append(f"and {unshown:,} more in {experiment_dir / 'scores.md'}")
+    for rivals in (each for each in ranked if len(each) > 1):
+        winner, differing = rivals[0][0], varying([runs[0] for runs in rivals])
+        told = ", ".join(f"{name} {winner[name]}" for name in differing)
+        text.append(f"best on {winner['dataset']}, by validation: {told}")
+    if baselines:
+        text += _verdicts(rows, read_rows(experiment_dir / "baselines.csv"))
+    if has_rivals and (experiment_dir / "best.yaml").exists():
+        text.append(f"config:  {experiment_dir / 'best.yaml'}")
+    text += [f"model:   {rivals[0][0]['run_dir']}" for rivals in ranked]
+    text.append(f"table:   {summary}")
+    if (experiment_dir / "figures").is_dir():
+        text.append(f"figures: {(experiment_dir / 'figures').resolve()}")
+    return "\n  ".join([f"\n{experiment_dir.name}", *text])
+
+
+def _verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
+    """With `keep_runs`, a run may have had other features or another split than the baselines."""
+    stores = {RUN.read(Path(row["run_dir"])).store for row in summary}
+    if stores <= {row.get("store") for row in baselines}:
+        return verdicts(summary, baselines)
+    return ["There is no verdict, since some runs are from another store than the baselines."]
+
+
+def highlights(table: Path) -> str:
+    """A benchmark's figures in brief."""
+    rows = read_rows(table)
+    title, lines = f"{len(rows)} rows", []
+    if (kind := kind_of(rows)) == "cache":
+        title, lines = "hit rates", _hit_rates(rows)
+    elif kind in ("epoch", "command", "aggregation", "attention", "ablation"):
+        title = f"time over hubwarp's, on {rows[0]['device']}"
+        lines = _training_ratios(rows) if kind in ("epoch", "command") else _kernel_ratios(rows)
+    return "\n  ".join([f"\n{table.stem}: {title}", *_aligned(lines), f"table:   {table}"])
+
+
+def _hit_rates(rows: list[dict[str, str]]) -> list[list[str]]:
+    columns = ["dataset", *case_columns(rows[0], "policy"), "size"]
+    rates = defaultdict(list)
+    for row in rows:
+        rates[itemgetter(*columns)(row)].append(f"{float(row['cache_hit_rate']):.3f}")
+    policies = dict.fromkeys(row["policy"] for row in rows)
+    return [[*columns, *policies], *([*key, *each] for key, each in rates.items())]
+
+
+def _training_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
+    columns = ["dataset", *case_columns(rows[0], "model"), "method"]
+    lines, ours = [[*columns, "seconds", "ratio"]], 1.0
+    for row in rows:
+        seconds = float(row["seconds"])
+        ours = seconds if row["method"] == "hubwarp" else ours  # It leads each case.
+        lines.append([*itemgetter(*columns)(row), f"{seconds:.3f}", f"{seconds / ours:.2f}"])
+    return lines
+
+
+def _kernel_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
+    case = itemgetter("dataset", "operation", "pass", "ids", "width")
+    ours = {case(row): float(row["ms"] or "nan") for row in rows if row["method"] == "hubwarp"}
+    ratios = defaultdict(list)
+    for row in rows:
+        if row["method"] != "hubwarp" and row["ms"] and ours[case(row)] > 0:
+            key = itemgetter("operation", "pass", "ids", "method")(row)
+            ratios[key].append(float(row["ms"]) / ours[case(row)])
+    lines = [["operation", "pass", "ids", "method", "cases", "geometric mean", "least"]]
+    for key, each in ratios.items():
+        figures = (f"{value:.2f}" for value in (statistics.geometric_mean(each), min(each)))
+        lines.append([*key, str(len(each)), *figures])
+    return lines
+
+
+def _aligned(lines: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]

@@ -1,0 +1,99 @@
+"""The summarize stage: finished runs in, tables out."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from hubwarp.config.experiment import flatten
+from hubwarp.errors import HubwarpError
+from hubwarp.files import check_output, keep_aside, new_file, remove_own
+from hubwarp.ledger import TABLE, Ledger
+from hubwarp.progress import log
+from hubwarp.reports.best import write_best
+from hubwarp.reports.cells import cells
+from hubwarp.reports.columns import LEADING, MEASURED
+from hubwarp.reports.means import Row, as_latex, as_markdown, contests, means_of, read_rows
+from hubwarp.runs.records import RUN, SCORES, finished_runs
+from hubwarp.spreadsheet import write_table
+
+
+def summarize(
+    rows: Sequence[Mapping[str, Any]], out: Path, shared: Mapping[str, Any] | None = None
+) -> None:
+    """Writes an experiment's `summary.csv`, `epochs.csv`, `scores.md` and `scores.tex`.
+
+    Each row gives a `run_dir` and the cells that lead that run's rows. With the top-level keys
+    that the runs' config has `shared` among them, it writes `best.yaml` too.
+    """
+    for name in ("summary.csv", "epochs.csv", "scores.md", "scores.tex"):
+        check_output(out / name, TABLE)
+    if shared is not None:
+        check_output(out / "best.yaml", TABLE)
+    summary, curves = [], []
+    for row in rows:
+        if missing := [key for key in (*LEADING, "run_dir") if key not in row]:
+            raise HubwarpError(f"the row {row} lacks {', '.join(missing)}")
+        run_dir = Path(str(row["run_dir"]))
+        leading = {key: value for key, value in row.items() if key != "run_dir"}
+        summary.append(leading | _measured(run_dir))
+        epochs = pd.read_csv(run_dir / "epochs.csv", float_precision="round_trip")
+        curves.append(pd.concat([pd.DataFrame([leading] * len(epochs)), epochs], axis=1))
+    _write(pd.concat(curves, ignore_index=True), out / "epochs.csv")
+    _write(pd.DataFrame(summary), out / "summary.csv")
+    runs = read_rows(out / "summary.csv")
+    _write_diagnostics(runs, out)
+    if shared is not None:
+        write_best(runs, shared, out / "best.yaml")
+    means = means_of(runs)
+    for name, text in (("scores.md", as_markdown(means)), ("scores.tex", as_latex(means))):
+        with new_file(out / name, TABLE) as draft:
+            draft.write_text(text, encoding="utf-8")
+
+
+def _write_diagnostics(runs: Sequence[Row], out: Path) -> None:
+    """Those of the first run of the best setting, for each data set and metric."""
+    tables = defaultdict(list)
+    for ranked in contests(runs):
+        run = ranked[0][0]
+        for name, columns in SCORES.read(Path(run["run_dir"])).diagnostics.items():
+            leading = {key: run[key] for key in ("dataset", "metric")}
+            if len(table := pd.DataFrame(leading | columns)):
+                tables[name].append(table.assign(run_dir=run["run_dir"]))
+    for earlier in (out / "diagnostics").glob("*.csv"):
+        remove_own(earlier, TABLE)
+    for name, parts in tables.items():
+        path = out / "diagnostics" / f"{name}.csv"
+        keep_aside(path, Ledger(path.parent), TABLE)
+        _write(pd.concat(parts), path)
+
+
+def list_runs(runs_dir: Path, out: Path) -> None:
+    """Writes a row for every finished run, of whatever config, with all its settings."""
+    check_output(out, TABLE)
+    rows = []
+    for run_dir in finished_runs(runs_dir):
+        run = RUN.read(run_dir)
+        settings = cells(flatten(run.settings))
+        leading = {"dataset": run.data.name, "seed": run.seed, "fold": run.data.fold}
+        rows.append(leading | settings | _measured(run_dir))
+    if not rows:
+        raise HubwarpError(
+            f"{runs_dir} holds no finished run; name the folder of the runs' folders"
+        )
+    _write(pd.DataFrame(rows).astype({"fold": "Int64"}), out)
+
+
+def _measured(run_dir: Path) -> dict[str, Any]:
+    run, scores = RUN.read(run_dir), SCORES.read(run_dir)
+    facts = dict(run.data) | dict(run.results) | dict(run.hardware) | dict(scores)
+    facts |= {"run_dir": str(run_dir), "total_seconds": run.results.total_seconds + scores.seconds}
+    facts["evaluate_seconds"] = scores.seconds
+    return {column: facts[column] for column in MEASURED}
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    write_table(table, path)
+    log.info("wrote %s: %d rows", path, len(table))

@@ -1,0 +1,96 @@
+"""What a run has learnt from, through its chain of warm starts. This module imports no torch."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hubwarp.errors import HubwarpError
+from hubwarp.files import new_file, sha256, user_path
+from hubwarp.replacements import replaced_versions
+from hubwarp.runs.records import RUN, find_store
+from hubwarp.store.store import STORE, GraphStore
+
+if TYPE_CHECKING:
+    from hubwarp.data.splits.examples import Examples
+
+INHERITED = "inherited.npz"
+"""A warm-started run's file of the examples that earlier runs trained on and that it did not."""
+
+
+def lineage(run_dir: Path) -> Iterator[Path]:
+    """The run, and the runs before it whose examples it does not record.
+
+    Runs of the formats 1 and 2 have no `INHERITED`, so their chain has to be followed.
+    """
+    while True:
+        if not (run_dir / RUN.file_name).exists():
+            raise HubwarpError(
+                f"train.init_from: {run_dir} holds no finished run; name a folder from the run_dir "
+                "column of a summary.csv"
+            )
+        yield run_dir
+        record = RUN.read(run_dir)
+        started_from = record.settings["train"].get("init_from")
+        if not started_from or (run_dir / INHERITED).exists():
+            return
+        run_dir = _run_with_weights(record.own_code["train.init_from"], started_from, run_dir)
+
+
+def _run_with_weights(weights_hash: str, started_from: str, run_dir: Path) -> Path:
+    """The run that `run_dir` started from, which may have been moved with it, or replaced."""
+    named = user_path(started_from)
+    for folder in (named, run_dir.parent / named.name):
+        for version in (folder, *replaced_versions(folder)):
+            weights = version / "model.pt"
+            if version != run_dir and weights.is_file() and sha256(weights) == weights_hash:
+                return version
+    raise HubwarpError(
+        f"train.init_from: {run_dir} started from {named}, which is gone, so nothing tells which "
+        "examples it has learnt; put that run back, or remove train.init_from"
+    )
+
+
+def is_only_store_of(run_dir: Path, store_dir: Path) -> bool:
+    """Whether the run and its `lineage` were all trained on that store, whose split is then safe.
+
+    A store that is yet to be imported is known by its folder's name.
+    """
+    records = [RUN.read(folder) for folder in lineage(run_dir)]
+    if (store_dir / STORE.file_name).exists():
+        return {record.store for record in records} == {STORE.read(store_dir).id}
+    return {Path(record.store_dir).name for record in records} == {store_dir.name}
+
+
+def store_of(run_dir: Path) -> GraphStore:
+    if (folder := find_store(run_dir)) is None:
+        recorded = (run_dir / RUN.read(run_dir).store_dir).resolve()
+        raise HubwarpError(
+            f"train.init_from: the store that {run_dir} was trained on is gone, so nothing tells "
+            f"which examples it has learnt; copy the store to {recorded}, or import it again with "
+            "that run's config and the target `data`, or remove train.init_from"
+        )
+    return GraphStore(folder)
+
+
+def examples_of(run_dir: Path, skipped_store: str | None = None) -> list["Examples"]:
+    """The examples of a run and of all before it, but for those of the store with this id."""
+    from hubwarp.data.splits.examples import TRAIN, Examples
+
+    found = []
+    for folder in lineage(run_dir):
+        if RUN.read(folder).store != skipped_store:
+            found.append(Examples.of_store(store_of(folder)))
+        if (folder / INHERITED).exists():
+            with np.load(folder / INHERITED) as arrays:
+                ids, sides = arrays["ids"], arrays["sides"]
+            ends = np.arange(ids.size).reshape(ids.shape)
+            found.append(Examples(ids.ravel(), ends, sides, np.full(len(ids), TRAIN, np.int8)))
+    return [examples for examples in found if len(examples.splits)]
+
+
+def write_inherited(run_dir: Path, ids: np.ndarray, sides: np.ndarray) -> None:
+    """Both arrays have a row for each example, and a column for each of its ends."""
+    with new_file(run_dir / INHERITED) as draft, draft.open("wb") as file:
+        np.savez_compressed(file, ids=ids, sides=sides)

@@ -1,0 +1,112 @@
+"""What a run is made from, and whether it is outdated. The plan asks, so it imports no torch."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from hubwarp.config.settings import SamplerSettings, Settings
+from hubwarp.config.tasks import kind_of_metric
+from hubwarp.files import digest
+from hubwarp.partition.parts import PARTITION
+from hubwarp.result_versions import RESULT_VERSIONS, version_in
+from hubwarp.runs.records import RunRecord
+from hubwarp.runtime.job import Job
+from hubwarp.sampling.links import hides_most
+from hubwarp.store.store import STORE, StoreRecord
+
+TRAIN = "hubwarp.training.train"
+_FEW_TARGETS = 100
+
+
+class Correction(NamedTuple):
+    """A change to training that gives some runs, but not all, another result."""
+
+    summary: str
+    concerns: Callable[[Settings, StoreRecord], bool]
+
+
+def _draws_negatives(settings: Settings, meta: StoreRecord) -> bool:
+    metric = meta.metric if settings.train.metric == "auto" else settings.train.metric
+    ranks_all = kind_of_metric(metric) in ("recall@K", "ndcg@K")
+    return meta.links is not None and not meta.links.valid_negatives and not ranks_all
+
+
+def _hid_most_links(settings: Settings, meta: StoreRecord) -> bool:
+    size = settings.sampler.batch_size
+    if meta.links is None or size == "all" or settings.sampler.global_batch_size:
+        return False
+    return size == SamplerSettings().batch_size and hides_most(settings, meta, size)
+
+
+def _ranks_few_targets(settings: Settings, meta: StoreRecord) -> bool:
+    has_few = meta.sides is not None and meta.sides[1].nodes < _FEW_TARGETS
+    return meta.links is not None and settings.train.metric == "auto" and has_few
+
+
+_CORRECTIONS = {
+    2: [
+        Correction("the negatives of held-out links are now distinct", _draws_negatives),
+        Correction("the default batch no longer hides most links", _hid_most_links),
+        Correction("the default metric now suits a graph of few targets", _ranks_few_targets),
+    ],
+}
+"""By the version of `train` that made them. A version that is not listed concerns every run."""
+_OF_ALL_RUNS = [Correction("hubwarp's training code has changed its results", lambda *_: True)]
+
+
+def correction_of(versions: Mapping[str, int], settings: Settings, meta: StoreRecord) -> str | None:
+    """Names a change to training that gives a run of these `result_versions` another result now."""
+    earlier, later = sorted([version_in(versions, "train"), RESULT_VERSIONS["train"]])
+    for version in range(earlier + 1, later + 1):
+        for correction in _CORRECTIONS.get(version, _OF_ALL_RUNS):
+            if correction.concerns(settings, meta):
+                return correction.summary
+    return None
+
+
+def made_for(job: Job) -> dict[str, str]:
+    """Hashes that are equal for jobs which train the same epochs, though perhaps not as many."""
+    return {
+        "settings": settings_hash(job.settings, job.seed),
+        "data": data_hash(job.store, job.partition),
+        "own code": digest(job.settings.source_hashes()),
+    }
+
+
+def differences(found: Mapping[str, str], job: Job) -> list[str]:
+    """The keys in which a checkpoint's `made_for` is not that of the job."""
+    # Checkpoints before version 3 have no hash of the own code, so they resume only without any.
+    found = {"own code": digest({}), **found}
+    in_version_1 = _made_for_in_version_1(job)
+    return [
+        key for key, own in made_for(job).items() if found[key] not in (own, in_version_1.get(key))
+    ]
+
+
+def _made_for_in_version_1(job: Job) -> dict[str, str]:
+    parts = json.loads((job.partition / PARTITION.file_name).read_text(encoding="utf-8"))
+    parts = {key: parts[key] for key in parts.keys() - {"format", "version", "seconds"}}
+    return {
+        "settings": digest([job.settings.changed(), job.seed]),
+        "data": digest([STORE.read(job.store).id, parts]),
+    }
+
+
+def is_from_other_data(record: RunRecord, store: StoreRecord, data: str | None) -> bool:
+    """`data` is the `data_hash`, if there is a partition. A run of version 1 records none."""
+    recorded = record.made_for.get("data")
+    return record.store != store.id or (None not in (recorded, data) and recorded != data)
+
+
+def settings_hash(settings: Settings, seed: int) -> str:
+    changed = settings.changed()
+    train = changed.pop("train", {})
+    if settings.train.schedule == "constant":  # No step then depends on the number of epochs.
+        train.pop("epochs", None)
+    return digest([changed, train, seed])
+
+
+def data_hash(store: Path, partition: Path) -> str:
+    parts = PARTITION.read(partition).model_dump(exclude={"seconds", "code", "result_versions"})
+    return digest([STORE.read(store).id, parts])

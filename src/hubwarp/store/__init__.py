@@ -1,0 +1,1 @@
+"""The graph store, which holds a graph on the disk."""

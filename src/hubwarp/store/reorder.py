@@ -1,0 +1,67 @@
+"""The reorder stage: renumber the nodes so that the most often read come first."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hubwarp.graph.csr import Csr
+from hubwarp.progress import log, progress
+from hubwarp.result_versions import made_by
+from hubwarp.runtime.threads import map_ahead
+from hubwarp.store.arrays import create_csr, row_blocks, uneven_blocks, write_rows
+from hubwarp.store.identity import new_store, seal
+from hubwarp.store.sparse_table import SparseTable, write_sparse
+from hubwarp.store.store import GraphStore, write_links, write_node_arrays
+
+
+def reorder(store_dir: Path, out: Path) -> None:
+    """Copies a store with its nodes by descending out-degree; ties keep their order."""
+    store = GraphStore(store_dir)
+    old = store.csr
+    order = _descending(old.out_degree())
+    new_id = np.empty(old.num_nodes, np.int32)
+    new_id[order] = np.arange(old.num_nodes, dtype=np.int32)
+
+    with new_store(out) as folder:
+        csr = create_csr(folder, old.in_degree()[order], weighted=store.meta.weighted)
+        csr.fill(old, old.indptr[order], new_id)
+        csr.sort_rows()
+        if isinstance(features := store.features, SparseTable):
+            write_sparse(folder, features.in_blocks(order))
+        else:
+            rows = _rows_in_order(features, order)
+            write_rows(folder / "features.npy", features.shape, rows, features.dtype.str)
+        by_node = (store.labels, store.split, store.ids)
+        write_node_arrays(folder, *map_ahead(lambda array: array[order], by_node))
+        if store.sides is not None:
+            np.save(folder / "sides.npy", store.sides[order])
+        write_links(folder, {name: new_id[pairs] for name, pairs in store.links.items()})
+        if (times := store.times) is not None:
+            moved = (times[old.positions(*order[ends])] for ends in _edge_blocks(csr))
+            write_rows(folder / "times.npy", times.shape, moved, "<f8")
+        changed = {"order": "out-degree", **made_by("reorder", after=store.meta)}
+        seal(folder, store.meta.model_copy(update=changed))
+    log.info("reordered %s nodes by descending out-degree", f"{old.num_nodes:,}")
+
+
+def _descending(degree: np.ndarray) -> np.ndarray:
+    """A stable `argsort`, by the much faster plain sort of each degree with its id below it."""
+    keys = (-degree << 31) + np.arange(len(degree))
+    keys.sort()
+    return keys & (2**31 - 1)
+
+
+def _edge_blocks(csr: Csr) -> Iterator[np.ndarray]:
+    for rows in uneven_blocks(csr.indptr, 64):
+        bounds = csr.indptr[rows.start : rows.stop + 1]
+        targets = np.repeat(np.arange(rows.start, rows.stop), np.diff(bounds))
+        yield np.stack([csr.indices[bounds[0] : bounds[-1]], targets])
+
+
+def _rows_in_order(features: np.ndarray, order: np.ndarray) -> Iterator[np.ndarray]:
+    with progress("reorder features", len(order), "rows") as advance:
+        blocks = row_blocks(len(order), features[0].nbytes)
+        for rows in map_ahead(lambda block: features.take(order[block], axis=0), blocks):
+            yield rows
+            advance(len(rows))
