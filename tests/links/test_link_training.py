@@ -108,7 +108,7 @@ def test_captured_padded_and_exact_steps_agree(make_job, links_dir, device, mode
     exact = fit(job := make_job(text, device, links_dir), pipeline=False)
     request.getfixturevalue("padded_everywhere")()
     assert_close(fit(job), exact)
-    assert_close(squeezed := fit(job, squeeze=True, tight=True), exact)
+    assert_close(squeezed := fit(job, squeeze=True, low_memory=True), exact)
     assert sum(epoch.slow_steps for epoch in squeezed[0])
 
 

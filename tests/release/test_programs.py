@@ -24,9 +24,8 @@ def test_every_flag_is_still_there(release):
 
 def test_the_commands_write_every_file_and_column(hubwarp, release, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: pytest.fail("the mirror was not used"))
-    monkeypatch.setattr(
-        "hubwarp.data.catalog.catalog._OGB_SHA256", {}
-    )  # The mirror has a placeholder.
+    # The mirror has a placeholder.
+    monkeypatch.setattr("hubwarp.data.catalog.catalog._OGB_SHA256", {})
     for line in Path("commands.sh").read_text().replace("\\\n", "").splitlines()[1:]:
         hubwarp(*shlex.split(line)[1:])
     written = files_and_columns(Path("staged"))

@@ -84,7 +84,7 @@ def test_the_exchange_is_captured_by_all_ranks_or_by_none(
         world = SimpleNamespace(device=torch.device("cpu"), backend="nccl", min=least)
         model = Mock(parameters=list, buffers=list, node_vectors=None, why_eager=lambda _: refusal)
         clock = Mock(on=False, return_value=nullcontext())
-        own = step.Step(model, None, TrainSettings(), world, clock, tight=False)
+        own = step.Step(model, None, TrainSettings(), world, clock, low_memory=False)
         own.captures = True  # As on a GPU.
         for each in (first_is_replayable, True):
             own.run(Mock(replayable=each), seed=0, rate=0)

@@ -52,7 +52,7 @@ def test_a_size_that_cannot_fit_is_refused_with_the_numbers():
 
 
 def test_a_cache_of_everything_takes_the_room_of_the_staging():
-    layout = MemoryLayout(capacity=[], tight=True, resident=True)
+    layout = MemoryLayout(capacity=[], low_memory=True, resident=True)
     probed = PROBED.model_copy(update={"staging_bytes": 80 * MIB, "layout": layout})
     assert rows("auto", 280 * MIB) < 50_000
     for size, expected in (("auto", 50_000), ("100%", 50_000), ("95%", 47_500)):
@@ -163,7 +163,7 @@ def test_edges_too_many_for_the_card_share_its_memory_and_change_no_bit(make_job
 
 def test_the_edge_cache_gets_what_a_fixed_cache_size_leaves(make_job, monkeypatch):
     """A GPU's layout on the CPU, with room for all edges or for all rows but not for both."""
-    layout = MemoryLayout(capacity=[], tight=True, resident=False)
+    layout = MemoryLayout(capacity=[], low_memory=True, resident=False)
     monkeypatch.setattr(probe_stage, "plan_layout", lambda *_: layout.model_copy())
     monkeypatch.setattr(probe_stage, "_rehearse", lambda *_: 0)
     monkeypatch.setattr(probe_stage, "allowance", lambda _: 48 * MIB + 100_000)

@@ -34,7 +34,7 @@ MODELS = [
 SAMPLER = "sampler: {fanouts: [3, 4], batch_size: 100%s}"
 
 
-def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=True, **hot):
+def fit(job, *, cached=300, pipeline=True, squeeze=False, low_memory=False, resident=True, **hot):
     """Two epochs, and the parameters and buffers after them."""
     store = GraphStore(job.store)
     with join(job.settings, distributed=False) as world:
@@ -45,7 +45,10 @@ def fit(job, *, cached=300, pipeline=True, squeeze=False, tight=False, resident=
             draws = [sampler.draw(share.trial_targets(trial), fanouts) for trial in range(9)]
             edges = int(np.median([draw.sizes.hops[-1].edges for draw in draws]))
         layout = MemoryLayout(
-            capacity=[*capacity, edges, nodes], tight=tight, resident=resident, edge_cache=hot
+            capacity=[*capacity, edges, nodes],
+            low_memory=low_memory,
+            resident=resident,
+            edge_cache=hot,
         )
         with Trainer(job, world, store, cached, layout if pipeline else None) as trainer:
             epochs = [trainer.run_epoch(number) for number in (1, 2)]
@@ -88,10 +91,10 @@ def test_edge_weights_reach_a_padded_gcn(make_job, device, tmp_path, padded_ever
 
 
 @pytest.mark.parametrize("sampler", ["", ", device: cpu", ", workers: 2"])
-@pytest.mark.parametrize("tight", [False, True])
-def test_a_batch_above_capacity_is_trained_whole(make_job, device, sampler, tight):
+@pytest.mark.parametrize("low_memory", [False, True])
+def test_a_batch_above_capacity_is_trained_whole(make_job, device, sampler, low_memory):
     job = make_job(SAMPLER % sampler, device)
-    whole, squeezed = fit(job, tight=tight), fit(job, tight=tight, squeeze=True)
+    whole, squeezed = fit(job, low_memory=low_memory), fit(job, low_memory=low_memory, squeeze=True)
     assert [epoch.slow_steps for epoch in whole[0]] == [0, 0]
     assert all(0 < epoch.slow_steps < 9 for epoch in squeezed[0])
     assert_close(squeezed, whole)
@@ -100,7 +103,7 @@ def test_a_batch_above_capacity_is_trained_whole(make_job, device, sampler, tigh
 def test_the_layout_and_the_sampler_change_no_bit(make_job, device):
     job = make_job(SAMPLER % "", device)
     others = [
-        fit(job, tight=True, resident=False, cached=0),
+        fit(job, low_memory=True, resident=False, cached=0),
         fit(job, resident=False, offsets=700, edges=5001),
         fit(job, cached=1500),
         fit(make_job(SAMPLER % ", device: cpu, threads: 3", device)),
@@ -145,7 +148,7 @@ def test_narrow_storage_halves_the_traffic_and_hardly_moves_the_loss(
         ]
         for each in ("fp32", storage)
     )
-    assert 2 * narrow.link_bytes == wide.link_bytes == 64 * (wide.inputs - wide.hits)
+    assert 2 * narrow.pcie_bytes == wide.pcie_bytes == 64 * (wide.inputs - wide.hits)
     assert wide.loss != narrow.loss == pytest.approx(wide.loss, rel=0.01)
 
 

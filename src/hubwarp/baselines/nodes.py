@@ -123,7 +123,7 @@ class NodeBaselines:
     def _score(self, split: str, estimate: np.ndarray, balance: float = 0) -> float:
         """Scores an estimate. With a `balance` of 1, all classes count as equally common."""
         outputs = self._as_outputs(estimate) - balance * self._as_outputs(self._prior)
-        return self._task.score(split, self._task.condense(outputs.float()).numpy())
+        return self._task.score(split, self._task.reduce_outputs(outputs.float()).numpy())
 
     def _as_outputs(self, estimate: np.ndarray) -> torch.Tensor:
         """Turns probabilities into logits, as a network gives them."""

@@ -78,7 +78,7 @@ def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[di
     rows[0]["captured"] = trainer.captures
     rows[0]["slow_steps"] = sum(epoch.slow_steps for epoch in epochs)
     if device.type == "cuda":
-        missed, rate = statistics.mean(epoch.link_bytes for epoch in epochs), _link_rate(device)
+        missed, rate = statistics.mean(epoch.pcie_bytes for epoch in epochs), _link_rate(device)
         link = {"link_bytes": missed, "link_gb_per_s": rate / 1e9, "link_seconds": missed / rate}
         rows[0] |= link
     return [{"cache_rows": cache_rows} | row for row in rows]

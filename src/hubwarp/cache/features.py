@@ -45,10 +45,10 @@ class FeatureStore:
         host: HostFeatures,
         cached: np.ndarray | None = None,
         batch_rows: int = 0,
-        turns: int = 1,
+        staging_buffers: int = 1,
         peers: Peers | None = None,
     ) -> None:
-        """It stages the misses of `turns` batches at once, each of up to `batch_rows` inputs.
+        """Each of the `staging_buffers` holds the misses of a batch of up to `batch_rows` inputs.
 
         With no `batch_rows` it keeps no staging. With `peers` the cache lies in their memory, and
         must not be read before all of them have made their stores.
@@ -68,12 +68,12 @@ class FeatureStore:
             host.copy_rows(torch.from_numpy(as_ids(shards[0])).to(device), self._rows)
         self._zeros = self._new_rows(1).zero_()
         self._num_uncached = nodes - held
-        self.staging = self._new_staging(batch_rows, turns)
+        self.staging = self._new_staging(batch_rows, staging_buffers)
 
-    def with_staging(self, batch_rows: int, turns: int = 1) -> Self:
+    def with_staging(self, batch_rows: int, staging_buffers: int = 1) -> Self:
         """The same cache, with a staging of its own. With no rows, each read makes one."""
         other = copy.copy(self)
-        other.staging = self._new_staging(batch_rows, turns)
+        other.staging = self._new_staging(batch_rows, staging_buffers)
         return other
 
     def uncached(self) -> np.ndarray:
@@ -142,9 +142,9 @@ class FeatureStore:
         elif len(missed):
             self.host.copy_rows(missed, staging)
 
-    def _new_staging(self, batch_rows: int, turns: int) -> list[Tensor | None]:
+    def _new_staging(self, batch_rows: int, staging_buffers: int) -> list[Tensor | None]:
         most_missed = min(batch_rows, self._num_uncached)
-        return [self._new_rows(most_missed) if batch_rows else None for _ in range(turns)]
+        return [self._new_rows(most_missed) if batch_rows else None for _ in range(staging_buffers)]
 
     def _new_rows(self, count: int) -> Tensor:
         dtype = self.host.table.dtype

@@ -51,9 +51,9 @@ class SparseStore(FeatureStore):
     host: SparseHost
 
     def __init__(
-        self, host: SparseHost, cached: np.ndarray | None, turns: int, peers: Peers | None
+        self, host: SparseHost, cached: np.ndarray | None, staging_buffers: int, peers: Peers | None
     ) -> None:
-        super().__init__(host, turns=turns)
+        super().__init__(host, staging_buffers=staging_buffers)
         table, device = host.sparse, host.device
         own = np.arange(0) if cached is None else cached
         self._rows = peers.rows if peers else self._new_rows(int(table.lengths[own].sum()))
@@ -77,8 +77,8 @@ class SparseStore(FeatureStore):
         self._uncached = torch.from_numpy(np.append(uncached, False)).to(device)
         self._padding = torch.tensor([table.width, 0], dtype=torch.int32, device=device)
 
-    def with_staging(self, batch_rows: int, turns: int = 1) -> Self:
-        return super().with_staging(0, turns)
+    def with_staging(self, batch_rows: int, staging_buffers: int = 1) -> Self:
+        return super().with_staging(0, staging_buffers)
 
     def uncached(self) -> np.ndarray:
         """None is for a worker to load."""

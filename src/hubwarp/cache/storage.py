@@ -41,13 +41,13 @@ def feature_store(
     host: HostFeatures,
     cached: np.ndarray | None = None,
     batch_rows: int = 0,
-    turns: int = 1,
+    staging_buffers: int = 1,
     peers: Peers | None = None,
 ) -> FeatureStore:
     """The kind of `FeatureStore` that suits the host's features."""
     if isinstance(host, SparseHost):
-        return SparseStore(host, cached, turns, peers)
-    return FeatureStore(host, cached, batch_rows, turns, peers)
+        return SparseStore(host, cached, staging_buffers, peers)
+    return FeatureStore(host, cached, batch_rows, staging_buffers, peers)
 
 
 def features_file(store: GraphStore, storage: str) -> Path:

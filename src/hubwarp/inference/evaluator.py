@@ -63,7 +63,7 @@ class Evaluator:
     def check_disk(self, task: Task, folder: Path) -> None:
         """Refuses a run whose evaluation will not fit on the disk, before it is trained."""
         csr, model, nodes = self._store.csr, self._model, self.predicted_nodes(task)
-        (kept,) = Readout(model, task.condense).widths(self._world.device)
+        (kept,) = Readout(model, task.reduce_outputs).widths(self._world.device)
         needed = len(nodes) * (
             _BYTES_A_PREDICTION + _BYTES_A_COLUMN * kept * (self._store.labels.ndim == 2)
         )

@@ -24,15 +24,15 @@ class Inferred(NamedTuple):
 
 
 class Readout(NamedTuple):
-    """What is kept of each node: the model's outputs, condensed, and perhaps its embedding."""
+    """What is kept of each node: the model's outputs, reduced, and perhaps its embedding."""
 
     model: Model
-    condense: Callable[[Tensor], Tensor] = lambda outputs: outputs
+    reduce_outputs: Callable[[Tensor], Tensor] = lambda outputs: outputs
     embed: bool = False
 
     def __call__(self, layers: Sequence[Tensor]) -> list[Tensor]:
         """From some nodes' rows of the last layers' outputs."""
-        outputs = self.condense(self.model.head(layers))
+        outputs = self.reduce_outputs(self.model.head(layers))
         return [outputs, self.model.embed(layers).float()] if self.embed else [outputs]
 
     @torch.no_grad()

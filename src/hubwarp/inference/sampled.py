@@ -88,7 +88,7 @@ class SampledInference:
                 graph_bytes=topology_bytes(csr),
                 allowed=self._memory // 4,  # Training may have the rest.
             )
-            features = features.with_staging(layout.batch_rows, layout.turns)
+            features = features.with_staging(layout.batch_rows, layout.staging_buffers)
         form = BatchFormat(
             self._fanouts,
             fields={},

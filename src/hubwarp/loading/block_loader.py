@@ -137,7 +137,7 @@ class BlockLoader(Loader[Feed]):
                     part = part_of(csr, distinct, len(fanouts))
                     workload = Workload(part, fanouts, batch_size)
                     cached = choose_rows(policy, workload, rows)
-                features = FeatureStore(host, cached, layout.batch_rows, layout.turns)
+                features = FeatureStore(host, cached, layout.batch_rows, layout.staging_buffers)
         form = BatchFormat(
             fanouts,
             fields={},

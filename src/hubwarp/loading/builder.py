@@ -2,6 +2,8 @@
 
 from typing import Self
 
+from pydantic import AliasChoices, Field
+
 from hubwarp.cache.features import FeatureStore
 from hubwarp.files import Fields
 from hubwarp.graph.csr import Csr
@@ -22,7 +24,8 @@ class MemoryLayout(Fields):
 
     capacity: list[int]
     """The `Sizes` of a batch's buffers."""
-    tight: bool
+    # Probes before version 3 call it `tight`.
+    low_memory: bool = Field(validation_alias=AliasChoices("low_memory", "tight"))
     """Whether a batch is a large share of the memory. Then only one batch's misses are staged at a
     time, and the captured step gives its memory back while anything else needs some."""
     resident: bool
@@ -33,21 +36,21 @@ class MemoryLayout(Fields):
     @classmethod
     def plan(cls, capacity: Sizes, *, row_bytes: int, graph_bytes: int, allowed: int) -> Self:
         """`row_bytes` is of a batch's widest rows, and `graph_bytes` of the sampled graph."""
-        tight = capacity.inputs * row_bytes > allowed // 16
-        resident = graph_bytes <= allowed // (16 if tight else 4)
-        return cls(capacity=list(capacity), tight=tight, resident=resident)
+        low_memory = capacity.inputs * row_bytes > allowed // 16
+        resident = graph_bytes <= allowed // (16 if low_memory else 4)
+        return cls(capacity=list(capacity), low_memory=low_memory, resident=resident)
 
     @property
     def batch_rows(self) -> int:
         return Sizes(self.capacity).inputs
 
     @property
-    def turns(self) -> int:
+    def staging_buffers(self) -> int:
         """The batches whose misses are staged at once."""
-        return 1 if self.tight else 2
+        return 1 if self.low_memory else 2
 
     def staged_rows(self, uncached: int) -> int:
-        return self.turns * min(self.batch_rows, uncached)
+        return self.staging_buffers * min(self.batch_rows, uncached)
 
 
 def build_feed(

@@ -34,9 +34,9 @@ class Pipeline:
     ) -> None:
         self._capacity, self._features, self._clock = capacity, features, clock
         self._on_host, self._on_device = on_host, on_device
-        self._device, self._turns = features.host.device, len(features.staging)
+        self._device, self._staging_buffers = features.host.device, len(features.staging)
         self._slots = [
-            Slot(form, capacity, features, features.staging[index % self._turns])
+            Slot(form, capacity, features, features.staging[index % self._staging_buffers])
             for index in range(_SLOTS)
         ]
         self._workspace = Workspace(max(capacity), self._device, sorts=True)
@@ -45,7 +45,7 @@ class Pipeline:
         options = {"device": self._device} if self._device.type == "cuda" else {}
         # With one for each staging, a batch's rows set out before the last one's have all arrived.
         self._sampling, *self._loading = (
-            self._api.Stream(priority=-1, **options) for _ in range(1 + self._turns)
+            self._api.Stream(priority=-1, **options) for _ in range(1 + self._staging_buffers)
         )
 
     def batches(self, requests: Requests) -> Iterator[Loaded]:
@@ -69,7 +69,7 @@ class Pipeline:
                     self._free_slot(built).build(requests[built], sampler, self._workspace)
                 built += 1
             # The slow path takes the staging for itself, so nothing is staged past such a batch.
-            while staged < min(index + self._turns, len(requests)) and (
+            while staged < min(index + self._staging_buffers, len(requests)) and (
                 staged == index or self._slot(index).fits
             ):
                 self._stage(staged)
@@ -111,9 +111,9 @@ class Pipeline:
         slot.read_counts()
         if slot.staging is None or slot.num_missed == 0 or not slot.fits:
             return
-        stream = self._loading[index % self._turns]
+        stream = self._loading[index % self._staging_buffers]
         with self._clock("loading"), self._api.stream(stream):
-            self._slot(index - self._turns).released.wait(stream)
+            self._slot(index - self._staging_buffers).released.wait(stream)
             self._features.stage(slot.lookup.missed[: slot.num_missed], slot.staging, loaded)
             slot.staged.record()
 

@@ -133,14 +133,14 @@ class FinishedRun:
         nodes: np.ndarray | None = None,
         embed: bool = False,
     ) -> tuple[np.ndarray, Inferred]:
-        """The nodes, by default those of `evaluate.nodes`, and their rows, condensed."""
+        """The nodes, by default those of `evaluate.nodes`, and their rows, reduced."""
         model = self.model(settings, store.meta, task)
         store = preaggregated(store, settings.model.first_sum)
         evaluator = Evaluator(settings, store, model.to(world.device), world)
         nodes = evaluator.predicted_nodes(task) if nodes is None else nodes
         with ThreadPoolExecutor(1) as beside, assignment(settings.kernel.assignment):
             features = beside.submit(_load_features, settings, store, evaluator, world.device)
-            inference = evaluator.inference(nodes, Readout(model, task.condense, embed))
+            inference = evaluator.inference(nodes, Readout(model, task.reduce_outputs, embed))
             found = inference.run(features.result(), scratch)
         if not np.isfinite([found.outputs.min(), found.outputs.max()]).all():
             raise HubwarpError(

@@ -155,7 +155,9 @@ class Predictor:
             )
         view.labels, _, view.split, _ = no_targets(count, store.meta)
         task = new_task(settings, view, torch.device("cpu"), detailed=True)
-        readout = Readout(self._cpu_model, task.condense, question.embed and not store.meta.links)
+        readout = Readout(
+            self._cpu_model, task.reduce_outputs, question.embed and not store.meta.links
+        )
         exact = [-1 if each else 0 for each in settings.fanouts]
         kept, hidden = self._attacher.infer(new, readout, settings.evaluation_fanouts or exact)
         tables = task.predictions(np.arange(count), kept, self._run.thresholds)

@@ -89,7 +89,7 @@ class Classification:
         total = binary_cross_entropy_with_logits(outputs, answers, weight, reduction="sum")
         return total / self.width
 
-    def condense(self, outputs: Tensor) -> Tensor:
+    def reduce_outputs(self, outputs: Tensor) -> Tensor:
         """The logits, or if nothing reads them, the likeliest class and its probability."""
         if self._keeps_logits:
             return outputs
@@ -102,25 +102,27 @@ class Classification:
     def scored_nodes(self, split: str) -> np.ndarray:
         return self._nodes_in(split)
 
-    def score(self, split: str, kept: np.ndarray) -> float:
+    def score(self, split: str, reduced_outputs: np.ndarray) -> float:
         """Of two classes, `average_precision` is that of `positive`, or else of the rarer."""
         meta, metric, labels = self._store.meta, self.metric.name, self._labels_of(split)
-        check_finite(kept)
+        check_finite(reduced_outputs)
         if split == "test" and meta.ogb_name and metric == meta.metric:
-            found = kept if meta.multilabel else self._decide(kept, None)[:, None]
+            found = (
+                reduced_outputs if meta.multilabel else self._decide(reduced_outputs, None)[:, None]
+            )
             return _ogb_score(meta.ogb_name, labels, found)
-        return self._score(labels, kept)
+        return self._score(labels, reduced_outputs)
 
-    def _score(self, labels: np.ndarray, kept: np.ndarray) -> float:
+    def _score(self, labels: np.ndarray, reduced_outputs: np.ndarray) -> float:
         meta, metric = self._store.meta, self.metric.name
         if not self._keeps_logits:
-            return score_classes(metric, labels, self._decide(kept, None))
+            return score_classes(metric, labels, self._decide(reduced_outputs, None))
         unnamed = self.width == 2 and not (meta.multilabel or meta.positive)
         if metric == "average_precision" and unnamed and self._labels_of("train").mean() > 0.5:
-            return score(metric, 1 - labels, kept[:, ::-1])
-        return score(metric, labels, kept)
+            return score(metric, 1 - labels, reduced_outputs[:, ::-1])
+        return score(metric, labels, reduced_outputs)
 
-    def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
+    def fit_thresholds(self, reduced_outputs: np.ndarray) -> Thresholds:
         """For rare labels, one for two classes or for each label.
 
         There are none with class weights, which have moved the odds already, nor with a metric that
@@ -129,33 +131,40 @@ class Classification:
         yes_or_no = self._store.multilabel or self.width == 2
         if not yes_or_no or self._weights is not None or self.metric.name not in RANKING:
             return None
-        found = [best_threshold(*each) for each in questions(self._labels_of("valid"), kept)]
+        found = [
+            best_threshold(*each) for each in questions(self._labels_of("valid"), reduced_outputs)
+        ]
         return found if any(found) else None
 
     def predictions(
-        self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
+        self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
     ) -> Iterator[pa.Table]:
         return predicted_tables(
-            self._store, nodes, kept, partial(self._columns, thresholds=thresholds)
+            self._store, nodes, reduced_outputs, partial(self._columns, thresholds=thresholds)
         )
 
-    def _columns(self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds) -> Columns:
+    def _columns(
+        self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
+    ) -> Columns:
         """If detailed, or for several labels, each class gets a column of its probability."""
-        store, chosen = self._store, self._decide(kept, thresholds)
+        store, chosen = self._store, self._decide(reduced_outputs, thresholds)
         labels = store.labels[nodes]
         if store.multilabel:
             names = np.array(store.classes, object)
-            each = -np.logaddexp(0, -kept.astype(np.float64))
+            each = -np.logaddexp(0, -reduced_outputs.astype(np.float64))
             named, known = (
                 pa.array([_BETWEEN_LABELS.join(names[row]) for row in rows], pa.string())
                 for rows in (chosen, labels > 0)
             )
-            chance = np.exp(np.where(chosen, each, each - kept).sum(axis=1))
+            chance = np.exp(np.where(chosen, each, each - reduced_outputs).sum(axis=1))
         else:
-            named, chance = pa.DictionaryArray.from_arrays(chosen, store.classes), kept[:, -1]
+            named, chance = (
+                pa.DictionaryArray.from_arrays(chosen, store.classes),
+                reduced_outputs[:, -1],
+            )
             known = pa.DictionaryArray.from_arrays(labels, store.classes, mask=labels < 0)
             if self._keeps_logits:
-                each = log_probabilities(kept)
+                each = log_probabilities(reduced_outputs)
                 chance = np.exp(each[np.arange(len(each)), chosen])
         table = {
             "prediction": named,
@@ -166,15 +175,15 @@ class Classification:
             table[f"probability_{name}"] = pa.array(np.exp(column).astype(np.float32))
         return table | {"label": known}
 
-    def diagnose(self, kept: np.ndarray, thresholds: Thresholds) -> Diagnostics:
+    def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
         """The curves pool the answers of all labels; of two classes they are of the rarer."""
-        store, rows = self._store, diagnostics.some_rows(len(kept))
-        nodes, kept = self._nodes_in("test")[rows], kept[rows]
-        labels, chosen = store.labels[nodes], self._decide(kept, thresholds)
+        store, rows = self._store, diagnostics.some_rows(len(reduced_outputs))
+        nodes, reduced_outputs = self._nodes_in("test")[rows], reduced_outputs[rows]
+        labels, chosen = store.labels[nodes], self._decide(reduced_outputs, thresholds)
         if store.multilabel:
             yes, said = labels == 1, chosen & (labels >= 0)
             counts = [each.sum(axis=0) for each in (yes & said, yes, said)]
-            happened, odds = yes[labels >= 0], kept[labels >= 0]
+            happened, odds = yes[labels >= 0], reduced_outputs[labels >= 0]
             found = diagnostics.threshold_curve(happened, chance := np.exp(-np.logaddexp(0, -odds)))
         else:
             counts = [
@@ -188,7 +197,11 @@ class Classification:
                 np.stack(np.divmod(cells, self.width))
             ]
             found = {"confusion": diagnostics.table(label=true, prediction=predicted, count=sizes)}
-            chances = np.exp(log_probabilities(kept)) if self._keeps_logits else kept[:, 1:]
+            chances = (
+                np.exp(log_probabilities(reduced_outputs))
+                if self._keeps_logits
+                else reduced_outputs[:, 1:]
+            )
             happened, chance = labels == chosen, chances.max(axis=1)
             if self.width == 2:
                 positive = int(store.meta.positive or self._labels_of("train").mean() <= 0.5)
@@ -199,18 +212,18 @@ class Classification:
             "by_class": diagnostics.by_class(store.classes, *counts),
             "calibration": diagnostics.calibration(chance, happened),
             "by_degree": diagnostics.by_degree(
-                degree, lambda at: self._score(labels[at], kept[at])
+                degree, lambda at: self._score(labels[at], reduced_outputs[at])
             ),
         }
 
-    def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
+    def review(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> None:
         store = self._store
         if store.multilabel:
             return
         missed = np.zeros(self.width, bool)
         missed[self._labels_of("train")] = True
-        for block in row_blocks(len(kept), kept[0].nbytes):
-            missed[self._decide(kept[block], thresholds)] = False
+        for block in row_blocks(len(reduced_outputs), reduced_outputs[0].nbytes):
+            missed[self._decide(reduced_outputs[block], thresholds)] = False
         if missed.any():
             log.warning(
                 "no node of %s is predicted as '%s'%s; train longer, or set train.class_weight to "
@@ -223,15 +236,17 @@ class Classification:
     def _labels_of(self, split: str) -> np.ndarray:
         return self._store.labels[self._nodes_in(split)]
 
-    def _decide(self, kept: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+    def _decide(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> np.ndarray:
         """Each node's class; or for several labels, bool [nodes, labels]."""
         if not self._keeps_logits:
-            return kept[:, 0].astype(np.int64)
+            return reduced_outputs[:, 0].astype(np.int64)
         if self._store.multilabel:
-            return kept > np.array(thresholds or 0.0)
+            return reduced_outputs > np.array(thresholds or 0.0)
         if thresholds:
-            return (kept[:, 1] - kept[:, 0] > np.array(thresholds)).astype(np.int64)
-        return kept.argmax(axis=1)
+            return (reduced_outputs[:, 1] - reduced_outputs[:, 0] > np.array(thresholds)).astype(
+                np.int64
+            )
+        return reduced_outputs.argmax(axis=1)
 
 
 def _ogb_score(name: str, labels: np.ndarray, found: np.ndarray) -> float:

@@ -93,7 +93,7 @@ class Links:
             losses = softplus(-links) + softplus(negatives)
         return (losses * fields["live"]).sum() / len(negatives)
 
-    def condense(self, outputs: Tensor) -> Tensor:
+    def reduce_outputs(self, outputs: Tensor) -> Tensor:
         return outputs
 
     def labelled_nodes(self) -> np.ndarray:
@@ -102,12 +102,12 @@ class Links:
     def scored_nodes(self, split: str) -> np.ndarray:
         return self._ends(split)
 
-    def score(self, split: str, kept: np.ndarray) -> float:
-        check_finite(kept)
-        return self.score_by(split, self.scorer(self._ends(split), kept))
+    def score(self, split: str, reduced_outputs: np.ndarray) -> float:
+        check_finite(reduced_outputs)
+        return self.score_by(split, self.scorer(self._ends(split), reduced_outputs))
 
-    def scorer(self, nodes: np.ndarray, kept: np.ndarray) -> Scorer:
-        return ModelScorer(self.decoder, nodes, kept, self._room)
+    def scorer(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Scorer:
+        return ModelScorer(self.decoder, nodes, reduced_outputs, self._room)
 
     def ranking(self, scorer: Scorer, without: Sequence[str]) -> Ranking:
         """Of the candidates that these splits do not link a source with."""
@@ -128,9 +128,12 @@ class Links:
         """Computes each source's value of a metric that ranks all candidates."""
         return standings.scores(self.metric.cut_off, discounted=self.metric.kind == "ndcg")
 
-    def diagnose(self, kept: np.ndarray, thresholds: Thresholds) -> Diagnostics:
+    def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
         """The degrees are those of the sources, among the training links."""
-        scorer, degree = self.scorer(self._ends("test"), kept), self._store.csr.out_degree()
+        scorer, degree = (
+            self.scorer(self._ends("test"), reduced_outputs),
+            self._store.csr.out_degree(),
+        )
         if self.ranks_all:
             sources = self.known.sources_in("test")
             sources = sources[diagnostics.some_rows(len(sources), _SOURCES_DIAGNOSED)]
@@ -184,14 +187,14 @@ class Links:
             return link_metrics.mrr(links, negatives)
         return link_metrics.roc_auc(links, negatives)
 
-    def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
+    def fit_thresholds(self, reduced_outputs: np.ndarray) -> Thresholds:
         return None
 
     def predictions(
-        self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
+        self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
     ) -> Iterator[pa.Table]:
         """The held-out links; and their negatives, for the metrics that pool those."""
-        scorer, pools = self.scorer(nodes, kept), self.metric.kind in ("roc_auc", "hits")
+        scorer, pools = self.scorer(nodes, reduced_outputs), self.metric.kind in ("roc_auc", "hits")
         for split in HELD_OUT:
             negatives = {0: self._negatives(split)} if pools else {}
             for label, every in {1: self._store.links[split], **negatives}.items():
@@ -201,7 +204,7 @@ class Links:
                     table = table.append_column("split", pa.repeat(split, len(pairs)))
                     yield table.append_column("label", pa.repeat(label, len(pairs)))
 
-    def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
+    def review(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> None:
         meta = self._store.meta
         if meta.links and hides_most(self._settings, meta, links_per_step(self._settings, meta)):
             log.warning(

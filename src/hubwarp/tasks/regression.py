@@ -58,7 +58,7 @@ class Regression:
         measure = l1_loss if self._loss == "absolute" else mse_loss
         return measure(errors, zeros, reduction="sum") / self.width
 
-    def condense(self, outputs: Tensor) -> Tensor:
+    def reduce_outputs(self, outputs: Tensor) -> Tensor:
         return outputs
 
     def labelled_nodes(self) -> np.ndarray:
@@ -67,13 +67,13 @@ class Regression:
     def scored_nodes(self, split: str) -> np.ndarray:
         return self._nodes_in(split)
 
-    def score(self, split: str, kept: np.ndarray) -> float:
-        check_finite(kept)
-        return self._score(split, self._nodes_in(split), kept)
+    def score(self, split: str, reduced_outputs: np.ndarray) -> float:
+        check_finite(reduced_outputs)
+        return self._score(split, self._nodes_in(split), reduced_outputs)
 
-    def _score(self, split: str, nodes: np.ndarray, kept: np.ndarray) -> float:
+    def _score(self, split: str, nodes: np.ndarray, reduced_outputs: np.ndarray) -> float:
         labels, scores = self._transformed(nodes), []
-        for wanted, found in zip(labels.T, self._unscaled(kept).T, strict=True):
+        for wanted, found in zip(labels.T, self._unscaled(reduced_outputs).T, strict=True):
             known = ~np.isnan(wanted)
             wanted, errors = wanted[known], (found - wanted)[known]
             if self.metric.name == "r2":
@@ -93,17 +93,17 @@ class Regression:
             )
         return float(np.mean(scores))
 
-    def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
+    def fit_thresholds(self, reduced_outputs: np.ndarray) -> Thresholds:
         return None
 
     def predictions(
-        self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
+        self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
     ) -> Iterator[pa.Table]:
-        return predicted_tables(self._store, nodes, kept, self._columns)
+        return predicted_tables(self._store, nodes, reduced_outputs, self._columns)
 
-    def _columns(self, nodes: np.ndarray, kept: np.ndarray) -> Columns:
+    def _columns(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Columns:
         """With several targets, each one's name follows `prediction_` and `label_`."""
-        store, found = self._store, self._unscaled(kept)
+        store, found = self._store, self._unscaled(reduced_outputs)
 
         def named(stem: str, values: np.ndarray) -> dict[str, pa.Array]:
             names = [f"{stem}_{name}" for name in store.classes] if self.width > 1 else [stem]
@@ -124,9 +124,12 @@ class Regression:
             **named("label", store.labels[nodes]),
         }
 
-    def diagnose(self, kept: np.ndarray, thresholds: Thresholds) -> Diagnostics:
-        nodes, shown = self._nodes_in("test"), diagnostics.some_rows(len(kept), _MOST_RESIDUALS)
-        errors = self._transformed(nodes[shown]) - (found := self._unscaled(kept[shown]))
+    def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
+        nodes, shown = (
+            self._nodes_in("test"),
+            diagnostics.some_rows(len(reduced_outputs), _MOST_RESIDUALS),
+        )
+        errors = self._transformed(nodes[shown]) - (found := self._unscaled(reduced_outputs[shown]))
         targets, rows = np.nonzero(~np.isnan(errors.T))
         residuals = diagnostics.table(
             target=np.array(self._store.classes, object)[targets],
@@ -136,11 +139,11 @@ class Regression:
         )
         degree = self._store.csr.in_degree_of(nodes)
         by_degree = diagnostics.by_degree(
-            degree, lambda at: self._score("test", nodes[at], kept[at])
+            degree, lambda at: self._score("test", nodes[at], reduced_outputs[at])
         )
         return {"residuals": residuals, "by_degree": by_degree}
 
-    def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
+    def review(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> None:
         """Its scores hide nothing."""
 
     def _transformed(self, nodes: np.ndarray) -> np.ndarray:

@@ -53,14 +53,14 @@ class ScoringRoom(NamedTuple):
 
 
 class ModelScorer:
-    """A `Scorer` by a decoder on the outputs. `kept` has those of the ascending `nodes`."""
+    """A `Scorer` that applies a decoder to `reduced_outputs`, the rows of the sorted `nodes`."""
 
     def __init__(
-        self, decoder: Decoder, nodes: np.ndarray, kept: np.ndarray, room: ScoringRoom
+        self, decoder: Decoder, nodes: np.ndarray, reduced_outputs: np.ndarray, room: ScoringRoom
     ) -> None:
         self.block_bytes = room.block_bytes
         self._decoder = copy.deepcopy(decoder).to(room.device).requires_grad_(False)
-        self._vectors = torch.from_numpy(kept).to(room.device)
+        self._vectors = torch.from_numpy(reduced_outputs).to(room.device)
         self._places = np.zeros(nodes[-1] + 1, np.int32)
         self._places[nodes] = np.arange(len(nodes))
 

@@ -59,7 +59,7 @@ class Task(Protocol):
     """What a model learns on a store, how well it does so, and what is written of it.
 
     `outputs` are the model's: a row of `width` for each node.
-    `kept` is what `condense` makes of them.
+    `reduced_outputs` is what `reduce_outputs` makes of them.
     """
 
     width: int
@@ -85,7 +85,7 @@ class Task(Protocol):
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
         """Summed over the examples. Rows past the batch's targets are padding."""
 
-    def condense(self, outputs: Tensor) -> Tensor:
+    def reduce_outputs(self, outputs: Tensor) -> Tensor:
         """float32, on the device: as little of each row as the methods below need."""
 
     def labelled_nodes(self) -> np.ndarray:
@@ -94,19 +94,19 @@ class Task(Protocol):
     def scored_nodes(self, split: str) -> np.ndarray:
         """Ascending: the nodes whose outputs the score of `valid` or `test` needs."""
 
-    def score(self, split: str, kept: np.ndarray) -> float:
+    def score(self, split: str, reduced_outputs: np.ndarray) -> float:
         """From the rows of its `scored_nodes`."""
 
-    def fit_thresholds(self, kept: np.ndarray) -> Thresholds:
+    def fit_thresholds(self, reduced_outputs: np.ndarray) -> Thresholds:
         """From the rows of validation's `scored_nodes`."""
 
     def predictions(
-        self, nodes: np.ndarray, kept: np.ndarray, thresholds: Thresholds
+        self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
     ) -> Iterator[pa.Table]:
         """The blocks of a run's table, in the user's terms, from these ascending nodes' rows."""
 
-    def diagnose(self, kept: np.ndarray, thresholds: Thresholds) -> Diagnostics:
+    def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
         """From the rows of the test's `scored_nodes`."""
 
-    def review(self, kept: np.ndarray, thresholds: Thresholds) -> None:
+    def review(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> None:
         """Warns of anything in all predicted nodes' rows that the score would hide."""

@@ -238,8 +238,8 @@ def choose_cache_rows(settings: Settings, probed: ProbeRecord, allowed: int, nod
     if asked is None:
         return min(probed.cache_rows, fitting)
     # A cache that leaves out fewer rows than a batch has needs less staging.
-    turns = probed.layout.turns if probed.layout else 0
-    step = peak - staging + min(staging, turns * (nodes - asked) * row_bytes)
+    staging_buffers = probed.layout.staging_buffers if probed.layout else 0
+    step = peak - staging + min(staging, staging_buffers * (nodes - asked) * row_bytes)
     if asked * row_bytes > max(0, allowed - step):
         raise HubwarpError(
             f"cache.size {settings.cache.size} is {asked:,} rows in "

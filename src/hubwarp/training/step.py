@@ -42,10 +42,10 @@ class Step:
         world: World,
         clock: Stopwatch,
         *,
-        tight: bool,
+        low_memory: bool,
     ) -> None:
         self._model, self._task, self._world = model, task, world
-        self._clock, self._tight = clock, tight
+        self._clock, self._low_memory = clock, low_memory
         self.captures = train.capture and world.device.type == "cuda"
         self._parameters = [each for each in model.parameters() if each.requires_grad]
         # All gradients and then the loss, so that one exchange carries them.
@@ -106,7 +106,7 @@ class Step:
 
     def make_room(self) -> None:
         """For work outside the captured step, where the memory does not hold both."""
-        if self._tight and self._replays:
+        if self._low_memory and self._replays:
             torch.cuda.synchronize(self._world.device)
             self._replays.clear()
             torch.cuda.empty_cache()

@@ -184,7 +184,7 @@ def _add_epoch(state: Checkpoint, epoch: Epoch, valid: float | None) -> None:
         seconds=epoch.seconds,
         cache_hit_rate=epoch.hits / epoch.inputs,
         targets=epoch.targets,
-        link_bytes=epoch.link_bytes,
+        link_bytes=epoch.pcie_bytes,
         slow_steps=epoch.slow_steps,
         **{f"{phase}_seconds": seconds for phase, seconds in epoch.phases.items()},
     )

@@ -51,7 +51,7 @@ class Epoch(NamedTuple):
     inputs: int
     """Distinct input nodes, counted once a batch."""
     hits: int
-    link_bytes: int
+    pcie_bytes: int
     """Of the missed rows."""
     slow_steps: int
     """Batches that passed the capacity."""
@@ -98,8 +98,10 @@ class Trainer(ExitStack):
         """Of this rank's part of a shared cache, which torch's allocator does not see."""
         self.features = self._feature_store(cache_rows)
 
-        tight = layout is not None and layout.tight
-        self._step = Step(self.model, self.task, settings.train, world, self._clock, tight=tight)
+        low_memory = layout is not None and layout.low_memory
+        self._step = Step(
+            self.model, self.task, settings.train, world, self._clock, low_memory=low_memory
+        )
         self.callback(self._step.close)
         with ExitStack() as held:
             held.enter_context(assignment(settings.kernel.assignment))
@@ -141,17 +143,17 @@ class Trainer(ExitStack):
             targets=int(taken.sum()),
             inputs=inputs,
             hits=inputs - missed,
-            link_bytes=missed * self.features.host.row_bytes,
+            pcie_bytes=missed * self.features.host.row_bytes,
             slow_steps=slow,
             phases=dict(zip(phases, means, strict=True)),
         )
 
     def validation(self) -> Inference:
-        readout = Readout(self.model, self.task.condense)
+        readout = Readout(self.model, self.task.reduce_outputs)
         return self.evaluator.inference(self.task.scored_nodes("valid"), readout)
 
     def validate(self, validation: Inference) -> tuple[float, np.ndarray]:
-        """The score, and the condensed outputs that it is from."""
+        """The score, and the reduced outputs that it is from."""
         self.make_room()
         outputs = validation.run(self.features, self._job.out).outputs
         return self._world.everyone.first(self.task.score("valid", outputs)), outputs
@@ -227,8 +229,10 @@ class Trainer(ExitStack):
         else:
             cached = choose_rows(settings.cache.policy, workload, rows)
         layout = self._layout
-        batch_rows, turns = (layout.batch_rows, layout.turns) if layout else (0, 1)
-        features = feature_store(host, cached, batch_rows, turns, peers)
+        batch_rows, staging_buffers = (
+            (layout.batch_rows, layout.staging_buffers) if layout else (0, 1)
+        )
+        features = feature_store(host, cached, batch_rows, staging_buffers, peers)
         if peers:
             self.shard_bytes = peers.rows.nbytes
             world.set_aside(self.shard_bytes)
