@@ -1,1 +1,1 @@
-"""Feature rows on the host, and the hot ones beside the model."""
+"""Features lie on the host, and a cache holds the most read rows on the model's device."""

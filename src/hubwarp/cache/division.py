@@ -1,4 +1,4 @@
-"""Dividing a GPU's spare memory between features and edges, by the traffic that each saves."""
+"""A GPU's spare memory is divided between features and edges by the traffic that each saves."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from hubwarp.sampling.device import EdgeCache, edge_bytes
 from hubwarp.sampling.draws import Draw
 
 _BINS = 256
-# A lone read across PCIe takes about as long as so many bytes of a long one.
+# One small read across PCIe takes about as long as this many bytes of a long read.
 _SMALL_READ_BYTES = 128
 
 
@@ -20,11 +20,14 @@ class CachedArray(NamedTuple):
     length: int
     item_bytes: int
     reads: np.ndarray
-    """The items that some batches read."""
+    """The indices of the items that some trial batches read."""
 
 
 def divide(room: int, tables: Sequence[CachedArray]) -> list[int]:
-    """How many items of each to cache. Runs of items are taken by what they save for each byte."""
+    """Returns how many items of each array to cache in `room` bytes.
+
+    Runs of items are taken in the order of the traffic that they save for each byte.
+    """
     runs = []
     for index, table in enumerate(tables):
         length = max(1, -(-table.length // _BINS))
@@ -41,7 +44,7 @@ def divide(room: int, tables: Sequence[CachedArray]) -> list[int]:
 
 
 def edge_cache_in(room: int, csr: Csr, row_bytes: int, draws: Sequence[Draw]) -> EdgeCache:
-    """The edges' part of `room`, from some draws with their edge ids."""
+    """Returns the edge cache's share of `room` bytes, judged by draws that carry edge ids."""
     expanded = [draw.nodes[: hop.num_nodes] for draw in draws for hop in draw.hops]
     drawn = [ids for draw in draws for ids in draw.edge_ids or ()]
     tables = [
@@ -54,7 +57,7 @@ def edge_cache_in(room: int, csr: Csr, row_bytes: int, draws: Sequence[Draw]) ->
 
 
 def shrunk(cache: EdgeCache, room: int, csr: Csr) -> EdgeCache:
-    """Within `room`. The offsets save more for each byte, so the edges go first."""
+    """Shrinks the cache to `room` bytes. Edges go first, since offsets save more per byte."""
     offsets = min(cache.offsets, max(0, room) // csr.indptr.itemsize)
     left = max(0, room) - offsets * csr.indptr.itemsize
     return EdgeCache(offsets=offsets, edges=min(cache.edges, left // edge_bytes(csr)))

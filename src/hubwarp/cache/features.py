@@ -1,4 +1,4 @@
-"""The feature store: hits from the cache, and misses brought from the host once a batch."""
+"""The feature store reads hits from the cache, and brings misses from the host once a batch."""
 
 import copy
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from hubwarp.ops.sparse_rows import SparseRows
 
 
 class Lookup:
-    """Where the rows of a batch of up to `capacity` nodes lie."""
+    """The addresses of the feature rows of a batch of up to `capacity` nodes."""
 
     def __init__(self, capacity: int, num_missed: Tensor) -> None:
         self.addresses = num_missed.new_empty(capacity)
@@ -28,17 +28,17 @@ class Lookup:
 
 
 class Fetched(NamedTuple):
-    """Some nodes' rows, ready to be read."""
+    """The feature rows of some nodes, ready to be read."""
 
     rows: Scattered | SparseRows
     missed: Tensor
-    """int32: the ids that the cache lacks."""
+    """The int32 ids of the nodes that the cache lacks."""
     staging: Tensor | None
-    """Where their rows were copied to, if they were."""
+    """The buffer to which the missed rows were copied, or None if they are read in place."""
 
 
 class FeatureStore:
-    """Keeps a fixed set of rows on the device; on the CPU, in RAM over the mapped file."""
+    """A cache of a fixed set of rows on the device. On the CPU it is RAM over the mapped file."""
 
     def __init__(
         self,
@@ -50,8 +50,8 @@ class FeatureStore:
     ) -> None:
         """Each of the `staging_buffers` holds the misses of a batch of up to `batch_rows` inputs.
 
-        With no `batch_rows` it keeps no staging. With `peers` the cache lies in their memory, and
-        must not be read before all of them have made their stores.
+        If `batch_rows` is 0, the store keeps no staging buffer. With `peers`, the cache lies in the
+        ranks' shared shards, and must not be read before every rank has made its store.
         """
         self.host, device = host, host.device
         nodes, self._width = host.table.shape
@@ -71,13 +71,16 @@ class FeatureStore:
         self.staging = self._new_staging(batch_rows, staging_buffers)
 
     def with_staging(self, batch_rows: int, staging_buffers: int = 1) -> Self:
-        """The same cache, with a staging of its own. With no rows, each read makes one."""
+        """Returns a store that shares this cache and has staging buffers of its own.
+
+        If `batch_rows` is 0, each read allocates its own staging buffer.
+        """
         other = copy.copy(self)
         other.staging = self._new_staging(batch_rows, staging_buffers)
         return other
 
     def uncached(self) -> np.ndarray:
-        """bool [nodes]."""
+        """Returns a boolean mask [nodes] of the nodes that the cache lacks."""
         assert self._slot is not None
         return self._slot.cpu().numpy() < 0
 
@@ -89,7 +92,10 @@ class FeatureStore:
         out: Lookup,
         workspace: Workspace,
     ) -> None:
-        """Finds the first `size` nodes. Without `staging`, misses are read where they are."""
+        """Writes the row addresses of the first `size` nodes, and their misses, to `out`.
+
+        A miss gets an address in `staging`, or without `staging` in the host's table.
+        """
         misses = self.host.table if staging is None else staging
         call_on(
             nodes.device,
@@ -114,13 +120,14 @@ class FeatureStore:
     def located(
         self, addresses: Tensor, release: Callable[[], None], *, padded: bool
     ) -> Scattered | SparseRows:
-        """The rows that `locate` found. `release` is called once their staging has been read."""
+        """Returns the rows that `locate` found. `release` is called once their read is queued."""
         return Scattered(addresses, self._width, self._rows.dtype, self, release)
 
     def read(self, ids: np.ndarray | Tensor, loaded: Tensor | None = None) -> Fetched:
-        """The rows of any ids. They last until the next call.
+        """Returns the feature rows of any nodes. The rows stay valid until the next call.
 
-        No pipeline may be using the staging. `loaded` is the misses, if a worker has read them.
+        No pipeline may be using the staging buffers. `loaded` holds the missed rows, if a worker
+        has read them already.
         """
         nodes = torch.as_tensor(ids, dtype=torch.int32, device=self.host.device).contiguous()
         staging = loaded
@@ -137,6 +144,7 @@ class FeatureStore:
         return Fetched(rows, missed, staging)
 
     def stage(self, missed: Tensor, staging: Tensor, loaded: Tensor | None) -> None:
+        """Copies the missed rows into `staging`, from `loaded` if given, or else from the host."""
         if loaded is not None:
             staging[: len(loaded)].copy_(loaded)
         elif len(missed):

@@ -1,4 +1,4 @@
-"""The whole feature matrix, and the way by which its rows reach the device."""
+"""The host holds the whole feature matrix, and copies rows from it to the device."""
 
 import time
 from collections.abc import Callable
@@ -15,21 +15,25 @@ from hubwarp.progress import log
 from hubwarp.runtime.host import MOST_PINNED, free_ram, ranks_here, total_ram
 from hubwarp.store.arrays import row_blocks, rows_per_block
 
-# Enough to fill PCIe, and few enough to leave most of the chip to the step.
+# This many thread blocks fill PCIe, and still leave most of the GPU to the training step.
 _PULLING_BLOCKS = 8
 # In a table this large, a GPU may wait longer to translate the addresses than to read the rows.
 _LARGE_TABLE_BYTES = 4 * 2**30
-# The GPU's own reads leave the host free, so they stay unless they take this many times as long.
+# The GPU's own reads leave the CPU free, so they are used unless they take this many times as long
+# as staging by the CPU.
 _MOST_SLOWDOWN = 1.5
 
 
 class HostFeatures:
-    """A matrix in memory or mapped from disk, in float32 or a 16-bit type."""
+    """A feature matrix in memory or mapped from disk, in float32 or a 16-bit type."""
 
     def __init__(
         self, table: np.ndarray | Tensor, device: torch.device, *, pin: bool = False
     ) -> None:
-        """With `pin`, a GPU reads the rows itself where it can and that pays. Or the CPU does."""
+        """With `pin`, a GPU reads the rows itself, where doing so is possible and fast enough.
+
+        Otherwise the CPU gathers the rows and sends them to the GPU.
+        """
         self.table, self.device = as_tensor(table), device
         self.row_bytes = self.table.shape[1] * self.table.element_size()
         self.local = self.table.device == device
@@ -41,11 +45,11 @@ class HostFeatures:
             self._pulls = self._pulling_pays()
 
     def cache_shape(self, rows: int) -> tuple[int, int]:
-        """Of memory like `table` that holds the features of any so many nodes."""
+        """Returns the shape of an array like `table` that can hold any `rows` nodes' features."""
         return rows, self.table.shape[1]
 
     def copy_rows(self, rows: Tensor, out: Tensor) -> None:
-        """Writes the rows with these int32 ids to the first rows of `out`, both on the device."""
+        """Copies the rows with these int32 ids to the top of `out`. Both are on the device."""
         if self.local:
             self._copy(self.table, rows, out)
         elif self._pulls:
@@ -54,12 +58,14 @@ class HostFeatures:
             self._push(rows, out)
 
     def _pull(self, rows: Tensor, out: Tensor) -> None:
+        """Has the GPU read the rows from pinned host memory."""
         assert self._pinned is not None
         self._copy(self._pinned.address, rows, out)
 
     def _push(self, rows: Tensor, out: Tensor) -> None:
+        """Has the CPU gather the rows and send them to the GPU."""
         rows = rows.cpu()
-        # In blocks, so that staging takes little memory and PCIe works while the CPU gathers.
+        # Copying in blocks keeps staging small, and lets PCIe work while the CPU gathers.
         # torch does not hand out a pinned block again before its copy is done.
         for block in row_blocks(len(rows), self.row_bytes):
             staged = torch.empty(out[block].shape, dtype=out.dtype, pin_memory=True)
@@ -67,7 +73,7 @@ class HostFeatures:
             out[block].copy_(staged, non_blocking=True)
 
     def _pulling_pays(self) -> bool:
-        """It times both ways on random rows. They bring the same bytes, so results stay."""
+        """Times `_pull` against `_push` on random rows. The choice changes no result."""
         count, rng = rows_per_block(self.row_bytes), np.random.default_rng(0)
         out = self.table.new_empty(self.cache_shape(count), device=self.device)
 
@@ -100,7 +106,11 @@ class HostFeatures:
 
 
 def _pin(table: Tensor, device: torch.device) -> Readable | None:
-    """In place, where all ranks share it; or else a copy for each rank, if the RAM holds them."""
+    """Pins the table for a GPU to read, or warns and returns None.
+
+    A table that is pinned in place is shared by all ranks. Where the host refuses, each rank pins a
+    copy, if the RAM holds all the copies.
+    """
     size = format_bytes(table.nbytes)
     if table.nbytes > MOST_PINNED * total_ram():
         cause, remedy = "the RAM is too small to pin", "allow more memory, or narrow train.storage"
@@ -119,5 +129,5 @@ def _pin(table: Tensor, device: torch.device) -> Readable | None:
 
 
 def _copies_fit(size: int) -> bool:
-    """The other ranks may have made theirs already, or not yet."""
+    """Returns whether a copy for each rank fits in RAM, whichever ranks have made theirs yet."""
     return ranks_here() * size <= MOST_PINNED * total_ram() and size <= MOST_PINNED * free_ram()

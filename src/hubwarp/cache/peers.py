@@ -1,4 +1,4 @@
-"""One cache for the ranks of a host: each holds a shard, and reads the others' where they lie."""
+"""The ranks of a host share one cache: each holds a shard, and reads the others in place."""
 
 import math
 from collections.abc import Iterator
@@ -29,13 +29,14 @@ class Peers(NamedTuple):
 
 
 class _Unreachable(Exception):
-    """Raised on all ranks of the group, or on none."""
+    """The shards cannot be shared. This is raised on all ranks of the group, or on none."""
 
 
 def claims(ranking: np.ndarray, useful: int, rank: int, ranks: int) -> np.ndarray:
-    """How soon a rank asks for each node, given its ranking, of which it reads the `useful`.
+    """Returns this rank's claim to each node. A lower number is an earlier claim.
 
-    No two ranks make the same claim to a node that they read, and they win ties in turn.
+    The rank reads only the first `useful` nodes of its `ranking`. No two ranks make the same claim
+    to a node that they read, and the ranks win ties in turn.
     """
     place = len(ranking) + np.arange(len(ranking))
     place[ranking[:useful]] = np.arange(useful)
@@ -43,10 +44,10 @@ def claims(ranking: np.ndarray, useful: int, rank: int, ranks: int) -> np.ndarra
 
 
 def divide(earliest: np.ndarray, ranks: int, rows: int) -> list[np.ndarray]:
-    """Disjoint shards of up to `rows` nodes, from the earliest claim to each node.
+    """Returns a disjoint shard of up to `rows` nodes for each rank, from the earliest claims.
 
-    Together they hold all that any rank would cache alone. A node goes to the rank that claimed
-    it, or else, if that is full, to one with room.
+    Together the shards hold every node that any rank would cache alone. A node goes to the rank
+    that claimed it first or, if that rank's shard is full, to a rank with room.
     """
     chosen = np.argsort(earliest)[: ranks * rows]
     place, turn = np.divmod(earliest[chosen], ranks)
@@ -60,7 +61,7 @@ def divide(earliest: np.ndarray, ranks: int, rows: int) -> list[np.ndarray]:
 def share_cache(
     group: HostGroup, host: HostFeatures, ranking: np.ndarray, useful: int, rows: int
 ) -> Iterator[tuple[np.ndarray, Peers | None]]:
-    """This rank's nodes, and its peers. Where they cannot be reached, it caches alone."""
+    """Yields the nodes that this rank caches, and its peers, or None if it must cache alone."""
     try:
         if group.size * rows >= 2**31:
             raise _Unreachable("it would hold 2^31 rows or more")
@@ -80,14 +81,14 @@ def share_cache(
     earliest = group.reduced(claims(ranking, useful, group.rank, group.size), dist.ReduceOp.MIN)
     shards = divide(earliest, group.size, rows)
     own = shards.pop(group.rank)
-    # Once every node has a place, the room that is left takes copies of the most read.
+    # Once every node has a place, the remaining room takes copies of this rank's most read rows.
     copies = ranking[~np.isin(ranking, own)][: rows - len(own)]
     others = [address for rank, address in enumerate(addresses) if rank != group.rank]
     if group.rank == 0:
         held = min(group.size * rows, len(ranking))
         log.info("the %d ranks of a host share a cache of %s rows", group.size, f"{held:,}")
     yield np.concatenate([own, copies]), Peers(memory, shards, others)
-    if host.device.type == "cuda":  # After a failure the process ends, and frees it all.
+    if host.device.type == "cuda":  # After a failure, the process's exit frees the shards.
         _close(group, host.device, addresses[group.rank], others)
 
 

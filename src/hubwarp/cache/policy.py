@@ -1,4 +1,4 @@
-"""Which rows a rank caches. No policy depends on a run's seed, so all its seeds cache alike."""
+"""A cache policy chooses a rank's cached rows. It ignores the seed, so all seeds cache alike."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
@@ -15,7 +15,7 @@ from hubwarp.sampling.steps import shuffled
 
 _TRIAL_EPOCHS, _FEWEST_TRIAL_BATCHES, _MOST_TRIAL_BATCHES = 2, 16, 256
 _EDGES_AT_ONCE = 2**24
-# No run's counters begin with this, so a trial never draws a run's own samples.
+# No run's random counters begin with this seed, so a trial never draws a run's own samples.
 _TRIAL = 2**63
 
 
@@ -26,14 +26,14 @@ class Workload(NamedTuple):
     fanouts: Sequence[int]
     batch_size: int
     trial_targets: Callable[[int], np.ndarray] | None = None
-    """Where a batch's targets are not a draw of the training nodes: those of a numbered trial."""
+    """Gives the targets of a numbered trial batch, if targets are not drawn training nodes."""
 
     @property
     def batches_an_epoch(self) -> int:
         return -(-len(self.part.train) // self.batch_size)
 
     def trace(self, seed: int, part_index: int = 0) -> Iterator[np.ndarray]:
-        """The input nodes of each batch, from epoch 0 on. A run reads those from epoch 1."""
+        """Yields the input nodes of each batch from epoch 0 on. A real run begins at epoch 1."""
         csr, train, size = self.part.csr, self.part.train, self.batch_size
         sampler = CpuSampler(csr, csr, thread_budget())
         if self.trial_targets:
@@ -46,12 +46,12 @@ class Workload(NamedTuple):
 
 
 def _by_degree(workload: Workload) -> np.ndarray:
-    """PaGraph's choice: the out-degree inside the part."""
+    """Scores each node by its out-degree inside the part, as PaGraph does."""
     return workload.part.out_degree()
 
 
 def _by_presampling(workload: Workload) -> np.ndarray:
-    """GNNLab's choice: how often some trial epochs read each node, and then the degree."""
+    """Scores each node by its reads in trial epochs, as GNNLab does. The degree breaks ties."""
     wanted = _TRIAL_EPOCHS * workload.batches_an_epoch
     batches = min(max(wanted, _FEWEST_TRIAL_BATCHES), _MOST_TRIAL_BATCHES)
     degree = _by_degree(workload)
@@ -62,14 +62,17 @@ def _by_presampling(workload: Workload) -> np.ndarray:
 
 
 def _by_inclusion(workload: Workload) -> np.ndarray:
-    """SALIENT++'s choice: the chance that a batch reads each node, with draws independent."""
+    """Scores each node by the chance that a batch reads it, as SALIENT++ does.
+
+    The draws are taken to be independent.
+    """
     csr, train = workload.part.csr, workload.part.train
     degree, chance = csr.in_degree(), np.zeros(csr.num_nodes)
     chance[train] = min(1, workload.batch_size / max(len(train), 1))
     starts = np.searchsorted(csr.indptr, np.arange(0, csr.num_edges, _EDGES_AT_ONCE))
     for fanout in workload.fanouts:
         drawn = 1 if fanout < 0 else np.minimum(1, fanout / degree.clip(min=1))
-        # For each row, the log of the chance that it does not draw a given one of its neighbours.
+        # This is the log of the chance that a row does not draw a given one of its neighbours.
         spared = np.log1p(-np.minimum(chance * drawn, 1 - 1e-12))
         unread = np.zeros(csr.num_nodes)
         for first, last in zip(starts, [*starts[1:], csr.num_nodes], strict=False):
@@ -81,7 +84,7 @@ def _by_inclusion(workload: Workload) -> np.ndarray:
 
 
 def _by_lot(workload: Workload) -> np.ndarray:
-    """Any of the part's nodes."""
+    """Gives the part's nodes random scores, and all other nodes 0."""
     lots = np.zeros(workload.part.csr.num_nodes)
     lots[workload.part.nodes] = np.random.default_rng(0).random(len(workload.part.nodes))
     return lots
@@ -109,16 +112,16 @@ POLICIES: dict[str, Callable[[Workload], np.ndarray]] = {
 
 
 def ranking(policy: str, workload: Workload) -> np.ndarray:
-    """All nodes, the most worth caching first.
+    """Returns all nodes, with the most worth caching first.
 
-    Ties go to nodes that the part holds, and then to the lower id, which in a reordered store
-    is the higher out-degree in the whole graph.
+    Ties go to nodes that the part holds, and then to the lower id, which in a reordered store is
+    the node of higher out-degree in the whole graph.
     """
     return np.lexsort(_keys(policy, workload))
 
 
 def choose_rows(policy: str, workload: Workload, rows: int) -> np.ndarray:
-    """The first `rows` of the `ranking`, ascending. It sorts nothing."""
+    """Returns the first `rows` nodes of the `ranking` in the order of id, without a sort."""
     if rows in (0, workload.part.csr.num_nodes):
         return np.arange(rows)
     outside, cost = _keys(policy, workload)
@@ -130,7 +133,7 @@ def choose_rows(policy: str, workload: Workload, rows: int) -> np.ndarray:
 
 
 def _keys(policy: str, workload: Workload) -> tuple[np.ndarray, np.ndarray]:
-    """For each node, whether the part lacks it, and its score, negated."""
+    """Returns two sort keys for each node: whether the part lacks it, and its negated score."""
     outside = np.ones(workload.part.csr.num_nodes, bool)
     outside[workload.part.nodes] = False
     own = Plugin.named(policy)

@@ -1,7 +1,8 @@
-"""The preaggregate stage: a first layer's exact neighbour sums, computed once for a store.
+"""The preaggregate stage computes a first layer's exact neighbour sums once for a store.
 
-They lie in a folder inside the store's, as features of their own: each node's sum, then its own
-row, and if dense the columns by which a product adds its bias. The method is PaGraph's.
+The sums lie in a folder inside the store's folder, as features of their own. A row holds a node's
+sum, then the node's own features, and, if dense, the columns by which a matrix product adds its
+bias. The method is PaGraph's.
 """
 
 import copy
@@ -28,29 +29,29 @@ from hubwarp.store.sparse_table import SparseTable, map_sparse, write_sparse
 from hubwarp.store.store import GraphStore
 
 KINDS = ("mean", "sum", "gcn")
-# What an edge takes while its block is summed.
+# An edge takes this many bytes while its block is summed.
 _EDGE_BYTES = 16
 
 
 class SumsRecord(Made):
-    """A `sums.json`."""
+    """The contents of a `sums.json`."""
 
     store: str
     """The store's id."""
     nonzeros: int | None
-    """If the rows are sparse, as the store's are."""
+    """The number of entries if the rows are sparse, as they are in a sparse store; else None."""
 
 
 SUMS = Record("hubwarp-sums", 2, "sums.json", SumsRecord)
 
 
 def preaggregated(store: GraphStore, kind: str | None) -> GraphStore:
-    """The store with such sums as its features. They are computed first, if no stage has."""
+    """Returns the store with sums of this `kind` as its features, computing them if need be."""
     if kind is None or store.features_folder != store.folder:
         return store
     folder = store.folder / f"sums-{kind}"
     if (record := _current(folder, store)) is None:
-        with locked(store.folder / ".summing"):  # Other jobs and ranks may want them too.
+        with locked(store.folder / ".summing"):  # Other jobs and ranks may want the sums too.
             record = _current(folder, store) or _write(folder, store, kind)
     summed, (nodes, width) = copy.copy(store), store.features.shape
     summed.features_folder = folder
@@ -86,9 +87,10 @@ def _write(out: Path, store: GraphStore, kind: str) -> SumsRecord:
 
 
 def _terms(csr: Csr, kind: str, row_bytes: np.ndarray) -> Iterator[tuple[slice, Csr, np.ndarray]]:
-    """Runs of nodes, with their edges weighted as the layer weights them, and their own weights.
+    """Yields runs of nodes, each with its weighted in-edges and the weights of its own rows.
 
-    `row_bytes` is what each node's result may take.
+    The weights are the ones that the layer uses. `row_bytes` holds the most bytes that each node's
+    result may take.
     """
     degree = csr.in_degree()
     scale = 1 / np.sqrt(csr.in_weight() + 1) if kind == "gcn" else None

@@ -1,4 +1,4 @@
-"""The feature store of sparse rows: hits from the cache, and misses read where they lie."""
+"""The sparse feature store reads hits from the cache, and misses in place on the host."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -20,9 +20,9 @@ from hubwarp.store.sparse_table import ENTRY, SparseTable
 
 
 class SparseHost(HostFeatures):
-    """Sparse features on the host. Its `table` has a row for each entry.
+    """Sparse features on the host. The `table` has a row for each nonzero entry.
 
-    Their values are rounded to the type `storage` as they are read.
+    The values are rounded to the type `storage` as they are read.
     """
 
     def __init__(self, sparse: SparseTable, device: torch.device, storage: torch.dtype) -> None:
@@ -30,7 +30,7 @@ class SparseHost(HostFeatures):
         self.sparse, self.storage, self.row_bytes = sparse, storage, sparse.row_bytes
 
     def most_entries(self, rows: int) -> int:
-        """Of any so many distinct rows."""
+        """Returns the most entries that any `rows` distinct rows hold together."""
         return int(self._longest_first[min(rows, len(self.sparse))])
 
     def cache_shape(self, rows: int) -> tuple[int, int]:
@@ -42,10 +42,10 @@ class SparseHost(HostFeatures):
 
 
 class SparseStore(FeatureStore):
-    """Knows the address of each node's entries: in the cache, in a peer's, or on the host.
+    """A store of the address of each node's entries: in its cache, a peer's, or on the host.
 
     Rows are short, so nothing is staged: a GPU reads its misses from the host's memory. A `Lookup`
-    holds ids in place of addresses, and for padding that of an empty row after the last.
+    holds node ids in place of addresses. Padding has the id of an empty row after the last node.
     """
 
     host: SparseHost
@@ -81,7 +81,7 @@ class SparseStore(FeatureStore):
         return super().with_staging(0, staging_buffers)
 
     def uncached(self) -> np.ndarray:
-        """None is for a worker to load."""
+        """Marks no node, since workers never load sparse rows."""
         return np.zeros(len(self.host.sparse), bool)
 
     def locate(
@@ -108,7 +108,11 @@ class SparseStore(FeatureStore):
         return Fetched(self._gather(nodes, padded=False), nodes[self._uncached[nodes]], None)
 
     def _gather(self, nodes: Tensor, *, padded: bool) -> SparseRows:
-        """With `padded`, it has room for the longest rows, and does not wait to learn the count."""
+        """Gathers the entries of these nodes.
+
+        With `padded`, the result has room for the longest rows, so that the host need not wait for
+        the GPU to count the entries.
+        """
         lengths = self._lengths[nodes]
         indptr = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
         count = self.host.most_entries(len(nodes)) if padded else int(indptr[-1])
@@ -128,5 +132,5 @@ class SparseStore(FeatureStore):
 
 
 def _as_words(entries: np.ndarray) -> np.ndarray:
-    """float32 [entries, 2], as the kernels that copy rows take them. They change no bit."""
+    """Views the entries as float32 [entries, 2] for the copying kernels, which change no bit."""
     return entries.view(np.float32).reshape(-1, 2)

@@ -1,6 +1,6 @@
-"""Opening a store's features, dense or sparse, in a type of `train.storage`.
+"""This module opens a store's features, dense or sparse, in the type of `train.storage`.
 
-Dense ones in 16 bits lie in a file beside the others, which all ranks and later runs share.
+Dense features in 16 bits lie in a file beside the originals. All ranks and later runs share it.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,10 @@ _TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 def host_features(
     store: GraphStore, storage: str, device: torch.device, *, pin: bool = False
 ) -> HostFeatures:
-    """`pin` is that of `HostFeatures`. Sparse features are pinned whenever a GPU misses any."""
+    """Opens the store's features on the host.
+
+    `pin` is passed to `HostFeatures`. Sparse features are pinned whenever a GPU misses any row.
+    """
     if not isinstance(table := store.features, SparseTable):
         return HostFeatures(stored_features(store, storage), device, pin=pin)
     if storage != "fp32":
@@ -44,7 +47,7 @@ def feature_store(
     staging_buffers: int = 1,
     peers: Peers | None = None,
 ) -> FeatureStore:
-    """The kind of `FeatureStore` that suits the host's features."""
+    """Returns the kind of `FeatureStore` that suits the host's features."""
     if isinstance(host, SparseHost):
         return SparseStore(host, cached, staging_buffers, peers)
     return FeatureStore(host, cached, batch_rows, staging_buffers, peers)
@@ -58,19 +61,19 @@ def features_file(store: GraphStore, storage: str) -> Path:
 
 
 def stored_features(store: GraphStore, storage: str) -> Tensor:
-    """A dense store's mapped features in that type, converted first if no run has done so."""
+    """Maps a dense store's features in the type `storage`, converting them if no run has yet."""
     assert isinstance(store.features, np.ndarray)
     if (path := features_file(store, storage)).name == "features.npy":
         return as_tensor(store.features)  # Widening fp16 would add nothing.
     if not path.exists():
-        with locked(store.folder / ".converting"):  # Other jobs and ranks may want them too.
+        with locked(store.folder / ".converting"):  # Other jobs and ranks may want the file too.
             if not path.exists():
                 _convert(store.features, storage, path)
     return as_tensor(map_array(path, np.int16, store.features.shape)).view(_TYPES[storage])
 
 
 def _convert(features: np.ndarray, storage: str, path: Path) -> None:
-    """Where the disk has no locks several do this at once, so each has its own draft."""
+    """Writes the 16-bit file. Each job has its own draft, since some disks have no locks."""
     draft = path.with_name(f".{path.name}.{uuid4().hex}.partial")
     try:
         write_rows(draft, features.shape, _narrowed(features, storage), "<i2")
@@ -81,7 +84,8 @@ def _convert(features: np.ndarray, storage: str, path: Path) -> None:
             raise
     finally:
         draft.unlink(missing_ok=True)
-    for needless in path.parent.glob(f".{path.name}.*.partial"):  # A killed job's, or a rival's.
+    # Any other draft belongs to a killed job, or to a job that was converting at the same time.
+    for needless in path.parent.glob(f".{path.name}.*.partial"):
         needless.unlink(missing_ok=True)
 
 
