@@ -1,1 +1,1 @@
-"""`hubwarp doctor`: whether this machine and this build work, and what to do if not."""
+"""`hubwarp doctor` checks that this machine and this build work, and says what to do if not."""

@@ -1,4 +1,4 @@
-"""What a check finds."""
+"""Each of the doctor's checks reports a `Finding`."""
 
 from typing import Literal, NamedTuple
 

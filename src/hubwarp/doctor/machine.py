@@ -1,4 +1,4 @@
-"""The build, the GPUs and the host's memory."""
+"""These checks examine the build, the GPUs, and the host's memory and disk."""
 
 import os
 import platform
@@ -42,7 +42,7 @@ def check_machine() -> Iterator[Finding]:
 
 
 def _kernels(topic: str, about: str, device: torch.device) -> Finding:
-    """Sums some neighbours, and compares with torch."""
+    """Checks a kernel's neighbour sums on this device against plain torch."""
     generator = torch.Generator().manual_seed(0)
     edges = torch.randint(100, (2, 900), generator=generator)
     x = torch.rand(100, 8, generator=generator)

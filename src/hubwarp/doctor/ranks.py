@@ -1,4 +1,4 @@
-"""A step on several ranks, with and without the shared cache, against one rank's."""
+"""This check compares the gradient of several ranks, sharing a cache or not, with one rank's."""
 
 import tempfile
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from hubwarp.training.probe import plan_layout
 from hubwarp.training.trainer import Trainer
 
 _NODES, _WIDTH, _CACHED, _TOLERANCE = 3000, 24, 300, 1e-5
-# Later steps are replayed on a GPU. At this rate the parameters stay as they are.
+# A GPU replays the later steps from a capture. At this learning rate no parameter changes.
 _STEPS, _RATE = 4, 1e-30
 
 
@@ -47,7 +47,7 @@ def compare_ranks(ranks: int) -> Iterator[Finding]:
 
 
 def _steps(folder: Path, ranks: int, *, shared: bool) -> list[tuple[torch.Tensor, str, bool]]:
-    """What each rank saved, after steps whose batch is every training node."""
+    """Trains on batches of all the training nodes, and returns what each rank saved."""
     settings = {
         "model": {"name": "sage", "dropout": 0},
         "sampler": {"fanouts": [5, 5], "global_batch_size": _NODES},

@@ -1,4 +1,4 @@
-"""All checks, a line each."""
+"""The doctor's report runs all checks, and prints a line for each finding."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from hubwarp.progress import log
 
 
 def examine(ranks: int | None) -> bool:
-    """Prints the findings as they come. Returns whether none is a problem."""
+    """Prints the findings as they come, and returns whether none is a problem."""
     healthy = True
     log.setLevel("WARNING")
     for level, topic, found, remedy in _findings(ranks):
@@ -24,7 +24,8 @@ def _findings(ranks: int | None) -> Iterator[Finding]:
     except (ImportError, OSError) as error:
         yield Finding("problem", "build", str(error), "install hubwarp again, for this Python")
         return
-    # First, since a GPU in exclusive mode takes no rank once this process has used it.
+    # The ranks run first, since a GPU in exclusive mode takes no rank once this process has used
+    # it.
     compared = list(compare_ranks(ranks)) if ranks else []
     yield from check_machine()
     yield from compared
