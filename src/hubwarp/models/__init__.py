@@ -1,1 +1,1 @@
-"""The networks that the workflow trains."""
+"""This package holds the networks that the workflow trains."""

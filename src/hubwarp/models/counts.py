@@ -1,4 +1,4 @@
-"""`model.counts`: each layer reads how many neighbours its targets have."""
+"""With `model.counts`, each layer reads how many neighbours its targets have."""
 
 from collections.abc import Sequence
 
@@ -33,13 +33,13 @@ class Counts(nn.Module):
         self.register_buffer("deviation", torch.ones(()))
 
     def fit(self, degrees: np.ndarray) -> None:
-        """Standardizes by the in-degrees of the training nodes."""
+        """Sets the mean and the deviation from the in-degrees of the training nodes."""
         logarithms = np.log1p(degrees)
         self.mean.fill_(logarithms.mean())
         self.deviation.fill_(max(logarithms.std(), _LEAST_DEVIATION))
 
     def forward(self, layer: int, output: Tensor, block: Block) -> Tensor:
-        """`output` has a row for each of the block's targets."""
+        """Adds the layer's term to `output`, which has a row for each of the block's targets."""
         counts = (block.whole_degree.log1p() - self.mean) / self.deviation
         weight = self.weights[layer]
         return torch.addmm(output, counts[:, None].to(output.dtype), weight.to(output.dtype))

@@ -1,4 +1,4 @@
-"""LightGCN (He et al., 2020)."""
+"""This module implements LightGCN (He et al., 2020)."""
 
 from collections.abc import Sequence
 
@@ -14,10 +14,10 @@ from hubwarp.ops.scattered import Matrix, as_dense
 
 
 class LightGcn(Model):
-    """The mean of the embeddings and of their normalized sums over one hop, two and so on.
+    """A model that averages the embeddings and their normalized sums over one hop, two and so on.
 
-    It reads no features. Between layers a row holds the last sum beside the total so far. For a
-    task on nodes, a linear map follows.
+    The model reads no features. Between layers, a row holds the last sum beside the total so far.
+    For a task on nodes, a linear map follows the last layer.
     """
 
     def __init__(self, settings: Settings, outputs: int) -> None:

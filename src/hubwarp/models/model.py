@@ -1,4 +1,4 @@
-"""What training and evaluation know of a model."""
+"""`Model` is all that training and evaluation know of a network."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -14,7 +14,8 @@ from hubwarp.models.counts import Counts
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 from hubwarp.store.sparse_table import SparseTable
 
-# While a sparse entry is gathered it has a place, a row, an address and two copies, each its size.
+# A sparse entry that is being gathered has a place, a row, an address and two copies. Each of the
+# five is as large as the entry.
 _GATHERED_COPIES = 5
 _EMBEDDING_DEVIATION = 0.1
 
@@ -22,26 +23,26 @@ _EMBEDDING_DEVIATION = 0.1
 class Model(nn.Module):
     """A network as `encode`, a `layer` for each block, and `head`.
 
-    A training step runs them in a row. Evaluation runs the same methods a layer at a time, over
-    all nodes, and without `keys`, which are a step's random streams.
+    A training step runs the three in a row. Evaluation runs the same methods a layer at a time,
+    over all nodes, and without `keys`, which select a step's random streams.
     """
 
     widths: list[int]
-    """Of a node's input, and of each layer's output."""
+    """The width of a node's input, and then the width of each layer's output."""
     num_keys = 0
     jumps = False
     """Whether the head reads every layer's output, and not only the last."""
     reads_neighbours = True
     preaggregated = False
-    """Whether the first layer reads no neighbours, but their sums among its targets' features."""
+    """Whether the first layer reads stored neighbour sums in place of the neighbours."""
     stores_messages = False
     """Whether a layer may hold a row for each edge, as PyG's do."""
     reads_in_weight = True
-    """Whether its blocks need their sources' weighted in-degrees in the whole graph."""
+    """Whether the model's blocks need their sources' weighted in-degrees in the whole graph."""
     reads_sparse = False
-    """Whether it multiplies sparse features as they are, or makes a batch's rows dense."""
+    """Whether the model multiplies sparse features as they are, without making them dense."""
     transposed_hops: int
-    """The blocks, from the last on, that gradients cross, if the features are dense."""
+    """How many blocks, counted from the last, gradients cross if the features are dense."""
 
     def __init__(self, *, bf16: bool) -> None:
         super().__init__()
@@ -73,39 +74,42 @@ class Model(nn.Module):
 
     @property
     def working_widths(self) -> list[int]:
-        """Of each layer: the width of a plain one that would take as much memory while it runs."""
+        """Returns, for each layer, the width of a plain layer that needs as much memory."""
         return self.widths[1:]
 
     def input_bytes(self, features: np.ndarray | SparseTable) -> int:
-        """What a node's features and vector take while it reads them."""
+        """Returns the bytes that a node's features and embedding take while they are read."""
         vector = 0 if self.node_vectors is None else 8 * self.node_vectors.shape[1]
         if self.reads_sparse and isinstance(features, SparseTable):
             return _GATHERED_COPIES * features.row_bytes + vector
         return 4 * features.shape[1] + vector
 
     def encode(self, rows: Matrix, keys: Tensor | None = None) -> Matrix:
-        """What the first layer reads of the input nodes' features."""
+        """Turns the input nodes' features into what the first layer reads."""
         return rows
 
     def first_input(
         self, rows: Matrix, vectors: Tensor | None, keys: Tensor | None = None
     ) -> Matrix:
-        """That, beside the nodes' learnt embeddings if they have any."""
+        """Returns the encoded features, beside the nodes' learnt embeddings if they have any."""
         x = self.encode(rows, keys)
         if vectors is None:
             return x
         return torch.cat([x := as_dense(x), vectors.to(x.dtype)], dim=1)
 
     def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Matrix:
-        """A row for each of the block's targets, from one for each source."""
+        """Returns a row for each of the block's targets. `x` has a row for each source."""
         raise NotImplementedError
 
     def head(self, outputs: Sequence[Tensor]) -> Tensor:
-        """What the task reads, in float32, from some nodes' rows of the last layers' outputs."""
+        """Returns the task's float32 input, from some nodes' rows of the last layers' outputs."""
         return outputs[-1].float()
 
     def embed(self, outputs: Sequence[Tensor]) -> Tensor:
-        """Those nodes' last hidden values. It is given at least two layers, if there are two."""
+        """Returns some nodes' last hidden values.
+
+        `outputs` holds the nodes' rows of at least two layers, if the model has two.
+        """
         return outputs[-2]
 
     def forward(
@@ -117,7 +121,7 @@ class Model(nn.Module):
         *,
         edge_weight: Tensor | None = None,
     ) -> Tensor:
-        """On a block for each layer, or in plain torch on the `edge_index` of a whole graph."""
+        """Runs on a block for each layer, or in plain torch on a whole graph's `edge_index`."""
         if isinstance(blocks, Tensor):
             graph: Any = WholeBlock(blocks, rows.shape[0], edge_weight)
             blocks, vectors = [graph] * self.num_layers, self.node_vectors
@@ -132,7 +136,10 @@ class Model(nn.Module):
         *,
         embed: bool = False,
     ) -> list[Tensor]:
-        """What `head` reads, and on request what `embed` does, for the last block's targets."""
+        """Returns the layers' outputs that `head` reads, for the last block's targets.
+
+        With `embed`, the list also holds the outputs that the method `embed` reads.
+        """
         x, outputs, count = self.first_input(rows, vectors, keys), [], blocks[-1].num_targets
         for index, block in enumerate(blocks):
             x = self.layer(index, x, block, keys)
@@ -144,17 +151,21 @@ class Model(nn.Module):
         return 0 if self.jumps else self.num_layers - 1 - embed
 
     def seed_step(self, seed: int) -> None:
-        """Called before each step, for a model that draws by other means than `keys`."""
+        """Seeds the coming step, for a model that draws by other means than `keys`."""
 
     def why_eager(self, rehearse: Callable[[], None]) -> str | None:
-        """Why its step cannot be captured, if so. `rehearse` runs one on padded blocks."""
+        """Returns why the step cannot be captured, or None if it can.
+
+        `rehearse` runs one step on padded blocks.
+        """
         return None
 
     def blamed(self) -> AbstractContextManager[None]:
-        """Around work whose failure is the fault of the model's author."""
+        """Returns a context in which a failure is reported as the fault of the model's author."""
         return nullcontext()
 
     def autocast(self, x: Matrix) -> AbstractContextManager[object]:
-        if torch.compiler.is_exporting():  # A program that holds the switch cannot be loaded.
+        # An exported program that holds an autocast region cannot be loaded.
+        if torch.compiler.is_exporting():
             return nullcontext()
         return torch.autocast(x.device.type, torch.bfloat16, self._bf16, cache_enabled=False)

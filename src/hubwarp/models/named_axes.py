@@ -1,9 +1,10 @@
-"""Moving a model's weights to other positions of its features and its outputs.
+"""This module moves a model's weights to other positions of its features and its outputs.
 
-No model has to say where its weights meet the features or the outputs. An axis of a weight does so
-if it grows when the model is built with one more of them. It then holds a run of all of them for
-each place that it grows by, such as one for each attention head, followed by anything else, such
-as the embedding. A trial confirms that layout for the model at hand.
+No model has to say where its weights meet the features or the outputs. An axis of a weight meets
+the features if it grows when the model is built with one more feature, and likewise for the
+outputs. For each place by which it grows, such as one for each attention head, the axis holds a run
+of all the features or outputs. Anything else, such as the embedding, follows the runs. A trial
+confirms this layout for the model at hand.
 """
 
 from typing import NamedTuple
@@ -25,7 +26,7 @@ class Matching(NamedTuple):
     """Where a model's features, or its outputs, lay in an earlier model."""
 
     origins: Tensor
-    """The earlier position of each, or -1 for a new one."""
+    """The earlier position of each feature or output, or -1 for a new one."""
     earlier_count: int
 
     @property
@@ -33,7 +34,7 @@ class Matching(NamedTuple):
         return torch.equal(self.origins, torch.arange(self.earlier_count))
 
     def along(self, runs: int, size: int) -> "Matching":
-        """The same for an axis of this size, which begins with so many runs of them."""
+        """Returns the matching of an axis that begins with `runs` runs of these positions."""
         starts = torch.arange(runs)[:, None] * self.earlier_count
         in_runs = torch.where(self.origins < 0, -1, starts + self.origins).flatten()
         rest = runs * self.earlier_count + torch.arange(size - len(in_runs))
@@ -49,7 +50,7 @@ class NamedAxes:
         self._settings, self._weighted = settings, meta.weighted
         self._matchings = (features, outputs)
         self._runs: dict[tuple[str, int], tuple[int, int]] = {}
-        """For a weight's name and axis: which of the matchings it follows, and in how many runs."""
+        """Maps a weight's name and axis to the index of its matching and its number of runs."""
         if not (features.moves_nothing and outputs.moves_nothing):
             with torch.random.fork_rng(devices=[]), torch.no_grad():
                 self._check_layout(self._find_runs())
@@ -74,7 +75,7 @@ class NamedAxes:
         )
 
     def _find_runs(self) -> Model:
-        """Returns a trial model of the present sizes."""
+        """Fills `_runs`, and returns a trial model of the present sizes."""
         features, outputs = (len(matching.origins) for matching in self._matchings)
         model = self._model(features, outputs)
         shapes = {name: weight.shape for name, weight in model.state_dict().items()}
@@ -88,7 +89,7 @@ class NamedAxes:
         return model
 
     def _check_layout(self, model: Model) -> None:
-        """With its weights rotated, the model must map rotated features to rotated outputs."""
+        """Checks that the model with rotated weights maps rotated features to rotated outputs."""
         rotations = tuple(map(_rotation, self._matchings))
         features, outputs = (rotation.origins for rotation in rotations)
         x = torch.randn(_TRIAL_NODES, len(features))
@@ -108,7 +109,7 @@ class NamedAxes:
 
 
 def _rotation(matching: Matching) -> Matching:
-    """Moves each position by one, unless the matching moves nothing."""
+    """Returns a matching that moves each position by one, unless `matching` moves nothing."""
     positions = torch.arange(len(matching.origins))
     return Matching(positions if matching.moves_nothing else positions.roll(1), len(positions))
 

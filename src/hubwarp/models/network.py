@@ -1,4 +1,4 @@
-"""The network that a config describes."""
+"""This module builds the network that a config describes."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -40,7 +40,10 @@ def new_model(
     featureless: bool = False,
     decoder: nn.Module | None = None,
 ) -> Model:
-    """`nodes`, `weighted` and `featureless` describe the graph, and `decoder` is the task's."""
+    """Builds the model that the settings name.
+
+    `nodes`, `weighted` and `featureless` describe the graph. `decoder` is the task's link decoder.
+    """
     model: Model
     if own := Plugin.named(settings.model.name):
         inputs = features + settings.model.embedding
@@ -52,7 +55,7 @@ def new_model(
     if width := settings.model.embedding_width:
         model.add_vectors(nodes, width)
     counts = settings.model.counts
-    if counts is None:  # They take the place of features, which lightgcn never reads.
+    if counts is None:  # Counts take the place of features, which lightgcn never reads.
         counts = featureless and settings.model.name != "lightgcn"
     if counts:
         model.add_counts()
@@ -88,7 +91,7 @@ class Network(Model):
         joined = width * (layers if model.jumping == "cat" else 1)
         self.output = nn.Linear(joined, outputs) if model.has_head else None
 
-        # Each layer's for attention and for its output, and then one for the features.
+        # Each layer has a key for its attention and one for its output. A last key drops features.
         self.num_keys = 2 * layers + bool(model.input_dropout)
         self.jumps, self.reads_in_weight = model.jumping != "none", model.name == "gcn"
         self.reads_neighbours = model.name != "mlp"
@@ -121,7 +124,7 @@ class Network(Model):
         with self.autocast(x):
             output = self._with_residual(index, x, block, conv_key)
             if hidden and settings.norm == "batch" and output.bias is not None:
-                # Its gradient is zero but for rounding, of which Adam would make full steps.
+                # The bias's gradient is only rounding error, of which Adam would make full steps.
                 output = output._replace(bias=output.bias.detach())
             output = output.multiplied()
         output = output._replace(x=self.with_counts(index, output.x, block))
@@ -189,7 +192,8 @@ class _Dense(Convolution):
 
 
 def _dropped(rows: Matrix, dropout: float, key: Tensor) -> Matrix:
-    if isinstance(rows, SparseRows):  # To drop a zero changes nothing.
+    # Only the entries are dropped, since dropping a zero changes nothing.
+    if isinstance(rows, SparseRows):
         return rows._replace(values=epilogue(rows.values[:, None], dropout=dropout, key=key)[:, 0])
     return epilogue(as_dense(rows), dropout=dropout, key=key)
 

@@ -1,4 +1,4 @@
-"""A user's network as a `Model`. docs/extending.md gives its signature."""
+"""`OwnModel` wraps a user's network as a `Model`. docs/extending.md gives the signature."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -99,7 +99,10 @@ class OwnModel(Model):
         return arguments, keywords if len(arguments) > 1 else {"block": self._block} | keywords
 
     def state_dict(self, *_: Any, **__: Any) -> Any:
-        """The user's own, so that their class loads `model.pt`; and any `hubwarp.` keys."""
+        """Returns the user's state dict, so that the user's class can load `model.pt`.
+
+        Any tensors that hubwarp added have keys that begin with `hubwarp.`.
+        """
         state = self.net.state_dict()
         state.update((_OURS + name, each.data) for name, each in self._added())
         return state
@@ -111,7 +114,7 @@ class OwnModel(Model):
         return self.net.load_state_dict(theirs if len(theirs) < len(state_dict) else state_dict)
 
     def _added(self) -> list[tuple[str, Tensor]]:
-        """The tensors of the embedding, the counts and the decoder, with their names."""
+        """Returns the names and tensors of the embedding, the counts and the decoder."""
         named = [*self.named_parameters(), *self.named_buffers()]
         return [(name, tensor) for name, tensor in named if not name.startswith("net.")]
 
@@ -148,7 +151,11 @@ class OwnModel(Model):
 
 
 def _check_signature(plugin: Plugin, forward: object, *, bound: bool) -> None:
-    """A class is checked before it is called, since PyG's would fail there for another reason."""
+    """Refuses a `forward` that does not take `(layer, x, block)`.
+
+    A class is checked before it is called, since a PyG model would fail in its constructor for
+    another reason.
+    """
     if not inspect.isroutine(forward) or forward is nn.Module.forward:
         return
     signature = inspect.signature(forward)

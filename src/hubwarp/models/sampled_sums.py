@@ -1,8 +1,10 @@
-"""Making the sums of PyG's layers in a user's model estimate the whole sum, as hubwarp's do.
+"""Hooks scale the sampled sums of PyG's layers in a user's model up to whole sums.
 
-When all nodes have the same features, a layer gives the same on a sample of the neighbours as on
-all of them, unless it sums the sample as it is. PyG tells a sum by `aggr`, but attention is a sum
-by that name too, so we try it out.
+hubwarp's own layers estimate the whole sum in the same way.
+
+When all nodes have the same features, a layer gives the same result on a sample of the neighbours
+as on all of them, unless it sums the sample unscaled. PyG marks a sum by `aggr`, but attention has
+the same `aggr`, so a trial tells the two apart.
 """
 
 from collections.abc import Callable
@@ -19,11 +21,11 @@ from hubwarp.ops.scattered import as_dense
 from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.draws import CpuSampler
 
-_TOLERANCE = 0.02  # Above the rounding of bf16.
+_TOLERANCE = 0.02  # This is above the rounding error of bf16.
 
 
 def trial_block(fanout: int, *, weighted: bool, targets: int = 2) -> Block:
-    """A block whose targets are some corners of a triangle, with all three as sources."""
+    """Returns a block whose targets are some corners of a triangle, with all three as sources."""
     weights = np.ones(6, np.float32) if weighted else None
     triangle = Csr(np.arange(0, 7, 2), np.array([1, 2, 0, 2, 0, 1], np.int32), weights)
     sampler = CpuSampler(triangle, triangle, threads=1)
@@ -32,13 +34,13 @@ def trial_block(fanout: int, *, weighted: bool, targets: int = 2) -> Block:
 
 
 class _SumWatch:
-    """A hook on a PyG layer's aggregation. It scales the result once it has seen it to be a sum."""
+    """A hook that scales a PyG layer's aggregation, once a trial has shown it to be a sum."""
 
     def __init__(self, current_block: Callable[[], Block | None]) -> None:
         self._current_block = current_block
         self._is_sum = False
         self.of_whole: list[Tensor] | None = None
-        """During a trial: the results on all neighbours, which those on the sample then meet."""
+        """During a trial, the results on all neighbours, to compare with those on the sample."""
 
     def __call__(self, layer: nn.Module, inputs: Any, out: Any) -> Tensor | None:
         block = self._current_block()
@@ -46,7 +48,7 @@ class _SumWatch:
             return None
         if not isinstance(out, Tensor) or len(out) < block.num_targets:
             return None
-        # A layer that is given no pair has a row for each source.
+        # A layer that is given one tensor, and not a pair, returns a row for each source.
         scale = nn.functional.pad(block.whole_over_drawn(), (0, len(out) - block.num_targets))
         scale = scale.view(-1, *[1] * (out.dim() - 1)).to(out.dtype)
         if self.of_whole is not None:
@@ -62,7 +64,10 @@ class _SumWatch:
 def estimate_whole_sums(
     model: Model, current_block: Callable[[], Block | None], *, weighted: bool
 ) -> list[int]:
-    """Hooks the summing PyG layers of a model in evaluation mode. Returns the layers still off."""
+    """Hooks the summing PyG layers of a model, which must be in evaluation mode.
+
+    Returns the indices of the layers whose results on a sample still differ from the whole.
+    """
     watches, differing = [], []
     for module in model.modules():
         if register := getattr(module, "register_aggregate_forward_hook", None):
