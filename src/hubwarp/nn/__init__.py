@@ -1,4 +1,4 @@
-"""Graph convolutions with the arguments and state dicts of PyG's, on fused kernels."""
+"""These graph convolutions run on fused kernels, and take PyG's arguments and state dicts."""
 
 from hubwarp.nn.gat import GATConv
 from hubwarp.nn.gatv2 import GATv2Conv

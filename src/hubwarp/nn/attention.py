@@ -1,4 +1,4 @@
-"""What the three attention layers share."""
+"""This module holds what the three attention layers share."""
 
 import math
 from typing import Any, NamedTuple, cast
@@ -22,7 +22,7 @@ WithWeights = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
 
 
 class Attended(NamedTuple):
-    """A layer's result, and how plain torch would score its edges."""
+    """A layer's result, and a function that scores the layer's edges in plain torch."""
 
     output: Output
     scores_of: EdgeScores
@@ -31,7 +31,8 @@ class Attended(NamedTuple):
 class Attention(Convolution):
     """Multi-head attention over in-edges, which stores nothing for an edge.
 
-    So it takes no edge features, and computes the attention weights apart if asked for them.
+    The layer therefore takes no edge features, and computes the attention weights separately if
+    they are asked for.
     """
 
     add_self_loops = False
@@ -68,7 +69,10 @@ class Attention(Convolution):
 
     @property
     def working_width(self) -> int:
-        """That of a plain layer which takes as much memory. Keys and queries double it."""
+        """Returns the width of a plain layer that needs as much memory.
+
+        Keys and queries double the width of the values.
+        """
         return 2 * self.heads * self.out_channels
 
     @property
@@ -119,11 +123,14 @@ class Attention(Convolution):
         return self._whole(output), self._weights(edges, scores_of)
 
     def _whole(self, output: Output) -> Tensor:
-        """Backward reads the kernel's output, which the caller must not change in place."""
+        """Returns a result that may be changed in place, unlike the output that backward reads."""
         return output.x.clone() if output.bias is None and not self.root_weight else output.whole()
 
     def _weights(self, edges: EdgeList, scores_of: EdgeScores) -> tuple[Tensor, Tensor]:
-        """As in PyG: the given edges in order, but for replaced loops, and then the new loops."""
+        """Returns the edges and their attention weights in PyG's order.
+
+        The given edges come first, without any loops that were replaced, and the new loops follow.
+        """
         looped, weights = attention_weights(edges, scores_of, self.add_self_loops)
         kept = torch.ones_like(looped.sources, dtype=torch.bool)
         if self.add_self_loops:
@@ -146,7 +153,7 @@ class Attention(Convolution):
 
 
 class VectorAttention(Attention):
-    """What GAT and GATv2 share: learnt vectors that score, a linear residual and a bias."""
+    """The base of GAT and GATv2, with learnt scoring vectors, a linear residual and a bias."""
 
     res: nn.Linear | None
     bias: nn.Parameter | None
@@ -165,7 +172,7 @@ class VectorAttention(Attention):
 
 
 def projected(layer: nn.Linear, x: NodeRows, rows: int | None = None) -> Tensor:
-    """`layer(x)`. Of sparse rows, only the first `rows` are returned."""
+    """Returns `layer(x)`. If `x` is sparse, only the first `rows` rows are returned."""
     if isinstance(x, Tensor):
         return layer(x)
     out = x.times(layer.weight)[:rows]

@@ -1,4 +1,4 @@
-"""What the convolutions have in common."""
+"""This module holds what all convolutions share."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, NoReturn, TypeGuard
@@ -16,11 +16,11 @@ from hubwarp.ops.head_linear import tall_linear
 from hubwarp.ops.scattered import DenseRows, Matrix, Scattered, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 
-# About how many multiplications of a matrix product take as long as reading a neighbour's value.
+# About this many multiplications of a matrix product take as long as reading a neighbour's value.
 _PRODUCTS_A_READ = {"cpu": 16, "cuda": 128}
-# And as the further launches that it takes to multiply first.
+# About this many take as long as the extra kernel launches that multiplying first needs.
 _PRODUCTS_OF_LAUNCHES = {"cpu": 0, "cuda": 2**30}
-# PyG calls these parts of a layer, which here one kernel stands for.
+# PyG calls these parts of a layer. Here one kernel replaces them all.
 _MESSAGE_PASSING = (
     *("propagate", "message", "aggregate", "message_and_aggregate", "update", "edge_update"),
     "aggr_module",
@@ -32,7 +32,7 @@ class Output(NamedTuple):
 
     x: Tensor
     weights: Sequence[Tensor] = ()
-    """The weight's columns, in parts. Without any, `x` is the product."""
+    """The weight matrix, in blocks of columns. If there are none, `x` is already the product."""
     bias: Tensor | None = None
     ones: bool = False
     """Whether `x` ends in the columns by which `block_sum` lets the product add the bias."""
@@ -40,11 +40,12 @@ class Output(NamedTuple):
     """A further term, of the result's shape."""
 
     def multiplied(self) -> "Output":
-        """With `x` alone, and the bias only if the product could not add it."""
+        """Returns an output with only `x`, and with the bias if the product could not add it."""
         x, weights, bias = self.x, list(self.weights), self.bias
         if self.ones:
             bias = weights[0].new_zeros(len(weights[0])) if bias is None else bias
-            filler = bias.detach()[:, None].expand(-1, BIAS_COLUMNS - 1)  # It meets only zeros.
+            # The filler is multiplied only by zeros.
+            filler = bias.detach()[:, None].expand(-1, BIAS_COLUMNS - 1)
             weights, bias = [*weights, bias[:, None], filler], None
         if not weights:
             return Output(x if self.added is None else x + self.added, bias=bias)
@@ -54,6 +55,7 @@ class Output(NamedTuple):
         return Output(tall_linear(x, weight), bias=bias)
 
     def whole(self) -> Tensor:
+        """Returns the finished result, with the product, the bias and the further term applied."""
         if len(self.weights) == 1 and not self.ones and self.added is None:
             return linear(self.x, self.weights[0], self.bias)
         output = self.multiplied()
@@ -66,7 +68,7 @@ class Output(NamedTuple):
 
 
 class Convolution(nn.Module):
-    """A layer whose `forward`, for one tensor of features, is its `convolve` made whole."""
+    """A layer whose `forward`, for one tensor of features, is `convolve(...).whole()`."""
 
     _supported: ClassVar[dict[str, tuple[Any, ...]]] = {
         "flow": ("source_to_target",),
@@ -75,9 +77,9 @@ class Convolution(nn.Module):
         "explain": (None, False),
         **dict.fromkeys(_MESSAGE_PASSING, ()),
     }
-    """The attributes that the kernels do not read, each with the values that they assume."""
+    """The attributes that the kernels do not read, with the values that the kernels assume."""
     _fixed: ClassVar[tuple[str, ...]] = ()
-    """The attributes of which PyG follows a later change for some inputs only."""
+    """The attributes that may not change, since PyG follows a change for some inputs only."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -99,7 +101,7 @@ class Convolution(nn.Module):
 
     @property
     def sums_first(self) -> bool:
-        """Whether, on a padded block, the neighbours are reduced before any parameter is applied.
+        """Returns whether a padded block's neighbours are reduced before any parameter applies.
 
         Sparse rows are always multiplied first.
         """
@@ -109,20 +111,20 @@ class Convolution(nn.Module):
         raise NotImplementedError(NO_JIT)
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
-        """`x` is checked, and has a row for each source; the targets are the first of them.
+        """Convolves `x`, which the caller has checked. Its rows are the sources, targets first.
 
         `key`, int64 [1], takes the place of torch's generator for what the layer draws.
         """
         raise NotImplementedError
 
     def of_sums(self, rows: Tensor | SparseRows, residual: nn.Linear | None) -> Output:
-        """`convolve` or `with_residual`, from the rows that cache/preaggregate.py writes."""
+        """Does `convolve` or `with_residual` on the rows that cache/preaggregate.py writes."""
         raise NotImplementedError
 
     def with_residual(
         self, x: Matrix, graph: Graph, residual: nn.Linear, key: Tensor | None = None
     ) -> Output:
-        """The same, plus that map of the targets' own rows."""
+        """Returns the result of `convolve`, plus `residual` applied to the targets' own rows."""
         if isinstance(x, SparseRows):
             mapped = x.times(residual.weight)[: graph.num_targets]
         else:
@@ -131,20 +133,29 @@ class Convolution(nn.Module):
 
 
 def takes_block_sum(graph: Graph, x: DenseRows) -> TypeGuard[Block]:
-    """That kernel is no registered op, and reads float16 only where it is scattered."""
+    """Returns whether `block_sum` can read `x` on this graph.
+
+    `block_sum` is no registered op, so it cannot be compiled, and it reads float16 only from
+    scattered rows.
+    """
     readable = isinstance(x, Scattered) or x.dtype != torch.float16
     return isinstance(graph, Block) and readable and not torch.compiler.is_compiling()
 
 
 def multiplies_first(graph: Graph, x: DenseRows, width_out: int) -> bool:
-    """A sum commutes with a linear map. Mapping first narrows the rows, but maps all sources."""
+    """Returns whether the linear map is cheaper before the neighbour sum than after it.
+
+    The two commute. Mapping first narrows the rows, but maps all sources.
+    """
     width = x.shape[1]
     if not isinstance(graph, Block):
         return width_out < width
-    if graph.padded:  # Its transpose is built only if `sums_first` says that it is needed.
+    # A padded block has a transpose only if `sums_first` is false, or gradients cross it anyway.
+    if graph.padded:
         return False
     spared_reads = graph.num_edges * (width - width_out)
-    if isinstance(x, Scattered):  # They would be collected: read and written.
+    # Scattered rows would have to be collected, which reads and writes each once.
+    if isinstance(x, Scattered):
         spared_reads -= 2 * graph.num_sources * width
     more_products = (graph.num_sources - graph.num_targets) * width * width_out
     more_products += _PRODUCTS_OF_LAUNCHES[graph.device.type]
@@ -154,7 +165,7 @@ def multiplies_first(graph: Graph, x: DenseRows, width_out: int) -> bool:
 def sums_times(
     rows: Tensor | SparseRows, of_sum: Tensor, of_own: Tensor, bias: Tensor | None = None
 ) -> Output:
-    """Preaggregated rows, each of whose halves has a weight."""
+    """Multiplies preaggregated rows: the sums by `of_sum`, and the own features by `of_own`."""
     if isinstance(rows, SparseRows):
         return Output(rows.times(torch.cat([of_sum, of_own], dim=1)), bias=bias)
     return Output(rows, [of_sum, of_own], bias, ones=True)

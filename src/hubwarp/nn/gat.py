@@ -1,4 +1,4 @@
-"""GAT (Veličković et al., 2018)."""
+"""This module implements GAT (Veličković et al., 2018)."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ class GATConv(VectorAttention):
         residual: bool = False,
         **options: Any,
     ) -> None:
-        # `fill_value` concerns edge features only, so in PyG too it does nothing without them.
+        # `fill_value` concerns only edge features. Without them it does nothing, as in PyG.
         options["edge_dim"] = edge_dim
         super().__init__(in_channels, out_channels, heads, concat, dropout, options)
         self.negative_slope, self.add_self_loops = negative_slope, add_self_loops
@@ -104,14 +104,14 @@ class GATConv(VectorAttention):
         return self._output(self._attend(graph, h, ends, key), x_target)
 
     def _vectors_of_features(self) -> Tensor:
-        """[2, heads, in_channels]: what scores a source's features, and a target's."""
+        """Returns the vectors [2, heads, in_channels] that score source and target features."""
         by_head = self.lin.weight.view(self.heads, self.out_channels, -1)
         return (torch.cat([self.att_src, self.att_dst]).unsqueeze(3) * by_head).sum(dim=2)
 
     def _attend_first(
         self, graph: Graph, x: Tensor, x_target: Tensor, key: Tensor | None
     ) -> Tensor:
-        """Each head sums the features and then projects, so that no source is projected."""
+        """Sums the features in each head and then projects them, so that no source is projected."""
         source, target = self._vectors_of_features()
         query, vector = nn.functional.linear(x_target, target), source.view(1, -1)
         terms = Terms("gat", self.heads, x, query, vector=vector, slope=self.negative_slope)
@@ -147,12 +147,15 @@ class GATConv(VectorAttention):
 
 
 def _has_few_targets(block: Graph) -> bool:
-    """A padded block counts, since it has no transpose if the layer says that it sums first."""
+    """Returns whether the block has few enough targets for attending first to pay.
+
+    A padded block always counts, since it has no transpose if the layer says that it sums first.
+    """
     if isinstance(block, Block) and block.padded:
         return True
     return block.num_sources >= 2 * block.num_targets and not torch.compiler.is_compiling()
 
 
 def head_scores(h: Tensor, vector: Tensor) -> Tensor:
-    """[rows, heads]: each head of each row, times that head of a [1, heads, width] vector."""
+    """Returns [rows, heads]: each head's dot product with a [1, heads, width] vector."""
     return (h.view(h.shape[0], *vector.shape[1:]) * vector.float()).sum(dim=2)

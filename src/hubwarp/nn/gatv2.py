@@ -1,4 +1,4 @@
-"""GATv2 (Brody, Alon and Yahav, 2022)."""
+"""This module implements GATv2 (Brody, Alon and Yahav, 2022)."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""GCN (Kipf and Welling, 2017)."""
+"""This module implements GCN (Kipf and Welling, 2017)."""
 
 from typing import Any
 
@@ -25,11 +25,12 @@ from hubwarp.ops.weighted_sum import weighted_sum
 
 
 class GCNConv(Convolution):
-    """`x_v / d_v + sum(w_uv * x_u / sqrt(d_u * d_v))`, with d the weighted in-degree plus a loop.
+    """A layer that computes `x_v / d_v + sum(w_uv * x_u / sqrt(d_u * d_v))`, mapped linearly.
 
-    On a sampled block, d is that of the whole graph, and the sum is scaled up from the in-edges
-    drawn to all of them. `cached` changes nothing: the normalization is kept with the graph
-    without edge weights, and computed at each call with them.
+    Here d is the weighted in-degree plus a loop. On a sampled block, d comes from the whole graph,
+    and the sum is scaled up from the drawn in-edges to all in-edges. `cached` changes nothing:
+    without edge weights the normalization is kept with the graph, and with them it is computed at
+    each call.
 
     Shapes:
         x: [sources, in_channels]. edge_weight: [edges]. Output: [targets, out_channels].
@@ -73,7 +74,8 @@ class GCNConv(Convolution):
             if edge_weight is not None:
                 raise ValueError("a sparse adjacency matrix holds its own weights; pass none")
             (sources, targets), edge_weight = entries(edge_index)
-            if self.normalize and self.add_self_loops:  # As in PyG, it is added to an old loop.
+            # As in PyG, the new loop's weight is added to that of an existing loop.
+            if self.normalize and self.add_self_loops:
                 edge_weight = edge_weight + self._loop_weight * (sources == targets)
         return self._weighted(x, graph, edge_weight).whole()
 
@@ -100,7 +102,7 @@ class GCNConv(Convolution):
         return Output(out, bias=self.bias)
 
     def _factors(self, graph: Graph, given_weight: Tensor | None) -> dict[str, Any]:
-        """The arguments of `weighted_sum`."""
+        """Returns the keyword arguments of `weighted_sum` that weight and normalize the sum."""
         weight = graph.edge_weight if isinstance(graph, Block | EdgeList) else None
         if given_weight is not None:
             weight = _checked_weight(graph, given_weight)
@@ -118,7 +120,7 @@ class GCNConv(Convolution):
 
 
 def normalized_sum(block: Block, x: Tensor) -> Tensor:
-    """`GCNConv`'s sum, without its loops and its linear map."""
+    """Returns `GCNConv`'s normalized sum, without added loops and without the linear map."""
     return weighted_sum(block, x, **_normalization(block, block.edge_weight, loops=False, fill=0))
 
 
@@ -161,9 +163,10 @@ def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float
 
 
 def _loop_weights(graph: Graph, weight: Tensor | None, fill: float) -> Tensor:
-    """[sources]: the weight of a node's last loop, or `fill` if it has none."""
+    """Returns [sources]: the weight of each node's last loop, or `fill` if the node has none."""
     filled = torch.full((graph.num_sources,), fill, dtype=torch.float32, device=graph.device)
-    if weight is not None and isinstance(graph, EdgeList):  # It takes the heaviest.
+    # An edge list takes a node's heaviest loop instead.
+    if weight is not None and isinstance(graph, EdgeList):
         heaviest = graph.reduce(weight.where(graph.sources == graph.targets, -1), largest=True)
         return heaviest.where(heaviest >= 0, filled)
     if weight is None or (places := graph.loops()).shape[0] == 0:

@@ -1,4 +1,4 @@
-"""GIN (Xu, Hu, Leskovec and Jegelka, 2019)."""
+"""This module implements GIN (Xu, Hu, Leskovec and Jegelka, 2019)."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -17,7 +17,7 @@ from hubwarp.ops.weighted_sum import weighted_sum
 
 
 class GINConv(Convolution):
-    """`nn((1 + eps) * x_v + sum(x_u))`.
+    """A layer that computes `nn((1 + eps) * x_v + sum(x_u))`.
 
     Shapes:
         x: [sources, width], or a pair with [targets, width] or None.
@@ -62,7 +62,7 @@ class GINConv(Convolution):
 class NormedGINConv(GINConv):
     """The workflow's GIN: a trained eps, and Linear, LayerNorm, ReLU and Linear, fused on a block.
 
-    Sums grow with the degree, so they need the norm.
+    Sums grow with the degree, so the network needs the LayerNorm.
     """
 
     def __init__(self, in_channels: int, hidden: int, out_channels: int) -> None:
@@ -77,7 +77,7 @@ class NormedGINConv(GINConv):
             )
         elif takes_block_sum(graph, x):
             both = block_sum(graph, x, working_dtype(x), target_scale=scale, beside=True)
-            # With eps in the weights, the features need no gradient for its sake.
+            # With eps folded into the weights, training eps needs no gradient of the features.
             out = Output(both, [first.weight, (1 + self.eps) * first.weight]).whole()
         else:
             return super().convolve(x, graph)

@@ -1,4 +1,4 @@
-"""PyG's several ways to pass a graph and features, turned into one at a layer's edge."""
+"""PyG has several ways to pass a graph and features. A layer turns them into one on entry."""
 
 from typing import Any, NamedTuple, TypeGuard
 
@@ -14,7 +14,7 @@ Features = Tensor | tuple[Tensor, Tensor | None]
 Edges = Tensor | Graph
 Size = tuple[int | None, int | None] | None
 
-# PyG's MessagePassing options, with the values under which it does what these layers do.
+# These are the values of PyG's MessagePassing options under which PyG does what these layers do.
 _USUAL: dict[str, tuple[Any, ...]] = {
     "flow": ("source_to_target",),
     "node_dim": (0, -2),
@@ -24,6 +24,8 @@ _USUAL: dict[str, tuple[Any, ...]] = {
 
 
 class _Converted(NamedTuple):
+    """The graphs made from one `edge_index`, and the tensor's state when they were made."""
+
     state: tuple[Any, ...]
     copy: Tensor | None
     graphs: dict[tuple[int, int], Graph]
@@ -45,20 +47,20 @@ def is_sparse(given: object) -> TypeGuard[Tensor]:
 
 
 def entries(adjacency: Tensor) -> tuple[Tensor, Tensor]:
-    """The `edge_index` and the values of a sparse matrix [targets, sources], as PyG's `adj_t`."""
+    """Returns the `edge_index` and values of a sparse [targets, sources] matrix, PyG's `adj_t`."""
     listed = adjacency.to_sparse_coo().coalesce()
     return listed.indices().flip(0), listed.values()
 
 
 def remember(edge_index: Tensor, graph: Graph) -> None:
-    """For a loader, which has its edges arranged already."""
+    """Records `graph` as the converted `edge_index`, for a loader that has arranged its edges."""
     _known(edge_index).graphs[graph.num_sources, graph.num_targets] = graph
 
 
 def resolve(
     x: Features, edges: Edges, size: Size = None, *, weighted: bool = False
 ) -> tuple[Graph, Tensor, Tensor | None]:
-    """The graph, and the checked features of its sources and of its targets.
+    """Returns the graph, and the checked features of its sources and of its targets.
 
     Unless the layer is `weighted`, the values of a sparse adjacency matrix must be 1.
     """
@@ -102,7 +104,7 @@ def resolve(
 
 
 def _as_graph(edge_index: Tensor, size: tuple[int, int]) -> Graph:
-    """Converts once for all layers and calls, until the tensor is changed or dropped."""
+    """Converts `edge_index` once for all layers and calls, until it is changed or dropped."""
     if not isinstance(edge_index, Tensor):
         raise TypeError("the graph must be a hubwarp.Graph, an edge_index or a torch.sparse matrix")
     sparse = is_sparse(edge_index)
@@ -113,7 +115,7 @@ def _as_graph(edge_index: Tensor, size: tuple[int, int]) -> Graph:
 
 
 def _known(edge_index: Tensor) -> _Converted:
-    # torch counts a tensor's in-place changes, except in inference mode: those are compared.
+    # torch counts in-place changes, except of inference tensors, which are compared with a copy.
     counted = not edge_index.is_inference()
     version = edge_index._version if counted else None  # noqa: SLF001
     place = () if is_sparse(edge_index) else (edge_index.data_ptr(), edge_index.stride())

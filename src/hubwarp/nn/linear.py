@@ -1,4 +1,4 @@
-"""Linear maps as PyG makes them: -1 inputs means "as many as the first call has"."""
+"""These linear maps behave as PyG's do: with -1 inputs, the first call sets their number."""
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,9 @@ class _Glorot(nn.Linear):
 class _Lazy(nn.LazyLinear):
     def __init__(self, outputs: int, bias: bool) -> None:
         super().__init__(outputs, bias)
-        if bias:  # As in PyG, so that either loads the other's state dict before a first call.
+        # The bias exists at once, as in PyG, so that each loads the other's state dict before a
+        # first call.
+        if bias:
             self.register_parameter("bias", nn.Parameter(torch.zeros(outputs)))
 
     def initialize_parameters(self, input: Tensor) -> None:
@@ -47,7 +49,7 @@ def glorot(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
 
 
 def is_plain(layer: nn.Module, *, may_have_bias: bool = False) -> bool:
-    """Whether calling the map only applies its weight, so that a convolution may do so instead.
+    """Returns whether calling the map only applies its weight, as a convolution can itself.
 
     A user may have replaced the map, or given it a hook, as pruning does.
     """
@@ -60,7 +62,7 @@ def is_plain(layer: nn.Module, *, may_have_bias: bool = False) -> bool:
 
 
 def weight_for(layer: nn.Linear, x: Tensor) -> Tensor:
-    """The layer's weight, made to suit `x` if the layer is lazy."""
+    """Returns the layer's weight. A lazy layer is first initialized to the width of `x`."""
     if isinstance(layer, nn.LazyLinear):
         layer(x[:0])
     return layer.weight

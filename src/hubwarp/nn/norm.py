@@ -1,4 +1,4 @@
-"""Batch normalization (Ioffe and Szegedy, 2015) that a captured step can replay."""
+"""This batch normalization (Ioffe and Szegedy, 2015) can be replayed in a captured step."""
 
 from typing import Any
 
@@ -14,8 +14,8 @@ from hubwarp.ops.epilogue import epilogue
 class BatchNorm(nn.BatchNorm1d):
     """torch's `BatchNorm1d` over the live rows of a block, so that padding does not count.
 
-    It takes the arguments and state dicts of torch's and of PyG's. A batch of fewer than two rows
-    is always allowed, and leaves the running statistics alone.
+    The layer takes the arguments and state dicts of torch's and PyG's batch norms. A batch of fewer
+    than two rows is always allowed, and leaves the running statistics alone.
 
     Shapes:
         x: [targets or sources of the block, in_channels]. Output: the same.
@@ -34,7 +34,7 @@ class BatchNorm(nn.BatchNorm1d):
         self.in_channels = in_channels
 
     def forward(self, x: Tensor, block: Graph | None = None) -> Tensor:
-        """In a model that the workflow trains, `block` is by default that of the current layer."""
+        """Normalizes `x`. In a model that the workflow trains, `block` defaults to the layer's."""
         check_matrix(x)
         if x.shape[1] != self.num_features:
             raise ValueError(f"x has {x.shape[1]} columns, but the norm has {self.num_features}")
@@ -47,7 +47,7 @@ class BatchNorm(nn.BatchNorm1d):
             if held is not None and (held.device, held.dtype) != (x.device, torch.float32):
                 raise ValueError(f"the norm must be in float32 and, as x is, on {x.device}")
         live = block.live_rows(x) if isinstance(block, Block) else None
-        # Not a decorator, which would import the compiler for everyone.
+        # `disable` is not used as a decorator, which would import the compiler for everyone.
         compiles = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
         normed = torch.compiler.disable(epilogue) if compiles else epilogue
         return normed(x, norm=self, live=live)

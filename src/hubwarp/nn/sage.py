@@ -1,4 +1,4 @@
-"""GraphSAGE (Hamilton, Ying and Leskovec, 2017)."""
+"""This module implements GraphSAGE (Hamilton, Ying and Leskovec, 2017)."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ from hubwarp.ops.sparse_rows import SparseRows
 
 
 class SAGEConv(Convolution):
-    """`lin_l(aggr(x_u)) + lin_r(x_v)`, where `aggr` is mean, sum or max.
+    """A layer that computes `lin_l(aggr(x_u)) + lin_r(x_v)`, where `aggr` is mean, sum or max.
 
     Shapes:
         x: [sources, in_channels], or a pair with [targets, in_channels] or None.
@@ -83,7 +83,7 @@ class SAGEConv(Convolution):
     ) -> Output:
         if self.normalize or not (self.root_weight and self._has_plain_maps):
             return super().with_residual(x, graph, residual)
-        # It joins the root's weight, at no cost.
+        # The residual's weight is added to the root weight, so it needs no product of its own.
         return self._of_sources(x, graph, residual.weight).with_bias(residual.bias)
 
     def of_sums(self, rows: Tensor | SparseRows, residual: nn.Linear | None) -> Output:

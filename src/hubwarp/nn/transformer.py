@@ -1,4 +1,4 @@
-"""The graph Transformer of Shi et al. (2021)."""
+"""This module implements the graph Transformer of Shi et al. (2021)."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from hubwarp.ops.head_attention import Terms
 class TransformerConv(Attention):
     """Scaled dot-product attention over in-edges, plus `lin_skip(x_v)`.
 
-    With `beta`, a learnt gate mixes the two.
+    With `beta`, a learnt gate mixes the attention's result and the skip term.
 
     Shapes:
         x: [sources, in_channels], or a pair with [targets, in_channels].
@@ -45,7 +45,8 @@ class TransformerConv(Attention):
         self.lin_key = linear(source, heads * out_channels, bias)
         self.lin_query = linear(target, heads * out_channels, bias)
         self.lin_value = linear(source, heads * out_channels, bias)
-        self.lin_skip = linear(target, self._outputs, bias)  # PyG saves it even if it is unused.
+        # PyG saves this map even if it is unused.
+        self.lin_skip = linear(target, self._outputs, bias)
         self.lin_beta = linear(3 * self._outputs, 1, bias=False) if self.beta else None
 
     def forward(
@@ -55,7 +56,7 @@ class TransformerConv(Attention):
         edge_attr: None = None,
         return_attention_weights: bool | None = None,
     ) -> WithWeights:
-        """As PyG's, and unlike the GAT layers, it returns the weights for False too."""
+        """As in PyG, `return_attention_weights=False` returns the weights too. GAT's does not."""
         return self._forward(x, edge_index, edge_attr, None, return_attention_weights is not None)
 
     def _of_pair(
