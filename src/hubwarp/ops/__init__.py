@@ -1,4 +1,4 @@
-"""Differentiable reductions over a graph's edges, each one fused kernel."""
+"""These are differentiable reductions over a graph's edges. Each is one fused kernel."""
 
 from hubwarp.ops.aggregation import aggregate
 from hubwarp.ops.tuning import assignment

@@ -1,4 +1,4 @@
-"""Reducing each node's in-neighbours."""
+"""`aggregate` reduces each node's in-neighbours."""
 
 from torch import Tensor
 
@@ -17,7 +17,8 @@ def aggregate(graph: Graph, x: Tensor, reduce: str = "sum") -> Tensor:
     Args:
         x: [sources, width].
         reduce: `sum`, `mean` or `max`. A target without in-edges gets zeros. Equal largest
-            values share the gradient of `max` evenly. On a block that estimates sums, `sum` does.
+            values share the gradient of `max` evenly. On a block that estimates sums, `sum` is
+            scaled up from the drawn in-edges to all in-edges.
 
     Returns:
         [targets, width], of the type of `x`. Sums are taken in float32.

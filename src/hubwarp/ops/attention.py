@@ -1,4 +1,4 @@
-"""GAT's attention over in-edges; kernels/common/attention.h is its kernel."""
+"""This op is GAT's attention over in-edges. Its kernel is kernels/common/attention.h."""
 
 from typing import Any, NamedTuple
 
@@ -73,7 +73,7 @@ def _traversal(rows: Rows, x: Tensor, heads: int) -> Traversal:
 
 
 def _new_outputs(rows: Rows, x: Tensor, source: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """The result, the softmax's maxima and sums, and the scores if they are computed here."""
+    """Allocates the result, the softmax's maxima and sums, and any scores computed here."""
     heads, scored = source.shape[1], x.shape[0] + rows.size if source.dim() == 3 else 0
     softmax, scores = source.new_empty((rows.size, heads, 2)), source.new_empty((scored, heads))
     return x.new_empty((rows.size, x.shape[1])), softmax, scores
@@ -113,7 +113,7 @@ def _run_backward(
     edge_ids: Tensor,
     *given: Any,
 ) -> tuple[Tensor, Tensor]:
-    """The gradient of `x`, and that of `source` followed by that of `target`."""
+    """Returns the gradient of `x`, and those of `source` and `target` joined in one tensor."""
     outgoing, inputs = Rows(*given[: len(rows)]), _Inputs(*given[len(rows) :])
     x, grad, out = aligned(inputs.x), aligned(grad), aligned(out)
     shared, heads = inputs.native(x, out, softmax, scores), softmax.shape[1]
@@ -225,7 +225,7 @@ def attention(
     loops: bool,
     seed: Tensor | None = None,
 ) -> Tensor:
-    """For each target and head, its sources' rows weighted by a softmax over its in-edges.
+    """Sums each target's source rows in each head, weighted by a softmax over its in-edges.
 
     An edge scores the LeakyReLU of the sum of its two ends' scores.
 
@@ -235,7 +235,7 @@ def attention(
             [1, heads, width], whose products with the rows of `x` are the scores; the targets are
             then the first of the sources.
         dropout: the share of coefficients that are dropped, after the softmax.
-        loops: whether the graph's loops give way to exactly one at each node.
+        loops: whether the graph's loops are replaced by exactly one loop at each node.
         seed: int64 [1], for dropout; by default it is drawn from torch's generator.
     """
     seed = dropout_seed(graph, dropout, seed)

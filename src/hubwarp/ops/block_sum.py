@@ -1,6 +1,6 @@
-"""Sums over a sampled block, of rows that may be scattered or yet to be activated.
+"""`block_sum` sums rows over a sampled block. They may be scattered, or not yet activated.
 
-The kernels are `BlockSum` in kernels/common/sum.h, and those of kernels/common/activated.h.
+The kernels are `BlockSum` in kernels/common/sum.h, and the ones in kernels/common/activated.h.
 """
 
 from typing import Any, NamedTuple
@@ -18,12 +18,12 @@ from hubwarp.ops.scattered import DenseRows, Scattered
 from hubwarp.ops.sweep import ELEMENTS, Sweep
 
 BIAS_COLUMNS = convolve.BIAS_COLUMNS
-# With more reads of a source than these, an epilogue is cheaper in a pass of its own.
+# If a source is read more often than this on average, an epilogue is cheaper in a pass of its own.
 _MOST_READS = 2
 
 
 class _Fused(NamedTuple):
-    """A kernel of activated.h, its epilogue, and the bits of the values that pass that."""
+    """A kernel of activated.h, its epilogue, and a bit mask of the values that pass through."""
 
     kernel: Any
     epilogue: dense.Epilogue
@@ -31,7 +31,7 @@ class _Fused(NamedTuple):
 
 
 class _Sum(NamedTuple):
-    """A sum's factors and columns, or those of its gradient."""
+    """The factors and the column layout of a sum, or of the sum's gradient."""
 
     edges: Adjacency
     width: int
@@ -42,7 +42,7 @@ class _Sum(NamedTuple):
     self_rows: int
     skip_loops: bool
     self_column: int = 0
-    """Where a row's own term begins in what is read."""
+    """The column of the input at which a row's own term begins."""
     beside: bool = False
     ones: bool = False
 
@@ -86,7 +86,7 @@ class _Sum(NamedTuple):
             traversal = Traversal(rows, out, width, convolve.ACTIVATED_COLUMNS, tiled=False)
             traversal.run(fused.kernel, sum=native, epilogue=fused.epilogue, passed=fused.passed)
             return out
-        # Not `vector_length`: one kernel serves rows of 16 and of 32 bits, in up to 4 columns.
+        # `vector_length` does not apply: one kernel loads up to 4 columns of 16 or of 32 bits.
         vector = 4 if width % 4 == 0 else 2 if width % 2 == 0 else 1
         vector = (matrix is not None and long_vector(rows, matrix, width)) or vector
         Traversal(rows, out, width, vector, tiled=False).run(convolve.block_sum, sum=native)
@@ -123,10 +123,10 @@ class _ActivatedSum(torch.autograd.Function):
         refuse_second_order()
         (passed, *saved), grad = ctx.saved_tensors, grad.contiguous()
         transposed = ctx.terms.transposed(ctx.block.outgoing())
-        if passed is not None:  # Of the epilogue, this reads only the rate of dropout.
+        if passed is not None:  # This kernel reads only the dropout rate from the epilogue.
             fused = _Fused(convolve.activated_grad, ctx.epilogue, passed)
             return None, None, None, transposed.run(grad, grad.dtype, fused), None, None, None
-        # These gradients are sums down the columns, which a traversal does not take.
+        # The parameters' gradients are sums down the columns, which a traversal cannot compute.
         given = Pass(ctx.options, *saved)
         return None, None, None, *given.gradients(transposed.run(grad, grad.dtype))
 
@@ -144,7 +144,7 @@ def block_sum(
     beside: bool = False,
     ones: bool = False,
 ) -> Tensor:
-    """`weighted_sum`, with factors that take no gradient, laid out for one matrix product.
+    """Computes a `weighted_sum` laid out for one matrix product. The factors take no gradient.
 
     With `beside`, each target's own row follows its sum. With `ones`, a 1 and zeros follow, in
     `BIAS_COLUMNS` columns, so that the product adds the bias and finds its gradient.

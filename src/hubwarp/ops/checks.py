@@ -1,4 +1,4 @@
-"""What must hold before a tensor reaches a kernel."""
+"""These checks must pass before a tensor reaches a kernel."""
 
 import torch
 from torch import Tensor
@@ -30,18 +30,18 @@ def check_fits(graph: Graph, x: Tensor, rows: int, name: str = "x") -> None:
 
 
 def for_kernel(x: Tensor) -> Tensor:
-    """The kernels read float32 and bfloat16; float16, autocast's default, is widened."""
+    """Widens float16, autocast's default, since the kernels read float32 and bfloat16."""
     return x.float() if x.dtype == torch.float16 else x
 
 
 def refuse_forward_mode(*inputs: Tensor | None) -> None:
-    """A kernel would drop the tangents in silence."""
+    """Refuses forward-mode derivatives, whose tangents a kernel would silently drop."""
     for each in inputs:
         if each is not None and forward_ad.unpack_dual(each).tangent is not None:
             raise NotImplementedError("hubwarp's ops do not support forward-mode derivatives")
 
 
 def refuse_second_order() -> None:
-    """For a backward pass, in which gradients are enabled only under `create_graph`."""
+    """Refuses `create_graph`, the only case in which a backward pass has gradients enabled."""
     if torch.is_grad_enabled():
         raise NotImplementedError("hubwarp's ops do not support create_graph=True")

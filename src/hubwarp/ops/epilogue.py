@@ -1,4 +1,7 @@
-"""The bias, norm, activation and dropout after a convolution; kernels/common/epilogue.h."""
+"""An epilogue applies the bias, norm, activation and dropout that follow a convolution.
+
+Its kernels are in kernels/common/epilogue.h.
+"""
 
 from typing import Any, NamedTuple, Self
 
@@ -32,7 +35,7 @@ class _Options(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """What an epilogue's forward and backward both read."""
+    """The tensors and options that an epilogue's forward and backward passes both read."""
 
     options: _Options
     moments: Tensor | None
@@ -43,7 +46,7 @@ class Pass(NamedTuple):
 
     @property
     def leaves(self) -> tuple[Tensor | None, ...]:
-        """What `gradients` are of."""
+        """Returns the tensors for which `gradients` gives a gradient, in the same order."""
         return self.x, self.shift, self.weight, self.bias
 
     def native(self, sweep: Sweep, out: Tensor | None = None) -> dense.Epilogue:
@@ -82,7 +85,7 @@ class Pass(NamedTuple):
         return given
 
     def measure_columns(self, norm: nn.BatchNorm1d) -> None:
-        """Fills the moments, and in training moves the norm's running statistics."""
+        """Fills a batch norm's moments, and in training updates its running statistics."""
         sweep, tracks = Sweep(self.x, sums=2), norm.training and norm.running_mean is not None
         if tracks and norm.num_batches_tracked is not None:
             norm.num_batches_tracked += 1
@@ -102,7 +105,7 @@ class Pass(NamedTuple):
         )
 
     def gradients(self, grad: Tensor, *, from_output: bool = False) -> tuple[Tensor | None, ...]:
-        """With `from_output`, `x` is a ReLU's output."""
+        """Returns the gradients of the `leaves`. With `from_output`, `x` is a ReLU's output."""
         grad = aligned(grad.contiguous())
         grad_x, of_weight, of_bias = torch.empty_like(grad), None, None
 
@@ -127,7 +130,7 @@ class Pass(NamedTuple):
             of_weight, of_bias = totals = run(dense.column_grad_sums, 2).totals()
             fixed = self.options.fixed_moments
             run(dense.epilogue_grad, 0, torch.zeros_like(totals) if fixed else totals)
-            # A batch's own mean takes the shift away again.
+            # Subtracting a batch's own mean cancels the shift, which then has no gradient.
             of_shift = of_bias * self.weight * self.moments[1] if fixed else None
         return grad_x, None if self.shift is None else of_shift, of_weight, of_bias
 
@@ -150,17 +153,18 @@ class _Epilogue(torch.autograd.Function):
 
 
 class Activated:
-    """`dropout(activation(norm(x + shift)))`, which keeps no mask.
+    """The deferred value of `dropout(activation(norm(x + shift)))`. It keeps no dropout mask.
 
-    It is computed when it is first collected, unless a block's sum has applied it as it reads.
+    The value is computed when it is first collected. `block_sum` can instead apply the epilogue as
+    it reads the rows.
 
     Args:
         x: [rows, width], checked by the caller.
         norm: a module of float32 parameters for that width, on the device of `x`.
-        live: int64 [1] on the device: the first rows, which alone a batch norm counts.
-        dropout: it is rounded to a 65,536th.
-        key: int64 [1] on the device. What is dropped follows from it and each element's place, so
-            rows of padding at the end change nothing before them.
+        live: int64 [1] on the device: how many of the first rows a batch norm counts.
+        dropout: the share of elements that are dropped, rounded to a 65,536th.
+        key: int64 [1] on the device. The key and an element's place decide whether it is dropped,
+            so rows of padding at the end change nothing before them.
     """
 
     def __init__(
@@ -194,7 +198,7 @@ class Activated:
         self.given = given.with_moments()
 
     def collect(self, dtype: torch.dtype | None = None) -> Tensor:
-        """As a matrix of the type of `x`."""
+        """Returns the value as a matrix of the type of `x`, whatever `dtype` is."""
         if self.collected is None:
             self.collected = _Epilogue.apply(self.given, *self.given.leaves).to(self.dtype)
         return self.collected
@@ -207,5 +211,5 @@ def _or_filled(vector: Tensor | None, value: float, x: Tensor) -> Tensor:
 
 
 def epilogue(x: Tensor, shift: Tensor | None = None, **options: Any) -> Tensor:
-    """An `Activated`, computed at once."""
+    """Computes the value of an `Activated` at once."""
     return Activated(x, shift, **options).collect()

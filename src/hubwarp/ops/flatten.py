@@ -1,4 +1,4 @@
-"""Gradients into one buffer; kernels/common/flatten.h."""
+"""This op copies gradients into one buffer. Its kernel is kernels/common/flatten.h."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,12 @@ from torch import Tensor
 from hubwarp._native import dense
 from hubwarp.graph.native_call import call_on
 
-# Above this a tensor's own copy takes far longer than its launch.
+# Above this many values, copying a tensor takes far longer than launching the copy.
 _MOST_VALUES = 2**22
 
 
 def flatten_into(out: Tensor, tensors: Sequence[Tensor]) -> None:
-    """`torch.cat` of float32 tensors, flattened, without a launch for each that is strided."""
+    """Concatenates flattened float32 tensors into `out`, with no launch for each strided one."""
     if (
         out.is_cuda
         and len(out) <= _MOST_VALUES

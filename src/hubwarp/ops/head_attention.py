@@ -1,4 +1,7 @@
-"""Attention with a dot product across a head for each edge; kernels/common/head_attention.h."""
+"""This attention scores each edge by a dot product across a head.
+
+Its kernel is kernels/common/head_attention.h.
+"""
 
 from typing import Any, Literal, NamedTuple
 
@@ -28,7 +31,7 @@ def _head_width(value: Tensor, score: str, heads: int) -> int:
 
 
 class Terms(NamedTuple):
-    """What attention reads. In each head, an edge from u to v carries `value[u]`, and scores:
+    """The inputs of attention. In each head, an edge from u to v carries `value[u]`, and scores:
 
     - dot: `query[v] . key[u] / sqrt(width)`
     - gatv2: `vector . leaky_relu(query[v] + value[u])`
@@ -38,13 +41,16 @@ class Terms(NamedTuple):
     score: Literal["dot", "gatv2", "gat"]
     heads: int
     value: Tensor
-    """[sources, heads * width]. For gat, [sources, width] for all heads, without a gradient."""
+    """The values are [sources, heads * width].
+
+    For gat, all heads share values of [sources, width], which take no gradient.
+    """
     query: Tensor
-    """[targets, heads * width]; for gat, [targets, heads]."""
+    """The queries are [targets, heads * width], or [targets, heads] for gat."""
     key: Tensor | None = None
-    """[sources, heads * width]."""
+    """The keys are [sources, heads * width]. Only dot has them."""
     vector: Tensor | None = None
-    """[1, heads * width]."""
+    """The scoring vector of gat and gatv2 is [1, heads * width]."""
     slope: float = 1.0
 
     @property
@@ -55,7 +61,10 @@ class Terms(NamedTuple):
         return matrix.unflatten(1, (-1, self.head_width))
 
     def edge_scores(self, u: Tensor, v: Tensor) -> Tensor:
-        """[edges, heads], in plain torch. gat needs none, since it runs on blocks alone."""
+        """Returns the scores [edges, heads] in plain torch, for dot and gatv2.
+
+        The score gat needs no plain form, since it runs only on blocks.
+        """
         if self.key is not None:
             return self.by_head(self.query[v] * self.key[u]).sum(dim=2) * self.head_width**-0.5
         assert self.score == "gatv2" and self.vector is not None
@@ -105,7 +114,7 @@ class _Inputs(NamedTuple):
 
     def traversal(self, rows: Rows) -> Traversal:
         span = vector = self.span
-        if self.value.is_cuda:  # A warp must hold a head, and had best hold a row.
+        if self.value.is_cuda:  # A warp must hold a whole head, and ideally holds a whole row.
             usual = 16 if self.heads * span > 8 * _WARP else 8
             vector = min(span, max(usual, span // _WARP))
         return Traversal(
@@ -118,7 +127,7 @@ def _readable(given: tuple[Any, ...]) -> _Inputs:
 
 
 def _new_outputs(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
-    """The result, and the softmax's maxima and sums."""
+    """Allocates the result, and the softmax's maxima and sums."""
     inputs = _Inputs(*given)
     out = inputs.value.new_empty((rows.size, inputs.heads * inputs.head_width))
     return out, out.new_empty((rows.size, inputs.heads, 2))
@@ -133,7 +142,11 @@ def _run_forward(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
 def _new_target_gradients(
     rows: Rows, grad: Tensor, out: Tensor, softmax: Tensor, *given: Any
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """That of `query`, each target's part of that of `vector`, and the notes for the sources."""
+    """Allocates the outputs of the backward pass by target.
+
+    They are the gradient of `query`, each target's part of the gradient of `vector`, and the notes
+    that the pass by source reads.
+    """
     inputs = _Inputs(*given)
     of_vector = out.new_empty(0 if inputs.vector is None else out.shape)
     notes = out.new_empty((rows.size, inputs.heads, 4))
@@ -159,7 +172,7 @@ def _run_by_target(
 def _new_source_gradients(
     rows: Rows, grad: Tensor, notes: Tensor, edge_ids: Tensor, *given: Any
 ) -> tuple[Tensor, Tensor]:
-    """Those of `value` and of `key`."""
+    """Allocates the gradients of `value` and of `key`."""
     value, key, *_ = _Inputs(*given)
     return value.new_empty(value.shape), value.new_empty(0 if key is None else key.shape)
 
@@ -201,7 +214,7 @@ _by_source = register(
 class _HeadAttention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, graph: Graph, loops: bool, *given: Any) -> Tensor:
-        """It is `given` the fields of `_Inputs` one by one, so that autograd sees the tensors."""
+        """Takes the fields of `_Inputs` one by one, so that autograd sees the tensors."""
         out, softmax = _forward(*rows_of(graph.incoming, loops), *given)
         ctx.graph, ctx.loops, ctx.scalars = graph, loops, given[_TENSORS:]
         ctx.save_for_backward(out, softmax, *given[:_TENSORS])
@@ -225,7 +238,7 @@ class _HeadAttention(torch.autograd.Function):
 
 
 def _column_sums(matrix: Tensor) -> Tensor:
-    """[1, columns]. In two steps where it can, since torch sums a tall matrix slowly."""
+    """Returns [1, columns], in two steps if possible, since torch sums a tall matrix slowly."""
     stripes = 64 if len(matrix) % 64 == 0 else 1
     by_stripe = matrix.unflatten(0, (len(matrix) // stripes, stripes)).sum(dim=0)
     return by_stripe.sum(dim=0, keepdim=True) if stripes > 1 else by_stripe
@@ -234,9 +247,10 @@ def _column_sums(matrix: Tensor) -> Tensor:
 def head_attention(
     graph: Graph, terms: Terms, *, dropout: float, loops: bool, seed: Tensor | None = None
 ) -> Tensor:
-    """[targets, heads * width]: the values, weighted by a softmax over each target's in-edges.
+    """Returns [targets, heads * width]: the values, summed by a softmax over the in-edges.
 
-    The caller checks the shapes. It computes in float32, and the rest is as for `attention`.
+    The caller checks the shapes. The kernel computes in float32. `dropout`, `loops` and `seed` mean
+    what they do for `attention`.
     """
     seed, width = dropout_seed(graph, dropout, seed), terms.head_width
     assert width <= MAX_HEAD_WIDTH and not (terms.score == "gat" and terms.value.requires_grad)

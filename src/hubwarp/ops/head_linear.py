@@ -1,4 +1,4 @@
-"""A linear map for each head of a matrix, without the copies that `einsum` makes around it."""
+"""This op maps each head of a matrix linearly, without the copies that `einsum` makes."""
 
 from typing import Any
 
@@ -14,13 +14,16 @@ _TALL_ROWS = 2**16
 
 
 def head_linear(x: Tensor, weight: Tensor) -> Tensor:
-    """[rows, heads * outputs], from [rows, heads * inputs] and [heads, outputs, inputs]."""
+    """Maps [rows, heads * inputs] by [heads, outputs, inputs] to [rows, heads * outputs]."""
     dtype = working_dtype(x)
     return _HeadLinear.apply(x.to(dtype).contiguous(), weight.to(dtype))
 
 
 def tall_linear(x: Tensor, weight: Tensor) -> Tensor:
-    """`linear`. For a captured step's first layer, stripes beat cuBLAS's own TF32 gradient."""
+    """Computes `linear(x, weight)`, with the weight's gradient in stripes if `x` is tall.
+
+    For a captured step's first layer, stripes beat cuBLAS's own TF32 gradient.
+    """
     suits = x.is_cuda and not (torch.is_autocast_enabled("cuda") or torch.compiler.is_compiling())
     is_tall = (
         suits
@@ -47,7 +50,7 @@ class _HeadLinear(torch.autograd.Function):
 
 
 def _weight_gradient(grad: Tensor, x: Tensor, heads: int) -> Tensor:
-    """Each of the stripes of rows is a product of its own, so that all of a GPU has work."""
+    """Returns the weight's gradient, with a product for each stripe of rows to fill the GPU."""
 
     def summed(rows: slice, stripes: int) -> Tensor:
         a, b = (each[rows].view(-1, stripes * heads, each.shape[1] // heads) for each in (grad, x))

@@ -1,4 +1,4 @@
-"""Handing a graph and tensors to the native traversal, and registering ops that do so."""
+"""This module hands a graph and tensors to the native traversal, and registers ops that do so."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -14,7 +14,7 @@ from hubwarp.ops import tuning
 
 
 class Rows(NamedTuple):
-    """An adjacency, flat, since a registered op takes only tensors and scalars."""
+    """An adjacency as flat fields, since a registered op takes only tensors and scalars."""
 
     indptr: Tensor
     indices: Tensor
@@ -70,7 +70,7 @@ def _readable(value: Tensor, device: torch.device) -> Tensor:
 
 
 def aligned(x: Tensor) -> Tensor:
-    """`x`, or a copy if it is a view whose address does not suit 16-byte loads.
+    """Returns `x`, or a copy if `x` is a view whose address does not suit 16-byte loads.
 
     Narrower loads would do, but would change the order of the sums, and so the last bits.
     """
@@ -78,13 +78,16 @@ def aligned(x: Tensor) -> Tensor:
 
 
 def vector_length(x: Tensor, unit: int) -> int:
-    """The most columns to a load that divide `unit`."""
+    """Returns how many columns one load reads: the largest supported count that divides `unit`."""
     widest = 16 // x.element_size() if x.is_cuda else 8
     return widest if unit % widest == 0 else 2 if unit % 2 == 0 else 1
 
 
 def long_vector(rows: Rows, x: Tensor, unit: int) -> int | None:
-    """The columns in 32 bytes, if they divide `unit` and the rows are short: half the threads."""
+    """Returns the number of columns in 32 bytes, or None where such long loads do not suit.
+
+    They suit short rows on a GPU, if the number divides `unit`, and need half the threads.
+    """
     length = 32 // x.element_size()
     short = tuning.has_short_rows(rows.size, rows.indices.shape[0])
     return length if x.is_cuda and short and unit % length == 0 else None
@@ -95,14 +98,14 @@ class Traversal(NamedTuple):
 
     rows: Rows
     like: Tensor
-    """Of the features' type and device."""
+    """Any tensor of the features' type and device."""
     width: int
     vector: int
-    """The columns to a load."""
+    """The number of columns that one load reads."""
     tiled: bool = True
-    """If not, a short row gets a whole warp across its columns."""
+    """Whether short rows are cut into column tiles. If not, each gets a whole warp's width."""
     least_lanes: int = 1
-    """The threads across the columns that must lie in one warp."""
+    """The number of threads across the columns that must lie in one warp."""
 
     def run(
         self,
@@ -156,5 +159,5 @@ class Traversal(NamedTuple):
 
 
 def plain_traversal(rows: Rows, x: Tensor) -> Traversal:
-    """Over whole rows of `x`, with the longest loads that they allow."""
+    """Returns a traversal of whole rows of `x`, with the longest loads that the rows allow."""
     return Traversal(rows, x, x.shape[1], vector_length(x, x.shape[1]))

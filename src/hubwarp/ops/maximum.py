@@ -1,4 +1,4 @@
-"""The columnwise maximum over in-edges; kernels/common/max.h is its kernel."""
+"""This op is the columnwise maximum over in-edges. Its kernel is kernels/common/max.h."""
 
 from typing import Any
 
@@ -65,7 +65,7 @@ class _Maximum(torch.autograd.Function):
 
 
 def maximum(graph: Graph, x: Tensor) -> Tensor:
-    """The caller has checked `x`."""
+    """Returns each target's columnwise maximum over its sources. The caller has checked `x`."""
     if isinstance(graph, EdgeList):
         return portable.maximum(graph, x)
     refuse_forward_mode(x)

@@ -1,4 +1,4 @@
-"""The ops in plain torch, for export. They take a row for each edge, and no dropout."""
+"""These are the ops in plain torch, for export. They store a row per edge and lack dropout."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from torch.nn import functional
 from hubwarp.graph.edge_list import EdgeList
 
 EdgeScores = Callable[[Tensor, Tensor], Tensor]
-"""[edges, heads], from the edges' sources and targets."""
+"""A function from the edges' sources and targets to their scores [edges, heads]."""
 
 
 def weighted_sum(
@@ -46,7 +46,7 @@ def gat_scores(source: Tensor, target: Tensor, slope: float) -> EdgeScores:
 
 
 def attended(graph: EdgeList, scores_of: EdgeScores, values: Tensor, loops: bool) -> Tensor:
-    """[targets, heads * width], from `values` of [sources, heads, width]."""
+    """Returns the attended sums [targets, heads * width] of `values` [sources, heads, width]."""
     graph, weights = attention_weights(graph, scores_of, loops)
     return graph.reduce(weights[:, :, None] * values[graph.sources]).flatten(1)
 
@@ -54,9 +54,10 @@ def attended(graph: EdgeList, scores_of: EdgeScores, values: Tensor, loops: bool
 def attention_weights(
     graph: EdgeList, scores_of: EdgeScores, loops: bool
 ) -> tuple[EdgeList, Tensor]:
-    """The edges, with any new loops last, and their weights [edges, heads]."""
+    """Returns the edges, with any new loops last, and their weights [edges, heads]."""
     ends, absent = graph.edge_index, graph.sources == graph.targets
-    if loops:  # The given ones get no weight, since taking them out would depend on the values.
+    # The given loops get a weight of 0, since removing them would make shapes depend on values.
+    if loops:
         own = torch.arange(torch.sym_min(graph.num_sources, graph.num_targets), device=ends.device)
         ends = torch.cat([ends, own.expand(2, -1)], dim=1)
         graph = EdgeList(ends, graph.num_sources, graph.num_targets)

@@ -1,4 +1,4 @@
-"""Feature rows that are read where they lie: in the cache, in staging or in the mapped file."""
+"""Scattered feature rows are read where they lie: in the cache, staging or the mapped file."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,13 +17,16 @@ class Scattered(NamedTuple):
     """A matrix given by the address of each row. It takes no gradient, and is read whole once."""
 
     addresses: Tensor
-    """int64 [rows]. On a GPU, they lie a whole number of rows from a 16-byte boundary."""
+    """The address of each row, as int64 [rows].
+
+    On a GPU, each address lies a whole number of rows from a 16-byte boundary.
+    """
     width: int
     dtype: torch.dtype
     owner: object
-    """Keeps the rows' memory alive."""
+    """An object that keeps the rows' memory alive."""
     release: Callable[[], None] = lambda: None
-    """Called once that read is queued, so that the next batch's rows can take their place."""
+    """A function to call once the read is queued, so that the next batch can reuse the memory."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -34,7 +37,7 @@ class Scattered(NamedTuple):
         return self.addresses.device
 
     def collect(self, dtype: torch.dtype = torch.float32) -> Tensor:
-        """The rows as one matrix, in float32 or bfloat16."""
+        """Returns the rows as one matrix, in float32 or bfloat16."""
         out = self.addresses.new_empty(self.shape, dtype=dtype)
         call_on(
             out.device,
@@ -53,7 +56,7 @@ Matrix = DenseRows | SparseRows
 
 
 def working_dtype(x: Matrix) -> torch.dtype:
-    """The type in which a matrix product will read `x`."""
+    """Returns the type in which a matrix product will read `x`."""
     device = x.device.type
     if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16:
         return torch.bfloat16
@@ -65,7 +68,7 @@ def as_dense(x: Matrix) -> Tensor:
 
 
 def first_rows(x: Matrix, count: int) -> Tensor:
-    """Of scattered rows, this must come before the read of all."""
+    """Returns the first `count` rows. For scattered rows, call this before all rows are read."""
     if isinstance(x, Scattered):
         return as_dense(Scattered(x.addresses[:count], x.width, x.dtype, x.owner))
     x = as_dense(x)

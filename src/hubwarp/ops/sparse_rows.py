@@ -1,4 +1,4 @@
-"""A batch's sparse features, and their product with a weight matrix."""
+"""This module holds a batch's sparse features, and multiplies them by a weight matrix."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from hubwarp.ops.weighted_sum import weighted_sum
 
 
 class Pattern(Graph):
-    """Where a matrix has entries, as a graph with an edge from each one's column to its row.
+    """A matrix's sparsity pattern, as a graph with an edge from each entry's column to its row.
 
     Nothing here waits for a GPU. Entries of padding come last, one past the last row and column.
     """
@@ -25,7 +25,7 @@ class Pattern(Graph):
     def __init__(self, indptr: Tensor, rows: Tensor, columns: Tensor, width: int) -> None:
         super().__init__(_adjacency(indptr, columns, None), width)
         self.rows = rows
-        """int64 [entries]."""
+        """The row of each entry, as int64 [entries]."""
 
     def outgoing(self) -> Adjacency:
         return self._by_column
@@ -35,7 +35,8 @@ class Pattern(Graph):
         columns, width = self.incoming.indices, self.num_sources
         if columns.is_cuda:
             return _adjacency(*group_edges(columns, self.rows, width))
-        # The same order by a counting sort, in a fraction of the time of torch's.
+        # A counting sort gives the same order as the GPU's, in a fraction of the time of torch's
+        # sort.
         counts, ids = np.zeros(width + 1, np.int64), torch.empty_like(columns)
         csr.count_ids(columns.numpy(), counts, threads=1)
         starts, places = offsets(counts)[:-1], np.arange(len(ids), dtype=np.int32)
@@ -54,7 +55,7 @@ def _adjacency(indptr: Tensor, indices: Tensor, edge_ids: Tensor | None) -> Adja
 
 
 def take_rows(x: Tensor, places: Tensor) -> Tensor:
-    """`x[places]`, for int32 places that may repeat. Its gradient is summed without atomics."""
+    """Returns `x[places]` for int32 places that may repeat. The gradient needs no atomics."""
     indptr = torch.arange(len(places) + 1, device=x.device)
     return weighted_sum(Pattern(indptr, indptr[:-1], places, len(x)), x)
 
@@ -64,7 +65,7 @@ class SparseRows(NamedTuple):
 
     pattern: Pattern
     values: Tensor
-    """float32 [entries]."""
+    """The value of each entry, as float32 [entries]."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -75,13 +76,14 @@ class SparseRows(NamedTuple):
         return self.values.device
 
     def times(self, weight: Tensor) -> Tensor:
-        """`x @ weight.T`, in float32: each row sums the weights of its columns."""
+        """Returns `x @ weight.T` in float32, as a weighted sum over each row's entries."""
         return weighted_sum(self.pattern, weight.T.contiguous(), edge_weight=self.values)
 
     def collect(self, dtype: torch.dtype = torch.float32) -> Tensor:
-        """The rows as a dense matrix."""
+        """Returns the rows as a dense matrix."""
         rows, width = self.shape
         places = self.pattern.rows * width + self.pattern.incoming.indices
-        cells = self.values.new_zeros(rows * width + 1, dtype=dtype)  # The last takes the padding.
+        # The last cell takes the padding.
+        cells = self.values.new_zeros(rows * width + 1, dtype=dtype)
         cells.scatter_(0, places.clamp(max=rows * width), self.values.to(dtype))
         return cells[:-1].view(rows, width)

@@ -1,4 +1,4 @@
-"""Laying a pass of kernels/common/sweep.h over a matrix."""
+"""A `Sweep` lays a pass of kernels/common/sweep.h over a matrix."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,8 @@ ELEMENTS = {
     torch.float16: dense.Element.float16,
 }
 
-# Enough loads in flight to fill an H100's memory, and few enough sums to add up afterwards.
+# These threads keep enough loads in flight to saturate an H100's memory, and leave few enough
+# partial sums to add up afterwards.
 _GPU_THREADS, _GPU_THREADS_WITHOUT_SUMS = 2**17, 2**21
 _CPU_STRIPES, _CPU_STRIPE_ELEMENTS = 64, 2**15
 
@@ -21,8 +22,8 @@ class Sweep:
 
     Args:
         sums: how many sums the pass keeps for each column.
-        heads: the equal parts of a row, which no load straddles.
-        reads: the type that is read, if it is not that of `like`.
+        heads: the number of equal parts of a row. No load straddles two parts.
+        reads: the type that is read, if it differs from the type of `like`.
     """
 
     def __init__(
@@ -48,6 +49,6 @@ class Sweep:
         )
 
     def totals(self) -> Tensor:
-        """float32 [sums, width], once the pass is queued."""
+        """Returns the column sums as float32 [sums, width]. Call it after the pass is queued."""
         assert self._parts is not None
         return self._parts.sum(dim=0)

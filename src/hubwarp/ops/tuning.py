@@ -1,4 +1,4 @@
-"""How a traversal is laid on a GPU. Nothing here depends on a timing made at run time."""
+"""These rules lay a traversal out on a GPU. None depends on a timing made at run time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from hubwarp.errors import suggest
 ASSIGNMENTS = ("auto", "hardware", "software", "paper")
 
 _WARP, _BLOCK_THREADS, _POOL_CHUNK = 32, 128, 2
-# For the whole process, since autograd runs backward on threads of its own.
+# The assignment holds for the whole process, since autograd runs backward on threads of its own.
 _assignment = "auto"
 
 
@@ -27,8 +27,8 @@ class ThreadLayout(NamedTuple):
 def assignment(name: str) -> Iterator[None]:
     """Chooses, inside the block, how a GPU's warps get their nodes. Results stay the same.
 
-    `hardware` leaves it to the block scheduler, `software` has warps take them from a task pool,
-    `paper` is TLPGNN's rule for choosing between the two, and `auto` is hubwarp's.
+    `hardware` leaves the choice to the block scheduler, `software` has warps take nodes from a task
+    pool, `paper` is TLPGNN's rule for choosing between the two, and `auto` is hubwarp's rule.
     """
     global _assignment
     if name not in ASSIGNMENTS:
@@ -45,7 +45,7 @@ def paper_prefers_pool(rows: int, edges: int) -> bool:
 
 
 def has_short_rows(rows: int, edges: int) -> bool:
-    """As a sampled block has. Starting a row then costs more than its edges do."""
+    """Returns whether rows are so short, as in a sampled block, that starting them costs most."""
     return edges < 12 * rows
 
 

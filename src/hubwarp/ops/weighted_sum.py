@@ -1,4 +1,4 @@
-"""The weighted sum over in-edges; kernels/common/sum.h is its kernel."""
+"""This op is the weighted sum over in-edges. Its kernel is kernels/common/sum.h."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def _run_sum(
 
 
 def _cheaper_scaled_first(rows: Rows, x: Tensor) -> bool:
-    """One pass over the rows beats a scattered read for each edge, if each row is read often."""
+    """Returns whether rows are read so often that scaling `x` beats reading a scale per edge."""
     return x.is_cuda and x.dtype == torch.float32 and rows.indices.shape[0] >= 32 * x.shape[0]
 
 
@@ -139,7 +139,10 @@ def weighted_sum(
     self_scale: Tensor | None = None,
     skip_loops: bool = False,
 ) -> Tensor:
-    """`target_scale[v] * sum(edge_weight[e] * source_scale[u] * x[u]) + self_scale[v] * x[v]`.
+    """Sums each target's in-neighbours, with optional weights and scales.
+
+    Row v is `target_scale[v] * sum(edge_weight[e] * source_scale[u] * x[u]) + self_scale[v] *
+    x[v]`.
 
     The caller has checked `x`. The factors are float32 and on the graph's device, with
     `edge_weight` in the order of the incoming edges, and `self_scale` for the first nodes only,
@@ -150,7 +153,7 @@ def weighted_sum(
         return portable.weighted_sum(graph, x, *factors, skip_loops)
     refuse_forward_mode(x, edge_weight, self_scale)
     if _learned(source_scale, target_scale):
-        # Their gradients need the unscaled sums, so autograd applies them around the kernel.
+        # The scales' gradients need the unscaled sums, so autograd scales around the kernel.
         scaled = _scaled(x, source_scale)
         out = weighted_sum(graph, scaled, edge_weight=edge_weight, skip_loops=skip_loops)
         out = _scaled(out, target_scale)
