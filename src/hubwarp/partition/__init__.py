@@ -1,1 +1,1 @@
-"""Dividing the training nodes among the ranks."""
+"""This package divides the training nodes among the ranks."""

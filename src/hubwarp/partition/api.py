@@ -1,4 +1,4 @@
-"""Partitioning a `Graph` in memory."""
+"""`partition_graph` partitions a `Graph` in memory."""
 
 import operator
 from collections.abc import Sequence
@@ -17,17 +17,19 @@ from hubwarp.partition.parts import prune
 
 @dataclass(frozen=True)
 class Part:
-    """All ids are those of the graph that was divided, and all tensors are on its device."""
+    """One part of a graph. Ids are the whole graph's, and tensors are on that graph's device."""
 
     train_nodes: Tensor
-    """The nodes that this part trains, ascending."""
+    """The sorted ids of the nodes that this part trains."""
     nodes: Tensor
-    """Those, and all that they read within `hops`, ascending."""
+    """The sorted ids of the training nodes and of all nodes that they read within `hops`."""
     edges: Tensor
-    """The in-edges of the nodes less than `hops` from a training node, as ascending columns
-    of the `edge_index`."""
+    """The part's edges, as sorted column numbers of the whole graph's `edge_index`.
+
+    They are the in-edges of the nodes that are less than `hops` from a training node.
+    """
     graph: Graph
-    """Those edges, in that order."""
+    """The graph of the part's edges, in the order of `edges`."""
 
 
 def partition_graph(

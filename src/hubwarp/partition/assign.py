@@ -1,4 +1,4 @@
-"""Which part trains each training node."""
+"""This module decides which part trains each training node."""
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from hubwarp.runtime.host import thread_budget
 
 METHODS = ("auto", "pagraph", "stream", "metis", "hash")
 
-# Training nodes times edges. PaGraph's rule takes some seconds there, and grows with both.
+# At this product of training nodes and edges, PaGraph's rule takes some seconds. Its time grows
+# with both.
 _MOST_FOR_PAGRAPH = 5e11
 
 
 def resolve(method: str, csr: Csr, num_train: int, parts: int, hops: int) -> str:
-    """What `auto` stands for. It follows from the sizes alone, never from a timing."""
+    """Returns the method to use. `auto` is decided by the sizes alone, never by a timing."""
     if method != "auto":
         return method
     quick = parts == 1 or hops == 1 or num_train * csr.num_edges <= _MOST_FOR_PAGRAPH
@@ -26,7 +27,7 @@ def resolve(method: str, csr: Csr, num_train: int, parts: int, hops: int) -> str
 
 
 def assign(csr: Csr, train: np.ndarray, parts: int, hops: int, method: str) -> list[np.ndarray]:
-    """Each part's training nodes, ascending. `train` must be distinct ids of the graph."""
+    """Returns each part's sorted training nodes. `train` must hold distinct ids of the graph."""
     train, method = np.sort(as_ids(train)), resolve(method, csr, len(train), parts, hops)
     if parts == 1 or len(train) == 0:
         return [train] * parts
@@ -68,7 +69,7 @@ def _by_own(method: Plugin, csr: Csr, train: np.ndarray, parts: int, hops: int) 
 
 
 def _by_hash(train: np.ndarray, parts: int) -> np.ndarray:
-    """Deals the nodes out in the order of a multiplicative hash: even, and blind to edges."""
+    """Deals the nodes out evenly in the order of a multiplicative hash, ignoring the edges."""
     owners = np.empty(len(train), np.int32)
     order = np.argsort(train.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
     owners[order] = np.arange(len(train)) % parts

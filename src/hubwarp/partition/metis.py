@@ -1,4 +1,4 @@
-"""METIS's cut of the whole graph, with the training nodes weighing nearly all."""
+"""METIS cuts the whole graph, with nearly all of the weight on the training nodes."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _TRAINING_OUTWEIGHS = 100
 
 
 def by_metis(csr: Csr, train: np.ndarray, parts: int) -> np.ndarray:
-    """It ignores the edges' directions, and the hops."""
+    """Returns the part of each training node. METIS ignores edge directions and the hops."""
     import scipy.sparse
 
     try:
@@ -27,6 +27,6 @@ def by_metis(csr: Csr, train: np.ndarray, parts: int) -> np.ndarray:
     weights = np.ones(nodes, np.int64)
     weights[train] = -(-_TRAINING_OUTWEIGHS * nodes // len(train))
     adjacency = pymetis.CSRAdjacency(both.indptr.astype(np.int64), both.indices.astype(np.int64))
-    options = pymetis.Options(seed=0, ufactor=10)  # Parts up to 1% above even.
+    options = pymetis.Options(seed=0, ufactor=10)  # A part may be up to 1% above an even share.
     owners = pymetis.part_graph(parts, adjacency, vweights=weights, options=options)[1]
     return np.asarray(owners, np.int32)[train]

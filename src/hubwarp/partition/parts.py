@@ -1,4 +1,4 @@
-"""A part: all that its training nodes read within L hops, and nothing else."""
+"""A part holds all that its training nodes read within L hops, and nothing else."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class PartitionRecord(Made):
     vertices_pruned: float
     edges_pruned: float
     shares_edges: bool = False
-    """Whether its parts read the store's edges, as a lone part and those of links do."""
+    """Whether the parts read the store's edges, as a lone part and the parts of a link task do."""
     content: str | None = None
     """A hash of the parts' arrays."""
     seconds: float
@@ -50,17 +50,17 @@ PARTITION = Record("hubwarp-partition", 3, "meta.json", PartitionRecord)
 
 @dataclass(frozen=True)
 class StoredPart:
-    """Ids are the store's throughout, so a part needs no features of its own."""
+    """One part of a store. It keeps the store's node ids, so it needs no features of its own."""
 
     train: np.ndarray
     nodes: np.ndarray
     csr: Csr
-    """What is sampled. Of the rows that the part never expands, it need hold no edge."""
+    """The graph that is sampled. Rows that the part never expands may be empty."""
     indptr: np.ndarray | None = None
-    """If `csr` is the store's own: the offsets that it would have without those edges."""
+    """The offsets of the pruned graph, if `csr` is the store's whole graph; otherwise None."""
 
     def pruned(self) -> Csr:
-        """With the rows that the part never expands empty."""
+        """Returns the part's graph, in which the rows that the part never expands are empty."""
         if self.indptr is None:
             return self.csr
         indices, weighted = np.empty(self.indptr[-1], np.int32), self.csr.weights is not None
@@ -69,7 +69,7 @@ class StoredPart:
         return copy
 
     def out_degree(self) -> np.ndarray:
-        """That of `pruned`, which it does not make."""
+        """Returns the out-degrees of the `pruned` graph, without building that graph."""
         if self.indptr is None:
             return self.csr.out_degree()
         counts, lengths = np.zeros(self.csr.num_nodes, np.int64), np.diff(self.indptr)
@@ -80,9 +80,10 @@ class StoredPart:
 
 
 def prune(csr: Csr, train: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes that a part holds, and the length of every row in it.
+    """Returns the nodes that a part holds, and the length of every row of the part's graph.
 
-    Those at depth `hops` are only read, so they keep no in-edges. The rest keep all, in order.
+    Nodes at depth `hops` are only read, so they keep no in-edges. The part's other nodes keep all
+    their in-edges, in order.
     """
     depth = csr.depths(train, hops)
     expanded = (depth >= 0) & (depth < hops)
@@ -90,7 +91,7 @@ def prune(csr: Csr, train: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarra
 
 
 def part_of(csr: Csr, train: np.ndarray, hops: int) -> StoredPart:
-    """One in memory, without weights."""
+    """Builds the part of these training nodes in memory, without edge weights."""
     nodes, lengths = prune(csr, train, hops)
     return StoredPart(train, nodes, csr.copied(csr.indptr[:-1], lengths))
 
@@ -114,7 +115,7 @@ def open_part(partition_dir: Path, index: int, store: GraphStore) -> StoredPart:
 
 
 def statistics_of(csr: Csr, parts: Sequence[PartSizes]) -> dict[str, Any]:
-    """By their names in the record and in the benchmarks' tables."""
+    """Returns a partition's statistics, named as in its record and the benchmarks' tables."""
     train = [part.train for part in parts]
     nodes, edges = sum(part.nodes for part in parts), sum(part.edges for part in parts)
     return {

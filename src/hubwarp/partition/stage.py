@@ -1,4 +1,4 @@
-"""The partition stage."""
+"""The partition stage divides a store's training nodes, and writes each part to a folder."""
 
 import time
 from pathlib import Path

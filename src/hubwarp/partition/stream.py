@@ -1,4 +1,4 @@
-"""hubwarp's own partitioner, linear in the graph; kernels/cpu/stream.h describes it."""
+"""hubwarp's own partitioner takes linear time. kernels/cpu/stream.h describes it."""
 
 import numpy as np
 
@@ -7,7 +7,8 @@ from hubwarp.graph.csr import Csr, as_ids
 from hubwarp.progress import progress
 from hubwarp.runtime.host import thread_budget
 
-# Of a part's whole share, in mean costs. Groups form while it is low, and even out as it rises.
+# Each pass sets a price for a part's whole share, in units of the mean cost. Groups form while the
+# price is low, and even out as it rises.
 _PRICES = np.geomspace(1, 50, 12)
 _MOST_UNEVEN = 0.01
 _FEWEST_EDGES, _MOST_EDGES, _AFFORDABLE_EDGES = 32, 1024, 2**25
