@@ -1,1 +1,1 @@
-"""Mini-batches: which nodes, and which of their edges."""
+"""This package chooses the nodes and the edges of each mini-batch."""

@@ -1,4 +1,4 @@
-"""A batch as blocks: of its exact size, or in buffers whose addresses a captured step relies on."""
+"""A batch becomes blocks, either of its exact size or in a captured step's fixed buffers."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -16,11 +16,11 @@ from hubwarp.graph.schedule import SHORTEST_PIECE, Schedule, empty_schedule, que
 from hubwarp.sampling.draws import Draw, HopSizes, Sizes
 
 _Take = Callable[[Tensor, int], Tensor]
-"""A buffer's first rows."""
+"""A function that returns a given number of a buffer's first rows."""
 
 
 def blocks_of(draw: Draw, device: torch.device) -> list[Block]:
-    """Input layer first."""
+    """Returns the draw's blocks on the device, with the input layer's block first."""
     degree, in_weight = torch.from_numpy(draw.degree), torch.from_numpy(draw.in_weight)
     blocks = []
     for index, (hop, sizes) in enumerate(zip(draw.hops, draw.sizes.hops, strict=True)):
@@ -59,7 +59,7 @@ class _Edges:
 
 
 class PaddedHop:
-    """The buffers of one block. `live` is where its live counts lie."""
+    """The buffers of one block. `live` holds its live counts of targets, edges and sources."""
 
     def __init__(
         self,
@@ -108,8 +108,8 @@ class PaddedHop:
 class PaddedBatch:
     """The buffers of all of a batch's blocks.
 
-    Whatever padding holds is finite, and no live row reads it, so its gradient is zero. `sizes` is
-    where the live counts lie. The first `transposed` hops get a transpose.
+    Padding holds only finite values, and no live row reads it, so its gradient is zero. `sizes`
+    holds the live counts. The first `transposed` hops get a transpose.
     """
 
     def __init__(
@@ -140,7 +140,7 @@ class PaddedBatch:
         ]
 
     def load(self, draw: Draw) -> None:
-        """Copies in a draw that fits, all but its sizes."""
+        """Copies a draw that fits into the buffers. The draw's sizes are not copied."""
 
         def copy(buffer: Tensor | None, values: np.ndarray | None) -> None:
             if buffer is not None and values is not None:
@@ -163,12 +163,15 @@ class PaddedBatch:
             hop.arrange(workspace)
 
     def blocks(self, live: Sizes | None = None, *, copied: bool = False) -> list[Block]:
-        """Views of the buffers, input layer first: cut to the `live` sizes, or else padded."""
+        """Returns the blocks, input layer first, cut to the `live` sizes or else padded.
+
+        The blocks are views of the buffers, unless they are `copied`.
+        """
         sizes = live or self.capacity
         return self._blocks(sizes, self._copies() if copied else _view, padded=live is None)
 
     def _copies(self) -> _Take:
-        """It copies all buffers of a type in one launch, since a user's loop waits on launches."""
+        """Copies all buffers of a type in one launch, since a user's loop waits on launches."""
         copies: dict[int, Tensor] = {}
         for buffers, flat, lengths in self._by_type:
             for buffer, copy in zip(
@@ -179,7 +182,7 @@ class PaddedBatch:
 
     @cached_property
     def _by_type(self) -> list[tuple[list[Tensor], list[Tensor], list[int]]]:
-        """The blocks' buffers, the same flattened, and their lengths."""
+        """Returns, for each dtype, the blocks' buffers, their flat views, and their lengths."""
         groups: dict[torch.dtype, list[Tensor]] = defaultdict(list)
 
         def noted(buffer: Tensor, count: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""How large a batch's buffers are."""
+"""This module decides how large a batch's buffers are."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ def find_capacity(
     *,
     repeats: bool = False,
 ) -> Sizes:
-    """Well above the sizes of some seeded batches, and hardly above what a batch can be.
+    """Returns capacities well above some seeded batches, and hardly above the largest possible.
 
     Capacities decide how a captured step rounds, so they follow from these arguments alone.
     With `repeats` among the targets, a batch can be larger than the graph.
@@ -45,7 +45,7 @@ def capacity_for(
     *,
     repeats: bool = False,
 ) -> Sizes:
-    """The same, for batches whose targets come from a function of the trial's number."""
+    """Returns capacities as `find_capacity` does, with each trial's targets from a function."""
     csr = sampler.csr
     seen = np.array([sampler.draw(trial_targets(i), fanouts, (i,)).sizes for i in range(trials)])
     likely = np.maximum(seen.max(axis=0), seen.mean(axis=0) + _DEVIATIONS * seen.std(axis=0))
@@ -56,8 +56,8 @@ def capacity_for(
         most = all_edges if fanout < 0 else min(all_edges, targets * fanout)
         edges = max(1, min(_rounded_up(hop.edges), most))
         sources = min(_rounded_up(hop.sources), targets + edges, all_nodes)
-        # With more sources than targets, a matrix's length says which of them it has rows for.
-        # Without edges they are the same nodes.
+        # With more sources than targets, a matrix's length tells which of the two its rows are.
+        # A hop without edges has the same nodes as sources and as targets.
         counts += [edges, max(targets + 1, sources) if fanout else targets]
     capacity = Sizes(counts)
     if (edges := max(hop.edges for hop in capacity.hops)) + capacity.inputs >= 2**31 - 1:

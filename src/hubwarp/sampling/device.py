@@ -1,4 +1,4 @@
-"""Drawing on the GPU what `CpuSampler` draws on the CPU, without the host's help."""
+"""The GPU draws the same samples as `CpuSampler` does, without the host's help."""
 
 import numpy as np
 import torch
@@ -34,11 +34,11 @@ class EdgeCache(Fields):
 
 
 class DeviceSampler:
-    """Samples into a `PaddedBatch`.
+    """A sampler that draws into a `PaddedBatch`.
 
-    Unless `resident`, a GPU reads from the host those edges that are not `cached`.
+    Unless the graph is `resident` on the GPU, edges that are not `cached` are read from the host.
 
-    `in_weight` is that of each node in the whole graph. Only GCN needs it.
+    `in_weight` holds each node's weighted in-degree in the whole graph. Only GCN needs it.
     """
 
     def __init__(
@@ -79,9 +79,9 @@ class DeviceSampler:
         workspace: Workspace,
         hidden: tuple[Tensor, Tensor] | None = None,
     ) -> None:
-        """Fills a batch that holds its targets and their number.
+        """Samples into a batch that already holds its targets and their number.
 
-        `keys` has one for each hop, and `hidden` the arrays of a `Hidden`.
+        `keys` holds a random key for each hop, and `hidden` holds the arrays of a `Hidden`.
         """
         *arrays, in_weight = (each and each.address for each in self._arrays)
         indptr, indices, weights = (
@@ -127,7 +127,10 @@ class DeviceSampler:
         return find_communities(indptr, indices, len(self._position), self._position.device)
 
     def whole_block(self, chunk: Chunk, fanout: int) -> tuple[Tensor, Block]:
-        """The sources of a chunk and its block, with all in-edges or with none. It waits."""
+        """Returns a chunk's sources and its block, with all in-edges or none.
+
+        The call waits for the GPU.
+        """
         device, count = self._position.device, len(chunk.targets)
         capacity = Sizes((count, max(1, chunk.edges), chunk.sources))
         sizes, weighted = torch.tensor(capacity, device=device), self._arrays[2] is not None

@@ -1,4 +1,4 @@
-"""Drawing neighbourhoods on the CPU, as arrays. It imports no torch, so a worker starts quickly."""
+"""This module draws neighbourhoods on the CPU. It imports no torch, so workers start quickly."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,12 +26,12 @@ class Sizes(tuple[int, ...]):
 
     @property
     def inputs(self) -> int:
-        """The nodes whose features are read."""
+        """Returns the number of nodes whose features are read."""
         return self[-1]
 
     @property
     def hops(self) -> list[HopSizes]:
-        """From the targets outward."""
+        """Returns the counts of each hop, from the targets outward."""
         return [HopSizes(*self[first : first + 3]) for first in range(0, len(self) - 1, 2)]
 
     def fit(self, capacity: Sequence[int]) -> bool:
@@ -42,13 +42,13 @@ class Draw(NamedTuple):
     """A batch's sampled neighbourhoods, on the host."""
 
     nodes: np.ndarray
-    """Those whose features are read: the targets, then each other once, in the order reached."""
+    """The nodes whose features are read: the targets, then each other node once, as reached."""
     hops: list[Csr]
-    """From the targets outward. Rows and indices are places in `nodes`."""
+    """The edges of each hop, from the targets outward. Rows and indices are places in `nodes`."""
     degree: np.ndarray
-    """float32 [nodes]: the number of in-edges in the whole graph."""
+    """Each node's in-degree in the whole graph, as float32 [nodes]."""
     in_weight: np.ndarray
-    """float32 [nodes]: the sum of their weights."""
+    """Each node's weighted in-degree in the whole graph, as float32 [nodes]."""
     edge_ids: list[np.ndarray] | None = None
     """For each hop, the edges' places in the graph that was sampled, if they were asked for."""
 
@@ -59,12 +59,12 @@ class Draw(NamedTuple):
 
 
 class Hidden(NamedTuple):
-    """Edges into a batch's targets, which it is sampled without. Degrees leave them out too."""
+    """Edges into a batch's targets that sampling leaves out. The degrees leave them out too."""
 
     edges: np.ndarray
-    """int64: ascending places in the graph. Any past its end are padding."""
+    """The edges' sorted int64 places in the graph. Places past the graph's end are padding."""
     in_weight: np.ndarray
-    """float32: what each target's weighted in-degree loses, and then any number of zeros."""
+    """The float32 weight that each target's in-degree loses, followed by any number of zeros."""
 
 
 NOTHING_HIDDEN = Hidden(np.empty(0, np.int64), np.empty(0, np.float32))
@@ -79,16 +79,19 @@ class Chunk(NamedTuple):
 
 
 def keys_of(counters: Sequence[int], count: int) -> np.ndarray:
-    """int64: the keys of the first random streams under some counters, such as a step's hops'."""
+    """Returns the int64 keys of the first `count` random streams under these counters.
+
+    A step has one such stream for each hop, for example.
+    """
     keys = [native.key([*counters, stream]) for stream in range(count)]
     return np.array(keys, np.uint64).view(np.int64)
 
 
 class CpuSampler:
-    """Samples without replacement. A draw depends on the counters, the hop and the node alone."""
+    """A sampler without replacement. A draw depends only on the counters, the hop and the node."""
 
     def __init__(self, csr: Csr, whole: Csr, threads: int, *, edge_ids: bool = False) -> None:
-        """`csr` is sampled. It may be a part of `whole`, whose degrees the draws carry."""
+        """The sampler draws from `csr`, which may be a part of `whole`. Degrees are `whole`'s."""
         self.csr, self.whole, self._threads = csr, whole, threads
         self._with_ids = edge_ids
         self._native = native.Sampler(csr.indptr, csr.indices, csr.weights)
@@ -121,7 +124,10 @@ class CpuSampler:
         return Draw(nodes, hops, degree, in_weight, edge_ids if self._with_ids else None)
 
     def chunks(self, targets: np.ndarray, max_sources: int, max_edges: int) -> list[Chunk]:
-        """Runs of targets whose whole neighbourhoods keep to the limits, but for a lone hub's."""
+        """Cuts the targets into runs whose whole neighbourhoods keep to the limits.
+
+        A hub that exceeds the limits by itself gets a run of its own.
+        """
         runs = self._native.cut(as_ids(targets), max_sources, max_edges).reshape(-1, 3).tolist()
         starts = [0] + [end for end, _, _ in runs]
         return [

@@ -1,4 +1,4 @@
-"""A store's training links, and mini-batches of them with their negatives. It imports no torch."""
+"""This module batches a store's training links with their negatives. It imports no torch."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -36,7 +36,7 @@ def links_per_step(settings: Settings, meta: StoreRecord) -> int:
 
 
 def hides_most(settings: Settings, meta: StoreRecord, batch_size: int) -> bool:
-    """Tells whether such a batch hides over half of the links from a model that reads them."""
+    """Returns whether such a batch hides over half of the links from a model that reads them."""
     assert meta.links is not None
     counts = meta.featureless if settings.model.counts is None else settings.model.counts
     reads_links = counts or any(settings.fanouts)
@@ -47,11 +47,12 @@ class LinkBatch(NamedTuple):
     """Some links and their negatives, each of which pairs a link's source with another target."""
 
     targets: np.ndarray
-    """The distinct nodes at their ends."""
+    """The distinct nodes at the ends of the links and of the negatives."""
     ends: np.ndarray
-    """int32 [2 + negatives, capacity]: the places there of the sources, the targets and the rest.
+    """The places in `targets` of the links' ends, as int32 [2 + negatives, capacity].
 
-    Padding is 0."""
+    The rows hold the sources, the true targets, and then the negatives' targets. Padding is 0.
+    """
     hidden: Hidden
 
 
@@ -75,9 +76,9 @@ class _Owned:
 class TrainingLinks:
     """The edges of a store, numbered by the nodes that own them.
 
-    A directed edge belongs to its target. One that is stored both ways counts once, and belongs to
-    its later node, which in a reordered store is that of the lower degree. So no hub owns many
-    links, and parts with equally many nodes have about equally many.
+    A directed edge belongs to its target. An edge that is stored both ways counts once, and belongs
+    to its later node, which in a reordered store has the lower degree. So no hub owns many links,
+    and parts with equally many nodes have about equally many links.
     """
 
     def __init__(self, store: GraphStore, sampler: SamplerSettings) -> None:
@@ -95,7 +96,7 @@ class TrainingLinks:
         return min(self._csr.num_nodes, links * (2 + self._negatives))
 
     def batch(self, numbers: np.ndarray, capacity: int, counters: Sequence[int]) -> LinkBatch:
-        """From up to `capacity` links. Its negatives follow from the counters alone."""
+        """Returns a batch of up to `capacity` links. Only the counters key its random negatives."""
         targets, ends, edges, rows = native.link_batch(
             starts=self._starts,
             indptr=self._csr.indptr,
@@ -116,7 +117,7 @@ class TrainingLinks:
     def _hide(
         self, edges: np.ndarray, rows: np.ndarray, targets: np.ndarray, capacity: int
     ) -> Hidden:
-        """`rows` is each edge's row, as a place in `targets`."""
+        """Returns a padded `Hidden`. `rows` holds each edge's row, as a place in `targets`."""
         csr, most = self._csr, self.most_targets(capacity)
         lost = counts = np.bincount(rows, minlength=len(targets))
         if csr.weights is not None:  # Rounding must leave no weight to a node without edges.

@@ -1,4 +1,4 @@
-"""What is asked of a sampler, and what it hands back. It imports no torch."""
+"""These types are a sampler's requests and answers. The module imports no torch."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -17,11 +17,14 @@ class Request(NamedTuple):
 
     targets: np.ndarray
     counters: tuple[int, ...]
-    """They key the draws."""
+    """The counters from which the draws' random keys are made."""
     fields: Mapping[str, np.ndarray]
-    """What else the step needs on the device, such as labels; of one shape in all requests."""
+    """Other arrays that the step needs on the device, such as labels.
+
+    Each field has the same shape in all requests.
+    """
     hidden: Hidden = NOTHING_HIDDEN
-    """Likewise of one shape."""
+    """The edges that sampling leaves out. Their arrays have the same shapes in all requests."""
 
 
 class Requests:
@@ -35,7 +38,7 @@ class Requests:
         return cls(1, lambda _: request)
 
     def made_ahead(self, beside: Executor) -> "Requests":
-        """The same, with the next few under way whenever one is asked for."""
+        """Returns the same requests, of which `beside` makes the next few in the background."""
         started = lru_cache(4 * _AHEAD)(lambda step: beside.submit(self._make, step))
 
         def make(step: int) -> Request:
@@ -55,15 +58,15 @@ class Requests:
 
 
 class Prepared(NamedTuple):
-    """A sampler's answer to a request. It lasts until the next is asked for."""
+    """A sampler's answer to a request. It stays valid until the next answer is asked for."""
 
     draw: Draw
     missed: np.ndarray | None = None
-    """uint8 [misses, row bytes]: the rows that the cache lacks, if a worker has read them."""
+    """The rows that the cache lacks, as uint8 [misses, row bytes], if a worker has read them."""
 
 
 class Sampler(Protocol):
-    """Answers requests in their order, in this process or in others."""
+    """A sampler answers requests in their order, in this process or in others."""
 
     def prepare(self, requests: Requests) -> Iterator[Prepared]: ...
 

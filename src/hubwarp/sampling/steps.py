@@ -1,4 +1,4 @@
-"""Which training examples each rank takes at each step of an epoch."""
+"""This module decides which training examples each rank takes at each step of an epoch."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Examples(Protocol):
-    """What a part trains on, as an array of nodes is: numbers of nodes or of links."""
+    """The numbers of the nodes or links that a part trains on, indexed like an array."""
 
     def __len__(self) -> int: ...
 
@@ -15,10 +15,10 @@ class Examples(Protocol):
 
 
 def step_sizes(shares: Sequence[int], batch_size: int, global_batch_size: int | None) -> np.ndarray:
-    """[ranks, steps]: how each rank's share of the training nodes falls into batches.
+    """Returns the batch sizes [ranks, steps] into which the ranks' shares of examples fall.
 
-    All ranks take the same number of steps, since each step exchanges gradients. A rank whose
-    share has run out takes empty ones.
+    All ranks take the same number of steps, since each step exchanges gradients. A rank whose share
+    has run out takes empty batches.
     """
     share = np.array(shares, np.int64)[:, None]
     if global_batch_size is None:
@@ -37,7 +37,10 @@ def even_shares(total: int, ranks: int) -> list[int]:
 def shuffled(
     examples: Examples, seed: int, epoch: int, part: int, most: int | None = None
 ) -> np.ndarray:
-    """With `most`, only so many are drawn, in a time that need not grow with the rest."""
+    """Returns the examples in an epoch's random order.
+
+    With `most`, only so many are drawn, in a time that need not grow with the number of examples.
+    """
     rng, count = np.random.default_rng([seed, epoch, part]), len(examples)
     if most is None or most >= count:
         return examples[rng.permutation(count)]

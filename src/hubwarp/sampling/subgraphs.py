@@ -1,4 +1,4 @@
-"""Neighbourhoods as PyG's `NeighborLoader` draws them: one subgraph, each node expanded once."""
+"""This module samples as PyG's `NeighborLoader` does: one subgraph, each node expanded once."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,20 +11,20 @@ from hubwarp.sampling.draws import NOTHING_HIDDEN, keys_of
 
 
 class Subgraph(NamedTuple):
-    """Its edges are grouped by target, and so by hop."""
+    """A sampled subgraph. Its edges are grouped by target, and therefore by hop."""
 
     nodes: np.ndarray
-    """The seeds, repeats and all, and then the others in the order reached."""
+    """The seeds, with any repeats, and then the other nodes in the order reached."""
     ends: np.ndarray
-    """int64 [2, edges]: places in `nodes`, sources first."""
+    """The edges' ends as places in `nodes`, int64 [2, edges], with the sources first."""
     edges: np.ndarray
-    """Their places in the graph."""
+    """The edges' places in the whole graph."""
     nodes_by_hop: list[int]
     edges_by_hop: list[int]
 
 
 class SubgraphSampler:
-    """Samples on the CPU. It keeps a table with an entry a node, so calls must not overlap."""
+    """A sampler on the CPU. It keeps a table with an entry per node, so calls must not overlap."""
 
     def __init__(self, csr: Csr, threads: int) -> None:
         self._csr, self._threads = csr, threads
@@ -54,7 +54,7 @@ class SubgraphSampler:
         return Subgraph(nodes, np.hstack(ends), np.concatenate(edges), *sizes)
 
     def induced(self, drawn: Subgraph) -> Subgraph:
-        """With all of the graph's edges between its nodes."""
+        """Returns the subgraph with all of the graph's edges between its nodes."""
         counts, edges = self._edges_into(drawn.nodes, -1, np.uint64(0), replace=False)
         self._list(drawn.nodes)
         sources = self._places[self._csr.indices[edges]]
@@ -63,7 +63,7 @@ class SubgraphSampler:
         return drawn._replace(ends=ends[:, sources >= 0], edges=edges[sources >= 0])
 
     def _list(self, nodes: np.ndarray) -> np.ndarray:
-        """Enters the first place of each node in the table, and marks those places."""
+        """Enters each node's first place in the table, and returns a mask of the first places."""
         places = np.arange(len(nodes))
         self._places[nodes] = len(nodes)
         np.minimum.at(self._places, nodes, places)
@@ -72,7 +72,7 @@ class SubgraphSampler:
     def _edges_into(
         self, nodes: np.ndarray, fanout: int, key: np.uint64, *, replace: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """How many each node draws, and their places in the graph."""
+        """Returns how many in-edges each node draws, and the drawn edges' places in the graph."""
         if replace and fanout >= 0:
             first = self._csr.indptr[nodes]
             degree = self._csr.indptr[1:][nodes] - first
