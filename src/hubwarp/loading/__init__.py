@@ -1,1 +1,1 @@
-"""Bringing batches to the device: sampling and fetching, ahead of the step that uses them."""
+"""This package samples batches and brings them to the device, ahead of the step that uses them."""

@@ -1,4 +1,4 @@
-"""The training nodes or links that one rank takes, step by step."""
+"""This module decides which training nodes or links a rank takes in each step."""
 
 from collections.abc import Sequence
 
@@ -14,12 +14,12 @@ from hubwarp.sampling.links import TrainingLinks, links_per_step
 from hubwarp.sampling.steps import Examples, even_shares, shuffled, step_sizes
 from hubwarp.store.store import GraphStore
 
-# No run's seed is this, so a trial never takes a run's own batches.
+# No run has this seed, so a trial batch never repeats one of a run's own batches.
 _TRIAL = 2**63
 
 
 class RankBatches:
-    """A rank's part, and how each epoch deals its examples into mini-batches."""
+    """Holds a rank's part, and deals the part's examples into each epoch's mini-batches."""
 
     def __init__(self, job: Job, world: World, store: GraphStore) -> None:
         sampler, counts = job.settings.sampler, _train_counts(job)
@@ -29,7 +29,7 @@ class RankBatches:
         self.part = open_part(job.partition, self.part_index, store)
         self._examples: Examples = self.part.train
         self.links = TrainingLinks(store, sampler) if store.meta.links else None
-        """If the examples are links."""
+        """The training links are the examples of a link task. Other tasks have None here."""
         if self.links:
             parts = (open_part(job.partition, index, store) for index in range(len(counts)))
             owned = [self.links.owned_by(part.train) for part in parts]
@@ -41,9 +41,9 @@ class RankBatches:
             most = links_per_step(job.settings, store.meta)
         self._sizes = step_sizes(counts, most, sampler.global_batch_size)[:, : sampler.steps]
         self.batch_size = int(self._sizes.max(initial=0))
-        """The most examples that any rank takes in a step."""
+        """The batch size is the most examples that any rank takes in a step."""
         taken, is_global = self.taken(len(self)), sampler.shuffle == "global"
-        # How many of its part's examples an epoch draws, and where this rank's begin among them.
+        # An epoch draws `_drawn` examples of the part, and this rank's begin at `_first`.
         self._drawn = int(taken.sum() if is_global else taken[world.rank])
         self._first = int(taken[: world.rank].sum()) if is_global else 0
         self._kept: tuple[int, list[tuple[np.ndarray, int]]] = (-1, [])
@@ -52,11 +52,14 @@ class RankBatches:
         return self._sizes.shape[1]
 
     def taken(self, steps: int) -> np.ndarray:
-        """[ranks]: the examples that each takes in an epoch's first steps."""
+        """Returns how many examples each rank takes in an epoch's first `steps`, as [ranks]."""
         return self._sizes[:, :steps].sum(axis=1)
 
     def steps(self, epoch: int) -> list[tuple[np.ndarray, int]]:
-        """Each step's examples on this rank, and their number over all ranks. It keeps the last."""
+        """Returns each step's examples on this rank, and their number over all ranks.
+
+        The result for the most recently requested epoch is cached.
+        """
         if self._kept[0] != (epoch := epoch * self._reshuffles):
             order = shuffled(self._examples, self._seed, epoch, self.part_index, self._drawn)
             batches = np.split(order[self._first :], self._sizes[self._rank].cumsum())[:-1]
@@ -68,7 +71,7 @@ class RankBatches:
         return self.links.most_targets(self.batch_size) if self.links else self.batch_size
 
     def trial_targets(self, trial: int) -> np.ndarray:
-        """Those of a batch like this rank's, which follows from its number alone."""
+        """Returns the targets of a batch like this rank's, whatever the run's seed is."""
         size = self.batch_size
         examples = shuffled(self._examples, _TRIAL, trial, self.part_index, size)
         return self.links.batch(examples, size, (_TRIAL, trial)).targets if self.links else examples
@@ -80,7 +83,7 @@ class RankBatches:
 
 
 def _train_counts(job: Job) -> list[int]:
-    """Each part's number of training nodes, once the partition is seen to suit the job."""
+    """Checks that the partition suits the job, and counts each part's training nodes."""
     meta = PARTITION.read(job.partition)
     parts, hops = parts_needed(job.settings), len(job.settings.fanouts)
     if len(meta.parts) != parts or meta.hops < hops:

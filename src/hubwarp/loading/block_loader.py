@@ -1,4 +1,4 @@
-"""The sampler and the cache, for a model and a loop of the user's own."""
+"""`BlockLoader` offers the sampler and the cache to a user's own model and training loop."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -32,20 +32,20 @@ from hubwarp.sampling.requests import InProcess, Request, Requests
 
 @dataclass
 class Batch:
-    """A mini-batch. All its tensors are its own, and on the loader's device."""
+    """A mini-batch owns all its tensors, which lie on the loader's device."""
 
     x: Tensor
-    """float32 [len(n_id), width]."""
+    """The input features are float32 [len(n_id), width]."""
     y: Tensor | None
-    """The targets' labels, if the loader has any."""
+    """These are the targets' labels, or None if the loader has no labels."""
     n_id: Tensor
-    """The nodes that the blocks read, in the graph's ids: the targets, and then each other once."""
+    """These are the graph's ids of the input nodes: the targets, then every other node once."""
     targets: Tensor
     blocks: list[Block]
-    """Input layer first. Each block's targets are the first of its sources."""
+    """The input layer's block comes first. Each block's targets are the first of its sources."""
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
-        """This batch on a device. Lightning calls it."""
+        """Returns this batch on the given device. Lightning calls this method."""
         moved = {
             name: each.to(device, non_blocking=non_blocking)
             for name, each in vars(self).items()
@@ -55,16 +55,16 @@ class Batch:
 
 
 class BlockLoader(Loader[Feed]):
-    """Mini-batches of sampled neighbourhoods. Each pass over it is a new epoch, with new draws.
+    """Yields mini-batches of sampled neighbourhoods. Each pass is a new epoch, with new draws.
 
     Args:
-        x: [nodes, width] in float32, bfloat16 or float16. It must not change afterwards.
+        x: the features, [nodes, width] in float32, bfloat16 or float16. They must not change later.
         train_nodes: the targets, as ids or a mask. An id that is repeated is a target each time.
-        y: a row for each node.
+        y: the labels, with a row for each node.
         fanouts: neighbours drawn at each hop, from the targets outward; -1 takes all.
         cache: the rows kept on a GPU: a share such as `20%`, memory such as `4GiB`, or `auto`,
             which is what fits in half of the free memory.
-        policy: which rows those are: `degree`, `presample`, `vip`, `random` or `none`.
+        policy: how the cached rows are chosen: `degree`, `presample`, `vip`, `random` or `none`.
         device: `auto` takes a GPU if there is one.
         estimate_sums: whether hubwarp's summing layers multiply a sampled sum by degree / sample
             size, so that it estimates the whole sum, as in the workflow's training.
@@ -154,10 +154,11 @@ class BlockLoader(Loader[Feed]):
             yield self._as_batch(loaded)
 
     def capture(self, step: Callable[[Batch], Result]) -> CapturedLoop[Result]:
-        """`map(step, loader)` for every epoch, with the step replayed as a CUDA graph.
+        """Returns a loop that acts as `map(step, loader)`, but replays the step as a CUDA graph.
 
-        `step` does a whole update: forward, backward and the optimizer's. On a GPU its batches are
-        mostly padded and lent, and its Python runs only while it is recorded.
+        Each pass over the loop is an epoch. `step` does a whole update: the forward pass, the
+        backward pass and the optimizer's step. On a GPU, most batches are padded and lie in buffers
+        that later batches reuse, and the step's Python code does not run in a replay.
         """
         if self._edge_columns is not None:
             self._edge_columns = self._edge_columns.to(self.device)
@@ -168,7 +169,7 @@ class BlockLoader(Loader[Feed]):
         )
 
     def _loaded_batches(self) -> Iterator[Loaded]:
-        """A pass, in buffers that last until the next batch is asked for."""
+        """Yields an epoch's batches, each of which is valid until the next is requested."""
         self._passes = this_pass = self._passes + 1
         feed, steps = self._in_this_process(), self._next_pass()
 
@@ -183,7 +184,7 @@ class BlockLoader(Loader[Feed]):
                 )
 
     def _as_batch(self, loaded: Loaded, *, padded: bool = False) -> Batch:
-        """Unless it is `padded`, it owns its tensors."""
+        """Builds the user's `Batch`, which owns its tensors unless it is `padded`."""
         inputs = loaded.inputs(padded=padded, copied=not padded)
         x, n_id, blocks = inputs.rows.collect(), inputs.nodes.long(), inputs.blocks
         for block in blocks:
@@ -220,7 +221,8 @@ def _check_settings(fanouts: list[int], policy: str) -> None:
 def _rows_to_cache(
     asked: int | None, nodes: int, row_bytes: int, layout: MemoryLayout, free: int
 ) -> int:
-    if asked is None:  # The other half is left to the user's model, which no probe has seen.
+    # Half of the free memory is left to the user's model, which no probe has measured.
+    if asked is None:
         staging = layout.staged_rows(nodes) * row_bytes
         return rows_that_fit(free // 2, staging, staging, row_bytes, nodes)
     if (needed := (asked + layout.staged_rows(nodes - asked)) * row_bytes) > free:

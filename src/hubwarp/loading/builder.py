@@ -1,4 +1,4 @@
-"""Putting a feed together, by one set of memory rules, for the trainer and for `BlockLoader`."""
+"""This module builds the feeds of the trainer and `BlockLoader`, by one set of memory rules."""
 
 from typing import Self
 
@@ -17,25 +17,32 @@ from hubwarp.sampling.requests import Sampler
 
 
 class MemoryLayout(Fields):
-    """How a pipeline lies in a GPU's memory.
+    """Describes how a pipeline uses a GPU's memory.
 
-    Only the capacity has an effect on results, and it does not depend on the memory.
+    Only the capacity affects results, and the capacity does not depend on the memory.
     """
 
     capacity: list[int]
-    """The `Sizes` of a batch's buffers."""
-    # Probes before version 3 call it `tight`.
+    """The capacity holds the `Sizes` of a batch's buffers."""
+    # Probe records before version 3 call this field `tight`.
     low_memory: bool = Field(validation_alias=AliasChoices("low_memory", "tight"))
-    """Whether a batch is a large share of the memory. Then only one batch's misses are staged at a
-    time, and the captured step gives its memory back while anything else needs some."""
+    """This is true if a batch takes a large share of the memory.
+
+    Only one batch's misses are then staged at a time, and the captured step gives its memory back
+    while other work needs some.
+    """
     resident: bool
-    """Whether the GPU's sampler has the edges on the GPU, or reads them from the host."""
+    """If true, the GPU's sampler keeps the edges on the GPU. Otherwise it reads the host's."""
     edge_cache: EdgeCache = EdgeCache()
-    """Those that it has there all the same, if they are not resident."""
+    """The edge cache names the edges that stay on the GPU when the graph is not resident."""
 
     @classmethod
     def plan(cls, capacity: Sizes, *, row_bytes: int, graph_bytes: int, allowed: int) -> Self:
-        """`row_bytes` is of a batch's widest rows, and `graph_bytes` of the sampled graph."""
+        """Chooses the layout for a rank that may use `allowed` bytes.
+
+        `row_bytes` is the size of a batch's widest row, and `graph_bytes` is the size of the graph
+        that is sampled.
+        """
         low_memory = capacity.inputs * row_bytes > allowed // 16
         resident = graph_bytes <= allowed // (16 if low_memory else 4)
         return cls(capacity=list(capacity), low_memory=low_memory, resident=resident)
@@ -46,7 +53,7 @@ class MemoryLayout(Fields):
 
     @property
     def staging_buffers(self) -> int:
-        """The batches whose misses are staged at once."""
+        """Returns the number of batches whose misses are staged at once."""
         return 1 if self.low_memory else 2
 
     def staged_rows(self, uncached: int) -> int:
@@ -62,9 +69,9 @@ def build_feed(
     *,
     on_device: tuple[Csr, Csr] | None,
 ) -> Feed:
-    """Without a layout, the CPU's feed.
+    """Returns a GPU's pipeline, or the CPU's feed if there is no layout.
 
-    If a GPU is to sample, `on_device` is the graph that it samples, and the whole one.
+    If the GPU is to sample, `on_device` holds the graph to sample from and the whole graph.
     """
     if layout is None:
         return DirectFeed(sampler, features, clock)

@@ -1,4 +1,4 @@
-"""Recording work as a CUDA graph."""
+"""This module records work as a CUDA graph."""
 
 import gc
 import warnings
@@ -15,12 +15,12 @@ _GENERATOR_BYTES = 2 * 512
 
 @cache
 def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for all captures, since cuBLAS keeps memory for each stream that it has seen."""
+    """Returns the stream of all captures, since cuBLAS keeps memory for each stream it has seen."""
     return torch.cuda.Stream(device)
 
 
 def warm_up(work: Callable[[], None], device: torch.device) -> None:
-    """Does the work where it will be captured, so that libraries set themselves up now."""
+    """Does the work on the capture stream, so that libraries initialize before the capture."""
     torch.cuda.synchronize(device)
     with torch.cuda.stream(_side_stream(device)):
         work()
@@ -28,16 +28,16 @@ def warm_up(work: Callable[[], None], device: torch.device) -> None:
 
 
 def capture(work: Callable[[], None], device: torch.device, pool: Any = None) -> Callable[[], None]:
-    """Records the work without doing it. The result does it, on the current stream.
+    """Records the work without doing it, and returns a function that replays it.
 
-    If the memory runs out, this raises torch's error for that, and the device stays usable.
-    `torch.cuda.graph` does neither.
+    A replay runs on the current stream. If the memory runs out during the capture, this function
+    raises torch's out-of-memory error and the device stays usable. `torch.cuda.graph` does neither.
     """
     torch.cuda.synchronize(device)
     torch.cuda.empty_cache()  # A graph's pool cannot use what is cached outside it.
     with _no_collection(), torch.cuda.device(device), torch.cuda.stream(_side_stream(device)):
         # A graph that finds no memory to begin with aborts the process when it is dropped.
-        # So we ask first, and leave the block in the allocator's cache.
+        # So the memory is allocated first, and then left in the allocator's cache.
         torch.empty(_GENERATOR_BYTES, dtype=torch.uint8, device=device)
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin(pool, capture_error_mode="thread_local")
@@ -49,14 +49,14 @@ def capture(work: Callable[[], None], device: torch.device, pool: Any = None) ->
                 graph.capture_end()
             raise
         graph.capture_end()
-    # Beginning queued a write of the generator's state, which must not land on a replay's own.
+    # `capture_begin` queued a write of the generator's state, which must not overwrite a replay's.
     _side_stream(device).synchronize()
     return graph.replay
 
 
 @contextmanager
 def _no_collection() -> Iterator[None]:
-    """Freeing another graph, or pinned memory, would spoil a capture."""
+    """Pauses garbage collection, since freeing a graph or pinned memory would spoil a capture."""
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -67,7 +67,7 @@ def _no_collection() -> Iterator[None]:
 
 
 class Replayed:
-    """Does some work as it is the first time, and from then on replays it. Not so on the CPU."""
+    """Runs work eagerly at the first call, and replays it later. The CPU always runs it eagerly."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device

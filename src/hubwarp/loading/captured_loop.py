@@ -1,4 +1,4 @@
-"""A user's training step, replayed as a CUDA graph for each batch of a `BlockLoader`."""
+"""This module replays a user's training step as a CUDA graph for each `BlockLoader` batch."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
@@ -15,7 +15,7 @@ from hubwarp.loading.slot import Slot
 
 Result = TypeVar("Result")
 
-# Real steps, in which the optimizer makes its state and libraries set themselves up.
+# The warm-up takes real steps, in which the optimizer makes its state and libraries initialize.
 _STEPS_TO_WARM = 2
 _HOW = (
     "BlockLoader.capture could not record this step. It must not wait for the GPU, as .item() and "
@@ -24,7 +24,7 @@ _HOW = (
 
 
 class CapturedLoop(Generic[Result]):
-    """Each pass over it trains an epoch, and yields what the step returns for each batch."""
+    """Trains an epoch in each pass, and yields what the step returns for each batch."""
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class CapturedLoop(Generic[Result]):
         new_pass: Callable[[], Iterator[Loaded]],
         step: Callable[[Loaded, bool], Result],
     ) -> None:
-        """`step` takes a batch, and whether to read it padded."""
+        """`step` takes a batch, and a flag that says whether to read the batch with its padding."""
         self._loader, self._new_pass, self._step, self._warmed = loader, new_pass, step, 0
         self._recorded: dict[Loaded, tuple[Callable[[], None], Result]] = {}
         self._pool: Any = None
@@ -54,7 +54,7 @@ class CapturedLoop(Generic[Result]):
                 yield tree_map_only(Tensor, torch.clone, result)
 
     def _can_replay(self, loaded: Loaded) -> bool:
-        """A short batch would have padding among its targets, which a loss would count."""
+        """Accepts only a full batch in a slot, since a loss would count a short one's padding."""
         return isinstance(loaded, Slot) and loaded.sizes.targets == loaded.batch.capacity.targets
 
     def _run(self, loaded: Loaded, *, padded: bool) -> Result:
@@ -87,7 +87,7 @@ class CapturedLoop(Generic[Result]):
         self._recorded_groups.setdefault(optimizer, groups)
 
     def _check_optimizers(self) -> None:
-        """A replay keeps the recorded numbers and tensors, whatever a scheduler has set since."""
+        """Raises if an optimizer's setting has changed, since a replay keeps the recorded one."""
         for optimizer, recorded in self._recorded_groups.items():
             for before, group in zip(recorded, optimizer.param_groups, strict=False):
                 for name, value in before.items():

@@ -1,4 +1,4 @@
-"""Feeds, which turn requests into batches on the device; and those whose batches are exact."""
+"""A feed turns requests into batches on the device. The feeds in this module do not pad."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,31 +17,32 @@ from hubwarp.sampling.requests import Prepared, Request, Requests, Sampler
 
 
 class Inputs(NamedTuple):
-    """What a step reads, all on the device."""
+    """Holds the tensors that a step reads, all of which are on the device."""
 
     nodes: Tensor
-    """The nodes whose features are read. The targets come first."""
+    """These are the nodes whose features are read. The targets come first."""
     rows: Scattered | SparseRows
-    """Their features."""
+    """The rows are the features of `nodes`."""
     blocks: list[Block]
-    """Input layer first."""
+    """The input layer's block comes first."""
     fields: Mapping[str, Tensor]
-    """Those of the request."""
+    """The fields are the request's named arrays, such as the labels."""
 
 
 class Loaded(Protocol):
-    """A batch on the device, which lasts until the next is asked for."""
+    """A loaded batch lies on the device, and is valid until the next one is requested."""
 
     num_inputs: int
     num_missed: int
-    """The input nodes whose rows the cache lacks."""
+    """This counts the input nodes whose rows are not in the cache."""
     replayable: bool
-    """Whether later batches will come as this object, at the same addresses."""
+    """If true, later batches will come as this same object, at the same addresses."""
 
     def inputs(self, *, padded: bool = False, copied: bool = False) -> Inputs:
-        """With `padded`, of the shapes that all batches of a replayable one have.
+        """Returns the batch's tensors.
 
-        With `copied`, later batches leave its blocks as they are.
+        With `padded`, a replayable batch gives the shapes that all its successors will have. With
+        `copied`, later batches do not overwrite the returned blocks.
         """
 
 
@@ -53,7 +54,7 @@ class Feed(Protocol):
 
 @dataclass(eq=False)
 class Exact:
-    """A `Loaded` batch without padding."""
+    """An exact batch is a `Loaded` batch without padding."""
 
     given: Inputs
     fetched: Fetched
@@ -67,6 +68,7 @@ class Exact:
 
 
 def missed_rows(prepared: Prepared, features: FeatureStore) -> Tensor | None:
+    """Returns the uncached rows that a worker has already read, or None if there are none."""
     if prepared.missed is None or len(prepared.missed) == 0:
         return None
     return torch.from_numpy(prepared.missed).view(features.host.table.dtype)
@@ -81,7 +83,7 @@ def load_exact(request: Request, prepared: Prepared, features: FeatureStore) -> 
 
 
 class DirectFeed(NamedTuple):
-    """The CPU's `Feed`, which makes one batch at a time."""
+    """The CPU's `Feed` makes one batch at a time."""
 
     sampler: Sampler
     features: FeatureStore
@@ -98,7 +100,7 @@ class DirectFeed(NamedTuple):
 
 
 class FixedFeed:
-    """The `Feed` of requests that differ in their fields alone. It builds the blocks once."""
+    """This `Feed` builds the blocks once, for requests that differ only in their fields."""
 
     def __init__(self, sampler: Sampler, features: FeatureStore, clock: Stopwatch) -> None:
         self._sampler, self._features, self._clock = sampler, features, clock
@@ -118,5 +120,6 @@ class FixedFeed:
     def _renew(self, batch: Exact, request: Request) -> None:
         for name, values in request.fields.items():
             batch.given.fields[name].copy_(torch.from_numpy(values), non_blocking=True)
-        if (staging := batch.fetched.staging) is not None:  # A validation has used it since.
+        # A validation may have overwritten the staging buffer since the last step.
+        if (staging := batch.fetched.staging) is not None:
             self._features.stage(batch.fetched.missed, staging, None)

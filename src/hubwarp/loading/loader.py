@@ -1,4 +1,4 @@
-"""What the two public loaders share: epochs, ranks, forks and pickles."""
+"""The two public loaders share this handling of epochs, ranks, forks and pickling."""
 
 import operator
 import os
@@ -18,15 +18,16 @@ Opened = TypeVar("Opened")
 
 
 class BatchPlan(NamedTuple):
-    """One batch of a pass."""
+    """Describes one batch of a pass."""
 
     places: np.ndarray
-    """Of its targets, among the loader's nodes."""
+    """These are the positions of the batch's targets among the loader's nodes."""
     counters: tuple[int, ...]
+    """The counters key the batch's random draws."""
 
 
 class Loader(Generic[Opened]):
-    """Deals some nodes into batches. What `_open` makes is made again in each process."""
+    """Deals nodes into batches. Each process calls `_open` for a sampler and cache of its own."""
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Loader(Generic[Opened]):
         self._count, self._shuffle, self._drop_last = count, shuffle, drop_last
         self._distributed, self.device = distributed, _resolve(device)
         self.epoch = 0
-        """The epochs begun so far. Set it to repeat one, or to resume."""
+        """This counts the epochs begun so far. Set it to repeat an epoch, or to resume."""
         self._opened: tuple[int, Opened] | None = None
 
     def __len__(self) -> int:
@@ -61,6 +62,7 @@ class Loader(Generic[Opened]):
         raise NotImplementedError
 
     def _in_this_process(self) -> Opened:
+        """Returns the result of `_open`, which is made anew after a fork or unpickling."""
         if self._opened and self._opened[0] != os.getpid():
             if self.device.type == "cuda":
                 raise RuntimeError(
@@ -75,12 +77,14 @@ class Loader(Generic[Opened]):
         return self._opened[1]
 
     def _next_pass(self) -> list[BatchPlan]:
-        """A DataLoader's workers take its steps in turn."""
+        """Begins an epoch and plans its batches, which a DataLoader's workers take in turn."""
         self.epoch += 1
         seed, (rank, ranks), turns = self._seed, self._ranks(), slice(None)
         if worker := get_worker_info():
             turns = slice(worker.id, None, worker.num_workers)
-            if ranks == 1:  # A worker's epoch ends with it, but the workers' seed is new each time.
+            # A worker's epoch count is lost when the worker ends, but the workers' seed is new in
+            # each pass.
+            if ranks == 1:
                 seed = (seed + worker.seed - worker.id) % 2**63
         order = np.arange(self._count)
         order = shuffled(order, seed, self.epoch, 0) if self._shuffle else order
@@ -91,7 +95,7 @@ class Loader(Generic[Opened]):
         ]
 
     def _ranks(self) -> tuple[int, int]:
-        """This process's, and their number."""
+        """Returns this process's rank and the number of ranks."""
         if self._distributed and dist.is_initialized():
             return dist.get_rank(), dist.get_world_size()
         return 0, 1

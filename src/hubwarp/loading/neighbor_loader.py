@@ -1,4 +1,4 @@
-"""PyG's `NeighborLoader`, on hubwarp's sampler and cache. It does not import PyG."""
+"""This module offers PyG's `NeighborLoader` on hubwarp's sampler and cache, without PyG."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ from hubwarp.loading.loader import BatchPlan, Loader, for_each_hop, free_bytes
 from hubwarp.nn.inputs import refuse_unusual, remember
 from hubwarp.sampling.subgraphs import Subgraph, SubgraphSampler
 
-# The sampler has threads of its own, and the edges are sorted here in any case.
+# These options of PyG change nothing: the sampler has its own threads, and always sorts the edges.
 _WITHOUT_EFFECT = {
     *("num_workers", "persistent_workers", "prefetch_factor", "pin_memory", "pin_memory_device"),
     *("timeout", "worker_init_fn", "multiprocessing_context", "filter_per_worker", "is_sorted"),
@@ -39,15 +39,15 @@ class _Opened(NamedTuple):
 
 
 class NeighborLoader(Loader[_Opened]):
-    """Mini-batches of a PyG `Data` object, with the arguments and attributes of PyG's loader.
+    """Yields mini-batches of a PyG `Data` object, with PyG's own arguments and attributes.
 
     Args:
-        device: where the batches are put. On a GPU, an `x` of the host stays there, behind a cache
-            of the rows with the highest out-degree. Without a device, each attribute of a batch
-            lies where that of `data` does.
+        device: where the batches are put. With a GPU, an `x` on the host stays there, behind a
+            cache of the rows with the highest out-degree. Without a device, each attribute of a
+            batch lies on the same device as that attribute of `data`.
         cache: the size of that cache: a share such as `20%`, memory such as `4GiB`, or `auto`,
             which is what fits in half of the free memory.
-        seed: by default drawn from torch's generator, or 0 if it is `distributed`.
+        seed: by default it is drawn from torch's generator, or is 0 for a `distributed` loader.
         distributed: whether the ranks of torch.distributed divide the nodes between them.
     """
 
@@ -85,7 +85,7 @@ class NeighborLoader(Loader[_Opened]):
         self.data, self.transform, self._replace, self._cache = data, transform, replace, cache
         self._moves = device is not None
         if isinstance(input_nodes, tuple) and input_nodes and input_nodes[0] is None:
-            _, input_nodes = input_nodes  # PyG's pair of a node type and its nodes.
+            _, input_nodes = input_nodes  # PyG also takes a pair of a node type and its nodes.
         given = np.arange(data.num_nodes) if input_nodes is None else input_nodes
         self._nodes = checked_ids(given, data.num_nodes, "input_nodes", repeats=True)
         is_mask = np.asarray(given.cpu() if isinstance(given, Tensor) else given).dtype == bool
@@ -108,7 +108,7 @@ class NeighborLoader(Loader[_Opened]):
 
     @property
     def dataset(self) -> range:
-        """As in PyG, it has an item for each input node."""
+        """Returns a range with an item for each input node, as in PyG."""
         return range(len(self._nodes))
 
     def __iter__(self) -> Iterator[Any]:
@@ -165,7 +165,10 @@ class NeighborLoader(Loader[_Opened]):
 
 
 def _both_ways(drawn: Subgraph) -> Subgraph:
-    """Each edge and its reverse, once. A reverse that was not drawn has its edge's attributes."""
+    """Returns the subgraph with each edge and its reverse, once each.
+
+    A reverse edge that was not drawn takes the attributes of the edge that was.
+    """
     sources, targets = ends = np.hstack([drawn.ends, drawn.ends[::-1]])
     _, kept = np.unique(targets * len(drawn.nodes) + sources, return_index=True)
     return drawn._replace(ends=ends[:, kept], edges=np.tile(drawn.edges, 2)[kept])

@@ -1,7 +1,7 @@
-"""Batches for a GPU: sampled on one stream and fetched on others, while the current one trains.
+"""The pipeline samples and fetches a GPU's next batches on side streams while one batch trains.
 
-The host never waits for a step. It waits only for the counts of a batch that was queued for
-sampling two steps earlier, which also keeps it from running far ahead.
+The host never waits for a step. The host waits only for the counts of a batch that was queued for
+sampling two steps earlier, and this wait also keeps it from running far ahead.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _SLOTS, _AHEAD = 4, 2
 
 
 class Pipeline:
-    """A GPU's `Feed`. With a sampler `on_device`, that `on_host` draws only oversized batches."""
+    """This is a GPU's `Feed`. If `on_device` samples, `on_host` draws only oversized batches."""
 
     def __init__(
         self,
@@ -41,23 +41,28 @@ class Pipeline:
         ]
         self._workspace = Workspace(max(capacity), self._device, sorts=True)
         self._api = torch.get_device_module(self._device)
-        # Their kernels are small or slow, and must not queue behind a step's.
+        # The kernels of the side streams are small or slow, and must not queue behind a step's.
         options = {"device": self._device} if self._device.type == "cuda" else {}
-        # With one for each staging, a batch's rows set out before the last one's have all arrived.
+        # Each staging buffer has a loading stream, so that a batch's rows set out before the
+        # previous batch's have all arrived.
         self._sampling, *self._loading = (
             self._api.Stream(priority=-1, **options) for _ in range(1 + self._staging_buffers)
         )
 
     def batches(self, requests: Requests) -> Iterator[Loaded]:
-        """Each is a `Slot`, ready on the current stream, or else above capacity and exact."""
-        self._api.synchronize(self._device)  # Whatever last used the buffers.
+        """Yields each batch as a `Slot` that is ready on the current stream.
+
+        A batch that exceeds the capacity takes the slow path, and comes as an `Exact` batch.
+        """
+        self._api.synchronize(self._device)  # Earlier work may still be using the buffers.
         current = self._api.current_stream(self._device)
         try:
             if self._on_device is None:
                 yield from self._drawn_on_host(requests)
             else:
                 yield from self._drawn_on_device(requests, self._on_device)
-        finally:  # If the pass is abandoned, the buffers may be freed while these still write.
+        # An abandoned pass may free the buffers while the side streams still write to them.
+        finally:
             for stream in (self._sampling, *self._loading):
                 current.wait_stream(stream)
 
@@ -68,7 +73,7 @@ class Pipeline:
                 with self._clock("sampling"), self._api.stream(self._sampling):
                     self._free_slot(built).build(requests[built], sampler, self._workspace)
                 built += 1
-            # The slow path takes the staging for itself, so nothing is staged past such a batch.
+            # An oversized batch needs the staging buffers itself, so no later batch is staged yet.
             while staged < min(index + self._staging_buffers, len(requests)) and (
                 staged == index or self._slot(index).fits
             ):

@@ -1,4 +1,4 @@
-"""Memory that several processes share, for one batch's arrays. It has no name to leave behind."""
+"""Processes share a batch's arrays in this memory, which has no file name to leave behind."""
 
 import mmap
 import os
@@ -11,7 +11,7 @@ _ALIGNMENT, _HEADROOM = 64, 1.25
 
 
 class Entry(NamedTuple):
-    """The place of one array in a `SharedBuffer`."""
+    """An entry locates one array in a `SharedBuffer`."""
 
     start: int
     dtype: str
@@ -23,14 +23,14 @@ class Entry(NamedTuple):
 
 
 class SharedBuffer:
-    """A mapped file in RAM that grows as needed. A list of entries says what it holds."""
+    """Maps a file in RAM that grows as needed. A list of entries says what the file holds."""
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         self.memory = np.empty(0, np.uint8)
 
     def append(self, entries: list[Entry], dtype: str, shape: Sequence[int]) -> np.ndarray:
-        """Room for another array, which joins `entries`."""
+        """Returns room for another array, and adds the array's entry to `entries`."""
         start = -(-entries[-1].end // _ALIGNMENT) * _ALIGNMENT if entries else 0
         entries.append(entry := Entry(start, dtype, tuple(shape)))
         if entry.end > os.fstat(self.descriptor).st_size:

@@ -1,4 +1,4 @@
-"""The buffers of one batch in flight."""
+"""A slot holds the buffers of one batch in flight."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -19,23 +19,23 @@ from hubwarp.sampling.requests import Request
 
 
 class BatchFormat(NamedTuple):
-    """What all of a feed's batches have in common."""
+    """Describes what all batches of a feed have in common."""
 
     fanouts: Sequence[int]
     fields: Mapping[str, np.ndarray]
-    """Those of any request, for their types and shapes."""
+    """These example arrays of any one request give the fields' types and shapes."""
     transposed: int
-    """The hops, from the targets outward, through which gradients flow."""
+    """This counts the hops, from the targets outward, through which gradients flow."""
     weighted: bool
     in_weight: bool
-    """Whether blocks need their sources' weighted in-degrees in the whole graph."""
+    """If true, blocks need their sources' weighted in-degrees in the whole graph."""
     edge_ids: bool = False
     hidden: Hidden = NOTHING_HIDDEN
-    """That of any request, likewise."""
+    """These example arrays of hidden edges are used to size the buffers."""
 
 
 class _Mirror:
-    """Named arrays in pinned memory and on the device, which one copy brings there."""
+    """Holds named arrays in pinned memory and on the device. One copy sends them all."""
 
     def __init__(self, like: Mapping[str, np.ndarray], device: torch.device) -> None:
         words = [-(-each.nbytes // 8) for each in like.values()]
@@ -52,7 +52,7 @@ class _Mirror:
         self.on_device = named(self._arrived)
 
     def write(self, **arrays: np.ndarray) -> None:
-        """To the first rows of each."""
+        """Writes each array into the first rows of the host's array of the same name."""
         for name, values in arrays.items():
             self._on_host[name][: len(values)] = values
 
@@ -66,9 +66,9 @@ def _named(hidden: Hidden) -> dict[str, np.ndarray]:
 
 
 class Slot:
-    """A `Loaded` batch in padded buffers, which later batches use again.
+    """A slot holds a `Loaded` batch in padded buffers, which later batches reuse.
 
-    One copy takes a request to the device, and one brings the batch's counts back.
+    One copy takes a request to the device, and another brings the batch's counts back.
     """
 
     replayable = True
@@ -78,7 +78,8 @@ class Slot:
     ) -> None:
         self._features, self.staging, device = features, staging, features.host.device
         own: dict[str, np.ndarray] = {
-            "counts": np.zeros(len(capacity) + 1, np.int64),  # The sizes, and the missed rows.
+            # The counts are the batch's sizes, followed by the number of missed rows.
+            "counts": np.zeros(len(capacity) + 1, np.int64),
             "hop_keys": np.zeros(len(form.fanouts), np.int64),
             "targets": np.zeros(capacity.targets, np.int32),
         }
@@ -107,16 +108,22 @@ class Slot:
 
         self._replayed, new_event = Replayed(device), torch.get_device_module(device).Event
         self.built, self.staged, self.finished = new_event(), new_event(), new_event()
-        # A captured step records this one, and work outside its graph waits for it.
+        # A captured step records this event, and work outside the step's graph waits for it.
         self.released = new_event(external=True) if on_gpu else new_event()
 
     @property
     def fits(self) -> bool:
-        """Repeated targets can miss more rows than the cache lacks."""
+        """Says whether the batch fits the buffers, and its misses fit the staging buffer.
+
+        With repeated targets, a batch can miss more rows than the cache lacks.
+        """
         return self.sizes.fit(self.batch.capacity) and self.num_missed <= self._most_missed
 
     def build(self, request: Request, source: DeviceSampler | Sizes, workspace: Workspace) -> None:
-        """Queues the sampling, or takes the sizes of a draw that is loaded; then finds the rows."""
+        """Queues the sampling of a batch, and then the lookup of its rows in the cache.
+
+        If the host's draw is already in the buffers, `source` is its sizes, and nothing is sampled.
+        """
         sampler = source if isinstance(source, DeviceSampler) else None
         self._mirror.write(
             counts=np.array([len(request.targets)] if sampler else source),

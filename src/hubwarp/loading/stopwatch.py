@@ -1,4 +1,4 @@
-"""The time of each phase of a step."""
+"""The stopwatch measures the time of each phase of a step."""
 
 import time
 from collections.abc import Iterator
@@ -10,7 +10,10 @@ from hubwarp.config.settings import PHASES
 
 
 class Stopwatch:
-    """Times a step's phases. When it is on, each waits for the device, so that none overlap."""
+    """Times a step's phases.
+
+    While timing is on, each phase waits for the device, so none overlap.
+    """
 
     def __init__(self, device: torch.device, *, on: bool = False) -> None:
         self.on, self._device = on, device
@@ -20,7 +23,7 @@ class Stopwatch:
         return self._timing(phase) if self.on else nullcontext()
 
     def take(self) -> dict[str, float]:
-        """The seconds since the last call, by phase; nothing if it is off."""
+        """Returns each phase's seconds since the last call, or an empty dict if timing is off."""
         seconds, self._seconds = self._seconds, dict.fromkeys(PHASES, 0.0)
         return seconds if self.on else {}
 

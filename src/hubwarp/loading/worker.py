@@ -1,7 +1,7 @@
-"""The two processes of a worker: one samples, and one reads the rows that the cache lacks.
+"""A worker has two processes: one samples, and the other reads the rows that the cache lacks.
 
-Each takes messages from one pipe and passes them down another, and ends when its pipe closes. Text
-in place of a message is the cause of a failure. It imports no torch.
+Each process takes messages from one pipe, passes its results down another, and ends when a pipe
+closes. A string in place of a message gives the cause of a failure. This module imports no torch.
 """
 
 import signal
@@ -24,7 +24,7 @@ from hubwarp.store.store import GraphStore
 
 
 class WorkerConfig(NamedTuple):
-    """What a worker reads and how it samples. It is the first message."""
+    """The first message to a worker says what to read and how to sample."""
 
     store: Path
     partition: Path
@@ -33,12 +33,13 @@ class WorkerConfig(NamedTuple):
     fanouts: list[int]
     threads: int
     uncached: np.ndarray
-    """bool [nodes]."""
+    """This mask, bool [nodes], is true for the nodes whose rows the cache lacks."""
 
 
 def unpack(buffer: SharedBuffer, entries: list[Entry], hops: int) -> tuple[Draw, np.ndarray]:
-    """The draw and the missed rows."""
-    missed = buffer.view(entries[-1])  # First, so that all views share one mapping.
+    """Returns the draw and the missed rows, as views of the buffer."""
+    # The last entry is viewed first, so that all views share one mapping.
+    missed = buffer.view(entries[-1])
     nodes, degree, in_weight, *edges = map(buffer.view, entries[:-1])
     each = len(edges) // hops
     rows = [Csr(*edges[first : first + each]) for first in range(0, len(edges), each)]
@@ -102,13 +103,14 @@ def _serve(role: str, source: Connection, sink: Connection, buffers: list[Shared
 
 
 def main(role: str, source: str, sink: str, *buffers: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The trainer gets it too, and closes the pipes.
+    # The trainer gets the interrupt too, and then closes the pipes.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     ends = Connection(int(source), writable=False), Connection(int(sink), readable=False)
     with suppress(EOFError, BrokenPipeError):
         _serve(role, *ends, [SharedBuffer(int(each)) for each in buffers])
 
 
 if __name__ == "__main__":
-    from hubwarp.loading import worker  # So that the entries are pickled under their own module.
+    from hubwarp.loading import worker  # The import makes pickle name this module, not `__main__`.
 
     worker.main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""PaGraph's pipeline: sampling and loading in processes of their own, beside the trainer's."""
+"""Workers sample and load in processes beside the trainer's, as in PaGraph's pipeline."""
 
 import os
 import subprocess
@@ -18,7 +18,7 @@ from hubwarp.loading.shared_buffer import SharedBuffer
 from hubwarp.runtime.host import new_descriptor
 from hubwarp.sampling.requests import Prepared, Requests
 
-# One being sampled, one being loaded, and one with the trainer.
+# Of a worker's buffers, one is being sampled into, one is being loaded, and the trainer has one.
 _BUFFERS = 3
 _SECONDS_TO_END = 5
 
@@ -77,7 +77,7 @@ class _Worker:
         return "a worker ended early"
 
     def close(self) -> dict[str, int]:
-        """Returns the exit status of each process that ends by itself."""
+        """Ends the processes, and returns the exit status of each that was not killed here."""
         self._asks.close()
         self._answers.close()
         statuses = {}
@@ -94,10 +94,10 @@ class _Worker:
 
 
 class Workers:
-    """A `Sampler` of several workers, which take the batches in turn whatever their speed."""
+    """This `Sampler` has several workers, which take the batches in turn whatever their speed."""
 
     def __init__(self, config: worker.WorkerConfig, count: int, device: torch.device) -> None:
-        """A GPU copies straight from their memory, if the host allows it."""
+        """Starts the workers. A GPU copies straight from their memory, if the host allows that."""
         self._hops = len(config.fanouts)
         self._workers: list[_Worker] = []
         try:
@@ -113,7 +113,7 @@ class Workers:
             each.send(config)
 
     def prepare(self, requests: Requests) -> Iterator[Prepared]:
-        """All must be taken before this is called again."""
+        """Yields the batches in order. The caller must take all of them before calling again."""
         count, asked = len(self._workers), 0
         for index in range(len(requests)):
             while asked < min(index + _BUFFERS * count, len(requests)):
