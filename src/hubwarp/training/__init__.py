@@ -1,1 +1,1 @@
-"""The probe, train and evaluate stages."""
+"""This package holds the probe and train stages, with the training step and checkpoints."""

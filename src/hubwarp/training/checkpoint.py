@@ -1,4 +1,4 @@
-"""All that a run needs to go on after an epoch. Its randomness needs no state."""
+"""A checkpoint holds all that a run needs to resume. The random draws need no saved state."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ _FORMAT, _VERSION = "hubwarp-checkpoint", 3
 
 
 class EpochRow(NamedTuple):
-    """A row of `epochs.csv`; docs/formats.md explains the columns."""
+    """This is a row of `epochs.csv`, whose columns docs/formats.md explains."""
 
     epoch: int
     loss: float
@@ -39,12 +39,12 @@ class EpochRow(NamedTuple):
 
 @dataclass
 class Checkpoint:
-    """A run's state at the end of an epoch."""
+    """Holds a run's state at the end of an epoch."""
 
     made_for: dict[str, str]
-    """Hashes of the settings, the data and the user's own code."""
+    """These are the hashes of the settings, the data and the user's own code."""
     code: str = ""
-    """The hash of the installed code that began the run."""
+    """This is the hash of the installed code that began the run."""
     result_versions: dict[str, int] = field(default_factory=dict)
     model: dict[str, Tensor] = field(default_factory=dict)
     optimizer: dict[str, list[Tensor]] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Checkpoint:
     hits: int = 0
     inputs: int = 0
     seconds: float = 0
-    """Of the stage, over all its starts."""
+    """The seconds are the train stage's total, over all its restarts."""
     best_score: float | None = None
     best_epoch: int = 0
     thresholds: list[float] | None = None
@@ -66,21 +66,21 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
-        """None if it is damaged or of another format."""
+        """Reads a checkpoint, or returns None if the file is damaged or of another format."""
         try:
             fields = torch.load(path, "cpu", weights_only=True)
             if fields.pop("format") != _FORMAT or (version := fields.pop("version")) > _VERSION:
                 return None
-            if version == 1:  # Its history is the text of `epochs.csv`.
+            if version == 1:  # Version 1 stores the history as the text of `epochs.csv`.
                 rows = csv.reader(fields.pop("epochs").splitlines())
                 fields["history"] = [[json.loads(cell or "null") for cell in row] for row in rows]
                 fields["best_score"] = fields["best_score"] if fields["best_epoch"] else None
             return cls(**fields | {"history": [EpochRow(*row) for row in fields["history"]]})
-        except Exception:  # torch.load raises many kinds.
+        except Exception:  # torch.load raises many kinds of error.
             return None
 
     def resumed(self, folder: Path, job: Job, meta: StoreRecord) -> "Checkpoint":
-        """The folder's checkpoint if the job's run passes through it, or else this one."""
+        """Returns the folder's checkpoint if the job can resume from it, and otherwise `self`."""
         epochs = job.settings.train.epochs
         if not (path := folder / CHECKPOINT).exists():
             return self
@@ -101,7 +101,7 @@ class Checkpoint:
 
 
 def save_whole(content: Any, path: Path) -> None:
-    """Through memory, since torch's own writer hides the cause of a failed write."""
+    """Saves through a buffer in memory, since torch's writer hides the cause of a failed write."""
     torch.save(content, buffer := io.BytesIO())
     with new_file(path) as draft:
         draft.write_bytes(buffer.getbuffer())

@@ -1,4 +1,4 @@
-"""Training the table of `model.embedding`, of which a step changes only the rows that it read."""
+"""This module trains the table of `model.embedding`. A step changes only the rows it has read."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.runtime.world import World
 from hubwarp.training.optimizer import adam_step, clip_
 
-_COPIES = 3  # The table, and Adam's two moments.
+_COPIES = 3  # A rank holds the table and Adam's two moments.
 
 
 def check_table_fits(settings: Settings, nodes: int, allowed: int) -> None:
@@ -25,7 +25,7 @@ def check_table_fits(settings: Settings, nodes: int, allowed: int) -> None:
 
 
 class RowOptimizer:
-    """Adam whose moments, like the values, stand still in the rows that have no gradient.
+    """Applies Adam, but leaves the values and moments of rows without a gradient unchanged.
 
     Each rank has the whole table. The ranks exchange their rows' gradients, and all apply the sums.
     """
@@ -36,7 +36,7 @@ class RowOptimizer:
         self._steps = table.new_zeros(())
 
     def state(self) -> dict[str, list[Tensor]]:
-        """A copy on the CPU."""
+        """Returns a copy of the moments and the step count, on the CPU."""
         return {"rows": [each.to("cpu", copy=True) for each in (*self._tables[1:], self._steps)]}
 
     def restore(self, state: dict[str, list[Tensor]]) -> None:
@@ -45,7 +45,10 @@ class RowOptimizer:
 
     @torch.no_grad()
     def step(self, nodes: Tensor, gradient: Tensor, rate: Tensor) -> None:
-        """Every rank must call this, with distinct nodes. A lone rank does not wait for a GPU."""
+        """Updates the rows of `nodes`, which must be distinct.
+
+        Every rank must call this method. With a single rank, the host does not wait for the GPU.
+        """
         nodes = nodes.long()
         if self._world.size > 1:
             nodes, gradient = self._summed(nodes, gradient)
@@ -56,7 +59,7 @@ class RowOptimizer:
             table.index_copy_(0, nodes, changed)
 
     def _summed(self, nodes: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        """Rank after rank, so that every rank rounds alike."""
+        """Returns all ranks' nodes and their gradients, summed in rank order to round alike."""
         world, parts = self._world, []
         counts = len(nodes) * (np.arange(world.size) == world.rank)
         for owner, count in enumerate(world.everyone.reduced(counts, dist.ReduceOp.SUM).tolist()):

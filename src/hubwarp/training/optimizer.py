@@ -1,4 +1,4 @@
-"""Adam and AdamW with a schedule and clipping, in a form that a CUDA graph can replay."""
+"""This module has Adam and AdamW, with a schedule and clipping, in a form a CUDA graph replays."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _PIECES, _BLOCK_VALUES = 24, 2**16
 
 
 def learning_rate(train: TrainSettings, step: int, steps_an_epoch: int) -> float:
-    """Of a step, counted from 0 over all epochs."""
+    """Returns the learning rate of a step, which is counted from 0 over all epochs."""
     warm, total = train.warmup * steps_an_epoch, train.epochs * steps_an_epoch
     if step < warm:
         return train.lr * (step + 1) / warm
@@ -38,7 +38,7 @@ def adam_step(
     weight_decay: float = 0,
     decoupled: bool = False,
 ) -> None:
-    """torch's fused kernel, without the class that costs seconds by importing the compiler."""
+    """Calls torch's fused Adam kernel. torch's class would take seconds to import the compiler."""
     adam(
         values,
         grads,
@@ -60,9 +60,9 @@ def adam_step(
 
 
 class Optimizer:
-    """The update of a model's dense parameters, of which LightGCN has none.
+    """Updates a model's dense parameters, of which LightGCN has none.
 
-    `gradient` is where each step finds all parameters' gradients, one after another.
+    `gradient` is the flat buffer in which each step finds all parameters' gradients, in order.
     """
 
     def __init__(
@@ -70,18 +70,18 @@ class Optimizer:
     ) -> None:
         self._parameters, self._gradient, self._train = list(parameters), gradient, train
         self._means, self._squares = torch.zeros_like(gradient), torch.zeros_like(gradient)
-        # The kernel gives a tensor one block of threads for each 65,536 values, so a GPU gets a
-        # small model's in pieces.
+        # The kernel gives a tensor one block of threads for each 65,536 values. A small model's
+        # parameters are therefore split into pieces, so that a GPU runs more blocks.
         small = gradient.is_cuda and len(gradient) < _PIECES * _BLOCK_VALUES
         self._piece = (len(gradient) // _PIECES // 2048 + 1) * 2048 if small else len(gradient)
         sizes = [len(each) for each in self._pieces()]
         self._parts = [list(each.split(sizes)) for each in (gradient, self._means, self._squares)]
         self._steps = [gradient.new_zeros(()) for _ in sizes]
-        # On the device, since a captured step would keep a Python number for good.
+        # The rate lies on the device, since a captured step would keep a Python number for good.
         self.rate, self._last_set = gradient.new_full((), train.lr), train.lr
 
     def state(self) -> dict[str, list[Tensor]]:
-        """A copy on the CPU, with a tensor for each parameter."""
+        """Returns a copy of Adam's state on the CPU, with a tensor for each parameter."""
 
         def by_parameter(flat: Tensor) -> list[Tensor]:
             parts = flat.to("cpu", copy=True).split([each.numel() for each in self._parameters])
@@ -101,7 +101,7 @@ class Optimizer:
             steps.copy_(state["steps"][0])
 
     def set_rate(self, rate: float) -> None:
-        """For the steps that are queued from now on."""
+        """Sets the learning rate of the steps that are queued from now on."""
         if rate != self._last_set:
             self.rate.fill_(rate)
             self._last_set = rate

@@ -1,4 +1,4 @@
-"""The probe stage: measure what training needs, and size the cache from what is left."""
+"""The probe stage measures the memory that training needs, and sizes the cache from the rest."""
 
 import gc
 import sys
@@ -33,28 +33,28 @@ from hubwarp.training.embedding import check_table_fits
 from hubwarp.training.trainer import Trainer
 
 _STEPS = 8
-# Generous counts, for a bound.
+# These counts are generous, since they serve an upper bound on the peak.
 _MATRICES_A_LAYER, _COPIES_OF_A_PARAMETER, _BYTES_AN_EDGE, _LIBRARIES_BYTES = 6, 8, 128, 256 * 2**20
 
 
 class ProbeRecord(Made):
-    """A `probe.json`: the memory that a rank needs to train without a cache."""
+    """A `probe.json` records the memory that a rank needs to train without a cache."""
 
     store: str
-    """The store's id."""
+    """The store is named by its id."""
     device: str
     peak_bytes: int
     measured: bool = True
-    """If not, the peak is a generous bound, beside which all rows fit twice over."""
+    """If false, the peak is a generous bound, and the bound and all rows fit twice over."""
     allowed_bytes: int
     row_bytes: int
     staging_bytes: int = 0
-    """The part of the peak that holds missed rows."""
+    """This part of the peak holds the missed rows."""
     layout: MemoryLayout | None = None
     cache_rows: int
-    """As many as fit beside the peak."""
+    """This many rows fit beside the peak."""
     made_for: str | None = None
-    """A hash of the parts and the settings."""
+    """This is a hash of the parts and the settings that were probed."""
 
 
 PROBE = Record("hubwarp-probe", 3, "probe.json", ProbeRecord)
@@ -114,7 +114,7 @@ def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -
 def plan_layout(
     job: Job, world: World, store: GraphStore, row_bytes: int, allowed: int
 ) -> MemoryLayout | None:
-    """Every rank must call this, and gets the same. The CPU needs none."""
+    """Returns the GPU's layout, or None on the CPU. Every rank must call, and all get the same."""
     if world.device.type == "cpu":
         return None
     settings = job.settings
@@ -131,12 +131,15 @@ def plan_layout(
 
 
 def _room(allowed: int, peak: int) -> int:
-    """The bytes that are left for the caches."""
+    """Returns the bytes that are left for the caches."""
     return rows_that_fit(allowed, peak, staging=0, row_bytes=1, nodes=sys.maxsize)
 
 
 def _divide(job: Job, world: World, store: GraphStore, row_bytes: int, room: int) -> EdgeCache:
-    """By rank 0's batches, since the ranks share one record."""
+    """Returns the edge cache that gets a share of `room`, beside the feature cache.
+
+    Rank 0's trial batches decide, since the ranks share one record.
+    """
     batches = RankBatches(job, world, store)
     sampler = CpuSampler(batches.part.csr, batches.part.csr, thread_budget(), edge_ids=True)
     draws = [
@@ -147,9 +150,9 @@ def _divide(job: Job, world: World, store: GraphStore, row_bytes: int, room: int
 
 
 def _bound_on_peak(job: Job, world: World, store: GraphStore) -> int:
-    """For the largest batch that can be drawn, and a resident validation."""
+    """Bounds the bytes needed by the largest possible batch and by a resident validation."""
     settings, csr = job.settings, store.csr
-    if Plugin.named(settings.model.name):  # It may hold anything.
+    if Plugin.named(settings.model.name):  # A user's model may allocate any amount of memory.
         return sys.maxsize
     task = new_task(settings, store, world.device)
     with torch.device("meta"):
@@ -181,7 +184,7 @@ def _plainly_fits(bound: int, feature_bytes: int, allowed: int) -> bool:
 
 
 def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | None) -> int:
-    """Returns the peak."""
+    """Runs a few training steps and a validation without a cache, and returns the peak bytes."""
     with Trainer(job, world, store, 0, layout) as trainer:
 
         def work() -> None:
@@ -198,14 +201,17 @@ def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | 
 
 
 def _made_for(job: Job) -> str:
-    """All that a probe depends on, beside the store and the device."""
+    """Hashes all that a probe depends on, apart from the store and the device."""
     own = [known for key, known in job.settings.source_hashes().items() if key == "model.name"]
     parts = [part.model_dump() for part in PARTITION.read(job.partition).parts]
     return digest([parts, probed_settings(job.settings), *own])
 
 
 def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLayout | None]:
-    """The rows to cache and the layout, from the job's probe if that suits it, or a new one."""
+    """Returns the number of rows to cache, and the layout.
+
+    Both come from the job's probe record if that still applies, and otherwise from a new probe.
+    """
     probed = PROBE.read(job.probe) if job.probe else None
     found = None
     if probed and is_current(probed, "probe"):
@@ -229,7 +235,7 @@ def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, Memor
 
 
 def choose_cache_rows(settings: Settings, probed: ProbeRecord, allowed: int, nodes: int) -> int:
-    """The rows that each rank caches, given a probe and the bytes that a rank may use now."""
+    """Returns how many rows each rank caches, given a probe and the bytes a rank may use now."""
     if settings.cache.policy == "none":
         return 0
     peak, staging, row_bytes = probed.peak_bytes, probed.staging_bytes, probed.row_bytes

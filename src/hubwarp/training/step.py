@@ -1,11 +1,11 @@
-"""One update of the model, eager or replayed.
+"""A step is one update of the model, which runs eagerly or is replayed.
 
-It has two halves. The first finds this rank's gradient, and is captured once for each slot of the
-pipeline. The second sums the ranks' gradients and applies them. All ranks always run the same
-second half, so one of them may take the slow path through the first while the others do not. NCCL
-needs a call to be captured by all ranks or by none, so they settle that at their first step.
+A step has two halves. The first finds this rank's gradient, and is captured once for each slot of
+the pipeline. The second sums the ranks' gradients and applies them. All ranks always run the same
+second half, so one rank may take the slow path through the first while the others do not. NCCL
+needs a call to be captured by all ranks or by none, so the ranks agree on that at their first step.
 
-The rows of an embedding differ in number from step to step, so their update is queued after these.
+The number of embedding rows differs from step to step, so their update is queued after both halves.
 """
 
 from collections.abc import Callable, Iterator
@@ -29,9 +29,10 @@ from hubwarp.training.optimizer import Optimizer
 
 
 class Step:
-    """A model's updates on one rank.
+    """Updates a model on one rank.
 
-    A batch's fields are the task's, the model's `keys`, and `share`: 1 / the examples on all ranks.
+    A batch's fields are the task's fields, the model's `keys`, and `share`, which is 1 divided by
+    the number of examples on all ranks.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class Step:
         self._clock, self._low_memory = clock, low_memory
         self.captures = train.capture and world.device.type == "cuda"
         self._parameters = [each for each in model.parameters() if each.requires_grad]
-        # All gradients and then the loss, so that one exchange carries them.
+        # The buffer holds all gradients and then the loss, so that one exchange carries both.
         size = sum(each.numel() for each in self._parameters)
         self._sums = torch.zeros(size + 1, device=world.device)
         self.gradient = self._sums[:-1]
@@ -56,7 +57,7 @@ class Step:
         table, self._penalty = model.node_vectors, train.embedding_penalty
         self._rows = None if table is None else RowOptimizer(table, train.clip, world)
         self._touched: tuple[Tensor, ...] = ()
-        """The first half's input nodes, and the gradient of their vectors, if they have any."""
+        """The first half leaves its input nodes and their embeddings' gradient here, if any."""
         self._loss = torch.zeros(1, dtype=torch.float64, device=world.device)
         self._exchange_in_graph = world.backend == "nccl" and not clock.on
         self._second_half = Replayed(world.device)
@@ -65,7 +66,7 @@ class Step:
         self._pool: object = None
 
     def run(self, batch: Loaded, *, seed: int, rate: float) -> None:
-        """Every rank must call this. With no targets it still joins the exchange."""
+        """Trains on a batch. Every rank must call, and joins the exchange even without targets."""
         with self._clock("compute"):
             replay = None
             if self.captures and batch.replayable:
@@ -90,7 +91,7 @@ class Step:
                 self._touched = ()
 
     def state(self) -> dict[str, list[Tensor]]:
-        """The optimizers', as a copy on the CPU."""
+        """Returns a copy of the optimizers' state, on the CPU."""
         return self.optimizer.state() | (self._rows.state() if self._rows else {})
 
     def restore(self, state: dict[str, list[Tensor]]) -> None:
@@ -99,20 +100,20 @@ class Step:
             self._rows.restore(state)
 
     def take_loss(self) -> float:
-        """Summed over the examples of all ranks, since the last call. It waits for the device."""
+        """Waits for the device, and returns the loss summed over all ranks since the last call."""
         loss = self._loss.item()
         self._loss.zero_()
         return loss
 
     def make_room(self) -> None:
-        """For work outside the captured step, where the memory does not hold both."""
+        """Frees the captured steps if the memory is too low to hold other work beside them."""
         if self._low_memory and self._replays:
             torch.cuda.synchronize(self._world.device)
             self._replays.clear()
             torch.cuda.empty_cache()
 
     def close(self) -> None:
-        """NCCL cannot shut down while a graph holds one of its calls."""
+        """Drops the captured graphs, since NCCL cannot shut down while a graph holds its calls."""
         self._second_half = Replayed(self._world.device)
         self._replays.clear()
 
@@ -140,7 +141,7 @@ class Step:
 
     @contextmanager
     def _keeping_buffers(self) -> Iterator[None]:
-        """A rehearsal is no step, so it must not move a batch norm's running statistics."""
+        """Restores the model's buffers, since a warm-up must not move a batch norm's statistics."""
         before = [(buffer, buffer.clone()) for buffer in self._model.buffers()]
         yield
         for buffer, values in before:

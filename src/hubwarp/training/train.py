@@ -1,4 +1,4 @@
-"""The train stage: epochs, validation, early stopping and the best model."""
+"""The train stage runs the epochs, validates, stops early and keeps the best model."""
 
 import csv
 import math
@@ -50,7 +50,7 @@ def run_rank(job: Job, world: World) -> None:
         torch.cuda.reset_peak_memory_stats()  # A probe may have run in this process.
     with Trainer(job, world, store, cache_rows, layout) as trainer:
         trainer.evaluator.check_disk(trainer.task, job.out)
-        # Only now, so that a command which any rank refuses leaves the folder as it was.
+        # The folder is touched only now, so a command that any rank refuses leaves it as it was.
         state = Checkpoint(_agree(job, world), **made_by("train"))
         if earlier_run := job.settings.train.earlier_run:
             load_weights(trainer.model, earlier_run, job.settings, store)
@@ -88,7 +88,7 @@ def run_rank(job: Job, world: World) -> None:
 
 
 def _agree(job: Job, world: World) -> dict[str, str]:
-    """What the run is made from, once all ranks are here and their hosts find the same."""
+    """Returns the hashes of the run's inputs, after checking that all hosts find the same."""
     own = made_for(job) | {"code": installed_code()} if world.host.rank == 0 else {}
     first, *others = world.everyone.gather(own)
     for rank, other in enumerate(others, 1):
@@ -102,7 +102,7 @@ def _agree(job: Job, world: World) -> dict[str, str]:
 
 
 def _open_run(job: Job, store: GraphStore, state: Checkpoint) -> Checkpoint:
-    """Clears the run's folder, but for the epochs of an unfinished run that can go on."""
+    """Clears the run's folder, except for a resumable checkpoint, and returns the first state."""
     earlier_run = job.settings.train.earlier_run
     inherited = inherited_examples(earlier_run, store) if earlier_run else None
     if not (job.out / RUN.file_name).exists():
@@ -147,7 +147,7 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
                 watching.add(state.history[-1])
     if state.epoch < train.epochs:
         log.info("stopping early: the best score is from epoch %d", state.best_epoch)
-    # After the last checkpoint, since a longer run would not validate this epoch.
+    # This validation follows the last checkpoint, since a longer run would not validate this epoch.
     if state.history[-1].valid_score is None:
         valid = _validate(trainer, validation, state)
         state.history[-1] = state.history[-1]._replace(valid_score=valid)
@@ -157,7 +157,7 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
 
 
 def _validate(trainer: Trainer, validation: Inference, state: Checkpoint) -> float:
-    """Returns the score, and keeps the model if that is the best so far."""
+    """Returns the validation score, and keeps the model if the score is the best so far."""
     began = time.perf_counter()
     score, kept = trainer.validate(validation)
     state.validation_seconds.append(time.perf_counter() - began)
@@ -233,7 +233,8 @@ def _write_record(
         **provenance(world),
         code=state.code,
         result_versions=state.result_versions,
-        own_code=job.settings.source_hashes(),  # It fails if a file has changed meanwhile.
+        # `source_hashes` fails if a source file has changed during the run.
+        own_code=job.settings.source_hashes(),
         made_for=state.made_for,
     )
     TRAINED_ON.write(job.out, store.meta)

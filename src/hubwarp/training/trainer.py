@@ -1,4 +1,4 @@
-"""One rank's training state. The probe, the train stage and the benchmarks all drive it."""
+"""A `Trainer` is one rank's training state. The probe, the train stage and benchmarks drive it."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -38,31 +38,31 @@ from hubwarp.tasks import new_task
 from hubwarp.training.optimizer import learning_rate
 from hubwarp.training.step import Step
 
-# Dropout's streams lie past those of any hop.
+# Each rank's random stream, which dropout uses, is numbered past the stream of any hop.
 _FIRST_RANK_STREAM = 2**32
 
 
 class Epoch(NamedTuple):
-    """What one epoch did, over all ranks."""
+    """Sums up one epoch over all ranks."""
 
     loss: float
     seconds: float
     targets: int
     inputs: int
-    """Distinct input nodes, counted once a batch."""
+    """This is the sum over the batches of each batch's distinct input nodes."""
     hits: int
     pcie_bytes: int
-    """Of the missed rows."""
+    """These are the bytes of the rows that missed the cache."""
     slow_steps: int
-    """Batches that passed the capacity."""
+    """This counts the batches that exceeded the capacity."""
     phases: dict[str, float]
-    """The mean of the ranks' seconds, if they are timed."""
+    """Each phase has the mean of the ranks' seconds, if phases are timed."""
 
 
 class Trainer(ExitStack):
-    """A rank's model, task, cache and feed, which it trains an epoch at a time.
+    """Holds a rank's model, task, cache and feed, and trains the model an epoch at a time.
 
-    Every rank must make the same calls. Leaving its `with` block ends its workers.
+    Every rank must make the same calls. Leaving the trainer's `with` block ends its workers.
     """
 
     def __init__(
@@ -95,7 +95,7 @@ class Trainer(ExitStack):
             self.model.counts.fit(store.csr.in_degree_of(store.nodes_in("train")))
         self.evaluator = Evaluator(settings, store, self.model, world)
         self.shard_bytes = 0
-        """Of this rank's part of a shared cache, which torch's allocator does not see."""
+        """This is the size of this rank's shard of a shared cache, unseen by torch's allocator."""
         self.features = self._feature_store(cache_rows)
 
         low_memory = layout is not None and layout.low_memory
@@ -106,13 +106,13 @@ class Trainer(ExitStack):
         with ExitStack() as held:
             held.enter_context(assignment(settings.kernel.assignment))
             self._beside = held.enter_context(ThreadPoolExecutor(1)) if layout else None
-            """For the host's work that would keep a GPU waiting."""
+            """This thread does the host's work that would otherwise keep a GPU waiting."""
             self._sampler = self._host_sampler(held)
             self._feed = self._new_feed()
             self.enter_context(held.pop_all())
 
     def run_epoch(self, epoch: int, most_steps: int | None = None) -> Epoch:
-        """Its randomness follows from the seed and `epoch`, which counts from 1, alone."""
+        """Trains an epoch, counted from 1. Its randomness depends only on the seed and `epoch`."""
         began, world, train = time.perf_counter(), self._world, self._job.settings.train
         requests, steps_an_epoch = self._requests(epoch, most_steps), len(self._batches)
         shuffling = None
@@ -153,17 +153,17 @@ class Trainer(ExitStack):
         return self.evaluator.inference(self.task.scored_nodes("valid"), readout)
 
     def validate(self, validation: Inference) -> tuple[float, np.ndarray]:
-        """The score, and the reduced outputs that it is from."""
+        """Returns the validation score, and the reduced outputs from which it was computed."""
         self.make_room()
         outputs = validation.run(self.features, self._job.out).outputs
         return self._world.everyone.first(self.task.score("valid", outputs)), outputs
 
     def make_room(self) -> None:
-        """To be called before work on the GPU outside a step."""
+        """Frees memory for GPU work outside a step. Call this method before any such work."""
         self._step.make_room()
 
     def rehearse_slow_path(self) -> None:
-        """Trains one batch as if it had passed the capacity."""
+        """Trains one batch as if it had exceeded the capacity."""
         requests = self._requests(1, most_steps=1)
         for prepared in self._sampler.prepare(requests):
             self._step.run(load_exact(requests[0], prepared, self.features), seed=0, rate=0)
@@ -173,11 +173,11 @@ class Trainer(ExitStack):
         return self._step.captures
 
     def gradient(self) -> Tensor:
-        """Of the last step, over all ranks."""
+        """Returns a copy of the last step's gradient, summed over all ranks."""
         return self._step.gradient.clone()
 
     def model_state(self) -> dict[str, Tensor]:
-        """A copy, on the CPU."""
+        """Returns a copy of the model's state, on the CPU."""
         return {name: each.to("cpu", copy=True) for name, each in self.model.state_dict().items()}
 
     def optimizer_state(self) -> dict[str, list[Tensor]]:
@@ -199,13 +199,16 @@ class Trainer(ExitStack):
             return Request(targets, counters, {"share": share, "keys": keys, **fields}, hidden)
 
         requests = Requests(len(steps), request)
-        # A batch of links takes the host about as long to make as a GPU takes to train it.
+        # The host takes about as long to make a batch of links as a GPU takes to train on it.
         return (
             requests.made_ahead(self._beside) if self._beside and self._batches.links else requests
         )
 
     def _agree_on_buffers(self, share: float) -> None:
-        """Batch norms get the ranks' mean statistics, by their shares; other buffers, rank 0's."""
+        """Averages the batch norms' statistics over the ranks, and gives other buffers rank 0's.
+
+        `share` is this rank's share of the epoch's examples, and its weight in the average.
+        """
         for module in self.model.modules():
             for buffer in module.buffers(recurse=False):
                 if isinstance(module, BatchNorm) and buffer.is_floating_point():

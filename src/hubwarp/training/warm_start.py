@@ -1,4 +1,4 @@
-"""`train.init_from`: what a run takes over from an earlier run, whose data may differ."""
+"""With `train.init_from`, a run takes over from an earlier run, whose data may differ."""
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -22,14 +22,14 @@ from hubwarp.store.store import GraphStore, StoreRecord
 
 
 class Inherited(NamedTuple):
-    """The examples that earlier runs trained on and this run does not: a row for each."""
+    """Holds a row for each example that earlier runs trained on and this run does not."""
 
     ids: np.ndarray
     sides: np.ndarray
 
 
 def inherited_examples(run_dir: Path, store: GraphStore) -> Inherited:
-    """Refuses a store that would score an example which the run at `run_dir` has learnt."""
+    """Returns the inherited examples, and refuses a store that scores any which were learnt."""
     ids, sides = [np.empty((0, 2), str)], [np.empty((0, 2), np.int8)]
     if earlier := examples_of(run_dir, skipped_store=store.id):
         graph = NodesById.of_ends(store.ids, store.sides)
@@ -49,12 +49,13 @@ def inherited_examples(run_dir: Path, store: GraphStore) -> Inherited:
 
 
 def load_weights(model: Model, run_dir: Path, settings: Settings, store: GraphStore) -> None:
-    """Copies in the run's weights: embeddings by id, and features and classes by name.
+    """Loads the earlier run's weights, matching embeddings by id, features and classes by name.
 
-    The weights of whatever the run did not have stay as the model initialized them.
+    Weights for anything that the earlier run did not have stay as the model initialized them.
     """
     weights = _read(run_dir / "model.pt")
-    has_copy = (run_dir / TRAINED_ON.file_name).exists()  # The first release's runs have none.
+    # Runs of the first release keep no copy of their store's record.
+    has_copy = (run_dir / TRAINED_ON.file_name).exists()
     earlier = TRAINED_ON.read(run_dir) if has_copy else store_of(run_dir).meta
     meta = store.meta
     features = _matching("features", _feature_names(earlier), _feature_names(meta))
@@ -67,7 +68,9 @@ def load_weights(model: Model, run_dir: Path, settings: Settings, store: GraphSt
     for name, tensor in state.items():
         part, given = name.removeprefix("hubwarp.").partition(".")[0], weights.get(name)
         if given is None and part == "counts":
-            continue  # These start at zero, and so change nothing that the run has learnt.
+            # The weights of the counts start at zero, and so change nothing that the run has
+            # learnt.
+            continue
         by_id = part == "node_vectors" and earlier.id != meta.id
         shape = [earlier.nodes, tensor.shape[1]] if by_id else axes.earlier_shape(name, tensor)
         if given is None or list(given.shape) != shape:
@@ -83,7 +86,7 @@ def _read(path: Path) -> dict[str, Tensor]:
     try:
         weights = torch.load(path, "cpu", weights_only=True)
         return {name: tensor.detach() for name, tensor in weights.items()}
-    except Exception:  # torch.load raises many kinds.
+    except Exception:  # torch.load raises many kinds of error.
         raise HubwarpError(f"train.init_from: {path} is damaged; name another run") from None
 
 
@@ -108,7 +111,7 @@ def _feature_names(meta: StoreRecord) -> list[Hashable]:
 
 
 def _output_names(meta: StoreRecord, settings: Settings) -> Sequence[Hashable]:
-    """The outputs of a model for links are an embedding, whose columns go by their numbers."""
+    """Returns the classes' names, or for a link model the numbers of its embedding's columns."""
     return range(settings.model.width) if meta.links else meta.classes
 
 

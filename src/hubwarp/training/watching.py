@@ -1,4 +1,4 @@
-"""Telling of a run while it trains: on the terminal, and to TensorBoard."""
+"""This module reports a run's progress on the terminal and to TensorBoard."""
 
 import sys
 import time
@@ -13,16 +13,16 @@ from hubwarp.progress import log_file
 from hubwarp.training.checkpoint import EpochRow
 
 _SECONDS_BETWEEN_LINES = {True: 5, False: 60}
-"""By whether the output is a terminal."""
+"""The key says whether the output is a terminal."""
 
 
 class Watcher(ExitStack):
-    """It prints whole lines, since other jobs share the terminal."""
+    """Reports on a run's epochs. It prints whole lines, since other jobs share the terminal."""
 
     def __init__(
         self, folder: Path, train: TrainSettings, metric: str, done: list[EpochRow]
     ) -> None:
-        """`done` are the epochs before a resume, whose events are written again."""
+        """`done` holds the epochs before a resume, whose TensorBoard events are written again."""
         super().__init__()
         self._name, self._train, self._metric = folder.name, train, metric
         self._began = self._told = time.monotonic()
