@@ -1,1 +1,1 @@
-"""The passes of a model over a graph: resident, chunked and sampled."""
+"""This package runs a model over a graph, in a resident, a chunked or a sampled pass."""

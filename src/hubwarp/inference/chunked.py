@@ -1,4 +1,4 @@
-"""Exact inference a layer at a time, in chunks of bounded size, shared among the ranks."""
+"""Chunked inference is exact. The ranks share each layer, and compute it in bounded chunks."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -21,28 +21,29 @@ from hubwarp.progress import progress
 from hubwarp.runtime.world import World
 from hubwarp.sampling.draws import Chunk
 
-# What a target's own row costs, in edges, when a layer is divided among the ranks.
+# When a layer is divided among the ranks, a target's own row costs as much as this many edges.
 _EDGES_A_TARGET = 8
 
 
 class _Layer(NamedTuple):
     targets: np.ndarray
-    """In the order of the rows of its output."""
+    """The targets are in the order of the layer's output rows."""
     places: np.ndarray
-    """int32 [nodes]: each target's row."""
+    """This array, int32 [nodes], gives each target's row in the output."""
     spans: list[slice]
-    """The rows of each rank."""
+    """Each rank computes one span of the rows."""
     chunks: list[Chunk]
-    """This rank's."""
+    """These chunks make up this rank's span."""
 
 
 class ChunkedInference:
-    """An `Inference` that computes a layer only for the nodes that the later ones read.
+    """This `Inference` computes a layer only for the nodes that the later layers read.
 
-    Each rank takes a run of those. A layer's output stays on the device if it is no larger than a
-    chunk; else it goes to the host, once for all ranks there. The host's memory is used again by
-    the layer after the next, unless the head reads it, and by the next call. The blocks too are
-    kept for the next call, if together they are no larger than a chunk.
+    Each rank takes a consecutive span of those nodes. A layer's output stays on the device if it is
+    no larger than a chunk. Otherwise it goes to the host, in one copy for all the host's ranks.
+    That host memory is reused by the layer after the next, unless the head reads the output, and by
+    the next call. The blocks are also kept for the next call, if together they are no larger than a
+    chunk.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class ChunkedInference:
         chunk_bytes: int,
         input_bytes: int | None = None,
     ) -> None:
-        """`input_bytes` is what a node's features take, if not as dense float32."""
+        """`input_bytes` is the size of a node's features, if they are not dense float32."""
         self.nodes, self._readout = nodes, readout
         self._world, self._chunk_bytes = world, chunk_bytes
         self._model = model = readout.model
@@ -81,7 +82,8 @@ class ChunkedInference:
                 max(node_bytes[index], 4 * model.working_widths[index]),
             )
             if model.jumps and index == self._last:
-                row_bytes *= 2 * model.num_layers  # Each layer's rows, and again side by side.
+                # The head holds each layer's rows, and a concatenated copy of them.
+                row_bytes *= 2 * model.num_layers
             chunks = self._chunks.cut(
                 layer.targets[layer.spans[world.rank]],
                 self._fanout(index),
@@ -113,7 +115,7 @@ class ChunkedInference:
 
             last, widths = self._layers[-1], self._readout.widths(world.device)
             tables = new_tables(world, len(self.nodes), widths, scratch)
-            # Rows go straight to their nodes' places, unless a host must be sent a run of them.
+            # Rows go straight to their final places, unless hosts must exchange consecutive spans.
             in_order, rows = world.host.size == world.size, last.places
             if in_order:
                 rows = np.zeros_like(rows)
@@ -131,7 +133,7 @@ class ChunkedInference:
 
     @torch.no_grad()
     def rehearse(self, features: FeatureStore, scratch: Path) -> None:
-        """It holds what a real call holds, and runs each layer's heaviest chunks."""
+        """Holds the memory that `run` holds, and runs each layer's heaviest chunks."""
         model, device, held = self._model.eval(), self._world.device, []
         features = features.with_staging(0)
         for index, layer in enumerate(self._layers):
@@ -139,7 +141,8 @@ class ChunkedInference:
                 [(len(each.targets), each.sources, each.edges) for each in layer.chunks]
             )
             chosen = list(range(len(sizes)))
-            if not self._keeps and len(sizes) > 1:  # Twice each, as two are in flight.
+            # Each chunk runs twice, since two chunks are in flight at once.
+            if not self._keeps and len(sizes) > 1:
                 chosen = np.unique(sizes.argmax(axis=0)).repeat(2).tolist()
             rows = len(layer.targets) if self._on_device(index) else 1
             stand_in = torch.ones(
@@ -154,7 +157,7 @@ class ChunkedInference:
     def _outputs(
         self, index: int, features: FeatureStore, rehearsed: Sequence[int] | None = None
     ) -> Iterator[tuple[Chunk, Tensor]]:
-        """A layer's output for each of this rank's chunks, or for those that are `rehearsed`."""
+        """Yields a layer's output for each of this rank's chunks, or for the `rehearsed` ones."""
         chunks, model = self._layers[index].chunks, self._model
         numbers = range(len(chunks)) if rehearsed is None else rehearsed
         places = None
@@ -189,7 +192,7 @@ class ChunkedInference:
         return index < self._last and self._hidden_bytes(index) <= self._chunk_bytes
 
     def _hidden_table(self, index: int, scratch: Path) -> tuple[Tensor, bool]:
-        """And whether a GPU can read it in place."""
+        """Returns a table for a layer's output, and whether the table can be pinned."""
         shape = (len(self._layers[index].targets), self._model.widths[index + 1])
         size = self._hidden_bytes(index)
         if self._on_device(index):

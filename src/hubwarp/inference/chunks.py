@@ -1,4 +1,4 @@
-"""Cutting a layer's targets into chunks, and building each one's block on the device."""
+"""This module cuts a layer's targets into chunks, and builds each chunk's block on the device."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class CpuChunks:
-    """Chunks of nodes in the order of their ids, as large as their distinct sources allow."""
+    """Cuts nodes, in id order, into chunks as large as their distinct sources allow."""
 
     def __init__(self, csr: Csr, model: Model) -> None:
         self._sampler = CpuSampler(csr, csr, torch.get_num_threads())
@@ -32,7 +32,7 @@ class CpuChunks:
         return self._sampler.chunks(targets, max_sources, max_edges)
 
     def block(self, chunk: Chunk, fanout: int) -> tuple[Tensor, Block]:
-        """With its sources. The fan-out is -1 or 0."""
+        """Returns the chunk's sources and its block. The fan-out is -1 or 0."""
         draw = self._sampler.draw(chunk.targets, [fanout])
         return torch.from_numpy(draw.nodes), blocks_of(draw, torch.device("cpu"))[0]
 
@@ -41,7 +41,7 @@ class CpuChunks:
 
 
 class GpuChunks:
-    """Chunks that a GPU builds from the host's edges.
+    """Builds chunks on a GPU, from the edges on the host.
 
     Nodes go a community at a time, so that a chunk's targets share sources, whose rows then cross
     PCIe once.
@@ -58,7 +58,10 @@ class GpuChunks:
     def cut(
         self, targets: np.ndarray, fanout: int, max_sources: int, max_edges: int
     ) -> list[Chunk]:
-        """It counts each edge as a new source, since finding the repeats is the GPU's work."""
+        """Cuts the targets into chunks.
+
+        Each edge counts as a new source, since finding the repeats is the GPU's work.
+        """
         nodes, indptr = self._csr.num_nodes, self._csr.indptr
         before = offsets((indptr[targets + 1] - indptr[targets]) * bool(fanout) + 1)
         limit, ends = max_edges if nodes <= max_sources else min(max_sources, max_edges), [0]
@@ -75,7 +78,7 @@ class GpuChunks:
         return self._sampler.whole_block(chunk, fanout)
 
     def each(self, count: int, load: Callable[[int], T]) -> Iterator[T]:
-        """Loads a chunk ahead, on two streams in turn, so that PCIe need not wait for the rest."""
+        """Yields the chunks, loading one ahead on alternate streams so that PCIe stays busy."""
         if count < 2:
             yield from map(load, range(count))
             return
@@ -84,7 +87,7 @@ class GpuChunks:
         loaded: list[T] = []
         for index in range(count + 1):
             if index < count:
-                # This chunk takes the memory of the last but one, which must have been used by now.
+                # This chunk reuses the memory of the chunk two before it, so that one must be done.
                 streams[index % 2].wait_stream(current)
                 with api.stream(streams[index % 2]):
                     loaded.append(load(index))
@@ -95,7 +98,7 @@ class GpuChunks:
 
 @cache
 def _loading_streams(device: torch.device) -> Sequence[Any]:
-    """The same for all chunks, since torch keeps freed memory apart for each stream."""
+    """Returns the streams of all chunks, since torch keeps freed memory apart for each stream."""
     return [
         torch.cuda.Stream(device) if device.type == "cuda" else torch.cpu.Stream() for _ in range(2)
     ]

@@ -1,4 +1,4 @@
-"""Choosing among resident, chunked and sampled inference."""
+"""The evaluator chooses among resident, chunked and sampled inference."""
 
 from pathlib import Path
 
@@ -24,20 +24,24 @@ _BYTES_A_PREDICTION, _BYTES_A_COLUMN = 24, 11
 
 
 class Evaluator:
-    """Makes a model's inferences. All ranks must make one, before they fill their memory."""
+    """Makes a model's inferences.
+
+    All ranks must create an evaluator before they fill their memory.
+    """
 
     def __init__(self, settings: Settings, store: GraphStore, model: Model, world: World) -> None:
         self._settings, self._store, self._model, self._world = settings, store, model, world
         self.chunk_bytes = chunk_bytes(world)
         self._input_bytes = model.input_bytes(store.features)
         self.resident_bytes = resident_bytes(store.csr, model, self._input_bytes)
-        # The ways round differently, so what happens to be free decides only on a crowded device.
+        # Resident and chunked passes round differently, so the memory that happens to be free
+        # decides between them only on a crowded device.
         room = min(_CHUNKS_A_RANK * self.chunk_bytes // 3, world.min(allowance(world))[0] // 2)
         shares_cores = world.device.type == "cpu" and world.size > 1
         self.resident = self.resident_bytes <= room and not (
             shares_cores or settings.evaluation_fanouts
         )
-        """Whether it may have the whole graph on the device."""
+        """This is true if inference may hold the whole graph on the device."""
 
     def inference(self, nodes: np.ndarray, readout: Readout) -> Inference:
         csr, world = self._store.csr, self._world
@@ -45,9 +49,9 @@ class Evaluator:
             return SampledInference(
                 csr, readout, nodes, world, fanouts, _CHUNKS_A_RANK * self.chunk_bytes
             )
-        # The CPU does better to leave out the nodes that these do not read.
+        # The CPU is faster in chunks, which skip the nodes that the requested nodes do not read.
         if self.resident and (world.device.type == "cuda" or len(nodes) == csr.num_nodes):
-            # A small graph's pass waits on Python, and its memory is not worth counting.
+            # A small graph's pass is bound by Python, and a replay of it keeps negligible memory.
             small = self.resident_bytes <= self.chunk_bytes // _CHUNKS_A_RANK
             built_in = not Plugin.named(self._settings.model.name)
             replays = small and built_in and self._settings.train.capture
@@ -55,13 +59,16 @@ class Evaluator:
         return ChunkedInference(csr, readout, nodes, world, self.chunk_bytes, self._input_bytes)
 
     def predicted_nodes(self, task: Task) -> np.ndarray:
-        """Those of the evaluate stage. Of links it writes only the held-out ones."""
+        """Returns the nodes that the evaluate stage predicts.
+
+        For a link task, these are only the nodes that the held-out splits need.
+        """
         if self._settings.evaluate.nodes == "labelled" or self._store.meta.links:
             return task.labelled_nodes()
         return np.arange(self._store.csr.num_nodes, dtype=np.int32)
 
     def check_disk(self, task: Task, folder: Path) -> None:
-        """Refuses a run whose evaluation will not fit on the disk, before it is trained."""
+        """Refuses, before training, a run whose evaluation will not fit on the disk."""
         csr, model, nodes = self._store.csr, self._model, self.predicted_nodes(task)
         (kept,) = Readout(model, task.reduce_outputs).widths(self._world.device)
         needed = len(nodes) * (

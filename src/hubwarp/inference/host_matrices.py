@@ -1,4 +1,4 @@
-"""Matrices on the host, of which each rank writes a run of rows and then reads all."""
+"""Each rank writes a span of the rows of these host matrices, and then reads all rows."""
 
 import math
 from collections.abc import Sequence
@@ -19,18 +19,25 @@ _SPILL_BYTES = 2**30
 
 
 def spills(size: int, all_tables: int) -> bool:
-    """Whether a table of `size` bytes goes to the disk, if those held at once take `all_tables`."""
+    """Says whether a table of `size` bytes goes to the disk.
+
+    `all_tables` is the size of all the tables that are held at once.
+    """
     return size > _SPILL_BYTES and all_tables > free_ram() // 2
 
 
 def even_spans(costs: np.ndarray, count: int) -> list[slice]:
+    """Divides the items into `count` consecutive spans of about equal cost."""
     before = offsets(costs)
     ends = np.searchsorted(before, before[-1] * np.arange(count + 1) // count).tolist()
     return [slice(*pair) for pair in pairwise(ends)]
 
 
 class HostBuffer:
-    """float32 memory for the ranks of a host: on a disk, or in RAM, which a GPU reads in place."""
+    """The ranks of a host share this float32 memory.
+
+    The memory lies on a disk, or in RAM, where a GPU reads it in place.
+    """
 
     def __init__(self, world: World, length: int, disk: Path | None) -> None:
         if disk is None and world.host.size == 1:
@@ -41,7 +48,8 @@ class HostBuffer:
         self.pinnable, self._pin = disk is None, None
         if self.pinnable and world.device.type == "cuda" and 4 * length >= SMALLEST_IN_PLACE:
             if world.host.size == 1:
-                self._memory.zero_()  # All threads take the page faults, which pinning would alone.
+                # Zeroing takes the page faults on all threads, where pinning would use only one.
+                self._memory.zero_()
             self._pin = in_place(self._memory, world.device, read_only=False)
 
     def __len__(self) -> int:
@@ -52,7 +60,7 @@ class HostBuffer:
 
 
 def new_tables(world: World, rows: int, widths: Sequence[int], scratch: Path) -> list[Tensor]:
-    """For results, which are written once and never read by a GPU."""
+    """Allocates tables for results, which are written once and never read by a GPU."""
     total = 4 * rows * sum(widths)
     return [
         world.host.shared(
@@ -65,7 +73,7 @@ def new_tables(world: World, rows: int, widths: Sequence[int], scratch: Path) ->
 def exchange(world: World, table: Tensor, spans: Sequence[slice], *, shared: bool) -> None:
     """Completes a table of which each rank has written its span.
 
-    If `shared`, the ranks of a host have the same memory; else each has its own.
+    If `shared`, the ranks of a host have the table in common. Otherwise each rank has its own.
     """
     host = world.host
     torch.get_device_module(world.device).synchronize(world.device)

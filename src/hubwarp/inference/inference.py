@@ -1,4 +1,4 @@
-"""What the three ways to run a model for evaluation have in common."""
+"""Resident, chunked and sampled inference have these types in common."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from hubwarp.models.model import Model
 
 
 class Inferred(NamedTuple):
-    """A row for each node that was asked for."""
+    """Holds the results of an inference, with a row for each requested node."""
 
     outputs: np.ndarray
     embeddings: np.ndarray | None = None
@@ -24,14 +24,14 @@ class Inferred(NamedTuple):
 
 
 class Readout(NamedTuple):
-    """What is kept of each node: the model's outputs, reduced, and perhaps its embedding."""
+    """Computes what is kept of each node: its reduced outputs, and with `embed` its embedding."""
 
     model: Model
     reduce_outputs: Callable[[Tensor], Tensor] = lambda outputs: outputs
     embed: bool = False
 
     def __call__(self, layers: Sequence[Tensor]) -> list[Tensor]:
-        """From some nodes' rows of the last layers' outputs."""
+        """Computes the results for some nodes, from their rows of the last layers' outputs."""
         outputs = self.reduce_outputs(self.model.head(layers))
         return [outputs, self.model.embed(layers).float()] if self.embed else [outputs]
 
@@ -42,12 +42,12 @@ class Readout(NamedTuple):
 
 
 class Inference(Protocol):
-    """Runs a model for some ascending nodes. All ranks make the same calls."""
+    """Runs a model for the sorted ids in `nodes`. All ranks make the same calls."""
 
     nodes: np.ndarray
 
     def run(self, features: FeatureStore, scratch: Path) -> Inferred:
-        """Every rank gets the whole result. Spills go to the disk of `scratch`."""
+        """Returns the whole result on every rank. Large tables spill to the disk of `scratch`."""
 
     def rehearse(self, features: FeatureStore, scratch: Path) -> None:
         """Takes as much of the device's memory as `run` does, but perhaps less time."""

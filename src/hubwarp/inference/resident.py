@@ -1,4 +1,4 @@
-"""Exact inference with the whole graph on the device."""
+"""Resident inference is exact, and holds the whole graph on the device."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -18,13 +18,13 @@ from hubwarp.loading.capture import capture, warm_up
 from hubwarp.models.model import Model
 from hubwarp.ops.scattered import Matrix
 
-# A layer's input, its sum beside its own rows, the product and the activation.
+# A layer holds its input, its sum beside its own rows, the product and the activation.
 _MATRICES_A_LAYER = 5
 _SCHEDULE_BYTES_A_NODE = 160
 
 
 def resident_bytes(csr: Csr, model: Model, row_bytes: int) -> int:
-    """About the most that it takes. `row_bytes` is what a node's features take as it reads them."""
+    """Estimates a resident pass's peak. `row_bytes` is the size of a node's features as read."""
     hidden = 4 * max(model.working_widths)
     matrices = _MATRICES_A_LAYER + 2 * model.num_layers * model.jumps
     per_node = 3 * row_bytes + matrices * hidden + _SCHEDULE_BYTES_A_NODE
@@ -33,10 +33,10 @@ def resident_bytes(csr: Csr, model: Model, row_bytes: int) -> int:
 
 
 class ResidentInference:
-    """An `Inference` that runs each layer once over all nodes, a community at a time.
+    """This `Inference` runs each layer once over all nodes, a community at a time.
 
-    Each rank does all of it, which takes less time than an exchange of the layers would. With
-    `replays`, a GPU captures the work at the second call, and keeps its memory from then on.
+    Each rank computes everything, which takes less time than an exchange of the layers would. With
+    `replays`, a GPU captures the pass at the second call, and keeps the pass's memory from then on.
     """
 
     def __init__(
@@ -85,7 +85,8 @@ class ResidentInference:
         warm_up(work, device)
         replay = capture(work, device)
 
-        def replayed(rows: Matrix = rows) -> list[Tensor]:  # The graph reads their memory.
+        # The default argument keeps the rows alive, since the CUDA graph reads their memory.
+        def replayed(rows: Matrix = rows) -> list[Tensor]:
             replay()
             return outputs
 

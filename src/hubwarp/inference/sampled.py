@@ -1,4 +1,4 @@
-"""Inference on sampled neighbourhoods, through the pipeline that training uses."""
+"""Sampled inference reads sampled neighbourhoods, through the pipeline that training uses."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,13 +22,13 @@ from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.requests import InProcess, Request, Requests
 
 _BATCH_SIZE, _BATCHES_REHEARSED = 1024, 6
-# No run's counters are these. With one set for all batches, a node's sample is the same in every
-# run, epoch and batch, on any number of ranks.
+# No training run uses these counters. Since all batches share them, a node's sample is the same in
+# every run, epoch and batch, on any number of ranks.
 COUNTERS = (2**63 + 1,)
 
 
 class SampledInference:
-    """An `Inference` in mini-batches, of which each rank takes a run. A rank has `memory` bytes."""
+    """This `Inference` runs in mini-batches. Each rank takes a span of nodes, in `memory` bytes."""
 
     def __init__(
         self,
@@ -42,7 +42,8 @@ class SampledInference:
         self.nodes, self._csr, self._readout, self._world = nodes, csr, readout, world
         self._fanouts, self._memory = fanouts, memory
         self._spans = even_spans(np.ones(len(nodes), np.int64), world.size)
-        # A store's ids go by degree, and a batch of hubs alone would pass the capacity.
+        # The nodes are shuffled, since a store's ids go by degree and a batch of hubs alone would
+        # exceed the capacity.
         span = self._spans[world.rank]
         self._own = span.start + np.random.default_rng(0).permutation(span.stop - span.start)
         self._feed: Feed | None = None
