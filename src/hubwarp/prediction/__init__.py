@@ -1,1 +1,1 @@
-"""A finished run's answers: evaluation, predictions, `load_run` and exports."""
+"""This package puts a finished run to use: evaluation, predictions, `load_run` and exports."""

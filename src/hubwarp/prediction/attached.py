@@ -1,4 +1,4 @@
-"""Inference for new nodes that are joined to a store's graph, reading only their neighbourhoods."""
+"""This module predicts new nodes joined to a store's graph, reading only their neighbourhoods."""
 
 import copy
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _NODES_AT_ONCE = 256
 
 
 class Attacher:
-    """Holds what does not depend on the new nodes, so that later calls are quick."""
+    """Runs a model for new nodes. Whatever does not depend on them is kept for later calls."""
 
     def __init__(self, store: GraphStore) -> None:
         self.store, self.sampler = store, CpuSampler(store.csr, store.csr, threads=1)
@@ -38,7 +38,7 @@ class Attacher:
 
     @torch.no_grad()
     def infer(self, new: NewNodes, readout: Readout, fanouts: Sequence[int]) -> Inferred:
-        """A row for each new node, on the CPU."""
+        """Computes a row for each new node, on the CPU."""
         graph, parts = _Merged(self, new), []
         everyone = self.store.meta.nodes + np.arange(len(new.ids), dtype=np.int32)
         for targets in np.split(everyone, range(_NODES_AT_ONCE, len(everyone), _NODES_AT_ONCE)):
@@ -53,7 +53,7 @@ class Attacher:
 
 
 class _Merged:
-    """The store's graph with the new nodes. Only the rows that a new edge enters are copied."""
+    """Joins the new nodes to the store's graph. Only the rows that a new edge enters are copied."""
 
     def __init__(self, attacher: Attacher, new: NewNodes) -> None:
         self._attacher, self._store, self._new = attacher, attacher.store, new
@@ -87,7 +87,7 @@ class _Merged:
         return rows
 
     def _edges_into(self, nodes: np.ndarray, hop: int, fanout: int) -> list[np.ndarray]:
-        """Each edge's row among `nodes`, ascending; its source; and its weight."""
+        """Returns the drawn edges' rows among `nodes`, ascending, and their sources and weights."""
         edges = self._new.edges
         rows = pd.Index(nodes).get_indexer(edges["target"])
         added = [
@@ -106,7 +106,7 @@ class _Merged:
         return hash_array(self._new.ids.astype(str).astype(object))
 
     def _lots(self, sources: np.ndarray, targets: np.ndarray, hop: int) -> np.ndarray:
-        """A random number for each edge, which does not depend on the other nodes of the call."""
+        """Returns a random number for each edge, which the call's other nodes do not affect."""
         lots = np.full(len(sources), hop, np.uint64)
         for nodes in (targets, sources):
             keys, is_new = nodes.astype(np.uint64), nodes >= self._first_new
@@ -117,7 +117,10 @@ class _Merged:
     def _stored(
         self, nodes: np.ndarray, chosen: np.ndarray, hop: int, fanout: int
     ) -> list[np.ndarray]:
-        """The same from the store, drawn as evaluation draws at this hop."""
+        """Draws the stored edges into the `chosen` nodes, as evaluation draws them at this hop.
+
+        The result has the form that `_edges_into` returns.
+        """
         draw = self._attacher.sampler.draw(nodes[chosen], [*[0] * hop, fanout], COUNTERS)
         edges = draw.hops[-1]
         weights = np.ones(edges.num_edges, np.float32) if edges.weights is None else edges.weights
@@ -128,12 +131,18 @@ class _Merged:
         ]
 
     def _added(self, end: str, nodes: np.ndarray) -> np.ndarray:
-        """float32 [2, nodes]: the number and the weight of the new edges with each at this end."""
+        """Returns the count and total weight of the new edges that have each node at this `end`.
+
+        The result is float32 [2, nodes].
+        """
         totals = self._new.edges.groupby(end)["weight"].agg(["size", "sum"])
         return totals.reindex(nodes, fill_value=0).to_numpy(np.float32).T.copy()
 
     def _profiles(self, nodes: np.ndarray) -> np.ndarray:
-        """New edges change the structural features of their ends, and of those ends' targets."""
+        """Computes structural features on the merged graph.
+
+        A new edge changes the features of its two ends, and of the nodes that those ends point to.
+        """
 
         def log_out(ids: np.ndarray) -> np.ndarray:
             stored = self._attacher.out_degree.take(ids, mode="clip") * (ids < self._first_new)
@@ -157,7 +166,7 @@ class _Merged:
 
 
 def _joined(first: list[np.ndarray], second: list[np.ndarray]) -> list[np.ndarray]:
-    """Two lists of edges as one, by ascending row."""
+    """Merges two lists of edges into one, by ascending row."""
     both = [np.concatenate(pair) for pair in zip(first, second, strict=True)]
     order = np.argsort(both[0], kind="stable")
     return [each[order] for each in both]

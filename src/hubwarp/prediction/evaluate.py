@@ -1,4 +1,4 @@
-"""The evaluate stage: the best model's predictions, and its test score."""
+"""The evaluate stage writes the best model's predictions and its test score."""
 
 import time
 from pathlib import Path
@@ -18,11 +18,11 @@ from hubwarp.tasks import new_task
 
 
 def evaluate(store_dir: Path, run_dir: Path, *, trust_code: bool = False) -> None:
-    """On as many ranks as one of the run's hosts had."""
+    """Evaluates a finished run, on as many ranks as one of the run's hosts had."""
     run = FinishedRun(run_dir, trust_code=trust_code)
     run.check_store(GraphStore(store_dir))
     train = run.settings().train
-    metric = run.record.results.metric  # What `auto` meant when the run was trained.
+    metric = run.record.results.metric  # The record says what `auto` meant in training.
     settings = run.settings(ranks=train.ranks // train.hosts, hosts=1, metric=metric)
     launch(__name__, Job(store=store_dir, out=run_dir, settings=settings))
 

@@ -1,4 +1,4 @@
-"""`hubwarp export`: a run's model in files that need only torch, or only an ONNX runtime."""
+"""`hubwarp export` writes a run's model to files that need only torch, or only an ONNX runtime."""
 
 import io
 import logging
@@ -20,18 +20,18 @@ from hubwarp.store.store import StoreRecord
 
 
 class ExportRecord(Fields):
-    """A `model.json`: how to prepare an exported model's inputs, and what its output means."""
+    """A `model.json` says how to prepare an exported model's inputs, and what its output means."""
 
     task: str
     inputs: list[str]
     output: str
     columns: list[str]
-    """Of the output: the classes, labels or targets."""
+    """The output's columns are these classes, labels or targets."""
     thresholds: list[float] | None
-    """The log odds above which the run predicts a rare label."""
+    """The run predicts a rare label when its log odds exceed the threshold."""
     directed: bool
     repeats: str | None
-    """How the weights of a repeated edge were merged."""
+    """This says how the weights of a repeated edge were merged."""
     normalize: str
     features: list[Feature]
 
@@ -40,7 +40,7 @@ EXPORT = Record("hubwarp-export", 3, "model.json", ExportRecord)
 
 
 class _Whole(nn.Module):
-    """A model on a whole graph, with its outputs in the user's terms."""
+    """Runs a model on a whole graph, and gives probabilities, scores or unscaled predictions."""
 
     def __init__(self, model: Model, meta: StoreRecord) -> None:
         super().__init__()
@@ -84,9 +84,10 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True, trust_code: bool = Fa
     with new_folder(out, EXPORT) as folder, warnings.catch_warnings(action="ignore"):
         program = _traced(whole, inputs)
         if any(node.name == "edge_weight" and not node.users for node in program.graph.nodes):
-            del inputs["edge_weight"]  # Only a trace tells that a user's model ignores them.
+            # Only a trace shows that a user's model ignores the edge weights.
+            del inputs["edge_weight"]
             program = _traced(whole, inputs)
-        # Through memory, since torch's own writer aborts the process if the disk is full.
+        # The archive goes through memory, since torch's own writer aborts on a full disk.
         torch.export.save(program, archive := io.BytesIO())
         (folder / "model.pt2").write_bytes(archive.getbuffer())
         output = "scores" if meta.links else "predictions" if meta.measures else "probabilities"
@@ -108,7 +109,7 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True, trust_code: bool = Fa
 
 
 def _traced(whole: _Whole, inputs: dict[str, Tensor]) -> torch.export.ExportedProgram:
-    """For any number of nodes, edges and pairs."""
+    """Exports the model for any number of nodes, edges and pairs."""
     free = torch.export.Dim.DYNAMIC
     sizes = {name: {int(name in ("edge_index", "pairs")): free} for name in inputs}
     try:
@@ -120,7 +121,7 @@ def _traced(whole: _Whole, inputs: dict[str, Tensor]) -> torch.export.ExportedPr
             f"under torch.export, {cause}; write x.shape[0] for len(x), use dense torch ops and "
             "branch on no tensor's values, and train again; or serve it with hubwarp.load_run"
         ) from None
-    for node in program.graph.nodes:  # It would hand out the paths of this installation.
+    for node in program.graph.nodes:  # Stack traces would reveal the paths of this installation.
         node.meta.pop("stack_trace", None)
     return program
 
@@ -141,7 +142,7 @@ def _save_onnx(program: torch.export.ExportedProgram, output: str, path: Path) -
 
 
 def _example(meta: StoreRecord, *, weighted: bool) -> dict[str, Tensor]:
-    """Inputs by their names."""
+    """Returns small example inputs for tracing, by their names."""
     ring = torch.arange(7) % 5
     inputs = {"x": torch.ones(5, meta.width), "edge_index": torch.stack([ring, (ring + 1) % 5])}
     inputs |= {"edge_weight": torch.ones(7)} if weighted else {}

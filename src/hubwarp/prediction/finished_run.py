@@ -1,4 +1,4 @@
-"""A finished run's folder, as evaluation and prediction read it."""
+"""Evaluation and prediction read a finished run's folder through this module."""
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
@@ -31,14 +31,14 @@ _CHUNKS_CACHED = 4
 
 
 class FinishedRun:
-    """A trained run: its record, its settings and its best model."""
+    """Gives a trained run's record, settings and best model."""
 
     def __init__(
         self, folder: Path, store_dir: Path | None = None, *, trust_code: bool = False
     ) -> None:
-        """`store_dir` is where its store lies, if that has moved.
+        """`store_dir` is the folder of the run's store, if the store has moved.
 
-        With `trust_code`, its copy of a user's model is executed whoever wrote that.
+        With `trust_code`, the run's copy of a user's model is executed, whoever wrote the copy.
         """
         if not (folder / RUN.file_name).exists():
             raise HubwarpError(
@@ -57,14 +57,14 @@ class FinishedRun:
         if place := find_store(self.folder):
             return GraphStore(place)
         if (recorded := self.folder / self.record.store_dir).is_dir():
-            STORE.read(recorded)  # It says so, if the record is damaged.
+            STORE.read(recorded)  # Reading raises a more exact error if the record is damaged.
         raise HubwarpError(
             f"the graph store that {self.folder} was trained on is gone; name its folder with "
             "--store, or give the graph's files with --edges and --features"
         )
 
     def trained_on(self) -> StoreRecord:
-        """Its store's record, of which all but the earliest runs keep a copy."""
+        """Returns the record of the run's store, of which all but the earliest runs keep a copy."""
         recorded = (self.folder / TRAINED_ON.file_name).exists()
         return TRAINED_ON.read(self.folder) if recorded else self.store.meta
 
@@ -75,7 +75,10 @@ class FinishedRun:
             )
 
     def settings(self, **train: Any) -> Settings:
-        """With these keys of `train` changed, and the run's own copy of a user's model."""
+        """Returns the run's settings, with the given keys of `train` changed.
+
+        If the model is a user's, the settings name the run's own copy of it.
+        """
         stored = copy.deepcopy(self.record.settings)
         if "device" in train:
             stored["sampler"]["device"] = "auto"
@@ -91,7 +94,7 @@ class FinishedRun:
         return str(model_to_execute(self.folder, recorded, known_hash, trust_code=self._trust_code))
 
     def portable_settings(self) -> Settings:
-        """For the same function of plain features, in float32 on the CPU."""
+        """Returns settings for the same model on plain features, in float32 on the CPU."""
         settings = self.settings(ranks=1, hosts=1, device="cpu", precision="fp32")
         model, evaluate = settings.model, settings.evaluate
         if model.preaggregate and (fanouts := settings.evaluation_fanouts):
@@ -100,7 +103,7 @@ class FinishedRun:
         return settings.model_copy(update={"model": model, "evaluate": evaluate})
 
     def model(self, settings: Settings, meta: StoreRecord, task: Task | None = None) -> Model:
-        """The best one, on the CPU. It adopts the decoder of a `task`, or else has its own."""
+        """Loads the best model on the CPU, with the decoder of `task` or else with a new one."""
         decoder = task.decoder if task else new_decoder(settings.model, meta)
         width = settings.output_width(len(meta.classes))
         with torch.random.fork_rng(devices=[]):  # A caller's generator stays as it was.
@@ -115,7 +118,7 @@ class FinishedRun:
             )
         try:
             model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
-        except Exception:  # torch.load raises many kinds.
+        except Exception:  # torch.load raises many kinds of error.
             raise HubwarpError(
                 f"{self.folder / 'model.pt'} is missing, damaged or made for other data; train "
                 "again"
@@ -133,7 +136,7 @@ class FinishedRun:
         nodes: np.ndarray | None = None,
         embed: bool = False,
     ) -> tuple[np.ndarray, Inferred]:
-        """The nodes, by default those of `evaluate.nodes`, and their rows, reduced."""
+        """Returns the nodes, by default those of `evaluate.nodes`, and their reduced outputs."""
         model = self.model(settings, store.meta, task)
         store = preaggregated(store, settings.model.first_sum)
         evaluator = Evaluator(settings, store, model.to(world.device), world)
@@ -153,7 +156,7 @@ class FinishedRun:
 def _load_features(
     settings: Settings, store: GraphStore, evaluator: Evaluator, device: torch.device
 ) -> FeatureStore:
-    """Caches the lowest ids, which are the most read."""
+    """Opens the features. A GPU caches the rows of the lowest ids, which are read most often."""
     if device.type == "cpu":
         return feature_store(host_features(store, settings.train.storage, device))
     with torch.cuda.device(device):  # A new thread begins on the first GPU.

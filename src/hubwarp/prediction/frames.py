@@ -1,4 +1,4 @@
-"""A caller's DataFrames as files, so that the readers of files prepare them alike."""
+"""A caller's DataFrames are written to files, so that the file readers prepare both alike."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _FLAG = re.compile(r"(?<= )--(attach|edges|embeddings|features|pairs|store|top)\
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Errors meanwhile are put in the caller's terms: without this folder, and without flags."""
+    """Yields a temporary folder, and rewords errors to name neither the folder nor CLI flags."""
     with tempfile.TemporaryDirectory(prefix="hubwarp-") as folder:
         try:
             yield Path(folder)
@@ -42,7 +42,7 @@ def as_file(table: Table, role: str, folder: Path) -> Path:
     if role == "edges" and len(table) == 0:  # A frame of no records has no columns either.
         table = pd.DataFrame(columns=SIDES)
     levels = [name for name in table.index.names if name is not None and name not in table]
-    # As in a file that pandas wrote, such an index holds the ids if no column does.
+    # As in a file that pandas wrote, an unnamed index holds the ids if no column does.
     may_hold_ids = role in FEATURE_KEYS and table.index.names == [None]
     try:
         plain = _in_plain_types(table.reset_index(levels)).rename(columns=str)
@@ -56,7 +56,7 @@ def as_file(table: Table, role: str, folder: Path) -> Path:
 
 
 def _in_plain_types(table: pd.DataFrame) -> pd.DataFrame:
-    """Sparse columns become dense, and the intervals of `pd.cut` become text."""
+    """Returns the table with sparse columns made dense, and the intervals of `pd.cut` as text."""
     types = {}
     for name, kind in table.dtypes.items():
         if isinstance(kind, pd.SparseDtype):

@@ -1,4 +1,4 @@
-"""What `hubwarp predict` writes for a model of links: the scores of pairs, or recommendations."""
+"""For a link model, `hubwarp predict` writes these tables of scored pairs or recommendations."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +21,8 @@ def read_pairs(path: Path, store: GraphStore, ends: list[NodesById]) -> np.ndarr
     try:
         spec = PairFile(path=str(path))
         table = PairTable(table_parts(spec.path), spec, store.meta.reading, ends)
-    except HubwarpError as error:  # Its advice names keys of a config.
+    # The error's own advice names keys of a config, so it is replaced.
+    except HubwarpError as error:
         fix = "give --pairs a CSV file with the columns source and target"
         raise HubwarpError(f"{str(error).rpartition('; ')[0] or error}; {fix}") from None
     return table.nodes(ends, fix="remove the row")
@@ -34,7 +35,7 @@ def pair_tables(store: GraphStore, pairs: np.ndarray, scorer: Scorer) -> Iterato
 def top_tables(
     store: GraphStore, task: Links, scorer: Scorer, nodes: np.ndarray, count: int
 ) -> Iterator[pa.Table]:
-    """For the sources among the nodes, by id: the best targets that no split links them with."""
+    """Yields the best targets that no split links with each source among `nodes`, by source id."""
     sources = nodes if store.sides is None else nodes[store.sides[nodes] == 0]
     if len(sources) == 0:
         raise HubwarpError("the nodes are all targets; name some of the sources")

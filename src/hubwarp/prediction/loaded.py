@@ -1,4 +1,4 @@
-"""`hubwarp.load_run`: a trained model's answers, as DataFrames."""
+"""`hubwarp.load_run` gives a trained model's answers as DataFrames."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -44,7 +44,10 @@ def load_run(
 
 
 class LoadedRun:
-    """A finished run. A table is a DataFrame or a file, with the columns of the training files."""
+    """Predicts with a finished run.
+
+    Each table that a method takes is a DataFrame or a file, with the columns of the training files.
+    """
 
     def __init__(
         self,
@@ -64,12 +67,15 @@ class LoadedRun:
         self._run, self._predictor = run, Predictor(run, self.settings)
 
     def __reduce__(self) -> tuple[type["LoadedRun"], tuple[object, ...]]:
-        """A pickle names the run's folder, and holds none of its graph."""
+        """Pickles the path of the run's folder, and none of the graph."""
         return type(self), self._arguments
 
     @cached_property
     def model(self) -> Model:
-        """With the best epoch's weights, in evaluation mode. Changing it changes no prediction."""
+        """Returns the model with the best epoch's weights, in evaluation mode.
+
+        The model is a separate copy, so changing it changes no prediction.
+        """
         run = self._run
         return run.model(run.portable_settings(), run.trained_on()).to(self.device).eval()
 
@@ -84,11 +90,11 @@ class LoadedRun:
         pairs: Table | None = None,
         top: int | None = None,
     ) -> pd.DataFrame:
-        """The table of `hubwarp predict`, whose options these are.
+        """Returns the table that `hubwarp predict` writes, given that command's options.
 
         Args:
-            nodes: ids, in the order in which their rows are wanted; with `top`, of the sources.
-            edges: those of a new graph, or with `attach` those of new nodes in the run's own.
+            nodes: the ids whose rows are wanted, in order. With `top`, they name the sources.
+            edges: a new graph's edges, or with `attach` those that join new nodes to the run's.
         """
         if top is not None and not (isinstance(top, Integral) and top >= 1):
             raise HubwarpError(f"top is {top!r}; ask for a whole number of at least 1 target")
@@ -112,7 +118,7 @@ class LoadedRun:
         target_features: Table | None = None,
         attach: bool = False,
     ) -> pd.DataFrame:
-        """A row of numbers for each node, indexed by `node`, and on a bipartite graph by `side`."""
+        """Returns each node's embedding, indexed by `node`, and on a bipartite graph by `side`."""
         tables = {"edges": edges, "features": features, "target_features": target_features}
         question = Question(attach=attach, nodes=_as_ids(nodes), embed=True)
         with self._answer(question, tables, None) as (_, ids, sides, values):
@@ -150,7 +156,7 @@ def _as_ids(nodes: Iterable[object] | None) -> pa.Array | None:
 
 
 def _in_order(frame: pd.DataFrame, ids: pa.Array | None, column: str) -> pd.DataFrame:
-    """The rows that have each of the ids in turn in that column."""
+    """Returns the rows whose `column` holds one of the ids, in the order of the ids."""
     if ids is None:
         return frame
     wanted = (settled(ids) if frame[column].dtype.kind == "i" else ids).to_pandas()

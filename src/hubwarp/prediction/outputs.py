@@ -1,4 +1,4 @@
-"""Which files `hubwarp predict` may write: new ones, and its own earlier tables."""
+"""`hubwarp predict` may write only new files, or over its own earlier tables."""
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -11,7 +11,10 @@ from hubwarp.ledger import PREDICTIONS
 def check_outputs(
     out: Path | None, embeddings: Path | None, inputs: Iterable[Path], trained_on: Collection[str]
 ) -> None:
-    """`trained_on` has the hashes of the files that the run's graph was imported from."""
+    """Refuses an output of the wrong kind, or one that would overwrite a file it must not.
+
+    `trained_on` has the hashes of the files that the run's graph was imported from.
+    """
     taken = {path.resolve() for path in inputs}
     outputs = [
         ("--out", out, [".csv", ".parquet"]),

@@ -1,4 +1,4 @@
-"""`hubwarp predict`: a trained model's answers, as files."""
+"""`hubwarp predict` writes a trained model's answers to files."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,7 +29,10 @@ def predict(
     attach: bool = False,
     trust_code: bool = False,
 ) -> None:
-    """The keywords are those of a `Question`. Links get an `out` only for `pairs` or `top`."""
+    """Writes the answer to the `Question` that the keywords describe.
+
+    For a link model, `out` is written only with `pairs` or `top`.
+    """
     run = FinishedRun(run_dir, store_dir, trust_code=trust_code)
     settings = run.settings(ranks=1, hosts=1, device="cpu" if attach else device)
     question = Question(source, attach, pairs=pairs, top=top, embed=bool(embeddings))
@@ -39,7 +42,7 @@ def predict(
     check_outputs(table, embeddings, filter(None, inputs), run.trained_on().hashes.values())
 
     with ExitStack() as stack:
-        # Each output is drafted on its own disk, where a later command finds what a kill leaves.
+        # Each output is drafted on its own disk, where a later command finds a killed one's drafts.
         drafts = {
             path: stack.enter_context(scratch_in(path.parent)) / path.name
             for path in filter(None, [table, embeddings])

@@ -1,4 +1,4 @@
-"""A trained model's answers, on its own graph, on a new one, or for nodes attached to its own."""
+"""A predictor runs a trained model on its own graph, on a new graph, or for attached nodes."""
 
 import copy
 from collections.abc import Iterator
@@ -32,14 +32,14 @@ from hubwarp.tasks.links import Links
 
 
 class Question(NamedTuple):
-    """What is asked of a run."""
+    """Describes what a caller asks of a run."""
 
     source: FileSource | None = None
-    """A new graph; by default the run's own."""
+    """The source is a new graph. Without one, the run's own graph is used."""
     attach: bool = False
-    """Whether that holds only new nodes, and their edges with the run's own graph."""
+    """If true, `source` holds only new nodes, and their edges with the run's own graph."""
     nodes: pa.Array | None = None
-    """The user's ids; by default all. An id of a bipartite graph stands for it on both sides."""
+    """These are the user's ids, or None for all. A bipartite graph's id is sought on both sides."""
     pairs: Path | None = None
     top: int | None = None
     embed: bool = False
@@ -48,7 +48,10 @@ class Question(NamedTuple):
 def new_graph(
     edges: Path, features: Path | None = None, target_features: Path | None = None
 ) -> FileSource:
-    """A `source` of these tables. `edges` alone may be a whole data set, such as an npz file."""
+    """Returns the `source` of these tables.
+
+    `edges` alone may be a whole data set, such as an npz file.
+    """
     if not (features or target_features) and (whole := survey_archive(edges)):
         given = whole.source()
     else:
@@ -59,7 +62,7 @@ def new_graph(
 
 
 class Answer(NamedTuple):
-    """The blocks of the table that was asked for, and a row of the rest for each node."""
+    """Holds the requested table in blocks. The other fields have a row for each node."""
 
     tables: Iterator[pa.Table] | None
     ids: np.ndarray
@@ -68,13 +71,13 @@ class Answer(NamedTuple):
 
 
 class Predictor:
-    """Answers questions on one run, and keeps what later ones can use again."""
+    """Answers questions about one run, and keeps what later questions can reuse."""
 
     def __init__(self, run: FinishedRun, settings: Settings) -> None:
         self._run, self._settings = run, settings
 
     def check(self, question: Question) -> None:
-        """It needs neither the graph nor a device."""
+        """Refuses a question that the run cannot answer. This needs neither graph nor device."""
         settings, model = self._settings, self._settings.model
         source, attach, _, pairs, top, embed = question
         if attach and not isinstance(source, TablesSource):
@@ -106,7 +109,7 @@ class Predictor:
             )
 
     def answer(self, question: Question, world: World, scratch: Path) -> Answer:
-        """Its tables must be read while `scratch` exists."""
+        """Answers a question. The answer's tables must be read while `scratch` exists."""
         self.check(question)
         if isinstance(question.source, TablesSource) and self._run.trained_on().sides:
             known: list[NodesById] = []
@@ -147,7 +150,8 @@ class Predictor:
         new = read_new_nodes(
             question.source, self._as_read(store.meta), store.ids.dtype, self._own_by_id, scratch
         )
-        view, count = copy.copy(store), len(new.ids)  # A store of the new nodes, without labels.
+        # The view is a store of the new nodes, without labels.
+        view, count = copy.copy(store), len(new.ids)
         view.ids, view.sides = new.ids, None if store.sides is None else new.sides
         if question.nodes is not None:
             _nodes_named(
@@ -165,7 +169,10 @@ class Predictor:
         return Answer(None if store.meta.links else tables, view.ids, view.sides, embeddings)
 
     def _as_read(self, meta: StoreRecord) -> StoreRecord:
-        """New edges need no weights if the model reads none."""
+        """Returns the record by which new edges are read.
+
+        New edges need no weights if the model reads none.
+        """
         weighted = meta.weighted and self._settings.model.reads_weights
         return meta.model_copy(update={"weighted": weighted})
 
@@ -186,7 +193,10 @@ class Predictor:
 
 
 def _nodes_named(ids: pa.Array, ends: list[NodesById], owner_has: str) -> np.ndarray:
-    """Ascending and distinct. `owner_has` begins the error about an id that is not there."""
+    """Returns the sorted, distinct nodes with these ids.
+
+    `owner_has` begins the error message about an unknown id.
+    """
     found = np.stack([each.find(ids) for each in ends])
     if (unknown := found.max(axis=0) < 0).any():
         first = ids[int(unknown.argmax())]

@@ -1,4 +1,4 @@
-"""Writing tables of predictions and embeddings, as CSV or Parquet."""
+"""This module writes tables of predictions and embeddings, as CSV or Parquet."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ from hubwarp.tasks.node_tables import Columns, in_order, node_tables
 def write_embeddings(
     path: Path, ids: np.ndarray, hidden: np.ndarray, sides: np.ndarray | None = None
 ) -> None:
-    """As `.npy`, with the rows of the predictions, or else as a table."""
+    """Writes the embeddings in the row order of the predictions, as `.npy` or as a table."""
     row_bytes = 8 * hidden[0].nbytes
     if path.suffix == ".npy":
         with new_file(path) as draft:
@@ -35,7 +35,7 @@ def write_embeddings(
 
 
 def write_tables(path: Path, blocks: Iterator[pa.Table]) -> int:
-    """One or more blocks as one table. Returns its number of rows."""
+    """Writes one or more blocks as one table, and returns the number of rows."""
     schema, rows = (first := next(blocks)).schema, 0
 
     def counted() -> Iterator[pa.Table]:
@@ -58,7 +58,10 @@ def write_tables(path: Path, blocks: Iterator[pa.Table]) -> int:
 
 
 def _as_csv(table: pa.Table) -> bytes:
-    """Arrow quotes all text or none, so a block gets quotes only if a cell needs them."""
+    """Formats a block as CSV.
+
+    Arrow quotes all text or none, so a block gets quotes only if a cell needs them.
+    """
     columns, quoting = [], "none"
     for column in table.combine_chunks().columns:
         if pa.types.is_dictionary(column.type) or pa.types.is_string(column.type):
