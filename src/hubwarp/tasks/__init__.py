@@ -1,4 +1,4 @@
-"""What a model learns: its examples, loss, metrics and outputs."""
+"""A task defines what a model learns: the examples, the loss, the metrics and the outputs."""
 
 import torch
 
@@ -15,7 +15,7 @@ from hubwarp.tasks.task import Task
 def new_task(
     settings: Settings, store: GraphStore, device: torch.device, *, detailed: bool = False
 ) -> Task:
-    """If `detailed`, its predictions say all that the model does."""
+    """Returns the settings' task. If `detailed`, predictions give every class's probability."""
     if settings.task != store.meta.task:
         raise HubwarpError(
             f"{store.folder} was not imported for {TASK_NAMES[settings.task]}; import it with "

@@ -1,4 +1,4 @@
-"""Whether a metric of links can tell models apart, judged by what a random ranking scores."""
+"""This module judges by a random ranking's score whether a link metric can tell models apart."""
 
 from functools import cache
 
@@ -11,15 +11,15 @@ from hubwarp.tasks.ranking import LEFT_OUT
 from hubwarp.tasks.task import Metric
 
 _ROOMY_CHANCE = 0.5
-"""The most that a random ranking may score under a default, or under a cut-off that is advised."""
+"""A random ranking may score at most this under a default metric or an advised cut-off."""
 _USELESS_CHANCE = 0.95
 _ADVISED_CUT_OFFS = (100, 50, 20, 10, 5, 3, 2, 1)
 
 
 class Chance:
-    """Judges the metrics with a cut-off, which give every model 1 if too little is ranked.
+    """Judges the metrics with a cut-off, which give every model 1 if too few items are ranked.
 
-    `negatives` is the number that each held-out link gets for `hits@K`.
+    `negatives` is the number of negatives that each held-out link gets for `hits@K`.
     """
 
     def __init__(self, store: GraphStore, known: KnownLinks, negatives: int) -> None:
@@ -29,7 +29,7 @@ class Chance:
         self._candidate_counts = cache(self._count_candidates)
 
     def as_default(self, metric: Metric) -> Metric:
-        """Returns the metric, or one that also weighs the order above the cut-off if it must."""
+        """Returns the metric, or one that weighs the order too if a random ranking scores high."""
         if metric.kind not in ("recall", "hits") or self._score(metric) <= _ROOMY_CHANCE:
             return metric
         return Metric(f"ndcg@{metric.cut_off}" if metric.kind == "recall" else "roc_auc")

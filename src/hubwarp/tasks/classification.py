@@ -1,4 +1,4 @@
-"""Node classification: one class a node, or several labels of yes or no."""
+"""Node classification predicts one class for each node, or several labels of yes or no."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,9 +34,10 @@ _BETWEEN_LABELS = "|"
 
 
 class Classification:
-    """A `Task` whose outputs are logits.
+    """The outputs of this `Task` are logits.
 
-    Its loss is the cross entropy; for several labels, the mean over them of the binary one.
+    The loss is the cross entropy. For several labels, it is the mean of their binary cross
+    entropies.
     """
 
     decoder, scoring_bytes = None, 0
@@ -90,7 +91,7 @@ class Classification:
         return total / self.width
 
     def reduce_outputs(self, outputs: Tensor) -> Tensor:
-        """The logits, or if nothing reads them, the likeliest class and its probability."""
+        """Returns the logits, or if nothing reads them, the likeliest class and its probability."""
         if self._keeps_logits:
             return outputs
         chance, likeliest = outputs.softmax(dim=1).max(dim=1)
@@ -103,7 +104,11 @@ class Classification:
         return self._nodes_in(split)
 
     def score(self, split: str, reduced_outputs: np.ndarray) -> float:
-        """Of two classes, `average_precision` is that of `positive`, or else of the rarer."""
+        """Scores a split.
+
+        With two classes, `average_precision` is computed for the `positive` class, or if none is
+        named, for the rarer class.
+        """
         meta, metric, labels = self._store.meta, self.metric.name, self._labels_of(split)
         check_finite(reduced_outputs)
         if split == "test" and meta.ogb_name and metric == meta.metric:
@@ -123,10 +128,10 @@ class Classification:
         return score(metric, labels, reduced_outputs)
 
     def fit_thresholds(self, reduced_outputs: np.ndarray) -> Thresholds:
-        """For rare labels, one for two classes or for each label.
+        """Fits thresholds if a label is rare: one for two classes, or one for each label.
 
-        There are none with class weights, which have moved the odds already, nor with a metric that
-        scores the likeliest class.
+        There are no thresholds with class weights, which have moved the odds already, nor with a
+        metric that scores the likeliest class.
         """
         yes_or_no = self._store.multilabel or self.width == 2
         if not yes_or_no or self._weights is not None or self.metric.name not in RANKING:
@@ -146,7 +151,7 @@ class Classification:
     def _columns(
         self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
     ) -> Columns:
-        """If detailed, or for several labels, each class gets a column of its probability."""
+        """Builds the columns. If detailed or multilabel, each class gets a probability column."""
         store, chosen = self._store, self._decide(reduced_outputs, thresholds)
         labels = store.labels[nodes]
         if store.multilabel:
@@ -176,7 +181,11 @@ class Classification:
         return table | {"label": known}
 
     def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
-        """The curves pool the answers of all labels; of two classes they are of the rarer."""
+        """Builds the diagnostic tables.
+
+        The curves pool the answers of all labels. With two classes, the curves describe the
+        `positive` class, or if none is named, the rarer class.
+        """
         store, rows = self._store, diagnostics.some_rows(len(reduced_outputs))
         nodes, reduced_outputs = self._nodes_in("test")[rows], reduced_outputs[rows]
         labels, chosen = store.labels[nodes], self._decide(reduced_outputs, thresholds)
@@ -237,7 +246,7 @@ class Classification:
         return self._store.labels[self._nodes_in(split)]
 
     def _decide(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> np.ndarray:
-        """Each node's class; or for several labels, bool [nodes, labels]."""
+        """Returns each node's predicted class, or for several labels, bool [nodes, labels]."""
         if not self._keeps_logits:
             return reduced_outputs[:, 0].astype(np.int64)
         if self._store.multilabel:
@@ -259,9 +268,10 @@ def _ogb_score(name: str, labels: np.ndarray, found: np.ndarray) -> float:
 
 
 def _balanced(labels: np.ndarray, classes: int) -> np.ndarray:
-    """Equal in total for each class that is trained, and 1 on average over the training nodes.
+    """Returns weights that are equal in total for each trained class, and 1 on average.
 
-    [classes]; or [2, tasks], for each task's no and yes.
+    The average is over the training nodes. The shape is [classes], or [2, labels] for the no and
+    the yes of several labels.
     """
     if labels.ndim == 2:
         counts = np.stack([(labels == value).sum(axis=0) for value in (0, 1)])

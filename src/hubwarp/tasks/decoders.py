@@ -1,4 +1,4 @@
-"""From the outputs at a link's two ends to its score."""
+"""A decoder computes a link's score from the outputs at the link's two ends."""
 
 import torch
 from torch import Tensor, nn
@@ -16,19 +16,19 @@ def new_decoder(model: ModelSettings, meta: StoreRecord) -> "Decoder":
 
 
 class Decoder(nn.Module):
-    """The dot product, which scores both directions alike."""
+    """Scores a pair by the dot product, which is the same in both directions."""
 
     def forward(self, sources: Tensor, targets: Tensor) -> Tensor:
-        """Of rows in their last dimension, with the others broadcast."""
+        """Scores pairs of vectors in the last dimension. The other dimensions are broadcast."""
         return (sources * targets).sum(dim=-1)
 
     def all_pairs(self, sources: Tensor, targets: Tensor) -> Tensor:
-        """[sources, targets]."""
+        """Scores every source against every target, as [sources, targets]."""
         return sources @ targets.T
 
 
 class MlpDecoder(Decoder):
-    """A hidden layer on the ends' product; if their order matters, on their difference too."""
+    """Applies a hidden layer to the ends' product, and if `ordered`, to their difference too."""
 
     def __init__(self, width: int, *, ordered: bool) -> None:
         super().__init__()

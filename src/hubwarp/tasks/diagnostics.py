@@ -1,4 +1,4 @@
-"""Where a model is right and wrong on the test split, as small tables for figures."""
+"""These small tables show, for figures, where a model is right and wrong on the test split."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,9 +9,9 @@ import numpy as np
 from hubwarp.errors import HubwarpError
 
 Table = dict[str, list[Any]]
-"""By column."""
+"""A table maps each column's name to its values."""
 Diagnostics = dict[str, Table]
-"""By name; docs/formats.md lists them."""
+"""Diagnostics map each table's name to the table. docs/formats.md lists the names."""
 
 _MOST_ROWS, _POINTS, _BINS, _FEWEST_IN_A_BIN = 100_000, 200, 10, 10
 
@@ -21,20 +21,20 @@ def table(**columns: Sequence[Any] | np.ndarray) -> Table:
 
 
 def some_rows(count: int, most: int = _MOST_ROWS) -> np.ndarray:
-    """Ascending: all, or a seeded sample."""
+    """Returns sorted row numbers: all of them, or a seeded sample if there are over `most`."""
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
 def by_class(
     names: Sequence[str], right: np.ndarray, labelled: np.ndarray, predicted: np.ndarray
 ) -> Table:
-    """From each class's counts. One that is never predicted has a precision of 0."""
+    """Tabulates each class's precision and recall. A class never predicted has a precision of 0."""
     rates = {"precision": right / predicted.clip(min=1), "recall": right / labelled.clip(min=1)}
     return table(label=np.array(names, object), **rates, count=labelled)
 
 
 def threshold_curve(yes: np.ndarray, scores: np.ndarray) -> Diagnostics:
-    """What the ROC and the precision-recall curve show, unless the answers are all alike."""
+    """Returns points of the ROC and precision-recall curves, unless the answers are all alike."""
     if yes.all() or not yes.any():
         return {}
     order = np.argsort(-scores)

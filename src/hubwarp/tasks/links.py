@@ -1,4 +1,4 @@
-"""Link prediction: which pairs of nodes are joined, beyond those that the graph shows."""
+"""Link prediction finds which pairs of nodes are joined, beyond the edges that the graph shows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
@@ -31,7 +31,7 @@ _RANKS_SHOWN, _SOURCES_DIAGNOSED = 100, 5000
 
 
 class Links:
-    """A `Task` whose outputs are embeddings, and whose decoder scores a pair of them.
+    """The outputs of this `Task` are embeddings, and its decoder scores a pair of them.
 
     A link's loss takes the mean over its negatives, so their number does not tip the balance.
     """
@@ -49,7 +49,7 @@ class Links:
 
     @cached_property
     def metric(self) -> Metric:
-        """The chosen metric, or the store's default if that can tell models apart on its links."""
+        """Returns the chosen metric. `auto` is the store's default, if that tells models apart."""
         metric = Metric.chosen(self._settings.train, self._store.meta)
         if self._settings.train.metric == "auto" and self._has_held_out:
             return self._chance.as_default(metric)
@@ -57,7 +57,7 @@ class Links:
 
     @property
     def ranks_all(self) -> bool:
-        """Whether the metric ranks all candidates of a source, and so needs no negatives."""
+        """Says whether the metric ranks all candidates of a source, and so needs no negatives."""
         return self.metric.kind in ("recall", "ndcg")
 
     @property
@@ -110,7 +110,7 @@ class Links:
         return ModelScorer(self.decoder, nodes, reduced_outputs, self._room)
 
     def ranking(self, scorer: Scorer, without: Sequence[str]) -> Ranking:
-        """Of the candidates that these splits do not link a source with."""
+        """Returns a ranking of candidates that leaves out the links of the splits in `without`."""
         return Ranking(scorer, Candidates(self._store), list(map(self.known.by_source, without)))
 
     def score_by(self, split: str, scorer: Scorer) -> float:
@@ -129,7 +129,7 @@ class Links:
         return standings.scores(self.metric.cut_off, discounted=self.metric.kind == "ndcg")
 
     def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
-        """The degrees are those of the sources, among the training links."""
+        """Builds the diagnostic tables. A degree is a source's out-degree in the training graph."""
         scorer, degree = (
             self.scorer(self._ends("test"), reduced_outputs),
             self._store.csr.out_degree(),
@@ -173,7 +173,10 @@ class Links:
     def _scores(
         self, split: str, scores_of: Callable[[np.ndarray], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Of the links, and of the negatives: a row for each link, if the metric takes its own."""
+        """Returns the scores of the split's links and of its negatives.
+
+        The negatives have a row for each link, if the metric ranks a link among its own negatives.
+        """
         pairs, others = self._store.links[split], self._negatives(split)
         links, negatives, real = scores_of(pairs), scores_of(others), np.not_equal(*others.T)
         if self.metric.kind == "mrr" and (each := negatives_of_each(pairs, others)):
@@ -193,7 +196,7 @@ class Links:
     def predictions(
         self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
     ) -> Iterator[pa.Table]:
-        """The held-out links; and their negatives, for the metrics that pool those."""
+        """Yields the held-out links, and their negatives too if the metric pools negatives."""
         scorer, pools = self.scorer(nodes, reduced_outputs), self.metric.kind in ("roc_auc", "hits")
         for split in HELD_OUT:
             negatives = {0: self._negatives(split)} if pools else {}
@@ -235,6 +238,6 @@ class Links:
 
 
 def scored_pairs(store: GraphStore, pairs: np.ndarray, scorer: Scorer) -> pa.Table:
-    """In the user's ids."""
+    """Returns a table of the pairs, in the user's ids, with their scores."""
     source, target = (pa.array(store.ids[ends]) for ends in pairs.T)
     return pa.table({"source": source, "target": target, "score": scorer.pairs(pairs)})

@@ -1,25 +1,28 @@
-"""Classification's scores and thresholds. scikit-learn is slow to import, and seldom needed."""
+"""This module computes classification's scores and thresholds.
+
+scikit-learn is imported inside the functions, since it is slow to import and seldom needed.
+"""
 
 import numpy as np
 
 from hubwarp.errors import DIVERGED, HubwarpError
 
 RANKING = ("roc_auc", "average_precision")
-"""The metrics that depend on no threshold."""
+"""These metrics depend on no threshold."""
 
 _RARE = 0.1
 
 
 def log_probabilities(logits: np.ndarray) -> np.ndarray:
-    """In float64, so that confident predictions still differ from each other."""
+    """Computes the log-softmax in float64, so that confident predictions still differ."""
     shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 
 
 def questions(labels: np.ndarray, logits: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The task as questions of yes or no: for each, the known answers and the model's confidence.
+    """Splits the task into yes-or-no questions, each with its known answers and model scores.
 
-    There is one for two classes, and otherwise one for each class or task.
+    Two classes make one question. Otherwise there is a question for each class or label.
     """
     if labels.ndim == 2:
         pairs = zip(labels.T, logits.T, strict=True)
@@ -35,7 +38,7 @@ def check_finite(outputs: np.ndarray) -> None:
 
 
 def score_classes(metric: str, labels: np.ndarray, predicted: np.ndarray) -> float:
-    """`accuracy` or `macro_f1`, of one class a node."""
+    """Computes `accuracy` or `macro_f1`, where each node has one class."""
     if metric == "accuracy":
         return float(np.mean(predicted == labels))
 
@@ -45,7 +48,7 @@ def score_classes(metric: str, labels: np.ndarray, predicted: np.ndarray) -> flo
 
 
 def score(metric: str, labels: np.ndarray, logits: np.ndarray) -> float:
-    """`labels` is [nodes], or [nodes, tasks] with -1 for missing ones.
+    """Scores the logits. `labels` is [nodes], or [nodes, labels] with -1 where one is missing.
 
     A ranking metric is the mean over the questions that have both answers.
     """
@@ -71,7 +74,7 @@ def score(metric: str, labels: np.ndarray, logits: np.ndarray) -> float:
 
 
 def best_threshold(yes: np.ndarray, odds: np.ndarray) -> float:
-    """The log odds at which the rare answer's F1 is best, or 0 if neither answer is rare."""
+    """Returns the log odds that maximize the rare answer's F1, or 0 if neither answer is rare."""
     if 2 * yes.sum() > len(yes):
         return -best_threshold(~yes, -odds)
     if not 0 < yes.sum() < _RARE * len(yes):

@@ -1,4 +1,4 @@
-"""Tables with a row for each node, in the order of the user's ids."""
+"""These tables have a row for each node, in the order of the user's ids."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -13,7 +13,7 @@ Columns = Mapping[str, pa.Array]
 
 
 def in_order(ids: np.ndarray, sides: np.ndarray | None, row_bytes: int) -> list[np.ndarray]:
-    """Blocks of the rows' numbers. A bipartite graph's sources come first."""
+    """Returns blocks of row numbers in the order of the ids, a bipartite graph's sources first."""
     order = np.argsort(ids)
     if sides is not None:
         order = order[np.argsort(sides[order], kind="stable")]
@@ -26,7 +26,7 @@ def node_tables(
     row_bytes: int,
     columns: Callable[[np.ndarray], Columns],
 ) -> Iterator[pa.Table]:
-    """A table for each block. `columns` gives some rows' cells from their numbers."""
+    """Yields a table for each block of rows. `columns` maps row numbers to the rows' cells."""
 
     def table_of(at: np.ndarray) -> pa.Table:
         side = {} if sides is None else {"side": pa.array(SIDES).take(sides[at])}
@@ -41,7 +41,7 @@ def predicted_tables(
     kept: np.ndarray,
     columns: Callable[[np.ndarray, np.ndarray], Columns],
 ) -> Iterator[pa.Table]:
-    """`kept` has a row for each of `nodes`, and `columns` takes some of both."""
+    """Yields the tables of predictions. `columns` maps some nodes and their outputs to cells."""
     sides, row_bytes = None if store.sides is None else store.sides[nodes], 32 * kept.shape[1]
     return node_tables(
         store.ids[nodes], sides, 256 + row_bytes, lambda at: columns(nodes[at], kept[at])

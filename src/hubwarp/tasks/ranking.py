@@ -1,4 +1,4 @@
-"""Ranking all candidates for each source, a block of sources at a time."""
+"""This module ranks all candidates for each source, a block of sources at a time."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,35 +12,36 @@ from hubwarp.store.links import Candidates
 from hubwarp.tasks.scorers import Scorer
 
 LEFT_OUT = {"valid": ("train", "unused"), "test": ("train", "unused", "valid")}
-"""For each held-out split, the splits whose links are no candidates when it is scored."""
+"""When a held-out split is scored, the links of these other splits are not candidates."""
 
 _GROUP = 64
 
 
 class Recommendations(NamedTuple):
-    """A row for each, by source and then by rank. A source with few candidates has few."""
+    """Holds recommendations by source and then by rank. A source with few candidates has few."""
 
     sources: np.ndarray
     ranks: np.ndarray
-    """From 1."""
+    """Ranks count from 1."""
     targets: np.ndarray
     scores: np.ndarray
 
 
 class Standings(NamedTuple):
-    """Where some sources' held-out links rank, with the links of one source after another's."""
+    """Says where some sources' held-out links rank. The links are grouped by source."""
 
     counts: np.ndarray
-    """Of each source's links."""
+    """Each source has this many links."""
     above: np.ndarray
-    """For each link: the candidates that score above it, up to the cut-off."""
+    """This counts, for each link, the candidates that score above it, up to the cut-off."""
     tied: np.ndarray
-    """Those that score the same, with itself."""
+    """This counts, for each link, the candidates with the same score, including the link itself."""
 
     def scores(self, cut_off: int, *, discounted: bool = False) -> np.ndarray:
-        """Each source's recall@K, or if `discounted` its ndcg@K, for K up to that of the ranking.
+        """Returns each source's recall@K, or its ndcg@K if `discounted`.
 
-        Candidates with equal scores share the gains of their ranks, as in scikit-learn's ndcg.
+        K is `cut_off`, which must not exceed the cut-off of the standings. Candidates with equal
+        scores share the gains of their ranks, as in scikit-learn's ndcg.
         """
         gains = 1 / np.log2(np.arange(cut_off) + 2) if discounted else np.ones(cut_off)
 
@@ -53,7 +54,10 @@ class Standings(NamedTuple):
 
 
 class Ranking:
-    """Leaves out the source itself and its `known` links, whose rows list each source's targets."""
+    """Ranks a source's candidates, leaving out the source itself and its `known` links.
+
+    In each matrix of `known`, a source's row lists its targets.
+    """
 
     def __init__(self, scorer: Scorer, candidates: Candidates, known: Sequence[Csr]) -> None:
         self._candidates, self._known, count = candidates, known, len(candidates.nodes)
@@ -73,7 +77,7 @@ class Ranking:
             yield Recommendations(block[rows], places + 1, targets, best[rows, places])
 
     def standings(self, wanted: Csr, sources: np.ndarray, cut_off: int) -> Standings:
-        """Of these sources' `wanted` links, as far down as the cut-off."""
+        """Returns where these sources' `wanted` links rank, as far down as the cut-off."""
         cut_off, parts = min(cut_off, len(self._padded)), []
         for block in self._blocks(sources):
             rows, targets = wanted.entries(block)
@@ -84,16 +88,19 @@ class Ranking:
     def _standing(
         self, block: np.ndarray, rows: np.ndarray, columns: np.ndarray, cut_off: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For each cell, the scores above it and equal to it; or the cut-off and 0, if past it."""
+        """Counts, for each cell of the block's scores, the higher and the equal scores in its row.
+
+        A cell that ranks past the cut-off gets the cut-off and 0.
+        """
         scores = self._scores_of(block)
         at, column = (torch.from_numpy(each).to(scores.device) for each in (rows, columns))
         own = scores[at, column]
         self._leave_out(block, scores)
-        scores[at, column] = own  # Even if another split has the same link.
+        scores[at, column] = own  # A wanted link is ranked even if another split has it too.
         top = _top(scores, cut_off)[0]
         lowest, best = top[:, -1], top[at]
         above, tied = (best > own[:, None]).sum(dim=1), (best == own[:, None]).sum(dim=1)
-        # A tie with the last of the top may go on below it.
+        # A tie with the lowest of the top scores may continue past the cut-off.
         at_cut = own == lowest[at]
         cut_rows, places = at[at_cut].unique(return_inverse=True)
         tied[at_cut] = (scores[cut_rows] == lowest[cut_rows, None]).count_nonzero(dim=1)[places]
@@ -113,7 +120,7 @@ class Ranking:
 
 
 def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """As `topk`, in one pass over the scores: the best lie in the groups with the best maxima."""
+    """Computes `topk` in one pass, since the best scores lie in the groups with the best maxima."""
     groups = scores.unflatten(1, (-1, _GROUP))
     chosen = groups.amax(dim=2).topk(min(count, groups.shape[1])).indices
     shortlist = groups.gather(1, chosen[:, :, None].expand(-1, -1, _GROUP)).flatten(1)

@@ -1,4 +1,4 @@
-"""Node regression: one or several numbers a node, of which some may be missing."""
+"""Node regression predicts one or several numbers for each node. Some labels may be missing."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
@@ -23,10 +23,10 @@ _MOST_RESIDUALS = 2000
 
 
 class Regression:
-    """A `Task` whose outputs are the labels, transformed and standardized.
+    """The outputs of this `Task` estimate the transformed and standardized labels.
 
-    Scores are of the transformed labels, and are means over the targets. Predictions are in the
-    user's units.
+    Scores are computed on the transformed labels, and are means over the targets. Predictions are
+    in the user's units.
     """
 
     decoder, scoring_bytes = None, 0
@@ -102,7 +102,10 @@ class Regression:
         return predicted_tables(self._store, nodes, reduced_outputs, self._columns)
 
     def _columns(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Columns:
-        """With several targets, each one's name follows `prediction_` and `label_`."""
+        """Builds the columns.
+
+        With several targets, they are named `prediction_<target>` and `label_<target>`.
+        """
         store, found = self._store, self._unscaled(reduced_outputs)
 
         def named(stem: str, values: np.ndarray) -> dict[str, pa.Array]:
@@ -144,7 +147,7 @@ class Regression:
         return {"residuals": residuals, "by_degree": by_degree}
 
     def review(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> None:
-        """Its scores hide nothing."""
+        """Regression has no further warnings."""
 
     def _transformed(self, nodes: np.ndarray) -> np.ndarray:
         labels = self._store.labels[nodes]

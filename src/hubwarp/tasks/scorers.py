@@ -1,4 +1,4 @@
-"""Scoring pairs of nodes, in blocks of bounded size."""
+"""A scorer scores pairs of nodes, in blocks of bounded size."""
 
 import copy
 from collections.abc import Callable
@@ -17,29 +17,33 @@ _BLOCKS_HELD = 4
 
 
 class Scorer(Protocol):
-    """Says how likely links are: by a model, or by a baseline's rule. Nodes are the store's."""
+    """Says how likely links are, by a model or by a baseline's rule. Node ids are the store's."""
 
     block_bytes: int
-    """The most that one matrix of scores should take."""
+    """One matrix of scores should take at most this many bytes."""
 
     def pairs(self, pairs: np.ndarray) -> np.ndarray:
-        """A score for each row of a source and a target."""
+        """Returns a score for each row of a source and a target."""
 
     def against(self, targets: np.ndarray) -> Callable[[np.ndarray], Tensor]:
-        """A function from some sources to a new matrix [sources, targets] of scores."""
+        """Returns a function that maps sources to a new matrix [sources, targets] of scores."""
 
 
 class ScoringRoom(NamedTuple):
-    """Where a model's outputs are scored. It follows from the sizes, never from what is free."""
+    """Says where a model's outputs are scored. The choice rests on sizes, never on free memory."""
 
     device: torch.device
     block_bytes: int
     total_bytes: int
-    """The most that it takes of the device that trains."""
+    """Scoring takes at most this many bytes of the device that trains."""
 
     @classmethod
     def plan(cls, vector_bytes: int, train: TrainSettings, device: torch.device) -> "ScoringRoom":
-        """A GPU, if the outputs and the candidates' copy take at most half of a rank's share."""
+        """Chooses where to score, and the size of a block.
+
+        A GPU scores if the outputs and the candidates' copy take at most half of a rank's share of
+        its memory.
+        """
         held = 2 * vector_bytes
         if device.type == "cpu":
             return cls(device, _CPU_BLOCK, held + _BLOCKS_HELD * _CPU_BLOCK)
@@ -53,7 +57,7 @@ class ScoringRoom(NamedTuple):
 
 
 class ModelScorer:
-    """A `Scorer` that applies a decoder to `reduced_outputs`, the rows of the sorted `nodes`."""
+    """This `Scorer` applies a decoder to `reduced_outputs`, the rows of the sorted `nodes`."""
 
     def __init__(
         self, decoder: Decoder, nodes: np.ndarray, reduced_outputs: np.ndarray, room: ScoringRoom

@@ -1,4 +1,4 @@
-"""What training and evaluation know of a task."""
+"""Training and evaluation know a task only through this interface."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, Self
@@ -15,7 +15,7 @@ from hubwarp.tasks.diagnostics import Diagnostics
 
 
 class Metric(NamedTuple):
-    """A score's name and direction."""
+    """A metric has a name, from which its direction follows."""
 
     name: str
 
@@ -25,12 +25,12 @@ class Metric(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """The name without a cut-off: `recall` for `recall@20`."""
+        """Returns the name without its cut-off, such as `recall` for `recall@20`."""
         return self.name.partition("@")[0]
 
     @property
     def cut_off(self) -> int:
-        """The K of a metric such as `recall@K`, and 0 for any other."""
+        """Returns the K of a metric such as `recall@K`, and 0 for a metric without a cut-off."""
         return int(self.name.partition("@")[2] or 0)
 
     @property
@@ -42,71 +42,71 @@ class Metric(NamedTuple):
 
 
 class TaskBatch(NamedTuple):
-    """What a step needs of the task."""
+    """Holds what a training step needs from the task."""
 
     targets: np.ndarray
-    """The distinct nodes for which the model must give outputs."""
+    """The targets are the distinct nodes for which the model must give outputs."""
     fields: Mapping[str, np.ndarray]
-    """The keyword arguments of `Task.loss`, of one shape in all of a run's batches."""
+    """`Task.loss` reads these arrays, each of which has one shape in all of a run's batches."""
     hidden: Hidden = NOTHING_HIDDEN
 
 
 Thresholds = list[float] | None
-"""Decision thresholds, fitted on validation. None stands for the task's own rule."""
+"""Decision thresholds are fitted on the validation split. None stands for the task's own rule."""
 
 
 class Task(Protocol):
-    """What a model learns on a store, how well it does so, and what is written of it.
+    """Defines what a model learns on a store, how it is scored, and which predictions are written.
 
-    `outputs` are the model's: a row of `width` for each node.
-    `reduced_outputs` is what `reduce_outputs` makes of them.
+    `outputs` are the model's outputs, with a row of `width` values for each node. `reduced_outputs`
+    is what `reduce_outputs` makes of them.
     """
 
     width: int
 
     @property
     def metric(self) -> Metric:
-        """The score that is reported, and that chooses the best epoch."""
+        """Returns the metric that is reported, and that chooses the best epoch."""
 
     @property
     def decoder(self) -> nn.Module | None:
-        """Its own parameters, which the model adopts so that they are trained and saved."""
+        """Returns the link decoder, if any. The model adopts it, to train and save it."""
 
     @property
     def scoring_bytes(self) -> int:
-        """The most of the device's memory that `score` takes."""
+        """Returns the most bytes of the device's memory that `score` takes."""
 
     def check_trainable(self) -> None:
-        """Raises if the store has nothing to learn from. One to predict on need not."""
+        """Raises if the store has nothing to learn from. A store for prediction need not pass."""
 
     def batch(self, seeds: np.ndarray, capacity: int, counters: Sequence[int] = ()) -> TaskBatch:
-        """From up to `capacity` of a part's training examples. The counters key what it draws."""
+        """Makes a batch of up to `capacity` training examples. `counters` keys the random draws."""
 
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
-        """Summed over the examples. Rows past the batch's targets are padding."""
+        """Returns the loss summed over the examples. Rows past the batch's targets are padding."""
 
     def reduce_outputs(self, outputs: Tensor) -> Tensor:
-        """float32, on the device: as little of each row as the methods below need."""
+        """Returns as little of each row as the methods below need, in float32 on the device."""
 
     def labelled_nodes(self) -> np.ndarray:
-        """Ascending."""
+        """Returns the sorted ids of the nodes that have a label."""
 
     def scored_nodes(self, split: str) -> np.ndarray:
-        """Ascending: the nodes whose outputs the score of `valid` or `test` needs."""
+        """Returns the sorted ids of the nodes whose outputs the `valid` or `test` score needs."""
 
     def score(self, split: str, reduced_outputs: np.ndarray) -> float:
-        """From the rows of its `scored_nodes`."""
+        """Scores a split, from the rows of the split's `scored_nodes`."""
 
     def fit_thresholds(self, reduced_outputs: np.ndarray) -> Thresholds:
-        """From the rows of validation's `scored_nodes`."""
+        """Fits decision thresholds to the rows of the validation split's `scored_nodes`."""
 
     def predictions(
         self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
     ) -> Iterator[pa.Table]:
-        """The blocks of a run's table, in the user's terms, from these ascending nodes' rows."""
+        """Yields the predictions in blocks and in the user's terms, from the sorted nodes' rows."""
 
     def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
-        """From the rows of the test's `scored_nodes`."""
+        """Builds the diagnostic tables, from the rows of the test split's `scored_nodes`."""
 
     def review(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> None:
-        """Warns of anything in all predicted nodes' rows that the score would hide."""
+        """Warns of any problem in the rows of all predicted nodes that the score would hide."""
