@@ -1,1 +1,1 @@
-"""Simple predictors on the split and metric of an experiment, to compare its networks with."""
+"""Baselines are simple predictors, scored on the same split and metric as the networks."""

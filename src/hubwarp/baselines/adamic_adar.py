@@ -1,4 +1,4 @@
-"""The Adamic-Adar index, at a cost that a hub does not make quadratic."""
+"""This module computes the Adamic-Adar index, at a cost that a hub does not make quadratic."""
 
 import numpy as np
 import scipy.sparse
@@ -10,12 +10,12 @@ from hubwarp.store.store import GraphStore
 from hubwarp.tasks.ranking import Standings
 
 _UNIT = 2**30
-"""The largest term. Terms are whole numbers, so equal sums tie in whatever order they are added."""
+"""Terms are whole numbers up to this one, so equal sums tie in whatever order they are added."""
 _ENTRY_BYTES = 64
 
 
 class AdamicAdar:
-    """A `Rule`: the sum over the common neighbours of 1 / log(degree), ignoring direction.
+    """This `Rule` sums 1 / log(degree) over a pair's common neighbours, ignoring direction.
 
     If `weighted`, each term is multiplied by the weight of the source's edge to that neighbour.
     """
@@ -36,7 +36,7 @@ class AdamicAdar:
         """Entry [u, z] is what the neighbour z adds to the scores of the source u."""
 
     def pairs(self, pairs: np.ndarray) -> np.ndarray:
-        """Looks each neighbour of a pair's smaller end up among those of its larger end."""
+        """Scores pairs by seeking the lower-degree end's neighbours among the other end's."""
         by_degree = np.take_along_axis(pairs, self._degree[pairs].argsort(axis=1), axis=1)
         smaller, larger = by_degree.T
         scores = np.empty(len(pairs))

@@ -1,4 +1,4 @@
-"""The columns from which the baselines of nodes learn: features, neighbour means and degrees."""
+"""The node baselines learn from these columns: features, neighbour means and degrees."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -15,7 +15,7 @@ from hubwarp.store.store import GraphStore
 
 Rows: TypeAlias = np.ndarray | scipy.sparse.csr_array
 SplitRows: TypeAlias = dict[str, Rows]
-"""The rows of each split's nodes, under the split's name."""
+"""This dict holds the rows of each split's nodes, under the split's name."""
 
 _MOST_SELECTED = 256
 _COMPONENTS = 128

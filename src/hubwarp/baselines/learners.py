@@ -1,4 +1,4 @@
-"""scikit-learn's linear models and boosted trees, fitted to a matrix of targets."""
+"""This module fits scikit-learn's linear models and boosted trees to a matrix of targets."""
 
 import copy
 import warnings
@@ -69,14 +69,14 @@ def linear_model(loss: str, examples: int) -> Any:
 
 
 def boosted_trees(loss: str, examples: int) -> Any:
-    """Returns trees for the same losses. Fitting again with a higher `max_iter` adds trees."""
+    """Returns trees for a loss of `linear_model`. Refitting with a higher `max_iter` adds trees."""
     kind = HistGradientBoostingClassifier if loss == "log_loss" else HistGradientBoostingRegressor
     most_leaves = 10 if loss == "absolute_error" else 50  # A median needs several examples.
     return kind(
         loss=loss,
         min_samples_leaf=int(np.clip(examples // most_leaves, 1, 20)),
         l2_regularization=1,
-        early_stopping=False,  # It would set training nodes aside.
+        early_stopping=False,  # Early stopping would set training nodes aside.
         warm_start=True,
         random_state=0,
     )

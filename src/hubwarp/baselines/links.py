@@ -1,4 +1,4 @@
-"""Baselines for links: rules that need no training, scored on all held-out links."""
+"""The link baselines are rules that need no training, and are scored on all held-out links."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -19,7 +19,7 @@ from hubwarp.tasks.links import Links
 
 
 def link_scores(store: GraphStore, task: Links) -> Iterator[Scores]:
-    """Scores each baseline. On a weighted graph, validation chooses whether it reads the weights.
+    """Scores each baseline. On a weighted graph, validation decides whether a rule reads weights.
 
     The two sides of a bipartite graph share neither neighbours nor features.
     """
@@ -49,7 +49,7 @@ def _best(store: GraphStore, task: Links, name: str, rules: Sequence[Rule]) -> S
 
 
 class FeatureSimilarity:
-    """A `Scorer`: the cosine of the angle between two nodes' features."""
+    """This `Scorer` gives the cosine of the angle between two nodes' features."""
 
     block_bytes = BLOCK_BYTES
 

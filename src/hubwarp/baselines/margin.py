@@ -1,4 +1,4 @@
-"""How far a test score may lie from another by chance: about twice its standard error."""
+"""The margin is how far test scores may differ by chance: about twice their standard error."""
 
 import numpy as np
 
@@ -11,9 +11,10 @@ _MEANS_OF_RANKS = ("mrr", "recall@K", "ndcg@K")
 
 
 def margin(score: float, metric: Metric, store: GraphStore, tested: int) -> float:
-    if not metric.higher_is_better:  # An error, in the labels' units.
+    if not metric.higher_is_better:  # The score is an error, in the labels' units.
         return score / tested**0.5
-    if kind_of_metric(metric.name) in _MEANS_OF_RANKS:  # The most that values of 0 to 1 can vary.
+    # The formula takes the largest variance that values between 0 and 1 can have.
+    if kind_of_metric(metric.name) in _MEANS_OF_RANKS:
         return 2 * (score * (1 - score) / tested) ** 0.5
     if metric.name in _BY_CLASS and not store.meta.links:
         return min(tested, _balanced_count(store)) ** -0.5
@@ -21,7 +22,7 @@ def margin(score: float, metric: Metric, store: GraphStore, tested: int) -> floa
 
 
 def _balanced_count(store: GraphStore) -> float:
-    """The nodes of equally common classes that would give as steady a mean over the classes."""
+    """Returns the size of a balanced test set whose mean over the classes would be as steady."""
     labels = store.labels[store.nodes_in("test")]
     if store.multilabel:
         counts = np.concatenate([(labels == answer).sum(axis=0) for answer in (0, 1)])

@@ -1,4 +1,4 @@
-"""Baselines for classes and numbers on nodes.
+"""These baselines serve node classification and node regression.
 
 All of them estimate a matrix of targets: each class's or label's probability, or the standardized
 numbers. They are fitted on all training nodes, and validation chooses their settings.
@@ -27,11 +27,11 @@ _LEAST_GAIN = 0.25
 _LEAST_CHANCE = 1e-12
 
 Estimate = Callable[[str], np.ndarray]
-"""Returns the estimated targets of a held-out split's nodes."""
+"""An estimate maps a held-out split's name to the estimated targets of the split's nodes."""
 
 
 class NodeBaselines:
-    """The constant guess, linear models, boosted trees and label propagation."""
+    """Scores the constant guess, linear models, boosted trees and label propagation."""
 
     def __init__(self, store: GraphStore, task: Task) -> None:
         self._store = store
@@ -104,7 +104,9 @@ class NodeBaselines:
         return dict(zip(HELD_OUT, parts, strict=True)).__getitem__
 
     def _best(self, name: str, estimates: Iterable[Estimate]) -> Scores:
-        """Returns the scores of the estimate that validates best. Each serves until the next comes.
+        """Returns the scores of the estimate that validates best.
+
+        Each estimate is valid only until the next one is yielded.
 
         A network may weigh rare classes up to raise its macro F1, so the baselines may do so too.
         """

@@ -1,4 +1,4 @@
-"""Label propagation."""
+"""Label propagation spreads the training nodes' targets along the edges."""
 
 import numpy as np
 import scipy.sparse
@@ -17,7 +17,7 @@ def propagated(
 ) -> np.ndarray:
     """Averages the `train` nodes' targets, weighted by how often random walks reach each.
 
-    There is a row for each `asked` node. One whose walks reach no label gets the `prior`.
+    The result has a row for each `asked` node. A node whose walks reach no label gets the `prior`.
     """
     known = ~np.isnan(targets)
     totals = _spread(average, train, np.nan_to_num(targets), asked)

@@ -1,4 +1,4 @@
-"""Rules for links, which find a link's rank by counting, without a score for every pair."""
+"""A rule for links finds a link's rank by counting, without a score for every pair."""
 
 from typing import NamedTuple, Protocol, Self
 
@@ -11,14 +11,14 @@ from hubwarp.tasks.ranking import LEFT_OUT, Standings
 
 
 class Queries(NamedTuple):
-    """What a metric that ranks all candidates asks of a held-out split."""
+    """Holds what a metric that ranks all candidates asks of a held-out split."""
 
     candidates: np.ndarray
     sources: np.ndarray
     wanted: scipy.sparse.csr_array
-    """[sources, nodes]: each source's held-out links."""
+    """This matrix [sources, nodes] marks each source's held-out links."""
     left_out: scipy.sparse.csr_array
-    """[sources, nodes]: the candidates that are not ranked for a source."""
+    """This matrix [sources, nodes] marks the candidates that are not ranked for a source."""
 
     @classmethod
     def of(cls, store: GraphStore, known: KnownLinks, split: str) -> Self:
@@ -44,7 +44,7 @@ class Rule(Protocol):
         """Returns a score for each row of a source and a target."""
 
     def standings(self, queries: Queries) -> Standings:
-        """Returns where the wanted links rank under those scores."""
+        """Returns where the wanted links rank under the scores that `pairs` gives."""
 
 
 class Tally:
@@ -77,7 +77,7 @@ class Tally:
 
 
 class ByTarget:
-    """A `Rule` that gives each target a score of its own, so that all sources share one ranking."""
+    """This `Rule` gives each target a score of its own, so all sources share one ranking."""
 
     def __init__(self, scores: np.ndarray) -> None:
         self._scores = scores.astype(np.float64)

@@ -1,10 +1,10 @@
-"""What a baseline reports."""
+"""Every baseline reports its result in this form."""
 
 from typing import NamedTuple
 
 
 class Scores(NamedTuple):
-    """A baseline's name, and its scores on the held-out splits."""
+    """Holds a baseline's name, and its scores on the held-out splits."""
 
     baseline: str
     valid: float

@@ -1,4 +1,4 @@
-"""The baselines stage: graph stores in, a table of scores out."""
+"""The baselines stage reads graph stores and writes a table of scores."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ _CPU = torch.device("cpu")
 
 
 class Case(Section):
-    """A split and a metric. Of its settings only those of the task and the scores are read."""
+    """A case names a split and a metric. Only the settings of the task and its scoring are read."""
 
     store: Path
     dataset: str
