@@ -1,1 +1,1 @@
-"""The readers of each format. Each one returns a `RawGraph`."""
+"""This package has a reader for each format. Every reader returns a `RawGraph`."""

@@ -1,4 +1,4 @@
-"""Zip files, and the arrays of an `.npz` file, whole or in blocks."""
+"""This module reads zip files, and the arrays of an `.npz` file, whole or in blocks."""
 
 import lzma
 import math
@@ -21,13 +21,13 @@ _HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
     (2, 0): np.lib.format.read_array_header_2_0,
 }
-# The most that each method can shrink a member.
+# Each compression method can shrink a member by at most this ratio.
 _BEST_RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 _DIRECTORY_ENTRY = b"PK\x01\x02"
 
 
 class Archive(zipfile.ZipFile):
-    """A zip file all of whose members can be opened. Damage raises one of `DAMAGE`."""
+    """An archive is a zip file whose members all open. Damage raises one of `DAMAGE`."""
 
     DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 
@@ -39,7 +39,8 @@ class Archive(zipfile.ZipFile):
                 self.open(member).close()
                 if member.file_size > _BEST_RATIOS.get(member.compress_type, math.inf) * size:
                     raise zipfile.BadZipFile(f"{member.filename} claims more than it can hold")
-                if _DIRECTORY_ENTRY in member.comment:  # zipfile would overlook those members.
+                # zipfile would overlook members whose entries have ended up inside a comment.
+                if _DIRECTORY_ENTRY in member.comment:
                     raise zipfile.BadZipFile("its list of members is damaged")
         except (FileNotFoundError, PermissionError):
             raise
@@ -47,7 +48,7 @@ class Archive(zipfile.ZipFile):
             raise zipfile.BadZipFile(str(error)) from None
 
     def chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
-        """A member's content. Its checksum and size are compared at the end."""
+        """Yields a member's content, and checks its checksum and size at the end."""
         size = 0
         with self.open(member) as file:
             while chunk := _read(file, BLOCK_BYTES):
@@ -61,13 +62,13 @@ def _read(member: IO[bytes], size: int) -> bytes:
     try:
         return member.read(size)
     except OSError as error:
-        if error.errno is None:  # How bz2 reports damage.
+        if error.errno is None:  # bz2 reports damage as an OSError without an errno.
             raise zipfile.BadZipFile(str(error)) from None
         raise
 
 
 class NpzArray:
-    """One array, of which only the header has been read."""
+    """This is one array of an `.npz` file. Only its header is read on construction."""
 
     def __init__(self, archive: Archive, name: str) -> None:
         self.name, self._archive = name, archive
@@ -100,13 +101,14 @@ class NpzArray:
             values = take(self.size)
         if self.dtype.kind == "U":
             codes = values.view(f"{self.dtype.byteorder}u4")
-            if ((codes > 0x10FFFF) | (codes >> 11 == 0xD800 >> 11)).any():  # Or a surrogate.
+            # Code points above 0x10FFFF and surrogates are not Unicode text.
+            if ((codes > 0x10FFFF) | (codes >> 11 == 0xD800 >> 11)).any():
                 raise HubwarpError(f"'{self.name}' holds text that is not Unicode; save it again")
         return values.reshape(self.shape, order="F" if self._by_column else "C")
 
     @contextmanager
     def stream(self, skip: int = 0) -> Iterator[Callable[[int], np.ndarray]]:
-        """Yields a function that returns the next so many values, in the file's order."""
+        """Yields a function that returns the next `count` values, in the file's order."""
 
         def take(count: int) -> np.ndarray:
             content = _read(file, count * self.dtype.itemsize)
@@ -116,20 +118,20 @@ class NpzArray:
 
         with self._archive.open(f"{self.name}.npy") as file:
             _read(file, self._start)
-            # Reading, not seeking, which would switch off the check of the member's CRC.
+            # Values are skipped by reading, since a seek would switch off the member's CRC check.
             for piece in row_blocks(skip, self.dtype.itemsize):
                 take(piece.stop - piece.start)
             yield take
 
     def blocks(self, axis: int) -> Iterator[np.ndarray]:
-        """A matrix in consecutive pieces along `axis`, each with that axis first."""
+        """Yields a matrix in consecutive blocks along `axis`, each with `axis` first."""
         length, across = self.shape[axis], self.shape[1 - axis]
         pieces = row_blocks(length, across * max(self.dtype.itemsize, 4))
         counts = (piece.stop - piece.start for piece in pieces)
         if self._by_column == (axis == 1):
             with self.stream() as take:
                 yield from (take(count * across).reshape(count, across) for count in counts)
-        elif across == 2:  # Two long runs, such as sources and then targets: read them abreast.
+        elif across == 2:  # Two long runs, such as sources and then targets, are read side by side.
             with self.stream() as first, self.stream(length) as second:
                 yield from (np.stack([first(count), second(count)]).T for count in counts)
         elif self.size:
@@ -138,7 +140,7 @@ class NpzArray:
 
     @contextmanager
     def _mapped(self) -> Iterator[np.ndarray]:
-        """The values, unpacked into a temporary file."""
+        """Unpacks the values into a temporary file, and yields a memory map of that file."""
         with tempfile.TemporaryFile() as file:
             with self.stream() as take:
                 for piece in row_blocks(self.size, self.dtype.itemsize):
@@ -148,16 +150,16 @@ class NpzArray:
 
 
 class NpzArchive(Archive):
-    """An open `.npz` file, which finds arrays by name and notes those that are not used."""
+    """This is an open `.npz` file, which finds arrays by name and tracks the unused ones."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._names = [name.removesuffix(".npy") for name in self.namelist() if name[-4:] == ".npy"]
         self.unused = self._names
-        """The arrays that nobody has asked for."""
+        """These are the names of the arrays that no caller has asked for."""
 
     def verify(self, *names: str) -> None:
-        """Compares the checksums of those of these arrays that the file has."""
+        """Checks the checksums of the named arrays, and skips names that the file lacks."""
         for name in set(names) & set(self._names):
             deque(self.chunks(self.getinfo(f"{name}.npy")), 0)
 
@@ -165,7 +167,7 @@ class NpzArchive(Archive):
         return any(name in self._names for name in names)
 
     def find(self, *names: str) -> NpzArray | None:
-        """The first array that has one of these names."""
+        """Returns the array of the first name that the file has, and marks it as used."""
         found = next((name for name in names if name in self._names), None)
         self.unused = [name for name in self.unused if name != found]
         return None if found is None else NpzArray(self, found)

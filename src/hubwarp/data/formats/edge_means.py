@@ -1,4 +1,4 @@
-"""Node features for a graph that has features on its edges only."""
+"""This module makes node features for a graph that has features on its edges only."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,9 +12,10 @@ from hubwarp.progress import log, progress
 def edge_means(
     edges: Iterable[np.ndarray], values: Iterator[np.ndarray], num_nodes: int
 ) -> np.ndarray:
-    """[nodes, width]: the mean over the listed edges at each node, and 0 where there are none.
+    """Returns the mean features of each node's listed edges, as [nodes, width].
 
-    An edge counts at both its ends. Only the sums are held in memory.
+    An edge counts at both its ends, and a node without edges gets 0. Only the sums are held in
+    memory.
     """
     sums, counts = None, np.zeros(num_nodes, np.int64)
     with progress("average edge features", None, "edges") as advance, np.errstate(all="ignore"):
@@ -38,7 +39,7 @@ def edge_means(
 def _abreast(
     edges: Iterable[np.ndarray], values: Iterator[np.ndarray]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Cuts two streams of unequal blocks at the same edges."""
+    """Yields blocks of edges and of their features, cut so that each pair covers the same edges."""
     rows: np.ndarray | None = None
     for pairs in edges:
         while pairs.shape[1]:

@@ -1,4 +1,4 @@
-"""A limit on text that holds no data, of which a small compressed file can unpack to gigabytes."""
+"""This module limits text without data, since a small compressed file can hold gigabytes of it."""
 
 import random
 from collections.abc import Callable, Iterable, Iterator
@@ -8,8 +8,10 @@ from hubwarp.errors import HubwarpError
 
 MAX_FILLER_BYTES = 64 * 2**20
 _SAMPLED_PLACES = sorted(random.Random(0).sample(range(2**20), 256))
-"""Where a block's lines are looked at, in 2^20ths of its length. Even steps could all fall on the
-blank lines of a double-spaced table."""
+"""A block's lines are sampled at these places, in 2^20ths of the block's length.
+
+The places are random, since even steps could all hit the blank lines of a double-spaced table.
+"""
 
 
 def limit_filler(
@@ -38,7 +40,7 @@ def limit_filler(
 
 
 def _sampled_lines(block: AnyStr) -> Iterator[AnyStr]:
-    """A sample tells a block of data by its first line or so, and so slows no reader."""
+    """Yields a sample of lines lazily, so that a block of data costs only a line or so to check."""
     line_feed = "\n" if isinstance(block, str) else b"\n"
     end = -1
     for place in _SAMPLED_PLACES:

@@ -1,4 +1,4 @@
-"""Which files make up a data set. Building the DAG asks this, so it imports no reader."""
+"""This module lists a data set's files. It imports no reader, as building the DAG calls it."""
 
 import glob
 import re
@@ -23,7 +23,7 @@ _OGB_SPLIT = re.compile(r"split/[^/]+/([^/]+\.gz|(valid|test|split_dict)\.pt)")
 
 
 def source_files(source: FileSource) -> dict[str, Path]:
-    """The files that the source's reader may open, by their names inside it or their roles."""
+    """Returns the files that the source's reader may open, by relative name or by role."""
     tables = table_files(source) if isinstance(source, TablesSource) else {}
     tables |= {f"links.{name}": parts for name, parts in link_files(source).items()}
     files = {
@@ -35,7 +35,11 @@ def source_files(source: FileSource) -> dict[str, Path]:
 
 
 def _part_names(role: str, parts: Sequence[Path]) -> list[str]:
-    """A part's name includes its partition, so that moving it to another changes the data set."""
+    """Returns a name for each part of a table.
+
+    The name includes the part's partition, so that moving a part to another partition changes the
+    data set.
+    """
     if len(parts) == 1:
         return [role]
     folders = [partition_folders(part) for part in parts]
@@ -47,7 +51,7 @@ def _part_names(role: str, parts: Sequence[Path]) -> list[str]:
 
 
 def partition_folders(part: Path) -> list[str]:
-    """The names of the folders above a file that have Hive's form, key=value."""
+    """Returns the names of the folders above a file that have Hive's form, key=value."""
     return [name for name in part.absolute().parent.parts if "=" in name[1:]]
 
 
@@ -83,7 +87,7 @@ def _whole_set_files(
 
 
 def ogb_split_files(names: Iterable[str]) -> list[str]:
-    """Those of an OGB layout's files that hold its split.
+    """Returns the names of the files that hold an OGB layout's split.
 
     If none has a name that is read, all under split/ are returned, so that the reader refuses
     them and does not draw a split in their place.
@@ -93,7 +97,7 @@ def ogb_split_files(names: Iterable[str]) -> list[str]:
 
 
 def musae_tables(source: MusaeSource) -> TablesSource:
-    """The three tables of the facebook graph (Rozemberczki et al. 2019)."""
+    """Returns the three tables of the facebook graph (Rozemberczki et al. 2019) as a source."""
     return TablesSource.parse(
         source.changed()
         | {
@@ -106,7 +110,7 @@ def musae_tables(source: MusaeSource) -> TablesSource:
 
 
 def without_paths(source: dict[str, Any]) -> dict[str, Any]:
-    """A dumped source, less where its files lie."""
+    """Returns a dumped source without its `path` keys, at any depth."""
     return {
         key: without_paths(value) if isinstance(value, dict) else value
         for key, value in source.items()
@@ -121,13 +125,13 @@ def existing(path: Path) -> Path:
 
 
 def table_files(source: TablesSource) -> dict[str, list[Path]]:
-    """The files of each table, by its key."""
+    """Returns the files of each table, by the table's key."""
     start = user_path(source.path or ".")
     return {role: _files_of(role, table, start) for role, table in source.tables().items()}
 
 
 def link_files(source: FileSource) -> dict[str, list[Path]]:
-    """The same for the tables under `links`."""
+    """Returns the files of each table under `links`, by the table's key."""
     start = user_path(source.path or ".") if isinstance(source, TablesSource) else Path()
     tables = source.links or ()
     return {name: _files_of(f"links.{name}", table, start) for name, table in tables if table}
@@ -141,7 +145,7 @@ def _files_of(key: str, table: Dialect, start: Path) -> list[Path]:
 
 
 def table_parts(given: str | list[str], start: Path = Path()) -> list[Path]:
-    """The files that a table's `path` stands for: a file, a folder, a pattern or a list of them."""
+    """Returns the files of a table's `path`: a file, a folder, a pattern or a list of these."""
     listed = [given] if isinstance(given, str) else given
     parts = [part for each in listed for part in _parts(start, user_path(each))]
     if len({part.resolve() for part in parts}) < len(parts):
@@ -150,7 +154,11 @@ def table_parts(given: str | list[str], start: Path = Path()) -> list[Path]:
 
 
 def _parts(start: Path, given: Path) -> list[Path]:
-    """Spark and Hive leave empty parts, and notes whose names begin with a dot or an underscore."""
+    """Returns the files that one path or pattern names.
+
+    Folders and patterns skip what Spark and Hive leave behind: empty parts, and notes whose names
+    begin with a dot or an underscore.
+    """
     if (path := start / given).is_file():
         return [path]
     if path.is_dir():
@@ -167,5 +175,5 @@ def _parts(start: Path, given: Path) -> list[Path]:
 
 
 def _in_counting_order(path: Path) -> str:
-    """part-2 comes before part-10."""
+    """Returns a sort key that puts part-2 before part-10."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))

@@ -1,8 +1,9 @@
-"""The values of one NumPy stream of float32 normals, drawn on all threads.
+"""This module draws the values of one NumPy stream of float32 normals on all threads.
 
-A normal takes one random word or, now and then, a few. So nobody knows at which word the n-th
-begins, but a copy of the generator that starts at any word falls into step within a few values.
-Each thread draws a little past the next one's first word, and pieces are joined where they agree.
+A normal takes one random word or, now and then, a few, so the word at which the n-th normal begins
+is unknown. But a copy of the generator that starts at any word falls into step within a few values.
+Each thread draws a little past the next thread's first word, and the pieces are joined where they
+agree.
 """
 
 import copy
@@ -14,14 +15,14 @@ from hubwarp.runtime.threads import map_ahead
 
 _PIECE_WORDS = 2**22
 _OVERLAP = 1024
-# The values by which a piece is recognized. It is in step long before them.
+# A piece is recognized by these values. It falls into step long before them.
 _MARKER = slice(64, 72)
-# A bound: the mean is 1.02.
+# This is an upper bound; a normal takes 1.02 words on average.
 _MOST_WORDS_A_NORMAL = 1.1
 
 
 def standard_normals(rng: np.random.Generator, counts: Sequence[int]) -> Iterator[list[np.ndarray]]:
-    """For each count, pieces that together are the next `rng.standard_normal(count, "f4")`.
+    """Yields, for each count, the pieces of the next `rng.standard_normal(count, "f4")`.
 
     `rng` itself is left as it was.
     """
@@ -36,12 +37,13 @@ def standard_normals(rng: np.random.Generator, counts: Sequence[int]) -> Iterato
 
 
 def _pieces(rng: np.random.Generator, total: int) -> Iterator[np.ndarray]:
-    """At least `total` values."""
+    """Yields consecutive pieces of the stream, which hold at least `total` values in all."""
 
     def draw_from(word: int) -> np.ndarray:
         own = copy.deepcopy(rng)
         if word:
-            own.bit_generator.advance(word // 2)  # type: ignore[attr-defined]  # Two words a step.
+            # A step is two words.
+            own.bit_generator.advance(word // 2)  # type: ignore[attr-defined]
         return own.standard_normal(min(total, _PIECE_WORDS + _OVERLAP), np.float32)
 
     words = 1 if total <= _PIECE_WORDS else int(total * _MOST_WORDS_A_NORMAL)

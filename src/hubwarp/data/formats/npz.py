@@ -1,4 +1,4 @@
-"""A graph in one `.npz` file, as plain arrays or as the parts of sparse matrices."""
+"""This module reads a graph from one `.npz` file of plain arrays or sparse matrices."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -56,7 +56,7 @@ def read_npz(archive: NpzArchive, fold: int, *, with_splits: bool) -> RawGraph:
 
 
 def edge_blocks(edges: NpzArray) -> Iterator[np.ndarray]:
-    """Takes [2, edges] or [edges, 2]. The name settles it where both fit."""
+    """Yields [2, n] blocks from [2, edges] or [edges, 2]. Where both fit, the name decides."""
     if 2 not in edges.shape:
         raise HubwarpError(f"'{edges.name}' has shape {edges.shape}; use [2, edges] or [edges, 2]")
     in_columns = edges.name == "edge_index" if edges.shape == (2, 2) else edges.shape[0] == 2
@@ -118,7 +118,7 @@ def _stated_nodes(archive: NpzArchive) -> int:
 
 
 def _refuse_stray_features(archive: NpzArchive, nodes: int) -> None:
-    """Structural features must not stand in for ones that only have another name."""
+    """Refuses an unused array that looks like features, which structural ones must not replace."""
     for name in archive.unused:
         shape: tuple[int, ...] = ()
         with suppress(HubwarpError):

@@ -1,7 +1,7 @@
-"""The node ids and class names of an `.npz` file.
+"""This module reads the node ids and class names of an `.npz` file.
 
-Public files often hold them as pickled objects. A graph can do without them, so those that cannot
-be used are left out, and the log says why.
+Public files often hold ids and names as pickled objects. A graph can do without them, so unusable
+ones are left out, and the log says why.
 """
 
 from dataclasses import replace
@@ -28,7 +28,7 @@ def read_ids(archive: NpzArchive, raw: RawGraph) -> np.ndarray | None:
 
 
 def read_classes(archive: NpzArchive, labels: np.ndarray | None) -> list[str] | None:
-    """Labels of text name themselves."""
+    """Returns the names of numeric classes, if usable. Text labels are their own names."""
     if labels is None or labels.dtype.kind not in "biuf":
         return None
     try:

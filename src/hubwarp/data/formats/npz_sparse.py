@@ -1,4 +1,4 @@
-"""A sparse matrix whose parts are arrays of an `.npz` file, as SciPy lays them out."""
+"""This module reads a sparse matrix from the arrays of an `.npz` file, in SciPy's layout."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,11 @@ def find_sparse(archive: NpzArchive, *prefixes: str) -> "SparseMatrix | None":
 
 
 class SparseMatrix:
-    """CSR, unless the array `format` says csc or coo. Only its offsets are held in memory."""
+    """This reads a CSR, CSC or COO matrix, and holds only the offsets in memory.
+
+    The array `format` names the layout. Without that array, the matrix is COO if there is an array
+    `row`, and otherwise CSR.
+    """
 
     def __init__(self, archive: NpzArchive, prefix: str) -> None:
         self._prefix = prefix
@@ -59,7 +63,7 @@ class SparseMatrix:
         )
 
     def positions(self) -> Iterator[np.ndarray]:
-        """Blocks of shape [2, n]: the row and the column of each stored entry."""
+        """Yields the row and the column of each stored entry, in blocks of shape [2, n]."""
         with self._indices[0].stream() as first, self._indices[-1].stream() as second:
             for piece in row_blocks(self._data.size, _ENTRY_BYTES):
                 count = piece.stop - piece.start
@@ -81,11 +85,11 @@ class SparseMatrix:
                 yield take(piece.stop - piece.start)
 
     def weights(self) -> np.ndarray | None:
-        """The entries' values, unless all are 1."""
+        """Returns the entries' values, or None if all are 1."""
         return None if all((each == 1).all() for each in self._values()) else self._data.read()
 
     def rows(self) -> Iterator[csr_array]:
-        """Consecutive blocks of rows, in float64. Repeated entries add up."""
+        """Yields consecutive blocks of rows, in float64. Repeated entries add up."""
         if self._format != "csr":
             raise HubwarpError(f"'{self._prefix}data' is {self._format}; save it after .tocsr()")
         with self._indices[0].stream() as take_columns, self._data.stream() as take_values:
@@ -93,7 +97,7 @@ class SparseMatrix:
                 indptr = self._offsets[piece.start : piece.stop + 1] - self._offsets[piece.start]
                 columns = take_columns(int(indptr[-1])).astype(np.int64)
                 self._check_inside(columns, self.shape[1])
-                with np.errstate(all="ignore"):  # What is not finite is refused later.
+                with np.errstate(all="ignore"):  # Values that are not finite are refused later.
                     values = take_values(len(columns)).astype(np.float64)
                 block = csr_array((values, columns, indptr), (len(indptr) - 1, self.shape[1]))
                 block.sum_duplicates()

@@ -1,4 +1,4 @@
-"""The split of an `.npz` file: masks, or lists of nodes."""
+"""This module reads the split of an `.npz` file, from masks or from lists of nodes."""
 
 import re
 

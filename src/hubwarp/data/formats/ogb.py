@@ -1,4 +1,4 @@
-"""The Open Graph Benchmark's layouts of one graph, CSV and binary, as a folder or a zip.
+"""This module reads the Open Graph Benchmark's CSV and binary layouts, from a folder or a zip.
 
 ogb's own loader holds all in memory, prompts on the terminal, and fails on its second use under
 torch 2.6 and later, so the files are read here.
@@ -33,14 +33,14 @@ Files = Mapping[str, Path]
 
 
 class _Stated(NamedTuple):
-    """A count of nodes or edges, and the file or array that gives it."""
+    """This is a stated count of nodes or edges, with the file or array that states it."""
 
     number: int
     by: str
 
 
 def unpack(archive_path: Path, scratch: Path) -> dict[str, Path]:
-    """Extracts the members that are read, under names of our own, so none can leave `scratch`."""
+    """Extracts the members that are read, under numbers as names, so none can leave `scratch`."""
     files = {}
     with Archive(archive_path) as archive:
         named = [
@@ -66,14 +66,14 @@ def unpack(archive_path: Path, scratch: Path) -> dict[str, Path]:
 
 
 def read_ogb(files: Files, stack: ExitStack, *, with_splits: bool) -> RawGraph:
-    """A graph with edge features only gets their mean over each node's edges."""
+    """Reads a node layout. With edge features only, a node gets the mean over its edges."""
     raw = _read_binary(files, stack) if "raw/data.npz" in files else _read_csv(files)
     raw.splits = _read_splits(files) if with_splits else None
     return raw
 
 
 def read_ogb_links(files: Files) -> RawGraph:
-    """A link layout's graph, whose edges are its training links. Repeats add their weights."""
+    """Reads a link layout's graph, whose edges are the training links. Repeats add weights."""
     if "raw/data.npz" in files:
         return _read_binary_links(files["raw/data.npz"])
     name = "raw/num-node-list.csv.gz"
@@ -141,7 +141,7 @@ def _read_csv(files: Files) -> RawGraph:
 
     _require(files, "raw/edge.csv.gz")
     nodes, edges = stated("raw/num-node-list.csv.gz"), stated("raw/num-edge-list.csv.gz")
-    # A missing label may be written as an empty line. The count tells if those are only spacing.
+    # A missing label may be an empty line. The node count tells if such lines are only spacing.
     labels, features = _whole(files, "raw/node-label.csv.gz", gaps="lines"), None
     if nodes and len(labels) > nodes.number:
         labels = _whole(files, "raw/node-label.csv.gz", gaps="cells")
@@ -181,7 +181,7 @@ def _stated_in(data: NpzArchive, name: str) -> _Stated | None:
 
 
 def _check_nodes(stated: _Stated | None, labelled: int) -> None:
-    """For a graph without node features, whose rows would otherwise confirm the count."""
+    """Checks the stated node count against the labels, where no feature rows can confirm it."""
     if stated and stated.number != labelled:
         raise HubwarpError(
             f"{stated.by} says {stated.number} nodes, but there are {labelled} labels; give one "
@@ -190,11 +190,12 @@ def _check_nodes(stated: _Stated | None, labelled: int) -> None:
 
 
 def _counted(edges: Iterable[np.ndarray], stated: _Stated | None) -> Iterator[np.ndarray]:
+    """Yields the blocks of edges, and refuses a list that is shorter than its stated count."""
     count = 0
     for block in edges:
         count += block.shape[1]
         yield block
-    # A set that lists each edge once might count it in both directions.
+    # A data set that lists each edge once might count the edge in both directions.
     if stated and stated.number > count and stated.number != 2 * count:
         raise HubwarpError(
             f"{stated.by} says {stated.number} edges, but {count} are listed; restore the edges, "

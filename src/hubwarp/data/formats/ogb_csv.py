@@ -1,4 +1,4 @@
-"""The tables of OGB's CSV layout: gzipped numbers, with commas and no header."""
+"""This module reads the tables of OGB's CSV layout: gzipped numbers with commas, and no header."""
 
 import gzip
 import re
@@ -19,14 +19,15 @@ Gaps = Literal["none", "cells", "lines"]
 
 _TEXT_BYTES = BLOCK_BYTES // 8
 _LONGEST_LINE = BLOCK_BYTES
-_BLANKS = re.compile(rb"(?<![^\r\n])[ \t]+(?![^\r\n])")  # All that a line holds.
+# This matches a line that holds only spaces and tabs.
+_BLANKS = re.compile(rb"(?<![^\r\n])[ \t]+(?![^\r\n])")
 _FIX = "OGB's layout has numbers only, with commas and no header; for others use `format: tables`"
 
 
 def csv_blocks(
     path: Path, name: str, columns: int | None = None, *, gaps: Gaps = "none"
 ) -> Iterator[np.ndarray]:
-    """Blocks of rows, in float64. `gaps` says what may be empty, and is then NaN."""
+    """Yields blocks of rows, in float64. `gaps` says what may be empty and so becomes NaN."""
     lines = 0
     for text in limit_filler(_whole_lines(path, name), lambda line: not line.strip(), name):
         if columns is None and (first := re.search(rb"\S[^\r\n]*", text)):
@@ -42,6 +43,7 @@ def csv_blocks(
 
 
 def _parsed(text: bytes, columns: int, gaps: Gaps) -> np.ndarray | None:
+    """Returns the text's numbers, or None if they do not parse or have a forbidden gap."""
     if not text:
         return np.empty((0, columns))
     names = [str(column) for column in range(columns)]
@@ -61,7 +63,7 @@ def _parsed(text: bytes, columns: int, gaps: Gaps) -> np.ndarray | None:
 def _whole_lines(path: Path, name: str) -> Iterator[bytes]:
     rest = b""
     try:
-        if path.stat().st_size == 0:  # gzip would take it for an empty table.
+        if path.stat().st_size == 0:  # gzip would take a file of no bytes for an empty table.
             raise EOFError("it has no bytes")
         with gzip.open(path) as file:
             while more := file.read(_TEXT_BYTES):
@@ -78,7 +80,7 @@ def _whole_lines(path: Path, name: str) -> Iterator[bytes]:
 
 
 def _fault(name: str, text: bytes, before: int, columns: int, gaps: bool) -> HubwarpError:
-    """Looks for the line that pyarrow has refused, since it does not say."""
+    """Returns an error that names the faulty line, which pyarrow does not report."""
     missing = pyarrow.csv.ConvertOptions().null_values
     for number, line in enumerate(text.splitlines(), before + 1):
         cells = line.decode("utf-8-sig", "replace").split(",") if line.strip() else []

@@ -1,4 +1,4 @@
-"""The splits of the Open Graph Benchmark's link layouts, such as ogbl-collab's."""
+"""This module reads the splits of the Open Graph Benchmark's link layouts, such as ogbl-collab."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
@@ -14,7 +14,10 @@ from hubwarp.store.store import HELD_OUT
 
 
 def is_link_layout(files: Iterable[str]) -> bool:
-    """A split_dict.pt may hold nodes or links, so beside one the absence of labels decides."""
+    """Tells whether the files are an OGB layout of links.
+
+    A split_dict.pt may hold nodes or links, so beside that file the absence of labels decides.
+    """
     names = {PurePosixPath(name).name for name in files}
     if "split_dict.pt" in names:
         return not names & {"node-label.npz", "node-label.csv.gz"}
@@ -22,7 +25,7 @@ def is_link_layout(files: Iterable[str]) -> bool:
 
 
 def read_link_splits(files: Mapping[str, Path], nodes: int) -> dict[str, np.ndarray]:
-    """The held-out links and their negatives, under the names that a store gives them."""
+    """Returns the held-out links and their negatives, under the names that a store uses."""
     folder = split_folder(files)
     saved = saved_splits(files, folder)
     held = {}

@@ -1,4 +1,4 @@
-"""Finding the split of an Open Graph Benchmark layout, which may be of nodes or of links."""
+"""This module finds the split of an Open Graph Benchmark layout, of nodes or of links."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ SPLIT_NAMES = ("train", "valid", "test")
 
 
 def split_folder(files: Iterable[str]) -> str:
-    """The folder of the layout's one split, such as split/time."""
+    """Returns the folder of the layout's one split, such as split/time."""
     names = [name for name in files if name.startswith("split/")]
     if stray := [name for name in names if name.count("/") != 2]:
         raise HubwarpError(
@@ -25,7 +25,7 @@ def split_folder(files: Iterable[str]) -> str:
 
 
 def saved_splits(files: Mapping[str, Path], folder: str) -> dict[str, Any] | None:
-    """The content of any split_dict.pt, which ogb's DatasetSaver writes and its loader prefers."""
+    """Loads any split_dict.pt, which ogb's DatasetSaver writes and ogb's loader prefers."""
     name = f"{folder}/split_dict.pt"
     if name not in files:
         return None

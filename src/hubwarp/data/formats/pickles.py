@@ -1,7 +1,7 @@
-"""Pickles of arrays, CSR matrices, lists and dicts, read without calling what they name.
+"""This module reads pickles of arrays, CSR matrices, lists and dicts without running their code.
 
-A pickle could otherwise run any code, and even NumPy's own hooks trust what they are given. So each
-name on the allow-list stands for an inert record, from which the value is built once it is checked.
+A pickle could otherwise run any code, and even NumPy's own hooks trust their input. So each name on
+the allow-list stands for an inert record, which is checked before its value is built.
 """
 
 import io
@@ -17,7 +17,8 @@ import scipy.sparse
 from hubwarp.errors import HubwarpError
 
 _DICT_DEPTH = 2  # OGB's split of links is a dict of dicts.
-_PICKLES_BEFORE = 3  # In torch's older files: a magic number, a version and the machine's sizes.
+# torch's older files first pickle a magic number, a version and the machine's sizes.
+_PICKLES_BEFORE = 3
 
 
 class _Record:
@@ -41,7 +42,7 @@ class _Dtype(_Record):
 
 class _Array(_Record):
     def built(self) -> np.ndarray:
-        if self.state is None:  # Protocol 5.
+        if self.state is None:  # Protocol 5 passes everything as arguments.
             content, dtype, shape, order = self.arguments
         else:
             _, shape, dtype, by_column, content = self.state
@@ -63,7 +64,10 @@ class _Matrix(_Record):
 
 
 def _stand_in(module: str, name: str) -> Any:
-    """Made anew each time, since a pickle can set attributes on what it has named."""
+    """Returns an inert stand-in for a name in a pickle, and refuses a name that is not allowed.
+
+    Each stand-in is made anew, since a pickle can set attributes on the objects that it names.
+    """
     kinds = {
         ("numpy", "_reconstruct"): _Array,
         ("numpy", "_frombuffer"): _Array,
@@ -77,7 +81,8 @@ def _stand_in(module: str, name: str) -> Any:
             return lambda *_: {}
         case ("__builtin__" | "builtins", "list"):
             return lambda: []
-        case ("__builtin__" | "builtins", "bytes"):  # The content of an empty array.
+        # An empty array's content is pickled as a call of bytes.
+        case ("__builtin__" | "builtins", "bytes"):
             return lambda: b""
         case ("copy_reg", "_reconstructor"):
             return lambda kind, *_: kind()
@@ -89,14 +94,14 @@ def _stand_in(module: str, name: str) -> Any:
 
 
 class _Unpickler(pickle._Unpickler):  # noqa: SLF001
-    """The one in Python: that in C allocates gigabytes for a damaged index."""
+    """This extends the Python unpickler, as the C one allocates gigabytes for a damaged index."""
 
     def find_class(self, module: str, name: str) -> Any:
         return _stand_in(module, name)
 
 
 def load_pickle(content: bytes, skipped: int = 0) -> Any:
-    """The one that follows `skipped` others. A damaged pickle can raise anything."""
+    """Returns the pickle that follows `skipped` others. A damaged pickle can raise anything."""
     stream = io.BytesIO(content)
     for _ in range(skipped + 1):
         value = _Unpickler(stream, encoding="latin1").load()
@@ -111,7 +116,7 @@ def _built(value: Any, depth: int) -> Any:
 
 
 def load_torch_dict(path: Path, name: str) -> dict[Any, Any]:
-    """What `torch.save` has made of a dict of NumPy arrays, or of a dict of such dicts."""
+    """Loads a dict of NumPy arrays, or a dict of such dicts, that `torch.save` wrote."""
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:

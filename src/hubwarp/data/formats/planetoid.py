@@ -1,4 +1,4 @@
-"""The Planetoid layout (Yang et al. 2016): Python 2 pickles, with a fixed split."""
+"""This module reads the Planetoid layout (Yang et al. 2016): Python 2 pickles, a fixed split."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -70,7 +70,7 @@ def read_planetoid(files: Mapping[str, Path]) -> RawGraph:
     if (ally.shape, ty.shape[0], tx.shape[1]) != ((known, ty.shape[1]), tested, width):
         raise HubwarpError("allx, ally, tx and ty differ in shape; take all from one data set")
 
-    row_of = np.full(num_nodes, known + tested)  # One more row, which is empty.
+    row_of = np.full(num_nodes, known + tested)  # Nodes in the gaps point to one extra, empty row.
     row_of[np.concatenate([np.arange(known), test])] = np.arange(known + tested)
     marks = scipy.sparse.vstack([ally, ty, scipy.sparse.csr_array((1, ty.shape[1]))], "csr")
     labels = _labels(marks)[row_of]
@@ -86,7 +86,7 @@ def read_planetoid(files: Mapping[str, Path]) -> RawGraph:
 
 
 def _labels(marks: scipy.sparse.csr_array) -> np.ndarray:
-    """Each node's class, or a column for each label if any node is marked with several."""
+    """Returns each node's class, or a column for each label if any node has several labels."""
     if not np.isfinite(marks.data).all():
         raise HubwarpError("a label in ally or ty is not finite; mark each node's class with a 1")
     labelled = np.ravel((marks != 0).sum(axis=1)) > 0

@@ -1,7 +1,7 @@
-"""Seeded synthetic graphs: a block model with log-normal expected degrees.
+"""This module generates seeded synthetic graphs: block models with log-normal expected degrees.
 
-A node's label is its community's class. Its features are a faint class mean under noise, so they
-tell little alone and much once averaged over its neighbours.
+A node's label is its community's class. A node's features are a faint class mean under noise, so
+they tell little alone and much once averaged over the neighbours.
 """
 
 import copy
@@ -49,7 +49,10 @@ def _draw_edges(
     edges: int,
     inside: float,
 ) -> Iterator[np.ndarray]:
-    """Both ends are drawn in proportion to weight; the share `inside` stays in one community."""
+    """Yields blocks of edges, whose ends are both drawn in proportion to `weight`.
+
+    The share `inside` of the edges draws its target from the source's own community.
+    """
     upper = np.cumsum(weight)
     community_weight = np.bincount(community, weight)
     community_start = np.cumsum(community_weight) - community_weight
@@ -58,7 +61,8 @@ def _draw_edges(
 
     def block_from(first: int) -> np.ndarray:
         own = copy.deepcopy(rng)
-        own.bit_generator.advance(2 * first)  # type: ignore[attr-defined]  # Two draws an edge.
+        # Each edge takes two draws.
+        own.bit_generator.advance(2 * first)  # type: ignore[attr-defined]
         numbers = np.arange(first, min(first + _EDGES_AT_ONCE, edges))
         low, high = np.searchsorted(last_edge, numbers[[0, -1]], side="right")
         sources = low + np.searchsorted(last_edge[low:high], numbers, side="right")

@@ -1,1 +1,1 @@
-"""`format: tables`: an edge list, with features and labels that are joined to it by id."""
+"""This package reads `format: tables`: an edge list, with features and labels joined by id."""

@@ -1,7 +1,7 @@
-"""CSV, TSV and whitespace text.
+"""This module reads CSV, TSV and whitespace-delimited text.
 
-pyarrow splits it, but takes no comments, blanks before a quote or rows that differ in their last
-delimiters. A block that has any goes to the csv module.
+pyarrow splits the text, but cannot handle comments, blanks before a quote, or rows that differ in
+their trailing delimiters. A block with any of these goes to the csv module.
 """
 
 import itertools
@@ -27,17 +27,20 @@ _COMMENT = re.compile(r"^\s*[#%]+( |$)", re.MULTILINE)
 
 
 class DelimitedTable(Table):
-    """A table in a text file, read block by block."""
+    """This is a table in a text file, which is read block by block."""
 
     def __init__(self, path: Path, dialect: Dialect, layout: TextLayout) -> None:
         self.path, self.head, self.dialect = path, layout.head, dialect
         self.named, self.names = bool(layout.names), layout.names or numbered(layout.width)
         self.delimiter, self._layout, self.keeps_empty_rows = layout.delimiter, layout, False
         self._first_rows: list[int] = []
-        """Of each block that has been read."""
+        """This holds the number of the first row of each block that has been read."""
         self._noted: set[str] = set()
         self._worded = next((at for at, n in enumerate(self.names) if n and not n.isdigit()), None)
-        """A column in which the header shows where it recurs, as in files that were joined."""
+        """This is the first column with a word for a name. It reveals a repeat of the header.
+
+        Headers repeat in files that were concatenated.
+        """
 
     def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         first = 0
@@ -52,14 +55,14 @@ class DelimitedTable(Table):
             first += count
 
     def place(self, row: int) -> str:
-        """Reads the file again, since lines are not counted while all is well."""
+        """Finds a row's line by reading the file again, as batches do not keep line numbers."""
         index = bisect_right(self._first_rows, row) - 1
         rows = self._rows(*next(itertools.islice(self._blocks(), index, None)))
         found = next(itertools.islice(rows, row - self._first_rows[index], None), None)
         return f"line {found.line}" if found else super().place(row)
 
     def _blocks(self) -> Iterator[tuple[int, str]]:
-        """The data in whole rows, each block with the number of its first line."""
+        """Yields the data in blocks of whole rows, each after the number of its first line."""
         skip = self._layout.skip - self.keeps_empty_rows * self._layout.empty_above
         line, closed = 1 + skip, _closed_cells(self._layout.delimiter)
         blocks = text_blocks(self.path, self.dialect.encoding, self._is_skipped)
@@ -79,7 +82,7 @@ class DelimitedTable(Table):
             line += block.count("\n")
 
     def _is_skipped(self, line: str) -> bool:
-        """Judges a line on its own, for the limit on such lines, so it need not follow quotes."""
+        """Tells whether a line is filler. The line is judged alone, without following quotes."""
         cells = line.split(None if self.delimiter == SPACE else self.delimiter)
         row = Row(0, [cell.strip(' \t"') for cell in cells], line)
         return not any(row.cells) or row.is_comment(self._layout.width) or self._is_header(row)
@@ -88,7 +91,7 @@ class DelimitedTable(Table):
         return self._worded is not None and row.cells[: self._layout.width] == self.names
 
     def _regular(self, block: str, columns: Sequence[int]) -> list[pa.Array] | None:
-        """The columns, or None if the block needs a closer look."""
+        """Returns the columns as pyarrow parses them, or None if the block needs the csv module."""
         layout = self._layout
         if ("#" in block or "%" in block) and _COMMENT.search(block):
             return None
@@ -147,7 +150,10 @@ def _holds(cells: pa.Array, text: str) -> bool:
 
 
 def _closed_cells(delimiter: str) -> re.Pattern[str]:
-    """Matches cells up to one that stays open. A cell of several lines must end at its quote."""
+    """Returns a pattern that matches cells up to the first whose quote stays open.
+
+    A cell of several lines must end at its closing quote.
+    """
     ends = re.escape(delimiter) + r"\n"
     plain = rf'(?! *")[^{ends}]*+'
     one_line = rf' *+"(?:[^"\n]++|"")*+"[^{ends}]*+'
@@ -156,7 +162,7 @@ def _closed_cells(delimiter: str) -> re.Pattern[str]:
 
 
 def _has_loose_quotes(block: str, delimiter: str) -> bool:
-    """Whether spaces lead a quote, which pyarrow would then take as text."""
+    """Tells whether spaces may precede a quote, which pyarrow would then take as text."""
     if delimiter == SPACE:
         return _single_spaced(block) != block
     return ' "' in block and bool(re.search(rf'(?m)(^|{re.escape(delimiter)}) +"', block))

@@ -1,4 +1,4 @@
-"""An edge list, or an adjacency matrix in a Matrix Market file."""
+"""This module reads an edge list, or an adjacency matrix in a Matrix Market file."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
@@ -24,7 +24,7 @@ _MOST_IN_A_LOOKUP = 2**23
 
 
 class EdgeTable:
-    """Parses its file once, and keeps the ids on disk until the nodes are known."""
+    """This parses an edge list once, and keeps the ids on disk until the nodes are known."""
 
     def __init__(
         self, table: Table, columns: Mapping[str, int], scratch: Path, missing: str | None = None
@@ -41,7 +41,10 @@ class EdgeTable:
             log.info("%s: columns that are not used: %s%s", table.path, table.listed(unused), hint)
 
     def scan(self, distinct: Sequence[Distinct | None], more: Sequence[pa.Array] = ()) -> None:
-        """Reads the weights and times, and adds each end's ids and `more` to its `distinct`."""
+        """Reads the edges' weights and times, and collects each end's ids in its `distinct`.
+
+        `more` holds further ids to collect, for the sources and the targets in turn.
+        """
         table, columns, weights, moments = self.table, self._columns, [], []
         numbers = Numbers(table, [columns.get("weight", 0)], "edges.weight", gaps=True)
         read_times = times(table, columns.get("time", 0), "edges.time")
@@ -102,7 +105,10 @@ class EdgeTable:
         )
 
     def blocks(self, nodes: Sequence[Nodes], *, drop: bool) -> Iterator[np.ndarray]:
-        """Each end is a number among its own `nodes`; with `drop`, -1 if it is none of them."""
+        """Yields the edges in blocks of shape [2, n], each end numbered within its own `nodes`.
+
+        An id that is no node is refused, or becomes -1 with `drop`.
+        """
         first, texts = 0, max(0 if each.numeric else len(each) for each in nodes)
         for ends in self._spooled(min(texts, _MOST_IN_A_LOOKUP)):
             if nodes[0] is nodes[1]:
@@ -116,7 +122,7 @@ class EdgeTable:
             yield block
 
     def _spooled(self, least: int) -> Iterator[list[pa.Array]]:
-        """The sources and the targets, of at least so many edges at a time."""
+        """Yields the sources and targets from disk. All but the last batch have `least` or more."""
         held: list[pa.Table] = []
         with pa.OSFile(str(self._spool)) as file:
             size = file.size()
@@ -130,7 +136,7 @@ class EdgeTable:
 def read_adjacency(
     table: MarketTable, source: TablesSource
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The edges and their weights. An entry is an edge from its row to its column."""
+    """Returns the edges and their weights. An entry is an edge from its row to its column."""
     spec, square = source.edges, table.shape[0] == table.shape[1]
     if not table.sparse or not (square or source.bipartite):
         raise HubwarpError(
@@ -147,7 +153,10 @@ def read_adjacency(
 def lines_of_edge(
     table: Table, blocks: Iterator[np.ndarray], weights: np.ndarray, ways: list[tuple[int, int]]
 ) -> tuple[str, tuple[int, int]]:
-    """Where an edge is first listed and where with another weight, and its way in the first."""
+    """Says where an edge is first listed, and where it is listed again with another weight.
+
+    `ways` are the edge's directions. The second result is the direction of the first listing.
+    """
     first, rows = 0, dict[int, tuple[int, int]]()
     for block in blocks:
         for way in ways:

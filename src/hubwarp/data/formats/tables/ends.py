@@ -1,4 +1,4 @@
-"""Which columns of an edge list hold an edge's ends, its weight and its time."""
+"""This module finds the columns of an edge list that hold the ends, the weight and the time."""
 
 import itertools
 import re
@@ -23,13 +23,16 @@ _ONE_KIND = re.compile(
     "origin|trust|neighbo|repl|mention|refer|buyer|seller"
 )
 _NARROW = 6
-"""Columns of a table that is taken for a list however few its rows."""
+"""A table with at most this many free columns is taken for a list, however few its rows."""
 _MANY = 10
-"""Values of a column: more than ratings or kinds of edges have, and than match by chance."""
+"""This many distinct values is more than ratings or edge types have, or than match by chance."""
 
 
 def edge_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
-    """The source, the target and perhaps the weight and time. `earlier` has a trained graph's."""
+    """Returns the columns of the source, the target and any weight and time, by role.
+
+    `earlier` records the columns that a trained graph was read from.
+    """
     found = named_columns(table, spec, earlier)
     free = table.others(*found.values())
     missing = [role for role in ("source", "target") if role not in found]
@@ -46,10 +49,11 @@ def edge_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, in
 
 
 def suggests_two_kinds(table: Table, columns: Mapping[str, int]) -> bool:
-    """Whether the ends' names are those of two things, such as users and items, with like ids."""
+    """Tells whether the ends are named as two things, such as users and items, with like ids."""
     ends = [columns["source"], columns["target"]]
     source, target = ({shape(row[at]) for row in table.head} for at in ends)
-    spaces = [re.search(r"(?i)_id\((\w+)\)", table.names[at]) for at in ends]  # As in Neo4j.
+    # Neo4j names an id space in brackets, as in START_ID(User).
+    spaces = [re.search(r"(?i)_id\((\w+)\)", table.names[at]) for at in ends]
     stems = {
         space[1] if space else _ROLES.sub("", names.key(table.names[at]))
         for at, space in zip(ends, spaces, strict=True)
@@ -58,7 +62,7 @@ def suggests_two_kinds(table: Table, columns: Mapping[str, int]) -> bool:
 
 
 def named_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
-    """The roles that the config, a trained graph or the header settles."""
+    """Returns the columns whose roles the config, a trained graph or the header settles."""
     given = {role: getattr(spec, role) for role in _USUAL}
     found = {role: table.require(name, f"edges.{role}") for role, name in given.items() if name}
     if spec.time:
@@ -78,7 +82,7 @@ def named_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, i
 def _check_guess(
     table: Table, ends: tuple[int, int], guessed: Sequence[int], free: Sequence[int]
 ) -> None:
-    """Refuses ends that were taken for coming first, if the first rows speak against them."""
+    """Refuses ends that were guessed from their position, if the first rows speak against them."""
     if len(free) > max(_NARROW, len(table.head) - 1):
         raise HubwarpError(
             f"{table.path} has {len(free):,} columns, so it seems to be a matrix; give an edge a "
@@ -98,6 +102,7 @@ def _check_guess(
 
 
 def _suits_better(rival: Sequence[str], taken: Sequence[str], other_end: Sequence[str]) -> bool:
+    """Tells whether the `rival` column looks more like an end than the `taken` column does."""
     if _kind(rival) != _kind(other_end):
         return False
     if _kind(taken) != _kind(other_end):
@@ -105,7 +110,7 @@ def _suits_better(rival: Sequence[str], taken: Sequence[str], other_end: Sequenc
     if all(each.isdecimal() and len(each) < 20 for each in taken) and all(
         int(after) - int(before) == 1 for before, after in itertools.pairwise(taken)
     ):
-        return True  # It counts the rows.
+        return True  # The taken column only counts the rows.
     nodes = set(other_end)
     return len(nodes.intersection(rival)) > 2 * len(nodes.intersection(taken)) + _MANY
 

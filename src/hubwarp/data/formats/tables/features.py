@@ -1,4 +1,4 @@
-"""A table of features: a node a row, and a feature a column."""
+"""This module reads a table of features, with a row for each node and a column for each feature."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,12 +19,12 @@ from hubwarp.store.store import Encoding, Reading
 
 
 class FeatureTable:
-    """The ids and the categories are read at once, and the numbers when they are asked for."""
+    """This reads a table's ids and categories at once, and its numbers only when asked."""
 
     def __init__(
         self, table: Table, spec: FeatureFile, key: str, held: list[int], trained: Encoding | None
     ) -> None:
-        """`held` are the columns that hold the labels and the split."""
+        """`held` lists the columns that hold the labels and the split."""
         self.table, self.path, self._key = table, table.path, key
         by_name = _by_name(table, trained)
         listed = [table.require(each, f"{key}.columns") for each in spec.columns or ()]
@@ -34,7 +34,7 @@ class FeatureTable:
             for each in getattr(spec, kind)
         }
         self.split_columns = [] if trained else own_split(table, table.others(*held))
-        """The columns that hold the table's own split. They are never features."""
+        """These columns hold the table's own split. They are never features."""
         held = [*held, *self.split_columns]
         if leaked := sorted({*listed, *kinds}.intersection(held)):
             raise HubwarpError(
@@ -60,7 +60,7 @@ class FeatureTable:
                 f"or remove `{key}` to get structural ones"
             )
         if not (by_name or listed) and len(places) == len(chosen):
-            # The trained table's config may have listed them in another order than its file.
+            # The trained table's config may have listed the columns in another order than its file.
             chosen = [chosen[rank] for rank in np.argsort(np.argsort(places))]
         self.names = _names(table, chosen, trained)
         names = dict(zip(chosen, self.names, strict=True))
@@ -104,7 +104,7 @@ class FeatureTable:
         return {name: Categorical(values, codes[order]) for name, (values, codes) in columns}
 
     def _unfolded(self, batch: RowBatch) -> RowBatch:
-        """With a number in each cell."""
+        """Returns the batch with one number in each cell: vectors spread out, dates as seconds."""
         table, first, columns = self.table, batch.first, []
         for (at, kind), cells in zip(self._numeric.items(), batch.columns, strict=True):
             if kind == "vectors":
@@ -115,13 +115,13 @@ class FeatureTable:
 
 
 def _length(table: Table, at: int) -> int:
-    """That of a column's first vector."""
+    """Returns the length of a column's first vector, or 1 if the column has none."""
     found = (as_lists(table, cells).drop_null() for _, (cells,) in table.batches([at]))
     return next((len(lists[0]) for lists in found if len(lists)), 1)
 
 
 def _by_name(table: Table, trained: Encoding | None) -> list[int]:
-    """The columns that a model was trained on, if both its table and this one name theirs."""
+    """Returns the columns that a model was trained on, if its table and this one have headers."""
     if not (trained and trained.columns and trained.reading.named and table.named):
         return []
     exact = {name: at for at, name in enumerate(table.names)}

@@ -1,4 +1,4 @@
-"""How a text table is laid out, as its first lines show."""
+"""This module infers the layout of a text table from its first lines."""
 
 import io
 import re
@@ -22,18 +22,18 @@ _EXCELS_HINT = re.compile(r'"?sep=([\t -~])"?', re.IGNORECASE)
 
 
 class TextLayout(NamedTuple):
-    """A text table's delimiter, width, header and first rows."""
+    """A layout holds a text table's delimiter, width, header and first rows."""
 
     delimiter: str
     width: int
     cells: int
-    """In most rows: more than `width` if they end with a delimiter."""
+    """Most rows have this many cells, which exceeds `width` if they end with a delimiter."""
     skip: int
-    """The lines above the first row of data."""
+    """This many lines lie above the first row of data."""
     names: list[str] | None = None
     head: Sequence[list[str]] = ()
     empty_above: int = 0
-    """How many of the skipped lines are empty ones just above the data."""
+    """This many of the skipped lines are empty ones just above the data."""
 
 
 def head_lines(path: Path, encoding: str | None) -> list[str]:
@@ -63,9 +63,8 @@ def find_layout(path: Path, dialect: Dialect, clues: Clues) -> TextLayout:
         )
     if not rows:
         raise HubwarpError(f"{path} has no rows; name the file that holds the table")
-    cells = mode(
-        len(row.cells) for row in reversed(rows)
-    )  # Of a tie, the later: titles come first.
+    # In a tie the later rows win, since titles come first.
+    cells = mode(len(row.cells) for row in reversed(rows))
     width = max(min(cells, 2), *(row.reach for row in rows if len(row.cells) == cells))
     rows = [row for row in rows if not row.is_comment(width)]
 
@@ -97,7 +96,7 @@ def find_layout(path: Path, dialect: Dialect, clues: Clues) -> TextLayout:
 
 
 def _is_uneven_header(row: Row, delimiter: str) -> bool:
-    """Whether a row that does not fit the rest is yet more like a header than a title."""
+    """Tells whether a row that does not fit the rest is more like a header than a title."""
     if row.reach < 2 or any(map(is_number, row.cells)):
         return False
     named = is_usual(row.cells[0]) and delimiter != SPACE
@@ -116,7 +115,7 @@ def _names(header: Row, width: int) -> list[str]:
 def _commented_names(
     above: Sequence[str], delimiter: str, width: int, clues: Clues
 ) -> list[str] | None:
-    """SNAP and NumPy write the header as the last comment."""
+    """Returns the column names in the last comment, where SNAP and NumPy write the header."""
     last = next((line for line in reversed(above) if line.strip()), "")
     if not is_comment(last):
         return None

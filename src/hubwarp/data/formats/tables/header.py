@@ -1,4 +1,4 @@
-"""Telling a table's header from its title and from its first row of data."""
+"""This module tells a table's header from its title and from its first row of data."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,13 +14,13 @@ NO_VALUE = {"", "na", "nan", "n/a", "null", "inf", "-inf", "true", "false"}
 
 
 class Clues(NamedTuple):
-    """What is known of a table before it is opened."""
+    """Clues hold what is known of a table before the table is opened."""
 
     names: Sequence[str] = ()
-    """Of columns that it should have."""
+    """The table is expected to have columns of these names."""
     is_node: Callable[[str], bool] | None = None
     all_nodes_known: bool = False
-    """Whether `is_node` is false only for what is no node."""
+    """If this is true, a cell that `is_node` rejects is certainly no node."""
 
 
 def is_number(cell: str) -> bool:
@@ -30,7 +30,10 @@ def is_number(cell: str) -> bool:
 def find_start(
     rows: Sequence[Row], width: int, clues: Clues, header: bool | None
 ) -> tuple[int, bool | None]:
-    """Which of the first rows follows the title, and whether it is a header, if anything tells."""
+    """Returns the index of the first row after any title, and whether that row is a header.
+
+    The second result is None if nothing tells.
+    """
     cells = [(row.cells + [""] * width)[:width] for row in rows]
     wanted = {key(name) for name in clues.names} - {""}
     for at, row in enumerate(rows[:_TITLE_ROWS] if header is not False else ()):
@@ -50,7 +53,10 @@ def _is_title(row: Row, width: int) -> bool:
 
 
 def _is_padded_title(row: Row, width: int) -> bool:
-    """A spreadsheet fills a title's row with empty cells. So does a node without a label."""
+    """Tells whether a row is a title that a spreadsheet has padded with empty cells.
+
+    A node without a label also has only its first cell, so a title must hold a space.
+    """
     return width > 1 and row.reach == 1 and " " in row.cells[0]
 
 
@@ -74,7 +80,7 @@ def _is_text_above_numbers(cells: Sequence[list[str]], clues: Clues) -> bool:
 
 
 def _holds_data(cells: Sequence[list[str]], clues: Clues) -> bool:
-    """Whether the first row has a fraction, a node, or a word that recurs below."""
+    """Tells whether the first row has a fraction, a node, or a word that recurs below."""
     first, *body = cells
     if any(is_number(cell) and not cell.isdigit() for cell in first):
         return True
@@ -84,7 +90,10 @@ def _holds_data(cells: Sequence[list[str]], clues: Clues) -> bool:
 
 
 def _is_header(cells: Sequence[list[str]], clues: Clues) -> bool | None:
-    """Of a first row that neither its names nor the numbers below it have settled."""
+    """Tells whether the first row is a header, where its names and the numbers below do not.
+
+    The result is None if the row could be either.
+    """
     first, *body = cells
     if _counts_columns(first, body):
         return True
@@ -107,7 +116,10 @@ def _is_header(cells: Sequence[list[str]], clues: Clues) -> bool | None:
 
 
 def _counts_columns(first: Sequence[str], body: Sequence[list[str]]) -> bool:
-    """pandas names columns 0, 1, 2 where they have no names. 0, 1 alone is as likely an edge."""
+    """Tells whether the first row is 0, 1, 2 and so on, as pandas heads unnamed columns.
+
+    A row of only 0, 1 is as likely to be an edge.
+    """
     numbers = first[1:] if not first[0] or is_usual(first[0]) else first
     if list(numbers) != [str(n) for n in range(len(numbers))]:
         return False
@@ -117,4 +129,5 @@ def _counts_columns(first: Sequence[str], body: Sequence[list[str]]) -> bool:
 
 
 def shape(cell: str) -> str:
+    """Returns the cell with each run of digits as one 0, so that u1 and u23 compare equal."""
     return re.sub(r"\d+", "0", cell)

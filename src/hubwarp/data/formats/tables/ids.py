@@ -1,4 +1,4 @@
-"""Cells as ids: int64 where all are whole numbers, and otherwise text, as it is written."""
+"""This module reads cells as ids: int64 if all are whole numbers, and otherwise text as written."""
 
 from collections.abc import Sequence
 
@@ -11,14 +11,14 @@ from hubwarp.data.formats.tables.table import Table
 MAX_ID_LENGTH = 1000
 TEXT = pa.large_string()
 
-# 3.0, but neither 03 nor 3.000, which may be three thousand.
+# This matches 3.0, but neither 03 nor 3.000, which may be three thousand.
 _WITH_ZEROS = r"^(0|-?[1-9]\d*)[.,](0{1,2}|0{4,})$"
-# As numpy.savetxt and R write whole numbers.
+# numpy.savetxt and R write whole numbers in this form.
 _SCIENTIFIC = r"^-?\d(\.\d+)?e\+\d\d$"
 
 
 def as_text(cells: pa.Array) -> pa.Array:
-    """What is missing becomes empty."""
+    """Returns the cells as text. A missing value becomes the empty string."""
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), pa.scalar(None, cells.type), cells)
     if pa.types.is_nested(cells.type):
@@ -27,9 +27,10 @@ def as_text(cells: pa.Array) -> pa.Array:
 
 
 def integers(text: pa.Array) -> pa.Array | None:
-    """The cells as int64, if that loses nothing of their spelling."""
+    """Returns the cells as int64, or None if the cast fails or would lose leading zeros."""
     try:
-        text[:1].cast(pa.int64())  # A cast that fails is slow, as it does not stop.
+        # One cell is tried first, since a failing cast runs on to the end and so is slow.
+        text[:1].cast(pa.int64())
         numbers = text.cast(pa.int64())
     except pa.ArrowInvalid:
         return None
@@ -38,7 +39,7 @@ def integers(text: pa.Array) -> pa.Array | None:
 
 
 def respelt(text: pa.Array) -> pa.Array:
-    """With whole numbers that were written as floats written as integers."""
+    """Rewrites whole numbers that were written as floats, such as 3.0, as integers."""
     text = pc.replace_substring_regex(text, _WITH_ZEROS, r"\1")
     scientific = pc.match_substring_regex(text, _SCIENTIFIC)
     if not pc.any(scientific).as_py():
@@ -50,7 +51,7 @@ def respelt(text: pa.Array) -> pa.Array:
 
 
 def read_ids(table: Table, column: int, first: int, cells: pa.Array) -> pa.Array:
-    """A batch's ids. `first` is the number of rows before it."""
+    """Returns a batch's ids. `first` is the number of rows before the batch."""
     if pa.types.is_signed_integer(cells.type) and not cells.null_count:
         return cells.cast(pa.int64())
     text = cells if pa.types.is_string(cells.type) else as_text(cells)
@@ -75,24 +76,24 @@ def joined(parts: Sequence[pa.Array]) -> pa.Array:
 
 
 def settled(ids: pa.Array) -> pa.Array:
-    """All of a graph's ids, as int64 if each is a whole number in some spelling."""
+    """Returns all of a graph's ids, as int64 if each is a whole number in some spelling."""
     numbers = ids if pa.types.is_int64(ids.type) else integers(respelt(ids))
     return ids if numbers is None else numbers
 
 
 def alike(text: pa.Array) -> pa.Array:
-    """Equal for two spellings of one id: 3 and 3.0, or an accent composed and not."""
+    """Returns keys that are equal for two spellings of an id: 3 and 3.0, or an accent's forms."""
     return pc.utf8_normalize(respelt(text), "NFD")
 
 
 def loosely(ids: pa.Array) -> pa.Array:
-    """Equal for ids that a spreadsheet or a typist may have made of each other."""
+    """Returns keys that are equal for ids that a spreadsheet or a typist may have confused."""
     text = pc.utf8_lower(pc.utf8_normalize(respelt(ids.cast(TEXT)), "NFKD"))
     return pc.replace_substring_regex(text, r"^0*(\d+)(\.0+)?$", r"\1")
 
 
 class Distinct:
-    """Gathers the distinct ids of many batches, in memory that grows with those alone."""
+    """This gathers the distinct ids of many batches, in memory that repeats do not enlarge."""
 
     def __init__(self) -> None:
         self._parts: list[pa.Array] = []
@@ -109,5 +110,6 @@ class Distinct:
         values = ids.to_numpy()
         small = -(2**31) <= values.min() <= values.max() < 2**31
         ordered = values.astype(np.int32 if small else np.int64)
-        ordered.sort()  # Several times as fast as hashing, and twice that in 32 bits.
+        # Sorting is several times as fast as hashing, and twice as fast again in 32 bits.
+        ordered.sort()
         return pa.array(ordered[np.append(True, ordered[1:] != ordered[:-1])], pa.int64())

@@ -1,4 +1,4 @@
-"""Which nodes a graph has, and which of them the rows of a file without ids belong to."""
+"""This module decides which nodes a graph has, and matches rows without ids to the nodes."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def ids_of_rows(
     listed: tuple[Path, pa.Array] | None,
     default: int | None,
 ) -> pa.Array:
-    """Ids for a matrix that has none: numbers, or those of a table with a row for each node."""
+    """Returns ids for a matrix that has none: numbers, or the ids of a table of all the nodes."""
     if rows * _NODE_BYTES > total_ram():
         raise HubwarpError(
             f"{path} has {rows:,} rows, and importing so many nodes takes about "
@@ -49,12 +49,12 @@ def ids_of_rows(
 
 
 def ids_for_labels(labels: Listing, ends: pa.Array, first_id: int | None) -> pa.Array:
-    """Ids for labels that have none, where only the edges tell of the nodes."""
+    """Returns ids for labels that have none, where only the edges tell which nodes exist."""
     path, ends = labels.table.path, settled(ends)
     if not pa.types.is_int64(ends.type):
         raise HubwarpError(f"{path} has no ids, while those of the edges are text; add them to it")
     first_id = (_numbering(ends, labels.rows) or 0) if first_id is None else first_id
-    # Empty lines may make up for the rows that are lacking, but not for an id of any size.
+    # Empty lines may make up for missing rows, but not for an arbitrarily large id.
     needed = pc.max(ends).as_py() + 1 - first_id
     if labels.rows == needed + 1 and labels.table.head[:1] == [["0"]] and not labels.table.named:
         raise labels.table.fault(
@@ -67,7 +67,7 @@ def ids_for_labels(labels: Listing, ends: pa.Array, first_id: int | None) -> pa.
 
 
 def _numbering(ids: pa.Array, rows: int) -> int | None:
-    """0 or 1, if the ids fit only that first number for so many rows."""
+    """Returns the first row's id, 0 or 1, if the ids fit exactly one of the two numberings."""
     if not pa.types.is_int64(ids.type):
         return None
     least, most = pc.min(ids).as_py(), pc.max(ids).as_py()
@@ -76,7 +76,7 @@ def _numbering(ids: pa.Array, rows: int) -> int | None:
 
 
 def nodes_of_edges(ends: pa.Array, edges: Path, listed: Listing | None) -> Nodes:
-    """Those that the edges or the labels name. Ids that nearly match are refused."""
+    """Returns the nodes that the edges or the labels name. Ids that nearly match are refused."""
     origin = f"add the node to {edges}"
     note_stray_text(ends, edges)
     if listed is None or listed.ids is None:
@@ -107,7 +107,7 @@ def nodes_of_edges(ends: pa.Array, edges: Path, listed: Listing | None) -> Nodes
 
 
 def note_stray_text(ids: pa.Array, path: Path, table: Table | None = None) -> None:
-    """A row of totals, say, would become a node that nothing else can refuse."""
+    """Warns of an id that looks like no node, such as a row of totals, as nothing refuses it."""
     if pa.types.is_int64(ids.type):
         return
     odd = pc.match_substring_regex(ids, r"[^\d.,e+-]")
@@ -120,7 +120,10 @@ def note_stray_text(ids: pa.Array, path: Path, table: Table | None = None) -> No
 
 
 def with_a_row_a_node(listing: Listing, columns: list[int], count: int) -> Listing:
-    """A table without ids. Its empty lines count as rows if that gives each node one."""
+    """Returns the listing of a table without ids, which must have a row for each node.
+
+    Empty lines count as rows if that gives each node a row.
+    """
     table = listing.table
     if listing.rows < count and isinstance(table, DelimitedTable):
         table.keeps_empty_rows = True
@@ -137,7 +140,7 @@ def with_a_row_a_node(listing: Listing, columns: list[int], count: int) -> Listi
 
 
 def check_row_order(path: Path, ids: pa.Array, order: np.ndarray) -> None:
-    """Refuses a table without ids beside one whose numbered nodes are out of order."""
+    """Refuses a table without ids beside a table whose numbered nodes are out of order."""
     ids = settled(ids)
     if _numbering(ids, len(ids)) is not None and (order[:-1] > order[1:]).any():
         raise HubwarpError(

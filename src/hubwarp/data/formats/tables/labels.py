@@ -1,4 +1,4 @@
-"""A table of labels: one class a node, or several tasks of yes or no."""
+"""This module reads a table of labels: a class for each node, or several yes-or-no tasks."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from hubwarp.runtime.host import total_ram
 MAX_CLASSES = 2**16
 
 _MOST_GRADES = 20
-"""Fractions may be classes, as stars are, if there are few."""
+"""Up to this many different fractions may be classes, as star ratings are."""
 MISSING = {"na", "n/a", "nan", "null", "<na>", "#n/a", "\\n"}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _FOR_NUMBERS = "to predict a number, set the experiment's `task: regression`"
@@ -29,7 +29,7 @@ _TRUTH = {"1": 1, "true": 1, "yes": 1, "on": 1, "0": 0, "false": 0, "no": 0, "of
 
 
 def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]:
-    """The column of ids, if there is one, and those of labels."""
+    """Returns the column of ids, if there is one, and the columns of labels."""
     columns = list(dict.fromkeys(table.require(n, "labels.column") for n in spec.column or ()))
     given_id = table.require(spec.id, "labels.id") if spec.id else None
     if isinstance(table, ArrayTable):
@@ -37,12 +37,12 @@ def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]
     splits = columns_like_a_split(table) if len(table.others()) > 2 else []
     splits += mask_columns(table, table.others()).values()
     free = table.others(given_id, *splits)
-    # Beside an x, y may be a coordinate.
+    # Beside a column x, a column y may be a coordinate.
     has_x = any(names.key(table.names[at]) == "x" for at in free)
     known = [name for name in names.LABEL if name != "y" or not has_x]
     if not columns and (usual := table.usual(known, free)) is not None:
         columns = [usual]
-    # Of two columns, the first holds the ids, unless the second is named so, or is the index.
+    # Of two columns, the first holds the ids, unless the second is named as ids or is the index.
     last = [at for at in free[-1:] if len(free) <= 2 and table.usual(names.ID, [at]) is None]
     last = [at for at in last if at != table.index]
     id_at = id_column(table, spec.id, "labels.id", [*(columns or last), *splits])
@@ -60,7 +60,10 @@ def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]
 def node_labels(
     listing: Listing, columns: Sequence[int], spec: LabelFile, nodes: np.ndarray, count: int
 ) -> tuple[np.ndarray, list[str]]:
-    """Each node's label as a store holds it, and the names. `nodes` has the node of each row."""
+    """Returns each node's label as a store holds it, and the names of the classes or tasks.
+
+    `nodes` has the node of each row.
+    """
     table = listing.table
     if len(columns) > 1:
         classes = [table.names[at] for at in columns]
@@ -90,7 +93,7 @@ def node_labels(
 
 
 def _missing(table: Table, column: Categorical, spec: LabelFile) -> set[str]:
-    """The values that mean no label."""
+    """Returns the column's values that mean no label."""
     if spec.missing is not None:
         found = set(spec.missing).intersection(column.values)
     else:
@@ -156,7 +159,7 @@ def _positive(table: Table, classes: Sequence[str], given: str) -> str:
         )
     if given in classes:
         return given
-    # YAML makes true of yes and on, and a table may spell it otherwise again.
+    # YAML reads yes and on as true, and a table may spell true in yet another way.
     meant = _TRUTH.get(plain := given.lower().removesuffix(".0"), plain)
     if len(near := [n for n in classes if _TRUTH.get(n.lower(), n.lower()) == meant]) == 1:
         return near[0]
@@ -166,6 +169,7 @@ def _positive(table: Table, classes: Sequence[str], given: str) -> str:
 
 
 def _task(table: Table, name: str, column: Categorical, spec: LabelFile) -> np.ndarray:
+    """Returns one task of a multi-label table by row: 1, 0, or -1 for no label."""
     missing = MISSING | {"-1"} if spec.missing is None else {v.lower() for v in spec.missing}
     for value in column.values:
         if value.lower() not in missing and value.lower() not in _TRUTH:
@@ -180,6 +184,7 @@ def _task(table: Table, name: str, column: Categorical, spec: LabelFile) -> np.n
 def _tags(
     table: Table, column: Categorical, spec: LabelFile, separator: str
 ) -> tuple[np.ndarray, list[str]]:
+    """Returns a multi-hot matrix and the tags' names, from cells that list several labels."""
     missing = _missing(table, column, spec)
     tags = {
         code: {tag.strip() for tag in value.split(separator)} - {""}

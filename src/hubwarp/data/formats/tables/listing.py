@@ -1,4 +1,4 @@
-"""A table with a row for each node: which column holds its ids, and what its rows say."""
+"""This module reads a table with a row for each node: its column of ids, and its values."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ _MAX_VALUES = 2**20
 def id_column(
     table: Table, wanted: str | int | Literal[False] | None, setting: str, taken: Sequence[int]
 ) -> int | None:
-    """None for a table without ids. `taken` are the columns known to hold something else."""
+    """Returns the column of ids, or None. `taken` lists columns known to hold something else."""
     if wanted is not None:
         return None if wanted is False else table.require(wanted, setting)
     if isinstance(table, ArrayTable):
@@ -57,16 +57,16 @@ def looks_like_ids(cells: Sequence[str], distinct_share: float) -> bool:
 
 
 class Listing(NamedTuple):
-    """The ids and chosen columns of a table that has a row for each node."""
+    """A listing holds the ids and chosen columns of a table that has a row for each node."""
 
     table: Table
     rows: int
     ids: pa.Array | None
     columns: list[Categorical]
-    """By row."""
+    """Each chosen column has a code for each row of the table."""
 
     def nodes_of_rows(self, nodes: Nodes, *, drop: bool) -> np.ndarray:
-        """With `drop`, a row whose id is no node is emptied."""
+        """Returns each row's node. With `drop`, a row of an unknown id gets -1 and is emptied."""
         unknown = np.flatnonzero((found := nodes.find(self.ids)) < 0)
         if self.ids is not None and len(unknown) and (not drop or len(unknown) == self.rows):
             raise nodes.unknown(self.table, int(unknown[0]), self.ids.take(unknown[:1]))
@@ -81,7 +81,7 @@ class Listing(NamedTuple):
 
 
 def read_listing(table: Table, id_at: int | None, columns: Sequence[int]) -> Listing:
-    """The ids, and these columns as codes."""
+    """Reads the table's ids, and its `columns` as categorical codes."""
     parts, rows = [], 0
     values: list[dict[str, int]] = [{"": -1} for _ in columns]
     codes: list[list[np.ndarray]] = [[] for _ in columns]
@@ -129,7 +129,7 @@ def _note_near_values(table: Table, at: int, values: Iterable[str]) -> None:
 
 
 def first_clash(nodes: np.ndarray, values: np.ndarray, count: int) -> tuple[int, int] | None:
-    """Two rows that give one node different values, the later of which is as early as can be."""
+    """Returns two rows that give one node different values, with the later as early as can be."""
     earliest = np.full(count, len(nodes))
     np.minimum.at(earliest, nodes, np.arange(len(nodes)))
     differs = (values != values[earliest[nodes]]).reshape(len(nodes), -1).any(axis=1)

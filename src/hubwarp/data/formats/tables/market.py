@@ -1,4 +1,4 @@
-"""Matrix Market files. Their entries are read as a table, so that a fault has a line."""
+"""This module reads Matrix Market files as tables, so that an error can name its line."""
 
 import io
 from pathlib import Path
@@ -16,7 +16,7 @@ from hubwarp.graph.csr import MAX_NODES
 
 
 class MarketTable(DelimitedTable):
-    """A row for each entry: its row and column if `sparse`, and its value if `valued`."""
+    """Each row is an entry: its row and column if `sparse`, and its value if `valued`."""
 
     def __init__(self, path: Path, dialect: Dialect) -> None:
         lines = head_lines(path, dialect.encoding)
@@ -40,7 +40,10 @@ class MarketTable(DelimitedTable):
         super().__init__(path, dialect, TextLayout(SPACE, width, width, at + 1))
 
     def entries(self, key: str, *, mirrored: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Their positions from 0 as [2, n], and their values. `mirrored` completes a symmetry."""
+        """Returns the entries' positions, from 0 and of shape [2, n], and their values.
+
+        With `mirrored`, a symmetric matrix gets the entries of its other triangle too.
+        """
         places, values = [np.empty((2 * self.sparse, 0), np.int32)], [np.empty(0, np.float32)]
         numbers = Numbers(self, columns := range(len(self.names)), key)
         for batch in self.batches(columns):

@@ -1,4 +1,4 @@
-"""Features without column names: a `.npy` matrix, a Matrix Market file, or JSON lists of ids."""
+"""This module reads features without column names: `.npy`, Matrix Market, or JSON lists of ids."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -28,7 +28,7 @@ _ENTRY_BYTES = 32
 
 
 def in_order(blocks: Iterable[np.ndarray], places: np.ndarray, file: Path) -> Iterator[np.ndarray]:
-    """Row i becomes row `places[i]`. Unless they are in order, the rows go through the `file`."""
+    """Yields the rows so that row i becomes row `places[i]`, through `file` if any must move."""
     if (places[:-1] < places[1:]).all():
         yield from blocks
         return
@@ -39,14 +39,14 @@ def in_order(blocks: Iterable[np.ndarray], places: np.ndarray, file: Path) -> It
 
 
 class Matrix(NamedTuple):
-    """Features that have a row for each node, and perhaps ids."""
+    """A matrix holds features with a row for each node, and perhaps the rows' ids."""
 
     path: Path
     ids: pa.Array | None
     rows: int
     width: int
     blocks: Callable[[np.ndarray, Path], Iterator[Any]]
-    """Takes each row's place, and a file to work in."""
+    """This function takes each row's place and a scratch file, and yields the rows in order."""
 
 
 def read_array(path: Path, spec: FeatureFile, key: str) -> Matrix:
@@ -84,13 +84,13 @@ def read_market(path: Path, spec: FeatureFile) -> Matrix:
 
 
 def read_lists(path: Path, spec: FeatureFile, width: int | None) -> Matrix:
-    """`{"node": [feature, ...]}`, or a list of such lists. `width` is that of a trained model."""
+    """Reads `{"node": [feature, ...]}`, or a list of such lists. `width` is a trained model's."""
     with open_text(path, spec.encoding) as file:
         blocks = iter(partial(file.read, BLOCK_BYTES), "")
-        # Commas divide all values, so a long stretch without one is blank or is one endless value.
+        # Commas divide all values, so a long stretch without a comma is blank or one endless value.
         text = "".join(limit_filler(blocks, lambda line: "," not in line, path))
         try:
-            content = json.loads(text, object_pairs_hook=tuple)  # A key that repeats is not lost.
+            content = json.loads(text, object_pairs_hook=tuple)  # Tuples keep a key that repeats.
         except json.JSONDecodeError as error:
             where = f"{path}, line {error.lineno}, column {error.colno}"
             raise HubwarpError(f"{where}: this is not JSON ({error.msg}); correct it") from None

@@ -1,4 +1,4 @@
-"""The names that people give to columns."""
+"""This module lists the names that people give to columns."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ _INDEX = re.compile(r"(unnamed: 0(\.\d+)?|__index_level_\d+__)?", re.IGNORECASE)
 
 
 def key(name: str) -> str:
-    """Equal for names that differ only in letter case, spaces and the like."""
+    """Returns a key that is equal for names that differ only in case, spaces and the like."""
     return re.sub(
         r"[\s_.:#%-]|(?<=_id)\(\w*\)$", "", unicodedata.normalize("NFKC", name).casefold()
     )
@@ -36,5 +36,5 @@ def ends_in_id(name: str) -> bool:
 
 
 def is_index(name: str) -> bool:
-    """Whether pandas or R would write a table's index under this name."""
+    """Tells whether pandas or R would write a table's index under this name."""
     return bool(_INDEX.fullmatch(name))

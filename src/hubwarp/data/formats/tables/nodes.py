@@ -1,4 +1,4 @@
-"""A graph's nodes, in the order of their ids, and finding them by id."""
+"""This module keeps a graph's nodes in the order of their ids, and finds nodes by id."""
 
 from functools import cached_property
 
@@ -15,7 +15,7 @@ _SPARSEST_LOOKUP_TABLE = 8
 
 
 class Nodes:
-    """The sorted, distinct ids of a graph's nodes. A node's number is its position here."""
+    """This holds the sorted, distinct ids of the nodes. A node's number is its position here."""
 
     def __init__(self, ids: pa.Array, origin: str) -> None:
         """`ids` may repeat. `origin` names what defines the nodes, and how to add one."""
@@ -27,7 +27,7 @@ class Nodes:
         return len(self.ids)
 
     def find(self, ids: pa.Array) -> np.ndarray:
-        """The node of each id, or -1. Text costs time in proportion to the nodes at each call."""
+        """Returns the node of each id, or -1. With text ids, every call passes over all nodes."""
         if self.numeric:
             numbers = ids if pa.types.is_int64(ids.type) else integers(respelt(ids))
             if numbers is not None:
@@ -42,7 +42,7 @@ class Nodes:
         return bool(self.find(pa.array([cell], TEXT))[0] >= 0)
 
     def unknown(self, table: Table, row: int, given: pa.Array) -> Remediable:
-        """The fault of a row with one id that is no node."""
+        """Returns the error for a row whose id, the one element of `given`, is no node."""
         told = f"there is no node '{given[0]}'"
         if (near := pc.index_in(loosely(given), loosely(self.ids))[0].as_py()) is not None:
             return table.fault(row, f"{told}, but there is '{self.ids[near]}'; spell it so")

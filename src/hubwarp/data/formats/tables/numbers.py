@@ -1,4 +1,4 @@
-"""Cells as numbers: with either decimal mark, or from dates and vectors."""
+"""This module reads cells as numbers: with either decimal mark, or from dates and vectors."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -23,15 +23,15 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 class Numbers:
-    """Reads columns of finite numbers, which `key` of the config takes. With `gaps`, NaN too."""
+    """This reads columns of finite numbers for the config's `key`. `gaps` allows NaN too."""
 
     def __init__(self, table: Table, columns: Sequence[int], key: str, gaps: bool = False) -> None:
         self._table, self._columns, self._key, self._gaps = table, columns, key, gaps
         self._mark: str | None = table.dialect.decimal
-        """The decimal mark, once it is known."""
+        """This is the decimal mark, or None until the mark is known."""
 
     def of(self, batch: RowBatch) -> np.ndarray:
-        """float64 [rows, columns]."""
+        """Returns the batch's numbers as float64, of shape [rows, columns]."""
         values = np.empty((len(batch.columns), len(batch.columns[0])))
         texts = {}
         for at, cells in enumerate(batch.columns):
@@ -50,7 +50,7 @@ class Numbers:
         return values.T
 
     def _parse(self, cells: pa.Array) -> np.ndarray:
-        """NaN for what is no number."""
+        """Returns the cells as float64, with NaN for a cell that is no number."""
         try:
             if self._mark != ",":
                 values = cells.cast(pa.float64()).to_numpy()
@@ -69,7 +69,7 @@ class Numbers:
         return pc.if_else(valid, cells, "nan").cast(pa.float64()).to_numpy()
 
     def _ungrouped(self, cells: pa.Array) -> pa.Array:
-        """Without marks between thousands, where they can be nothing else."""
+        """Removes thousands separators from the cells in which they can be nothing else."""
         for name, mark in _GROUP_MARKS.items():
             if name == self._table.dialect.decimal:
                 continue
@@ -120,7 +120,7 @@ class Numbers:
 
 
 def seconds(table: Table, at: int, first: int, cells: pa.Array, key: str) -> pa.Array:
-    """Dates as seconds since 1970, taken as UTC unless they name a zone. A gap is NaN."""
+    """Returns dates as seconds since 1970, in UTC unless they name a zone. A gap is NaN."""
     text, given = as_text(cells), table.dialect.date_format
     spelt = given if given and at not in table.dated else "ISO8601"
     dates = pd.to_datetime(text.to_pandas(), format=spelt, utc=True, errors="coerce")
@@ -137,7 +137,10 @@ def seconds(table: Table, at: int, first: int, cells: pa.Array, key: str) -> pa.
 def times(
     table: Table, at: int, key: str, gaps: bool = False
 ) -> Callable[[int, pa.Array], np.ndarray]:
-    """A reader of one column of times: of numbers if its first rows are, and else of dates."""
+    """Returns a reader of a column of times: numbers if the first rows are, and else dates.
+
+    A table with a `date_format` is always read as dates.
+    """
     numbers, given = Numbers(table, [at], key, gaps), [row[at] for row in table.head]
     dated = table.dialect.date_format or not all(is_number(t) or t.lower() in GAPS for t in given)
 
@@ -149,7 +152,7 @@ def times(
 
 
 def as_lists(table: Table, cells: pa.Array) -> pa.Array:
-    """Of cells such as `1,2`, `1 2` or `[1, 2]`. An empty one is null."""
+    """Returns cells such as `1,2`, `1 2` or `[1, 2]` as lists. An empty cell becomes null."""
     if pa.types.is_nested(cells.type):
         return pc.if_else(pc.equal(pc.list_value_length(cells), 0), None, cells)
     text = pc.utf8_trim(as_text(cells), "[](){} ")
@@ -160,7 +163,7 @@ def as_lists(table: Table, cells: pa.Array) -> pa.Array:
 def elements(
     table: Table, at: int, first: int, cells: pa.Array, length: int, key: str
 ) -> list[pa.Array]:
-    """A column of vectors as a column for each element."""
+    """Splits a column of vectors into a column for each element."""
     lengths = pc.list_value_length(lists := as_lists(table, cells)).fill_null(length).to_numpy()
     if len(wrong := np.flatnonzero(lengths != length)):
         raise table.fault(
@@ -180,7 +183,7 @@ def _any(cells: pa.Array, pattern: str) -> bool:
 
 
 def _respelt(cells: pa.Array) -> pa.Array:
-    """With plain signs, and truth values as 1 and 0."""
+    """Returns the cells in lower case, with plain signs, and with truth values as 1 and 0."""
     cells = pc.utf8_lower(cells)
     for pattern, plain in ((r"^\+", ""), ("^\u2212", "-"), ("^true$", "1"), ("^false$", "0")):
         cells = pc.replace_substring_regex(cells, pattern, plain)

@@ -1,4 +1,4 @@
-"""Opening a table's files as the kind of table that their content shows them to be."""
+"""This module opens a table's files as the kind of table that their content shows."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ Kind = Literal["parquet", "npy", "Matrix Market", "JSON", "a web page or XML", "
 
 _STARTS: dict[Kind, str] = {
     "parquet": "par1\x15",
-    "npy": "\u201cnumpy[\x01-\x03]",  # Its first byte, as Windows-1252 reads it.
+    "npy": "\u201cnumpy[\x01-\x03]",  # The first byte is given as Windows-1252 reads it.
     "Matrix Market": ".{0,9}%matrixmarket",
     "JSON": r'\s*(\{\s*["}]|\[\s*[\[\]{]|\[ *[-\d"][^]\n]*,[^]\n]*\] *\n)',
     "a web page or XML": r"\s*<(!doctype|html|\?xml)",
@@ -66,7 +66,7 @@ def _open_file(
 
 
 class Parts(Table):
-    """A table in many files. Their columns are matched by name, or without a header by place."""
+    """This is a table in many files, whose columns match by name, or by place without a header."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class Parts(Table):
         spec: Dialect,
         clues: Clues,
     ) -> None:
-        """`partitions` has each file's cells of the columns that its folders give."""
+        """`partitions` has, for each file, the cells that its folders give partition columns."""
         self._paths = paths
         self._partitions = partitions
         self._clues = clues
@@ -108,7 +108,7 @@ class Parts(Table):
         return f"{part.path}, {part.place(row - start)}"
 
     def _sampled_head(self) -> list[list[str]]:
-        """Rows from across the partitions, since one partition's rows are not typical of all."""
+        """Returns rows from across the partitions, since one partition is not typical of all."""
         count = min(len(self._paths), _PARTS_IN_HEAD)
         parts = [self._part(at * len(self._paths) // count) for at in range(count)]
         heads = [part.head for part in parts if part.names == self.names]

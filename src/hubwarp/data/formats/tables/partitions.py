@@ -1,4 +1,4 @@
-"""Hive's partitions: folders such as `country=fr/`, which hold a column that their files lack."""
+"""This module reads Hive's partitions: folders such as `country=fr/`, which stand for a column."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,14 +14,14 @@ from hubwarp.errors import HubwarpError
 
 
 def partition_cells(paths: Sequence[Path], asked: Collection[str]) -> list[dict[str, str]]:
-    """For each file, the cell that its folders give each partition column.
+    """Returns, for each file, the cell that its folders give each partition column.
 
     A folder that all the files share may be any folder above the table, so its key is a column
     only if it is among the `asked` names.
     """
     folders = [partition_folders(path) for path in paths]
     names = dict.fromkeys(unquote(name.partition("=")[0]) for each in folders for name in each)
-    # As text, the cells are read as those of a CSV file are, so the id 007 is not 7.
+    # The cells are read as text, like the cells of a CSV file, so the id 007 is not 7.
     hive = HivePartitioning(pa.schema([(name, pa.string()) for name in names]))
     values = [_parsed(hive, each, path) for each, path in zip(folders, paths, strict=True)]
     varying = [name for name in names if len({each.get(name) for each in values}) > 1]
@@ -32,7 +32,8 @@ def partition_cells(paths: Sequence[Path], asked: Collection[str]) -> list[dict[
 
 def _parsed(hive: HivePartitioning, folders: Sequence[str], path: Path) -> dict[str, str | None]:
     values: dict[str, str | None] = {}
-    for folder in folders:  # One at a time, so that the innermost of two with one key counts.
+    # Folders are parsed one at a time, so that the innermost of two with one key wins.
+    for folder in folders:
         try:
             values |= get_partition_keys(hive.parse(f"/{folder}/"))
         except (pa.ArrowException, UnicodeError):
@@ -41,7 +42,7 @@ def _parsed(hive: HivePartitioning, folders: Sequence[str], path: Path) -> dict[
 
 
 class PartitionFile(Table):
-    """A file's own columns, followed by the partition columns that it does not hold itself."""
+    """This table has a file's own columns, followed by the partition columns that it lacks."""
 
     def __init__(self, file: Table, cells: Mapping[str, str]) -> None:
         stored = {name.casefold() for name in file.names}
@@ -59,7 +60,8 @@ class PartitionFile(Table):
 
     def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         width = len(self._file.names)
-        stored = [at for at in columns if at < width] or [0]  # One column tells the rows' number.
+        # At least one column is read, to count the rows.
+        stored = [at for at in columns if at < width] or [0]
         for first, arrays in self._file.batches(stored):
             read = dict(zip(stored, arrays, strict=True))
             rows = len(arrays[0])

@@ -1,4 +1,4 @@
-"""Joining a data set's tables into one graph."""
+"""This module joins a data set's tables into one graph."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,7 +24,10 @@ from hubwarp.store.store import SIDES, Reading, StoreRecord
 def read_tables(
     source: TablesSource, scratch: Path, trained: StoreRecord | None, links: list[Array] | None
 ) -> RawGraph:
-    """No labels are read for `links`, which are further ends, nor for a `trained` store's model."""
+    """Reads the tables as a graph. `links` holds the ids of further ends, for a link task.
+
+    No labels are read for a link task, nor for the model of a `trained` store.
+    """
     earlier, labelled = trained.reading if trained else Reading(), source.labelled_side
     sides = [Side(source, at, trained) for at in range(2 if source.bipartite else 1)]
     raw, paths = RawGraph((), None, 0, None), table_files(source)["edges"]

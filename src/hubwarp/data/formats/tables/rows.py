@@ -1,4 +1,4 @@
-"""Cutting text into rows one at a time: for a table's head, and for its irregular blocks."""
+"""This module cuts text into rows one at a time, for a table's head and its irregular blocks."""
 
 import csv
 import re
@@ -9,31 +9,34 @@ from typing import NamedTuple
 from hubwarp.data.formats.tables.text import MAX_LINE_BYTES
 
 SPACE = " "
-"""As a delimiter, any run of spaces and tabs."""
+"""As a delimiter, this stands for any run of spaces and tabs."""
 _DELIMITERS = "\t;|,"
-"""In the order of preference: the comma is last, as it may be a decimal mark."""
+"""These are in order of preference. The comma is last, as it may be a decimal mark."""
 _COMMENT = re.compile(r"\s*[#%]+( |$)")
 
 
 class Row(NamedTuple):
-    """One row of a text table, cut into cells."""
+    """This is one row of a text table, cut into cells."""
 
     line: int
     cells: list[str]
-    """Without the spaces around them."""
+    """The cells come without the spaces around them."""
     text: str
-    """Its first line."""
+    """This is the row's first line, as written."""
 
     @property
     def reach(self) -> int:
-        """The number of cells up to the last that is not empty."""
+        """Counts the cells up to the last one that is not empty."""
         return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1]), 0)
 
     def fits(self, width: int) -> bool:
         return self.reach <= width <= len(self.cells)
 
     def is_comment(self, width: int) -> bool:
-        """An id may begin with # too, so the sign must stand alone or the row not fit."""
+        """Tells whether the row is a comment.
+
+        An id may begin with # or % too, so the sign must stand alone, or the row must not fit.
+        """
         return self.text.lstrip()[:1] in ("#", "%") and (
             is_comment(self.text) or not self.fits(width)
         )
@@ -54,13 +57,13 @@ def split_rows(lines: Sequence[str], delimiter: str, first_line: int = 1) -> Ite
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
-    """The one that cuts the most rows into the same number of cells."""
+    """Returns the delimiter that cuts the most rows into the same number of cells."""
     lines = [line for line in lines if line.strip() and not is_comment(line)]
     shares = {mark: _regular_share(lines, mark) for mark in _DELIMITERS}
     best = max(shares, key=shares.__getitem__)
     if shares[best] == 1:
         return best
-    # Titles and text hold spaces too, so those decide only where no other mark comes near.
+    # Titles and text hold spaces too, so spaces win only where no other delimiter comes near.
     spaced = _regular_share(lines, SPACE)
     if shares[best] >= 0.5:
         padded = best != "\t" and any(f"{best} " in line for line in lines)

@@ -1,4 +1,4 @@
-"""The nodes at one end of the edges, or at both, joined with their features and labels."""
+"""This module joins the nodes at one end of the edges, or at both, with features and labels."""
 
 import filecmp
 from functools import cache
@@ -30,10 +30,14 @@ from hubwarp.store.store import Encoding, StoreRecord, has_label
 
 
 class Side:
-    """The features define its nodes; failing those a matrix of edges, or all ids that occur."""
+    """A side holds a graph's nodes, or one of a bipartite graph's two kinds of node.
+
+    The features define the nodes. Without features an adjacency matrix does, or else all the ids
+    that occur.
+    """
 
     def __init__(self, source: TablesSource, end: int, record: StoreRecord | None) -> None:
-        """`end` is 1 for a bipartite graph's targets. `record` is that of a trained graph."""
+        """`end` is 1 for a bipartite graph's targets. `record` describes a trained graph."""
         trained = record.encodings()[end] if record and not record.structural else None
         earlier = trained or record
         self._earlier_first = earlier.reading.first_id if earlier else None
@@ -46,7 +50,7 @@ class Side:
         self.labels: Listing | None = None
         self.first_id: int | None = None
         self._row_ids: pa.Array | None = None
-        """The ids in the order of the rows of the file that defines the nodes."""
+        """These are the ids in the row order of the file that defines the nodes."""
 
         self.features = features = self._features(trained)
         if features is not None and features.ids is not None:
@@ -69,7 +73,7 @@ class Side:
         return Clues((), Nodes(listed.ids, "").has) if listed and listed.ids else Clues()
 
     def meet_ends(self, ends: pa.Array) -> None:
-        """With the ids of the edges, where the features do not settle the nodes."""
+        """Settles the nodes from the edges' ids, where the features alone do not settle them."""
         labels, path, how = self.labels, self._files["edges"][0], self._source.unknown_nodes
         if self.nodes is None and labels and labels.ids is None:
             ids = joining.ids_for_labels(labels, ends, self._source.first_id)
@@ -87,7 +91,7 @@ class Side:
                 self.nodes = Nodes(joined([self._row_ids, unknown]), nodes.origin)
 
     def meet_matrix(self, size: int) -> np.ndarray:
-        """The node of each of an adjacency matrix's rows, or of its columns."""
+        """Returns the node of each of an adjacency matrix's rows, or of each of its columns."""
         path, nodes = self._files["edges"][0], self.nodes
         if nodes is not None and len(nodes) != size:
             raise HubwarpError(
@@ -99,7 +103,7 @@ class Side:
         return _all_found(path, nodes or self._number(path, ids), ids)
 
     def feature_set(self, offset: int, scratch: Path) -> FeatureSet | None:
-        """`offset` is the number of the side's first node in the graph."""
+        """Returns the side's features. `offset` is the graph's number for the side's first node."""
         features, ids = self.features, self._row_ids
         if features is None or self.nodes is None or ids is None:
             return None
@@ -123,7 +127,7 @@ class Side:
         return found
 
     def add_targets(self, raw: RawGraph, offset: int) -> None:
-        """Gives the graph its labels, and its split or the times to split it by."""
+        """Gives the graph its labels, and either its split or the node times for a split."""
         count, spec = raw.num_nodes, self._source.labels
         labelled: np.ndarray = np.ones(count, bool)
         if self.labels and spec:
@@ -172,7 +176,7 @@ class Side:
         return self._define(ids, f"give it a row in {path}, which has no ids, so that {rows}")
 
     def _ids_of_rows(self, path: Path, rows: int, default: int | None) -> pa.Array:
-        """Where nothing else tells, they start where those of the trained graph did."""
+        """Returns ids for a file's rows, by default from the trained graph's first id."""
         labels = self.labels
         listed = (labels.table.path, labels.ids) if labels and labels.ids else None
         if self.features and self._row_ids:
@@ -184,7 +188,7 @@ class Side:
         return ids
 
     def _open(self, role: str) -> tuple[Table, int | None, list[int]]:
-        """The labels or the split: the table, its column of ids, and its columns of values."""
+        """Opens the labels or the split, and returns the table, its id column and value columns."""
         table = open_table(self._files[role], spec := self._specs[role], self.clues())
         if isinstance(spec, LabelFile):
             id_at, columns = label_columns(table, spec)
@@ -216,7 +220,7 @@ class Side:
         return read_array(path, spec, key) if kind == "npy" else read_market(path, spec)
 
     def _matched(self, listing: Listing, columns: list[int]) -> tuple[Listing, np.ndarray]:
-        """The rows, and the node of each."""
+        """Returns the listing, and the node of each of its rows."""
         nodes = self.nodes
         assert nodes is not None
         if listing.ids is not None:

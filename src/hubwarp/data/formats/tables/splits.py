@@ -1,4 +1,4 @@
-"""A table that names the split of each node or link: in one column, or in a mask for each split."""
+"""This module reads the split of each node or link from one column, or from several masks."""
 
 import re
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ _FALSE = {"0", "0.0", "false", "f", "no", "n", *GAPS}
 _TRAIN, _VALID, _TEST = (SPLITS.index(name) for name in ("train", "valid", "test"))
 _LEAST_SPLIT_WORDS = 0.9
 _MOST_PARTS = 5
-"""A column with more different values is no split, unless nearly all its cells name parts."""
+"""A column with more distinct values than this is no split, unless nearly all cells name parts."""
 _OR_DRAW = "or set `split.by` to random to draw a split"
 
 
@@ -94,7 +94,7 @@ def _holds_split_words(table: Table, at: int) -> bool:
 
 
 def split_columns(table: Table, spec: TableSplit) -> tuple[int | None, list[int]]:
-    """The column of ids, if there is one, and that of the splits or their masks."""
+    """Returns the column of ids, if there is one, and the split's column or masks."""
     if spec.column is not None:
         column = table.require(spec.column, "split.column")
     elif masks := sorted(mask_columns(table, table.others()).values()):
@@ -140,7 +140,7 @@ def row_splits(listing: Listing, columns: Sequence[int]) -> np.ndarray:
 
 
 def _masked_rows(listing: Listing, places: dict[int, int]) -> np.ndarray:
-    """`places` says which of the listing's columns holds the mask of each split."""
+    """Returns each row's code in `SPLITS`. `places` maps a code to its mask in the listing."""
     table = listing.table
     by_row = np.zeros(listing.rows, np.int8)
     for code, place in sorted(places.items()):
@@ -180,9 +180,10 @@ def node_splits(
     *,
     asked: bool,
 ) -> dict[str, np.ndarray]:
-    """`nodes` has the node of each row, and `labelled` says which nodes a split may hold.
+    """Returns the nodes in each part of the split.
 
-    A node without a label is refused in a column that the source `asked` for, and else left out.
+    `nodes` has the node of each row, and `labelled` says which nodes a split may hold. A node
+    without a label is refused in a column that the source `asked` for, and otherwise left out.
     """
     table = listing.table
     by_row = row_splits(listing, columns)

@@ -1,4 +1,4 @@
-"""What every kind of table offers: columns by name, and batches of cells."""
+"""This module defines what every kind of table offers: columns by name, and batches of cells."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
@@ -16,44 +16,44 @@ _NAMES_SHOWN = 8
 
 
 class RowBatch(NamedTuple):
-    """Consecutive rows of a table, by column."""
+    """A batch holds consecutive rows of a table, by column."""
 
     first: int
-    """The number of rows before it."""
+    """This many rows come before the batch."""
     columns: list[pa.Array]
-    """Text comes without the spaces around it."""
+    """Text cells come without the spaces around them."""
 
 
 class Table(ABC):
-    """A file of rows and columns, of any format, that is read in batches."""
+    """A table is a file of rows and columns, of any format, that is read in batches."""
 
     path: Path
     names: list[str]
-    """The columns' numbers, from 1, unless `named`."""
+    """These are the columns' names if `named`, and otherwise their numbers from 1."""
     named: bool
     head: Sequence[list[str]]
-    """The first rows, as text."""
+    """These are the first rows, as text."""
     index: int | None = None
-    """The column that the file itself calls its index, if that has a name."""
+    """This is the column that the file itself calls its index, if the index has a name."""
     dated: Collection[int] = ()
-    """The columns that the file itself types as dates. Their cells come in ISO 8601."""
+    """The file itself types these columns as dates. Their cells come in ISO 8601."""
     delimiter: str | None = None
     dialect: Dialect
 
     @abstractmethod
     def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
-        """All rows, in order. None is empty."""
+        """Yields all rows of the `columns`, in order. No batch is empty."""
 
     def place(self, row: int) -> str:
         return f"row {row + 1}"
 
     def fault(self, row: int, message: str) -> Remediable:
-        """Line breaks and other control characters, which a cell may hold, are shown escaped."""
+        """Returns an error that names a row's place, with any control characters escaped."""
         shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
         return Remediable(f"{self.path}, {self.place(row)}: {shown}")
 
     def find(self, wanted: str | int) -> int | None:
-        """By its name as written, then in any letter case, and then by its number."""
+        """Finds a column by its exact name, then in any letter case, and then by its number."""
         name = str(wanted)
         found = [at for at, each in enumerate(self.names) if each == name]
         if self.named and not found:
@@ -76,11 +76,11 @@ class Table(ABC):
         raise HubwarpError(f"{self.path} has no column '{wanted}' for `{setting}`; {hint}")
 
     def name_for(self, at: int) -> str | int:
-        """As a config would name the column."""
+        """Returns the column's name, or its number from 1, as a config would give it."""
         return self.names[at] if self.named and self.names.count(self.names[at]) == 1 else at + 1
 
     def usual(self, names: Sequence[str], among: Sequence[int]) -> int | None:
-        """The column with the earliest of these names."""
+        """Returns the column in `among` that has the earliest of the `names`, if any."""
         keys = {key(self.names[at]) for at in among}
         name = next((name for name in names if name in keys), None)
         found = [at for at in among if key(self.names[at]) == name]
@@ -89,7 +89,7 @@ class Table(ABC):
         return found[0] if found else None
 
     def others(self, *taken: int | None) -> list[int]:
-        """The columns that are neither taken nor an index."""
+        """Returns the columns that are neither taken nor an index."""
         left = set(range(len(self.names))).difference(taken)
         return sorted(at for at in left if not is_index(self.names[at]))
 

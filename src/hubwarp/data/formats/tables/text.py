@@ -1,4 +1,4 @@
-"""A text file as blocks of whole lines, whatever its packing and encoding."""
+"""This module reads a text file as blocks of whole lines, whatever its compression and encoding."""
 
 import bz2
 import codecs
@@ -33,16 +33,16 @@ codecs.register_error("hubwarp.cp1252", _as_cp1252)
 
 
 def _is_blank_or_comment(line: str) -> bool:
-    """Whether a line has only empty cells, or is a comment, whatever the table's layout."""
+    """Tells whether a line has only empty cells or is a comment, whatever the table's layout."""
     return bool(_BLANK_OR_COMMENT.match(line))
 
 
 def text_blocks(
     path: Path, encoding: str | None, is_skipped: Callable[[str], bool] = _is_blank_or_comment
 ) -> Iterator[str]:
-    """Each block ends with a line feed, as does each line in it.
+    """Yields a file's text in blocks of whole lines, each of which ends with a line feed.
 
-    `is_skipped` tells the lines that hold no data, of which a file may have only so many in a row.
+    `is_skipped` recognizes lines without data, of which a file may have only so many in a row.
     """
     return limit_filler(_whole_lines(path, encoding), is_skipped, path)
 
@@ -62,7 +62,8 @@ def _whole_lines(path: Path, encoding: str | None) -> Iterator[str]:
 def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
     try:
         with _unpacked(path) as file:
-            marked = json.detect_encoding(file.read(4))  # By a BOM, or by the zeros of UTF-16.
+            # A BOM, or the zero bytes of UTF-16, reveals the encoding.
+            marked = json.detect_encoding(file.read(4))
         encoding = encoding if marked == "utf-8" else marked
         errors = "hubwarp.cp1252" if encoding in (None, "utf-8-sig") else "strict"
         with io.TextIOWrapper(_unpacked(path), encoding or "utf-8", errors) as text:
@@ -84,7 +85,7 @@ def _only_member(path: Path) -> IO[bytes]:
 
 
 def _unpacked(path: Path) -> Any:
-    """By content and not by name, since the content alone identifies a data set."""
+    """Opens a file, and detects compression by content, which alone identifies a data set."""
     openers: dict[bytes, Callable[[Path], Any]] = {
         rb"\x1f\x8b": gzip.open,
         rb"BZh.1AY&SY": bz2.open,

@@ -1,4 +1,4 @@
-"""Tables whose cells have types: Parquet files and NumPy arrays."""
+"""This module reads tables whose cells have types: Parquet files and NumPy arrays."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ _CELL_BYTES = 32
 
 
 class ParquetTable(Table):
-    """A table in a Parquet file, with its pandas index as a column."""
+    """This is a table in a Parquet file, with any pandas index as a column."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.named = path, True
@@ -29,7 +29,7 @@ class ParquetTable(Table):
             schema = file.schema_arrow
             self._stored = list(schema.names)
             self.dated = [at for at, kind in enumerate(schema.types) if pa.types.is_temporal(kind)]
-            # pandas keeps an index of evenly spaced numbers in its notes, and not as a column.
+            # pandas keeps an index of evenly spaced numbers in the metadata, and not as a column.
             indexes = (schema.pandas_metadata or {}).get("index_columns", [])
             self._ranges = [
                 (str(each["name"] or ""), int(each["start"]), int(each["step"]))
@@ -47,7 +47,7 @@ class ParquetTable(Table):
     def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         stored = [self.names[at] for at in columns if at < len(self._stored)] or self._stored[:1]
         with self._opened() as file:
-            # A list counts with all its values.
+            # In the size of a batch, a list counts as many cells as it has values.
             groups = map(file.metadata.row_group, range(min(file.num_row_groups, 1)))
             cells = sum(
                 group.column(at).num_values // max(group.num_rows, 1)
@@ -79,7 +79,7 @@ class ParquetTable(Table):
 
 
 class ArrayTable(Table):
-    """A `.npy` vector or matrix. With `pairs`, [2, n] is taken as n rows."""
+    """This is a table in a `.npy` vector or matrix. With `pairs`, [2, n] is taken as n rows."""
 
     def __init__(self, path: Path, *, pairs: bool = False) -> None:
         self.path, self.named = path, False
@@ -118,7 +118,7 @@ def mapped_array(path: Path) -> np.ndarray:
 
 
 def _plain(cells: pa.Array) -> pa.Array:
-    """Whole numbers, floats, lists or trimmed text. Records are taken as empty."""
+    """Returns the cells as integers, floats, lists or trimmed text. Records become empty."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_nested(cells.type):
@@ -128,7 +128,7 @@ def _plain(cells: pa.Array) -> pa.Array:
         return cells.cast(pa.float32())
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return cells
-    if pa.types.is_boolean(cells.type):  # Spelt as pandas does in a CSV file.
+    if pa.types.is_boolean(cells.type):  # Booleans are spelt as pandas writes them in a CSV file.
         return pc.if_else(cells, "True", "False").fill_null("")
     return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
 
