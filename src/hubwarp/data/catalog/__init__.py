@@ -1,1 +1,1 @@
-"""The public data sets that hubwarp knows by name, and their downloads."""
+"""This package has the public data sets that hubwarp knows by name, and downloads them."""

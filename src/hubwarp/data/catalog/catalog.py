@@ -1,4 +1,4 @@
-"""The data sets that hubwarp knows by name."""
+"""This module describes the data sets that hubwarp knows by name."""
 
 import csv
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from hubwarp.errors import HubwarpError, suggest
 _FROM_OGB: tuple[str, ...] = ("ogbn-arxiv", "ogbn-products", "ogbn-papers100M", "ogbn-proteins")
 _FROM_OGB += ("ogbl-collab", "ogbl-ppa", "ogbl-citation2")
 _OGB_METRICS = {"acc": "accuracy", "rocauc": "roc_auc"}
-# OGB publishes no hashes. These are the ones on which unrelated public projects agree.
+# OGB publishes no hashes. Unrelated public projects agree on these.
 _OGB_SHA256 = {
     "arxiv.zip": "49f85c801589ecdcc52cfaca99693aaea7b8af16a9ac3f41dd85a5f3193fe276",
     "collab.zip": "c5563198e041c338f0a78e11322bb2eb2de76b68f0e9ae3e3b6d6af2d8ca64cc",
@@ -24,11 +24,11 @@ _OGB_SHA256 = {
 
 @dataclass(frozen=True)
 class RemoteFile:
-    """A data set's file at its public address."""
+    """This is a data set's file at its public address."""
 
     url: str
     sha256: str | None = None
-    """A file without one is a zip. It must come over HTTPS, and pass its own checksums."""
+    """A file without a hash is a zip, which must come over HTTPS and pass its own checksums."""
 
 
 def names() -> list[str]:
@@ -40,12 +40,12 @@ def remote_files(name: str) -> dict[str, RemoteFile]:
 
 
 def fold_count(name: str) -> int:
-    """The splits that its files hold, known before they are downloaded."""
+    """Returns how many splits a data set's files hold, without downloading them."""
     return _entry(name).get("folds", 1)
 
 
 def describe(name: str, folder: Path) -> Dataset:
-    """A data set of the catalog, given the folder that holds its downloaded files."""
+    """Returns a data set of the catalog, given the folder that holds its downloaded files."""
     entry = {key: value for key, value in _entry(name).items() if key not in ("files", "folds")}
     if "path" in entry["source"]:
         entry["source"] = entry["source"] | {"path": str(folder / entry["source"]["path"])}
@@ -67,7 +67,7 @@ def _listed() -> dict[str, dict[str, Any]]:
 
 
 def _ogb_entry(name: str) -> dict[str, Any]:
-    # Importing ogb takes seconds and starts an online version check, so its table is read as is.
+    # Importing ogb takes seconds and starts an online version check, so its CSV table is read.
     package = find_spec("ogb")
     if package is None or package.origin is None:
         raise HubwarpError(f"{name} needs the ogb package; run `pip install ogb`")
@@ -85,7 +85,7 @@ def _ogb_entry(name: str) -> dict[str, Any]:
         return entry | {"metric": facts["eval metric"]}
     return entry | {
         "metric": _OGB_METRICS[facts["eval metric"]],
-        # Of several tasks, the labels' columns show them all.
+        # With several tasks, the labels have a column for each, so no count is needed.
         "classes": int(facts["num classes"]) if facts["num tasks"] == "1" else None,
         "ogb_name": name,
     }

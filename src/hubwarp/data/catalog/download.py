@@ -1,4 +1,4 @@
-"""The download stage: one file of the catalog, from a mirror or from its public address."""
+"""The download stage fetches one file of the catalog, from a mirror or its public address."""
 
 import glob
 from pathlib import Path
@@ -66,7 +66,7 @@ def _leftovers(out: Path) -> list[Path]:
 
 
 class _TransferWithoutHash(Transfer):
-    """Only the connection vouches for a file without a hash, so no step may be plain HTTP."""
+    """This transfer refuses plain HTTP, since only the connection vouches for an unhashed file."""
 
     def __init__(self, url: str, out: Path) -> None:
         _check_protected(url)
@@ -79,7 +79,7 @@ class _TransferWithoutHash(Transfer):
 
 
 def _check_protected(url: str) -> None:
-    """Plain HTTP to this machine crosses no network."""
+    """Refuses a URL that is not HTTPS, unless its host is local, where no network is crossed."""
     try:
         address = urlsplit(url)
     except ValueError:

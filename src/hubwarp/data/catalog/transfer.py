@@ -1,4 +1,4 @@
-"""One URL into a hidden partial file, which outlasts a cut connection and a killed job."""
+"""This module downloads a URL to a hidden partial file, which survives a cut or a killed job."""
 
 import itertools
 import re
@@ -11,7 +11,7 @@ import requests
 from hubwarp.files import check_room, digest
 from hubwarp.progress import log, progress
 
-_TIMEOUT_SECONDS = (10, 30)  # To connect, and between bytes.
+_TIMEOUT_SECONDS = (10, 30)  # The limits are for connecting, and for the wait between bytes.
 _PAUSES = (1, 2, 4, 8, 16)
 _LONGEST_PAUSE = 60
 _CHUNK_BYTES = 2**16
@@ -21,11 +21,11 @@ _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", re
 
 
 class Unavailable(Exception):
-    """One place does not have a good copy."""
+    """This is raised when one place, a server or a folder, has no good copy of the file."""
 
 
 class _Interrupted(Exception):
-    """A fault that may pass."""
+    """This is raised for a fault that may pass, so the request is worth another try."""
 
     def __init__(self, reason: str, retry_after: str = "") -> None:
         super().__init__(reason)
@@ -33,13 +33,16 @@ class _Interrupted(Exception):
 
 
 class Transfer:
-    """The partial file is named after its URL, and a tag beside it says which version it is of."""
+    """A transfer is a download that can resume.
+
+    The partial file is named after the URL, and a tag file beside it records the remote version.
+    """
 
     def __init__(self, url: str, out: Path, *, pinned: bool) -> None:
-        """`pinned`: the caller knows the file's hash, so a server that gives no tag can resume."""
+        """`pinned` means that the caller knows the hash, so resuming needs no server's tag."""
         self.path = out.with_name(f".{out.name}.{digest(url)}.partial")
         self.resumed = False
-        """Whether the file is pieced together from several answers."""
+        """This is true if the file is pieced together from several responses."""
         self._tag = self.path.with_suffix(".tag")
         self._url, self._name, self._pinned, self._answered = url, out.name, pinned, False
 
@@ -53,7 +56,10 @@ class Transfer:
         self.resumed = False
 
     def complete(self) -> None:
-        """Tries until the pauses run out. They start anew when a try gets further than any yet."""
+        """Downloads the rest of the file, and retries until the pauses run out.
+
+        The pauses start anew whenever a try gets further than any earlier try.
+        """
         furthest, failures = self.size, 0
         while True:
             try:
@@ -61,7 +67,7 @@ class Transfer:
             except _Interrupted as fault:
                 if self.size > furthest:
                     furthest, failures = self.size, 0
-                # A host that has never answered most likely means being offline: say so soon.
+                # If the host has never answered, the machine is probably offline, so give up soon.
                 if failures == (len(_PAUSES) if self._answered else 1):
                     raise Unavailable(str(fault)) from None
                 pause = min(max(_PAUSES[failures], fault.pause), _LONGEST_PAUSE)
@@ -89,7 +95,8 @@ class Transfer:
 
     def _receive(self, answer: requests.Response, start: int, tag: str) -> None:
         status, headers = answer.status_code, answer.headers
-        if self._name.endswith(".gz"):  # Servers call such a file encoded, but it must stay packed.
+        # Servers call a .gz file encoded, but the file must stay compressed.
+        if self._name.endswith(".gz"):
             answer.raw.headers.discard("Content-Encoding")
         plain = "Content-Encoding" not in answer.raw.headers
         chunks = answer.iter_content(_CHUNK_BYTES)
@@ -105,7 +112,7 @@ class Transfer:
             self._append(itertools.chain([first], chunks), total)
         elif start and status in (206, 416):
             span = re.fullmatch(r"bytes (\*|\d+)(?:-\d+)?/(\d+)", headers.get("Content-Range", ""))
-            # Not every server heeds If-Range, so its tag is compared here too.
+            # Not every server heeds If-Range, so the response's tag is compared here too.
             same = plain and span and (not tag or _tag_of(headers) in (tag, ""))
             if span and same and status == 206 and span[1] == str(start):
                 log.info("resuming %s after %s bytes", self._name, f"{start:,}")
@@ -133,6 +140,6 @@ class Transfer:
 
 
 def _tag_of(headers: Mapping[str, str]) -> str:
-    """What If-Range takes: an ETag that is not weak, or else the date."""
+    """Returns the value for If-Range: a strong ETag, or else the date of last change."""
     tag = headers.get("ETag", "")
     return tag if tag and not tag.startswith("W/") else headers.get("Last-Modified", "")
