@@ -1,1 +1,1 @@
-"""`hubwarp init`, which writes a first config from the user's files."""
+"""This package is `hubwarp init`, which writes a first config from the user's files."""

@@ -1,4 +1,4 @@
-"""The keys of a data set that comes whole, as an archive or a folder."""
+"""This module drafts the keys of a data set that comes whole, as an archive or a folder."""
 
 import zipfile
 from pathlib import Path
@@ -16,7 +16,7 @@ from hubwarp.init.trial import held_log
 
 
 def survey_archive(given: Path) -> Draft | None:
-    """None unless the path is a whole data set: npz, Planetoid or OGB."""
+    """Returns a draft if the path is a whole data set (npz, Planetoid or OGB), or else None."""
     path = user_path(str(given))
     if path.is_file() and path.name.startswith("ind.") and any(path.parent.glob("ind.*.graph")):
         given, path = given.parent, path.parent

@@ -1,4 +1,4 @@
-"""What each column of a table holds, as its first rows suggest."""
+"""This module guesses what each column of a table holds, from the table's first rows."""
 
 import re
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ USABLE = ("numbers", "categorical", "multi_hot", "dates", "vectors")
 
 
 def content_of(table: Table, at: int) -> str:
-    """One of `USABLE`, or why the column is of no use as a feature."""
+    """Returns the column's kind from `USABLE`, or why the column is of no use as a feature."""
     if table.usual(names.ID, [at]) is not None:
         return "ids"
     if all(row[at].lower() in GAPS for row in table.head):
@@ -60,13 +60,13 @@ def content_of(table: Table, at: int) -> str:
 
 
 def sample_of(table: Table, columns: Sequence[int]) -> np.ndarray:
-    """Their first numbers. One that is spelt in another way stands as NaN."""
+    """Returns the numbers in the columns' first rows. An unusual spelling becomes NaN."""
     cells = [each for at in columns for cell in _filled(table, at) for each in _numbers_in(cell)]
     return pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce").to_numpy(float)
 
 
 def time_column(table: Table, among: Sequence[int]) -> int | None:
-    """Finds a column of dates or of Unix times, or else one of numbers that is named as a time."""
+    """Finds a column of dates or of Unix times, or a column of numbers that is named as a time."""
     by_name = []
     by_size = []
     for at in among:
@@ -89,19 +89,19 @@ def time_column(table: Table, among: Sequence[int]) -> int | None:
 
 
 def holds_weights(table: Table, at: int) -> bool:
-    """Tells whether nearly all cells are numbers of 0 or more, so that any other is a slip."""
+    """Tells whether nearly all cells are numbers of 0 or more, so that any other cell is a slip."""
     cells = _filled(table, at)
     return sum(_is_one_number(cell) and cell[0] != "-" for cell in cells) > 0.8 * len(cells)
 
 
 def holds_names(table: Table, at: int) -> bool:
-    """Whether nearly every row has text of its own."""
+    """Tells whether nearly every row has a different text in the column."""
     cells = _filled(table, at)
     return len(set(cells)) > max(10, 0.9 * len(cells)) and not any(map(is_number, cells))
 
 
 def holds_measures(table: Table, columns: Sequence[int]) -> bool:
-    """Whether labels are many different fractions, or whole numbers that are not consecutive."""
+    """Tells whether the labels are many different fractions, or many scattered whole numbers."""
     try:
         values = read_measures(table, columns)
     except HubwarpError:

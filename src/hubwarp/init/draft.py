@@ -1,4 +1,4 @@
-"""A data set's keys while `hubwarp init` works them out, with the reasons that it will write."""
+"""This module holds a data set's keys while `hubwarp init` works them out, with the reasons."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,20 +10,20 @@ from hubwarp.data.columns.feature_files import SPARSE_DENSITY
 
 
 class Draft:
-    """Keys are dotted, as in `edges.source`. What the user gave is never changed."""
+    """A draft holds dotted keys, such as `edges.source`. No suggestion replaces a user's value."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.values, self.given = dict(given), set(given)
         self.notes: dict[str, list[str]] = defaultdict(list)
-        """By key. One of a key that has no value becomes a line of comment."""
+        """These are the comments on each key. A key without a value gets a comment line."""
         self.task: str | None = None
-        """The user's, or else that which the labels suggest, if they are numbers."""
+        """This is the user's task, or else the task that the files suggest."""
         self.usable: dict[str, list[str | int]] = {}
-        """The columns that each table of features gives."""
+        """These are the usable columns of each table of features, by the table's key."""
         self.weighted = False
-        """Whether the files give the edges weights."""
+        """This is true if the files give the edges weights."""
         self.doubtful: set[str] = set()
-        """The keys whose columns may be given up if they turn out not to import."""
+        """The columns of these keys may be given up if they turn out not to import."""
 
     def suggest(self, key: str, value: object, note: str = "") -> None:
         if key not in self.given:
@@ -31,12 +31,12 @@ class Draft:
             self.notes[key] = [note] if note else []
 
     def table(self, role: str) -> dict[str, Any]:
-        """The keys of one table."""
+        """Returns the keys of one table, without the role as their prefix."""
         keys = ((key.partition("."), value) for key, value in self.values.items())
         return {name: value for (table, _, name), value in keys if table == role and name}
 
     def move(self, role: str, other: str | None) -> None:
-        """Gives a table's keys to another role, or to none."""
+        """Moves a table's keys to the `other` role, or deletes them if `other` is None."""
         for name, value in self.table(role).items():
             del self.values[key := f"{role}.{name}"]
             if other:
@@ -44,12 +44,15 @@ class Draft:
                 self.given |= {f"{other}.{name}"} if key in self.given else set()
 
     def source(self) -> dict[str, Any]:
-        """As a config has it."""
+        """Returns the keys nested, as a config has them."""
         roles = dict.fromkeys(key.partition(".")[0] for key in self.values)
         return {role: self.table(role) or self.values[role] for role in roles}
 
     def suggest_normalize(self, samples: list[np.ndarray | None]) -> None:
-        """Standardizing suits measures, but not sparse columns, whose rare values it magnifies."""
+        """Suggests standardizing, unless all samples are binary or sparse.
+
+        Standardizing suits measures, but magnifies the rare values of a sparse column.
+        """
         if samples and all(
             each is not None
             and (np.isin(each, (0, 1)).all() or np.mean(each != 0) <= SPARSE_DENSITY)

@@ -1,4 +1,4 @@
-"""How the ids of a table match the ends of the edges."""
+"""This module matches the ids of a table to the ends of the edges."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ _MOST_CANDIDATES = 32
 
 
 class Ends:
-    """All the ids that an edge list has at each end."""
+    """This holds all the ids that an edge list has at each end."""
 
     def __init__(self, table: Table, columns: Mapping[str, int]) -> None:
         self._table, self._columns = table, {end: columns[end] for end in SIDES}
@@ -40,7 +40,7 @@ class Ends:
         return self._all.numeric and self._all.ids[0].as_py() > 0
 
     def id_column(self, table: Table, usual: int | None, taken: Sequence[int]) -> int | None:
-        """The `usual` one, unless another is named as an end, or matches far better."""
+        """Returns `usual`, unless another column is named as an end or matches far better."""
         if usual is None and self._all.numeric:
             return None  # Any column of small numbers would match.
         free = [at for at in range(len(table.names)) if at not in taken]
@@ -54,21 +54,22 @@ class Ends:
         named = [at for at in named if names.ends_in_id(table.names[at])]
         if named and (usual is None or names.key(table.names[usual]) not in self._names):
             return named[0]
-        # Among numbers a measure may match by chance, so it takes the place only of no match.
+        # With numeric ids a measure may match by chance, so it replaces only a column without
+        # matches.
         keeps = usual in good or (
             self._all.numeric and best not in likely and matches.get(usual or 0)
         )
         return usual if keeps else best
 
     def side_of(self, table: Table, id_at: int) -> str | None:
-        """The end whose ids the column has, if its name or its ids tell."""
+        """Returns the end whose ids the column holds, if the column's name or ids tell."""
         if (name := names.key(table.names[id_at])) in self._names:
             return SIDES[self._names.index(name)]
         source, target = self._overlaps(table, id_at)
         return None if source == target else SIDES[target > source]
 
     def are_two_kinds(self, tables: Sequence[tuple[Table, int]]) -> bool:
-        """`tables` are those of nodes, each with its column of ids."""
+        """Tells whether the graph is bipartite. `tables` pairs node tables with id columns."""
         things = sum(bool(_THINGS.search(name)) for name in self._names)
         if suggests_two_kinds(self._table, self._columns):
             if things:
@@ -83,14 +84,14 @@ class Ends:
         return all(one_sided) if tables else things == 1
 
     def _matches(self, table: Table, at: int) -> int:
-        """How many of the first rows name a node, if hardly any repeat."""
+        """Counts the first rows' cells that name a node, or returns 0 if many cells repeat."""
         cells = {row[at] for row in table.head}
         if len(cells) < 0.9 * len(table.head):
             return 0
         return int(np.count_nonzero(self._all.find(pa.array(list(cells), TEXT)) >= 0))
 
     def _overlaps(self, table: Table, id_at: int) -> list[float]:
-        """With each end: the ids that both have, over those that either has."""
+        """Returns the Jaccard similarity of the table's ids with the ids of each end."""
         nodes = Nodes(read_listing(table, id_at, []).ids, "")
         shared = [int(np.count_nonzero(nodes.find(ids) >= 0)) for ids in self._ids]
         return [n / (len(nodes) + len(ids) - n) for n, ids in zip(shared, self._ids, strict=True)]

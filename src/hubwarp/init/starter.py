@@ -1,4 +1,4 @@
-"""A first config, with comments, for the user's files."""
+"""This module writes a first config, with comments, for the user's files."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -71,7 +71,8 @@ _BY_VECTORS = """\
     sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
     train: {epochs: 200, patience: 20, lr: 0.01, loss: bpr}
 """
-_LEAST_STEPS = 8  # A step hides its links, so it should take a small share of them.
+# A step hides the links that it trains on, so it should take a small share of all links.
+_LEAST_STEPS = 8
 _ORDER = (
     "format",
     "path",
@@ -97,10 +98,11 @@ def starter_config(
     trial: bool = True,
     task: str = "",
 ) -> str:
-    """YAML text. `edges` alone may be a whole data set; several columns make a multi-label task.
+    """Returns a first config as YAML text.
 
-    `keys` are dotted keys of the data set, which are taken as they are. With `trial`, tables are
-    imported to see what further keys they need. By default the labels tell the `task`.
+    `edges` alone may be a whole data set. Several label columns make a multi-label task. `keys` are
+    dotted keys of the data set, which are taken as they are. With `trial`, the data set is imported
+    to see what further keys it needs. By default the labels tell the `task`.
     """
     if task not in ("", *METRICS):
         raise HubwarpError(f"'{task}' is not a task; {suggest(task, METRICS)}")
@@ -193,7 +195,7 @@ def _note_repeats(draft: Draft, count: int) -> None:
 
 def _lines(draft: Draft) -> Iterator[str]:
     def note(key: str) -> str:
-        """A name from a file may hold a line break, which would end the comment."""
+        """Returns a key's notes on one line, as a line break in a name would end the comment."""
         text = "; ".join(draft.notes.get(key, ()))
         return "".join(each if each.isprintable() else " " for each in text)
 
@@ -213,7 +215,7 @@ def _lines(draft: Draft) -> Iterator[str]:
 
 
 def _spelt(value: object) -> str:
-    """On one line, and so that YAML reads text back as that text."""
+    """Returns a value as one line of YAML, quoted where text would not read back as itself."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_spelt, value))}]"
     if not isinstance(value, str):

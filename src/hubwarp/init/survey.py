@@ -1,4 +1,4 @@
-"""The keys of `format: tables`, as the files suggest them."""
+"""This module suggests the keys of `format: tables` from the user's files."""
 
 import filecmp
 from collections.abc import Sequence
@@ -47,15 +47,15 @@ _COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column")
 
 
 class TableSurvey:
-    """Fills in a draft that names the files."""
+    """A survey reads the files that a draft names, and fills in the draft's other keys."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._features: dict[str, Table] = {}
-        """Those that are tables, by their keys."""
+        """These are the files of features that are tables and not matrices, by their keys."""
         self._ids: dict[str, int | None] = {}
         self._edges_split = ""
-        """The names of the edges' columns that hold their own split, if they have one."""
+        """This names the edge list's columns that hold its own split, if it has one."""
         self.ends: Ends | None = None
 
     def run(self) -> None:
@@ -93,7 +93,10 @@ class TableSurvey:
         return kind_of(table_parts(self._draft.values[f"{role}.path"]))
 
     def _open(self, role: str, clues: Clues) -> Table:
-        """A config counts columns from the first, while a flag may count back from the last."""
+        """Opens a role's table, and resolves negative column numbers in the draft.
+
+        A flag may count columns back from the last, while a config counts from the first.
+        """
         values, paths = self._draft.values, table_parts(self._draft.values[f"{role}.path"])
         keys = (f"{role}.{name}" for name in _COLUMN_KEYS)
         back = {key: values.pop(key) for key in keys if _counts_back(values.get(key))}
@@ -107,7 +110,10 @@ class TableSurvey:
         return table
 
     def _clues(self) -> Clues:
-        """Only the ids of all nodes can tell a header of unusual names from a row of text ids."""
+        """Returns clues from the features' ids.
+
+        Only the ids of all nodes can tell a header of unusual names from a row of text ids.
+        """
         table = self._features.get("features")
         wanted = self._draft.values.get("features.id")
         if table is None or (id_at := id_column(table, wanted, "features.id", [])) is None:
@@ -116,7 +122,7 @@ class TableSurvey:
         return Clues((), lambda cell: nodes().has(cell), True)
 
     def _find_labels(self) -> None:
-        """Among the features, if no file of labels is named."""
+        """Looks for the labels in the table of features, if no file of labels is named."""
         draft, table = self._draft, self._features.get("features")
         if "labels.path" in draft.values:
             return
@@ -195,7 +201,7 @@ class TableSurvey:
         return found
 
     def _survey_sides(self, labels: Table | None) -> bool:
-        """Returns whether the features are found to be those of the targets."""
+        """Suggests `bipartite` and `labels.side`, and tells if the features are the targets'."""
         draft, ends = self._draft, self.ends
         tables = {**self._features, **({"labels": labels} if labels else {})}
         with_ids = {
@@ -257,7 +263,10 @@ class TableSurvey:
         draft.notes["split"] = ["stratified shares of the labelled nodes"]
 
     def _survey_features(self, key: str, withheld: Sequence[int]) -> np.ndarray | None:
-        """Returns some of their numbers, or None if they need scaling whatever those are."""
+        """Suggests the keys of one file of features, and returns a sample of its numbers.
+
+        The result is None if no column is usable, or if the features need scaling in any case.
+        """
         draft, table = self._draft, self._features.get(key)
         if table is None:
             path = table_parts(draft.values[f"{key}.path"])[0]
@@ -294,7 +303,7 @@ def _counts_back(column: object) -> bool:
 
 
 def _withheld(features: Table, labels: Table | None, columns: Sequence[int]) -> list[int]:
-    """The columns that hold the labels or the split, or have the name of the labels."""
+    """Returns the columns that hold the labels or the split, or have the name of the labels."""
     taken = own_split(features, features.others())
     if labels is None:
         return taken

@@ -1,4 +1,4 @@
-"""Importing a draft on trial, and mending it with the keys that the faults name."""
+"""This module imports a draft on trial, and mends the draft with the keys that errors name."""
 
 import logging
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ _WHY = {
 
 @contextmanager
 def held_log() -> Iterator[list[str]]:
-    """Keeps the log quiet, and yields its warnings."""
+    """Silences the log, and yields a list that collects the log's warnings."""
     warnings: list[str] = []
 
     def hold(record: logging.LogRecord) -> bool:
@@ -48,7 +48,7 @@ def held_log() -> Iterator[list[str]]:
 
 
 def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
-    """Each fault that a key mends costs another try."""
+    """Imports the draft and returns its record. Each error that a key mends costs another try."""
     # The columns that the survey has listed are not the user's choice.
     listed = [key for key in FEATURE_KEYS if f"{key}.columns" in draft.given]
     while True:
@@ -77,7 +77,7 @@ def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
 
 
 def _reported(store: GraphStore) -> StoreRecord:
-    """Says what the store holds, and returns its record."""
+    """Logs what the store holds, and returns the store's record."""
     meta = store.meta
     goal = f"{len(meta.classes):,} {'numbers to predict' if meta.measures else 'classes'}"
     if meta.links:
@@ -115,7 +115,10 @@ def _keep_columns(draft: Draft, key: str, kept: list[str | int]) -> None:
 
 
 def _features_lack_ids(draft: Draft) -> bool:
-    """An end beyond their rows then shows a wrong numbering, and not a node to add."""
+    """Tells whether the features lack ids.
+
+    An end beyond their rows then shows a wrong numbering, and not a node to add.
+    """
     if draft.values.get("features.id") or "features.path" not in draft.values:
         return False
     return kind_of(table_parts(draft.values["features.path"])) != "JSON"
