@@ -1,4 +1,4 @@
-"""From what a reader returns to the arrays of a store."""
+"""This module turns what a reader returns into the arrays of a store."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -26,11 +26,11 @@ from hubwarp.store.store import CONSTANT, write_node_arrays
 
 
 class Assembled(NamedTuple):
-    """What was written for a store."""
+    """The edges and features that `assemble` wrote for a store."""
 
     csr: Csr
     removed: dict[str, int]
-    """The numbers of loops and of repeated edges."""
+    """The numbers of loops and of repeated edges that were removed."""
     features: WrittenFeatures
 
 
@@ -50,9 +50,9 @@ def assemble(
     directed: bool,
     featureless: bool,
 ) -> Assembled:
-    """Writes the arrays.
+    """Writes a store's labels, split, ids, features and edges into `folder`.
 
-    A graph without features gets structural ones, or if it is to stay `featureless`, a constant.
+    A graph without features gets structural ones, or one constant column if `featureless` is set.
     """
     write_node_arrays(folder, targets.labels, targets.split, checked_user_ids(raw))
     if raw.sides is not None:
@@ -72,6 +72,7 @@ def assemble(
 
 
 def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict[str, int]]:
+    """Stores the edges, and returns them with the numbers of removed loops and repeats."""
     repeats, drops = raw.reading.get("repeats"), raw.reading.get("unknown_nodes") == "drop"
     weights = None if raw.weights is None else checked_weights(raw.weights)
     if weights is None and repeats not in (None, "count"):
@@ -81,7 +82,10 @@ def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict
     dropped = 0
 
     def edges() -> Iterator[np.ndarray]:
-        """An edge to drop becomes a loop, which keeps its weight and time in step."""
+        """Yields checked blocks of edges, in which an edge to drop has become a loop.
+
+        The loop keeps the edges aligned with their weights and times, and `build_csr` removes it.
+        """
         nonlocal dropped
         for block in raw.edges:
             if drops:

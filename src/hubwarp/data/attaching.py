@@ -1,4 +1,4 @@
-"""Reading new nodes, and the edges that join them to a store's graph."""
+"""This module reads new nodes, and the edges that join them to a store's graph."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,15 +23,15 @@ from hubwarp.store.store import StoreRecord
 
 
 class NewNodes(NamedTuple):
-    """They are numbered from the store's last node on, by side and then by id."""
+    """The nodes to attach, numbered after the store's last node, by side and then by id."""
 
     ids: np.ndarray
     sides: np.ndarray
-    """All 0, unless the graph is bipartite."""
+    """Each node's position in `SIDES`. All are 0 unless the graph is bipartite."""
     features: scipy.sparse.csr_array
-    """In the store's columns; zeros if those are structural."""
+    """The nodes' features in the store's columns. Structural features are left at zero."""
     edges: pd.DataFrame
-    """`source`, `target` and `weight`, as the store would hold them."""
+    """The new edges as the store would hold them, in columns `source`, `target` and `weight`."""
 
 
 def read_new_nodes(
@@ -41,7 +41,7 @@ def read_new_nodes(
     known: Sequence[NodesById],
     scratch: Path,
 ) -> NewNodes:
-    """`known` finds the store's sources and targets."""
+    """Reads and checks the new nodes and edges. `known` finds the store's sources and targets."""
     source, count = tables_like(source, meta), len(meta.sides or [0])
     repeats = source.edges.repeats or meta.reading.repeats
     weighted = meta.weighted and repeats != "count"
@@ -83,7 +83,11 @@ def read_new_nodes(
 def _new_on_side(
     source: TablesSource, meta: StoreRecord, side: int, unknown: pa.Array, scratch: Path
 ) -> tuple[Nodes, scipy.sparse.csr_array]:
-    """Those that its features name; and `unknown` ends, where import would have made them nodes."""
+    """Returns one side's new nodes and their feature rows.
+
+    The new nodes are the ids in the side's feature table. The `unknown` ends of edges are new nodes
+    too, if import would have made them nodes.
+    """
     encodings = [None, None] if meta.structural else meta.encodings()
     encoding, described, numbers = encodings[side], pa.array([], pa.int64()), None
     if encoding and getattr(source, FEATURE_KEYS[side]):
@@ -110,6 +114,7 @@ def _new_on_side(
 def _merged(
     pairs: np.ndarray, weights: np.ndarray | None, repeats: str | None, *, directed: bool
 ) -> pd.DataFrame:
+    """Returns the edges without loops or unknown ends, and with their repeats merged."""
     edges = pd.DataFrame(pairs, columns=["source", "target"])
     edges["weight"] = np.float32(1) if weights is None else weights
     edges = edges[(pairs.min(axis=1) >= 0) & (pairs[:, 0] != pairs[:, 1])]

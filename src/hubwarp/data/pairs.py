@@ -1,4 +1,4 @@
-"""Tables of pairs of nodes: held-out links, their negatives, and pairs to score."""
+"""This module reads tables of node pairs: held-out links, their negatives, and pairs to score."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -29,18 +29,22 @@ class NodesById:
     def __init__(self, ids: np.ndarray, nodes: np.ndarray, kind: str) -> None:
         own = pa.array(ids[nodes], pa.int64() if ids.dtype.kind in "iu" else TEXT)
         self.kind, self._sorted = kind, Nodes(own, "")
-        self._nodes = np.full(len(self._sorted) + 1, -1, np.int32)  # The last is for no node.
+        # The last entry stays -1, for an id that is not found.
+        self._nodes = np.full(len(self._sorted) + 1, -1, np.int32)
         self._nodes[self._sorted.find(own)] = nodes
 
     @classmethod
     def of_ends(cls, ids: np.ndarray, sides: np.ndarray | None) -> list["NodesById"]:
-        """For the sources, and for the targets."""
+        """Returns two finders: one for the sources, and one for the targets."""
         if sides is None:
             return [cls(ids, np.arange(len(ids)), "node")] * 2
         return [cls(ids, np.flatnonzero(sides == at), side) for at, side in enumerate(SIDES)]
 
     def find(self, ids: pa.Array) -> np.ndarray:
-        """Or -1. An id may have the apostrophe that hubwarp's own tables put before a formula."""
+        """Returns the node of each id, or -1 for an unknown id.
+
+        An id may begin with the apostrophe that hubwarp's own tables put before a formula.
+        """
         found = self._nodes[self._sorted.find(ids)]
         if not pa.types.is_integer(ids.type) and len(unknown := np.flatnonzero(found < 0)):
             plain = pa.array(list(map(unguarded, ids.take(unknown).to_pylist())), TEXT)
@@ -48,7 +52,7 @@ class NodesById:
         return found
 
     def find_respelt(self, ids: pa.Array) -> np.ndarray:
-        """As `find`, but an id that is no node's may be one without its leading zeros, or so on."""
+        """Works like `find`, but also matches a respelt id, such as one without leading zeros."""
         found = self.find(ids)
         unknown = np.flatnonzero(found < 0)
         if len(unknown) and not (self._sorted.numeric and pa.types.is_integer(ids.type)):
@@ -61,7 +65,7 @@ class NodesById:
 
 
 class PairTable:
-    """A file's pairs, as the user's ids. Its columns are found as the graph's `edges` were."""
+    """A file's pairs, as the user's ids. Its columns are found like those of the edge list."""
 
     def __init__(
         self,
@@ -83,7 +87,7 @@ class PairTable:
             pairs = zip(places, cells, strict=True)
             parts.append([read_ids(table, at, first, each) for at, each in pairs])
         self.ids = [joined([part[end] for part in parts]) for end in range(2)]
-        """The sources, and the targets."""
+        """The ids of the sources, and the ids of the targets."""
         if not (parts or may_be_empty):
             raise HubwarpError(f"{table.path} has no pairs; add some")
         if parts and table.named and ends and ends[0] is not ends[1]:
@@ -97,7 +101,10 @@ class PairTable:
     def _check_order(
         self, table: Table, places: Sequence[int], named: Collection[str], ends: Sequence[NodesById]
     ) -> None:
-        """Two sides may have the same ids, so columns of unknown names could be either."""
+        """Refuses a bipartite graph's table if its two columns could be the other way round.
+
+        The two sides may share ids, so columns with unfamiliar names could belong to either side.
+        """
         as_given, swapped = (
             sum(
                 np.count_nonzero(each.find(ids) >= 0)
@@ -109,7 +116,11 @@ class PairTable:
             raise unclear_sides(table, places)
 
     def nodes(self, ends: Sequence[NodesById], fix: str | None) -> np.ndarray:
-        """int32 [pairs, 2]. An unknown id is refused with this `fix`, or without one is -1."""
+        """Returns the pairs as nodes, int32 [pairs, 2].
+
+        An unknown id raises an error that suggests `fix`. Without a `fix`, an unknown id becomes
+        -1.
+        """
         pairs = np.stack([each.find(ids) for each, ids in zip(ends, self.ids, strict=True)], axis=1)
         if fix and pairs.min() < 0:
             self.refuse_unknown(pairs, ends, fix)

@@ -1,4 +1,4 @@
-"""What every reader returns, and the checks of its values that they share."""
+"""This module defines what every reader returns, and the checks that the readers share."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from hubwarp.store.arrays import row_blocks
 from hubwarp.store.store import SPLITS, Reading
 
 FeatureBlock: TypeAlias = np.ndarray | csr_array
-"""Some rows. A sparse block has each entry once."""
+"""Consecutive rows of features. A sparse block has no duplicate entries."""
 PLACEHOLDERS = {
     "unknown",
     "unk",
@@ -25,15 +25,15 @@ PLACEHOLDERS = {
     "?",
     "-",
 }
-"""What people write where they do not know a value, in lower case."""
+"""The words that people write for a value that they do not know, in lower case."""
 
 
 class Remediable(HubwarpError):
-    """A fault that a key of the data set would mend. `hubwarp init` then writes that key."""
+    """An error that one key of the data set would fix. `hubwarp init` then writes that key."""
 
     key: str = ""
     value: object = None
-    """None leaves out the `column` that the key takes."""
+    """The value to give `key`. None means that the key's table must leave out `column`."""
     column: str | None = None
 
     def mended_by(self, key: str, value: object, column: str | None = None) -> Self:
@@ -42,7 +42,7 @@ class Remediable(HubwarpError):
 
 
 class Categorical(NamedTuple):
-    """A feature column of text."""
+    """A feature column that holds text."""
 
     values: Sequence[str]
     codes: np.ndarray
@@ -54,25 +54,25 @@ class FeatureSet:
     """One file's features, with a row for each of the nodes that it describes."""
 
     blocks: Iterable[FeatureBlock]
-    """Consecutive rows of its numbers."""
+    """The numeric columns, in blocks of consecutive rows."""
     width: int
-    """Of those blocks."""
+    """The number of columns in `blocks`."""
     nodes: np.ndarray
-    """Ascending."""
+    """The sorted numbers of the nodes that the rows describe."""
     columns: Sequence[str] | None = None
-    """The names of the file's columns of features, the categorical ones among them."""
+    """The names of the file's feature columns, including the categorical ones."""
     categorical: Mapping[str, Categorical] = field(default_factory=dict)
-    """Columns that are not in `blocks`, and become columns of 0 and 1 after those."""
+    """The text columns. They are not in `blocks`, and become 0/1 columns after the numbers."""
     missing: str | None = None
-    """What takes the place of NaN: mean or zero. By default it is refused."""
+    """What replaces NaN: `mean` or `zero`. By default NaN is refused."""
     reading: Reading = field(default_factory=Reading)
     key: str = "features"
-    """Of the config."""
+    """The config key that names the file."""
     counted: str = "nodes"
-    """What told the number of `nodes`."""
+    """What the number of `nodes` was counted from, for messages: "nodes" or "labels"."""
 
     def number_names(self) -> list[str]:
-        """For each column of the blocks. A vector's name stands for all its elements."""
+        """Returns a name for each column of `blocks`. A vector's elements share its name."""
         if self.columns is None:
             return [str(number + 1) for number in range(self.width)]
         names = (name for name in self.columns if name not in self.categorical)
@@ -84,49 +84,50 @@ class RawGraph:
     """A graph as its files give it. Edges and features are streams, and are read once."""
 
     edges: Iterable[np.ndarray]
-    """Blocks of shape [2, n], sources first. Nodes are numbered from 0, whatever their `ids`.
+    """The edges in blocks [2, n], sources first. Nodes are numbered from 0, whatever their `ids`.
 
     An end that `unknown_nodes` drops is -1.
     """
     features: Iterable[FeatureBlock] | None
-    """Consecutive blocks of rows. Without these or `tables` the graph gets structural ones."""
+    """The features in blocks of rows. Without these or `tables`, the nodes get structural ones."""
     width: int
-    """Of those blocks."""
+    """The number of columns in `features`."""
     labels: np.ndarray | None
-    """One for each node: text, or whole numbers. Empty text, NaN or below 0 means none.
+    """Each node's label, as text or a whole number. Empty text, NaN or below 0 means no label.
 
-    For a multi-label task, [nodes, tasks] of 0 and 1, with NaN or below 0 where missing. None
-    where the files have no labels, as those of a graph to predict on need not; then `ids` or
-    `nodes` must be given.
+    A multi-label task has [nodes, tasks] of 0 and 1, with NaN or below 0 where missing. The field
+    is None if the files have no labels, as for a graph to predict on; then `ids` or `nodes` must be
+    given.
     """
     splits: Mapping[str, np.ndarray] | None = None
     """The nodes of train, test and perhaps valid, if the files name them."""
     weights: np.ndarray | None = None
-    """One for each edge."""
+    """The weight of each edge."""
     ids: np.ndarray | None = None
-    """The user's id of each node: distinct whole numbers or text. By default its number."""
+    """The user's id of each node: distinct whole numbers or text. The default is its number."""
     classes: Sequence[str] | None = None
     """The names of the labels 0, 1 and so on, or of the tasks. Of two, the second is positive."""
     nodes: int | None = None
-    """How many there are, where neither `labels` nor `ids` tells."""
+    """The number of nodes, for a graph that has neither `labels` nor `ids`."""
     tables: Sequence[FeatureSet | None] = ()
-    """In place of `features`: those of all nodes, or of each side."""
+    """The alternative to `features`: one feature set for all nodes, or one for each side."""
     sides: Sequence[int] | None = None
-    """Of a bipartite graph: how many nodes are sources, which come first, and how many targets."""
+    """A bipartite graph's numbers of sources and of targets. The sources are numbered first."""
     times: np.ndarray | None = None
-    """One for each edge."""
+    """The time of each edge."""
     links: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Held-out pairs that come with the files, as a store names them."""
+    """The held-out pairs that come with the files, under their names in `LINK_ARRAYS`."""
     edge_splits: np.ndarray | None = None
     """Each edge's code in `SPLITS`, if the files say which links are held out."""
     earlier_splits: Callable[[np.ndarray], np.ndarray] | None = None
-    """For a warm start: gives each pair of ends its earlier split, or 0 if it is new."""
+    """For a warm start, a function that gives each pair of ends its earlier split, or 0 if new."""
     node_times: np.ndarray | None = None
-    """What to split the nodes by. NaN keeps a node out of the split."""
+    """The time of each node, for a split by time. NaN keeps a node out of every split."""
     reading: Mapping[str, Any] = field(default_factory=dict)
     """What the reader records in the store, to read a graph to predict on in the same way."""
     find_edge: Callable[[list[tuple[int, int]]], tuple[str, tuple[int, int]]] | None = None
-    """Given the ways of an edge, says where the files list it, and which way they do first."""
+    """A function that locates an edge for a message. Given the edge's directions, it returns where
+    the files list the edge, and the direction that they list first."""
 
     def feature_sets(self) -> Sequence[FeatureSet | None]:
         if self.features is None:
@@ -154,7 +155,7 @@ def dense_blocks(blocks: Iterable[FeatureBlock]) -> Iterator[np.ndarray]:
 
 
 def checked_nodes(ids: np.ndarray, num_nodes: int, what: str) -> np.ndarray:
-    """The ids as integers, once all are seen to be nodes."""
+    """Returns the ids as int32, after checking that each is the number of a node."""
     if ids.dtype.kind not in "iuf":
         raise HubwarpError(f"{what} must be node numbers, but are of type {ids.dtype}")
     known = (ids >= 0) & (ids < num_nodes)
@@ -168,7 +169,7 @@ def checked_nodes(ids: np.ndarray, num_nodes: int, what: str) -> np.ndarray:
 
 
 def checked_user_ids(raw: RawGraph) -> np.ndarray:
-    """The user's ids, as int64 or text."""
+    """Returns the user's ids as int64 or text, after checking them."""
     ids = np.arange(raw.num_nodes) if raw.ids is None else raw.ids
     if ids.shape != (raw.num_nodes,):
         raise HubwarpError(
@@ -186,7 +187,7 @@ def checked_user_ids(raw: RawGraph) -> np.ndarray:
 
 
 def _as_float32(values: FeatureBlock, what: str) -> FeatureBlock:
-    """What is too large becomes infinite, for the caller to refuse."""
+    """Converts to float32. A value that is too large becomes infinite, for the caller to refuse."""
     if values.dtype.kind not in "biuf":
         raise HubwarpError(f"{what} must be numbers, but are of type {values.dtype}")
     with np.errstate(over="ignore"):
@@ -194,7 +195,7 @@ def _as_float32(values: FeatureBlock, what: str) -> FeatureBlock:
 
 
 def checked_features(given: FeatureSet) -> Iterator[FeatureBlock]:
-    """Refuses values that float32 cannot hold, and a wrong number of rows.
+    """Yields the blocks, and refuses a wrong number of rows or a value too large for float32.
 
     Dense blocks keep their type, so that they can be scaled before they are narrowed.
     """
@@ -239,7 +240,7 @@ def placeholders_among(labels: Collection[str]) -> set[str]:
 
 
 def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, list[str]]:
-    """Each node's position among the class names, or -1, and those names.
+    """Returns each node's class code, or -1 for no label, and the names of the classes.
 
     The classes are the labels that occur, or the numbers below `classes` if that is given.
     """
@@ -259,7 +260,7 @@ def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, 
             raise HubwarpError(
                 "the labels are bytes that are not UTF-8; save them as text"
             ) from None
-        known = (labels != "") & (labels != "nan")  # What astype(str) makes of a missing one.
+        known = (labels != "") & (labels != "nan")  # astype(str) turns NaN into "nan".
         if absent := placeholders_among(np.unique(labels[known]).tolist()):
             log.warning("%s means no label", ", ".join(map(repr, sorted(absent))))
             known &= ~np.isin(labels, list(absent))
@@ -288,7 +289,7 @@ def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, 
 
 
 def encode_splits(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> np.ndarray:
-    """The code in `SPLITS` of each node. `labels` is below 0 for a node that can be in none."""
+    """Returns each node's code in `SPLITS`. A node whose label is below 0 must be in no split."""
     codes = np.zeros(len(labels), np.int8)
     for name, given in splits.items():
         nodes = checked_nodes(given, len(labels), f"the {name} nodes")

@@ -1,4 +1,4 @@
-"""What import says of a graph, in its record and in the log, and the metric that suits it."""
+"""This module describes an imported graph in its record and the log, and chooses its metric."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,8 +12,9 @@ from hubwarp.progress import log
 from hubwarp.store.store import HELD_OUT, SPLITS, Counts, Degree, StoreRecord
 
 _DOMINANT = 0.9
+"""A class with this share of the labelled nodes makes macro F1 the default, not accuracy."""
 _RARE = 0.2
-"""Of the share that equal classes would have: 10% of two."""
+"""A class is rare at this fraction of an equal share or less: 10% of the nodes with two classes."""
 _CLASSES_IN_LOG = 20
 _FEW_CLASSES = 10
 
@@ -82,7 +83,7 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
 
 
 def log_unseen_ends(csr: Csr, links: Mapping[str, np.ndarray]) -> None:
-    """Says how many held-out links have an end that the training graph knows nothing of."""
+    """Logs how many held-out links have an end without any training link."""
     is_unseen = csr.in_degree() + csr.out_degree() == 0
     valid, test = (is_unseen[links[split]].any(axis=1) for split in HELD_OUT)
     log.info(
@@ -102,7 +103,7 @@ def warn_of_placeholders(classes: Sequence[str]) -> None:
 
 
 def class_counts(labels: np.ndarray, classes: int) -> np.ndarray:
-    """The nodes of each class, or the positives of each task."""
+    """Counts the nodes of each class, or the positives of each task."""
     if labels.ndim == 2:
         return (labels == 1).sum(axis=0)
     return np.bincount(labels[labels >= 0], minlength=classes)
@@ -124,7 +125,7 @@ def _log_classes(meta: StoreRecord, targets: Targets) -> None:
 
 
 def _warn_of_odd_classes(meta: StoreRecord) -> bool:
-    """Whether the labels look like counts or names, which no model can learn as classes."""
+    """Warns if the labels look like counts or names rather than classes, and tells if they do."""
     classes = len(meta.classes)
     if meta.multilabel or meta.synthetic or classes <= _FEW_CLASSES:
         return False
@@ -167,6 +168,7 @@ def _log_metric(meta: StoreRecord) -> None:
 
 
 def _log_absent(targets: Targets) -> None:
+    """Logs the classes that have labelled nodes, but none in one of the splits."""
     labels, classes, split, _ = targets
     present = class_counts(labels, len(classes)) > 0
     for code, name in enumerate(SPLITS[1:], 1):

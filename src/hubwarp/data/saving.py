@@ -1,4 +1,4 @@
-"""Saving arrays, or a PyG `Data` object, as a data set that a config can name."""
+"""This module saves arrays, or a PyG `Data` object, as a data set that a config can name."""
 
 import os
 import warnings
@@ -36,10 +36,10 @@ def save_dataset(
     test_mask: Any = None,
     ids: Any = None,
 ) -> Path:
-    """Writes a file for `format: npz`, once it passes import's checks, and returns its path.
+    """Writes a file for `format: npz` if it passes import's checks, and returns its path.
 
-    Each array is a tensor, a NumPy array or a list. One that is not given is taken from the
-    attribute of `data` that has its name. Only `edge_index` is required.
+    Each array is a tensor, a NumPy array or a list. An array that is not given is taken from the
+    attribute of `data` with the same name. Only `edge_index` is required.
     """
     out = user_path(os.fspath(path))
     given = {"x": x, "y": y, "edge_index": edge_index, "edge_weight": edge_weight, "ids": ids}
@@ -87,7 +87,7 @@ def _arrays_of(data: Any, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_sparse(value: Any) -> scipy.sparse.csr_array | None:
-    """A sparse matrix of SciPy's or torch's, without making it dense. None for anything else."""
+    """Converts a sparse SciPy or torch matrix to CSR, and returns None for anything else."""
     if scipy.sparse.issparse(value) and value.ndim == 2:
         return scipy.sparse.csr_array(value)
     if "sparse" in str(getattr(value, "layout", "")) and value.ndim == 2 and not value.dense_dim():
@@ -98,14 +98,14 @@ def _as_sparse(value: Any) -> scipy.sparse.csr_array | None:
 
 
 def _as_array(name: str, value: Any) -> np.ndarray:
-    if hasattr(value, "detach"):  # A tensor. Asking torch would mean importing it.
+    if hasattr(value, "detach"):  # This recognizes a tensor without importing torch.
         value = value.detach().cpu().to_dense()
         value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
     elif hasattr(value, "toarray"):
         value = value.toarray()
     try:
         array = np.asarray(value)
-        if array.dtype.kind in "OT":  # As from pandas, which is how text and gaps arrive.
+        if array.dtype.kind in "OT":  # Text and gaps arrive from pandas in these types.
             cells = array.ravel().tolist()
             gap = "" if any(isinstance(cell, str) for cell in cells) else np.nan
             array = np.array([gap if _is_gap(cell) else cell for cell in cells]).reshape(
@@ -123,9 +123,11 @@ def _is_gap(cell: Any) -> bool:
 
 
 def _check(path: Path, ids: np.ndarray | None) -> None:
+    """Reads the saved file back, and runs import's checks on its arrays."""
     with NpzArchive(path) as archive:
         raw = read_npz(archive, 0, with_splits=True)
-        if ids is not None and raw.ids is None:  # Import would do without them.
+        # Import would ignore these ids, so they are checked here.
+        if ids is not None and raw.ids is None:
             checked_user_ids(replace(raw, ids=ids))
         if raw.ids is not None and raw.ids.dtype.kind == "U" and (raw.ids == "").any():
             raise HubwarpError(f"node {(raw.ids == '').argmax()} has no id; give each node one")

@@ -1,4 +1,4 @@
-"""Making sure which column of a new edge list holds a bipartite graph's sources."""
+"""This module checks which column of a new edge list holds a bipartite graph's sources."""
 
 from collections.abc import Sequence
 
@@ -19,9 +19,9 @@ from hubwarp.store.store import SIDES, StoreRecord
 
 
 def check_sides(source: TablesSource, trained: StoreRecord, known: Sequence[NodesById]) -> None:
-    """Refuses edges whose columns' names and ids both leave open which side is which.
+    """Refuses edges if neither the column names nor the ids show which column is which side.
 
-    `known` finds the sources and the targets of the run's own graph, if its store is at hand.
+    `known` finds the sources and the targets of the run's own graph, if its store is available.
     """
     source = tables_like(source, trained)
     paths = table_files(source)["edges"]
@@ -49,7 +49,7 @@ def check_sides(source: TablesSource, trained: StoreRecord, known: Sequence[Node
 
     as_given = np.concatenate([are_on(0, ids[0]), are_on(1, ids[1])])
     swapped = np.concatenate([are_on(1, ids[0]), are_on(0, ids[1])])
-    # New nodes match neither side, so the way with more matches need not be the right one.
+    # New nodes match neither side, so the order with more matches need not be the right one.
     is_clear = _rules_out(as_given, swapped)
     if not table.named:  # The sources then come first, unless the ids say otherwise.
         is_clear = not _rules_out(swapped, as_given)
@@ -58,6 +58,9 @@ def check_sides(source: TablesSource, trained: StoreRecord, known: Sequence[Node
 
 
 def _rules_out(one_way: np.ndarray, other_way: np.ndarray) -> bool:
-    """Each array says, for one order of the columns, which ids are nodes of their side."""
+    """Tells whether the ids fit one order of the columns so well that the other is ruled out.
+
+    Each array says, for one order of the columns, which ids are nodes of their side.
+    """
     only_one_fits = one_way.all() and not other_way.all()
     return bool(only_one_fits or (one_way.any() and not other_way.any()))

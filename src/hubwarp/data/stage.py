@@ -1,4 +1,4 @@
-"""The import stage: a data set's files in, a checked graph store out."""
+"""The import stage turns a data set's files into a checked graph store."""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,10 +69,10 @@ from hubwarp.store.store import (
 
 
 def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()) -> None:
-    """Leaves out a table's columns that give the labels away, unless they are called honest.
+    """Imports a data set, without the table columns that leak the labels and are not called honest.
 
-    `earlier` has the examples of the runs that training will start from. None that they trained on
-    is held out, and a split that is drawn at random keeps theirs.
+    `earlier` holds the examples of the runs that training will start from. No example that those
+    runs trained on is held out, and a random split keeps each example's earlier split.
     """
     honest = honest_columns(dataset.source)
     while True:
@@ -91,7 +91,7 @@ def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()
 def import_unless_leaky(
     dataset: Dataset, out: Path, honest: HonestColumns, earlier: Sequence[Examples] = ()
 ) -> None:
-    """Raises `LabelLeak` if a table's columns, other than the `honest`, give the labels away."""
+    """Imports a data set, or raises `LabelLeak` if a column outside `honest` leaks the labels."""
     source = dataset.source
     files = {} if isinstance(source, SyntheticSource) else source_files(source)
     labels = getattr(source, "labels", None)
@@ -108,7 +108,7 @@ def import_unless_leaky(
             if dataset.task == "links":
                 _hold_out(dataset, raw, folder)
             if dataset.task == "links" and not any(raw.feature_sets()):
-                # Standardizing would turn its constant into zeros, from which no model can learn.
+                # Standardizing would turn the constant feature into zeros, which teach nothing.
                 source = source.model_copy(update={"normalize": "none"})
                 dataset = dataset.model_copy(update={"source": source})
             targets = _targets(dataset, raw)
@@ -137,7 +137,7 @@ def import_unless_leaky(
 def _search_for_leaks(
     dataset: Dataset, raw: RawGraph, targets: Targets, folder: Path
 ) -> list[LeakSearch]:
-    """Makes the graph's features pass through a search of each file, and returns the searches."""
+    """Routes each file's features through a `LeakSearch`, and returns the searches."""
     if raw.labels is None or dataset.task == "links" or dataset.source.format == "synthetic":
         return []
     if dataset.ogb_name:
@@ -153,6 +153,7 @@ def _search_for_leaks(
 
 
 def _hold_out(dataset: Dataset, raw: RawGraph, folder: Path) -> None:
+    """Takes the held-out links out of the graph's edges, and writes them into `folder`."""
     source = dataset.source
     if dataset.links_by_time and raw.times is None:
         raise HubwarpError("a split of links by time needs their times; set `edges.time`")
@@ -178,6 +179,7 @@ def _targets(dataset: Dataset, raw: RawGraph) -> Targets:
 
 
 def _reads_split(source: FileSource | SyntheticSource) -> bool:
+    """Tells whether a table names each node's split."""
     split = source.split if isinstance(source, TablesSource) else None
     return bool(split and split.path and not split.by_time)
 
@@ -185,8 +187,8 @@ def _reads_split(source: FileSource | SyntheticSource) -> bool:
 def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     """Stores a graph for a trained model to predict on, given the record of the model's store.
 
-    Its features are chosen and scaled as they were there, and its edges directed likewise.
-    Labels and splits are not stored.
+    The features are chosen and scaled, and the edges directed, as in the model's store. Labels and
+    splits are not stored.
     """
     like = {"directed": trained.directed, "normalize": trained.normalize, "split": None}
     like |= {"dtype": trained.dtype, "links": None}
@@ -219,6 +221,7 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
 
 
 def tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
+    """Returns the source, set to read its tables as those of the model's store were read."""
     if source.bipartite and not trained.sides:
         raise HubwarpError("the model was trained on one kind of node; remove `bipartite`")
     like: dict[str, object] = {
@@ -227,14 +230,15 @@ def tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
     }
     for key, earlier in zip(FEATURE_KEYS, trained.encodings(), strict=False):
         if earlier and (spec := getattr(source, key)):
-            missing = "mean" if earlier.gaps else spec.missing  # The fitted values stand in.
+            # The values fitted in training fill the gaps.
+            missing = "mean" if earlier.gaps else spec.missing
             date_format = spec.date_format or earlier.reading.date_format
             like[key] = spec.model_copy(update={"missing": missing, "date_format": date_format})
     return source.model_copy(update=like)
 
 
 def _with_inputs_of(trained: StoreRecord, raw: RawGraph) -> RawGraph:
-    """Leaves out the features and weights that the model had none of, and asks for the rest."""
+    """Drops the features or weights that the model does not read, and requires those it does."""
     if trained.structural and any(raw.feature_sets()):
         log.info("the features are not used: the model was trained without any")
         raw = replace(raw, features=None, tables=())
@@ -256,7 +260,7 @@ def _with_inputs_of(trained: StoreRecord, raw: RawGraph) -> RawGraph:
 def _opened(
     dataset: Dataset, files: dict[str, Path], folder: Path, trained: StoreRecord | None = None
 ) -> Iterator[RawGraph]:
-    """The graph, for as long as its streams are read. A fault meanwhile names the data set."""
+    """Yields the graph while its files are open. An error meanwhile gets the data set's name."""
     source = musae_tables(dataset.source) if dataset.source.format == "musae" else dataset.source
     if isinstance(source, TablesSource) and source.labels and dataset.task == "regression":
         source = source.model_copy(update={"labels": MeasureFile(**source.labels.changed())})
@@ -347,6 +351,7 @@ def _record(
 
 
 def _fitted(encoding: Encoding | None) -> dict[str, Any]:
+    """Returns the fields of an encoding that go into the store's record."""
     if encoding is None:
         return {"scaling": None}
     return {key: value for key, value in encoding if key not in ("width", "reading")}
@@ -355,7 +360,7 @@ def _fitted(encoding: Encoding | None) -> dict[str, Any]:
 def _checked_hashes(files: Mapping[str, Path], expected: Mapping[str, str]) -> dict[str, str]:
     hashes = {name: sha256(path) for name, path in files.items()}
     for name, path in files.items():
-        # A config's tables go by their roles, and the catalog's by their file names.
+        # A config's tables are keyed by their roles, and the catalog's by their file names.
         if expected.get(name, expected.get(path.name, hashes[name])) != hashes[name]:
             raise HubwarpError(
                 f"{path} does not have the expected SHA-256. If it is a download, delete it; if "

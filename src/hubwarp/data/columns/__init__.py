@@ -1,1 +1,1 @@
-"""The checks and encodings that turn columns of features into numbers."""
+"""This package checks feature columns, and encodes them as numbers."""

@@ -1,4 +1,4 @@
-"""Columns of text as columns of 0 and 1."""
+"""This module encodes columns of text as one-hot or multi-hot columns."""
 
 import logging
 import re
@@ -17,7 +17,7 @@ MAX_CATEGORIES = 10_000
 
 
 def seen_categories(given: FeatureSet, name: str, train: np.ndarray) -> list[str]:
-    """Those of the rows that `train` marks."""
+    """Returns a column's sorted categories, from only the rows that `train` marks."""
     column, several = given.categorical[name], given.reading.kinds.get(name) == "multi_hot"
     cells = (column.values[code] for code in np.unique(column.codes[train]) if code >= 0)
     values = sorted({value for cell in cells for value in (listed(cell) if several else [cell])})
@@ -30,7 +30,7 @@ def seen_categories(given: FeatureSet, name: str, train: np.ndarray) -> list[str
 
 
 def listed(cell: str) -> list[str]:
-    """The values in a cell such as `a|b`, `3, 17`, `3 17` or `['a', 'b']`."""
+    """Returns the values in a cell such as `a|b`, `3, 17`, `3 17` or `['a', 'b']`."""
     marks = r"[,;|]" if re.search(r"[^\d\s\[\]]", cell) else r"\s"
     return [value for each in re.split(marks, cell) if (value := each.strip(" []{}'\""))]
 
@@ -38,7 +38,7 @@ def listed(cell: str) -> list[str]:
 def hot_columns(
     name: str, column: Categorical, known: Sequence[str], *, several: bool, new_graph: bool
 ) -> tuple[csr_array, int]:
-    """[rows, known categories], and how many rows have another category."""
+    """Returns the 0/1 matrix [rows, known categories], and how many rows have another category."""
     position = {value: place for place, value in enumerate(known)}
     cells = [set(listed(cell)) if several else {cell} for cell in column.values] + [set()]
     lost: list[str] = []
@@ -72,7 +72,10 @@ def hot_columns(
 
 
 def _respellings(unknown: Iterable[str], known: Sequence[str]) -> dict[str, str]:
-    """pandas and spreadsheets turn 01 into 1 or 1.0, and true into TRUE or 1. This undoes that."""
+    """Maps each unknown value to the known category of which it is another spelling.
+
+    pandas and spreadsheets turn 01 into 1 or 1.0, and true into TRUE or 1.
+    """
 
     def plain(value: str) -> str:
         whole = re.fullmatch(r"0*(\d+)(\.0+)?", value)

@@ -1,4 +1,4 @@
-"""What each column of an exported model's `x` holds, so that others can prepare it."""
+"""This module describes each column of an exported model's `x`, so that others can prepare `x`."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -22,7 +22,7 @@ class Feature(Fields):
         "is_added",
     ]
     name: str | None = None
-    """Of the table's column. Where the file named none, its number from 1."""
+    """The name of the table's column, or its number from 1 if the file has no names."""
     side: str | None = None
     element: int | None = None
     category: str | None = None
@@ -32,7 +32,7 @@ class Feature(Fields):
 
 
 def features_of(meta: StoreRecord) -> list[Feature]:
-    """In the order of the store's columns."""
+    """Describes each of the store's feature columns, in order."""
     features, encodings = [], meta.encodings()
     for side, encoding in zip(SIDES, encodings, strict=False):
         shared: dict[str, Any] = {"side": side} if len(encodings) > 1 else {}

@@ -1,4 +1,4 @@
-"""Writing features dense or sparse, by their width and density alone."""
+"""This module writes features dense or sparse, as their width and density alone decide."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -31,9 +31,10 @@ def write_features(
     likely_sparse: bool,
     dtype: str = "<f4",
 ) -> int | None:
-    """Returns the nonzeros if they are stored sparse.
+    """Writes the features, and returns the number of nonzeros, or None if stored dense.
 
-    The blocks are read once, so they are written in the likely form, and converted if need be.
+    The blocks can be read only once, so they are written in the likely form and then converted if
+    need be.
     """
     path, most = folder / "features.npy", SPARSE_DENSITY * shape[0] * shape[1]
     if shape[1] < SPARSE_WIDTH:

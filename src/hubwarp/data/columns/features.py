@@ -1,4 +1,4 @@
-"""Writing a store's features: each file's are encoded, fitted or as before, and then joined."""
+"""This module writes a store's features: it encodes each file's columns, and joins the files."""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,7 +37,7 @@ class WrittenFeatures(NamedTuple):
     width: int
     nonzeros: int | None
     encodings: list[Encoding | None]
-    """One for all nodes, or one for each side."""
+    """One encoding for all nodes, or one for each side."""
 
 
 @dataclass
@@ -49,13 +49,16 @@ class _Encoded:
     encoding: Encoding
     sparse: bool
     file: Path | None
-    """Where they lie whole, if they are standardized numbers alone."""
+    """The file that holds all the rows, if the columns are standardized numbers alone."""
 
 
 def write_fitted(
     raw: RawGraph, folder: Path, normalize: str, targets: Targets, dtype: str = "fp32"
 ) -> WrittenFeatures:
-    """Fits on the training nodes, or on all the nodes of a side that has none."""
+    """Fits an encoding on the training nodes, and writes the encoded features.
+
+    A side without training nodes is fitted on all of its nodes.
+    """
     parts: list[_Encoded | None] = []
     inspections = []
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -80,7 +83,7 @@ def write_fitted(
 
 
 def write_like(raw: RawGraph, folder: Path, trained: StoreRecord) -> WrittenFeatures:
-    """Treats the features as the record of another store says, and fits nothing."""
+    """Writes the features with the encoding in another store's record, and fits nothing."""
     parts: list[_Encoded | None] = []
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         for side, given, earlier in zip(
@@ -101,7 +104,7 @@ def write_like(raw: RawGraph, folder: Path, trained: StoreRecord) -> WrittenFeat
 
 
 def encoded_like(given: FeatureSet, earlier: Encoding, normalize: str, scratch: Path) -> csr_array:
-    """One file's rows in memory, treated as by `write_like`."""
+    """Returns one file's rows in memory, encoded as `write_like` would encode them."""
     given = _like(given, earlier)
     encoded = _encode(given, _numbers(given), normalize, _Reuser(earlier), scratch / given.key)
     return scipy.sparse.vstack(
@@ -115,6 +118,7 @@ def _check_width(width: int) -> None:
 
 
 def _like(given: FeatureSet, earlier: Encoding) -> FeatureSet:
+    """Checks that a file has the columns of an earlier encoding, and gives them its names."""
     if absent := [name for name in earlier.categories if name not in given.categorical]:
         raise HubwarpError(
             f"the model was trained with the categorical column '{absent[0]}'; give the features "
@@ -155,7 +159,7 @@ class _Fitter:
 
 
 class _Reuser:
-    """Gives what a `_Fitter` found for another graph."""
+    """Stands in for a `_Fitter`, and returns what was fitted on another graph."""
 
     def __init__(self, earlier: Encoding) -> None:
         self._gaps = earlier.gaps
@@ -183,7 +187,7 @@ def _encode(
     fit: _Fitter | _Reuser,
     path: Path,
 ) -> _Encoded:
-    """`path` is for the numbers, if they need more than one pass."""
+    """Encodes one file's features. The numbers wait in `path` if they need several passes."""
     shape, first = (len(given.nodes), given.width), next(blocks)
     sparse, blocks = scipy.sparse.issparse(first), chain([first], blocks)
     ones, unseen = [], {}
@@ -237,7 +241,10 @@ def _encode(
 
 
 def _standardize(path: Path, fit: _Fitter | _Reuser, width: int) -> Scaling:
-    """Leaves the file in float32. The columns of 0 and 1, up to `width`, stay as they are."""
+    """Standardizes the file's numbers, leaves them in float32, and returns the scaling.
+
+    The 0/1 columns that follow the numbers, up to `width`, get a scaling that changes nothing.
+    """
     given = RowFile(path)
     offsets = fit.offsets(given)
     if given.dtype == np.float64 or offsets.any():
@@ -270,6 +277,7 @@ def _log_gaps(key: str, gaps: Gaps) -> None:
 def _widened(
     blocks: Iterable[FeatureBlock], ones: csr_array, *, sparse: bool
 ) -> Iterator[FeatureBlock]:
+    """Yields the blocks of numbers with the 0/1 columns of `ones` appended."""
     first, per_row = 0, ones.nnz // ones.shape[0] + 1
     for numbers in blocks:
         count, width = numbers.shape
@@ -287,7 +295,10 @@ def _widened(
 def _join(
     raw: RawGraph, parts: Sequence[_Encoded | None], folder: Path, dtype: str, *, marks_added: bool
 ) -> WrittenFeatures:
-    """Each side has columns of its own. Then one marks the targets, and one the added nodes."""
+    """Writes the parts as one matrix, in which each side has columns of its own.
+
+    Where needed, a further column marks the targets, and a last column marks the added nodes.
+    """
     given, nodes = [part for part in parts if part], raw.num_nodes
     marks = [] if raw.sides is None else [np.repeat([False, True], raw.sides)]
     if marks_added:
@@ -312,7 +323,7 @@ def _join(
 def _spread(
     parts: Sequence[_Encoded], marks: Sequence[np.ndarray], shape: tuple[int, int]
 ) -> Iterator[csr_array]:
-    """A row for every node, with zeros where a part does not describe it."""
+    """Yields a row for every node, with zeros in the columns of parts that lack the node."""
 
     def rows_to(end: int, values: np.ndarray, nodes: np.ndarray, columns: np.ndarray) -> csr_array:
         block = csr_array((values, (nodes - done, columns)), (end - done, shape[1] - len(marks)))

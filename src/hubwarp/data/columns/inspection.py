@@ -1,4 +1,4 @@
-"""Warnings about features that a model cannot learn from."""
+"""This module warns of features that a model cannot learn from."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -13,8 +13,9 @@ from hubwarp.store.store import Scaling
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**15, (64, 2000)
 _LARGE = 65_504
-"""What float16 holds. A model that starts from small weights does badly well before that."""
+"""The largest float16. A model that starts from small weights does badly well below this value."""
 _SWAMPED = 1e-4
+"""Outliers swamp a column whose interquartile range is below this share of its deviation."""
 _NAMES_SHOWN = 5
 _THREADS = 4
 
@@ -42,7 +43,7 @@ class Inspection:
             yield block
 
     def report(self, normalize: str, scaling: Scaling | None) -> None:
-        """Once all blocks have passed."""
+        """Logs the warnings. Call this after all blocks have passed through `watch`."""
         given = self._given
         if not self._sample:
             return
@@ -71,7 +72,7 @@ class Inspection:
 
 
 def _with_range(block: FeatureBlock) -> tuple[FeatureBlock, np.ndarray | None]:
-    """With the least and the most of each column, if it is dense."""
+    """Returns the block, and if the block is dense, each column's minimum and maximum."""
     if isinstance(block, np.ndarray) and block.size:
         return block, np.stack([np.fmin.reduce(block), np.fmax.reduce(block)])
     return block, None

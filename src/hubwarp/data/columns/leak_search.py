@@ -1,4 +1,4 @@
-"""Finding the columns that give the labels away, in a sample of the nodes."""
+"""This module searches a sample of the nodes for columns that give the labels away."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ _MOST_NUMBERS = _SAMPLE_CELLS // _FEWEST_ROWS
 _CELLS_AT_ONCE = 2**15
 _MOST_LABELS = 256
 _MOST_TESTS = 256
-"""The number of pairs of a column and a label that get the full test, if there are more."""
+"""If there are more pairs of a column and a label, about this many get the full test."""
 _FEWEST_TESTS_A_LABEL = 4
 _MOST_TAGS = 64
 _NO_VALUE = {*GAPS, *PLACEHOLDERS}
@@ -76,7 +76,7 @@ class LeakSearch:
         return sorted(found)
 
     def _each_label(self) -> Iterator[tuple[np.ndarray, LabelSample]]:
-        """Yields the rows that have a label and its values there, for each label that varies."""
+        """Yields, for each label that varies, a mask of its labelled rows and its values there."""
         for values in self._labels.T:
             known = ~np.isnan(values) if self._numeric else values >= 0
             if len(np.unique(values[known])) > 1:

@@ -1,4 +1,4 @@
-"""The test of whether one column gives the label away. docs/data.md states its rules."""
+"""This module tests whether one column gives the label away. docs/data.md states the rules."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ _CHANCE = 1e-5
 _LEAST_SHARE = 0.2
 """A leak that covers only part of the rows, or of a class, must cover this share of them."""
 _MAJORITY = 0.5
-"""The share that it must cover where an honest sparse count, or an id, looks much the same."""
+"""A leak must cover this share where an honest sparse count, or an id, looks much the same."""
 _LEAST_ROWS = 8
 _LEAST_RANKS = 12
 """Two columns put this many different values in one order by chance once in 240 million times."""
@@ -24,7 +24,7 @@ class LabelSample(NamedTuple):
     """One label's values on a sample of the nodes."""
 
     values: np.ndarray
-    """Class codes, or numbers if `numeric`. None is missing."""
+    """The class codes, or numbers if `numeric`. Every row has a value."""
     weights: np.ndarray
     """How many nodes each row stands for, since a rare class is sampled more densely."""
     numeric: bool
@@ -96,6 +96,7 @@ def _placeholders(column: np.ndarray) -> np.ndarray:
 
 
 def _gaps_tell(gaps: np.ndarray, label: LabelSample, chance: float) -> bool:
+    """Tells whether the column's gaps give the label away."""
     if gaps.all() or not gaps.any():
         return False
     if label.numeric and _is_band(gaps.astype(np.intp), label):
@@ -104,6 +105,7 @@ def _gaps_tell(gaps: np.ndarray, label: LabelSample, chance: float) -> bool:
 
 
 def _values_tell(column: np.ndarray, label: LabelSample, chance: float) -> bool:
+    """Tells whether the values of a column without gaps give the label away."""
     _, ranks, counts = np.unique(column, return_inverse=True, return_counts=True)
     classes = label.classes()
     if label.numeric and len(counts) <= _MOST_BANDS < len(np.unique(label.values)):
@@ -124,7 +126,7 @@ def _values_tell(column: np.ndarray, label: LabelSample, chance: float) -> bool:
 
 
 def _are_subclasses(ranks: np.ndarray, label: LabelSample) -> bool:
-    """Tells whether most rows have a value that many nodes share, and each lies in one class."""
+    """Tells whether most rows have a widely shared value, and each such value has one class."""
     repeats = (np.bincount(ranks) > 1) & (np.bincount(ranks, label.weights) >= _LEAST_ROWS)
     rows = repeats[ranks]
     if rows.mean() < _MAJORITY:
@@ -162,7 +164,7 @@ def _determines(
 def _marks_a_class(
     masks: list[np.ndarray], label: LabelSample, share: float, chance: float
 ) -> bool:
-    """Tells whether the rows of one of the masks are `share` of a class and hardly any else."""
+    """Tells whether some mask covers `share` of one class, and hardly any row of another."""
     classes = label.classes()
     sizes = np.bincount(classes)
     for rows in masks:

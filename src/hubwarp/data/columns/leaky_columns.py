@@ -1,4 +1,4 @@
-"""What import does about columns that give the labels away."""
+"""This module decides what import does about columns that give the labels away."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,7 +17,7 @@ HonestColumns = Mapping[str, Sequence[str | int]]
 
 
 def honest_columns(source: object) -> HonestColumns:
-    """Returns those of the source's key of that name, or else the columns that it lists."""
+    """Returns the source's `honest_columns`, or else each feature table's listed `columns`."""
     given = getattr(source, "honest_columns", None)
     if given is not None:
         return dict.fromkeys(FEATURE_KEYS, given)
@@ -35,7 +35,7 @@ class LabelLeak(HubwarpError):
         self._features = features
 
     def leaves(self, columns: Sequence[str | int]) -> list[str | int]:
-        """Returns those of a config's columns, by name or by number, that do not leak."""
+        """Returns the columns that do not leak, of those that a config names or numbers."""
         return [each for each in columns if _name_of(self._features, each) not in self.names]
 
     def removed_from(self, source: TablesSource) -> TablesSource:
@@ -47,7 +47,7 @@ class LabelLeak(HubwarpError):
                 f"{self.key}: {self}, and the table has no other feature; remove `{self.key}`, or "
                 "list the column in `honest_columns` if it is known before the label is"
             )
-        # Without its ids named, a column that is left out could be taken for them.
+        # Unless the id column is named, a column that is left out could be taken for the ids.
         ids = self._features.reading.id
         changes = {kind: self.leaves(getattr(spec, kind)) for kind in FEATURE_KINDS}
         changes |= {"columns": columns}

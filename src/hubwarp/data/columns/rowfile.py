@@ -1,4 +1,4 @@
-"""Matrices on disk, taken a block of rows at a time.
+"""A `RowFile` reads and writes a matrix on disk, a block of rows at a time.
 
 Pages that are touched through a map count as the process's memory until the map is closed.
 """
@@ -29,7 +29,7 @@ class RowFile:
         self._map()[rows] = values
 
     def blocks(self) -> list[slice]:
-        """Runs of rows that are small even as float64."""
+        """Returns slices of rows that are small enough to hold in memory, even as float64."""
         return list(row_blocks(len(self), 8 * self.shape[1]))
 
     def _map(self) -> np.ndarray:

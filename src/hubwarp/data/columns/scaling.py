@@ -1,4 +1,4 @@
-"""Filling the gaps in columns of numbers, and scaling them. Both work in place on the disk."""
+"""This module fills the gaps in numeric columns and scales them, in place on the disk."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.store.store import Gaps
 
 NARROW = 2.0**-12
-"""Where a column's range is below this share of its values, float32 keeps under 12 bits of it."""
+"""float32 keeps under 12 bits of a column's range if that is below this share of its values."""
 
 
 def normalize_rows(block: FeatureBlock) -> FeatureBlock:
@@ -27,7 +27,7 @@ def normalize_rows(block: FeatureBlock) -> FeatureBlock:
 
 
 def known_means(numbers: RowFile, train: np.ndarray) -> np.ndarray:
-    """Of each column over the rows that `train` marks, or 0 where those are all NaN."""
+    """Returns each column's mean over the `train` rows, ignoring NaN, or 0 if all are NaN."""
     sums, counts = np.zeros((2, numbers.shape[1]))
     for block in numbers.blocks():
         rows = numbers[block][train[block]]
@@ -39,7 +39,10 @@ def known_means(numbers: RowFile, train: np.ndarray) -> np.ndarray:
 def fill_gaps(
     numbers: RowFile, names: Sequence[str], fills: np.ndarray, marked: Sequence[str] | None
 ) -> tuple[Gaps, csr_array]:
-    """Also returns the columns that mark the gaps: by default one for each name that has some."""
+    """Replaces NaN with `fills`, and returns the record of the gaps and the columns that mark them.
+
+    Each name in `marked` gets a 0/1 column. By default, each name that has a gap gets one.
+    """
     lengths = Counter(names)
     starts = np.cumsum([0, *lengths.values()])[:-1]
     found = []
@@ -57,7 +60,7 @@ def fill_gaps(
 
 
 def narrow_offsets(numbers: RowFile) -> np.ndarray:
-    """The least value of each column whose differences float32 would lose, and 0 for the rest."""
+    """Returns the minimum of each column whose differences float32 would lose, and else 0."""
     least, most = np.full(numbers.shape[1], np.inf), np.full(numbers.shape[1], -np.inf)
     for rows in (numbers[block] for block in numbers.blocks()):
         least, most = np.minimum(least, rows.min(axis=0)), np.maximum(most, rows.max(axis=0))
@@ -69,7 +72,7 @@ def is_narrow(least: np.ndarray, most: np.ndarray) -> np.ndarray:
 
 
 def fit_scaling(numbers: RowFile, train: np.ndarray) -> np.ndarray:
-    """The mean and the deviation of each column over the rows that `train` marks."""
+    """Returns each column's mean and standard deviation over the rows that `train` marks."""
     mean, squares = np.zeros((2, numbers.shape[1]))
     for block in numbers.blocks():
         mean += numbers[block][train[block]].sum(axis=0, dtype=np.float64)

@@ -1,4 +1,4 @@
-"""Features for a graph that has none: a local degree profile (Cai and Wang 2018), in logarithms."""
+"""A graph without features gets a local degree profile (Cai and Wang 2018), in logarithms."""
 
 from collections.abc import Iterator
 
@@ -8,11 +8,12 @@ from hubwarp.graph.csr import Csr
 from hubwarp.store.arrays import rows_per_block
 
 STRUCTURAL = ("in_degree", "out_degree", "source_min", "source_max", "source_mean", "source_std")
-"""log(1 + degree) of a node, then four statistics of that of its sources' out-degrees."""
+"""The names of the columns. The first two are a node's own log(1 + degree), and the other four are
+statistics of its sources' log(1 + out-degree)."""
 
 
 def structural_features(csr: Csr) -> Iterator[np.ndarray]:
-    """Consecutive blocks of rows. A node without sources has zeros for their statistics."""
+    """Yields the features in blocks of rows. A node without sources has 0 for each statistic."""
     log_out, step, first = np.log1p(csr.out_degree()), rows_per_block(64), 0
     while first < csr.num_nodes:
         fitting = int(np.searchsorted(csr.indptr, csr.indptr[first] + step, side="right")) - 1
@@ -24,7 +25,11 @@ def structural_features(csr: Csr) -> Iterator[np.ndarray]:
 
 
 def degree_profiles(sizes: np.ndarray, own: np.ndarray, of_sources: np.ndarray) -> np.ndarray:
-    """From some nodes' in-degrees, and log(1 + out-degree) of each and of its sources in turn."""
+    """Returns the `STRUCTURAL` columns of some nodes.
+
+    `sizes` holds the nodes' in-degrees, and `own` holds their log(1 + out-degree). `of_sources`
+    holds the log(1 + out-degree) of each node's sources, node after node.
+    """
     rows = np.zeros((len(sizes), len(STRUCTURAL)), np.float32)
     rows[:, 0], rows[:, 1] = np.log1p(sizes), own
     if (filled := sizes > 0).any():
@@ -33,7 +38,7 @@ def degree_profiles(sizes: np.ndarray, own: np.ndarray, of_sources: np.ndarray) 
 
 
 def _statistics(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Of each run of values, given the runs' lengths."""
+    """Returns the minimum, maximum, mean and deviation of consecutive runs of `sizes` values."""
     starts = np.cumsum(sizes) - sizes
     least, most = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
     mean = np.add.reduceat(values, starts) / sizes

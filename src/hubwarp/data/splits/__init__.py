@@ -1,1 +1,1 @@
-"""The examples of a graph, and their division into training, validation and the test."""
+"""This package holds a graph's examples, and splits them into training, validation and test."""

@@ -1,4 +1,4 @@
-"""Examples in the user's own ids, so that they can be recognized in another version of the data."""
+"""Examples keep the user's own ids, so that another version of the data can recognize them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -22,9 +22,9 @@ class Examples(NamedTuple):
     ends: np.ndarray
     """[examples, 2]: positions in `ids`. A node is both ends of its example."""
     sides: np.ndarray
-    """For each of the `ends`, 1 if it is on the targets' side, and otherwise 0."""
+    """[examples, 2]: 1 for an end on the targets' side, and otherwise 0."""
     splits: np.ndarray
-    """For each example, its position in `SPLITS`."""
+    """Each example's code in `SPLITS`."""
 
     @classmethod
     def of_store(cls, store: GraphStore) -> Self:
@@ -41,7 +41,7 @@ class Examples(NamedTuple):
         return cls(store.ids, ends, sides, store.split[nodes])
 
     def ends_in(self, graph: Sequence[NodesById]) -> np.ndarray:
-        """The ends as nodes of another graph, with -1 for a node that the graph lacks."""
+        """Returns the ends as nodes of another graph, with -1 for a node that the graph lacks."""
         return nodes_with_ids(self.ids, graph)[self.sides, self.ends]
 
 
@@ -50,7 +50,7 @@ def as_ends(nodes: np.ndarray) -> np.ndarray:
 
 
 def nodes_with_ids(ids: np.ndarray, graph: Sequence[NodesById]) -> np.ndarray:
-    """[2, ids]: the graph's source and its target with each id, or -1."""
+    """Returns [2, ids]: the source and the target that have each id in the graph, or -1."""
     wanted = pa.array(ids)
     return np.stack([side.find_respelt(wanted) for side in graph])
 
@@ -72,17 +72,17 @@ class KnownSplits:
         self._splits = np.append(splits[order], UNUSED).astype(np.int8)
 
     def of(self, ends: np.ndarray) -> np.ndarray:
-        """The split of each row of two ends, or `UNUSED` for a row that is no known example."""
+        """Returns the split of each pair of ends, or `UNUSED` if the pair is no known example."""
         keys = _keys(ends)
         places = self._keys.searchsorted(keys)
         return np.where(self._keys[places] == keys, self._splits[places], np.int8(UNUSED))
 
 
 def after_earlier_runs(splits: np.ndarray, earlier: np.ndarray, *, is_drawn: bool) -> np.ndarray:
-    """The examples' splits for a warm start, from their own and those in the earlier runs.
+    """Returns the examples' splits for a warm start, from their own and their `earlier` splits.
 
     A split that was drawn at random gives way to the earlier one, so the test keeps its size. Any
-    other is the user's choice, and only loses the held-out examples that were trained on.
+    other split is the user's choice, and only loses the held-out examples that were trained on.
     """
     if is_drawn:
         known = earlier != UNUSED
@@ -98,6 +98,7 @@ def after_earlier_runs(splits: np.ndarray, earlier: np.ndarray, *, is_drawn: boo
 
 
 def all_learnt(split: str) -> HubwarpError:
+    """Returns the error for a held-out split whose examples an earlier run has all trained on."""
     return HubwarpError(
         f"the run that training starts from has learnt every example of the {split} split; hold "
         "out some new ones, or remove train.init_from"
@@ -105,12 +106,12 @@ def all_learnt(split: str) -> HubwarpError:
 
 
 def _keys(ends: np.ndarray) -> np.ndarray:
-    """A number for each row, which is negative if one of its nodes is -1."""
+    """Returns a key for each unordered pair, which is negative if either node is -1."""
     return ends.min(axis=1).astype(np.int64) << 32 | ends.max(axis=1)
 
 
 def _training_links(store: GraphStore) -> np.ndarray:
-    """[links, 2]. A bipartite graph's links begin at their sources."""
+    """Returns the training links as [links, 2]. A bipartite graph's begin at their sources."""
     targets = np.arange(store.meta.nodes, dtype=np.int32).repeat(store.csr.in_degree())
     links = np.column_stack([store.csr.indices, targets])
     return links if store.sides is None else links[store.sides[targets] == 1]

@@ -1,4 +1,4 @@
-"""How many splits an `.npz` file holds. Building the DAG asks this, so it reads headers only."""
+"""Building the DAG needs an `.npz` file's number of folds, so this module reads headers only."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from hubwarp.errors import HubwarpError
 
 
 def count_folds(path: Path) -> int:
-    """A file without a split has one, which the import draws."""
+    """Returns the number of folds. A file without a split has one, which import draws."""
     try:
         with NpzArchive(path) as archive:
             if not archive.has(*SPLIT_NAMES["train"]):
@@ -31,5 +31,5 @@ def _folds_in(array: NpzArray) -> int:
     if len(array.shape) == 1 or array.shape[1] == 1:
         return 1
     if "mask" in array.name or array.dtype == bool:
-        return min(array.shape)  # Masks lie either way round, and nodes outnumber folds.
+        return min(array.shape)  # A mask may be transposed, and nodes outnumber folds.
     return array.shape[0]

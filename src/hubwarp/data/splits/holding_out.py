@@ -1,4 +1,4 @@
-"""Taking the links that validate and test out of a graph, before anything is made from its edges.
+"""This module removes the held-out links from a graph, before anything is made from its edges.
 
 A pair of nodes is held out whole: with its reverse and all its repeats.
 """
@@ -24,10 +24,10 @@ _NO_PAIR = -1
 def hold_out(
     raw: RawGraph, dataset: Dataset, given: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """Leaves the graph its training links, and returns the `LINK_ARRAYS`.
+    """Leaves only the training links in `raw`, and returns the `LINK_ARRAYS`.
 
-    A split that is neither `given` nor marked in the edges' table is drawn from the edges. These
-    are held in memory meanwhile.
+    A split that is neither `given` nor marked in the edges' table is drawn from the edges. All
+    edges are held in memory meanwhile.
     """
     edges, directed = _all_edges(raw), dataset.source.directed
     keys = _keys(edges)
@@ -59,7 +59,7 @@ def hold_out(
             drawn[free] = _by_lot(pair_of, ends, getattr(dataset.source.split, "seed", 0))
         splits = np.array([TRAIN, *map(SPLITS.index, shares)], np.int8)[drawn]
         if raw.earlier_splits:
-            # Beside a split that is given, the earlier one could hold a link out twice.
+            # If one split is given, keeping the earlier splits could hold a link out twice.
             is_drawn = not dataset.links_by_time and len(shares) == len(HELD_OUT)
             earlier = raw.earlier_splits(edges[free])
             splits[free] = after_earlier_runs(splits[free], earlier, is_drawn=is_drawn)
@@ -84,18 +84,21 @@ def hold_out(
 def _in_no_split(
     links: np.ndarray, held: Mapping[str, np.ndarray], trained: np.ndarray, directed: bool
 ) -> np.ndarray:
-    """Such a link is the reverse of another split's, or is one that an earlier run has learnt."""
+    """Returns the distinct `links` that are neither trained on nor scored.
+
+    Such a link is the reverse of another split's link, or a link that an earlier run has learnt.
+    """
     keys = _keys(links, directed)
     scored = _keys(np.concatenate([held[split] for split in HELD_OUT]), directed)
     links = _distinct(links[(keys != _NO_PAIR) & ~_among(keys, scored)], directed)
-    if len(links):  # Only the few that are left are hashed, and not the training links.
+    if len(links):  # Only the few remaining links are hashed, and not the training links.
         keys, trained_keys = _keys(links, directed), _keys(trained, directed)
         links = links[~_among(keys, trained_keys[_among(trained_keys, keys)])]
     return links.astype(np.int32)
 
 
 def _all_edges(raw: RawGraph) -> np.ndarray:
-    """int32 [edges, 2]. An end that `unknown_nodes` drops stays -1."""
+    """Returns all edges as int32 [edges, 2]. An end that `unknown_nodes` drops stays -1."""
     blocks, drops = [np.empty((0, 2), np.int32)], raw.reading.get("unknown_nodes") == "drop"
     for block in raw.edges:
         checked_nodes(block.clip(min=0) if drops else block, raw.num_nodes, "the edges")
@@ -104,7 +107,7 @@ def _all_edges(raw: RawGraph) -> np.ndarray:
 
 
 def _keys(pairs: np.ndarray, directed: bool = False) -> np.ndarray:
-    """A number for each pair. Loops, and pairs with a dropped end, get `_NO_PAIR`."""
+    """Returns an int64 key for each pair. Loops, and pairs with a dropped end, get `_NO_PAIR`."""
     first, second = pairs.T
     if not directed:
         first, second = np.minimum(first, second), np.maximum(first, second)
@@ -157,7 +160,7 @@ def _without_learnt(given: Mapping[str, np.ndarray], raw: RawGraph) -> Mapping[s
 
 
 def _without_dropped(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A loop is no link. Where each link has negatives of its own, they go with it."""
+    """Drops loops and links with an unknown end, along with any negatives of their own."""
     held = dict(given)
     for split in held.keys() & set(HELD_OUT):
         links, name = held[split], f"{split}_negatives"
@@ -170,14 +173,17 @@ def _without_dropped(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _by_lot(pair_of: np.ndarray, ends: np.ndarray, seed: int) -> np.ndarray:
-    """Each row's split, from its pair's number and the shares at which the splits end."""
+    """Draws each row's split at random, so that all rows of one pair share a split.
+
+    `pair_of` numbers each row's pair, and `ends` holds the cumulative shares of the splits.
+    """
     counts = np.diff(_at_shares(ends, pair_of), prepend=0)
     splits = np.arange(len(ends), dtype=np.int8).repeat(counts)
     return np.random.default_rng(seed).permutation(splits)[pair_of]
 
 
 def _by_time(pair_of: np.ndarray, times: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, float]:
-    """The same by when each pair first occurs; and the last time that trains.
+    """Returns each row's split by its pair's first time, and the last time of training.
 
     Pairs of one time stay together, in the earlier split, unless that would empty a later one.
     """
@@ -194,6 +200,7 @@ def _by_time(pair_of: np.ndarray, times: np.ndarray, ends: np.ndarray) -> tuple[
 
 
 def _at_shares(shares: np.ndarray, pair_of: np.ndarray) -> np.ndarray:
+    """Converts cumulative shares into numbers of pairs."""
     pairs = int(pair_of.max()) + 1 if len(pair_of) else 0
     return np.rint(shares.clip(min=0) * pairs).astype(np.int64)
 
@@ -217,7 +224,7 @@ def _check_filled(
 
 
 def _cancel_true_negatives(held: dict[str, np.ndarray], edges: np.ndarray, directed: bool) -> None:
-    """A negative that is a link becomes a loop, which keeps the others in their places."""
+    """Turns each negative that is a link into a loop, so that the others keep their positions."""
     if not (names := held.keys() - set(HELD_OUT)):
         return
     links = _keys(np.concatenate([edges, *(held[split] for split in HELD_OUT)]), directed)

@@ -1,4 +1,4 @@
-"""The files under a data set's `links`."""
+"""This module reads the files under a data set's `links`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ from hubwarp.store.store import Reading
 
 
 def added_ends(source: TablesSource) -> list[pa.Array]:
-    """With `unknown_nodes: add`, the sources and the targets that are to be nodes."""
+    """Returns the files' source and target ids, which `unknown_nodes: add` makes nodes."""
     if source.unknown_nodes != "add" or not source.links:
         return []
     like_edges = Reading(source=source.edges.source, target=source.edges.target)
@@ -26,13 +26,13 @@ def added_ends(source: TablesSource) -> list[pa.Array]:
 
 
 def nodes_by_id(raw: RawGraph) -> list[NodesById]:
-    """Finds the graph's sources, and its targets."""
+    """Returns two finders: one for the graph's sources, and one for its targets."""
     sides = None if raw.sides is None else np.repeat([0, 1], raw.sides)
     return NodesById.of_ends(checked_user_ids(raw), sides)
 
 
 def given_links(source: FileSource, raw: RawGraph) -> dict[str, np.ndarray]:
-    """By their keys, as nodes of the graph. An end that `unknown_nodes` drops is -1."""
+    """Returns each file's pairs as nodes, by config key. An end that is dropped becomes -1."""
     if not source.links:
         return {}
     ends, found = nodes_by_id(raw), {}
@@ -58,7 +58,7 @@ def _tables(
 
 @contextmanager
 def _told_of(name: str) -> Iterator[None]:
-    """The tables' errors name the keys of `edges`."""
+    """Makes a table's errors name the keys of `links.<name>`, rather than those of `edges`."""
     try:
         yield
     except HubwarpError as error:

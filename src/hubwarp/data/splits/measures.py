@@ -1,4 +1,4 @@
-"""Labels that are numbers: reading them from a table, checking them and fitting their scale."""
+"""This module reads numeric labels from a table, checks them, and fits their scale."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from hubwarp.store.store import Measures
 
 
 def read_measures(table: Table, columns: Sequence[int], missing: Sequence[str] = ()) -> np.ndarray:
-    """float64 [rows, columns], with NaN for gaps and for the cells that are `missing`."""
+    """Returns float64 [rows, columns], with NaN for gaps and for cells listed in `missing`."""
 
     def blanked(cells: pa.Array) -> pa.Array:
         text = as_text(cells)
@@ -33,7 +33,10 @@ def read_measures(table: Table, columns: Sequence[int], missing: Sequence[str] =
 def node_measures(
     listing: Listing, columns: Sequence[int], spec: LabelFile, nodes: np.ndarray, count: int
 ) -> tuple[np.ndarray, list[str]]:
-    """float64 [count, columns], and the names. `nodes` has the node of each row, or -1."""
+    """Returns the labels as float64 [count, columns], and the names of the columns.
+
+    `nodes` holds the node of each of the table's rows, or -1.
+    """
     table = listing.table
     if spec.separator or spec.positive is not None:
         raise HubwarpError("`labels.separator` and `labels.positive` are for classes; remove them")
@@ -48,7 +51,7 @@ def node_measures(
 
 
 def checked_measures(labels: np.ndarray | None, transform: str | None) -> np.ndarray:
-    """float64 [nodes, targets]."""
+    """Returns a regression's labels as float64 [nodes, targets], after checking them."""
     if labels is None or labels.dtype.kind not in "biuf" or labels.ndim > 2:
         raise HubwarpError("`task: regression` needs labels that are numbers; give some")
     values = labels.reshape(len(labels), -1).astype(np.float64)
@@ -63,7 +66,7 @@ def checked_measures(labels: np.ndarray | None, transform: str | None) -> np.nda
 
 
 def fit_measures(train: np.ndarray, names: Sequence[str], transform: str | None) -> Measures:
-    """From the training nodes' labels."""
+    """Fits each target's mean and deviation to the training nodes' transformed labels."""
     values = np.log1p(train) if transform else train
     for name, column in zip(names, values.T, strict=True):
         if len(np.unique(column[~np.isnan(column)])) < 2:

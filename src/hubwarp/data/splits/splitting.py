@@ -1,4 +1,4 @@
-"""Splitting the nodes, by class or by time."""
+"""This module splits the nodes, stratified by class or ordered by time."""
 
 from collections.abc import Iterable, Mapping
 
@@ -12,7 +12,7 @@ _NAMES = ("train", "valid", "test")
 
 
 def stratified_split(labels: np.ndarray, split: Split) -> dict[str, np.ndarray]:
-    """Gives each split its share of all labelled nodes, and within a node or two of each class."""
+    """Gives each split its share of the labelled nodes, and of each class to a node or two."""
     rng = np.random.default_rng(split.seed)
     nodes = rng.permutation(np.flatnonzero(labels >= 0))
     nodes = nodes[np.argsort(labels[nodes], kind="stable")]
@@ -26,7 +26,7 @@ def stratified_split(labels: np.ndarray, split: Split) -> dict[str, np.ndarray]:
 
 
 def with_validation(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> dict[str, np.ndarray]:
-    """Completes a user's split of train and test, by setting a fifth of the former aside."""
+    """Completes a split of train and test, by moving a fifth of the training nodes to valid."""
     train = splits["train"]
     drawn = stratified_split(labels[train], Split(train=0.8, valid=0.1, test=0.1))
     valid = train[np.concatenate([drawn["valid"], drawn["test"]])]
@@ -38,7 +38,7 @@ def with_validation(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> dic
 
 
 def first_edge_times(edges: Iterable[np.ndarray], times: np.ndarray, nodes: int) -> np.ndarray:
-    """When each node first has an edge, or NaN."""
+    """Returns the time of each node's earliest edge, or NaN for a node without edges."""
     earliest, first = np.full(nodes, np.nan), 0
     for block in edges:
         known, here = block.min(axis=0) >= 0, times[first : first + block.shape[1]]
@@ -49,7 +49,7 @@ def first_edge_times(edges: Iterable[np.ndarray], times: np.ndarray, nodes: int)
 
 
 def split_by_time(times: np.ndarray, labelled: np.ndarray, split: Split) -> dict[str, np.ndarray]:
-    """The earliest nodes train. Those of one time stay together, in the earlier split."""
+    """Gives training the earliest nodes. Nodes of one time stay together, in the earlier split."""
     nodes = np.flatnonzero(labelled & ~np.isnan(times))
     if untimed := np.count_nonzero(labelled) - len(nodes):
         log.warning("%s labelled nodes have no time, and so are in no split", f"{untimed:,}")

@@ -1,4 +1,4 @@
-"""A graph's labels as they are stored, and its split."""
+"""This module encodes a graph's labels and its split as a store holds them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,19 +24,23 @@ class Targets(NamedTuple):
     """A graph's encoded labels, the names of its classes, and each node's split."""
 
     labels: np.ndarray
-    """[nodes], or [nodes, tasks] for a multi-label task; -1 where missing. Or float64 numbers."""
+    """Class codes [nodes], or 0 and 1 [nodes, tasks] for a multi-label task, with -1 where missing.
+    A regression has float64 [nodes, targets], with NaN where missing."""
     classes: list[str]
     split: np.ndarray
     measures: Measures | None = None
 
     @property
     def class_codes(self) -> np.ndarray:
-        """The labels, or none if they are numbers."""
+        """The labels of a classification, or -1 for every node of a regression."""
         return np.full(len(self.labels), -1, np.int8) if self.measures else self.labels
 
 
 def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targets:
-    """`shares` replace the files' own split. Without labels, all nodes are split."""
+    """Encodes a classification's labels, and splits the nodes.
+
+    `shares` replace the files' own split. In a graph without labels, all nodes are split.
+    """
     if raw.labels is None:
         labels, names = np.full(raw.num_nodes, -1, np.int32), list[str]()
         strata = np.zeros_like(labels)
@@ -52,7 +56,7 @@ def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targ
 
 
 def measures_of(raw: RawGraph, shares: Split | None, transform: str | None) -> Targets:
-    """`targets_of` for a regression."""
+    """Checks a regression's labels, splits the nodes, and fits the labels' scale."""
     labels = checked_measures(raw.labels, transform)
     given, count = list(raw.classes or ()), labels.shape[1]
     names = given if len(set(given)) == len(given) == count else [str(n) for n in range(count)]
@@ -62,12 +66,12 @@ def measures_of(raw: RawGraph, shares: Split | None, transform: str | None) -> T
 
 
 def _split(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.ndarray:
-    """`strata` is below 0 for a node that can be in no split."""
+    """Returns each node's code in `SPLITS`. A node whose stratum is below 0 is in no split."""
     splits = raw.splits
     by_time = getattr(shares, "by", None) == "time"
     by_edges = by_time and raw.node_times is None and raw.labels is not None
     if by_edges and raw.times is not None:
-        raw.edges = list(raw.edges)  # They are read again when they are stored.
+        raw.edges = list(raw.edges)  # The edges are read again when they are stored.
         raw.node_times = first_edge_times(raw.edges, raw.times, raw.num_nodes)
     is_drawn = raw.node_times is None and (shares is not None or splits is None)
     if raw.node_times is not None:
@@ -92,7 +96,7 @@ def _split(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.ndarra
 
 
 def no_targets(nodes: int, trained: StoreRecord) -> Targets:
-    """No labels and no split, with the classes of another store's record."""
+    """Returns targets without labels or a split, with the classes of another store's record."""
     classes = list(trained.classes)
     if trained.measures:
         labels = np.full((nodes, len(classes)), np.nan)
@@ -102,12 +106,12 @@ def no_targets(nodes: int, trained: StoreRecord) -> Targets:
 
 
 def all_training(nodes: int) -> Targets:
-    """For links: no labels, and every node among those that features are fitted on."""
+    """Returns the targets for links: no labels, and all nodes train, so features fit on all."""
     return Targets(np.full(nodes, -1, np.int8), [], np.full(nodes, SPLITS.index("train"), np.int8))
 
 
 def is_one_hot(labels: np.ndarray) -> bool:
-    """Whether every row is either missing altogether, or a single 1 among zeros."""
+    """Tells whether the labelled rows, of which there must be some, are all one-hot."""
     known = labels >= 0
     single = known.all(axis=1) & ((labels == 1).sum(axis=1) == 1)
     return bool(single.any() and (single | ~known.any(axis=1)).all())
@@ -146,7 +150,10 @@ def _encode_tasks(given: np.ndarray, names: Sequence[str] | None) -> tuple[np.nd
 
 
 def rarest_task(labels: np.ndarray) -> np.ndarray:
-    """What to stratify by: a node's rarest positive task, one more value for none, or -1."""
+    """Returns each node's stratum for a multi-label split, which is its rarest positive task.
+
+    A labelled node without a positive gets the number of tasks, and an unlabelled node gets -1.
+    """
     strata = np.where((labels >= 0).any(axis=1), labels.shape[1], -1)
     for task in np.argsort(-(labels == 1).sum(axis=0), kind="stable"):
         strata[labels[:, task] == 1] = task
