@@ -1,4 +1,4 @@
-"""`.npy` files that may be larger than memory."""
+"""This module reads and writes `.npy` files that may be larger than memory."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -18,13 +18,13 @@ def rows_per_block(row_bytes: int) -> int:
 
 
 def row_blocks(rows: int, row_bytes: int) -> Iterator[slice]:
-    """Runs of rows that are small enough to hold in memory."""
+    """Yields slices of rows that are small enough to hold in memory."""
     step = rows_per_block(row_bytes)
     return (slice(first, min(first + step, rows)) for first in range(0, rows, step))
 
 
 def uneven_blocks(indptr: np.ndarray, entry_bytes: int) -> Iterator[slice]:
-    """The same for rows that begin at these offsets. A run has at least one row."""
+    """Works like `row_blocks` for the rows of a CSR matrix. Each slice has at least one row."""
     first, entries = 0, rows_per_block(entry_bytes)
     while first < len(indptr) - 1:
         fitting = int(np.searchsorted(indptr, indptr[first] + entries, "right")) - 1
@@ -32,7 +32,7 @@ def uneven_blocks(indptr: np.ndarray, entry_bytes: int) -> Iterator[slice]:
 
 
 def map_array(path: Path, dtype: DTypeLike | None, shape: tuple[int, ...] | None) -> np.ndarray:
-    """Maps a stored array read-only, once it is seen to be what its folder's record says."""
+    """Maps a stored array read-only, and checks its dtype and shape unless they are None."""
     try:
         array = np.asarray(np.load(path, mmap_mode="r"))
     except (FileNotFoundError, ValueError, EOFError):
@@ -47,7 +47,7 @@ def map_array(path: Path, dtype: DTypeLike | None, shape: tuple[int, ...] | None
 
 
 def create_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> np.ndarray:
-    """A new writable map. Its space is claimed now: a full disk would later mean SIGBUS."""
+    """Creates a writable map, and claims its space now, as a full disk would later mean SIGBUS."""
     array = np.lib.format.open_memmap(path, "w+", dtype, tuple(map(int, shape)))
     if hasattr(os, "posix_fallocate"):
         with path.open("r+b") as file:
@@ -67,7 +67,7 @@ def write_rows(
 
 
 def create_csr(folder: Path, lengths: np.ndarray, *, weighted: bool) -> Csr:
-    """Stored rows of these lengths, yet to be filled."""
+    """Creates the files of a `Csr` with rows of these lengths, for the caller to fill."""
     indptr = offsets(lengths)
     np.save(folder / "indptr.npy", indptr)
     indices = create_array(folder / "indices.npy", np.int32, (indptr[-1],))

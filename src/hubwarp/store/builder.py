@@ -1,4 +1,4 @@
-"""Turning a stream of edges into stored CSR arrays, with memory in proportion to the nodes."""
+"""This module stores a stream of edges as CSR arrays, with memory in proportion to the nodes."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from hubwarp.store.arrays import create_array, create_csr, row_blocks, write_row
 
 
 class _Edges(NamedTuple):
-    """A block of edges. What they do not have is empty."""
+    """A block of edges. `weights` and `times` are empty if the edges have none."""
 
     sources: np.ndarray
     targets: np.ndarray
@@ -25,14 +25,14 @@ class _Edges(NamedTuple):
 
 
 class WeightClash(HubwarpError):
-    """An edge that is listed with different weights."""
+    """The error for an edge that is listed with different weights."""
 
     def __init__(self, source: int, target: int, *, directed: bool) -> None:
         self.ends, self._directed = (source, target), directed
         super().__init__(self.told_with(source, target))
 
     def told_with(self, source: object, target: object, fix: str = "merge them") -> str:
-        """The message, with these names for the two nodes."""
+        """Returns the message, with these names for the two nodes."""
         other_fix = "" if self._directed else ", or set `directed` if the two ways differ"
         return (
             f"the edge from {source} to {target} is listed with different weights; {fix}{other_fix}"
@@ -51,10 +51,12 @@ def build_csr(
 ) -> tuple[Csr, dict[str, int]]:
     """Stores the edges without loops or repeats, and in both directions unless `directed`.
 
-    `edges` yields [2, n] blocks of ids below `num_nodes`, sources first; `weights` has a float32
-    for each edge of them all. Also returns how many of the given edges were dropped; in an
-    undirected graph, b to a repeats a to b. `repeats` says how those make one weight: sum, mean,
-    max or count. Of their `times` the earliest is stored.
+    `edges` yields [2, n] blocks of ids below `num_nodes`, sources first. `weights` has a float32
+    for each edge of all the blocks. In an undirected graph, b to a repeats a to b. `repeats` says
+    how an edge's repeats make one weight: sum, mean, max or count. Of their `times`, the earliest
+    is stored.
+
+    Returns the `Csr`, and the numbers of loops and of repeats that were removed.
     """
     directions = (slice(None),) if directed else (slice(None), slice(None, None, -1))
     weighted, threads = weights is not None and repeats is None, thread_budget()
@@ -79,7 +81,7 @@ def build_csr(
                     yield from (_Edges(*ends[direction], *values) for direction in directions)
                     advance(1)
 
-        # Only now, since a reader's threads would hold these up.
+        # Counting starts only after reading, or the reader's threads would hold it up.
         for spooled_block in spooled("count edges"):
             native.count_ids(spooled_block.targets, degree, threads)
         loose = create_csr(Path(scratch), degree, weighted=weighted)
@@ -89,7 +91,7 @@ def build_csr(
             native.scatter_edges(
                 sources, targets, carried, cursor, loose.indices, loose.weights, threads
             )
-        del degree, cursor  # The peak comes next, with both copies of the edges mapped.
+        del degree, cursor  # Memory peaks next, with both copies of the edges mapped.
         if repeats is None and times is None:
             spool.unlink()
 

@@ -1,4 +1,4 @@
-"""A store's id, which is a hash of its content, and how a store takes the place of another."""
+"""This module gives a store its id, a hash of its content, and lets it replace an older store."""
 
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -9,7 +9,7 @@ from hubwarp.progress import log
 from hubwarp.replacements import promote
 from hubwarp.store.store import STORE, StoreRecord
 
-# These say where the arrays came from, or count what is in them.
+# These keys say where the arrays came from, or count what they hold, so the id ignores them.
 _NOT_CONTENT = {
     *("id", "name", "synthetic", "fold", "reading", "hashes", "code", "result_versions"),
     *("counts", "degree", "labelled", "class_counts", "unseen", "numbers"),
@@ -17,7 +17,7 @@ _NOT_CONTENT = {
 
 
 def new_store(out: Path) -> AbstractContextManager[Path]:
-    """Yields a temporary folder for the arrays, in which the block ends with `seal`."""
+    """Yields a temporary folder for a store's arrays. The `with` block must end with `seal`."""
     return new_folder(out, STORE, replace=_replace)
 
 
@@ -34,18 +34,24 @@ def content_id(folder: Path, meta: StoreRecord) -> str:
 
 
 def drop_arrays(folder: Path) -> None:
-    """Leaves the record. The offsets go first, since the workflow tells by them."""
+    """Deletes a store's arrays, and leaves its record.
+
+    `indptr.npy` goes first, since the workflow tells by that file whether the arrays exist.
+    """
     for array in (folder / "indptr.npy", *folder.glob("*.npy")):
         remove_own(array)
 
 
 def _arrays(folder: Path) -> list[Path]:
-    """Without the copies in 16 bits that runs add."""
+    """Lists a store's arrays, except the 16-bit copies of the features that runs add."""
     return [path for path in folder.glob("*.npy") if not path.name.startswith("features-")]
 
 
 def _replace(draft: Path, folder: Path) -> None:
-    """Finished runs need the old store. So it stays if it is equal, and is set aside if not."""
+    """Puts a new store in place of the old one, which finished runs need.
+
+    If the contents are equal, the old store keeps its id. Otherwise the old store is set aside.
+    """
     new, kept_id = STORE.read(draft), None
     with suppress(HubwarpError):
         old = STORE.read(folder)
@@ -55,7 +61,8 @@ def _replace(draft: Path, folder: Path) -> None:
     if kept_id is None:
         promote(draft, folder)
         return
-    for array in _arrays(draft):  # With equal bytes the store is whole throughout, or is mended.
+    # The bytes are equal, so the store stays whole throughout, and a damaged array is mended.
+    for array in _arrays(draft):
         put_in_place(array, folder / array.name)
     STORE.write(folder, new.model_copy(update={"id": kept_id}))
     log.info("%s is as it was before, so nothing that was made from it is stale", folder)

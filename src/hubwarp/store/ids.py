@@ -1,4 +1,4 @@
-"""The user's ids in a store, in a size that follows their text."""
+"""This module stores the user's ids, in space that is proportional to their text."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -13,7 +13,7 @@ _SPARE_CHARACTERS = 8
 
 
 def write_ids(folder: Path, ids: np.ndarray) -> None:
-    """NumPy pads all text to the longest, so text of uneven lengths is stored end to end."""
+    """Writes the ids. Text of uneven lengths goes end to end, as NumPy would pad to the longest."""
     if ids.dtype.kind in "OU":
         lengths = np.fromiter(map(len, ids), np.int64, len(ids))
         if lengths.max() > 2 * lengths.mean() + _SPARE_CHARACTERS:
@@ -25,7 +25,7 @@ def write_ids(folder: Path, ids: np.ndarray) -> None:
 
 
 def map_ids(folder: Path, nodes: int) -> Callable[[], np.ndarray]:
-    """Returns a function that gives them, since only the outputs need text taken apart."""
+    """Returns a function that gives the ids, so that text is decoded only if an output needs it."""
     if not (folder / "id_offsets.npy").exists():
         ids = map_array(folder / "ids.npy", None, (nodes,))
         return lambda: ids

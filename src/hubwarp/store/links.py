@@ -1,4 +1,4 @@
-"""What a store's links can end at, which of them are known, and evaluation's negatives."""
+"""This module gives a store's candidate targets, known links and negatives for evaluation."""
 
 from functools import cache, cached_property
 
@@ -10,7 +10,7 @@ from hubwarp.store.store import HELD_OUT, GraphStore
 
 
 class Candidates:
-    """The nodes at which a link may end: a bipartite graph's targets, or all but its source."""
+    """The nodes at which a link may end: a bipartite graph's targets, or any but the source."""
 
     def __init__(self, store: GraphStore) -> None:
         self.bipartite = store.sides is not None
@@ -18,7 +18,7 @@ class Candidates:
         self.nodes = np.flatnonzero(is_target).astype(np.int32)
 
     def draw(self, sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One for each source, uniformly."""
+        """Draws one candidate for each source, uniformly."""
         if self.bipartite:
             return self.nodes[rng.integers(len(self.nodes), size=len(sources))]
         drawn = rng.integers(len(self.nodes) - 1, size=len(sources), dtype=np.int32)
@@ -26,7 +26,7 @@ class Candidates:
 
 
 class KnownLinks:
-    """The links of each split, for looking up. An undirected link leads both ways."""
+    """Looks up the links of each split. An undirected link leads both ways."""
 
     def __init__(self, store: GraphStore) -> None:
         self._store = store
@@ -34,7 +34,7 @@ class KnownLinks:
         self.negatives = cache(self._negatives)
 
     def _by_source(self, split: str) -> Csr:
-        """Row u lists the targets of u's links."""
+        """Returns a split's links as a `Csr` whose row u lists the targets of u's links."""
         store = self._store
         if split == "train":
             return store.csr.transposed() if store.meta.directed else store.csr
@@ -48,7 +48,7 @@ class KnownLinks:
         return np.flatnonzero(self.by_source(split).in_degree())
 
     def joins(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Whether any split has a link between each two nodes, in either direction."""
+        """Tells for each pair whether any split links its two nodes, in either direction."""
         found = self._held_out.contains(first, second)
         found |= self._store.csr.find(second, first) >= 0
         if self._store.meta.directed:
@@ -56,10 +56,11 @@ class KnownLinks:
         return found
 
     def _negatives(self, split: str, each: int) -> np.ndarray:
-        """Returns the store's own negatives, or `each` for every link in turn, with its source.
+        """Returns the store's own negatives, or else draws `each` for every link, from its source.
 
-        A loop fills the place of a negative for which no candidate is left. The negatives follow
-        from the store alone, so all of its runs are scored on the same.
+        The drawn negatives are in the order of their links. A loop fills the place of a negative
+        for which no candidate is left. The negatives follow from the store alone, so all of its
+        runs are scored on the same pairs.
         """
         store = self._store
         if len(given := store.links[f"{split}_negatives"]):
@@ -89,7 +90,10 @@ class KnownLinks:
 
 
 def negatives_of_each(links: np.ndarray, negatives: np.ndarray) -> int:
-    """How many negatives each link has, if they come in turn and with its source; or else 0."""
+    """Returns the number of negatives for each link, or 0 if the links have none of their own.
+
+    A link's own negatives share its source, and are listed in the order of the links.
+    """
     each, rest = divmod(len(negatives), max(1, len(links)))
     if rest or not (negatives[:, 0].reshape(len(links), each) == links[:, :1]).all():
         return 0

@@ -1,4 +1,4 @@
-"""Drawing the negatives against which held-out links are scored."""
+"""This module draws the negatives against which held-out links are scored."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""The reorder stage: renumber the nodes so that the most often read come first."""
+"""The reorder stage renumbers the nodes, so that the most often read come first."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,7 +46,10 @@ def reorder(store_dir: Path, out: Path) -> None:
 
 
 def _descending(degree: np.ndarray) -> np.ndarray:
-    """A stable `argsort`, by the much faster plain sort of each degree with its id below it."""
+    """Returns the nodes by descending degree, with ties in their given order.
+
+    Each key packs a degree above an id, since a plain sort is much faster than a stable `argsort`.
+    """
     keys = (-degree << 31) + np.arange(len(degree))
     keys.sort()
     return keys & (2**31 - 1)

@@ -1,4 +1,4 @@
-"""A store's features as compressed sparse rows, in files that may be larger than memory."""
+"""A `SparseTable` holds features as compressed sparse rows, which may be larger than memory."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray
 
 ENTRY = np.dtype([("column", "<i4"), ("value", "<f4")])
-"""Side by side, so that one address finds all of a row."""
+"""A nonzero's column and value lie side by side, so that one address finds all of a row."""
 INDPTR_FILE, ENTRIES_FILE = "feature_indptr.npy", "feature_entries.npy"
 
 
@@ -25,9 +25,9 @@ class SparseTable:
     """The features that are not zero, row by row, with each row's columns ascending."""
 
     indptr: np.ndarray
-    """int64 [rows + 1]."""
+    """int64 [rows + 1]: the offset of each row in `entries`."""
     entries: np.ndarray
-    """`ENTRY` [nonzeros]."""
+    """`ENTRY` [nonzeros]: the column and the value of each nonzero."""
     width: int
 
     @classmethod
@@ -42,7 +42,7 @@ class SparseTable:
         return cls(matrix.indptr.astype(np.int64), entries, matrix.shape[1])
 
     def as_scipy(self) -> "sparray":
-        """A copy, in memory."""
+        """Returns a copy in memory, as a SciPy CSR array."""
         from scipy.sparse import csr_array
 
         values, columns = (self.entries[name].copy() for name in ("value", "column"))
@@ -57,7 +57,7 @@ class SparseTable:
 
     @property
     def row_bytes(self) -> int:
-        """Of the mean row, rounded up."""
+        """The mean size of a row in bytes, rounded up."""
         return max(1, -(-self.entries.nbytes // len(self)))
 
     @cached_property
@@ -65,14 +65,14 @@ class SparseTable:
         return np.diff(self.indptr)
 
     def take(self, rows: np.ndarray) -> "SparseTable":
-        """These rows, in memory."""
+        """Returns a copy of these rows in memory."""
         lengths = self.lengths[rows]
         indptr = offsets(lengths)
         places = np.repeat(self.indptr[rows] - indptr[:-1], lengths) + np.arange(indptr[-1])
         return SparseTable(indptr, self.entries[places], self.width)
 
     def in_blocks(self, rows: np.ndarray) -> Iterator["SparseTable"]:
-        """These rows, as many at a time as are small enough to hold in memory."""
+        """Yields these rows in blocks that are small enough to hold in memory."""
         blocks = uneven_blocks(offsets(self.lengths[rows]), 4 * ENTRY.itemsize)
         return (self.take(rows[block]) for block in blocks)
 

@@ -1,4 +1,4 @@
-"""The graph store: a folder of mapped arrays and a record. docs/formats.md describes it."""
+"""A graph store is a folder of mapped arrays and a record. docs/formats.md describes the format."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -18,14 +18,14 @@ SIDES = ("source", "target")
 """The names of the codes in `sides.npy`."""
 HELD_OUT = ("valid", "test")
 LINK_ARRAYS = (*HELD_OUT, "valid_negatives", "test_negatives", "unused")
-"""The names of the pairs in `links-<name>.npy`."""
+"""The names of the arrays of pairs, each stored as `links-<name>.npy`."""
 CONSTANT = "constant"
 """The name of the one column that a `featureless` store has."""
 DTYPES = {"fp32": "<f4", "fp16": "<f2"}
 
 
 class Counts(Fields):
-    """The nodes of each split, the edges that import removed, and the nodes without edges."""
+    """The numbers of nodes in each split, of edges that import removed, and of isolated nodes."""
 
     train: int
     valid: int
@@ -42,7 +42,7 @@ class Degree(Fields):
     median: int
     max: int
     top_percent_share: float
-    """Of the edges, those that leave the top 1% of the nodes."""
+    """The share of the edges that leave the top 1% of the nodes."""
 
 
 class Scaling(Fields):
@@ -51,14 +51,14 @@ class Scaling(Fields):
     mean: list[float]
     deviation: list[float]
     offset: list[float] | None = None
-    """What was taken from each column before it was narrowed to float32 and then scaled."""
+    """What was subtracted from each column before it was narrowed to float32 and scaled."""
 
 
 class Gaps(Fields):
-    """What `missing` fitted."""
+    """How the `missing` key filled the gaps in the features."""
 
     fills: list[float]
-    """For each column of numbers."""
+    """The value that fills the gaps of each numeric column."""
     marked: list[str]
     """The columns whose gaps a further column marks."""
     counts: dict[str, int]
@@ -69,7 +69,7 @@ class Reading(Fields):
     """How a graph's tables were read, so that those of a graph to predict on are read alike."""
 
     source: str | int | None = None
-    """A column of the edge list, by name or by number from 1; so are `target` and `weight`."""
+    """The edge list's column of sources, by name or number from 1, as are `target` and `weight`."""
     target: str | int | None = None
     weight: str | int | None = None
     id: str | None = None
@@ -77,18 +77,18 @@ class Reading(Fields):
     named: bool = False
     """Whether the feature table has a header."""
     cells: int | None = None
-    """In a row of the feature table."""
+    """The number of cells in a row of the feature table."""
     places: list[int] = Field(default_factory=list)
-    """Where the store's `columns` lie in that row, from 0."""
+    """The positions of the store's `columns` in a row of the feature table, from 0."""
     first_id: int | None = None
-    """Of a file whose rows are numbered nodes."""
+    """The id of the first row, in a file whose rows are numbered nodes."""
     repeats: str | None = None
     unknown_nodes: str | None = None
     kinds: dict[str, str] = Field(default_factory=dict)
-    """For each column that is not one number, the key that listed it."""
+    """For each column that is not one number, the config key that lists it, such as `dates`."""
     date_format: str | None = None
     vectors: dict[str, int] = Field(default_factory=dict)
-    """The length of each."""
+    """The length of each column of vectors."""
 
 
 class Encoding(Fields):
@@ -96,7 +96,7 @@ class Encoding(Fields):
 
     width: int
     numbers: int | None = None
-    """How many of the columns come first. By default all but those of categories."""
+    """The number of numeric columns, which come first. None means all but the one-hot ones."""
     scaling: Scaling | None
     gaps: Gaps | None = None
     columns: list[str] | None = None
@@ -121,7 +121,7 @@ class Measures(Fields):
 
 
 class LinkCounts(Fields):
-    """The links of each split, and the negatives that came with them."""
+    """The numbers of links in each split, and of the negatives that came with them."""
 
     train: int
     valid: int = 0
@@ -129,7 +129,7 @@ class LinkCounts(Fields):
     valid_negatives: int = 0
     test_negatives: int = 0
     unused: int = 0
-    """The links of the user's files that are in no split. They are never recommended."""
+    """The number of the user's links that are in no split. They are never recommended."""
 
 
 class SideRecord(Fields):
@@ -149,31 +149,32 @@ class StoreRecord(Encoding, Made):
     nodes: int
     edges: int
     nonzeros: int | None = None
-    """Of the features, if they are stored sparse."""
+    """The number of nonzero features, if the features are stored sparse."""
     dtype: str = "fp32"
-    """Of the features, if they are dense."""
+    """The type of the features, if they are stored dense."""
     directed: bool
     weighted: bool
     timed: bool = False
     sides: list[SideRecord] | None = None
-    """Only of a bipartite graph."""
+    """The sources and the targets of a bipartite graph, or None for any other graph."""
     order: str
-    """Of the nodes: `given` or `out-degree`."""
+    """The order of the nodes: `given` or `out-degree`."""
     counts: Counts
     degree: Degree | None = None
     fold: int | None = None
-    """Which of an npz file's own splits this is."""
+    """Which of an npz file's own splits the store holds."""
     classes: list[str]
     multilabel: bool = False
     measures: Measures | None = None
-    """Only if the labels are numbers. `classes` then names their columns."""
+    """The labels' scaling, if they are numbers. `classes` then names their columns."""
     links: LinkCounts | None = None
-    """Only of a store for links, whose edges are the training links and whose nodes all train."""
+    """The counts of a store for links, whose edges are the training links and whose nodes all
+    train. Any other store has None."""
     positive: bool = False
     """Whether the user named the positive class."""
     labelled: int = 0
     class_counts: list[int] = Field(default_factory=list)
-    """The nodes of each class, or the positives of each task."""
+    """The number of nodes in each class, or of positives in each task."""
     metric: str
     ogb_name: str | None
     normalize: str
@@ -184,7 +185,7 @@ class StoreRecord(Encoding, Made):
 
     @property
     def task(self) -> str:
-        """That for which it was imported."""
+        """The task for which the store was imported."""
         return "links" if self.links else "regression" if self.measures else "classification"
 
     @property
@@ -196,7 +197,7 @@ class StoreRecord(Encoding, Made):
         return self.structural and self.columns == [CONSTANT]
 
     def encodings(self) -> list[Encoding | None]:
-        """One for all nodes, or one for each side."""
+        """Returns one encoding for all nodes, or one for each side."""
         return (
             [side.features for side in self.sides] if self.sides and not self.structural else [self]
         )
@@ -211,7 +212,7 @@ class GraphStore:
     def __init__(self, folder: Path) -> None:
         self.folder, self.meta = folder, STORE.read(folder)
         self.id: str = self.meta.id
-        """Equal for stores of equal content. What is made from a store records it."""
+        """Stores of equal content have equal ids. Whatever is made from a store records the id."""
         nodes = self.meta.nodes
         self.csr = map_csr(folder, nodes, self.meta.edges, weighted=self.meta.weighted)
         self.features: np.ndarray | SparseTable = (
@@ -220,22 +221,22 @@ class GraphStore:
             else map_sparse(folder, nodes, self.meta.width, self.meta.nonzeros)
         )
         self.features_folder = folder
-        """Another, once `preaggregated` has put sums in the place of the features."""
+        """The features' folder, which changes when `preaggregated` replaces them with sums."""
         self.classes: list[str] = self.meta.classes
         """The names of the classes, or of the tasks if `multilabel`. Empty without labels."""
         self.multilabel: bool = self.meta.multilabel
         shape = (nodes, len(self.classes)) if self.multilabel or self.meta.measures else (nodes,)
         dtype = np.float64 if self.meta.measures else _label_type(shape)
         self.labels = map_array(folder / "labels.npy", dtype, shape)
-        """Positions in `classes`, or if `multilabel` a 0 or 1 for each task. -1 is missing.
-
-        With `measures`, the user's numbers, and NaN is missing."""
+        """Each node's position in `classes`, or if `multilabel` a 0 or 1 for each task, with -1
+        where missing. With `measures`, the labels are the user's numbers, with NaN where
+        missing."""
         self.split = map_array(folder / "split.npy", np.int8, (nodes,))
         self.sides = map_array(folder / "sides.npy", np.int8, (nodes,)) if self.meta.sides else None
-        """Of a bipartite graph: each node's position in `SIDES`."""
+        """Each node's position in `SIDES`, if the graph is bipartite."""
         edges, timed = self.meta.edges, self.meta.timed
         self.times = map_array(folder / "times.npy", np.float64, (edges,)) if timed else None
-        """Of each edge, in the order of `csr.indices`."""
+        """The time of each edge, in the order of `csr.indices`, if the edges have times."""
         self.links = {
             name: _map_links(folder, name, count)
             for name, count in self.meta.links or ()
@@ -246,7 +247,7 @@ class GraphStore:
 
     @cached_property
     def ids(self) -> np.ndarray:
-        """The user's own id of each node: int64 or text. Two sides may both have an id."""
+        """The user's own id of each node: int64 or text. A source and a target may share an id."""
         return self._read_ids()
 
     def nodes_in(self, split: str) -> np.ndarray:
@@ -266,12 +267,15 @@ def _map_links(folder: Path, name: str, count: int) -> np.ndarray:
 
 
 def _has_file(name: str, count: int) -> bool:
-    """A store without unused links has the files, and so the id, that it had before version 4."""
+    """Tells whether an array of links has a file.
+
+    An empty `unused` has no file, so the store has the same files and id as before version 4.
+    """
     return name != "unused" or count > 0
 
 
 def has_label(labels: np.ndarray) -> np.ndarray:
-    """bool [nodes], for labels as a store holds them."""
+    """Marks the nodes that have a label, as bool [nodes], given labels as a store holds them."""
     known = ~np.isnan(labels) if labels.dtype.kind == "f" else labels >= 0
     return np.any(known.reshape(len(labels), -1), axis=1)
 
