@@ -1,1 +1,1 @@
-"""Graphs in memory, as NumPy arrays and on a torch device."""
+"""This package holds graphs in memory, as NumPy arrays and on a torch device."""

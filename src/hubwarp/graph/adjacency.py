@@ -1,4 +1,4 @@
-"""One direction of a graph's edges, on a torch device, in the form that the kernels read."""
+"""An `Adjacency` holds one direction of a graph's edges, in the form that the kernels read."""
 
 from typing import NamedTuple
 
@@ -12,14 +12,14 @@ class Adjacency(NamedTuple):
     """A CSR matrix of edges, with the tasks into which the kernels divide its rows."""
 
     indptr: Tensor
-    """int64 [rows + 1]."""
+    """int64 [rows + 1]: the offset of each row in `indices`."""
     indices: Tensor
     """int32 [edges]: each row's neighbours."""
     schedule: Schedule
     edge_ids: Tensor | None
-    """Where each edge stood in the list that this was grouped from; None if in the same place."""
+    """Each edge's position in the original edge list, or None if the order is unchanged."""
     communities: Tensor | None
-    """int32 [rows]: the labels by which the tasks are ordered, if they are."""
+    """int32 [rows]: the community labels that order the tasks, or None if there are none."""
 
     @property
     def num_rows(self) -> int:
@@ -31,7 +31,7 @@ class Adjacency(NamedTuple):
         return rows.repeat_interleave(self.indptr.diff(), output_size=self.indices.shape[0])
 
     def arrange(self, edge_values: Tensor) -> Tensor:
-        """Values of the edges that this was grouped from, in this one's order."""
+        """Reorders values from the order of the original edge list to the order of `indices`."""
         return edge_values if self.edge_ids is None else edge_values.index_select(0, self.edge_ids)
 
 
@@ -46,7 +46,7 @@ def from_csr(
 
 
 def group_edges(rows: Tensor, neighbours: Tensor, num_rows: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The indptr, indices and edge ids of edges grouped by row, in their order within each."""
+    """Groups edges by row with a stable sort, and returns the indptr, indices and edge ids."""
     sorted_rows, order = torch.sort(rows.int().contiguous(), stable=True)
     bounds = torch.arange(num_rows + 1, dtype=torch.int32, device=rows.device)
     edge_ids = order.int() if len(order) < 2**31 else order

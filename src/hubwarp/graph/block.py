@@ -1,4 +1,4 @@
-"""One layer of a mini-batch."""
+"""A `Block` is one layer of a mini-batch."""
 
 import torch
 from torch import Tensor
@@ -8,12 +8,12 @@ from hubwarp.graph.graph import Graph
 
 
 class Block(Graph):
-    """The edges that were sampled for one layer. Its targets are the first of its sources.
+    """The edges that were sampled for one layer. The targets are the first of the sources.
 
-    It knows its nodes' degrees in the whole graph, so that a layer can estimate what it would
-    compute there. In a captured step it is `padded`: `num_targets`, `num_edges` and `num_sources`
-    are then capacities, and the live counts are on the GPU. Padding comes last, and no live row
-    reads it.
+    A block knows its nodes' degrees in the whole graph, so that a layer can estimate its result on
+    the whole graph. In a captured step the block is `padded`: `num_targets`, `num_edges` and
+    `num_sources` are then capacities, and the live counts are on the GPU. Padding comes last, and
+    no live row reads the padding.
     """
 
     def __init__(
@@ -33,17 +33,17 @@ class Block(Graph):
         self.whole_degree = whole_degree
         """float32 [targets]: the number of in-edges in the whole graph."""
         self.whole_in_weight = whole_in_weight
-        """float32 [sources]: the sum of their weights there."""
+        """float32 [sources]: the total weight of each node's in-edges in the whole graph."""
         self.whole_loops: Tensor | None = None
-        """float32 [sources]: how many of them are loops, if that graph has any."""
+        """float32 [sources]: each node's number of loops, if the whole graph has any."""
         self.edge_weight = edge_weight
-        """float32 [edges], if that graph has weights."""
+        """float32 [edges]: the weight of each edge, if the whole graph has weights."""
         self.edge_ids = edge_ids
-        """int64 [edges]: each edge's place in that graph, if the sampler was asked for it."""
+        """int64 [edges]: each edge's position in the whole graph, if the sampler was asked."""
         self.live_counts = live_counts
-        """int64 [3]: the live targets, edges and sources, if it is padded."""
+        """int64 [3]: the numbers of live targets, edges and sources, if the block is padded."""
         self.estimates_sums = True
-        """Whether layers scale a sum over it up to an estimate of the whole sum."""
+        """Whether layers scale a sum over the sampled edges up to estimate the whole sum."""
         if outgoing is not None:
             self._derived["outgoing"] = outgoing
         if inverse_degree is not None:
@@ -60,7 +60,10 @@ class Block(Graph):
         return super().edge_index
 
     def live_rows(self, x: Tensor) -> Tensor | None:
-        """int64 [1]: how many rows of `x`, one a target or one a source, are live. None if all."""
+        """Returns the number of live rows in `x` as int64 [1], or None if all rows are live.
+
+        `x` has a row for each target, or a row for each source.
+        """
         if self.live_counts is None:
             return None
         if len(x) not in (self.num_targets, self.num_sources):
@@ -75,6 +78,6 @@ class Block(Graph):
         return self.whole_over_drawn() if self.estimates_sums else None
 
     def loops(self) -> Tensor:
-        if self.whole_loops is None:  # Looking for them would wait for the GPU.
+        if self.whole_loops is None:  # Searching for loops would wait for the GPU.
             return torch.empty(0, dtype=torch.int64, device=self.device)
         return super().loops()

@@ -1,4 +1,4 @@
-"""A graph's edges as NumPy arrays, in memory or mapped from disk."""
+"""A `Csr` holds a graph's edges as NumPy arrays, in memory or mapped from disk."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -15,14 +15,14 @@ MAX_NODES = 2**31 - 1
 
 
 def offsets(lengths: np.ndarray) -> np.ndarray:
-    """Where rows of these lengths begin, and after that where the last one ends."""
+    """Returns the offset at which each row begins, followed by the end of the last row."""
     out = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=out[1:])
     return out
 
 
 def top_percent_share(degree: np.ndarray) -> float:
-    """A measure of skew: the share of the edges at the hundredth of the nodes with the most."""
+    """Measures skew as the share of the edges at the 1% of the nodes with the highest degree."""
     return int(np.sort(degree)[-len(degree) // 100 :].sum()) / max(int(degree.sum()), 1)
 
 
@@ -32,18 +32,18 @@ def as_ids(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Csr:
-    """Target-major: row v lists the sources of v's in-edges."""
+    """Edges grouped by target: row v lists the sources of v's in-edges."""
 
     indptr: np.ndarray
-    """int64, [nodes + 1]."""
+    """int64 [nodes + 1]: the offset of each row in `indices`."""
     indices: np.ndarray
-    """int32, [edges]."""
+    """int32 [edges]: the source of each edge."""
     weights: np.ndarray | None = None
-    """float32, [edges]."""
+    """float32 [edges]: the weight of each edge, if the graph has weights."""
 
     @classmethod
     def of_edges(cls, sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> "Csr":
-        """In memory, with sorted rows and each edge once."""
+        """Builds a `Csr` in memory, with sorted rows and without repeated edges."""
         sources, targets, threads = as_ids(sources), as_ids(targets), thread_budget()
         native.count_ids(targets, lengths := np.zeros(num_nodes, np.int64), threads)
         loose = cls(offsets(lengths), np.empty(len(sources), np.int32))
@@ -60,14 +60,14 @@ class Csr:
         return len(self.indices)
 
     def in_degree_of(self, rows: np.ndarray) -> np.ndarray:
-        """Without reading the other rows' offsets."""
+        """Returns the in-degrees of some rows, without reading the other rows' offsets."""
         return self.indptr[1:][rows] - self.indptr[rows]
 
     def in_degree(self) -> np.ndarray:
         return np.diff(self.indptr)
 
     def in_weight(self) -> np.ndarray:
-        """The sum of each row's weights, which are 1 if there are none."""
+        """Returns the sum of each row's weights. An unweighted edge counts as 1."""
         total = self.in_degree().astype(np.float32)
         if self.weights is not None:
             filled = total > 0
@@ -75,13 +75,13 @@ class Csr:
         return total
 
     def out_degree(self) -> np.ndarray:
-        """How many rows read each node."""
+        """Counts the rows in which each node is a source."""
         counts = np.zeros(self.num_nodes, np.int64)
         native.count_ids(self.indices, counts, thread_budget())
         return counts
 
     def adjacency(self) -> "csr_array":
-        """A copy for a user's code: entry [v, u] is the weight of the edge from u to v."""
+        """Returns a SciPy copy for a user's code: [v, u] is the weight of the edge from u to v."""
         from scipy.sparse import csr_array
 
         values = (
@@ -92,26 +92,26 @@ class Csr:
         return csr_array(arrays, (self.num_nodes, self.num_nodes))
 
     def positions(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Where these edges lie in `indices`, or would be put. The rows must be sorted."""
+        """Returns where each edge is in `indices`, or would be inserted. Rows must be sorted."""
         rows, ids, places = as_ids(targets), as_ids(sources), np.empty(len(sources), np.int64)
         native.search_rows(self.indptr, self.indices, rows, ids, places, thread_budget())
         return places
 
     def find(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """As `positions`, but -1 for an edge that does not exist."""
+        """Works like `positions`, but returns -1 for an edge that does not exist."""
         places = self.positions(sources, targets)
         exists = places < self.indptr[1:][targets]
         exists[exists] = self.indices[places[exists]] == sources[exists]
         return np.where(exists, places, -1)
 
     def entries(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each edge in these rows: its row's place among them, and its source."""
+        """Returns two arrays for the edges of `rows`: each edge's index in `rows`, and source."""
         starts = self.indptr[rows]
         lengths = self.indptr[1:][rows] - starts
         return np.repeat(np.arange(len(rows)), lengths), self.copied(starts, lengths).indices
 
     def transposed(self) -> "Csr":
-        """In memory, without weights."""
+        """Returns the transpose, in memory and without weights."""
         return Csr.of_edges(
             np.repeat(np.arange(self.num_nodes, dtype=np.int32), self.in_degree()),
             self.indices,
@@ -119,7 +119,7 @@ class Csr:
         )
 
     def depths(self, seeds: np.ndarray, hops: int) -> np.ndarray:
-        """The fewest hops in which a seed reads each node, or -1 if that is over `hops`."""
+        """Returns each node's distance from the seeds along in-edges, or -1 if over `hops`."""
         depth = np.empty(self.num_nodes, np.int32)
         native.depths(self.indptr, self.indices, as_ids(seeds), hops, depth, thread_budget())
         return depth
@@ -135,13 +135,13 @@ class Csr:
     def copied(
         self, starts: np.ndarray, lengths: np.ndarray, relabel: np.ndarray | None = None
     ) -> "Csr":
-        """New rows of these lengths, in memory and without weights, filled as by `fill`."""
+        """Returns new rows of these lengths, filled by `fill`, in memory and without weights."""
         copy = Csr(offsets(lengths), np.empty(lengths.sum(), np.int32))
         copy.fill(self, starts, relabel)
         return copy
 
     def sort_rows(self) -> np.ndarray:
-        """Moves each row's distinct ids to its front, in order, and returns their numbers.
+        """Sorts each row's distinct ids to its front, and returns how many each row has.
 
         An edge that is repeated with different weights gets the weight NaN.
         """

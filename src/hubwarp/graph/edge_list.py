@@ -1,4 +1,4 @@
-"""The graph that layers see while they are exported, or return their attention weights."""
+"""Layers see an `EdgeList` while they are exported, or when they return attention weights."""
 
 import torch
 from torch import Tensor
@@ -7,9 +7,9 @@ from hubwarp.graph.graph import Graph
 
 
 class EdgeList(Graph):
-    """Edges as they were given. Ops on it use torch's own scatter, so that they run anywhere.
+    """Edges in their given order. Ops on them use torch's own scatter, and so run anywhere.
 
-    Its sizes may be symbolic, and nothing here reads a tensor's values.
+    The sizes may be symbolic, and no method reads a tensor's values.
     """
 
     def __init__(
@@ -27,7 +27,7 @@ class EdgeList(Graph):
         return self.reduce(torch.ones_like(self.targets, dtype=torch.float32))
 
     def reduce(self, values: Tensor, *, largest: bool = False) -> Tensor:
-        """Each target's sum of its edges' rows; or their maximum, which is -inf without any."""
+        """Sums the edges' values for each target. `largest` takes the maximum, -inf if no edge."""
         places = self.targets.view(-1, *[1] * (values.dim() - 1)).expand_as(values)
         out = values.new_zeros((self.num_targets, *values.shape[1:]))
         if largest:
@@ -36,7 +36,7 @@ class EdgeList(Graph):
 
 
 class WholeBlock(EdgeList):
-    """A whole graph in a `Block`'s place, with all that a user's model may ask of one."""
+    """A whole graph that stands in for a `Block`, with all that a user's model may ask of one."""
 
     padded, live_counts = False, None
 
@@ -51,4 +51,4 @@ class WholeBlock(EdgeList):
         return torch.ones(self.num_targets, device=self.device)
 
     def live_rows(self, x: Tensor) -> None:
-        """All are."""
+        """Returns None, since every row is live."""

@@ -1,4 +1,4 @@
-"""The graph that layers and ops take."""
+"""A `Graph` is what the layers and ops take."""
 
 import copy
 import operator
@@ -21,7 +21,7 @@ _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 class Graph:
     """Directed edges from `num_sources` nodes to `num_targets`, arranged for the kernels.
 
-    Make one with `from_edge_index`. It owns its arrays and never changes.
+    Make one with `from_edge_index`. A graph owns its arrays and never changes.
     """
 
     def __init__(self, incoming: Adjacency, num_sources: int) -> None:
@@ -51,8 +51,8 @@ class Graph:
 
     @classmethod
     def from_edges(cls, edge_index: Tensor, num_nodes: int | tuple[int, int] | None) -> "Graph":
-        """Leaves what only gradients and some layers need until it is asked for."""
-        if hasattr(edge_index, "as_tensor"):  # PyG's EdgeIndex.
+        """Works like `from_edge_index`, but finds the transpose and the loops on first use."""
+        if hasattr(edge_index, "as_tensor"):  # PyG's EdgeIndex has this method.
             edge_index = edge_index.as_tensor()
         num_sources, num_targets = _checked_sizes(edge_index, num_nodes)
         with torch.inference_mode(False):
@@ -63,7 +63,7 @@ class Graph:
             return cls(from_csr(indptr, indices, edge_ids, communities), num_sources)
 
     def to(self, device: torch.device | str) -> Self:
-        """This graph on a device; itself if it is there already."""
+        """Returns this graph on a device, without a copy if the graph is already there."""
         device = torch.empty(0, device=device).device
         return self if device == self.device else self.mapped(lambda tensor: tensor.to(device))
 
@@ -82,7 +82,7 @@ class Graph:
         return Csr(self.incoming.indptr.cpu().numpy(), self.incoming.indices.cpu().numpy())
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> Self:
-        """A copy with every tensor changed, such as moved or cloned."""
+        """Returns a copy with `change`, such as a move or a clone, applied to every tensor."""
         graph, kept = copy.copy(self), self._derived.keys() & {"outgoing", "loops"}
         with torch.inference_mode(False):
             fields = {name: _mapped(value, change) for name, value in vars(self).items()}
@@ -91,7 +91,7 @@ class Graph:
         return graph
 
     def outgoing(self) -> Adjacency:
-        """The transpose, over which gradients are pulled."""
+        """Returns the edges grouped by source, over which the backward pass pulls gradients."""
         edges = self.incoming
 
         def transpose() -> Adjacency:
@@ -105,20 +105,20 @@ class Graph:
         return self.derive("degree", lambda: self.incoming.indptr.diff().float())
 
     def inverse_degree(self) -> Tensor:
-        """float32 [targets]: what makes a sum a mean."""
+        """float32 [targets]: the factor that turns a sum over the in-edges into a mean."""
         return self.derive("inverse degree", lambda: self.degree().clamp(min=1).reciprocal())
 
     def sum_scale(self) -> Tensor | None:
-        """float32 [targets]: what a layer multiplies its sums by. None stands for 1."""
+        """float32 [targets]: the factor by which a layer scales its sums. None stands for 1."""
         return None
 
     def loops(self) -> Tensor:
-        """The places of the loops among the incoming edges."""
+        """Returns the positions of the loops among the incoming edges."""
         edges = self.incoming
         return self.derive("loops", lambda: (edges.edge_rows() == edges.indices).nonzero()[:, 0])
 
     def derive(self, name: Hashable, compute: Callable[[], T]) -> T:
-        """Something that follows from the edges alone, computed once."""
+        """Computes a value that depends on the edges alone, and caches it under `name`."""
         if name in self._derived:
             return self._derived[name]
         # A traced or captured computation has no values yet, so there is nothing to keep.
@@ -137,7 +137,7 @@ def check_graph(graph: Graph) -> None:
 
 
 def _mapped(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
-    """A tensor, or a named tuple with all the tensors in it, changed."""
+    """Applies `change` to a tensor, or to every tensor inside a named tuple."""
     if isinstance(value, tuple):
         return type(value)(*(_mapped(each, change) for each in value))
     return change(value) if isinstance(value, Tensor) else value
@@ -179,6 +179,7 @@ def checked_ids(
     *,
     repeats: bool = False,
 ) -> np.ndarray:
+    """Returns checked node ids, from ids or a boolean mask. Errors call the argument `name`."""
     nodes = given.cpu().numpy() if isinstance(given, Tensor) else np.asarray(given)
     if nodes.dtype == bool and nodes.shape == (num_nodes,):
         return np.flatnonzero(nodes)

@@ -1,4 +1,4 @@
-"""Calling a native kernel on torch's memory and torch's current stream, with its scratch."""
+"""This module calls native kernels on torch's memory and current stream, with their scratch."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -12,7 +12,7 @@ from hubwarp.runtime.devices import obstacle_behind
 
 P = ParamSpec("P")
 Queue = tuple[bool, int, int]
-"""Whether a call runs on a GPU, the CPU's threads, and the GPU's stream."""
+"""Where a call runs: whether on a GPU, the number of CPU threads, and the GPU's stream."""
 
 
 class UnusableGpuError(HubwarpError, RuntimeError):
@@ -20,18 +20,18 @@ class UnusableGpuError(HubwarpError, RuntimeError):
 
 
 def current_stream(device: torch.device) -> int:
-    # As torch's own compiled kernels get it: the public way costs more than a launch.
+    # Torch's own compiled kernels use this call too, as the public one costs more than a launch.
     return torch._C._cuda_getCurrentRawStream(device.index)  # noqa: SLF001
 
 
 def made_current(device: torch.device) -> AbstractContextManager[object]:
-    """A kernel is launched on CUDA's current GPU."""
+    """Makes `device` CUDA's current GPU for a block, since kernels are launched on that GPU."""
     is_current = device.index == torch.cuda.current_device()
     return nullcontext() if is_current else torch.cuda.device(device)
 
 
 def explained(error: RuntimeError, device: torch.device) -> RuntimeError:
-    """A failed launch's error, with the remedy if the build does not suit the machine."""
+    """Returns a failed launch's error, with the remedy if the build does not suit the machine."""
     obstacle = obstacle_behind(error, device)
     return UnusableGpuError(f"{obstacle.cause}; {obstacle.remedy}") if obstacle else error
 
@@ -53,7 +53,7 @@ def call_on(
 
 
 class Workspace:
-    """Scratch for kernels/cuda/passes.cuh, for arrays of up to `items`, on one stream at a time."""
+    """Scratch memory for kernels/cuda/passes.cuh, for up to `items` and one stream at a time."""
 
     def __init__(self, items: int, device: torch.device, *, sorts: bool = False) -> None:
         self.integers = torch.empty(3 * items * sorts, dtype=torch.int32, device=device)

@@ -1,4 +1,4 @@
-"""The tasks into which the kernels divide a graph's rows; kernels/common/rows.h reads them."""
+"""A `Schedule` divides a graph's rows into tasks, which kernels/common/rows.h reads."""
 
 from typing import NamedTuple
 
@@ -16,18 +16,18 @@ class Schedule(NamedTuple):
     """The runs of edges that a kernel's thread teams take, in their order."""
 
     tasks: Tensor | None
-    """int64 [tasks, 2]. None stands for a task a row, in order."""
+    """int64 [tasks, 2]: the packed tasks. None stands for one task for each row, in order."""
     hubs: Tensor | None
     """int32 [hubs, 3]: a row that is cut into pieces, its first slot and its number of pieces."""
     slots: int
-    """The pieces of all hubs."""
+    """The number of pieces of all hubs together. Each piece has a slot for its result."""
 
 
 def piece_length(rows: int, edges: int) -> int:
-    """The most edges in one task.
+    """Returns the most edges that one task may have.
 
     A task far longer than the usual row, or than one thread team's share of all edges, would finish
-    alone. The length depends on the graph only, since it fixes the order of the sums.
+    alone. The length depends on the graph only, since the length fixes the order of the sums.
     """
     return min(max(min(4 * edges // max(rows, 1), edges // 16_384), SHORTEST_PIECE), 1024)
 
@@ -62,14 +62,14 @@ def make_schedule(indptr: Tensor, edges: int, communities: Tensor | None) -> Sch
 
 
 def empty_schedule(rows: int, edges: int, like: Tensor) -> Schedule:
-    """Room for the tasks of any rows with up to so many edges."""
+    """Allocates a schedule with room for any graph of `rows` rows and up to `edges` edges."""
     slots = 2 * (edges // SHORTEST_PIECE + 1)
     tasks = like.new_zeros((slots + rows, 2), dtype=torch.int64)
     return Schedule(tasks, like.new_zeros((slots // 2, 3), dtype=torch.int32), slots)
 
 
 def queue_schedule(indptr: Tensor, edges: int, out: Schedule, workspace: Workspace) -> None:
-    """Cuts the hubs without waiting for a GPU: first come their pieces, and then a task a row."""
+    """Fills `out` without waiting for the GPU: first the hubs' pieces, then a task for each row."""
     call_on(
         indptr.device,
         blocks.schedule,
@@ -92,7 +92,10 @@ _ROUNDS = 12
 def find_communities(
     indptr: Tensor | int, indices: Tensor | int, num_nodes: int, device: torch.device
 ) -> Tensor | None:
-    """int32 [nodes] by label propagation, for a square graph that is large enough to gain."""
+    """Labels a square graph's communities, as int32 [nodes], by label propagation.
+
+    Returns None if the graph is too small to gain, or is on neither a CPU nor a CUDA device.
+    """
     if num_nodes < _FEWEST_NODES or device.type not in ("cpu", "cuda"):
         return None
     labels = torch.arange(num_nodes, dtype=torch.int32, device=device)
