@@ -1,1 +1,1 @@
-"""The config file: its keys, their defaults and their checks."""
+"""This package defines the config file's keys, their defaults and their checks."""

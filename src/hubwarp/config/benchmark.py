@@ -1,4 +1,4 @@
-"""The settings of a benchmark."""
+"""This module defines the settings of a benchmark."""
 
 from itertools import chain
 from typing import Annotated, Any, Literal, Self
@@ -12,7 +12,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.plugins import Plugin
 
 BENCHMARK_VERSION = 2
-"""Of the format of a benchmark's table."""
+"""The version of the format of a benchmark's table."""
 KERNELS = ("aggregation", "attention", "ablation", "assignment")
 _ON_ONE_RANK = ("epoch", "phases", "memory")
 _FIXED_DEVICE = dict.fromkeys(("ablation", "assignment", "memory"), "cuda")
@@ -70,7 +70,7 @@ class Benchmark(Section):
     datasets: list[str] = Field(min_length=1)
     """Names from the catalog or from `datasets`."""
     widths: list[Count] = Field(default=[32], min_length=1)
-    """Of the random features."""
+    """The widths of the random features."""
     heads: Count = 4
     """The heads into which attention divides each width."""
     training: Experiment = Experiment()
@@ -78,7 +78,7 @@ class Benchmark(Section):
     sizes: list[str] = Field(default=["5%", "10%", "20%"], min_length=1)
     """For cache: shares of all nodes, or amounts of memory."""
     policies: list[_Replayed] | None = Field(default=None, min_length=1)
-    """For cache: those to replay, by default all."""
+    """For cache: the policies to replay, by default all."""
     train_share: Annotated[Share, Field(gt=0)] | None = None
     """For cache and partition: a seeded share of all nodes, in place of the training split."""
     start: Literal["files", "partitions"] = "files"
@@ -88,15 +88,15 @@ class Benchmark(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """auto takes a GPU if there is one."""
     optional: bool = False
-    """Whether the workflow skips it, by name, where it needs a GPU and there is none."""
+    """Whether the workflow skips the benchmark, by name, if it needs a GPU and there is none."""
 
     @property
     def wanted_device(self) -> str:
-        """`device`, but some kinds leave no choice."""
+        """The device to run on: `device`, unless the benchmark's kind fixes one."""
         return _FIXED_DEVICE.get(self.kind, self.device)
 
     def points(self, where: str = "benchmark") -> list[Point]:
-        """The settings that `training` unfolds into, on the benchmark's device."""
+        """Returns the settings that `training` unfolds into, on the benchmark's device."""
         given = self.training.model_dump(exclude_unset=True)
         given["train"] = given.get("train", {}) | {"device": self.wanted_device}
         where = f"{where}.training"

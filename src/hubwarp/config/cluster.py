@@ -1,6 +1,7 @@
-"""Where a cluster's jobs go, and the Snakemake profile that says so.
+"""This module says where a cluster's jobs go, and writes the Snakemake profile for them.
 
-The values lie among the profile's default resources, since `--config` would replace its config.
+The values lie among the profile's default resources, since `--config` would replace a `config` key
+in the profile.
 """
 
 import re
@@ -15,7 +16,7 @@ from hubwarp.files import check_new, write_new
 
 
 class Cluster(Section):
-    """Empty text leaves the choice to the site's profile, or to Slurm."""
+    """Where jobs are submitted. An empty value leaves the choice to the site's profile or Slurm."""
 
     account: str = ""
     queue: str = ""
@@ -24,10 +25,11 @@ class Cluster(Section):
 
     @classmethod
     def from_resources(cls, resources: Mapping[str, object]) -> Self:
-        """From Snakemake's default resources as they are written, in our profile or a site's."""
+        """Reads Snakemake's default resources, as hubwarp's profile or a site's writes them."""
         text = {name: str(value).strip("'\"") for name, value in resources.items()}
         given = {name: value for name, value in text.items() if name in cls.model_fields and value}
-        if "gpu_model" in text:  # As a default it would ask for a GPU for every job.
+        # As a default resource, `gpu_model` would ask for a GPU for every job.
+        if "gpu_model" in text:
             given.setdefault("gpu_type", text["gpu_model"])
         if "gpu_queue" in given and "slurm_partition" in text:
             given.setdefault("queue", text["slurm_partition"])

@@ -1,4 +1,4 @@
-"""An experiment, and the settings that its variants and its sweep unfold into."""
+"""This module defines an experiment, and unfolds its variants and its sweep into settings."""
 
 import itertools
 import math
@@ -35,13 +35,13 @@ class Point:
 
     variant: str
     swept: dict[str, Any]
-    """With a search, its `trial` and its keys too."""
+    """The value of each swept key. A search adds the `trial` and the drawn keys."""
     dataset: str
     settings: Settings
 
 
 def flatten(values: Mapping[Any, Any]) -> dict[str, Any]:
-    """Nested keys as dotted ones."""
+    """Turns nested keys into dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         inside = flatten(value) if isinstance(value, Mapping) else {"": value}
@@ -70,7 +70,7 @@ def _check_settable(key: str, where: str) -> None:
 
 
 def _field(key: str) -> FieldInfo | None:
-    """None for a user's own options."""
+    """Returns the field of a dotted key inside a section, or None, as for a user's own options."""
     section, _, name = key.partition(".")
     return getattr(_Point.model_fields[section].annotation, "model_fields", {}).get(name)
 
@@ -80,7 +80,10 @@ def _is_whole(key: str) -> bool:
 
 
 def _check_range(key: str, given: Range) -> None:
-    """Now, since mending a range that a later trial oversteps would change all its draws."""
+    """Refuses a range that reaches beyond the values that its key allows.
+
+    The check cannot wait for a trial to overstep, since mending the range would change every draw.
+    """
     if (field := _field(key)) is None:
         return
     for share in _RANGE_ENDS:
@@ -165,7 +168,7 @@ class Experiment(Settings):
         return self
 
     def count_runs(self) -> int:
-        """Without unfolding them."""
+        """Counts the runs without unfolding them."""
         folds = FOLDS_OF_ALL if self.folds == "all" else len(self.folds or [0])
         swept = math.prod(map(len, self.sweep.values())) * (
             self.search.trials if self.search else 1
@@ -173,7 +176,7 @@ class Experiment(Settings):
         return max(1, len(self.variants)) * swept * folds * len(self.seeds)
 
     def points(self, where: str) -> list[Point]:
-        """`where` is the experiment's key in the config, for messages."""
+        """Returns the checked points. `where` is the experiment's config key, for messages."""
         points = list(self._unfold(where))
         if len({(point.variant, repr(point.swept)) for point in points}) < len(points):
             raise HubwarpError(f"{where}.sweep: a key lists one value twice; remove one")

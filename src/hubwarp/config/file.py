@@ -1,4 +1,4 @@
-"""Faults of a config file's text, which Snakemake passes over or reports without a place."""
+"""This module finds faults in a config's text that Snakemake ignores or reports without a line."""
 
 import json
 from contextlib import suppress
@@ -28,7 +28,7 @@ def check_config_file(path: Path) -> None:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.YAMLError as error:
         with suppress(ValueError):
-            json.loads(text)  # With tabs it is no YAML.
+            json.loads(text)  # JSON with tabs is valid, although it is not YAML.
             return
         raise HubwarpError(f"{path}{_described(error)}; correct the YAML") from None
     if not isinstance(root, yaml.MappingNode):
@@ -44,7 +44,7 @@ def _described(error: yaml.YAMLError) -> str:
 
 
 def _refuse_repeated_keys(path: Path, root: yaml.Node) -> None:
-    """YAML readers let the last of two equal keys win, which would drop settings in silence."""
+    """Refuses a key that is set twice, since YAML readers would silently keep only the last."""
     waiting, seen = [root], set()
     while waiting:
         node = waiting.pop()

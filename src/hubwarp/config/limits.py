@@ -1,4 +1,4 @@
-"""How large a config may be. These are checked before anything is built from its text."""
+"""This module limits a config's size, which is checked before anything is built from the text."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,22 +9,23 @@ from hubwarp.errors import HubwarpError
 
 MAX_CHARACTERS = 2**20
 MAX_VALUES = 100_000
-"""Keys, values, lists and mappings. Here and above, an alias counts as what it stands for."""
+"""The most keys, values, lists and mappings in a config. For this limit and for `MAX_CHARACTERS`,
+an alias counts as what it stands for."""
 MAX_DEPTH = 32
 MAX_RUNS = 50_000
 FOLDS_OF_ALL = 10
-"""What `folds: all` counts for, since no data set has been opened yet."""
+"""The number of folds that `folds: all` counts as, since no data set has been opened yet."""
 MAX_OPTIONS_CHARACTERS = 2**15
 """`model.options` travels in one argument of a command, and Linux allows 128 KiB."""
 MAX_HEAD_WIDTH = 1024
-"""Of `gatv2` and `transformer`, whose kernels hold a head in one warp's registers."""
+"""The widest head of `gatv2` and `transformer`. Their kernels hold a head in a warp's registers."""
 
 _SHORTER = "use `sweep` in place of long lists of variants, or divide it into several configs"
 
 
 @dataclass
 class _Extent:
-    """Of a YAML node, with its aliases written out."""
+    """The size of a YAML node, with its aliases written out."""
 
     anchor: str | None = None
     values: int = 1
@@ -33,12 +34,15 @@ class _Extent:
 
 
 def check_extent(text: str, name: str) -> None:
-    """Reads YAML or JSON as a stream of events, so it stops early and never recurses."""
+    """Refuses YAML or JSON that is too large or too deeply nested.
+
+    The text is read as a stream of events, so the check stops early and never recurses.
+    """
     if len(text) > MAX_CHARACTERS:
         raise HubwarpError(f"{name} has over {MAX_CHARACTERS:,} characters; {_SHORTER}")
     total, unclosed = _Extent(values=0), [_Extent()]
     anchors: dict[str | None, _Extent] = {}
-    with suppress(yaml.YAMLError):  # Whoever loads the text names that fault.
+    with suppress(yaml.YAMLError):  # Whoever loads the text reports a syntax error.
         for event in yaml.parse(text.replace("\t", " "), yaml.SafeLoader):  # JSON may have tabs.
             assert event.start_mark is not None
             where = f"{name}, line {event.start_mark.line + 1}"

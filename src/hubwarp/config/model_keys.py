@@ -1,4 +1,4 @@
-"""Which of the model's keys serve which models, in an experiment that has several."""
+"""This module knows which `model` keys apply to which models, since an experiment may mix them."""
 
 from collections.abc import Iterable
 
@@ -20,7 +20,7 @@ def check_used(keys: Iterable[str], models: set[str], where: str) -> None:
 
 
 def without_unused(settings: Settings) -> Settings:
-    """Without the keys that are there for other models."""
+    """Returns the settings without the `model` keys that apply only to other models."""
     changed, name = settings.changed(), settings.model.name
     given = settings.model.model_dump(mode="json", exclude_unset=True)
     used = {key: value for key, value in given.items() if not _why_unused(key, {name})}

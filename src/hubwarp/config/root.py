@@ -1,4 +1,4 @@
-"""The config file as a whole."""
+"""This module defines the config file as a whole."""
 
 import json
 import re
@@ -76,5 +76,5 @@ class Config(Section):
 
 
 def schema() -> str:
-    """The JSON Schema in workflow/schemas, for editors."""
+    """Returns the JSON Schema that workflow/schemas holds for editors."""
     return json.dumps(Config.model_json_schema(), indent=2) + "\n"

@@ -1,4 +1,4 @@
-"""A random search: seeded draws of some settings."""
+"""A random search draws some settings from a space, with a seed."""
 
 import math
 import random
@@ -32,7 +32,7 @@ class Range(Section):
         return self
 
     def draw(self, share: float, *, whole: bool) -> float:
-        """The number at this share of the way. Both bounds can occur."""
+        """Returns the number at `share` of the way through the range. Both bounds can occur."""
         low, high = bounds = self.uniform or self.log or (0, 0)
         high += whole
         value = low ** (1 - share) * high**share if self.log else low * (1 - share) + high * share
@@ -51,11 +51,11 @@ class Search(Section):
     """Trials that are drawn from a space, and run as a sweep's combinations are."""
 
     trials: Count
-    """Raising it adds trials, and leaves the earlier ones as they are."""
+    """The number of trials. Raising it adds trials, and leaves the earlier ones as they are."""
     space: dict[str, _Choices] = Field(min_length=1)
     """Dotted keys, each with a list of values, {uniform: [low, high]} or {log: [low, high]}."""
     seed: Seed = 0
-    """Of the draws."""
+    """The seed of the draws."""
     skip: list[Count] = Field(default=[])
     """The numbers of trials to leave out, such as one that diverges."""
 
@@ -65,7 +65,7 @@ class Search(Section):
         return _dotted(space) if isinstance(space, Mapping) else space
 
     def draws(self, is_whole: Callable[[str], bool]) -> dict[int, dict[str, Any]]:
-        """By their numbers from 1, without those that repeat an earlier one."""
+        """Returns each trial's values by its number from 1, without repeated or skipped trials."""
         distinct: dict[str, tuple[int, dict[str, Any]]] = {}
         for trial in range(1, self.trials + 1):
             values = {key: self._draw(trial, key, whole=is_whole(key)) for key in self.space}
@@ -73,7 +73,10 @@ class Search(Section):
         return {trial: values for trial, values in distinct.values() if trial not in self.skip}
 
     def _draw(self, trial: int, key: str, *, whole: bool) -> Any:
-        """It depends on no other key. `random` is the one draw that no Python release changes."""
+        """Draws one key's value for one trial, independently of the other keys.
+
+        `Random.random` is the one draw that no Python release changes.
+        """
         share, choices = random.Random(f"{self.seed} {trial} {key}").random(), self.space[key]
         if isinstance(choices, Range):
             return choices.draw(share, whole=whole)
@@ -81,7 +84,7 @@ class Search(Section):
 
 
 def _dotted(space: Mapping[Any, Any]) -> dict[str, Any]:
-    """A section's keys may be nested, as in a sweep. A range is no section."""
+    """Turns a space's nested keys into dotted keys, as in a sweep, but leaves a range whole."""
     flat: dict[str, Any] = {}
     for key, value in space.items():
         is_section = isinstance(value, Mapping) and ("." not in str(key) or key == "model.options")

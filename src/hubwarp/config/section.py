@@ -1,4 +1,4 @@
-"""What all sections of the config share: strict keys, and faults told in a line each."""
+"""All sections of the config refuse unknown keys, and report each fault in one line."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -31,7 +31,7 @@ def quoted(name: object) -> str:
     return name
 
 
-# Text is converted, since YAML reads 5e-4 as text; true and false are not.
+# These types convert text, since YAML reads 5e-4 as text, but they refuse true and false.
 Integer = Annotated[int, Field(lt=2**31), BeforeValidator(_not_bool)]
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_bool)]
 Count = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_not_bool)]
@@ -43,7 +43,7 @@ Rate = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_bool)]
 
 
 def one_of(*choices: str) -> tuple[BeforeValidator, WithJsonSchema]:
-    """Annotations for text that names something built in, or the user's `file.py:object`."""
+    """Returns annotations for text that names a built-in choice or a user's `file.py:object`."""
 
     def check(value: object) -> object:
         if value in choices or (isinstance(value, str) and Plugin.named(value)):
@@ -57,7 +57,7 @@ def one_of(*choices: str) -> tuple[BeforeValidator, WithJsonSchema]:
 
 
 def fault(key: str, message: str) -> PydanticCustomError:
-    """An error about one key of the section that is being checked."""
+    """Returns an error about one key of the section that is being checked."""
     return PydanticCustomError("key", "{message}", {"key": key, "message": message})
 
 
@@ -74,7 +74,7 @@ class Section(BaseModel):
 
     @classmethod
     def parse(cls, given: object, where: str = "") -> Self:
-        """Validates, or raises an error with a line for each fault. `where` leads each key."""
+        """Validates, or raises an error with a line for each fault. `where` prefixes each key."""
         try:
             return cls.model_validate(given)
         except ValidationError as error:
@@ -83,7 +83,7 @@ class Section(BaseModel):
 
     @classmethod
     def dotted_keys(cls) -> Iterator[str]:
-        """The dotted name of every value inside this section."""
+        """Yields the dotted name of every value inside this section."""
         for name, field in cls.model_fields.items():
             inner = field.annotation
             if isinstance(inner, type) and issubclass(inner, Section):
@@ -104,13 +104,13 @@ class Section(BaseModel):
         return suggest(key, cls.dotted_keys() if "." in str(key) else cls.model_fields)
 
     def changed(self) -> dict[str, Any]:
-        """The values that differ from their defaults, so that a key added later is absent."""
+        """Returns only the values that differ from their defaults, so a new key is absent."""
         return _without_empty(self.model_dump(mode="json", exclude_defaults=True))
 
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, given: Any) -> Any:
-        if given is None:  # A heading with nothing under it.
+        if given is None:  # YAML reads a heading with nothing under it as None.
             return {}
         for key in given if isinstance(given, Mapping) else ():
             if key not in cls.model_fields:

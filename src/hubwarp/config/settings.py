@@ -1,4 +1,4 @@
-"""The settings of one run. Their defaults are frozen: folder names leave them out."""
+"""This module defines a run's settings. Defaults are frozen, as folder names leave them out."""
 
 import json
 import re
@@ -37,7 +37,7 @@ from hubwarp.pins import pinned
 from hubwarp.plugins import Plugin
 
 PHASES = ("sampling", "loading", "compute", "exchange")
-"""What `train.time_phases` times."""
+"""The phases of a step that `train.time_phases` times."""
 PHASE_COLUMNS = tuple(f"{phase}_seconds" for phase in PHASES)
 
 WHOLE_HEADS = ("gatv2", "transformer")
@@ -49,6 +49,8 @@ _Policy = Annotated[str, *one_of("degree", "presample", "vip", "random", "none")
 
 
 def _all_is(word: object, *, instead_of: object) -> BeforeValidator:
+    """Returns a validator that refuses `instead_of`, and says that `word` means all."""
+
     def check(given: object) -> object:
         if given == instead_of or (isinstance(given, list) and instead_of in given):
             raise ValueError(f"{instead_of} is not valid here; to take all, write {word}")
@@ -138,14 +140,14 @@ class ModelSettings(Section):
 
     @property
     def width(self) -> int:
-        """Between layers, of all heads together."""
+        """The width between layers, with all heads together."""
         if self.name == "lightgcn":
             return self.embedding_width
         return self.hidden * (self.heads if self.name in ATTENTION else 1)
 
     @property
     def embedding_width(self) -> int:
-        """lightgcn reads nothing else, so it always has one."""
+        """The width of the node embedding. lightgcn reads nothing else, so it always has one."""
         return self.embedding or self.hidden * (self.name == "lightgcn")
 
     @property
@@ -158,7 +160,7 @@ class ModelSettings(Section):
 
     @property
     def first_sum(self) -> str | None:
-        """The kind of sum that is computed beforehand, if any is."""
+        """The kind of neighbour sum that is preaggregated, or None without `preaggregate`."""
         kinds = {"gcn": "gcn", "gin": "sum", "sage": self.aggr}
         return kinds[self.name] if self.preaggregate else None
 
@@ -384,7 +386,7 @@ class Settings(Section):
 
     @classmethod
     def from_dump(cls, dump: Mapping[str, Any]) -> Self:
-        """From a record that spells out the defaults too, which then do not count as given."""
+        """Parses a record that spells out the defaults too, which then do not count as given."""
         defaults = cls().model_dump(mode="json")
         changed = {
             name: {
@@ -397,17 +399,18 @@ class Settings(Section):
 
     @property
     def fanouts(self) -> list[int]:
-        """One for each layer. An mlp draws no neighbours, nor does a preaggregated layer."""
+        """The fan-out of each layer. An mlp and a preaggregated layer draw no neighbours."""
         given, layers = self.sampler.fanouts, self.model.layers
         if not isinstance(given, list):
             given = [given] * (layers or 2)
-        elif layers and layers != len(given):  # The default, as the check below sees to.
+        # Only the default list can differ, since `_check_across_sections` refuses any other.
+        elif layers and layers != len(given):
             given = given[:1] * layers
         return self._as_drawn(given)
 
     @property
     def evaluation_fanouts(self) -> list[int] | None:
-        """One for each layer, or None if evaluation is exact."""
+        """The fan-out of each layer in evaluation, or None if evaluation is exact."""
         given = self.evaluate.fanouts
         listed = given if isinstance(given, list) else [given or -1] * len(self.fanouts)
         return drawn if max(drawn := self._as_drawn(listed)) > 0 else None
@@ -418,7 +421,7 @@ class Settings(Section):
         return [*fanouts[:-1], 0] if self.model.preaggregate else fanouts
 
     def output_width(self, classes: int) -> int:
-        """Of a node's output, on a graph with so many classes, labels or numbers to predict."""
+        """Returns the width of a node's output, given how many classes, tasks or targets exist."""
         return self.model.width if self.task == "links" else classes
 
     @property
@@ -433,13 +436,13 @@ class Settings(Section):
 
     @property
     def wanted_device(self) -> tuple[str, str]:
-        """Where to train, and the key that says so."""
+        """The device to train on, and the key that asks for it."""
         if self.sampler.device == "cuda" and self.train.device == "auto":
             return "cuda", "sampler.device"
         return self.train.device, "train.device"
 
     def source_hashes(self) -> dict[str, str]:
-        """Of the user's own code and initial weights, under the keys that name them."""
+        """Hashes the user's own code and initial weights, under the keys that name them."""
         named = {
             "model.name": self.model.name,
             "partition.method": self.partition.method,
@@ -480,7 +483,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_last_head(self) -> Self:
-        """For links, the last layer gives the whole hidden width from each of its heads."""
+        """Limits the last layer's width for links, where each head gives the whole hidden width."""
         model = self.model
         is_limited = self.task == "links" and model.name in WHOLE_HEADS and not model.has_head
         if is_limited and model.width > MAX_HEAD_WIDTH:

@@ -1,4 +1,4 @@
-"""Amounts of memory, and cache sizes, as the config spells them."""
+"""This module parses amounts of memory and cache sizes, as the config spells them."""
 
 import re
 
@@ -22,7 +22,7 @@ def parse_bytes(text: object) -> int:
 
 
 def cache_rows(size: object, nodes: int, row_bytes: int) -> int | None:
-    """The rows that a `cache.size` asks for, and None for `auto`."""
+    """Returns the number of rows that a `cache.size` asks for, or None for `auto`."""
     if size == "auto":
         return None
     number, unit = _split(size)

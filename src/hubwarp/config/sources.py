@@ -1,4 +1,4 @@
-"""Where a data set comes from, and what is done to it on import."""
+"""This module defines where a data set comes from, and what import does to the data."""
 
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
@@ -20,7 +20,7 @@ from hubwarp.config.tables import (
 from hubwarp.config.tasks import TaskName
 from hubwarp.errors import HubwarpError, suggest
 
-# The node count, edge draws, degree skew, width, classes and training nodes of the named sets.
+# A preset copies a public data set's nodes, edge draws, skew, width, classes and training nodes.
 _SHAPE_KEYS = ("nodes", "edges", "skew", "features", "classes")
 _SHAPES = {
     "arxiv-shaped": ((169_343, 1_166_243, 1.35, 128, 40), 90_941),
@@ -28,7 +28,7 @@ _SHAPES = {
     "reddit-shaped": ((232_965, 57_307_946, 1.15, 602, 41), 153_431),
     "papers100M-shaped": ((111_059_956, 1_615_685_872, 1.2, 128, 172), 1_207_179),
 }
-# The validation and test nodes of a set in which no others have labels.
+# These presets label only their splits. The numbers count their validation and test nodes.
 _PARTLY_LABELLED = {"papers100M-shaped": (125_265, 214_338)}
 
 _LINK_SHARES = {"train": 0.85, "valid": 0.05, "test": 0.1}
@@ -41,7 +41,7 @@ class Split(Section):
     valid: Share = 0.2
     test: Share = 0.2
     seed: Seed = 0
-    """Apart from the runs' seeds, so that all runs see one split."""
+    """The split's seed, which is apart from the runs' seeds, so that all runs see one split."""
 
     @model_validator(mode="after")
     def _check_shares(self) -> Self:
@@ -56,7 +56,7 @@ class Split(Section):
 
 
 class _NodeSplit(Split):
-    """A preset's shares, which say nothing of links."""
+    """A preset's shares of the nodes, which do not apply to links."""
 
 
 class TableSplit(Split, Dialect):
@@ -66,10 +66,10 @@ class TableSplit(Split, Dialect):
     """`time` trains on the earliest links, or nodes: by their dates in `column` or their first
     edges. It is the default for links that have times, unless a `seed` asks for a draw."""
     path: Paths | None = None
-    """With `by: time`, it is by default that of the labels."""
+    """The table that holds the split. With `by: time`, the default is the labels' table."""
     id: ColumnOrNone | None = None
     column: Column | None = None
-    """It holds train, valid, test or nothing; or with `by: time`, dates or numbers."""
+    """The column with train, valid, test or nothing; or with `by: time`, dates or numbers."""
 
     @property
     def by_time(self) -> bool:
@@ -101,7 +101,7 @@ class _Source(Section):
     split: Split | None = None
     """By default the files' own split, or 60/20/20 if they have none."""
     dtype: Literal["fp32", "fp16"] = "fp32"
-    """Of the stored features, if they are dense."""
+    """The type of the stored features, if they are dense."""
 
 
 class _GivenSource(_Source):
@@ -112,7 +112,7 @@ class _GivenSource(_Source):
 
 class _FileSource(_GivenSource):
     path: str = Field(min_length=1)
-    """Relative to the working directory."""
+    """The graph's file or folder, relative to the working directory."""
     links: LinkFiles | None = None
 
 
@@ -148,15 +148,15 @@ class TablesSource(_GivenSource):
     format: Literal["tables"]
     edges: EdgeFile
     features: FeatureFile | None = None
-    """Without them the nodes get structural ones."""
+    """The table of features. Without one, the nodes get structural features."""
     bipartite: bool | None = None
     """Whether sources and targets are two kinds of node, each with ids of its own."""
     target_features: FeatureFile | None = None
-    """Of a bipartite graph's targets. `features` are then those of its sources."""
+    """The features of a bipartite graph's targets. `features` then describes its sources."""
     unknown_nodes: Literal["drop", "add"] | None = None
     """What becomes of ids that the features lack. By default they are an error."""
     labels: LabelFile | None = None
-    """Without them only links can be predicted."""
+    """The table of labels. Without one, only links can be predicted."""
     links: LinkFiles | None = None
     split: TableSplit | None = None
     """By default the tables' own; else 60/20/20 of the nodes, or for links with times, by time."""
@@ -179,11 +179,11 @@ class TablesSource(_GivenSource):
 
     @property
     def labelled_side(self) -> int:
-        """0 for the sources, or for all nodes, and 1 for the targets."""
+        """The side with the labels: 0 for the sources or for all nodes, and 1 for the targets."""
         return int(bool(self.labels and self.labels.side == "target"))
 
     def tables(self) -> dict[str, Dialect]:
-        """Those that are given, by their keys. Each has a `path`."""
+        """Returns the tables that are given, by their keys. Each has a `path`."""
         split = self.split
         if split and split.column and not split.path and self.labels:
             shared = {*Dialect.model_fields, "path", "id"}
@@ -244,11 +244,12 @@ class SyntheticSource(_Source):
             shape["labelled"] = sum(counts.values())
             shape["split"] = {name: count / shape["labelled"] for name, count in counts.items()}
         shape["split"] = _NodeSplit(**shape["split"])
-        with suppress(KeyError, TypeError, ValueError, OverflowError):  # The field refuses those.
+        # The field's own check refuses a bad `nodes`.
+        with suppress(KeyError, TypeError, ValueError, OverflowError):
             # A smaller copy keeps the average degree, and the share with labels.
             for key in shape.keys() & {"edges", "labelled"}:
                 shape[key] = shape[key] * max(int(float(given["nodes"])), 0) // shape["nodes"]
-        # The preset is spent, or parsing a dump without defaults would apply it over them.
+        # The preset is cleared, or parsing a dump without defaults would apply the preset again.
         return shape | given | {"preset": None}
 
     @model_validator(mode="after")
@@ -273,7 +274,7 @@ UserSource = Annotated[
 
 
 class Dataset(Section):
-    """All that the import stage is told."""
+    """Everything that the import stage is told about a data set."""
 
     name: str
     source: Annotated[FileSource | SyntheticSource, Field(discriminator="format")]
@@ -286,16 +287,19 @@ class Dataset(Section):
     held_out_by: Literal["time", "random"] | None = None
     """How links that have times are held out, where the split has no `by`."""
     metric: str | None = None
-    """The score that is customary for it."""
+    """The metric that is customary for the data set."""
     ogb_name: str | None = None
-    """The name under which ogb's Evaluator scores it."""
+    """The name under which ogb's Evaluator scores the data set."""
     classes: Count | None = None
     """How many classes there are, where the files may not show them all."""
     synthetic: bool = False
-    """Whether its makers generated it, although it comes as files."""
+    """Whether the data set's makers generated it, although it comes as files."""
 
     def for_task(self, task: str) -> Self:
-        """Settles how links are held out, as a dump would leave out a given 60/20/20 or seed 0."""
+        """Returns a copy for a task, which spells out how links are held out.
+
+        A dump would otherwise lose a given 60/20/20 or seed 0, since they equal the defaults.
+        """
         settled: dict[str, object] = {"task": task, "held_out": None, "held_out_by": None}
         if task == "links":
             settled |= {"held_out": self.link_shares(), "held_out_by": self._default_link_order()}
@@ -316,7 +320,7 @@ class Dataset(Section):
         return self.held_out_by or ("random" if "seed" in split.model_fields_set else "time")
 
     def link_shares(self) -> tuple[float, float]:
-        """Of validation and of test."""
+        """Returns the shares of the links that are held out for validation and for the test."""
         split, given = self.source.split, {}
         if split is not None and not isinstance(split, _NodeSplit):
             given = split.model_dump(include=split.model_fields_set & _LINK_SHARES.keys())

@@ -1,4 +1,4 @@
-"""The files of a data set with `format: tables`."""
+"""This module defines the files of a data set with `format: tables`."""
 
 import codecs
 import re
@@ -17,14 +17,14 @@ from hubwarp.config.section import Section, fault
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 FEATURE_KEYS = ("features", "target_features")
-"""Those of the sources, or of all nodes, and those of the targets."""
+"""The keys of the feature tables: of the sources or all nodes, and of the targets."""
 FEATURE_KINDS = ("categorical", "multi_hot", "dates", "vectors")
 """The keys that list feature columns which hold something other than one number."""
 QUOTED_KEY = re.compile(
     r"`((edges|features|target_features|labels|split)\.\w+|header|delimiter|decimal|encoding|"
     r"date_format|first_id|unknown_nodes|bipartite|honest_columns)[`:]"
 )
-"""Finds such a key in an error, whose reader may have no config to put it in."""
+"""This pattern finds a table's key in an error, whose reader may have no config to set it in."""
 _COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column", "columns", *FEATURE_KINDS)
 
 
@@ -51,7 +51,7 @@ def _paths(given: object) -> object:
 
 
 def _as_text(given: object) -> object:
-    """YAML reads 1 as a number and true as a truth value, while a table holds only text."""
+    """Turns a number or a boolean from YAML back into text, since a table holds only text."""
     return str(given) if isinstance(given, int | float) else given
 
 
@@ -86,7 +86,7 @@ class Dialect(Section):
     """Such as %d/%m/%Y. By default dates are in ISO 8601, as 2024-12-31 is."""
 
     def asked_names(self) -> list[str]:
-        """The names by which its keys ask for columns."""
+        """Returns the column names that this table's keys ask for."""
         given = [getattr(self, key, None) for key in _COLUMN_KEYS]
         return [name for each in given for name in _listed(each) if isinstance(name, str)]
 
@@ -182,7 +182,7 @@ class FeatureFile(TableFile):
     categorical: Columns = Field(default=[])
     """Columns that become one column of 0 and 1 for each value."""
     multi_hot: Columns = Field(default=[])
-    """The same, for columns whose cells list several values, as `comedy|drama` does."""
+    """Like `categorical`, for columns whose cells list several values, as `comedy|drama` does."""
     dates: Columns = Field(default=[])
     """Columns of dates, which become seconds since 1970."""
     vectors: Columns = Field(default=[])

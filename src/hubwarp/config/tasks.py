@@ -1,4 +1,4 @@
-"""The tasks, and the metrics and losses of each."""
+"""This module lists the tasks, and the metrics and losses of each."""
 
 import re
 from itertools import chain
@@ -10,7 +10,7 @@ from hubwarp.errors import suggest
 
 TaskName = Literal["classification", "regression", "links"]
 TASK_NAMES = {"classification": "a classification", "regression": "a regression", "links": "links"}
-"""As messages name them."""
+"""The name of each task in messages."""
 METRICS = {
     "classification": ("accuracy", "macro_f1", "roc_auc", "average_precision"),
     "regression": ("rmse", "mae", "r2"),
@@ -28,7 +28,7 @@ _CUT_OFF = "@[1-9][0-9]{0,5}$"
 
 
 def kind_of_metric(name: str) -> str:
-    """As `METRICS` lists it: recall@20 is recall@K."""
+    """Returns a metric's name as `METRICS` lists it: recall@20 becomes recall@K."""
     return re.sub(_CUT_OFF, "@K", name)
 
 
