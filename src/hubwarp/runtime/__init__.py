@@ -1,1 +1,1 @@
-"""Ranks, their launching, and the GPUs, processes, threads and memory that they use."""
+"""This package launches ranks, and manages their GPUs, processes, threads and memory."""

@@ -1,4 +1,4 @@
-"""Where a run's hosts are: as the user gives them, or as srun starts them."""
+"""This module locates a run's hosts, which the user names or srun starts."""
 
 import json
 import os
@@ -17,7 +17,7 @@ _REPORT = "hubwarp-report "
 
 
 class HostAddress(NamedTuple):
-    """Which of a run's hosts this one is, and the address at which the others reach host 0."""
+    """This host's number in a run, and the address at which the other hosts reach host 0."""
 
     host: int
     address: str
@@ -41,7 +41,7 @@ def srun(hosts: int, command: list[str]) -> None:
         )
     options = [f"--nodes={hosts}", f"--ntasks={hosts}", "--ntasks-per-node=1"]
     options += [f"--cpus-per-task={os.environ.get('OMP_NUM_THREADS') or thread_budget()}"]
-    # The launchers end each other, once they have passed the cause on; srun ends those that do not.
+    # After a failure the launchers pass the cause on and end each other. srun ends any that remain.
     options += ["--kill-on-bad-exit=0", "--wait=50"]
     parent, cause = os.getpid(), ""
     with subprocess.Popen(
@@ -54,10 +54,11 @@ def srun(hosts: int, command: list[str]) -> None:
     ) as child:
         try:
             for line in child.stderr or ():
-                with suppress(OSError, ValueError):  # A full disk, or a torn report.
+                with suppress(OSError, ValueError):  # The disk may be full, or a report torn.
                     if not cause and line.startswith(_REPORT):
                         cause = json.loads(line.removeprefix(_REPORT))
-                    elif not cause and line.strip():  # What follows a report is its aftermath.
+                    elif not cause and line.strip():
+                        # Only lines before a report are shown. Later ones are its aftermath.
                         log.error("%s", line.strip()) if log_file() else sys.stderr.write(line)
             status = child.wait()
         finally:
@@ -67,7 +68,10 @@ def srun(hosts: int, command: list[str]) -> None:
 
 
 def report_line(cause: str) -> str:
-    """What a task writes to standard error for `srun` to raise. That works on a full disk."""
+    """Returns the line by which a task tells `srun` the cause of its failure.
+
+    The task writes the line to standard error, which works even when the disk is full.
+    """
     return f"\n{_REPORT}{json.dumps(cause)}\n"
 
 

@@ -1,4 +1,4 @@
-"""Choosing between a GPU and the CPU, and saying why a GPU that is there cannot be used."""
+"""This module chooses between a GPU and the CPU, and says why a GPU cannot be used."""
 
 import os
 import warnings
@@ -12,26 +12,27 @@ from hubwarp.progress import log
 from hubwarp.runtime.driver import find_driver, has_gpu_on_bus
 
 _OLDEST_GPU = (7, 5)
-_LEAST_DRIVER = {12: 525, 13: 580}  # For each major version of CUDA.
+_LEAST_DRIVER = {12: 525, 13: 580}  # Each major version of CUDA needs at least this driver.
 _SLURM_GRANTS = ("SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 _REBUILD = "build hubwarp again (`make rebuild`, or pip install)"
-# CUDA's words for kernels that were built for other GPUs, and for a newer driver.
+# CUDA's errors contain these words if the kernels were built for other GPUs, or for a newer driver.
 _NO_KERNEL = ("no kernel image", "invalid device function", "device kernel image is invalid")
 _TOO_NEW = ("unsupported toolchain", "driver version is insufficient")
 
 
 class Obstacle(NamedTuple):
-    """Why no GPU can be used, and what to do about it."""
+    """The reason why no GPU can be used, and its remedy."""
 
     cause: str
     remedy: str
     is_fault: bool = True
-    """False where no GPU is to be expected: there is none, or the user has hidden them."""
+    """This is False if no GPU is to be expected: there is none, or the user has hidden all."""
 
 
 def find_obstacle() -> Obstacle | None:
-    """What keeps this process from all GPUs. It makes no CUDA context."""
-    with warnings.catch_warnings(action="ignore"):  # Of an old driver, which is named below.
+    """Returns what keeps this process from every GPU, if anything. No CUDA context is made."""
+    # torch warns of an old driver, which is reported below.
+    with warnings.catch_warnings(action="ignore"):
         torch_finds_one = torch.cuda.is_available()
     if torch_finds_one and peers.count_gpus():
         return None
@@ -80,7 +81,7 @@ def try_gpu(device: torch.device) -> Obstacle | None:
 
 
 def obstacle_behind(error: RuntimeError, device: torch.device) -> Obstacle | None:
-    """Of a failed launch of one of hubwarp's kernels, if the build does not suit the machine."""
+    """Explains a failed launch of a hubwarp kernel, if the build does not suit the machine."""
     if any(words in str(error) for words in _TOO_NEW):
         return _too_new()
     if not any(words in str(error) for words in _NO_KERNEL):
@@ -91,7 +92,7 @@ def obstacle_behind(error: RuntimeError, device: torch.device) -> Obstacle | Non
 
 
 def count_gpus(wanted: str, key: str) -> int:
-    """The GPUs to use, for the value `wanted` of the config's `key`. It makes no CUDA context."""
+    """Counts the GPUs to use if the config's `key` is `wanted`. No CUDA context is made."""
     if wanted == "cpu":
         return 0
     if obstacle := find_obstacle():
@@ -101,7 +102,7 @@ def count_gpus(wanted: str, key: str) -> int:
 
 
 def choose_device(wanted: str, key: str, local_rank: int) -> torch.device:
-    """A rank's device. A GPU has been tried, and is CUDA's current one."""
+    """Returns a rank's device. A GPU is tried first, and becomes CUDA's current device."""
     if gpus := count_gpus(wanted, key):
         device = torch.device("cuda", local_rank % gpus)
         if (obstacle := try_gpu(device)) is None:
@@ -112,7 +113,7 @@ def choose_device(wanted: str, key: str, local_rank: int) -> torch.device:
 
 
 def _settle_for_cpu(obstacle: Obstacle, wanted: str, key: str) -> None:
-    """Says why the CPU is taken, or raises if it will not do."""
+    """Logs why the CPU is used, or raises an error if the job has to have a GPU."""
     cause, remedy, is_fault = obstacle
     if wanted == "cuda":
         raise HubwarpError(f"{key} is cuda, but {cause}; {remedy}; or set {key} to cpu")
@@ -131,7 +132,7 @@ def _launch_own_kernel(rows: torch.Tensor) -> None:
 
 
 def _torchs_obstacle(major: int, minor: int) -> Obstacle:
-    """Given the driver's CUDA."""
+    """Explains why torch finds no GPU, given the newest CUDA version that the driver supports."""
     torch_is = f"there is a GPU, but torch {torch.__version__} is built"
     remedy = f"install a build of torch for CUDA {major}"
     if torch.version.cuda is None:

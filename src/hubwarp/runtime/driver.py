@@ -1,4 +1,4 @@
-"""What NVIDIA's driver says of this machine, whatever torch and hubwarp were built for."""
+"""This module asks NVIDIA's driver about the GPUs, whatever torch and hubwarp were built for."""
 
 import ctypes
 from pathlib import Path
@@ -13,15 +13,15 @@ class Driver(NamedTuple):
     """The state of the driver's CUDA library."""
 
     cuda: tuple[int, int]
-    """The newest CUDA that it supports."""
+    """The newest CUDA version that the driver supports."""
     gpus: int
-    """That this process may see."""
+    """The number of GPUs that this process may see."""
     fault: str = ""
-    """The name of the error, if it does not start."""
+    """The name of the error, if the driver does not start."""
 
 
 def find_driver() -> Driver | None:
-    """None if there is no such library. It makes no CUDA context."""
+    """Returns the driver's state, or None if libcuda is missing. No CUDA context is made."""
     try:
         library = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -37,7 +37,7 @@ def find_driver() -> Driver | None:
 
 
 def has_gpu_on_bus() -> bool:
-    """Whether Linux sees a GPU of NVIDIA's, with or without a driver."""
+    """Returns whether Linux sees an NVIDIA GPU, with or without a driver."""
     return any(
         vendor.read_text().strip() == _NVIDIA
         and vendor.with_name("class").read_text().startswith(_DISPLAY_CLASS)

@@ -1,4 +1,4 @@
-"""Giving the jobs that run side by side on one machine their GPUs. It imports no torch."""
+"""This module leases GPUs to the jobs that run side by side on a machine. It imports no torch."""
 
 import fcntl
 import itertools
@@ -15,17 +15,17 @@ from hubwarp._native import peers
 from hubwarp.files import digest, locked
 from hubwarp.progress import log
 
-# From the workflow to its jobs. They cannot count the GPUs themselves: CUDA reads its variable
-# only once.
+# The workflow passes the pool of GPUs to its jobs. They cannot count the GPUs themselves, since
+# CUDA reads CUDA_VISIBLE_DEVICES only once.
 _POOL, _VISIBLE = "HUBWARP_GPU_POOL", "CUDA_VISIBLE_DEVICES"
 _SECONDS_BETWEEN_TRIES = 0.2
 
 JOBS_A_GPU = 4
-"""The most small jobs that share a GPU. Each has a CUDA context of its own."""
+"""At most this many small jobs share a GPU. Each job has a CUDA context of its own."""
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them. CUDA stops at the first name that it does not know."""
+    """Returns the GPUs' names in CUDA_VISIBLE_DEVICES, up to the first that CUDA does not know."""
     count = peers.count_gpus()
     named = os.environ.get(_VISIBLE) or ",".join(map(str, range(count)))
     return [name.strip() for name in named.split(",")][:count]
@@ -38,9 +38,10 @@ def offer_gpus(gpus: list[str], locks: Path) -> None:
 
 @contextmanager
 def leased_gpus(wanted: int) -> Iterator[None]:
-    """Waits for that many of the offered GPUs, or all if there are fewer, and hides the rest.
+    """Waits for `wanted` of the offered GPUs, or for all if there are fewer, and hides the rest.
 
-    It must come before any use of CUDA. Without an offer it does nothing. A kill ends the lease.
+    The lease must come before any use of CUDA. Without an offer this does nothing. A kill ends the
+    lease.
     """
     pool = json.loads(os.environ.get(_POOL) or "{}")
     if not wanted or not pool.get("gpus"):
@@ -50,7 +51,8 @@ def leased_gpus(wanted: int) -> Iterator[None]:
     (folder := Path(pool["locks"])).mkdir(parents=True, exist_ok=True)
     with ExitStack() as leases:
         files = {gpu: leases.enter_context((folder / digest(gpu)).open("a")) for gpu in gpus}
-        with locked(folder / "queue"):  # Two jobs with half of their GPUs would wait for ever.
+        # Jobs lease one at a time, since two that each held half of their GPUs would wait for ever.
+        with locked(folder / "queue"):
             while len(held) < min(wanted, len(gpus)):
                 free = (gpu for gpu in gpus if gpu not in held and _try_lock(files[gpu]))
                 if gpu := next(free, None):
@@ -62,9 +64,9 @@ def leased_gpus(wanted: int) -> Iterator[None]:
 
 
 def share_a_gpu() -> None:
-    """As `leased_gpus(1)`, but beside other small jobs, and until this process ends.
+    """Leases one GPU, which other small jobs may share, until this process ends.
 
-    A process keeps its CUDA context between jobs, so `leased_gpus` waits for its end.
+    A process keeps its CUDA context between jobs, so `leased_gpus` waits for the process to end.
     """
     pool = json.loads(os.environ.get(_POOL) or "{}")
     if pool.get("gpus"):
@@ -73,7 +75,7 @@ def share_a_gpu() -> None:
 
 
 def gpus_are_awaited() -> bool:
-    """Whether this process shares a GPU while a job waits for some. It should then end."""
+    """Returns whether this process should end, since it shares a GPU while a job awaits one."""
     if not _shared_lease.cache_info().currsize:
         return False
     with Path(json.loads(os.environ[_POOL])["locks"], "queue").open("a+") as queue:
@@ -82,7 +84,7 @@ def gpus_are_awaited() -> bool:
 
 @cache
 def _shared_lease(gpus: tuple[str, ...], folder: Path) -> tuple[str, ExitStack]:
-    """The GPU with the first free slot, and the open files that hold the two."""
+    """Waits for a free slot, and returns its GPU and the open files that lock both."""
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / "queue"):
         while True:

@@ -1,6 +1,6 @@
-"""Ranks that exchange things in the host's memory, over gloo.
+"""This module lets ranks exchange values in the host's memory, over gloo.
 
-torch's calls for objects would unpickle whatever a peer sends, so nothing here uses them.
+torch's collectives for objects would unpickle whatever a peer sends, so none of them is used.
 """
 
 import io
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class HostGroup(NamedTuple):
-    """Ranks that exchange things through the host. All must make the same calls, in one order."""
+    """Ranks that exchange values through the host. All must make the same calls, in one order."""
 
     rank: int = 0
     size: int = 1
@@ -39,7 +39,7 @@ class HostGroup(NamedTuple):
         return values
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value, which must be one that JSON holds."""
+        """Returns every rank's value, in rank order. JSON must be able to hold the values."""
         if self.size == 1:
             return [value]
         own = json.dumps(value).encode()
@@ -49,7 +49,7 @@ class HostGroup(NamedTuple):
         return [json.loads(text.tobytes()) for text in self.reduced(texts, dist.ReduceOp.MAX)]
 
     def first(self, value: T) -> T:
-        """The first rank's value: tensors and plain data, or a record of them.
+        """Returns the first rank's value: tensors and plain data, or a record of them.
 
         A rank builds only the kinds of record that its own value declares.
         """
@@ -67,9 +67,10 @@ class HostGroup(NamedTuple):
             return torch.load(io.BytesIO(payload), "cpu", weights_only=True)
 
     def shared(self, shape: tuple[int, ...], dtype: torch.dtype, folder: Path | None) -> Tensor:
-        """One new tensor for a group on one host: in RAM, or else on the disk of `folder`.
+        """Allocates one tensor that all ranks of a group on one host share.
 
-        If any rank cannot have it, all raise the OSError.
+        The tensor lies in RAM, or on the disk of `folder` if that is given. If any rank cannot map
+        the tensor, all ranks raise the OSError.
         """
         size = math.prod(shape) * dtype.itemsize
         if size == 0 or (self.size == 1 and folder is None):
@@ -97,7 +98,7 @@ class HostGroup(NamedTuple):
 
 
 def _records_in(annotation: Any) -> list[Any]:
-    """The dataclasses, named tuples and pydantic models that a type or their fields name."""
+    """Returns the dataclasses, named tuples and pydantic models in a type, and in their fields."""
     if hasattr(annotation, "model_fields"):
         inner = [field.annotation for field in annotation.model_fields.values()]
     elif is_dataclass(annotation) or hasattr(annotation, "_fields"):

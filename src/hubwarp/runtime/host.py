@@ -1,4 +1,4 @@
-"""The cores and the RAM that a stage may use, within the limits of a container or a batch job."""
+"""This module finds the cores and RAM that a stage may use in its container or batch job."""
 
 import os
 import tempfile
@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 MOST_PINNED = 0.75
-"""The share of the RAM that pinned features may take."""
+"""Pinned features may take at most this share of the RAM."""
 
 
 def usable_cores() -> int:
@@ -18,13 +18,13 @@ def usable_cores() -> int:
 
 
 def thread_budget() -> int:
-    """OMP_NUM_THREADS, which Snakemake sets for each job, within the cores of this process."""
+    """Returns OMP_NUM_THREADS, which Snakemake sets for each job, capped at the usable cores."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(int(asked), usable_cores())) if asked.isdigit() else usable_cores()
 
 
 def ranks_here() -> int:
-    """The ranks of this job on this machine."""
+    """Returns the number of this job's ranks on this machine."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
@@ -37,8 +37,8 @@ def total_ram() -> int:
 
 
 def new_descriptor(folder: Path | None = None) -> int:
-    """An empty file in RAM, or in a folder. It has no name, so no kill can leave it behind."""
-    if folder is None and hasattr(os, "memfd_create"):  # conda's Python lacks it.
+    """Opens an empty file in RAM or in `folder`. It has no name, so no kill leaves it behind."""
+    if folder is None and hasattr(os, "memfd_create"):  # conda's Python lacks memfd_create.
         return os.memfd_create("hubwarp")
     with tempfile.TemporaryFile(dir=folder) as file:
         return os.dup(file.fileno())
@@ -46,12 +46,13 @@ def new_descriptor(folder: Path | None = None) -> int:
 
 @contextmanager
 def private_file() -> Iterator[Path]:
-    """An empty file in RAM, at a path that only this user's processes on this host can open."""
+    """Yields the path of an empty file in RAM, which only this user can open, on this host."""
     with os.fdopen(new_descriptor(), "rb") as file:
         yield Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
 
 
 def _limits() -> Iterator[int]:
+    """Yields the memory limits, in bytes, of this process's cgroups and of their parents."""
     membership = Path("/proc/self/cgroup")
     for line in membership.read_text().splitlines() if membership.exists() else ():
         group = Path(line.split(":", 2)[2].lstrip("/"))

@@ -1,4 +1,4 @@
-"""What the ranks of a probe, a run or an evaluation are told."""
+"""A `Job` tells the ranks of a probe, a run or an evaluation what to do."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ class Job(Section):
 
     store: Path
     partition: Path = Path()
-    """Evaluation reads none."""
+    """The partition's folder. An evaluation reads no partition."""
     out: Path
     settings: Settings
     seed: Seed = 0
@@ -24,12 +24,12 @@ class Job(Section):
 
 
 def parts_needed(settings: Settings) -> int:
-    """With a global shuffle any rank may train any node, so all share one part."""
+    """Counts the parts. With a global shuffle any rank may train any node, so all share one."""
     return settings.train.ranks if settings.sampler.shuffle == "local" else 1
 
 
 def probed_settings(settings: Settings) -> dict[str, Any]:
-    """Those on which a step's memory depends, without their defaults."""
+    """Returns the settings on which a step's memory depends, except those at their defaults."""
     changed = settings.changed()
     probed = {key: value for key, value in changed.items() if key in ("task", "model", "sampler")}
     train = {key: v for key, v in changed.get("train", {}).items() if key in _PROBED_TRAIN_KEYS}

@@ -1,4 +1,4 @@
-"""Starting a stage on each of its ranks. Importing this imports no torch."""
+"""This module starts a stage on each of its ranks. Importing the module imports no torch."""
 
 import logging
 import os
@@ -49,7 +49,7 @@ def launch(stage: str, job: Job, address: HostAddress | None = None) -> None:
 
 def start_ranks(stage: str, job: Job, address: HostAddress | None = None) -> None:
     """Runs this host's ranks in processes of their own, until all hosts finish or one fails."""
-    # torch reads it on import. Its warning of a lost connection is a page of C++ frames.
+    # torch reads this variable on import. Its warning of a lost connection is a page of C++ frames.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     from hubwarp.runtime.rendezvous import meet
 
@@ -68,7 +68,8 @@ def start_ranks(stage: str, job: Job, address: HostAddress | None = None) -> Non
             while True:
                 result, cause = ranks.wait(0), ""
                 if result and result.failures:
-                    failure = next(iter(result.failures.values()))  # torch ended the others.
+                    # torch has ended the other ranks.
+                    failure = next(iter(result.failures.values()))
                     ended = ending(f"rank {first + failure.local_rank}", failure.exitcode)
                     cause = rank.first_report(reports) or ended
                 if hosts.all_finished(finished=bool(result), cause=cause):
@@ -77,10 +78,13 @@ def start_ranks(stage: str, job: Job, address: HostAddress | None = None) -> Non
 
 
 def _start_processes(arguments: list[str], environments: list[dict[str, str]]) -> "PContext":
-    """As torchrun does. Its `elastic_launch` would block, and miss another host's failure."""
+    """Starts the ranks as torchrun does.
+
+    torchrun's own `elastic_launch` would block, and so miss a failure on another host.
+    """
     from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, api, start_processes
 
-    api.logger.setLevel(logging.CRITICAL)  # It logs each rank that it ends.
+    api.logger.setLevel(logging.CRITICAL)  # torch would log each rank that it ends.
     handlers = {number: signal.getsignal(number) for number in signal.Signals}
     python, *command = [*python_module(rank.__name__), *arguments, str(os.getpid())]
     ranks = start_processes(
@@ -91,7 +95,8 @@ def _start_processes(arguments: list[str], environments: list[dict[str, str]]) -
         logs_specs=DefaultLogsSpecs(os.devnull),
     )
     for number, handler in handlers.items():
-        if signal.getsignal(number) != handler:  # torch's would answer Ctrl-C with a traceback.
+        # torch's handler would answer Ctrl-C with a traceback.
+        if signal.getsignal(number) != handler:
             signal.signal(number, handler)
     return ranks
 
@@ -101,6 +106,7 @@ def _arguments(stage: str, job: Job) -> list[str]:
 
 
 def _srun_task(stage: str, job: str, log_path: str) -> None:
+    """Runs one host's ranks. srun starts this function on every host of a job."""
     try:
         log_to(Path(log_path) if log_path else None)
         start_ranks(stage, Job.model_validate_json(job), slurm_address())

@@ -1,4 +1,4 @@
-"""How much memory a rank has, how much it uses, and what that leaves for the cache."""
+"""This module finds how much memory a rank has and uses, and what is left for the cache."""
 
 import threading
 from collections.abc import Callable
@@ -17,28 +17,31 @@ _CPU_CHUNK = 256 * 2**20
 
 
 def allowance(world: World) -> int:
-    """The bytes that this rank may use now, for its steps and its cache together."""
-    world.everyone.wait()  # All ranks have their CUDA contexts before any looks.
+    """Returns the bytes that this rank may use now, for its steps and its cache together."""
+    world.everyone.wait()  # All ranks make their CUDA contexts before any rank measures.
     if world.device.type == "cuda":
         free = torch.cuda.mem_get_info(world.device)[0]
         share = free // world.sharers + torch.cuda.memory_reserved(world.device) - _GPU_HEADROOM
     else:
-        # The other half is left to the page cache, through which missed rows are read.
+        # Half of the free RAM is left to the page cache, through which missed rows are read.
         share = free_ram() // 2 // world.sharers
     return max(0, share if world.limit is None else min(share, world.limit))
 
 
 def rows_that_fit(allowed: int, peak: int, staging: int, row_bytes: int, nodes: int) -> int:
-    """`staging` is the part of the peak that holds misses, which a full cache does without."""
+    """Returns the number of feature rows that the cache can hold beside a step's `peak`.
+
+    `staging` is the part of the peak that holds missed rows, which a full cache does not need.
+    """
     room = allowed - peak - int(peak * _PEAK_MARGIN) - _FIXED_MARGIN
     return nodes if nodes * row_bytes <= room + staging else max(0, room) // row_bytes
 
 
 def chunk_bytes(world: World) -> int:
-    """The most input that one evaluation chunk holds. All ranks call this, and get the same.
+    """Returns the most input that one evaluation chunk holds. All ranks must call this.
 
-    Chunks decide how results round, so this follows from the GPU and the limit, and never from
-    what happens to be free.
+    Every rank gets the same size. Chunks decide how results round, so the size follows from the GPU
+    and the limit, and never from the memory that happens to be free.
     """
     size = _CPU_CHUNK
     if world.device.type == "cuda":
@@ -47,7 +50,11 @@ def chunk_bytes(world: World) -> int:
 
 
 def peak_during(work: Callable[[], None], device: torch.device) -> int:
-    """The most GPU memory reserved; on the CPU, the most by which the process's own grew."""
+    """Runs `work`, and returns its peak memory in bytes.
+
+    On a GPU the peak is of the reserved memory. On the CPU it is the most by which the process's
+    unshared memory grew.
+    """
     if device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device)

@@ -1,4 +1,4 @@
-"""Starting NCCL, which on a badly set up machine waits for ever and says nothing."""
+"""This module starts NCCL with a time limit, since NCCL hangs on a badly set up machine."""
 
 import os
 import threading
@@ -18,9 +18,10 @@ REMEDIES = (
 
 
 def start(device: torch.device, patience: timedelta) -> dist.ProcessGroup:
-    """The group of all ranks, once it has carried a sum. `patience` is for its later calls.
+    """Returns the NCCL group of all ranks, once a trial sum has gone through it.
 
-    After an error a thread may be stuck in NCCL, so the process has to end with `os._exit`.
+    `patience` is the timeout of the group's later calls. After an error a thread may be stuck in
+    NCCL, so the process has to end with `os._exit`.
     """
     # NCCL would register a captured call's buffers, which expandable segments may unmap.
     os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")
@@ -49,7 +50,7 @@ def start(device: torch.device, patience: timedelta) -> dist.ProcessGroup:
 
 
 def _exchange(device: torch.device, group: dist.ProcessGroup) -> None:
-    torch.cuda.set_device(device)  # Each thread has its own.
+    torch.cuda.set_device(device)  # Each thread has its own current device.
     greeting = torch.zeros(1, device=device)
     dist.all_reduce(greeting, group=group)
     dist.broadcast(greeting, 0, group)

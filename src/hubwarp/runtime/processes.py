@@ -1,4 +1,4 @@
-"""What every process sets when it starts, and how its end is told."""
+"""This module tunes a new process's garbage collector, and describes a child's failure."""
 
 import atexit
 import gc
@@ -8,12 +8,15 @@ from hubwarp.progress import log_file
 
 
 def spare_the_collector() -> None:
-    """torch's import makes a million lasting objects; scanning them costs a short job a sixth."""
+    """Makes full garbage collections rare, and skips the one at exit.
+
+    Importing torch makes a million lasting objects, and scanning them takes a sixth of a short job.
+    """
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
 
 
 def ending(name: str, status: int) -> str:
-    """The message about a child that has failed without saying why."""
+    """Returns the message about a child process that has failed without saying why."""
     how = f"was {killed_by(-status)}" if status < 0 else f"exited with status {status}"
     return f"{name} {how}; see {log_file() or 'the output above'}"

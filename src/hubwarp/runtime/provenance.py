@@ -1,4 +1,4 @@
-"""What a run ran on."""
+"""This module describes the software and the hardware that a run used."""
 
 import platform
 import re
@@ -46,7 +46,7 @@ def cpu_name() -> str:
 
 @cache
 def commit() -> str | None:
-    """Of the checkout that hubwarp runs or was built from; `-dirty` marks uncommitted edits."""
+    """Returns the commit that hubwarp runs or was built from. `-dirty` marks uncommitted edits."""
     if (built := Path(__file__).parents[1] / "_commit.txt").exists():
         return built.read_text().strip() or None
     if not ((_CHECKOUT / ".git").exists() and (_CHECKOUT / "src" / "hubwarp").is_dir()):

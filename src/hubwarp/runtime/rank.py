@@ -1,4 +1,4 @@
-"""One rank's process. It imports torch only once it is tied to its launcher."""
+"""This module is one rank's process, which imports torch only once it is tied to its launcher."""
 
 import logging
 import os
@@ -17,9 +17,10 @@ from hubwarp.runtime.warm import worker
 from hubwarp.runtime.warm.client import end_with_parent
 
 REPORTS_VARIABLE = "HUBWARP_REPORTS"
-"""It names the file to which a host's ranks add the causes of their failures."""
+"""This variable names the file to which a host's ranks add the causes of their failures."""
 
-# A rank that loses a peer sees only a fault. It waits to be ended for the real cause.
+# A rank that loses a peer sees only an unexpected error. It waits for the launcher to end it, so
+# that the peer's real cause is reported.
 _SECONDS_BEFORE_A_FAULT_COUNTS = 5
 
 
@@ -32,13 +33,13 @@ def run(stage: str, job: Job, *, distributed: bool) -> None:
 
 
 def first_report(reports: Path) -> str:
-    """The first cause that a rank has added to the file, or empty text."""
+    """Returns the first cause that a rank has added to the file, or empty text."""
     return reports.read_text(encoding="utf-8", errors="replace").partition("\0")[0]
 
 
 def main() -> None:
     stage, job, log_path, launcher_pid = sys.argv[1:]
-    if not worker.is_this_process:  # Or else its client is tied to the launcher.
+    if not worker.is_this_process:  # In a warm worker, the client is what is tied to the launcher.
         end_with_parent(int(launcher_pid))
     spare_the_collector()
     rank = os.environ["RANK"]

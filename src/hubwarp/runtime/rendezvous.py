@@ -1,7 +1,7 @@
-"""How a run's processes find each other, and how its hosts learn of each other's failures.
+"""A run's processes find each other here, and its hosts learn of each other's failures.
 
-They meet at torch's `FileStore`, in a file that only their user can open. On one host that file
-lies in RAM. Several hosts keep it beside the run's folder, on the disk that they share.
+The processes meet at torch's `FileStore`, in a file that only their user can open. On one host the
+file lies in RAM. Several hosts keep the file beside the run's folder, on their shared disk.
 """
 
 import os
@@ -23,7 +23,7 @@ from hubwarp.runtime.job import Job
 from hubwarp.runtime.roll_call import Arrival, roll_call
 
 STORE_VARIABLE = "HUBWARP_STORE_FILE"
-"""It tells a rank the path of the `FileStore`."""
+"""This variable tells a rank the path of the `FileStore`."""
 
 _LONGEST_SILENCE = timedelta(seconds=30)
 _LOOPBACK = "127.0.0.1"
@@ -34,13 +34,14 @@ class Hosts(NamedTuple):
     """A run's hosts, as one of them sees the others."""
 
     environment: dict[str, str]
-    """The variables by which this host's ranks find all others."""
+    """The variables by which this host's ranks find all other ranks."""
     launchers: HostGroup = HostGroup()
 
     def all_finished(self, *, finished: bool, cause: str) -> bool:
-        """Tells every host how this one's ranks stand, and raises the cause of any failure.
+        """Returns whether all hosts have finished, and raises the cause of any host's failure.
 
-        All hosts call this again and again, since ranks inside NCCL would not notice a dead peer.
+        `finished` and `cause` tell the other hosts about this host's ranks. All hosts call this
+        again and again, since ranks inside NCCL would not notice a dead peer.
         """
         try:
             states = self.launchers.gather((finished, cause))
@@ -70,7 +71,8 @@ def meet(stage: str, job: Job, address: HostAddress | None) -> Iterator[Hosts]:
     command = digest([stage, job.settings.changed(), job.seed])
     own = Arrival(address.host, command, _resolve(address.address))
     with roll_call(job.out, own, count) as (arrivals, path):
-        # Debian resolves a machine's own name to 127.0.1.1, so host 0 takes host 1's word for it.
+        # Debian resolves a machine's own name to 127.0.1.1, so host 0 uses the address that host 1
+        # found for it.
         for name, interface in _interfaces_towards(arrivals[own.host or 1].ip_of_host_0).items():
             os.environ.setdefault(name, interface)
         try:
@@ -95,12 +97,15 @@ def _resolve(address: str) -> str:
 
 
 def _interfaces_towards(ip: str) -> dict[str, str]:
-    """The variables that keep gloo to the interface that reaches `ip`, and NCCL to loopback."""
+    """Returns variables that bind gloo to the interface that reaches `ip`.
+
+    NCCL is bound too if that interface is the loopback.
+    """
     if ip.startswith("127."):
         own_ip, variables = _LOOPBACK, ["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"]
     else:
         with socket.socket(type=socket.SOCK_DGRAM) as link:
-            link.connect((ip, 1))  # It only looks up the route, and sends nothing.
+            link.connect((ip, 1))  # Connecting a UDP socket only looks up the route.
             own_ip, variables = link.getsockname()[0], ["GLOO_SOCKET_IFNAME"]
     for name, addresses in psutil.net_if_addrs().items():
         if own_ip in (each.address for each in addresses):

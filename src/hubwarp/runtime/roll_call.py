@@ -1,8 +1,9 @@
-"""How the hosts of a run agree on a new file for their store, whatever a killed run has left.
+"""The hosts of a run agree here on a new file for their store, whatever a killed run has left.
 
 A `FileStore` must start empty, and hosts start in any order. So each host signs a roll with a
-random token, and lists the tokens that it finds there. A host that lists mine was alive after I
-started. The store is named after the tokens of those hosts.
+random token, and lists the tokens that it finds there. If host B lists the token of host A, then B
+was alive after A started. Each host names the store after the tokens of the hosts that list its
+own.
 """
 
 import fcntl
@@ -27,17 +28,20 @@ _ADVICE = "the commands must differ in --host alone"
 
 
 class Arrival(NamedTuple):
-    """What a host tells the others."""
+    """The entry with which a host signs the roll."""
 
     host: int
     command: str
-    """A hash of its stage, settings and seed."""
+    """A hash of the host's stage, settings and seed."""
     ip_of_host_0: str
 
 
 @contextmanager
 def roll_call(out: Path, own: Arrival, count: int) -> Iterator[tuple[list[Arrival], Path]]:
-    """Waits for the `count` hosts that write to `out`. Yields them in order, and an empty file."""
+    """Waits for the `count` hosts that write to `out`.
+
+    Yields their arrivals in host order, and an empty file for their store.
+    """
     out = out.resolve()
     # Only host 0 clears a run's replacement away, so the hosts may name different versions.
     name = out.stem if is_other_version(out) else out.name
@@ -47,7 +51,7 @@ def roll_call(out: Path, own: Arrival, count: int) -> Iterator[tuple[list[Arriva
     present = _wait_for_all(roll, own, count)
     store = roll.with_name(f"{roll.name}-{digest(sorted(present))}")
     for other in roll.parent.glob(f"{glob.escape(roll.name)}-{'[0-9a-f]' * 12}"):
-        if other != store:  # A killed run has left it.
+        if other != store:  # A killed run has left this file.
             other.unlink(missing_ok=True)
     _open_private(store).close()
     try:
@@ -58,7 +62,10 @@ def roll_call(out: Path, own: Arrival, count: int) -> Iterator[tuple[list[Arriva
 
 
 def _wait_for_all(roll: Path, own: Arrival, count: int) -> dict[str, Arrival]:
-    """A refusal leaves the roll in place, where the other hosts find the same fault."""
+    """Signs the roll until `count` hosts have seen this one, and returns them by their tokens.
+
+    An error leaves the roll in place, so that the other hosts find the same fault in it.
+    """
     token = secrets.token_hex(8)
     deadline = time.monotonic() + _SECONDS_TO_ARRIVE
     while True:
@@ -85,7 +92,7 @@ def _wait_for_all(roll: Path, own: Arrival, count: int) -> dict[str, Arrival]:
 
 
 def _sign(roll: Path, token: str, own: Arrival) -> dict[str, Arrival]:
-    """Renews this host's entry, and returns by their tokens the hosts that have seen it."""
+    """Renews this host's entry, and returns the hosts that have seen the entry, by token."""
     with _open_private(roll) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -96,7 +103,7 @@ def _sign(roll: Path, token: str, own: Arrival) -> dict[str, Arrival]:
             ) from None
         try:
             entries = json.load(file)
-        except ValueError:  # It is new, or a kill has torn it.
+        except ValueError:  # The roll is new, or a kill has torn it.
             entries = {}
         entries[token] = {"arrival": own, "seen": [*entries, token]}
         file.seek(0)

@@ -1,4 +1,7 @@
-"""Which jobs are small. It follows from the graph and the settings alone, as their bits must."""
+"""This module decides which jobs are small.
+
+The decision depends on the graph and the settings alone, since the bits of a result must too.
+"""
 
 from itertools import pairwise
 from pathlib import Path
@@ -7,14 +10,15 @@ from hubwarp.config.settings import Settings
 from hubwarp.files import Fields
 from hubwarp.plugins import Plugin
 
-# Multiply-adds of a forward pass over the whole graph. One core takes hundredths of a second.
+# Work is counted in the multiply-adds of a forward pass over the whole graph. One core does this
+# many in hundredths of a second.
 _MOST_WORK = 5e8
 _EDGE_COST = 4  # An edge's row is read from a random place.
 _LEAST_WIDTH = 16  # A narrower product takes as long as reading its input.
 
 
 class _Dimensions(Fields):
-    """What matters here of a store's record."""
+    """The fields of a store's record that decide a job's size."""
 
     nodes: int
     edges: int
@@ -24,12 +28,16 @@ class _Dimensions(Fields):
 
 
 def is_small(store: Path, settings: Settings) -> bool:
-    """Whether a rank runs on one thread. More would gain little, and spin beside other work."""
-    if Plugin.named(settings.model.name):  # Its cost is unknown.
+    """Returns whether each rank should run on one thread.
+
+    More threads would gain a small job little, and would spin beside other work.
+    """
+    if Plugin.named(settings.model.name):  # The cost of a user's model is unknown.
         return False
     try:
         graph = _Dimensions.model_validate_json((store / "meta.json").read_bytes())
-    except (OSError, ValueError):  # It is not made yet, or the stage will say what is wrong.
+    except (OSError, ValueError):
+        # The store is not made yet, or the stage will say what is wrong with it.
         return False
     model = settings.model
     hidden = len(settings.fanouts) - 1 + model.encoder + model.has_head
@@ -44,7 +52,7 @@ def is_small(store: Path, settings: Settings) -> bool:
 
 
 def can_share(store: Path, settings: Settings) -> bool:
-    """Whether a job may follow others in a process, and run beside them on a GPU."""
+    """Returns whether a job may follow other jobs in a process, and run beside them on a GPU."""
     sampler, train = settings.sampler, settings.train
     own_code = Plugin.named(settings.cache.policy)
     has_helpers = train.ranks > 1 or sampler.workers or sampler.threads

@@ -1,4 +1,4 @@
-"""Blocks of work on several threads, for NumPy and Arrow, which let go of Python's lock."""
+"""This module maps work over threads, for NumPy and Arrow, which release the GIL."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +14,7 @@ U = TypeVar("U")
 def map_ahead(
     function: Callable[[T], U], items: Iterable[T], threads: int | None = None
 ) -> Iterator[U]:
-    """As `map`. It keeps one result ahead for each thread, so a slow reader fills no memory."""
+    """Maps in order, one result ahead for each thread, so that a slow reader fills no memory."""
     pending: deque[Future[U]] = deque()
     with ThreadPoolExecutor(threads := threads or thread_budget()) as pool:
         for item in items:

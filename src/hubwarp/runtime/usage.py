@@ -1,4 +1,4 @@
-"""The time and the memory that a job of the workflow took, as the last line of its log."""
+"""The last line of a workflow job's log states the time and the memory that the job took."""
 
 import re
 import resource
@@ -29,12 +29,12 @@ def logging_usage() -> Iterator[None]:
 
 
 def log_peak(who: str) -> None:
-    """Linux counts what the process held before it began this program, too."""
+    """Logs the peak resident size. Linux includes what the process held before its `exec`."""
     log.info("%s %s", who, _PEAK.format(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024))
 
 
 def logged_usage(log_path: Path) -> Usage | None:
-    """None if the job has not finished."""
+    """Reads a job's usage from its log, or returns None if the job has not finished."""
     text = log_path.read_text()
     took, peaks = (
         re.search(_TOOK.format(r"([\d.]+)"), text),

@@ -1,4 +1,4 @@
-"""A rank's place among the others: its device, its share of it, and their sums."""
+"""A `World` is a rank's view of a run: its device, its share of memory, and the other ranks."""
 
 import os
 from collections.abc import Iterator
@@ -33,15 +33,15 @@ class World(NamedTuple):
     device: torch.device
     everyone: HostGroup = HostGroup()
     host: HostGroup = HostGroup()
-    """The ranks of this machine, which follow each other in `everyone`."""
+    """The ranks of this machine, which are consecutive in `everyone`."""
     sharers: int = 1
-    """The ranks on this device, this one included."""
+    """The number of ranks on this device, this one included."""
     gpus: int = 0
-    """That all ranks use."""
+    """The number of GPUs that all ranks use together."""
     backend: str | None = None
-    """Of the tensors on `device`. None for a lone rank that no launcher started."""
+    """The backend for tensors on `device`, or None for a lone rank that no launcher started."""
     group: dist.ProcessGroup | None = None
-    """That of `backend`."""
+    """The NCCL process group, or None if `backend` is another."""
     limit: int | None = None
     """This rank's share of `train.memory_limit`, in bytes."""
 
@@ -58,7 +58,7 @@ class World(NamedTuple):
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
 
     def sum(self, *values: float) -> list[float]:
-        """The sums over all ranks, each of which must call this."""
+        """Returns each value's sum over all ranks. Every rank must call this."""
         return self._reduce(values, dist.ReduceOp.SUM)
 
     def max(self, *values: float) -> list[float]:
@@ -75,14 +75,17 @@ class World(NamedTuple):
             dist.broadcast(tensor, owner, self.group if tensor.is_cuda else None)
 
     def set_aside(self, size: int) -> None:
-        """Keeps torch within the limit, less GPU memory that is taken outside its allocator."""
+        """Caps torch's allocator at the limit, less `size` bytes that are taken outside it."""
         if self.device.type == "cuda" and self.limit is not None:
             share = max(0, self.limit - size) / torch.cuda.mem_get_info(self.device)[1]
             torch.cuda.set_per_process_memory_fraction(min(1.0, share), self.device)
 
 
 def sharing(uuids: list[str | None], rank: int, host_size: int) -> tuple[int, str]:
-    """From each rank's GPU, or None: how many ranks share this one's device, and the backend."""
+    """Returns how many ranks share this rank's device, and which backend to use.
+
+    `uuids` holds each rank's GPU, or None for a rank on the CPU.
+    """
     if not any(uuids):
         return host_size, "gloo"
     if not all(uuids):
@@ -90,13 +93,13 @@ def sharing(uuids: list[str | None], rank: int, host_size: int) -> tuple[int, st
             f"rank {uuids.index(None)} finds no GPU, while others do; give every host a GPU, or "
             "set train.device to cpu"
         )
-    # NCCL takes no two ranks on one GPU.
+    # NCCL does not allow two ranks on one GPU.
     return uuids.count(uuids[rank]), "nccl" if len(set(uuids)) == len(uuids) else "gloo"
 
 
 @contextmanager
 def join(settings: Settings, *, distributed: bool, threads: int | None = None) -> Iterator[World]:
-    """Sets this process up as one rank, and explains it if the GPU's memory runs out."""
+    """Sets this process up as one rank, and explains the error if its memory runs out."""
     train = settings.train
     # Batches differ in size at every step, and would fragment fixed segments.
     if "PYTORCH_ALLOC_CONF" not in os.environ:
@@ -122,7 +125,7 @@ def join(settings: Settings, *, distributed: bool, threads: int | None = None) -
             raise
         raise HubwarpError(f"rank {world.rank} ran out of RAM; {_SHRINK}") from None
     finally:
-        if on_gpu and limit is not None:  # A benchmark's next case may have none.
+        if on_gpu and limit is not None:  # A benchmark's next case may have no limit.
             torch.cuda.set_per_process_memory_fraction(1.0, device)
     if distributed:
         world.everyone.wait()  # No rank may hang up while another still reads from it.
@@ -132,7 +135,7 @@ def join(settings: Settings, *, distributed: bool, threads: int | None = None) -
 def _connect(device: torch.device, limit: int | None) -> World:
     """Joins the ranks that the launchers have started."""
     host = everyone = HostGroup(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
-    store = dist.FileStore(os.environ[STORE_VARIABLE], -1)  # The launchers delete it.
+    store = dist.FileStore(os.environ[STORE_VARIABLE], -1)  # The launchers delete the file.
     store.set_timeout(_PATIENCE)
     dist.init_process_group(
         "gloo", store=store, rank=everyone.rank, world_size=everyone.size, timeout=_PATIENCE
@@ -144,7 +147,7 @@ def _connect(device: torch.device, limit: int | None) -> World:
     sharers, backend = sharing(uuids, everyone.rank, host.size)
 
     group, taken = None, 0
-    if backend == "nccl":  # Its buffers lie outside torch's allocator.
+    if backend == "nccl":  # NCCL's buffers lie outside torch's allocator.
         free = torch.cuda.mem_get_info(device)[0]
         group = nccl.start(device, _PATIENCE)
         taken = max(0, free - torch.cuda.mem_get_info(device)[0])

@@ -1,4 +1,4 @@
-"""Stands in for `python -m MODULE ARGUMENTS`. A worker calls that module's `main`.
+"""The client stands in for `python -m MODULE ARGUMENTS`. A worker calls the module's `main`.
 
     python -IS client.py ADDRESS PARENT GROUP MODULE ARGUMENTS
 
@@ -28,14 +28,14 @@ def end_with_parent(parent: int) -> None:
 
 
 def is_own_user(link: socket.socket) -> bool:
-    """Whether the other end is this user's. An abstract socket has no permissions."""
+    """Returns whether the peer runs as this user. An abstract socket has no permissions."""
     credentials = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
     _, user, _ = struct.unpack("iII", credentials)
     return user == os.geteuid()
 
 
 def _hand_over(link: socket.socket, address: str, group: str, command: list[str]) -> bool:
-    """Whether a worker has taken the job."""
+    """Sends the job to the server, and returns whether a worker has taken it."""
     try:
         link.connect(f"\0{address}")
         if not is_own_user(link):
@@ -61,7 +61,7 @@ def _main(address: str, parent: str, group: str, *command: str) -> None:
     if int(status) < 0:
         if command[0] == "hubwarp.__main__":
             sys.exit(f"hubwarp: error: the job was {cause}; run again to resume")
-        # A rank's launcher tells it, once it sees the same signal.
+        # A rank's client dies of its worker's signal, which the launcher then reports.
         if signal.getsignal(-int(status)) == signal.SIG_IGN:
             signal.signal(-int(status), signal.SIG_DFL)
         os.kill(os.getpid(), -int(status))

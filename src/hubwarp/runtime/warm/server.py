@@ -1,6 +1,7 @@
-"""Imports the stages once, and gives each client a worker.
+"""The server imports the stages once, and gives each client a worker.
 
-It never computes, since neither CUDA nor OpenMP works in a fork of a process that has used it.
+The server never computes, since neither CUDA nor OpenMP works in a fork of a process that has used
+them.
 """
 
 import gc
@@ -22,20 +23,20 @@ from hubwarp.runtime.warm import start
 from hubwarp.runtime.warm.client import GROUP_BYTES, end_with_parent, is_own_user
 from hubwarp.runtime.warm.worker import work
 
-# An idle worker may hold a CUDA context, for whose end a large job waits.
+# An idle worker soon ends, since a large job may be waiting for its CUDA context to go.
 _SECONDS_IDLE = 2.0
 _MILLISECONDS_BETWEEN_POLLS = 20
 
 
 @dataclass
 class Worker:
-    """A fork, as the server sees it."""
+    """The server's record of one of its forks."""
 
     pid: int
     group: str
-    """ALONE if it takes no further job."""
+    """The group of jobs that the worker takes, or ALONE if it takes no further job."""
     channel: socket.socket
-    """Clients go down it, and a byte comes back for each job that the worker outlives."""
+    """The socket that passes clients to the worker, and a byte back for each job it outlives."""
     client: socket.socket | None = None
     idle_since: float = 0
 
@@ -55,7 +56,7 @@ class Server:
         self._workers: list[Worker] = []
 
     def serve(self, to_import: list[str]) -> tuple[socket.socket, str]:
-        """It returns only in a new worker, with that worker's channel and group."""
+        """Serves clients, and returns only in a new worker, with its channel and its group."""
         while True:
             events = self._poll()
             for worker in list(self._workers):
@@ -92,7 +93,7 @@ class Server:
                 if worker.channel.recv(1):
                     worker.answer(0)
                     return
-            worker.group = start.ALONE  # It is on its way out.
+            worker.group = start.ALONE  # The worker is exiting.
 
     def _kill(self, worker: Worker) -> None:
         os.kill(worker.pid, signal.SIGKILL)
@@ -100,6 +101,7 @@ class Server:
         worker.group = start.ALONE
 
     def _accept(self) -> tuple[socket.socket, str] | None:
+        """Gives a new client a worker. Returns the channel and group in a new fork, else None."""
         client, _ = self._listener.accept()
         if not is_own_user(client) or not (group := client.recv(GROUP_BYTES).decode().strip()):
             client.close()
@@ -117,7 +119,7 @@ class Server:
             theirs.close()
             self._workers.append(worker := Worker(pid=pid, group=group, channel=ours))
         worker.client = client
-        with suppress(OSError):  # If it has just died, the client runs the job by itself.
+        with suppress(OSError):  # If the worker has just died, the client runs the job by itself.
             socket.send_fds(worker.channel, [b" "], [client.fileno()])
         return None
 
@@ -125,7 +127,8 @@ class Server:
 def _fork() -> int:
     parent = os.getpid()
     gc.freeze()  # A collection in the worker would copy every page.
-    with warnings.catch_warnings(action="ignore"):  # Of Arrow's thread, which is safe to fork.
+    # Python warns of Arrow's thread, which is safe to fork.
+    with warnings.catch_warnings(action="ignore"):
         pid = os.fork()
     if pid == 0:
         end_with_parent(parent)
@@ -139,7 +142,7 @@ def _main(address: str, listener: str, parent: str, modules: str, later: str) ->
     start.address = address
     for module in modules.split():
         import_module(module)
-    installed_code()  # Every job records it.
+    installed_code()  # Every job records this hash, so the server caches it.
     work(*Server(socket.socket(fileno=int(listener))).serve(later.split()))
 
 

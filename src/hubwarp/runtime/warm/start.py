@@ -1,4 +1,4 @@
-"""Starting the server, and the commands that reach it."""
+"""This module starts the server, and builds the commands that reach the server."""
 
 import atexit
 import os
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from hubwarp.runtime.warm import client
 
 ALONE = "alone"
-"""The group of a job that needs a process of its own."""
+"""A job in this group gets a process of its own."""
 
 _NEEDED_FIRST = (
     "hubwarp.cli",
@@ -28,7 +28,7 @@ _NEEDED_LATER = (
 _STARTED = "HUBWARP_WARM_SERVER"
 
 address: str | None = None
-"""The server's, in the process that started it and in its workers."""
+"""The server's address is set in the process that started the server, and in the workers."""
 
 
 def serve_the_stages() -> None:
@@ -44,7 +44,10 @@ def serve_the_stages() -> None:
 
 
 def start_server(modules: Sequence[str], later: Sequence[str] = ()) -> None:
-    """It imports `modules` at once, and `later` when it has time. It ends with this process."""
+    """Starts a server that ends with this process.
+
+    The server imports `modules` at once, and `later` when it has time.
+    """
     global address
     if sys.platform != "linux":
         return
@@ -62,7 +65,7 @@ def start_server(modules: Sequence[str], later: Sequence[str] = ()) -> None:
 
 
 def python_module(module: str, group: str = ALONE) -> list[str]:
-    """The command for `python -m module`, as a child of this process; warm if there is a server.
+    """Returns the command that runs `python -m module` as a child, through any server.
 
     Jobs of one group, other than ALONE, may follow each other in a process.
     """

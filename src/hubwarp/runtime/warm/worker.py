@@ -1,4 +1,4 @@
-"""A fork of the server. It runs one job, or one after another of the same group."""
+"""A worker is a fork of the server. It runs one job, or several of one group in turn."""
 
 import gc
 import marshal
@@ -16,7 +16,7 @@ is_this_process = False
 
 
 def work(server: socket.socket, group: str) -> None:
-    """Runs the jobs whose clients the server passes on. One that fails ends the process."""
+    """Runs the jobs whose clients the server passes on. A job that fails ends the process."""
     global is_this_process
     is_this_process = True
     while clients := socket.recv_fds(server, 1, 1)[1]:
