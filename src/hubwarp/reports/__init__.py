@@ -1,1 +1,1 @@
-"""The tables, the verdict and the figures that are made from finished runs."""
+"""This package makes the tables, the verdict and the figures from finished runs."""

@@ -1,4 +1,4 @@
-"""`best.yaml`: a whole config that runs the setting with the best validation score."""
+"""This module writes `best.yaml`, a whole config for the setting with the best validation score."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,10 @@ _LONGEST_NAME = 70
 
 
 def write_best(summary: Sequence[Row], shared: Mapping[str, Any], out: Path) -> None:
-    """`shared` has the config's other top-level keys. Each data set and metric has a winner."""
+    """Writes a config with the winning setting of each data set and metric.
+
+    `shared` holds the config's other top-level keys.
+    """
     winners, experiments = [ranked[0] for ranked in contests(summary)], {}
     heading = _HEADING + _FINISHED
     for number, runs in enumerate(winners, 1):
@@ -33,7 +36,8 @@ def write_best(summary: Sequence[Row], shared: Mapping[str, Any], out: Path) -> 
         settings = Settings.from_dump(RUN.read(Path(first["run_dir"])).settings)
         name = f"{first['experiment'][:_LONGEST_NAME]}-best" + f"-{number}" * (len(winners) > 1)
         experiments[name] = experiment | (used := without_unused(settings).changed())
-        if settings.task == "links":  # Its default depends on the graph.
+        # The decoder is spelt out, since its default depends on the graph.
+        if settings.task == "links":
             experiments[name]["model"] = used.get("model", {}) | {"decoder": settings.model.decoder}
         if used != settings.changed():
             heading = _HEADING + _TRAINED_AGAIN

@@ -1,4 +1,4 @@
-"""Settings as a table shows them. Apart from `columns`, so that a new figure measures nothing."""
+"""This module turns settings into the cells of a summary or of a benchmark's table."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ def cells(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _cell(value: Any) -> Any:
-    """A setting as a table shows it: in YAML's spelling."""
+    """Returns a setting as a table shows it, in YAML's spelling."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     return str(value) if isinstance(value, list) else value

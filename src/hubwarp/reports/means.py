@@ -1,4 +1,4 @@
-"""An experiment's means and deviations over folds and seeds, as text, Markdown and LaTeX."""
+"""This module tabulates means and deviations over folds and seeds, as text, Markdown or LaTeX."""
 
 import csv
 import math
@@ -14,7 +14,7 @@ from hubwarp.spreadsheet import unguarded
 
 Row = dict[str, str]
 Lines = list[list[str]]
-"""The heading, and then the rows."""
+"""A table's cells are held as text, with the heading before the rows."""
 
 _AVERAGED = {
     "valid_score": "valid",
@@ -36,7 +36,7 @@ def read_rows(table: Path) -> list[Row]:
 
 
 def by_setting(rows: Sequence[Row]) -> list[list[Row]]:
-    """A summary's runs, with those of one setting together."""
+    """Groups a summary's runs by their setting."""
     columns, settings = varying(rows), defaultdict(list)
     for row in rows:
         settings[tuple(row[name] for name in columns)].append(row)
@@ -44,7 +44,7 @@ def by_setting(rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def best_first(groups: Iterable[list[Row]]) -> list[list[Row]]:
-    """By their mean validation scores, which must be of one metric. Ties keep their order."""
+    """Sorts groups of runs of one metric by mean validation score. Ties keep their order."""
 
     def shortfall(runs: list[Row]) -> float:
         mean = statistics.mean(float(run["valid_score"]) for run in runs)
@@ -54,7 +54,7 @@ def best_first(groups: Iterable[list[Row]]) -> list[list[Row]]:
 
 
 def contests(rows: Sequence[Row]) -> list[list[list[Row]]]:
-    """For each data set and metric, its settings' runs with the best first."""
+    """Returns a contest for each data set and metric: its runs by setting, the best first."""
     rivals = defaultdict(list)
     for runs in by_setting(rows):
         rivals[runs[0]["dataset"], runs[0]["metric"]].append(runs)
@@ -62,9 +62,9 @@ def contests(rows: Sequence[Row]) -> list[list[list[Row]]]:
 
 
 def means_of(rows: Sequence[Row], most: int | None = None) -> Lines:
-    """A row for each setting, or for the `most` best of each contest.
+    """Returns a row for each setting, or for the `most` best settings of each contest.
 
-    With several runs, a mean has the sample deviation of them all.
+    The mean of several runs is followed by their sample standard deviation.
     """
     columns = [name for name in varying(rows) if name != "dataset"]
     repeats = repeat_columns(rows[0])
@@ -87,7 +87,7 @@ def means_of(rows: Sequence[Row], most: int | None = None) -> Lines:
 
 
 def decimals(metric: str, score: float) -> int:
-    """Three, or as many as show three digits of an error in small units."""
+    """Returns the decimals to show: three, or enough for three digits of a small error."""
     is_small = metric in LOWER_IS_BETTER and 0 < score < 0.1
     return 2 - math.floor(math.log10(score)) if is_small else 3
 
@@ -106,7 +106,7 @@ def as_markdown(lines: Lines) -> str:
 
 
 def as_latex(lines: Lines) -> str:
-    """A `tabular` that needs no package."""
+    """Returns a `tabular` that needs no LaTeX package."""
     escapes = str.maketrans(_IN_LATEX)
     heading, *rows = (" & ".join(c.translate(escapes) for c in line) + " \\\\\n" for line in lines)
     parts = [

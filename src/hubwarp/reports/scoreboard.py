@@ -1,4 +1,4 @@
-"""The few lines that end a workflow."""
+"""The scoreboard is the few lines that a workflow prints at its end."""
 
 import statistics
 from collections import defaultdict
@@ -15,10 +15,11 @@ _MOST_SETTINGS = 12
 
 
 def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
-    """An experiment's mean scores with the best settings first, and where its files are."""
+    """Returns an experiment's mean scores, the best settings first, and the paths of its files."""
     rows = read_rows(summary := experiment_dir / "summary.csv")
     lines, ranked = means_of(rows, _MOST_SETTINGS), contests(rows)
-    # A terminal is narrow: the metric leads the test score, and validation shows only if it ranks.
+    # A terminal is narrow, so the metric shares a column with the test score, and the validation
+    # score is shown only if there are settings to rank.
     at, has_rivals = lines[0].index("metric"), any(len(each) > 1 for each in ranked)
     text = _aligned(
         [
@@ -49,7 +50,10 @@ def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
 
 
 def _verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
-    """With `keep_runs`, a run may have had other features or another split than the baselines."""
+    """Returns the verdicts, provided that the runs and the baselines used the same stores.
+
+    With `keep_runs`, a run may have had other features or another split than the baselines.
+    """
     stores = {RUN.read(Path(row["run_dir"])).store for row in summary}
     if stores <= {row.get("store") for row in baselines}:
         return verdicts(summary, baselines)
@@ -57,7 +61,7 @@ def _verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
 
 
 def highlights(table: Path) -> str:
-    """A benchmark's figures in brief."""
+    """Returns a benchmark's main results in a few lines."""
     rows = read_rows(table)
     title, lines = f"{len(rows)} rows", []
     if (kind := kind_of(rows)) == "cache":
@@ -82,7 +86,7 @@ def _training_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
     lines, ours = [[*columns, "seconds", "ratio"]], 1.0
     for row in rows:
         seconds = float(row["seconds"])
-        ours = seconds if row["method"] == "hubwarp" else ours  # It leads each case.
+        ours = seconds if row["method"] == "hubwarp" else ours  # hubwarp's row leads each case.
         lines.append([*itemgetter(*columns)(row), f"{seconds:.3f}", f"{seconds / ours:.2f}"])
     return lines
 

@@ -1,4 +1,4 @@
-"""The summarize stage: finished runs in, tables out."""
+"""The summarize stage turns finished runs into tables."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -25,8 +25,8 @@ def summarize(
 ) -> None:
     """Writes an experiment's `summary.csv`, `epochs.csv`, `scores.md` and `scores.tex`.
 
-    Each row gives a `run_dir` and the cells that lead that run's rows. With the top-level keys
-    that the runs' config has `shared` among them, it writes `best.yaml` too.
+    Each row gives a `run_dir` and the cells that lead the rows of that run. If `shared` gives the
+    top-level keys of the runs' config, `best.yaml` is written too.
     """
     for name in ("summary.csv", "epochs.csv", "scores.md", "scores.tex"):
         check_output(out / name, TABLE)
@@ -54,7 +54,7 @@ def summarize(
 
 
 def _write_diagnostics(runs: Sequence[Row], out: Path) -> None:
-    """Those of the first run of the best setting, for each data set and metric."""
+    """Writes the diagnostics of the best setting's first run, for each data set and metric."""
     tables = defaultdict(list)
     for ranked in contests(runs):
         run = ranked[0][0]

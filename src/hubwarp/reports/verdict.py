@@ -1,4 +1,7 @@
-"""What the graph and the network add, in words. Validation chooses, and the test is reported."""
+"""The verdict says in words what the graph and the network add.
+
+Validation scores choose the models, and their test scores are reported.
+"""
 
 import statistics
 from collections import defaultdict
@@ -43,7 +46,7 @@ def verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
 
 
 class _Comparison:
-    """The baselines of one data set and metric. A gain counts if it is above their margin."""
+    """The baselines of one data set and metric. A gain counts if it exceeds a baseline's margin."""
 
     def __init__(self, rules: Sequence[Row]) -> None:
         self._metric = rules[0]["metric"]
@@ -75,9 +78,9 @@ class _Comparison:
         return f"{of_graph} The {of_network}"
 
     def _best(self, *families: Collection[str]) -> _Baseline:
-        """Validation chooses a baseline of each family. Of those, the best on the test is returned.
+        """Chooses a baseline of each family by validation, and returns the best on the test.
 
-        So nothing is credited with beating a baseline that the test puts below a simpler one.
+        Thus nothing is credited with beating a baseline that the test puts below a simpler one.
         """
         chosen = []
         for family in families:
@@ -99,7 +102,7 @@ class _Comparison:
         return other.score - score if self._is_error else score - other.score
 
     def _difference(self, score: float, other: _Baseline) -> str:
-        """Errors have the labels' units, so their difference is given as a share."""
+        """Formats a difference of scores. Errors have the labels' units, so theirs is a share."""
         size = abs(score - other.score)
         if not self._is_error or other.score == 0:
             return self._shown(size)

@@ -1,1 +1,1 @@
-"""An experiment's figures, which are drawn from its tables alone."""
+"""This package draws an experiment's figures from its tables alone."""

@@ -1,4 +1,4 @@
-"""Columns of a summary against one another."""
+"""This module draws the columns of a summary against one another."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +26,7 @@ _FROM_ZERO = ("cache_hit_rate", "epoch_seconds", "total_seconds", "link_bytes", 
 def draw_comparison(
     path: Path, summary: pd.DataFrame, x: str, ys: Sequence[str], hue: str | None = None
 ) -> None:
-    """A panel for each of `ys`. A point is one setting, with the mean and range of its runs."""
+    """Draws a panel for each of `ys`. A point is the mean and range of one setting's runs."""
     for y in ys:
         if numbers(summary[y]) is None:
             raise HubwarpError(f"figure {path.name}: y must be a column of numbers, not {y}")
@@ -45,7 +45,8 @@ def draw_comparison(
                 mean = values.mean()
                 spread = [(mean - values.min()).clip(lower=0), (values.max() - mean).clip(lower=0)]
                 at = mean.index.get_level_values(0)
-                if not is_scale:  # Names have no order: no line, and series side by side.
+                # Names have no order, so their series stand side by side with no line.
+                if not is_scale:
                     at = at + 0.5 * (index - (len(lines) - 1) / 2) / len(lines)
                     style |= {"linestyle": ""}
                 label = series_label(series, key)
@@ -62,7 +63,7 @@ def draw_comparison(
 
 
 def _series_columns(table: pd.DataFrame, x: str, hue: str | None, settings: list[str]) -> list[str]:
-    """`hue`, and the settings that are needed to keep different ones off one line."""
+    """Returns `hue`, and the further columns that keep different settings off one line."""
     series = [hue] if hue else []
     for name in settings:
         crowded = table.groupby([*series, "_x"], dropna=False)[name].nunique(dropna=False).max() > 1

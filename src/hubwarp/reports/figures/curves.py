@@ -1,4 +1,4 @@
-"""Learning curves."""
+"""This module draws learning curves."""
 
 from pathlib import Path
 
@@ -17,9 +17,9 @@ from hubwarp.reports.figures.style import (
 
 
 def draw_curves(path: Path, epochs: pd.DataFrame, summary: pd.DataFrame) -> None:
-    """Loss and validation score by epoch, a row for each data set, with the runs' range."""
+    """Draws loss and validation score by epoch, with the runs' range, in a row per data set."""
     columns = [name for name in varying(summary.to_dict("records")) if name != "dataset"]
-    if "trial" in columns:  # Its number stands for all that it has drawn.
+    if "trial" in columns:  # A trial's number stands for all the keys that the search has drawn.
         columns = [name for name in columns if (summary.groupby("trial")[name].nunique() > 1).any()]
         columns.append("trial")
     keys = (key for key, _ in groups(epochs, columns))

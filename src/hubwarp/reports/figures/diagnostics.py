@@ -1,4 +1,4 @@
-"""Where the best model is right and wrong: a panel for each view that its task has."""
+"""This module draws where the best model is right and wrong, with a panel for each diagnostic."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +21,7 @@ _Draw = Callable[[Axes, pd.DataFrame], None]
 
 
 def draw_diagnostics(path: Path, folder: Path, summary: pd.DataFrame) -> None:
-    """From the tables in `folder`."""
+    """Draws the diagnostic tables in `folder` as one figure."""
     views: list[tuple[tuple[str, str], _Draw, pd.DataFrame]] = []
     for name, draw in _VIEWS:
         if (folder / f"{name}.csv").exists():
@@ -49,7 +49,7 @@ def draw_diagnostics(path: Path, folder: Path, summary: pd.DataFrame) -> None:
 
 
 def _short(names: pd.Series | pd.Index) -> list[str]:
-    """A long name keeps both its ends, since names often begin alike."""
+    """Shortens long names in the middle, since names often begin alike."""
     kept = _LONGEST_NAME // 2
     return [
         name if len(name) <= _LONGEST_NAME else f"{name[:kept]}…{name[-kept:]}" for name in names

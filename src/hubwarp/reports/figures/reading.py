@@ -1,4 +1,4 @@
-"""Reading the tables that figures are drawn from."""
+"""This module reads the tables that figures are drawn from."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from hubwarp.spreadsheet import unguarded
 
 
 def read_table(path: Path, needed: Sequence[str] = LEADING) -> pd.DataFrame:
-    """Names stay text, even 007 or NA, and only an empty cell is missing."""
+    """Reads a table in which names stay text, even 007 or NA. Only an empty cell is missing."""
     names = dict.fromkeys(LEADING[:-1], str)
     try:
         table = pd.read_csv(path, dtype=names, keep_default_na=False, na_values=[""])

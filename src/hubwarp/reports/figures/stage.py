@@ -1,4 +1,4 @@
-"""The plot stage."""
+"""The plot stage draws an experiment's figures, and the figures that a config asks for."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ from hubwarp.reports.figures.diagnostics import draw_diagnostics
 from hubwarp.reports.figures.reading import read_table
 from hubwarp.reports.figures.trials import draw_trials
 
-# The beginnings of the keys that bear on the hit rate.
+# The keys that affect the hit rate begin with these prefixes.
 _BEAR_ON_HITS: tuple[str, ...] = (
     "variant",
     "dataset",
@@ -34,7 +34,7 @@ _COST_NO_TIME = (
 
 
 def plot_experiment(experiment_dir: Path) -> None:
-    """Learning curves, diagnostics, and a figure for each setting that varies."""
+    """Draws the learning curves, the diagnostics, and a figure for each setting that varies."""
     summary, out = read_table(experiment_dir / "summary.csv"), experiment_dir / "figures"
     for earlier in (*out.glob("by_*.png"), *out.glob("by_*.pdf")):
         remove_own(earlier, FIGURE)
@@ -50,7 +50,7 @@ def plot_experiment(experiment_dir: Path) -> None:
 
 
 def plot_figure(summaries: Sequence[Path], out: Path, x: str, y: str, hue: str | None) -> None:
-    """One column against another, to `out` with .png and .pdf added."""
+    """Draws one column against another, and saves it to `out` with .png and .pdf added."""
     tables = [read_table(path) for path in summaries]
     for path, table in zip(summaries, tables, strict=True):
         for column in filter(None, (x, y, hue)):

@@ -1,4 +1,4 @@
-"""One look for all figures."""
+"""This module gives all figures one look."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -21,12 +21,13 @@ from hubwarp.ledger import FIGURE
 from hubwarp.progress import log
 from hubwarp.reports.columns import marked, repeat_columns
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart, less the faint yellow.
+# These are Okabe and Ito's colours for colour-blind readers, without the faint yellow.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^v"
 _DASHES = ("-", "--", ":", "-.")
 _HATCHES = ("", "////", "....", "xxxx")
-# Matplotlib takes each letter from the first that has it. Only the first comes with Matplotlib.
+# Matplotlib takes each letter from the first font that has it. Only DejaVu Sans comes with
+# Matplotlib.
 _FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei")
 _FIRST_CJK = "\u2e80"
 _SETTINGS: dict[Any, Any] = {
@@ -43,7 +44,7 @@ _SETTINGS: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "text.parse_math": False,  # Users' names are text, dollar signs and all.
 }
-# Columns whose values need no heading.
+# A label shows the values of these columns without the column's name.
 _NAMES = (
     *("experiment", "variant", "dataset", "graph", "method", "policy", "partition_method"),
     *("pass", "kernel", "format"),
@@ -89,18 +90,19 @@ def axis_label(column: str, summary: pd.DataFrame) -> str:
 def series_label(columns: Sequence[str], values: Sequence[Any]) -> str:
     pairs = zip(columns, values, strict=True)
     label = ", ".join(str(value) if name in _NAMES else f"{name} {value}" for name, value in pairs)
-    return f" {label}" if label.startswith("_") else label  # A legend would hide it.
+    # A legend would hide a label that starts with an underscore.
+    return f" {label}" if label.startswith("_") else label
 
 
 def groups(table: pd.DataFrame, columns: Sequence[str]) -> list[tuple[tuple, pd.DataFrame]]:
-    """The rows by their values in the columns, in the order in which those first occur."""
+    """Groups the rows by their values in the columns, in the order of first occurrence."""
     if not columns:
         return [((), table)]
     return list(table.groupby(list(columns), sort=False, dropna=False))
 
 
 def numbers(column: pd.Series) -> pd.Series | None:
-    """The column as numbers, if all of it is numbers or all is percentages."""
+    """Returns the column as numbers if all cells are numbers, or all percentages; else None."""
     text = column.astype(str)
     if text.str.endswith("%").all():
         text = text.str.removesuffix("%")
@@ -109,7 +111,10 @@ def numbers(column: pd.Series) -> pd.Series | None:
 
 
 def positions(cells: pd.Series) -> tuple[pd.Series, bool]:
-    """Each cell's place on an axis, and whether that is a scale. Names take 0, 1, 2 and so on."""
+    """Returns each cell's place on an axis, and whether the axis is a numeric scale.
+
+    Names are placed at 0, 1, 2 and so on.
+    """
     if (scale := numbers(cells)) is not None:
         return scale, True
     return pd.Series(cells.factorize()[0], cells.index), False
@@ -122,7 +127,7 @@ def tick_each_value(axes: Axes, position: pd.Series, values: pd.Series, is_scale
     elif len(ticks) > 2 and min(ticks) > 0 and max(ticks) >= 16 * min(ticks):
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
-    if is_scale:  # A label too near another would overlap it.
+    if is_scale:  # A label that would overlap its neighbour is left blank.
         along: Any = np.log if axes.get_xscale() == "log" else float
         least, shown = (along(max(ticks)) - along(min(ticks))) / 9, [max(ticks)]
         for at in sorted(ticks)[:-1] if len(ticks) > 4 else ():
@@ -139,7 +144,7 @@ def tick_each_value(axes: Axes, position: pd.Series, values: pd.Series, is_scale
 def panels(
     path: Path, title: str, rows: int, columns: int, size: tuple[float, float] = (3.4, 2.6)
 ) -> Iterator[np.ndarray]:
-    """Yields a grid of axes, then adds a title and a legend and saves it as PNG and PDF."""
+    """Yields a grid of axes, then adds a title and a legend and saves a PNG and a PDF."""
     with matplotlib.rc_context(_SETTINGS):
         figure = Figure(
             figsize=(max(size[0] * columns, 5.5), size[1] * rows + 0.5), layout="constrained"
@@ -157,7 +162,7 @@ def panels(
             place: Any = "outside lower center"
             figure.legend(list(entries.values()), list(entries), loc=place, ncols=across)
         if any(max(each.get_text(), default="") >= _FIRST_CJK for each in figure.findobj(Text)):
-            matplotlib.rcParams["pdf.fonttype"] = 3  # Those fonts have no TrueType outlines.
+            matplotlib.rcParams["pdf.fonttype"] = 3  # The CJK fonts have no TrueType outlines.
         files = {kind: path.with_name(f"{path.name}.{kind}") for kind in ("png", "pdf")}
         for file in files.values():
             check_output(file, FIGURE)
@@ -169,7 +174,10 @@ def panels(
 
 
 def runs_title(summary: pd.DataFrame, apart: Sequence[str] = ()) -> str:
-    """The graphs, the devices, and the folds and seeds averaged: all but those drawn `apart`."""
+    """Returns a title that names the graphs, the devices, and the averaged folds and seeds.
+
+    The columns in `apart` are drawn separately, and so do not count as averaged.
+    """
     graphs = summary[["dataset", "synthetic"]].drop_duplicates().itertuples(index=False)
     names = ", ".join(itertools.starmap(marked, graphs))
     title = f"{names} on {', '.join(summary['device'].unique())}"
@@ -184,7 +192,7 @@ def runs_title(summary: pd.DataFrame, apart: Sequence[str] = ()) -> str:
 
 
 def _counted(counts: pd.Series, noun: str) -> str:
-    """As in 1 seed, 3 seeds or 1 to 10 folds."""
+    """Returns a phrase such as "1 seed", "3 seeds" or "1 to 10 folds"."""
     least, most = counts.min(), counts.max()
     number = f"{least} to {most}" if least < most else str(most)
     return f"{number} {noun}s" if most > 1 else f"1 {noun}"

@@ -1,4 +1,4 @@
-"""A search's trials against one of its keys."""
+"""This module draws a search's trials against one of the searched keys."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ _MOST_TICKS = 8
 
 
 def draw_trials(path: Path, summary: pd.DataFrame, x: str) -> None:
-    """A point for each trial, at the mean of its runs, and a panel for each data set and metric."""
+    """Draws each trial at the mean of its runs, in a panel for each data set and metric."""
     along, is_scale = positions(summary[x])
     contests = groups(summary.assign(_x=along), ["dataset", "metric"])
     title = runs_title(summary).replace("mean and range", "mean")
@@ -40,5 +40,6 @@ def draw_trials(path: Path, summary: pd.DataFrame, x: str) -> None:
                 tick_each_value(axes, along, summary[x], is_scale)
             elif x != "trial" and 0 < 16 * along.min() <= along.max():
                 axes.set_xscale("log")
-                axes.xaxis.set_major_formatter("{x:g}")  # The default is TeX, which is turned off.
+                # The default formatter writes TeX, which is turned off.
+                axes.xaxis.set_major_formatter("{x:g}")
                 axes.xaxis.set_minor_formatter(NullFormatter())
