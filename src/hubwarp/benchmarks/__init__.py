@@ -1,1 +1,1 @@
-"""Kernel benchmarks, with the ablation kernels and the peers that they are measured against."""
+"""This package holds the benchmarks, and the ablation kernels and peers that they compare."""

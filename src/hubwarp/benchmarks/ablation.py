@@ -1,4 +1,4 @@
-"""TLPGNN's studies: the ladder of kernels for each model, and the two assignments."""
+"""This module repeats TLPGNN's studies: each model's ladder of kernels, and the two assignments."""
 
 from functools import partial
 
@@ -34,7 +34,7 @@ from hubwarp.store.store import GraphStore
 
 
 class Ladder:
-    """Every way to compute each model's graph part on one store, forward."""
+    """Every way to compute the forward pass of each model's graph convolution on one store."""
 
     def __init__(self, store: GraphStore, heads: int) -> None:
         self.graph = Graph.from_edge_index(edge_index_of(store, "cuda"), store.csr.num_nodes)
@@ -78,9 +78,10 @@ def compare_ablation(store: GraphStore, settings: Benchmark, device: str) -> Row
 
 
 def compare_assignments(store: GraphStore, settings: Benchmark, device: str) -> Rows:
-    """Mean aggregation under the hardware's scheduler and from a task pool, plain and hubwarp's.
+    """Times mean aggregation under the hardware's scheduler and from a task pool.
 
-    In both orders of the ids, since by degree the pool's first chunk is all hubs.
+    Both the plain kernel and hubwarp's are timed, and in both orders of the ids, since in the order
+    by degree the pool's first chunk is all hubs.
     """
     for ids, edges in in_both_orders(store, device):
         graph = Graph.from_edge_index(edges, store.csr.num_nodes)

@@ -1,4 +1,4 @@
-"""What the kernel benchmarks share. Graphs are converted before anything is timed."""
+"""The kernel benchmarks share these cases. Graphs are converted before anything is timed."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -27,7 +27,7 @@ def edge_index_of(store: GraphStore, device: str) -> Tensor:
 
 
 def in_both_orders(store: GraphStore, device: str) -> list[tuple[str, Tensor]]:
-    """The edges under the store's ids, and under random ones, again sorted by target and source."""
+    """Returns the edges under the store's ids and under random ids, sorted by target and source."""
     edge_index, nodes = edge_index_of(store, device), store.csr.num_nodes
     source, target = torch.randperm(nodes, device=device)[edge_index]
     keys = (target * nodes + source).sort().values
@@ -35,6 +35,8 @@ def in_both_orders(store: GraphStore, device: str) -> list[tuple[str, Tensor]]:
 
 
 def own_mean(graph: Graph, assigned: str | None = None) -> Convolution:
+    """Returns hubwarp's mean aggregation, held to the assignment `assigned` if one is given."""
+
     def under_assignment(x: Tensor) -> Tensor:
         with assignment(str(assigned)):
             return aggregate(graph, x, "mean")
@@ -65,7 +67,11 @@ def timed_rows(
     repeats: int,
     ids: str = "by degree",
 ) -> Rows:
-    """With two bandwidths: of a row for every edge, and of each array read or written just once."""
+    """Times the methods, and yields a row for each with two bandwidths.
+
+    The gathered bandwidth counts a feature row for every edge. The compulsory bandwidth counts each
+    array as read or written just once.
+    """
     passes, index_bytes = len(expected), 4 * graph.num_edges
     gathered = passes * (index_bytes + graph.num_edges * x[0].nbytes + x.nbytes)
     compulsory = passes * (index_bytes + 2 * x.nbytes)

@@ -1,4 +1,4 @@
-"""The wait for a result: `hubwarp run` in a new folder, beside a PyG script of the same work."""
+"""This benchmark times `hubwarp run` in a new folder, beside a PyG script of the same work."""
 
 import json
 import os
@@ -23,7 +23,7 @@ from hubwarp.store.store import GraphStore
 
 
 def compare_commands(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:
-    """With several seeds, one is timed alone too, which gives the cost of each further one."""
+    """Times both commands. With several seeds, one is also timed alone, to price a further seed."""
     if store.meta.name not in catalog.names() or store.meta.metric != "accuracy":
         raise HubwarpError(
             f"kind command takes data sets of the catalog that are scored by accuracy; leave "
@@ -55,7 +55,8 @@ def _hubwarp(
 ) -> dict[str, Any]:
     experiment = settings.changed() | {"dataset": store.meta.name, "seeds": list(range(seeds))}
     config: dict[str, Any] = {"experiments": {"timed": experiment}}
-    if (DOWNLOADS / store.meta.name).is_dir():  # The network is not timed.
+    # Earlier downloads are reused, so that the network is not timed.
+    if (DOWNLOADS / store.meta.name).is_dir():
         config["mirror"] = str(DOWNLOADS.resolve())
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config))
@@ -82,7 +83,7 @@ def _pyg(
 
 
 def _run(module: list[str], folder: Path) -> tuple[float, str]:
-    """The wall-clock time, and what it printed."""
+    """Runs `python -m` with these arguments, and returns the wall-clock time and the output."""
     began, command = time.perf_counter(), [sys.executable, "-P", "-m", *module]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode:

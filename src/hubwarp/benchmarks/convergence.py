@@ -1,4 +1,4 @@
-"""Loss and validation score by epoch. All seeds of a setting share one start of the ranks."""
+"""This benchmark records loss and validation score by epoch. A setting's seeds share one launch."""
 
 import json
 
@@ -22,7 +22,7 @@ def follow_convergence(store: GraphStore, benchmark: Benchmark, device: str) -> 
 
 
 def run_rank(job: Job, world: World) -> None:
-    """Trains with every seed up to the job's."""
+    """Trains once with each seed from 0 up to and including the job's seed."""
     store, rows = GraphStore(job.store), []
     planned = plan_cache(job, world, store)
     hardware = {"ranks": world.size, "cards": world.gpus}

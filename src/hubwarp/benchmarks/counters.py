@@ -1,7 +1,7 @@
-"""What a profiler counts of the ladder: launches, and with Nsight Compute the memory traffic.
+"""This module counts the ladder's launches and, with Nsight Compute (ncu), its memory traffic.
 
-It comes after all timing, since a profiler slows every later launch of its process. Under ncu, this
-module runs each method once, with a marker kernel after it.
+Counting comes after all timing, since a profiler slows every later launch of its process. Under
+ncu, this module runs each method once, and launches a marker kernel after each.
 """
 
 import csv
@@ -33,7 +33,7 @@ _METRICS = {
 }
 
 Counts = dict[tuple[int, str, int, str], dict[str, Any]]
-"""By the store's place, the operation, the width and the method."""
+"""Counts are keyed by the store's index, the operation, the width and the method."""
 
 
 def count(stores: Sequence[Path], widths: Sequence[int], heads: int) -> Counts:
@@ -43,7 +43,8 @@ def count(stores: Sequence[Path], widths: Sequence[int], heads: int) -> Counts:
         for width in widths:
             x, methods = ladder.features(width), ladder.methods("attention")
             for name in ("unfused GAT", "fused GAT", "hubwarp"):
-                with suppress(torch.OutOfMemoryError):  # Its row says so already.
+                # The method's row already says that it ran out of memory.
+                with suppress(torch.OutOfMemoryError):
                     launches = _launches(methods[name], x)
                     counts[place, "attention", width, name] = {"launches": launches}
         del ladder, x, methods
@@ -60,7 +61,7 @@ def _launches(method: Convolution, x: torch.Tensor) -> int | None:
         method(x)
         torch.cuda.synchronize()
     on_gpu = [e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
-    return len(on_gpu) or None  # None where the host allows no tracing.
+    return len(on_gpu) or None  # The count is unknown if the host allows no tracing.
 
 
 def _under_ncu(stores: Sequence[Path], widths: Sequence[int]) -> list[dict[str, float]]:
@@ -82,7 +83,7 @@ def _under_ncu(stores: Sequence[Path], widths: Sequence[int]) -> list[dict[str, 
 
 
 def read_report(text: str) -> list[dict[str, float]]:
-    """The traffic of the kernels before each marker, from ncu's CSV."""
+    """Parses ncu's CSV, and returns the traffic of the kernels before each marker."""
     found, sums, marker = [], defaultdict[str, float](float), None
     for row in csv.DictReader(line for line in text.splitlines() if line.startswith('"')):
         if _MARKER not in row["Kernel Name"]:
@@ -105,7 +106,8 @@ def _main(widths: str, *stores: str) -> None:
         ladder = Ladder(GraphStore(Path(folder)), heads=1)
         methods = ladder.methods("mean")
         for x in map(ladder.features, map(int, widths.split(","))):
-            methods["hubwarp"](x)  # What it derives from the graph is not counted.
+            # This first call keeps what hubwarp derives from the graph out of the counts.
+            methods["hubwarp"](x)
             torch.cuda.synchronize()
             with torch.cuda.profiler.profile():
                 for name in _COUNTED:

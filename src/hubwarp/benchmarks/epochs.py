@@ -1,4 +1,4 @@
-"""Whole epochs of the train stage's own trainer beside its baselines, by the wall clock."""
+"""This benchmark times the train stage's whole epochs beside its baselines', by the wall clock."""
 
 import math
 import statistics
@@ -85,9 +85,10 @@ def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[di
 
 
 def time_epochs(methods: dict[str, Callable[[], float]], repeats: int) -> list[dict[str, Any]]:
-    """Each method trains an epoch and returns its loss, which must fall. The first is not timed.
+    """Times methods that each train an epoch and return its loss, which must fall.
 
-    The methods take turns, so that a drift in the machine's speed falls on all of them.
+    A method's first epoch is not timed. The methods take turns, so that a drift in the machine's
+    speed falls on all of them.
     """
     losses = {name: [method()] for name, method in methods.items()}
     seconds: dict[str, list[float]] = {name: [] for name in methods}
@@ -111,7 +112,7 @@ def time_epochs(methods: dict[str, Callable[[], float]], repeats: int) -> list[d
 
 
 def _link_rate(device: torch.device) -> float:
-    """Bytes a second in one large copy from pinned memory, at the best of some tries."""
+    """Returns the bytes a second of the fastest of several large copies from pinned memory."""
     host = torch.ones(_LINK_BYTES, dtype=torch.uint8, pin_memory=True)
     on_gpu, fastest = host.to(device), math.inf
     for _ in range(8):

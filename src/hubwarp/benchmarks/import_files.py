@@ -1,4 +1,4 @@
-"""Synthetic files for the import benchmark: uniform random edges, features and labels."""
+"""This module writes the import benchmark's synthetic files, of uniform random values."""
 
 import gzip
 import zipfile
@@ -28,9 +28,9 @@ class Written(NamedTuple):
     """A synthetic graph's files."""
 
     source: dict[str, Any]
-    """As under `datasets:` in a config."""
+    """The graph's source, as it would stand under `datasets:` in a config."""
     feature_bytes: int
-    """Of the features in their file."""
+    """The bytes that the features take in their file."""
 
 
 def write_tables(folder: Path, shape: Shape) -> Written:
@@ -88,7 +88,7 @@ def _feature_steps(shape: Shape) -> Iterator[np.ndarray]:
 
 
 def _feature_lines(shape: Shape, *, with_ids: bool) -> Iterator[bytes]:
-    """Looks the numbers' text up, since formatting them would take longer than the import."""
+    """Yields the features as CSV. Numbers are looked up, as formatting would outlast the import."""
     spelt = np.array([b"%.4f," % (step / _STEPS) for step in range(_STEPS)])
     first = 0
     for steps in _feature_steps(shape):

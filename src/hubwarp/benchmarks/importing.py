@@ -1,4 +1,4 @@
-"""The time and peak memory of importing synthetic files, each in a process of its own.
+"""This benchmark measures the time and peak memory of synthetic imports, each in a new process.
 
 python -m hubwarp.benchmarks.importing OUT.csv [--scale S]
 """
@@ -45,7 +45,10 @@ def _cases(scale: float) -> Iterator[tuple[str, str, Shape]]:
 
 
 def benchmark_import(out: Path, scale: float = 1.0) -> None:
-    """The files are written beside `out`, since the usual temporary folder may be in memory."""
+    """Writes the benchmark's table to `out`.
+
+    The synthetic files are written beside `out`, since the usual temporary folder may be in memory.
+    """
     if not Path("/proc/self/status").exists():
         raise HubwarpError("this benchmark reads memory use from /proc; run it on Linux")
     if out.is_dir():
@@ -62,19 +65,22 @@ def benchmark_import(out: Path, scale: float = 1.0) -> None:
         row = {"study": study, "format": layout, "synthetic": True, "nodes": meta.nodes}
         row |= {"edges": shape.edges, "stored_edges": meta.edges, "width": meta.width}
         rows.append(row | {"feature_bytes": written.feature_bytes} | measured)
-        log.info("%s", rows[-1])  # If a later case fails, these are not lost.
+        log.info("%s", rows[-1])  # If a later case fails, the log still has this row.
     with new_file(out) as draft:
         pd.DataFrame(rows).assign(**setting).to_csv(draft, index=False, float_format="%.2f")
     log.info("wrote %s: %d rows", out, len(rows))
 
 
 def measure_process(command: list[str]) -> dict[str, float]:
-    """The kernel keeps the resident peak, with mapped files. The anonymous one is sampled."""
+    """Runs a command, and returns its time and its peak memory.
+
+    Linux tracks the resident peak, which includes mapped files. The anonymous peak is sampled.
+    """
     peaks = {"VmHWM": 0, "RssAnon": 0}
     began = time.perf_counter()
     with tempfile.TemporaryFile() as said:
         with subprocess.Popen(command, stdout=said, stderr=said) as child:
-            # Not ru_maxrss, which would start from this process's own peak.
+            # ru_maxrss would not do, since a child's value starts from this process's own peak.
             while child.poll() is None:
                 status = Path(f"/proc/{child.pid}/status").read_text()
                 for key, kib in re.findall(r"^(VmHWM|RssAnon):\s*(\d+)", status, re.MULTILINE):

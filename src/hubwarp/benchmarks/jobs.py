@@ -1,4 +1,4 @@
-"""The training jobs that a benchmark's settings unfold into."""
+"""This module unfolds a benchmark's settings into training jobs."""
 
 import gc
 import tempfile
@@ -24,7 +24,7 @@ from hubwarp.training.probe import plan_layout, plan_training
 
 
 def jobs_of(store: GraphStore, benchmark: Benchmark) -> Iterator[tuple[dict[str, Any], Job]]:
-    """Each with the cells that lead its rows."""
+    """Yields, for each case, the cells that lead its rows and its job."""
     with tempfile.TemporaryDirectory() as scratch:
         for point in benchmark.points():
             settings, hops = point.settings, len(point.settings.fanouts)
@@ -38,7 +38,10 @@ def jobs_of(store: GraphStore, benchmark: Benchmark) -> Iterator[tuple[dict[str,
 
 
 def plan_cache(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLayout | None]:
-    """Only `auto` needs a probe, which takes longer than a timing."""
+    """Plans the cache's rows and the memory layout.
+
+    Only the size `auto` runs a probe, since a probe takes longer than a timing.
+    """
     cache, store = job.settings.cache, preaggregated(store, job.settings.model.first_sum)
     row_bytes = host_features(store, job.settings.train.storage, world.device).row_bytes
     rows = sizes.cache_rows(cache.size, store.meta.nodes, row_bytes)

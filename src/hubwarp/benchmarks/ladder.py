@@ -1,6 +1,6 @@
-"""The ablation kernels of kernels/ablation, each with the form of the graph that it reads.
+"""This module binds each kernel of kernels/ablation to the form of the graph that it reads.
 
-They take a square graph on a GPU, and contiguous float32 features.
+The kernels take a square graph on a GPU, and contiguous float32 features.
 """
 
 from functools import partial
@@ -29,7 +29,7 @@ _GROUP_EDGES, _POOL_EDGES = 32, 64
 
 
 def factors_of(operation: str, graph: Graph) -> dict[str, Tensor]:
-    """Those with which `weighted_sum` is the graph part of GraphSAGE, GCN or GIN."""
+    """Returns the scales that make `weighted_sum` the aggregation of GraphSAGE, GCN or GIN."""
     if operation == "mean":
         return {"target_scale": graph.inverse_degree()}
     norm = (graph.degree() + 1).rsqrt()
@@ -53,7 +53,8 @@ class Rung:
             indptr = torch.cat([indptr[rows] + within * _GROUP_EDGES, indptr[-1:]])
             owners, items = rows.int(), len(rows)
         nodes = graph.num_targets
-        # Enough rows at a time that the counter is no bottleneck, and no more, for balance.
+        # A chunk has enough rows that the pool's counter is no bottleneck, and no more, for
+        # balance.
         pool_chunk = max(1, _POOL_EDGES * nodes // max(graph.num_edges, nodes, 1))
         self._kernel = partial(
             native.ladder,
@@ -95,7 +96,7 @@ class Rung:
 
 
 class PlainAttention:
-    """GAT's graph part, from the scores of the sources and of the targets."""
+    """GAT's aggregation, which is computed from the scores of the sources and of the targets."""
 
     def __init__(self, graph: Graph, source: Tensor, target: Tensor) -> None:
         edges, self._heads = graph.incoming, source.shape[1]
@@ -112,7 +113,7 @@ class PlainAttention:
         self._targets = edges.edge_rows()
 
     def unfused(self, rung: Rung, x: Tensor) -> Tensor:
-        """In three kernels: the scores, the softmax, and the rung's sum. Push has no such form."""
+        """Attends in three kernels: scores, softmax, and the rung's sum. Push cannot do so."""
         out = x.new_empty((len(self._targets), self._heads))
         call_on(x.device, native.coefficients, self._gat, self._targets, len(out), out)
         return rung("attention", x, coefficients=out)

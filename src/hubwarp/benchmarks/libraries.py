@@ -1,4 +1,4 @@
-"""hubwarp's kernels beside those of cuSPARSE and PyG."""
+"""These benchmarks time hubwarp's kernels beside those of cuSPARSE and PyG."""
 
 from functools import partial
 from importlib.util import find_spec
@@ -31,7 +31,7 @@ from hubwarp.store.store import GraphStore
 
 
 def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> Rows:
-    """Mean aggregation, with the store's ids and with shuffled ones. PyG gets only the first."""
+    """Times mean aggregation with the store's ids and with shuffled ids, which PyG skips."""
     with_pyg = device == "cuda" and find_spec("torch_geometric")
     if device == "cuda" and not with_pyg:
         log.warning("PyG is left out; run `pip install torch-geometric` to time it too")
@@ -48,7 +48,8 @@ def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> 
         rungs = PLAIN_TLPGNN if edges.is_cuda else ()
         plain = {rung: partial(Rung(rung, graph), "mean", **factors) for rung in rungs}
         for width in settings.widths:
-            # Or these arrays would land in PyG's last messages, and keep all of that memory.
+            # Without this, the next arrays would land in the cached block of PyG's last messages,
+            # and keep all of that memory reserved.
             torch.cuda.empty_cache()
             x, grad = torch.randn(2, nodes, width, device=graph.device)
             expected = [exact(x.double()), exact.transposed @ grad.double()]
@@ -59,7 +60,7 @@ def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> 
 
 
 def compare_attention(store: GraphStore, settings: Benchmark, device: str) -> Rows:
-    """Whole layers, forward and backward. No loops are added, which would slow PyG alone."""
+    """Times whole layers, forward and backward, without self-loops, which would slow PyG alone."""
     edge_index, nodes = edge_index_of(store, device), store.csr.num_nodes
     graph = Graph.from_edge_index(edge_index, nodes)
     for width, layer in product(settings.widths, ATTENTION_LAYERS.values()):

@@ -1,4 +1,4 @@
-"""Checking and timing some ways to compute one thing, side by side."""
+"""This module checks and times several methods of computing one result, side by side."""
 
 import math
 import statistics
@@ -34,7 +34,7 @@ def poisoned_memory() -> Iterator[None]:
 def compare(
     methods: Mapping[str, Method], expected: Sequence[Tensor], repeats: int, tolerance: float = 1e-5
 ) -> list[dict[str, Any]]:
-    """A row for each method. Its results must match `expected`, in float64, before it is timed.
+    """Returns a row for each method, whose results must match the float64 `expected` to be timed.
 
     The methods take turns, so that a drift in the machine's speed falls on all of them.
     """
@@ -54,6 +54,7 @@ def compare(
 
 
 def spread(times: Sequence[float], unit: str = "seconds") -> dict[str, Any]:
+    """Returns the median, the least and the greatest of the times, and their number, as cells."""
     ends = {f"min_{unit}": min(times), f"max_{unit}": max(times)}
     return {unit: statistics.median(times)} | ends | {"repeats": len(times)}
 
@@ -78,7 +79,10 @@ def _check(
 
 
 def _checked_call(method: Method) -> Sequence[Tensor]:
-    """Poison comes with torch's deterministic scatters, which need more memory than PyG's own."""
+    """Calls the method with poisoned memory, or without if the memory then runs out.
+
+    Poisoning also turns on torch's deterministic scatters, which need more memory than PyG's own.
+    """
     with suppress(torch.OutOfMemoryError), poisoned_memory():
         return method()
     torch.cuda.empty_cache()
@@ -94,7 +98,7 @@ def _worst_error(results: Sequence[Tensor], expected: Sequence[Tensor]) -> float
 
 
 def _burst(method: Method, calls: int, flush: Tensor) -> list[float]:
-    """Each call's milliseconds. As in a training loop, nothing waits for the GPU between calls."""
+    """Returns each call's milliseconds. As in training, no call waits for the GPU to finish."""
     if not flush.is_cuda:
         return [1000 * seconds for seconds in timeit.repeat(method, repeat=calls, number=1)]
     events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(calls)]

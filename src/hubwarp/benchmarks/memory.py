@@ -1,4 +1,4 @@
-"""A GPU's memory: what the probe finds, what the cache gets, and what training then reserves."""
+"""This benchmark measures GPU memory: the probe's peak, the cache's size and training's peak."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def measure_memory(store: GraphStore, benchmark: Benchmark, device: str) -> Rows
 
 
 def _train(job: Job, world: World, store: GraphStore, epochs: int) -> dict[str, Any]:
-    """Each epoch with its validation."""
+    """Probes and trains, and measures the peak of each epoch together with its validation."""
     PROBE.write(job.out, probed := probe(job, world, store, measure=True))
     rows, layout = plan_training(job.model_copy(update={"probe": job.out}), world, store)
     peaks = []

@@ -1,4 +1,4 @@
-"""A user's own model and loop over `BlockLoader`, written with the public names alone."""
+"""This module is a user's own model and loop over `BlockLoader`, written with the public API."""
 
 from itertools import pairwise
 
@@ -16,7 +16,10 @@ from hubwarp.store.store import GraphStore
 
 
 def has_own_loop(store: GraphStore, settings: Settings) -> bool:
-    """It is a plain GraphSAGE on nodes, in float32, for whole epochs of mini-batches."""
+    """Returns whether `OwnLoop` can run these settings.
+
+    It runs a plain GraphSAGE on nodes, in float32, for whole epochs of mini-batches.
+    """
     model, sampler = settings.model, settings.sampler
     plain = model.name == "sage" and model.changed().keys() <= {
         "name",
@@ -29,7 +32,7 @@ def has_own_loop(store: GraphStore, settings: Settings) -> bool:
 
 
 class OwnLoop:
-    """GraphSAGE in torch's ordinary way: its own ReLU, dropout and Adam."""
+    """A GraphSAGE that is trained in the ordinary way, with torch's ReLU, dropout and Adam."""
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
-"""The baselines of an epoch: PyG's layers behind a sampler in torch, and static PyTorch.
+"""An epoch has two baselines: PyG's layers behind a sampler in torch, and static PyTorch.
 
-Both draw with replacement, which is cheaper than hubwarp's rule. Neither sees edge weights, nor
+Both sample with replacement, which is cheaper than hubwarp's rule. Neither sees edge weights, nor
 hides a batch's links.
 """
 
@@ -32,7 +32,10 @@ def pyg_layers() -> Any:
 
 
 def has_baselines(model: ModelSettings) -> bool:
-    """They have the convolutions, with norms, a linear residual and a head."""
+    """Returns whether the baselines can build the model.
+
+    They have the convolutions, with norms, a linear residual and a head.
+    """
     lacking = {"encoder", "jumping", "activation", "input_dropout", "embedding", "decoder"}
     lacking &= model.changed().keys()
     convolves = model.name in ("gcn", "sage", "gin", *ATTENTION)
@@ -40,7 +43,7 @@ def has_baselines(model: ModelSettings) -> bool:
 
 
 class _Peer:
-    """The graph and the labels on the device, the norms, the head, and Adam."""
+    """The baselines' shared state: the graph and labels on the device, the norms and the head."""
 
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
         self._settings, self._device = settings, device
@@ -61,6 +64,7 @@ class _Peer:
             self._widths[-1] = outputs
 
     def _after(self, layer: int, x: Tensor) -> Tensor:
+        """Applies a hidden layer's norm, ReLU and dropout."""
         if layer == self._hidden_layers:
             return x
         return dropout(self._norms[layer](x).relu(), self._settings.model.dropout)
@@ -80,7 +84,10 @@ class _Peer:
 
 
 class _BlockGCN(nn.Module):
-    """PyG's GCNConv takes no block. This sums first, which spares it most of the product."""
+    """A GCN layer for blocks, which PyG's GCNConv does not take.
+
+    The layer aggregates first, which spares it most of the matrix product.
+    """
 
     def __init__(self, width_in: int, width_out: int) -> None:
         super().__init__()
@@ -109,7 +116,7 @@ def _pyg_layer(model: ModelSettings, width_in: int, width_out: int, last: bool) 
 
 
 class PygTraining(_Peer):
-    """PyG's layers, with a cache of the lowest ids: in a reordered store, the most read."""
+    """Trains PyG's layers, and caches the lowest ids, which a reordered store reads most."""
 
     def __init__(
         self, store: GraphStore, settings: Settings, device: torch.device, cache_rows: int
@@ -156,6 +163,7 @@ class PygTraining(_Peer):
         return self._head(x)
 
     def _sample(self, nodes: Tensor) -> tuple[Tensor, list[tuple[Tensor, int, int]]]:
+        """Returns the input nodes, and each layer's edges, number of targets and fanout."""
         places, blocks = self._places, list[tuple[Tensor, int, int]]()
         places[nodes] = torch.arange(len(nodes), device=self._device)
         for fanout in self._settings.fanouts:
@@ -189,7 +197,7 @@ class PygTraining(_Peer):
 
 
 class PygLinkTraining(PygTraining):
-    """The same for links, with a dot product. An epoch draws as many as hubwarp's takes."""
+    """Trains PyG's layers on links, with a dot product, and as many links an epoch as hubwarp."""
 
     def __init__(
         self, store: GraphStore, settings: Settings, device: torch.device, cache_rows: int
@@ -218,10 +226,11 @@ class PygLinkTraining(PygTraining):
 
 
 class StaticTraining(_Peer):
-    """The best that plain PyTorch does: trees of one shape, compiled, and one CUDA graph a step.
+    """Trains as fast as plain PyTorch can: on trees of one shape, compiled, in one CUDA graph.
 
-    It is GraphSAGE with the mean. It merges no repeats, and needs every feature on the GPU. A
-    linear residual is the same function as a change of the root's weight, so it costs nothing.
+    The model is GraphSAGE with the mean. It merges no repeated nodes, and needs every feature on
+    the GPU. A linear residual is the same function as a change of the root's weight, so the
+    residual costs nothing.
     """
 
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
@@ -244,7 +253,7 @@ class StaticTraining(_Peer):
         for _ in range(3):
             warm_up(step, device)
         self._replay = capture(step, device)
-        self._optimizer = optimizer  # The graph writes to its state.
+        self._optimizer = optimizer  # The CUDA graph writes to the optimizer's state.
 
     def run_epoch(self) -> float:
         self._total.zero_()
@@ -265,7 +274,7 @@ class StaticTraining(_Peer):
         x = self._x[tree]
         with self._autocast():
             for layer, fanout in enumerate(reversed(fanouts)):
-                if fanout:  # Or else the rows hold their means already.
+                if fanout:  # With a fanout of 0, the rows hold their means already.
                     parents = len(x) // (1 + fanout)
                     mean = x[parents:].unflatten(0, (parents, fanout)).mean(dim=1)
                     x = torch.cat([x[:parents], mean], dim=1)

@@ -1,4 +1,7 @@
-"""torch's CSR product as a mean aggregation, and float64 references. On CUDA it is cuSPARSE."""
+"""This module has mean aggregation by torch's CSR product, and the float64 references.
+
+On CUDA, torch's CSR product is cuSPARSE.
+"""
 
 import copy
 import warnings
@@ -26,7 +29,10 @@ class _Product(torch.autograd.Function):
 
 
 class CsrMean:
-    """At its best: 32-bit indices, and the transpose built ahead rather than in backward."""
+    """Mean aggregation by torch's CSR product at its best.
+
+    The indices have 32 bits where they fit, and the transpose is built ahead of the backward pass.
+    """
 
     def __init__(self, graph: Graph, dtype: torch.dtype) -> None:
         scale = graph.degree().to(dtype).reciprocal()
@@ -42,7 +48,7 @@ def _sparse(edges: Adjacency, values: Tensor) -> Tensor:
     kind = torch.int32 if len(values) < 2**31 else torch.int64
     size = (edges.num_rows, edges.num_rows)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # That sparse tensors are in beta.
+        warnings.simplefilter("ignore")  # torch warns that sparse tensors are in beta.
         return torch.sparse_csr_tensor(edges.indptr.to(kind), edges.indices.to(kind), values, size)
 
 
@@ -54,7 +60,7 @@ def reference_sum(
     target_scale: Tensor | None = None,
     self_scale: Tensor | None = None,
 ) -> Tensor:
-    """`weighted_sum` in float64, as torch's CSR product."""
+    """Computes `weighted_sum` in float64, as torch's CSR product."""
 
     def scaled(rows: Tensor, scale: Tensor | None) -> Tensor:
         return rows.double() if scale is None else rows.double() * scale[:, None]
@@ -66,7 +72,7 @@ def reference_sum(
 
 @torch.no_grad()
 def reference_layer(layer: torch.nn.Module, x: Tensor, graph: Graph) -> Tensor:
-    """PyG's layer in float64, for some targets at a time. It must add no loops."""
+    """Runs a PyG layer in float64, on some targets at a time. The layer must add no self-loops."""
     layer, x, edges = copy.deepcopy(layer).double(), x.double(), graph.incoming
     offsets, rows, outs = edges.indptr.cpu().numpy(), edges.edge_rows(), []
     for run in uneven_blocks(offsets, entry_bytes=x.shape[1] // 2):
@@ -79,7 +85,10 @@ def reference_layer(layer: torch.nn.Module, x: Tensor, graph: Graph) -> Tensor:
 def reference_attention(
     graph: Graph, x: Tensor, source_score: Tensor, target_score: Tensor, slope: float
 ) -> Tensor:
-    """In float64 and plain torch, some edges at a time. Scores must be small enough for exp."""
+    """Computes GAT's aggregation in float64 and plain torch, on some edges at a time.
+
+    The scores must be small enough for exp.
+    """
     x = x.double().unflatten(1, (source_score.shape[1], -1))
     sums, totals = torch.zeros_like(x), torch.zeros_like(x[:, :, 0])
     edges, step = graph.incoming, _VALUES_AT_ONCE // x[0].numel()

@@ -1,4 +1,4 @@
-"""An epoch as it runs, and again with its phases taking turns so that each can be timed."""
+"""This benchmark times an epoch as it runs, and again with its phases in turn, to time each one."""
 
 import statistics
 

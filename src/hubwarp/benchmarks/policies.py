@@ -1,4 +1,4 @@
-"""Partitions' quality, and cache policies' hit rates on the batches that training would read."""
+"""These benchmarks measure partitions, and cache policies' hit rates on training's batches."""
 
 import time
 from itertools import islice
@@ -42,7 +42,7 @@ def compare_partitions(store: GraphStore, benchmark: Benchmark, device: str) -> 
 
 
 def compare_policies(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:
-    """With several parts, a rate is the mean of theirs. Each row describes the partition too."""
+    """Yields each policy's hit rates, averaged over the parts, with the partition's statistics."""
     nodes, skew = store.csr.num_nodes, top_percent_share(store.csr.out_degree())
     for point in benchmark.points():
         settings = point.settings

@@ -1,4 +1,4 @@
-"""What a PyG user would write: train, validate every epoch, and save the best epoch's predictions.
+"""This script does as a PyG user would: train, validate each epoch, and save the best predictions.
 
     python -m hubwarp.benchmarks.pyg_script STORE SETTINGS SEEDS
 
@@ -20,7 +20,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.store.store import GraphStore
 
 Training = tuple[Callable[[], object], Callable[[], Tensor]]
-"""What trains an epoch, and what gives all nodes' logits."""
+"""The first function trains an epoch, and the second returns the logits of all nodes."""
 
 
 class _Script:
@@ -39,7 +39,7 @@ class _Script:
         )
         if settings.full_batch:
             self._graph = torch.stack([sources.long(), torch.repeat_interleave(indptr.diff())])
-        else:  # A message for each edge of a large graph would not fit.
+        else:  # A message for each edge of a large graph would not fit in memory.
             ones, size = torch.ones(len(sources), device=device), [len(self._x)] * 2
             self._graph = torch.sparse_csr_tensor(indptr, sources.long(), ones, size)
 

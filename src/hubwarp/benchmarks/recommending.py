@@ -1,4 +1,4 @@
-"""The wait for recommendations: `python -m hubwarp.benchmarks.recommending top.csv`.
+"""This benchmark times recommendations: `python -m hubwarp.benchmarks.recommending top.csv`.
 
 It trains a GCN briefly on a synthetic bipartite graph, and then times `hubwarp predict --top`.
 """
@@ -44,7 +44,10 @@ def train_a_model(folder: Path, sources: int = SOURCES, targets: int = TARGETS) 
 
 
 def time_recommending(folder: Path, out: Path) -> None:
-    """Both times are of reading the run, inference, ranking and writing the table."""
+    """Times `predict` as a command and as a call.
+
+    Both times include reading the run, inference, ranking and writing the table.
+    """
     run, table = folder / "run", folder / "top.csv"
     command = [
         sys.executable,

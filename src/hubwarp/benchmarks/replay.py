@@ -1,4 +1,4 @@
-"""Hit rates on a trace of batches, also for policies that training does not offer.
+"""This module replays a trace of batches for hit rates, even of policies that training lacks.
 
 A batch is looked up as a whole, as a GPU would do it, and only then changes a dynamic cache.
 """
@@ -13,15 +13,15 @@ REFERENCES = ("fifo", "lru", "optimal")
 
 
 class DynamicCache:
-    """FIFO, or with `renews` LRU. Of one batch's rows, the later count as the newer."""
+    """A FIFO cache, or an LRU cache if it `renews`. A batch's later rows count as the newer."""
 
     def __init__(self, nodes: int, rows: int, *, renews: bool) -> None:
         self._rows, self._renews = rows, renews
         self._held = np.zeros(nodes, bool)
-        self._queue = np.empty(0, np.int32)  # Oldest first.
+        self._queue = np.empty(0, np.int32)  # The oldest row comes first.
 
     def read(self, inputs: np.ndarray) -> int:
-        """Returns the hits."""
+        """Reads a batch's rows through the cache, and returns the number of hits."""
         hit = self._held[inputs]
         entering = inputs if self._renews else inputs[~hit]
         self._held[entering] = False
@@ -41,7 +41,10 @@ def replay(
     sizes: Sequence[int],
     references: Collection[str] = REFERENCES,
 ) -> dict[tuple[str, int], list[float]]:
-    """By policy and cached rows: the hit rate, and then each epoch's. The first only warms up."""
+    """Returns the overall hit rate and then each epoch's, by policy and number of cached rows.
+
+    The trace's first epoch only warms the caches up.
+    """
     caches = {
         (name, rows): DynamicCache(nodes, rows, renews=name == "lru")
         for name in ("fifo", "lru")

@@ -1,4 +1,4 @@
-"""Each job's time and memory: `python -m hubwarp.benchmarks.scale EXPERIMENT stages.csv`.
+"""`python -m hubwarp.benchmarks.scale EXPERIMENT stages.csv` lists each job's time and memory.
 
 It reads the logs of a folder in which that experiment alone has run.
 """

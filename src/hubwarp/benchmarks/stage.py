@@ -1,4 +1,4 @@
-"""The benchmark stage: graph stores in, one tidy table out."""
+"""The benchmark stage measures graph stores, and writes one tidy table."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -78,7 +78,7 @@ def _measure(store: GraphStore, settings: Benchmark, device: str) -> list[dict[s
         try:
             for row in _KINDS[settings.kind](store, settings, device):
                 rows.append(graph | row)
-                log.info("%s", rows[-1])  # If a later case fails, these are not lost.
+                log.info("%s", rows[-1])  # If a later case fails, the log still has this row.
                 advance(1)
         except torch.OutOfMemoryError:
             if settings.kind not in KERNELS:

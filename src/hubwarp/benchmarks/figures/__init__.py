@@ -1,1 +1,1 @@
-"""The benchmarks' figures, which are drawn from their tables alone."""
+"""This package draws the benchmarks' figures from their tables alone."""

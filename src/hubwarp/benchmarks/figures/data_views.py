@@ -1,4 +1,4 @@
-"""The figures of the benchmarks that train nothing: cache replays, partitions and import."""
+"""This module draws the benchmarks that train nothing: cache replays, partitions and import."""
 
 from pathlib import Path
 
@@ -19,8 +19,11 @@ _LABELS = {
 
 
 def draw_hit_rates(path: Path, table: pd.DataFrame) -> None:
-    """Against the size if that varies, else against the last swept key, else against the skew."""
-    # A user's own policy comes last, so that it takes no other's colour.
+    """Draws hit rates against the cache size, else the last swept key, else the degree skew.
+
+    The first of the three that varies is taken.
+    """
+    # A user's own policy comes last, so that it takes no built-in policy's colour.
     own = table["policy"].map(Plugin.named).notna()
     table = pd.concat([table[~own], table[own]])
     cases = differing(table, case_columns(table, "policy"))

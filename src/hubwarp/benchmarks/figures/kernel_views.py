@@ -1,4 +1,4 @@
-"""The figures of the kernel benchmarks."""
+"""This module draws the figures of the kernel benchmarks."""
 
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def _title(subject: str, table: pd.DataFrame) -> str:
 
 
 def _over(table: pd.DataFrame, base: pd.Series) -> pd.DataFrame:
-    """Each row's times over those of the `base` row of its graph, operation and width."""
+    """Divides each row's times by the `base` row's time for the same graph, operation and width."""
     keys = [table[name] for name in ("graph", "operation", "ids", "width")]
     unit = table["ms"].where(base).groupby(keys).transform("max")
     return table.assign(
@@ -100,7 +100,10 @@ def draw_fusion(path: Path, table: pd.DataFrame) -> None:
 
 
 def draw_assignment(path: Path, table: pd.DataFrame) -> None:
-    """A line for each number of nodes, so the graphs' names give way to what they are."""
+    """Draws the time of software over hardware assignment against the mean degree.
+
+    There is a line for each number of nodes, so the graphs are labelled by size and not by name.
+    """
     kernel = table["method"].str.split().str[0].replace("TLPGNN", "plain TLPGNN")
     pooled = [
         _over(rows, rows["method"].str.endswith("hardware")).query(

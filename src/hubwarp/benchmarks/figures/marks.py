@@ -1,4 +1,4 @@
-"""The two ways in which a benchmark's table is drawn: lines over a scale, and dots by name."""
+"""A benchmark's table is drawn in one of two ways: as lines over a scale, or as dots by name."""
 
 import math
 from collections.abc import Sequence
@@ -28,11 +28,11 @@ class Measure(NamedTuple):
     column: str
     label: str
     spread: tuple[str, str] | None = None
-    """The columns of its least and greatest value."""
+    """The columns of the measure's least and greatest value."""
     log: bool = False
     from_zero: bool = True
     level: float | None = None
-    """Where a line marks no difference."""
+    """The value that means no difference, which a line marks."""
 
 
 def differing(table: pd.DataFrame, columns: Sequence[str]) -> list[str]:
@@ -51,9 +51,9 @@ def draw_lines(
     ticks: bool = True,
     named: str | None = None,
 ) -> None:
-    """`x` is a column and its label. There is a panel for each measure and value of `apart`.
+    """Draws a panel for each measure and value of `apart`, with a line for each of `series`.
 
-    The column `named` labels the points of the last line.
+    `x` is a column and its label. The column `named` labels the points of the last line.
     """
     cases = groups(table, apart)
     position, is_scale = positions(table[x[0]])
@@ -107,9 +107,9 @@ def draw_dots(
     *,
     labelled: bool = False,
 ) -> None:
-    """A row for each of `names` of the column `method` that the table has, from the top.
+    """Draws a row of dots for each method in `names` that the table has, from the top.
 
-    Only the first panel across shows the names, unless it is `labelled`.
+    Only a panel in the first column shows the names, unless `labelled` is set.
     """
     names = [name for name in names if name in set(table["method"])]
     lines = groups(table, series)

@@ -1,4 +1,4 @@
-"""The figures of a benchmark, drawn from its table alone."""
+"""This stage draws the figures of a benchmark from its table alone."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The figures of the benchmarks that train."""
+"""This module draws the figures of the benchmarks that train."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -32,7 +32,7 @@ def _rows_of_bars(
     unit: str,
     height: float = 0.3,
 ) -> Iterator[list[tuple[Axes, pd.DataFrame]]]:
-    """A panel for each graph, whose rows get the place of their case as `at`."""
+    """Yields each graph's panel and rows. The column `at` is the position of a row's case."""
     keys = [key for key, _ in groups(table, cases)]
     place = table.groupby(list(cases) or ["variant"], sort=False, dropna=False).ngroup()
     graphs = groups(table.assign(at=place), ["graph"])
