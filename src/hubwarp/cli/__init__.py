@@ -1,4 +1,4 @@
-"""The command line. Each command imports only what it needs."""
+"""This package is the command line. Each command imports only what it needs."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Between a data set's keys and the flags that stand for them."""
+"""This module translates between a data set's keys and the flags that stand for them."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,12 +23,12 @@ _INITS_FLAGS = {
 
 
 def column_given(text: str) -> str | int:
-    """A number counts from 1, or back from -1."""
+    """Parses a column's name or number. A number counts from 1, or back from -1."""
     return int(text) if re.fullmatch(r"-?[1-9][0-9]{0,8}", text) else text
 
 
 def keys_given(settings: Sequence[str]) -> dict[str, object]:
-    """Of `--set KEY=VALUE`. A value is YAML, unless it is a format or a single mark."""
+    """Parses each `--set KEY=VALUE`. A value is YAML, unless it is a date format or one symbol."""
     keys: dict[str, object] = {}
     for setting in settings:
         key, equals, value = setting.partition("=")
@@ -45,7 +45,7 @@ def keys_given(settings: Sequence[str]) -> dict[str, object]:
 
 @contextmanager
 def told_for_init(files: Mapping[str, Path | None]) -> Iterator[None]:
-    """The readers' errors name keys of a config, which one who gave flags does not have."""
+    """Rewords the readers' errors, which name a config's keys, in terms of `init`'s flags."""
     try:
         yield
     except HubwarpError as error:
@@ -64,6 +64,7 @@ def told_for_init(files: Mapping[str, Path | None]) -> Iterator[None]:
 
 @contextmanager
 def told_for_predict() -> Iterator[None]:
+    """Adds a hint about `--dataset` to an error that names a key for which there is no flag."""
     try:
         yield
     except HubwarpError as error:

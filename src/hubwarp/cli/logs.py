@@ -1,4 +1,4 @@
-"""The file that `--log` names, which grows while a command runs."""
+"""This module keeps the file that `--log` names, which grows while a command runs."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -22,9 +22,9 @@ def start_log(path: Path, *, is_snakemakes: bool) -> None:
 
 
 def finish_log() -> None:
-    """Records the log's bytes, so that a later edit makes it the user's."""
+    """Records the log's bytes in the ledger, so that a later edit makes the file the user's."""
     if path := log_file():
         file = path.resolve()
-        with suppress(OSError):  # The log then counts as that of a killed command.
+        with suppress(OSError):  # After an error the log counts as a killed command's.
             if (ledger := Ledger(file.parent)).writer_of(file) == LOG:
                 ledger.add(file, LOG, file)

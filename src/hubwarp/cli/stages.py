@@ -1,4 +1,4 @@
-"""A command for each stage, which the workflow's rules call."""
+"""Each stage has a command here, which the workflow's rules call."""
 
 import json
 import sys
@@ -35,10 +35,10 @@ TrustCode = Annotated[
 
 
 class WorkflowJob(NamedTuple):
-    """The context's object, if the workflow has started the command."""
+    """The value of `context.obj` if the workflow has started the command."""
 
     forced: bool
-    """Whether the user wants it done even if its result is current."""
+    """Whether the user wants the job done even if its result is current."""
 
 
 @stage()
@@ -80,7 +80,7 @@ def reorder(context: typer.Context, store: Store, out: Out) -> None:
     from hubwarp.store.reorder import reorder
 
     reorder(store, out)
-    if context.obj:  # The workflow imports again, if it ever needs them.
+    if context.obj:  # The workflow imports again if it ever needs the original arrays.
         drop_arrays(store)
 
 
@@ -257,7 +257,7 @@ def benchmark(
     from hubwarp.runtime.gpus import leased_gpus
 
     check_output(out, TABLE)
-    with leased_gpus(sys.maxsize):  # Waits until no idle worker holds a context on any.
+    with leased_gpus(sys.maxsize):  # This waits until no idle worker holds a context on any GPU.
         pass
     chosen = Benchmark.parse({"datasets": [str(store) for store in stores]} | inline(settings))
     benchmark(stores, chosen, out)
@@ -280,18 +280,19 @@ def _job(settings: str, out: Path, **fields: object) -> "Job":
     from hubwarp.runtime.job import Job
 
     job = Job.parse({"settings": inline(settings), "out": out, **fields})
-    out.parent.mkdir(parents=True, exist_ok=True)  # A probe may spill there.
+    out.parent.mkdir(parents=True, exist_ok=True)  # A probe may spill to this folder.
     return job
 
 
 def inline(text: str) -> dict[str, Any]:
+    """Parses an argument that is a mapping in JSON or YAML."""
     import yaml
 
     from hubwarp.config.limits import check_extent
 
     check_extent(text, "the inline YAML")
     try:
-        value = json.loads(text)  # First, since YAML would read JSON's 1e-05 as text.
+        value = json.loads(text)  # JSON is tried first, since YAML would read 1e-05 as text.
     except ValueError:
         try:
             value = yaml.safe_load(text)

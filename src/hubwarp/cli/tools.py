@@ -1,4 +1,4 @@
-"""The commands that users call themselves."""
+"""These are the commands that users call themselves."""
 
 import os
 import re
@@ -72,6 +72,7 @@ def run(context: typer.Context) -> None:
 
 
 def _values_of(arguments: list[str], *flags: str) -> Iterator[str]:
+    """Yields the values that the arguments give to any of the flags."""
     listing = False
     for each in arguments:
         if each.startswith("-"):
@@ -85,7 +86,7 @@ def _values_of(arguments: list[str], *flags: str) -> Iterator[str]:
 
 
 def _own_or_shipped(argument: str, home: Path) -> str:
-    """A path such as config/pagraph.yaml names hubwarp's own file, unless there is one here."""
+    """Resolves a path such as config/pagraph.yaml to hubwarp's file, unless the user has one."""
     shipped = argument.startswith(("config/", "profiles/")) and (home / argument).exists()
     return str(home / argument) if shipped and not Path(argument).exists() else argument
 
@@ -176,7 +177,7 @@ def _write_config(
 
     check_new(path := folder / "config.yaml")
     folder.mkdir(parents=True, exist_ok=True)
-    # A config's paths start at the folder in which it runs.
+    # A config's paths are relative to the folder in which the workflow runs.
     here = folder.resolve() == Path.cwd()
     files = {
         role: file
