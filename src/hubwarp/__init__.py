@@ -1,4 +1,4 @@
-"""Graph neural networks on graphs whose features outgrow the GPU."""
+"""hubwarp trains graph neural networks on graphs whose features outgrow the GPU."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -37,7 +37,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    # Most public names need torch, which building the DAG and most stages do without.
+    # Public names are imported on first use. Most of them need torch, which building the DAG and
+    # most stages do without.
     if name not in __all__:
         raise AttributeError(f"module 'hubwarp' has no attribute {name!r}")
     if name not in _HOMES:

@@ -1,4 +1,4 @@
-"""Faults that the user can mend."""
+"""This module recognizes the errors that a user can fix, and words their messages."""
 
 import difflib
 import errno
@@ -7,20 +7,21 @@ import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-# torch has a class only for what its own allocator is refused on a GPU.
+# torch has an exception class only for its own GPU allocator, so other shortages of memory are
+# recognized by their text.
 _NO_RAM = "can't allocate memory"
 _FULL_GPU = re.compile(r"CUDA (driver error|error|kernel failed): out of memory|_ALLOC_FAILED")
 
 
 class HubwarpError(Exception):
-    """Its message names the cause and the fix, so the command line shows no traceback."""
+    """An error whose message names the cause and the fix, and is shown with no traceback."""
 
 
 DIVERGED = "lower train.lr, or set the data set's `normalize`"
-"""The fix for a loss or an output that is not finite."""
+"""This is the advice for a loss or an output that is not finite."""
 
 EXPECTED = (HubwarpError, OSError, MemoryError)
-"""What `explain` takes. Anything else is a fault in hubwarp."""
+"""These errors get a message from `explain`. Any other exception is a bug in hubwarp."""
 
 
 def explain(error: BaseException) -> str:
@@ -44,14 +45,14 @@ def is_out_of_ram(error: Exception) -> bool:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """In any of the ways in which torch says so."""
+    """Returns whether the error is any of torch's reports of a full GPU or full RAM."""
     named = type(error).__name__ == "OutOfMemoryError"
     return named or is_out_of_ram(error) or bool(_FULL_GPU.search(str(error)))
 
 
 @contextmanager
 def naming_a_full_gpu() -> Iterator[None]:
-    """For memory that CUDA and its libraries take outside torch's allocator."""
+    """Explains a failed GPU allocation that CUDA or a library made outside torch's allocator."""
     try:
         yield
     except RuntimeError as error:
@@ -65,13 +66,13 @@ def naming_a_full_gpu() -> Iterator[None]:
 
 
 def killed_by(number: int) -> str:
-    """The end of a message about a process that a signal has ended."""
+    """Returns the end of a message about a process that a signal has killed."""
     hint = ", as happens when the RAM runs out" if number == signal.SIGKILL else ""
     return f"killed by signal {number} ({signal.strsignal(number)}){hint}"
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest choice, or else all of them."""
+    """Returns a hint for an unknown word: the nearest choice, or else all the choices."""
     by_lower = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(word).lower(), by_lower, n=1, cutoff=0.55)
     if nearest:

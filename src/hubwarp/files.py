@@ -1,7 +1,7 @@
-"""Writing files so that nothing half done looks finished, and reading versioned records.
+"""This module writes files so that nothing half done looks finished, and reads versioned records.
 
 One rule holds for all that is written: hubwarp replaces or deletes only a file that its ledger
-lists and that nobody has changed since, and never a folder that holds more.
+lists and that nobody has changed since, and never a folder that holds any other file.
 """
 
 import fcntl
@@ -25,7 +25,7 @@ from hubwarp.progress import log
 
 
 def user_path(text: str) -> Path:
-    """With `~` expanded. An unknown `~user` stays as it is, where `Path.expanduser` would raise."""
+    """Expands `~` in a path. An unknown `~user` stays, where `Path.expanduser` would raise."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
@@ -35,7 +35,7 @@ def sha256(path: Path) -> str:
 
 
 def hash_files(folder: Path, paths: Iterable[Path]) -> str:
-    """A short hash of the files' names within `folder`, and of their bytes."""
+    """Returns a short hash of the files' bytes and of their names within `folder`."""
     pieces, hashes = [], []
     for path in sorted(paths):
         for number, found in enumerate(hashing.piece_hashes(path)):
@@ -46,7 +46,10 @@ def hash_files(folder: Path, paths: Iterable[Path]) -> str:
 
 @contextmanager
 def unchanged(paths: Iterable[Path]) -> Iterator[None]:
-    """Fails if a file is written meanwhile, even if it is restored or the block fails of it."""
+    """Raises an error if any of the files is written during the block.
+
+    The error is raised even if the file was restored, or if the change made the block itself fail.
+    """
 
     def state(path: Path) -> tuple[int, ...] | None:
         with suppress(FileNotFoundError):
@@ -71,7 +74,7 @@ def unchanged(paths: Iterable[Path]) -> Iterator[None]:
 
 
 def digest(value: object) -> str:
-    """A short hash of anything that JSON can hold."""
+    """Returns a short hash of any value that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
@@ -92,10 +95,10 @@ def new_file(path: Path, writer: str = STAGE) -> Iterator[Path]:
 
 
 def put_in_place(draft: Path, path: Path, writer: str = STAGE) -> None:
-    """Renames a finished file to `path`, and lists it in the ledger.
+    """Renames a finished file to `path`, and lists the file in the ledger.
 
-    A user's file of that name is refused. But a stage's own folder has no other name to offer, so
-    there the user's file is renamed.
+    If a user's file has that name, this raises an error. In a stage's own folder, however, the
+    output can take no other name, so there the user's file is renamed.
     """
     ledger = Ledger.of(path, writer)
     is_content = writer == STAGE and bool(ledger.kind)
@@ -108,7 +111,7 @@ def put_in_place(draft: Path, path: Path, writer: str = STAGE) -> None:
 
 
 def check_output(path: Path, writer: str) -> None:
-    """Refuses a path at which that writer would replace a user's file."""
+    """Refuses a path at which `writer` would replace a user's file."""
     if _is_in_the_way(path, Ledger.of(path, writer), writer):
         raise HubwarpError(
             f"{path} holds something that this command did not write, or it was changed since; "
@@ -125,7 +128,7 @@ def keep_aside(path: Path, ledger: Ledger, writer: str = STAGE) -> None:
 
 
 def remove_own(path: Path, writer: str = STAGE) -> None:
-    """Deletes the file if that writer wrote it and nobody has changed it since."""
+    """Deletes the file if `writer` wrote it and nobody has changed it since."""
     if Ledger.of(path, writer).owns(path, writer):
         path.unlink()
 
@@ -142,7 +145,7 @@ def _draft_of(path: Path) -> Path:
 
 
 def write_new(path: Path, text: str) -> None:
-    """Writes a file for the user to edit. No ledger lists it, so nothing ever replaces it."""
+    """Writes a file for the user to edit. No ledger lists the file, so it is never replaced."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft_of(path)
     try:
@@ -154,7 +157,7 @@ def write_new(path: Path, text: str) -> None:
 
 
 def check_new(path: Path) -> None:
-    """Refuses a path that `write_new` could not take."""
+    """Refuses a path that exists already, or that lies below a file."""
     if os.path.lexists(path):
         raise HubwarpError(f"{path} exists; edit it, or delete it first")
     if file := next((each for each in path.parents if each.is_file()), None):
@@ -162,7 +165,7 @@ def check_new(path: Path) -> None:
 
 
 def check_room(folder: Path, needed: int, task: str) -> None:
-    """Refuses to write what the disk cannot hold, before the time is spent."""
+    """Refuses a task whose `needed` bytes the disk cannot hold, before the time is spent."""
     if needed > (free := shutil.disk_usage(folder).free):
         raise HubwarpError(
             f"{task} takes {needed:,} more bytes, but the disk has {free:,} free; make room, or "
@@ -172,7 +175,7 @@ def check_room(folder: Path, needed: int, task: str) -> None:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Waits for any other process that holds this file. A kill releases it."""
+    """Waits for an exclusive lock on the file, and holds it. A kill releases the lock."""
     with path.open("a") as file:
         with suppress(OSError):  # Some network file systems have no locks.
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -180,10 +183,10 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def empty_folder(path: Path, kind: "Record", keep: str | None = None) -> None:
-    """Makes `path` a folder of that kind, without hubwarp's earlier files but the one to `keep`.
+    """Makes `path` a folder of this kind, and deletes hubwarp's earlier files except `keep`.
 
-    The record goes first and the ledger stays, so what a kill leaves is neither finished nor
-    foreign. A user's files stay too.
+    The record is deleted first and the ledger stays, so after a kill the folder looks neither
+    finished nor like a user's. A user's files stay too.
     """
     ledger = _without_record(path, kind)
     ledger.remove_own(keep=[keep] if keep else [])
@@ -196,7 +199,8 @@ def new_folder(
 ) -> Iterator[Path]:
     """Yields a temporary folder, whose files replace hubwarp's in `path` if the block succeeds.
 
-    If `path` holds a finished result and there is a `replace`, that is called with both instead.
+    If `path` holds a finished result and `replace` is given, `replace(draft, path)` is called
+    instead.
     """
     path = path.resolve()
     check_replaceable(path, kind)
@@ -217,7 +221,7 @@ def new_folder(
 
 
 def _list_all(draft: Path) -> list[str]:
-    """Enters every file of a draft in its ledger, however it was written, and returns the names."""
+    """Lists all of a draft folder's files in its ledger, and returns their names."""
     ledger = Ledger(draft)
     files = [each for each in sorted(draft.rglob("*")) if each.is_file() and each.name != LEDGER]
     for file in files:
@@ -226,7 +230,10 @@ def _list_all(draft: Path) -> list[str]:
 
 
 def _move_into(folder: Path, draft: Path, names: list[str], kind: "Record") -> None:
-    """All that needs room on the disk comes before the first file is deleted."""
+    """Moves a draft's files into `folder`, the record last.
+
+    Every step that needs room on the disk comes before the first file is deleted.
+    """
     check_replaceable(folder, kind)
     if not (ledger := Ledger(folder)).kind:
         ledger.begin(kind.format, kind.file_name)
@@ -241,6 +248,7 @@ def _move_into(folder: Path, draft: Path, names: list[str], kind: "Record") -> N
 
 
 def _without_record(path: Path, kind: "Record") -> Ledger:
+    """Marks the folder as unfinished by removing its record, and returns its ledger."""
     check_replaceable(path, kind)
     path.mkdir(parents=True, exist_ok=True)
     ledger = Ledger(path)
@@ -250,7 +258,7 @@ def _without_record(path: Path, kind: "Record") -> Ledger:
 
 
 def check_replaceable(path: Path, kind: "Record") -> None:
-    """Refuses a user's folder that is not empty, and one of hubwarp's of another kind."""
+    """Refuses a user's folder that is not empty, and a hubwarp folder of another kind."""
     if not path.exists():
         return
     held = Ledger(path).kind
@@ -263,7 +271,7 @@ def check_replaceable(path: Path, kind: "Record") -> None:
 
 
 def is_bare(folder: Path) -> bool:
-    """Whether a folder holds at most its ledger, and the draft of that."""
+    """Returns whether a folder holds nothing but its ledger and the ledger's draft."""
     return all(each.name in (LEDGER, _draft_of(Path(LEDGER)).name) for each in folder.iterdir())
 
 
@@ -291,7 +299,7 @@ class Record(Generic[Content]):
 
     format: str
     version: int
-    """The one that is written. Earlier ones are read too."""
+    """This version of the format is written. Earlier versions are read too."""
     file_name: str
     model: type[Content]
 

@@ -1,4 +1,4 @@
-"""Hashing a large file in pieces, on several threads and in little memory."""
+"""This module hashes a large file in pieces, on several threads and in little memory."""
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +12,10 @@ _REMEMBERED_ABOVE_BYTES = 64 * 2**20
 
 
 def piece_hashes(path: Path) -> list[bytes]:
-    """The SHA-256 of each piece. A store's id and its ledger both ask, so large ones are kept."""
+    """Returns the SHA-256 of each piece of the file.
+
+    A large file's hashes are cached, since both a store's id and its ledger need them.
+    """
     status = path.stat()
     if status.st_size > _REMEMBERED_ABOVE_BYTES:
         return _remembered(path, (status.st_ino, status.st_size, status.st_ctime_ns))
@@ -21,6 +24,7 @@ def piece_hashes(path: Path) -> list[bytes]:
 
 @lru_cache(maxsize=32)
 def _remembered(path: Path, state: tuple[int, int, int]) -> list[bytes]:
+    """Caches a file's hashes. `state` is only a part of the key, so that a change misses."""
     return _hash_pieces(path)
 
 

@@ -1,4 +1,8 @@
-"""Which code is installed. Records keep its hash, which informs users and reruns no stage."""
+"""This module identifies the installed code by a hash.
+
+Records keep the hash to inform users. A new hash renews tables and figures, and reruns no other
+stage.
+"""
 
 import json
 from functools import cache
@@ -14,12 +18,12 @@ _KERNEL_HASHES = Path(_native.__file__).with_name("_native_sources.json")
 
 @cache
 def installed_code() -> str:
-    """A hash of hubwarp's Python files, and of the kernels' sources as they were built."""
+    """Returns a hash of hubwarp's Python files, and of the kernels' sources as they were built."""
     return digest([sha256(path) for path in (*sorted(_PACKAGE.rglob("*.py")), _KERNEL_HASHES)])
 
 
 def edited_since_build(kernels: Path) -> list[str]:
-    """The names of the files in this folder that differ from those that were built."""
+    """Returns the names of the files in `kernels` that were edited or deleted since the build."""
     return [
         name
         for name, built in json.loads(_KERNEL_HASHES.read_text()).items()

@@ -1,6 +1,6 @@
-"""Telling the files that hubwarp wrote from a user's, by a ledger in their folder.
+"""A ledger in each folder tells the files that hubwarp wrote from a user's files.
 
-The ledger is the hidden file `.hubwarp`. Its first line is the format of the folder if that is a
+The ledger is the hidden file `.hubwarp`. Its first line is the folder's format if the folder is a
 run, a store or the like, and is empty in a user's folder. Each further line is a JSON object that
 describes a file as hubwarp wrote it. A line is appended before its file appears, so a kill at any
 moment leaves no file that the ledger does not know. docs/formats.md describes the format.
@@ -25,13 +25,14 @@ LEDGER = ".hubwarp"
 STAGE = "stage"
 """The writer of the files that make up a run, a store or another of hubwarp's own folders."""
 TABLE, FIGURE, LOG, PREDICTIONS, DATASET = "table", "figure", "log", "predictions", "dataset"
-"""The other writers, whose files may lie in any folder."""
+"""These are the writers other than a stage. Their files may lie in any folder."""
 
 _VERSION = 2
 _DATED_ABOVE_BYTES = 64 * 2**20
-"""A larger file is not read again while it has the size and the time that were recorded."""
+"""A file above this size is not hashed again while it has the recorded size and time."""
 
-# These are known by their names alone: drafts, locks, caches, and what other libraries write.
+# The ledger does not list drafts, locks, caches, or the files that other libraries write. Such
+# files are known by their names alone.
 _UNRECORDED = {
     "hubwarp-run": (
         *("tensorboard", "tensorboard/events.out.tfevents.*"),
@@ -52,22 +53,22 @@ class Entry(NamedTuple):
     name: str
     """The file's path within the ledger's folder."""
     writer: str | None
-    """What wrote the file. Nothing else replaces it. An earlier release did not say."""
+    """The file's writer, which alone may replace it. It is None for an earlier release's file."""
     size: int | None = None
     modified: int | None = None
     content: str | None = None
-    """A hash of the bytes. A file that may still grow has none, and counts whatever it holds."""
+    """A hash of the bytes. A file that may still grow has none, and is owned whatever it holds."""
 
 
 class Ledger:
-    """What hubwarp has written in one folder."""
+    """The list of the files that hubwarp has written in one folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._path = folder, folder / LEDGER
         self.exists = self._path.is_file() and not self._path.is_symlink()
         text = self._path.read_text("utf-8", "replace") if self.exists else ""
         self.kind, *lines = text.split("\n")
-        """The folder's format, which is empty for a user's folder."""
+        """`kind` is the folder's format, and is empty for a user's folder."""
         self._record = ""
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         self._unsaved: list[Entry] = []
@@ -82,7 +83,7 @@ class Ledger:
 
     @classmethod
     def of(cls, path: Path, writer: str) -> Self:
-        """The ledger that lists this file. A stage's files may lie in subfolders of its own."""
+        """Returns the ledger that lists this file. A stage's files may lie in its subfolders."""
         if writer == STAGE:
             for folder in path.absolute().parents:
                 if os.path.lexists(folder / LEDGER):
@@ -97,7 +98,7 @@ class Ledger:
         return bool(self._record) and not (self.folder / self._record).exists()
 
     def begin(self, kind: str, record: str) -> None:
-        """Makes this a folder of that format, which is finished once it holds the file `record`."""
+        """Gives the folder the format `kind`. It is finished once it holds the file `record`."""
         entries = [
             entry
             for name, listed in self._entries.items()
@@ -116,7 +117,7 @@ class Ledger:
         self.exists, self.kind, self._record, self._unsaved = True, kind, record, []
 
     def owns(self, path: Path, writer: str) -> bool:
-        """Whether that writer wrote this file, and nobody has changed it since."""
+        """Returns whether `writer` wrote this file, and nobody has changed it since."""
         if path.is_symlink() or not path.is_file():
             return False
         name = self._name(path)
@@ -133,7 +134,7 @@ class Ledger:
         return bool(entries) and _content_hash(path) in {each.content for each in entries}
 
     def writer_of(self, path: Path) -> str | None:
-        """What last wrote a file of this name, whether or not the file has changed since."""
+        """Returns the last writer of this name, whether or not the file has changed since."""
         entries = self._entries.get(self._name(path))
         return entries[-1].writer if entries else None
 
@@ -156,7 +157,7 @@ class Ledger:
                 self.add(path, STAGE, path)
 
     def own_files(self) -> Iterator[Path]:
-        """The stage's files, with those in the folders of a store's sums."""
+        """Yields the stage's files, including those in the folders of a store's sums."""
         for path in self._walk(self.folder):
             if path.is_dir() and not path.is_symlink():
                 if self._is_nested(path):
@@ -165,8 +166,10 @@ class Ledger:
                 yield path
 
     def remove_own(self, keep: Collection[str] = ()) -> None:
-        """Deletes the stage's files but those named, and the subfolders that only held them."""
-        self._append([])  # After a kill, nothing else would tell of a release's emptied subfolders.
+        """Deletes the stage's files except `keep`, and the subfolders that held nothing else."""
+        # An earlier release's files are saved in the ledger first. After a kill, nothing else would
+        # identify the subfolders that were emptied of them.
+        self._append([])
         own_folders = {str(parent) for name in self._entries for parent in Path(name).parents}
         for path in list(self._walk(self.folder)):
             name = self._name(path)
@@ -179,13 +182,15 @@ class Ledger:
             elif self._is_nested(path):
                 Ledger(path).remove_folder()
             elif name in own_folders or self._is_unrecorded(name):
-                with suppress(OSError):  # It holds a user's files, or is one.
+                # The path may be a user's file, or a folder that holds some.
+                with suppress(OSError):
                     path.rmdir()
 
     def remove_folder(self) -> bool:
-        """Deletes the stage's files, then the folder if it holds no more. Returns whether it did.
+        """Deletes the stage's files, and the folder unless it holds others.
 
-        The ledger goes last, so a kill leaves a folder that is either known or empty.
+        Returns whether the folder was deleted. The ledger goes last, so a kill leaves a folder that
+        is either known or empty.
         """
         self.remove_own()
         if any(each.name != LEDGER for each in self.folder.iterdir()):
@@ -204,12 +209,13 @@ class Ledger:
     def _append(self, entries: list[Entry]) -> None:
         if not (entries or self._unsaved):
             return
-        # Another person's folder could link this name to any file of the user's.
+        # In another person's folder, the ledger could be a link to any file of the user's.
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
         with os.fdopen(os.open(self._path, flags, 0o666), "w", encoding="utf-8") as file:
             with suppress(OSError):  # Some network file systems have no locks.
                 fcntl.flock(file, fcntl.LOCK_EX)
-            if os.fstat(file.fileno()).st_size <= len(self.kind):  # No other job has begun it.
+            # The header is written unless another job has begun the ledger.
+            if os.fstat(file.fileno()).st_size <= len(self.kind):
                 file.write("\n" + json.dumps({"version": _VERSION}) + _lines(self._unsaved))
             file.write(_lines(entries))
         self.exists, self._unsaved = True, []
@@ -217,7 +223,7 @@ class Ledger:
             self._entries[entry.name].append(entry)
 
     def _walk(self, folder: Path) -> Iterator[Path]:
-        """A folder's entries before the folder itself, without links' or other ledgers' files."""
+        """Yields each folder after its entries, and enters no link or other stage's folder."""
         for path in sorted(folder.iterdir()):
             if path.is_dir() and not path.is_symlink() and not Ledger(path).kind:
                 yield from self._walk(path)
@@ -238,7 +244,7 @@ class Ledger:
 
 
 def _lines(entries: Iterable[Entry]) -> str:
-    """Each line starts with its line break, so that one which was cut short spoils no other."""
+    """Returns JSON lines, each after its line break, so that a torn line spoils no other."""
     return "".join("\n" + json.dumps(entry._asdict()) for entry in entries)
 
 

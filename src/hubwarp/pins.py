@@ -1,7 +1,7 @@
-"""Holds a user's files to the content that a job was planned and named with.
+"""Pins hold a user's files to the content that a job was planned and named with.
 
-The first hash that is taken of a file goes into the environment. Jobs and their ranks inherit it,
-and any of them that finds another hash fails.
+The first hash that is taken of a file is its pin, and goes into the environment. Jobs and their
+ranks inherit the pin, and any of them that finds another hash fails.
 """
 
 import json
@@ -15,13 +15,13 @@ _PINS = "HUBWARP_PINS"
 
 
 def start_pinning() -> None:
-    """For this process and all that it starts, without any pins that it has inherited."""
+    """Turns pinning on for this process and its children, and drops any inherited pins."""
     os.environ[_PINS] = "{}"
 
 
 @contextmanager
 def pinning() -> Iterator[None]:
-    """For one command. That of a workflow's job goes on with the plan's pins."""
+    """Turns pinning on for one command. A workflow's job keeps the pins of the plan."""
     inherited = _PINS in os.environ
     if not inherited:
         start_pinning()
@@ -33,7 +33,7 @@ def pinning() -> Iterator[None]:
 
 
 def pinned(name: str, found: str) -> str:
-    """Returns the hash that was `found`, unless an earlier one of that name differs."""
+    """Returns the hash `found`, or raises an error if `name` is pinned to another hash."""
     if _PINS in os.environ:
         pins = json.loads(os.environ[_PINS])
         if name not in pins:

@@ -1,4 +1,4 @@
-"""A user's own code, named `file.py:object` in a config. Naming and hashing it runs none of it."""
+"""A plugin is a user's code, named `file.py:object`. Naming or hashing a plugin runs none of it."""
 
 import ast
 import json
@@ -21,7 +21,7 @@ from hubwarp.progress import log, log_file
 PATTERN = r"^(.+\.py):([^\W\d]\w*)$"
 _PINNED_AS = ", or a file that it imports,"
 _folders_on_path: list[str] = []
-"""The folders of the files that have been loaded, which `sys.path` has gained."""
+"""These folders hold the plugins that have been loaded, and were added to `sys.path`."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Plugin:
 
     @classmethod
     def named(cls, text: str) -> Self | None:
-        """None for the name of something built in."""
+        """Returns the plugin that `text` names, or None if it names something built in."""
         match = re.fullmatch(PATTERN, text)
         return cls(user_path(match[1]), match[2]) if match else None
 
@@ -41,11 +41,11 @@ class Plugin:
         return f"{self.path}:{self.name}"
 
     def source_hash(self) -> str:
-        """The hash of the code, which fails if it is another than earlier in this command."""
+        """Returns the code's hash, or raises an error if it has changed during this command."""
         return pinned(f"{self.path}{_PINNED_AS}", self.code_hash())
 
     def code_hash(self) -> str:
-        """The hash of the file and of those beside it that it imports. Comments do not count."""
+        """Hashes the file and the files beside it that it imports. Comments do not count."""
         sources = self._sources()
         bound = _bound_names(sources[self.path])
         if self.name not in bound and "*" not in bound:
@@ -54,7 +54,7 @@ class Plugin:
         return digest([_hash_of_code(tree) for tree in sources.values()])
 
     def check_unchanged(self) -> None:
-        """After a use, since a file may have been edited between its hash and its reading."""
+        """Checks the code after a use, since an edit may come between hashing and reading."""
         self.source_hash()
 
     def copy_to(self, folder: Path) -> None:
@@ -66,7 +66,7 @@ class Plugin:
         _note_trained(TrainedFile(self.path.resolve(), folder.resolve().parent.parent))
 
     def is_copied_in(self, folder: Path) -> bool:
-        """Whether the folder holds the very bytes of this code, and no other file or link."""
+        """Returns whether the folder holds this code byte for byte, and no other file or link."""
         own = {folder / path.relative_to(self.path.parent): path for path in self._sources()}
         held = {path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()}
         if held != set(own):
@@ -96,7 +96,7 @@ class Plugin:
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Turns a failure into a message that names the user's line. The log gets the rest."""
+        """Turns a failure into a message that names the user's line, and logs the traceback."""
         try:
             yield
         except Exception as error:
@@ -117,7 +117,7 @@ class Plugin:
             ) from None
 
     def _make_neighbours_importable(self) -> None:
-        """An earlier file's modules of the same names must not stand in for this one's."""
+        """Lets the plugin import the modules beside it, and not an earlier plugin's namesakes."""
         folder = self.path.parent
         neighbours = {
             path.relative_to(folder).parts[0].removesuffix(".py") for path in self._sources()
@@ -133,6 +133,7 @@ class Plugin:
             _folders_on_path.append(place)
 
     def _sources(self) -> dict[Path, ast.Module]:
+        """Parses the plugin's file, and all the files beside it that it imports in turn."""
         found, waiting = dict[Path, ast.Module](), [self.path]
         while waiting:
             if (path := waiting.pop()) not in found:
@@ -145,7 +146,7 @@ class Plugin:
 
 
 def _hash_of_code(tree: ast.Module) -> str:
-    """Docstrings, comments and layout do not count."""
+    """Returns a hash of the code, in which docstrings, comments and layout do not count."""
     for node in ast.walk(tree):
         for field in ("body", "orelse", "finalbody"):
             if isinstance(statements := getattr(node, field, None), list):
@@ -158,14 +159,14 @@ def _is_docstring(node: ast.AST) -> bool:
 
 
 def _lies_in(module: object, packages: list[Path]) -> bool:
-    """Whether a module was loaded from one of these paths, which lack any `.py`."""
+    """Returns whether a module was loaded from one of these paths, which are without `.py`."""
     places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
     stems = [Path(place.removesuffix(".py")) for place in places if place]
     return any(stem.is_relative_to(package) for stem in stems for package in packages)
 
 
 def planned_files() -> list[Path]:
-    """The files that this command has hashed. A workflow's job inherits those of its config."""
+    """Returns the plugin files that this command has hashed, or inherited from the plan."""
     names = json.loads(os.environ.get(_PINS, "{}"))
     return [Path(name.removesuffix(_PINNED_AS)) for name in names if name.endswith(_PINNED_AS)]
 
@@ -191,7 +192,10 @@ def _note_trained(trained: TrainedFile) -> None:
 
 
 def _notes() -> Path:
-    """They lie outside every project, where nothing that a stranger sends can reach."""
+    """Returns the folder that notes which plugin files this user has trained with.
+
+    The folder lies outside every project, so no file that a stranger sends can land in it.
+    """
     return user_path(os.getenv("XDG_STATE_HOME") or "~/.local/state") / "hubwarp" / "trained"
 
 
@@ -208,7 +212,7 @@ def _parsed(path: Path) -> ast.Module:
 
 
 def _imported(tree: ast.Module) -> list[str]:
-    """The top packages."""
+    """Returns the top-level packages that the code imports, except hubwarp."""
     names = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -219,7 +223,7 @@ def _imported(tree: ast.Module) -> list[str]:
 
 
 def _bound_names(node: ast.AST) -> list[str]:
-    """Outside functions and classes."""
+    """Returns the names that the code binds outside functions and classes."""
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         return [node.name]
     if isinstance(node, ast.alias):

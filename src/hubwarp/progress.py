@@ -1,4 +1,4 @@
-"""A stage's log, in plain lines, and its progress bar, on a terminal only."""
+"""A stage writes its log in plain lines, and shows a progress bar on a terminal only."""
 
 import logging
 import sys
@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 
 class _Bar(tqdm):
-    _lock = threading.RLock()  # tqdm's own is a semaphore in shared memory.
+    _lock = threading.RLock()  # tqdm's default lock is a semaphore in shared memory.
 
 
 def log_to(path: Path | None) -> None:

@@ -1,4 +1,4 @@
-"""The files of the releases that kept no ledger, which only their names and places can tell.
+"""This module recognizes by name and place the files of the releases that kept no ledger.
 
 These lists never grow: whatever hubwarp writes today is in a ledger.
 """
@@ -31,7 +31,7 @@ _DIAGNOSTICS = (
     *("by_class.csv", "confusion.csv", "thresholds.csv", "calibration.csv", "residuals.csv"),
     *("ranking.csv", "by_degree.csv"),
 )
-# For each folder of a workflow's results; the first pattern that fits counts.
+# These files lie in the folders of a workflow's results. The first folder pattern that fits counts.
 _IN_RESULTS = {
     "results": ("runs.csv",),
     "results/_logs": ("*.log",),
@@ -51,7 +51,10 @@ _IN_RESULTS = {
 
 
 def files_in(folder: Path, kind: str) -> list[str]:
-    """The files that a release wrote in a folder of that format, or else in a workflow's folder."""
+    """Returns the names of the files that such a release wrote in a folder of format `kind`.
+
+    If `kind` is empty, the folder is taken to be one of a workflow's results.
+    """
     patterns = _IN_FOLDERS.get(kind, ()) if kind else _in_results(folder.absolute())
     found = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
     with suppress(OSError):  # A probe's folder has no format, but its record states one.

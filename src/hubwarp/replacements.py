@@ -1,4 +1,4 @@
-"""The versions of a result, which lie side by side so that none is lost to the next.
+"""The versions of a result lie side by side, so that a new version destroys no earlier one.
 
 NAME               the one in use
 NAME.next          its replacement, while that is being made
@@ -23,19 +23,19 @@ def replaced_versions(folder: Path) -> list[Path]:
 
 
 def is_other_version(folder: Path) -> bool:
-    """Whether it is a replacement or a replaced one, and so not in use."""
+    """Returns whether the folder is a replacement or a replaced version, and so not in use."""
     return bool(re.search(r"\.(next|replaced-\d+)$", folder.name))
 
 
 def set_aside(version: Path, folder: Path) -> None:
-    """Keeps a version of `folder` as a replaced one."""
+    """Renames `version` to the first free NAME.replaced-N of `folder`."""
     names = (folder.with_name(f"{folder.name}.replaced-{number}") for number in itertools.count(1))
     kept = version.rename(next(name for name in names if not name.exists()))
     log.info("kept the earlier version as %s", kept)
 
 
 def promote(version: Path, folder: Path) -> None:
-    """Puts a finished version in use. A kill between the two renames leaves both whole."""
+    """Puts a finished version in use. A kill between the renames leaves both versions whole."""
     with suppress(OSError):  # Snakemake makes an empty folder for a job's outputs.
         folder.rmdir()
     if folder.exists():

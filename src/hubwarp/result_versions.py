@@ -1,4 +1,4 @@
-"""The version of each stage's results, by which the workflow tells that a result is outdated.
+"""Each stage's results have a version, by which the workflow tells that a result is outdated.
 
 Raise a stage's number when the same inputs give another result, and at no other time.
 tests/versions fails if a stage's reference result moves while its number stays.
@@ -24,7 +24,7 @@ RESULT_VERSIONS = {
 
 
 def made_by(stage: str, after: Made | None = None) -> dict[str, Any]:
-    """The fields of `Made` for a result of this stage, which may go on from another result."""
+    """Returns the fields of `Made` for a result of this stage, which may build on `after`."""
     earlier = after.result_versions if after else {}
     return {"code": installed_code(), "result_versions": {**earlier, stage: RESULT_VERSIONS[stage]}}
 
@@ -34,6 +34,6 @@ def version_in(result_versions: Mapping[str, int], stage: str) -> int:
 
 
 def is_current(record: Made, *stages: str) -> bool:
-    """Whether these stages would make the same result today."""
+    """Returns whether these stages would make the same result today."""
     versions = record.result_versions
     return all(version_in(versions, stage) == RESULT_VERSIONS[stage] for stage in stages)

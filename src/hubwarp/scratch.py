@@ -1,4 +1,4 @@
-"""Hidden folders for a command's work in progress, which a later command removes after a kill."""
+"""A command works in a hidden scratch folder, which a later command removes after a kill."""
 
 import os
 import re
@@ -17,12 +17,12 @@ from hubwarp.ledger import Ledger
 
 _NAME = re.compile(r"\.hubwarp-(?P<host>[0-9a-f]{12})-(?P<process>\d+)-\w+")
 _LONGEST_SECONDS = 7 * 24 * 3600
-"""How long another machine's folder is left alone, since its process cannot be looked up."""
+"""Another machine's folder is left alone this long, since its process cannot be looked up."""
 
 
 @contextmanager
 def scratch_in(parent: Path) -> Iterator[Path]:
-    """Yields a new folder there, whose name tells which process it belongs to."""
+    """Yields a new folder in `parent`, whose name tells which process it belongs to."""
     parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned(parent)
     prefix = f".hubwarp-{_this_host()}-{os.getpid()}-"

@@ -1,4 +1,4 @@
-"""Keeping users' names and labels text in a CSV file that a spreadsheet opens."""
+"""This module keeps users' names and labels as text in a CSV file that a spreadsheet opens."""
 
 import re
 from pathlib import Path
@@ -10,16 +10,17 @@ from hubwarp.ledger import TABLE
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-# What would be read as a formula. A number is none, and nor is a sign alone.
+# A spreadsheet would read these cells as formulas. A number is no formula, and nor is a lone sign.
 _FORMULA = re.compile(r"(?![+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)'*[=+@\t\r-].", re.DOTALL)
 
 
 def guarded(cell: Any) -> Any:
-    """A formula with an apostrophe before it; anything else as it is."""
+    """Puts an apostrophe before a formula, and returns any other cell as it is."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def unguarded(cell: Any) -> Any:
+    """Removes the apostrophe that `guarded` has put before a formula."""
     return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
