@@ -53,18 +53,21 @@ class FeatureStore:
         If `batch_rows` is 0, the store keeps no staging buffer. With `peers`, the cache lies in the
         ranks' shared shards, and must not be read before every rank has made its store.
         """
-        self.host, device = host, host.device
+        self.host = host
+        device = host.device
         nodes, self._width = host.table.shape
         shards = [] if cached is None else [cached, *(peers.ids if peers else ())]
         self._rows = peers.rows if peers else self._new_rows(sum(map(len, shards)))
         places = [self._rows.data_ptr(), *(peers.addresses if peers else ())]
         self._shards = torch.tensor(places, device=device)
-        self._slot, held = None, 0
+        self._slot = None
+        held = 0
         if shards:
             slot = np.full(nodes, -1, np.int32)
             for index, ids in reversed(list(enumerate(shards))):  # Our own copy of a row wins.
                 slot[ids] = index * len(self._rows) + np.arange(len(ids))
-            self._slot, held = torch.from_numpy(slot).to(device), int(np.count_nonzero(slot >= 0))
+            self._slot = torch.from_numpy(slot).to(device)
+            held = int(np.count_nonzero(slot >= 0))
             host.copy_rows(torch.from_numpy(as_ids(shards[0])).to(device), self._rows)
         self._zeros = self._new_rows(1).zero_()
         self._num_uncached = nodes - held
@@ -133,7 +136,8 @@ class FeatureStore:
         staging = loaded
         if not self.host.local:
             count = len(nodes) if self._slot is None else int((self._slot[nodes] < 0).sum())
-            if (staging := self.staging[0]) is None or count > len(staging):
+            staging = self.staging[0]
+            if staging is None or count > len(staging):
                 staging = self._new_rows(count)
         found = Lookup(len(nodes), nodes.new_empty(1, dtype=torch.int64))
         self.locate(nodes, None, staging, found, Workspace(len(nodes), nodes.device))

@@ -34,7 +34,8 @@ class HostFeatures:
 
         Otherwise the CPU gathers the rows and sends them to the GPU.
         """
-        self.table, self.device = as_tensor(table), device
+        self.table = as_tensor(table)
+        self.device = device
         self.row_bytes = self.table.shape[1] * self.table.element_size()
         self.local = self.table.device == device
         """Whether the device's kernels can read the rows at no extra cost."""
@@ -74,12 +75,14 @@ class HostFeatures:
 
     def _pulling_pays(self) -> bool:
         """Times `_pull` against `_push` on random rows. The choice changes no result."""
-        count, rng = rows_per_block(self.row_bytes), np.random.default_rng(0)
+        count = rows_per_block(self.row_bytes)
+        rng = np.random.default_rng(0)
         out = self.table.new_empty(self.cache_shape(count), device=self.device)
 
         def seconds(way: Callable[[Tensor, Tensor], None]) -> float:
             ids = rng.integers(len(self.table), size=count, dtype=np.int32)
-            rows, began = torch.from_numpy(ids).to(self.device), time.perf_counter()
+            rows = torch.from_numpy(ids).to(self.device)
+            began = time.perf_counter()
             way(rows, out)
             torch.cuda.synchronize(self.device)
             return time.perf_counter() - began

@@ -51,10 +51,13 @@ def divide(earliest: np.ndarray, ranks: int, rows: int) -> list[np.ndarray]:
     """
     chosen = np.argsort(earliest)[: ranks * rows]
     place, turn = np.divmod(earliest[chosen], ranks)
-    wished = [chosen[(turn - place) % ranks == rank] for rank in range(ranks)]
-    left_over = np.concatenate([each[rows:] for each in wished])
-    taken = np.split(left_over, np.cumsum([max(0, rows - len(each)) for each in wished]))
-    return [np.concatenate([own[:rows], more]) for own, more in zip(wished, taken, strict=False)]
+    claimed_by_rank = [chosen[(turn - place) % ranks == rank] for rank in range(ranks)]
+    left_over = np.concatenate([each[rows:] for each in claimed_by_rank])
+    taken = np.split(left_over, np.cumsum([max(0, rows - len(each)) for each in claimed_by_rank]))
+    return [
+        np.concatenate([own[:rows], more])
+        for own, more in zip(claimed_by_rank, taken, strict=False)
+    ]
 
 
 @contextmanager
@@ -103,7 +106,10 @@ def _in_ram(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, li
 def _on_gpus(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, list[int]]:
     shape = host.cache_shape(rows)
     size = math.prod(shape) * host.table.element_size()
-    own, handle, borrowed, failure = 0, b"", [], ""
+    own = 0
+    handle = b""
+    borrowed = []
+    failure = ""
     torch.cuda.empty_cache()
     try:
         own, handle = native.lend(size)

@@ -13,10 +13,12 @@ from hubwarp.runtime.host import thread_budget
 from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.steps import shuffled
 
-_TRIAL_EPOCHS, _FEWEST_TRIAL_BATCHES, _MOST_TRIAL_BATCHES = 2, 16, 256
+_TRIAL_EPOCHS = 2
+_FEWEST_TRIAL_BATCHES = 16
+_MOST_TRIAL_BATCHES = 256
 _EDGES_AT_ONCE = 2**24
 # No run's random counters begin with this seed, so a trial never draws a run's own samples.
-_TRIAL = 2**63
+_TRIAL_SEED = 2**63
 
 
 class Workload(NamedTuple):
@@ -34,7 +36,9 @@ class Workload(NamedTuple):
 
     def trace(self, seed: int, part_index: int = 0) -> Iterator[np.ndarray]:
         """Yields the input nodes of each batch from epoch 0 on. A real run begins at epoch 1."""
-        csr, train, size = self.part.csr, self.part.train, self.batch_size
+        csr = self.part.csr
+        train = self.part.train
+        size = self.batch_size
         sampler = CpuSampler(csr, csr, thread_budget())
         if self.trial_targets:
             for trial in count():
@@ -56,7 +60,7 @@ def _by_presampling(workload: Workload) -> np.ndarray:
     batches = min(max(wanted, _FEWEST_TRIAL_BATCHES), _MOST_TRIAL_BATCHES)
     degree = _by_degree(workload)
     reads = degree / (degree.max() + 1)
-    for inputs in islice(workload.trace(_TRIAL), batches):
+    for inputs in islice(workload.trace(_TRIAL_SEED), batches):
         reads[inputs] += 1
     return reads
 
@@ -67,31 +71,34 @@ def _by_inclusion(workload: Workload) -> np.ndarray:
     The draws are taken to be independent.
     """
     csr, train = workload.part.csr, workload.part.train
-    degree, chance = csr.in_degree(), np.zeros(csr.num_nodes)
+    degree = csr.in_degree()
+    chance = np.zeros(csr.num_nodes)
     chance[train] = min(1, workload.batch_size / max(len(train), 1))
     starts = np.searchsorted(csr.indptr, np.arange(0, csr.num_edges, _EDGES_AT_ONCE))
     for fanout in workload.fanouts:
         drawn = 1 if fanout < 0 else np.minimum(1, fanout / degree.clip(min=1))
         # This is the log of the chance that a row does not draw a given one of its neighbours.
-        spared = np.log1p(-np.minimum(chance * drawn, 1 - 1e-12))
-        unread = np.zeros(csr.num_nodes)
+        log_not_drawn = np.log1p(-np.minimum(chance * drawn, 1 - 1e-12))
+        log_unread = np.zeros(csr.num_nodes)
         for first, last in zip(starts, [*starts[1:], csr.num_nodes], strict=False):
             sources = csr.indices[csr.indptr[first] : csr.indptr[last]]
-            terms = np.repeat(spared[first:last], degree[first:last])
-            unread += np.bincount(sources, terms, csr.num_nodes)
-        chance += (1 - chance) * -np.expm1(unread)
+            terms = np.repeat(log_not_drawn[first:last], degree[first:last])
+            log_unread += np.bincount(sources, terms, csr.num_nodes)
+        chance += (1 - chance) * -np.expm1(log_unread)
     return chance
 
 
-def _by_lot(workload: Workload) -> np.ndarray:
+def _at_random(workload: Workload) -> np.ndarray:
     """Gives the part's nodes random scores, and all other nodes 0."""
-    lots = np.zeros(workload.part.csr.num_nodes)
-    lots[workload.part.nodes] = np.random.default_rng(0).random(len(workload.part.nodes))
-    return lots
+    scores = np.zeros(workload.part.csr.num_nodes)
+    scores[workload.part.nodes] = np.random.default_rng(0).random(len(workload.part.nodes))
+    return scores
 
 
 def _by_own(policy: Plugin, workload: Workload) -> np.ndarray:
-    csr, train, function = workload.part.pruned(), workload.part.train, policy.load()
+    csr = workload.part.pruned()
+    train = workload.part.train
+    function = policy.load()
     with policy.blamed():
         given = function(csr.adjacency(), train.copy(), list(workload.fanouts), workload.batch_size)
         scores = np.asarray(given, np.float64)
@@ -107,7 +114,7 @@ POLICIES: dict[str, Callable[[Workload], np.ndarray]] = {
     "degree": _by_degree,
     "presample": _by_presampling,
     "vip": _by_inclusion,
-    "random": _by_lot,
+    "random": _at_random,
 }
 
 

@@ -50,10 +50,12 @@ def preaggregated(store: GraphStore, kind: str | None) -> GraphStore:
     if kind is None or store.features_folder != store.folder:
         return store
     folder = store.folder / f"sums-{kind}"
-    if (record := _current(folder, store)) is None:
+    record = _current(folder, store)
+    if record is None:
         with locked(store.folder / ".summing"):  # Other jobs and ranks may want the sums too.
             record = _current(folder, store) or _write(folder, store, kind)
-    summed, (nodes, width) = copy.copy(store), store.features.shape
+    summed = copy.copy(store)
+    nodes, width = store.features.shape
     summed.features_folder = folder
     if record.nonzeros is None:
         shape = (nodes, 2 * width + BIAS_COLUMNS)
@@ -72,7 +74,8 @@ def _current(folder: Path, store: GraphStore) -> SumsRecord | None:
 
 
 def _write(out: Path, store: GraphStore, kind: str) -> SumsRecord:
-    (nodes, width), nonzeros = store.features.shape, None
+    nodes, width = store.features.shape
+    nonzeros = None
     with new_folder(out, SUMS) as folder:
         if isinstance(store.features, SparseTable):
             nonzeros = write_sparse(folder, _sparse_rows(store.csr, store.features, kind))
@@ -96,22 +99,27 @@ def _terms(csr: Csr, kind: str, row_bytes: np.ndarray) -> Iterator[tuple[slice, 
     scale = 1 / np.sqrt(csr.in_weight() + 1) if kind == "gcn" else None
     with progress("preaggregate", csr.num_nodes, "nodes") as advance:
         for rows in uneven_blocks(offsets(row_bytes + _EDGE_BYTES * degree), 1):
-            indptr, counts = csr.indptr[rows.start : rows.stop + 1], degree[rows]
-            edges, own = slice(indptr[0], indptr[-1]), np.zeros(len(counts), np.float32)
+            indptr = csr.indptr[rows.start : rows.stop + 1]
+            counts = degree[rows]
+            edges = slice(indptr[0], indptr[-1])
+            own = np.zeros(len(counts), np.float32)
             if scale is None:
                 weights = np.repeat(1 / counts.clip(min=1) if kind == "mean" else own + 1, counts)
             else:
                 own = scale[rows] ** 2
                 weights = np.repeat(scale[rows], counts) * scale[csr.indices[edges]]
-                weights *= 1 if csr.weights is None else csr.weights[edges]
+                if csr.weights is not None:
+                    weights *= csr.weights[edges]
             yield rows, Csr(indptr - indptr[0], csr.indices[edges], weights.astype(np.float32)), own
             advance(len(counts))
 
 
 def _dense_rows(csr: Csr, features: np.ndarray, kind: str) -> Iterator[np.ndarray]:
-    table, (nodes, width) = as_tensor(features), features.shape
+    table = as_tensor(features)
+    nodes, width = features.shape
     addresses = table.data_ptr() + torch.arange(nodes) * features[0].nbytes
-    x, unread = Scattered(addresses, width, table.dtype, table), torch.empty(0)
+    x = Scattered(addresses, width, table.dtype, table)
+    unread = torch.empty(0)
     for rows, edges, own_weight in _terms(csr, kind, np.full(nodes, 8 * width)):
         incoming = from_csr(as_tensor(edges.indptr), as_tensor(edges.indices))
         block = Block(incoming, nodes, whole_degree=unread, whole_in_weight=unread)

@@ -27,7 +27,9 @@ class SparseHost(HostFeatures):
 
     def __init__(self, sparse: SparseTable, device: torch.device, storage: torch.dtype) -> None:
         super().__init__(_as_words(sparse.entries), device)
-        self.sparse, self.storage, self.row_bytes = sparse, storage, sparse.row_bytes
+        self.sparse = sparse
+        self.storage = storage
+        self.row_bytes = sparse.row_bytes
 
     def most_entries(self, rows: int) -> int:
         """Returns the most entries that any `rows` distinct rows hold together."""
@@ -54,15 +56,18 @@ class SparseStore(FeatureStore):
         self, host: SparseHost, cached: np.ndarray | None, staging_buffers: int, peers: Peers | None
     ) -> None:
         super().__init__(host, staging_buffers=staging_buffers)
-        table, device = host.sparse, host.device
+        table = host.sparse
+        device = host.device
         own = np.arange(0) if cached is None else cached
         self._rows = peers.rows if peers else self._new_rows(int(table.lengths[own].sum()))
         first = 0
         for block in table.in_blocks(own):
             words = torch.from_numpy(_as_words(block.entries))
-            self._rows[first : (first := first + len(words))] = words
+            self._rows[first : first + len(words)] = words
+            first += len(words)
 
-        starts, uncached = table.indptr * ENTRY.itemsize, np.ones(len(table), bool)
+        starts = table.indptr * ENTRY.itemsize
+        uncached = np.ones(len(table), bool)
         shards = list(zip(peers.ids, peers.addresses, strict=True)) if peers else []
         for ids, address in [*shards, (own, self._rows.data_ptr())]:  # Our own copy of a row wins.
             starts[ids] = address + offsets(table.lengths[ids])[:-1] * ENTRY.itemsize

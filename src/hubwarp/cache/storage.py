@@ -32,7 +32,8 @@ def host_features(
 
     `pin` is passed to `HostFeatures`. Sparse features are pinned whenever a GPU misses any row.
     """
-    if not isinstance(table := store.features, SparseTable):
+    table = store.features
+    if not isinstance(table, SparseTable):
         return HostFeatures(stored_features(store, storage), device, pin=pin)
     if storage != "fp32":
         values = table.entries["value"]
@@ -63,7 +64,8 @@ def features_file(store: GraphStore, storage: str) -> Path:
 def stored_features(store: GraphStore, storage: str) -> Tensor:
     """Maps a dense store's features in the type `storage`, converting them if no run has yet."""
     assert isinstance(store.features, np.ndarray)
-    if (path := features_file(store, storage)).name == "features.npy":
+    path = features_file(store, storage)
+    if path.name == "features.npy":
         return as_tensor(store.features)  # Widening fp16 would add nothing.
     if not path.exists():
         with locked(store.folder / ".converting"):  # Other jobs and ranks may want the file too.
