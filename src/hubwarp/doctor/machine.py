@@ -21,7 +21,8 @@ from hubwarp.ops import aggregate
 from hubwarp.runtime.devices import Obstacle, find_obstacle, try_gpu
 from hubwarp.runtime.host import free_ram, new_descriptor, total_ram, usable_cores
 
-_SHARED_BYTES_A_RANK, _LITTLE_DISK = 64 * 2**20, 2**30
+_SHARED_BYTES_A_RANK = 64 * 2**20
+_LITTLE_DISK = 2**30
 
 
 def check_machine() -> Iterator[Finding]:
@@ -32,7 +33,10 @@ def check_machine() -> Iterator[Finding]:
     yield _kernels("CPU", cpu, torch.device("cpu"))
     obstacle = find_obstacle()
     gpus = 0 if obstacle else torch.cuda.device_count()
-    yield from [_no_gpu(obstacle)] if obstacle else _gpus(gpus)
+    if obstacle:
+        yield _no_gpu(obstacle)
+    else:
+        yield from _gpus(gpus)
     yield _shared_memory(gpus)
     free = shutil.disk_usage(Path()).free
     if free < _LITTLE_DISK:
@@ -65,7 +69,8 @@ def _no_gpu(obstacle: Obstacle) -> Finding:
 
 
 def _gpu(index: int) -> Finding:
-    properties, topic = torch.cuda.get_device_properties(index), f"GPU {index}"
+    properties = torch.cuda.get_device_properties(index)
+    topic = f"GPU {index}"
     about = f"{properties.name}, sm_{properties.major}{properties.minor}"
     device = torch.device("cuda", index)
     try:

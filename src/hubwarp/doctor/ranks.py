@@ -21,9 +21,13 @@ from hubwarp.store.store import GraphStore
 from hubwarp.training.probe import plan_layout
 from hubwarp.training.trainer import Trainer
 
-_NODES, _WIDTH, _CACHED, _TOLERANCE = 3000, 24, 300, 1e-5
+_NODES = 3000
+_WIDTH = 24
+_CACHED_ROWS = 300
+_TOLERANCE = 1e-5
 # A GPU replays the later steps from a capture. At this learning rate no parameter changes.
-_STEPS, _RATE = 4, 1e-30
+_STEPS = 4
+_LEARNING_RATE = 1e-30
 
 
 def compare_ranks(ranks: int) -> Iterator[Finding]:
@@ -52,7 +56,7 @@ def _steps(folder: Path, ranks: int, *, shared: bool) -> list[tuple[torch.Tensor
         "model": {"name": "sage", "dropout": 0},
         "sampler": {"fanouts": [5, 5], "global_batch_size": _NODES},
         "cache": {"shared": shared},
-        "train": {"ranks": ranks, "precision": "fp32", "lr": _RATE},
+        "train": {"ranks": ranks, "precision": "fp32", "lr": _LEARNING_RATE},
     }
     places = {"store": folder / "store", "partition": folder / "parts", "out": folder}
     partition(places["store"], places["partition"], ranks, 2, "auto")
@@ -63,10 +67,12 @@ def _steps(folder: Path, ranks: int, *, shared: bool) -> list[tuple[torch.Tensor
 def run_rank(job: Job, world: World) -> None:
     store = GraphStore(job.store)
     layout = plan_layout(job, world, store, 4 * _WIDTH, int(world.min(allowance(world))[0]))
-    with Trainer(job, world, store, _CACHED, layout) as trainer:
+    with Trainer(job, world, store, _CACHED_ROWS, layout) as trainer:
         *_, last = map(trainer.run_epoch, range(1, _STEPS + 1))
         gradient = trainer.gradient().cpu()
-    where = f"{world.gpus} GPU{'s' * (world.gpus > 1)}" if world.gpus else "the CPU"
+    where = "the CPU"
+    if world.gpus:
+        where = f"{world.gpus} GPUs" if world.gpus > 1 else f"{world.gpus} GPU"
     about = f"on {where} over {world.backend}, hit rate {last.hits / last.inputs:.2f}"
     torch.save((gradient, about, trainer.shard_bytes > 0), job.out / f"{world.rank}.pt")
 

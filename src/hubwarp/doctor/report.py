@@ -13,7 +13,8 @@ def examine(ranks: int | None) -> bool:
     for level, topic, found, remedy in _findings(ranks):
         advice = f"\n{'':8}to do: {remedy}" if remedy else ""
         print(f"{level:8}{topic}: {found}{advice}", flush=True)
-        healthy &= level != "problem"
+        if level == "problem":
+            healthy = False
     return healthy
 
 
