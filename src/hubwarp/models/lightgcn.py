@@ -22,9 +22,11 @@ class LightGcn(Model):
 
     def __init__(self, settings: Settings, outputs: int) -> None:
         super().__init__(bf16=False)
-        width, layers = settings.model.width, len(settings.fanouts)
+        width = settings.model.width
+        layers = len(settings.fanouts)
         self.widths = [width, *[2 * width] * (layers - 1), width]
-        self.transposed_hops, self.reads_sparse = layers, True
+        self.transposed_hops = layers
+        self.reads_sparse = True
         self.output = nn.Identity() if settings.task == "links" else nn.Linear(width, outputs)
 
     def add_counts(self) -> None:

@@ -95,7 +95,8 @@ class Model(nn.Module):
         x = self.encode(rows, keys)
         if vectors is None:
             return x
-        return torch.cat([x := as_dense(x), vectors.to(x.dtype)], dim=1)
+        x = as_dense(x)
+        return torch.cat([x, vectors.to(x.dtype)], dim=1)
 
     def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Matrix:
         """Returns a row for each of the block's targets. `x` has a row for each source."""
@@ -124,7 +125,8 @@ class Model(nn.Module):
         """Runs on a block for each layer, or in plain torch on a whole graph's `edge_index`."""
         if isinstance(blocks, Tensor):
             graph: Any = WholeBlock(blocks, rows.shape[0], edge_weight)
-            blocks, vectors = [graph] * self.num_layers, self.node_vectors
+            blocks = [graph] * self.num_layers
+            vectors = self.node_vectors
         return self.head(self.last_outputs(rows, blocks, keys, vectors))
 
     def last_outputs(
@@ -140,7 +142,9 @@ class Model(nn.Module):
 
         With `embed`, the list also holds the outputs that the method `embed` reads.
         """
-        x, outputs, count = self.first_input(rows, vectors, keys), [], blocks[-1].num_targets
+        x = self.first_input(rows, vectors, keys)
+        outputs = []
+        count = blocks[-1].num_targets
         for index, block in enumerate(blocks):
             x = self.layer(index, x, block, keys)
             if index >= self.first_layer_read(embed=embed):
@@ -148,7 +152,9 @@ class Model(nn.Module):
         return outputs
 
     def first_layer_read(self, *, embed: bool) -> int:
-        return 0 if self.jumps else self.num_layers - 1 - embed
+        if self.jumps:
+            return 0
+        return self.num_layers - 2 if embed else self.num_layers - 1
 
     def seed_step(self, seed: int) -> None:
         """Seeds the coming step, for a model that draws by other means than `keys`."""

@@ -47,7 +47,8 @@ class NamedAxes:
     def __init__(
         self, settings: Settings, meta: StoreRecord, features: Matching, outputs: Matching
     ) -> None:
-        self._settings, self._weighted = settings, meta.weighted
+        self._settings = settings
+        self._weighted = meta.weighted
         self._matchings = (features, outputs)
         self._runs: dict[tuple[str, int], tuple[int, int]] = {}
         """Maps a weight's name and axis to the index of its matching and its number of runs."""

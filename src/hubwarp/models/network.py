@@ -72,8 +72,11 @@ class Network(Model):
 
     def __init__(self, settings: Settings, features: int, outputs: int) -> None:
         super().__init__(bf16=settings.train.precision == "bf16")
-        model, layers, width = settings.model, len(settings.fanouts), settings.model.width
-        self._settings, self._hidden_layers = model, layers if model.has_head else layers - 1
+        model = settings.model
+        layers = len(settings.fanouts)
+        width = settings.model.width
+        self._settings = model
+        self._hidden_layers = layers if model.has_head else layers - 1
         self.widths = [features, *[width] * (layers - 1), width if model.has_head else outputs]
         first = (width if model.encoder else features) + model.embedding
         shapes = list(pairwise([first, *self.widths[1:]]))
@@ -92,14 +95,21 @@ class Network(Model):
         self.output = nn.Linear(joined, outputs) if model.has_head else None
 
         # Each layer has a key for its attention and one for its output. A last key drops features.
-        self.num_keys = 2 * layers + bool(model.input_dropout)
-        self.jumps, self.reads_in_weight = model.jumping != "none", model.name == "gcn"
+        self.num_keys = 2 * layers
+        if model.input_dropout:
+            self.num_keys += 1
+        self.jumps = model.jumping != "none"
+        self.reads_in_weight = model.name == "gcn"
         self.reads_neighbours = model.name != "mlp"
         self.preaggregated = model.preaggregate
         needs_dense = model.embedding or (model.name, model.aggr) == ("sage", "max")
         self.reads_sparse = model.encoder or not needs_dense
-        spared = convs[0].sums_first and not (model.encoder or model.embedding)
-        self.transposed_hops = (layers - spared) * self.reads_neighbours
+        if not self.reads_neighbours:
+            self.transposed_hops = 0
+        elif convs[0].sums_first and not (model.encoder or model.embedding):
+            self.transposed_hops = layers - 1  # No gradient crosses the first block.
+        else:
+            self.transposed_hops = layers
 
     @property
     def working_widths(self) -> list[int]:
@@ -119,7 +129,8 @@ class Network(Model):
             return self.encoder(as_dense(rows))
 
     def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Matrix:
-        settings, hidden = self._settings, index < self._hidden_layers
+        settings = self._settings
+        hidden = index < self._hidden_layers
         conv_key, dropout_key = (None, None) if keys is None else keys[2 * index :][:2].split(1)
         with self.autocast(x):
             output = self._with_residual(index, x, block, conv_key)
@@ -152,9 +163,9 @@ class Network(Model):
         if presummed:
             rows = x if isinstance(x, SparseRows) else as_dense(x)
             output = conv.of_sums(rows, residual)
-            return (
-                output._replace(added=as_dense(rows)[:, width:][:, :width]) if adds_own else output
-            )
+            if adds_own:
+                return output._replace(added=as_dense(rows)[:, width:][:, :width])
+            return output
         if residual is not None:
             return conv.with_residual(x, block, residual, key)
         if adds_own:

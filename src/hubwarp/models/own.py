@@ -18,7 +18,7 @@ from hubwarp.ops.scattered import Matrix
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log
 
-_OURS = "hubwarp."
+_KEY_PREFIX = "hubwarp."
 _SIGNATURE = """write it for one layer, as in
     def forward(self, layer, x, block):
         x = self.convs[layer](x, block)  # PyG's: ((x, x[:block.num_targets]), block.edge_index)
@@ -32,7 +32,9 @@ class OwnModel(Model):
         self, plugin: Plugin, settings: Settings, features: int, outputs: int, *, weighted: bool
     ) -> None:
         super().__init__(bf16=settings.train.precision == "bf16")
-        self._plugin, model, layers = plugin, settings.model, len(settings.fanouts)
+        self._plugin = plugin
+        model = settings.model
+        layers = len(settings.fanouts)
         self.transposed_hops = layers
         make = plugin.load()
         _check_signature(plugin, getattr(make, "forward", None), bound=False)
@@ -48,7 +50,8 @@ class OwnModel(Model):
         if not isinstance(net, nn.Module):
             raise HubwarpError(f"{plugin} gives a {type(net).__name__}; return a torch.nn.Module")
         _check_signature(plugin, net.forward, bound=True)
-        self.net, self.stores_messages = net, not getattr(net, "capturable", False)
+        self.net = net
+        self.stores_messages = not getattr(net, "capturable", False)
         self._block: Block | None = None
         for module in net.modules():
             if isinstance(module, BatchNorm):
@@ -57,7 +60,8 @@ class OwnModel(Model):
         self.widths = [features]
         with torch.no_grad():  # This also gives lazy layers their shapes.
             for index in range(layers):
-                x, block = torch.ones(3, self.widths[-1]), trial_block(-1, weighted=weighted)
+                x = torch.ones(3, self.widths[-1])
+                block = trial_block(-1, weighted=weighted)
                 self.widths.append(self.eval().layer(index, x, block).shape[1])
         if self.widths[-1] != outputs:
             raise HubwarpError(
@@ -96,7 +100,9 @@ class OwnModel(Model):
     def _with_block(
         self, norm: nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return arguments, keywords if len(arguments) > 1 else {"block": self._block} | keywords
+        if len(arguments) > 1:
+            return arguments, keywords
+        return arguments, {"block": self._block} | keywords
 
     def state_dict(self, *_: Any, **__: Any) -> Any:
         """Returns the user's state dict, so that the user's class can load `model.pt`.
@@ -104,14 +110,16 @@ class OwnModel(Model):
         Any tensors that hubwarp added have keys that begin with `hubwarp.`.
         """
         state = self.net.state_dict()
-        state.update((_OURS + name, each.data) for name, each in self._added())
+        state.update((_KEY_PREFIX + name, each.data) for name, each in self._added())
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *_: Any, **__: Any) -> Any:
-        theirs = dict(state_dict)
+        net_state = dict(state_dict)
         for name, parameter in self._added():
-            parameter.data.copy_(theirs.pop(_OURS + name).view(parameter.shape))
-        return self.net.load_state_dict(theirs if len(theirs) < len(state_dict) else state_dict)
+            parameter.data.copy_(net_state.pop(_KEY_PREFIX + name).view(parameter.shape))
+        return self.net.load_state_dict(
+            net_state if len(net_state) < len(state_dict) else state_dict
+        )
 
     def _added(self) -> list[tuple[str, Tensor]]:
         """Returns the names and tensors of the embedding, the counts and the decoder."""

@@ -68,10 +68,12 @@ def estimate_whole_sums(
 
     Returns the indices of the layers whose results on a sample still differ from the whole.
     """
-    watches, differing = [], []
+    watches = []
+    differing = []
     for module in model.modules():
         if register := getattr(module, "register_aggregate_forward_hook", None):
-            watches.append(watch := _SumWatch(current_block))
+            watch = _SumWatch(current_block)
+            watches.append(watch)
             register(watch)
     generator = torch.Generator().manual_seed(0)
     for index, width in enumerate(model.widths[:-1]):
