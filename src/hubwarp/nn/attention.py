@@ -60,8 +60,11 @@ class Attention(Convolution):
                 f"{name} takes out_channels up to {self.widest_head:,}, not {out_channels:,}; use "
                 "more and narrower heads"
             )
-        self.in_channels, self.out_channels, self.heads = in_channels, out_channels, heads
-        self.concat, self.dropout = concat, dropout
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.heads = heads
+        self.concat = concat
+        self.dropout = dropout
 
     @property
     def sums_first(self) -> bool:
@@ -162,7 +165,10 @@ class VectorAttention(Attention):
         super().reset_parameters()
         bound = math.sqrt(6 / (self.heads + self.out_channels))
         for own in self.parameters(recurse=False):
-            nn.init.zeros_(own) if own is self.bias else nn.init.uniform_(own, -bound, bound)
+            if own is self.bias:
+                nn.init.zeros_(own)
+            else:
+                nn.init.uniform_(own, -bound, bound)
 
     def _output(self, out: Tensor, x_target: NodeRows | None) -> Output:
         out = self._joined(out)

@@ -41,7 +41,9 @@ class Output(NamedTuple):
 
     def multiplied(self) -> "Output":
         """Returns an output with only `x`, and with the bias if the product could not add it."""
-        x, weights, bias = self.x, list(self.weights), self.bias
+        x = self.x
+        weights = list(self.weights)
+        bias = self.bias
         if self.ones:
             bias = weights[0].new_zeros(len(weights[0])) if bias is None else bias
             # The filler is multiplied only by zeros.

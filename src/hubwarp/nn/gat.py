@@ -48,7 +48,8 @@ class GATConv(VectorAttention):
         # `fill_value` concerns only edge features. Without them it does nothing, as in PyG.
         options["edge_dim"] = edge_dim
         super().__init__(in_channels, out_channels, heads, concat, dropout, options)
-        self.negative_slope, self.add_self_loops = negative_slope, add_self_loops
+        self.negative_slope = negative_slope
+        self.add_self_loops = add_self_loops
         self.residual = residual
         source, target = self._inputs
         if isinstance(in_channels, int):
@@ -113,7 +114,8 @@ class GATConv(VectorAttention):
     ) -> Tensor:
         """Sums the features in each head and then projects them, so that no source is projected."""
         source, target = self._vectors_of_features()
-        query, vector = nn.functional.linear(x_target, target), source.view(1, -1)
+        query = nn.functional.linear(x_target, target)
+        vector = source.view(1, -1)
         terms = Terms("gat", self.heads, x, query, vector=vector, slope=self.negative_slope)
         by_head = self.lin.weight.view(self.heads, self.out_channels, -1)
         return head_linear(self._attend_by_head(graph, terms, key), by_head)

@@ -40,8 +40,10 @@ class GATv2Conv(VectorAttention):
     ) -> None:
         options["edge_dim"] = edge_dim
         super().__init__(in_channels, out_channels, heads, concat, dropout, options)
-        self.negative_slope, self.add_self_loops = negative_slope, add_self_loops
-        self.share_weights, self.residual = share_weights, residual
+        self.negative_slope = negative_slope
+        self.add_self_loops = add_self_loops
+        self.share_weights = share_weights
+        self.residual = residual
         source, target = self._inputs
         self.lin_l = glorot(source, heads * out_channels, bias)
         self.lin_r = self.lin_l if share_weights else glorot(target, heads * out_channels, bias)
@@ -62,7 +64,8 @@ class GATv2Conv(VectorAttention):
     def _of_pair(
         self, graph: Graph, x_source: NodeRows, x_target: NodeRows | None, key: Tensor | None
     ) -> Attended:
-        x_target, value = self._needed(x_target), projected(self.lin_l, x_source)
+        x_target = self._needed(x_target)
+        value = projected(self.lin_l, x_source)
         is_same = self.share_weights and x_target is x_source and isinstance(x_source, Tensor)
         query = value if is_same else projected(self.lin_r, x_target, graph.num_targets)
         vector = self.att.flatten(1)

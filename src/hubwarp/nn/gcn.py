@@ -52,7 +52,9 @@ class GCNConv(Convolution):
         if add_self_loops and not normalize:
             raise ValueError("GCNConv adds loops only when it normalizes")
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.improved, self.cached, self.normalize = improved, cached, normalize
+        self.improved = improved
+        self.cached = cached
+        self.normalize = normalize
         self.add_self_loops = normalize if add_self_loops is None else add_self_loops
         self.lin = glorot(in_channels, out_channels)
         self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
@@ -129,7 +131,8 @@ def _checked_weight(graph: Graph, weight: Tensor) -> Tensor:
         raise ValueError("a sampled block carries its own edge weights; pass none")
     if not isinstance(weight, Tensor) or weight.shape[1:] not in ((), (1,)) or weight.is_complex():
         raise ValueError("edge_weight must be a tensor of shape [edges] or [edges, 1]")
-    check_fits(graph, weight := weight.flatten().float(), graph.num_edges, "edge_weight")
+    weight = weight.flatten().float()
+    check_fits(graph, weight, graph.num_edges, "edge_weight")
     return weight if isinstance(graph, EdgeList) else graph.incoming.arrange(weight)
 
 
@@ -150,7 +153,8 @@ def _normalization(graph: Graph, weight: Tensor | None, loops: bool, fill: float
     if own is not None:
         degree = degree + own
 
-    unreached, targets = degree == 0, slice(graph.num_targets)
+    unreached = degree == 0
+    targets = slice(graph.num_targets)
     scale = degree.masked_fill(unreached, 1).rsqrt().masked_fill(unreached, 0)
     growth = graph.whole_over_drawn() if isinstance(graph, Block) else None
     return {
@@ -169,7 +173,10 @@ def _loop_weights(graph: Graph, weight: Tensor | None, fill: float) -> Tensor:
     if weight is not None and isinstance(graph, EdgeList):
         heaviest = graph.reduce(weight.where(graph.sources == graph.targets, -1), largest=True)
         return heaviest.where(heaviest >= 0, filled)
-    if weight is None or (places := graph.loops()).shape[0] == 0:
+    if weight is None:
+        return filled
+    places = graph.loops()
+    if places.shape[0] == 0:
         return filled
     nodes = graph.incoming.indices[places].long()
     last = places.new_full(filled.shape, -1).scatter_reduce(0, nodes, places, "amax")

@@ -35,7 +35,8 @@ class GINConv(Convolution):
     ) -> None:
         super().__init__()
         refuse_unusual(self, options, aggr=("add", "sum"))
-        self.nn, self.initial_eps = nn, eps
+        self.nn = nn
+        self.initial_eps = eps
         if train_eps:
             self.eps = torch.nn.Parameter(torch.empty(1))
         else:
@@ -69,7 +70,8 @@ class NormedGINConv(GINConv):
         super().__init__(gin_network(in_channels, hidden, out_channels), train_eps=True)
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
-        first, scale = cast(list[Any], self.nn)[0], graph.sum_scale()
+        first = cast(list[Any], self.nn)[0]
+        scale = graph.sum_scale()
         if isinstance(x, SparseRows):
             h = x.times(first.weight)
             out = (

@@ -37,7 +37,8 @@ class _LazyGlorot(_Lazy):
 def _reset_as_glorot(layer: nn.Linear) -> None:
     nn.init.xavier_uniform_(layer.weight)
     if layer.bias is not None:
-        nn.init.uniform_(layer.bias, -(bound := layer.in_features**-0.5), bound)
+        bound = layer.in_features**-0.5
+        nn.init.uniform_(layer.bias, -bound, bound)
 
 
 def linear(inputs: int, outputs: int, bias: bool) -> nn.Linear:

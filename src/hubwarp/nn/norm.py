@@ -53,7 +53,7 @@ class BatchNorm(nn.BatchNorm1d):
         return normed(x, norm=self, live=live)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        pygs = f"{prefix}module."
-        for name in [name for name in state if name.startswith(pygs)]:
-            state[prefix + name.removeprefix(pygs)] = state.pop(name)
+        pyg_prefix = f"{prefix}module."
+        for name in [name for name in state if name.startswith(pyg_prefix)]:
+            state[prefix + name.removeprefix(pyg_prefix)] = state.pop(name)
         super()._load_from_state_dict(state, prefix, *rest)

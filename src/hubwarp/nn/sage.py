@@ -45,8 +45,12 @@ class SAGEConv(Convolution):
     ) -> None:
         super().__init__()
         refuse_unusual(self, options)
-        self.in_channels, self.out_channels, self.aggr = in_channels, out_channels, aggr
-        self.normalize, self.root_weight, self.project = normalize, root_weight, project
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.aggr = aggr
+        self.normalize = normalize
+        self.root_weight = root_weight
+        self.project = project
         source, target = (in_channels,) * 2 if isinstance(in_channels, int) else in_channels
         if project:
             if source <= 0:

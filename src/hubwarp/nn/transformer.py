@@ -40,7 +40,8 @@ class TransformerConv(Attention):
     ) -> None:
         options["edge_dim"] = edge_dim
         super().__init__(in_channels, out_channels, heads, concat, dropout, options)
-        self.beta, self.root_weight = beta and root_weight, root_weight
+        self.beta = beta and root_weight
+        self.root_weight = root_weight
         source, target = self._inputs
         self.lin_key = linear(source, heads * out_channels, bias)
         self.lin_query = linear(target, heads * out_channels, bias)
@@ -62,7 +63,8 @@ class TransformerConv(Attention):
     def _of_pair(
         self, graph: Graph, x_source: NodeRows, x_target: NodeRows | None, key: Tensor | None
     ) -> Attended:
-        x_target, targets = self._needed(x_target), graph.num_targets
+        x_target = self._needed(x_target)
+        targets = graph.num_targets
         terms = Terms(
             "dot",
             self.heads,
