@@ -74,14 +74,18 @@ def _traversal(rows: Rows, x: Tensor, heads: int) -> Traversal:
 
 def _new_outputs(rows: Rows, x: Tensor, source: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
     """Allocates the result, the softmax's maxima and sums, and any scores computed here."""
-    heads, scored = source.shape[1], x.shape[0] + rows.size if source.dim() == 3 else 0
-    softmax, scores = source.new_empty((rows.size, heads, 2)), source.new_empty((scored, heads))
+    heads = source.shape[1]
+    scored = x.shape[0] + rows.size if source.dim() == 3 else 0
+    softmax = source.new_empty((rows.size, heads, 2))
+    scores = source.new_empty((scored, heads))
     return x.new_empty((rows.size, x.shape[1])), softmax, scores
 
 
 def _run_forward(rows: Rows, *given: Any) -> tuple[Tensor, Tensor, Tensor]:
-    inputs, (out, softmax, scores) = _Inputs(*given), _new_outputs(rows, *given)
-    x, heads = aligned(inputs.x), softmax.shape[1]
+    inputs = _Inputs(*given)
+    out, softmax, scores = _new_outputs(rows, *given)
+    x = aligned(inputs.x)
+    heads = softmax.shape[1]
     if inputs.by_vectors:
         call_on(
             x.device,
@@ -114,12 +118,15 @@ def _run_backward(
     *given: Any,
 ) -> tuple[Tensor, Tensor]:
     """Returns the gradient of `x`, and those of `source` and `target` joined in one tensor."""
-    outgoing, inputs = Rows(*given[: len(rows)]), _Inputs(*given[len(rows) :])
+    outgoing = Rows(*given[: len(rows)])
+    inputs = _Inputs(*given[len(rows) :])
     x, grad, out = aligned(inputs.x), aligned(grad), aligned(out)
-    shared, heads = inputs.native(x, out, softmax, scores), softmax.shape[1]
+    shared = inputs.native(x, out, softmax, scores)
+    heads = softmax.shape[1]
     by_target = _traversal(rows, x, heads)
     loads = x.shape[1] // by_target.vector
-    notes, grad_x = softmax.new_empty((rows.size, loads, 4)), torch.empty_like(x)
+    notes = softmax.new_empty((rows.size, loads, 4))
+    grad_x = torch.empty_like(x)
     by_load = softmax.new_empty((len(x) + rows.size, loads))
     by_target.run(
         convolve.attention_by_target,
@@ -139,7 +146,8 @@ def _run_backward(
     )
 
     # torch's own sum is several times slower over so few columns.
-    grad_scores, sweep = by_load.new_empty((len(by_load), heads)), Sweep(by_load, heads=heads)
+    grad_scores = by_load.new_empty((len(by_load), heads))
+    sweep = Sweep(by_load, heads=heads)
     call_on(x.device, dense.head_sum, sweep=sweep.native, x=by_load, out=grad_scores)
     if not inputs.by_vectors:
         return grad_x, grad_scores
@@ -184,7 +192,9 @@ class _Attention(torch.autograd.Function):
     ) -> Tensor:
         self_rows = min(graph.num_sources, graph.num_targets) if loops else 0
         tensors = (x, source, target, seed)
-        ctx.graph, ctx.loops, ctx.scalars = graph, loops, (slope, dropout, self_rows)
+        ctx.graph = graph
+        ctx.loops = loops
+        ctx.scalars = (slope, dropout, self_rows)
         rows = rows_of(graph.incoming, loops)
         out, softmax, scores = _forward(*rows, *tensors, slope, dropout, self_rows)
         ctx.save_for_backward(out, softmax, scores, *tensors)
@@ -194,7 +204,8 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_order()
         out, softmax, scores, *tensors = ctx.saved_tensors
-        graph, outgoing = ctx.graph, ctx.graph.outgoing()
+        graph = ctx.graph
+        outgoing = ctx.graph.outgoing()
         grad_x, grad_ends = _backward(
             *rows_of(graph.incoming, ctx.loops),
             *(grad, out, softmax, scores, outgoing.edge_ids),

@@ -52,15 +52,18 @@ class _Sum(NamedTuple):
             edge_weight=None if self.edge_weight is None else edges.arrange(self.edge_weight),
             source_scale=self.target_scale,
             target_scale=self.source_scale,
-            self_column=self.width * self.beside,
+            self_column=self.width if self.beside else 0,
             beside=False,
             ones=False,
         )
 
     def run(self, x: Tensor | Scattered, dtype: torch.dtype, fused: _Fused | None = None) -> Tensor:
-        rows, width = rows_of(self.edges, self.skip_loops), self.width
-        shape = (rows.size, width * (1 + self.beside) + BIAS_COLUMNS * self.ones)
-        out = torch.empty(shape, dtype=dtype, device=x.device)
+        rows = rows_of(self.edges, self.skip_loops)
+        width = self.width
+        columns = 2 * width if self.beside else width
+        if self.ones:
+            columns += BIAS_COLUMNS
+        out = torch.empty((rows.size, columns), dtype=dtype, device=x.device)
         matrix, addresses = (aligned(x), None) if isinstance(x, Tensor) else (None, x.addresses)
         native = convolve.BlockSum(
             sum=convolve.Sum(
@@ -87,8 +90,14 @@ class _Sum(NamedTuple):
             traversal.run(fused.kernel, sum=native, epilogue=fused.epilogue, passed=fused.passed)
             return out
         # `vector_length` does not apply: one kernel loads up to 4 columns of 16 or of 32 bits.
-        vector = 4 if width % 4 == 0 else 2 if width % 2 == 0 else 1
-        vector = (matrix is not None and long_vector(rows, matrix, width)) or vector
+        if width % 4 == 0:
+            vector = 4
+        elif width % 2 == 0:
+            vector = 2
+        else:
+            vector = 1
+        if matrix is not None:
+            vector = long_vector(rows, matrix, width) or vector
         Traversal(rows, out, width, vector, tiled=False).run(convolve.block_sum, sum=native)
         return out
 
@@ -98,7 +107,9 @@ class _BlockSum(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor | Scattered, block: Block, terms: _Sum, dtype: torch.dtype
     ) -> Tensor:
-        ctx.block, ctx.terms, ctx.dtype = block, terms, x.dtype
+        ctx.block = block
+        ctx.terms = terms
+        ctx.dtype = x.dtype
         return terms.run(x, dtype)
 
     @staticmethod
@@ -111,8 +122,12 @@ class _BlockSum(torch.autograd.Function):
 class _ActivatedSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, block: Block, terms: _Sum, given: Pass, *leaves: Tensor | None) -> Tensor:
-        ctx.block, ctx.terms, ctx.options = block, terms, given.options
-        ctx.epilogue, passed = given.native(Sweep(x := given.x)), None
+        ctx.block = block
+        ctx.terms = terms
+        ctx.options = given.options
+        x = given.x
+        ctx.epilogue = given.native(Sweep(x))
+        passed = None
         if given.moments is None and given.shift is None and x.requires_grad:
             passed = x.new_empty((len(x), x.shape[1] // 8), dtype=torch.uint8)
         ctx.save_for_backward(passed, *(() if passed is not None else (given.moments, *leaves)))
@@ -121,7 +136,8 @@ class _ActivatedSum(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_order()
-        (passed, *saved), grad = ctx.saved_tensors, grad.contiguous()
+        passed, *saved = ctx.saved_tensors
+        grad = grad.contiguous()
         transposed = ctx.terms.transposed(ctx.block.outgoing())
         if passed is not None:  # This kernel reads only the dropout rate from the epilogue.
             fused = _Fused(convolve.activated_grad, ctx.epilogue, passed)

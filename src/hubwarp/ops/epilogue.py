@@ -15,7 +15,7 @@ from hubwarp.ops.checks import for_kernel, refuse_second_order
 from hubwarp.ops.launch import aligned
 from hubwarp.ops.sweep import Sweep
 
-_DRAWS = 2**16
+_DROPOUT_LEVELS = 2**16
 
 
 class _Options(NamedTuple):
@@ -69,7 +69,8 @@ class Pass(NamedTuple):
 
     @torch.no_grad()
     def with_moments(self) -> Self:
-        x, norm = self.x, self.options.norm
+        x = self.x
+        norm = self.options.norm
         if norm is None:
             return self
         if isinstance(norm, nn.LayerNorm):
@@ -86,7 +87,8 @@ class Pass(NamedTuple):
 
     def measure_columns(self, norm: nn.BatchNorm1d) -> None:
         """Fills a batch norm's moments, and in training updates its running statistics."""
-        sweep, tracks = Sweep(self.x, sums=2), norm.training and norm.running_mean is not None
+        sweep = Sweep(self.x, sums=2)
+        tracks = norm.training and norm.running_mean is not None
         if tracks and norm.num_batches_tracked is not None:
             norm.num_batches_tracked += 1
         if len(self.x) == 0:
@@ -107,7 +109,9 @@ class Pass(NamedTuple):
     def gradients(self, grad: Tensor, *, from_output: bool = False) -> tuple[Tensor | None, ...]:
         """Returns the gradients of the `leaves`. With `from_output`, `x` is a ReLU's output."""
         grad = aligned(grad.contiguous())
-        grad_x, of_weight, of_bias = torch.empty_like(grad), None, None
+        grad_x = torch.empty_like(grad)
+        grad_weight = None
+        grad_bias = None
 
         def run(kernel: Any, sums: int, grad_moments: Tensor | None = None) -> Sweep:
             sweep = Sweep(grad, sums=sums)
@@ -122,23 +126,25 @@ class Pass(NamedTuple):
 
         if self.moments is None:
             sweep = run(dense.relu_grad if from_output else dense.epilogue_grad, 1)
-            of_shift = None if self.shift is None else sweep.totals()[0]
+            grad_shift = None if self.shift is None else sweep.totals()[0]
         elif self.options.kind == "layer":
             sweep = run(dense.epilogue_grad, 3, torch.empty_like(self.moments))
-            of_shift, of_weight, of_bias = sweep.totals()
+            grad_shift, grad_weight, grad_bias = sweep.totals()
         else:
-            of_weight, of_bias = totals = run(dense.column_grad_sums, 2).totals()
+            totals = run(dense.column_grad_sums, 2).totals()
+            grad_weight, grad_bias = totals
             fixed = self.options.fixed_moments
             run(dense.epilogue_grad, 0, torch.zeros_like(totals) if fixed else totals)
             # Subtracting a batch's own mean cancels the shift, which then has no gradient.
-            of_shift = of_bias * self.weight * self.moments[1] if fixed else None
-        return grad_x, None if self.shift is None else of_shift, of_weight, of_bias
+            grad_shift = grad_bias * self.weight * self.moments[1] if fixed else None
+        return grad_x, None if self.shift is None else grad_shift, grad_weight, grad_bias
 
 
 class _Epilogue(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, given: Pass, x: Tensor, *parameters: Tensor | None) -> Tensor:
-        out, options = torch.empty_like(x), given.options
+        out = torch.empty_like(x)
+        options = given.options
         call_on(x.device, dense.epilogue, epilogue=given.native(Sweep(x), out))
         ctx.options = options
         ctx.from_output = options.norm is None and options.activation == "relu"
@@ -180,7 +186,7 @@ class Activated:
     ) -> None:
         self.shape, self.dtype, self.device = x.shape, x.dtype, x.device
         self.collected: Tensor | None = None
-        dropped = min(round(dropout * _DRAWS), _DRAWS - 1)
+        dropped = min(round(dropout * _DROPOUT_LEVELS), _DROPOUT_LEVELS - 1)
         assert key is not None or not dropped
         if torch.compiler.is_exporting():
             self.collected = portable.epilogue(x, shift, norm, activation)

@@ -29,7 +29,8 @@ def flatten_by_kernel(out: Tensor, tensors: Sequence[Tensor]) -> None:
         each if each.dim() == 2 else each.reshape(1, -1) for each in tensors if each.numel()
     ]
     for start in range(0, len(matrices), dense.MOST_FLATTENED):
-        described, values = [], 0
+        described = []
+        values = 0
         for matrix in matrices[start : start + dense.MOST_FLATTENED]:
             described.append(
                 dense.StridedMatrix(

@@ -18,7 +18,9 @@ from hubwarp.ops.attention import dropout_seed, forward_edges
 from hubwarp.ops.checks import refuse_second_order
 from hubwarp.ops.launch import Rows, Traversal, aligned, register, rows_of
 
-_WARP, _LOAD_COLUMNS, _NARROWEST_SPAN = 32, 4, 8
+_WARP = 32
+_LOAD_COLUMNS = 4
+_NARROWEST_SPAN = 8
 _INPUTS = (
     "Tensor value, Tensor? key, Tensor query, Tensor? vector, Tensor? seed, str score, "
     "SymInt heads, float slope, float scale, float dropout, SymInt self_rows"
@@ -113,7 +115,8 @@ class _Inputs(NamedTuple):
         )
 
     def traversal(self, rows: Rows) -> Traversal:
-        span = vector = self.span
+        span = self.span
+        vector = span
         if self.value.is_cuda:  # A warp must hold a whole head, and ideally holds a whole row.
             usual = 16 if self.heads * span > 8 * _WARP else 8
             vector = min(span, max(usual, span // _WARP))
@@ -134,7 +137,8 @@ def _new_outputs(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
 
 
 def _run_forward(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
-    inputs, (out, softmax) = _readable(given), _new_outputs(rows, *given)
+    inputs = _readable(given)
+    out, softmax = _new_outputs(rows, *given)
     inputs.traversal(rows).run(convolve.head_attention, attention=inputs.native(out, softmax))
     return out, softmax
 
@@ -148,25 +152,25 @@ def _new_target_gradients(
     that the pass by source reads.
     """
     inputs = _Inputs(*given)
-    of_vector = out.new_empty(0 if inputs.vector is None else out.shape)
+    grad_vector = out.new_empty(0 if inputs.vector is None else out.shape)
     notes = out.new_empty((rows.size, inputs.heads, 4))
-    return out.new_empty(inputs.query.shape), of_vector, notes
+    return out.new_empty(inputs.query.shape), grad_vector, notes
 
 
 def _run_by_target(
     rows: Rows, grad: Tensor, out: Tensor, softmax: Tensor, *given: Any
 ) -> tuple[Tensor, Tensor, Tensor]:
     inputs = _readable(given)
-    of_query, of_vector, notes = _new_target_gradients(rows, grad, out, softmax, *given)
+    grad_query, grad_vector, notes = _new_target_gradients(rows, grad, out, softmax, *given)
     inputs.traversal(rows).run(
         convolve.head_attention_by_target,
         attention=inputs.native(out, softmax),
         grad_out=aligned(grad),
         notes=notes,
-        grad_query=of_query,
-        grad_vector=of_vector,
+        grad_query=grad_query,
+        grad_vector=grad_vector,
     )
-    return of_query, of_vector, notes
+    return grad_query, grad_vector, notes
 
 
 def _new_source_gradients(
@@ -181,17 +185,17 @@ def _run_by_source(
     rows: Rows, grad: Tensor, notes: Tensor, edge_ids: Tensor, *given: Any
 ) -> tuple[Tensor, Tensor]:
     inputs = _readable(given)
-    of_value, of_key = _new_source_gradients(rows, grad, notes, edge_ids, *given)
+    grad_value, grad_key = _new_source_gradients(rows, grad, notes, edge_ids, *given)
     inputs.traversal(rows).run(
         convolve.head_attention_by_source,
         attention=inputs.native(out=None, softmax=None),
         grad_out=aligned(grad),
         notes=notes,
         forward_edges=forward_edges(edge_ids),
-        grad_value=of_value,
-        grad_key=of_key,
+        grad_value=grad_value,
+        grad_key=grad_key,
     )
-    return of_value, of_key
+    return grad_value, grad_key
 
 
 _forward = register("head_attention", _INPUTS, "(Tensor, Tensor)", _run_forward, _new_outputs)
@@ -216,7 +220,9 @@ class _HeadAttention(torch.autograd.Function):
     def forward(ctx: Any, graph: Graph, loops: bool, *given: Any) -> Tensor:
         """Takes the fields of `_Inputs` one by one, so that autograd sees the tensors."""
         out, softmax = _forward(*rows_of(graph.incoming, loops), *given)
-        ctx.graph, ctx.loops, ctx.scalars = graph, loops, given[_TENSORS:]
+        ctx.graph = graph
+        ctx.loops = loops
+        ctx.scalars = given[_TENSORS:]
         ctx.save_for_backward(out, softmax, *given[:_TENSORS])
         return out
 
@@ -224,17 +230,27 @@ class _HeadAttention(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_order()
         out, softmax, *tensors = ctx.saved_tensors
-        inputs, grad = _Inputs(*tensors, *ctx.scalars), grad.contiguous()
+        inputs = _Inputs(*tensors, *ctx.scalars)
+        grad = grad.contiguous()
         incoming = rows_of(ctx.graph.incoming, ctx.loops)
-        of_query, of_vector, notes = _by_target(*incoming, grad, out, softmax, *inputs)
-        of_value = of_key = None
+        grad_query, grad_vector, notes = _by_target(*incoming, grad, out, softmax, *inputs)
+        grad_value = grad_key = None
         if inputs.score != "gat":
             edges = ctx.graph.outgoing()
             outgoing = rows_of(edges, ctx.loops)
-            of_value, of_key = _by_source(*outgoing, grad, notes, edges.edge_ids, *inputs)
-        of_key = None if inputs.key is None else of_key
-        of_vector = None if inputs.vector is None else _column_sums(of_vector)
-        return None, None, of_value, of_key, of_query, of_vector, None, *[None] * len(ctx.scalars)
+            grad_value, grad_key = _by_source(*outgoing, grad, notes, edges.edge_ids, *inputs)
+        grad_key = None if inputs.key is None else grad_key
+        grad_vector = None if inputs.vector is None else _column_sums(grad_vector)
+        return (
+            None,
+            None,
+            grad_value,
+            grad_key,
+            grad_query,
+            grad_vector,
+            None,
+            *[None] * len(ctx.scalars),
+        )
 
 
 def _column_sums(matrix: Tensor) -> Tensor:
@@ -252,7 +268,8 @@ def head_attention(
     The caller checks the shapes. The kernel computes in float32. `dropout`, `loops` and `seed` mean
     what they do for `attention`.
     """
-    seed, width = dropout_seed(graph, dropout, seed), terms.head_width
+    seed = dropout_seed(graph, dropout, seed)
+    width = terms.head_width
     assert width <= MAX_HEAD_WIDTH and not (terms.score == "gat" and terms.value.requires_grad)
     if isinstance(graph, EdgeList):
         return portable.attended(graph, terms.edge_scores, terms.by_head(terms.value), loops)

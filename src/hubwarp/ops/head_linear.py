@@ -43,7 +43,8 @@ class _HeadLinear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
         refuse_second_order()
-        (x, weight), grad = ctx.saved_tensors, grad.contiguous()
+        x, weight = ctx.saved_tensors
+        grad = grad.contiguous()
         # Hopper's fastest TF32 kernels read both matrices along the axis that is summed.
         grad_x = _times(grad, weight.mT.contiguous().mT) if ctx.needs_input_grad[0] else None
         return grad_x, _weight_gradient(grad, x, len(weight))

@@ -80,7 +80,9 @@ def aligned(x: Tensor) -> Tensor:
 def vector_length(x: Tensor, unit: int) -> int:
     """Returns how many columns one load reads: the largest supported count that divides `unit`."""
     widest = 16 // x.element_size() if x.is_cuda else 8
-    return widest if unit % widest == 0 else 2 if unit % 2 == 0 else 1
+    if unit % widest == 0:
+        return widest
+    return 2 if unit % 2 == 0 else 1
 
 
 def long_vector(rows: Rows, x: Tensor, unit: int) -> int | None:
@@ -114,11 +116,14 @@ class Traversal(NamedTuple):
         *arguments: P.args,
         **keywords: P.kwargs,
     ) -> None:
-        rows, like, width = self.rows, self.like, self.width
+        rows = self.rows
+        like = self.like
+        width = self.width
         num_tasks = rows.size if rows.tasks is None else rows.tasks.shape[0]
         if num_tasks == 0 or width == 0:
             return
-        partials, num_hubs = None, 0
+        partials = None
+        num_hubs = 0
         if rows.slots and rows.hubs is not None:
             state = convolve.STATE_PER_COLUMN[kernel.__name__]
             partials = like.new_empty((rows.slots, width, state), dtype=torch.float32)
@@ -136,7 +141,8 @@ class Traversal(NamedTuple):
         )
         on_gpu = like.is_cuda
         if on_gpu:
-            loads, edges = width // self.vector, rows.indices.shape[0]
+            loads = width // self.vector
+            edges = rows.indices.shape[0]
             layout = tuning.layout(rows.size, edges, loads, self.tiled, self.least_lanes)
         else:
             layout = tuning.ThreadLayout(torch.get_num_threads(), lanes=0, ways=0, pool_chunk=0)

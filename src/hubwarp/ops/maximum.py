@@ -19,7 +19,8 @@ def _new_outputs(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tenso
 
 
 def _run_max(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tensor]:
-    (out, ties), width = _new_outputs(rows, x, count_ties), x.shape[1]
+    out, ties = _new_outputs(rows, x, count_ties)
+    width = x.shape[1]
     plain_traversal(rows, x).run(
         convolve.max, x=aligned(x), out=out, width=width, ties=ties if count_ties else None
     )
@@ -31,7 +32,8 @@ def _new_gradient(rows: Rows, x: Tensor, *_: Tensor) -> Tensor:
 
 
 def _run_max_grad(rows: Rows, x: Tensor, out: Tensor, share: Tensor) -> Tensor:
-    grad_x, width = _new_gradient(rows, x), x.shape[1]
+    grad_x = _new_gradient(rows, x)
+    width = x.shape[1]
     plain_traversal(rows, x).run(
         convolve.max_grad,
         x=aligned(x),

@@ -55,7 +55,8 @@ def attention_weights(
     graph: EdgeList, scores_of: EdgeScores, loops: bool
 ) -> tuple[EdgeList, Tensor]:
     """Returns the edges, with any new loops last, and their weights [edges, heads]."""
-    ends, absent = graph.edge_index, graph.sources == graph.targets
+    ends = graph.edge_index
+    absent = graph.sources == graph.targets
     # The given loops get a weight of 0, since removing them would make shapes depend on values.
     if loops:
         own = torch.arange(torch.sym_min(graph.num_sources, graph.num_targets), device=ends.device)

@@ -32,14 +32,17 @@ class Pattern(Graph):
 
     @cached_property
     def _by_column(self) -> Adjacency:
-        columns, width = self.incoming.indices, self.num_sources
+        columns = self.incoming.indices
+        width = self.num_sources
         if columns.is_cuda:
             return _adjacency(*group_edges(columns, self.rows, width))
         # A counting sort gives the same order as the GPU's, in a fraction of the time of torch's
         # sort.
-        counts, ids = np.zeros(width + 1, np.int64), torch.empty_like(columns)
+        counts = np.zeros(width + 1, np.int64)
+        ids = torch.empty_like(columns)
         csr.count_ids(columns.numpy(), counts, threads=1)
-        starts, places = offsets(counts)[:-1], np.arange(len(ids), dtype=np.int32)
+        starts = offsets(counts)[:-1]
+        places = np.arange(len(ids), dtype=np.int32)
         csr.scatter_edges(
             places, columns.numpy(), None, starts.copy(), ids.numpy(), None, threads=1
         )

@@ -13,8 +13,10 @@ ELEMENTS = {
 
 # These threads keep enough loads in flight to saturate an H100's memory, and leave few enough
 # partial sums to add up afterwards.
-_GPU_THREADS, _GPU_THREADS_WITHOUT_SUMS = 2**17, 2**21
-_CPU_STRIPES, _CPU_STRIPE_ELEMENTS = 64, 2**15
+_GPU_THREADS = 2**17
+_GPU_THREADS_WITHOUT_SUMS = 2**21
+_CPU_STRIPES = 64
+_CPU_STRIPE_ELEMENTS = 2**15
 
 
 class Sweep:

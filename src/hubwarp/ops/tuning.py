@@ -9,7 +9,9 @@ from hubwarp.errors import suggest
 
 ASSIGNMENTS = ("auto", "hardware", "software", "paper")
 
-_WARP, _BLOCK_THREADS, _POOL_CHUNK = 32, 128, 2
+_WARP = 32
+_BLOCK_THREADS = 128
+_POOL_CHUNK = 2
 # The assignment holds for the whole process, since autograd runs backward on threads of its own.
 _assignment = "auto"
 
@@ -62,7 +64,12 @@ def _layout(
     degree = edges // max(rows, 1)
     # Narrow tiles keep more rows in the caches, but each tile reads the indices again and starts
     # its rows again. Only long rows repay that.
-    widest = 8 if degree >= 128 else 16 if tiled or not has_short_rows(rows, edges) else _WARP
+    if degree >= 128:
+        widest = 8
+    elif tiled or not has_short_rows(rows, edges):
+        widest = 16
+    else:
+        widest = _WARP
     lanes = min(1 << (loads_per_row - 1).bit_length(), max(widest, least_lanes))
     # A row gets as many ways as it can keep busy; short rows share a warp instead.
     busy = max(degree // (4 * max(lanes, 4)), 1)

@@ -28,7 +28,8 @@ def _run_sum(
 ) -> Tensor:
     if source_scale is not None and self_scale is None and _cheaper_scaled_first(rows, x):
         x, source_scale = _scaled(x, source_scale), None
-    x, out = aligned(x), _new_output(rows, x)
+    x = aligned(x)
+    out = _new_output(rows, x)
     terms = convolve.Sum(
         x=x,
         out=out,
@@ -97,8 +98,9 @@ class _WeightedSum(torch.autograd.Function):
         skip_loops: bool,
     ) -> Tensor:
         factors = (edge_weight, source_scale, target_scale, self_scale)
-        ctx.graph, ctx.skip_loops = graph, skip_loops
-        ctx.save_for_backward(x if _learned(*factors) else None, *factors)
+        ctx.graph = graph
+        ctx.skip_loops = skip_loops
+        ctx.save_for_backward(x if _any_requires_grad(*factors) else None, *factors)
         return _sum(*rows_of(graph.incoming, skip_loops), x, *factors)
 
     @staticmethod
@@ -121,7 +123,7 @@ class _WeightedSum(torch.autograd.Function):
         return grad_x, grad_weight, None, None, grad_self, None, None
 
 
-def _learned(*factors: Tensor | None) -> bool:
+def _any_requires_grad(*factors: Tensor | None) -> bool:
     return True in [each.requires_grad for each in factors if each is not None]
 
 
@@ -152,7 +154,7 @@ def weighted_sum(
     if isinstance(graph, EdgeList):
         return portable.weighted_sum(graph, x, *factors, skip_loops)
     refuse_forward_mode(x, edge_weight, self_scale)
-    if _learned(source_scale, target_scale):
+    if _any_requires_grad(source_scale, target_scale):
         # The scales' gradients need the unscaled sums, so autograd scales around the kernel.
         scaled = _scaled(x, source_scale)
         out = weighted_sum(graph, scaled, edge_weight=edge_weight, skip_loops=skip_loops)
@@ -162,7 +164,7 @@ def weighted_sum(
             out = out + torch.nn.functional.pad(own, (0, 0, 0, out.shape[0] - own.shape[0]))
         return out.to(x.dtype)
 
-    if torch.is_grad_enabled() and _learned(x, *factors):
+    if torch.is_grad_enabled() and _any_requires_grad(x, *factors):
         out = _WeightedSum.apply(for_kernel(x), *factors, graph, skip_loops)
     else:
         out = _sum(*rows_of(graph.incoming, skip_loops), for_kernel(x), *factors)
