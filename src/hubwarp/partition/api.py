@@ -53,7 +53,9 @@ def partition_graph(
         raise ValueError(f"parts and hops must be at least 1, not {parts} and {hops}")
     if method not in METHODS:
         raise ValueError(f"'{method}' is not a partition method; {suggest(method, METHODS)}")
-    edges, csr, hops = graph.incoming, graph.to_csr(), min(hops, MAX_NODES)
+    edges = graph.incoming
+    csr = graph.to_csr()
+    hops = min(hops, MAX_NODES)
 
     sources, targets = edges.indices, edges.edge_rows()
     columns = edges.arrange(torch.arange(graph.num_edges, device=graph.device))

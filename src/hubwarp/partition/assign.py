@@ -28,7 +28,8 @@ def resolve(method: str, csr: Csr, num_train: int, parts: int, hops: int) -> str
 
 def assign(csr: Csr, train: np.ndarray, parts: int, hops: int, method: str) -> list[np.ndarray]:
     """Returns each part's sorted training nodes. `train` must hold distinct ids of the graph."""
-    train, method = np.sort(as_ids(train)), resolve(method, csr, len(train), parts, hops)
+    train = np.sort(as_ids(train))
+    method = resolve(method, csr, len(train), parts, hops)
     if parts == 1 or len(train) == 0:
         return [train] * parts
     if own := Plugin.named(method):
@@ -46,7 +47,8 @@ def assign(csr: Csr, train: np.ndarray, parts: int, hops: int, method: str) -> l
 
 def _by_pagraph(csr: Csr, train: np.ndarray, parts: int, hops: int) -> np.ndarray:
     order = np.argsort(-csr.out_degree()[train], kind="stable")
-    visits, chosen = train[order], np.empty(len(train), np.int32)
+    visits = train[order]
+    chosen = np.empty(len(train), np.int32)
     greedy = native.PaGraph(csr.indptr, csr.indices, visits, parts, hops, thread_budget())
     with progress("partition", len(train), "nodes") as advance:
         while assigned := greedy.advance(chosen):

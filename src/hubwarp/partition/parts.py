@@ -63,7 +63,8 @@ class StoredPart:
         """Returns the part's graph, in which the rows that the part never expands are empty."""
         if self.indptr is None:
             return self.csr
-        indices, weighted = np.empty(self.indptr[-1], np.int32), self.csr.weights is not None
+        indices = np.empty(self.indptr[-1], np.int32)
+        weighted = self.csr.weights is not None
         copy = Csr(self.indptr, indices, np.empty(len(indices), np.float32) if weighted else None)
         copy.fill(self.csr, self.csr.indptr[:-1])
         return copy
@@ -72,7 +73,8 @@ class StoredPart:
         """Returns the out-degrees of the `pruned` graph, without building that graph."""
         if self.indptr is None:
             return self.csr.out_degree()
-        counts, lengths = np.zeros(self.csr.num_nodes, np.int64), np.diff(self.indptr)
+        counts = np.zeros(self.csr.num_nodes, np.int64)
+        lengths = np.diff(self.indptr)
         for rows in uneven_blocks(self.indptr, self.csr.indices.itemsize):
             sources = self.csr.copied(self.csr.indptr[rows], lengths[rows]).indices
             native.count_ids(sources, counts, thread_budget())
@@ -104,7 +106,8 @@ def open_part(partition_dir: Path, index: int, store: GraphStore) -> StoredPart:
     meta = PARTITION.read(partition_dir)
     if meta.store != store.id:
         raise HubwarpError(f"{partition_dir} was made from another store; partition this store")
-    sizes, folder = meta.parts[index], part_folder(partition_dir, index)
+    sizes = meta.parts[index]
+    folder = part_folder(partition_dir, index)
     train = map_array(folder / "train.npy", np.int32, (sizes.train,))
     nodes = map_array(folder / "nodes.npy", np.int32, (sizes.nodes,))
     if meta.shares_edges:

@@ -29,14 +29,22 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
         raise HubwarpError(f"'{method}' is not a partition method; {suggest(method, METHODS)}")
     began = time.perf_counter()
     store = GraphStore(store_dir)
-    csr, all_train, sizes = store.csr, store.nodes_in("train"), []
+    csr = store.csr
+    all_train = store.nodes_in("train")
+    sizes = []
     method = resolve(method, csr, len(all_train), parts, hops)
     # A link's other end is one hop away, and its negatives are anywhere.
-    reach, shares_edges = (hops + 1, True) if store.meta.links else (hops, parts == 1)
+    if store.meta.links:
+        reach = hops + 1
+        shares_edges = True
+    else:
+        reach = hops
+        shares_edges = parts == 1
     with new_folder(out, PARTITION) as folder:
         for index, train in enumerate(assign(csr, all_train, parts, hops, method)):
             nodes, lengths = prune(csr, train, reach)
-            (here := part_folder(folder, index)).mkdir()
+            here = part_folder(folder, index)
+            here.mkdir()
             np.save(here / "train.npy", train)
             np.save(here / "nodes.npy", nodes)
             if shares_edges:

@@ -11,11 +11,14 @@ from hubwarp.runtime.host import thread_budget
 # price is low, and even out as it rises.
 _PRICES = np.geomspace(1, 50, 12)
 _MOST_UNEVEN = 0.01
-_FEWEST_EDGES, _MOST_EDGES, _AFFORDABLE_EDGES = 32, 1024, 2**25
+_FEWEST_EDGES = 32
+_MOST_EDGES = 1024
+_AFFORDABLE_EDGES = 2**25
 
 
 def by_stream(csr: Csr, train: np.ndarray, parts: int, hops: int) -> np.ndarray:
-    rng, share = np.random.default_rng(0), len(train) / parts
+    rng = np.random.default_rng(0)
+    share = len(train) / parts
     stream = _sketch(csr, train, parts, hops, rng)
     owners = np.full(len(train), -1, np.int32)
     with progress("partition", len(_PRICES), "passes") as advance:
