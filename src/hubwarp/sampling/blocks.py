@@ -72,7 +72,8 @@ class PaddedHop:
         transposed: bool,
     ) -> None:
         targets, edges, sources = capacity
-        self.fanout, self.live = fanout, live
+        self.fanout = fanout
+        self.live = live
         long_rows = not 0 <= fanout <= SHORTEST_PIECE
         self.incoming = _Edges(targets, edges, live, hubs=long_rows, ids=False)
         self.outgoing = _Edges(sources, edges, live, hubs=True, ids=True) if transposed else None
@@ -91,7 +92,8 @@ class PaddedHop:
 
     def arrange(self, workspace: Workspace) -> None:
         self.incoming.schedule(workspace)
-        if (out := self.outgoing) is not None:
+        out = self.outgoing
+        if out is not None:
             call_on(
                 self.live.device,
                 native.transpose,
@@ -122,7 +124,8 @@ class PaddedBatch:
         transposed: int,
         edge_ids: bool = False,
     ) -> None:
-        self.capacity, self.sizes = capacity, sizes
+        self.capacity = capacity
+        self.sizes = sizes
         self.live_inputs = sizes[-1:]
         self.nodes = sizes.new_zeros(capacity.inputs, dtype=torch.int32)
         self.degree = sizes.new_zeros(capacity.hops[-1].targets, dtype=torch.float32)

@@ -8,7 +8,9 @@ import numpy as np
 from hubwarp.errors import HubwarpError
 from hubwarp.sampling.draws import CpuSampler, Sizes
 
-_TRIALS, _DEVIATIONS, _MULTIPLE = 16, 5, 64
+_TRIALS = 16
+_DEVIATIONS = 5
+_MULTIPLE = 64
 
 
 def find_capacity(
@@ -24,7 +26,8 @@ def find_capacity(
     Capacities decide how a captured step rounds, so they follow from these arguments alone.
     With `repeats` among the targets, a batch can be larger than the graph.
     """
-    rng, count = np.random.default_rng(0), min(batch_size, len(train))
+    rng = np.random.default_rng(0)
+    count = min(batch_size, len(train))
     trials = 1 if count == len(train) and max(fanouts) <= 0 else _TRIALS
     return capacity_for(
         sampler,
@@ -60,7 +63,8 @@ def capacity_for(
         # A hop without edges has the same nodes as sources and as targets.
         counts += [edges, max(targets + 1, sources) if fanout else targets]
     capacity = Sizes(counts)
-    if (edges := max(hop.edges for hop in capacity.hops)) + capacity.inputs >= 2**31 - 1:
+    edges = max(hop.edges for hop in capacity.hops)
+    if edges + capacity.inputs >= 2**31 - 1:
         raise HubwarpError(
             f"a batch draws up to {edges:,} edges at one hop, and a GPU's batch holds 2 billion; "
             "lower the batch size or the fan-outs"

@@ -60,7 +60,7 @@ class DeviceSampler:
 
         self._arrays = [place(each) for each in (csr.indptr, csr.indices, csr.weights, in_weight)]
         cached = cached or EdgeCache()
-        self._hot = [
+        self._cached_arrays = [
             as_tensor(array[:count]).to(device) if array is not None and count else None
             for array, count in (
                 (csr.indptr, cached.offsets),
@@ -83,13 +83,16 @@ class DeviceSampler:
 
         `keys` holds a random key for each hop, and `hidden` holds the arrays of a `Hidden`.
         """
-        *arrays, in_weight = (each and each.address for each in self._arrays)
+        *arrays, in_weight = (None if each is None else each.address for each in self._arrays)
         indptr, indices, weights = (
-            native.Cached(all=address, first=hot, count=0 if hot is None else len(hot))
-            for address, hot in zip(arrays, self._hot, strict=True)
+            native.Cached(all=address, first=cached, count=0 if cached is None else len(cached))
+            for address, cached in zip(arrays, self._cached_arrays, strict=True)
         )
-        device, most = self._position.device, batch.capacity.inputs
-        absent = native.Hidden(edges=hidden and hidden[0], count=len(hidden[0]) if hidden else 0)
+        device = self._position.device
+        most = batch.capacity.inputs
+        hidden_edges = native.Hidden(
+            edges=hidden[0] if hidden else None, count=len(hidden[0]) if hidden else 0
+        )
         for index, hop in enumerate(batch.hops):
             call_on(
                 device,
@@ -99,7 +102,7 @@ class DeviceSampler:
                 graph_indptr=indptr,
                 graph_indices=indices,
                 graph_weights=weights,
-                hidden=absent,
+                hidden=hidden_edges,
                 position=self._position,
                 claims=most,
                 fanout=hop.fanout,
@@ -131,9 +134,11 @@ class DeviceSampler:
 
         The call waits for the GPU.
         """
-        device, count = self._position.device, len(chunk.targets)
+        device = self._position.device
+        count = len(chunk.targets)
         capacity = Sizes((count, max(1, chunk.edges), chunk.sources))
-        sizes, weighted = torch.tensor(capacity, device=device), self._arrays[2] is not None
+        sizes = torch.tensor(capacity, device=device)
+        weighted = self._arrays[2] is not None
         batch = PaddedBatch(capacity, [fanout], sizes, weighted=weighted, transposed=0)
         batch.nodes[:count] = torch.from_numpy(chunk.targets)
         workspace = Workspace(max(capacity), device)

@@ -92,7 +92,9 @@ class CpuSampler:
 
     def __init__(self, csr: Csr, whole: Csr, threads: int, *, edge_ids: bool = False) -> None:
         """The sampler draws from `csr`, which may be a part of `whole`. Degrees are `whole`'s."""
-        self.csr, self.whole, self._threads = csr, whole, threads
+        self.csr = csr
+        self.whole = whole
+        self._threads = threads
         self._with_ids = edge_ids
         self._native = native.Sampler(csr.indptr, csr.indices, csr.weights)
         self._in_weight = None if whole.weights is None else whole.in_weight()
@@ -105,10 +107,11 @@ class CpuSampler:
         hidden: Hidden = NOTHING_HIDDEN,
     ) -> Draw:
         """Each hop draws anew for every node reached so far. A target may be repeated."""
-        nodes, hops, edge_ids = as_ids(targets), [], []
-        for fanout, key in zip(
-            fanouts, keys_of(counters, len(fanouts)).view(np.uint64), strict=True
-        ):
+        nodes = as_ids(targets)
+        hops = []
+        edge_ids = []
+        keys = keys_of(counters, len(fanouts)).view(np.uint64)
+        for fanout, key in zip(fanouts, keys, strict=True):
             indptr, indices, weights, ids, nodes = self._native.draw(
                 nodes, fanout, key, hidden.edges, self._with_ids, self._threads
             )
@@ -117,7 +120,8 @@ class CpuSampler:
         degree = (self.whole.indptr[nodes + 1] - self.whole.indptr[nodes]).astype(np.float32)
         in_weight = degree if self._in_weight is None else self._in_weight[nodes]
         if len(hidden.edges):
-            own, in_weight = nodes[: len(targets)], in_weight.copy()
+            own = nodes[: len(targets)]
+            in_weight = in_weight.copy()
             first, end = (hidden.edges.searchsorted(self.csr.indptr[at]) for at in (own, own + 1))
             degree[: len(own)] -= end - first
             in_weight[: len(own)] -= hidden.in_weight[: len(own)]

@@ -82,9 +82,13 @@ class TrainingLinks:
     """
 
     def __init__(self, store: GraphStore, sampler: SamplerSettings) -> None:
-        self._store, self._csr, self._candidates = store, store.csr, Candidates(store)
-        self._negatives, self._hides = sampler.negatives, sampler.hide_links
-        self._starts = indptr = store.csr.indptr
+        self._store = store
+        self._csr = store.csr
+        self._candidates = Candidates(store)
+        self._negatives = sampler.negatives
+        self._hides = sampler.hide_links
+        indptr = store.csr.indptr
+        self._starts = indptr
         if not store.meta.directed:
             nodes = np.arange(store.meta.nodes, dtype=np.int32)
             self._starts = offsets(store.csr.positions(nodes, nodes) - indptr[:-1])
@@ -118,14 +122,18 @@ class TrainingLinks:
         self, edges: np.ndarray, rows: np.ndarray, targets: np.ndarray, capacity: int
     ) -> Hidden:
         """Returns a padded `Hidden`. `rows` holds each edge's row, as a place in `targets`."""
-        csr, most = self._csr, self.most_targets(capacity)
-        lost = counts = np.bincount(rows, minlength=len(targets))
+        csr = self._csr
+        most = self.most_targets(capacity)
+        counts = np.bincount(rows, minlength=len(targets))
+        lost = counts
         if csr.weights is not None:  # Rounding must leave no weight to a node without edges.
-            whole, degree = self._in_weight[targets], csr.in_degree_of(targets)
+            whole = self._in_weight[targets]
+            degree = csr.in_degree_of(targets)
             weight = np.bincount(rows, csr.weights[edges], len(targets))
             lost = np.where(counts == degree, whole, np.minimum(weight, whole))
         hidden = Hidden(np.full(2 * capacity, _PADDING), np.zeros(most, np.float32))
-        hidden.edges[: len(edges)], hidden.in_weight[: len(lost)] = edges, lost
+        hidden.edges[: len(edges)] = edges
+        hidden.in_weight[: len(lost)] = lost
         return hidden
 
     @cached_property

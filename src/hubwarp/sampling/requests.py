@@ -31,7 +31,8 @@ class Requests:
     """An epoch's requests, each made when it is needed, so that the first step need not wait."""
 
     def __init__(self, count: int, make: Callable[[int], Request]) -> None:
-        self._count, self._make = count, make
+        self._count = count
+        self._make = make
 
     @classmethod
     def only(cls, request: Request) -> "Requests":

@@ -31,7 +31,7 @@ def step_sizes(shares: Sequence[int], batch_size: int, global_batch_size: int | 
 
 
 def even_shares(total: int, ranks: int) -> list[int]:
-    return [total // ranks + (rank < total % ranks) for rank in range(ranks)]
+    return [total // ranks + (1 if rank < total % ranks else 0) for rank in range(ranks)]
 
 
 def shuffled(
@@ -41,7 +41,8 @@ def shuffled(
 
     With `most`, only so many are drawn, in a time that need not grow with the number of examples.
     """
-    rng, count = np.random.default_rng([seed, epoch, part]), len(examples)
+    rng = np.random.default_rng([seed, epoch, part])
+    count = len(examples)
     if most is None or most >= count:
         return examples[rng.permutation(count)]
     return examples[rng.choice(count, most, replace=False)]

@@ -27,42 +27,47 @@ class SubgraphSampler:
     """A sampler on the CPU. It keeps a table with an entry per node, so calls must not overlap."""
 
     def __init__(self, csr: Csr, threads: int) -> None:
-        self._csr, self._threads = csr, threads
+        self._csr = csr
+        self._threads = threads
         self._native = native.Sampler(csr.indptr, csr.indices, None)
         self._places = np.full(csr.num_nodes, -1, np.int64)
 
     def draw(
         self, seeds: np.ndarray, fanouts: Sequence[int], counters: Sequence[int], *, replace: bool
     ) -> Subgraph:
-        reached, ends, edges, count = [as_ids(seeds)], [], [], len(seeds)
+        reached = [as_ids(seeds)]
+        ends = []
+        edges = []
+        count = len(seeds)
         try:
-            self._list(reached[0])
-            for fanout, key in zip(
-                fanouts, keys_of(counters, len(fanouts)).view(np.uint64), strict=True
-            ):
+            self._enter_first_places(reached[0])
+            keys = keys_of(counters, len(fanouts)).view(np.uint64)
+            for fanout, key in zip(fanouts, keys, strict=True):
                 counts, drawn = self._edges_into(reached[-1], fanout, key, replace=replace)
                 targets = np.arange(count - len(counts), count).repeat(counts)
                 sources = self._csr.indices[drawn]
                 unseen = sources[self._places[sources] < 0]
-                reached.append(unseen[self._list(unseen)])
-                self._places[reached[-1]] = np.arange(count, count := count + len(reached[-1]))
+                reached.append(unseen[self._enter_first_places(unseen)])
+                self._places[reached[-1]] = np.arange(count, count + len(reached[-1]))
+                count += len(reached[-1])
                 ends.append(np.stack([self._places[sources], targets]))
                 edges.append(drawn)
         finally:
-            self._places[nodes := np.concatenate(reached)] = -1
+            nodes = np.concatenate(reached)
+            self._places[nodes] = -1
         sizes = (list(map(len, each)) for each in (reached, edges))
         return Subgraph(nodes, np.hstack(ends), np.concatenate(edges), *sizes)
 
     def induced(self, drawn: Subgraph) -> Subgraph:
         """Returns the subgraph with all of the graph's edges between its nodes."""
         counts, edges = self._edges_into(drawn.nodes, -1, np.uint64(0), replace=False)
-        self._list(drawn.nodes)
+        self._enter_first_places(drawn.nodes)
         sources = self._places[self._csr.indices[edges]]
         self._places[drawn.nodes] = -1
         ends = np.stack([sources, np.arange(len(counts)).repeat(counts)])
         return drawn._replace(ends=ends[:, sources >= 0], edges=edges[sources >= 0])
 
-    def _list(self, nodes: np.ndarray) -> np.ndarray:
+    def _enter_first_places(self, nodes: np.ndarray) -> np.ndarray:
         """Enters each node's first place in the table, and returns a mask of the first places."""
         places = np.arange(len(nodes))
         self._places[nodes] = len(nodes)
