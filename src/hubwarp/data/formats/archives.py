@@ -71,7 +71,8 @@ class NpzArray:
     """This is one array of an `.npz` file. Only its header is read on construction."""
 
     def __init__(self, archive: Archive, name: str) -> None:
-        self.name, self._archive = name, archive
+        self.name = name
+        self._archive = archive
         with archive.open(f"{name}.npy") as file, warnings.catch_warnings(action="ignore"):
             try:
                 read_header = _HEADER_READERS[np.lib.format.read_magic(file)]

@@ -17,9 +17,10 @@ def edge_means(
     An edge counts at both its ends, and a node without edges gets 0. Only the sums are held in
     memory.
     """
-    sums, counts = None, np.zeros(num_nodes, np.int64)
+    sums = None
+    counts = np.zeros(num_nodes, np.int64)
     with progress("average edge features", None, "edges") as advance, np.errstate(all="ignore"):
-        for pairs, rows in _abreast(edges, values):
+        for pairs, rows in _aligned_blocks(edges, values):
             if rows.dtype.kind not in "biuf" or not np.isfinite(rows).all():
                 raise HubwarpError("an edge feature is not a finite number; replace it")
             sums = np.zeros((rows.shape[1], num_nodes)) if sums is None else sums
@@ -36,7 +37,7 @@ def edge_means(
     return sums.T
 
 
-def _abreast(
+def _aligned_blocks(
     edges: Iterable[np.ndarray], values: Iterator[np.ndarray]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields blocks of edges and of their features, cut so that each pair covers the same edges."""

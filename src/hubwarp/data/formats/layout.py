@@ -159,17 +159,22 @@ def _parts(start: Path, given: Path) -> list[Path]:
     Folders and patterns skip what Spark and Hive leave behind: empty parts, and notes whose names
     begin with a dot or an underscore.
     """
-    if (path := start / given).is_file():
+    path = start / given
+    if path.is_file():
         return [path]
     if path.is_dir():
-        start, pattern = path, "**"
-    elif not re.search(r"[*?[]", pattern := str(given)):
-        raise HubwarpError(f"{existing(path)} is not a file; name a table")
+        start = path
+        pattern = "**"
+    else:
+        pattern = str(given)
+        if not re.search(r"[*?[]", pattern):
+            raise HubwarpError(f"{existing(path)} is not a file; name a table")
     found = [Path(each) for each in glob.glob(pattern, root_dir=start, recursive=True)]  # noqa: PTH207
     if path.is_dir():
         found = [each for each in found if not any(step[0] == "_" for step in each.parts)]
     files = [start / each for each in found if not each.name.startswith("_")]
-    if not (files := [each for each in files if each.is_file() and each.stat().st_size]):
+    files = [each for each in files if each.is_file() and each.stat().st_size]
+    if not files:
         raise HubwarpError(f"no file is at {path} (looked from {Path.cwd()}); correct the path")
     return sorted(files, key=_in_counting_order)
 

@@ -26,12 +26,15 @@ def standard_normals(rng: np.random.Generator, counts: Sequence[int]) -> Iterato
 
     `rng` itself is left as it was.
     """
-    pieces, rest = _pieces(rng, sum(counts)), np.empty(0, np.float32)
+    pieces = _pieces(rng, sum(counts))
+    rest = np.empty(0, np.float32)
     for count in counts:
-        taken, lacking = [], count
+        taken = []
+        lacking = count
         while len(rest) < lacking:
             taken.append(rest)
-            lacking, rest = lacking - len(rest), next(pieces)
+            lacking -= len(rest)
+            rest = next(pieces)
         yield [*taken, rest[:lacking]]
         rest = rest[lacking:]
 
@@ -47,11 +50,13 @@ def _pieces(rng: np.random.Generator, total: int) -> Iterator[np.ndarray]:
         return own.standard_normal(min(total, _PIECE_WORDS + _OVERLAP), np.float32)
 
     words = 1 if total <= _PIECE_WORDS else int(total * _MOST_WORDS_A_NORMAL)
-    drawn, first = map_ahead(draw_from, range(0, words, _PIECE_WORDS)), 0
+    drawn = map_ahead(draw_from, range(0, words, _PIECE_WORDS))
+    first = 0
     piece = next(drawn)
     for following in drawn:
         yield piece[first : _place_of(following[_MARKER], piece)]
-        piece, first = following, _MARKER.start
+        piece = following
+        first = _MARKER.start
     yield piece[first:]
 
 

@@ -35,7 +35,9 @@ class _Features(NamedTuple):
 
 
 def read_npz(archive: NpzArchive, fold: int, *, with_splits: bool) -> RawGraph:
-    edges, features, labels = _edges(archive), _features(archive), _labels(archive)
+    edges = _edges(archive)
+    features = _features(archive)
+    labels = _labels(archive)
     sizes = {
         "rows of features": features.rows,
         "labels": None if labels is None else len(labels),
@@ -47,7 +49,8 @@ def read_npz(archive: NpzArchive, fold: int, *, with_splits: bool) -> RawGraph:
     raw.splits = read_splits(archive, nodes, fold) if with_splits else None
     if raw.splits is None and fold > 0:
         raise HubwarpError(f"`fold` is {fold}, but no masks are read; remove it")
-    raw.ids, raw.classes = read_ids(archive, raw), read_classes(archive, labels)
+    raw.ids = read_ids(archive, raw)
+    raw.classes = read_classes(archive, labels)
     if raw.features is None:
         _refuse_stray_features(archive, nodes)
     if archive.unused:
@@ -64,13 +67,16 @@ def edge_blocks(edges: NpzArray) -> Iterator[np.ndarray]:
 
 
 def _edges(archive: NpzArchive) -> _Edges:
-    if not archive.has(*_EDGES) and (matrix := find_sparse(archive, "adj_", "adj_matrix.", "")):
+    matrix = None if archive.has(*_EDGES) else find_sparse(archive, "adj_", "adj_matrix.", "")
+    if matrix:
         if matrix.shape[0] != matrix.shape[1]:
             raise HubwarpError(f"the adjacency matrix has shape {matrix.shape}; make it square")
         return _Edges(matrix.positions(), matrix.weights(), matrix.shape[0])
     pairs = archive.require(*_EDGES, "adj_indptr", ndim=2)
-    blocks, weights = edge_blocks(pairs), archive.find("edge_weight", "edge_weights")
-    if weights and weights.shape != (count := pairs.size // 2,):
+    blocks = edge_blocks(pairs)
+    weights = archive.find("edge_weight", "edge_weights")
+    count = pairs.size // 2
+    if weights and weights.shape != (count,):
         raise HubwarpError(f"'{weights.name}' has shape {weights.shape}, but needs ({count},)")
     return _Edges(blocks, weights.read() if weights else None, None)
 
@@ -87,7 +93,8 @@ def _features(archive: NpzArchive) -> _Features:
 def _labels(archive: NpzArchive) -> np.ndarray | None:
     if archive.has(*_LABELS):
         return archive.require(*_LABELS).read()
-    if (matrix := find_sparse(archive, "labels_")) is None:
+    matrix = find_sparse(archive, "labels_")
+    if matrix is None:
         return None
     if 16 * matrix.shape[0] * matrix.shape[1] > total_ram():
         raise HubwarpError(f"labels of shape {matrix.shape} do not fit in memory; use fewer tasks")
@@ -96,8 +103,8 @@ def _labels(archive: NpzArchive) -> np.ndarray | None:
 
 def _count_nodes(archive: NpzArchive, sizes: dict[str, int]) -> int:
     if len(set(sizes.values())) > 1:
-        told = " but ".join(f"{size} {what}" for what, size in sizes.items())
-        raise HubwarpError(f"there are {told}; give one of each for every node")
+        counts = " but ".join(f"{size} {what}" for what, size in sizes.items())
+        raise HubwarpError(f"there are {counts}; give one of each for every node")
     nodes = next(iter(sizes.values())) if sizes else _stated_nodes(archive)
     if not 0 < nodes < MAX_NODES:
         raise HubwarpError(f"the graph has {nodes:,} nodes; it must have 1 to {MAX_NODES - 1:,}")

@@ -32,7 +32,8 @@ def read_classes(archive: NpzArchive, labels: np.ndarray | None) -> list[str] | 
     if labels is None or labels.dtype.kind not in "biuf":
         return None
     try:
-        if (array := archive.find(*_CLASSES)) is None:
+        array = archive.find(*_CLASSES)
+        if array is None:
             return None
         names = [str(name) for name in _names(array)]
         if labels.ndim == 2 and labels.shape[1] > 1:

@@ -51,7 +51,7 @@ class SparseMatrix:
             self._offsets = self._read_offsets(_integers(archive, f"{prefix}indptr"))
 
     def _read_offsets(self, array: NpzArray) -> np.ndarray:
-        length = self.shape[self._format == "csc"] + 1
+        length = self.shape[1 if self._format == "csc" else 0] + 1
         if array.size == length:
             offsets = array.read().astype(np.int64)
             ends = (offsets[0], offsets[-1])

@@ -51,7 +51,8 @@ def _listed(array: NpzArray, fold: int) -> np.ndarray:
         raise HubwarpError(f"'{array.name}' must list node numbers, in one row for each fold")
     nodes = _fold_of(lists.T if lists.shape[1] == 1 else lists, fold, array.name)
     ordered = np.sort(nodes)
-    if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
+    twice = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(twice):
         raise HubwarpError(
             f"'{array.name}' lists node {twice[0]} twice; list each once, or if it is a mask, "
             "save it as true and false"

@@ -77,13 +77,16 @@ def read_ogb_links(files: Files) -> RawGraph:
     if "raw/data.npz" in files:
         return _read_binary_links(files["raw/data.npz"])
     name = "raw/num-node-list.csv.gz"
-    nodes, name = _stated(_whole(files, name, 1), name), "raw/num-edge-list.csv.gz"
+    nodes = _stated(_whole(files, name, 1), name)
+    name = "raw/num-edge-list.csv.gz"
     edges = _stated(_whole(files, name, 1) if name in files else None, name)
     pairs = _counted((block.T for block in _blocks(files, "raw/edge.csv.gz", 2)), edges)
-    features = _blocks(files, name) if (name := "raw/node-feat.csv.gz") in files else None
+    name = "raw/node-feat.csv.gz"
+    features = _blocks(files, name) if name in files else None
     raw = _graph(pairs, features, None)
     raw.nodes = nodes.number if nodes else 0
-    if (name := "raw/edge_weight.csv.gz") in files:
+    name = "raw/edge_weight.csv.gz"
+    if name in files:
         _add_weights(raw, _whole(files, name, 1)[:, 0], name)
     return raw
 
@@ -121,7 +124,8 @@ def _read_binary(files: Files, stack: ExitStack) -> RawGraph:
     edges = _stated_in(data, "num_edges_list")
     with NpzArchive(_require(files, "raw/node-label.npz")) as archive:
         labels = archive.require("node_label").read()
-    pairs, features = data.require("edge_index", ndim=2), None
+    pairs = data.require("edge_index", ndim=2)
+    features = None
     if data.has("node_feat"):
         features = data.require("node_feat", ndim=2).blocks(0)
     else:
@@ -140,9 +144,11 @@ def _read_csv(files: Files) -> RawGraph:
         return (block.T for block in _blocks(files, "raw/edge.csv.gz", 2))
 
     _require(files, "raw/edge.csv.gz")
-    nodes, edges = stated("raw/num-node-list.csv.gz"), stated("raw/num-edge-list.csv.gz")
+    nodes = stated("raw/num-node-list.csv.gz")
+    edges = stated("raw/num-edge-list.csv.gz")
     # A missing label may be an empty line. The node count tells if such lines are only spacing.
-    labels, features = _whole(files, "raw/node-label.csv.gz", gaps="lines"), None
+    labels = _whole(files, "raw/node-label.csv.gz", gaps="lines")
+    features = None
     if nodes and len(labels) > nodes.number:
         labels = _whole(files, "raw/node-label.csv.gz", gaps="cells")
     if "raw/node-feat.csv.gz" in files:
@@ -160,7 +166,8 @@ def _graph(
 ) -> RawGraph:
     if features is None:
         return RawGraph(edges, None, 0, labels)
-    if (first := next(features, None)) is None:
+    first = next(features, None)
+    if first is None:
         raise HubwarpError("the node features are empty; give a row for each node")
     return RawGraph(edges, itertools.chain([first], features), first.shape[1], labels)
 
@@ -237,6 +244,7 @@ def _blocks(files: Files, name: str, columns: int | None = None) -> Iterator[np.
 
 
 def _whole(files: Files, name: str, columns: int | None = None, gaps: Gaps = "none") -> np.ndarray:
-    if not (blocks := list(csv_blocks(_require(files, name), name, columns, gaps=gaps))):
+    blocks = list(csv_blocks(_require(files, name), name, columns, gaps=gaps))
+    if not blocks:
         raise HubwarpError(f"{name} is empty; fill it in")
     return np.concatenate(blocks)

@@ -30,8 +30,10 @@ def csv_blocks(
     """Yields blocks of rows, in float64. `gaps` says what may be empty and so becomes NaN."""
     lines = 0
     for text in limit_filler(_whole_lines(path, name), lambda line: not line.strip(), name):
-        if columns is None and (first := re.search(rb"\S[^\r\n]*", text)):
-            columns = first[0].count(b",") + 1
+        if columns is None:
+            first_line = re.search(rb"\S[^\r\n]*", text)
+            if first_line:
+                columns = first_line[0].count(b",") + 1
         block = _parsed(text, columns or 1, gaps)
         if block is None:
             block = _parsed(_BLANKS.sub(b"", text), columns or 1, gaps)
@@ -71,7 +73,8 @@ def _whole_lines(path: Path, name: str) -> Iterator[bytes]:
                 end = 1 + (text.rfind(b"\n") if b"\n" in text else text.rfind(b"\r", 0, -1))
                 if end:
                     yield text[:end]
-                if len(rest := text[end:]) > _LONGEST_LINE:
+                rest = text[end:]
+                if len(rest) > _LONGEST_LINE:
                     raise HubwarpError(f"{name} has a line of over {_LONGEST_LINE:,} bytes; {_FIX}")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise HubwarpError(f"{name} is not an intact gzip file ({error}); save it again") from None

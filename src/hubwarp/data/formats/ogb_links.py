@@ -50,7 +50,8 @@ def _pairs(content: Any, name: str) -> dict[str, np.ndarray]:
     sources, targets = arrays.get("source_node"), arrays.get("target_node")
     if sources is not None and targets is not None and sources.shape == targets.shape:
         links = np.stack([sources, targets], axis=-1)
-        if (negatives := arrays.get("target_node_neg")) is not None:
+        negatives = arrays.get("target_node_neg")
+        if negatives is not None:
             if negatives.ndim != 2 or negatives.shape[:1] != sources.shape:
                 raise HubwarpError(f"{name}: target_node_neg needs a row for each source_node")
             negatives = np.stack([sources.repeat(negatives.shape[1]), negatives.ravel()], axis=1)

@@ -34,7 +34,8 @@ class _Record:
 
 class _Dtype(_Record):
     def built(self) -> np.dtype:
-        name, (_, order, *fields) = self.arguments[0], self.state
+        name = self.arguments[0]
+        _, order, *fields = self.state
         if not re.fullmatch("[<>|=][biuf][1248]", order + name) or fields[:3] != [None] * 3:
             raise ValueError("an array is not of numbers")
         return np.dtype(order + name)
@@ -76,7 +77,8 @@ def _stand_in(module: str, name: str) -> Any:
         ("scipy", "csr_matrix"): _Matrix,
         ("__builtin__", "object"): _Record,
     }
-    match key := (module.split(".")[0], name):
+    key = (module.split(".")[0], name)
+    match key:
         case ("collections", "defaultdict"):
             return lambda *_: {}
         case ("__builtin__" | "builtins", "list"):

@@ -59,7 +59,9 @@ def read_planetoid(files: Mapping[str, Path]) -> RawGraph:
     graph, allx, ally, tx, ty, y = (
         _load(paths[part]) for part in ("graph", "allx", "ally", "tx", "ty", "y")
     )
-    (known, width), tested, trained = allx.shape, tx.shape[0], y.shape[0]
+    known, width = allx.shape
+    tested = tx.shape[0]
+    trained = y.shape[0]
     # Citeseer's test ids have gaps: nodes with edges, but without features or a label.
     num_nodes = max(len(graph), known + tested)
     test = checked_nodes(_read_index(paths["test.index"]), num_nodes, "the lines of test.index")

@@ -36,8 +36,9 @@ def generate(source: SyntheticSource) -> RawGraph:
     features = _draw_features(feature_rng, labels, source)
     known = labels
     if source.labelled is not None:
-        known, kept = np.full(nodes, -1), label_rng.choice(nodes, source.labelled, replace=False)
-        known[kept] = labels[kept]
+        known = np.full(nodes, -1)
+        labelled = label_rng.choice(nodes, source.labelled, replace=False)
+        known[labelled] = labels[labelled]
     return RawGraph(pairs, features, source.features, known)
 
 
@@ -66,7 +67,8 @@ def _draw_edges(
         numbers = np.arange(first, min(first + _EDGES_AT_ONCE, edges))
         low, high = np.searchsorted(last_edge, numbers[[0, -1]], side="right")
         sources = low + np.searchsorted(last_edge[low:high], numbers, side="right")
-        home, draw = community[sources], own.random(len(sources))
+        home = community[sources]
+        draw = own.random(len(sources))
         point = np.where(
             own.random(len(sources)) < inside,
             community_start[home] + draw * community_weight[home],

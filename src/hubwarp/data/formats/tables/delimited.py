@@ -30,13 +30,20 @@ class DelimitedTable(Table):
     """This is a table in a text file, which is read block by block."""
 
     def __init__(self, path: Path, dialect: Dialect, layout: TextLayout) -> None:
-        self.path, self.head, self.dialect = path, layout.head, dialect
-        self.named, self.names = bool(layout.names), layout.names or numbered(layout.width)
-        self.delimiter, self._layout, self.keeps_empty_rows = layout.delimiter, layout, False
+        self.path = path
+        self.head = layout.head
+        self.dialect = dialect
+        self.named = bool(layout.names)
+        self.names = layout.names or numbered(layout.width)
+        self.delimiter = layout.delimiter
+        self._layout = layout
+        self.keeps_empty_rows = False
         self._first_rows: list[int] = []
         """This holds the number of the first row of each block that has been read."""
         self._noted: set[str] = set()
-        self._worded = next((at for at, n in enumerate(self.names) if n and not n.isdigit()), None)
+        self._word_column = next(
+            (at for at, name in enumerate(self.names) if name and not name.isdigit()), None
+        )
         """This is the first column with a word for a name. It reveals a repeat of the header.
 
         Headers repeat in files that were concatenated.
@@ -63,16 +70,24 @@ class DelimitedTable(Table):
 
     def _blocks(self) -> Iterator[tuple[int, str]]:
         """Yields the data in blocks of whole rows, each after the number of its first line."""
-        skip = self._layout.skip - self.keeps_empty_rows * self._layout.empty_above
-        line, closed = 1 + skip, _closed_cells(self._layout.delimiter)
+        skip = self._layout.skip
+        if self.keeps_empty_rows:
+            skip -= self._layout.empty_above
+        line = 1 + skip
+        closed = _closed_cells(self._layout.delimiter)
         blocks = text_blocks(self.path, self.dialect.encoding, self._is_skipped)
         for block in blocks:
             if skip:
                 *skipped, block = block.split("\n", skip)
                 skip -= len(skipped)
             block = block.replace("\t", " ") if self.delimiter == SPACE else block
-            while '"' in block and (match := closed.match(block)) and match.end() < len(block):
-                if len(block) - match.end() > _MAX_QUOTED_BYTES or not (more := next(blocks, "")):
+            while '"' in block:
+                match = closed.match(block)
+                if not match or match.end() >= len(block):
+                    break
+                is_too_long = len(block) - match.end() > _MAX_QUOTED_BYTES
+                more = "" if is_too_long else next(blocks, "")
+                if not more:
                     line += block.count("\n", 0, match.end())
                     raise HubwarpError(
                         f"{self.path}, line {line}: a quote opens and is not closed; close it"
@@ -88,7 +103,7 @@ class DelimitedTable(Table):
         return not any(row.cells) or row.is_comment(self._layout.width) or self._is_header(row)
 
     def _is_header(self, row: Row) -> bool:
-        return self._worded is not None and row.cells[: self._layout.width] == self.names
+        return self._word_column is not None and row.cells[: self._layout.width] == self.names
 
     def _regular(self, block: str, columns: Sequence[int]) -> list[pa.Array] | None:
         """Returns the columns as pyarrow parses them, or None if the block needs the csv module."""
@@ -100,11 +115,12 @@ class DelimitedTable(Table):
         elif '"' in block and _has_loose_quotes(block, layout.delimiter):
             return None
         names = numbered(layout.cells)
-        read = {*columns, self._worded or 0}
+        read = {*columns, self._word_column or 0}
         types = dict.fromkeys([names[at] for at in read] + names[layout.width :], pa.string())
         try:
+            content = block.encode()
             table = read_csv(
-                pa.BufferReader(content := block.encode()),
+                pa.BufferReader(content),
                 ReadOptions(use_threads=False, column_names=names, block_size=len(content) + 1),
                 ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
                 ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
@@ -114,7 +130,8 @@ class DelimitedTable(Table):
         if any(pc.any(pc.not_equal(table[name], "")).as_py() for name in names[layout.width :]):
             return None
         cells = {at: pc.utf8_trim_whitespace(table[names[at]].combine_chunks()) for at in read}
-        if self._worded is not None and _holds(cells[self._worded], self.names[self._worded]):
+        word_column = self._word_column
+        if word_column is not None and _holds(cells[word_column], self.names[word_column]):
             return None
         may_have_empty_rows = all(_holds(each, "") for each in cells.values())
         return None if may_have_empty_rows else [cells[at] for at in columns]

@@ -31,7 +31,9 @@ class EdgeTable:
     ) -> None:
         """`missing` says what takes the place of a missing weight."""
         self._missing = missing
-        self.table, self._columns, self._spool = table, columns, scratch / "edges"
+        self.table = table
+        self._columns = columns
+        self._spool = scratch / "edges"
         self.reading: dict[str, Any] = {role: table.name_for(at) for role, at in columns.items()}
         self.weights: np.ndarray | None = None
         self.times: np.ndarray | None = None
@@ -45,7 +47,10 @@ class EdgeTable:
 
         `more` holds further ids to collect, for the sources and the targets in turn.
         """
-        table, columns, weights, moments = self.table, self._columns, [], []
+        table = self.table
+        columns = self._columns
+        weights = []
+        edge_times = []
         numbers = Numbers(table, [columns.get("weight", 0)], "edges.weight", gaps=True)
         read_times = times(table, columns.get("time", 0), "edges.time")
         with self._spool.open("wb") as file, progress("parse edges", None, "edges") as advance:
@@ -62,11 +67,12 @@ class EdgeTable:
                     values = numbers.of(RowBatch(first, [cells["weight"]]))[:, 0]
                     weights.append(nonnegative_weights(table, first, values))
                 if "time" in cells:
-                    moments.append(read_times(first, cells["time"]))
+                    edge_times.append(read_times(first, cells["time"]))
                 advance(len(batch))
         if self._spool.stat().st_size == 0:
             raise HubwarpError(f"{table.path} has a header but no edges; add them")
-        self.weights, self.times = (np.concatenate(v) if v else None for v in (weights, moments))
+        self.weights = np.concatenate(weights) if weights else None
+        self.times = np.concatenate(edge_times) if edge_times else None
         if self.weights is not None:
             self._fill_gaps(self.weights)
 
@@ -89,14 +95,16 @@ class EdgeTable:
         row = int(gaps.argmax())
         name = table.names[self._columns["weight"]]
         if gaps.all():
-            told = f"column '{name}' is empty throughout; fill it in, or set `edges.weight: false`"
-            raise table.fault(row, told).mended_by("edges.weight", False)
+            message = (
+                f"column '{name}' is empty throughout; fill it in, or set `edges.weight: false`"
+            )
+            raise table.fault(row, message).mended_by("edges.weight", False)
         if self._missing is None:
-            told = (
+            message = (
                 f"column '{name}' is empty; replace it with a number, or set `edges.missing` to "
                 "median or one"
             )
-            raise table.fault(row, told).mended_by("edges.missing", "median")
+            raise table.fault(row, message).mended_by("edges.missing", "median")
         fill = np.median(weights[~gaps]) if self._missing == "median" else 1
         weights[gaps] = fill
         log.warning(
@@ -109,8 +117,9 @@ class EdgeTable:
 
         An id that is no node is refused, or becomes -1 with `drop`.
         """
-        first, texts = 0, max(0 if each.numeric else len(each) for each in nodes)
-        for ends in self._spooled(min(texts, _MOST_IN_A_LOOKUP)):
+        first = 0
+        text_ids = max(0 if each.numeric else len(each) for each in nodes)
+        for ends in self._spooled(min(text_ids, _MOST_IN_A_LOOKUP)):
             if nodes[0] is nodes[1]:
                 block = nodes[0].find(joined(ends)).reshape(2, -1)
             else:
@@ -137,7 +146,8 @@ def read_adjacency(
     table: MarketTable, source: TablesSource
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Returns the edges and their weights. An entry is an edge from its row to its column."""
-    spec, square = source.edges, table.shape[0] == table.shape[1]
+    spec = source.edges
+    square = table.shape[0] == table.shape[1]
     if not table.sparse or not (square or source.bipartite):
         raise HubwarpError(
             f"{table.path} is not a square matrix in the coordinate format; save a sparse one, and "
@@ -145,9 +155,10 @@ def read_adjacency(
         )
     if spec.source or spec.target or spec.time or (spec.weight and not table.valued):
         raise HubwarpError(f"{table.path} has no such columns; leave only the path under `edges`")
-    at, values = table.entries("edges.weight", mirrored=source.directed or bool(source.bipartite))
+    mirrored = source.directed or bool(source.bipartite)
+    positions, values = table.entries("edges.weight", mirrored=mirrored)
     weighted = table.valued and spec.weight is not False
-    return at, nonnegative_weights(table, 0, values) if weighted else None
+    return positions, nonnegative_weights(table, 0, values) if weighted else None
 
 
 def lines_of_edge(
@@ -157,7 +168,8 @@ def lines_of_edge(
 
     `ways` are the edge's directions. The second result is the direction of the first listing.
     """
-    first, rows = 0, dict[int, tuple[int, int]]()
+    first = 0
+    rows: dict[int, tuple[int, int]] = {}
     for block in blocks:
         for way in ways:
             rows |= dict.fromkeys(first + np.flatnonzero(np.equal(block.T, way).all(axis=1)), way)
@@ -170,6 +182,6 @@ def lines_of_edge(
 def nonnegative_weights(table: Table, first: int, values: np.ndarray) -> np.ndarray:
     if (values < 0).any():
         row = int((values < 0).argmax())
-        told = f"the weight {values[row]:g} is below 0; correct it, or set `edges.weight: false`"
-        raise table.fault(first + row, told).mended_by("edges.weight", None)
+        message = f"the weight {values[row]:g} is below 0; correct it, or set `edges.weight: false`"
+        raise table.fault(first + row, message).mended_by("edges.weight", None)
     return values.astype(np.float32)

@@ -22,9 +22,9 @@ _ONE_KIND = re.compile(
     "friend|follow|send|receiv|recipient|parent|child|pay|cit|call|manag|winner|loser|head|tail|"
     "origin|trust|neighbo|repl|mention|refer|buyer|seller"
 )
-_NARROW = 6
+_MOST_COLUMNS_OF_A_LIST = 6
 """A table with at most this many free columns is taken for a list, however few its rows."""
-_MANY = 10
+_MANY_VALUES = 10
 """This many distinct values is more than ratings or edge types have, or than match by chance."""
 
 
@@ -74,7 +74,8 @@ def named_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, i
         known: Sequence[str] = _USUAL[role]
         if role in used and (alike if role in numbers else table.named):
             known = (names.key(str(used[role])), *known)
-        if (at := table.usual(known, table.others(*found.values()))) is not None:
+        at = table.usual(known, table.others(*found.values()))
+        if at is not None:
             found[role] = at
     return found
 
@@ -83,14 +84,14 @@ def _check_guess(
     table: Table, ends: tuple[int, int], guessed: Sequence[int], free: Sequence[int]
 ) -> None:
     """Refuses ends that were guessed from their position, if the first rows speak against them."""
-    if len(free) > max(_NARROW, len(table.head) - 1):
+    if len(free) > max(_MOST_COLUMNS_OF_A_LIST, len(table.head) - 1):
         raise HubwarpError(
             f"{table.path} has {len(free):,} columns, so it seems to be a matrix; give an edge a "
             "row, or save an adjacency matrix with scipy.io.mmwrite. If it is a list, set "
             "`edges.source` and `edges.target`"
         )
     cells = {at: [row[at] for row in table.head] for at in (*ends, *free)}
-    rivals = [at for at in free if at not in guessed and len(set(cells[at])) > _MANY]
+    rivals = [at for at in free if at not in guessed and len(set(cells[at])) > _MANY_VALUES]
     if names.key(table.names[guessed[0]]) in _ROW_NUMBERS or any(
         _suits_better(cells[rival], cells[at], cells[sum(ends) - at])
         for at, rival in itertools.product(guessed, rivals)
@@ -112,7 +113,7 @@ def _suits_better(rival: Sequence[str], taken: Sequence[str], other_end: Sequenc
     ):
         return True  # The taken column only counts the rows.
     nodes = set(other_end)
-    return len(nodes.intersection(rival)) > 2 * len(nodes.intersection(taken)) + _MANY
+    return len(nodes.intersection(rival)) > 2 * len(nodes.intersection(taken)) + _MANY_VALUES
 
 
 def _kind(cells: Sequence[str]) -> str:

@@ -25,7 +25,9 @@ class FeatureTable:
         self, table: Table, spec: FeatureFile, key: str, held: list[int], trained: Encoding | None
     ) -> None:
         """`held` lists the columns that hold the labels and the split."""
-        self.table, self.path, self._key = table, table.path, key
+        self.table = table
+        self.path = table.path
+        self._key = key
         by_name = _by_name(table, trained)
         listed = [table.require(each, f"{key}.columns") for each in spec.columns or ()]
         kinds = {
@@ -41,7 +43,8 @@ class FeatureTable:
                 f"{table.path}: {table.listed(leaked)} would give the labels or the split away; "
                 "take it out of the features"
             )
-        wanted, earlier = spec.id, trained.reading if trained else Reading()
+        wanted = spec.id
+        earlier = trained.reading if trained else Reading()
         places = earlier.places
         if not (listed or table.named or earlier.named) and earlier.cells == len(table.names):
             by_name = places  # Without a header, the columns' numbers are their names.
@@ -74,8 +77,10 @@ class FeatureTable:
         lengths = earlier.vectors or {names[at]: _length(table, at) for at in vectors}
         self._lengths = {at: lengths.get(names[at], 1) for at in self._numeric}
         self._listing = read_listing(table, id_at, list(self._coded))
-        self.ids, self.rows = self._listing.ids, self._listing.rows
-        self.width, self._gaps = sum(self._lengths.values()), bool(spec.missing)
+        self.ids = self._listing.ids
+        self.rows = self._listing.rows
+        self.width = sum(self._lengths.values())
+        self._gaps = bool(spec.missing)
         self.reading = Reading(
             id=self.id_name,
             named=table.named,
@@ -105,7 +110,9 @@ class FeatureTable:
 
     def _unfolded(self, batch: RowBatch) -> RowBatch:
         """Returns the batch with one number in each cell: vectors spread out, dates as seconds."""
-        table, first, columns = self.table, batch.first, []
+        table = self.table
+        first = batch.first
+        columns = []
         for (at, kind), cells in zip(self._numeric.items(), batch.columns, strict=True):
             if kind == "vectors":
                 columns += elements(table, at, first, cells, self._lengths[at], self._key)

@@ -41,19 +41,23 @@ def head_lines(path: Path, encoding: str | None) -> list[str]:
     rows = size = 0
     all_lines = chain.from_iterable(map(io.StringIO, text_blocks(path, encoding)))
     for line in islice(all_lines, _MOST_LINES_SEARCHED):
-        lines.append(line := line[:-1])
+        line = line[:-1]
+        lines.append(line)
         if line.strip() and not is_comment(line):
-            rows, size = rows + 1, size + len(line)
+            rows += 1
+            size += len(line)
         if rows >= _MOST_LINES or (rows >= _FEWEST_LINES and size >= _ENOUGH_BYTES):
             break
     return lines
 
 
 def find_layout(path: Path, dialect: Dialect, clues: Clues) -> TextLayout:
-    lines, delimiter = head_lines(path, dialect.encoding), dialect.delimiter
+    lines = head_lines(path, dialect.encoding)
+    delimiter = dialect.delimiter
     clues = clues._replace(names=[*clues.names, *dialect.asked_names()])
     if hint := _EXCELS_HINT.fullmatch(lines[0] if lines else ""):
-        delimiter, lines[0] = delimiter or hint[1], ""
+        delimiter = delimiter or hint[1]
+        lines[0] = ""
     delimiter = delimiter or find_delimiter(lines)
     rows = [row for row in split_rows(lines, delimiter) if row.reach and not is_comment(row.text)]
     if not rows and len(lines) == _MOST_LINES_SEARCHED:
@@ -71,7 +75,8 @@ def find_layout(path: Path, dialect: Dialect, clues: Clues) -> TextLayout:
     at, is_header = find_start(rows, width, clues, dialect.header)
     may_be_above = at and not is_header and dialect.header is not False
     if may_be_above and _is_uneven_header(rows[at - 1], delimiter):
-        at, is_header = at - 1, True
+        at -= 1
+        is_header = True
     first = rows[at]
     if is_header is None:
         raise HubwarpError(
@@ -89,9 +94,10 @@ def find_layout(path: Path, dialect: Dialect, clues: Clues) -> TextLayout:
         skip = first.line - 1
         commented = dialect.header is None and lines[:skip]
         names = _commented_names(commented or [], delimiter, width, clues)
-    head = [row.cells[:width] for row in rows[at + is_header :] if row.fits(width)]
+    data_at = at + 1 if is_header else at
+    head = [row.cells[:width] for row in rows[data_at:] if row.fits(width)]
     filled = [number for number, line in enumerate(lines[:skip], 1) if line.strip(f' "{delimiter}')]
-    empty_above = 0 if is_header else skip - max(filled, default=int(bool(hint)))
+    empty_above = 0 if is_header else skip - max(filled, default=1 if hint else 0)
     return TextLayout(delimiter, width, max(cells, width), skip, names, head, empty_above)
 
 

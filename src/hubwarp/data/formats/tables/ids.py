@@ -55,10 +55,12 @@ def read_ids(table: Table, column: int, first: int, cells: pa.Array) -> pa.Array
     if pa.types.is_signed_integer(cells.type) and not cells.null_count:
         return cells.cast(pa.int64())
     text = cells if pa.types.is_string(cells.type) else as_text(cells)
-    if (numbers := integers(text)) is not None:
+    numbers = integers(text)
+    if numbers is not None:
         return numbers
     lengths = pc.utf8_length(text).to_numpy()
-    if len(wrong := np.flatnonzero((lengths == 0) | (lengths > MAX_ID_LENGTH))):
+    wrong = np.flatnonzero((lengths == 0) | (lengths > MAX_ID_LENGTH))
+    if len(wrong):
         where = f"column '{table.names[column]}'"
         raise table.fault(
             first + int(wrong[0]),

@@ -50,7 +50,8 @@ def ids_of_rows(
 
 def ids_for_labels(labels: Listing, ends: pa.Array, first_id: int | None) -> pa.Array:
     """Returns ids for labels that have none, where only the edges tell which nodes exist."""
-    path, ends = labels.table.path, settled(ends)
+    path = labels.table.path
+    ends = settled(ends)
     if not pa.types.is_int64(ends.type):
         raise HubwarpError(f"{path} has no ids, while those of the edges are text; add them to it")
     first_id = (_numbering(ends, labels.rows) or 0) if first_id is None else first_id
@@ -83,18 +84,22 @@ def nodes_of_edges(ends: pa.Array, edges: Path, listed: Listing | None) -> Nodes
         return Nodes(ends, origin)
     nodes = Nodes(joined([ends, listed.ids]), origin)
     linked, labelled = np.zeros((2, len(nodes)), bool)
-    of_ends, of_rows = nodes.find(ends), nodes.find(listed.ids)
-    linked[of_ends], labelled[of_rows] = True, True
-    if len(alone := np.flatnonzero(~linked[of_rows])) == 0:
+    end_nodes = nodes.find(ends)
+    row_nodes = nodes.find(listed.ids)
+    linked[end_nodes] = True
+    labelled[row_nodes] = True
+    alone = np.flatnonzero(~linked[row_nodes])
+    if len(alone) == 0:
         return nodes
-    bare = ends.filter(pa.array(~labelled[of_ends]))
-    near = pc.index_in(loosely(listed.ids.take(alone)), loosely(bare)).fill_null(-1).to_numpy()
+    unlabelled_ends = ends.filter(pa.array(~labelled[end_nodes]))
+    matches = pc.index_in(loosely(listed.ids.take(alone)), loosely(unlabelled_ends))
+    near = matches.fill_null(-1).to_numpy()
     if near.max() >= 0:
         at = int((near >= 0).argmax())
         raise listed.table.fault(
             int(alone[at]),
-            f"no edge has '{listed.ids[alone[at]]}', but one has '{bare[near[at]]}'; spell the "
-            "id alike in both files",
+            f"no edge has '{listed.ids[alone[at]]}', but one has '{unlabelled_ends[near[at]]}'; "
+            "spell the id alike in both files",
         )
     if len(alone) == listed.rows:
         raise listed.table.fault(
@@ -113,10 +118,11 @@ def note_stray_text(ids: pa.Array, path: Path, table: Table | None = None) -> No
     odd = pc.match_substring_regex(ids, r"[^\d.,e+-]")
     if not 0 < pc.sum(odd).as_py() <= len(ids) / 10:
         odd = pc.match_substring_regex(ids, _TOTALS, ignore_case=True)
-    if (row := pc.index(odd, True).as_py()) >= 0:
+    row = pc.index(odd, True).as_py()
+    if row >= 0:
         where = f"{path}, {table.place(row)}" if table else path
-        told = "%s: %r is a node too, but looks like none; if so, remove its row"
-        log.warning(told, where, ids[row].as_py())
+        message = "%s: %r is a node too, but looks like none; if so, remove its row"
+        log.warning(message, where, ids[row].as_py())
 
 
 def with_a_row_a_node(listing: Listing, columns: list[int], count: int) -> Listing:

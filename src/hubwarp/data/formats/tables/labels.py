@@ -40,8 +40,10 @@ def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]
     # Beside a column x, a column y may be a coordinate.
     has_x = any(names.key(table.names[at]) == "x" for at in free)
     known = [name for name in names.LABEL if name != "y" or not has_x]
-    if not columns and (usual := table.usual(known, free)) is not None:
-        columns = [usual]
+    if not columns:
+        usual = table.usual(known, free)
+        if usual is not None:
+            columns = [usual]
     # Of two columns, the first holds the ids, unless the second is named as ids or is the index.
     last = [at for at in free[-1:] if len(free) <= 2 and table.usual(names.ID, [at]) is None]
     last = [at for at in last if at != table.index]
@@ -160,8 +162,10 @@ def _positive(table: Table, classes: Sequence[str], given: str) -> str:
     if given in classes:
         return given
     # YAML reads yes and on as true, and a table may spell true in yet another way.
-    meant = _TRUTH.get(plain := given.lower().removesuffix(".0"), plain)
-    if len(near := [n for n in classes if _TRUTH.get(n.lower(), n.lower()) == meant]) == 1:
+    plain = given.lower().removesuffix(".0")
+    meant = _TRUTH.get(plain, plain)
+    near = [name for name in classes if _TRUTH.get(name.lower(), name.lower()) == meant]
+    if len(near) == 1:
         return near[0]
     raise HubwarpError(
         f"{table.path} has no label '{given}' for `labels.positive`; {suggest(given, classes)}"

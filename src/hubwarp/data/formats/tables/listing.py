@@ -29,7 +29,8 @@ def id_column(
     if isinstance(table, ArrayTable):
         return None
     free = table.others(*taken)
-    if (usual := table.usual(names.ID, free)) is not None:
+    usual = table.usual(names.ID, free)
+    if usual is not None:
         return usual
     if table.index in free:
         return table.index
@@ -67,7 +68,8 @@ class Listing(NamedTuple):
 
     def nodes_of_rows(self, nodes: Nodes, *, drop: bool) -> np.ndarray:
         """Returns each row's node. With `drop`, a row of an unknown id gets -1 and is emptied."""
-        unknown = np.flatnonzero((found := nodes.find(self.ids)) < 0)
+        found = nodes.find(self.ids)
+        unknown = np.flatnonzero(found < 0)
         if self.ids is not None and len(unknown) and (not drop or len(unknown) == self.rows):
             raise nodes.unknown(self.table, int(unknown[0]), self.ids.take(unknown[:1]))
         for column in self.columns:
@@ -82,7 +84,8 @@ class Listing(NamedTuple):
 
 def read_listing(table: Table, id_at: int | None, columns: Sequence[int]) -> Listing:
     """Reads the table's ids, and its `columns` as categorical codes."""
-    parts, rows = [], 0
+    parts = []
+    rows = 0
     values: list[dict[str, int]] = [{"": -1} for _ in columns]
     codes: list[list[np.ndarray]] = [[] for _ in columns]
     for first, (leading, *cells) in table.batches([id_at or 0, *columns]):
@@ -120,7 +123,8 @@ def _note_near_values(table: Table, at: int, values: Iterable[str]) -> None:
     spelt: dict[str, str] = {}
     for value in values:
         plain = unicodedata.normalize("NFKC", value).casefold().rstrip(".") or value
-        if (other := spelt.setdefault(plain, value)) != value:
+        other = spelt.setdefault(plain, value)
+        if other != value:
             log.warning(
                 "%s: %r and %r in column '%s' are taken as different; spell them alike if not",
                 *(table.path, other, value, table.names[at]),

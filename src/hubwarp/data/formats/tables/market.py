@@ -26,8 +26,10 @@ class MarketTable(DelimitedTable):
             *sizes, self._entries, form, kind, symmetry = scipy.io.mminfo(head)
         except (ValueError, OverflowError) as error:
             raise HubwarpError(f"{path} has a damaged head ({error}); save it again") from None
-        self.shape, self.sparse = tuple(sizes), form == "coordinate"
-        self.valued, self.symmetric = kind != "pattern", symmetry == "symmetric"
+        self.shape = tuple(sizes)
+        self.sparse = form == "coordinate"
+        self.valued = kind != "pattern"
+        self.symmetric = symmetry == "symmetric"
         plain = symmetry == "general" and (self.sparse or self.valued)
         if kind == "complex" or 0 in sizes or not (plain or (self.sparse and self.symmetric)):
             raise HubwarpError(f"{path}: this kind of matrix is not read; save a real, general one")
@@ -36,7 +38,9 @@ class MarketTable(DelimitedTable):
                 f"{path}, line {at + 1}: {sizes[0]:,} by {sizes[1]:,} is not a size that is read; "
                 f"the limit is {MAX_NODES - 1:,}, and a symmetric matrix is square"
             )
-        width = 2 * self.sparse + self.valued
+        width = 2 if self.sparse else 0
+        if self.valued:
+            width += 1
         super().__init__(path, dialect, TextLayout(SPACE, width, width, at + 1))
 
     def entries(self, key: str, *, mirrored: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -44,17 +48,23 @@ class MarketTable(DelimitedTable):
 
         With `mirrored`, a symmetric matrix gets the entries of its other triangle too.
         """
-        places, values = [np.empty((2 * self.sparse, 0), np.int32)], [np.empty(0, np.float32)]
-        numbers = Numbers(self, columns := range(len(self.names)), key)
+        index_columns = 2 if self.sparse else 0
+        places = [np.empty((index_columns, 0), np.int32)]
+        values = [np.empty(0, np.float32)]
+        columns = range(len(self.names))
+        numbers = Numbers(self, columns, key)
         for batch in self.batches(columns):
-            first, block = batch.first, numbers.of(batch)
-            at, shape = block[:, : 2 * self.sparse], self.shape[: 2 * self.sparse]
-            if len(wrong := np.flatnonzero(((at < 1) | (at > shape) | (at % 1 != 0)).any(axis=1))):
-                told = f"the entry lies outside the matrix, of shape {self.shape}; count from 1"
-                raise self.fault(first + int(wrong[0]), told)
+            block = numbers.of(batch)
+            at = block[:, :index_columns]
+            shape = self.shape[:index_columns]
+            wrong = np.flatnonzero(((at < 1) | (at > shape) | (at % 1 != 0)).any(axis=1))
+            if len(wrong):
+                message = f"the entry lies outside the matrix, of shape {self.shape}; count from 1"
+                raise self.fault(batch.first + int(wrong[0]), message)
             places.append(at.T.astype(np.int32) - 1)
             values.append(block[:, -1].astype("f4") if self.valued else np.ones(len(at), "f4"))
-        at, found = np.hstack(places), np.concatenate(values)
+        at = np.hstack(places)
+        found = np.concatenate(values)
         if len(found) != self._entries:
             raise HubwarpError(
                 f"{self.path} has {len(found):,} entries, but its head says {self._entries:,}; it "

@@ -32,9 +32,11 @@ def in_order(blocks: Iterable[np.ndarray], places: np.ndarray, file: Path) -> It
     if (places[:-1] < places[1:]).all():
         yield from blocks
         return
-    first = next(blocks := iter(blocks))
+    blocks = iter(blocks)
+    first = next(blocks)
     write_dense(file, (len(places), first.shape[1]), chain([first], blocks), first.dtype.str)
-    rows, order = RowFile(file), np.argsort(places)
+    rows = RowFile(file)
+    order = np.argsort(places)
     yield from (rows[order[block]] for block in rows.blocks())
 
 
@@ -51,18 +53,23 @@ class Matrix(NamedTuple):
 
 def read_array(path: Path, spec: FeatureFile, key: str) -> Matrix:
     def checked(rows: slice) -> np.ndarray:
-        fine = np.abs(block := file[rows]) <= np.finfo(np.float32).max
-        if not (fine := fine | np.isnan(block) if spec.missing else fine).all():
-            row, column = divmod(int(fine.argmin()), block.shape[1])
+        block = file[rows]
+        valid = np.abs(block) <= np.finfo(np.float32).max
+        if spec.missing:
+            valid = valid | np.isnan(block)
+        if not valid.all():
+            row, column = divmod(int(valid.argmin()), block.shape[1])
             raise Remediable(
                 f"{path}: element [{rows.start + row}, {column}] is {block[row, column]}; give a "
                 f"number that float32 can hold, or for NaN set `{key}.missing`"
             ).mended_by(f"{key}.missing", "mean")
         return block
 
-    if (array := mapped_array(path)).ndim != 2 or array.dtype.kind in "SU":
+    array = mapped_array(path)
+    if array.ndim != 2 or array.dtype.kind in "SU":
         raise HubwarpError(f"{path} is a vector, or text; give numbers of shape [nodes, features]")
-    blocks = map(checked, (file := RowFile(path)).blocks())
+    file = RowFile(path)
+    blocks = map(checked, file.blocks())
     return Matrix(path, None, len(array), array.shape[1], partial(in_order, blocks))
 
 
@@ -115,7 +122,8 @@ def read_lists(path: Path, spec: FeatureFile, width: int | None) -> Matrix:
                 f"but {whose} 0 to {limit - 1:,}; number them so"
             )
     given = pa.array(lists, pa.large_list(pa.int32()))
-    columns, rows = given.values.to_numpy(), given.value_parent_indices().to_numpy()
+    columns = given.values.to_numpy()
+    rows = given.value_parent_indices().to_numpy()
     shape = (len(lists), width or int(columns.max(initial=0)) + 1)
     matrix = coo_array((np.ones(len(rows), bool), (rows, columns)), shape)
     matrix.sum_duplicates()

@@ -20,7 +20,8 @@ class Nodes:
     def __init__(self, ids: pa.Array, origin: str) -> None:
         """`ids` may repeat. `origin` names what defines the nodes, and how to add one."""
         ids = settled(ids).unique()
-        self.ids, self.origin = ids.take(pc.sort_indices(ids)), origin
+        self.ids = ids.take(pc.sort_indices(ids))
+        self.origin = origin
         self.numeric: bool = pa.types.is_int64(ids.type)
 
     def __len__(self) -> int:
@@ -32,10 +33,13 @@ class Nodes:
             numbers = ids if pa.types.is_int64(ids.type) else integers(respelt(ids))
             if numbers is not None:
                 return self._find_numbers(numbers.to_numpy())
-        ids, known = ids.cast(TEXT), self.ids.cast(TEXT)
+        ids = ids.cast(TEXT)
+        known = self.ids.cast(TEXT)
         found = pc.index_in(ids, known)
-        if found.null_count and len((plain := alike(known)).unique()) == len(known):
-            found = pc.coalesce(found, pc.index_in(alike(ids), plain))
+        if found.null_count:
+            plain = alike(known)
+            if len(plain.unique()) == len(known):
+                found = pc.coalesce(found, pc.index_in(alike(ids), plain))
         return found.fill_null(-1).to_numpy()
 
     def has(self, cell: str) -> bool:
@@ -43,14 +47,16 @@ class Nodes:
 
     def unknown(self, table: Table, row: int, given: pa.Array) -> Remediable:
         """Returns the error for a row whose id, the one element of `given`, is no node."""
-        told = f"there is no node '{given[0]}'"
-        if (near := pc.index_in(loosely(given), loosely(self.ids))[0].as_py()) is not None:
-            return table.fault(row, f"{told}, but there is '{self.ids[near]}'; spell it so")
+        cause = f"there is no node '{given[0]}'"
+        near = pc.index_in(loosely(given), loosely(self.ids))[0].as_py()
+        if near is not None:
+            return table.fault(row, f"{cause}, but there is '{self.ids[near]}'; spell it so")
         fix = f"remove the row, set `unknown_nodes` to add or drop, or {self.origin}"
-        return table.fault(row, f"{told}; {fix}").mended_by("unknown_nodes", "add")
+        return table.fault(row, f"{cause}; {fix}").mended_by("unknown_nodes", "add")
 
     def _find_numbers(self, ids: np.ndarray) -> np.ndarray:
-        if isinstance(table := self._lookup, pd.Index):
+        table = self._lookup
+        if isinstance(table, pd.Index):
             return table.get_indexer(ids).astype(np.int32)
         # Ids below the least wrap around to large offsets, which end at the table's last -1.
         offsets = (ids - self.ids[0].as_py()).view(np.uint64)

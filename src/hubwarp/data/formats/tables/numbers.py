@@ -26,7 +26,10 @@ class Numbers:
     """This reads columns of finite numbers for the config's `key`. `gaps` allows NaN too."""
 
     def __init__(self, table: Table, columns: Sequence[int], key: str, gaps: bool = False) -> None:
-        self._table, self._columns, self._key, self._gaps = table, columns, key, gaps
+        self._table = table
+        self._columns = columns
+        self._key = key
+        self._gaps = gaps
         self._mark: str | None = table.dialect.decimal
         """This is the decimal mark, or None until the mark is known."""
 
@@ -42,11 +45,12 @@ class Numbers:
         if texts:
             joined = pa.concat_arrays(texts.values())
             values[list(texts)] = self._parse(joined).reshape(len(texts), -1)
-        fine = np.abs(values) <= _LARGEST
-        for at in np.flatnonzero(~fine.all(axis=1)).tolist() if self._gaps else ():
-            fine[at] |= _are_gaps(as_text(batch.columns[at]))
-        if not fine.all():
-            raise self._fault(batch, *divmod(int(fine.T.argmin()), len(values)))
+        valid = np.abs(values) <= _LARGEST
+        if self._gaps:
+            for at in np.flatnonzero(~valid.all(axis=1)).tolist():
+                valid[at] |= _are_gaps(as_text(batch.columns[at]))
+        if not valid.all():
+            raise self._fault(batch, *divmod(int(valid.T.argmin()), len(values)))
         return values.T
 
     def _parse(self, cells: pa.Array) -> np.ndarray:
@@ -90,8 +94,10 @@ class Numbers:
         return "." if _any(cells, r"^-?\d*\.\d") else None
 
     def _fault(self, batch: RowBatch, row: int, column: int) -> HubwarpError:
-        cell, key = batch.columns[column][row : row + 1], self._key
-        text, name = as_text(cell)[0].as_py(), self._table.names[self._columns[column]]
+        cell = batch.columns[column][row : row + 1]
+        key = self._key
+        text = as_text(cell)[0].as_py()
+        name = self._table.names[self._columns[column]]
         is_feature = key.endswith("features")
         mend: tuple[str, str | None] = (key, None)
         if text.lower() in GAPS:
@@ -121,15 +127,17 @@ class Numbers:
 
 def seconds(table: Table, at: int, first: int, cells: pa.Array, key: str) -> pa.Array:
     """Returns dates as seconds since 1970, in UTC unless they name a zone. A gap is NaN."""
-    text, given = as_text(cells), table.dialect.date_format
-    spelt = given if given and at not in table.dated else "ISO8601"
-    dates = pd.to_datetime(text.to_pandas(), format=spelt, utc=True, errors="coerce")
+    text = as_text(cells)
+    given = table.dialect.date_format
+    date_format = given if given and at not in table.dated else "ISO8601"
+    dates = pd.to_datetime(text.to_pandas(), format=date_format, utc=True, errors="coerce")
     values = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy()
-    if len(wrong := np.flatnonzero(np.isnan(values) & ~_are_gaps(text))):
+    wrong = np.flatnonzero(np.isnan(values) & ~_are_gaps(text))
+    if len(wrong):
         raise table.fault(
             first + int(wrong[0]),
             f"column '{table.names[at]}' is '{text[wrong[0]].as_py()[:40]}', which is no date in "
-            f'the format {spelt}; set the table\'s `date_format`, such as "%d/%m/%Y"',
+            f'the format {date_format}; set the table\'s `date_format`, such as "%d/%m/%Y"',
         ).mended_by(key, None, table.names[at])
     return pa.array(values)
 
@@ -141,7 +149,8 @@ def times(
 
     A table with a `date_format` is always read as dates.
     """
-    numbers, given = Numbers(table, [at], key, gaps), [row[at] for row in table.head]
+    numbers = Numbers(table, [at], key, gaps)
+    given = [row[at] for row in table.head]
     dated = table.dialect.date_format or not all(is_number(t) or t.lower() in GAPS for t in given)
 
     def read(first: int, cells: pa.Array) -> np.ndarray:
@@ -164,8 +173,10 @@ def elements(
     table: Table, at: int, first: int, cells: pa.Array, length: int, key: str
 ) -> list[pa.Array]:
     """Splits a column of vectors into a column for each element."""
-    lengths = pc.list_value_length(lists := as_lists(table, cells)).fill_null(length).to_numpy()
-    if len(wrong := np.flatnonzero(lengths != length)):
+    lists = as_lists(table, cells)
+    lengths = pc.list_value_length(lists).fill_null(length).to_numpy()
+    wrong = np.flatnonzero(lengths != length)
+    if len(wrong):
         raise table.fault(
             first + int(wrong[0]),
             f"column '{table.names[at]}' has {lengths[wrong[0]]} numbers, not {length}; if its "

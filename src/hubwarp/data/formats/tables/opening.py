@@ -82,8 +82,11 @@ class Parts(Table):
         self.dialect = spec
         first = self._part(0)
         self.path = Path(f"{first.path} (and {len(paths) - 1:,} more)")
-        self.names, self.named, self.dated = first.names, first.named, first.dated
-        self.index, self.delimiter = first.index, first.delimiter
+        self.names = first.names
+        self.named = first.named
+        self.dated = first.dated
+        self.index = first.index
+        self.delimiter = first.delimiter
         stored = [name for name in first.names if name not in partitions[0]]
         self._clues = clues._replace(names=stored if first.named else ())
         self._starts = {0: first}
@@ -94,17 +97,19 @@ class Parts(Table):
     def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         rows = 0
         for part in self._parts():
-            self._starts[rows], places = part, columns
+            self._starts[rows] = part
+            places = columns
             if part.names != self.names and part.named and self.named:
                 places = [part.require(self.names[at], "path") for at in columns]
-            elif part.named > self.named or len(part.names) != len(self.names):
+            elif (part.named and not self.named) or len(part.names) != len(self.names):
                 raise HubwarpError(f"{part.path} has other columns than the first part; match them")
             for _, cells in part.batches(places):
                 yield RowBatch(rows, cells)
                 rows += len(cells[0])
 
     def place(self, row: int) -> str:
-        part = self._starts[start := max(each for each in self._starts if each <= row)]
+        start = max(each for each in self._starts if each <= row)
+        part = self._starts[start]
         return f"{part.path}, {part.place(row - start)}"
 
     def _sampled_head(self) -> list[list[str]]:

@@ -28,16 +28,21 @@ def read_tables(
 
     No labels are read for a link task, nor for the model of a `trained` store.
     """
-    earlier, labelled = trained.reading if trained else Reading(), source.labelled_side
+    earlier = trained.reading if trained else Reading()
+    labelled = source.labelled_side
     sides = [Side(source, at, trained) for at in range(2 if source.bipartite else 1)]
-    raw, paths = RawGraph((), None, 0, None), table_files(source)["edges"]
-    if is_matrix := kind_of(paths) == "Matrix Market":
+    raw = RawGraph((), None, 0, None)
+    paths = table_files(source)["edges"]
+    is_matrix = kind_of(paths) == "Matrix Market"
+    if is_matrix:
         matrix = MarketTable(paths[0], source.edges)
         entries, raw.weights = read_adjacency(matrix, source)
         node_of = [side.meet_matrix(size) for side, size in zip(sides, matrix.shape, strict=False)]
     else:
         edges = _edge_list(source, sides, earlier, scratch, links or ())
-        raw.weights, raw.times, raw.reading = edges.weights, edges.times, edges.reading
+        raw.weights = edges.weights
+        raw.times = edges.times
+        raw.reading = edges.reading
         if links is not None and trained is None and not (source.split or source.links):
             raw.edge_splits = edges.own_splits()
     nodes = [side.nodes for side in sides if side.nodes]
@@ -54,8 +59,10 @@ def read_tables(
         for block in edges.blocks([nodes[0], nodes[-1]], drop=source.unknown_nodes == "drop"):
             yield np.where(block < 0, block, block + np.vstack(offsets)) if offsets[1] else block
 
-    raw.edges, table = blocks(), matrix if is_matrix else edges.table
-    if (weights := raw.weights) is not None:
+    raw.edges = blocks()
+    table = matrix if is_matrix else edges.table
+    weights = raw.weights
+    if weights is not None:
         raw.find_edge = lambda ways: lines_of_edge(table, blocks(), weights, ways)
     raw.reading = {
         **(raw.tables[0].reading.model_dump(exclude_unset=True) if raw.tables[0] else {}),
@@ -76,7 +83,9 @@ def _edge_list(
     scratch: Path,
     more: Sequence[Array],
 ) -> EdgeTable:
-    tests = [(clues := side.clues()).is_node for side in sides]
+    side_clues = [side.clues() for side in sides]
+    tests = [each.is_node for each in side_clues]
+    clues = side_clues[-1]
     if len(sides) > 1:
         clues = Clues((), lambda cell: any(test and test(cell) for test in tests))
     table = open_table(table_files(source)["edges"], source.edges, clues)
@@ -88,7 +97,8 @@ def _edge_list(
             "they are one kind"
         )
     if source.bipartite and source.labels and not source.labels.side and sides[0].labels:
-        labels, targets = sides[0].labels.table, sides[1].features
+        labels = sides[0].labels.table
+        targets = sides[1].features
         named = labels.named and table.names[columns["target"]] in labels.names
         if named or (targets and targets.path == labels.path):
             raise HubwarpError(f"{labels.path} may label the targets; set `labels.side` to say")

@@ -68,7 +68,9 @@ def find_delimiter(lines: Sequence[str]) -> str:
     if shares[best] >= 0.5:
         padded = best != "\t" and any(f"{best} " in line for line in lines)
         return SPACE if spaced == 1 and not padded else best
-    return SPACE if spaced >= max(0.5, shares[best]) else best if shares[best] > 0.2 else "\t"
+    if spaced >= max(0.5, shares[best]):
+        return SPACE
+    return best if shares[best] > 0.2 else "\t"
 
 
 def _regular_share(lines: Sequence[str], delimiter: str) -> float:

@@ -40,12 +40,16 @@ class Side:
         """`end` is 1 for a bipartite graph's targets. `record` describes a trained graph."""
         trained = record.encodings()[end] if record and not record.structural else None
         earlier = trained or record
-        self._earlier_first = earlier.reading.first_id if earlier else None
-        self._source, self._key = source, (key := FEATURE_KEYS[end])
-        self._specs, self._files = source.tables(), table_files(source)
+        self._trained_first_id = earlier.reading.first_id if earlier else None
+        key = FEATURE_KEYS[end]
+        self._source = source
+        self._key = key
+        self._specs = source.tables()
+        self._files = table_files(source)
         roles = ("labels", "split") if end == source.labelled_side else ()
         self._roles = [role for role in roles if role in self._files]
-        self._opened, numeric = cache(self._open), isinstance(source.labels, MeasureFile)
+        self._opened = cache(self._open)
+        numeric = isinstance(source.labels, MeasureFile)
         self.nodes: Nodes | None = None
         self.labels: Listing | None = None
         self.first_id: int | None = None
@@ -54,7 +58,8 @@ class Side:
 
         self.features = features = self._features(trained)
         if features is not None and features.ids is not None:
-            origin, table = f"add the node to {features.path}", None
+            origin = f"add the node to {features.path}"
+            table = None
             if isinstance(features, FeatureTable):
                 origin += f", whose ids are read from column '{features.id_name}' (`{key}.id`)"
                 table = features.table
@@ -74,25 +79,29 @@ class Side:
 
     def meet_ends(self, ends: pa.Array) -> None:
         """Settles the nodes from the edges' ids, where the features alone do not settle them."""
-        labels, path, how = self.labels, self._files["edges"][0], self._source.unknown_nodes
+        labels = self.labels
+        path = self._files["edges"][0]
+        policy = self._source.unknown_nodes
         if self.nodes is None and labels and labels.ids is None:
             ids = joining.ids_for_labels(labels, ends, self._source.first_id)
             self._number(labels.table.path, ids)
-        if (nodes := self.nodes) is None:
+        nodes = self.nodes
+        if nodes is None:
             self.nodes = joining.nodes_of_edges(ends, path, labels)
-        elif how and (nodes.find(ends) < 0).all():
+        elif policy and (nodes.find(ends) < 0).all():
             raise HubwarpError(f"no id in {path}, such as '{ends[0]}', is a node; {nodes.origin}")
-        elif how:
+        elif policy:
             ids = joined([ends, labels.ids] if labels and labels.ids else [ends])
             unknown = ids.filter(nodes.find(ids) < 0).unique()
-            told = "unknown_nodes: %s: %d ids are not among the %s: %s"
-            log.info(told, how, len(unknown), self._key, unknown[:5].to_pylist())
-            if how == "add":
+            message = "unknown_nodes: %s: %d ids are not among the %s: %s"
+            log.info(message, policy, len(unknown), self._key, unknown[:5].to_pylist())
+            if policy == "add":
                 self.nodes = Nodes(joined([self._row_ids, unknown]), nodes.origin)
 
     def meet_matrix(self, size: int) -> np.ndarray:
         """Returns the node of each of an adjacency matrix's rows, or of each of its columns."""
-        path, nodes = self._files["edges"][0], self.nodes
+        path = self._files["edges"][0]
+        nodes = self.nodes
         if nodes is not None and len(nodes) != size:
             raise HubwarpError(
                 f"{path} has {size:,} rows, but `{self._key}` has {len(nodes):,}; give features "
@@ -104,7 +113,8 @@ class Side:
 
     def feature_set(self, offset: int, scratch: Path) -> FeatureSet | None:
         """Returns the side's features. `offset` is the graph's number for the side's first node."""
-        features, ids = self.features, self._row_ids
+        features = self.features
+        ids = self._row_ids
         if features is None or self.nodes is None or ids is None:
             return None
         nodes, places = np.unique(self.nodes.find(ids), return_inverse=True)
@@ -121,14 +131,16 @@ class Side:
         found = FeatureSet(blocks, features.width, offset + nodes, key=self._key)
         found.missing = getattr(self._source, self._key).missing
         if isinstance(features, FeatureTable):
-            found.columns, found.categorical = features.names, features.categorical(places)
+            found.columns = features.names
+            found.categorical = features.categorical(places)
             found.reading = features.reading
         found.reading = found.reading.model_copy(update={"first_id": self.first_id})
         return found
 
     def add_targets(self, raw: RawGraph, offset: int) -> None:
         """Gives the graph its labels, and either its split or the node times for a split."""
-        count, spec = raw.num_nodes, self._source.labels
+        count = raw.num_nodes
+        spec = self._source.labels
         labelled: np.ndarray = np.ones(count, bool)
         if self.labels and spec:
             columns = self._opened("labels")[2]
@@ -137,7 +149,8 @@ class Side:
             labels_of = node_measures if isinstance(spec, MeasureFile) else node_labels
             raw.labels, raw.classes = labels_of(labels, columns, spec, nodes, count)
             labelled = has_label(raw.labels)
-        if (split := self._split()) is None:
+        split = self._split()
+        if split is None:
             return
         table, id_at, columns = split
         if self._source.split and self._source.split.by_time:
@@ -160,7 +173,8 @@ class Side:
         table, id_at, labels = self._opened("labels")
         columns = own_split(table, table.others(id_at, *labels))
         if not columns and isinstance(self.features, FeatureTable):
-            table, id_at = self.features.table, self.features.id_at
+            table = self.features.table
+            id_at = self.features.id_at
             columns = self.features.split_columns
         if not columns:
             return None
@@ -168,7 +182,8 @@ class Side:
         return table, id_at, columns
 
     def _define(self, ids: pa.Array, origin: str) -> Nodes:
-        self.nodes, self._row_ids = Nodes(ids, origin), ids
+        self.nodes = Nodes(ids, origin)
+        self._row_ids = ids
         return self.nodes
 
     def _number(self, path: Path, ids: pa.Array) -> Nodes:
@@ -181,7 +196,7 @@ class Side:
         listed = (labels.table.path, labels.ids) if labels and labels.ids else None
         if self.features and self._row_ids:
             listed = (self.features.path, self._row_ids)
-        default = default if self._earlier_first is None else self._earlier_first
+        default = default if self._trained_first_id is None else self._trained_first_id
         ids = joining.ids_of_rows(path, rows, self._source.first_id, listed, default)
         if pa.types.is_int64(ids.type) and (np.diff(ids.to_numpy()) == 1).all():
             self.first_id = ids[0].as_py()
@@ -189,7 +204,9 @@ class Side:
 
     def _open(self, role: str) -> tuple[Table, int | None, list[int]]:
         """Opens the labels or the split, and returns the table, its id column and value columns."""
-        table = open_table(self._files[role], spec := self._specs[role], self.clues())
+        paths = self._files[role]
+        spec = self._specs[role]
+        table = open_table(paths, spec, self.clues())
         if isinstance(spec, LabelFile):
             id_at, columns = label_columns(table, spec)
         elif isinstance(spec, TableSplit):
@@ -199,14 +216,19 @@ class Side:
         return table, id_at, columns
 
     def _features(self, trained: Encoding | None) -> FeatureTable | Matrix | None:
-        key, spec = self._key, self._specs.get(self._key)
+        key = self._key
+        spec = self._specs.get(key)
         if not isinstance(spec, FeatureFile):
             return None
-        path, kind = (paths := self._files[key])[0], kind_of(paths)
+        paths = self._files[key]
+        path = paths[0]
+        kind = kind_of(paths)
         if kind not in ("npy", "Matrix Market", "JSON"):
             by_time = self._source.split and self._source.split.by_time
-            secret = [role for role in self._roles if role == "labels" or not by_time]
-            shared = [role for role in secret if filecmp.cmp(path, self._files[role][0], False)]
+            withheld_roles = [role for role in self._roles if role == "labels" or not by_time]
+            shared = [
+                role for role in withheld_roles if filecmp.cmp(path, self._files[role][0], False)
+            ]
             withheld = [at for role in shared for at in self._opened(role)[2]]
             fitted = [name for name in (trained and trained.columns) or () if not name.isdigit()]
             table = open_table(paths, spec, Clues(fitted))
@@ -225,7 +247,8 @@ class Side:
         assert nodes is not None
         if listing.ids is not None:
             return listing, listing.nodes_of_rows(nodes, drop=self._source.unknown_nodes == "drop")
-        path, ids = listing.table.path, self._row_ids
+        path = listing.table.path
+        ids = self._row_ids
         listing = joining.with_a_row_a_node(listing, columns, len(ids or nodes))
         if self._source.first_id is None and ids is not None:
             joining.check_row_order(path, ids, nodes.find(ids))
@@ -236,7 +259,8 @@ class Side:
 
 
 def _all_found(path: Path, nodes: Nodes, ids: pa.Array) -> np.ndarray:
-    if (found := nodes.find(ids)).min() < 0:
+    found = nodes.find(ids)
+    if found.min() < 0:
         raise HubwarpError(
             f"{path} has no ids, and its rows cannot be nodes {ids[0]} to {ids[-1]}, since there "
             f"is no node {ids[int(found.argmin())]}; give it ids, or correct `first_id`"

@@ -152,7 +152,8 @@ def _masked_rows(listing: Listing, places: dict[int, int]) -> np.ndarray:
                     f"the mask of {SPLITS[code]} is '{value[:40]}'; use true or false",
                 )
         inside = np.array([*(value.lower() in _TRUE for value in values), False])[codes]
-        if len(twice := np.flatnonzero(inside & (by_row > 0))):
+        twice = np.flatnonzero(inside & (by_row > 0))
+        if len(twice):
             row = int(twice[0])
             raise table.fault(
                 row, f"the row is in both {SPLITS[by_row[row]]} and {SPLITS[code]}; keep it in one"
@@ -196,8 +197,8 @@ def node_splits(
         by_row[(by_row == _TRAIN) & ~labelled[nodes]] = 0
     unlabelled = (by_row > 0) & ~labelled[nodes]
     if unlabelled.any() and (masks or not asked):
-        told = "%s: %s nodes of the split have no label, and so are in no part of it"
-        log.warning(told, table.path, f"{unlabelled.sum():,}")
+        message = "%s: %s nodes of the split have no label, and so are in no part of it"
+        log.warning(message, table.path, f"{unlabelled.sum():,}")
         by_row[unlabelled] = 0
     check_parts(table, by_row, ["train", "test"])
     rows = np.flatnonzero(by_row)
@@ -208,8 +209,9 @@ def node_splits(
             f"{listing.id_at(row)} is in {SPLITS[by_row[row]]}, and in {SPLITS[by_row[before]]} "
             f"on {table.place(before)}; keep it in one",
         )
-    if len(bare := rows[~labelled[nodes[rows]]]):
-        row = int(bare[0])
+    unlabelled_rows = rows[~labelled[nodes[rows]]]
+    if len(unlabelled_rows):
+        row = int(unlabelled_rows[0])
         raise table.fault(
             row,
             f"{listing.id_at(row)} is in {SPLITS[by_row[row]]} but has no label; label it, or "

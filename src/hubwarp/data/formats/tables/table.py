@@ -65,7 +65,8 @@ class Table(ABC):
         return found[0] if found else None
 
     def require(self, wanted: str | int, setting: str) -> int:
-        if (found := self.find(wanted)) is not None:
+        found = self.find(wanted)
+        if found is not None:
             return found
         if not self.named:
             hint = f"it has no header, so give a number from 1 to {len(self.names)}"

@@ -49,7 +49,12 @@ def text_blocks(
 
 def _whole_lines(path: Path, encoding: str | None) -> Iterator[str]:
     with open_text(path, encoding) as file:
-        while block := file.read(BLOCK_BYTES) + (rest := file.readline(MAX_LINE_BYTES)):
+        while True:
+            block = file.read(BLOCK_BYTES)
+            rest = file.readline(MAX_LINE_BYTES)
+            block += rest
+            if not block:
+                break
             if "\0" in block:
                 raise HubwarpError(f"{path} is not a text file; save it as CSV, or unpack it")
             if len(rest) == MAX_LINE_BYTES:

@@ -24,7 +24,8 @@ class ParquetTable(Table):
     """This is a table in a Parquet file, with any pandas index as a column."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.named = path, True
+        self.path = path
+        self.named = True
         with self._opened() as file:
             schema = file.schema_arrow
             self._stored = list(schema.names)
@@ -54,7 +55,8 @@ class ParquetTable(Table):
                 for group in groups
                 for at in range(group.num_columns)
             )
-            size, first = rows_per_block(_CELL_BYTES * max(cells, len(columns))), 0
+            size = rows_per_block(_CELL_BYTES * max(cells, len(columns)))
+            first = 0
             for batch in file.iter_batches(size, columns=stored, use_threads=False):
                 batch.validate(full=True)
                 if batch.num_rows:
@@ -82,7 +84,8 @@ class ArrayTable(Table):
     """This is a table in a `.npy` vector or matrix. With `pairs`, [2, n] is taken as n rows."""
 
     def __init__(self, path: Path, *, pairs: bool = False) -> None:
-        self.path, self.named = path, False
+        self.path = path
+        self.named = False
         array = mapped_array(path)
         self._array = array[:, None] if array.ndim == 1 else array
         if pairs and len(self._array) == 2:
