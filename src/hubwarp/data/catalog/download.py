@@ -114,7 +114,8 @@ def _from_folder(place: str, remote: RemoteFile, out: Path) -> None:
     except OSError as error:
         raise Unavailable(str(error.strerror).lower()) from None
     with source, new_file(out, DATASET) as draft:
-        check_room(out.parent, size := path.stat().st_size, f"saving {out.name}")
+        size = path.stat().st_size
+        check_room(out.parent, size, f"saving {out.name}")
         with draft.open("wb") as file, progress(out.name, size, "bytes") as advance:
             while chunk := source.read(BLOCK_BYTES):
                 advance(file.write(chunk))

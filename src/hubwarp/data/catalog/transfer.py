@@ -15,8 +15,12 @@ _TIMEOUT_SECONDS = (10, 30)  # The limits are for connecting, and for the wait b
 _PAUSES = (1, 2, 4, 8, 16)
 _LONGEST_PAUSE = 60
 _CHUNK_BYTES = 2**16
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_CUT = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_CONNECTION_ERRORS = (
+    requests.ConnectionError,
+    requests.Timeout,
+    requests.exceptions.ChunkedEncodingError,
+)
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", re.IGNORECASE)
 
 
@@ -44,7 +48,10 @@ class Transfer:
         self.resumed = False
         """This is true if the file is pieced together from several responses."""
         self._tag = self.path.with_suffix(".tag")
-        self._url, self._name, self._pinned, self._answered = url, out.name, pinned, False
+        self._url = url
+        self._name = out.name
+        self._pinned = pinned
+        self._answered = False
 
     @property
     def size(self) -> int:
@@ -60,13 +67,15 @@ class Transfer:
 
         The pauses start anew whenever a try gets further than any earlier try.
         """
-        furthest, failures = self.size, 0
+        furthest = self.size
+        failures = 0
         while True:
             try:
                 return self._request()
             except _Interrupted as fault:
                 if self.size > furthest:
-                    furthest, failures = self.size, 0
+                    furthest = self.size
+                    failures = 0
                 # If the host has never answered, the machine is probably offline, so give up soon.
                 if failures == (len(_PAUSES) if self._answered else 1):
                     raise Unavailable(str(fault)) from None
@@ -88,13 +97,14 @@ class Transfer:
             ) as answer:
                 self._answered = True
                 self._receive(answer, start, tag)
-        except _CUT as error:
+        except _CONNECTION_ERRORS as error:
             raise _Interrupted(f"the connection failed ({type(error).__name__})") from None
         except (requests.RequestException, ValueError) as error:
             raise Unavailable(f"the request failed ({type(error).__name__})") from None
 
     def _receive(self, answer: requests.Response, start: int, tag: str) -> None:
-        status, headers = answer.status_code, answer.headers
+        status = answer.status_code
+        headers = answer.headers
         # Servers call a .gz file encoded, but the file must stay compressed.
         if self._name.endswith(".gz"):
             answer.raw.headers.discard("Content-Encoding")
@@ -123,7 +133,7 @@ class Transfer:
             else:
                 self.discard()
                 self._request()
-        elif status in _PASSING_STATUSES:
+        elif status in _TRANSIENT_STATUSES:
             raise _Interrupted(f"HTTP status {status}", headers.get("Retry-After", ""))
         else:
             raise Unavailable(f"HTTP status {status}")
