@@ -70,7 +70,8 @@ def time_column(table: Table, among: Sequence[int]) -> int | None:
     by_name = []
     by_size = []
     for at in among:
-        if not (cells := _filled(table, at)):
+        cells = _filled(table, at)
+        if not cells:
             continue
         if _are_dates(table, cells) or all(map(_OTHER_DATE.fullmatch, cells)):
             return at
@@ -126,8 +127,9 @@ def _numbers_in(cell: str) -> list[str]:
 
 
 def _are_dates(table: Table, cells: Sequence[str]) -> bool:
-    if spelt := table.dialect.date_format:
-        return bool(pd.to_datetime(cells, format=spelt, errors="coerce", utc=True).notna().all())
+    if date_format := table.dialect.date_format:
+        dates = pd.to_datetime(cells, format=date_format, errors="coerce", utc=True)
+        return bool(dates.notna().all())
     return all(map(_ISO_DATE.fullmatch, cells))
 
 

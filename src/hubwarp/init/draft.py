@@ -13,7 +13,8 @@ class Draft:
     """A draft holds dotted keys, such as `edges.source`. No suggestion replaces a user's value."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
-        self.values, self.given = dict(given), set(given)
+        self.values = dict(given)
+        self.given = set(given)
         self.notes: dict[str, list[str]] = defaultdict(list)
         """These are the comments on each key. A key without a value gets a comment line."""
         self.task: str | None = None
@@ -38,10 +39,12 @@ class Draft:
     def move(self, role: str, other: str | None) -> None:
         """Moves a table's keys to the `other` role, or deletes them if `other` is None."""
         for name, value in self.table(role).items():
-            del self.values[key := f"{role}.{name}"]
+            key = f"{role}.{name}"
+            del self.values[key]
             if other:
                 self.values[f"{other}.{name}"] = value
-                self.given |= {f"{other}.{name}"} if key in self.given else set()
+                if key in self.given:
+                    self.given.add(f"{other}.{name}")
 
     def source(self) -> dict[str, Any]:
         """Returns the keys nested, as a config has them."""

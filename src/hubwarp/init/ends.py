@@ -29,10 +29,12 @@ class Ends:
     """This holds all the ids that an edge list has at each end."""
 
     def __init__(self, table: Table, columns: Mapping[str, int]) -> None:
-        self._table, self._columns = table, {end: columns[end] for end in SIDES}
+        self._table = table
+        self._columns = {end: columns[end] for end in SIDES}
         self._names = [names.key(table.names[columns[end]]) for end in SIDES] if table.named else []
+        found = [Distinct(), Distinct()]
         with scratch_in(Path()) as scratch:
-            EdgeTable(table, self._columns, scratch).scan(found := [Distinct(), Distinct()])
+            EdgeTable(table, self._columns, scratch).scan(found)
         self._ids = [each.all() for each in found]
         self._all = Nodes(joined(self._ids), "")
 
@@ -63,10 +65,13 @@ class Ends:
 
     def side_of(self, table: Table, id_at: int) -> str | None:
         """Returns the end whose ids the column holds, if the column's name or ids tell."""
-        if (name := names.key(table.names[id_at])) in self._names:
+        name = names.key(table.names[id_at])
+        if name in self._names:
             return SIDES[self._names.index(name)]
         source, target = self._overlaps(table, id_at)
-        return None if source == target else SIDES[target > source]
+        if source == target:
+            return None
+        return SIDES[1 if target > source else 0]
 
     def are_two_kinds(self, tables: Sequence[tuple[Table, int]]) -> bool:
         """Tells whether the graph is bipartite. `tables` pairs node tables with id columns."""

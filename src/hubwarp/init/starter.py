@@ -205,8 +205,11 @@ def _lines(draft: Draft) -> Iterator[str]:
     source = draft.source()
     for key in dict.fromkeys([*_ORDER, *source]):
         if key not in source:
-            yield from [f"# {key}: {note(key)}"] if note(key) else []
-        elif isinstance(value := source[key], dict):
+            if note(key):
+                yield f"# {key}: {note(key)}"
+            continue
+        value = source[key]
+        if isinstance(value, dict):
             yield line(key, f"{key}:")
             for name in sorted(value, key=lambda name: name != "path"):
                 yield line(f"{key}.{name}", f"  {name}: {_spelt(value[name])}")

@@ -97,7 +97,8 @@ class TableSurvey:
 
         A flag may count columns back from the last, while a config counts from the first.
         """
-        values, paths = self._draft.values, table_parts(self._draft.values[f"{role}.path"])
+        values = self._draft.values
+        paths = table_parts(values[f"{role}.path"])
         keys = (f"{role}.{name}" for name in _COLUMN_KEYS)
         back = {key: values.pop(key) for key in keys if _counts_back(values.get(key))}
         table = open_table(paths, self._spec(role), clues)
@@ -116,14 +117,18 @@ class TableSurvey:
         """
         table = self._features.get("features")
         wanted = self._draft.values.get("features.id")
-        if table is None or (id_at := id_column(table, wanted, "features.id", [])) is None:
+        if table is None:
+            return Clues()
+        id_at = id_column(table, wanted, "features.id", [])
+        if id_at is None:
             return Clues()
         nodes = cache(lambda: Nodes(read_listing(table, id_at, []).ids, ""))
         return Clues((), lambda cell: nodes().has(cell), True)
 
     def _find_labels(self) -> None:
         """Looks for the labels in the table of features, if no file of labels is named."""
-        draft, table = self._draft, self._features.get("features")
+        draft = self._draft
+        table = self._features.get("features")
         if "labels.path" in draft.values:
             return
         if table and (
@@ -148,11 +153,10 @@ class TableSurvey:
             return
         table = self._open("edges", self._clues())
         columns = edge_columns(table, EdgeFile.parse(draft.table("edges"), "edges"), Reading())
-        if (
-            "time" not in columns
-            and (at := time_column(table, table.others(*columns.values()))) is not None
-        ):
-            columns["time"] = at
+        if "time" not in columns:
+            time_at = time_column(table, table.others(*columns.values()))
+            if time_at is not None:
+                columns["time"] = time_at
         for role, at in columns.items():
             draft.suggest(f"edges.{role}", table.name_for(at))
         if "weight" not in columns and table.others(*columns.values()):
@@ -168,16 +172,19 @@ class TableSurvey:
         at = usual
         if self.ends and f"{role}.id" not in self._draft.values:
             at = self.ends.id_column(table, usual, taken)
-        self._ids[role], note = at, "" if at == usual else "as it matches the ids of the edges"
+        self._ids[role] = at
+        note = "" if at == usual else "as it matches the ids of the edges"
         self._draft.suggest(f"{role}.id", False if at is None else table.name_for(at), note)
 
     def _label_columns(self, table: Table) -> list[int]:
-        draft, note = self._draft, ""
+        draft = self._draft
+        note = ""
         id_at, found = label_columns(table, LabelFile.parse(draft.table("labels"), "labels"))
         if "labels.column" not in draft.given and holds_names(table, found[0]):
             others = table.others(id_at, *found, *columns_like_a_split(table))
             note = f"as {table.listed(found)} holds names"
-            if len(found := [at for at in others if content_of(table, at) == "categorical"]) != 1:
+            found = [at for at in others if content_of(table, at) == "categorical"]
+            if len(found) != 1:
                 raise HubwarpError(
                     f"{table.path}: the labels are not clear, {note}; set `labels.column`"
                 )
@@ -202,7 +209,8 @@ class TableSurvey:
 
     def _survey_sides(self, labels: Table | None) -> bool:
         """Suggests `bipartite` and `labels.side`, and tells if the features are the targets'."""
-        draft, ends = self._draft, self.ends
+        draft = self._draft
+        ends = self.ends
         tables = {**self._features, **({"labels": labels} if labels else {})}
         with_ids = {
             role: (table, at)
@@ -219,7 +227,8 @@ class TableSurvey:
         if not (draft.values.get("bipartite") and ends):
             return False
         if "labels" in with_ids and "labels.side" not in draft.given:
-            if (side := ends.side_of(*with_ids["labels"])) is None:
+            side = ends.side_of(*with_ids["labels"])
+            if side is None:
                 path = with_ids["labels"][0].path
                 raise HubwarpError(
                     f"{path} may label either end; set `labels.side` to source or target"
@@ -227,11 +236,12 @@ class TableSurvey:
             draft.suggest("labels.side", side)
         if "features" not in with_ids or draft.table("target_features"):
             return False
-        if moves := ends.side_of(*with_ids["features"]) == "target":
+        are_of_targets = ends.side_of(*with_ids["features"]) == "target"
+        if are_of_targets:
             draft.move("features", "target_features")
             self._features = {"target_features": self._features["features"]}
             self._ids["target_features"] = self._ids["features"]
-        return moves
+        return are_of_targets
 
     def _survey_link_split(self) -> None:
         draft = self._draft
@@ -247,10 +257,13 @@ class TableSurvey:
 
     def _survey_node_split(self, labels: Table, columns: Sequence[int]) -> None:
         draft = self._draft
-        own_side = FEATURE_KEYS[draft.values.get("labels.side") == "target"]
+        own_side = FEATURE_KEYS[1 if draft.values.get("labels.side") == "target" else 0]
         for role, table in (("labels", labels), (own_side, self._features.get(own_side))):
             taken = columns if role == "labels" else ()
-            if table and (found := own_split(table, table.others(self._ids[role], *taken))):
+            if not table:
+                continue
+            found = own_split(table, table.others(self._ids[role], *taken))
+            if found:
                 for name, value in draft.table(role).items():
                     if name in ("path", "id", *Dialect.model_fields):
                         draft.suggest(f"split.{name}", value)
@@ -267,7 +280,8 @@ class TableSurvey:
 
         The result is None if no column is usable, or if the features need scaling in any case.
         """
-        draft, table = self._draft, self._features.get(key)
+        draft = self._draft
+        table = self._features.get(key)
         if table is None:
             path = table_parts(draft.values[f"{key}.path"])[0]
             return mapped_array(path)[:1000] if self._kind(key) == "npy" else np.zeros(1)

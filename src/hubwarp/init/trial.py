@@ -125,7 +125,8 @@ def _features_lack_ids(draft: Draft) -> bool:
 
 
 def _mend(draft: Draft, fault: Remediable, ends: Ends | None) -> None:
-    key, cause = fault.key, str(fault).removeprefix("mine: ").partition("; ")[0]
+    key = fault.key
+    cause = str(fault).removeprefix("mine: ").partition("; ")[0]
     if key == "unknown_nodes" and _features_lack_ids(draft):
         if ends and ends.start_above_zero():
             draft.suggest("first_id", 1, "the first row of the features is node 1")
