@@ -73,7 +73,8 @@ def assemble(
 
 def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict[str, int]]:
     """Stores the edges, and returns them with the numbers of removed loops and repeats."""
-    repeats, drops = raw.reading.get("repeats"), raw.reading.get("unknown_nodes") == "drop"
+    repeats = raw.reading.get("repeats")
+    drops = raw.reading.get("unknown_nodes") == "drop"
     weights = None if raw.weights is None else checked_weights(raw.weights)
     if weights is None and repeats not in (None, "count"):
         raise HubwarpError(
@@ -89,7 +90,8 @@ def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict
         nonlocal dropped
         for block in raw.edges:
             if drops:
-                dropped += int(np.count_nonzero(unknown := block.min(axis=0) < 0))
+                unknown = block.min(axis=0) < 0
+                dropped += int(np.count_nonzero(unknown))
                 block = np.where(unknown, 0, block)
             yield checked_nodes(block, raw.num_nodes, "the edges")
 
@@ -107,7 +109,8 @@ def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict
         if raw.find_edge is None or raw.ids is None:
             names = clash.ends if raw.ids is None else raw.ids[list(clash.ends)]
             raise HubwarpError(clash.told_with(*names)) from None
-        where, (source, target) = raw.find_edge([clash.ends, clash.ends[::-1]][: 2 - directed])
+        directions = [clash.ends] if directed else [clash.ends, clash.ends[::-1]]
+        where, (source, target) = raw.find_edge(directions)
         fix = "set `edges.repeats` to sum, mean or max"
         message = f"{where}: {clash.told_with(raw.ids[source], raw.ids[target], fix)}"
         raise Remediable(message).mended_by("edges.repeats", "sum") from None

@@ -42,7 +42,8 @@ def read_new_nodes(
     scratch: Path,
 ) -> NewNodes:
     """Reads and checks the new nodes and edges. `known` finds the store's sources and targets."""
-    source, count = tables_like(source, meta), len(meta.sides or [0])
+    source = tables_like(source, meta)
+    num_sides = len(meta.sides or [0])
     repeats = source.edges.repeats or meta.reading.repeats
     weighted = meta.weighted and repeats != "count"
     paths = table_files(source)["edges"]
@@ -51,12 +52,15 @@ def read_new_nodes(
     )
     if weighted and table.weights is None and len(table.ids[0]):
         raise HubwarpError("the model was trained on weighted edges; add a column named weight")
-    pairs, ids, rows = table.nodes(known, fix=None), list[pa.Array](), []
-    for side in range(count):
+    pairs = table.nodes(known, fix=None)
+    ids: list[pa.Array] = []
+    rows = []
+    for side in range(num_sides):
         ends = [side] if meta.sides else [0, 1]
         unknown = joined([table.ids[end].filter(pairs[:, end] < 0) for end in ends])
         nodes, features = _new_on_side(source, meta, side, unknown, scratch)
-        if (taken := known[side].find(nodes.ids) >= 0).any():
+        taken = known[side].find(nodes.ids) >= 0
+        if taken.any():
             raise HubwarpError(
                 f"the graph has the {known[side].kind} '{nodes.ids[int(taken.argmax())]}' already; "
                 "give features for the new nodes only"
@@ -71,10 +75,11 @@ def read_new_nodes(
         table.refuse_unknown(pairs, known, "give its features, or remove the row")
     if not has_new:
         raise HubwarpError("no node is new; to score the graph's own, leave out the new files")
-    if (old := (pairs.max(axis=1) < meta.nodes) & (pairs.min(axis=1) >= 0)).any():
+    old = (pairs.max(axis=1) < meta.nodes) & (pairs.min(axis=1) >= 0)
+    if old.any():
         raise table.fault(int(old.argmax()), "both ends are in the graph already; remove the row")
     edges = _merged(pairs, table.weights, repeats, directed=meta.directed)
-    sides = np.repeat(np.arange(count, dtype=np.int8), list(map(len, ids)))
+    sides = np.repeat(np.arange(num_sides, dtype=np.int8), list(map(len, ids)))
     features = scipy.sparse.vstack(rows, "csr")
     names = joined(ids) if id_type.kind in "iu" else joined(ids).cast(TEXT)
     return NewNodes(names.to_numpy(zero_copy_only=False), sides, features, edges)
@@ -89,14 +94,17 @@ def _new_on_side(
     too, if import would have made them nodes.
     """
     encodings = [None, None] if meta.structural else meta.encodings()
-    encoding, described, numbers = encodings[side], pa.array([], pa.int64()), None
+    encoding = encodings[side]
+    described = pa.array([], pa.int64())
+    numbers = None
     if encoding and getattr(source, FEATURE_KEYS[side]):
         table = Side(source, side, meta)
         if table.features is None or table.features.ids is None:
             raise HubwarpError("the new nodes' features need a column of ids; add one named id")
         given = table.feature_set(0, scratch)
         assert given is not None and table.nodes is not None
-        described, numbers = table.nodes.ids, encoded_like(given, encoding, meta.normalize, scratch)
+        described = table.nodes.ids
+        numbers = encoded_like(given, encoding, meta.normalize, scratch)
     adds = meta.reading.unknown_nodes == "add"
     nodes = Nodes(joined([described, unknown]) if adds or not encoding else described, "")
     rows = scipy.sparse.lil_array((len(nodes), meta.width), dtype=np.float32)
@@ -105,7 +113,8 @@ def _new_on_side(
         first = sum(each.width for each in encodings[:side] if each)
         rows[places, first : first + numbers.shape[1]] = numbers
     if side and not meta.structural:
-        rows[:, meta.width - 1 - adds] = 1
+        target_mark = meta.width - 2 if adds else meta.width - 1
+        rows[:, target_mark] = 1
     if adds and encoding:
         rows[np.setdiff1d(np.arange(len(nodes)), places), -1] = 1
     return nodes, rows.tocsr()

@@ -28,7 +28,8 @@ class NodesById:
 
     def __init__(self, ids: np.ndarray, nodes: np.ndarray, kind: str) -> None:
         own = pa.array(ids[nodes], pa.int64() if ids.dtype.kind in "iu" else TEXT)
-        self.kind, self._sorted = kind, Nodes(own, "")
+        self.kind = kind
+        self._sorted = Nodes(own, "")
         # The last entry stays -1, for an id that is not found.
         self._nodes = np.full(len(self._sorted) + 1, -1, np.int32)
         self._nodes[self._sorted.find(own)] = nodes
@@ -46,7 +47,10 @@ class NodesById:
         An id may begin with the apostrophe that hubwarp's own tables put before a formula.
         """
         found = self._nodes[self._sorted.find(ids)]
-        if not pa.types.is_integer(ids.type) and len(unknown := np.flatnonzero(found < 0)):
+        if pa.types.is_integer(ids.type):
+            return found
+        unknown = np.flatnonzero(found < 0)
+        if len(unknown):
             plain = pa.array(list(map(unguarded, ids.take(unknown).to_pylist())), TEXT)
             found[unknown] = self._nodes[self._sorted.find(plain)]
         return found
@@ -81,7 +85,8 @@ class PairTable:
         clues = Clues((), lambda cell: any(each.has(cell) for each in ends)) if ends else Clues()
         table = open_table(paths, as_edges, clues)
         columns = edge_columns(table, as_edges, edges)
-        places, parts = [columns[end] for end in SIDES], list[list[pa.Array]]()
+        places = [columns[end] for end in SIDES]
+        parts: list[list[pa.Array]] = []
         log.info("%s: sources and targets in %s", table.path, table.listed(places))
         for first, cells in table.batches(places):
             pairs = zip(places, cells, strict=True)
@@ -92,9 +97,11 @@ class PairTable:
             raise HubwarpError(f"{table.path} has no pairs; add some")
         if parts and table.named and ends and ends[0] is not ends[1]:
             self._check_order(table, places, named_columns(table, as_edges, edges), ends)
-        self.fault, self.weights = table.fault, None
+        self.fault = table.fault
+        self.weights = None
         if parts and "weight" in columns:
-            numbers = Numbers(table, weight := [columns["weight"]], "edges.weight")
+            weight = [columns["weight"]]
+            numbers = Numbers(table, weight, "edges.weight")
             values = np.concatenate([numbers.of(each)[:, 0] for each in table.batches(weight)])
             self.weights = nonnegative_weights(table, 0, values)
 

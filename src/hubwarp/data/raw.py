@@ -37,7 +37,9 @@ class Remediable(HubwarpError):
     column: str | None = None
 
     def mended_by(self, key: str, value: object, column: str | None = None) -> Self:
-        self.key, self.value, self.column = key, value, column
+        self.key = key
+        self.value = value
+        self.column = column
         return self
 
 
@@ -181,7 +183,8 @@ def checked_user_ids(raw: RawGraph) -> np.ndarray:
         ids = ids.astype(np.int64 if ids.max() < 2**63 else str, copy=False)
     if raw.sides is None and not (ids[:-1] < ids[1:]).all():
         ordered = np.sort(ids)
-        if len(twice := ordered[1:][ordered[:-1] == ordered[1:]]):
+        twice = ordered[1:][ordered[:-1] == ordered[1:]]
+        if len(twice):
             raise HubwarpError(f"two nodes have the id {twice[0]}; give each its own")
     return ids
 
@@ -224,7 +227,8 @@ def checked_features(given: FeatureSet) -> Iterator[FeatureBlock]:
 
 def checked_weights(weights: np.ndarray) -> np.ndarray:
     values = _as_float32(weights, "the edge weights")
-    if len(wrong := np.flatnonzero(~np.isfinite(values) | (values < 0))):
+    wrong = np.flatnonzero(~np.isfinite(values) | (values < 0))
+    if len(wrong):
         raise HubwarpError(
             f"edge {wrong[0]} has the weight {weights[wrong[0]]}; use finite weights of 0 or more"
         )
@@ -268,12 +272,16 @@ def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, 
     else:
         known = labels >= 0
         values = labels[known]
-        if values.dtype.kind == "f" and len(
-            odd := values[np.isinf(values) | (np.floor(values) != values)]
-        ):
-            raise HubwarpError(f"label {odd[0]} is not a class; use whole numbers")
-        if values.dtype.kind in "uf" and len(large := values[values >= np.float64(2**63)]):
-            raise HubwarpError(f"label {large[0]} is too large; use smaller whole numbers, or text")
+        if values.dtype.kind == "f":
+            odd = values[np.isinf(values) | (np.floor(values) != values)]
+            if len(odd):
+                raise HubwarpError(f"label {odd[0]} is not a class; use whole numbers")
+        if values.dtype.kind in "uf":
+            large = values[values >= np.float64(2**63)]
+            if len(large):
+                raise HubwarpError(
+                    f"label {large[0]} is too large; use smaller whole numbers, or text"
+                )
         values = values.astype(np.int64)
     names = np.unique(values) if classes is None else np.arange(classes)
     if not np.isin(values, names).all():
@@ -295,11 +303,13 @@ def encode_splits(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> np.nd
         nodes = checked_nodes(given, len(labels), f"the {name} nodes")
         if len(nodes) == 0:
             raise HubwarpError(f"the {name} split is empty; set `split` to shares that fill it")
-        if len(twice := nodes[codes[nodes] != 0]):
+        twice = nodes[codes[nodes] != 0]
+        if len(twice):
             raise HubwarpError(
                 f"node {twice[0]} is in both {SPLITS[codes[twice[0]]]} and {name}; keep it in one"
             )
-        if len(bare := nodes[labels[nodes] < 0]):
-            raise HubwarpError(f"node {bare[0]} is in {name} but has no label; take it out")
+        unlabelled = nodes[labels[nodes] < 0]
+        if len(unlabelled):
+            raise HubwarpError(f"node {unlabelled[0]} is in {name} but has no label; take it out")
         codes[nodes] = SPLITS.index(name)
     return codes

@@ -24,7 +24,8 @@ def describe(csr: Csr, removed: Mapping[str, int], split: np.ndarray) -> tuple[C
     degree = csr.out_degree()
     isolated = int(np.count_nonzero(csr.in_degree() + degree == 0))
     degree.sort()
-    return Counts(train=train, valid=valid, test=test, isolated=isolated, **removed), Degree(
+    counts = Counts(train=train, valid=valid, test=test, isolated=isolated, **removed)
+    return counts, Degree(
         mean=csr.num_edges / csr.num_nodes,
         median=int(degree[len(degree) // 2]),
         max=int(degree[-1]),
@@ -149,7 +150,8 @@ def _warn_of_odd_classes(meta: StoreRecord) -> bool:
 
 def _log_metric(meta: StoreRecord) -> None:
     shares = np.array(meta.class_counts) / meta.labelled
-    rarest, metric = int(np.where(shares > 0, shares, np.inf).argmin()), meta.metric
+    rarest = int(np.where(shares > 0, shares, np.inf).argmin())
+    metric = meta.metric
     if shares[rarest] > _RARE / (2 if meta.multilabel else len(shares)):
         log.info("the default metric is %s", metric)
         return
@@ -173,7 +175,8 @@ def _log_absent(targets: Targets) -> None:
     present = class_counts(labels, len(classes)) > 0
     for code, name in enumerate(SPLITS[1:], 1):
         here = class_counts(labels[split == code], len(classes)) > 0
-        if len(absent := np.flatnonzero(present & ~here)):
+        absent = np.flatnonzero(present & ~here)
+        if len(absent):
             log.info(
                 "the %s split has no node of '%s'%s; label more, or change `split`",
                 *(name, classes[absent[0]]),

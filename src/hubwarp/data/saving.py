@@ -68,7 +68,8 @@ def _arrays_of(data: Any, given: dict[str, Any]) -> dict[str, Any]:
         raise HubwarpError(f"data is a {type(data).__name__}; pass one graph, such as dataset[0]")
     values = {name: attribute(name) if value is None else value for name, value in given.items()}
     arrays = {}
-    if (matrix := _as_sparse(values["x"])) is not None:
+    matrix = _as_sparse(values["x"])
+    if matrix is not None:
         parts = ("data", "indices", "indptr", "shape")
         arrays = {f"attr_{part}": np.asarray(getattr(matrix, part)) for part in parts}
         del values["x"]

@@ -229,7 +229,9 @@ def tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
         "unknown_nodes": source.unknown_nodes or trained.reading.unknown_nodes,
     }
     for key, earlier in zip(FEATURE_KEYS, trained.encodings(), strict=False):
-        if earlier and (spec := getattr(source, key)):
+        if not earlier:
+            continue
+        if spec := getattr(source, key):
             # The values fitted in training fill the gaps.
             missing = "mean" if earlier.gaps else spec.missing
             date_format = spec.date_format or earlier.reading.date_format
@@ -296,7 +298,8 @@ def _record(
     folder: Path,
 ) -> StoreRecord:
     """Writes the store's record, and returns it."""
-    source, (csr, removed, features) = dataset.source, written
+    source = dataset.source
+    csr, removed, features = written
     counts, degree = describe(csr, removed, targets.split)
     multilabel = targets.class_codes.ndim == 2
     per_class = class_counts(targets.class_codes, len(targets.classes)).tolist()
@@ -308,7 +311,8 @@ def _record(
     if dataset.task == "links":
         held = {name: len(pairs) for name, pairs in raw.links.items()}
         links = LinkCounts(train=csr.num_edges // (1 if source.directed else 2), **held)
-    sides, encoding = None, features.encodings[0] if len(features.encodings) == 1 else None
+    sides = None
+    encoding = features.encodings[0] if len(features.encodings) == 1 else None
     if raw.sides is not None:
         of_sides = [None, None] if encoding else features.encodings
         sides = [
@@ -378,8 +382,8 @@ def _read(
     *,
     predicting: bool,
 ) -> RawGraph:
-    path, with_splits = user_path(source.path), source.split is None and not predicting
-    with_splits &= task != "links"
+    path = user_path(source.path)
+    with_splits = source.split is None and not predicting and task != "links"
     files = {name: file for name, file in files.items() if not name.startswith("links.")}
     if source.format == "npz":
         fold = 0 if predicting else source.fold

@@ -18,10 +18,12 @@ MAX_CATEGORIES = 10_000
 
 def seen_categories(given: FeatureSet, name: str, train: np.ndarray) -> list[str]:
     """Returns a column's sorted categories, from only the rows that `train` marks."""
-    column, several = given.categorical[name], given.reading.kinds.get(name) == "multi_hot"
+    column = given.categorical[name]
+    several = given.reading.kinds.get(name) == "multi_hot"
     cells = (column.values[code] for code in np.unique(column.codes[train]) if code >= 0)
     values = sorted({value for cell in cells for value in (listed(cell) if several else [cell])})
-    if len(values) > (limit := MAX_WIDTH if several else MAX_CATEGORIES):
+    limit = MAX_WIDTH if several else MAX_CATEGORIES
+    if len(values) > limit:
         raise Remediable(
             f"the column '{name}' has {len(values):,} categories, and the limit is {limit:,}; "
             f"merge the rare ones, or leave it out with `{given.key}.columns`"
@@ -31,8 +33,9 @@ def seen_categories(given: FeatureSet, name: str, train: np.ndarray) -> list[str
 
 def listed(cell: str) -> list[str]:
     """Returns the values in a cell such as `a|b`, `3, 17`, `3 17` or `['a', 'b']`."""
-    marks = r"[,;|]" if re.search(r"[^\d\s\[\]]", cell) else r"\s"
-    return [value for each in re.split(marks, cell) if (value := each.strip(" []{}'\""))]
+    separator = r"[,;|]" if re.search(r"[^\d\s\[\]]", cell) else r"\s"
+    values = (each.strip(" []{}'\"") for each in re.split(separator, cell))
+    return [value for value in values if value]
 
 
 def hot_columns(
@@ -53,7 +56,8 @@ def hot_columns(
     indices = np.array([place for each in places for place in each], np.int32)
     by_cell = csr_array((np.ones(len(indices), bool), indices, indptr), (len(cells), len(known)))
     has_other = np.diff(indptr) < [len(cell) for cell in cells]
-    if len(new := column.codes[has_other[column.codes]]):
+    new = column.codes[has_other[column.codes]]
+    if len(new):
         log.log(
             logging.WARNING if new_graph else logging.INFO,
             "column '%s': %s nodes have a category that no training node had, such as '%s', "
@@ -81,6 +85,7 @@ def _respellings(unknown: Iterable[str], known: Sequence[str]) -> dict[str, str]
         whole = re.fullmatch(r"0*(\d+)(\.0+)?", value)
         return whole[1] if whole else {"false": "0", "true": "1"}.get(value.lower(), value)
 
-    counts = Counter(keys := list(map(plain, known)))
+    keys = list(map(plain, known))
+    counts = Counter(keys)
     meant = {key: value for key, value in zip(keys, known, strict=True) if counts[key] == 1}
     return {value: meant[plain(value)] for value in unknown if plain(value) in meant}

@@ -33,7 +33,8 @@ class Feature(Fields):
 
 def features_of(meta: StoreRecord) -> list[Feature]:
     """Describes each of the store's feature columns, in order."""
-    features, encodings = [], meta.encodings()
+    features = []
+    encodings = meta.encodings()
     for side, encoding in zip(SIDES, encodings, strict=False):
         shared: dict[str, Any] = {"side": side} if len(encodings) > 1 else {}
         shared |= {"kind": "structural"} if meta.structural else {}
@@ -46,7 +47,9 @@ def features_of(meta: StoreRecord) -> list[Feature]:
 
 
 def _encoded(encoding: Encoding) -> Iterator[dict[str, Any]]:
-    gaps, scaling, kinds = encoding.gaps, encoding.scaling, encoding.reading.kinds
+    gaps = encoding.gaps
+    scaling = encoding.scaling
+    kinds = encoding.reading.kinds
     for at, number in enumerate(_numbers(encoding)):
         if gaps:
             number["fill"] = gaps.fills[at]

@@ -19,8 +19,10 @@ from hubwarp.store.sparse_table import (
     write_sparse,
 )
 
-SPARSE_WIDTH, SPARSE_DENSITY = 256, 1 / 8
-"""Features are stored sparse from this width on, and up to this share of values that are not 0."""
+SPARSE_WIDTH = 256
+"""Features are stored sparse only from this width on."""
+SPARSE_DENSITY = 1 / 8
+"""Features are stored sparse only if at most this share of their values is not 0."""
 
 
 def write_features(
@@ -36,12 +38,14 @@ def write_features(
     The blocks can be read only once, so they are written in the likely form and then converted if
     need be.
     """
-    path, most = folder / "features.npy", SPARSE_DENSITY * shape[0] * shape[1]
+    path = folder / "features.npy"
+    most_nonzeros = SPARSE_DENSITY * shape[0] * shape[1]
     if shape[1] < SPARSE_WIDTH:
         write_dense(path, shape, blocks, dtype)
         return None
     if likely_sparse:
-        if 0 < (nonzeros := write_sparse(folder, map(SparseTable.of, blocks))) <= most:
+        nonzeros = write_sparse(folder, map(SparseTable.of, blocks))
+        if 0 < nonzeros <= most_nonzeros:
             return nonzeros
         write_dense(path, shape, map_sparse(folder, *shape, nonzeros).dense_blocks(), dtype)
         (folder / INDPTR_FILE).unlink()
@@ -52,11 +56,12 @@ def write_features(
     def counted() -> Iterator[np.ndarray]:
         nonlocal nonzeros
         for block in dense_blocks(blocks):
-            nonzeros += int(np.count_nonzero(block)) if nonzeros <= most else 0
+            if nonzeros <= most_nonzeros:
+                nonzeros += int(np.count_nonzero(block))
             yield block
 
     write_dense(path, shape, counted(), dtype)
-    if not 0 < nonzeros <= most:
+    if not 0 < nonzeros <= most_nonzeros:
         return None
     file = RowFile(path)
     write_sparse(folder, (SparseTable.of(file[rows]) for rows in file.blocks()))
@@ -75,7 +80,9 @@ def write_dense(
 
 
 def _as_half(block: np.ndarray) -> np.ndarray:
-    if (largest := np.abs(block).max(initial=0)) > (most := np.finfo(np.float16).max):
+    largest = np.abs(block).max(initial=0)
+    most = np.finfo(np.float16).max
+    if largest > most:
         raise HubwarpError(
             f"dtype is fp16, which holds up to {most:g}, but a feature reaches {largest:g}; set "
             "`normalize: standard`, or remove `dtype`"

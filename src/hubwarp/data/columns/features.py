@@ -71,9 +71,8 @@ def write_fitted(
             inspection = Inspection(given)
             blocks = inspection.watch(_numbers(given))
             fitter = _Fitter(given, train if train.any() else ~train)
-            parts.append(
-                part := _encode(given, blocks, normalize, fitter, Path(scratch, given.key))
-            )
+            part = _encode(given, blocks, normalize, fitter, Path(scratch, given.key))
+            parts.append(part)
             inspections.append((inspection, part.encoding.scaling))
         adds = raw.reading.get("unknown_nodes") == "add"
         written = _join(raw, parts, folder, dtype, marks_added=adds)
@@ -144,7 +143,8 @@ class _Fitter:
     marked = None
 
     def __init__(self, given: FeatureSet, train: np.ndarray) -> None:
-        self._given, self._train = given, train
+        self._given = given
+        self._train = train
         self.categories = {name: seen_categories(given, name, train) for name in given.categorical}
 
     def fills(self, numbers: RowFile) -> np.ndarray:
@@ -188,9 +188,12 @@ def _encode(
     path: Path,
 ) -> _Encoded:
     """Encodes one file's features. The numbers wait in `path` if they need several passes."""
-    shape, first = (len(given.nodes), given.width), next(blocks)
-    sparse, blocks = scipy.sparse.issparse(first), chain([first], blocks)
-    ones, unseen = [], {}
+    shape = (len(given.nodes), given.width)
+    first = next(blocks)
+    sparse = scipy.sparse.issparse(first)
+    blocks = chain([first], blocks)
+    indicators = []
+    unseen = {}
     for name, known in fit.categories.items():
         several = given.reading.kinds.get(name) == "multi_hot"
         hot, unseen[name] = hot_columns(
@@ -200,14 +203,16 @@ def _encode(
             several=several,
             new_graph=isinstance(fit, _Reuser),
         )
-        ones.append(hot)
-    width = given.width + sum(each.shape[1] for each in ones)
+        indicators.append(hot)
+    width = given.width + sum(each.shape[1] for each in indicators)
     if width == 0:
         raise HubwarpError("every feature of the training nodes is empty; fill them in")
     _check_width(width)
 
-    gaps, scaling = None, None
-    has_gaps, standard = bool(given.missing) and not sparse, normalize == "standard"
+    gaps = None
+    scaling = None
+    has_gaps = bool(given.missing) and not sparse
+    standard = normalize == "standard"
     if given.width and (has_gaps or standard):
         if sparse and given.width >= SPARSE_WIDTH:
             log.warning("`normalize: standard` makes sparse features dense; `rows` would not")
@@ -216,16 +221,18 @@ def _encode(
         if has_gaps:
             gaps, marks = fill_gaps(numbers, given.number_names(), fit.fills(numbers), fit.marked)
             _log_gaps(given.key, gaps)
-            ones, width = [*ones, marks], width + marks.shape[1]
+            indicators = [*indicators, marks]
+            width += marks.shape[1]
         if standard:
             scaling = _standardize(path, fit, width)
         numbers = RowFile(path)
-        sparse, blocks = False, (numbers[rows] for rows in numbers.blocks())
+        sparse = False
+        blocks = (numbers[rows] for rows in numbers.blocks())
     elif standard:
         scaling = Scaling(mean=[0.0] * width, deviation=[1.0] * width)
-    if ones:
+    if indicators:
         sparse = sparse or width >= max(SPARSE_WIDTH, 2 * given.width)
-        blocks = _widened(blocks, scipy.sparse.hstack(ones, "csr"), sparse=sparse)
+        blocks = _widened(blocks, scipy.sparse.hstack(indicators, "csr"), sparse=sparse)
     encoding = Encoding(
         width=width,
         numbers=given.width,
@@ -237,7 +244,8 @@ def _encode(
         reading=given.reading,
     )
     blocks = map(normalize_rows, blocks) if normalize == "rows" else blocks
-    return _Encoded(blocks, given.nodes, encoding, sparse, path if standard and not ones else None)
+    whole_file = path if standard and not indicators else None
+    return _Encoded(blocks, given.nodes, encoding, sparse, whole_file)
 
 
 def _standardize(path: Path, fit: _Fitter | _Reuser, width: int) -> Scaling:
@@ -249,9 +257,11 @@ def _standardize(path: Path, fit: _Fitter | _Reuser, width: int) -> Scaling:
     offsets = fit.offsets(given)
     if given.dtype == np.float64 or offsets.any():
         shifted = (given[rows] - offsets for rows in given.blocks())
-        write_dense(draft := path.with_suffix(".narrow"), given.shape, shifted)
+        draft = path.with_suffix(".narrow")
+        write_dense(draft, given.shape, shifted)
         draft.replace(path)
-    mean, deviation = fit.scaling(numbers := RowFile(path, "r+"))
+    numbers = RowFile(path, "r+")
+    mean, deviation = fit.scaling(numbers)
     apply_scaling(numbers, mean, deviation)
     rest = width - len(mean)
     return Scaling(
@@ -275,16 +285,16 @@ def _log_gaps(key: str, gaps: Gaps) -> None:
 
 
 def _widened(
-    blocks: Iterable[FeatureBlock], ones: csr_array, *, sparse: bool
+    blocks: Iterable[FeatureBlock], indicators: csr_array, *, sparse: bool
 ) -> Iterator[FeatureBlock]:
-    """Yields the blocks of numbers with the 0/1 columns of `ones` appended."""
-    first, per_row = 0, ones.nnz // ones.shape[0] + 1
+    """Yields the blocks of numbers with the 0/1 columns of `indicators` appended."""
+    first = 0
+    per_row = indicators.nnz // indicators.shape[0] + 1
     for numbers in blocks:
         count, width = numbers.shape
-        for rows in row_blocks(
-            count, 32 * (width + per_row) if sparse else 8 * (width + ones.shape[1])
-        ):
-            added = ones[first + rows.start : first + rows.stop].astype(np.float32)
+        row_bytes = 32 * (width + per_row) if sparse else 8 * (width + indicators.shape[1])
+        for rows in row_blocks(count, row_bytes):
+            added = indicators[first + rows.start : first + rows.stop].astype(np.float32)
             if sparse:
                 yield scipy.sparse.hstack([csr_array(numbers[rows], dtype="f4"), added], "csr")
             else:
@@ -299,7 +309,8 @@ def _join(
 
     Where needed, a further column marks the targets, and a last column marks the added nodes.
     """
-    given, nodes = [part for part in parts if part], raw.num_nodes
+    given = [part for part in parts if part]
+    nodes = raw.num_nodes
     marks = [] if raw.sides is None else [np.repeat([False, True], raw.sides)]
     if marks_added:
         added = np.repeat([part is not None for part in parts], raw.sides or nodes)
@@ -330,14 +341,16 @@ def _spread(
         flags = [csr_array(each[done:end, None]) for each in marks]
         return scipy.sparse.hstack([block, *flags], "csr", np.float32)
 
-    done = left = 0
+    done = 0
+    first_column = 0
     for part in parts:
         first = 0
         for block in part.blocks:
             nodes = part.nodes[first : first + block.shape[0]]
             found = scipy.sparse.coo_array(block, dtype=np.float32)
-            yield rows_to(nodes[-1] + 1, found.data, nodes[found.row], left + found.col)
-            first, done = first + len(nodes), nodes[-1] + 1
-        left += part.encoding.width
+            yield rows_to(nodes[-1] + 1, found.data, nodes[found.row], first_column + found.col)
+            first += len(nodes)
+            done = nodes[-1] + 1
+        first_column += part.encoding.width
     if done < shape[0]:
         yield rows_to(shape[0], *np.empty((3, 0), np.int32))

@@ -11,7 +11,8 @@ from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.threads import map_ahead
 from hubwarp.store.store import Scaling
 
-_SAMPLE_CELLS, _SAMPLE_ROWS = 2**15, (64, 2000)
+_SAMPLE_CELLS = 2**15
+_SAMPLE_ROWS = (64, 2000)
 _LARGE = 65_504
 """The largest float16. A model that starts from small weights does badly well below this value."""
 _SWAMPED = 1e-4
@@ -47,7 +48,8 @@ class Inspection:
         given = self._given
         if not self._sample:
             return
-        names, sample = given.number_names(), np.concatenate(self._sample)
+        names = given.number_names()
+        sample = np.concatenate(self._sample)
         self._sample.clear()
         if scaling is not None:
             low, high = np.quantile(np.nan_to_num(sample.astype(float)), [0.25, 0.75], axis=0)
@@ -65,9 +67,8 @@ class Inspection:
             self._warn(names, large, f"has values above {_LARGE:,}, which swamp training; {fix}")
 
     def _warn(self, names: Sequence[str], chosen: np.ndarray, fault: str) -> None:
-        for name in list(dict.fromkeys(names[at] for at in np.flatnonzero(chosen).tolist()))[
-            :_NAMES_SHOWN
-        ]:
+        distinct = dict.fromkeys(names[at] for at in np.flatnonzero(chosen).tolist())
+        for name in list(distinct)[:_NAMES_SHOWN]:
             log.warning("%s: column %r %s", self._given.key, name, fault)
 
 

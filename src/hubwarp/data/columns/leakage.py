@@ -49,7 +49,8 @@ def gives_away(column: np.ndarray, label: LabelSample, comparisons: int) -> bool
     chance = _CHANCE / comparisons
     gaps = np.isnan(column)
     readings = [gaps]
-    if (placeholders := _placeholders(column)).any():
+    placeholders = _placeholders(column)
+    if placeholders.any():
         readings.append(gaps | placeholders)
     for absent in readings:
         if _gaps_tell(absent, label, chance):

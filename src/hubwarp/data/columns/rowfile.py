@@ -15,7 +15,8 @@ class RowFile:
     """A `.npy` matrix that maps itself anew for each read or write."""
 
     def __init__(self, path: Path, mode: Literal["r", "r+"] = "r") -> None:
-        self._path, self._mode = path, mode
+        self._path = path
+        self._mode = mode
         whole = self._map()
         self.shape, self.dtype = whole.shape, whole.dtype
 

@@ -47,7 +47,8 @@ def fill_gaps(
     starts = np.cumsum([0, *lengths.values()])[:-1]
     found = []
     for block in numbers.blocks():
-        gaps = np.isnan(rows := numbers[block])
+        rows = numbers[block]
+        gaps = np.isnan(rows)
         numbers[block] = np.where(gaps, fills, rows)
         found.append(csr_array(np.logical_or.reduceat(gaps, starts, axis=1), dtype=np.float32))
     marks = vstack(found, "csr")

@@ -14,7 +14,9 @@ statistics of its sources' log(1 + out-degree)."""
 
 def structural_features(csr: Csr) -> Iterator[np.ndarray]:
     """Yields the features in blocks of rows. A node without sources has 0 for each statistic."""
-    log_out, step, first = np.log1p(csr.out_degree()), rows_per_block(64), 0
+    log_out = np.log1p(csr.out_degree())
+    step = rows_per_block(64)
+    first = 0
     while first < csr.num_nodes:
         fitting = int(np.searchsorted(csr.indptr, csr.indptr[first] + step, side="right")) - 1
         end = min(max(fitting, first + 1), first + step)
@@ -31,8 +33,10 @@ def degree_profiles(sizes: np.ndarray, own: np.ndarray, of_sources: np.ndarray) 
     holds the log(1 + out-degree) of each node's sources, node after node.
     """
     rows = np.zeros((len(sizes), len(STRUCTURAL)), np.float32)
-    rows[:, 0], rows[:, 1] = np.log1p(sizes), own
-    if (filled := sizes > 0).any():
+    rows[:, 0] = np.log1p(sizes)
+    rows[:, 1] = own
+    filled = sizes > 0
+    if filled.any():
         rows[filled, 2:] = _statistics(of_sources, sizes[filled])
     return rows
 

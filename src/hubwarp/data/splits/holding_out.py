@@ -29,7 +29,8 @@ def hold_out(
     A split that is neither `given` nor marked in the edges' table is drawn from the edges. All
     edges are held in memory meanwhile.
     """
-    edges, directed = _all_edges(raw), dataset.source.directed
+    edges = _all_edges(raw)
+    directed = dataset.source.directed
     keys = _keys(edges)
     marked = np.zeros(len(edges), bool)
     if raw.edge_splits is not None:
@@ -46,17 +47,15 @@ def hold_out(
     if shares := {split: share for split, share in shares.items() if split not in held}:
         free = trains & (keys != _NO_PAIR)
         pair_of = np.unique(keys[free], return_inverse=True)[1]
-        drawn, ends = (
-            np.zeros(len(edges), np.int8),
-            np.cumsum([1 - sum(shares.values()), *shares.values()]),
-        )
+        drawn = np.zeros(len(edges), np.int8)
+        ends = np.cumsum([1 - sum(shares.values()), *shares.values()])
         if dataset.links_by_time:
             assert raw.times is not None
             drawn[free], last_trained = _by_time(pair_of, raw.times[free], ends)
             log.info("the links are split by time, and the latest are held out")
             trains &= ~free | (raw.times <= last_trained)  # Later repeats would add to a weight.
         else:
-            drawn[free] = _by_lot(pair_of, ends, getattr(dataset.source.split, "seed", 0))
+            drawn[free] = _at_random(pair_of, ends, getattr(dataset.source.split, "seed", 0))
         splits = np.array([TRAIN, *map(SPLITS.index, shares)], np.int8)[drawn]
         if raw.earlier_splits:
             # If one split is given, keeping the earlier splits could hold a link out twice.
@@ -99,7 +98,8 @@ def _in_no_split(
 
 def _all_edges(raw: RawGraph) -> np.ndarray:
     """Returns all edges as int32 [edges, 2]. An end that `unknown_nodes` drops stays -1."""
-    blocks, drops = [np.empty((0, 2), np.int32)], raw.reading.get("unknown_nodes") == "drop"
+    blocks = [np.empty((0, 2), np.int32)]
+    drops = raw.reading.get("unknown_nodes") == "drop"
     for block in raw.edges:
         checked_nodes(block.clip(min=0) if drops else block, raw.num_nodes, "the edges")
         blocks.append(block.T.astype(np.int32))
@@ -163,8 +163,10 @@ def _without_dropped(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Drops loops and links with an unknown end, along with any negatives of their own."""
     held = dict(given)
     for split in held.keys() & set(HELD_OUT):
-        links, name = held[split], f"{split}_negatives"
-        held[split] = links[kept := _keys(links) != _NO_PAIR]
+        links = held[split]
+        name = f"{split}_negatives"
+        kept = _keys(links) != _NO_PAIR
+        held[split] = links[kept]
         if name in held:
             each = negatives_of_each(links, held[name])
             negatives = held[name][kept.repeat(each) if each else held[name][:, 0] >= 0]
@@ -172,7 +174,7 @@ def _without_dropped(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return held
 
 
-def _by_lot(pair_of: np.ndarray, ends: np.ndarray, seed: int) -> np.ndarray:
+def _at_random(pair_of: np.ndarray, ends: np.ndarray, seed: int) -> np.ndarray:
     """Draws each row's split at random, so that all rows of one pair share a split.
 
     `pair_of` numbers each row's pair, and `ends` holds the cumulative shares of the splits.
@@ -188,15 +190,17 @@ def _by_time(pair_of: np.ndarray, times: np.ndarray, ends: np.ndarray) -> tuple[
     Pairs of one time stay together, in the earlier split, unless that would empty a later one.
     """
     counts = _at_shares(ends, pair_of)
-    np.minimum.at(began := np.full(counts[-1], np.inf), pair_of, times)
-    cuts = np.append(-np.inf, np.sort(began))[counts]
-    distinct = np.unique(began)
+    first_times = np.full(counts[-1], np.inf)
+    np.minimum.at(first_times, pair_of, times)
+    cuts = np.append(-np.inf, np.sort(first_times))[counts]
+    distinct = np.unique(first_times)
     for split in reversed(range(len(cuts) - 1)):
-        if len(earlier := distinct[distinct < cuts[split + 1]]):
+        earlier = distinct[distinct < cuts[split + 1]]
+        if len(earlier):
             cuts[split] = min(cuts[split], earlier[-1])
     if len(distinct) >= len(cuts):
         cuts = np.maximum(cuts, distinct[: len(cuts)])
-    return cuts.searchsorted(began)[pair_of], cuts[0]
+    return cuts.searchsorted(first_times)[pair_of], cuts[0]
 
 
 def _at_shares(shares: np.ndarray, pair_of: np.ndarray) -> np.ndarray:
@@ -225,7 +229,8 @@ def _check_filled(
 
 def _cancel_true_negatives(held: dict[str, np.ndarray], edges: np.ndarray, directed: bool) -> None:
     """Turns each negative that is a link into a loop, so that the others keep their positions."""
-    if not (names := held.keys() - set(HELD_OUT)):
+    names = held.keys() - set(HELD_OUT)
+    if not names:
         return
     links = _keys(np.concatenate([edges, *(held[split] for split in HELD_OUT)]), directed)
     links = links[links != _NO_PAIR]

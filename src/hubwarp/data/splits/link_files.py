@@ -35,12 +35,13 @@ def given_links(source: FileSource, raw: RawGraph) -> dict[str, np.ndarray]:
     """Returns each file's pairs as nodes, by config key. An end that is dropped becomes -1."""
     if not source.links:
         return {}
-    ends, found = nodes_by_id(raw), {}
+    ends = nodes_by_id(raw)
+    found = {}
     fix: str | None = "remove the row"
     if isinstance(source, TablesSource):
         fix = None if source.unknown_nodes else f"{fix}, or set `unknown_nodes` to add or drop"
     for name, table in _tables(source, Reading.model_validate(raw.reading), ends):
-        with _told_of(name):
+        with _errors_of(name):
             found[name] = table.nodes(ends, fix)
         if unknown := np.count_nonzero(found[name].min(axis=1) < 0):
             log.info("links.%s: %s pairs name an unknown node, and are dropped", name, unknown)
@@ -51,13 +52,13 @@ def _tables(
     source: FileSource, edges: Reading, ends: Sequence[NodesById]
 ) -> Iterator[tuple[str, PairTable]]:
     for name, paths in link_files(source).items():
-        with _told_of(name):
+        with _errors_of(name):
             table = PairTable(paths, getattr(source.links, name), edges, ends)
         yield name, table
 
 
 @contextmanager
-def _told_of(name: str) -> Iterator[None]:
+def _errors_of(name: str) -> Iterator[None]:
     """Makes a table's errors name the keys of `links.<name>`, rather than those of `edges`."""
     try:
         yield

@@ -39,11 +39,13 @@ def with_validation(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> dic
 
 def first_edge_times(edges: Iterable[np.ndarray], times: np.ndarray, nodes: int) -> np.ndarray:
     """Returns the time of each node's earliest edge, or NaN for a node without edges."""
-    earliest, first = np.full(nodes, np.nan), 0
+    earliest = np.full(nodes, np.nan)
+    first = 0
     for block in edges:
-        known, here = block.min(axis=0) >= 0, times[first : first + block.shape[1]]
+        known = block.min(axis=0) >= 0
+        block_times = times[first : first + block.shape[1]]
         for ends in block:
-            np.fmin.at(earliest, ends[known], here[known])
+            np.fmin.at(earliest, ends[known], block_times[known])
         first += block.shape[1]
     return earliest
 

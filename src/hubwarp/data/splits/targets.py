@@ -42,14 +42,16 @@ def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targ
     `shares` replace the files' own split. In a graph without labels, all nodes are split.
     """
     if raw.labels is None:
-        labels, names = np.full(raw.num_nodes, -1, np.int32), list[str]()
+        labels = np.full(raw.num_nodes, -1, np.int32)
+        names: list[str] = []
         strata = np.zeros_like(labels)
     elif raw.labels.ndim == 2 and raw.labels.shape[1] > 1:
         labels, names = _encode_tasks(raw.labels, raw.classes)
         strata = rarest_task(labels)
     else:
         labels, found = encode_labels(raw.labels, len(raw.classes) if raw.classes else classes)
-        strata, names = labels, list(raw.classes or found)
+        strata = labels
+        names = list(raw.classes or found)
     if len(set(names)) < len(names):
         raise HubwarpError(f"the class names {names} are not distinct; give each its own")
     return Targets(labels, names, _split(raw, strata, shares))
@@ -58,9 +60,11 @@ def targets_of(raw: RawGraph, classes: int | None, shares: Split | None) -> Targ
 def measures_of(raw: RawGraph, shares: Split | None, transform: str | None) -> Targets:
     """Checks a regression's labels, splits the nodes, and fits the labels' scale."""
     labels = checked_measures(raw.labels, transform)
-    given, count = list(raw.classes or ()), labels.shape[1]
+    given = list(raw.classes or ())
+    count = labels.shape[1]
     names = given if len(set(given)) == len(given) == count else [str(n) for n in range(count)]
-    split = _split(raw, has_label(labels).astype(np.int32) - 1, shares)
+    strata = np.where(has_label(labels), np.int32(0), np.int32(-1))
+    split = _split(raw, strata, shares)
     train = labels[split == SPLITS.index("train")]
     return Targets(labels, names, split, fit_measures(train, names, transform))
 
@@ -125,7 +129,8 @@ def _encode_tasks(given: np.ndarray, names: Sequence[str] | None) -> tuple[np.nd
         raise HubwarpError(f"there are {len(names)} names for {tasks} tasks; give one for each")
     ones = given == 1
     labels = np.where(given >= 0, ones.view(np.int8), np.int8(-1))
-    if (wrong := (given > 0) & ~ones).any():
+    wrong = (given > 0) & ~ones
+    if wrong.any():
         node, task = np.unravel_index(wrong.argmax(), wrong.shape)
         raise HubwarpError(
             f"label {task} of node {node} is {given[node, task]}; labels of several tasks must "
