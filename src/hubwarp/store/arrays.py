@@ -25,10 +25,13 @@ def row_blocks(rows: int, row_bytes: int) -> Iterator[slice]:
 
 def uneven_blocks(indptr: np.ndarray, entry_bytes: int) -> Iterator[slice]:
     """Works like `row_blocks` for the rows of a CSR matrix. Each slice has at least one row."""
-    first, entries = 0, rows_per_block(entry_bytes)
+    first = 0
+    entries = rows_per_block(entry_bytes)
     while first < len(indptr) - 1:
         fitting = int(np.searchsorted(indptr, indptr[first] + entries, "right")) - 1
-        yield slice(first, first := max(first + 1, fitting))
+        end = max(first + 1, fitting)
+        yield slice(first, end)
+        first = end
 
 
 def map_array(path: Path, dtype: DTypeLike | None, shape: tuple[int, ...] | None) -> np.ndarray:

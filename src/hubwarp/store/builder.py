@@ -28,7 +28,8 @@ class WeightClash(HubwarpError):
     """The error for an edge that is listed with different weights."""
 
     def __init__(self, source: int, target: int, *, directed: bool) -> None:
-        self.ends, self._directed = (source, target), directed
+        self.ends = (source, target)
+        self._directed = directed
         super().__init__(self.told_with(source, target))
 
     def told_with(self, source: object, target: object, fix: str = "merge them") -> str:
@@ -59,7 +60,8 @@ def build_csr(
     Returns the `Csr`, and the numbers of loops and of repeats that were removed.
     """
     directions = (slice(None),) if directed else (slice(None), slice(None, None, -1))
-    weighted, threads = weights is not None and repeats is None, thread_budget()
+    weighted = weights is not None and repeats is None
+    threads = thread_budget()
     degree = np.zeros(num_nodes, np.int64)
     given = blocks = 0
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -135,7 +137,10 @@ def _write_earliest(csr: Csr, edges: Iterable[_Edges], folder: Path) -> None:
 
 
 def _check_repeats_agree(csr: Csr, directed: bool) -> None:
-    if csr.weights is None or not (clash := np.isnan(csr.weights)).any():
+    if csr.weights is None:
+        return
+    clash = np.isnan(csr.weights)
+    if not clash.any():
         return
     edge = clash.argmax()
     target = np.searchsorted(csr.indptr, edge, side="right") - 1

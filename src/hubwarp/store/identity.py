@@ -52,7 +52,8 @@ def _replace(draft: Path, folder: Path) -> None:
 
     If the contents are equal, the old store keeps its id. Otherwise the old store is set aside.
     """
-    new, kept_id = STORE.read(draft), None
+    new = STORE.read(draft)
+    kept_id = None
     with suppress(HubwarpError):
         old = STORE.read(folder)
         # Versions 1 and 2 made their ids otherwise, and their runs know the store by that id.

@@ -63,7 +63,8 @@ class KnownLinks:
         runs are scored on the same pairs.
         """
         store = self._store
-        if len(given := store.links[f"{split}_negatives"]):
+        given = store.links[f"{split}_negatives"]
+        if len(given):
             return given
         other = self.negatives("valid", each) if split == "test" else store.links["test_negatives"]
         sampler = NegativeSampler(

@@ -27,7 +27,8 @@ def reorder(store_dir: Path, out: Path) -> None:
         csr = create_csr(folder, old.in_degree()[order], weighted=store.meta.weighted)
         csr.fill(old, old.indptr[order], new_id)
         csr.sort_rows()
-        if isinstance(features := store.features, SparseTable):
+        features = store.features
+        if isinstance(features, SparseTable):
             write_sparse(folder, features.in_blocks(order))
         else:
             rows = _rows_in_order(features, order)
@@ -37,7 +38,8 @@ def reorder(store_dir: Path, out: Path) -> None:
         if store.sides is not None:
             np.save(folder / "sides.npy", store.sides[order])
         write_links(folder, {name: new_id[pairs] for name, pairs in store.links.items()})
-        if (times := store.times) is not None:
+        times = store.times
+        if times is not None:
             moved = (times[old.positions(*order[ends])] for ends in _edge_blocks(csr))
             write_rows(folder / "times.npy", times.shape, moved, "<f8")
         changed = {"order": "out-degree", **made_by("reorder", after=store.meta)}

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 ENTRY = np.dtype([("column", "<i4"), ("value", "<f4")])
 """A nonzero's column and value lie side by side, so that one address finds all of a row."""
-INDPTR_FILE, ENTRIES_FILE = "feature_indptr.npy", "feature_entries.npy"
+INDPTR_FILE = "feature_indptr.npy"
+ENTRIES_FILE = "feature_entries.npy"
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,16 @@ class SparseTable:
             yield np.asarray(self.take(np.arange(block.start, block.stop)))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        out, entries = np.zeros(self.shape, dtype or np.float32), self.entries
+        out = np.zeros(self.shape, dtype or np.float32)
+        entries = self.entries
         out[np.repeat(np.arange(len(self)), self.lengths), entries["column"]] = entries["value"]
         return out
 
 
 def write_sparse(folder: Path, blocks: Iterable[SparseTable]) -> int:
     """Writes a table from consecutive blocks of its rows, and returns the number of entries."""
-    lengths, count = [], 0
+    lengths = []
+    count = 0
     header = {"descr": ENTRY.descr, "fortran_order": False}
     with (folder / ENTRIES_FILE).open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header | {"shape": (0,)})

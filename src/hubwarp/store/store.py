@@ -210,7 +210,8 @@ class GraphStore:
     """An imported graph, with its arrays mapped from their files."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.meta = folder, STORE.read(folder)
+        self.folder = folder
+        self.meta = STORE.read(folder)
         self.id: str = self.meta.id
         """Stores of equal content have equal ids. Whatever is made from a store records the id."""
         nodes = self.meta.nodes
@@ -234,7 +235,8 @@ class GraphStore:
         self.split = map_array(folder / "split.npy", np.int8, (nodes,))
         self.sides = map_array(folder / "sides.npy", np.int8, (nodes,)) if self.meta.sides else None
         """Each node's position in `SIDES`, if the graph is bipartite."""
-        edges, timed = self.meta.edges, self.meta.timed
+        edges = self.meta.edges
+        timed = self.meta.timed
         self.times = map_array(folder / "times.npy", np.float64, (edges,)) if timed else None
         """The time of each edge, in the order of `csr.indices`, if the edges have times."""
         self.links = {
