@@ -44,8 +44,10 @@ class Csr:
     @classmethod
     def of_edges(cls, sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> "Csr":
         """Builds a `Csr` in memory, with sorted rows and without repeated edges."""
-        sources, targets, threads = as_ids(sources), as_ids(targets), thread_budget()
-        native.count_ids(targets, lengths := np.zeros(num_nodes, np.int64), threads)
+        sources, targets = as_ids(sources), as_ids(targets)
+        threads = thread_budget()
+        lengths = np.zeros(num_nodes, np.int64)
+        native.count_ids(targets, lengths, threads)
         loose = cls(offsets(lengths), np.empty(len(sources), np.int32))
         cursor = loose.indptr[:-1].copy()
         native.scatter_edges(sources, targets, None, cursor, loose.indices, None, threads)
@@ -93,7 +95,8 @@ class Csr:
 
     def positions(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Returns where each edge is in `indices`, or would be inserted. Rows must be sorted."""
-        rows, ids, places = as_ids(targets), as_ids(sources), np.empty(len(sources), np.int64)
+        rows, ids = as_ids(targets), as_ids(sources)
+        places = np.empty(len(sources), np.int64)
         native.search_rows(self.indptr, self.indices, rows, ids, places, thread_budget())
         return places
 

@@ -16,8 +16,12 @@ class EdgeList(Graph):
         self, edge_index: Tensor, sources: int, targets: int, edge_weight: Tensor | None = None
     ) -> None:
         self.sources, self.targets = edge_index[0].long(), edge_index[1].long()
-        self.num_sources, self.num_targets, self.num_edges = sources, targets, edge_index.shape[1]
-        self.device, self.edge_weight, self._derived = edge_index.device, edge_weight, {}
+        self.num_sources = sources
+        self.num_targets = targets
+        self.num_edges = edge_index.shape[1]
+        self.device = edge_index.device
+        self.edge_weight = edge_weight
+        self._derived = {}
 
     @property
     def edge_index(self) -> Tensor:
@@ -38,7 +42,8 @@ class EdgeList(Graph):
 class WholeBlock(EdgeList):
     """A whole graph that stands in for a `Block`, with all that a user's model may ask of one."""
 
-    padded, live_counts = False, None
+    padded = False
+    live_counts = None
 
     def __init__(self, edge_index: Tensor, nodes: int, edge_weight: Tensor | None) -> None:
         super().__init__(edge_index, nodes, nodes, edge_weight)

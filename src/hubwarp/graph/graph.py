@@ -83,10 +83,11 @@ class Graph:
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> Self:
         """Returns a copy with `change`, such as a move or a clone, applied to every tensor."""
-        graph, kept = copy.copy(self), self._derived.keys() & {"outgoing", "loops"}
+        graph = copy.copy(self)
+        carried_over = self._derived.keys() & {"outgoing", "loops"}
         with torch.inference_mode(False):
             fields = {name: _mapped(value, change) for name, value in vars(self).items()}
-            derived = {name: _mapped(self._derived[name], change) for name in kept}
+            derived = {name: _mapped(self._derived[name], change) for name in carried_over}
         vars(graph).update(fields, _derived=derived, device=fields["incoming"].indptr.device)
         return graph
 
@@ -185,7 +186,8 @@ def checked_ids(
         return np.flatnonzero(nodes)
     if nodes.ndim != 1 or (len(nodes) and nodes.dtype.kind not in "iu"):
         raise TypeError(f"{name} must be a list of ids, or a mask of length {num_nodes}")
-    if len(outside := nodes[(nodes < 0) | (nodes >= num_nodes)]):
+    outside = nodes[(nodes < 0) | (nodes >= num_nodes)]
+    if len(outside):
         raise IndexError(f"{name} names {outside[0]}, but the graph has {num_nodes} nodes")
     if len(nodes) == num_nodes > 2 and nodes.max() <= 1:
         raise ValueError(f"{name} is a 0 or 1 for each node; if it is a mask, use .bool()")

@@ -53,7 +53,8 @@ def in_place(tensor: Tensor, device: torch.device, *, read_only: bool = True) ->
     """Maps a host tensor's own memory for a GPU, or returns None if the host refuses."""
     storage = tensor.untyped_storage()
     key = (storage.data_ptr(), storage.nbytes())
-    if (known := _registered.get(key)) is None:
+    known = _registered.get(key)
+    if known is None:
         if tensor.is_pinned():
             return Readable(tensor.data_ptr(), tensor)
         try:
@@ -82,7 +83,9 @@ def readable(tensor: Tensor, device: torch.device, *, may_copy: bool = False) ->
     """Works like `in_place`, but copies a small tensor, and with `may_copy` a refused one too."""
     if tensor.nbytes >= SMALLEST_IN_PLACE:
         found = in_place(tensor, device)
-        if not may_copy or (found := found or pinned_copy(tensor, device)):
+        if not may_copy:
+            return found
+        if found := found or pinned_copy(tensor, device):
             return found
     pinned = tensor.pin_memory()
     return Readable(pinned.data_ptr(), pinned)

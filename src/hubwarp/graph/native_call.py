@@ -56,7 +56,7 @@ class Workspace:
     """Scratch memory for kernels/cuda/passes.cuh, for up to `items` and one stream at a time."""
 
     def __init__(self, items: int, device: torch.device, *, sorts: bool = False) -> None:
-        self.integers = torch.empty(3 * items * sorts, dtype=torch.int32, device=device)
+        self.integers = torch.empty(3 * items if sorts else 0, dtype=torch.int32, device=device)
         size = 0
         if device.type == "cuda":
             with made_current(device):
