@@ -164,7 +164,8 @@ class Benchmark(Section):
                 "a benchmark times classification, or for the kinds epoch, phases and memory links "
                 "in all its cases; remove it",
             )
-        if (name := key.partition(".")[0]) in ("search", "baselines"):
+        name = key.partition(".")[0]
+        if name in ("search", "baselines"):
             raise fault(f"training.{name}", "only an experiment has it; remove it")
         if key == "folds":
             raise fault(

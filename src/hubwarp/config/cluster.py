@@ -70,6 +70,7 @@ default-resources:
 
 
 def write_profile(folder: Path, cluster: Cluster) -> Path:
-    check_new(path := folder / "config.yaml")
+    path = folder / "config.yaml"
+    check_new(path)
     write_new(path, profile_text(cluster))
     return path

@@ -46,7 +46,8 @@ def flatten(values: Mapping[Any, Any]) -> dict[str, Any]:
     for key, value in values.items():
         inside = flatten(value) if isinstance(value, Mapping) else {"": value}
         for inner, each in inside.items():
-            if (name := f"{key}.{inner}".rstrip(".")) in flat:
+            name = f"{key}.{inner}".rstrip(".")
+            if name in flat:
                 raise ValueError(f"sets {name} twice; keep one")
             flat[name] = each
     return flat
@@ -76,7 +77,8 @@ def _field(key: str) -> FieldInfo | None:
 
 
 def _is_whole(key: str) -> bool:
-    return bool((field := _field(key)) and re.search(r"\bint\b", str(field.annotation)))
+    field = _field(key)
+    return bool(field and re.search(r"\bint\b", str(field.annotation)))
 
 
 def _check_range(key: str, given: Range) -> None:
@@ -84,7 +86,8 @@ def _check_range(key: str, given: Range) -> None:
 
     The check cannot wait for a trial to overstep, since mending the range would change every draw.
     """
-    if (field := _field(key)) is None:
+    field = _field(key)
+    if field is None:
         return
     for share in _RANGE_ENDS:
         value = given.draw(share, whole=_is_whole(key))
@@ -153,11 +156,13 @@ class Experiment(Settings):
             _check_settable(key, "sweep")
             if not values:
                 raise fault(f"sweep.{key}", "is empty; list at least one value")
-        for key in (searched := self.search.space if self.search else {}):
+        searched = self.search.space if self.search else {}
+        for key in searched:
             _check_settable(key, "search.space")
             if key in self.sweep:
                 raise fault(f"search.space.{key}", "is swept too; set it in one place")
-            if isinstance(choices := searched[key], Range):
+            choices = searched[key]
+            if isinstance(choices, Range):
                 _check_range(key, choices)
         for name, changes in self.variants.items():
             for key in changes:
@@ -170,9 +175,8 @@ class Experiment(Settings):
     def count_runs(self) -> int:
         """Counts the runs without unfolding them."""
         folds = FOLDS_OF_ALL if self.folds == "all" else len(self.folds or [0])
-        swept = math.prod(map(len, self.sweep.values())) * (
-            self.search.trials if self.search else 1
-        )
+        trials = self.search.trials if self.search else 1
+        swept = math.prod(map(len, self.sweep.values())) * trials
         return max(1, len(self.variants)) * swept * folds * len(self.seeds)
 
     def points(self, where: str) -> list[Point]:
@@ -192,7 +196,8 @@ class Experiment(Settings):
                 "task an experiment of its own"
             )
         models = {point.settings.model.name for point in points}
-        if self.search and isinstance(listed := self.search.space.get("model.name"), list):
+        listed = self.search.space.get("model.name") if self.search else None
+        if isinstance(listed, list):
             models.update(map(str, listed))  # A later trial may draw them.
         check_used({key for each in points for key in each.settings.model.changed()}, models, where)
         if self.search:  # Trials that differ only in unused keys are then one run.

@@ -39,13 +39,15 @@ def check_config_file(path: Path) -> None:
 def _described(error: yaml.YAMLError) -> str:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return f": {str(error).splitlines()[0]}"
-    began = f", {error.context} from line {mark.line + 1}" if (mark := error.context_mark) else ""
+    mark = error.context_mark
+    began = f", {error.context} from line {mark.line + 1}" if mark else ""
     return f", line {error.problem_mark.line + 1}: {error.problem}{began}"
 
 
 def _refuse_repeated_keys(path: Path, root: yaml.Node) -> None:
     """Refuses a key that is set twice, since YAML readers would silently keep only the last."""
-    waiting, seen = [root], set()
+    waiting = [root]
+    seen = set()
     while waiting:
         node = waiting.pop()
         if not isinstance(node, yaml.MappingNode) or id(node) in seen:
@@ -53,7 +55,8 @@ def _refuse_repeated_keys(path: Path, root: yaml.Node) -> None:
         seen.add(id(node))
         lines: dict[str, int] = {}
         for key, value in node.value:
-            name, line = str(key.value), key.start_mark.line + 1
+            name = str(key.value)
+            line = key.start_mark.line + 1
             if name in lines:
                 raise HubwarpError(
                     f"{path}, line {line}: '{name}' is already set on line {lines[name]}; "

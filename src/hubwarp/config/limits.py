@@ -40,7 +40,8 @@ def check_extent(text: str, name: str) -> None:
     """
     if len(text) > MAX_CHARACTERS:
         raise HubwarpError(f"{name} has over {MAX_CHARACTERS:,} characters; {_SHORTER}")
-    total, unclosed = _Extent(values=0), [_Extent()]
+    total = _Extent(values=0)
+    unclosed = [_Extent()]
     anchors: dict[str | None, _Extent] = {}
     with suppress(yaml.YAMLError):  # Whoever loads the text reports a syntax error.
         for event in yaml.parse(text.replace("\t", " "), yaml.SafeLoader):  # JSON may have tabs.
@@ -54,10 +55,12 @@ def check_extent(text: str, name: str) -> None:
                 case yaml.AliasEvent():
                     node = new = anchors.get(event.anchor, _Extent())
                 case yaml.CollectionStartEvent():
-                    unclosed.append(new := _Extent(event.anchor))
+                    new = _Extent(event.anchor)
+                    unclosed.append(new)
                     node = _Extent(values=0)
                 case yaml.CollectionEndEvent():
-                    node, new = unclosed.pop(), _Extent(values=0)
+                    node = unclosed.pop()
+                    new = _Extent(values=0)
                     node.depth += 1
                 case _:
                     continue

@@ -21,14 +21,16 @@ def check_used(keys: Iterable[str], models: set[str], where: str) -> None:
 
 def without_unused(settings: Settings) -> Settings:
     """Returns the settings without the `model` keys that apply only to other models."""
-    changed, name = settings.changed(), settings.model.name
+    changed = settings.changed()
+    name = settings.model.name
     given = settings.model.model_dump(mode="json", exclude_unset=True)
     used = {key: value for key, value in given.items() if not _why_unused(key, {name})}
     return Settings.parse(changed | {"model": used})
 
 
 def _why_unused(key: str, models: set[str]) -> str | None:
-    if (owners := _ONLY_FOR.get(key)) and models.isdisjoint(owners):
+    owners = _ONLY_FOR.get(key)
+    if owners and models.isdisjoint(owners):
         return f"it is only for {', '.join(owners)}; set model.name too"
     if key in _BUILT_IN_ONLY and all(map(Plugin.named, models)):
         return "your own model is not given it; remove it, or pass it under model.options"

@@ -25,7 +25,8 @@ class Range(Section):
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
-        if not (bounds := self.uniform or self.log) or (self.uniform and self.log):
+        bounds = self.uniform or self.log
+        if not bounds or (self.uniform and self.log):
             raise ValueError("give one of uniform and log, as in {log: [1e-4, 1e-2]}, or a list")
         if bounds[0] >= bounds[1] or (self.log and bounds[0] <= 0):
             raise ValueError(f"{list(bounds)} must rise, and for log begin above 0")
@@ -33,8 +34,10 @@ class Range(Section):
 
     def draw(self, share: float, *, whole: bool) -> float:
         """Returns the number at `share` of the way through the range. Both bounds can occur."""
-        low, high = bounds = self.uniform or self.log or (0, 0)
-        high += whole
+        bounds = self.uniform or self.log or (0, 0)
+        low, high = bounds
+        if whole:
+            high += 1
         value = low ** (1 - share) * high**share if self.log else low * (1 - share) + high * share
         if whole:
             return max(math.ceil(low), min(int(value), int(bounds[1])))
@@ -77,7 +80,8 @@ class Search(Section):
 
         `Random.random` is the one draw that no Python release changes.
         """
-        share, choices = random.Random(f"{self.seed} {trial} {key}").random(), self.space[key]
+        share = random.Random(f"{self.seed} {trial} {key}").random()
+        choices = self.space[key]
         if isinstance(choices, Range):
             return choices.draw(share, whole=whole)
         return choices[int(share * len(choices))]

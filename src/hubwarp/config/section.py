@@ -123,7 +123,8 @@ def _without_empty(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe(error: ErrorDetails, given: Any, where: str) -> str:
-    context, value = error.get("ctx", {}), error["input"]
+    context = error.get("ctx", {})
+    value = error["input"]
     path = [where] if where else []
     for step in error["loc"]:
         inside = isinstance(given, Mapping)

@@ -148,7 +148,9 @@ class ModelSettings(Section):
     @property
     def embedding_width(self) -> int:
         """The width of the node embedding. lightgcn reads nothing else, so it always has one."""
-        return self.embedding or self.hidden * (self.name == "lightgcn")
+        if self.name == "lightgcn":
+            return self.embedding or self.hidden
+        return self.embedding
 
     @property
     def reads_weights(self) -> bool:
@@ -183,7 +185,8 @@ class ModelSettings(Section):
             "embedding": self.embedding > 0,
             "input_dropout": self.input_dropout > 0,
         }
-        if self.preaggregate and (found := [name for name, holds in obstacles.items() if holds]):
+        found = [name for name, holds in obstacles.items() if holds]
+        if self.preaggregate and found:
             raise fault(
                 "preaggregate",
                 f"cannot serve `{found[0]}`: it needs gcn, gin or sage's mean or sum, straight "
@@ -400,7 +403,8 @@ class Settings(Section):
     @property
     def fanouts(self) -> list[int]:
         """The fan-out of each layer. An mlp and a preaggregated layer draw no neighbours."""
-        given, layers = self.sampler.fanouts, self.model.layers
+        given = self.sampler.fanouts
+        layers = self.model.layers
         if not isinstance(given, list):
             given = [given] * (layers or 2)
         # Only the default list can differ, since `_check_across_sections` refuses any other.
@@ -413,7 +417,8 @@ class Settings(Section):
         """The fan-out of each layer in evaluation, or None if evaluation is exact."""
         given = self.evaluate.fanouts
         listed = given if isinstance(given, list) else [given or -1] * len(self.fanouts)
-        return drawn if max(drawn := self._as_drawn(listed)) > 0 else None
+        drawn = self._as_drawn(listed)
+        return drawn if max(drawn) > 0 else None
 
     def _as_drawn(self, fanouts: list[int]) -> list[int]:
         if self.model.name == "mlp":
@@ -451,11 +456,13 @@ class Settings(Section):
         hashes: dict[str, str] = {}
         for key, text in named.items():
             try:
-                hashes |= {key: own.source_hash()} if (own := Plugin.named(text)) else {}
+                if own := Plugin.named(text):
+                    hashes[key] = own.source_hash()
             except HubwarpError as error:
                 raise HubwarpError(f"{key}: {error}") from None
         if earlier_run := self.train.earlier_run:
-            if not (weights := earlier_run / "model.pt").is_file():
+            weights = earlier_run / "model.pt"
+            if not weights.is_file():
                 raise HubwarpError(
                     f"train.init_from: there is no {weights} (looked from {Path.cwd()}); name a "
                     "finished run's folder, as in the run_dir column of a summary.csv"
@@ -465,10 +472,13 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_task(self) -> Self:
-        task, train = self.task, self.train
+        task = self.task
+        train = self.train
         for key, own in (("metric", METRICS[task]), ("loss", LOSSES[task])):
-            if kind_of_metric(given := getattr(train, key)) not in ("auto", *own):
-                choices, named = ", ".join(("auto", *own)), TASK_NAMES[task]
+            given = getattr(train, key)
+            if kind_of_metric(given) not in ("auto", *own):
+                choices = ", ".join(("auto", *own))
+                named = TASK_NAMES[task]
                 raise fault(
                     f"train.{key}", f"{given} is not for {named}; change `task`, or take {choices}"
                 )
@@ -507,7 +517,8 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
-        fanouts, layers = self.sampler.fanouts, self.model.layers
+        fanouts = self.sampler.fanouts
+        layers = self.model.layers
         given = "fanouts" in self.sampler.model_fields_set
         if given and isinstance(fanouts, list) and layers not in (None, len(fanouts)):
             raise fault(
@@ -515,7 +526,8 @@ class Settings(Section):
                 f"lists {len(fanouts)}, but model.layers is {layers}; give one number for all "
                 "layers, or remove model.layers",
             )
-        if isinstance(listed := self.evaluate.fanouts, list) and len(listed) != len(self.fanouts):
+        listed = self.evaluate.fanouts
+        if isinstance(listed, list) and len(listed) != len(self.fanouts):
             raise fault(
                 "evaluate.fanouts",
                 f"lists {len(listed)}, but the model has {len(self.fanouts)} layers; give one for "
@@ -527,7 +539,8 @@ class Settings(Section):
                 f"counts epochs, and {self.train.warmup} is more than the {self.train.epochs} of "
                 "train.epochs; lower it",
             )
-        size, ranks = self.sampler.global_batch_size, self.train.ranks
+        size = self.sampler.global_batch_size
+        ranks = self.train.ranks
         if size is not None and size < ranks:
             raise fault(
                 "sampler.global_batch_size",

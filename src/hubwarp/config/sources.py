@@ -180,7 +180,7 @@ class TablesSource(_GivenSource):
     @property
     def labelled_side(self) -> int:
         """The side with the labels: 0 for the sources or for all nodes, and 1 for the targets."""
-        return int(bool(self.labels and self.labels.side == "target"))
+        return 1 if self.labels and self.labels.side == "target" else 0
 
     def tables(self) -> dict[str, Dialect]:
         """Returns the tables that are given, by their keys. Each has a `path`."""
@@ -321,10 +321,12 @@ class Dataset(Section):
 
     def link_shares(self) -> tuple[float, float]:
         """Returns the shares of the links that are held out for validation and for the test."""
-        split, given = self.source.split, {}
+        split = self.source.split
+        given = {}
         if split is not None and not isinstance(split, _NodeSplit):
             given = split.model_dump(include=split.model_fields_set & _LINK_SHARES.keys())
-        shares, rest = _LINK_SHARES | given, 1 - sum(given.values())
+        shares = _LINK_SHARES | given
+        rest = 1 - sum(given.values())
         if self.held_out or "train" not in given:
             return self.held_out or (shares["valid"], shares["test"])
         left = {name: share for name, share in _LINK_SHARES.items() if name not in given}

@@ -97,7 +97,8 @@ class Dialect(Section):
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> Any:
-        described = handler.resolve_ref_schema(whole := handler(schema))
+        whole = handler(schema)
+        described = handler.resolve_ref_schema(whole)
         described["type"] = ["object", "string", "array"]
         return whole
 

@@ -33,7 +33,8 @@ def kind_of_metric(name: str) -> str:
 
 
 def _check_metric(given: object) -> object:
-    if f"{(stem := str(given).partition('@')[0])}@K" in _ALL_METRICS:
+    stem = str(given).partition("@")[0]
+    if f"{stem}@K" in _ALL_METRICS:
         if not re.fullmatch(stem + _CUT_OFF, str(given)):
             raise ValueError(f"{given!r} needs a cut-off from 1 to 999999, as in {stem}@20")
     elif given not in _ALL_METRICS:
