@@ -43,7 +43,8 @@ def srun(hosts: int, command: list[str]) -> None:
     options += [f"--cpus-per-task={os.environ.get('OMP_NUM_THREADS') or thread_budget()}"]
     # After a failure the launchers pass the cause on and end each other. srun ends any that remain.
     options += ["--kill-on-bad-exit=0", "--wait=50"]
-    parent, cause = os.getpid(), ""
+    parent = os.getpid()
+    cause = ""
     with subprocess.Popen(
         ["srun", *options, *command],
         stdin=subprocess.DEVNULL,
@@ -59,7 +60,10 @@ def srun(hosts: int, command: list[str]) -> None:
                         cause = json.loads(line.removeprefix(_REPORT))
                     elif not cause and line.strip():
                         # Only lines before a report are shown. Later ones are its aftermath.
-                        log.error("%s", line.strip()) if log_file() else sys.stderr.write(line)
+                        if log_file():
+                            log.error("%s", line.strip())
+                        else:
+                            sys.stderr.write(line)
             status = child.wait()
         finally:
             child.kill()

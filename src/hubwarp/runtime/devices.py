@@ -50,7 +50,7 @@ def find_obstacle() -> Obstacle | None:
         return Obstacle("no GPU is found", remedy, is_fault=_slurm_granted_gpus())
     major, minor = driver.cuda
     if not torch_finds_one:
-        return _torchs_obstacle(major, minor)
+        return _torch_build_obstacle(major, minor)
     if not convolve.with_cuda:
         remedy = f"put an nvcc of {major}.{minor} or older on the PATH and {_REBUILD}"
         return Obstacle("there is a GPU, but hubwarp was built without CUDA", remedy)
@@ -105,7 +105,8 @@ def choose_device(wanted: str, key: str, local_rank: int) -> torch.device:
     """Returns a rank's device. A GPU is tried first, and becomes CUDA's current device."""
     if gpus := count_gpus(wanted, key):
         device = torch.device("cuda", local_rank % gpus)
-        if (obstacle := try_gpu(device)) is None:
+        obstacle = try_gpu(device)
+        if obstacle is None:
             torch.cuda.set_device(device)
             return device
         _settle_for_cpu(obstacle, wanted, key)
@@ -131,14 +132,15 @@ def _launch_own_kernel(rows: torch.Tensor) -> None:
         gather.copy_rows(queue, blocks=1, table=rows, row_bytes=4, rows=rows, count=1, out=rows[1:])
 
 
-def _torchs_obstacle(major: int, minor: int) -> Obstacle:
+def _torch_build_obstacle(major: int, minor: int) -> Obstacle:
     """Explains why torch finds no GPU, given the newest CUDA version that the driver supports."""
     torch_is = f"there is a GPU, but torch {torch.__version__} is built"
     remedy = f"install a build of torch for CUDA {major}"
     if torch.version.cuda is None:
         return Obstacle(f"{torch_is} without CUDA", remedy)
     cause = f"{torch_is} for CUDA {torch.version.cuda} and cannot use it"
-    if (needed := int(torch.version.cuda.partition(".")[0])) <= major:
+    needed = int(torch.version.cuda.partition(".")[0])
+    if needed <= major:
         return Obstacle(cause, "see what `python -c 'import torch; torch.cuda.init()'` says")
     least = f" to {_LEAST_DRIVER[needed]} or later" if needed in _LEAST_DRIVER else ""
     return Obstacle(

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 _NO_DEVICE = 100
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
-_NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
+_NVIDIA = "0x10de"
+_DISPLAY_CLASS = "0x03"
 
 
 class Driver(NamedTuple):
@@ -26,7 +27,9 @@ def find_driver() -> Driver | None:
         library = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
-    version, count, name = ctypes.c_int(), ctypes.c_int(), ctypes.c_char_p()
+    version = ctypes.c_int()
+    count = ctypes.c_int()
+    name = ctypes.c_char_p()
     library.cuDriverGetVersion(ctypes.byref(version))
     cuda = (version.value // 1000, version.value % 1000 // 10)
     status = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))

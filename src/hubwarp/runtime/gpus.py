@@ -17,7 +17,8 @@ from hubwarp.progress import log
 
 # The workflow passes the pool of GPUs to its jobs. They cannot count the GPUs themselves, since
 # CUDA reads CUDA_VISIBLE_DEVICES only once.
-_POOL, _VISIBLE = "HUBWARP_GPU_POOL", "CUDA_VISIBLE_DEVICES"
+_POOL = "HUBWARP_GPU_POOL"
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
 _SECONDS_BETWEEN_TRIES = 0.2
 
 JOBS_A_GPU = 4
@@ -47,8 +48,10 @@ def leased_gpus(wanted: int) -> Iterator[None]:
     if not wanted or not pool.get("gpus"):
         yield
         return
-    gpus, held = pool["gpus"], set[str]()
-    (folder := Path(pool["locks"])).mkdir(parents=True, exist_ok=True)
+    gpus = pool["gpus"]
+    held: set[str] = set()
+    folder = Path(pool["locks"])
+    folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as leases:
         files = {gpu: leases.enter_context((folder / digest(gpu)).open("a")) for gpu in gpus}
         # Jobs lease one at a time, since two that each held half of their GPUs would wait for ever.
@@ -90,9 +93,9 @@ def _shared_lease(gpus: tuple[str, ...], folder: Path) -> tuple[str, ExitStack]:
         while True:
             for slot, gpu in itertools.product(range(JOBS_A_GPU), gpus):
                 with ExitStack() as files:
-                    whole = files.enter_context((folder / digest(gpu)).open("a+"))
-                    own = files.enter_context((folder / digest([gpu, slot])).open("a"))
-                    if _try_lock(whole, fcntl.LOCK_SH) and _try_lock(own):
+                    gpu_file = files.enter_context((folder / digest(gpu)).open("a+"))
+                    slot_file = files.enter_context((folder / digest([gpu, slot])).open("a"))
+                    if _try_lock(gpu_file, fcntl.LOCK_SH) and _try_lock(slot_file):
                         return gpu, files.pop_all()
             time.sleep(_SECONDS_BETWEEN_TRIES)
 

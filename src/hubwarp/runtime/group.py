@@ -75,7 +75,9 @@ class HostGroup(NamedTuple):
         size = math.prod(shape) * dtype.itemsize
         if size == 0 or (self.size == 1 and folder is None):
             return torch.empty(shape, dtype=dtype)
-        descriptor, memory, failure = None, None, None
+        descriptor = None
+        memory = None
+        failure = None
         try:
             if self.rank == 0:
                 descriptor = new_descriptor(folder)

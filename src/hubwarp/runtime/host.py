@@ -61,5 +61,6 @@ def _limits() -> Iterator[int]:
                 Path("/sys/fs/cgroup", folder, "memory.max"),
                 Path("/sys/fs/cgroup/memory", folder, "memory.limit_in_bytes"),
             ):
-                if limit.is_file() and (text := limit.read_text().strip()).isdigit():
+                text = limit.read_text().strip() if limit.is_file() else ""
+                if text.isdigit():
                     yield int(text)

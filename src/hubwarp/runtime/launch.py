@@ -36,7 +36,7 @@ def launch(stage: str, job: Job, address: HostAddress | None = None) -> None:
     if train.hosts > 1 and address is None:
         srun(train.hosts, [sys.executable, "-P", "-m", __name__, *_arguments(stage, job)])
         return
-    gpus = train.ranks // train.hosts * (job.settings.wanted_device[0] != "cpu")
+    gpus = 0 if job.settings.wanted_device[0] == "cpu" else train.ranks // train.hosts
     if gpus and can_share(job.store, job.settings):
         share_a_gpu()
         gpus = 0
@@ -63,10 +63,13 @@ def start_ranks(stage: str, job: Job, address: HostAddress | None = None) -> Non
             "OMP_NUM_THREADS": str(max(1, thread_budget() // size)),
         }
         first = hosts.launchers.rank * size
-        places = [shared | {"RANK": str(first + n), "LOCAL_RANK": str(n)} for n in range(size)]
-        with closing(_start_processes(_arguments(stage, job), places)) as ranks:
+        rank_environments = [
+            shared | {"RANK": str(first + n), "LOCAL_RANK": str(n)} for n in range(size)
+        ]
+        with closing(_start_processes(_arguments(stage, job), rank_environments)) as ranks:
             while True:
-                result, cause = ranks.wait(0), ""
+                result = ranks.wait(0)
+                cause = ""
                 if result and result.failures:
                     # torch has ended the other ranks.
                     failure = next(iter(result.failures.values()))

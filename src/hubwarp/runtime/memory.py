@@ -12,7 +12,8 @@ from hubwarp.runtime.world import World
 # Kernels that are loaded later, and libraries, take GPU memory outside torch's allocator.
 _GPU_HEADROOM = 512 * 2**20
 # A later batch may be larger than the probed ones, and the allocator rounds up to pages.
-_PEAK_MARGIN, _FIXED_MARGIN = 0.1, 48 * 2**20
+_PEAK_MARGIN = 0.1
+_FIXED_MARGIN = 48 * 2**20
 _CPU_CHUNK = 256 * 2**20
 
 
@@ -61,7 +62,8 @@ def peak_during(work: Callable[[], None], device: torch.device) -> int:
         work()
         return torch.cuda.max_memory_reserved(device)
 
-    process, done = psutil.Process(), threading.Event()
+    process = psutil.Process()
+    done = threading.Event()
 
     def own_memory() -> int:
         memory = process.memory_info()

@@ -25,7 +25,8 @@ def start(device: torch.device, patience: timedelta) -> dist.ProcessGroup:
     """
     # NCCL would register a captured call's buffers, which expandable segments may unmap.
     os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")
-    group, outcome = dist.new_group(backend="nccl", timeout=patience), Future[None]()
+    group = dist.new_group(backend="nccl", timeout=patience)
+    outcome = Future[None]()
 
     def greet() -> None:
         try:

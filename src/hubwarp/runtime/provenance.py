@@ -47,7 +47,8 @@ def cpu_name() -> str:
 @cache
 def commit() -> str | None:
     """Returns the commit that hubwarp runs or was built from. `-dirty` marks uncommitted edits."""
-    if (built := Path(__file__).parents[1] / "_commit.txt").exists():
+    built = Path(__file__).parents[1] / "_commit.txt"
+    if built.exists():
         return built.read_text().strip() or None
     if not ((_CHECKOUT / ".git").exists() and (_CHECKOUT / "src" / "hubwarp").is_dir()):
         return None

@@ -102,11 +102,13 @@ def _interfaces_towards(ip: str) -> dict[str, str]:
     NCCL is bound too if that interface is the loopback.
     """
     if ip.startswith("127."):
-        own_ip, variables = _LOOPBACK, ["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"]
+        own_ip = _LOOPBACK
+        variables = ["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"]
     else:
         with socket.socket(type=socket.SOCK_DGRAM) as link:
             link.connect((ip, 1))  # Connecting a UDP socket only looks up the route.
-            own_ip, variables = link.getsockname()[0], ["GLOO_SOCKET_IFNAME"]
+            own_ip = link.getsockname()[0]
+            variables = ["GLOO_SOCKET_IFNAME"]
     for name, addresses in psutil.net_if_addrs().items():
         if own_ip in (each.address for each in addresses):
             return dict.fromkeys(variables, name)

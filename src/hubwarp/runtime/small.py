@@ -40,10 +40,14 @@ def is_small(store: Path, settings: Settings) -> bool:
         # The store is not made yet, or the stage will say what is wrong with it.
         return False
     model = settings.model
-    hidden = len(settings.fanouts) - 1 + model.encoder + model.has_head
-    read = graph.width if graph.nonzeros is None else _EDGE_COST * graph.nonzeros / graph.nodes
+    hidden_layers = len(settings.fanouts) - 1
+    if model.encoder:
+        hidden_layers += 1
+    if model.has_head:
+        hidden_layers += 1
+    inputs = graph.width if graph.nonzeros is None else _EDGE_COST * graph.nonzeros / graph.nodes
     outputs = settings.output_width(len(graph.classes))
-    widths = [read + model.embedding, *[model.width] * hidden, outputs]
+    widths = [inputs + model.embedding, *[model.width] * hidden_layers, outputs]
     work = sum(
         before * (graph.nodes * max(after, _LEAST_WIDTH) + _EDGE_COST * graph.edges)
         for before, after in pairwise(widths)

@@ -16,7 +16,8 @@ def map_ahead(
 ) -> Iterator[U]:
     """Maps in order, one result ahead for each thread, so that a slow reader fills no memory."""
     pending: deque[Future[U]] = deque()
-    with ThreadPoolExecutor(threads := threads or thread_budget()) as pool:
+    threads = threads or thread_budget()
+    with ThreadPoolExecutor(threads) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > threads:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from hubwarp.progress import log
 
-_TOOK, _PEAK = "the job took {} s", "peaked at {} MiB, with mapped files"
+_TOOK = "the job took {} s"
+_PEAK = "peaked at {} MiB, with mapped files"
 
 
 class Usage(NamedTuple):
@@ -36,8 +37,6 @@ def log_peak(who: str) -> None:
 def logged_usage(log_path: Path) -> Usage | None:
     """Reads a job's usage from its log, or returns None if the job has not finished."""
     text = log_path.read_text()
-    took, peaks = (
-        re.search(_TOOK.format(r"([\d.]+)"), text),
-        re.findall(_PEAK.format(r"(\d+)"), text),
-    )
+    took = re.search(_TOOK.format(r"([\d.]+)"), text)
+    peaks = re.findall(_PEAK.format(r"(\d+)"), text)
     return Usage(float(took[1]), max(map(int, peaks)) * 2**20) if took else None

@@ -107,15 +107,17 @@ def join(settings: Settings, *, distributed: bool, threads: int | None = None) -
     torch.set_num_threads(threads or min(thread_budget(), _MOST_THREADS))
     local_rank = int(os.environ["LOCAL_RANK"]) if distributed else 0
     device = choose_device(*settings.wanted_device, local_rank)
-    if on_gpu := device.type == "cuda":
+    on_gpu = device.type == "cuda"
+    if on_gpu:
         torch.backends.cuda.matmul.allow_tf32 = train.precision != "fp32"
     limit = None if train.memory_limit is None else parse_bytes(train.memory_limit)
-    alone = World(device, gpus=int(on_gpu), limit=limit)
+    alone = World(device, gpus=1 if on_gpu else 0, limit=limit)
     world = _connect(device, limit) if distributed else alone
     world.set_aside(0)
 
     over = f" over {world.backend}" if distributed else ""
-    log.info("%d rank%s on %s%s", world.size, "s" * (world.size > 1), world.device_name, over)
+    plural = "s" if world.size > 1 else ""
+    log.info("%d rank%s on %s%s", world.size, plural, world.device_name, over)
     try:
         yield world
     except torch.OutOfMemoryError as error:
@@ -140,24 +142,27 @@ def _connect(device: torch.device, limit: int | None) -> World:
     dist.init_process_group(
         "gloo", store=store, rank=everyone.rank, world_size=everyone.size, timeout=_PATIENCE
     )
-    if (size := int(os.environ["LOCAL_WORLD_SIZE"])) < everyone.size:
+    size = int(os.environ["LOCAL_WORLD_SIZE"])
+    if size < everyone.size:
         host = HostGroup(everyone.rank % size, size, dist.new_subgroups(size, timeout=_PATIENCE)[0])
     on_gpu = device.type == "cuda"
     uuids = everyone.gather(str(torch.cuda.get_device_properties(device).uuid) if on_gpu else None)
     sharers, backend = sharing(uuids, everyone.rank, host.size)
 
-    group, taken = None, 0
+    group = None
+    nccl_bytes = 0
     if backend == "nccl":  # NCCL's buffers lie outside torch's allocator.
         free = torch.cuda.mem_get_info(device)[0]
         group = nccl.start(device, _PATIENCE)
-        taken = max(0, free - torch.cuda.mem_get_info(device)[0])
-    limit = None if limit is None else max(0, limit // sharers - taken)
+        nccl_bytes = max(0, free - torch.cuda.mem_get_info(device)[0])
+    limit = None if limit is None else max(0, limit // sharers - nccl_bytes)
     return World(device, everyone, host, sharers, len({*uuids} - {None}), backend, group, limit)
 
 
 def _explain_no_memory(world: World, train: TrainSettings, error: Exception) -> str:
     request = str(error).partition("Tried to allocate ")[2].partition(". ")[0] or "more"
-    bound, remedy = "the GPU had no more", ""
+    bound = "the GPU had no more"
+    remedy = ""
     if world.limit is not None:
         bound = f"train.memory_limit of {train.memory_limit} leaves it {format_bytes(world.limit)}"
         remedy = "raise train.memory_limit, or "

@@ -45,7 +45,8 @@ class Worker:
         if self.client:
             with self.client, suppress(OSError):
                 self.client.sendall(f"{status} {killed_by(-status) if status < 0 else ''}".encode())
-        self.client, self.idle_since = None, time.monotonic()
+        self.client = None
+        self.idle_since = time.monotonic()
 
 
 class Server:
@@ -103,7 +104,8 @@ class Server:
     def _accept(self) -> tuple[socket.socket, str] | None:
         """Gives a new client a worker. Returns the channel and group in a new fork, else None."""
         client, _ = self._listener.accept()
-        if not is_own_user(client) or not (group := client.recv(GROUP_BYTES).decode().strip()):
+        group = client.recv(GROUP_BYTES).decode().strip() if is_own_user(client) else ""
+        if not group:
             client.close()
             return None
         idle = [each for each in self._workers if each.group == group and each.client is None]
@@ -111,13 +113,15 @@ class Server:
             worker = max(idle, key=lambda each: each.idle_since)
         else:
             ours, theirs = socket.socketpair()
-            if (pid := _fork()) == 0:
+            pid = _fork()
+            if pid == 0:
                 inherited = [link for each in self._workers for link in (each.channel, each.client)]
                 for link in filter(None, [self._listener, client, ours, *inherited]):
                     link.close()
                 return theirs, group
             theirs.close()
-            self._workers.append(worker := Worker(pid=pid, group=group, channel=ours))
+            worker = Worker(pid=pid, group=group, channel=ours)
+            self._workers.append(worker)
         worker.client = client
         with suppress(OSError):  # If the worker has just died, the client runs the job by itself.
             socket.send_fds(worker.channel, [b" "], [client.fileno()])
