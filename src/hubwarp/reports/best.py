@@ -26,7 +26,8 @@ def write_best(summary: Sequence[Row], shared: Mapping[str, Any], out: Path) -> 
 
     `shared` holds the config's other top-level keys.
     """
-    winners, experiments = [ranked[0] for ranked in contests(summary)], {}
+    winners = [ranked[0] for ranked in contests(summary)]
+    experiments = {}
     heading = _HEADING + _FINISHED
     for number, runs in enumerate(winners, 1):
         first = runs[0]
@@ -34,8 +35,11 @@ def write_best(summary: Sequence[Row], shared: Mapping[str, Any], out: Path) -> 
         for column in repeat_columns(first):
             experiment[f"{column}s"] = list(dict.fromkeys(int(run[column]) for run in runs))
         settings = Settings.from_dump(RUN.read(Path(first["run_dir"])).settings)
-        name = f"{first['experiment'][:_LONGEST_NAME]}-best" + f"-{number}" * (len(winners) > 1)
-        experiments[name] = experiment | (used := without_unused(settings).changed())
+        name = f"{first['experiment'][:_LONGEST_NAME]}-best"
+        if len(winners) > 1:
+            name += f"-{number}"
+        used = without_unused(settings).changed()
+        experiments[name] = experiment | used
         # The decoder is spelt out, since its default depends on the graph.
         if settings.task == "links":
             experiments[name]["model"] = used.get("model", {}) | {"decoder": settings.model.decoder}

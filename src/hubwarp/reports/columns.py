@@ -51,7 +51,8 @@ def marked(graph: str, synthetic: bool) -> str:
 
 def kind_of(rows: Sequence[Mapping[str, Any]]) -> str | None:
     """Returns a benchmark table's kind: as stated, or else as its columns and methods imply."""
-    if "kind" in (first := rows[0]):
+    first = rows[0]
+    if "kind" in first:
         return first["kind"]
     if "operation" in first:
         if any(row["method"] == "push" for row in rows):
@@ -63,4 +64,6 @@ def kind_of(rows: Sequence[Mapping[str, Any]]) -> str | None:
 
 def view_names(benchmark: str, kind: str) -> list[str]:
     """Returns the names of a benchmark's figures."""
-    return [benchmark, *[f"{benchmark}-designs", f"{benchmark}-fusion"] * (kind == "ablation")]
+    if kind == "ablation":
+        return [benchmark, f"{benchmark}-designs", f"{benchmark}-fusion"]
+    return [benchmark]

@@ -37,7 +37,8 @@ def read_rows(table: Path) -> list[Row]:
 
 def by_setting(rows: Sequence[Row]) -> list[list[Row]]:
     """Groups a summary's runs by their setting."""
-    columns, settings = varying(rows), defaultdict(list)
+    columns = varying(rows)
+    settings = defaultdict(list)
     for row in rows:
         settings[tuple(row[name] for name in columns)].append(row)
     return list(settings.values())
@@ -80,8 +81,8 @@ def means_of(rows: Sequence[Row], most: int | None = None) -> Lines:
         ]
         counts = [str(len({run[name] for run in runs})) for name in repeats]
         devices = ", ".join(dict.fromkeys(run["device"] for run in runs))
-        sampled = " (sampled)" * (runs[0].get("evaluation") == "sampled")
-        lower = " (lower is better)" * (runs[0]["metric"] in LOWER_IS_BETTER)
+        sampled = " (sampled)" if runs[0].get("evaluation") == "sampled" else ""
+        lower = " (lower is better)" if runs[0]["metric"] in LOWER_IS_BETTER else ""
         lines.append([*key, runs[0]["metric"] + sampled + lower, *means, *counts, devices])
     return lines
 

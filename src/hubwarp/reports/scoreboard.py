@@ -16,18 +16,21 @@ _MOST_SETTINGS = 12
 
 def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
     """Returns an experiment's mean scores, the best settings first, and the paths of its files."""
-    rows = read_rows(summary := experiment_dir / "summary.csv")
-    lines, ranked = means_of(rows, _MOST_SETTINGS), contests(rows)
+    summary = experiment_dir / "summary.csv"
+    rows = read_rows(summary)
+    lines = means_of(rows, _MOST_SETTINGS)
+    ranked = contests(rows)
     # A terminal is narrow, so the metric shares a column with the test score, and the validation
     # score is shown only if there are settings to rank.
-    at, has_rivals = lines[0].index("metric"), any(len(each) > 1 for each in ranked)
+    metric_at = lines[0].index("metric")
+    has_rivals = any(len(each) > 1 for each in ranked)
     text = _aligned(
         [
             [
-                *line[:at],
-                *[line[at + 1]] * has_rivals,
-                f"{line[at]} {line[at + 2]}",
-                *line[at + 3 :],
+                *line[:metric_at],
+                *([line[metric_at + 1]] if has_rivals else []),
+                f"{line[metric_at]} {line[metric_at + 2]}",
+                *line[metric_at + 3 :],
             ]
             for line in lines
         ]
@@ -35,9 +38,10 @@ def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
     if unshown := sum(map(len, ranked)) - (len(lines) - 1):
         text.append(f"and {unshown:,} more in {experiment_dir / 'scores.md'}")
     for rivals in (each for each in ranked if len(each) > 1):
-        winner, differing = rivals[0][0], varying([runs[0] for runs in rivals])
-        told = ", ".join(f"{name} {winner[name]}" for name in differing)
-        text.append(f"best on {winner['dataset']}, by validation: {told}")
+        winner = rivals[0][0]
+        differing = varying([runs[0] for runs in rivals])
+        best_setting = ", ".join(f"{name} {winner[name]}" for name in differing)
+        text.append(f"best on {winner['dataset']}, by validation: {best_setting}")
     if baselines:
         text += _verdicts(rows, read_rows(experiment_dir / "baselines.csv"))
     if has_rivals and (experiment_dir / "best.yaml").exists():
@@ -63,9 +67,12 @@ def _verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
 def highlights(table: Path) -> str:
     """Returns a benchmark's main results in a few lines."""
     rows = read_rows(table)
-    title, lines = f"{len(rows)} rows", []
-    if (kind := kind_of(rows)) == "cache":
-        title, lines = "hit rates", _hit_rates(rows)
+    title = f"{len(rows)} rows"
+    lines = []
+    kind = kind_of(rows)
+    if kind == "cache":
+        title = "hit rates"
+        lines = _hit_rates(rows)
     elif kind in ("epoch", "command", "aggregation", "attention", "ablation"):
         title = f"time over hubwarp's, on {rows[0]['device']}"
         lines = _training_ratios(rows) if kind in ("epoch", "command") else _kernel_ratios(rows)
@@ -83,7 +90,8 @@ def _hit_rates(rows: list[dict[str, str]]) -> list[list[str]]:
 
 def _training_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
     columns = ["dataset", *case_columns(rows[0], "model"), "method"]
-    lines, ours = [[*columns, "seconds", "ratio"]], 1.0
+    lines = [[*columns, "seconds", "ratio"]]
+    ours = 1.0
     for row in rows:
         seconds = float(row["seconds"])
         ours = seconds if row["method"] == "hubwarp" else ours  # hubwarp's row leads each case.

@@ -32,7 +32,8 @@ def summarize(
         check_output(out / name, TABLE)
     if shared is not None:
         check_output(out / "best.yaml", TABLE)
-    summary, curves = [], []
+    summary = []
+    curves = []
     for row in rows:
         if missing := [key for key in (*LEADING, "run_dir") if key not in row]:
             raise HubwarpError(f"the row {row} lacks {', '.join(missing)}")
@@ -60,7 +61,8 @@ def _write_diagnostics(runs: Sequence[Row], out: Path) -> None:
         run = ranked[0][0]
         for name, columns in SCORES.read(Path(run["run_dir"])).diagnostics.items():
             leading = {key: run[key] for key in ("dataset", "metric")}
-            if len(table := pd.DataFrame(leading | columns)):
+            table = pd.DataFrame(leading | columns)
+            if len(table):
                 tables[name].append(table.assign(run_dir=run["run_dir"]))
     for earlier in (out / "diagnostics").glob("*.csv"):
         remove_own(earlier, TABLE)
@@ -87,7 +89,8 @@ def list_runs(runs_dir: Path, out: Path) -> None:
 
 
 def _measured(run_dir: Path) -> dict[str, Any]:
-    run, scores = RUN.read(run_dir), SCORES.read(run_dir)
+    run = RUN.read(run_dir)
+    scores = SCORES.read(run_dir)
     facts = dict(run.data) | dict(run.results) | dict(run.hardware) | dict(scores)
     facts |= {"run_dir": str(run_dir), "total_seconds": run.results.total_seconds + scores.seconds}
     facts["evaluate_seconds"] = scores.seconds

@@ -29,7 +29,9 @@ def draw_curves(path: Path, epochs: pd.DataFrame, summary: pd.DataFrame) -> None
     ends = epochs.groupby(["dataset", *columns, *repeats], dropna=False)["epoch"].max()
     uneven = ends.groupby(["dataset", *columns], dropna=False).nunique().max() > 1
     run = "run" if "fold" in repeats else "seed"
-    title = runs_title(summary) + f", fainter once a {run} has stopped" * bool(uneven)
+    title = runs_title(summary)
+    if uneven:
+        title += f", fainter once a {run} has stopped"
     with panels(path, title, len(datasets), 2) as grid:
         for row, ((dataset,), of_dataset) in zip(grid, datasets, strict=True):
             for axes, measure in zip(row, ("loss", "valid_score"), strict=True):
@@ -37,10 +39,13 @@ def draw_curves(path: Path, epochs: pd.DataFrame, summary: pd.DataFrame) -> None
                     by_epoch = runs.groupby("epoch")[measure].agg(["mean", "min", "max"])
                     style = styles[key] | ({"marker": ""} if len(by_epoch) > 1 else {})
                     label = series_label(columns, key)
-                    of_all = runs.groupby(repeats)["epoch"].max().min()
-                    axes.plot(by_epoch["mean"].loc[:of_all], label=label, linewidth=1.2, **style)
-                    if len(of_fewer := by_epoch["mean"].loc[of_all:]) > 1:
-                        axes.plot(of_fewer, linewidth=1.2, alpha=0.35, **style)
+                    first_stop = runs.groupby(repeats)["epoch"].max().min()
+                    axes.plot(
+                        by_epoch["mean"].loc[:first_stop], label=label, linewidth=1.2, **style
+                    )
+                    after_stop = by_epoch["mean"].loc[first_stop:]
+                    if len(after_stop) > 1:
+                        axes.plot(after_stop, linewidth=1.2, alpha=0.35, **style)
                     band = (by_epoch.index, by_epoch["min"], by_epoch["max"])
                     axes.fill_between(*band, color=style["color"], alpha=0.2, linewidth=0)
                 runs_here = summary[summary["dataset"] == dataset]

@@ -13,7 +13,10 @@ from hubwarp.reports.columns import marked
 from hubwarp.reports.figures.style import bar_styles, groups, line_styles, panels
 from hubwarp.spreadsheet import unguarded
 
-_MOST_CLASSES, _MOST_TARGETS, _LONGEST_NAME, _ACROSS = 12, 3, 17, 3
+_MOST_CLASSES = 12
+_MOST_TARGETS = 3
+_LONGEST_NAME = 17
+_ACROSS = 3
 _LINE: dict[str, Any] = next(line_styles()) | {"markersize": 3}
 _GUIDE: dict[str, Any] = {"color": "grey", "linewidth": 0.8, "linestyle": ":"}
 _NAMES = ("dataset", "metric", "label", "prediction", "target")
@@ -40,7 +43,10 @@ def draw_diagnostics(path: Path, folder: Path, summary: pd.DataFrame) -> None:
     with panels(path, title, max(1, -(-len(views) // across)), across, (3.3, 3.0)) as grid:
         for axes, ((dataset, metric), draw, rows) in zip(grid.flat, views, strict=False):
             draw(axes, rows)
-            if case_names := [dataset] * (len(graphs) > 1) + [metric] * (len(metrics) > 1):
+            case_names = [dataset] if len(graphs) > 1 else []
+            if len(metrics) > 1:
+                case_names.append(metric)
+            if case_names:
                 axes.set_title(f"{', '.join(case_names)}: {axes.get_title()}")
         if not views:
             grid[0, 0].text(0.5, 0.5, "These runs were evaluated without diagnostics.", ha="center")
@@ -57,7 +63,7 @@ def _short(names: pd.Series | pd.Index) -> list[str]:
 
 
 def _largest(count: int) -> str:
-    return f", the {_MOST_CLASSES} largest" * (count > _MOST_CLASSES)
+    return f", the {_MOST_CLASSES} largest" if count > _MOST_CLASSES else ""
 
 
 def _by_class(axes: Axes, rows: pd.DataFrame) -> None:
@@ -114,7 +120,7 @@ def _residuals(axes: Axes, rows: pd.DataFrame) -> None:
     axes.axhline(0, **_GUIDE)
     axes.scatter(rows["predicted"], rows["residual"], 5, _LINE["color"], alpha=0.4, linewidths=0)
     of = f" of {_short(rows['target'][:1])[0]}"
-    scale = " (logarithm)" * bool(rows["logarithm"].iloc[0])
+    scale = " (logarithm)" if rows["logarithm"].iloc[0] else ""
     axes.set(xlabel=f"prediction{scale}", ylabel="label - prediction", title=f"residuals{of}")
 
 

@@ -35,7 +35,8 @@ _COST_NO_TIME = (
 
 def plot_experiment(experiment_dir: Path) -> None:
     """Draws the learning curves, the diagnostics, and a figure for each setting that varies."""
-    summary, out = read_table(experiment_dir / "summary.csv"), experiment_dir / "figures"
+    summary = read_table(experiment_dir / "summary.csv")
+    out = experiment_dir / "figures"
     for earlier in (*out.glob("by_*.png"), *out.glob("by_*.pdf")):
         remove_own(earlier, FIGURE)
     draw_curves(out / "learning_curves", read_table(experiment_dir / "epochs.csv"), summary)
@@ -44,8 +45,8 @@ def plot_experiment(experiment_dir: Path) -> None:
         if "trial" in summary:
             draw_trials(out / f"by_{column}", summary, column)
             continue
-        hits = ["cache_hit_rate"] * column.startswith(_BEAR_ON_HITS)
-        time = ["epoch_seconds"] * (column not in _COST_NO_TIME)
+        hits = ["cache_hit_rate"] if column.startswith(_BEAR_ON_HITS) else []
+        time = [] if column in _COST_NO_TIME else ["epoch_seconds"]
         draw_comparison(out / f"by_{column}", summary, column, [*hits, *time, "valid_score"])
 
 

@@ -80,9 +80,9 @@ def bar_styles() -> Iterator[dict[str, Any]]:
 def axis_label(column: str, summary: pd.DataFrame) -> str:
     if column in ("valid_score", "test_score"):
         metrics = summary["metric"].unique()
-        lower = " (lower is better)" * set(metrics).issubset(LOWER_IS_BETTER)
+        lower = " (lower is better)" if set(metrics).issubset(LOWER_IS_BETTER) else ""
         split = "validation" if column == "valid_score" else "test"
-        sampled = " (sampled)" * ("sampled" in set(summary.get("evaluation", ())))
+        sampled = " (sampled)" if "sampled" in set(summary.get("evaluation", ())) else ""
         return f"{split} {' or '.join(metrics)}{sampled}{lower}"
     return _LABELS.get(column, column)
 
@@ -115,7 +115,8 @@ def positions(cells: pd.Series) -> tuple[pd.Series, bool]:
 
     Names are placed at 0, 1, 2 and so on.
     """
-    if (scale := numbers(cells)) is not None:
+    scale = numbers(cells)
+    if scale is not None:
         return scale, True
     return pd.Series(cells.factorize()[0], cells.index), False
 
@@ -129,9 +130,10 @@ def tick_each_value(axes: Axes, position: pd.Series, values: pd.Series, is_scale
         axes.xaxis.set_minor_locator(NullLocator())
     if is_scale:  # A label that would overlap its neighbour is left blank.
         along: Any = np.log if axes.get_xscale() == "log" else float
-        least, shown = (along(max(ticks)) - along(min(ticks))) / 9, [max(ticks)]
+        least_gap = (along(max(ticks)) - along(min(ticks))) / 9
+        shown = [max(ticks)]
         for at in sorted(ticks)[:-1] if len(ticks) > 4 else ():
-            if min(abs(along(at) - along(other)) for other in shown) < least:
+            if min(abs(along(at) - along(other)) for other in shown) < least_gap:
                 ticks[at] = ""
             else:
                 shown.append(at)
@@ -185,10 +187,10 @@ def runs_title(summary: pd.DataFrame, apart: Sequence[str] = ()) -> str:
     if not averaged:
         return title
     counts = summary.groupby(["experiment", "dataset"])[averaged].nunique(dropna=False)
-    told = " and ".join(_counted(counts[name], name) for name in averaged)
-    return (
-        f"{title}; mean and range of {told}" if (counts > 1).any(axis=None) else f"{title}; {told}"
-    )
+    phrase = " and ".join(_counted(counts[name], name) for name in averaged)
+    if (counts > 1).any(axis=None):
+        return f"{title}; mean and range of {phrase}"
+    return f"{title}; {phrase}"
 
 
 def _counted(counts: pd.Series, noun: str) -> str:
