@@ -45,7 +45,8 @@ class Ladder:
         return torch.randn(self.graph.num_targets, width, device="cuda")
 
     def methods(self, operation: str) -> dict[str, Convolution]:
-        graph, found = self.graph, dict[str, Convolution]()
+        graph = self.graph
+        found: dict[str, Convolution] = {}
         if operation == "attention":
             plain = PlainAttention(graph, self._source, self._target)
             for name in RUNGS[1:]:
@@ -85,7 +86,8 @@ def compare_assignments(store: GraphStore, settings: Benchmark, device: str) -> 
     """
     for ids, edges in in_both_orders(store, device):
         graph = Graph.from_edge_index(edges, store.csr.num_nodes)
-        exact, factors = CsrMean(graph, torch.float64), factors_of("mean", graph)
+        exact = CsrMean(graph, torch.float64)
+        factors = factors_of("mean", graph)
         means: dict[str, Convolution] = {
             rung: partial(Rung(rung, graph), "mean", **factors) for rung in PLAIN_TLPGNN
         }

@@ -28,7 +28,8 @@ def edge_index_of(store: GraphStore, device: str) -> Tensor:
 
 def in_both_orders(store: GraphStore, device: str) -> list[tuple[str, Tensor]]:
     """Returns the edges under the store's ids and under random ids, sorted by target and source."""
-    edge_index, nodes = edge_index_of(store, device), store.csr.num_nodes
+    edge_index = edge_index_of(store, device)
+    nodes = store.csr.num_nodes
     source, target = torch.randperm(nodes, device=device)[edge_index]
     keys = (target * nodes + source).sort().values
     return [("by degree", edge_index), ("shuffled", torch.stack([keys % nodes, keys // nodes]))]
@@ -72,7 +73,8 @@ def timed_rows(
     The gathered bandwidth counts a feature row for every edge. The compulsory bandwidth counts each
     array as read or written just once.
     """
-    passes, index_bytes = len(expected), 4 * graph.num_edges
+    passes = len(expected)
+    index_bytes = 4 * graph.num_edges
     gathered = passes * (index_bytes + graph.num_edges * x[0].nbytes + x.nbytes)
     compulsory = passes * (index_bytes + 2 * x.nbytes)
     for row in compare(methods, expected, repeats):

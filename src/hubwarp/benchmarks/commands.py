@@ -38,13 +38,15 @@ def compare_commands(store: GraphStore, benchmark: Benchmark, device: str) -> Ro
                     for seeds in sorted({1, benchmark.repeats})
                 ]
             further = benchmark.repeats - 1
-            each = (runs[-1]["seconds"] - runs[0]["seconds"]) / further if further else None
+            seconds_per_seed = (
+                (runs[-1]["seconds"] - runs[0]["seconds"]) / further if further else None
+            )
             row = {
                 "model": point.settings.model.name,
                 "start": benchmark.start,
                 "method": method,
                 "repeats": benchmark.repeats,
-                "further_seed_seconds": each,
+                "further_seed_seconds": seconds_per_seed,
                 **runs[-1],
             }
             yield {"variant": point.variant} | cells(point.swept) | row
@@ -84,7 +86,8 @@ def _pyg(
 
 def _run(module: list[str], folder: Path) -> tuple[float, str]:
     """Runs `python -m` with these arguments, and returns the wall-clock time and the output."""
-    began, command = time.perf_counter(), [sys.executable, "-P", "-m", *module]
+    began = time.perf_counter()
+    command = [sys.executable, "-P", "-m", *module]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode:
         raise HubwarpError(f"{module[0]} failed in the benchmark:\n{done.stderr[-2000:]}")

@@ -23,7 +23,8 @@ def follow_convergence(store: GraphStore, benchmark: Benchmark, device: str) -> 
 
 def run_rank(job: Job, world: World) -> None:
     """Trains once with each seed from 0 up to and including the job's seed."""
-    store, rows = GraphStore(job.store), []
+    store = GraphStore(job.store)
+    rows = []
     planned = plan_cache(job, world, store)
     hardware = {"ranks": world.size, "cards": world.gpus}
     for seed in range(job.seed + 1):
@@ -31,7 +32,8 @@ def run_rank(job: Job, world: World) -> None:
             validation = trainer.validation()
             for number in range(1, job.settings.train.epochs + 1):
                 row = {"seed": seed, "epoch": number, "loss": trainer.run_epoch(number).loss}
-                valid, metric = trainer.validate(validation)[0], trainer.task.metric.name
+                valid = trainer.validate(validation)[0]
+                metric = trainer.task.metric.name
                 rows.append(row | {"valid_score": valid, "metric": metric} | hardware)
     if world.rank == 0:
         (job.out / _CURVES).write_text(json.dumps(rows))

@@ -24,7 +24,8 @@ from hubwarp.progress import log
 from hubwarp.store.store import GraphStore
 
 _COUNTED = (*RUNGS, "hubwarp")
-_MARKER, _SECTOR_BYTES = "spin_kernel", 32
+_MARKER = "spin_kernel"
+_SECTOR_BYTES = 32
 _METRICS = {
     "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum": "sectors",
     "l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum": "requests",
@@ -65,7 +66,8 @@ def _launches(method: Convolution, x: torch.Tensor) -> int | None:
 
 
 def _under_ncu(stores: Sequence[Path], widths: Sequence[int]) -> list[dict[str, float]]:
-    if not (ncu := shutil.which("ncu")):
+    ncu = shutil.which("ncu")
+    if not ncu:
         log.warning("ncu is not on the PATH, so atomic traffic and sectors are not counted")
         return []
     with tempfile.NamedTemporaryFile("r") as report:
@@ -74,7 +76,8 @@ def _under_ncu(stores: Sequence[Path], widths: Sequence[int]) -> list[dict[str, 
         command += ["--clock-control", "none", sys.executable, "-P", "-m", __name__]
         command += [",".join(map(str, widths)), *map(str, stores)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        found = read_report(text := Path(report.name).read_text())
+        text = Path(report.name).read_text()
+        found = read_report(text)
     if len(found) == len(stores) * len(widths) * len(_COUNTED):
         return found
     errors = [line for line in text.splitlines() if "ERROR" in line] or [done.stderr[-300:]]
@@ -84,7 +87,9 @@ def _under_ncu(stores: Sequence[Path], widths: Sequence[int]) -> list[dict[str, 
 
 def read_report(text: str) -> list[dict[str, float]]:
     """Parses ncu's CSV, and returns the traffic of the kernels before each marker."""
-    found, sums, marker = [], defaultdict[str, float](float), None
+    found = []
+    sums = defaultdict[str, float](float)
+    marker = None
     for row in csv.DictReader(line for line in text.splitlines() if line.startswith('"')):
         if _MARKER not in row["Kernel Name"]:
             try:
@@ -92,9 +97,9 @@ def read_report(text: str) -> list[dict[str, float]]:
             except ValueError:  # The GPU lacks the counter.
                 return []
         elif marker != row["ID"]:
-            each = sums["sectors"] / max(sums["requests"], 1)
+            per_request = sums["sectors"] / max(sums["requests"], 1)
             found.append(
-                {"atomic_bytes": _SECTOR_BYTES * sums["atomic"], "sectors_per_request": each}
+                {"atomic_bytes": _SECTOR_BYTES * sums["atomic"], "sectors_per_request": per_request}
             )
             marker = row["ID"]
             sums.clear()

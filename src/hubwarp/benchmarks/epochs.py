@@ -26,8 +26,9 @@ from hubwarp.runtime.world import World, join
 from hubwarp.store.store import GraphStore
 from hubwarp.training.trainer import Epoch, Trainer
 
-_TURNS, _SECONDS_EACH = 2, 1.5
-_LINK_BYTES = 256 * 2**20
+_TURNS = 2
+_SECONDS_EACH = 1.5
+_PCIE_COPY_BYTES = 256 * 2**20
 
 
 def compare_epochs(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:
@@ -40,7 +41,8 @@ def compare_epochs(store: GraphStore, benchmark: Benchmark, device: str) -> Rows
 
 
 def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[dict[str, Any]]:
-    settings, device = job.settings, world.device
+    settings = job.settings
+    device = world.device
     cache_rows, layout = plan_cache(job, world, store)
     epochs: list[Epoch] = []
     with Trainer(job, world, store, cache_rows, layout) as trainer:
@@ -78,7 +80,8 @@ def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[di
     rows[0]["captured"] = trainer.captures
     rows[0]["slow_steps"] = sum(epoch.slow_steps for epoch in epochs)
     if device.type == "cuda":
-        missed, rate = statistics.mean(epoch.pcie_bytes for epoch in epochs), _link_rate(device)
+        missed = statistics.mean(epoch.pcie_bytes for epoch in epochs)
+        rate = _pcie_rate(device)
         link = {"link_bytes": missed, "link_gb_per_s": rate / 1e9, "link_seconds": missed / rate}
         rows[0] |= link
     return [{"cache_rows": cache_rows} | row for row in rows]
@@ -94,8 +97,10 @@ def time_epochs(methods: dict[str, Callable[[], float]], repeats: int) -> list[d
     seconds: dict[str, list[float]] = {name: [] for name in methods}
     for turn in range(1, _TURNS + 1):
         for name, taken in seconds.items():
-            ends = time.perf_counter() + _SECONDS_EACH / _TURNS
-            while len(taken) < math.ceil(repeats * turn / _TURNS) and time.perf_counter() < ends:
+            deadline = time.perf_counter() + _SECONDS_EACH / _TURNS
+            while (
+                len(taken) < math.ceil(repeats * turn / _TURNS) and time.perf_counter() < deadline
+            ):
                 began = time.perf_counter()
                 losses[name].append(methods[name]())
                 taken.append(time.perf_counter() - began)
@@ -111,12 +116,13 @@ def time_epochs(methods: dict[str, Callable[[], float]], repeats: int) -> list[d
     return rows
 
 
-def _link_rate(device: torch.device) -> float:
+def _pcie_rate(device: torch.device) -> float:
     """Returns the bytes a second of the fastest of several large copies from pinned memory."""
-    host = torch.ones(_LINK_BYTES, dtype=torch.uint8, pin_memory=True)
-    on_gpu, fastest = host.to(device), math.inf
+    host = torch.ones(_PCIE_COPY_BYTES, dtype=torch.uint8, pin_memory=True)
+    on_gpu = host.to(device)
+    fastest = math.inf
     for _ in range(8):
         began = time.perf_counter()
         on_gpu.copy_(host)
         fastest = min(fastest, time.perf_counter() - began)
-    return _LINK_BYTES / fastest
+    return _PCIE_COPY_BYTES / fastest

@@ -50,15 +50,18 @@ def write_tables(folder: Path, shape: Shape) -> Written:
 
 
 def write_ogb_csv(folder: Path, shape: Shape) -> Written:
-    (raw := folder / "raw").mkdir()
+    raw = folder / "raw"
+    raw.mkdir()
     _write(raw / "edge.csv.gz", map(_as_text, _edges(shape)))
-    _write(features := raw / "node-feat.csv.gz", _feature_lines(shape, with_ids=False))
+    features = raw / "node-feat.csv.gz"
+    _write(features, _feature_lines(shape, with_ids=False))
     _write(raw / "node-label.csv.gz", [_as_text(_labels(shape)[None])])
     return Written({"format": "ogb", "path": str(folder)}, features.stat().st_size)
 
 
 def write_ogb_binary(folder: Path, shape: Shape) -> Written:
-    (raw := folder / "raw").mkdir()
+    raw = folder / "raw"
+    raw.mkdir()
     np.savez(raw / "node-label.npz", node_label=_labels(shape)[:, None].astype(np.float32))
     np.savez(raw / "data.npz", edge_index=np.hstack(list(_edges(shape))))
     header = {"descr": "<f4", "fortran_order": False, "shape": (shape.nodes, shape.width)}

@@ -54,10 +54,12 @@ def benchmark_import(out: Path, scale: float = 1.0) -> None:
     if out.is_dir():
         raise HubwarpError(f"{out} is a folder; name the CSV file to write")
     out.parent.mkdir(parents=True, exist_ok=True)
-    setting, rows = _setting(), []
+    setting = _setting()
+    rows = []
     for study, layout, shape in _cases(scale):
         with scratch_in(out.parent) as scratch:
-            written, store = _WRITERS[layout](scratch, shape), scratch / "store"
+            written = _WRITERS[layout](scratch, shape)
+            store = scratch / "store"
             dataset = json.dumps({"name": study, "source": written.source})
             command = [sys.executable, "-m", "hubwarp", "import", dataset, f"--out={store}"]
             measured = measure_process(command)
@@ -78,8 +80,8 @@ def measure_process(command: list[str]) -> dict[str, float]:
     """
     peaks = {"VmHWM": 0, "RssAnon": 0}
     began = time.perf_counter()
-    with tempfile.TemporaryFile() as said:
-        with subprocess.Popen(command, stdout=said, stderr=said) as child:
+    with tempfile.TemporaryFile() as output:
+        with subprocess.Popen(command, stdout=output, stderr=output) as child:
             # ru_maxrss would not do, since a child's value starts from this process's own peak.
             while child.poll() is None:
                 status = Path(f"/proc/{child.pid}/status").read_text()
@@ -87,8 +89,8 @@ def measure_process(command: list[str]) -> dict[str, float]:
                     peaks[key] = max(peaks[key], 1024 * int(kib))
                 time.sleep(_SECONDS_BETWEEN_LOOKS)
         if child.returncode:
-            said.seek(0)
-            last = said.read().decode(errors="replace").strip().rpartition("\n")[2]
+            output.seek(0)
+            last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
             raise HubwarpError(
                 f"an import ended with status {child.returncode} ({last}); if the disk or the "
                 "memory ran out, lower --scale"

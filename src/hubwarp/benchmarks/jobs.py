@@ -27,9 +27,11 @@ def jobs_of(store: GraphStore, benchmark: Benchmark) -> Iterator[tuple[dict[str,
     """Yields, for each case, the cells that lead its rows and its job."""
     with tempfile.TemporaryDirectory() as scratch:
         for point in benchmark.points():
-            settings, hops = point.settings, len(point.settings.fanouts)
+            settings = point.settings
+            hops = len(settings.fanouts)
             division = (parts_needed(settings), hops, settings.partition.method)
-            if not (parts := Path(scratch, digest(division))).exists():
+            parts = Path(scratch, digest(division))
+            if not parts.exists():
                 partition(store.folder, parts, *division)
             job = Job(store=store.folder, partition=parts, out=Path(scratch), settings=settings)
             yield {"variant": point.variant} | cells(point.swept), job
@@ -42,7 +44,8 @@ def plan_cache(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLa
 
     Only the size `auto` runs a probe, since a probe takes longer than a timing.
     """
-    cache, store = job.settings.cache, preaggregated(store, job.settings.model.first_sum)
+    cache = job.settings.cache
+    store = preaggregated(store, job.settings.model.first_sum)
     row_bytes = host_features(store, job.settings.train.storage, world.device).row_bytes
     rows = sizes.cache_rows(cache.size, store.meta.nodes, row_bytes)
     if rows is None and cache.policy != "none":

@@ -25,7 +25,8 @@ RUNGS = (
 PLAIN_TLPGNN = RUNGS[-2:]
 SLOPE = 0.2
 
-_GROUP_EDGES, _POOL_EDGES = 32, 64
+_GROUP_EDGES = 32
+_POOL_EDGES = 64
 
 
 def factors_of(operation: str, graph: Graph) -> dict[str, Tensor]:
@@ -43,15 +44,19 @@ class Rung:
 
     def __init__(self, name: str, graph: Graph) -> None:
         edges = graph.outgoing() if name == "push" else graph.incoming
-        indptr, owners, items = edges.indptr, None, edges.num_rows
+        indptr = edges.indptr
+        owners = None
+        items = edges.num_rows
         if name == "edge-centric":
-            owners, items = edges.edge_rows(), graph.num_edges
+            owners = edges.edge_rows()
+            items = graph.num_edges
         elif name == "neighbour-group":
             groups = (indptr.diff() + _GROUP_EDGES - 1) // _GROUP_EDGES
             rows = torch.repeat_interleave(groups)
             within = torch.arange(len(rows), device=rows.device) - (groups.cumsum(0) - groups)[rows]
             indptr = torch.cat([indptr[rows] + within * _GROUP_EDGES, indptr[-1:]])
-            owners, items = rows.int(), len(rows)
+            owners = rows.int()
+            items = len(rows)
         nodes = graph.num_targets
         # A chunk has enough rows that the pool's counter is no bottleneck, and no more, for
         # balance.
@@ -78,7 +83,8 @@ class Rung:
         self_scale: Tensor | None = None,
         coefficients: Tensor | None = None,
     ) -> Tensor:
-        out, heads = torch.empty_like(x), 1 if coefficients is None else coefficients.shape[1]
+        out = torch.empty_like(x)
+        heads = 1 if coefficients is None else coefficients.shape[1]
         call_on(
             x.device,
             self._kernel,
@@ -99,8 +105,9 @@ class PlainAttention:
     """GAT's aggregation, which is computed from the scores of the sources and of the targets."""
 
     def __init__(self, graph: Graph, source: Tensor, target: Tensor) -> None:
-        edges, self._heads = graph.incoming, source.shape[1]
-        self._read = (edges, source, target)  # Native structs keep nothing alive.
+        edges = graph.incoming
+        self._heads = source.shape[1]
+        self._kept_alive = (edges, source, target)  # Native structs keep nothing alive.
         self._gat = native.Gat(
             indptr=edges.indptr,
             indices=edges.indices,

@@ -36,8 +36,10 @@ def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> 
     if device == "cuda" and not with_pyg:
         log.warning("PyG is left out; run `pip install torch-geometric` to time it too")
     for ids, edges in in_both_orders(store, device):
-        graph = Graph.from_edge_index(edges, nodes := store.csr.num_nodes)
-        exact, factors = CsrMean(graph, torch.float64), factors_of("mean", graph)
+        nodes = store.csr.num_nodes
+        graph = Graph.from_edge_index(edges, nodes)
+        exact = CsrMean(graph, torch.float64)
+        factors = factors_of("mean", graph)
         peer = "cuSPARSE" if edges.is_cuda else "torch CSR"
         means: dict[str, Convolution] = {
             "hubwarp": own_mean(graph),
@@ -61,7 +63,8 @@ def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> 
 
 def compare_attention(store: GraphStore, settings: Benchmark, device: str) -> Rows:
     """Times whole layers, forward and backward, without self-loops, which would slow PyG alone."""
-    edge_index, nodes = edge_index_of(store, device), store.csr.num_nodes
+    edge_index = edge_index_of(store, device)
+    nodes = store.csr.num_nodes
     graph = Graph.from_edge_index(edge_index, nodes)
     for width, layer in product(settings.widths, ATTENTION_LAYERS.values()):
         torch.cuda.empty_cache()
@@ -82,7 +85,12 @@ def compare_attention(store: GraphStore, settings: Benchmark, device: str) -> Ro
 
 def _with_backward(mean: Convolution, x: Tensor, grad: Tensor) -> Method:
     leaf = x.detach().requires_grad_()
-    return lambda: [out := mean(leaf), *torch.autograd.grad(out, leaf, grad)]
+
+    def forward_and_backward() -> list[Tensor]:
+        out = mean(leaf)
+        return [out, *torch.autograd.grad(out, leaf, grad)]
+
+    return forward_and_backward
 
 
 def _layer_step(layer: torch.nn.Module, x: Tensor, edges: object, grad: Tensor) -> list[Tensor]:

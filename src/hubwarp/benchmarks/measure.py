@@ -15,7 +15,9 @@ from hubwarp.errors import HubwarpError
 
 Method = Callable[[], Sequence[Tensor]]
 
-_TURNS, _MILLISECONDS_EACH, _MILLISECONDS_TO_WARM = 3, 1500, 25
+_TURNS = 3
+_MILLISECONDS_EACH = 1500
+_MILLISECONDS_TO_WARM = 25
 _FLUSH_BYTES = 256 * 2**20
 
 
@@ -41,7 +43,8 @@ def compare(
     device = expected[0].device
     rows = {name: _check(name, method, expected, tolerance) for name, method in methods.items()}
     times: dict[str, list[float]] = {name: [] for name in methods if "note" not in rows[name]}
-    flush = torch.empty(_FLUSH_BYTES * (device.type == "cuda"), dtype=torch.uint8, device=device)
+    flush_bytes = _FLUSH_BYTES if device.type == "cuda" else 0
+    flush = torch.empty(flush_bytes, dtype=torch.uint8, device=device)
     estimates = {name: max(_burst(methods[name], 1, flush)[0], 0.25) for name in times}
     for _ in range(_TURNS):
         for name, taken in times.items():

@@ -33,7 +33,8 @@ def measure_memory(store: GraphStore, benchmark: Benchmark, device: str) -> Rows
 
 def _train(job: Job, world: World, store: GraphStore, epochs: int) -> dict[str, Any]:
     """Probes and trains, and measures the peak of each epoch together with its validation."""
-    PROBE.write(job.out, probed := probe(job, world, store, measure=True))
+    probed = probe(job, world, store, measure=True)
+    PROBE.write(job.out, probed)
     rows, layout = plan_training(job.model_copy(update={"probe": job.out}), world, store)
     peaks = []
     torch.cuda.reset_peak_memory_stats()

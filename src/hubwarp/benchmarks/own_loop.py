@@ -43,7 +43,8 @@ class OwnLoop:
         *,
         captured: bool,
     ) -> None:
-        csr, model, train = store.csr, settings.model, settings.train
+        csr = store.csr
+        model, train = settings.model, settings.train
         self._loader = BlockLoader(
             Graph.from_edge_index(edge_index_of(store, str(device)), csr.num_nodes),
             torch.tensor(np.asarray(store.features, np.float32)),

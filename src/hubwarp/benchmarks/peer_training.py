@@ -46,7 +46,8 @@ class _Peer:
     """The baselines' shared state: the graph and labels on the device, the norms and the head."""
 
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
-        self._settings, self._device = settings, device
+        self._settings = settings
+        self._device = device
         arrays = (store.csr.indptr, store.csr.indices, store.labels, store.nodes_in("train"))
         self._offsets, self._sources, self._labels, self._train = (
             torch.tensor(each, device=device).long() for each in arrays
@@ -55,7 +56,7 @@ class _Peer:
         size = settings.sampler.global_batch_size or settings.sampler.batch_size
         self._batch_size = len(self._train) if size == "all" else size
         self._widths = [store.features.shape[1], *[model.width] * len(settings.fanouts)]
-        self._hidden_layers = len(settings.fanouts) - (not model.head)
+        self._hidden_layers = len(settings.fanouts) if model.head else len(settings.fanouts) - 1
         norm = {"none": nn.Identity, "layer": nn.LayerNorm, "batch": nn.BatchNorm1d}[model.norm]
         self._norms = nn.ModuleList(norm(model.width) for _ in range(self._hidden_layers))
         outputs = settings.output_width(len(store.classes))
@@ -63,7 +64,7 @@ class _Peer:
         if not model.head:
             self._widths[-1] = outputs
 
-    def _after(self, layer: int, x: Tensor) -> Tensor:
+    def _activate(self, layer: int, x: Tensor) -> Tensor:
         """Applies a hidden layer's norm, ReLU and dropout."""
         if layer == self._hidden_layers:
             return x
@@ -91,13 +92,16 @@ class _BlockGCN(nn.Module):
 
     def __init__(self, width_in: int, width_out: int) -> None:
         super().__init__()
-        self.sum, self.lin = pyg_layers().SimpleConv(), nn.Linear(width_in, width_out)
+        self.sum = pyg_layers().SimpleConv()
+        self.lin = nn.Linear(width_in, width_out)
 
     def forward(
         self, x: tuple[Tensor, Tensor], edges: Tensor, degree: Tensor, fanout: int
     ) -> Tensor:
-        scale, targets = (degree + 1).rsqrt(), len(x[1])
-        summed, own = self.sum(x, edges, scale[edges[0]]), scale[:targets, None]
+        scale = (degree + 1).rsqrt()
+        targets = len(x[1])
+        summed = self.sum(x, edges, scale[edges[0]])
+        own = scale[:targets, None]
         growth = (degree[:targets, None] / fanout).clamp(min=1)
         return self.lin(torch.addcmul(summed * (own * growth), x[1], own.square()))
 
@@ -157,23 +161,26 @@ class PygTraining(_Peer):
         x = self._fetch(nodes)
         degree = self._degree[nodes] if self._settings.model.name == "gcn" else None
         for layer, (edges, count, fanout) in enumerate(blocks):
-            own, more = x[:count], () if degree is None else (degree, fanout)
-            x = self.convs[layer]((x, own), edges, *more)
-            x = self._after(layer, x + self._residuals[layer](own) if self._residuals else x)
+            own = x[:count]
+            gcn_arguments = () if degree is None else (degree, fanout)
+            x = self.convs[layer]((x, own), edges, *gcn_arguments)
+            x = self._activate(layer, x + self._residuals[layer](own) if self._residuals else x)
         return self._head(x)
 
     def _sample(self, nodes: Tensor) -> tuple[Tensor, list[tuple[Tensor, int, int]]]:
         """Returns the input nodes, and each layer's edges, number of targets and fanout."""
-        places, blocks = self._places, list[tuple[Tensor, int, int]]()
+        places = self._places
+        blocks: list[tuple[Tensor, int, int]] = []
         places[nodes] = torch.arange(len(nodes), device=self._device)
         for fanout in self._settings.fanouts:
-            known, first = len(nodes), self._offsets[nodes]
+            known = len(nodes)
+            first = self._offsets[nodes]
             degree = self._offsets[nodes + 1] - first
-            turns = torch.arange(fanout, device=self._device)
-            rows, turn = (turns < degree[:, None]).nonzero().unbind(1)
+            slots = torch.arange(fanout, device=self._device)
+            rows, slot = (slots < degree[:, None]).nonzero().unbind(1)
             degree = degree[rows]
             chosen = torch.randint_like(rows, 2**62) % degree
-            sources = self._sources[first[rows] + turn.where(degree <= fanout, chosen)]
+            sources = self._sources[first[rows] + slot.where(degree <= fanout, chosen)]
             new = sources[places[sources] < 0].unique()
             places[new] = torch.arange(known, known + len(new), device=self._device)
             nodes = torch.cat([nodes, new])
@@ -246,7 +253,8 @@ class StaticTraining(_Peer):
 
         def step() -> None:
             optimizer.zero_grad()
-            (loss := loss_of(self._targets)).backward()
+            loss = loss_of(self._targets)
+            loss.backward()
             optimizer.step()
             self._total += loss.detach()
 
@@ -264,7 +272,8 @@ class StaticTraining(_Peer):
         return self._total.item() / len(batches)
 
     def _loss(self, targets: Tensor) -> Tensor:
-        tree, fanouts = targets, self._settings.fanouts
+        tree = targets
+        fanouts = self._settings.fanouts
         for fanout in filter(None, fanouts):
             first = self._offsets[tree]
             degree = self._offsets[tree + 1] - first
@@ -278,5 +287,5 @@ class StaticTraining(_Peer):
                     parents = len(x) // (1 + fanout)
                     mean = x[parents:].unflatten(0, (parents, fanout)).mean(dim=1)
                     x = torch.cat([x[:parents], mean], dim=1)
-                x = self._after(layer, self._layers[layer](x))
+                x = self._activate(layer, self._layers[layer](x))
             return cross_entropy(self._head(x), self._labels[targets])

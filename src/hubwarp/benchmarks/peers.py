@@ -73,8 +73,12 @@ def reference_sum(
 @torch.no_grad()
 def reference_layer(layer: torch.nn.Module, x: Tensor, graph: Graph) -> Tensor:
     """Runs a PyG layer in float64, on some targets at a time. The layer must add no self-loops."""
-    layer, x, edges = copy.deepcopy(layer).double(), x.double(), graph.incoming
-    offsets, rows, outs = edges.indptr.cpu().numpy(), edges.edge_rows(), []
+    layer = copy.deepcopy(layer).double()
+    x = x.double()
+    edges = graph.incoming
+    offsets = edges.indptr.cpu().numpy()
+    rows = edges.edge_rows()
+    outs = []
     for run in uneven_blocks(offsets, entry_bytes=x.shape[1] // 2):
         own = slice(offsets[run.start], offsets[run.stop])
         edge_index = torch.stack([edges.indices[own], rows[own] - run.start]).long()
@@ -91,7 +95,8 @@ def reference_attention(
     """
     x = x.double().unflatten(1, (source_score.shape[1], -1))
     sums, totals = torch.zeros_like(x), torch.zeros_like(x[:, :, 0])
-    edges, step = graph.incoming, _VALUES_AT_ONCE // x[0].numel()
+    edges = graph.incoming
+    step = _VALUES_AT_ONCE // x[0].numel()
     for u, v in zip(edges.indices.split(step), edges.edge_rows().split(step), strict=True):
         score = source_score[u].double() + target_score[v].double()
         weight = torch.nn.functional.leaky_relu(score, slope).exp()

@@ -23,11 +23,11 @@ def time_phases(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:
                 with Trainer(each, world, store, cache_rows, layout) as trainer:
                     trainer.run_epoch(1, _STEPS_TO_WARM)
                     runs.append([trainer.run_epoch(2 + n) for n in range(benchmark.repeats)])
-        free, timed = runs
-        row = {"cache_rows": cache_rows} | spread([epoch.seconds for epoch in free])
+        overlapped, timed = runs
+        row = {"cache_rows": cache_rows} | spread([epoch.seconds for epoch in overlapped])
         for phase in timed[0].phases:
             row[f"{phase}_seconds"] = statistics.median(epoch.phases[phase] for epoch in timed)
-        yield case | row | {"cache_hit_rate": free[-1].hits / free[-1].inputs}
+        yield case | row | {"cache_hit_rate": overlapped[-1].hits / overlapped[-1].inputs}
 
 
 def _with_phases(job: Job) -> Job:

@@ -43,7 +43,8 @@ def compare_partitions(store: GraphStore, benchmark: Benchmark, device: str) -> 
 
 def compare_policies(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:
     """Yields each policy's hit rates, averaged over the parts, with the partition's statistics."""
-    nodes, skew = store.csr.num_nodes, top_percent_share(store.csr.out_degree())
+    nodes = store.csr.num_nodes
+    skew = top_percent_share(store.csr.out_degree())
     for point in benchmark.points():
         settings = point.settings
         row_bytes = store.features.shape[1] * (
@@ -75,8 +76,12 @@ def compare_policies(store: GraphStore, benchmark: Benchmark, device: str) -> Ro
 
 
 def _divide(store: GraphStore, settings: Settings, benchmark: Benchmark, times: int) -> _Division:
-    csr, hops, parts = store.csr, len(settings.fanouts), parts_needed(settings)
-    train, seconds, sizes = store.nodes_in("train"), [], []
+    csr = store.csr
+    hops = len(settings.fanouts)
+    parts = parts_needed(settings)
+    train = store.nodes_in("train")
+    seconds = []
+    sizes = []
     if benchmark.train_share is not None:
         order = np.random.default_rng(0).permutation(csr.num_nodes)
         train = order[: max(1, int(benchmark.train_share * len(order)))]

@@ -26,7 +26,8 @@ Training = tuple[Callable[[], object], Callable[[], Tensor]]
 class _Script:
     def __init__(self, store: GraphStore, settings: Settings) -> None:
         on_gpu = settings.train.device != "cpu" and torch.cuda.is_available()
-        self._store, self._settings = store, settings
+        self._store = store
+        self._settings = settings
         self._device = device = torch.device("cuda" if on_gpu else "cpu")
         self._x = torch.tensor(np.asarray(store.features, np.float32), device=device)
         self._y = torch.tensor(store.labels, device=device).long()
@@ -40,7 +41,8 @@ class _Script:
         if settings.full_batch:
             self._graph = torch.stack([sources.long(), torch.repeat_interleave(indptr.diff())])
         else:  # A message for each edge of a large graph would not fit in memory.
-            ones, size = torch.ones(len(sources), device=device), [len(self._x)] * 2
+            ones = torch.ones(len(sources), device=device)
+            size = [len(self._x)] * 2
             self._graph = torch.sparse_csr_tensor(indptr, sources.long(), ones, size)
 
     def run(self, seed: int) -> float:
@@ -51,7 +53,8 @@ class _Script:
             run_epoch()
             with torch.no_grad():
                 logits = infer()
-            if (score := self._accuracy(logits, self._valid)) > best_score:
+            score = self._accuracy(logits, self._valid)
+            if score > best_score:
                 best_score, best = score, logits
         chance, chosen = (each.cpu().numpy() for each in best.softmax(dim=1).max(dim=1))
         named = np.array(self._store.classes)[chosen]
@@ -64,7 +67,8 @@ class _Script:
 
     def _full_batch(self) -> Training:
         model, train = self._settings.model, self._settings.train
-        layers, classes = len(self._settings.fanouts), len(self._store.classes)
+        layers = len(self._settings.fanouts)
+        classes = len(self._store.classes)
         shape = (self._x.shape[1], model.hidden, layers, classes)
         if model.name == "gcn":
             net = pyg_layers().GCN(*shape, dropout=model.dropout, cached=True)

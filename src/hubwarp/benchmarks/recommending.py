@@ -24,17 +24,22 @@ from hubwarp.runtime.provenance import commit, cpu_name, versions
 from hubwarp.scratch import scratch_in
 from hubwarp.spreadsheet import write_table
 
-SOURCES, TARGETS, WIDTH, TOP = 100_000, 1_000_000, 256, 20
+SOURCES = 100_000
+TARGETS = 1_000_000
+WIDTH = 256
+TOP = 20
 _LINKS_A_TARGET = 3
 
 
 def train_a_model(folder: Path, sources: int = SOURCES, targets: int = TARGETS) -> None:
     ends = np.arange(_LINKS_A_TARGET * targets)
     edges = {"user": np.random.default_rng(0).permutation(ends) % sources, "item": ends % targets}
-    pd.DataFrame(edges).to_csv(path := folder / "edges.csv", index=False)
+    path = folder / "edges.csv"
+    pd.DataFrame(edges).to_csv(path, index=False)
     source = {"format": "tables", "edges": str(path), "bipartite": True, "normalize": "standard"}
     dataset = Dataset.parse({"name": "shop", "source": source, "task": "links", "synthetic": True})
-    import_dataset(dataset, store := folder / "store")
+    store = folder / "store"
+    import_dataset(dataset, store)
     partition(store, folder / "parts", parts=1, hops=2, method="auto")
     given = {"model": {"hidden": WIDTH}, "train": {"epochs": 1, "metric": "roc_auc"}}
     settings = Settings.parse(given | {"task": "links", "sampler": {"steps": 20}})
@@ -48,7 +53,8 @@ def time_recommending(folder: Path, out: Path) -> None:
 
     Both times include reading the run, inference, ranking and writing the table.
     """
-    run, table = folder / "run", folder / "top.csv"
+    run = folder / "run"
+    table = folder / "top.csv"
     command = [
         sys.executable,
         "-m",
@@ -63,7 +69,8 @@ def time_recommending(folder: Path, out: Path) -> None:
     between = time.perf_counter()
     predict(run, table, top=TOP)
     seconds = {"command_seconds": between - began, "call_seconds": time.perf_counter() - between}
-    record, sources = RUN.read(run), pd.read_csv(table)["source"]
+    record = RUN.read(run)
+    sources = pd.read_csv(table)["source"]
     sizes = {"sources": sources.nunique(), "targets": record.data.nodes - sources.nunique()}
     row = {"synthetic": True, **sizes, "width": WIDTH, "rows": len(sources), **seconds}
     machine = {"device": record.hardware.device, "cpu": cpu_name(), "commit": commit()}

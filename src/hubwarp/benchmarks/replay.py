@@ -16,7 +16,8 @@ class DynamicCache:
     """A FIFO cache, or an LRU cache if it `renews`. A batch's later rows count as the newer."""
 
     def __init__(self, nodes: int, rows: int, *, renews: bool) -> None:
-        self._rows, self._renews = rows, renews
+        self._rows = rows
+        self._renews = renews
         self._held = np.zeros(nodes, bool)
         self._queue = np.empty(0, np.int32)  # The oldest row comes first.
 
@@ -52,15 +53,18 @@ def replay(
         if name in references
     }
     hits: dict[tuple[str, int], list[int]] = {key: [] for key in caches}
-    trace, epochs = iter(trace), []
+    trace = iter(trace)
+    epochs = []
     for first in trace:
-        reads, found = np.zeros(nodes, np.int32), dict.fromkeys(caches, 0)
+        reads = np.zeros(nodes, np.int32)
+        epoch_hits = dict.fromkeys(caches, 0)
         for inputs in chain([first], islice(trace, batches_an_epoch - 1)):
             reads[inputs] += 1
             for key, cache in caches.items():
-                found[key] += cache.read(inputs)
-        epochs.append((read := np.flatnonzero(reads), reads[read]))
-        for key, count in found.items():
+                epoch_hits[key] += cache.read(inputs)
+        read = np.flatnonzero(reads)
+        epochs.append((read, reads[read]))
+        for key, count in epoch_hits.items():
             hits[key].append(count)
     if "optimal" in references:
         reads = np.zeros(nodes, np.int64)

@@ -71,7 +71,8 @@ def benchmark(stores: Sequence[Path], settings: Benchmark, out: Path) -> None:
 
 
 def _measure(store: GraphStore, settings: Benchmark, device: str) -> list[dict[str, Any]]:
-    name, rows = store.meta.name, []
+    name = store.meta.name
+    rows = []
     graph = {"dataset": name} | store.meta.model_dump(include={"synthetic", "nodes", "edges"})
     torch.manual_seed(0)
     with progress(f"{settings.kind} on {name}", None, "rows") as advance:

@@ -39,9 +39,10 @@ def draw_hit_rates(path: Path, table: pd.DataFrame) -> None:
     )
     if x == "size" and fixed and differing(table, ["graph"]) and "degree_skew" in table:
         table = table.assign(skew=100 * table["degree_skew"])
-        made = table["synthetic"].map({True: "synthetic graphs", False: "real graphs"})
+        graph_kinds = table["synthetic"].map({True: "synthetic graphs", False: "real graphs"})
         label = "edges that leave the top 1% of the nodes (%)"
-        table, apart = table.assign(graph=made), ["graph"]
+        table = table.assign(graph=graph_kinds)
+        apart = ["graph"]
         draw_lines(
             path,
             title,

@@ -33,7 +33,7 @@ def _title(subject: str, table: pd.DataFrame) -> str:
     return f"{subject}{width} on {table['device'].iloc[0]}; {calls}{missing}"
 
 
-def _over(table: pd.DataFrame, base: pd.Series) -> pd.DataFrame:
+def _with_ratios(table: pd.DataFrame, base: pd.Series) -> pd.DataFrame:
     """Divides each row's times by the `base` row's time for the same graph, operation and width."""
     keys = [table[name] for name in ("graph", "operation", "ids", "width")]
     unit = table["ms"].where(base).groupby(keys).transform("max")
@@ -48,14 +48,16 @@ def _series(table: pd.DataFrame) -> list[str]:
 
 def draw_aggregation(path: Path, table: pd.DataFrame) -> None:
     table = table[table["ids"] == "by degree"].sort_values("pass", kind="stable")
-    title, x = _title("Mean aggregation", table), ("width", "width (columns)")
+    title = _title("Mean aggregation", table)
+    x = ("width", "width (columns)")
     draw_lines(path, title, table, x, [_TIME], ["method"], ["graph", "pass"])
 
 
 def draw_attention(path: Path, table: pd.DataFrame) -> None:
     table = table.assign(added_gb=table["added_bytes"] / 1e9)
     measures = [_TIME, _MEMORY] if table["added_gb"].notna().any() else [_TIME]
-    layers, title = table.groupby("operation"), _title("Attention, forward and backward,", table)
+    layers = table.groupby("operation")
+    title = _title("Attention, forward and backward,", table)
     with panels(path, title, len(layers), len(measures)) as grid:
         for row, (layer, rows) in zip(grid, layers, strict=True):
             for axes, measure in zip(row, measures, strict=True):
@@ -64,7 +66,7 @@ def draw_attention(path: Path, table: pd.DataFrame) -> None:
 
 
 def draw_ladder(path: Path, table: pd.DataFrame) -> None:
-    table = _over(table, table["method"] == "hubwarp")
+    table = _with_ratios(table, table["method"] == "hubwarp")
     table["method"] = table["method"].replace("unfused GAT", "TLPGNN hardware")
     measure = Measure("ratio", "time over hubwarp's", _RATIO, log=True)
     models = [name for name in _MODELS if name in set(table["operation"])]
@@ -77,7 +79,8 @@ def draw_ladder(path: Path, table: pd.DataFrame) -> None:
 
 
 def draw_designs(path: Path, table: pd.DataFrame) -> None:
-    table, measures = table[table["operation"] == "mean"], [_TIME]
+    table = table[table["operation"] == "mean"]
+    measures = [_TIME]
     title = _title("Mean aggregation, forward,", table)
     if "atomic_bytes" in table and table["atomic_bytes"].notna().any():
         table = table.assign(atomic=table["atomic_bytes"] / table["edges"])
@@ -92,8 +95,9 @@ def draw_designs(path: Path, table: pd.DataFrame) -> None:
 
 def draw_fusion(path: Path, table: pd.DataFrame) -> None:
     table = table[table["operation"] == "attention"].assign(added_gb=table["added_bytes"] / 1e9)
-    counted = "launches" in table and table["launches"].notna().any()
-    measures = [*[Measure("launches", "launches")] * int(counted), _TIME, _MEMORY]
+    measures = [_TIME, _MEMORY]
+    if "launches" in table and table["launches"].notna().any():
+        measures.insert(0, Measure("launches", "launches"))
     with panels(path, _title("GAT's attention, forward,", table), 1, len(measures)) as grid:
         for axes, measure in zip(grid[0], measures, strict=True):
             draw_dots(axes, table, ["unfused GAT", "fused GAT", "hubwarp"], measure, _series(table))
@@ -106,7 +110,7 @@ def draw_assignment(path: Path, table: pd.DataFrame) -> None:
     """
     kernel = table["method"].str.split().str[0].replace("TLPGNN", "plain TLPGNN")
     pooled = [
-        _over(rows, rows["method"].str.endswith("hardware")).query(
+        _with_ratios(rows, rows["method"].str.endswith("hardware")).query(
             "method.str.endswith('software')"
         )
         for _, rows in groups(table.assign(kernel=kernel), ["kernel"])

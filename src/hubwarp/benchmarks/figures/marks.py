@@ -59,7 +59,8 @@ def draw_lines(
     position, is_scale = positions(table[x[0]])
     styles = dict(zip((key for key, _ in groups(table, series)), line_styles(), strict=False))
     long_headings = any(len(series_label(apart, key)) > 36 for key, _ in cases)
-    count, across = len(cases) * len(measures), len(cases)
+    count = len(cases) * len(measures)
+    across = len(cases)
     if len(measures) == 1 or across == 1:
         across = math.ceil(count / math.ceil(count / (_MOST_ACROSS - 1)))
     with panels(path, title, math.ceil(count / across), across) as grid:

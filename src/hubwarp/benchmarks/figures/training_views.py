@@ -51,8 +51,9 @@ def _epochs_title(table: pd.DataFrame) -> str:
 
 
 def draw_commands(path: Path, table: pd.DataFrame) -> None:
-    seeds, start = int(table["repeats"].max()), table["start"].iloc[0]
-    runs = f"{seeds} seed{'s' * (seeds > 1)}"
+    seeds = int(table["repeats"].max())
+    start = table["start"].iloc[0]
+    runs = f"{seeds} seeds" if seeds > 1 else f"{seeds} seed"
     title = f"Time to a result on {table['device'].iloc[0]}: {runs}, from the {start}"
     once = table.assign(min_seconds=table["seconds"], max_seconds=table["seconds"])
     _draw_methods(path, title, once)
@@ -63,11 +64,13 @@ def draw_epochs(path: Path, table: pd.DataFrame) -> None:
 
 
 def _draw_methods(path: Path, title: str, table: pd.DataFrame) -> None:
-    methods, cases = list(table["method"].unique()), differing(table, case_columns(table, "model"))
+    methods = list(table["method"].unique())
+    cases = differing(table, case_columns(table, "model"))
     most = max(len(rows) for _, rows in groups(table, ["graph", *cases]))
     with _rows_of_bars(path, title, table, cases, "time (s)", 0.15 * max(most, 3)) as graphs:
         for axes, rows in graphs:
-            by_case, width = rows.groupby("at")["method"], 0.85 / most
+            by_case = rows.groupby("at")["method"]
+            width = 0.85 / most
             centred = by_case.cumcount() - (by_case.transform("size") - 1) / 2
             own = (
                 rows["seconds"]
@@ -100,7 +103,8 @@ def _stack(axes: Axes, rows: pd.DataFrame, parts: dict[str, pd.Series]) -> None:
 
 def draw_phases(path: Path, table: pd.DataFrame) -> None:
     phases = [name for name in PHASE_COLUMNS if table[name].max() > 0]
-    title, cases = _epochs_title(table), differing(table, case_columns(table, "cache_rows"))
+    title = _epochs_title(table)
+    cases = differing(table, case_columns(table, "cache_rows"))
     with _rows_of_bars(
         path, title, table, cases, "time (s); bars with the phases in turn"
     ) as graphs:
@@ -122,7 +126,8 @@ def draw_memory(path: Path, table: pd.DataFrame) -> None:
                 rows,
                 {"the probe's peak": rows["probe_peak_bytes"], "cache": rows["cache_bytes"]},
             )
-            peak, at = rows["peak_bytes"], rows["at"]
+            peak = rows["peak_bytes"]
+            at = rows["at"]
             axes.vlines(rows["limit_bytes"], at - 0.45, at + 0.45, "black", label="limit")
             spread = [peak - rows["min_peak_bytes"], 0 * peak]
             axes.errorbar(peak, at, xerr=spread, label="training's peak", **_POINT)
