@@ -26,5 +26,6 @@ def finish_log() -> None:
     if path := log_file():
         file = path.resolve()
         with suppress(OSError):  # After an error the log counts as a killed command's.
-            if (ledger := Ledger(file.parent)).writer_of(file) == LOG:
+            ledger = Ledger(file.parent)
+            if ledger.writer_of(file) == LOG:
                 ledger.add(file, LOG, file)

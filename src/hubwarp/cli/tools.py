@@ -175,7 +175,8 @@ def _write_config(
     from hubwarp.files import check_new, write_new
     from hubwarp.init.starter import starter_config
 
-    check_new(path := folder / "config.yaml")
+    path = folder / "config.yaml"
+    check_new(path)
     folder.mkdir(parents=True, exist_ok=True)
     # A config's paths are relative to the folder in which the workflow runs.
     here = folder.resolve() == Path.cwd()
@@ -287,7 +288,8 @@ def clean(
             raise HubwarpError("a workflow is running in this folder; delete once it has ended")
     plans = []
     for config in configs:
-        check_config_file(path := Path(_own_or_shipped(config, find_snakefile().parent)))
+        path = Path(_own_or_shipped(config, find_snakefile().parent))
+        check_config_file(path)
         try:
             plans.append(Plan(load_configfile(str(path)), only_names=True))
         except HubwarpError as error:
