@@ -25,7 +25,7 @@ __all__ = [
     "save_dataset",
 ]
 
-_HOMES = {
+_DEFINING_MODULES = {
     "Block": "hubwarp.graph.block",
     "BlockLoader": "hubwarp.loading.block_loader",
     "Graph": "hubwarp.graph.graph",
@@ -41,7 +41,7 @@ def __getattr__(name: str) -> Any:
     # most stages do without.
     if name not in __all__:
         raise AttributeError(f"module 'hubwarp' has no attribute {name!r}")
-    if name not in _HOMES:
+    if name not in _DEFINING_MODULES:
         return import_module(f"hubwarp.{name}")
-    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    globals()[name] = getattr(import_module(_DEFINING_MODULES[name]), name)
     return globals()[name]

@@ -36,7 +36,8 @@ def sha256(path: Path) -> str:
 
 def hash_files(folder: Path, paths: Iterable[Path]) -> str:
     """Returns a short hash of the files' bytes and of their names within `folder`."""
-    pieces, hashes = [], []
+    pieces = []
+    hashes = []
     for path in sorted(paths):
         for number, found in enumerate(hashing.piece_hashes(path)):
             pieces.append((str(path.relative_to(folder)), number * hashing.PIECE_BYTES))
@@ -166,7 +167,8 @@ def check_new(path: Path) -> None:
 
 def check_room(folder: Path, needed: int, task: str) -> None:
     """Refuses a task whose `needed` bytes the disk cannot hold, before the time is spent."""
-    if needed > (free := shutil.disk_usage(folder).free):
+    free = shutil.disk_usage(folder).free
+    if needed > free:
         raise HubwarpError(
             f"{task} takes {needed:,} more bytes, but the disk has {free:,} free; make room, or "
             "work in another directory"
@@ -235,7 +237,8 @@ def _move_into(folder: Path, draft: Path, names: list[str], kind: "Record") -> N
     Every step that needs room on the disk comes before the first file is deleted.
     """
     check_replaceable(folder, kind)
-    if not (ledger := Ledger(folder)).kind:
+    ledger = Ledger(folder)
+    if not ledger.kind:
         ledger.begin(kind.format, kind.file_name)
     ledger.settle()
     ledger.add_all(Ledger(draft))
@@ -308,7 +311,8 @@ class Record(Generic[Content]):
         content = {"format": self.format, "version": self.version, **fields}
         with new_file(folder / self.file_name) as draft:
             draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
-        if (ledger := Ledger(folder)).kind == self.format:  # The folder is finished.
+        ledger = Ledger(folder)
+        if ledger.kind == self.format:  # The folder is finished.
             ledger.settle()
 
     def read(self, folder: Path) -> Content:
@@ -322,7 +326,8 @@ class Record(Generic[Content]):
             raise damaged from None
         if not isinstance(content, dict) or content.pop("format", None) != self.format:
             raise HubwarpError(f"{path} is not a {self.format} file; check the folder's name")
-        if (version := content.pop("version", None)) not in range(1, self.version + 1):
+        version = content.pop("version", None)
+        if version not in range(1, self.version + 1):
             raise HubwarpError(
                 f"{path} has format version {version}, and this hubwarp reads {self.version}; "
                 "upgrade hubwarp"

@@ -37,9 +37,9 @@ def _hash_pieces(path: Path) -> list[bytes]:
 
 
 def _hash_piece(path: Path, start: int) -> bytes:
-    found = hashlib.sha256()
+    hasher = hashlib.sha256()
     with path.open("rb") as file:
         file.seek(start)
         for _ in range(PIECE_BYTES // _READ_BYTES):
-            found.update(file.read(_READ_BYTES))
-    return found.digest()
+            hasher.update(file.read(_READ_BYTES))
+    return hasher.digest()

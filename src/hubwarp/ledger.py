@@ -24,8 +24,12 @@ from hubwarp.hashing import piece_hashes
 LEDGER = ".hubwarp"
 STAGE = "stage"
 """The writer of the files that make up a run, a store or another of hubwarp's own folders."""
-TABLE, FIGURE, LOG, PREDICTIONS, DATASET = "table", "figure", "log", "predictions", "dataset"
-"""These are the writers other than a stage. Their files may lie in any folder."""
+# These are the writers other than a stage. Their files may lie in any folder.
+TABLE = "table"
+FIGURE = "figure"
+LOG = "log"
+PREDICTIONS = "predictions"
+DATASET = "dataset"
 
 _VERSION = 2
 _DATED_ABOVE_BYTES = 64 * 2**20
@@ -64,7 +68,8 @@ class Ledger:
     """The list of the files that hubwarp has written in one folder."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._path = folder, folder / LEDGER
+        self.folder = folder
+        self._path = folder / LEDGER
         self.exists = self._path.is_file() and not self._path.is_symlink()
         text = self._path.read_text("utf-8", "replace") if self.exists else ""
         self.kind, *lines = text.split("\n")
@@ -87,7 +92,8 @@ class Ledger:
         if writer == STAGE:
             for folder in path.absolute().parents:
                 if os.path.lexists(folder / LEDGER):
-                    if (ledger := cls(folder)).is_unfinished:
+                    ledger = cls(folder)
+                    if ledger.is_unfinished:
                         return ledger
                     break
         return cls(path.parent)
@@ -114,7 +120,10 @@ class Ledger:
         else:  # A draft would make the folder look like a user's after a kill.
             with self._path.open("x", encoding="utf-8") as file:
                 file.write(f"{kind}\n{header}")
-        self.exists, self.kind, self._record, self._unsaved = True, kind, record, []
+        self.exists = True
+        self.kind = kind
+        self._record = record
+        self._unsaved = []
 
     def owns(self, path: Path, writer: str) -> bool:
         """Returns whether `writer` wrote this file, and nobody has changed it since."""
@@ -128,8 +137,8 @@ class Ledger:
             return True
         status = path.stat()
         entries = [each for each in entries if each.size == status.st_size]
-        is_dated = any(each.modified == status.st_mtime_ns for each in entries)
-        if is_dated and status.st_size > _DATED_ABOVE_BYTES:
+        has_same_mtime = any(each.modified == status.st_mtime_ns for each in entries)
+        if has_same_mtime and status.st_size > _DATED_ABOVE_BYTES:
             return True
         return bool(entries) and _content_hash(path) in {each.content for each in entries}
 
@@ -152,7 +161,8 @@ class Ledger:
     def settle(self) -> None:
         """Records the bytes of the stage's files that could grow until now."""
         for name, entries in list(self._entries.items()):
-            path, last = self.folder / name, entries[-1]
+            path = self.folder / name
+            last = entries[-1]
             if last.content is None and last.writer == STAGE and self.owns(path, STAGE):
                 self.add(path, STAGE, path)
 
@@ -218,7 +228,8 @@ class Ledger:
             if os.fstat(file.fileno()).st_size <= len(self.kind):
                 file.write("\n" + json.dumps({"version": _VERSION}) + _lines(self._unsaved))
             file.write(_lines(entries))
-        self.exists, self._unsaved = True, []
+        self.exists = True
+        self._unsaved = []
         for entry in entries:
             self._entries[entry.name].append(entry)
 

@@ -83,7 +83,8 @@ class Plugin:
                 self._make_neighbours_importable()
                 sys.modules[key] = module = module_from_spec(spec)
                 # Python would trust cached bytecode after an edit within the same second.
-                caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+                dont_write_bytecode = sys.dont_write_bytecode
+                sys.dont_write_bytecode = True
                 try:
                     spec.loader.exec_module(module)
                     self.check_unchanged()
@@ -91,7 +92,7 @@ class Plugin:
                     del sys.modules[key]
                     raise
                 finally:
-                    sys.dont_write_bytecode = caching
+                    sys.dont_write_bytecode = dont_write_bytecode
             return getattr(sys.modules[key], self.name)
 
     @contextmanager
@@ -122,9 +123,9 @@ class Plugin:
         neighbours = {
             path.relative_to(folder).parts[0].removesuffix(".py") for path in self._sources()
         }
-        earlier_ones = [Path(each, name) for each in _folders_on_path for name in neighbours]
+        earlier_packages = [Path(each, name) for each in _folders_on_path for name in neighbours]
         for name, module in list(sys.modules.items()):
-            if name.partition(".")[0] in neighbours and _lies_in(module, earlier_ones):
+            if name.partition(".")[0] in neighbours and _lies_in(module, earlier_packages):
                 del sys.modules[name]
         place = str(self.path.resolve().parent)
         earlier = [at for at, each in enumerate(sys.path) if each in _folders_on_path]
@@ -134,11 +135,13 @@ class Plugin:
 
     def _sources(self) -> dict[Path, ast.Module]:
         """Parses the plugin's file, and all the files beside it that it imports in turn."""
-        found, waiting = dict[Path, ast.Module](), [self.path]
+        found: dict[Path, ast.Module] = {}
+        waiting = [self.path]
         while waiting:
-            if (path := waiting.pop()) not in found:
+            path = waiting.pop()
+            if path not in found:
                 found[path] = _parsed(path)
-                for name in _imported(found[path]):
+                for name in _imported_packages(found[path]):
                     package = self.path.with_name(name)
                     waiting += filter(Path.is_file, [package.with_suffix(".py")])
                     waiting += sorted(package.rglob("*.py"))
@@ -149,7 +152,8 @@ def _hash_of_code(tree: ast.Module) -> str:
     """Returns a hash of the code, in which docstrings, comments and layout do not count."""
     for node in ast.walk(tree):
         for field in ("body", "orelse", "finalbody"):
-            if isinstance(statements := getattr(node, field, None), list):
+            statements = getattr(node, field, None)
+            if isinstance(statements, list):
                 statements[:] = [each for each in statements if not _is_docstring(each)]
     return digest(ast.unparse(tree))
 
@@ -179,7 +183,7 @@ class TrainedFile(NamedTuple):
 
 
 def trained_files() -> Iterator[TrainedFile]:
-    for note in _notes().glob("*.json"):
+    for note in _notes_folder().glob("*.json"):
         with suppress(OSError, ValueError, TypeError):
             yield TrainedFile(*map(Path, json.loads(note.read_bytes())))
 
@@ -187,11 +191,11 @@ def trained_files() -> Iterator[TrainedFile]:
 def _note_trained(trained: TrainedFile) -> None:
     paths = list(map(str, trained))
     with suppress(OSError):  # A cluster's job may have no home to write in.
-        _notes().mkdir(parents=True, exist_ok=True)
-        (_notes() / f"{digest(paths)}.json").write_text(json.dumps(paths))
+        _notes_folder().mkdir(parents=True, exist_ok=True)
+        (_notes_folder() / f"{digest(paths)}.json").write_text(json.dumps(paths))
 
 
-def _notes() -> Path:
+def _notes_folder() -> Path:
     """Returns the folder that notes which plugin files this user has trained with.
 
     The folder lies outside every project, so no file that a stranger sends can land in it.
@@ -211,7 +215,7 @@ def _parsed(path: Path) -> ast.Module:
         raise HubwarpError(f"{path}, line {line}: {error.args[0]}; mend it") from None
 
 
-def _imported(tree: ast.Module) -> list[str]:
+def _imported_packages(tree: ast.Module) -> list[str]:
     """Returns the top-level packages that the code imports, except hubwarp."""
     names = set()
     for node in ast.walk(tree):

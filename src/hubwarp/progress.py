@@ -49,7 +49,8 @@ def progress(
     task: str, total: int | None, unit: str, *, quiet: bool = False
 ) -> Iterator[Callable[[int], None]]:
     """Yields a function that takes the number of units just done."""
-    done, last_line = 0, time.monotonic()
+    done = 0
+    last_logged_at = time.monotonic()
     bar = _Bar(
         desc=task,
         total=total,
@@ -62,11 +63,11 @@ def progress(
     )
 
     def advance(units: int) -> None:
-        nonlocal done, last_line
+        nonlocal done, last_logged_at
         done += units
         bar.update(units)
-        if not quiet and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
-            last_line = time.monotonic()
+        if not quiet and time.monotonic() - last_logged_at >= _SECONDS_BETWEEN_LINES:
+            last_logged_at = time.monotonic()
             log.info("%s: %s%s %s", task, f"{done:,}", f" of {total:,}" if total else "", unit)
 
     with bar:

@@ -16,7 +16,7 @@ from hubwarp.files import digest
 from hubwarp.ledger import Ledger
 
 _NAME = re.compile(r"\.hubwarp-(?P<host>[0-9a-f]{12})-(?P<process>\d+)-\w+")
-_LONGEST_SECONDS = 7 * 24 * 3600
+_SECONDS_UNTIL_ABANDONED = 7 * 24 * 3600
 """Another machine's folder is left alone this long, since its process cannot be looked up."""
 
 
@@ -40,11 +40,12 @@ def remove_abandoned(parent: Path) -> None:
 
 
 def _is_abandoned(folder: Path) -> bool:
-    if not (named := _NAME.fullmatch(folder.name)):
+    named = _NAME.fullmatch(folder.name)
+    if not named:
         return False
     if named["host"] == _this_host():
         return not psutil.pid_exists(int(named["process"]))
-    return time.time() - folder.stat().st_mtime > _LONGEST_SECONDS
+    return time.time() - folder.stat().st_mtime > _SECONDS_UNTIL_ABANDONED
 
 
 def _this_host() -> str:
