@@ -22,8 +22,10 @@ class RankBatches:
     """Holds a rank's part, and deals the part's examples into each epoch's mini-batches."""
 
     def __init__(self, job: Job, world: World, store: GraphStore) -> None:
-        sampler, counts = job.settings.sampler, _train_counts(job)
-        self._seed, self._rank = job.seed, world.rank
+        sampler = job.settings.sampler
+        counts = _train_counts(job)
+        self._seed = job.seed
+        self._rank = world.rank
         self._reshuffles = sampler.batch_size != "all"
         self.part_index = world.rank if sampler.shuffle == "local" else 0
         self.part = open_part(job.partition, self.part_index, store)
@@ -33,20 +35,23 @@ class RankBatches:
         if self.links:
             parts = (open_part(job.partition, index, store) for index in range(len(counts)))
             owned = [self.links.owned_by(part.train) for part in parts]
-            self._examples, counts = owned[self.part_index], list(map(len, owned))
+            self._examples = owned[self.part_index]
+            counts = list(map(len, owned))
         if sampler.shuffle == "global":
             counts = even_shares(counts[0], world.size)
-        most = max(1, *counts) if sampler.batch_size == "all" else sampler.batch_size
+        largest_batch = max(1, *counts) if sampler.batch_size == "all" else sampler.batch_size
         if store.meta.links:
-            most = links_per_step(job.settings, store.meta)
-        self._sizes = step_sizes(counts, most, sampler.global_batch_size)[:, : sampler.steps]
+            largest_batch = links_per_step(job.settings, store.meta)
+        sizes = step_sizes(counts, largest_batch, sampler.global_batch_size)
+        self._sizes = sizes[:, : sampler.steps]
         self.batch_size = int(self._sizes.max(initial=0))
         """The batch size is the most examples that any rank takes in a step."""
-        taken, is_global = self.taken(len(self)), sampler.shuffle == "global"
+        taken = self.taken(len(self))
+        is_global = sampler.shuffle == "global"
         # An epoch draws `_drawn` examples of the part, and this rank's begin at `_first`.
         self._drawn = int(taken.sum() if is_global else taken[world.rank])
         self._first = int(taken[: world.rank].sum()) if is_global else 0
-        self._kept: tuple[int, list[tuple[np.ndarray, int]]] = (-1, [])
+        self._cached_steps: tuple[int, list[tuple[np.ndarray, int]]] = (-1, [])
 
     def __len__(self) -> int:
         return self._sizes.shape[1]
@@ -60,11 +65,14 @@ class RankBatches:
 
         The result for the most recently requested epoch is cached.
         """
-        if self._kept[0] != (epoch := epoch * self._reshuffles):
+        if not self._reshuffles:
+            epoch = 0
+        if self._cached_steps[0] != epoch:
             order = shuffled(self._examples, self._seed, epoch, self.part_index, self._drawn)
             batches = np.split(order[self._first :], self._sizes[self._rank].cumsum())[:-1]
-            self._kept = (epoch, list(zip(batches, self._sizes.sum(axis=0).tolist(), strict=True)))
-        return self._kept[1]
+            totals = self._sizes.sum(axis=0).tolist()
+            self._cached_steps = (epoch, list(zip(batches, totals, strict=True)))
+        return self._cached_steps[1]
 
     @property
     def most_targets(self) -> int:
@@ -85,7 +93,8 @@ class RankBatches:
 def _train_counts(job: Job) -> list[int]:
     """Checks that the partition suits the job, and counts each part's training nodes."""
     meta = PARTITION.read(job.partition)
-    parts, hops = parts_needed(job.settings), len(job.settings.fanouts)
+    parts = parts_needed(job.settings)
+    hops = len(job.settings.fanouts)
     if len(meta.parts) != parts or meta.hops < hops:
         raise HubwarpError(
             f"{job.partition} has {len(meta.parts)} parts of {meta.hops} hops; for these "

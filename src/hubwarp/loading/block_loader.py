@@ -102,8 +102,12 @@ class BlockLoader(Loader[Feed]):
             seed=seed,
             distributed=distributed,
         )
-        self._csr, self._x, self._passes = graph.to_csr(), aligned(x.contiguous()), 0
-        self._cache, self._policy, self._edge_ids = cache, policy, edge_ids
+        self._csr = graph.to_csr()
+        self._x = aligned(x.contiguous())
+        self._passes = 0
+        self._cache = cache
+        self._policy = policy
+        self._edge_ids = edge_ids
         self._y = None if y is None else y.to(self.device)
         self._estimate_sums = estimate_sums
         self._edge_columns = graph.incoming.edge_ids if edge_ids else None
@@ -112,15 +116,22 @@ class BlockLoader(Loader[Feed]):
         self._in_this_process()
 
     def _open(self) -> Feed:
-        csr, x, policy, edge_ids = self._csr, self._x, self._policy, self._edge_ids
-        device, nodes, fanouts = self.device, self._nodes, self._fanouts
+        csr = self._csr
+        x = self._x
+        policy = self._policy
+        edge_ids = self._edge_ids
+        device = self.device
+        nodes = self._nodes
+        fanouts = self._fanouts
         asked = cache_rows(self._cache, len(x), x.shape[1] * x.element_size())
         asked = 0 if policy == "none" else asked
         sampler = CpuSampler(csr, csr, torch.get_num_threads(), edge_ids=edge_ids)
         host = HostFeatures(x if x.device == device else x.cpu(), device, pin=True)
-        layout, features = None, FeatureStore(host)
+        layout = None
+        features = FeatureStore(host)
         if device.type == "cuda":
-            batch_size, free = max(1, min(self.batch_size, len(nodes))), free_bytes(device)
+            batch_size = max(1, min(self.batch_size, len(nodes)))
+            free = free_bytes(device)
             distinct = np.unique(nodes)
             repeats = len(distinct) < len(nodes)
             layout = MemoryLayout.plan(
@@ -146,7 +157,8 @@ class BlockLoader(Loader[Feed]):
             in_weight=True,
             edge_ids=edge_ids,
         )
-        on_host, clock = InProcess(sampler, fanouts), Stopwatch(device)
+        on_host = InProcess(sampler, fanouts)
+        clock = Stopwatch(device)
         return build_feed(form, layout, features, on_host, clock, on_device=(csr, csr))
 
     def __iter__(self) -> Iterator[Batch]:
@@ -170,8 +182,10 @@ class BlockLoader(Loader[Feed]):
 
     def _loaded_batches(self) -> Iterator[Loaded]:
         """Yields an epoch's batches, each of which is valid until the next is requested."""
-        self._passes = this_pass = self._passes + 1
-        feed, steps = self._in_this_process(), self._next_pass()
+        self._passes += 1
+        this_pass = self._passes
+        feed = self._in_this_process()
+        steps = self._next_pass()
 
         def request(index: int) -> Request:
             return Request(self._nodes[steps[index].places], steps[index].counters, {})
@@ -186,12 +200,15 @@ class BlockLoader(Loader[Feed]):
     def _as_batch(self, loaded: Loaded, *, padded: bool = False) -> Batch:
         """Builds the user's `Batch`, which owns its tensors unless it is `padded`."""
         inputs = loaded.inputs(padded=padded, copied=not padded)
-        x, n_id, blocks = inputs.rows.collect(), inputs.nodes.long(), inputs.blocks
+        x = inputs.rows.collect()
+        n_id = inputs.nodes.long()
+        blocks = inputs.blocks
         for block in blocks:
             block.estimates_sums = self._estimate_sums
             if self._loops is not None:
                 block.whole_loops = self._loops[n_id[: block.num_sources]]
-            if (columns := self._edge_columns) is not None and block.edge_ids is not None:
+            columns = self._edge_columns
+            if columns is not None and block.edge_ids is not None:
                 block.edge_ids = columns[block.edge_ids.to(columns.device)].to(n_id)
         targets = n_id[: blocks[-1].num_targets].clone()
         y = None if self._y is None else self._y.index_select(0, targets)
@@ -214,7 +231,8 @@ def _check_data(graph: Graph, x: Tensor, y: Tensor | None) -> None:
 def _check_settings(fanouts: list[int], policy: str) -> None:
     if not fanouts or any(not (1 <= fanout < 2**31 or fanout == -1) for fanout in fanouts):
         raise ValueError(f"each of fanouts must be at least 1, or -1 for all, not {fanouts}")
-    if policy not in (policies := (*POLICIES, "none")):
+    policies = (*POLICIES, "none")
+    if policy not in policies:
         raise ValueError(f"'{policy}' is not a cache policy; {suggest(policy, policies)}")
 
 
@@ -225,7 +243,8 @@ def _rows_to_cache(
     if asked is None:
         staging = layout.staged_rows(nodes) * row_bytes
         return rows_that_fit(free // 2, staging, staging, row_bytes, nodes)
-    if (needed := (asked + layout.staged_rows(nodes - asked)) * row_bytes) > free:
+    needed = (asked + layout.staged_rows(nodes - asked)) * row_bytes
+    if needed > free:
         raise ValueError(
             f"a cache of {asked:,} rows and the staging of misses take {format_bytes(needed)}, but "
             f"{format_bytes(free)} are free; lower cache, batch_size or fanouts"

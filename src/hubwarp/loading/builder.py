@@ -78,7 +78,8 @@ def build_feed(
     device_sampler = None
     if on_device is not None:
         part, whole = on_device
-        in_weight, device = whole.in_weight() if form.in_weight else None, features.host.device
+        in_weight = whole.in_weight() if form.in_weight else None
+        device = features.host.device
         device_sampler = DeviceSampler(
             part, in_weight, device, resident=layout.resident, cached=layout.edge_cache
         )

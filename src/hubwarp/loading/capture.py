@@ -74,6 +74,9 @@ class Replayed:
         self._replay: Callable[[], None] | None = None
 
     def __call__(self, work: Callable[[], None]) -> None:
-        (self._replay or work)()
+        if self._replay is None:
+            work()
+        else:
+            self._replay()
         if self._replay is None and self._device.type == "cuda":
             self._replay = capture(work, self._device)

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 # The warm-up takes real steps, in which the optimizer makes its state and libraries initialize.
 _STEPS_TO_WARM = 2
-_HOW = (
+_CAPTURE_ADVICE = (
     "BlockLoader.capture could not record this step. It must not wait for the GPU, as .item() and "
     "print do, nor use a block's edge_index; and Adam needs capturable=True."
 )
@@ -33,7 +33,10 @@ class CapturedLoop(Generic[Result]):
         step: Callable[[Loaded, bool], Result],
     ) -> None:
         """`step` takes a batch, and a flag that says whether to read the batch with its padding."""
-        self._loader, self._new_pass, self._step, self._warmed = loader, new_pass, step, 0
+        self._loader = loader
+        self._new_pass = new_pass
+        self._step = step
+        self._warm_steps = 0
         self._recorded: dict[Loaded, tuple[Callable[[], None], Result]] = {}
         self._pool: Any = None
         self._recorded_groups: dict[Optimizer, list[dict[str, Any]]] = {}
@@ -45,7 +48,7 @@ class CapturedLoop(Generic[Result]):
         for loaded in self._new_pass():
             if not self._can_replay(loaded):
                 yield self._run(loaded, padded=False)
-            elif self._warmed < _STEPS_TO_WARM:
+            elif self._warm_steps < _STEPS_TO_WARM:
                 yield self._warm(loaded)
             else:
                 replay, result = self._recorded.get(loaded) or self._record(loaded)
@@ -63,11 +66,12 @@ class CapturedLoop(Generic[Result]):
     def _warm(self, loaded: Loaded) -> Result:
         results = []
         warm_up(lambda: results.append(self._run(loaded, padded=True)), self._loader.device)
-        self._warmed += 1
+        self._warm_steps += 1
         return tree_map_only(Tensor, torch.clone, results[0])
 
     def _record(self, loaded: Loaded) -> tuple[Callable[[], None], Result]:
-        results, self._pool = [], self._pool or torch.cuda.graph_pool_handle()
+        results = []
+        self._pool = self._pool or torch.cuda.graph_pool_handle()
         try:
             with register_optimizer_step_pre_hook(self._note_optimizer):
                 replay = capture(
@@ -77,7 +81,7 @@ class CapturedLoop(Generic[Result]):
                 )
         except RuntimeError as error:
             if not isinstance(error, torch.OutOfMemoryError):
-                error.add_note(_HOW)
+                error.add_note(_CAPTURE_ADVICE)
             raise
         self._recorded[loaded] = (replay, results[0])
         return self._recorded[loaded]

@@ -61,7 +61,8 @@ class Exact:
     replayable: bool = False
 
     def __post_init__(self) -> None:
-        self.num_inputs, self.num_missed = len(self.given.nodes), len(self.fetched.missed)
+        self.num_inputs = len(self.given.nodes)
+        self.num_missed = len(self.fetched.missed)
 
     def inputs(self, *, padded: bool = False, copied: bool = False) -> Inputs:
         return self.given
@@ -75,7 +76,8 @@ def missed_rows(prepared: Prepared, features: FeatureStore) -> Tensor | None:
 
 
 def load_exact(request: Request, prepared: Prepared, features: FeatureStore) -> Exact:
-    device, draw = features.host.device, prepared.draw
+    device = features.host.device
+    draw = prepared.draw
     nodes = torch.from_numpy(draw.nodes).to(device)
     fetched = features.read(nodes, missed_rows(prepared, features))
     fields = {name: torch.from_numpy(each).to(device) for name, each in request.fields.items()}
@@ -103,7 +105,9 @@ class FixedFeed:
     """This `Feed` builds the blocks once, for requests that differ only in their fields."""
 
     def __init__(self, sampler: Sampler, features: FeatureStore, clock: Stopwatch) -> None:
-        self._sampler, self._features, self._clock = sampler, features, clock
+        self._sampler = sampler
+        self._features = features
+        self._clock = clock
         self._batch: Exact | None = None
 
     def batches(self, requests: Requests) -> Iterator[Loaded]:
@@ -121,5 +125,6 @@ class FixedFeed:
         for name, values in request.fields.items():
             batch.given.fields[name].copy_(torch.from_numpy(values), non_blocking=True)
         # A validation may have overwritten the staging buffer since the last step.
-        if (staging := batch.fetched.staging) is not None:
+        staging = batch.fetched.staging
+        if staging is not None:
             self._features.stage(batch.fetched.missed, staging, None)

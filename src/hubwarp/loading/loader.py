@@ -40,13 +40,17 @@ class Loader(Generic[Opened]):
         distributed: bool,
         drop_last: bool = False,
     ) -> None:
-        self.batch_size, self._seed = whole("batch_size", batch_size), whole("seed", seed)
+        self.batch_size = whole("batch_size", batch_size)
+        self._seed = whole("seed", seed)
         if self.batch_size < 1 or not 0 <= self._seed < 2**63:
             raise ValueError(
                 f"batch_size starts at 1 and seed at 0, not at {batch_size} and {seed}"
             )
-        self._count, self._shuffle, self._drop_last = count, shuffle, drop_last
-        self._distributed, self.device = distributed, _resolve(device)
+        self._count = count
+        self._shuffle = shuffle
+        self._drop_last = drop_last
+        self._distributed = distributed
+        self.device = _resolve(device)
         self.epoch = 0
         """This counts the epochs begun so far. Set it to repeat an epoch, or to resume."""
         self._opened: tuple[int, Opened] | None = None
@@ -79,19 +83,22 @@ class Loader(Generic[Opened]):
     def _next_pass(self) -> list[BatchPlan]:
         """Begins an epoch and plans its batches, which a DataLoader's workers take in turn."""
         self.epoch += 1
-        seed, (rank, ranks), turns = self._seed, self._ranks(), slice(None)
+        seed = self._seed
+        rank, ranks = self._ranks()
+        own_steps = slice(None)
         if worker := get_worker_info():
-            turns = slice(worker.id, None, worker.num_workers)
+            own_steps = slice(worker.id, None, worker.num_workers)
             # A worker's epoch count is lost when the worker ends, but the workers' seed is new in
             # each pass.
             if ranks == 1:
                 seed = (seed + worker.seed - worker.id) % 2**63
         order = np.arange(self._count)
         order = shuffled(order, seed, self.epoch, 0) if self._shuffle else order
-        own, size = np.resize(order, -(-self._count // ranks) * ranks)[rank::ranks], self.batch_size
+        own = np.resize(order, -(-self._count // ranks) * ranks)[rank::ranks]
+        size = self.batch_size
         return [
             BatchPlan(own[step * size :][:size], (seed, self.epoch, step * ranks + rank))
-            for step in range(len(self))[turns]
+            for step in range(len(self))[own_steps]
         ]
 
     def _ranks(self) -> tuple[int, int]:
@@ -126,7 +133,8 @@ def _resolve(wanted: torch.device | str | None) -> torch.device:
         return torch.device("cpu")
     if device.type != "cuda":
         raise ValueError(f"hubwarp has kernels for the CPU and CUDA, not for {device.type}")
-    if (obstacle := find_obstacle()) is None:
+    obstacle = find_obstacle()
+    if obstacle is None:
         device = torch.empty(0, device=device).device
         obstacle = try_gpu(device)
     if obstacle is None:

@@ -69,9 +69,9 @@ class NeighborLoader(Loader[_Opened]):
         distributed: bool = False,
         **options: Any,
     ) -> None:
-        self._kind = getattr(subgraph_type, "value", subgraph_type)
+        self._subgraph_type = getattr(subgraph_type, "value", subgraph_type)
         read = {name: each for name, each in options.items() if name not in _WITHOUT_EFFECT}
-        refuse_unusual(self, read | {"subgraph_type": self._kind}, **_USUAL)
+        refuse_unusual(self, read | {"subgraph_type": self._subgraph_type}, **_USUAL)
         if not hasattr(data, "is_node_attr") or getattr(data, "edge_index", None) is None:
             raise NotImplementedError(
                 f"hubwarp's NeighborLoader does not support this {type(data).__name__}; give a "
@@ -82,8 +82,11 @@ class NeighborLoader(Loader[_Opened]):
         self._fanouts = for_each_hop("num_neighbors", num_neighbors)
         if not self._fanouts or not all(-1 <= each < 2**31 for each in self._fanouts):
             raise ValueError(f"num_neighbors needs a count or -1 for each hop, not {num_neighbors}")
-        self.data, self.transform, self._replace, self._cache = data, transform, replace, cache
-        self._moves = device is not None
+        self.data = data
+        self.transform = transform
+        self._replace = replace
+        self._cache = cache
+        self._moves_batches = device is not None
         if isinstance(input_nodes, tuple) and input_nodes and input_nodes[0] is None:
             _, input_nodes = input_nodes  # PyG also takes a pair of a node type and its nodes.
         given = np.arange(data.num_nodes) if input_nodes is None else input_nodes
@@ -92,7 +95,8 @@ class NeighborLoader(Loader[_Opened]):
         self._input_ids = self._nodes if is_mask else np.arange(len(self._nodes))
         graph = Graph.from_edges(data.edge_index, data.num_nodes)
         assert graph.incoming.edge_ids is not None
-        self._csr, self._columns = graph.to_csr(), graph.incoming.edge_ids.cpu()
+        self._csr = graph.to_csr()
+        self._columns = graph.incoming.edge_ids.cpu()
         if seed is None:
             seed = 0 if distributed else int(torch.randint(2**62, ()))
         super().__init__(
@@ -118,12 +122,13 @@ class NeighborLoader(Loader[_Opened]):
             yield batch if self.transform is None else self.transform(batch)
 
     def _open(self) -> _Opened:
-        sampler, x = SubgraphSampler(self._csr, torch.get_num_threads()), self.data.x
+        sampler = SubgraphSampler(self._csr, torch.get_num_threads())
+        x = self.data.x
         is_plain = isinstance(x, Tensor) and x.layout == torch.strided and not x.requires_grad
         if not (is_plain and x.is_cpu and x.dtype == torch.float32 and x.dim() == 2 and x.numel()):
             return _Opened(sampler, None)
         rows = cache_rows(self._cache, len(x), x[0].nbytes)
-        if self.device.type == "cpu" or not self._moves:
+        if self.device.type == "cpu" or not self._moves_batches:
             return _Opened(sampler, None)
         rows = free_bytes(self.device) // 2 // x[0].nbytes if rows is None else rows
         cached = np.sort(np.argsort(-self._csr.out_degree(), kind="stable")[:rows])
@@ -131,10 +136,13 @@ class NeighborLoader(Loader[_Opened]):
         return _Opened(sampler, FeatureStore(host, cached))
 
     def _batch(self, opened: _Opened, step: BatchPlan) -> Any:
-        seeds, data = self._nodes[step.places], self.data
+        seeds = self._nodes[step.places]
+        data = self.data
         drawn = opened.sampler.draw(seeds, self._fanouts, step.counters, replace=self._replace)
-        if self._kind != "directional":
-            drawn = opened.sampler.induced(drawn) if self._kind == "induced" else _both_ways(drawn)
+        if self._subgraph_type == "induced":
+            drawn = opened.sampler.induced(drawn)
+        elif self._subgraph_type != "directional":
+            drawn = _both_ways(drawn)
         n_id = torch.from_numpy(drawn.nodes).long()
         e_id = self._columns[torch.from_numpy(drawn.edges)].long()
         batch = copy.copy(data)
@@ -143,7 +151,7 @@ class NeighborLoader(Loader[_Opened]):
                 batch.x = opened.features.read(drawn.nodes).rows.collect()
             elif key != "edge_index" and (data.is_node_attr(key) or data.is_edge_attr(key)):
                 places = n_id if data.is_node_attr(key) else e_id
-                batch[key] = _taken(value, places, data.__cat_dim__(key, value))
+                batch[key] = _select(value, places, data.__cat_dim__(key, value))
         for name, ids in (("n_id", n_id), ("e_id", e_id)):
             if name not in data:
                 batch[name] = ids.to(self.device)
@@ -151,12 +159,10 @@ class NeighborLoader(Loader[_Opened]):
         batch.input_id = torch.from_numpy(self._input_ids[step.places]).long().to(self.device)
         batch.num_nodes = len(n_id)
         batch.batch_size = len(seeds)
-        if self._kind == "directional":
-            batch.num_sampled_nodes, batch.num_sampled_edges = (
-                drawn.nodes_by_hop,
-                drawn.edges_by_hop,
-            )
-        if self._moves:
+        if self._subgraph_type == "directional":
+            batch.num_sampled_nodes = drawn.nodes_by_hop
+            batch.num_sampled_edges = drawn.edges_by_hop
+        if self._moves_batches:
             batch = batch.to(self.device)
         indptr = torch.from_numpy(offsets(np.bincount(drawn.ends[1], minlength=len(n_id))))
         incoming = from_csr(indptr.to(self.device), batch.edge_index[0].int())
@@ -169,12 +175,13 @@ def _both_ways(drawn: Subgraph) -> Subgraph:
 
     A reverse edge that was not drawn takes the attributes of the edge that was.
     """
-    sources, targets = ends = np.hstack([drawn.ends, drawn.ends[::-1]])
-    _, kept = np.unique(targets * len(drawn.nodes) + sources, return_index=True)
-    return drawn._replace(ends=ends[:, kept], edges=np.tile(drawn.edges, 2)[kept])
+    ends = np.hstack([drawn.ends, drawn.ends[::-1]])
+    sources, targets = ends
+    _, distinct = np.unique(targets * len(drawn.nodes) + sources, return_index=True)
+    return drawn._replace(ends=ends[:, distinct], edges=np.tile(drawn.edges, 2)[distinct])
 
 
-def _taken(value: Any, places: Tensor, dim: int) -> Any:
+def _select(value: Any, places: Tensor, dim: int) -> Any:
     if isinstance(value, Tensor):
         if value.layout == torch.strided:
             return value.index_select(dim, places.to(value.device))

@@ -17,7 +17,8 @@ from hubwarp.sampling.device import DeviceSampler
 from hubwarp.sampling.draws import Sizes
 from hubwarp.sampling.requests import Prepared, Request, Requests, Sampler
 
-_SLOTS, _AHEAD = 4, 2
+_SLOTS = 4
+_AHEAD = 2
 
 
 class Pipeline:
@@ -32,21 +33,26 @@ class Pipeline:
         on_device: DeviceSampler | None,
         clock: Stopwatch,
     ) -> None:
-        self._capacity, self._features, self._clock = capacity, features, clock
-        self._on_host, self._on_device = on_host, on_device
-        self._device, self._staging_buffers = features.host.device, len(features.staging)
+        self._capacity = capacity
+        self._features = features
+        self._clock = clock
+        self._on_host = on_host
+        self._on_device = on_device
+        self._device = features.host.device
+        self._staging_buffers = len(features.staging)
         self._slots = [
             Slot(form, capacity, features, features.staging[index % self._staging_buffers])
             for index in range(_SLOTS)
         ]
         self._workspace = Workspace(max(capacity), self._device, sorts=True)
-        self._api = torch.get_device_module(self._device)
+        self._device_module = torch.get_device_module(self._device)
         # The kernels of the side streams are small or slow, and must not queue behind a step's.
         options = {"device": self._device} if self._device.type == "cuda" else {}
         # Each staging buffer has a loading stream, so that a batch's rows set out before the
         # previous batch's have all arrived.
         self._sampling, *self._loading = (
-            self._api.Stream(priority=-1, **options) for _ in range(1 + self._staging_buffers)
+            self._device_module.Stream(priority=-1, **options)
+            for _ in range(1 + self._staging_buffers)
         )
 
     def batches(self, requests: Requests) -> Iterator[Loaded]:
@@ -54,8 +60,9 @@ class Pipeline:
 
         A batch that exceeds the capacity takes the slow path, and comes as an `Exact` batch.
         """
-        self._api.synchronize(self._device)  # Earlier work may still be using the buffers.
-        current = self._api.current_stream(self._device)
+        # Earlier work may still be using the buffers.
+        self._device_module.synchronize(self._device)
+        current = self._device_module.current_stream(self._device)
         try:
             if self._on_device is None:
                 yield from self._drawn_on_host(requests)
@@ -70,7 +77,7 @@ class Pipeline:
         built = staged = 0
         for index in range(len(requests)):
             while built < min(index + _AHEAD + 1, len(requests)):
-                with self._clock("sampling"), self._api.stream(self._sampling):
+                with self._clock("sampling"), self._device_module.stream(self._sampling):
                     self._free_slot(built).build(requests[built], sampler, self._workspace)
                 built += 1
             # An oversized batch needs the staging buffers itself, so no later batch is staged yet.
@@ -97,7 +104,7 @@ class Pipeline:
             if not prepared.draw.sizes.fit(self._capacity):
                 yield from self._lend_exact(request, prepared)
                 continue
-            with self._clock("sampling"), self._api.stream(self._sampling):
+            with self._clock("sampling"), self._device_module.stream(self._sampling):
                 slot = self._free_slot(index)
                 slot.batch.load(prepared.draw)
                 slot.build(request, prepared.draw.sizes, self._workspace)
@@ -117,7 +124,7 @@ class Pipeline:
         if slot.staging is None or slot.num_missed == 0 or not slot.fits:
             return
         stream = self._loading[index % self._staging_buffers]
-        with self._clock("loading"), self._api.stream(stream):
+        with self._clock("loading"), self._device_module.stream(stream):
             self._slot(index - self._staging_buffers).released.wait(stream)
             self._features.stage(slot.lookup.missed[: slot.num_missed], slot.staging, loaded)
             slot.staged.record()
@@ -125,13 +132,13 @@ class Pipeline:
     def _lend(self, index: int) -> Iterator[Loaded]:
         slot = self._slot(index)
         if slot.num_missed:
-            slot.staged.wait(self._api.current_stream(self._device))
+            slot.staged.wait(self._device_module.current_stream(self._device))
         yield slot
-        slot.finished.record(self._api.current_stream(self._device))
+        slot.finished.record(self._device_module.current_stream(self._device))
 
     def _lend_exact(self, request: Request, prepared: Prepared) -> Iterator[Loaded]:
         with self._clock("loading"):
-            self._api.synchronize(self._device)
+            self._device_module.synchronize(self._device)
             batch = load_exact(request, prepared, self._features)
         yield batch
-        self._api.synchronize(self._device)
+        self._device_module.synchronize(self._device)

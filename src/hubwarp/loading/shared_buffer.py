@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-_ALIGNMENT, _HEADROOM = 64, 1.25
+_ALIGNMENT = 64
+_HEADROOM = 1.25
 
 
 class Entry(NamedTuple):
@@ -32,7 +33,8 @@ class SharedBuffer:
     def append(self, entries: list[Entry], dtype: str, shape: Sequence[int]) -> np.ndarray:
         """Returns room for another array, and adds the array's entry to `entries`."""
         start = -(-entries[-1].end // _ALIGNMENT) * _ALIGNMENT if entries else 0
-        entries.append(entry := Entry(start, dtype, tuple(shape)))
+        entry = Entry(start, dtype, tuple(shape))
+        entries.append(entry)
         if entry.end > os.fstat(self.descriptor).st_size:
             os.ftruncate(self.descriptor, int(entry.end * _HEADROOM))
         return self.view(entry)

@@ -76,7 +76,9 @@ class Slot:
     def __init__(
         self, form: BatchFormat, capacity: Sizes, features: FeatureStore, staging: Tensor | None
     ) -> None:
-        self._features, self.staging, device = features, staging, features.host.device
+        self._features = features
+        self.staging = staging
+        device = features.host.device
         own: dict[str, np.ndarray] = {
             # The counts are the batch's sizes, followed by the number of missed rows.
             "counts": np.zeros(len(capacity) + 1, np.int64),
@@ -101,13 +103,18 @@ class Slot:
             edge_ids=form.edge_ids,
         )
         self.lookup = Lookup(capacity.inputs, missed)
-        self.sizes, self.num_inputs, self.num_missed = Sizes(), 0, 0
+        self.sizes = Sizes()
+        self.num_inputs = 0
+        self.num_missed = 0
         self._most_missed = capacity.inputs
         if staging is not None and not isinstance(features, SparseStore):
             self._most_missed = len(staging)
 
-        self._replayed, new_event = Replayed(device), torch.get_device_module(device).Event
-        self.built, self.staged, self.finished = new_event(), new_event(), new_event()
+        self._replayed = Replayed(device)
+        new_event = torch.get_device_module(device).Event
+        self.built = new_event()
+        self.staged = new_event()
+        self.finished = new_event()
         # A captured step records this event, and work outside the step's graph waits for it.
         self.released = new_event(external=True) if on_gpu else new_event()
 

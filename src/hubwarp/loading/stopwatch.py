@@ -16,7 +16,8 @@ class Stopwatch:
     """
 
     def __init__(self, device: torch.device, *, on: bool = False) -> None:
-        self.on, self._device = on, device
+        self.on = on
+        self._device = device
         self._seconds = dict.fromkeys(PHASES, 0.0)
 
     def __call__(self, phase: str) -> AbstractContextManager[None]:
@@ -24,7 +25,8 @@ class Stopwatch:
 
     def take(self) -> dict[str, float]:
         """Returns each phase's seconds since the last call, or an empty dict if timing is off."""
-        seconds, self._seconds = self._seconds, dict.fromkeys(PHASES, 0.0)
+        seconds = self._seconds
+        self._seconds = dict.fromkeys(PHASES, 0.0)
         return seconds if self.on else {}
 
     @contextmanager

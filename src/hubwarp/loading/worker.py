@@ -41,8 +41,9 @@ def unpack(buffer: SharedBuffer, entries: list[Entry], hops: int) -> tuple[Draw,
     # The last entry is viewed first, so that all views share one mapping.
     missed = buffer.view(entries[-1])
     nodes, degree, in_weight, *edges = map(buffer.view, entries[:-1])
-    each = len(edges) // hops
-    rows = [Csr(*edges[first : first + each]) for first in range(0, len(edges), each)]
+    arrays_per_hop = len(edges) // hops
+    starts = range(0, len(edges), arrays_per_hop)
+    rows = [Csr(*edges[first : first + arrays_per_hop]) for first in starts]
     return Draw(nodes, rows, degree, in_weight), missed
 
 
@@ -92,9 +93,11 @@ def _serve(role: str, source: Connection, sink: Connection, buffers: list[Shared
         sink.send(config)
     try:
         handle = _sampler(config) if role == "sampling" else _loader(config)
-        while not isinstance(message := source.recv(), str):
+        message = source.recv()
+        while not isinstance(message, str):
             index, content = message
             sink.send((index, handle(buffers[index], content)))
+            message = source.recv()
     except (EOFError, BrokenPipeError):
         raise
     except Exception as error:

@@ -29,14 +29,18 @@ class _Worker:
         self._buffers: list[SharedBuffer] = []
         self._pinned: dict[int, tuple[object, object]] = {}
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._asked, self._asks = Pipe(duplex=False)
-        self._answers, self._answered = Pipe(duplex=False)
+        self._request_reader, self._request_writer = Pipe(duplex=False)
+        self._answer_reader, self._answer_writer = Pipe(duplex=False)
 
     def start(self, config: worker.WorkerConfig) -> None:
         self._buffers.extend(SharedBuffer(new_descriptor()) for _ in range(_BUFFERS))
-        drawn, draws = Pipe(duplex=False)
-        self._processes["sampling"] = self._start("sampling", self._asked, draws, config.threads)
-        self._processes["loading"] = self._start("loading", drawn, self._answered, config.threads)
+        draw_reader, draw_writer = Pipe(duplex=False)
+        self._processes["sampling"] = self._start(
+            "sampling", self._request_reader, draw_writer, config.threads
+        )
+        self._processes["loading"] = self._start(
+            "loading", draw_reader, self._answer_writer, config.threads
+        )
 
     def _start(
         self, role: str, source: Connection, sink: Connection, threads: int
@@ -49,11 +53,11 @@ class _Worker:
 
     def send(self, message: Any) -> None:
         with suppress(BrokenPipeError):  # `receive` finds the cause.
-            self._asks.send(message)
+            self._request_writer.send(message)
 
     def receive(self, hops: int) -> Prepared:
         try:
-            answer = self._answers.recv()
+            answer = self._answer_reader.recv()
         except (EOFError, OSError):
             answer = self._cause_of_death()
         if isinstance(answer, str):
@@ -78,8 +82,8 @@ class _Worker:
 
     def close(self) -> dict[str, int]:
         """Ends the processes, and returns the exit status of each that was not killed here."""
-        self._asks.close()
-        self._answers.close()
+        self._request_writer.close()
+        self._answer_reader.close()
         statuses = {}
         for role, process in self._processes.items():
             try:
@@ -114,10 +118,12 @@ class Workers:
 
     def prepare(self, requests: Requests) -> Iterator[Prepared]:
         """Yields the batches in order. The caller must take all of them before calling again."""
-        count, asked = len(self._workers), 0
+        count = len(self._workers)
+        asked = 0
         for index in range(len(requests)):
             while asked < min(index + _BUFFERS * count, len(requests)):
-                buffer, request = asked // count % _BUFFERS, requests[asked]
+                buffer = asked // count % _BUFFERS
+                request = requests[asked]
                 self._workers[asked % count].send((buffer, request._replace(fields={})))
                 asked += 1
             yield self._workers[index % count].receive(self._hops)
