@@ -17,7 +17,8 @@ from hubwarp.runs.records import CHECKPOINT
 from hubwarp.runtime.job import Job
 from hubwarp.store.store import StoreRecord
 
-_FORMAT, _VERSION = "hubwarp-checkpoint", 3
+_FORMAT = "hubwarp-checkpoint"
+_VERSION = 3
 
 
 class EpochRow(NamedTuple):
@@ -69,7 +70,10 @@ class Checkpoint:
         """Reads a checkpoint, or returns None if the file is damaged or of another format."""
         try:
             fields = torch.load(path, "cpu", weights_only=True)
-            if fields.pop("format") != _FORMAT or (version := fields.pop("version")) > _VERSION:
+            if fields.pop("format") != _FORMAT:
+                return None
+            version = fields.pop("version")
+            if version > _VERSION:
                 return None
             if version == 1:  # Version 1 stores the history as the text of `epochs.csv`.
                 rows = csv.reader(fields.pop("epochs").splitlines())
@@ -82,9 +86,11 @@ class Checkpoint:
     def resumed(self, folder: Path, job: Job, meta: StoreRecord) -> "Checkpoint":
         """Returns the folder's checkpoint if the job can resume from it, and otherwise `self`."""
         epochs = job.settings.train.epochs
-        if not (path := folder / CHECKPOINT).exists():
+        path = folder / CHECKPOINT
+        if not path.exists():
             return self
-        if (found := self.load(path)) is None:
+        found = self.load(path)
+        if found is None:
             log.warning("%s is damaged or of another format, so training starts over", path)
             return self
         if other := differences(found.made_for, job):
@@ -102,6 +108,7 @@ class Checkpoint:
 
 def save_whole(content: Any, path: Path) -> None:
     """Saves through a buffer in memory, since torch's writer hides the cause of a failed write."""
-    torch.save(content, buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
     with new_file(path) as draft:
         draft.write_bytes(buffer.getbuffer())

@@ -16,7 +16,8 @@ _COPIES = 3  # A rank holds the table and Adam's two moments.
 
 def check_table_fits(settings: Settings, nodes: int, allowed: int) -> None:
     width = settings.model.embedding_width
-    if (size := _COPIES * 4 * nodes * width) > allowed:
+    size = _COPIES * 4 * nodes * width
+    if size > allowed:
         raise HubwarpError(
             f"model.embedding: {nodes:,} vectors of width {width} take {format_bytes(size)} with "
             f"Adam's state, and a rank may use {format_bytes(allowed)}; lower it, or train on "
@@ -31,7 +32,8 @@ class RowOptimizer:
     """
 
     def __init__(self, table: Tensor, clip: float | None, world: World) -> None:
-        self._clip, self._world = clip, world
+        self._clip = clip
+        self._world = world
         self._tables = [table.data, torch.zeros_like(table), torch.zeros_like(table)]
         self._steps = table.new_zeros(())
 
@@ -53,15 +55,18 @@ class RowOptimizer:
         if self._world.size > 1:
             nodes, gradient = self._summed(nodes, gradient)
         clip_(gradient, self._clip)
-        rows = values, means, squares = [each.index_select(0, nodes) for each in self._tables]
+        rows = [each.index_select(0, nodes) for each in self._tables]
+        values, means, squares = rows
         adam_step([values], [gradient], [means], [squares], [self._steps], rate)
         for table, changed in zip(self._tables, rows, strict=True):
             table.index_copy_(0, nodes, changed)
 
     def _summed(self, nodes: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
         """Returns all ranks' nodes and their gradients, summed in rank order to round alike."""
-        world, parts = self._world, []
-        counts = len(nodes) * (np.arange(world.size) == world.rank)
+        world = self._world
+        parts = []
+        counts = np.zeros(world.size, np.int64)
+        counts[world.rank] = len(nodes)
         for owner, count in enumerate(world.everyone.reduced(counts, dist.ReduceOp.SUM).tolist()):
             part = [
                 own if owner == world.rank else own.new_empty((count, *own.shape[1:]))

@@ -9,22 +9,25 @@ from torch.optim.adam import adam
 
 from hubwarp.config.settings import TrainSettings
 
-_PIECES, _BLOCK_VALUES = 24, 2**16
+_PIECES = 24
+_BLOCK_VALUES = 2**16
 
 
 def learning_rate(train: TrainSettings, step: int, steps_an_epoch: int) -> float:
     """Returns the learning rate of a step, which is counted from 0 over all epochs."""
-    warm, total = train.warmup * steps_an_epoch, train.epochs * steps_an_epoch
-    if step < warm:
-        return train.lr * (step + 1) / warm
+    warmup_steps = train.warmup * steps_an_epoch
+    total = train.epochs * steps_an_epoch
+    if step < warmup_steps:
+        return train.lr * (step + 1) / warmup_steps
     if train.schedule == "constant":
         return train.lr
-    return train.lr * (1 + math.cos(math.pi * min(1, (step - warm) / max(1, total - warm)))) / 2
+    progress = min(1, (step - warmup_steps) / max(1, total - warmup_steps))
+    return train.lr * (1 + math.cos(math.pi * progress)) / 2
 
 
-def clip_(gradient: Tensor, longest: float | None) -> None:
-    if longest is not None:
-        gradient *= (longest / (gradient.norm() + 1e-6)).clamp(max=1)
+def clip_(gradient: Tensor, max_norm: float | None) -> None:
+    if max_norm is not None:
+        gradient *= (max_norm / (gradient.norm() + 1e-6)).clamp(max=1)
 
 
 def adam_step(
@@ -68,24 +71,31 @@ class Optimizer:
     def __init__(
         self, parameters: Sequence[Tensor], gradient: Tensor, train: TrainSettings
     ) -> None:
-        self._parameters, self._gradient, self._train = list(parameters), gradient, train
-        self._means, self._squares = torch.zeros_like(gradient), torch.zeros_like(gradient)
+        self._parameters = list(parameters)
+        self._gradient = gradient
+        self._train = train
+        self._means = torch.zeros_like(gradient)
+        self._squares = torch.zeros_like(gradient)
         # The kernel gives a tensor one block of threads for each 65,536 values. A small model's
         # parameters are therefore split into pieces, so that a GPU runs more blocks.
         small = gradient.is_cuda and len(gradient) < _PIECES * _BLOCK_VALUES
-        self._piece = (len(gradient) // _PIECES // 2048 + 1) * 2048 if small else len(gradient)
+        self._piece_size = (len(gradient) // _PIECES // 2048 + 1) * 2048 if small else len(gradient)
         sizes = [len(each) for each in self._pieces()]
         self._parts = [list(each.split(sizes)) for each in (gradient, self._means, self._squares)]
         self._steps = [gradient.new_zeros(()) for _ in sizes]
         # The rate lies on the device, since a captured step would keep a Python number for good.
-        self.rate, self._last_set = gradient.new_full((), train.lr), train.lr
+        self.rate = gradient.new_full((), train.lr)
+        self._last_set = train.lr
 
     def state(self) -> dict[str, list[Tensor]]:
         """Returns a copy of Adam's state on the CPU, with a tensor for each parameter."""
 
         def by_parameter(flat: Tensor) -> list[Tensor]:
             parts = flat.to("cpu", copy=True).split([each.numel() for each in self._parameters])
-            return [a.view(b.shape) for a, b in zip(parts, self._parameters, strict=True)]
+            return [
+                part.view(parameter.shape)
+                for part, parameter in zip(parts, self._parameters, strict=True)
+            ]
 
         return {
             "means": by_parameter(self._means),
@@ -123,5 +133,7 @@ class Optimizer:
 
     def _pieces(self) -> list[Tensor]:
         return [
-            piece for each in self._parameters for piece in each.data.view(-1).split(self._piece)
+            piece
+            for each in self._parameters
+            for piece in each.data.view(-1).split(self._piece_size)
         ]

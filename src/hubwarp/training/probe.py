@@ -34,7 +34,10 @@ from hubwarp.training.trainer import Trainer
 
 _STEPS = 8
 # These counts are generous, since they serve an upper bound on the peak.
-_MATRICES_A_LAYER, _COPIES_OF_A_PARAMETER, _BYTES_AN_EDGE, _LIBRARIES_BYTES = 6, 8, 128, 256 * 2**20
+_MATRICES_A_LAYER = 6
+_COPIES_OF_A_PARAMETER = 8
+_BYTES_AN_EDGE = 128
+_LIBRARIES_BYTES = 256 * 2**20
 
 
 class ProbeRecord(Made):
@@ -69,13 +72,15 @@ def run_rank(job: Job, world: World) -> None:
 def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -> ProbeRecord:
     """Runs real steps and a validation with no cache, unless everything plainly fits."""
     store = preaggregated(store, job.settings.model.first_sum)
-    nodes, dense = store.meta.nodes, store.meta.nonzeros is None
+    nodes = store.meta.nodes
+    dense = store.meta.nonzeros is None
     row_bytes = host_features(store, job.settings.train.storage, world.device).row_bytes
     allowed = int(world.min(allowance(world))[0])
     check_table_fits(job.settings, nodes, allowed)
     layout = plan_layout(job, world, store, row_bytes, allowed)
     peak = _bound_on_peak(job, world, store)
-    if measure := measure or not _plainly_fits(peak, nodes * row_bytes, allowed):
+    measure = measure or not _plainly_fits(peak, nodes * row_bytes, allowed)
+    if measure:
         peak = int(world.max(_rehearse(job, world, store, layout))[0])
         gc.collect()
         torch.cuda.empty_cache()
@@ -83,7 +88,7 @@ def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -
     staging = layout.staged_rows(nodes) * row_bytes if layout and dense else 0
     for_rows = allowed
     if layout and not layout.resident and job.settings.samples_on_device:
-        cached = _divide(job, world, store, row_bytes, _room(allowed, peak))
+        cached = _plan_edge_cache(job, world, store, row_bytes, _room(allowed, peak))
         layout = layout.model_copy(update={"edge_cache": cached})
         for_rows -= cached.bytes_in(store.csr)
         log.info("%s go to a cache of the edges", format_bytes(allowed - for_rows))
@@ -135,7 +140,9 @@ def _room(allowed: int, peak: int) -> int:
     return rows_that_fit(allowed, peak, staging=0, row_bytes=1, nodes=sys.maxsize)
 
 
-def _divide(job: Job, world: World, store: GraphStore, row_bytes: int, room: int) -> EdgeCache:
+def _plan_edge_cache(
+    job: Job, world: World, store: GraphStore, row_bytes: int, room: int
+) -> EdgeCache:
     """Returns the edge cache that gets a share of `room`, beside the feature cache.
 
     Rank 0's trial batches decide, since the ranks share one record.
@@ -151,7 +158,8 @@ def _divide(job: Job, world: World, store: GraphStore, row_bytes: int, room: int
 
 def _bound_on_peak(job: Job, world: World, store: GraphStore) -> int:
     """Bounds the bytes needed by the largest possible batch and by a resident validation."""
-    settings, csr = job.settings, store.csr
+    settings = job.settings
+    csr = store.csr
     if Plugin.named(settings.model.name):  # A user's model may allocate any amount of memory.
         return sys.maxsize
     task = new_task(settings, store, world.device)
@@ -226,10 +234,12 @@ def plan_training(job: Job, world: World, store: GraphStore) -> tuple[int, Memor
         probed = probe(job, world, store, measure=True)
     rows = choose_cache_rows(job.settings, probed, allowed, len(store.features))
     log.info("each rank caches %s of %s rows", f"{rows:,}", f"{len(store.features):,}")
-    if (layout := probed.layout) is None:
+    layout = probed.layout
+    if layout is None:
         return rows, None
     left = _room(allowed, probed.peak_bytes) - rows * probed.row_bytes
-    left += probed.staging_bytes * (rows == len(store.features))
+    if rows == len(store.features):
+        left += probed.staging_bytes
     cached = shrunk(layout.edge_cache, left, store.csr)
     return rows, layout.model_copy(update={"edge_cache": cached})
 
@@ -238,7 +248,9 @@ def choose_cache_rows(settings: Settings, probed: ProbeRecord, allowed: int, nod
     """Returns how many rows each rank caches, given a probe and the bytes a rank may use now."""
     if settings.cache.policy == "none":
         return 0
-    peak, staging, row_bytes = probed.peak_bytes, probed.staging_bytes, probed.row_bytes
+    peak = probed.peak_bytes
+    staging = probed.staging_bytes
+    row_bytes = probed.row_bytes
     fitting = rows_that_fit(allowed, peak, staging, row_bytes, nodes)
     asked = cache_rows(settings.cache.size, nodes, row_bytes)
     if asked is None:

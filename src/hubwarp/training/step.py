@@ -45,8 +45,11 @@ class Step:
         *,
         low_memory: bool,
     ) -> None:
-        self._model, self._task, self._world = model, task, world
-        self._clock, self._low_memory = clock, low_memory
+        self._model = model
+        self._task = task
+        self._world = world
+        self._clock = clock
+        self._low_memory = low_memory
         self.captures = train.capture and world.device.type == "cuda"
         self._parameters = [each for each in model.parameters() if each.requires_grad]
         # The buffer holds all gradients and then the loss, so that one exchange carries both.
@@ -54,7 +57,8 @@ class Step:
         self._sums = torch.zeros(size + 1, device=world.device)
         self.gradient = self._sums[:-1]
         self.optimizer = Optimizer(self._parameters, self.gradient, train)
-        table, self._penalty = model.node_vectors, train.embedding_penalty
+        table = model.node_vectors
+        self._penalty = train.embedding_penalty
         self._rows = None if table is None else RowOptimizer(table, train.clip, world)
         self._touched: tuple[Tensor, ...] = ()
         """The first half leaves its input nodes and their embeddings' gradient here, if any."""
@@ -84,7 +88,10 @@ class Step:
                 dist.all_reduce(self._sums, group=self._world.group)
         with self._clock("compute"):
             self.optimizer.set_rate(rate)
-            self._second_half(self._apply) if self._all_capture else self._apply()
+            if self._all_capture:
+                self._second_half(self._apply)
+            else:
+                self._apply()
             if self._rows:
                 nodes, gradient = (each[: batch.num_inputs] for each in self._touched)
                 self._rows.step(nodes, gradient, self.optimizer.rate)
@@ -100,7 +107,10 @@ class Step:
             self._rows.restore(state)
 
     def take_loss(self) -> float:
-        """Waits for the device, and returns the loss summed over all ranks since the last call."""
+        """Returns the loss summed over the examples of all ranks since the last call.
+
+        This method waits for the device.
+        """
         loss = self._loss.item()
         self._loss.zero_()
         return loss
@@ -130,7 +140,8 @@ class Step:
                 warm_up(work, self._world.device)
         if not self._replays:
             self._pool = torch.cuda.graph_pool_handle()
-        replay, touched = capture(work, self._world.device, self._pool), self._touched
+        replay = capture(work, self._world.device, self._pool)
+        touched = self._touched
 
         def replayed() -> None:
             replay()

@@ -43,7 +43,8 @@ from hubwarp.training.watching import Watcher
 
 
 def run_rank(job: Job, world: World) -> None:
-    began, store = time.perf_counter(), GraphStore(job.store)
+    began = time.perf_counter()
+    store = GraphStore(job.store)
     cache_rows, layout = plan_training(job, world, store)
     on_gpu = world.device.type == "cuda"
     if on_gpu:
@@ -107,11 +108,11 @@ def _open_run(job: Job, store: GraphStore, state: Checkpoint) -> Checkpoint:
     inherited = inherited_examples(earlier_run, store) if earlier_run else None
     if not (job.out / RUN.file_name).exists():
         state = state.resumed(job.out, job, store.meta)
-    kept = CHECKPOINT if state.epoch else None
+    kept_file = CHECKPOINT if state.epoch else None
     if job.resume_from and not state.epoch:
         state = state.resumed(job.resume_from, job, store.meta)
-    empty_folder(job.out, RUN, keep=kept)
-    if state.epoch and not kept:
+    empty_folder(job.out, RUN, keep=kept_file)
+    if state.epoch and not kept_file:
         state.save(job.out)
     if own := Plugin.named(job.settings.model.name):
         own.copy_to(job.out / OWN_MODEL)
@@ -122,15 +123,19 @@ def _open_run(job: Job, store: GraphStore, state: Checkpoint) -> Checkpoint:
 
 
 def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: float) -> None:
-    train, leads = job.settings.train, world.rank == 0
-    validation, saved_at = trainer.validation(), time.perf_counter()
+    train = job.settings.train
+    leads = world.rank == 0
+    validation = trainer.validation()
+    saved_at = time.perf_counter()
     if state.epoch:
         trainer.restore(state.model, state.optimizer)
     watching = Watcher(job.out, train, trainer.task.metric.name, state.history) if leads else None
     with watching or nullcontext():
         while not _is_done(job, state):
-            number = state.epoch = state.epoch + 1
-            epoch, valid = trainer.run_epoch(number), None
+            state.epoch += 1
+            number = state.epoch
+            epoch = trainer.run_epoch(number)
+            valid = None
             if not math.isfinite(epoch.loss):
                 raise HubwarpError(f"the loss is {epoch.loss} in epoch {number}; {DIVERGED}")
             if number % train.eval_every == 0:
@@ -139,7 +144,8 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
             if watching:
                 is_due = time.perf_counter() - saved_at >= train.checkpoint_seconds
                 if is_due or _is_done(job, state):
-                    state.model, state.optimizer = trainer.model_state(), trainer.optimizer_state()
+                    state.model = trainer.model_state()
+                    state.optimizer = trainer.optimizer_state()
                     state.seconds = time.perf_counter() - began
                     state.save(job.out)
                     saved_at = time.perf_counter()
@@ -159,12 +165,13 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
 def _validate(trainer: Trainer, validation: Inference, state: Checkpoint) -> float:
     """Returns the validation score, and keeps the model if the score is the best so far."""
     began = time.perf_counter()
-    score, kept = trainer.validate(validation)
+    score, reduced_outputs = trainer.validate(validation)
     state.validation_seconds.append(time.perf_counter() - began)
     if trainer.task.metric.improves(score, state.best_score):
-        state.best_score, state.best_epoch = score, state.epoch
+        state.best_score = score
+        state.best_epoch = state.epoch
         state.best_model = trainer.model_state()
-        state.thresholds = trainer.task.fit_thresholds(kept)
+        state.thresholds = trainer.task.fit_thresholds(reduced_outputs)
     return score
 
 
@@ -189,7 +196,8 @@ def _add_epoch(state: Checkpoint, epoch: Epoch, valid: float | None) -> None:
         **{f"{phase}_seconds": seconds for phase, seconds in epoch.phases.items()},
     )
     state.history.append(row)
-    state.hits, state.inputs = state.hits + epoch.hits, state.inputs + epoch.inputs
+    state.hits += epoch.hits
+    state.inputs += epoch.inputs
 
 
 def _report(out: Path, row: EpochRow) -> None:

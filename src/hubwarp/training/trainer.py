@@ -75,12 +75,17 @@ class Trainer(ExitStack):
     ) -> None:
         super().__init__()
         store = preaggregated(store, job.settings.model.first_sum)
-        self._job, self._world, self._store, self._layout = job, world, store, layout
-        settings, device = job.settings, world.device
+        self._job = job
+        self._world = world
+        self._store = store
+        self._layout = layout
+        settings = job.settings
+        device = world.device
         self._batches = RankBatches(job, world, store)
         self._clock = Stopwatch(device, on=settings.train.time_phases)
         torch.manual_seed(job.seed)
-        self.task = task = new_task(settings, store, device)
+        task = new_task(settings, store, device)
+        self.task = task
         task.check_trainable()
         self.model = new_model(
             settings,
@@ -105,7 +110,7 @@ class Trainer(ExitStack):
         self.callback(self._step.close)
         with ExitStack() as held:
             held.enter_context(assignment(settings.kernel.assignment))
-            self._beside = held.enter_context(ThreadPoolExecutor(1)) if layout else None
+            self._background = held.enter_context(ThreadPoolExecutor(1)) if layout else None
             """This thread does the host's work that would otherwise keep a GPU waiting."""
             self._sampler = self._host_sampler(held)
             self._feed = self._new_feed()
@@ -113,8 +118,11 @@ class Trainer(ExitStack):
 
     def run_epoch(self, epoch: int, most_steps: int | None = None) -> Epoch:
         """Trains an epoch, counted from 1. Its randomness depends only on the seed and `epoch`."""
-        began, world, train = time.perf_counter(), self._world, self._job.settings.train
-        requests, steps_an_epoch = self._requests(epoch, most_steps), len(self._batches)
+        began = time.perf_counter()
+        world = self._world
+        train = self._job.settings.train
+        requests = self._requests(epoch, most_steps)
+        steps_an_epoch = len(self._batches)
         shuffling = None
         self.model.train()
         inputs = missed = slow = 0
@@ -124,17 +132,20 @@ class Trainer(ExitStack):
             for step, batch in enumerate(self._feed.batches(requests)):
                 rate = learning_rate(train, (epoch - 1) * steps_an_epoch + step, steps_an_epoch)
                 self._step.run(batch, seed=first_seed + step, rate=rate)
-                inputs, missed = inputs + batch.num_inputs, missed + batch.num_missed
-                slow += self._layout is not None and not batch.replayable
-                if self._beside and step == len(requests) // 2:
-                    shuffling = self._beside.submit(self._batches.steps, epoch + 1)
+                inputs += batch.num_inputs
+                missed += batch.num_missed
+                if self._layout is not None and not batch.replayable:
+                    slow += 1
+                if self._background and step == len(requests) // 2:
+                    shuffling = self._background.submit(self._batches.steps, epoch + 1)
                 advance(1)
         if shuffling:
             shuffling.result()
         taken = self._batches.taken(len(requests))
         if world.size > 1:
             self._agree_on_buffers(taken[world.rank] / taken.sum())
-        loss, phases = self._step.take_loss(), self._clock.take()
+        loss = self._step.take_loss()
+        phases = self._clock.take()
         inputs, missed, slow = map(int, world.sum(inputs, missed, slow))
         means = [each / world.size for each in world.sum(*phases.values())] if phases else []
         return Epoch(
@@ -191,7 +202,8 @@ class Trainer(ExitStack):
         steps = self._batches.steps(epoch)[:most_steps]
 
         def request(step: int) -> Request:
-            (seeds, total), counters = steps[step], (self._job.seed, epoch, step)
+            seeds, total = steps[step]
+            counters = (self._job.seed, epoch, step)
             own = (*counters, _FIRST_RANK_STREAM + self._world.rank)
             targets, fields, hidden = self.task.batch(seeds, self._batches.batch_size, own)
             keys = keys_of(own, self.model.num_keys)
@@ -200,9 +212,9 @@ class Trainer(ExitStack):
 
         requests = Requests(len(steps), request)
         # The host takes about as long to make a batch of links as a GPU takes to train on it.
-        return (
-            requests.made_ahead(self._beside) if self._beside and self._batches.links else requests
-        )
+        if self._background and self._batches.links:
+            return requests.made_ahead(self._background)
+        return requests
 
     def _agree_on_buffers(self, share: float) -> None:
         """Averages the batch norms' statistics over the ranks, and gives other buffers rank 0's.
@@ -220,8 +232,11 @@ class Trainer(ExitStack):
                     self._world.broadcast(buffer, 0)
 
     def _feature_store(self, rows: int) -> FeatureStore:
-        world, settings, part = self._world, self._job.settings, self._batches.part
-        partial, peers = rows < len(self._store.features), None
+        world = self._world
+        settings = self._job.settings
+        part = self._batches.part
+        partial = rows < len(self._store.features)
+        peers = None
         trials = self._batches.trial_targets if self._batches.links else None
         workload = Workload(part, settings.fanouts, self._batches.most_targets, trials)
         host = host_features(self._store, settings.train.storage, world.device, pin=partial)
@@ -232,9 +247,8 @@ class Trainer(ExitStack):
         else:
             cached = choose_rows(settings.cache.policy, workload, rows)
         layout = self._layout
-        batch_rows, staging_buffers = (
-            (layout.batch_rows, layout.staging_buffers) if layout else (0, 1)
-        )
+        batch_rows = layout.batch_rows if layout else 0
+        staging_buffers = layout.staging_buffers if layout else 1
         features = feature_store(host, cached, batch_rows, staging_buffers, peers)
         if peers:
             self.shard_bytes = peers.rows.nbytes
@@ -244,7 +258,9 @@ class Trainer(ExitStack):
         return features
 
     def _host_sampler(self, stack: ExitStack) -> Sampler:
-        job, store, settings = self._job, self._store, self._job.settings
+        job = self._job
+        store = self._store
+        settings = self._job.settings
         count = 0 if settings.full_batch else settings.sampler.workers
         usual = 1 if count else torch.get_num_threads()
         threads = min(settings.sampler.threads or usual, usable_cores())
@@ -266,7 +282,8 @@ class Trainer(ExitStack):
         return workers
 
     def _new_feed(self) -> Feed:
-        settings, whole = self._job.settings, self._store.csr
+        settings = self._job.settings
+        whole = self._store.csr
         if settings.full_batch:
             return FixedFeed(self._sampler, self.features, self._clock)
         first = self._requests(1, most_steps=1)[0]

@@ -30,12 +30,14 @@ class Inherited(NamedTuple):
 
 def inherited_examples(run_dir: Path, store: GraphStore) -> Inherited:
     """Returns the inherited examples, and refuses a store that scores any which were learnt."""
-    ids, sides = [np.empty((0, 2), str)], [np.empty((0, 2), np.int8)]
+    ids = [np.empty((0, 2), str)]
+    sides = [np.empty((0, 2), np.int8)]
     if earlier := examples_of(run_dir, skipped_store=store.id):
         graph = NodesById.of_ends(store.ids, store.sides)
         own = KnownSplits([Examples.of_store(store)], graph)
     for examples in earlier:
-        was_trained, split_now = examples.splits == TRAIN, own.of(examples.ends_in(graph))
+        was_trained = examples.splits == TRAIN
+        split_now = own.of(examples.ends_in(graph))
         if scored := np.count_nonzero(was_trained & (split_now > TRAIN)):
             raise HubwarpError(
                 f"train.init_from: {run_dir} has learnt {scored:,} of the examples that "
@@ -66,7 +68,8 @@ def load_weights(model: Model, run_dir: Path, settings: Settings, store: GraphSt
     if unknown := [name for name in weights if name not in state]:
         raise _mismatch(run_dir, unknown[0], list(weights[unknown[0]].shape), "absent")
     for name, tensor in state.items():
-        part, given = name.removeprefix("hubwarp.").partition(".")[0], weights.get(name)
+        part = name.removeprefix("hubwarp.").partition(".")[0]
+        given = weights.get(name)
         if given is None and part == "counts":
             # The weights of the counts start at zero, and so change nothing that the run has
             # learnt.

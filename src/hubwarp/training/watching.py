@@ -24,9 +24,13 @@ class Watcher(ExitStack):
     ) -> None:
         """`done` holds the epochs before a resume, whose TensorBoard events are written again."""
         super().__init__()
-        self._name, self._train, self._metric = folder.name, train, metric
-        self._began = self._told = time.monotonic()
-        self._first, self._valid, self._writer = len(done), "", None
+        self._name = folder.name
+        self._train = train
+        self._metric = metric
+        self._began = self._last_printed = time.monotonic()
+        self._epochs_before = len(done)
+        self._valid = ""
+        self._writer = None
         if train.tensorboard:
             try:
                 from torch.utils.tensorboard import SummaryWriter
@@ -39,12 +43,14 @@ class Watcher(ExitStack):
 
     def add(self, row: EpochRow) -> None:
         self._record(row)
-        now, epochs = time.monotonic(), self._train.epochs
+        now = time.monotonic()
+        epochs = self._train.epochs
         # Without a log file, each epoch is on the terminal already.
-        if now - self._told < _SECONDS_BETWEEN_LINES[sys.stdout.isatty()] or not log_file():
+        if now - self._last_printed < _SECONDS_BETWEEN_LINES[sys.stdout.isatty()] or not log_file():
             return
-        left = (now - self._began) / (row.epoch - self._first) * (epochs - row.epoch)
-        bound, self._told = "at most " * bool(self._train.patience), now
+        left = (now - self._began) / (row.epoch - self._epochs_before) * (epochs - row.epoch)
+        bound = "at most " if self._train.patience else ""
+        self._last_printed = now
         with suppress(OSError):  # A cluster's job may outlive its terminal.
             print(
                 f"{self._name}: epoch {row.epoch} of {epochs}, loss {row.loss:.4f}{self._valid}, "
