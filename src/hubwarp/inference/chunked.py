@@ -56,15 +56,19 @@ class ChunkedInference:
         input_bytes: int | None = None,
     ) -> None:
         """`input_bytes` is the size of a node's features, if they are not dense float32."""
-        self.nodes, self._readout = nodes, readout
-        self._world, self._chunk_bytes = world, chunk_bytes
-        self._model = model = readout.model
+        self.nodes = nodes
+        self._readout = readout
+        self._world = world
+        self._chunk_bytes = chunk_bytes
+        model = readout.model
+        self._model = model
         on_gpu = world.device.type == "cuda"
         self._chunks = GpuChunks(csr, model, world.device) if on_gpu else CpuChunks(csr, model)
         self._last = model.num_layers - 1
         hops = self._last if model.reads_neighbours and len(nodes) < csr.num_nodes else 0
         order = self._chunks.order
-        depth, degree = csr.depths(nodes, hops)[order], csr.in_degree()
+        depth = csr.depths(nodes, hops)[order]
+        degree = csr.in_degree()
         node_bytes = [input_bytes or 4 * model.widths[0], *(4 * each for each in model.widths[1:])]
 
         @cache  # Where all nodes are asked for, the layers have the same targets.
@@ -77,10 +81,8 @@ class ChunkedInference:
 
         self._layers: list[_Layer] = []
         for index in range(model.num_layers):
-            layer, row_bytes = (
-                share(min(hops, self._last - index)),
-                max(node_bytes[index], 4 * model.working_widths[index]),
-            )
+            layer = share(min(hops, self._last - index))
+            row_bytes = max(node_bytes[index], 4 * model.working_widths[index])
             if model.jumps and index == self._last:
                 # The head holds each layer's rows, and a concatenated copy of them.
                 row_bytes *= 2 * model.num_layers
@@ -91,14 +93,17 @@ class ChunkedInference:
                 max_edges=chunk_bytes // 8,
             )
             self._layers.append(layer._replace(chunks=chunks))
-        every = [chunk for layer in self._layers for chunk in layer.chunks]
-        self._keeps = sum(8 * each.edges + 48 * each.sources for each in every) <= chunk_bytes
-        self._kept: dict[tuple[int, int], tuple[Tensor, Block]] = {}
+        all_chunks = [chunk for layer in self._layers for chunk in layer.chunks]
+        blocks_bytes = sum(8 * each.edges + 48 * each.sources for each in all_chunks)
+        self._caches_blocks = blocks_bytes <= chunk_bytes
+        self._cached_blocks: dict[tuple[int, int], tuple[Tensor, Block]] = {}
         self._buffers: dict[int, HostBuffer] = {}
 
     @torch.no_grad()
     def run(self, features: FeatureStore, scratch: Path) -> Inferred:
-        model, world, features = self._model.eval(), self._world, features.with_staging(0)
+        model = self._model.eval()
+        world = self._world
+        features = features.with_staging(0)
         earlier: list[tuple[FeatureStore, np.ndarray]] = []
         total = sum(len(layer.chunks) for layer in self._layers)
         with progress("evaluate", total, "chunks", quiet=world.rank > 0) as advance:
@@ -106,22 +111,28 @@ class ChunkedInference:
                 table, pinnable = self._hidden_table(index, scratch)
                 first = layer.spans[world.rank].start
                 for _, out in self._outputs(index, features):
-                    table[first : (first := first + len(out))].copy_(out, non_blocking=True)
+                    end = first + len(out)
+                    table[first:end].copy_(out, non_blocking=True)
+                    first = end
                     advance(1)
                 exchange(world, table, layer.spans, shared=not self._on_device(index))
                 features = FeatureStore(HostFeatures(table, world.device, pin=pinnable))
                 if index >= model.first_layer_read(embed=self._readout.embed):
                     earlier.append((features, layer.places))
 
-            last, widths = self._layers[-1], self._readout.widths(world.device)
+            last = self._layers[-1]
+            widths = self._readout.widths(world.device)
             tables = new_tables(world, len(self.nodes), widths, scratch)
             # Rows go straight to their final places, unless hosts must exchange consecutive spans.
-            in_order, rows = world.host.size == world.size, last.places
+            in_order = world.host.size == world.size
+            rows = last.places
             if in_order:
                 rows = np.zeros_like(rows)
                 rows[self.nodes] = np.arange(len(self.nodes))
             for chunk, out in self._outputs(self._last, features):
-                layers = [kept.read(at[chunk.targets]).rows.collect() for kept, at in earlier]
+                layers = [
+                    hidden.read(places[chunk.targets]).rows.collect() for hidden, places in earlier
+                ]
                 for table, values in zip(tables, self._readout([*layers, out]), strict=True):
                     table.numpy()[rows[chunk.targets]] = values.cpu().numpy()
                 advance(1)
@@ -134,7 +145,9 @@ class ChunkedInference:
     @torch.no_grad()
     def rehearse(self, features: FeatureStore, scratch: Path) -> None:
         """Holds the memory that `run` holds, and runs each layer's heaviest chunks."""
-        model, device, held = self._model.eval(), self._world.device, []
+        model = self._model.eval()
+        device = self._world.device
+        held = []
         features = features.with_staging(0)
         for index, layer in enumerate(self._layers):
             sizes = np.array(
@@ -142,13 +155,14 @@ class ChunkedInference:
             )
             chosen = list(range(len(sizes)))
             # Each chunk runs twice, since two chunks are in flight at once.
-            if not self._keeps and len(sizes) > 1:
+            if not self._caches_blocks and len(sizes) > 1:
                 chosen = np.unique(sizes.argmax(axis=0)).repeat(2).tolist()
             rows = len(layer.targets) if self._on_device(index) else 1
             stand_in = torch.ones(
                 (rows, model.widths[index + 1]), device=device if rows > 1 else "cpu"
             )
-            held += [stand_in] * model.jumps
+            if model.jumps:
+                held.append(stand_in)
             for _, out in self._outputs(index, features, chosen):
                 if index == self._last:
                     model.head([out.clone() for _ in held[1:]] + [out])
@@ -158,18 +172,22 @@ class ChunkedInference:
         self, index: int, features: FeatureStore, rehearsed: Sequence[int] | None = None
     ) -> Iterator[tuple[Chunk, Tensor]]:
         """Yields a layer's output for each of this rank's chunks, or for the `rehearsed` ones."""
-        chunks, model = self._layers[index].chunks, self._model
+        chunks = self._layers[index].chunks
+        model = self._model
         numbers = range(len(chunks)) if rehearsed is None else rehearsed
         places = None
-        if index > 0 and not all((index, number) in self._kept for number in numbers):
+        if index > 0 and not all((index, number) in self._cached_blocks for number in numbers):
             places = torch.from_numpy(self._layers[index - 1].places).to(self._world.device)
 
-        def load(turn: int) -> tuple[Chunk, Tensor, Matrix, Block]:
-            key, chunk = (index, numbers[turn]), chunks[numbers[turn]]
-            if (built := self._kept.get(key)) is None:
+        def load(position: int) -> tuple[Chunk, Tensor, Matrix, Block]:
+            key = (index, numbers[position])
+            chunk = chunks[numbers[position]]
+            built = self._cached_blocks.get(key)
+            if built is None:
                 sources, block = self._chunks.block(chunk, self._fanout(index))
                 built = (sources if places is None else places[sources], block)
-                self._kept |= {key: built} if self._keeps else {}
+                if self._caches_blocks:
+                    self._cached_blocks[key] = built
             rows = (
                 built[0] if rehearsed is None or index == 0 else built[0] % len(features.host.table)
             )
@@ -197,12 +215,12 @@ class ChunkedInference:
         size = self._hidden_bytes(index)
         if self._on_device(index):
             return torch.empty(shape, device=self._world.device), False
-        turn = index if self._model.jumps else index % 2
-        if turn not in self._buffers or 4 * len(self._buffers[turn]) < size:
-            self._buffers.pop(turn, None)
+        buffer_index = index if self._model.jumps else index % 2
+        if buffer_index not in self._buffers or 4 * len(self._buffers[buffer_index]) < size:
+            self._buffers.pop(buffer_index, None)
             later = [self._hidden_bytes(each) for each in range(index, self._last)]
             at_once = sum(later if self._model.jumps else later[: 2 - len(self._buffers)])
-            self._buffers[turn] = HostBuffer(
+            self._buffers[buffer_index] = HostBuffer(
                 self._world, size // 4, scratch if spills(size, at_once) else None
             )
-        return self._buffers[turn].table(*shape), self._buffers[turn].pinnable
+        return self._buffers[buffer_index].table(*shape), self._buffers[buffer_index].pinnable

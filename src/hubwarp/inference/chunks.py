@@ -48,11 +48,13 @@ class GpuChunks:
     """
 
     def __init__(self, csr: Csr, model: Model, device: torch.device) -> None:
-        self._csr, self._device = csr, device
+        self._csr = csr
+        self._device = device
         in_weight = csr.in_weight() if model.reads_in_weight else None
         self._sampler = DeviceSampler(csr, in_weight, device, resident=False)
         self.order = np.arange(csr.num_nodes, dtype=np.int32)
-        if (communities := self._sampler.communities()) is not None:
+        communities = self._sampler.communities()
+        if communities is not None:
             self.order = communities.argsort(stable=True).int().cpu().numpy()
 
     def cut(
@@ -62,9 +64,14 @@ class GpuChunks:
 
         Each edge counts as a new source, since finding the repeats is the GPU's work.
         """
-        nodes, indptr = self._csr.num_nodes, self._csr.indptr
-        before = offsets((indptr[targets + 1] - indptr[targets]) * bool(fanout) + 1)
-        limit, ends = max_edges if nodes <= max_sources else min(max_sources, max_edges), [0]
+        nodes = self._csr.num_nodes
+        indptr = self._csr.indptr
+        edges = indptr[targets + 1] - indptr[targets]
+        if not fanout:
+            edges[:] = 0
+        before = offsets(edges + 1)
+        limit = max_edges if nodes <= max_sources else min(max_sources, max_edges)
+        ends = [0]
         while ends[-1] < len(targets):
             within = np.searchsorted(before, before[ends[-1]] + limit, side="right") - 1
             ends.append(max(int(within), ends[-1] + 1))
@@ -82,14 +89,15 @@ class GpuChunks:
         if count < 2:
             yield from map(load, range(count))
             return
-        api = torch.get_device_module(self._device)
-        current, streams = api.current_stream(self._device), _loading_streams(self._device)
+        device_module = torch.get_device_module(self._device)
+        current = device_module.current_stream(self._device)
+        streams = _loading_streams(self._device)
         loaded: list[T] = []
         for index in range(count + 1):
             if index < count:
                 # This chunk reuses the memory of the chunk two before it, so that one must be done.
                 streams[index % 2].wait_stream(current)
-                with api.stream(streams[index % 2]):
+                with device_module.stream(streams[index % 2]):
                     loaded.append(load(index))
             if index > 0:
                 current.wait_stream(streams[(index - 1) % 2])

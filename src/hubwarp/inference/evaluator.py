@@ -20,7 +20,8 @@ from hubwarp.store.store import GraphStore
 from hubwarp.tasks.task import Task
 
 _CHUNKS_A_RANK = 16
-_BYTES_A_PREDICTION, _BYTES_A_COLUMN = 24, 11
+_BYTES_A_PREDICTION = 24
+_BYTES_A_COLUMN = 11
 
 
 class Evaluator:
@@ -30,7 +31,10 @@ class Evaluator:
     """
 
     def __init__(self, settings: Settings, store: GraphStore, model: Model, world: World) -> None:
-        self._settings, self._store, self._model, self._world = settings, store, model, world
+        self._settings = settings
+        self._store = store
+        self._model = model
+        self._world = world
         self.chunk_bytes = chunk_bytes(world)
         self._input_bytes = model.input_bytes(store.features)
         self.resident_bytes = resident_bytes(store.csr, model, self._input_bytes)
@@ -44,7 +48,8 @@ class Evaluator:
         """This is true if inference may hold the whole graph on the device."""
 
     def inference(self, nodes: np.ndarray, readout: Readout) -> Inference:
-        csr, world = self._store.csr, self._world
+        csr = self._store.csr
+        world = self._world
         if fanouts := self._settings.evaluation_fanouts:
             return SampledInference(
                 csr, readout, nodes, world, fanouts, _CHUNKS_A_RANK * self.chunk_bytes
@@ -69,16 +74,19 @@ class Evaluator:
 
     def check_disk(self, task: Task, folder: Path) -> None:
         """Refuses, before training, a run whose evaluation will not fit on the disk."""
-        csr, model, nodes = self._store.csr, self._model, self.predicted_nodes(task)
-        (kept,) = Readout(model, task.reduce_outputs).widths(self._world.device)
-        needed = len(nodes) * (
-            _BYTES_A_PREDICTION + _BYTES_A_COLUMN * kept * (self._store.labels.ndim == 2)
-        )
+        csr = self._store.csr
+        model = self._model
+        nodes = self.predicted_nodes(task)
+        (reduced_width,) = Readout(model, task.reduce_outputs).widths(self._world.device)
+        row_bytes = _BYTES_A_PREDICTION
+        if self._store.labels.ndim == 2:
+            row_bytes += _BYTES_A_COLUMN * reduced_width
+        needed = len(nodes) * row_bytes
         tables = [4 * csr.num_nodes * width for width in model.widths[1:-1]]
         held = len(tables) if model.jumps else 2
         exact = not (self.resident or self._settings.evaluation_fanouts)
         if exact and any(spills(each, sum(tables[:held])) for each in tables):
-            hops = len(tables) * (model.reads_neighbours and len(nodes) < csr.num_nodes)
+            hops = len(tables) if model.reads_neighbours and len(nodes) < csr.num_nodes else 0
             depth = csr.depths(nodes, hops)
             rows = np.bincount(depth[depth >= 0], minlength=len(tables) + 1).cumsum()[:0:-1]
             tables = [

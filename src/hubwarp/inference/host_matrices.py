@@ -45,7 +45,8 @@ class HostBuffer:
             self._memory = torch.from_numpy(np.empty(length, np.float32))
         else:
             self._memory = world.host.shared((length,), torch.float32, disk)
-        self.pinnable, self._pin = disk is None, None
+        self.pinnable = disk is None
+        self._pin = None
         if self.pinnable and world.device.type == "cuda" and 4 * length >= SMALLEST_IN_PLACE:
             if world.host.size == 1:
                 # Zeroing takes the page faults on all threads, where pinning would use only one.

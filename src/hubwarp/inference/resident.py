@@ -26,9 +26,13 @@ _SCHEDULE_BYTES_A_NODE = 160
 def resident_bytes(csr: Csr, model: Model, row_bytes: int) -> int:
     """Estimates a resident pass's peak. `row_bytes` is the size of a node's features as read."""
     hidden = 4 * max(model.working_widths)
-    matrices = _MATRICES_A_LAYER + 2 * model.num_layers * model.jumps
+    matrices = _MATRICES_A_LAYER
+    if model.jumps:
+        matrices += 2 * model.num_layers
     per_node = 3 * row_bytes + matrices * hidden + _SCHEDULE_BYTES_A_NODE
-    per_edge = 8 + 2 * max(hidden, row_bytes) * model.stores_messages
+    per_edge = 8
+    if model.stores_messages:
+        per_edge += 2 * max(hidden, row_bytes)
     return csr.num_nodes * per_node + csr.num_edges * per_edge
 
 
@@ -48,12 +52,14 @@ class ResidentInference:
         *,
         replays: bool = False,
     ) -> None:
-        self.nodes, self._readout = nodes, readout
+        self.nodes = nodes
+        self._readout = readout
         self._block = _whole_block(csr, device)
-        self._everyone = torch.arange(csr.num_nodes, dtype=torch.int32, device=device)
-        everyone = len(nodes) == csr.num_nodes
-        self._wanted = slice(None) if everyone else torch.from_numpy(nodes).to(device)
-        self._replays, self._has_run = replays and device.type == "cuda", False
+        self._all_nodes = torch.arange(csr.num_nodes, dtype=torch.int32, device=device)
+        wants_all = len(nodes) == csr.num_nodes
+        self._wanted = slice(None) if wants_all else torch.from_numpy(nodes).to(device)
+        self._replays = replays and device.type == "cuda"
+        self._has_run = False
         self._replay: Callable[[], list[Tensor]] | None = None
 
     @torch.no_grad()
@@ -62,7 +68,7 @@ class ResidentInference:
             self._replay = self._replay or self._captured(features)
             return Inferred.of(self._replay())
         self._has_run = True
-        return Inferred.of(self._outputs(features.read(self._everyone).rows))
+        return Inferred.of(self._outputs(features.read(self._all_nodes).rows))
 
     def rehearse(self, features: FeatureStore, scratch: Path) -> None:
         self.run(features, scratch)
@@ -76,7 +82,8 @@ class ResidentInference:
         return self._readout([each[self._wanted] for each in layers])
 
     def _captured(self, features: FeatureStore) -> Callable[[], list[Tensor]]:
-        rows, device = features.with_staging(0).read(self._everyone).rows, self._block.device
+        rows = features.with_staging(0).read(self._all_nodes).rows
+        device = self._block.device
         outputs: list[Tensor] = []
 
         def work() -> None:
@@ -94,8 +101,10 @@ class ResidentInference:
 
 
 def _whole_block(csr: Csr, device: torch.device) -> Block:
-    indptr, indices = as_tensor(csr.indptr).to(device), as_tensor(csr.indices).to(device)
-    degree, weighted = indptr.diff().float(), csr.weights is not None
+    indptr = as_tensor(csr.indptr).to(device)
+    indices = as_tensor(csr.indices).to(device)
+    degree = indptr.diff().float()
+    weighted = csr.weights is not None
     communities = find_communities(indptr, indices, csr.num_nodes, device)
     return Block(
         from_csr(indptr, indices, communities=communities),

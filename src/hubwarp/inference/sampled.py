@@ -21,7 +21,8 @@ from hubwarp.sampling.device import topology_bytes
 from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.requests import InProcess, Request, Requests
 
-_BATCH_SIZE, _BATCHES_REHEARSED = 1024, 6
+_BATCH_SIZE = 1024
+_BATCHES_REHEARSED = 6
 # No training run uses these counters. Since all batches share them, a node's sample is the same in
 # every run, epoch and batch, on any number of ranks.
 COUNTERS = (2**63 + 1,)
@@ -39,8 +40,12 @@ class SampledInference:
         fanouts: Sequence[int],
         memory: int,
     ) -> None:
-        self.nodes, self._csr, self._readout, self._world = nodes, csr, readout, world
-        self._fanouts, self._memory = fanouts, memory
+        self.nodes = nodes
+        self._csr = csr
+        self._readout = readout
+        self._world = world
+        self._fanouts = fanouts
+        self._memory = memory
         self._spans = even_spans(np.ones(len(nodes), np.int64), world.size)
         # The nodes are shuffled, since a store's ids go by degree and a batch of hubs alone would
         # exceed the capacity.
@@ -56,7 +61,9 @@ class SampledInference:
 
     @torch.no_grad()
     def _run(self, features: FeatureStore, scratch: Path, rows: np.ndarray) -> Inferred:
-        world, readout, model = self._world, self._readout, self._readout.model.eval()
+        world = self._world
+        readout = self._readout
+        model = self._readout.model.eval()
         self._feed = self._feed or self._new_feed(features)
         tables = new_tables(world, len(self.nodes), readout.widths(world.device), scratch)
         batches = [rows[first : first + _BATCH_SIZE] for first in range(0, len(rows), _BATCH_SIZE)]
@@ -78,7 +85,10 @@ class SampledInference:
         return Inferred.of(tables)
 
     def _new_feed(self, features: FeatureStore) -> Feed:
-        csr, model, device, layout = self._csr, self._readout.model, self._world.device, None
+        csr = self._csr
+        model = self._readout.model
+        device = self._world.device
+        layout = None
         sampler = CpuSampler(csr, csr, torch.get_num_threads())
         if device.type == "cuda":
             layout = MemoryLayout.plan(
@@ -97,5 +107,6 @@ class SampledInference:
             weighted=csr.weights is not None,
             in_weight=model.reads_in_weight,
         )
-        on_host, clock = InProcess(sampler, self._fanouts), Stopwatch(device)
+        on_host = InProcess(sampler, self._fanouts)
+        clock = Stopwatch(device)
         return build_feed(form, layout, features, on_host, clock, on_device=(csr, csr))
