@@ -30,7 +30,8 @@ class Attacher:
     """Runs a model for new nodes. Whatever does not depend on them is kept for later calls."""
 
     def __init__(self, store: GraphStore) -> None:
-        self.store, self.sampler = store, CpuSampler(store.csr, store.csr, threads=1)
+        self.store = store
+        self.sampler = CpuSampler(store.csr, store.csr, threads=1)
 
     @cached_property
     def out_degree(self) -> np.ndarray:
@@ -39,10 +40,12 @@ class Attacher:
     @torch.no_grad()
     def infer(self, new: NewNodes, readout: Readout, fanouts: Sequence[int]) -> Inferred:
         """Computes a row for each new node, on the CPU."""
-        graph, parts = _Merged(self, new), []
-        everyone = self.store.meta.nodes + np.arange(len(new.ids), dtype=np.int32)
-        for targets in np.split(everyone, range(_NODES_AT_ONCE, len(everyone), _NODES_AT_ONCE)):
-            draw, view = graph.draw(targets, fanouts), copy.copy(self.store)
+        graph = _Merged(self, new)
+        parts = []
+        new_nodes = self.store.meta.nodes + np.arange(len(new.ids), dtype=np.int32)
+        for targets in np.split(new_nodes, range(_NODES_AT_ONCE, len(new_nodes), _NODES_AT_ONCE)):
+            draw = graph.draw(targets, fanouts)
+            view = copy.copy(self.store)
             view.features = graph.features(draw.nodes)
             rows = feature_store(host_features(view, "fp32", _CPU)).read(np.arange(len(draw.nodes)))
             blocks = blocks_of(draw, _CPU)
@@ -56,11 +59,14 @@ class _Merged:
     """Joins the new nodes to the store's graph. Only the rows that a new edge enters are copied."""
 
     def __init__(self, attacher: Attacher, new: NewNodes) -> None:
-        self._attacher, self._store, self._new = attacher, attacher.store, new
+        self._attacher = attacher
+        self._store = attacher.store
+        self._new = new
         self._first_new = attacher.store.meta.nodes
 
     def draw(self, targets: np.ndarray, fanouts: Sequence[int]) -> Draw:
-        nodes, hops = targets, []
+        nodes = targets
+        hops = []
         for hop, fanout in enumerate(fanouts):
             rows, sources, weights = self._edges_into(nodes, hop, fanout)
             indptr = offsets(np.bincount(rows, minlength=len(nodes)))
@@ -69,7 +75,8 @@ class _Merged:
             hops.append(Csr(indptr, as_ids(places[len(nodes) :]), own_weights))
             nodes = as_ids(reached)
         degree, in_weight = self._added("target", nodes)
-        stored = self._attacher.sampler.draw(nodes[old := nodes < self._first_new], [])
+        old = nodes < self._first_new
+        stored = self._attacher.sampler.draw(nodes[old], [])
         degree[old] += stored.degree
         in_weight[old] += stored.in_weight
         return Draw(nodes, hops, degree, in_weight)
@@ -77,13 +84,15 @@ class _Merged:
     def features(self, nodes: np.ndarray) -> np.ndarray | SparseTable:
         if self._store.meta.structural:
             return self._profiles(nodes)
-        stored, is_new = self._store.features, nodes >= self._first_new
+        stored = self._store.features
+        is_new = nodes >= self._first_new
         new = self._new.features[nodes[is_new] - self._first_new]
         if isinstance(stored, SparseTable):
             both = scipy.sparse.vstack([stored.take(nodes[~is_new]).as_scipy(), new], "csr")
             return SparseTable.of(both[np.argsort(np.argsort(is_new, kind="stable"))])
         rows = np.empty((len(nodes), stored.shape[1]), stored.dtype)
-        rows[~is_new], rows[is_new] = stored[nodes[~is_new]], new.toarray()
+        rows[~is_new] = stored[nodes[~is_new]]
+        rows[is_new] = new.toarray()
         return rows
 
     def _edges_into(self, nodes: np.ndarray, hop: int, fanout: int) -> list[np.ndarray]:
@@ -93,26 +102,28 @@ class _Merged:
         added = [
             each[rows >= 0] for each in (rows, *(edges[n].to_numpy() for n in ("source", "weight")))
         ]
-        old, gains = nodes < self._first_new, np.bincount(added[0], minlength=len(nodes)) > 0
+        old = nodes < self._first_new
+        gains = np.bincount(added[0], minlength=len(nodes)) > 0
         changed = _joined(self._stored(nodes, old & gains, hop, -1), added)
         if fanout >= 0:
-            order = np.lexsort((self._lots(changed[1], nodes[changed[0]], hop), changed[0]))
-            turns = np.arange(len(order)) - changed[0].searchsorted(changed[0])
-            changed = [each[order[turns < fanout]] for each in changed]
+            order = np.lexsort((self._priorities(changed[1], nodes[changed[0]], hop), changed[0]))
+            place_in_row = np.arange(len(order)) - changed[0].searchsorted(changed[0])
+            changed = [each[order[place_in_row < fanout]] for each in changed]
         return _joined(self._stored(nodes, old & ~gains, hop, fanout), changed)
 
     @cached_property
     def _new_keys(self) -> np.ndarray:
         return hash_array(self._new.ids.astype(str).astype(object))
 
-    def _lots(self, sources: np.ndarray, targets: np.ndarray, hop: int) -> np.ndarray:
+    def _priorities(self, sources: np.ndarray, targets: np.ndarray, hop: int) -> np.ndarray:
         """Returns a random number for each edge, which the call's other nodes do not affect."""
-        lots = np.full(len(sources), hop, np.uint64)
+        priorities = np.full(len(sources), hop, np.uint64)
         for nodes in (targets, sources):
-            keys, is_new = nodes.astype(np.uint64), nodes >= self._first_new
+            keys = nodes.astype(np.uint64)
+            is_new = nodes >= self._first_new
             keys[is_new] = self._new_keys[nodes[is_new] - self._first_new]
-            lots = hash_array(hash_array(lots) + keys)
-        return lots
+            priorities = hash_array(hash_array(priorities) + keys)
+        return priorities
 
     def _stored(
         self, nodes: np.ndarray, chosen: np.ndarray, hop: int, fanout: int
@@ -145,7 +156,8 @@ class _Merged:
         """
 
         def log_out(ids: np.ndarray) -> np.ndarray:
-            stored = self._attacher.out_degree.take(ids, mode="clip") * (ids < self._first_new)
+            stored = self._attacher.out_degree.take(ids, mode="clip")
+            stored[ids >= self._first_new] = 0
             return np.log1p(stored + self._added("source", ids)[0])
 
         meta = self._store.meta

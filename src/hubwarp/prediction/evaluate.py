@@ -28,16 +28,22 @@ def evaluate(store_dir: Path, run_dir: Path, *, trust_code: bool = False) -> Non
 
 
 def run_rank(job: Job, world: World) -> None:
-    began, store, run = time.perf_counter(), GraphStore(job.store), FinishedRun(job.out)
+    began = time.perf_counter()
+    store = GraphStore(job.store)
+    run = FinishedRun(job.out)
     task = new_task(job.settings, store, world.device)
-    nodes, (kept, _) = run.infer(job.settings, store, task, world, job.out)
+    nodes, (reduced_outputs, _) = run.infer(job.settings, store, task, world, job.out)
     if world.rank > 0:
         return
 
-    tested = kept[np.isin(nodes, task.scored_nodes("test"), kind="table")]
+    tested = reduced_outputs[np.isin(nodes, task.scored_nodes("test"), kind="table")]
     test_score = task.score("test", tested)
-    for kind in ("csv", "parquet")[: 1 + job.settings.evaluate.parquet]:
-        write_tables(job.out / f"predictions.{kind}", task.predictions(nodes, kept, run.thresholds))
+    kinds = ["csv", "parquet"] if job.settings.evaluate.parquet else ["csv"]
+    for kind in kinds:
+        write_tables(
+            job.out / f"predictions.{kind}",
+            task.predictions(nodes, reduced_outputs, run.thresholds),
+        )
     scores = ScoresRecord(
         test_score=test_score,
         diagnostics=task.diagnose(tested, run.thresholds),
@@ -46,4 +52,4 @@ def run_rank(job: Job, world: World) -> None:
     )
     SCORES.write(job.out, scores)
     log.info("test %s %.4f; predicted %s nodes", task.metric.name, test_score, f"{len(nodes):,}")
-    task.review(kept, run.thresholds)
+    task.review(reduced_outputs, run.thresholds)

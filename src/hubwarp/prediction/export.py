@@ -44,7 +44,8 @@ class _Whole(nn.Module):
 
     def __init__(self, model: Model, meta: StoreRecord) -> None:
         super().__init__()
-        self.model, self._meta = model, meta
+        self.model = model
+        self._meta = meta
         if measures := meta.measures:  # In float32, labels of 1e9 would lie 64 apart.
             self.mean = nn.Buffer(torch.tensor(measures.mean, dtype=torch.float64))
             self.deviation = nn.Buffer(torch.tensor(measures.deviation, dtype=torch.float64))
@@ -73,7 +74,8 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True, trust_code: bool = Fa
     for name in (EXPORT.file_name, "model.pt2", *(["model.onnx"] if onnx else [])):
         check_output(out / name, STAGE)
     run = FinishedRun(run_dir, trust_code=trust_code)
-    settings, meta = run.portable_settings(), run.trained_on()
+    settings = run.portable_settings()
+    meta = run.trained_on()
     if settings.model.embedding_width:
         raise HubwarpError(
             "the model has learnt an embedding for each node of its own graph, so it serves no "
@@ -88,7 +90,8 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True, trust_code: bool = Fa
             del inputs["edge_weight"]
             program = _traced(whole, inputs)
         # The archive goes through memory, since torch's own writer aborts on a full disk.
-        torch.export.save(program, archive := io.BytesIO())
+        archive = io.BytesIO()
+        torch.export.save(program, archive)
         (folder / "model.pt2").write_bytes(archive.getbuffer())
         output = "scores" if meta.links else "predictions" if meta.measures else "probabilities"
         if onnx:
@@ -111,7 +114,7 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True, trust_code: bool = Fa
 def _traced(whole: _Whole, inputs: dict[str, Tensor]) -> torch.export.ExportedProgram:
     """Exports the model for any number of nodes, edges and pairs."""
     free = torch.export.Dim.DYNAMIC
-    sizes = {name: {int(name in ("edge_index", "pairs")): free} for name in inputs}
+    sizes = {name: {1: free} if name in ("edge_index", "pairs") else {0: free} for name in inputs}
     try:
         with whole.model.blamed(), torch.no_grad():
             program = torch.export.export(whole, (), inputs, dynamic_shapes=sizes)
@@ -145,6 +148,8 @@ def _example(meta: StoreRecord, *, weighted: bool) -> dict[str, Tensor]:
     """Returns small example inputs for tracing, by their names."""
     ring = torch.arange(7) % 5
     inputs = {"x": torch.ones(5, meta.width), "edge_index": torch.stack([ring, (ring + 1) % 5])}
-    inputs |= {"edge_weight": torch.ones(7)} if weighted else {}
-    inputs |= {"pairs": inputs["edge_index"][:, :3].clone()} if meta.links else {}
+    if weighted:
+        inputs["edge_weight"] = torch.ones(7)
+    if meta.links:
+        inputs["pairs"] = inputs["edge_index"][:, :3].clone()
     return inputs

@@ -45,18 +45,22 @@ class FinishedRun:
                 f"{folder} holds no finished run; name a run_dir of an experiment's summary.csv, "
                 "or train first"
             )
-        self.folder, self.record, self._store_dir = folder, RUN.read(folder), store_dir
+        self.folder = folder
+        self.record = RUN.read(folder)
+        self._store_dir = store_dir
         self.thresholds = self.record.results.thresholds
         self._trust_code = trust_code
 
     @cached_property
     def store(self) -> GraphStore:
         if self._store_dir:
-            self.check_store(store := GraphStore(self._store_dir))
+            store = GraphStore(self._store_dir)
+            self.check_store(store)
             return store
         if place := find_store(self.folder):
             return GraphStore(place)
-        if (recorded := self.folder / self.record.store_dir).is_dir():
+        recorded = self.folder / self.record.store_dir
+        if recorded.is_dir():
             STORE.read(recorded)  # Reading raises a more exact error if the record is damaged.
         raise HubwarpError(
             f"the graph store that {self.folder} was trained on is gone; name its folder with "
@@ -88,7 +92,8 @@ class FinishedRun:
     @cached_property
     def _model_name(self) -> str:
         name = str(self.record.settings["model"]["name"])
-        if not (recorded := Plugin.named(name)):
+        recorded = Plugin.named(name)
+        if not recorded:
             return name
         known_hash = self.record.own_code.get("model.name")
         return str(model_to_execute(self.folder, recorded, known_hash, trust_code=self._trust_code))
@@ -96,8 +101,10 @@ class FinishedRun:
     def portable_settings(self) -> Settings:
         """Returns settings for the same model on plain features, in float32 on the CPU."""
         settings = self.settings(ranks=1, hosts=1, device="cpu", precision="fp32")
-        model, evaluate = settings.model, settings.evaluate
-        if model.preaggregate and (fanouts := settings.evaluation_fanouts):
+        model = settings.model
+        evaluate = settings.evaluate
+        fanouts = settings.evaluation_fanouts
+        if model.preaggregate and fanouts:
             evaluate = evaluate.model_copy(update={"fanouts": [*fanouts[:-1], -1]})
         model = model.model_copy(update={"preaggregate": False})
         return settings.model_copy(update={"model": model, "evaluate": evaluate})
@@ -141,8 +148,8 @@ class FinishedRun:
         store = preaggregated(store, settings.model.first_sum)
         evaluator = Evaluator(settings, store, model.to(world.device), world)
         nodes = evaluator.predicted_nodes(task) if nodes is None else nodes
-        with ThreadPoolExecutor(1) as beside, assignment(settings.kernel.assignment):
-            features = beside.submit(_load_features, settings, store, evaluator, world.device)
+        with ThreadPoolExecutor(1) as background, assignment(settings.kernel.assignment):
+            features = background.submit(_load_features, settings, store, evaluator, world.device)
             inference = evaluator.inference(nodes, Readout(model, task.reduce_outputs, embed))
             found = inference.run(features.result(), scratch)
         if not np.isfinite([found.outputs.min(), found.outputs.max()]).all():

@@ -40,7 +40,8 @@ def top_tables(
     if len(sources) == 0:
         raise HubwarpError("the nodes are all targets; name some of the sources")
     sources = sources[np.argsort(store.ids[sources])]
-    ranking, ids = task.ranking(scorer, without=("train", "unused", *HELD_OUT)), store.ids
+    ranking = task.ranking(scorer, without=("train", "unused", *HELD_OUT))
+    ids = store.ids
     id_type = pa.int64() if ids.dtype.kind == "i" else pa.string()
     with progress("recommend", None, "rows") as advance:
         for block in ranking.recommend(sources, count):

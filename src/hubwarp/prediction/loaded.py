@@ -64,7 +64,8 @@ class LoadedRun:
         except UntrustedCode as refusal:
             raise UntrustedCode(refusal.cause, "trust_code=True") from None
         self.device = choose_device(kind, "device", int(index or 0))
-        self._run, self._predictor = run, Predictor(run, self.settings)
+        self._run = run
+        self._predictor = Predictor(run, self.settings)
 
     def __reduce__(self) -> tuple[type["LoadedRun"], tuple[object, ...]]:
         """Pickles the path of the run's folder, and none of the graph."""

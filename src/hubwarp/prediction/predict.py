@@ -36,7 +36,8 @@ def predict(
     run = FinishedRun(run_dir, store_dir, trust_code=trust_code)
     settings = run.settings(ranks=1, hosts=1, device="cpu" if attach else device)
     question = Question(source, attach, pairs=pairs, top=top, embed=bool(embeddings))
-    (predictor := Predictor(run, settings)).check(question)
+    predictor = Predictor(run, settings)
+    predictor.check(question)
     inputs = [*run_dir.iterdir(), *(source_files(source).values() if source else ()), pairs]
     table = out if settings.task != "links" or pairs or top else None
     check_outputs(table, embeddings, filter(None, inputs), run.trained_on().hashes.values())

@@ -52,7 +52,8 @@ def new_graph(
 
     `edges` alone may be a whole data set, such as an npz file.
     """
-    if not (features or target_features) and (whole := survey_archive(edges)):
+    whole = None if features or target_features else survey_archive(edges)
+    if whole:
         given = whole.source()
     else:
         given = {"format": "tables", "edges": str(edges), "features": features and str(features)}
@@ -74,11 +75,13 @@ class Predictor:
     """Answers questions about one run, and keeps what later questions can reuse."""
 
     def __init__(self, run: FinishedRun, settings: Settings) -> None:
-        self._run, self._settings = run, settings
+        self._run = run
+        self._settings = settings
 
     def check(self, question: Question) -> None:
         """Refuses a question that the run cannot answer. This needs neither graph nor device."""
-        settings, model = self._settings, self._settings.model
+        settings = self._settings
+        model = self._settings.model
         source, attach, _, pairs, top, embed = question
         if attach and not isinstance(source, TablesSource):
             raise HubwarpError("--attach needs the new nodes' edges as a table; give --edges")
@@ -121,38 +124,44 @@ class Predictor:
         if question.source:
             import_like(question.source, self._as_read(self._run.trained_on()), scratch / "store")
         store = GraphStore(scratch / "store") if question.source else self._run.store
-        everyone = chosen = np.arange(store.meta.nodes, dtype=np.int32)
+        all_nodes = chosen = np.arange(store.meta.nodes, dtype=np.int32)
         if question.nodes is not None:
             chosen = _nodes_named(question.nodes, self._by_id(question, store), "the graph has")
         asked = question.pairs and read_pairs(question.pairs, store, self._by_id(question, store))
-        nodes = everyone if question.top else chosen
+        nodes = all_nodes if question.top else chosen
         if isinstance(asked, np.ndarray) and not question.embed:
             nodes = np.unique(asked)
 
         task = new_task(self._settings, store, world.device, detailed=True)
         embeds = question.embed and not isinstance(task, Links)
-        _, (kept, hidden) = self._run.infer(
+        _, (reduced_outputs, hidden) = self._run.infer(
             self._settings, store, task, world, scratch, nodes=nodes, embed=embeds
         )
         tables = None
         if not isinstance(task, Links):
-            tables = task.predictions(nodes, kept, self._run.thresholds)
+            tables = task.predictions(nodes, reduced_outputs, self._run.thresholds)
         elif isinstance(asked, np.ndarray):
-            tables = pair_tables(store, asked, task.scorer(nodes, kept))
+            tables = pair_tables(store, asked, task.scorer(nodes, reduced_outputs))
         elif question.top:
-            tables = top_tables(store, task, task.scorer(nodes, kept), chosen, question.top)
+            tables = top_tables(
+                store, task, task.scorer(nodes, reduced_outputs), chosen, question.top
+            )
         sides = None if store.sides is None else store.sides[nodes]
-        return Answer(tables, store.ids[nodes], sides, kept if hidden is None else hidden)
+        embeddings = reduced_outputs if hidden is None else hidden
+        return Answer(tables, store.ids[nodes], sides, embeddings)
 
     def _of_attached(self, question: Question, scratch: Path) -> Answer:
         assert isinstance(question.source, TablesSource)
-        store, settings = self._run.store, self._run.portable_settings()
+        store = self._run.store
+        settings = self._run.portable_settings()
         new = read_new_nodes(
             question.source, self._as_read(store.meta), store.ids.dtype, self._own_by_id, scratch
         )
         # The view is a store of the new nodes, without labels.
-        view, count = copy.copy(store), len(new.ids)
-        view.ids, view.sides = new.ids, None if store.sides is None else new.sides
+        view = copy.copy(store)
+        count = len(new.ids)
+        view.ids = new.ids
+        view.sides = None if store.sides is None else new.sides
         if question.nodes is not None:
             _nodes_named(
                 question.nodes, NodesById.of_ends(view.ids, view.sides), "the new nodes have"
@@ -163,9 +172,11 @@ class Predictor:
             self._cpu_model, task.reduce_outputs, question.embed and not store.meta.links
         )
         exact = [-1 if each else 0 for each in settings.fanouts]
-        kept, hidden = self._attacher.infer(new, readout, settings.evaluation_fanouts or exact)
-        tables = task.predictions(np.arange(count), kept, self._run.thresholds)
-        embeddings = kept if hidden is None else hidden
+        reduced_outputs, hidden = self._attacher.infer(
+            new, readout, settings.evaluation_fanouts or exact
+        )
+        tables = task.predictions(np.arange(count), reduced_outputs, self._run.thresholds)
+        embeddings = reduced_outputs if hidden is None else hidden
         return Answer(None if store.meta.links else tables, view.ids, view.sides, embeddings)
 
     def _as_read(self, meta: StoreRecord) -> StoreRecord:
@@ -198,7 +209,8 @@ def _nodes_named(ids: pa.Array, ends: list[NodesById], owner_has: str) -> np.nda
     `owner_has` begins the error message about an unknown id.
     """
     found = np.stack([each.find(ids) for each in ends])
-    if (unknown := found.max(axis=0) < 0).any():
+    unknown = found.max(axis=0) < 0
+    if unknown.any():
         first = ids[int(unknown.argmax())]
         raise HubwarpError(f"{owner_has} no node '{first}'; give ids as the files have them")
     return np.unique(found[found >= 0])

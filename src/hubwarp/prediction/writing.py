@@ -36,7 +36,9 @@ def write_embeddings(
 
 def write_tables(path: Path, blocks: Iterator[pa.Table]) -> int:
     """Writes one or more blocks as one table, and returns the number of rows."""
-    schema, rows = (first := next(blocks)).schema, 0
+    first = next(blocks)
+    schema = first.schema
+    rows = 0
 
     def counted() -> Iterator[pa.Table]:
         nonlocal rows
@@ -52,7 +54,8 @@ def write_tables(path: Path, blocks: Iterator[pa.Table]) -> int:
                 for table in counted():
                     writer.write_table(table)
         else:
-            csv.writer(header := io.StringIO(), lineterminator="\n").writerow(schema.names)
+            header = io.StringIO()
+            csv.writer(header, lineterminator="\n").writerow(schema.names)
             file.writelines(chain([header.getvalue().encode()], map_ahead(_as_csv, counted())))
     return rows
 
@@ -62,16 +65,17 @@ def _as_csv(table: pa.Table) -> bytes:
 
     Arrow quotes all text or none, so a block gets quotes only if a cell needs them.
     """
-    columns, quoting = [], "none"
+    columns = []
+    quoting = "none"
     for column in table.combine_chunks().columns:
         if pa.types.is_dictionary(column.type) or pa.types.is_string(column.type):
             coded = pyarrow.compute.dictionary_encode(column).chunk(0)
             texts = [guarded(each) for each in coded.dictionary.to_pylist()]
-            quoting = "needed" if {*'",\r\n'} & {*"".join(texts)} else quoting
+            if set('",\r\n') & set("".join(texts)):
+                quoting = "needed"
             column = pa.array(texts, pa.string()).take(coded.indices)
         columns.append(column)
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-    pyarrow.csv.write_csv(
-        pa.table(columns, table.column_names), text := pa.BufferOutputStream(), options
-    )
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(pa.table(columns, table.column_names), text, options)
     return text.getvalue().to_pybytes()
