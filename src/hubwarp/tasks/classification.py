@@ -40,12 +40,15 @@ class Classification:
     entropies.
     """
 
-    decoder, scoring_bytes = None, 0
+    decoder = None
+    scoring_bytes = 0
 
     def __init__(
         self, train: TrainSettings, store: GraphStore, device: torch.device, *, detailed: bool
     ) -> None:
-        self._train, self._store, self._nodes_in = train, store, cache(store.nodes_in)
+        self._train = train
+        self._store = store
+        self._nodes_in = cache(store.nodes_in)
         self.width = len(store.classes)
         self.metric = Metric.chosen(train, store.meta)
         self._detailed = detailed or store.multilabel
@@ -71,7 +74,8 @@ class Classification:
         return TaskBatch(seeds, {"labels": labels})
 
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
-        labels, smoothing = fields["labels"][: len(outputs)], self._train.label_smoothing
+        labels = fields["labels"][: len(outputs)]
+        smoothing = self._train.label_smoothing
         if not self._store.multilabel:
             losses = cross_entropy(
                 outputs,
@@ -82,7 +86,8 @@ class Classification:
                 label_smoothing=smoothing,
             )
             return losses.sum()
-        weight, answers = (labels >= 0).float(), (labels > 0).float()
+        weight = (labels >= 0).float()
+        answers = (labels > 0).float()
         if self._weights is not None:
             weight *= torch.where(labels > 0, self._weights[1], self._weights[0])
         if smoothing:
@@ -109,7 +114,9 @@ class Classification:
         With two classes, `average_precision` is computed for the `positive` class, or if none is
         named, for the rarer class.
         """
-        meta, metric, labels = self._store.meta, self.metric.name, self._labels_of(split)
+        meta = self._store.meta
+        metric = self.metric.name
+        labels = self._labels_of(split)
         check_finite(reduced_outputs)
         if split == "test" and meta.ogb_name and metric == meta.metric:
             found = (
@@ -119,7 +126,8 @@ class Classification:
         return self._score(labels, reduced_outputs)
 
     def _score(self, labels: np.ndarray, reduced_outputs: np.ndarray) -> float:
-        meta, metric = self._store.meta, self.metric.name
+        meta = self._store.meta
+        metric = self.metric.name
         if not self._keeps_logits:
             return score_classes(metric, labels, self._decide(reduced_outputs, None))
         unnamed = self.width == 2 and not (meta.multilabel or meta.positive)
@@ -152,32 +160,34 @@ class Classification:
         self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
     ) -> Columns:
         """Builds the columns. If detailed or multilabel, each class gets a probability column."""
-        store, chosen = self._store, self._decide(reduced_outputs, thresholds)
+        store = self._store
+        chosen = self._decide(reduced_outputs, thresholds)
         labels = store.labels[nodes]
         if store.multilabel:
             names = np.array(store.classes, object)
-            each = -np.logaddexp(0, -reduced_outputs.astype(np.float64))
+            log_chances = -np.logaddexp(0, -reduced_outputs.astype(np.float64))
             named, known = (
                 pa.array([_BETWEEN_LABELS.join(names[row]) for row in rows], pa.string())
                 for rows in (chosen, labels > 0)
             )
-            chance = np.exp(np.where(chosen, each, each - reduced_outputs).sum(axis=1))
-        else:
-            named, chance = (
-                pa.DictionaryArray.from_arrays(chosen, store.classes),
-                reduced_outputs[:, -1],
+            chance = np.exp(
+                np.where(chosen, log_chances, log_chances - reduced_outputs).sum(axis=1)
             )
+        else:
+            named = pa.DictionaryArray.from_arrays(chosen, store.classes)
+            chance = reduced_outputs[:, -1]
             known = pa.DictionaryArray.from_arrays(labels, store.classes, mask=labels < 0)
             if self._keeps_logits:
-                each = log_probabilities(reduced_outputs)
-                chance = np.exp(each[np.arange(len(each)), chosen])
+                log_chances = log_probabilities(reduced_outputs)
+                chance = np.exp(log_chances[np.arange(len(log_chances)), chosen])
         table = {
             "prediction": named,
             "probability": pa.array(chance.astype(np.float32)),
             "split": pa.DictionaryArray.from_arrays(store.split[nodes], list(SPLITS)),
         }
-        for name, column in zip(store.classes, each.T, strict=True) if self._detailed else ():
-            table[f"probability_{name}"] = pa.array(np.exp(column).astype(np.float32))
+        if self._detailed:
+            for name, column in zip(store.classes, log_chances.T, strict=True):
+                table[f"probability_{name}"] = pa.array(np.exp(column).astype(np.float32))
         return table | {"label": known}
 
     def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
@@ -186,18 +196,24 @@ class Classification:
         The curves pool the answers of all labels. With two classes, the curves describe the
         `positive` class, or if none is named, the rarer class.
         """
-        store, rows = self._store, diagnostics.some_rows(len(reduced_outputs))
-        nodes, reduced_outputs = self._nodes_in("test")[rows], reduced_outputs[rows]
-        labels, chosen = store.labels[nodes], self._decide(reduced_outputs, thresholds)
+        store = self._store
+        rows = diagnostics.some_rows(len(reduced_outputs))
+        nodes = self._nodes_in("test")[rows]
+        reduced_outputs = reduced_outputs[rows]
+        labels = store.labels[nodes]
+        chosen = self._decide(reduced_outputs, thresholds)
         if store.multilabel:
-            yes, said = labels == 1, chosen & (labels >= 0)
+            yes = labels == 1
+            said = chosen & (labels >= 0)
             counts = [each.sum(axis=0) for each in (yes & said, yes, said)]
-            happened, odds = yes[labels >= 0], reduced_outputs[labels >= 0]
-            found = diagnostics.threshold_curve(happened, chance := np.exp(-np.logaddexp(0, -odds)))
+            happened = yes[labels >= 0]
+            odds = reduced_outputs[labels >= 0]
+            chance = np.exp(-np.logaddexp(0, -odds))
+            found = diagnostics.threshold_curve(happened, chance)
         else:
             counts = [
-                np.bincount(e, minlength=self.width)
-                for e in (labels[labels == chosen], labels, chosen)
+                np.bincount(each, minlength=self.width)
+                for each in (labels[labels == chosen], labels, chosen)
             ]
             cells, sizes = np.unique(
                 labels.astype(np.int64) * self.width + chosen, return_counts=True
@@ -211,10 +227,12 @@ class Classification:
                 if self._keeps_logits
                 else reduced_outputs[:, 1:]
             )
-            happened, chance = labels == chosen, chances.max(axis=1)
+            happened = labels == chosen
+            chance = chances.max(axis=1)
             if self.width == 2:
                 positive = int(store.meta.positive or self._labels_of("train").mean() <= 0.5)
-                happened, chance = labels == positive, chances[:, positive]
+                happened = labels == positive
+                chance = chances[:, positive]
                 found |= diagnostics.threshold_curve(happened, chance)
         degree = store.csr.in_degree_of(nodes)
         return found | {
@@ -252,9 +270,8 @@ class Classification:
         if self._store.multilabel:
             return reduced_outputs > np.array(thresholds or 0.0)
         if thresholds:
-            return (reduced_outputs[:, 1] - reduced_outputs[:, 0] > np.array(thresholds)).astype(
-                np.int64
-            )
+            log_odds = reduced_outputs[:, 1] - reduced_outputs[:, 0]
+            return (log_odds > np.array(thresholds)).astype(np.int64)
         return reduced_outputs.argmax(axis=1)
 
 

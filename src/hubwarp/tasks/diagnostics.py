@@ -13,7 +13,10 @@ Table = dict[str, list[Any]]
 Diagnostics = dict[str, Table]
 """Diagnostics map each table's name to the table. docs/formats.md lists the names."""
 
-_MOST_ROWS, _POINTS, _BINS, _FEWEST_IN_A_BIN = 100_000, 200, 10, 10
+_MOST_ROWS = 100_000
+_POINTS = 200
+_BINS = 10
+_FEWEST_IN_A_BIN = 10
 
 
 def table(**columns: Sequence[Any] | np.ndarray) -> Table:
@@ -40,11 +43,12 @@ def threshold_curve(yes: np.ndarray, scores: np.ndarray) -> Diagnostics:
     order = np.argsort(-scores)
     ends = np.flatnonzero(np.append(np.diff(scores[order]) != 0, True))  # Ties stay together.
     found = yes[order].cumsum()[ends]
-    recall, false_rate = found / yes.sum(), (ends + 1 - found) / (~yes).sum()
-    kept = np.unique((recall + false_rate).searchsorted(np.linspace(0, 2, _POINTS)))
+    recall = found / yes.sum()
+    false_rate = (ends + 1 - found) / (~yes).sum()
+    shown = np.unique((recall + false_rate).searchsorted(np.linspace(0, 2, _POINTS)))
     columns = {"recall": recall, "precision": found / (ends + 1), "false_positive_rate": false_rate}
     columns["threshold"] = scores[order[ends]]
-    return {"thresholds": table(**{name: each[kept] for name, each in columns.items()})}
+    return {"thresholds": table(**{name: each[shown] for name, each in columns.items()})}
 
 
 def calibration(chance: np.ndarray, happened: np.ndarray) -> Table:

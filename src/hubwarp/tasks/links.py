@@ -27,7 +27,8 @@ from hubwarp.tasks.scorers import ModelScorer, Scorer, ScoringRoom
 from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
 
 _NEGATIVES_FOR_MRR = 100
-_RANKS_SHOWN, _SOURCES_DIAGNOSED = 100, 5000
+_RANKS_SHOWN = 100
+_SOURCES_DIAGNOSED = 5000
 
 
 class Links:
@@ -130,10 +131,8 @@ class Links:
 
     def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
         """Builds the diagnostic tables. A degree is a source's out-degree in the training graph."""
-        scorer, degree = (
-            self.scorer(self._ends("test"), reduced_outputs),
-            self._store.csr.out_degree(),
-        )
+        scorer = self.scorer(self._ends("test"), reduced_outputs)
+        degree = self._store.csr.out_degree()
         if self.ranks_all:
             sources = self.known.sources_in("test")
             sources = sources[diagnostics.some_rows(len(sources), _SOURCES_DIAGNOSED)]
@@ -148,7 +147,9 @@ class Links:
             }
         links, negatives = self._scores("test", scorer.pairs)
         rows = diagnostics.some_rows(len(links))
-        links, negatives = links[rows], negatives[rows] if negatives.ndim == 2 else negatives
+        links = links[rows]
+        if negatives.ndim == 2:
+            negatives = negatives[rows]
 
         def of_some(at: np.ndarray) -> float:
             return self._against(links[at], negatives[at] if negatives.ndim == 2 else negatives)
@@ -177,10 +178,15 @@ class Links:
 
         The negatives have a row for each link, if the metric ranks a link among its own negatives.
         """
-        pairs, others = self._store.links[split], self._negatives(split)
-        links, negatives, real = scores_of(pairs), scores_of(others), np.not_equal(*others.T)
-        if self.metric.kind == "mrr" and (each := negatives_of_each(pairs, others)):
-            return links, np.where(real, negatives, -np.inf).reshape(-1, each)
+        pairs = self._store.links[split]
+        others = self._negatives(split)
+        links = scores_of(pairs)
+        negatives = scores_of(others)
+        real = np.not_equal(*others.T)
+        if self.metric.kind == "mrr":
+            per_link = negatives_of_each(pairs, others)
+            if per_link:
+                return links, np.where(real, negatives, -np.inf).reshape(-1, per_link)
         return links, negatives[real]
 
     def _against(self, links: np.ndarray, negatives: np.ndarray) -> float:
@@ -197,7 +203,8 @@ class Links:
         self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
     ) -> Iterator[pa.Table]:
         """Yields the held-out links, and their negatives too if the metric pools negatives."""
-        scorer, pools = self.scorer(nodes, reduced_outputs), self.metric.kind in ("roc_auc", "hits")
+        scorer = self.scorer(nodes, reduced_outputs)
+        pools = self.metric.kind in ("roc_auc", "hits")
         for split in HELD_OUT:
             negatives = {0: self._negatives(split)} if pools else {}
             for label, every in {1: self._store.links[split], **negatives}.items():

@@ -61,10 +61,16 @@ def score(metric: str, labels: np.ndarray, logits: np.ndarray) -> float:
 
     asked = questions(labels, logits)
     if metric == "macro_f1":
-        scores = [f1_score(yes, by > 0) for yes, by in asked if yes.any() or (by > 0).any()]
+        scores = [
+            f1_score(yes, confidence > 0)
+            for yes, confidence in asked
+            if yes.any() or (confidence > 0).any()
+        ]
     else:
         measure = roc_auc_score if metric == "roc_auc" else average_precision_score
-        scores = [measure(yes, by) for yes, by in asked if yes.any() and not yes.all()]
+        scores = [
+            measure(yes, confidence) for yes, confidence in asked if yes.any() and not yes.all()
+        ]
     if not scores:
         raise HubwarpError(
             f"{metric} needs two classes in each of valid and test, but one holds a single class; "

@@ -38,11 +38,12 @@ def node_tables(
 def predicted_tables(
     store: GraphStore,
     nodes: np.ndarray,
-    kept: np.ndarray,
+    reduced_outputs: np.ndarray,
     columns: Callable[[np.ndarray, np.ndarray], Columns],
 ) -> Iterator[pa.Table]:
     """Yields the tables of predictions. `columns` maps some nodes and their outputs to cells."""
-    sides, row_bytes = None if store.sides is None else store.sides[nodes], 32 * kept.shape[1]
+    sides = None if store.sides is None else store.sides[nodes]
+    row_bytes = 32 * reduced_outputs.shape[1]
     return node_tables(
-        store.ids[nodes], sides, 256 + row_bytes, lambda at: columns(nodes[at], kept[at])
+        store.ids[nodes], sides, 256 + row_bytes, lambda at: columns(nodes[at], reduced_outputs[at])
     )

@@ -60,16 +60,19 @@ class Ranking:
     """
 
     def __init__(self, scorer: Scorer, candidates: Candidates, known: Sequence[Csr]) -> None:
-        self._candidates, self._known, count = candidates, known, len(candidates.nodes)
+        self._candidates = candidates
+        self._known = known
+        count = len(candidates.nodes)
         self._padded = np.resize(candidates.nodes, -(-count // _GROUP) * _GROUP)
         self._columns = np.zeros(candidates.nodes[-1] + 1, np.int64)
         self._columns[candidates.nodes] = np.arange(count)
         self._scores_of = scorer.against(self._padded)
-        self._step = max(1, scorer.block_bytes // (4 * len(self._padded)))
+        self._sources_per_block = max(1, scorer.block_bytes // (4 * len(self._padded)))
 
     def recommend(self, sources: np.ndarray, count: int) -> Iterator[Recommendations]:
         for block in self._blocks(sources):
-            self._leave_out(block, scores := self._scores_of(block))
+            scores = self._scores_of(block)
+            self._leave_out(block, scores)
             best, columns = (each.cpu().numpy() for each in _top(scores, count))
             del scores
             rows, places = np.nonzero(best > -np.inf)
@@ -78,7 +81,8 @@ class Ranking:
 
     def standings(self, wanted: Csr, sources: np.ndarray, cut_off: int) -> Standings:
         """Returns where these sources' `wanted` links rank, as far down as the cut-off."""
-        cut_off, parts = min(cut_off, len(self._padded)), []
+        cut_off = min(cut_off, len(self._padded))
+        parts = []
         for block in self._blocks(sources):
             rows, targets = wanted.entries(block)
             parts.append(self._standing(block, rows, self._columns[targets], cut_off))
@@ -98,7 +102,8 @@ class Ranking:
         self._leave_out(block, scores)
         scores[at, column] = own  # A wanted link is ranked even if another split has it too.
         top = _top(scores, cut_off)[0]
-        lowest, best = top[:, -1], top[at]
+        lowest = top[:, -1]
+        best = top[at]
         above, tied = (best > own[:, None]).sum(dim=1), (best == own[:, None]).sum(dim=1)
         # A tie with the lowest of the top scores may continue past the cut-off.
         at_cut = own == lowest[at]
@@ -107,7 +112,8 @@ class Ranking:
         return above.cpu().numpy(), tied.cpu().numpy()
 
     def _blocks(self, sources: np.ndarray) -> list[np.ndarray]:
-        return np.split(sources, range(self._step, len(sources), self._step))
+        size = self._sources_per_block
+        return np.split(sources, range(size, len(sources), size))
 
     def _leave_out(self, block: np.ndarray, scores: Tensor) -> None:
         entries = [each.entries(block) for each in self._known]

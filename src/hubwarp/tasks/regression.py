@@ -29,14 +29,17 @@ class Regression:
     in the user's units.
     """
 
-    decoder, scoring_bytes = None, 0
+    decoder = None
+    scoring_bytes = 0
 
     def __init__(self, train: TrainSettings, store: GraphStore) -> None:
         measures = store.meta.measures
         assert measures is not None
-        self._store, self._nodes_in, self._loss = store, cache(store.nodes_in), train.loss
+        self._store = store
+        self._nodes_in = cache(store.nodes_in)
+        self._loss = train.loss
         self._mean, self._deviation = np.array([measures.mean, measures.deviation])
-        self._logs = measures.transform == "log"
+        self._log_transformed = measures.transform == "log"
         self.width = len(store.classes)
         self.metric = Metric.chosen(train, store.meta)
 
@@ -72,20 +75,21 @@ class Regression:
         return self._score(split, self._nodes_in(split), reduced_outputs)
 
     def _score(self, split: str, nodes: np.ndarray, reduced_outputs: np.ndarray) -> float:
-        labels, scores = self._transformed(nodes), []
+        labels = self._transformed(nodes)
+        scores = []
         for wanted, found in zip(labels.T, self._unscaled(reduced_outputs).T, strict=True):
             known = ~np.isnan(wanted)
-            wanted, errors = wanted[known], (found - wanted)[known]
+            errors = (found - wanted)[known]
+            wanted = wanted[known]
+            if len(errors) == 0:
+                continue
             if self.metric.name == "r2":
-                scores += (
-                    [1 - np.mean(errors**2) / wanted.var()]
-                    if len(errors) and np.ptp(wanted)
-                    else []
-                )
+                if np.ptp(wanted):
+                    scores.append(1 - np.mean(errors**2) / wanted.var())
             elif self.metric.name == "mae":
-                scores += [np.abs(errors).mean()] if len(errors) else []
+                scores.append(np.abs(errors).mean())
             else:
-                scores += [np.sqrt(np.mean(errors**2))] if len(errors) else []
+                scores.append(np.sqrt(np.mean(errors**2)))
         if not scores:
             raise HubwarpError(
                 f"r2 needs different labels in {split}, but they are all equal; enlarge it with "
@@ -106,7 +110,8 @@ class Regression:
 
         With several targets, they are named `prediction_<target>` and `label_<target>`.
         """
-        store, found = self._store, self._unscaled(reduced_outputs)
+        store = self._store
+        found = self._unscaled(reduced_outputs)
 
         def named(stem: str, values: np.ndarray) -> dict[str, pa.Array]:
             names = [f"{stem}_{name}" for name in store.classes] if self.width > 1 else [stem]
@@ -114,7 +119,7 @@ class Regression:
             return dict(zip(names, columns, strict=True))
 
         with np.errstate(over="ignore"):
-            found = np.expm1(found) if self._logs else found
+            found = np.expm1(found) if self._log_transformed else found
         if infinite := np.count_nonzero(np.isinf(found)):
             log.warning(
                 "%d predictions are infinite, as their logarithms are far too large; set the data "
@@ -128,17 +133,16 @@ class Regression:
         }
 
     def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
-        nodes, shown = (
-            self._nodes_in("test"),
-            diagnostics.some_rows(len(reduced_outputs), _MOST_RESIDUALS),
-        )
-        errors = self._transformed(nodes[shown]) - (found := self._unscaled(reduced_outputs[shown]))
+        nodes = self._nodes_in("test")
+        shown = diagnostics.some_rows(len(reduced_outputs), _MOST_RESIDUALS)
+        found = self._unscaled(reduced_outputs[shown])
+        errors = self._transformed(nodes[shown]) - found
         targets, rows = np.nonzero(~np.isnan(errors.T))
         residuals = diagnostics.table(
             target=np.array(self._store.classes, object)[targets],
             predicted=found[rows, targets],
             residual=errors[rows, targets],
-            logarithm=[self._logs] * len(rows),
+            logarithm=[self._log_transformed] * len(rows),
         )
         degree = self._store.csr.in_degree_of(nodes)
         by_degree = diagnostics.by_degree(
@@ -151,7 +155,7 @@ class Regression:
 
     def _transformed(self, nodes: np.ndarray) -> np.ndarray:
         labels = self._store.labels[nodes]
-        return np.log1p(labels) if self._logs else labels
+        return np.log1p(labels) if self._log_transformed else labels
 
     def _unscaled(self, outputs: np.ndarray) -> np.ndarray:
         return outputs * self._deviation + self._mean

@@ -12,7 +12,8 @@ from hubwarp.config.settings import TrainSettings
 from hubwarp.config.sizes import parse_bytes
 from hubwarp.tasks.decoders import Decoder
 
-_CPU_BLOCK, _LARGEST_BLOCK = 32 * 2**20, 2**31
+_CPU_BLOCK = 32 * 2**20
+_LARGEST_BLOCK = 2**31
 _BLOCKS_HELD = 4
 
 
