@@ -71,7 +71,7 @@ class Tally:
         places = self._keys.searchsorted(keys)
         equal = self._keys.take(places, mode="clip") == keys
         not_higher = running_total(places, len(self._keys))[self._places]
-        lower = running_total(places + equal, len(self._keys))[self._places]
+        lower = running_total(np.where(equal, places + 1, places), len(self._keys))[self._places]
         self.above += running_total(rows, self._rows.max() + 1)[self._rows] - not_higher
         self.tied += not_higher - lower
 
