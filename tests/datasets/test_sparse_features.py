@@ -12,6 +12,7 @@ import torch
 
 import hubwarp
 from hubwarp.config.sources import Dataset
+from hubwarp.data.raw import FeatureSet, checked_features
 from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError
 from hubwarp.store import arrays
@@ -148,6 +149,12 @@ def test_a_sparse_value_that_is_not_finite_is_named(tmp_path):
     x[41, 17] = 1e300
     with pytest.raises(HubwarpError, match=r"feature 17 of node 41 is 1e\+300"):
         store_of(tmp_path, "sparse npz", x)
+
+
+def test_a_gap_that_will_be_filled_is_not_named_in_place_of_an_infinity():
+    given = FeatureSet([np.array([[np.nan, 1], [2, np.inf]])], 2, np.arange(2), missing="mean")
+    with pytest.raises(HubwarpError, match="feature 1 of node 1 is inf"):
+        list(checked_features(given))
 
 
 @pytest.mark.parametrize("kind", ["scipy", "torch"])

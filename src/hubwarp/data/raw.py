@@ -204,13 +204,17 @@ def checked_features(given: FeatureSet) -> Iterator[FeatureBlock]:
     """
     if given.width < 1 and not given.categorical:
         raise HubwarpError("the features have no columns; give each node at least one")
+
+    def is_refused(values: np.ndarray) -> np.ndarray:
+        return np.isinf(values) if given.missing else ~np.isfinite(values)
+
     rows = 0
     for block in given.blocks:
         values = _as_float32(block, "the features")
         stored = values if isinstance(values, np.ndarray) else values.data
-        if np.isinf(stored).any() if given.missing else not np.isfinite(stored).all():
+        if is_refused(stored).any():
             entries = coo_array(values)
-            first = np.isfinite(entries.data).argmin()
+            first = is_refused(entries.data).argmax()
             row, column = entries.row[first], entries.col[first]
             raise HubwarpError(
                 f"feature {column} of node {rows + row} is {block[row, column]}; replace it with "
