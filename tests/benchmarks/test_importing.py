@@ -35,6 +35,15 @@ def test_a_tiny_run_writes_a_row_a_case_and_cleans_up(tmp_path, monkeypatch):
     assert not list(tmp_path.glob(".hubwarp-*"))
 
 
+def test_a_users_file_is_refused_before_anything_is_measured(tmp_path, monkeypatch):
+    monkeypatch.delattr(importing, "measure_process")
+    out = tmp_path / "import.csv"
+    out.write_text("mine")
+    with pytest.raises(HubwarpError, match="did not write"):
+        importing.benchmark_import(out, scale=1e-4)
+    assert out.read_text() == "mine"
+
+
 def test_a_mapped_file_is_resident_but_not_anonymous(tmp_path):
     (tmp_path / "file").write_bytes(bytes(100 * MIB))
     code = "import mmap, sys, time; file = open(sys.argv[1], 'r+b'); held = b'1' * 50 * 2**20; "

@@ -20,7 +20,8 @@ import typer
 
 from hubwarp.benchmarks.import_files import Shape, write_ogb_binary, write_ogb_csv, write_tables
 from hubwarp.errors import HubwarpError
-from hubwarp.files import new_file
+from hubwarp.files import check_output, new_file
+from hubwarp.ledger import TABLE
 from hubwarp.progress import log, log_to
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.provenance import commit, cpu_name
@@ -53,6 +54,7 @@ def benchmark_import(out: Path, scale: float = 1.0) -> None:
         raise HubwarpError("this benchmark reads memory use from /proc; run it on Linux")
     if out.is_dir():
         raise HubwarpError(f"{out} is a folder; name the CSV file to write")
+    check_output(out, TABLE)
     out.parent.mkdir(parents=True, exist_ok=True)
     setting = _setting()
     rows = []
@@ -68,7 +70,7 @@ def benchmark_import(out: Path, scale: float = 1.0) -> None:
         row |= {"edges": shape.edges, "stored_edges": meta.edges, "width": meta.width}
         rows.append(row | {"feature_bytes": written.feature_bytes} | measured)
         log.info("%s", rows[-1])  # If a later case fails, the log still has this row.
-    with new_file(out) as draft:
+    with new_file(out, TABLE) as draft:
         pd.DataFrame(rows).assign(**setting).to_csv(draft, index=False, float_format="%.2f")
     log.info("wrote %s: %d rows", out, len(rows))
 
