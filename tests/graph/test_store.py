@@ -105,8 +105,8 @@ def test_a_damaged_or_newer_store_is_refused(store_dir, tmp_path):
     with pytest.raises(HubwarpError, match=r"indices\.npy is missing or damaged"):
         GraphStore(copy)
     meta = json.loads((copy / "meta.json").read_text())
-    (copy / "meta.json").write_text(json.dumps(meta | {"version": 4}))
-    with pytest.raises(HubwarpError, match="format version 4, and this hubwarp reads 3"):
+    (copy / "meta.json").write_text(json.dumps(meta | {"version": 5}))
+    with pytest.raises(HubwarpError, match="format version 5, and this hubwarp reads 4"):
         GraphStore(copy)
     for fault in ({"nodes": "many"}, {"counts": {}}):
         (copy / "meta.json").write_text(json.dumps(meta | fault))

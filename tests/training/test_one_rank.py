@@ -169,7 +169,7 @@ def test_predictions_are_in_the_users_ids_and_label_names(make_job, tmp_path, de
     names = np.array(["NA", 'a, "b"', "é"])
     arrays |= {"x": np.eye(3)[arrays["y"]], "y": names[arrays["y"]]}
     arrays["y"][::10] = ""
-    store = reordered_store(tmp_path, **save_npz(tmp_path, arrays))
+    store = reordered_store(tmp_path, **save_npz(tmp_path, arrays), honest_columns=[1, 2, 3])
     job = make_job("model: {name: sage, dropout: 0}, train: {epochs: 40, lr: 0.05}", device, store)
     train(job)
     evaluate(store, job.out)

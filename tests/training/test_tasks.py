@@ -22,7 +22,8 @@ def tagged(tmp_path):
     arrays["y"] = (arrays["x"][:, :3] > [0, 0.5, -0.3]).astype(float)
     arrays["y"][::7, 1] = np.nan
     arrays["class_names"] = np.array(["red", "=big", "old"])
-    return reordered_store(tmp_path, **save_npz(tmp_path, arrays)), arrays["y"]
+    source = save_npz(tmp_path, arrays) | {"honest_columns": [1, 2, 3]}
+    return reordered_store(tmp_path, **source), arrays["y"]
 
 
 @pytest.mark.parametrize("weight", ["none", "balanced"])
