@@ -1,1 +1,1 @@
-"""The jobs that a config needs, what they ask for, and which results are outdated."""
+"""This package plans a config's jobs and their resources, and finds the outdated results."""

@@ -1,4 +1,4 @@
-"""`hubwarp clean`: the runs, stores, partitions and probes that nothing uses or names any more."""
+"""`hubwarp clean` lists or deletes the runs, stores, partitions and probes that are unused."""
 
 import re
 import shutil
@@ -19,7 +19,7 @@ from hubwarp.replacements import next_version, replaced_versions
 from hubwarp.runs.records import RUN, find_store
 from hubwarp.scratch import remove_abandoned
 
-# For each kind of result: its record's name, and the stages that write it.
+# Each kind of result has the file name of its record, and the stages that write the result.
 _KINDS = {
     IMPORTS: ("meta.json", ["import"]),
     STORES: ("meta.json", ["reorder"]),
@@ -27,7 +27,7 @@ _KINDS = {
     PROBES: ("probe.json", ["probe"]),
     RUNS: (RUN.file_name, ["train", "evaluate"]),
 }
-# `runs.csv` is not among them: it lists whatever is there, so it would spare every run.
+# A run that these files name is kept. `runs.csv` is left out, since it lists every finished run.
 _NAMING_RUNS = ("*/*.csv", "*/*.yaml", "*/diagnostics/*.csv")
 _GIVEN_NAME = re.compile(r".+-[0-9a-f]{12}(\.next|\.replaced-\d+)?|\..+\.partial")
 _RUN_NAME = re.compile(rf"{RUNS.name}/([^\s/,;\"']+)")
@@ -47,7 +47,7 @@ def clean(plans: Sequence[Plan], *, delete: bool) -> None:
         print(f"{_in_bytes(size):>7}  {folder}")
     if delete:
         remove_abandoned(Path())
-        for folder in reversed(sizes):  # The runs go first, so a kill leaves none without a store.
+        for folder in reversed(sizes):  # Runs go first, so a kill leaves no run without its store.
             if not _remove(folder):
                 print(f"{folder} stays, with the files that hubwarp did not write")
     total = f"{_in_bytes(sum(sizes.values()))} in {_folders(len(sizes))}"
@@ -60,7 +60,7 @@ def clean(plans: Sequence[Plan], *, delete: bool) -> None:
 
 
 def _results() -> Iterator[Path]:
-    """The folders that hold something of hubwarp's. What a user has put or linked there is not."""
+    """Yields the folders of hubwarp's results, but no folder or link that a user has put there."""
     for parent in _KINDS:
         for folder in sorted(parent.glob("*")):
             if folder.is_symlink() or not folder.is_dir():
@@ -82,14 +82,17 @@ def _used(plans: Sequence[Plan]) -> set[Path]:
             runs += [folder, next_version(folder), reruns.shorter_run(name)]
             if start := Settings.model_validate_json(job.settings).train.init_from:
                 runs.append(user_path(start))
-    # Under a name of the user's, a folder is a copy to be kept, or was made by hand.
+    # A folder that the user has named is kept, since it is a deliberate copy or was made by hand.
     for parent in _KINDS:
         runs += [each for each in parent.glob("*") if not _GIVEN_NAME.fullmatch(each.name)]
     return {folder.resolve() for folder in stages} | _with_sources(filter(None, runs))
 
 
 def _named_in_tables() -> Iterator[Path]:
-    """The runs are found in the text, so a table counts even after a spreadsheet has saved it."""
+    """Yields the runs that the experiments' tables name.
+
+    The files are searched as plain text, so a table counts even after a spreadsheet has saved it.
+    """
     for pattern in _NAMING_RUNS:
         for table in filter(Path.is_file, RUNS.parent.glob(pattern)):
             text = table.read_text("utf-8", "replace")
@@ -97,7 +100,7 @@ def _named_in_tables() -> Iterator[Path]:
 
 
 def _with_sources(runs: Iterable[Path]) -> set[Path]:
-    """These runs, all that they started from through any chain, and the stores of both."""
+    """Returns the runs, every earlier run in their chains of warm starts, and all their stores."""
     found: set[Path] = set()
     waiting = list(runs)
     while waiting:
@@ -110,11 +113,14 @@ def _with_sources(runs: Iterable[Path]) -> set[Path]:
 
 
 def _started_from(run: Path) -> Iterator[Path]:
-    """The run that `train.init_from` named, and any replaced version that has those weights."""
+    """Yields the run that `train.init_from` named, and any replaced version with those weights.
+
+    The earlier run may have been moved, so a folder of its name beside `run` is yielded too.
+    """
     record = RUN.read(run)
     if not (start := record.settings["train"].get("init_from")):
         return
-    for folder in (user_path(start), run.parent / Path(start).name):  # It may have been moved.
+    for folder in (user_path(start), run.parent / Path(start).name):
         yield folder
         for version in replaced_versions(folder):
             weights = version / "model.pt"
@@ -123,12 +129,12 @@ def _started_from(run: Path) -> Iterator[Path]:
 
 
 def _is_draft(folder: Path) -> bool:
-    """Whether a killed stage has left it."""
+    """Returns whether the folder is a draft that a killed stage has left."""
     return folder.match(".*.partial")
 
 
 def _holds_no_file(folder: Path) -> bool:
-    """Whether it is empty, or is what a kill has left of a folder that was being deleted."""
+    """Returns whether the folder is empty, or is the remains of an interrupted deletion."""
     if is_bare(folder):
         return True
     left = (each for each in folder.rglob("*") if not each.is_dir() and each.name != LEDGER)
@@ -149,7 +155,10 @@ def _folders(count: int) -> str:
 
 
 def _remove(folder: Path) -> bool:
-    """Returns whether the folder is gone. After a kill at any moment it does not look finished."""
+    """Deletes a result and its logs, and returns whether the folder is gone.
+
+    The record is deleted before the other files, so a partly deleted result never looks finished.
+    """
     if _is_draft(folder):
         shutil.rmtree(folder)
         return True

@@ -1,4 +1,4 @@
-"""Finding the trials of a search whose training has diverged."""
+"""This module finds the trials of a search whose training has diverged."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,7 +8,7 @@ from hubwarp.planning.plan import Study
 
 
 def diverged_trials(studies: Mapping[str, Study], train_logs: Path) -> Iterator[str]:
-    """For a workflow that has failed: how to let each search go on."""
+    """Yields a message for each diverged trial, which says how to let the failed search go on."""
     for name, study in studies.items():
         trials = set()
         for run, row in zip(study.runs, study.rows, strict=True):

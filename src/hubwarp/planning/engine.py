@@ -1,4 +1,4 @@
-"""All that the workflow needs of Snakemake beyond its documented interfaces, each with its reason.
+"""This module holds the workflow's uses of Snakemake's internals, each with its reason.
 
 pyproject.toml bounds Snakemake's version because of this file.
 """
@@ -14,7 +14,8 @@ _ROUTINE_TEXTS = (
     *("Select jobs to execute", "Using shell:", "Assuming unrestricted shared"),
     *("Touching output file results/.jobs/", "Removing temporary output results/.jobs/"),
 )
-# The first follows the job's own error. The second is untrue, since nothing is restored.
+# The first message only follows the job's own error. The second is untrue, since `never_roll_back`
+# keeps Snakemake from restoring anything.
 _MISLEADING_TEXTS = ("RuleException:\nCalledProcessError", "Restored previous version of results/_")
 _PROGRESS_LINES = 10
 
@@ -26,16 +27,16 @@ class PendingJob(NamedTuple):
     outputs: list[Path]
     log: Path | None
     is_forced: bool
-    """Whether the user has asked for it with --force, --forcerun or --forceall."""
+    """Whether the user has forced the job with --force, --forcerun or --forceall."""
 
 
 class Engine:
-    """Reads the command line's settings from `workflow`, which has no documented way to them."""
+    """A view of the command line's settings, to which Snakemake gives no documented access."""
 
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
         self.home = Path(workflow.current_basedir.get_path_or_uri(secret_free=False))
-        """The Snakefile's folder. `workflow.basedir` would be that of a user's own Snakefile."""
+        """The folder of hubwarp's Snakefile. `workflow.basedir` may be that of a user's own."""
         self.is_main_process: bool = workflow.is_main_process
         self.is_dry_run: bool = workflow.output_settings.dryrun
         self.is_verbose: bool = workflow.output_settings.verbose
@@ -46,7 +47,7 @@ class Engine:
             name: resource.raw for name, resource in (limits.default_resources or {}).items()
         }
         self.may_submit_jobs: bool = limits.nodes is not None or workflow.remote_exec
-        """Whether there is a limit on jobs, which every cluster's executor needs."""
+        """Whether jobs may go to a cluster. Every cluster's executor needs a limit on jobs."""
         self._limits_only_jobs = limits.cores is None and limits.nodes is not None
 
     @property
@@ -59,21 +60,25 @@ class Engine:
 
     @property
     def slurm_settings(self) -> Any:
-        """The settings of the Slurm executor, or None with another. It is for `onstart`."""
+        """The Slurm executor's settings, for use in `onstart`, or None with another executor."""
         settings = self._workflow.executor_settings
         return settings if hasattr(settings, "status_command") else None
 
     def submits_jobs(self) -> bool:
-        """Whether jobs go to a cluster.
+        """Returns whether jobs go to a cluster.
 
-        Snakemake tells its executor only after it has read the rules. Until then the sign is
-        --jobs without --cores, which a local run cannot have. A dry run shows neither.
+        Snakemake reveals its executor only after it has read the rules. Until then, the sign of a
+        cluster is --jobs without --cores, which a local run cannot have. A dry run shows neither
+        the executor nor that sign.
         """
         workflow = self._workflow
         return self._limits_only_jobs or workflow.remote_exec or workflow.non_local_exec
 
     def pending_jobs(self) -> Iterator[PendingJob]:
-        """For `onstart`. A job is not told why it runs, but a forced one must not skip its work."""
+        """Yields the jobs that are about to run, for use in `onstart`.
+
+        Snakemake does not tell a job why it runs, but a forced job must not skip its work.
+        """
         asked, dag = self._workflow.dag_settings, self._workflow.dag
         named = [*asked.forcerun, *(asked.targets if asked.forcetargets else ())]
         forced_files = {Path(os.path.relpath(name)) for name in named}
@@ -85,10 +90,11 @@ class Engine:
 
 
 def never_roll_back(is_lasting: Callable[[Path], bool]) -> None:
-    """Keeps Snakemake from touching these `update()` outputs when a job fails.
+    """Keeps Snakemake from rolling back the lasting `update()` outputs of a failed job.
 
-    It would copy the earlier files back over them, one by one, or delete them if there were none.
-    That could mix two versions of a run, or tear a model. The stages replace them by renaming.
+    Snakemake would copy the earlier files back one by one, or delete the outputs if there were no
+    earlier files. A rollback could thus mix two versions of a run, or leave a model half written.
+    The stages need no rollback, since they replace their outputs by renaming.
     """
     from snakemake.persistence import FileBackupMixin as Backups
 
@@ -98,7 +104,7 @@ def never_roll_back(is_lasting: Callable[[Path], bool]) -> None:
 
 
 def shorten(logger: logging.Logger) -> None:
-    """Gives each job one line on the terminal, where --quiet offers a block or nothing."""
+    """Gives each job one line on the terminal. Snakemake's --quiet offers a block or nothing."""
     for handler in logger.handlers:
         if not isinstance(handler, logging.FileHandler) and handler.formatter:
             handler.addFilter(_is_news)

@@ -1,4 +1,4 @@
-"""The folder that holds `results/`, in which one workflow runs at a time."""
+"""This module guards the folder that holds `results/`, in which one workflow runs at a time."""
 
 import fcntl
 import os
@@ -10,11 +10,12 @@ from hubwarp.files import keep_aside
 from hubwarp.ledger import FIGURE, TABLE, Ledger
 
 _METADATA = Path(".snakemake")
-_held: set[Path] = set()  # Snakemake reads the workflow again for each use of it as a module.
+# The locked folders are remembered, since Snakemake rereads the workflow for each use as a module.
+_held: set[Path] = set()
 
 
 def check_writable(folder: Path) -> None:
-    """Whether a workflow can write there, or make that folder."""
+    """Raises an error unless a workflow can write in the folder, or can create the folder."""
     for wanted in (folder / _METADATA, folder / "results"):
         nearest = next(each for each in (wanted, *wanted.absolute().parents) if each.exists())
         if not os.access(nearest, os.W_OK):
@@ -25,9 +26,10 @@ def check_writable(folder: Path) -> None:
 
 
 def take_folder(on_wait: Callable[[str], object] | None) -> bool:
-    """Holds the working directory until this process ends, and returns whether it does.
+    """Locks the working directory until this process ends, and returns whether to go ahead.
 
-    If another process has it, this one tells `on_wait` and waits, or without that gives up.
+    If another process holds the lock, the function passes a message to `on_wait` and waits, or
+    returns False if `on_wait` is None. On a disk without file locks, it returns True with no lock.
     """
     if Path.cwd() in _held:
         return True
@@ -51,7 +53,7 @@ def take_folder(on_wait: Callable[[str], object] | None) -> bool:
 
 
 def keep_edited(outputs: Iterable[Path]) -> None:
-    """Renames the user's own among the tables and figures that Snakemake is about to delete."""
+    """Renames the outputs that the user has edited or added, before Snakemake deletes them."""
     for path in outputs:
         writer = FIGURE if path.suffix in (".png", ".pdf") else TABLE
         keep_aside(path, Ledger(path.parent), writer)

@@ -1,4 +1,4 @@
-"""Which of a data set's splits an experiment's `folds` asks for."""
+"""This module finds which of a data set's splits an experiment's `folds` asks for."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,11 +9,11 @@ from hubwarp.files import user_path
 
 
 def folds_in_files(dataset: Dataset) -> int:
-    """Of a user's data set. Only an npz file can hold several splits."""
+    """Returns the number of splits in a user's data set. Only an npz file can hold several."""
     source = dataset.source
     if not isinstance(source, NpzSource):
         return 1
-    from hubwarp.data.splits.folds import count_folds  # Other plans need no reader.
+    from hubwarp.data.splits.folds import count_folds  # Only npz folds need this reader.
 
     try:
         return count_folds(user_path(source.path))
@@ -22,7 +22,7 @@ def folds_in_files(dataset: Dataset) -> int:
 
 
 def choose_folds(wanted: Literal["all"] | list[int], dataset: Dataset, count: int) -> Sequence[int]:
-    """`count` is the number of splits in the data set's files."""
+    """Returns the wanted folds, after checking them against the `count` splits in the files."""
     name, source = dataset.name, dataset.source
     folds = list(range(count)) if wanted == "all" else wanted
     if source.split is not None and count > 1:
@@ -44,7 +44,10 @@ def choose_folds(wanted: Literal["all"] | list[int], dataset: Dataset, count: in
 
 
 def at_fold(dataset: Dataset, fold: int | None) -> Dataset:
-    """The data set as if its entry gave this `fold`, so that the two share their stages."""
+    """Returns the data set as if its config entry named `fold`.
+
+    An experiment's fold then shares its stages with an entry that does name the same fold.
+    """
     if fold is None or not isinstance(dataset.source, NpzSource):
         return dataset
     return dataset.model_copy(update={"source": dataset.source.model_copy(update={"fold": fold})})

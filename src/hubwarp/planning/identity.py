@@ -1,4 +1,4 @@
-"""What a data set is, apart from where its files lie."""
+"""This module identifies a data set by its settings and contents, wherever its files lie."""
 
 import json
 import os
@@ -15,16 +15,21 @@ _REMEMBER_ABOVE_BYTES = 64 * 2**20
 
 def dataset_identity(dataset: Dataset) -> dict[str, Any]:
     identity = dataset.changed()
-    identity.pop("synthetic", None)  # It says what the same files are.
+    identity.pop("synthetic", None)  # This flag describes the files, and changes no data.
     identity["source"] = without_paths(identity["source"])
     identity["hashes"] = list(dataset.hashes.values())
-    if dataset.source.format == "tables":  # One file may serve as features, labels or split.
+    # A table may serve as features, labels or split, so each table's hash keeps its key.
+    if dataset.source.format == "tables":
         identity["hashes"] = dataset.hashes
     return identity
 
 
 def content_hash(path: Path, memory: Path) -> str:
-    """A file's SHA-256. That of a large one is kept in `memory` until the file is touched."""
+    """Returns a file's SHA-256.
+
+    The hash of a large file is cached in the JSON file `memory`, and is computed again when the
+    large file's size or timestamps change.
+    """
     status = path.stat()
     if status.st_size <= _REMEMBER_ABOVE_BYTES:
         return sha256(path)

@@ -1,4 +1,4 @@
-"""What a job of the workflow shares with other starts of the same job, through the disk."""
+"""This module keeps a job's lock and `forced` flag on disk, for every start of the job to see."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from hubwarp.planning.places import job_folder
 
 
 def mark_forced(log: Path) -> None:
-    """Has the job with this log do its work even if its result is current, until it succeeds."""
+    """Makes the job with this log work even if its result is current, until the job succeeds."""
     job_folder(log).mkdir(parents=True, exist_ok=True)
     (job_folder(log) / "forced").touch()
 
@@ -22,7 +22,8 @@ def is_forced(log: Path) -> bool:
 def running(log: Path) -> Iterator[bool]:
     """Holds the lock of the job with this log, and yields whether the job is forced.
 
-    A Slurm job outlives a killed Snakemake, so the same job of the next one first waits for it.
+    A Slurm job outlives a killed Snakemake. The lock makes the next workflow's copy of the job wait
+    for the surviving one.
     """
     job_folder(log).mkdir(parents=True, exist_ok=True)
     with locked(job_folder(log) / "running"):

@@ -1,7 +1,8 @@
-"""What the commands do around a stage, so that a finished run is neither lost nor made twice.
+"""This module wraps the stages so that a finished run is neither lost nor trained twice.
 
-Snakemake starts a job whenever its result may be outdated, and the job reads from the result's
-record whether it is. A finished run's replacement is made beside it, and then takes its place.
+Snakemake starts a job whenever its result may be outdated, and the job then reads the result's
+record to decide. A finished run's replacement is trained in a folder beside the run, and takes the
+run's place once it is finished.
 """
 
 from contextlib import suppress
@@ -33,7 +34,10 @@ def partition_is_current(store: Path, folder: Path) -> bool:
 
 
 def train_by_hand(job: Job, address: HostAddress | None) -> None:
-    """No evaluation need follow, so a replacement takes the run's place at once."""
+    """Trains a run outside the workflow.
+
+    No evaluation need follow, so a replacement takes the run's place as soon as it is trained.
+    """
     folder = job.out.resolve()
     writes = address is None or address.host == 0
     if job.resume_from is None:
@@ -48,7 +52,7 @@ def train_by_hand(job: Job, address: HostAddress | None) -> None:
 
 
 def update_run(job: Job, *, forced: bool) -> None:
-    """The workflow's train job. It evaluates a replacement too, before that is put in use."""
+    """Runs the workflow's train job, which evaluates a replacement before putting it in use."""
     folder = job.out.resolve()
     replacement = next_version(folder)
     if forced or _why_outdated(replacement, job):
@@ -66,7 +70,7 @@ def update_run(job: Job, *, forced: bool) -> None:
 
 
 def update_scores(store: Path, run_dir: Path, *, forced: bool) -> None:
-    """The workflow's evaluate job."""
+    """Runs the workflow's evaluate job, which keeps current scores unless it is forced."""
     from hubwarp.prediction.evaluate import evaluate
 
     if forced or not _has_current_scores(run_dir):
@@ -76,7 +80,7 @@ def update_scores(store: Path, run_dir: Path, *, forced: bool) -> None:
 
 
 def _train(job: Job, address: HostAddress | None) -> Path:
-    """Returns the folder in which it has trained."""
+    """Trains the run, and returns its folder, which is the replacement's if a run is there."""
     folder = job.out.resolve()
     if _is_trained(folder) or next_version(folder).exists():
         check_replaceable(folder, RUN)
@@ -86,7 +90,7 @@ def _train(job: Job, address: HostAddress | None) -> Path:
 
 
 def _clear_next(folder: Path) -> None:
-    """A replacement that was trained but never put in use is a finished model too."""
+    """Sets aside a replacement that was trained but never put in use, since it is a model too."""
     if _is_trained(waiting := next_version(folder)):
         check_replaceable(waiting, RUN)
         set_aside(waiting, folder)
@@ -97,7 +101,7 @@ def _is_trained(folder: Path) -> bool:
 
 
 def _why_outdated(folder: Path, job: Job) -> str | None:
-    """Says why the folder does not hold the run that the job would train."""
+    """Returns why the folder does not hold the run that the job would train, or None if it does."""
     wanted, meta = made_for(job), STORE.read(job.store)
     with suppress(HubwarpError):
         record = RUN.read(folder)

@@ -1,6 +1,7 @@
-"""What each job asks of a cluster: generous guesses from its sizes, which a retry doubles.
+"""This module estimates the threads, memory, time and GPUs that each job asks of a cluster.
 
-Nothing here looks for a GPU, since the node that plans seldom has one.
+The estimates are generous guesses from the job's sizes, and each retry doubles the memory and the
+time. Nothing here looks for a GPU, since the node that plans seldom has one.
 """
 
 import json
@@ -42,7 +43,7 @@ class Size(NamedTuple):
 
 
 def size_of(store: Path) -> Size:
-    """Zero until the store is made, as in a dry run."""
+    """Returns the store's dimensions, or zeros if the store is not yet made, as in a dry run."""
     if not (store / STORE.file_name).exists():
         return Size()
     meta = STORE.read(store)
@@ -50,7 +51,7 @@ def size_of(store: Path) -> Size:
 
 
 class Needs(NamedTuple):
-    """What a job asks of each of its hosts."""
+    """The resources that a job asks of each of its hosts."""
 
     threads: int
     memory_bytes: float
@@ -61,20 +62,21 @@ class Needs(NamedTuple):
     def resources(
         self, cluster: Cluster, attempt: int, *, by_core: bool = False
     ) -> dict[str, int | str | None]:
-        """Under the names of Snakemake's Slurm executor. None drops a profile's default.
+        """Returns the needs under the resource names of Snakemake's Slurm executor.
 
-        `by_core` is for a site whose jobs ask for memory for each core.
+        A value of None drops a profile's default. `by_core` is for a site whose jobs ask for memory
+        per core.
         """
         more, spans = 2 ** (attempt - 1), self.hosts > 1
         memory = more * math.ceil(self.memory_bytes / 2**20)
-        # Slurm's --gpus counts those of the whole job, and its --gres those of each node.
+        # Slurm's --gpus counts the GPUs of the whole job, and --gres counts the GPUs of each node.
         each = ":".join(filter(None, ["gpu", cluster.gpu_type, str(self.gpus)]))
         asked: dict[str, int | str | None] = {
             "mem_mb": memory,
             "mem_mb_per_cpu": math.ceil(memory / self.threads) if by_core else None,
-            "cpus_per_task": None,  # The job's threads.
+            "cpus_per_task": None,  # The executor then uses the job's threads.
             "runtime": more * (_LEAST_MINUTES + math.ceil(self.seconds / 60)),
-            "nodes": self.hosts,  # Slurm could otherwise spread the GPUs over several.
+            "nodes": self.hosts,  # Slurm could otherwise spread the GPUs over several nodes.
             "gpu": 0 if spans else self.gpus,
             "gpu_model": (not spans and self.gpus and cluster.gpu_type) or None,
             "gres": each if spans and self.gpus else None,
@@ -97,7 +99,7 @@ def to_import(job: GraphJob) -> Needs:
         size = Size(source.nodes, 2 * source.edges_drawn, source.features).store_bytes
         return Needs(_THREADS, 4 * _GIB + size + 80 * source.edges_drawn * holds_edges, size / 5e6)
     files = list(map(Path, job.downloads) if job.downloads else source_files(source).values())
-    # Of most files a reader keeps only what belongs to the nodes; the rest passes in blocks.
+    # For most formats, a reader keeps only per-node data in memory and streams the rest in blocks.
     unpacked, memory = 0, 4.0 * _GIB
     for file in filter(Path.exists, files):
         whole = source.format == "planetoid" or {".json", ".mtx"} & set(file.suffixes)
@@ -137,12 +139,16 @@ def to_evaluate(size: Size, settings: Settings) -> Needs:
 
 
 def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
-    """All ranks share the mapped features, and each has its own part and workers."""
+    """Returns the needs of a training job, or with `probing` those of a single epoch.
+
+    A host's ranks share the memory-mapped features, and each rank has its own part of the graph and
+    its own workers.
+    """
     sampler, train, once = settings.sampler, settings.train, to_evaluate(size, settings)
     helpers, ranks = 2 * sampler.workers, train.ranks // train.hosts
     threads = ranks * (_THREADS_A_GPU + helpers * (sampler.threads or 1))
     each = (4 + helpers / 2) * _GIB + 8 * size.edges
-    each += 0 if once.gpus else size.feature_bytes  # The CPU's cache.
+    each += 0 if once.gpus else size.feature_bytes  # On the CPU, the cache is in host memory.
 
     degree = size.edges / max(size.nodes, 1)
     tree = math.prod(1.0 + (degree if fanout < 0 else fanout) for fanout in settings.fanouts)
@@ -162,10 +168,11 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
 
 
 def local_threads(settings: Settings, cores: int, gpus: int, store: Path | None = None) -> int:
-    """On one machine, a job's share of the cores is its share of the GPUs.
+    """Returns the number of cores that a job reserves when the workflow runs on one machine.
 
-    One that times its phases, or that works on the CPU, takes them all and so runs alone. But if
-    its `store` makes it small, it takes a core for each rank, or a part of a GPU's share.
+    A job's share of the cores equals its share of the GPUs. A job that times its phases or works on
+    the CPU takes all cores, and so runs alone. A job that is small on its `store` may take less: a
+    core for each rank on the CPU, or a part of one GPU's share.
     """
     sampler, train = settings.sampler, settings.train
     if gpus and settings.wanted_device[0] != "cpu":
@@ -180,7 +187,11 @@ def local_threads(settings: Settings, cores: int, gpus: int, store: Path | None 
 
 
 def to_score_baselines(sizes: list[Size]) -> Needs:
-    """The baselines hold the labelled nodes' rows, and fit their trees on all training nodes."""
+    """Returns the needs of the job that scores the baselines.
+
+    The baselines hold the labelled nodes' features in memory, and fit their trees on all training
+    nodes.
+    """
     memory = seconds = 0.0
     for size in sizes:
         labelled = min(size.nodes, 12 * size.train)

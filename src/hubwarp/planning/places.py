@@ -1,4 +1,4 @@
-"""Where the workflow keeps things, within its working directory."""
+"""This module names the workflow's folders, relative to its working directory."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ PARTITIONS = STAGES / "partition"
 PROBES = STAGES / "probe"
 LOGS = RESULTS / "_logs"
 JOBS = RESULTS / ".jobs"
-"""Each job's lock and flags, in a folder that is named as its log is."""
+"""The jobs' locks and flags. Each job has a folder here that is named after its log."""
 
 
 def job_folder(log: Path) -> Path:
@@ -20,5 +20,5 @@ def job_folder(log: Path) -> Path:
 
 
 def is_lasting(path: Path) -> bool:
-    """Whether the file belongs to a run or to one of the stages before it."""
+    """Returns whether the file belongs to a run or to one of the stages before training."""
     return path.is_relative_to(RUNS) or path.is_relative_to(STAGES)

@@ -1,7 +1,7 @@
-"""Every job that a config needs, under a name that follows from what the job depends on.
+"""This module lists every job that a config needs, each named by a hash of what it depends on.
 
-The workflow's rules only look things up here. Building a plan checks the whole config, and
-imports no torch.
+The workflow's rules only look things up in the plan. Building a plan checks the whole config, and
+does not import torch.
 """
 
 import itertools
@@ -36,18 +36,18 @@ _HASH_MEMORY = RESULTS / ".hashes.json"
 
 @dataclass(frozen=True)
 class GraphJob:
-    """A data set's import and its reordering."""
+    """The job that imports a data set and reorders its graph."""
 
     dataset: str
-    """As JSON."""
+    """The data set's description, as JSON."""
     downloads: list[str]
     after: Path | None = None
-    """The run that training on this graph starts from, if that was trained on other data."""
+    """The earlier run of a warm start on this graph, if that run was trained on other data."""
 
 
 @dataclass(frozen=True)
 class PartitionJob:
-    """The division of a graph's training nodes among the ranks."""
+    """The job that divides a graph's training nodes among the ranks."""
 
     graph: str
     parts: int
@@ -57,27 +57,27 @@ class PartitionJob:
 
 @dataclass(frozen=True)
 class RankJob:
-    """A probe, or a run."""
+    """A job that starts ranks: either a probe or a training run."""
 
     graph: str
     partition: str
     settings: str
-    """As JSON, without the defaults."""
+    """The job's settings as JSON, without the defaults."""
     probe: str | None = None
     seed: int = 0
     source_hashes: dict[str, str] = field(default_factory=dict)
     first_sum: str | None = None
-    """The kind of sum that is computed beforehand, if any is."""
+    """The kind of neighbour sum that is preaggregated, or None without preaggregation."""
 
 
 @dataclass(frozen=True)
 class BenchmarkJob:
-    """A benchmark's measurement on its graphs."""
+    """The job that measures a benchmark on its graphs."""
 
     kind: str
     graphs: list[str]
     settings: str
-    """As JSON, without the defaults."""
+    """The job's settings as JSON, without the defaults."""
     source_hashes: list[dict[str, str]]
 
 
@@ -88,32 +88,36 @@ class Study:
     runs: list[str] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list)
     times_phases: bool = False
-    """Whether any of its runs does."""
+    """Whether any of the runs times its phases."""
     baselines: dict[str, str] = field(default_factory=dict)
-    """If it asks for them: each case as JSON, with the name of its graph."""
+    """The graph's name for each baseline case (as JSON), if the experiment asks for baselines."""
     shared: dict[str, Any] = field(default_factory=dict)
-    """The top-level keys that a config of its runs alone would need."""
+    """The top-level config keys that a config of only these runs would need."""
 
     @property
     def has_rivals(self) -> bool:
-        """Whether several settings are run on a data set."""
+        """Whether the experiment compares several settings on a data set."""
         return bool(set(varying(self.rows)) - {"dataset"})
 
     def comparisons(self) -> list[str]:
-        """The names of its figures of the score against each setting that varies."""
+        """Returns the names of the figures that plot the score against each setting that varies."""
         return [f"by_{column}" for column in varying(self.rows)]
 
 
 def inline_json(value: object) -> str:
-    """The value as JSON for a rule's parameter. All text of a user's reaches a rule this way.
+    """Returns the value as JSON for a rule's parameter. All user text reaches a rule this way.
 
-    Snakemake's report copies parameters into a script element, which a literal `<` could end.
+    The character `<` is escaped, because Snakemake's report copies parameters into a script
+    element, which a literal `<` could end.
     """
     return json.dumps(value).replace("<", "\\u003c")
 
 
 def _check_swept_keys(keys: Iterable[str], where: str) -> None:
-    """A swept key names a figure's file, and a key inside `model.options` may hold any text."""
+    """Refuses a swept key that cannot be part of a file name.
+
+    A swept key names a figure's file, and a key inside `model.options` may hold any text.
+    """
     for key in keys:
         if not key.isprintable() or set(key) & set("</{}"):
             raise HubwarpError(
@@ -123,7 +127,7 @@ def _check_swept_keys(keys: Iterable[str], where: str) -> None:
 
 
 def _baseline_case(point: Point, graph: str, fold: int | None) -> str:
-    """Runs that are scored alike have the same."""
+    """Returns the point's baseline case as JSON. Runs that are scored alike share one case."""
     scoring = {"task": True, "train": {"metric"}, "evaluate": {"negatives"}}
     settings = point.settings.model_dump(include=scoring)  # type: ignore[arg-type]
     case = {"store": str(STORES / graph), "dataset": point.dataset, "fold": fold}
@@ -131,7 +135,10 @@ def _baseline_case(point: Point, graph: str, fold: int | None) -> str:
 
 
 def _with_suited_decoder(settings: Settings, dataset: Dataset) -> Settings:
-    """A dot product scores both directions alike, so directed links get `mlp` by default."""
+    """Returns the settings with `mlp` as the default decoder if the links are directed.
+
+    A dot product would give both directions of a link the same score.
+    """
     has_direction = dataset.source.directed and not getattr(dataset.source, "bipartite", False)
     if (
         settings.task != "links"
@@ -154,9 +161,11 @@ class Plan:
         only_draws: bool = False,
         only_names: bool = False,
     ) -> None:
-        """With `only_draws` it needs no user's files and no GPU, so no job may be run.
+        """Checks the config and plans its jobs.
 
-        With `only_names` it names the jobs of a machine that has every device.
+        With `only_draws`, the plan needs neither the user's files nor a GPU, so it serves to draw
+        figures and none of its jobs may be run. With `only_names`, the plan names the jobs as on a
+        machine that has every device.
         """
         self.config = Config.parse(given)
         self._on_cluster = on_cluster
@@ -169,7 +178,7 @@ class Plan:
         self.studies: dict[str, Study] = {}
         self.benchmarks: dict[str, BenchmarkJob] = {}
         self.skipped: list[str] = []
-        """The optional benchmarks that need a GPU, if there is none."""
+        """The optional benchmarks that are left out because they need a GPU and there is none."""
         self._datasets: dict[str, Dataset] = {}
         self._own_hashes: dict[tuple[str | None, ...], dict[str, str]] = {}
         self._graph_names: dict[tuple[str, int | None, str], str] = {}
@@ -200,7 +209,7 @@ class Plan:
         self.graphs = {name: job for name, job in self.graphs.items() if name in used}
 
     def listed_runs(self) -> list[str]:
-        """The runs that are finished once this plan's are: those, and other configs'."""
+        """Returns the names of this plan's runs, and of the finished runs of other configs."""
         return sorted({*self.runs, *(path.name for path in finished_runs(RUNS))})
 
     def _plan_study(self, name: str, experiment: Experiment) -> Study:
@@ -220,7 +229,7 @@ class Plan:
         return study
 
     def _folds(self, experiment: Experiment, name: str, where: str) -> Sequence[int | None]:
-        """Without `folds`, None stands for the split that the data set's entry chooses."""
+        """Returns the folds to run. None stands for the split that the data set's entry chooses."""
         if experiment.folds is None:
             return [None]
         dataset, is_own = self._dataset(name, f"{where}.dataset"), name in self.config.datasets
@@ -280,7 +289,7 @@ class Plan:
         return self._graph_names[name, fold, task]
 
     def _graph_after(self, graph: str, earlier_run: Path, weights_hash: str, where: str) -> str:
-        """The graph for a warm start: one that scores nothing that the earlier run has learnt."""
+        """Returns the name of a warm start's graph, which scores no example already trained on."""
         name = f"{graph.rpartition('-')[0]}-{digest([graph, weights_hash])}"
         try:
             if name not in self.graphs and is_only_store_of(earlier_run, STORES / graph):
@@ -311,10 +320,10 @@ class Plan:
             files = source_files(source)
             hashes = {file: content_hash(path, _HASH_MEMORY) for file, path in files.items()}
         except (HubwarpError, OSError) as error:
-            # A fault in one of several tables begins with that table's key.
+            # An error about one of several tables already begins with that table's key.
             key = "" if source.format == "tables" or str(error).startswith("links.") else "path: "
             raise HubwarpError(f"datasets.{name}.{key}{error}") from None
-        # A cluster's job plans again, and would give itself another name.
+        # A job on a cluster builds the plan again, and a changed file would change the job's name.
         pinned(f"a file of datasets.{name}", digest(hashes))
         return Dataset(name=name, source=source, hashes=hashes)
 
@@ -361,7 +370,10 @@ class Plan:
         )
 
     def _check_device(self, device: str, where: str) -> None:
-        """Whether there is a GPU is left to the job, which may run on another machine."""
+        """Refuses a device that needs CUDA if hubwarp was built without CUDA.
+
+        Only the job checks that a GPU is present, since the job may run on another machine.
+        """
         if convolve.with_cuda or self._only_draws or self._only_names:
             return
         fix = "put nvcc on the PATH and install hubwarp again"

@@ -1,7 +1,8 @@
-"""Which of a plan's results are there but outdated, and which runs a longer one can go on from.
+"""This module finds a plan's outdated results, and the runs that a longer run can resume from.
 
-Snakemake runs a job whose output is missing, and knows nothing of what an output holds. So a rule
-has one further output, a temporary flag, which the targets ask for only if the result is outdated.
+Snakemake runs a job whose output is missing, and knows nothing of what an output holds. So each
+rule has one further output, a temporary flag, which the targets ask for only if the result is
+outdated.
 """
 
 import json
@@ -42,19 +43,22 @@ _PERHAPS = (
 
 
 def flag(stage: str, job: str) -> str:
-    """The temporary output by which a job is asked to renew its outdated result."""
+    """Returns the path of the temporary output that asks a job to renew its outdated result."""
     return f"{JOBS}/{stage}/{job}/renewed"
 
 
 def _asked_for(stage: str, job: str) -> str:
-    """The flag, which must be missing. A kill or --notemp can leave one from an earlier renewal."""
+    """Returns the job's flag, after deleting the file so that Snakemake finds the output missing.
+
+    A kill or --notemp can leave the flag of an earlier renewal behind.
+    """
     with suppress(OSError):
         Path(flag(stage, job)).unlink()
     return flag(stage, job)
 
 
 class Reruns:
-    """Compares the records of the results that are there with what the plan would make."""
+    """A comparison of the existing results' records with what the plan would make."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -64,18 +68,18 @@ class Reruns:
         self._shorter: dict[str, dict[str, list[tuple[int, Path]]]] = {}
 
     def store_flags(self, graph: str) -> list[str]:
-        """The flags of the stages that must make the graph's store again."""
+        """Returns the flags of the stages that must make the graph's store again."""
         meta = self._read(STORE, STORES / graph)
         if meta and is_current(meta, "import", "reorder"):
             return []
         flags = [_asked_for("reorder", graph)] if meta else []
-        imported = self._read(STORE, IMPORTS / graph)  # Its arrays may still be there.
+        imported = self._read(STORE, IMPORTS / graph)  # The imported arrays may still exist.
         if imported and not is_current(imported, "import"):
             flags.append(_asked_for("import", graph))
         return flags
 
     def partition_flags(self, name: str) -> list[str]:
-        """The flags of whichever of the partition and its store are outdated."""
+        """Returns the flags of the partition and of its store, for whichever is outdated."""
         graph = self._plan.partitions[name].graph
         flags = self.store_flags(graph)
         store = self._read(STORE, STORES / graph)
@@ -85,7 +89,7 @@ class Reruns:
         return flags
 
     def run_flags(self, name: str) -> list[str]:
-        """The flags of the outdated results on the way to this run's scores."""
+        """Returns the flags of the outdated results on the way to this run's scores."""
         flags = self.partition_flags(self._plan.runs[name].partition)
         is_unfinished = is_forced(LOGS / "train" / f"{name}.log")
         is_unfinished |= holds(next_version(RUNS / name), TRAINED)
@@ -97,13 +101,13 @@ class Reruns:
         return flags
 
     def summary_flags(self, experiment: str) -> list[str]:
-        """The flag of the experiment's tables, if they list other runs than it has."""
+        """Returns the flag of the experiment's tables, if they list other runs than the plan."""
         runs = self._plan.studies[experiment].runs
         is_outdated = _lists_others(RESULTS / experiment / "summary.csv", runs)
         return [_asked_for("summarize", experiment)] if is_outdated else []
 
     def baseline_flags(self, experiment: str) -> list[str]:
-        """The flag of the experiment's baselines, if they were scored on other stores."""
+        """Returns the flag of the experiment's baselines, if they were scored on other stores."""
         graphs = self._plan.studies[experiment].baselines.values()
         metas = [self._read(STORE, STORES / graph) for graph in graphs]
         if metas and None not in metas:
@@ -113,7 +117,7 @@ class Reruns:
         return []
 
     def listing_flags(self) -> list[str]:
-        """The flag of `runs.csv`, if that lists other runs than there are or will be."""
+        """Returns the flag of `runs.csv`, if its runs are not the finished and planned ones."""
         is_outdated = _lists_others(RESULTS / "runs.csv", self._plan.listed_runs())
         return [_asked_for("summarize", "runs.csv")] if is_outdated else []
 
@@ -125,7 +129,7 @@ class Reruns:
         return set(filter(self.run_flags, finished))
 
     def notices(self) -> list[str]:
-        """Lines for the terminal on the finished runs that are outdated, or are from other code."""
+        """Returns messages about the finished runs that are outdated or come from other code."""
         if self.kept:
             return [f"keep_runs is set, so {_runs(len(self.kept))} of earlier code will be kept"]
         causes = Counter(filter(None, map(self._cause, self._plan.runs)))
@@ -145,7 +149,10 @@ class Reruns:
         return lines
 
     def shorter_run(self, name: str) -> Path | None:
-        """The longest finished run that differs from this one only by having fewer epochs."""
+        """Returns the longest finished run that differs from this one only by fewer epochs.
+
+        The result is None if no such run has a checkpoint, or if this run is already trained.
+        """
         if holds(RUNS / name, TRAINED) or not self._others.get(stem := _stem(name)):
             return None
         job = self._plan.runs[name]
@@ -158,7 +165,7 @@ class Reruns:
 
     @cached_property
     def _others(self) -> dict[str, list[Path]]:
-        """The runs that are there, by data set, model and seed."""
+        """The folders of the existing runs, grouped by data set, model and seed."""
         found = defaultdict(list)
         for folder in RUNS.glob("*"):
             if not is_other_version(folder):
@@ -166,7 +173,7 @@ class Reruns:
         return found
 
     def _find_cause(self, name: str) -> str | None:
-        """Says why a finished run will or may be trained again."""
+        """Returns why a finished run will or may be trained again, or None if there is no cause."""
         job, record = self._plan.runs[name], self._read(RUN, RUNS / name)
         store = self._read(STORE, STORES / job.graph) or self._read(TRAINED_ON, RUNS / name)
         if record is None or store is None:
@@ -187,20 +194,27 @@ class Reruns:
 
 
 def _lists_others(table: Path, runs: Iterable[str]) -> bool:
-    """Snakemake sees changed parameters only while it has its metadata, which a copy may lack."""
+    """Returns whether the table can be read and lists another set of runs than `runs`.
+
+    Snakemake notices changed parameters only while it has its metadata, which a copy of the results
+    may lack.
+    """
     listed = _column(table, "run_dir")
     return listed is not None and {Path(folder).name for folder in listed} != set(runs)
 
 
 def _column(table: Path, name: str) -> set[str] | None:
-    """The values in a column, or None if the table cannot be read."""
+    """Returns the distinct values in a column, or None if the table cannot be read."""
     with suppress(HubwarpError, OSError, ValueError):
         return {row.get(name) or "" for row in read_rows(table)}
     return None
 
 
 def _by_origin(folders: Iterable[Path]) -> dict[str, list[tuple[int, Path]]]:
-    """The runs that have a checkpoint, each with its epochs, by a hash of all else."""
+    """Groups the runs that have a checkpoint by a hash of their graph, settings and own code.
+
+    Each run is given as its `train.epochs` and its folder.
+    """
     found = defaultdict(list)
     for folder in folders:
         record = _read(RUN, folder) if (folder / CHECKPOINT).exists() else None
@@ -212,7 +226,7 @@ def _by_origin(folders: Iterable[Path]) -> dict[str, list[tuple[int, Path]]]:
 
 
 def _read(kind: Record[Content], folder: Path) -> Content | None:
-    """A record that is missing or damaged is left to its job."""
+    """Returns the folder's record, or None if it is missing or damaged, which its job handles."""
     try:
         return kind.read(folder)
     except HubwarpError:

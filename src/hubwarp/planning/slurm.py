@@ -1,4 +1,4 @@
-"""How Snakemake's Slurm executor should ask about its jobs."""
+"""This module chooses how Snakemake's Slurm executor asks for the status of its jobs."""
 
 import os
 import subprocess
@@ -8,10 +8,14 @@ _SECONDS_FOR_SACCT = 30
 
 
 def choose_status_command(settings: Any) -> None:
-    """The executor takes sacct wherever it is installed, and without accounting waits for ever."""
+    """Switches the executor from sacct to squeue on a cluster that has no accounting.
+
+    The executor uses sacct wherever sacct is installed, and without accounting would wait for ever.
+    """
     if settings.status_command == "sacct" and not _has_accounting():
         settings.status_command = "squeue"
-    os.environ.setdefault("SQUEUE_ALL", "1")  # Or it leaves out the jobs of hidden partitions.
+    # Without this variable, squeue leaves out the jobs of hidden partitions.
+    os.environ.setdefault("SQUEUE_ALL", "1")
 
 
 def _has_accounting() -> bool:

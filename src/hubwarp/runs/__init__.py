@@ -1,1 +1,1 @@
-"""A run's records, and what they say of its origin. This package imports no torch."""
+"""This package reads a run's records and traces the run's origin. It does not import torch."""

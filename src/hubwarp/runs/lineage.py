@@ -1,4 +1,7 @@
-"""What a run has learnt from, through its chain of warm starts. This module imports no torch."""
+"""This module finds the examples that a run has learnt from, through its chain of warm starts.
+
+It does not import torch.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,13 +19,13 @@ if TYPE_CHECKING:
     from hubwarp.data.splits.examples import Examples
 
 INHERITED = "inherited.npz"
-"""A warm-started run's file of the examples that earlier runs trained on and that it did not."""
+"""The file in which a warm-started run lists the examples that only earlier runs trained on."""
 
 
 def lineage(run_dir: Path) -> Iterator[Path]:
-    """The run, and the runs before it whose examples it does not record.
+    """Yields the run, and then each earlier run whose examples the later ones do not record.
 
-    Runs of the formats 1 and 2 have no `INHERITED`, so their chain has to be followed.
+    Runs of the formats 1 and 2 have no `INHERITED` file, so their chain has to be followed.
     """
     while True:
         if not (run_dir / RUN.file_name).exists():
@@ -39,7 +42,10 @@ def lineage(run_dir: Path) -> Iterator[Path]:
 
 
 def _run_with_weights(weights_hash: str, started_from: str, run_dir: Path) -> Path:
-    """The run that `run_dir` started from, which may have been moved with it, or replaced."""
+    """Returns the run that `run_dir` started from, which is recognised by its weights' hash.
+
+    The earlier run may have been replaced since, or moved together with `run_dir`.
+    """
     named = user_path(started_from)
     for folder in (named, run_dir.parent / named.name):
         for version in (folder, *replaced_versions(folder)):
@@ -53,9 +59,10 @@ def _run_with_weights(weights_hash: str, started_from: str, run_dir: Path) -> Pa
 
 
 def is_only_store_of(run_dir: Path, store_dir: Path) -> bool:
-    """Whether the run and its `lineage` were all trained on that store, whose split is then safe.
+    """Returns whether every run in the run's `lineage` was trained on the given store.
 
-    A store that is yet to be imported is known by its folder's name.
+    If so, the store's split is safe for a warm start. A store that is yet to be imported is
+    recognised by its folder's name.
     """
     records = [RUN.read(folder) for folder in lineage(run_dir)]
     if (store_dir / STORE.file_name).exists():
@@ -75,7 +82,10 @@ def store_of(run_dir: Path) -> GraphStore:
 
 
 def examples_of(run_dir: Path, skipped_store: str | None = None) -> list["Examples"]:
-    """The examples of a run and of all before it, but for those of the store with this id."""
+    """Returns the examples of a run and of all the runs before it.
+
+    The examples of the store whose id is `skipped_store` are left out.
+    """
     from hubwarp.data.splits.examples import TRAIN, Examples
 
     found = []
@@ -91,6 +101,6 @@ def examples_of(run_dir: Path, skipped_store: str | None = None) -> list["Exampl
 
 
 def write_inherited(run_dir: Path, ids: np.ndarray, sides: np.ndarray) -> None:
-    """Both arrays have a row for each example, and a column for each of its ends."""
+    """Writes the `INHERITED` file. `ids` and `sides` both have the shape [examples, ends]."""
     with new_file(run_dir / INHERITED) as draft, draft.open("wb") as file:
         np.savez_compressed(file, ids=ids, sides=sides)

@@ -1,4 +1,7 @@
-"""What a run is made from, and whether it is outdated. The plan asks, so it imports no torch."""
+"""This module hashes what a run is made from, and tells whether the run is outdated.
+
+The plan uses this module, so the module must not import torch.
+"""
 
 import json
 from collections.abc import Callable, Mapping
@@ -51,12 +54,15 @@ _CORRECTIONS = {
         Correction("the default metric now suits a graph of few targets", _ranks_few_targets),
     ],
 }
-"""By the version of `train` that made them. A version that is not listed concerns every run."""
+"""The corrections in each version of `train`. A version that is not listed concerns every run."""
 _OF_ALL_RUNS = [Correction("hubwarp's training code has changed its results", lambda *_: True)]
 
 
 def correction_of(versions: Mapping[str, int], settings: Settings, meta: StoreRecord) -> str | None:
-    """Names a change to training that gives a run of these `result_versions` another result now."""
+    """Returns the summary of a change to training that would give the run another result now.
+
+    `versions` is the run's `result_versions`. The result is None if no change concerns the run.
+    """
     earlier, later = sorted([version_in(versions, "train"), RESULT_VERSIONS["train"]])
     for version in range(earlier + 1, later + 1):
         for correction in _CORRECTIONS.get(version, _OF_ALL_RUNS):
@@ -66,7 +72,7 @@ def correction_of(versions: Mapping[str, int], settings: Settings, meta: StoreRe
 
 
 def made_for(job: Job) -> dict[str, str]:
-    """Hashes that are equal for jobs which train the same epochs, though perhaps not as many."""
+    """Returns hashes that two jobs share if they train alike, even if one stops earlier."""
     return {
         "settings": settings_hash(job.settings, job.seed),
         "data": data_hash(job.store, job.partition),
@@ -75,8 +81,9 @@ def made_for(job: Job) -> dict[str, str]:
 
 
 def differences(found: Mapping[str, str], job: Job) -> list[str]:
-    """The keys in which a checkpoint's `made_for` is not that of the job."""
-    # Checkpoints before version 3 have no hash of the own code, so they resume only without any.
+    """Returns the keys in which a checkpoint's `made_for` differs from the job's."""
+    # A checkpoint before version 3 has no hash of the user's code, so only a job without such code
+    # can resume from it.
     found = {"own code": digest({}), **found}
     in_version_1 = _made_for_in_version_1(job)
     return [
@@ -94,7 +101,11 @@ def _made_for_in_version_1(job: Job) -> dict[str, str]:
 
 
 def is_from_other_data(record: RunRecord, store: StoreRecord, data: str | None) -> bool:
-    """`data` is the `data_hash`, if there is a partition. A run of version 1 records none."""
+    """Returns whether the run was trained on another store or partition.
+
+    `data` is the current `data_hash`, or None if there is no partition. A run of version 1 records
+    no such hash. If either hash is missing, only the stores are compared.
+    """
     recorded = record.made_for.get("data")
     return record.store != store.id or (None not in (recorded, data) and recorded != data)
 

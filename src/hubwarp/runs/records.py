@@ -1,4 +1,7 @@
-"""The records in a run's folder. It imports no torch, so the plan and the tables can read them."""
+"""This module defines the records in a run's folder.
+
+It does not import torch, so that the plan and the tables can read the records.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -26,13 +29,13 @@ class RunData(Fields):
 
 
 class Results(Fields):
-    """What training measured. docs/formats.md explains most as columns of `summary.csv`."""
+    """The measurements of training. docs/formats.md explains most as columns of `summary.csv`."""
 
     metric: str
     valid_score: float
     best_epoch: int
     thresholds: list[float] | None = None
-    """The log odds above which a label is predicted. None stands for the likeliest class."""
+    """The log odds above which each label is predicted. With None, the likeliest class is."""
     evaluation: Literal["exact", "sampled"] = "exact"
     epochs: int
     epoch_seconds: float
@@ -53,13 +56,13 @@ class Results(Fields):
 
 
 class Hardware(Fields):
-    """What a run ran on."""
+    """The hardware that a run was trained on."""
 
     device: str
     cards: int
     """The number of distinct GPUs."""
     backend: str | None
-    """Of torch.distributed."""
+    """The backend of torch.distributed."""
     threads_per_rank: int
     platform: str
 
@@ -68,9 +71,9 @@ class RunRecord(Made):
     """A run's `run.json`. The defaults stand for the keys that earlier runs lack."""
 
     store: str
-    """The store's id."""
+    """The id of the store that the run was trained on."""
     store_dir: str = ""
-    """Relative to the run's folder."""
+    """The store's folder, relative to the run's folder."""
     seed: int
     settings: dict[str, Any]
     data: RunData
@@ -81,7 +84,7 @@ class RunRecord(Made):
     own_code: dict[str, str] = Field(default_factory=dict)
     """The hash of the user's source file or weights, for each setting that names one."""
     made_for: dict[str, str] = Field(default_factory=dict)
-    """Hashes of the settings and the data, by which the workflow sees that the run is current."""
+    """Hashes of the settings, data and own code, which tell whether the run is current."""
 
     @property
     def most_epochs(self) -> int:
@@ -94,7 +97,7 @@ class ScoresRecord(Made):
     test_score: float
     seconds: float
     diagnostics: dict[str, dict[str, list[Any]]] = Field(default_factory=dict)
-    """Small tables on the test split, by name and column. Version 1 has none."""
+    """Small tables about the test split, by name and column. A record of version 1 has none."""
 
 
 RUN = Record("hubwarp-run", 3, "run.json", RunRecord)
@@ -102,12 +105,12 @@ SCORES = Record("hubwarp-scores", 3, "scores.json", ScoresRecord)
 TRAINED_ON = replace(STORE, file_name="store.json")
 """A run's copy of its store's record, which says how to prepare a new graph."""
 CHECKPOINT = "checkpoint.pt"
-"""The file that lets a run go on, after a kill or with more epochs."""
+"""The file from which a run resumes, after a kill or to train more epochs."""
 OWN_MODEL = "model_source"
-"""A run's folder for its copy of a user's model."""
+"""The subfolder in which a run keeps its copy of a user's model."""
 TRAINED = (RUN.file_name, "model.pt", "epochs.csv")
 EVALUATED = (SCORES.file_name, "predictions.csv")
-"""The files that each of a run's two stages leaves."""
+"""`TRAINED` names the files that training leaves, and `EVALUATED` those of evaluation."""
 
 
 def holds(folder: Path, files: Iterable[str]) -> bool:
@@ -115,13 +118,16 @@ def holds(folder: Path, files: Iterable[str]) -> bool:
 
 
 def finished_runs(runs_dir: Path) -> list[Path]:
-    """The folders that hold a trained and evaluated run."""
+    """Returns the folders of the trained and evaluated runs that are in use."""
     folders = sorted(path.parent for path in runs_dir.glob(f"*/{SCORES.file_name}"))
     return [each for each in folders if holds(each, [RUN.file_name]) and not is_other_version(each)]
 
 
 def find_store(run_dir: Path) -> Path | None:
-    """The folder of the store that a run was trained on, even if another has replaced it."""
+    """Returns the folder of the store that a run was trained on, or None if none is found.
+
+    The store is found even if it has been set aside for a newer one.
+    """
     with suppress(HubwarpError):
         run, folder = RUN.read(run_dir), run_dir.resolve()
         recorded = (folder / run.store_dir).resolve()

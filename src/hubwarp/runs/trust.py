@@ -1,7 +1,8 @@
-"""Whether a run's copy of a user's model may be executed.
+"""This module decides whether a run's copy of a user's model may be executed.
 
-All in a run's folder may be a stranger's: the copy, its recorded hash and its recorded path. So the
-code counts as the user's only if something outside that folder vouches for a file with that hash.
+Everything in a run's folder may come from a stranger: the copy, its recorded hash and its recorded
+path. So the code counts as the user's only if something outside the run's folder vouches for a file
+with the recorded hash.
 """
 
 import re
@@ -30,7 +31,11 @@ class UntrustedCode(HubwarpError):
 def model_to_execute(
     run_dir: Path, recorded: Plugin, recorded_hash: str | None, *, trust_code: bool
 ) -> Plugin:
-    """The run's copy of the model, or else the user's own file with the same code."""
+    """Returns the run's copy of the model, or else the user's own file with the same code.
+
+    Without `trust_code`, it raises `UntrustedCode` unless the copy has the recorded hash and a file
+    of the user's has that hash too.
+    """
     copy = Plugin(run_dir / OWN_MODEL / recorded.path.name, recorded.name)
     if trust_code:
         return copy
@@ -40,8 +45,9 @@ def model_to_execute(
         own = Plugin(path.absolute(), recorded.name)
         with suppress(HubwarpError):
             if own.code_hash() == recorded_hash:
-                # The copy stays as it is while the user goes on editing. But Python would also
-                # import what no hash covers, such as bytecode that was put beside it.
+                # The copy is preferred, since it stays fixed while the user goes on editing. But
+                # its folder must hold nothing else, since Python would also import files that no
+                # hash covers, such as bytecode.
                 return copy if own.is_copied_in(run_dir / OWN_MODEL) else own
     raise UntrustedCode(
         f"the run would execute {copy.path}, and no file known to be yours has the same code"
@@ -49,7 +55,7 @@ def model_to_execute(
 
 
 def _users_files(run_dir: Path, recorded: Path) -> Iterator[Path]:
-    """The Python files that did not come with the run."""
+    """Returns the Python files that are known to be the user's, and did not come with the run."""
     files = [*planned_files()]
     for trained in trained_files():
         if trained.runs_dir == run_dir.parent or trained.path == recorded.resolve():
@@ -60,13 +66,16 @@ def _users_files(run_dir: Path, recorded: Path) -> Iterator[Path]:
 
 
 def _is_in_a_run(path: Path, run_dir: Path) -> bool:
-    """Whether the file lies in this run's folder, or is another run's copy of its model."""
+    """Returns whether the file lies in this run's folder, or in another run's model copy."""
     copies = (folder for folder in path.parents if folder.name == OWN_MODEL)
     return path.is_relative_to(run_dir) or any(holds(each.parent, TRAINED) for each in copies)
 
 
 def _is_in_the_project(path: Path) -> bool:
-    """Whether the file lies in the working directory itself, or a config there names it."""
+    """Returns whether the file lies directly in the working directory, or a config names it.
+
+    The configs are the YAML files in the working directory and in its `config/` folder.
+    """
     if path.absolute().parent == Path.cwd():
         return True
     home = Path.home()
@@ -84,5 +93,5 @@ def _models_named(config: str) -> set[Path]:
 
 
 def _may_be_unpacked_here(run_dir: Path) -> bool:
-    """Whether one archive could have brought both the run and the working directory's files."""
+    """Returns whether one archive could have brought both the run and the project's files."""
     return run_dir.is_relative_to(Path.cwd()) and run_dir.parent != _RUNS.resolve()
