@@ -38,7 +38,8 @@ def clean(plans: Sequence[Plan], *, delete: bool) -> None:
     named = _with_sources(_named_in_tables()) - used
     folders = [each for each in _results() if each.resolve() not in used]
     sizes = {each: _size(each) for each in folders if each.resolve() not in named}
-    if spared := len(folders) - len(sizes):
+    spared = len(folders) - len(sizes)
+    if spared:
         print(
             f"kept {_folders(spared)} whose models an experiment's tables name; to free them, run "
             "the workflow, or delete that experiment's folder under results/"
@@ -118,7 +119,8 @@ def _started_from(run: Path) -> Iterator[Path]:
     The earlier run may have been moved, so a folder of its name beside `run` is yielded too.
     """
     record = RUN.read(run)
-    if not (start := record.settings["train"].get("init_from")):
+    start = record.settings["train"].get("init_from")
+    if not start:
         return
     for folder in (user_path(start), run.parent / Path(start).name):
         yield folder

@@ -79,7 +79,8 @@ class Engine:
 
         Snakemake does not tell a job why it runs, but a forced job must not skip its work.
         """
-        asked, dag = self._workflow.dag_settings, self._workflow.dag
+        asked = self._workflow.dag_settings
+        dag = self._workflow.dag
         named = [*asked.forcerun, *(asked.targets if asked.forcetargets else ())]
         forced_files = {Path(os.path.relpath(name)) for name in named}
         for job in dag.needrun_jobs():
@@ -117,7 +118,8 @@ def _event(record: logging.LogRecord) -> str | None:
 
 def _is_news(record: logging.LogRecord) -> bool:
     if _event(record) == "progress":
-        done, total = vars(record)["done"], max(1, vars(record)["total"])
+        done = vars(record)["done"]
+        total = max(1, vars(record)["total"])
         return _PROGRESS_LINES * done // total > _PROGRESS_LINES * (done - 1) // total
     if str(record.msg).startswith(_MISLEADING_TEXTS):
         return False

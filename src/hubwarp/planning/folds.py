@@ -23,7 +23,8 @@ def folds_in_files(dataset: Dataset) -> int:
 
 def choose_folds(wanted: Literal["all"] | list[int], dataset: Dataset, count: int) -> Sequence[int]:
     """Returns the wanted folds, after checking them against the `count` splits in the files."""
-    name, source = dataset.name, dataset.source
+    name = dataset.name
+    source = dataset.source
     folds = list(range(count)) if wanted == "all" else wanted
     if source.split is not None and count > 1:
         raise HubwarpError(

@@ -91,7 +91,8 @@ def _train(job: Job, address: HostAddress | None) -> Path:
 
 def _clear_next(folder: Path) -> None:
     """Sets aside a replacement that was trained but never put in use, since it is a model too."""
-    if _is_trained(waiting := next_version(folder)):
+    waiting = next_version(folder)
+    if _is_trained(waiting):
         check_replaceable(waiting, RUN)
         set_aside(waiting, folder)
 
@@ -102,7 +103,8 @@ def _is_trained(folder: Path) -> bool:
 
 def _why_outdated(folder: Path, job: Job) -> str | None:
     """Returns why the folder does not hold the run that the job would train, or None if it does."""
-    wanted, meta = made_for(job), STORE.read(job.store)
+    wanted = made_for(job)
+    meta = STORE.read(job.store)
     with suppress(HubwarpError):
         record = RUN.read(folder)
         if holds(folder, TRAINED):

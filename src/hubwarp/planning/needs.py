@@ -21,7 +21,8 @@ from hubwarp.runtime.small import can_share, is_small
 from hubwarp.store.store import STORE
 
 _GIB = 2**30
-_THREADS, _THREADS_A_GPU = 8, 4
+_THREADS = 8
+_THREADS_A_GPU = 4
 _LEAST_MINUTES = 15
 
 
@@ -67,7 +68,8 @@ class Needs(NamedTuple):
         A value of None drops a profile's default. `by_core` is for a site whose jobs ask for memory
         per core.
         """
-        more, spans = 2 ** (attempt - 1), self.hosts > 1
+        more = 2 ** (attempt - 1)
+        spans = self.hosts > 1
         memory = more * math.ceil(self.memory_bytes / 2**20)
         # Slurm's --gpus counts the GPUs of the whole job, and --gres counts the GPUs of each node.
         each = ":".join(filter(None, ["gpu", cluster.gpu_type, str(self.gpus)]))
@@ -94,13 +96,16 @@ class Needs(NamedTuple):
 
 def to_import(job: GraphJob) -> Needs:
     dataset = Dataset.parse(json.loads(job.dataset))
-    source, holds_edges = dataset.source, dataset.task == "links"
+    source = dataset.source
+    holds_edges = dataset.task == "links"
     if isinstance(source, SyntheticSource):
         size = Size(source.nodes, 2 * source.edges_drawn, source.features).store_bytes
-        return Needs(_THREADS, 4 * _GIB + size + 80 * source.edges_drawn * holds_edges, size / 5e6)
+        edge_bytes = 80 * source.edges_drawn if holds_edges else 0
+        return Needs(_THREADS, 4 * _GIB + size + edge_bytes, size / 5e6)
     files = list(map(Path, job.downloads) if job.downloads else source_files(source).values())
     # For most formats, a reader keeps only per-node data in memory and streams the rest in blocks.
-    unpacked, memory = 0, 4.0 * _GIB
+    unpacked = 0
+    memory = 4.0 * _GIB
     for file in filter(Path.exists, files):
         whole = source.format == "planetoid" or {".json", ".mtx"} & set(file.suffixes)
         unpacked += 3 * file.stat().st_size
@@ -127,9 +132,10 @@ def to_partition(size: Size, job: PartitionJob) -> Needs:
 
 
 def to_evaluate(size: Size, settings: Settings) -> Needs:
-    size = size._replace(width=size.width * (1 + settings.model.preaggregate))
+    if settings.model.preaggregate:
+        size = size._replace(width=2 * size.width)
     ranks = settings.train.ranks // settings.train.hosts
-    gpus = ranks * (settings.wanted_device[0] != "cpu")
+    gpus = 0 if settings.wanted_device[0] == "cpu" else ranks
     seconds = 2e-9 * size.edges * _widest(size, settings) * len(settings.fanouts)
     threads = _THREADS_A_GPU * ranks if gpus else max(_THREADS, ranks)
     memory = (4 + 2 * ranks) * _GIB + size.store_bytes
@@ -144,11 +150,15 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     A host's ranks share the memory-mapped features, and each rank has its own part of the graph and
     its own workers.
     """
-    sampler, train, once = settings.sampler, settings.train, to_evaluate(size, settings)
-    helpers, ranks = 2 * sampler.workers, train.ranks // train.hosts
+    sampler = settings.sampler
+    train = settings.train
+    once = to_evaluate(size, settings)
+    helpers = 2 * sampler.workers
+    ranks = train.ranks // train.hosts
     threads = ranks * (_THREADS_A_GPU + helpers * (sampler.threads or 1))
     each = (4 + helpers / 2) * _GIB + 8 * size.edges
-    each += 0 if once.gpus else size.feature_bytes  # On the CPU, the cache is in host memory.
+    if not once.gpus:
+        each += size.feature_bytes  # On the CPU, the cache is in host memory.
 
     degree = size.edges / max(size.nodes, 1)
     tree = math.prod(1.0 + (degree if fanout < 0 else fanout) for fanout in settings.fanouts)
@@ -158,7 +168,8 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     ends = 2 + sampler.negatives if settings.task == "links" else 1
     targets = size.train * ends / train.ranks
     if sampler.steps and sampler.steps < steps:
-        targets, steps = targets * sampler.steps / steps, sampler.steps
+        targets = targets * sampler.steps / steps
+        steps = sampler.steps
     drawn = min(targets * tree, math.ceil(steps) * size.edges * len(settings.fanouts))
     on_host = not once.gpus or sampler.workers or sampler.device == "cpu"
     epoch = drawn * _widest(size, settings) * (3e-9 if on_host else 1e-10)
@@ -174,7 +185,8 @@ def local_threads(settings: Settings, cores: int, gpus: int, store: Path | None 
     the CPU takes all cores, and so runs alone. A job that is small on its `store` may take less: a
     core for each rank on the CPU, or a part of one GPU's share.
     """
-    sampler, train = settings.sampler, settings.train
+    sampler = settings.sampler
+    train = settings.train
     if gpus and settings.wanted_device[0] != "cpu":
         if store and can_share(store, settings):
             return math.ceil(cores / (gpus * JOBS_A_GPU))
@@ -203,7 +215,8 @@ def to_score_baselines(sizes: list[Size]) -> Needs:
 def to_benchmark(sizes: list[Size], benchmark: Benchmark) -> Needs:
     memory = 16 * _GIB + max(3 * size.store_bytes + 64 * size.edges for size in sizes)
     seconds = len(benchmark.points()) * sum(600 + 1e-5 * size.edges for size in sizes)
-    return Needs(_THREADS, memory, seconds, int(benchmark.wanted_device != "cpu"))
+    gpus = 0 if benchmark.wanted_device == "cpu" else 1
+    return Needs(_THREADS, memory, seconds, gpus)
 
 
 def _widest(size: Size, settings: Settings) -> int:

@@ -213,14 +213,16 @@ class Plan:
         return sorted({*self.runs, *(path.name for path in finished_runs(RUNS))})
 
     def _plan_study(self, name: str, experiment: Experiment) -> Study:
-        where, study = f"experiments.{name}", Study()
+        where = f"experiments.{name}"
+        study = Study()
         for point in experiment.points(where):
             _check_swept_keys(point.swept, where)
             study.times_phases |= point.settings.train.time_phases
             leading = {"experiment": name, "variant": point.variant, "dataset": point.dataset}
             folds = self._folds(experiment, point.dataset, where)
             for fold, seed in itertools.product(folds, experiment.seeds):
-                study.runs.append(run := self._add_run(point, fold, seed, where))
+                run = self._add_run(point, fold, seed, where)
+                study.runs.append(run)
                 row = leading | ({"seed": seed} if fold is None else {"seed": seed, "fold": fold})
                 study.rows.append(row | cells(point.swept) | {"run_dir": str(RUNS / run)})
                 if experiment.baselines:
@@ -232,7 +234,8 @@ class Plan:
         """Returns the folds to run. None stands for the split that the data set's entry chooses."""
         if experiment.folds is None:
             return [None]
-        dataset, is_own = self._dataset(name, f"{where}.dataset"), name in self.config.datasets
+        dataset = self._dataset(name, f"{where}.dataset")
+        is_own = name in self.config.datasets
         if experiment.task == "links":
             raise HubwarpError(f"{where}.folds: they split nodes, and the task is links; remove it")
         if is_own and self._only_draws:
@@ -256,16 +259,19 @@ class Plan:
         device, key = settings.wanted_device
         self._check_device(device, f"{where}.{key}")
         graph = self._add_graph(point.dataset, f"{where}.dataset", fold, settings.task)
-        if (earlier_run := settings.train.earlier_run) and not self._only_draws:
+        earlier_run = settings.train.earlier_run
+        if earlier_run and not self._only_draws:
             graph = self._graph_after(graph, earlier_run, own["train.init_from"], where)
 
-        parts, hops = parts_needed(settings), len(settings.fanouts)
+        parts = parts_needed(settings)
+        hops = len(settings.fanouts)
         division = PartitionJob(graph, parts, hops, settings.partition.method)
         divided = named(graph, parts, hops, division.method, keys=["partition.method"])
         partition = f"{point.dataset}-k{parts}-l{hops}-{divided}"
         self.partitions[partition] = division
 
-        changed, probed = settings.changed(), probed_settings(settings)
+        changed = settings.changed()
+        probed = probed_settings(settings)
         probe = f"{stem}-{named(partition, probed, keys=['model.name'])}"
         self.probes[probe] = RankJob(
             graph, partition, inline_json(probed), first_sum=settings.model.first_sum
@@ -282,9 +288,8 @@ class Plan:
             dataset = at_fold(self._dataset(name, where), fold).for_task(task)
             files = {} if name in self.config.datasets else catalog.remote_files(name)
             downloads = [str(DOWNLOADS / name / file) for file in files]
-            graph = self._graph_names[name, fold, task] = (
-                f"{name}-{digest(dataset_identity(dataset))}"
-            )
+            graph = f"{name}-{digest(dataset_identity(dataset))}"
+            self._graph_names[name, fold, task] = graph
             self.graphs[graph] = GraphJob(inline_json(dataset.changed()), downloads)
         return self._graph_names[name, fold, task]
 
@@ -330,8 +335,9 @@ class Plan:
     def _own_code(self, point: Point, where: str) -> dict[str, str]:
         settings = point.settings
         code = settings.model.name, settings.partition.method, settings.cache.policy
+        files = (*code, settings.train.init_from)
         try:
-            if (files := (*code, settings.train.init_from)) not in self._own_hashes:
+            if files not in self._own_hashes:
                 self._own_hashes[files] = {} if self._only_draws else settings.source_hashes()
             return self._own_hashes[files]
         except HubwarpError as error:

@@ -141,7 +141,8 @@ class Reruns:
             )
         staying = (name for name in self._plan.runs if self._cause(name) in (None, _PERHAPS))
         records = filter(None, (self._read(RUN, RUNS / name) for name in staying))
-        if count := sum(record.code != installed_code() for record in records):
+        count = sum(1 for record in records if record.code != installed_code())
+        if count:
             lines.append(
                 f"the tables hold {_runs(count)} from other code than the installed hubwarp; if "
                 "you have edited it, add `--forcerun train_run` to train again"
@@ -153,7 +154,8 @@ class Reruns:
 
         The result is None if no such run has a checkpoint, or if this run is already trained.
         """
-        if holds(RUNS / name, TRAINED) or not self._others.get(stem := _stem(name)):
+        stem = _stem(name)
+        if holds(RUNS / name, TRAINED) or not self._others.get(stem):
             return None
         job = self._plan.runs[name]
         settings = Settings.parse(json.loads(job.settings))
@@ -174,7 +176,8 @@ class Reruns:
 
     def _find_cause(self, name: str) -> str | None:
         """Returns why a finished run will or may be trained again, or None if there is no cause."""
-        job, record = self._plan.runs[name], self._read(RUN, RUNS / name)
+        job = self._plan.runs[name]
+        record = self._read(RUN, RUNS / name)
         store = self._read(STORE, STORES / job.graph) or self._read(TRAINED_ON, RUNS / name)
         if record is None or store is None:
             return None

@@ -71,7 +71,8 @@ def is_only_store_of(run_dir: Path, store_dir: Path) -> bool:
 
 
 def store_of(run_dir: Path) -> GraphStore:
-    if (folder := find_store(run_dir)) is None:
+    folder = find_store(run_dir)
+    if folder is None:
         recorded = (run_dir / RUN.read(run_dir).store_dir).resolve()
         raise HubwarpError(
             f"train.init_from: the store that {run_dir} was trained on is gone, so nothing tells "

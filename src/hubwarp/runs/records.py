@@ -129,7 +129,8 @@ def find_store(run_dir: Path) -> Path | None:
     The store is found even if it has been set aside for a newer one.
     """
     with suppress(HubwarpError):
-        run, folder = RUN.read(run_dir), run_dir.resolve()
+        run = RUN.read(run_dir)
+        folder = run_dir.resolve()
         recorded = (folder / run.store_dir).resolve()
         if _has_id(recorded, run.store):
             return recorded

@@ -22,7 +22,8 @@ class UntrustedCode(HubwarpError):
 
     def __init__(self, cause: str, option: str = "--trust-code") -> None:
         super().__init__(cause, option)
-        self.cause, self._option = cause, option
+        self.cause = cause
+        self._option = option
 
     def __str__(self) -> str:
         return f"{self.cause}; read it, and if you trust it, add {self._option}"
