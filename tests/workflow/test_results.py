@@ -11,6 +11,8 @@ import pytest
 from typer.testing import CliRunner
 
 from hubwarp.cli import app
+from hubwarp.errors import HubwarpError
+from hubwarp.planning.folder import check_writable
 from hubwarp.prediction.predict import predict
 from release.observe import Release
 from support import ROOT
@@ -379,3 +381,12 @@ def test_clean_spares_a_copy_under_the_users_own_name_with_its_store(project):
     clean("config.yaml", "--delete")
     assert list(copy.parent.iterdir()) == [copy]
     assert_predicts_as_stored(copy)
+
+
+def test_another_users_lock_file_stops_the_work(tmp_path, monkeypatch):
+    (tmp_path / ".snakemake").mkdir()
+    (tmp_path / ".snakemake/hubwarp.alive").touch()
+    # Root may write any file, so its mode would not do.
+    monkeypatch.setattr(os, "access", lambda path, mode: path.name != "hubwarp.alive")
+    with pytest.raises(HubwarpError, match=r"hubwarp\.alive is read-only"):
+        check_writable(tmp_path)

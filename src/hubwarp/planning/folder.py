@@ -10,13 +10,14 @@ from hubwarp.files import keep_aside
 from hubwarp.ledger import FIGURE, TABLE, Ledger
 
 _METADATA = Path(".snakemake")
+_LOCK = _METADATA / "hubwarp.alive"
 # The locked folders are remembered, since Snakemake rereads the workflow for each use as a module.
 _held: set[Path] = set()
 
 
 def check_writable(folder: Path) -> None:
     """Raises an error unless a workflow can write in the folder, or can create the folder."""
-    for wanted in (folder / _METADATA, folder / "results"):
+    for wanted in (folder / _METADATA, folder / _LOCK, folder / "results"):
         nearest = next(each for each in (wanted, *wanted.absolute().parents) if each.exists())
         if not os.access(nearest, os.W_OK):
             raise HubwarpError(
@@ -33,12 +34,13 @@ def take_folder(on_wait: Callable[[str], object] | None) -> bool:
     """
     if Path.cwd() in _held:
         return True
+    _METADATA.mkdir(exist_ok=True)
+    held = os.open(_LOCK, os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        _METADATA.mkdir(exist_ok=True)
-        held = os.open(_METADATA / "hubwarp.alive", os.O_RDWR | os.O_CREAT, 0o666)
         fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         if on_wait is None:
+            os.close(held)
             return False
         on_wait(
             f"another workflow is running in {Path.cwd()}, so this waits until it ends. To run "
