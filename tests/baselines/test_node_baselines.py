@@ -39,7 +39,7 @@ def test_the_graph_helps_on_a_synthetic_graph_with_communities(store_dir):
 def test_several_targets_with_gaps_follow_from_the_features(tmp_path, task, labels, metric):
     arrays = random_arrays(nodes=600, edges=2000)
     arrays["y"] = labels(arrays["x"])
-    store = reordered_store(tmp_path, task=task, **save_npz(tmp_path, arrays))
+    store = stored(tmp_path, arrays, task=task, honest_columns=[1, 2])
     scores = scored(store, task=task, train={"metric": metric})["test_score"]
     assert scores["linear"] > 0.98 and scores["boosted trees"] > 0.9
     assert max(scores["constant"], scores["label propagation"]) < 0.6
@@ -75,7 +75,7 @@ def test_the_trees_find_one_faint_column_among_hundreds(tmp_path, sparse):
         features *= rng.random(features.shape) < 0.05
     features[:, -1] = 0.01 * rng.choice([-1, 0, 0, 1], 300)
     arrays = random_arrays(nodes=300, edges=1) | {"x": features, "y": features[:, -1] != 0}
-    store = stored(tmp_path, arrays)
+    store = stored(tmp_path, arrays, honest_columns=[features.shape[1]])
     assert (GraphStore(store).meta.nonzeros is not None) == sparse
     assert scored(store).loc["boosted trees", "test_score"] > 0.99
 

@@ -169,7 +169,7 @@ def test_an_archive_of_two_sets_or_too_large_for_the_disk_is_refused(tmp_path, m
 @pytest.mark.parametrize("binary", [False, True])
 def test_edges_and_their_features_are_never_held_whole(tmp_path, monkeypatch, binary):
     imported(tmp_path, layout(tmp_path / "first"))  # What a first import loads is not counted.
-    for name in ("graph.arrays.BLOCK_BYTES", "datasets.ogb_csv._TEXT_BYTES"):
+    for name in ("store.arrays.BLOCK_BYTES", "data.formats.ogb_csv._TEXT_BYTES"):
         monkeypatch.setattr(f"hubwarp.{name}", 2**15)
     edges = np.tile(ARRAYS["edge_index"], 1000)
     layout(tmp_path, {"edge_index": edges, "edge_feat": edges.T}, binary=binary)

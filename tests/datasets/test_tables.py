@@ -288,7 +288,7 @@ def test_memory_does_not_grow_with_a_shuffled_table_of_features(tmp_path, monkey
     monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", 2**16)
     imported(tmp_path, GRAPH)  # Imports and caches are not what is measured.
     rng = np.random.default_rng(0)
-    x = pd.DataFrame(rng.integers(10, size=(20_000, 60)), rng.permutation(20_000)).add_prefix("f")
+    x = pd.DataFrame(rng.integers(10, size=(20_000, 90)), rng.permutation(20_000)).add_prefix("f")
     x.rename_axis("id").to_csv(path := tmp_path / "x.csv")
     tracemalloc.start()
     try:

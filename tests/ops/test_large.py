@@ -12,6 +12,7 @@ def attend(graph, x):
 
 
 @pytest.mark.gpu
+@pytest.mark.xdist_group("large")
 @pytest.mark.parametrize("reduce", ["mean", "max", "attention"])
 def test_more_than_two_to_the_31_feature_elements(reduce):
     torch.cuda.empty_cache()

@@ -79,7 +79,7 @@ def test_a_step_gives_what_a_graph_without_its_links_would(tmp_path, name):
 
 def test_a_loaded_model_of_ones_own_counts_as_its_run_did(make_job, shoppers):
     train(job := make_job(f"model: {{name: '{OWN}', counts: true}}", store=shoppers))
-    store, run = GraphStore(shoppers), hubwarp.load_run(job.out)
+    store, run = GraphStore(shoppers), hubwarp.load_run(job.out, device="cpu")
     degrees = np.log1p(store.csr.in_degree()[store.nodes_in("train")])
     assert run.model.counts.mean.item() == pytest.approx(degrees.mean())
     assert all(weight.any() for weight in run.model.counts.weights)

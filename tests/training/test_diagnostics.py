@@ -101,10 +101,11 @@ def test_two_classes_several_labels_and_numbers(make_job, tmp_path):
 
     arrays = random_arrays(nodes=400)
     several = save_npz(tmp_path, arrays | {"y": arrays["x"][:, :3] > 0})
+    several["honest_columns"] = [1, 2, 3]
     _, _, tables = diagnosed(make_job("", store=reordered_store(tmp_path / "several", **several)))
     assert len(tables["by_class"]) == 3 and "thresholds" in tables and "confusion" not in tables
 
-    numbers = save_npz(tmp_path, arrays | {"y": arrays["x"][:, 0]})
+    numbers = save_npz(tmp_path, arrays | {"y": arrays["x"][:, 0]}) | {"honest_columns": [1]}
     store = reordered_store(tmp_path / "numbers", task="regression", **numbers)
     test, _, tables = diagnosed(make_job("task: regression", store=store))
     assert np.allclose(

@@ -96,7 +96,7 @@ def test_an_own_model_finds_all_of_a_block_in_a_whole_graph(
 @pytest.mark.parametrize(
     ("body", "told"),
     [
-        ("conv(own) + torch.zeros(len(own), 1)", r"write x.shape\[0\] for len"),
+        ("conv(own) + own.new_zeros(len(own), 1)", r"write x.shape\[0\] for len"),
         ("conv(own if x.sum().item() > -1e9 else -own)", "line 20 .* branch on no tensor's values"),
         ("conv(own * (own[:, :1, None] * 0).matrix_exp()[:, 0])", "matrix_exp.*add --no-onnx"),
     ],

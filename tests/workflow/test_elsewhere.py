@@ -52,6 +52,8 @@ def snakemake(folder, *arguments):
 def test_a_cluster_is_told_by_its_keys_or_its_limit_on_jobs(
     tmp_path, arguments, is_cluster, asks_for_gpus
 ):
+    if "slurm" in arguments:
+        pytest.importorskip("snakemake_executor_plugin_slurm")
     (tmp_path / "Snakefile").write_text(SPY)
     (tmp_path / "config.yaml").write_text(CONFIG)
     printed = snakemake(tmp_path, "--configfile", "config.yaml", *arguments.split(), "--", "all")

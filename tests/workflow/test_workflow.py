@@ -98,7 +98,7 @@ def test_a_raised_version_makes_stale_what_depends_on_it(project, stage, stale):
 
 
 def test_edited_code_makes_only_tables_and_figures_stale(project):
-    with project.changed("code/hubwarp/training/train.py", b"state.epoch + 1", b"1 + state.epoch"):
+    with project.changed("code/hubwarp/training/train.py", b"import torch\n", b"import torch # \n"):
         assert project.stale() == SUMMARIES
 
 
