@@ -1,4 +1,7 @@
-"""This module computes the Adamic-Adar index, at a cost that a hub does not make quadratic."""
+"""This module computes the Adamic-Adar index without listing all pairs of a hub's neighbours.
+
+Here a hub is a node whose degree exceeds the square root of the number of edges.
+"""
 
 import numpy as np
 import scipy.sparse
@@ -10,14 +13,15 @@ from hubwarp.store.store import GraphStore
 from hubwarp.tasks.ranking import Standings
 
 _UNIT = 2**30
-"""Terms are whole numbers up to this one, so equal sums tie in whatever order they are added."""
+"""Terms are scaled to integers up to this size, so sums are exact and equal scores always tie."""
 _ENTRY_BYTES = 64
 
 
 class AdamicAdar:
-    """This `Rule` sums 1 / log(degree) over a pair's common neighbours, ignoring direction.
+    """This link baseline sums 1 / log(degree) over a pair's common neighbours, ignoring direction.
 
     If `weighted`, each term is multiplied by the weight of the source's edge to that neighbour.
+    The scores are scaled by a common factor, so only their order has a meaning.
     """
 
     def __init__(self, store: GraphStore, *, weighted: bool = False) -> None:
@@ -49,10 +53,12 @@ class AdamicAdar:
         return scores
 
     def standings(self, queries: Queries) -> Standings:
-        """Counts the candidates in groups that have the same hubs, and then corrects the counts.
+        """Counts, for each held-out link, the candidate targets that score higher or the same.
 
-        A group has one score by way of the hubs. The candidates that a source also reaches by way
-        of other nodes, and those that are left out, are taken from their groups one by one.
+        Candidates that are adjacent to the same hubs form a group. A source's common hubs give all
+        of a group the same score, so the group is first counted as a whole. The counts are then
+        corrected for single candidates: those in `queries.left_out` are removed, and those that
+        also share a neighbour other than a hub with the source are moved to their full scores.
         """
         is_hub = self._degree > np.sqrt(self._edges.num_edges)
         linked = self._edges.adjacency()

@@ -1,4 +1,4 @@
-"""The node baselines learn from these columns: features, neighbour means and degrees."""
+"""This module builds the inputs of the node baselines: features, neighbour means and degrees."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -28,7 +28,11 @@ def features(store: GraphStore, nodes: np.ndarray) -> Rows:
 
 
 def degrees(store: GraphStore) -> np.ndarray:
-    """Returns for all nodes the logarithms of their degrees, and of their edges' total weight."""
+    """Returns a row for each node, with log(1 + x) of its in-degree.
+
+    A directed graph adds a column for the out-degree, and a weighted graph adds one for the total
+    weight of the in-edges.
+    """
     csr = store.csr
     counts = [csr.in_degree()]
     if store.meta.directed:
@@ -39,9 +43,11 @@ def degrees(store: GraphStore) -> np.ndarray:
 
 
 def averages(store: GraphStore) -> list[scipy.sparse.csr_array]:
-    """Returns matrices that average over each node's neighbours: plainly, and by any weights.
+    """Returns matrices [nodes, nodes] that average over each node's in-neighbours.
 
-    A baseline gets both, since some networks read the weights and others are not misled by them.
+    The first gives the plain mean. A weighted graph has a second, which gives the weighted mean. A
+    baseline gets both so that it is a fair match for any GNN, whether the GNN gains from the edge
+    weights or from ignoring them.
     """
     csr = store.csr
     plain = csr.adjacency()
@@ -54,7 +60,7 @@ def averages(store: GraphStore) -> list[scipy.sparse.csr_array]:
 
 
 def neighbour_means(store: GraphStore, average: scipy.sparse.csr_array, nodes: np.ndarray) -> Rows:
-    """Averages the features of all neighbours of each node, a block of edges at a time."""
+    """Applies one of the `averages` to the features, for `nodes`, a block of edges at a time."""
     table = store.features
     row_bytes = table.row_bytes if isinstance(table, SparseTable) else 4 * store.meta.width
     parts = []
@@ -81,10 +87,11 @@ def scaled(rows: SplitRows) -> SplitRows:
 
 
 def for_trees(rows: SplitRows, targets: np.ndarray) -> SplitRows:
-    """Returns dense rows, since the trees read no others.
+    """Returns dense rows, since the boosted trees accept no sparse input.
 
-    A dense copy of many sparse columns would cost far more than the network does. In its place
-    come the columns that tell most about the training `targets`, and the leading components of all.
+    A dense copy of many sparse columns would cost far more than training the GNN does. Wide sparse
+    rows are therefore replaced by the columns that best explain the training labels in `targets`,
+    and by the leading components of a truncated SVD of all columns.
     """
     train = rows["train"]
     if isinstance(train, np.ndarray):
@@ -103,7 +110,11 @@ def for_trees(rows: SplitRows, targets: np.ndarray) -> SplitRows:
 
 
 def _relevance(rows: scipy.sparse.csr_array, targets: np.ndarray) -> np.ndarray:
-    """Returns the targets' variance that each column explains: by its value, square or presence."""
+    """Scores each column by how much of the labels' variance a linear fit to it explains.
+
+    The score is the best of three fits: to the column's value, to its square, and to whether it is
+    nonzero.
+    """
     centred = np.ma.masked_invalid(targets).anom(axis=0).filled(0)
     rows = rows.astype(np.float64)
     explained = []

@@ -1,4 +1,7 @@
-"""A rule for links finds a link's rank by counting, without a score for every pair."""
+"""A rule is a baseline for link prediction that needs no training, such as Adamic-Adar.
+
+A rule finds a link's rank by counting candidates, without a score for every pair.
+"""
 
 from typing import NamedTuple, Protocol, Self
 

@@ -1,6 +1,7 @@
 """This module binds each kernel of kernels/ablation to the form of the graph that it reads.
 
-The kernels take a square graph on a GPU, and contiguous float32 features.
+The kernels form the ladder of TLPGNN's ablation study, and each kernel is called a rung. They take
+a square graph on a GPU, and contiguous float32 features.
 """
 
 from functools import partial

@@ -1,4 +1,7 @@
-"""A cache policy chooses a rank's cached rows. It ignores the seed, so all seeds cache alike."""
+"""A cache policy chooses the nodes whose feature rows a rank keeps in its cache.
+
+No policy depends on the run's random seed, so runs that differ only in seed cache the same rows.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
@@ -17,25 +20,30 @@ _TRIAL_EPOCHS = 2
 _FEWEST_TRIAL_BATCHES = 16
 _MOST_TRIAL_BATCHES = 256
 _EDGES_AT_ONCE = 2**24
-# No run's random counters begin with this seed, so a trial never draws a run's own samples.
+# No run has this random seed, so the trial batches are independent of a run's own batches.
 _TRIAL_SEED = 2**63
 
 
 class Workload(NamedTuple):
-    """What a rank will read: its part, in batches of this size and these fan-outs."""
+    """Describes what a rank will sample: its part of the graph, the fan-outs and the batch size."""
 
     part: StoredPart
     fanouts: Sequence[int]
     batch_size: int
     trial_targets: Callable[[int], np.ndarray] | None = None
-    """Gives the targets of a numbered trial batch, if targets are not drawn training nodes."""
+    """For link prediction, this returns the target nodes of the trial batch with a given number."""
 
     @property
     def batches_an_epoch(self) -> int:
         return -(-len(self.part.train) // self.batch_size)
 
     def trace(self, seed: int, part_index: int = 0) -> Iterator[np.ndarray]:
-        """Yields the input nodes of each batch from epoch 0 on. A real run begins at epoch 1."""
+        """Yields the input nodes of one sampled batch after another, without end.
+
+        The trace begins at epoch 0, whereas training begins at epoch 1. With `trial_targets`, it
+        follows the trial batches instead of epochs. Otherwise it is empty if the part has no
+        training nodes.
+        """
         csr = self.part.csr
         train = self.part.train
         size = self.batch_size
@@ -55,7 +63,10 @@ def _by_degree(workload: Workload) -> np.ndarray:
 
 
 def _by_presampling(workload: Workload) -> np.ndarray:
-    """Scores each node by its reads in trial epochs, as GNNLab does. The degree breaks ties."""
+    """Scores each node by the number of trial batches that read it, as GNNLab does.
+
+    Trial batches are sampled only to be measured. The out-degree, scaled to below 1, breaks ties.
+    """
     wanted = _TRIAL_EPOCHS * workload.batches_an_epoch
     batches = min(max(wanted, _FEWEST_TRIAL_BATCHES), _MOST_TRIAL_BATCHES)
     degree = _by_degree(workload)
@@ -68,7 +79,7 @@ def _by_presampling(workload: Workload) -> np.ndarray:
 def _by_inclusion(workload: Workload) -> np.ndarray:
     """Scores each node by the chance that a batch reads it, as SALIENT++ does.
 
-    The draws are taken to be independent.
+    This chance is the vertex inclusion probability, or VIP. Draws are taken to be independent.
     """
     csr, train = workload.part.csr, workload.part.train
     degree = csr.in_degree()
@@ -77,7 +88,7 @@ def _by_inclusion(workload: Workload) -> np.ndarray:
     starts = np.searchsorted(csr.indptr, np.arange(0, csr.num_edges, _EDGES_AT_ONCE))
     for fanout in workload.fanouts:
         drawn = 1 if fanout < 0 else np.minimum(1, fanout / degree.clip(min=1))
-        # This is the log of the chance that a row does not draw a given one of its neighbours.
+        # This is the log of the chance that, in this hop, a node does not draw a given in-edge.
         log_not_drawn = np.log1p(-np.minimum(chance * drawn, 1 - 1e-12))
         log_unread = np.zeros(csr.num_nodes)
         for first, last in zip(starts, [*starts[1:], csr.num_nodes], strict=False):
@@ -96,6 +107,7 @@ def _at_random(workload: Workload) -> np.ndarray:
 
 
 def _by_own(policy: Plugin, workload: Workload) -> np.ndarray:
+    """Scores each node with a policy that the user wrote, and checks the scores."""
     csr = workload.part.pruned()
     train = workload.part.train
     function = policy.load()
@@ -128,7 +140,7 @@ def ranking(policy: str, workload: Workload) -> np.ndarray:
 
 
 def choose_rows(policy: str, workload: Workload, rows: int) -> np.ndarray:
-    """Returns the first `rows` nodes of the `ranking` in the order of id, without a sort."""
+    """Returns the first `rows` nodes of the `ranking`, by ascending id, without a full sort."""
     if rows in (0, workload.part.csr.num_nodes):
         return np.arange(rows)
     outside, cost = _keys(policy, workload)

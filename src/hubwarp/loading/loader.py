@@ -23,7 +23,7 @@ class BatchPlan(NamedTuple):
     places: np.ndarray
     """These are the positions of the batch's targets among the loader's nodes."""
     counters: tuple[int, ...]
-    """The counters key the batch's random draws."""
+    """These integers seed the batch's random draws."""
 
 
 class Loader(Generic[Opened]):

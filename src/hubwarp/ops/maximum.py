@@ -1,4 +1,7 @@
-"""This op is the columnwise maximum over in-edges. Its kernel is kernels/common/max.h."""
+"""This op takes the columnwise maximum over in-edges. Its kernel is kernels/common/max.h.
+
+Sources that tie for a maximum share its gradient evenly.
+"""
 
 from typing import Any
 
@@ -19,6 +22,7 @@ def _new_outputs(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tenso
 
 
 def _run_max(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tensor]:
+    """Returns the maxima, and with `count_ties` how many in-edges attain each maximum."""
     out, ties = _new_outputs(rows, x, count_ties)
     width = x.shape[1]
     plain_traversal(rows, x).run(
@@ -32,6 +36,11 @@ def _new_gradient(rows: Rows, x: Tensor, *_: Tensor) -> Tensor:
 
 
 def _run_max_grad(rows: Rows, x: Tensor, out: Tensor, share: Tensor) -> Tensor:
+    """Returns the gradient of `x`, by a traversal of the out-edges in `rows`.
+
+    `share` is the gradient of `out` divided by the number of ties. A source receives the share of
+    each maximum that its value equals.
+    """
     grad_x = _new_gradient(rows, x)
     width = x.shape[1]
     plain_traversal(rows, x).run(
@@ -67,7 +76,11 @@ class _Maximum(torch.autograd.Function):
 
 
 def maximum(graph: Graph, x: Tensor) -> Tensor:
-    """Returns each target's columnwise maximum over its sources. The caller has checked `x`."""
+    """Returns each target's columnwise maximum over its sources.
+
+    The caller must have checked that `x` suits the graph. An `EdgeList` uses torch's own scatter
+    instead of the kernel.
+    """
     if isinstance(graph, EdgeList):
         return portable.maximum(graph, x)
     refuse_forward_mode(x)

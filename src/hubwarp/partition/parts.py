@@ -55,12 +55,12 @@ class StoredPart:
     train: np.ndarray
     nodes: np.ndarray
     csr: Csr
-    """The graph that is sampled. Rows that the part never expands may be empty."""
+    """The graph that is sampled. A node whose in-edges are never sampled may have an empty row."""
     indptr: np.ndarray | None = None
     """The offsets of the pruned graph, if `csr` is the store's whole graph; otherwise None."""
 
     def pruned(self) -> Csr:
-        """Returns the part's graph, in which the rows that the part never expands are empty."""
+        """Returns the part's graph, without the in-edges that its sampling can never reach."""
         if self.indptr is None:
             return self.csr
         indices = np.empty(self.indptr[-1], np.int32)

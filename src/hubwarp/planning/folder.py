@@ -1,4 +1,7 @@
-"""This module guards the folder that holds `results/`, in which one workflow runs at a time."""
+"""This module guards the working directory, which holds `results/`.
+
+It lets one workflow run there at a time, and saves the outputs that the user has edited.
+"""
 
 import fcntl
 import os
@@ -11,7 +14,8 @@ from hubwarp.ledger import FIGURE, TABLE, Ledger
 
 _METADATA = Path(".snakemake")
 _LOCK = _METADATA / "hubwarp.alive"
-# The locked folders are remembered, since Snakemake rereads the workflow for each use as a module.
+# Snakemake reads the workflow again for each `module` statement that names it. The locked folders
+# are remembered so that the process does not then wait for its own lock.
 _held: set[Path] = set()
 
 
@@ -55,7 +59,11 @@ def take_folder(on_wait: Callable[[str], object] | None) -> bool:
 
 
 def keep_edited(outputs: Iterable[Path]) -> None:
-    """Renames the outputs that the user has edited or added, before Snakemake deletes them."""
+    """Renames the outputs that the user has edited or added, before Snakemake deletes them.
+
+    A file counts as the user's unless its folder's `Ledger` lists it as hubwarp wrote it. The new
+    name is `<name>.kept-<number>`.
+    """
     for path in outputs:
         writer = FIGURE if path.suffix in (".png", ".pdf") else TABLE
         keep_aside(path, Ledger(path.parent), writer)

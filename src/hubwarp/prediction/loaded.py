@@ -1,4 +1,4 @@
-"""`hubwarp.load_run` gives a trained model's answers as DataFrames."""
+"""`hubwarp.load_run` opens a finished run, to get predictions and embeddings as DataFrames."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -32,12 +32,14 @@ def load_run(
     store: str | os.PathLike[str] | None = None,
     trust_code: bool = False,
 ) -> "LoadedRun":
-    """Opens the `run_dir` of a row of `summary.csv`.
+    """Opens a finished run for prediction.
 
     Args:
+        run_dir: the run's folder, as the `run_dir` column of `summary.csv` names it.
         device: `auto` takes a GPU if there is one, whatever the run was trained on.
         store: the folder of the run's graph store, if it has moved.
-        trust_code: whether to execute the run's copy of a model that is not known to be yours.
+        trust_code: whether to execute the custom model's source code that is saved in the run's
+            folder, even if nothing outside that folder shows the code to be yours.
     """
     store_dir = None if store is None else user_path(os.fspath(store)).absolute()
     return LoadedRun(user_path(os.fspath(run_dir)).absolute(), store_dir, device, trust_code)
@@ -68,7 +70,7 @@ class LoadedRun:
         self._predictor = Predictor(run, self.settings)
 
     def __reduce__(self) -> tuple[type["LoadedRun"], tuple[object, ...]]:
-        """Pickles the path of the run's folder, and none of the graph."""
+        """Pickles only the constructor's arguments, so unpickling opens the run again."""
         return type(self), self._arguments
 
     @cached_property
@@ -94,8 +96,15 @@ class LoadedRun:
         """Returns the table that `hubwarp predict` writes, given that command's options.
 
         Args:
-            nodes: the ids whose rows are wanted, in order. With `top`, they name the sources.
-            edges: a new graph's edges, or with `attach` those that join new nodes to the run's.
+            nodes: the ids of the nodes to predict, in the order wanted, or None for all nodes.
+                With `top`, these are the source nodes.
+            edges: a new graph's edges, or with `attach` the edges of the new nodes. Without
+                `edges`, the run's own graph is used.
+            features: the features of the new graph's nodes, or with `attach` of the new nodes.
+            target_features: the features of the target side, if the graph is bipartite.
+            attach: whether the tables add nodes to the run's graph, instead of replacing the graph.
+            pairs: for link prediction, the pairs of nodes to score.
+            top: for link prediction, the number of targets to recommend to each source.
         """
         if top is not None and not (isinstance(top, Integral) and top >= 1):
             raise HubwarpError(f"top is {top!r}; ask for a whole number of at least 1 target")
@@ -132,6 +141,7 @@ class LoadedRun:
     def _answer(
         self, question: Question, tables: dict[str, Table | None], pairs: Table | None
     ) -> Iterator[Answer]:
+        """Yields the predictor's answer, with any DataFrames written to temporary files for it."""
         with scratch_folder() as scratch:
             given = {role: each for role, each in tables.items() if each is not None}
             paths = {role: as_file(each, role, scratch) for role, each in given.items()}
@@ -145,6 +155,7 @@ class LoadedRun:
 
 
 def _as_ids(nodes: Iterable[object] | None) -> pa.Array | None:
+    """Returns one id or many as an array of text, and None if all nodes are wanted."""
     if nodes is None:
         return None
     given = nodes.tolist() if hasattr(nodes, "tolist") else nodes

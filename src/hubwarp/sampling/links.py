@@ -100,7 +100,7 @@ class TrainingLinks:
         return min(self._csr.num_nodes, links * (2 + self._negatives))
 
     def batch(self, numbers: np.ndarray, capacity: int, counters: Sequence[int]) -> LinkBatch:
-        """Returns a batch of up to `capacity` links. Only the counters key its random negatives."""
+        """Returns a batch of up to `capacity` links. Only `counters` seeds its negatives."""
         targets, ends, edges, rows = native.link_batch(
             starts=self._starts,
             indptr=self._csr.indptr,

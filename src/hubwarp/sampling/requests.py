@@ -17,7 +17,7 @@ class Request(NamedTuple):
 
     targets: np.ndarray
     counters: tuple[int, ...]
-    """The counters from which the draws' random keys are made."""
+    """These integers seed the random draws."""
     fields: Mapping[str, np.ndarray]
     """Other arrays that the step needs on the device, such as labels.
 

@@ -15,12 +15,13 @@ from hubwarp.tasks.diagnostics import Diagnostics
 
 
 class Metric(NamedTuple):
-    """A metric has a name, from which its direction follows."""
+    """A metric is known by its name, which also decides whether higher scores are better."""
 
     name: str
 
     @classmethod
     def chosen(cls, train: TrainSettings, meta: StoreRecord) -> Self:
+        """Returns the metric that `train.metric` names, or for `auto` the store's default."""
         return cls(meta.metric if train.metric == "auto" else train.metric)
 
     @property
@@ -49,6 +50,7 @@ class TaskBatch(NamedTuple):
     fields: Mapping[str, np.ndarray]
     """`Task.loss` reads these arrays, each of which has one shape in all of a run's batches."""
     hidden: Hidden = NOTHING_HIDDEN
+    """Sampling leaves out these edges, so that a model cannot see the links it must predict."""
 
 
 Thresholds = list[float] | None
@@ -70,7 +72,7 @@ class Task(Protocol):
 
     @property
     def decoder(self) -> nn.Module | None:
-        """Returns the link decoder, if any. The model adopts it, to train and save it."""
+        """Returns the link decoder, if any. The model holds it, to train and save it."""
 
     @property
     def scoring_bytes(self) -> int:
@@ -80,13 +82,17 @@ class Task(Protocol):
         """Raises if the store has nothing to learn from. A store for prediction need not pass."""
 
     def batch(self, seeds: np.ndarray, capacity: int, counters: Sequence[int] = ()) -> TaskBatch:
-        """Makes a batch of up to `capacity` training examples. `counters` keys the random draws."""
+        """Makes a batch of training examples, whose fields are padded to `capacity` examples.
+
+        `seeds` are the examples: node ids, or for link prediction the indices of training links.
+        `counters` are the integers that seed the batch's random draws, such as its negatives.
+        """
 
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
         """Returns the loss summed over the examples. Rows past the batch's targets are padding."""
 
     def reduce_outputs(self, outputs: Tensor) -> Tensor:
-        """Returns as little of each row as the methods below need, in float32 on the device."""
+        """Shrinks each row to what scoring and prediction need, in float32 on the device."""
 
     def labelled_nodes(self) -> np.ndarray:
         """Returns the sorted ids of the nodes that have a label."""
@@ -103,10 +109,16 @@ class Task(Protocol):
     def predictions(
         self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
     ) -> Iterator[pa.Table]:
-        """Yields the predictions in blocks and in the user's terms, from the sorted nodes' rows."""
+        """Yields the table of predictions in blocks, with the user's own node ids and labels.
+
+        `nodes` is sorted, and `reduced_outputs` has a row for each of these nodes.
+        """
 
     def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
         """Builds the diagnostic tables, from the rows of the test split's `scored_nodes`."""
 
     def review(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> None:
-        """Warns of any problem in the rows of all predicted nodes that the score would hide."""
+        """Warns of problems that the score would hide, such as a class that is never predicted.
+
+        `reduced_outputs` has a row for every predicted node, and not only for the test split.
+        """

@@ -1,4 +1,7 @@
-"""This module trains the table of `model.embedding`. A step changes only the rows it has read."""
+"""This module trains the table of learnable node embeddings that `model.embedding` asks for.
+
+The table has a row for each node, and a step changes only the rows that the step has read.
+"""
 
 import numpy as np
 import torch
@@ -15,6 +18,7 @@ _COPIES = 3  # A rank holds the table and Adam's two moments.
 
 
 def check_table_fits(settings: Settings, nodes: int, allowed: int) -> None:
+    """Raises an error if the float32 table and Adam's moments take more than `allowed` bytes."""
     width = settings.model.embedding_width
     size = _COPIES * 4 * nodes * width
     if size > allowed:
@@ -49,7 +53,8 @@ class RowOptimizer:
     def step(self, nodes: Tensor, gradient: Tensor, rate: Tensor) -> None:
         """Updates the rows of `nodes`, which must be distinct.
 
-        Every rank must call this method. With a single rank, the host does not wait for the GPU.
+        `gradient` has a row for each node, and `rate` is the learning rate. Every rank must call
+        this method. With a single rank, the host does not wait for the GPU.
         """
         nodes = nodes.long()
         if self._world.size > 1:
@@ -62,7 +67,10 @@ class RowOptimizer:
             table.index_copy_(0, nodes, changed)
 
     def _summed(self, nodes: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns all ranks' nodes and their gradients, summed in rank order to round alike."""
+        """Returns the distinct nodes of all ranks, and each node's gradient summed over the ranks.
+
+        Every rank adds in rank order, so all round alike and their tables stay identical.
+        """
         world = self._world
         parts = []
         counts = np.zeros(world.size, np.int64)

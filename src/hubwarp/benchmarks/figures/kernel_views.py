@@ -1,4 +1,8 @@
-"""This module draws the figures of the kernel benchmarks."""
+"""This module draws the figures of the kernel benchmarks.
+
+A row of a table is one method's time on one graph, operation and feature width. The column `ids`
+says how the graph's nodes are numbered: by degree, or shuffled.
+"""
 
 from pathlib import Path
 
@@ -34,7 +38,10 @@ def _title(subject: str, table: pd.DataFrame) -> str:
 
 
 def _with_ratios(table: pd.DataFrame, base: pd.Series) -> pd.DataFrame:
-    """Divides each row's times by the `base` row's time for the same graph, operation and width."""
+    """Divides each row's times by the time of the matching row among those that `base` marks.
+
+    Rows match if they have the same graph, operation, node order and width.
+    """
     keys = [table[name] for name in ("graph", "operation", "ids", "width")]
     unit = table["ms"].where(base).groupby(keys).transform("max")
     return table.assign(
@@ -43,10 +50,12 @@ def _with_ratios(table: pd.DataFrame, base: pd.Series) -> pd.DataFrame:
 
 
 def _series(table: pd.DataFrame) -> list[str]:
+    """Returns the columns that tell the series apart: the graph, and the width if it varies."""
     return ["graph", *differing(table, ["width"])]
 
 
 def draw_aggregation(path: Path, table: pd.DataFrame) -> None:
+    """Draws each method's time for mean aggregation against the feature width."""
     table = table[table["ids"] == "by degree"].sort_values("pass", kind="stable")
     title = _title("Mean aggregation", table)
     x = ("width", "width (columns)")
@@ -54,6 +63,7 @@ def draw_aggregation(path: Path, table: pd.DataFrame) -> None:
 
 
 def draw_attention(path: Path, table: pd.DataFrame) -> None:
+    """Draws the time and any measured memory of PyG's and hubwarp's attention layers."""
     table = table.assign(added_gb=table["added_bytes"] / 1e9)
     measures = [_TIME, _MEMORY] if table["added_gb"].notna().any() else [_TIME]
     layers = table.groupby("operation")
@@ -66,7 +76,12 @@ def draw_attention(path: Path, table: pd.DataFrame) -> None:
 
 
 def draw_ladder(path: Path, table: pd.DataFrame) -> None:
+    """Draws the ablation ladder, the kernels from the edge-centric one up to hubwarp's.
+
+    Each model has a panel, in which the times are divided by hubwarp's.
+    """
     table = _with_ratios(table, table["method"] == "hubwarp")
+    # The unfused GAT is the "TLPGNN hardware" kernel applied to attention, so they share a place.
     table["method"] = table["method"].replace("unfused GAT", "TLPGNN hardware")
     measure = Measure("ratio", "time over hubwarp's", _RATIO, log=True)
     models = [name for name in _MODELS if name in set(table["operation"])]
@@ -79,6 +94,7 @@ def draw_ladder(path: Path, table: pd.DataFrame) -> None:
 
 
 def draw_designs(path: Path, table: pd.DataFrame) -> None:
+    """Draws each kernel design's time, and its memory traffic if Nsight Compute counted it."""
     table = table[table["operation"] == "mean"]
     measures = [_TIME]
     title = _title("Mean aggregation, forward,", table)
@@ -94,6 +110,7 @@ def draw_designs(path: Path, table: pd.DataFrame) -> None:
 
 
 def draw_fusion(path: Path, table: pd.DataFrame) -> None:
+    """Draws the time, memory and any counted launches of unfused and fused GAT kernels."""
     table = table[table["operation"] == "attention"].assign(added_gb=table["added_bytes"] / 1e9)
     measures = [_TIME, _MEMORY]
     if "launches" in table and table["launches"].notna().any():
@@ -104,9 +121,11 @@ def draw_fusion(path: Path, table: pd.DataFrame) -> None:
 
 
 def draw_assignment(path: Path, table: pd.DataFrame) -> None:
-    """Draws the time of software over hardware assignment against the mean degree.
+    """Draws the ratio of software to hardware assignment's time against the mean degree.
 
-    There is a line for each number of nodes, so the graphs are labelled by size and not by name.
+    In software assignment, warps take their work from a task pool. In hardware assignment, the
+    GPU's block scheduler hands the work out. There is a line for each number of nodes, so the
+    graphs are labelled by size and not by name.
     """
     kernel = table["method"].str.split().str[0].replace("TLPGNN", "plain TLPGNN")
     pooled = [
