@@ -1,5 +1,6 @@
 """A stage for tests: the train stage, where rank 1 cannot reach its peers' memory."""
 
+import errno
 import os
 from unittest import mock
 
@@ -13,7 +14,9 @@ def run_rank(job, world):
     def refused(*arguments):
         with (
             mock.patch.object(peers.native, "borrow", side_effect=RuntimeError("no peer access")),
-            mock.patch.object(os, "open", side_effect=PermissionError("no peer access")),
+            mock.patch.object(
+                os, "open", side_effect=PermissionError(errno.EACCES, "no peer access")
+            ),
         ):
             shared = next(original(*arguments))
         yield shared

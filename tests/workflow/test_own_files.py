@@ -25,7 +25,9 @@ def test_init_run_and_predict_with_own_code_and_awkward_names(tmp_path, monkeypa
     (data := tmp_path / "mes données").mkdir()
     rng, ids = np.random.default_rng(0), [f"$(touch {number})" for number in range(300)]
     kinds = rng.choice(["=SUM(A1)", "café $x$"], 300)
-    nodes = pd.DataFrame({"id": ids, "height": rng.normal(size=300) + 9 * (kinds == "café $x$")})
+    # Together the columns tell the kind, but none does so alone.
+    sizes = rng.normal(size=(300, 9)) + 3 * (kinds == "café $x$")[:, None]
+    nodes = pd.DataFrame(sizes, pd.Index(ids, name="id")).add_prefix("size ").reset_index()
     nodes.assign(kind=kinds).to_csv(data / "nœuds.csv", index=False, sep=";", decimal=",")
     pd.DataFrame(rng.choice(ids, (400, 2)), columns=["from", "to"]).to_csv(
         data / "e.csv", index=False

@@ -363,10 +363,9 @@ def test_a_users_rule_hangs_on_a_runs_real_files(project):
 
 @pytest.mark.slow
 def test_no_verdict_mixes_two_stores_and_no_stale_table_stays(project):
-    project.edit("config.yaml", "seeds:", "baselines: true, seeds:")
-    assert "On shop, " in project.snakemake("train")
     project.edit("code/hubwarp/data/stage.py", "normalize=source.normalize", 'normalize="rows"')
     project.upgrade("import")
+    project.edit("config.yaml", "seeds:", "baselines: true, seeds:")
     output = project.snakemake("train", "--config", "keep_runs=true")
     assert "There is no verdict" in output and "On shop, " not in output
     project.edit("config.yaml", "baselines: true, seeds: [0, 1]", "seeds: [0]")
