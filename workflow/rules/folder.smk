@@ -7,7 +7,7 @@ from hubwarp.files import remove_own
 from hubwarp.ledger import TABLE
 from hubwarp.pins import start_pinning
 from hubwarp.planning.engine import never_roll_back, shorten
-from hubwarp.planning.folder import check_writable, keep_edited, take_folder
+from hubwarp.planning.folder import check_writable, keep_edited, lock_folder
 from hubwarp.planning.job_state import mark_forced
 from hubwarp.planning.places import LOGS, RESULTS, is_lasting
 
@@ -28,7 +28,7 @@ def enter_folder():
     except HubwarpError as error:
         refuse(error)
     if not ENGINE.is_dry_run and NEED_NOT_WAIT.isdisjoint(sys.argv):
-        take_folder(logger.warning)
+        lock_folder(logger.warning)
     start_pinning()
     if not (ENGINE.is_dry_run or ENGINE.is_verbose):
         shorten(logger)

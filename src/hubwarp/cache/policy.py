@@ -106,7 +106,7 @@ def _at_random(workload: Workload) -> np.ndarray:
     return scores
 
 
-def _by_own(policy: Plugin, workload: Workload) -> np.ndarray:
+def _by_plugin(policy: Plugin, workload: Workload) -> np.ndarray:
     """Scores each node with a policy that the user wrote, and checks the scores."""
     csr = workload.part.pruned()
     train = workload.part.train
@@ -156,4 +156,4 @@ def _keys(policy: str, workload: Workload) -> tuple[np.ndarray, np.ndarray]:
     outside = np.ones(workload.part.csr.num_nodes, bool)
     outside[workload.part.nodes] = False
     own = Plugin.named(policy)
-    return outside, -(_by_own(own, workload) if own else POLICIES[policy](workload))
+    return outside, -(_by_plugin(own, workload) if own else POLICIES[policy](workload))

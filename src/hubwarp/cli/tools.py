@@ -276,7 +276,7 @@ def clean(
 
     from hubwarp.config.file import check_config_file
     from hubwarp.planning.clean import clean
-    from hubwarp.planning.folder import check_writable, take_folder
+    from hubwarp.planning.folder import check_writable, lock_folder
     from hubwarp.planning.home import find_snakefile
     from hubwarp.planning.plan import Plan
 
@@ -284,7 +284,7 @@ def clean(
         raise HubwarpError(f"{Path.cwd()} has no results/; call this where the workflow has run")
     if delete:
         check_writable(Path())
-        if not take_folder(on_wait=None):
+        if not lock_folder(on_wait=None):
             raise HubwarpError("a workflow is running in this folder; delete once it has ended")
     plans = []
     for config in configs:

@@ -33,7 +33,7 @@ def assign(csr: Csr, train: np.ndarray, parts: int, hops: int, method: str) -> l
     if parts == 1 or len(train) == 0:
         return [train] * parts
     if own := Plugin.named(method):
-        owners = _by_own(own, csr, train, parts, hops)
+        owners = _by_plugin(own, csr, train, parts, hops)
     elif method == "pagraph":
         owners = _by_pagraph(csr, train, parts, hops)
     elif method == "hash" or len(train) <= parts:
@@ -58,7 +58,7 @@ def _by_pagraph(csr: Csr, train: np.ndarray, parts: int, hops: int) -> np.ndarra
     return owners
 
 
-def _by_own(method: Plugin, csr: Csr, train: np.ndarray, parts: int, hops: int) -> np.ndarray:
+def _by_plugin(method: Plugin, csr: Csr, train: np.ndarray, parts: int, hops: int) -> np.ndarray:
     function = method.load()
     with method.blamed():
         owners = np.asarray(function(csr.adjacency(), train.copy(), parts, hops))

@@ -30,7 +30,7 @@ def check_writable(folder: Path) -> None:
             )
 
 
-def take_folder(on_wait: Callable[[str], object] | None) -> bool:
+def lock_folder(on_wait: Callable[[str], object] | None) -> bool:
     """Locks the working directory until this process ends, and returns whether to go ahead.
 
     If another process holds the lock, the function passes a message to `on_wait` and waits, or

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from hubwarp.data.formats.tables.ids import TEXT, settled
+from hubwarp.data.formats.tables.ids import TEXT, integers_if_possible
 from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
 from hubwarp.models.model import Model
@@ -171,5 +171,5 @@ def _in_order(frame: pd.DataFrame, ids: pa.Array | None, column: str) -> pd.Data
     """Returns the rows whose `column` holds one of the ids, in the order of the ids."""
     if ids is None:
         return frame
-    wanted = (settled(ids) if frame[column].dtype.kind == "i" else ids).to_pandas()
+    wanted = (integers_if_possible(ids) if frame[column].dtype.kind == "i" else ids).to_pandas()
     return wanted.astype(frame[column].dtype).to_frame(column).merge(frame, on=column)

@@ -77,7 +77,7 @@ def joined(parts: Sequence[pa.Array]) -> pa.Array:
     return pa.concat_arrays([part.cast(TEXT) for part in parts])
 
 
-def settled(ids: pa.Array) -> pa.Array:
+def integers_if_possible(ids: pa.Array) -> pa.Array:
     """Returns all of a graph's ids, as int64 if each is a whole number in some spelling."""
     numbers = ids if pa.types.is_int64(ids.type) else integers(respelt(ids))
     return ids if numbers is None else numbers

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hubwarp.data.formats.tables.delimited import DelimitedTable
-from hubwarp.data.formats.tables.ids import joined, loosely, settled
+from hubwarp.data.formats.tables.ids import integers_if_possible, joined, loosely
 from hubwarp.data.formats.tables.listing import Listing, read_listing
 from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.table import Table
@@ -33,7 +33,7 @@ def ids_of_rows(
             f"{rows * _NODE_BYTES / 2**30:,.0f} GiB; check the file, or use a machine with more RAM"
         )
     if first_id is None and listed is not None:
-        ids = settled(listed[1])
+        ids = integers_if_possible(listed[1])
         first_id = _numbering(ids, rows)
         if first_id is None and len(ids) == rows == len(ids.unique()):
             log.info("%s has no ids, so its rows follow those of %s", path, listed[0])
@@ -51,7 +51,7 @@ def ids_of_rows(
 def ids_for_labels(labels: Listing, ends: pa.Array, first_id: int | None) -> pa.Array:
     """Returns ids for labels that have none, where only the edges tell which nodes exist."""
     path = labels.table.path
-    ends = settled(ends)
+    ends = integers_if_possible(ends)
     if not pa.types.is_int64(ends.type):
         raise HubwarpError(f"{path} has no ids, while those of the edges are text; add them to it")
     first_id = (_numbering(ends, labels.rows) or 0) if first_id is None else first_id
@@ -147,7 +147,7 @@ def with_a_row_a_node(listing: Listing, columns: list[int], count: int) -> Listi
 
 def check_row_order(path: Path, ids: pa.Array, order: np.ndarray) -> None:
     """Refuses a table without ids beside a table whose numbered nodes are out of order."""
-    ids = settled(ids)
+    ids = integers_if_possible(ids)
     if _numbering(ids, len(ids)) is not None and (order[:-1] > order[1:]).any():
         raise HubwarpError(
             f"{path} has no ids, and its rows may follow the nodes' numbers or the rows of the "

@@ -7,7 +7,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hubwarp.data.formats.tables.ids import TEXT, alike, integers, loosely, respelt, settled
+from hubwarp.data.formats.tables.ids import (
+    TEXT,
+    alike,
+    integers,
+    integers_if_possible,
+    loosely,
+    respelt,
+)
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.raw import Remediable
 
@@ -19,7 +26,7 @@ class Nodes:
 
     def __init__(self, ids: pa.Array, origin: str) -> None:
         """`ids` may repeat. `origin` names what defines the nodes, and how to add one."""
-        ids = settled(ids).unique()
+        ids = integers_if_possible(ids).unique()
         self.ids = ids.take(pc.sort_indices(ids))
         self.origin = origin
         self.numeric: bool = pa.types.is_int64(ids.type)
