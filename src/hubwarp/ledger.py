@@ -46,6 +46,7 @@ _UNRECORDED = {
         *("features-fp16.npy", "features-bf16.npy", ".converting", ".summing"),
         *("sums-mean", "sums-sum", "sums-gcn"),
     ),
+    "hubwarp-sums": ("features-fp16.npy", "features-bf16.npy", ".converting"),
 }
 _DRAFTS = (".*.partial", "*/.*.partial")
 _HASH_MEMORY = ".hashes.json"

@@ -4,6 +4,7 @@ import torch
 
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
+from hubwarp.cache.preaggregate import input_features
 from hubwarp.cache.storage import _narrowed, stored_features
 from hubwarp.errors import HubwarpError
 from hubwarp.store.store import GraphStore
@@ -45,38 +46,38 @@ def test_every_half_is_widened_as_torch_does(device):
     torch.testing.assert_close(found.cpu(), table.float(), rtol=0, atol=0, equal_nan=True)
 
 
-def store_with(folder, largest):
+def table_with(folder, largest):
     arrays = random_arrays()
     arrays["x"][3, 1] = largest
-    return GraphStore(reordered_store(folder, **save_npz(folder, arrays)))
+    return input_features(GraphStore(reordered_store(folder, **save_npz(folder, arrays))), None)
 
 
 @pytest.mark.parametrize(("storage", "dtype"), [("fp16", torch.float16), ("bf16", torch.bfloat16)])
 def test_narrow_storage_is_converted_once(tmp_path, storage, dtype):
-    store = store_with(tmp_path, 6e4)
-    assert torch.equal(stored_features(store, storage), torch.tensor(store.features).to(dtype))
-    written = (store.folder / f"features-{storage}.npy").stat().st_mtime_ns
-    stored_features(store, storage)
-    assert (store.folder / f"features-{storage}.npy").stat().st_mtime_ns == written
+    table = table_with(tmp_path, 6e4)
+    assert torch.equal(stored_features(table, storage), torch.tensor(table.rows).to(dtype))
+    written = (table.folder / f"features-{storage}.npy").stat().st_mtime_ns
+    stored_features(table, storage)
+    assert (table.folder / f"features-{storage}.npy").stat().st_mtime_ns == written
 
 
 def test_a_feature_too_large_for_fp16_is_refused_and_leaves_no_file(tmp_path):
-    store = store_with(tmp_path, -7e4)
+    table = table_with(tmp_path, -7e4)
     with pytest.raises(HubwarpError, match="up to 65504, but a feature reaches 70000"):
-        stored_features(store, "fp16")
-    assert list(store.folder.glob("*fp16*")) == []
+        stored_features(table, "fp16")
+    assert list(table.folder.glob("*fp16*")) == []
 
 
 def test_two_conversions_at_once_both_succeed_on_a_disk_without_locks(tmp_path, monkeypatch):
-    store, found = store_with(tmp_path, 1), []
+    table, found = table_with(tmp_path, 1), []
 
     def overtaken(*given):
         monkeypatch.setattr("hubwarp.cache.storage._narrowed", _narrowed)
-        found.append(stored_features(store, "fp16"))
+        found.append(stored_features(table, "fp16"))
         yield from _narrowed(*given)
 
     monkeypatch.setattr("fcntl.flock", lambda *_: None)
     monkeypatch.setattr("hubwarp.cache.storage._narrowed", overtaken)
-    found.append(stored_features(store, "fp16"))
-    assert [torch.equal(each, torch.tensor(store.features).half()) for each in found] == [True] * 2
-    assert [path.name for path in store.folder.glob("*fp16*")] == ["features-fp16.npy"]
+    found.append(stored_features(table, "fp16"))
+    assert [torch.equal(each, torch.tensor(table.rows).half()) for each in found] == [True] * 2
+    assert [path.name for path in table.folder.glob("*fp16*")] == ["features-fp16.npy"]

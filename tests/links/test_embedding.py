@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch_geometric.nn import LightGCN
 
+from hubwarp.cache.preaggregate import input_features
 from hubwarp.cache.storage import feature_store, host_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
@@ -63,7 +64,9 @@ def test_lightgcn_is_pygs_in_every_kind_of_inference(tmp_path, device, layers):
     theirs.embedding.weight.data = model.node_vectors.data.clone()
     expected = theirs.get_embedding(torch.tensor(edge_pairs(store.csr)).T)[::3]
     readout, nodes = Readout(model.to(device)), np.arange(0, 120, 3, dtype=np.int32)
-    features = feature_store(host_features(store, "fp32", world.device), np.arange(120))
+    features = feature_store(
+        host_features(input_features(store, None), "fp32", world.device), np.arange(120)
+    )
     for inference in (
         ResidentInference(store.csr, readout, nodes, world.device),
         ChunkedInference(store.csr, readout, nodes, world, chunk_bytes=3000),

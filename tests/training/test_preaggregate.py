@@ -1,11 +1,14 @@
 """With all neighbours at the other hops, a preaggregated model is the ordinary one."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from hubwarp.cache import preaggregate
 from hubwarp.cache.preaggregate import preaggregated
+from hubwarp.cache.storage import stored_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.prediction.evaluate import evaluate
@@ -41,11 +44,26 @@ def test_the_sums_are_those_of_float64(store, kind, monkeypatch):
         "mean": edges / edges.sum(axis=1, keepdims=True).clip(min=1),
         "gcn": scale[:, None] * looped * scale,
     }[kind]
-    rows = np.asarray(preaggregated(graph, kind).features)
+    rows = np.asarray(preaggregated(graph, kind).rows)
     assert np.allclose(rows[:, :512], np.hstack([matrix @ x, x]), atol=1e-5)
 
     monkeypatch.setattr(preaggregate, "_write", None)
-    assert np.array_equal(np.asarray(preaggregated(GraphStore(store), kind).features), rows)
+    assert np.array_equal(np.asarray(preaggregated(GraphStore(store), kind).rows), rows)
+
+
+def test_sums_that_are_computed_again_are_narrowed_again(tmp_path, dense, monkeypatch):  # noqa: F811
+    graph = GraphStore(
+        shutil.copytree(dense, tmp_path / "store", ignore=shutil.ignore_patterns("sums-*"))
+    )
+    rows = preaggregate._dense_rows
+    with monkeypatch.context() as earlier_version:
+        earlier_version.setattr(
+            preaggregate, "_dense_rows", lambda *given: (2 * each for each in rows(*given))
+        )
+        stored_features(preaggregated(graph, "mean"), "fp16")
+    monkeypatch.setattr(preaggregate, "is_current", lambda *_: False)
+    sums = preaggregated(graph, "mean")
+    assert np.array_equal(stored_features(sums, "fp16"), sums.rows.astype(np.float16))
 
 
 @pytest.mark.parametrize("model", MODELS)

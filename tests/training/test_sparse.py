@@ -6,6 +6,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
+from hubwarp.cache.preaggregate import input_features
 from hubwarp.cache.storage import feature_store, host_features
 from hubwarp.cli import app
 from hubwarp.config.settings import Settings
@@ -73,7 +74,9 @@ def dense(tmp_path_factory):
 
 
 def rows_of(store, ids, device, cached=None):
-    host = host_features(GraphStore(store), "fp32", torch.empty(0, device=device).device)
+    host = host_features(
+        input_features(GraphStore(store), None), "fp32", torch.empty(0, device=device).device
+    )
     return feature_store(host, cached).read(np.int32(ids))
 
 
@@ -133,7 +136,10 @@ def test_resident_chunked_and_sampled_evaluation_agree_with_dense_rows(
     settings, csr = make_job(f"model: {{name: {model}}}").settings, GraphStore(sparse).csr
     readout = Readout(new_model(settings, 256, 3).to(world.device))
     ours, theirs = (
-        feature_store(host_features(GraphStore(each), "fp32", world.device), np.arange(100))
+        feature_store(
+            host_features(input_features(GraphStore(each), None), "fp32", world.device),
+            np.arange(100),
+        )
         for each in (sparse, dense)
     )
     resident = ResidentInference(csr, readout, nodes, world.device)
@@ -215,7 +221,7 @@ def test_a_run_predicts_on_a_graph_of_the_other_form(
 def test_a_value_that_the_storage_cannot_hold_is_refused(tmp_path):
     store = GraphStore(stored(tmp_path, words(scale=1e5)))
     with pytest.raises(HubwarpError, match="fp16, which holds up to 65504"):
-        host_features(store, "fp16", torch.device("cpu"))
+        host_features(input_features(store, None), "fp16", torch.device("cpu"))
 
 
 @pytest.mark.parametrize("model", ["gcn", "sage", "gin", "gat", "gatv2", "transformer", "mlp"])

@@ -63,8 +63,8 @@ def summed():
     for name in ("timed", "sparse"):
         for kind in KINDS:
             shutil.rmtree(Path(RUNS[name]["store"], f"sums-{kind}"), ignore_errors=True)
-            store = preaggregated(GraphStore(Path(RUNS[name]["store"])), kind)
-            yield f"{name}, {kind}", arrays_in(store.features_folder)
+            sums = preaggregated(GraphStore(Path(RUNS[name]["store"])), kind)
+            yield f"{name}, {kind}", arrays_in(sums.folder)
 
 
 def partitioned():

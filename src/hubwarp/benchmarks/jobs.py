@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from hubwarp.cache.preaggregate import preaggregated
+from hubwarp.cache.preaggregate import input_features
 from hubwarp.cache.storage import host_features
 from hubwarp.config import sizes
 from hubwarp.config.benchmark import Benchmark
@@ -45,8 +45,8 @@ def plan_cache(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLa
     Only the size `auto` runs a probe, since a probe takes longer than a timing.
     """
     cache = job.settings.cache
-    store = preaggregated(store, job.settings.model.first_sum)
-    row_bytes = host_features(store, job.settings.train.storage, world.device).row_bytes
+    table = input_features(store, job.settings.model.first_sum)
+    row_bytes = host_features(table, job.settings.train.storage, world.device).row_bytes
     rows = sizes.cache_rows(cache.size, store.meta.nodes, row_bytes)
     if rows is None and cache.policy != "none":
         return plan_training(job, world, store)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, softplus
 
-from hubwarp.cache.preaggregate import preaggregated
+from hubwarp.cache.preaggregate import input_features
 from hubwarp.config.settings import ATTENTION, ModelSettings, Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.loading.capture import capture, warm_up
@@ -242,7 +242,7 @@ class StaticTraining(_Peer):
 
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
         super().__init__(store, settings, device)
-        rows = preaggregated(store, settings.model.first_sum).features
+        rows = input_features(store, settings.model.first_sum).rows
         self._x = torch.tensor(np.asarray(rows)[:, : 2 * store.meta.width], device=device)
         self._layers = nn.ModuleList(nn.Linear(2 * a, b) for a, b in pairwise(self._widths))
         self._targets = self._train[: self._batch_size].clone()

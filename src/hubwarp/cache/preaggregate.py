@@ -5,7 +5,6 @@ sum, then the node's own features, and, if dense, the columns by which a matrix 
 bias. The method is PaGraph's.
 """
 
-import copy
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 import scipy.sparse
 import torch
 
+from hubwarp.cache.storage import FeatureTable
 from hubwarp.errors import HubwarpError
 from hubwarp.files import Made, Record, check_room, locked, new_folder
 from hubwarp.graph.adjacency import from_csr
@@ -45,24 +45,25 @@ class SumsRecord(Made):
 SUMS = Record("hubwarp-sums", 2, "sums.json", SumsRecord)
 
 
-def preaggregated(store: GraphStore, kind: str | None) -> GraphStore:
-    """Returns the store with sums of this `kind` as its features, computing them if need be."""
-    if kind is None or store.features_folder != store.folder:
-        return store
+def input_features(store: GraphStore, first_sum: str | None) -> FeatureTable:
+    """Returns the rows that a model reads: the store's features, or their sums of this kind."""
+    if first_sum:
+        return preaggregated(store, first_sum)
+    return FeatureTable(store.features, store.folder)
+
+
+def preaggregated(store: GraphStore, kind: str) -> FeatureTable:
+    """Returns the store's sums of this `kind`, computing them if need be."""
     folder = store.folder / f"sums-{kind}"
     record = _current(folder, store)
     if record is None:
         with locked(store.folder / ".summing"):  # Other jobs and ranks may want the sums too.
             record = _current(folder, store) or _write(folder, store, kind)
-    summed = copy.copy(store)
     nodes, width = store.features.shape
-    summed.features_folder = folder
-    if record.nonzeros is None:
-        shape = (nodes, 2 * width + BIAS_COLUMNS)
-        summed.features = map_array(folder / "features.npy", np.float32, shape)
-    else:
-        summed.features = map_sparse(folder, nodes, 2 * width, record.nonzeros)
-    return summed
+    if record.nonzeros is not None:
+        return FeatureTable(map_sparse(folder, nodes, 2 * width, record.nonzeros), folder)
+    shape = (nodes, 2 * width + BIAS_COLUMNS)
+    return FeatureTable(map_array(folder / "features.npy", np.float32, shape), folder)
 
 
 def _current(folder: Path, store: GraphStore) -> SumsRecord | None:

@@ -1,10 +1,11 @@
-"""This module opens a store's features, dense or sparse, in the type of `train.storage`.
+"""This module opens a table of features, dense or sparse, in the type of `train.storage`.
 
 Dense features in 16 bits lie in a file beside the originals. All ranks and later runs share it.
 """
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -20,21 +21,28 @@ from hubwarp.files import locked
 from hubwarp.graph.host_memory import as_tensor
 from hubwarp.store.arrays import map_array, row_blocks, write_rows
 from hubwarp.store.sparse_table import ENTRIES_FILE, SparseTable
-from hubwarp.store.store import GraphStore
 
 _TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
+class FeatureTable(NamedTuple):
+    """The rows that a model reads, one for each node: a store's features, or their sums."""
+
+    rows: np.ndarray | SparseTable
+    folder: Path | None = None
+    """The folder from which the rows are mapped. Rows in memory have none, and are not narrowed."""
+
+
 def host_features(
-    store: GraphStore, storage: str, device: torch.device, *, pin: bool = False
+    features: FeatureTable, storage: str, device: torch.device, *, pin: bool = False
 ) -> HostFeatures:
-    """Opens the store's features on the host.
+    """Opens the features on the host.
 
     `pin` is passed to `HostFeatures`. Sparse features are pinned whenever a GPU misses any row.
     """
-    table = store.features
+    table = features.rows
     if not isinstance(table, SparseTable):
-        return HostFeatures(stored_features(store, storage), device, pin=pin)
+        return HostFeatures(stored_features(features, storage), device, pin=pin)
     if storage != "fp32":
         values = table.entries["value"]
         _narrow(torch.tensor([values.min(), values.max()]), storage)
@@ -54,24 +62,31 @@ def feature_store(
     return FeatureStore(host, cached, batch_rows, staging_buffers, peers)
 
 
-def features_file(store: GraphStore, storage: str) -> Path:
-    if isinstance(store.features, SparseTable):
-        return store.features_folder / ENTRIES_FILE
-    as_stored = storage == "fp32" or (storage == "fp16" and store.features.dtype == np.float16)
-    return store.features_folder / ("features.npy" if as_stored else f"features-{storage}.npy")
+def features_file(features: FeatureTable, storage: str) -> Path:
+    """Returns the file from which the rows are read in the type `storage`."""
+    assert features.folder is not None
+    if isinstance(features.rows, SparseTable):
+        return features.folder / ENTRIES_FILE
+    narrowed = _is_narrowed(features.rows, storage)
+    return features.folder / (f"features-{storage}.npy" if narrowed else "features.npy")
 
 
-def stored_features(store: GraphStore, storage: str) -> Tensor:
-    """Maps a dense store's features in the type `storage`, converting them if no run has yet."""
-    assert isinstance(store.features, np.ndarray)
-    path = features_file(store, storage)
-    if path.name == "features.npy":
-        return as_tensor(store.features)  # Widening fp16 would add nothing.
+def stored_features(features: FeatureTable, storage: str) -> Tensor:
+    """Maps dense features in the type `storage`, converting them if no run has yet."""
+    rows = features.rows
+    assert isinstance(rows, np.ndarray)
+    if not _is_narrowed(rows, storage):
+        return as_tensor(rows)  # Widening fp16 would add nothing.
+    path = features_file(features, storage)
     if not path.exists():
-        with locked(store.folder / ".converting"):  # Other jobs and ranks may want the file too.
+        with locked(path.with_name(".converting")):  # Other jobs and ranks may want the file too.
             if not path.exists():
-                _convert(store.features, storage, path)
-    return as_tensor(map_array(path, np.int16, store.features.shape)).view(_TYPES[storage])
+                _convert(rows, storage, path)
+    return as_tensor(map_array(path, np.int16, rows.shape)).view(_TYPES[storage])
+
+
+def _is_narrowed(rows: np.ndarray, storage: str) -> bool:
+    return storage == "bf16" or (storage == "fp16" and rows.dtype != np.float16)
 
 
 def _convert(features: np.ndarray, storage: str, path: Path) -> None:

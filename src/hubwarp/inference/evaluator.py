@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hubwarp.cache.storage import FeatureTable
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.files import check_room
@@ -30,13 +31,15 @@ class Evaluator:
     All ranks must create an evaluator before they fill their memory.
     """
 
-    def __init__(self, settings: Settings, store: GraphStore, model: Model, world: World) -> None:
+    def __init__(
+        self, settings: Settings, store: GraphStore, table: FeatureTable, model: Model, world: World
+    ) -> None:
         self._settings = settings
         self._store = store
         self._model = model
         self._world = world
         self.chunk_bytes = chunk_bytes(world)
-        self._input_bytes = model.input_bytes(store.features)
+        self._input_bytes = model.input_bytes(table.rows)
         self.resident_bytes = resident_bytes(store.csr, model, self._input_bytes)
         # Resident and chunked passes round differently, so the memory that happens to be free
         # decides between them only on a crowded device.

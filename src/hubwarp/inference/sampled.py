@@ -10,16 +10,12 @@ from hubwarp.cache.features import FeatureStore
 from hubwarp.graph.csr import Csr
 from hubwarp.inference.host_matrices import even_spans, exchange, new_tables
 from hubwarp.inference.inference import Inferred, Readout
-from hubwarp.loading.builder import MemoryLayout, build_feed
+from hubwarp.loading.builder import build_feed, layout_for
 from hubwarp.loading.feed import Feed
 from hubwarp.loading.slot import BatchFormat
-from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.progress import progress
 from hubwarp.runtime.world import World
-from hubwarp.sampling.capacity import find_capacity
-from hubwarp.sampling.device import topology_bytes
-from hubwarp.sampling.draws import CpuSampler
-from hubwarp.sampling.requests import InProcess, Request, Requests
+from hubwarp.sampling.requests import Request, Requests
 
 _BATCH_SIZE = 1024
 _BATCHES_REHEARSED = 6
@@ -85,28 +81,12 @@ class SampledInference:
         return Inferred.of(tables)
 
     def _new_feed(self, features: FeatureStore) -> Feed:
-        csr = self._csr
-        model = self._readout.model
-        device = self._world.device
-        layout = None
-        sampler = CpuSampler(csr, csr, torch.get_num_threads())
-        if device.type == "cuda":
-            layout = MemoryLayout.plan(
-                find_capacity(
-                    sampler, self.nodes, min(_BATCH_SIZE, len(self.nodes)), self._fanouts
-                ),
-                row_bytes=features.host.row_bytes,
-                graph_bytes=topology_bytes(csr),
-                allowed=self._memory // 4,  # Training may have the rest.
-            )
-            features = features.with_staging(layout.batch_rows, layout.staging_buffers)
-        form = BatchFormat(
-            self._fanouts,
-            fields={},
-            transposed=0,
-            weighted=csr.weights is not None,
-            in_weight=model.reads_in_weight,
-        )
-        on_host = InProcess(sampler, self._fanouts)
-        clock = Stopwatch(device)
-        return build_feed(form, layout, features, on_host, clock, on_device=(csr, csr))
+        in_weight = self._readout.model.reads_in_weight
+        form = BatchFormat(self._csr, self._fanouts, transposed=0, in_weight=in_weight)
+        if self._world.device.type == "cpu":
+            return build_feed(form, features, layout=None)
+        allowed = self._memory // 4  # Training may have the rest.
+        row_bytes = features.host.row_bytes
+        layout = layout_for(form, self.nodes, _BATCH_SIZE, row_bytes=row_bytes, allowed=allowed)
+        features = features.with_staging(layout.batch_rows, layout.staging_buffers)
+        return build_feed(form, features, layout)

@@ -14,20 +14,18 @@ from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import suggest
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph, check_graph, checked_ids
-from hubwarp.loading.builder import MemoryLayout, build_feed
+from hubwarp.loading.builder import MemoryLayout, build_feed, layout_for
 from hubwarp.loading.captured_loop import CapturedLoop, Result
 from hubwarp.loading.feed import Feed, Loaded
 from hubwarp.loading.loader import Loader, for_each_hop, free_bytes
 from hubwarp.loading.slot import BatchFormat
-from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.ops.checks import check_matrix
 from hubwarp.ops.launch import aligned
 from hubwarp.partition.parts import part_of
 from hubwarp.runtime.memory import rows_that_fit
-from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.device import topology_bytes
-from hubwarp.sampling.draws import CpuSampler
-from hubwarp.sampling.requests import InProcess, Request, Requests
+from hubwarp.sampling.draws import Sizes
+from hubwarp.sampling.requests import Request, Requests
 
 
 @dataclass
@@ -116,50 +114,38 @@ class BlockLoader(Loader[Feed]):
         self._in_this_process()
 
     def _open(self) -> Feed:
-        csr = self._csr
         x = self._x
-        policy = self._policy
-        edge_ids = self._edge_ids
-        device = self.device
-        nodes = self._nodes
-        fanouts = self._fanouts
-        asked = cache_rows(self._cache, len(x), x.shape[1] * x.element_size())
-        asked = 0 if policy == "none" else asked
-        sampler = CpuSampler(csr, csr, torch.get_num_threads(), edge_ids=edge_ids)
-        host = HostFeatures(x if x.device == device else x.cpu(), device, pin=True)
-        layout = None
-        features = FeatureStore(host)
-        if device.type == "cuda":
-            batch_size = max(1, min(self.batch_size, len(nodes)))
-            free = free_bytes(device)
-            distinct = np.unique(nodes)
-            repeats = len(distinct) < len(nodes)
-            layout = MemoryLayout.plan(
-                find_capacity(sampler, nodes, batch_size, fanouts, repeats=repeats),
-                row_bytes=host.row_bytes,
-                graph_bytes=topology_bytes(csr),
-                allowed=free,
-            )
-            if not host.local:
-                free -= topology_bytes(csr) * layout.resident
-                rows = _rows_to_cache(asked, len(x), host.row_bytes, layout, free)
-                cached = np.arange(rows)
-                if 0 < rows < len(x):
-                    part = part_of(csr, distinct, len(fanouts))
-                    workload = Workload(part, fanouts, batch_size)
-                    cached = choose_rows(policy, workload, rows)
-                features = FeatureStore(host, cached, layout.batch_rows, layout.staging_buffers)
+        hops = len(self._fanouts)
         form = BatchFormat(
-            fanouts,
-            fields={},
-            transposed=len(fanouts),
-            weighted=False,
-            in_weight=True,
-            edge_ids=edge_ids,
+            self._csr, self._fanouts, transposed=hops, in_weight=True, edge_ids=self._edge_ids
         )
-        on_host = InProcess(sampler, fanouts)
-        clock = Stopwatch(device)
-        return build_feed(form, layout, features, on_host, clock, on_device=(csr, csr))
+        asked = cache_rows(self._cache, len(x), x.shape[1] * x.element_size())
+        host = HostFeatures(x if x.device == self.device else x.cpu(), self.device, pin=True)
+        if self.device.type != "cuda":
+            return build_feed(form, FeatureStore(host), layout=None)
+        free = free_bytes(self.device)
+        distinct = np.unique(self._nodes)
+        layout = layout_for(
+            form,
+            self._nodes,
+            self.batch_size,
+            row_bytes=host.row_bytes,
+            allowed=free,
+            repeats=len(distinct) < len(self._nodes),
+        )
+        if host.local:
+            return build_feed(form, FeatureStore(host), layout)
+        if layout.resident:
+            free -= topology_bytes(self._csr)
+        asked = 0 if self._policy == "none" else asked
+        rows = _rows_to_cache(asked, len(x), host.row_bytes, layout, free)
+        cached = np.arange(rows)
+        if 0 < rows < len(x):
+            part = part_of(self._csr, distinct, hops)
+            workload = Workload(part, self._fanouts, Sizes(layout.capacity).targets)
+            cached = choose_rows(self._policy, workload, rows)
+        features = FeatureStore(host, cached, layout.batch_rows, layout.staging_buffers)
+        return build_feed(form, features, layout)
 
     def __iter__(self) -> Iterator[Batch]:
         for loaded in self._loaded_batches():

@@ -1,19 +1,21 @@
-"""This module builds the feeds of the trainer and `BlockLoader`, by one set of memory rules."""
+"""This module builds every feed of sampled batches, by one set of memory rules."""
 
 from typing import Self
 
+import numpy as np
+import torch
 from pydantic import AliasChoices, Field
 
 from hubwarp.cache.features import FeatureStore
 from hubwarp.files import Fields
-from hubwarp.graph.csr import Csr
 from hubwarp.loading.feed import DirectFeed, Feed
 from hubwarp.loading.pipeline import Pipeline
 from hubwarp.loading.slot import BatchFormat
 from hubwarp.loading.stopwatch import Stopwatch
-from hubwarp.sampling.device import DeviceSampler, EdgeCache
-from hubwarp.sampling.draws import Sizes
-from hubwarp.sampling.requests import Sampler
+from hubwarp.sampling.capacity import find_capacity
+from hubwarp.sampling.device import DeviceSampler, EdgeCache, topology_bytes
+from hubwarp.sampling.draws import CpuSampler, Sizes
+from hubwarp.sampling.requests import InProcess, Sampler
 
 
 class MemoryLayout(Fields):
@@ -60,27 +62,52 @@ class MemoryLayout(Fields):
         return self.staging_buffers * min(self.batch_rows, uncached)
 
 
+def layout_for(
+    form: BatchFormat,
+    nodes: np.ndarray,
+    batch_size: int,
+    *,
+    row_bytes: int,
+    allowed: int,
+    repeats: bool = False,
+) -> MemoryLayout:
+    """Plans the layout of one process's batches of `nodes`, among which there may be `repeats`."""
+    batch_size = max(1, min(batch_size, len(nodes)))
+    capacity = find_capacity(_cpu_sampler(form), nodes, batch_size, form.fanouts, repeats=repeats)
+    graph_bytes = topology_bytes(form.part or form.whole)
+    return MemoryLayout.plan(
+        capacity, row_bytes=row_bytes, graph_bytes=graph_bytes, allowed=allowed
+    )
+
+
 def build_feed(
     form: BatchFormat,
-    layout: MemoryLayout | None,
     features: FeatureStore,
-    sampler: Sampler,
-    clock: Stopwatch,
-    *,
-    on_device: tuple[Csr, Csr] | None,
+    layout: MemoryLayout | None,
+    on_host: Sampler | None = None,
+    clock: Stopwatch | None = None,
 ) -> Feed:
     """Returns a GPU's pipeline, or the CPU's feed if there is no layout.
 
-    If the GPU is to sample, `on_device` holds the graph to sample from and the whole graph.
+    By default the host samples in this process, on all of torch's threads, and nothing is timed.
     """
+    device = features.host.device
+    on_host = on_host or InProcess(_cpu_sampler(form), form.fanouts)
+    clock = clock or Stopwatch(device)
     if layout is None:
-        return DirectFeed(sampler, features, clock)
-    device_sampler = None
-    if on_device is not None:
-        part, whole = on_device
-        in_weight = whole.in_weight() if form.in_weight else None
-        device = features.host.device
-        device_sampler = DeviceSampler(
-            part, in_weight, device, resident=layout.resident, cached=layout.edge_cache
+        return DirectFeed(on_host, features, clock)
+    on_device = None
+    if form.on_device:
+        on_device = DeviceSampler(
+            form.part or form.whole,
+            form.whole.in_weight() if form.in_weight else None,
+            device,
+            resident=layout.resident,
+            cached=layout.edge_cache,
         )
-    return Pipeline(form, Sizes(layout.capacity), features, sampler, device_sampler, clock)
+    return Pipeline(form, Sizes(layout.capacity), features, on_host, on_device, clock)
+
+
+def _cpu_sampler(form: BatchFormat) -> CpuSampler:
+    threads = torch.get_num_threads()
+    return CpuSampler(form.part or form.whole, form.whole, threads, edge_ids=form.edge_ids)

@@ -9,29 +9,32 @@ from torch import Tensor
 
 from hubwarp.cache.features import FeatureStore, Lookup
 from hubwarp.cache.sparse import SparseStore
+from hubwarp.graph.csr import Csr
 from hubwarp.graph.native_call import Workspace
 from hubwarp.loading.capture import Replayed
 from hubwarp.loading.feed import Inputs
 from hubwarp.sampling.blocks import PaddedBatch
 from hubwarp.sampling.device import DeviceSampler
-from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden, Sizes, keys_of
+from hubwarp.sampling.draws import Hidden, Sizes, keys_of
 from hubwarp.sampling.requests import Request
 
 
 class BatchFormat(NamedTuple):
-    """Describes what all batches of a feed have in common."""
+    """Describes how a feed's batches are sampled, and what they all hold."""
 
+    whole: Csr
     fanouts: Sequence[int]
-    fields: Mapping[str, np.ndarray]
-    """These example arrays of any one request give the fields' types and shapes."""
     transposed: int
     """This counts the hops, from the targets outward, through which gradients flow."""
-    weighted: bool
     in_weight: bool
     """If true, blocks need their sources' weighted in-degrees in the whole graph."""
     edge_ids: bool = False
-    hidden: Hidden = NOTHING_HIDDEN
-    """These example arrays of hidden edges are used to size the buffers."""
+    part: Csr | None = None
+    """The part of the graph to sample from, if that is not the whole."""
+    example: Request = Request(np.empty(0, np.int32), (), {})
+    """Any one request, whose fields and hidden edges give the buffers their types and shapes."""
+    on_device: bool = True
+    """If true, a GPU samples its own batches."""
 
 
 class _Mirror:
@@ -85,8 +88,9 @@ class Slot:
             "hop_keys": np.zeros(len(form.fanouts), np.int64),
             "targets": np.zeros(capacity.targets, np.int32),
         }
-        self._mirror = _Mirror(own | _named(form.hidden) | dict(form.fields), device)
-        hidden = [self._mirror.on_device.pop(name) for name in _named(form.hidden)]
+        example = form.example
+        self._mirror = _Mirror(own | _named(example.hidden) | dict(example.fields), device)
+        hidden = [self._mirror.on_device.pop(name) for name in _named(example.hidden)]
         self._hidden = (hidden[0], hidden[1]) if hidden else None
         self._counts, self._keys, self._targets = map(self._mirror.on_device.pop, own)
         on_gpu = device.type == "cuda"
@@ -97,7 +101,7 @@ class Slot:
             capacity,
             form.fanouts,
             sizes,
-            weighted=form.weighted,
+            weighted=form.whole.weights is not None,
             # Sparse rows are multiplied first, so the gradient crosses the outermost hop too.
             transposed=len(form.fanouts) if isinstance(features, SparseStore) else form.transposed,
             edge_ids=form.edge_ids,

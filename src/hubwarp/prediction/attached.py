@@ -1,6 +1,5 @@
 """This module predicts new nodes joined to a store's graph, reading only their neighbourhoods."""
 
-import copy
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,7 +9,7 @@ import scipy.sparse
 import torch
 from pandas.util import hash_array
 
-from hubwarp.cache.storage import feature_store, host_features
+from hubwarp.cache.storage import FeatureTable, feature_store, host_features
 from hubwarp.data.attaching import NewNodes
 from hubwarp.data.columns.scaling import normalize_rows
 from hubwarp.data.columns.structural import degree_profiles
@@ -45,9 +44,8 @@ class Attacher:
         new_nodes = self.store.meta.nodes + np.arange(len(new.ids), dtype=np.int32)
         for targets in np.split(new_nodes, range(_NODES_AT_ONCE, len(new_nodes), _NODES_AT_ONCE)):
             draw = graph.draw(targets, fanouts)
-            view = copy.copy(self.store)
-            view.features = graph.features(draw.nodes)
-            rows = feature_store(host_features(view, "fp32", _CPU)).read(np.arange(len(draw.nodes)))
+            host = host_features(FeatureTable(graph.features(draw.nodes)), "fp32", _CPU)
+            rows = feature_store(host).read(np.arange(len(draw.nodes)))
             blocks = blocks_of(draw, _CPU)
             parts.append(
                 readout(readout.model.last_outputs(rows.rows, blocks, embed=readout.embed))

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from hubwarp.cache.features import FeatureStore
-from hubwarp.cache.preaggregate import preaggregated
-from hubwarp.cache.storage import feature_store, host_features
+from hubwarp.cache.preaggregate import input_features
+from hubwarp.cache.storage import FeatureTable, feature_store, host_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.inference.evaluator import Evaluator
@@ -145,11 +145,11 @@ class FinishedRun:
     ) -> tuple[np.ndarray, Inferred]:
         """Returns the nodes, by default those of `evaluate.nodes`, and their reduced outputs."""
         model = self.model(settings, store.meta, task)
-        store = preaggregated(store, settings.model.first_sum)
-        evaluator = Evaluator(settings, store, model.to(world.device), world)
+        table = input_features(store, settings.model.first_sum)
+        evaluator = Evaluator(settings, store, table, model.to(world.device), world)
         nodes = evaluator.predicted_nodes(task) if nodes is None else nodes
         with ThreadPoolExecutor(1) as background, assignment(settings.kernel.assignment):
-            features = background.submit(_load_features, settings, store, evaluator, world.device)
+            features = background.submit(_load_features, settings, table, evaluator, world.device)
             inference = evaluator.inference(nodes, Readout(model, task.reduce_outputs, embed))
             found = inference.run(features.result(), scratch)
         if not np.isfinite([found.outputs.min(), found.outputs.max()]).all():
@@ -161,14 +161,14 @@ class FinishedRun:
 
 
 def _load_features(
-    settings: Settings, store: GraphStore, evaluator: Evaluator, device: torch.device
+    settings: Settings, table: FeatureTable, evaluator: Evaluator, device: torch.device
 ) -> FeatureStore:
     """Opens the features. A GPU caches the rows of the lowest ids, which are read most often."""
     if device.type == "cpu":
-        return feature_store(host_features(store, settings.train.storage, device))
+        return feature_store(host_features(table, settings.train.storage, device))
     with torch.cuda.device(device):  # A new thread begins on the first GPU.
         # A resident graph's rows are read once, which takes less time than pinning them.
-        host = host_features(store, settings.train.storage, device, pin=not evaluator.resident)
+        host = host_features(table, settings.train.storage, device, pin=not evaluator.resident)
         fitting = _CHUNKS_CACHED * evaluator.chunk_bytes // host.row_bytes
-        nodes = store.meta.nodes
+        nodes = len(table.rows)
         return feature_store(host, np.arange(nodes if evaluator.resident else min(nodes, fitting)))

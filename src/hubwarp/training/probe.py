@@ -7,8 +7,8 @@ from itertools import pairwise
 import torch
 
 from hubwarp.cache.division import edge_cache_in, shrunk
-from hubwarp.cache.preaggregate import preaggregated
-from hubwarp.cache.storage import host_features
+from hubwarp.cache.preaggregate import input_features
+from hubwarp.cache.storage import FeatureTable, host_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import HubwarpError
@@ -71,14 +71,14 @@ def run_rank(job: Job, world: World) -> None:
 
 def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -> ProbeRecord:
     """Runs real steps and a validation with no cache, unless everything plainly fits."""
-    store = preaggregated(store, job.settings.model.first_sum)
+    table = input_features(store, job.settings.model.first_sum)
     nodes = store.meta.nodes
     dense = store.meta.nonzeros is None
-    row_bytes = host_features(store, job.settings.train.storage, world.device).row_bytes
+    row_bytes = host_features(table, job.settings.train.storage, world.device).row_bytes
     allowed = int(world.min(allowance(world))[0])
     check_table_fits(job.settings, nodes, allowed)
     layout = plan_layout(job, world, store, row_bytes, allowed)
-    peak = _bound_on_peak(job, world, store)
+    peak = _bound_on_peak(job, world, store, table)
     measure = measure or not _plainly_fits(peak, nodes * row_bytes, allowed)
     if measure:
         peak = int(world.max(_rehearse(job, world, store, layout))[0])
@@ -156,7 +156,7 @@ def _plan_edge_cache(
     return world.everyone.first(edge_cache_in(room, batches.part.csr, row_bytes, draws))
 
 
-def _bound_on_peak(job: Job, world: World, store: GraphStore) -> int:
+def _bound_on_peak(job: Job, world: World, store: GraphStore, table: FeatureTable) -> int:
     """Bounds the bytes needed by the largest possible batch and by a resident validation."""
     settings = job.settings
     csr = store.csr
@@ -174,7 +174,7 @@ def _bound_on_peak(job: Job, world: World, store: GraphStore) -> int:
     )
     targets = min(ends * examples, csr.num_nodes)
     step = 4 * _MATRICES_A_LAYER * (ends - 1) * examples * task.width
-    input_bytes = model.input_bytes(store.features)
+    input_bytes = model.input_bytes(table.rows)
     shapes = pairwise(reversed([input_bytes // 4, *model.widths[1:]]))
     for fanout, (width_out, width_in) in zip(settings.fanouts, shapes, strict=True):
         edges = csr.num_edges if fanout < 0 else min(csr.num_edges, targets * fanout)

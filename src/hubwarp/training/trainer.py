@@ -13,7 +13,7 @@ from torch import Tensor
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.peers import share_cache
 from hubwarp.cache.policy import Workload, choose_rows, ranking
-from hubwarp.cache.preaggregate import preaggregated
+from hubwarp.cache.preaggregate import input_features
 from hubwarp.cache.storage import feature_store, features_file, host_features
 from hubwarp.inference.evaluator import Evaluator
 from hubwarp.inference.inference import Inference, Readout
@@ -74,7 +74,7 @@ class Trainer(ExitStack):
         layout: MemoryLayout | None,
     ) -> None:
         super().__init__()
-        store = preaggregated(store, job.settings.model.first_sum)
+        self._table = input_features(store, job.settings.model.first_sum)
         self._job = job
         self._world = world
         self._store = store
@@ -98,7 +98,7 @@ class Trainer(ExitStack):
         ).to(device)
         if self.model.counts:
             self.model.counts.fit(store.csr.in_degree_of(store.nodes_in("train")))
-        self.evaluator = Evaluator(settings, store, self.model, world)
+        self.evaluator = Evaluator(settings, store, self._table, self.model, world)
         self.shard_bytes = 0
         """This is the size of this rank's shard of a shared cache, unseen by torch's allocator."""
         self.features = self._feature_store(cache_rows)
@@ -235,11 +235,11 @@ class Trainer(ExitStack):
         world = self._world
         settings = self._job.settings
         part = self._batches.part
-        partial = rows < len(self._store.features)
+        partial = rows < len(self._table.rows)
         peers = None
         trials = self._batches.trial_targets if self._batches.links else None
         workload = Workload(part, settings.fanouts, self._batches.most_targets, trials)
-        host = host_features(self._store, settings.train.storage, world.device, pin=partial)
+        host = host_features(self._table, settings.train.storage, world.device, pin=partial)
         if settings.cache.shared and world.host.size > 1 and rows > 0 and partial:
             order = ranking(settings.cache.policy, workload)
             shared = share_cache(world.host, host, order, len(part.nodes), rows)
@@ -272,7 +272,7 @@ class Trainer(ExitStack):
             store=job.store,
             partition=job.partition,
             part=self._batches.part_index,
-            features=features_file(store, settings.train.storage),
+            features=features_file(self._table, settings.train.storage),
             fanouts=settings.fanouts,
             threads=threads,
             uncached=self.features.uncached(),
@@ -283,19 +283,15 @@ class Trainer(ExitStack):
 
     def _new_feed(self) -> Feed:
         settings = self._job.settings
-        whole = self._store.csr
         if settings.full_batch:
             return FixedFeed(self._sampler, self.features, self._clock)
-        first = self._requests(1, most_steps=1)[0]
         form = BatchFormat(
+            self._store.csr,
             settings.fanouts,
-            fields=first.fields,
-            hidden=first.hidden,
             transposed=self.model.transposed_hops,
-            weighted=whole.weights is not None,
             in_weight=self.model.reads_in_weight,
+            part=self._batches.part.csr,
+            example=self._requests(1, most_steps=1)[0],
+            on_device=settings.samples_on_device,
         )
-        on_device = (self._batches.part.csr, whole) if settings.samples_on_device else None
-        return build_feed(
-            form, self._layout, self.features, self._sampler, self._clock, on_device=on_device
-        )
+        return build_feed(form, self.features, self._layout, self._sampler, self._clock)
