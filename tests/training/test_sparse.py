@@ -155,7 +155,7 @@ def test_resident_chunked_and_sampled_evaluation_agree_with_dense_rows(
 def test_input_dropout_is_unbiased_and_keyed(sparse, device):
     settings = Settings.parse({"model": {"input_dropout": 0.25}})
     model, rows = new_model(settings, 256, 3), rows_of(sparse, range(500), device).rows
-    keys = torch.arange(model.num_keys, device=device)
+    keys = torch.arange(model.needs.keys, device=device)
     first, again, other = (model.encode(rows, each).values for each in (keys, keys, keys + 1))
     assert torch.equal(first, again) and not torch.equal(first, other)
     assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.03)

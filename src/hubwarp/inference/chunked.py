@@ -65,7 +65,7 @@ class ChunkedInference:
         on_gpu = world.device.type == "cuda"
         self._chunks = GpuChunks(csr, model, world.device) if on_gpu else CpuChunks(csr, model)
         self._last = model.num_layers - 1
-        hops = self._last if model.reads_neighbours and len(nodes) < csr.num_nodes else 0
+        hops = model.exact_fanouts[1:].count(-1) if len(nodes) < csr.num_nodes else 0
         order = self._chunks.order
         depth = csr.depths(nodes, hops)[order]
         degree = csr.in_degree()
@@ -88,7 +88,7 @@ class ChunkedInference:
                 row_bytes *= 2 * model.num_layers
             chunks = self._chunks.cut(
                 layer.targets[layer.spans[world.rank]],
-                self._fanout(index),
+                model.exact_fanouts[index],
                 max_sources=chunk_bytes // row_bytes,
                 max_edges=chunk_bytes // 8,
             )
@@ -184,7 +184,7 @@ class ChunkedInference:
             chunk = chunks[numbers[position]]
             built = self._cached_blocks.get(key)
             if built is None:
-                sources, block = self._chunks.block(chunk, self._fanout(index))
+                sources, block = self._chunks.block(chunk, model.exact_fanouts[index])
                 built = (sources if places is None else places[sources], block)
                 if self._caches_blocks:
                     self._cached_blocks[key] = built
@@ -198,10 +198,6 @@ class ChunkedInference:
             out = as_dense(model.layer(index, x, block)).float()
             del sources, x, block
             yield chunk, out
-
-    def _fanout(self, index: int) -> int:
-        presummed = index == 0 and self._model.preaggregated
-        return -1 if self._model.reads_neighbours and not presummed else 0
 
     def _hidden_bytes(self, index: int) -> int:
         return 4 * len(self._layers[index].targets) * self._model.widths[index + 1]

@@ -50,7 +50,7 @@ class GpuChunks:
     def __init__(self, csr: Csr, model: Model, device: torch.device) -> None:
         self._csr = csr
         self._device = device
-        in_weight = csr.in_weight() if model.reads_in_weight else None
+        in_weight = csr.in_weight() if model.needs.in_weight else None
         self._sampler = DeviceSampler(csr, in_weight, device, resident=False)
         self.order = np.arange(csr.num_nodes, dtype=np.int32)
         communities = self._sampler.communities()

@@ -89,7 +89,7 @@ class Evaluator:
         held = len(tables) if model.jumps else 2
         exact = not (self.resident or self._settings.evaluation_fanouts)
         if exact and any(spills(each, sum(tables[:held])) for each in tables):
-            hops = len(tables) if model.reads_neighbours and len(nodes) < csr.num_nodes else 0
+            hops = model.exact_fanouts[1:].count(-1) if len(nodes) < csr.num_nodes else 0
             depth = csr.depths(nodes, hops)
             rows = np.bincount(depth[depth >= 0], minlength=len(tables) + 1).cumsum()[:0:-1]
             tables = [

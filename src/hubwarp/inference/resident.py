@@ -31,7 +31,7 @@ def resident_bytes(csr: Csr, model: Model, row_bytes: int) -> int:
         matrices += 2 * model.num_layers
     per_node = 3 * row_bytes + matrices * hidden + _SCHEDULE_BYTES_A_NODE
     per_edge = 8
-    if model.stores_messages:
+    if model.needs.edge_rows:
         per_edge += 2 * max(hidden, row_bytes)
     return csr.num_nodes * per_node + csr.num_edges * per_edge
 

@@ -81,7 +81,7 @@ class SampledInference:
         return Inferred.of(tables)
 
     def _new_feed(self, features: FeatureStore) -> Feed:
-        in_weight = self._readout.model.reads_in_weight
+        in_weight = self._readout.model.needs.in_weight
         form = BatchFormat(self._csr, self._fanouts, transposed=0, in_weight=in_weight)
         if self._world.device.type == "cpu":
             return build_feed(form, features, layout=None)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from hubwarp.config.settings import Settings
 from hubwarp.graph.block import Block
 from hubwarp.models.counts import Counts
-from hubwarp.models.model import Model
+from hubwarp.models.model import Model, Needs
 from hubwarp.nn.gcn import normalized_sum
 from hubwarp.ops.scattered import Matrix, as_dense
 
@@ -21,12 +21,11 @@ class LightGcn(Model):
     """
 
     def __init__(self, settings: Settings, outputs: int) -> None:
-        super().__init__(bf16=False)
+        super().__init__(settings)
         width = settings.model.width
         layers = len(settings.fanouts)
         self.widths = [width, *[2 * width] * (layers - 1), width]
-        self.transposed_hops = layers
-        self.reads_sparse = True
+        self.needs = Needs(transposed_hops=layers, dense_features=False, edge_rows=False)
         self.output = nn.Identity() if settings.task == "links" else nn.Linear(width, outputs)
 
     def add_counts(self) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hubwarp.config.settings import Settings
 from hubwarp.graph.block import Block
 from hubwarp.graph.edge_list import WholeBlock
 from hubwarp.models.counts import Counts
@@ -20,6 +21,21 @@ _GATHERED_COPIES = 5
 _EMBEDDING_DEVIATION = 0.1
 
 
+class Needs(NamedTuple):
+    """What a model reads of a batch, and what it holds in memory. The defaults are always safe."""
+
+    transposed_hops: int
+    """How many blocks, counted from the last, gradients cross if the features are dense."""
+    keys: int = 0
+    """The number of random streams that a step draws from."""
+    in_weight: bool = True
+    """Whether blocks must have their sources' weighted in-degrees in the whole graph."""
+    dense_features: bool = True
+    """Whether sparse features are made dense before they are multiplied."""
+    edge_rows: bool = True
+    """Whether a layer may hold a row for each edge, as PyG's do."""
+
+
 class Model(nn.Module):
     """A network as `encode`, a `layer` for each block, and `head`.
 
@@ -29,24 +45,15 @@ class Model(nn.Module):
 
     widths: list[int]
     """The width of a node's input, and then the width of each layer's output."""
-    num_keys = 0
+    needs: Needs
     jumps = False
     """Whether the head reads every layer's output, and not only the last."""
-    reads_neighbours = True
-    preaggregated = False
-    """Whether the first layer reads stored neighbour sums in place of the neighbours."""
-    stores_messages = False
-    """Whether a layer may hold a row for each edge, as PyG's do."""
-    reads_in_weight = True
-    """Whether the model's blocks need their sources' weighted in-degrees in the whole graph."""
-    reads_sparse = False
-    """Whether the model multiplies sparse features as they are, without making them dense."""
-    transposed_hops: int
-    """How many blocks, counted from the last, gradients cross if the features are dense."""
 
-    def __init__(self, *, bf16: bool) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self._bf16 = bf16
+        self._bf16 = settings.train.precision == "bf16"
+        self.exact_fanouts = [-1 if fanout else 0 for fanout in reversed(settings.fanouts)]
+        """For each layer, -1 if it reads its targets' neighbours, and 0 if it does not."""
         self.node_vectors: nn.Parameter | None = None
         """The table of `model.embedding`. Gradients go to the rows that a batch takes from it."""
         self.decoder: nn.Module | None = None
@@ -70,7 +77,7 @@ class Model(nn.Module):
 
     @property
     def num_layers(self) -> int:
-        return len(self.widths) - 1
+        return len(self.exact_fanouts)
 
     @property
     def working_widths(self) -> list[int]:
@@ -80,7 +87,7 @@ class Model(nn.Module):
     def input_bytes(self, features: np.ndarray | SparseTable) -> int:
         """Returns the bytes that a node's features and embedding take while they are read."""
         vector = 0 if self.node_vectors is None else 8 * self.node_vectors.shape[1]
-        if self.reads_sparse and isinstance(features, SparseTable):
+        if isinstance(features, SparseTable) and not self.needs.dense_features:
             return _GATHERED_COPIES * features.row_bytes + vector
         return 4 * features.shape[1] + vector
 

@@ -11,7 +11,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
 from hubwarp.models.lightgcn import LightGcn
-from hubwarp.models.model import Model
+from hubwarp.models.model import Model, Needs
 from hubwarp.models.own import OwnModel
 from hubwarp.nn import BatchNorm, GATConv, GATv2Conv, GCNConv, SAGEConv, TransformerConv
 from hubwarp.nn.attention import Attention
@@ -71,7 +71,7 @@ class Network(Model):
     """
 
     def __init__(self, settings: Settings, features: int, outputs: int) -> None:
-        super().__init__(bf16=settings.train.precision == "bf16")
+        super().__init__(settings)
         model = settings.model
         layers = len(settings.fanouts)
         width = settings.model.width
@@ -94,22 +94,22 @@ class Network(Model):
         joined = width * (layers if model.jumping == "cat" else 1)
         self.output = nn.Linear(joined, outputs) if model.has_head else None
 
-        # Each layer has a key for its attention and one for its output. A last key drops features.
-        self.num_keys = 2 * layers
-        if model.input_dropout:
-            self.num_keys += 1
         self.jumps = model.jumping != "none"
-        self.reads_in_weight = model.name == "gcn"
-        self.reads_neighbours = model.name != "mlp"
-        self.preaggregated = model.preaggregate
-        needs_dense = model.embedding or (model.name, model.aggr) == ("sage", "max")
-        self.reads_sparse = model.encoder or not needs_dense
-        if not self.reads_neighbours:
-            self.transposed_hops = 0
+        if model.name == "mlp":
+            transposed_hops = 0
         elif convs[0].sums_first and not (model.encoder or model.embedding):
-            self.transposed_hops = layers - 1  # No gradient crosses the first block.
+            transposed_hops = layers - 1  # No gradient crosses the first block.
         else:
-            self.transposed_hops = layers
+            transposed_hops = layers
+        takes_maximum = (model.name, model.aggr) == ("sage", "max")
+        self.needs = Needs(
+            transposed_hops,
+            # A layer has a key for its attention and one for its output. A last key drops features.
+            keys=2 * layers + (1 if model.input_dropout else 0),
+            in_weight=model.name == "gcn",
+            dense_features=(model.embedding > 0 or takes_maximum) and not model.encoder,
+            edge_rows=False,
+        )
 
     @property
     def working_widths(self) -> list[int]:
@@ -156,7 +156,7 @@ class Network(Model):
         assert isinstance(conv, Convolution)
         residual = self.residuals[index] if self.residuals else None
         assert isinstance(residual, nn.Linear | None)
-        presummed = index == 0 and self.preaggregated
+        presummed = index == 0 and self._settings.preaggregate
         width = self.widths[0] if presummed else x.shape[1]
         keeps_width = index < self._hidden_layers and width == self.widths[index + 1]
         adds_own = self._settings.residual == "identity" and keeps_width

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.block import Block
-from hubwarp.models.model import Model
+from hubwarp.models.model import Model, Needs
 from hubwarp.models.sampled_sums import estimate_whole_sums, trial_block
 from hubwarp.nn import BatchNorm, GINConv
 from hubwarp.ops.scattered import Matrix
@@ -31,11 +31,10 @@ class OwnModel(Model):
     def __init__(
         self, plugin: Plugin, settings: Settings, features: int, outputs: int, *, weighted: bool
     ) -> None:
-        super().__init__(bf16=settings.train.precision == "bf16")
+        super().__init__(settings)
         self._plugin = plugin
         model = settings.model
         layers = len(settings.fanouts)
-        self.transposed_hops = layers
         make = plugin.load()
         _check_signature(plugin, getattr(make, "forward", None), bound=False)
         with plugin.blamed():
@@ -51,7 +50,7 @@ class OwnModel(Model):
             raise HubwarpError(f"{plugin} gives a {type(net).__name__}; return a torch.nn.Module")
         _check_signature(plugin, net.forward, bound=True)
         self.net = net
-        self.stores_messages = not getattr(net, "capturable", False)
+        self.needs = Needs(transposed_hops=layers, edge_rows=not getattr(net, "capturable", False))
         self._block: Block | None = None
         for module in net.modules():
             if isinstance(module, BatchNorm):

@@ -206,7 +206,7 @@ class Trainer(ExitStack):
             counters = (self._job.seed, epoch, step)
             own = (*counters, _FIRST_RANK_STREAM + self._world.rank)
             targets, fields, hidden = self.task.batch(seeds, self._batches.batch_size, own)
-            keys = keys_of(own, self.model.num_keys)
+            keys = keys_of(own, self.model.needs.keys)
             share = 1 / np.array([total], np.float32)
             return Request(targets, counters, {"share": share, "keys": keys, **fields}, hidden)
 
@@ -288,8 +288,8 @@ class Trainer(ExitStack):
         form = BatchFormat(
             self._store.csr,
             settings.fanouts,
-            transposed=self.model.transposed_hops,
-            in_weight=self.model.reads_in_weight,
+            transposed=self.model.needs.transposed_hops,
+            in_weight=self.model.needs.in_weight,
             part=self._batches.part.csr,
             example=self._requests(1, most_steps=1)[0],
             on_device=settings.samples_on_device,
