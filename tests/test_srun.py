@@ -9,7 +9,9 @@ from hubwarp.errors import HubwarpError
 from hubwarp.runtime.cluster import srun
 
 START = """import os, signal, sys, time
-from hubwarp.runtime.cluster import report_line
+from hubwarp.errors import HubwarpError
+from hubwarp.runtime import cluster
+report_line = lambda cause: cluster.report_line(HubwarpError(cause))
 say = sys.stderr.write
 """
 

@@ -170,8 +170,8 @@ def check_room(folder: Path, needed: int, task: str) -> None:
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise HubwarpError(
-            f"{task} takes {needed:,} more bytes, but the disk has {free:,} free; make room, or "
-            "work in another directory"
+            f"{task} takes {needed:,} more bytes, but the disk has {free:,} free",
+            "make room, or work in another directory",
         )
 
 

@@ -113,8 +113,8 @@ class Plugin:
             if log_file():
                 log.exception("%s failed", self)
             raise HubwarpError(
-                f"{self} failed{''.join(lines[-1:])} with {type(error).__name__}: {error}; mend "
-                "it, with its signature as docs/extending.md gives it"
+                f"{self} failed{''.join(lines[-1:])} with {type(error).__name__}: {error}",
+                "mend it, with its signature as docs/extending.md gives it",
             ) from None
 
     def _make_neighbours_importable(self) -> None:

@@ -41,7 +41,7 @@ def npy(array):
         ({"edges": EDGES + "3," + "x" * 1001}, "line 11: the id .* longer than 1,000"),
         (
             {"edges": (EDGES, {"source": "sorce"})},
-            "no column 'sorce' for `edges.source`; did you mean 'source'",
+            "no column 'sorce' .did you mean 'source'..; correct `edges.source`",
         ),
         ({"edges": "id,a,b\n1,2,3\n"}, "set `edges.source` and `edges.target`"),
         ({"edges": "1\n2\n"}, "needs a column of sources and another of targets"),

@@ -207,7 +207,7 @@ def test_what_predict_cannot_do_is_named_and_a_new_graph_is_scored(make_job, tmp
     edges = {"format": "tables", "edges": str(tmp_path / "edges.csv")}
     source, out = Dataset.parse({"name": "new", "source": edges}).source, tmp_path / "out.csv"
     for job, given, message in [
-        (light, {}, "give one of --pairs FILE and --top K"),
+        (light, {}, "give one of --pairs and --top"),
         (light, {"pairs": pairs, "top": 3}, "give one of"),
         (light, {"pairs": pairs}, "line 3: the graph has no node 'carol'; remove the row"),
         (light, {"pairs": narrow}, "a CSV file with the columns source and target"),

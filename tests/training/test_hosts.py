@@ -15,7 +15,7 @@ import torch
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.config.settings import Settings
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, packed
 from hubwarp.inference.chunked import ChunkedInference
 from hubwarp.inference.inference import Readout
 from hubwarp.models.network import Network
@@ -136,7 +136,8 @@ def check_in(tmp_path):
         try:
             with meet("a stage", job, HostAddress(host, address)) as met:
                 then(met)
-                assert met.all_finished(finished=True, cause=failure)
+                report = failure and packed(HubwarpError(failure))
+                assert met.all_finished(finished=True, report=report)
         except HubwarpError as error:
             return str(error)
 

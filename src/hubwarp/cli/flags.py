@@ -6,20 +6,22 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hubwarp.cli.stages import inline
-from hubwarp.config.tables import QUOTED_KEY
 from hubwarp.errors import HubwarpError
+from hubwarp.files import user_path
 
 _INITS_FLAGS = {
-    "`edges.source`": "--source",
-    "`edges.target`": "--target",
-    "`edges.time`": "--time",
-    "`features.id`": "--feature-id",
-    "`labels.id`": "--label-id",
-    "`labels.column`": "--label-column",
-    "or to a list for": "or repeat it for",
-    "with `bipartite`": "with --bipartite or --no-bipartite",
-    "set the table's `header` to true or false": "give --header or --no-header",
+    "edges.source": "--source",
+    "edges.target": "--target",
+    "edges.time": "--time",
+    "features.id": "--feature-id",
+    "labels.id": "--label-id",
+    "labels.column": "--label-column",
 }
+_INITS_FIXES = {
+    "header": "give --header or --no-header",
+    "labels.column": "set --label-column to one, or repeat it for a multi-label task",
+}
+"""These replace the fix of an error about a key whose flag takes another form of value."""
 
 
 def column_given(text: str) -> str | int:
@@ -44,33 +46,47 @@ def keys_given(settings: Sequence[str]) -> dict[str, object]:
 
 
 @contextmanager
-def told_for_init(files: Mapping[str, Path | None]) -> Iterator[None]:
-    """Rewords the readers' errors, which name a config's keys, in terms of `init`'s flags."""
+def told_for_init(files: Mapping[str, Path]) -> Iterator[None]:
+    """Makes the readers' errors, which name a config's keys, name the flags of `init`."""
+    from hubwarp.config.sources import TablesSource
+    from hubwarp.config.tables import Dialect
+
     try:
         yield
     except HubwarpError as error:
-        message = str(error).removeprefix("mine: ")
-        for key, flag in _INITS_FLAGS.items():
-            message = message.replace(key, flag)
-        roles = [role for role, path in files.items() if path and f"{path}" in message]
-        role = min(roles, key=lambda each: message.index(str(files[each])), default="edges")
-        message = message.replace("the table's `", f"`{role}.").replace(
-            "`encoding", f"`{role}.encoding"
-        )
-        if key_named := QUOTED_KEY.search(message):
-            message += f"\nGive such a key as --set {key_named[1]}=VALUE"
-        raise HubwarpError(message) from None
+        error.places = [place for place in error.places if place != "mine"]
+        if error.key in _INITS_FIXES:
+            raise HubwarpError(error.cause, _INITS_FIXES[error.key]) from None
+        role = error.key.partition(".")[0] or _role_of(error.file, files)
+        error.respell(_INITS_FLAGS.get)
+        keys = [f"{role}.{key}" if key in Dialect.model_fields else key for key in error.keys]
+        for key in filter(TablesSource.is_key_for_reading, keys):
+            if key not in _INITS_FLAGS:
+                error.note = f"Give such a key as --set {key}=VALUE"
+                break
+        raise
+
+
+def _role_of(file: Path | None, files: Mapping[str, Path]) -> str:
+    """Returns the key of the table that the file is, or is a part of."""
+    for role, given in files.items():
+        path = user_path(str(given))
+        if file and (file.is_relative_to(path) or file.match(str(path))):
+            return role
+    return "edges"
 
 
 @contextmanager
 def told_for_predict() -> Iterator[None]:
     """Adds a hint about `--dataset` to an error that names a key for which there is no flag."""
+    from hubwarp.config.sources import TablesSource
+
     try:
         yield
     except HubwarpError as error:
-        if not QUOTED_KEY.search(str(error)):
-            raise
-        raise HubwarpError(
-            f"{error}\nNo flag sets such a key: give the graph as --dataset "
-            "'{format: tables, edges: {path: ...}, ...}'"
-        ) from None
+        if any(map(TablesSource.is_key_for_reading, error.keys)):
+            error.note = (
+                "No flag sets such a key: give the graph as --dataset "
+                "'{format: tables, edges: {path: ...}, ...}'"
+            )
+        raise

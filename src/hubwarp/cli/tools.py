@@ -13,7 +13,7 @@ import typer
 
 from hubwarp.cli.flags import column_given, keys_given, told_for_init, told_for_predict
 from hubwarp.cli.stages import TrustCode, inline
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, within
 
 app = typer.Typer()
 
@@ -180,17 +180,17 @@ def _write_config(
     folder.mkdir(parents=True, exist_ok=True)
     # A config's paths are relative to the folder in which the workflow runs.
     here = folder.resolve() == Path.cwd()
-    files = {
+    paths = {
         role: file
         if here or file.is_absolute()
         else Path(os.path.relpath(file.resolve(), folder.resolve()))
         for role, file in files.items()
         if file
     }
-    edges, features, labels = (files.get(role) for role in ("edges", "features", "labels"))
-    if "target_features" in files:
-        keys = {"target_features.path": str(files["target_features"]), **keys}
-    with chdir(folder), told_for_init(files):
+    edges, features, labels = (paths.get(role) for role in ("edges", "features", "labels"))
+    if "target_features" in paths:
+        keys = {"target_features.path": str(paths["target_features"]), **keys}
+    with chdir(folder), told_for_init(paths):
         text = starter_config(
             edges, features, labels, directed=directed, keys=keys, trial=trial, task=task
         )
@@ -290,10 +290,8 @@ def clean(
     for config in configs:
         path = Path(_own_or_shipped(config, find_snakefile().parent))
         check_config_file(path)
-        try:
+        with within(path):
             plans.append(Plan(load_configfile(str(path)), only_names=True))
-        except HubwarpError as error:
-            raise HubwarpError(f"{path}: {error}") from None
     clean(plans, delete=delete)
 
 

@@ -31,7 +31,7 @@ from hubwarp.config.section import (
 )
 from hubwarp.config.sizes import cache_rows, parse_bytes
 from hubwarp.config.tasks import LOSSES, METRICS, TASK_NAMES, MetricName, TaskName, kind_of_metric
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, within
 from hubwarp.files import sha256, user_path
 from hubwarp.pins import pinned
 from hubwarp.plugins import Plugin
@@ -455,17 +455,16 @@ class Settings(Section):
         }
         hashes: dict[str, str] = {}
         for key, text in named.items():
-            try:
+            with within(key):
                 if own := Plugin.named(text):
                     hashes[key] = own.source_hash()
-            except HubwarpError as error:
-                raise HubwarpError(f"{key}: {error}") from None
         if earlier_run := self.train.earlier_run:
             weights = earlier_run / "model.pt"
             if not weights.is_file():
                 raise HubwarpError(
-                    f"train.init_from: there is no {weights} (looked from {Path.cwd()}); name a "
-                    "finished run's folder, as in the run_dir column of a summary.csv"
+                    f"there is no {weights} (looked from {Path.cwd()}); name a "
+                    "finished run's folder, as in the run_dir column of a summary.csv",
+                    where="train.init_from",
                 )
             hashes["train.init_from"] = pinned(str(weights), sha256(weights))
         return hashes

@@ -177,6 +177,13 @@ class TablesSource(_GivenSource):
             raise fault("split.path", "is required with `column`, as there are no labels")
         return self
 
+    @classmethod
+    def is_key_for_reading(cls, key: str) -> bool:
+        """Returns whether the key says how to read the tables, beyond which files they are."""
+        is_of_a_table = "." in key and key.partition(".")[0] in cls.model_fields
+        joining = ("first_id", "unknown_nodes", "bipartite", "honest_columns")
+        return is_of_a_table or key in (*Dialect.model_fields, *joining)
+
     @property
     def labelled_side(self) -> int:
         """The side with the labels: 0 for the sources or for all nodes, and 1 for the targets."""

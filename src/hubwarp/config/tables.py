@@ -20,11 +20,6 @@ FEATURE_KEYS = ("features", "target_features")
 """The keys of the feature tables: of the sources or all nodes, and of the targets."""
 FEATURE_KINDS = ("categorical", "multi_hot", "dates", "vectors")
 """The keys that list feature columns which hold something other than one number."""
-QUOTED_KEY = re.compile(
-    r"`((edges|features|target_features|labels|split)\.\w+|header|delimiter|decimal|encoding|"
-    r"date_format|first_id|unknown_nodes|bipartite|honest_columns)[`:]"
-)
-"""This pattern finds a table's key in an error, whose reader may have no config to set it in."""
 _COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column", "columns", *FEATURE_KINDS)
 
 

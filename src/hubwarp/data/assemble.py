@@ -12,7 +12,6 @@ from hubwarp.data.columns.structural import STRUCTURAL, structural_features
 from hubwarp.data.raw import (
     FeatureSet,
     RawGraph,
-    Remediable,
     checked_nodes,
     checked_user_ids,
     checked_weights,
@@ -78,7 +77,7 @@ def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict
     weights = None if raw.weights is None else checked_weights(raw.weights)
     if weights is None and repeats not in (None, "count"):
         raise HubwarpError(
-            f"`edges.repeats: {repeats}` needs weights; set `edges.weight`, or use count"
+            f"`edges.repeats: {repeats}` needs weights", "set `edges.weight`, or use count"
         )
     dropped = 0
 
@@ -113,7 +112,7 @@ def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict
         where, (source, target) = raw.find_edge(directions)
         fix = "set `edges.repeats` to sum, mean or max"
         message = f"{where}: {clash.told_with(raw.ids[source], raw.ids[target], fix)}"
-        raise Remediable(message).mended_by("edges.repeats", "sum") from None
+        raise HubwarpError(message, key="edges.repeats", value="sum") from None
     if drops:
         log.info("%s edges have an end that the features lack, and are dropped", f"{dropped:,}")
     return csr, removed | {"loops_removed": removed["loops_removed"] - dropped}

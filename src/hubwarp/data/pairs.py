@@ -135,7 +135,7 @@ class PairTable:
 
     def refuse_unknown(self, pairs: np.ndarray, ends: Sequence[NodesById], fix: str) -> NoReturn:
         row, end = divmod(int((pairs < 0).argmax()), 2)
-        raise self.fault(row, f"the graph has no {ends[end].kind} '{self.ids[end][row]}'; {fix}")
+        raise self.fault(row, f"the graph has no {ends[end].kind} '{self.ids[end][row]}'", fix)
 
 
 def unclear_sides(table: Table, places: Sequence[int]) -> HubwarpError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -26,21 +26,6 @@ PLACEHOLDERS = {
     "-",
 }
 """The words that people write for a value that they do not know, in lower case."""
-
-
-class Remediable(HubwarpError):
-    """An error that one key of the data set would fix. `hubwarp init` then writes that key."""
-
-    key: str = ""
-    value: object = None
-    """The value to give `key`. None means that the key's table must leave out `column`."""
-    column: str | None = None
-
-    def mended_by(self, key: str, value: object, column: str | None = None) -> Self:
-        self.key = key
-        self.value = value
-        self.column = column
-        return self
 
 
 class Categorical(NamedTuple):

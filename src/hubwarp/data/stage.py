@@ -156,7 +156,7 @@ def _hold_out(dataset: Dataset, raw: RawGraph, folder: Path) -> None:
     """Takes the held-out links out of the graph's edges, and writes them into `folder`."""
     source = dataset.source
     if dataset.links_by_time and raw.times is None:
-        raise HubwarpError("a split of links by time needs their times; set `edges.time`")
+        raise HubwarpError("a split of links by time needs their times", "set `edges.time`")
     given = {} if isinstance(source, SyntheticSource) else given_links(source, raw)
     kept = {name: each for name, each in raw.links.items() if name.partition("_")[0] not in given}
     _write_links(raw, hold_out(raw, dataset, kept | given), folder)
@@ -223,7 +223,7 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
 def tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
     """Returns the source, set to read its tables as those of the model's store were read."""
     if source.bipartite and not trained.sides:
-        raise HubwarpError("the model was trained on one kind of node; remove `bipartite`")
+        raise HubwarpError("the model was trained on one kind of node", "remove `bipartite`")
     like: dict[str, object] = {
         "bipartite": bool(trained.sides),
         "unknown_nodes": source.unknown_nodes or trained.reading.unknown_nodes,
@@ -281,7 +281,7 @@ def _opened(
     except HubwarpError as error:
         is_unnamed = trained and isinstance(source, TablesSource)  # The error names the file.
         if not is_unnamed:
-            error.args = (f"{where}: {error}",)
+            error.places.insert(0, str(where))
         raise
     except Archive.DAMAGE as error:
         raise HubwarpError(

@@ -79,8 +79,7 @@ def _gpu(index: int) -> Finding:
                 return Finding("problem", topic, obstacle.cause, obstacle.remedy)
             free, total = map(format_bytes, torch.cuda.mem_get_info(index))
     except HubwarpError as error:
-        cause, _, remedy = str(error).partition("; ")
-        return Finding("problem", topic, f"{about}; {cause}", remedy)
+        return Finding("problem", topic, f"{about}; {error.cause}", error.fix)
     return _kernels(topic, f"{about}, {free} of {total} free", device)
 
 

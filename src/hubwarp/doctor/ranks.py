@@ -16,6 +16,7 @@ from hubwarp.progress import log_to
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.memory import allowance
+from hubwarp.runtime.processes import see_the_log
 from hubwarp.runtime.world import World
 from hubwarp.store.store import GraphStore
 from hubwarp.training.probe import plan_layout
@@ -42,10 +43,12 @@ def compare_ranks(ranks: int) -> Iterator[Finding]:
             for shared, saved in together.items():
                 yield _judge(saved, expected, shared=shared)
         except HubwarpError as error:
-            found = str(error).removesuffix(f"; see {folder / 'log'}")
-            found, _, remedy = found.partition("; ")
-            usual = "run again with NCCL_DEBUG=INFO, or with fewer GPUs in CUDA_VISIBLE_DEVICES"
-            yield Finding("problem", f"{ranks} ranks", found, remedy or usual)
+            remedy = error.fix
+            if remedy in ("", see_the_log()):  # The log is about to be deleted.
+                remedy = (
+                    "run again with NCCL_DEBUG=INFO, or with fewer GPUs in CUDA_VISIBLE_DEVICES"
+                )
+            yield Finding("problem", f"{ranks} ranks", error.cause, remedy)
         finally:
             log_to(None)
 

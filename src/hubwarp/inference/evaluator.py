@@ -101,5 +101,5 @@ class Evaluator:
         try:
             check_room(existing, needed, "evaluation")
         except HubwarpError as error:
-            less = "or need less with evaluate.fanouts and `evaluate.nodes: labelled`"
-            raise HubwarpError(f"{error}, {less}") from None
+            error.fix += ", or need less with evaluate.fanouts and `evaluate.nodes: labelled`"
+            raise

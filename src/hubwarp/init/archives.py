@@ -9,7 +9,7 @@ from hubwarp.data.formats.archives import Archive, NpzArchive
 from hubwarp.data.formats.npz import read_npz
 from hubwarp.data.formats.ogb_links import is_link_layout
 from hubwarp.data.raw import dense_blocks
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, within
 from hubwarp.files import user_path
 from hubwarp.init.draft import Draft
 from hubwarp.init.trial import held_log
@@ -28,7 +28,7 @@ def survey_archive(given: Path) -> Draft | None:
     if not zipfile.is_zipfile(path):
         return None
     try:
-        with NpzArchive(path) as archive:
+        with within(path), NpzArchive(path) as archive:
             members = archive.namelist()
             if any("raw/" in name for name in members) and len(members) > 1:
                 return _ogb(given, members)
@@ -37,8 +37,6 @@ def survey_archive(given: Path) -> Draft | None:
             with held_log():
                 raw = read_npz(archive, 0, with_splits=False)
             sample = next(dense_blocks(raw.features or ()), None)
-    except HubwarpError as error:
-        raise HubwarpError(f"{path}: {error}") from None
     except Archive.DAMAGE as error:
         raise HubwarpError(f"{path} is not an intact archive ({error}); save it again") from None
     draft = Draft({"format": "npz", "path": str(given)})

@@ -81,7 +81,8 @@ class Ends:
                 return True
             raise HubwarpError(
                 f"{self._table.path}: {self._table.listed(list(self._columns.values()))} may be "
-                "two kinds of node, each with ids of its own, or one; say which with `bipartite`"
+                "two kinds of node, each with ids of its own, or one; say which with "
+                "--bipartite or --no-bipartite"
             )
         if len(self._all) < sum(map(len, self._ids)):
             return False

@@ -105,7 +105,7 @@ class TableSurvey:
         for key, number in back.items():
             if -number > len(table.names):
                 raise HubwarpError(
-                    f"{table.path} has only {len(table.names)} columns; correct `{key}`"
+                    f"{table.path} has only {len(table.names)} columns", f"correct `{key}`"
                 )
             values[key] = table.name_for(len(table.names) + number)
         return table
@@ -186,7 +186,7 @@ class TableSurvey:
             found = [at for at in others if content_of(table, at) == "categorical"]
             if len(found) != 1:
                 raise HubwarpError(
-                    f"{table.path}: the labels are not clear, {note}; set `labels.column`"
+                    f"{table.path}: the labels are not clear, {note}", "set `labels.column`"
                 )
         self._choose_id("labels", table, id_at, found)
         named = [table.name_for(at) for at in found]
@@ -231,7 +231,7 @@ class TableSurvey:
             if side is None:
                 path = with_ids["labels"][0].path
                 raise HubwarpError(
-                    f"{path} may label either end; set `labels.side` to source or target"
+                    f"{path} may label either end", "set `labels.side` to source or target"
                 )
             draft.suggest("labels.side", side)
         if "features" not in with_ids or draft.table("target_features"):

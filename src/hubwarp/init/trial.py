@@ -10,7 +10,6 @@ from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile
 from hubwarp.data.columns.leaky_columns import LabelLeak, honest_columns
 from hubwarp.data.formats.layout import table_parts
 from hubwarp.data.formats.tables.opening import kind_of
-from hubwarp.data.raw import Remediable
 from hubwarp.data.report import log_unseen_ends
 from hubwarp.data.stage import import_unless_leaky
 from hubwarp.errors import HubwarpError
@@ -65,7 +64,7 @@ def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
             except LabelLeak as leak:
                 _leave_out(draft, leak)
                 continue
-            except Remediable as fault:
+            except HubwarpError as fault:
                 before = dict(draft.values)
                 _mend(draft, fault, ends)
                 if draft.values == before:
@@ -124,9 +123,9 @@ def _features_lack_ids(draft: Draft) -> bool:
     return kind_of(table_parts(draft.values["features.path"])) != "JSON"
 
 
-def _mend(draft: Draft, fault: Remediable, ends: Ends | None) -> None:
+def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
     key = fault.key
-    cause = str(fault).removeprefix("mine: ").partition("; ")[0]
+    cause = fault.cause
     if key == "unknown_nodes" and _features_lack_ids(draft):
         if ends and ends.start_above_zero():
             draft.suggest("first_id", 1, "the first row of the features is node 1")
@@ -140,7 +139,8 @@ def _mend(draft: Draft, fault: Remediable, ends: Ends | None) -> None:
     elif key == "edges.time" and key not in draft.given:
         if draft.values.get("split.by") == "time":
             # A random split in its place would let the model train on the future.
-            raise HubwarpError(f"{fault}. To do without the times, set `split.by` to random")
+            fault.fix += ". To do without the times, set `split.by` to random"
+            raise fault
         del draft.values[key]
         draft.notes["edges"].append(f"`time` is left out: {cause}")
     elif len(draft.usable.get(key, ())) > 1 and f"{key}.columns" not in draft.given:

@@ -151,7 +151,7 @@ class OwnModel(Model):
         try:
             rehearse()
         except HubwarpError as error:
-            return str(error).partition("; ")[0]
+            return error.cause
         finally:
             torch.cuda.set_sync_debug_mode(former)
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from hubwarp.errors import DIVERGED
+from hubwarp.planning.job_state import has_diverged
 from hubwarp.planning.plan import Study
 
 
@@ -12,8 +12,7 @@ def diverged_trials(studies: Mapping[str, Study], train_logs: Path) -> Iterator[
     for name, study in studies.items():
         trials = set()
         for run, row in zip(study.runs, study.rows, strict=True):
-            log = train_logs / f"{run}.log"
-            if "trial" in row and log.exists() and DIVERGED in log.read_text(encoding="utf-8"):
+            if "trial" in row and has_diverged(train_logs / f"{run}.log"):
                 trials.add(row["trial"])
         for trial in sorted(trials):
             yield f"trial {trial} of {name} diverged; to rank the others, list it in search.skip"

@@ -1,9 +1,10 @@
-"""This module keeps a job's lock and `forced` flag on disk, for every start of the job to see."""
+"""This module keeps a job's lock and flags on disk, for every start of the job to see."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from hubwarp.errors import DIVERGED, HubwarpError
 from hubwarp.files import locked
 from hubwarp.planning.places import job_folder
 
@@ -18,6 +19,11 @@ def is_forced(log: Path) -> bool:
     return (job_folder(log) / "forced").exists()
 
 
+def has_diverged(log: Path) -> bool:
+    """Returns whether the job's latest start ended with a loss or an output that is not finite."""
+    return (job_folder(log) / "diverged").exists()
+
+
 @contextmanager
 def running(log: Path) -> Iterator[bool]:
     """Holds the lock of the job with this log, and yields whether the job is forced.
@@ -27,5 +33,11 @@ def running(log: Path) -> Iterator[bool]:
     """
     job_folder(log).mkdir(parents=True, exist_ok=True)
     with locked(job_folder(log) / "running"):
-        yield is_forced(log)
+        (job_folder(log) / "diverged").unlink(missing_ok=True)
+        try:
+            yield is_forced(log)
+        except HubwarpError as error:
+            if error.fix == DIVERGED:
+                (job_folder(log) / "diverged").touch()
+            raise
         (job_folder(log) / "forced").unlink(missing_ok=True)

@@ -18,7 +18,7 @@ from hubwarp.config.settings import PHASE_COLUMNS, Settings
 from hubwarp.config.sources import Dataset, SyntheticSource
 from hubwarp.data.catalog import catalog
 from hubwarp.data.formats.layout import source_files
-from hubwarp.errors import HubwarpError, suggest
+from hubwarp.errors import HubwarpError, suggest, under, within
 from hubwarp.files import digest
 from hubwarp.pins import pinned
 from hubwarp.planning.folds import at_fold, choose_folds, folds_in_files
@@ -240,11 +240,9 @@ class Plan:
             raise HubwarpError(f"{where}.folds: they split nodes, and the task is links; remove it")
         if is_own and self._only_draws:
             return [0]  # The file may be gone. Figures take their folds from the tables.
-        try:
+        with within(f"{where}.folds"):
             count = folds_in_files(dataset) if is_own else catalog.fold_count(name)
             return choose_folds(experiment.folds, dataset, count)
-        except HubwarpError as error:
-            raise HubwarpError(f"{where}.folds: {error}") from None
 
     def _add_run(self, point: Point, fold: int | None, seed: int, where: str) -> str:
         own = self._own_code(point, where)
@@ -296,11 +294,9 @@ class Plan:
     def _graph_after(self, graph: str, earlier_run: Path, weights_hash: str, where: str) -> str:
         """Returns the name of a warm start's graph, which scores no example already trained on."""
         name = f"{graph.rpartition('-')[0]}-{digest([graph, weights_hash])}"
-        try:
+        with under(where):
             if name not in self.graphs and is_only_store_of(earlier_run, STORES / graph):
                 return graph
-        except HubwarpError as error:
-            raise HubwarpError(f"{where}.{error}") from None
         self.graphs[name] = replace(self.graphs[graph], after=earlier_run)
         return name
 
@@ -325,9 +321,12 @@ class Plan:
             files = source_files(source)
             hashes = {file: content_hash(path, _HASH_MEMORY) for file, path in files.items()}
         except (HubwarpError, OSError) as error:
+            told = error if isinstance(error, HubwarpError) else HubwarpError(str(error))
             # An error about one of several tables already begins with that table's key.
-            key = "" if source.format == "tables" or str(error).startswith("links.") else "path: "
-            raise HubwarpError(f"datasets.{name}.{key}{error}") from None
+            if not told.places and source.format != "tables":
+                told.places = ["path"]
+            with under(f"datasets.{name}"):
+                raise told from None
         # A job on a cluster builds the plan again, and a changed file would change the job's name.
         pinned(f"a file of datasets.{name}", digest(hashes))
         return Dataset(name=name, source=source, hashes=hashes)
@@ -336,12 +335,10 @@ class Plan:
         settings = point.settings
         code = settings.model.name, settings.partition.method, settings.cache.policy
         files = (*code, settings.train.init_from)
-        try:
-            if files not in self._own_hashes:
+        if files not in self._own_hashes:
+            with under(where):
                 self._own_hashes[files] = {} if self._only_draws else settings.source_hashes()
-            return self._own_hashes[files]
-        except HubwarpError as error:
-            raise HubwarpError(f"{where}.{error}") from None
+        return self._own_hashes[files]
 
     def _check_figure(self, figure: Figure, where: str) -> None:
         for experiment in figure.experiments:

@@ -119,7 +119,7 @@ def _traced(whole: _Whole, inputs: dict[str, Tensor]) -> torch.export.ExportedPr
         with whole.model.blamed(), torch.no_grad():
             program = torch.export.export(whole, (), inputs, dynamic_shapes=sizes)
     except HubwarpError as error:
-        cause = str(error).partition("; ")[0].splitlines()[0].rstrip(".")
+        cause = error.cause.splitlines()[0].rstrip(".")
         raise HubwarpError(
             f"under torch.export, {cause}; write x.shape[0] for len(x), use dense torch ops and "
             "branch on no tensor's values, and train again; or serve it with hubwarp.load_run"

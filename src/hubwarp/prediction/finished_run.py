@@ -63,8 +63,8 @@ class FinishedRun:
         if recorded.is_dir():
             STORE.read(recorded)  # Reading raises a more exact error if the record is damaged.
         raise HubwarpError(
-            f"the graph store that {self.folder} was trained on is gone; name its folder with "
-            "--store, or give the graph's files with --edges and --features"
+            f"the graph store that {self.folder} was trained on is gone",
+            "name its folder with --store, or give the graph's files with --edges and --features",
         )
 
     def trained_on(self) -> StoreRecord:

@@ -1,7 +1,6 @@
 """A caller's DataFrames are written to files, so that the file readers prepare both alike."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,26 +10,38 @@ from typing import TypeAlias
 import pandas as pd
 import pyarrow as pa
 
-from hubwarp.config.tables import FEATURE_KEYS, QUOTED_KEY
+from hubwarp.config.sources import TablesSource
+from hubwarp.config.tables import FEATURE_KEYS
 from hubwarp.errors import HubwarpError
 from hubwarp.store.store import SIDES
 
 Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
-_FLAG = re.compile(r"(?<= )--(attach|edges|embeddings|features|pairs|store|top)\b( FILE| K)?")
+_OPTIONS = ("attach", "edges", "embeddings", "features", "pairs", "store", "top")
+_KEYWORDS = {f"--{name}": f"`{name}`" for name in _OPTIONS} | {"--trust-code": "trust_code=True"}
+
+
+@contextmanager
+def told_for_python() -> Iterator[None]:
+    """Makes errors name the keywords of `load_run`, and not the flags of `hubwarp predict`."""
+    try:
+        yield
+    except HubwarpError as error:
+        if any(map(TablesSource.is_key_for_reading, error.keys)):
+            error.note = "load_run takes no such key of a config, so change the table itself"
+        error.respell(_KEYWORDS.get)
+        raise
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Yields a temporary folder, and rewords errors to name neither the folder nor CLI flags."""
+    """Yields a temporary folder, whose files errors call by their names alone."""
     with tempfile.TemporaryDirectory(prefix="hubwarp-") as folder:
         try:
             yield Path(folder)
         except HubwarpError as error:
-            told = _FLAG.sub(r"`\1`", f" {error}".replace(folder + os.sep, "")).lstrip()
-            if QUOTED_KEY.search(told):
-                told += "\nload_run takes no such key of a config, so change the table itself"
-            raise HubwarpError(told) from None
+            error.cause = error.cause.replace(folder + os.sep, "")
+            raise
 
 
 def as_file(table: Table, role: str, folder: Path) -> Path:

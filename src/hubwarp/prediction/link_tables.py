@@ -21,10 +21,11 @@ def read_pairs(path: Path, store: GraphStore, ends: list[NodesById]) -> np.ndarr
     try:
         spec = PairFile(path=str(path))
         table = PairTable(table_parts(spec.path), spec, store.meta.reading, ends)
-    # The error's own advice names keys of a config, so it is replaced.
     except HubwarpError as error:
-        fix = "give --pairs a CSV file with the columns source and target"
-        raise HubwarpError(f"{str(error).rpartition('; ')[0] or error}; {fix}") from None
+        if error.keys:  # A table of pairs to score has no keys.
+            fix = "give --pairs a CSV file with the columns source and target"
+            raise HubwarpError(error.cause, fix) from None
+        raise
     return table.nodes(ends, fix="remove the row")
 
 

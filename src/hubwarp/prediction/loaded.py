@@ -17,9 +17,8 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
 from hubwarp.models.model import Model
 from hubwarp.prediction.finished_run import FinishedRun
-from hubwarp.prediction.frames import Table, as_file, scratch_folder
+from hubwarp.prediction.frames import Table, as_file, scratch_folder, told_for_python
 from hubwarp.prediction.predictor import Answer, Predictor, Question, new_graph
-from hubwarp.runs.trust import UntrustedCode
 from hubwarp.runtime.devices import choose_device
 from hubwarp.runtime.world import World
 from hubwarp.store.store import SIDES
@@ -61,10 +60,8 @@ class LoadedRun:
         self._arguments = (folder, store_dir, device, trust_code)
         run = FinishedRun(folder, store_dir, trust_code=trust_code)
         kind, _, index = str(device).partition(":")
-        try:
+        with told_for_python():
             self.settings = run.settings(ranks=1, hosts=1, device=kind)
-        except UntrustedCode as refusal:
-            raise UntrustedCode(refusal.cause, "trust_code=True") from None
         self.device = choose_device(kind, "device", int(index or 0))
         self._run = run
         self._predictor = Predictor(run, self.settings)
@@ -142,7 +139,7 @@ class LoadedRun:
         self, question: Question, tables: dict[str, Table | None], pairs: Table | None
     ) -> Iterator[Answer]:
         """Yields the predictor's answer, with any DataFrames written to temporary files for it."""
-        with scratch_folder() as scratch:
+        with told_for_python(), scratch_folder() as scratch:
             given = {role: each for role, each in tables.items() if each is not None}
             paths = {role: as_file(each, role, scratch) for role, each in given.items()}
             if paths and "edges" not in paths:

@@ -84,7 +84,7 @@ class Predictor:
         model = self._settings.model
         source, attach, _, pairs, top, embed = question
         if attach and not isinstance(source, TablesSource):
-            raise HubwarpError("--attach needs the new nodes' edges as a table; give --edges")
+            raise HubwarpError("attaching needs the new nodes' edges as a table", "give --edges")
         if source and model.embedding_width:
             raise HubwarpError(
                 "the model has learnt an embedding for each node of its own graph, so it cannot "
@@ -94,8 +94,9 @@ class Predictor:
         if settings.task != "links":
             if pairs or top:
                 raise HubwarpError(
-                    f"--pairs and --top are for links, and the run's task is {settings.task}; "
-                    "leave them out, or train with `task: links`"
+                    f"the run's task is {settings.task}",
+                    "--pairs and --top are for links, so leave them out, or train with "
+                    "`task: links`",
                 )
             if embed and not has_hidden:
                 raise HubwarpError(
@@ -103,12 +104,12 @@ class Predictor:
                 )
         elif (pairs and top) or not (pairs or top or embed):
             raise HubwarpError(
-                "the model predicts links; give one of --pairs FILE and --top K, or --embeddings"
+                "the model predicts links", "give one of --pairs and --top, or --embeddings"
             )
         elif attach and (pairs or top):
             raise HubwarpError(
-                "new edges change the embeddings of the graph's own nodes too, so --attach gives "
-                "only --embeddings; for scores, give the whole graph with --edges"
+                "new edges change the embeddings of the graph's own nodes too",
+                "--attach gives only --embeddings, so for scores give the whole graph with --edges",
             )
 
     def answer(self, question: Question, world: World, scratch: Path) -> Answer:

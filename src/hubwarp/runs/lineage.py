@@ -30,8 +30,9 @@ def lineage(run_dir: Path) -> Iterator[Path]:
     while True:
         if not (run_dir / RUN.file_name).exists():
             raise HubwarpError(
-                f"train.init_from: {run_dir} holds no finished run; name a folder from the run_dir "
-                "column of a summary.csv"
+                f"{run_dir} holds no finished run; name a folder from the run_dir "
+                "column of a summary.csv",
+                where="train.init_from",
             )
         yield run_dir
         record = RUN.read(run_dir)
@@ -53,8 +54,9 @@ def _run_with_weights(weights_hash: str, started_from: str, run_dir: Path) -> Pa
             if version != run_dir and weights.is_file() and sha256(weights) == weights_hash:
                 return version
     raise HubwarpError(
-        f"train.init_from: {run_dir} started from {named}, which is gone, so nothing tells which "
-        "examples it has learnt; put that run back, or remove train.init_from"
+        f"{run_dir} started from {named}, which is gone, so nothing tells which "
+        "examples it has learnt; put that run back, or remove train.init_from",
+        where="train.init_from",
     )
 
 

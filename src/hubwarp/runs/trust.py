@@ -15,18 +15,7 @@ from hubwarp.plugins import Plugin, planned_files, trained_files
 from hubwarp.runs.records import OWN_MODEL, TRAINED, holds
 
 _RUNS = Path("results/_runs")
-
-
-class UntrustedCode(HubwarpError):
-    """The refusal to execute a run's code, which names the option that would allow it."""
-
-    def __init__(self, cause: str, option: str = "--trust-code") -> None:
-        super().__init__(cause, option)
-        self.cause = cause
-        self._option = option
-
-    def __str__(self) -> str:
-        return f"{self.cause}; read it, and if you trust it, add {self._option}"
+_IF_TRUSTED = "read it, and if you trust it, add --trust-code"
 
 
 def model_to_execute(
@@ -34,14 +23,16 @@ def model_to_execute(
 ) -> Plugin:
     """Returns the run's copy of the model, or else the user's own file with the same code.
 
-    Without `trust_code`, it raises `UntrustedCode` unless the copy has the recorded hash and a file
+    Without `trust_code`, it raises an error unless the copy has the recorded hash and a file
     of the user's has that hash too.
     """
     copy = Plugin(run_dir / OWN_MODEL / recorded.path.name, recorded.name)
     if trust_code:
         return copy
     if not recorded_hash or copy.code_hash() != recorded_hash:
-        raise UntrustedCode(f"{copy.path} is not the code that the run was trained with")
+        raise HubwarpError(
+            f"{copy.path} is not the code that the run was trained with", _IF_TRUSTED
+        )
     for path in _users_files(run_dir.resolve(), recorded.path):
         own = Plugin(path.absolute(), recorded.name)
         with suppress(HubwarpError):
@@ -50,8 +41,9 @@ def model_to_execute(
                 # its folder must hold nothing else, since Python would also import files that no
                 # hash covers, such as bytecode.
                 return copy if own.is_copied_in(run_dir / OWN_MODEL) else own
-    raise UntrustedCode(
-        f"the run would execute {copy.path}, and no file known to be yours has the same code"
+    raise HubwarpError(
+        f"the run would execute {copy.path}, and no file known to be yours has the same code",
+        _IF_TRUSTED,
     )
 
 

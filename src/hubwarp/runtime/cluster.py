@@ -1,13 +1,12 @@
 """This module locates a run's hosts, which the user names or srun starts."""
 
-import json
 import os
 import subprocess
 import sys
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, packed, unpacked
 from hubwarp.progress import log, log_file
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.processes import ending
@@ -44,7 +43,7 @@ def srun(hosts: int, command: list[str]) -> None:
     # After a failure the launchers pass the cause on and end each other. srun ends any that remain.
     options += ["--kill-on-bad-exit=0", "--wait=50"]
     parent = os.getpid()
-    cause = ""
+    error = None
     with subprocess.Popen(
         ["srun", *options, *command],
         stdin=subprocess.DEVNULL,
@@ -56,9 +55,9 @@ def srun(hosts: int, command: list[str]) -> None:
         try:
             for line in child.stderr or ():
                 with suppress(OSError, ValueError):  # The disk may be full, or a report torn.
-                    if not cause and line.startswith(_REPORT):
-                        cause = json.loads(line.removeprefix(_REPORT))
-                    elif not cause and line.strip():
+                    if not error and line.startswith(_REPORT):
+                        error = unpacked(line.removeprefix(_REPORT))
+                    elif not error and line.strip():
                         # Only lines before a report are shown. Later ones are its aftermath.
                         if log_file():
                             log.error("%s", line.strip())
@@ -68,15 +67,15 @@ def srun(hosts: int, command: list[str]) -> None:
         finally:
             child.kill()
     if status != 0:
-        raise HubwarpError(cause or ending("srun", status))
+        raise error or ending("srun", status)
 
 
-def report_line(cause: str) -> str:
+def report_line(error: BaseException) -> str:
     """Returns the line by which a task tells `srun` the cause of its failure.
 
     The task writes the line to standard error, which works even when the disk is full.
     """
-    return f"\n{_REPORT}{json.dumps(cause)}\n"
+    return f"\n{_REPORT}{packed(error)}\n"
 
 
 def slurm_address() -> HostAddress:

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hubwarp.errors import EXPECTED, explain
+from hubwarp.errors import EXPECTED, packed
 from hubwarp.progress import log_file, log_to
 from hubwarp.runtime import rank
 from hubwarp.runtime.cluster import HostAddress, report_line, slurm_address, srun
@@ -69,13 +69,13 @@ def start_ranks(stage: str, job: Job, address: HostAddress | None = None) -> Non
         with closing(_start_processes(_arguments(stage, job), rank_environments)) as ranks:
             while True:
                 result = ranks.wait(0)
-                cause = ""
+                report = ""
                 if result and result.failures:
                     # torch has ended the other ranks.
                     failure = next(iter(result.failures.values()))
                     ended = ending(f"rank {first + failure.local_rank}", failure.exitcode)
-                    cause = rank.first_report(reports) or ended
-                if hosts.all_finished(finished=bool(result), cause=cause):
+                    report = rank.first_report(reports) or packed(ended)
+                if hosts.all_finished(finished=bool(result), report=report):
                     return
                 time.sleep(_SECONDS_BETWEEN_POLLS)
 
@@ -114,7 +114,7 @@ def _srun_task(stage: str, job: str, log_path: str) -> None:
         log_to(Path(log_path) if log_path else None)
         start_ranks(stage, Job.model_validate_json(job), slurm_address())
     except EXPECTED as error:
-        sys.exit(report_line(explain(error)))
+        sys.exit(report_line(error))
 
 
 if __name__ == "__main__":

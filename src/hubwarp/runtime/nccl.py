@@ -41,12 +41,12 @@ def start(device: torch.device, patience: timedelta) -> dist.ProcessGroup:
         outcome.result(SECONDS_TO_START)
     except TimeoutError:
         cause = f"NCCL did not connect the GPUs in {SECONDS_TO_START} seconds"
-        raise HubwarpError(f"{cause}; {REMEDIES}") from None
+        raise HubwarpError(cause, REMEDIES) from None
     except dist.DistError as error:
         if is_out_of_memory(error):
             raise
         cause = f"NCCL could not connect the GPUs ({' '.join(str(error).split())})"
-        raise HubwarpError(f"{cause}; {REMEDIES}") from None
+        raise HubwarpError(cause, REMEDIES) from None
     return group
 
 

@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-from hubwarp.errors import killed_by
+from hubwarp.errors import HubwarpError, killed_by
 from hubwarp.progress import log_file
 
 
@@ -16,7 +16,11 @@ def spare_the_collector() -> None:
     atexit.register(gc.freeze)
 
 
-def ending(name: str, status: int) -> str:
-    """Returns the message about a child process that has failed without saying why."""
+def ending(name: str, status: int) -> HubwarpError:
+    """Returns the error for a child process that has failed without saying why."""
     how = f"was {killed_by(-status)}" if status < 0 else f"exited with status {status}"
-    return f"{name} {how}; see {log_file() or 'the output above'}"
+    return HubwarpError(f"{name} {how}", see_the_log())
+
+
+def see_the_log() -> str:
+    return f"see {log_file() or 'the output above'}"

@@ -7,10 +7,10 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from hubwarp.errors import EXPECTED, explain, naming_a_full_gpu
+from hubwarp.errors import EXPECTED, HubwarpError, naming_a_full_gpu, packed
 from hubwarp.progress import log, log_to
 from hubwarp.runtime.job import Job
-from hubwarp.runtime.processes import spare_the_collector
+from hubwarp.runtime.processes import see_the_log, spare_the_collector
 from hubwarp.runtime.small import is_small
 from hubwarp.runtime.usage import log_peak
 from hubwarp.runtime.warm import worker
@@ -33,8 +33,9 @@ def run(stage: str, job: Job, *, distributed: bool) -> None:
 
 
 def first_report(reports: Path) -> str:
-    """Returns the first cause that a rank has added to the file, or empty text."""
-    return reports.read_text(encoding="utf-8", errors="replace").partition("\0")[0]
+    """Returns the first `packed` error that a rank has added whole to the file, or empty text."""
+    report, is_whole, _ = reports.read_text(encoding="utf-8").partition("\n")
+    return report if is_whole else ""
 
 
 def main() -> None:
@@ -52,14 +53,14 @@ def main() -> None:
         log_peak(f"rank {rank}")
         return
     except EXPECTED as error:
-        cause = explain(error)
+        report = packed(error)
     except Exception as error:
         time.sleep(_SECONDS_BEFORE_A_FAULT_COUNTS)
         log.exception("an unexpected error on rank %s", rank)
         cause = f"a rank failed: {type(error).__name__} on rank {rank}: {error}"
-        cause += f"; see {log_path or 'the output above'}"
+        report = packed(HubwarpError(cause, see_the_log()))
     with Path(os.environ[REPORTS_VARIABLE]).open("ab") as reports:
-        reports.write(f"{cause}\0".encode(errors="backslashreplace"))
+        reports.write(f"{report}\n".encode())
     os._exit(1)  # An orderly exit waits for threads, and NCCL's may be waiting for other ranks.
 
 

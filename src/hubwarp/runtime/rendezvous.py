@@ -14,7 +14,7 @@ from typing import NamedTuple
 import psutil
 from torch.distributed import FileStore, PrefixStore, ProcessGroupGloo
 
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, unpacked, within
 from hubwarp.files import digest
 from hubwarp.runtime.cluster import HostAddress
 from hubwarp.runtime.group import HostGroup
@@ -37,21 +37,22 @@ class Hosts(NamedTuple):
     """The variables by which this host's ranks find all other ranks."""
     launchers: HostGroup = HostGroup()
 
-    def all_finished(self, *, finished: bool, cause: str) -> bool:
-        """Returns whether all hosts have finished, and raises the cause of any host's failure.
+    def all_finished(self, *, finished: bool, report: str) -> bool:
+        """Returns whether all hosts have finished, and raises the error of any host's failure.
 
-        `finished` and `cause` tell the other hosts about this host's ranks. All hosts call this
-        again and again, since ranks inside NCCL would not notice a dead peer.
+        `finished` and the `packed` error in `report` tell the other hosts about this host's ranks.
+        All hosts call this again and again, since ranks inside NCCL would not notice a dead peer.
         """
         try:
-            states = self.launchers.gather((finished, cause))
+            states = self.launchers.gather((finished, report))
         except RuntimeError:
-            raise HubwarpError(cause or _LOST) from None
-        if cause:
-            raise HubwarpError(cause)
-        for host, (_, other_cause) in enumerate(states):
-            if other_cause:
-                raise HubwarpError(f"on host {host}: {other_cause}")
+            raise unpacked(report) if report else HubwarpError(_LOST) from None
+        if report:
+            raise unpacked(report)
+        for host, (_, other_report) in enumerate(states):
+            if other_report:
+                with within(f"on host {host}"):
+                    raise unpacked(other_report)
         return all(has_finished for has_finished, _ in states)
 
 

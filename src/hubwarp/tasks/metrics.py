@@ -34,7 +34,7 @@ def questions(labels: np.ndarray, logits: np.ndarray) -> list[tuple[np.ndarray, 
 
 def check_finite(outputs: np.ndarray) -> None:
     if not np.isfinite(outputs).all():
-        raise HubwarpError(f"the model's output is not finite; {DIVERGED}")
+        raise HubwarpError("the model's output is not finite", DIVERGED)
 
 
 def score_classes(metric: str, labels: np.ndarray, predicted: np.ndarray) -> float:

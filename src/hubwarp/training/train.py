@@ -137,7 +137,7 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
             epoch = trainer.run_epoch(number)
             valid = None
             if not math.isfinite(epoch.loss):
-                raise HubwarpError(f"the loss is {epoch.loss} in epoch {number}; {DIVERGED}")
+                raise HubwarpError(f"the loss is {epoch.loss} in epoch {number}", DIVERGED)
             if number % train.eval_every == 0:
                 valid = _validate(trainer, validation, state)
             _add_epoch(state, epoch, valid)

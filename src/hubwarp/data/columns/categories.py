@@ -9,7 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hubwarp.data.formats.tables.numbers import GAPS
-from hubwarp.data.raw import Categorical, FeatureSet, Remediable
+from hubwarp.data.raw import Categorical, FeatureSet
+from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 
 MAX_WIDTH = 2**20
@@ -24,10 +25,12 @@ def seen_categories(given: FeatureSet, name: str, train: np.ndarray) -> list[str
     values = sorted({value for cell in cells for value in (listed(cell) if several else [cell])})
     limit = MAX_WIDTH if several else MAX_CATEGORIES
     if len(values) > limit:
-        raise Remediable(
-            f"the column '{name}' has {len(values):,} categories, and the limit is {limit:,}; "
-            f"merge the rare ones, or leave it out with `{given.key}.columns`"
-        ).mended_by(given.key, None, name)
+        raise HubwarpError(
+            f"the column '{name}' has {len(values):,} categories, and the limit is {limit:,}",
+            f"merge the rare ones, or leave it out with `{given.key}.columns`",
+            key=given.key,
+            column=name,
+        )
     return values
 
 

@@ -29,8 +29,7 @@ class LabelLeak(HubwarpError):
     """Columns of a table give the labels away, so the import must start again without them."""
 
     def __init__(self, features: FeatureSet, names: Sequence[str]) -> None:
-        super().__init__(f"{_quoted(names)} would give the label away")
-        self.key = features.key
+        super().__init__(f"{_quoted(names)} would give the label away", key=features.key)
         self.names = names
         self._features = features
 
@@ -44,8 +43,9 @@ class LabelLeak(HubwarpError):
         columns = self.leaves(self._features.columns or ())
         if not columns:
             raise HubwarpError(
-                f"{self.key}: {self}, and the table has no other feature; remove `{self.key}`, or "
-                "list the column in `honest_columns` if it is known before the label is"
+                f"{self.key}: {self}, and the table has no other feature",
+                f"remove `{self.key}`, or list the column in `honest_columns` if it is known "
+                "before the label is",
             )
         # Unless the id column is named, a column that is left out could be taken for the ids.
         ids = self._features.reading.id
@@ -66,9 +66,9 @@ def handle_leaks(features: FeatureSet, names: Sequence[str], honest: Sequence[st
         raise LabelLeak(features, leaks)
     if leaks:
         raise HubwarpError(
-            f"{features.key}: {_quoted(leaks)}, counting from 1, would give the label away; remove "
-            "it from the file, or if it is known before the label is, list its number in "
-            "`honest_columns`"
+            f"{features.key}: {_quoted(leaks)}, counting from 1, would give the label away",
+            "remove it from the file, or if it is known before the label is, list its number in "
+            "`honest_columns`",
         )
     if names:
         log.warning(

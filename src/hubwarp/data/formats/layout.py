@@ -15,7 +15,7 @@ from hubwarp.config.sources import (
     TablesSource,
 )
 from hubwarp.config.tables import Dialect
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, within
 from hubwarp.files import user_path
 
 PLANETOID_PARTS = ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index")
@@ -138,10 +138,8 @@ def link_files(source: FileSource) -> dict[str, list[Path]]:
 
 
 def _files_of(key: str, table: Dialect, start: Path) -> list[Path]:
-    try:
+    with within(key):
         return table_parts(table.model_dump()["path"], start)
-    except HubwarpError as error:
-        raise HubwarpError(f"{key}: {error}") from None
 
 
 def table_parts(given: str | list[str], start: Path = Path()) -> list[Path]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hubwarp.config.sources import Dataset
-from hubwarp.data.raw import RawGraph, Remediable, checked_nodes, checked_weights
+from hubwarp.data.raw import RawGraph, checked_nodes, checked_weights
 from hubwarp.data.splits.examples import TRAIN, after_earlier_runs, all_learnt
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
@@ -220,10 +220,12 @@ def _check_filled(
                 f"{cause}; it needs links between two different nodes that no other split has"
             )
         if dataset.links_by_time:
-            raise Remediable(
-                f"{cause}; links of one time stay together, so give finer times, or set "
-                "`split.by` to random"
-            ).mended_by("split.by", "random")
+            raise HubwarpError(
+                cause,
+                "links of one time stay together, so give finer times, or set `split.by` to random",
+                key="split.by",
+                value="random",
+            )
         raise HubwarpError(f"{cause}; give more edges, or set `split` to shares that fill it")
 
 

@@ -11,9 +11,9 @@ from hubwarp.data.formats.layout import link_files
 from hubwarp.data.formats.tables.ids import joined
 from hubwarp.data.pairs import NodesById, PairTable
 from hubwarp.data.raw import RawGraph, checked_user_ids
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, within
 from hubwarp.progress import log
-from hubwarp.store.store import Reading
+from hubwarp.store.store import SIDES, Reading
 
 
 def added_ends(source: TablesSource) -> list[pa.Array]:
@@ -61,7 +61,9 @@ def _tables(
 def _errors_of(name: str) -> Iterator[None]:
     """Makes a table's errors name the keys of `links.<name>`, rather than those of `edges`."""
     try:
-        yield
+        with within(f"links.{name}"):
+            yield
     except HubwarpError as error:
-        told = str(error).replace("`edges.", f"`links.{name}.")
-        raise HubwarpError(f"links.{name}: {told}") from None
+        error.respell({f"edges.{end}": f"`links.{name}.{end}`" for end in SIDES}.get)
+        error.key = error.key.replace("edges.", f"links.{name}.")
+        raise

@@ -60,7 +60,8 @@ def checked_measures(labels: np.ndarray | None, transform: str | None) -> np.nda
     if transform and (values <= -1).any():
         raise HubwarpError(
             f"`labels.transform` takes the logarithm of 1 + a label, but one is "
-            f"{np.nanmin(values):g}; remove the key, or list that value in `labels.missing`"
+            f"{np.nanmin(values):g}",
+            "remove the key, or list that value in `labels.missing`",
         )
     return values
 
@@ -72,7 +73,8 @@ def fit_measures(train: np.ndarray, names: Sequence[str], transform: str | None)
         if len(np.unique(column[~np.isnan(column)])) < 2:
             raise HubwarpError(
                 f"the training nodes have fewer than two different values of '{name}', so there "
-                "is nothing to learn; label more nodes, or correct `labels.column`"
+                "is nothing to learn",
+                "label more nodes, or correct `labels.column`",
             )
     mean, deviation = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
     return Measures(transform=transform, mean=mean.tolist(), deviation=deviation.tolist())

@@ -63,7 +63,7 @@ def split_by_time(times: np.ndarray, labelled: np.ndarray, split: Split) -> dict
     if empty := [name for name, part in splits.items() if len(part) == 0]:
         raise HubwarpError(
             f"the {empty[0]} split is empty, as the {len(nodes):,} nodes to split have only "
-            f"{len(np.unique(ordered)) - 1:,} different times; change the shares, or remove "
-            "`split.by`"
+            f"{len(np.unique(ordered)) - 1:,} different times",
+            "change the shares, or remove `split.by`",
         )
     return splits

@@ -152,8 +152,10 @@ class DelimitedTable(Table):
                 found = max(row.reach, min(len(row.cells), width))
                 raise HubwarpError(
                     f"{self.path}, line {row.line}: the row has {found} cells, but the table has "
-                    f"{width} columns; give every cell, quote those that hold "
-                    f"{self.delimiter!r}, or set the table's `delimiter`"
+                    f"{width} columns",
+                    f"give every cell, quote those that hold {self.delimiter!r}, or set the "
+                    "table's `delimiter`",
+                    file=self.path,
                 )
 
     def _note(self, row: Row, kind: str) -> None:

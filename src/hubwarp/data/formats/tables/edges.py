@@ -95,16 +95,13 @@ class EdgeTable:
         row = int(gaps.argmax())
         name = table.names[self._columns["weight"]]
         if gaps.all():
-            message = (
-                f"column '{name}' is empty throughout; fill it in, or set `edges.weight: false`"
-            )
-            raise table.fault(row, message).mended_by("edges.weight", False)
+            cause = f"column '{name}' is empty throughout"
+            fix = "fill it in, or set `edges.weight: false`"
+            raise table.fault(row, cause, fix, key="edges.weight", value=False)
         if self._missing is None:
-            message = (
-                f"column '{name}' is empty; replace it with a number, or set `edges.missing` to "
-                "median or one"
-            )
-            raise table.fault(row, message).mended_by("edges.missing", "median")
+            cause = f"column '{name}' is empty"
+            fix = "replace it with a number, or set `edges.missing` to median or one"
+            raise table.fault(row, cause, fix, key="edges.missing", value="median")
         fill = np.median(weights[~gaps]) if self._missing == "median" else 1
         weights[gaps] = fill
         log.warning(
@@ -150,8 +147,8 @@ def read_adjacency(
     square = table.shape[0] == table.shape[1]
     if not table.sparse or not (square or source.bipartite):
         raise HubwarpError(
-            f"{table.path} is not a square matrix in the coordinate format; save a sparse one, and "
-            "set `bipartite` if its rows and columns are two kinds of node"
+            f"{table.path} is not a square matrix in the coordinate format",
+            "save a sparse one, and set `bipartite` if its rows and columns are two kinds of node",
         )
     if spec.source or spec.target or spec.time or (spec.weight and not table.valued):
         raise HubwarpError(f"{table.path} has no such columns; leave only the path under `edges`")
@@ -182,6 +179,7 @@ def lines_of_edge(
 def nonnegative_weights(table: Table, first: int, values: np.ndarray) -> np.ndarray:
     if (values < 0).any():
         row = int((values < 0).argmax())
-        message = f"the weight {values[row]:g} is below 0; correct it, or set `edges.weight: false`"
-        raise table.fault(first + row, message).mended_by("edges.weight", None)
+        cause = f"the weight {values[row]:g} is below 0"
+        fix = "correct it, or set `edges.weight: false`"
+        raise table.fault(first + row, cause, fix, key="edges.weight")
     return values.astype(np.float32)

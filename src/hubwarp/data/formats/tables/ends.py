@@ -40,8 +40,9 @@ def edge_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, in
     if not {"source", "target"} <= set(found) or len(set(found.values())) < len(found):
         raise HubwarpError(
             f"{table.path} needs a column of sources and another of targets, but has "
-            f"{table.listed(range(len(table.names)))}; set `edges.source` and `edges.target`, "
-            "or the table's `delimiter`"
+            f"{table.listed(range(len(table.names)))}",
+            "set `edges.source` and `edges.target`, or the table's `delimiter`",
+            key="edges.delimiter",
         )
     if len(free) > len(missing) > 0:
         _check_guess(table, (found["source"], found["target"]), free[: len(missing)], free)
@@ -86,9 +87,9 @@ def _check_guess(
     """Refuses ends that were guessed from their position, if the first rows speak against them."""
     if len(free) > max(_MOST_COLUMNS_OF_A_LIST, len(table.head) - 1):
         raise HubwarpError(
-            f"{table.path} has {len(free):,} columns, so it seems to be a matrix; give an edge a "
-            "row, or save an adjacency matrix with scipy.io.mmwrite. If it is a list, set "
-            "`edges.source` and `edges.target`"
+            f"{table.path} has {len(free):,} columns, so it seems to be a matrix",
+            "give an edge a row, or save an adjacency matrix with scipy.io.mmwrite. If it is a "
+            "list, set `edges.source` and `edges.target`",
         )
     cells = {at: [row[at] for row in table.head] for at in (*ends, *free)}
     rivals = [at for at in free if at not in guessed and len(set(cells[at])) > _MANY_VALUES]
@@ -97,8 +98,8 @@ def _check_guess(
         for at, rival in itertools.product(guessed, rivals)
     ):
         raise HubwarpError(
-            f"{table.path}: it is not clear which of {table.listed(free)} are an edge's ends; "
-            "set `edges.source` and `edges.target`"
+            f"{table.path}: it is not clear which of {table.listed(free)} are an edge's ends",
+            "set `edges.source` and `edges.target`",
         )
 
 

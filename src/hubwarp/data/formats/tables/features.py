@@ -59,8 +59,9 @@ class FeatureTable:
         )
         if not chosen:
             raise HubwarpError(
-                f"{table.path} has no column of features; add some, set the table's `delimiter`, "
-                f"or remove `{key}` to get structural ones"
+                f"{table.path} has no column of features",
+                f"add some, set the table's `delimiter`, or remove `{key}` to get structural ones",
+                key=f"{key}.delimiter",
             )
         if not (by_name or listed) and len(places) == len(chosen):
             # The trained table's config may have listed the columns in another order than its file.

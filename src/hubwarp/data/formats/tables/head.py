@@ -80,8 +80,9 @@ def find_layout(path: Path, dialect: Dialect, clues: Clues) -> TextLayout:
     first = rows[at]
     if is_header is None:
         raise HubwarpError(
-            f"{path}, line {first.line}: '{first.text[:60]}' may be a header or data; set the "
-            "table's `header` to true or false"
+            f"{path}, line {first.line}: '{first.text[:60]}' may be a header or data",
+            "set the table's `header` to true or false",
+            key="header",
         )
     for title in rows[:at]:
         log.info("%s, line %d: skipped as a title: %s", path, title.line, title.text[:60])

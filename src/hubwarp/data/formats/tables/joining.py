@@ -42,7 +42,8 @@ def ids_of_rows(
     if first_id is None:
         raise HubwarpError(
             f"{path} has no ids, and the other tables do not show whether its first row is node 0 "
-            "or node 1; set `first_id`"
+            "or node 1",
+            "set `first_id`",
         )
     log.info("%s has no ids, so its rows are nodes %d to %d", path, first_id, first_id + rows - 1)
     return pa.array(first_id + np.arange(rows))
@@ -61,7 +62,8 @@ def ids_for_labels(labels: Listing, ends: pa.Array, first_id: int | None) -> pa.
         raise labels.table.fault(
             0,
             "there is one row more than the edges have nodes, so this 0 may be the header that "
-            "pandas writes; set `labels.header` to true, or add a column of ids",
+            "pandas writes",
+            "set `labels.header` to true, or add a column of ids",
         )
     rows = needed if labels.rows < needed <= labels.rows + len(ends) else labels.rows
     return ids_of_rows(path, rows, first_id, None, None)
@@ -104,8 +106,8 @@ def nodes_of_edges(ends: pa.Array, edges: Path, listed: Listing | None) -> Nodes
     if len(alone) == listed.rows:
         raise listed.table.fault(
             0,
-            f"neither '{listed.ids[0]}' nor any other id occurs in {edges}, which has "
-            f"'{ends[0]}'; use the same ids in both, or set `labels.id`",
+            f"neither '{listed.ids[0]}' nor any other id occurs in {edges}, which has '{ends[0]}'",
+            "use the same ids in both, or set `labels.id`",
         )
     log.info("%s: %s rows name a node that no edge has", listed.table.path, f"{len(alone):,}")
     return nodes
@@ -151,5 +153,6 @@ def check_row_order(path: Path, ids: pa.Array, order: np.ndarray) -> None:
     if _numbering(ids, len(ids)) is not None and (order[:-1] > order[1:]).any():
         raise HubwarpError(
             f"{path} has no ids, and its rows may follow the nodes' numbers or the rows of the "
-            "other table; add a column of ids, or set `first_id` if they follow the numbers"
+            "other table",
+            "add a column of ids, or set `first_id` if they follow the numbers",
         )

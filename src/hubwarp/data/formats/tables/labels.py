@@ -54,7 +54,9 @@ def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]
     if id_at in columns or not columns or (len(columns) > 1 and not spec.column):
         raise HubwarpError(
             f"{table.path}: it is not clear which of {table.listed(range(len(table.names)))} "
-            "holds the labels; set `labels.column` to one, or to a list for a multi-label task"
+            "holds the labels",
+            "set `labels.column` to one, or to a list for a multi-label task",
+            key="labels.column",
         )
     return id_at, columns
 
@@ -81,7 +83,9 @@ def node_labels(
 
     rows = np.flatnonzero((by_row >= 0).reshape(len(by_row), -1).any(axis=1))
     if len(rows) == 0:
-        raise HubwarpError(f"{table.path} has no labels; fill some in, or correct `labels.column`")
+        raise HubwarpError(
+            f"{table.path} has no labels", "fill some in, or correct `labels.column`"
+        )
     if clash := first_clash(nodes[rows], by_row[rows], count):
         before, row = (int(rows[at]) for at in clash)
         raise table.fault(
@@ -105,8 +109,8 @@ def _missing(table: Table, column: Categorical, spec: LabelFile) -> set[str]:
         if "NA" in found and rest and all(re.fullmatch("[A-Z]{2}", value) for value in rest):
             raise table.fault(
                 _first_row(column, "NA"),
-                "'NA' may be a class like the others, or mean no label; set `labels.missing` to "
-                "[] or to [NA]",
+                "'NA' may be a class like the others, or mean no label",
+                "set `labels.missing` to [] or to [NA]",
             )
         if all(is_number(value) or value == "None" for value in rest):
             found |= {v for v in rest if v == "None" or (v[0] == "-" and spec.positive is None)}
@@ -129,13 +133,14 @@ def _classes(table: Table, column: Categorical, spec: LabelFile) -> tuple[np.nda
     if len(classes) == len(column.codes) > _MOST_GRADES:
         raise HubwarpError(
             f"{table.path}: no two rows have the same label, so '{classes[0][:40]}' and the rest "
-            f"are names, not classes; correct `labels.column`, or {_FOR_NUMBERS}"
+            "are names, not classes",
+            f"correct `labels.column`, or {_FOR_NUMBERS}",
         )
     if len(classes) == 1:
         hint = "; if -1 is a class, set `labels.missing` to []" if "-1" in missing else ""
         raise HubwarpError(
-            f"{table.path}: every label is '{classes[0]}', but at least 2 classes are needed; "
-            f"label nodes of another class too{hint}"
+            f"{table.path}: every label is '{classes[0]}', but at least 2 classes are needed",
+            f"label nodes of another class too{hint}",
         )
     if spec.positive is not None and classes:
         positive = _positive(table, classes, spec.positive)
@@ -148,8 +153,8 @@ def _classes(table: Table, column: Categorical, spec: LabelFile) -> tuple[np.nda
 def _ordered(table: Table, found: set[str]) -> list[str]:
     if len(found) > MAX_CLASSES:
         raise HubwarpError(
-            f"{table.path} has {len(found):,} different labels, and the limit is {MAX_CLASSES:,}; "
-            f"correct `labels.column`, or {_FOR_NUMBERS}"
+            f"{table.path} has {len(found):,} different labels, and the limit is {MAX_CLASSES:,}",
+            f"correct `labels.column`, or {_FOR_NUMBERS}",
         )
     return sorted(found, key=int if all(map(_INTEGER.fullmatch, found)) else str)
 
@@ -157,7 +162,8 @@ def _ordered(table: Table, found: set[str]) -> list[str]:
 def _positive(table: Table, classes: Sequence[str], given: str) -> str:
     if len(classes) != 2:
         raise HubwarpError(
-            f"{table.path} has {len(classes)} classes, but `labels.positive` is for two; remove it"
+            f"{table.path} has {len(classes)} classes, but `labels.positive` is for two; remove it",
+            key="labels.positive",
         )
     if given in classes:
         return given
@@ -168,7 +174,8 @@ def _positive(table: Table, classes: Sequence[str], given: str) -> str:
     if len(near) == 1:
         return near[0]
     raise HubwarpError(
-        f"{table.path} has no label '{given}' for `labels.positive`; {suggest(given, classes)}"
+        f"{table.path} has no label '{given}' for `labels.positive`; {suggest(given, classes)}",
+        key="labels.positive",
     )
 
 
@@ -208,8 +215,8 @@ def _tags(
         rows[code, [position[tag] for tag in listed]] = 1
     if len(classes) < 2 or is_one_hot(rows):
         raise HubwarpError(
-            f"{table.path}: no cell holds two labels with '{separator}' between them; correct "
-            "`labels.separator`, or remove it"
+            f"{table.path}: no cell holds two labels with '{separator}' between them",
+            "correct `labels.separator`, or remove it",
         )
     return rows[column.codes], classes
 

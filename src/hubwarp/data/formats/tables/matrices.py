@@ -20,7 +20,6 @@ from hubwarp.data.formats.tables.ids import MAX_ID_LENGTH, TEXT
 from hubwarp.data.formats.tables.market import MarketTable
 from hubwarp.data.formats.tables.text import BLOCK_BYTES, open_text
 from hubwarp.data.formats.tables.typed import mapped_array
-from hubwarp.data.raw import Remediable
 from hubwarp.errors import HubwarpError
 from hubwarp.store.arrays import uneven_blocks
 
@@ -59,10 +58,12 @@ def read_array(path: Path, spec: FeatureFile, key: str) -> Matrix:
             valid = valid | np.isnan(block)
         if not valid.all():
             row, column = divmod(int(valid.argmin()), block.shape[1])
-            raise Remediable(
-                f"{path}: element [{rows.start + row}, {column}] is {block[row, column]}; give a "
-                f"number that float32 can hold, or for NaN set `{key}.missing`"
-            ).mended_by(f"{key}.missing", "mean")
+            raise HubwarpError(
+                f"{path}: element [{rows.start + row}, {column}] is {block[row, column]}",
+                f"give a number that float32 can hold, or for NaN set `{key}.missing`",
+                key=f"{key}.missing",
+                value="mean",
+            )
         return block
 
     array = mapped_array(path)

@@ -16,7 +16,7 @@ from hubwarp.data.formats.tables.ids import (
     respelt,
 )
 from hubwarp.data.formats.tables.table import Table
-from hubwarp.data.raw import Remediable
+from hubwarp.errors import HubwarpError
 
 _SPARSEST_LOOKUP_TABLE = 8
 
@@ -52,14 +52,14 @@ class Nodes:
     def has(self, cell: str) -> bool:
         return bool(self.find(pa.array([cell], TEXT))[0] >= 0)
 
-    def unknown(self, table: Table, row: int, given: pa.Array) -> Remediable:
+    def unknown(self, table: Table, row: int, given: pa.Array) -> HubwarpError:
         """Returns the error for a row whose id, the one element of `given`, is no node."""
         cause = f"there is no node '{given[0]}'"
         near = pc.index_in(loosely(given), loosely(self.ids))[0].as_py()
         if near is not None:
             return table.fault(row, f"{cause}, but there is '{self.ids[near]}'; spell it so")
         fix = f"remove the row, set `unknown_nodes` to add or drop, or {self.origin}"
-        return table.fault(row, f"{cause}; {fix}").mended_by("unknown_nodes", "add")
+        return table.fault(row, f"{cause}; {fix}", key="unknown_nodes", value="add")
 
     def _find_numbers(self, ids: np.ndarray) -> np.ndarray:
         table = self._lookup

@@ -99,30 +99,32 @@ class Numbers:
         text = as_text(cell)[0].as_py()
         name = self._table.names[self._columns[column]]
         is_feature = key.endswith("features")
-        mend: tuple[str, str | None] = (key, None)
+        value = None
         if text.lower() in GAPS:
-            cause = f"is {text or 'empty'}; replace it with a number"
+            cause = f"is {text or 'empty'}"
+            fix = "replace it with a number"
             if is_feature:
-                cause += f", or set `{key}.missing` to mean or zero"
-                mend = (f"{key}.missing", "mean")
+                key = f"{key}.missing"
+                value = "mean"
+                fix += f", or set `{key}` to mean or zero"
         elif re.fullmatch(MARKED, text) and len(text) < 39:
-            cause = (
-                f"is '{text}', whose marks may be decimal or between thousands; set the table's "
-                '`decimal` to "." or ",", and use one throughout'
-            )
-            mend = ("", None)
+            cause = f"is '{text}', whose marks may be decimal or between thousands"
+            fix = 'set the table\'s `decimal` to "." or ",", and use one throughout'
+            key = f"{key.partition('.')[0]}.decimal"
         elif re.match(_VALID, text) or text.lower().lstrip("+-") in ("inf", "infinity"):
-            cause = f"is {text[:40]}; replace it with a number that float32 can hold"
+            cause = f"is {text[:40]}"
+            fix = "replace it with a number that float32 can hold"
         else:
-            cause = f"is '{text[:40]}', which is not a number; correct it"
+            cause = f"is '{text[:40]}', which is not a number"
+            fix = "correct it"
             if is_feature:
-                cause += (
+                fix += (
                     f", or list the column in `{key}.categorical` if it has few values, in "
                     f"`{key}.dates`, `{key}.vectors` or `{key}.multi_hot`; or leave it out, as "
                     f"free text must be, by naming the others in `{key}.columns`"
                 )
-        fault = self._table.fault(batch.first + row, f"column '{name}' {cause}")
-        return fault.mended_by(*mend, name)
+        cause = f"column '{name}' {cause}"
+        return self._table.fault(batch.first + row, cause, fix, key=key, value=value, column=name)
 
 
 def seconds(table: Table, at: int, first: int, cells: pa.Array, key: str) -> pa.Array:
@@ -137,8 +139,11 @@ def seconds(table: Table, at: int, first: int, cells: pa.Array, key: str) -> pa.
         raise table.fault(
             first + int(wrong[0]),
             f"column '{table.names[at]}' is '{text[wrong[0]].as_py()[:40]}', which is no date in "
-            f'the format {date_format}; set the table\'s `date_format`, such as "%d/%m/%Y"',
-        ).mended_by(key, None, table.names[at])
+            f"the format {date_format}",
+            'set the table\'s `date_format`, such as "%d/%m/%Y"',
+            key=key,
+            column=table.names[at],
+        )
     return pa.array(values)
 
 
@@ -179,9 +184,11 @@ def elements(
     if len(wrong):
         raise table.fault(
             first + int(wrong[0]),
-            f"column '{table.names[at]}' has {lengths[wrong[0]]} numbers, not {length}; if its "
-            f"cells list what a node has, move it from `{key}.vectors` to `{key}.multi_hot`",
-        ).mended_by(key, None, table.names[at])
+            f"column '{table.names[at]}' has {lengths[wrong[0]]} numbers, not {length}",
+            f"if its cells list what a node has, move it from `{key}.vectors` to `{key}.multi_hot`",
+            key=key,
+            column=table.names[at],
+        )
     return [pc.list_element(lists, index) for index in range(length)]
 
 

@@ -93,15 +93,15 @@ def _edge_list(
     if source.bipartite is None and suggests_two_kinds(table, columns):
         raise HubwarpError(
             f"{table.path}: {table.listed([columns[end] for end in SIDES])} look like two kinds of "
-            "node, whose equal ids would become one node; set `bipartite` to true, or to false if "
-            "they are one kind"
+            "node, whose equal ids would become one node",
+            "set `bipartite` to true, or to false if they are one kind",
         )
     if source.bipartite and source.labels and not source.labels.side and sides[0].labels:
         labels = sides[0].labels.table
         targets = sides[1].features
         named = labels.named and table.names[columns["target"]] in labels.names
         if named or (targets and targets.path == labels.path):
-            raise HubwarpError(f"{labels.path} may label the targets; set `labels.side` to say")
+            raise HubwarpError(f"{labels.path} may label the targets", "set `labels.side` to say")
     edges = EdgeTable(table, columns, scratch, source.edges.missing)
     distinct = [Distinct() if not side.nodes or source.unknown_nodes else None for side in sides]
     edges.scan([distinct[0], distinct[-1]], more)

@@ -124,8 +124,8 @@ class Side:
                 raise HubwarpError(f"{features.path} has {twice} twice; keep one")
             raise features.table.fault(
                 clash[1],
-                f"{twice} is on {features.table.place(clash[0])} too; keep one row a node, or "
-                f"set `{self._key}.id` to another column or to false",
+                f"{twice} is on {features.table.place(clash[0])} too",
+                f"keep one row a node, or set `{self._key}.id` to another column or to false",
             )
         blocks = features.blocks(places, scratch / f"{self._key}.npy")
         found = FeatureSet(blocks, features.width, offset + nodes, key=self._key)
@@ -263,6 +263,7 @@ def _all_found(path: Path, nodes: Nodes, ids: pa.Array) -> np.ndarray:
     if found.min() < 0:
         raise HubwarpError(
             f"{path} has no ids, and its rows cannot be nodes {ids[0]} to {ids[-1]}, since there "
-            f"is no node {ids[int(found.argmin())]}; give it ids, or correct `first_id`"
+            f"is no node {ids[int(found.argmin())]}",
+            "give it ids, or correct `first_id`",
         )
     return found

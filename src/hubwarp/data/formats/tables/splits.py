@@ -108,7 +108,8 @@ def split_columns(table: Table, spec: TableSplit) -> tuple[int | None, list[int]
     else:
         raise HubwarpError(
             f"{table.path}: it is not clear which of {table.listed(range(len(table.names)))} "
-            "holds train, valid and test; set `split.column`"
+            "holds train, valid and test",
+            "set `split.column`",
         )
     id_at = id_column(table, spec.id, "split.id", [column])
     if id_at is None and spec.id is None and len(table.names) == 2:
@@ -125,16 +126,16 @@ def row_splits(listing: Listing, columns: Sequence[int]) -> np.ndarray:
     words = {value.lower() for value in values}
     if words & {*_HOLDOUT} and words & {"test", "testing"}:
         raise HubwarpError(
-            f"{table.path}: {table.listed(columns)} has both a holdout and a test part; call them "
-            f"valid and test, {_OR_DRAW}"
+            f"{table.path}: {table.listed(columns)} has both a holdout and a test part",
+            f"call them valid and test, {_OR_DRAW}",
         )
     by_row = np.array([*(_CODES.get(value.lower(), -1) for value in values), 0], np.int8)[codes]
     if by_row.min() < 0:
         row = int(by_row.argmin())
         raise table.fault(
             row,
-            f"'{values[codes[row]][:40]}' is no split; use train, valid, test or nothing, "
-            f"{_OR_DRAW}",
+            f"'{values[codes[row]][:40]}' is no split",
+            f"use train, valid, test or nothing, {_OR_DRAW}",
         )
     return by_row
 
@@ -169,7 +170,8 @@ def check_parts(table: Table, by_row: np.ndarray, needed: Sequence[str]) -> None
     for name in needed:
         if SPLITS.index(name) not in by_row:
             raise HubwarpError(
-                f"{table.path}: the {name} split is empty; mark some rows as '{name}', {_OR_DRAW}"
+                f"{table.path}: the {name} split is empty",
+                f"mark some rows as '{name}', {_OR_DRAW}",
             )
 
 

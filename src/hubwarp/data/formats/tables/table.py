@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from hubwarp.config.tables import Dialect
 from hubwarp.data.formats.tables.names import is_index, key
-from hubwarp.data.raw import Remediable
 from hubwarp.errors import HubwarpError, suggest
 
 _NAMES_SHOWN = 8
@@ -47,10 +46,10 @@ class Table(ABC):
     def place(self, row: int) -> str:
         return f"row {row + 1}"
 
-    def fault(self, row: int, message: str) -> Remediable:
+    def fault(self, row: int, cause: str, fix: str = "", **fields: Any) -> HubwarpError:
         """Returns an error that names a row's place, with any control characters escaped."""
-        shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
-        return Remediable(f"{self.path}, {self.place(row)}: {shown}")
+        shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in cause)
+        return HubwarpError(f"{self.path}, {self.place(row)}: {shown}", fix, **fields)
 
     def find(self, wanted: str | int) -> int | None:
         """Finds a column by its exact name, then in any letter case, and then by its number."""
@@ -74,7 +73,7 @@ class Table(ABC):
             hint = f"choose from {self.listed(range(len(self.names)))}"
         else:
             hint = suggest(wanted, self.names)
-        raise HubwarpError(f"{self.path} has no column '{wanted}' for `{setting}`; {hint}")
+        raise HubwarpError(f"{self.path} has no column '{wanted}' ({hint})", f"correct `{setting}`")
 
     def name_for(self, at: int) -> str | int:
         """Returns the column's name, or its number from 1, as a config would give it."""

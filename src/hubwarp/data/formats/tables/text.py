@@ -74,7 +74,9 @@ def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
         with io.TextIOWrapper(_unpacked(path), encoding or "utf-8", errors) as text:
             yield text
     except UnicodeError:
-        raise HubwarpError(f"{path} is not valid {encoding}; correct `encoding`") from None
+        raise HubwarpError(
+            f"{path} is not valid {encoding}", "correct `encoding`", file=path
+        ) from None
     except (*Archive.DAMAGE, OSError, RuntimeError, ValueError) as error:
         raise HubwarpError(f"{path} cannot be read ({error}); save or copy it again") from None
 
