@@ -19,6 +19,7 @@ from hubwarp import result_versions
 from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.graph.csr import Csr
+from hubwarp.loading.batches import RankBatches
 from hubwarp.ops.head_attention import Terms, head_attention
 from hubwarp.result_versions import RESULT_VERSIONS
 from hubwarp.runs.records import RUN
@@ -27,6 +28,7 @@ from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.draws import CpuSampler
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
+from hubwarp.tasks import new_task
 
 ROOT = Path(__file__).resolve().parents[1]
 SHAPES = ("directed", "no edges", "isolated", "loops", "repeats", "two hubs")
@@ -185,3 +187,8 @@ def attended_by_head(graph, terms, *, dropout):
     out = head_attention(graph, terms._replace(**moved), dropout=dropout, loops=True, seed=seed)
     leaves = [each for each in moved.values() if each.requires_grad]
     return [out, *torch.autograd.grad(out, leaves, out.detach())]
+
+
+def batches_of(job, world, store):
+    examples = new_task(job.settings, store, world.device).training_examples()
+    return RankBatches(job, world, store, examples)

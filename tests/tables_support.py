@@ -8,6 +8,7 @@ import pandas as pd
 
 from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_like
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source
 
@@ -60,8 +61,8 @@ def imported(folder, tables, write=as_csv, **keys):
 
 
 def labels_by_id(store):
-    pairs = zip(store.ids.tolist(), store.labels.tolist(), strict=True)
-    return {node: store.classes[label] for node, label in pairs if label >= 0}
+    pairs = zip(store.ids.tolist(), NodeExamples.of(store).labels.tolist(), strict=True)
+    return {node: store.meta.examples.classes[label] for node, label in pairs if label >= 0}
 
 
 def assert_holds(store, tables, directed=False):

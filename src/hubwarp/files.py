@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from hubwarp import hashing
 from hubwarp.errors import HubwarpError
@@ -305,6 +305,8 @@ class Record(Generic[Content]):
     """This version of the format is written. Earlier versions are read too."""
     file_name: str
     model: type[Content]
+    upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    """This function translates the content of an earlier version, if keys have moved since."""
 
     def write(self, folder: Path, record: Content) -> None:
         fields = record.model_dump(exclude_unset=True)
@@ -333,6 +335,8 @@ class Record(Generic[Content]):
                 "upgrade hubwarp"
             )
         try:
-            return self.model.model_validate(content)
-        except ValidationError:
+            return self.model.model_validate(
+                content if version == self.version else self.upgrade(content)
+            )
+        except (ValueError, LookupError, TypeError, AttributeError):
             raise damaged from None

@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from baselines.scoring import scored
 from hubwarp.config.settings import Settings
+from hubwarp.store.links import LinkExamples
 from hubwarp.tasks import new_task
 from links.graphs import KINDS, edge_table, link_store
 
@@ -52,7 +53,7 @@ def test_the_rules_score_as_their_dense_matrices_do(tmp_path, kind, weighted):
         rules["popularity"].append(ones * matrix.sum(axis=1))
         degree = np.count_nonzero(both, axis=1)
         rules["Adamic-Adar"].append(both / np.log(degree.clip(min=2)) @ np.sign(both))
-    if store.sides is not None:
+    if len(store.meta.node_types) > 1:
         del rules["Adamic-Adar"]
     for metric in ("roc_auc", "mrr", "recall@3", "ndcg@200"):
         settings = {"task": "links", "train": {"metric": metric}}
@@ -124,6 +125,6 @@ def test_a_large_split_is_scored_whole(tmp_path, metric):
     edges = edge_table(nodes=30_000, edges=70_000, groups=1)
     split = {"train": 0.19, "valid": 0.01, "test": 0.8}
     store = link_store(tmp_path, edges, bipartite=True, split=split)
-    links = store.links["test"]
+    links = LinkExamples(store).pairs["test"]
     table = scored(store.folder, task="links", train={"metric": metric})
     assert set(table["tested"]) == {len(links if metric == "roc_auc" else set(links[:, 0]))}

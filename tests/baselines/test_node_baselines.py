@@ -6,6 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from baselines.scoring import scored
 from hubwarp.baselines.margin import margin
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks.task import Metric
 from support import random_arrays, reordered_store, save_npz
@@ -17,10 +18,12 @@ def stored(folder, arrays, **keys):
 
 def test_the_graph_helps_on_a_synthetic_graph_with_communities(store_dir):
     table, store = scored(store_dir), GraphStore(store_dir)
-    commonest = np.bincount(store.labels[store.nodes_in("train")]).argmax()
+    commonest = np.bincount(
+        NodeExamples.of(store).labels[NodeExamples.of(store).nodes_in("train")]
+    ).argmax()
     scores = table["test_score"]
     assert scores["constant"] == pytest.approx(
-        np.mean(store.labels[store.nodes_in("test")] == commonest)
+        np.mean(NodeExamples.of(store).labels[NodeExamples.of(store).nodes_in("test")] == commonest)
     )
     for name in ("linear", "boosted trees"):
         assert (
@@ -119,9 +122,11 @@ def test_under_the_absolute_error_the_baselines_aim_at_the_median(tmp_path):
     arrays["y"] = 10 * arrays["x"][:, 0] + outliers
     store = GraphStore(stored(tmp_path, arrays, task="regression"))
     scores = scored(store.folder, task="regression", train={"metric": "mae"})["test_score"]
-    train, test = (store.nodes_in(split) for split in ("train", "test"))
-    median = np.median(store.labels[train])
-    assert scores["constant"] == pytest.approx(np.abs(store.labels[test] - median).mean())
+    train, test = (NodeExamples.of(store).nodes_in(split) for split in ("train", "test"))
+    median = np.median(NodeExamples.of(store).labels[train])
+    assert scores["constant"] == pytest.approx(
+        np.abs(NodeExamples.of(store).labels[test] - median).mean()
+    )
     least = outliers[store.ids[test]].mean()
     assert scores["linear"] < least + 1 and scores["boosted trees"] < least + 8
 
@@ -140,6 +145,6 @@ def test_the_margin_covers_random_scores_of_a_rare_class(tmp_path):
     arrays, rng = random_arrays(nodes=3000, edges=2000), np.random.default_rng(0)
     arrays["y"] = (np.arange(3000) < 50).astype(int)
     store = GraphStore(reordered_store(tmp_path, **save_npz(tmp_path, arrays)))
-    labels = store.labels[store.nodes_in("test")]
+    labels = NodeExamples.of(store).labels[NodeExamples.of(store).nodes_in("test")]
     deviation = np.std([roc_auc_score(labels, rng.random(len(labels))) for _ in range(200)])
     assert 1.5 * deviation < margin(0.5, Metric("roc_auc"), store, len(labels)) < 2.5 * deviation

@@ -7,6 +7,7 @@ import pytest
 from hubwarp.benchmarks import importing
 from hubwarp.benchmarks.import_files import Shape, write_ogb_binary, write_ogb_csv, write_tables
 from hubwarp.errors import HubwarpError
+from hubwarp.store.examples import NodeExamples
 from support import edge_pairs, import_source
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -19,7 +20,9 @@ def test_every_format_holds_the_same_graph(tmp_path, monkeypatch):
     for write in (write_tables, write_ogb_csv, write_ogb_binary):
         (folder := tmp_path / write.__name__).mkdir()
         store = import_source(folder, **write(folder, Shape(150, 400, 7)).source)
-        graphs.append((edge_pairs(store.csr), store.features.tolist(), store.labels.tolist()))
+        graphs.append(
+            (edge_pairs(store.csr), store.features.tolist(), NodeExamples.of(store).labels.tolist())
+        )
     assert graphs[0] == graphs[1] == graphs[2]
     assert np.shape(graphs[0][1]) == (150, 7) and len(graphs[0][0]) > 700
 

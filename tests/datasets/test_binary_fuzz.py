@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse
 
 from hubwarp.errors import HubwarpError
+from hubwarp.store.examples import NodeExamples
 from ogb_layout import write_layout, zipped
 from support import edge_pairs, import_source, random_arrays, save_npz
 
@@ -63,8 +64,16 @@ def odd(array, rng):
 
 
 def content_of(store):
-    names = [store.classes[label] if label >= 0 else None for label in store.labels]
-    return set(edge_pairs(store.csr)), store.features.tolist(), names, store.split.tolist()
+    names = [
+        store.meta.examples.classes[label] if label >= 0 else None
+        for label in NodeExamples.of(store).labels
+    ]
+    return (
+        set(edge_pairs(store.csr)),
+        store.features.tolist(),
+        names,
+        NodeExamples.of(store).split.tolist(),
+    )
 
 
 def reference(edges, x, y, splits):
@@ -225,7 +234,7 @@ def test_a_planetoid_node_keeps_all_its_labels(tmp_path):
     marks[2] = [1, 0, 1]
     parts = planetoid_parts() | {"y": marks[:4], "ally": marks[:8]}
     store = import_source(tmp_path, **write_planetoid(tmp_path, parts))
-    assert np.array_equal(store.labels[[*range(8), 11, 8, 10, 9]], marks)
+    assert np.array_equal(NodeExamples.of(store).labels[[*range(8), 11, 8, 10, 9]], marks)
 
 
 def test_damaged_planetoid_bytes(tmp_path):

@@ -7,6 +7,7 @@ import scipy.io
 import scipy.sparse
 
 from hubwarp.errors import HubwarpError
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from support import edge_pairs
@@ -22,7 +23,7 @@ TABLES = {
 
 
 def orders_in(store):
-    pairs = [(u, v) for u, v in edge_pairs(store.csr) if store.sides[u] < store.sides[v]]
+    pairs = [(u, v) for u, v in edge_pairs(store.csr) if store.node_types[u] < store.node_types[v]]
     assert 2 * len(pairs) == store.csr.num_edges
     return {(store.ids[u], store.ids[v]) for u, v in pairs}
 
@@ -31,16 +32,16 @@ def test_each_side_keeps_its_ids_and_columns_through_reordering(tmp_path):
     imported(tmp_path, TABLES, bipartite=True, normalize="standard")
     reorder(tmp_path / "imported", tmp_path / "store")
     store = GraphStore(tmp_path / "store")
-    assert [side.nodes for side in store.meta.sides] == [24, 9]
+    assert [side.nodes for side in store.meta.node_types] == [24, 9]
     assert orders_in(store) == set(ORDERS.itertuples(index=False))
-    users, items = store.sides == 0, store.sides == 1
-    age, fitted = USERS["age"], USERS["age"][store.ids[store.nodes_in("train")]]
+    users, items = store.node_types == 0, store.node_types == 1
+    age, fitted = USERS["age"], USERS["age"][store.ids[NodeExamples.of(store).nodes_in("train")]]
     price = (ITEMS["price"] - ITEMS["price"].mean()) / ITEMS["price"].std(ddof=0)
     expected = np.zeros((33, 6))
     expected[users, 0] = ((age - fitted.mean()) / fitted.std(ddof=0))[store.ids[users]]
     expected[items, 1:] = np.c_[price, pd.get_dummies(ITEMS["shelf"]), np.ones(9)][store.ids[items]]
     assert np.allclose(store.features, expected, atol=1e-5)
-    assert np.array_equal(store.labels, np.where(users, store.ids % 2, -1))
+    assert np.array_equal(NodeExamples.of(store).labels, np.where(users, store.ids % 2, -1))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_either_side_may_lack_features_and_a_new_graph_is_read_alike(tmp_path, a
     tables = TABLES | dict.fromkeys(absent)
     store = imported(tmp_path, tables, bipartite=True, normalize="standard")
     assert store.features.shape == (33, width)
-    assert np.array_equal(store.features[:, -1], store.sides)
+    assert np.array_equal(store.features[:, -1], store.node_types)
     paths = {key: each[0] if isinstance(each, tuple) else each for key, each in tables.items()}
     again = like(tmp_path, store, paths)
     assert np.array_equal(again.features, store.features)
@@ -70,7 +71,7 @@ def test_the_targets_may_have_the_labels_and_text_for_ids(tmp_path):
     tables = {"edges": orders, "labels": (labels, {"side": "target"})}
     store = imported(tmp_path, tables, bipartite=True)
     assert orders_in(store) == {(str(u), v) for u, v in orders.itertuples(index=False)}
-    assert store.labels.tolist() == [-1] * 23 + [0, 1, 2] * 3
+    assert NodeExamples.of(store).labels.tolist() == [-1] * 23 + [0, 1, 2] * 3
 
 
 def test_labels_of_the_targets_are_not_given_to_the_sources(tmp_path):

@@ -12,6 +12,7 @@ from hubwarp.data.formats.layout import PLANETOID_PARTS
 from hubwarp.data.splits.folds import count_folds
 from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source
 
@@ -29,15 +30,15 @@ def test_planetoid_graphs_equal_pygs(tmp_path, name):
     data = read_planetoid_data(str(Path(os.environ["HUBWARP_MIRROR"], name)), name)
     assert set(edge_pairs(store.csr)) == set(map(tuple, data.edge_index.T.tolist()))
     assert np.allclose(store.features, data.x / data.x.sum(dim=1, keepdim=True).clamp(min=1e-9))
-    labelled = store.labels >= 0
-    assert np.array_equal(store.labels[labelled], data.y[labelled])
+    labelled = NodeExamples.of(store).labels >= 0
+    assert np.array_equal(NodeExamples.of(store).labels[labelled], data.y[labelled])
     assert np.count_nonzero(~labelled) == (15 if name == "citeseer" else 0)
     for split, mask in (
         ("train", data.train_mask),
         ("valid", data.val_mask),
         ("test", data.test_mask),
     ):
-        assert np.array_equal(store.nodes_in(split), np.flatnonzero(mask))
+        assert np.array_equal(NodeExamples.of(store).nodes_in(split), np.flatnonzero(mask))
 
 
 @pytest.mark.mirror
@@ -53,7 +54,13 @@ def test_planetoid_graphs_equal_pygs(tmp_path, name):
 )
 def test_the_others_have_their_published_sizes(tmp_path, name, published):
     meta = from_mirror(name, tmp_path).meta
-    found = (meta.nodes, meta.edges // 2, meta.width, len(meta.classes), meta.metric)
+    found = (
+        meta.nodes,
+        meta.edges // 2,
+        meta.width,
+        len(meta.examples.classes),
+        meta.examples.metric,
+    )
     assert found == published
     assert meta.synthetic == (name == "minesweeper")
     shutil.rmtree(tmp_path / name)

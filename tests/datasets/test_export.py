@@ -10,6 +10,7 @@ from torch_geometric.data import Data, HeteroData
 
 import hubwarp
 from hubwarp.errors import HubwarpError
+from hubwarp.store.examples import NodeExamples
 from support import edge_pairs, import_source, random_arrays
 
 ARRAYS = random_arrays()
@@ -32,8 +33,10 @@ def test_a_pyg_graph_arrives_whole(tmp_path):
     store = stored(tmp_path, data, ids=[f"{node:03}" for node in range(60)])
     weights = dict(zip(edge_pairs(store.csr), store.csr.weights, strict=True))
     assert weights == {(u, v): (u + v) / 2 for u, v in PAIRS}
-    assert np.array_equal(store.features, ARRAYS["x"]) and np.array_equal(store.labels, data.y)
-    assert (store.split.tolist(), store.ids[7]) == ([1, 2, 3, 0] * 15, "007")
+    assert np.array_equal(store.features, ARRAYS["x"]) and np.array_equal(
+        NodeExamples.of(store).labels, data.y
+    )
+    assert (NodeExamples.of(store).split.tolist(), store.ids[7]) == ([1, 2, 3, 0] * 15, "007")
 
 
 @pytest.mark.parametrize(
@@ -55,7 +58,10 @@ def test_features_of_any_kind_replace_those_of_the_graph(tmp_path, convert):
 @pytest.mark.parametrize("labels", [["b", None, "a"], [9, None, 4]])
 def test_labels_with_gaps(tmp_path, kind, labels):
     store = stored(tmp_path, ARRAYS, y=kind(labels * 20))
-    assert (store.labels[:3].tolist(), store.classes) == ([1, -1, 0], [*map(str, labels[::-2])])
+    assert (NodeExamples.of(store).labels[:3].tolist(), store.meta.examples.classes) == (
+        [1, -1, 0],
+        [*map(str, labels[::-2])],
+    )
 
 
 def test_edges_are_enough(tmp_path):

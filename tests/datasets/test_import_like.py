@@ -4,7 +4,9 @@ import pytest
 from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError
-from hubwarp.store.store import GraphStore, StoreRecord
+from hubwarp.store.examples import NodeExamples
+from hubwarp.store.record import StoreRecord
+from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source, random_arrays, save_npz
 from tables_support import frames, imported, written
 
@@ -31,15 +33,20 @@ def test_a_new_graph_is_treated_as_the_trained_one_was(tmp_path, trained):
     store = like(
         tmp_path, trained.meta, written(tmp_path, {"edges": NEW.edges, "features": shuffled})
     )
-    fitted = OLD.features.set_index("id").loc[trained.ids[trained.nodes_in("train")]]
+    fitted = OLD.features.set_index("id").loc[
+        trained.ids[NodeExamples.of(trained).nodes_in("train")]
+    ]
     new = NEW_FEATURES.set_index("id").loc[store.ids]
     scaled = (new[list(fitted)] - fitted.mean()) / fitted.std(ddof=0)
     assert np.allclose(store.features, scaled.assign(a=0, b=1 * (new["city"] == "Oslo")), atol=1e-5)
     assert set(edge_pairs(store.csr, store.ids)) == {
         (u, v) for u, v in NEW.edges.to_numpy() if u != v
     }
-    assert (store.classes, store.meta.unseen) == (trained.classes, {"city": 10})
-    assert (set(store.labels), set(store.split)) == ({-1}, {0})
+    assert (store.meta.examples.classes, store.meta.node_types[0].features.unseen) == (
+        trained.meta.examples.classes,
+        {"city": 10},
+    )
+    assert (set(NodeExamples.of(store).labels), set(NodeExamples.of(store).split)) == ({-1}, {0})
 
 
 @pytest.mark.parametrize("header", [True, False])
@@ -68,7 +75,7 @@ def test_a_record_of_the_first_version_serves_for_arrays_without_labels(tmp_path
         tmp_path, **save_npz(tmp_path, arrays := random_arrays()), normalize="standard"
     )
     meta = StoreRecord.model_validate(old.meta.model_dump(exclude=LATER_KEYS))
-    x, fitted = random_arrays(seed=1)["x"], arrays["x"][old.nodes_in("train")]
+    x, fitted = random_arrays(seed=1)["x"], arrays["x"][NodeExamples.of(old).nodes_in("train")]
     new = {"x": x, "edge_index": arrays["edge_index"]}
     store = like(tmp_path, meta, save_npz(tmp_path, new))
     assert np.allclose(store.features, (x - fitted.mean(axis=0)) / fitted.std(axis=0), atol=1e-5)
@@ -92,7 +99,11 @@ def test_structural_features_weights_and_tasks_carry_over(tmp_path):
     old = imported(tmp_path, tables, normalize="standard", directed=True)
     store = like(tmp_path, old.meta, written(tmp_path, {"edges": edges.iloc[:, ::-1]}))
     assert np.array_equal(store.features, old.features)
-    assert (set(store.csr.weights), store.multilabel, store.labels.shape) == ({2}, True, (30, 2))
+    assert (
+        set(store.csr.weights),
+        store.meta.examples.multilabel,
+        NodeExamples.of(store).labels.shape,
+    ) == ({2}, True, (30, 2))
     given = written(tmp_path, {"edges": edges, "features": OLD_FEATURES})
     assert np.array_equal(like(tmp_path, old.meta, given).features, old.features)
     with pytest.raises(HubwarpError, match="trained on weighted edges"):

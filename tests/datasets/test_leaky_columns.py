@@ -158,7 +158,7 @@ def test_import_leaves_out_a_leak_that_no_config_lists_and_predicts_without_it(l
 def test_a_leak_that_the_config_lists_stays_with_a_warning(logged):
     features = (nodes(days=np.where(TWO, DAYS, -1)), {"columns": ["age", "days"]})
     store = imported(Path(), {"edges": EDGES, "features": features, "labels": nodes(label=TWO)})
-    assert store.meta.columns == ["age", "days"]
+    assert store.meta.node_types[0].features.columns == ["age", "days"]
     assert "column 'days' gives the label away" in warnings_in(logged)
 
 
@@ -177,7 +177,12 @@ def test_under_what_init_writes_a_leak_stays_only_if_it_is_called_honest(trial, 
     EDGES.to_csv("e.csv", index=False)
     nodes(days=np.where(TWO, DAYS, -1), copy=TWO, label=TWO).to_csv("n.csv", index=False)
     text = starter_config(Path("e.csv"), Path("n.csv"), None, keys=keys, trial=trial)
-    assert import_source(Path(), **yaml.safe_load(text)["datasets"]["mine"]).meta.columns == kept
+    assert (
+        import_source(Path(), **yaml.safe_load(text)["datasets"]["mine"])
+        .meta.node_types[0]
+        .features.columns
+        == kept
+    )
 
 
 def test_a_table_of_nothing_but_a_leak_is_refused():

@@ -11,6 +11,7 @@ from torch_geometric.io import read_npz
 
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
+from hubwarp.store.examples import NodeExamples
 from support import edge_pairs, import_source, random_arrays, save_npz
 
 ARRAYS = random_arrays()
@@ -63,7 +64,10 @@ def test_layouts_and_types_give_one_store(tmp_path, monkeypatch, changes):
     store = imported(tmp_path, changes, directed=True)
     assert set(edge_pairs(store.csr)) == {(u, v) for u, v in ARRAYS["edge_index"].T if u != v}
     assert np.array_equal(store.features, ARRAYS["x"])
-    assert (store.labels.tolist(), store.classes) == (ARRAYS["y"].tolist(), ["0", "1", "2"])
+    assert (NodeExamples.of(store).labels.tolist(), store.meta.examples.classes) == (
+        ARRAYS["y"].tolist(),
+        ["0", "1", "2"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,33 +80,41 @@ def test_layouts_and_types_give_one_store(tmp_path, monkeypatch, changes):
 )
 def test_labels_keep_their_names_and_may_be_missing(tmp_path, labels, classes):
     store = imported(tmp_path, {"y": np.tile(labels, 20)})
-    assert (store.labels[:3].tolist(), store.classes) == ([1, -1, 0], classes)
-    assert not store.split[1::3].any()
-    assert store.meta.metric == "roc_auc"
+    assert (NodeExamples.of(store).labels[:3].tolist(), store.meta.examples.classes) == (
+        [1, -1, 0],
+        classes,
+    )
+    assert not NodeExamples.of(store).split[1::3].any()
+    assert store.meta.examples.metric == "roc_auc"
 
 
 def test_masks_are_the_split_unless_shares_are_given(tmp_path):
-    assert imported(tmp_path, MASKS).split[:4].tolist() == [1, 2, 3, 0]
+    assert NodeExamples.of(imported(tmp_path, MASKS)).split[:4].tolist() == [1, 2, 3, 0]
     folds = {f"{name}s": np.stack([mask, np.roll(mask, 1)]) for name, mask in MASKS.items()}
-    assert imported(tmp_path, folds, fold=1).split[:4].tolist() == [0, 1, 2, 3]
+    assert NodeExamples.of(imported(tmp_path, folds, fold=1)).split[:4].tolist() == [0, 1, 2, 3]
     store = imported(tmp_path, MASKS, split={"train": 0.5, "valid": 0.1, "test": 0.2})
     for name, each in (("train", 10), ("valid", 2), ("test", 4), ("none", 4)):
-        assert np.bincount(store.labels[store.nodes_in(name)]).tolist() == [each] * 3
+        assert (
+            np.bincount(
+                NodeExamples.of(store).labels[NodeExamples.of(store).nodes_in(name)]
+            ).tolist()
+            == [each] * 3
+        )
 
 
 def test_the_fold_is_recorded_only_for_the_files_own_split(tmp_path):
     folds = {name: np.stack([mask, np.roll(mask, 1)]) for name, mask in MASKS.items()}
-    assert [imported(tmp_path, folds, fold=fold).meta.fold for fold in (0, 1)] == [0, 1]
-    assert imported(tmp_path, folds, split={"train": 0.5}).meta.fold is None
-    assert imported(tmp_path).meta.fold is None
+    assert [imported(tmp_path, folds, fold=fold).meta.examples.fold for fold in (0, 1)] == [0, 1]
+    assert imported(tmp_path, folds, split={"train": 0.5}).meta.examples.fold is None
+    assert imported(tmp_path).meta.examples.fold is None
 
 
 @pytest.mark.parametrize("name", ["{}_idx", "idx_{}", "{}_indices"])
 def test_lists_of_nodes_are_a_split_too(tmp_path, name):
     lists = {name.format(key[:-4]): nodes[::-1] for key, nodes in LISTS.items()}
-    assert imported(tmp_path, lists).split.tolist() == [1, 2, 3, 0] * 15
+    assert NodeExamples.of(imported(tmp_path, lists)).split.tolist() == [1, 2, 3, 0] * 15
     folds = {key: np.stack([nodes, nodes + 1]) for key, nodes in lists.items()}
-    assert imported(tmp_path, folds, fold=1).split.tolist() == [0, 1, 2, 3] * 15
+    assert NodeExamples.of(imported(tmp_path, folds, fold=1)).split.tolist() == [0, 1, 2, 3] * 15
 
 
 @pytest.mark.parametrize(
@@ -123,8 +135,14 @@ def test_the_public_cora_file_equals_pygs_reading(tmp_path):
     path = Path(os.environ["HUBWARP_MIRROR"], "cora-npz/cora.npz")
     store, data = import_source(tmp_path, format="npz", path=str(path)), read_npz(str(path))
     assert set(edge_pairs(store.csr)) == set(map(tuple, data.edge_index.T.tolist()))
-    assert np.array_equal(store.features, data.x) and np.array_equal(store.labels, data.y)
-    assert (store.ids[0], store.classes[0], store.csr.weights) == ("1000012", "Case_Based", None)
+    assert np.array_equal(store.features, data.x) and np.array_equal(
+        NodeExamples.of(store).labels, data.y
+    )
+    assert (store.ids[0], store.meta.examples.classes[0], store.csr.weights) == (
+        "1000012",
+        "Case_Based",
+        None,
+    )
 
 
 @pytest.mark.parametrize("sparse", [False, True])
@@ -132,8 +150,8 @@ def test_labels_of_several_tasks(tmp_path, sparse):
     y = ARRAYS["x"] > 0
     labels = {"y": None} | parts("labels_", scipy.sparse.csr_array(y)) if sparse else {"y": y}
     store = imported(tmp_path, labels | {"class_names": list("edcba")})
-    assert np.array_equal(store.labels, y)
-    assert (store.multilabel, store.classes) == (True, list("edcba"))
+    assert np.array_equal(NodeExamples.of(store).labels, y)
+    assert (store.meta.examples.multilabel, store.meta.examples.classes) == (True, list("edcba"))
 
 
 @pytest.mark.parametrize("kind", [int, float, str, bytes])
@@ -141,7 +159,10 @@ def test_ids_and_class_names_are_kept(tmp_path, kind):
     ids = 10**12 - np.arange(60)
     store = imported(tmp_path, {"ids": ids.astype(kind), "class_names": ["z", "é", "a"]})
     assert np.array_equal(store.ids, ids.astype(int if kind in (int, float) else str))
-    assert (store.labels.tolist(), store.classes) == (ARRAYS["y"].tolist(), ["z", "é", "a"])
+    assert (NodeExamples.of(store).labels.tolist(), store.meta.examples.classes) == (
+        ARRAYS["y"].tolist(),
+        ["z", "é", "a"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -154,7 +175,7 @@ def test_ids_and_class_names_are_kept(tmp_path, kind):
 )
 def test_names_that_do_not_fit_are_left_out_with_the_reason(tmp_path, warned, changes, says):
     store = imported(tmp_path, changes)
-    assert (store.ids.tolist(), store.classes) == (list(range(60)), ["0", "1", "2"])
+    assert (store.ids.tolist(), store.meta.examples.classes) == (list(range(60)), ["0", "1", "2"])
     assert says in warned[0]
 
 
@@ -177,7 +198,7 @@ def test_objects_are_never_unpickled_and_stop_nothing_unless_needed(tmp_path, wa
 )
 def test_labels_may_be_absent(tmp_path, changes):
     store = imported(tmp_path, changes | {"y": None}, directed=True)
-    assert (store.labels.tolist(), store.classes) == ([-1] * 60, [])
+    assert (NodeExamples.of(store).labels.tolist(), store.meta.examples.classes) == ([-1] * 60, [])
 
 
 @pytest.mark.parametrize("shape", [(10**12,), (2**31, 2**31), (59,), (-60, -1)])
@@ -217,7 +238,7 @@ def test_normalization(tmp_path):
     rows = imported(tmp_path, {"x": x}, normalize="rows").features
     assert np.allclose(np.abs(rows).sum(axis=1), np.arange(60) != 7)
     store = imported(tmp_path, {"x": x + 1000}, normalize="standard")
-    trained = store.features[store.nodes_in("train")]
+    trained = store.features[NodeExamples.of(store).nodes_in("train")]
     assert np.allclose(trained.mean(axis=0), 0, atol=1e-5)
     assert np.allclose(trained.std(axis=0), [0, 1, 1, 1, 1], atol=1e-5)
 
@@ -278,6 +299,6 @@ def test_a_fault_names_the_file_and_leaves_nothing(tmp_path, changes, says):
 
 def test_a_list_of_test_nodes_alone_leaves_the_split_to_be_drawn(tmp_path):
     arrays = {name: random_arrays()[name] for name in ("x", "y", "edge_index")}
-    expected = import_source(tmp_path, **save_npz(tmp_path, arrays)).split.copy()
+    expected = NodeExamples.of(import_source(tmp_path, **save_npz(tmp_path, arrays))).split.copy()
     store = import_source(tmp_path, **save_npz(tmp_path, arrays | {"test_idx": np.arange(5)}))
-    assert np.array_equal(store.split, expected)
+    assert np.array_equal(NodeExamples.of(store).split, expected)

@@ -20,6 +20,7 @@ from hubwarp.prediction.evaluate import evaluate
 from hubwarp.runs.records import SCORES
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from ogb_layout import means_at_targets, write_layout, zipped
 from support import ROOT, edge_pairs, import_source, random_arrays
@@ -53,8 +54,11 @@ def imported(folder, path=None):
 def assert_holds(store, graph):
     assert set(edge_pairs(store.csr)) == {(u, v) for u, v in graph["edge_index"].T if u != v}
     assert np.array_equal(store.features, graph["node_feat"])
-    assert np.array_equal(store.labels, np.nan_to_num(LABELS[:, 0], nan=-1))
-    assert all(np.array_equal(store.nodes_in(name), nodes) for name, nodes in SPLITS.items())
+    assert np.array_equal(NodeExamples.of(store).labels, np.nan_to_num(LABELS[:, 0], nan=-1))
+    assert all(
+        np.array_equal(NodeExamples.of(store).nodes_in(name), nodes)
+        for name, nodes in SPLITS.items()
+    )
 
 
 @pytest.mark.parametrize("as_zip", [False, True])
@@ -76,8 +80,8 @@ def test_edge_features_are_averaged_into_nodes_as_in_ogbs_baselines(tmp_path, sm
     (theirs,) = read_csv_graph_raw(str(raw), add_inverse_edge=True)
     store = imported(tmp_path, zipped(layout(tmp_path, ON_EDGES, tasks, binary)))
     assert np.allclose(store.features, means_at_targets(theirs), atol=1e-7)
-    assert np.array_equal(store.labels, tasks)
-    assert store.meta.metric == "roc_auc"
+    assert np.array_equal(NodeExamples.of(store).labels, tasks)
+    assert store.meta.examples.metric == "roc_auc"
 
 
 @pytest.mark.parametrize(
@@ -211,7 +215,7 @@ def test_ogbs_evaluator_gives_the_test_score(tmp_path, monkeypatch):
     zipped(layout(tmp_path))
     store, parts, run = (tmp_path / name for name in ("store", "parts", "run"))
     import_dataset(catalog.describe("ogbn-arxiv", tmp_path), store)
-    assert len(GraphStore(store).classes) == 40
+    assert len(GraphStore(store).meta.examples.classes) == 40
     partition(store, parts, 1, 2, "auto")
     settings = Settings.parse({"train": {"epochs": 20, "device": "cpu"}})
     launch("hubwarp.training.train", Job(store=store, partition=parts, out=run, settings=settings))

@@ -10,6 +10,8 @@ import yaml
 
 from hubwarp.errors import HubwarpError
 from hubwarp.init.starter import starter_config
+from hubwarp.store.examples import NodeExamples
+from hubwarp.store.links import LinkExamples
 from ogb_layout import write_layout, zipped
 from support import edge_pairs, import_source, random_arrays
 
@@ -45,7 +47,7 @@ def imported(folder, path, **keys):
 
 
 def splits_of(store):
-    return {name: store.nodes_in(name).tolist() for name in SPLITS}
+    return {name: NodeExamples.of(store).nodes_in(name).tolist() for name in SPLITS}
 
 
 @pytest.mark.parametrize("as_zip", [False, True])
@@ -70,8 +72,10 @@ def test_the_users_split_of_links_is_used(tmp_path, as_zip):
     assert stored == dict(zip(map(tuple, PAIRS[:200].tolist()), weights.tolist(), strict=True))
     assert np.array_equal(store.features, ARRAYS["x"])
     for split in ("valid", "test"):
-        assert np.array_equal(store.links[split], LINKS[split]["edge"])
-        assert np.array_equal(store.links[f"{split}_negatives"], LINKS[split]["edge_neg"])
+        assert np.array_equal(LinkExamples(store).pairs[split], LINKS[split]["edge"])
+        assert np.array_equal(
+            LinkExamples(store).pairs[f"{split}_negatives"], LINKS[split]["edge_neg"]
+        )
 
 
 def test_a_graph_of_links_without_features_keeps_its_nodes_that_have_no_edge(tmp_path):
@@ -134,4 +138,6 @@ def test_a_split_that_cannot_be_read_is_not_replaced_by_a_random_one(tmp_path, p
     with pytest.raises(HubwarpError, match=says):
         imported(tmp_path, path)
     shares = {"train": 0.5, "valid": 0.25, "test": 0.25}
-    assert imported(tmp_path, path, split=shares).meta.counts.train == pytest.approx(30, abs=2)
+    assert imported(tmp_path, path, split=shares).meta.examples.counts.train == pytest.approx(
+        30, abs=2
+    )

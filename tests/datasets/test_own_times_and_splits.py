@@ -9,7 +9,8 @@ import yaml
 
 from hubwarp.errors import HubwarpError
 from hubwarp.init.starter import starter_config
-from hubwarp.store.store import SPLITS
+from hubwarp.store.examples import NodeExamples
+from hubwarp.store.record import SPLITS
 from tables_support import imported
 
 N = 200
@@ -73,9 +74,9 @@ def store_with(keys=None, **columns):
 )
 def test_a_users_split_is_used_and_is_no_feature(columns):
     store = store_with(**columns)
-    assert store.meta.columns == ["age"]
-    assert np.array_equal(store.split == SPLITS.index("test"), PART == 2)
-    assert store.split.all()
+    assert store.meta.node_types[0].features.columns == ["age"]
+    assert np.array_equal(NodeExamples.of(store).split == SPLITS.index("test"), PART == 2)
+    assert NodeExamples.of(store).split.all()
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,9 @@ def test_a_split_with_unclear_words_is_refused_with_a_fix_that_works(name, words
     columns = {name: np.array(words)[PART]}
     with pytest.raises(HubwarpError, match=r"set `split\.by` to random"):
         store_with(**columns)
-    assert store_with({"split": {"by": "random"}}, **columns).meta.columns == ["age"]
+    assert store_with({"split": {"by": "random"}}, **columns).meta.node_types[
+        0
+    ].features.columns == ["age"]
 
 
 def test_a_means_of_travel_is_no_split():

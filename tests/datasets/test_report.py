@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hubwarp.store.examples import NodeExamples
 from tables_support import frames, imported
 
 GRAPH = frames(range(200))
@@ -17,8 +18,9 @@ def test_the_counts_equal_those_of_networkx(tmp_path, logged):
     graph = nx.empty_graph(200)
     graph.add_edges_from((u, v) for u, v in edges.to_numpy() if u != v)
     repeats, isolated = len(edges) - loops - graph.size(), nx.number_of_isolates(graph)
-    assert list(dict(meta.counts).values()) == [96, 32, 32, loops, repeats, isolated]
-    assert meta.class_counts == GRAPH.labels["label"].value_counts().sort_index().tolist()
+    assert list(dict(meta.examples.counts).values())[:3] == [96, 32, 32]
+    assert list(dict(meta.counts).values()) == [loops, repeats, isolated]
+    assert meta.examples.class_counts == GRAPH.labels["label"].value_counts().sort_index().tolist()
     degrees = sorted(degree for _, degree in graph.degree)
     assert list(dict(meta.degree).values()) == pytest.approx(
         [np.mean(degrees), degrees[100], degrees[-1], sum(degrees[-2:]) / sum(degrees)]
@@ -39,7 +41,7 @@ def test_a_word_among_numbered_nodes_is_pointed_out(tmp_path, logged):
 
 def test_labels_that_nearly_match_are_pointed_out(tmp_path, logged):
     labels = pd.DataFrame({"id": range(200), "label": ["spam", "ham", "ham", "Spam."] * 50})
-    assert len(imported(tmp_path, GRAPH._replace(labels=labels)).classes) == 3
+    assert len(imported(tmp_path, GRAPH._replace(labels=labels)).meta.examples.classes) == 3
     assert "'spam' and 'Spam.' in column 'label' are taken as different" in logged.text
 
 
@@ -56,10 +58,12 @@ def test_labels_that_nearly_match_are_pointed_out(tmp_path, logged):
 def test_the_metric_suits_the_classes(tmp_path, logged, counts, metric, advised):
     labels = pd.DataFrame({"id": range(200), "label": np.repeat(range(len(counts)), counts)})
     store = imported(tmp_path, GRAPH._replace(labels=labels))
-    assert store.meta.metric == metric
+    assert store.meta.examples.metric == metric
     assert f"default metric is {metric}" in logged.text
     assert ("`train.class_weight: balanced`" in logged.text) == advised
-    assert len(set(store.labels[store.nodes_in("valid")])) == len(counts)
+    assert len(set(NodeExamples.of(store).labels[NodeExamples.of(store).nodes_in("valid")])) == len(
+        counts
+    )
 
 
 def test_a_row_of_totals_is_named_among_ids_of_text(tmp_path, logged):

@@ -11,6 +11,8 @@ from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.init.starter import starter_config
 from hubwarp.planning.plan import Plan
+from hubwarp.store.examples import NodeExamples
+from hubwarp.store.links import LinkExamples
 from support import edge_pairs, import_source, random_arrays
 from tables_support import edge_values, frames, imported, labels_by_id, written
 
@@ -46,11 +48,11 @@ def pairs(rows):
 
 
 def held(store, split):
-    return set(map(frozenset, store.ids[store.links[split]].tolist()))
+    return set(map(frozenset, store.ids[LinkExamples(store).pairs[split]].tolist()))
 
 
 def parts_of(store):
-    return {name: set(store.ids[store.nodes_in(name)]) for name in PARTS}
+    return {name: set(store.ids[NodeExamples.of(store).nodes_in(name)]) for name in PARTS}
 
 
 def test_init_splits_links_by_time_and_gives_the_share_with_an_unseen_end(logged):
@@ -86,7 +88,7 @@ def test_times_that_cannot_be_read_do_not_turn_into_a_random_split(times):
     with pytest.raises(HubwarpError, match=r"column 'time' is .* set `split.by` to random"):
         init(EVENTS.assign(time=times), task="links")
     _, store = init(EVENTS.assign(time=times), task="links", keys={"split.by": "random"})
-    assert store.meta.links.test == 20
+    assert store.meta.examples.counts.test == 20
 
 
 def test_a_link_that_is_tested_does_not_validate():
@@ -118,9 +120,9 @@ def test_the_tables_own_split_is_used_and_is_no_feature(columns):
     for make in stores.values():
         store = make()
         assert parts_of(store) == {name: set(NODES["id"][name == PART]) for name in PARTS}
-        assert store.meta.columns == ["height", "mass", "age"]
+        assert store.meta.node_types[0].features.columns == ["height", "mass", "age"]
     drawn = imported(Path("d"), GRAPH._replace(features=features), split={"by": "random"})
-    assert drawn.meta.columns == ["height", "mass", "age"]
+    assert drawn.meta.node_types[0].features.columns == ["height", "mass", "age"]
 
 
 @pytest.mark.parametrize(
@@ -144,12 +146,15 @@ def test_a_split_that_cannot_be_read_is_not_replaced_in_silence(columns, says):
     with pytest.raises(HubwarpError, match=says):
         init(GRAPH.edges, NODES.assign(**columns))
     _, store = init(GRAPH.edges, NODES.assign(**columns), keys={"split.by": "random"})
-    assert store.meta.columns == ["height", "mass", "age"]
+    assert store.meta.node_types[0].features.columns == ["height", "mass", "age"]
 
 
 def test_features_with_the_names_or_words_of_a_split_stay():
     nodes = NODES.assign(is_valid=[0, 1, 1] * 20, stage=["dev", "test", "dev"] * 20)
-    assert init(GRAPH.edges, nodes)[1].meta.columns[3:] == ["is_valid", "stage"]
+    assert init(GRAPH.edges, nodes)[1].meta.node_types[0].features.columns[3:] == [
+        "is_valid",
+        "stage",
+    ]
 
 
 def test_init_takes_the_split_and_a_feature_from_a_folders_partitions():
@@ -159,7 +164,7 @@ def test_init_takes_the_split_and_a_feature_from_a_folders_partitions():
     config = yaml.safe_load(starter_config(Path("e.csv"), Path("nodes"), None))
     store = import_source(Path(), **config["datasets"]["mine"])
     assert parts_of(store) == {name: set(NODES["id"][name == PART]) for name in PARTS}
-    assert store.meta.columns == ["height", "mass", "age", "country"]
+    assert store.meta.node_types[0].features.columns == ["height", "mass", "age", "country"]
 
 
 def test_the_edges_own_split_holds_links_out():
@@ -211,8 +216,8 @@ def test_a_placeholder_is_no_class_unless_the_config_says_so():
     store = imported(Path("a"), GRAPH._replace(labels=labels))
     assert labels_by_id(store) == {n: "ab"[n % 3] for n in range(60) if n % 3 < 2}
     np.savez("g.npz", edge_index=PAIRS.T, y=labels["label"].to_numpy(str))
-    assert import_source(Path(), format="npz", path="g.npz").classes == ["a", "b"]
+    assert import_source(Path(), format="npz", path="g.npz").meta.examples.classes == ["a", "b"]
     kept = imported(Path("b"), GRAPH._replace(labels=(labels, {"missing": []})))
-    assert kept.classes == ["Unknown", "a", "b"]
+    assert kept.meta.examples.classes == ["Unknown", "a", "b"]
     signs = imported(Path("c"), GRAPH._replace(labels=labels.assign(label=[*"+-0"] * 20)))
-    assert signs.classes == ["+", "-", "0"]
+    assert signs.meta.examples.classes == ["+", "-", "0"]

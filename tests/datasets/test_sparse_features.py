@@ -16,6 +16,7 @@ from hubwarp.data.raw import FeatureSet, checked_features
 from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError
 from hubwarp.store import arrays
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from support import import_source, random_arrays, save_npz
@@ -98,7 +99,7 @@ def test_the_rule_is_the_same_whatever_the_file(tmp_path, form, width, filled, s
 def test_standardized_words_are_dense(tmp_path):
     x = words(density=0.1)
     store = store_of(tmp_path, "sparse npz", x, normalize="standard")
-    fitted = np.float64(x[store.nodes_in("train")])
+    fitted = np.float64(x[NodeExamples.of(store).nodes_in("train")])
     deviation = np.where(fitted.std(axis=0) > 0, fitted.std(axis=0), 1)
     assert store.meta.nonzeros is None
     assert np.allclose(store.features, (x - fitted.mean(axis=0)) / deviation, atol=1e-5)
@@ -125,7 +126,7 @@ def test_categories_stay_sparse_beside_standardized_numbers(tmp_path, numbers):
         "features": "new.csv",
     }
     import_like(Dataset.parse({"name": "n", "source": source}).source, store.meta, tmp_path / "n")
-    fitted = old.iloc[store.nodes_in("train")]
+    fitted = old.iloc[NodeExamples.of(store).nodes_in("train")]
     for each, given in ((store, old), (GraphStore(tmp_path / "n"), new)):
         scaled = (given[numbers] - fitted[numbers].mean()) / fitted[numbers].std(ddof=0)
         hot = [given[[name]].to_numpy() == np.array(sorted(fitted[name])) for name in names]

@@ -10,6 +10,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.init.starter import starter_config
 from hubwarp.planning.plan import Plan
 from hubwarp.progress import log
+from hubwarp.store.examples import NodeExamples
 from support import import_source, random_arrays
 from tables_support import assert_holds, frames, labels_by_id
 
@@ -58,10 +59,12 @@ def test_one_table_of_nodes_with_awkward_names():
     nodes.to_csv(FILES[1], index=False)
     GRAPH.edges.assign(weight=2).to_csv(FILES[0], index=False)
     _, store = started(FILES[0], FILES[1], None, label_column="no")
-    assert store.meta.columns == ["height", "mass", "age", "a: {b}\nc"]
-    assert list(store.meta.categories) == ["a: {b}\nc"]
+    assert store.meta.node_types[0].features.columns == ["height", "mass", "age", "a: {b}\nc"]
+    assert list(store.meta.node_types[0].features.categories) == ["a: {b}\nc"]
     assert labels_by_id(store) == dict(GRAPH.labels.to_numpy().tolist())
-    assert set(store.ids[store.nodes_in("test")]) == set(nodes["id"][nodes["part"] == "test"])
+    assert set(store.ids[NodeExamples.of(store).nodes_in("test")]) == set(
+        nodes["id"][nodes["part"] == "test"]
+    )
     assert store.meta.weighted
 
 
@@ -103,7 +106,7 @@ def test_a_parquet_index_holds_the_ids_and_what_is_no_feature_is_left_out():
     GRAPH.labels.set_axis(["customer", "kind"], axis=1).set_index("customer").to_parquet("l")
     _, store = started(FILES[0], Path("n"), Path("l"))
     assert labels_by_id(store) == dict(GRAPH.labels.to_numpy().tolist())
-    assert (store.meta.columns, store.meta.width) == (["age", "vector"], 3)
+    assert (store.meta.node_types[0].features.columns, store.meta.width) == (["age", "vector"], 3)
     assert dict(zip(store.ids, store.features[:, 0], strict=True)) == {
         node: row for row, node in enumerate(nodes["customer"])
     }

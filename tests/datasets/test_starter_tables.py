@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
+from hubwarp.store.examples import NodeExamples
 from support import edge_pairs, import_source
 from tables_support import assert_holds, edge_values, frames, labels_by_id, shop
 
@@ -44,7 +45,7 @@ def test_users_and_items_are_two_kinds_whichever_has_the_features():
     assert (len(store.ids), source["labels"]["side"]) == (24 + 9, "source")
     source, store = init("--label-column shelf", edges=ORDERS, features=ITEMS)
     assert (source["labels"]["side"], source["target_features"]["columns"]) == ("target", ["price"])
-    assert store.labels.tolist() == [-1] * 23 + [0, 1, 2] * 3
+    assert NodeExamples.of(store).labels.tolist() == [-1] * 23 + [0, 1, 2] * 3
     _, store = init(edges=ORDERS, features=USERS, target_features=ITEMS)
     assert store.features.shape == (33, 3 + 4 + 1)
 
@@ -64,14 +65,14 @@ def test_a_neo4j_export():
     nodes = pd.DataFrame({"key:ID": ends["source"], ":LABEL": ["Town", "Port"] * 6})
     _, store = init("--directed", edges=edges.assign(**{":TYPE": "ROAD"}), features=nodes)
     assert set(edge_pairs(store.csr, store.ids)) == set(map(tuple, ends.values))
-    assert store.classes == ["Port", "Town"]
+    assert store.meta.examples.classes == ["Port", "Town"]
 
 
 def test_a_placeholder_is_no_class_and_names_are_no_labels():
     labels = pd.DataFrame({"id": range(30), "class": ["1", "2", "unknown", "NA", "unknown"] * 6})
     source, store = init(edges=GRAPH.edges, labels=labels)
     assert source["labels"]["missing"] == ["NA", "unknown"]
-    assert (store.classes, store.meta.labelled) == (["1", "2"], 12)
+    assert (store.meta.examples.classes, store.meta.examples.labelled) == (["1", "2"], 12)
     people = pd.DataFrame({"Id": range(12), "Label": [*"abcdefghijkl"], "club": ["x", "y"] * 6})
     assert init(edges=RING, labels=people)[1].classes == ["x", "y"]
     with pytest.raises(HubwarpError, match="'Label' holds names; set --label-column"):
@@ -123,7 +124,10 @@ def test_it_writes_the_keys_that_the_data_needs():
     found = source["features"]["missing"], source["unknown_nodes"], source["edges"]["repeats"]
     assert found == ("mean", "add", "sum")
     assert edge_values(store, store.csr.weights)[0, 1] == 1 + 13
-    assert edge_values(store, store.times)[77, 3] == pd.Timestamp("2020-01-14").timestamp()
+    assert (
+        edge_values(store, store.edge_arrays["times"])[77, 3]
+        == pd.Timestamp("2020-01-14").timestamp()
+    )
 
 
 def test_it_takes_the_columns_that_it_can_and_names_the_rest(monkeypatch):
@@ -140,7 +144,7 @@ def test_it_takes_the_columns_that_it_can_and_names_the_rest(monkeypatch):
         late=[*range(29), "12 kg"],
     )
     source, store = init(edges=GRAPH.edges, features=features)
-    assert store.meta.columns == ["age", "bits", "has", "tags", "joined"]
+    assert store.meta.node_types[0].features.columns == ["age", "bits", "has", "tags", "joined"]
     assert store.meta.width == 1 + 4 + 3 + 3 + 1
     assert (source["features"]["vectors"], source["features"]["dates"]) == (["bits"], ["joined"])
     for said in ("as free text: 'about'", "`date_format`: 'left'", "column 'late' is '12 kg'"):
@@ -166,10 +170,13 @@ def test_movielens_and_bitcoin_have_the_counts_that_pandas_gives():
     users, pairs = ratings["userId"].nunique(), len(ratings.drop_duplicates(["userId", "movieId"]))
     for tables, films in ({}, ratings["movieId"].nunique()), ({"features": files[1]}, len(movies)):
         _, store = init(edges=files[0], **tables)
-        assert (np.bincount(store.sides).tolist(), store.meta.edges) == ([users, films], 2 * pairs)
-    assert np.array_equal(np.sort(store.times)[::2], np.sort(ratings["timestamp"]))
+        assert (np.bincount(store.node_types).tolist(), store.meta.edges) == (
+            [users, films],
+            2 * pairs,
+        )
+    assert np.array_equal(np.sort(store.edge_arrays["times"])[::2], np.sort(ratings["timestamp"]))
 
     rated = pd.read_csv(trust, header=None, float_precision="round_trip")
     _, store = init("--directed", edges=trust)
     assert len(store.ids) == rated[[0, 1]].stack().nunique()
-    assert edge_values(store, store.times) == rated.set_index([0, 1])[3].to_dict()
+    assert edge_values(store, store.edge_arrays["times"]) == rated.set_index([0, 1])[3].to_dict()

@@ -9,6 +9,7 @@ from hubwarp.config.sources import SyntheticSource
 from hubwarp.data.formats.normals import standard_normals
 from hubwarp.data.formats.synthetic import generate
 from hubwarp.data.splits.splitting import stratified_split
+from hubwarp.store.examples import NodeExamples
 from support import edge_pairs, import_source
 
 
@@ -45,13 +46,19 @@ def test_normals_drawn_on_threads_are_those_of_one_stream(monkeypatch, counts):
 
 def test_the_labels_need_the_graph(tmp_path):
     store = generated(tmp_path)
-    csr, train, test = store.csr, store.nodes_in("train"), store.nodes_in("test")
+    csr, train, test = (
+        store.csr,
+        NodeExamples.of(store).nodes_in("train"),
+        NodeExamples.of(store).nodes_in("test"),
+    )
     adjacency = scipy.sparse.csr_array(
         (np.ones(csr.num_edges), csr.indices, csr.indptr), (3000, 3000)
     )
     averaged = adjacency @ store.features / csr.in_degree().clip(min=1)[:, None]
     alone, with_neighbours = (
-        LogisticRegression().fit(x[train], store.labels[train]).score(x[test], store.labels[test])
+        LogisticRegression()
+        .fit(x[train], NodeExamples.of(store).labels[train])
+        .score(x[test], NodeExamples.of(store).labels[test])
         for x in (store.features, averaged)
     )
     assert alone < 0.45
@@ -61,13 +68,17 @@ def test_the_labels_need_the_graph(tmp_path):
 def test_skew_and_homophily_are_as_set(tmp_path):
     flat, skewed = generated(tmp_path / "a", skew=0, homophily=0.5), generated(tmp_path / "b")
     assert flat.csr.in_degree().max() < 45 < 200 < skewed.csr.in_degree().max()
-    sources, targets = flat.labels[np.array(edge_pairs(flat.csr)).T]
+    sources, targets = NodeExamples.of(flat).labels[np.array(edge_pairs(flat.csr)).T]
     assert np.mean(sources == targets) == pytest.approx(0.5 + 0.5 / 8, abs=0.02)
 
 
 def test_a_preset_has_its_sets_shape_and_scales_down(tmp_path):
     meta = import_source(tmp_path, format="synthetic", preset="arxiv-shaped", features=2).meta
-    assert (meta.nodes, meta.counts.train, len(meta.classes)) == (169_343, 90_941, 40)
+    assert (meta.nodes, meta.examples.counts.train, len(meta.examples.classes)) == (
+        169_343,
+        90_941,
+        40,
+    )
     assert meta.edges == pytest.approx(2.2e6, rel=0.03)
     tenth = SyntheticSource.parse(
         {"format": "synthetic", "preset": "products-shaped", "nodes": 244_903}
@@ -82,8 +93,8 @@ def test_the_papers_preset_labels_only_its_splits(tmp_path):
 
     small = {"format": "synthetic", "preset": "papers100M-shaped", "nodes": 20_000, "classes": 4}
     store, every = import_source(tmp_path / "a", **small), tmp_path / "b"
-    known = store.labels >= 0
-    assert known.sum() == 278 and np.array_equal(known, store.split > 0)
+    known = NodeExamples.of(store).labels >= 0
+    assert known.sum() == 278 and np.array_equal(known, NodeExamples.of(store).split > 0)
     everyone = import_source(every, **small, labelled=20_000)
-    assert np.array_equal(store.labels[known], everyone.labels[known])
+    assert np.array_equal(NodeExamples.of(store).labels[known], everyone.labels[known])
     assert np.array_equal(store.features, everyone.features)

@@ -7,6 +7,7 @@ import pytest
 from hubwarp.config.sources import TablesSource
 from hubwarp.data.formats.layout import source_files
 from hubwarp.errors import HubwarpError
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source
@@ -33,7 +34,7 @@ def test_gaps_are_filled_from_the_training_nodes_and_marked(tmp_path, logged, ho
     with pytest.raises(HubwarpError, match=r"line 2: column 'mass' is empty.*`features\.missing`"):
         imported(tmp_path, with_features(gappy))
     store = imported(tmp_path, with_features(gappy, missing=how))
-    fills = gappy.loc[store.nodes_in("train")].mean() * (how == "mean")
+    fills = gappy.loc[NodeExamples.of(store).nodes_in("train")].mean() * (how == "mean")
     assert np.allclose(store.features, np.c_[gappy.fillna(fills), gappy["mass"].isna()])
     assert "'mass' 8" in logged.text
 
@@ -68,7 +69,7 @@ def test_ends_and_labels_that_the_features_lack(tmp_path, logged, how):
     assert np.allclose(store.features, expected)
     assert edge_values(store, store.csr.weights) == {(u, v): w for u, v, w in kept.values if u != v}
     assert store.meta.counts.loops_removed == (kept["source"] == kept["target"]).sum()
-    assert store.meta.labelled == GRAPH.labels["id"].isin(store.ids).sum()
+    assert store.meta.examples.labelled == GRAPH.labels["id"].isin(store.ids).sum()
     assert np.array_equal(like(tmp_path, store, tables).features, store.features)
 
 
@@ -111,7 +112,7 @@ def test_an_edge_keeps_its_earliest_time_through_reordering(tmp_path, monkeypatc
         for pair in {(u, v), (v, u)} - {(u, u)}:
             expected[pair] = min(time, expected.get(pair, time))
     store = GraphStore(tmp_path / "store")
-    assert edge_values(store, store.times) == expected
+    assert edge_values(store, store.edge_arrays["times"]) == expected
 
 
 def test_a_split_by_date_keeps_equal_dates_together(tmp_path, logged):
@@ -121,7 +122,7 @@ def test_a_split_by_date_keeps_equal_dates_together(tmp_path, logged):
     store = imported(
         tmp_path, GRAPH._replace(labels=labels), split=split | {"train": 0.52, "test": 0.18}
     )
-    assert store.split.tolist() == [1] * 16 + [2] * 8 + [3] * 5 + [0]
+    assert NodeExamples.of(store).split.tolist() == [1] * 16 + [2] * 8 + [3] * 5 + [0]
     assert "1 labelled nodes have no time" in logged.text
     with pytest.raises(HubwarpError, match="only 1 different times"):
         imported(tmp_path, GRAPH._replace(labels=labels.assign(joined=7)), split=split)
@@ -132,7 +133,7 @@ def test_a_split_by_time_may_go_by_each_nodes_first_edge(tmp_path):
     labels = pd.DataFrame({"id": range(10), "label": [0, 1] * 5})
     tables = {"edges": (edges, {"time": "t"}), "labels": labels}
     store = imported(tmp_path, tables, split={"by": "time"})
-    assert store.split.tolist() == [3] * 2 + [2] * 2 + [1] * 6 + [0] * 10
+    assert NodeExamples.of(store).split.tolist() == [3] * 2 + [2] * 2 + [1] * 6 + [0] * 10
     assert store.csr.num_edges == 20
     with pytest.raises(HubwarpError, match=r"split\.by: needs times"):
         imported(tmp_path, tables | {"edges": edges}, split={"by": "time"})
@@ -186,7 +187,10 @@ def test_the_advice_for_lists_works(tmp_path):
     store = imported(tmp_path, with_features(table, multi_hot="has"))
     assert np.array_equal(store.features, table["has"].str.get_dummies(","))
     new = like(tmp_path, store, GRAPH._replace(features=table.assign(has="9|11").reset_index()))
-    assert (new.features.tolist(), new.meta.unseen) == ([[0, 0, 1]] * 30, {"has": 30})
+    assert (new.features.tolist(), new.meta.node_types[0].features.unseen) == (
+        [[0, 0, 1]] * 30,
+        {"has": 30},
+    )
 
 
 @pytest.mark.parametrize("given", ["parts", "parts/part-*", ["parts/part-2", "parts/*-1?"]])
@@ -226,7 +230,7 @@ def test_large_close_values_are_scaled_before_they_are_narrowed(tmp_path, logged
     imported(tmp_path, with_features(table))
     assert "column 'seen' varies too little" in logged.text
     store = imported(tmp_path, with_features(table), normalize="standard")
-    fitted = table.loc[store.nodes_in("train")]
+    fitted = table.loc[NodeExamples.of(store).nodes_in("train")]
     assert np.allclose(store.features, (table - fitted.mean()) / fitted.std(ddof=0), atol=1e-5)
     again = like(tmp_path, store, GRAPH._replace(features=table.reset_index()))
     assert np.array_equal(again.features, store.features)

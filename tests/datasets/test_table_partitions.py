@@ -10,6 +10,7 @@ import yaml
 from hubwarp.config.sources import TablesSource
 from hubwarp.data.formats.layout import source_files
 from hubwarp.init.starter import starter_config
+from hubwarp.store.examples import NodeExamples
 from support import import_source
 from tables_support import imported, labels_by_id, like
 
@@ -45,7 +46,7 @@ def roles(path):
 
 def assert_split_is_the_users(store):
     for name, rows in NODES.groupby("split"):
-        assert store.ids[store.nodes_in(name)].tolist() == rows["id"].tolist()
+        assert store.ids[NodeExamples.of(store).nodes_in(name)].tolist() == rows["id"].tolist()
 
 
 @pytest.mark.parametrize("file_format", ["parquet", "csv"])
@@ -57,8 +58,10 @@ def test_a_partitioned_table_imports_as_the_whole_one_does(tmp_path, keys, file_
     store = imported(tmp_path / "many", roles(folder))
     assert_split_is_the_users(store)
     assert labels_by_id(store) == dict(zip(NODES["id"], NODES["label"], strict=True))
-    assert store.meta.categories == whole.meta.categories
-    assert "007" in store.meta.categories["country"]
+    assert (
+        store.meta.node_types[0].features.categories == whole.meta.node_types[0].features.categories
+    )
+    assert "007" in store.meta.node_types[0].features.categories["country"]
     assert np.array_equal(store.features, whole.features)
 
 
@@ -69,12 +72,15 @@ def test_init_keeps_the_split_and_the_feature(tmp_path):
     (source,) = config["datasets"].values()
     store = import_source(tmp_path, **source)
     assert_split_is_the_users(store)
-    assert store.meta.columns == ["age", "country"]
+    assert store.meta.node_types[0].features.columns == ["age", "country"]
 
 
 def test_a_folder_above_the_whole_table_is_no_column(tmp_path):
     folder = partitioned(tmp_path / "year=2024/nodes", NODES, ["split", "country"])
-    assert imported(tmp_path, roles(folder)).meta.columns == ["age", "country"]
+    assert imported(tmp_path, roles(folder)).meta.node_types[0].features.columns == [
+        "age",
+        "country",
+    ]
 
 
 def test_a_column_that_the_files_hold_too_is_read_once(tmp_path):

@@ -14,6 +14,7 @@ import scipy.io
 import scipy.sparse
 
 from hubwarp.errors import HubwarpError
+from hubwarp.store.examples import NodeExamples
 from support import edge_pairs
 from tables_support import Frames, assert_holds, frames, imported, labels_by_id, like, shop
 
@@ -78,7 +79,7 @@ def test_neither_dialect_nor_row_order_nor_block_size_changes_a_store(tmp_path, 
     shuffled = Frames(*(each.sample(frac=1, random_state=seed) for each in graph))
     store = imported(tmp_path / "other", shuffled, write, directed=directed)
     assert_holds(store, graph, directed)
-    assert np.array_equal(store.split, clean.split)
+    assert np.array_equal(NodeExamples.of(store).split, clean.split)
 
 
 @pytest.mark.parametrize("role", Frames._fields)
@@ -155,7 +156,7 @@ def test_damage_anywhere_gives_a_sound_store_or_a_clear_error(tmp_path, kind):
             store = imported(tmp_path, tables | {role: damaged(content, rng)})
             assert np.isfinite(store.features).all()
             assert len(set(store.ids.tolist())) == len(store.ids) > store.csr.indices.max(initial=0)
-            assert (store.labels[store.split > 0] >= 0).all()
+            assert (NodeExamples.of(store).labels[NodeExamples.of(store).split > 0] >= 0).all()
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS // 4))
@@ -189,10 +190,12 @@ def test_the_keys_together_do_what_pandas_does(tmp_path, monkeypatch, seed):
     assert store.csr.num_edges == len(merged)
     merged = merged.loc[edge_pairs(store.csr, names)]
     assert np.allclose(store.csr.weights, merged["weight"])
-    assert np.array_equal(store.times, merged["t"])
+    assert np.array_equal(store.edge_arrays["times"], merged["t"])
     x.index = x.index.astype(str)
-    described = (store.sides == 0) & np.isin(names, x.index)
-    filled = x.fillna(x.loc[names[described & (store.split == 1)]].mean()).assign(gap=x[0].isna())
+    described = (store.node_types == 0) & np.isin(names, x.index)
+    filled = x.fillna(x.loc[names[described & (NodeExamples.of(store).split == 1)]].mean()).assign(
+        gap=x[0].isna()
+    )
     assert np.allclose(
         store.features[described, :4], filled.loc[names[described]].astype(float), atol=1e-6
     )
@@ -232,8 +235,9 @@ def test_damage_under_the_keys_gives_a_sound_store_or_a_clear_error(tmp_path, ki
             )
             store = imported(tmp_path, tables, unknown_nodes=unknown, **settings)
             assert all(
-                np.isfinite(v).all() for v in (store.features, store.times, store.csr.weights)
+                np.isfinite(v).all()
+                for v in (store.features, store.edge_arrays["times"], store.csr.weights)
             )
-            assert len(set(zip(store.sides, store.ids, strict=True))) == len(store.ids)
-            assert all(store.sides[u] != store.sides[v] for u, v in edge_pairs(store.csr))
-            assert (store.labels[store.split > 0] >= 0).all()
+            assert len(set(zip(store.node_types, store.ids, strict=True))) == len(store.ids)
+            assert all(store.node_types[u] != store.node_types[v] for u, v in edge_pairs(store.csr))
+            assert (NodeExamples.of(store).labels[NodeExamples.of(store).split > 0] >= 0).all()

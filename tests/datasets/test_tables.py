@@ -16,6 +16,7 @@ from hubwarp.data.catalog import catalog
 from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.partition.stage import partition
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source
@@ -71,7 +72,7 @@ def test_slashdot_keeps_its_direction_and_partitions_without_labels(tmp_path):
     given = given[given[:, 0] != given[:, 1]]
     assert np.array_equal(store.csr.indices, given[np.lexsort(given.T)][:, 0])
     assert np.array_equal(store.csr.in_degree(), np.bincount(given[:, 1], minlength=82_168))
-    assert (store.meta.counts.loops_removed, store.classes) == (78_303, [])
+    assert (store.meta.counts.loops_removed, store.meta.examples.classes) == (78_303, [])
     partition(tmp_path / "store", tmp_path / "parts", 2, 1, "hash")
     parts = json.loads((tmp_path / "parts/meta.json").read_text())["parts"]
     assert sum(part["train"] for part in parts) == round(0.6 * 82_168)
@@ -141,7 +142,9 @@ def test_one_table_may_hold_all_and_its_labels_are_no_features(tmp_path):
     )
     assert_holds(store, GRAPH)
     for split, word in (("train", "Train"), ("valid", "val"), ("test", "test")):
-        assert set(store.ids[store.nodes_in(split)]) == set(nodes["id"][nodes["part"] == word])
+        assert set(store.ids[NodeExamples.of(store).nodes_in(split)]) == set(
+            nodes["id"][nodes["part"] == word]
+        )
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -210,7 +213,9 @@ def test_edge_weights(tmp_path, name, keys):
 
 def test_categories_and_scaling_are_fitted_on_the_training_nodes(tmp_path):
     plain = imported(tmp_path / "plain", GRAPH)
-    train, held_out = (plain.ids[plain.nodes_in(name)] for name in ("train", "test"))
+    train, held_out = (
+        plain.ids[NodeExamples.of(plain).nodes_in(name)] for name in ("train", "test")
+    )
     table = GRAPH.features.set_index("id").sort_index()
     city = pd.Series(np.resize(["Oslo", "Bern", "", "Oslo"], 30), table.index)
     city[held_out[0]] = "Rome"
@@ -220,7 +225,10 @@ def test_categories_and_scaling_are_fitted_on_the_training_nodes(tmp_path):
     assert np.allclose(
         store.features, scaled.assign(a=city == "Bern", b=city == "Oslo").astype(float), atol=1e-5
     )
-    assert (store.meta.categories, store.meta.unseen) == (
+    assert (
+        store.meta.node_types[0].features.categories,
+        store.meta.node_types[0].features.unseen,
+    ) == (
         {"city": ["Bern", "Oslo"]},
         {"city": 1},
     )
@@ -242,7 +250,10 @@ def test_categories_and_scaling_are_fitted_on_the_training_nodes(tmp_path):
 def test_labels_keep_their_names(tmp_path, cells, keys, classes, codes):
     labels = pd.DataFrame({"id": range(30), "label": cells * 10})
     store = imported(tmp_path, NUMBERED._replace(labels=(labels, keys)))
-    assert (store.classes, store.labels.tolist()) == (classes, codes * 10)
+    assert (store.meta.examples.classes, NodeExamples.of(store).labels.tolist()) == (
+        classes,
+        codes * 10,
+    )
 
 
 def test_several_columns_are_a_multi_label_task_that_survives_reordering(tmp_path):
@@ -252,20 +263,24 @@ def test_several_columns_are_a_multi_label_task_that_survives_reordering(tmp_pat
     imported(tmp_path, NUMBERED._replace(labels=(labels, {"column": list("cab")})))
     reorder(tmp_path / "imported", tmp_path / "store")
     store = GraphStore(tmp_path / "store")
-    assert (store.multilabel, store.classes, store.meta.metric) == (True, list("cab"), "roc_auc")
-    assert store.labels.dtype == np.int8
-    assert np.array_equal(store.labels, np.nan_to_num(y, nan=-1)[store.ids])
-    assert store.ids[store.split == 0].tolist() == [4]
+    assert (
+        store.meta.examples.multilabel,
+        store.meta.examples.classes,
+        store.meta.examples.metric,
+    ) == (True, list("cab"), "roc_auc")
+    assert NodeExamples.of(store).labels.dtype == np.int8
+    assert np.array_equal(NodeExamples.of(store).labels, np.nan_to_num(y, nan=-1)[store.ids])
+    assert store.ids[NodeExamples.of(store).split == 0].tolist() == [4]
 
 
 def test_cells_may_list_labels_and_one_hot_columns_are_classes(tmp_path):
     tags = pd.DataFrame({"id": range(30), "tags": ["b| a", "c", ""] * 10})
     store = imported(tmp_path, NUMBERED._replace(labels=(tags, {"separator": "|"})))
     expected = pd.Series(["b|a", "c"]).str.get_dummies().to_numpy().tolist()
-    assert store.labels.tolist() == [*expected, [-1] * 3] * 10
+    assert NodeExamples.of(store).labels.tolist() == [*expected, [-1] * 3] * 10
     hot = pd.get_dummies(GRAPH.labels, prefix="", prefix_sep="")
     store = imported(tmp_path, GRAPH._replace(labels=(hot, {"column": list(hot)[1:]})))
-    assert not store.multilabel
+    assert not store.meta.examples.multilabel
     assert_holds(store, GRAPH)
 
 

@@ -8,6 +8,7 @@ from hubwarp._native import csr as native
 from hubwarp.errors import HubwarpError
 from hubwarp.partition.stage import partition
 from hubwarp.store.builder import build_csr
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source, random_arrays, save_npz
@@ -56,8 +57,8 @@ def test_reordering_is_stable_by_out_degree_and_carries_everything(tmp_path, mon
     sources = [u for u, _ in edge_pairs(before.csr)]
     assert after.ids.tolist() == sorted(range(60), key=lambda v: -sources.count(v))
     assert np.array_equal(after.features, arrays["x"][after.ids])
-    assert np.array_equal(after.labels, arrays["y"][after.ids])
-    assert np.array_equal(after.split, before.split[after.ids])
+    assert np.array_equal(NodeExamples.of(after).labels, arrays["y"][after.ids])
+    assert np.array_equal(NodeExamples.of(after).split, NodeExamples.of(before).split[after.ids])
     pairs = edge_pairs(after.csr, after.ids)
     assert sorted(pairs) == sorted(edge_pairs(before.csr))
     assert after.csr.weights.tolist() == [100 * u + v for u, v in pairs]
@@ -88,15 +89,19 @@ def test_a_store_of_the_first_version_opens_whole_and_reorders(tmp_path):
     meta["counts"] |= {"loops_removed": 0, "repeats_removed": 0, "isolated": 0}
     (tmp_path / "meta.json").write_text(json.dumps(meta))
     reorder(tmp_path, tmp_path / "after")
-    assert (GraphStore(tmp_path).id, GraphStore(tmp_path).meta.fold) == ("a", None)
+    assert (GraphStore(tmp_path).id, GraphStore(tmp_path).meta.examples.fold) == ("a", None)
     for store, ids in (
         (GraphStore(tmp_path), [0, 1, 2]),
         (GraphStore(tmp_path / "after"), [1, 0, 2]),
     ):
-        assert (store.multilabel, store.classes, store.ids.tolist()) == (False, ["a", "b"], ids)
+        assert (
+            store.meta.examples.multilabel,
+            store.meta.examples.classes,
+            store.ids.tolist(),
+        ) == (False, ["a", "b"], ids)
         assert edge_pairs(store.csr, store.ids) == [(1, 0), (1, 2)]
-        for name in ("features", "labels", "split"):
-            assert np.array_equal(getattr(store, name), arrays[name][ids])
+        for name, found in {"features": store.features, **NodeExamples.of(store)._asdict()}.items():
+            assert np.array_equal(found, arrays[name][ids])
 
 
 def test_a_damaged_or_newer_store_is_refused(store_dir, tmp_path):

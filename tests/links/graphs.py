@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from hubwarp.store.links import LinkExamples
 from hubwarp.store.store import GraphStore
 from support import edge_pairs, reordered_store
 from tables_support import written
@@ -30,13 +31,17 @@ def link_store(folder, edges=None, tables=None, **keys):
 
 def names(store):
     """Each node's id, made negative on the side of the targets."""
-    return store.ids if store.sides is None else np.where(store.sides, -1 - store.ids, store.ids)
+    return (
+        store.ids
+        if len(store.meta.node_types) == 1
+        else np.where(store.node_types, -1 - store.ids, store.ids)
+    )
 
 
 def pairs_of(store, split):
     if split == "train":
         return edge_pairs(store.csr, names(store))
-    return [tuple(pair) for pair in names(store)[store.links[split]].tolist()]
+    return [tuple(pair) for pair in names(store)[LinkExamples(store).pairs[split]].tolist()]
 
 
 def rows_of(edges, bipartite=False, **_):

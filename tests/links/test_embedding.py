@@ -116,7 +116,9 @@ def test_links_are_learnt_on_ranks_with_unequal_parts(make_job, device, tmp_path
     text = "task: links, model: {name: lightgcn}, sampler: {batch_size: 32}, "
     text += "train: {ranks: 2, epochs: 6, lr: 0.03, loss: bpr, metric: roc_auc}"
     results, epochs = train(make_job(text, device, store.folder))
-    assert set(epochs["targets"]) == {store.meta.links.train} and results.valid_score > 0.9
+    assert (
+        set(epochs["targets"]) == {store.meta.examples.counts.train} and results.valid_score > 0.9
+    )
 
 
 def test_a_table_too_large_is_refused_with_its_size(make_job):

@@ -9,14 +9,14 @@ import torch
 
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.loading.batches import RankBatches
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.runs.records import SCORES
 from hubwarp.runtime.group import HostGroup
 from hubwarp.runtime.world import World
+from hubwarp.store.links import LinkExamples
 from hubwarp.tasks import new_task
 from links.graphs import edge_table, link_store
-from support import train
+from support import batches_of, train
 
 CPU = torch.device("cpu")
 
@@ -29,7 +29,7 @@ def shop(folder, items, share):
 
 def task_on(store, metric):
     task = new_task(Settings.parse({"task": "links", "train": {"metric": metric}}), store, CPU)
-    task.check_trainable()
+    task.training_examples()
     return task
 
 
@@ -37,8 +37,8 @@ def scores_of_two_models(task, store):
     """Returns the validation scores of random embeddings, and of ones that know the links."""
     nodes = store.meta.nodes
     random = np.random.default_rng(0).standard_normal((nodes, 16)).astype(np.float32)
-    perfect = np.diag(store.sides).astype(np.float32)
-    perfect[*store.links["valid"].T] = 1
+    perfect = np.diag(store.node_types).astype(np.float32)
+    perfect[*LinkExamples(store).pairs["valid"].T] = 1
     scored = task.scored_nodes("valid")
     return [task.score("valid", each[scored]) for each in (random, perfect)]
 
@@ -85,9 +85,9 @@ def test_a_useless_metric_is_refused_before_the_first_epoch(make_job, tmp_path):
 )
 def test_the_default_batch_leaves_most_of_a_small_graph_in_sight(make_job, tmp_path, text, size):
     store = link_store(tmp_path)
-    links = store.meta.links.train
+    links = store.meta.examples.counts.train
     job = make_job(f"task: links, {text}", store=store.folder)
-    batches = RankBatches(job, World(CPU, HostGroup(0, 1)), store)
+    batches = batches_of(job, World(CPU, HostGroup(0, 1)), store)
     assert batches.batch_size == {"an eighth": -(-links // 8), "all": links}.get(size, size)
 
 

@@ -6,6 +6,7 @@ import torch
 from sklearn.metrics import ndcg_score, roc_auc_score
 
 from hubwarp.config.settings import Settings
+from hubwarp.store.links import LinkExamples
 from hubwarp.tasks import link_metrics, new_task
 from hubwarp.tasks.decoders import MlpDecoder
 from links.graphs import KINDS, link_store
@@ -44,11 +45,11 @@ def ranked(tmp_path, kind, device, metric="recall@20"):
     linked = {"train": store.csr.adjacency().T.toarray() > 0}
     for split in ("valid", "test"):
         linked[split] = matrix = np.zeros((nodes, nodes), bool)
-        matrix[*store.links[split].T] = True
+        matrix[*LinkExamples(store).pairs[split].T] = True
         matrix |= matrix.T & (kind == "undirected")
     allowed = ~np.eye(nodes, dtype=bool)
-    if store.sides is not None:
-        allowed = store.sides[:, None] < store.sides
+    if len(store.meta.node_types) > 1:
+        allowed = store.node_types[:, None] < store.node_types
     return task, scorer, vectors @ vectors.T, linked, allowed
 
 

@@ -15,7 +15,7 @@ from hubwarp.data.catalog import catalog
 from hubwarp.errors import HubwarpError
 from hubwarp.init.starter import starter_config
 from hubwarp.planning.plan import Plan
-from hubwarp.store.links import KnownLinks, negatives_of_each
+from hubwarp.store.links import LinkExamples, negatives_of_each
 from links.graphs import KINDS, edge_table, link_store, names, pairs_of, rows_of, unordered
 from ogb_layout import write_layout, zipped
 from support import edge_pairs, import_source, random_csr
@@ -47,7 +47,9 @@ def test_each_pair_is_in_one_split_with_its_reverse_and_repeats(tmp_path, kind):
     assert len(listed) == len(set(listed)) and set(listed) <= rows
     if store.meta.directed:
         assert {*listed, *pairs_of(store, "train")} == rows
-    assert store.meta.links.train == len(pairs_of(store, "train")) // (2 - store.meta.directed)
+    assert store.meta.examples.counts.train == len(pairs_of(store, "train")) // (
+        2 - store.meta.directed
+    )
 
 
 def test_the_split_follows_its_seed_and_not_the_order_of_the_rows(tmp_path):
@@ -119,7 +121,12 @@ def test_a_dropped_link_takes_its_own_negatives_along(tmp_path):
     }
     store = link_store(tmp_path, links=links, unknown_nodes="drop")
     assert pairs_of(store, "valid_negatives") == [(0, 2), (0, 0), (1, 3), (1, 4)]
-    assert negatives_of_each(store.links["valid"], store.links["valid_negatives"]) == 2
+    assert (
+        negatives_of_each(
+            LinkExamples(store).pairs["valid"], LinkExamples(store).pairs["valid_negatives"]
+        )
+        == 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,8 +142,8 @@ def test_a_file_of_pairs_names_each_side_by_its_own_text_ids(tmp_path, options):
     edges, pairs = "é" + edge_table().astype(str), [("é3", "é8"), ("é4", "new")]
     links = {"test": saved(tmp_path / "t.csv", pairs, **options)}
     store = link_store(tmp_path, edges, links=links, bipartite=True, unknown_nodes="add")
-    assert store.ids[store.links["test"]].tolist() == list(map(list, pairs))
-    assert store.sides[store.links["test"]].tolist() == [[0, 1]] * 2
+    assert store.ids[LinkExamples(store).pairs["test"]].tolist() == list(map(list, pairs))
+    assert store.node_types[LinkExamples(store).pairs["test"]].tolist() == [[0, 1]] * 2
 
 
 @pytest.mark.parametrize(
@@ -164,7 +171,7 @@ def test_columns_that_could_be_either_side_are_refused_and_guarded_ids_are_found
     store = link_store(
         tmp_path, "=x" + edges.astype(str), links={"test": str(path)}, bipartite=True
     )
-    assert store.ids[store.links["test"]].tolist() == [["=x2", "=x1"]]
+    assert store.ids[LinkExamples(store).pairs["test"]].tolist() == [["=x2", "=x1"]]
 
 
 def test_links_of_one_time_cannot_be_split(tmp_path):
@@ -178,14 +185,14 @@ def test_drawn_negatives_are_fixed_on_the_right_side_and_never_links(tmp_path, k
     edges = edge_table(nodes=30, edges=500, groups=1)  # Most pairs are links.
     edges = pd.concat([edges, pd.DataFrame({"source": 0, "target": range(30)})])
     store = link_store(tmp_path, edges, **KINDS[kind], split={"valid": 0.05, "test": 0.3})
-    pairs = KnownLinks(store).negatives("test", 7)
-    assert np.array_equal(pairs, KnownLinks(store).negatives("test", 7))
-    assert negatives_of_each(store.links["test"], pairs) == 7
+    pairs = LinkExamples(store).negatives("test", 7)
+    assert np.array_equal(pairs, LinkExamples(store).negatives("test", 7))
+    assert negatives_of_each(LinkExamples(store).pairs["test"], pairs) == 7
     named = names(store)[pairs]
     absent = named[:, 0] == named[:, 1]
     assert (named[~absent, 0] != 0).all() and np.mean(absent[named[:, 0] != 0]) < 0.05
     assert not unordered(named[~absent].tolist()) & unordered(rows_of(edges, **KINDS[kind]))
-    assert store.sides is None or (named[~absent, 1] < 0).all()
+    assert len(store.meta.node_types) == 1 or (named[~absent, 1] < 0).all()
 
 
 @pytest.mark.parametrize(
@@ -254,15 +261,18 @@ def test_ogbs_layouts_read_as_with_its_own_loader(tmp_path, monkeypatch, name, m
     if name == "ogbl-collab":
         assert store.csr.weights.sum() == theirs[0]["edge_weight"].sum()
     for split in ("valid", "test"):
-        given, negatives = theirs.get_edge_split()[split], store.links[f"{split}_negatives"]
+        given, negatives = (
+            theirs.get_edge_split()[split],
+            LinkExamples(store).pairs[f"{split}_negatives"],
+        )
         if name == "ogbl-citation2":
             assert np.array_equal(
-                store.links[split].T, [given["source_node"], given["target_node"]]
+                LinkExamples(store).pairs[split].T, [given["source_node"], given["target_node"]]
             )
             assert np.array_equal(negatives[:, 1].reshape(-1, 4), given["target_node_neg"])
-            assert negatives_of_each(store.links[split], negatives) == 4
+            assert negatives_of_each(LinkExamples(store).pairs[split], negatives) == 4
         else:
-            assert np.array_equal(store.links[split], given["edge"])
+            assert np.array_equal(LinkExamples(store).pairs[split], given["edge"])
             assert np.array_equal(negatives, given["edge_neg"])
 
 

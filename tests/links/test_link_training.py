@@ -9,21 +9,19 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
-from hubwarp.config.settings import SamplerSettings, Settings
+from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.loading.batches import RankBatches
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.prediction.predict import predict
 from hubwarp.runs.records import SCORES
 from hubwarp.runtime.group import HostGroup
 from hubwarp.runtime.world import World
 from hubwarp.sampling.draws import CpuSampler
-from hubwarp.sampling.links import TrainingLinks
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from links.graphs import KINDS, edge_table, link_store, names, pairs_of, rows_of, unordered
-from support import edge_pairs, synthetic_store, train
+from support import batches_of, edge_pairs, synthetic_store, train
 from training.test_step import assert_close, fit, padded_everywhere  # noqa: F401
 
 CPU = torch.device("cpu")
@@ -40,14 +38,17 @@ def links_dir(tmp_path_factory):
 def test_a_batch_hides_its_links_both_ways_and_nothing_else(tmp_path, kind):
     edges = (edge_table().assign(weight=np.arange(1500) % 7 / 3), {"repeats": "sum"})
     store = link_store(tmp_path, edges, **KINDS[kind])
-    links = TrainingLinks(store, SamplerSettings(negatives=3))
+    settings = Settings.parse({"task": "links", "sampler": {"negatives": 3}})
+    links = new_task(settings, store, CPU).training_examples()
     weights, seen = dict(zip(edge_pairs(store.csr), store.csr.weights, strict=True)), []
-    for numbers in np.array_split(np.random.default_rng(0).permutation(store.meta.links.train), 3):
-        targets, ends, hidden = links.batch(numbers, 500, (1, 2))
-        sources, ends, *negatives = targets[ends[:, : len(numbers)]]
+    for numbers in np.array_split(
+        np.random.default_rng(0).permutation(store.meta.examples.counts.train), 3
+    ):
+        targets, fields, hidden = links.batch(numbers, 500, (1, 2))
+        sources, ends, *negatives = targets[fields["ends"][:, : len(numbers)]]
         seen += (pairs := list(zip(sources.tolist(), ends.tolist(), strict=True)))
         assert (np.array(negatives) != sources).all() and len(set(targets)) == len(targets)
-        assert store.sides is None or store.sides[[ends, *negatives]].all()
+        assert len(store.meta.node_types) == 1 or store.node_types[[ends, *negatives]].all()
 
         draw = CpuSampler(store.csr, store.csr, 1).draw(targets, [-1], (), hidden)
         gone, rows = unordered(pairs), set(targets)
@@ -67,20 +68,22 @@ def test_a_batch_hides_its_links_both_ways_and_nothing_else(tmp_path, kind):
 def test_the_ranks_take_no_link_twice_in_an_epoch(make_job, links_dir, shuffle, steps):
     text = f"task: links, sampler: {{batch_size: 99, shuffle: {shuffle}, steps: {steps}}}"
     job, store = make_job(f"{text}, train: {{ranks: 3}}", store=links_dir), GraphStore(links_dir)
-    ranks = [RankBatches(job, World(CPU, HostGroup(rank, 3)), store) for rank in range(3)]
+    ranks = [batches_of(job, World(CPU, HostGroup(rank, 3)), store) for rank in range(3)]
     first, second = (
         Counter(link for each in ranks for batch, _ in each.steps(epoch) for link in batch.tolist())
         for epoch in (1, 2)
     )
-    assert len(first) == first.total() == (9 * 99 if steps == 3 else store.meta.links.train)
-    assert max(first) < store.meta.links.train and (first != second) == (steps == 3)
+    assert (
+        len(first) == first.total() == (9 * 99 if steps == 3 else store.meta.examples.counts.train)
+    )
+    assert max(first) < store.meta.examples.counts.train and (first != second) == (steps == 3)
 
 
 @pytest.mark.parametrize("loss", ["binary", "bpr"])
 def test_the_loss_and_its_gradient_are_torchs(links_dir, device, loss):
     given = {"task": "links", "sampler": {"negatives": 3}, "train": {"loss": loss}}
     task = new_task(Settings.parse(given), GraphStore(links_dir), CPU)
-    targets, fields, _ = task.batch(np.arange(400), 600, (0,))
+    targets, fields, _ = task.training_examples().batch(np.arange(400), 600, (0,))
     fields = {name: torch.from_numpy(each).to(device) for name, each in fields.items()}
     outputs = torch.randn(len(targets) + 9, 16, device=device, requires_grad=True)
     rows = outputs.double()[fields["ends"][:, :400].long()]

@@ -9,6 +9,7 @@ from hubwarp.graph.csr import Csr
 from hubwarp.partition.assign import assign, resolve
 from hubwarp.partition.parts import PARTITION, open_part
 from hubwarp.partition.stage import partition
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from support import (
     SHAPES,
@@ -124,7 +125,7 @@ def test_the_stage_stores_pruned_parts_and_their_sizes(store_dir, tmp_path):
     store, meta = GraphStore(store_dir), PARTITION.read(tmp_path)
     parts, pairs = [open_part(tmp_path, i, store) for i in range(3)], edge_pairs(store.csr)
     assert np.array_equal(
-        np.sort(np.concatenate([p.train for p in parts])), store.nodes_in("train")
+        np.sort(np.concatenate([p.train for p in parts])), NodeExamples.of(store).nodes_in("train")
     )
     for part in parts:
         own = set(part.train.tolist())
@@ -132,7 +133,7 @@ def test_the_stage_stores_pruned_parts_and_their_sizes(store_dir, tmp_path):
     assert meta.method == "pagraph"
     assert meta.copies_per_vertex == sum(len(part.nodes) for part in parts) / 1500
     assert meta.vertices_pruned == pytest.approx(1 - meta.copies_per_vertex / 3)
-    trained = store.csr.in_degree()[store.nodes_in("train")].sum()
+    trained = store.csr.in_degree()[NodeExamples.of(store).nodes_in("train")].sum()
     assert meta.edges_pruned == pytest.approx(1 - trained / (3 * len(pairs)))
     assert meta.balance == 1
 
@@ -169,7 +170,7 @@ def test_a_single_part_copies_no_edge_and_ranks_rows_as_a_pruned_one(tmp_path, m
     partition(store.folder, tmp_path / "parts", 1, 2, "auto")
     assert not [*(tmp_path / "parts").glob("*/indices.npy")]
     part = open_part(tmp_path / "parts", 0, store)
-    matrix, train = store.csr.adjacency().toarray(), store.nodes_in("train")
+    matrix, train = store.csr.adjacency().toarray(), NodeExamples.of(store).nodes_in("train")
     expanded = np.isin(np.arange(400), train) | matrix[train].any(axis=0)
     expected = matrix * expanded[:, None]
     assert np.array_equal(part.pruned().adjacency().toarray(), expected)

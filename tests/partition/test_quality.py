@@ -13,6 +13,7 @@ from hubwarp.data.stage import import_dataset
 from hubwarp.graph.csr import Csr
 from hubwarp.partition.assign import assign
 from hubwarp.partition.parts import part_of
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 
 
@@ -40,7 +41,10 @@ def test_no_part_is_much_above_even(store_dir, method):
     if method == "metis":
         pytest.importorskip("pymetis")
     store = GraphStore(store_dir)
-    sizes = [len(part) for part in assign(store.csr, store.nodes_in("train"), 4, 2, method)]
+    sizes = [
+        len(part)
+        for part in assign(store.csr, NodeExamples.of(store).nodes_in("train"), 4, 2, method)
+    ]
     assert max(sizes) <= 1.02 * np.mean(sizes)
 
 
@@ -48,7 +52,11 @@ def test_stream_does_not_depend_on_the_threads(store_dir, monkeypatch):
     store, found = GraphStore(store_dir), []
     for threads in (1, 3):
         monkeypatch.setattr("hubwarp.partition.stream.thread_budget", lambda n=threads: n)
-        found.append(np.concatenate(assign(store.csr, store.nodes_in("train"), 3, 3, "stream")))
+        found.append(
+            np.concatenate(
+                assign(store.csr, NodeExamples.of(store).nodes_in("train"), 3, 3, "stream")
+            )
+        )
     assert np.array_equal(*found)
 
 

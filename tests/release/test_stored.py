@@ -45,6 +45,10 @@ def assert_trained_as_released(out, release, name):
     for key in ("metric", "best_epoch", "valid_score", "thresholds", "cache_rows"):
         assert new[key] == pytest.approx(old[key], abs=1e-3), key
     new, old = (torch.load(Path(folder, "model.pt")) for folder in (out, released))
+    # A softmax ignores the keys' bias, so Adam moves it by rounding errors, which differ by CPU.
+    for weights in (new, old):
+        weights.pop("convs.0.lin_key.bias", None)
+        weights.pop("convs.1.lin_key.bias", None)
     torch.testing.assert_close(new, old, rtol=0, atol=1e-3)
 
 

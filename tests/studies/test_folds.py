@@ -9,6 +9,7 @@ from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.planning.plan import Plan
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from support import random_arrays, save_npz
 
@@ -51,7 +52,7 @@ def test_all_imports_each_split_of_the_file(tmp_path, arrays, count):
         job = plan.graphs[plan.runs[run].graph]
         import_dataset(Dataset.parse(json.loads(job.dataset)), tmp_path / run)
         store = GraphStore(tmp_path / run)
-        found = [store.nodes_in(split) for split in ("train", "valid", "test")]
+        found = [NodeExamples.of(store).nodes_in(split) for split in ("train", "valid", "test")]
         assert np.array_equal(found, np.sort(LISTS[fold]))
 
 

@@ -10,6 +10,7 @@ from hubwarp.inference import host_matrices as tables
 from hubwarp.inference.chunked import ChunkedInference
 from hubwarp.inference.inference import Readout
 from hubwarp.models.network import Network
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 
 
@@ -19,7 +20,7 @@ def run_rank(job, world):
     model = Network(job.settings, 16, 4).to(world.device)
     features = FeatureStore(HostFeatures(store.features, world.device))
     job.out.mkdir(exist_ok=True)
-    valid = store.nodes_in("valid")
+    valid = NodeExamples.of(store).nodes_in("valid")
     ways = [
         (valid, 2**30, 2**30),
         (valid, 2**14, 2**30),

@@ -13,8 +13,9 @@ from hubwarp.prediction.evaluate import evaluate
 from hubwarp.runs.records import SCORES
 from hubwarp.sampling.blocks import blocks_of
 from hubwarp.sampling.draws import CpuSampler
-from hubwarp.sampling.links import TrainingLinks
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
+from hubwarp.tasks import new_task
 from links.graphs import link_store, pairs_of
 from support import ROOT, edge_pairs, reordered_store, train
 from tables_support import written
@@ -61,8 +62,9 @@ def test_a_step_gives_what_a_graph_without_its_links_would(tmp_path, name):
     model = new_model(settings, 3, settings.model.width, nodes=store.meta.nodes).eval()
     for weight in model.counts.weights:
         torch.nn.init.normal_(weight)
-    targets, ends, hidden = TrainingLinks(store, settings.sampler).batch(np.arange(200), 200, (0,))
-    gone = set(map(frozenset, targets[ends[:2]].T.tolist()))
+    links = new_task(settings, store, torch.device("cpu")).training_examples()
+    targets, fields, hidden = links.batch(np.arange(200), 200, (0,))
+    gone = set(map(frozenset, targets[fields["ends"][:2]].T.tolist()))
     left = np.array([pair for pair in edge_pairs(store.csr) if frozenset(pair) not in gone])
     x = torch.randn(store.meta.nodes, 3)
 
@@ -80,7 +82,7 @@ def test_a_step_gives_what_a_graph_without_its_links_would(tmp_path, name):
 def test_a_loaded_model_of_ones_own_counts_as_its_run_did(make_job, shoppers):
     train(job := make_job(f"model: {{name: '{OWN}', counts: true}}", store=shoppers))
     store, run = GraphStore(shoppers), hubwarp.load_run(job.out, device="cpu")
-    degrees = np.log1p(store.csr.in_degree()[store.nodes_in("train")])
+    degrees = np.log1p(store.csr.in_degree()[NodeExamples.of(store).nodes_in("train")])
     assert run.model.counts.mean.item() == pytest.approx(degrees.mean())
     assert all(weight.any() for weight in run.model.counts.weights)
     outputs = run.model(torch.tensor(store.features), torch.tensor(edge_pairs(store.csr)).T)

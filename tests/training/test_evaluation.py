@@ -24,6 +24,8 @@ from hubwarp.reports.summarize import summarize
 from hubwarp.runs.records import SCORES
 from hubwarp.runtime.world import World
 from hubwarp.spreadsheet import guarded
+from hubwarp.store.examples import NodeExamples
+from hubwarp.store.ids import NodeNames
 from hubwarp.store.store import GraphStore
 from support import random_arrays, relative_error, reordered_store, save_npz, synthetic_store, train
 
@@ -45,7 +47,7 @@ def test_chunks_in_community_order_agree_with_the_resident_graph(
     settings = make_job(f"model: {{name: sage, layers: 4, hidden: {width}}}").settings
     readout = Readout(Network(settings, 16, 4).to(device), embed=True)
     features = FeatureStore(HostFeatures(store.features, device, pin=True), np.arange(9000))
-    for nodes in (np.arange(70_000, dtype=np.int32), store.nodes_in("valid")):
+    for nodes in (np.arange(70_000, dtype=np.int32), NodeExamples.of(store).nodes_in("valid")):
         chunked = ChunkedInference(store.csr, readout, nodes, World(device), 2**21)
         expected = ResidentInference(store.csr, readout, nodes, device).run(features, tmp_path)
         for _ in range(2):
@@ -60,7 +62,10 @@ def test_chunks_in_community_order_agree_with_the_resident_graph(
 def test_a_replayed_validation_follows_the_weights(make_job, model, tmp_path):
     job, device = make_job(f"model: {{name: {model}}}"), torch.device("cuda", 0)
     store = GraphStore(job.store)
-    readout, nodes = Readout(Network(job.settings, 16, 4).to(device)), store.nodes_in("valid")
+    readout, nodes = (
+        Readout(Network(job.settings, 16, 4).to(device)),
+        NodeExamples.of(store).nodes_in("valid"),
+    )
     features = FeatureStore(HostFeatures(store.features, device, pin=True), np.arange(700), 1500)
     plain, replayed = (
         ResidentInference(store.csr, readout, nodes, device, replays=each) for each in (False, True)
@@ -84,8 +89,13 @@ def test_a_sampled_evaluation_is_seeded_near_the_exact_one_and_marked(make_job, 
     assert results.valid_score == pytest.approx(whole.valid_score, abs=0.1)
 
     table, store = predictions(sampled).set_index("node"), GraphStore(sampled.store)
-    valid = store.nodes_in("valid")  # Each node gets the sample that validation gave it.
-    right = table["prediction"][store.ids[valid]] == np.array(store.classes)[store.labels[valid]]
+    valid = NodeExamples.of(store).nodes_in(
+        "valid"
+    )  # Each node gets the sample that validation gave it.
+    right = (
+        table["prediction"][store.ids[valid]]
+        == np.array(store.meta.examples.classes)[NodeExamples.of(store).labels[valid]]
+    )
     assert right.mean() == pytest.approx(results.valid_score)
 
     predictions(exact)
@@ -132,9 +142,8 @@ def test_only_labelled_nodes_are_predicted_on_request(make_job, device, tmp_path
 )
 def test_ids_stay_text_in_csv_and_stay_as_they_are_in_parquet(tmp_path, ids):
     for name in ("e.csv", "e.parquet"):
-        write_embeddings(
-            tmp_path / name, np.array(ids), np.arange(len(ids), dtype=np.float32)[:, None]
-        )
+        names = NodeNames(np.array(ids), np.zeros(len(ids), np.int8), ["node"])
+        write_embeddings(tmp_path / name, names, np.arange(len(ids), dtype=np.float32)[:, None])
     text = pd.read_csv(tmp_path / "e.csv", dtype={"node": str})
     assert text["node"].tolist() == [guarded(each) for each in sorted(ids)]
     assert text["embedding_0"].tolist() == [ids.index(each) for each in sorted(ids)]

@@ -191,7 +191,7 @@ def test_an_export_says_how_to_prepare_every_column(make_job, tmp_path, normaliz
     record, store = json.loads((tmp_path / "out/model.json").read_text()), GraphStore(job.store)
     by_side = {"source": nodes, "target": given.get("target_features", nodes)}
     by_side = {side: table.set_index("id") for side, table in by_side.items()}
-    x = prepared(record, by_side, store.ids, store.sides if bipartite else np.zeros(60, int))
+    x = prepared(record, by_side, store.ids, store.node_types if bipartite else np.zeros(60, int))
     assert np.allclose(x, store.features, rtol=1e-4, atol=atol) and record["repeats"] == "max"
 
 

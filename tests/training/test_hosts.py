@@ -27,6 +27,7 @@ from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.rendezvous import meet
 from hubwarp.runtime.world import World
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from support import assert_ended, relative_error, start_training, train, wait_for_epochs
 
@@ -81,7 +82,7 @@ def test_ranks_share_an_inference_and_each_gets_the_whole(make_job, device):
 
     store, cpu = GraphStore(job.store), torch.device("cpu")
     torch.manual_seed(0)
-    model, valid = Network(job.settings, 16, 4), store.nodes_in("valid")
+    model, valid = Network(job.settings, 16, 4), NodeExamples.of(store).nodes_in("valid")
     features = FeatureStore(HostFeatures(store.features, cpu))
     expected = torch.tensor(
         ChunkedInference(store.csr, Readout(model), valid, World(cpu), 2**30)

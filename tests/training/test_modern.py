@@ -21,6 +21,7 @@ from hubwarp.models.network import Network, new_model
 from hubwarp.prediction.predict import predict
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.world import World, join
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from hubwarp.training.probe import plan_training
 from hubwarp.training.trainer import Trainer
@@ -128,7 +129,10 @@ def test_outputs_gradients_and_inference_match_pygs(make_job, device, name, bloc
         error = theirs.grad.norm() if ours is None else (ours.cpu() - theirs.grad).norm()
         assert error < 1e-3 * theirs.grad.norm() + 1e-6 * whole, key
 
-    nodes, expected = store.nodes_in("valid"), twin.eval()(store.nodes_in("valid"))
+    nodes, expected = (
+        NodeExamples.of(store).nodes_in("valid"),
+        twin.eval()(NodeExamples.of(store).nodes_in("valid")),
+    )
     given, world = (store.csr, Readout(model), nodes), World(device)
     for inference in (
         ChunkedInference(*given, world, 2**15),
@@ -167,8 +171,8 @@ def test_full_batch_training_follows_torchs_optimizers(make_job, device, options
     cosine = settings.schedule == "cosine"
     phases.append(CosineAnnealingLR(optimizer, 8 - warm) if cosine else LinearLR(optimizer, 1))
     schedule = SequentialLR(optimizer, phases, [warm] * bool(warm))
-    nodes, losses = store.nodes_in("train"), []
-    labels = torch.tensor(store.labels[nodes]).long()
+    nodes, losses = NodeExamples.of(store).nodes_in("train"), []
+    labels = torch.tensor(NodeExamples.of(store).labels[nodes]).long()
     for _ in range(8):
         optimizer.zero_grad()
         loss = nn.CrossEntropyLoss(label_smoothing=settings.label_smoothing)(twin(nodes), labels)
@@ -235,8 +239,12 @@ def test_two_ranks_share_batch_norms_statistics_and_predict_embeddings(make_job,
     results, _ = train(job)
     store = GraphStore(job.store)
     twin = Twin(job.settings, store, torch.load(job.out / "model.pt")).eval()
-    right = twin(np.arange(1500)).argmax(dim=1).numpy() == store.labels
-    assert 0.6 < results.valid_score == pytest.approx(right[store.nodes_in("valid")].mean())
+    right = twin(np.arange(1500)).argmax(dim=1).numpy() == NodeExamples.of(store).labels
+    assert (
+        0.6
+        < results.valid_score
+        == pytest.approx(right[NodeExamples.of(store).nodes_in("valid")].mean())
+    )
     predict(job.out, tmp_path / "p.csv", embeddings=tmp_path / "e.npy", device=device)
     assert relative_error(torch.tensor(np.load(tmp_path / "e.npy")[store.ids]), twin.joined) < 1e-4
 

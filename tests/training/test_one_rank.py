@@ -21,6 +21,7 @@ from hubwarp.runtime import group
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.world import World
 from hubwarp.sampling.draws import CpuSampler
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks.metrics import score
 from support import (
@@ -66,7 +67,11 @@ def test_whole_neighbourhoods_give_pygs_full_batch_losses(make_job, device, name
     torch.manual_seed(job.seed)
     twin = pyg_twin(name, Network(job.settings, 16, 4).state_dict())
     optimizer = torch.optim.Adam(twin.parameters(), 0.01, weight_decay=5e-4)
-    nodes, labels, losses = store.nodes_in("train"), torch.tensor(store.labels).long(), []
+    nodes, labels, losses = (
+        NodeExamples.of(store).nodes_in("train"),
+        torch.tensor(NodeExamples.of(store).labels).long(),
+        [],
+    )
     for _ in range(3):
         optimizer.zero_grad()
         loss = torch.nn.functional.cross_entropy(pyg_logits(twin, store)[nodes], labels[nodes])
@@ -83,7 +88,7 @@ def test_inference_in_small_spilled_chunks_is_exact(make_job, device, name, tmp_
     job = make_job(f"model: {{name: {name}}}")
     store, model = GraphStore(job.store), Network(job.settings, 16, 4)
     expected = pyg_logits(pyg_twin(name, model.state_dict()), store)
-    nodes, scratch = store.nodes_in("valid"), tmp_path / "scratch"
+    nodes, scratch = NodeExamples.of(store).nodes_in("valid"), tmp_path / "scratch"
     scratch.mkdir()
     world, spilled, original = World(torch.empty(0, device=device).device), [], group.new_descriptor
     monkeypatch.setattr(group, "new_descriptor", lambda at: spilled.append(at) or original(at))
@@ -100,7 +105,11 @@ def test_a_rehearsed_inference_follows_the_model(make_job, device, chunk_bytes, 
     store, model = GraphStore(job.store), Network(job.settings, 16, 4).to(device)
     features = FeatureStore(HostFeatures(store.features, model.convs[0].bias.device))
     scorer = ChunkedInference(
-        store.csr, Readout(model), store.nodes_in("valid"), World(features.host.device), chunk_bytes
+        store.csr,
+        Readout(model),
+        NodeExamples.of(store).nodes_in("valid"),
+        World(features.host.device),
+        chunk_bytes,
     )
     scorer.rehearse(features, tmp_path)
     for _ in range(2):
@@ -149,7 +158,7 @@ def test_each_training_vertex_is_trained_once_an_epoch_in_a_new_order(
     evaluate(job.store, job.out)
     assert epochs[1] != epochs[2]
     assert [sorted(each) for each in epochs.values()] == [
-        GraphStore(job.store).nodes_in("train").tolist()
+        NodeExamples.of(GraphStore(job.store)).nodes_in("train").tolist()
     ] * 3
 
 
@@ -159,8 +168,10 @@ def test_early_stopping_keeps_the_best_epochs_model(make_job):
     assert len(epochs) == results.best_epoch + 4 < 200
     assert epochs["valid_score"].notna().tolist() == [False, True] * (len(epochs) // 2)
     store, twin = GraphStore(job.store), pyg_twin("gcn", torch.load(job.out / "model.pt"))
-    valid = store.nodes_in("valid")
-    accuracy = np.mean(pyg_logits(twin, store).argmax(dim=1).numpy()[valid] == store.labels[valid])
+    valid = NodeExamples.of(store).nodes_in("valid")
+    accuracy = np.mean(
+        pyg_logits(twin, store).argmax(dim=1).numpy()[valid] == NodeExamples.of(store).labels[valid]
+    )
     assert accuracy == results.valid_score == pytest.approx(epochs["valid_score"].max())
 
 

@@ -17,6 +17,7 @@ from hubwarp.prediction.evaluate import evaluate
 from hubwarp.prediction.predict import predict
 from hubwarp.reports.summarize import summarize
 from hubwarp.runs.records import SCORES
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
@@ -99,7 +100,7 @@ def test_a_logarithm_is_learnt_and_scored_but_not_predicted(make_job, tmp_path):
     assert metrics.r2_score(*test) > 0.9
 
     trained = np.log1p(labels["spend"][table["node"][table["split"] == "train"]])
-    assert GraphStore(store).meta.measures.mean == [pytest.approx(trained.mean())]
+    assert GraphStore(store).meta.examples.measures.mean == [pytest.approx(trained.mean())]
     source = Dataset.parse({"name": "new", "source": source_in(tmp_path, column="spend")}).source
     predict(job.out, tmp_path / "new.csv", source=source)
     assert np.allclose(pd.read_csv(tmp_path / "new.csv")["prediction"], table["prediction"], 1e-4)
@@ -114,7 +115,7 @@ def test_the_loss_is_torchs_on_the_known_labels(tmp_path, loss):
         new_task(settings, store, torch.device("cpu")),
         torch.randn(50, 2).requires_grad_(),
     )
-    labels = torch.from_numpy(task.batch(store.nodes_in("train")[:40], 50).fields["labels"])
+    labels = torch.from_numpy(task.training_labels(task.nodes_in["train"][:40], 50))
     known, modules = ~labels.isnan(), torch.nn
     theirs = {"squared": modules.MSELoss, "absolute": modules.L1Loss, "huber": modules.HuberLoss}
     expected = theirs[loss](reduction="sum")(outputs[known], labels[known]) / 2
@@ -165,7 +166,9 @@ def test_listed_cells_mean_no_label_and_equal_labels_are_refused(tmp_path):
     rows = "".join(f"u{n},{-n}\n" for n in range(2, 50))
     (tmp_path / "labels.csv").write_text(f"id,y\nu0,unknown\nu1,-999\n{rows}")
     store = GraphStore(stored(tmp_path, missing=["unknown", -999]))
-    assert sorted(-store.labels[~np.isnan(store.labels)]) == list(range(2, 50))
+    assert sorted(-NodeExamples.of(store).labels[~np.isnan(NodeExamples.of(store).labels)]) == list(
+        range(2, 50)
+    )
     (tmp_path / "labels.csv").write_text("id,y\n" + "".join(f"u{n},4\n" for n in range(50)))
     with pytest.raises(HubwarpError, match="fewer than two different values of 'y'"):
         stored(tmp_path)

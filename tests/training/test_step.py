@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.loading.slot import Slot
 from hubwarp.runtime.world import join
 from hubwarp.sampling.draws import CpuSampler
 from hubwarp.store.store import GraphStore
 from hubwarp.training.trainer import Trainer
-from support import random_arrays, relative_error, reordered_store, save_npz, train
+from support import batches_of, random_arrays, relative_error, reordered_store, save_npz, train
 
 MODELS = [
     "gcn",
@@ -38,7 +37,7 @@ def fit(job, *, cached=300, pipeline=True, squeeze=False, low_memory=False, resi
     """Two epochs, and the parameters and buffers after them."""
     store = GraphStore(job.store)
     with join(job.settings, distributed=False) as world:
-        share, fanouts = RankBatches(job, world, store), job.settings.fanouts
+        share, fanouts = batches_of(job, world, store), job.settings.fanouts
         sampler = CpuSampler(share.part.csr, store.csr, 1)
         *capacity, edges, nodes = share.capacity(sampler, fanouts)
         if squeeze:  # About half of the batches then pass the capacity.

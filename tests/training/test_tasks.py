@@ -11,6 +11,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.models.network import Network
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.runs.records import SCORES
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks.metrics import best_threshold, score
 from support import edge_pairs, random_arrays, reordered_store, save_npz, train
@@ -38,7 +39,7 @@ def test_the_loss_of_several_tasks_is_torchs_over_the_known_labels(
     twin.load_state_dict(Network(job.settings, 5, 3).convs[0].state_dict())
     optimizer, nodes = (
         torch.optim.Adam(twin.parameters(), 0.01, weight_decay=5e-4),
-        store.nodes_in("train"),
+        NodeExamples.of(store).nodes_in("train"),
     )
     y, losses = torch.tensor(tagged[1][store.ids[nodes]]), []
     for _ in range(3):

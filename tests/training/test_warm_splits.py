@@ -13,6 +13,7 @@ from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
 from hubwarp.planning.plan import Plan
 from hubwarp.runs.lineage import INHERITED
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from links.graphs import KINDS, edge_table, pairs_of, rows_of, unordered
@@ -40,14 +41,16 @@ def people(ids):
 
 
 def examples_in(store, *splits):
-    if store.meta.links:
+    if store.meta.examples.are_pairs:
         return set().union(*(unordered(pairs_of(store, split)) for split in splits))
-    return {str(node) for split in splits for node in store.ids[store.nodes_in(split)]}
+    return {
+        str(node) for split in splits for node in store.ids[NodeExamples.of(store).nodes_in(split)]
+    }
 
 
 def trained(make_job, store, after=None):
     start = f", init_from: {after}" if after else ""
-    text = f"task: {store.meta.task}, train: {{epochs: 1, metric: roc_auc{start}}}"
+    text = f"task: {store.meta.examples.task}, train: {{epochs: 1, metric: roc_auc{start}}}"
     train(job := make_job(text, store=store.folder))
     return job.out
 

@@ -81,7 +81,10 @@ def test_each_output_head_moves_its_classes(make_job, tmp_path, name):
     for positive in ("gold", "plain"):  # The positive class comes second.
         given = (labels, {"positive": positive})
         stores.append(node_store(tmp_path / positive, nodes, given, split, edges))
-    assert GraphStore(stores[0]).classes == GraphStore(stores[1]).classes[::-1]
+    assert (
+        GraphStore(stores[0]).meta.examples.classes
+        == GraphStore(stores[1]).meta.examples.classes[::-1]
+    )
     train(first := make_job(model, store=stores[0]))
     text = f"{model}, train: {{{STILL}, init_from: {first.out}}}"
     train(second := make_job(text, store=stores[1], seed=1))
@@ -141,7 +144,7 @@ def test_embeddings_go_by_id_and_side(make_job, device, tmp_path, bipartite):
     train(second := make_job(still, device, after.folder, seed=1))
 
     def rows(job, store):
-        sides = [0] * store.meta.nodes if store.sides is None else store.sides.tolist()
+        sides = store.node_types.tolist()
         table = torch.load(job.out / "model.pt")["node_vectors"]
         return dict(zip(zip(map(str, store.ids), sides, strict=True), table, strict=True))
 

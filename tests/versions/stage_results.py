@@ -50,7 +50,7 @@ def imported():
     for name, job in Plan(yaml.safe_load(Path("config.yaml").read_text())).graphs.items():
         hubwarp("import", job.dataset, "--out", f"out/{name}")
         meta = GraphStore(Path("out", name)).meta
-        yield f"{meta.name} for {meta.task}", arrays_in(f"out/{name}")
+        yield f"{meta.name} for {meta.examples.task}", arrays_in(f"out/{name}")
 
 
 def reordered():

@@ -14,6 +14,7 @@ import yaml
 from sklearn.metrics import roc_auc_score
 from torch_geometric.io import read_planetoid_data
 
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from loopback import serving
 from ogb_layout import means_at_targets, read_with_ogb, write_layout, zipped
@@ -118,10 +119,12 @@ def test_the_store_holds_what_ogbs_loader_reads(project, name):
     assert set(edge_pairs(store.csr, store.ids)) == pairs | {pair[::-1] for pair in pairs}
     features = means_at_targets(graph) if graph["node_feat"] is None else graph["node_feat"]
     assert np.allclose(store.features, features[store.ids], rtol=1e-6, atol=0)
-    assert np.array_equal(store.labels, np.nan_to_num(labels, nan=-1).squeeze()[store.ids])
+    assert np.array_equal(
+        NodeExamples.of(store).labels, np.nan_to_num(labels, nan=-1).squeeze()[store.ids]
+    )
     for split, nodes in splits.items():
-        assert np.array_equal(np.sort(store.ids[store.nodes_in(split)]), nodes)
-    assert store.meta.metric == ("roc_auc" if name == "ogbn-proteins" else "accuracy")
+        assert np.array_equal(np.sort(store.ids[NodeExamples.of(store).nodes_in(split)]), nodes)
+    assert store.meta.examples.metric == ("roc_auc" if name == "ogbn-proteins" else "accuracy")
     assert list(project.folder.glob(f"results/_stages/partition/{name}-*/meta.json"))
 
 

@@ -14,21 +14,22 @@ from hubwarp.baselines.adamic_adar import AdamicAdar
 from hubwarp.baselines.rules import ByTarget, Queries, Rule
 from hubwarp.baselines.scores import Scores
 from hubwarp.store.arrays import BLOCK_BYTES, row_blocks
-from hubwarp.store.store import HELD_OUT, GraphStore
+from hubwarp.store.record import HELD_OUT
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.links import Links
 
 
 def link_scores(store: GraphStore, task: Links) -> Iterator[Scores]:
     """Scores each baseline. On a weighted graph, validation decides whether a rule reads weights.
 
-    The two sides of a bipartite graph share neither neighbours nor features.
+    Nodes of two types share neither neighbours nor features.
     """
     csr = store.csr
-    best = partial(_best, store, task)
+    best = partial(_best, task)
     yield best("constant", [ByTarget(np.zeros(store.meta.nodes))])
     popularity = [csr.in_degree(), csr.in_weight()] if store.meta.weighted else [csr.in_degree()]
     yield best("popularity", [ByTarget(each) for each in popularity])
-    if store.sides is not None:
+    if not store.meta.relation.is_within_a_type:
         return
     weightings = (False, True) if store.meta.weighted else (False,)
     yield best("Adamic-Adar", [AdamicAdar(store, weighted=each) for each in weightings])
@@ -37,11 +38,11 @@ def link_scores(store: GraphStore, task: Links) -> Iterator[Scores]:
         yield Scores("feature similarity", *(task.score_by(split, scorer) for split in HELD_OUT))
 
 
-def _best(store: GraphStore, task: Links, name: str, rules: Sequence[Rule]) -> Scores:
+def _best(task: Links, name: str, rules: Sequence[Rule]) -> Scores:
     def score(split: str, rule: Rule) -> float:
         if not task.ranks_all:
             return task.score_pairs(split, rule.pairs)
-        standings = rule.standings(Queries.of(store, task.known, split))
+        standings = rule.standings(Queries.of(task.examples, split))
         return float(task.source_scores(standings).mean())
 
     valid = [score("valid", rule) for rule in rules]

@@ -3,28 +3,29 @@
 import numpy as np
 
 from hubwarp.config.tasks import kind_of_metric
-from hubwarp.store.store import GraphStore
-from hubwarp.tasks.task import Metric
+from hubwarp.tasks.nodes import NodeTask
+from hubwarp.tasks.task import Task
 
 _BY_CLASS = ("macro_f1", "roc_auc", "average_precision")
 _MEANS_OF_RANKS = ("mrr", "recall@K", "ndcg@K")
 
 
-def margin(score: float, metric: Metric, store: GraphStore, tested: int) -> float:
+def margin(score: float, task: Task, tested: int) -> float:
+    metric = task.metric
     if not metric.higher_is_better:  # The score is an error, in the labels' units.
         return score / tested**0.5
     # The formula takes the largest variance that values between 0 and 1 can have.
     if kind_of_metric(metric.name) in _MEANS_OF_RANKS:
         return 2 * (score * (1 - score) / tested) ** 0.5
-    if metric.name in _BY_CLASS and not store.meta.links:
-        return min(tested, _balanced_count(store)) ** -0.5
+    if metric.name in _BY_CLASS and isinstance(task, NodeTask):
+        return min(tested, _balanced_count(task)) ** -0.5
     return tested**-0.5
 
 
-def _balanced_count(store: GraphStore) -> float:
+def _balanced_count(task: NodeTask) -> float:
     """Returns the size of a balanced test set whose mean over the classes would be as steady."""
-    labels = store.labels[store.nodes_in("test")]
-    if store.multilabel:
+    labels = task.examples.labels[task.nodes_in["test"]]
+    if labels.ndim == 2:
         counts = np.concatenate([(labels == answer).sum(axis=0) for answer in (0, 1)])
     else:
         counts = np.bincount(labels)

@@ -17,8 +17,9 @@ from hubwarp.baselines.learners import Learner, boosted_trees, linear_model
 from hubwarp.baselines.margin import margin
 from hubwarp.baselines.propagation import propagated
 from hubwarp.baselines.scores import Scores
-from hubwarp.store.store import HELD_OUT, GraphStore
-from hubwarp.tasks.task import Task
+from hubwarp.store.record import HELD_OUT
+from hubwarp.store.store import GraphStore
+from hubwarp.tasks.nodes import NodeTask
 
 _PENALTIES = (1000, 100, 10, 1, 0.1)
 _ROUNDS = (25, 50, 100, 200, 400)
@@ -33,13 +34,12 @@ Estimate = Callable[[str], np.ndarray]
 class NodeBaselines:
     """Scores the constant guess, linear models, boosted trees and label propagation."""
 
-    def __init__(self, store: GraphStore, task: Task) -> None:
+    def __init__(self, store: GraphStore, task: NodeTask) -> None:
         self._store = store
         self._task = task
-        self._is_numbers = store.meta.measures is not None
-        self._is_classes = not (self._is_numbers or store.multilabel)
-        self._nodes = {"train": store.nodes_in("train")}
-        self._nodes |= {split: task.scored_nodes(split) for split in HELD_OUT}
+        self._is_numbers = store.meta.examples.measures is not None
+        self._is_classes = not (self._is_numbers or store.meta.examples.multilabel)
+        self._nodes = task.nodes_in
         self._targets = self._targets_of(self._nodes["train"])
         known = np.ma.masked_invalid(self._targets)
         self._prior = known.mean(axis=0, dtype=np.float64).filled(0)
@@ -94,7 +94,7 @@ class NodeBaselines:
                 score = self._score("valid", estimate("valid"))
                 if not metric.improves(score, needed):
                     break
-                gain = _LEAST_GAIN * margin(score, metric, self._store, len(self._nodes["valid"]))
+                gain = _LEAST_GAIN * margin(score, self._task, len(self._nodes["valid"]))
                 needed = score + gain if metric.higher_is_better else score - gain
 
     def _propagated(self, average: scipy.sparse.csr_array) -> Estimate:
@@ -141,7 +141,7 @@ class NodeBaselines:
 
     def _targets_of(self, nodes: np.ndarray) -> np.ndarray:
         """Returns the targets as the network trains on them, with NaN where a label is missing."""
-        labels = self._task.batch(nodes, len(nodes)).fields["labels"]
+        labels = self._task.training_labels(nodes, len(nodes))
         if self._is_classes:
             return (labels[:, None] == np.arange(self._task.width)).astype(np.float32)
         return labels if self._is_numbers else np.where(labels < 0, np.nan, labels)

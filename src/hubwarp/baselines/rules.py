@@ -8,8 +8,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 import scipy.sparse
 
-from hubwarp.store.links import Candidates, KnownLinks
-from hubwarp.store.store import GraphStore
+from hubwarp.store.links import LinkExamples
 from hubwarp.tasks.ranking import LEFT_OUT, Standings
 
 
@@ -24,17 +23,18 @@ class Queries(NamedTuple):
     """This matrix [sources, nodes] marks the candidates that are not ranked for a source."""
 
     @classmethod
-    def of(cls, store: GraphStore, known: KnownLinks, split: str) -> Self:
-        candidates = Candidates(store)
-        sources = known.sources_in(split)
+    def of(cls, links: LinkExamples, split: str) -> Self:
+        candidates = links.candidates
+        nodes = links.by_source(split).num_nodes
+        sources = links.sources_in(split)
 
         def matrix(rows: np.ndarray, targets: np.ndarray) -> scipy.sparse.csr_array:
             entries = (np.ones(len(rows), bool), (rows, targets))
-            return scipy.sparse.csr_array(entries, (len(sources), store.meta.nodes))
+            return scipy.sparse.csr_array(entries, (len(sources), nodes))
 
-        wanted = matrix(*known.by_source(split).entries(sources))
-        entries = [known.by_source(earlier).entries(sources) for earlier in LEFT_OUT[split]]
-        if not candidates.bipartite:
+        wanted = matrix(*links.by_source(split).entries(sources))
+        entries = [links.by_source(earlier).entries(sources) for earlier in LEFT_OUT[split]]
+        if candidates.include_sources:
             entries.append((np.arange(len(sources)), sources))
         left_out = matrix(*np.concatenate(entries, axis=1)) > wanted
         return cls(candidates.nodes, sources, wanted, left_out)

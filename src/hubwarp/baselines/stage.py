@@ -17,6 +17,7 @@ from hubwarp.spreadsheet import write_table
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from hubwarp.tasks.links import Links
+from hubwarp.tasks.nodes import NodeTask
 
 _CPU = torch.device("cpu")
 
@@ -39,11 +40,13 @@ def baselines(cases: Sequence[Case], out: Path) -> None:
 def _rows(case: Case) -> Iterator[dict[str, Any]]:
     store = GraphStore(case.store)
     task = new_task(case.settings, store, _CPU)
-    task.check_trainable()
+    task.training_examples()  # This refuses a store without any.
     if isinstance(task, Links):
         found = link_scores(store, task)
-        tested = len(task.known.sources_in("test") if task.ranks_all else store.links["test"])
+        links = task.examples
+        tested = len(links.sources_in("test") if task.ranks_all else links.pairs["test"])
     else:
+        assert isinstance(task, NodeTask)
         found = NodeBaselines(store, task).scores()
         tested = len(task.scored_nodes("test"))
     for name, valid, test in found:
@@ -57,6 +60,6 @@ def _rows(case: Case) -> Iterator[dict[str, Any]]:
             "fold": case.fold,
             "tested": tested,
             "sampled": False,  # The table's format has this column. No split is ever sampled.
-            "margin": margin(test, task.metric, store, tested),
+            "margin": margin(test, task, tested),
             "store": store.id,
         }

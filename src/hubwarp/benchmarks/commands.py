@@ -24,7 +24,7 @@ from hubwarp.store.store import GraphStore
 
 def compare_commands(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:
     """Times both commands. With several seeds, one is also timed alone, to price a further seed."""
-    if store.meta.name not in catalog.names() or store.meta.metric != "accuracy":
+    if store.meta.name not in catalog.names() or store.meta.examples.metric != "accuracy":
         raise HubwarpError(
             f"kind command takes data sets of the catalog that are scored by accuracy; leave "
             f"{store.meta.name} out"

@@ -32,7 +32,7 @@ _PCIE_COPY_BYTES = 256 * 2**20
 
 
 def compare_epochs(store: GraphStore, benchmark: Benchmark, device: str) -> Rows:
-    if store.multilabel:
+    if store.meta.examples.multilabel:
         raise HubwarpError(f"the baselines take one label a node; leave {store.meta.name} out")
     for case, job in jobs_of(store, benchmark):
         case |= {"model": job.settings.model.name, "precision": job.settings.train.precision}
@@ -55,12 +55,12 @@ def _compare(job: Job, world: World, store: GraphStore, repeats: int) -> list[di
         sampling = settings.model.model_copy(update={"preaggregate": False})
         plain = settings.model_copy(update={"model": sampling})
         if has_baselines(settings.model):
-            by_pyg = PygLinkTraining if store.meta.links else PygTraining
+            by_pyg = PygLinkTraining if store.meta.examples.are_pairs else PygTraining
             methods["PyG"] = by_pyg(store, plain, device, cache_rows).run_epoch
         is_mean_sage = (settings.model.name, settings.model.aggr) == ("sage", "mean")
         if (
             is_mean_sage
-            and not store.meta.links
+            and not store.meta.examples.are_pairs
             and "PyG" in methods
             and device.type == "cuda"
             and cache_rows == len(store.features)

@@ -26,7 +26,7 @@ from hubwarp.progress import log, log_to
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.provenance import commit, cpu_name
 from hubwarp.scratch import scratch_in
-from hubwarp.store.store import STORE
+from hubwarp.store.record import STORE
 
 _VERSION = 1
 _WRITERS = {"tables": write_tables, "ogb-csv": write_ogb_csv, "ogb-binary": write_ogb_binary}

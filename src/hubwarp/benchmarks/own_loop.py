@@ -12,6 +12,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.graph.graph import Graph
 from hubwarp.loading.block_loader import Batch, BlockLoader
 from hubwarp.nn import SAGEConv
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 
 
@@ -28,7 +29,9 @@ def has_own_loop(store: GraphStore, settings: Settings) -> bool:
         "dropout",
     }
     whole = sampler.batch_size != "all" and not (sampler.steps or sampler.global_batch_size)
-    return plain and whole and not store.meta.links and settings.train.precision != "bf16"
+    return (
+        plain and whole and not store.meta.examples.are_pairs and settings.train.precision != "bf16"
+    )
 
 
 class OwnLoop:
@@ -48,15 +51,15 @@ class OwnLoop:
         self._loader = BlockLoader(
             Graph.from_edge_index(edge_index_of(store, str(device)), csr.num_nodes),
             torch.tensor(np.asarray(store.features, np.float32)),
-            store.nodes_in("train"),
-            torch.tensor(store.labels).long(),
+            NodeExamples.of(store).nodes_in("train"),
+            torch.tensor(NodeExamples.of(store).labels).long(),
             fanouts=settings.fanouts,
             batch_size=int(settings.sampler.batch_size),
             cache=f"{100 * cache_rows / csr.num_nodes:.4f}%",
             device=device,
         )
         hidden = [model.hidden] * (len(settings.fanouts) - 1)
-        widths = pairwise([store.meta.width, *hidden, len(store.classes)])
+        widths = pairwise([store.meta.width, *hidden, len(store.meta.examples.classes)])
         self._convs = nn.ModuleList(SAGEConv(*pair) for pair in widths).to(device)
         self._dropout = model.dropout
         self._optimizer = torch.optim.Adam(

@@ -19,7 +19,8 @@ from hubwarp.errors import HubwarpError
 from hubwarp.loading.capture import capture, warm_up
 from hubwarp.models.network import ATTENTION_LAYERS
 from hubwarp.nn.gin import gin_network
-from hubwarp.store.links import Candidates
+from hubwarp.store.examples import NodeExamples
+from hubwarp.store.links import LinkExamples
 from hubwarp.store.store import GraphStore
 
 
@@ -48,7 +49,12 @@ class _Peer:
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
         self._settings = settings
         self._device = device
-        arrays = (store.csr.indptr, store.csr.indices, store.labels, store.nodes_in("train"))
+        arrays = (
+            store.csr.indptr,
+            store.csr.indices,
+            NodeExamples.of(store).labels,
+            NodeExamples.of(store).nodes_in("train"),
+        )
         self._offsets, self._sources, self._labels, self._train = (
             torch.tensor(each, device=device).long() for each in arrays
         )
@@ -59,7 +65,7 @@ class _Peer:
         self._hidden_layers = len(settings.fanouts) if model.head else len(settings.fanouts) - 1
         norm = {"none": nn.Identity, "layer": nn.LayerNorm, "batch": nn.BatchNorm1d}[model.norm]
         self._norms = nn.ModuleList(norm(model.width) for _ in range(self._hidden_layers))
-        outputs = settings.output_width(len(store.classes))
+        outputs = settings.output_width(len(store.meta.examples.classes))
         self._head = nn.Linear(model.width, outputs) if model.head else nn.Identity()
         if not model.head:
             self._widths[-1] = outputs
@@ -210,9 +216,8 @@ class PygLinkTraining(PygTraining):
         self, store: GraphStore, settings: Settings, device: torch.device, cache_rows: int
     ) -> None:
         super().__init__(store, settings, device, cache_rows)
-        assert store.meta.links is not None
-        self._candidates = torch.tensor(Candidates(store).nodes, device=device).long()
-        self._links = store.meta.links.train
+        self._candidates = torch.tensor(LinkExamples(store).candidates.nodes, device=device).long()
+        self._links = store.meta.examples.counts.train
         if steps := settings.sampler.steps:
             self._links = min(self._links, steps * self._batch_size)
 

@@ -19,6 +19,7 @@ from hubwarp.partition.parts import PartSizes, part_of, prune, statistics_of
 from hubwarp.plugins import Plugin
 from hubwarp.reports.cells import cells
 from hubwarp.runtime.job import parts_needed
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.sparse_table import SparseTable
 from hubwarp.store.store import GraphStore
 
@@ -79,7 +80,7 @@ def _divide(store: GraphStore, settings: Settings, benchmark: Benchmark, times: 
     csr = store.csr
     hops = len(settings.fanouts)
     parts = parts_needed(settings)
-    train = store.nodes_in("train")
+    train = NodeExamples.of(store).nodes_in("train")
     seconds = []
     sizes = []
     if benchmark.train_share is not None:

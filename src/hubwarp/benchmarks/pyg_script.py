@@ -17,6 +17,7 @@ from torch import Tensor
 
 from hubwarp.benchmarks.peer_training import PygTraining, pyg_layers
 from hubwarp.config.settings import Settings
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 
 Training = tuple[Callable[[], object], Callable[[], Tensor]]
@@ -30,9 +31,9 @@ class _Script:
         self._settings = settings
         self._device = device = torch.device("cuda" if on_gpu else "cpu")
         self._x = torch.tensor(np.asarray(store.features, np.float32), device=device)
-        self._y = torch.tensor(store.labels, device=device).long()
+        self._y = torch.tensor(NodeExamples.of(store).labels, device=device).long()
         self._train, self._valid, self._test = (
-            torch.tensor(store.nodes_in(split), device=device).long()
+            torch.tensor(NodeExamples.of(store).nodes_in(split), device=device).long()
             for split in ("train", "valid", "test")
         )
         indptr, sources = (
@@ -57,7 +58,7 @@ class _Script:
             if score > best_score:
                 best_score, best = score, logits
         chance, chosen = (each.cpu().numpy() for each in best.softmax(dim=1).max(dim=1))
-        named = np.array(self._store.classes)[chosen]
+        named = np.array(self._store.meta.examples.classes)[chosen]
         table = pd.DataFrame({"node": self._store.ids, "prediction": named, "probability": chance})
         table.to_csv(f"{seed}.csv", index=False)
         return self._accuracy(best, self._test)
@@ -68,7 +69,7 @@ class _Script:
     def _full_batch(self) -> Training:
         model, train = self._settings.model, self._settings.train
         layers = len(self._settings.fanouts)
-        classes = len(self._store.classes)
+        classes = len(self._store.meta.examples.classes)
         shape = (self._x.shape[1], model.hidden, layers, classes)
         if model.name == "gcn":
             net = pyg_layers().GCN(*shape, dropout=model.dropout, cached=True)

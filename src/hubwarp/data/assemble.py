@@ -13,7 +13,6 @@ from hubwarp.data.raw import (
     FeatureSet,
     RawGraph,
     checked_nodes,
-    checked_user_ids,
     checked_weights,
 )
 from hubwarp.data.splits.targets import Targets
@@ -21,7 +20,8 @@ from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import MAX_NODES, Csr
 from hubwarp.progress import log
 from hubwarp.store.builder import WeightClash, build_csr
-from hubwarp.store.store import CONSTANT, write_node_arrays
+from hubwarp.store.encoding import CONSTANT
+from hubwarp.store.examples import NodeExamples
 
 
 class Assembled(NamedTuple):
@@ -53,9 +53,8 @@ def assemble(
 
     A graph without features gets structural ones, or one constant column if `featureless` is set.
     """
-    write_node_arrays(folder, targets.labels, targets.split, checked_user_ids(raw))
-    if raw.sides is not None:
-        np.save(folder / "sides.npy", np.repeat(np.array([0, 1], np.int8), raw.sides))
+    raw.names().write(folder)
+    NodeExamples(targets.labels, targets.split).write(folder)
     if not any(raw.feature_sets()):
         csr, removed = _write_edges(raw, folder, directed)
         everyone = np.arange(raw.num_nodes)

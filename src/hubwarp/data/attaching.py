@@ -19,15 +19,14 @@ from hubwarp.data.formats.tables.side import Side
 from hubwarp.data.pairs import NodesById, PairTable
 from hubwarp.data.stage import tables_like
 from hubwarp.errors import HubwarpError
-from hubwarp.store.store import StoreRecord
+from hubwarp.store.ids import NodeNames
+from hubwarp.store.record import StoreRecord
 
 
 class NewNodes(NamedTuple):
     """The nodes to attach, numbered after the store's last node, by side and then by id."""
 
-    ids: np.ndarray
-    sides: np.ndarray
-    """Each node's position in `SIDES`. All are 0 unless the graph is bipartite."""
+    names: NodeNames
     features: scipy.sparse.csr_array
     """The nodes' features in the store's columns. Structural features are left at zero."""
     edges: pd.DataFrame
@@ -43,7 +42,7 @@ def read_new_nodes(
 ) -> NewNodes:
     """Reads and checks the new nodes and edges. `known` finds the store's sources and targets."""
     source = tables_like(source, meta)
-    num_sides = len(meta.sides or [0])
+    num_sides = len(meta.node_types)
     repeats = source.edges.repeats or meta.reading.repeats
     weighted = meta.weighted and repeats != "count"
     paths = table_files(source)["edges"]
@@ -56,7 +55,7 @@ def read_new_nodes(
     ids: list[pa.Array] = []
     rows = []
     for side in range(num_sides):
-        ends = [side] if meta.sides else [0, 1]
+        ends = [side] if num_sides > 1 else [0, 1]
         unknown = joined([table.ids[end].filter(pairs[:, end] < 0) for end in ends])
         nodes, features = _new_on_side(source, meta, side, unknown, scratch)
         taken = known[side].find(nodes.ids) >= 0
@@ -81,8 +80,10 @@ def read_new_nodes(
     edges = _merged(pairs, table.weights, repeats, directed=meta.directed)
     sides = np.repeat(np.arange(num_sides, dtype=np.int8), list(map(len, ids)))
     features = scipy.sparse.vstack(rows, "csr")
-    names = joined(ids) if id_type.kind in "iu" else joined(ids).cast(TEXT)
-    return NewNodes(names.to_numpy(zero_copy_only=False), sides, features, edges)
+    given = joined(ids) if id_type.kind in "iu" else joined(ids).cast(TEXT)
+    type_names = [each.name for each in meta.node_types]
+    names = NodeNames(given.to_numpy(zero_copy_only=False), sides, type_names)
+    return NewNodes(names, features, edges)
 
 
 def _new_on_side(
@@ -110,7 +111,7 @@ def _new_on_side(
     rows = scipy.sparse.lil_array((len(nodes), meta.width), dtype=np.float32)
     places = nodes.find(described) if len(described) else np.empty(0, np.int32)
     if encoding and numbers is not None:
-        first = sum(each.width for each in encodings[:side] if each)
+        first = meta.node_types[side].first_column
         rows[places, first : first + numbers.shape[1]] = numbers
     if side and not meta.structural:
         target_mark = meta.width - 2 if adds else meta.width - 1

@@ -20,11 +20,13 @@ from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.spreadsheet import unguarded
-from hubwarp.store.store import SIDES, Reading
+from hubwarp.store.encoding import Reading
+from hubwarp.store.ids import NodeNames
+from hubwarp.store.record import SIDES
 
 
 class NodesById:
-    """Finds the nodes that one end of a pair may name: all of a graph's, or those of one side."""
+    """Finds the nodes that one end of a pair may name: those of one type."""
 
     def __init__(self, ids: np.ndarray, nodes: np.ndarray, kind: str) -> None:
         own = pa.array(ids[nodes], pa.int64() if ids.dtype.kind in "iu" else TEXT)
@@ -35,11 +37,16 @@ class NodesById:
         self._nodes[self._sorted.find(own)] = nodes
 
     @classmethod
-    def of_ends(cls, ids: np.ndarray, sides: np.ndarray | None) -> list["NodesById"]:
-        """Returns two finders: one for the sources, and one for the targets."""
-        if sides is None:
-            return [cls(ids, np.arange(len(ids)), "node")] * 2
-        return [cls(ids, np.flatnonzero(sides == at), side) for at, side in enumerate(SIDES)]
+    def of_ends(cls, names: NodeNames) -> list["NodesById"]:
+        """Returns a finder for the sources of edges, and one for their targets.
+
+        Edges lead from the first type to the last, which in a plain graph are the same.
+        """
+        by_type = [
+            cls(names.ids, np.flatnonzero(names.types == code), name)
+            for code, name in enumerate(names.type_names)
+        ]
+        return [by_type[0], by_type[-1]]
 
     def find(self, ids: pa.Array) -> np.ndarray:
         """Returns the node of each id, or -1 for an unknown id.

@@ -10,7 +10,9 @@ from scipy.sparse import coo_array, csr_array
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.arrays import row_blocks
-from hubwarp.store.store import SPLITS, Reading
+from hubwarp.store.encoding import Reading
+from hubwarp.store.ids import NodeNames
+from hubwarp.store.record import SPLITS
 
 FeatureBlock: TypeAlias = np.ndarray | csr_array
 """Consecutive rows of features. A sparse block has no duplicate entries."""
@@ -97,9 +99,9 @@ class RawGraph:
     nodes: int | None = None
     """The number of nodes, for a graph that has neither `labels` nor `ids`."""
     tables: Sequence[FeatureSet | None] = ()
-    """The alternative to `features`: one feature set for all nodes, or one for each side."""
-    sides: Sequence[int] | None = None
-    """A bipartite graph's numbers of sources and of targets. The sources are numbered first."""
+    """The alternative to `features`: one feature set for each type of node."""
+    typed: Mapping[str, int] | None = None
+    """The number of nodes of each type, if there are several. They are numbered type by type."""
     times: np.ndarray | None = None
     """The time of each edge."""
     links: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -126,6 +128,15 @@ class RawGraph:
     def num_nodes(self) -> int:
         counted = self.ids if self.labels is None else self.labels
         return (self.nodes or 0) if counted is None else len(counted)
+
+    @property
+    def node_types(self) -> Mapping[str, int]:
+        return self.typed or {"node": self.num_nodes}
+
+    def names(self) -> NodeNames:
+        sizes = list(self.node_types.values())
+        types = np.arange(len(sizes), dtype=np.int8).repeat(sizes)
+        return NodeNames(checked_user_ids(self), types, list(self.node_types))
 
 
 def in_blocks(matrix: np.ndarray) -> Iterator[np.ndarray]:
@@ -166,7 +177,7 @@ def checked_user_ids(raw: RawGraph) -> np.ndarray:
         raise HubwarpError(f"the ids are of type {ids.dtype}; use whole numbers or text")
     if ids.dtype.kind in "iu":
         ids = ids.astype(np.int64 if ids.max() < 2**63 else str, copy=False)
-    if raw.sides is None and not (ids[:-1] < ids[1:]).all():
+    if raw.typed is None and not (ids[:-1] < ids[1:]).all():
         ordered = np.sort(ids)
         twice = ordered[1:][ordered[:-1] == ordered[1:]]
         if len(twice):

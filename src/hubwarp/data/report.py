@@ -9,7 +9,7 @@ from hubwarp.data.raw import PLACEHOLDERS
 from hubwarp.data.splits.targets import Targets
 from hubwarp.graph.csr import Csr, top_percent_share
 from hubwarp.progress import log
-from hubwarp.store.store import HELD_OUT, SPLITS, Counts, Degree, StoreRecord
+from hubwarp.store.record import HELD_OUT, SPLITS, Counts, Degree, ExamplesRecord, StoreRecord
 
 _DOMINANT = 0.9
 """A class with this share of the labelled nodes makes macro F1 the default, not accuracy."""
@@ -19,12 +19,11 @@ _CLASSES_IN_LOG = 20
 _FEW_CLASSES = 10
 
 
-def describe(csr: Csr, removed: Mapping[str, int], split: np.ndarray) -> tuple[Counts, Degree]:
-    _, train, valid, test = np.bincount(split, minlength=len(SPLITS)).tolist()
+def describe(csr: Csr, removed: Mapping[str, int]) -> tuple[Counts, Degree]:
     degree = csr.out_degree()
     isolated = int(np.count_nonzero(csr.in_degree() + degree == 0))
     degree.sort()
-    counts = Counts(train=train, valid=valid, test=test, isolated=isolated, **removed)
+    counts = Counts(isolated=isolated, **removed)
     return counts, Degree(
         mean=csr.num_edges / csr.num_nodes,
         median=int(degree[len(degree) // 2]),
@@ -40,11 +39,14 @@ def suited_metric(counts: Sequence[int], multilabel: bool) -> str:
 
 
 def log_import(meta: StoreRecord, targets: Targets) -> None:
-    counts, degree = meta.counts, meta.degree
+    examples = meta.examples
+    degree = meta.degree
     assert degree is not None
-    kind = "numbers to predict" if meta.measures else "tasks" if meta.multilabel else "classes"
-    goal = "links to predict" if meta.links else f"{len(meta.classes)} {kind}"
-    counted = dict(counts) | (meta.links.model_dump(exclude_defaults=True) if meta.links else {})
+    kind = (
+        "numbers to predict" if examples.measures else "tasks" if examples.multilabel else "classes"
+    )
+    goal = "links to predict" if examples.are_pairs else f"{len(examples.classes)} {kind}"
+    counted = examples.counts.model_dump(exclude_defaults=True) | dict(meta.counts)
     log.info(
         "imported %s%s: %s nodes, %s directed edges, %s features, %s; %s",
         meta.name,
@@ -59,9 +61,9 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         *(degree.mean, f"{degree.median:,}", f"{degree.max:,}"),
         100 * degree.top_percent_share,
     )
-    if meta.sides:
-        sizes = (f"{side.nodes:,}" for side in meta.sides)
-        log.info("the graph is bipartite, with %s sources and %s targets", *sizes)
+    if len(meta.node_types) > 1:
+        sizes = (f"{each.nodes:,} {each.name}s" for each in meta.node_types)
+        log.info("the graph has %s", " and ".join(sizes))
     if meta.nonzeros is not None:
         log.info(
             "the features are stored sparse, with %.1f values a node", meta.nonzeros / meta.nodes
@@ -70,16 +72,18 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         log.info("no features are given, so by default models read the nodes' counts of links")
     elif meta.structural:
         log.info("no features are given, so the nodes get structural ones, from their degrees")
-    if not (meta.links or meta.classes):
+    if not (examples.are_pairs or examples.classes):
         log.info("no labels are given: the graph can be partitioned, but only trained on for links")
-    if meta.labelled and meta.measures:
+    if examples.labelled and examples.measures:
         log.info(
-            "%s nodes are labelled; the default metric is %s", f"{meta.labelled:,}", meta.metric
+            "%s nodes are labelled; the default metric is %s",
+            f"{examples.labelled:,}",
+            examples.metric,
         )
-    elif meta.labelled:
-        _log_classes(meta, targets)
-        if not _warn_of_odd_classes(meta):
-            _log_metric(meta)
+    elif examples.labelled:
+        _log_classes(examples, targets)
+        if meta.synthetic or not _warn_of_odd_classes(examples):
+            _log_metric(examples)
             _log_absent(targets)
 
 
@@ -110,52 +114,54 @@ def class_counts(labels: np.ndarray, classes: int) -> np.ndarray:
     return np.bincount(labels[labels >= 0], minlength=classes)
 
 
-def _log_classes(meta: StoreRecord, targets: Targets) -> None:
-    listed = [f"'{c}' {n:,}" for c, n in zip(meta.classes, meta.class_counts, strict=True)]
+def _log_classes(examples: ExamplesRecord, targets: Targets) -> None:
+    listed = [f"'{c}' {n:,}" for c, n in zip(examples.classes, examples.class_counts, strict=True)]
     if len(listed) > _CLASSES_IN_LOG:
         listed[_CLASSES_IN_LOG:] = [f"and {len(listed) - _CLASSES_IN_LOG:,} more in meta.json"]
-    heading = "positives" if meta.multilabel else "class counts"
-    log.info("%s nodes are labelled; %s: %s", f"{meta.labelled:,}", heading, ", ".join(listed))
-    if len(meta.classes) == 2 and not meta.multilabel:
+    heading = "positives" if examples.multilabel else "class counts"
+    log.info("%s nodes are labelled; %s: %s", f"{examples.labelled:,}", heading, ", ".join(listed))
+    if len(examples.classes) == 2 and not examples.multilabel:
         trained = targets.labels[targets.split == SPLITS.index("train")]
-        scored = 1 if meta.positive or trained.mean() <= 0.5 else 0
+        scored = 1 if examples.positive or trained.mean() <= 0.5 else 0
         why = (
-            "" if meta.positive else ", as the rarer in training (`labels.positive` names another)"
+            ""
+            if examples.positive
+            else ", as the rarer in training (`labels.positive` names another)"
         )
-        log.info("the positive class is '%s'%s", meta.classes[scored], why)
+        log.info("the positive class is '%s'%s", examples.classes[scored], why)
 
 
-def _warn_of_odd_classes(meta: StoreRecord) -> bool:
+def _warn_of_odd_classes(examples: ExamplesRecord) -> bool:
     """Warns if the labels look like counts or names rather than classes, and tells if they do."""
-    classes = len(meta.classes)
-    if meta.multilabel or meta.synthetic or classes <= _FEW_CLASSES:
+    classes = len(examples.classes)
+    if examples.multilabel or classes <= _FEW_CLASSES:
         return False
-    counted = f"there are {classes:,} classes for {meta.labelled:,} labelled nodes"
-    if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in meta.classes):
-        values = np.array([int(name) for name in meta.classes])
+    counted = f"there are {classes:,} classes for {examples.labelled:,} labelled nodes"
+    if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in examples.classes):
+        values = np.array([int(name) for name in examples.classes])
         # Numbered classes follow each other, while counts have a thin tail with gaps.
-        has_gaps = np.ptp(values) > 2 * classes and min(meta.class_counts) == 1
-        if has_gaps or 2 * classes > meta.labelled:
+        has_gaps = np.ptp(values) > 2 * classes and min(examples.class_counts) == 1
+        if has_gaps or 2 * classes > examples.labelled:
             log.warning(
                 "%s, so the labels look like counts or measures; to predict a number, set the "
                 "experiment's `task: regression`",
                 counted,
             )
             return True
-    elif 2 * classes > meta.labelled:
+    elif 2 * classes > examples.labelled:
         log.warning("%s, so the labels look like names; set `labels.column` to another", counted)
         return True
     return False
 
 
-def _log_metric(meta: StoreRecord) -> None:
-    shares = np.array(meta.class_counts) / meta.labelled
+def _log_metric(examples: ExamplesRecord) -> None:
+    shares = np.array(examples.class_counts) / examples.labelled
     rarest = int(np.where(shares > 0, shares, np.inf).argmin())
-    metric = meta.metric
-    if shares[rarest] > _RARE / (2 if meta.multilabel else len(shares)):
+    metric = examples.metric
+    if shares[rarest] > _RARE / (2 if examples.multilabel else len(shares)):
         log.info("the default metric is %s", metric)
         return
-    if metric != suited_metric(meta.class_counts, meta.multilabel):
+    if metric != suited_metric(examples.class_counts, examples.multilabel):
         why = "which is customary for this data set"
     elif metric == "accuracy":
         why = f"as no class holds {_DOMINANT:.0%} of them"
@@ -165,7 +171,7 @@ def _log_metric(meta: StoreRecord) -> None:
         "'%s' is rare, with %.2g%% of the labelled nodes. The default metric is %s, %s. To "
         "stress rare classes, set `train.class_weight: balanced` and "
         "`train.metric: average_precision`",
-        *(meta.classes[rarest], 100 * shares[rarest], metric, why),
+        *(examples.classes[rarest], 100 * shares[rarest], metric, why),
     )
 
 

@@ -15,7 +15,7 @@ from hubwarp.data.formats.tables.opening import kind_of, open_table
 from hubwarp.data.formats.tables.side import Side
 from hubwarp.data.pairs import NodesById, unclear_sides
 from hubwarp.data.stage import tables_like
-from hubwarp.store.store import SIDES, StoreRecord
+from hubwarp.store.record import SIDES, StoreRecord
 
 
 def check_sides(source: TablesSource, trained: StoreRecord, known: Sequence[NodesById]) -> None:

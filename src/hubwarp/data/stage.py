@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -38,6 +38,7 @@ from hubwarp.data.formats.ogb_links import is_link_layout, read_link_splits
 from hubwarp.data.formats.planetoid import read_planetoid
 from hubwarp.data.formats.synthetic import generate
 from hubwarp.data.formats.tables.reader import read_tables
+from hubwarp.data.pairs import NodesById
 from hubwarp.data.raw import RawGraph
 from hubwarp.data.report import (
     class_counts,
@@ -47,28 +48,29 @@ from hubwarp.data.report import (
     suited_metric,
     warn_of_placeholders,
 )
-from hubwarp.data.splits.examples import Examples, KnownSplits
+from hubwarp.data.splits.examples import ExamplesById, KnownSplits
 from hubwarp.data.splits.holding_out import hold_out
-from hubwarp.data.splits.link_files import added_ends, given_links, nodes_by_id
+from hubwarp.data.splits.link_files import added_ends, given_links
 from hubwarp.data.splits.targets import Targets, all_training, measures_of, no_targets, targets_of
 from hubwarp.errors import HubwarpError
 from hubwarp.files import sha256, unchanged, user_path
 from hubwarp.progress import log
 from hubwarp.result_versions import made_by
+from hubwarp.store.encoding import Encoding, Reading
+from hubwarp.store.examples import has_label
 from hubwarp.store.identity import new_store, seal
-from hubwarp.store.store import (
-    LINK_ARRAYS,
-    Encoding,
-    LinkCounts,
-    Reading,
-    SideRecord,
+from hubwarp.store.links import LINK_ARRAYS, write_links
+from hubwarp.store.record import (
+    SPLITS,
+    ExampleCounts,
+    ExamplesRecord,
+    NodeType,
+    Relation,
     StoreRecord,
-    has_label,
-    write_links,
 )
 
 
-def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()) -> None:
+def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[ExamplesById] = ()) -> None:
     """Imports a data set, without the table columns that leak the labels and are not called honest.
 
     `earlier` holds the examples of the runs that training will start from. No example that those
@@ -89,7 +91,7 @@ def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[Examples] = ()
 
 
 def import_unless_leaky(
-    dataset: Dataset, out: Path, honest: HonestColumns, earlier: Sequence[Examples] = ()
+    dataset: Dataset, out: Path, honest: HonestColumns, earlier: Sequence[ExamplesById] = ()
 ) -> None:
     """Imports a data set, or raises `LabelLeak` if a column outside `honest` leaks the labels."""
     source = dataset.source
@@ -104,7 +106,7 @@ def import_unless_leaky(
         hashes = _checked_hashes(files, dataset.hashes)
         with _opened(dataset, files, folder) as raw:
             if earlier:
-                raw.earlier_splits = KnownSplits(earlier, nodes_by_id(raw)).of
+                raw.earlier_splits = KnownSplits(earlier, NodesById.of_ends(raw.names())).of
             if dataset.task == "links":
                 _hold_out(dataset, raw, folder)
             if dataset.task == "links" and not any(raw.feature_sets()):
@@ -128,10 +130,10 @@ def import_unless_leaky(
             handle_leaks(search.features, search.leaks(), honest[search.features.key])
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
-    if meta.links:
+    if meta.examples.are_pairs:
         log_unseen_ends(written.csr, raw.links)
-    if not meta.measures and (labels is None or labels.missing is None):
-        warn_of_placeholders(meta.classes)
+    if not targets.measures and (labels is None or labels.missing is None):
+        warn_of_placeholders(targets.classes)
 
 
 def _search_for_leaks(
@@ -193,20 +195,21 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     like = {"directed": trained.directed, "normalize": trained.normalize, "split": None}
     like |= {"dtype": trained.dtype, "links": None}
     source = source.model_copy(update=like)
-    if trained.sides and not isinstance(source, TablesSource):
+    if len(trained.node_types) > 1 and not isinstance(source, TablesSource):
         raise HubwarpError("the model was trained on two kinds of node; give the graph as tables")
     if isinstance(source, TablesSource):
         source = tables_like(source, trained)
     files = source_files(source)
     name = files.get("edges", Path(source.path or "")).name
-    dataset = Dataset(name=name, source=source, metric=trained.metric).for_task(trained.task)
+    dataset = Dataset(name=name, source=source, metric=trained.examples.metric)
+    dataset = dataset.for_task(trained.examples.task)
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, {})
         with _opened(dataset, files, folder, trained) as raw:
             targets = no_targets(raw.num_nodes, trained)
             reuse = partial(write_like, trained=trained)
             raw = _with_inputs_of(trained, raw)
-            if trained.links:
+            if trained.examples.are_pairs:
                 _write_links(raw, dict.fromkeys(LINK_ARRAYS, np.empty((0, 2), np.int32)), folder)
             written = assemble(
                 raw,
@@ -222,10 +225,11 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
 
 def tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
     """Returns the source, set to read its tables as those of the model's store were read."""
-    if source.bipartite and not trained.sides:
+    bipartite = len(trained.node_types) > 1
+    if source.bipartite and not bipartite:
         raise HubwarpError("the model was trained on one kind of node", "remove `bipartite`")
     like: dict[str, object] = {
-        "bipartite": bool(trained.sides),
+        "bipartite": bipartite,
         "unknown_nodes": source.unknown_nodes or trained.reading.unknown_nodes,
     }
     for key, earlier in zip(FEATURE_KEYS, trained.encodings(), strict=False):
@@ -300,65 +304,73 @@ def _record(
     """Writes the store's record, and returns it."""
     source = dataset.source
     csr, removed, features = written
-    counts, degree = describe(csr, removed, targets.split)
-    multilabel = targets.class_codes.ndim == 2
-    per_class = class_counts(targets.class_codes, len(targets.classes)).tolist()
-    usual = {"regression": "rmse", "links": "recall@20" if raw.sides else "roc_auc"}
-    metric = dataset.metric or ""
-    if kind_of_metric(metric) not in METRICS[dataset.task]:
-        metric = usual.get(dataset.task) or suited_metric(per_class, multilabel)
-    links = None
-    if dataset.task == "links":
-        held = {name: len(pairs) for name, pairs in raw.links.items()}
-        links = LinkCounts(train=csr.num_edges // (1 if source.directed else 2), **held)
-    sides = None
-    encoding = features.encodings[0] if len(features.encodings) == 1 else None
-    if raw.sides is not None:
-        of_sides = [None, None] if encoding else features.encodings
-        sides = [
-            SideRecord(nodes=n, features=each) for n, each in zip(raw.sides, of_sides, strict=True)
-        ]
+    counts, degree = describe(csr, removed)
+    types = _node_types(raw, features.encodings)
+    edge_arrays = {"weights": csr.weights, "times": raw.times}
     meta = StoreRecord(
         id="",
         name=dataset.name,
         synthetic=dataset.synthetic or isinstance(source, SyntheticSource),
         nodes=csr.num_nodes,
         edges=csr.num_edges,
+        node_types=types,
+        relations=[Relation(name="edge", source=0, target=len(types) - 1)],
+        directed=source.directed,
+        edge_arrays=[name for name, values in edge_arrays.items() if values is not None],
         width=features.width,
         nonzeros=features.nonzeros,
         dtype=source.dtype if features.nonzeros is None else "fp32",
-        directed=source.directed,
-        weighted=csr.weights is not None,
-        timed=raw.times is not None,
-        sides=sides,
+        normalize=source.normalize,
+        structural=not any(raw.feature_sets()),
         order="given",
         counts=counts,
         degree=degree,
-        fold=source.fold if isinstance(source, NpzSource) and raw.splits else None,
-        classes=targets.classes,
-        multilabel=multilabel,
-        measures=targets.measures,
-        links=links,
-        positive=getattr(getattr(source, "labels", None), "positive", None) is not None,
-        labelled=int(np.count_nonzero(has_label(targets.labels))),
-        class_counts=per_class,
-        metric=metric,
-        ogb_name=dataset.ogb_name if dataset.task == "classification" else None,
-        normalize=source.normalize,
-        structural=not any(raw.feature_sets()),
         reading=Reading.model_validate(raw.reading),
-        **_fitted(encoding),
+        examples=_examples_record(dataset, raw, targets, csr.num_edges),
         hashes=hashes,
         **made_by("import"),
     )
     return seal(folder, meta)
 
 
-def _fitted(encoding: Encoding | None) -> dict[str, Any]:
-    """Returns the fields of an encoding that go into the store's record."""
-    if encoding is None:
-        return {"scaling": None}
-    return {key: value for key, value in encoding if key not in ("width", "reading")}
+def _node_types(raw: RawGraph, encodings: Sequence[Encoding | None]) -> list[NodeType]:
+    """Describes the types. Their columns lie side by side, unless all types share one encoding."""
+    types = []
+    column = 0
+    for (name, nodes), encoding in zip(raw.node_types.items(), cycle(encodings)):
+        types.append(NodeType(name=name, nodes=nodes, features=encoding, first_column=column))
+        if encoding and len(encodings) > 1:
+            column += encoding.width
+    return types
+
+
+def _examples_record(
+    dataset: Dataset, raw: RawGraph, targets: Targets, edges: int
+) -> ExamplesRecord:
+    source = dataset.source
+    counts = dict(zip(SPLITS, np.bincount(targets.split, minlength=len(SPLITS)), strict=True))
+    if dataset.task == "links":
+        counts = {name: len(pairs) for name, pairs in raw.links.items()}
+        counts["train"] = edges if source.directed else edges // 2
+    multilabel = targets.class_codes.ndim == 2
+    per_class = class_counts(targets.class_codes, len(targets.classes)).tolist()
+    usual = {"regression": "rmse", "links": "recall@20" if raw.typed else "roc_auc"}
+    metric = dataset.metric or ""
+    if kind_of_metric(metric) not in METRICS[dataset.task]:
+        metric = usual.get(dataset.task) or suited_metric(per_class, multilabel)
+    return ExamplesRecord(
+        task=dataset.task,
+        counts=ExampleCounts.model_validate(counts),
+        metric=metric,
+        classes=targets.classes,
+        multilabel=multilabel,
+        measures=targets.measures,
+        positive=getattr(getattr(source, "labels", None), "positive", None) is not None,
+        labelled=int(np.count_nonzero(has_label(targets.labels))),
+        class_counts=per_class,
+        fold=source.fold if isinstance(source, NpzSource) and raw.splits else None,
+        ogb_name=dataset.ogb_name if dataset.task == "classification" else None,
+    )
 
 
 def _checked_hashes(files: Mapping[str, Path], expected: Mapping[str, str]) -> dict[str, str]:

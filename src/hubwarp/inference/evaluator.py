@@ -21,8 +21,6 @@ from hubwarp.store.store import GraphStore
 from hubwarp.tasks.task import Task
 
 _CHUNKS_A_RANK = 16
-_BYTES_A_PREDICTION = 24
-_BYTES_A_COLUMN = 11
 
 
 class Evaluator:
@@ -66,25 +64,12 @@ class Evaluator:
             return ResidentInference(csr, readout, nodes, world.device, replays=replays)
         return ChunkedInference(csr, readout, nodes, world, self.chunk_bytes, self._input_bytes)
 
-    def predicted_nodes(self, task: Task) -> np.ndarray:
-        """Returns the nodes that the evaluate stage predicts.
-
-        For a link task, these are only the nodes that the held-out splits need.
-        """
-        if self._settings.evaluate.nodes == "labelled" or self._store.meta.links:
-            return task.labelled_nodes()
-        return np.arange(self._store.csr.num_nodes, dtype=np.int32)
-
     def check_disk(self, task: Task, folder: Path) -> None:
         """Refuses, before training, a run whose evaluation will not fit on the disk."""
         csr = self._store.csr
         model = self._model
-        nodes = self.predicted_nodes(task)
-        (reduced_width,) = Readout(model, task.reduce_outputs).widths(self._world.device)
-        row_bytes = _BYTES_A_PREDICTION
-        if self._store.labels.ndim == 2:
-            row_bytes += _BYTES_A_COLUMN * reduced_width
-        needed = len(nodes) * row_bytes
+        nodes = task.predicted_nodes()
+        needed = len(nodes) * task.prediction_bytes
         tables = [4 * csr.num_nodes * width for width in model.widths[1:-1]]
         held = len(tables) if model.jumps else 2
         exact = not (self.resident or self._settings.evaluation_fanouts)

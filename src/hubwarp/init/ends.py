@@ -16,7 +16,7 @@ from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.scratch import scratch_in
-from hubwarp.store.store import SIDES
+from hubwarp.store.record import SIDES
 
 _THINGS = re.compile(
     "item|product|sku|asin|movie|film|video|book|isbn|song|track|artist|album|game|recipe|course|"

@@ -15,7 +15,7 @@ from hubwarp.init.draft import Draft
 from hubwarp.init.survey import TableSurvey
 from hubwarp.init.trial import held_log, import_on_trial
 from hubwarp.progress import log
-from hubwarp.store.store import StoreRecord
+from hubwarp.store.record import StoreRecord
 
 _SYNTHETIC = """\
 datasets:
@@ -157,8 +157,8 @@ def _link_experiment(draft: Draft, found: StoreRecord | None) -> str:
     # A link between two kinds of node has only one direction.
     decoder = "mlp" if directed and not draft.values.get("bipartite") else "dot"
     size = 1024
-    if found and found.links:
-        size = max(1, min(4096, found.links.train // _LEAST_STEPS))
+    if found and found.examples.are_pairs:
+        size = max(1, min(4096, found.examples.counts.train // _LEAST_STEPS))
     return _LINKS.format(settings=settings.replace("BATCH", str(size)).replace("DECODER", decoder))
 
 

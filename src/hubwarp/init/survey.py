@@ -40,7 +40,7 @@ from hubwarp.init.columns import (
 )
 from hubwarp.init.draft import Draft
 from hubwarp.init.ends import Ends
-from hubwarp.store.store import Reading
+from hubwarp.store.encoding import Reading
 
 _SPECS: dict[str, type[Dialect]] = {"edges": EdgeFile, "labels": LabelFile, "split": TableSplit}
 _COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column")

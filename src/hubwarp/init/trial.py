@@ -17,7 +17,9 @@ from hubwarp.init.draft import Draft
 from hubwarp.init.ends import Ends
 from hubwarp.progress import log
 from hubwarp.scratch import scratch_in
-from hubwarp.store.store import GraphStore, StoreRecord
+from hubwarp.store.links import LinkExamples
+from hubwarp.store.record import StoreRecord
+from hubwarp.store.store import GraphStore
 
 _WHY = {
     "features.missing": "some numbers are missing; or zero",
@@ -78,13 +80,14 @@ def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
 def _reported(store: GraphStore) -> StoreRecord:
     """Logs what the store holds, and returns the store's record."""
     meta = store.meta
-    goal = f"{len(meta.classes):,} {'numbers to predict' if meta.measures else 'classes'}"
-    if meta.links:
-        goal = f"{meta.links.test:,} test links"
+    examples = meta.examples
+    goal = f"{len(examples.classes):,} {'numbers to predict' if examples.measures else 'classes'}"
+    if examples.are_pairs:
+        goal = f"{examples.counts.test:,} test links"
     sizes = (f"{count:,}" for count in (meta.nodes, meta.edges, meta.width))
     log.info("it imports as %s nodes, %s directed edges, %s features and %s", *sizes, goal)
-    if meta.links:
-        log_unseen_ends(store.csr, store.links)
+    if examples.are_pairs:
+        log_unseen_ends(store.csr, LinkExamples(store).pairs)
     return meta
 
 

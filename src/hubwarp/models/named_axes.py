@@ -17,7 +17,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.models.model import Model
 from hubwarp.models.network import new_model
 from hubwarp.models.sampled_sums import trial_block
-from hubwarp.store.store import StoreRecord
+from hubwarp.store.record import StoreRecord
 
 _TRIAL_NODES = 3
 

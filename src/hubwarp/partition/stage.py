@@ -21,6 +21,7 @@ from hubwarp.plugins import Plugin
 from hubwarp.progress import log
 from hubwarp.result_versions import made_by
 from hubwarp.store.arrays import create_csr
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 
 
@@ -30,11 +31,11 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
     began = time.perf_counter()
     store = GraphStore(store_dir)
     csr = store.csr
-    all_train = store.nodes_in("train")
+    all_train = NodeExamples.of(store).nodes_in("train")
     sizes = []
     method = resolve(method, csr, len(all_train), parts, hops)
     # A link's other end is one hop away, and its negatives are anywhere.
-    if store.meta.links:
+    if store.meta.examples.are_pairs:
         reach = hops + 1
         shares_edges = True
     else:

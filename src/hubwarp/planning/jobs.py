@@ -19,7 +19,7 @@ from hubwarp.runs.records import EVALUATED, RUN, SCORES, TRAINED, holds
 from hubwarp.runtime.cluster import HostAddress
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
-from hubwarp.store.store import STORE
+from hubwarp.store.record import STORE
 
 _CURRENT = "%s is current, and stays as it is"
 

@@ -18,7 +18,7 @@ from hubwarp.planning.plan import GraphJob, PartitionJob
 from hubwarp.runtime.gpus import JOBS_A_GPU
 from hubwarp.runtime.host import MOST_PINNED
 from hubwarp.runtime.small import can_share, is_small
-from hubwarp.store.store import STORE
+from hubwarp.store.record import STORE
 
 _GIB = 2**30
 _THREADS = 8
@@ -48,7 +48,7 @@ def size_of(store: Path) -> Size:
     if not (store / STORE.file_name).exists():
         return Size()
     meta = STORE.read(store)
-    return Size(meta.nodes, meta.edges, meta.width, (meta.links or meta.counts).train)
+    return Size(meta.nodes, meta.edges, meta.width, meta.examples.counts.train)
 
 
 class Needs(NamedTuple):

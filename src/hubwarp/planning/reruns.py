@@ -33,7 +33,7 @@ from hubwarp.runs.records import (
     TRAINED_ON,
     holds,
 )
-from hubwarp.store.store import STORE
+from hubwarp.store.record import STORE
 
 _OTHER_DATA = "will be trained again, since the graph store or partition has changed"
 _PERHAPS = (

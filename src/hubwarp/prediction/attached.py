@@ -41,7 +41,7 @@ class Attacher:
         """Computes a row for each new node, on the CPU."""
         graph = _Merged(self, new)
         parts = []
-        new_nodes = self.store.meta.nodes + np.arange(len(new.ids), dtype=np.int32)
+        new_nodes = self.store.meta.nodes + np.arange(len(new.names.ids), dtype=np.int32)
         for targets in np.split(new_nodes, range(_NODES_AT_ONCE, len(new_nodes), _NODES_AT_ONCE)):
             draw = graph.draw(targets, fanouts)
             host = host_features(FeatureTable(graph.features(draw.nodes)), "fp32", _CPU)
@@ -111,7 +111,7 @@ class _Merged:
 
     @cached_property
     def _new_keys(self) -> np.ndarray:
-        return hash_array(self._new.ids.astype(str).astype(object))
+        return hash_array(self._new.names.ids.astype(str).astype(object))
 
     def _priorities(self, sources: np.ndarray, targets: np.ndarray, hop: int) -> np.ndarray:
         """Returns a random number for each edge, which the call's other nodes do not affect."""
@@ -165,12 +165,13 @@ class _Merged:
             rows, sources, _ = self._edges_into(nodes, 0, -1)
             sizes = np.bincount(rows, minlength=len(nodes))
             profiles = degree_profiles(sizes, log_out(nodes), log_out(sources))
-        if scaling := meta.scaling:
+        made = meta.node_types[0].features
+        if made and (scaling := made.scaling):
             shifted = profiles - (scaling.offset or 0) - np.array(scaling.mean)[: profiles.shape[1]]
             profiles = shifted / np.array(scaling.deviation)[: profiles.shape[1]]
         profiles = normalize_rows(profiles) if meta.normalize == "rows" else profiles
-        if self._store.sides is not None:
-            sides = np.concatenate([self._store.sides, self._new.sides])[nodes]
+        if len(meta.node_types) > 1:
+            sides = np.concatenate([self._store.node_types, self._new.names.types])[nodes]
             profiles = np.column_stack([profiles, sides])
         return np.asarray(profiles, np.float32)
 

@@ -14,7 +14,6 @@ from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.world import World
 from hubwarp.store.store import GraphStore
-from hubwarp.tasks import new_task
 
 
 def evaluate(store_dir: Path, run_dir: Path, *, trust_code: bool = False) -> None:
@@ -31,8 +30,9 @@ def run_rank(job: Job, world: World) -> None:
     began = time.perf_counter()
     store = GraphStore(job.store)
     run = FinishedRun(job.out)
-    task = new_task(job.settings, store, world.device)
-    nodes, (reduced_outputs, _) = run.infer(job.settings, store, task, world, job.out)
+    task = run.task(job.settings, store, world.device)
+    nodes = task.predicted_nodes()
+    reduced_outputs = run.infer(job.settings, store, task, world, job.out, nodes).outputs
     if world.rank > 0:
         return
 
@@ -40,16 +40,14 @@ def run_rank(job: Job, world: World) -> None:
     test_score = task.score("test", tested)
     kinds = ["csv", "parquet"] if job.settings.evaluate.parquet else ["csv"]
     for kind in kinds:
-        write_tables(
-            job.out / f"predictions.{kind}",
-            task.predictions(nodes, reduced_outputs, run.thresholds),
-        )
+        write_tables(job.out / f"predictions.{kind}", task.predictions(nodes, reduced_outputs))
     scores = ScoresRecord(
         test_score=test_score,
-        diagnostics=task.diagnose(tested, run.thresholds),
+        diagnostics=task.diagnose(tested),
         seconds=time.perf_counter() - began,
         **made_by("evaluate"),
     )
     SCORES.write(job.out, scores)
     log.info("test %s %.4f; predicted %s nodes", task.metric.name, test_score, f"{len(nodes):,}")
-    task.review(reduced_outputs, run.thresholds)
+    for problem in task.hidden_problems(reduced_outputs):
+        log.warning("%s", problem)

@@ -16,7 +16,9 @@ from hubwarp.ledger import STAGE
 from hubwarp.models.model import Model
 from hubwarp.prediction.finished_run import FinishedRun
 from hubwarp.progress import log
-from hubwarp.store.store import StoreRecord
+from hubwarp.store.record import StoreRecord
+from hubwarp.tasks import TASKS
+from hubwarp.tasks.task import Output
 
 
 class ExportRecord(Fields):
@@ -40,15 +42,12 @@ EXPORT = Record("hubwarp-export", 3, "model.json", ExportRecord)
 
 
 class _Whole(nn.Module):
-    """Runs a model on a whole graph, and gives probabilities, scores or unscaled predictions."""
+    """Runs a model on a whole graph, and gives the task's predictions."""
 
-    def __init__(self, model: Model, meta: StoreRecord) -> None:
+    def __init__(self, model: Model, output: Output) -> None:
         super().__init__()
         self.model = model
-        self._meta = meta
-        if measures := meta.measures:  # In float32, labels of 1e9 would lie 64 apart.
-            self.mean = nn.Buffer(torch.tensor(measures.mean, dtype=torch.float64))
-            self.deviation = nn.Buffer(torch.tensor(measures.deviation, dtype=torch.float64))
+        self._predict = output.predict
 
     def forward(
         self,
@@ -58,12 +57,7 @@ class _Whole(nn.Module):
         pairs: Tensor | None = None,
     ) -> Tensor:
         outputs = self.model(x, edge_index, edge_weight=edge_weight)
-        if pairs is not None and self.model.decoder is not None:
-            return self.model.decoder(outputs[pairs[0]], outputs[pairs[1]])
-        if measures := self._meta.measures:
-            found = outputs.double() * self.deviation + self.mean
-            return found.exp() - 1 if measures.transform == "log" else found
-        return outputs.sigmoid() if self._meta.multilabel else outputs.softmax(dim=1)
+        return self._predict(outputs) if pairs is None else self._predict(outputs, pairs)
 
 
 def export(run_dir: Path, out: Path, *, onnx: bool = True, trust_code: bool = False) -> None:
@@ -82,7 +76,8 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True, trust_code: bool = Fa
             "other; write its outputs with `hubwarp predict --embeddings`"
         )
     inputs = _example(meta, weighted=meta.weighted and settings.model.reads_weights)
-    whole = _Whole(run.model(settings, meta).eval(), meta)
+    output = TASKS[settings.task].output_for(settings, meta)
+    whole = _Whole(run.model(settings, meta, output).eval(), output)
     with new_folder(out, EXPORT) as folder, warnings.catch_warnings(action="ignore"):
         program = _traced(whole, inputs)
         if any(node.name == "edge_weight" and not node.users for node in program.graph.nodes):
@@ -93,22 +88,21 @@ def export(run_dir: Path, out: Path, *, onnx: bool = True, trust_code: bool = Fa
         archive = io.BytesIO()
         torch.export.save(program, archive)
         (folder / "model.pt2").write_bytes(archive.getbuffer())
-        output = "scores" if meta.links else "predictions" if meta.measures else "probabilities"
         if onnx:
-            _save_onnx(program, output, folder / "model.onnx")
+            _save_onnx(program, output.name, folder / "model.onnx")
         record = ExportRecord(
-            task=meta.task,
+            task=settings.task,
             inputs=list(inputs),
-            output=output,
-            columns=meta.classes,
-            thresholds=run.thresholds,
+            output=output.name,
+            columns=meta.examples.classes,
+            thresholds=run.record.results.thresholds,
             directed=meta.directed,
             repeats=meta.reading.repeats,
             normalize=meta.normalize,
             features=features_of(meta),
         )
         EXPORT.write(folder, record)
-    log.info("wrote %s: it takes %s, and gives %s", out, ", ".join(inputs), output)
+    log.info("wrote %s: it takes %s, and gives %s", out, ", ".join(inputs), output.name)
 
 
 def _traced(whole: _Whole, inputs: dict[str, Tensor]) -> torch.export.ExportedProgram:
@@ -150,6 +144,6 @@ def _example(meta: StoreRecord, *, weighted: bool) -> dict[str, Tensor]:
     inputs = {"x": torch.ones(5, meta.width), "edge_index": torch.stack([ring, (ring + 1) % 5])}
     if weighted:
         inputs["edge_weight"] = torch.ones(7)
-    if meta.links:
+    if meta.examples.are_pairs:
         inputs["pairs"] = inputs["edge_index"][:, :3].clone()
     return inputs

@@ -23,9 +23,10 @@ from hubwarp.plugins import Plugin
 from hubwarp.runs.records import RUN, TRAINED_ON, find_store
 from hubwarp.runs.trust import model_to_execute
 from hubwarp.runtime.world import World
-from hubwarp.store.store import STORE, GraphStore, StoreRecord
-from hubwarp.tasks.decoders import new_decoder
-from hubwarp.tasks.task import Task
+from hubwarp.store.record import STORE, StoreRecord
+from hubwarp.store.store import GraphStore
+from hubwarp.tasks import TASKS, new_task
+from hubwarp.tasks.task import Output, Task
 
 _CHUNKS_CACHED = 4
 
@@ -48,7 +49,6 @@ class FinishedRun:
         self.folder = folder
         self.record = RUN.read(folder)
         self._store_dir = store_dir
-        self.thresholds = self.record.results.thresholds
         self._trust_code = trust_code
 
     @cached_property
@@ -109,11 +109,19 @@ class FinishedRun:
         model = model.model_copy(update={"preaggregate": False})
         return settings.model_copy(update={"model": model, "evaluate": evaluate})
 
-    def model(self, settings: Settings, meta: StoreRecord, task: Task | None = None) -> Model:
-        """Loads the best model on the CPU, with the decoder of `task` or else with a new one."""
-        decoder = task.decoder if task else new_decoder(settings.model, meta)
-        width = settings.output_width(len(meta.classes))
+    def task(
+        self, settings: Settings, store: GraphStore, device: torch.device, *, detailed: bool = False
+    ) -> Task:
+        """Returns the run's task on a store, with the thresholds that training fitted."""
+        task = new_task(settings, store, device, detailed=detailed)
+        task.thresholds = self.record.results.thresholds
+        return task
+
+    def model(self, settings: Settings, meta: StoreRecord, output: Output | None = None) -> Model:
+        """Loads the best model on the CPU, with the decoder of `output` or else with a new one."""
+        width = settings.output_width(len(meta.examples.classes))
         with torch.random.fork_rng(devices=[]):  # A caller's generator stays as it was.
+            output = output or TASKS[settings.task].output_for(settings, meta)
             model = new_model(
                 settings,
                 meta.width,
@@ -121,7 +129,7 @@ class FinishedRun:
                 nodes=meta.nodes,
                 weighted=meta.weighted,
                 featureless=meta.featureless,
-                decoder=decoder,
+                decoder=output.decoder,
             )
         try:
             model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
@@ -139,15 +147,14 @@ class FinishedRun:
         task: Task,
         world: World,
         scratch: Path,
+        nodes: np.ndarray,
         *,
-        nodes: np.ndarray | None = None,
         embed: bool = False,
-    ) -> tuple[np.ndarray, Inferred]:
-        """Returns the nodes, by default those of `evaluate.nodes`, and their reduced outputs."""
-        model = self.model(settings, store.meta, task)
+    ) -> Inferred:
+        """Returns the reduced outputs of the sorted `nodes`."""
+        model = self.model(settings, store.meta, task.output)
         table = input_features(store, settings.model.first_sum)
         evaluator = Evaluator(settings, store, table, model.to(world.device), world)
-        nodes = evaluator.predicted_nodes(task) if nodes is None else nodes
         with ThreadPoolExecutor(1) as background, assignment(settings.kernel.assignment):
             features = background.submit(_load_features, settings, table, evaluator, world.device)
             inference = evaluator.inference(nodes, Readout(model, task.reduce_outputs, embed))
@@ -157,7 +164,7 @@ class FinishedRun:
                 "the model's output is not finite; look for features far outside those that it was "
                 "trained on, or set `normalize`"
             )
-        return nodes, found
+        return found
 
 
 def _load_features(

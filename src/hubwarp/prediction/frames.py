@@ -13,7 +13,7 @@ import pyarrow as pa
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KEYS
 from hubwarp.errors import HubwarpError
-from hubwarp.store.store import SIDES
+from hubwarp.store.record import SIDES
 
 Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 

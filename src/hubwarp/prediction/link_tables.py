@@ -12,7 +12,8 @@ from hubwarp.data.pairs import NodesById, PairTable
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import progress
 from hubwarp.store.arrays import row_blocks
-from hubwarp.store.store import HELD_OUT, GraphStore
+from hubwarp.store.record import HELD_OUT
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.links import Links, scored_pairs
 from hubwarp.tasks.scorers import Scorer
 
@@ -37,7 +38,7 @@ def top_tables(
     store: GraphStore, task: Links, scorer: Scorer, nodes: np.ndarray, count: int
 ) -> Iterator[pa.Table]:
     """Yields the best targets that no split links with each source among `nodes`, by source id."""
-    sources = nodes if store.sides is None else nodes[store.sides[nodes] == 0]
+    sources = nodes[store.node_types[nodes] == store.meta.relation.source]
     if len(sources) == 0:
         raise HubwarpError("the nodes are all targets; name some of the sources")
     sources = sources[np.argsort(store.ids[sources])]

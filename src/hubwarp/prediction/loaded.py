@@ -21,7 +21,6 @@ from hubwarp.prediction.frames import Table, as_file, scratch_folder, told_for_p
 from hubwarp.prediction.predictor import Answer, Predictor, Question, new_graph
 from hubwarp.runtime.devices import choose_device
 from hubwarp.runtime.world import World
-from hubwarp.store.store import SIDES
 
 
 def load_run(
@@ -128,10 +127,10 @@ class LoadedRun:
         """Returns each node's embedding, indexed by `node`, and on a bipartite graph by `side`."""
         tables = {"edges": edges, "features": features, "target_features": target_features}
         question = Question(attach=attach, nodes=_as_ids(nodes), embed=True)
-        with self._answer(question, tables, None) as (_, ids, sides, values):
+        with self._answer(question, tables, None) as (_, names, values):
             frame = pd.DataFrame(np.array(values)).add_prefix("embedding_")
-        index = {"node": ids} | ({} if sides is None else {"side": np.array(SIDES)[sides]})
-        frame = frame.assign(**index).sort_values(list(index)[::-1], ignore_index=True)
+        index = names.columns()
+        frame = frame.assign(**index).iloc[names.order()].reset_index(drop=True)
         return _in_order(frame, question.nodes, "node").set_index(list(index))
 
     @contextmanager

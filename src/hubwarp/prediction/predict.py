@@ -57,8 +57,8 @@ def predict(
         else:
             log.info("%s is not written, since that needs --pairs or --top", out)
         if embeddings and answer.embeddings is not None:
-            write_embeddings(drafts[embeddings], answer.ids, answer.embeddings, answer.sides)
-            sizes[embeddings] = f"{len(answer.ids):,} nodes"
+            write_embeddings(drafts[embeddings], answer.names, answer.embeddings)
+            sizes[embeddings] = f"{len(answer.embeddings):,} nodes"
         for path, size in sizes.items():
             put_in_place(drafts[path], path, PREDICTIONS)
             log.info("wrote %s: %s", path, size)

@@ -1,9 +1,8 @@
 """A predictor runs a trained model on its own graph, on a new graph, or for attached nodes."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -16,7 +15,6 @@ from hubwarp.config.sources import Dataset, FileSource, TablesSource
 from hubwarp.data.attaching import read_new_nodes
 from hubwarp.data.pairs import NodesById
 from hubwarp.data.sides import check_sides
-from hubwarp.data.splits.targets import no_targets
 from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError
 from hubwarp.inference.inference import Readout
@@ -26,9 +24,11 @@ from hubwarp.prediction.attached import Attacher
 from hubwarp.prediction.finished_run import FinishedRun
 from hubwarp.prediction.link_tables import pair_tables, read_pairs, top_tables
 from hubwarp.runtime.world import World
-from hubwarp.store.store import GraphStore, StoreRecord
-from hubwarp.tasks import new_task
+from hubwarp.store.ids import NodeNames
+from hubwarp.store.record import StoreRecord
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.links import Links
+from hubwarp.tasks.nodes import NodeTask
 
 
 class Question(NamedTuple):
@@ -66,8 +66,7 @@ class Answer(NamedTuple):
     """Holds the requested table in blocks. The other fields have a row for each node."""
 
     tables: Iterator[pa.Table] | None
-    ids: np.ndarray
-    sides: np.ndarray | None
+    names: NodeNames
     embeddings: np.ndarray | None
 
 
@@ -115,7 +114,7 @@ class Predictor:
     def answer(self, question: Question, world: World, scratch: Path) -> Answer:
         """Answers a question. The answer's tables must be read while `scratch` exists."""
         self.check(question)
-        if isinstance(question.source, TablesSource) and self._run.trained_on().sides:
+        if isinstance(question.source, TablesSource) and len(self._run.trained_on().node_types) > 1:
             known: list[NodesById] = []
             with suppress(HubwarpError):  # A new graph does not need the run's store.
                 known = self._own_by_id
@@ -125,31 +124,27 @@ class Predictor:
         if question.source:
             import_like(question.source, self._as_read(self._run.trained_on()), scratch / "store")
         store = GraphStore(scratch / "store") if question.source else self._run.store
-        all_nodes = chosen = np.arange(store.meta.nodes, dtype=np.int32)
+        chosen = np.arange(store.meta.nodes, dtype=np.int32)
         if question.nodes is not None:
             chosen = _nodes_named(question.nodes, self._by_id(question, store), "the graph has")
-        asked = question.pairs and read_pairs(question.pairs, store, self._by_id(question, store))
-        nodes = all_nodes if question.top else chosen
-        if isinstance(asked, np.ndarray) and not question.embed:
-            nodes = np.unique(asked)
-
-        task = new_task(self._settings, store, world.device, detailed=True)
-        embeds = question.embed and not isinstance(task, Links)
-        _, (reduced_outputs, hidden) = self._run.infer(
-            self._settings, store, task, world, scratch, nodes=nodes, embed=embeds
-        )
-        tables = None
+        task = self._run.task(self._settings, store, world.device, detailed=True)
+        infer = partial(self._run.infer, self._settings, store, task, world, scratch)
         if not isinstance(task, Links):
-            tables = task.predictions(nodes, reduced_outputs, self._run.thresholds)
-        elif isinstance(asked, np.ndarray):
-            tables = pair_tables(store, asked, task.scorer(nodes, reduced_outputs))
+            outputs, embeddings = infer(chosen, embed=question.embed)
+            return Answer(task.predictions(chosen, outputs), store.names.take(chosen), embeddings)
+
+        # A link model's outputs are its embeddings.
+        nodes = np.arange(store.meta.nodes, dtype=np.int32) if question.top else chosen
+        if question.pairs:
+            pairs = read_pairs(question.pairs, store, self._by_id(question, store))
+            nodes = nodes if question.embed else np.unique(pairs)
+        embeddings = infer(nodes).outputs
+        tables = None
+        if question.pairs:
+            tables = pair_tables(store, pairs, task.scorer(nodes, embeddings))
         elif question.top:
-            tables = top_tables(
-                store, task, task.scorer(nodes, reduced_outputs), chosen, question.top
-            )
-        sides = None if store.sides is None else store.sides[nodes]
-        embeddings = reduced_outputs if hidden is None else hidden
-        return Answer(tables, store.ids[nodes], sides, embeddings)
+            tables = top_tables(store, task, task.scorer(nodes, embeddings), chosen, question.top)
+        return Answer(tables, store.names.take(nodes), embeddings)
 
     def _of_attached(self, question: Question, scratch: Path) -> Answer:
         assert isinstance(question.source, TablesSource)
@@ -158,42 +153,33 @@ class Predictor:
         new = read_new_nodes(
             question.source, self._as_read(store.meta), store.ids.dtype, self._own_by_id, scratch
         )
-        # The view is a store of the new nodes, without labels.
-        view = copy.copy(store)
-        count = len(new.ids)
-        view.ids = new.ids
-        view.sides = None if store.sides is None else new.sides
         if question.nodes is not None:
-            _nodes_named(
-                question.nodes, NodesById.of_ends(view.ids, view.sides), "the new nodes have"
-            )
-        view.labels, _, view.split, _ = no_targets(count, store.meta)
-        task = new_task(settings, view, torch.device("cpu"), detailed=True)
-        readout = Readout(
-            self._cpu_model, task.reduce_outputs, question.embed and not store.meta.links
-        )
-        exact = [-1 if each else 0 for each in settings.fanouts]
-        reduced_outputs, hidden = self._attacher.infer(
-            new, readout, settings.evaluation_fanouts or exact
-        )
-        tables = task.predictions(np.arange(count), reduced_outputs, self._run.thresholds)
-        embeddings = reduced_outputs if hidden is None else hidden
-        return Answer(None if store.meta.links else tables, view.ids, view.sides, embeddings)
+            _nodes_named(question.nodes, NodesById.of_ends(new.names), "the new nodes have")
+        task = self._run.task(settings, store, torch.device("cpu"), detailed=True)
+        fanouts = settings.evaluation_fanouts or [-1 if each else 0 for each in settings.fanouts]
+        if not isinstance(task, NodeTask):
+            found = self._attacher.infer(new, Readout(self._cpu_model), fanouts)
+            return Answer(None, new.names, found.outputs)
+        readout = Readout(self._cpu_model, task.reduce_outputs, question.embed)
+        outputs, embeddings = self._attacher.infer(new, readout, fanouts)
+        return Answer(task.predictions_of_new(new.names, outputs), new.names, embeddings)
 
     def _as_read(self, meta: StoreRecord) -> StoreRecord:
         """Returns the record by which new edges are read.
 
         New edges need no weights if the model reads none.
         """
-        weighted = meta.weighted and self._settings.model.reads_weights
-        return meta.model_copy(update={"weighted": weighted})
+        if self._settings.model.reads_weights:
+            return meta
+        others = [name for name in meta.edge_arrays if name != "weights"]
+        return meta.model_copy(update={"edge_arrays": others})
 
     def _by_id(self, question: Question, store: GraphStore) -> list[NodesById]:
-        return NodesById.of_ends(store.ids, store.sides) if question.source else self._own_by_id
+        return NodesById.of_ends(store.names) if question.source else self._own_by_id
 
     @cached_property
     def _own_by_id(self) -> list[NodesById]:
-        return NodesById.of_ends(self._run.store.ids, self._run.store.sides)
+        return NodesById.of_ends(self._run.store.names)
 
     @cached_property
     def _attacher(self) -> Attacher:

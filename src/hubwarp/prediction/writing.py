@@ -14,24 +14,25 @@ import pyarrow.csv
 from hubwarp.files import new_file
 from hubwarp.runtime.threads import map_ahead
 from hubwarp.spreadsheet import guarded
-from hubwarp.store.arrays import write_rows
-from hubwarp.tasks.node_tables import Columns, in_order, node_tables
+from hubwarp.store.arrays import row_blocks, write_rows
+from hubwarp.store.ids import NodeNames
+from hubwarp.tasks.nodes import Columns, node_tables
 
 
-def write_embeddings(
-    path: Path, ids: np.ndarray, hidden: np.ndarray, sides: np.ndarray | None = None
-) -> None:
+def write_embeddings(path: Path, names: NodeNames, hidden: np.ndarray) -> None:
     """Writes the embeddings in the row order of the predictions, as `.npy` or as a table."""
     row_bytes = 8 * hidden[0].nbytes
     if path.suffix == ".npy":
+        order = names.order()
+        blocks = (hidden[order[block]] for block in row_blocks(len(order), row_bytes))
         with new_file(path) as draft:
-            write_rows(draft, hidden.shape, (hidden[at] for at in in_order(ids, sides, row_bytes)))
+            write_rows(draft, hidden.shape, blocks)
         return
 
     def columns(at: np.ndarray) -> Columns:
         return {f"embedding_{index}": pa.array(each) for index, each in enumerate(hidden[at].T)}
 
-    write_tables(path, node_tables(ids, sides, row_bytes, columns))
+    write_tables(path, node_tables(names, row_bytes, columns))
 
 
 def write_tables(path: Path, blocks: Iterator[pa.Table]) -> int:

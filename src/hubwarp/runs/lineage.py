@@ -13,10 +13,11 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import new_file, sha256, user_path
 from hubwarp.replacements import replaced_versions
 from hubwarp.runs.records import RUN, find_store
-from hubwarp.store.store import STORE, GraphStore
+from hubwarp.store.record import STORE
+from hubwarp.store.store import GraphStore
 
 if TYPE_CHECKING:
-    from hubwarp.data.splits.examples import Examples
+    from hubwarp.data.splits.examples import ExamplesById
 
 INHERITED = "inherited.npz"
 """The file in which a warm-started run lists the examples that only earlier runs trained on."""
@@ -84,22 +85,22 @@ def store_of(run_dir: Path) -> GraphStore:
     return GraphStore(folder)
 
 
-def examples_of(run_dir: Path, skipped_store: str | None = None) -> list["Examples"]:
+def examples_of(run_dir: Path, skipped_store: str | None = None) -> list["ExamplesById"]:
     """Returns the examples of a run and of all the runs before it.
 
     The examples of the store whose id is `skipped_store` are left out.
     """
-    from hubwarp.data.splits.examples import TRAIN, Examples
+    from hubwarp.data.splits.examples import TRAIN, ExamplesById
 
     found = []
     for folder in lineage(run_dir):
         if RUN.read(folder).store != skipped_store:
-            found.append(Examples.of_store(store_of(folder)))
+            found.append(ExamplesById.of_store(store_of(folder)))
         if (folder / INHERITED).exists():
             with np.load(folder / INHERITED) as arrays:
                 ids, sides = arrays["ids"], arrays["sides"]
             ends = np.arange(ids.size).reshape(ids.shape)
-            found.append(Examples(ids.ravel(), ends, sides, np.full(len(ids), TRAIN, np.int8)))
+            found.append(ExamplesById(ids.ravel(), ends, sides, np.full(len(ids), TRAIN, np.int8)))
     return [examples for examples in found if len(examples.splits)]
 
 

@@ -15,8 +15,8 @@ from hubwarp.partition.parts import PARTITION
 from hubwarp.result_versions import RESULT_VERSIONS, version_in
 from hubwarp.runs.records import RunRecord
 from hubwarp.runtime.job import Job
-from hubwarp.sampling.links import hides_most
-from hubwarp.store.store import STORE, StoreRecord
+from hubwarp.store.links import hides_most
+from hubwarp.store.record import STORE, StoreRecord
 
 TRAIN = "hubwarp.training.train"
 _FEW_TARGETS = 100
@@ -30,21 +30,22 @@ class Correction(NamedTuple):
 
 
 def _draws_negatives(settings: Settings, meta: StoreRecord) -> bool:
-    metric = meta.metric if settings.train.metric == "auto" else settings.train.metric
+    metric = meta.examples.metric if settings.train.metric == "auto" else settings.train.metric
     ranks_all = kind_of_metric(metric) in ("recall@K", "ndcg@K")
-    return meta.links is not None and not meta.links.valid_negatives and not ranks_all
+    return meta.examples.are_pairs and not meta.examples.counts.valid_negatives and not ranks_all
 
 
 def _hid_most_links(settings: Settings, meta: StoreRecord) -> bool:
     size = settings.sampler.batch_size
-    if meta.links is None or size == "all" or settings.sampler.global_batch_size:
+    if not meta.examples.are_pairs or size == "all" or settings.sampler.global_batch_size:
         return False
     return size == SamplerSettings().batch_size and hides_most(settings, meta, size)
 
 
 def _ranks_few_targets(settings: Settings, meta: StoreRecord) -> bool:
-    has_few = meta.sides is not None and meta.sides[1].nodes < _FEW_TARGETS
-    return meta.links is not None and settings.train.metric == "auto" and has_few
+    targets = meta.node_types[meta.relation.target].nodes
+    has_few = not meta.relation.is_within_a_type and targets < _FEW_TARGETS
+    return meta.examples.are_pairs and settings.train.metric == "auto" and has_few
 
 
 _CORRECTIONS = {

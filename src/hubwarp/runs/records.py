@@ -14,7 +14,7 @@ from pydantic import Field
 from hubwarp.errors import HubwarpError
 from hubwarp.files import Fields, Made, Record
 from hubwarp.replacements import is_other_version, replaced_versions
-from hubwarp.store.store import STORE
+from hubwarp.store.record import STORE
 
 
 class RunData(Fields):

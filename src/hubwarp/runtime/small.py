@@ -6,6 +6,8 @@ The decision depends on the graph and the settings alone, since the bits of a re
 from itertools import pairwise
 from pathlib import Path
 
+from pydantic import AliasChoices, AliasPath, Field
+
 from hubwarp.config.settings import Settings
 from hubwarp.files import Fields
 from hubwarp.plugins import Plugin
@@ -24,7 +26,10 @@ class _Dimensions(Fields):
     edges: int
     width: int
     nonzeros: int | None = None
-    classes: list[str]
+    # Before version 4, a store's record has this key at its top.
+    classes: list[str] = Field(
+        validation_alias=AliasChoices(AliasPath("examples", "classes"), "classes")
+    )
 
 
 def is_small(store: Path, settings: Settings) -> bool:

@@ -1,17 +1,50 @@
 """This module decides which training examples each rank takes at each step of an epoch."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
 
-class Examples(Protocol):
-    """The numbers of the nodes or links that a part trains on, indexed like an array."""
+
+class ExampleNumbers(Protocol):
+    """The numbers of the examples that a part trains on, indexed like an array."""
 
     def __len__(self) -> int: ...
 
     def __getitem__(self, places: np.ndarray, /) -> np.ndarray: ...
+
+
+class ExampleBatch(NamedTuple):
+    """Holds what a training step needs of its examples."""
+
+    targets: np.ndarray
+    """The targets are the distinct nodes for which the model must give outputs."""
+    fields: Mapping[str, np.ndarray]
+    """The loss reads these arrays, each of which has one shape in all of a run's batches."""
+    hidden: Hidden = NOTHING_HIDDEN
+    """Sampling leaves out these edges, so that a model cannot see what it must predict."""
+
+
+class TrainingExamples(Protocol):
+    """A task's numbered training examples, each of which belongs to one training node."""
+
+    @property
+    def batch_size(self) -> int:
+        """The most examples that a rank takes in a step, unless there is a global batch size."""
+
+    @property
+    def nodes_each(self) -> int:
+        """The number of nodes whose outputs one example needs."""
+
+    def owned_by(self, nodes: np.ndarray) -> ExampleNumbers: ...
+
+    def batch(self, numbers: np.ndarray, capacity: int, counters: Sequence[int]) -> ExampleBatch:
+        """Makes a batch whose fields are padded to `capacity` examples.
+
+        `counters` are the integers that seed the batch's random draws, such as its negatives.
+        """
 
 
 def step_sizes(shares: Sequence[int], batch_size: int, global_batch_size: int | None) -> np.ndarray:
@@ -35,7 +68,7 @@ def even_shares(total: int, ranks: int) -> list[int]:
 
 
 def shuffled(
-    examples: Examples, seed: int, epoch: int, part: int, most: int | None = None
+    examples: ExampleNumbers, seed: int, epoch: int, part: int, most: int | None = None
 ) -> np.ndarray:
     """Returns the examples in an epoch's random order.
 

@@ -7,7 +7,8 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import digest, hash_files, new_folder, put_in_place, remove_own
 from hubwarp.progress import log
 from hubwarp.replacements import promote
-from hubwarp.store.store import STORE, StoreRecord
+from hubwarp.store.earlier import flattened
+from hubwarp.store.record import STORE, StoreRecord
 
 # These keys say where the arrays came from, or count what they hold, so the id ignores them.
 _NOT_CONTENT = {
@@ -29,7 +30,12 @@ def seal(folder: Path, meta: StoreRecord) -> StoreRecord:
 
 
 def content_id(folder: Path, meta: StoreRecord) -> str:
-    meaning = meta.model_dump(exclude=_NOT_CONTENT, exclude_defaults=True)
+    """Hashes the arrays, and the keys that give them their meaning.
+
+    The keys are hashed as version 3 laid them out, so runs of that time know a store made anew.
+    """
+    content = flattened(meta.model_dump(exclude_defaults=True))
+    meaning = {key: content[key] for key in content.keys() - _NOT_CONTENT}
     return digest([meaning, hash_files(folder, _arrays(folder))])
 
 

@@ -1,18 +1,48 @@
-"""This module stores the user's ids, in space that is proportional to their text."""
+"""This module stores how the user names the nodes, in space that is proportional to the text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from hubwarp.graph.csr import offsets
 from hubwarp.store.arrays import map_array
 
+TYPES_FILE = "sides.npy"
 _SPARE_CHARACTERS = 8
 
 
-def write_ids(folder: Path, ids: np.ndarray) -> None:
+class NodeNames(NamedTuple):
+    """Names some nodes as the user does: by a type, and by an id that is distinct in that type."""
+
+    ids: np.ndarray
+    types: np.ndarray
+    """Each node's position in `type_names`, as int8."""
+    type_names: Sequence[str]
+
+    def take(self, rows: np.ndarray) -> "NodeNames":
+        return NodeNames(self.ids[rows], self.types[rows], self.type_names)
+
+    def order(self) -> np.ndarray:
+        """Returns the row numbers in the order of the types, and within a type of the ids."""
+        by_id = np.argsort(self.ids)
+        return by_id[np.argsort(self.types[by_id], kind="stable")]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Returns the columns that name the nodes in a table. A lone type goes unnamed."""
+        if len(self.type_names) == 1:
+            return {"node": self.ids}
+        return {"node": self.ids, "side": np.array(self.type_names, object)[self.types]}
+
+    def write(self, folder: Path) -> None:
+        _write_ids(folder, self.ids)
+        if len(self.type_names) > 1:
+            np.save(folder / TYPES_FILE, self.types)
+
+
+def _write_ids(folder: Path, ids: np.ndarray) -> None:
     """Writes the ids. Text of uneven lengths goes end to end, as NumPy would pad to the longest."""
     if ids.dtype.kind in "OU":
         lengths = np.fromiter(map(len, ids), np.int64, len(ids))

@@ -1,45 +1,50 @@
-"""This module gives a store's candidate targets, known links and negatives for evaluation."""
+"""`LinkExamples` are a store's links of each split, with their candidates and negatives."""
 
+from collections.abc import Mapping
 from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 
+from hubwarp.config.settings import SamplerSettings, Settings
 from hubwarp.graph.csr import Csr
-from hubwarp.store.negatives import NegativeSampler, PairSet
-from hubwarp.store.store import HELD_OUT, GraphStore
+from hubwarp.store.arrays import map_array
+from hubwarp.store.negatives import Candidates, NegativeSampler, PairSet
+from hubwarp.store.record import HELD_OUT, StoreRecord
+from hubwarp.store.store import GraphStore
+
+LINK_ARRAYS = (*HELD_OUT, "valid_negatives", "test_negatives", "unused")
+"""The names of the arrays of pairs, each stored as `links-<name>.npy`."""
+_STEPS_ON_A_SMALL_GRAPH = 8
 
 
-class Candidates:
-    """The nodes at which a link may end: a bipartite graph's targets, or any but the source."""
+class LinkExamples:
+    """Looks up the links of each split. The training links are the edges of the store's graph.
 
-    def __init__(self, store: GraphStore) -> None:
-        self.bipartite = store.sides is not None
-        is_target = np.ones(store.meta.nodes, bool) if store.sides is None else store.sides == 1
-        self.nodes = np.flatnonzero(is_target).astype(np.int32)
-
-    def draw(self, sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draws one candidate for each source, uniformly."""
-        if self.bipartite:
-            return self.nodes[rng.integers(len(self.nodes), size=len(sources))]
-        drawn = rng.integers(len(self.nodes) - 1, size=len(sources), dtype=np.int32)
-        return drawn + (drawn >= sources)
-
-
-class KnownLinks:
-    """Looks up the links of each split. An undirected link leads both ways."""
+    An undirected link leads both ways.
+    """
 
     def __init__(self, store: GraphStore) -> None:
         self._store = store
+        counts = dict(store.meta.examples.counts)
+        self.pairs = {name: _map_links(store.folder, name, counts[name]) for name in LINK_ARRAYS}
+        """The pairs of each of the `LINK_ARRAYS`, as rows of a source and a target."""
         self.by_source = cache(self._by_source)
         self.negatives = cache(self._negatives)
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        relation = self._store.meta.relation
+        nodes = np.flatnonzero(self._store.node_types == relation.target).astype(np.int32)
+        return Candidates(nodes, include_sources=relation.is_within_a_type)
 
     def _by_source(self, split: str) -> Csr:
         """Returns a split's links as a `Csr` whose row u lists the targets of u's links."""
         store = self._store
         if split == "train":
             return store.csr.transposed() if store.meta.directed else store.csr
-        pairs = store.links[split]
-        if not store.meta.directed and store.sides is None:
+        pairs = self.pairs[split]
+        if not store.meta.directed and store.meta.relation.is_within_a_type:
             pairs = np.concatenate([pairs, pairs[:, ::-1]])
         return Csr.of_edges(pairs[:, 1], pairs[:, 0], store.meta.nodes)
 
@@ -63,14 +68,14 @@ class KnownLinks:
         runs are scored on the same pairs.
         """
         store = self._store
-        given = store.links[f"{split}_negatives"]
+        given = self.pairs[f"{split}_negatives"]
         if len(given):
             return given
-        other = self.negatives("valid", each) if split == "test" else store.links["test_negatives"]
+        other = self.negatives("valid", each) if split == "test" else self.pairs["test_negatives"]
         sampler = NegativeSampler(
-            Candidates(store), self.joins, PairSet(other, store.meta.nodes), split, each
+            self.candidates, self.joins, PairSet(other, store.meta.nodes), split, each
         )
-        sources = store.links[split][:, 0]
+        sources = self.pairs[split][:, 0]
         return sampler.draw(sources, self._is_crowded(each)[sources])
 
     def _is_crowded(self, each: int) -> np.ndarray:
@@ -80,14 +85,34 @@ class KnownLinks:
         if store.meta.directed:
             linked = linked + store.csr.out_degree()
         for split in (*HELD_OUT, "unused"):
-            linked = linked + np.bincount(store.links[split].ravel(), minlength=len(linked))
-        validated = np.bincount(store.links["valid"][:, 0], minlength=len(linked))
-        return len(Candidates(store).nodes) - linked <= 2 * each * (validated + 1)
+            linked = linked + np.bincount(self.pairs[split].ravel(), minlength=len(linked))
+        validated = np.bincount(self.pairs["valid"][:, 0], minlength=len(linked))
+        return len(self.candidates.nodes) - linked <= 2 * each * (validated + 1)
 
     @cached_property
     def _held_out(self) -> PairSet:
-        pairs = np.concatenate([self._store.links[split] for split in (*HELD_OUT, "unused")])
+        pairs = np.concatenate([self.pairs[split] for split in (*HELD_OUT, "unused")])
         return PairSet(pairs, self._store.meta.nodes)
+
+
+def write_links(folder: Path, links: Mapping[str, np.ndarray]) -> None:
+    for name, pairs in links.items():
+        if _has_file(name, len(pairs)):
+            np.save(folder / f"links-{name}.npy", pairs)
+
+
+def _map_links(folder: Path, name: str, count: int) -> np.ndarray:
+    if not _has_file(name, count):
+        return np.empty((0, 2), np.int32)
+    return map_array(folder / f"links-{name}.npy", np.int32, (count, 2))
+
+
+def _has_file(name: str, count: int) -> bool:
+    """Tells whether an array of links has a file.
+
+    An empty `unused` has no file, so the store has the same files and id as before version 4.
+    """
+    return name != "unused" or count > 0
 
 
 def negatives_of_each(links: np.ndarray, negatives: np.ndarray) -> int:
@@ -99,3 +124,28 @@ def negatives_of_each(links: np.ndarray, negatives: np.ndarray) -> int:
     if rest or not (negatives[:, 0].reshape(len(links), each) == links[:, :1]).all():
         return 0
     return each
+
+
+def links_per_step(settings: Settings, meta: StoreRecord) -> int:
+    """Returns the most links that a rank takes in a step.
+
+    The default batch size shrinks where it would hide most of the graph from the model.
+    """
+    sampler = settings.sampler
+    links = meta.examples.counts.train
+    if sampler.global_batch_size:
+        return -(-sampler.global_batch_size // settings.train.ranks)
+    if sampler.batch_size == "all":
+        return links
+    is_default = sampler.batch_size == SamplerSettings().batch_size
+    if is_default and hides_most(settings, meta, sampler.batch_size):
+        return -(-links // _STEPS_ON_A_SMALL_GRAPH)
+    return sampler.batch_size
+
+
+def hides_most(settings: Settings, meta: StoreRecord, batch_size: int) -> bool:
+    """Returns whether such a batch hides over half of the links from a model that reads them."""
+    counts = meta.featureless if settings.model.counts is None else settings.model.counts
+    reads_links = counts or any(settings.fanouts)
+    is_most = 2 * batch_size > meta.examples.counts.train
+    return settings.sampler.hide_links and reads_links and is_most

@@ -1,19 +1,31 @@
 """This module draws the negatives against which held-out links are scored."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
 from hubwarp.graph.csr import Csr, offsets
 from hubwarp.store.arrays import row_blocks
-from hubwarp.store.store import HELD_OUT
-
-if TYPE_CHECKING:
-    from hubwarp.store.links import Candidates
+from hubwarp.store.record import HELD_OUT
 
 _MOST_DRAWS = 64
 _MISSING = -1
+
+
+class Candidates(NamedTuple):
+    """The nodes at which a link may end, which are those of the type of the links' targets."""
+
+    nodes: np.ndarray
+    include_sources: bool
+    """Whether the sources are of that type too. A source is then no candidate of its own."""
+
+    def draw(self, sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draws one candidate for each source, uniformly."""
+        if not self.include_sources:
+            return self.nodes[rng.integers(len(self.nodes), size=len(sources))]
+        drawn = rng.integers(len(self.nodes) - 1, size=len(sources), dtype=np.int32)
+        return drawn + (drawn >= sources)
 
 
 class PairSet:
@@ -41,7 +53,7 @@ class NegativeSampler:
 
     def __init__(
         self,
-        candidates: "Candidates",
+        candidates: Candidates,
         joins: Callable[[np.ndarray, np.ndarray], np.ndarray],
         taken: PairSet,
         split: str,

@@ -10,9 +10,12 @@ from hubwarp.progress import log, progress
 from hubwarp.result_versions import made_by
 from hubwarp.runtime.threads import map_ahead
 from hubwarp.store.arrays import create_csr, row_blocks, uneven_blocks, write_rows
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.identity import new_store, seal
+from hubwarp.store.ids import NodeNames
+from hubwarp.store.links import LinkExamples, write_links
 from hubwarp.store.sparse_table import SparseTable, write_sparse
-from hubwarp.store.store import GraphStore, write_links, write_node_arrays
+from hubwarp.store.store import GraphStore
 
 
 def reorder(store_dir: Path, out: Path) -> None:
@@ -33,15 +36,16 @@ def reorder(store_dir: Path, out: Path) -> None:
         else:
             rows = _rows_in_order(features, order)
             write_rows(folder / "features.npy", features.shape, rows, features.dtype.str)
-        by_node = (store.labels, store.split, store.ids)
-        write_node_arrays(folder, *map_ahead(lambda array: array[order], by_node))
-        if store.sides is not None:
-            np.save(folder / "sides.npy", store.sides[order])
-        write_links(folder, {name: new_id[pairs] for name, pairs in store.links.items()})
-        times = store.times
-        if times is not None:
-            moved = (times[old.positions(*order[ends])] for ends in _edge_blocks(csr))
-            write_rows(folder / "times.npy", times.shape, moved, "<f8")
+        per_node: list[NodeNames | NodeExamples] = [store.names, NodeExamples.of(store)]
+        for by_node in map_ahead(lambda each: each.take(order), per_node):
+            by_node.write(folder)
+        if store.meta.examples.are_pairs:
+            pairs = LinkExamples(store).pairs
+            write_links(folder, {name: new_id[each] for name, each in pairs.items()})
+        for name in store.edge_arrays.keys() - {"weights"}:  # The weights have moved with `csr`.
+            values = store.edge_arrays[name]
+            moved = (values[old.positions(*order[ends])] for ends in _edge_blocks(csr))
+            write_rows(folder / f"{name}.npy", values.shape, moved, values.dtype.str)
         changed = {"order": "out-degree", **made_by("reorder", after=store.meta)}
         seal(folder, store.meta.model_copy(update=changed))
     log.info("reordered %s nodes by descending out-degree", f"{old.num_nodes:,}")

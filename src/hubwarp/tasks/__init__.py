@@ -11,18 +11,20 @@ from hubwarp.tasks.links import Links
 from hubwarp.tasks.regression import Regression
 from hubwarp.tasks.task import Task
 
+TASKS: dict[str, type[Task]] = {
+    "classification": Classification,
+    "regression": Regression,
+    "links": Links,
+}
+
 
 def new_task(
     settings: Settings, store: GraphStore, device: torch.device, *, detailed: bool = False
 ) -> Task:
     """Returns the settings' task. If `detailed`, predictions give every class's probability."""
-    if settings.task != store.meta.task:
+    if settings.task != store.meta.examples.task:
         raise HubwarpError(
             f"{store.folder} was not imported for {TASK_NAMES[settings.task]}; import it with "
             f"`task: {settings.task}` beside `name` and `source`"
         )
-    if settings.task == "links":
-        return Links(settings, store, device)
-    if settings.task == "regression":
-        return Regression(settings.train, store)
-    return Classification(settings.train, store, device, detailed=detailed)
+    return TASKS[settings.task](settings, store, device, detailed)

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from hubwarp.errors import HubwarpError
-from hubwarp.store.links import Candidates, KnownLinks
-from hubwarp.store.store import HELD_OUT, GraphStore
+from hubwarp.store.links import LinkExamples
+from hubwarp.store.record import HELD_OUT
 from hubwarp.tasks.ranking import LEFT_OUT
 from hubwarp.tasks.task import Metric
 
@@ -19,12 +19,13 @@ _ADVISED_CUT_OFFS = (100, 50, 20, 10, 5, 3, 2, 1)
 class Chance:
     """Judges the metrics with a cut-off, which give every model 1 if too few items are ranked.
 
-    `negatives` is the number of negatives that each held-out link gets for `hits@K`.
+    `name` is the data set's. `negatives` is the number of negatives that each held-out link gets
+    for `hits@K`.
     """
 
-    def __init__(self, store: GraphStore, known: KnownLinks, negatives: int) -> None:
-        self._store = store
-        self._known = known
+    def __init__(self, name: str, links: LinkExamples, negatives: int) -> None:
+        self._name = name
+        self._links = links
         self._negatives = negatives
         self._candidate_counts = cache(self._count_candidates)
 
@@ -36,9 +37,9 @@ class Chance:
 
     def check(self, metric: Metric) -> None:
         """Refuses a metric under which all models would score alike, or nearly so."""
-        name = self._store.meta.name
+        name = self._name
         for split in HELD_OUT if metric.kind in ("recall", "ndcg") else ():
-            wanted = self._known.by_source(split).in_degree_of(self._known.sources_in(split))
+            wanted = self._links.by_source(split).in_degree_of(self._links.sources_in(split))
             if (self._candidate_counts(split) <= wanted).all():
                 raise HubwarpError(
                     f"{metric.name} cannot tell models apart on {name}: each source of the {split} "
@@ -66,16 +67,16 @@ class Chance:
         return max(float(each.clip(max=1).mean()) for each in shares)
 
     def _fewest_negatives(self) -> int:
-        drawn = (self._known.negatives(split, self._negatives) for split in HELD_OUT)
+        drawn = (self._links.negatives(split, self._negatives) for split in HELD_OUT)
         return min(int(np.count_nonzero(np.not_equal(*pairs.T))) for pairs in drawn)
 
     def _count_candidates(self, split: str) -> np.ndarray:
         """Counts the candidates that are ranked for each source of the split."""
-        candidates = Candidates(self._store)
-        sources = self._known.sources_in(split)
+        candidates = self._links.candidates
+        sources = self._links.sources_in(split)
         counts = np.full(len(sources), len(candidates.nodes))
-        if not candidates.bipartite:
+        if candidates.include_sources:
             counts -= 1  # A source is no candidate of its own.
         for earlier in LEFT_OUT[split]:
-            counts -= self._known.by_source(earlier).in_degree_of(sources)
+            counts -= self._links.by_source(earlier).in_degree_of(sources)
         return counts.clip(min=1)

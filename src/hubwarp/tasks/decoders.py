@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.config.settings import ModelSettings
-from hubwarp.store.store import StoreRecord
+from hubwarp.store.record import StoreRecord
 
 _VALUES_AT_ONCE = 2**24
 
 
 def new_decoder(model: ModelSettings, meta: StoreRecord) -> "Decoder":
     if model.decoder == "mlp":
-        return MlpDecoder(model.width, ordered=meta.directed and not meta.sides)
+        return MlpDecoder(model.width, ordered=meta.directed and meta.relation.is_within_a_type)
     return Decoder()
 
 

@@ -12,62 +12,73 @@ from torch.nn.functional import softplus
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.ops.sparse_rows import take_rows
-from hubwarp.progress import log
-from hubwarp.sampling.links import TrainingLinks, hides_most, links_per_step
 from hubwarp.store.arrays import row_blocks
-from hubwarp.store.links import Candidates, KnownLinks, negatives_of_each
-from hubwarp.store.store import HELD_OUT, GraphStore
+from hubwarp.store.links import LinkExamples, hides_most, links_per_step, negatives_of_each
+from hubwarp.store.record import HELD_OUT, StoreRecord
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks import diagnostics, link_metrics
 from hubwarp.tasks.chance import Chance
-from hubwarp.tasks.decoders import new_decoder
+from hubwarp.tasks.decoders import Decoder, new_decoder
 from hubwarp.tasks.diagnostics import Diagnostics
 from hubwarp.tasks.metrics import check_finite
 from hubwarp.tasks.ranking import LEFT_OUT, Ranking, Standings
 from hubwarp.tasks.scorers import ModelScorer, Scorer, ScoringRoom
-from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
+from hubwarp.tasks.task import Metric, Output, Task
+from hubwarp.tasks.training_links import TrainingLinks
 
 _NEGATIVES_FOR_MRR = 100
 _RANKS_SHOWN = 100
 _SOURCES_DIAGNOSED = 5000
 
 
-class Links:
+class Links(Task):
     """The outputs of this `Task` are embeddings, and its decoder scores a pair of them.
 
     A link's loss takes the mean over its negatives, so their number does not tip the balance.
     """
 
-    def __init__(self, settings: Settings, store: GraphStore, device: torch.device) -> None:
-        self._settings = settings
-        self._store = store
-        self.known = KnownLinks(store)
-        self.width = settings.model.width
-        self.decoder = new_decoder(settings.model, store.meta)
+    def __init__(
+        self, settings: Settings, store: GraphStore, device: torch.device, detailed: bool
+    ) -> None:
+        super().__init__(settings, store, device, detailed)
+        self.examples = LinkExamples(store)
         self._room = ScoringRoom.plan(4 * store.meta.nodes * self.width, settings.train, device)
-        self.scoring_bytes = self._room.total_bytes
         self._ends = cache(self._find_ends)
-        self._chance = Chance(store, self.known, settings.evaluate.negatives or 1)
+        self._chance = Chance(store.meta.name, self.examples, settings.evaluate.negatives or 1)
+
+    @staticmethod
+    def output_for(settings: Settings, meta: StoreRecord) -> Output:
+        decoder = new_decoder(settings.model, meta)
+
+        def scores(outputs: Tensor, pairs: Tensor) -> Tensor:
+            return decoder(outputs[pairs[0]], outputs[pairs[1]])
+
+        return Output("scores", scores, decoder)
+
+    @property
+    def _decoder(self) -> Decoder:
+        assert isinstance(self.output.decoder, Decoder)
+        return self.output.decoder
 
     @cached_property
     def metric(self) -> Metric:
-        """Returns the chosen metric. `auto` is the store's default, if that tells models apart."""
-        metric = Metric.chosen(self._settings.train, self._store.meta)
-        if self._settings.train.metric == "auto" and self._has_held_out:
+        """The chosen metric. `auto` is the store's default, if that tells models apart."""
+        metric = super().metric
+        if self._settings.train.metric == "auto" and self._record.counts.valid:
             return self._chance.as_default(metric)
         return metric
+
+    @property
+    def scoring_bytes(self) -> int:
+        return self._room.total_bytes
 
     @property
     def ranks_all(self) -> bool:
         """Says whether the metric ranks all candidates of a source, and so needs no negatives."""
         return self.metric.kind in ("recall", "ndcg")
 
-    @property
-    def _has_held_out(self) -> bool:
-        links = self._store.meta.links
-        return bool(links and links.valid)
-
-    def check_trainable(self) -> None:
-        if not self._has_held_out:
+    def training_examples(self) -> TrainingLinks:
+        if not self._record.counts.valid:
             raise HubwarpError(
                 f"{self._store.meta.name} has no held-out links; import it with `task: links`"
             )
@@ -75,18 +86,14 @@ class Links:
             for split in HELD_OUT:
                 self._negatives(split)  # Without any negatives, no cut-off would help.
         self._chance.check(self.metric)
-
-    def batch(self, seeds: np.ndarray, capacity: int, counters: Sequence[int] = ()) -> TaskBatch:
-        targets, ends, hidden = self._training.batch(seeds, capacity, counters)
-        live = (np.arange(capacity) < len(seeds)).astype(np.float32)
-        return TaskBatch(targets, {"ends": ends, "live": live}, hidden)
+        return TrainingLinks(self._store, self.examples.candidates, self._settings)
 
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
         if len(outputs) == 0:  # This rank's links have run out.
             return outputs.sum()
         ends = fields["ends"]
         rows = take_rows(outputs, ends.flatten()).unflatten(0, ends.shape)
-        scores = self.decoder(*rows.split([1, len(ends) - 1]))
+        scores = self._decoder(*rows.split([1, len(ends) - 1]))
         links, negatives = scores.split([1, len(ends) - 2])
         if self._settings.train.loss == "bpr":
             losses = softplus(negatives - links)
@@ -94,10 +101,7 @@ class Links:
             losses = softplus(-links) + softplus(negatives)
         return (losses * fields["live"]).sum() / len(negatives)
 
-    def reduce_outputs(self, outputs: Tensor) -> Tensor:
-        return outputs
-
-    def labelled_nodes(self) -> np.ndarray:
+    def predicted_nodes(self) -> np.ndarray:
         return np.union1d(*map(self._ends, HELD_OUT))
 
     def scored_nodes(self, split: str) -> np.ndarray:
@@ -108,15 +112,16 @@ class Links:
         return self.score_by(split, self.scorer(self._ends(split), reduced_outputs))
 
     def scorer(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Scorer:
-        return ModelScorer(self.decoder, nodes, reduced_outputs, self._room)
+        return ModelScorer(self._decoder, nodes, reduced_outputs, self._room)
 
     def ranking(self, scorer: Scorer, without: Sequence[str]) -> Ranking:
         """Returns a ranking of candidates that leaves out the links of the splits in `without`."""
-        return Ranking(scorer, Candidates(self._store), list(map(self.known.by_source, without)))
+        known = [self.examples.by_source(split) for split in without]
+        return Ranking(scorer, self.examples.candidates, known)
 
     def score_by(self, split: str, scorer: Scorer) -> float:
         if self.ranks_all:
-            sources = self.known.sources_in(split)
+            sources = self.examples.sources_in(split)
             standings = self._standings(split, scorer, sources, self.metric.cut_off)
             return float(self.source_scores(standings).mean())
         return self.score_pairs(split, scorer.pairs)
@@ -129,12 +134,12 @@ class Links:
         """Computes each source's value of a metric that ranks all candidates."""
         return standings.scores(self.metric.cut_off, discounted=self.metric.kind == "ndcg")
 
-    def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
+    def diagnose(self, reduced_outputs: np.ndarray) -> Diagnostics:
         """Builds the diagnostic tables. A degree is a source's out-degree in the training graph."""
         scorer = self.scorer(self._ends("test"), reduced_outputs)
         degree = self._store.csr.out_degree()
         if self.ranks_all:
-            sources = self.known.sources_in("test")
+            sources = self.examples.sources_in("test")
             sources = sources[diagnostics.some_rows(len(sources), _SOURCES_DIAGNOSED)]
             deepest = max(self.metric.cut_off, _RANKS_SHOWN)
             standings = self._standings("test", scorer, sources, deepest)
@@ -155,7 +160,9 @@ class Links:
             return self._against(links[at], negatives[at] if negatives.ndim == 2 else negatives)
 
         found = {
-            "by_degree": diagnostics.by_degree(degree[self._store.links["test"][rows, 0]], of_some)
+            "by_degree": diagnostics.by_degree(
+                degree[self.examples.pairs["test"][rows, 0]], of_some
+            )
         }
         beaten = link_metrics.beaten_by(links, negatives)
         ranks = np.arange(1, min(_RANKS_SHOWN, negatives.shape[-1] + 1) + 1)
@@ -169,7 +176,7 @@ class Links:
         self, split: str, scorer: Scorer, sources: np.ndarray, cut_off: int
     ) -> Standings:
         ranking = self.ranking(scorer, without=LEFT_OUT[split])
-        return ranking.standings(self.known.by_source(split), sources, cut_off)
+        return ranking.standings(self.examples.by_source(split), sources, cut_off)
 
     def _scores(
         self, split: str, scores_of: Callable[[np.ndarray], np.ndarray]
@@ -178,7 +185,7 @@ class Links:
 
         The negatives have a row for each link, if the metric ranks a link among its own negatives.
         """
-        pairs = self._store.links[split]
+        pairs = self.examples.pairs[split]
         others = self._negatives(split)
         links = scores_of(pairs)
         negatives = scores_of(others)
@@ -196,40 +203,31 @@ class Links:
             return link_metrics.mrr(links, negatives)
         return link_metrics.roc_auc(links, negatives)
 
-    def fit_thresholds(self, reduced_outputs: np.ndarray) -> Thresholds:
-        return None
-
-    def predictions(
-        self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
-    ) -> Iterator[pa.Table]:
+    def predictions(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Iterator[pa.Table]:
         """Yields the held-out links, and their negatives too if the metric pools negatives."""
         scorer = self.scorer(nodes, reduced_outputs)
         pools = self.metric.kind in ("roc_auc", "hits")
         for split in HELD_OUT:
             negatives = {0: self._negatives(split)} if pools else {}
-            for label, every in {1: self._store.links[split], **negatives}.items():
+            for label, every in {1: self.examples.pairs[split], **negatives}.items():
                 for block in row_blocks(len(every), 256):
                     pairs = every[block][np.not_equal(*every[block].T)]
                     table = scored_pairs(self._store, pairs, scorer)
                     table = table.append_column("split", pa.repeat(split, len(pairs)))
                     yield table.append_column("label", pa.repeat(label, len(pairs)))
 
-    def review(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> None:
+    def hidden_problems(self, reduced_outputs: np.ndarray) -> list[str]:
         meta = self._store.meta
-        if meta.links and hides_most(self._settings, meta, links_per_step(self._settings, meta)):
-            log.warning(
-                "a step hides over half of the %s training links, so it trains on a far thinner "
-                "graph than it is tested on; lower the batch size",
-                f"{meta.links.train:,}",
-            )
-
-    @cached_property
-    def _training(self) -> TrainingLinks:
-        return TrainingLinks(self._store, self._settings.sampler)
+        if not hides_most(self._settings, meta, links_per_step(self._settings, meta)):
+            return []
+        return [
+            f"a step hides over half of the {self._record.counts.train:,} training links, so it "
+            "trains on a far thinner graph than it is tested on; lower the batch size"
+        ]
 
     def _negatives(self, split: str) -> np.ndarray:
         usual = _NEGATIVES_FOR_MRR if self.metric.kind == "mrr" else 1
-        pairs = self.known.negatives(split, self._settings.evaluate.negatives or usual)
+        pairs = self.examples.negatives(split, self._settings.evaluate.negatives or usual)
         if np.equal(*pairs.T).all():
             raise HubwarpError(
                 f"the {split} split has no negatives, since all pairs that were tried are links; "
@@ -240,7 +238,7 @@ class Links:
     def _find_ends(self, split: str) -> np.ndarray:
         needed = np.full(self._store.meta.nodes, self.ranks_all)
         if not self.ranks_all:
-            needed[self._store.links[split]] = needed[self._negatives(split)] = True
+            needed[self.examples.pairs[split]] = needed[self._negatives(split)] = True
         return np.flatnonzero(needed).astype(np.int32)
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.graph.csr import Csr, offsets
-from hubwarp.store.links import Candidates
+from hubwarp.store.negatives import Candidates
 from hubwarp.tasks.scorers import Scorer
 
 LEFT_OUT = {"valid": ("train", "unused"), "test": ("train", "unused", "valid")}
@@ -117,7 +117,7 @@ class Ranking:
 
     def _leave_out(self, block: np.ndarray, scores: Tensor) -> None:
         entries = [each.entries(block) for each in self._known]
-        if not self._candidates.bipartite:
+        if self._candidates.include_sources:
             entries.append((np.arange(len(block)), block))
         cells = [rows * scores.shape[1] + self._columns[targets] for rows, targets in entries]
         flat = torch.from_numpy(np.concatenate(cells)).to(scores.device)

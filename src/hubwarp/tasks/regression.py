@@ -1,7 +1,6 @@
 """Node regression predicts one or several numbers for each node. Some labels may be missing."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -9,70 +8,64 @@ import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss, l1_loss, mse_loss
 
-from hubwarp.config.settings import TrainSettings
+from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.store.store import SPLITS, GraphStore, has_label
+from hubwarp.store.record import Measures, StoreRecord
 from hubwarp.tasks import diagnostics
 from hubwarp.tasks.diagnostics import Diagnostics
 from hubwarp.tasks.metrics import check_finite
-from hubwarp.tasks.node_tables import Columns, predicted_tables
-from hubwarp.tasks.task import Metric, TaskBatch, Thresholds
+from hubwarp.tasks.nodes import Columns, NodeTask
+from hubwarp.tasks.task import Output
 
 _MOST_RESIDUALS = 2000
 
 
-class Regression:
+class Regression(NodeTask):
     """The outputs of this `Task` estimate the transformed and standardized labels.
 
     Scores are computed on the transformed labels, and are means over the targets. Predictions are
     in the user's units.
     """
 
-    decoder = None
-    scoring_bytes = 0
-
-    def __init__(self, train: TrainSettings, store: GraphStore) -> None:
-        measures = store.meta.measures
+    @staticmethod
+    def output_for(settings: Settings, meta: StoreRecord) -> Output:
+        measures = meta.examples.measures
         assert measures is not None
-        self._store = store
-        self._nodes_in = cache(store.nodes_in)
-        self._loss = train.loss
-        self._mean, self._deviation = np.array([measures.mean, measures.deviation])
-        self._log_transformed = measures.transform == "log"
-        self.width = len(store.classes)
-        self.metric = Metric.chosen(train, store.meta)
+        # In float32, labels of 1e9 would lie 64 apart.
+        mean = torch.tensor(measures.mean, dtype=torch.float64)
+        deviation = torch.tensor(measures.deviation, dtype=torch.float64)
 
-    def check_trainable(self) -> None:
-        if not self._store.meta.counts.train:
-            raise HubwarpError(f"{self._store.meta.name} has no labels to train on; give it some")
+        def in_users_units(outputs: Tensor) -> Tensor:
+            found = outputs.double() * deviation + mean
+            return found.expm1() if measures.transform == "log" else found
 
-    def batch(self, seeds: np.ndarray, capacity: int, counters: Sequence[int] = ()) -> TaskBatch:
+        return Output("predictions", in_users_units)
+
+    @property
+    def _measures(self) -> Measures:
+        assert self._record.measures is not None
+        return self._record.measures
+
+    def training_labels(self, nodes: np.ndarray, capacity: int) -> np.ndarray:
+        measures = self._measures
         labels = np.full((capacity, self.width), np.nan, np.float32)
-        labels[: len(seeds)] = (self._transformed(seeds) - self._mean) / self._deviation
-        return TaskBatch(seeds, {"labels": labels})
+        labels[: len(nodes)] = (self._transformed(nodes) - measures.mean) / measures.deviation
+        return labels
 
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
         labels = fields["labels"][: len(outputs)]
         errors = (outputs - labels.nan_to_num()).masked_fill(labels.isnan(), 0)
         zeros = torch.zeros_like(errors)
-        if self._loss == "huber":
+        loss = self._settings.train.loss
+        if loss == "huber":
             return huber_loss(errors, zeros, reduction="sum") / self.width
-        measure = l1_loss if self._loss == "absolute" else mse_loss
+        measure = l1_loss if loss == "absolute" else mse_loss
         return measure(errors, zeros, reduction="sum") / self.width
-
-    def reduce_outputs(self, outputs: Tensor) -> Tensor:
-        return outputs
-
-    def labelled_nodes(self) -> np.ndarray:
-        return np.flatnonzero(has_label(self._store.labels)).astype(np.int32)
-
-    def scored_nodes(self, split: str) -> np.ndarray:
-        return self._nodes_in(split)
 
     def score(self, split: str, reduced_outputs: np.ndarray) -> float:
         check_finite(reduced_outputs)
-        return self._score(split, self._nodes_in(split), reduced_outputs)
+        return self._score(split, self.nodes_in[split], reduced_outputs)
 
     def _score(self, split: str, nodes: np.ndarray, reduced_outputs: np.ndarray) -> float:
         labels = self._transformed(nodes)
@@ -97,52 +90,37 @@ class Regression:
             )
         return float(np.mean(scores))
 
-    def fit_thresholds(self, reduced_outputs: np.ndarray) -> Thresholds:
-        return None
-
-    def predictions(
-        self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
-    ) -> Iterator[pa.Table]:
-        return predicted_tables(self._store, nodes, reduced_outputs, self._columns)
-
-    def _columns(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Columns:
+    def _columns(self, reduced_outputs: np.ndarray, split: pa.Array, labels: np.ndarray) -> Columns:
         """Builds the columns.
 
         With several targets, they are named `prediction_<target>` and `label_<target>`.
         """
-        store = self._store
-        found = self._unscaled(reduced_outputs)
 
         def named(stem: str, values: np.ndarray) -> dict[str, pa.Array]:
-            names = [f"{stem}_{name}" for name in store.classes] if self.width > 1 else [stem]
+            names = [f"{stem}_{name}" for name in self._record.classes]
             columns = (pa.array(each, from_pandas=True) for each in values.T)  # NaN is left empty.
-            return dict(zip(names, columns, strict=True))
+            return dict(zip(names if self.width > 1 else [stem], columns, strict=True))
 
-        with np.errstate(over="ignore"):
-            found = np.expm1(found) if self._log_transformed else found
+        found = self.output.predict(torch.from_numpy(reduced_outputs)).numpy()
         if infinite := np.count_nonzero(np.isinf(found)):
             log.warning(
                 "%d predictions are infinite, as their logarithms are far too large; set the data "
                 "set's `normalize`",
                 infinite,
             )
-        return {
-            **named("prediction", found),
-            "split": pa.DictionaryArray.from_arrays(store.split[nodes], list(SPLITS)),
-            **named("label", store.labels[nodes]),
-        }
+        return {**named("prediction", found), "split": split, **named("label", labels)}
 
-    def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
-        nodes = self._nodes_in("test")
+    def diagnose(self, reduced_outputs: np.ndarray) -> Diagnostics:
+        nodes = self.nodes_in["test"]
         shown = diagnostics.some_rows(len(reduced_outputs), _MOST_RESIDUALS)
         found = self._unscaled(reduced_outputs[shown])
         errors = self._transformed(nodes[shown]) - found
         targets, rows = np.nonzero(~np.isnan(errors.T))
         residuals = diagnostics.table(
-            target=np.array(self._store.classes, object)[targets],
+            target=np.array(self._record.classes, object)[targets],
             predicted=found[rows, targets],
             residual=errors[rows, targets],
-            logarithm=[self._log_transformed] * len(rows),
+            logarithm=[self._measures.transform == "log"] * len(rows),
         )
         degree = self._store.csr.in_degree_of(nodes)
         by_degree = diagnostics.by_degree(
@@ -150,12 +128,9 @@ class Regression:
         )
         return {"residuals": residuals, "by_degree": by_degree}
 
-    def review(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> None:
-        """Regression has no further warnings."""
-
     def _transformed(self, nodes: np.ndarray) -> np.ndarray:
-        labels = self._store.labels[nodes]
-        return np.log1p(labels) if self._log_transformed else labels
+        labels = self.examples.labels[nodes]
+        return np.log1p(labels) if self._measures.transform == "log" else labels
 
     def _unscaled(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs * self._deviation + self._mean
+        return outputs * np.array(self._measures.deviation) + self._measures.mean

@@ -1,16 +1,19 @@
 """Training and evaluation know a task only through this interface."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol, Self
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import torch
 from torch import Tensor, nn
 
-from hubwarp.config.settings import TrainSettings
+from hubwarp.config.settings import Settings
 from hubwarp.config.tasks import LOWER_IS_BETTER
-from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
-from hubwarp.store.store import StoreRecord
+from hubwarp.sampling.steps import TrainingExamples
+from hubwarp.store.record import StoreRecord
+from hubwarp.store.store import GraphStore
 from hubwarp.tasks.diagnostics import Diagnostics
 
 
@@ -18,11 +21,6 @@ class Metric(NamedTuple):
     """A metric is known by its name, which also decides whether higher scores are better."""
 
     name: str
-
-    @classmethod
-    def chosen(cls, train: TrainSettings, meta: StoreRecord) -> Self:
-        """Returns the metric that `train.metric` names, or for `auto` the store's default."""
-        return cls(meta.metric if train.metric == "auto" else train.metric)
 
     @property
     def kind(self) -> str:
@@ -42,83 +40,96 @@ class Metric(NamedTuple):
         return best is None or (score > best if self.higher_is_better else score < best)
 
 
-class TaskBatch(NamedTuple):
-    """Holds what a training step needs from the task."""
+class Output(NamedTuple):
+    """Says how a model's outputs become predictions. It needs a store's record, but no store."""
 
-    targets: np.ndarray
-    """The targets are the distinct nodes for which the model must give outputs."""
-    fields: Mapping[str, np.ndarray]
-    """`Task.loss` reads these arrays, each of which has one shape in all of a run's batches."""
-    hidden: Hidden = NOTHING_HIDDEN
-    """Sampling leaves out these edges, so that a model cannot see the links it must predict."""
-
-
-Thresholds = list[float] | None
-"""Decision thresholds are fitted on the validation split. None stands for the task's own rule."""
+    name: str
+    """What the predictions are, such as `probabilities`."""
+    predict: Callable[..., Tensor]
+    """This function takes the outputs of all nodes, and then any pairs of nodes [2, pairs]."""
+    decoder: nn.Module | None = None
+    """The part of `predict` that is learnt. The model holds it, to train and save it."""
 
 
-class Task(Protocol):
-    """Defines what a model learns on a store, how it is scored, and which predictions are written.
+class Task(ABC):
+    """Owns a store's examples, and defines how a model learns them and is scored on them.
 
     `outputs` are the model's outputs, with a row of `width` values for each node. `reduced_outputs`
     is what `reduce_outputs` makes of them.
     """
 
-    width: int
+    def __init__(
+        self, settings: Settings, store: GraphStore, device: torch.device, detailed: bool
+    ) -> None:
+        self._settings = settings
+        self._store = store
+        self._device = device
+        self._detailed = detailed
+        self._record = store.meta.examples
+        self.width = settings.output_width(len(self._record.classes))
+        self.output = self.output_for(settings, store.meta)
+        self.thresholds: list[float] | None = None
+        """Predictions use these, once they are set to what `fit_thresholds` gave in training."""
+
+    @staticmethod
+    @abstractmethod
+    def output_for(settings: Settings, meta: StoreRecord) -> Output: ...
 
     @property
     def metric(self) -> Metric:
-        """Returns the metric that is reported, and that chooses the best epoch."""
-
-    @property
-    def decoder(self) -> nn.Module | None:
-        """Returns the link decoder, if any. The model holds it, to train and save it."""
+        """The metric that is reported, and that chooses the best epoch."""
+        chosen = self._settings.train.metric
+        return Metric(self._record.metric if chosen == "auto" else chosen)
 
     @property
     def scoring_bytes(self) -> int:
-        """Returns the most bytes of the device's memory that `score` takes."""
+        """The most bytes of the device's memory that `score` takes."""
+        return 0
 
-    def check_trainable(self) -> None:
-        """Raises if the store has nothing to learn from. A store for prediction need not pass."""
+    @property
+    def prediction_bytes(self) -> int:
+        """The bytes that the table of predictions takes for each predicted node, roughly."""
+        return 24
 
-    def batch(self, seeds: np.ndarray, capacity: int, counters: Sequence[int] = ()) -> TaskBatch:
-        """Makes a batch of training examples, whose fields are padded to `capacity` examples.
+    @abstractmethod
+    def training_examples(self) -> TrainingExamples:
+        """Raises an error if there is nothing to learn from, as in a store for prediction."""
 
-        `seeds` are the examples: node ids, or for link prediction the indices of training links.
-        `counters` are the integers that seed the batch's random draws, such as its negatives.
-        """
-
+    @abstractmethod
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
         """Returns the loss summed over the examples. Rows past the batch's targets are padding."""
 
     def reduce_outputs(self, outputs: Tensor) -> Tensor:
         """Shrinks each row to what scoring and prediction need, in float32 on the device."""
+        return outputs
 
-    def labelled_nodes(self) -> np.ndarray:
-        """Returns the sorted ids of the nodes that have a label."""
-
+    @abstractmethod
     def scored_nodes(self, split: str) -> np.ndarray:
         """Returns the sorted ids of the nodes whose outputs the `valid` or `test` score needs."""
 
+    @abstractmethod
     def score(self, split: str, reduced_outputs: np.ndarray) -> float:
         """Scores a split, from the rows of the split's `scored_nodes`."""
 
-    def fit_thresholds(self, reduced_outputs: np.ndarray) -> Thresholds:
-        """Fits decision thresholds to the rows of the validation split's `scored_nodes`."""
+    def fit_thresholds(self, reduced_outputs: np.ndarray) -> list[float] | None:
+        """Fits decision thresholds, if any, to the rows of the validation's `scored_nodes`."""
+        return None
 
-    def predictions(
-        self, nodes: np.ndarray, reduced_outputs: np.ndarray, thresholds: Thresholds
-    ) -> Iterator[pa.Table]:
+    @abstractmethod
+    def predicted_nodes(self) -> np.ndarray:
+        """Returns the sorted ids of the nodes whose outputs the evaluate stage needs."""
+
+    @abstractmethod
+    def predictions(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Iterator[pa.Table]:
         """Yields the table of predictions in blocks, with the user's own node ids and labels.
 
         `nodes` is sorted, and `reduced_outputs` has a row for each of these nodes.
         """
 
-    def diagnose(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> Diagnostics:
+    @abstractmethod
+    def diagnose(self, reduced_outputs: np.ndarray) -> Diagnostics:
         """Builds the diagnostic tables, from the rows of the test split's `scored_nodes`."""
 
-    def review(self, reduced_outputs: np.ndarray, thresholds: Thresholds) -> None:
-        """Warns of problems that the score would hide, such as a class that is never predicted.
-
-        `reduced_outputs` has a row for every predicted node, and not only for the test split.
-        """
+    def hidden_problems(self, reduced_outputs: np.ndarray) -> list[str]:
+        """Returns warnings of what the score would hide, from the rows of `predicted_nodes`."""
+        return []

@@ -15,7 +15,7 @@ from hubwarp.progress import log
 from hubwarp.runs.origin import correction_of, differences
 from hubwarp.runs.records import CHECKPOINT
 from hubwarp.runtime.job import Job
-from hubwarp.store.store import StoreRecord
+from hubwarp.store.record import StoreRecord
 
 _FORMAT = "hubwarp-checkpoint"
 _VERSION = 3

@@ -27,8 +27,10 @@ from hubwarp.runtime.memory import allowance, peak_during, rows_that_fit
 from hubwarp.runtime.world import World
 from hubwarp.sampling.device import EdgeCache, topology_bytes
 from hubwarp.sampling.draws import CpuSampler, Sizes
+from hubwarp.sampling.steps import TrainingExamples
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
+from hubwarp.tasks.task import Task
 from hubwarp.training.embedding import check_table_fits
 from hubwarp.training.trainer import Trainer
 
@@ -77,8 +79,10 @@ def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -
     row_bytes = host_features(table, job.settings.train.storage, world.device).row_bytes
     allowed = int(world.min(allowance(world))[0])
     check_table_fits(job.settings, nodes, allowed)
+    task = new_task(job.settings, store, world.device)
+    batches = RankBatches(job, world, store, task.training_examples())
     layout = plan_layout(job, world, store, row_bytes, allowed)
-    peak = _bound_on_peak(job, world, store, table)
+    peak = _bound_on_peak(job.settings, store, table, task, batches.examples)
     measure = measure or not _plainly_fits(peak, nodes * row_bytes, allowed)
     if measure:
         peak = int(world.max(_rehearse(job, world, store, layout))[0])
@@ -88,7 +92,7 @@ def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -
     staging = layout.staged_rows(nodes) * row_bytes if layout and dense else 0
     for_rows = allowed
     if layout and not layout.resident and job.settings.samples_on_device:
-        cached = _plan_edge_cache(job, world, store, row_bytes, _room(allowed, peak))
+        cached = _plan_edge_cache(job, world, batches, row_bytes, _room(allowed, peak))
         layout = layout.model_copy(update={"edge_cache": cached})
         for_rows -= cached.bytes_in(store.csr)
         log.info("%s go to a cache of the edges", format_bytes(allowed - for_rows))
@@ -123,8 +127,8 @@ def plan_layout(
     if world.device.type == "cpu":
         return None
     settings = job.settings
-    new_task(settings, store, world.device).check_trainable()
-    batches = RankBatches(job, world, store)
+    examples = new_task(settings, store, world.device).training_examples()
+    batches = RankBatches(job, world, store, examples)
     part = batches.part
     sampler = CpuSampler(part.csr, part.csr, thread_budget())
     own = batches.capacity(sampler, settings.fanouts)
@@ -141,13 +145,12 @@ def _room(allowed: int, peak: int) -> int:
 
 
 def _plan_edge_cache(
-    job: Job, world: World, store: GraphStore, row_bytes: int, room: int
+    job: Job, world: World, batches: RankBatches, row_bytes: int, room: int
 ) -> EdgeCache:
     """Returns the edge cache that gets a share of `room`, beside the feature cache.
 
     Rank 0's trial batches decide, since the ranks share one record.
     """
-    batches = RankBatches(job, world, store)
     sampler = CpuSampler(batches.part.csr, batches.part.csr, thread_budget(), edge_ids=True)
     draws = [
         sampler.draw(batches.trial_targets(trial), job.settings.fanouts, (trial,))
@@ -156,24 +159,24 @@ def _plan_edge_cache(
     return world.everyone.first(edge_cache_in(room, batches.part.csr, row_bytes, draws))
 
 
-def _bound_on_peak(job: Job, world: World, store: GraphStore, table: FeatureTable) -> int:
+def _bound_on_peak(
+    settings: Settings,
+    store: GraphStore,
+    table: FeatureTable,
+    task: Task,
+    examples: TrainingExamples,
+) -> int:
     """Bounds the bytes needed by the largest possible batch and by a resident validation."""
-    settings = job.settings
     csr = store.csr
     if Plugin.named(settings.model.name):  # A user's model may allocate any amount of memory.
         return sys.maxsize
-    task = new_task(settings, store, world.device)
     with torch.device("meta"):
         model = new_model(
-            settings, store.meta.width, task.width, nodes=csr.num_nodes, decoder=task.decoder
+            settings, store.meta.width, task.width, nodes=csr.num_nodes, decoder=task.output.decoder
         )
-    size = settings.sampler.global_batch_size or settings.sampler.batch_size
-    ends = 2 + settings.sampler.negatives if store.meta.links else 1
-    examples = (
-        (store.meta.links.train if store.meta.links else csr.num_nodes) if size == "all" else size
-    )
-    targets = min(ends * examples, csr.num_nodes)
-    step = 4 * _MATRICES_A_LAYER * (ends - 1) * examples * task.width
+    size = settings.sampler.global_batch_size or examples.batch_size
+    targets = min(examples.nodes_each * size, csr.num_nodes)
+    step = 4 * _MATRICES_A_LAYER * (examples.nodes_each - 1) * size * task.width
     input_bytes = model.input_bytes(table.rows)
     shapes = pairwise(reversed([input_bytes // 4, *model.widths[1:]]))
     for fanout, (width_out, width_in) in zip(settings.fanouts, shapes, strict=True):

@@ -236,7 +236,7 @@ def _write_record(
         store_dir=os.path.relpath(store.folder.resolve(), job.out.resolve()),
         seed=job.seed,
         settings=job.settings.model_dump(mode="json"),
-        data=RunData.model_validate(store.meta, from_attributes=True),
+        data=RunData.model_validate(dict(store.meta) | {"fold": store.meta.examples.fold}),
         results=results,
         **provenance(world),
         code=state.code,

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.peers import share_cache
-from hubwarp.cache.policy import Workload, choose_rows, ranking
+from hubwarp.cache.policy import choose_rows, ranking
 from hubwarp.cache.preaggregate import input_features
 from hubwarp.cache.storage import feature_store, features_file, host_features
 from hubwarp.inference.evaluator import Evaluator
@@ -33,6 +33,7 @@ from hubwarp.runtime.job import Job
 from hubwarp.runtime.world import World
 from hubwarp.sampling.draws import CpuSampler, keys_of
 from hubwarp.sampling.requests import InProcess, Request, Requests, Sampler
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from hubwarp.training.optimizer import learning_rate
@@ -81,12 +82,11 @@ class Trainer(ExitStack):
         self._layout = layout
         settings = job.settings
         device = world.device
-        self._batches = RankBatches(job, world, store)
         self._clock = Stopwatch(device, on=settings.train.time_phases)
         torch.manual_seed(job.seed)
         task = new_task(settings, store, device)
         self.task = task
-        task.check_trainable()
+        self._batches = RankBatches(job, world, store, task.training_examples())
         self.model = new_model(
             settings,
             store.meta.width,
@@ -94,10 +94,11 @@ class Trainer(ExitStack):
             nodes=store.meta.nodes,
             weighted=store.meta.weighted,
             featureless=store.meta.featureless,
-            decoder=task.decoder,
+            decoder=task.output.decoder,
         ).to(device)
         if self.model.counts:
-            self.model.counts.fit(store.csr.in_degree_of(store.nodes_in("train")))
+            training_nodes = NodeExamples.of(store).nodes_in("train")
+            self.model.counts.fit(store.csr.in_degree_of(training_nodes))
         self.evaluator = Evaluator(settings, store, self._table, self.model, world)
         self.shard_bytes = 0
         """This is the size of this rank's shard of a shared cache, unseen by torch's allocator."""
@@ -199,20 +200,21 @@ class Trainer(ExitStack):
         self._step.restore(optimizer)
 
     def _requests(self, epoch: int, most_steps: int | None) -> Requests:
+        examples = self._batches.examples
         steps = self._batches.steps(epoch)[:most_steps]
 
         def request(step: int) -> Request:
-            seeds, total = steps[step]
+            numbers, total = steps[step]
             counters = (self._job.seed, epoch, step)
             own = (*counters, _FIRST_RANK_STREAM + self._world.rank)
-            targets, fields, hidden = self.task.batch(seeds, self._batches.batch_size, own)
+            targets, fields, hidden = examples.batch(numbers, self._batches.batch_size, own)
             keys = keys_of(own, self.model.needs.keys)
             share = 1 / np.array([total], np.float32)
             return Request(targets, counters, {"share": share, "keys": keys, **fields}, hidden)
 
         requests = Requests(len(steps), request)
-        # The host takes about as long to make a batch of links as a GPU takes to train on it.
-        if self._background and self._batches.links:
+        # The host takes about as long to find the nodes of such examples as a GPU takes to train.
+        if self._background and examples.nodes_each > 1:
             return requests.made_ahead(self._background)
         return requests
 
@@ -237,8 +239,7 @@ class Trainer(ExitStack):
         part = self._batches.part
         partial = rows < len(self._table.rows)
         peers = None
-        trials = self._batches.trial_targets if self._batches.links else None
-        workload = Workload(part, settings.fanouts, self._batches.most_targets, trials)
+        workload = self._batches.workload(settings.fanouts)
         host = host_features(self._table, settings.train.storage, world.device, pin=partial)
         if settings.cache.shared and world.host.size > 1 and rows > 0 and partial:
             order = ranking(settings.cache.policy, workload)

@@ -11,14 +11,15 @@ from torch import Tensor
 from hubwarp.config.settings import Settings
 from hubwarp.data.columns.described import features_of
 from hubwarp.data.pairs import NodesById
-from hubwarp.data.splits.examples import TRAIN, Examples, KnownSplits, nodes_with_ids
+from hubwarp.data.splits.examples import TRAIN, ExamplesById, KnownSplits, nodes_with_ids
 from hubwarp.errors import HubwarpError
 from hubwarp.models.model import Model
 from hubwarp.models.named_axes import Matching, NamedAxes
 from hubwarp.progress import log
 from hubwarp.runs.lineage import examples_of, store_of
 from hubwarp.runs.records import TRAINED_ON
-from hubwarp.store.store import GraphStore, StoreRecord
+from hubwarp.store.record import StoreRecord
+from hubwarp.store.store import GraphStore
 
 
 class Inherited(NamedTuple):
@@ -33,8 +34,8 @@ def inherited_examples(run_dir: Path, store: GraphStore) -> Inherited:
     ids = [np.empty((0, 2), str)]
     sides = [np.empty((0, 2), np.int8)]
     if earlier := examples_of(run_dir, skipped_store=store.id):
-        graph = NodesById.of_ends(store.ids, store.sides)
-        own = KnownSplits([Examples.of_store(store)], graph)
+        graph = NodesById.of_ends(store.names)
+        own = KnownSplits([ExamplesById.of_store(store)], graph)
     for examples in earlier:
         was_trained = examples.splits == TRAIN
         split_now = own.of(examples.ends_in(graph))
@@ -114,8 +115,8 @@ def _feature_names(meta: StoreRecord) -> list[Hashable]:
 
 
 def _output_names(meta: StoreRecord, settings: Settings) -> Sequence[Hashable]:
-    """Returns the classes' names, or for a link model the numbers of its embedding's columns."""
-    return range(settings.model.width) if meta.links else meta.classes
+    """Returns the classes' names, or the outputs' numbers if the outputs are embeddings."""
+    return meta.examples.classes or range(settings.model.width)
 
 
 def _matching(noun: str, earlier: Sequence[Hashable], now: Sequence[Hashable]) -> Matching:
@@ -130,8 +131,8 @@ def _matching(noun: str, earlier: Sequence[Hashable], now: Sequence[Hashable]) -
 
 
 def _copy_by_id(rows: Tensor, earlier: GraphStore, table: Tensor, store: GraphStore) -> None:
-    found = nodes_with_ids(store.ids, NodesById.of_ends(earlier.ids, earlier.sides))
-    origins = torch.from_numpy(found[0] if store.sides is None else np.choose(store.sides, found))
+    found = nodes_with_ids(store.ids, NodesById.of_ends(earlier.names))
+    origins = torch.from_numpy(np.choose(store.node_types, found))
     known = origins >= 0
     table[known] = rows[origins[known]]
     fresh = int((~known).sum())

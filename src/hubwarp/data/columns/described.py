@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from hubwarp.files import Fields
-from hubwarp.store.store import SIDES, Encoding, StoreRecord
+from hubwarp.store.encoding import Encoding
+from hubwarp.store.record import SIDES, StoreRecord
 
 
 class Feature(Fields):
@@ -39,7 +40,7 @@ def features_of(meta: StoreRecord) -> list[Feature]:
         shared: dict[str, Any] = {"side": side} if len(encodings) > 1 else {}
         shared |= {"kind": "structural"} if meta.structural else {}
         features += [Feature(**each | shared) for each in (_encoded(encoding) if encoding else ())]
-    if meta.sides:
+    if len(meta.node_types) > 1:
         features.append(Feature(kind="is_target"))
     if meta.reading.unknown_nodes == "add":
         features.append(Feature(kind="is_added"))

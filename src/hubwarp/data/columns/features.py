@@ -28,7 +28,8 @@ from hubwarp.data.splits.targets import Targets
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log, progress
 from hubwarp.store.arrays import row_blocks
-from hubwarp.store.store import DTYPES, SIDES, SPLITS, Encoding, Gaps, Scaling, StoreRecord
+from hubwarp.store.encoding import Encoding, Gaps, Scaling
+from hubwarp.store.record import DTYPES, SIDES, SPLITS, StoreRecord
 
 
 class WrittenFeatures(NamedTuple):
@@ -311,9 +312,10 @@ def _join(
     """
     given = [part for part in parts if part]
     nodes = raw.num_nodes
-    marks = [] if raw.sides is None else [np.repeat([False, True], raw.sides)]
+    sizes = list(raw.node_types.values())
+    marks = [np.repeat(row, sizes) for row in np.eye(len(sizes), dtype=bool)[1:]]
     if marks_added:
-        added = np.repeat([part is not None for part in parts], raw.sides or nodes)
+        added = np.repeat([part is not None for part in parts], sizes)
         for part in given:
             added[part.nodes] = False
         marks.append(added)

@@ -9,7 +9,7 @@ from hubwarp.data.raw import FeatureBlock, FeatureSet
 from hubwarp.progress import log
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.threads import map_ahead
-from hubwarp.store.store import Scaling
+from hubwarp.store.encoding import Scaling
 
 _SAMPLE_CELLS = 2**15
 _SAMPLE_ROWS = (64, 2000)

@@ -12,7 +12,7 @@ from hubwarp.data.columns.leakage import LabelSample, gives_away
 from hubwarp.data.formats.tables.numbers import GAPS
 from hubwarp.data.raw import PLACEHOLDERS, FeatureBlock, FeatureSet
 from hubwarp.data.splits.targets import Targets, rarest_task
-from hubwarp.store.store import has_label
+from hubwarp.store.examples import has_label
 
 _SAMPLE_CELLS = 2**21
 _FEWEST_ROWS = 128

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, vstack
 from hubwarp.data.columns.rowfile import RowFile
 from hubwarp.data.raw import FeatureBlock
 from hubwarp.errors import HubwarpError
-from hubwarp.store.store import Gaps
+from hubwarp.store.encoding import Gaps
 
 NARROW = 2.0**-12
 """float32 keeps under 12 bits of a column's range if that is below this share of its values."""

@@ -10,7 +10,7 @@ from hubwarp.data.formats.ogb_splits import saved_splits, split_folder
 from hubwarp.data.formats.pickles import load_torch_dict
 from hubwarp.data.raw import checked_nodes
 from hubwarp.errors import HubwarpError
-from hubwarp.store.store import HELD_OUT
+from hubwarp.store.record import HELD_OUT
 
 
 def is_link_layout(files: Iterable[str]) -> bool:

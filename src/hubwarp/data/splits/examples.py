@@ -9,12 +9,15 @@ import pyarrow as pa
 from hubwarp.data.pairs import NodesById
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.store.store import HELD_OUT, SPLITS, GraphStore
+from hubwarp.store.examples import NodeExamples
+from hubwarp.store.links import LinkExamples
+from hubwarp.store.record import HELD_OUT, SPLITS
+from hubwarp.store.store import GraphStore
 
 UNUSED, TRAIN = SPLITS.index("none"), SPLITS.index("train")
 
 
-class Examples(NamedTuple):
+class ExamplesById(NamedTuple):
     """Nodes or links of a graph, each with its split."""
 
     ids: np.ndarray
@@ -28,17 +31,18 @@ class Examples(NamedTuple):
 
     @classmethod
     def of_store(cls, store: GraphStore) -> Self:
-        if store.meta.links:
-            links = [_training_links(store), *(store.links[split] for split in HELD_OUT)]
+        if store.meta.examples.are_pairs:
+            pairs = LinkExamples(store).pairs
+            links = [_training_links(store), *(pairs[split] for split in HELD_OUT)]
             ends = np.concatenate(links)
             codes = np.arange(TRAIN, len(SPLITS), dtype=np.int8)
             splits = codes.repeat([len(each) for each in links])
             sides = np.broadcast_to(np.arange(2, dtype=np.int8), ends.shape)
             return cls(store.ids, ends, sides, splits)
-        nodes = np.flatnonzero(store.split != UNUSED)
+        split = NodeExamples.of(store).split
+        nodes = np.flatnonzero(split != UNUSED)
         ends = as_ends(nodes)
-        sides = np.zeros(ends.shape, np.int8) if store.sides is None else store.sides[ends]
-        return cls(store.ids, ends, sides, store.split[nodes])
+        return cls(store.ids, ends, store.node_types[ends], split[nodes])
 
     def ends_in(self, graph: Sequence[NodesById]) -> np.ndarray:
         """Returns the ends as nodes of another graph, with -1 for a node that the graph lacks."""
@@ -56,13 +60,13 @@ def nodes_with_ids(ids: np.ndarray, graph: Sequence[NodesById]) -> np.ndarray:
 
 
 class KnownSplits:
-    """Looks up the split that some `Examples` give to the nodes or links of a graph.
+    """Looks up the split that some `ExamplesById` give to the nodes or links of a graph.
 
     A link and its reverse are one example. An example that is in several splits counts as being in
     the first of them, so one that was ever trained on stays a training example.
     """
 
-    def __init__(self, known: Sequence[Examples], graph: Sequence[NodesById]) -> None:
+    def __init__(self, known: Sequence[ExamplesById], graph: Sequence[NodesById]) -> None:
         keys = np.concatenate([_keys(examples.ends_in(graph)) for examples in known])
         splits = np.concatenate([examples.splits for examples in known])
         order = np.lexsort((splits, keys))
@@ -111,7 +115,7 @@ def _keys(ends: np.ndarray) -> np.ndarray:
 
 
 def _training_links(store: GraphStore) -> np.ndarray:
-    """Returns the training links as [links, 2]. A bipartite graph's begin at their sources."""
+    """Returns the training links as [links, 2]. Each ends in the relation's target type."""
     targets = np.arange(store.meta.nodes, dtype=np.int32).repeat(store.csr.in_degree())
     links = np.column_stack([store.csr.indices, targets])
-    return links if store.sides is None else links[store.sides[targets] == 1]
+    return links[store.node_types[targets] == store.meta.relation.target]

@@ -15,8 +15,8 @@ from hubwarp.data.splits.examples import TRAIN, after_earlier_runs, all_learnt
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.arrays import row_blocks
-from hubwarp.store.links import negatives_of_each
-from hubwarp.store.store import HELD_OUT, LINK_ARRAYS, SPLITS
+from hubwarp.store.links import LINK_ARRAYS, negatives_of_each
+from hubwarp.store.record import HELD_OUT, SPLITS
 
 _NO_PAIR = -1
 

@@ -10,10 +10,11 @@ from hubwarp.config.sources import FileSource, TablesSource
 from hubwarp.data.formats.layout import link_files
 from hubwarp.data.formats.tables.ids import joined
 from hubwarp.data.pairs import NodesById, PairTable
-from hubwarp.data.raw import RawGraph, checked_user_ids
+from hubwarp.data.raw import RawGraph
 from hubwarp.errors import HubwarpError, within
 from hubwarp.progress import log
-from hubwarp.store.store import SIDES, Reading
+from hubwarp.store.encoding import Reading
+from hubwarp.store.record import SIDES
 
 
 def added_ends(source: TablesSource) -> list[pa.Array]:
@@ -25,17 +26,11 @@ def added_ends(source: TablesSource) -> list[pa.Array]:
     return [joined([table.ids[end] for table in tables]) for end in range(2)]
 
 
-def nodes_by_id(raw: RawGraph) -> list[NodesById]:
-    """Returns two finders: one for the graph's sources, and one for its targets."""
-    sides = None if raw.sides is None else np.repeat([0, 1], raw.sides)
-    return NodesById.of_ends(checked_user_ids(raw), sides)
-
-
 def given_links(source: FileSource, raw: RawGraph) -> dict[str, np.ndarray]:
     """Returns each file's pairs as nodes, by config key. An end that is dropped becomes -1."""
     if not source.links:
         return {}
-    ends = nodes_by_id(raw)
+    ends = NodesById.of_ends(raw.names())
     found = {}
     fix: str | None = "remove the row"
     if isinstance(source, TablesSource):

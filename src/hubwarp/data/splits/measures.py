@@ -12,7 +12,7 @@ from hubwarp.data.formats.tables.listing import Listing, first_clash
 from hubwarp.data.formats.tables.numbers import Numbers
 from hubwarp.data.formats.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
-from hubwarp.store.store import Measures
+from hubwarp.store.record import Measures
 
 
 def read_measures(table: Table, columns: Sequence[int], missing: Sequence[str] = ()) -> np.ndarray:

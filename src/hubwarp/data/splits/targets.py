@@ -17,7 +17,8 @@ from hubwarp.data.splits.splitting import (
 )
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.store.store import HELD_OUT, SPLITS, Measures, StoreRecord, has_label
+from hubwarp.store.examples import NodeExamples, has_label
+from hubwarp.store.record import HELD_OUT, SPLITS, Measures, StoreRecord
 
 
 class Targets(NamedTuple):
@@ -101,17 +102,14 @@ def _split(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.ndarra
 
 def no_targets(nodes: int, trained: StoreRecord) -> Targets:
     """Returns targets without labels or a split, with the classes of another store's record."""
-    classes = list(trained.classes)
-    if trained.measures:
-        labels = np.full((nodes, len(classes)), np.nan)
-        return Targets(labels, classes, np.zeros(nodes, np.int8), trained.measures)
-    shape = (nodes, len(classes)) if trained.multilabel else (nodes,)
-    return Targets(np.full(shape, -1, np.int8), classes, np.zeros(nodes, np.int8))
+    record = trained.examples
+    labels, split = NodeExamples.unlabelled(nodes, record)
+    return Targets(labels, record.classes, split, record.measures)
 
 
 def all_training(nodes: int) -> Targets:
     """Returns the targets for links: no labels, and all nodes train, so features fit on all."""
-    return Targets(np.full(nodes, -1, np.int8), [], np.full(nodes, SPLITS.index("train"), np.int8))
+    return Targets(np.full(nodes, -1, np.int32), [], np.full(nodes, SPLITS.index("train"), np.int8))
 
 
 def is_one_hot(labels: np.ndarray) -> bool:

@@ -18,7 +18,7 @@ from hubwarp.data.formats.tables.splits import check_parts, own_split, row_split
 from hubwarp.data.formats.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log, progress
-from hubwarp.store.store import SIDES
+from hubwarp.store.record import SIDES
 
 _MOST_IN_A_LOOKUP = 2**23
 

@@ -10,7 +10,7 @@ from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.header import is_number, shape
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError
-from hubwarp.store.store import Reading
+from hubwarp.store.encoding import Reading
 
 _USUAL = {**names.ENDS, "weight": names.WEIGHT}
 _ROW_NUMBERS = ("id", "edgeid", "index")

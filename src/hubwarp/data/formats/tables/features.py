@@ -15,7 +15,7 @@ from hubwarp.data.formats.tables.table import RowBatch, Table
 from hubwarp.data.raw import Categorical
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.store.store import Encoding, Reading
+from hubwarp.store.encoding import Encoding, Reading
 
 
 class FeatureTable:

@@ -18,7 +18,8 @@ from hubwarp.data.formats.tables.side import Side
 from hubwarp.data.raw import RawGraph
 from hubwarp.errors import HubwarpError
 from hubwarp.store.arrays import row_blocks
-from hubwarp.store.store import SIDES, Reading, StoreRecord
+from hubwarp.store.encoding import Reading
+from hubwarp.store.record import SIDES, StoreRecord
 
 
 def read_tables(
@@ -47,7 +48,7 @@ def read_tables(
             raw.edge_splits = edges.own_splits()
     nodes = [side.nodes for side in sides if side.nodes]
     raw.ids = joined([each.ids for each in nodes]).to_numpy(zero_copy_only=False)
-    raw.sides = list(map(len, nodes)) if source.bipartite else None
+    raw.typed = dict(zip(SIDES, map(len, nodes), strict=True)) if source.bipartite else None
     offsets = (0, len(nodes[0]) if source.bipartite else 0)
     raw.tables = [side.feature_set(at, scratch) for side, at in zip(sides, offsets, strict=False)]
 

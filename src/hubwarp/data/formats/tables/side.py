@@ -26,7 +26,9 @@ from hubwarp.data.raw import FeatureSet, RawGraph
 from hubwarp.data.splits.measures import node_measures
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.store.store import Encoding, StoreRecord, has_label
+from hubwarp.store.encoding import Encoding
+from hubwarp.store.examples import has_label
+from hubwarp.store.record import StoreRecord
 
 
 class Side:

@@ -12,7 +12,7 @@ from hubwarp.data.formats.tables.numbers import GAPS
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.store.store import SPLITS
+from hubwarp.store.record import SPLITS
 
 _HOLDOUT = ("holdout", "hold-out", "hold_out", "hold out", "heldout", "held-out", "held_out")
 _SPELLINGS = (

@@ -1,0 +1,75 @@
+"""An `Encoding` records how a file's features became a store's columns, to repeat on new data."""
+
+from pydantic import Field
+
+from hubwarp.files import Fields
+
+CONSTANT = "constant"
+"""The name of the one column that a `featureless` store has."""
+
+
+class Scaling(Fields):
+    """What `normalize: standard` fitted to each feature column."""
+
+    mean: list[float]
+    deviation: list[float]
+    offset: list[float] | None = None
+    """What was subtracted from each column before it was narrowed to float32 and scaled."""
+
+
+class Gaps(Fields):
+    """How the `missing` key filled the gaps in the features."""
+
+    fills: list[float]
+    """The value that fills the gaps of each numeric column."""
+    marked: list[str]
+    """The columns whose gaps a further column marks."""
+    counts: dict[str, int]
+    """For each column that has gaps, the number of nodes with one."""
+
+
+class Reading(Fields):
+    """How a graph's tables were read, so that those of a graph to predict on are read alike."""
+
+    source: str | int | None = None
+    """The edge list's column of sources, by name or number from 1, as are `target` and `weight`."""
+    target: str | int | None = None
+    weight: str | int | None = None
+    id: str | None = None
+    """The feature table's column of ids."""
+    named: bool = False
+    """Whether the feature table has a header."""
+    cells: int | None = None
+    """The number of cells in a row of the feature table."""
+    places: list[int] = Field(default_factory=list)
+    """The positions of the store's `columns` in a row of the feature table, from 0."""
+    first_id: int | None = None
+    """The id of the first row, in a file whose rows are numbered nodes."""
+    repeats: str | None = None
+    unknown_nodes: str | None = None
+    kinds: dict[str, str] = Field(default_factory=dict)
+    """For each column that is not one number, the config key that lists it, such as `dates`."""
+    date_format: str | None = None
+    vectors: dict[str, int] = Field(default_factory=dict)
+    """The length of each column of vectors."""
+
+
+class Encoding(Fields):
+    """How one file's features became a store's columns: numbers, then categories, then marks."""
+
+    width: int
+    numbers: int | None = None
+    """The number of numeric columns, which come first. None means all but the one-hot ones."""
+    scaling: Scaling | None
+    gaps: Gaps | None = None
+    columns: list[str] | None = None
+    categories: dict[str, list[str]] = Field(default_factory=dict)
+    """For each categorical column, the values of its one-hot columns."""
+    unseen: dict[str, int] = Field(default_factory=dict)
+    """For each categorical column, the number of nodes with another value."""
+    reading: Reading = Field(default_factory=Reading)
+
+    @property
+    def number_count(self) -> int:
+        rest = self.width - sum(map(len, self.categories.values()))
+        return rest if self.numbers is None else self.numbers

@@ -1,0 +1,163 @@
+"""A store's record describes its graph and its examples. docs/formats.md explains each key."""
+
+from pydantic import Field
+
+from hubwarp.config.tasks import TaskName
+from hubwarp.files import Fields, Made, Record
+from hubwarp.store.earlier import upgraded
+from hubwarp.store.encoding import CONSTANT, Encoding, Reading
+
+SPLITS = ("none", "train", "valid", "test")
+"""The names of the codes in `split.npy`."""
+HELD_OUT = ("valid", "test")
+SIDES = ("source", "target")
+"""The names of an edge's two ends, and of a bipartite graph's two types of node."""
+DTYPES = {"fp32": "<f4", "fp16": "<f2"}
+EDGE_ARRAYS = {"weights": "<f4", "times": "<f8"}
+"""The type of each array that a store may hold with a value for each edge."""
+
+
+class NodeType(Fields):
+    """One kind of node. A plain graph has one type, and a bipartite graph has two."""
+
+    name: str
+    nodes: int
+    features: Encoding | None
+    first_column: int = 0
+    """The column of the store's features at which this type's own features begin."""
+
+
+class Relation(Fields):
+    """One kind of edge. `source` and `target` are positions in the record's `node_types`."""
+
+    name: str
+    source: int
+    target: int
+
+    @property
+    def is_within_a_type(self) -> bool:
+        return self.source == self.target
+
+
+class Counts(Fields):
+    """The numbers of edges that import removed, and of isolated nodes."""
+
+    loops_removed: int
+    repeats_removed: int
+    isolated: int
+
+
+class Degree(Fields):
+    """Statistics of the out-degree."""
+
+    mean: float
+    median: int
+    max: int
+    top_percent_share: float
+    """The share of the edges that leave the top 1% of the nodes."""
+
+
+class Measures(Fields):
+    """How numeric labels are scaled for training: transformed, and then standardized."""
+
+    transform: str | None
+    mean: list[float]
+    deviation: list[float]
+
+
+class ExampleCounts(Fields):
+    """The numbers of examples in each split, and of the negatives that came with links."""
+
+    train: int
+    valid: int = 0
+    test: int = 0
+    valid_negatives: int = 0
+    test_negatives: int = 0
+    unused: int = 0
+    """The number of the user's links that are in no split. They are never recommended."""
+
+
+class ExamplesRecord(Fields):
+    """Describes what is to be learnt on a graph."""
+
+    task: TaskName
+    counts: ExampleCounts
+    metric: str
+    """The metric for which `train.metric: auto` stands."""
+    classes: list[str]
+    """The names of the classes, of several labels of yes or no, or of the numbers to predict."""
+    multilabel: bool = False
+    measures: Measures | None = None
+    """The labels' scaling, if they are numbers."""
+    positive: bool = False
+    """Whether the user named the positive class."""
+    labelled: int = 0
+    class_counts: list[int] = Field(default_factory=list)
+    """The number of nodes in each class, or of positives for each label."""
+    fold: int | None = None
+    """Which of an npz file's own splits the store holds."""
+    ogb_name: str | None
+
+    @property
+    def are_pairs(self) -> bool:
+        """Whether an example is a pair of nodes, and not one node."""
+        return self.task == "links"
+
+
+class StoreRecord(Made):
+    """A store's `meta.json`. The defaults stand for the keys that earlier versions lack."""
+
+    id: str
+    """A hash of the content."""
+    name: str
+    synthetic: bool
+    nodes: int
+    edges: int
+    node_types: list[NodeType] = Field(min_length=1)
+    relations: list[Relation] = Field(min_length=1)
+    directed: bool
+    edge_arrays: list[str]
+    """The names of the `EDGE_ARRAYS` that the store has."""
+    width: int
+    nonzeros: int | None = None
+    """The number of nonzero features, if the features are stored sparse."""
+    dtype: str = "fp32"
+    """The type of the features, if they are stored dense."""
+    normalize: str
+    structural: bool = False
+    """Whether the graph came without features, so that import made some for all its types."""
+    order: str
+    """The order of the nodes: `given` or `out-degree`."""
+    counts: Counts
+    degree: Degree | None = None
+    reading: Reading = Field(default_factory=Reading)
+    examples: ExamplesRecord
+    hashes: dict[str, str]
+    """The SHA-256 of each source file."""
+
+    @property
+    def relation(self) -> Relation:
+        """The relation of the edges, of which every format imports one."""
+        (relation,) = self.relations
+        return relation
+
+    @property
+    def weighted(self) -> bool:
+        return "weights" in self.edge_arrays
+
+    @property
+    def featureless(self) -> bool:
+        """Whether the features are only a constant, as they are for links if none are given.
+
+        Degrees would count the links that a step hides, so models read `model.counts` instead.
+        """
+        made = self.node_types[0].features if self.structural else None
+        return made is not None and made.columns == [CONSTANT]
+
+    def encodings(self) -> list[Encoding | None]:
+        """Returns each type's encoding, or the one that all types share if it is structural."""
+        encodings = [each.features for each in self.node_types]
+        return encodings[:1] if self.structural else encodings
+
+
+STORE = Record("hubwarp-graph", 4, "meta.json", StoreRecord, upgraded)
