@@ -6,7 +6,7 @@ import torch
 import torch_geometric.nn
 
 import hubwarp
-from hubwarp.loading import block_loader, captured_loop
+from hubwarp.loading import captured_loop
 from hubwarp.sampling.capacity import find_capacity
 from hubwarp.sampling.draws import CpuSampler, Sizes
 from support import ROOT, awkward_edges, random_csr, relative_error
@@ -60,9 +60,8 @@ def test_epochs_differ_and_follow_from_the_seed_on_any_device(device):
 @pytest.mark.parametrize("trouble", ["on the GPU", "above capacity"])
 def test_other_paths_give_the_same_batches(trouble, monkeypatch):
     if trouble == "above capacity":
-        monkeypatch.setattr(
-            block_loader, "find_capacity", lambda *_, **__: Sizes((30, 90, 120, 72, 200))
-        )
+        small = Sizes((30, 90, 120, 72, 200))
+        monkeypatch.setattr("hubwarp.loading.builder.find_capacity", lambda *_, **__: small)
     loader, _, x = make("cuda", home="cuda" if trouble == "on the GPU" else "cpu", cache="10%")
     batches = list(loader)
     assert all(torch.equal(batch.x.cpu(), x[batch.n_id.cpu()]) for batch in batches)

@@ -155,7 +155,7 @@ class Model(nn.Module):
         for index, block in enumerate(blocks):
             x = self.layer(index, x, block, keys)
             if index >= self.first_layer_read(embed=embed):
-                outputs.append(first_rows(x, count))
+                outputs.append(as_dense(first_rows(x, count)))
         return outputs
 
     def first_layer_read(self, *, embed: bool) -> int:

@@ -15,10 +15,10 @@ from hubwarp.models.model import Model, Needs
 from hubwarp.models.own import OwnModel
 from hubwarp.nn import BatchNorm, GATConv, GATv2Conv, GCNConv, SAGEConv, TransformerConv
 from hubwarp.nn.attention import Attention
-from hubwarp.nn.convolution import Convolution, Output
+from hubwarp.nn.convolution import Convolution, Output, project, projected
 from hubwarp.nn.gin import NormedGINConv
 from hubwarp.ops.epilogue import Activated, epilogue
-from hubwarp.ops.scattered import Matrix, as_dense, first_rows
+from hubwarp.ops.scattered import Matrix, as_dense, collected, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.plugins import Plugin
 
@@ -122,11 +122,7 @@ class Network(Model):
         with self.autocast(rows):
             if keys is not None and self.training and self._settings.input_dropout:
                 rows = _dropped(rows, self._settings.input_dropout, keys[-1:])
-            if self.encoder is None:
-                return rows
-            if isinstance(rows, SparseRows):
-                return rows.times(self.encoder.weight) + self.encoder.bias
-            return self.encoder(as_dense(rows))
+            return rows if self.encoder is None else projected(self.encoder, rows)
 
     def layer(self, index: int, x: Matrix, block: Block, keys: Tensor | None = None) -> Matrix:
         settings = self._settings
@@ -161,7 +157,7 @@ class Network(Model):
         keeps_width = index < self._hidden_layers and width == self.widths[index + 1]
         adds_own = self._settings.residual == "identity" and keeps_width
         if presummed:
-            rows = x if isinstance(x, SparseRows) else as_dense(x)
+            rows = collected(x)
             output = conv.of_sums(rows, residual)
             if adds_own:
                 return output._replace(added=as_dense(rows)[:, width:][:, :width])
@@ -169,7 +165,7 @@ class Network(Model):
         if residual is not None:
             return conv.with_residual(x, block, residual, key)
         if adds_own:
-            own = first_rows(x, block.num_targets)
+            own = as_dense(first_rows(x, block.num_targets))
             return conv.convolve(x, block, key)._replace(added=own)
         return conv.convolve(x, block, key)
 
@@ -195,11 +191,8 @@ class _Dense(Convolution):
         self.lin = nn.Linear(in_channels, out_channels)
 
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
-        if isinstance(x, SparseRows):
-            return Output(
-                first_rows(x.times(self.lin.weight), graph.num_targets), bias=self.lin.bias
-            )
-        return Output(first_rows(as_dense(x), graph.num_targets), [self.lin.weight], self.lin.bias)
+        own = first_rows(collected(x), graph.num_targets)
+        return project(own, self.lin.weight, bias=self.lin.bias)
 
 
 def _dropped(rows: Matrix, dropout: float, key: Tensor) -> Matrix:

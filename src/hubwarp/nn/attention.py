@@ -9,15 +9,13 @@ from torch import Tensor, nn
 from hubwarp.config.limits import MAX_HEAD_WIDTH
 from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.convolution import Convolution, Output
+from hubwarp.nn.convolution import Convolution, Output, projected
 from hubwarp.nn.inputs import Edges, Features, Size, is_sparse, refuse_unusual, resolve
+from hubwarp.nn.linear import glorot
 from hubwarp.ops.head_attention import Terms, head_attention
 from hubwarp.ops.portable import EdgeScores, attention_weights
-from hubwarp.ops.scattered import Matrix, as_dense, first_rows
-from hubwarp.ops.sparse_rows import SparseRows
+from hubwarp.ops.scattered import Matrix, NodeRows, collected, first_rows
 
-NodeRows = Tensor | SparseRows
-"""Sparse rows stand for the sources and the targets at once, since the targets come first."""
 WithWeights = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
 
 
@@ -46,11 +44,12 @@ class Attention(Convolution):
         heads: int,
         concat: bool,
         dropout: float,
-        options: dict[str, Any],
+        edge_dim: None,
+        **options: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(**options)
         name = type(self).__name__
-        refuse_unusual(self, options, aggr=("add", "sum"), edge_dim=(None,))
+        refuse_unusual(self, {"edge_dim": edge_dim}, edge_dim=(None,))
         if heads < 1 or out_channels < 1 or not 0 <= dropout <= 1:
             raise ValueError(
                 f"{name} needs heads and out_channels of 1 or more, and dropout 0 to 1"
@@ -94,14 +93,8 @@ class Attention(Convolution):
             raise ValueError(f"{type(self).__name__} needs dropout 0 to 1, not {self.dropout}")
         return self.dropout if self.training else 0.0
 
-    def reset_parameters(self) -> None:
-        for layer in self.children():
-            layer.reset_parameters()  # type: ignore[operator]
-
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
-        if isinstance(x, SparseRows):
-            return self._of_pair(graph, x, x, key).output
-        x = as_dense(x)
+        x = collected(x)
         return self._of_pair(graph, x, first_rows(x, graph.num_targets), key).output
 
     def _of_pair(
@@ -158,8 +151,12 @@ class Attention(Convolution):
 class VectorAttention(Attention):
     """The base of GAT and GATv2, with learnt scoring vectors, a linear residual and a bias."""
 
-    res: nn.Linear | None
-    bias: nn.Parameter | None
+    def _add_residual_and_bias(self, residual: bool, bias: bool) -> None:
+        """Ends the constructor, by adding the last parameters and initializing them all."""
+        self.residual = residual
+        self.res = glorot(self._inputs[1], self._outputs) if residual else None
+        self.bias = nn.Parameter(torch.empty(self._outputs)) if bias else None
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -173,13 +170,5 @@ class VectorAttention(Attention):
     def _output(self, out: Tensor, x_target: NodeRows | None) -> Output:
         out = self._joined(out)
         if self.res is not None and x_target is not None:
-            out = out + projected(self.res, x_target, out.shape[0])
+            out = out + projected(self.res, x_target)
         return Output(out, bias=self.bias)
-
-
-def projected(layer: nn.Linear, x: NodeRows, rows: int | None = None) -> Tensor:
-    """Returns `layer(x)`. If `x` is sparse, only the first `rows` rows are returned."""
-    if isinstance(x, Tensor):
-        return layer(x)
-    out = x.times(layer.weight)[:rows]
-    return out if layer.bias is None else out + layer.bias

@@ -13,7 +13,7 @@ from hubwarp.nn.inputs import refuse_unusual
 from hubwarp.ops.block_sum import BIAS_COLUMNS
 from hubwarp.ops.checks import NO_JIT
 from hubwarp.ops.head_linear import tall_linear
-from hubwarp.ops.scattered import DenseRows, Matrix, Scattered, first_rows
+from hubwarp.ops.scattered import DenseRows, Matrix, NodeRows, Scattered, as_dense, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 
 # About this many multiplications of a matrix product take as long as reading a neighbour's value.
@@ -51,7 +51,7 @@ class Output(NamedTuple):
             weights, bias = [*weights, bias[:, None], filler], None
         if not weights:
             return Output(x if self.added is None else x + self.added, bias=bias)
-        weight = weights[0] if len(weights) == 1 else torch.cat(weights, dim=1)
+        weight = _joined(weights)
         if self.added is not None:
             return Output(torch.addmm(self.added, x, weight.T), bias=bias)
         return Output(tall_linear(x, weight), bias=bias)
@@ -68,6 +68,31 @@ class Output(NamedTuple):
     def with_bias(self, more: Tensor) -> "Output":
         return self._replace(bias=more if self.bias is None else self.bias + more)
 
+    def plus(self, term: Tensor) -> "Output":
+        """Adds `term` now. The bias is left to the caller, unless a pending product adds it."""
+        return Output(term + self.whole()) if self.weights else self._replace(x=term + self.x)
+
+
+def project(x: Matrix, *weights: Tensor, bias: Tensor | None = None, ones: bool = False) -> Output:
+    """Returns `x @ weight.T + bias` for rows of any kind. The weight comes in blocks of columns.
+
+    With `ones`, dense rows end in the columns for the bias, as preaggregated rows do.
+    """
+    if not isinstance(x, SparseRows):
+        return Output(as_dense(x), weights, bias, ones)
+    return Output(x.times(_joined(weights)), bias=bias)
+
+
+def projected(layer: nn.Linear, x: Matrix) -> Tensor:
+    """Returns `layer(x)` for rows of any kind."""
+    if isinstance(x, SparseRows):
+        return project(x, layer.weight, bias=layer.bias).whole()
+    return layer(as_dense(x))
+
+
+def _joined(weights: Sequence[Tensor]) -> Tensor:
+    return weights[0] if len(weights) == 1 else torch.cat(list(weights), dim=1)
+
 
 class Convolution(nn.Module):
     """A layer whose `forward`, for one tensor of features, is `convolve(...).whole()`."""
@@ -82,6 +107,11 @@ class Convolution(nn.Module):
     """The attributes that the kernels do not read, with the values that the kernels assume."""
     _fixed: ClassVar[tuple[str, ...]] = ()
     """The attributes that may not change, since PyG follows a change for some inputs only."""
+
+    def __init__(self, **options: Any) -> None:
+        """Refuses any of PyG's `MessagePassing` options that the kernels would not follow."""
+        super().__init__()
+        refuse_unusual(self, options, aggr=("add", "sum"))
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -109,6 +139,10 @@ class Convolution(nn.Module):
         """
         return True
 
+    def reset_parameters(self) -> None:
+        for layer in self.children():
+            layer.reset_parameters()  # type: ignore[operator]
+
     def __prepare_scriptable__(self) -> NoReturn:
         raise NotImplementedError(NO_JIT)
 
@@ -119,7 +153,7 @@ class Convolution(nn.Module):
         """
         raise NotImplementedError
 
-    def of_sums(self, rows: Tensor | SparseRows, residual: nn.Linear | None) -> Output:
+    def of_sums(self, rows: NodeRows, residual: nn.Linear | None) -> Output:
         """Does `convolve` or `with_residual` on the rows that cache/preaggregate.py writes."""
         raise NotImplementedError
 
@@ -127,28 +161,32 @@ class Convolution(nn.Module):
         self, x: Matrix, graph: Graph, residual: nn.Linear, key: Tensor | None = None
     ) -> Output:
         """Returns the result of `convolve`, plus `residual` applied to the targets' own rows."""
-        if isinstance(x, SparseRows):
-            mapped = x.times(residual.weight)[: graph.num_targets]
-        else:
-            mapped = linear(first_rows(x, graph.num_targets), residual.weight)
+        mapped = project(first_rows(x, graph.num_targets), residual.weight).whole()
         return self.convolve(x, graph, key).with_bias(residual.bias)._replace(added=mapped)
 
 
-def takes_block_sum(graph: Graph, x: DenseRows) -> TypeGuard[Block]:
+def takes_block_sum(x: Matrix, graph: Graph) -> TypeGuard[DenseRows]:
     """Returns whether `block_sum` can read `x` on this graph.
 
     `block_sum` is no registered op, so it cannot be compiled, and it reads float16 only from
     scattered rows.
     """
+    if isinstance(x, SparseRows):
+        return False
     readable = isinstance(x, Scattered) or x.dtype != torch.float16
     return isinstance(graph, Block) and readable and not torch.compiler.is_compiling()
 
 
-def multiplies_first(graph: Graph, x: DenseRows, width_out: int) -> bool:
-    """Returns whether the linear map is cheaper before the neighbour sum than after it.
+def multiplies_first(x: Matrix, graph: Graph, width_out: int | None = None) -> bool:
+    """Returns whether a linear map should come before the neighbour sum, with which it commutes.
 
-    The two commute. Mapping first narrows the rows, but maps all sources.
+    Sparse rows must be mapped first. Other rows are mapped first if a map to `width_out` columns
+    makes that cheaper: it narrows the rows, but maps all sources.
     """
+    if isinstance(x, SparseRows):
+        return True
+    if width_out is None:
+        return False
     width = x.shape[1]
     if not isinstance(graph, Block):
         return width_out < width
@@ -162,12 +200,3 @@ def multiplies_first(graph: Graph, x: DenseRows, width_out: int) -> bool:
     more_products = (graph.num_sources - graph.num_targets) * width * width_out
     more_products += _PRODUCTS_OF_LAUNCHES[graph.device.type]
     return more_products < _PRODUCTS_A_READ[graph.device.type] * spared_reads
-
-
-def sums_times(
-    rows: Tensor | SparseRows, of_sum: Tensor, of_own: Tensor, bias: Tensor | None = None
-) -> Output:
-    """Multiplies preaggregated rows: the sums by `of_sum`, and the own features by `of_own`."""
-    if isinstance(rows, SparseRows):
-        return Output(rows.times(torch.cat([of_sum, of_own], dim=1)), bias=bias)
-    return Output(rows, [of_sum, of_own], bias, ones=True)

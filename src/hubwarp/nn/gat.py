@@ -8,16 +8,15 @@ from torch import Tensor, nn
 from hubwarp.config.limits import MAX_HEAD_WIDTH
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, NodeRows, VectorAttention, WithWeights, projected
-from hubwarp.nn.convolution import Output
+from hubwarp.nn.attention import Attended, VectorAttention, WithWeights
+from hubwarp.nn.convolution import Output, multiplies_first, projected
 from hubwarp.nn.inputs import Edges, Features, Size
 from hubwarp.nn.linear import glorot, is_plain
 from hubwarp.ops.attention import attention
 from hubwarp.ops.head_attention import Terms
 from hubwarp.ops.head_linear import head_linear
 from hubwarp.ops.portable import gat_scores
-from hubwarp.ops.scattered import Matrix, as_dense, first_rows
-from hubwarp.ops.sparse_rows import SparseRows
+from hubwarp.ops.scattered import Matrix, NodeRows, as_dense, collected, first_rows
 
 
 class GATConv(VectorAttention):
@@ -46,11 +45,9 @@ class GATConv(VectorAttention):
         **options: Any,
     ) -> None:
         # `fill_value` concerns only edge features. Without them it does nothing, as in PyG.
-        options["edge_dim"] = edge_dim
-        super().__init__(in_channels, out_channels, heads, concat, dropout, options)
+        super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, **options)
         self.negative_slope = negative_slope
         self.add_self_loops = add_self_loops
-        self.residual = residual
         source, target = self._inputs
         if isinstance(in_channels, int):
             self.lin = glorot(source, heads * out_channels)
@@ -59,9 +56,7 @@ class GATConv(VectorAttention):
             self.lin_dst = glorot(target, heads * out_channels)
         self.att_src = nn.Parameter(torch.empty(1, heads, out_channels))
         self.att_dst = nn.Parameter(torch.empty(1, heads, out_channels))
-        self.res = glorot(target, self._outputs) if residual else None
-        self.bias = nn.Parameter(torch.empty(self._outputs)) if bias else None
-        self.reset_parameters()
+        self._add_residual_and_bias(residual, bias)
 
     @property
     def _shares_lin(self) -> bool:
@@ -89,20 +84,28 @@ class GATConv(VectorAttention):
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
         if not self._shares_lin:
             return super().convolve(x, graph, key)
-        ends: tuple[Tensor, Tensor] = (self.att_src, self.att_dst)
-        if isinstance(x, SparseRows):
-            return self._output(self._attend(graph, x.times(self.lin.weight), ends, key), x)
-        x = as_dense(x)
+        x = collected(x)
         x_target = first_rows(x, graph.num_targets)
-        of_features = isinstance(graph, Block) and not x.requires_grad and is_plain(self.lin)
-        if of_features and self.sums_first and _has_few_targets(graph):
-            return self._output(self._attend_first(graph, x, x_target, key), x_target)
+        may_defer = (
+            isinstance(graph, Block) and is_plain(self.lin) and not multiplies_first(x, graph)
+        )
+        if may_defer and not as_dense(x).requires_grad:
+            out = self._of_features(graph, as_dense(x), as_dense(x_target), key)
+        else:
+            out = self._attend(graph, projected(self.lin, x), (self.att_src, self.att_dst), key)
+        return self._output(out, x_target)
+
+    def _of_features(self, graph: Graph, x: Tensor, x_target: Tensor, key: Tensor | None) -> Tensor:
+        """Attends over a block's input features, which need no gradient, in the cheapest way."""
+        if self.sums_first and _has_few_targets(graph):
+            return self._attend_first(graph, x, x_target, key)
         h = self.lin(x)
-        if of_features and x.shape[1] < h.shape[1]:
-            # The scores come more cheaply from the narrow features than from `h`.
-            source, target = self._vectors_of_features()
-            ends = (nn.functional.linear(x, source), nn.functional.linear(x_target, target))
-        return self._output(self._attend(graph, h, ends, key), x_target)
+        if x.shape[1] >= h.shape[1]:
+            return self._attend(graph, h, (self.att_src, self.att_dst), key)
+        # The scores come more cheaply from the narrow features than from `h`.
+        source, target = self._vectors_of_features()
+        ends = (nn.functional.linear(x, source), nn.functional.linear(x_target, target))
+        return self._attend(graph, h, ends, key)
 
     def _vectors_of_features(self) -> Tensor:
         """Returns the vectors [2, heads, in_channels] that score source and target features."""
@@ -128,8 +131,7 @@ class GATConv(VectorAttention):
             of_targets = h.new_zeros((graph.num_targets, self.heads))
         else:
             of_target = self.lin if self._shares_lin else self.lin_dst
-            h_target = projected(of_target, x_target, graph.num_targets)
-            of_targets = head_scores(h_target, self.att_dst)
+            of_targets = head_scores(projected(of_target, x_target), self.att_dst)
         ends = (head_scores(h, self.att_src), of_targets)
         output = self._output(self._attend(graph, h, ends, key), x_target)
         return Attended(output, gat_scores(*ends, self.negative_slope))

@@ -6,10 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, NodeRows, VectorAttention, WithWeights, projected
+from hubwarp.nn.attention import Attended, VectorAttention, WithWeights
+from hubwarp.nn.convolution import projected
 from hubwarp.nn.inputs import Edges, Features
 from hubwarp.nn.linear import glorot
 from hubwarp.ops.head_attention import Terms
+from hubwarp.ops.scattered import NodeRows
 
 
 class GATv2Conv(VectorAttention):
@@ -38,19 +40,15 @@ class GATv2Conv(VectorAttention):
         residual: bool = False,
         **options: Any,
     ) -> None:
-        options["edge_dim"] = edge_dim
-        super().__init__(in_channels, out_channels, heads, concat, dropout, options)
+        super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, **options)
         self.negative_slope = negative_slope
         self.add_self_loops = add_self_loops
         self.share_weights = share_weights
-        self.residual = residual
         source, target = self._inputs
         self.lin_l = glorot(source, heads * out_channels, bias)
         self.lin_r = self.lin_l if share_weights else glorot(target, heads * out_channels, bias)
         self.att = nn.Parameter(torch.empty(1, heads, out_channels))
-        self.res = glorot(target, self._outputs) if residual else None
-        self.bias = nn.Parameter(torch.empty(self._outputs)) if bias else None
-        self.reset_parameters()
+        self._add_residual_and_bias(residual, bias)
 
     def forward(
         self,
@@ -66,8 +64,8 @@ class GATv2Conv(VectorAttention):
     ) -> Attended:
         x_target = self._needed(x_target)
         value = projected(self.lin_l, x_source)
-        is_same = self.share_weights and x_target is x_source and isinstance(x_source, Tensor)
-        query = value if is_same else projected(self.lin_r, x_target, graph.num_targets)
+        is_same = self.share_weights and x_target is x_source
+        query = value if is_same else projected(self.lin_r, x_target)
         vector = self.att.flatten(1)
         terms = Terms("gatv2", self.heads, value, query, vector=vector, slope=self.negative_slope)
         output = self._output(self._attend_by_head(graph, terms, key), x_target)

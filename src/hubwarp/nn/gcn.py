@@ -12,15 +12,15 @@ from hubwarp.nn.convolution import (
     Convolution,
     Output,
     multiplies_first,
-    sums_times,
+    project,
+    projected,
     takes_block_sum,
 )
-from hubwarp.nn.inputs import Edges, entries, is_sparse, refuse_unusual, resolve
+from hubwarp.nn.inputs import Edges, entries, is_sparse, resolve
 from hubwarp.nn.linear import glorot, is_plain, weight_for
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.checks import check_fits
-from hubwarp.ops.scattered import Matrix, as_dense, working_dtype
-from hubwarp.ops.sparse_rows import SparseRows
+from hubwarp.ops.scattered import Matrix, NodeRows, as_dense, working_dtype
 from hubwarp.ops.weighted_sum import weighted_sum
 
 
@@ -47,11 +47,11 @@ class GCNConv(Convolution):
         bias: bool = True,
         **options: Any,
     ) -> None:
-        super().__init__()
-        refuse_unusual(self, options, aggr=("add", "sum"))
+        super().__init__(**options)
         if add_self_loops and not normalize:
             raise ValueError("GCNConv adds loops only when it normalizes")
-        self.in_channels, self.out_channels = in_channels, out_channels
+        self.in_channels = in_channels
+        self.out_channels = out_channels
         self.improved = improved
         self.cached = cached
         self.normalize = normalize
@@ -84,21 +84,18 @@ class GCNConv(Convolution):
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
         return self._weighted(x, graph, None)
 
-    def of_sums(self, rows: Tensor | SparseRows, residual: nn.Linear | None) -> Output:
-        weight = self.lin.weight
-        if residual is None:
-            return sums_times(rows, weight, torch.zeros_like(weight), self.bias)
-        return sums_times(rows, weight, residual.weight, self.bias).with_bias(residual.bias)
+    def of_sums(self, rows: NodeRows, residual: nn.Linear | None) -> Output:
+        own = torch.zeros_like(self.lin.weight) if residual is None else residual.weight
+        output = project(rows, self.lin.weight, own, bias=self.bias, ones=True)
+        return output if residual is None else output.with_bias(residual.bias)
 
     def _weighted(self, x: Matrix, graph: Graph, edge_weight: Tensor | None) -> Output:
         factors = self._factors(graph, edge_weight)
-        if isinstance(x, SparseRows):
-            out = weighted_sum(graph, x.times(self.lin.weight), **factors)
-        elif not is_plain(self.lin) or multiplies_first(graph, x, self.out_channels):
-            out = weighted_sum(graph, self.lin(as_dense(x)), **factors)
-        elif takes_block_sum(graph, x):
+        if not is_plain(self.lin) or multiplies_first(x, graph, self.out_channels):
+            out = weighted_sum(graph, projected(self.lin, x), **factors)
+        elif takes_block_sum(x, graph):
             out = block_sum(graph, x, working_dtype(x), **factors, ones=True)
-            return Output(out, [weight_for(self.lin, out[:0, : x.shape[1]])], self.bias, ones=True)
+            return Output(out, [weight_for(self.lin, x.shape[1])], self.bias, ones=True)
         else:
             out = self.lin(weighted_sum(graph, as_dense(x), **factors))
         return Output(out, bias=self.bias)

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.convolution import Convolution, Output, sums_times, takes_block_sum
-from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
+from hubwarp.nn.convolution import Convolution, Output, multiplies_first, project, takes_block_sum
+from hubwarp.nn.inputs import Edges, Features, Size, resolve
 from hubwarp.ops.block_sum import block_sum
 from hubwarp.ops.epilogue import epilogue
-from hubwarp.ops.scattered import Matrix, as_dense, working_dtype
-from hubwarp.ops.sparse_rows import SparseRows
+from hubwarp.ops.scattered import Matrix, NodeRows, as_dense, working_dtype
 from hubwarp.ops.weighted_sum import weighted_sum
 
 
@@ -33,8 +32,7 @@ class GINConv(Convolution):
         train_eps: bool = False,
         **options: Any,
     ) -> None:
-        super().__init__()
-        refuse_unusual(self, options, aggr=("add", "sum"))
+        super().__init__(**options)
         self.nn = nn
         self.initial_eps = eps
         if train_eps:
@@ -72,12 +70,11 @@ class NormedGINConv(GINConv):
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
         first = cast(list[Any], self.nn)[0]
         scale = graph.sum_scale()
-        if isinstance(x, SparseRows):
-            h = x.times(first.weight)
-            out = (
-                weighted_sum(graph, h, target_scale=scale) + (1 + self.eps) * h[: graph.num_targets]
-            )
-        elif takes_block_sum(graph, x):
+        if multiplies_first(x, graph):
+            h = project(x, first.weight).whole()
+            sums = weighted_sum(graph, h, target_scale=scale)
+            out = sums + (1 + self.eps) * h[: graph.num_targets]
+        elif takes_block_sum(x, graph):
             both = block_sum(graph, x, working_dtype(x), target_scale=scale, beside=True)
             # With eps folded into the weights, training eps needs no gradient of the features.
             out = Output(both, [first.weight, (1 + self.eps) * first.weight]).whole()
@@ -85,14 +82,15 @@ class NormedGINConv(GINConv):
             return super().convolve(x, graph)
         return self._after_first_product(out)
 
-    def of_sums(self, rows: Tensor | SparseRows, residual: torch.nn.Linear | None) -> Output:
+    def of_sums(self, rows: NodeRows, residual: torch.nn.Linear | None) -> Output:
         weight = cast(list[Any], self.nn)[0].weight
-        output = self._after_first_product(
-            sums_times(rows, weight, (1 + self.eps) * weight).whole()
-        )
+        out = project(rows, weight, (1 + self.eps) * weight, ones=True).whole()
+        output = self._after_first_product(out)
         if residual is None:
             return output
-        mapped = sums_times(rows, torch.zeros_like(residual.weight), residual.weight).whole()
+        mapped = project(
+            rows, torch.zeros_like(residual.weight), residual.weight, ones=True
+        ).whole()
         return output.with_bias(residual.bias)._replace(added=mapped)
 
     def _after_first_product(self, out: Tensor) -> Output:

@@ -62,8 +62,8 @@ def is_plain(layer: nn.Module, *, may_have_bias: bool = False) -> bool:
     return isinstance(layer, _Lazy) or not (layer._forward_pre_hooks or layer._forward_hooks)  # noqa: SLF001
 
 
-def weight_for(layer: nn.Linear, x: Tensor) -> Tensor:
-    """Returns the layer's weight. A lazy layer is first initialized to the width of `x`."""
+def weight_for(layer: nn.Linear, inputs: int) -> Tensor:
+    """Returns the layer's weight. A lazy layer is first initialized for this many inputs."""
     if isinstance(layer, nn.LazyLinear):
-        layer(x[:0])
+        layer(torch.empty(0, inputs, dtype=layer.weight.dtype, device=layer.weight.device))
     return layer.weight

@@ -6,19 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.convolution import (
-    Convolution,
-    Output,
-    multiplies_first,
-    sums_times,
-    takes_block_sum,
-)
-from hubwarp.nn.inputs import Edges, Features, Size, refuse_unusual, resolve
+from hubwarp.nn.convolution import Convolution, Output, multiplies_first, project, takes_block_sum
+from hubwarp.nn.inputs import Edges, Features, Size, resolve
 from hubwarp.nn.linear import is_plain, linear, weight_for
 from hubwarp.ops.aggregation import REDUCTIONS, aggregate
 from hubwarp.ops.block_sum import block_sum
-from hubwarp.ops.scattered import DenseRows, Matrix, as_dense, first_rows, working_dtype
-from hubwarp.ops.sparse_rows import SparseRows
+from hubwarp.ops.scattered import Matrix, NodeRows, as_dense, collected, first_rows, working_dtype
 
 
 class SAGEConv(Convolution):
@@ -43,8 +36,7 @@ class SAGEConv(Convolution):
         bias: bool = True,
         **options: Any,
     ) -> None:
-        super().__init__()
-        refuse_unusual(self, options)
+        super().__init__(**options)
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.aggr = aggr
@@ -69,10 +61,6 @@ class SAGEConv(Convolution):
         plain_root = not self.root_weight or is_plain(self.lin_r)
         return plain_root and is_plain(self.lin_l, may_have_bias=True)
 
-    def reset_parameters(self) -> None:
-        for layer in self.children():
-            layer.reset_parameters()  # type: ignore[operator]
-
     def forward(self, x: Features, edge_index: Edges, size: Size = None) -> Tensor:
         graph, x_source, x_target = resolve(x, edge_index, size)
         if isinstance(x, Tensor):
@@ -88,69 +76,64 @@ class SAGEConv(Convolution):
         if self.normalize or not (self.root_weight and self._has_plain_maps):
             return super().with_residual(x, graph, residual)
         # The residual's weight is added to the root weight, so it needs no product of its own.
-        return self._of_sources(x, graph, residual.weight).with_bias(residual.bias)
+        return self._of_sources(x, graph, residual).with_bias(residual.bias)
 
-    def of_sums(self, rows: Tensor | SparseRows, residual: nn.Linear | None) -> Output:
-        root = self.lin_r.weight if residual is None else self.lin_r.weight + residual.weight
-        output = sums_times(rows, self.lin_l.weight, root, self.lin_l.bias)
+    def of_sums(self, rows: NodeRows, residual: nn.Linear | None) -> Output:
+        root = self._root_weight(self.lin_l.in_features, residual)
+        output = project(rows, self.lin_l.weight, root, bias=self.lin_l.bias, ones=True)
         return output if residual is None else output.with_bias(residual.bias)
 
-    def _of_sources(self, x: Matrix, graph: Graph, residual: Tensor | None) -> Output:
-        if isinstance(x, SparseRows):
-            if self.aggr != "max" and not self.project:
-                return self._of_sparse(x, graph, residual)
+    def _of_sources(self, x: Matrix, graph: Graph, residual: nn.Linear | None) -> Output:
+        if self.aggr == "max" or self.project:
             x = as_dense(x)
-        one_product = self.root_weight and not self.project and not self._multiplies_first(graph, x)
-        if not (one_product and self._has_plain_maps and takes_block_sum(graph, x)):
-            x = as_dense(x)
+        one_product = self.root_weight and not self.project and not self._multiplies_first(x, graph)
+        if not (one_product and self._has_plain_maps and takes_block_sum(x, graph)):
+            x = collected(x)
             return self._of_pair(graph, x, first_rows(x, graph.num_targets), residual)
         if self.aggr == "max":
-            x = as_dense(x)
-            both = torch.cat([self._reduce(graph, x), first_rows(x, graph.num_targets)], dim=1)
+            both = torch.cat(
+                [self._reduce(graph, x), as_dense(first_rows(x, graph.num_targets))], dim=1
+            )
         else:
             scale = graph.inverse_degree() if self.aggr == "mean" else graph.sum_scale()
             both = block_sum(graph, x, working_dtype(x), target_scale=scale, beside=True, ones=True)
-        like = both[:0, : x.shape[1]]
-        weights = [weight_for(self.lin_l, like), self._root_weight(like, residual)]
+        weights = [weight_for(self.lin_l, x.shape[1]), self._root_weight(x.shape[1], residual)]
         return self._normalized(Output(both, weights, self.lin_l.bias, ones=self.aggr != "max"))
 
-    def _of_sparse(self, x: SparseRows, graph: Graph, residual: Tensor | None) -> Output:
-        out = self._reduce(graph, x.times(self.lin_l.weight))
-        if self.root_weight:
-            root = self.lin_r.weight if residual is None else self.lin_r.weight + residual
-            out = out + x.times(root)[: graph.num_targets]
-        return self._normalized(Output(out, bias=self.lin_l.bias))
-
     def _of_pair(
-        self, graph: Graph, x_source: Tensor, x_target: Tensor | None, residual: Tensor | None
+        self,
+        graph: Graph,
+        x_source: NodeRows,
+        x_target: NodeRows | None,
+        residual: nn.Linear | None,
     ) -> Output:
         if self.project:
             x_source = self.lin(x_source).relu()
-        if not self._has_plain_maps:
-            out = self.lin_l(self._reduce(graph, x_source))
-            if self.root_weight and x_target is not None:
-                out = out + self.lin_r(x_target)
-            return self._normalized(Output(out))
-        weight = weight_for(self.lin_l, x_source)
-        bias: Tensor | None = self.lin_l.bias
-        if self._multiplies_first(graph, x_source):
-            out = self._reduce(graph, nn.functional.linear(x_source, weight))
+        bias: Tensor | None = None
+        if self._has_plain_maps and self._multiplies_first(x_source, graph):
+            weight = weight_for(self.lin_l, x_source.shape[1])
+            out = self._reduce(graph, project(x_source, weight).whole())
+            bias = self.lin_l.bias
         else:
-            out, bias = self.lin_l(self._reduce(graph, x_source)), None
-        if self.root_weight and x_target is not None:
-            root = self._root_weight(x_target, residual)
-            out, bias = out + nn.functional.linear(x_target, root, bias), None
-        return self._normalized(Output(out if bias is None else (out + bias).to(out.dtype)))
+            out = self.lin_l(self._reduce(graph, x_source))
+        if not self.root_weight or x_target is None:
+            output = Output(out if bias is None else (out + bias).to(out.dtype))
+        elif self._has_plain_maps:
+            root = self._root_weight(x_target.shape[1], residual)
+            output = project(x_target, root, bias=bias).plus(out)
+        else:
+            output = Output(out + self.lin_r(x_target))
+        return self._normalized(output)
 
-    def _multiplies_first(self, graph: Graph, x: DenseRows) -> bool:
-        return self.aggr != "max" and multiplies_first(graph, x, self.out_channels)
+    def _multiplies_first(self, x: Matrix, graph: Graph) -> bool:
+        return self.aggr != "max" and multiplies_first(x, graph, self.out_channels)
 
-    def _root_weight(self, x: Tensor, residual: Tensor | None) -> Tensor:
-        weight = weight_for(self.lin_r, x)
-        return weight if residual is None else weight + residual
+    def _root_weight(self, inputs: int, residual: nn.Linear | None) -> Tensor:
+        weight = weight_for(self.lin_r, inputs)
+        return weight if residual is None else weight + residual.weight
 
-    def _reduce(self, graph: Graph, x: Tensor) -> Tensor:
-        return aggregate(graph, x, "sum" if self.aggr == "add" else self.aggr)
+    def _reduce(self, graph: Graph, x: Matrix) -> Tensor:
+        return aggregate(graph, as_dense(x), "sum" if self.aggr == "add" else self.aggr)
 
     def _normalized(self, output: Output) -> Output:
         return Output(nn.functional.normalize(output.whole(), dim=-1)) if self.normalize else output

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from hubwarp.graph.graph import Graph
-from hubwarp.nn.attention import Attended, Attention, NodeRows, WithWeights, projected
-from hubwarp.nn.convolution import Output
+from hubwarp.nn.attention import Attended, Attention, WithWeights
+from hubwarp.nn.convolution import Output, projected
 from hubwarp.nn.inputs import Edges, Features
 from hubwarp.nn.linear import linear
 from hubwarp.ops.head_attention import Terms
+from hubwarp.ops.scattered import NodeRows
 
 
 class TransformerConv(Attention):
@@ -38,8 +39,7 @@ class TransformerConv(Attention):
         root_weight: bool = True,
         **options: Any,
     ) -> None:
-        options["edge_dim"] = edge_dim
-        super().__init__(in_channels, out_channels, heads, concat, dropout, options)
+        super().__init__(in_channels, out_channels, heads, concat, dropout, edge_dim, **options)
         self.beta = beta and root_weight
         self.root_weight = root_weight
         source, target = self._inputs
@@ -64,19 +64,18 @@ class TransformerConv(Attention):
         self, graph: Graph, x_source: NodeRows, x_target: NodeRows | None, key: Tensor | None
     ) -> Attended:
         x_target = self._needed(x_target)
-        targets = graph.num_targets
         terms = Terms(
             "dot",
             self.heads,
             value=projected(self.lin_value, x_source),
-            query=projected(self.lin_query, x_target, targets),
+            query=projected(self.lin_query, x_target),
             key=projected(self.lin_key, x_source),
         )
         out = self._joined(self._attend_by_head(graph, terms, key))
         if self.root_weight and self.lin_beta is not None:
-            own = projected(self.lin_skip, x_target, targets)
+            own = projected(self.lin_skip, x_target)
             gate = self.lin_beta(torch.cat([out, own, out - own], dim=1)).sigmoid()
             out = out.lerp(own, gate)
         elif self.root_weight:
-            out = out + projected(self.lin_skip, x_target, targets)
+            out = out + projected(self.lin_skip, x_target)
         return Attended(Output(out), terms.edge_scores)

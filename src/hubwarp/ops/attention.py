@@ -1,5 +1,6 @@
 """This op is GAT's attention over in-edges. Its kernel is kernels/common/attention.h."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -16,17 +17,14 @@ from hubwarp.ops.launch import (
     Traversal,
     aligned,
     long_vector,
-    register,
+    registered,
     rows_of,
-    rows_schema,
     vector_length,
 )
 from hubwarp.ops.sweep import Sweep
 
-_INPUTS = (
-    "Tensor x, Tensor source, Tensor target, Tensor? seed, float slope, float dropout, "
-    "SymInt self_rows"
-)
+# This many of the first fields of `_Inputs` are tensors.
+_TENSORS = 4
 
 
 class _Inputs(NamedTuple):
@@ -42,13 +40,16 @@ class _Inputs(NamedTuple):
     def by_vectors(self) -> bool:
         return self.source.dim() == 3
 
+    @property
+    def heads(self) -> int:
+        return self.source.shape[1]
+
     def native(self, x: Tensor, out: Tensor, softmax: Tensor, scores: Tensor) -> convolve.Attention:
-        heads = softmax.shape[1]
         return convolve.Attention(
             x=x,
             out=out,
             width=x.shape[1],
-            heads=heads,
+            heads=self.heads,
             source_score=scores if self.by_vectors else self.source,
             target_score=_address_of_row(scores, len(x)) if self.by_vectors else self.target,
             softmax=softmax,
@@ -56,6 +57,12 @@ class _Inputs(NamedTuple):
             dropout=convolve.EdgeDropout(rate=self.dropout, seed=self.seed),
             self_rows=self.self_rows,
         )
+
+    def traversal(self, rows: Rows) -> Traversal:
+        x = self.x
+        head_width = x.shape[1] // self.heads
+        vector = long_vector(rows, x, head_width) or vector_length(x, head_width)
+        return Traversal(rows, x, x.shape[1], vector, tiled=False)
 
 
 def _address_of_row(matrix: Tensor, row: int) -> int:
@@ -66,155 +73,112 @@ def forward_edges(edge_ids: Tensor) -> convolve.ForwardEdges:
     return convolve.ForwardEdges(ids=edge_ids, wide=edge_ids.dtype == torch.int64)
 
 
-def _traversal(rows: Rows, x: Tensor, heads: int) -> Traversal:
-    each = x.shape[1] // heads
-    vector = long_vector(rows, x, each) or vector_length(x, each)
-    return Traversal(rows, x, x.shape[1], vector, tiled=False)
-
-
-def _new_outputs(rows: Rows, x: Tensor, source: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """Allocates the result, the softmax's maxima and sums, and any scores computed here."""
-    heads = source.shape[1]
-    scored = x.shape[0] + rows.size if source.dim() == 3 else 0
-    softmax = source.new_empty((rows.size, heads, 2))
-    scores = source.new_empty((scored, heads))
-    return x.new_empty((rows.size, x.shape[1])), softmax, scores
-
-
-def _run_forward(rows: Rows, *given: Any) -> tuple[Tensor, Tensor, Tensor]:
-    inputs = _Inputs(*given)
-    out, softmax, scores = _new_outputs(rows, *given)
-    x = aligned(inputs.x)
-    heads = softmax.shape[1]
+@registered
+def _attention(rows: Rows, inputs: _Inputs) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Gives the result, the softmax's maxima and sums, and any scores that are computed here."""
+    x, source, target, *_ = inputs
+    softmax = source.new_empty((rows.size, inputs.heads, 2))
+    scores = source.new_empty((x.shape[0] + rows.size if inputs.by_vectors else 0, inputs.heads))
+    out = x.new_empty((rows.size, x.shape[1]))
+    yield out, softmax, scores
+    x = aligned(x)
     if inputs.by_vectors:
         call_on(
             x.device,
             dense.score,
-            sweep=Sweep(x, heads=heads).native,
+            sweep=Sweep(x, heads=inputs.heads).native,
             x=x,
             targets=rows.size,
-            source_vector=inputs.source,
-            target_vector=inputs.target,
+            source_vector=source,
+            target_vector=target,
             scores=scores,
         )
-    shared = inputs.native(x, out, softmax, scores)
-    _traversal(rows, x, heads).run(convolve.attention, attention=shared)
-    return out, softmax, scores
+    inputs.traversal(rows).run(convolve.attention, attention=inputs.native(x, out, softmax, scores))
 
 
-def _new_gradients(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
-    x, source, target = given[-len(_Inputs._fields) :][:3]
-    ends = source.new_empty((source.shape[0] + target.shape[0], *source.shape[1:]))
-    return x.new_empty(x.shape), ends
-
-
-def _run_backward(
+@registered
+def _attention_backward(
     rows: Rows,
+    outgoing: Rows,
+    edge_ids: Tensor,
     grad: Tensor,
     out: Tensor,
     softmax: Tensor,
     scores: Tensor,
-    edge_ids: Tensor,
-    *given: Any,
-) -> tuple[Tensor, Tensor]:
-    """Returns the gradient of `x`, and those of `source` and `target` joined in one tensor."""
-    outgoing = Rows(*given[: len(rows)])
-    inputs = _Inputs(*given[len(rows) :])
-    x, grad, out = aligned(inputs.x), aligned(grad), aligned(out)
-    shared = inputs.native(x, out, softmax, scores)
-    heads = softmax.shape[1]
-    by_target = _traversal(rows, x, heads)
+    inputs: _Inputs,
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Gives the gradient of `x`, and those of `source` and `target` joined in one tensor."""
+    x, source, target, *_ = inputs
+    grad_x = x.new_empty(x.shape)
+    grad_ends = source.new_empty((source.shape[0] + target.shape[0], *source.shape[1:]))
+    yield grad_x, grad_ends
+    x, grad, out = aligned(x), aligned(grad), aligned(out)
+    by_target = inputs.traversal(rows)
     loads = x.shape[1] // by_target.vector
-    notes = softmax.new_empty((rows.size, loads, 4))
-    grad_x = torch.empty_like(x)
     by_load = softmax.new_empty((len(x) + rows.size, loads))
+    shared: dict[str, Any] = {
+        "attention": inputs.native(x, out, softmax, scores),
+        "grad_out": grad,
+        "notes": softmax.new_empty((rows.size, loads, 4)),
+    }
     by_target.run(
-        convolve.attention_by_target,
-        attention=shared,
-        grad_out=grad,
-        notes=notes,
-        grad_score=_address_of_row(by_load, len(x)),
+        convolve.attention_by_target, **shared, grad_score=_address_of_row(by_load, len(x))
     )
     by_target._replace(rows=outgoing).run(
         convolve.attention_by_source,
-        attention=shared,
-        grad_out=grad,
-        notes=notes,
+        **shared,
         grad_score=by_load,
         forward_edges=forward_edges(edge_ids),
         grad_x=grad_x,
     )
 
     # torch's own sum is several times slower over so few columns.
-    grad_scores = by_load.new_empty((len(by_load), heads))
-    sweep = Sweep(by_load, heads=heads)
+    grad_scores = torch.empty_like(scores) if inputs.by_vectors else grad_ends
+    sweep = Sweep(by_load, heads=inputs.heads)
     call_on(x.device, dense.head_sum, sweep=sweep.native, x=by_load, out=grad_scores)
-    if not inputs.by_vectors:
-        return grad_x, grad_scores
-    sweep = Sweep(x, sums=2, heads=heads)
-    call_on(
-        x.device,
-        dense.score_grad,
-        sweep=sweep.native,
-        x=x,
-        targets=rows.size,
-        source_vector=inputs.source,
-        target_vector=inputs.target,
-        scores=grad_scores,
-        grad_x=grad_x,
-    )
-    return grad_x, sweep.totals().view(2, heads, -1)
-
-
-_forward = register("attention", _INPUTS, "(Tensor, Tensor, Tensor)", _run_forward, _new_outputs)
-_backward = register(
-    "attention_backward",
-    "Tensor grad, Tensor out, Tensor softmax, Tensor scores, Tensor edge_ids, "
-    f"{rows_schema('out_')}, {_INPUTS}",
-    "(Tensor, Tensor)",
-    _run_backward,
-    _new_gradients,
-)
+    if inputs.by_vectors:
+        sweep = Sweep(x, sums=2, heads=inputs.heads)
+        call_on(
+            x.device,
+            dense.score_grad,
+            sweep=sweep.native,
+            x=x,
+            targets=rows.size,
+            source_vector=source,
+            target_vector=target,
+            scores=grad_scores,
+            grad_x=grad_x,
+        )
+        sweep.totals(out=grad_ends.flatten(1))
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        source: Tensor,
-        target: Tensor,
-        seed: Tensor | None,
-        graph: Graph,
-        slope: float,
-        dropout: float,
-        loops: bool,
-    ) -> Tensor:
-        self_rows = min(graph.num_sources, graph.num_targets) if loops else 0
-        tensors = (x, source, target, seed)
+    def forward(ctx: Any, graph: Graph, loops: bool, *given: Any) -> Tensor:
+        """Takes the fields of `_Inputs` one by one, so that autograd sees the tensors."""
+        out, softmax, scores = _attention(*rows_of(graph.incoming, loops), *given)
         ctx.graph = graph
         ctx.loops = loops
-        ctx.scalars = (slope, dropout, self_rows)
-        rows = rows_of(graph.incoming, loops)
-        out, softmax, scores = _forward(*rows, *tensors, slope, dropout, self_rows)
-        ctx.save_for_backward(out, softmax, scores, *tensors)
+        ctx.scalars = given[_TENSORS:]
+        ctx.save_for_backward(out, softmax, scores, *given[:_TENSORS])
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_order()
-        out, softmax, scores, *tensors = ctx.saved_tensors
-        graph = ctx.graph
+        saved = ctx.saved_tensors
         outgoing = ctx.graph.outgoing()
-        grad_x, grad_ends = _backward(
-            *rows_of(graph.incoming, ctx.loops),
-            *(grad, out, softmax, scores, outgoing.edge_ids),
-            *rows_of(outgoing, ctx.loops),
-            *tensors,
-            *ctx.scalars,
+        rows = (*rows_of(ctx.graph.incoming, ctx.loops), *rows_of(outgoing, ctx.loops))
+        grad_x, grad_ends = _attention_backward(
+            *rows, outgoing.edge_ids, grad, *saved, *ctx.scalars
         )
-        first = tensors[1].shape[0]
-        return grad_x, grad_ends[:first], grad_ends[first:], None, None, None, None, None
+        first = _Inputs(*saved[-_TENSORS:], *ctx.scalars).source.shape[0]
+        return None, None, grad_x, grad_ends[:first], grad_ends[first:], None, None, None, None
+
+
+def looped_rows(graph: Graph, loops: bool) -> int:
+    """Returns how many of the first targets get a loop."""
+    return min(graph.num_sources, graph.num_targets) if loops else 0
 
 
 def dropout_seed(graph: Graph, dropout: float, given: Tensor | None) -> Tensor | None:
@@ -252,5 +216,6 @@ def attention(
     seed = dropout_seed(graph, dropout, seed)
     if isinstance(graph, EdgeList):
         return portable.attention(graph, x, source, target, slope, loops)
-    tensors = (for_kernel(x), source.float(), target.float(), seed)
-    return _Attention.apply(*tensors, graph, slope, dropout, loops).to(x.dtype)
+    self_rows = looped_rows(graph, loops)
+    inputs = _Inputs(for_kernel(x), source.float(), target.float(), seed, slope, dropout, self_rows)
+    return _Attention.apply(graph, loops, *inputs).to(x.dtype)

@@ -3,6 +3,7 @@
 The kernels are `BlockSum` in kernels/common/sum.h, and the ones in kernels/common/activated.h.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -10,12 +11,13 @@ from torch import Tensor
 
 from hubwarp._native import convolve, dense
 from hubwarp.graph.adjacency import Adjacency
-from hubwarp.graph.block import Block
+from hubwarp.graph.graph import Graph
 from hubwarp.ops.checks import refuse_second_order
 from hubwarp.ops.epilogue import Activated, Pass
 from hubwarp.ops.launch import Traversal, aligned, long_vector, rows_of
 from hubwarp.ops.scattered import DenseRows, Scattered
 from hubwarp.ops.sweep import ELEMENTS, Sweep
+from hubwarp.ops.weighted_sum import Factors
 
 BIAS_COLUMNS = convolve.BIAS_COLUMNS
 # If a source is read more often than this on average, an epilogue is cheaper in a pass of its own.
@@ -35,10 +37,7 @@ class _Sum(NamedTuple):
 
     edges: Adjacency
     width: int
-    edge_weight: Tensor | None
-    source_scale: Tensor | None
-    target_scale: Tensor | None
-    self_scale: Tensor | None
+    factors: Factors
     self_rows: int
     skip_loops: bool
     self_column: int = 0
@@ -47,15 +46,9 @@ class _Sum(NamedTuple):
     ones: bool = False
 
     def transposed(self, edges: Adjacency) -> "_Sum":
-        return self._replace(
-            edges=edges,
-            edge_weight=None if self.edge_weight is None else edges.arrange(self.edge_weight),
-            source_scale=self.target_scale,
-            target_scale=self.source_scale,
-            self_column=self.width if self.beside else 0,
-            beside=False,
-            ones=False,
-        )
+        factors = self.factors.transposed(edges)
+        self_column = self.width if self.beside else 0
+        return _Sum(edges, self.width, factors, self.self_rows, self.skip_loops, self_column)
 
     def run(self, x: Tensor | Scattered, dtype: torch.dtype, fused: _Fused | None = None) -> Tensor:
         rows = rows_of(self.edges, self.skip_loops)
@@ -66,16 +59,7 @@ class _Sum(NamedTuple):
         out = torch.empty((rows.size, columns), dtype=dtype, device=x.device)
         matrix, addresses = (aligned(x), None) if isinstance(x, Tensor) else (None, x.addresses)
         native = convolve.BlockSum(
-            sum=convolve.Sum(
-                x=matrix,
-                out=out,
-                width=width,
-                edge_weight=self.edge_weight,
-                source_scale=self.source_scale,
-                target_scale=self.target_scale,
-                self_scale=self.self_scale,
-                self_rows=self.self_rows,
-            ),
+            sum=self.factors.native(matrix, out, width, self.self_rows),
             element=ELEMENTS[x.dtype],
             addresses=addresses,
             x_stride=x.shape[1],
@@ -90,12 +74,7 @@ class _Sum(NamedTuple):
             traversal.run(fused.kernel, sum=native, epilogue=fused.epilogue, passed=fused.passed)
             return out
         # `vector_length` does not apply: one kernel loads up to 4 columns of 16 or of 32 bits.
-        if width % 4 == 0:
-            vector = 4
-        elif width % 2 == 0:
-            vector = 2
-        else:
-            vector = 1
+        vector = math.gcd(width, 4)
         if matrix is not None:
             vector = long_vector(rows, matrix, width) or vector
         Traversal(rows, out, width, vector, tiled=False).run(convolve.block_sum, sum=native)
@@ -105,7 +84,7 @@ class _Sum(NamedTuple):
 class _BlockSum(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor | Scattered, block: Block, terms: _Sum, dtype: torch.dtype
+        ctx: Any, x: Tensor | Scattered, block: Graph, terms: _Sum, dtype: torch.dtype
     ) -> Tensor:
         ctx.block = block
         ctx.terms = terms
@@ -121,7 +100,7 @@ class _BlockSum(torch.autograd.Function):
 
 class _ActivatedSum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, block: Block, terms: _Sum, given: Pass, *leaves: Tensor | None) -> Tensor:
+    def forward(ctx: Any, block: Graph, terms: _Sum, given: Pass, *leaves: Tensor | None) -> Tensor:
         ctx.block = block
         ctx.terms = terms
         ctx.options = given.options
@@ -148,34 +127,24 @@ class _ActivatedSum(torch.autograd.Function):
 
 
 def block_sum(
-    block: Block,
+    block: Graph,
     x: DenseRows,
     dtype: torch.dtype,
     *,
-    edge_weight: Tensor | None = None,
-    source_scale: Tensor | None = None,
-    target_scale: Tensor | None = None,
-    self_scale: Tensor | None = None,
     skip_loops: bool = False,
     beside: bool = False,
     ones: bool = False,
+    **given: Tensor | None,
 ) -> Tensor:
     """Computes a `weighted_sum` laid out for one matrix product. The factors take no gradient.
 
     With `beside`, each target's own row follows its sum. With `ones`, a 1 and zeros follow, in
     `BIAS_COLUMNS` columns, so that the product adds the bias and finds its gradient.
     """
+    factors = Factors(**given)
+    self_rows = block.num_targets if beside or factors.self_scale is not None else 0
     terms = _Sum(
-        edges=block.incoming,
-        width=x.shape[1],
-        edge_weight=edge_weight,
-        source_scale=source_scale,
-        target_scale=target_scale,
-        self_scale=self_scale,
-        self_rows=block.num_targets if beside or self_scale is not None else 0,
-        skip_loops=skip_loops,
-        beside=beside,
-        ones=ones,
+        block.incoming, x.shape[1], factors, self_rows, skip_loops, beside=beside, ones=ones
     )
     if isinstance(x, Activated):
         if _activates_as_it_reads(block, x, dtype):
@@ -188,7 +157,7 @@ def block_sum(
     return out
 
 
-def _activates_as_it_reads(block: Block, x: Activated, dtype: torch.dtype) -> bool:
+def _activates_as_it_reads(block: Graph, x: Activated, dtype: torch.dtype) -> bool:
     suits = x.given.x.dtype == dtype and x.shape[1] % convolve.ACTIVATED_COLUMNS == 0
     suits = suits and x.given.options.activation == "relu"
     return suits and x.collected is None and block.num_edges <= _MOST_READS * block.num_sources

@@ -3,6 +3,7 @@
 Its kernel is kernels/common/head_attention.h.
 """
 
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -14,22 +15,15 @@ from hubwarp.config.limits import MAX_HEAD_WIDTH
 from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.graph import Graph
 from hubwarp.ops import portable
-from hubwarp.ops.attention import dropout_seed, forward_edges
+from hubwarp.ops.attention import dropout_seed, forward_edges, looped_rows
 from hubwarp.ops.checks import refuse_second_order
-from hubwarp.ops.launch import Rows, Traversal, aligned, register, rows_of
+from hubwarp.ops.launch import Rows, Traversal, aligned, registered, rows_of
 
 _WARP = 32
 _LOAD_COLUMNS = 4
 _NARROWEST_SPAN = 8
-_INPUTS = (
-    "Tensor value, Tensor? key, Tensor query, Tensor? vector, Tensor? seed, str score, "
-    "SymInt heads, float slope, float scale, float dropout, SymInt self_rows"
-)
-_TENSORS = _INPUTS.count("Tensor")
-
-
-def _head_width(value: Tensor, score: str, heads: int) -> int:
-    return value.shape[1] // (1 if score == "gat" else heads)
+# This many of the first fields of `_Inputs` are tensors.
+_TENSORS = 5
 
 
 class Terms(NamedTuple):
@@ -57,7 +51,7 @@ class Terms(NamedTuple):
 
     @property
     def head_width(self) -> int:
-        return _head_width(self.value, self.score, self.heads)
+        return self.value.shape[1] // (1 if self.score == "gat" else self.heads)
 
     def by_head(self, matrix: Tensor) -> Tensor:
         return matrix.unflatten(1, (-1, self.head_width))
@@ -82,14 +76,11 @@ class _Inputs(NamedTuple):
     seed: Tensor | None
     score: str
     heads: int
+    head_width: int
     slope: float
     scale: float
     dropout: float
     self_rows: int
-
-    @property
-    def head_width(self) -> int:
-        return _head_width(self.value, self.score, self.heads)
 
     @property
     def span(self) -> int:
@@ -125,43 +116,33 @@ class _Inputs(NamedTuple):
         )
 
 
-def _readable(given: tuple[Any, ...]) -> _Inputs:
-    return _Inputs._make(aligned(each) if isinstance(each, Tensor) else each for each in given)
+def _aligned(inputs: _Inputs) -> _Inputs:
+    return _Inputs._make(aligned(each) if isinstance(each, Tensor) else each for each in inputs)
 
 
-def _new_outputs(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
-    """Allocates the result, and the softmax's maxima and sums."""
-    inputs = _Inputs(*given)
+@registered
+def _head_attention(rows: Rows, inputs: _Inputs) -> Iterator[tuple[Tensor, Tensor]]:
+    """Gives the result, and the softmax's maxima and sums."""
     out = inputs.value.new_empty((rows.size, inputs.heads * inputs.head_width))
-    return out, out.new_empty((rows.size, inputs.heads, 2))
-
-
-def _run_forward(rows: Rows, *given: Any) -> tuple[Tensor, Tensor]:
-    inputs = _readable(given)
-    out, softmax = _new_outputs(rows, *given)
+    softmax = out.new_empty((rows.size, inputs.heads, 2))
+    yield out, softmax
+    inputs = _aligned(inputs)
     inputs.traversal(rows).run(convolve.head_attention, attention=inputs.native(out, softmax))
-    return out, softmax
 
 
-def _new_target_gradients(
-    rows: Rows, grad: Tensor, out: Tensor, softmax: Tensor, *given: Any
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Allocates the outputs of the backward pass by target.
+@registered
+def _head_attention_by_target(
+    rows: Rows, grad: Tensor, out: Tensor, softmax: Tensor, inputs: _Inputs
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Gives the gradient of `query`, each target's part of that of `vector`, and some notes.
 
-    They are the gradient of `query`, each target's part of the gradient of `vector`, and the notes
-    that the pass by source reads.
+    The pass by source reads the notes.
     """
-    inputs = _Inputs(*given)
+    grad_query = out.new_empty(inputs.query.shape)
     grad_vector = out.new_empty(0 if inputs.vector is None else out.shape)
     notes = out.new_empty((rows.size, inputs.heads, 4))
-    return out.new_empty(inputs.query.shape), grad_vector, notes
-
-
-def _run_by_target(
-    rows: Rows, grad: Tensor, out: Tensor, softmax: Tensor, *given: Any
-) -> tuple[Tensor, Tensor, Tensor]:
-    inputs = _readable(given)
-    grad_query, grad_vector, notes = _new_target_gradients(rows, grad, out, softmax, *given)
+    yield grad_query, grad_vector, notes
+    inputs = _aligned(inputs)
     inputs.traversal(rows).run(
         convolve.head_attention_by_target,
         attention=inputs.native(out, softmax),
@@ -170,22 +151,17 @@ def _run_by_target(
         grad_query=grad_query,
         grad_vector=grad_vector,
     )
-    return grad_query, grad_vector, notes
 
 
-def _new_source_gradients(
-    rows: Rows, grad: Tensor, notes: Tensor, edge_ids: Tensor, *given: Any
-) -> tuple[Tensor, Tensor]:
-    """Allocates the gradients of `value` and of `key`."""
-    value, key, *_ = _Inputs(*given)
-    return value.new_empty(value.shape), value.new_empty(0 if key is None else key.shape)
-
-
-def _run_by_source(
-    rows: Rows, grad: Tensor, notes: Tensor, edge_ids: Tensor, *given: Any
-) -> tuple[Tensor, Tensor]:
-    inputs = _readable(given)
-    grad_value, grad_key = _new_source_gradients(rows, grad, notes, edge_ids, *given)
+@registered
+def _head_attention_by_source(
+    rows: Rows, grad: Tensor, notes: Tensor, edge_ids: Tensor, inputs: _Inputs
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Gives the gradients of `value` and of `key`."""
+    grad_value = inputs.value.new_empty(inputs.value.shape)
+    grad_key = inputs.value.new_empty(0 if inputs.key is None else inputs.key.shape)
+    yield grad_value, grad_key
+    inputs = _aligned(inputs)
     inputs.traversal(rows).run(
         convolve.head_attention_by_source,
         attention=inputs.native(out=None, softmax=None),
@@ -195,31 +171,13 @@ def _run_by_source(
         grad_value=grad_value,
         grad_key=grad_key,
     )
-    return grad_value, grad_key
-
-
-_forward = register("head_attention", _INPUTS, "(Tensor, Tensor)", _run_forward, _new_outputs)
-_by_target = register(
-    "head_attention_by_target",
-    f"Tensor grad, Tensor out, Tensor softmax, {_INPUTS}",
-    "(Tensor, Tensor, Tensor)",
-    _run_by_target,
-    _new_target_gradients,
-)
-_by_source = register(
-    "head_attention_by_source",
-    f"Tensor grad, Tensor notes, Tensor edge_ids, {_INPUTS}",
-    "(Tensor, Tensor)",
-    _run_by_source,
-    _new_source_gradients,
-)
 
 
 class _HeadAttention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, graph: Graph, loops: bool, *given: Any) -> Tensor:
         """Takes the fields of `_Inputs` one by one, so that autograd sees the tensors."""
-        out, softmax = _forward(*rows_of(graph.incoming, loops), *given)
+        out, softmax = _head_attention(*rows_of(graph.incoming, loops), *given)
         ctx.graph = graph
         ctx.loops = loops
         ctx.scalars = given[_TENSORS:]
@@ -233,24 +191,20 @@ class _HeadAttention(torch.autograd.Function):
         inputs = _Inputs(*tensors, *ctx.scalars)
         grad = grad.contiguous()
         incoming = rows_of(ctx.graph.incoming, ctx.loops)
-        grad_query, grad_vector, notes = _by_target(*incoming, grad, out, softmax, *inputs)
+        grad_query, grad_vector, notes = _head_attention_by_target(
+            *incoming, grad, out, softmax, *inputs
+        )
         grad_value = grad_key = None
         if inputs.score != "gat":
             edges = ctx.graph.outgoing()
             outgoing = rows_of(edges, ctx.loops)
-            grad_value, grad_key = _by_source(*outgoing, grad, notes, edges.edge_ids, *inputs)
+            grad_value, grad_key = _head_attention_by_source(
+                *outgoing, grad, notes, edges.edge_ids, *inputs
+            )
         grad_key = None if inputs.key is None else grad_key
         grad_vector = None if inputs.vector is None else _column_sums(grad_vector)
-        return (
-            None,
-            None,
-            grad_value,
-            grad_key,
-            grad_query,
-            grad_vector,
-            None,
-            *[None] * len(ctx.scalars),
-        )
+        gradients = (grad_value, grad_key, grad_query, grad_vector)
+        return None, None, *gradients, *[None] * (len(inputs) - len(gradients))
 
 
 def _column_sums(matrix: Tensor) -> Tensor:
@@ -288,10 +242,11 @@ def head_attention(
         seed=seed,
         score=terms.score,
         heads=terms.heads,
+        head_width=width + filler,
         slope=terms.slope,
         scale=width**-0.5,
         dropout=dropout,
-        self_rows=min(graph.num_sources, graph.num_targets) if loops else 0,
+        self_rows=looped_rows(graph, loops),
     )
     out = _HeadAttention.apply(graph, loops, *inputs)
     if filler:

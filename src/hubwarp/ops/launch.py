@@ -1,8 +1,8 @@
 """This module hands a graph and tensors to the native traversal, and registers ops that do so."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from typing import Any, Concatenate, NamedTuple
+from typing import Any, Concatenate, NamedTuple, get_args, get_type_hints
 
 import torch
 from torch import Tensor
@@ -11,6 +11,15 @@ from hubwarp._native import convolve
 from hubwarp.graph.adjacency import Adjacency
 from hubwarp.graph.native_call import P, current_stream, explained, made_current
 from hubwarp.ops import tuning
+
+_SCHEMA_TYPES = {
+    Tensor: "Tensor",
+    Tensor | None: "Tensor?",
+    int: "SymInt",
+    float: "float",
+    bool: "bool",
+    str: "str",
+}
 
 
 class Rows(NamedTuple):
@@ -32,34 +41,47 @@ def rows_of(edges: Adjacency, skip_loops: bool = False) -> Rows:
     return Rows(edges.indptr, edges.indices, *edges.schedule, skip_loops)
 
 
-def rows_schema(prefix: str = "") -> str:
-    kinds = ("Tensor", "Tensor", "Tensor?", "Tensor?", "SymInt", "bool")
-    return ", ".join(
-        f"{kind} {prefix}{name}" for kind, name in zip(kinds, Rows._fields, strict=True)
-    )
+def registered(op: Callable[..., Iterator[Any]]) -> Any:
+    """Turns a function into `torch.ops.hubwarp.<name>`, with a schema from its annotations.
 
+    The function allocates its outputs, yields them, and then launches the kernels that fill them.
+    The compiler needs only the outputs' shapes, and so stops at the yield.
 
-def register(
-    name: str, arguments: str, returns: str, run: Callable[..., Any], fake: Callable[..., Any]
-) -> Any:
-    """Defines `torch.ops.hubwarp.<name>`, which takes the fields of `Rows` and then `arguments`.
-
-    `run` and `fake` get a `Rows` and the arguments; for `run`, every tensor is contiguous. This is
-    the plain interface of torch.library, since `custom_op` adds Python layers to every call.
+    The first parameter is a `Rows`. Callers unpack every named tuple into its fields, and the
+    function receives the tuple, with contiguous tensors. This is the plain interface of
+    torch.library, since `custom_op` adds Python layers to every call.
     """
-    fields = len(Rows._fields)
+    parameters = get_type_hints(op)
+    (yielded,) = get_args(parameters.pop("return"))
+    schema: list[str] = []
+    places: list[tuple[Any, int | slice]] = []
+    for parameter, kind in parameters.items():
+        first = len(schema)
+        if kind in _SCHEMA_TYPES:
+            schema.append(f"{_SCHEMA_TYPES[kind]} {parameter}")
+            places.append((None, first))
+        else:
+            fields = get_type_hints(kind).items()
+            schema += [f"{_SCHEMA_TYPES[each]} {parameter}_{field}" for field, each in fields]
+            places.append((kind, slice(first, len(schema))))
+    num_row_fields = len(Rows._fields)
 
-    def on_device(*given: Any) -> Any:
+    def begun(given: tuple[Any, ...]) -> Iterator[Any]:
+        return op(*[kind._make(given[at]) if kind else given[at] for kind, at in places])
+
+    def run(*given: Any) -> Any:
         device = given[0].device
-        rest = [_readable(v, device) if isinstance(v, Tensor) else v for v in given[fields:]]
-        return run(Rows._make(given[:fields]), *rest)
+        rest = [
+            _readable(v, device) if isinstance(v, Tensor) else v for v in given[num_row_fields:]
+        ]
+        (outputs,) = begun((*given[:num_row_fields], *rest))
+        return outputs
 
-    def on_fake(*given: Any) -> Any:
-        return fake(Rows(*given[:fields]), *given[fields:])
-
-    torch.library.define(f"hubwarp::{name}", f"({rows_schema()}, {arguments}) -> {returns}")
-    torch.library.impl(f"hubwarp::{name}", ("cpu", "cuda"), on_device)
-    torch.library.register_fake(f"hubwarp::{name}", on_fake)
+    name = op.__name__.lstrip("_")
+    returns = ", ".join("Tensor" for _ in get_args(yielded) or [yielded])
+    torch.library.define(f"hubwarp::{name}", f"({', '.join(schema)}) -> ({returns})")
+    torch.library.impl(f"hubwarp::{name}", ("cpu", "cuda"), run)
+    torch.library.register_fake(f"hubwarp::{name}", lambda *given: next(begun(given)))
     return getattr(torch.ops.hubwarp, name).default
 
 

@@ -3,6 +3,7 @@
 Sources that tie for a maximum share its gradient evenly.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -13,51 +14,34 @@ from hubwarp.graph.edge_list import EdgeList
 from hubwarp.graph.graph import Graph
 from hubwarp.ops import portable
 from hubwarp.ops.checks import for_kernel, refuse_forward_mode, refuse_second_order
-from hubwarp.ops.launch import Rows, aligned, plain_traversal, register, rows_of
+from hubwarp.ops.launch import Rows, aligned, plain_traversal, registered, rows_of
 
 
-def _new_outputs(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tensor]:
-    ties = x.new_empty((rows.size if count_ties else 0, x.shape[1]), dtype=torch.float32)
-    return x.new_empty((rows.size, x.shape[1])), ties
-
-
-def _run_max(rows: Rows, x: Tensor, count_ties: bool) -> tuple[Tensor, Tensor]:
-    """Returns the maxima, and with `count_ties` how many in-edges attain each maximum."""
-    out, ties = _new_outputs(rows, x, count_ties)
+@registered
+def _max(rows: Rows, x: Tensor, count_ties: bool) -> Iterator[tuple[Tensor, Tensor]]:
+    """Gives the maxima, and with `count_ties` how many in-edges attain each maximum."""
     width = x.shape[1]
+    ties = x.new_empty((rows.size if count_ties else 0, width), dtype=torch.float32)
+    out = x.new_empty((rows.size, width))
+    yield out, ties
     plain_traversal(rows, x).run(
         convolve.max, x=aligned(x), out=out, width=width, ties=ties if count_ties else None
     )
-    return out, ties
 
 
-def _new_gradient(rows: Rows, x: Tensor, *_: Tensor) -> Tensor:
-    return x.new_empty(x.shape)
-
-
-def _run_max_grad(rows: Rows, x: Tensor, out: Tensor, share: Tensor) -> Tensor:
-    """Returns the gradient of `x`, by a traversal of the out-edges in `rows`.
+@registered
+def _max_grad(rows: Rows, x: Tensor, out: Tensor, share: Tensor) -> Iterator[Tensor]:
+    """Gives the gradient of `x`, by a traversal of the out-edges in `rows`.
 
     `share` is the gradient of `out` divided by the number of ties. A source receives the share of
     each maximum that its value equals.
     """
-    grad_x = _new_gradient(rows, x)
-    width = x.shape[1]
+    grad_x = x.new_empty(x.shape)
+    yield grad_x
+    x, out, share = map(aligned, (x, out, share))
     plain_traversal(rows, x).run(
-        convolve.max_grad,
-        x=aligned(x),
-        out=aligned(out),
-        width=width,
-        share=aligned(share),
-        grad_x=grad_x,
+        convolve.max_grad, x=x, out=out, width=x.shape[1], share=share, grad_x=grad_x
     )
-    return grad_x
-
-
-_max = register("max", "Tensor x, bool count_ties", "(Tensor, Tensor)", _run_max, _new_outputs)
-_max_grad = register(
-    "max_grad", "Tensor x, Tensor out, Tensor share", "Tensor", _run_max_grad, _new_gradient
-)
 
 
 class _Maximum(torch.autograd.Function):

@@ -21,11 +21,11 @@ def weighted_sum(
     self_scale: Tensor | None,
     skip_loops: bool,
 ) -> Tensor:
-    messages = _scaled(_scaled(x, source_scale)[graph.sources], edge_weight)
+    messages = scaled(scaled(x, source_scale)[graph.sources], edge_weight)
     if skip_loops:
-        messages = _scaled(messages, graph.sources != graph.targets)
-    out = _scaled(graph.reduce(messages), target_scale)
-    return out if self_scale is None else out + _scaled(x[: graph.num_targets], self_scale)
+        messages = scaled(messages, graph.sources != graph.targets)
+    out = scaled(graph.reduce(messages), target_scale)
+    return out if self_scale is None else out + scaled(x[: graph.num_targets], self_scale)
 
 
 def maximum(graph: EdgeList, x: Tensor) -> Tensor:
@@ -79,5 +79,5 @@ def epilogue(
     return x if activation == "identity" else getattr(functional, activation)(x)
 
 
-def _scaled(rows: Tensor, scale: Tensor | None) -> Tensor:
+def scaled(rows: Tensor, scale: Tensor | None) -> Tensor:
     return rows if scale is None else rows * scale[:, None]

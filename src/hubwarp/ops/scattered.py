@@ -53,6 +53,8 @@ class Scattered(NamedTuple):
 
 DenseRows = Tensor | Scattered | Activated
 Matrix = DenseRows | SparseRows
+NodeRows = Tensor | SparseRows
+"""These kinds of matrix can be read any number of times."""
 
 
 def working_dtype(x: Matrix) -> torch.dtype:
@@ -67,8 +69,15 @@ def as_dense(x: Matrix) -> Tensor:
     return x if isinstance(x, Tensor) else x.collect(working_dtype(x))
 
 
-def first_rows(x: Matrix, count: int) -> Tensor:
+def collected(x: Matrix) -> NodeRows:
+    """Works like `as_dense`, but leaves sparse rows as they are."""
+    return x if isinstance(x, SparseRows) else as_dense(x)
+
+
+def first_rows(x: Matrix, count: int) -> NodeRows:
     """Returns the first `count` rows. For scattered rows, call this before all rows are read."""
+    if isinstance(x, SparseRows):
+        return x._replace(num_rows=count)
     if isinstance(x, Scattered):
         return as_dense(Scattered(x.addresses[:count], x.width, x.dtype, x.owner))
     x = as_dense(x)

@@ -69,10 +69,13 @@ class SparseRows(NamedTuple):
     pattern: Pattern
     values: Tensor
     """The value of each entry, as float32 [entries]."""
+    num_rows: int | None = None
+    """If given, the matrix is only this many of the pattern's first rows."""
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.pattern.num_targets, self.pattern.num_sources
+        rows = self.pattern.num_targets if self.num_rows is None else self.num_rows
+        return rows, self.pattern.num_sources
 
     @property
     def device(self) -> torch.device:
@@ -80,13 +83,14 @@ class SparseRows(NamedTuple):
 
     def times(self, weight: Tensor) -> Tensor:
         """Returns `x @ weight.T` in float32, as a weighted sum over each row's entries."""
-        return weighted_sum(self.pattern, weight.T.contiguous(), edge_weight=self.values)
+        out = weighted_sum(self.pattern, weight.T.contiguous(), edge_weight=self.values)
+        return out if self.shape[0] == len(out) else out[: self.num_rows]
 
     def collect(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """Returns the rows as a dense matrix."""
-        rows, width = self.shape
+        rows, width = self.pattern.num_targets, self.pattern.num_sources
         places = self.pattern.rows * width + self.pattern.incoming.indices
         # The last cell takes the padding.
         cells = self.values.new_zeros(rows * width + 1, dtype=dtype)
         cells.scatter_(0, places.clamp(max=rows * width), self.values.to(dtype))
-        return cells[:-1].view(rows, width)
+        return cells[:-1].view(rows, width)[: self.num_rows]

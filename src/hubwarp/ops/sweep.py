@@ -50,7 +50,7 @@ class Sweep:
             sums=self._parts,
         )
 
-    def totals(self) -> Tensor:
+    def totals(self, out: Tensor | None = None) -> Tensor:
         """Returns the column sums as float32 [sums, width]. Call it after the pass is queued."""
         assert self._parts is not None
-        return self._parts.sum(dim=0)
+        return torch.sum(self._parts, dim=0, out=out)
