@@ -176,7 +176,7 @@ def test_a_replay_never_ignores_a_scheduler(device, monkeypatch, is_tensor):
             return lambda: None
 
         monkeypatch.setattr(captured_loop, "capture", capture)
-        monkeypatch.setattr(captured_loop, "warm_up", capture)
+        monkeypatch.setattr(captured_loop, "warm_up", lambda work, _: work())
         monkeypatch.setattr(captured_loop.CapturedLoop, "_can_replay", lambda *_: True)
         monkeypatch.setattr(captured_loop.CapturedLoop, "_run", lambda *_, padded: step(None))
         monkeypatch.setattr(torch.cuda, "graph_pool_handle", lambda: 1)

@@ -117,6 +117,7 @@ def _narrow(values: Tensor, storage: str) -> Tensor:
         raise HubwarpError(
             f"train.storage is {storage}, which holds up to {torch.finfo(narrow.dtype).max:g}, "
             f"but a feature reaches {values.abs().max():g} (with model.preaggregate, the sums over "
-            "neighbours count too); choose a wider type, or set the data set's `normalize`"
+            "neighbours count too)",
+            "choose a wider type, or set the data set's `normalize`",
         )
     return narrow

@@ -65,7 +65,15 @@ class Graph:
     def to(self, device: torch.device | str) -> Self:
         """Returns this graph on a device, without a copy if the graph is already there."""
         device = torch.empty(0, device=device).device
-        return self if device == self.device else self.mapped(lambda tensor: tensor.to(device))
+        if device == self.device:
+            return self
+        graph = copy.copy(self)
+        carried_over = self._derived.keys() & {"outgoing", "loops"}
+        with torch.inference_mode(False):
+            fields = {name: _moved(value, device) for name, value in vars(self).items()}
+            derived = {name: _moved(self._derived[name], device) for name in carried_over}
+        vars(graph).update(fields, _derived=derived, device=device)
+        return graph
 
     @property
     def edge_index(self) -> Tensor:
@@ -80,16 +88,6 @@ class Graph:
 
     def to_csr(self) -> Csr:
         return Csr(self.incoming.indptr.cpu().numpy(), self.incoming.indices.cpu().numpy())
-
-    def mapped(self, change: Callable[[Tensor], Tensor]) -> Self:
-        """Returns a copy with `change`, such as a move or a clone, applied to every tensor."""
-        graph = copy.copy(self)
-        carried_over = self._derived.keys() & {"outgoing", "loops"}
-        with torch.inference_mode(False):
-            fields = {name: _mapped(value, change) for name, value in vars(self).items()}
-            derived = {name: _mapped(self._derived[name], change) for name in carried_over}
-        vars(graph).update(fields, _derived=derived, device=fields["incoming"].indptr.device)
-        return graph
 
     def outgoing(self) -> Adjacency:
         """Returns the edges grouped by source, over which the backward pass pulls gradients."""
@@ -137,11 +135,11 @@ def check_graph(graph: Graph) -> None:
         raise TypeError("graph must be a hubwarp.Graph; use Graph.from_edge_index")
 
 
-def _mapped(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
-    """Applies `change` to a tensor, or to every tensor inside a named tuple."""
+def _moved(value: Any, device: torch.device) -> Any:
+    """Moves a tensor, or every tensor inside a named tuple."""
     if isinstance(value, tuple):
-        return type(value)(*(_mapped(each, change) for each in value))
-    return change(value) if isinstance(value, Tensor) else value
+        return type(value)(*(_moved(each, device) for each in value))
+    return value.to(device) if isinstance(value, Tensor) else value
 
 
 def _checked_sizes(edge_index: Tensor, num_nodes: int | tuple[int, int] | None) -> tuple[int, int]:

@@ -33,7 +33,7 @@ def made_current(device: torch.device) -> AbstractContextManager[object]:
 def explained(error: RuntimeError, device: torch.device) -> RuntimeError:
     """Returns a failed launch's error, with the remedy if the build does not suit the machine."""
     obstacle = obstacle_behind(error, device)
-    return UnusableGpuError(f"{obstacle.cause}; {obstacle.remedy}") if obstacle else error
+    return UnusableGpuError(obstacle.cause, obstacle.remedy) if obstacle else error
 
 
 def call_on(

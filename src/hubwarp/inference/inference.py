@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from hubwarp.cache.features import FeatureStore
+from hubwarp.graph.block import Block
 from hubwarp.models.model import Model
+from hubwarp.ops.scattered import Matrix
 
 
 class Inferred(NamedTuple):
@@ -34,6 +36,10 @@ class Readout(NamedTuple):
         """Computes the results for some nodes, from their rows of the last layers' outputs."""
         outputs = self.reduce_outputs(self.model.head(layers))
         return [outputs, self.model.embed(layers).float()] if self.embed else [outputs]
+
+    def layers(self, rows: Matrix, blocks: Sequence[Block], vectors: Tensor | None) -> list[Tensor]:
+        """Runs the model on a block for each layer, and returns the outputs that a call reads."""
+        return self.model.last_outputs(rows, blocks, None, vectors, embed=self.embed)
 
     @torch.no_grad()
     def widths(self, device: torch.device) -> list[int]:

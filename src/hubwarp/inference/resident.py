@@ -1,6 +1,7 @@
 """Resident inference is exact, and holds the whole graph on the device."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -76,28 +77,15 @@ class ResidentInference:
     def _outputs(self, rows: Matrix) -> list[Tensor]:
         model = self._readout.model.eval()
         blocks = [self._block] * model.num_layers
-        layers = model.last_outputs(
-            rows, blocks, None, model.node_vectors, embed=self._readout.embed
-        )
+        layers = self._readout.layers(rows, blocks, model.node_vectors)
         return self._readout([each[self._wanted] for each in layers])
 
     def _captured(self, features: FeatureStore) -> Callable[[], list[Tensor]]:
         rows = features.with_staging(0).read(self._all_nodes).rows
-        device = self._block.device
-        outputs: list[Tensor] = []
-
-        def work() -> None:
-            outputs[:] = self._outputs(rows)
-
-        warm_up(work, device)
-        replay = capture(work, device)
-
-        # The default argument keeps the rows alive, since the CUDA graph reads their memory.
-        def replayed(rows: Matrix = rows) -> list[Tensor]:
-            replay()
-            return outputs
-
-        return replayed
+        self._captured_rows = rows  # The CUDA graph reads their memory, so they must stay alive.
+        work = partial(self._outputs, rows)
+        warm_up(work, self._block.device)
+        return capture(work, self._block.device)
 
 
 def _whole_block(csr: Csr, device: torch.device) -> Block:

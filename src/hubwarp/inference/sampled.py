@@ -68,11 +68,7 @@ class SampledInference:
             for index, batch in enumerate(self._feed.batches(requests)):
                 inputs = batch.inputs()
                 vectors = model.vectors_of(inputs.nodes)
-                found = readout(
-                    model.last_outputs(
-                        inputs.rows, inputs.blocks, None, vectors, embed=readout.embed
-                    )
-                )
+                found = readout(readout.layers(inputs.rows, inputs.blocks, vectors))
                 for table, values in zip(tables, found, strict=True):
                     table.numpy()[batches[index]] = values.cpu().numpy()
                 advance(1)

@@ -5,9 +5,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+
+T = TypeVar("T")
 
 # torch's generator takes two of the allocator's smallest blocks as a capture begins.
 _GENERATOR_BYTES = 2 * 512
@@ -19,19 +21,21 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def warm_up(work: Callable[[], None], device: torch.device) -> None:
+def warm_up(work: Callable[[], T], device: torch.device) -> T:
     """Does the work on the capture stream, so that libraries initialize before the capture."""
     torch.cuda.synchronize(device)
     with torch.cuda.stream(_side_stream(device)):
-        work()
+        result = work()
     torch.cuda.synchronize(device)
+    return result
 
 
-def capture(work: Callable[[], None], device: torch.device, pool: Any = None) -> Callable[[], None]:
+def capture(work: Callable[[], T], device: torch.device, pool: Any = None) -> Callable[[], T]:
     """Records the work without doing it, and returns a function that replays it.
 
-    A replay runs on the current stream. If the memory runs out during the capture, this function
-    raises torch's out-of-memory error and the device stays usable. `torch.cuda.graph` does neither.
+    A replay runs on the current stream, and returns the recorded result, whose tensors it fills
+    anew. If the memory runs out during the capture, this function raises torch's out-of-memory
+    error and the device stays usable. `torch.cuda.graph` does neither.
     """
     torch.cuda.synchronize(device)
     torch.cuda.empty_cache()  # A graph's pool cannot use what is cached outside it.
@@ -42,7 +46,7 @@ def capture(work: Callable[[], None], device: torch.device, pool: Any = None) ->
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin(pool, capture_error_mode="thread_local")
         try:
-            work()
+            result = work()
         except BaseException:
             # Complaints about the unfinished graph would hide the cause.
             with suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
@@ -51,7 +55,12 @@ def capture(work: Callable[[], None], device: torch.device, pool: Any = None) ->
         graph.capture_end()
     # `capture_begin` queued a write of the generator's state, which must not overwrite a replay's.
     _side_stream(device).synchronize()
-    return graph.replay
+
+    def replay() -> T:
+        graph.replay()
+        return result
+
+    return replay
 
 
 @contextmanager

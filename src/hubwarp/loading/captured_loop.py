@@ -1,6 +1,7 @@
 """This module replays a user's training step as a CUDA graph for each `BlockLoader` batch."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -37,7 +38,7 @@ class CapturedLoop(Generic[Result]):
         self._new_pass = new_pass
         self._step = step
         self._warm_steps = 0
-        self._recorded: dict[Loaded, tuple[Callable[[], None], Result]] = {}
+        self._recorded: dict[Loaded, Callable[[], Result]] = {}
         self._pool: Any = None
         self._recorded_groups: dict[Optimizer, list[dict[str, Any]]] = {}
 
@@ -48,13 +49,9 @@ class CapturedLoop(Generic[Result]):
         for loaded in self._new_pass():
             if not self._can_replay(loaded):
                 yield self._run(loaded, padded=False)
-            elif self._warm_steps < _STEPS_TO_WARM:
-                yield self._warm(loaded)
             else:
-                replay, result = self._recorded.get(loaded) or self._record(loaded)
-                self._check_optimizers()
-                replay()
-                yield tree_map_only(Tensor, torch.clone, result)
+                # The result lies in memory that the next step overwrites.
+                yield tree_map_only(Tensor, torch.clone, self._run_padded(loaded))
 
     def _can_replay(self, loaded: Loaded) -> bool:
         """Accepts only a full batch in a slot, since a loss would count a short one's padding."""
@@ -63,28 +60,26 @@ class CapturedLoop(Generic[Result]):
     def _run(self, loaded: Loaded, *, padded: bool) -> Result:
         return tree_map_only(Tensor, Tensor.detach, self._step(loaded, padded))
 
-    def _warm(self, loaded: Loaded) -> Result:
-        results = []
-        warm_up(lambda: results.append(self._run(loaded, padded=True)), self._loader.device)
-        self._warm_steps += 1
-        return tree_map_only(Tensor, torch.clone, results[0])
+    def _run_padded(self, loaded: Loaded) -> Result:
+        work = partial(self._run, loaded, padded=True)
+        if self._warm_steps < _STEPS_TO_WARM:
+            result = warm_up(work, self._loader.device)
+            self._warm_steps += 1
+            return result
+        if loaded not in self._recorded:
+            self._recorded[loaded] = self._record(work)
+        self._check_optimizers()
+        return self._recorded[loaded]()
 
-    def _record(self, loaded: Loaded) -> tuple[Callable[[], None], Result]:
-        results = []
+    def _record(self, work: Callable[[], Result]) -> Callable[[], Result]:
         self._pool = self._pool or torch.cuda.graph_pool_handle()
         try:
             with register_optimizer_step_pre_hook(self._note_optimizer):
-                replay = capture(
-                    lambda: results.append(self._run(loaded, padded=True)),
-                    self._loader.device,
-                    self._pool,
-                )
+                return capture(work, self._loader.device, self._pool)
         except RuntimeError as error:
             if not isinstance(error, torch.OutOfMemoryError):
                 error.add_note(_CAPTURE_ADVICE)
             raise
-        self._recorded[loaded] = (replay, results[0])
-        return self._recorded[loaded]
 
     def _note_optimizer(self, optimizer: Optimizer, *_: Any) -> None:
         groups = [dict(group) for group in optimizer.param_groups]

@@ -15,7 +15,7 @@ from hubwarp.loading.capture import Replayed
 from hubwarp.loading.feed import Inputs
 from hubwarp.sampling.blocks import PaddedBatch
 from hubwarp.sampling.device import DeviceSampler
-from hubwarp.sampling.draws import Hidden, Sizes, keys_of
+from hubwarp.sampling.draws import Sizes, keys_of
 from hubwarp.sampling.requests import Request
 
 
@@ -63,11 +63,6 @@ class _Mirror:
         self._arrived.copy_(self._sent, non_blocking=True)
 
 
-def _named(hidden: Hidden) -> dict[str, np.ndarray]:
-    named = {"hidden_edges": hidden.edges, "hidden_in_weight": hidden.in_weight}
-    return named if len(hidden.edges) else {}
-
-
 class Slot:
     """A slot holds a `Loaded` batch in padded buffers, which later batches reuse.
 
@@ -82,17 +77,20 @@ class Slot:
         self._features = features
         self.staging = staging
         device = features.host.device
+        hidden = form.example.hidden
         own: dict[str, np.ndarray] = {
             # The counts are the batch's sizes, followed by the number of missed rows.
             "counts": np.zeros(len(capacity) + 1, np.int64),
             "hop_keys": np.zeros(len(form.fanouts), np.int64),
             "targets": np.zeros(capacity.targets, np.int32),
+            "hidden_edges": hidden.edges,
+            "hidden_in_weight": hidden.in_weight,
         }
-        example = form.example
-        self._mirror = _Mirror(own | _named(example.hidden) | dict(example.fields), device)
-        hidden = [self._mirror.on_device.pop(name) for name in _named(example.hidden)]
-        self._hidden = (hidden[0], hidden[1]) if hidden else None
-        self._counts, self._keys, self._targets = map(self._mirror.on_device.pop, own)
+        self._mirror = _Mirror(own | dict(form.example.fields), device)
+        self._counts, self._keys, self._targets, edges, weight = map(
+            self._mirror.on_device.pop, own
+        )
+        self._hidden = (edges, weight) if len(edges) else None
         on_gpu = device.type == "cuda"
         self._received = torch.zeros(len(self._counts), dtype=torch.int64, pin_memory=on_gpu)
 
@@ -110,9 +108,7 @@ class Slot:
         self.sizes = Sizes()
         self.num_inputs = 0
         self.num_missed = 0
-        self._most_missed = capacity.inputs
-        if staging is not None and not isinstance(features, SparseStore):
-            self._most_missed = len(staging)
+        self._most_missed = capacity.inputs if staging is None else len(staging)
 
         self._replayed = Replayed(device)
         new_event = torch.get_device_module(device).Event
@@ -140,7 +136,8 @@ class Slot:
             counts=np.array([len(request.targets)] if sampler else source),
             hop_keys=keys_of(request.counters, len(self._keys)),
             targets=request.targets,
-            **_named(request.hidden),
+            hidden_edges=request.hidden.edges,
+            hidden_in_weight=request.hidden.in_weight,
             **request.fields,
         )
         self._replayed(lambda: self._build(sampler, workspace))

@@ -92,7 +92,8 @@ class OwnModel(Model):
             given = list(out.shape) if isinstance(out, Tensor) else f"a {type(out).__name__}"
             raise HubwarpError(
                 f"layer {index} of {self._plugin} gives {given} for a block of {block.num_targets} "
-                "targets; return a row for each target, which are the first rows of x"
+                "targets",
+                "return a row for each target, which are the first rows of x",
             )
         return self.with_counts(index, out.float(), block)
 
