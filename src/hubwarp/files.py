@@ -95,6 +95,11 @@ def new_file(path: Path, writer: str = STAGE) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def write_text(path: Path, text: str, writer: str = STAGE) -> None:
+    with new_file(path, writer) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
 def put_in_place(draft: Path, path: Path, writer: str = STAGE) -> None:
     """Renames a finished file to `path`, and lists the file in the ledger.
 
@@ -311,11 +316,16 @@ class Record(Generic[Content]):
     def write(self, folder: Path, record: Content) -> None:
         fields = record.model_dump(exclude_unset=True)
         content = {"format": self.format, "version": self.version, **fields}
-        with new_file(folder / self.file_name) as draft:
-            draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        write_text(folder / self.file_name, json.dumps(content, indent=2) + "\n")
         ledger = Ledger(folder)
         if ledger.kind == self.format:  # The folder is finished.
             ledger.settle()
+
+    def find(self, folder: Path) -> Content | None:
+        """Returns the folder's record, or None if the record is missing or cannot be used."""
+        with suppress(HubwarpError):
+            return self.read(folder)
+        return None
 
     def read(self, folder: Path) -> Content:
         path = folder / self.file_name

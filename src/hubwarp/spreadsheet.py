@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubwarp.files import new_file
 from hubwarp.ledger import TABLE
+from hubwarp.progress import log
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -30,3 +31,4 @@ def write_table(table: "DataFrame", path: Path, float_format: str | None = None)
     }
     with new_file(path, TABLE) as draft:
         table.assign(**texts).to_csv(draft, index=False, float_format=float_format)
+    log.info("wrote %s: %d rows", path, len(table))

@@ -16,7 +16,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.data.catalog import catalog
 from hubwarp.errors import HubwarpError
 from hubwarp.planning.places import DOWNLOADS
-from hubwarp.reports.cells import cells
+from hubwarp.reports.columns import cells
 from hubwarp.reports.means import read_rows
 from hubwarp.scratch import scratch_in
 from hubwarp.store.store import GraphStore

@@ -15,7 +15,7 @@ from hubwarp.config.benchmark import Benchmark
 from hubwarp.files import digest
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.partition.stage import partition
-from hubwarp.reports.cells import cells
+from hubwarp.reports.columns import cells
 from hubwarp.runtime.job import Job, parts_needed
 from hubwarp.runtime.memory import allowance
 from hubwarp.runtime.world import World

@@ -17,7 +17,7 @@ from hubwarp.graph.csr import top_percent_share
 from hubwarp.partition.assign import assign, resolve
 from hubwarp.partition.parts import PartSizes, part_of, prune, statistics_of
 from hubwarp.plugins import Plugin
-from hubwarp.reports.cells import cells
+from hubwarp.reports.columns import cells
 from hubwarp.runtime.job import parts_needed
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.sparse_table import SparseTable

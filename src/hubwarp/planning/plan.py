@@ -24,8 +24,7 @@ from hubwarp.pins import pinned
 from hubwarp.planning.folds import at_fold, choose_folds, folds_in_files
 from hubwarp.planning.identity import content_hash, dataset_identity
 from hubwarp.planning.places import DOWNLOADS, RESULTS, RUNS, STORES
-from hubwarp.reports.cells import cells
-from hubwarp.reports.columns import MEASURED, TEXT, varying
+from hubwarp.reports.columns import MEASURED, TEXT, cells, varying
 from hubwarp.runs.lineage import is_only_store_of
 from hubwarp.runs.records import finished_runs
 from hubwarp.runtime.gpus import visible_gpus

@@ -9,7 +9,7 @@ import yaml
 
 from hubwarp.config.model_keys import without_unused
 from hubwarp.config.settings import Settings
-from hubwarp.files import new_file
+from hubwarp.files import write_text
 from hubwarp.ledger import TABLE
 from hubwarp.reports.columns import repeat_columns
 from hubwarp.reports.means import Row, contests
@@ -51,5 +51,4 @@ def write_best(summary: Sequence[Row], shared: Mapping[str, Any], out: Path) -> 
     # `hubwarp clean` spares the runs that a table or a config names.
     models = "".join(f"#   {json.dumps(run['run_dir'])}\n" for runs in winners for run in runs)
     text += f"# It was chosen by these runs:\n{models}"
-    with new_file(out, TABLE) as draft:
-        draft.write_text(heading + text, encoding="utf-8")
+    write_text(out, heading + text, TABLE)

@@ -67,3 +67,14 @@ def view_names(benchmark: str, kind: str) -> list[str]:
     if kind == "ablation":
         return [benchmark, f"{benchmark}-designs", f"{benchmark}-fusion"]
     return [benchmark]
+
+
+def cells(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _cell(value) for key, value in settings.items()}
+
+
+def _cell(value: Any) -> Any:
+    """Returns a setting as a table shows it, in YAML's spelling."""
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return str(value) if isinstance(value, list) else value

@@ -44,11 +44,15 @@ def by_setting(rows: Sequence[Row]) -> list[list[Row]]:
     return list(settings.values())
 
 
+def mean_of(rows: Sequence[Row], column: str) -> float:
+    return statistics.mean(float(row[column]) for row in rows)
+
+
 def best_first(groups: Iterable[list[Row]]) -> list[list[Row]]:
     """Sorts groups of runs of one metric by mean validation score. Ties keep their order."""
 
     def shortfall(runs: list[Row]) -> float:
-        mean = statistics.mean(float(run["valid_score"]) for run in runs)
+        mean = mean_of(runs, "valid_score")
         return mean if runs[0]["metric"] in LOWER_IS_BETTER else -mean
 
     return sorted(groups, key=shortfall)
@@ -72,18 +76,15 @@ def means_of(rows: Sequence[Row], most: int | None = None) -> Lines:
     counted = [f"{name}s" for name in repeats]
     lines = [["dataset", *columns, "metric", *_AVERAGED.values(), *counted, "device"]]
     for runs in (each for ranked in contests(rows) for each in ranked[:most]):
-        graph = marked(runs[0]["dataset"], runs[0]["synthetic"] == "True")
-        key = [graph, *(runs[0][name] for name in columns)]
-        digits = decimals(runs[0]["metric"], float(runs[0]["valid_score"]))
-        means = [
-            _mean([float(run[name]) for run in runs], digits if name.endswith("_score") else 3)
-            for name in _AVERAGED
-        ]
-        counts = [str(len({run[name] for run in runs})) for name in repeats]
-        devices = ", ".join(dict.fromkeys(run["device"] for run in runs))
-        sampled = " (sampled)" if runs[0].get("evaluation") == "sampled" else ""
-        lower = " (lower is better)" if runs[0]["metric"] in LOWER_IS_BETTER else ""
-        lines.append([*key, runs[0]["metric"] + sampled + lower, *means, *counts, devices])
+        first = runs[0]
+        metric = first["metric"]
+        digits = decimals(metric, float(first["valid_score"]))
+        line = [marked(first["dataset"], first["synthetic"] == "True")]
+        line += [first[name] for name in columns]
+        line.append(metric + metric_notes([metric], [first.get("evaluation")]))
+        line += [_shown(runs, name, digits if "_score" in name else 3) for name in _AVERAGED]
+        line += [str(len({run[name] for run in runs})) for name in repeats]
+        lines.append([*line, ", ".join(dict.fromkeys(run["device"] for run in runs))])
     return lines
 
 
@@ -93,7 +94,14 @@ def decimals(metric: str, score: float) -> int:
     return 2 - math.floor(math.log10(score)) if is_small else 3
 
 
-def _mean(values: list[float], digits: int) -> str:
+def metric_notes(metrics: Iterable[str], evaluations: Iterable[str | None]) -> str:
+    """Returns the notes that follow the metrics' names in a table or on an axis."""
+    sampled = " (sampled)" if "sampled" in set(evaluations) else ""
+    return sampled + (" (lower is better)" if set(metrics).issubset(LOWER_IS_BETTER) else "")
+
+
+def _shown(runs: Sequence[Row], column: str, digits: int) -> str:
+    values = [float(run[column]) for run in runs]
     spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
     return f"{statistics.mean(values):.{digits}f}{spread}"
 
@@ -110,10 +118,5 @@ def as_latex(lines: Lines) -> str:
     """Returns a `tabular` that needs no LaTeX package."""
     escapes = str.maketrans(_IN_LATEX)
     heading, *rows = (" & ".join(c.translate(escapes) for c in line) + " \\\\\n" for line in lines)
-    parts = [
-        f"\\begin{{tabular}}{{{'l' * len(lines[0])}}}\n",
-        heading,
-        "".join(rows),
-        "\\end{tabular}\n",
-    ]
-    return "\\hline\n".join(parts)
+    begin = f"\\begin{{tabular}}{{{'l' * len(lines[0])}}}\n"
+    return "\\hline\n".join([begin, heading, "".join(rows), "\\end{tabular}\n"])

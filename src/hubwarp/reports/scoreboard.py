@@ -7,7 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from hubwarp.reports.columns import case_columns, kind_of, varying
-from hubwarp.reports.means import Row, contests, means_of, read_rows
+from hubwarp.reports.means import Lines, Row, contests, means_of, read_rows
 from hubwarp.reports.verdict import verdicts
 from hubwarp.runs.records import RUN
 
@@ -22,19 +22,12 @@ def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
     ranked = contests(rows)
     # A terminal is narrow, so the metric shares a column with the test score, and the validation
     # score is shown only if there are settings to rank.
-    metric_at = lines[0].index("metric")
+    at = lines[0].index("metric")
     has_rivals = any(len(each) > 1 for each in ranked)
-    text = _aligned(
-        [
-            [
-                *line[:metric_at],
-                *([line[metric_at + 1]] if has_rivals else []),
-                f"{line[metric_at]} {line[metric_at + 2]}",
-                *line[metric_at + 3 :],
-            ]
-            for line in lines
-        ]
-    )
+    for line in lines:
+        metric, valid, test = line[at : at + 3]
+        line[at : at + 3] = [valid, f"{metric} {test}"] if has_rivals else [f"{metric} {test}"]
+    text = _aligned(lines)
     if unshown := sum(map(len, ranked)) - (len(lines) - 1):
         text.append(f"and {unshown:,} more in {experiment_dir / 'scores.md'}")
     for rivals in (each for each in ranked if len(each) > 1):
@@ -79,7 +72,7 @@ def highlights(table: Path) -> str:
     return "\n  ".join([f"\n{table.stem}: {title}", *_aligned(lines), f"table:   {table}"])
 
 
-def _hit_rates(rows: list[dict[str, str]]) -> list[list[str]]:
+def _hit_rates(rows: list[Row]) -> Lines:
     columns = ["dataset", *case_columns(rows[0], "policy"), "size"]
     rates = defaultdict(list)
     for row in rows:
@@ -88,7 +81,7 @@ def _hit_rates(rows: list[dict[str, str]]) -> list[list[str]]:
     return [[*columns, *policies], *([*key, *each] for key, each in rates.items())]
 
 
-def _training_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
+def _training_ratios(rows: list[Row]) -> Lines:
     columns = ["dataset", *case_columns(rows[0], "model"), "method"]
     lines = [[*columns, "seconds", "ratio"]]
     ours = 1.0
@@ -99,7 +92,7 @@ def _training_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
     return lines
 
 
-def _kernel_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
+def _kernel_ratios(rows: list[Row]) -> Lines:
     case = itemgetter("dataset", "operation", "pass", "ids", "width")
     ours = {case(row): float(row["ms"] or "nan") for row in rows if row["method"] == "hubwarp"}
     ratios = defaultdict(list)
@@ -114,6 +107,6 @@ def _kernel_ratios(rows: list[dict[str, str]]) -> list[list[str]]:
     return lines
 
 
-def _aligned(lines: list[list[str]]) -> list[str]:
+def _aligned(lines: Lines) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]

@@ -9,12 +9,10 @@ import pandas as pd
 
 from hubwarp.config.experiment import flatten
 from hubwarp.errors import HubwarpError
-from hubwarp.files import check_output, keep_aside, new_file, remove_own
+from hubwarp.files import check_output, keep_aside, remove_own, write_text
 from hubwarp.ledger import TABLE, Ledger
-from hubwarp.progress import log
 from hubwarp.reports.best import write_best
-from hubwarp.reports.cells import cells
-from hubwarp.reports.columns import LEADING, MEASURED
+from hubwarp.reports.columns import LEADING, MEASURED, cells
 from hubwarp.reports.means import Row, as_latex, as_markdown, contests, means_of, read_rows
 from hubwarp.runs.records import RUN, SCORES, finished_runs
 from hubwarp.spreadsheet import write_table
@@ -28,10 +26,9 @@ def summarize(
     Each row gives a `run_dir` and the cells that lead the rows of that run. If `shared` gives the
     top-level keys of the runs' config, `best.yaml` is written too.
     """
-    for name in ("summary.csv", "epochs.csv", "scores.md", "scores.tex"):
+    best = [] if shared is None else ["best.yaml"]
+    for name in ("summary.csv", "epochs.csv", "scores.md", "scores.tex", *best):
         check_output(out / name, TABLE)
-    if shared is not None:
-        check_output(out / "best.yaml", TABLE)
     summary = []
     curves = []
     for row in rows:
@@ -42,16 +39,15 @@ def summarize(
         summary.append(leading | _measured(run_dir))
         epochs = pd.read_csv(run_dir / "epochs.csv", float_precision="round_trip")
         curves.append(pd.concat([pd.DataFrame([leading] * len(epochs)), epochs], axis=1))
-    _write(pd.concat(curves, ignore_index=True), out / "epochs.csv")
-    _write(pd.DataFrame(summary), out / "summary.csv")
+    write_table(pd.concat(curves, ignore_index=True), out / "epochs.csv")
+    write_table(pd.DataFrame(summary), out / "summary.csv")
     runs = read_rows(out / "summary.csv")
     _write_diagnostics(runs, out)
     if shared is not None:
         write_best(runs, shared, out / "best.yaml")
     means = means_of(runs)
-    for name, text in (("scores.md", as_markdown(means)), ("scores.tex", as_latex(means))):
-        with new_file(out / name, TABLE) as draft:
-            draft.write_text(text, encoding="utf-8")
+    write_text(out / "scores.md", as_markdown(means), TABLE)
+    write_text(out / "scores.tex", as_latex(means), TABLE)
 
 
 def _write_diagnostics(runs: Sequence[Row], out: Path) -> None:
@@ -69,7 +65,7 @@ def _write_diagnostics(runs: Sequence[Row], out: Path) -> None:
     for name, parts in tables.items():
         path = out / "diagnostics" / f"{name}.csv"
         keep_aside(path, Ledger(path.parent), TABLE)
-        _write(pd.concat(parts), path)
+        write_table(pd.concat(parts), path)
 
 
 def list_runs(runs_dir: Path, out: Path) -> None:
@@ -85,7 +81,7 @@ def list_runs(runs_dir: Path, out: Path) -> None:
         raise HubwarpError(
             f"{runs_dir} holds no finished run; name the folder of the runs' folders"
         )
-    _write(pd.DataFrame(rows).astype({"fold": "Int64"}), out)
+    write_table(pd.DataFrame(rows).astype({"fold": "Int64"}), out)
 
 
 def _measured(run_dir: Path) -> dict[str, Any]:
@@ -95,8 +91,3 @@ def _measured(run_dir: Path) -> dict[str, Any]:
     facts |= {"run_dir": str(run_dir), "total_seconds": run.results.total_seconds + scores.seconds}
     facts["evaluate_seconds"] = scores.seconds
     return {column: facts[column] for column in MEASURED}
-
-
-def _write(table: pd.DataFrame, path: Path) -> None:
-    write_table(table, path)
-    log.info("wrote %s: %d rows", path, len(table))

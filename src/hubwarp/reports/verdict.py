@@ -3,13 +3,12 @@
 Validation scores choose the models, and their test scores are reported.
 """
 
-import statistics
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from hubwarp.config.tasks import LOWER_IS_BETTER
-from hubwarp.reports.means import Row, best_first, by_setting, decimals
+from hubwarp.reports.means import Row, best_first, by_setting, decimals, mean_of
 
 _WITHOUT_GRAPH = ("constant", "linear", "boosted trees")
 _METRIC_NAMES = {
@@ -40,7 +39,7 @@ def verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
             for table in (baselines, summary)
         )
         if runs:
-            network = _mean(best_first(by_setting(runs))[0], "test_score")
+            network = mean_of(best_first(by_setting(runs))[0], "test_score")
             lines.append(f"On {case[0]}, {_Comparison(rules).verdict(network)}")
     return lines
 
@@ -117,8 +116,4 @@ class _Comparison:
 def _baseline(folds: Sequence[Row]) -> _Baseline:
     name = folds[0]["baseline"]
     name = name.replace("constant", "the constant guess").replace("linear", "the linear model")
-    return _Baseline(name, _mean(folds, "test_score"), _mean(folds, "margin"))
-
-
-def _mean(rows: Sequence[Row], column: str) -> float:
-    return statistics.mean(float(row[column]) for row in rows)
+    return _Baseline(name, mean_of(folds, "test_score"), mean_of(folds, "margin"))

@@ -9,13 +9,6 @@ from hubwarp.plugins import Plugin
 from hubwarp.reports.columns import case_columns
 
 _MOST_LINES = 8
-_LABELS = {
-    "size": "cache size, for each rank",
-    "sampler.batch_size": "batch size (targets)",
-    "train.ranks": "ranks",
-    "parts": "parts, K",
-    "hops": "hops, L",
-}
 
 
 def draw_hit_rates(path: Path, table: pd.DataFrame) -> None:
@@ -28,37 +21,20 @@ def draw_hit_rates(path: Path, table: pd.DataFrame) -> None:
     table = pd.concat([table[~own], table[own]])
     cases = differing(table, case_columns(table, "policy"))
     measure = Measure("cache_hit_rate", "cache hit rate", ("min_hit_rate", "max_hit_rate"))
-    x = next(iter([*differing(table, ["size"]), *reversed(cases)]), "size")
-    fixed = (
-        ""
-        if x == "size" and table["size"].nunique() > 1
-        else f" with {table['size'].iloc[0]} cached"
-    )
-    title = (
-        f"Hit rates{fixed}, replayed on the CPU; mean and range of {table['repeats'].max()} epochs"
-    )
-    if x == "size" and fixed and differing(table, ["graph"]) and "degree_skew" in table:
-        table = table.assign(skew=100 * table["degree_skew"])
-        graph_kinds = table["synthetic"].map({True: "synthetic graphs", False: "real graphs"})
-        label = "edges that leave the top 1% of the nodes (%)"
-        table = table.assign(graph=graph_kinds)
-        apart = ["graph"]
-        draw_lines(
-            path,
-            title,
-            table,
-            ("skew", label),
-            [measure],
-            ["policy"],
-            apart,
-            ticks=False,
-            named="dataset",
-        )
+    is_by_size = table["size"].nunique() > 1
+    fixed = "" if is_by_size else f" with {table['size'].iloc[0]} cached"
+    epochs = f"mean and range of {table['repeats'].max()} epochs"
+    title = f"Hit rates{fixed}, replayed on the CPU; {epochs}"
+    if not is_by_size and not cases and differing(table, ["graph"]) and "degree_skew" in table:
+        kinds = table["synthetic"].map({True: "synthetic graphs", False: "real graphs"})
+        table = table.assign(skew=100 * table["degree_skew"], graph=kinds)
+        draw_lines(path, title, table, "skew", [measure], ["policy"], ["graph"], named="dataset")
         return
+    x = "size" if is_by_size or not cases else cases[-1]
     rest = [name for name in cases if name != x]
     together = len(table.groupby([*rest, "policy"], dropna=False)) <= _MOST_LINES
     series, apart = ([*rest, "policy"], ["graph"]) if together else (["policy"], ["graph", *rest])
-    draw_lines(path, title, table, (x, _LABELS.get(x, x)), [measure], series, apart)
+    draw_lines(path, title, table, x, [measure], series, apart)
 
 
 def draw_partitions(path: Path, table: pd.DataFrame) -> None:
@@ -75,15 +51,14 @@ def draw_partitions(path: Path, table: pd.DataFrame) -> None:
     fixed = "" if other in apart else f" with {table[other].iloc[0]} {other}"
     times = f"times are the median and range of {table['repeats'].max()}"
     title = f"Partitions{fixed} on {table['device'].iloc[0]}; {times}"
-    draw_lines(path, title, table, (x, _LABELS[x]), measures, ["partition_method"], apart)
+    draw_lines(path, title, table, x, measures, ["partition_method"], apart)
 
 
 def draw_import(path: Path, table: pd.DataFrame) -> None:
     table = table[table["study"] == "features"]
-    table = table.assign(file=table["feature_bytes"] / 1e9, peak=table["peak_resident_bytes"] / 1e6)
+    table = table.assign(file_gb=table["feature_bytes"] / 1e9)
+    table["peak"] = table["peak_resident_bytes"] / 1e6
     measures = [Measure("peak", "peak resident memory (MB)"), Measure("seconds", "time (s)")]
     machine = f"{table['cores'].iloc[0]} cores of {table['cpu'].iloc[0]}"
     title = f"Import of synthetic files on {machine}; one run each"
-    draw_lines(
-        path, title, table, ("file", "feature file (GB)"), measures, ["format"], [], ticks=False
-    )
+    draw_lines(path, title, table, "file_gb", measures, ["format"], [])

@@ -10,7 +10,6 @@ import pandas as pd
 
 from hubwarp.benchmarks.figures.marks import Measure, differing, draw_dots, draw_lines
 from hubwarp.reports.columns import marked
-from hubwarp.reports.figures.style import groups, panels
 
 _TIME = Measure("ms", "time (ms)", ("min_ms", "max_ms"), log=True)
 _RATIO = ("min_ratio", "max_ratio")
@@ -21,12 +20,7 @@ _LADDER = (
     *("TLPGNN software", "fused GAT", "hubwarp"),
 )
 _DESIGNS = (
-    "push",
-    "edge-centric",
-    "neighbour-group",
-    "thread per vertex",
-    "TLPGNN hardware",
-    "hubwarp",
+    *("push", "edge-centric", "neighbour-group", "thread per vertex", "TLPGNN hardware", "hubwarp"),
 )
 
 
@@ -37,42 +31,35 @@ def _title(subject: str, table: pd.DataFrame) -> str:
     return f"{subject}{width} on {table['device'].iloc[0]}; {calls}{missing}"
 
 
-def _with_ratios(table: pd.DataFrame, base: pd.Series) -> pd.DataFrame:
+def _with_ratios(table: pd.DataFrame, base: pd.Series, *keys: str) -> pd.DataFrame:
     """Divides each row's times by the time of the matching row among those that `base` marks.
 
-    Rows match if they have the same graph, operation, node order and width.
+    Rows match if they have the same graph, operation, node order, width and further `keys`.
     """
-    keys = [table[name] for name in ("graph", "operation", "ids", "width")]
-    unit = table["ms"].where(base).groupby(keys).transform("max")
+    case = [table[name] for name in ("graph", "operation", "ids", "width", *keys)]
+    unit = table["ms"].where(base).groupby(case).transform("max")
     return table.assign(
         ratio=table["ms"] / unit, min_ratio=table["min_ms"] / unit, max_ratio=table["max_ms"] / unit
     )
 
 
-def _series(table: pd.DataFrame) -> list[str]:
-    """Returns the columns that tell the series apart: the graph, and the width if it varies."""
-    return ["graph", *differing(table, ["width"])]
+def _is_measured(table: pd.DataFrame, column: str) -> bool:
+    return column in table and table[column].notna().any()
 
 
 def draw_aggregation(path: Path, table: pd.DataFrame) -> None:
     """Draws each method's time for mean aggregation against the feature width."""
     table = table[table["ids"] == "by degree"].sort_values("pass", kind="stable")
     title = _title("Mean aggregation", table)
-    x = ("width", "width (columns)")
-    draw_lines(path, title, table, x, [_TIME], ["method"], ["graph", "pass"])
+    draw_lines(path, title, table, "width", [_TIME], ["method"], ["graph", "pass"])
 
 
 def draw_attention(path: Path, table: pd.DataFrame) -> None:
     """Draws the time and any measured memory of PyG's and hubwarp's attention layers."""
     table = table.assign(added_gb=table["added_bytes"] / 1e9)
-    measures = [_TIME, _MEMORY] if table["added_gb"].notna().any() else [_TIME]
-    layers = table.groupby("operation")
+    measures = [_TIME, _MEMORY] if _is_measured(table, "added_gb") else [_TIME]
     title = _title("Attention, forward and backward,", table)
-    with panels(path, title, len(layers), len(measures)) as grid:
-        for row, (layer, rows) in zip(grid, layers, strict=True):
-            for axes, measure in zip(row, measures, strict=True):
-                draw_dots(axes, rows, ["PyG", "hubwarp"], measure, _series(table))
-                axes.set_title(str(layer))
+    draw_dots(path, title, table, ["PyG", "hubwarp"], measures, ["operation"])
 
 
 def draw_ladder(path: Path, table: pd.DataFrame) -> None:
@@ -83,14 +70,10 @@ def draw_ladder(path: Path, table: pd.DataFrame) -> None:
     table = _with_ratios(table, table["method"] == "hubwarp")
     # The unfused GAT is the "TLPGNN hardware" kernel applied to attention, so they share a place.
     table["method"] = table["method"].replace("unfused GAT", "TLPGNN hardware")
+    table = pd.concat(table[table["operation"] == op].assign(model=_MODELS[op]) for op in _MODELS)
     measure = Measure("ratio", "time over hubwarp's", _RATIO, log=True)
-    models = [name for name in _MODELS if name in set(table["operation"])]
     title = _title("Each model's graph part, forward,", table)
-    with panels(path, title, -(-len(models) // 2), 2, (4.2, 2.6)) as grid:
-        for axes, operation in zip(grid.flat, models, strict=False):
-            rows = table[table["operation"] == operation]
-            draw_dots(axes, rows, _LADDER, measure, _series(table), labelled=True)
-            axes.set_title(_MODELS[operation])
+    draw_dots(path, title, table, _LADDER, [measure], ["model"])
 
 
 def draw_designs(path: Path, table: pd.DataFrame) -> None:
@@ -98,26 +81,22 @@ def draw_designs(path: Path, table: pd.DataFrame) -> None:
     table = table[table["operation"] == "mean"]
     measures = [_TIME]
     title = _title("Mean aggregation, forward,", table)
-    if "atomic_bytes" in table and table["atomic_bytes"].notna().any():
+    if _is_measured(table, "atomic_bytes"):
         table = table.assign(atomic=table["atomic_bytes"] / table["edges"])
         measures += [Measure("atomic", "atomic traffic (bytes an edge)")]
         measures += [Measure("sectors_per_request", "sectors of 32 bytes a load request")]
     else:
         title += "; ncu counted no traffic"
-    with panels(path, title, 1, len(measures)) as grid:
-        for axes, measure in zip(grid[0], measures, strict=True):
-            draw_dots(axes, table, _DESIGNS, measure, _series(table))
+    draw_dots(path, title, table, _DESIGNS, measures)
 
 
 def draw_fusion(path: Path, table: pd.DataFrame) -> None:
     """Draws the time, memory and any counted launches of unfused and fused GAT kernels."""
     table = table[table["operation"] == "attention"].assign(added_gb=table["added_bytes"] / 1e9)
-    measures = [_TIME, _MEMORY]
-    if "launches" in table and table["launches"].notna().any():
-        measures.insert(0, Measure("launches", "launches"))
-    with panels(path, _title("GAT's attention, forward,", table), 1, len(measures)) as grid:
-        for axes, measure in zip(grid[0], measures, strict=True):
-            draw_dots(axes, table, ["unfused GAT", "fused GAT", "hubwarp"], measure, _series(table))
+    launches = [Measure("launches", "launches")] if _is_measured(table, "launches") else []
+    title = _title("GAT's attention, forward,", table)
+    methods = ["unfused GAT", "fused GAT", "hubwarp"]
+    draw_dots(path, title, table, methods, [*launches, _TIME, _MEMORY])
 
 
 def draw_assignment(path: Path, table: pd.DataFrame) -> None:
@@ -127,19 +106,13 @@ def draw_assignment(path: Path, table: pd.DataFrame) -> None:
     GPU's block scheduler hands the work out. There is a line for each number of nodes, so the
     graphs are labelled by size and not by name.
     """
-    kernel = table["method"].str.split().str[0].replace("TLPGNN", "plain TLPGNN")
-    pooled = [
-        _with_ratios(rows, rows["method"].str.endswith("hardware")).query(
-            "method.str.endswith('software')"
-        )
-        for _, rows in groups(table.assign(kernel=kernel), ["kernel"])
-    ]
-    table = pd.concat(pooled)
-    table["graph"] = list(map(marked, table["nodes"].map("{:,} nodes".format), table["synthetic"]))
-    table["degree"] = table["edges"] / table["nodes"]
+    table["kernel"] = table["method"].str.split().str[0].replace("TLPGNN", "plain TLPGNN")
+    is_pooled = table["method"].str.endswith("software")
+    table = _with_ratios(table, ~is_pooled, "kernel")[is_pooled]
+    table = table.sort_values("kernel", ascending=False, kind="stable")
+    graphs = map(marked, table["nodes"].map("{:,} nodes".format), table["synthetic"])
+    table = table.assign(graph=list(graphs), degree=table["edges"] / table["nodes"])
     measure = Measure("ratio", "time, software over hardware", _RATIO, level=1)
     title = _title("Mean aggregation", table)
     apart = ["kernel", *differing(table, ["ids", "width"])]
-    draw_lines(
-        path, title, table, ("degree", "mean degree"), [measure], ["graph"], apart, ticks=False
-    )
+    draw_lines(path, title, table, "degree", [measure], ["graph"], apart)

@@ -2,24 +2,33 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from hubwarp.reports.figures.style import (
-    groups,
-    line_styles,
-    panels,
-    positions,
-    series_label,
-    tick_each_value,
-)
+from hubwarp.reports.figures import style
 
-_MOST_ACROSS = 4
+_MOST_ACROSS = 3
+_X_LABELS = {
+    "size": "cache size, for each rank",
+    "sampler.batch_size": "batch size (targets)",
+    "train.ranks": "ranks",
+    "parts": "parts, K",
+    "hops": "hops, L",
+    "width": "width (columns)",
+}
+# These columns have too many values for a tick at each.
+_CONTINUOUS = {
+    "epoch": "epoch",
+    "skew": "edges that leave the top 1% of the nodes (%)",
+    "file_gb": "feature file (GB)",
+    "degree": "mean degree",
+}
 
 
 class Measure(NamedTuple):
@@ -43,101 +52,82 @@ def draw_lines(
     path: Path,
     title: str,
     table: pd.DataFrame,
-    x: tuple[str, str],
+    x: str,
     measures: Sequence[Measure],
     series: Sequence[str],
     apart: Sequence[str],
-    *,
-    ticks: bool = True,
     named: str | None = None,
 ) -> None:
     """Draws a panel for each measure and value of `apart`, with a line for each of `series`.
 
-    `x` is a column and its label. The column `named` labels the points of the last line.
+    The column `named` labels the points of the last line.
     """
-    cases = groups(table, apart)
-    position, is_scale = positions(table[x[0]])
-    styles = dict(zip((key for key, _ in groups(table, series)), line_styles(), strict=False))
-    long_headings = any(len(series_label(apart, key)) > 36 for key, _ in cases)
+    position, is_scale = style.positions(table[x])
+    table = table.assign(_x=position)
+    looks = style.series_styles(table, series)
+    cases = [(style.series_label(apart, key), rows) for key, rows in style.groups(table, apart)]
+    if any(len(heading) > 36 for heading, _ in cases):
+        cases = [(heading.replace(", ", ",\n"), rows) for heading, rows in cases]
     count = len(cases) * len(measures)
     across = len(cases)
     if len(measures) == 1 or across == 1:
-        across = math.ceil(count / math.ceil(count / (_MOST_ACROSS - 1)))
-    with panels(path, title, math.ceil(count / across), across) as grid:
-        slots = iter(grid.flat)
-        for measure in measures:
-            for (key, rows), axes in zip(cases, slots, strict=False):
-                for name, line in groups(rows.dropna(subset=measure.column), series):
-                    line = line.loc[position[line.index].sort_values(kind="stable").index]
-                    style = styles[name] | ({} if is_scale else {"linestyle": ""})
-                    marks: dict[str, Any] = {
-                        "label": series_label(series, name),
-                        "markersize": 3.5,
-                        "capsize": 2,
-                    }
-                    values = (position[line.index], line[measure.column], error_bars(line, measure))
-                    axes.errorbar(*values, linewidth=1.2, **marks, **style)
-                if named:
-                    _name_points(axes, line[named], position, line[measure.column])
-                heading = series_label(apart, key)
-                heading = heading.replace(", ", ",\n") if long_headings else heading
-                axes.set(xlabel=x[1], ylabel=measure.label, title=heading)
-                if measure.level is not None:
-                    axes.axhline(measure.level, color="grey", linewidth=0.8)
-                _scale(axes, "y", measure)
-                if ticks:
-                    tick_each_value(axes, position[rows.index], rows[x[0]], is_scale)
-        for unused in slots:
-            unused.remove()
+        across = math.ceil(count / math.ceil(count / _MOST_ACROSS))
+    with style.panels(path, title, count, across) as grid:
+        for axes, (measure, (heading, rows)) in zip(grid, product(measures, cases), strict=True):
+            for key, line in style.groups(rows.dropna(subset=measure.column), series):
+                line = line.sort_values("_x", kind="stable")
+                look = looks[key] | ({} if is_scale else {"linestyle": ""})
+                values = (line["_x"], line[measure.column], error_bars(line, measure))
+                axes.errorbar(*values, linewidth=1.2, markersize=3.5, capsize=2, **look)
+            if named:
+                _name_points(axes, line[[named, "_x", measure.column]])
+            x_label = (_X_LABELS | _CONTINUOUS).get(x, x)
+            axes.set(xlabel=x_label, ylabel=measure.label, title=heading)
+            if measure.level is not None:
+                axes.axhline(measure.level, color="grey", linewidth=0.8)
+            _scale(axes, "y", measure)
+            if x not in _CONTINUOUS:
+                style.tick_each_value(axes, rows["_x"], rows[x], is_scale)
 
 
-def _name_points(axes: Axes, names: pd.Series, x: pd.Series, y: pd.Series) -> None:
+def _name_points(axes: Axes, points: pd.DataFrame) -> None:
     backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 0.6}
     look: dict[str, Any] = {"ha": "center", "fontsize": 7, "bbox": backing}
-    for index, name in names.items():
-        axes.annotate(name, (x[index], y[index]), (0, 7), textcoords="offset points", **look)
+    for name, x, y in points.itertuples(index=False):
+        axes.annotate(name, (x, y), (0, 7), textcoords="offset points", **look)
     axes.margins(x=0.1)
 
 
 def draw_dots(
-    axes: Axes,
+    path: Path,
+    title: str,
     table: pd.DataFrame,
-    names: Sequence[str],
-    measure: Measure,
-    series: Sequence[str],
-    *,
-    labelled: bool = False,
+    methods: Sequence[str],
+    measures: Sequence[Measure],
+    apart: Sequence[str] = (),
 ) -> None:
-    """Draws a row of dots for each method in `names` that the table has, from the top.
+    """Draws a panel for each value of `apart` and measure, with a row of dots for each method.
 
-    Only a panel in the first column shows the names, unless `labelled` is set.
+    The measures stand side by side, and the first shows the methods' names. Panels that are `apart`
+    by model have one measure, and stand in pairs.
     """
-    names = [name for name in names if name in set(table["method"])]
-    lines = groups(table, series)
-    for index, ((key, rows), style) in enumerate(zip(lines, line_styles(), strict=False)):
-        rows = rows[rows["method"].isin(names)].dropna(subset=measure.column)
-        at = rows["method"].map(names.index).astype(float) + 0.6 * (
-            (index + 0.5) / len(lines) - 0.5
-        )
-        marks: dict[str, Any] = style | {
-            "linestyle": "",
-            "label": series_label(series, key),
-            "markersize": 4,
-        }
-        axes.errorbar(
-            rows[measure.column],
-            at,
-            xerr=error_bars(rows, measure),
-            capsize=2,
-            clip_on=measure.log,
-            **marks,
-        )
-    spec = axes.get_subplotspec()
-    shown = labelled or (spec is not None and spec.is_first_col())
-    axes.set_yticks(range(len(names)), names if shown else [""] * len(names))
-    axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.set_xlabel(measure.label)
-    _scale(axes, "x", measure)
+    series = ["graph", *differing(table, ["width"])]
+    views = list(product(style.groups(table, apart), measures))
+    layout = (2, (4.2, 2.6)) if "model" in apart else (len(measures), (3.4, 2.6))
+    with style.panels(path, title, len(views), *layout) as grid:
+        for axes, ((case, rows), measure) in zip(grid, views, strict=True):
+            names = [name for name in methods if name in set(rows["method"])]
+            looks = style.series_styles(rows, series)
+            for index, (key, dots) in enumerate(style.groups(rows, series)):
+                dots = dots[dots["method"].isin(names)].dropna(subset=measure.column)
+                shift = 0.6 * ((index + 0.5) / len(looks) - 0.5)
+                at = dots["method"].map(names.index).astype(float) + shift
+                look = looks[key] | {"linestyle": "", "markersize": 4, "clip_on": measure.log}
+                spread = error_bars(dots, measure)
+                axes.errorbar(dots[measure.column], at, xerr=spread, capsize=2, **look)
+            axes.set_yticks(range(len(names)), [n if measure == measures[0] else "" for n in names])
+            axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=measure.label, title=", ".join(case))
+            _scale(axes, "x", measure)
 
 
 def error_bars(rows: pd.DataFrame, measure: Measure) -> np.ndarray | None:
@@ -154,7 +144,7 @@ def _scale(axes: Axes, side: str, measure: Measure) -> None:
         low, high = axis.get_view_interval()
         steps = (1,) if high > 100 * low else (1, 2, 5) if high > 6 * low else (1, 1.5, 2, 3, 5, 7)
         axis.set_major_locator(LogLocator(subs=steps))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter(NullFormatter())
     elif measure.from_zero:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=3))

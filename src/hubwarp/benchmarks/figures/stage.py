@@ -9,7 +9,7 @@ from hubwarp.benchmarks.figures import data_views, kernel_views, training_views
 from hubwarp.config.benchmark import BENCHMARK_VERSION
 from hubwarp.errors import HubwarpError
 from hubwarp.reports.columns import kind_of, marked, view_names
-from hubwarp.reports.figures.reading import read_table
+from hubwarp.reports.figures.stage import read_table
 
 _VIEWS: dict[str, list[Callable[[Path, pd.DataFrame], None]]] = {
     "aggregation": [kernel_views.draw_aggregation],

@@ -8,17 +8,7 @@ import pandas as pd
 from hubwarp.config.settings import PHASE_COLUMNS
 from hubwarp.errors import HubwarpError
 from hubwarp.reports.columns import MEASURED, REPEATS, setting_columns
-from hubwarp.reports.figures.style import (
-    axis_label,
-    groups,
-    line_styles,
-    numbers,
-    panels,
-    positions,
-    runs_title,
-    series_label,
-    tick_each_value,
-)
+from hubwarp.reports.figures import style
 
 _FROM_ZERO = ("cache_hit_rate", "epoch_seconds", "total_seconds", "link_bytes", *PHASE_COLUMNS)
 
@@ -28,30 +18,30 @@ def draw_comparison(
 ) -> None:
     """Draws a panel for each of `ys`. A point is the mean and range of one setting's runs."""
     for y in ys:
-        if numbers(summary[y]) is None:
+        if style.numbers(summary[y]) is None:
             raise HubwarpError(f"figure {path.name}: y must be a column of numbers, not {y}")
     settings = setting_columns(summary.columns)
-    position, is_scale = positions(summary[x])
+    position, is_scale = style.positions(summary[x])
     apart = [name for name in REPEATS if name in (x, hue)]
     point = summary.groupby([*settings, *apart], sort=False, dropna=False).ngroup()
     table = summary.assign(_point=point, _x=position.groupby(point).transform("mean"))
 
     series = _series_columns(table, x, hue, settings)
-    lines = groups(table, series)
-    with panels(path, runs_title(summary, apart), 1, len(ys)) as grid:
-        for axes, y in zip(grid[0], ys, strict=True):
-            for index, ((key, runs), style) in enumerate(zip(lines, line_styles(), strict=False)):
-                values = pd.Series(numbers(runs[y])).groupby([runs["_x"], runs["_point"]])
+    looks = style.series_styles(table, series)
+    with style.panels(path, style.runs_title(summary, apart), len(ys), len(ys)) as grid:
+        for axes, y in zip(grid, ys, strict=True):
+            for index, (key, runs) in enumerate(style.groups(table, series)):
+                values = pd.Series(style.numbers(runs[y])).groupby([runs["_x"], runs["_point"]])
                 mean = values.mean()
                 spread = [(mean - values.min()).clip(lower=0), (values.max() - mean).clip(lower=0)]
                 at = mean.index.get_level_values(0)
+                look = looks[key] | {"capsize": 2, "markersize": 4}
                 # Names have no order, so their series stand side by side with no line.
                 if not is_scale:
-                    at = at + 0.5 * (index - (len(lines) - 1) / 2) / len(lines)
-                    style |= {"linestyle": ""}
-                label = series_label(series, key)
-                axes.errorbar(at, mean, spread, label=label, capsize=2, markersize=4, **style)
-            axes.set(xlabel=axis_label(x, summary), ylabel=axis_label(y, summary))
+                    at = at + 0.5 * (index - (len(looks) - 1) / 2) / len(looks)
+                    look["linestyle"] = ""
+                axes.errorbar(at, mean, spread, **look)
+            axes.set(xlabel=style.axis_label(x, summary), ylabel=style.axis_label(y, summary))
             if y in _FROM_ZERO:
                 axes.set_ylim(0, 1.05 if y == "cache_hit_rate" else 1.05 * axes.get_ylim()[1])
             elif y.endswith("_score"):  # A difference of one node must not fill the panel.
@@ -59,7 +49,7 @@ def draw_comparison(
                 margin = max(0, 0.02 - (high - low)) / 2
                 axes.set_ylim(low - margin, high + margin)
             if x not in MEASURED or not is_scale:
-                tick_each_value(axes, position, summary[x], is_scale)
+                style.tick_each_value(axes, position, summary[x], is_scale)
 
 
 def _series_columns(table: pd.DataFrame, x: str, hue: str | None, settings: list[str]) -> list[str]:

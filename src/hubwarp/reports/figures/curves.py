@@ -1,19 +1,14 @@
 """This module draws learning curves."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from hubwarp.reports.columns import repeat_columns, varying
-from hubwarp.reports.figures.style import (
-    axis_label,
-    groups,
-    line_styles,
-    panels,
-    runs_title,
-    series_label,
-)
+from hubwarp.reports.figures.style import axis_label, groups, panels, runs_title, series_styles
 
 
 def draw_curves(path: Path, epochs: pd.DataFrame, summary: pd.DataFrame) -> None:
@@ -22,34 +17,30 @@ def draw_curves(path: Path, epochs: pd.DataFrame, summary: pd.DataFrame) -> None
     if "trial" in columns:  # A trial's number stands for all the keys that the search has drawn.
         columns = [name for name in columns if (summary.groupby("trial")[name].nunique() > 1).any()]
         columns.append("trial")
-    keys = (key for key, _ in groups(epochs, columns))
-    styles = dict(zip(keys, line_styles(), strict=False))
+    styles = series_styles(epochs, columns)
     datasets = groups(epochs, ["dataset"])
     repeats = repeat_columns(epochs)
     ends = epochs.groupby(["dataset", *columns, *repeats], dropna=False)["epoch"].max()
-    uneven = ends.groupby(["dataset", *columns], dropna=False).nunique().max() > 1
-    run = "run" if "fold" in repeats else "seed"
     title = runs_title(summary)
-    if uneven:
-        title += f", fainter once a {run} has stopped"
-    with panels(path, title, len(datasets), 2) as grid:
-        for row, ((dataset,), of_dataset) in zip(grid, datasets, strict=True):
-            for axes, measure in zip(row, ("loss", "valid_score"), strict=True):
-                for key, runs in groups(of_dataset.dropna(subset=measure), columns):
-                    by_epoch = runs.groupby("epoch")[measure].agg(["mean", "min", "max"])
-                    style = styles[key] | ({"marker": ""} if len(by_epoch) > 1 else {})
-                    label = series_label(columns, key)
-                    first_stop = runs.groupby(repeats)["epoch"].max().min()
-                    axes.plot(
-                        by_epoch["mean"].loc[:first_stop], label=label, linewidth=1.2, **style
-                    )
-                    after_stop = by_epoch["mean"].loc[first_stop:]
-                    if len(after_stop) > 1:
-                        axes.plot(after_stop, linewidth=1.2, alpha=0.35, **style)
-                    band = (by_epoch.index, by_epoch["min"], by_epoch["max"])
-                    axes.fill_between(*band, color=style["color"], alpha=0.2, linewidth=0)
-                runs_here = summary[summary["dataset"] == dataset]
-                axes.set(xlabel="epoch", ylabel=axis_label(measure, runs_here))
-                axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-                if len(datasets) > 1:
-                    axes.set_title(dataset)
+    if ends.groupby(["dataset", *columns], dropna=False).nunique().max() > 1:
+        title += f", fainter once a {'run' if 'fold' in repeats else 'seed'} has stopped"
+    views = [(*each, measure) for each in datasets for measure in ("loss", "valid_score")]
+    with panels(path, title, len(views), 2) as grid:
+        for axes, ((dataset,), rows, measure) in zip(grid, views, strict=True):
+            for key, runs in groups(rows.dropna(subset=measure), columns):
+                _draw_curve(axes, runs, measure, styles[key])
+            label = axis_label(measure, summary[summary["dataset"] == dataset])
+            axes.set(xlabel="epoch", ylabel=label, title=dataset if len(datasets) > 1 else "")
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+
+
+def _draw_curve(axes: Axes, runs: pd.DataFrame, measure: str, style: dict[str, Any]) -> None:
+    by_epoch = runs.groupby("epoch")[measure]
+    mean = by_epoch.mean()
+    style = style | {"linewidth": 1.2, "marker": "" if len(mean) > 1 else style["marker"]}
+    first_stop = runs.groupby(repeat_columns(runs))["epoch"].max().min()
+    axes.plot(mean.loc[:first_stop], **style)
+    if first_stop < mean.index[-1]:
+        axes.plot(mean.loc[first_stop:], **style | {"alpha": 0.35, "label": None})
+    band = (mean.index, by_epoch.min(), by_epoch.max())
+    axes.fill_between(*band, color=style["color"], alpha=0.2, linewidth=0)

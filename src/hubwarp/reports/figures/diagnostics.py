@@ -10,14 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from hubwarp.reports.columns import marked
-from hubwarp.reports.figures.style import bar_styles, groups, line_styles, panels
+from hubwarp.reports.figures.style import bar_style, groups, line_style, panels
 from hubwarp.spreadsheet import unguarded
 
 _MOST_CLASSES = 12
 _MOST_TARGETS = 3
 _LONGEST_NAME = 17
 _ACROSS = 3
-_LINE: dict[str, Any] = next(line_styles()) | {"markersize": 3}
+_COLOUR = line_style(0)["color"]
 _GUIDE: dict[str, Any] = {"color": "grey", "linewidth": 0.8, "linestyle": ":"}
 _NAMES = ("dataset", "metric", "label", "prediction", "target")
 _Draw = Callable[[Axes, pd.DataFrame], None]
@@ -40,8 +40,8 @@ def draw_diagnostics(path: Path, folder: Path, summary: pd.DataFrame) -> None:
     title = f"{names}: the test split, under the first run of the setting that validates best"
     metrics = {metric for (_, metric), _, _ in views}
     across = 2 if len(views) == 4 else max(1, min(_ACROSS, len(views)))
-    with panels(path, title, max(1, -(-len(views) // across)), across, (3.3, 3.0)) as grid:
-        for axes, ((dataset, metric), draw, rows) in zip(grid.flat, views, strict=False):
+    with panels(path, title, max(1, len(views)), across, (3.3, 3.0)) as grid:
+        for axes, ((dataset, metric), draw, rows) in zip(grid, views, strict=False):
             draw(axes, rows)
             case_names = [dataset] if len(graphs) > 1 else []
             if len(metrics) > 1:
@@ -49,9 +49,8 @@ def draw_diagnostics(path: Path, folder: Path, summary: pd.DataFrame) -> None:
             if case_names:
                 axes.set_title(f"{', '.join(case_names)}: {axes.get_title()}")
         if not views:
-            grid[0, 0].text(0.5, 0.5, "These runs were evaluated without diagnostics.", ha="center")
-        for axes in grid.flat[len(views) :]:
-            axes.set_axis_off()
+            grid[0].text(0.5, 0.5, "These runs were evaluated without diagnostics.", ha="center")
+            grid[0].set_axis_off()
 
 
 def _short(names: pd.Series | pd.Index) -> list[str]:
@@ -69,8 +68,8 @@ def _largest(count: int) -> str:
 def _by_class(axes: Axes, rows: pd.DataFrame) -> None:
     shown = rows.nlargest(_MOST_CLASSES, "count")
     places = np.arange(len(shown))
-    for shift, name, style in zip((-0.2, 0.2), ("precision", "recall"), bar_styles(), strict=False):
-        axes.barh(places + shift, shown[name], 0.4, label=name, **style)
+    axes.barh(places - 0.2, shown["precision"], 0.4, label="precision", **bar_style(0))
+    axes.barh(places + 0.2, shown["recall"], 0.4, label="recall", **bar_style(1))
     axes.set_yticks(places, _short(shown["label"]))
     axes.set(xlim=(0, 1), title=f"by class{_largest(len(rows))}")
     axes.invert_yaxis()
@@ -79,9 +78,8 @@ def _by_class(axes: Axes, rows: pd.DataFrame) -> None:
 def _confusion(axes: Axes, rows: pd.DataFrame) -> None:
     sizes = rows.groupby("label")["count"].sum()
     shown = sizes.nlargest(_MOST_CLASSES).index
-    only_predicted = (
-        rows[~rows["prediction"].isin(sizes.index)].groupby("prediction")["count"].sum()
-    )
+    predicted = rows.groupby("prediction")["count"].sum()
+    only_predicted = predicted.drop(sizes.index, errors="ignore")
     columns = shown.append(only_predicted.nlargest(_MOST_CLASSES).index)
     counts = rows.pivot(index="label", columns="prediction", values="count")
     counts = counts.reindex(index=shown, columns=columns).fillna(0).astype(int).to_numpy()
@@ -98,34 +96,34 @@ def _confusion(axes: Axes, rows: pd.DataFrame) -> None:
 
 def _roc(axes: Axes, rows: pd.DataFrame) -> None:
     axes.plot([0, 1], [0, 1], **_GUIDE)
-    axes.plot([0, *rows["false_positive_rate"]], [0, *rows["recall"]], color=_LINE["color"])
+    axes.plot([0, *rows["false_positive_rate"]], [0, *rows["recall"]], color=_COLOUR)
     axes.set(xlabel="false positive rate", ylabel="recall", title="ROC curve")
 
 
 def _precision_recall(axes: Axes, rows: pd.DataFrame) -> None:
     axes.axhline(rows["precision"].iloc[-1], **_GUIDE)
-    axes.step(rows["recall"], rows["precision"], color=_LINE["color"])
+    axes.step(rows["recall"], rows["precision"], color=_COLOUR)
     axes.set(xlabel="recall", ylabel="precision", ylim=(0, 1.03), title="precision and recall")
 
 
 def _calibration(axes: Axes, rows: pd.DataFrame) -> None:
     axes.plot([0, 1], [0, 1], **_GUIDE)
     sizes = 6 + 60 * (rows["count"] / rows["count"].max()) ** 0.5
-    axes.plot(rows["probability"], rows["frequency"], color=_LINE["color"], linewidth=0.8)
-    axes.scatter(rows["probability"], rows["frequency"], sizes, _LINE["color"])
+    axes.plot(rows["probability"], rows["frequency"], color=_COLOUR, linewidth=0.8)
+    axes.scatter(rows["probability"], rows["frequency"], sizes, _COLOUR)
     axes.set(xlabel="stated probability", ylabel="frequency", title="calibration")
 
 
 def _residuals(axes: Axes, rows: pd.DataFrame) -> None:
     axes.axhline(0, **_GUIDE)
-    axes.scatter(rows["predicted"], rows["residual"], 5, _LINE["color"], alpha=0.4, linewidths=0)
+    axes.scatter(rows["predicted"], rows["residual"], 5, _COLOUR, alpha=0.4, linewidths=0)
     of = f" of {_short(rows['target'][:1])[0]}"
     scale = " (logarithm)" if rows["logarithm"].iloc[0] else ""
     axes.set(xlabel=f"prediction{scale}", ylabel="label - prediction", title=f"residuals{of}")
 
 
 def _ranking(axes: Axes, rows: pd.DataFrame) -> None:
-    axes.plot(rows["k"], rows["recall"], color=_LINE["color"])
+    axes.plot(rows["k"], rows["recall"], color=_COLOUR)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.set(xlabel="K", ylabel="share of the links in the top K", ylim=(0, None), title="ranking")
 
@@ -133,7 +131,7 @@ def _ranking(axes: Axes, rows: pd.DataFrame) -> None:
 def _by_degree(axes: Axes, rows: pd.DataFrame) -> None:
     ranges = zip(rows["least_degree"], rows["most_degree"], strict=True)
     names = [f"{least}-{most}" if least < most else str(least) for least, most in ranges]
-    axes.plot(rows["score"].to_numpy(), **_LINE)
+    axes.plot(rows["score"].to_numpy(), markersize=3, **line_style(0))
     axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
     axes.set(xlabel="degree", ylabel=rows["metric"].iloc[0], title="score by degree")
 

@@ -8,23 +8,18 @@ import pandas as pd
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import remove_own
 from hubwarp.ledger import FIGURE
-from hubwarp.reports.columns import MEASURED, varying
+from hubwarp.reports.columns import LEADING, MEASURED, varying
 from hubwarp.reports.figures.compare import draw_comparison
 from hubwarp.reports.figures.curves import draw_curves
 from hubwarp.reports.figures.diagnostics import draw_diagnostics
-from hubwarp.reports.figures.reading import read_table
 from hubwarp.reports.figures.trials import draw_trials
+from hubwarp.spreadsheet import unguarded
 
 # The keys that affect the hit rate begin with these prefixes.
-_BEAR_ON_HITS: tuple[str, ...] = (
-    "variant",
-    "dataset",
-    "cache.",
-    "partition.",
-    "sampler.",
-    "train.ranks",
+_BEAR_ON_HITS = (
+    *("variant", "dataset", "cache.", "partition.", "sampler.", "model.preaggregate"),
+    *("train.ranks", "train.hosts", "train.memory_limit", "train.storage"),
 )
-_BEAR_ON_HITS += ("train.hosts", "train.memory_limit", "train.storage", "model.preaggregate")
 _COST_NO_TIME = (
     *("model.dropout", "model.input_dropout", "model.attention_dropout", "train.lr"),
     *("train.weight_decay", "train.embedding_penalty", "train.optimizer", "train.schedule"),
@@ -70,3 +65,15 @@ def plot_figure(summaries: Sequence[Path], out: Path, x: str, y: str, hue: str |
     # A key that only some of the experiments sweep is not known for the others.
     summary = summary.astype(object).fillna("unswept").infer_objects()
     draw_comparison(out, summary, x, [y], hue)
+
+
+def read_table(path: Path, needed: Sequence[str] = LEADING) -> pd.DataFrame:
+    """Reads a table in which names stay text, even 007 or NA. Only an empty cell is missing."""
+    names = dict.fromkeys(LEADING[:-1], str)
+    try:
+        table = pd.read_csv(path, dtype=names, keep_default_na=False, na_values=[""])
+    except (OSError, ValueError):
+        table = pd.DataFrame()
+    if table.empty or not set(needed) <= set(table.columns):
+        raise HubwarpError(f"{path} is missing or not hubwarp's; delete it and run the workflow")
+    return table.map(unguarded)

@@ -1,6 +1,7 @@
 """This module gives all figures one look."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,11 +16,11 @@ from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 from matplotlib.ticker import NullLocator
 
-from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.files import check_output, new_file
 from hubwarp.ledger import FIGURE
 from hubwarp.progress import log
 from hubwarp.reports.columns import marked, repeat_columns
+from hubwarp.reports.means import metric_notes
 
 # These are Okabe and Ito's colours for colour-blind readers, without the faint yellow.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -63,27 +64,33 @@ _LABELS = {
 }
 
 
-def line_styles() -> Iterator[dict[str, Any]]:
-    for index in itertools.count():
-        yield {
-            "color": _COLOURS[index % len(_COLOURS)],
-            "marker": _MARKERS[index % len(_MARKERS)],
-            "linestyle": _DASHES[index % len(_DASHES)],  # Lines that coincide all stay visible.
-        }
+def line_style(index: int) -> dict[str, Any]:
+    return {
+        "color": _COLOURS[index % len(_COLOURS)],
+        "marker": _MARKERS[index % len(_MARKERS)],
+        "linestyle": _DASHES[index % len(_DASHES)],  # Lines that coincide all stay visible.
+    }
 
 
-def bar_styles() -> Iterator[dict[str, Any]]:
-    for colour, hatch in zip(itertools.cycle(_COLOURS), itertools.cycle(_HATCHES)):
-        yield {"facecolor": colour, "hatch": hatch, "edgecolor": "white", "linewidth": 0}
+def bar_style(index: int) -> dict[str, Any]:
+    fill = {"facecolor": _COLOURS[index % len(_COLOURS)], "hatch": _HATCHES[index % len(_HATCHES)]}
+    return fill | {"edgecolor": "white", "linewidth": 0}
+
+
+def series_styles(table: pd.DataFrame, columns: Sequence[str]) -> dict[tuple, dict[str, Any]]:
+    """Returns the label and the line style of each group of rows, by the group's key."""
+    return {
+        key: line_style(index) | {"label": series_label(columns, key)}
+        for index, (key, _) in enumerate(groups(table, columns))
+    }
 
 
 def axis_label(column: str, summary: pd.DataFrame) -> str:
     if column in ("valid_score", "test_score"):
         metrics = summary["metric"].unique()
-        lower = " (lower is better)" if set(metrics).issubset(LOWER_IS_BETTER) else ""
         split = "validation" if column == "valid_score" else "test"
-        sampled = " (sampled)" if "sampled" in set(summary.get("evaluation", ())) else ""
-        return f"{split} {' or '.join(metrics)}{sampled}{lower}"
+        notes = metric_notes(metrics, summary.get("evaluation", ()))
+        return f"{split} {' or '.join(metrics)}{notes}"
     return _LABELS.get(column, column)
 
 
@@ -144,14 +151,14 @@ def tick_each_value(axes: Axes, position: pd.Series, values: pd.Series, is_scale
 
 @contextmanager
 def panels(
-    path: Path, title: str, rows: int, columns: int, size: tuple[float, float] = (3.4, 2.6)
-) -> Iterator[np.ndarray]:
-    """Yields a grid of axes, then adds a title and a legend and saves a PNG and a PDF."""
+    path: Path, title: str, count: int, across: int, size: tuple[float, float] = (3.4, 2.6)
+) -> Iterator[list[Axes]]:
+    """Yields `count` panels in rows of `across`, then adds a legend and saves a PNG and a PDF."""
+    rows = math.ceil(count / across)
     with matplotlib.rc_context(_SETTINGS):
-        figure = Figure(
-            figsize=(max(size[0] * columns, 5.5), size[1] * rows + 0.5), layout="constrained"
-        )
-        yield figure.subplots(rows, columns, squeeze=False)
+        figure = Figure((max(size[0] * across, 5.5), size[1] * rows + 0.5), layout="constrained")
+        grid = figure.add_gridspec(rows, across)
+        yield [figure.add_subplot(grid[index]) for index in range(count)]
 
         figure.suptitle(title, fontsize=9, wrap=True)
         entries: dict[str, Any] = {}
@@ -159,10 +166,10 @@ def panels(
             handles, labels = axes.get_legend_handles_labels()
             entries |= dict(zip(labels, handles, strict=True))
         if len(entries) > 1 or any(name not in title for name in entries):
-            across = max(1, int(figure.get_figwidth() * 13) // (max(map(len, entries)) + 8))
-            figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // across))
+            ncols = max(1, int(figure.get_figwidth() * 13) // (max(map(len, entries)) + 8))
+            figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(entries) / ncols))
             place: Any = "outside lower center"
-            figure.legend(list(entries.values()), list(entries), loc=place, ncols=across)
+            figure.legend(list(entries.values()), list(entries), loc=place, ncols=ncols)
         if any(max(each.get_text(), default="") >= _FIRST_CJK for each in figure.findobj(Text)):
             matplotlib.rcParams["pdf.fonttype"] = 3  # The CJK fonts have no TrueType outlines.
         files = {kind: path.with_name(f"{path.name}.{kind}") for kind in ("png", "pdf")}

@@ -7,37 +7,28 @@ from matplotlib.ticker import NullFormatter
 
 from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.reports.columns import setting_columns
-from hubwarp.reports.figures.style import (
-    axis_label,
-    groups,
-    line_styles,
-    panels,
-    positions,
-    runs_title,
-    tick_each_value,
-)
+from hubwarp.reports.figures import style
 
 _MOST_TICKS = 8
 
 
 def draw_trials(path: Path, summary: pd.DataFrame, x: str) -> None:
     """Draws each trial at the mean of its runs, in a panel for each data set and metric."""
-    along, is_scale = positions(summary[x])
-    contests = groups(summary.assign(_x=along), ["dataset", "metric"])
-    title = runs_title(summary).replace("mean and range", "mean")
-    with panels(path, title, 1, len(contests)) as grid:
-        for axes, ((dataset, metric), runs) in zip(grid[0], contests, strict=True):
+    along, is_scale = style.positions(summary[x])
+    contests = style.groups(summary.assign(_x=along), ["dataset", "metric"])
+    title = style.runs_title(summary).replace("mean and range", "mean")
+    with style.panels(path, title, len(contests), len(contests)) as grid:
+        for axes, ((dataset, metric), runs) in zip(grid, contests, strict=True):
             trials = runs.groupby(setting_columns(summary.columns), dropna=False)
             points = trials[["_x", "valid_score"]].mean()
             points = points.sort_values("valid_score", ascending=metric in LOWER_IS_BETTER)
-            drawn = {"the best trial": points[:1], "the others": points[1:]}
-            for (label, some), style in zip(drawn.items(), line_styles(), strict=False):
-                on_top = {"linestyle": "", "zorder": 3 if label == "the best trial" else 2}
-                axes.plot(*some.T.to_numpy(), label=label, **style | on_top)
-            axes.set(xlabel=x, ylabel=axis_label("valid_score", runs))
+            best, others = (style.line_style(index) | {"linestyle": ""} for index in (0, 1))
+            axes.plot(*points[:1].T.to_numpy(), label="the best trial", zorder=3, **best)
+            axes.plot(*points[1:].T.to_numpy(), label="the others", **others)
+            axes.set(xlabel=x, ylabel=style.axis_label("valid_score", runs))
             axes.set_title(dataset if len(contests) > 1 else "")
             if not is_scale or along.nunique() <= _MOST_TICKS:
-                tick_each_value(axes, along, summary[x], is_scale)
+                style.tick_each_value(axes, along, summary[x], is_scale)
             elif x != "trial" and 0 < 16 * along.min() <= along.max():
                 axes.set_xscale("log")
                 # The default formatter writes TeX, which is turned off.
