@@ -2,7 +2,7 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-from hubwarp.planning.engine import Engine
+from hubwarp.planning.engine import Engine, choose_status_command
 
 ENGINE = Engine(workflow)
 HOME = ENGINE.home
@@ -94,8 +94,7 @@ onstart:
     prepare_jobs()
     remove_stale_tables()
     start_warm_server()
-    if ENGINE.slurm_settings:
-        choose_status_command(ENGINE.slurm_settings)
+    choose_status_command(ENGINE.executor_settings)
 
 
 onsuccess:

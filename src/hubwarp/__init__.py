@@ -4,26 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hubwarp import nn, ops
-    from hubwarp.data.saving import save_dataset
-    from hubwarp.graph.block import Block
-    from hubwarp.graph.graph import Graph
-    from hubwarp.loading.block_loader import BlockLoader
-    from hubwarp.loading.neighbor_loader import NeighborLoader
-    from hubwarp.partition.api import partition_graph
-    from hubwarp.prediction.loaded import load_run
-
-__all__ = [
-    "Block",
-    "BlockLoader",
-    "Graph",
-    "NeighborLoader",
-    "load_run",
-    "nn",
-    "ops",
-    "partition_graph",
-    "save_dataset",
-]
+    from hubwarp import nn as nn
+    from hubwarp import ops as ops
+    from hubwarp.data.saving import save_dataset as save_dataset
+    from hubwarp.graph.block import Block as Block
+    from hubwarp.graph.graph import Graph as Graph
+    from hubwarp.loading.block_loader import BlockLoader as BlockLoader
+    from hubwarp.loading.neighbor_loader import NeighborLoader as NeighborLoader
+    from hubwarp.partition.api import partition_graph as partition_graph
+    from hubwarp.prediction.loaded import load_run as load_run
 
 _DEFINING_MODULES = {
     "Block": "hubwarp.graph.block",
@@ -34,6 +23,7 @@ _DEFINING_MODULES = {
     "partition_graph": "hubwarp.partition.api",
     "save_dataset": "hubwarp.data.saving",
 }
+__all__ = [*_DEFINING_MODULES, "nn", "ops"]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ import yaml
 
 from hubwarp._native import convolve
 from hubwarp.config.cluster import Cluster, profile_text
-from hubwarp.planning import slurm
+from hubwarp.planning.engine import choose_status_command
 from support import ROOT
 
 CONFIG = """
@@ -70,7 +70,7 @@ def test_sacct_is_asked_wherever_it_answers(tmp_path, monkeypatch, status, chose
     monkeypatch.setenv("SQUEUE_ALL", "")
     profile = yaml.safe_load(profile_text(Cluster()))
     settings = SimpleNamespace(status_command=profile.get("slurm-status-command", "sacct"))
-    slurm.choose_status_command(settings)
+    choose_status_command(settings)
     assert settings.status_command == chosen
 
 

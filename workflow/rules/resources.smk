@@ -5,7 +5,6 @@ from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.settings import Settings
 from hubwarp.runtime.gpus import offer_gpus, visible_gpus
 from hubwarp.planning import needs
-from hubwarp.planning.slurm import choose_status_command
 
 BY_CORE = "mem_mb_per_cpu" in ENGINE.default_resources
 GPUS = [] if on_cluster() else visible_gpus()

@@ -49,7 +49,7 @@ def run(context: typer.Context) -> None:
     """Run the workflow, with Snakemake's arguments. Without --configfile it runs the demo."""
     from hubwarp.config.file import check_config_file
     from hubwarp.planning.folder import check_writable
-    from hubwarp.planning.home import find_snakefile
+    from hubwarp.planning.places import find_snakefile
     from hubwarp.runtime.warm.start import serve_the_stages
 
     if {"-h", "--help"} & set(context.args):
@@ -277,7 +277,7 @@ def clean(
     from hubwarp.config.file import check_config_file
     from hubwarp.planning.clean import clean
     from hubwarp.planning.folder import check_writable, lock_folder
-    from hubwarp.planning.home import find_snakefile
+    from hubwarp.planning.places import find_snakefile
     from hubwarp.planning.plan import Plan
 
     if not Path("results").is_dir():

@@ -3,13 +3,10 @@
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from tqdm import tqdm
 
-from hubwarp.config.settings import Settings
-from hubwarp.errors import HubwarpError
 from hubwarp.files import is_bare, remove_own, sha256, user_path
 from hubwarp.ledger import LEDGER, Ledger
 from hubwarp.planning.places import IMPORTS, LOGS, PARTITIONS, PROBES, RUNS, STORES, job_folder
@@ -81,7 +78,7 @@ def _used(plans: Sequence[Plan]) -> set[Path]:
         for name, job in plan.runs.items():
             folder = RUNS / name
             runs += [folder, next_version(folder), reruns.shorter_run(name)]
-            if start := Settings.model_validate_json(job.settings).train.init_from:
+            if start := job.parsed.train.init_from:
                 runs.append(user_path(start))
     # A folder that the user has named is kept, since it is a deliberate copy or was made by hand.
     for parent in _KINDS:
@@ -108,8 +105,7 @@ def _with_sources(runs: Iterable[Path]) -> set[Path]:
         run = waiting.pop().resolve()
         if run not in found:
             found.add(run)
-            with suppress(HubwarpError):
-                waiting += _started_from(run)
+            waiting += _started_from(run)
     return found | {store.resolve() for store in map(find_store, found) if store}
 
 
@@ -118,9 +114,8 @@ def _started_from(run: Path) -> Iterator[Path]:
 
     The earlier run may have been moved, so a folder of its name beside `run` is yielded too.
     """
-    record = RUN.read(run)
-    start = record.settings["train"].get("init_from")
-    if not start:
+    record = RUN.find(run)
+    if record is None or not (start := record.settings["train"].get("init_from")):
         return
     for folder in (user_path(start), run.parent / Path(start).name):
         yield folder

@@ -5,6 +5,7 @@ pyproject.toml bounds Snakemake's version because of this file.
 
 import logging
 import os
+import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ _ROUTINE_TEXTS = (
 # keeps Snakemake from restoring anything.
 _MISLEADING_TEXTS = ("RuleException:\nCalledProcessError", "Restored previous version of results/_")
 _PROGRESS_LINES = 10
+_SECONDS_FOR_SACCT = 30
 
 
 class PendingJob(NamedTuple):
@@ -37,6 +39,7 @@ class Engine:
         self._workflow = workflow
         self.home = Path(workflow.current_basedir.get_path_or_uri(secret_free=False))
         """The folder of hubwarp's Snakefile. `workflow.basedir` may be that of a user's own."""
+        self.config_files = list(map(Path, workflow.overwrite_configfiles))
         self.is_main_process: bool = workflow.is_main_process
         self.is_dry_run: bool = workflow.output_settings.dryrun
         self.is_verbose: bool = workflow.output_settings.verbose
@@ -55,14 +58,9 @@ class Engine:
         return set(self._workflow.dag_settings.targets)
 
     @property
-    def config_files(self) -> list[Path]:
-        return [Path(path) for path in self._workflow.overwrite_configfiles]
-
-    @property
-    def slurm_settings(self) -> Any:
-        """The Slurm executor's settings, for use in `onstart`, or None with another executor."""
-        settings = self._workflow.executor_settings
-        return settings if hasattr(settings, "status_command") else None
+    def executor_settings(self) -> Any:
+        """The executor's own settings, for use in `onstart`."""
+        return self._workflow.executor_settings
 
     def submits_jobs(self) -> bool:
         """Returns whether jobs go to a cluster.
@@ -102,6 +100,23 @@ def never_roll_back(is_lasting: Callable[[Path], bool]) -> None:
     back_up, restore = Backups.backup_output, Backups.restore_output
     Backups.backup_output = lambda self, path: is_lasting(path) or back_up(self, path)
     Backups.restore_output = lambda self, path: is_lasting(path) or restore(self, path)
+
+
+def choose_status_command(settings: Any) -> None:
+    """Switches the Slurm executor from sacct to squeue on a cluster that has no accounting.
+
+    The executor uses sacct wherever sacct is installed, and without accounting would wait for ever.
+    """
+    if not hasattr(settings, "status_command"):  # The executor is not Slurm's.
+        return
+    # Without this variable, squeue leaves out the jobs of hidden partitions.
+    os.environ.setdefault("SQUEUE_ALL", "1")
+    if settings.status_command == "sacct":
+        command = ["sacct", "--allocations", "--noheader", "--name=hubwarp"]
+        try:
+            subprocess.run(command, capture_output=True, timeout=_SECONDS_FOR_SACCT, check=True)
+        except (OSError, subprocess.SubprocessError):
+            settings.status_command = "squeue"
 
 
 def shorten(logger: logging.Logger) -> None:

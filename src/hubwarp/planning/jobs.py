@@ -5,10 +5,8 @@ record to decide. A finished run's replacement is trained in a folder beside the
 run's place once it is finished.
 """
 
-from contextlib import suppress
 from pathlib import Path
 
-from hubwarp.errors import HubwarpError
 from hubwarp.files import check_replaceable
 from hubwarp.partition.parts import PARTITION
 from hubwarp.progress import log
@@ -25,11 +23,10 @@ _CURRENT = "%s is current, and stays as it is"
 
 
 def partition_is_current(store: Path, folder: Path) -> bool:
-    with suppress(HubwarpError):
-        record = PARTITION.read(folder)
-        if record.store == STORE.read(store).id and is_current(record, "partition"):
-            log.info(_CURRENT, folder)
-            return True
+    record = PARTITION.find(folder)
+    if record and record.store == STORE.read(store).id and is_current(record, "partition"):
+        log.info(_CURRENT, folder)
+        return True
     return False
 
 
@@ -40,10 +37,9 @@ def train_by_hand(job: Job, address: HostAddress | None) -> None:
     """
     folder = job.out.resolve()
     writes = address is None or address.host == 0
-    if job.resume_from is None:
-        with suppress(HubwarpError):
-            if RUN.read(folder).most_epochs < job.settings.train.epochs:
-                job = job.model_copy(update={"resume_from": folder})
+    earlier = RUN.find(folder)
+    if job.resume_from is None and earlier and earlier.most_epochs < job.settings.train.epochs:
+        job = job.model_copy(update={"resume_from": folder})
     if writes:
         _clear_next(folder)
     workplace = _train(job, address)
@@ -73,10 +69,11 @@ def update_scores(store: Path, run_dir: Path, *, forced: bool) -> None:
     """Runs the workflow's evaluate job, which keeps current scores unless it is forced."""
     from hubwarp.prediction.evaluate import evaluate
 
-    if forced or not _has_current_scores(run_dir):
-        evaluate(store, run_dir)
-    else:
+    scores = SCORES.find(run_dir)
+    if scores and is_current(scores, "evaluate") and holds(run_dir, EVALUATED) and not forced:
         log.info(_CURRENT, run_dir)
+    else:
+        evaluate(store, run_dir)
 
 
 def _train(job: Job, address: HostAddress | None) -> Path:
@@ -105,21 +102,13 @@ def _why_outdated(folder: Path, job: Job) -> str | None:
     """Returns why the folder does not hold the run that the job would train, or None if it does."""
     wanted = made_for(job)
     meta = STORE.read(job.store)
-    with suppress(HubwarpError):
-        record = RUN.read(folder)
-        if holds(folder, TRAINED):
-            if is_from_other_data(record, meta, wanted["data"]):
-                return "it is from other data"
-            if record.made_for.get("settings", wanted["settings"]) != wanted["settings"]:
-                return "it is from other settings"
-            if record.own_code != job.settings.source_hashes():
-                return "it is from other code or weights of yours"
-            return correction_of(record.result_versions, job.settings, meta)
-    return "a file of it is missing or damaged"
-
-
-def _has_current_scores(folder: Path) -> bool:
-    try:
-        return holds(folder, EVALUATED) and is_current(SCORES.read(folder), "evaluate")
-    except HubwarpError:
-        return False
+    record = RUN.find(folder)
+    if record is None or not holds(folder, TRAINED):
+        return "a file of it is missing or damaged"
+    if is_from_other_data(record, meta, wanted["data"]):
+        return "it is from other data"
+    if record.made_for.get("settings", wanted["settings"]) != wanted["settings"]:
+        return "it is from other settings"
+    if record.own_code != job.settings.source_hashes():
+        return "it is from other code or weights of yours"
+    return correction_of(record.result_versions, job.settings, meta)

@@ -1,4 +1,4 @@
-"""This module names the workflow's folders, relative to its working directory."""
+"""This module locates the workflow, and names its folders within the working directory."""
 
 from pathlib import Path
 
@@ -22,3 +22,10 @@ def job_folder(log: Path) -> Path:
 def is_lasting(path: Path) -> bool:
     """Returns whether the file belongs to a run or to one of the stages before training."""
     return path.is_relative_to(RUNS) or path.is_relative_to(STAGES)
+
+
+def find_snakefile() -> Path:
+    """Returns the Snakefile that ships in the installed package, or else the checkout's."""
+    package = Path(__file__).resolve().parents[1]
+    shipped = package / "_workflow" / "Snakefile"
+    return shipped if shipped.exists() else package.parents[1] / "Snakefile"

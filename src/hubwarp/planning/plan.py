@@ -8,6 +8,7 @@ import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,6 @@ from hubwarp.planning.identity import content_hash, dataset_identity
 from hubwarp.planning.places import DOWNLOADS, RESULTS, RUNS, STORES
 from hubwarp.reports.columns import MEASURED, TEXT, cells, varying
 from hubwarp.runs.lineage import is_only_store_of
-from hubwarp.runs.records import finished_runs
 from hubwarp.runtime.gpus import visible_gpus
 from hubwarp.runtime.job import parts_needed, probed_settings
 
@@ -67,6 +67,10 @@ class RankJob:
     source_hashes: dict[str, str] = field(default_factory=dict)
     first_sum: str | None = None
     """The kind of neighbour sum that is preaggregated, or None without preaggregation."""
+
+    @cached_property
+    def parsed(self) -> Settings:
+        return Settings.parse(json.loads(self.settings))
 
 
 @dataclass(frozen=True)
@@ -206,10 +210,6 @@ class Plan:
         used = {job.graph for job in self.runs.values()}
         used.update(graph for job in self.benchmarks.values() for graph in job.graphs)
         self.graphs = {name: job for name, job in self.graphs.items() if name in used}
-
-    def listed_runs(self) -> list[str]:
-        """Returns the names of this plan's runs, and of the finished runs of other configs."""
-        return sorted({*self.runs, *(path.name for path in finished_runs(RUNS))})
 
     def _plan_study(self, name: str, experiment: Experiment) -> Study:
         where = f"experiments.{name}"

@@ -5,16 +5,14 @@ rule has one further output, a temporary flag, which the targets ask for only if
 outdated.
 """
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
-from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Content, Record, digest
+from hubwarp.files import Record, digest
 from hubwarp.installed import installed_code
 from hubwarp.partition.parts import PARTITION
 from hubwarp.planning.job_state import is_forced
@@ -31,6 +29,7 @@ from hubwarp.runs.records import (
     SCORES,
     TRAINED,
     TRAINED_ON,
+    finished_runs,
     holds,
 )
 from hubwarp.store.record import STORE
@@ -62,10 +61,9 @@ class Reruns:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._read = cache(_read)
+        self._read = cache(Record.find)  # A damaged record is left to its job.
         self._data_hash = cache(self._find_data_hash)
         self._cause = cache(self._find_cause)
-        self._shorter: dict[str, dict[str, list[tuple[int, Path]]]] = {}
 
     def store_flags(self, graph: str) -> list[str]:
         """Returns the flags of the stages that must make the graph's store again."""
@@ -103,23 +101,21 @@ class Reruns:
     def summary_flags(self, experiment: str) -> list[str]:
         """Returns the flag of the experiment's tables, if they list other runs than the plan."""
         runs = self._plan.studies[experiment].runs
-        is_outdated = _lists_others(RESULTS / experiment / "summary.csv", runs)
-        return [_asked_for("summarize", experiment)] if is_outdated else []
+        return _table_flags("summarize", experiment, f"{experiment}/summary.csv", "run_dir", runs)
 
     def baseline_flags(self, experiment: str) -> list[str]:
         """Returns the flag of the experiment's baselines, if they were scored on other stores."""
         graphs = self._plan.studies[experiment].baselines.values()
         metas = [self._read(STORE, STORES / graph) for graph in graphs]
-        if metas and None not in metas:
-            scored = _column(RESULTS / experiment / "baselines.csv", "store")
-            if scored is not None and scored != {meta.id for meta in metas if meta}:
-                return [_asked_for("baselines", experiment)]
-        return []
+        if not metas or None in metas:
+            return []
+        stores = {meta.id for meta in metas if meta}
+        return _table_flags("baselines", experiment, f"{experiment}/baselines.csv", "store", stores)
 
     def listing_flags(self) -> list[str]:
         """Returns the flag of `runs.csv`, if its runs are not the finished and planned ones."""
-        is_outdated = _lists_others(RESULTS / "runs.csv", self._plan.listed_runs())
-        return [_asked_for("summarize", "runs.csv")] if is_outdated else []
+        runs = {*self._plan.runs, *(folder.name for folder in finished_runs(RUNS))}
+        return _table_flags("summarize", "runs.csv", "runs.csv", "run_dir", runs)
 
     @cached_property
     def kept(self) -> set[str]:
@@ -154,24 +150,26 @@ class Reruns:
 
         The result is None if no such run has a checkpoint, or if this run is already trained.
         """
-        stem = _stem(name)
-        if holds(RUNS / name, TRAINED) or not self._others.get(stem):
+        if holds(RUNS / name, TRAINED) or not self._resumable:
             return None
         job = self._plan.runs[name]
-        settings = Settings.parse(json.loads(job.settings))
-        if stem not in self._shorter:
-            self._shorter[stem] = _by_origin(self._others[stem])
-        origin = digest([job.graph, settings_hash(settings, job.seed), job.source_hashes])
-        alike = sorted(self._shorter[stem].get(origin, []), reverse=True)
-        return next((folder for epochs, folder in alike if epochs < settings.train.epochs), None)
+        origin = digest([job.graph, settings_hash(job.parsed, job.seed), job.source_hashes])
+        alike = sorted(self._resumable.get(origin, []), reverse=True)
+        return next((folder for epochs, folder in alike if epochs < job.parsed.train.epochs), None)
 
     @cached_property
-    def _others(self) -> dict[str, list[Path]]:
-        """The folders of the existing runs, grouped by data set, model and seed."""
+    def _resumable(self) -> dict[str, list[tuple[int, Path]]]:
+        """The `train.epochs` and folder of each run with a checkpoint, by a hash of its origin."""
+        # A run's name is its data set, model and seed, and then a hash.
+        stems = {name.rpartition("-")[0] for name in self._plan.runs}
         found = defaultdict(list)
-        for folder in RUNS.glob("*"):
-            if not is_other_version(folder):
-                found[_stem(folder.name)].append(folder)
+        for folder in (path.parent for path in RUNS.glob(f"*/{CHECKPOINT}")):
+            if folder.name.rpartition("-")[0] in stems and not is_other_version(folder):
+                record = self._read(RUN, folder)
+                if record and record.made_for:
+                    graph = Path(record.store_dir).name
+                    origin = digest([graph, record.made_for["settings"], record.own_code])
+                    found[origin].append((record.most_epochs, folder))
         return found
 
     def _find_cause(self, name: str) -> str | None:
@@ -181,10 +179,8 @@ class Reruns:
         store = self._read(STORE, STORES / job.graph) or self._read(TRAINED_ON, RUNS / name)
         if record is None or store is None:
             return None
-        if not is_current(record, "train"):
-            settings = Settings.parse(json.loads(job.settings))
-            if correction := correction_of(record.result_versions, settings, store):
-                return f"will be trained again, since {correction}"
+        if correction := correction_of(record.result_versions, job.parsed, store):
+            return f"will be trained again, since {correction}"
         if self.partition_flags(job.partition) or not is_current(store, "import", "reorder"):
             return _PERHAPS
         data = self._data_hash(job.graph, job.partition)
@@ -196,48 +192,16 @@ class Reruns:
         return None
 
 
-def _lists_others(table: Path, runs: Iterable[str]) -> bool:
-    """Returns whether the table can be read and lists another set of runs than `runs`.
+def _table_flags(stage: str, job: str, table: str, column: str, names: Iterable[str]) -> list[str]:
+    """Returns the job's flag if its table can be read, and the column holds other names.
 
     Snakemake notices changed parameters only while it has its metadata, which a copy of the results
     may lack.
     """
-    listed = _column(table, "run_dir")
-    return listed is not None and {Path(folder).name for folder in listed} != set(runs)
-
-
-def _column(table: Path, name: str) -> set[str] | None:
-    """Returns the distinct values in a column, or None if the table cannot be read."""
-    with suppress(HubwarpError, OSError, ValueError):
-        return {row.get(name) or "" for row in read_rows(table)}
-    return None
-
-
-def _by_origin(folders: Iterable[Path]) -> dict[str, list[tuple[int, Path]]]:
-    """Groups the runs that have a checkpoint by a hash of their graph, settings and own code.
-
-    Each run is given as its `train.epochs` and its folder.
-    """
-    found = defaultdict(list)
-    for folder in folders:
-        record = _read(RUN, folder) if (folder / CHECKPOINT).exists() else None
-        if record and record.made_for:
-            graph = Path(record.store_dir).name
-            origin = digest([graph, record.made_for["settings"], record.own_code])
-            found[origin].append((record.most_epochs, folder))
-    return found
-
-
-def _read(kind: Record[Content], folder: Path) -> Content | None:
-    """Returns the folder's record, or None if it is missing or damaged, which its job handles."""
-    try:
-        return kind.read(folder)
-    except HubwarpError:
-        return None
-
-
-def _stem(name: str) -> str:
-    return name.rpartition("-")[0]
+    with suppress(OSError, ValueError):
+        if {Path(row.get(column) or "").name for row in read_rows(RESULTS / table)} != set(names):
+            return [_asked_for(stage, job)]
+    return []
 
 
 def _runs(count: int) -> str:

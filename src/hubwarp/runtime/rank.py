@@ -13,7 +13,7 @@ from hubwarp.runtime.job import Job
 from hubwarp.runtime.processes import see_the_log, spare_the_collector
 from hubwarp.runtime.small import is_small
 from hubwarp.runtime.usage import log_peak
-from hubwarp.runtime.warm import worker
+from hubwarp.runtime.warm import start as warm
 from hubwarp.runtime.warm.client import end_with_parent
 
 REPORTS_VARIABLE = "HUBWARP_REPORTS"
@@ -40,7 +40,7 @@ def first_report(reports: Path) -> str:
 
 def main() -> None:
     stage, job, log_path, launcher_pid = sys.argv[1:]
-    if not worker.is_this_process:  # In a warm worker, the client is what is tied to the launcher.
+    if warm.address is None:  # In a warm worker, the client is what is tied to the launcher.
         end_with_parent(int(launcher_pid))
     spare_the_collector()
     rank = os.environ["RANK"]

@@ -12,13 +12,9 @@ from hubwarp.runtime.gpus import gpus_are_awaited
 from hubwarp.runtime.warm.client import STARTED
 from hubwarp.runtime.warm.start import ALONE
 
-is_this_process = False
-
 
 def work(server: socket.socket, group: str) -> None:
     """Runs the jobs whose clients the server passes on. A job that fails ends the process."""
-    global is_this_process
-    is_this_process = True
     while clients := socket.recv_fds(server, 1, 1)[1]:
         with socket.socket(fileno=clients[0]) as client:
             module = _take_over(client)
