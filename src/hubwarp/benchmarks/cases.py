@@ -1,84 +1,52 @@
-"""The kernel benchmarks share these cases. Graphs are converted before anything is timed."""
+"""A `Case` is one of the settings that a benchmark's `training` unfolds into, on one store."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
-from hubwarp.benchmarks.measure import Method, compare
-from hubwarp.graph.graph import Graph
-from hubwarp.ops import aggregate, assignment
+from hubwarp.cache.preaggregate import input_features
+from hubwarp.cache.storage import host_features
+from hubwarp.config import sizes
+from hubwarp.config.benchmark import Benchmark
+from hubwarp.config.settings import Settings
+from hubwarp.files import digest
+from hubwarp.loading.builder import MemoryLayout
+from hubwarp.partition.stage import partition
+from hubwarp.runtime.job import Job, parts_needed
+from hubwarp.runtime.memory import allowance
+from hubwarp.runtime.world import World
 from hubwarp.store.store import GraphStore
-
-Rows = Iterator[dict[str, Any]]
-Convolution = Callable[[Tensor], Tensor]
-
-_COLUMNS = (
-    *("operation", "pass", "ids", "width", "method", "ms", "min_ms", "max_ms", "repeats"),
-    *("added_bytes", "gathered_gb_per_s", "compulsory_gb_per_s", "relative_error", "note"),
-)
+from hubwarp.training.probe import plan_layout, plan_training
 
 
-def edge_index_of(store: GraphStore, device: str) -> Tensor:
-    targets = torch.repeat_interleave(torch.tensor(store.csr.in_degree(), device=device))
-    return torch.stack([torch.tensor(store.csr.indices, device=device).long(), targets])
+class Case(NamedTuple):
+    """A store and the settings to measure on it."""
+
+    store: GraphStore
+    settings: Settings
+    benchmark: Benchmark
+    scratch: Path
+    """A temporary folder, which the cases of one store share."""
+
+    def job(self) -> Job:
+        """Returns the job that trains this case, after making its partition if need be."""
+        settings = self.settings
+        division = (parts_needed(settings), len(settings.fanouts), settings.partition.method)
+        parts = self.scratch / digest(division)
+        if not parts.exists():
+            partition(self.store.folder, parts, *division)
+        return Job(store=self.store.folder, partition=parts, out=self.scratch, settings=settings)
 
 
-def in_both_orders(store: GraphStore, device: str) -> list[tuple[str, Tensor]]:
-    """Returns the edges under the store's ids and under random ids, sorted by target and source."""
-    edge_index = edge_index_of(store, device)
-    nodes = store.csr.num_nodes
-    source, target = torch.randperm(nodes, device=device)[edge_index]
-    keys = (target * nodes + source).sort().values
-    return [("by degree", edge_index), ("shuffled", torch.stack([keys % nodes, keys // nodes]))]
+def plan_cache(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLayout | None]:
+    """Plans the cache's rows and the memory layout.
 
-
-def own_mean(graph: Graph, assigned: str | None = None) -> Convolution:
-    """Returns hubwarp's mean aggregation, held to the assignment `assigned` if one is given."""
-
-    def under_assignment(x: Tensor) -> Tensor:
-        with assignment(str(assigned)):
-            return aggregate(graph, x, "mean")
-
-    return under_assignment if assigned else partial(aggregate, graph, reduce="mean")
-
-
-def forward(functions: Mapping[str, Convolution], x: Tensor) -> dict[str, Method]:
-    return {name: partial(lambda f: [f(x)], function) for name, function in functions.items()}
-
-
-def case(operation: str, passes: int, width: int, ids: str = "by degree") -> dict[str, Any]:
-    named = "forward" if passes == 1 else "forward and backward"
-    return dict.fromkeys(_COLUMNS) | {
-        "operation": operation,
-        "pass": named,
-        "ids": ids,
-        "width": width,
-    }
-
-
-def timed_rows(
-    operation: str,
-    graph: Graph,
-    x: Tensor,
-    methods: Mapping[str, Method],
-    expected: Sequence[Tensor],
-    repeats: int,
-    ids: str = "by degree",
-) -> Rows:
-    """Times the methods, and yields a row for each with two bandwidths.
-
-    The gathered bandwidth counts a feature row for every edge. The compulsory bandwidth counts each
-    array as read or written just once.
+    Only the size `auto` runs a probe, since a probe takes longer than a timing.
     """
-    passes = len(expected)
-    index_bytes = 4 * graph.num_edges
-    gathered = passes * (index_bytes + graph.num_edges * x[0].nbytes + x.nbytes)
-    compulsory = passes * (index_bytes + 2 * x.nbytes)
-    for row in compare(methods, expected, repeats):
-        if "ms" in row:
-            row["gathered_gb_per_s"] = gathered / row["ms"] / 1e6
-            row["compulsory_gb_per_s"] = compulsory / row["ms"] / 1e6
-        yield case(operation, passes, x.shape[1], ids) | row
+    cache = job.settings.cache
+    table = input_features(store, job.settings.model.first_sum)
+    row_bytes = host_features(table, job.settings.train.storage, world.device).row_bytes
+    rows = sizes.cache_rows(cache.size, store.meta.nodes, row_bytes)
+    if rows is None and cache.policy != "none":
+        return plan_training(job, world, store)
+    layout = plan_layout(job, world, store, row_bytes, int(world.min(allowance(world))[0]))
+    return 0 if rows is None or cache.policy == "none" else rows, layout

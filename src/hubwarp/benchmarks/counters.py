@@ -12,14 +12,14 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from hubwarp.benchmarks.ablation import Ladder
-from hubwarp.benchmarks.cases import Convolution
-from hubwarp.benchmarks.ladder import RUNGS
+from hubwarp.benchmarks.ladder import RUNGS, Convolution, Ladder
+from hubwarp.benchmarks.measure import Row
+from hubwarp.config.benchmark import Benchmark
 from hubwarp.progress import log
 from hubwarp.store.store import GraphStore
 
@@ -33,15 +33,13 @@ _METRICS = {
     "l1tex__t_sectors_pipe_lsu_mem_global_op_atom.sum": "atomic",
 }
 
-Counts = dict[tuple[int, str, int, str], dict[str, Any]]
-"""Counts are keyed by the store's index, the operation, the width and the method."""
 
-
-def count(stores: Sequence[Path], widths: Sequence[int], heads: int) -> Counts:
-    counts: Counts = {}
+def add_counts(tables: Sequence[list[Row]], stores: Sequence[Path], settings: Benchmark) -> None:
+    """Adds the counts to the rows of the ablation benchmark, which has a table for each store."""
+    counts: dict[tuple[int, str, int, str], Row] = {}
     for place, folder in enumerate(stores):
-        ladder = Ladder(GraphStore(folder), heads)
-        for width in widths:
+        ladder = Ladder(GraphStore(folder), settings.heads)
+        for width in settings.widths:
             x, methods = ladder.features(width), ladder.methods("attention")
             for name in ("unfused GAT", "fused GAT", "hubwarp"):
                 # The method's row already says that it ran out of memory.
@@ -50,9 +48,12 @@ def count(stores: Sequence[Path], widths: Sequence[int], heads: int) -> Counts:
                     counts[place, "attention", width, name] = {"launches": launches}
         del ladder, x, methods
     torch.cuda.empty_cache()
-    cases = [(p, "mean", w, name) for p in range(len(stores)) for w in widths for name in _COUNTED]
-    traffic = _under_ncu(stores, widths)
-    return counts | (dict(zip(cases, traffic, strict=True)) if traffic else {})
+    cases = product(range(len(stores)), ["mean"], settings.widths, _COUNTED)
+    counts.update(zip(cases, _under_ncu(stores, settings.widths), strict=False))
+    for place, rows in enumerate(tables):
+        for row in rows:
+            row |= dict.fromkeys(("launches", "atomic_bytes", "sectors_per_request"))
+            row |= counts.get((place, row["operation"], row["width"], row["method"]), {})
 
 
 def _launches(method: Convolution, x: torch.Tensor) -> int | None:

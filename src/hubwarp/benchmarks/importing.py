@@ -4,7 +4,6 @@ python -m hubwarp.benchmarks.importing OUT.csv [--scale S]
 """
 
 import json
-import platform
 import re
 import subprocess
 import sys
@@ -13,18 +12,18 @@ import time
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import pandas as pd
 import typer
 
 from hubwarp.benchmarks.import_files import Shape, write_ogb_binary, write_ogb_csv, write_tables
+from hubwarp.benchmarks.measure import write_rows
 from hubwarp.errors import HubwarpError
-from hubwarp.files import check_output, new_file
+from hubwarp.files import check_output
 from hubwarp.ledger import TABLE
 from hubwarp.progress import log, log_to
 from hubwarp.runtime.host import thread_budget
-from hubwarp.runtime.provenance import commit, cpu_name
+from hubwarp.runtime.provenance import cpu_name
 from hubwarp.scratch import scratch_in
 from hubwarp.store.record import STORE
 
@@ -55,8 +54,6 @@ def benchmark_import(out: Path, scale: float = 1.0) -> None:
     if out.is_dir():
         raise HubwarpError(f"{out} is a folder; name the CSV file to write")
     check_output(out, TABLE)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    setting = _setting()
     rows = []
     for study, layout, shape in _cases(scale):
         with scratch_in(out.parent) as scratch:
@@ -70,9 +67,8 @@ def benchmark_import(out: Path, scale: float = 1.0) -> None:
         row |= {"edges": shape.edges, "stored_edges": meta.edges, "width": meta.width}
         rows.append(row | {"feature_bytes": written.feature_bytes} | measured)
         log.info("%s", rows[-1])  # If a later case fails, the log still has this row.
-    with new_file(out, TABLE) as draft:
-        pd.DataFrame(rows).assign(**setting).to_csv(draft, index=False, float_format="%.2f")
-    log.info("wrote %s: %d rows", out, len(rows))
+    setting = {"cpu": cpu_name(), "cores": thread_budget(), "pyarrow": version("pyarrow")}
+    write_rows(rows, out, setting, _VERSION)
 
 
 def measure_process(command: list[str]) -> dict[str, float]:
@@ -101,17 +97,6 @@ def measure_process(command: list[str]) -> dict[str, float]:
         "seconds": time.perf_counter() - began,
         "peak_resident_bytes": peaks["VmHWM"],
         "peak_anonymous_bytes": peaks["RssAnon"],
-    }
-
-
-def _setting() -> dict[str, Any]:
-    return {
-        "cpu": cpu_name(),
-        "cores": thread_budget(),
-        "python": platform.python_version(),
-        **{name: version(name) for name in ("numpy", "pyarrow")},
-        "commit": commit(),
-        "version": _VERSION,
     }
 
 

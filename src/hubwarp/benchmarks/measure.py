@@ -1,24 +1,59 @@
-"""This module checks and times several methods of computing one result, side by side."""
+"""This module holds the benchmarks' ways to time, and writes their rows."""
 
 import math
 import statistics
+import subprocess
+import sys
+import time
 import timeit
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
+import pandas as pd
 import torch
 from torch import Tensor
 
 from hubwarp.errors import HubwarpError
+from hubwarp.runtime.provenance import commit, versions
+from hubwarp.spreadsheet import write_table
 
+T = TypeVar("T")
+Row = dict[str, Any]
+Rows = Iterator[Row]
 Method = Callable[[], Sequence[Tensor]]
 
 _TURNS = 3
 _MILLISECONDS_EACH = 1500
 _MILLISECONDS_TO_WARM = 25
 _FLUSH_BYTES = 256 * 2**20
+
+
+def write_rows(rows: list[Row], out: Path, setting: Row, version: int | None = None) -> None:
+    """Writes a table whose rows end with `setting`, the software, and any version of the format."""
+    table = pd.DataFrame(rows).assign(**setting, **versions(), commit=commit())
+    if version:
+        table["version"] = version
+    whole = table.filter(regex="_bytes$|^(repeats|slow_steps|launches|cache_rows)$")
+    write_table(table.assign(**whole.astype(float).round().astype("Int64")), out, "%.4g")
+
+
+def timed(function: Callable[..., T], *arguments: Any, **keywords: Any) -> tuple[float, T]:
+    """Calls the function, and returns its seconds by the wall clock and its result."""
+    began = time.perf_counter()
+    result = function(*arguments, **keywords)
+    return time.perf_counter() - began, result
+
+
+def timed_module(arguments: list[str], folder: Path) -> tuple[float, str]:
+    """Runs `python -m` with these arguments in the folder, and returns its seconds and output."""
+    command = [sys.executable, "-P", "-m", *arguments]
+    seconds, done = timed(subprocess.run, command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise HubwarpError(f"{arguments[0]} failed in the benchmark:\n{done.stderr[-2000:]}")
+    return seconds, done.stdout
 
 
 @contextmanager
@@ -35,7 +70,7 @@ def poisoned_memory() -> Iterator[None]:
 
 def compare(
     methods: Mapping[str, Method], expected: Sequence[Tensor], repeats: int, tolerance: float = 1e-5
-) -> list[dict[str, Any]]:
+) -> list[Row]:
     """Returns a row for each method, whose results must match the float64 `expected` to be timed.
 
     The methods take turns, so that a drift in the machine's speed falls on all of them.
@@ -56,17 +91,15 @@ def compare(
     return [{"method": name} | row for name, row in rows.items()]
 
 
-def spread(times: Sequence[float], unit: str = "seconds") -> dict[str, Any]:
+def spread(times: Sequence[float], unit: str = "seconds") -> Row:
     """Returns the median, the least and the greatest of the times, and their number, as cells."""
     ends = {f"min_{unit}": min(times), f"max_{unit}": max(times)}
     return {unit: statistics.median(times)} | ends | {"repeats": len(times)}
 
 
-def _check(
-    name: str, method: Method, expected: Sequence[Tensor], tolerance: float
-) -> dict[str, Any]:
+def _check(name: str, method: Method, expected: Sequence[Tensor], tolerance: float) -> Row:
     on_gpu = expected[0].is_cuda
-    row: dict[str, Any] = {}
+    row: Row = {}
     try:
         row["relative_error"] = _worst_error(_checked_call(method), expected)
         if on_gpu:

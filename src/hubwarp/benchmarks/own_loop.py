@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
-from hubwarp.benchmarks.cases import edge_index_of
+from hubwarp.benchmarks.peers import edge_index_of
 from hubwarp.config.settings import Settings
 from hubwarp.graph.graph import Graph
 from hubwarp.loading.block_loader import Batch, BlockLoader
@@ -22,16 +22,11 @@ def has_own_loop(store: GraphStore, settings: Settings) -> bool:
     It runs a plain GraphSAGE on nodes, in float32, for whole epochs of mini-batches.
     """
     model, sampler = settings.model, settings.sampler
-    plain = model.name == "sage" and model.changed().keys() <= {
-        "name",
-        "layers",
-        "hidden",
-        "dropout",
-    }
-    whole = sampler.batch_size != "all" and not (sampler.steps or sampler.global_batch_size)
-    return (
-        plain and whole and not store.meta.examples.are_pairs and settings.train.precision != "bf16"
-    )
+    keys = {"name", "layers", "hidden", "dropout"}
+    is_plain = model.name == "sage" and model.changed().keys() <= keys
+    is_whole = sampler.batch_size != "all" and not (sampler.steps or sampler.global_batch_size)
+    is_on_nodes = not store.meta.examples.are_pairs
+    return is_plain and is_whole and is_on_nodes and settings.train.precision != "bf16"
 
 
 class OwnLoop:
@@ -47,12 +42,13 @@ class OwnLoop:
         captured: bool,
     ) -> None:
         csr = store.csr
+        examples = NodeExamples.of(store)
         model, train = settings.model, settings.train
         self._loader = BlockLoader(
             Graph.from_edge_index(edge_index_of(store, str(device)), csr.num_nodes),
             torch.tensor(np.asarray(store.features, np.float32)),
-            NodeExamples.of(store).nodes_in("train"),
-            torch.tensor(NodeExamples.of(store).labels).long(),
+            examples.nodes_in("train"),
+            torch.tensor(examples.labels).long(),
             fanouts=settings.fanouts,
             batch_size=int(settings.sampler.batch_size),
             cache=f"{100 * cache_rows / csr.num_nodes:.4f}%",

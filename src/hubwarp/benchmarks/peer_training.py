@@ -13,23 +13,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, softplus
 
+from hubwarp.benchmarks.peers import pyg_layers
 from hubwarp.cache.preaggregate import input_features
 from hubwarp.config.settings import ATTENTION, ModelSettings, Settings
-from hubwarp.errors import HubwarpError
 from hubwarp.loading.capture import capture, warm_up
 from hubwarp.models.network import ATTENTION_LAYERS
 from hubwarp.nn.gin import gin_network
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.links import LinkExamples
 from hubwarp.store.store import GraphStore
-
-
-def pyg_layers() -> Any:
-    try:
-        from torch_geometric import nn as layers
-    except ImportError:
-        raise HubwarpError("this benchmark needs PyG; run `pip install torch-geometric`") from None
-    return layers
 
 
 def has_baselines(model: ModelSettings) -> bool:
@@ -49,12 +41,8 @@ class _Peer:
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
         self._settings = settings
         self._device = device
-        arrays = (
-            store.csr.indptr,
-            store.csr.indices,
-            NodeExamples.of(store).labels,
-            NodeExamples.of(store).nodes_in("train"),
-        )
+        examples = NodeExamples.of(store)
+        arrays = (store.csr.indptr, store.csr.indices, examples.labels, examples.nodes_in("train"))
         self._offsets, self._sources, self._labels, self._train = (
             torch.tensor(each, device=device).long() for each in arrays
         )

@@ -1,6 +1,6 @@
-"""This module has mean aggregation by torch's CSR product, and the float64 references.
+"""This module has what the benchmarks take from torch and PyG: a mean, and float64 references.
 
-On CUDA, torch's CSR product is cuSPARSE.
+The mean is torch's CSR product, which on CUDA is cuSPARSE.
 """
 
 import copy
@@ -10,11 +10,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hubwarp.errors import HubwarpError
 from hubwarp.graph.adjacency import Adjacency
 from hubwarp.graph.graph import Graph
 from hubwarp.store.arrays import uneven_blocks
+from hubwarp.store.store import GraphStore
 
 _VALUES_AT_ONCE = 2**26
+
+
+def pyg_layers() -> Any:
+    try:
+        from torch_geometric import nn as layers
+    except ImportError:
+        raise HubwarpError("this benchmark needs PyG; run `pip install torch-geometric`") from None
+    return layers
+
+
+def edge_index_of(store: GraphStore, device: str) -> Tensor:
+    targets = torch.repeat_interleave(torch.tensor(store.csr.in_degree(), device=device))
+    return torch.stack([torch.tensor(store.csr.indices, device=device).long(), targets])
 
 
 class _Product(torch.autograd.Function):

@@ -15,7 +15,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from hubwarp.benchmarks.peer_training import PygTraining, pyg_layers
+from hubwarp.benchmarks.peer_training import PygTraining
+from hubwarp.benchmarks.peers import edge_index_of, pyg_layers
 from hubwarp.config.settings import Settings
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
@@ -31,20 +32,19 @@ class _Script:
         self._settings = settings
         self._device = device = torch.device("cuda" if on_gpu else "cpu")
         self._x = torch.tensor(np.asarray(store.features, np.float32), device=device)
-        self._y = torch.tensor(NodeExamples.of(store).labels, device=device).long()
+        examples = NodeExamples.of(store)
+        self._y = torch.tensor(examples.labels, device=device).long()
         self._train, self._valid, self._test = (
-            torch.tensor(NodeExamples.of(store).nodes_in(split), device=device).long()
+            torch.tensor(examples.nodes_in(split), device=device).long()
             for split in ("train", "valid", "test")
         )
-        indptr, sources = (
-            torch.tensor(each, device=device) for each in (store.csr.indptr, store.csr.indices)
-        )
         if settings.full_batch:
-            self._graph = torch.stack([sources.long(), torch.repeat_interleave(indptr.diff())])
+            self._graph = edge_index_of(store, device.type)
         else:  # A message for each edge of a large graph would not fit in memory.
+            indptr = torch.tensor(store.csr.indptr, device=device)
+            sources = torch.tensor(store.csr.indices, device=device).long()
             ones = torch.ones(len(sources), device=device)
-            size = [len(self._x)] * 2
-            self._graph = torch.sparse_csr_tensor(indptr, sources.long(), ones, size)
+            self._graph = torch.sparse_csr_tensor(indptr, sources, ones, [len(self._x)] * 2)
 
     def run(self, seed: int) -> float:
         torch.manual_seed(seed)

@@ -3,14 +3,13 @@
 It trains a GCN briefly on a synthetic bipartite graph, and then times `hubwarp predict --top`.
 """
 
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from hubwarp.benchmarks.measure import timed, timed_module, write_rows
 from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_dataset
@@ -20,9 +19,8 @@ from hubwarp.runs.origin import TRAIN
 from hubwarp.runs.records import RUN
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import launch
-from hubwarp.runtime.provenance import commit, cpu_name, versions
+from hubwarp.runtime.provenance import cpu_name
 from hubwarp.scratch import scratch_in
-from hubwarp.spreadsheet import write_table
 
 SOURCES = 100_000
 TARGETS = 1_000_000
@@ -43,9 +41,8 @@ def train_a_model(folder: Path, sources: int = SOURCES, targets: int = TARGETS) 
     partition(store, folder / "parts", parts=1, hops=2, method="auto")
     given = {"model": {"hidden": WIDTH}, "train": {"epochs": 1, "metric": "roc_auc"}}
     settings = Settings.parse(given | {"task": "links", "sampler": {"steps": 20}})
-    launch(
-        TRAIN, Job(store=store, partition=folder / "parts", out=folder / "run", settings=settings)
-    )
+    job = Job(store=store, partition=folder / "parts", out=folder / "run", settings=settings)
+    launch(TRAIN, job)
 
 
 def time_recommending(folder: Path, out: Path) -> None:
@@ -55,26 +52,14 @@ def time_recommending(folder: Path, out: Path) -> None:
     """
     run = folder / "run"
     table = folder / "top.csv"
-    command = [
-        sys.executable,
-        "-m",
-        "hubwarp",
-        "predict",
-        str(run),
-        f"--top={TOP}",
-        f"--out={table}",
-    ]
-    began = time.perf_counter()
-    subprocess.run(command, check=True)
-    between = time.perf_counter()
-    predict(run, table, top=TOP)
-    seconds = {"command_seconds": between - began, "call_seconds": time.perf_counter() - between}
+    command = ["hubwarp", "predict", str(run), f"--top={TOP}", f"--out={table}"]
+    seconds = {"command_seconds": timed_module(command, Path())[0]}
+    seconds["call_seconds"] = timed(predict, run, table, top=TOP)[0]
     record = RUN.read(run)
     sources = pd.read_csv(table)["source"]
     sizes = {"sources": sources.nunique(), "targets": record.data.nodes - sources.nunique()}
     row = {"synthetic": True, **sizes, "width": WIDTH, "rows": len(sources), **seconds}
-    machine = {"device": record.hardware.device, "cpu": cpu_name(), "commit": commit()}
-    write_table(pd.DataFrame([row | machine | versions()]), out, "%.4g")
+    write_rows([row], out, {"device": record.hardware.device, "cpu": cpu_name()})
 
 
 if __name__ == "__main__":

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from hubwarp.benchmarks.measure import write_rows
 from hubwarp.runtime.host import total_ram, usable_cores
-from hubwarp.runtime.provenance import commit, cpu_name, versions
+from hubwarp.runtime.provenance import cpu_name
 from hubwarp.runtime.usage import logged_usage
-from hubwarp.spreadsheet import write_table
 
 _STAGES = ("import", "reorder", "partition", "preaggregate", "probe", "train", "evaluate")
 
@@ -27,7 +27,7 @@ def write_stages(results: Path, experiment: str, out: Path) -> None:
     ]
     graph = runs.loc[0, ["dataset", "synthetic", "nodes", "edges", "device"]].to_dict()
     host = {"cpu": cpu_name(), "cores": usable_cores(), "ram_bytes": total_ram()}
-    write_table(pd.DataFrame(rows).assign(**graph, **host, **versions(), commit=commit()), out)
+    write_rows(rows, out, graph | host)
 
 
 if __name__ == "__main__":

@@ -1,94 +1,82 @@
 """The benchmark stage measures graph stores, and writes one tidy table."""
 
-from collections.abc import Callable, Sequence
+import gc
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
 import torch
 
-from hubwarp.benchmarks import counters
-from hubwarp.benchmarks.ablation import compare_ablation, compare_assignments
-from hubwarp.benchmarks.cases import Rows
-from hubwarp.benchmarks.commands import compare_commands
-from hubwarp.benchmarks.convergence import follow_convergence
-from hubwarp.benchmarks.epochs import compare_epochs
-from hubwarp.benchmarks.libraries import compare_aggregation, compare_attention
-from hubwarp.benchmarks.memory import measure_memory
-from hubwarp.benchmarks.phases import time_phases
-from hubwarp.benchmarks.policies import compare_partitions, compare_policies
-from hubwarp.config.benchmark import BENCHMARK_VERSION, KERNELS, Benchmark
+from hubwarp.benchmarks import commands, counters, epochs, kernels, policies, training
+from hubwarp.benchmarks.cases import Case
+from hubwarp.benchmarks.measure import Row, Rows, write_rows
+from hubwarp.config.benchmark import BENCHMARK_VERSION, Benchmark
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log, progress
+from hubwarp.reports.columns import cells
 from hubwarp.runtime.devices import count_gpus
 from hubwarp.runtime.host import thread_budget
-from hubwarp.runtime.provenance import commit, cpu_name, versions
-from hubwarp.spreadsheet import write_table
+from hubwarp.runtime.provenance import cpu_name
 from hubwarp.store.store import GraphStore
 
-_KINDS: dict[str, Callable[[GraphStore, Benchmark, str], Rows]] = {
-    "aggregation": compare_aggregation,
-    "attention": compare_attention,
-    "ablation": compare_ablation,
-    "assignment": compare_assignments,
-    "epoch": compare_epochs,
-    "phases": time_phases,
-    "memory": measure_memory,
-    "convergence": follow_convergence,
-    "command": compare_commands,
-    "cache": compare_policies,
-    "partition": compare_partitions,
+_OF_KERNELS = {
+    "aggregation": kernels.compare_aggregation,
+    "attention": kernels.compare_attention,
+    "ablation": kernels.compare_ablation,
+    "assignment": kernels.compare_assignments,
 }
-_COUNTED = ("launches", "atomic_bytes", "sectors_per_request")
+_OF_CASES = {
+    "epoch": epochs.compare_epochs,
+    "phases": training.time_phases,
+    "memory": training.measure_memory,
+    "convergence": training.follow_convergence,
+    "command": commands.compare_commands,
+    "cache": policies.compare_policies,
+    "partition": policies.compare_partitions,
+}
 
 
 def benchmark(stores: Sequence[Path], settings: Benchmark, out: Path) -> None:
-    wanted = settings.wanted_device
-    device = "cuda" if count_gpus(wanted, f"the {settings.kind} benchmark's device") else "cpu"
-    torch.set_num_threads(thread_budget())
-    measured = [_measure(GraphStore(folder), settings, device) for folder in stores]
+    on_gpu = count_gpus(settings.wanted_device, f"the {settings.kind} benchmark's device")
+    threads = thread_budget()
+    torch.set_num_threads(threads)
+    tables = [_measure(GraphStore(each), settings, "cuda" if on_gpu else "cpu") for each in stores]
     if settings.kind == "ablation":
-        counts = counters.count(stores, settings.widths, settings.heads)
-        for place, rows in enumerate(measured):
-            for row in rows:
-                key = (place, row["operation"], row["width"], row["method"])
-                row |= dict.fromkeys(_COUNTED) | counts.get(key, {})
-
-    name = torch.cuda.get_device_name() if device == "cuda" else f"CPU, {thread_budget()} threads"
-    setting = {"kind": settings.kind, "device": name, "cpu": cpu_name(), "threads": thread_budget()}
-    table = pd.DataFrame([row for rows in measured for row in rows])
-    table = table.assign(**setting, **versions(), commit=commit(), version=BENCHMARK_VERSION)
-    for column in table.columns:
-        if column.endswith("_bytes") or column in (
-            "repeats",
-            "slow_steps",
-            "launches",
-            "cache_rows",
-        ):
-            table[column] = table[column].astype(float).round().astype("Int64")
-    write_table(table, out, "%.4g")
-    log.info("wrote %s: %d rows, from %s", out, len(table), name)
+        counters.add_counts(tables, stores, settings)
+    device = torch.cuda.get_device_name() if on_gpu else f"CPU, {threads} threads"
+    machine = {"kind": settings.kind, "device": device, "cpu": cpu_name(), "threads": threads}
+    write_rows([row for rows in tables for row in rows], out, machine, BENCHMARK_VERSION)
 
 
-def _measure(store: GraphStore, settings: Benchmark, device: str) -> list[dict[str, Any]]:
+def _measure(store: GraphStore, settings: Benchmark, device: str) -> list[Row]:
     name = store.meta.name
-    rows = []
     graph = {"dataset": name} | store.meta.model_dump(include={"synthetic", "nodes", "edges"})
+    if settings.kind in _OF_KERNELS:
+        measured = _OF_KERNELS[settings.kind](store, settings, device)
+        cause = f"{name} and its float64 reference do not fit on the GPU"
+        fix = "lower the benchmark's widths, or leave the data set out"
+    else:
+        measured = _rows_of_cases(store, settings)
+        cause = f"training on {name} ran out of GPU memory"
+        fix = "lower the benchmark's cache.size, sampler.batch_size or model.hidden"
+    rows = []
     torch.manual_seed(0)
     with progress(f"{settings.kind} on {name}", None, "rows") as advance:
         try:
-            for row in _KINDS[settings.kind](store, settings, device):
+            for row in measured:
                 rows.append(graph | row)
                 log.info("%s", rows[-1])  # If a later case fails, the log still has this row.
                 advance(1)
         except torch.OutOfMemoryError:
-            if settings.kind not in KERNELS:
-                raise HubwarpError(
-                    f"training on {name} ran out of GPU memory; lower the benchmark's cache.size, "
-                    "sampler.batch_size or model.hidden"
-                ) from None
-            raise HubwarpError(
-                f"{name} and its float64 reference do not fit on the GPU; lower the benchmark's "
-                "widths, or leave the data set out"
-            ) from None
+            raise HubwarpError(cause, fix) from None
     return rows
+
+
+def _rows_of_cases(store: GraphStore, settings: Benchmark) -> Rows:
+    with tempfile.TemporaryDirectory() as scratch:
+        for point in settings.points():
+            case = Case(store, point.settings, settings, Path(scratch))
+            for row in _OF_CASES[settings.kind](case):
+                yield {"variant": point.variant} | cells(point.swept) | row
+            gc.collect()
+            torch.cuda.empty_cache()
