@@ -102,5 +102,4 @@ onsuccess:
 
 
 onerror:
-    for line in diverged_trials(PLAN.studies, LOGS / "train"):
-        logger.error(line)
+    tell_of_diverged_trials()

@@ -12,7 +12,7 @@ from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.installed import edited_since_build
 from hubwarp.pins import pinning
-from hubwarp.planning import identity
+from hubwarp.planning import datasets
 from hubwarp.planning.plan import Plan
 from support import ROOT, random_arrays, save_npz
 
@@ -101,13 +101,13 @@ def test_planning_tables_imports_no_reader():
 
 def test_a_large_files_hash_is_remembered_until_it_changes(tmp_path, monkeypatch):
     reads = []
-    monkeypatch.setattr(identity, "_REMEMBER_ABOVE_BYTES", 0)
-    monkeypatch.setattr(identity, "sha256", lambda path: reads.append(path) or path.read_text())
+    monkeypatch.setattr(datasets, "_REMEMBER_ABOVE_BYTES", 0)
+    monkeypatch.setattr(datasets, "sha256", lambda path: reads.append(path) or path.read_text())
     (path := tmp_path / "data").write_text("one")
-    assert [identity.content_hash(path, tmp_path / "memory") for _ in range(2)] == ["one", "one"]
+    assert [datasets.content_hash(path, tmp_path / "memory") for _ in range(2)] == ["one", "one"]
     path.write_text("two")
     os.utime(path, (0, 0))
-    assert (identity.content_hash(path, tmp_path / "memory"), len(reads)) == ("two", 2)
+    assert (datasets.content_hash(path, tmp_path / "memory"), len(reads)) == ("two", 2)
 
 
 def test_a_kernel_that_has_changed_since_the_build_is_named(tmp_path):

@@ -79,20 +79,12 @@ def job_of(wildcards):
 
 def planned(field):
     """A function from a job's wildcards to one field of its entry in the plan."""
-
-    def look_up(wildcards):
-        return getattr(job_of(wildcards), field)
-
-    return look_up
+    return lambda wildcards: getattr(job_of(wildcards), field)
 
 
 def planned_file(pattern):
     """An input function that fills the pattern's wildcards from the job's entry in the plan."""
-
-    def look_up(wildcards):
-        return pattern.format_map(vars(job_of(wildcards)))
-
-    return look_up
+    return lambda wildcards: pattern.format_map(vars(job_of(wildcards)))
 
 
 def sums_of(wildcards):
@@ -107,11 +99,7 @@ def downloads_of(wildcards):
 
 def verbatim(value):
     """A parameter in whose braces Snakemake must not look for wildcards."""
-
-    def look_up(wildcards):
-        return value
-
-    return look_up
+    return lambda wildcards: value
 
 
 # Snakemake reruns no job for a parameter that takes `output`. Those below hold paths, or change no
@@ -133,8 +121,6 @@ def resume_option(wildcards, output):
 
 
 def best_option(experiment):
-    def look_up(wildcards, output):
-        study = PLAN.studies[experiment]
-        return [f"--best={inline_json(study.shared)}"] if study.has_rivals else []
-
-    return look_up
+    study = PLAN.studies[experiment]
+    option = [f"--best={inline_json(study.shared)}"] if study.has_rivals else []
+    return lambda wildcards, output: option

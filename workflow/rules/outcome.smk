@@ -1,7 +1,7 @@
 # What the terminal shows at the end.
 from pathlib import Path
 
-from hubwarp.planning.diverged import diverged_trials
+from hubwarp.planning.job_state import has_diverged
 from hubwarp.reports.scoreboard import highlights, scoreboard
 
 
@@ -24,6 +24,16 @@ def print_outcome():
         print_redrawn()
     if "reference_figures" in targets:
         print(f"reference figures: {Path('results/figures').resolve()}")
+
+
+def tell_of_diverged_trials():
+    for name, study in PLAN.studies.items():
+        runs = zip(study.runs, study.rows)
+        failed = (row for run, row in runs if has_diverged(LOGS / "train" / f"{run}.log"))
+        for trial in sorted({row["trial"] for row in failed if "trial" in row}):
+            logger.error(
+                f"trial {trial} of {name} diverged; to rank the others, list it in search.skip"
+            )
 
 
 def print_redrawn():

@@ -2,7 +2,6 @@
 import json
 
 from hubwarp.config.benchmark import Benchmark
-from hubwarp.config.settings import Settings
 from hubwarp.runtime.gpus import offer_gpus, visible_gpus
 from hubwarp.planning import needs
 
@@ -11,8 +10,21 @@ GPUS = [] if on_cluster() else visible_gpus()
 offer_gpus(GPUS, Path(".snakemake/cards"))
 
 
-def stored_size(graph):
-    return needs.size_of(STORES / graph)
+def store_of(wildcards):
+    return STORES / job_of(wildcards).graph
+
+
+def sizes_of(graphs):
+    return [needs.size_of(STORES / graph) for graph in graphs]
+
+
+def size_and_settings(wildcards):
+    return needs.size_of(store_of(wildcards)), job_of(wildcards).parsed
+
+
+def share_of_cores(wildcards):
+    settings = job_of(wildcards).parsed
+    return needs.local_threads(settings, ENGINE.cores, len(GPUS), store_of(wildcards))
 
 
 def import_needs(wildcards):
@@ -24,28 +36,11 @@ def reorder_needs(wildcards):
 
 
 def preaggregate_needs(wildcards):
-    return needs.to_preaggregate(stored_size(wildcards.graph))
+    return needs.to_preaggregate(needs.size_of(STORES / wildcards.graph))
 
 
 def partition_needs(wildcards):
-    job = PLAN.partitions[wildcards.partition]
-    return needs.to_partition(stored_size(job.graph), job)
-
-
-def settings_of(wildcards):
-    return Settings.parse(json.loads(job_of(wildcards).settings))
-
-
-def store_of(wildcards):
-    return STORES / job_of(wildcards).graph
-
-
-def size_and_settings(wildcards):
-    return needs.size_of(store_of(wildcards)), settings_of(wildcards)
-
-
-def share_of_cores(wildcards):
-    return needs.local_threads(settings_of(wildcards), ENGINE.cores, len(GPUS), store_of(wildcards))
+    return needs.to_partition(needs.size_of(store_of(wildcards)), job_of(wildcards))
 
 
 def probe_needs(wildcards):
@@ -61,18 +56,12 @@ def evaluate_needs(wildcards):
 
 
 def baseline_needs(study):
-    def look_up(wildcards):
-        return needs.to_score_baselines([stored_size(each) for each in study.baselines.values()])
-
-    return look_up
+    return lambda wildcards: needs.to_score_baselines(sizes_of(study.baselines.values()))
 
 
 def benchmark_needs(job):
-    def look_up(wildcards):
-        sizes = [stored_size(graph) for graph in job.graphs]
-        return needs.to_benchmark(sizes, Benchmark.parse(json.loads(job.settings)))
-
-    return look_up
+    settings = Benchmark.parse(json.loads(job.settings))
+    return lambda wildcards: needs.to_benchmark(sizes_of(job.graphs), settings)
 
 
 def threads_for(needs_of, here=None):

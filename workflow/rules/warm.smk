@@ -20,7 +20,7 @@ def warm_hubwarp(wildcards, output):
 
 def shared_hubwarp(wildcards, output):
     """The same for a job with ranks. Only a process that has never seen CUDA can choose a GPU."""
-    settings = settings_of(wildcards)
+    settings = job_of(wildcards).parsed
     if not can_share(store_of(wildcards), settings):
         return hubwarp_command(warm.ALONE)
     return hubwarp_command("cpu" if settings.wanted_device[0] == "cpu" else "any")

@@ -25,6 +25,7 @@ Row = dict[str, Any]
 Rows = Iterator[Row]
 Method = Callable[[], Sequence[Tensor]]
 
+_TOLERANCE = 1e-5
 _TURNS = 3
 _MILLISECONDS_EACH = 1500
 _MILLISECONDS_TO_WARM = 25
@@ -68,15 +69,13 @@ def poisoned_memory() -> Iterator[None]:
         torch.use_deterministic_algorithms(False)
 
 
-def compare(
-    methods: Mapping[str, Method], expected: Sequence[Tensor], repeats: int, tolerance: float = 1e-5
-) -> list[Row]:
+def compare(methods: Mapping[str, Method], expected: Sequence[Tensor], repeats: int) -> list[Row]:
     """Returns a row for each method, whose results must match the float64 `expected` to be timed.
 
     The methods take turns, so that a drift in the machine's speed falls on all of them.
     """
     device = expected[0].device
-    rows = {name: _check(name, method, expected, tolerance) for name, method in methods.items()}
+    rows = {name: _check(name, method, expected) for name, method in methods.items()}
     times: dict[str, list[float]] = {name: [] for name in methods if "note" not in rows[name]}
     flush_bytes = _FLUSH_BYTES if device.type == "cuda" else 0
     flush = torch.empty(flush_bytes, dtype=torch.uint8, device=device)
@@ -97,7 +96,7 @@ def spread(times: Sequence[float], unit: str = "seconds") -> Row:
     return {unit: statistics.median(times)} | ends | {"repeats": len(times)}
 
 
-def _check(name: str, method: Method, expected: Sequence[Tensor], tolerance: float) -> Row:
+def _check(name: str, method: Method, expected: Sequence[Tensor]) -> Row:
     on_gpu = expected[0].is_cuda
     row: Row = {}
     try:
@@ -109,7 +108,7 @@ def _check(name: str, method: Method, expected: Sequence[Tensor], tolerance: flo
             row["added_bytes"] = torch.cuda.max_memory_allocated() - before
     except torch.OutOfMemoryError:
         return {"note": "out of memory"}
-    if not row["relative_error"] <= tolerance:  # NaN fails too.
+    if not row["relative_error"] <= _TOLERANCE:  # NaN fails too.
         raise HubwarpError(f"{name} is off by {row['relative_error']:.1e}, so it is not timed")
     return row
 

@@ -20,7 +20,7 @@ def write_stages(results: Path, experiment: str, out: Path) -> None:
     runs = pd.read_csv(results / experiment / "summary.csv")
     variants = {Path(run.run_dir).name: run.variant for run in runs.itertuples()}
     rows = [
-        {"stage": stage, "job": path.stem, "variant": variants.get(path.stem), **usage._asdict()}
+        {"stage": stage, "job": path.stem, "variant": variants.get(path.stem), **usage}
         for stage in _STAGES
         for path in sorted(results.glob(f"_logs/{stage}/*.log"))
         if (usage := logged_usage(path))

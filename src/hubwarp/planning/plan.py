@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hubwarp._native import convolve
+from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.experiment import Experiment, Figure, Point
 from hubwarp.config.root import Config
 from hubwarp.config.settings import PHASE_COLUMNS, Settings
@@ -22,8 +23,7 @@ from hubwarp.data.formats.layout import source_files
 from hubwarp.errors import HubwarpError, suggest, under, within
 from hubwarp.files import digest
 from hubwarp.pins import pinned
-from hubwarp.planning.folds import at_fold, choose_folds, folds_in_files
-from hubwarp.planning.identity import content_hash, dataset_identity
+from hubwarp.planning import datasets
 from hubwarp.planning.places import DOWNLOADS, RESULTS, RUNS, STORES
 from hubwarp.reports.columns import MEASURED, TEXT, cells, varying
 from hubwarp.runs.lineage import is_only_store_of
@@ -116,7 +116,7 @@ def inline_json(value: object) -> str:
     return json.dumps(value).replace("<", "\\u003c")
 
 
-def _check_swept_keys(keys: Iterable[str], where: str) -> None:
+def _check_swept_keys(keys: Iterable[str]) -> None:
     """Refuses a swept key that cannot be part of a file name.
 
     A swept key names a figure's file, and a key inside `model.options` may hold any text.
@@ -124,9 +124,23 @@ def _check_swept_keys(keys: Iterable[str], where: str) -> None:
     for key in keys:
         if not key.isprintable() or set(key) & set("</{}"):
             raise HubwarpError(
-                f"{where}: the swept or searched key {key!r} becomes a file name, so it cannot "
-                "hold <, /, braces or control characters; rename it, or set it in variants"
+                f"the swept or searched key {key!r} becomes a file name, so it cannot hold <, /, "
+                "braces or control characters; rename it, or set it in variants"
             )
+
+
+def _check_column(column: str | None, name: str, study: Study) -> None:
+    """Refuses a figure's column that the summary of the experiment `name` will not fill."""
+    columns = [*study.rows[0], *MEASURED]
+    if column == "fold" and column not in columns:
+        raise HubwarpError(f"{name} runs no folds; set its folds to all, or to a list such as [0]")
+    if column not in (None, *columns):
+        raise HubwarpError(
+            f"the summary of {name} has no column '{column}' (a setting has one if it is swept); "
+            f"{suggest(column, columns)}"
+        )
+    if column in PHASE_COLUMNS and not study.times_phases:
+        raise HubwarpError(f"no run of {name} measures {column}; set its train.time_phases to true")
 
 
 def _baseline_case(point: Point, graph: str, fold: int | None) -> str:
@@ -143,11 +157,8 @@ def _with_suited_decoder(settings: Settings, dataset: Dataset) -> Settings:
     A dot product would give both directions of a link the same score.
     """
     has_direction = dataset.source.directed and not getattr(dataset.source, "bipartite", False)
-    if (
-        settings.task != "links"
-        or not has_direction
-        or "decoder" in settings.model.model_fields_set
-    ):
+    is_chosen = "decoder" in settings.model.model_fields_set
+    if settings.task != "links" or not has_direction or is_chosen:
         return settings
     model = settings.model.model_copy(update={"decoder": "mlp"})
     return settings.model_copy(update={"model": model})
@@ -193,20 +204,10 @@ class Plan:
             shared = self.config.model_dump(include={"mirror", "keep_runs"}) | {"datasets": entries}
             study.shared = {key: value for key, value in shared.items() if value}
         for name, figure in self.config.figures.items():
-            self._check_figure(figure, f"figures.{name}")
-        for name, timing in self.config.benchmarks.items():
-            where = f"benchmarks.{name}"
-            own = [self._own_code(point, f"{where}.training") for point in timing.points(where)]
-            if timing.optional and timing.wanted_device == "cuda" and not self._has_gpu():
-                self.skipped.append(name)
-                continue
-            self._check_device(timing.wanted_device, f"{where}.device")
-            graphs = [
-                self._add_graph(each, f"{where}.datasets", task=timing.training.task)
-                for each in timing.datasets
-            ]
-            settings = {key: value for key, value in timing.changed().items() if key != "optional"}
-            self.benchmarks[name] = BenchmarkJob(timing.kind, graphs, inline_json(settings), own)
+            with under(f"figures.{name}"):
+                self._check_figure(figure)
+        for name, benchmark in self.config.benchmarks.items():
+            self._plan_benchmark(name, benchmark)
         used = {job.graph for job in self.runs.values()}
         used.update(graph for job in self.benchmarks.values() for graph in job.graphs)
         self.graphs = {name: job for name, job in self.graphs.items() if name in used}
@@ -215,87 +216,96 @@ class Plan:
         where = f"experiments.{name}"
         study = Study()
         for point in experiment.points(where):
-            _check_swept_keys(point.swept, where)
+            dataset = self._dataset(point.dataset, f"{where}.dataset")
             study.times_phases |= point.settings.train.time_phases
             leading = {"experiment": name, "variant": point.variant, "dataset": point.dataset}
-            folds = self._folds(experiment, point.dataset, where)
-            for fold, seed in itertools.product(folds, experiment.seeds):
-                run = self._add_run(point, fold, seed, where)
-                study.runs.append(run)
-                row = leading | ({"seed": seed} if fold is None else {"seed": seed, "fold": fold})
-                study.rows.append(row | cells(point.swept) | {"run_dir": str(RUNS / run)})
-                if experiment.baselines:
-                    graph = self.runs[run].graph
-                    study.baselines[_baseline_case(point, graph, fold)] = graph
+            with under(where):
+                _check_swept_keys(point.swept)
+                folds = self._folds(experiment, dataset)
+                for fold, seed in itertools.product(folds, experiment.seeds):
+                    run = self._add_run(point.settings, dataset, fold, seed)
+                    study.runs.append(run)
+                    row = leading | {"seed": seed} | ({} if fold is None else {"fold": fold})
+                    study.rows.append(row | cells(point.swept) | {"run_dir": str(RUNS / run)})
+                    if experiment.baselines:
+                        graph = self.runs[run].graph
+                        study.baselines[_baseline_case(point, graph, fold)] = graph
         return study
 
-    def _folds(self, experiment: Experiment, name: str, where: str) -> Sequence[int | None]:
+    def _plan_benchmark(self, name: str, benchmark: Benchmark) -> None:
+        where = f"benchmarks.{name}"
+        points = benchmark.points(where)
+        with under(f"{where}.training"):
+            own = [self._own_code(point.settings) for point in points]
+        if benchmark.optional and benchmark.wanted_device == "cuda" and not self._has_gpu():
+            self.skipped.append(name)
+            return
+        self._check_device(benchmark.wanted_device, f"{where}.device")
+        named = [self._dataset(each, f"{where}.datasets") for each in benchmark.datasets]
+        graphs = [self._add_graph(each, None, benchmark.training.task) for each in named]
+        settings = {key: value for key, value in benchmark.changed().items() if key != "optional"}
+        self.benchmarks[name] = BenchmarkJob(benchmark.kind, graphs, inline_json(settings), own)
+
+    def _folds(self, experiment: Experiment, dataset: Dataset) -> Sequence[int | None]:
         """Returns the folds to run. None stands for the split that the data set's entry chooses."""
         if experiment.folds is None:
             return [None]
-        dataset = self._dataset(name, f"{where}.dataset")
-        is_own = name in self.config.datasets
-        if experiment.task == "links":
-            raise HubwarpError(f"{where}.folds: they split nodes, and the task is links; remove it")
-        if is_own and self._only_draws:
-            return [0]  # The file may be gone. Figures take their folds from the tables.
-        with within(f"{where}.folds"):
-            count = folds_in_files(dataset) if is_own else catalog.fold_count(name)
-            return choose_folds(experiment.folds, dataset, count)
+        is_own = dataset.name in self.config.datasets
+        with within("folds"):
+            if experiment.task == "links":
+                raise HubwarpError("they split nodes, and the task is links; remove it")
+            if is_own and self._only_draws:
+                return [0]  # The file may be gone. Figures take their folds from the tables.
+            count = datasets.folds_in_files(dataset) if is_own else catalog.fold_count(dataset.name)
+            return datasets.choose_folds(experiment.folds, dataset, count)
 
-    def _add_run(self, point: Point, fold: int | None, seed: int, where: str) -> str:
-        own = self._own_code(point, where)
-        settings = _with_suited_decoder(
-            point.settings, self._dataset(point.dataset, f"{where}.dataset")
-        )
-        stem = f"{point.dataset}-{settings.model.name.rpartition(':')[2][:40]}"
+    def _add_run(self, settings: Settings, dataset: Dataset, fold: int | None, seed: int) -> str:
+        own = self._own_code(settings)
+        settings = _with_suited_decoder(settings, dataset)
+        stem = f"{dataset.name}-{settings.model.name.rpartition(':')[2][:40]}"
 
         def named(*facts: object, keys: Iterable[str]) -> str:
             return digest([*facts, *(own[key] for key in keys if key in own)])
 
-        device, key = settings.wanted_device
-        self._check_device(device, f"{where}.{key}")
-        graph = self._add_graph(point.dataset, f"{where}.dataset", fold, settings.task)
+        self._check_device(*settings.wanted_device)
+        graph = self._add_graph(dataset, fold, settings.task)
         earlier_run = settings.train.earlier_run
         if earlier_run and not self._only_draws:
-            graph = self._graph_after(graph, earlier_run, own["train.init_from"], where)
+            graph = self._graph_after(graph, earlier_run, own["train.init_from"])
 
         parts = parts_needed(settings)
         hops = len(settings.fanouts)
         division = PartitionJob(graph, parts, hops, settings.partition.method)
         divided = named(graph, parts, hops, division.method, keys=["partition.method"])
-        partition = f"{point.dataset}-k{parts}-l{hops}-{divided}"
+        partition = f"{dataset.name}-k{parts}-l{hops}-{divided}"
         self.partitions[partition] = division
 
         changed = settings.changed()
         probed = probed_settings(settings)
         probe = f"{stem}-{named(partition, probed, keys=['model.name'])}"
-        self.probes[probe] = RankJob(
-            graph, partition, inline_json(probed), first_sum=settings.model.first_sum
-        )
+        first_sum = settings.model.first_sum
+        self.probes[probe] = RankJob(graph, partition, inline_json(probed), first_sum=first_sum)
 
         run = f"{stem}-seed{seed}-{named(partition, changed, seed, keys=own)}"
         self.runs[run] = RankJob(graph, partition, inline_json(changed), probe, seed, own)
         return run
 
-    def _add_graph(
-        self, name: str, where: str, fold: int | None = None, task: str = "classification"
-    ) -> str:
+    def _add_graph(self, dataset: Dataset, fold: int | None, task: str) -> str:
+        name = dataset.name
         if (name, fold, task) not in self._graph_names:
-            dataset = at_fold(self._dataset(name, where), fold).for_task(task)
+            dataset = datasets.at_fold(dataset, fold).for_task(task)
             files = {} if name in self.config.datasets else catalog.remote_files(name)
             downloads = [str(DOWNLOADS / name / file) for file in files]
-            graph = f"{name}-{digest(dataset_identity(dataset))}"
+            graph = f"{name}-{digest(datasets.dataset_identity(dataset))}"
             self._graph_names[name, fold, task] = graph
             self.graphs[graph] = GraphJob(inline_json(dataset.changed()), downloads)
         return self._graph_names[name, fold, task]
 
-    def _graph_after(self, graph: str, earlier_run: Path, weights_hash: str, where: str) -> str:
+    def _graph_after(self, graph: str, earlier_run: Path, weights_hash: str) -> str:
         """Returns the name of a warm start's graph, which scores no example already trained on."""
         name = f"{graph.rpartition('-')[0]}-{digest([graph, weights_hash])}"
-        with under(where):
-            if name not in self.graphs and is_only_store_of(earlier_run, STORES / graph):
-                return graph
+        if name not in self.graphs and is_only_store_of(earlier_run, STORES / graph):
+            return graph
         self.graphs[name] = replace(self.graphs[graph], after=earlier_run)
         return name
 
@@ -307,9 +317,8 @@ class Plan:
                 self._datasets[name] = catalog.describe(name, DOWNLOADS / name)
             else:
                 hint = suggest(name, [*self.config.datasets, *catalog.names()])
-                raise HubwarpError(
-                    f"{where}: '{name}' is not in the catalog or under datasets; {hint}"
-                )
+                cause = f"'{name}' is not in the catalog or under datasets; {hint}"
+                raise HubwarpError(cause, where=where)
         return self._datasets[name]
 
     def _own_dataset(self, name: str) -> Dataset:
@@ -318,7 +327,7 @@ class Plan:
             return Dataset(name=name, source=source, hashes={})
         try:
             files = source_files(source)
-            hashes = {file: content_hash(path, _HASH_MEMORY) for file, path in files.items()}
+            hashes = {key: datasets.content_hash(path, _HASH_MEMORY) for key, path in files.items()}
         except (HubwarpError, OSError) as error:
             told = error if isinstance(error, HubwarpError) else HubwarpError(str(error))
             # An error about one of several tables already begins with that table's key.
@@ -330,46 +339,30 @@ class Plan:
         pinned(f"a file of datasets.{name}", digest(hashes))
         return Dataset(name=name, source=source, hashes=hashes)
 
-    def _own_code(self, point: Point, where: str) -> dict[str, str]:
-        settings = point.settings
+    def _own_code(self, settings: Settings) -> dict[str, str]:
         code = settings.model.name, settings.partition.method, settings.cache.policy
         files = (*code, settings.train.init_from)
         if files not in self._own_hashes:
-            with under(where):
-                self._own_hashes[files] = {} if self._only_draws else settings.source_hashes()
+            self._own_hashes[files] = {} if self._only_draws else settings.source_hashes()
         return self._own_hashes[files]
 
-    def _check_figure(self, figure: Figure, where: str) -> None:
-        for experiment in figure.experiments:
-            if experiment not in self.studies:
-                hint = suggest(experiment, self.studies)
-                raise HubwarpError(f"{where}.experiments: there is no '{experiment}'; {hint}")
-            columns = [*self.studies[experiment].rows[0], *MEASURED]
+    def _check_figure(self, figure: Figure) -> None:
+        for name in figure.experiments:
+            if name not in self.studies:
+                hint = suggest(name, self.studies)
+                raise HubwarpError(f"there is no '{name}'; {hint}", where="experiments")
+            study = self.studies[name]
             for axis in ("x", "y", "hue"):
-                column = getattr(figure, axis)
-                if column == "fold" and column not in columns:
-                    raise HubwarpError(
-                        f"{where}.{axis}: {experiment} runs no folds; set its folds to all, or to "
-                        "a list such as [0]"
-                    )
-                if column not in (None, *columns):
-                    raise HubwarpError(
-                        f"{where}.{axis}: the summary of {experiment} has no column '{column}' "
-                        f"(a setting has one if it is swept); {suggest(column, columns)}"
-                    )
-                if column in PHASE_COLUMNS and not self.studies[experiment].times_phases:
-                    raise HubwarpError(
-                        f"{where}.{axis}: no run of {experiment} measures {column}; set its "
-                        "train.time_phases to true"
-                    )
-            values = (row.get(figure.y, 0) for row in self.studies[experiment].rows)
+                with within(axis):
+                    _check_column(getattr(figure, axis), name, study)
+            values = (row.get(figure.y, 0) for row in study.rows)
             if figure.y in TEXT or not all(isinstance(value, int | float) for value in values):
-                raise HubwarpError(f"{where}.y: {figure.y} is not numbers; use it as x or hue")
+                raise HubwarpError(f"{figure.y} is not numbers; use it as x or hue", where="y")
 
     def _has_gpu(self) -> bool:
-        return self._only_names or (
-            convolve.with_cuda if self._on_cluster else bool(visible_gpus())
-        )
+        if self._only_names:
+            return True
+        return convolve.with_cuda if self._on_cluster else bool(visible_gpus())
 
     def _check_device(self, device: str, where: str) -> None:
         """Refuses a device that needs CUDA if hubwarp was built without CUDA.
@@ -380,9 +373,7 @@ class Plan:
             return
         fix = "put nvcc on the PATH and install hubwarp again"
         if device == "cuda":
-            raise HubwarpError(f"{where}: cuda needs a build with CUDA; {fix}")
+            raise HubwarpError("cuda needs a build with CUDA", fix, where=where)
         if device == "auto" and self._on_cluster:
-            raise HubwarpError(
-                f"{where}: on a cluster auto asks for GPUs, which need a build with CUDA; {fix}, "
-                "or set it to cpu"
-            )
+            cause = "on a cluster auto asks for GPUs, which need a build with CUDA"
+            raise HubwarpError(cause, f"{fix}, or set it to cpu", where=where)

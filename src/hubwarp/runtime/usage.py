@@ -6,19 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from hubwarp.progress import log
 
 _TOOK = "the job took {} s"
 _PEAK = "peaked at {} MiB, with mapped files"
-
-
-class Usage(NamedTuple):
-    """A job's wall-clock time, and the peak resident size of its process or of its first rank."""
-
-    seconds: float
-    peak_bytes: int
 
 
 @contextmanager
@@ -34,9 +26,11 @@ def log_peak(who: str) -> None:
     log.info("%s %s", who, _PEAK.format(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024))
 
 
-def logged_usage(log_path: Path) -> Usage | None:
-    """Reads a job's usage from its log, or returns None if the job has not finished."""
+def logged_usage(log_path: Path) -> dict[str, float] | None:
+    """Reads a finished job's seconds from its log, and the peak of its process or first rank."""
     text = log_path.read_text()
     took = re.search(_TOOK.format(r"([\d.]+)"), text)
     peaks = re.findall(_PEAK.format(r"(\d+)"), text)
-    return Usage(float(took[1]), max(map(int, peaks)) * 2**20) if took else None
+    if not took:
+        return None
+    return {"seconds": float(took[1]), "peak_bytes": max(map(int, peaks)) * 2**20}
