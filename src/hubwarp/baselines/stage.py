@@ -34,7 +34,6 @@ class Case(Section):
 def baselines(cases: Sequence[Case], out: Path) -> None:
     table = pd.DataFrame([row for case in cases for row in _rows(case)])
     write_table(table.astype({"fold": "Int64"}), out)
-    log.info("wrote %s: %d rows", out, len(table))
 
 
 def _rows(case: Case) -> Iterator[dict[str, Any]]:

@@ -37,7 +37,8 @@ def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> 
         graph = Graph.from_edge_index(edges, store.csr.num_nodes)
         exact = CsrMean(graph, torch.float64)
         peer = "cuSPARSE" if edges.is_cuda else "torch CSR"
-        means = {"hubwarp": own_mean(graph), peer: CsrMean(graph, torch.float32)}
+        means = {"hubwarp": own_mean(graph)}
+        means[peer] = CsrMean(graph, torch.float32)
         if with_pyg and ids == "by degree":
             means["PyG"] = partial(pyg_layers().SimpleConv("mean"), edge_index=edges)
         plain = plain_means(graph) if edges.is_cuda else {}

@@ -76,7 +76,7 @@ def draw_lines(
         for axes, (measure, (heading, rows)) in zip(grid, product(measures, cases), strict=True):
             for key, line in style.groups(rows.dropna(subset=measure.column), series):
                 line = line.sort_values("_x", kind="stable")
-                look = looks[key] | ({} if is_scale else {"linestyle": ""})
+                look: dict[str, Any] = looks[key] | ({} if is_scale else {"linestyle": ""})
                 values = (line["_x"], line[measure.column], error_bars(line, measure))
                 axes.errorbar(*values, linewidth=1.2, markersize=3.5, capsize=2, **look)
             if named:
@@ -122,9 +122,9 @@ def draw_dots(
                 dots = dots[dots["method"].isin(names)].dropna(subset=measure.column)
                 shift = 0.6 * ((index + 0.5) / len(looks) - 0.5)
                 at = dots["method"].map(names.index).astype(float) + shift
-                look = looks[key] | {"linestyle": "", "markersize": 4, "clip_on": measure.log}
+                looks[key].update(linestyle="", markersize=4, clip_on=measure.log)
                 spread = error_bars(dots, measure)
-                axes.errorbar(dots[measure.column], at, xerr=spread, capsize=2, **look)
+                axes.errorbar(dots[measure.column], at, xerr=spread, capsize=2, **looks[key])
             axes.set_yticks(range(len(names)), [n if measure == measures[0] else "" for n in names])
             axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=measure.label, title=", ".join(case))
             _scale(axes, "x", measure)

@@ -65,7 +65,8 @@ def _draw_methods(path: Path, title: str, table: pd.DataFrame) -> None:
         for index, method in enumerate(table["method"].unique()):
             bars = rows[rows["method"] == method]
             seconds = bars["seconds"]
-            look = bar_style(index) | {"label": method, "xerr": error_bars(bars, _SECONDS)}
+            look = bar_style(index)
+            look.update(label=method, xerr=error_bars(bars, _SECONDS))
             drawn = axes.barh(bars["at"] + bars["shift"], seconds, width, **look)
             ratios = (seconds / bars["at"].map(own)).map("{:.2f} times".format)
             texts = seconds.map("{:.2f} s".format) if method == "hubwarp" else ratios

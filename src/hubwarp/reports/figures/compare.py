@@ -35,12 +35,11 @@ def draw_comparison(
                 mean = values.mean()
                 spread = [(mean - values.min()).clip(lower=0), (values.max() - mean).clip(lower=0)]
                 at = mean.index.get_level_values(0)
-                look = looks[key] | {"capsize": 2, "markersize": 4}
                 # Names have no order, so their series stand side by side with no line.
                 if not is_scale:
                     at = at + 0.5 * (index - (len(looks) - 1) / 2) / len(looks)
-                    look["linestyle"] = ""
-                axes.errorbar(at, mean, spread, **look)
+                    looks[key]["linestyle"] = ""
+                axes.errorbar(at, mean, spread, capsize=2, markersize=4, **looks[key])
             axes.set(xlabel=style.axis_label(x, summary), ylabel=style.axis_label(y, summary))
             if y in _FROM_ZERO:
                 axes.set_ylim(0, 1.05 if y == "cache_hit_rate" else 1.05 * axes.get_ylim()[1])

@@ -41,6 +41,7 @@ def _draw_curve(axes: Axes, runs: pd.DataFrame, measure: str, style: dict[str, A
     first_stop = runs.groupby(repeat_columns(runs))["epoch"].max().min()
     axes.plot(mean.loc[:first_stop], **style)
     if first_stop < mean.index[-1]:
-        axes.plot(mean.loc[first_stop:], **style | {"alpha": 0.35, "label": None})
+        style.update(alpha=0.35, label=None)
+        axes.plot(mean.loc[first_stop:], **style)
     band = (mean.index, by_epoch.min(), by_epoch.max())
     axes.fill_between(*band, color=style["color"], alpha=0.2, linewidth=0)

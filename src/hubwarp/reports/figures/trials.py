@@ -22,7 +22,8 @@ def draw_trials(path: Path, summary: pd.DataFrame, x: str) -> None:
             trials = runs.groupby(setting_columns(summary.columns), dropna=False)
             points = trials[["_x", "valid_score"]].mean()
             points = points.sort_values("valid_score", ascending=metric in LOWER_IS_BETTER)
-            best, others = (style.line_style(index) | {"linestyle": ""} for index in (0, 1))
+            best, others = style.line_style(0), style.line_style(1)
+            best["linestyle"] = others["linestyle"] = ""
             axes.plot(*points[:1].T.to_numpy(), label="the best trial", zorder=3, **best)
             axes.plot(*points[1:].T.to_numpy(), label="the others", **others)
             axes.set(xlabel=x, ylabel=style.axis_label("valid_score", runs))
