@@ -5,10 +5,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from baselines.scoring import scored
-from hubwarp.baselines.margin import margin
+from hubwarp.baselines.scores import margin
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
-from hubwarp.tasks.task import Metric
+from hubwarp.tasks import new_task
+from hubwarp.config.settings import Settings
+import torch
 from support import random_arrays, reordered_store, save_npz
 
 
@@ -147,4 +149,5 @@ def test_the_margin_covers_random_scores_of_a_rare_class(tmp_path):
     store = GraphStore(reordered_store(tmp_path, **save_npz(tmp_path, arrays)))
     labels = NodeExamples.of(store).labels[NodeExamples.of(store).nodes_in("test")]
     deviation = np.std([roc_auc_score(labels, rng.random(len(labels))) for _ in range(200)])
-    assert 1.5 * deviation < margin(0.5, Metric("roc_auc"), store, len(labels)) < 2.5 * deviation
+    task = new_task(Settings.parse({"train": {"metric": "roc_auc"}}), store, torch.device("cpu"))
+    assert 1.5 * deviation < margin(0.5, task, len(labels)) < 2.5 * deviation

@@ -201,7 +201,7 @@ def test_the_schedule_moves_the_rate_of_every_replayed_step(make_job, device):
             bias = nn.init.ones_(trainer.model.convs[0].bias)  # The batch norm takes it away.
             trainer.run_epoch(epoch)
             shrunk.append(bias[0].item())
-        assert trainer.captures == (device == "cuda")
+        assert trainer.step.captures == (device == "cuda")
     rates = np.r_[np.arange(1, 10) / 9, (1 + np.cos(np.pi * np.arange(18) / 18)) / 2] / 10
     assert shrunk == pytest.approx((1 - rates).reshape(3, 9).prod(axis=1), rel=1e-5)
 

@@ -172,7 +172,7 @@ def test_the_cache_padding_and_the_device_change_no_draw(make_job, sparse, devic
 
 
 def state_of(trainer):
-    return trainer.model_state(), trainer.optimizer_state()
+    return trainer.model_state(), trainer.step.state()
 
 
 def test_a_restored_trainer_goes_on_with_the_same_bits(make_job, sparse, device):

@@ -14,9 +14,8 @@ import torch
 from hubwarp.baselines import columns
 from hubwarp.baselines.columns import SplitRows
 from hubwarp.baselines.learners import Learner, boosted_trees, linear_model
-from hubwarp.baselines.margin import margin
 from hubwarp.baselines.propagation import propagated
-from hubwarp.baselines.scores import Scores
+from hubwarp.baselines.scores import Scores, margin
 from hubwarp.store.record import HELD_OUT
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks.nodes import NodeTask

@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 
 from hubwarp.baselines.links import link_scores
-from hubwarp.baselines.margin import margin
 from hubwarp.baselines.nodes import NodeBaselines
+from hubwarp.baselines.scores import margin
 from hubwarp.config.section import Section
 from hubwarp.config.settings import Settings
 from hubwarp.progress import log

@@ -46,7 +46,7 @@ def compare_epochs(case: Case) -> Rows:
             rows = time_epochs({"hubwarp": ours} | baselines, case.benchmark.repeats)
         own = rows[0]
         own["cache_hit_rate"] = sum(e.hits for e in epochs) / sum(e.inputs for e in epochs)
-        own["captured"] = trainer.captures
+        own["captured"] = trainer.step.captures
         own["slow_steps"] = sum(epoch.slow_steps for epoch in epochs)
         if world.device.type == "cuda":
             missed = statistics.mean(epoch.pcie_bytes for epoch in epochs)

@@ -72,7 +72,7 @@ def run_rank(job: Job, world: World) -> None:
     layout = plan_layout(job, world, store, 4 * _WIDTH, int(world.min(allowance(world))[0]))
     with Trainer(job, world, store, _CACHED_ROWS, layout) as trainer:
         *_, last = map(trainer.run_epoch, range(1, _STEPS + 1))
-        gradient = trainer.gradient().cpu()
+        gradient = trainer.step.gradient.to("cpu", copy=True)
     where = "the CPU"
     if world.gpus:
         where = f"{world.gpus} GPUs" if world.gpus > 1 else f"{world.gpus} GPU"

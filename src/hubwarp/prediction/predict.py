@@ -1,14 +1,15 @@
 """`hubwarp predict` writes a trained model's answers to files."""
 
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
 from hubwarp.config.sources import FileSource
 from hubwarp.data.formats.layout import source_files
-from hubwarp.files import put_in_place
+from hubwarp.errors import HubwarpError
+from hubwarp.files import check_output, put_in_place, sha256
 from hubwarp.ledger import PREDICTIONS
 from hubwarp.prediction.finished_run import FinishedRun
-from hubwarp.prediction.outputs import check_outputs
 from hubwarp.prediction.predictor import Predictor, Question
 from hubwarp.prediction.writing import write_embeddings, write_tables
 from hubwarp.progress import log
@@ -40,7 +41,7 @@ def predict(
     predictor.check(question)
     inputs = [*run_dir.iterdir(), *(source_files(source).values() if source else ()), pairs]
     table = out if settings.task != "links" or pairs or top else None
-    check_outputs(table, embeddings, filter(None, inputs), run.trained_on().hashes.values())
+    _check_outputs(table, embeddings, filter(None, inputs), run.trained_on().hashes.values())
 
     with ExitStack() as stack:
         # Each output is drafted on its own disk, where a later command finds a killed one's drafts.
@@ -62,3 +63,26 @@ def predict(
         for path, size in sizes.items():
             put_in_place(drafts[path], path, PREDICTIONS)
             log.info("wrote %s: %s", path, size)
+
+
+def _check_outputs(
+    out: Path | None, embeddings: Path | None, inputs: Iterable[Path], trained_on: Collection[str]
+) -> None:
+    """Refuses an output of the wrong kind, or one that would overwrite a file it must not.
+
+    `trained_on` has the hashes of the files that the run's graph was imported from.
+    """
+    taken = {path.resolve() for path in inputs}
+    outputs = [
+        ("--out", out, [".csv", ".parquet"]),
+        ("--embeddings", embeddings, [".csv", ".npy", ".parquet"]),
+    ]
+    for option, path, kinds in outputs:
+        if path is None:
+            continue
+        if path.suffix not in kinds or path.is_dir():
+            raise HubwarpError(f"{option} is {path}; name a {' or '.join(kinds)} file")
+        if path.resolve() in taken or (path.is_file() and sha256(path) in trained_on):
+            raise HubwarpError(f"{path} is an input, or already has a use; give another {option}")
+        check_output(path, PREDICTIONS)
+        taken.add(path.resolve())

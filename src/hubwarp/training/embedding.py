@@ -38,15 +38,16 @@ class RowOptimizer:
     def __init__(self, table: Tensor, clip: float | None, world: World) -> None:
         self._clip = clip
         self._world = world
-        self._tables = [table.data, torch.zeros_like(table), torch.zeros_like(table)]
+        self._table = table.data
+        self._moments = [torch.zeros_like(table), torch.zeros_like(table)]
         self._steps = table.new_zeros(())
 
     def state(self) -> dict[str, list[Tensor]]:
         """Returns a copy of the moments and the step count, on the CPU."""
-        return {"rows": [each.to("cpu", copy=True) for each in (*self._tables[1:], self._steps)]}
+        return {"rows": [each.to("cpu", copy=True) for each in (*self._moments, self._steps)]}
 
     def restore(self, state: dict[str, list[Tensor]]) -> None:
-        for own, saved in zip((*self._tables[1:], self._steps), state["rows"], strict=True):
+        for own, saved in zip((*self._moments, self._steps), state["rows"], strict=True):
             own.copy_(saved)
 
     @torch.no_grad()
@@ -60,10 +61,11 @@ class RowOptimizer:
         if self._world.size > 1:
             nodes, gradient = self._summed(nodes, gradient)
         clip_(gradient, self._clip)
-        rows = [each.index_select(0, nodes) for each in self._tables]
+        tables = [self._table, *self._moments]
+        rows = [each.index_select(0, nodes) for each in tables]
         values, means, squares = rows
         adam_step([values], [gradient], [means], [squares], [self._steps], rate)
-        for table, changed in zip(self._tables, rows, strict=True):
+        for table, changed in zip(tables, rows, strict=True):
             table.index_copy_(0, nodes, changed)
 
     def _summed(self, nodes: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:

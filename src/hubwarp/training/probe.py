@@ -201,7 +201,7 @@ def _rehearse(job: Job, world: World, store: GraphStore, layout: MemoryLayout | 
         def work() -> None:
             # Later steps run with the optimizer's state, and beside what validation keeps.
             trainer.run_epoch(1, most_steps=1)
-            trainer.make_room()
+            trainer.step.make_room()
             validation = trainer.validation()
             validation.rehearse(trainer.features, job.out.parent)
             trainer.run_epoch(2, most_steps=_STEPS)

@@ -56,6 +56,7 @@ class Step:
         size = sum(each.numel() for each in self._parameters)
         self._sums = torch.zeros(size + 1, device=world.device)
         self.gradient = self._sums[:-1]
+        """The last step's gradient, summed over all ranks."""
         self.optimizer = Optimizer(self._parameters, self.gradient, train)
         table = model.node_vectors
         self._penalty = train.embedding_penalty
@@ -116,7 +117,7 @@ class Step:
         return loss
 
     def make_room(self) -> None:
-        """Frees the captured steps if the memory is too low to hold other work beside them."""
+        """Frees the captured steps if memory is low. Call it before any GPU work outside a step."""
         if self._low_memory and self._replays:
             torch.cuda.synchronize(self._world.device)
             self._replays.clear()

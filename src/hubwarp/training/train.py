@@ -69,7 +69,7 @@ def run_rank(job: Job, world: World) -> None:
             partition_method=PARTITION.read(job.partition).method,
             cache_rows=cache_rows,
             cache_shared=trainer.shard_bytes > 0,
-            captured=trainer.captures,
+            captured=trainer.step.captures,
             peak_gpu_bytes=int(peak) if on_gpu else None,
         )
         save_whole(state.best_model, job.out / "model.pt")
@@ -128,7 +128,8 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
     validation = trainer.validation()
     saved_at = time.perf_counter()
     if state.epoch:
-        trainer.restore(state.model, state.optimizer)
+        trainer.model.load_state_dict(state.model)
+        trainer.step.restore(state.optimizer)
     watching = Watcher(job.out, train, trainer.task.metric.name, state.history) if leads else None
     with watching or nullcontext():
         while not _is_done(job, state):
@@ -145,7 +146,7 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
                 is_due = time.perf_counter() - saved_at >= train.checkpoint_seconds
                 if is_due or _is_done(job, state):
                     state.model = trainer.model_state()
-                    state.optimizer = trainer.optimizer_state()
+                    state.optimizer = trainer.step.state()
                     state.seconds = time.perf_counter() - began
                     state.save(job.out)
                     saved_at = time.perf_counter()

@@ -105,10 +105,10 @@ class Trainer(ExitStack):
         self.features = self._feature_store(cache_rows)
 
         low_memory = layout is not None and layout.low_memory
-        self._step = Step(
+        self.step = Step(
             self.model, self.task, settings.train, world, self._clock, low_memory=low_memory
         )
-        self.callback(self._step.close)
+        self.callback(self.step.close)
         with ExitStack() as held:
             held.enter_context(assignment(settings.kernel.assignment))
             self._background = held.enter_context(ThreadPoolExecutor(1)) if layout else None
@@ -132,7 +132,7 @@ class Trainer(ExitStack):
         with progress(f"epoch {epoch}", len(requests), "steps", quiet=world.rank > 0) as advance:
             for step, batch in enumerate(self._feed.batches(requests)):
                 rate = learning_rate(train, (epoch - 1) * steps_an_epoch + step, steps_an_epoch)
-                self._step.run(batch, seed=first_seed + step, rate=rate)
+                self.step.run(batch, seed=first_seed + step, rate=rate)
                 inputs += batch.num_inputs
                 missed += batch.num_missed
                 if self._layout is not None and not batch.replayable:
@@ -145,7 +145,7 @@ class Trainer(ExitStack):
         taken = self._batches.taken(len(requests))
         if world.size > 1:
             self._agree_on_buffers(taken[world.rank] / taken.sum())
-        loss = self._step.take_loss()
+        loss = self.step.take_loss()
         phases = self._clock.take()
         inputs, missed, slow = map(int, world.sum(inputs, missed, slow))
         means = [each / world.size for each in world.sum(*phases.values())] if phases else []
@@ -166,38 +166,19 @@ class Trainer(ExitStack):
 
     def validate(self, validation: Inference) -> tuple[float, np.ndarray]:
         """Returns the validation score, and the reduced outputs from which it was computed."""
-        self.make_room()
+        self.step.make_room()
         outputs = validation.run(self.features, self._job.out).outputs
         return self._world.everyone.first(self.task.score("valid", outputs)), outputs
-
-    def make_room(self) -> None:
-        """Frees memory for GPU work outside a step. Call this method before any such work."""
-        self._step.make_room()
 
     def rehearse_slow_path(self) -> None:
         """Trains one batch as if it had exceeded the capacity."""
         requests = self._requests(1, most_steps=1)
         for prepared in self._sampler.prepare(requests):
-            self._step.run(load_exact(requests[0], prepared, self.features), seed=0, rate=0)
-
-    @property
-    def captures(self) -> bool:
-        return self._step.captures
-
-    def gradient(self) -> Tensor:
-        """Returns a copy of the last step's gradient, summed over all ranks."""
-        return self._step.gradient.clone()
+            self.step.run(load_exact(requests[0], prepared, self.features), seed=0, rate=0)
 
     def model_state(self) -> dict[str, Tensor]:
         """Returns a copy of the model's state, on the CPU."""
         return {name: each.to("cpu", copy=True) for name, each in self.model.state_dict().items()}
-
-    def optimizer_state(self) -> dict[str, list[Tensor]]:
-        return self._step.state()
-
-    def restore(self, model: dict[str, Tensor], optimizer: dict[str, list[Tensor]]) -> None:
-        self.model.load_state_dict(model)
-        self._step.restore(optimizer)
 
     def _requests(self, epoch: int, most_steps: int | None) -> Requests:
         examples = self._batches.examples
