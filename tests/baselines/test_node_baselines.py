@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
+import torch
 from sklearn.metrics import roc_auc_score
 
 from baselines.scoring import scored
 from hubwarp.baselines.scores import margin
+from hubwarp.config.settings import Settings
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
-from hubwarp.config.settings import Settings
-import torch
 from support import random_arrays, reordered_store, save_npz
 
 
