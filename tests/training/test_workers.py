@@ -72,6 +72,12 @@ def test_workers_need_no_memfd_and_import_nothing_from_the_folder(make_job, monk
     assert train(make_job("sampler: {batch_size: 200, workers: 1}"))[1]["loss"].equals(expected)
 
 
+def test_workers_pass_on_a_hop_without_edges(make_job):
+    text = "model: {preaggregate: true}, sampler: {batch_size: 200, workers: %d}"
+    alone, beside = (train(make_job(text % count))[1]["loss"] for count in (0, 1))
+    assert beside.equals(alone)
+
+
 def test_workers_that_cannot_be_started_are_explained_and_none_stays(make_job, monkeypatch):
     original = subprocess.Popen
 

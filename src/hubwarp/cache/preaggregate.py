@@ -17,8 +17,8 @@ from hubwarp.cache.storage import FeatureTable
 from hubwarp.errors import HubwarpError
 from hubwarp.files import Made, Record, check_room, locked, new_folder
 from hubwarp.graph.adjacency import from_csr
-from hubwarp.graph.block import Block
 from hubwarp.graph.csr import Csr, offsets
+from hubwarp.graph.graph import Graph
 from hubwarp.graph.host_memory import as_tensor
 from hubwarp.ops.block_sum import BIAS_COLUMNS, block_sum
 from hubwarp.ops.scattered import Scattered
@@ -120,10 +120,8 @@ def _dense_rows(csr: Csr, features: np.ndarray, kind: str) -> Iterator[np.ndarra
     nodes, width = features.shape
     addresses = table.data_ptr() + torch.arange(nodes) * features[0].nbytes
     x = Scattered(addresses, width, table.dtype, table)
-    unread = torch.empty(0)
     for rows, edges, own_weight in _terms(csr, kind, np.full(nodes, 8 * width)):
-        incoming = from_csr(as_tensor(edges.indptr), as_tensor(edges.indices))
-        block = Block(incoming, nodes, whole_degree=unread, whole_in_weight=unread)
+        block = Graph(from_csr(as_tensor(edges.indptr), as_tensor(edges.indices)), nodes)
         assert edges.weights is not None
         out = block_sum(block, x, torch.float32, edge_weight=as_tensor(edges.weights), ones=True)
         own = features[rows].astype(np.float32)

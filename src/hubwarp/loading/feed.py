@@ -72,7 +72,8 @@ def missed_rows(prepared: Prepared, features: FeatureStore) -> Tensor | None:
     """Returns the uncached rows that a worker has already read, or None if there are none."""
     if prepared.missed is None or len(prepared.missed) == 0:
         return None
-    return torch.from_numpy(prepared.missed).view(features.host.table.dtype)
+    table = features.host.table
+    return torch.from_numpy(prepared.missed).view(table.dtype).view(-1, table.shape[1])
 
 
 def load_exact(request: Request, prepared: Prepared, features: FeatureStore) -> Exact:

@@ -15,10 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hubwarp._native import gather
-from hubwarp.graph.csr import Csr
-from hubwarp.loading.shared_buffer import Entry, SharedBuffer
+from hubwarp.loading.shared_buffer import Packed, SharedBuffer
 from hubwarp.partition.parts import open_part
-from hubwarp.sampling.draws import CpuSampler, Draw
+from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.requests import Request
 from hubwarp.store.store import GraphStore
 
@@ -36,43 +35,29 @@ class WorkerConfig(NamedTuple):
     """This mask, bool [nodes], is true for the nodes whose rows the cache lacks."""
 
 
-def unpack(buffer: SharedBuffer, entries: list[Entry], hops: int) -> tuple[Draw, np.ndarray]:
-    """Returns the draw and the missed rows, as views of the buffer."""
-    # The last entry is viewed first, so that all views share one mapping.
-    missed = buffer.view(entries[-1])
-    nodes, degree, in_weight, *edges = map(buffer.view, entries[:-1])
-    arrays_per_hop = len(edges) // hops
-    starts = range(0, len(edges), arrays_per_hop)
-    rows = [Csr(*edges[first : first + arrays_per_hop]) for first in starts]
-    return Draw(nodes, rows, degree, in_weight), missed
-
-
-def _sampler(config: WorkerConfig) -> Callable[[SharedBuffer, Any], list[Entry]]:
+def _sampler(config: WorkerConfig) -> Callable[[SharedBuffer, Any], Packed]:
     store = GraphStore(config.store)
     sampler = CpuSampler(
         open_part(config.partition, config.part, store).csr, store.csr, config.threads
     )
 
-    def sample(buffer: SharedBuffer, request: Request) -> list[Entry]:
-        draw = sampler.draw(request.targets, config.fanouts, request.counters, request.hidden)
-        edges = [array for hop in draw.hops for array in (hop.indptr, hop.indices, hop.weights)]
-        entries: list[Entry] = []
-        for array in (draw.nodes, draw.degree, draw.in_weight, *edges):
-            if array is not None:
-                buffer.append(entries, array.dtype.str, array.shape)[:] = array
-        return entries
+    def sample(buffer: SharedBuffer, request: Request) -> Packed:
+        targets, counters, _, hidden = request
+        return buffer.pack(sampler.draw(targets, config.fanouts, counters, hidden))
 
     return sample
 
 
-def _loader(config: WorkerConfig) -> Callable[[SharedBuffer, Any], list[Entry]]:
+def _loader(config: WorkerConfig) -> Callable[[SharedBuffer, Any], Packed]:
     table = np.load(config.features, mmap_mode="r")
     row_bytes = table[0].nbytes
 
-    def load(buffer: SharedBuffer, entries: list[Entry]) -> list[Entry]:
-        nodes = buffer.view(entries[0])
+    def load(buffer: SharedBuffer, draw: Packed) -> Packed:
+        """Appends the missed rows to the draw, as one more span."""
+        pickled, spans = draw
+        nodes = buffer.unpack(pickled, spans).nodes
         missed = nodes[config.uncached[nodes]]
-        out = buffer.append(entries, "u1", (len(missed), row_bytes))
+        out = buffer.append(spans, len(missed) * row_bytes)
         gather.copy_rows(
             (False, config.threads, 0),
             blocks=0,
@@ -82,7 +67,7 @@ def _loader(config: WorkerConfig) -> Callable[[SharedBuffer, Any], list[Entry]]:
             count=len(missed),
             out=out.ctypes.data,
         )
-        return entries
+        return pickled, spans
 
     return load
 

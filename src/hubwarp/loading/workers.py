@@ -55,16 +55,17 @@ class _Worker:
         with suppress(BrokenPipeError):  # `receive` finds the cause.
             self._request_writer.send(message)
 
-    def receive(self, hops: int) -> Prepared:
+    def receive(self) -> Prepared:
         try:
             answer = self._answer_reader.recv()
         except (EOFError, OSError):
             answer = self._cause_of_death()
         if isinstance(answer, str):
             raise HubwarpError(f"{answer}; set sampler.workers to 0 to do without workers")
-        index, entries = answer
+        index, (pickled, spans) = answer
         buffer = self._buffers[index]
-        prepared = Prepared(*worker.unpack(buffer, entries, hops))
+        missed = buffer.view(spans.pop())  # The last is viewed first, so all views share a mapping.
+        prepared = Prepared(buffer.unpack(pickled, spans), missed)
         if self._pin_for and self._pinned.get(index, (None,))[0] is not buffer.memory:
             self._pinned[index] = (
                 buffer.memory,
@@ -102,7 +103,6 @@ class Workers:
 
     def __init__(self, config: worker.WorkerConfig, count: int, device: torch.device) -> None:
         """Starts the workers. A GPU copies straight from their memory, if the host allows that."""
-        self._hops = len(config.fanouts)
         self._workers: list[_Worker] = []
         try:
             for _ in range(count):
@@ -126,7 +126,7 @@ class Workers:
                 request = requests[asked]
                 self._workers[asked % count].send((buffer, request._replace(fields={})))
                 asked += 1
-            yield self._workers[index % count].receive(self._hops)
+            yield self._workers[index % count].receive()
 
     def close(self) -> None:
         for each in self._workers:

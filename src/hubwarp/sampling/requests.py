@@ -63,7 +63,7 @@ class Prepared(NamedTuple):
 
     draw: Draw
     missed: np.ndarray | None = None
-    """The rows that the cache lacks, as uint8 [misses, row bytes], if a worker has read them."""
+    """The bytes of the rows that the cache lacks, as uint8, if a worker has read them."""
 
 
 class Sampler(Protocol):
