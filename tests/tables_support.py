@@ -8,6 +8,7 @@ import pandas as pd
 
 from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_like
+from hubwarp.init import starter
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from support import edge_pairs, import_source
@@ -98,3 +99,11 @@ def shop(seed=0):
     users = pd.DataFrame({"user_id": range(24), "age": rng.uniform(18, 80, 24).round(1)})
     items = pd.DataFrame({"item_id": range(9), "price": rng.uniform(1, 9, 9).round(2)})
     return orders, users.assign(left=["no", "yes"] * 12), items.assign(shelf=[*"abc"] * 3)
+
+
+def starter_config(edges, features, labels, label_column=None, keys=None, **options):
+    """The config that `hubwarp init` writes for these files."""
+    files = {"edges.path": edges, "features.path": features, "labels.path": labels}
+    given = {key: str(path) for key, path in files.items() if path}
+    given |= {"labels.column": label_column} if label_column else {}
+    return starter.starter_config(given | (keys or {}), **options)

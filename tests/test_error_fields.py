@@ -25,7 +25,7 @@ def test_init_respells_the_fix_and_not_the_cause():
 
 @pytest.mark.parametrize("given", ["nodes", "nodes/*.csv", "nodes/part-1.csv"])
 def test_init_names_the_key_of_the_table_that_a_file_is_part_of(tmp_path, given):
-    files = {"edges": tmp_path / "node", "labels": tmp_path / given}
+    files = {"edges.path": tmp_path / "node", "labels.path": tmp_path / given}
     with pytest.raises(HubwarpError, match=r"--set labels\.encoding=VALUE$"), told_for_init(files):
         raise HubwarpError(CAUSE, "correct `encoding`", file=tmp_path / "nodes/part-1.csv")
 

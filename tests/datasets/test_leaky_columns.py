@@ -8,9 +8,8 @@ import pytest
 import yaml
 
 from hubwarp.errors import HubwarpError
-from hubwarp.init.starter import starter_config
 from support import import_source
-from tables_support import imported, like
+from tables_support import imported, like, starter_config
 
 N = 1000
 RNG = np.random.default_rng(0)

@@ -9,11 +9,11 @@ import torch
 import yaml
 
 from hubwarp.errors import HubwarpError
-from hubwarp.init.starter import starter_config
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.links import LinkExamples
 from ogb_layout import write_layout, zipped
 from support import edge_pairs, import_source, random_arrays
+from tables_support import starter_config
 
 ARRAYS = random_arrays()
 NODES = len(ARRAYS["x"])

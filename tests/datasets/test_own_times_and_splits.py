@@ -8,10 +8,9 @@ import pytest
 import yaml
 
 from hubwarp.errors import HubwarpError
-from hubwarp.init.starter import starter_config
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.record import SPLITS
-from tables_support import imported
+from tables_support import imported, starter_config
 
 N = 200
 RNG = np.random.default_rng(0)

@@ -9,12 +9,11 @@ import yaml
 
 from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.init.starter import starter_config
 from hubwarp.planning.plan import Plan
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.links import LinkExamples
 from support import edge_pairs, import_source, random_arrays
-from tables_support import edge_values, frames, imported, labels_by_id, written
+from tables_support import edge_values, frames, imported, labels_by_id, starter_config, written
 
 PARTS = ("train", "valid", "test")
 GRAPH = frames(range(60))

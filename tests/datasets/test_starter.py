@@ -7,12 +7,11 @@ from typer.testing import CliRunner
 
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
-from hubwarp.init.starter import starter_config
 from hubwarp.planning.plan import Plan
 from hubwarp.progress import log
 from hubwarp.store.examples import NodeExamples
 from support import import_source, random_arrays
-from tables_support import assert_holds, frames, labels_by_id
+from tables_support import assert_holds, frames, labels_by_id, starter_config
 
 GRAPH = frames()
 FILES = [Path(f"{role} é: #1.csv") for role in GRAPH._fields]

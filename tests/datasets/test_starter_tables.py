@@ -74,7 +74,7 @@ def test_a_placeholder_is_no_class_and_names_are_no_labels():
     assert source["labels"]["missing"] == ["NA", "unknown"]
     assert (store.meta.examples.classes, store.meta.examples.labelled) == (["1", "2"], 12)
     people = pd.DataFrame({"Id": range(12), "Label": [*"abcdefghijkl"], "club": ["x", "y"] * 6})
-    assert init(edges=RING, labels=people)[1].classes == ["x", "y"]
+    assert init(edges=RING, labels=people)[1].meta.examples.classes == ["x", "y"]
     with pytest.raises(HubwarpError, match="'Label' holds names; set --label-column"):
         init(edges=RING, labels=people.assign(town=["p", "q", "r"] * 4))
 

@@ -9,10 +9,9 @@ import yaml
 
 from hubwarp.config.sources import TablesSource
 from hubwarp.data.formats.layout import source_files
-from hubwarp.init.starter import starter_config
 from hubwarp.store.examples import NodeExamples
 from support import import_source
-from tables_support import imported, labels_by_id, like
+from tables_support import imported, labels_by_id, like, starter_config
 
 rng = np.random.default_rng(0)
 NODES = pd.DataFrame(

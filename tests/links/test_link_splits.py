@@ -13,13 +13,12 @@ import yaml
 from hubwarp.config.sources import Dataset
 from hubwarp.data.catalog import catalog
 from hubwarp.errors import HubwarpError
-from hubwarp.init.starter import starter_config
 from hubwarp.planning.plan import Plan
 from hubwarp.store.links import LinkExamples, negatives_of_each
 from links.graphs import KINDS, edge_table, link_store, names, pairs_of, rows_of, unordered
 from ogb_layout import write_layout, zipped
 from support import edge_pairs, import_source, random_csr
-from tables_support import edge_values
+from tables_support import edge_values, starter_config
 
 SPLITS = ("train", "valid", "test")
 

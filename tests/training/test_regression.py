@@ -11,7 +11,6 @@ from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
-from hubwarp.init.starter import starter_config
 from hubwarp.planning.plan import Plan
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.prediction.predict import predict
@@ -22,6 +21,7 @@ from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from support import train
+from tables_support import starter_config
 from training.test_step import SAMPLER, assert_close, fit, padded_everywhere  # noqa: F401
 
 SCORERS = {

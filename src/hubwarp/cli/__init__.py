@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Context, Exit, Option, Typer
 
 from hubwarp.cli import logs, stages, tools
 from hubwarp.errors import EXPECTED, explain, naming_a_full_gpu
@@ -15,7 +15,7 @@ from hubwarp.runtime.processes import spare_the_collector
 from hubwarp.runtime.usage import logging_usage
 from hubwarp.runtime.warm.client import end_with_parent
 
-app = typer.Typer(
+app = Typer(
     help="Train graph neural networks on graphs whose features outgrow the GPU.",
     add_completion=False,
     no_args_is_help=True,
@@ -30,19 +30,19 @@ def _print_version(asked: bool) -> None:
         from importlib.metadata import version
 
         print(f"hubwarp {version('hubwarp')}")
-        raise typer.Exit
+        raise Exit
 
 
 @app.callback()
 def _options(
-    context: typer.Context,
+    context: Context,
     log_path: Annotated[
-        Path | None, typer.Option("--log", help="Log to this file, not to standard error.")
+        Path | None, Option("--log", help="Log to this file, not to standard error.")
     ] = None,
     _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print it.", is_eager=True)
+        bool, Option("--version", callback=_print_version, help="Print it.", is_eager=True)
     ] = False,
-    is_job: Annotated[bool, typer.Option("--job", hidden=True)] = False,
+    is_job: Annotated[bool, Option("--job", hidden=True)] = False,
 ) -> None:
     if is_job and log_path:  # The workflow has started the command.
         from hubwarp.planning.job_state import running

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 
 from hubwarp.cli.stages import inline
@@ -46,7 +47,7 @@ def keys_given(settings: Sequence[str]) -> dict[str, object]:
 
 
 @contextmanager
-def told_for_init(files: Mapping[str, Path]) -> Iterator[None]:
+def told_for_init(given: Mapping[str, object]) -> Iterator[None]:
     """Makes the readers' errors, which name a config's keys, name the flags of `init`."""
     from hubwarp.config.sources import TablesSource
     from hubwarp.config.tables import Dialect
@@ -57,7 +58,7 @@ def told_for_init(files: Mapping[str, Path]) -> Iterator[None]:
         error.places = [place for place in error.places if place != "mine"]
         if error.key in _INITS_FIXES:
             raise HubwarpError(error.cause, _INITS_FIXES[error.key]) from None
-        role = error.key.partition(".")[0] or _role_of(error.file, files)
+        role = error.key.partition(".")[0] or _role_of(error.file, given)
         error.respell(_INITS_FLAGS.get)
         keys = [f"{role}.{key}" if key in Dialect.model_fields else key for key in error.keys]
         for key in filter(TablesSource.is_key_for_reading, keys):
@@ -67,12 +68,14 @@ def told_for_init(files: Mapping[str, Path]) -> Iterator[None]:
         raise
 
 
-def _role_of(file: Path | None, files: Mapping[str, Path]) -> str:
+def _role_of(file: Path | None, keys: Mapping[str, object]) -> str:
     """Returns the key of the table that the file is, or is a part of."""
-    for role, given in files.items():
-        path = user_path(str(given))
-        if file and (file.is_relative_to(path) or file.match(str(path))):
-            return role
+    for key, given in keys.items():
+        role, _, name = key.partition(".")
+        if file and name == "path":
+            path = user_path(str(given))
+            if file.is_relative_to(path) or fnmatch(str(file), str(path)):
+                return role
     return "edges"
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-import typer
+from typer import Argument, Context, Option, Typer
 
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import check_output
@@ -15,22 +15,22 @@ from hubwarp.ledger import TABLE
 if TYPE_CHECKING:
     from hubwarp.runtime.job import Job
 
-app = typer.Typer()
+app = Typer()
 stage = partial(app.command, rich_help_panel="The workflow's stages")
 
-Store = Annotated[Path, typer.Argument(help="A graph store's folder.")]
-Partition = Annotated[Path, typer.Argument(help="A partition's folder.")]
-Out = Annotated[Path, typer.Option(help="Where the result goes.")]
+Store = Annotated[Path, Argument(help="A graph store's folder.")]
+Partition = Annotated[Path, Argument(help="A partition's folder.")]
+Out = Annotated[Path, Option(help="Where the result goes.")]
 SettingsText = Annotated[
-    str, typer.Option("--settings", help="An experiment's sections, as inline YAML or JSON.")
+    str, Option("--settings", help="An experiment's sections, as inline YAML or JSON.")
 ]
 Host = Annotated[
-    int | None, typer.Option(help="With train.hosts and no Slurm: this machine's number, from 0.")
+    int | None, Option(help="With train.hosts and no Slurm: this machine's number, from 0.")
 ]
-Rendezvous = Annotated[str | None, typer.Option(help="With --host: host 0's name or IPv4 address.")]
+Rendezvous = Annotated[str | None, Option(help="With --host: host 0's name or IPv4 address.")]
 TrustCode = Annotated[
     bool,
-    typer.Option("--trust-code", help="Execute the run's model_source/, even if it is not yours."),
+    Option("--trust-code", help="Execute the run's model_source/, even if it is not yours."),
 ]
 
 
@@ -47,7 +47,7 @@ def download(
     file: str,
     out: Out,
     mirror: Annotated[
-        str | None, typer.Option(envvar="HUBWARP_MIRROR", help="A folder or URL to try first.")
+        str | None, Option(envvar="HUBWARP_MIRROR", help="A folder or URL to try first.")
     ] = None,
 ) -> None:
     """Fetch and verify one file of a data set in the catalog."""
@@ -58,11 +58,11 @@ def download(
 
 @stage("import")
 def import_(
-    dataset: Annotated[str, typer.Argument(help="{name: N, source: {format: F, path: P}}")],
+    dataset: Annotated[str, Argument(help="{name: N, source: {format: F, path: P}}")],
     out: Out,
     after: Annotated[
         Path | None,
-        typer.Option(help="The run of train.init_from. Nothing that it has learnt is held out."),
+        Option(help="The run of train.init_from. Nothing that it has learnt is held out."),
     ] = None,
 ) -> None:
     """Read a data set's files, or generate a synthetic graph, into a graph store."""
@@ -74,7 +74,7 @@ def import_(
 
 
 @stage()
-def reorder(context: typer.Context, store: Store, out: Out) -> None:
+def reorder(context: Context, store: Store, out: Out) -> None:
     """Renumber a store's nodes by descending out-degree."""
     from hubwarp.store.identity import drop_arrays
     from hubwarp.store.reorder import reorder
@@ -85,9 +85,7 @@ def reorder(context: typer.Context, store: Store, out: Out) -> None:
 
 
 @stage()
-def preaggregate(
-    store: Store, kind: Annotated[str, typer.Option(help="mean, sum or gcn.")]
-) -> None:
+def preaggregate(store: Store, kind: Annotated[str, Option(help="mean, sum or gcn.")]) -> None:
     """Sum each node's neighbours' features, for models with `preaggregate`."""
     from hubwarp.cache.preaggregate import KINDS, preaggregated
     from hubwarp.store.store import GraphStore
@@ -99,11 +97,11 @@ def preaggregate(
 
 @stage()
 def partition(
-    context: typer.Context,
+    context: Context,
     store: Store,
     out: Out,
-    parts: Annotated[int, typer.Option(min=1, max=2**20, help="One for each rank.")],
-    hops: Annotated[int, typer.Option(min=1, max=2**20, help="One for each layer.")],
+    parts: Annotated[int, Option(min=1, max=2**20, help="One for each rank.")],
+    hops: Annotated[int, Option(min=1, max=2**20, help="One for each layer.")],
     method: str = "auto",
 ) -> None:
     """Divide the training nodes, giving each part all that its own read."""
@@ -133,15 +131,15 @@ def probe(
 
 @stage()
 def train(
-    context: typer.Context,
+    context: Context,
     store: Store,
     partition: Partition,
     out: Out,
-    probe: Annotated[Path | None, typer.Option(help="A probe's folder; else it probes.")] = None,
+    probe: Annotated[Path | None, Option(help="A probe's folder; else it probes.")] = None,
     settings: SettingsText = "{}",
     seed: int = 0,
     resume_from: Annotated[
-        Path | None, typer.Option(help="The same run with fewer epochs, to go on from.")
+        Path | None, Option(help="The same run with fewer epochs, to go on from.")
     ] = None,
     host: Host = None,
     rendezvous: Rendezvous = None,
@@ -166,9 +164,7 @@ def train(
 
 
 @stage()
-def evaluate(
-    context: typer.Context, store: Store, run_dir: Path, trust_code: TrustCode = False
-) -> None:
+def evaluate(context: Context, store: Store, run_dir: Path, trust_code: TrustCode = False) -> None:
     """Write the predictions of a run's best model, and its test score."""
     from hubwarp.planning.jobs import update_scores
     from hubwarp.prediction.evaluate import evaluate
@@ -183,13 +179,11 @@ def evaluate(
 def summarize(
     rows: Annotated[
         list[str],
-        typer.Argument(
-            help="For each run: {experiment: E, variant: V, dataset: D, seed: S, run_dir: R}"
-        ),
+        Argument(help="For each run: {experiment: E, variant: V, dataset: D, seed: S, run_dir: R}"),
     ],
     out: Out,
     best: Annotated[
-        str | None, typer.Option(help="Write best.yaml too, with these top-level keys, inline.")
+        str | None, Option(help="Write best.yaml too, with these top-level keys, inline.")
     ] = None,
 ) -> None:
     """Write an experiment's tables."""
@@ -202,7 +196,7 @@ def summarize(
 def baselines(
     cases: Annotated[
         list[str],
-        typer.Argument(help="For each split: {store: S, dataset: D, settings: {task: T}}"),
+        Argument(help="For each split: {store: S, dataset: D, settings: {task: T}}"),
     ],
     out: Out,
 ) -> None:
@@ -232,10 +226,10 @@ def plot(experiment_dir: Path) -> None:
 @stage()
 def figure(
     summaries: list[Path],
-    out: Annotated[Path, typer.Option(help="The figure's path, without .png or .pdf.")],
-    x: Annotated[str, typer.Option("--x")],
-    y: Annotated[str, typer.Option("--y")],
-    hue: Annotated[str, typer.Option(help="A line for each value of this column.")] = "",
+    out: Annotated[Path, Option(help="The figure's path, without .png or .pdf.")],
+    x: Annotated[str, Option("--x")],
+    y: Annotated[str, Option("--y")],
+    hue: Annotated[str, Option(help="A line for each value of this column.")] = "",
 ) -> None:
     """Draw one column of some summary.csv files against another."""
     from hubwarp.reports.figures.stage import plot_figure
@@ -247,9 +241,7 @@ def figure(
 def benchmark(
     stores: list[Path],
     out: Out,
-    settings: Annotated[
-        str, typer.Option(help="An entry of `benchmarks`, as inline YAML or JSON.")
-    ],
+    settings: Annotated[str, Option(help="An entry of `benchmarks`, as inline YAML or JSON.")],
 ) -> None:
     """Measure one of the kinds of `benchmarks` on some stores."""
     from hubwarp.benchmarks.stage import benchmark
@@ -266,8 +258,8 @@ def benchmark(
 @stage()
 def plot_benchmarks(
     tables: list[Path],
-    out: Annotated[Path, typer.Option(help="The figures' folder.")],
-    prefix: Annotated[str, typer.Option(help="Put before each table's name.")] = "",
+    out: Annotated[Path, Option(help="The figures' folder.")],
+    prefix: Annotated[str, Option(help="Put before each table's name.")] = "",
 ) -> None:
     """Draw the figures of some benchmarks' tables."""
     from hubwarp.benchmarks.figures.stage import plot_benchmark

@@ -4,18 +4,19 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from argparse import ArgumentParser
 from contextlib import chdir, nullcontext
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Context, Exit, Option, Typer
 
 from hubwarp.cli.flags import column_given, keys_given, told_for_init, told_for_predict
 from hubwarp.cli.stages import TrustCode, inline
 from hubwarp.errors import HubwarpError, within
+from hubwarp.files import check_new, write_new
 
-app = typer.Typer()
+app = Typer()
 
 _RUN_HELP = """\
 Usage: hubwarp run [--configfile FILE] [OPTIONS] [-- TARGET]
@@ -36,16 +37,17 @@ Targets: data, partitions, train, figures, benchmarks, or by default all.
 
 Every other option goes to Snakemake; `snakemake --help` lists them."""
 
-Edges = Annotated[Path | None, typer.Option(help="An edge list; or an .npz, OGB or Planetoid set.")]
-Features = Annotated[Path | None, typer.Option(help="A table of the nodes' features.")]
-TargetFeatures = Annotated[Path | None, typer.Option(help="Those of a bipartite graph's targets.")]
+RunDir = Annotated[Path, Argument(help="From the run_dir column of a summary.csv.")]
+Edges = Annotated[Path | None, Option(help="An edge list; or an .npz, OGB or Planetoid set.")]
+Features = Annotated[Path | None, Option(help="A table of the nodes' features.")]
+TargetFeatures = Annotated[Path | None, Option(help="Those of a bipartite graph's targets.")]
 
 
 @app.command(
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
     add_help_option=False,
 )
-def run(context: typer.Context) -> None:
+def run(context: Context) -> None:
     """Run the workflow, with Snakemake's arguments. Without --configfile it runs the demo."""
     from hubwarp.config.file import check_config_file
     from hubwarp.planning.folder import check_writable
@@ -59,30 +61,20 @@ def run(context: typer.Context) -> None:
     # typer drops a `--`, which ends the files of --configfile.
     given = sys.argv[sys.argv.index("run") + 1 :] if "--" in sys.argv else context.args
     given = [_own_or_shipped(each, snakefile.parent) for each in given]
-    for path in _values_of(given, "--configfile", "--configfiles"):
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--configfile", "--configfiles", nargs="*", action="extend", default=[])
+    parser.add_argument("--directory", "-d", nargs="?")
+    known, _ = parser.parse_known_args(given)
+    for path in known.configfile:
         check_config_file(Path(path))
     # Snakemake writes its log before it reads the Snakefile.
-    check_writable(Path(next(_values_of(given, "--directory", "-d"), ".")))
+    check_writable(Path(known.directory or "."))
     if not any(re.match("-[cje]|--(cores|jobs|profile|executor)", each) for each in given):
         given = ["--cores", "all", *given]
     if not any(re.match("-[en]|--(profile|executor|dry)", each) for each in given):
         serve_the_stages()  # The server imports torch while Snakemake starts.
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(snakefile), *given]
     os.execv(sys.executable, command)
-
-
-def _values_of(arguments: list[str], *flags: str) -> Iterator[str]:
-    """Yields the values that the arguments give to any of the flags."""
-    listing = False
-    for each in arguments:
-        if each.startswith("-"):
-            flag, equals, value = each.partition("=")
-            listing = flag in flags
-            if listing and equals:
-                listing = False
-                yield value
-        elif listing:
-            yield each
 
 
 def _own_or_shipped(argument: str, home: Path) -> str:
@@ -93,59 +85,55 @@ def _own_or_shipped(argument: str, home: Path) -> str:
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(help="Where to write.")] = Path(),
+    folder: Annotated[Path, Argument(help="Where to write.")] = Path(),
     edges: Edges = None,
     features: Features = None,
     target_features: TargetFeatures = None,
-    labels: Annotated[Path | None, typer.Option(help="A table of the known labels.")] = None,
+    labels: Annotated[Path | None, Option(help="A table of the known labels.")] = None,
     task: Annotated[
-        str, typer.Option(help="links, to predict those; classification or regression.")
+        str, Option(help="links, to predict those; classification or regression.")
     ] = "",
     label_column: Annotated[
-        list[str] | None, typer.Option(help="Its column to predict; repeat it for several tasks.")
+        list[str] | None, Option(help="Its column to predict; repeat it for several tasks.")
     ] = None,
-    source: Annotated[str, typer.Option(help="The edges' column: a name, 1, 2, or -1.")] = "",
-    target: Annotated[str, typer.Option(help="That of their other end.")] = "",
-    weight: Annotated[str, typer.Option(help="That of their weights.")] = "",
-    time: Annotated[str, typer.Option(help="That of their times.")] = "",
-    feature_id: Annotated[str, typer.Option(help="The features' column of ids.")] = "",
-    label_id: Annotated[str, typer.Option(help="The labels' column of ids.")] = "",
+    source: Annotated[str, Option(help="The edges' column: a name, 1, 2, or -1.")] = "",
+    target: Annotated[str, Option(help="That of their other end.")] = "",
+    weight: Annotated[str, Option(help="That of their weights.")] = "",
+    time: Annotated[str, Option(help="That of their times.")] = "",
+    feature_id: Annotated[str, Option(help="The features' column of ids.")] = "",
+    label_id: Annotated[str, Option(help="The labels' column of ids.")] = "",
     header: Annotated[
-        bool | None, typer.Option(help="Whether the tables' first rows name their columns.")
+        bool | None, Option(help="Whether the tables' first rows name their columns.")
     ] = None,
     bipartite: Annotated[
-        bool | None, typer.Option(help="Whether sources and targets are two kinds of node.")
+        bool | None, Option(help="Whether sources and targets are two kinds of node.")
     ] = None,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", help="Any key, as in edges.delimiter=tab.")
+        list[str] | None, Option("--set", help="Any key, as in edges.delimiter=tab.")
     ] = None,
-    directed: Annotated[bool, typer.Option("--directed", help="Keep the direction.")] = False,
-    trial: Annotated[
-        bool, typer.Option(help="Import the tables once, to check the config.")
-    ] = True,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Write slurm/config.yaml.")] = False,
-    account: Annotated[str, typer.Option(help="That jobs are charged to.")] = "",
-    queue: Annotated[str, typer.Option(help="Slurm's partition.")] = "",
-    gpu_queue: Annotated[str, typer.Option(help="That of the jobs with GPUs.")] = "",
-    gpu_type: Annotated[str, typer.Option(help="Such as h100, from gpu:h100:4.")] = "",
+    directed: Annotated[bool, Option("--directed", help="Keep the direction.")] = False,
+    trial: Annotated[bool, Option(help="Import the tables once, to check the config.")] = True,
+    slurm: Annotated[bool, Option("--slurm", help="Write slurm/config.yaml.")] = False,
+    account: Annotated[str, Option(help="That jobs are charged to.")] = "",
+    queue: Annotated[str, Option(help="Slurm's partition.")] = "",
+    gpu_queue: Annotated[str, Option(help="That of the jobs with GPUs.")] = "",
+    gpu_type: Annotated[str, Option(help="Such as h100, from gpu:h100:4.")] = "",
 ) -> None:
     """Write a config.yaml, for your files if you name them; or a profile for a Slurm cluster."""
     from hubwarp.config.cluster import Cluster, write_profile
-    from hubwarp.files import check_new
 
     given = {"account": account, "queue": queue, "gpu_queue": gpu_queue, "gpu_type": gpu_type}
     if any(given.values()) and not slurm:
         raise HubwarpError("the account, queues and GPU type are for a profile; add --slurm")
     cluster = Cluster.parse(given)
-    files = {
-        "edges": edges,
-        "features": features,
-        "target_features": target_features,
-        "labels": labels,
-    }
+    keys: dict[str, object] = {}
+    files = dict(edges=edges, features=features, target_features=target_features, labels=labels)
+    for role, path in files.items():
+        if path:
+            keys[f"{role}.path"] = _seen_from(folder, path)
     columns = {"edges.source": source, "edges.target": target, "edges.weight": weight}
     columns |= {"edges.time": time, "features.id": feature_id, "labels.id": label_id}
-    keys: dict[str, object] = {key: column_given(text) for key, text in columns.items() if text}
+    keys |= {key: column_given(text) for key, text in columns.items() if text}
     if label_column:
         named = [column_given(each) for each in label_column]
         keys["labels.column"] = named if len(named) > 1 else named[0]
@@ -154,75 +142,59 @@ def init(
     if bipartite is not None:
         keys["bipartite"] = bipartite
     keys |= keys_given(settings or ())
-    if not slurm or any(files.values()) or keys or directed or task:
-        if slurm:
-            check_new(folder / "slurm" / "config.yaml")
-        _write_config(folder, files, keys, task, directed=directed, trial=trial)
+    if slurm:
+        check_new(folder / "slurm" / "config.yaml")
+    if not slurm or keys or directed or task:
+        _write_config(folder, keys, task, directed=directed, trial=trial)
     if slurm:
         path = write_profile(folder / "slurm", cluster)
         print(f"wrote {path}; give Snakemake `--profile {shlex.quote(str(path.parent))}`")
 
 
+def _seen_from(folder: Path, path: Path) -> str:
+    """Returns a path as a config gives it: relative to the folder in which the workflow runs."""
+    if path.is_absolute() or folder.resolve() == Path.cwd():
+        return str(path)
+    return os.path.relpath(path.resolve(), folder.resolve())
+
+
 def _write_config(
-    folder: Path,
-    files: Mapping[str, Path | None],
-    keys: dict[str, object],
-    task: str,
-    *,
-    directed: bool,
-    trial: bool,
+    folder: Path, keys: dict[str, object], task: str, *, directed: bool, trial: bool
 ) -> None:
-    from hubwarp.files import check_new, write_new
     from hubwarp.init.starter import starter_config
 
     path = folder / "config.yaml"
     check_new(path)
     folder.mkdir(parents=True, exist_ok=True)
-    # A config's paths are relative to the folder in which the workflow runs.
-    here = folder.resolve() == Path.cwd()
-    paths = {
-        role: file
-        if here or file.is_absolute()
-        else Path(os.path.relpath(file.resolve(), folder.resolve()))
-        for role, file in files.items()
-        if file
-    }
-    edges, features, labels = (paths.get(role) for role in ("edges", "features", "labels"))
-    if "target_features" in paths:
-        keys = {"target_features.path": str(paths["target_features"]), **keys}
-    with chdir(folder), told_for_init(paths):
-        text = starter_config(
-            edges, features, labels, directed=directed, keys=keys, trial=trial, task=task
-        )
+    with chdir(folder), told_for_init(keys):
+        text = starter_config(keys, directed=directed, trial=trial, task=task)
     write_new(path, text)
-    enter = "" if here else f"cd {shlex.quote(str(folder))} && "
+    enter = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
     print(f"wrote {path}; look it over, and then:\n  {enter}hubwarp run --configfile config.yaml")
 
 
 @app.command()
 def predict(
-    run_dir: Annotated[Path, typer.Argument(help="From the run_dir column of a summary.csv.")],
+    run_dir: RunDir,
     edges: Edges = None,
     features: Features = None,
     target_features: TargetFeatures = None,
     dataset: Annotated[
-        str | None, typer.Option(help="In their place: an entry of `datasets`, as inline YAML.")
+        str | None, Option(help="In their place: an entry of `datasets`, as inline YAML.")
     ] = None,
     attach: Annotated[
-        bool, typer.Option("--attach", help="The files hold new nodes of the run's own graph.")
+        bool, Option("--attach", help="The files hold new nodes of the run's own graph.")
     ] = False,
-    out: Annotated[Path, typer.Option(help="The table to write.")] = Path("predictions.csv"),
+    out: Annotated[Path, Option(help="The table to write.")] = Path("predictions.csv"),
     embeddings: Annotated[
-        Path | None, typer.Option(help="Also write the last hidden layer, to a .csv or .npy file.")
+        Path | None, Option(help="Also write the last hidden layer, to a .csv or .npy file.")
     ] = None,
-    pairs: Annotated[
-        Path | None, typer.Option(help="For links: a table of pairs to score.")
-    ] = None,
+    pairs: Annotated[Path | None, Option(help="For links: a table of pairs to score.")] = None,
     top: Annotated[
-        int | None, typer.Option(min=1, help="For links: recommend so many targets to each source.")
+        int | None, Option(min=1, help="For links: recommend so many targets to each source.")
     ] = None,
-    store: Annotated[Path | None, typer.Option(help="The run's store, if it has moved.")] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    store: Annotated[Path | None, Option(help="The run's store, if it has moved.")] = None,
+    device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
     trust_code: TrustCode = False,
 ) -> None:
     """Score the run's graph, or a new one with the same features: its nodes, or pairs of them."""
@@ -255,9 +227,9 @@ def predict(
 
 @app.command()
 def export(
-    run_dir: Annotated[Path, typer.Argument(help="From the run_dir column of a summary.csv.")],
-    out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("exported"),
-    onnx: Annotated[bool, typer.Option(help="Write model.onnx beside torch's model.pt2.")] = True,
+    run_dir: RunDir,
+    out: Annotated[Path, Option(help="The folder to write.")] = Path("exported"),
+    onnx: Annotated[bool, Option(help="Write model.onnx beside torch's model.pt2.")] = True,
     trust_code: TrustCode = False,
 ) -> None:
     """Write a run's model in files that run without hubwarp, on a graph of any size."""
@@ -268,8 +240,8 @@ def export(
 
 @app.command()
 def clean(
-    configs: Annotated[list[str], typer.Argument(help="Every config whose results you need.")],
-    delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
+    configs: Annotated[list[str], Argument(help="Every config whose results you need.")],
+    delete: Annotated[bool, Option("--delete", help="Delete what is listed.")] = False,
 ) -> None:
     """List the runs and stages under results/ that none of these configs uses, with their sizes."""
     from snakemake.common.configfile import load_configfile
@@ -298,10 +270,10 @@ def clean(
 @app.command()
 def doctor(
     ranks: Annotated[
-        int | None, typer.Option(min=2, max=1024, help="Also check a step on this many ranks.")
+        int | None, Option(min=2, max=1024, help="Also check a step on this many ranks.")
     ] = None,
 ) -> None:
     """Report the build, the GPUs and the shared memory, and what to do about each problem."""
     from hubwarp.doctor.report import examine
 
-    raise typer.Exit(0 if examine(ranks) else 1)
+    raise Exit(0 if examine(ranks) else 1)

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from hubwarp.config.experiment import Experiment, Point, flatten
-from hubwarp.config.section import Count, Section, Share, fault
+from hubwarp.config.experiment import Experiment, Point
+from hubwarp.config.section import Count, Section, Share, fault, flatten
+from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows
 from hubwarp.errors import HubwarpError
 from hubwarp.plugins import Plugin
@@ -101,34 +102,35 @@ class Benchmark(Section):
         given["train"] = given.get("train", {}) | {"device": self.wanted_device}
         where = f"{where}.training"
         points = Experiment.parse(given | {"dataset": self.datasets[0]}, where).points(where)
-        policies = {point.settings.cache.policy for point in points} - {"degree"}
-        if self.kind == "cache" and not all(map(Plugin.named, policies)):
+        for point in points:
+            self._check_point(point.settings, where)
+        return points
+
+    def _check_point(self, settings: Settings, where: str) -> None:
+        kind = self.kind
+        train = settings.train
+        policy = settings.cache.policy
+        if kind == "cache" and policy != "degree" and not Plugin.named(policy):
             raise HubwarpError(
                 f"{where}.cache.policy: has no effect, since all built-in ones are replayed; "
                 "remove it"
             )
-        if self.kind in ("phases", "memory") and any(p.settings.train.ranks > 1 for p in points):
-            raise HubwarpError(f"{where}.train.ranks: kind {self.kind} takes one; remove it")
-        for settings in (point.settings for point in points if self.kind == "command"):
-            sampled_sage = settings.model.name == "sage" and -1 not in settings.fanouts
-            if not (
-                sampled_sage or (settings.full_batch and settings.model.name in ("gcn", "sage"))
-            ):
-                raise HubwarpError(
-                    f"{where}: the PyG script trains sage on samples, or gcn or sage with "
-                    "`sampler: {fanouts: -1, batch_size: all}`; choose one of those"
-                )
-        for settings in (point.settings for point in points if self.kind == "epoch"):
-            if settings.train.ranks > 1 or settings.train.memory_limit:
-                raise HubwarpError(
-                    f"{where}.train: the baselines take one rank and no memory_limit; time those "
-                    "in an experiment"
-                )
-            if -1 in settings.fanouts:
-                raise HubwarpError(
-                    f"{where}.sampler.fanouts: the baselines take no -1; give a number"
-                )
-        return points
+        if kind in ("phases", "memory") and train.ranks > 1:
+            raise HubwarpError(f"{where}.train.ranks: kind {kind} takes one; remove it")
+        if kind == "epoch" and (train.ranks > 1 or train.memory_limit):
+            raise HubwarpError(
+                f"{where}.train: the baselines take one rank and no memory_limit; time those in "
+                "an experiment"
+            )
+        if kind == "epoch" and -1 in settings.fanouts:
+            raise HubwarpError(f"{where}.sampler.fanouts: the baselines take no -1; give a number")
+        sampled = settings.model.name == "sage" and -1 not in settings.fanouts
+        whole = settings.model.name in ("gcn", "sage") and settings.full_batch
+        if kind == "command" and not (sampled or whole):
+            raise HubwarpError(
+                f"{where}: the PyG script trains sage on samples, or gcn or sage with "
+                "`sampler: {fanouts: -1, batch_size: all}`; choose one of those"
+            )
 
     @field_validator("sizes", mode="before")
     @classmethod

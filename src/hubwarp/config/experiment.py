@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from hubwarp.config.limits import FOLDS_OF_ALL
 from hubwarp.config.model_keys import check_used, without_unused
 from hubwarp.config.search import Range, Search
-from hubwarp.config.section import Section, Seed, Whole, fault, quoted
+from hubwarp.config.section import DOTTED, Key, Section, Seed, Whole, fault, flatten
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 
@@ -40,19 +40,6 @@ class Point:
     settings: Settings
 
 
-def flatten(values: Mapping[Any, Any]) -> dict[str, Any]:
-    """Turns nested keys into dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        inside = flatten(value) if isinstance(value, Mapping) else {"": value}
-        for inner, each in inside.items():
-            name = f"{key}.{inner}".rstrip(".")
-            if name in flat:
-                raise ValueError(f"sets {name} twice; keep one")
-            flat[name] = each
-    return flat
-
-
 def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in flat.items():
@@ -61,7 +48,9 @@ def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     return nested
 
 
-def _check_settable(key: str, where: str) -> None:
+def _check_settable(key: str, where: str, taken: Mapping[str, str]) -> None:
+    if key in taken:
+        raise fault(f"{where}.{key}", f"is {taken[key]} too; set it in one place")
     if key == "model.options":
         raise fault(f"{where}.{key}", "name a key inside it")
     if key not in _Point.dotted_keys() and not key.startswith("model.options."):
@@ -107,9 +96,9 @@ class Experiment(Settings):
     """A run for each. Splits and partitions do not depend on them."""
     folds: Literal["all"] | _FoldList | None = None
     """The data set's splits to run with each seed: `all`, or a list such as `[0, 3]`."""
-    sweep: dict[str, list[Any]] = Field(default={})
+    sweep: Annotated[dict[str, list[Any]], DOTTED] = Field(default={})
     """Dotted keys, but for `seeds` and `folds`, with lists of values. Every combination is run."""
-    variants: dict[str, dict[str, Any]] = Field(default={})
+    variants: dict[Key, Annotated[dict[str, Any], DOTTED]] = Field(default={})
     """Named sets of dotted keys, such as `{wide: {model.hidden: 64}}`, each run at every
     combination of the sweep. Only these run: add `base: {}` for the experiment's own settings."""
     search: Search | None = None
@@ -131,45 +120,27 @@ class Experiment(Settings):
         if not isinstance(given, list):
             raise ValueError(f"{given!r} is not valid; write all, or a list such as [0, 3]")
         # Checked here, since the union would report a fault once for each of its members.
-        folds = TypeAdapter(_FoldList).validate_python(given)
-        if len(set(folds)) < len(folds):
-            raise ValueError("lists a fold twice; remove one")
-        return folds
-
-    @field_validator("sweep", mode="before")
-    @classmethod
-    def _flatten_sweep(cls, sweep: Any) -> Any:
-        return flatten(sweep) if isinstance(sweep, Mapping) else {} if sweep is None else sweep
-
-    @field_validator("variants", mode="before")
-    @classmethod
-    def _flatten_variants(cls, variants: Any) -> Any:
-        if not isinstance(variants, Mapping):
-            return {} if variants is None else variants
-        return {quoted(name): cls._flatten_sweep(changes) for name, changes in variants.items()}
+        return TypeAdapter(_FoldList).validate_python(given)
 
     @model_validator(mode="after")
     def _check_changes(self) -> Self:
-        if len(set(self.seeds)) < len(self.seeds):
-            raise fault("seeds", "lists a seed twice; remove one")
+        for kind, listed in (("seed", self.seeds), ("fold", self.folds)):
+            if isinstance(listed, list) and len(set(listed)) < len(listed):
+                raise fault(f"{kind}s", f"lists a {kind} twice; remove one")
+        taken: dict[str, str] = {}
         for key, values in self.sweep.items():
-            _check_settable(key, "sweep")
+            _check_settable(key, "sweep", taken)
+            taken[key] = "swept"
             if not values:
                 raise fault(f"sweep.{key}", "is empty; list at least one value")
-        searched = self.search.space if self.search else {}
-        for key in searched:
-            _check_settable(key, "search.space")
-            if key in self.sweep:
-                raise fault(f"search.space.{key}", "is swept too; set it in one place")
-            choices = searched[key]
+        for key, choices in self.search.space.items() if self.search else ():
+            _check_settable(key, "search.space", taken)
+            taken[key] = "searched"
             if isinstance(choices, Range):
                 _check_range(key, choices)
         for name, changes in self.variants.items():
             for key in changes:
-                _check_settable(key, f"variants.{name}")
-                if key in self.sweep or key in searched:
-                    how = "swept" if key in self.sweep else "searched"
-                    raise fault(f"variants.{name}.{key}", f"is {how} too; set it in one place")
+                _check_settable(key, f"variants.{name}", taken)
         return self
 
     def count_runs(self) -> int:
@@ -220,8 +191,8 @@ class Experiment(Settings):
                         f"{'swept' if key in self.sweep else 'drawn'} {key} = {value}"
                         for key, value in swept.items()
                     ]
-                    note = f" (with {', '.join(causes)})" if causes else ""
-                    raise HubwarpError(f"{error}{note}") from None
+                    error.cause += f" (with {', '.join(causes)})" if causes else ""
+                    raise
                 checked = flatten(point.model_dump(mode="json"))
                 settings = Settings(**{key: getattr(point, key) for key in Settings.model_fields})
                 cells = ({"trial": trial} if trial else {}) | {key: checked[key] for key in swept}

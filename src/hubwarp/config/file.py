@@ -44,23 +44,18 @@ def _described(error: yaml.YAMLError) -> str:
     return f", line {error.problem_mark.line + 1}: {error.problem}{began}"
 
 
-def _refuse_repeated_keys(path: Path, root: yaml.Node) -> None:
-    """Refuses a key that is set twice, since YAML readers would silently keep only the last."""
-    waiting = [root]
-    seen = set()
-    while waiting:
-        node = waiting.pop()
-        if not isinstance(node, yaml.MappingNode) or id(node) in seen:
-            continue
-        seen.add(id(node))
-        lines: dict[str, int] = {}
-        for key, value in node.value:
-            name = str(key.value)
-            line = key.start_mark.line + 1
-            if name in lines:
-                raise HubwarpError(
-                    f"{path}, line {line}: '{name}' is already set on line {lines[name]}; "
-                    "merge the two"
-                )
-            lines[name] = line
-            waiting.append(value)
+def _refuse_repeated_keys(path: Path, node: yaml.Node) -> None:
+    """Refuses a key that is set twice, since YAML readers would silently keep only the last.
+
+    `check_extent` has bounded this walk, in which an alias counts as what it stands for.
+    """
+    lines: dict[str, int] = {}
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        name = str(key.value)
+        line = key.start_mark.line + 1
+        if name in lines:
+            raise HubwarpError(
+                f"{path}, line {line}: '{name}' is already set on line {lines[name]}; merge the two"
+            )
+        lines[name] = line
+        _refuse_repeated_keys(path, value)

@@ -2,14 +2,14 @@
 
 import json
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.experiment import Experiment, Figure
 from hubwarp.config.limits import MAX_RUNS
-from hubwarp.config.section import Section, fault, quoted
+from hubwarp.config.section import Key, Section, fault
 from hubwarp.config.sources import UserSource
 
 _TAKEN_UNDER_RESULTS = ("benchmarks", "figures", "reference", "runs.csv")
@@ -24,7 +24,7 @@ def _check_name(name: str) -> str:
     return name
 
 
-Name = Annotated[str, BeforeValidator(quoted), AfterValidator(_check_name)]
+Name = Annotated[Key, AfterValidator(_check_name)]
 
 
 class Config(Section):
@@ -42,27 +42,14 @@ class Config(Section):
     benchmarks: dict[Name, Benchmark] = Field(default={})
     """Timings and hit rates, written to results/benchmarks."""
 
-    @field_validator("datasets", "experiments", "figures", "benchmarks", mode="before")
-    @classmethod
-    def _allow_empty_heading(cls, given: Any) -> Any:
-        return {} if given is None else given
-
-    @field_validator("experiments")
-    @classmethod
-    def _check_free_names(cls, experiments: dict[str, Experiment]) -> dict[str, Experiment]:
-        for name in experiments:
-            if name.lower() in _TAKEN_UNDER_RESULTS:
-                raise fault(name, f"results/{name} has another use; rename the experiment")
-        return experiments
-
     @model_validator(mode="after")
-    def _check_not_idle(self) -> Self:
+    def _check_experiments(self) -> Self:
         if not self.experiments and not self.benchmarks:
             raise fault("experiments", "is required, as in {baseline: {dataset: cora}}")
-        return self
-
-    @model_validator(mode="after")
-    def _check_number_of_runs(self) -> Self:
+        for name in self.experiments:
+            if name.lower() in _TAKEN_UNDER_RESULTS:
+                message = f"results/{name} has another use; rename the experiment"
+                raise fault(f"experiments.{name}", message)
         runs = {f"experiments.{name}": each.count_runs() for name, each in self.experiments.items()}
         for name, benchmark in self.benchmarks.items():
             runs[f"benchmarks.{name}"] = benchmark.training.count_runs()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from hubwarp.config.section import Count, Section, Seed
+from hubwarp.config.section import Count, Section, Seed, flatten
 
 _DIGITS = 3
 
@@ -65,7 +65,10 @@ class Search(Section):
     @field_validator("space", mode="before")
     @classmethod
     def _flatten_space(cls, space: Any) -> Any:
-        return _dotted(space) if isinstance(space, Mapping) else space
+        """Turns nested keys into dotted keys, as in a sweep, but leaves a range whole."""
+        if not isinstance(space, Mapping):
+            return space
+        return flatten(space, lambda key: "." not in key or key == "model.options")
 
     def draws(self, is_whole: Callable[[str], bool]) -> dict[int, dict[str, Any]]:
         """Returns each trial's values by its number from 1, without repeated or skipped trials."""
@@ -85,16 +88,3 @@ class Search(Section):
         if isinstance(choices, Range):
             return choices.draw(share, whole=whole)
         return choices[int(share * len(choices))]
-
-
-def _dotted(space: Mapping[Any, Any]) -> dict[str, Any]:
-    """Turns a space's nested keys into dotted keys, as in a sweep, but leaves a range whole."""
-    flat: dict[str, Any] = {}
-    for key, value in space.items():
-        is_section = isinstance(value, Mapping) and ("." not in str(key) or key == "model.options")
-        inside = {f"{key}.{name}": each for name, each in value.items()} if is_section else None
-        for name, choices in (_dotted(inside) if inside else {str(key): value}).items():
-            if name in flat:
-                raise ValueError(f"sets {name} twice; keep one")
-            flat[name] = choices
-    return flat

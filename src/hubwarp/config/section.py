@@ -1,7 +1,7 @@
 """All sections of the config refuse unknown keys, and report each fault in one line."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -25,11 +25,14 @@ def _not_bool(value: object) -> object:
     return value
 
 
-def quoted(name: object) -> str:
+def _quoted(name: object) -> str:
     if not isinstance(name, str):
         raise ValueError(f"YAML reads this name as {name!r}, which is not text; put it in quotes")
     return name
 
+
+Key = Annotated[str, BeforeValidator(_quoted)]
+"""A name that the user chooses, as a key of a mapping."""
 
 # These types convert text, since YAML reads 5e-4 as text, but they refuse true and false.
 Integer = Annotated[int, Field(lt=2**31), BeforeValidator(_not_bool)]
@@ -54,6 +57,29 @@ def one_of(*choices: str) -> tuple[BeforeValidator, WithJsonSchema]:
 
     either = [{"enum": list(choices)}, {"pattern": r"\.py:"}]
     return BeforeValidator(check), WithJsonSchema({"type": "string", "anyOf": either})
+
+
+def flatten(
+    values: Mapping[Any, Any], is_section: Callable[[str], bool] = lambda _: True
+) -> dict[str, Any]:
+    """Turns nested keys into dotted keys. A mapping stays whole unless its key `is_section`."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        inside = {str(key): value}
+        if isinstance(value, Mapping) and is_section(str(key)):
+            inside = flatten({f"{key}.{name}": each for name, each in value.items()}, is_section)
+        if twice := flat.keys() & inside.keys():
+            raise ValueError(f"sets {min(twice)} twice; keep one")
+        flat |= inside
+    return flat
+
+
+def _dotted(given: object) -> object:
+    return flatten(given or {}) if isinstance(given, Mapping | None) else given
+
+
+DOTTED = BeforeValidator(_dotted)
+"""This lets a mapping of dotted keys be written nested too."""
 
 
 def fault(key: str, message: str) -> PydanticCustomError:
@@ -105,28 +131,31 @@ class Section(BaseModel):
 
     def changed(self) -> dict[str, Any]:
         """Returns only the values that differ from their defaults, so a new key is absent."""
-        return _without_empty(self.model_dump(mode="json", exclude_defaults=True))
+        values = self.model_dump(mode="json", exclude_defaults=True)
+        return {key: value for key, value in values.items() if value != {}}
 
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, given: Any) -> Any:
-        if given is None:  # YAML reads a heading with nothing under it as None.
-            return {}
-        for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
+        """Refuses unknown keys, and takes a heading with nothing under it, or None, as empty."""
+        if not isinstance(given, Mapping):
+            return {} if given is None else given
+        fields = cls.model_fields
+        for key in given:
+            if key not in fields:
                 raise fault(str(key), f"unknown key; {cls.suggest_key(key)}")
-        return given
-
-
-def _without_empty(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value != {}}
+        empty = [key for key in given if given[key] is None and fields[key].default == {}]
+        return {**given, **{key: {} for key in empty}}
 
 
 def _describe(error: ErrorDetails, given: Any, where: str) -> str:
     context = error.get("ctx", {})
     value = error["input"]
     path = [where] if where else []
-    for step in error["loc"]:
+    steps = error["loc"]
+    if steps[-1:] == ("[key]",) and not isinstance(value, str):
+        steps = steps[:-2]  # pydantic would show a name that YAML has read as true as 1.
+    for step in steps:
         inside = isinstance(given, Mapping)
         # pydantic puts a data set's format, and marks such as [key], among the keys.
         if not str(step).startswith("[") and not (

@@ -66,6 +66,16 @@ def _check_fanouts(fanouts: list[int] | int) -> list[int] | int:
     return fanouts
 
 
+def _cache_size(given: object) -> str:
+    cache_rows(given, nodes=1, row_bytes=1)
+    return "0%" if given == 0 else str(given).replace(" ", "")
+
+
+def _memory(given: object) -> str:
+    parse_bytes(given)
+    return str(given).replace(" ", "")
+
+
 # With these tags, a fault is reported for the form that was meant, and not for both.
 _Fanouts = Annotated[
     Annotated[list[Integer], Field(min_length=1), Tag("[list]")] | Annotated[Integer, Tag("[one]")],
@@ -167,16 +177,6 @@ class ModelSettings(Section):
         return kinds[self.name] if self.preaggregate else None
 
     @model_validator(mode="after")
-    def _check_head_width(self) -> Self:
-        if self.name in WHOLE_HEADS and self.hidden > MAX_HEAD_WIDTH:
-            raise fault(
-                "hidden",
-                f"a head of {self.name} is at most {MAX_HEAD_WIDTH:,} wide; lower it, and raise "
-                "model.heads",
-            )
-        return self
-
-    @model_validator(mode="after")
     def _check_preaggregate(self) -> Self:
         obstacles = {
             f"name: {self.name}": self.name not in ("gcn", "sage", "gin"),
@@ -265,17 +265,11 @@ class CacheSettings(Section):
     policy: _Policy = "degree"
     """Which rows are cached first, or your own `file.py:function`. `none` means no cache, whatever
     the size."""
-    size: str = "auto"
+    size: Annotated[str, BeforeValidator(_cache_size)] = "auto"
     """For each rank: `auto` (what the probe finds room for), a share of all nodes (`20%`) or memory
     (`4GiB`)."""
     shared: bool = False
     """Whether the ranks of a host cache different rows, and read each other's."""
-
-    @field_validator("size", mode="before")
-    @classmethod
-    def _check_size(cls, size: Any) -> str:
-        cache_rows(size, nodes=1, row_bytes=1)
-        return "0%" if size == 0 else str(size).replace(" ", "")
 
 
 class KernelSettings(Section):
@@ -330,7 +324,7 @@ class TrainSettings(Section):
     """`auto` takes a GPU if there is one, and logs its choice."""
     precision: Literal["fp32", "tf32", "bf16"] = "tf32"
     """The precision of the matrix products. On the CPU, `tf32` is `fp32`."""
-    memory_limit: str | None = None
+    memory_limit: Annotated[str, BeforeValidator(_memory)] | None = None
     """The most that all ranks on one GPU reserve, CUDA's contexts aside, such as `8GiB`. On the CPU
     it only sizes the cache and the evaluation's chunks."""
     storage: Literal["fp32", "fp16", "bf16"] = "fp32"
@@ -350,14 +344,6 @@ class TrainSettings(Section):
     @property
     def earlier_run(self) -> Path | None:
         return user_path(self.init_from) if self.init_from else None
-
-    @field_validator("memory_limit", mode="before")
-    @classmethod
-    def _check_memory_limit(cls, limit: Any) -> str | None:
-        if limit is None:
-            return None
-        parse_bytes(limit)
-        return str(limit).replace(" ", "")
 
 
 class EvaluateSettings(Section):
@@ -491,11 +477,18 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_last_head(self) -> Self:
-        """Limits the last layer's width for links, where each head gives the whole hidden width."""
+    def _check_head_width(self) -> Self:
         model = self.model
-        is_limited = self.task == "links" and model.name in WHOLE_HEADS and not model.has_head
-        if is_limited and model.width > MAX_HEAD_WIDTH:
+        if model.name not in WHOLE_HEADS:
+            return self
+        if model.hidden > MAX_HEAD_WIDTH:
+            raise fault(
+                "model.hidden",
+                f"a head of {model.name} is at most {MAX_HEAD_WIDTH:,} wide; lower it, and raise "
+                "model.heads",
+            )
+        # For links, each head of the last layer gives the whole hidden width.
+        if self.task == "links" and not model.has_head and model.width > MAX_HEAD_WIDTH:
             raise fault(
                 "model.hidden",
                 f"times model.heads is {model.width:,}, and {model.name}'s last layer gives at "

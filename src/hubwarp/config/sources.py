@@ -33,6 +33,11 @@ _PARTLY_LABELLED = {"papers100M-shaped": (125_265, 214_338)}
 
 _LINK_SHARES = {"train": 0.85, "valid": 0.05, "test": 0.1}
 
+TABLE_KEYS = ("edges", "features", "target_features", "labels", "split")
+"""The keys of `format: tables` that each describe a table."""
+FILE_KEYS = ("path", "id", *Dialect.model_fields)
+"""The keys that two tables have in common if they are one file."""
+
 
 class Split(Section):
     """Stratified shares of the labelled nodes; or shares of the links, by default 85/5/10."""
@@ -78,17 +83,17 @@ class TableSplit(Split, Dialect):
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:
         for key in self.changed():
-            if self.by == "random":
-                if key not in ("by", *Split.model_fields):
-                    raise fault(key, "is for reading a split, and a random one is drawn; remove it")
-            elif self.by_time:
-                if key == "seed":
-                    raise fault(key, "is for drawing a split, and one by time is not; remove it")
-                if self.column is None and key not in ("by", *Split.model_fields):
-                    raise fault("column", f"is required with `by` and `{key}`")
-            elif self.path is not None and key in Split.model_fields:
+            is_for_drawing = key in Split.model_fields
+            is_for_reading = not is_for_drawing and key != "by"
+            if self.by == "random" and is_for_reading:
+                raise fault(key, "is for reading a split, and a random one is drawn; remove it")
+            if self.by_time and key == "seed":
+                raise fault(key, "is for drawing a split, and one by time is not; remove it")
+            if self.by_time and is_for_reading and self.column is None:
+                raise fault("column", f"is required with `by` and `{key}`")
+            if not self.by and is_for_drawing and self.path:
                 raise fault(key, "is for drawing a split, while `path` reads one; remove either")
-            elif self.path is None and key not in Split.model_fields:
+            if not self.by and is_for_reading and not self.path:
                 raise fault("path", f"is required with `{key}`")
         return self
 
@@ -191,17 +196,12 @@ class TablesSource(_GivenSource):
 
     def tables(self) -> dict[str, Dialect]:
         """Returns the tables that are given, by their keys. Each has a `path`."""
+        tables = {key: getattr(self, key) for key in TABLE_KEYS}
         split = self.split
         if split and split.column and not split.path and self.labels:
-            shared = {*Dialect.model_fields, "path", "id"}
-            like_labels = {k: v for k, v in self.labels.changed().items() if k in shared}
-            split = TableSplit.parse(like_labels | split.changed())
-        given = {
-            key: getattr(self, key) for key in ("edges", "features", "target_features", "labels")
-        }
-        return {
-            key: table for key, table in (given | {"split": split}).items() if table and table.path
-        }
+            like_labels = {k: v for k, v in self.labels.changed().items() if k in FILE_KEYS}
+            tables["split"] = TableSplit.parse(like_labels | split.changed())
+        return {key: table for key, table in tables.items() if table and table.path}
 
 
 class SyntheticSource(_Source):
@@ -241,16 +241,15 @@ class SyntheticSource(_Source):
             raise fault("preset", f"{preset!r} is not valid; {suggest(preset, _SHAPES)}")
         values, train_nodes = _SHAPES[preset]
         shape: dict[str, Any] = dict(zip(_SHAPE_KEYS, values, strict=True))
-        train = train_nodes / shape["nodes"]
-        valid = min(train, 1 - train) / 3
-        shape["split"] = {"train": train, "valid": valid, "test": 1 - train - valid}
         if preset in _PARTLY_LABELLED:
-            counts = dict(
-                zip(shape["split"], (train_nodes, *_PARTLY_LABELLED[preset]), strict=True)
-            )
-            shape["labelled"] = sum(counts.values())
-            shape["split"] = {name: count / shape["labelled"] for name, count in counts.items()}
-        shape["split"] = _NodeSplit(**shape["split"])
+            counts = (train_nodes, *_PARTLY_LABELLED[preset])
+            shape["labelled"] = sum(counts)
+            train, valid, test = (count / sum(counts) for count in counts)
+        else:
+            train = train_nodes / shape["nodes"]
+            valid = min(train, 1 - train) / 3
+            test = 1 - train - valid
+        shape["split"] = _NodeSplit(train=train, valid=valid, test=test)
         # The field's own check refuses a bad `nodes`.
         with suppress(KeyError, TypeError, ValueError, OverflowError):
             # A smaller copy keeps the average degree, and the share with labels.

@@ -49,6 +49,4 @@ def survey_archive(given: Path) -> Draft | None:
 
 
 def _ogb(path: Path, names: list[str]) -> Draft:
-    draft = Draft({"format": "ogb", "path": str(path)})
-    draft.task = "links" if is_link_layout(names) else None
-    return draft
+    return Draft({"format": "ogb", "path": str(path)}, "links" if is_link_layout(names) else None)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from hubwarp.config.tables import FEATURE_KINDS
 from hubwarp.data.columns.categories import listed
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.header import NO_VALUE, is_number
@@ -28,7 +29,7 @@ _TIME_NAME = re.compile(r"(time|timestamp|date|createdat|^ts)(ms|us|ns|utc)?$|^(
 _EVENT_NAME = re.compile(r"(?i:ed[ _.-](at|on)|[ _.-]ts)$|ed(At|On)$")
 _UNIX_SECONDS = (5e8, 4e9)
 
-USABLE = ("numbers", "categorical", "multi_hot", "dates", "vectors")
+USABLE = ("numbers", *FEATURE_KINDS)
 
 
 def content_of(table: Table, at: int) -> str:

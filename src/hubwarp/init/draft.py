@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from hubwarp.config.sources import FILE_KEYS
 from hubwarp.data.columns.feature_files import SPARSE_DENSITY
 
 
 class Draft:
     """A draft holds dotted keys, such as `edges.source`. No suggestion replaces a user's value."""
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
+    def __init__(self, given: Mapping[str, Any], task: str | None = None) -> None:
         self.values = dict(given)
         self.given = set(given)
         self.notes: dict[str, list[str]] = defaultdict(list)
         """These are the comments on each key. A key without a value gets a comment line."""
-        self.task: str | None = None
+        self.task = task
         """This is the user's task, or else the task that the files suggest."""
         self.usable: dict[str, list[str | int]] = {}
         """These are the usable columns of each table of features, by the table's key."""
@@ -25,11 +26,25 @@ class Draft:
         """This is true if the files give the edges weights."""
         self.doubtful: set[str] = set()
         """The columns of these keys may be given up if they turn out not to import."""
+        self.has_own_split = False
+        """This is true if a table names each example's split."""
+        self.warnings: list[str] = []
 
     def suggest(self, key: str, value: object, note: str = "") -> None:
         if key not in self.given:
             self.values[key] = value
             self.notes[key] = [note] if note else []
+
+    def warn(self, key: str, note: str) -> None:
+        """Adds a note of something that is left out, which the terminal shows too."""
+        self.notes[key].append(note)
+        self.warnings.append(f"{key}: {note}")
+
+    def read_from(self, role: str, other: str) -> None:
+        """Makes a role's table the file of the `other` role."""
+        for name, value in self.table(other).items():
+            if name in FILE_KEYS:
+                self.values.setdefault(f"{role}.{name}", value)
 
     def table(self, role: str) -> dict[str, Any]:
         """Returns the keys of one table, without the role as their prefix."""

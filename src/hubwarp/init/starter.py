@@ -1,7 +1,7 @@
 """This module writes a first config, with comments, for the user's files."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import yaml
@@ -88,42 +88,29 @@ _ORDER = (
 
 
 def starter_config(
-    edges: Path | None,
-    features: Path | None,
-    labels: Path | None,
-    *,
-    label_column: str | int | Sequence[str | int] | None = None,
-    directed: bool = False,
-    keys: Mapping[str, object] | None = None,
-    trial: bool = True,
-    task: str = "",
+    keys: Mapping[str, object], *, directed: bool = False, trial: bool = True, task: str = ""
 ) -> str:
     """Returns a first config as YAML text.
 
-    `edges` alone may be a whole data set. Several label columns make a multi-label task. `keys` are
-    dotted keys of the data set, which are taken as they are. With `trial`, the data set is imported
-    to see what further keys it needs. By default the labels tell the `task`.
+    `keys` are dotted keys of the data set, which are taken as they are. `edges.path` alone may be a
+    whole data set. With `trial`, the data set is imported to see what further keys it needs. By
+    default the labels tell the `task`.
     """
     if task not in ("", *METRICS):
         raise HubwarpError(f"'{task}' is not a task; {suggest(task, METRICS)}")
     heading = "# Run it with: hubwarp run --configfile <this file>\n\n"
-    files = {"edges.path": edges, "features.path": features, "labels.path": labels}
-    given: dict[str, object] = {key: str(path) for key, path in files.items() if path}
-    given |= {"labels.column": label_column} if label_column else {}
-    given |= keys or {}
-    if edges is None and "edges.path" not in given:
-        if given:
-            raise HubwarpError("a graph needs edges; name the file that lists them")
-        synthetic = Draft({"format": "synthetic"})
-        synthetic.task = task
-        return heading + _SYNTHETIC + _experiment(synthetic, None)
+    if not keys:
+        return heading + _SYNTHETIC + _experiment(Draft({"format": "synthetic"}, task), None)
+    if "edges.path" not in keys:
+        raise HubwarpError("a graph needs edges; name the file that lists them")
 
-    whole = survey_archive(edges) if edges else None
-    if whole and given.keys() - {"edges.path", "honest_columns"}:
+    edges = keys["edges.path"]
+    whole = survey_archive(Path(edges)) if isinstance(edges, str) else None
+    if whole and keys.keys() - {"edges.path", "honest_columns"}:
         raise HubwarpError(f"{edges} is a whole data set; give no tables or columns with it")
-    if whole and "honest_columns" in given:
-        whole.suggest("honest_columns", given["honest_columns"])
-    draft = whole or Draft({"format": "tables", **given})
+    if whole and "honest_columns" in keys:
+        whole.suggest("honest_columns", keys["honest_columns"])
+    draft = whole or Draft({"format": "tables", **keys})
     draft.task = task or draft.task
     draft.suggest("directed", directed, "if true, a target reads its sources only")
     found = _survey(draft, trial)
@@ -176,13 +163,12 @@ def _survey(draft: Draft, trial: bool) -> StoreRecord | None:
         found = import_on_trial(draft, ends)
         if found.weighted and found.counts.repeats_removed and draft.table("edges"):
             _note_repeats(draft, found.counts.repeats_removed)
-    for key, notes in draft.notes.items():
-        for note in (each for each in notes if "left out" in each):
-            log.warning("%s: %s", key, note)
+    for warning in draft.warnings:
+        log.warning("%s", warning)
     if draft.values.get("split.by") == "time" and draft.task == "links":
         log.info("the links are split by their times, in column %r", draft.values.get("edges.time"))
-    elif notes := [each for each in draft.notes.get("split", ()) if " own, in " in each]:
-        log.info("the split is %s", notes[0])
+    elif draft.has_own_split:
+        log.info("the split is %s", draft.notes["split"][0])
     return found
 
 

@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from hubwarp.config.sources import TableSplit
 from hubwarp.config.tables import (
     FEATURE_KEYS,
     FEATURE_KINDS,
@@ -42,7 +41,6 @@ from hubwarp.init.draft import Draft
 from hubwarp.init.ends import Ends
 from hubwarp.store.encoding import Reading
 
-_SPECS: dict[str, type[Dialect]] = {"edges": EdgeFile, "labels": LabelFile, "split": TableSplit}
 _COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column")
 
 
@@ -51,48 +49,41 @@ class TableSurvey:
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._features: dict[str, Table] = {}
-        """These are the files of features that are tables and not matrices, by their keys."""
+        self._tables: dict[str, Table] = {}
+        """These are the files of features and labels that are tables, and not matrices, by role."""
         self._ids: dict[str, int | None] = {}
-        self._edges_split = ""
-        """This names the edge list's columns that hold its own split, if it has one."""
         self.ends: Ends | None = None
 
     def run(self) -> None:
         draft = self._draft
+        tables = self._tables
         for key in FEATURE_KEYS:
             if draft.table(key) and self._kind(key) in ("text", "parquet"):
-                self._features[key] = self._open(key, Clues())
+                tables[key] = self._open(key, FeatureFile, Clues())
         self._find_labels()
-        self._survey_edges()
-        labels = self._open("labels", self._clues()) if draft.table("labels") else None
+        edges_split = self._survey_edges()
+        labels = self._open("labels", LabelFile, self._clues()) if draft.table("labels") else None
         columns = self._label_columns(labels) if labels else []
-        withheld = {key: _withheld(table, labels, columns) for key, table in self._features.items()}
-        for key, table in self._features.items():
-            usual = id_column(table, draft.values.get(f"{key}.id"), f"{key}.id", withheld[key])
-            self._choose_id(key, table, usual, withheld[key])
-        if self._survey_sides(labels):
-            withheld = {"target_features": withheld["features"]}
+        for key, table in tables.items():
+            withheld = _withheld(table, labels, columns)
+            usual = id_column(table, draft.values.get(f"{key}.id"), f"{key}.id", withheld)
+            self._choose_id(key, table, usual, withheld)
+        if labels:
+            tables["labels"] = labels
+        self._survey_sides()
         if draft.task == "links":
-            self._survey_link_split()
+            self._survey_link_split(edges_split)
         elif labels and not draft.table("split"):
-            self._survey_node_split(labels, columns)
-        samples = [
-            self._survey_features(key, withheld.get(key, []))
-            for key in FEATURE_KEYS
-            if draft.table(key)
-        ]
+            self._survey_node_split(columns)
+        samples = [self._survey_features(key, columns) for key in FEATURE_KEYS if draft.table(key)]
         if not any(map(draft.table, FEATURE_KEYS)):
             draft.notes["features"].insert(0, "none, so a model reads only the structure")
         draft.suggest_normalize(samples)
 
-    def _spec(self, role: str) -> Dialect:
-        return _SPECS.get(role, FeatureFile).parse(self._draft.table(role), role)
-
     def _kind(self, role: str) -> str:
         return kind_of(table_parts(self._draft.values[f"{role}.path"]))
 
-    def _open(self, role: str, clues: Clues) -> Table:
+    def _open(self, role: str, kind: type[Dialect], clues: Clues) -> Table:
         """Opens a role's table, and resolves negative column numbers in the draft.
 
         A flag may count columns back from the last, while a config counts from the first.
@@ -101,7 +92,7 @@ class TableSurvey:
         paths = table_parts(values[f"{role}.path"])
         keys = (f"{role}.{name}" for name in _COLUMN_KEYS)
         back = {key: values.pop(key) for key in keys if _counts_back(values.get(key))}
-        table = open_table(paths, self._spec(role), clues)
+        table = open_table(paths, kind.parse(self._draft.table(role), role), clues)
         for key, number in back.items():
             if -number > len(table.names):
                 raise HubwarpError(
@@ -115,11 +106,10 @@ class TableSurvey:
 
         Only the ids of all nodes can tell a header of unusual names from a row of text ids.
         """
-        table = self._features.get("features")
-        wanted = self._draft.values.get("features.id")
+        table = self._tables.get("features")
         if table is None:
             return Clues()
-        id_at = id_column(table, wanted, "features.id", [])
+        id_at = id_column(table, self._draft.values.get("features.id"), "features.id", [])
         if id_at is None:
             return Clues()
         nodes = cache(lambda: Nodes(read_listing(table, id_at, []).ids, ""))
@@ -128,21 +118,20 @@ class TableSurvey:
     def _find_labels(self) -> None:
         """Looks for the labels in the table of features, if no file of labels is named."""
         draft = self._draft
-        table = self._features.get("features")
+        table = self._tables.get("features")
         if "labels.path" in draft.values:
             return
         if table and (
             draft.table("labels") or table.usual(names.LABEL[:4], table.others()) is not None
         ):
-            for name, value in draft.table("features").items():
-                if name in ("path", "id", *Dialect.model_fields):
-                    draft.values.setdefault(f"labels.{name}", value)
+            draft.read_from("labels", "features")
         elif draft.table("labels"):
             raise HubwarpError("no table is given that could hold the labels; name it")
         elif draft.task != "links":
             draft.notes["labels"] = ["none, so run only the target `data` or `partitions`"]
 
-    def _survey_edges(self) -> None:
+    def _survey_edges(self) -> str:
+        """Suggests the keys of `edges`, and names any columns that hold the edges' own split."""
         draft = self._draft
         if self._kind("edges") == "Matrix Market":
             draft.notes["edges"] = ["an entry is an edge from its row to its column"]
@@ -150,8 +139,8 @@ class TableSurvey:
             matrix = MarketTable(table_parts(spec.path)[0], spec)
             draft.weighted = matrix.valued and spec.weight is not False
             draft.doubtful.add("edges.weight")
-            return
-        table = self._open("edges", self._clues())
+            return ""
+        table = self._open("edges", EdgeFile, self._clues())
         columns = edge_columns(table, EdgeFile.parse(draft.table("edges"), "edges"), Reading())
         if "time" not in columns:
             time_at = time_column(table, table.others(*columns.values()))
@@ -164,9 +153,10 @@ class TableSurvey:
         draft.weighted = "weight" in columns
         if draft.weighted and not holds_weights(table, columns["weight"]):
             draft.doubtful.add("edges.weight")
-        if draft.task == "links":
-            self._edges_split = table.listed(own_split(table, table.others(*columns.values())))
         self.ends = Ends(table, columns)
+        if draft.task != "links":
+            return ""
+        return table.listed(own_split(table, table.others(*columns.values())))
 
     def _choose_id(self, role: str, table: Table, usual: int | None, taken: Sequence[int]) -> None:
         at = usual
@@ -207,14 +197,13 @@ class TableSurvey:
             draft.suggest("labels.missing", sorted(absent), "these mean no label")
         return found
 
-    def _survey_sides(self, labels: Table | None) -> bool:
-        """Suggests `bipartite` and `labels.side`, and tells if the features are the targets'."""
+    def _survey_sides(self) -> None:
+        """Suggests `bipartite`, and finds the side that the labels and the features are of."""
         draft = self._draft
         ends = self.ends
-        tables = {**self._features, **({"labels": labels} if labels else {})}
         with_ids = {
             role: (table, at)
-            for role, table in tables.items()
+            for role, table in self._tables.items()
             if (at := self._ids[role]) is not None
         }
         if "bipartite" not in draft.given:
@@ -225,7 +214,7 @@ class TableSurvey:
             else:
                 draft.notes["bipartite"] = ["true, if sources and targets are two kinds of node"]
         if not (draft.values.get("bipartite") and ends):
-            return False
+            return
         if "labels" in with_ids and "labels.side" not in draft.given:
             side = ends.side_of(*with_ids["labels"])
             if side is None:
@@ -234,58 +223,53 @@ class TableSurvey:
                     f"{path} may label either end", "set `labels.side` to source or target"
                 )
             draft.suggest("labels.side", side)
-        if "features" not in with_ids or draft.table("target_features"):
-            return False
-        are_of_targets = ends.side_of(*with_ids["features"]) == "target"
-        if are_of_targets:
+        may_be_either = "features" in with_ids and not draft.table("target_features")
+        if may_be_either and ends.side_of(*with_ids["features"]) == "target":
             draft.move("features", "target_features")
-            self._features = {"target_features": self._features["features"]}
+            self._tables["target_features"] = self._tables.pop("features")
             self._ids["target_features"] = self._ids["features"]
-        return are_of_targets
 
-    def _survey_link_split(self) -> None:
+    def _survey_link_split(self, own_columns: str) -> None:
         draft = self._draft
         given = draft.table("split")
         if given.keys() & {"by", "seed", "path"} or draft.table("links"):
             return
-        if self._edges_split and not given:
-            draft.notes["split"] = [f"the edges' own, in {self._edges_split}"]
+        if own_columns and not given:
+            draft.has_own_split = True
+            draft.notes["split"] = [f"the edges' own, in {own_columns}"]
         elif "edges.time" in draft.values:
             draft.suggest("split.by", "time", "the latest links validate and test; or random")
         elif not given:
             draft.notes["split"] = ["85, 5 and 10% of the links train, validate and test"]
 
-    def _survey_node_split(self, labels: Table, columns: Sequence[int]) -> None:
+    def _survey_node_split(self, label_at: Sequence[int]) -> None:
         draft = self._draft
         own_side = FEATURE_KEYS[1 if draft.values.get("labels.side") == "target" else 0]
-        for role, table in (("labels", labels), (own_side, self._features.get(own_side))):
-            taken = columns if role == "labels" else ()
-            if not table:
-                continue
-            found = own_split(table, table.others(self._ids[role], *taken))
-            if found:
-                for name, value in draft.table(role).items():
-                    if name in ("path", "id", *Dialect.model_fields):
-                        draft.suggest(f"split.{name}", value)
+        for role, taken in (("labels", label_at), (own_side, ())):
+            table = self._tables.get(role)
+            if table and (found := own_split(table, table.others(self._ids[role], *taken))):
+                draft.read_from("split", role)
                 if not mask_columns(table, found):
                     draft.suggest("split.column", table.name_for(found[0]))
+                draft.has_own_split = True
                 draft.notes["split"] = [f"the table's own, in {table.listed(found)}"]
                 return
         for name, share in {"train": 0.6, "valid": 0.2, "test": 0.2}.items():
             draft.suggest(f"split.{name}", share)
         draft.notes["split"] = ["stratified shares of the labelled nodes"]
 
-    def _survey_features(self, key: str, withheld: Sequence[int]) -> np.ndarray | None:
+    def _survey_features(self, key: str, label_at: Sequence[int]) -> np.ndarray | None:
         """Suggests the keys of one file of features, and returns a sample of its numbers.
 
         The result is None if no column is usable, or if the features need scaling in any case.
         """
         draft = self._draft
-        table = self._features.get(key)
+        table = self._tables.get(key)
         if table is None:
             path = table_parts(draft.values[f"{key}.path"])[0]
             return mapped_array(path)[:1000] if self._kind(key) == "npy" else np.zeros(1)
         spec = FeatureFile.parse(draft.table(key), key)
+        withheld = _withheld(table, self._tables.get("labels"), label_at)
         free = [table.require(name, f"{key}.columns") for name in spec.columns or ()]
         contents = {
             at: content_of(table, at) for at in free or table.others(self._ids[key], *withheld)
@@ -297,7 +281,7 @@ class TableSurvey:
             each for each in contents.values() if each not in USABLE and not free
         ):
             left_out = [at for at, content in contents.items() if content == why]
-            draft.notes[key].append(f"left out, as {why}: {table.listed(left_out)}")
+            draft.warn(key, f"left out, as {why}: {table.listed(left_out)}")
         if not usable and not free:
             draft.move(key, None)
             draft.notes[key].append(f"{table.path} has no column to learn from")

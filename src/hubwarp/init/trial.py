@@ -103,7 +103,7 @@ def _leave_out(draft: Draft, leak: LabelLeak) -> None:
             draft.values[f"{key}.{kind}"] = leak.leaves(getattr(spec, kind))
     if not kept:
         draft.move(key, None)
-    draft.notes[key].append(f"left out: {leak}")
+    draft.warn(key, f"left out: {leak.cause}")
 
 
 def _keep_columns(draft: Draft, key: str, kept: list[str | int]) -> None:
@@ -134,7 +134,8 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
             draft.suggest("first_id", 1, "the first row of the features is node 1")
     elif key == "edges.weight":
         if key in draft.doubtful and key not in draft.given:
-            draft.suggest(key, False, f"left out: {cause}")
+            draft.suggest(key, False)
+            draft.warn(key, f"left out: {cause}")
     elif fault.value is not None:
         draft.suggest(key, fault.value, _WHY[key])
         if key == "split.by" and key not in draft.given:
@@ -145,7 +146,7 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
             fault.fix += ". To do without the times, set `split.by` to random"
             raise fault
         del draft.values[key]
-        draft.notes["edges"].append(f"`time` is left out: {cause}")
+        draft.warn("edges", f"`time` is left out: {cause}")
     elif len(draft.usable.get(key, ())) > 1 and f"{key}.columns" not in draft.given:
         _keep_columns(draft, key, [name for name in draft.usable[key] if str(name) != fault.column])
-        draft.notes[key].append(f"left out: {cause}")
+        draft.warn(key, f"left out: {cause}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from hubwarp.config.experiment import flatten
+from hubwarp.config.section import flatten
 from hubwarp.errors import HubwarpError
 from hubwarp.files import check_output, keep_aside, remove_own, write_text
 from hubwarp.ledger import TABLE, Ledger
