@@ -6,7 +6,6 @@ import scipy.sparse
 from sklearn.linear_model import LogisticRegression
 
 from hubwarp.config.sources import SyntheticSource
-from hubwarp.data.formats.normals import standard_normals
 from hubwarp.data.formats.synthetic import generate
 from hubwarp.data.splits.splitting import stratified_split
 from hubwarp.store.examples import NodeExamples
@@ -33,15 +32,14 @@ def test_the_edges_are_the_same_in_blocks_on_threads_as_from_one_stream(monkeypa
     assert zlib.crc32(edges.astype("<i4").tobytes()) == 1953724608  # As at commit b4c0496.
 
 
-@pytest.mark.parametrize("counts", [[1], [4096], [4097], [5, 0, 30_000, 1, 400_000]])
-def test_normals_drawn_on_threads_are_those_of_one_stream(monkeypatch, counts):
-    monkeypatch.setattr("hubwarp.data.formats.normals._PIECE_WORDS", 4096)
-    for seed in range(8):
-        one, other = np.random.default_rng(seed), np.random.default_rng(seed)
-        for each in (one, other):  # An odd seed may leave half a step unused.
-            each.standard_normal(seed, np.float32)
-        for count, pieces in zip(counts, standard_normals(other, counts), strict=True):
-            assert np.array_equal(np.concatenate(pieces), one.standard_normal(count, np.float32))
+@pytest.mark.parametrize("block_bytes", [50, 2**20])
+def test_the_features_are_the_same_in_blocks_as_from_one_stream(monkeypatch, block_bytes):
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", block_bytes)
+    source = SyntheticSource.parse(
+        {"format": "synthetic", "nodes": 50, "edges": 450, "features": 4, "classes": 2}
+    )
+    features = np.vstack(list(generate(source).features))
+    assert zlib.crc32(features.astype("<f4").tobytes()) == 1296291134  # As at commit f86fce1.
 
 
 def test_the_labels_need_the_graph(tmp_path):

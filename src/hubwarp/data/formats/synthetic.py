@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from hubwarp.config.sources import SyntheticSource
-from hubwarp.data.formats.normals import standard_normals
 from hubwarp.data.raw import RawGraph
 from hubwarp.runtime.threads import map_ahead
 from hubwarp.store.arrays import row_blocks
@@ -85,10 +84,13 @@ def _draw_features(
     means = rng.standard_normal((source.classes, source.features), np.float32)
     means *= source.signal / np.linalg.norm(means, axis=1, keepdims=True)
 
-    def around_means(block: tuple[slice, list[np.ndarray]]) -> np.ndarray:
-        rows = np.concatenate(block[1]).reshape(-1, source.features)
-        return np.add(rows, means[labels[block[0]]], out=rows)
+    def noise(block: slice) -> tuple[slice, np.ndarray]:
+        return block, rng.standard_normal((block.stop - block.start, source.features), np.float32)
 
-    blocks = list(row_blocks(len(labels), means[0].nbytes))
-    noise = standard_normals(rng, [(each.stop - each.start) * source.features for each in blocks])
-    yield from map_ahead(around_means, zip(blocks, noise, strict=True))
+    def add_means(drawn: tuple[slice, np.ndarray]) -> np.ndarray:
+        block, rows = drawn
+        return np.add(rows, means[labels[block]], out=rows)
+
+    # A normal takes a varying number of draws, so one thread must draw the whole stream, in order.
+    blocks = row_blocks(len(labels), means[0].nbytes)
+    yield from map_ahead(add_means, map_ahead(noise, blocks, threads=1))
