@@ -36,7 +36,7 @@ ON_EDGES = {"edge_index": ARRAYS["edge_index"] % 55, "edge_feat": random_arrays(
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 500)
-    monkeypatch.setattr("hubwarp.data.formats.ogb_csv._TEXT_BYTES", 41)
+    monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", 41)
 
 
 def layout(folder, graph=GRAPH, labels=LABELS, binary=False):
@@ -126,7 +126,7 @@ def test_a_wrong_table_is_named(tmp_path, small_blocks, table, change, says):
 def test_a_cut_or_missing_table_is_named(tmp_path):
     path = layout(tmp_path) / "raw/edge.csv.gz"
     path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(HubwarpError, match=r"raw/edge\.csv\.gz is not an intact gzip file"):
+    with pytest.raises(HubwarpError, match=r"raw/edge\.csv\.gz cannot be read"):
         imported(tmp_path)
     path.unlink()
     with pytest.raises(HubwarpError, match=r"raw/edge\.csv\.gz is missing"):
@@ -173,7 +173,7 @@ def test_an_archive_of_two_sets_or_too_large_for_the_disk_is_refused(tmp_path, m
 @pytest.mark.parametrize("binary", [False, True])
 def test_edges_and_their_features_are_never_held_whole(tmp_path, monkeypatch, binary):
     imported(tmp_path, layout(tmp_path / "first"))  # What a first import loads is not counted.
-    for name in ("store.arrays.BLOCK_BYTES", "data.formats.ogb_csv._TEXT_BYTES"):
+    for name in ("store.arrays.BLOCK_BYTES", "data.formats.tables.text.BLOCK_BYTES"):
         monkeypatch.setattr(f"hubwarp.{name}", 2**15)
     edges = np.tile(ARRAYS["edge_index"], 1000)
     layout(tmp_path, {"edge_index": edges, "edge_feat": edges.T}, binary=binary)

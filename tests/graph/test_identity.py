@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hubwarp import hashing
-from hubwarp.data import stage
+from hubwarp.data.formats.tables import reader
 from hubwarp.errors import HubwarpError
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
@@ -68,7 +68,7 @@ def test_a_store_of_the_release_keeps_its_id_while_its_content_is_the_same(tmp_p
 def test_a_file_that_changes_during_its_import_fails_it_by_name(tmp_path, monkeypatch, kept):
     lines = [f"{n},{n + 1}\n" for n in range(50)]
     (edges := tmp_path / "edges.csv").write_text("".join(lines))
-    read_tables, dates = stage.read_tables, edges.stat()
+    read_tables, dates = reader.read, edges.stat()
 
     def exported_again(*arguments):
         edges.write_text("".join(lines[:kept]))
@@ -78,7 +78,7 @@ def test_a_file_that_changes_during_its_import_fails_it_by_name(tmp_path, monkey
             edges.write_text("".join(lines))
             os.utime(edges, ns=(dates.st_atime_ns, dates.st_mtime_ns))
 
-    monkeypatch.setattr(stage, "read_tables", exported_again)
+    monkeypatch.setattr(reader, "read", exported_again)
     with pytest.raises(HubwarpError, match=r"edges\.csv changed while it was being read"):
         import_source(tmp_path, format="tables", edges=str(edges))
     assert list(tmp_path.iterdir()) == [edges]

@@ -10,7 +10,7 @@ from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.experiment import Experiment, Figure
 from hubwarp.config.limits import MAX_RUNS
 from hubwarp.config.section import Key, Section, fault
-from hubwarp.config.sources import UserSource
+from hubwarp.config.sources import Source
 
 _TAKEN_UNDER_RESULTS = ("benchmarks", "figures", "reference", "runs.csv")
 
@@ -34,7 +34,7 @@ class Config(Section):
     """A folder or URL with <dataset>/<file>, tried before the public address."""
     keep_runs: bool = False
     """Whether finished runs stay as they are, though an upgrade would change their results."""
-    datasets: dict[Name, UserSource] = Field(default={})
+    datasets: dict[Name, Source] = Field(default={})
     """Graphs that the catalog does not name."""
     experiments: dict[Name, Experiment] = Field(default={})
     figures: dict[Name, Figure] = Field(default={})

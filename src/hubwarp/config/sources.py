@@ -141,12 +141,6 @@ class OgbSource(_FileSource):
     format: Literal["ogb"]
 
 
-class MusaeSource(_FileSource):
-    """The layout of the catalog's facebook graph."""
-
-    format: Literal["musae"]
-
-
 class TablesSource(_GivenSource):
     """An edge list, with tables of features and labels that are joined to it by id."""
 
@@ -272,18 +266,15 @@ class SyntheticSource(_Source):
         return self
 
 
-FileSource = TablesSource | NpzSource | PlanetoidSource | OgbSource | MusaeSource
-UserSource = Annotated[
-    TablesSource | NpzSource | PlanetoidSource | OgbSource | SyntheticSource,
-    Field(discriminator="format"),
-]
+FileSource = TablesSource | NpzSource | PlanetoidSource | OgbSource
+Source = Annotated[FileSource | SyntheticSource, Field(discriminator="format")]
 
 
 class Dataset(Section):
     """Everything that the import stage is told about a data set."""
 
     name: str
-    source: Annotated[FileSource | SyntheticSource, Field(discriminator="format")]
+    source: Source
     hashes: dict[str, str] = Field(default={})
     """The SHA-256 that files must have, by name."""
     task: TaskName = "classification"
@@ -300,6 +291,8 @@ class Dataset(Section):
     """How many classes there are, where the files may not show them all."""
     synthetic: bool = False
     """Whether the data set's makers generated it, although it comes as files."""
+    named_as: str | None = None
+    """A format that stands for the whole source in the names of folders, so that they last."""
 
     def for_task(self, task: str) -> Self:
         """Returns a copy for a task, which spells out how links are held out.

@@ -16,7 +16,7 @@ from hubwarp.data.formats.archives import NpzArchive
 from hubwarp.data.formats.npz import read_npz
 from hubwarp.data.raw import checked_features, checked_nodes, checked_user_ids, checked_weights
 from hubwarp.data.splits.targets import targets_of
-from hubwarp.errors import HubwarpError
+from hubwarp.errors import HubwarpError, within
 from hubwarp.files import check_output, new_file, user_path
 from hubwarp.ledger import DATASET
 
@@ -47,14 +47,12 @@ def save_dataset(
     if out.is_dir():
         raise HubwarpError(f"{out} is not saved: it is a folder; name the .npz file to write")
     check_output(out, DATASET)
-    try:
+    with within(f"{out} is not saved"):
         arrays = _arrays_of(data, given)
         with new_file(out, DATASET) as draft:
             with draft.open("wb") as file:
                 np.savez(file, **arrays)
             _check(draft, arrays.get("ids"))
-    except HubwarpError as error:
-        raise HubwarpError(f"{out} is not saved: {error}") from None
     return out
 
 

@@ -1,8 +1,7 @@
 """The import stage turns a data set's files into a checked graph store."""
 
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
@@ -14,12 +13,10 @@ from hubwarp.config.sources import (
     Dataset,
     FileSource,
     NpzSource,
-    OgbSource,
-    PlanetoidSource,
     SyntheticSource,
     TablesSource,
 )
-from hubwarp.config.tables import FEATURE_KEYS, MeasureFile
+from hubwarp.config.tables import FEATURE_KEYS
 from hubwarp.config.tasks import METRICS, kind_of_metric
 from hubwarp.data.assemble import Assembled, assemble, check_size
 from hubwarp.data.columns.features import write_fitted, write_like
@@ -30,14 +27,8 @@ from hubwarp.data.columns.leaky_columns import (
     handle_leaks,
     honest_columns,
 )
-from hubwarp.data.formats.archives import Archive, NpzArchive
-from hubwarp.data.formats.layout import musae_tables, source_files
-from hubwarp.data.formats.npz import read_npz
-from hubwarp.data.formats.ogb import read_ogb, read_ogb_links, unpack
-from hubwarp.data.formats.ogb_links import is_link_layout, read_link_splits
-from hubwarp.data.formats.planetoid import read_planetoid
-from hubwarp.data.formats.synthetic import generate
-from hubwarp.data.formats.tables.reader import read_tables
+from hubwarp.data.formats.layout import source_files
+from hubwarp.data.formats.reading import opened
 from hubwarp.data.pairs import NodesById
 from hubwarp.data.raw import RawGraph
 from hubwarp.data.report import (
@@ -50,10 +41,10 @@ from hubwarp.data.report import (
 )
 from hubwarp.data.splits.examples import ExamplesById, KnownSplits
 from hubwarp.data.splits.holding_out import hold_out
-from hubwarp.data.splits.link_files import added_ends, given_links
+from hubwarp.data.splits.link_files import given_links
 from hubwarp.data.splits.targets import Targets, all_training, measures_of, no_targets, targets_of
-from hubwarp.errors import HubwarpError
-from hubwarp.files import sha256, unchanged, user_path
+from hubwarp.errors import HubwarpError, within
+from hubwarp.files import sha256, unchanged
 from hubwarp.progress import log
 from hubwarp.result_versions import made_by
 from hubwarp.store.encoding import Encoding, Reading
@@ -95,7 +86,7 @@ def import_unless_leaky(
 ) -> None:
     """Imports a data set, or raises `LabelLeak` if a column outside `honest` leaks the labels."""
     source = dataset.source
-    files = {} if isinstance(source, SyntheticSource) else source_files(source)
+    files = source_files(source)
     labels = getattr(source, "labels", None)
     if labels and labels.transform and dataset.task == "classification":
         raise HubwarpError(
@@ -104,7 +95,7 @@ def import_unless_leaky(
         )
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, dataset.hashes)
-        with _opened(dataset, files, folder) as raw:
+        with _opened(dataset, folder) as raw:
             if earlier:
                 raw.earlier_splits = KnownSplits(earlier, NodesById.of_ends(raw.names())).of
             if dataset.task == "links":
@@ -205,7 +196,7 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
     dataset = dataset.for_task(trained.examples.task)
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, {})
-        with _opened(dataset, files, folder, trained) as raw:
+        with _opened(dataset, folder, trained) as raw:
             targets = no_targets(raw.num_nodes, trained)
             reuse = partial(write_like, trained=trained)
             raw = _with_inputs_of(trained, raw)
@@ -264,33 +255,16 @@ def _with_inputs_of(trained: StoreRecord, raw: RawGraph) -> RawGraph:
 
 @contextmanager
 def _opened(
-    dataset: Dataset, files: dict[str, Path], folder: Path, trained: StoreRecord | None = None
+    dataset: Dataset, folder: Path, trained: StoreRecord | None = None
 ) -> Iterator[RawGraph]:
     """Yields the graph while its files are open. An error meanwhile gets the data set's name."""
-    source = musae_tables(dataset.source) if dataset.source.format == "musae" else dataset.source
-    if isinstance(source, TablesSource) and source.labels and dataset.task == "regression":
-        source = source.model_copy(update={"labels": MeasureFile(**source.labels.changed())})
+    source = dataset.source
     where = dataset.name if isinstance(source, SyntheticSource | TablesSource) else source.path
-    try:
-        with ExitStack() as stack:
-            if isinstance(source, SyntheticSource):
-                raw = generate(source)
-            elif source.format == "tables":
-                ends = added_ends(source) if dataset.task == "links" else None
-                raw = read_tables(source, _scratch(folder, stack), trained, ends)
-            else:
-                raw = _read(source, files, folder, stack, dataset.task, predicting=bool(trained))
-            check_size(raw.num_nodes)
-            yield raw
-    except HubwarpError as error:
-        is_unnamed = trained and isinstance(source, TablesSource)  # The error names the file.
-        if not is_unnamed:
-            error.places.insert(0, str(where))
-        raise
-    except Archive.DAMAGE as error:
-        raise HubwarpError(
-            f"{where} is not an intact {source.format} archive ({error}); save it again"
-        ) from None
+    # An error in a new graph's tables names the file, and the data set has no name of the user's.
+    naming = nullcontext() if trained and isinstance(source, TablesSource) else within(where)
+    with naming, opened(dataset, folder, trained) as raw:
+        check_size(raw.num_nodes)
+        yield raw
 
 
 def _record(
@@ -383,36 +357,3 @@ def _checked_hashes(files: Mapping[str, Path], expected: Mapping[str, str]) -> d
                 "you have just changed it, run again"
             )
     return hashes
-
-
-def _read(
-    source: NpzSource | OgbSource | PlanetoidSource,
-    files: dict[str, Path],
-    folder: Path,
-    stack: ExitStack,
-    task: str,
-    *,
-    predicting: bool,
-) -> RawGraph:
-    path = user_path(source.path)
-    with_splits = source.split is None and not predicting and task != "links"
-    files = {name: file for name, file in files.items() if not name.startswith("links.")}
-    if source.format == "npz":
-        fold = 0 if predicting else source.fold
-        return read_npz(stack.enter_context(NpzArchive(path)), fold, with_splits=with_splits)
-    if source.format == "ogb":
-        if path.is_file():
-            files = unpack(path, _scratch(folder, stack))
-        if not is_link_layout(files):
-            return read_ogb(files, stack, with_splits=with_splits)
-        if task != "links":
-            raise HubwarpError("it has links to predict, and no labels; set `task: links`")
-        raw = read_ogb_links(files)
-        if source.split is None and not predicting:
-            raw.links = read_link_splits(files, raw.num_nodes)
-        return raw
-    return read_planetoid(files)
-
-
-def _scratch(folder: Path, stack: ExitStack) -> Path:
-    return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)))

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hubwarp.data.formats.archives import Archive, NpzArchive
+from hubwarp.data.formats.archives import NpzArchive
 from hubwarp.data.formats.npz import read_npz
-from hubwarp.data.formats.ogb_links import is_link_layout
+from hubwarp.data.formats.ogb_splits import is_link_layout
 from hubwarp.data.raw import dense_blocks
-from hubwarp.errors import HubwarpError, within
+from hubwarp.errors import within
 from hubwarp.files import user_path
 from hubwarp.init.draft import Draft
 from hubwarp.init.trial import held_log
@@ -27,18 +27,15 @@ def survey_archive(given: Path) -> Draft | None:
         return _ogb(given, [str(each.relative_to(path)) for each in files])
     if not zipfile.is_zipfile(path):
         return None
-    try:
-        with within(path), NpzArchive(path) as archive:
-            members = archive.namelist()
-            if any("raw/" in name for name in members) and len(members) > 1:
-                return _ogb(given, members)
-            if not any(name.endswith(".npy") for name in members):
-                return None
-            with held_log():
-                raw = read_npz(archive, 0, with_splits=False)
-            sample = next(dense_blocks(raw.features or ()), None)
-    except Archive.DAMAGE as error:
-        raise HubwarpError(f"{path} is not an intact archive ({error}); save it again") from None
+    with within(path), NpzArchive(path) as archive:
+        members = archive.namelist()
+        if any("raw/" in name for name in members) and len(members) > 1:
+            return _ogb(given, members)
+        if not any(name.endswith(".npy") for name in members):
+            return None
+        with held_log():
+            raw = read_npz(archive, 0, with_splits=False)
+        sample = next(dense_blocks(raw.features or ()), None)
     draft = Draft({"format": "npz", "path": str(given)})
     draft.suggest_normalize([sample])
     draft.weighted = raw.weights is not None

@@ -19,10 +19,11 @@ def dataset_identity(dataset: Dataset) -> dict[str, Any]:
     identity = dataset.changed()
     identity.pop("synthetic", None)  # This flag describes the files, and changes no data.
     identity["source"] = without_paths(identity["source"])
-    identity["hashes"] = list(dataset.hashes.values())
+    if dataset.named_as:
+        identity["source"] = {"format": identity.pop("named_as")}
     # A table may serve as features, labels or split, so each table's hash keeps its key.
-    if dataset.source.format == "tables":
-        identity["hashes"] = dataset.hashes
+    has_roles = identity["source"]["format"] == "tables"
+    identity["hashes"] = dataset.hashes if has_roles else list(dataset.hashes.values())
     return identity
 
 

@@ -87,7 +87,13 @@ pubmed:
       sha256: b101d421688bbaecbd82e8a18f1e282378d6830f3a37666f28ebc47f844341b5
 
 facebook:
-  source: {format: musae, path: .}
+  source:
+    format: tables
+    path: .
+    edges: facebook_edges.csv
+    features: facebook.json
+    labels: {path: facebook_target.csv, id: id, column: page_type}
+  named_as: musae # Users' stores and runs have names that were made from this word.
   files:
     facebook_edges.csv:
       url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285/input/edges/facebook_edges.csv
@@ -192,5 +198,6 @@ products-shaped:
 
 reddit-shaped:
   source: {format: synthetic, preset: reddit-shaped}
+
 papers100M-shaped:
   source: {format: synthetic, preset: papers100M-shaped, dtype: fp16}

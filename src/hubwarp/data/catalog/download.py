@@ -5,8 +5,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-import requests
-
 from hubwarp.data.catalog.catalog import RemoteFile, remote_files
 from hubwarp.data.catalog.transfer import Transfer, Unavailable
 from hubwarp.data.formats.archives import Archive
@@ -15,8 +13,6 @@ from hubwarp.files import check_output, check_room, new_file, put_in_place, sha2
 from hubwarp.ledger import DATASET
 from hubwarp.progress import log, progress
 from hubwarp.store.arrays import BLOCK_BYTES
-
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
 def download(dataset: str, file_name: str, out: Path, mirror: str | None) -> None:
@@ -65,34 +61,8 @@ def _leftovers(out: Path) -> list[Path]:
     return [*out.parent.glob(f"{stem}.partial"), *out.parent.glob(f"{stem}.tag")]
 
 
-class _TransferWithoutHash(Transfer):
-    """This transfer refuses plain HTTP, since only the connection vouches for an unhashed file."""
-
-    def __init__(self, url: str, out: Path) -> None:
-        _check_protected(url)
-        super().__init__(url, out, pinned=False)
-
-    def _receive(self, answer: requests.Response, start: int, tag: str) -> None:
-        for step in (*answer.history, answer):
-            _check_protected(step.url)
-        super()._receive(answer, start, tag)
-
-
-def _check_protected(url: str) -> None:
-    """Refuses a URL that is not HTTPS, unless its host is local, where no network is crossed."""
-    try:
-        address = urlsplit(url)
-    except ValueError:
-        raise Unavailable("it is not a valid URL") from None
-    if address.scheme != "https" and address.hostname not in _THIS_MACHINE:
-        raise Unavailable(
-            f"{address.hostname} would send it over plain HTTP, and no hash is known to check it "
-            "by, so it needs https:// or a folder"
-        )
-
-
 def _from_server(url: str, remote: RemoteFile, out: Path) -> None:
-    transfer = Transfer(url, out, pinned=True) if remote.sha256 else _TransferWithoutHash(url, out)
+    transfer = Transfer(url, out, pinned=bool(remote.sha256))
     transfer.complete()
     fault = _fault_in(transfer.path, remote)
     if fault and transfer.resumed:
@@ -133,6 +103,6 @@ def _fault_in(path: Path, remote: RemoteFile) -> str | None:
                 for member in members:
                     for chunk in archive.chunks(member):
                         advance(len(chunk))
-    except Archive.DAMAGE:
+    except HubwarpError:
         return "it is not an intact zip archive"
     return None

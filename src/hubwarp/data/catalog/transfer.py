@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from time import sleep
+from urllib.parse import urlsplit
 
 import requests
 
@@ -21,6 +22,7 @@ _CONNECTION_ERRORS = (
     requests.Timeout,
     requests.exceptions.ChunkedEncodingError,
 )
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", re.IGNORECASE)
 
 
@@ -43,7 +45,7 @@ class Transfer:
     """
 
     def __init__(self, url: str, out: Path, *, pinned: bool) -> None:
-        """`pinned` means that the caller knows the hash, so resuming needs no server's tag."""
+        """`pinned` means that the caller knows the hash, so no tag and no HTTPS are needed."""
         self.path = out.with_name(f".{out.name}.{digest(url)}.partial")
         self.resumed = False
         """This is true if the file is pieced together from several responses."""
@@ -92,15 +94,27 @@ class Transfer:
         if start:
             headers |= {"Range": f"bytes={start}-"} | ({"If-Range": tag} if tag else {})
         try:
+            self._check_protected(self._url)
             with requests.get(
                 self._url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS
             ) as answer:
                 self._answered = True
+                for step in (*answer.history, answer):
+                    self._check_protected(step.url)
                 self._receive(answer, start, tag)
         except _CONNECTION_ERRORS as error:
             raise _Interrupted(f"the connection failed ({type(error).__name__})") from None
         except (requests.RequestException, ValueError) as error:
             raise Unavailable(f"the request failed ({type(error).__name__})") from None
+
+    def _check_protected(self, url: str) -> None:
+        """Refuses plain HTTP across a network, where only the connection vouches for the file."""
+        address = urlsplit(url)
+        if not self._pinned and address.scheme != "https" and address.hostname not in _THIS_MACHINE:
+            raise Unavailable(
+                f"{address.hostname} would send it over plain HTTP, and no hash is known to check "
+                "it by, so it needs https:// or a folder"
+            )
 
     def _receive(self, answer: requests.Response, start: int, tag: str) -> None:
         status = answer.status_code

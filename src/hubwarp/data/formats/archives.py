@@ -6,8 +6,7 @@ import tempfile
 import warnings
 import zipfile
 import zlib
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -16,6 +15,9 @@ import numpy as np
 
 from hubwarp.errors import HubwarpError
 from hubwarp.store.arrays import BLOCK_BYTES, row_blocks
+
+DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+"""The decompressors report damage by these errors. An OSError of theirs has no errno."""
 
 _HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
@@ -27,9 +29,9 @@ _DIRECTORY_ENTRY = b"PK\x01\x02"
 
 
 class Archive(zipfile.ZipFile):
-    """An archive is a zip file whose members all open. Damage raises one of `DAMAGE`."""
+    """An archive is a zip file whose members all open. Damage raises a `HubwarpError`."""
 
-    DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+    kind = "zip"
 
     def __init__(self, path: Path) -> None:
         try:
@@ -45,26 +47,28 @@ class Archive(zipfile.ZipFile):
         except (FileNotFoundError, PermissionError):
             raise
         except Exception as error:  # A damaged directory makes zipfile raise many kinds.
-            raise zipfile.BadZipFile(str(error)) from None
+            raise self.damaged(error) from None
+
+    def damaged(self, cause: object) -> HubwarpError:
+        return HubwarpError(f"it is not an intact {self.kind} archive ({cause}); save it again")
+
+    @contextmanager
+    def reading(self, member: str | zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+        """Opens a member, whose checksum is checked when its last byte is read."""
+        try:
+            with self.open(member) as file:
+                yield file
+        except DAMAGE as error:
+            if getattr(error, "errno", None):
+                raise
+            raise self.damaged(error) from None
 
     def chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
-        """Yields a member's content, and checks its checksum and size at the end."""
-        size = 0
-        with self.open(member) as file:
-            while chunk := _read(file, BLOCK_BYTES):
-                size += len(chunk)
+        with self.reading(member) as file:
+            while chunk := file.read(BLOCK_BYTES):
                 yield chunk
-        if size != member.file_size:
-            raise zipfile.BadZipFile(f"{member.filename} is shorter than it claims")
-
-
-def _read(member: IO[bytes], size: int) -> bytes:
-    try:
-        return member.read(size)
-    except OSError as error:
-        if error.errno is None:  # bz2 reports damage as an OSError without an errno.
-            raise zipfile.BadZipFile(str(error)) from None
-        raise
+            if file.tell() != member.file_size:
+                raise self.damaged(f"{member.filename} is shorter than it claims")
 
 
 class NpzArray:
@@ -73,11 +77,12 @@ class NpzArray:
     def __init__(self, archive: Archive, name: str) -> None:
         self.name = name
         self._archive = archive
-        with archive.open(f"{name}.npy") as file, warnings.catch_warnings(action="ignore"):
+        self._member = archive.getinfo(f"{name}.npy")
+        with archive.reading(self._member) as file, warnings.catch_warnings(action="ignore"):
             try:
                 read_header = _HEADER_READERS[np.lib.format.read_magic(file)]
                 self.shape, self._by_column, self.dtype = read_header(file)
-            except Archive.DAMAGE:
+            except DAMAGE:
                 raise
             except Exception:  # Parsing a damaged header raises many kinds.
                 raise HubwarpError(f"'{name}' is not a NumPy array; save it again") from None
@@ -90,16 +95,29 @@ class NpzArray:
         if self.dtype.kind == "V" or self.dtype.itemsize == 0:
             raise HubwarpError(f"'{name}' is of type {self.dtype}; save it as numbers or text")
         self.size = math.prod(self.shape)
-        held = archive.getinfo(f"{name}.npy").file_size - self._start
+        held = self._member.file_size - self._start
         possible = all(type(length) is int and 0 <= length < 2**48 for length in self.shape)
         if not possible or len(self.shape) > 8 or self.size * self.dtype.itemsize != held:
             raise HubwarpError(
                 f"'{name}' claims the shape {self.shape}, but holds {held:,} bytes; save it again"
             )
 
+    def pieces(self, counts: Iterable[int], skip: int = 0) -> Iterator[np.ndarray]:
+        """Yields the values after the first `skip` in the file's order, `counts` at a time."""
+        with self._archive.reading(self._member) as file:
+            # Bytes are skipped by reading, since a seek would switch off the member's CRC check.
+            for size in block_lengths(self._start + skip * self.dtype.itemsize, 1):
+                file.read(size)
+            yield from (self._take(file, count) for count in counts)
+
+    def _take(self, file: IO[bytes], count: int) -> np.ndarray:
+        content = file.read(count * self.dtype.itemsize)
+        if len(content) != count * self.dtype.itemsize:
+            raise self._archive.damaged(f"'{self.name}' is cut short")
+        return np.frombuffer(content, self.dtype)
+
     def read(self) -> np.ndarray:
-        with self.stream() as take:
-            values = take(self.size)
+        (values,) = self.pieces([self.size])
         if self.dtype.kind == "U":
             codes = values.view(f"{self.dtype.byteorder}u4")
             # Code points above 0x10FFFF and surrogates are not Unicode text.
@@ -107,51 +125,45 @@ class NpzArray:
                 raise HubwarpError(f"'{self.name}' holds text that is not Unicode; save it again")
         return values.reshape(self.shape, order="F" if self._by_column else "C")
 
-    @contextmanager
-    def stream(self, skip: int = 0) -> Iterator[Callable[[int], np.ndarray]]:
-        """Yields a function that returns the next `count` values, in the file's order."""
+    def pairs(self) -> Iterator[np.ndarray]:
+        """Yields [2, n] blocks from [2, edges] or [edges, 2]. Where both fit, the name decides."""
+        if len(self.shape) != 2 or 2 not in self.shape:
+            raise HubwarpError(
+                f"'{self.name}' has shape {self.shape}; use [2, edges] or [edges, 2]"
+            )
+        in_columns = self.name == "edge_index" if self.shape == (2, 2) else self.shape[0] == 2
+        return (block.T for block in self.blocks(1 if in_columns else 0))
 
-        def take(count: int) -> np.ndarray:
-            content = _read(file, count * self.dtype.itemsize)
-            if len(content) != count * self.dtype.itemsize:
-                raise HubwarpError(f"'{self.name}' is cut short; save the file again")
-            return np.frombuffer(content, self.dtype)
-
-        with self._archive.open(f"{self.name}.npy") as file:
-            _read(file, self._start)
-            # Values are skipped by reading, since a seek would switch off the member's CRC check.
-            for piece in row_blocks(skip, self.dtype.itemsize):
-                take(piece.stop - piece.start)
-            yield take
-
-    def blocks(self, axis: int) -> Iterator[np.ndarray]:
+    def blocks(self, axis: int = 0) -> Iterator[np.ndarray]:
         """Yields a matrix in consecutive blocks along `axis`, each with `axis` first."""
-        length, across = self.shape[axis], self.shape[1 - axis]
-        pieces = row_blocks(length, across * max(self.dtype.itemsize, 4))
-        counts = (piece.stop - piece.start for piece in pieces)
+        length = self.shape[axis]
+        across = self.shape[1 - axis]
+        row_bytes = across * max(self.dtype.itemsize, 4)
+        counts = block_lengths(length, row_bytes)
         if self._by_column == (axis == 1):
-            with self.stream() as take:
-                yield from (take(count * across).reshape(count, across) for count in counts)
+            pieces = self.pieces(count * across for count in counts)
+            yield from map(np.reshape, pieces, ((count, across) for count in counts))
         elif across == 2:  # Two long runs, such as sources and then targets, are read side by side.
-            with self.stream() as first, self.stream(length) as second:
-                yield from (np.stack([first(count), second(count)]).T for count in counts)
-        elif self.size:
-            with self._mapped() as values:
-                yield from (values.reshape(across, length)[:, piece].T.copy() for piece in pieces)
+            runs = (self.pieces(counts), self.pieces(counts, skip=length))
+            yield from (np.stack([next(run) for run in runs]).T for _ in counts)
+        elif self.size:  # Many runs are unpacked into a file, from which any block can be cut.
+            with tempfile.TemporaryFile() as file:
+                for piece in self.pieces(block_lengths(self.size, self.dtype.itemsize)):
+                    file.write(piece.data)
+                file.flush()
+                runs_on_disk = np.memmap(file, self.dtype, "r", shape=(across, length))
+                for block in row_blocks(length, row_bytes):
+                    yield np.array(runs_on_disk[:, block].T, order="C")
 
-    @contextmanager
-    def _mapped(self) -> Iterator[np.ndarray]:
-        """Unpacks the values into a temporary file, and yields a memory map of that file."""
-        with tempfile.TemporaryFile() as file:
-            with self.stream() as take:
-                for piece in row_blocks(self.size, self.dtype.itemsize):
-                    file.write(take(piece.stop - piece.start).data)
-            file.flush()
-            yield np.asarray(np.memmap(file, self.dtype, "r"))
+
+def block_lengths(rows: int, row_bytes: int) -> list[int]:
+    return [block.stop - block.start for block in row_blocks(rows, row_bytes)]
 
 
 class NpzArchive(Archive):
     """This is an open `.npz` file, which finds arrays by name and tracks the unused ones."""
+
+    kind = "npz"
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -161,27 +173,32 @@ class NpzArchive(Archive):
 
     def verify(self, *names: str) -> None:
         """Checks the checksums of the named arrays, and skips names that the file lacks."""
-        for name in set(names) & set(self._names):
-            deque(self.chunks(self.getinfo(f"{name}.npy")), 0)
+        for name in filter(self.has, names):
+            for _ in self.chunks(self.getinfo(f"{name}.npy")):
+                pass
 
     def has(self, *names: str) -> bool:
         return any(name in self._names for name in names)
 
-    def find(self, *names: str) -> NpzArray | None:
+    def find(self, *names: str, ndim: int | None = None) -> NpzArray | None:
         """Returns the array of the first name that the file has, and marks it as used."""
-        found = next((name for name in names if name in self._names), None)
+        found = next(filter(self.has, names), None)
+        if found is None:
+            return None
         self.unused = [name for name in self.unused if name != found]
-        return None if found is None else NpzArray(self, found)
+        array = NpzArray(self, found)
+        if ndim not in (None, len(array.shape)):
+            raise HubwarpError(f"'{found}' has shape {array.shape}, but needs {ndim} dimensions")
+        return array
 
     def require(self, *names: str, ndim: int | None = None) -> NpzArray:
-        array = self.find(*names)
+        """Works like `find`, but refuses a missing array or a single value."""
+        array = self.find(*names, ndim=ndim)
         if array is None:
             raise HubwarpError(
                 f"there is no array named {' or '.join(names[:3])}; the file has "
                 f"{', '.join(self._names) or 'none'}"
             )
-        if not array.shape or (ndim is not None and len(array.shape) != ndim):
-            raise HubwarpError(
-                f"'{array.name}' has shape {array.shape}, but needs {ndim or 1} dimensions"
-            )
+        if not array.shape:
+            raise HubwarpError(f"'{array.name}' is a single value; save it as a list")
         return array

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Callable, Iterable, Iterator
-from typing import AnyStr
 
 from hubwarp.errors import HubwarpError
 
@@ -15,14 +14,14 @@ The places are random, since even steps could all hit the blank lines of a doubl
 
 
 def limit_filler(
-    blocks: Iterable[AnyStr], is_filler: Callable[[AnyStr], bool], name: object
-) -> Iterator[AnyStr]:
+    blocks: Iterable[str], is_filler: Callable[[str], bool], name: object
+) -> Iterator[str]:
     """Yields the blocks, and refuses the file `name` if too many in a row hold only filler.
 
     `is_filler` says whether a line is one that the reader skips. Readers skip such lines slowly,
     so blocks of filler are held back until data or the file's end follows them.
     """
-    held: list[AnyStr] = []
+    held: list[str] = []
     size = 0
     for block in blocks:
         held.append(block)
@@ -39,15 +38,14 @@ def limit_filler(
     yield from held
 
 
-def _sampled_lines(block: AnyStr) -> Iterator[AnyStr]:
+def _sampled_lines(block: str) -> Iterator[str]:
     """Yields a sample of lines lazily, so that a block of data costs only a line or so to check."""
-    line_feed = "\n" if isinstance(block, str) else b"\n"
     end = -1
     for place in _SAMPLED_PLACES:
         position = place * len(block) // 2**20
         if position > end:
-            start = block.rfind(line_feed, 0, position) + 1
-            end = block.find(line_feed, position)
+            start = block.rfind("\n", 0, position) + 1
+            end = block.find("\n", position)
             if end < 0:
                 end = len(block)
             yield block[start:end]

@@ -1,19 +1,15 @@
-"""This module lists a data set's files. It imports no reader, as building the DAG calls it."""
+"""This module has the table of formats, and lists a data set's files.
+
+It imports no reader, since building the DAG calls it.
+"""
 
 import glob
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hubwarp.config.sources import (
-    FileSource,
-    MusaeSource,
-    NpzSource,
-    OgbSource,
-    PlanetoidSource,
-    TablesSource,
-)
+from hubwarp.config.sources import FileSource, Source, TablesSource
 from hubwarp.config.tables import Dialect
 from hubwarp.errors import HubwarpError, within
 from hubwarp.files import user_path
@@ -22,16 +18,73 @@ PLANETOID_PARTS = ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index")
 _OGB_SPLIT = re.compile(r"split/[^/]+/([^/]+\.gz|(valid|test|split_dict)\.pt)")
 
 
-def source_files(source: FileSource) -> dict[str, Path]:
-    """Returns the files that the source's reader may open, by relative name or by role."""
-    tables = table_files(source) if isinstance(source, TablesSource) else {}
-    tables |= {f"links.{name}": parts for name, parts in link_files(source).items()}
-    files = {
+def _one_file(source: Any) -> dict[str, Path]:
+    path = _existing(user_path(source.path))
+    if not path.is_file():
+        raise HubwarpError(f"{path} is a folder; name the .{source.format} file in it")
+    return {path.name: path}
+
+
+def _planetoid_files(source: Any) -> dict[str, Path]:
+    folder = _existing(user_path(source.path))
+    if not folder.is_dir():
+        raise HubwarpError(f"{folder} is a file; name the folder that holds the data set")
+    graphs = list(folder.glob("ind.*.graph"))
+    if len(graphs) != 1:
+        raise HubwarpError(f"{folder} must hold one ind.<name>.graph, but has {len(graphs)}")
+    files = [graphs[0].with_suffix(f".{part}") for part in PLANETOID_PARTS]
+    for file in files:
+        if not file.is_file():
+            raise HubwarpError(f"{file} is missing; a planetoid data set needs it")
+    return {file.name: file for file in files}
+
+
+def _ogb_files(source: Any) -> dict[str, Path]:
+    path = _existing(user_path(source.path))
+    if path.is_file():
+        return {path.name: path}
+    if not (path / "raw").is_dir():
+        raise HubwarpError(f"{path} has no raw folder; name the one that holds raw and split")
+    names = [
+        file.relative_to(path).as_posix() for file in path.glob("split/**/*") if file.is_file()
+    ]
+    files = [*path.glob("raw/*.gz"), *path.glob("raw/*.npz")]
+    files += [path / name for name in ogb_split_files(names)]
+    return {file.relative_to(path).as_posix(): file for file in sorted(files)}
+
+
+class Format(NamedTuple):
+    """A format says which files a source has, and what reads them."""
+
+    files: Callable[[Any], dict[str, Path]]
+    """Given the source, this returns the files that the reader may open, by name or by role."""
+    reader: str
+    """The `module:function` in this package that maps a source and a request to a `RawGraph`."""
+
+
+FORMATS = {
+    "tables": Format(lambda source: _by_part(table_files(source)), "tables.reader:read"),
+    "npz": Format(_one_file, "npz:read"),
+    "planetoid": Format(_planetoid_files, "planetoid:read"),
+    "ogb": Format(_ogb_files, "ogb:read"),
+    "synthetic": Format(lambda _: {}, "synthetic:generate"),
+}
+
+
+def source_files(source: Source) -> dict[str, Path]:
+    """Returns all the files of a source: those of its format, and those under `links`."""
+    files = FORMATS[source.format].files(source)
+    if source.format == "synthetic":
+        return files
+    return files | _by_part({f"links.{key}": parts for key, parts in link_files(source).items()})
+
+
+def _by_part(tables: Mapping[str, Sequence[Path]]) -> dict[str, Path]:
+    return {
         name: part
         for role, parts in tables.items()
         for name, part in zip(_part_names(role, parts), parts, strict=True)
     }
-    return files if isinstance(source, TablesSource) else _whole_set_files(source) | files
 
 
 def _part_names(role: str, parts: Sequence[Path]) -> list[str]:
@@ -55,37 +108,6 @@ def partition_folders(part: Path) -> list[str]:
     return [name for name in part.absolute().parent.parts if "=" in name[1:]]
 
 
-def _whole_set_files(
-    source: NpzSource | PlanetoidSource | OgbSource | MusaeSource,
-) -> dict[str, Path]:
-    path = existing(user_path(source.path))
-    if source.format == "npz" or (source.format == "ogb" and path.is_file()):
-        if not path.is_file():
-            raise HubwarpError(f"{path} is a folder; name the .npz file in it")
-        return {path.name: path}
-    if not path.is_dir():
-        raise HubwarpError(f"{path} is a file; name the folder that holds the data set")
-
-    if source.format == "planetoid":
-        graphs = sorted(path.glob("ind.*.graph"))
-        if len(graphs) != 1:
-            raise HubwarpError(f"{path} must hold one ind.<name>.graph, but has {len(graphs)}")
-        files = [graphs[0].with_suffix(f".{part}") for part in PLANETOID_PARTS]
-    elif source.format == "ogb":
-        if not (path / "raw").is_dir():
-            raise HubwarpError(f"{path} has no raw folder; name the one that holds raw and split")
-        names = [file.relative_to(path).as_posix() for file in path.glob("split/**/*")]
-        splits = ogb_split_files(name for name in names if (path / name).is_file())
-        files = [*path.glob("raw/*.gz"), *path.glob("raw/*.npz")]
-        files = sorted([*files, *(path / name for name in splits)])
-    else:
-        files = [path / f"facebook{end}" for end in ("_edges.csv", ".json", "_target.csv")]
-    for file in files:
-        if not file.is_file():
-            raise HubwarpError(f"{file} is missing; a {source.format} data set needs it")
-    return {file.relative_to(path).as_posix(): file for file in files}
-
-
 def ogb_split_files(names: Iterable[str]) -> list[str]:
     """Returns the names of the files that hold an OGB layout's split.
 
@@ -94,19 +116,6 @@ def ogb_split_files(names: Iterable[str]) -> list[str]:
     """
     found = [name for name in names if name.startswith("split/") and "/." not in name]
     return [name for name in found if _OGB_SPLIT.fullmatch(name)] or found
-
-
-def musae_tables(source: MusaeSource) -> TablesSource:
-    """Returns the three tables of the facebook graph (Rozemberczki et al. 2019) as a source."""
-    return TablesSource.parse(
-        source.changed()
-        | {
-            "format": "tables",
-            "edges": "facebook_edges.csv",
-            "features": "facebook.json",
-            "labels": {"path": "facebook_target.csv", "id": "id", "column": "page_type"},
-        }
-    )
 
 
 def without_paths(source: dict[str, Any]) -> dict[str, Any]:
@@ -118,7 +127,7 @@ def without_paths(source: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def existing(path: Path) -> Path:
+def _existing(path: Path) -> Path:
     if not path.exists():
         raise HubwarpError(f"{path} does not exist (looked from {Path.cwd()}); correct the path")
     return path
@@ -166,7 +175,7 @@ def _parts(start: Path, given: Path) -> list[Path]:
     else:
         pattern = str(given)
         if not re.search(r"[*?[]", pattern):
-            raise HubwarpError(f"{existing(path)} is not a file; name a table")
+            raise HubwarpError(f"{_existing(path)} is not a file; name a table")
     found = [Path(each) for each in glob.glob(pattern, root_dir=start, recursive=True)]  # noqa: PTH207
     if path.is_dir():
         found = [each for each in found if not any(step[0] == "_" for step in each.parts)]

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from hubwarp.data.formats.archives import NpzArchive, NpzArray
+from hubwarp.data.formats.archives import NpzArchive, NpzArray, block_lengths
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import MAX_NODES
-from hubwarp.store.arrays import row_blocks, uneven_blocks
+from hubwarp.store.arrays import uneven_blocks
 
 _ENTRY_BYTES = 32
 
@@ -21,21 +21,16 @@ def find_sparse(archive: NpzArchive, *prefixes: str) -> "SparseMatrix | None":
 
 
 class SparseMatrix:
-    """This reads a CSR, CSC or COO matrix, and holds only the offsets in memory.
-
-    The array `format` names the layout. Without that array, the matrix is COO if there is an array
-    `row`, and otherwise CSR.
-    """
+    """This reads a CSR, CSC or COO matrix, and holds only the offsets in memory."""
 
     def __init__(self, archive: NpzArchive, prefix: str) -> None:
         self._prefix = prefix
-        sizes = _integers(archive, f"{prefix}shape").read().tolist()
-        if len(sizes) != 2 or not all(0 < size < MAX_NODES for size in sizes):
+        self.shape = tuple(_integers(archive, f"{prefix}shape").read().tolist())
+        if len(self.shape) != 2 or not all(0 < size < MAX_NODES for size in self.shape):
             raise HubwarpError(
-                f"'{prefix}shape' is {sizes[:3]}; give the rows and the columns, each from 1 to "
-                f"{MAX_NODES - 1:,}"
+                f"'{prefix}shape' is {self.shape[:3]}; give the rows and the columns, each from 1 "
+                f"to {MAX_NODES - 1:,}"
             )
-        self.shape: tuple[int, int] = (sizes[0], sizes[1])
         self._format = _format_of(archive, prefix)
         self._data = archive.require(f"{prefix}data", ndim=1)
         if self._data.dtype.kind not in "biuf":
@@ -47,6 +42,7 @@ class SparseMatrix:
                 raise HubwarpError(
                     f"'{each.name}' and '{prefix}data' differ in length; save the matrix again"
                 )
+        self._counts = block_lengths(self._data.size, _ENTRY_BYTES)
         if self._format != "coo":
             self._offsets = self._read_offsets(_integers(archive, f"{prefix}indptr"))
 
@@ -62,53 +58,45 @@ class SparseMatrix:
             "save the matrix again"
         )
 
-    def positions(self) -> Iterator[np.ndarray]:
+    def pairs(self) -> Iterator[np.ndarray]:
         """Yields the row and the column of each stored entry, in blocks of shape [2, n]."""
-        with self._indices[0].stream() as first, self._indices[-1].stream() as second:
-            for piece in row_blocks(self._data.size, _ENTRY_BYTES):
-                count = piece.stop - piece.start
-                if self._format == "coo":
-                    block = np.stack([first(count), second(count)], dtype=np.int64)
-                else:
-                    runs = np.searchsorted(
-                        self._offsets, np.arange(piece.start, piece.stop), "right"
-                    )
-                    block = np.stack([runs - 1, first(count)], dtype=np.int64)
-                    block = block[::-1] if self._format == "csc" else block
-                for places, size in zip(block, self.shape, strict=True):
-                    self._check_inside(places, size)
-                yield block
-
-    def _values(self) -> Iterator[np.ndarray]:
-        with self._data.stream() as take:
-            for piece in row_blocks(self._data.size, _ENTRY_BYTES):
-                yield take(piece.stop - piece.start)
+        first = 0
+        for places in zip(*(each.pieces(self._counts) for each in self._indices), strict=True):
+            if self._format != "coo":
+                entries = np.arange(first, first + len(places[0]))
+                runs = np.searchsorted(self._offsets, entries, "right") - 1
+                places = (runs, *places) if self._format == "csr" else (*places, runs)
+                first += len(entries)
+            yield np.stack([self._inside(places[axis], axis) for axis in (0, 1)])
 
     def weights(self) -> np.ndarray | None:
         """Returns the entries' values, or None if all are 1."""
-        return None if all((each == 1).all() for each in self._values()) else self._data.read()
+        is_unweighted = all((values == 1).all() for values in self._data.pieces(self._counts))
+        return None if is_unweighted else self._data.read()
 
-    def rows(self) -> Iterator[csr_array]:
+    def blocks(self) -> Iterator[csr_array]:
         """Yields consecutive blocks of rows, in float64. Repeated entries add up."""
         if self._format != "csr":
             raise HubwarpError(f"'{self._prefix}data' is {self._format}; save it after .tocsr()")
-        with self._indices[0].stream() as take_columns, self._data.stream() as take_values:
-            for piece in uneven_blocks(self._offsets, _ENTRY_BYTES):
-                indptr = self._offsets[piece.start : piece.stop + 1] - self._offsets[piece.start]
-                columns = take_columns(int(indptr[-1])).astype(np.int64)
-                self._check_inside(columns, self.shape[1])
-                with np.errstate(all="ignore"):  # Values that are not finite are refused later.
-                    values = take_values(len(columns)).astype(np.float64)
-                block = csr_array((values, columns, indptr), (len(indptr) - 1, self.shape[1]))
-                block.sum_duplicates()
-                yield block
+        blocks = uneven_blocks(self._offsets, _ENTRY_BYTES)
+        offsets = [self._offsets[rows.start : rows.stop + 1] for rows in blocks]
+        counts = [int(indptr[-1] - indptr[0]) for indptr in offsets]
+        pieces = (self._data.pieces(counts), self._indices[0].pieces(counts), offsets)
+        for values, columns, indptr in zip(*pieces, strict=True):
+            with np.errstate(all="ignore"):  # Values that are not finite are refused later.
+                parts = (values.astype(np.float64), self._inside(columns, 1), indptr - indptr[0])
+            block = csr_array(parts, (len(indptr) - 1, self.shape[1]))
+            block.sum_duplicates()
+            yield block
 
-    def _check_inside(self, places: np.ndarray, size: int) -> None:
-        if len(places) and not 0 <= places.min() <= places.max() < size:
+    def _inside(self, places: np.ndarray, axis: int) -> np.ndarray:
+        """Returns row or column numbers as int64, after checking them against the shape."""
+        if len(places) and not 0 <= places.min() <= places.max() < self.shape[axis]:
             raise HubwarpError(
                 f"an entry lies outside '{self._prefix}shape', {self.shape}; number rows and "
                 "columns from 0"
             )
+        return places.astype(np.int64)
 
 
 def _integers(archive: NpzArchive, name: str) -> NpzArray:
@@ -119,6 +107,7 @@ def _integers(archive: NpzArchive, name: str) -> NpzArray:
 
 
 def _format_of(archive: NpzArchive, prefix: str) -> str:
+    """Returns the layout that the array `format` names, or else the one that the arrays show."""
     array = archive.find(f"{prefix}format")
     if array is None:
         return "coo" if archive.has(f"{prefix}row") else "csr"

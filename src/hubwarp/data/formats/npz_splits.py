@@ -29,8 +29,9 @@ def read_splits(archive: NpzArchive, num_nodes: int, fold: int) -> dict[str, np.
         }
     if named := [name for name in archive.unused if _LIKE_A_SPLIT.search(name)]:
         raise HubwarpError(
-            f"'{named[0]}' looks like a split, but is not read; save train_mask, val_mask and "
-            "test_mask, or train_idx, val_idx and test_idx, or set `split` to draw a new one"
+            f"'{named[0]}' looks like a split, but is not read",
+            "save train_mask, val_mask and test_mask, or train_idx, val_idx and test_idx, or set "
+            "`split` to draw a new one",
         )
     return None
 

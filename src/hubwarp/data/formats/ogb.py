@@ -6,245 +6,170 @@ torch 2.6 and later, so the files are read here.
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
+from hubwarp.config.sources import OgbSource
 from hubwarp.data.formats.archives import Archive, NpzArchive, NpzArray
 from hubwarp.data.formats.edge_means import edge_means
 from hubwarp.data.formats.layout import ogb_split_files
-from hubwarp.data.formats.npz import edge_blocks
-from hubwarp.data.formats.ogb_csv import Gaps, csv_blocks
-from hubwarp.data.formats.ogb_splits import SPLIT_NAMES, saved_splits, split_folder
+from hubwarp.data.formats.ogb_csv import CsvArray
+from hubwarp.data.formats.ogb_splits import is_link_layout, link_splits, node_splits, required
+from hubwarp.data.formats.reading import ReadRequest
 from hubwarp.data.raw import RawGraph, in_blocks
 from hubwarp.errors import HubwarpError
-from hubwarp.files import check_room
+from hubwarp.files import check_room, user_path
 from hubwarp.progress import progress
 
+_Array: TypeAlias = NpzArray | CsvArray
+
+# Each array of the binary layout is a table of the CSV layout, of this width if that is fixed.
+_TABLES = {
+    "edge_index": ("raw/edge.csv.gz", 2),
+    "edge_weight": ("raw/edge_weight.csv.gz", 1),
+    "edge_feat": ("raw/edge-feat.csv.gz", None),
+    "node_feat": ("raw/node-feat.csv.gz", None),
+    "num_nodes_list": ("raw/num-node-list.csv.gz", 1),
+    "num_edges_list": ("raw/num-edge-list.csv.gz", 1),
+}
+_DATA = "raw/data.npz"
+_BINARY_LABELS = "raw/node-label.npz"
+_CSV_LABELS = "raw/node-label.csv.gz"
 _MEMBER = re.compile(r"(?:[^/]+/)?((?:raw|split)/.*[^/])")
-_RAW_FILE = re.compile(
-    r"raw/((edge(_weight)?|(node|edge)-feat|node-label|num-(node|edge)-list)\.csv\.gz"
-    r"|(data|node-label)\.npz)"
-)
-Files = Mapping[str, Path]
 
 
-class _Stated(NamedTuple):
-    """This is a stated count of nodes or edges, with the file or array that states it."""
+def read(source: OgbSource, request: ReadRequest) -> RawGraph:
+    """Reads a layout of nodes, or one of links, whose edges are the training links."""
+    path = user_path(source.path)
+    files = _unpack(path, request.scratch) if path.is_file() else request.files
+    of_links = is_link_layout(files)
+    if of_links and request.task != "links":
+        raise HubwarpError("it has links to predict, and no labels", "set `task: links`")
+    arrays = _arrays(files, request.stack)
+    raw = RawGraph(_edges(arrays), None, 0, None, nodes=_stated(arrays.get("num_nodes_list")))
+    if of_links:
+        if raw.nodes is None:
+            raise HubwarpError(
+                "nothing says how many nodes there are; add raw/num-node-list.csv.gz"
+            )
+        if "edge_weight" in arrays:
+            _add_weights(raw, arrays["edge_weight"])
+        if request.own_split:
+            raw.links = link_splits(files, raw.nodes)
+    else:
+        raw.labels = _labels(files, raw.nodes)
+        if request.own_split and request.task != "links":
+            raw.splits = node_splits(files)
 
-    number: int
-    by: str
+    if "node_feat" in arrays:
+        _add_features(raw, arrays["node_feat"].blocks())
+    elif raw.nodes not in (None, raw.num_nodes):  # No rows of features can confirm the labels.
+        raise HubwarpError(
+            f"{arrays['num_nodes_list'].name} says {raw.nodes} nodes, but there are "
+            f"{raw.num_nodes} labels; give one for each node, and nan where it is missing"
+        )
+    elif "edge_feat" in arrays and not of_links:
+        pairs = arrays["edge_index"].pairs()
+        _add_features(
+            raw, in_blocks(edge_means(pairs, arrays["edge_feat"].blocks(), raw.num_nodes))
+        )
+    return raw
 
 
-def unpack(archive_path: Path, scratch: Path) -> dict[str, Path]:
-    """Extracts the members that are read, under numbers as names, so none can leave `scratch`."""
-    files = {}
-    with Archive(archive_path) as archive:
-        named = [
-            (match[1], member)
-            for member in archive.infolist()
-            if (match := _MEMBER.fullmatch(member.filename))
-        ]
-        splits = ogb_split_files(name for name, _ in named)
-        wanted = [
-            (name, member) for name, member in named if name in splits or _RAW_FILE.fullmatch(name)
-        ]
+def _unpack(path: Path, scratch: Path) -> dict[str, Path]:
+    """Extracts the members that are read, without their folders, so none can leave `scratch`."""
+    files: dict[str, Path] = {}
+    with Archive(path) as archive:
+        matches = ((_MEMBER.fullmatch(each.filename), each) for each in archive.infolist())
+        named = [(match[1], member) for match, member in matches if match]
+        known = {_DATA, _BINARY_LABELS, _CSV_LABELS, *(name for name, _ in _TABLES.values())}
+        known.update(ogb_split_files(name for name, _ in named))
+        wanted = [(name, member) for name, member in named if name in known]
         size = sum(member.file_size for _, member in wanted)
         check_room(scratch, size, "unpacking it")
         with progress("unpack", size, "bytes") as advance:
-            for number, (name, member) in enumerate(wanted):
+            for name, member in wanted:
                 if name in files:
                     raise HubwarpError(f"it holds {name} twice; zip one data set's folder")
-                files[name] = scratch / str(number)
+                files[name] = scratch / f"{len(files)}-{Path(name).name}"
                 with files[name].open("wb") as out:
                     for chunk in archive.chunks(member):
                         advance(out.write(chunk))
     return files
 
 
-def read_ogb(files: Files, stack: ExitStack, *, with_splits: bool) -> RawGraph:
-    """Reads a node layout. With edge features only, a node gets the mean over its edges."""
-    raw = _read_binary(files, stack) if "raw/data.npz" in files else _read_csv(files)
-    raw.splits = _read_splits(files) if with_splits else None
-    return raw
+def _arrays(files: Mapping[str, Path], stack: ExitStack) -> dict[str, _Array]:
+    """Returns the graph's arrays in either layout, by their names in the binary one."""
+    if _DATA not in files:
+        required(files, "raw/edge.csv.gz")
+        return {
+            key: CsvArray(name, files[name], columns)
+            for key, (name, columns) in _TABLES.items()
+            if name in files
+        }
+    data = stack.enter_context(NpzArchive(files[_DATA]))
+    data.require("edge_index")
+    found = {key: data.find(key, ndim=2 if key.endswith("feat") else None) for key in _TABLES}
+    return {key: array for key, array in found.items() if array}
 
 
-def read_ogb_links(files: Files) -> RawGraph:
-    """Reads a link layout's graph, whose edges are the training links. Repeats add weights."""
-    if "raw/data.npz" in files:
-        return _read_binary_links(files["raw/data.npz"])
-    name = "raw/num-node-list.csv.gz"
-    nodes = _stated(_whole(files, name, 1), name)
-    name = "raw/num-edge-list.csv.gz"
-    edges = _stated(_whole(files, name, 1) if name in files else None, name)
-    pairs = _counted((block.T for block in _blocks(files, "raw/edge.csv.gz", 2)), edges)
-    name = "raw/node-feat.csv.gz"
-    features = _blocks(files, name) if name in files else None
-    raw = _graph(pairs, features, None)
-    raw.nodes = nodes.number if nodes else 0
-    name = "raw/edge_weight.csv.gz"
-    if name in files:
-        _add_weights(raw, _whole(files, name, 1)[:, 0], name)
-    return raw
-
-
-def _read_binary_links(path: Path) -> RawGraph:
-    def blocks(name: str, read: Callable[[NpzArray], Iterator[np.ndarray]]) -> Iterator[np.ndarray]:
-        with NpzArchive(path) as archive:  # The blocks are read after this function has returned.
-            yield from read(archive.require(name, ndim=2))
-
-    with NpzArchive(path) as data:
-        nodes = _stated_in(data, "num_nodes_list")
-        pairs = _counted(blocks("edge_index", edge_blocks), _stated_in(data, "num_edges_list"))
-        features = None
-        if data.has("node_feat"):
-            features = blocks("node_feat", lambda array: array.blocks(0))
-        raw = _graph(pairs, features, None)
-        raw.nodes = nodes.number if nodes else 0
-        if weights := data.find("edge_weight"):
-            _add_weights(raw, weights.read().ravel(), "edge_weight")
-    return raw
-
-
-def _add_weights(raw: RawGraph, weights: np.ndarray, name: str) -> None:
-    raw.edges = list(raw.edges)
-    count = sum(block.shape[1] for block in raw.edges)
-    if len(weights) != count:
-        raise HubwarpError(f"{name} has {len(weights)} weights for {count} edges; give each one")
-    raw.weights = weights
-    raw.reading = {"repeats": "sum"}
-
-
-def _read_binary(files: Files, stack: ExitStack) -> RawGraph:
-    data = stack.enter_context(NpzArchive(files["raw/data.npz"]))
-    nodes = _stated_in(data, "num_nodes_list")
-    edges = _stated_in(data, "num_edges_list")
-    with NpzArchive(_require(files, "raw/node-label.npz")) as archive:
-        labels = archive.require("node_label").read()
-    pairs = data.require("edge_index", ndim=2)
-    features = None
-    if data.has("node_feat"):
-        features = data.require("node_feat", ndim=2).blocks(0)
-    else:
-        _check_nodes(nodes, len(labels))
-        if data.has("edge_feat"):
-            values = data.require("edge_feat", ndim=2).blocks(0)
-            features = in_blocks(edge_means(edge_blocks(pairs), values, len(labels)))
-    return _graph(_counted(edge_blocks(pairs), edges), features, labels)
-
-
-def _read_csv(files: Files) -> RawGraph:
-    def stated(name: str) -> _Stated | None:
-        return _stated(_whole(files, name, 1) if name in files else None, name)
-
-    def pairs() -> Iterator[np.ndarray]:
-        return (block.T for block in _blocks(files, "raw/edge.csv.gz", 2))
-
-    _require(files, "raw/edge.csv.gz")
-    nodes = stated("raw/num-node-list.csv.gz")
-    edges = stated("raw/num-edge-list.csv.gz")
-    # A missing label may be an empty line. The node count tells if such lines are only spacing.
-    labels = _whole(files, "raw/node-label.csv.gz", gaps="lines")
-    features = None
-    if nodes and len(labels) > nodes.number:
-        labels = _whole(files, "raw/node-label.csv.gz", gaps="cells")
-    if "raw/node-feat.csv.gz" in files:
-        features = _blocks(files, "raw/node-feat.csv.gz")
-    else:
-        _check_nodes(nodes, len(labels))
-        if "raw/edge-feat.csv.gz" in files:
-            values = _blocks(files, "raw/edge-feat.csv.gz")
-            features = in_blocks(edge_means(pairs(), values, len(labels)))
-    return _graph(_counted(pairs(), edges), features, labels)
-
-
-def _graph(
-    edges: Iterable[np.ndarray], features: Iterator[np.ndarray] | None, labels: np.ndarray | None
-) -> RawGraph:
-    if features is None:
-        return RawGraph(edges, None, 0, labels)
-    first = next(features, None)
-    if first is None:
-        raise HubwarpError("the node features are empty; give a row for each node")
-    return RawGraph(edges, itertools.chain([first], features), first.shape[1], labels)
-
-
-def _stated(counts: np.ndarray | None, name: str) -> _Stated | None:
-    if counts is None:
+def _stated(array: _Array | None) -> int | None:
+    """Returns the count of nodes or edges that the array states."""
+    if array is None:
         return None
+    counts = array.read()
     if counts.size != 1:
-        raise HubwarpError(f"{name} lists {counts.size} graphs; give one, with labels on its nodes")
-    if counts.dtype.kind not in "iuf" or not 0 <= counts.item() < 2**63:
-        raise HubwarpError(f"{name} holds {counts.item()!r}; give a count")
-    return _Stated(int(counts.item()), name)
-
-
-def _stated_in(data: NpzArchive, name: str) -> _Stated | None:
-    array = data.find(name)
-    return _stated(array.read(), name) if array else None
-
-
-def _check_nodes(stated: _Stated | None, labelled: int) -> None:
-    """Checks the stated node count against the labels, where no feature rows can confirm it."""
-    if stated and stated.number != labelled:
         raise HubwarpError(
-            f"{stated.by} says {stated.number} nodes, but there are {labelled} labels; give one "
-            "for each node, and nan where it is missing"
+            f"{array.name} lists {counts.size} graphs; give one, with labels on its nodes"
         )
+    if counts.dtype.kind not in "iuf" or not 0 <= counts.item() < 2**63:
+        raise HubwarpError(f"{array.name} holds {counts.item()!r}; give a count")
+    return int(counts.item())
 
 
-def _counted(edges: Iterable[np.ndarray], stated: _Stated | None) -> Iterator[np.ndarray]:
+def _edges(arrays: Mapping[str, _Array]) -> Iterator[np.ndarray]:
     """Yields the blocks of edges, and refuses a list that is shorter than its stated count."""
+    stated = _stated(arrays.get("num_edges_list"))
     count = 0
-    for block in edges:
+    for block in arrays["edge_index"].pairs():
         count += block.shape[1]
         yield block
     # A data set that lists each edge once might count the edge in both directions.
-    if stated and stated.number > count and stated.number != 2 * count:
+    if stated and stated > count and stated != 2 * count:
         raise HubwarpError(
-            f"{stated.by} says {stated.number} edges, but {count} are listed; restore the edges, "
-            "or correct the number"
+            f"{arrays['num_edges_list'].name} says {stated} edges, but {count} are listed; "
+            "restore the edges, or correct the number"
         )
 
 
-def _read_splits(files: Files) -> dict[str, np.ndarray] | None:
-    if not any(name.startswith("split/") for name in files):
-        return None
-    folder = split_folder(files)
-    saved = saved_splits(files, folder)
-    if saved is None:
-        return {split: _whole(files, f"{folder}/{split}.csv.gz", 1)[:, 0] for split in SPLIT_NAMES}
-    return {
-        split: _listed_nodes(saved[split], f"'{split}' in {folder}/split_dict.pt")
-        for split in SPLIT_NAMES
-    }
+def _labels(files: Mapping[str, Path], nodes: int | None) -> np.ndarray:
+    if _DATA in files:
+        with NpzArchive(required(files, _BINARY_LABELS)) as archive:
+            return archive.require("node_label").read()
+    # A missing label may be an empty line. The node count tells if such lines are only spacing.
+    table = CsvArray(_CSV_LABELS, required(files, _CSV_LABELS), gaps="lines")
+    labels = table.read()
+    return table._replace(gaps="cells").read() if nodes and len(labels) > nodes else labels
 
 
-def _listed_nodes(nodes: object, name: str) -> np.ndarray:
-    if isinstance(nodes, list) and all(isinstance(node, int) for node in nodes):
-        nodes = np.array(nodes)
-    if not isinstance(nodes, np.ndarray) or nodes.shape[1:] not in ((), (1,)):
-        raise HubwarpError(f"{name} is not a list of nodes; give a NumPy array of their numbers")
-    return np.flatnonzero(nodes) if nodes.dtype == bool else nodes.ravel()
-
-
-def _require(files: Files, name: str) -> Path:
-    if name not in files:
+def _add_weights(raw: RawGraph, weights: _Array) -> None:
+    raw.edges = list(raw.edges)
+    raw.weights = weights.read().ravel()
+    raw.reading = {"repeats": "sum"}
+    count = sum(block.shape[1] for block in raw.edges)
+    if len(raw.weights) != count:
         raise HubwarpError(
-            f"{name} is missing; give OGB's layout for one graph with one type of labelled nodes"
+            f"{weights.name} has {len(raw.weights)} weights for {count} edges; give each one"
         )
-    return files[name]
 
 
-def _blocks(files: Files, name: str, columns: int | None = None) -> Iterator[np.ndarray]:
-    return csv_blocks(_require(files, name), name, columns)
-
-
-def _whole(files: Files, name: str, columns: int | None = None, gaps: Gaps = "none") -> np.ndarray:
-    blocks = list(csv_blocks(_require(files, name), name, columns, gaps=gaps))
-    if not blocks:
-        raise HubwarpError(f"{name} is empty; fill it in")
-    return np.concatenate(blocks)
+def _add_features(raw: RawGraph, blocks: Iterator[np.ndarray]) -> None:
+    first = next(blocks, None)
+    if first is None:
+        raise HubwarpError("the node features are empty; give a row for each node")
+    raw.features = itertools.chain([first], blocks)
+    raw.width = first.shape[1]

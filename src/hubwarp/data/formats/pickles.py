@@ -64,42 +64,34 @@ class _Matrix(_Record):
         return matrix
 
 
-def _stand_in(module: str, name: str) -> Any:
-    """Returns an inert stand-in for a name in a pickle, and refuses a name that is not allowed.
-
-    Each stand-in is made anew, since a pickle can set attributes on the objects that it names.
-    """
-    kinds = {
-        ("numpy", "_reconstruct"): _Array,
-        ("numpy", "_frombuffer"): _Array,
-        ("numpy", "ndarray"): _Record,
-        ("numpy", "dtype"): _Dtype,
-        ("scipy", "csr_matrix"): _Matrix,
-        ("__builtin__", "object"): _Record,
-    }
-    key = (module.split(".")[0], name)
-    match key:
-        case ("collections", "defaultdict"):
-            return lambda *_: {}
-        case ("__builtin__" | "builtins", "list"):
-            return lambda: []
-        # An empty array's content is pickled as a call of bytes.
-        case ("__builtin__" | "builtins", "bytes"):
-            return lambda: b""
-        case ("copy_reg", "_reconstructor"):
-            return lambda kind, *_: kind()
-        case ("_codecs", "encode"):
-            return lambda text, _: text.encode("latin1")
-    if key not in kinds:
-        raise pickle.UnpicklingError(f"it asks for {module}.{name}")
-    return type(name, (kinds[key],), {})
-
-
 class _Unpickler(pickle._Unpickler):  # noqa: SLF001
     """This extends the Python unpickler, as the C one allocates gigabytes for a damaged index."""
 
     def find_class(self, module: str, name: str) -> Any:
-        return _stand_in(module, name)
+        """Returns an inert stand-in for a name in a pickle, and refuses a name that is not allowed.
+
+        Each stand-in is made anew, since a pickle can set attributes on the objects that it names.
+        """
+        match module.partition(".")[0], name:
+            case "numpy", "_reconstruct" | "_frombuffer":
+                return type(name, (_Array,), {})
+            case "numpy", "dtype":
+                return type(name, (_Dtype,), {})
+            case "scipy", "csr_matrix":
+                return type(name, (_Matrix,), {})
+            case ("numpy", "ndarray") | ("__builtin__", "object"):
+                return type(name, (_Record,), {})
+            case "collections", "defaultdict":
+                return lambda *_: {}
+            case "__builtin__" | "builtins", "list":
+                return lambda: []
+            case "__builtin__" | "builtins", "bytes":  # This is the content of an empty array.
+                return lambda: b""
+            case "copy_reg", "_reconstructor":
+                return lambda kind, *_: kind()
+            case "_codecs", "encode":
+                return lambda text, _: text.encode("latin1")
+        raise pickle.UnpicklingError(f"it asks for {module}.{name}")
 
 
 def load_pickle(content: bytes, skipped: int = 0) -> Any:

@@ -1,14 +1,15 @@
 """This module reads the Planetoid layout (Yang et al. 2016): Python 2 pickles, a fixed split."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from hubwarp.config.sources import PlanetoidSource
 from hubwarp.data.formats.layout import PLANETOID_PARTS
 from hubwarp.data.formats.pickles import load_pickle
+from hubwarp.data.formats.reading import ReadRequest
 from hubwarp.data.formats.tables.text import text_blocks
 from hubwarp.data.raw import RawGraph, checked_nodes
 from hubwarp.errors import HubwarpError
@@ -17,45 +18,33 @@ _VALID_NODES = 500
 
 
 def _load(path: Path) -> Any:
+    """Returns the dict of neighbours that the graph's file holds, or another file's matrix."""
     content = path.read_bytes()
     try:
         value = load_pickle(content)
         if path.suffix == ".graph":
-            fits = isinstance(value, dict) and all(map(_is_neighbour_list, value.items()))
-        else:
-            fits = isinstance(value, np.ndarray | scipy.sparse.csr_array) and value.ndim == 2
-            fits = fits and min(value.shape) > 0 and max(value.shape) < 2**31
+            nodes = (node for source, others in value.items() for node in (source, *others))
+            if all(isinstance(node, int | float) for node in nodes):
+                return value
+        elif value.ndim == 2 and 0 < min(value.shape) <= max(value.shape) < 2**31:
+            return scipy.sparse.csr_array(value.astype(np.float64))
+        cause = "it holds something else"
     except Exception as error:  # A damaged pickle can raise anything.
-        raise HubwarpError(
-            f"{path.name} is not a Planetoid file ({str(error)[:200]}); fetch it again"
-        ) from None
-    if not fits:
-        raise HubwarpError(f"{path.name} does not hold what Planetoid keeps there; fetch it again")
-    if path.suffix == ".graph":
-        return value
-    return scipy.sparse.csr_array(value.astype(np.float64))
-
-
-def _is_neighbour_list(entry: tuple[Any, Any]) -> bool:
-    node, others = entry
-    return all(isinstance(each, int | float) for each in (node, *others))
+        cause = str(error)[:200]
+    raise HubwarpError(f"{path.name} is not a Planetoid file ({cause}); fetch it again")
 
 
 def _read_index(path: Path) -> np.ndarray:
-    nodes = []
-    for number, line in enumerate("".join(text_blocks(path, None)).split("\n"), 1):
-        for word in line.split():
-            if not (word.isascii() and word.isdigit() and len(word) < 11):
-                raise HubwarpError(
-                    f"{path.name}, line {number}: {word[:20]!r} is not a node number; list one "
-                    "a line, in plain UTF-8 text"
-                )
-            nodes.append(int(word))
-    return np.array(nodes, np.int64)
+    try:
+        return np.array("".join(text_blocks(path, None)).split(), np.int64)
+    except (ValueError, OverflowError) as error:
+        raise HubwarpError(
+            f"{path.name} holds more than node numbers ({str(error)[:80]}); list one a line"
+        ) from None
 
 
-def read_planetoid(files: Mapping[str, Path]) -> RawGraph:
-    paths = dict(zip(PLANETOID_PARTS, files.values(), strict=True))
+def read(_source: PlanetoidSource, request: ReadRequest) -> RawGraph:
+    paths = dict(zip(PLANETOID_PARTS, request.files.values(), strict=True))
     graph, allx, ally, tx, ty, y = (
         _load(paths[part]) for part in ("graph", "allx", "ally", "tx", "ty", "y")
     )

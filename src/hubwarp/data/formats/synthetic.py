@@ -17,7 +17,7 @@ from hubwarp.store.arrays import row_blocks
 _EDGES_AT_ONCE = 2**21
 
 
-def generate(source: SyntheticSource) -> RawGraph:
+def generate(source: SyntheticSource, _request: object = None) -> RawGraph:
     nodes = source.nodes
     edges = source.edges_drawn
     usual_size = max(2000, 20 * edges // nodes)

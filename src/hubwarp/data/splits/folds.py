@@ -2,20 +2,17 @@
 
 from pathlib import Path
 
-from hubwarp.data.formats.archives import Archive, NpzArchive, NpzArray
+from hubwarp.data.formats.archives import NpzArchive, NpzArray
 from hubwarp.data.formats.npz_splits import SPLIT_NAMES
 from hubwarp.errors import HubwarpError
 
 
 def count_folds(path: Path) -> int:
     """Returns the number of folds. A file without a split has one, which import draws."""
-    try:
-        with NpzArchive(path) as archive:
-            if not archive.has(*SPLIT_NAMES["train"]):
-                return 1
-            arrays = [archive.require(*names) for names in SPLIT_NAMES.values()]
-    except Archive.DAMAGE as error:
-        raise HubwarpError(f"it is not an intact npz archive ({error}); save it again") from None
+    with NpzArchive(path) as archive:
+        if not archive.has(*SPLIT_NAMES["train"]):
+            return 1
+        arrays = [archive.require(*names) for names in SPLIT_NAMES.values()]
     counts = {array.name: _folds_in(array) for array in arrays}
     if len(set(counts.values())) > 1:
         told = ", ".join(f"'{name}' has {count}" for name, count in counts.items())

@@ -7,7 +7,9 @@ import numpy as np
 from pyarrow import Array
 
 from hubwarp.config.sources import TablesSource
+from hubwarp.config.tables import MeasureFile
 from hubwarp.data.formats.layout import table_files
+from hubwarp.data.formats.reading import ReadRequest
 from hubwarp.data.formats.tables.edges import EdgeTable, lines_of_edge, read_adjacency
 from hubwarp.data.formats.tables.ends import edge_columns, suggests_two_kinds
 from hubwarp.data.formats.tables.header import Clues
@@ -16,19 +18,20 @@ from hubwarp.data.formats.tables.market import MarketTable
 from hubwarp.data.formats.tables.opening import kind_of, open_table
 from hubwarp.data.formats.tables.side import Side
 from hubwarp.data.raw import RawGraph
+from hubwarp.data.splits.link_files import added_ends
 from hubwarp.errors import HubwarpError
 from hubwarp.store.arrays import row_blocks
 from hubwarp.store.encoding import Reading
-from hubwarp.store.record import SIDES, StoreRecord
+from hubwarp.store.record import SIDES
 
 
-def read_tables(
-    source: TablesSource, scratch: Path, trained: StoreRecord | None, links: list[Array] | None
-) -> RawGraph:
-    """Reads the tables as a graph. `links` holds the ids of further ends, for a link task.
-
-    No labels are read for a link task, nor for the model of a `trained` store.
-    """
+def read(source: TablesSource, request: ReadRequest) -> RawGraph:
+    """Reads the tables as a graph. No labels are read for links, nor for a graph to predict on."""
+    trained = request.trained
+    scratch = request.scratch
+    links = added_ends(source) if request.task == "links" else None
+    if source.labels and request.task == "regression":
+        source = source.model_copy(update={"labels": MeasureFile(**source.labels.changed())})
     earlier = trained.reading if trained else Reading()
     labelled = source.labelled_side
     sides = [Side(source, at, trained) for at in range(2 if source.bipartite else 1)]

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from hubwarp.data.formats.archives import Archive
+from hubwarp.data.formats.archives import DAMAGE
 from hubwarp.data.formats.filler import limit_filler
 from hubwarp.errors import HubwarpError
 
@@ -77,7 +77,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
         raise HubwarpError(
             f"{path} is not valid {encoding}", "correct `encoding`", file=path
         ) from None
-    except (*Archive.DAMAGE, OSError, RuntimeError, ValueError) as error:
+    except (*DAMAGE, RuntimeError, ValueError) as error:
         raise HubwarpError(f"{path} cannot be read ({error}); save or copy it again") from None
 
 
