@@ -9,10 +9,9 @@ from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import remove_own
 from hubwarp.ledger import FIGURE
 from hubwarp.reports.columns import LEADING, MEASURED, varying
-from hubwarp.reports.figures.compare import draw_comparison
+from hubwarp.reports.figures.compare import draw_comparison, draw_trials
 from hubwarp.reports.figures.curves import draw_curves
 from hubwarp.reports.figures.diagnostics import draw_diagnostics
-from hubwarp.reports.figures.trials import draw_trials
 from hubwarp.spreadsheet import unguarded
 
 # The keys that affect the hit rate begin with these prefixes.
