@@ -18,9 +18,7 @@ from hubwarp.config.section import Section, fault
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 FEATURE_KEYS = ("features", "target_features")
 """The keys of the feature tables: of the sources or all nodes, and of the targets."""
-FEATURE_KINDS = ("categorical", "multi_hot", "dates", "vectors")
-"""The keys that list feature columns which hold something other than one number."""
-_COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column", "columns", *FEATURE_KINDS)
+_COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column", "columns")
 
 
 def _column(given: object) -> object:
@@ -61,6 +59,9 @@ def _is_date_format(given: str) -> bool:
 Column = Annotated[str | int, BeforeValidator(_column)]
 ColumnOrNone = Annotated[Literal[False] | str | int, BeforeValidator(_column_or_false)]
 Columns = Annotated[list[Column], BeforeValidator(_listed)]
+_OF_A_KIND = object()
+KindColumns = Annotated[Columns, _OF_A_KIND]
+"""The type of a key that lists the feature columns of one kind."""
 Cell = Annotated[str, BeforeValidator(_as_text)]
 Paths = Annotated[str | list[str], BeforeValidator(_paths)]
 Repeats = Literal["sum", "mean", "max", "count"]
@@ -82,7 +83,7 @@ class Dialect(Section):
 
     def asked_names(self) -> list[str]:
         """Returns the column names that this table's keys ask for."""
-        given = [getattr(self, key, None) for key in _COLUMN_KEYS]
+        given = [getattr(self, key, None) for key in (*_COLUMN_KEYS, *FEATURE_KINDS)]
         return [name for each in given for name in _listed(each) if isinstance(name, str)]
 
     @model_validator(mode="wrap")
@@ -175,16 +176,22 @@ class FeatureFile(TableFile):
     """false for a table without ids."""
     columns: Columns | None = None
     """By default all but the id, the labels and the split."""
-    categorical: Columns = Field(default=[])
+    categorical: KindColumns = Field(default=[])
     """Columns that become one column of 0 and 1 for each value."""
-    multi_hot: Columns = Field(default=[])
+    multi_hot: KindColumns = Field(default=[])
     """Like `categorical`, for columns whose cells list several values, as `comedy|drama` does."""
-    dates: Columns = Field(default=[])
+    dates: KindColumns = Field(default=[])
     """Columns of dates, which become seconds since 1970."""
-    vectors: Columns = Field(default=[])
+    vectors: KindColumns = Field(default=[])
     """Columns whose cells all hold equally many numbers."""
     missing: Literal["mean", "zero"] | None = None
     """What takes the place of a missing number. A further column then marks the gaps."""
+
+
+FEATURE_KINDS = tuple(
+    key for key, field in FeatureFile.model_fields.items() if _OF_A_KIND in field.metadata
+)
+"""The keys that list feature columns which hold something other than one number."""
 
 
 class LabelFile(TableFile):

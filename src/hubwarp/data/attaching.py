@@ -1,36 +1,41 @@
 """This module reads new nodes, and the edges that join them to a store's graph."""
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import scipy.sparse
+from scipy.sparse import csr_array
 
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KEYS
-from hubwarp.data.columns.features import encoded_like
+from hubwarp.data.columns.features import rows_like
 from hubwarp.data.formats.layout import table_files
 from hubwarp.data.formats.tables.ids import TEXT, joined
 from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.side import Side
 from hubwarp.data.pairs import NodesById, PairTable
+from hubwarp.data.raw import FeatureSet
 from hubwarp.data.stage import tables_like
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.csr import Csr
+from hubwarp.store.builder import WeightClash, build_csr
 from hubwarp.store.ids import NodeNames
 from hubwarp.store.record import StoreRecord
 
 
 class NewNodes(NamedTuple):
-    """The nodes to attach, numbered after the store's last node, by side and then by id."""
+    """The nodes to attach, numbered after the store's last node, by type and then by id."""
 
     names: NodeNames
-    features: scipy.sparse.csr_array
-    """The nodes' features in the store's columns. Structural features are left at zero."""
-    edges: pd.DataFrame
-    """The new edges as the store would hold them, in columns `source`, `target` and `weight`."""
+    features: csr_array | None
+    """The nodes' rows in the store's columns, unless the features are structural."""
+    ends: np.ndarray
+    """The sorted nodes, old and new, that the new edges join."""
+    edges: Csr
+    """The new edges with their weights, between places in `ends`. One more row follows, empty."""
 
 
 def read_new_nodes(
@@ -42,8 +47,7 @@ def read_new_nodes(
 ) -> NewNodes:
     """Reads and checks the new nodes and edges. `known` finds the store's sources and targets."""
     source = tables_like(source, meta)
-    num_sides = len(meta.node_types)
-    repeats = source.edges.repeats or meta.reading.repeats
+    repeats = (source.edges.repeats or meta.reading.repeats) if meta.weighted else None
     weighted = meta.weighted and repeats != "count"
     paths = table_files(source)["edges"]
     table = PairTable(
@@ -53,84 +57,70 @@ def read_new_nodes(
         raise HubwarpError("the model was trained on weighted edges; add a column named weight")
     pairs = table.nodes(known, fix=None)
     ids: list[pa.Array] = []
-    rows = []
-    for side in range(num_sides):
-        ends = [side] if num_sides > 1 else [0, 1]
+    feature_sets = []
+    for code in range(len(meta.node_types)):
+        ends = np.flatnonzero(np.equal([meta.relation.source, meta.relation.target], code))
         unknown = joined([table.ids[end].filter(pairs[:, end] < 0) for end in ends])
-        nodes, features = _new_on_side(source, meta, side, unknown, scratch)
-        taken = known[side].find(nodes.ids) >= 0
+        first = sum(map(len, ids))
+        nodes, features = _new_of_type(source, meta, code, unknown, first, scratch)
+        taken = known[code].find(nodes.ids) >= 0
         if taken.any():
             raise HubwarpError(
-                f"the graph has the {known[side].kind} '{nodes.ids[int(taken.argmax())]}' already; "
+                f"the graph has the {known[code].kind} '{nodes.ids[int(taken.argmax())]}' already; "
                 "give features for the new nodes only"
             )
         for end in ends if len(nodes) else ():
             found = nodes.find(table.ids[end])
-            pairs[found >= 0, end] = meta.nodes + sum(map(len, ids)) + found[found >= 0]
+            pairs[found >= 0, end] = meta.nodes + first + found[found >= 0]
         ids.append(nodes.ids)
-        rows.append(features)
-    has_new = any(map(len, ids))
-    if (pairs < 0).any() and not (source.unknown_nodes == "drop" and has_new):
+        feature_sets.append(features)
+
+    types = np.arange(len(ids), dtype=np.int8).repeat(list(map(len, ids)))
+    is_whole = pairs.min(axis=1) >= 0
+    if not is_whole.all() and not (source.unknown_nodes == "drop" and len(types)):
         table.refuse_unknown(pairs, known, "give its features, or remove the row")
-    if not has_new:
+    if len(types) == 0:
         raise HubwarpError("no node is new; to score the graph's own, leave out the new files")
-    old = (pairs.max(axis=1) < meta.nodes) & (pairs.min(axis=1) >= 0)
-    if old.any():
-        raise table.fault(int(old.argmax()), "both ends are in the graph already; remove the row")
-    edges = _merged(pairs, table.weights, repeats, directed=meta.directed)
-    sides = np.repeat(np.arange(num_sides, dtype=np.int8), list(map(len, ids)))
-    features = scipy.sparse.vstack(rows, "csr")
+    is_old = is_whole & (pairs.max(axis=1) < meta.nodes)
+    if is_old.any():
+        cause = "both ends are in the graph already; remove the row"
+        raise table.fault(int(is_old.argmax()), cause)
+    rows = None if meta.structural else rows_like(feature_sets, types, meta)
     given = joined(ids) if id_type.kind in "iu" else joined(ids).cast(TEXT)
     type_names = [each.name for each in meta.node_types]
-    names = NodeNames(given.to_numpy(zero_copy_only=False), sides, type_names)
-    return NewNodes(names, features, edges)
+    names = NodeNames(given.to_numpy(zero_copy_only=False), types, type_names)
+
+    weights = np.ones(len(pairs), np.float32) if table.weights is None else table.weights
+    ends, places = np.unique(pairs[is_whole].T, return_inverse=True)
+    try:
+        edges, _ = build_csr(
+            Path(tempfile.mkdtemp(dir=scratch)),
+            len(ends) + 1,
+            [places.reshape(2, -1)],
+            weights[is_whole],
+            directed=meta.directed,
+            repeats=repeats,
+        )
+    except WeightClash:
+        raise HubwarpError("an edge is listed with different weights; list it once") from None
+    return NewNodes(names, rows, ends, edges)
 
 
-def _new_on_side(
-    source: TablesSource, meta: StoreRecord, side: int, unknown: pa.Array, scratch: Path
-) -> tuple[Nodes, scipy.sparse.csr_array]:
-    """Returns one side's new nodes and their feature rows.
+def _new_of_type(
+    source: TablesSource, meta: StoreRecord, code: int, unknown: pa.Array, first: int, scratch: Path
+) -> tuple[Nodes, FeatureSet | None]:
+    """Returns one type's new nodes, and their features with the nodes numbered from `first`.
 
-    The new nodes are the ids in the side's feature table. The `unknown` ends of edges are new nodes
+    The new nodes are the ids in the type's feature table. The `unknown` ends of edges are new nodes
     too, if import would have made them nodes.
     """
-    encodings = [None, None] if meta.structural else meta.encodings()
-    encoding = encodings[side]
-    described = pa.array([], pa.int64())
-    numbers = None
-    if encoding and getattr(source, FEATURE_KEYS[side]):
-        table = Side(source, side, meta)
-        if table.features is None or table.features.ids is None:
-            raise HubwarpError("the new nodes' features need a column of ids; add one named id")
-        given = table.feature_set(0, scratch)
-        assert given is not None and table.nodes is not None
-        described = table.nodes.ids
-        numbers = encoded_like(given, encoding, meta.normalize, scratch)
-    adds = meta.reading.unknown_nodes == "add"
-    nodes = Nodes(joined([described, unknown]) if adds or not encoding else described, "")
-    rows = scipy.sparse.lil_array((len(nodes), meta.width), dtype=np.float32)
-    places = nodes.find(described) if len(described) else np.empty(0, np.int32)
-    if encoding and numbers is not None:
-        first = meta.node_types[side].first_column
-        rows[places, first : first + numbers.shape[1]] = numbers
-    if side and not meta.structural:
-        target_mark = meta.width - 2 if adds else meta.width - 1
-        rows[:, target_mark] = 1
-    if adds and encoding:
-        rows[np.setdiff1d(np.arange(len(nodes)), places), -1] = 1
-    return nodes, rows.tocsr()
-
-
-def _merged(
-    pairs: np.ndarray, weights: np.ndarray | None, repeats: str | None, *, directed: bool
-) -> pd.DataFrame:
-    """Returns the edges without loops or unknown ends, and with their repeats merged."""
-    edges = pd.DataFrame(pairs, columns=["source", "target"])
-    edges["weight"] = np.float32(1) if weights is None else weights
-    edges = edges[(pairs.min(axis=1) >= 0) & (pairs[:, 0] != pairs[:, 1])]
-    if not directed:
-        edges = pd.concat([edges, edges.rename(columns={"source": "target", "target": "source"})])
-    grouped = edges.groupby(["target", "source"])["weight"]
-    if repeats is None and (grouped.nunique() > 1).any():
-        raise HubwarpError("an edge is listed with different weights; list it once")
-    return grouped.agg(repeats or "first").astype(np.float32).reset_index()
+    has_features = not meta.structural and meta.node_types[code].features is not None
+    if has_features and meta.reading.unknown_nodes != "add":
+        unknown = pa.array([], pa.int64())
+    if not (has_features and getattr(source, FEATURE_KEYS[code])):
+        return Nodes(unknown, ""), None
+    side = Side(source, code, meta)
+    if side.features is None or side.features.ids is None:
+        raise HubwarpError("the new nodes' features need a column of ids; add one named id")
+    side.nodes = Nodes(joined([side.features.ids, unknown]), "")
+    return side.nodes, side.feature_set(first, scratch)

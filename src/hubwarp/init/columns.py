@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hubwarp.config.tables import FEATURE_KINDS
-from hubwarp.data.columns.categories import listed
+from hubwarp.data.columns.encoders import listed
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.header import NO_VALUE, is_number
 from hubwarp.data.formats.tables.numbers import GAPS, MARKED

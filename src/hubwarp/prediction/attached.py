@@ -1,7 +1,13 @@
-"""This module predicts new nodes joined to a store's graph, reading only their neighbourhoods."""
+"""This module predicts new nodes joined to a store's graph, reading only their neighbourhoods.
+
+`CpuSampler` draws every row that no new edge enters. It cannot draw the others: it reads one CSR,
+which only a copy of the store could extend, and it keys a draw by the node's number, which for a
+new node depends on the call's other nodes. Those rows are thinned here, by hashes of the ids.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +17,9 @@ from pandas.util import hash_array
 
 from hubwarp.cache.storage import FeatureTable, feature_store, host_features
 from hubwarp.data.attaching import NewNodes
-from hubwarp.data.columns.scaling import normalize_rows
+from hubwarp.data.columns.features import rows_like
 from hubwarp.data.columns.structural import degree_profiles
+from hubwarp.data.raw import FeatureSet
 from hubwarp.graph.csr import Csr, as_ids, offsets
 from hubwarp.inference.inference import Inferred, Readout
 from hubwarp.inference.sampled import COUNTERS
@@ -53,6 +60,32 @@ class Attacher:
         return Inferred.of([torch.cat(each) for each in zip(*parts, strict=True)])
 
 
+class _Edges(NamedTuple):
+    """Edges into some nodes. `rows` holds each edge's target as a place among them, ascending."""
+
+    rows: np.ndarray
+    sources: np.ndarray
+    weights: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "_Edges":
+        return _Edges(*(each[chosen] for each in self))
+
+    def joined(self, other: "_Edges") -> "_Edges":
+        both = _Edges(*map(np.concatenate, zip(self, other, strict=True)))
+        return both.take(np.argsort(both.rows, kind="stable"))
+
+
+def _drawn(
+    sampler: CpuSampler, nodes: np.ndarray, chosen: np.ndarray, hop: int, fanout: int
+) -> _Edges:
+    """Draws the edges into the `chosen` nodes, as evaluation draws them at this hop."""
+    draw = sampler.draw(nodes[chosen], [*[0] * hop, fanout], COUNTERS)
+    edges = draw.hops[-1]
+    rows = np.flatnonzero(chosen).repeat(edges.in_degree())
+    weights = np.ones(edges.num_edges, np.float32) if edges.weights is None else edges.weights
+    return _Edges(rows, draw.nodes[edges.indices], weights)
+
+
 class _Merged:
     """Joins the new nodes to the store's graph. Only the rows that a new edge enters are copied."""
 
@@ -61,6 +94,9 @@ class _Merged:
         self._store = attacher.store
         self._new = new
         self._first_new = attacher.store.meta.nodes
+        self._added = CpuSampler(new.edges, new.edges, threads=1)
+        self._ends = pd.Index(new.ends)
+        self._new_keys = hash_array(new.names.ids.astype(str).astype(object))
 
     def draw(self, targets: np.ndarray, fanouts: Sequence[int]) -> Draw:
         nodes = targets
@@ -72,16 +108,16 @@ class _Merged:
             own_weights = weights if self._store.meta.weighted else None
             hops.append(Csr(indptr, as_ids(places[len(nodes) :]), own_weights))
             nodes = as_ids(reached)
-        degree, in_weight = self._added("target", nodes)
-        old = nodes < self._first_new
-        stored = self._attacher.sampler.draw(nodes[old], [])
-        degree[old] += stored.degree
-        in_weight[old] += stored.in_weight
+        _, _, degree, in_weight, _ = self._added.draw(self._among_added(nodes), [])
+        is_old = nodes < self._first_new
+        stored = self._attacher.sampler.draw(nodes[is_old], [])
+        degree[is_old] += stored.degree
+        in_weight[is_old] += stored.in_weight
         return Draw(nodes, hops, degree, in_weight)
 
     def features(self, nodes: np.ndarray) -> np.ndarray | SparseTable:
-        if self._store.meta.structural:
-            return self._profiles(nodes)
+        if self._new.features is None:
+            return self._structural(nodes)
         stored = self._store.features
         is_new = nodes >= self._first_new
         new = self._new.features[nodes[is_new] - self._first_new]
@@ -93,61 +129,40 @@ class _Merged:
         rows[is_new] = new.toarray()
         return rows
 
-    def _edges_into(self, nodes: np.ndarray, hop: int, fanout: int) -> list[np.ndarray]:
-        """Returns the drawn edges' rows among `nodes`, ascending, and their sources and weights."""
-        edges = self._new.edges
-        rows = pd.Index(nodes).get_indexer(edges["target"])
-        added = [
-            each[rows >= 0] for each in (rows, *(edges[n].to_numpy() for n in ("source", "weight")))
-        ]
-        old = nodes < self._first_new
-        gains = np.bincount(added[0], minlength=len(nodes)) > 0
-        changed = _joined(self._stored(nodes, old & gains, hop, -1), added)
-        if fanout >= 0:
-            order = np.lexsort((self._priorities(changed[1], nodes[changed[0]], hop), changed[0]))
-            place_in_row = np.arange(len(order)) - changed[0].searchsorted(changed[0])
-            changed = [each[order[place_in_row < fanout]] for each in changed]
-        return _joined(self._stored(nodes, old & ~gains, hop, fanout), changed)
+    def _among_added(self, nodes: np.ndarray) -> np.ndarray:
+        """Returns each node's row among the new edges. A node without any gets the empty row."""
+        return self._ends.get_indexer(nodes) % self._new.edges.num_nodes
 
-    @cached_property
-    def _new_keys(self) -> np.ndarray:
-        return hash_array(self._new.names.ids.astype(str).astype(object))
+    def _edges_into(self, nodes: np.ndarray, hop: int, fanout: int) -> _Edges:
+        places = self._among_added(nodes)
+        gains = self._new.edges.in_degree_of(places) > 0
+        added = _drawn(self._added, places, gains, 0, -1)
+        added = added._replace(sources=self._new.ends[added.sources])
+        stored = self._attacher.sampler
+        is_old = nodes < self._first_new
+        changed = _drawn(stored, nodes, is_old & gains, 0, -1).joined(added)
+        if fanout >= 0:
+            rows = changed.rows
+            order = np.lexsort((self._priorities(changed.sources, nodes[rows], hop), rows))
+            place_in_row = np.arange(len(rows)) - rows.searchsorted(rows)
+            changed = changed.take(order[place_in_row < fanout])
+        return _drawn(stored, nodes, is_old & ~gains, hop, fanout).joined(changed)
 
     def _priorities(self, sources: np.ndarray, targets: np.ndarray, hop: int) -> np.ndarray:
         """Returns a random number for each edge, which the call's other nodes do not affect."""
         priorities = np.full(len(sources), hop, np.uint64)
         for nodes in (targets, sources):
-            keys = nodes.astype(np.uint64)
-            is_new = nodes >= self._first_new
-            keys[is_new] = self._new_keys[nodes[is_new] - self._first_new]
+            keys = self._of_nodes(nodes, nodes.astype(np.uint64), self._new_keys)
             priorities = hash_array(hash_array(priorities) + keys)
         return priorities
 
-    def _stored(
-        self, nodes: np.ndarray, chosen: np.ndarray, hop: int, fanout: int
-    ) -> list[np.ndarray]:
-        """Draws the stored edges into the `chosen` nodes, as evaluation draws them at this hop.
+    def _of_nodes(self, nodes: np.ndarray, values: np.ndarray, of_new: np.ndarray) -> np.ndarray:
+        """Returns the nodes' `values`, after replacing those of new nodes from `of_new`."""
+        is_new = nodes >= self._first_new
+        values[is_new] = of_new[nodes[is_new] - self._first_new]
+        return values
 
-        The result has the form that `_edges_into` returns.
-        """
-        draw = self._attacher.sampler.draw(nodes[chosen], [*[0] * hop, fanout], COUNTERS)
-        edges = draw.hops[-1]
-        weights = np.ones(edges.num_edges, np.float32) if edges.weights is None else edges.weights
-        return [
-            np.flatnonzero(chosen).repeat(edges.in_degree()),
-            draw.nodes[edges.indices],
-            weights,
-        ]
-
-    def _added(self, end: str, nodes: np.ndarray) -> np.ndarray:
-        """Returns the count and total weight of the new edges that have each node at this `end`.
-
-        The result is float32 [2, nodes].
-        """
-        totals = self._new.edges.groupby(end)["weight"].agg(["size", "sum"])
-        return totals.reindex(nodes, fill_value=0).to_numpy(np.float32).T.copy()
-
-    def _profiles(self, nodes: np.ndarray) -> np.ndarray:
+    def _structural(self, nodes: np.ndarray) -> np.ndarray:
         """Computes structural features on the merged graph.
 
         A new edge changes the features of its two ends, and of the nodes that those ends point to.
@@ -156,28 +171,15 @@ class _Merged:
         def log_out(ids: np.ndarray) -> np.ndarray:
             stored = self._attacher.out_degree.take(ids, mode="clip")
             stored[ids >= self._first_new] = 0
-            return np.log1p(stored + self._added("source", ids)[0])
+            return np.log1p(stored + self._new.edges.out_degree()[self._among_added(ids)])
 
         meta = self._store.meta
-        if meta.featureless:
-            profiles = np.ones((len(nodes), 1), np.float32)
-        else:
+        profiles = np.ones((len(nodes), 1), np.float32)
+        if not meta.featureless:
             rows, sources, _ = self._edges_into(nodes, 0, -1)
             sizes = np.bincount(rows, minlength=len(nodes))
             profiles = degree_profiles(sizes, log_out(nodes), log_out(sources))
-        made = meta.node_types[0].features
-        if made and (scaling := made.scaling):
-            shifted = profiles - (scaling.offset or 0) - np.array(scaling.mean)[: profiles.shape[1]]
-            profiles = shifted / np.array(scaling.deviation)[: profiles.shape[1]]
-        profiles = normalize_rows(profiles) if meta.normalize == "rows" else profiles
-        if len(meta.node_types) > 1:
-            sides = np.concatenate([self._store.node_types, self._new.names.types])[nodes]
-            profiles = np.column_stack([profiles, sides])
-        return np.asarray(profiles, np.float32)
-
-
-def _joined(first: list[np.ndarray], second: list[np.ndarray]) -> list[np.ndarray]:
-    """Merges two lists of edges into one, by ascending row."""
-    both = [np.concatenate(pair) for pair in zip(first, second, strict=True)]
-    order = np.argsort(both[0], kind="stable")
-    return [each[order] for each in both]
+        made = FeatureSet([profiles], profiles.shape[1], np.arange(len(nodes)))
+        stored_types = self._store.node_types.take(nodes, mode="clip")
+        types = self._of_nodes(nodes, stored_types, self._new.names.types)
+        return rows_like([made], types, meta).toarray()

@@ -16,6 +16,12 @@ class Scaling(Fields):
     offset: list[float] | None = None
     """What was subtracted from each column before it was narrowed to float32 and scaled."""
 
+    def padded_to(self, width: int) -> "Scaling":
+        """Returns the scaling with further columns, up to `width`, that it leaves as they are."""
+        rest = width - len(self.mean)
+        padded = {"mean": self.mean + [0.0] * rest, "deviation": self.deviation + [1.0] * rest}
+        return self.model_copy(update=padded)
+
 
 class Gaps(Fields):
     """How the `missing` key filled the gaps in the features."""

@@ -1,4 +1,4 @@
-"""This module encodes columns of text as one-hot or multi-hot columns."""
+"""This module turns a file's columns of text into columns of 0 and 1."""
 
 import logging
 import re
@@ -8,45 +8,39 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
+from hubwarp.data.columns.encoders import Category, category_encoder
 from hubwarp.data.formats.tables.numbers import GAPS
 from hubwarp.data.raw import Categorical, FeatureSet
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 
-MAX_WIDTH = 2**20
-MAX_CATEGORIES = 10_000
 
-
-def seen_categories(given: FeatureSet, name: str, train: np.ndarray) -> list[str]:
-    """Returns a column's sorted categories, from only the rows that `train` marks."""
-    column = given.categorical[name]
-    several = given.reading.kinds.get(name) == "multi_hot"
-    cells = (column.values[code] for code in np.unique(column.codes[train]) if code >= 0)
-    values = sorted({value for cell in cells for value in (listed(cell) if several else [cell])})
-    limit = MAX_WIDTH if several else MAX_CATEGORIES
-    if len(values) > limit:
-        raise HubwarpError(
-            f"the column '{name}' has {len(values):,} categories, and the limit is {limit:,}",
-            f"merge the rare ones, or leave it out with `{given.key}.columns`",
-            key=given.key,
-            column=name,
-        )
-    return values
-
-
-def listed(cell: str) -> list[str]:
-    """Returns the values in a cell such as `a|b`, `3, 17`, `3 17` or `['a', 'b']`."""
-    separator = r"[,;|]" if re.search(r"[^\d\s\[\]]", cell) else r"\s"
-    values = (each.strip(" []{}'\"") for each in re.split(separator, cell))
-    return [value for value in values if value]
+def fit_categories(given: FeatureSet, train: np.ndarray) -> dict[str, list[str]]:
+    """Returns each column's categories, from only the rows that `train` marks."""
+    categories = {}
+    for name, (cells, codes) in given.categorical.items():
+        encoder = category_encoder(given.reading, name)
+        encoder.fit(cells[code] for code in np.unique(codes[train]) if code >= 0)
+        if len(encoder.categories) > encoder.most_categories:
+            raise HubwarpError(
+                f"the column '{name}' has {len(encoder.categories):,} categories, and the limit "
+                f"is {encoder.most_categories:,}",
+                f"merge the rare ones, or leave it out with `{given.key}.columns`",
+                key=given.key,
+                column=name,
+            )
+        categories[name] = encoder.categories
+    return categories
 
 
 def hot_columns(
-    name: str, column: Categorical, known: Sequence[str], *, several: bool, new_graph: bool
+    name: str, column: Categorical, encoder: Category, *, new_graph: bool
 ) -> tuple[csr_array, int]:
-    """Returns the 0/1 matrix [rows, known categories], and how many rows have another category."""
+    """Returns the 0/1 matrix [rows, categories], and how many rows have another category."""
+    known = encoder.categories
     position = {value: place for place, value in enumerate(known)}
-    cells = [set(listed(cell)) if several else {cell} for cell in column.values] + [set()]
+    # The last entry stands for an empty cell, whose code is -1.
+    cells = [set(encoder.transform(cell)) for cell in column.values] + [set()]
     lost: list[str] = []
     if new_graph:
         given = set[str]().union(*cells)

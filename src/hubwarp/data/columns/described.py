@@ -1,27 +1,18 @@
 """This module describes each column of an exported model's `x`, so that others can prepare `x`."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
+from hubwarp.data.columns.encoders import NUMBER_KINDS, category_encoder
 from hubwarp.files import Fields
 from hubwarp.store.encoding import Encoding
-from hubwarp.store.record import SIDES, StoreRecord
+from hubwarp.store.record import StoreRecord
 
 
 class Feature(Fields):
     """One column of `x`. docs/predictions.md says how each kind is computed."""
 
-    kind: Literal[
-        "number",
-        "dates",
-        "vectors",
-        "categorical",
-        "multi_hot",
-        "missing",
-        "structural",
-        "is_target",
-        "is_added",
-    ]
+    kind: str
     name: str | None = None
     """The name of the table's column, or its number from 1 if the file has no names."""
     side: str | None = None
@@ -36,22 +27,29 @@ def features_of(meta: StoreRecord) -> list[Feature]:
     """Describes each of the store's feature columns, in order."""
     features = []
     encodings = meta.encodings()
-    for side, encoding in zip(SIDES, encodings, strict=False):
-        shared: dict[str, Any] = {"side": side} if len(encodings) > 1 else {}
-        shared |= {"kind": "structural"} if meta.structural else {}
-        features += [Feature(**each | shared) for each in (_encoded(encoding) if encoding else ())]
-    if len(meta.node_types) > 1:
-        features.append(Feature(kind="is_target"))
+    for node_type, encoding in zip(meta.node_types, encodings, strict=False):
+        shared = {"side": node_type.name} if len(encodings) > 1 else {}
+        if meta.structural:
+            shared["kind"] = "structural"
+        if encoding:
+            features += [Feature(**each | shared) for each in _described(encoding)]
+    features += [Feature(kind=f"is_{node_type.name}") for node_type in meta.node_types[1:]]
     if meta.reading.unknown_nodes == "add":
         features.append(Feature(kind="is_added"))
     return features
 
 
-def _encoded(encoding: Encoding) -> Iterator[dict[str, Any]]:
+def _described(encoding: Encoding) -> Iterator[dict[str, Any]]:
+    reading = encoding.reading
     gaps = encoding.gaps
     scaling = encoding.scaling
-    kinds = encoding.reading.kinds
-    for at, number in enumerate(_numbers(encoding)):
+    numbers = []
+    for name in encoding.columns or map(str, range(1, encoding.number_count + 1)):
+        if name not in encoding.categories:
+            kind = reading.kinds.get(name, "number")
+            described = NUMBER_KINDS[kind](reading.vectors.get(name)).describe()
+            numbers += [{"kind": kind, "name": name, **each} for each in described]
+    for at, number in enumerate(numbers):
         if gaps:
             number["fill"] = gaps.fills[at]
         if scaling:
@@ -59,17 +57,7 @@ def _encoded(encoding: Encoding) -> Iterator[dict[str, Any]]:
             number["deviation"] = scaling.deviation[at]
         yield number
     for name, categories in encoding.categories.items():
-        for category in categories:
-            yield {"kind": kinds.get(name, "categorical"), "name": name, "category": category}
+        for each in category_encoder(reading, name, categories).describe():
+            yield {"kind": reading.kinds.get(name, "categorical"), "name": name, **each}
     for name in gaps.marked if gaps else ():
         yield {"kind": "missing", "name": name}
-
-
-def _numbers(encoding: Encoding) -> Iterator[dict[str, Any]]:
-    reading = encoding.reading
-    for name in encoding.columns or map(str, range(1, encoding.number_count + 1)):
-        if name in reading.vectors:
-            for element in range(reading.vectors[name]):
-                yield {"kind": "vectors", "name": name, "element": element}
-        elif name not in encoding.categories:
-            yield {"kind": reading.kinds.get(name, "number"), "name": name}

@@ -63,8 +63,7 @@ def write_features(
     write_dense(path, shape, counted(), dtype)
     if not 0 < nonzeros <= most_nonzeros:
         return None
-    file = RowFile(path)
-    write_sparse(folder, (SparseTable.of(file[rows]) for rows in file.blocks()))
+    write_sparse(folder, map(SparseTable.of, RowFile(path).blocks()))
     path.unlink()
     return nonzeros
 

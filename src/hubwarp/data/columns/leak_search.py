@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hubwarp.data.columns.categories import listed
+from hubwarp.data.columns.encoders import category_encoder
 from hubwarp.data.columns.leakage import LabelSample, gives_away
 from hubwarp.data.formats.tables.numbers import GAPS
 from hubwarp.data.raw import PLACEHOLDERS, FeatureBlock, FeatureSet
@@ -46,18 +46,15 @@ class LeakSearch:
 
     def leaks(self) -> list[str]:
         """Returns the names of the columns that give a label away, once all blocks are read."""
-        features = self.features
         names = []
         if len(self._rows) and self._width:
             numbers = np.memmap(self._spool, float, "r", shape=(len(self._rows), self._width))
-            if found := self._leaks_among(numbers):
-                number_names = features.number_names()
-                names += [number_names[at] for at in found]
+            number_names = self.features.number_names()
+            names += [number_names[at] for at in self._leaks_among(numbers)]
         self._spool.unlink(missing_ok=True)
-        if len(self._rows):
-            for name in features.categorical:
-                if self._leaks_among(np.column_stack(list(self._coded(name)))):
-                    names.append(name)
+        for name in self.features.categorical:
+            if len(self._rows) and self._leaks_among(np.column_stack(list(self._coded(name)))):
+                names.append(name)
         return list(dict.fromkeys(names))
 
     def _leaks_among(self, sample: np.ndarray) -> list[int]:
@@ -130,8 +127,9 @@ class LeakSearch:
         cells = [values[code] if code >= 0 else "" for code in present]
         is_gap = [cell.lower() in _NO_VALUE for cell in cells]
         yield np.where(is_gap, np.nan, self._rng.permutation(len(cells)))[cell_of_row]
-        if self.features.reading.kinds.get(name) == "multi_hot":
-            tags = [listed(cell) for cell in cells]
+        encoder = category_encoder(self.features.reading, name)
+        if encoder.has_several:
+            tags = [encoder.transform(cell) for cell in cells]
             counts = Counter(tag for cell in cell_of_row for tag in tags[cell])
             for tag, _ in counts.most_common(_MOST_TAGS):
                 yield np.array([tag in each for each in tags], float)[cell_of_row]

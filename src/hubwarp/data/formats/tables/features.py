@@ -1,131 +1,135 @@
 """This module reads a table of features, with a row for each node and a column for each feature."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from hubwarp.config.tables import FEATURE_KINDS, FeatureFile
+from hubwarp.data.columns.encoders import CATEGORY_KINDS, NUMBER_KINDS, Number
 from hubwarp.data.formats.tables.listing import id_column, read_listing
-from hubwarp.data.formats.tables.matrices import in_order
-from hubwarp.data.formats.tables.numbers import Numbers, as_lists, elements, seconds
+from hubwarp.data.formats.tables.matrices import FeatureRows
+from hubwarp.data.formats.tables.numbers import Cells, Numbers
 from hubwarp.data.formats.tables.splits import own_split
 from hubwarp.data.formats.tables.table import RowBatch, Table
-from hubwarp.data.raw import Categorical
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.encoding import Encoding, Reading
 
 
-class FeatureTable:
-    """This reads a table's ids and categories at once, and its numbers only when asked."""
+def read_feature_table(
+    table: Table, spec: FeatureFile, key: str, held: list[int], trained: Encoding | None
+) -> FeatureRows:
+    """Reads a table's ids and categories at once, and its numbers only when they are asked for.
 
-    def __init__(
-        self, table: Table, spec: FeatureFile, key: str, held: list[int], trained: Encoding | None
-    ) -> None:
-        """`held` lists the columns that hold the labels and the split."""
-        self.table = table
-        self.path = table.path
-        self._key = key
-        by_name = _by_name(table, trained)
-        listed = [table.require(each, f"{key}.columns") for each in spec.columns or ()]
-        kinds = {
-            table.require(each, f"{key}.{kind}"): kind
-            for kind in FEATURE_KINDS
-            for each in getattr(spec, kind)
-        }
-        self.split_columns = [] if trained else own_split(table, table.others(*held))
-        """These columns hold the table's own split. They are never features."""
-        held = [*held, *self.split_columns]
-        if leaked := sorted({*listed, *kinds}.intersection(held)):
-            raise HubwarpError(
-                f"{table.path}: {table.listed(leaked)} would give the labels or the split away; "
-                "take it out of the features"
-            )
-        wanted = spec.id
-        earlier = trained.reading if trained else Reading()
-        places = earlier.places
-        if not (listed or table.named or earlier.named) and earlier.cells == len(table.names):
-            by_name = places  # Without a header, the columns' numbers are their names.
-        if wanted is None and by_name and earlier.id and table.find(earlier.id) is not None:
-            wanted = earlier.id
-        id_at = id_column(table, wanted, f"{key}.id", [*held, *listed, *kinds, *by_name])
-        self.id_at = id_at
-        self.id_name = None if id_at is None else table.names[id_at]
+    `held` lists the columns that hold the labels and the split.
+    """
+    split_columns = [] if trained else own_split(table, table.others(*held))
+    held = [*held, *split_columns]
+    given_kinds = {
+        table.require(each, f"{key}.{kind}"): kind
+        for kind in FEATURE_KINDS
+        for each in getattr(spec, kind)
+    }
+    id_at, chosen = _choose_columns(table, spec, key, list(given_kinds), held, trained)
+    names = dict(zip(chosen, _names(table, chosen, trained), strict=True))
+    kinds = {names[at]: given_kinds[at] for at in chosen if at in given_kinds}
+    if trained:
+        kinds = dict.fromkeys(trained.categories, "categorical") | trained.reading.kinds
 
-        chosen = by_name or list(
-            dict.fromkeys([*listed, *kinds] if listed else table.others(id_at, *held))
-        )
-        if not chosen:
-            raise HubwarpError(
-                f"{table.path} has no column of features",
-                f"add some, set the table's `delimiter`, or remove `{key}` to get structural ones",
-                key=f"{key}.delimiter",
-            )
-        if not (by_name or listed) and len(places) == len(chosen):
-            # The trained table's config may have listed the columns in another order than its file.
-            chosen = [chosen[rank] for rank in np.argsort(np.argsort(places))]
-        self.names = _names(table, chosen, trained)
-        names = dict(zip(chosen, self.names, strict=True))
-        kind_of = {names[at]: kinds[at] for at in chosen if at in kinds}
-        if trained is not None:
-            kind_of = dict.fromkeys(trained.categories, "categorical") | earlier.kinds
-        kind = {at: kind_of.get(names[at]) for at in chosen}
-        self._coded = {at: names[at] for at in chosen if kind[at] in ("categorical", "multi_hot")}
-        self._numeric = {at: kind[at] for at in chosen if at not in self._coded}
-        vectors = [at for at in chosen if kind[at] == "vectors"]
-        lengths = earlier.vectors or {names[at]: _length(table, at) for at in vectors}
-        self._lengths = {at: lengths.get(names[at], 1) for at in self._numeric}
-        self._listing = read_listing(table, id_at, list(self._coded))
-        self.ids = self._listing.ids
-        self.rows = self._listing.rows
-        self.width = sum(self._lengths.values())
-        self._gaps = bool(spec.missing)
-        self.reading = Reading(
-            id=self.id_name,
-            named=table.named,
-            places=chosen,
-            cells=len(table.names),
-            kinds=kind_of,
-            date_format=spec.date_format,
-            vectors=lengths,
-        )
-        ids = "no ids" if id_at is None else f"ids in '{self.id_name}'"
-        log.info("%s: %s; features %s", table.path, ids, table.listed(chosen))
-        if unused := table.others(id_at, *chosen, *held):
-            log.info("%s: columns that are not used: %s", table.path, table.listed(unused))
+    coded = []
+    encoders = {}
+    for at, name in names.items():
+        kind = kinds.get(name, "number")
+        if kind in CATEGORY_KINDS:
+            coded.append(at)
+        elif trained:
+            encoders[at] = NUMBER_KINDS[kind](trained.reading.vectors.get(name))
+        else:
+            encoders[at] = NUMBER_KINDS[kind]()
+            encoders[at].fit(_cells_of(table, at, key))
+    listing = read_listing(table, id_at, coded)
+    reading = Reading(
+        id=None if id_at is None else table.names[id_at],
+        named=table.named,
+        places=chosen,
+        cells=len(table.names),
+        kinds=kinds,
+        date_format=spec.date_format,
+        vectors={names[at]: each.length for at, each in encoders.items() if each.length},
+    )
+    ids = "no ids" if id_at is None else f"ids in '{reading.id}'"
+    log.info("%s: %s; features %s", table.path, ids, table.listed(chosen))
+    if unused := table.others(id_at, *chosen, *held):
+        log.info("%s: columns that are not used: %s", table.path, table.listed(unused))
+    origins = [at for at, each in encoders.items() for _ in range(each.length or 1)]
+    parser = Numbers(table, origins, key, gaps=bool(spec.missing))
+    return FeatureRows(
+        table.path,
+        listing.ids,
+        listing.rows,
+        len(origins),
+        map(parser.of, _transformed(table, encoders, key)),
+        table,
+        id_at,
+        split_columns,
+        list(names.values()),
+        {names[at]: column for at, column in zip(coded, listing.columns, strict=True)},
+        reading,
+    )
 
-    def blocks(self, places: np.ndarray, file: Path) -> Iterator[np.ndarray]:
-        if not self._numeric:
-            return iter([np.empty((self.rows, 0), np.float32)])
-        columns = [at for at, length in self._lengths.items() for _ in range(length)]
-        numbers = Numbers(self.table, columns, self._key, self._gaps)
-        batches = map(self._unfolded, self.table.batches(list(self._numeric)))
-        return in_order(map(numbers.of, batches), places, file)
 
-    def categorical(self, places: np.ndarray) -> dict[str, Categorical]:
-        order = np.argsort(places)
-        columns = zip(self._coded.values(), self._listing.columns, strict=True)
-        return {name: Categorical(values, codes[order]) for name, (values, codes) in columns}
+def _cells_of(table: Table, at: int, key: str) -> Iterator[Cells]:
+    for first, (values,) in table.batches([at]):
+        yield Cells(table, at, first, values, key)
 
-    def _unfolded(self, batch: RowBatch) -> RowBatch:
-        """Returns the batch with one number in each cell: vectors spread out, dates as seconds."""
-        table = self.table
-        first = batch.first
+
+def _transformed(table: Table, encoders: Mapping[int, Number], key: str) -> Iterator[RowBatch]:
+    """Yields the numeric columns in batches with one number in each cell."""
+    for first, given in table.batches(list(encoders)):
         columns = []
-        for (at, kind), cells in zip(self._numeric.items(), batch.columns, strict=True):
-            if kind == "vectors":
-                columns += elements(table, at, first, cells, self._lengths[at], self._key)
-            else:
-                columns.append(seconds(table, at, first, cells, self._key) if kind else cells)
-        return RowBatch(first, columns)
+        for (at, encoder), values in zip(encoders.items(), given, strict=True):
+            columns += encoder.transform(Cells(table, at, first, values, key))
+        yield RowBatch(first, columns)
 
 
-def _length(table: Table, at: int) -> int:
-    """Returns the length of a column's first vector, or 1 if the column has none."""
-    found = (as_lists(table, cells).drop_null() for _, (cells,) in table.batches([at]))
-    return next((len(lists[0]) for lists in found if len(lists)), 1)
+def _choose_columns(
+    table: Table,
+    spec: FeatureFile,
+    key: str,
+    of_a_kind: list[int],
+    held: list[int],
+    trained: Encoding | None,
+) -> tuple[int | None, list[int]]:
+    """Returns the column of ids, and the columns of features in the store's order."""
+    by_name = _by_name(table, trained)
+    listed = [table.require(each, f"{key}.columns") for each in spec.columns or ()]
+    if leaked := sorted({*listed, *of_a_kind}.intersection(held)):
+        raise HubwarpError(
+            f"{table.path}: {table.listed(leaked)} would give the labels or the split away; "
+            "take it out of the features"
+        )
+    earlier = trained.reading if trained else Reading()
+    if not (listed or table.named or earlier.named) and earlier.cells == len(table.names):
+        by_name = earlier.places  # Without a header, the columns' numbers are their names.
+    wanted = spec.id
+    if wanted is None and by_name and earlier.id and table.find(earlier.id) is not None:
+        wanted = earlier.id
+    id_at = id_column(table, wanted, f"{key}.id", [*held, *listed, *of_a_kind, *by_name])
+    if by_name or listed:
+        return id_at, by_name or list(dict.fromkeys([*listed, *of_a_kind]))
+
+    chosen = table.others(id_at, *held)
+    if not chosen:
+        raise HubwarpError(
+            f"{table.path} has no column of features",
+            f"add some, set the table's `delimiter`, or remove `{key}` to get structural ones",
+            key=f"{key}.delimiter",
+        )
+    if len(earlier.places) == len(chosen):
+        # The trained table's config may have listed the columns in another order than its file.
+        chosen = [chosen[rank] for rank in np.argsort(np.argsort(earlier.places))]
+    return id_at, chosen
 
 
 def _by_name(table: Table, trained: Encoding | None) -> list[int]:
@@ -146,10 +150,9 @@ def _by_name(table: Table, trained: Encoding | None) -> list[int]:
 
 def _names(table: Table, chosen: Sequence[int], trained: Encoding | None) -> list[str]:
     own = [table.names[at] or "index" for at in chosen]
-    if trained is None and len(set(own)) < len(own):
-        twice = next(name for name in own if own.count(name) > 1)
-        raise HubwarpError(f"{table.path} has two columns named '{twice}'; rename one")
     if trained is None:
+        if twice := [name for name, count in Counter(own).items() if count > 1]:
+            raise HubwarpError(f"{table.path} has two columns named '{twice[0]}'; rename one")
         return own
     if not (table.named and trained.reading.named):
         log.info("%s: the features are matched to the model's by their order", table.path)

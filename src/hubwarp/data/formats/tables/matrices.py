@@ -1,56 +1,71 @@
 """This module reads features without column names: `.npy`, Matrix Market, or JSON lists of ids."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import coo_array, csr_array
 
 from hubwarp.config.tables import FeatureFile
-from hubwarp.data.columns.categories import MAX_WIDTH
+from hubwarp.data.columns.encoders import MAX_WIDTH
 from hubwarp.data.columns.feature_files import write_dense
 from hubwarp.data.columns.rowfile import RowFile
 from hubwarp.data.formats.filler import limit_filler
 from hubwarp.data.formats.tables.ids import MAX_ID_LENGTH, TEXT
 from hubwarp.data.formats.tables.market import MarketTable
+from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.formats.tables.text import BLOCK_BYTES, open_text
 from hubwarp.data.formats.tables.typed import mapped_array
+from hubwarp.data.raw import Categorical, FeatureBlock
 from hubwarp.errors import HubwarpError
 from hubwarp.store.arrays import uneven_blocks
+from hubwarp.store.encoding import Reading
 
 _ENTRY_BYTES = 32
 
 
-def in_order(blocks: Iterable[np.ndarray], places: np.ndarray, file: Path) -> Iterator[np.ndarray]:
-    """Yields the rows so that row i becomes row `places[i]`, through `file` if any must move."""
-    if (places[:-1] < places[1:]).all():
-        yield from blocks
-        return
-    blocks = iter(blocks)
-    first = next(blocks)
-    write_dense(file, (len(places), first.shape[1]), chain([first], blocks), first.dtype.str)
-    rows = RowFile(file)
-    order = np.argsort(places)
-    yield from (rows[order[block]] for block in rows.blocks())
-
-
-class Matrix(NamedTuple):
-    """A matrix holds features with a row for each node, and perhaps the rows' ids."""
+@dataclass
+class FeatureRows:
+    """A file's features, in the file's order. Only a table has the fields from `table` on."""
 
     path: Path
     ids: pa.Array | None
     rows: int
     width: int
-    blocks: Callable[[np.ndarray, Path], Iterator[Any]]
-    """This function takes each row's place and a scratch file, and yields the rows in order."""
+    numbers: Iterator[np.ndarray] | coo_array
+    table: Table | None = None
+    id_at: int | None = None
+    split_columns: Sequence[int] = ()
+    """The columns that hold the table's own split. They are never features."""
+    names: Sequence[str] | None = None
+    categorical: Mapping[str, Categorical] = field(default_factory=dict)
+    reading: Reading = field(default_factory=Reading)
+
+    def numbers_in_order(self, places: np.ndarray, file: Path) -> Iterator[FeatureBlock]:
+        """Yields the rows so that row i becomes row `places[i]`, through `file` if need be."""
+        given = self.numbers
+        if isinstance(given, coo_array):
+            matrix = csr_array((given.data, (places[given.row], given.col)), given.shape)
+            slices = uneven_blocks(matrix.indptr.astype(int), _ENTRY_BYTES)
+            yield from (matrix[rows] for rows in slices)
+        elif self.width == 0:
+            yield np.empty((self.rows, 0), np.float32)
+        elif (places[:-1] < places[1:]).all():
+            yield from given
+        else:
+            first = next(given)
+            write_dense(file, (self.rows, self.width), chain([first], given), first.dtype.str)
+            spooled = RowFile(file)
+            order = np.argsort(places)
+            yield from (spooled[order[rows]] for rows in spooled.slices())
 
 
-def read_array(path: Path, spec: FeatureFile, key: str) -> Matrix:
+def read_array(path: Path, spec: FeatureFile, key: str) -> FeatureRows:
     def checked(rows: slice) -> np.ndarray:
         block = file[rows]
         valid = np.abs(block) <= np.finfo(np.float32).max
@@ -70,28 +85,19 @@ def read_array(path: Path, spec: FeatureFile, key: str) -> Matrix:
     if array.ndim != 2 or array.dtype.kind in "SU":
         raise HubwarpError(f"{path} is a vector, or text; give numbers of shape [nodes, features]")
     file = RowFile(path)
-    blocks = map(checked, file.blocks())
-    return Matrix(path, None, len(array), array.shape[1], partial(in_order, blocks))
+    return FeatureRows(path, None, len(array), array.shape[1], map(checked, file.slices()))
 
 
-def _sparse(path: Path, given: coo_array, ids: pa.Array | None = None) -> Matrix:
-    def blocks(places: np.ndarray, _: Path) -> Iterator[csr_array]:
-        matrix = csr_array((given.data, (places[given.row], given.col)), given.shape)
-        return (matrix[rows] for rows in uneven_blocks(matrix.indptr.astype(int), _ENTRY_BYTES))
-
-    return Matrix(path, ids, given.shape[0], given.shape[1], blocks)
-
-
-def read_market(path: Path, spec: FeatureFile) -> Matrix:
+def read_market(path: Path, spec: FeatureFile) -> FeatureRows:
     table = MarketTable(path, spec)
     if table.shape[1] > MAX_WIDTH:
         raise HubwarpError(f"{path} has {table.shape[1]:,} columns; the limit is {MAX_WIDTH:,}")
     at, values = table.entries("path", mirrored=True)
     given = (values, tuple(at)) if table.sparse else values.reshape(table.shape, order="F")
-    return _sparse(path, coo_array(given, table.shape))
+    return FeatureRows(path, None, *table.shape, coo_array(given, table.shape))
 
 
-def read_lists(path: Path, spec: FeatureFile, width: int | None) -> Matrix:
+def read_lists(path: Path, spec: FeatureFile, width: int | None) -> FeatureRows:
     """Reads `{"node": [feature, ...]}`, or a list of such lists. `width` is a trained model's."""
     with open_text(path, spec.encoding) as file:
         blocks = iter(partial(file.read, BLOCK_BYTES), "")
@@ -134,4 +140,4 @@ def read_lists(path: Path, spec: FeatureFile, width: int | None) -> Matrix:
             "rather than the numbers of features; save values as CSV or .npy"
         )
     ids = pa.array([str(key).encode(errors="replace") for key in keys], TEXT) if keyed else None
-    return _sparse(path, matrix, ids)
+    return FeatureRows(path, ids, *shape, matrix)

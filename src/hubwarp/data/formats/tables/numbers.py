@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hubwarp.config.tables import FEATURE_KINDS
 from hubwarp.data.formats.tables.header import is_number
 from hubwarp.data.formats.tables.ids import as_text
 from hubwarp.data.formats.tables.table import RowBatch, Table
@@ -20,6 +22,23 @@ _GROUP_MARKS = {".": r"\.", ",": ",", " ": "[ '\u00a0\u202f\u2019]"}
 MARKED = r"[+-]?(\d*[.,]\d+|\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+(,\d+)?)"
 GAPS = ["", "na", "nan", "n/a", "null", "none", "<na>", "#n/a", "\\n", "nat", "?", "-"]
 _LARGEST = float(np.finfo(np.float32).max)
+
+
+class Cells(NamedTuple):
+    """One batch of the table's column `at`, which is read for the config's `key`."""
+
+    table: Table
+    at: int
+    first: int
+    """The number of rows before the batch."""
+    values: pa.Array
+    key: str
+
+    def fault(self, row: int, cause: str, fix: str) -> HubwarpError:
+        """Returns an error about the batch's cell in `row`."""
+        name = self.table.names[self.at]
+        cause = f"column '{name}' {cause}"
+        return self.table.fault(self.first + row, cause, fix, key=self.key, column=name)
 
 
 class Numbers:
@@ -118,31 +137,29 @@ class Numbers:
             cause = f"is '{text[:40]}', which is not a number"
             fix = "correct it"
             if is_feature:
+                few, *others, last = (f"`{key}.{kind}`" for kind in FEATURE_KINDS)
                 fix += (
-                    f", or list the column in `{key}.categorical` if it has few values, in "
-                    f"`{key}.dates`, `{key}.vectors` or `{key}.multi_hot`; or leave it out, as "
-                    f"free text must be, by naming the others in `{key}.columns`"
+                    f", or list the column in {few} if it has few values, in {', '.join(others)} "
+                    f"or {last}; or leave it out, as free text must be, by naming the others in "
+                    f"`{key}.columns`"
                 )
         cause = f"column '{name}' {cause}"
         return self._table.fault(batch.first + row, cause, fix, key=key, value=value, column=name)
 
 
-def seconds(table: Table, at: int, first: int, cells: pa.Array, key: str) -> pa.Array:
+def seconds(cells: Cells) -> pa.Array:
     """Returns dates as seconds since 1970, in UTC unless they name a zone. A gap is NaN."""
-    text = as_text(cells)
-    given = table.dialect.date_format
-    date_format = given if given and at not in table.dated else "ISO8601"
+    text = as_text(cells.values)
+    given = cells.table.dialect.date_format
+    date_format = given if given and cells.at not in cells.table.dated else "ISO8601"
     dates = pd.to_datetime(text.to_pandas(), format=date_format, utc=True, errors="coerce")
     values = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().to_numpy()
     wrong = np.flatnonzero(np.isnan(values) & ~_are_gaps(text))
     if len(wrong):
-        raise table.fault(
-            first + int(wrong[0]),
-            f"column '{table.names[at]}' is '{text[wrong[0]].as_py()[:40]}', which is no date in "
-            f"the format {date_format}",
+        raise cells.fault(
+            int(wrong[0]),
+            f"is '{text[wrong[0]].as_py()[:40]}', which is no date in the format {date_format}",
             'set the table\'s `date_format`, such as "%d/%m/%Y"',
-            key=key,
-            column=table.names[at],
         )
     return pa.array(values)
 
@@ -159,37 +176,20 @@ def times(
     dated = table.dialect.date_format or not all(is_number(t) or t.lower() in GAPS for t in given)
 
     def read(first: int, cells: pa.Array) -> np.ndarray:
-        cells = seconds(table, at, first, cells, key) if dated else cells
+        cells = seconds(Cells(table, at, first, cells, key)) if dated else cells
         return numbers.of(RowBatch(first, [cells]))[:, 0]
 
     return read
 
 
-def as_lists(table: Table, cells: pa.Array) -> pa.Array:
+def as_lists(cells: Cells) -> pa.Array:
     """Returns cells such as `1,2`, `1 2` or `[1, 2]` as lists. An empty cell becomes null."""
-    if pa.types.is_nested(cells.type):
-        return pc.if_else(pc.equal(pc.list_value_length(cells), 0), None, cells)
-    text = pc.utf8_trim(as_text(cells), "[](){} ")
-    marks = ";|" if table.dialect.decimal == "," or _any(text, "[;|]") else ","
+    values = cells.values
+    if pa.types.is_nested(values.type):
+        return pc.if_else(pc.equal(pc.list_value_length(values), 0), None, values)
+    text = pc.utf8_trim(as_text(values), "[](){} ")
+    marks = ";|" if cells.table.dialect.decimal == "," or _any(text, "[;|]") else ","
     return pc.split_pattern_regex(pc.if_else(_are_gaps(text), None, text), rf"\s*[{marks}]\s*|\s+")
-
-
-def elements(
-    table: Table, at: int, first: int, cells: pa.Array, length: int, key: str
-) -> list[pa.Array]:
-    """Splits a column of vectors into a column for each element."""
-    lists = as_lists(table, cells)
-    lengths = pc.list_value_length(lists).fill_null(length).to_numpy()
-    wrong = np.flatnonzero(lengths != length)
-    if len(wrong):
-        raise table.fault(
-            first + int(wrong[0]),
-            f"column '{table.names[at]}' has {lengths[wrong[0]]} numbers, not {length}",
-            f"if its cells list what a node has, move it from `{key}.vectors` to `{key}.multi_hot`",
-            key=key,
-            column=table.names[at],
-        )
-    return [pc.list_element(lists, index) for index in range(length)]
 
 
 def _are_gaps(text: pa.Array) -> np.ndarray:

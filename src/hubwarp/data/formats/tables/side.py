@@ -11,18 +11,18 @@ from hubwarp.config.sources import TableSplit, TablesSource
 from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile, LabelFile, MeasureFile
 from hubwarp.data.formats.layout import table_files
 from hubwarp.data.formats.tables import joining
-from hubwarp.data.formats.tables.features import FeatureTable
+from hubwarp.data.formats.tables.features import read_feature_table
 from hubwarp.data.formats.tables.header import Clues
 from hubwarp.data.formats.tables.ids import joined
 from hubwarp.data.formats.tables.labels import label_columns, node_labels
 from hubwarp.data.formats.tables.listing import Listing, first_clash, read_listing
-from hubwarp.data.formats.tables.matrices import Matrix, read_array, read_lists, read_market
+from hubwarp.data.formats.tables.matrices import FeatureRows, read_array, read_lists, read_market
 from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.numbers import times
 from hubwarp.data.formats.tables.opening import kind_of, open_table
 from hubwarp.data.formats.tables.splits import node_splits, own_split, split_columns
 from hubwarp.data.formats.tables.table import Table
-from hubwarp.data.raw import FeatureSet, RawGraph
+from hubwarp.data.raw import Categorical, FeatureSet, RawGraph
 from hubwarp.data.splits.measures import node_measures
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
@@ -40,7 +40,7 @@ class Side:
 
     def __init__(self, source: TablesSource, end: int, record: StoreRecord | None) -> None:
         """`end` is 1 for a bipartite graph's targets. `record` describes a trained graph."""
-        trained = record.encodings()[end] if record and not record.structural else None
+        trained = record.node_types[end].features if record and not record.structural else None
         earlier = trained or record
         self._trained_first_id = earlier.reading.first_id if earlier else None
         key = FEATURE_KEYS[end]
@@ -58,14 +58,13 @@ class Side:
         self._row_ids: pa.Array | None = None
         """These are the ids in the row order of the file that defines the nodes."""
 
-        self.features = features = self._features(trained)
+        features = self._features(trained)
+        self.features = features
         if features is not None and features.ids is not None:
             origin = f"add the node to {features.path}"
-            table = None
-            if isinstance(features, FeatureTable):
-                origin += f", whose ids are read from column '{features.id_name}' (`{key}.id`)"
-                table = features.table
-            joining.note_stray_text(features.ids, features.path, table)
+            if features.table:
+                origin += f", whose ids are read from column '{features.reading.id}' (`{key}.id`)"
+            joining.note_stray_text(features.ids, features.path, features.table)
             self._define(features.ids, origin)
         if "labels" in self._roles:
             table, id_at, columns = self._opened("labels")
@@ -122,22 +121,29 @@ class Side:
         nodes, places = np.unique(self.nodes.find(ids), return_inverse=True)
         if clash := first_clash(places, np.arange(len(places)), len(nodes)):
             twice = f"the id '{ids[clash[1]]}'"
-            if not isinstance(features, FeatureTable):
+            if features.table is None:
                 raise HubwarpError(f"{features.path} has {twice} twice; keep one")
             raise features.table.fault(
                 clash[1],
                 f"{twice} is on {features.table.place(clash[0])} too",
                 f"keep one row a node, or set `{self._key}.id` to another column or to false",
             )
-        blocks = features.blocks(places, scratch / f"{self._key}.npy")
-        found = FeatureSet(blocks, features.width, offset + nodes, key=self._key)
-        found.missing = getattr(self._source, self._key).missing
-        if isinstance(features, FeatureTable):
-            found.columns = features.names
-            found.categorical = features.categorical(places)
-            found.reading = features.reading
-        found.reading = found.reading.model_copy(update={"first_id": self.first_id})
-        return found
+        order = np.empty_like(places)
+        order[places] = np.arange(len(places))
+        categorical = {
+            name: Categorical(cells, codes[order])
+            for name, (cells, codes) in features.categorical.items()
+        }
+        return FeatureSet(
+            features.numbers_in_order(places, scratch / f"{self._key}.npy"),
+            features.width,
+            offset + nodes,
+            features.names,
+            categorical,
+            getattr(self._source, self._key).missing,
+            features.reading.model_copy(update={"first_id": self.first_id}),
+            self._key,
+        )
 
     def add_targets(self, raw: RawGraph, offset: int) -> None:
         """Gives the graph its labels, and either its split or the node times for a split."""
@@ -174,7 +180,7 @@ class Side:
             return None
         table, id_at, labels = self._opened("labels")
         columns = own_split(table, table.others(id_at, *labels))
-        if not columns and isinstance(self.features, FeatureTable):
+        if not columns and self.features and self.features.table:
             table = self.features.table
             id_at = self.features.id_at
             columns = self.features.split_columns
@@ -217,7 +223,7 @@ class Side:
         log.info("%s: %s; %s in %s", table.path, ids, role, table.listed(columns))
         return table, id_at, columns
 
-    def _features(self, trained: Encoding | None) -> FeatureTable | Matrix | None:
+    def _features(self, trained: Encoding | None) -> FeatureRows | None:
         key = self._key
         spec = self._specs.get(key)
         if not isinstance(spec, FeatureFile):
@@ -234,7 +240,7 @@ class Side:
             withheld = [at for role in shared for at in self._opened(role)[2]]
             fitted = [name for name in (trained and trained.columns) or () if not name.isdigit()]
             table = open_table(paths, spec, Clues(fitted))
-            return FeatureTable(table, spec, key, withheld, trained)
+            return read_feature_table(table, spec, key, withheld, trained)
         if spec.id or spec.columns or any(getattr(spec, each) for each in FEATURE_KINDS):
             raise HubwarpError(f"{path} has no named columns; leave only the path under `{key}`")
         if kind == "JSON" and trained and trained.columns:
