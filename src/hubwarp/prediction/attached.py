@@ -180,6 +180,6 @@ class _Merged:
             sizes = np.bincount(rows, minlength=len(nodes))
             profiles = degree_profiles(sizes, log_out(nodes), log_out(sources))
         made = FeatureSet([profiles], profiles.shape[1], np.arange(len(nodes)))
-        stored_types = self._store.node_types.take(nodes, mode="clip")
+        stored_types = self._store.node_types[np.minimum(nodes, self._first_new - 1)]
         types = self._of_nodes(nodes, stored_types, self._new.names.types)
         return rows_like([made], types, meta).toarray()
