@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy.io import mmwrite
+from scipy.sparse import coo_array
 
 from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_like
@@ -135,3 +137,14 @@ def test_rows_without_ids_are_numbered_as_in_training(tmp_path):
     tables = {"edges": "1,2\n2,3\n", "features": tmp_path / "x.npy"}
     store = like(tmp_path, imported(tmp_path, tables, first_id=1).meta, written(tmp_path, tables))
     assert store.ids.tolist() == list(range(1, 9))
+
+
+def test_sparse_features_get_the_marks_of_gaps_that_training_had(tmp_path):
+    x = np.arange(60.0).reshape(30, 2)
+    np.save(tmp_path / "x.npy", np.where(x == 8, np.nan, x))
+    mmwrite(tmp_path / "x.mtx", coo_array(x))
+    edges, labels = frames(range(30))[::2]
+    features = (tmp_path / "x.npy", {"missing": "mean"})
+    old = imported(tmp_path, {"edges": edges, "features": features, "labels": labels})
+    source = written(tmp_path, {"edges": edges, "features": tmp_path / "x.mtx"})
+    assert np.array_equal(like(tmp_path, old.meta, source).features, np.c_[x, np.zeros(30)])

@@ -28,7 +28,7 @@ def features_of(meta: StoreRecord) -> list[Feature]:
     features = []
     encodings = meta.encodings()
     for node_type, encoding in zip(meta.node_types, encodings, strict=False):
-        shared = {"side": node_type.name} if len(encodings) > 1 else {}
+        shared: dict[str, Any] = {"side": node_type.name} if len(encodings) > 1 else {}
         if meta.structural:
             shared["kind"] = "structural"
         if encoding:

@@ -49,8 +49,9 @@ class LeakSearch:
         names = []
         if len(self._rows) and self._width:
             numbers = np.memmap(self._spool, float, "r", shape=(len(self._rows), self._width))
-            number_names = self.features.number_names()
-            names += [number_names[at] for at in self._leaks_among(numbers)]
+            if found := self._leaks_among(numbers):
+                number_names = self.features.number_names()
+                names += [number_names[at] for at in found]
         self._spool.unlink(missing_ok=True)
         for name in self.features.categorical:
             if len(self._rows) and self._leaks_among(np.column_stack(list(self._coded(name)))):

@@ -112,7 +112,8 @@ def is_narrow(least: np.ndarray, most: np.ndarray) -> np.ndarray:
 def _moments(numbers: RowFile, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns each column's mean and standard deviation."""
     count = np.count_nonzero(train)
-    mean = sum(block.sum(axis=0, dtype=np.float64) for block in numbers.blocks(train)) / count
+    sums = (block.sum(axis=0, dtype=np.float64) for block in numbers.blocks(train))
+    mean = sum(sums, np.zeros(numbers.shape[1])) / count
     squares = sum(np.square(block - mean).sum(axis=0) for block in numbers.blocks(train))
     deviation = np.sqrt(squares / count)
     deviation[deviation <= 1e-9 * np.abs(mean)] = 1  # A constant column is only centred.

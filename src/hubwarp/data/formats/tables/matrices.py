@@ -94,7 +94,7 @@ def read_market(path: Path, spec: FeatureFile) -> FeatureRows:
         raise HubwarpError(f"{path} has {table.shape[1]:,} columns; the limit is {MAX_WIDTH:,}")
     at, values = table.entries("path", mirrored=True)
     given = (values, tuple(at)) if table.sparse else values.reshape(table.shape, order="F")
-    return FeatureRows(path, None, *table.shape, coo_array(given, table.shape))
+    return FeatureRows(path, None, table.shape[0], table.shape[1], coo_array(given, table.shape))
 
 
 def read_lists(path: Path, spec: FeatureFile, width: int | None) -> FeatureRows:

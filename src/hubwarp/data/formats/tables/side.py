@@ -183,7 +183,7 @@ class Side:
         if not columns and self.features and self.features.table:
             table = self.features.table
             id_at = self.features.id_at
-            columns = self.features.split_columns
+            columns = list(self.features.split_columns)
         if not columns:
             return None
         log.info("%s: split in %s", table.path, table.listed(columns))
