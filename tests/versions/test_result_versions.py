@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from hubwarp.data.splits import splitting, targets
+from hubwarp.data.splits import splitting
 from hubwarp.result_versions import RESULT_VERSIONS
 from versions.stage_results import REFERENCE, moved, results_of
 
@@ -31,6 +31,6 @@ def test_another_split_is_seen_to_move_the_import(tmp_path, monkeypatch):
     def other_seed(labels, split):
         return splitting.stratified_split(labels, split.model_copy(update={"seed": 1}))
 
-    monkeypatch.setattr(targets, "stratified_split", other_seed)
+    monkeypatch.setattr(splitting, "stratified_split", other_seed)
     cases = moved(results_of("import", tmp_path), RECORDED["import"]["results"])
     assert "spend for regression" in cases and "bare for links" not in cases

@@ -21,7 +21,6 @@ from hubwarp.graph.csr import MAX_NODES, Csr
 from hubwarp.progress import log
 from hubwarp.store.builder import WeightClash, build_csr
 from hubwarp.store.encoding import CONSTANT
-from hubwarp.store.examples import NodeExamples
 
 
 class Assembled(NamedTuple):
@@ -54,7 +53,7 @@ def assemble(
     A graph without features gets structural ones, or one constant column if `featureless` is set.
     """
     raw.names().write(folder)
-    NodeExamples(targets.labels, targets.split).write(folder)
+    targets.write(folder)
     if not any(raw.feature_sets()):
         csr, removed = _write_edges(raw, folder, directed)
         everyone = np.arange(raw.num_nodes)

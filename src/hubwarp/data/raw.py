@@ -8,11 +8,9 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from hubwarp.errors import HubwarpError
-from hubwarp.progress import log
 from hubwarp.store.arrays import row_blocks
 from hubwarp.store.encoding import Reading
 from hubwarp.store.ids import NodeNames
-from hubwarp.store.record import SPLITS
 
 FeatureBlock: TypeAlias = np.ndarray | csr_array
 """Consecutive rows of features. A sparse block has no duplicate entries."""
@@ -241,75 +239,3 @@ def placeholders_among(labels: Collection[str]) -> set[str]:
     if "+" in labels:
         found.discard("-")
     return found if len(labels) - len(found) > 1 else set()
-
-
-def encode_labels(labels: np.ndarray, classes: int | None) -> tuple[np.ndarray, list[str]]:
-    """Returns each node's class code, or -1 for no label, and the names of the classes.
-
-    The classes are the labels that occur, or the numbers below `classes` if that is given.
-    """
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise HubwarpError(
-            f"the labels have shape {labels.shape}; give one class for each node (of one-hot "
-            "rows, take the argmax)"
-        )
-    if labels.dtype.kind not in "SUbiuf":
-        raise HubwarpError(f"the labels must be text or numbers, but are of type {labels.dtype}")
-    if labels.dtype.kind in "SU":
-        try:
-            labels = np.char.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
-        except UnicodeDecodeError:
-            raise HubwarpError(
-                "the labels are bytes that are not UTF-8; save them as text"
-            ) from None
-        known = (labels != "") & (labels != "nan")  # astype(str) turns NaN into "nan".
-        if absent := placeholders_among(np.unique(labels[known]).tolist()):
-            log.warning("%s means no label", ", ".join(map(repr, sorted(absent))))
-            known &= ~np.isin(labels, list(absent))
-        values = labels[known]
-    else:
-        known = labels >= 0
-        values = labels[known]
-        if values.dtype.kind == "f":
-            odd = values[np.isinf(values) | (np.floor(values) != values)]
-            if len(odd):
-                raise HubwarpError(f"label {odd[0]} is not a class; use whole numbers")
-        if values.dtype.kind in "uf":
-            large = values[values >= np.float64(2**63)]
-            if len(large):
-                raise HubwarpError(
-                    f"label {large[0]} is too large; use smaller whole numbers, or text"
-                )
-        values = values.astype(np.int64)
-    names = np.unique(values) if classes is None else np.arange(classes)
-    if not np.isin(values, names).all():
-        raise HubwarpError(f"label {values.max()} is not among the data set's {classes} classes")
-    if len(names) < 2:
-        raise HubwarpError(
-            f"at least 2 classes are needed, but the labels hold {len(names)}; a negative "
-            "number means no label"
-        )
-    codes = np.full(len(labels), -1, np.int32)
-    codes[known] = np.searchsorted(names, values)
-    return codes, [str(name) for name in names]
-
-
-def encode_splits(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> np.ndarray:
-    """Returns each node's code in `SPLITS`. A node whose label is below 0 must be in no split."""
-    codes = np.zeros(len(labels), np.int8)
-    for name, given in splits.items():
-        nodes = checked_nodes(given, len(labels), f"the {name} nodes")
-        if len(nodes) == 0:
-            raise HubwarpError(f"the {name} split is empty; set `split` to shares that fill it")
-        twice = nodes[codes[nodes] != 0]
-        if len(twice):
-            raise HubwarpError(
-                f"node {twice[0]} is in both {SPLITS[codes[twice[0]]]} and {name}; keep it in one"
-            )
-        unlabelled = nodes[labels[nodes] < 0]
-        if len(unlabelled):
-            raise HubwarpError(f"node {unlabelled[0]} is in {name} but has no label; take it out")
-        codes[nodes] = SPLITS.index(name)
-    return codes

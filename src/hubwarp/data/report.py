@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hubwarp.data.raw import PLACEHOLDERS
+from hubwarp.data.splits.labels import DOMINANT, class_counts, suited_metric
 from hubwarp.data.splits.targets import Targets
 from hubwarp.graph.csr import Csr, top_percent_share
 from hubwarp.progress import log
 from hubwarp.store.record import HELD_OUT, SPLITS, Counts, Degree, ExamplesRecord, StoreRecord
 
-_DOMINANT = 0.9
-"""A class with this share of the labelled nodes makes macro F1 the default, not accuracy."""
 _RARE = 0.2
 """A class is rare at this fraction of an equal share or less: 10% of the nodes with two classes."""
 _CLASSES_IN_LOG = 20
@@ -30,12 +29,6 @@ def describe(csr: Csr, removed: Mapping[str, int]) -> tuple[Counts, Degree]:
         max=int(degree[-1]),
         top_percent_share=top_percent_share(degree),
     )
-
-
-def suited_metric(counts: Sequence[int], multilabel: bool) -> str:
-    if multilabel or len(counts) == 2:
-        return "roc_auc"
-    return "macro_f1" if counts and max(counts) / sum(counts) >= _DOMINANT else "accuracy"
 
 
 def log_import(meta: StoreRecord, targets: Targets) -> None:
@@ -107,13 +100,6 @@ def warn_of_placeholders(classes: Sequence[str]) -> None:
         )
 
 
-def class_counts(labels: np.ndarray, classes: int) -> np.ndarray:
-    """Counts the nodes of each class, or the positives of each task."""
-    if labels.ndim == 2:
-        return (labels == 1).sum(axis=0)
-    return np.bincount(labels[labels >= 0], minlength=classes)
-
-
 def _log_classes(examples: ExamplesRecord, targets: Targets) -> None:
     listed = [f"'{c}' {n:,}" for c, n in zip(examples.classes, examples.class_counts, strict=True)]
     if len(listed) > _CLASSES_IN_LOG:
@@ -164,7 +150,7 @@ def _log_metric(examples: ExamplesRecord) -> None:
     if metric != suited_metric(examples.class_counts, examples.multilabel):
         why = "which is customary for this data set"
     elif metric == "accuracy":
-        why = f"as no class holds {_DOMINANT:.0%} of them"
+        why = f"as no class holds {DOMINANT:.0%} of them"
     else:
         why = "as accuracy would favour a model that never predicts it"
     log.info(
@@ -177,7 +163,8 @@ def _log_metric(examples: ExamplesRecord) -> None:
 
 def _log_absent(targets: Targets) -> None:
     """Logs the classes that have labelled nodes, but none in one of the splits."""
-    labels, classes, split, _ = targets
+    record, labels, split, _ = targets
+    classes = record.classes
     present = class_counts(labels, len(classes)) > 0
     for code, name in enumerate(SPLITS[1:], 1):
         here = class_counts(labels[split == code], len(classes)) > 0

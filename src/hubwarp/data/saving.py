@@ -15,7 +15,8 @@ from hubwarp.config.sources import Split
 from hubwarp.data.formats.archives import NpzArchive
 from hubwarp.data.formats.npz import read_npz
 from hubwarp.data.raw import checked_features, checked_nodes, checked_user_ids, checked_weights
-from hubwarp.data.splits.targets import targets_of
+from hubwarp.data.splits.labels import encode_classes, strata_of
+from hubwarp.data.splits.splitting import split_nodes
 from hubwarp.errors import HubwarpError, within
 from hubwarp.files import check_output, new_file, user_path
 from hubwarp.ledger import DATASET
@@ -139,4 +140,5 @@ def _check(path: Path, ids: np.ndarray | None) -> None:
         if raw.labels is not None or raw.splits is not None:
             # Without masks the config decides the split. Thirds fit wherever any shares do.
             thirds = Split(train=1 / 3, valid=1 / 3, test=1 / 3)
-            targets_of(raw, None, None if raw.splits else thirds)
+            labels, _ = encode_classes(raw, None)
+            split_nodes(raw, strata_of(labels), None if raw.splits else thirds)

@@ -7,17 +7,13 @@ from functools import partial
 from itertools import cycle
 from pathlib import Path
 
-import numpy as np
-
 from hubwarp.config.sources import (
     Dataset,
     FileSource,
-    NpzSource,
     SyntheticSource,
     TablesSource,
 )
 from hubwarp.config.tables import FEATURE_KEYS
-from hubwarp.config.tasks import METRICS, kind_of_metric
 from hubwarp.data.assemble import Assembled, assemble, check_size
 from hubwarp.data.columns.features import write_fitted, write_like
 from hubwarp.data.columns.leak_search import LeakSearch
@@ -32,29 +28,20 @@ from hubwarp.data.formats.reading import opened
 from hubwarp.data.pairs import NodesById
 from hubwarp.data.raw import RawGraph
 from hubwarp.data.report import (
-    class_counts,
     describe,
     log_import,
     log_unseen_ends,
-    suited_metric,
     warn_of_placeholders,
 )
 from hubwarp.data.splits.examples import ExamplesById, KnownSplits
-from hubwarp.data.splits.holding_out import hold_out
-from hubwarp.data.splits.link_files import given_links
-from hubwarp.data.splits.targets import Targets, all_training, measures_of, no_targets, targets_of
+from hubwarp.data.splits.targets import Targets, no_targets, targets_for
 from hubwarp.errors import HubwarpError, within
 from hubwarp.files import sha256, unchanged
 from hubwarp.progress import log
 from hubwarp.result_versions import made_by
 from hubwarp.store.encoding import Encoding, Reading
-from hubwarp.store.examples import has_label
 from hubwarp.store.identity import new_store, seal
-from hubwarp.store.links import LINK_ARRAYS, write_links
 from hubwarp.store.record import (
-    SPLITS,
-    ExampleCounts,
-    ExamplesRecord,
     NodeType,
     Relation,
     StoreRecord,
@@ -98,40 +85,34 @@ def import_unless_leaky(
         with _opened(dataset, folder) as raw:
             if earlier:
                 raw.earlier_splits = KnownSplits(earlier, NodesById.of_ends(raw.names())).of
-            if dataset.task == "links":
-                _hold_out(dataset, raw, folder)
-            if dataset.task == "links" and not any(raw.feature_sets()):
+            targets = targets_for(dataset, raw)
+            featureless = targets.record.are_pairs and not any(raw.feature_sets())
+            if featureless:
                 # Standardizing would turn the constant feature into zeros, which teach nothing.
                 source = source.model_copy(update={"normalize": "none"})
                 dataset = dataset.model_copy(update={"source": source})
-            targets = _targets(dataset, raw)
             searches = _search_for_leaks(dataset, raw, targets, folder)
             fit = partial(
                 write_fitted, normalize=source.normalize, targets=targets, dtype=source.dtype
             )
             written = assemble(
-                raw,
-                targets,
-                folder,
-                fit,
-                directed=source.directed,
-                featureless=dataset.task == "links",
+                raw, targets, folder, fit, directed=source.directed, featureless=featureless
             )
         for search in searches:
             handle_leaks(search.features, search.leaks(), honest[search.features.key])
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
     if meta.examples.are_pairs:
-        log_unseen_ends(written.csr, raw.links)
-    if not targets.measures and (labels is None or labels.missing is None):
-        warn_of_placeholders(targets.classes)
+        log_unseen_ends(written.csr, targets.links)
+    if not meta.examples.measures and (labels is None or labels.missing is None):
+        warn_of_placeholders(meta.examples.classes)
 
 
 def _search_for_leaks(
     dataset: Dataset, raw: RawGraph, targets: Targets, folder: Path
 ) -> list[LeakSearch]:
     """Routes each file's features through a `LeakSearch`, and returns the searches."""
-    if raw.labels is None or dataset.task == "links" or dataset.source.format == "synthetic":
+    if not targets.record.labelled or dataset.source.format == "synthetic":
         return []
     if dataset.ogb_name:
         # A benchmark of the catalog fixes its features, and has no `honest_columns` to set.
@@ -143,38 +124,6 @@ def _search_for_leaks(
     raw.features = None
     raw.tables = [search.features if search else None for search in searches]
     return [search for search in searches if search]
-
-
-def _hold_out(dataset: Dataset, raw: RawGraph, folder: Path) -> None:
-    """Takes the held-out links out of the graph's edges, and writes them into `folder`."""
-    source = dataset.source
-    if dataset.links_by_time and raw.times is None:
-        raise HubwarpError("a split of links by time needs their times", "set `edges.time`")
-    given = {} if isinstance(source, SyntheticSource) else given_links(source, raw)
-    kept = {name: each for name, each in raw.links.items() if name.partition("_")[0] not in given}
-    _write_links(raw, hold_out(raw, dataset, kept | given), folder)
-
-
-def _write_links(raw: RawGraph, held: Mapping[str, np.ndarray], folder: Path) -> None:
-    raw.links = held
-    write_links(folder, held)
-
-
-def _targets(dataset: Dataset, raw: RawGraph) -> Targets:
-    if dataset.task == "links":
-        return all_training(raw.num_nodes)
-    source = dataset.source
-    shares = None if _reads_split(source) else source.split
-    transform = getattr(getattr(source, "labels", None), "transform", None)
-    if dataset.task == "regression":
-        return measures_of(raw, shares, transform)
-    return targets_of(raw, dataset.classes, shares)
-
-
-def _reads_split(source: FileSource | SyntheticSource) -> bool:
-    """Tells whether a table names each node's split."""
-    split = source.split if isinstance(source, TablesSource) else None
-    return bool(split and split.path and not split.by_time)
 
 
 def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
@@ -192,16 +141,13 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
         source = tables_like(source, trained)
     files = source_files(source)
     name = files.get("edges", Path(source.path or "")).name
-    dataset = Dataset(name=name, source=source, metric=trained.examples.metric)
-    dataset = dataset.for_task(trained.examples.task)
+    dataset = Dataset(name=name, source=source).for_task(trained.examples.task)
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, {})
         with _opened(dataset, folder, trained) as raw:
-            targets = no_targets(raw.num_nodes, trained)
+            targets = no_targets(raw.num_nodes, trained.examples)
             reuse = partial(write_like, trained=trained)
             raw = _with_inputs_of(trained, raw)
-            if trained.examples.are_pairs:
-                _write_links(raw, dict.fromkeys(LINK_ARRAYS, np.empty((0, 2), np.int32)), folder)
             written = assemble(
                 raw,
                 targets,
@@ -300,7 +246,7 @@ def _record(
         counts=counts,
         degree=degree,
         reading=Reading.model_validate(raw.reading),
-        examples=_examples_record(dataset, raw, targets, csr.num_edges),
+        examples=targets.with_edges(csr.num_edges if source.directed else csr.num_edges // 2),
         hashes=hashes,
         **made_by("import"),
     )
@@ -316,35 +262,6 @@ def _node_types(raw: RawGraph, encodings: Sequence[Encoding | None]) -> list[Nod
         if encoding and len(encodings) > 1:
             column += encoding.width
     return types
-
-
-def _examples_record(
-    dataset: Dataset, raw: RawGraph, targets: Targets, edges: int
-) -> ExamplesRecord:
-    source = dataset.source
-    counts = dict(zip(SPLITS, np.bincount(targets.split, minlength=len(SPLITS)), strict=True))
-    if dataset.task == "links":
-        counts = {name: len(pairs) for name, pairs in raw.links.items()}
-        counts["train"] = edges if source.directed else edges // 2
-    multilabel = targets.class_codes.ndim == 2
-    per_class = class_counts(targets.class_codes, len(targets.classes)).tolist()
-    usual = {"regression": "rmse", "links": "recall@20" if raw.typed else "roc_auc"}
-    metric = dataset.metric or ""
-    if kind_of_metric(metric) not in METRICS[dataset.task]:
-        metric = usual.get(dataset.task) or suited_metric(per_class, multilabel)
-    return ExamplesRecord(
-        task=dataset.task,
-        counts=ExampleCounts.model_validate(counts),
-        metric=metric,
-        classes=targets.classes,
-        multilabel=multilabel,
-        measures=targets.measures,
-        positive=getattr(getattr(source, "labels", None), "positive", None) is not None,
-        labelled=int(np.count_nonzero(has_label(targets.labels))),
-        class_counts=per_class,
-        fold=source.fold if isinstance(source, NpzSource) and raw.splits else None,
-        ogb_name=dataset.ogb_name if dataset.task == "classification" else None,
-    )
 
 
 def _checked_hashes(files: Mapping[str, Path], expected: Mapping[str, str]) -> dict[str, str]:

@@ -50,7 +50,7 @@ def flattened(content: dict[str, Any]) -> dict[str, Any]:
     edge_arrays = flat.pop("edge_arrays")
     del flat["relations"]
 
-    flat |= {key: examples[key] for key in examples.keys() & _OF_EXAMPLES}
+    flat |= {"ogb_name": None} | {key: examples[key] for key in examples.keys() & _OF_EXAMPLES}
     if examples["task"] == "links":
         flat["links"] = examples["counts"]
     flat |= {"weighted": False} | {_EDGE_FLAGS[name]: True for name in edge_arrays}

@@ -96,7 +96,8 @@ class ExamplesRecord(Fields):
     """The number of nodes in each class, or of positives for each label."""
     fold: int | None = None
     """Which of an npz file's own splits the store holds."""
-    ogb_name: str | None
+    ogb_name: str | None = None
+    """The name under which ogb's Evaluator scores the test."""
 
     @property
     def are_pairs(self) -> bool:

@@ -11,8 +11,8 @@ from hubwarp.data.columns.encoders import category_encoder
 from hubwarp.data.columns.leakage import LabelSample, gives_away
 from hubwarp.data.formats.tables.numbers import GAPS
 from hubwarp.data.raw import PLACEHOLDERS, FeatureBlock, FeatureSet
-from hubwarp.data.splits.targets import Targets, rarest_task
-from hubwarp.store.examples import has_label
+from hubwarp.data.splits.labels import strata_of
+from hubwarp.data.splits.targets import Targets
 
 _SAMPLE_CELLS = 2**21
 _FEWEST_ROWS = 128
@@ -37,11 +37,11 @@ class LeakSearch:
         self.features = replace(given, blocks=self._sampling(given.blocks))
         self._spool = spool
         self._width = min(given.width, _MOST_NUMBERS)
-        self._numeric = targets.measures is not None
+        self._numeric = targets.record.measures is not None
         self._rng = np.random.default_rng(0)
         labels = targets.labels[given.nodes]
         size = min(_SAMPLE_CELLS // max(self._width, 1), _MOST_ROWS)
-        self._rows, self._weights = _balanced_sample(self._strata(labels), size, self._rng)
+        self._rows, self._weights = _balanced_sample(strata_of(labels), size, self._rng)
         self._labels = labels.reshape(len(labels), -1)[self._rows, :_MOST_LABELS]
 
     def leaks(self) -> list[str]:
@@ -100,11 +100,6 @@ class LeakSearch:
             for counts, row in zip(changes, classes, strict=True):
                 counts[columns] = np.count_nonzero(np.diff(row[order]), axis=1)
         return changes
-
-    def _strata(self, labels: np.ndarray) -> np.ndarray:
-        if self._numeric:
-            return np.where(has_label(labels), 0, -1)
-        return rarest_task(labels) if labels.ndim == 2 else labels
 
     def _sampling(self, blocks: Iterable[FeatureBlock]) -> Iterator[FeatureBlock]:
         first = 0

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from hubwarp.config.sources import Dataset
 from hubwarp.data.raw import RawGraph, checked_nodes, checked_weights
 from hubwarp.data.splits.examples import TRAIN, after_earlier_runs, all_learnt
+from hubwarp.data.splits.link_files import given_links
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.arrays import row_blocks
@@ -21,14 +22,15 @@ from hubwarp.store.record import HELD_OUT, SPLITS
 _NO_PAIR = -1
 
 
-def hold_out(
-    raw: RawGraph, dataset: Dataset, given: Mapping[str, np.ndarray]
-) -> dict[str, np.ndarray]:
+def hold_out(raw: RawGraph, dataset: Dataset) -> dict[str, np.ndarray]:
     """Leaves only the training links in `raw`, and returns the `LINK_ARRAYS`.
 
-    A split that is neither `given` nor marked in the edges' table is drawn from the edges. All
-    edges are held in memory meanwhile.
+    A split that no file gives, and that the edges' table does not mark, is drawn from the edges.
+    All edges are held in memory meanwhile.
     """
+    if dataset.links_by_time and raw.times is None:
+        raise HubwarpError("a split of links by time needs their times", "set `edges.time`")
+    given = given_links(dataset.source, raw)
     edges = _all_edges(raw)
     directed = dataset.source.directed
     keys = _keys(edges)

@@ -1,12 +1,12 @@
 """This module reads the files under a data set's `links`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
 
-from hubwarp.config.sources import FileSource, TablesSource
+from hubwarp.config.sources import FileSource, SyntheticSource, TablesSource
 from hubwarp.data.formats.layout import link_files
 from hubwarp.data.formats.tables.ids import joined
 from hubwarp.data.pairs import NodesById, PairTable
@@ -26,10 +26,13 @@ def added_ends(source: TablesSource) -> list[pa.Array]:
     return [joined([table.ids[end] for table in tables]) for end in range(2)]
 
 
-def given_links(source: FileSource, raw: RawGraph) -> dict[str, np.ndarray]:
-    """Returns each file's pairs as nodes, by config key. An end that is dropped becomes -1."""
-    if not source.links:
-        return {}
+def given_links(source: FileSource | SyntheticSource, raw: RawGraph) -> Mapping[str, np.ndarray]:
+    """Returns the pairs that come with the graph, by config key. A dropped end becomes -1.
+
+    A split's file under `links` replaces the graph's own links and negatives of that split.
+    """
+    if isinstance(source, SyntheticSource) or not source.links:
+        return raw.links
     ends = NodesById.of_ends(raw.names())
     found = {}
     fix: str | None = "remove the row"
@@ -40,7 +43,8 @@ def given_links(source: FileSource, raw: RawGraph) -> dict[str, np.ndarray]:
             found[name] = table.nodes(ends, fix)
         if unknown := np.count_nonzero(found[name].min(axis=1) < 0):
             log.info("links.%s: %s pairs name an unknown node, and are dropped", name, unknown)
-    return found
+    own = {name: each for name, each in raw.links.items() if name.partition("_")[0] not in found}
+    return own | found
 
 
 def _tables(

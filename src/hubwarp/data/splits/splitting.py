@@ -5,10 +5,62 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from hubwarp.config.sources import Split
+from hubwarp.data.raw import RawGraph, checked_nodes
+from hubwarp.data.splits.examples import after_earlier_runs, all_learnt, as_ends
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
+from hubwarp.store.record import HELD_OUT, SPLITS
 
-_NAMES = ("train", "valid", "test")
+_NAMES = SPLITS[1:]
+
+
+def split_nodes(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.ndarray:
+    """Returns each node's code in `SPLITS`. A node whose stratum is below 0 is in no split."""
+    splits = raw.splits
+    by_time = getattr(shares, "by", None) == "time"
+    by_edges = by_time and raw.node_times is None and raw.labels is not None
+    if by_edges and raw.times is not None:
+        raw.edges = list(raw.edges)  # The edges are read again when they are stored.
+        raw.node_times = first_edge_times(raw.edges, raw.times, raw.num_nodes)
+    is_drawn = raw.node_times is None and (shares is not None or splits is None)
+    if raw.node_times is not None:
+        splits = split_by_time(raw.node_times, strata >= 0, shares or Split())
+    elif is_drawn or splits is None:
+        splits = stratified_split(strata, shares or Split())
+        if empty := [name for name, nodes in splits.items() if len(nodes) == 0]:
+            raise HubwarpError(
+                f"the {empty[0]} split is empty, as only {np.count_nonzero(strata >= 0)} nodes "
+                "can be split; label more nodes, or set `split` to shares that fill it"
+            )
+    elif "valid" not in splits:
+        splits = with_validation(splits, strata)
+    codes = _encode_splits(splits, strata)
+    if raw.earlier_splits:
+        nodes = np.flatnonzero(codes)
+        earlier = raw.earlier_splits(as_ends(nodes))
+        codes[nodes] = after_earlier_runs(codes[nodes], earlier, is_drawn=is_drawn)
+        if empty := [name for name in HELD_OUT if SPLITS.index(name) not in codes]:
+            raise all_learnt(empty[0])
+    return codes
+
+
+def _encode_splits(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> np.ndarray:
+    """Returns each node's code in `SPLITS`. A node whose label is below 0 must be in no split."""
+    codes = np.zeros(len(labels), np.int8)
+    for name, given in splits.items():
+        nodes = checked_nodes(given, len(labels), f"the {name} nodes")
+        if len(nodes) == 0:
+            raise HubwarpError(f"the {name} split is empty; set `split` to shares that fill it")
+        twice = nodes[codes[nodes] != 0]
+        if len(twice):
+            raise HubwarpError(
+                f"node {twice[0]} is in both {SPLITS[codes[twice[0]]]} and {name}; keep it in one"
+            )
+        unlabelled = nodes[labels[nodes] < 0]
+        if len(unlabelled):
+            raise HubwarpError(f"node {unlabelled[0]} is in {name} but has no label; take it out")
+        codes[nodes] = SPLITS.index(name)
+    return codes
 
 
 def stratified_split(labels: np.ndarray, split: Split) -> dict[str, np.ndarray]:

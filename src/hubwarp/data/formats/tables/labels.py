@@ -13,7 +13,7 @@ from hubwarp.data.formats.tables.splits import columns_like_a_split, mask_column
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.formats.tables.typed import ArrayTable
 from hubwarp.data.raw import Categorical, placeholders_among
-from hubwarp.data.splits.targets import is_one_hot
+from hubwarp.data.splits.labels import is_one_hot
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.progress import log
 from hubwarp.runtime.host import total_ram
