@@ -185,7 +185,8 @@ def test_a_restored_trainer_goes_on_with_the_same_bits(make_job, sparse, device)
             saved = state_of(first)
             first.run_epoch(2)
             with Trainer(job, world, store, 400, layout) as second:
-                second.restore(*saved)
+                second.model.load_state_dict(saved[0])
+                second.step.restore(saved[1])
                 second.run_epoch(2)
                 torch.testing.assert_close(state_of(second), state_of(first), rtol=0, atol=0)
 

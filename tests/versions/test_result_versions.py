@@ -28,8 +28,10 @@ def test_a_result_moves_only_with_its_stages_version(stage, tmp_path):
 
 
 def test_another_split_is_seen_to_move_the_import(tmp_path, monkeypatch):
+    stratified_split = splitting.stratified_split
+
     def other_seed(labels, split):
-        return splitting.stratified_split(labels, split.model_copy(update={"seed": 1}))
+        return stratified_split(labels, split.model_copy(update={"seed": 1}))
 
     monkeypatch.setattr(splitting, "stratified_split", other_seed)
     cases = moved(results_of("import", tmp_path), RECORDED["import"]["results"])
