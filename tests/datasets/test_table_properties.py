@@ -79,7 +79,7 @@ def test_neither_dialect_nor_row_order_nor_block_size_changes_a_store(tmp_path, 
     shuffled = Frames(*(each.sample(frac=1, random_state=seed) for each in graph))
     store = imported(tmp_path / "other", shuffled, write, directed=directed)
     assert_holds(store, graph, directed)
-    assert np.array_equal(NodeExamples.of(store).split, clean.split)
+    assert np.array_equal(NodeExamples.of(store).split, NodeExamples.of(clean).split)
 
 
 @pytest.mark.parametrize("role", Frames._fields)
