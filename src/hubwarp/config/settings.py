@@ -30,7 +30,7 @@ from hubwarp.config.section import (
     one_of,
 )
 from hubwarp.config.sizes import cache_rows, parse_bytes
-from hubwarp.config.tasks import LOSSES, METRICS, TASK_NAMES, MetricName, TaskName, kind_of_metric
+from hubwarp.config.tasks import TASK_TERMS, MetricName, TaskName, kind_of_metric
 from hubwarp.errors import HubwarpError, within
 from hubwarp.files import sha256, user_path
 from hubwarp.pins import pinned
@@ -459,14 +459,13 @@ class Settings(Section):
     def _check_task(self) -> Self:
         task = self.task
         train = self.train
-        for key, own in (("metric", METRICS[task]), ("loss", LOSSES[task])):
+        terms = TASK_TERMS[task]
+        for key, own in (("metric", terms.metrics), ("loss", terms.losses)):
             given = getattr(train, key)
             if kind_of_metric(given) not in ("auto", *own):
                 choices = ", ".join(("auto", *own))
-                named = TASK_NAMES[task]
-                raise fault(
-                    f"train.{key}", f"{given} is not for {named}; change `task`, or take {choices}"
-                )
+                fix = f"change `task`, or take {choices}"
+                raise fault(f"train.{key}", f"{given} is not for {terms.noun}; {fix}")
         for (section, key), owner in _KEYS_OF_ONE_TASK.items():
             given = getattr(self, section)
             if owner != task and getattr(given, key) != type(given).model_fields[key].default:

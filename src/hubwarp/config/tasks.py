@@ -2,33 +2,44 @@
 
 import re
 from itertools import chain
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, WithJsonSchema
 
 from hubwarp.errors import suggest
 
 TaskName = Literal["classification", "regression", "links"]
-TASK_NAMES = {"classification": "a classification", "regression": "a regression", "links": "links"}
-"""The name of each task in messages."""
-METRICS = {
-    "classification": ("accuracy", "macro_f1", "roc_auc", "average_precision"),
-    "regression": ("rmse", "mae", "r2"),
-    "links": ("roc_auc", "mrr", "hits@K", "recall@K", "ndcg@K"),
-}
-LOSSES = {
-    "classification": (),
-    "regression": ("squared", "absolute", "huber"),
-    "links": ("binary", "bpr"),
+
+
+class TaskTerms(NamedTuple):
+    """Says what a config may ask of a task, and what import makes for it."""
+
+    noun: str
+    """The task's name in messages."""
+    examples: Literal["classes", "numbers", "links"]
+    metrics: tuple[str, ...]
+    losses: tuple[str, ...] = ()
+
+
+TASK_TERMS = {
+    "classification": TaskTerms(
+        "a classification", "classes", ("accuracy", "macro_f1", "roc_auc", "average_precision")
+    ),
+    "regression": TaskTerms(
+        "a regression", "numbers", ("rmse", "mae", "r2"), ("squared", "absolute", "huber")
+    ),
+    "links": TaskTerms(
+        "links", "links", ("roc_auc", "mrr", "hits@K", "recall@K", "ndcg@K"), ("binary", "bpr")
+    ),
 }
 LOWER_IS_BETTER = ("rmse", "mae")
 
-_ALL_METRICS = list(dict.fromkeys(chain(["auto"], *METRICS.values())))
+_ALL_METRICS = list(dict.fromkeys(chain(["auto"], *(each.metrics for each in TASK_TERMS.values()))))
 _CUT_OFF = "@[1-9][0-9]{0,5}$"
 
 
 def kind_of_metric(name: str) -> str:
-    """Returns a metric's name as `METRICS` lists it: recall@20 becomes recall@K."""
+    """Returns a metric's name as `TASK_TERMS` lists it: recall@20 becomes recall@K."""
     return re.sub(_CUT_OFF, "@K", name)
 
 

@@ -8,7 +8,7 @@ import yaml
 
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KEYS
-from hubwarp.config.tasks import METRICS
+from hubwarp.config.tasks import TASK_TERMS
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.init.archives import survey_archive
 from hubwarp.init.draft import Draft
@@ -96,8 +96,8 @@ def starter_config(
     whole data set. With `trial`, the data set is imported to see what further keys it needs. By
     default the labels tell the `task`.
     """
-    if task not in ("", *METRICS):
-        raise HubwarpError(f"'{task}' is not a task; {suggest(task, METRICS)}")
+    if task not in ("", *TASK_TERMS):
+        raise HubwarpError(f"'{task}' is not a task; {suggest(task, TASK_TERMS)}")
     heading = "# Run it with: hubwarp run --configfile <this file>\n\n"
     if not keys:
         return heading + _SYNTHETIC + _experiment(Draft({"format": "synthetic"}, task), None)

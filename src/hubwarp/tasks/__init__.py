@@ -3,7 +3,7 @@
 import torch
 
 from hubwarp.config.settings import Settings
-from hubwarp.config.tasks import TASK_NAMES
+from hubwarp.config.tasks import TASK_TERMS
 from hubwarp.errors import HubwarpError
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks.classification import Classification
@@ -24,7 +24,7 @@ def new_task(
     """Returns the settings' task. If `detailed`, predictions give every class's probability."""
     if settings.task != store.meta.examples.task:
         raise HubwarpError(
-            f"{store.folder} was not imported for {TASK_NAMES[settings.task]}; import it with "
-            f"`task: {settings.task}` beside `name` and `source`"
+            f"{store.folder} was not imported for {TASK_TERMS[settings.task].noun}; import it "
+            f"with `task: {settings.task}` beside `name` and `source`"
         )
     return TASKS[settings.task](settings, store, device, detailed)

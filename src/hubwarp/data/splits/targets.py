@@ -1,13 +1,13 @@
 """This module makes each task's examples from a graph's files, as a store holds them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hubwarp.config.sources import Dataset, Split, TablesSource
-from hubwarp.config.tasks import METRICS, kind_of_metric
+from hubwarp.config.tasks import TASK_TERMS, kind_of_metric
 from hubwarp.data.raw import RawGraph
 from hubwarp.data.splits.holding_out import hold_out
 from hubwarp.data.splits.labels import class_counts, encode_classes, strata_of, suited_metric
@@ -40,7 +40,7 @@ class Targets(NamedTuple):
 
 
 def targets_for(dataset: Dataset, raw: RawGraph) -> Targets:
-    return _BY_TASK[dataset.task](dataset, raw)
+    return _MAKERS[TASK_TERMS[dataset.task].examples](dataset, raw)
 
 
 def no_targets(nodes: int, trained: ExamplesRecord) -> Targets:
@@ -96,11 +96,7 @@ def _links(dataset: Dataset, raw: RawGraph) -> Targets:
     return Targets(record, np.full(raw.num_nodes, -1, np.int32), split, links)
 
 
-_BY_TASK: dict[str, Callable[[Dataset, RawGraph], Targets]] = {
-    "classification": _classes,
-    "regression": _numbers,
-    "links": _links,
-}
+_MAKERS = {"classes": _classes, "numbers": _numbers, "links": _links}
 
 
 def _of_nodes(dataset: Dataset, raw: RawGraph, examples: NodeExamples, **keys: Any) -> Targets:
@@ -119,7 +115,8 @@ def _of_nodes(dataset: Dataset, raw: RawGraph, examples: NodeExamples, **keys: A
 def _metric(dataset: Dataset, usual: str) -> str:
     """Returns the data set's customary metric if it suits the task, and otherwise `usual`."""
     customary = dataset.metric or ""
-    return customary if kind_of_metric(customary) in METRICS[dataset.task] else usual
+    suits = kind_of_metric(customary) in TASK_TERMS[dataset.task].metrics
+    return customary if suits else usual
 
 
 def _shares(dataset: Dataset) -> Split | None:

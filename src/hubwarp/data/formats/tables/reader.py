@@ -8,6 +8,7 @@ from pyarrow import Array
 
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import MeasureFile
+from hubwarp.config.tasks import TASK_TERMS
 from hubwarp.data.formats.layout import table_files
 from hubwarp.data.formats.reading import ReadRequest
 from hubwarp.data.formats.tables.edges import EdgeTable, lines_of_edge, read_adjacency
@@ -30,7 +31,7 @@ def read(source: TablesSource, request: ReadRequest) -> RawGraph:
     trained = request.trained
     scratch = request.scratch
     links = added_ends(source) if request.task == "links" else None
-    if source.labels and request.task == "regression":
+    if source.labels and TASK_TERMS[request.task].examples == "numbers":
         source = source.model_copy(update={"labels": MeasureFile(**source.labels.changed())})
     earlier = trained.reading if trained else Reading()
     labelled = source.labelled_side
