@@ -43,7 +43,8 @@ PHASE_COLUMNS = tuple(f"{phase}_seconds" for phase in PHASES)
 WHOLE_HEADS = ("gatv2", "transformer")
 """The layers to which `MAX_HEAD_WIDTH` applies."""
 ATTENTION = ("gat", *WHOLE_HEADS)
-_ModelName = Annotated[str, *one_of("gcn", "sage", "gin", *ATTENTION, "mlp", "lightgcn")]
+_MODELS = ("gcn", "sage", "gin", *ATTENTION, "mlp", "lightgcn", "relational", "two_tower")
+_ModelName = Annotated[str, *one_of(*_MODELS)]
 _Method = Annotated[str, *one_of("auto", "pagraph", "stream", "metis", "hash")]
 _Policy = Annotated[str, *one_of("degree", "presample", "vip", "random", "none")]
 
@@ -218,6 +219,8 @@ class SamplerSettings(Section):
     fanouts: _Fanouts = Field(default=[10, 10])
     """Neighbours drawn at each hop, from the targets outward, without replacement; -1 takes all. A
     list has one for each layer, and a single number serves all layers."""
+    strategy: Literal["auto", "uniform", "latest"] = "auto"
+    """Which of a node's earlier events are drawn. `auto` is `latest` where examples have times."""
     batch_size: _BatchSize = 1024
     """Targets or links in a step, for each rank. `all` with fan-outs of -1 is full-batch
     training."""
@@ -350,7 +353,11 @@ class EvaluateSettings(Section):
     """Validation and prediction."""
 
     fanouts: _Fanouts | None = None
-    """Neighbours sampled at each hop, as in `sampler.fanouts`. By default all, which is exact."""
+    """Neighbours sampled at each hop, as in `sampler.fanouts`. By default all, which is exact; on a
+    graph of events, those of training."""
+    history: Literal["rolling", "frozen"] = "rolling"
+    """What a held-out example reads of a graph of events: all before its own time, or nothing after
+    its split's first time."""
     nodes: Literal["all", "labelled"] = "all"
     """The nodes that get a prediction."""
     negatives: Count | None = Field(default=None, le=10_000)

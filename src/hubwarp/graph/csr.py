@@ -1,7 +1,7 @@
 """A `Csr` holds a graph's edges as NumPy arrays, in memory or mapped from disk."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,21 @@ def as_ids(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values, np.int32)
 
 
+class Events(NamedTuple):
+    """What each edge of a graph of events carries. A row is sorted by relation, and then by time."""
+
+    times: np.ndarray
+    """float64 [edges]."""
+    relations: np.ndarray | None
+    """int8 [edges], or None if all are 0."""
+    features: np.ndarray | None
+    """float32 [edges, width], or None without any."""
+
+    @property
+    def width(self) -> int:
+        return 0 if self.features is None else self.features.shape[1]
+
+
 @dataclass(frozen=True)
 class Csr:
     """Edges grouped by target: row v lists the sources of v's in-edges."""
@@ -40,6 +55,8 @@ class Csr:
     """int32 [edges]: the source of each edge."""
     weights: np.ndarray | None = None
     """float32 [edges]: the weight of each edge, if the graph has weights."""
+    events: Events | None = None
+    """If the edges are events, a source may be repeated in a row, and rows are not sorted by it."""
 
     @classmethod
     def of_edges(cls, sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> "Csr":
@@ -112,6 +129,17 @@ class Csr:
         starts = self.indptr[rows]
         lengths = self.indptr[1:][rows] - starts
         return np.repeat(np.arange(len(rows)), lengths), self.copied(starts, lengths).indices
+
+    def only(self, kept: np.ndarray) -> "Csr":
+        """Returns a copy in memory with the edges that the mask `kept` marks, in their order."""
+        lengths = self.in_degree()
+        filled = lengths > 0
+        lengths[filled] = np.add.reduceat(kept, self.indptr[:-1][filled], dtype=np.int64)
+        weights, *values = (
+            None if each is None else each[kept] for each in (self.weights, *(self.events or ()))
+        )
+        events = Events._make(values) if self.events else None
+        return Csr(offsets(lengths), self.indices[kept], weights, events)
 
     def transposed(self) -> "Csr":
         """Returns the transpose, in memory and without weights."""

@@ -13,8 +13,14 @@ HELD_OUT = ("valid", "test")
 SIDES = ("source", "target")
 """The names of an edge's two ends, and of a bipartite graph's two types of node."""
 DTYPES = {"fp32": "<f4", "fp16": "<f2"}
-EDGE_ARRAYS = {"weights": "<f4", "times": "<f8"}
-"""The type of each array that a store may hold with a value for each edge."""
+EDGE_ARRAYS = {
+    "weights": "<f4",
+    "times": "<f8",
+    "relations": "i1",
+    "splits": "i1",
+    "edge_features": "<f4",
+}
+"""The type of each array that a store may hold with a value, or a row, for each edge."""
 
 
 class NodeType(Fields):
@@ -65,6 +71,32 @@ class Measures(Fields):
     deviation: list[float]
 
 
+class EventsRecord(Fields):
+    """Describes a graph of events, which keeps every edge, both ways, in the order of its time."""
+
+    timed: bool
+    """Whether the times are the user's. Otherwise they are all 0, or only a drawn order."""
+    dates: bool = False
+    """Whether the times were dates, which are stored as seconds since 1970."""
+    last: float
+    """The time of the last event."""
+    span: float
+    """The time from the first event to the last that training reads, or 0 without times."""
+    directions: int
+    """2 if the array `relations` tells an event at its target (0) from its reverse (1), else 1."""
+    features: Encoding | None = None
+    """The columns that are known when an event begins. They come first in `edge_features`."""
+    outcomes: Encoding | None = None
+    """The columns that only later examples read. They follow, and then comes any label."""
+    width: int = 0
+    """The number of columns in `edge_features`."""
+
+    @property
+    def own_width(self) -> int:
+        """The number of features that a labelled edge reads of itself."""
+        return self.features.width if self.features else 0
+
+
 class ExampleCounts(Fields):
     """The numbers of examples in each split, and of the negatives that came with links."""
 
@@ -98,6 +130,12 @@ class ExamplesRecord(Fields):
     """Which of an npz file's own splits the store holds."""
     ogb_name: str | None = None
     """The name under which ogb's Evaluator scores the test."""
+    of_edges: bool = False
+    """Whether the labels are those of edges."""
+    timed: bool = False
+    """Whether each example has a time of the user's, which its prediction then lists."""
+    repeats: bool = False
+    """Whether a link between two nodes that were linked before is an example too."""
 
     @property
     def are_pairs(self) -> bool:
@@ -133,6 +171,8 @@ class StoreRecord(Made):
     degree: Degree | None = None
     reading: Reading = Field(default_factory=Reading)
     examples: ExamplesRecord
+    events: EventsRecord | None = None
+    """The events, if the edges are such. The examples are then `EventExamples`."""
     hashes: dict[str, str]
     """The SHA-256 of each source file."""
 

@@ -1,20 +1,23 @@
 """A graph store is a folder of mapped arrays and a record. docs/formats.md describes the format."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from hubwarp.graph.csr import Csr, Events
 from hubwarp.store.arrays import map_array, map_csr
 from hubwarp.store.ids import TYPES_FILE, NodeNames, map_ids
-from hubwarp.store.record import DTYPES, EDGE_ARRAYS, STORE
+from hubwarp.store.record import DTYPES, EDGE_ARRAYS, SPLITS, STORE
 from hubwarp.store.sparse_table import SparseTable, map_sparse
 
 
 class GraphStore:
     """An imported graph: one range of ids, one CSR and one matrix of features, all mapped.
 
-    The store's examples lie apart from the graph, as `NodeExamples` and `LinkExamples`.
+    The store's examples lie apart from the graph, as `NodeExamples` and `LinkExamples`, or on a
+    graph of events as `EventExamples`.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -25,11 +28,18 @@ class GraphStore:
         nodes = self.meta.nodes
         edges = self.meta.edges
         self.csr = map_csr(folder, nodes, edges, weighted=self.meta.weighted)
+        events = self.meta.events
+        shapes = {"edge_features": (edges, events.width)} if events else {}
         self.edge_arrays = {
-            name: map_array(folder / f"{name}.npy", EDGE_ARRAYS[name], (edges,))
+            name: map_array(folder / f"{name}.npy", EDGE_ARRAYS[name], shapes.get(name, (edges,)))
             for name in self.meta.edge_arrays
         }
         """Each array has a value for each edge, in the order of `csr.indices`."""
+        if events:
+            arrays = self.edge_arrays
+            carried = Events(arrays["times"], arrays.get("relations"), arrays.get("edge_features"))
+            self.csr = replace(self.csr, events=carried)
+        self._histories: dict[str, Csr] = {}
         self.features: np.ndarray | SparseTable = (
             map_array(folder / "features.npy", DTYPES[self.meta.dtype], (nodes, self.meta.width))
             if self.meta.nonzeros is None
@@ -42,6 +52,18 @@ class GraphStore:
         )
         """Each node's position in `meta.node_types`."""
         self._read_ids = map_ids(folder, nodes)
+
+    def history(self, split: str) -> Csr:
+        """Returns the graph that a split's examples sample, which has no event of a later split.
+
+        Where the splits follow one another in time, an example's cutoff already sees to that.
+        """
+        if "splits" not in self.edge_arrays or split == SPLITS[-1]:
+            return self.csr
+        if split not in self._histories:
+            kept = self.edge_arrays["splits"] <= SPLITS.index(split)
+            self._histories[split] = self.csr.only(kept)
+        return self._histories[split]
 
     @cached_property
     def ids(self) -> np.ndarray:
