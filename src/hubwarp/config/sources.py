@@ -1,9 +1,11 @@
 """This module defines where a data set comes from, and what import does to the data."""
 
+import re
 from contextlib import suppress
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from hubwarp.config.section import Count, Integer, NonNegative, Section, Seed, Share, Whole, fault
 from hubwarp.config.tables import (
@@ -37,6 +39,23 @@ TABLE_KEYS = ("edges", "features", "target_features", "labels", "split")
 """The keys of `format: tables` that each describe a table."""
 FILE_KEYS = ("path", "id", *Dialect.model_fields)
 """The keys that two tables have in common if they are one file."""
+_OF_EVENTS = ("per", "repeats", "valid_from", "test_from")
+"""The keys of a split that neither draw it nor read it from a table."""
+
+
+def _moment(given: object) -> object:
+    """Turns a date from YAML back into text, which import reads as it reads a table's."""
+    if isinstance(given, bool) or not isinstance(given, date | str | int | float):
+        raise ValueError(f"expected a date or a number, got {given!r}")
+    return given.isoformat() if isinstance(given, date) else given
+
+
+def _is_date(given: object) -> bool:
+    return isinstance(given, date) or bool(re.match(r"\d{4}-\d", str(given)))
+
+
+_Moment = Annotated[str | float, BeforeValidator(_moment)]
+_ShareOrMoment = Annotated[Share, WithJsonSchema({"type": ["number", "string"]})]
 
 
 class Split(Section):
@@ -67,9 +86,21 @@ class _NodeSplit(Split):
 class TableSplit(Split, Dialect):
     """Shares, stratified or by time; or a table that names each node's split."""
 
+    valid: _ShareOrMoment = 0.2
+    """A share; or the date at which validation begins, which stands for `valid_from`."""
+    test: _ShareOrMoment = 0.2
+    """A share; or the date at which the test begins, which stands for `test_from`."""
     by: Literal["time", "random"] | None = None
-    """`time` trains on the earliest links, or nodes: by their dates in `column` or their first
-    edges. It is the default for links that have times, unless a `seed` asks for a draw."""
+    """`time` trains on the earliest examples. It is the default where they have times, unless a
+    `seed` asks for a draw. Other nodes go by their dates in `column`, or their first edges."""
+    valid_from: _Moment | None = None
+    """The first time of validation, in place of shares: a date, or a number if the times are."""
+    test_from: _Moment | None = None
+    """The first time of the test."""
+    per: Literal["source"] | None = None
+    """Hold out the shares of each source's own examples, its latest."""
+    repeats: bool = False
+    """Make every link an example, and not only the first between its two nodes."""
     path: Paths | None = None
     """The table that holds the split. With `by: time`, the default is the labels' table."""
     id: ColumnOrNone | None = None
@@ -80,9 +111,39 @@ class TableSplit(Split, Dialect):
     def by_time(self) -> bool:
         return self.by == "time"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _take_times_apart(cls, given: Any) -> Any:
+        """Moves times from `valid` and `test` to their own keys, and implies `by: time`."""
+        if not isinstance(given, dict):
+            return given
+        begins = {key: given[key] for key in ("valid", "test") if key in given}
+        numbers = [each for each in begins.values() if isinstance(each, int | float)]
+        are_no_shares = any(not 0 <= each <= 1 for each in numbers) and "train" not in given
+        if any(map(_is_date, begins.values())) or (are_no_shares and given.get("by") == "time"):
+            if len(begins) == 1:
+                raise ValueError("give the times at which both `valid` and `test` begin")
+            given = {key: value for key, value in given.items() if key not in begins}
+            given |= {f"{key}_from": value for key, value in begins.items()}
+        if any(given.get(key) is not None for key in ("per", "valid_from", "test_from")):
+            return {"by": "time"} | given
+        return given
+
+    @model_validator(mode="after")
+    def _check_times(self) -> Self:
+        at_times = self.valid_from is not None
+        if at_times != (self.test_from is not None):
+            raise ValueError("give the times at which both `valid` and `test` begin")
+        if (at_times or self.per) and not self.by_time:
+            raise fault("by", "must be time, with `per` or with times at which the splits begin")
+        for key in ("per", *_LINK_SHARES) if at_times else ():
+            if key in self.model_fields_set:
+                raise fault(key, "is for shares, and this split begins at given times; remove it")
+        return self
+
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:
-        for key in self.changed():
+        for key in (key for key in self.changed() if key not in _OF_EVENTS):
             is_for_drawing = key in Split.model_fields
             is_for_reading = not is_for_drawing and key != "by"
             if self.by == "random" and is_for_reading:
@@ -170,11 +231,26 @@ class TablesSource(_GivenSource):
             raise fault("target_features", "is for two kinds of node; set `bipartite` to true")
         if not self.bipartite and self.labels and self.labels.side:
             raise fault("labels.side", "is for two kinds of node; set `bipartite` to true")
+        self._check_events()
         if self.split and self.split.by_time and not (self.split.column or self.edges.time):
             raise fault("split.by", "needs times; set `split.column`, or `edges.time`")
         if self.split and self.split.column and not (self.split.path or self.labels):
             raise fault("split.path", "is required with `column`, as there are no labels")
         return self
+
+    def _check_events(self) -> None:
+        split = self.split or TableSplit()
+        label_time = self.labels and self.labels.time
+        if self.edges.label and self.labels:
+            raise fault("edges.label", "labels the edges, and `labels` the nodes; remove either")
+        if label_time and not self.edges.time:
+            raise fault("labels.time", "needs the edges' times too; set `edges.time`")
+        if split.repeats and not self.edges.time:
+            raise fault("split.repeats", "needs the edges' times; set `edges.time`")
+        if split.by_time and split.column and (label_time or self.edges.label):
+            raise fault("split.column", "is not needed, as the examples have times; remove it")
+        if split.per and split.column:
+            raise fault("split.per", "goes by the examples' own times; remove `split.column`")
 
     @classmethod
     def is_key_for_reading(cls, key: str) -> bool:
@@ -219,6 +295,8 @@ class SyntheticSource(_Source):
     """The length of a class's mean feature vector, against noise of deviation 1."""
     labelled: Count | None = None
     """How many nodes keep their labels; by default all."""
+    timed: bool = False
+    """Give the edges seeded times from 0 to 1,000, and the labels times in the later half."""
     seed: Seed = 0
 
     @property
@@ -282,7 +360,9 @@ class Dataset(Section):
     held_out: tuple[Share, Share] | None = None
     """The shares of the links that validate and test. By default they follow from the split."""
     held_out_by: Literal["time", "random"] | None = None
-    """How links that have times are held out, where the split has no `by`."""
+    """How examples that have times are held out, where the split has no `by`."""
+    as_events: bool = False
+    """Whether to store the edges as events even if the source does not call for it."""
     metric: str | None = None
     """The metric that is customary for the data set."""
     ogb_name: str | None = None
@@ -294,27 +374,64 @@ class Dataset(Section):
     named_as: str | None = None
     """A format that stands for the whole source in the names of folders, so that they last."""
 
-    def for_task(self, task: str) -> Self:
-        """Returns a copy for a task, which spells out how links are held out.
+    def for_task(self, task: str, *, as_events: bool = False) -> Self:
+        """Returns a copy for a task, which spells out how examples are held out and stored.
 
         A dump would otherwise lose a given 60/20/20 or seed 0, since they equal the defaults.
+        `as_events` is for a model that reads nothing else.
         """
-        settled: dict[str, object] = {"task": task, "held_out": None, "held_out_by": None}
-        if task == "links":
-            settled |= {"held_out": self.link_shares(), "held_out_by": self._default_link_order()}
-        return self.model_copy(update=settled)
+        copy = self.model_copy(update={"task": task, "as_events": as_events})
+        settled = {
+            "held_out": self.link_shares() if task == "links" else None,
+            "held_out_by": copy.default_order(),
+            "as_events": copy.has_events,
+        }
+        return copy.model_copy(update=settled)
 
     @property
-    def links_by_time(self) -> bool:
-        """Whether the latest links are held out, rather than a random draw of them."""
-        return (getattr(self.source.split, "by", None) or self._default_link_order()) == "time"
-
-    def _default_link_order(self) -> str | None:
+    def has_events(self) -> bool:
+        """Whether the store is a graph of events, in which each example reads only its past."""
         source = self.source
-        if not isinstance(source, TablesSource) or not source.edges.time:
+        if isinstance(source, SyntheticSource):
+            return self.as_events or source.timed
+        if self.as_events or not isinstance(source, TablesSource):
+            return self.as_events
+        edges = source.edges
+        if edges.features or edges.outcomes or edges.label:
+            return True
+        if self.task == "links":
+            repeats = source.split is not None and source.split.repeats
+            return bool(edges.time and (repeats or (self.by_time and not source.links)))
+        return bool(edges.time and (self.by_time or self.has_timed_examples))
+
+    @property
+    def has_timed_examples(self) -> bool:
+        """Whether each link, labelled edge or label of a node has a time of its own."""
+        source = self.source
+        if not isinstance(source, TablesSource):
+            return isinstance(source, SyntheticSource) and source.timed
+        if self.task == "links" or source.edges.label:
+            return bool(source.edges.time)
+        return bool(source.labels and source.labels.time)
+
+    @property
+    def by_time(self) -> bool:
+        """Whether the latest examples are held out, rather than a random draw of them."""
+        return (getattr(self.source.split, "by", None) or self.default_order()) == "time"
+
+    def default_order(self) -> str | None:
+        """Returns how examples with times are held out, unless the split says so or is given."""
+        source = self.source
+        if not self.has_timed_examples:
             return None
+        if not isinstance(source, TablesSource):
+            return "time"
         split = source.split or TableSplit()
-        if split.by or (source.links and source.links.valid and source.links.test):
+        if self.task == "links":
+            is_given = bool(source.links and source.links.valid and source.links.test)
+        else:
+            is_given = bool(split.path)
+        if split.by or is_given:
             return None
         return self.held_out_by or ("random" if "seed" in split.model_fields_set else "time")
 

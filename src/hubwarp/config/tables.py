@@ -3,6 +3,7 @@
 import codecs
 import re
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -156,24 +157,9 @@ class LinkFiles(Section):
         return self
 
 
-class EdgeFile(PairFile):
-    """A table of edges, with a row for each."""
+class FeatureColumns(Section):
+    """A table's columns of features, and the kind of each that is not one number."""
 
-    weight: ColumnOrNone | None = None
-    """By default the column `weight`, or a Matrix Market file's values; false for none."""
-    missing: Literal["median", "one"] | None = None
-    """What takes the place of a missing weight. By default it is an error."""
-    time: Column | None = None
-    """A column of dates or numbers. An edge that is repeated keeps its earliest."""
-    repeats: Repeats | None = None
-    """How the rows of a repeated edge make its weight. By default their weights must be equal."""
-
-
-class FeatureFile(TableFile):
-    """A table of features, with a row for each node."""
-
-    id: ColumnOrNone | None = None
-    """false for a table without ids."""
     columns: Columns | None = None
     """By default all but the id, the labels and the split."""
     categorical: KindColumns = Field(default=[])
@@ -188,10 +174,95 @@ class FeatureFile(TableFile):
     """What takes the place of a missing number. A further column then marks the gaps."""
 
 
+class FeatureFile(FeatureColumns, TableFile):
+    """A table of features, with a row for each node."""
+
+    id: ColumnOrNone | None = None
+    """false for a table without ids."""
+
+
 FEATURE_KINDS = tuple(
-    key for key, field in FeatureFile.model_fields.items() if _OF_A_KIND in field.metadata
+    key for key, field in FeatureColumns.model_fields.items() if _OF_A_KIND in field.metadata
 )
 """The keys that list feature columns which hold something other than one number."""
+
+
+class _Shorthand(Section):
+    """A section for which the value of its first key may stand."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _allow_a_value(cls, given: Any, validate: Any) -> Any:
+        is_value = isinstance(given, str | int | list)
+        return validate({next(iter(cls.model_fields)): given} if is_value else given)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> Any:
+        whole = handler(schema)
+        handler.resolve_ref_schema(whole)["type"] = ["object", "string", "integer", "array"]
+        return whole
+
+
+class EdgeColumns(_Shorthand, FeatureColumns):
+    """Columns of the edge list that describe each edge. A list of columns may stand for it."""
+
+    columns: Columns | None = None
+    """The columns of numbers. Those that the other keys list need not be repeated."""
+
+    def listed(self) -> list[str | int]:
+        """Returns the columns that any of the keys names."""
+        of_a_kind = [column for kind in FEATURE_KINDS for column in getattr(self, kind)]
+        return [*(self.columns or ()), *of_a_kind]
+
+    @model_validator(mode="after")
+    def _check_some(self) -> Self:
+        if not self.listed():
+            raise fault("columns", "is required; list at least one")
+        return self
+
+
+class EdgeLabel(_Shorthand):
+    """Each edge's label: a column, whose name may stand for it, or an expression."""
+
+    column: Column | None = None
+    expression: str | None = Field(default=None, min_length=1)
+    """SQL that makes the label from a row's columns, such as `rating < 0`."""
+    positive: Cell | None = None
+    """Of two classes, the one to detect; by default the rarer, or for a condition true."""
+    missing: Annotated[list[Cell], BeforeValidator(_listed)] | None = None
+    """The cells that mean no label, besides empty ones; by default NA, unknown and their like."""
+    transform: Literal["log"] | None = None
+    """For a regression: learn and score the logarithm of 1 + each label."""
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if (self.column is None) == (self.expression is None):
+            raise ValueError("needs either `column` or `expression`; give one")
+        return self
+
+
+class EdgeFile(PairFile):
+    """A table of edges, with a row for each."""
+
+    weight: ColumnOrNone | None = None
+    """By default the column `weight`, or a Matrix Market file's values; false for none."""
+    missing: Literal["median", "one"] | None = None
+    """What takes the place of a missing weight. By default it is an error."""
+    time: Column | None = None
+    """A column of dates or numbers. With a split by time, each row is then an event."""
+    repeats: Repeats | None = None
+    """How the rows of a repeated edge make its weight. By default their weights must be equal."""
+    features: EdgeColumns | None = None
+    """Columns that are known when an event begins. A labelled edge reads its own too."""
+    outcomes: EdgeColumns | None = None
+    """Columns that are known only after an event, such as a score, which later examples read."""
+    label: EdgeLabel | None = None
+    """What to predict of each edge, in place of labels of nodes."""
+
+    def asked_names(self) -> list[str]:
+        sets = [each.listed() for each in (self.features, self.outcomes) if each]
+        given = [*chain(*sets), self.label and self.label.column]
+        return [*super().asked_names(), *(name for name in given if isinstance(name, str))]
 
 
 class LabelFile(TableFile):
@@ -212,6 +283,8 @@ class LabelFile(TableFile):
     """For a regression: learn and score the logarithm of 1 + each label."""
     side: Literal["source", "target"] | None = None
     """Of a bipartite graph, the end whose nodes are labelled; by default the source."""
+    time: Column | None = None
+    """A column with the time as of which each row is asked. A node may then have several rows."""
 
     @model_validator(mode="after")
     def _check_task(self) -> Self:

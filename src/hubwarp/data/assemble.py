@@ -21,14 +21,24 @@ from hubwarp.graph.csr import MAX_NODES, Csr
 from hubwarp.progress import log
 from hubwarp.store.builder import WeightClash, build_csr
 from hubwarp.store.encoding import CONSTANT
+from hubwarp.store.record import EventsRecord
+
+
+class WrittenEdges(NamedTuple):
+    """A store's edges, and what its record says of them."""
+
+    csr: Csr
+    removed: dict[str, int]
+    """The numbers of loops and of repeated edges that were removed."""
+    arrays: list[str]
+    """The names of the `EDGE_ARRAYS` that were written."""
+    events: EventsRecord | None = None
 
 
 class Assembled(NamedTuple):
     """The edges and features that `assemble` wrote for a store."""
 
-    csr: Csr
-    removed: dict[str, int]
-    """The numbers of loops and of repeated edges that were removed."""
+    edges: WrittenEdges
     features: WrittenFeatures
 
 
@@ -44,8 +54,8 @@ def assemble(
     targets: Targets,
     folder: Path,
     write_features: Callable[[RawGraph, Path], WrittenFeatures],
+    write_edges: Callable[[], WrittenEdges],
     *,
-    directed: bool,
     featureless: bool,
 ) -> Assembled:
     """Writes a store's labels, split, ids, features and edges into `folder`.
@@ -55,21 +65,21 @@ def assemble(
     raw.names().write(folder)
     targets.write(folder)
     if not any(raw.feature_sets()):
-        csr, removed = _write_edges(raw, folder, directed)
+        edges = write_edges()
         everyone = np.arange(raw.num_nodes)
         if featureless:
             made = FeatureSet([np.ones((raw.num_nodes, 1), np.float32)], 1, everyone, [CONSTANT])
         else:
-            made = FeatureSet(structural_features(csr), len(STRUCTURAL), everyone, STRUCTURAL)
+            made = FeatureSet(structural_features(edges.csr), len(STRUCTURAL), everyone, STRUCTURAL)
         fitted = write_features(replace(raw, tables=[made]), folder)
     else:
         fitted = write_features(raw, folder)
-        csr, removed = _write_edges(raw, folder, directed)
-    return Assembled(csr, removed, fitted)
+        edges = write_edges()
+    return Assembled(edges, fitted)
 
 
-def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict[str, int]]:
-    """Stores the edges, and returns them with the numbers of removed loops and repeats."""
+def write_static(raw: RawGraph, folder: Path, directed: bool) -> WrittenEdges:
+    """Stores the edges of a static graph, without loops and repeats."""
     repeats = raw.reading.get("repeats")
     drops = raw.reading.get("unknown_nodes") == "drop"
     weights = None if raw.weights is None else checked_weights(raw.weights)
@@ -113,4 +123,6 @@ def _write_edges(raw: RawGraph, folder: Path, directed: bool) -> tuple[Csr, dict
         raise HubwarpError(message, key="edges.repeats", value="sum") from None
     if drops:
         log.info("%s edges have an end that the features lack, and are dropped", f"{dropped:,}")
-    return csr, removed | {"loops_removed": removed["loops_removed"] - dropped}
+    arrays = {"weights": csr.weights, "times": raw.times}
+    removed["loops_removed"] -= dropped
+    return WrittenEdges(csr, removed, [name for name, each in arrays.items() if each is not None])

@@ -104,6 +104,7 @@ class PairTable:
             raise HubwarpError(f"{table.path} has no pairs; add some")
         if parts and table.named and ends and ends[0] is not ends[1]:
             self._check_order(table, places, named_columns(table, as_edges, edges), ends)
+        self.table = table
         self.fault = table.fault
         self.weights = None
         if parts and "weight" in columns:

@@ -11,6 +11,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.store.arrays import row_blocks
 from hubwarp.store.encoding import Reading
 from hubwarp.store.ids import NodeNames
+from hubwarp.store.record import EventReading
 
 FeatureBlock: TypeAlias = np.ndarray | csr_array
 """Consecutive rows of features. A sparse block has no duplicate entries."""
@@ -58,12 +59,39 @@ class FeatureSet:
     counted: str = "nodes"
     """What the number of `nodes` was counted from, for messages: "nodes" or "labels"."""
 
+    @property
+    def noun(self) -> str:
+        """What a row describes, for messages."""
+        return "edge" if self.key.startswith("edges.") else "node"
+
     def number_names(self) -> list[str]:
         """Returns a name for each column of `blocks`. A vector's elements share its name."""
         if self.columns is None:
             return [str(number + 1) for number in range(self.width)]
         names = (name for name in self.columns if name not in self.categorical)
         return [name for name in names for _ in range(self.reading.vectors.get(name, 1))]
+
+
+class EdgeValues(NamedTuple):
+    """What an edge list says of each event besides its ends, time and weight, row by row."""
+
+    features: FeatureSet | None = None
+    outcomes: FeatureSet | None = None
+    labels: np.ndarray | None = None
+    """Codes in `classes`, with -1 for none; or float64 [rows, 1], with NaN for none."""
+    classes: Sequence[str] = ()
+    reading: EventReading | None = None
+
+
+class LabelRows(NamedTuple):
+    """Labels of nodes, each as of a time. A node may have several rows."""
+
+    nodes: np.ndarray
+    times: np.ndarray
+    labels: np.ndarray
+    """The labels in the form of `RawGraph.labels`, but with one for each row."""
+    splits: np.ndarray | None = None
+    """Each row's code in `SPLITS`, if the files give the split."""
 
 
 @dataclass
@@ -102,12 +130,17 @@ class RawGraph:
     """The number of nodes of each type, if there are several. They are numbered type by type."""
     times: np.ndarray | None = None
     """The time of each edge."""
+    dated: bool = False
+    """Whether the times, of edges, labels and nodes alike, were dates."""
+    edge_values: EdgeValues = field(default_factory=EdgeValues)
+    label_rows: LabelRows | None = None
+    """The alternative to `labels`, for labels that have times."""
     links: Mapping[str, np.ndarray] = field(default_factory=dict)
     """The held-out pairs that come with the files, under their names in `LINK_ARRAYS`."""
     edge_splits: np.ndarray | None = None
-    """Each edge's code in `SPLITS`, if the files say which links are held out."""
-    earlier_splits: Callable[[np.ndarray], np.ndarray] | None = None
-    """For a warm start, a function that gives each pair of ends its earlier split, or 0 if new."""
+    """Each edge's code in `SPLITS`, if the files say which are held out."""
+    earlier_splits: Callable[..., np.ndarray] | None = None
+    """For a warm start, `KnownSplits.of`, which gives each example its earlier split, or 0."""
     node_times: np.ndarray | None = None
     """The time of each node, for a split by time. NaN keeps a node out of every split."""
     reading: Mapping[str, Any] = field(default_factory=dict)

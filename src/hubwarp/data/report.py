@@ -8,8 +8,10 @@ import numpy as np
 from hubwarp.data.raw import PLACEHOLDERS
 from hubwarp.data.splits.labels import DOMINANT, class_counts, suited_metric
 from hubwarp.data.splits.targets import Targets
+from hubwarp.data.times import shown_time
 from hubwarp.graph.csr import Csr, top_percent_share
 from hubwarp.progress import log
+from hubwarp.store.events import EventExamples
 from hubwarp.store.record import HELD_OUT, SPLITS, Counts, Degree, ExamplesRecord, StoreRecord
 
 _RARE = 0.2
@@ -61,7 +63,9 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         log.info(
             "the features are stored sparse, with %.1f values a node", meta.nonzeros / meta.nodes
         )
-    if meta.featureless:
+    if meta.featureless and meta.events:
+        log.info("the nodes have no features, so models read only their events")
+    elif meta.featureless:
         log.info("no features are given, so by default models read the nodes' counts of links")
     elif meta.structural:
         log.info("no features are given, so the nodes get structural ones, from their degrees")
@@ -69,9 +73,8 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
         log.info("no labels are given: the graph can be partitioned, but only trained on for links")
     if examples.labelled and examples.measures:
         log.info(
-            "%s nodes are labelled; the default metric is %s",
-            f"{examples.labelled:,}",
-            examples.metric,
+            "%s %ss are labelled; the default metric is %s",
+            *(f"{examples.labelled:,}", _noun(examples), examples.metric),
         )
     elif examples.labelled:
         _log_classes(examples, targets)
@@ -80,9 +83,39 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
             _log_absent(targets)
 
 
+def log_events(meta: StoreRecord, examples: EventExamples, node_splits: np.ndarray) -> None:
+    """Logs what a graph of events holds, and when each of its splits begins and ends."""
+    events = meta.events
+    assert events is not None
+    log.info(
+        "the edges are stored as %s events%s, with %s features each; no example reads %s",
+        *(f"{meta.edges // 2:,}", "" if events.timed else " without times", events.width),
+        "a later event" if events.timed else "a held-out edge",
+    )
+    rows = {split: examples.rows_in(split) for split in SPLITS[1:]}
+    if events.timed:
+        periods = (
+            "{} from {} to {}".format(
+                split, *(shown_time(time, events.dates) for time in examples.times[own[[0, -1]]])
+            )
+            for split, own in rows.items()
+        )
+        log.info("the examples' times: %s", ", ".join(periods))
+    if meta.examples.are_pairs:
+        links = {split: examples.ends[rows[split]] for split in HELD_OUT}
+        _log_unseen(node_splits != SPLITS.index("train"), links)
+
+
+def _noun(examples: ExamplesRecord) -> str:
+    return "edge" if examples.of_edges else "example" if examples.timed else "node"
+
+
 def log_unseen_ends(csr: Csr, links: Mapping[str, np.ndarray]) -> None:
     """Logs how many held-out links have an end without any training link."""
-    is_unseen = csr.in_degree() + csr.out_degree() == 0
+    _log_unseen(csr.in_degree() + csr.out_degree() == 0, links)
+
+
+def _log_unseen(is_unseen: np.ndarray, links: Mapping[str, np.ndarray]) -> None:
     valid, test = (is_unseen[links[split]].any(axis=1) for split in HELD_OUT)
     log.info(
         "%.1f%% of the held-out links have an end without a training link (valid %.1f%%, test "
@@ -105,14 +138,16 @@ def _log_classes(examples: ExamplesRecord, targets: Targets) -> None:
     if len(listed) > _CLASSES_IN_LOG:
         listed[_CLASSES_IN_LOG:] = [f"and {len(listed) - _CLASSES_IN_LOG:,} more in meta.json"]
     heading = "positives" if examples.multilabel else "class counts"
-    log.info("%s nodes are labelled; %s: %s", f"{examples.labelled:,}", heading, ", ".join(listed))
+    labelled = f"{examples.labelled:,} {_noun(examples)}s"
+    log.info("%s are labelled; %s: %s", labelled, heading, ", ".join(listed))
     if len(examples.classes) == 2 and not examples.multilabel:
         trained = targets.labels[targets.split == SPLITS.index("train")]
         scored = 1 if examples.positive or trained.mean() <= 0.5 else 0
+        key = "edges.label" if examples.of_edges else "labels"
         why = (
             ""
             if examples.positive
-            else ", as the rarer in training (`labels.positive` names another)"
+            else f", as the rarer in training (`{key}.positive` names another)"
         )
         log.info("the positive class is '%s'%s", examples.classes[scored], why)
 
@@ -122,7 +157,7 @@ def _warn_of_odd_classes(examples: ExamplesRecord) -> bool:
     classes = len(examples.classes)
     if examples.multilabel or classes <= _FEW_CLASSES:
         return False
-    counted = f"there are {classes:,} classes for {examples.labelled:,} labelled nodes"
+    counted = f"there are {classes:,} classes for {examples.labelled:,} labelled {_noun(examples)}s"
     if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in examples.classes):
         values = np.array([int(name) for name in examples.classes])
         # Numbered classes follow each other, while counts have a thin tail with gaps.
@@ -154,10 +189,10 @@ def _log_metric(examples: ExamplesRecord) -> None:
     else:
         why = "as accuracy would favour a model that never predicts it"
     log.info(
-        "'%s' is rare, with %.2g%% of the labelled nodes. The default metric is %s, %s. To "
+        "'%s' is rare, with %.2g%% of the labelled %ss. The default metric is %s, %s. To "
         "stress rare classes, set `train.class_weight: balanced` and "
         "`train.metric: average_precision`",
-        *(examples.classes[rarest], 100 * shares[rarest], metric, why),
+        *(examples.classes[rarest], 100 * shares[rarest], _noun(examples), metric, why),
     )
 
 
@@ -171,7 +206,7 @@ def _log_absent(targets: Targets) -> None:
         absent = np.flatnonzero(present & ~here)
         if len(absent):
             log.info(
-                "the %s split has no node of '%s'%s; label more, or change `split`",
-                *(name, classes[absent[0]]),
+                "the %s split has no %s of '%s'%s; label more, or change `split`",
+                *(name, _noun(record), classes[absent[0]]),
                 f" or of {len(absent) - 1} more classes" if len(absent) > 1 else "",
             )

@@ -11,10 +11,11 @@ from hubwarp.config.sources import (
     Dataset,
     FileSource,
     SyntheticSource,
+    TableSplit,
     TablesSource,
 )
 from hubwarp.config.tables import FEATURE_KEYS
-from hubwarp.data.assemble import Assembled, assemble, check_size
+from hubwarp.data.assemble import Assembled, assemble, check_size, write_static
 from hubwarp.data.columns.features import write_fitted, write_like
 from hubwarp.data.columns.leak_search import LeakSearch
 from hubwarp.data.columns.leaky_columns import (
@@ -23,18 +24,21 @@ from hubwarp.data.columns.leaky_columns import (
     handle_leaks,
     honest_columns,
 )
+from hubwarp.data.events.examples import events_for
+from hubwarp.data.events.writing import write_events, write_events_like
 from hubwarp.data.formats.layout import source_files
 from hubwarp.data.formats.reading import opened
 from hubwarp.data.pairs import NodesById
 from hubwarp.data.raw import RawGraph
 from hubwarp.data.report import (
     describe,
+    log_events,
     log_import,
     log_unseen_ends,
     warn_of_placeholders,
 )
 from hubwarp.data.splits.examples import ExamplesById, KnownSplits
-from hubwarp.data.splits.targets import Targets, no_targets, targets_for
+from hubwarp.data.splits.targets import Targets, no_targets, of_labels, targets_for
 from hubwarp.errors import HubwarpError, within
 from hubwarp.files import sha256, unchanged
 from hubwarp.progress import log
@@ -62,9 +66,8 @@ def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[ExamplesById] 
             assert isinstance(dataset.source, TablesSource)
             dataset = dataset.model_copy(update={"source": leak.removed_from(dataset.source)})
             log.warning(
-                "%s: %s, and is left out; if it is known before the label is, list it in "
-                "`honest_columns`",
-                *(leak.key, leak),
+                "%s: %s, and %s; if it is known before the label is, list it in `honest_columns`",
+                *(leak.key, leak, leak.fate),
             )
 
 
@@ -74,45 +77,75 @@ def import_unless_leaky(
     """Imports a data set, or raises `LabelLeak` if a column outside `honest` leaks the labels."""
     source = dataset.source
     files = source_files(source)
-    labels = getattr(source, "labels", None)
-    if labels and labels.transform and dataset.task == "classification":
-        raise HubwarpError(
-            f"{dataset.name} has `labels.transform`, which is for numbers; set the experiment's "
-            "`task: regression`"
-        )
+    _check_task(dataset)
     with new_store(out) as folder, unchanged(files.values()):
         hashes = _checked_hashes(files, dataset.hashes)
         with _opened(dataset, folder) as raw:
             if earlier:
                 raw.earlier_splits = KnownSplits(earlier, NodesById.of_ends(raw.names())).of
-            targets = targets_for(dataset, raw)
-            featureless = targets.record.are_pairs and not any(raw.feature_sets())
+            events = events_for(dataset, raw) if dataset.has_events else None
+            targets = events.of_nodes(raw.num_nodes) if events else targets_for(dataset, raw)
+            featureless = bool(events or targets.record.are_pairs) and not any(raw.feature_sets())
             if featureless:
                 # Standardizing would turn the constant feature into zeros, which teach nothing.
                 source = source.model_copy(update={"normalize": "none"})
                 dataset = dataset.model_copy(update={"source": source})
-            searches = _search_for_leaks(dataset, raw, targets, folder)
+            labelled = events.latest_labels(raw.num_nodes) if events else targets
+            searches = _search_for_leaks(dataset, raw, labelled, folder)
             fit = partial(
                 write_fitted, normalize=source.normalize, targets=targets, dtype=source.dtype
             )
-            written = assemble(
-                raw, targets, folder, fit, directed=source.directed, featureless=featureless
-            )
+            edges = partial(write_static, raw, folder, source.directed)
+            if events:
+                edges = partial(write_events, raw, events, dataset, folder)
+            written = assemble(raw, targets, folder, fit, edges, featureless=featureless)
         for search in searches:
             handle_leaks(search.features, search.leaks(), honest[search.features.key])
         meta = _record(dataset, raw, targets, written, hashes, folder)
-    log_import(meta, targets)
-    if meta.examples.are_pairs:
-        log_unseen_ends(written.csr, targets.links)
-    if not meta.examples.measures and (labels is None or labels.missing is None):
+    if events:
+        log_import(meta, events.of_examples())
+        log_events(meta, events.examples, targets.split)
+    else:
+        log_import(meta, targets)
+        if meta.examples.are_pairs:
+            log_unseen_ends(written.edges.csr, targets.links)
+    if not meta.examples.measures and of_labels(dataset, "missing") is None:
         warn_of_placeholders(meta.examples.classes)
+
+
+def _check_task(dataset: Dataset) -> None:
+    """Refuses keys of the data set that contradict the experiment's task."""
+    source = dataset.source
+    if not isinstance(source, TablesSource):
+        return
+    name = dataset.name
+    split = source.split or TableSplit()
+    if of_labels(dataset, "transform") and dataset.task == "classification":
+        key = "labels" if source.labels else "edges.label"
+        raise HubwarpError(
+            f"{name} has `{key}.transform`, which is for numbers; set the experiment's "
+            "`task: regression`"
+        )
+    if source.edges.label and dataset.task == "links":
+        raise HubwarpError(
+            f"{name} has `edges.label`, which is not for links; set the experiment's task to "
+            "classification or regression, or list the column in `edges.outcomes` instead"
+        )
+    if split.per and not dataset.has_timed_examples:
+        raise HubwarpError(f"{name} has `split.per`, which needs times; set `labels.time`")
+    if dataset.task == "links" and source.links and (split.per or split.valid_from is not None):
+        raise HubwarpError(f"{name} has `links`, which fix the split; remove them, or `split`")
 
 
 def _search_for_leaks(
     dataset: Dataset, raw: RawGraph, targets: Targets, folder: Path
 ) -> list[LeakSearch]:
     """Routes each file's features through a `LeakSearch`, and returns the searches."""
-    if not targets.record.labelled or dataset.source.format == "synthetic":
+    if (
+        not targets.record.labelled
+        or targets.record.of_edges
+        or dataset.source.format == "synthetic"
+    ):
         return []
     if dataset.ogb_name:
         # A benchmark of the catalog fixes its features, and has no `honest_columns` to set.
@@ -148,14 +181,11 @@ def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:
             targets = no_targets(raw.num_nodes, trained.examples)
             reuse = partial(write_like, trained=trained)
             raw = _with_inputs_of(trained, raw)
-            written = assemble(
-                raw,
-                targets,
-                folder,
-                reuse,
-                directed=source.directed,
-                featureless=trained.featureless,
-            )
+            edges = partial(write_static, raw, folder, source.directed)
+            if trained.events:
+                targets = targets._replace(links={})
+                edges = partial(write_events_like, raw, trained, folder)
+            written = assemble(raw, targets, folder, reuse, edges, featureless=trained.featureless)
         meta = _record(dataset, raw, targets, written, hashes, folder)
     log_import(meta, targets)
 
@@ -169,6 +199,13 @@ def tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
         "bipartite": bipartite,
         "unknown_nodes": source.unknown_nodes or trained.reading.unknown_nodes,
     }
+    if trained.events:
+        reading = trained.events.reading
+        as_trained = {
+            "time": source.edges.time or reading.time,
+            "date_format": source.edges.date_format or reading.date_format,
+        }
+        like["edges"] = source.edges.model_copy(update=as_trained)
     for key, earlier in zip(FEATURE_KEYS, trained.encodings(), strict=False):
         if not earlier:
             continue
@@ -187,6 +224,8 @@ def _with_inputs_of(trained: StoreRecord, raw: RawGraph) -> RawGraph:
         raw = replace(raw, features=None, tables=())
     if not trained.structural and not any(raw.feature_sets()):
         raise HubwarpError("the model was trained on features, and none are given; add them")
+    if trained.events:
+        return raw
     if trained.weighted and raw.weights is None and trained.reading.repeats != "count":
         raise HubwarpError(
             "the model was trained on weighted edges, and these have no weights; add them (in a "
@@ -223,10 +262,10 @@ def _record(
 ) -> StoreRecord:
     """Writes the store's record, and returns it."""
     source = dataset.source
-    csr, removed, features = written
+    (csr, removed, edge_arrays, events), features = written
     counts, degree = describe(csr, removed)
     types = _node_types(raw, features.encodings)
-    edge_arrays = {"weights": csr.weights, "times": raw.times}
+    distinct = csr.num_edges if source.directed else csr.num_edges // 2
     meta = StoreRecord(
         id="",
         name=dataset.name,
@@ -236,7 +275,7 @@ def _record(
         node_types=types,
         relations=[Relation(name="edge", source=0, target=len(types) - 1)],
         directed=source.directed,
-        edge_arrays=[name for name, values in edge_arrays.items() if values is not None],
+        edge_arrays=edge_arrays,
         width=features.width,
         nonzeros=features.nonzeros,
         dtype=source.dtype if features.nonzeros is None else "fp32",
@@ -246,11 +285,11 @@ def _record(
         counts=counts,
         degree=degree,
         reading=Reading.model_validate(raw.reading),
-        examples=targets.with_edges(csr.num_edges if source.directed else csr.num_edges // 2),
+        examples=targets.record if events else targets.with_edges(distinct),
         hashes=hashes,
         **made_by("import"),
     )
-    return seal(folder, meta)
+    return seal(folder, meta.model_copy(update={"events": events}) if events else meta)
 
 
 def _node_types(raw: RawGraph, encodings: Sequence[Encoding | None]) -> list[NodeType]:

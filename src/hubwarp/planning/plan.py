@@ -195,7 +195,7 @@ class Plan:
         """The optional benchmarks that are left out because they need a GPU and there is none."""
         self._datasets: dict[str, Dataset] = {}
         self._own_hashes: dict[tuple[str | None, ...], dict[str, str]] = {}
-        self._graph_names: dict[tuple[str, int | None, str], str] = {}
+        self._graph_names: dict[tuple[str, int | None, str, bool], str] = {}
 
         for name, experiment in self.config.experiments.items():
             self.studies[name] = study = self._plan_study(name, experiment)
@@ -242,7 +242,7 @@ class Plan:
             return
         self._check_device(benchmark.wanted_device, f"{where}.device")
         named = [self._dataset(each, f"{where}.datasets") for each in benchmark.datasets]
-        graphs = [self._add_graph(each, None, benchmark.training.task) for each in named]
+        graphs = [self._add_graph(each, None, benchmark.training) for each in named]
         settings = {key: value for key, value in benchmark.changed().items() if key != "optional"}
         self.benchmarks[name] = BenchmarkJob(benchmark.kind, graphs, inline_json(settings), own)
 
@@ -268,7 +268,7 @@ class Plan:
             return digest([*facts, *(own[key] for key in keys if key in own)])
 
         self._check_device(*settings.wanted_device)
-        graph = self._add_graph(dataset, fold, settings.task)
+        graph = self._add_graph(dataset, fold, settings)
         earlier_run = settings.train.earlier_run
         if earlier_run and not self._only_draws:
             graph = self._graph_after(graph, earlier_run, own["train.init_from"])
@@ -290,16 +290,18 @@ class Plan:
         self.runs[run] = RankJob(graph, partition, inline_json(changed), probe, seed, own)
         return run
 
-    def _add_graph(self, dataset: Dataset, fold: int | None, task: str) -> str:
+    def _add_graph(self, dataset: Dataset, fold: int | None, settings: Settings) -> str:
         name = dataset.name
-        if (name, fold, task) not in self._graph_names:
-            dataset = datasets.at_fold(dataset, fold).for_task(task)
+        as_events = settings.model.name == "relational"
+        key = (name, fold, settings.task, as_events)
+        if key not in self._graph_names:
+            dataset = datasets.at_fold(dataset, fold).for_task(settings.task, as_events=as_events)
             files = {} if name in self.config.datasets else catalog.remote_files(name)
             downloads = [str(DOWNLOADS / name / file) for file in files]
             graph = f"{name}-{digest(datasets.dataset_identity(dataset))}"
-            self._graph_names[name, fold, task] = graph
+            self._graph_names[key] = graph
             self.graphs[graph] = GraphJob(inline_json(dataset.changed()), downloads)
-        return self._graph_names[name, fold, task]
+        return self._graph_names[key]
 
     def _graph_after(self, graph: str, earlier_run: Path, weights_hash: str) -> str:
         """Returns the name of a warm start's graph, which scores no example already trained on."""

@@ -53,7 +53,7 @@ def flattened(content: dict[str, Any]) -> dict[str, Any]:
     flat |= {"ogb_name": None} | {key: examples[key] for key in examples.keys() & _OF_EXAMPLES}
     if examples["task"] == "links":
         flat["links"] = examples["counts"]
-    flat |= {"weighted": False} | {_EDGE_FLAGS[name]: True for name in edge_arrays}
+    flat |= {"weighted": False} | {_EDGE_FLAGS.get(name, name): True for name in edge_arrays}
     shares_features = len(types) == 1 or flat.get("structural")
     if len(types) > 1:
         flat["sides"] = [

@@ -27,7 +27,7 @@ class Queries(NamedTuple):
     cutoffs: np.ndarray
     """float64 [queries]: at every hop, only the events strictly before this time are read."""
     histories: np.ndarray
-    """int8 [queries]: the code of the last split whose events are read; see `GraphStore.history`."""
+    """int8 [queries]: the last split whose events are read, as a code; see `GraphStore.history`."""
     features: np.ndarray
     """float32 [queries, width]: the own features of an edge to label. Otherwise the width is 0."""
 
@@ -78,6 +78,19 @@ class EventExamples(NamedTuple):
 
     def rows_in(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.split == SPLITS.index(split)).astype(np.int32)
+
+    def last_time(self, split: str) -> float:
+        """Returns the time of the last example up to a split, or minus infinity without any."""
+        is_within = (self.split >= _TRAIN) & (self.split <= SPLITS.index(split))
+        return float(self.times.max(where=is_within, initial=-np.inf))
+
+    def reach(self, split: str, times: np.ndarray, splits: np.ndarray | None) -> np.ndarray:
+        """Marks the events that lie within reach of the examples up to a split.
+
+        `times` and `splits` are the events' own. Only those that training reaches are fitted on.
+        """
+        reached = times <= self.last_time(split)
+        return reached if splits is None else reached & (splits <= SPLITS.index(split))
 
     def write(self, folder: Path) -> None:
         for name, values in self._asdict().items():

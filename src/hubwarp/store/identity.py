@@ -35,6 +35,8 @@ def content_id(folder: Path, meta: StoreRecord) -> str:
     The keys are hashed as version 3 laid them out, so runs of that time know a store made anew.
     """
     content = flattened(meta.model_dump(exclude_defaults=True))
+    if meta.events:
+        content |= meta.examples.model_dump(include={"task", "of_edges", "timed", "repeats"})
     meaning = {key: content[key] for key in content.keys() - _NOT_CONTENT}
     return digest([meaning, hash_files(folder, _arrays(folder))])
 

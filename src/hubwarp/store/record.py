@@ -1,5 +1,7 @@
 """A store's record describes its graph and its examples. docs/formats.md explains each key."""
 
+from typing import Any
+
 from pydantic import Field
 
 from hubwarp.config.tasks import TaskName
@@ -71,6 +73,20 @@ class Measures(Fields):
     deviation: list[float]
 
 
+class EventReading(Fields):
+    """How an edge list's times and labels were read, so that new edges are read alike."""
+
+    cells: int | None = None
+    """The number of cells in a row, by which a table without a header is known to be alike."""
+    time: str | int | None = None
+    """The column of times, by name or number from 1."""
+    date_format: str | None = None
+    label: dict[str, Any] = Field(default_factory=dict)
+    """The keys of `edges.label`."""
+    label_columns: list[str | int] = Field(default_factory=list)
+    """The columns that the label is made from."""
+
+
 class EventsRecord(Fields):
     """Describes a graph of events, which keeps every edge, both ways, in the order of its time."""
 
@@ -87,9 +103,21 @@ class EventsRecord(Fields):
     features: Encoding | None = None
     """The columns that are known when an event begins. They come first in `edge_features`."""
     outcomes: Encoding | None = None
-    """The columns that only later examples read. They follow, and then comes any label."""
+    """The columns that only later examples read, which follow."""
+    weight: Encoding | None = None
+    """The edges' weight, which is one more such column. After it comes any label."""
     width: int = 0
     """The number of columns in `edge_features`."""
+    reading: EventReading = Field(default_factory=EventReading)
+
+    @property
+    def first_label_column(self) -> int:
+        """The column of `edge_features` at which an edge's label begins.
+
+        The label takes a column for each class, or one standardized number. If a training event
+        lacks a label, a last column marks those that do.
+        """
+        return sum(each.width for each in (self.features, self.outcomes, self.weight) if each)
 
     @property
     def own_width(self) -> int:

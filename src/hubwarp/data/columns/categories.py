@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from hubwarp.data.columns.encoders import Category, category_encoder
 from hubwarp.data.formats.tables.numbers import GAPS
-from hubwarp.data.raw import Categorical, FeatureSet
+from hubwarp.data.raw import FeatureSet
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 
@@ -34,18 +34,19 @@ def fit_categories(given: FeatureSet, train: np.ndarray) -> dict[str, list[str]]
 
 
 def hot_columns(
-    name: str, column: Categorical, encoder: Category, *, new_graph: bool
+    given: FeatureSet, name: str, encoder: Category, *, new_graph: bool
 ) -> tuple[csr_array, int]:
     """Returns the 0/1 matrix [rows, categories], and how many rows have another category."""
+    column = given.categorical[name]
     known = encoder.categories
     position = {value: place for place, value in enumerate(known)}
     # The last entry stands for an empty cell, whose code is -1.
     cells = [set(encoder.transform(cell)) for cell in column.values] + [set()]
     lost: list[str] = []
     if new_graph:
-        given = set[str]().union(*cells)
-        lost = [value for value in known if value not in given and value.lower() in GAPS]
-        if unknown := given.difference(known):
+        found = set[str]().union(*cells)
+        lost = [value for value in known if value not in found and value.lower() in GAPS]
+        if unknown := found.difference(known):
             respelt = _respellings(unknown, known)
             cells = [{respelt.get(value, value) for value in cell} for cell in cells]
     places = [sorted(position[value] for value in cell if value in position) for cell in cells]
@@ -57,12 +58,14 @@ def hot_columns(
     if len(new):
         log.log(
             logging.WARNING if new_graph else logging.INFO,
-            "column '%s': %s nodes have a category that no training node had, such as '%s', "
+            "column '%s': %s %ss have a category that no training %s had, such as '%s', "
             "and get zeros",
-            *(name, f"{len(new):,}", min(cells[new[0]].difference(position))),
+            *(name, f"{len(new):,}", given.noun, given.noun),
+            min(cells[new[0]].difference(position)),
         )
     if empty := np.count_nonzero(column.codes < 0):
-        log.info("column '%s': %s nodes have an empty cell, and get zeros", name, f"{empty:,}")
+        message = "column '%s': %s %ss have an empty cell, and get zeros"
+        log.info(message, name, f"{empty:,}", given.noun)
         if lost:
             log.warning(
                 "column '%s' has empty cells, and lacks the category '%s' of training; if pandas "

@@ -57,13 +57,12 @@ def encode(
     unseen = {}
     for name, known in categories.items():
         encoder = category_encoder(given.reading, name, known)
-        column = given.categorical[name]
-        hot, unseen[name] = hot_columns(name, column, encoder, new_graph=bool(earlier))
+        hot, unseen[name] = hot_columns(given, name, encoder, new_graph=bool(earlier))
         indicators.append(hot)
     width = given.width + sum(map(len, categories.values()))
     _check_width(width)
     if width == 0:
-        raise HubwarpError("every feature of the training nodes is empty; fill them in")
+        raise HubwarpError(f"every feature of the training {given.noun}s is empty; fill them in")
 
     gaps = None
     scaling = Scaling(mean=[], deviation=[])

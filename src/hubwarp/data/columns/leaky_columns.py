@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from hubwarp.config.sources import TablesSource
-from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS
+from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, EdgeColumns
 from hubwarp.data.formats.tables.names import key
 from hubwarp.data.raw import FeatureSet
 from hubwarp.errors import HubwarpError
@@ -27,6 +27,8 @@ def honest_columns(source: object) -> HonestColumns:
 
 class LabelLeak(HubwarpError):
     """Columns of a table give the labels away, so the import must start again without them."""
+
+    fate = "is left out"
 
     def __init__(self, features: FeatureSet, names: Sequence[str]) -> None:
         super().__init__(f"{_quoted(names)} would give the label away", key=features.key)
@@ -55,6 +57,27 @@ class LabelLeak(HubwarpError):
         return source.model_copy(update={self.key: spec})
 
 
+class OutcomeLeak(LabelLeak):
+    """Features of edges give their own edge's label away, and so must become outcomes."""
+
+    fate = "becomes one of `edges.outcomes`, which only later examples read"
+
+    def removed_from(self, source: TablesSource) -> TablesSource:
+        features = source.edges.features
+        assert features is not None
+        stay = features.changed()
+        moved = source.edges.outcomes.changed() if source.edges.outcomes else {}
+        for kind in stay.keys() - {"missing"}:
+            given = stay[kind]
+            stay[kind] = self.leaves(given)
+            moved[kind] = moved.get(kind, []) + [each for each in given if each not in stay[kind]]
+        changes = {
+            "features": EdgeColumns.parse(stay) if self.leaves(features.listed()) else None,
+            "outcomes": EdgeColumns.parse(moved),
+        }
+        return source.model_copy(update={"edges": source.edges.model_copy(update=changes)})
+
+
 def handle_leaks(features: FeatureSet, names: Sequence[str], honest: Sequence[str | int]) -> None:
     """Raises for the leaky columns that the user has not called `honest`, and warns of the rest.
 
@@ -63,7 +86,7 @@ def handle_leaks(features: FeatureSet, names: Sequence[str], honest: Sequence[st
     vouched_for = {_name_of(features, column) for column in honest}
     leaks = [name for name in names if name not in vouched_for]
     if leaks and features.columns is not None:
-        raise LabelLeak(features, leaks)
+        raise (OutcomeLeak if features.noun == "edge" else LabelLeak)(features, leaks)
     if leaks:
         raise HubwarpError(
             f"{features.key}: {_quoted(leaks)}, counting from 1, would give the label away",

@@ -21,6 +21,8 @@ class ReadRequest(NamedTuple):
     task: str
     own_split: bool
     """Whether the files' own split is wanted, if they have one."""
+    events: bool
+    """Whether the edges are read as events, with their values and any weights below 0."""
     trained: StoreRecord | None
     """For a graph to predict on, the record of the store that the model was trained on."""
     scratch: Path
@@ -36,8 +38,8 @@ def opened(dataset: Dataset, folder: Path, trained: StoreRecord | None) -> Itera
     layout = FORMATS[source.format]
     read = resolve_name(f"hubwarp.data.formats.{layout.reader}")
     own_split = source.split is None and trained is None
+    events = trained.events is not None if trained else dataset.has_events
     with tempfile.TemporaryDirectory(dir=folder) as scratch, ExitStack() as stack:
         files = layout.files(source)
-        yield read(
-            source, ReadRequest(files, dataset.task, own_split, trained, Path(scratch), stack)
-        )
+        request = ReadRequest(files, dataset.task, own_split, events, trained, Path(scratch), stack)
+        yield read(source, request)

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from hubwarp.config.sources import SyntheticSource
-from hubwarp.data.raw import RawGraph
+from hubwarp.data.raw import LabelRows, RawGraph
 from hubwarp.runtime.threads import map_ahead
 from hubwarp.store.arrays import row_blocks
 
 _EDGES_AT_ONCE = 2**21
+_LAST_TIME = 1000
 
 
 def generate(source: SyntheticSource, _request: object = None) -> RawGraph:
@@ -22,7 +23,8 @@ def generate(source: SyntheticSource, _request: object = None) -> RawGraph:
     edges = source.edges_drawn
     usual_size = max(2000, 20 * edges // nodes)
     communities = source.communities or max(source.classes, -(-nodes // usual_size))
-    layout_rng, edge_rng, feature_rng, label_rng = np.random.default_rng(source.seed).spawn(4)
+    rng = np.random.default_rng(source.seed)
+    layout_rng, edge_rng, feature_rng, label_rng, time_rng = rng.spawn(5)
 
     # Communities are runs of positions. Ids are shuffled, so they give nothing away.
     community = np.arange(nodes) * communities // nodes
@@ -38,7 +40,13 @@ def generate(source: SyntheticSource, _request: object = None) -> RawGraph:
         known = np.full(nodes, -1)
         labelled = label_rng.choice(nodes, source.labelled, replace=False)
         known[labelled] = labels[labelled]
-    return RawGraph(pairs, features, source.features, known)
+    raw = RawGraph(pairs, features, source.features, known)
+    if source.timed:
+        asked = np.flatnonzero(known >= 0)
+        raw.times = time_rng.uniform(0, _LAST_TIME, edges)
+        label_times = time_rng.uniform(_LAST_TIME / 2, _LAST_TIME, len(asked))
+        raw.label_rows = LabelRows(asked, label_times, known[asked])
+    return raw
 
 
 def _draw_edges(

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from hubwarp.data.pairs import NodesById
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
+from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.links import LinkExamples
 from hubwarp.store.record import HELD_OUT, SPLITS
@@ -28,10 +30,20 @@ class ExamplesById(NamedTuple):
     """[examples, 2]: 1 for an end on the targets' side, and otherwise 0."""
     splits: np.ndarray
     """Each example's code in `SPLITS`."""
+    times: np.ndarray | None = None
+    """Each example's time, if the same ends at another time are another example."""
 
     @classmethod
     def of_store(cls, store: GraphStore) -> Self:
-        if store.meta.examples.are_pairs:
+        record = store.meta.examples
+        if store.meta.events:
+            examples = EventExamples.of(store)
+            examples = examples.take(np.flatnonzero(examples.split != UNUSED))
+            ends = examples.ends[:, [0, -1]]
+            recurs = record.timed and (record.repeats or not record.are_pairs)
+            times = examples.times if recurs else None
+            return cls(store.ids, ends, store.node_types[ends], examples.split, times)
+        if record.are_pairs:
             pairs = LinkExamples(store).pairs
             links = [_training_links(store), *(pairs[split] for split in HELD_OUT)]
             ends = np.concatenate(links)
@@ -63,23 +75,27 @@ class KnownSplits:
     """Looks up the split that some `ExamplesById` give to the nodes or links of a graph.
 
     A link and its reverse are one example. An example that is in several splits counts as being in
-    the first of them, so one that was ever trained on stays a training example.
+    the first of them, so one that was ever trained on stays a training example. Times tell two
+    examples apart only if both have one.
     """
 
     def __init__(self, known: Sequence[ExamplesById], graph: Sequence[NodesById]) -> None:
-        keys = np.concatenate([_keys(examples.ends_in(graph)) for examples in known])
-        splits = np.concatenate([examples.splits for examples in known])
-        order = np.lexsort((splits, keys))
-        order = order[keys[order] >= 0]
-        # A last entry above all keys gives every search a place to end.
-        self._keys = np.append(keys[order], np.iinfo(np.int64).max)
-        self._splits = np.append(splits[order], UNUSED).astype(np.int8)
+        self._known = [(_keys(each.ends_in(graph)), each.times, each.splits) for each in known]
 
-    def of(self, ends: np.ndarray) -> np.ndarray:
+    def of(self, ends: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
         """Returns the split of each pair of ends, or `UNUSED` if the pair is no known example."""
-        keys = _keys(ends)
-        places = self._keys.searchsorted(keys)
-        return np.where(self._keys[places] == keys, self._splits[places], np.int8(UNUSED))
+        found = np.full(len(ends), len(SPLITS), np.int8)
+        for known, known_times, splits in self._known:
+            keys = np.concatenate([known, _keys(ends)])
+            usable = known >= 0
+            if times is not None and known_times is not None:
+                moments, distinct = pd.factorize(np.concatenate([known_times, times]))
+                keys = pd.factorize(keys)[0] * len(distinct) + moments
+            examples, distinct = pd.factorize(keys)
+            first = np.full(len(distinct), len(SPLITS), np.int8)
+            np.minimum.at(first, examples[: len(known)][usable], splits[usable])
+            found = np.minimum(found, first[examples[len(known) :]])
+        return np.where(found < len(SPLITS), found, np.int8(UNUSED))
 
 
 def after_earlier_runs(splits: np.ndarray, earlier: np.ndarray, *, is_drawn: bool) -> np.ndarray:

@@ -13,6 +13,7 @@ from hubwarp.config.sources import Dataset
 from hubwarp.data.raw import RawGraph, checked_nodes, checked_weights
 from hubwarp.data.splits.examples import TRAIN, after_earlier_runs, all_learnt
 from hubwarp.data.splits.link_files import given_links
+from hubwarp.data.splits.periods import last_times
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.arrays import row_blocks
@@ -28,20 +29,20 @@ def hold_out(raw: RawGraph, dataset: Dataset) -> dict[str, np.ndarray]:
     A split that no file gives, and that the edges' table does not mark, is drawn from the edges.
     All edges are held in memory meanwhile.
     """
-    if dataset.links_by_time and raw.times is None:
+    if dataset.by_time and raw.times is None:
         raise HubwarpError("a split of links by time needs their times", "set `edges.time`")
     given = given_links(dataset.source, raw)
-    edges = _all_edges(raw)
+    edges = all_edges(raw)
     directed = dataset.source.directed
-    keys = _keys(edges)
+    keys = pair_keys(edges)
     marked = np.zeros(len(edges), bool)
     if raw.edge_splits is not None:
         marked = raw.edge_splits > SPLITS.index("train")
         given = _marked_links(edges, raw.edge_splits, directed)
     held = _without_dropped(_without_learnt(_without_tested(given), raw))
     trains = np.ones(len(edges), bool)
-    if fixed := [_keys(held[split]) for split in HELD_OUT if split in held]:
-        trains = ~_among(keys, np.concatenate(fixed))
+    if fixed := [pair_keys(held[split]) for split in HELD_OUT if split in held]:
+        trains = ~among(keys, np.concatenate(fixed))
         if repeated := np.count_nonzero(~trains & ~marked):
             log.warning("%s edges are held-out links too, and are left out", f"{repeated:,}")
 
@@ -51,7 +52,7 @@ def hold_out(raw: RawGraph, dataset: Dataset) -> dict[str, np.ndarray]:
         pair_of = np.unique(keys[free], return_inverse=True)[1]
         drawn = np.zeros(len(edges), np.int8)
         ends = np.cumsum([1 - sum(shares.values()), *shares.values()])
-        if dataset.links_by_time:
+        if dataset.by_time:
             assert raw.times is not None
             drawn[free], last_trained = _by_time(pair_of, raw.times[free], ends)
             log.info("the links are split by time, and the latest are held out")
@@ -61,7 +62,7 @@ def hold_out(raw: RawGraph, dataset: Dataset) -> dict[str, np.ndarray]:
         splits = np.array([TRAIN, *map(SPLITS.index, shares)], np.int8)[drawn]
         if raw.earlier_splits:
             # If one split is given, keeping the earlier splits could hold a link out twice.
-            is_drawn = not dataset.links_by_time and len(shares) == len(HELD_OUT)
+            is_drawn = not dataset.by_time and len(shares) == len(HELD_OUT)
             earlier = raw.earlier_splits(edges[free])
             splits[free] = after_earlier_runs(splits[free], earlier, is_drawn=is_drawn)
         trains &= splits == TRAIN
@@ -89,16 +90,16 @@ def _in_no_split(
 
     Such a link is the reverse of another split's link, or a link that an earlier run has learnt.
     """
-    keys = _keys(links, directed)
-    scored = _keys(np.concatenate([held[split] for split in HELD_OUT]), directed)
-    links = _distinct(links[(keys != _NO_PAIR) & ~_among(keys, scored)], directed)
+    keys = pair_keys(links, directed)
+    scored = pair_keys(np.concatenate([held[split] for split in HELD_OUT]), directed)
+    links = _distinct(links[(keys != _NO_PAIR) & ~among(keys, scored)], directed)
     if len(links):  # Only the few remaining links are hashed, and not the training links.
-        keys, trained_keys = _keys(links, directed), _keys(trained, directed)
-        links = links[~_among(keys, trained_keys[_among(trained_keys, keys)])]
+        keys, trained_keys = pair_keys(links, directed), pair_keys(trained, directed)
+        links = links[~among(keys, trained_keys[among(trained_keys, keys)])]
     return links.astype(np.int32)
 
 
-def _all_edges(raw: RawGraph) -> np.ndarray:
+def all_edges(raw: RawGraph) -> np.ndarray:
     """Returns all edges as int32 [edges, 2]. An end that `unknown_nodes` drops stays -1."""
     blocks = [np.empty((0, 2), np.int32)]
     drops = raw.reading.get("unknown_nodes") == "drop"
@@ -108,7 +109,7 @@ def _all_edges(raw: RawGraph) -> np.ndarray:
     return np.concatenate(blocks)
 
 
-def _keys(pairs: np.ndarray, directed: bool = False) -> np.ndarray:
+def pair_keys(pairs: np.ndarray, directed: bool = False) -> np.ndarray:
     """Returns an int64 key for each pair. Loops, and pairs with a dropped end, get `_NO_PAIR`."""
     first, second = pairs.T
     if not directed:
@@ -118,12 +119,12 @@ def _keys(pairs: np.ndarray, directed: bool = False) -> np.ndarray:
     return keys
 
 
-def _among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
+def among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
     return pc.is_in(pa.array(keys), pa.array(others)).to_numpy(zero_copy_only=False)
 
 
 def _distinct(pairs: np.ndarray, directed: bool) -> np.ndarray:
-    return pairs[np.unique(_keys(pairs, directed), return_index=True)[1]]
+    return pairs[np.unique(pair_keys(pairs, directed), return_index=True)[1]]
 
 
 def _marked_links(edges: np.ndarray, codes: np.ndarray, directed: bool) -> dict[str, np.ndarray]:
@@ -139,8 +140,8 @@ def _without_tested(given: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]
     if not given.keys() >= set(HELD_OUT):
         return given
     valid = given["valid"]
-    keys = _keys(valid)
-    tested = _among(keys, _keys(given["test"])) & (keys != _NO_PAIR)
+    keys = pair_keys(valid)
+    tested = among(keys, pair_keys(given["test"])) & (keys != _NO_PAIR)
     if tested.any():
         log.warning("%s validation links are test links too, and only test", f"{tested.sum():,}")
     return {**given, "valid": np.where(tested[:, None], valid[:, :1], valid)}
@@ -167,7 +168,7 @@ def _without_dropped(given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     for split in held.keys() & set(HELD_OUT):
         links = held[split]
         name = f"{split}_negatives"
-        kept = _keys(links) != _NO_PAIR
+        kept = pair_keys(links) != _NO_PAIR
         held[split] = links[kept]
         if name in held:
             each = negatives_of_each(links, held[name])
@@ -187,21 +188,10 @@ def _at_random(pair_of: np.ndarray, ends: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _by_time(pair_of: np.ndarray, times: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, float]:
-    """Returns each row's split by its pair's first time, and the last time of training.
-
-    Pairs of one time stay together, in the earlier split, unless that would empty a later one.
-    """
-    counts = _at_shares(ends, pair_of)
-    first_times = np.full(counts[-1], np.inf)
+    """Returns each row's split by its pair's first time, and the last time of training."""
+    first_times = np.full(int(pair_of.max(initial=-1)) + 1, np.inf)
     np.minimum.at(first_times, pair_of, times)
-    cuts = np.append(-np.inf, np.sort(first_times))[counts]
-    distinct = np.unique(first_times)
-    for split in reversed(range(len(cuts) - 1)):
-        earlier = distinct[distinct < cuts[split + 1]]
-        if len(earlier):
-            cuts[split] = min(cuts[split], earlier[-1])
-    if len(distinct) >= len(cuts):
-        cuts = np.maximum(cuts, distinct[: len(cuts)])
+    cuts = last_times(np.sort(first_times), ends)
     return cuts.searchsorted(first_times)[pair_of], cuts[0]
 
 
@@ -221,7 +211,7 @@ def _check_filled(
             raise HubwarpError(
                 f"{cause}; it needs links between two different nodes that no other split has"
             )
-        if dataset.links_by_time:
+        if dataset.by_time:
             raise HubwarpError(
                 cause,
                 "links of one time stay together, so give finer times, or set `split.by` to random",
@@ -236,10 +226,10 @@ def _cancel_true_negatives(held: dict[str, np.ndarray], edges: np.ndarray, direc
     names = held.keys() - set(HELD_OUT)
     if not names:
         return
-    links = _keys(np.concatenate([edges, *(held[split] for split in HELD_OUT)]), directed)
+    links = pair_keys(np.concatenate([edges, *(held[split] for split in HELD_OUT)]), directed)
     links = links[links != _NO_PAIR]
     for name in names:
-        wrong = _among(_keys(held[name], directed), links)
+        wrong = among(pair_keys(held[name], directed), links)
         held[name][wrong, 1] = held[name][wrong, 0]
         if wrong.any():
             log.warning("%s pairs of %s are links, and are left out", f"{wrong.sum():,}", name)

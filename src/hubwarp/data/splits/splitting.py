@@ -7,6 +7,7 @@ import numpy as np
 from hubwarp.config.sources import Split
 from hubwarp.data.raw import RawGraph, checked_nodes
 from hubwarp.data.splits.examples import after_earlier_runs, all_learnt, as_ends
+from hubwarp.data.splits.periods import at_times, check_periods, first_times
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.record import HELD_OUT, SPLITS
@@ -24,7 +25,7 @@ def split_nodes(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.n
         raw.node_times = first_edge_times(raw.edges, raw.times, raw.num_nodes)
     is_drawn = raw.node_times is None and (shares is not None or splits is None)
     if raw.node_times is not None:
-        splits = split_by_time(raw.node_times, strata >= 0, shares or Split())
+        splits = split_by_time(raw.node_times, strata >= 0, shares or Split(), raw.dated)
     elif is_drawn or splits is None:
         splits = stratified_split(strata, shares or Split())
         if empty := [name for name, nodes in splits.items() if len(nodes) == 0]:
@@ -102,12 +103,18 @@ def first_edge_times(edges: Iterable[np.ndarray], times: np.ndarray, nodes: int)
     return earliest
 
 
-def split_by_time(times: np.ndarray, labelled: np.ndarray, split: Split) -> dict[str, np.ndarray]:
+def split_by_time(
+    times: np.ndarray, labelled: np.ndarray, split: Split, dated: bool = False
+) -> dict[str, np.ndarray]:
     """Gives training the earliest nodes. Nodes of one time stay together, in the earlier split."""
     nodes = np.flatnonzero(labelled & ~np.isnan(times))
     if untimed := np.count_nonzero(labelled) - len(nodes):
         log.warning("%s labelled nodes have no time, and so are in no split", f"{untimed:,}")
     nodes = nodes[np.argsort(times[nodes], kind="stable")]
+    if (begins := first_times(split, dated)) is not None:
+        codes = at_times(times[nodes], begins)
+        check_periods(times[nodes], codes, split, dated)
+        return {name: nodes[codes == SPLITS.index(name)] for name in _NAMES}
     ordered = np.append(-np.inf, times[nodes])
     ends = np.rint(np.cumsum([split.train, split.valid, split.test]) * len(nodes)).astype(int)
     parts = np.split(nodes, np.searchsorted(ordered[1:], ordered[ends], side="right"))

@@ -40,7 +40,7 @@ class Targets(NamedTuple):
 
 
 def targets_for(dataset: Dataset, raw: RawGraph) -> Targets:
-    return _MAKERS[TASK_TERMS[dataset.task].examples](dataset, raw)
+    return _links(dataset, raw) if dataset.task == "links" else _nodes(dataset, raw)
 
 
 def no_targets(nodes: int, trained: ExamplesRecord) -> Targets:
@@ -50,66 +50,68 @@ def no_targets(nodes: int, trained: ExamplesRecord) -> Targets:
     return Targets(record, *NodeExamples.unlabelled(nodes, trained), links)
 
 
-def _classes(dataset: Dataset, raw: RawGraph) -> Targets:
-    """Encodes the labels, and splits the nodes by class."""
-    labels, names = encode_classes(raw, dataset.classes)
-    split = split_nodes(raw, strata_of(labels), _shares(dataset))
-    counts = class_counts(labels, len(names)).tolist()
-    return _of_nodes(
-        dataset,
-        raw,
-        NodeExamples(labels, split),
-        metric=_metric(dataset, suited_metric(counts, labels.ndim == 2)),
-        classes=names,
-        multilabel=labels.ndim == 2,
-        positive=_of_labels(dataset, "positive") is not None,
-        class_counts=counts,
-        ogb_name=dataset.ogb_name,
-    )
-
-
-def _numbers(dataset: Dataset, raw: RawGraph) -> Targets:
-    """Checks the labels, splits the labelled nodes, and fits the labels' scale."""
-    transform = _of_labels(dataset, "transform")
-    labels = checked_measures(raw.labels, transform)
+def encoded_labels(dataset: Dataset, raw: RawGraph) -> tuple[np.ndarray, list[str]]:
+    """Returns the labels as a store holds them, and the names of the classes or the numbers."""
+    if TASK_TERMS[dataset.task].examples == "classes":
+        return encode_classes(raw, dataset.classes)
+    labels = checked_measures(raw.labels, of_labels(dataset, "transform"))
     names = list(raw.classes or ())
     if not len(set(names)) == len(names) == labels.shape[1]:
         names = [str(number) for number in range(labels.shape[1])]
+    return labels, names
+
+
+def record_of_labels(
+    dataset: Dataset, raw: RawGraph, labels: np.ndarray, names: list[str], split: np.ndarray
+) -> ExamplesRecord:
+    """Describes labelled examples, and fits the scale of labels that are numbers."""
+    trained = labels[split == SPLITS.index("train")]
+    keys: dict[str, Any]
+    if labels.dtype.kind == "f":
+        measures = fit_measures(trained, names, of_labels(dataset, "transform"))
+        keys = {"metric": _metric(dataset, "rmse"), "measures": measures}
+    else:
+        # Among events, no later label may choose the metric by which training stops.
+        seen = class_counts(trained if dataset.has_events else labels, len(names)).tolist()
+        is_condition = of_labels(dataset, "expression") is not None and names == ["0", "1"]
+        keys = {
+            "metric": _metric(dataset, suited_metric(seen, labels.ndim == 2)),
+            "multilabel": labels.ndim == 2,
+            "positive": is_condition or of_labels(dataset, "positive") is not None,
+            "class_counts": class_counts(labels, len(names)).tolist(),
+            "ogb_name": dataset.ogb_name,
+        }
+    _, train, valid, test = np.bincount(split, minlength=len(SPLITS)).tolist()
+    return ExamplesRecord(
+        task=dataset.task,
+        counts=ExampleCounts(train=train, valid=valid, test=test),
+        classes=names,
+        labelled=int(np.count_nonzero(has_label(labels))),
+        fold=getattr(dataset.source, "fold", None) if raw.splits else None,
+        **keys,
+    )
+
+
+def record_of_links(dataset: Dataset, raw: RawGraph, counts: ExampleCounts) -> ExamplesRecord:
+    metric = _metric(dataset, "recall@20" if raw.typed else "roc_auc")
+    return ExamplesRecord(task=dataset.task, counts=counts, metric=metric, classes=[])
+
+
+def _nodes(dataset: Dataset, raw: RawGraph) -> Targets:
+    """Encodes the labels, and splits the labelled nodes."""
+    labels, names = encoded_labels(dataset, raw)
     split = split_nodes(raw, strata_of(labels), _shares(dataset))
-    measures = fit_measures(labels[split == SPLITS.index("train")], names, transform)
-    examples = NodeExamples(labels, split)
-    metric = _metric(dataset, "rmse")
-    return _of_nodes(dataset, raw, examples, metric=metric, classes=names, measures=measures)
+    return Targets(record_of_labels(dataset, raw, labels, names, split), labels, split, links={})
 
 
 def _links(dataset: Dataset, raw: RawGraph) -> Targets:
     """Takes the held-out links out of the graph. All nodes train, so features are fitted on all."""
     links = hold_out(raw, dataset)
     counts = {name: len(pairs) for name, pairs in links.items()}
-    record = ExamplesRecord(
-        task=dataset.task,
-        counts=ExampleCounts(train=0, **counts),  # `with_edges` counts the training links.
-        metric=_metric(dataset, "recall@20" if raw.typed else "roc_auc"),
-        classes=[],
-    )
+    # `with_edges` counts the training links.
+    record = record_of_links(dataset, raw, ExampleCounts(train=0, **counts))
     split = np.full(raw.num_nodes, SPLITS.index("train"), np.int8)
     return Targets(record, np.full(raw.num_nodes, -1, np.int32), split, links)
-
-
-_MAKERS = {"classes": _classes, "numbers": _numbers, "links": _links}
-
-
-def _of_nodes(dataset: Dataset, raw: RawGraph, examples: NodeExamples, **keys: Any) -> Targets:
-    """Completes the record of examples that are nodes, of which `keys` give the rest."""
-    _, train, valid, test = np.bincount(examples.split, minlength=len(SPLITS)).tolist()
-    record = ExamplesRecord(
-        task=dataset.task,
-        counts=ExampleCounts(train=train, valid=valid, test=test),
-        labelled=int(np.count_nonzero(has_label(examples.labels))),
-        fold=getattr(dataset.source, "fold", None) if raw.splits else None,
-        **keys,
-    )
-    return Targets(record, *examples, links={})
 
 
 def _metric(dataset: Dataset, usual: str) -> str:
@@ -126,6 +128,9 @@ def _shares(dataset: Dataset) -> Split | None:
     return None if table and table.path and not table.by_time else source.split
 
 
-def _of_labels(dataset: Dataset, key: str) -> Any:
-    """Returns a key of the config's table of labels, or None if there is no such table."""
-    return getattr(getattr(dataset.source, "labels", None), key, None)
+def of_labels(dataset: Dataset, key: str) -> Any:
+    """Returns a key of the config's labels, of nodes or of edges, or None if it has no such key."""
+    source = dataset.source
+    if not isinstance(source, TablesSource):
+        return None
+    return getattr(source.labels or source.edges.label, key, None)

@@ -1,6 +1,6 @@
 """This module reads an edge list, or an adjacency matrix in a Matrix Market file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -27,9 +27,19 @@ class EdgeTable:
     """This parses an edge list once, and keeps the ids on disk until the nodes are known."""
 
     def __init__(
-        self, table: Table, columns: Mapping[str, int], scratch: Path, missing: str | None = None
+        self,
+        table: Table,
+        columns: Mapping[str, int],
+        scratch: Path,
+        missing: str | None = None,
+        values: Collection[int] | None = None,
     ) -> None:
-        """`missing` says what takes the place of a missing weight."""
+        """`missing` says what takes the place of a missing weight.
+
+        If the edges are events, `values` lists their columns of features, outcomes and labels.
+        """
+        self._are_events = values is not None
+        self._unused = table.others(*columns.values(), *(values or ()))
         self._missing = missing
         self.table = table
         self._columns = columns
@@ -38,7 +48,7 @@ class EdgeTable:
         self.weights: np.ndarray | None = None
         self.times: np.ndarray | None = None
         log.info("%s: %s", table.path, ", ".join(f"{k} '{v}'" for k, v in self.reading.items()))
-        if unused := table.others(*columns.values()):
+        if unused := self._unused:
             hint = "; `edges.weight` can name one" if "weight" not in columns else ""
             log.info("%s: columns that are not used: %s%s", table.path, table.listed(unused), hint)
 
@@ -65,7 +75,9 @@ class EdgeTable:
                         gathered.add(ids)
                 if "weight" in cells:
                     values = numbers.of(RowBatch(first, [cells["weight"]]))[:, 0]
-                    weights.append(nonnegative_weights(table, first, values))
+                    if not self._are_events:
+                        values = nonnegative_weights(table, first, values)
+                    weights.append(values)
                 if "time" in cells:
                     edge_times.append(read_times(first, cells["time"]))
                 advance(len(batch))
@@ -79,7 +91,7 @@ class EdgeTable:
     def own_splits(self) -> np.ndarray | None:
         """Returns each edge's code in `SPLITS`, if the table has a split of its own."""
         table = self.table
-        columns = own_split(table, table.others(*self._columns.values()))
+        columns = own_split(table, self._unused)
         if not columns:
             return None
         log.info("%s: the links' split is in %s", table.path, table.listed(columns))
@@ -102,6 +114,8 @@ class EdgeTable:
             cause = f"column '{name}' is empty"
             fix = "replace it with a number, or set `edges.missing` to median or one"
             raise table.fault(row, cause, fix, key="edges.missing", value="median")
+        if self._are_events and self._missing == "median":
+            return  # The median is that of the training events, which are not yet known.
         fill = np.median(weights[~gaps]) if self._missing == "median" else 1
         weights[gaps] = fill
         log.warning(
@@ -150,7 +164,8 @@ def read_adjacency(
             f"{table.path} is not a square matrix in the coordinate format",
             "save a sparse one, and set `bipartite` if its rows and columns are two kinds of node",
         )
-    if spec.source or spec.target or spec.time or (spec.weight and not table.valued):
+    named = (spec.source, spec.target, spec.time, spec.features, spec.outcomes, spec.label)
+    if any(named) or (spec.weight and not table.valued):
         raise HubwarpError(f"{table.path} has no such columns; leave only the path under `edges`")
     mirrored = source.directed or bool(source.bipartite)
     positions, values = table.entries("edges.weight", mirrored=mirrored)

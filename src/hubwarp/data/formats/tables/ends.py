@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from hubwarp.config.tables import EdgeFile
 from hubwarp.data.formats.tables import names
@@ -16,7 +16,7 @@ _USUAL = {**names.ENDS, "weight": names.WEIGHT}
 _ROW_NUMBERS = ("id", "edgeid", "index")
 _ROLES = re.compile(
     "source|target|destination|src|dst|from|^to|start|^end|first|second|left|right|other|node|"
-    r"vertex|u?id$|\d|^[a-z]$|(?<=...)[ab]$"
+    r"^home|^away|vertex|u?id$|\d|^[a-z]$|(?<=...)[ab]$"
 )
 _ONE_KIND = re.compile(
     "friend|follow|send|receiv|recipient|parent|child|pay|cit|call|manag|winner|loser|head|tail|"
@@ -28,13 +28,16 @@ _MANY_VALUES = 10
 """This many distinct values is more than ratings or edge types have, or than match by chance."""
 
 
-def edge_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
+def edge_columns(
+    table: Table, spec: EdgeFile, earlier: Reading, taken: Collection[int] = ()
+) -> dict[str, int]:
     """Returns the columns of the source, the target and any weight and time, by role.
 
-    `earlier` records the columns that a trained graph was read from.
+    `earlier` records the columns that a trained graph was read from. No role is guessed for
+    the columns that are `taken`.
     """
-    found = named_columns(table, spec, earlier)
-    free = table.others(*found.values())
+    found = named_columns(table, spec, earlier, taken)
+    free = table.others(*found.values(), *taken)
     missing = [role for role in ("source", "target") if role not in found]
     found |= dict(zip(missing, free, strict=False))
     if not {"source", "target"} <= set(found) or len(set(found.values())) < len(found):
@@ -62,7 +65,9 @@ def suggests_two_kinds(table: Table, columns: Mapping[str, int]) -> bool:
     return len(stems - {""}) == 2 and bool(source & target) and not any(map(_ONE_KIND.match, stems))
 
 
-def named_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, int]:
+def named_columns(
+    table: Table, spec: EdgeFile, earlier: Reading, taken: Collection[int] = ()
+) -> dict[str, int]:
     """Returns the columns whose roles the config, a trained graph or the header settles."""
     given = {role: getattr(spec, role) for role in _USUAL}
     found = {role: table.require(name, f"edges.{role}") for role, name in given.items() if name}
@@ -75,7 +80,7 @@ def named_columns(table: Table, spec: EdgeFile, earlier: Reading) -> dict[str, i
         known: Sequence[str] = _USUAL[role]
         if role in used and (alike if role in numbers else table.named):
             known = (names.key(str(used[role])), *known)
-        at = table.usual(known, table.others(*found.values()))
+        at = table.usual(known, table.others(*found.values(), *taken))
         if at is not None:
             found[role] = at
     return found

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,6 +33,24 @@ def read_feature_table(
         for each in getattr(spec, kind)
     }
     id_at, chosen = _choose_columns(table, spec, key, list(given_kinds), held, trained)
+    rows = read_columns(table, id_at, chosen, given_kinds, spec.missing, key, trained)
+    ids = "no ids" if id_at is None else f"ids in '{rows.reading.id}'"
+    log.info("%s: %s; features %s", table.path, ids, table.listed(chosen))
+    if unused := table.others(id_at, *chosen, *held):
+        log.info("%s: columns that are not used: %s", table.path, table.listed(unused))
+    return replace(rows, split_columns=split_columns)
+
+
+def read_columns(
+    table: Table,
+    id_at: int | None,
+    chosen: list[int],
+    given_kinds: Mapping[int, str],
+    missing: str | None,
+    key: str,
+    trained: Encoding | None,
+) -> FeatureRows:
+    """Reads the `chosen` columns as features, of the kinds that are given or were trained on."""
     names = dict(zip(chosen, _names(table, chosen, trained), strict=True))
     kinds = {names[at]: given_kinds[at] for at in chosen if at in given_kinds}
     if trained:
@@ -55,15 +74,11 @@ def read_feature_table(
         places=chosen,
         cells=len(table.names),
         kinds=kinds,
-        date_format=spec.date_format,
+        date_format=table.dialect.date_format,
         vectors={names[at]: each.length for at, each in encoders.items() if each.length},
     )
-    ids = "no ids" if id_at is None else f"ids in '{reading.id}'"
-    log.info("%s: %s; features %s", table.path, ids, table.listed(chosen))
-    if unused := table.others(id_at, *chosen, *held):
-        log.info("%s: columns that are not used: %s", table.path, table.listed(unused))
     origins = [at for at, each in encoders.items() for _ in range(each.length or 1)]
-    parser = Numbers(table, origins, key, gaps=bool(spec.missing))
+    parser = Numbers(table, origins, key, gaps=bool(missing))
     return FeatureRows(
         table.path,
         listing.ids,
@@ -72,7 +87,7 @@ def read_feature_table(
         map(parser.of, _transformed(table, encoders, key)),
         table,
         id_at,
-        split_columns,
+        (),
         list(names.values()),
         {names[at]: column for at, column in zip(coded, listing.columns, strict=True)},
         reading,

@@ -32,10 +32,11 @@ def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]
     """Returns the column of ids, if there is one, and the columns of labels."""
     columns = list(dict.fromkeys(table.require(n, "labels.column") for n in spec.column or ()))
     given_id = table.require(spec.id, "labels.id") if spec.id else None
+    time = [table.require(spec.time, "labels.time")] if spec.time else []
     if isinstance(table, ArrayTable):
-        return given_id, columns or table.others(given_id)
+        return given_id, columns or table.others(given_id, *time)
     splits = columns_like_a_split(table) if len(table.others()) > 2 else []
-    splits += mask_columns(table, table.others()).values()
+    splits += [*mask_columns(table, table.others()).values(), *time]
     free = table.others(given_id, *splits)
     # Beside a column x, a column y may be a coordinate.
     has_x = any(names.key(table.names[at]) == "x" for at in free)
@@ -48,8 +49,8 @@ def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]
     last = [at for at in free[-1:] if len(free) <= 2 and table.usual(names.ID, [at]) is None]
     last = [at for at in last if at != table.index]
     id_at = id_column(table, spec.id, "labels.id", [*(columns or last), *splits])
-    if id_at is None and spec.id is None and len(table.names) == 2:
-        id_at = next(iter(table.others(*(columns or last))), None)
+    if id_at is None and spec.id is None and len(table.names) == 2 + len(time):
+        id_at = next(iter(table.others(*(columns or last), *time)), None)
     columns = columns or table.others(id_at, *splits)
     if id_at in columns or not columns or (len(columns) > 1 and not spec.column):
         raise HubwarpError(

@@ -117,7 +117,7 @@ class Numbers:
         key = self._key
         text = as_text(cell)[0].as_py()
         name = self._table.names[self._columns[column]]
-        is_feature = key.endswith("features")
+        is_feature = key.endswith(("features", "outcomes"))
         value = None
         if text.lower() in GAPS:
             cause = f"is {text or 'empty'}"
@@ -164,16 +164,27 @@ def seconds(cells: Cells) -> pa.Array:
     return pa.array(values)
 
 
+def holds_numbers(table: Table, at: int) -> bool:
+    """Tells whether the column's first rows are all numbers or gaps."""
+    return all(is_number(row[at]) or row[at].lower() in GAPS for row in table.head)
+
+
+def holds_dates(table: Table, at: int) -> bool:
+    """Tells whether a column of times holds dates, as it always does with a `date_format`."""
+    return bool(table.dialect.date_format) or not holds_numbers(table, at)
+
+
+def read_times(table: Table, at: int, key: str, gaps: bool = False) -> np.ndarray:
+    read = times(table, at, key, gaps)
+    return np.concatenate([read(first, cells) for first, (cells,) in table.batches([at])])
+
+
 def times(
     table: Table, at: int, key: str, gaps: bool = False
 ) -> Callable[[int, pa.Array], np.ndarray]:
-    """Returns a reader of a column of times: numbers if the first rows are, and else dates.
-
-    A table with a `date_format` is always read as dates.
-    """
+    """Returns a reader of the batches of a column of times."""
     numbers = Numbers(table, [at], key, gaps)
-    given = [row[at] for row in table.head]
-    dated = table.dialect.date_format or not all(is_number(t) or t.lower() in GAPS for t in given)
+    dated = holds_dates(table, at)
 
     def read(first: int, cells: pa.Array) -> np.ndarray:
         cells = seconds(Cells(table, at, first, cells, key)) if dated else cells

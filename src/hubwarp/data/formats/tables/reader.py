@@ -1,7 +1,6 @@
 """This module joins a data set's tables into one graph."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from pyarrow import Array
@@ -11,14 +10,18 @@ from hubwarp.config.tables import MeasureFile
 from hubwarp.config.tasks import TASK_TERMS
 from hubwarp.data.formats.layout import table_files
 from hubwarp.data.formats.reading import ReadRequest
+from hubwarp.data.formats.tables.edge_values import ValueColumns
 from hubwarp.data.formats.tables.edges import EdgeTable, lines_of_edge, read_adjacency
 from hubwarp.data.formats.tables.ends import edge_columns, suggests_two_kinds
 from hubwarp.data.formats.tables.header import Clues
 from hubwarp.data.formats.tables.ids import Distinct, joined
+from hubwarp.data.formats.tables.listing import read_listing
 from hubwarp.data.formats.tables.market import MarketTable
+from hubwarp.data.formats.tables.numbers import holds_dates
 from hubwarp.data.formats.tables.opening import kind_of, open_table
 from hubwarp.data.formats.tables.side import Side
-from hubwarp.data.raw import RawGraph
+from hubwarp.data.formats.tables.splits import check_parts, row_splits, split_columns
+from hubwarp.data.raw import EdgeValues, RawGraph
 from hubwarp.data.splits.link_files import added_ends
 from hubwarp.errors import HubwarpError
 from hubwarp.store.arrays import row_blocks
@@ -33,7 +36,6 @@ def read(source: TablesSource, request: ReadRequest) -> RawGraph:
     links = added_ends(source) if request.task == "links" else None
     if source.labels and TASK_TERMS[request.task].examples == "numbers":
         source = source.model_copy(update={"labels": MeasureFile(**source.labels.changed())})
-    earlier = trained.reading if trained else Reading()
     labelled = source.labelled_side
     sides = [Side(source, at, trained) for at in range(2 if source.bipartite else 1)]
     raw = RawGraph((), None, 0, None)
@@ -44,12 +46,16 @@ def read(source: TablesSource, request: ReadRequest) -> RawGraph:
         entries, raw.weights = read_adjacency(matrix, source)
         node_of = [side.meet_matrix(size) for side, size in zip(sides, matrix.shape, strict=False)]
     else:
-        edges = _edge_list(source, sides, earlier, scratch, links or ())
+        edges, raw.edge_values = _edge_list(source, sides, request, links or ())
         raw.weights = edges.weights
         raw.times = edges.times
         raw.reading = edges.reading
-        if links is not None and trained is None and not (source.split or source.links):
-            raw.edge_splits = edges.own_splits()
+        if source.edges.time:
+            raw.dated = holds_dates(
+                edges.table, edges.table.require(source.edges.time, "edges.time")
+            )
+        if trained is None and (links is not None or source.edges.label):
+            raw.edge_splits = _edge_splits(source, edges)
     nodes = [side.nodes for side in sides if side.nodes]
     raw.ids = joined([each.ids for each in nodes]).to_numpy(zero_copy_only=False)
     raw.typed = dict(zip(SIDES, map(len, nodes), strict=True)) if source.bipartite else None
@@ -76,25 +82,43 @@ def read(source: TablesSource, request: ReadRequest) -> RawGraph:
         "repeats": source.edges.repeats,
         "unknown_nodes": source.unknown_nodes if any(raw.tables) else None,
     }
-    if trained is None and links is None:
+    if trained is None and links is None and not source.edges.label:
         sides[labelled].add_targets(raw, offsets[labelled])
     return raw
 
 
+def _edge_splits(source: TablesSource, edges: EdgeTable) -> np.ndarray | None:
+    """Returns each edge's code in `SPLITS`, if the edge list or the config's table gives them."""
+    split = source.split
+    if not (source.edges.label and split and split.path):
+        only_repeats = split is None or split.model_fields_set == {"repeats"}
+        return edges.own_splits() if only_repeats and not source.links else None
+    table = open_table(table_files(source)["split"], split, Clues())
+    columns = split_columns(table, split)[1]
+    codes = row_splits(read_listing(table, None, columns), columns)
+    check_parts(table, codes, ["train", "test"])
+    return codes
+
+
 def _edge_list(
-    source: TablesSource,
-    sides: Sequence[Side],
-    earlier: Reading,
-    scratch: Path,
-    more: Sequence[Array],
-) -> EdgeTable:
+    source: TablesSource, sides: Sequence[Side], request: ReadRequest, more: Sequence[Array]
+) -> tuple[EdgeTable, EdgeValues]:
+    trained = request.trained
     side_clues = [side.clues() for side in sides]
     tests = [each.is_node for each in side_clues]
     clues = side_clues[-1]
     if len(sides) > 1:
         clues = Clues((), lambda cell: any(test and test(cell) for test in tests))
     table = open_table(table_files(source)["edges"], source.edges, clues)
-    columns = edge_columns(table, source.edges, earlier)
+    values = None
+    if request.events:
+        values = (
+            ValueColumns.like(table, trained) if trained else ValueColumns.of(table, source.edges)
+        )
+    taken = values.places() if values else ()
+    columns = edge_columns(table, source.edges, trained.reading if trained else Reading(), taken)
+    if columns.get("weight") in taken:
+        del columns["weight"]
     if source.bipartite is None and suggests_two_kinds(table, columns):
         raise HubwarpError(
             f"{table.path}: {table.listed([columns[end] for end in SIDES])} look like two kinds of "
@@ -107,10 +131,14 @@ def _edge_list(
         named = labels.named and table.names[columns["target"]] in labels.names
         if named or (targets and targets.path == labels.path):
             raise HubwarpError(f"{labels.path} may label the targets", "set `labels.side` to say")
-    edges = EdgeTable(table, columns, scratch, source.edges.missing)
+    edges = EdgeTable(
+        table, columns, request.scratch, source.edges.missing, taken if values else None
+    )
     distinct = [Distinct() if not side.nodes or source.unknown_nodes else None for side in sides]
     edges.scan([distinct[0], distinct[-1]], more)
     for side, ids in zip(sides, distinct, strict=True):
         if ids is not None:
             side.meet_ends(ids.all())
-    return edges
+    if values is None:
+        return edges, EdgeValues()
+    return edges, values.read(TASK_TERMS[request.task].examples == "numbers", columns.get("time"))

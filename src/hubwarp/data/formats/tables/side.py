@@ -18,17 +18,23 @@ from hubwarp.data.formats.tables.labels import label_columns, node_labels
 from hubwarp.data.formats.tables.listing import Listing, first_clash, read_listing
 from hubwarp.data.formats.tables.matrices import FeatureRows, read_array, read_lists, read_market
 from hubwarp.data.formats.tables.nodes import Nodes
-from hubwarp.data.formats.tables.numbers import times
+from hubwarp.data.formats.tables.numbers import holds_dates, read_times
 from hubwarp.data.formats.tables.opening import kind_of, open_table
-from hubwarp.data.formats.tables.splits import node_splits, own_split, split_columns
+from hubwarp.data.formats.tables.splits import (
+    check_parts,
+    node_splits,
+    own_split,
+    row_splits,
+    split_columns,
+)
 from hubwarp.data.formats.tables.table import Table
-from hubwarp.data.raw import Categorical, FeatureSet, RawGraph
+from hubwarp.data.raw import Categorical, FeatureSet, LabelRows, RawGraph
 from hubwarp.data.splits.measures import node_measures
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.encoding import Encoding
 from hubwarp.store.examples import has_label
-from hubwarp.store.record import StoreRecord
+from hubwarp.store.record import SPLITS, StoreRecord
 
 
 class Side:
@@ -155,6 +161,11 @@ class Side:
             labels, nodes = self._matched(self.labels, columns)
             nodes = np.where(nodes < 0, -1, offset + nodes)
             labels_of = node_measures if isinstance(spec, MeasureFile) else node_labels
+            if spec.time:
+                rows = np.where(nodes < 0, -1, np.arange(len(nodes)))
+                by_row, raw.classes = labels_of(labels, columns, spec, rows, len(rows))
+                raw.label_rows = self._label_rows(raw, nodes, by_row, offset)
+                return
             raw.labels, raw.classes = labels_of(labels, columns, spec, nodes, count)
             labelled = has_label(raw.labels)
         split = self._split()
@@ -163,14 +174,44 @@ class Side:
         table, id_at, columns = split
         if self._source.split and self._source.split.by_time:
             _, nodes = self._matched(read_listing(table, id_at, []), columns)
-            read = times(table, columns[0], "split.column", gaps=True)
-            found = np.concatenate([read(first, *cells) for first, cells in table.batches(columns)])
+            found = _times_like_edges(raw, table, columns[0], "split.column", gaps=True)
             raw.node_times = np.full(count, np.nan)
             np.fmin.at(raw.node_times, offset + nodes[nodes >= 0], found[: len(nodes)][nodes >= 0])
         else:
             listing, nodes = self._matched(read_listing(table, id_at, columns), columns)
             asked = "split" in self._roles
             raw.splits = node_splits(listing, columns, offset + nodes, labelled, asked=asked)
+
+    def _label_rows(
+        self, raw: RawGraph, nodes: np.ndarray, labels: np.ndarray, offset: int
+    ) -> LabelRows:
+        """Returns the labels that have times, given the node and the label of each row."""
+        spec = self._source.labels
+        assert spec is not None
+        assert spec.time is not None
+        table, id_at, _ = self._opened("labels")
+        if id_at is None:
+            raise HubwarpError(f"{table.path} has times but no column of ids", "set `labels.id`")
+        times = _times_like_edges(
+            raw, table, table.require(spec.time, "labels.time"), "labels.time"
+        )
+        splits = None
+        if split := self._split():
+            given, given_id, columns = split
+            listing = read_listing(given, given_id, columns)
+            splits = row_splits(listing, columns)
+            check_parts(given, splits, ["train", "test"])
+            if given.path != table.path:  # Another table gives a node one split for all its rows.
+                listing, listed = self._matched(listing, columns)
+                everyone = np.ones(raw.num_nodes, bool)
+                parts = node_splits(listing, columns, offset + listed, everyone, asked=True)
+                by_node = np.zeros(raw.num_nodes, np.int8)
+                for name, part in parts.items():
+                    by_node[part] = SPLITS.index(name)
+                splits = by_node[nodes]
+        known = nodes >= 0
+        splits = None if splits is None else splits[known]
+        return LabelRows(nodes[known], times[known], labels[known], splits)
 
     def _split(self) -> tuple[Table, int | None, list[int]] | None:
         """Finds the split's table, ids and columns: the source's, or else the tables' own."""
@@ -238,6 +279,9 @@ class Side:
                 role for role in withheld_roles if filecmp.cmp(path, self._files[role][0], False)
             ]
             withheld = [at for role in shared for at in self._opened(role)[2]]
+            labels = self._source.labels
+            if "labels" in shared and labels and labels.time:
+                withheld.append(self._opened("labels")[0].require(labels.time, "labels.time"))
             fitted = [name for name in (trained and trained.columns) or () if not name.isdigit()]
             table = open_table(paths, spec, Clues(fitted))
             return read_feature_table(table, spec, key, withheld, trained)
@@ -264,6 +308,22 @@ class Side:
         else:
             ids = joining.ids_of_rows(path, listing.rows, self._source.first_id, None, 0)
         return listing, _all_found(path, nodes, ids)
+
+
+def _times_like_edges(
+    raw: RawGraph, table: Table, at: int, key: str, gaps: bool = False
+) -> np.ndarray:
+    """Reads a column of times, which must be of the same kind as any that the edges have."""
+    times = read_times(table, at, key, gaps)
+    dated = holds_dates(table, at)
+    if raw.times is not None and dated != raw.dated:
+        own, other = ("dates", "numbers") if dated else ("numbers", "dates")
+        raise HubwarpError(
+            f"{table.path}: '{table.names[at]}' holds {own}, but the edges' times are {other}",
+            f"write `{key}` and `edges.time` alike, as dates or as numbers in one unit",
+        )
+    raw.dated = dated
+    return times
 
 
 def _all_found(path: Path, nodes: Nodes, ids: pa.Array) -> np.ndarray:
