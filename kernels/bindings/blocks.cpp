@@ -1,6 +1,7 @@
 #include "common/blocks.h"
 
 #include "bindings/device.h"
+#include "common/trees.h"
 
 namespace hubwarp {
 namespace {
@@ -13,6 +14,8 @@ void build(const Queue& queue, Scratch scratch, const Args&... args) {
 }
 
 void forget(const Queue& queue, const ForgetArgs& args) { build(queue, {}, args); }
+
+void count_visible(const Queue& queue, const DegreeArgs& args) { build(queue, {}, args); }
 
 struct Scheduling {
   Scratch scratch;
@@ -33,6 +36,32 @@ struct OnHop {
 template <class Args>
 void build_on_hop(const Queue& queue, const OnHop<Args>& given) {
   build(queue, given.scratch, given.hop, given.args);
+}
+
+void bind_trees(py::module_& module) {
+  module.attr("AGE") = kAge;
+  module.attr("RECENCY") = kRecency;
+  module.attr("RELATION") = kRelation;
+  module.attr("FIRST_FEATURE") = kFirstFeature;
+  define_struct<Events>(module, "Events", Field<Cached>{"indptr"}, Field<Cached>{"indices"},
+                        Field<Cached>{"times"}, Field<Cached>{"relations"},
+                        Field<Cached>{"features"}, Field<int64_t>{"width"});
+  define_struct<Trees>(module, "Trees", Field<Events>{"graph"}, Field<int64_t>{"relations"},
+                       Field{"nodes"}, Field{"cutoffs"});
+  define_struct<CountArgs>(module, "Runs", Field<Trees>{"trees"}, Field<int64_t>{"fanout"},
+                           Field{"indptr"}, Field{"first"}, Field{"degree"});
+  define_kernel<OnHop<CountArgs>>(module, "count_runs", build_on_hop<CountArgs>,
+                                  Field<Scratch>{"scratch"}, Field<Hop>{"hop"},
+                                  Field<CountArgs>{"runs"});
+  define_kernel<OnHop<GrowArgs>>(module, "grow", build_on_hop<GrowArgs>, Field<Scratch>{"scratch"},
+                                 Field<Hop>{"hop"}, Field<CountArgs>{"runs"}, Field<bool>{"latest"},
+                                 Field{"key"}, Field{"degree"}, Field{"reached"},
+                                 Field{"edge_ids"});
+  define_kernel<OnHop<ReverseArgs>>(module, "reverse", build_on_hop<ReverseArgs>,
+                                    Field<Scratch>{"scratch"}, Field<Hop>{"hop"}, Field{"indptr"},
+                                    Field{"indices"}, Field{"edge_ids"});
+  define_kernel<DegreeArgs>(module, "count_visible", count_visible, Field<Trees>{"trees"},
+                            Field<int64_t>{"capacity"}, Field{"size"}, Field{"degree"});
 }
 
 }  // namespace
@@ -65,6 +94,7 @@ void bind_blocks(py::module_ module) {
                             Field{"indptr"}, Field<int64_t>{"rows"}, Field<int64_t>{"edges"},
                             Field<int64_t>{"piece"}, Field{"tasks"}, Field{"hubs"},
                             Field<int64_t>{"slots"});
+  bind_trees(module);
 }
 
 }  // namespace hubwarp

@@ -41,7 +41,7 @@ void bind_gather(py::module_ module) {
                         Field<bool>{"all_cached"}, Field<int64_t>{"row_bytes"}, Field{"shards"},
                         Field<int32_t>{"shard_rows"}, Field<int64_t>{"misses"},
                         Field<int64_t>{"zeros"}, Field<bool>{"packed"}, Field{"addresses"},
-                        Field{"missed"}, Field{"num_missed"});
+                        Field{"missed"}, Field{"num_missed"}, Field{"first_place"});
   define_kernel<Copy>(module, "copy_rows", copy_rows, Field<int>{"blocks"}, Field{"table"},
                       Field<int64_t>{"row_bytes"}, Field{"rows"}, Field<int64_t>{"count"},
                       Field{"out"});

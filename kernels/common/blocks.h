@@ -5,13 +5,12 @@
 // useless part of the batch, and the host, seeing the count, draws that batch another way.
 #pragma once
 
+#include "common/claims.h"
 #include "common/hidden.h"
 #include "common/random.h"
 #include "common/rows.h"
 
 namespace hubwarp {
-
-constexpr int32_t kUnseen = INT32_MAX;
 
 // The edges of one block, by target. Rows past the live targets are empty.
 struct Hop {
@@ -80,16 +79,6 @@ struct ScheduleArgs {
 
   HW_INLINE int64_t first(int64_t row) const { return indptr[row] < edges ? indptr[row] : edges; }
 };
-
-HW_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
-
-HW_INLINE void lower_to(int32_t* at, int32_t value) {
-#ifdef __CUDA_ARCH__
-  if (*at > value) atomicMin(at, value);  // Most edges into a hub are spared the atomic.
-#else
-  *at = smaller(*at, value);
-#endif
-}
 
 HW_INLINE int32_t row_of_edge(const Hop& hop, int64_t edge) {
   return count_below(hop.indptr, hop.targets, edge + 1) - 1;

@@ -1,7 +1,7 @@
 // Finding a batch's feature rows, and copying those that the cache lacks.
 #pragma once
 
-#include "common/portable.h"
+#include "common/claims.h"
 
 namespace hubwarp {
 
@@ -22,9 +22,14 @@ struct LocateArgs {
   int64_t* addresses;  // [capacity]; padding gets `zeros`
   int32_t* missed;     // [capacity]: their ids
   int64_t* num_missed;
+  // [nodes], all kUnseen between calls; or null if no node is repeated. With it, a missed row is
+  // listed once, and its repeats share its address.
+  int32_t* first_place;
 
   HW_INLINE bool live(int64_t i) const { return i < capacity && (!size || i < *size); }
   HW_INLINE int32_t slot_of(int64_t i) const { return slot ? slot[nodes[i]] : -1; }
+  HW_INLINE bool misses_at(int64_t i) const { return live(i) && slot_of(i) < 0; }
+  HW_INLINE bool is_repeat(int64_t i) const { return first_place && first_place[nodes[i]] != i; }
   HW_INLINE int64_t cached(int32_t row) const {
     return shards[row / shard_rows] + row % shard_rows * row_bytes;
   }
@@ -42,17 +47,31 @@ void run(Passes& passes, const LocateArgs args) {
           }
         });
   }
+  const int64_t claiming = args.first_place ? args.capacity : 0;
+  passes.each(
+      claiming, HW_LAMBDA(int64_t i) {
+        if (args.misses_at(i)) lower_to(args.first_place + args.nodes[i], i);
+      });
   passes.scan(
-      args.capacity + 1, HW_LAMBDA(int64_t i) { return args.live(i) && args.slot_of(i) < 0; },
+      args.capacity + 1, HW_LAMBDA(int64_t i) { return args.misses_at(i) && !args.is_repeat(i); },
       HW_LAMBDA(int64_t i, int64_t rank, int64_t is_missed) {
         if (i == args.capacity) {
           *args.num_missed = rank;
         } else if (is_missed) {
           args.missed[rank] = args.nodes[i];
           args.addresses[i] = args.misses + (args.packed ? rank : args.nodes[i]) * args.row_bytes;
-        } else {
+        } else if (!args.misses_at(i)) {
           args.addresses[i] = args.live(i) ? args.cached(args.slot_of(i)) : args.zeros;
         }
+      });
+  passes.each(
+      claiming, HW_LAMBDA(int64_t i) {
+        if (!args.misses_at(i) || !args.is_repeat(i)) return;
+        args.addresses[i] = args.addresses[args.first_place[args.nodes[i]]];
+      });
+  passes.each(
+      claiming, HW_LAMBDA(int64_t i) {
+        if (i < *args.num_missed) args.first_place[args.missed[i]] = kUnseen;
       });
 }
 

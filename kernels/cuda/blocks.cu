@@ -1,4 +1,5 @@
 #include "common/blocks.h"
+#include "common/trees.h"
 #include "cuda/passes.cuh"
 
 namespace hubwarp::cuda {
@@ -22,5 +23,9 @@ template const char* build(void*, size_t, void*, const Hop&, const DrawArgs&);
 template const char* build(void*, size_t, void*, const Hop&, const TransposeArgs&);
 template const char* build(void*, size_t, void*, const ForgetArgs&);
 template const char* build(void*, size_t, void*, const ScheduleArgs&);
+template const char* build(void*, size_t, void*, const Hop&, const CountArgs&);
+template const char* build(void*, size_t, void*, const Hop&, const GrowArgs&);
+template const char* build(void*, size_t, void*, const Hop&, const ReverseArgs&);
+template const char* build(void*, size_t, void*, const DegreeArgs&);
 
 }  // namespace hubwarp::cuda

@@ -39,7 +39,7 @@ def scores_of_two_models(task, store):
     random = np.random.default_rng(0).standard_normal((nodes, 16)).astype(np.float32)
     perfect = np.diag(store.node_types).astype(np.float32)
     perfect[*LinkExamples(store).pairs["valid"].T] = 1
-    scored = task.scored_nodes("valid")
+    scored = task.scored_rows("valid")
     return [task.score("valid", each[scored]) for each in (random, perfect)]
 
 

@@ -44,7 +44,7 @@ def test_a_batch_hides_its_links_both_ways_and_nothing_else(tmp_path, kind):
     for numbers in np.array_split(
         np.random.default_rng(0).permutation(store.meta.examples.counts.train), 3
     ):
-        targets, fields, hidden = links.batch(numbers, 500, (1, 2))
+        targets, fields, hidden, _ = links.batch(numbers, 500, (1, 2))
         sources, ends, *negatives = targets[fields["ends"][:, : len(numbers)]]
         seen += (pairs := list(zip(sources.tolist(), ends.tolist(), strict=True)))
         assert (np.array(negatives) != sources).all() and len(set(targets)) == len(targets)

@@ -115,7 +115,7 @@ def test_the_loss_is_torchs_on_the_known_labels(tmp_path, loss):
         new_task(settings, store, torch.device("cpu")),
         torch.randn(50, 2).requires_grad_(),
     )
-    labels = torch.from_numpy(task.training_labels(task.nodes_in["train"][:40], 50))
+    labels = torch.from_numpy(task.training_labels(task.rows_in["train"][:40], 50))
     known, modules = ~labels.isnan(), torch.nn
     theirs = {"squared": modules.MSELoss, "absolute": modules.L1Loss, "huber": modules.HuberLoss}
     expected = theirs[loss](reduction="sum")(outputs[known], labels[known]) / 2

@@ -41,7 +41,7 @@ def fit(job, *, cached=300, pipeline=True, squeeze=False, low_memory=False, resi
         sampler = CpuSampler(share.part.csr, store.csr, 1)
         *capacity, edges, nodes = share.capacity(sampler, fanouts)
         if squeeze:  # About half of the batches then pass the capacity.
-            draws = [sampler.draw(share.trial_targets(trial), fanouts) for trial in range(9)]
+            draws = [sampler.draw(share.trial_batch(trial).targets, fanouts) for trial in range(9)]
             edges = int(np.median([draw.sizes.hops[-1].edges for draw in draws]))
         layout = MemoryLayout(
             capacity=[*capacity, edges, nodes],

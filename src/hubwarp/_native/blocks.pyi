@@ -3,12 +3,23 @@ import torch
 import typing
 
 __all__: list[str] = [
+    "AGE",
     "Cached",
+    "Events",
+    "FIRST_FEATURE",
     "Hidden",
     "Hop",
+    "RECENCY",
+    "RELATION",
+    "Runs",
+    "Trees",
     "UNSEEN",
+    "count_runs",
+    "count_visible",
     "draw",
     "forget",
+    "grow",
+    "reverse",
     "schedule",
     "scratch_bytes",
     "transpose",
@@ -35,6 +46,54 @@ class Cached:
 class Hidden:
     def __init__(self, *, edges: torch.Tensor | int | None, count: int) -> None: ...
 
+class Events:
+    def __init__(
+        self,
+        *,
+        indptr: Cached,
+        indices: Cached,
+        times: Cached,
+        relations: Cached,
+        features: Cached,
+        width: int,
+    ) -> None: ...
+
+class Trees:
+    def __init__(
+        self,
+        *,
+        graph: Events,
+        relations: int,
+        nodes: torch.Tensor | int | None,
+        cutoffs: torch.Tensor | int | None,
+    ) -> None: ...
+
+class Runs:
+    def __init__(
+        self,
+        *,
+        trees: Trees,
+        fanout: int,
+        indptr: torch.Tensor | int | None,
+        first: torch.Tensor | int | None,
+        degree: torch.Tensor | int | None,
+    ) -> None: ...
+
+def count_runs(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    scratch: tuple[torch.Tensor | int | None, int],
+    hop: Hop,
+    runs: Runs,
+) -> None: ...
+def count_visible(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    trees: Trees,
+    capacity: int,
+    size: torch.Tensor | int | None,
+    degree: torch.Tensor | int | None,
+) -> None: ...
 def draw(
     queue: tuple[bool, int, torch.Tensor | int | None],
     *,
@@ -63,6 +122,27 @@ def forget(
     by_id: torch.Tensor | int | None,
     by_node: torch.Tensor | int | None,
 ) -> None: ...
+def grow(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    scratch: tuple[torch.Tensor | int | None, int],
+    hop: Hop,
+    runs: Runs,
+    latest: bool,
+    key: torch.Tensor | int | None,
+    degree: torch.Tensor | int | None,
+    reached: torch.Tensor | int | None,
+    edge_ids: torch.Tensor | int | None,
+) -> None: ...
+def reverse(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    scratch: tuple[torch.Tensor | int | None, int],
+    hop: Hop,
+    indptr: torch.Tensor | int | None,
+    indices: torch.Tensor | int | None,
+    edge_ids: torch.Tensor | int | None,
+) -> None: ...
 def schedule(
     queue: tuple[bool, int, torch.Tensor | int | None],
     *,
@@ -87,4 +167,8 @@ def transpose(
     spare: torch.Tensor | int | None,
 ) -> None: ...
 
+AGE: int = 0
+FIRST_FEATURE: int = 3
+RECENCY: int = 1
+RELATION: int = 2
 UNSEEN: int = 2147483647

@@ -41,7 +41,8 @@ def link_scores(store: GraphStore, task: Links) -> Iterator[Scores]:
 def _best(task: Links, name: str, rules: Sequence[Rule]) -> Scores:
     def score(split: str, rule: Rule) -> float:
         if not task.ranks_all:
-            return task.score_pairs(split, rule.pairs)
+            pairs = (task.examples.pairs[split], task.negatives(split))
+            return task.score_pairs(split, *map(rule.pairs, pairs))
         standings = rule.standings(Queries.of(task.examples, split))
         return float(task.source_scores(standings).mean())
 

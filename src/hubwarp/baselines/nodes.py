@@ -18,7 +18,7 @@ from hubwarp.baselines.propagation import propagated
 from hubwarp.baselines.scores import Scores, margin
 from hubwarp.store.record import HELD_OUT
 from hubwarp.store.store import GraphStore
-from hubwarp.tasks.nodes import NodeTask
+from hubwarp.tasks.labelled import LabelledTask
 
 _PENALTIES = (1000, 100, 10, 1, 0.1)
 _ROUNDS = (25, 50, 100, 200, 400)
@@ -33,12 +33,12 @@ Estimate = Callable[[str], np.ndarray]
 class NodeBaselines:
     """Scores the constant guess, linear models, boosted trees and label propagation."""
 
-    def __init__(self, store: GraphStore, task: NodeTask) -> None:
+    def __init__(self, store: GraphStore, task: LabelledTask) -> None:
         self._store = store
         self._task = task
         self._is_numbers = store.meta.examples.measures is not None
         self._is_classes = not (self._is_numbers or store.meta.examples.multilabel)
-        self._nodes = task.nodes_in
+        self._nodes = task.rows_in
         self._targets = self._targets_of(self._nodes["train"])
         known = np.ma.masked_invalid(self._targets)
         self._prior = known.mean(axis=0, dtype=np.float64).filled(0)

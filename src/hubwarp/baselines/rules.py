@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from hubwarp.store.links import LinkExamples
-from hubwarp.tasks.ranking import LEFT_OUT, Standings
+from hubwarp.tasks.ranking import Standings
 
 
 class Queries(NamedTuple):
@@ -33,7 +33,10 @@ class Queries(NamedTuple):
             return scipy.sparse.csr_array(entries, (len(sources), nodes))
 
         wanted = matrix(*links.by_source(split).entries(sources))
-        entries = [links.by_source(earlier).entries(sources) for earlier in LEFT_OUT[split]]
+        entries = [(sources[:0], sources[:0])]
+        entries += [
+            links.by_source(earlier).entries(sources) for earlier in links.known_before(split)
+        ]
         if candidates.include_sources:
             entries.append((np.arange(len(sources)), sources))
         left_out = matrix(*np.concatenate(entries, axis=1)) > wanted

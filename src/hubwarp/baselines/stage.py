@@ -16,8 +16,8 @@ from hubwarp.progress import log
 from hubwarp.spreadsheet import write_table
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
+from hubwarp.tasks.labelled import LabelledTask
 from hubwarp.tasks.links import Links
-from hubwarp.tasks.nodes import NodeTask
 
 _CPU = torch.device("cpu")
 
@@ -45,9 +45,9 @@ def _rows(case: Case) -> Iterator[dict[str, Any]]:
         links = task.examples
         tested = len(links.sources_in("test") if task.ranks_all else links.pairs["test"])
     else:
-        assert isinstance(task, NodeTask)
+        assert isinstance(task, LabelledTask)
         found = NodeBaselines(store, task).scores()
-        tested = len(task.scored_nodes("test"))
+        tested = len(task.scored_rows("test"))
     for name, valid, test in found:
         log.info("%s, %s: valid %.4f, test %.4f", case.dataset, name, valid, test)
         yield {

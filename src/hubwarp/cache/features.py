@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hubwarp._native import gather
+from hubwarp._native import blocks, gather
 from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.peers import Peers
 from hubwarp.graph.csr import as_ids
@@ -47,11 +47,14 @@ class FeatureStore:
         batch_rows: int = 0,
         staging_buffers: int = 1,
         peers: Peers | None = None,
+        *,
+        repeats: bool = False,
     ) -> None:
         """Each of the `staging_buffers` holds the misses of a batch of up to `batch_rows` inputs.
 
         If `batch_rows` is 0, the store keeps no staging buffer. With `peers`, the cache lies in the
-        ranks' shared shards, and must not be read before every rank has made its store.
+        ranks' shared shards, and must not be read before every rank has made its store. With
+        `repeats`, a row that a batch misses many times is fetched once.
         """
         self.host = host
         device = host.device
@@ -71,6 +74,11 @@ class FeatureStore:
             host.copy_rows(torch.from_numpy(as_ids(shards[0])).to(device), self._rows)
         self._zeros = self._new_rows(1).zero_()
         self._num_uncached = nodes - held
+        self._first_place = None
+        if repeats and self._num_uncached:
+            self._first_place = torch.full(
+                (nodes,), blocks.UNSEEN, dtype=torch.int32, device=device
+            )
         self.staging = self._new_staging(batch_rows, staging_buffers)
 
     def with_staging(self, batch_rows: int, staging_buffers: int = 1) -> Self:
@@ -118,6 +126,7 @@ class FeatureStore:
             addresses=out.addresses,
             missed=out.missed,
             num_missed=out.num_missed,
+            first_place=self._first_place,
         )
 
     def located(

@@ -14,6 +14,7 @@ from hubwarp.partition.parts import StoredPart
 from hubwarp.plugins import Plugin
 from hubwarp.runtime.host import thread_budget
 from hubwarp.sampling.draws import CpuSampler
+from hubwarp.sampling.requests import Request
 from hubwarp.sampling.steps import shuffled
 
 _TRIAL_EPOCHS = 2
@@ -30,8 +31,8 @@ class Workload(NamedTuple):
     part: StoredPart
     fanouts: Sequence[int]
     batch_size: int
-    trial_targets: Callable[[int], np.ndarray] | None = None
-    """For link prediction, this returns the target nodes of the trial batch with a given number."""
+    trial_batch: Callable[[int], Request] | None = None
+    """Where examples are more than nodes, this returns the trial batch with a given number."""
 
     @property
     def batches_an_epoch(self) -> int:
@@ -40,7 +41,7 @@ class Workload(NamedTuple):
     def trace(self, seed: int, part_index: int = 0) -> Iterator[np.ndarray]:
         """Yields the input nodes of one sampled batch after another, without end.
 
-        The trace begins at epoch 0, whereas training begins at epoch 1. With `trial_targets`, it
+        The trace begins at epoch 0, whereas training begins at epoch 1. With `trial_batch`, it
         follows the trial batches instead of epochs. Otherwise it is empty if the part has no
         training nodes.
         """
@@ -48,9 +49,10 @@ class Workload(NamedTuple):
         train = self.part.train
         size = self.batch_size
         sampler = CpuSampler(csr, csr, thread_budget())
-        if self.trial_targets:
+        if self.trial_batch:
             for trial in count():
-                yield sampler.draw(self.trial_targets(trial), self.fanouts, (seed, trial)).nodes
+                request = self.trial_batch(trial)._replace(counters=(seed, trial))
+                yield request.drawn_by(sampler, self.fanouts).nodes
         for epoch in count() if len(train) else ():
             order = shuffled(train, seed, epoch, part_index)
             for step, targets in enumerate(np.split(order, range(size, len(order), size))):

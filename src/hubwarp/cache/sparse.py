@@ -53,9 +53,16 @@ class SparseStore(FeatureStore):
     host: SparseHost
 
     def __init__(
-        self, host: SparseHost, cached: np.ndarray | None, staging_buffers: int, peers: Peers | None
+        self,
+        host: SparseHost,
+        cached: np.ndarray | None,
+        staging_buffers: int,
+        peers: Peers | None,
+        *,
+        repeats: bool = False,
     ) -> None:
         super().__init__(host, staging_buffers=staging_buffers)
+        self._repeats = repeats
         table = host.sparse
         device = host.device
         own = np.arange(0) if cached is None else cached
@@ -112,6 +119,9 @@ class SparseStore(FeatureStore):
         nodes = torch.as_tensor(ids, dtype=torch.int32, device=self.host.device)
         return Fetched(self._gather(nodes, padded=False), nodes[self._uncached[nodes]], None)
 
+    def _most_entries(self, rows: int) -> int:
+        return rows * self.host.most_entries(1) if self._repeats else self.host.most_entries(rows)
+
     def _gather(self, nodes: Tensor, *, padded: bool) -> SparseRows:
         """Gathers the entries of these nodes.
 
@@ -120,7 +130,7 @@ class SparseStore(FeatureStore):
         """
         lengths = self._lengths[nodes]
         indptr = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
-        count = self.host.most_entries(len(nodes)) if padded else int(indptr[-1])
+        count = self._most_entries(len(nodes)) if padded else int(indptr[-1])
         places = torch.arange(count, device=nodes.device)
         shifts = self._starts[nodes] - indptr[:-1] * ENTRY.itemsize
         if padded:

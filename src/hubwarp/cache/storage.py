@@ -55,11 +55,16 @@ def feature_store(
     batch_rows: int = 0,
     staging_buffers: int = 1,
     peers: Peers | None = None,
+    *,
+    repeats: bool = False,
 ) -> FeatureStore:
-    """Returns the kind of `FeatureStore` that suits the host's features."""
+    """Returns the kind of `FeatureStore` that suits the host's features.
+
+    `repeats` says that a batch may list a node many times, as trees of events do.
+    """
     if isinstance(host, SparseHost):
-        return SparseStore(host, cached, staging_buffers, peers)
-    return FeatureStore(host, cached, batch_rows, staging_buffers, peers)
+        return SparseStore(host, cached, staging_buffers, peers, repeats=repeats)
+    return FeatureStore(host, cached, batch_rows, staging_buffers, peers, repeats=repeats)
 
 
 def features_file(features: FeatureTable, storage: str) -> Path:

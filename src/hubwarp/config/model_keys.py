@@ -36,6 +36,8 @@ def _why_unused(key: str, models: set[str]) -> str | None:
         return "your own model is not given it; remove it, or pass it under model.options"
     if key in (*_BUILT_IN_ONLY, "dropout") and models == {"lightgcn"}:
         return "lightgcn has no such part; remove it"
+    if key in _BUILT_IN_ONLY and models == {"two_tower"}:
+        return "two_tower has no such part; remove it"
     if key == "options" and not any(map(Plugin.named, models)):
         return "only your own model has them"
     return None

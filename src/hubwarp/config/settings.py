@@ -44,6 +44,7 @@ WHOLE_HEADS = ("gatv2", "transformer")
 """The layers to which `MAX_HEAD_WIDTH` applies."""
 ATTENTION = ("gat", *WHOLE_HEADS)
 _MODELS = ("gcn", "sage", "gin", *ATTENTION, "mlp", "lightgcn", "relational", "two_tower")
+_OF_EMBEDDINGS = ("lightgcn", "two_tower")
 _ModelName = Annotated[str, *one_of(*_MODELS)]
 _Method = Annotated[str, *one_of("auto", "pagraph", "stream", "metis", "hash")]
 _Policy = Annotated[str, *one_of("degree", "presample", "vip", "random", "none")]
@@ -97,6 +98,7 @@ _KEYS_OF_ONE_TASK = {
     ("train", "label_smoothing"): "classification",
     ("model", "decoder"): "links",
     ("sampler", "negatives"): "links",
+    ("sampler", "shared_negatives"): "links",
     ("sampler", "hide_links"): "links",
     ("evaluate", "negatives"): "links",
 }
@@ -138,7 +140,7 @@ class ModelSettings(Section):
     """The share of the attention coefficients that a training step drops."""
     counts: bool | None = None
     """Whether each layer also reads the logarithm of a node's number of neighbours. By default it
-    does so only for links on a graph without features, and not in `lightgcn`."""
+    does so only for links on a graph without features, and not in `lightgcn` or `two_tower`."""
     preaggregate: bool = False
     """Whether the first layer reads exact neighbour sums that a stage has computed once."""
     embedding: Whole = Field(default=0, le=2**16)
@@ -152,20 +154,30 @@ class ModelSettings(Section):
     @property
     def width(self) -> int:
         """The width between layers, with all heads together."""
-        if self.name == "lightgcn":
+        if self.name in _OF_EMBEDDINGS:
             return self.embedding_width
         return self.hidden * (self.heads if self.name in ATTENTION else 1)
 
     @property
     def embedding_width(self) -> int:
-        """The width of the node embedding. lightgcn reads nothing else, so it always has one."""
-        if self.name == "lightgcn":
+        """The width of the node embedding. lightgcn and two_tower always have one."""
+        if self.name in _OF_EMBEDDINGS:
             return self.embedding or self.hidden
         return self.embedding
 
     @property
     def reads_weights(self) -> bool:
         return self.name in ("gcn", "lightgcn") or bool(Plugin.named(self.name))
+
+    @property
+    def reads_both_directions(self) -> bool:
+        """Whether a node of a directed graph of events reads its out-edges too."""
+        return self.name in ("relational", "two_tower")
+
+    @property
+    def targets_read_links(self) -> bool:
+        """Whether a link's target is computed from its neighbours, as its source is."""
+        return self.name != "two_tower"
 
     @property
     def has_head(self) -> bool:
@@ -231,6 +243,8 @@ class SamplerSettings(Section):
     """The most steps in an epoch, which then takes a fresh random share of the examples."""
     negatives: Count = Field(default=1, le=1024)
     """The negatives of each link in a step: pairs of its source and a random target."""
+    shared_negatives: Count = Field(default=2048, le=2**16)
+    """With `train.loss: softmax`, the targets against which all links of a step are ranked."""
     hide_links: bool = True
     """Whether a step's own links are left out of the graph that it samples."""
     shuffle: Literal["local", "global"] = "local"
@@ -314,9 +328,10 @@ class TrainSettings(Section):
     metric: MetricName = "auto"
     """The score that is reported, and that chooses the best epoch. `auto` goes by the task and the
     data set."""
-    loss: Literal["auto", "squared", "absolute", "huber", "binary", "bpr"] = "auto"
-    """`auto` is cross entropy for classes, `squared` for a regression, and `binary` for links.
-    `absolute` and `huber` are for a regression, and `bpr` is for links."""
+    loss: Literal["auto", "squared", "absolute", "huber", "binary", "bpr", "softmax"] = "auto"
+    """`auto` is cross entropy for classes, `squared` for a regression, and `binary` for links, or
+    `softmax` with `two_tower`. `absolute` and `huber` are for a regression, and `bpr` is for
+    links."""
     class_weight: Literal["none", "balanced"] = "none"
     """With `balanced`, each class weighs the same in the loss."""
     ranks: Count = 1
@@ -397,7 +412,7 @@ class Settings(Section):
     def fanouts(self) -> list[int]:
         """The fan-out of each layer. An mlp and a preaggregated layer draw no neighbours."""
         given = self.sampler.fanouts
-        layers = self.model.layers
+        layers = 1 if self.model.name == "two_tower" else self.model.layers
         if not isinstance(given, list):
             given = [given] * (layers or 2)
         # Only the default list can differ, since `_check_across_sections` refuses any other.
@@ -413,14 +428,29 @@ class Settings(Section):
         drawn = self._as_drawn(listed)
         return drawn if max(drawn) > 0 else None
 
+    @property
+    def event_fanouts(self) -> list[int]:
+        """The fan-out of each layer in evaluation on a graph of events, which always samples."""
+        if self.evaluate.fanouts is None:
+            return self.fanouts
+        return self.evaluation_fanouts or self._as_drawn([-1] * len(self.fanouts))
+
+    @property
+    def loss(self) -> str:
+        """`train.loss`, with the `auto` of two_tower spelled out."""
+        is_softmax = self.train.loss == "auto" and self.model.name == "two_tower"
+        return "softmax" if is_softmax else self.train.loss
+
     def _as_drawn(self, fanouts: list[int]) -> list[int]:
         if self.model.name == "mlp":
             return [0] * len(fanouts)
         return [*fanouts[:-1], 0] if self.model.preaggregate else fanouts
 
-    def output_width(self, classes: int) -> int:
+    def output_width(self, classes: int, *, of_edges: bool = False) -> int:
         """Returns the width of a node's output, given how many classes, tasks or targets exist."""
-        return self.model.width if self.task == "links" else classes
+        if self.model.name == "two_tower":
+            return 2 * self.model.width
+        return self.model.width if self.task == "links" or of_edges else classes
 
     @property
     def samples_on_device(self) -> bool:
@@ -499,6 +529,25 @@ class Settings(Section):
                 "model.hidden",
                 f"times model.heads is {model.width:,}, and {model.name}'s last layer gives at "
                 f"most {MAX_HEAD_WIDTH:,} outputs; set `model.head: true`",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_two_tower(self) -> Self:
+        if self.model.name != "two_tower":
+            return self
+        if self.task != "links":
+            raise fault("model.name", "two_tower recommends links; set `task: links`")
+        if self.model.decoder != "dot":
+            raise fault("model.decoder", "is always dot in two_tower; remove it")
+        fanouts = self.sampler.fanouts
+        is_given = "fanouts" in self.sampler.model_fields_set
+        if (is_given and isinstance(fanouts, list) and len(fanouts) > 1) or (
+            self.model.layers not in (None, 1)
+        ):
+            raise fault(
+                "sampler.fanouts",
+                "two_tower reads one hop; give one number of latest links, and no model.layers",
             )
         return self
 

@@ -29,7 +29,10 @@ TASK_TERMS = {
         "a regression", "numbers", ("rmse", "mae", "r2"), ("squared", "absolute", "huber")
     ),
     "links": TaskTerms(
-        "links", "links", ("roc_auc", "mrr", "hits@K", "recall@K", "ndcg@K"), ("binary", "bpr")
+        "links",
+        "links",
+        ("roc_auc", "mrr", "hits@K", "recall@K", "ndcg@K"),
+        ("binary", "bpr", "softmax"),
     ),
 }
 LOWER_IS_BETTER = ("rmse", "mae")

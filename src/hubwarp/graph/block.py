@@ -1,10 +1,49 @@
 """A `Block` is one layer of a mini-batch."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
+from hubwarp._native import blocks as native
 from hubwarp.graph.adjacency import Adjacency
 from hubwarp.graph.graph import Graph
+from hubwarp.graph.schedule import Schedule
+
+
+class BlockEvents(NamedTuple):
+    """The events of a block that was sampled from a graph of events.
+
+    Such a block is a forest: each source past the targets was reached by exactly one edge, so an
+    event's values have a row for each source. A run is one target's events of one relation.
+    """
+
+    reached: Tensor
+    """float32 [sources, columns]: the event that led to each source, as the properties say."""
+    run_indptr: Tensor
+    """int64 [targets * relations + 1]: where each run's edges begin."""
+    run_degree: Tensor
+    """int64 [targets, relations]: the number of events in each run, drawn or not."""
+
+    @property
+    def age(self) -> Tensor:
+        """float32 [sources]: the time from the event to the example's cutoff."""
+        return self.reached[:, native.AGE]
+
+    @property
+    def recency(self) -> Tensor:
+        """float32 [sources]: the number of later events in the run, which is 0 for the latest."""
+        return self.reached[:, native.RECENCY]
+
+    @property
+    def relation(self) -> Tensor:
+        """float32 [sources]: the number of the event's relation."""
+        return self.reached[:, native.RELATION]
+
+    @property
+    def features(self) -> Tensor:
+        """float32 [sources, width]: the event's features."""
+        return self.reached[:, native.FIRST_FEATURE :]
 
 
 class Block(Graph):
@@ -28,6 +67,7 @@ class Block(Graph):
         outgoing: Adjacency | None = None,
         inverse_degree: Tensor | None = None,
         live_counts: Tensor | None = None,
+        events: BlockEvents | None = None,
     ) -> None:
         super().__init__(incoming, num_sources)
         self.whole_degree = whole_degree
@@ -42,6 +82,8 @@ class Block(Graph):
         """int64 [edges]: each edge's position in the whole graph, if the sampler was asked."""
         self.live_counts = live_counts
         """int64 [3]: the numbers of live targets, edges and sources, if the block is padded."""
+        self.events = events
+        """The events, on a graph of such. The degrees then count only what an example may read."""
         self.estimates_sums = True
         """Whether layers scale a sum over the sampled edges up to estimate the whole sum."""
         if outgoing is not None:
@@ -69,6 +111,25 @@ class Block(Graph):
         if len(x) not in (self.num_targets, self.num_sources):
             raise ValueError(f"x has {len(x)} rows, not one for each target or source of a {self}")
         return self.live_counts[:1] if len(x) == self.num_targets else self.live_counts[2:]
+
+    def by_relation(self) -> Graph:
+        """Returns the same edges with a row for each run of the `events`."""
+        events = self.events
+        assert events is not None
+        relations = events.run_degree.shape[1]
+        if relations == 1:
+            return self
+        indices = self.incoming.indices
+        whole_rows = Schedule(None, None, 0)
+        runs = Graph(
+            Adjacency(events.run_indptr, indices, whole_rows, None, None), self.num_sources
+        )
+        if torch.is_grad_enabled():
+            # A forest's edges have one order by target and by source.
+            outgoing = self.outgoing()
+            rows = outgoing.indices * relations + events.relation.index_select(0, indices).int()
+            runs._derived["outgoing"] = outgoing._replace(indices=rows)  # noqa: SLF001
+        return runs
 
     def whole_over_drawn(self) -> Tensor:
         """float32 [targets]: degree / sample size, which makes a sampled sum unbiased."""

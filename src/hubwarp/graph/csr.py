@@ -31,7 +31,7 @@ def as_ids(values: np.ndarray) -> np.ndarray:
 
 
 class Events(NamedTuple):
-    """What each edge of a graph of events carries. A row is sorted by relation, and then by time."""
+    """What each edge of a graph of events carries. A row is sorted by relation, then by time."""
 
     times: np.ndarray
     """float64 [edges]."""

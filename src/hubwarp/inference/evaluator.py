@@ -11,12 +11,15 @@ from hubwarp.files import check_room
 from hubwarp.inference.chunked import ChunkedInference
 from hubwarp.inference.host_matrices import spills
 from hubwarp.inference.inference import Inference, Readout
+from hubwarp.inference.queried import InParts, QueryInference
 from hubwarp.inference.resident import ResidentInference, resident_bytes
 from hubwarp.inference.sampled import SampledInference
 from hubwarp.models.model import Model
 from hubwarp.plugins import Plugin
 from hubwarp.runtime.memory import allowance, chunk_bytes
 from hubwarp.runtime.world import World
+from hubwarp.store.events import Queries
+from hubwarp.store.record import SPLITS
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks.task import Task
 
@@ -43,10 +46,29 @@ class Evaluator:
         # decides between them only on a crowded device.
         room = min(_CHUNKS_A_RANK * self.chunk_bytes // 3, world.min(allowance(world))[0] // 2)
         shares_cores = world.device.type == "cpu" and world.size > 1
-        self.resident = self.resident_bytes <= room and not (
-            shares_cores or settings.evaluation_fanouts
-        )
+        self.samples = bool(settings.evaluation_fanouts or store.meta.events)
+        self.resident = self.resident_bytes <= room and not (shares_cores or self.samples)
         """This is true if inference may hold the whole graph on the device."""
+
+    def of_task(self, task: Task, asked: np.ndarray | Queries, *, embed: bool = False) -> Inference:
+        """Returns the inference of some sorted rows of the task, or of any queries."""
+        readout = Readout(self._model, task.reduce_outputs, embed)
+        if isinstance(asked, np.ndarray) and not self._store.meta.events:
+            return self.inference(asked, readout)
+        queries = asked if isinstance(asked, Queries) else task.queries(asked)
+
+        def reading(history: int, rows: np.ndarray) -> Inference:
+            return QueryInference(
+                self._store.history(SPLITS[history]),
+                readout,
+                task,
+                queries.take(rows),
+                self._world,
+                self._settings.event_fanouts,
+                _CHUNKS_A_RANK * self.chunk_bytes,
+            )
+
+        return InParts.by(queries.histories, reading)
 
     def inference(self, nodes: np.ndarray, readout: Readout) -> Inference:
         csr = self._store.csr
@@ -68,11 +90,11 @@ class Evaluator:
         """Refuses, before training, a run whose evaluation will not fit on the disk."""
         csr = self._store.csr
         model = self._model
-        nodes = task.predicted_nodes()
+        nodes = task.predicted_rows()
         needed = len(nodes) * task.prediction_bytes
         tables = [4 * csr.num_nodes * width for width in model.widths[1:-1]]
         held = len(tables) if model.jumps else 2
-        exact = not (self.resident or self._settings.evaluation_fanouts)
+        exact = not (self.resident or self.samples)
         if exact and any(spills(each, sum(tables[:held])) for each in tables):
             hops = model.exact_fanouts[1:].count(-1) if len(nodes) < csr.num_nodes else 0
             depth = csr.depths(nodes, hops)

@@ -48,9 +48,7 @@ class Readout(NamedTuple):
 
 
 class Inference(Protocol):
-    """Runs a model for the sorted ids in `nodes`. All ranks make the same calls."""
-
-    nodes: np.ndarray
+    """Runs a model for some sorted nodes, or for queries. All ranks make the same calls."""
 
     def run(self, features: FeatureStore, scratch: Path) -> Inferred:
         """Returns the whole result on every rank. Large tables spill to the disk of `scratch`."""

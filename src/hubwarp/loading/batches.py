@@ -11,6 +11,7 @@ from hubwarp.runtime.job import Job, parts_needed
 from hubwarp.runtime.world import World
 from hubwarp.sampling.capacity import capacity_for, find_capacity
 from hubwarp.sampling.draws import CpuSampler, Sizes
+from hubwarp.sampling.requests import Request
 from hubwarp.sampling.steps import TrainingExamples, even_shares, shuffled, step_sizes
 from hubwarp.store.store import GraphStore
 
@@ -71,21 +72,24 @@ class RankBatches:
 
     @property
     def most_targets(self) -> int:
-        return min(self.part.csr.num_nodes, self.batch_size * self.examples.nodes_each)
+        most = self.examples.most_targets(self.batch_size)
+        graph = self.part.csr
+        return most if graph.events else min(most, graph.num_nodes)
 
-    def trial_targets(self, trial: int) -> np.ndarray:
-        """Returns the targets of a batch like this rank's, whatever the run's seed is."""
+    def trial_batch(self, trial: int) -> Request:
+        """Returns a batch like this rank's, whatever the run's seed is."""
         numbers = shuffled(self._own, _TRIAL, trial, self.part_index, self.batch_size)
-        return self.examples.batch(numbers, self.batch_size, (_TRIAL, trial)).targets
+        batch = self.examples.batch(numbers, self.batch_size, (_TRIAL, trial))
+        return Request(batch.targets, (trial,), {}, past=batch.past)
 
     def capacity(self, sampler: CpuSampler, fanouts: Sequence[int]) -> Sizes:
-        if self.examples.nodes_each > 1:
-            return capacity_for(sampler, self.trial_targets, self.most_targets, fanouts)
-        return find_capacity(sampler, self.part.train, self.batch_size, fanouts)
+        if self.examples.are_nodes:
+            return find_capacity(sampler, self.part.train, self.batch_size, fanouts)
+        return capacity_for(sampler, self.trial_batch, self.most_targets, fanouts)
 
     def workload(self, fanouts: Sequence[int]) -> Workload:
         """Describes this rank's batches to a cache's policy."""
-        trials = self.trial_targets if self.examples.nodes_each > 1 else None
+        trials = None if self.examples.are_nodes else self.trial_batch
         return Workload(self.part, fanouts, self.most_targets, trials)
 
 

@@ -1,5 +1,6 @@
 """This module builds every feed of sampled batches, by one set of memory rules."""
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -12,10 +13,10 @@ from hubwarp.loading.feed import DirectFeed, Feed
 from hubwarp.loading.pipeline import Pipeline
 from hubwarp.loading.slot import BatchFormat
 from hubwarp.loading.stopwatch import Stopwatch
-from hubwarp.sampling.capacity import find_capacity
-from hubwarp.sampling.device import DeviceSampler, EdgeCache, topology_bytes
+from hubwarp.sampling.capacity import capacity_for, find_capacity
+from hubwarp.sampling.device import DeviceSampler, EdgeCache, TreeSampler, topology_bytes
 from hubwarp.sampling.draws import CpuSampler, Sizes
-from hubwarp.sampling.requests import InProcess, Sampler
+from hubwarp.sampling.requests import InProcess, Request, Sampler
 
 
 class MemoryLayout(Fields):
@@ -74,6 +75,23 @@ def layout_for(
     """Plans the layout of one process's batches of `nodes`, among which there may be `repeats`."""
     batch_size = max(1, min(batch_size, len(nodes)))
     capacity = find_capacity(_cpu_sampler(form), nodes, batch_size, form.fanouts, repeats=repeats)
+    return _layout(form, capacity, row_bytes, allowed)
+
+
+def layout_like(
+    form: BatchFormat,
+    trial_batch: Callable[[int], Request],
+    most_targets: int,
+    *,
+    row_bytes: int,
+    allowed: int,
+) -> MemoryLayout:
+    """Plans the layout of one process's batches, which are like the numbered trial batches."""
+    capacity = capacity_for(_cpu_sampler(form), trial_batch, most_targets, form.fanouts)
+    return _layout(form, capacity, row_bytes, allowed)
+
+
+def _layout(form: BatchFormat, capacity: Sizes, row_bytes: int, allowed: int) -> MemoryLayout:
     graph_bytes = topology_bytes(form.part or form.whole)
     return MemoryLayout.plan(
         capacity, row_bytes=row_bytes, graph_bytes=graph_bytes, allowed=allowed
@@ -96,16 +114,21 @@ def build_feed(
     clock = clock or Stopwatch(device)
     if layout is None:
         return DirectFeed(on_host, features, clock)
-    on_device = None
-    if form.on_device:
-        on_device = DeviceSampler(
-            form.part or form.whole,
-            form.whole.in_weight() if form.in_weight else None,
-            device,
-            resident=layout.resident,
-            cached=layout.edge_cache,
-        )
+    on_device = _device_sampler(form, layout, device) if form.on_device else None
     return Pipeline(form, Sizes(layout.capacity), features, on_host, on_device, clock)
+
+
+def _device_sampler(
+    form: BatchFormat, layout: MemoryLayout, device: torch.device
+) -> DeviceSampler | TreeSampler:
+    csr = form.part or form.whole
+    resident = layout.resident
+    cached = layout.edge_cache
+    if past := form.example.past:
+        degrees = form.in_weight
+        return TreeSampler(csr, past, device, degrees=degrees, resident=resident, cached=cached)
+    in_weight = form.whole.in_weight() if form.in_weight else None
+    return DeviceSampler(csr, in_weight, device, resident=resident, cached=cached)
 
 
 def _cpu_sampler(form: BatchFormat) -> CpuSampler:

@@ -13,7 +13,7 @@ from hubwarp.graph.native_call import Workspace
 from hubwarp.loading.feed import Loaded, load_exact, missed_rows
 from hubwarp.loading.slot import BatchFormat, Slot
 from hubwarp.loading.stopwatch import Stopwatch
-from hubwarp.sampling.device import DeviceSampler
+from hubwarp.sampling.device import DeviceSampler, TreeSampler
 from hubwarp.sampling.draws import Sizes
 from hubwarp.sampling.requests import Prepared, Request, Requests, Sampler
 
@@ -30,7 +30,7 @@ class Pipeline:
         capacity: Sizes,
         features: FeatureStore,
         on_host: Sampler,
-        on_device: DeviceSampler | None,
+        on_device: DeviceSampler | TreeSampler | None,
         clock: Stopwatch,
     ) -> None:
         self._capacity = capacity
@@ -73,7 +73,9 @@ class Pipeline:
             for stream in (self._sampling, *self._loading):
                 current.wait_stream(stream)
 
-    def _drawn_on_device(self, requests: Requests, sampler: DeviceSampler) -> Iterator[Loaded]:
+    def _drawn_on_device(
+        self, requests: Requests, sampler: DeviceSampler | TreeSampler
+    ) -> Iterator[Loaded]:
         built = staged = 0
         for index in range(len(requests)):
             while built < min(index + _AHEAD + 1, len(requests)):

@@ -13,8 +13,8 @@ from hubwarp.graph.csr import Csr
 from hubwarp.graph.native_call import Workspace
 from hubwarp.loading.capture import Replayed
 from hubwarp.loading.feed import Inputs
-from hubwarp.sampling.blocks import PaddedBatch
-from hubwarp.sampling.device import DeviceSampler
+from hubwarp.sampling.blocks import PaddedBatch, TreeShape
+from hubwarp.sampling.device import DeviceSampler, TreeSampler
 from hubwarp.sampling.draws import Sizes, keys_of
 from hubwarp.sampling.requests import Request
 
@@ -32,7 +32,7 @@ class BatchFormat(NamedTuple):
     part: Csr | None = None
     """The part of the graph to sample from, if that is not the whole."""
     example: Request = Request(np.empty(0, np.int32), (), {})
-    """Any one request, whose fields and hidden edges give the buffers their types and shapes."""
+    """Any one request, whose fields, hidden edges and past give the buffers their shapes."""
     on_device: bool = True
     """If true, a GPU samples its own batches."""
 
@@ -78,16 +78,19 @@ class Slot:
         self.staging = staging
         device = features.host.device
         hidden = form.example.hidden
+        past = form.example.past
+        events = form.whole.events
         own: dict[str, np.ndarray] = {
             # The counts are the batch's sizes, followed by the number of missed rows.
             "counts": np.zeros(len(capacity) + 1, np.int64),
             "hop_keys": np.zeros(len(form.fanouts), np.int64),
             "targets": np.zeros(capacity.targets, np.int32),
+            "cutoffs": np.zeros(capacity.targets if past else 0),
             "hidden_edges": hidden.edges,
             "hidden_in_weight": hidden.in_weight,
         }
         self._mirror = _Mirror(own | dict(form.example.fields), device)
-        self._counts, self._keys, self._targets, edges, weight = map(
+        self._counts, self._keys, self._targets, self._cutoffs, edges, weight = map(
             self._mirror.on_device.pop, own
         )
         self._hidden = (edges, weight) if len(edges) else None
@@ -103,6 +106,7 @@ class Slot:
             # Sparse rows are multiplied first, so the gradient crosses the outermost hop too.
             transposed=len(form.fanouts) if isinstance(features, SparseStore) else form.transposed,
             edge_ids=form.edge_ids,
+            trees=TreeShape(past.relations, events.width) if past and events else None,
         )
         self.lookup = Lookup(capacity.inputs, missed)
         self.sizes = Sizes()
@@ -126,16 +130,19 @@ class Slot:
         """
         return self.sizes.fit(self.batch.capacity) and self.num_missed <= self._most_missed
 
-    def build(self, request: Request, source: DeviceSampler | Sizes, workspace: Workspace) -> None:
+    def build(
+        self, request: Request, source: DeviceSampler | TreeSampler | Sizes, workspace: Workspace
+    ) -> None:
         """Queues the sampling of a batch, and then the lookup of its rows in the cache.
 
         If the host's draw is already in the buffers, `source` is its sizes, and nothing is sampled.
         """
-        sampler = source if isinstance(source, DeviceSampler) else None
+        sampler = None if isinstance(source, Sizes) else source
         self._mirror.write(
             counts=np.array([len(request.targets)] if sampler else source),
             hop_keys=keys_of(request.counters, len(self._keys)),
             targets=request.targets,
+            cutoffs=request.past.cutoffs if request.past else np.empty(0),
             hidden_edges=request.hidden.edges,
             hidden_in_weight=request.hidden.in_weight,
             **request.fields,
@@ -143,12 +150,16 @@ class Slot:
         self._replayed(lambda: self._build(sampler, workspace))
         self.built.record()
 
-    def _build(self, sampler: DeviceSampler | None, workspace: Workspace) -> None:
+    def _build(self, sampler: DeviceSampler | TreeSampler | None, workspace: Workspace) -> None:
         batch = self.batch
         self._mirror.send()
         if sampler:
             batch.nodes[: len(self._targets)].copy_(self._targets)
+        if isinstance(sampler, DeviceSampler):
             sampler.draw(batch, self._keys, workspace, self._hidden)
+        elif sampler and batch.trees:
+            batch.trees.cutoffs[: len(self._cutoffs)].copy_(self._cutoffs)
+            sampler.draw(batch, self._keys, workspace)
         batch.arrange(workspace)
         self._features.locate(batch.nodes, batch.live_inputs, self.staging, self.lookup, workspace)
         self._received.copy_(self._counts, non_blocking=True)

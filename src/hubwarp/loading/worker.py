@@ -42,8 +42,7 @@ def _sampler(config: WorkerConfig) -> Callable[[SharedBuffer, Any], Packed]:
     )
 
     def sample(buffer: SharedBuffer, request: Request) -> Packed:
-        targets, counters, _, hidden = request
-        return buffer.pack(sampler.draw(targets, config.fanouts, counters, hidden))
+        return buffer.pack(request.drawn_by(sampler, config.fanouts))
 
     return sample
 
@@ -55,8 +54,10 @@ def _loader(config: WorkerConfig) -> Callable[[SharedBuffer, Any], Packed]:
     def load(buffer: SharedBuffer, draw: Packed) -> Packed:
         """Appends the missed rows to the draw, as one more span."""
         pickled, spans = draw
-        nodes = buffer.unpack(pickled, spans).nodes
-        missed = nodes[config.uncached[nodes]]
+        drawn = buffer.unpack(pickled, spans)
+        missed = drawn.nodes[config.uncached[drawn.nodes]]
+        if drawn.events:  # Trees repeat their nodes, and a missed row is fetched once.
+            missed = missed[np.sort(np.unique(missed, return_index=True)[1])]
         out = buffer.append(spans, len(missed) * row_bytes)
         gather.copy_rows(
             (False, config.threads, 0),

@@ -57,13 +57,24 @@ class Model(nn.Module):
         self.node_vectors: nn.Parameter | None = None
         """The table of `model.embedding`. Gradients go to the rows that a batch takes from it."""
         self.decoder: nn.Module | None = None
-        """The link decoder, held here so that it is trained and saved."""
+        """The decoder of links or edges, held here so that it is trained and saved."""
         self.counts: Counts | None = None
         """The parameters of `model.counts`."""
 
     def add_vectors(self, nodes: int, width: int) -> None:
         table = torch.empty(nodes, width).normal_(std=_EMBEDDING_DEVIATION)
         self.node_vectors = nn.Parameter(table, requires_grad=False)
+
+    @torch.no_grad()
+    def restrict_vectors(self, seen: np.ndarray, seed: int) -> None:
+        """Draws the embeddings of the nodes that training can see, and sets all others to zero.
+
+        A node that first appears later then changes no draw, and adds no noise to a prediction.
+        """
+        if self.node_vectors is not None:
+            drawn = self.node_vectors.new_empty(len(seen), self.node_vectors.shape[1])
+            drawn.normal_(std=_EMBEDDING_DEVIATION, generator=torch.Generator().manual_seed(seed))
+            self.node_vectors.zero_()[seen] = drawn
 
     def vectors_of(self, nodes: Tensor) -> Tensor | None:
         return None if self.node_vectors is None else self.node_vectors.index_select(0, nodes)

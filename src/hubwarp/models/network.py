@@ -13,6 +13,8 @@ from hubwarp.graph.graph import Graph
 from hubwarp.models.lightgcn import LightGcn
 from hubwarp.models.model import Model, Needs
 from hubwarp.models.own import OwnModel
+from hubwarp.models.relational import RelationalConv
+from hubwarp.models.two_tower import TwoTower
 from hubwarp.nn import BatchNorm, GATConv, GATv2Conv, GCNConv, SAGEConv, TransformerConv
 from hubwarp.nn.attention import Attention
 from hubwarp.nn.convolution import Convolution, Output, project, projected
@@ -21,6 +23,7 @@ from hubwarp.ops.epilogue import Activated, epilogue
 from hubwarp.ops.scattered import Matrix, as_dense, collected, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.plugins import Plugin
+from hubwarp.store.record import EventsRecord, StoreRecord
 
 _NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
 ATTENTION_LAYERS: dict[str, type[GATConv | GATv2Conv | TransformerConv]] = {
@@ -28,6 +31,21 @@ ATTENTION_LAYERS: dict[str, type[GATConv | GATv2Conv | TransformerConv]] = {
     "gatv2": GATv2Conv,
     "transformer": TransformerConv,
 }
+
+
+def model_for(settings: Settings, meta: StoreRecord, decoder: nn.Module | None) -> Model:
+    """Builds the model that the settings name, for a store and with its task's decoder."""
+    examples = meta.examples
+    return new_model(
+        settings,
+        meta.width,
+        settings.output_width(len(examples.classes), of_edges=examples.of_edges),
+        nodes=meta.nodes,
+        weighted=meta.weighted,
+        featureless=meta.featureless,
+        events=meta.events,
+        decoder=decoder,
+    )
 
 
 def new_model(
@@ -38,11 +56,12 @@ def new_model(
     nodes: int = 0,
     weighted: bool = False,
     featureless: bool = False,
+    events: EventsRecord | None = None,
     decoder: nn.Module | None = None,
 ) -> Model:
     """Builds the model that the settings name.
 
-    `nodes`, `weighted` and `featureless` describe the graph. `decoder` is the task's link decoder.
+    `nodes`, `weighted`, `featureless` and `events` describe the graph. `decoder` is the task's.
     """
     model: Model
     if own := Plugin.named(settings.model.name):
@@ -50,13 +69,15 @@ def new_model(
         model = OwnModel(own, settings, inputs, outputs, weighted=weighted)
     elif settings.model.name == "lightgcn":
         model = LightGcn(settings, outputs)
+    elif settings.model.name == "two_tower":
+        model = TwoTower(settings, features, events)
     else:
-        model = Network(settings, features, outputs)
+        model = Network(settings, features, outputs, events)
     if width := settings.model.embedding_width:
         model.add_vectors(nodes, width)
     counts = settings.model.counts
-    if counts is None:  # Counts take the place of features, which lightgcn never reads.
-        counts = featureless and settings.model.name != "lightgcn"
+    if counts is None:  # Counts take the place of features, which these two can do without.
+        counts = featureless and settings.model.name not in ("lightgcn", "two_tower")
     if counts:
         model.add_counts()
     model.decoder = decoder
@@ -70,7 +91,9 @@ class Network(Model):
     the last layer is `conv(x)` plus a linear residual and the counts, and gives the outputs.
     """
 
-    def __init__(self, settings: Settings, features: int, outputs: int) -> None:
+    def __init__(
+        self, settings: Settings, features: int, outputs: int, events: EventsRecord | None = None
+    ) -> None:
         super().__init__(settings)
         model = settings.model
         layers = len(settings.fanouts)
@@ -82,7 +105,7 @@ class Network(Model):
         shapes = list(pairwise([first, *self.widths[1:]]))
 
         convs = [
-            _convolution(model, *shape, hidden=index < self._hidden_layers)
+            _convolution(model, *shape, events, hidden=index < self._hidden_layers)
             for index, shape in enumerate(shapes)
         ]
         self.convs = nn.ModuleList(convs)
@@ -203,7 +226,12 @@ def _dropped(rows: Matrix, dropout: float, key: Tensor) -> Matrix:
 
 
 def _convolution(
-    model: ModelSettings, width_in: int, width_out: int, *, hidden: bool
+    model: ModelSettings,
+    width_in: int,
+    width_out: int,
+    events: EventsRecord | None,
+    *,
+    hidden: bool,
 ) -> Convolution:
     match model.name:
         case "gcn":
@@ -212,6 +240,9 @@ def _convolution(
             return SAGEConv(width_in, width_out, model.aggr)
         case "gin":
             return NormedGINConv(width_in, model.hidden, width_out)
+        case "relational":
+            assert events is not None
+            return RelationalConv(width_in, model.hidden, width_out, events)
         case name if layer := ATTENTION_LAYERS.get(name):
             heads, each = (model.heads, model.hidden) if hidden else (model.output_heads, width_out)
             if layer.widest_head and each > layer.widest_head:

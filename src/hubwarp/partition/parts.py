@@ -112,7 +112,7 @@ def open_part(partition_dir: Path, index: int, store: GraphStore) -> StoredPart:
     nodes = map_array(folder / "nodes.npy", np.int32, (sizes.nodes,))
     if meta.shares_edges:
         indptr = map_array(folder / "indptr.npy", np.int64, (meta.nodes + 1,))
-        return StoredPart(train, nodes, store.csr, indptr)
+        return StoredPart(train, nodes, store.history("train"), indptr)
     csr = map_csr(folder, meta.nodes, sizes.edges, weighted=store.meta.weighted)
     return StoredPart(train, nodes, csr)
 

@@ -30,17 +30,17 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
         raise HubwarpError(f"'{method}' is not a partition method; {suggest(method, METHODS)}")
     began = time.perf_counter()
     store = GraphStore(store_dir)
-    csr = store.csr
+    csr = store.history("train")
     all_train = NodeExamples.of(store).nodes_in("train")
     sizes = []
     method = resolve(method, csr, len(all_train), parts, hops)
     # A link's other end is one hop away, and its negatives are anywhere.
-    if store.meta.examples.are_pairs:
+    if store.meta.examples.are_pairs or store.meta.examples.of_edges:
         reach = hops + 1
         shares_edges = True
     else:
         reach = hops
-        shares_edges = parts == 1
+        shares_edges = parts == 1 or store.meta.events is not None
     with new_folder(out, PARTITION) as folder:
         for index, train in enumerate(assign(csr, all_train, parts, hops, method)):
             nodes, lengths = prune(csr, train, reach)

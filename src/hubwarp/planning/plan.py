@@ -157,7 +157,7 @@ def _with_suited_decoder(settings: Settings, dataset: Dataset) -> Settings:
     A dot product would give both directions of a link the same score.
     """
     has_direction = dataset.source.directed and not getattr(dataset.source, "bipartite", False)
-    is_chosen = "decoder" in settings.model.model_fields_set
+    is_chosen = "decoder" in settings.model.model_fields_set or settings.model.name == "two_tower"
     if settings.task != "links" or not has_direction or is_chosen:
         return settings
     model = settings.model.model_copy(update={"decoder": "mlp"})

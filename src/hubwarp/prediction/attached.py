@@ -108,7 +108,9 @@ class _Merged:
             own_weights = weights if self._store.meta.weighted else None
             hops.append(Csr(indptr, as_ids(places[len(nodes) :]), own_weights))
             nodes = as_ids(reached)
-        _, _, degree, in_weight, _ = self._added.draw(self._among_added(nodes), [])
+        added = self._added.draw(self._among_added(nodes), [])
+        degree = added.degree
+        in_weight = added.in_weight
         is_old = nodes < self._first_new
         stored = self._attacher.sampler.draw(nodes[is_old], [])
         degree[is_old] += stored.degree

@@ -31,16 +31,16 @@ def run_rank(job: Job, world: World) -> None:
     store = GraphStore(job.store)
     run = FinishedRun(job.out)
     task = run.task(job.settings, store, world.device)
-    nodes = task.predicted_nodes()
-    reduced_outputs = run.infer(job.settings, store, task, world, job.out, nodes).outputs
+    rows = task.predicted_rows()
+    reduced_outputs = run.infer(job.settings, store, task, world, job.out, rows).outputs
     if world.rank > 0:
         return
 
-    tested = reduced_outputs[np.isin(nodes, task.scored_nodes("test"), kind="table")]
+    tested = reduced_outputs[np.isin(rows, task.scored_rows("test"), kind="table")]
     test_score = task.score("test", tested)
     kinds = ["csv", "parquet"] if job.settings.evaluate.parquet else ["csv"]
     for kind in kinds:
-        write_tables(job.out / f"predictions.{kind}", task.predictions(nodes, reduced_outputs))
+        write_tables(job.out / f"predictions.{kind}", task.predictions(rows, reduced_outputs))
     scores = ScoresRecord(
         test_score=test_score,
         diagnostics=task.diagnose(tested),
@@ -48,6 +48,6 @@ def run_rank(job: Job, world: World) -> None:
         **made_by("evaluate"),
     )
     SCORES.write(job.out, scores)
-    log.info("test %s %.4f; predicted %s nodes", task.metric.name, test_score, f"{len(nodes):,}")
+    log.info("test %s %.4f; predicted %s rows", task.metric.name, test_score, f"{len(rows):,}")
     for problem in task.hidden_problems(reduced_outputs):
         log.warning("%s", problem)

@@ -15,14 +15,15 @@ from hubwarp.cache.storage import FeatureTable, feature_store, host_features
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.inference.evaluator import Evaluator
-from hubwarp.inference.inference import Inferred, Readout
+from hubwarp.inference.inference import Inferred
 from hubwarp.models.model import Model
-from hubwarp.models.network import new_model
+from hubwarp.models.network import model_for
 from hubwarp.ops import assignment
 from hubwarp.plugins import Plugin
 from hubwarp.runs.records import RUN, TRAINED_ON, find_store
 from hubwarp.runs.trust import model_to_execute
 from hubwarp.runtime.world import World
+from hubwarp.store.events import Queries
 from hubwarp.store.record import STORE, StoreRecord
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import TASKS, new_task
@@ -119,18 +120,9 @@ class FinishedRun:
 
     def model(self, settings: Settings, meta: StoreRecord, output: Output | None = None) -> Model:
         """Loads the best model on the CPU, with the decoder of `output` or else with a new one."""
-        width = settings.output_width(len(meta.examples.classes))
         with torch.random.fork_rng(devices=[]):  # A caller's generator stays as it was.
             output = output or TASKS[settings.task].output_for(settings, meta)
-            model = new_model(
-                settings,
-                meta.width,
-                width,
-                nodes=meta.nodes,
-                weighted=meta.weighted,
-                featureless=meta.featureless,
-                decoder=output.decoder,
-            )
+            model = model_for(settings, meta, output.decoder)
         try:
             model.load_state_dict(torch.load(self.folder / "model.pt", weights_only=True))
         except Exception:  # torch.load raises many kinds of error.
@@ -147,17 +139,20 @@ class FinishedRun:
         task: Task,
         world: World,
         scratch: Path,
-        nodes: np.ndarray,
+        asked: np.ndarray | Queries,
         *,
         embed: bool = False,
     ) -> Inferred:
-        """Returns the reduced outputs of the sorted `nodes`."""
+        """Returns the reduced outputs of some sorted rows of the task, or of any queries."""
         model = self.model(settings, store.meta, task.output)
         table = input_features(store, settings.model.first_sum)
         evaluator = Evaluator(settings, store, table, model.to(world.device), world)
         with ThreadPoolExecutor(1) as background, assignment(settings.kernel.assignment):
-            features = background.submit(_load_features, settings, table, evaluator, world.device)
-            inference = evaluator.inference(nodes, Readout(model, task.reduce_outputs, embed))
+            repeats = store.meta.events is not None
+            features = background.submit(
+                _load_features, settings, table, evaluator, world.device, repeats=repeats
+            )
+            inference = evaluator.of_task(task, asked, embed=embed)
             found = inference.run(features.result(), scratch)
         if not np.isfinite([found.outputs.min(), found.outputs.max()]).all():
             raise HubwarpError(
@@ -168,7 +163,12 @@ class FinishedRun:
 
 
 def _load_features(
-    settings: Settings, table: FeatureTable, evaluator: Evaluator, device: torch.device
+    settings: Settings,
+    table: FeatureTable,
+    evaluator: Evaluator,
+    device: torch.device,
+    *,
+    repeats: bool,
 ) -> FeatureStore:
     """Opens the features. A GPU caches the rows of the lowest ids, which are read most often."""
     if device.type == "cpu":
@@ -178,4 +178,5 @@ def _load_features(
         host = host_features(table, settings.train.storage, device, pin=not evaluator.resident)
         fitting = _CHUNKS_CACHED * evaluator.chunk_bytes // host.row_bytes
         nodes = len(table.rows)
-        return feature_store(host, np.arange(nodes if evaluator.resident else min(nodes, fitting)))
+        cached = np.arange(nodes if evaluator.resident else min(nodes, fitting))
+        return feature_store(host, cached, repeats=repeats)

@@ -31,7 +31,8 @@ def read_pairs(path: Path, store: GraphStore, ends: list[NodesById]) -> np.ndarr
 
 
 def pair_tables(store: GraphStore, pairs: np.ndarray, scorer: Scorer) -> Iterator[pa.Table]:
-    return (scored_pairs(store, pairs[block], scorer) for block in row_blocks(len(pairs), 256))
+    blocks = (pairs[block] for block in row_blocks(len(pairs), 256))
+    return (scored_pairs(store, block, scorer.pairs(block)) for block in blocks)
 
 
 def top_tables(

@@ -27,8 +27,8 @@ from hubwarp.runtime.world import World
 from hubwarp.store.ids import NodeNames
 from hubwarp.store.record import StoreRecord
 from hubwarp.store.store import GraphStore
+from hubwarp.tasks.labelled import LabelledTask
 from hubwarp.tasks.links import Links
-from hubwarp.tasks.nodes import NodeTask
 
 
 class Question(NamedTuple):
@@ -157,7 +157,7 @@ class Predictor:
             _nodes_named(question.nodes, NodesById.of_ends(new.names), "the new nodes have")
         task = self._run.task(settings, store, torch.device("cpu"), detailed=True)
         fanouts = settings.evaluation_fanouts or [-1 if each else 0 for each in settings.fanouts]
-        if not isinstance(task, NodeTask):
+        if not isinstance(task, LabelledTask):
             found = self._attacher.infer(new, Readout(self._cpu_model), fanouts)
             return Answer(None, new.names, found.outputs)
         readout = Readout(self._cpu_model, task.reduce_outputs, question.embed)

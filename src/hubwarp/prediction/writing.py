@@ -16,7 +16,7 @@ from hubwarp.runtime.threads import map_ahead
 from hubwarp.spreadsheet import guarded
 from hubwarp.store.arrays import row_blocks, write_rows
 from hubwarp.store.ids import NodeNames
-from hubwarp.tasks.nodes import Columns, node_tables
+from hubwarp.tasks.labelled import Columns, node_tables
 
 
 def write_embeddings(path: Path, names: NodeNames, hidden: np.ndarray) -> None:

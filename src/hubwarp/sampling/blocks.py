@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,13 +11,22 @@ from torch import Tensor
 
 from hubwarp._native import blocks as native
 from hubwarp.graph.adjacency import Adjacency, from_csr
-from hubwarp.graph.block import Block
+from hubwarp.graph.block import Block, BlockEvents
+from hubwarp.graph.csr import Csr
 from hubwarp.graph.native_call import Workspace, call_on
 from hubwarp.graph.schedule import SHORTEST_PIECE, Schedule, empty_schedule, queue_schedule
 from hubwarp.sampling.draws import Draw, HopSizes, Sizes
 
 _Take = Callable[[Tensor, int], Tensor]
 """A function that returns a given number of a buffer's first rows."""
+
+
+class TreeShape(NamedTuple):
+    """What the buffers of a batch of trees need to know of a graph of events."""
+
+    relations: int
+    width: int
+    """The number of an event's features."""
 
 
 def blocks_of(draw: Draw, device: torch.device) -> list[Block]:
@@ -31,9 +41,28 @@ def blocks_of(draw: Draw, device: torch.device) -> list[Block]:
             whole_in_weight=in_weight[: sizes.sources],
             edge_weight=None if hop.weights is None else torch.from_numpy(hop.weights),
             edge_ids=None if draw.edge_ids is None else torch.from_numpy(draw.edge_ids[index]),
+            outgoing=_reversed_forest(hop) if draw.events else None,
+            events=_events_of(draw, index),
         )
         blocks.append(block.to(device))
     return blocks[::-1]
+
+
+def _reversed_forest(hop: Csr) -> Adjacency:
+    """Transposes a hop of trees, whose i-th edge comes from the i-th source past the targets."""
+    indptr = np.arange(-hop.num_nodes, hop.num_edges + 1).clip(min=0)
+    targets = np.arange(hop.num_nodes, dtype=np.int32).repeat(hop.in_degree())
+    whole_rows = Schedule(None, None, 0)
+    return Adjacency(torch.from_numpy(indptr), torch.from_numpy(targets), whole_rows, None, None)
+
+
+def _events_of(draw: Draw, hop: int) -> BlockEvents | None:
+    if draw.events is None:
+        return None
+    reached, run_indptrs, run_degree, relations = draw.events
+    targets, _, sources = draw.sizes.hops[hop]
+    arrays = (reached[:sources], run_indptrs[hop], run_degree.reshape(-1, relations)[:targets])
+    return BlockEvents(*map(torch.from_numpy, arrays))
 
 
 class _Edges:
@@ -70,13 +99,18 @@ class PaddedHop:
         weighted: bool,
         edge_ids: bool,
         transposed: bool,
+        relations: int = 0,
     ) -> None:
+        """A hop of trees has `relations`, each of which takes the whole fan-out."""
         targets, edges, sources = capacity
         self.fanout = fanout
         self.live = live
-        long_rows = not 0 <= fanout <= SHORTEST_PIECE
+        long_rows = not 0 <= fanout * max(relations, 1) <= SHORTEST_PIECE
         self.incoming = _Edges(targets, edges, live, hubs=long_rows, ids=False)
-        self.outgoing = _Edges(sources, edges, live, hubs=True, ids=True) if transposed else None
+        self.outgoing = None
+        if transposed:
+            self.outgoing = _Edges(sources, edges, live, hubs=not relations, ids=True)
+        self.run_indptr = live.new_zeros(targets * relations + 1) if relations else None
         self.weights = live.new_zeros(edges, dtype=torch.float32) if weighted else None
         self.edge_ids = live.new_zeros(edges) if edge_ids else None
         self.inverse_degree = live.new_ones(targets, dtype=torch.float32)
@@ -93,18 +127,30 @@ class PaddedHop:
     def arrange(self, workspace: Workspace) -> None:
         self.incoming.schedule(workspace)
         out = self.outgoing
-        if out is not None:
-            call_on(
-                self.live.device,
-                native.transpose,
-                scratch=workspace.scratch,
-                hop=self.native,
-                indptr=out.indptr,
-                indices=out.indices,
-                edge_ids=out.edge_ids,
-                spare=workspace.integers,
-            )
-            out.schedule(workspace)
+        if out is None:
+            return
+        transpose = partial(native.transpose, spare=workspace.integers)
+        call_on(
+            self.live.device,
+            transpose if self.run_indptr is None else native.reverse,
+            scratch=workspace.scratch,
+            hop=self.native,
+            indptr=out.indptr,
+            indices=out.indices,
+            edge_ids=out.edge_ids,
+        )
+        out.schedule(workspace)
+
+
+class PaddedTrees:
+    """The further buffers of a batch on a graph of events, which all its hops share."""
+
+    def __init__(self, capacity: Sizes, shape: TreeShape, like: Tensor) -> None:
+        columns = native.FIRST_FEATURE + shape.width
+        self.cutoffs = like.new_zeros(capacity.inputs, dtype=torch.float64)
+        self.reached = like.new_zeros((capacity.inputs, columns), dtype=torch.float32)
+        self.run_degree = like.new_zeros((capacity.hops[-1].targets, shape.relations))
+        self.run_first = torch.zeros_like(self.run_degree)
 
 
 class PaddedBatch:
@@ -123,8 +169,10 @@ class PaddedBatch:
         weighted: bool,
         transposed: int,
         edge_ids: bool = False,
+        trees: TreeShape | None = None,
     ) -> None:
         self.capacity = capacity
+        self.trees = PaddedTrees(capacity, trees, sizes) if trees else None
         self.sizes = sizes
         self.live_inputs = sizes[-1:]
         self.nodes = sizes.new_zeros(capacity.inputs, dtype=torch.int32)
@@ -138,6 +186,7 @@ class PaddedBatch:
                 weighted=weighted,
                 edge_ids=edge_ids,
                 transposed=index < transposed,
+                relations=trees.relations if trees else 0,
             )
             for index, (most, fanout) in enumerate(zip(capacity.hops, fanouts, strict=True))
         ]
@@ -159,6 +208,12 @@ class PaddedBatch:
             copy(hop.inverse_degree, 1 / np.diff(drawn.indptr).clip(min=1).astype(np.float32))
             copy(hop.weights, drawn.weights)
             copy(hop.edge_ids, draw.edge_ids[index] if draw.edge_ids else None)
+            if draw.events and hop.run_indptr is not None:
+                hop.run_indptr.fill_(drawn.num_edges)
+                copy(hop.run_indptr, draw.events.run_indptrs[index])
+        if draw.events and self.trees:
+            copy(self.trees.reached, draw.events.reached)
+            copy(self.trees.run_degree.view(-1), draw.events.run_degree)
 
     def arrange(self, workspace: Workspace) -> None:
         """Builds the transposes and the tasks. A transpose needs a workspace that `sorts`."""
@@ -203,6 +258,14 @@ class PaddedBatch:
     def _blocks(self, sizes: Sizes, take: _Take, *, padded: bool) -> list[Block]:
         degree = take(self.degree, sizes.hops[-1].targets)
         in_weight = take(self.in_weight, sizes.inputs)
+
+        def events(hop: PaddedHop, targets: int, sources: int) -> BlockEvents | None:
+            if self.trees is None or hop.run_indptr is None:
+                return None
+            run_degree = take(self.trees.run_degree, targets)
+            run_indptr = take(hop.run_indptr, run_degree.numel() + 1)
+            return BlockEvents(take(self.trees.reached, sources), run_indptr, run_degree)
+
         blocks = [
             Block(
                 hop.incoming.first(targets, edges, take),
@@ -214,6 +277,7 @@ class PaddedBatch:
                 outgoing=hop.outgoing.first(sources, edges, take) if hop.outgoing else None,
                 inverse_degree=take(hop.inverse_degree, targets),
                 live_counts=hop.live if padded else None,
+                events=events(hop, targets, sources),
             )
             for hop, (targets, edges, sources) in zip(self.hops, sizes.hops, strict=True)
         ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from hubwarp.errors import HubwarpError
 from hubwarp.sampling.draws import CpuSampler, Sizes
+from hubwarp.sampling.requests import Request
 
 _TRIALS = 16
 _DEVIATIONS = 5
@@ -31,7 +32,7 @@ def find_capacity(
     trials = 1 if count == len(train) and max(fanouts) <= 0 else _TRIALS
     return capacity_for(
         sampler,
-        lambda _: rng.choice(train, count, replace=False),
+        lambda trial: Request(rng.choice(train, count, replace=False), (trial,), {}),
         batch_size,
         fanouts,
         trials,
@@ -41,22 +42,26 @@ def find_capacity(
 
 def capacity_for(
     sampler: CpuSampler,
-    trial_targets: Callable[[int], np.ndarray],
+    trial_batch: Callable[[int], Request],
     most_targets: int,
     fanouts: Sequence[int],
     trials: int = _TRIALS,
     *,
     repeats: bool = False,
 ) -> Sizes:
-    """Returns capacities as `find_capacity` does, with each trial's targets from a function."""
+    """Returns capacities as `find_capacity` does, with each trial batch from a function."""
     csr = sampler.csr
-    seen = np.array([sampler.draw(trial_targets(i), fanouts, (i,)).sizes for i in range(trials)])
+    batches = [trial_batch(trial) for trial in range(trials)]
+    seen = np.array([batch.drawn_by(sampler, fanouts).sizes for batch in batches])
+    past = batches[0].past
+    relations = past.relations if past else 1
+    repeats = repeats or past is not None
     likely = np.maximum(seen.max(axis=0), seen.mean(axis=0) + _DEVIATIONS * seen.std(axis=0))
     all_nodes, all_edges = (sys.maxsize, sys.maxsize) if repeats else (csr.num_nodes, csr.num_edges)
     counts = [most_targets]
     for fanout, hop in zip(fanouts, Sizes(likely).hops, strict=True):
         targets = counts[-1]
-        most = all_edges if fanout < 0 else min(all_edges, targets * fanout)
+        most = all_edges if fanout < 0 else min(all_edges, targets * fanout * relations)
         edges = max(1, min(_rounded_up(hop.edges), most))
         sources = min(_rounded_up(hop.sources), targets + edges, all_nodes)
         # With more sources than targets, a matrix's length tells which of the two its rows are.

@@ -7,6 +7,7 @@ import numpy as np
 
 from hubwarp._native import sampling as native
 from hubwarp.graph.csr import Csr, as_ids
+from hubwarp.sampling.trees import DrawnEvents, Forest, Past
 
 
 class HopSizes(NamedTuple):
@@ -42,7 +43,9 @@ class Draw(NamedTuple):
     """A batch's sampled neighbourhoods, on the host."""
 
     nodes: np.ndarray
-    """The nodes whose features are read: the targets, then each other node once, as reached."""
+    """The nodes whose features are read: the targets, then each other node once, as reached.
+
+    On a graph of events, a node is listed each time that it is reached."""
     hops: list[Csr]
     """The edges of each hop, from the targets outward. Rows and indices are places in `nodes`."""
     degree: np.ndarray
@@ -51,6 +54,8 @@ class Draw(NamedTuple):
     """Each node's weighted in-degree in the whole graph, as float32 [nodes]."""
     edge_ids: list[np.ndarray] | None = None
     """For each hop, the edges' places in the graph that was sampled, if they were asked for."""
+    events: DrawnEvents | None = None
+    """What a graph of events adds. Its degrees count only the events that a node may read."""
 
     @property
     def sizes(self) -> Sizes:
@@ -105,8 +110,11 @@ class CpuSampler:
         fanouts: Sequence[int],
         counters: Sequence[int] = (),
         hidden: Hidden = NOTHING_HIDDEN,
+        past: Past | None = None,
     ) -> Draw:
         """Each hop draws anew for every node reached so far. A target may be repeated."""
+        if past is not None:
+            return self._draw_trees(targets, fanouts, counters, past)
         nodes = as_ids(targets)
         hops = []
         edge_ids = []
@@ -126,6 +134,17 @@ class CpuSampler:
             degree[: len(own)] -= end - first
             in_weight[: len(own)] -= hidden.in_weight[: len(own)]
         return Draw(nodes, hops, degree, in_weight, edge_ids if self._with_ids else None)
+
+    def _draw_trees(
+        self, targets: np.ndarray, fanouts: Sequence[int], counters: Sequence[int], past: Past
+    ) -> Draw:
+        forest = Forest(self.csr, targets, past)
+        keys = keys_of(counters, len(fanouts))
+        grown = [forest.grow(fanout, keys[hop:]) for hop, fanout in enumerate(fanouts)]
+        edge_ids = [ids for _, ids in grown] if self._with_ids else None
+        degree = forest.degree()
+        hops = [edges for edges, _ in grown]
+        return Draw(forest.nodes, hops, degree, degree, edge_ids, forest.events)
 
     def chunks(self, targets: np.ndarray, max_sources: int, max_edges: int) -> list[Chunk]:
         """Cuts the targets into runs whose whole neighbourhoods keep to the limits.

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hubwarp.sampling.draws import NOTHING_HIDDEN, CpuSampler, Draw, Hidden
+from hubwarp.sampling.trees import Past
 
 _AHEAD = 4
 
@@ -25,6 +26,11 @@ class Request(NamedTuple):
     """
     hidden: Hidden = NOTHING_HIDDEN
     """The edges that sampling leaves out. Their arrays have the same shapes in all requests."""
+    past: Past | None = None
+    """What each target may read, on a graph of events."""
+
+    def drawn_by(self, sampler: CpuSampler, fanouts: Sequence[int]) -> Draw:
+        return sampler.draw(self.targets, fanouts, self.counters, self.hidden, self.past)
 
 
 class Requests:
@@ -79,5 +85,4 @@ class InProcess(NamedTuple):
     fanouts: Sequence[int]
 
     def prepare(self, requests: Requests) -> Iterator[Prepared]:
-        for targets, counters, _, hidden in requests:
-            yield Prepared(self.sampler.draw(targets, self.fanouts, counters, hidden))
+        return (Prepared(request.drawn_by(self.sampler, self.fanouts)) for request in requests)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
+from hubwarp.sampling.trees import Past
 
 
 class ExampleNumbers(Protocol):
@@ -20,11 +21,13 @@ class ExampleBatch(NamedTuple):
     """Holds what a training step needs of its examples."""
 
     targets: np.ndarray
-    """The targets are the distinct nodes for which the model must give outputs."""
+    """The model must give outputs for these nodes, which are distinct unless there is a `past`."""
     fields: Mapping[str, np.ndarray]
     """The loss reads these arrays, each of which has one shape in all of a run's batches."""
     hidden: Hidden = NOTHING_HIDDEN
     """Sampling leaves out these edges, so that a model cannot see what it must predict."""
+    past: Past | None = None
+    """What each target may read, on a graph of events."""
 
 
 class TrainingExamples(Protocol):
@@ -35,8 +38,11 @@ class TrainingExamples(Protocol):
         """The most examples that a rank takes in a step, unless there is a global batch size."""
 
     @property
-    def nodes_each(self) -> int:
-        """The number of nodes whose outputs one example needs."""
+    def are_nodes(self) -> bool:
+        """Whether an example is only a node, whose id is the example's number."""
+
+    def most_targets(self, examples: int) -> int:
+        """Returns the most nodes whose outputs a batch of so many examples needs."""
 
     def owned_by(self, nodes: np.ndarray) -> ExampleNumbers: ...
 

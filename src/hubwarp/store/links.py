@@ -9,8 +9,9 @@ import numpy as np
 from hubwarp.config.settings import SamplerSettings, Settings
 from hubwarp.graph.csr import Csr
 from hubwarp.store.arrays import map_array
+from hubwarp.store.events import EventExamples
 from hubwarp.store.negatives import Candidates, NegativeSampler, PairSet
-from hubwarp.store.record import HELD_OUT, StoreRecord
+from hubwarp.store.record import HELD_OUT, SPLITS, StoreRecord
 from hubwarp.store.store import GraphStore
 
 LINK_ARRAYS = (*HELD_OUT, "valid_negatives", "test_negatives", "unused")
@@ -19,18 +20,35 @@ _STEPS_ON_A_SMALL_GRAPH = 8
 
 
 class LinkExamples:
-    """Looks up the links of each split. The training links are the edges of the store's graph.
+    """Looks up the links of each split. An undirected link leads both ways.
 
-    An undirected link leads both ways.
+    The training links of a static graph are its edges. A graph of events lists all its links.
     """
 
     def __init__(self, store: GraphStore) -> None:
         self._store = store
         counts = dict(store.meta.examples.counts)
-        self.pairs = {name: _map_links(store.folder, name, counts[name]) for name in LINK_ARRAYS}
+        self.pairs = {name: _pairs(store, name, counts[name]) for name in LINK_ARRAYS}
         """The pairs of each of the `LINK_ARRAYS`, as rows of a source and a target."""
         self.by_source = cache(self._by_source)
         self.negatives = cache(self._negatives)
+
+    @cached_property
+    def trained(self) -> Csr:
+        """The distinct training links, as a static graph holds them."""
+        meta = self._store.meta
+        if not meta.events:
+            return self._store.csr
+        pairs = _pairs(self._store, "train", meta.examples.counts.train)
+        if not meta.directed:
+            pairs = np.concatenate([pairs, pairs[:, ::-1]])
+        return Csr.of_edges(pairs[:, 0], pairs[:, 1], meta.nodes)
+
+    def known_before(self, split: str) -> tuple[str, ...]:
+        """Names the links that are no candidates when a held-out split is ranked."""
+        if self._store.meta.examples.repeats:
+            return ()
+        return ("train", "unused", "valid") if split == "test" else ("train", "unused")
 
     @cached_property
     def candidates(self) -> Candidates:
@@ -42,7 +60,7 @@ class LinkExamples:
         """Returns a split's links as a `Csr` whose row u lists the targets of u's links."""
         store = self._store
         if split == "train":
-            return store.csr.transposed() if store.meta.directed else store.csr
+            return self.trained.transposed() if store.meta.directed else self.trained
         pairs = self.pairs[split]
         if not store.meta.directed and store.meta.relation.is_within_a_type:
             pairs = np.concatenate([pairs, pairs[:, ::-1]])
@@ -55,9 +73,9 @@ class LinkExamples:
     def joins(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Tells for each pair whether any split links its two nodes, in either direction."""
         found = self._held_out.contains(first, second)
-        found |= self._store.csr.find(second, first) >= 0
+        found |= self.trained.find(second, first) >= 0
         if self._store.meta.directed:
-            found |= self._store.csr.find(first, second) >= 0
+            found |= self.trained.find(first, second) >= 0
         return found
 
     def _negatives(self, split: str, each: int) -> np.ndarray:
@@ -81,9 +99,9 @@ class LinkExamples:
     def _is_crowded(self, each: int) -> np.ndarray:
         """Marks the nodes whose validation negatives could take about half of their non-links."""
         store = self._store
-        linked = store.csr.in_degree()
+        linked = self.trained.in_degree()
         if store.meta.directed:
-            linked = linked + store.csr.out_degree()
+            linked = linked + self.trained.out_degree()
         for split in (*HELD_OUT, "unused"):
             linked = linked + np.bincount(self.pairs[split].ravel(), minlength=len(linked))
         validated = np.bincount(self.pairs["valid"][:, 0], minlength=len(linked))
@@ -101,10 +119,13 @@ def write_links(folder: Path, links: Mapping[str, np.ndarray]) -> None:
             np.save(folder / f"links-{name}.npy", pairs)
 
 
-def _map_links(folder: Path, name: str, count: int) -> np.ndarray:
-    if not _has_file(name, count):
+def _pairs(store: GraphStore, name: str, count: int) -> np.ndarray:
+    if store.meta.events and name in SPLITS and count:
+        examples = EventExamples.of(store)
+        return examples.ends[examples.rows_in(name)]
+    if store.meta.events or not _has_file(name, count):
         return np.empty((0, 2), np.int32)
-    return map_array(folder / f"links-{name}.npy", np.int32, (count, 2))
+    return map_array(store.folder / f"links-{name}.npy", np.int32, (count, 2))
 
 
 def _has_file(name: str, count: int) -> bool:
@@ -148,4 +169,4 @@ def hides_most(settings: Settings, meta: StoreRecord, batch_size: int) -> bool:
     counts = meta.featureless if settings.model.counts is None else settings.model.counts
     reads_links = counts or any(settings.fanouts)
     is_most = 2 * batch_size > meta.examples.counts.train
-    return settings.sampler.hide_links and reads_links and is_most
+    return settings.sampler.hide_links and reads_links and is_most and not meta.events

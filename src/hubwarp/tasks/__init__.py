@@ -2,6 +2,7 @@
 
 import torch
 
+from hubwarp.config.events import check_suits_events
 from hubwarp.config.settings import Settings
 from hubwarp.config.tasks import TASK_TERMS
 from hubwarp.errors import HubwarpError
@@ -10,6 +11,7 @@ from hubwarp.tasks.classification import Classification
 from hubwarp.tasks.links import Links
 from hubwarp.tasks.regression import Regression
 from hubwarp.tasks.task import Task
+from hubwarp.tasks.timed_links import TimedLinks
 
 TASKS: dict[str, type[Task]] = {
     "classification": Classification,
@@ -27,4 +29,8 @@ def new_task(
             f"{store.folder} was not imported for {TASK_TERMS[settings.task].noun}; import it "
             f"with `task: {settings.task}` beside `name` and `source`"
         )
-    return TASKS[settings.task](settings, store, device, detailed)
+    events = store.meta.events
+    timed = bool(events and events.timed)
+    check_suits_events(settings, store.meta.name, events=bool(events), timed=timed)
+    kind = TASKS[settings.task]
+    return (TimedLinks if events and kind is Links else kind)(settings, store, device, detailed)

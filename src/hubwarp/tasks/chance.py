@@ -7,7 +7,6 @@ import numpy as np
 from hubwarp.errors import HubwarpError
 from hubwarp.store.links import LinkExamples
 from hubwarp.store.record import HELD_OUT
-from hubwarp.tasks.ranking import LEFT_OUT
 from hubwarp.tasks.task import Metric
 
 _ROOMY_CHANCE = 0.5
@@ -77,6 +76,6 @@ class Chance:
         counts = np.full(len(sources), len(candidates.nodes))
         if candidates.include_sources:
             counts -= 1  # A source is no candidate of its own.
-        for earlier in LEFT_OUT[split]:
+        for earlier in self._links.known_before(split):
             counts -= self._links.by_source(earlier).in_degree_of(sources)
         return counts.clip(min=1)

@@ -1,7 +1,6 @@
-"""Node classification predicts one class for each node, or several labels of yes or no."""
+"""Classification predicts one class for each node or edge, or several labels of yes or no."""
 
 import sys
-from collections.abc import Mapping
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,6 +15,7 @@ from hubwarp.store.record import StoreRecord
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import diagnostics
 from hubwarp.tasks.diagnostics import Diagnostics
+from hubwarp.tasks.labelled import Columns, LabelledTask, edge_decoder
 from hubwarp.tasks.metrics import (
     RANKING,
     best_threshold,
@@ -25,14 +25,13 @@ from hubwarp.tasks.metrics import (
     score,
     score_classes,
 )
-from hubwarp.tasks.nodes import Columns, NodeTask
 from hubwarp.tasks.task import Output
 
 _NO_LABEL = -1
 _BETWEEN_LABELS = "|"
 
 
-class Classification(NodeTask):
+class Classification(LabelledTask):
     """The outputs of this `Task` are logits.
 
     The loss is the cross entropy. For several labels, it is the mean of their binary cross
@@ -52,19 +51,17 @@ class Classification(NodeTask):
 
     @staticmethod
     def output_for(settings: Settings, meta: StoreRecord) -> Output:
-        if meta.examples.multilabel:
-            return Output("probabilities", torch.sigmoid)
-        return Output("probabilities", partial(torch.softmax, dim=1))
+        predict = torch.sigmoid if meta.examples.multilabel else partial(torch.softmax, dim=1)
+        return Output("probabilities", predict, edge_decoder(settings, meta))
 
-    def training_labels(self, nodes: np.ndarray, capacity: int) -> np.ndarray:
+    def training_labels(self, rows: np.ndarray, capacity: int) -> np.ndarray:
         stored = self.examples.labels
         dtype = np.int8 if self._multilabel else np.int64
         labels = np.full((capacity, *stored.shape[1:]), _NO_LABEL, dtype)
-        labels[: len(nodes)] = stored[nodes]
+        labels[: len(rows)] = stored[rows]
         return labels
 
-    def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
-        labels = fields["labels"][: len(outputs)]
+    def _loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         smoothing = self._settings.train.label_smoothing
         if not self._multilabel:
             losses = cross_entropy(
@@ -169,9 +166,9 @@ class Classification(NodeTask):
         """
         classes = self._record.classes
         rows = diagnostics.some_rows(len(reduced_outputs))
-        nodes = self.nodes_in["test"][rows]
+        tested = self.rows_in["test"][rows]
         reduced_outputs = reduced_outputs[rows]
-        labels = self.examples.labels[nodes]
+        labels = self.examples.labels[tested]
         chosen = self._decide(reduced_outputs, self.thresholds)
         if self._multilabel:
             yes = labels == 1
@@ -202,7 +199,7 @@ class Classification(NodeTask):
                 happened = labels == self._positive
                 chance = chances[:, self._positive]
                 found |= diagnostics.threshold_curve(happened, chance)
-        degree = self._store.csr.in_degree_of(nodes)
+        degree = self._degrees_of(tested)
         return found | {
             "by_class": diagnostics.by_class(classes, *counts),
             "calibration": diagnostics.calibration(chance, happened),
@@ -222,9 +219,10 @@ class Classification(NodeTask):
             return []
         first = self._record.classes[missed.argmax()]
         more = f" or as {missed.sum() - 1} more classes" if missed.sum() > 1 else ""
+        kind = "edge" if self._record.of_edges else "node"
         return [
-            f"no node of {self._store.meta.name} is predicted as '{first}'{more}; train longer, or "
-            "set train.class_weight to balanced"
+            f"no {kind} of {self._store.meta.name} is predicted as '{first}'{more}; train longer, "
+            "or set train.class_weight to balanced"
         ]
 
     @cached_property
@@ -233,7 +231,7 @@ class Classification(NodeTask):
         return int(self._record.positive or self._labels_of("train").mean() <= 0.5)
 
     def _labels_of(self, split: str) -> np.ndarray:
-        return self.examples.labels[self.nodes_in[split]]
+        return self.examples.labels[self.rows_in[split]]
 
     def _decide(
         self, reduced_outputs: np.ndarray, thresholds: list[float] | None = None

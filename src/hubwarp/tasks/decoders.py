@@ -1,4 +1,4 @@
-"""A decoder computes a link's score from the outputs at the link's two ends."""
+"""A decoder computes a link's score, or an edge's label, from the outputs at its two ends."""
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,8 @@ _VALUES_AT_ONCE = 2**24
 
 
 def new_decoder(model: ModelSettings, meta: StoreRecord) -> "Decoder":
+    if model.name == "two_tower":
+        return TowerDecoder()
     if model.decoder == "mlp":
         return MlpDecoder(model.width, ordered=meta.directed and meta.relation.is_within_a_type)
     return Decoder()
@@ -25,6 +27,16 @@ class Decoder(nn.Module):
     def all_pairs(self, sources: Tensor, targets: Tensor) -> Tensor:
         """Scores every source against every target, as [sources, targets]."""
         return sources @ targets.T
+
+
+class TowerDecoder(Decoder):
+    """Multiplies the first half of a source's output with the second half of a target's."""
+
+    def forward(self, sources: Tensor, targets: Tensor) -> Tensor:
+        return super().forward(sources.chunk(2, dim=-1)[0], targets.chunk(2, dim=-1)[1])
+
+    def all_pairs(self, sources: Tensor, targets: Tensor) -> Tensor:
+        return super().all_pairs(sources.chunk(2, dim=-1)[0], targets.chunk(2, dim=-1)[1])
 
 
 class MlpDecoder(Decoder):
@@ -45,3 +57,22 @@ class MlpDecoder(Decoder):
     def all_pairs(self, sources: Tensor, targets: Tensor) -> Tensor:
         runs = targets.split(max(1, _VALUES_AT_ONCE // sources.numel()))
         return torch.cat([self(sources[:, None], run[None]) for run in runs], dim=1)
+
+
+class EdgeDecoder(nn.Module):
+    """Applies a hidden layer to an edge's ends, their product and the edge's own features.
+
+    An undirected edge between nodes of one type gets the same answer from either end.
+    """
+
+    def __init__(self, width: int, meta: StoreRecord) -> None:
+        super().__init__()
+        assert meta.events is not None
+        self._ordered = meta.directed or not meta.relation.is_within_a_type
+        inputs = (3 if self._ordered else 2) * width + meta.events.own_width
+        self.hidden = nn.Linear(inputs, width)
+        self.output = nn.Linear(width, len(meta.examples.classes))
+
+    def forward(self, sources: Tensor, targets: Tensor, features: Tensor) -> Tensor:
+        ends = [sources, targets] if self._ordered else [sources + targets]
+        return self.output(self.hidden(torch.cat([*ends, sources * targets, features], 1)).relu())

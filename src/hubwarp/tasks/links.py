@@ -1,6 +1,6 @@
 """Link prediction finds which pairs of nodes are joined, beyond the edges that the graph shows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch.nn.functional import softplus
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.ops.sparse_rows import take_rows
+from hubwarp.sampling.steps import TrainingExamples
 from hubwarp.store.arrays import row_blocks
 from hubwarp.store.links import LinkExamples, hides_most, links_per_step, negatives_of_each
 from hubwarp.store.record import HELD_OUT, StoreRecord
@@ -21,8 +22,9 @@ from hubwarp.tasks.chance import Chance
 from hubwarp.tasks.decoders import Decoder, new_decoder
 from hubwarp.tasks.diagnostics import Diagnostics
 from hubwarp.tasks.metrics import check_finite
-from hubwarp.tasks.ranking import LEFT_OUT, Ranking, Standings
+from hubwarp.tasks.ranking import Ranking, Standings
 from hubwarp.tasks.scorers import ModelScorer, Scorer, ScoringRoom
+from hubwarp.tasks.shared_negatives import softmax_losses
 from hubwarp.tasks.task import Metric, Output, Task
 from hubwarp.tasks.training_links import TrainingLinks
 
@@ -77,20 +79,25 @@ class Links(Task):
         """Says whether the metric ranks all candidates of a source, and so needs no negatives."""
         return self.metric.kind in ("recall", "ndcg")
 
-    def training_examples(self) -> TrainingLinks:
+    def training_examples(self) -> TrainingExamples:
         if not self._record.counts.valid:
             raise HubwarpError(
                 f"{self._store.meta.name} has no held-out links; import it with `task: links`"
             )
         if self.metric.kind == "hits":
             for split in HELD_OUT:
-                self._negatives(split)  # Without any negatives, no cut-off would help.
+                self.negatives(split)  # Without any negatives, no cut-off would help.
         self._chance.check(self.metric)
+        return self._training_links()
+
+    def _training_links(self) -> TrainingExamples:
         return TrainingLinks(self._store, self.examples.candidates, self._settings)
 
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
         if len(outputs) == 0:  # This rank's links have run out.
             return outputs.sum()
+        if self._settings.loss == "softmax":
+            return (softmax_losses(self._decoder, outputs, fields) * fields["live"]).sum()
         ends = fields["ends"]
         rows = take_rows(outputs, ends.flatten()).unflatten(0, ends.shape)
         scores = self._decoder(*rows.split([1, len(ends) - 1]))
@@ -101,15 +108,34 @@ class Links(Task):
             losses = softplus(-links) + softplus(negatives)
         return (losses * fields["live"]).sum() / len(negatives)
 
-    def predicted_nodes(self) -> np.ndarray:
-        return np.union1d(*map(self._ends, HELD_OUT))
+    def answers(self, outputs: Tensor, features: Tensor) -> Tensor:
+        """Returns a lone node's embedding, or else the source's score with each of its targets."""
+        if outputs.shape[1] == 1:
+            return outputs[:, 0]
+        return self._decoder(outputs[:, :1], outputs[:, 1:])
 
-    def scored_nodes(self, split: str) -> np.ndarray:
+    def predicted_rows(self) -> np.ndarray:
+        return np.union1d(*map(self.scored_rows, HELD_OUT))
+
+    def scored_rows(self, split: str) -> np.ndarray:
         return self._ends(split)
 
     def score(self, split: str, reduced_outputs: np.ndarray) -> float:
         check_finite(reduced_outputs)
-        return self.score_by(split, self.scorer(self._ends(split), reduced_outputs))
+        if self.ranks_all:
+            return self.score_by(split, self._split_scorer(split, reduced_outputs))
+        return self.score_pairs(split, *self._pair_scores(split, reduced_outputs))
+
+    def _split_scorer(self, split: str, reduced_outputs: np.ndarray) -> Scorer:
+        return self.scorer(self._ends(split), reduced_outputs)
+
+    def _pair_scores(
+        self, split: str, reduced_outputs: np.ndarray, *, negatives: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the scores of the split's links, and if asked, those of its negatives."""
+        scorer = self._split_scorer(split, reduced_outputs)
+        links = self.examples.pairs[split]
+        return scorer.pairs(links), scorer.pairs(self.negatives(split) if negatives else links[:0])
 
     def scorer(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Scorer:
         return ModelScorer(self._decoder, nodes, reduced_outputs, self._room)
@@ -124,11 +150,12 @@ class Links(Task):
             sources = self.examples.sources_in(split)
             standings = self._standings(split, scorer, sources, self.metric.cut_off)
             return float(self.source_scores(standings).mean())
-        return self.score_pairs(split, scorer.pairs)
+        pairs = (self.examples.pairs[split], self.negatives(split))
+        return self.score_pairs(split, *map(scorer.pairs, pairs))
 
-    def score_pairs(self, split: str, scores_of: Callable[[np.ndarray], np.ndarray]) -> float:
-        """Computes a metric that compares the links with negatives, from the scores of pairs."""
-        return self._against(*self._scores(split, scores_of))
+    def score_pairs(self, split: str, links: np.ndarray, negatives: np.ndarray) -> float:
+        """Computes a metric from the scores of the split's links and of its `negatives`."""
+        return self._against(links, self._as_compared(split, negatives))
 
     def source_scores(self, standings: Standings) -> np.ndarray:
         """Computes each source's value of a metric that ranks all candidates."""
@@ -136,9 +163,9 @@ class Links(Task):
 
     def diagnose(self, reduced_outputs: np.ndarray) -> Diagnostics:
         """Builds the diagnostic tables. A degree is a source's out-degree in the training graph."""
-        scorer = self.scorer(self._ends("test"), reduced_outputs)
-        degree = self._store.csr.out_degree()
+        degree = self.examples.trained.out_degree()
         if self.ranks_all:
+            scorer = self._split_scorer("test", reduced_outputs)
             sources = self.examples.sources_in("test")
             sources = sources[diagnostics.some_rows(len(sources), _SOURCES_DIAGNOSED)]
             deepest = max(self.metric.cut_off, _RANKS_SHOWN)
@@ -150,7 +177,8 @@ class Links(Task):
                 "ranking": diagnostics.table(k=ranks, recall=recall),
                 "by_degree": diagnostics.by_degree(degree[sources], lambda at: each[at].mean()),
             }
-        links, negatives = self._scores("test", scorer.pairs)
+        links, negatives = self._pair_scores("test", reduced_outputs)
+        negatives = self._as_compared("test", negatives)
         rows = diagnostics.some_rows(len(links))
         links = links[rows]
         if negatives.ndim == 2:
@@ -175,26 +203,21 @@ class Links(Task):
     def _standings(
         self, split: str, scorer: Scorer, sources: np.ndarray, cut_off: int
     ) -> Standings:
-        ranking = self.ranking(scorer, without=LEFT_OUT[split])
+        ranking = self.ranking(scorer, without=self.examples.known_before(split))
         return ranking.standings(self.examples.by_source(split), sources, cut_off)
 
-    def _scores(
-        self, split: str, scores_of: Callable[[np.ndarray], np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the scores of the split's links and of its negatives.
+    def _as_compared(self, split: str, scores: np.ndarray) -> np.ndarray:
+        """Returns the scores of the split's negatives, without the loops that stand for gaps.
 
-        The negatives have a row for each link, if the metric ranks a link among its own negatives.
+        There is a row for each link, if the metric ranks a link among its own negatives.
         """
-        pairs = self.examples.pairs[split]
-        others = self._negatives(split)
-        links = scores_of(pairs)
-        negatives = scores_of(others)
-        real = np.not_equal(*others.T)
+        negatives = self.negatives(split)
+        real = np.not_equal(*negatives.T)
         if self.metric.kind == "mrr":
-            per_link = negatives_of_each(pairs, others)
+            per_link = negatives_of_each(self.examples.pairs[split], negatives)
             if per_link:
-                return links, np.where(real, negatives, -np.inf).reshape(-1, per_link)
-        return links, negatives[real]
+                return np.where(real, scores, -np.inf).reshape(-1, per_link)
+        return scores[real]
 
     def _against(self, links: np.ndarray, negatives: np.ndarray) -> float:
         if self.metric.kind == "hits":
@@ -203,18 +226,24 @@ class Links(Task):
             return link_metrics.mrr(links, negatives)
         return link_metrics.roc_auc(links, negatives)
 
-    def predictions(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Iterator[pa.Table]:
+    def predictions(self, rows: np.ndarray, reduced_outputs: np.ndarray) -> Iterator[pa.Table]:
         """Yields the held-out links, and their negatives too if the metric pools negatives."""
-        scorer = self.scorer(nodes, reduced_outputs)
         pools = self.metric.kind in ("roc_auc", "hits")
         for split in HELD_OUT:
-            negatives = {0: self._negatives(split)} if pools else {}
-            for label, every in {1: self.examples.pairs[split], **negatives}.items():
-                for block in row_blocks(len(every), 256):
-                    pairs = every[block][np.not_equal(*every[block].T)]
-                    table = scored_pairs(self._store, pairs, scorer)
-                    table = table.append_column("split", pa.repeat(split, len(pairs)))
-                    yield table.append_column("label", pa.repeat(label, len(pairs)))
+            own = reduced_outputs[np.isin(rows, self.scored_rows(split), kind="table")]
+            of_links, of_negatives = self._pair_scores(split, own, negatives=pools)
+            yield from self._tables(split, self.examples.pairs[split], of_links, label=1)
+            if pools:
+                yield from self._tables(split, self.negatives(split), of_negatives, label=0)
+
+    def _tables(
+        self, split: str, pairs: np.ndarray, scores: np.ndarray, label: int
+    ) -> Iterator[pa.Table]:
+        for block in row_blocks(len(pairs), 256):
+            rows = block.start + np.flatnonzero(np.not_equal(*pairs[block].T))
+            table = scored_pairs(self._store, pairs[rows], scores[rows])
+            table = table.append_column("split", pa.repeat(split, len(rows)))
+            yield table.append_column("label", pa.repeat(label, len(rows)))
 
     def hidden_problems(self, reduced_outputs: np.ndarray) -> list[str]:
         meta = self._store.meta
@@ -225,7 +254,8 @@ class Links(Task):
             "trains on a far thinner graph than it is tested on; lower the batch size"
         ]
 
-    def _negatives(self, split: str) -> np.ndarray:
+    def negatives(self, split: str) -> np.ndarray:
+        """Returns the pairs with which the metric compares the split's links."""
         usual = _NEGATIVES_FOR_MRR if self.metric.kind == "mrr" else 1
         pairs = self.examples.negatives(split, self._settings.evaluate.negatives or usual)
         if np.equal(*pairs.T).all():
@@ -238,11 +268,11 @@ class Links(Task):
     def _find_ends(self, split: str) -> np.ndarray:
         needed = np.full(self._store.meta.nodes, self.ranks_all)
         if not self.ranks_all:
-            needed[self.examples.pairs[split]] = needed[self._negatives(split)] = True
+            needed[self.examples.pairs[split]] = needed[self.negatives(split)] = True
         return np.flatnonzero(needed).astype(np.int32)
 
 
-def scored_pairs(store: GraphStore, pairs: np.ndarray, scorer: Scorer) -> pa.Table:
+def scored_pairs(store: GraphStore, pairs: np.ndarray, scores: np.ndarray) -> pa.Table:
     """Returns a table of the pairs, in the user's ids, with their scores."""
     source, target = (pa.array(store.ids[ends]) for ends in pairs.T)
-    return pa.table({"source": source, "target": target, "score": scorer.pairs(pairs)})
+    return pa.table({"source": source, "target": target, "score": scores})

@@ -11,9 +11,6 @@ from hubwarp.graph.csr import Csr, offsets
 from hubwarp.store.negatives import Candidates
 from hubwarp.tasks.scorers import Scorer
 
-LEFT_OUT = {"valid": ("train", "unused"), "test": ("train", "unused", "valid")}
-"""When a held-out split is scored, the links of these other splits are not candidates."""
-
 _GROUP = 64
 
 
@@ -120,7 +117,7 @@ class Ranking:
         if self._candidates.include_sources:
             entries.append((np.arange(len(block)), block))
         cells = [rows * scores.shape[1] + self._columns[targets] for rows, targets in entries]
-        flat = torch.from_numpy(np.concatenate(cells)).to(scores.device)
+        flat = torch.from_numpy(np.concatenate([np.empty(0, np.int64), *cells])).to(scores.device)
         scores.view(-1).index_fill_(0, flat, -torch.inf)
         scores[:, len(self._candidates.nodes) :] = -torch.inf
 

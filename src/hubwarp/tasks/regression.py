@@ -1,6 +1,4 @@
-"""Node regression predicts one or several numbers for each node. Some labels may be missing."""
-
-from collections.abc import Mapping
+"""Regression predicts one or several numbers for each node or edge. Some may lack a label."""
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +12,14 @@ from hubwarp.progress import log
 from hubwarp.store.record import Measures, StoreRecord
 from hubwarp.tasks import diagnostics
 from hubwarp.tasks.diagnostics import Diagnostics
+from hubwarp.tasks.labelled import Columns, LabelledTask, edge_decoder
 from hubwarp.tasks.metrics import check_finite
-from hubwarp.tasks.nodes import Columns, NodeTask
 from hubwarp.tasks.task import Output
 
 _MOST_RESIDUALS = 2000
 
 
-class Regression(NodeTask):
+class Regression(LabelledTask):
     """The outputs of this `Task` estimate the transformed and standardized labels.
 
     Scores are computed on the transformed labels, and are means over the targets. Predictions are
@@ -40,21 +38,20 @@ class Regression(NodeTask):
             found = outputs.double() * deviation + mean
             return found.expm1() if measures.transform == "log" else found
 
-        return Output("predictions", in_users_units)
+        return Output("predictions", in_users_units, edge_decoder(settings, meta))
 
     @property
     def _measures(self) -> Measures:
         assert self._record.measures is not None
         return self._record.measures
 
-    def training_labels(self, nodes: np.ndarray, capacity: int) -> np.ndarray:
+    def training_labels(self, rows: np.ndarray, capacity: int) -> np.ndarray:
         measures = self._measures
         labels = np.full((capacity, self.width), np.nan, np.float32)
-        labels[: len(nodes)] = (self._transformed(nodes) - measures.mean) / measures.deviation
+        labels[: len(rows)] = (self._transformed(rows) - measures.mean) / measures.deviation
         return labels
 
-    def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
-        labels = fields["labels"][: len(outputs)]
+    def _loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         errors = (outputs - labels.nan_to_num()).masked_fill(labels.isnan(), 0)
         zeros = torch.zeros_like(errors)
         loss = self._settings.train.loss
@@ -65,10 +62,10 @@ class Regression(NodeTask):
 
     def score(self, split: str, reduced_outputs: np.ndarray) -> float:
         check_finite(reduced_outputs)
-        return self._score(split, self.nodes_in[split], reduced_outputs)
+        return self._score(split, self.rows_in[split], reduced_outputs)
 
-    def _score(self, split: str, nodes: np.ndarray, reduced_outputs: np.ndarray) -> float:
-        labels = self._transformed(nodes)
+    def _score(self, split: str, rows: np.ndarray, reduced_outputs: np.ndarray) -> float:
+        labels = self._transformed(rows)
         scores = []
         for wanted, found in zip(labels.T, self._unscaled(reduced_outputs).T, strict=True):
             known = ~np.isnan(wanted)
@@ -111,10 +108,10 @@ class Regression(NodeTask):
         return {**named("prediction", found), "split": split, **named("label", labels)}
 
     def diagnose(self, reduced_outputs: np.ndarray) -> Diagnostics:
-        nodes = self.nodes_in["test"]
+        tested = self.rows_in["test"]
         shown = diagnostics.some_rows(len(reduced_outputs), _MOST_RESIDUALS)
         found = self._unscaled(reduced_outputs[shown])
-        errors = self._transformed(nodes[shown]) - found
+        errors = self._transformed(tested[shown]) - found
         targets, rows = np.nonzero(~np.isnan(errors.T))
         residuals = diagnostics.table(
             target=np.array(self._record.classes, object)[targets],
@@ -122,14 +119,14 @@ class Regression(NodeTask):
             residual=errors[rows, targets],
             logarithm=[self._measures.transform == "log"] * len(rows),
         )
-        degree = self._store.csr.in_degree_of(nodes)
+        degree = self._degrees_of(tested)
         by_degree = diagnostics.by_degree(
-            degree, lambda at: self._score("test", nodes[at], reduced_outputs[at])
+            degree, lambda at: self._score("test", tested[at], reduced_outputs[at])
         )
         return {"residuals": residuals, "by_degree": by_degree}
 
-    def _transformed(self, nodes: np.ndarray) -> np.ndarray:
-        labels = self.examples.labels[nodes]
+    def _transformed(self, rows: np.ndarray) -> np.ndarray:
+        labels = self.examples.labels[rows]
         return np.log1p(labels) if self._measures.transform == "log" else labels
 
     def _unscaled(self, outputs: np.ndarray) -> np.ndarray:

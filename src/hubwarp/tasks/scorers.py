@@ -58,29 +58,47 @@ class ScoringRoom(NamedTuple):
 
 
 class ModelScorer:
-    """This `Scorer` applies a decoder to `reduced_outputs`, the rows of the sorted `nodes`."""
+    """This `Scorer` applies a decoder to `reduced_outputs`, which has a row for each of `nodes`.
+
+    With `sources`, only that many first rows serve for sources, and the others for targets.
+    """
 
     def __init__(
-        self, decoder: Decoder, nodes: np.ndarray, reduced_outputs: np.ndarray, room: ScoringRoom
+        self,
+        decoder: Decoder,
+        nodes: np.ndarray,
+        reduced_outputs: np.ndarray,
+        room: ScoringRoom,
+        *,
+        sources: int = 0,
     ) -> None:
         self.block_bytes = room.block_bytes
         self._decoder = copy.deepcopy(decoder).to(room.device).requires_grad_(False)
         self._vectors = torch.from_numpy(reduced_outputs).to(room.device)
-        self._places = np.zeros(nodes[-1] + 1, np.int32)
-        self._places[nodes] = np.arange(len(nodes))
+        self._target_places = _places(nodes[sources:], first=sources)
+        self._source_places = _places(nodes[:sources], first=0) if sources else self._target_places
 
     def pairs(self, pairs: np.ndarray) -> np.ndarray:
         scores = np.empty(len(pairs), np.float32)
         step = max(1, self.block_bytes // (2 * self._vectors[0].nbytes))
         for first in range(0, len(pairs), step):
-            sources, targets = map(self._rows, pairs[first : first + step].T)
+            sources = self._rows(self._source_places[pairs[first : first + step, 0]])
+            targets = self._rows(self._target_places[pairs[first : first + step, 1]])
             scores[first : first + step] = self._decoder(sources, targets).cpu().numpy()
         return scores
 
     def against(self, targets: np.ndarray) -> Callable[[np.ndarray], Tensor]:
-        rows = self._rows(targets)
-        return lambda sources: self._decoder.all_pairs(self._rows(sources), rows)
+        rows = self._rows(self._target_places[targets])
+        return lambda sources: self._decoder.all_pairs(
+            self._rows(self._source_places[sources]), rows
+        )
 
-    def _rows(self, nodes: np.ndarray) -> Tensor:
-        places = torch.from_numpy(self._places[nodes]).to(self._vectors.device)
-        return self._vectors.index_select(0, places)
+    def _rows(self, places: np.ndarray) -> Tensor:
+        return self._vectors.index_select(0, torch.from_numpy(places).to(self._vectors.device))
+
+
+def _places(nodes: np.ndarray, first: int) -> np.ndarray:
+    """Returns a table that gives each of the sorted nodes its row, counting from `first`."""
+    places = np.zeros(nodes[-1] + 1, np.int32)
+    places[nodes] = first + np.arange(len(nodes))
+    return places

@@ -12,9 +12,13 @@ from torch import Tensor, nn
 from hubwarp.config.settings import Settings
 from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.sampling.steps import TrainingExamples
-from hubwarp.store.record import StoreRecord
+from hubwarp.sampling.trees import Past, visible_degree
+from hubwarp.store.events import EventExamples, Queries
+from hubwarp.store.examples import NodeExamples
+from hubwarp.store.record import SPLITS, StoreRecord
 from hubwarp.store.store import GraphStore
-from hubwarp.tasks.diagnostics import Diagnostics
+from hubwarp.tasks.diagnostics import Diagnostics, some_rows
+from hubwarp.tasks.training_events import past_of, targets_of
 
 
 class Metric(NamedTuple):
@@ -54,8 +58,9 @@ class Output(NamedTuple):
 class Task(ABC):
     """Owns a store's examples, and defines how a model learns them and is scored on them.
 
-    `outputs` are the model's outputs, with a row of `width` values for each node. `reduced_outputs`
-    is what `reduce_outputs` makes of them.
+    Evaluation asks for numbered rows. On a static graph a row is a node, and its outputs are the
+    model's. On a graph of events a row is one of the task's `queries`, and its outputs are what
+    `answers` makes of the model's. `reduced_outputs` is what `reduce_outputs` makes of either.
     """
 
     def __init__(
@@ -67,6 +72,7 @@ class Task(ABC):
         self._detailed = detailed
         self._record = store.meta.examples
         self.width = settings.output_width(len(self._record.classes))
+        """The number of a row's outputs: its classes or numbers, or its embedding's values."""
         self.output = self.output_for(settings, store.meta)
         self.thresholds: list[float] | None = None
         """Predictions use these, once they are set to what `fit_thresholds` gave in training."""
@@ -88,7 +94,7 @@ class Task(ABC):
 
     @property
     def prediction_bytes(self) -> int:
-        """The bytes that the table of predictions takes for each predicted node, roughly."""
+        """The bytes that the table of predictions takes for each predicted row, roughly."""
         return 24
 
     @abstractmethod
@@ -99,37 +105,66 @@ class Task(ABC):
     def loss(self, outputs: Tensor, fields: Mapping[str, Tensor]) -> Tensor:
         """Returns the loss summed over the examples. Rows past the batch's targets are padding."""
 
+    def queries(self, rows: np.ndarray) -> Queries:
+        """Returns what these rows ask of a model, on a graph of events."""
+        frozen = self._settings.evaluate.history == "frozen"
+        return EventExamples.of(self._store).queries(rows, self._store.meta, frozen=frozen)
+
+    def targets_of(self, queries: Queries) -> tuple[np.ndarray, Past]:
+        """Lists the ends of one query after another, with what each end may read."""
+        return targets_of(queries, self._settings, self._store.meta)
+
+    @abstractmethod
+    def answers(self, outputs: Tensor, features: Tensor) -> Tensor:
+        """Returns each query's outputs, from the model's [queries, ends, width] and `features`."""
+
+    def training_degrees(self) -> np.ndarray:
+        """Returns the in-degrees that a model meets in training, or a sample of them."""
+        store = self._store
+        if not store.meta.events:
+            return store.csr.in_degree_of(NodeExamples.of(store).nodes_in("train"))
+        examples = EventExamples.of(store)
+        rows = examples.rows_in("train")
+        queries = examples.queries(rows[some_rows(len(rows))], store.meta)
+        return visible_degree(store.history("train"), *self.targets_of(queries))
+
+    def _tested_degrees(self, queries: Queries) -> np.ndarray:
+        """Counts the events that the first end of each of the test's queries may read."""
+        history = self._store.history(SPLITS[queries.histories[0]])
+        past = past_of(queries.cutoffs, self._settings, self._store.meta)
+        return visible_degree(history, queries.ends[:, 0], past).astype(np.int64)
+
     def reduce_outputs(self, outputs: Tensor) -> Tensor:
         """Shrinks each row to what scoring and prediction need, in float32 on the device."""
         return outputs
 
     @abstractmethod
-    def scored_nodes(self, split: str) -> np.ndarray:
-        """Returns the sorted ids of the nodes whose outputs the `valid` or `test` score needs."""
+    def scored_rows(self, split: str) -> np.ndarray:
+        """Returns the sorted rows whose outputs the `valid` or `test` score needs."""
 
     @abstractmethod
     def score(self, split: str, reduced_outputs: np.ndarray) -> float:
-        """Scores a split, from the rows of the split's `scored_nodes`."""
+        """Scores a split, from the rows of the split's `scored_rows`."""
 
     def fit_thresholds(self, reduced_outputs: np.ndarray) -> list[float] | None:
-        """Fits decision thresholds, if any, to the rows of the validation's `scored_nodes`."""
+        """Fits decision thresholds, if any, to the rows of the validation's `scored_rows`."""
         return None
 
     @abstractmethod
-    def predicted_nodes(self) -> np.ndarray:
-        """Returns the sorted ids of the nodes whose outputs the evaluate stage needs."""
+    def predicted_rows(self) -> np.ndarray:
+        """Returns the sorted rows whose outputs the evaluate stage needs."""
 
     @abstractmethod
-    def predictions(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Iterator[pa.Table]:
+    def predictions(self, rows: np.ndarray, reduced_outputs: np.ndarray) -> Iterator[pa.Table]:
         """Yields the table of predictions in blocks, with the user's own node ids and labels.
 
-        `nodes` is sorted, and `reduced_outputs` has a row for each of these nodes.
+        `rows` is sorted, and `reduced_outputs` has the outputs of each.
         """
 
     @abstractmethod
     def diagnose(self, reduced_outputs: np.ndarray) -> Diagnostics:
-        """Builds the diagnostic tables, from the rows of the test split's `scored_nodes`."""
+        """Builds the diagnostic tables, from the rows of the test split's `scored_rows`."""
 
     def hidden_problems(self, reduced_outputs: np.ndarray) -> list[str]:
-        """Returns warnings of what the score would hide, from the rows of `predicted_nodes`."""
+        """Returns warnings of what the score would hide, from the rows of `predicted_rows`."""
         return []

@@ -13,6 +13,7 @@ from hubwarp.sampling.steps import ExampleBatch, ExampleNumbers
 from hubwarp.store.links import links_per_step
 from hubwarp.store.negatives import Candidates
 from hubwarp.store.store import GraphStore
+from hubwarp.tasks.shared_negatives import SharedNegatives
 
 _PADDING = np.iinfo(np.int64).max
 
@@ -42,19 +43,24 @@ class TrainingLinks:
     and parts with equally many nodes have about equally many links.
     """
 
+    are_nodes = False
+
     def __init__(self, store: GraphStore, candidates: Candidates, settings: Settings) -> None:
         self._store = store
         self._csr = store.csr
         self._candidates = candidates
-        self._negatives = settings.sampler.negatives
+        self._shared = SharedNegatives.for_run(settings, candidates.nodes, store.csr)
+        self._negatives = 0 if self._shared else settings.sampler.negatives
         self._hides = settings.sampler.hide_links
         self.batch_size = links_per_step(settings, store.meta)
-        self.nodes_each = 2 + self._negatives
         indptr = store.csr.indptr
         self._starts = indptr
         if not store.meta.directed:
             nodes = np.arange(store.meta.nodes, dtype=np.int32)
             self._starts = offsets(store.csr.positions(nodes, nodes) - indptr[:-1])
+
+    def most_targets(self, examples: int) -> int:
+        return examples * (2 + self._negatives) + (self._shared.count if self._shared else 0)
 
     def owned_by(self, nodes: np.ndarray) -> ExampleNumbers:
         return _Owned(self._starts, nodes)
@@ -62,9 +68,9 @@ class TrainingLinks:
     def batch(self, numbers: np.ndarray, capacity: int, counters: Sequence[int]) -> ExampleBatch:
         """Returns a batch of links, each with negatives that pair its source with other targets.
 
-        The field `ends` holds places in the batch's targets, as int32 [nodes_each, capacity]. Its
-        rows are the sources, the true targets, and then the negatives' targets. The field `live` is
-        1 for each link, and 0 for the padding.
+        The field `ends` holds places in the batch's targets, as int32 [ends, capacity]. Its rows
+        are the sources, the true targets, and then the negatives' targets, unless those are shared.
+        The field `live` is 1 for each link, and 0 for the padding.
         """
         targets, ends, edges, rows = native.link_batch(
             starts=self._starts,
@@ -78,18 +84,21 @@ class TrainingLinks:
             key=native.key(counters),
             hides=self._hides,
         )
-        padded = np.zeros((self.nodes_each, capacity), np.int32)
+        padded = np.zeros((2 + self._negatives, capacity), np.int32)
         padded[:, : len(numbers)] = ends.reshape(len(padded), len(numbers))
+        fields = {"ends": padded, "live": (np.arange(capacity) < len(numbers)).astype(np.float32)}
+        if self._shared:
+            targets, _, shared = self._shared.joined(targets, np.random.default_rng(counters))
+            fields |= shared
         hidden = self._hide(edges, rows, targets, capacity) if self._hides else NOTHING_HIDDEN
-        live = (np.arange(capacity) < len(numbers)).astype(np.float32)
-        return ExampleBatch(targets, {"ends": padded, "live": live}, hidden)
+        return ExampleBatch(targets, fields, hidden)
 
     def _hide(
         self, edges: np.ndarray, rows: np.ndarray, targets: np.ndarray, capacity: int
     ) -> Hidden:
         """Returns a padded `Hidden`. `rows` holds each edge's row, as a place in `targets`."""
         csr = self._csr
-        most = min(csr.num_nodes, capacity * self.nodes_each)
+        most = min(csr.num_nodes, self.most_targets(capacity))
         counts = np.bincount(rows, minlength=len(targets))
         lost = counts
         if csr.weights is not None:  # Rounding must leave no weight to a node without edges.

@@ -11,6 +11,9 @@ from torch import Tensor
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import format_bytes
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.adjacency import from_csr
+from hubwarp.graph.graph import Graph
+from hubwarp.ops.weighted_sum import weighted_sum
 from hubwarp.runtime.world import World
 from hubwarp.training.optimizer import adam_step, clip_
 
@@ -27,6 +30,14 @@ def check_table_fits(settings: Settings, nodes: int, allowed: int) -> None:
             f"Adam's state, and a rank may use {format_bytes(allowed)}; lower it, or train on "
             "features alone"
         )
+
+
+def _by_node(nodes: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the distinct nodes, and the sum of each one's rows, added in a fixed order."""
+    ordered, places = nodes.sort(stable=True)
+    distinct, counts = ordered.unique_consecutive(return_counts=True)
+    indptr = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+    return distinct, weighted_sum(Graph(from_csr(indptr, places.int()), len(nodes)), gradient)
 
 
 class RowOptimizer:
@@ -51,12 +62,14 @@ class RowOptimizer:
             own.copy_(saved)
 
     @torch.no_grad()
-    def step(self, nodes: Tensor, gradient: Tensor, rate: Tensor) -> None:
-        """Updates the rows of `nodes`, which must be distinct.
+    def step(self, nodes: Tensor, gradient: Tensor, rate: Tensor, *, repeats: bool = False) -> None:
+        """Updates the rows of `nodes`, which must be distinct unless there are `repeats`.
 
         `gradient` has a row for each node, and `rate` is the learning rate. Every rank must call
-        this method. With a single rank, the host does not wait for the GPU.
+        this method. With a single rank and no repeats, the host does not wait for the GPU.
         """
+        if repeats and len(nodes):
+            nodes, gradient = _by_node(nodes, gradient)
         nodes = nodes.long()
         if self._world.size > 1:
             nodes, gradient = self._summed(nodes, gradient)

@@ -16,7 +16,7 @@ from hubwarp.files import Made, Record, digest
 from hubwarp.inference.resident import resident_bytes
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout
-from hubwarp.models.network import new_model
+from hubwarp.models.network import model_for
 from hubwarp.partition.parts import PARTITION
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log
@@ -153,7 +153,7 @@ def _plan_edge_cache(
     """
     sampler = CpuSampler(batches.part.csr, batches.part.csr, thread_budget(), edge_ids=True)
     draws = [
-        sampler.draw(batches.trial_targets(trial), job.settings.fanouts, (trial,))
+        batches.trial_batch(trial).drawn_by(sampler, job.settings.fanouts)
         for trial in range(min(_STEPS, len(batches)))
     ]
     return world.everyone.first(edge_cache_in(room, batches.part.csr, row_bytes, draws))
@@ -168,15 +168,14 @@ def _bound_on_peak(
 ) -> int:
     """Bounds the bytes needed by the largest possible batch and by a resident validation."""
     csr = store.csr
-    if Plugin.named(settings.model.name):  # A user's model may allocate any amount of memory.
+    # A user's model may allocate any amount, and the graph bounds neither trees nor a softmax.
+    if Plugin.named(settings.model.name) or store.meta.events or settings.loss == "softmax":
         return sys.maxsize
     with torch.device("meta"):
-        model = new_model(
-            settings, store.meta.width, task.width, nodes=csr.num_nodes, decoder=task.output.decoder
-        )
+        model = model_for(settings, store.meta, task.output.decoder)
     size = settings.sampler.global_batch_size or examples.batch_size
-    targets = min(examples.nodes_each * size, csr.num_nodes)
-    step = 4 * _MATRICES_A_LAYER * (examples.nodes_each - 1) * size * task.width
+    targets = min(examples.most_targets(size), csr.num_nodes)
+    step = 4 * _MATRICES_A_LAYER * (examples.most_targets(size) - size) * task.width
     input_bytes = model.input_bytes(table.rows)
     shapes = pairwise(reversed([input_bytes // 4, *model.widths[1:]]))
     for fanout, (width_out, width_in) in zip(settings.fanouts, shapes, strict=True):

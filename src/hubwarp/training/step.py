@@ -44,7 +44,10 @@ class Step:
         clock: Stopwatch,
         *,
         low_memory: bool,
+        repeats: bool = False,
     ) -> None:
+        """`repeats` says that a batch may list a node many times, as trees of events do."""
+        self._repeats = repeats
         self._model = model
         self._task = task
         self._world = world
@@ -95,7 +98,7 @@ class Step:
                 self._apply()
             if self._rows:
                 nodes, gradient = (each[: batch.num_inputs] for each in self._touched)
-                self._rows.step(nodes, gradient, self.optimizer.rate)
+                self._rows.step(nodes, gradient, self.optimizer.rate, repeats=self._repeats)
                 self._touched = ()
 
     def state(self) -> dict[str, list[Tensor]]:

@@ -63,7 +63,7 @@ def run_rank(job: Job, world: World) -> None:
     if world.rank == 0:
         results = Results(
             metric=trainer.task.metric.name,
-            evaluation="sampled" if job.settings.evaluation_fanouts else "exact",
+            evaluation="sampled" if trainer.evaluator.samples else "exact",
             **_totals(state),
             total_seconds=time.perf_counter() - began,
             partition_method=PARTITION.read(job.partition).method,

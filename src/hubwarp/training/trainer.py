@@ -16,7 +16,7 @@ from hubwarp.cache.policy import choose_rows, ranking
 from hubwarp.cache.preaggregate import input_features
 from hubwarp.cache.storage import feature_store, features_file, host_features
 from hubwarp.inference.evaluator import Evaluator
-from hubwarp.inference.inference import Inference, Readout
+from hubwarp.inference.inference import Inference
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout, build_feed
 from hubwarp.loading.feed import Feed, FixedFeed, load_exact
@@ -24,7 +24,7 @@ from hubwarp.loading.slot import BatchFormat
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.loading.worker import WorkerConfig
 from hubwarp.loading.workers import Workers
-from hubwarp.models.network import new_model
+from hubwarp.models.network import model_for
 from hubwarp.nn import BatchNorm
 from hubwarp.ops import assignment
 from hubwarp.progress import progress
@@ -87,18 +87,12 @@ class Trainer(ExitStack):
         task = new_task(settings, store, device)
         self.task = task
         self._batches = RankBatches(job, world, store, task.training_examples())
-        self.model = new_model(
-            settings,
-            store.meta.width,
-            task.width,
-            nodes=store.meta.nodes,
-            weighted=store.meta.weighted,
-            featureless=store.meta.featureless,
-            decoder=task.output.decoder,
-        ).to(device)
-        if self.model.counts:
-            training_nodes = NodeExamples.of(store).nodes_in("train")
-            self.model.counts.fit(store.csr.in_degree_of(training_nodes))
+        model = model_for(settings, store.meta, task.output.decoder)
+        if store.meta.events:
+            model.restrict_vectors(NodeExamples.of(store).nodes_in("train"), job.seed)
+        if model.counts:
+            model.counts.fit(task.training_degrees())
+        self.model = model.to(device)
         self.evaluator = Evaluator(settings, store, self._table, self.model, world)
         self.shard_bytes = 0
         """This is the size of this rank's shard of a shared cache, unseen by torch's allocator."""
@@ -106,7 +100,13 @@ class Trainer(ExitStack):
 
         low_memory = layout is not None and layout.low_memory
         self.step = Step(
-            self.model, self.task, settings.train, world, self._clock, low_memory=low_memory
+            self.model,
+            self.task,
+            settings.train,
+            world,
+            self._clock,
+            low_memory=low_memory,
+            repeats=bool(store.meta.events),
         )
         self.callback(self.step.close)
         with ExitStack() as held:
@@ -161,8 +161,7 @@ class Trainer(ExitStack):
         )
 
     def validation(self) -> Inference:
-        readout = Readout(self.model, self.task.reduce_outputs)
-        return self.evaluator.inference(self.task.scored_nodes("valid"), readout)
+        return self.evaluator.of_task(self.task, self.task.scored_rows("valid"))
 
     def validate(self, validation: Inference) -> tuple[float, np.ndarray]:
         """Returns the validation score, and the reduced outputs from which it was computed."""
@@ -188,14 +187,15 @@ class Trainer(ExitStack):
             numbers, total = steps[step]
             counters = (self._job.seed, epoch, step)
             own = (*counters, _FIRST_RANK_STREAM + self._world.rank)
-            targets, fields, hidden = examples.batch(numbers, self._batches.batch_size, own)
+            batch = examples.batch(numbers, self._batches.batch_size, own)
             keys = keys_of(own, self.model.needs.keys)
             share = 1 / np.array([total], np.float32)
-            return Request(targets, counters, {"share": share, "keys": keys, **fields}, hidden)
+            fields = {"share": share, "keys": keys, **batch.fields}
+            return Request(batch.targets, counters, fields, batch.hidden, batch.past)
 
         requests = Requests(len(steps), request)
         # The host takes about as long to find the nodes of such examples as a GPU takes to train.
-        if self._background and examples.nodes_each > 1:
+        if self._background and not examples.are_nodes:
             return requests.made_ahead(self._background)
         return requests
 
@@ -231,7 +231,8 @@ class Trainer(ExitStack):
         layout = self._layout
         batch_rows = layout.batch_rows if layout else 0
         staging_buffers = layout.staging_buffers if layout else 1
-        features = feature_store(host, cached, batch_rows, staging_buffers, peers)
+        repeats = self._store.meta.events is not None
+        features = feature_store(host, cached, batch_rows, staging_buffers, peers, repeats=repeats)
         if peers:
             self.shard_bytes = peers.rows.nbytes
             world.set_aside(self.shard_bytes)
