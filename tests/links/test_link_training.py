@@ -83,7 +83,7 @@ def test_the_ranks_take_no_link_twice_in_an_epoch(make_job, links_dir, shuffle, 
 def test_the_loss_and_its_gradient_are_torchs(links_dir, device, loss):
     given = {"task": "links", "sampler": {"negatives": 3}, "train": {"loss": loss}}
     task = new_task(Settings.parse(given), GraphStore(links_dir), CPU)
-    targets, fields, _ = task.training_examples().batch(np.arange(400), 600, (0,))
+    targets, fields, *_ = task.training_examples().batch(np.arange(400), 600, (0,))
     fields = {name: torch.from_numpy(each).to(device) for name, each in fields.items()}
     outputs = torch.randn(len(targets) + 9, 16, device=device, requires_grad=True)
     rows = outputs.double()[fields["ends"][:, :400].long()]

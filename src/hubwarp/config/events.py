@@ -22,7 +22,7 @@ def check_suits_events(settings: Settings, name: str, *, events: bool, timed: bo
     if model.name == "relational" and not events:
         raise HubwarpError(
             f"relational reads events, and {name} was imported as a static graph",
-            "import it with `events: true` beside `name` and `source`",
+            "import it with `as_events: true` beside `name` and `source`",
         )
     need_times = {
         "sampler.strategy: latest": settings.sampler.strategy == "latest",

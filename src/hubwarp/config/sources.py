@@ -405,6 +405,13 @@ class Dataset(Section):
         return bool(edges.time and (self.by_time or self.has_timed_examples))
 
     @property
+    def has_event_times(self) -> bool:
+        source = self.source
+        return (
+            bool(source.edges.time) if isinstance(source, TablesSource) else self.has_timed_examples
+        )
+
+    @property
     def has_timed_examples(self) -> bool:
         """Whether each link, labelled edge or label of a node has a time of its own."""
         source = self.source

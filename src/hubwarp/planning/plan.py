@@ -14,6 +14,7 @@ from typing import Any
 
 from hubwarp._native import convolve
 from hubwarp.config.benchmark import Benchmark
+from hubwarp.config.events import check_suits_events
 from hubwarp.config.experiment import Experiment, Figure, Point
 from hubwarp.config.root import Config
 from hubwarp.config.settings import PHASE_COLUMNS, Settings
@@ -293,6 +294,9 @@ class Plan:
     def _add_graph(self, dataset: Dataset, fold: int | None, settings: Settings) -> str:
         name = dataset.name
         as_events = settings.model.name == "relational"
+        kept = dataset.for_task(settings.task, as_events=as_events)
+        timed = kept.has_events and kept.has_event_times
+        check_suits_events(settings, name, events=kept.has_events, timed=timed)
         key = (name, fold, settings.task, as_events)
         if key not in self._graph_names:
             dataset = datasets.at_fold(dataset, fold).for_task(settings.task, as_events=as_events)

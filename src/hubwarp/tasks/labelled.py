@@ -10,6 +10,7 @@ import pyarrow as pa
 from torch import Tensor
 
 from hubwarp.config.settings import Settings
+from hubwarp.data.times import time_column
 from hubwarp.errors import HubwarpError
 from hubwarp.runtime.threads import map_ahead
 from hubwarp.sampling.steps import ExampleBatch, TrainingExamples
@@ -18,7 +19,6 @@ from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples, has_label
 from hubwarp.store.ids import NodeNames
 from hubwarp.store.record import SIDES, SPLITS, StoreRecord
-from hubwarp.store.times import time_column
 from hubwarp.tasks.decoders import EdgeDecoder
 from hubwarp.tasks.task import Task
 from hubwarp.tasks.training_events import LabelledEvents
@@ -112,6 +112,8 @@ class LabelledTask(Task):
         Nodes without times of their own are listed by id, and all else in the examples' order.
         """
         record = self._record
+        events = self._store.meta.events
+        assert events is not None
         if not (record.timed or record.of_edges):
             nodes = NodeExamples(examples.labels, examples.split)
             return self._node_tables(names.take(examples.ends[:, 0]), nodes, reduced_outputs)
@@ -123,7 +125,7 @@ class LabelledTask(Task):
             else:
                 keys = dict(names.take(ends[:, 0]).columns())
             if record.timed:
-                keys["time"] = time_column(examples.times[rows], self._store.meta)
+                keys["time"] = time_column(examples.times[rows], events.dates)
             cells = self._cells(reduced_outputs[rows], examples.split[rows], examples.labels[rows])
             return pa.table({**keys, **cells})
 
