@@ -181,7 +181,8 @@ def test_directed_links_get_a_decoder_that_tells_direction():
 def test_init_writes_counts_but_not_for_lightgcn():
     assert init(GRAPH.edges, NODES)[0]["counts"] is True
     assert init(GRAPH.edges, NODES, task="links")[0]["counts"] is True
-    assert init(EVENTS, task="links")[0] == {"name": "lightgcn", "layers": 2, "embedding": 64}
+    untimed = EVENTS.drop(columns="time")
+    assert init(untimed, task="links")[0] == {"name": "lightgcn", "layers": 2, "embedding": 64}
 
 
 @pytest.mark.parametrize("trial", [True, False])

@@ -14,6 +14,10 @@ _INITS_FLAGS = {
     "edges.source": "--source",
     "edges.target": "--target",
     "edges.time": "--time",
+    "edges.label": "--edge-label",
+    "edges.label.expression": "--edge-label",
+    "edges.features.columns": "--edge-feature",
+    "labels.time": "--label-time",
     "features.id": "--feature-id",
     "labels.id": "--label-id",
     "labels.column": "--label-column",
@@ -30,18 +34,37 @@ def column_given(text: str) -> str | int:
     return int(text) if re.fullmatch(r"-?[1-9][0-9]{0,8}", text) else text
 
 
+def time_given(text: str) -> str | int | None:
+    """Parses a column of times, or `none`, which keeps `init` from looking for one."""
+    return None if text == "none" else column_given(text)
+
+
+def split_given(text: str) -> dict[str, object]:
+    """Parses --split, which holds the keys of `split` as YAML, with or without the braces."""
+    keys = inline(text if text.lstrip().startswith("{") else f"{{{text}}}")
+    if None in keys.values():
+        raise HubwarpError(
+            f"--split {text} is not understood; write it as 'valid: 2024-01-01, test: 2024-07-01' "
+            "or 'train: 0.8, valid: 0.1, test: 0.1'"
+        )
+    return {f"split.{key}": value for key, value in keys.items()}
+
+
 def keys_given(settings: Sequence[str]) -> dict[str, object]:
     """Parses each `--set KEY=VALUE`. A value is YAML, unless it is a date format or one symbol."""
     keys: dict[str, object] = {}
     for setting in settings:
         key, equals, value = setting.partition("=")
-        if not equals or not re.fullmatch(r"\w+(\.\w+)?", key) or key in ("format", "path"):
+        if not equals or not re.fullmatch(r"\w+(\.\w+){0,2}", key) or key in ("format", "path"):
             raise HubwarpError(
                 f"--set {setting} is not understood; write it as edges.delimiter=tab"
             )
         if key in ("edges", "features", "target_features", "labels", "split"):
             raise HubwarpError(f"--set takes one key of a table at a time, as in {key}.path=FILE")
-        is_text = key.endswith("date_format") or re.fullmatch(r"\W", value)
+        if key in ("edges.label", "edges.features", "edges.outcomes"):
+            first = "column" if key == "edges.label" else "columns"
+            raise HubwarpError(f"--set takes one key at a time, as in {key}.{first}=NAME")
+        is_text = key.endswith(("date_format", "expression")) or re.fullmatch(r"\W", value)
         keys[key] = value if is_text else inline(f"value: {value}")["value"]
     return keys
 

@@ -11,7 +11,14 @@ from typing import Annotated
 
 from typer import Argument, Context, Exit, Option, Typer
 
-from hubwarp.cli.flags import column_given, keys_given, told_for_init, told_for_predict
+from hubwarp.cli.flags import (
+    column_given,
+    keys_given,
+    split_given,
+    time_given,
+    told_for_init,
+    told_for_predict,
+)
 from hubwarp.cli.stages import TrustCode, inline
 from hubwarp.errors import HubwarpError, within
 from hubwarp.files import check_new, write_new
@@ -96,10 +103,20 @@ def init(
     label_column: Annotated[
         list[str] | None, Option(help="Its column to predict; repeat it for several tasks.")
     ] = None,
+    label_time: Annotated[str, Option(help="Its column of each label's time, or none.")] = "",
+    edge_label: Annotated[
+        str, Option(help="What to predict of each edge: a column, or SQL such as 'rating < 0'.")
+    ] = "",
+    edge_feature: Annotated[
+        list[str] | None, Option(help="A column that is known before its edge's label; repeat it.")
+    ] = None,
+    split: Annotated[
+        str, Option(help="The keys of `split`, as in 'valid: 2024-01-01, test: 2024-07-01'.")
+    ] = "",
     source: Annotated[str, Option(help="The edges' column: a name, 1, 2, or -1.")] = "",
     target: Annotated[str, Option(help="That of their other end.")] = "",
     weight: Annotated[str, Option(help="That of their weights.")] = "",
-    time: Annotated[str, Option(help="That of their times.")] = "",
+    time: Annotated[str, Option(help="That of their times, or none.")] = "",
     feature_id: Annotated[str, Option(help="The features' column of ids.")] = "",
     label_id: Annotated[str, Option(help="The labels' column of ids.")] = "",
     header: Annotated[
@@ -111,7 +128,7 @@ def init(
     settings: Annotated[
         list[str] | None, Option("--set", help="Any key, as in edges.delimiter=tab.")
     ] = None,
-    directed: Annotated[bool, Option("--directed", help="Keep the direction.")] = False,
+    directed: Annotated[bool | None, Option(help="Whether to keep the direction.")] = None,
     trial: Annotated[bool, Option(help="Import the tables once, to check the config.")] = True,
     slurm: Annotated[bool, Option("--slurm", help="Write slurm/config.yaml.")] = False,
     account: Annotated[str, Option(help="That jobs are charged to.")] = "",
@@ -132,8 +149,12 @@ def init(
         if path:
             keys[f"{role}.path"] = _seen_from(folder, path)
     columns = {"edges.source": source, "edges.target": target, "edges.weight": weight}
-    columns |= {"edges.time": time, "features.id": feature_id, "labels.id": label_id}
+    columns |= {"edges.label.column": edge_label, "features.id": feature_id, "labels.id": label_id}
     keys |= {key: column_given(text) for key, text in columns.items() if text}
+    times = {"edges.time": time, "labels.time": label_time}
+    keys |= {key: time_given(text) for key, text in times.items() if text}
+    if edge_feature:
+        keys["edges.features.columns"] = [column_given(each) for each in edge_feature]
     if label_column:
         named = [column_given(each) for each in label_column]
         keys["labels.column"] = named if len(named) > 1 else named[0]
@@ -141,7 +162,7 @@ def init(
         keys |= {f"{role}.header": header for role, path in files.items() if path}
     if bipartite is not None:
         keys["bipartite"] = bipartite
-    keys |= keys_given(settings or ())
+    keys |= split_given(split) | keys_given(settings or ())
     if slurm:
         check_new(folder / "slurm" / "config.yaml")
     if not slurm or keys or directed or task:
@@ -159,7 +180,7 @@ def _seen_from(folder: Path, path: Path) -> str:
 
 
 def _write_config(
-    folder: Path, keys: dict[str, object], task: str, *, directed: bool, trial: bool
+    folder: Path, keys: dict[str, object], task: str, *, directed: bool | None, trial: bool
 ) -> None:
     from hubwarp.init.starter import starter_config
 

@@ -1,15 +1,19 @@
-"""This module guesses what each column of a table holds, from the table's first rows."""
+"""This module guesses what each column of a table holds, mostly from its first rows."""
 
+import filecmp
 import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from hubwarp.config.tables import FEATURE_KINDS
 from hubwarp.data.columns.encoders import listed
+from hubwarp.data.formats.layout import table_parts
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.header import NO_VALUE, is_number
+from hubwarp.data.formats.tables.ids import as_text
 from hubwarp.data.formats.tables.numbers import GAPS, MARKED
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.splits.measures import read_measures
@@ -28,6 +32,9 @@ _OTHER_DATE = re.compile(
 _TIME_NAME = re.compile(r"(time|timestamp|date|createdat|^ts)(ms|us|ns|utc)?$|^(day|year)$")
 _EVENT_NAME = re.compile(r"(?i:ed[ _.-](at|on)|[ _.-]ts)$|ed(At|On)$")
 _UNIX_SECONDS = (5e8, 4e9)
+_GRADE_NAME = re.compile("rating|stars|score|grade|amount|quantity|count$")
+_LEAST_GRADES = 5
+_LEAST_NEGATIVE = 0.01
 
 USABLE = ("numbers", *FEATURE_KINDS)
 
@@ -102,16 +109,53 @@ def holds_names(table: Table, at: int) -> bool:
     return len(set(cells)) > max(10, 0.9 * len(cells)) and not any(map(is_number, cells))
 
 
-def holds_measures(table: Table, columns: Sequence[int]) -> bool:
-    """Tells whether the labels are many different fractions, or many scattered whole numbers."""
+def holds_measures(table: Table, columns: Sequence[int], *, grades: bool = False) -> bool:
+    """Tells whether the labels are many different fractions, or many scattered whole numbers.
+
+    With `grades`, a few values on a scale count too: half stars, signed marks, or named ratings.
+    """
+    distinct, counts = np.unique(_all_numbers(table, columns), return_counts=True)
+    has_fractions = bool((distinct % 1).any())
+    if grades and has_fractions and len(distinct) > 2:
+        return True
+    if grades and len(distinct) >= _LEAST_GRADES:
+        is_named = _GRADE_NAME.search(names.key(table.names[columns[0]]))
+        if is_named or np.count_nonzero(distinct < 0) > 1:
+            return True
+    if len(distinct) <= _MOST_GRADES:
+        return False
+    return has_fractions or bool(np.ptp(distinct) > 2 * len(distinct) and 1 in counts)
+
+
+def holds_signs(table: Table, at: int) -> bool:
+    """Tells whether more of the whole column's numbers are negative than slips would explain."""
+    values = _all_numbers(table, [at])
+    return bool(np.count_nonzero(values < 0) > max(1, _LEAST_NEGATIVE * len(values)))
+
+
+def has_more_values(table: Table, at: int, most: int, *, lists: bool) -> bool:
+    """Tells whether the whole column has over `most` different cells, or tags if it has `lists`."""
+    values: set[str] = set()
+    for _, (cells,) in table.batches([at]):
+        for cell in pc.unique(as_text(cells)).drop_null().to_pylist():
+            values.update(listed(cell) if lists else [cell])
+        if len(values) > most:
+            return True
+    return False
+
+
+def is_same_file(one: Table, other: Table) -> bool:
+    files = [table_parts(each.dialect.model_dump()["path"])[0] for each in (one, other)]
+    return filecmp.cmp(files[0], files[1], shallow=False)
+
+
+def _all_numbers(table: Table, columns: Sequence[int]) -> np.ndarray:
+    """Returns the numbers of all rows, without the gaps, or none if any cell is something else."""
     try:
         values = read_measures(table, columns)
     except HubwarpError:
-        return False
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(distinct) <= _MOST_GRADES:
-        return False
-    return bool((distinct % 1).any() or (np.ptp(distinct) > 2 * len(distinct) and 1 in counts))
+        return np.empty(0)
+    return values[~np.isnan(values)]
 
 
 def _filled(table: Table, at: int) -> list[str]:

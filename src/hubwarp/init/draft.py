@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hubwarp.config.sources import FILE_KEYS
+from hubwarp.config.sources import FILE_KEYS, Dataset, TablesSource
 from hubwarp.data.columns.feature_files import SPARSE_DENSITY
 
 
@@ -14,8 +14,9 @@ class Draft:
     """A draft holds dotted keys, such as `edges.source`. No suggestion replaces a user's value."""
 
     def __init__(self, given: Mapping[str, Any], task: str | None = None) -> None:
-        self.values = dict(given)
+        self.values = {key: value for key, value in given.items() if value is not None}
         self.given = set(given)
+        """These are the user's keys. One that was given as None stays without a value."""
         self.notes: dict[str, list[str]] = defaultdict(list)
         """These are the comments on each key. A key without a value gets a comment line."""
         self.task = task
@@ -47,24 +48,45 @@ class Draft:
                 self.values.setdefault(f"{role}.{name}", value)
 
     def table(self, role: str) -> dict[str, Any]:
-        """Returns the keys of one table, without the role as their prefix."""
-        keys = ((key.partition("."), value) for key, value in self.values.items())
-        return {name: value for (table, _, name), value in keys if table == role and name}
+        """Returns the keys of one table, nested and without the role as their prefix."""
+        section = self.source()
+        for name in role.split("."):
+            section = section.get(name, {})
+        return section
 
     def move(self, role: str, other: str | None) -> None:
         """Moves a table's keys to the `other` role, or deletes them if `other` is None."""
-        for name, value in self.table(role).items():
-            key = f"{role}.{name}"
-            del self.values[key]
+        for key in [key for key in self.values if key.startswith(f"{role}.")]:
+            value = self.values.pop(key)
             if other:
-                self.values[f"{other}.{name}"] = value
+                moved = other + key.removeprefix(role)
+                self.values[moved] = value
                 if key in self.given:
-                    self.given.add(f"{other}.{name}")
+                    self.given.add(moved)
 
     def source(self) -> dict[str, Any]:
         """Returns the keys nested, as a config has them."""
-        roles = dict.fromkeys(key.partition(".")[0] for key in self.values)
-        return {role: self.table(role) or self.values[role] for role in roles}
+        source: dict[str, Any] = {}
+        for key, value in self.values.items():
+            *sections, name = key.split(".")
+            section = source
+            for each in sections:
+                if not isinstance(section.get(each), dict):
+                    section[each] = {}
+                section = section[each]
+            section[name] = value
+        return source
+
+    def dataset(self) -> Dataset:
+        dataset = Dataset.parse({"name": "mine", "source": self.source()})
+        return dataset.for_task(self.task or "classification")
+
+    def has_events(self) -> bool:
+        """Tells whether the keys so far make a graph of events."""
+        if self.values["format"] != "tables":
+            return False
+        TablesSource.parse(self.source())  # Its errors name the keys as the user gave them.
+        return self.dataset().has_events
 
     def suggest_normalize(self, samples: list[np.ndarray | None]) -> None:
         """Suggests standardizing, unless all samples are binary or sparse.

@@ -12,6 +12,8 @@ from hubwarp.config.tasks import TASK_TERMS
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.init.archives import survey_archive
 from hubwarp.init.draft import Draft
+from hubwarp.init.edge_values import log_edge_values
+from hubwarp.init.experiments import experiments
 from hubwarp.init.survey import TableSurvey
 from hubwarp.init.trial import held_log, import_on_trial
 from hubwarp.progress import log
@@ -28,51 +30,6 @@ datasets:
   #   labels: {path: labels.csv, id: id, column: label}
   #   normalize: standard
 """
-_EXPERIMENT = """
-experiments:
-  baseline:
-    dataset: mine
-{task}    seeds: [0]  # a run for each
-    baselines: true  # simple predictors, to show what the graph and the network add
-    # search: {{trials: 12, space: {{train.lr: {{log: [1e-3, 3e-2]}}, model.layers: [1, 2, 3]}}}}
-    model:
-      name: {model}  # gcn, sage, gin, gat, gatv2 or transformer; mlp reads no edges{weights}
-      layers: 3
-      hidden: 128
-      norm: layer
-      residual: linear
-      head: true
-      counts: true  # each layer reads how many neighbours a node has
-    sampler: {{fanouts: 10, batch_size: 1024}}  # for full-batch training: -1 and all
-    # {hint}
-    train: {{epochs: 200, patience: 40, lr: 0.003}}
-"""
-_LINKS = """
-experiments:
-  baseline:
-    dataset: mine
-    task: links
-    seeds: [0]  # a run for each
-    baselines: true  # simple rules, to show what the network adds
-{settings}"""
-_BY_FEATURES = """\
-    model:  # `embedding: 64` adds node embeddings
-      name: gcn
-      layers: 2
-      hidden: 256
-      dropout: 0.3
-      counts: true  # each layer reads how many neighbours a node has
-      decoder: DECODER  # dot scores both directions of a link alike; mlp tells them apart
-    sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
-    train: {epochs: 100, patience: 20, lr: 0.003, weight_decay: 0}
-"""
-_BY_VECTORS = """\
-    model: {name: lightgcn, layers: 2, embedding: 64}  # a learnt embedding for each node
-    sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
-    train: {epochs: 200, patience: 20, lr: 0.01, loss: bpr}
-"""
-# A step hides the links that it trains on, so it should take a small share of all links.
-_LEAST_STEPS = 8
 _ORDER = (
     "format",
     "path",
@@ -88,7 +45,7 @@ _ORDER = (
 
 
 def starter_config(
-    keys: Mapping[str, object], *, directed: bool = False, trial: bool = True, task: str = ""
+    keys: Mapping[str, object], *, directed: bool | None = None, trial: bool = True, task: str = ""
 ) -> str:
     """Returns a first config as YAML text.
 
@@ -100,7 +57,7 @@ def starter_config(
         raise HubwarpError(f"'{task}' is not a task; {suggest(task, TASK_TERMS)}")
     heading = "# Run it with: hubwarp run --configfile <this file>\n\n"
     if not keys:
-        return heading + _SYNTHETIC + _experiment(Draft({"format": "synthetic"}, task), None)
+        return heading + _SYNTHETIC + experiments(Draft({"format": "synthetic"}, task), None)
     if "edges.path" not in keys:
         raise HubwarpError("a graph needs edges; name the file that lists them")
 
@@ -112,41 +69,15 @@ def starter_config(
         whole.suggest("honest_columns", keys["honest_columns"])
     draft = whole or Draft({"format": "tables", **keys})
     draft.task = task or draft.task
-    draft.suggest("directed", directed, "if true, a target reads its sources only")
+    draft.suggest("directed", bool(directed), "if true, a target reads its sources only")
+    if directed is not None:
+        draft.given.add("directed")
     found = _survey(draft, trial)
     listed = {f"{key}.columns" for key in FEATURE_KEYS} & draft.values.keys()
     if not trial and listed - set(draft.given):
         draft.suggest("honest_columns", [], "so that import leaves out what gives the label away")
     dataset = "".join(f"    {line}\n" for line in _lines(draft))
-    return f"{heading}datasets:\n  mine:\n{dataset}{_experiment(draft, found)}"
-
-
-def _experiment(draft: Draft, found: StoreRecord | None) -> str:
-    """Returns the config's experiments. `found` is the record of the trial's import."""
-    if draft.task == "links":
-        return _link_experiment(draft, found)
-    weighted = found.weighted if found else draft.weighted or "edges.repeats" in draft.values
-    parts = {"model": "sage", "weights": "", "task": ""}
-    parts["hint"] = "For a rare class, add class_weight: balanced."
-    if weighted:
-        parts["model"] = "gcn"
-        parts["weights"] = "; only gcn reads the weights"
-    if draft.task == "regression":
-        parts["task"] = "    task: regression  # the labels look like counts or measures\n"
-        parts["hint"] = "Against outliers, add loss: huber."
-    return _EXPERIMENT.format(**parts)
-
-
-def _link_experiment(draft: Draft, found: StoreRecord | None) -> str:
-    directed = draft.values.get("directed")
-    lacks_features = draft.values["format"] == "tables" and not any(map(draft.table, FEATURE_KEYS))
-    settings = _BY_VECTORS if lacks_features and not directed else _BY_FEATURES
-    # A link between two kinds of node has only one direction.
-    decoder = "mlp" if directed and not draft.values.get("bipartite") else "dot"
-    size = 1024
-    if found and found.examples.are_pairs:
-        size = max(1, min(4096, found.examples.counts.train // _LEAST_STEPS))
-    return _LINKS.format(settings=settings.replace("BATCH", str(size)).replace("DECODER", decoder))
+    return f"{heading}datasets:\n  mine:\n{dataset}{experiments(draft, found)}"
 
 
 def _survey(draft: Draft, trial: bool) -> StoreRecord | None:
@@ -165,8 +96,11 @@ def _survey(draft: Draft, trial: bool) -> StoreRecord | None:
             _note_repeats(draft, found.counts.repeats_removed)
     for warning in draft.warnings:
         log.warning("%s", warning)
-    if draft.values.get("split.by") == "time" and draft.task == "links":
-        log.info("the links are split by their times, in column %r", draft.values.get("edges.time"))
+    log_edge_values(draft)
+    if draft.values.get("split.by") == "time" and "split.column" not in draft.values:
+        examples = "links" if draft.task == "links" else "labels"
+        column = draft.values.get("labels.time") or draft.values.get("edges.time")
+        log.info("the %s are split by their times, in column %r", examples, column)
     elif draft.has_own_split:
         log.info("the split is %s", draft.notes["split"][0])
     return found
@@ -207,6 +141,8 @@ def _spelt(value: object) -> str:
     """Returns a value as one line of YAML, quoted where text would not read back as itself."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_spelt, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {_spelt(each)}' for key, each in value.items())}}}"
     if not isinstance(value, str):
         return str(value).lower()
     if re.fullmatch(r"[^\W\d][\w./-]*", value) and yaml.safe_load(value) == value:

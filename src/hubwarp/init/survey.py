@@ -1,6 +1,5 @@
 """This module suggests the keys of `format: tables` from the user's files."""
 
-import filecmp
 from collections.abc import Sequence
 from functools import cache
 
@@ -34,14 +33,23 @@ from hubwarp.init.columns import (
     holds_measures,
     holds_names,
     holds_weights,
+    is_same_file,
     sample_of,
     time_column,
 )
 from hubwarp.init.draft import Draft
+from hubwarp.init.edge_values import EdgeValueSurvey
 from hubwarp.init.ends import Ends
+from hubwarp.init.label_rows import OF_EDGES, check_labels_nodes, survey_label_time
 from hubwarp.store.encoding import Reading
 
-_COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column")
+_COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column", "label.column")
+_DRAWN_SHARES = {"train": 0.6, "valid": 0.2, "test": 0.2}
+_SHARES_BY_TIME = {"train": 0.7, "valid": 0.15, "test": 0.15}
+_WHY_ONE_CUT = (
+    "one cut for all, so that training sees nothing of the test's period; `per: source` tests "
+    "every source, but trains on what others did later"
+)
 
 
 class TableSurvey:
@@ -52,6 +60,8 @@ class TableSurvey:
         self._tables: dict[str, Table] = {}
         """These are the files of features and labels that are tables, and not matrices, by role."""
         self._ids: dict[str, int | None] = {}
+        self._edges: EdgeValueSurvey | None = None
+        """This is None if the edges are a matrix."""
         self.ends: Ends | None = None
 
     def run(self) -> None:
@@ -63,9 +73,12 @@ class TableSurvey:
         self._find_labels()
         edges_split = self._survey_edges()
         labels = self._open("labels", LabelFile, self._clues()) if draft.table("labels") else None
+        if labels and self._edges and draft.task != "links":
+            check_labels_nodes(draft, labels, self._edges.table)
+            survey_label_time(draft, labels)
         columns = self._label_columns(labels) if labels else []
         for key, table in tables.items():
-            withheld = _withheld(table, labels, columns)
+            withheld = self._withheld(table, labels, columns)
             usual = id_column(table, draft.values.get(f"{key}.id"), f"{key}.id", withheld)
             self._choose_id(key, table, usual, withheld)
         if labels:
@@ -73,8 +86,14 @@ class TableSurvey:
         self._survey_sides()
         if draft.task == "links":
             self._survey_link_split(edges_split)
+        elif draft.table("edges.label"):
+            self._survey_edge_split(edges_split)
         elif labels and not draft.table("split"):
             self._survey_node_split(columns)
+        if self._edges:
+            self._edges.survey_columns(labels, columns)
+        if draft.task != "links" and not draft.values.get("bipartite") and draft.has_events():
+            draft.suggest("directed", True, "a model tells an edge's source from its target")
         samples = [self._survey_features(key, columns) for key in FEATURE_KEYS if draft.table(key)]
         if not any(map(draft.table, FEATURE_KEYS)):
             draft.notes["features"].insert(0, "none, so a model reads only the structure")
@@ -119,14 +138,17 @@ class TableSurvey:
         """Looks for the labels in the table of features, if no file of labels is named."""
         draft = self._draft
         table = self._tables.get("features")
-        if "labels.path" in draft.values:
+        if "labels.path" in draft.values or draft.table("edges.label"):
             return
         if table and (
             draft.table("labels") or table.usual(names.LABEL[:4], table.others()) is not None
         ):
             draft.read_from("labels", "features")
         elif draft.table("labels"):
-            raise HubwarpError("no table is given that could hold the labels; name it")
+            raise HubwarpError(
+                "no table is given that could hold the labels",
+                f"{OF_EDGES}; for labels of nodes, name a table of nodes with --labels",
+            )
         elif draft.task != "links":
             draft.notes["labels"] = ["none, so run only the target `data` or `partitions`"]
 
@@ -141,9 +163,12 @@ class TableSurvey:
             draft.doubtful.add("edges.weight")
             return ""
         table = self._open("edges", EdgeFile, self._clues())
-        columns = edge_columns(table, EdgeFile.parse(draft.table("edges"), "edges"), Reading())
-        if "time" not in columns:
-            time_at = time_column(table, table.others(*columns.values()))
+        self._edges = EdgeValueSurvey(draft, table)
+        taken = self._edges.survey_label()
+        spec = EdgeFile.parse(draft.table("edges"), "edges")
+        columns = edge_columns(table, spec, Reading(), taken)
+        if "edges.time" not in draft.given:
+            time_at = time_column(table, table.others(*columns.values(), *taken))
             if time_at is not None:
                 columns["time"] = time_at
         for role, at in columns.items():
@@ -154,9 +179,9 @@ class TableSurvey:
         if draft.weighted and not holds_weights(table, columns["weight"]):
             draft.doubtful.add("edges.weight")
         self.ends = Ends(table, columns)
-        if draft.task != "links":
+        if draft.task != "links" and not draft.table("edges.label"):
             return ""
-        return table.listed(own_split(table, table.others(*columns.values())))
+        return table.listed(own_split(table, table.others(*columns.values(), *taken)))
 
     def _choose_id(self, role: str, table: Table, usual: int | None, taken: Sequence[int]) -> None:
         at = usual
@@ -239,8 +264,30 @@ class TableSurvey:
             draft.notes["split"] = [f"the edges' own, in {own_columns}"]
         elif "edges.time" in draft.values:
             draft.suggest("split.by", "time", "the latest links validate and test; or random")
+            if draft.values.get("bipartite") and not given:
+                draft.notes["split"] = [_WHY_ONE_CUT]
         elif not given:
             draft.notes["split"] = ["85, 5 and 10% of the links train, validate and test"]
+
+    def _survey_edge_split(self, own_columns: str) -> None:
+        draft = self._draft
+        if draft.table("split"):
+            return
+        if own_columns:
+            draft.has_own_split = True
+            draft.notes["split"] = [f"the edges' own, in {own_columns}"]
+        else:
+            self._suggest_shares("edges.time" in draft.values, "edges")
+
+    def _suggest_shares(self, timed: bool, examples: str) -> None:
+        draft = self._draft
+        if timed:
+            draft.suggest("split.by", "time", "the latest labels validate and test")
+            draft.notes["split"] = ["`valid` and `test` may be the dates at which they begin"]
+        else:
+            draft.notes["split"] = [f"stratified shares of the labelled {examples}"]
+        for name, share in (_SHARES_BY_TIME if timed else _DRAWN_SHARES).items():
+            draft.suggest(f"split.{name}", share)
 
     def _survey_node_split(self, label_at: Sequence[int]) -> None:
         draft = self._draft
@@ -254,9 +301,7 @@ class TableSurvey:
                 draft.has_own_split = True
                 draft.notes["split"] = [f"the table's own, in {table.listed(found)}"]
                 return
-        for name, share in {"train": 0.6, "valid": 0.2, "test": 0.2}.items():
-            draft.suggest(f"split.{name}", share)
-        draft.notes["split"] = ["stratified shares of the labelled nodes"]
+        self._suggest_shares("labels.time" in draft.values, "nodes")
 
     def _survey_features(self, key: str, label_at: Sequence[int]) -> np.ndarray | None:
         """Suggests the keys of one file of features, and returns a sample of its numbers.
@@ -269,7 +314,7 @@ class TableSurvey:
             path = table_parts(draft.values[f"{key}.path"])[0]
             return mapped_array(path)[:1000] if self._kind(key) == "npy" else np.zeros(1)
         spec = FeatureFile.parse(draft.table(key), key)
-        withheld = _withheld(table, self._tables.get("labels"), label_at)
+        withheld = self._withheld(table, self._tables.get("labels"), label_at)
         free = [table.require(name, f"{key}.columns") for name in spec.columns or ()]
         contents = {
             at: content_of(table, at) for at in free or table.others(self._ids[key], *withheld)
@@ -295,18 +340,18 @@ class TableSurvey:
         numeric = [at for at in usable if contents[at] in ("numbers", "vectors")]
         return None if "dates" in contents.values() else sample_of(table, numeric)
 
+    def _withheld(self, features: Table, labels: Table | None, columns: Sequence[int]) -> list[int]:
+        """Returns the columns that hold the split, or the labels or their times."""
+        taken = own_split(features, features.others())
+        if labels is None:
+            return taken
+        if time := self._draft.values.get("labels.time"):
+            columns = [*columns, labels.require(time, "labels.time")]
+        if is_same_file(features, labels):
+            return [*columns, *taken]
+        named = {labels.names[at] for at in columns if not labels.names[at].isdigit()}
+        return [*(at for at, name in enumerate(features.names) if name in named), *taken]
+
 
 def _counts_back(column: object) -> bool:
     return isinstance(column, int) and column < 0
-
-
-def _withheld(features: Table, labels: Table | None, columns: Sequence[int]) -> list[int]:
-    """Returns the columns that hold the labels or the split, or have the name of the labels."""
-    taken = own_split(features, features.others())
-    if labels is None:
-        return taken
-    files = [table_parts(each.dialect.model_dump()["path"])[0] for each in (features, labels)]
-    if filecmp.cmp(files[0], files[1], shallow=False):
-        return [*columns, *taken]
-    named = {labels.names[at] for at in columns if not labels.names[at].isdigit()}
-    return [*(at for at, name in enumerate(features.names) if name in named), *taken]

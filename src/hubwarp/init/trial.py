@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile
-from hubwarp.data.columns.leaky_columns import LabelLeak, honest_columns
+from hubwarp.data.columns.leaky_columns import LabelLeak, OutcomeLeak, honest_columns
 from hubwarp.data.formats.layout import table_parts
 from hubwarp.data.formats.tables.opening import kind_of
-from hubwarp.data.report import log_unseen_ends
+from hubwarp.data.report import log_events, log_unseen_ends
 from hubwarp.data.stage import import_unless_leaky
 from hubwarp.errors import HubwarpError
 from hubwarp.init.draft import Draft
 from hubwarp.init.ends import Ends
 from hubwarp.progress import log
 from hubwarp.scratch import scratch_in
+from hubwarp.store.events import EventExamples
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.links import LinkExamples
 from hubwarp.store.record import StoreRecord
 from hubwarp.store.store import GraphStore
@@ -24,10 +26,11 @@ from hubwarp.store.store import GraphStore
 _WHY = {
     "features.missing": "some numbers are missing; or zero",
     "target_features.missing": "some numbers are missing; or zero",
+    "edges.features.missing": "some numbers are missing; or zero",
     "edges.missing": "some weights are missing; or one",
     "unknown_nodes": "some ids have no features; or drop",
     "edges.repeats": "some edges repeat with other weights; or mean, or max",
-    "split.by": "the links have too few different times to be split by them",
+    "split.by": "the examples have too few different times to be split by them",
 }
 
 
@@ -53,8 +56,7 @@ def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
     # The columns that the survey has listed are not the user's choice.
     listed = [key for key in FEATURE_KEYS if f"{key}.columns" in draft.given]
     while True:
-        dataset = Dataset.parse({"name": "mine", "source": draft.source()})
-        dataset = dataset.for_task(draft.task or "classification")
+        dataset = draft.dataset()
         honest = {
             key: columns if key in listed or "honest_columns" in draft.values else []
             for key, columns in honest_columns(dataset.source).items()
@@ -86,7 +88,9 @@ def _reported(store: GraphStore) -> StoreRecord:
         goal = f"{examples.counts.test:,} test links"
     sizes = (f"{count:,}" for count in (meta.nodes, meta.edges, meta.width))
     log.info("it imports as %s nodes, %s directed edges, %s features and %s", *sizes, goal)
-    if examples.are_pairs:
+    if meta.events:
+        log_events(meta, EventExamples.of(store), NodeExamples.of(store).split)
+    elif examples.are_pairs:
         log_unseen_ends(store.csr, LinkExamples(store).pairs)
     return meta
 
@@ -96,6 +100,9 @@ def _leave_out(draft: Draft, leak: LabelLeak) -> None:
     kept = leak.leaves(draft.usable[key])
     if kept == draft.usable[key]:
         raise leak
+    if isinstance(leak, OutcomeLeak):
+        _make_outcomes(draft, leak)
+        return
     spec = FeatureFile.parse(draft.table(key), key)
     _keep_columns(draft, key, kept)
     for kind in ("columns", *FEATURE_KINDS):
@@ -104,6 +111,21 @@ def _leave_out(draft: Draft, leak: LabelLeak) -> None:
     if not kept:
         draft.move(key, None)
     draft.warn(key, f"left out: {leak.cause}")
+
+
+def _make_outcomes(draft: Draft, leak: OutcomeLeak) -> None:
+    source = draft.dataset().source
+    assert isinstance(source, TablesSource)
+    edges = leak.removed_from(source).edges
+    for key, columns in {
+        "edges.features": edges.features,
+        "edges.outcomes": edges.outcomes,
+    }.items():
+        draft.move(key, None)
+        if columns:
+            draft.values |= {f"{key}.{kind}": each for kind, each in columns.changed().items()}
+        draft.usable[key] = list(dict.fromkeys(columns.listed())) if columns else []
+    draft.warn("edges.outcomes", f"{leak.cause}, and so only later edges read it")
 
 
 def _keep_columns(draft: Draft, key: str, kept: list[str | int]) -> None:
@@ -147,6 +169,10 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
             raise fault
         del draft.values[key]
         draft.warn("edges", f"`time` is left out: {cause}")
-    elif len(draft.usable.get(key, ())) > 1 and f"{key}.columns" not in draft.given:
-        _keep_columns(draft, key, [name for name in draft.usable[key] if str(name) != fault.column])
+    elif key in draft.usable and f"{key}.columns" not in draft.given:
+        kept = [name for name in draft.usable[key] if str(name) != fault.column]
+        if kept:
+            _keep_columns(draft, key, kept)
+        elif key not in FEATURE_KEYS:
+            draft.move(key, None)
         draft.warn(key, f"left out: {cause}")

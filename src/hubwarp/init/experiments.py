@@ -1,0 +1,124 @@
+"""This module chooses the experiment that `hubwarp init` writes for a data set."""
+
+from hubwarp.config.tables import FEATURE_KEYS
+from hubwarp.init.draft import Draft
+from hubwarp.store.record import StoreRecord
+
+_EXPERIMENT = """
+experiments:
+  baseline:
+    dataset: mine
+{task}    seeds: [0]  # a run for each
+    baselines: true  # simple predictors, to show what the graph and the network add
+    # search: {{trials: 12, space: {{train.lr: {{log: [1e-3, 3e-2]}}, model.layers: [1, 2, 3]}}}}
+    model:
+      name: {model}  # gcn, sage, gin, gat, gatv2 or transformer; mlp reads no edges{weights}
+      layers: 3
+      hidden: 128
+      norm: layer
+      residual: linear
+      head: true
+      counts: true  # each layer reads how many neighbours a node has
+    sampler: {{fanouts: 10, batch_size: 1024}}  # for full-batch training: -1 and all
+    # {hint}
+    train: {{epochs: 200, patience: 40, lr: 0.003}}
+"""
+_LINKS = """
+experiments:
+  baseline:
+    dataset: mine
+    task: links
+    seeds: [0]  # a run for each
+    baselines: true  # simple rules, to show what the network adds
+{settings}"""
+_BY_FEATURES = """\
+    model:  # `embedding: 64` adds node embeddings
+      name: gcn
+      layers: 2
+      hidden: 256
+      dropout: 0.3
+      counts: true  # each layer reads how many neighbours a node has
+      decoder: DECODER  # dot scores both directions of a link alike; mlp tells them apart
+    sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
+    train: {epochs: 100, patience: 20, lr: 0.003, weight_decay: 0}
+"""
+_BY_VECTORS = """\
+    model: {name: lightgcn, layers: 2, embedding: 64}  # a learnt embedding for each node
+    sampler: {fanouts: 15, batch_size: BATCH}  # on a large graph, `steps: 200` shortens an epoch
+    train: {epochs: 200, patience: 20, lr: 0.01, loss: bpr}
+"""
+# A step hides the links that it trains on, so it should take a small share of all links.
+_LEAST_STEPS = 8
+_ON_EVENTS = """
+experiments:
+  baseline:
+    dataset: mine
+    task: {task}
+    seeds: [0]  # a run for each
+    baselines: true  # simple predictors, to show what the network adds
+{settings}"""
+# STEPS stands for a limit that only a large data set needs.
+_RECOMMENDATIONS = """\
+    model: {name: two_tower, embedding: 64, dropout: 0.3}  # a source is made from its latest links
+    sampler: {fanouts: 16STEPS}
+    train: {epochs: 30, patience: 5, lr: 0.01, weight_decay: 0}
+"""
+_EVENT_LINKS = """\
+    model: {name: relational, hidden: 32, layers: 2, dropout: 0}
+    sampler: {fanouts: [16, 4], batch_size: 256STEPS}
+    train: {epochs: 30, patience: 5, lr: 0.003, weight_decay: 0}
+"""
+_EDGE_LABELS = """\
+    model: {name: relational, hidden: 32, layers: 2, dropout: 0}
+    sampler: {fanouts: [16, 4], batch_size: 256STEPS}
+    train: {epochs: 30, patience: 5, lr: 0.003, weight_decay: 0}
+"""
+_NODE_LABELS = """\
+    model: {name: relational, hidden: 32, layers: 2, dropout: 0}
+    sampler: {fanouts: [16, 4], batch_size: 256STEPS}
+    train: {epochs: 30, patience: 5, lr: 0.003, weight_decay: 0}
+"""
+_MOST_STEPS = 1000
+_MANY_EXAMPLES = 1_000_000
+"""With more training examples than this, an epoch takes only `_MOST_STEPS` batches of them."""
+
+
+def experiments(draft: Draft, found: StoreRecord | None) -> str:
+    """Returns the config's experiments. `found` is the record of the trial's import."""
+    if draft.has_events():
+        return _event_experiment(draft, found)
+    if draft.task == "links":
+        return _link_experiment(draft, found)
+    weighted = found.weighted if found else draft.weighted or "edges.repeats" in draft.values
+    parts = {"model": "sage", "weights": "", "task": ""}
+    parts["hint"] = "For a rare class, add class_weight: balanced."
+    if weighted:
+        parts["model"] = "gcn"
+        parts["weights"] = "; only gcn reads the weights"
+    if draft.task == "regression":
+        parts["task"] = "    task: regression  # the labels look like counts or measures\n"
+        parts["hint"] = "Against outliers, add loss: huber."
+    return _EXPERIMENT.format(**parts)
+
+
+def _link_experiment(draft: Draft, found: StoreRecord | None) -> str:
+    directed = draft.values.get("directed")
+    lacks_features = draft.values["format"] == "tables" and not any(map(draft.table, FEATURE_KEYS))
+    settings = _BY_VECTORS if lacks_features and not directed else _BY_FEATURES
+    # A link between two kinds of node has only one direction.
+    decoder = "mlp" if directed and not draft.values.get("bipartite") else "dot"
+    size = 1024
+    if found and found.examples.are_pairs:
+        size = max(1, min(4096, found.examples.counts.train // _LEAST_STEPS))
+    return _LINKS.format(settings=settings.replace("BATCH", str(size)).replace("DECODER", decoder))
+
+
+def _event_experiment(draft: Draft, found: StoreRecord | None) -> str:
+    if draft.task == "links":
+        settings = _RECOMMENDATIONS if draft.values.get("bipartite") else _EVENT_LINKS
+    else:
+        settings = _EDGE_LABELS if draft.table("edges.label") else _NODE_LABELS
+    # Without a trial the size is unknown, and a limit does a small graph no harm.
+    is_large = found is None or found.examples.counts.train > _MANY_EXAMPLES
+    settings = settings.replace("STEPS", f", steps: {_MOST_STEPS}" if is_large else "")
+    return _ON_EVENTS.format(task=draft.task or "classification", settings=settings)

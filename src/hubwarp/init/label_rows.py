@@ -1,0 +1,107 @@
+"""This module works out what a row of labels is about: a node, a node at a time, or an edge."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from hubwarp.config.tables import LabelFile
+from hubwarp.data.formats.tables import names
+from hubwarp.data.formats.tables.labels import label_columns
+from hubwarp.data.formats.tables.listing import read_listing
+from hubwarp.data.formats.tables.table import Table
+from hubwarp.errors import HubwarpError
+from hubwarp.init.columns import is_same_file, time_column
+from hubwarp.init.draft import Draft
+from hubwarp.store.record import SIDES
+
+OF_EDGES = "to predict a column of the edges, give it as --edge-label COLUMN"
+_AS_OF = re.compile("asof|asked|cutoff|snapshot|label|observ|predict|^(time|timestamp|date|ts)$")
+_BEGINNING = re.compile(
+    "birth|born|^dob$|join|sign|regist|enrol|hire|creat|open|found|start|since|first|publi|releas"
+    "|^year$"
+)
+"""A date with such a name tells when a node came to be, and not when its label was asked."""
+
+
+def check_labels_nodes(draft: Draft, labels: Table, edges: Table) -> None:
+    """Refuses labels that belong to the edges, of which each row would be taken for a node."""
+    spec = LabelFile.parse(draft.table("labels"), "labels")
+    for name in spec.column or ():
+        if isinstance(name, str) and labels.find(name) is None and edges.find(name) is not None:
+            raise HubwarpError(f"'{name}' is a column of {edges.path}, not {labels.path}", OF_EDGES)
+    ends = [edges.require(draft.values[f"edges.{end}"], f"edges.{end}") for end in SIDES]
+    is_edge_list = is_same_file(labels, edges)
+    if not is_edge_list:
+        found = [labels.find(edges.names[at]) for at in ends if edges.named and labels.named]
+        ends = [at for at in found if at is not None]
+        if len(ends) < len(SIDES):
+            return
+    try:
+        id_at, columns = label_columns(labels, spec)
+    except HubwarpError:
+        if spec.column or not is_edge_list:
+            raise
+        id_at, columns = None, []
+    if not is_edge_list and (set(columns) & set(ends) or id_at not in (None, *ends)):
+        return  # This is a table of nodes whose columns happen to have the ends' names.
+    if id_at is None or id_at not in ends or _labels_differ(labels, id_at, columns):
+        raise HubwarpError(
+            f"{labels.path} has a row for each edge, and not for each node",
+            f"{OF_EDGES}, in place of --labels and --label-column. If the column is the same for "
+            "all edges of one end, name that end with --label-id",
+        )
+
+
+def survey_label_time(draft: Draft, table: Table) -> None:
+    """Suggests `labels.time`, or asks for it where the files do not tell."""
+    if "labels.time" in draft.given or draft.values.get("split.column"):
+        return
+    spec = LabelFile.parse(draft.table("labels"), "labels")
+    taken = [table.find(name) for name in [spec.id, *(spec.column or ())] if name]
+    times = [at for at in table.others(*taken) if time_column(table, [at]) is not None]
+    if not times:
+        return
+    as_of = [at for at in times if _AS_OF.search(names.key(table.names[at]))]
+    unclear = [at for at in times if not _BEGINNING.search(names.key(table.names[at]))]
+    likely = as_of or unclear or times
+    try:
+        timed = spec.model_copy(update={"time": table.name_for(likely[0])})
+        id_at, columns = label_columns(table, timed)
+    except HubwarpError:
+        return  # The survey of the labels' columns reports it.
+    if id_at is None:
+        recurs = False
+    elif "edges.time" in draft.values and (as_of or unclear):
+        ids = read_listing(table, id_at, []).ids
+        recurs = len(pc.unique(ids)) < len(ids)
+    else:
+        recurs = _labels_differ(table, id_at, columns)
+    if not recurs and not ("edges.time" in draft.values and (as_of or unclear)):
+        return
+    if len(likely) > 1 or not (recurs or as_of):
+        raise HubwarpError(
+            f"{table.path}: {table.listed(likely)} may say when each label was asked, and a model "
+            "must then read no later edge",
+            "name such a column with --label-time COLUMN, or give --label-time none",
+        )
+    if "edges.time" not in draft.values:
+        raise HubwarpError(
+            f"{table.path} labels a node at several times, and the edges have no times",
+            "name their column with --time, or keep one label for each node",
+        )
+    draft.suggest("labels.time", table.name_for(likely[0]), "a label reads the edges up to then")
+
+
+def _labels_differ(table: Table, id_at: int, columns: Sequence[int]) -> bool:
+    """Tells whether two rows give one id different labels."""
+    listing = read_listing(table, id_at, columns)
+    ids = pc.index_in(listing.ids, pc.unique(listing.ids)).to_numpy()
+    for column in listing.columns:
+        known = column.codes >= 0
+        last = np.empty(len(ids), column.codes.dtype)
+        last[ids[known]] = column.codes[known]
+        if (last[ids[known]] != column.codes[known]).any():
+            return True
+    return False
