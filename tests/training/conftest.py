@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from hubwarp.config.settings import Settings
+from hubwarp.loading.slot import Slot
 from hubwarp.partition.stage import partition
 from hubwarp.runtime.job import Job, parts_needed
 
@@ -36,3 +37,9 @@ def make_job(store_dir, tmp_path):
 def own_stages(monkeypatch):
     """Ranks can import the stages in this folder."""
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+
+
+@pytest.fixture
+def padded_everywhere(monkeypatch):
+    inputs = Slot.inputs
+    return lambda: monkeypatch.setattr(Slot, "inputs", lambda s, **_: inputs(s, padded=True))

@@ -1,0 +1,310 @@
+"""Training and evaluation on graphs of events."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+
+from hubwarp.errors import HubwarpError
+from hubwarp.prediction.evaluate import evaluate
+from hubwarp.runs.records import SCORES
+from hubwarp.store.reorder import reorder
+from hubwarp.store.store import GraphStore
+from hubwarp.tasks import new_task
+from stepping import assert_close, fit
+from support import import_source, train
+
+CPU = torch.device("cpu")
+TEST_FROM = 80
+AT_TIMES = {"by": "time", "valid_from": 60, "test_from": TEST_FROM}
+SAMPLER = "sampler: {fanouts: [3, 2], batch_size: 64%s}"
+CASES = {
+    "nodes": ("classification", "relational"),
+    "edges": ("regression", "relational, norm: batch, residual: linear, embedding: 4"),
+    "links": ("links", "gcn, embedding: 8"),
+    "recommendations": ("links", "two_tower"),
+}
+
+
+def event_log(seed, count=700, nodes=60, times=(0, 100)):
+    """Skewed, with repeats and ties."""
+    rng = np.random.default_rng(seed)
+    source, target = (rng.random((2, count)) ** 2 * nodes).astype(int)
+    columns = {"source": source, "target": target, "at": rng.integers(*times, count)}
+    kinds = rng.choice(["cash", "card", f"since {times[0]}"], count)
+    return pd.DataFrame(columns | {"amount": rng.random(count), "kind": kinds}).assign(
+        stars=rng.integers(1, 6, count)
+    )
+
+
+def event_store(folder, task, events, *, edges=None, asked=None, **source):
+    folder.mkdir(exist_ok=True)
+    events.to_csv(folder / "events.csv", index=False)
+    timed = {"time": "at"} if "at" in events else {}
+    source["edges"] = {"path": str(folder / "events.csv"), **timed, **(edges or {})}
+    if asked is not None:
+        asked.to_csv(folder / "asked.csv", index=False)
+        source["labels"] = {"path": str(folder / "asked.csv"), "id": "id", "column": "label"}
+        source["labels"] |= {"time": "at"} if "at" in asked else {}
+    import_source(folder, task, format="tables", **source)
+    reorder(folder / "imported", folder / "store")
+    return folder / "store"
+
+
+def store_for(case, folder, events, split=AT_TIMES):
+    keys = {"features": {"columns": ["amount"], "categorical": ["kind"]}}
+    source = {"split": split, "directed": case != "recommendations"}
+    if case == "nodes":
+        asked = events[events["at"] >= 10].rename(columns={"source": "id"})
+        asked = asked.assign(label=asked.stars > 3).drop_duplicates(["id", "at"])
+        source["asked"] = asked[["id", "at", "label"]]
+    keys |= {"label": "stars"} if case == "edges" else {}
+    bipartite = case == "recommendations"
+    return event_store(folder, CASES[case][0], events, edges=keys, bipartite=bipartite, **source)
+
+
+def settings_for(case, sampler="", train=""):
+    task, model = CASES[case]
+    drawn = SAMPLER % sampler
+    if model == "two_tower":
+        drawn = drawn.replace("[3, 2]", "4, shared_negatives: 16")
+        train += ", metric: recall@3"
+    return f"task: {task}, model: {{name: {model}}}, {drawn}, train: {{epochs: 2{train}}}"
+
+
+@pytest.fixture(scope="module")
+def stores(tmp_path_factory):
+    return {case: store_for(case, tmp_path_factory.mktemp(case), event_log(0)) for case in CASES}
+
+
+def weights_of(job):
+    return torch.load(job.out / "model.pt")
+
+
+@pytest.mark.parametrize("strategy", ["latest", "uniform"])
+@pytest.mark.parametrize("case", CASES)
+def test_the_test_period_changes_no_bit_of_training(
+    make_job, device, stores, tmp_path, case, strategy
+):
+    events = event_log(0)
+    # The other test period is longer, and has other nodes, categories and a far larger amount.
+    later = event_log(1, 400, nodes=90, times=(TEST_FROM, 130)).assign(amount=1e4)
+    other = store_for(case, tmp_path, pd.concat([events[events["at"] < TEST_FROM], later]))
+    text = settings_for(case, f", strategy: {strategy}")
+    jobs = [make_job(text, device, store) for store in (stores[case], other)]
+    (_, first), (_, second) = map(train, jobs)
+    assert first["loss"].equals(second["loss"])
+    if CASES[case][0] != "links":  # A link's candidates are all the nodes that the data has.
+        assert first["valid_score"].equals(second["valid_score"])
+    own, others = (torch.load(job.out / "checkpoint.pt")["model"] for job in jobs)
+    for name, weight in own.items():
+        assert torch.equal(weight, others[name][: len(weight)] if weight.ndim else others[name])
+
+
+@pytest.mark.parametrize("case", ["edges", "recommendations"])
+def test_a_sources_held_out_events_change_no_bit_of_training(make_job, tmp_path, case):
+    events = event_log(0).drop_duplicates(["source", "target"]).sort_values("at")
+    events = events[events.source != events.target].assign(at=lambda each: np.arange(len(each)))
+    split = {"per": "source", "train": 0.6, "valid": 0.2, "test": 0.2}
+    job = make_job(settings_for(case), store=store_for(case, tmp_path / "a", events, split))
+    store = GraphStore(job.store)
+    tested = events["at"].isin(store.csr.events.times[store.edge_arrays["splits"] == 3])
+    assert events["at"][tested].min() < events["at"][~tested].max() - 50
+    events.loc[tested, ["amount", "stars"]] = 100
+    other = make_job(settings_for(case), store=store_for(case, tmp_path / "b", events, split))
+    columns = ["loss", "valid_score"]
+    assert train(job)[1][columns].equals(train(other)[1][columns])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_captured_padded_eager_and_exact_steps_agree(
+    make_job, device, stores, case, padded_everywhere
+):
+    eager = make_job(settings_for(case, train=", capture: false"), device, stores[case])
+    exact = fit(eager, cached=10, pipeline=False)
+    assert_close(fit(eager, cached=10), exact)
+    squeezed = fit(eager, cached=10, squeeze=True)
+    assert squeezed[0][0].slow_steps + squeezed[0][1].slow_steps > 0
+    assert_close(squeezed, exact)
+    padded_everywhere()
+    assert_close(fit(make_job(settings_for(case), device, stores[case]), cached=10), exact)
+
+
+def test_the_cache_the_layout_and_the_sampler_change_no_bit(make_job, device, stores):
+    def job(sampler=""):
+        return make_job(
+            settings_for("edges", f", strategy: uniform{sampler}"), device, stores["edges"]
+        )
+
+    others = [
+        fit(job(), low_memory=True, resident=False, cached=0),
+        fit(job(), resident=False, offsets=20, edges=501, cached=5),
+        fit(job(", device: cpu"), cached=5),
+        fit(job(", workers: 1"), cached=5),
+    ]
+    parameters = fit(job(), cached=60)[1]
+    assert all(torch.equal(each, parameters) for _, each in others)
+
+
+@pytest.mark.parametrize("model", ["sage", "gin", "gat", "gatv2", "transformer", "mlp", "lightgcn"])
+def test_every_model_reads_sparse_rows_of_padded_trees(
+    make_job, device, tmp_path, model, padded_everywhere
+):
+    tags = pd.DataFrame({"id": range(60), "tag": [f"tag {node}" for node in range(60)]})
+    tags.assign(other=tags.tag).to_csv(tmp_path / "tags.csv", index=False)
+    features = {"path": str(tmp_path / "tags.csv"), "categorical": ["tag", "other"]}
+    store = event_store(tmp_path, "links", event_log(0), features=features)
+    assert GraphStore(store).meta.nonzeros
+    job = make_job(f"task: links, model: {{name: {model}}}, {SAMPLER % ''}", device, store)
+    exact = fit(job, cached=10, pipeline=False)
+    padded_everywhere()
+    assert_close(fit(job, cached=10), exact)
+
+
+@pytest.mark.parametrize("case", ["edges", "recommendations"])
+def test_a_run_that_goes_on_equals_an_unbroken_one(make_job, device, stores, case):
+    text = settings_for(case, ", strategy: uniform")
+    whole = make_job(text, device, stores[case])
+    first = make_job(text.replace("epochs: 2", "epochs: 1"), device, stores[case])
+    resumed = make_job(text, device, stores[case], resume_from=first.out)
+    epochs = [train(job)[1] for job in (whole, first, resumed)]
+    assert epochs[2]["seconds"][0] == epochs[1]["seconds"][0]
+    assert epochs[0]["loss"].equals(epochs[2]["loss"])
+    torch.testing.assert_close(weights_of(whole), weights_of(resumed), rtol=0, atol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["edges", "recommendations"])
+def test_two_ranks_train_as_one_does(make_job, device, stores, case):
+    text = settings_for(case).replace("batch_size: 64", "global_batch_size: 5000")
+    text = text.replace("norm: batch", "norm: layer").replace(
+        "}, sampler", ", dropout: 0}, sampler"
+    )
+    text = text.replace(", shared_negatives: 16", "")
+    text = text.replace("epochs: 2", "epochs: 3, embedding_penalty: 0, ranks: %d")
+    one, two = (train(make_job(text % ranks, device, stores[case]))[1] for ranks in (1, 2))
+    assert two["loss"].tolist() == pytest.approx(one["loss"].tolist(), rel=1e-3)
+
+
+def evaluated(job):
+    train(job)
+    evaluate(job.store, job.out)
+    return SCORES.read(job.out).test_score, pd.read_csv(job.out / "predictions.csv")
+
+
+def test_predictions_list_each_example_with_its_time(make_job, device, stores):
+    events = event_log(0).query("source != target")
+    score, table = evaluated(make_job(settings_for("edges"), device, stores["edges"]))
+    assert list(table) == ["source", "target", "time", "prediction", "split", "label"]
+    listed = table[["source", "target", "time", "label"]].to_numpy()
+    assert sorted(map(tuple, listed)) == sorted(
+        map(tuple, events[["source", "target", "at", "stars"]].to_numpy())
+    )
+    tested = table[table.split == "test"]
+    assert tested.time.min() == TEST_FROM
+    assert score == pytest.approx(np.sqrt(((tested.prediction - tested.label) ** 2).mean()))
+
+    _, table = evaluated(make_job(settings_for("nodes"), device, stores["nodes"]))
+    assert list(table) == ["node", "time", "prediction", "probability", "split", "label"]
+
+    score, table = evaluated(make_job(settings_for("links"), device, stores["links"]))
+    tested = table[table.split == "test"]
+    assert score == pytest.approx(roc_auc_score(tested.label, tested.score))
+
+
+def test_relational_reads_an_out_edges_value_and_age_and_frozen_history_hides_them(
+    make_job, device, tmp_path
+):
+    """A label says whether the node has just paid much. It also receives, and paid long ago."""
+    rng, count = np.random.default_rng(0), 900
+    node, at = np.arange(count), rng.uniform(200, 1000, count).round(2)
+    label = rng.random(count) < 0.5
+
+    def paid(source, target, ago, much):
+        return pd.DataFrame(
+            {"source": source, "target": target, "at": at - ago, "amount": 1.0 * much}
+        )
+
+    shop = count + rng.integers(20, size=count)
+    events = [
+        paid(node, shop, 0, label),
+        paid(node, shop, 150, ~label),
+        paid(shop, node, 0, ~label),
+    ]
+    events.append(paid(shop, node, 150, label))
+    asked = pd.DataFrame({"id": node, "at": at, "label": label})
+    keys = {"edges": {"features": ["amount"]}, "asked": asked, "directed": True}
+    store = event_store(tmp_path, "classification", pd.concat(events), **keys)
+    text = (
+        "model: {name: %s, dropout: 0}, sampler: {fanouts: [4], batch_size: 32}, train: {epochs: 6}"
+    )
+    assert evaluated(make_job(text % "relational", device, store))[0] > 0.97
+    assert evaluated(make_job(text % "sage", device, store))[0] < 0.62
+    frozen = text % "relational" + ", evaluate: {history: frozen}"
+    assert evaluated(make_job(frozen, device, store))[0] < 0.62
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_an_edge_reads_its_sources_other_labels_but_never_its_own(make_job, tmp_path, timed):
+    events = event_log(2, 1500, nodes=200).drop_duplicates(["source", "target"])
+    events = events if timed else events.drop(columns="at")
+    text = "model: {name: relational}, sampler: {fanouts: [50], batch_size: 64}, train: {epochs: 4}"
+    scores = {}
+    for name, label in {"noise": events.amount > 0.5, "habit": events.source % 2 == 0}.items():
+        both_ways = events.assign(label=label)
+        if name == "noise":  # The reverse edge has the same label, and the same time.
+            reverse = both_ways.rename(columns={"source": "target", "target": "source"})
+            both_ways = pd.concat([both_ways, reverse])
+        keys = {"edges": {"label": "label"}, "directed": True}
+        store = event_store(tmp_path / name, "classification", both_ways, **keys)
+        scores[name], _ = evaluated(make_job(text, store=store))
+    assert scores["noise"] < 0.6
+    assert scores["habit"] > 0.9
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("history", ["rolling", "frozen"])
+def test_a_sources_one_list_is_as_of_its_first_held_out_link(make_job, tmp_path, repeats, history):
+    events = event_log(0)
+    store = store_for("recommendations", tmp_path, events, AT_TIMES | {"repeats": repeats})
+    job = make_job(
+        f"{settings_for('recommendations')}, evaluate: {{history: {history}}}", store=store
+    )
+    store = GraphStore(store)
+    task = new_task(job.settings, store, CPU)
+    queries = task.queries(task.scored_rows("test"))
+    events = events.sort_values("at")
+    links = events if repeats else events.drop_duplicates(["source", "target"])
+    tested = links[links["at"] >= TEST_FROM]
+    first = tested.groupby("source")["at"].min()
+    sources = store.ids[queries.ends[: len(first), 0]]
+    expected = first[sources] if history == "rolling" else np.full(len(first), first.min())
+    assert queries.cutoffs[: len(first)].tolist() == expected.tolist()
+
+    outputs = np.random.default_rng(0).normal(size=(len(queries.ends), 32)).astype(np.float32)
+    scores = outputs[: len(first), :16] @ outputs[len(first) :, 16:].T
+    targets = store.ids[queries.ends[len(first) :, 0]]
+    recalls = []
+    for source, row in zip(sources, scores, strict=True):
+        known = [] if repeats else events.query(f"source == {source} and at < {TEST_FROM}").target
+        ranked = [each for each in targets[np.argsort(-row)] if each not in set(known)]
+        wanted = set(tested.target[tested.source == source])
+        recalls.append(len(wanted & set(ranked[:3])) / len(wanted))
+    assert task.score("test", outputs) == pytest.approx(np.mean(recalls))
+
+
+@pytest.mark.parametrize(
+    ("case", "text", "cause"),
+    [
+        ("nodes", "model: {preaggregate: true}", "model.preaggregate sums"),
+        ("links", "task: links, train: {loss: softmax}", "would read their future"),
+        (None, "sampler: {strategy: latest}", "needs examples that have times"),
+        (None, "evaluate: {history: frozen}", "needs examples that have times"),
+        (None, "model: {name: relational}", "imported as a static graph"),
+    ],
+)
+def test_what_cannot_be_safe_is_refused_by_name(make_job, stores, store_dir, case, text, cause):
+    job = make_job(text, store=stores.get(case, store_dir))
+    with pytest.raises(HubwarpError, match=cause):
+        new_task(job.settings, GraphStore(job.store), CPU)
