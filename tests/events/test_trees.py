@@ -1,5 +1,7 @@
 """The sampler of events against brute force, and its padded form against the exact one."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -10,12 +12,15 @@ from hubwarp.cache.host import HostFeatures
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import Csr, Events, offsets
 from hubwarp.graph.native_call import Workspace
+from hubwarp.models.relational import RelationalConv
 from hubwarp.ops import aggregate
 from hubwarp.sampling import trees
 from hubwarp.sampling.blocks import PaddedBatch, TreeShape, blocks_of
 from hubwarp.sampling.device import EdgeCache, TreeSampler
 from hubwarp.sampling.draws import CpuSampler, Sizes, keys_of
 from hubwarp.sampling.trees import Past
+from hubwarp.store.record import EventsRecord
+from support import relative_error
 
 NODES = 30
 
@@ -185,3 +190,32 @@ def test_a_missed_row_is_fetched_once(device):
         fetched = store.read(nodes)
         assert fetched.missed.tolist() == list(dict.fromkeys(nodes[nodes >= 3].tolist()))
         assert np.array_equal(fetched.rows.collect().cpu(), table[nodes])
+
+
+def layer_and_inputs(device, hidden):
+    """A relational layer, a block of trees, and a row for each of the block's sources."""
+    csr, (targets, cutoffs) = event_csr(3), some_targets(3)
+    draw = CpuSampler(csr, csr, 1).draw(targets, [4], past=Past(cutoffs, 2, True))
+    record = EventsRecord(timed=True, last=11, span=8, directions=2, width=2)
+    layer = RelationalConv(5, hidden, 3, record).to(device)
+    layer.of_event.weight.data[:, 0] /= 900  # The first feature is an edge's place.
+    (block,) = blocks_of(draw, torch.empty(0, device=device).device)
+    return layer, block, torch.randn(block.num_sources, 5, device=device, requires_grad=True)
+
+
+@pytest.mark.parametrize("hidden", [6, 32])
+def test_the_relational_layer_equals_its_formula_in_float64(device, hidden):
+    layer, block, x = layer_and_inputs(device, hidden)
+    exact, events, rows = copy.deepcopy(layer).double(), block.events, x.double()
+    ages = 1 / (1 + events.age[:, None] / (8 / 4.0 ** torch.arange(10, device=device)))
+    columns = [events.features, events.relation[:, None], ages, events.recency[:, None].log1p() / 4]
+    messages = (exact.of_source(rows) + exact.of_event(torch.cat(columns, 1).double())).relu()
+    runs = messages[block.num_targets :].split(events.run_indptr.diff().tolist())
+    means = torch.stack([run.sum(dim=0) / max(len(run), 1) for run in runs]).view(-1, 2 * hidden)
+    read = torch.cat([means, events.run_degree.double().log1p() / 4], dim=1)
+    expected = exact.of_target(rows[: block.num_targets]) + exact.of_relations(read)
+    found = layer.convolve(x, block).whole()
+    assert relative_error(found, expected) < 1e-5
+    gradients = torch.autograd.grad(found.square().sum(), [x, *layer.parameters()])
+    wanted = torch.autograd.grad(expected.square().sum(), [x, *exact.parameters()])
+    assert all(relative_error(*pair) < 1e-5 for pair in zip(gradients, wanted, strict=True))

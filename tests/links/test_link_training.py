@@ -21,17 +21,11 @@ from hubwarp.sampling.draws import CpuSampler
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from links.graphs import KINDS, edge_table, link_store, names, pairs_of, rows_of, unordered
-from support import batches_of, edge_pairs, synthetic_store, train
+from support import batches_of, edge_pairs, train
 from training.test_step import assert_close, fit, padded_everywhere  # noqa: F401
 
 CPU = torch.device("cpu")
 LIGHTGCN = "task: links, model: {name: lightgcn, embedding: 16}, sampler: {batch_size: 256}"
-
-
-@pytest.fixture(scope="module")
-def links_dir(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("links")
-    return synthetic_store(folder, task="links", nodes=1500, edges=9000, features=16, classes=4)
 
 
 @pytest.mark.parametrize("kind", KINDS)

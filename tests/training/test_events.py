@@ -94,10 +94,8 @@ def test_the_test_period_changes_no_bit_of_training(
     text = settings_for(case, f", strategy: {strategy}")
     jobs = [make_job(text, device, store) for store in (stores[case], other)]
     (_, first), (_, second) = map(train, jobs)
-    assert first["loss"].equals(second["loss"])
-    if CASES[case][0] != "links":  # A link's candidates are all the nodes that the data has.
-        assert first["valid_score"].equals(second["valid_score"])
-    own, others = (torch.load(job.out / "checkpoint.pt")["model"] for job in jobs)
+    assert first[["loss", "valid_score"]].equals(second[["loss", "valid_score"]])
+    own, others = map(weights_of, jobs)
     for name, weight in own.items():
         assert torch.equal(weight, others[name][: len(weight)] if weight.ndim else others[name])
 
@@ -151,9 +149,10 @@ def test_the_cache_the_layout_and_the_sampler_change_no_bit(make_job, device, st
 def test_every_model_reads_sparse_rows_of_padded_trees(
     make_job, device, tmp_path, model, padded_everywhere
 ):
-    tags = pd.DataFrame({"id": range(60), "tag": [f"tag {node}" for node in range(60)]})
-    tags.assign(other=tags.tag).to_csv(tmp_path / "tags.csv", index=False)
-    features = {"path": str(tmp_path / "tags.csv"), "categorical": ["tag", "other"]}
+    columns = list("abcdef")
+    tags = pd.DataFrame({"id": range(60)} | dict.fromkeys(columns, range(60)))
+    tags.to_csv(tmp_path / "tags.csv", index=False)
+    features = {"path": str(tmp_path / "tags.csv"), "categorical": columns}
     store = event_store(tmp_path, "links", event_log(0), features=features)
     assert GraphStore(store).meta.nonzeros
     job = make_job(f"task: links, model: {{name: {model}}}, {SAMPLER % ''}", device, store)
@@ -213,9 +212,7 @@ def test_predictions_list_each_example_with_its_time(make_job, device, stores):
     assert score == pytest.approx(roc_auc_score(tested.label, tested.score))
 
 
-def test_relational_reads_an_out_edges_value_and_age_and_frozen_history_hides_them(
-    make_job, device, tmp_path
-):
+def test_relational_reads_an_out_edges_value_and_age(make_job, device, tmp_path):
     """A label says whether the node has just paid much. It also receives, and paid long ago."""
     rng, count = np.random.default_rng(0), 900
     node, at = np.arange(count), rng.uniform(200, 1000, count).round(2)
@@ -241,8 +238,16 @@ def test_relational_reads_an_out_edges_value_and_age_and_frozen_history_hides_th
     )
     assert evaluated(make_job(text % "relational", device, store))[0] > 0.97
     assert evaluated(make_job(text % "sage", device, store))[0] < 0.62
-    frozen = text % "relational" + ", evaluate: {history: frozen}"
-    assert evaluated(make_job(frozen, device, store))[0] < 0.62
+
+
+def test_a_frozen_test_reads_nothing_after_its_first_time(make_job, tmp_path, stores):
+    events = event_log(0)
+    events.loc[events["at"] >= TEST_FROM, "stars"] = 6 - events.stars
+    both = (stores["edges"], store_for("edges", tmp_path, events))
+    for history in ("frozen", "rolling"):
+        text = f"{settings_for('edges')}, evaluate: {{history: {history}}}"
+        first, second = (evaluated(make_job(text, store=store))[1] for store in both)
+        assert first.prediction.equals(second.prediction) == (history == "frozen")
 
 
 @pytest.mark.parametrize("timed", [True, False])

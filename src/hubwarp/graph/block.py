@@ -8,7 +8,7 @@ from torch import Tensor
 from hubwarp._native import blocks as native
 from hubwarp.graph.adjacency import Adjacency
 from hubwarp.graph.graph import Graph
-from hubwarp.graph.schedule import Schedule
+from hubwarp.graph.schedule import WHOLE_ROWS
 
 
 class BlockEvents(NamedTuple):
@@ -120,9 +120,8 @@ class Block(Graph):
         if relations == 1:
             return self
         indices = self.incoming.indices
-        whole_rows = Schedule(None, None, 0)
         runs = Graph(
-            Adjacency(events.run_indptr, indices, whole_rows, None, None), self.num_sources
+            Adjacency(events.run_indptr, indices, WHOLE_ROWS, None, None), self.num_sources
         )
         if torch.is_grad_enabled():
             # A forest's edges have one order by target and by source.

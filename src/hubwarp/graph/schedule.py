@@ -23,6 +23,10 @@ class Schedule(NamedTuple):
     """The number of pieces of all hubs together. Each piece has a slot for its result."""
 
 
+WHOLE_ROWS = Schedule(None, None, 0)
+"""The schedule in which each row is one task."""
+
+
 def piece_length(rows: int, edges: int) -> int:
     """Returns the most edges that one task may have.
 
@@ -41,7 +45,7 @@ def make_schedule(indptr: Tensor, edges: int, communities: Tensor | None) -> Sch
     degree = indptr.diff()
     limit = piece_length(len(degree), edges)
     if edges == 0 or (communities is None and int(degree.max()) <= limit):
-        return Schedule(None, None, 0)
+        return WHOLE_ROWS
 
     pieces = (degree + limit - 1).div(limit, rounding_mode="floor").clamp(min=1)
     first_task = pieces.cumsum(0) - pieces

@@ -14,7 +14,13 @@ from hubwarp.graph.adjacency import Adjacency, from_csr
 from hubwarp.graph.block import Block, BlockEvents
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.native_call import Workspace, call_on
-from hubwarp.graph.schedule import SHORTEST_PIECE, Schedule, empty_schedule, queue_schedule
+from hubwarp.graph.schedule import (
+    SHORTEST_PIECE,
+    WHOLE_ROWS,
+    Schedule,
+    empty_schedule,
+    queue_schedule,
+)
 from hubwarp.sampling.draws import Draw, HopSizes, Sizes
 
 _Take = Callable[[Tensor, int], Tensor]
@@ -52,8 +58,10 @@ def _reversed_forest(hop: Csr) -> Adjacency:
     """Transposes a hop of trees, whose i-th edge comes from the i-th source past the targets."""
     indptr = np.arange(-hop.num_nodes, hop.num_edges + 1).clip(min=0)
     targets = np.arange(hop.num_nodes, dtype=np.int32).repeat(hop.in_degree())
-    whole_rows = Schedule(None, None, 0)
-    return Adjacency(torch.from_numpy(indptr), torch.from_numpy(targets), whole_rows, None, None)
+    edge_ids = torch.arange(hop.num_edges, dtype=torch.int32)
+    return Adjacency(
+        torch.from_numpy(indptr), torch.from_numpy(targets), WHOLE_ROWS, edge_ids, None
+    )
 
 
 def _events_of(draw: Draw, hop: int) -> BlockEvents | None:
@@ -72,7 +80,7 @@ class _Edges:
         self.indptr = like.new_zeros(rows + 1, dtype=torch.int64)
         self.indices = like.new_zeros(edges, dtype=torch.int32)
         self.edge_ids = like.new_zeros(edges, dtype=torch.int32) if ids else None
-        self._schedule = empty_schedule(rows, edges, like) if hubs else Schedule(None, None, 0)
+        self._schedule = empty_schedule(rows, edges, like) if hubs else WHOLE_ROWS
 
     def schedule(self, workspace: Workspace) -> None:
         if self._schedule.tasks is not None:

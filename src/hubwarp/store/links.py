@@ -1,7 +1,7 @@
 """`LinkExamples` are a store's links of each split, with their candidates and negatives."""
 
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from hubwarp.graph.csr import Csr
 from hubwarp.store.arrays import map_array
 from hubwarp.store.events import EventExamples
 from hubwarp.store.negatives import Candidates, NegativeSampler, PairSet
-from hubwarp.store.record import HELD_OUT, SPLITS, StoreRecord
+from hubwarp.store.record import HELD_OUT, StoreRecord
 from hubwarp.store.store import GraphStore
 
 LINK_ARRAYS = (*HELD_OUT, "valid_negatives", "test_negatives", "unused")
@@ -32,6 +32,8 @@ class LinkExamples:
         """The pairs of each of the `LINK_ARRAYS`, as rows of a source and a target."""
         self.by_source = cache(self._by_source)
         self.negatives = cache(self._negatives)
+        self.candidates_in = cache(self._candidates_in)
+        self._held_out = cache(self._pair_set)
 
     @cached_property
     def trained(self) -> Csr:
@@ -56,6 +58,20 @@ class LinkExamples:
         nodes = np.flatnonzero(self._store.node_types == relation.target).astype(np.int32)
         return Candidates(nodes, include_sources=relation.is_within_a_type)
 
+    def _candidates_in(self, split: str) -> Candidates:
+        """Returns a held-out split's candidates, which leave out the nodes that it cannot know."""
+        if "test" in self._held_out_by(split):
+            return self.candidates
+        seen = (self.trained.in_degree() > 0) | (self.trained.out_degree() > 0)
+        for name in self._held_out_by(split):
+            seen[self.pairs[name]] = True
+        return self.candidates._replace(nodes=self.candidates.nodes[seen[self.candidates.nodes]])
+
+    def _held_out_by(self, split: str) -> tuple[str, ...]:
+        """Names the arrays of links that a split knows of. In time, the test is yet to come."""
+        is_before_test = split == "valid" and self._store.meta.examples.timed
+        return ("valid", "unused") if is_before_test else (*HELD_OUT, "unused")
+
     def _by_source(self, split: str) -> Csr:
         """Returns a split's links as a `Csr` whose row u lists the targets of u's links."""
         store = self._store
@@ -70,9 +86,9 @@ class LinkExamples:
         """Returns the sorted ids of the sources that have links in the split."""
         return np.flatnonzero(self.by_source(split).in_degree())
 
-    def joins(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Tells for each pair whether any split links its two nodes, in either direction."""
-        found = self._held_out.contains(first, second)
+    def joins(self, first: np.ndarray, second: np.ndarray, split: str = "test") -> np.ndarray:
+        """Tells for each pair whether a link that `split` knows of joins it, either way."""
+        found = self._held_out(self._held_out_by(split)).contains(first, second)
         found |= self.trained.find(second, first) >= 0
         if self._store.meta.directed:
             found |= self.trained.find(first, second) >= 0
@@ -90,26 +106,25 @@ class LinkExamples:
         if len(given):
             return given
         other = self.negatives("valid", each) if split == "test" else self.pairs["test_negatives"]
-        sampler = NegativeSampler(
-            self.candidates, self.joins, PairSet(other, store.meta.nodes), split, each
-        )
+        candidates = self.candidates_in(split)
+        joins = partial(self.joins, split=split)
+        sampler = NegativeSampler(candidates, joins, PairSet(other, store.meta.nodes), split, each)
         sources = self.pairs[split][:, 0]
-        return sampler.draw(sources, self._is_crowded(each)[sources])
+        return sampler.draw(sources, self._is_crowded(split, each)[sources])
 
-    def _is_crowded(self, each: int) -> np.ndarray:
+    def _is_crowded(self, split: str, each: int) -> np.ndarray:
         """Marks the nodes whose validation negatives could take about half of their non-links."""
         store = self._store
         linked = self.trained.in_degree()
         if store.meta.directed:
             linked = linked + self.trained.out_degree()
-        for split in (*HELD_OUT, "unused"):
-            linked = linked + np.bincount(self.pairs[split].ravel(), minlength=len(linked))
+        for name in self._held_out_by(split):
+            linked = linked + np.bincount(self.pairs[name].ravel(), minlength=len(linked))
         validated = np.bincount(self.pairs["valid"][:, 0], minlength=len(linked))
-        return len(self.candidates.nodes) - linked <= 2 * each * (validated + 1)
+        return len(self.candidates_in(split).nodes) - linked <= 2 * each * (validated + 1)
 
-    @cached_property
-    def _held_out(self) -> PairSet:
-        pairs = np.concatenate([self.pairs[split] for split in (*HELD_OUT, "unused")])
+    def _pair_set(self, names: tuple[str, ...]) -> PairSet:
+        pairs = np.concatenate([self.pairs[name] for name in names])
         return PairSet(pairs, self._store.meta.nodes)
 
 
@@ -120,9 +135,9 @@ def write_links(folder: Path, links: Mapping[str, np.ndarray]) -> None:
 
 
 def _pairs(store: GraphStore, name: str, count: int) -> np.ndarray:
-    if store.meta.events and name in SPLITS and count:
+    if store.meta.events and count:
         examples = EventExamples.of(store)
-        return examples.ends[examples.rows_in(name)]
+        return examples.ends[examples.rows_in("none" if name == "unused" else name)]
     if store.meta.events or not _has_file(name, count):
         return np.empty((0, 2), np.int32)
     return map_array(store.folder / f"links-{name}.npy", np.int32, (count, 2))

@@ -25,7 +25,7 @@ class Candidates(NamedTuple):
         if not self.include_sources:
             return self.nodes[rng.integers(len(self.nodes), size=len(sources))]
         drawn = rng.integers(len(self.nodes) - 1, size=len(sources), dtype=np.int32)
-        return drawn + (drawn >= sources)
+        return self.nodes[drawn + (drawn >= self.nodes.searchsorted(sources))]
 
 
 class PairSet:

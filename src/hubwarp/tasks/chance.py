@@ -71,7 +71,7 @@ class Chance:
 
     def _count_candidates(self, split: str) -> np.ndarray:
         """Counts the candidates that are ranked for each source of the split."""
-        candidates = self._links.candidates
+        candidates = self._links.candidates_in(split)
         sources = self._links.sources_in(split)
         counts = np.full(len(sources), len(candidates.nodes))
         if candidates.include_sources:

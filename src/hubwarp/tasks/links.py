@@ -203,7 +203,8 @@ class Links(Task):
     def _standings(
         self, split: str, scorer: Scorer, sources: np.ndarray, cut_off: int
     ) -> Standings:
-        ranking = self.ranking(scorer, without=self.examples.known_before(split))
+        known = [self.examples.by_source(each) for each in self.examples.known_before(split)]
+        ranking = Ranking(scorer, self.examples.candidates_in(split), known)
         return ranking.standings(self.examples.by_source(split), sources, cut_off)
 
     def _as_compared(self, split: str, scores: np.ndarray) -> np.ndarray:

@@ -56,7 +56,7 @@ class TimedLinks(Links):
         leads_both_ways = not meta.directed and meta.relation.is_within_a_type
         asking = links.ends if leads_both_ways else links.ends[:, :1]
         sources, places = np.unique(asking, return_index=True)
-        candidates = self.examples.candidates.nodes
+        candidates = self.examples.candidates_in(split).nodes
         # The links are in the order of their times, so the first of all is the earliest.
         first_links = np.append(places // asking.shape[1], np.zeros(len(candidates), np.int64))
         queries = links.take(first_links)._replace(ends=np.append(sources, candidates)[:, None])
@@ -66,7 +66,7 @@ class TimedLinks(Links):
 
     def _split_scorer(self, split: str, reduced_outputs: np.ndarray) -> Scorer:
         nodes = self.queries_in(split).ends[:, 0]
-        sources = len(nodes) - len(self.examples.candidates.nodes)
+        sources = len(nodes) - len(self.examples.candidates_in(split).nodes)
         return ModelScorer(self._decoder, nodes, reduced_outputs, self._room, sources=sources)
 
     def _pair_scores(
