@@ -10,6 +10,7 @@ import yaml
 from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.planning.plan import Plan
+from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.links import LinkExamples
 from support import edge_pairs, import_source, random_arrays
@@ -47,6 +48,9 @@ def pairs(rows):
 
 
 def held(store, split):
+    if store.meta.events:
+        examples = EventExamples.of(store)
+        return set(map(frozenset, store.ids[examples.ends[examples.rows_in(split)]].tolist()))
     return set(map(frozenset, store.ids[LinkExamples(store).pairs[split]].tolist()))
 
 
@@ -73,7 +77,7 @@ def test_links_with_times_are_split_by_them_unless_a_draw_is_asked_for(split, by
     planned = Dataset.parse({"name": "d", "source": source}).for_task("links")
     store = import_source(Path(), "links", **source)
     assert (held(store, "test") == pairs(EVENTS[180:])) == by_time
-    assert Dataset.parse(planned.changed()).links_by_time == by_time
+    assert Dataset.parse(planned.changed()).by_time == by_time
 
 
 def test_coarse_times_leave_no_split_empty():
@@ -166,10 +170,11 @@ def test_init_takes_the_split_and_a_feature_from_a_folders_partitions():
     assert store.meta.node_types[0].features.columns == ["height", "mass", "age", "country"]
 
 
-def test_the_edges_own_split_holds_links_out():
+@pytest.mark.parametrize("timed", [False, True])
+def test_the_edges_own_split_holds_links_out(timed):
     edges = EVENTS.assign(split=np.resize(PART, 200))
-    _, store = init(edges, task="links")
-    trained = set(map(frozenset, edge_pairs(store.csr, store.ids)))
+    _, store = init(edges if timed else edges.drop(columns="time"), task="links")
+    trained = set(map(frozenset, edge_pairs(store.history("train"), store.ids)))
     found = [trained, held(store, "valid"), held(store, "test")]
     assert found == [pairs(edges[edges["split"] == name]) for name in PARTS]
 

@@ -94,5 +94,7 @@ def test_the_papers_preset_labels_only_its_splits(tmp_path):
     known = NodeExamples.of(store).labels >= 0
     assert known.sum() == 278 and np.array_equal(known, NodeExamples.of(store).split > 0)
     everyone = import_source(every, **small, labelled=20_000)
-    assert np.array_equal(NodeExamples.of(store).labels[known], everyone.labels[known])
+    assert np.array_equal(
+        NodeExamples.of(store).labels[known], NodeExamples.of(everyone).labels[known]
+    )
     assert np.array_equal(store.features, everyone.features)

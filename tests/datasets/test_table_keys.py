@@ -7,6 +7,7 @@ import pytest
 from hubwarp.config.sources import TablesSource
 from hubwarp.data.formats.layout import source_files
 from hubwarp.errors import HubwarpError
+from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
@@ -133,7 +134,9 @@ def test_a_split_by_time_may_go_by_each_nodes_first_edge(tmp_path):
     labels = pd.DataFrame({"id": range(10), "label": [0, 1] * 5})
     tables = {"edges": (edges, {"time": "t"}), "labels": labels}
     store = imported(tmp_path, tables, split={"by": "time"})
-    assert NodeExamples.of(store).split.tolist() == [3] * 2 + [2] * 2 + [1] * 6 + [0] * 10
+    examples = EventExamples.of(store)
+    by_node = examples.split[examples.ends[:, 0].argsort()]
+    assert by_node.tolist() == [3] * 2 + [2] * 2 + [1] * 6 + [0] * 10
     assert store.csr.num_edges == 20
     with pytest.raises(HubwarpError, match=r"split\.by: needs times"):
         imported(tmp_path, tables | {"edges": edges}, split={"by": "time"})

@@ -80,14 +80,18 @@ def test_given_shares_reach_the_import_even_if_they_are_those_of_nodes(dataset, 
 def test_by_time_nothing_later_than_the_training_links_adds_to_a_weight(tmp_path, directed):
     edges = edge_table().assign(day=np.random.default_rng(0).integers(200, size=1500))
     table = (edges, {"time": "day", "repeats": "count"})
-    store = link_store(tmp_path, table, split={"by": "time"}, directed=directed)
+    # With a given test the graph is static, and only validation is split by time.
     edges = edges[edges["source"] != edges["target"]]
+    last = edges.loc[edges["day"].idxmax(), ["source", "target"]].tolist()
+    links = {"test": saved(tmp_path / "t.csv", [last])}
+    store = link_store(tmp_path, table, split={"by": "time"}, directed=directed, links=links)
+    edges = edges[~(edges["source"].isin(last) & edges["target"].isin(last))]
     pair = [frozenset(ends) for ends in zip(edges["source"], edges["target"], strict=True)]
     began = edges.groupby(pd.factorize(pd.Series(pair))[0])["day"].min()
     began = dict(zip(dict.fromkeys(pair), began, strict=True))
-    train, valid, test = ([began[p] for p in unordered(pairs_of(store, s))] for s in SPLITS)
-    assert max(train) < min(valid) and max(valid) < min(test)
-    assert len(train + valid + test) == len(began) == pytest.approx(len(train) / 0.85, rel=0.02)
+    train, valid = ([began[p] for p in unordered(pairs_of(store, s))] for s in SPLITS[:2])
+    assert max(train) < min(valid)
+    assert len(train + valid) == len(began) == pytest.approx(len(train) / 0.95, rel=0.02)
 
     early = edges[edges["day"] <= max(train)]
     if not directed:
@@ -175,7 +179,7 @@ def test_columns_that_could_be_either_side_are_refused_and_guarded_ids_are_found
 
 def test_links_of_one_time_cannot_be_split(tmp_path):
     table = (edge_table().assign(day=3), {"time": "day"})
-    with pytest.raises(HubwarpError, match=r"valid split has no links.*one time stay together"):
+    with pytest.raises(HubwarpError, match=r"valid split has no examples.*one time stay together"):
         link_store(tmp_path, table, split={"by": "time"})
 
 

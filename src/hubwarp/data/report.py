@@ -12,7 +12,9 @@ from hubwarp.data.times import shown_time
 from hubwarp.graph.csr import Csr, top_percent_share
 from hubwarp.progress import log
 from hubwarp.store.events import EventExamples
+from hubwarp.store.examples import NodeExamples
 from hubwarp.store.record import HELD_OUT, SPLITS, Counts, Degree, ExamplesRecord, StoreRecord
+from hubwarp.store.store import GraphStore
 
 _RARE = 0.2
 """A class is rare at this fraction of an equal share or less: 10% of the nodes with two classes."""
@@ -83,8 +85,10 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
             _log_absent(targets)
 
 
-def log_events(meta: StoreRecord, examples: EventExamples, node_splits: np.ndarray) -> None:
+def log_events(store: GraphStore) -> None:
     """Logs what a graph of events holds, and when each of its splits begins and ends."""
+    meta = store.meta
+    examples = EventExamples.of(store)
     events = meta.events
     assert events is not None
     log.info(
@@ -103,7 +107,7 @@ def log_events(meta: StoreRecord, examples: EventExamples, node_splits: np.ndarr
         log.info("the examples' times: %s", ", ".join(periods))
     if meta.examples.are_pairs:
         links = {split: examples.ends[rows[split]] for split in HELD_OUT}
-        _log_unseen(node_splits != SPLITS.index("train"), links)
+        _log_unseen(NodeExamples.of(store).split != SPLITS.index("train"), links)
 
 
 def _noun(examples: ExamplesRecord) -> str:

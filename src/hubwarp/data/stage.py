@@ -50,6 +50,7 @@ from hubwarp.store.record import (
     Relation,
     StoreRecord,
 )
+from hubwarp.store.store import GraphStore
 
 
 def import_dataset(dataset: Dataset, out: Path, earlier: Sequence[ExamplesById] = ()) -> None:
@@ -104,7 +105,7 @@ def import_unless_leaky(
         meta = _record(dataset, raw, targets, written, hashes, folder)
     if events:
         log_import(meta, events.of_examples())
-        log_events(meta, events.examples, targets.split)
+        log_events(GraphStore(out))
     else:
         log_import(meta, targets)
         if meta.examples.are_pairs:
@@ -199,13 +200,6 @@ def tables_like(source: TablesSource, trained: StoreRecord) -> TablesSource:
         "bipartite": bipartite,
         "unknown_nodes": source.unknown_nodes or trained.reading.unknown_nodes,
     }
-    if trained.events:
-        reading = trained.events.reading
-        as_trained = {
-            "time": source.edges.time or reading.time,
-            "date_format": source.edges.date_format or reading.date_format,
-        }
-        like["edges"] = source.edges.model_copy(update=as_trained)
     for key, earlier in zip(FEATURE_KEYS, trained.encodings(), strict=False):
         if not earlier:
             continue

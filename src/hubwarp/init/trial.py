@@ -17,8 +17,6 @@ from hubwarp.init.draft import Draft
 from hubwarp.init.ends import Ends
 from hubwarp.progress import log
 from hubwarp.scratch import scratch_in
-from hubwarp.store.events import EventExamples
-from hubwarp.store.examples import NodeExamples
 from hubwarp.store.links import LinkExamples
 from hubwarp.store.record import StoreRecord
 from hubwarp.store.store import GraphStore
@@ -89,7 +87,7 @@ def _reported(store: GraphStore) -> StoreRecord:
     sizes = (f"{count:,}" for count in (meta.nodes, meta.edges, meta.width))
     log.info("it imports as %s nodes, %s directed edges, %s features and %s", *sizes, goal)
     if meta.events:
-        log_events(meta, EventExamples.of(store), NodeExamples.of(store).split)
+        log_events(store)
     elif examples.are_pairs:
         log_unseen_ends(store.csr, LinkExamples(store).pairs)
     return meta

@@ -24,6 +24,8 @@ _GIB = 2**30
 _THREADS = 8
 _THREADS_A_GPU = 4
 _LEAST_MINUTES = 15
+_TIME_BYTES = 10
+"""An event's time takes 8 bytes, and its relation and its split one each."""
 
 
 class Size(NamedTuple):
@@ -33,6 +35,10 @@ class Size(NamedTuple):
     edges: int = 0
     width: int = 0
     train: int = 0
+    event_bytes: int = 0
+    """On a graph of events, the bytes of each stored edge's time and values."""
+    held_out: int = 0
+    """On a graph of events, the examples that evaluation samples a past for."""
 
     @property
     def feature_bytes(self) -> int:
@@ -40,7 +46,12 @@ class Size(NamedTuple):
 
     @property
     def store_bytes(self) -> int:
-        return self.feature_bytes + 8 * self.edges + 64 * self.nodes
+        examples = (self.train + self.held_out) * (24 + self.event_bytes) if self.event_bytes else 0
+        return self.feature_bytes + self.edge_bytes + 64 * self.nodes + examples
+
+    @property
+    def edge_bytes(self) -> int:
+        return (8 + self.event_bytes) * self.edges
 
 
 def size_of(store: Path) -> Size:
@@ -48,7 +59,12 @@ def size_of(store: Path) -> Size:
     if not (store / STORE.file_name).exists():
         return Size()
     meta = STORE.read(store)
-    return Size(meta.nodes, meta.edges, meta.width, meta.examples.counts.train)
+    counts = meta.examples.counts
+    size = Size(meta.nodes, meta.edges, meta.width, counts.train)
+    if meta.events is None:
+        return size
+    event_bytes = _TIME_BYTES + 4 * meta.events.width
+    return size._replace(event_bytes=event_bytes, held_out=counts.valid + counts.test)
 
 
 class Needs(NamedTuple):
@@ -97,9 +113,12 @@ class Needs(NamedTuple):
 def to_import(job: GraphJob) -> Needs:
     dataset = Dataset.parse(json.loads(job.dataset))
     source = dataset.source
-    holds_edges = dataset.task == "links"
+    holds_edges = dataset.task == "links" or dataset.has_events
     if isinstance(source, SyntheticSource):
-        size = Size(source.nodes, 2 * source.edges_drawn, source.features).store_bytes
+        event_bytes = _TIME_BYTES if dataset.has_events else 0
+        size = Size(
+            source.nodes, 2 * source.edges_drawn, source.features, 0, event_bytes
+        ).store_bytes
         edge_bytes = 80 * source.edges_drawn if holds_edges else 0
         return Needs(_THREADS, 4 * _GIB + size + edge_bytes, size / 5e6)
     files = list(map(Path, job.downloads) if job.downloads else source_files(source).values())
@@ -114,7 +133,7 @@ def to_import(job: GraphJob) -> Needs:
 
 
 def to_reorder(size: Size) -> Needs:
-    return Needs(_THREADS, _GIB + size.store_bytes + 8 * size.edges, size.store_bytes / 2e7)
+    return Needs(_THREADS, _GIB + size.store_bytes + size.edge_bytes, size.store_bytes / 2e7)
 
 
 def to_preaggregate(size: Size) -> Needs:
@@ -137,6 +156,9 @@ def to_evaluate(size: Size, settings: Settings) -> Needs:
     ranks = settings.train.ranks // settings.train.hosts
     gpus = 0 if settings.wanted_device[0] == "cpu" else ranks
     seconds = 2e-9 * size.edges * _widest(size, settings) * len(settings.fanouts)
+    if size.event_bytes:  # Each end of each example has a tree of its own.
+        drawn = 2 * size.held_out * _tree(size, settings)
+        seconds = drawn * _widest(size, settings) * (1e-10 if gpus else 1e-9)
     threads = _THREADS_A_GPU * ranks if gpus else max(_THREADS, ranks)
     memory = (4 + 2 * ranks) * _GIB + size.store_bytes
     if gpus:  # Pinned features may take only a share of the job's memory.
@@ -156,12 +178,10 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     helpers = 2 * sampler.workers
     ranks = train.ranks // train.hosts
     threads = ranks * (_THREADS_A_GPU + helpers * (sampler.threads or 1))
-    each = (4 + helpers / 2) * _GIB + 8 * size.edges
+    each = (4 + helpers / 2) * _GIB + size.edge_bytes
     if not once.gpus:
         each += size.feature_bytes  # On the CPU, the cache is in host memory.
 
-    degree = size.edges / max(size.nodes, 1)
-    tree = math.prod(1.0 + (degree if fanout < 0 else fanout) for fanout in settings.fanouts)
     steps = 1.0
     if sampler.batch_size != "all":
         steps = size.train / (sampler.global_batch_size or sampler.batch_size * train.ranks)
@@ -170,7 +190,9 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     if sampler.steps and sampler.steps < steps:
         targets = targets * sampler.steps / steps
         steps = sampler.steps
-    drawn = min(targets * tree, math.ceil(steps) * size.edges * len(settings.fanouts))
+    drawn = targets * _tree(size, settings)
+    if not size.event_bytes:  # The examples of a batch share their neighbours.
+        drawn = min(drawn, math.ceil(steps) * size.edges * len(settings.fanouts))
     on_host = not once.gpus or sampler.workers or sampler.device == "cpu"
     epoch = drawn * _widest(size, settings) * (3e-9 if on_host else 1e-10)
     epochs = 1 if probing else train.epochs
@@ -217,6 +239,12 @@ def to_benchmark(sizes: list[Size], benchmark: Benchmark) -> Needs:
     seconds = len(benchmark.points()) * sum(600 + 1e-5 * size.edges for size in sizes)
     gpus = 0 if benchmark.wanted_device == "cpu" else 1
     return Needs(_THREADS, memory, seconds, gpus)
+
+
+def _tree(size: Size, settings: Settings) -> float:
+    """Returns the number of nodes that one target draws."""
+    degree = size.edges / max(size.nodes, 1)
+    return math.prod(1.0 + (degree if fanout < 0 else fanout) for fanout in settings.fanouts)
 
 
 def _widest(size: Size, settings: Settings) -> int:

@@ -99,12 +99,16 @@ def examples_of(run_dir: Path, skipped_store: str | None = None) -> list["Exampl
         if (folder / INHERITED).exists():
             with np.load(folder / INHERITED) as arrays:
                 ids, sides = arrays["ids"], arrays["sides"]
+                times = arrays.get("times", np.full(len(ids), np.nan))
             ends = np.arange(ids.size).reshape(ids.shape)
-            found.append(ExamplesById(ids.ravel(), ends, sides, np.full(len(ids), TRAIN, np.int8)))
+            untimed = np.isnan(times)
+            for rows, own_times in ((untimed, None), (~untimed, times[~untimed])):
+                splits = np.full(np.count_nonzero(rows), TRAIN, np.int8)
+                found.append(ExamplesById(ids.ravel(), ends[rows], sides[rows], splits, own_times))
     return [examples for examples in found if len(examples.splits)]
 
 
-def write_inherited(run_dir: Path, ids: np.ndarray, sides: np.ndarray) -> None:
+def write_inherited(run_dir: Path, ids: np.ndarray, sides: np.ndarray, times: np.ndarray) -> None:
     """Writes the `INHERITED` file. `ids` and `sides` both have the shape [examples, ends]."""
     with new_file(run_dir / INHERITED) as draft, draft.open("wb") as file:
-        np.savez_compressed(file, ids=ids, sides=sides)
+        np.savez_compressed(file, ids=ids, sides=sides, times=times)

@@ -117,7 +117,7 @@ def _open_run(job: Job, store: GraphStore, state: Checkpoint) -> Checkpoint:
     if own := Plugin.named(job.settings.model.name):
         own.copy_to(job.out / OWN_MODEL)
     if inherited:
-        write_inherited(job.out, inherited.ids, inherited.sides)
+        write_inherited(job.out, *inherited)
     _write_rows(job.out, state)
     return state
 

@@ -27,18 +27,21 @@ class Inherited(NamedTuple):
 
     ids: np.ndarray
     sides: np.ndarray
+    times: np.ndarray
+    """Each example's time, or NaN if its ends alone tell it from the others."""
 
 
 def inherited_examples(run_dir: Path, store: GraphStore) -> Inherited:
     """Returns the inherited examples, and refuses a store that scores any which were learnt."""
     ids = [np.empty((0, 2), str)]
     sides = [np.empty((0, 2), np.int8)]
+    times = [np.empty(0)]
     if earlier := examples_of(run_dir, skipped_store=store.id):
         graph = NodesById.of_ends(store.names)
         own = KnownSplits([ExamplesById.of_store(store)], graph)
     for examples in earlier:
         was_trained = examples.splits == TRAIN
-        split_now = own.of(examples.ends_in(graph))
+        split_now = own.of(examples.ends_in(graph), examples.times)
         if scored := np.count_nonzero(was_trained & (split_now > TRAIN)):
             raise HubwarpError(
                 f"train.init_from: {run_dir} has learnt {scored:,} of the examples that "
@@ -48,7 +51,9 @@ def inherited_examples(run_dir: Path, store: GraphStore) -> Inherited:
         dropped = was_trained & (split_now != TRAIN)
         ids.append(examples.ids[examples.ends[dropped]].astype(str))
         sides.append(examples.sides[dropped])
-    return Inherited(np.concatenate(ids), np.concatenate(sides))
+        own_times = np.full(len(dropped), np.nan) if examples.times is None else examples.times
+        times.append(own_times[dropped])
+    return Inherited(np.concatenate(ids), np.concatenate(sides), np.concatenate(times))
 
 
 def load_weights(model: Model, run_dir: Path, settings: Settings, store: GraphStore) -> None:

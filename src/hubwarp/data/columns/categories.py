@@ -57,7 +57,7 @@ def hot_columns(
     new = column.codes[has_other[column.codes]]
     if len(new):
         log.log(
-            logging.WARNING if new_graph else logging.INFO,
+            logging.WARNING if new_graph and given.noun == "node" else logging.INFO,
             "column '%s': %s %ss have a category that no training %s had, such as '%s', "
             "and get zeros",
             *(name, f"{len(new):,}", given.noun, given.noun),

@@ -56,7 +56,8 @@ def fill_gaps(
     shown = [f"'{name}' {count:,}" for name, count in counts.items()]
     if len(shown) > _GAPS_SHOWN:
         shown[_GAPS_SHOWN:] = [f"and {len(shown) - _GAPS_SHOWN:,} more columns in meta.json"]
-    log.info("%s: missing numbers are filled in: %s", given.key, ", ".join(shown) or "none")
+    if shown or given.noun == "node":  # The outcomes of edges may have gaps without being asked.
+        log.info("%s: missing numbers are filled in: %s", given.key, ", ".join(shown) or "none")
 
     marked = earlier.marked if earlier else list(counts)
     position = {name: at for at, name in enumerate(lengths)}

@@ -155,6 +155,7 @@ def _nodes(dataset: Dataset, raw: RawGraph) -> EventTask:
     if raw.times is not None and raw.node_times is not None:
         for code in range(TRAIN, TEST + 1):
             times[splits == code] = raw.node_times[splits == code].max()
+        _check_some_past(events, times[splits == TRAIN][0], raw.dated)
         times[splits == UNUSED] = max(events.times[-1], times.max())
     order = np.argsort(times, kind="stable").astype(np.int32)
     examples = _examples(order[:, None], times[order], labels[order], splits[order])
@@ -178,6 +179,17 @@ def _overlap(examples: EventExamples) -> bool:
         <= examples.last_time(split)
         for split in ("train", "valid")
     )
+
+
+def _check_some_past(events: EventLog, last_trained: float, dated: bool) -> None:
+    if last_trained < events.times[0]:
+        last, first = (shown_time(each, dated) for each in (last_trained, events.times[0]))
+        raise HubwarpError(
+            f"the training nodes' times end at {last}, before the first event at {first}, so "
+            "training would read no edge",
+            "set `split.column` to the times as of which the labels are asked, or remove "
+            "`edges.time` if all edges are known by then",
+        )
 
 
 def _check_ages(events: EventLog, nodes: np.ndarray, times: np.ndarray, raw: RawGraph) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hubwarp.data.events.features import fill, weights_as_features
-from hubwarp.data.formats.tables.edge_values import ValueColumns, recorded_column
+from hubwarp.data.formats.tables.edge_values import ValueColumns, recorded_column, recorded_time
 from hubwarp.data.formats.tables.numbers import Numbers, holds_dates, read_times
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError
@@ -37,12 +37,7 @@ def read_new_edges(table: Table, rows: int, trained: StoreRecord) -> NewEdges:
         features = np.empty((0, events.width), np.float32)
         return NewEdges(np.empty(0), features[:, : events.own_width], features)
     reading = events.reading
-    date_format = table.dialect.date_format or reading.date_format
-    time = recorded_column(table, reading.time, reading)
-    if time is None:
-        time = table.find("time")
-        date_format = date_format if time is None else table.dialect.date_format
-    table.dialect = table.dialect.model_copy(update={"date_format": date_format})
+    time = recorded_time(table, reading)
     times = None
     if events.timed and time is not None:
         times = read_times(table, time, "edges.time")

@@ -36,7 +36,7 @@ def split_rows(
     is_example = strata >= 0
     is_drawn = given is None and not dataset.by_time
     if given is not None:
-        codes = _completed(given, times, strata, timed=dataset.by_time)
+        codes = _completed(given, times, strata, timed=dataset.has_timed_examples)
     elif is_drawn:
         codes = _drawn(strata, shares, groups)
     else:

@@ -42,7 +42,7 @@ def write_events(raw: RawGraph, task: EventTask, dataset: Dataset, folder: Path)
         sets = {"features": values.features, "outcomes": values.outcomes, "weight": weights}
         encodings = {}
         for key, given in sets.items():
-            if given and trains.any():
+            if given:
                 own_labels = labels if key == "features" else None
                 sets[key], encodings[key] = fit(given, trains, scratch, own_labels, honest)
         width = sum(each.width for each in encodings.values())

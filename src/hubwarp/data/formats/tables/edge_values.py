@@ -8,11 +8,10 @@ from typing import Self
 import numpy as np
 
 from hubwarp.config.tables import FEATURE_KINDS, EdgeColumns, EdgeFile, EdgeLabel, LabelFile
-from hubwarp.data.formats.tables.expression import Expression
+from hubwarp.data.formats.tables.expression import Expression, is_numeric
 from hubwarp.data.formats.tables.features import read_columns
 from hubwarp.data.formats.tables.labels import MISSING, node_labels
 from hubwarp.data.formats.tables.listing import read_listing
-from hubwarp.data.formats.tables.numbers import holds_numbers
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.raw import EdgeValues, FeatureSet, placeholders_among
 from hubwarp.data.splits.measures import read_measures
@@ -51,7 +50,7 @@ class ValueColumns:
             roles = [table.find(column) for column in named if column]
             inputs = Expression(table, label.expression, "edges.label").inputs
             inputs = [at for at in inputs if at not in roles]
-            numbers = {at: "number" for at in inputs if holds_numbers(table, at)}
+            numbers = {at: "number" for at in inputs if is_numeric(table, at)}
             outcomes = numbers | {at: features[at] for at in inputs if at in features} | outcomes
         if moved := [at for at in features if at in inputs or at in outcomes]:
             log.info("%s: only later examples read %s", table.path, table.listed(moved))
@@ -157,6 +156,19 @@ def recorded_column(table: Table, column: str | int | None, reading: EventReadin
         return table.find(column)
     is_alike = not table.named and len(table.names) == reading.cells
     return column - 1 if column and is_alike else None
+
+
+def recorded_time(table: Table, reading: EventReading) -> int | None:
+    """Finds a new table's times: in the column of training, or else in one called `time`.
+
+    The column of training also gives the table the `date_format` of training, if it has none.
+    """
+    at = recorded_column(table, reading.time, reading)
+    if at is None:
+        return table.find("time")
+    date_format = table.dialect.date_format or reading.date_format
+    table.dialect = table.dialect.model_copy(update={"date_format": date_format})
+    return at
 
 
 def _as_recorded(encoding: Encoding | None) -> list[str | int]:

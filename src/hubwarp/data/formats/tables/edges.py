@@ -13,7 +13,7 @@ from hubwarp.data.formats.tables.ids import Distinct, joined, read_ids
 from hubwarp.data.formats.tables.listing import read_listing
 from hubwarp.data.formats.tables.market import MarketTable
 from hubwarp.data.formats.tables.nodes import Nodes
-from hubwarp.data.formats.tables.numbers import Numbers, times
+from hubwarp.data.formats.tables.numbers import Numbers, holds_dates, times
 from hubwarp.data.formats.tables.splits import check_parts, own_split, row_splits
 from hubwarp.data.formats.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
@@ -47,6 +47,7 @@ class EdgeTable:
         self.reading: dict[str, Any] = {role: table.name_for(at) for role, at in columns.items()}
         self.weights: np.ndarray | None = None
         self.times: np.ndarray | None = None
+        self.dated = "time" in columns and holds_dates(table, columns["time"])
         log.info("%s: %s", table.path, ", ".join(f"{k} '{v}'" for k, v in self.reading.items()))
         if unused := self._unused:
             hint = "; `edges.weight` can name one" if "weight" not in columns else ""

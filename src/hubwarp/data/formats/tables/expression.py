@@ -7,8 +7,9 @@ from contextlib import closing, contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hubwarp.data.formats.tables.header import is_number
 from hubwarp.data.formats.tables.ids import as_text
-from hubwarp.data.formats.tables.numbers import GAPS, Numbers, holds_numbers
+from hubwarp.data.formats.tables.numbers import GAPS, Numbers
 from hubwarp.data.formats.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
 
@@ -39,7 +40,7 @@ class Expression(Table):
         parsers = {
             at: Numbers(table, [at], self._key, gaps=True)
             for at in self.inputs
-            if holds_numbers(table, at)
+            if is_numeric(table, at)
         }
         insert = f"INSERT INTO edges VALUES ({', '.join('?' * len(self.inputs))})"
         select = f"SELECT CAST(({self._text}\n) AS TEXT) FROM edges ORDER BY _rowid_"
@@ -86,7 +87,13 @@ class Expression(Table):
 
     @contextmanager
     def _database(self, columns: Sequence[int]) -> Iterator[sqlite3.Connection]:
-        names = ('"{}"'.format(self._table.names[at].replace('"', '""')) for at in columns)
+        table = self._table
+        names = (
+            '"{}" {}'.format(
+                table.names[at].replace('"', '""'), "REAL" if is_numeric(table, at) else "TEXT"
+            )
+            for at in columns
+        )
         try:
             with closing(sqlite3.connect(":memory:")) as database:
                 database.execute(f"CREATE TABLE edges ({', '.join(names)})")
@@ -101,6 +108,15 @@ class Expression(Table):
             f"{table.path}: {self._text!r} {cause}; the columns are {table.listed(table.others())}",
             f'correct `{self._key}.expression`, with a name such as "3" or "a b" in double quotes',
         )
+
+
+def is_numeric(table: Table, at: int) -> bool:
+    """Tells whether a column's first cells are mostly numbers, or true and false.
+
+    A stray word among them is then refused, where SQL would take it for larger than any number.
+    """
+    cells = [row[at].lower() for row in table.head if row[at].lower() not in GAPS]
+    return 2 * sum(is_number(cell) or cell in ("true", "false") for cell in cells) >= len(cells)
 
 
 def _without_gaps(text: pa.Array) -> pa.Array:

@@ -163,7 +163,8 @@ def _ordered(table: Table, found: set[str]) -> list[str]:
 def _positive(table: Table, classes: Sequence[str], given: str) -> str:
     if len(classes) != 2:
         raise HubwarpError(
-            f"{table.path} has {len(classes)} classes, but `labels.positive` is for two; remove it",
+            f"{table.path} has {len(classes)} classes, and only one of two can be positive",
+            "remove `labels.positive`",
             key="labels.positive",
         )
     if given in classes:

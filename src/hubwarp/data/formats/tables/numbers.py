@@ -122,6 +122,8 @@ class Numbers:
         if text.lower() in GAPS:
             cause = f"is {text or 'empty'}"
             fix = "replace it with a number"
+            if key.endswith(".time"):
+                fix = "give the row its time, or remove the row"
             if is_feature:
                 key = f"{key}.missing"
                 value = "mean"
@@ -164,14 +166,10 @@ def seconds(cells: Cells) -> pa.Array:
     return pa.array(values)
 
 
-def holds_numbers(table: Table, at: int) -> bool:
-    """Tells whether the column's first rows are all numbers or gaps."""
-    return all(is_number(row[at]) or row[at].lower() in GAPS for row in table.head)
-
-
 def holds_dates(table: Table, at: int) -> bool:
     """Tells whether a column of times holds dates, as it always does with a `date_format`."""
-    return bool(table.dialect.date_format) or not holds_numbers(table, at)
+    are_numbers = all(is_number(row[at]) or row[at].lower() in GAPS for row in table.head)
+    return bool(table.dialect.date_format) or not are_numbers
 
 
 def read_times(table: Table, at: int, key: str, gaps: bool = False) -> np.ndarray:

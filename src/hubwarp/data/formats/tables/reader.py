@@ -10,14 +10,13 @@ from hubwarp.config.tables import MeasureFile
 from hubwarp.config.tasks import TASK_TERMS
 from hubwarp.data.formats.layout import table_files
 from hubwarp.data.formats.reading import ReadRequest
-from hubwarp.data.formats.tables.edge_values import ValueColumns
+from hubwarp.data.formats.tables.edge_values import ValueColumns, recorded_time
 from hubwarp.data.formats.tables.edges import EdgeTable, lines_of_edge, read_adjacency
 from hubwarp.data.formats.tables.ends import edge_columns, suggests_two_kinds
 from hubwarp.data.formats.tables.header import Clues
 from hubwarp.data.formats.tables.ids import Distinct, joined
 from hubwarp.data.formats.tables.listing import read_listing
 from hubwarp.data.formats.tables.market import MarketTable
-from hubwarp.data.formats.tables.numbers import holds_dates
 from hubwarp.data.formats.tables.opening import kind_of, open_table
 from hubwarp.data.formats.tables.side import Side
 from hubwarp.data.formats.tables.splits import check_parts, row_splits, split_columns
@@ -50,10 +49,7 @@ def read(source: TablesSource, request: ReadRequest) -> RawGraph:
         raw.weights = edges.weights
         raw.times = edges.times
         raw.reading = edges.reading
-        if source.edges.time:
-            raw.dated = holds_dates(
-                edges.table, edges.table.require(source.edges.time, "edges.time")
-            )
+        raw.dated = edges.dated
         if trained is None and (links is not None or source.edges.label):
             raw.edge_splits = _edge_splits(source, edges)
     nodes = [side.nodes for side in sides if side.nodes]
@@ -110,13 +106,20 @@ def _edge_list(
     if len(sides) > 1:
         clues = Clues((), lambda cell: any(test and test(cell) for test in tests))
     table = open_table(table_files(source)["edges"], source.edges, clues)
+    spec = source.edges
+    if trained and trained.events and trained.events.timed and not spec.time:
+        time = recorded_time(table, trained.events.reading)
+        if time is None:
+            raise HubwarpError(
+                f"{table.path} has no times, which the model was trained on; give them as in "
+                "training, or in a column called time"
+            )
+        spec = spec.model_copy(update={"time": table.name_for(time)})
     values = None
     if request.events:
-        values = (
-            ValueColumns.like(table, trained) if trained else ValueColumns.of(table, source.edges)
-        )
+        values = ValueColumns.like(table, trained) if trained else ValueColumns.of(table, spec)
     taken = values.places() if values else ()
-    columns = edge_columns(table, source.edges, trained.reading if trained else Reading(), taken)
+    columns = edge_columns(table, spec, trained.reading if trained else Reading(), taken)
     if columns.get("weight") in taken:
         del columns["weight"]
     if source.bipartite is None and suggests_two_kinds(table, columns):

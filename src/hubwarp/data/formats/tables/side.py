@@ -1,10 +1,12 @@
 """This module joins the nodes at one end of the edges, or at both, with features and labels."""
 
 import filecmp
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from hubwarp.config.sources import TableSplit, TablesSource
@@ -35,6 +37,9 @@ from hubwarp.progress import log
 from hubwarp.store.encoding import Encoding
 from hubwarp.store.examples import has_label
 from hubwarp.store.record import SPLITS, StoreRecord
+
+_LabelReader = Callable[[np.ndarray, int], tuple[np.ndarray, list[str]]]
+"""Given each row's example and their number, this returns their labels and the classes."""
 
 
 class Side:
@@ -162,9 +167,7 @@ class Side:
             nodes = np.where(nodes < 0, -1, offset + nodes)
             labels_of = node_measures if isinstance(spec, MeasureFile) else node_labels
             if spec.time:
-                rows = np.where(nodes < 0, -1, np.arange(len(nodes)))
-                by_row, raw.classes = labels_of(labels, columns, spec, rows, len(rows))
-                raw.label_rows = self._label_rows(raw, nodes, by_row, offset)
+                self._add_label_rows(raw, nodes, partial(labels_of, labels, columns, spec), offset)
                 return
             raw.labels, raw.classes = labels_of(labels, columns, spec, nodes, count)
             labelled = has_label(raw.labels)
@@ -182,10 +185,10 @@ class Side:
             asked = "split" in self._roles
             raw.splits = node_splits(listing, columns, offset + nodes, labelled, asked=asked)
 
-    def _label_rows(
-        self, raw: RawGraph, nodes: np.ndarray, labels: np.ndarray, offset: int
-    ) -> LabelRows:
-        """Returns the labels that have times, given the node and the label of each row."""
+    def _add_label_rows(
+        self, raw: RawGraph, nodes: np.ndarray, labels_of: _LabelReader, offset: int
+    ) -> None:
+        """Gives the graph labels that have times. Rows of one node and one time count once."""
         spec = self._source.labels
         assert spec is not None
         assert spec.time is not None
@@ -209,9 +212,12 @@ class Side:
                 for name, part in parts.items():
                     by_node[part] = SPLITS.index(name)
                 splits = by_node[nodes]
-        known = nodes >= 0
-        splits = None if splits is None else splits[known]
-        return LabelRows(nodes[known], times[known], labels[known], splits)
+        examples = pd.factorize(pd.factorize(times)[0] * (raw.num_nodes + 1) + nodes)[0]
+        labels, raw.classes = labels_of(np.where(nodes < 0, -1, examples), len(examples))
+        rows = np.unique(examples, return_index=True)[1]
+        rows = rows[nodes[rows] >= 0]
+        splits = None if splits is None else splits[rows]
+        raw.label_rows = LabelRows(nodes[rows], times[rows], labels[examples[rows]], splits)
 
     def _split(self) -> tuple[Table, int | None, list[int]] | None:
         """Finds the split's table, ids and columns: the source's, or else the tables' own."""
