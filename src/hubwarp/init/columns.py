@@ -14,7 +14,7 @@ from hubwarp.data.formats.layout import table_parts
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.header import NO_VALUE, is_number
 from hubwarp.data.formats.tables.ids import as_text
-from hubwarp.data.formats.tables.numbers import GAPS, MARKED
+from hubwarp.data.formats.tables.numbers import GAPS, MARKED, Numbers
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.splits.measures import read_measures
 from hubwarp.errors import HubwarpError
@@ -114,7 +114,11 @@ def holds_measures(table: Table, columns: Sequence[int], *, grades: bool = False
 
     With `grades`, a few values on a scale count too: half stars, signed marks, or named ratings.
     """
-    distinct, counts = np.unique(_all_numbers(table, columns), return_counts=True)
+    try:
+        values = read_measures(table, columns)
+    except HubwarpError:
+        return False
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     has_fractions = bool((distinct % 1).any())
     if grades and has_fractions and len(distinct) > 2:
         return True
@@ -129,11 +133,19 @@ def holds_measures(table: Table, columns: Sequence[int], *, grades: bool = False
 
 def holds_signs(table: Table, at: int) -> bool:
     """Tells whether more of the whole column's numbers are negative than slips would explain."""
-    values = _all_numbers(table, [at])
-    return bool(np.count_nonzero(values < 0) > max(1, _LEAST_NEGATIVE * len(values)))
+    numbers = Numbers(table, [at], "edges", gaps=True)
+    rows = 0
+    negatives = 0
+    try:
+        for batch in table.batches([at]):
+            rows += len(batch.columns[0])
+            negatives += int(np.count_nonzero(numbers.of(batch) < 0))
+    except HubwarpError:
+        return False
+    return negatives > max(1, _LEAST_NEGATIVE * rows)
 
 
-def has_more_values(table: Table, at: int, most: int, *, lists: bool) -> bool:
+def has_more_values(table: Table, at: int, most: int, *, lists: bool = False) -> bool:
     """Tells whether the whole column has over `most` different cells, or tags if it has `lists`."""
     values: set[str] = set()
     for _, (cells,) in table.batches([at]):
@@ -147,15 +159,6 @@ def has_more_values(table: Table, at: int, most: int, *, lists: bool) -> bool:
 def is_same_file(one: Table, other: Table) -> bool:
     files = [table_parts(each.dialect.model_dump()["path"])[0] for each in (one, other)]
     return filecmp.cmp(files[0], files[1], shallow=False)
-
-
-def _all_numbers(table: Table, columns: Sequence[int]) -> np.ndarray:
-    """Returns the numbers of all rows, without the gaps, or none if any cell is something else."""
-    try:
-        values = read_measures(table, columns)
-    except HubwarpError:
-        return np.empty(0)
-    return values[~np.isnan(values)]
 
 
 def _filled(table: Table, at: int) -> list[str]:

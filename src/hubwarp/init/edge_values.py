@@ -26,6 +26,7 @@ _FEATURES = "edges.features"
 _OUTCOMES = "edges.outcomes"
 _MOST_CATEGORIES = 64
 """Each category costs every event a number, so a column with more is left out unless listed."""
+_OPINION = re.compile("rating|sign|trust|vote|score|sentiment|polarity|weight")
 _ROLES = ("source", "target", "weight", "time")
 
 
@@ -107,12 +108,18 @@ class EdgeValueSurvey:
         return ValueColumns.of(self.table, EdgeFile.parse(self._draft.table("edges"), "edges"))
 
     def _signed(self, weight: int | None, free: Sequence[int]) -> int | None:
-        """Finds signs in the weights, or in the only further column, which no weight can carry."""
+        """Finds a column of signed values, which a static graph cannot hold.
+
+        It is the weight, or the only further column, or one with a name such as `rating`.
+        """
         draft = self._draft
         table = self.table
         if weight is None:
-            may_be_signs = len(free) == 1 and "edges.weight" not in draft.given
-            return free[0] if may_be_signs and holds_signs(table, free[0]) else None
+            if "edges.weight" in draft.given:
+                return None
+            named = [at for at in free if _OPINION.search(names.key(table.names[at]))]
+            candidates = free if len(free) == 1 else named
+            return next((at for at in candidates if holds_signs(table, at)), None)
         if not holds_signs(table, weight):
             return None
         draft.values["edges.weight"] = False

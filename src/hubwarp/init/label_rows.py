@@ -54,36 +54,33 @@ def check_labels_nodes(draft: Draft, labels: Table, edges: Table) -> None:
         )
 
 
-def survey_label_time(draft: Draft, table: Table) -> None:
+def survey_label_time(draft: Draft, table: Table, edges: Table) -> None:
     """Suggests `labels.time`, or asks for it where the files do not tell."""
-    if "labels.time" in draft.given or draft.values.get("split.column"):
+    if "labels.time" in draft.given or "split.column" in draft.values or is_same_file(table, edges):
         return
     spec = LabelFile.parse(draft.table("labels"), "labels")
     taken = [table.find(name) for name in [spec.id, *(spec.column or ())] if name]
     times = [at for at in table.others(*taken) if time_column(table, [at]) is not None]
     if not times:
         return
-    as_of = [at for at in times if _AS_OF.search(names.key(table.names[at]))]
-    unclear = [at for at in times if not _BEGINNING.search(names.key(table.names[at]))]
-    likely = as_of or unclear or times
+    keys = {at: names.key(table.names[at]) for at in times}
+    as_of = [at for at in times if _AS_OF.search(keys[at])]
+    # Beside nothing but ids and labels, a date of any name may be the label's.
+    is_bare = len(table.others()) <= 3
+    possible = as_of or [at for at in times if is_bare or not _BEGINNING.search(keys[at])]
+    candidates = possible or times
     try:
-        timed = spec.model_copy(update={"time": table.name_for(likely[0])})
+        timed = spec.model_copy(update={"time": table.name_for(candidates[0])})
         id_at, columns = label_columns(table, timed)
     except HubwarpError:
         return  # The survey of the labels' columns reports it.
-    if id_at is None:
-        recurs = False
-    elif "edges.time" in draft.values and (as_of or unclear):
-        ids = read_listing(table, id_at, []).ids
-        recurs = len(pc.unique(ids)) < len(ids)
-    else:
-        recurs = _labels_differ(table, id_at, columns)
-    if not recurs and not ("edges.time" in draft.values and (as_of or unclear)):
+    changes = id_at is not None and _labels_differ(table, id_at, columns)
+    if not changes and not (possible and "edges.time" in draft.values):
         return
-    if len(likely) > 1 or not (recurs or as_of):
+    if len(candidates) > 1 or not (changes or as_of):
         raise HubwarpError(
-            f"{table.path}: {table.listed(likely)} may say when each label was asked, and a model "
-            "must then read no later edge",
+            f"{table.path}: {table.listed(candidates)} may say when each label was asked, and a "
+            "model must then read no later edge",
             "name such a column with --label-time COLUMN, or give --label-time none",
         )
     if "edges.time" not in draft.values:
@@ -91,7 +88,7 @@ def survey_label_time(draft: Draft, table: Table) -> None:
             f"{table.path} labels a node at several times, and the edges have no times",
             "name their column with --time, or keep one label for each node",
         )
-    draft.suggest("labels.time", table.name_for(likely[0]), "a label reads the edges up to then")
+    draft.suggest("labels.time", timed.time, "a label reads the edges up to then")
 
 
 def _labels_differ(table: Table, id_at: int, columns: Sequence[int]) -> bool:

@@ -30,6 +30,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.init.columns import (
     USABLE,
     content_of,
+    has_more_values,
     holds_measures,
     holds_names,
     holds_weights,
@@ -75,7 +76,7 @@ class TableSurvey:
         labels = self._open("labels", LabelFile, self._clues()) if draft.table("labels") else None
         if labels and self._edges and draft.task != "links":
             check_labels_nodes(draft, labels, self._edges.table)
-            survey_label_time(draft, labels)
+            survey_label_time(draft, labels, self._edges.table)
         columns = self._label_columns(labels) if labels else []
         for key, table in tables.items():
             withheld = self._withheld(table, labels, columns)
@@ -266,6 +267,8 @@ class TableSurvey:
             draft.suggest("split.by", "time", "the latest links validate and test; or random")
             if draft.values.get("bipartite") and not given:
                 draft.notes["split"] = [_WHY_ONE_CUT]
+            if "repeats" not in given:
+                draft.notes["split"].append("`repeats: true` also predicts links that recur")
         elif not given:
             draft.notes["split"] = ["85, 5 and 10% of the links train, validate and test"]
 
@@ -301,7 +304,12 @@ class TableSurvey:
                 draft.has_own_split = True
                 draft.notes["split"] = [f"the table's own, in {table.listed(found)}"]
                 return
-        self._suggest_shares("labels.time" in draft.values, "nodes")
+        labels = self._tables["labels"]
+        time = draft.values.get("labels.time")
+        timed = time is not None and has_more_values(labels, labels.require(time, "labels.time"), 1)
+        if time and not timed:
+            draft.suggest("split.by", "random", "all labels are of one time")
+        self._suggest_shares(timed, "nodes")
 
     def _survey_features(self, key: str, label_at: Sequence[int]) -> np.ndarray | None:
         """Suggests the keys of one file of features, and returns a sample of its numbers.

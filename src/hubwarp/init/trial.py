@@ -28,7 +28,7 @@ _WHY = {
     "edges.missing": "some weights are missing; or one",
     "unknown_nodes": "some ids have no features; or drop",
     "edges.repeats": "some edges repeat with other weights; or mean, or max",
-    "split.by": "the examples have too few different times to be split by them",
+    "split.by": "the links have too few different times to be split by them",
 }
 
 
@@ -123,7 +123,7 @@ def _make_outcomes(draft: Draft, leak: OutcomeLeak) -> None:
         if columns:
             draft.values |= {f"{key}.{kind}": each for kind, each in columns.changed().items()}
         draft.usable[key] = list(dict.fromkeys(columns.listed())) if columns else []
-    draft.warn("edges.outcomes", f"{leak.cause}, and so only later edges read it")
+    draft.warn("edges.outcomes", f"{leak.cause}, so it is no feature")
 
 
 def _keep_columns(draft: Draft, key: str, kept: list[str | int]) -> None:
@@ -156,6 +156,10 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
         if key in draft.doubtful and key not in draft.given:
             draft.suggest(key, False)
             draft.warn(key, f"left out: {cause}")
+    elif key == "split.by" and draft.has_events() and draft.task != "links":
+        return  # A random split would train on later labels than it tests, so the user must ask.
+    elif "labels.time" in fault.keys and "labels.time" in draft.values.keys() - draft.given:
+        fault.fix += ". If the labels are not as of that column's times, give --label-time none"
     elif fault.value is not None:
         draft.suggest(key, fault.value, _WHY[key])
         if key == "split.by" and key not in draft.given:

@@ -1,0 +1,234 @@
+"""`hubwarp init` writes graphs of events in which no example reads its label or its future."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from hubwarp.cli import app
+from hubwarp.errors import HubwarpError
+from hubwarp.init import experiments
+from hubwarp.planning.plan import Plan
+from hubwarp.store.events import EventExamples
+from support import import_source
+
+RNG = np.random.default_rng(0)
+ROWS = 200
+DAYS = pd.date_range("2020-01-01", periods=ROWS).strftime("%Y-%m-%d")
+HOME = RNG.integers(12, size=ROWS)
+GAMES = pd.DataFrame(
+    {
+        "source": HOME,
+        "target": (HOME + RNG.integers(1, 12, ROWS)) % 12,
+        "date": DAYS,
+        "home_score": RNG.integers(6, size=ROWS),
+        "away_score": RNG.integers(6, size=ROWS),
+        "cup": RNG.choice(["world", "local"], ROWS),
+    }
+).eval("home_win = home_score > away_score")
+RATINGS = pd.DataFrame(
+    {
+        "userId": np.arange(ROWS) % 10,
+        "movieId": np.concatenate([RNG.permutation(30)[:20, None] for _ in range(10)], 1).ravel(),
+        "rating": RNG.integers(1, 11, ROWS) / 2,
+        "timestamp": 10**9 + np.arange(ROWS),
+    }
+)
+TRUST = GAMES[["source", "target"]].assign(
+    rating=RNG.choice([-10, -1, 1, 2, 5], ROWS), time=10**9 + np.arange(ROWS)
+)
+PAYMENTS = GAMES[["source", "target", "date", "cup"]]
+ACCOUNTS = pd.DataFrame({"id": range(12), "label": ["good", "bad"] * 6})
+ASKED = pd.concat(
+    ACCOUNTS.assign(month=day, label=RNG.permutation(ACCOUNTS.label)) for day in DAYS[20::20]
+)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch, logged):
+    monkeypatch.chdir(tmp_path)
+
+
+def init(flags, header=True, **tables):
+    """Returns the data set's keys, the experiment, and the store that they give."""
+    arguments = shlex.split(flags)
+    for role, table in tables.items():
+        table.to_csv(f"{role}.csv", index=False, header=header)
+        arguments += [f"--{role}", f"{role}.csv"]
+    Path("config.yaml").unlink(missing_ok=True)
+    result = CliRunner().invoke(app, ["init", *arguments], catch_exceptions=False)
+    assert result.exit_code == 0
+    config = yaml.safe_load(Path("config.yaml").read_text())
+    assert len(Plan(config).runs) == 1
+    source = config["datasets"]["mine"]
+    experiment = config["experiments"]["baseline"]
+    task = experiment.get("task", "classification")
+    return source, experiment, import_source(Path(), task, **source)
+
+
+def counts(store):
+    found = store.meta.examples.counts
+    return found.train, found.valid, found.test
+
+
+def test_a_labelled_edge_reads_none_of_its_own_columns_unless_told(logged):
+    source, experiment, store = init("--edge-label home_win", edges=GAMES)
+    assert source["edges"]["outcomes"] == {
+        "columns": ["home_score", "away_score", "cup"],
+        "categorical": ["cup"],
+    }
+    assert EventExamples.of(store).features.shape == (ROWS, 0)
+    assert "only later examples read: 'home_score', 'away_score', 'cup'; name any" in logged.text
+    assert (experiment["task"], experiment["model"]["name"]) == ("classification", "relational")
+    assert (store.meta.events.directions, counts(store)) == (2, (140, 30, 30))
+
+    _, _, store = init("--edge-label home_win --edge-feature cup --no-directed", edges=GAMES)
+    own = EventExamples.of(store).features
+    assert np.array_equal(own[:, 1] > own[:, 0], GAMES.cup == "world")
+    assert store.meta.events.directions == 1
+
+
+def test_what_makes_or_tells_the_label_is_no_feature_even_if_named():
+    named = "--edge-feature home_score --edge-feature home_win --edge-feature cup"
+    source, _, _ = init(f"--edge-label 'home_score > away_score' {named}", edges=GAMES)
+    assert source["edges"]["features"]["columns"] == ["cup"]
+    assert source["edges"]["outcomes"]["columns"] == ["home_score", "away_score", "home_win"]
+
+
+def test_a_split_at_dates_leaves_coming_games_unlabelled():
+    games = GAMES.astype(object)
+    games.loc[190:, ["home_score", "away_score", "home_win"]] = "NA"
+    split = f"--split 'valid: {DAYS[100]}, test: {DAYS[150]}'"
+    for label in ("home_win", "'home_score > away_score'"):
+        assert counts(init(f"--edge-label {label} {split}", edges=games)[2]) == (100, 50, 40)
+
+
+@pytest.mark.parametrize(
+    ("flags", "task"),
+    [
+        ("--edge-label rating", "regression"),
+        ("--edge-label -2", "regression"),
+        ("--edge-label 'round(rating)'", "regression"),
+        ("--edge-label 'rating > 3'", "classification"),
+        ("--edge-label '(rating > 2) + (rating > 4)'", "classification"),
+        ("--edge-label rating --task classification", "classification"),
+    ],
+)
+def test_the_labels_values_tell_the_task(flags, task):
+    assert init(flags, edges=RATINGS)[2].meta.examples.task == task
+
+
+def test_a_condition_on_a_column_without_a_name():
+    flags = """--edge-label '"3" < 0' --set edges.label.positive=1"""
+    _, _, store = init(flags, header=False, edges=TRUST)
+    assert np.array_equal(EventExamples.of(store).labels, TRUST.rating < 0)
+
+
+@pytest.mark.parametrize(
+    ("flags", "edges"),
+    [
+        ("", TRUST),
+        ("--weight rating", TRUST),
+        ("", TRUST.drop(columns="time")),
+        ("", TRUST.drop(columns="time").assign(note=[f"note {row}" for row in range(ROWS)])),
+        ("", TRUST.drop(columns="time").set_axis(["source", "target", "weight"], axis=1)),
+    ],
+)
+def test_signed_values_are_features(flags, edges):
+    _, experiment, store = init(f"--task links {flags}", edges=edges)
+    assert store.meta.events.features.columns == [edges.columns[2]]
+    assert (store.meta.events.weight, experiment["model"]["name"]) == (None, "relational")
+
+
+def test_a_static_graph_gets_no_values():
+    source, experiment, store = init("--task links", edges=RATINGS.drop(columns="timestamp"))
+    assert "features" not in source["edges"]
+    assert (store.meta.events, experiment["model"]["name"]) == (None, "lightgcn")
+
+
+def test_timed_recommendations_have_one_cut_unless_asked(monkeypatch):
+    _, experiment, store = init("--task links", edges=RATINGS)
+    assert (experiment["model"]["name"], counts(store)) == ("two_tower", (170, 10, 20))
+    assert "steps" not in experiment["sampler"]
+    monkeypatch.setattr(experiments, "_MANY_EXAMPLES", 100)
+    split = "--split 'per: source, train: 0.8, valid: 0.1, test: 0.1'"
+    source, experiment, store = init(f"--task links {split}", edges=RATINGS)
+    assert (source["split"]["per"], counts(store)) == ("source", (160, 20, 20))
+    assert experiment["sampler"]["steps"] > 0
+
+
+def test_ids_text_and_further_times_stay_out():
+    extra = {"order_id": range(ROWS), "note": [f"note {row}" for row in range(ROWS)]}
+    extra |= {"refunded_at": DAYS[::-1], "shop": [f"shop {row % 70}" for row in range(ROWS)]}
+    source, _, _ = init("--task links", edges=RATINGS.assign(**extra))
+    assert source["edges"]["features"] == {"columns": ["rating"]}
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--label-column rating",
+        "--labels edges.csv",
+        "--labels edges.csv --label-column rating",
+        "--labels edges.csv --label-column rating --label-id userId",
+        "--labels some.csv --label-column rating --label-time timestamp",
+        "--features edges.csv --label-column rating",
+        "--features films.csv --label-column rating",
+    ],
+)
+def test_ratings_are_never_taken_for_labels_of_nodes(flags):
+    RATINGS[:150].to_csv("some.csv", index=False)
+    pd.DataFrame({"movieId": range(30), "length": 90}).to_csv("films.csv", index=False)
+    with pytest.raises(HubwarpError, match="--edge-label"):
+        init(flags, edges=RATINGS)
+
+
+def test_an_edge_list_may_repeat_the_label_of_one_end():
+    edges = RATINGS.assign(segment=RATINGS.userId % 2)
+    _, _, store = init("--labels edges.csv --label-id userId --label-column segment", edges=edges)
+    assert (store.meta.events, store.meta.examples.labelled) == (None, 10)
+
+
+def test_several_labels_of_a_node_get_their_times():
+    source, experiment, store = init("", edges=PAYMENTS.assign(label=1), labels=ASKED)
+    assert (source["labels"]["time"], experiment["model"]["name"]) == ("month", "relational")
+    assert source["edges"]["features"] == {"columns": ["cup"], "categorical": ["cup"]}
+    assert counts(store) == (84, 12, 12)
+    with pytest.raises(HubwarpError, match="name their column with --time"):
+        init("", edges=PAYMENTS.drop(columns="date"), labels=ASKED)
+    with pytest.raises(HubwarpError, match="split.by"):
+        init("", edges=PAYMENTS, labels=ASKED[:24])
+
+
+def test_a_single_label_of_a_node_reads_no_later_edge():
+    nodes = ACCOUNTS.assign(size=RNG.random(12), as_of=DAYS[50])
+    source, _, store = init("", edges=PAYMENTS, features=nodes)
+    assert (source["features"]["columns"], source["split"]["by"]) == (["size"], "random")
+    assert set(EventExamples.of(store).times) == {pd.Timestamp(DAYS[50]).timestamp()}
+
+    nodes = nodes.assign(as_of=DAYS[50:62]).rename(columns={"as_of": "checked"})
+    with pytest.raises(HubwarpError, match="--label-time COLUMN, or give --label-time none"):
+        init("", edges=PAYMENTS, features=nodes)
+    assert init("--label-time checked", edges=PAYMENTS, features=nodes)[2].meta.examples.timed
+    assert init("--label-time none", edges=PAYMENTS, features=nodes)[2].meta.events is None
+    born = nodes.rename(columns={"checked": "birth_date"})
+    assert init("", edges=PAYMENTS, features=born)[2].meta.events is None
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--edge-label ratng", "did you mean 'rating'.*correct --edge-label"),
+        ("--edge-label 'ratng > 3'", "no such column: ratng.*correct --edge-label"),
+        ("--edge-label rating --task links", "give one of them"),
+        ("--edge-label rating --edge-feature nothing", "correct --edge-feature"),
+        ("--task links --split 0.8,0.1,0.1", "write it as"),
+    ],
+)
+def test_a_wrong_flag_is_named(flags, message):
+    with pytest.raises(HubwarpError, match=message):
+        init(flags, edges=RATINGS)
