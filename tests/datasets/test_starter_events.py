@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
 from hubwarp.init import experiments
+from hubwarp.init.starter import starter_config
 from hubwarp.planning.plan import Plan
 from hubwarp.store.events import EventExamples
 from support import import_source
@@ -75,14 +76,13 @@ def counts(store):
     return found.train, found.valid, found.test
 
 
-def test_a_labelled_edge_reads_none_of_its_own_columns_unless_told(logged):
+def test_a_labelled_edge_reads_none_of_its_own_columns_unless_told():
     source, experiment, store = init("--edge-label home_win", edges=GAMES)
     assert source["edges"]["outcomes"] == {
         "columns": ["home_score", "away_score", "cup"],
         "categorical": ["cup"],
     }
     assert EventExamples.of(store).features.shape == (ROWS, 0)
-    assert "only later examples read: 'home_score', 'away_score', 'cup'; name any" in logged.text
     assert (experiment["task"], experiment["model"]["name"]) == ("classification", "relational")
     assert (store.meta.events.directions, counts(store)) == (2, (140, 30, 30))
 
@@ -90,6 +90,14 @@ def test_a_labelled_edge_reads_none_of_its_own_columns_unless_told(logged):
     own = EventExamples.of(store).features
     assert np.array_equal(own[:, 1] > own[:, 0], GAMES.cup == "world")
     assert store.meta.events.directions == 1
+
+
+def test_the_terminal_says_which_columns_are_which(logged):
+    GAMES.to_csv("games.csv", index=False)
+    keys = {"edges.label.column": "home_win", "edges.features.columns": ["cup"]}
+    starter_config({"edges.path": "games.csv", **keys}, trial=False)
+    assert "features, which an edge reads of itself: 'cup'\n" in logged.text
+    assert "only later examples read: 'home_score', 'away_score'; name any" in logged.text
 
 
 def test_what_makes_or_tells_the_label_is_no_feature_even_if_named():
@@ -200,7 +208,7 @@ def test_several_labels_of_a_node_get_their_times():
     assert counts(store) == (84, 12, 12)
     with pytest.raises(HubwarpError, match="name their column with --time"):
         init("", edges=PAYMENTS.drop(columns="date"), labels=ASKED)
-    with pytest.raises(HubwarpError, match="split.by"):
+    with pytest.raises(HubwarpError, match="give finer times"):
         init("", edges=PAYMENTS, labels=ASKED[:24])
 
 

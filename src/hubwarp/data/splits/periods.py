@@ -73,8 +73,8 @@ def last_times(ordered: np.ndarray, ends: np.ndarray) -> np.ndarray:
     cuts = padded[counts]
     distinct = ordered[padded[:-1] < ordered]
     for split in reversed(range(len(cuts) - 1)):
-        if earlier := distinct.searchsorted(cuts[split + 1]):
-            cuts[split] = min(cuts[split], distinct[earlier - 1])
+        earlier = distinct.searchsorted(cuts[split + 1])
+        cuts[split] = min(cuts[split], distinct[earlier - 1] if earlier else cuts[split + 1])
     return np.maximum(cuts, distinct[: len(cuts)]) if len(distinct) >= len(cuts) else cuts
 
 
