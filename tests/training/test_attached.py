@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import hubwarp
+from event_runs import fitted
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
 from hubwarp.store.store import GraphStore
@@ -99,7 +100,6 @@ def test_the_command_attaches_on_samples_and_names_what_is_wrong(make_job, tmp_p
     assert table["node"].tolist() == nodes["id"][-NEW:].tolist()
     assert table.equals(attach(edges[is_new][::-1], nodes[-NEW:][::-1]))
     for given, message in [
-        ((edges, nodes[-NEW:]), "line 4: both ends are in the graph already"),
         ((edges[is_new], nodes), "the graph has the node 'n00' already"),
         ((edges[is_new], nodes[-1:]), "the graph has no node 'n5.'; give its features"),
         ((edges[is_new].drop(columns="weight"), nodes[-NEW:]), "add a column named weight"),
@@ -135,3 +135,55 @@ def test_a_model_that_reads_no_weights_asks_for_none(make_job, tmp_path):
     assert np.allclose(run.embeddings(edges=plain, features=nodes), whole)
     found = run.embeddings(edges=plain[is_new], features=nodes[-NEW:], attach=True)
     assert np.allclose(found, whole[-NEW:], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("repeats", "keys"),
+    [("sum", {}), ("max", {"directed": True}), ("count", {"bipartite": True}), ("mean", {})],
+)
+def test_edges_between_known_nodes_merge_with_the_graphs_own(tmp_path, repeats, keys):
+    _, edges, _, labels = tables()
+    spec = {"repeats": repeats} | ({"weight": False} if repeats == "count" else {})
+    given = written(tmp_path, {"edges": (edges[:380], spec), "labels": labels[:40]})
+    source = {"task": "classification", **given, **keys}
+    run = hubwarp.load_run(fitted(tmp_path, source, "model: {name: gcn}"))
+    new = pd.concat([edges[380:], edges[:9].assign(weight=0.5)]).query("source != target")
+    if repeats == "mean":
+        with pytest.raises(HubwarpError, match="in the graph already, with another weight"):
+            run.predict(edges=new, attach=True)
+        return
+    found = run.embeddings(edges=new, attach=True)
+    merged = run.embeddings(edges=pd.concat([edges[:380], new]))
+    assert set(found.index.get_level_values("node")) == {*new["source"], *new["target"]}
+    assert np.allclose(found, merged.loc[found.index], atol=1e-4)
+    known = run.predict(["n01"], edges=new, attach=True)[["node", "split", "label"]]
+    assert known.equals(run.predict(["n01"])[list(known)])
+
+
+@pytest.mark.parametrize("model", ["two_tower", "sage", "lightgcn"])
+def test_a_new_user_gets_recommendations_on_a_static_graph(tmp_path, model):
+    edges = tables(text=False)[1].drop(columns="weight").drop_duplicates()
+    parts = {"edges": edges[:300], "valid": edges[300:330], "test": edges[330:360]}
+    source = written(tmp_path, parts)
+    source["links"] = {split: source.pop(split) for split in ("valid", "test")}
+    source |= {"task": "links", "bipartite": True}
+    text = f"model: {{name: {model}}}, train: {{metric: roc_auc}}"
+    run = hubwarp.load_run(fitted(tmp_path, source, text))
+    new = pd.DataFrame({"source": ["ann"] * 3 + ["bob"] * 2, "target": [0, 3, 6, 9, 12]})
+    if model == "lightgcn":
+        with pytest.raises(HubwarpError, match="cannot score others, such as 'ann'"):
+            run.predict(edges=new, attach=True, top=5)
+        assert (
+            6
+            not in run.predict(edges=new[2:3].assign(source=0), attach=True, top=99)[
+                "target"
+            ].values
+        )
+        return
+    found = run.predict(edges=new, attach=True, top=5)
+    merged = pd.concat([parts["edges"].astype({"source": str}), new])
+    expected = run.predict(["ann", "bob"], edges=merged, top=5)
+    pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+    assert not np.allclose(found["score"][:5], found["score"][5:])
+    scored = run.predict(edges=new, attach=True, pairs=found[["source", "target"]])
+    assert np.allclose(scored["score"], found["score"], atol=1e-5)

@@ -55,7 +55,6 @@ def test_a_loaded_run_of_links_scores_a_frame_and_recommends_to_some(make_job, t
     assert run.embeddings(**new).shape == (NEW, 16)
     assert run.embeddings(177, **new).index.tolist() == [(177, "source")]
     for question, message in [
-        ({"top": 4, **new}, "gives only `embeddings`"),
         ({"top": 2.5}, "ask for a whole number"),
         ({"nodes": [3], "pairs": top}, "leave `nodes` out"),
         ({"pairs": [(3, 9)]}, "pairs is a list; give a DataFrame"),
@@ -77,8 +76,8 @@ def test_frames_of_any_index_give_the_plain_ones_result(make_job, tmp_path, monk
     plain = run.predict(edges=summed.reset_index(), features=nodes)
     pd.testing.assert_frame_equal(run.predict(edges=summed, features=sparse), plain)
     assert len(run.predict(["n01"])) == 1
-    with pytest.raises(HubwarpError, match="the new nodes have no node 'n01'"):
-        run.predict(["n01"], edges=edges[is_new], features=nodes[-NEW:], attach=True)
+    with pytest.raises(HubwarpError, match="the graph has no node 'n99'"):
+        run.predict(["n99"], edges=edges[is_new], features=nodes[-NEW:], attach=True)
     with pytest.raises(HubwarpError, match="give its features"):
         run.predict(edges=edges[is_new], attach=True)
 

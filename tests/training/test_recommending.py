@@ -7,7 +7,7 @@ import pytest
 import hubwarp
 from hubwarp.errors import HubwarpError
 from hubwarp.prediction.predict import predict
-from hubwarp.prediction.predictor import new_graph
+from hubwarp.prediction.question import new_graph
 from support import reordered_store, train
 from tables_support import written
 

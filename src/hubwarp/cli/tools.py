@@ -204,13 +204,18 @@ def predict(
         str | None, Option(help="In their place: an entry of `datasets`, as inline YAML.")
     ] = None,
     attach: Annotated[
-        bool, Option("--attach", help="The files hold new nodes of the run's own graph.")
+        bool, Option("--attach", help="The files add nodes or edges to the run's own graph.")
     ] = False,
+    at: Annotated[
+        str | None, Option(help="Predict as of this time; by default the end of the data.")
+    ] = None,
     out: Annotated[Path, Option(help="The table to write.")] = Path("predictions.csv"),
     embeddings: Annotated[
         Path | None, Option(help="Also write the last hidden layer, to a .csv or .npy file.")
     ] = None,
-    pairs: Annotated[Path | None, Option(help="For links: a table of pairs to score.")] = None,
+    pairs: Annotated[
+        Path | None, Option(help="A table of links to score, or of edges to label.")
+    ] = None,
     top: Annotated[
         int | None, Option(min=1, help="For links: recommend so many targets to each source.")
     ] = None,
@@ -221,7 +226,7 @@ def predict(
     """Score the run's graph, or a new one with the same features: its nodes, or pairs of them."""
     from hubwarp.config.sources import Dataset, SyntheticSource
     from hubwarp.prediction.predict import predict
-    from hubwarp.prediction.predictor import new_graph
+    from hubwarp.prediction.question import new_graph
 
     if ((features or target_features) and not edges) or (dataset and edges):
         raise HubwarpError("give a new graph as --edges with any --features, or as --dataset")
@@ -242,6 +247,7 @@ def predict(
             pairs=pairs,
             top=top,
             attach=attach,
+            at=at,
             trust_code=trust_code,
         )
 

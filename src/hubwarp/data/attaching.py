@@ -1,6 +1,5 @@
-"""This module reads new nodes, and the edges that join them to a store's graph."""
+"""This module reads new nodes and new edges, to be added to a store's graph."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from scipy.sparse import csr_array
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KEYS
 from hubwarp.data.columns.features import rows_like
+from hubwarp.data.events.new import NewEdges, read_new_edges
 from hubwarp.data.formats.layout import table_files
 from hubwarp.data.formats.tables.ids import TEXT, joined
 from hubwarp.data.formats.tables.nodes import Nodes
@@ -20,48 +20,118 @@ from hubwarp.data.pairs import NodesById, PairTable
 from hubwarp.data.raw import FeatureSet
 from hubwarp.data.stage import tables_like
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.csr import Csr
-from hubwarp.store.builder import WeightClash, build_csr
 from hubwarp.store.ids import NodeNames
 from hubwarp.store.record import StoreRecord
 
 
 class NewNodes(NamedTuple):
-    """The nodes to attach, numbered after the store's last node, by type and then by id."""
+    """The nodes to add, numbered after the store's last node, by type and then by id."""
 
     names: NodeNames
     features: csr_array | None
     """The nodes' rows in the store's columns, unless the features are structural."""
+    by_type: list[Nodes]
+    first: int
+    """The number of the first new node."""
+
+    def find(self, ids: pa.Array, code: int) -> np.ndarray:
+        """Returns the new node of the type `code` that has each id, or -1."""
+        nodes = self.by_type[code]
+        if len(nodes) == 0:
+            return np.full(len(ids), -1, np.int32)
+        found = nodes.find(ids)
+        return np.where(found < 0, -1, self.first + sum(map(len, self.by_type[:code])) + found)
+
+    def pairs_of(self, table: PairTable, known: Sequence[NodesById]) -> np.ndarray:
+        """Returns a table's pairs as the store's nodes or new ones, and -1 for any other id."""
+        codes = (0, len(self.by_type) - 1)
+        new = np.column_stack(list(map(self.find, table.ids, codes)))
+        return np.maximum(table.nodes(known, fix=None), new).astype(np.int32)
+
+
+class AddedEdges(NamedTuple):
+    """The edges to add, in the order of their table and without loops."""
+
     ends: np.ndarray
-    """The sorted nodes, old and new, that the new edges join."""
-    edges: Csr
-    """The new edges with their weights, between places in `ends`. One more row follows, empty."""
+    """int32 [edges, 2]: each edge's source and target."""
+    weights: np.ndarray | None = None
+    """The weights on a static graph, if the model reads any."""
+    repeats: str | None = None
+    """How the weights of an edge's repeats are merged."""
+    events: NewEdges | None = None
+    """The times and values, on a graph of events."""
 
 
-def read_new_nodes(
-    source: TablesSource,
+NO_EDGES = AddedEdges(np.empty((0, 2), np.int32))
+
+
+def read_additions(
+    source: TablesSource | None,
+    asked: PairTable | None,
+    meta: StoreRecord,
+    id_type: np.dtype,
+    known: Sequence[NodesById],
+    scratch: Path,
+) -> tuple[NewNodes, AddedEdges]:
+    """Reads and checks the new nodes and edges. `known` finds the store's sources and targets.
+
+    The unknown ends of the `asked` pairs become nodes too, where those of an edge would.
+    """
+    if source is None:
+        return _new_nodes(None, [asked] if asked else [], meta, id_type, known, scratch), NO_EDGES
+    spec = source.edges
+    source = tables_like(source, meta)
+    repeats = (spec.repeats or meta.reading.repeats) if meta.weighted else None
+    weighted = meta.weighted and repeats != "count"
+    paths = table_files(source)["edges"]
+    table = PairTable(paths, spec, meta.reading, known, weighted=weighted, may_be_empty=True)
+    rows = len(table.ids[0])
+    if weighted and table.weights is None and rows:
+        raise HubwarpError("the model was trained on weighted edges; add a column named weight")
+    nodes = _new_nodes(source, [table, asked] if asked else [table], meta, id_type, known, scratch)
+    pairs = nodes.pairs_of(table, known)
+    is_whole = pairs.min(axis=1) >= 0
+    adds_nothing = not (is_whole.any() or len(nodes.names.ids))
+    if not is_whole.all() and (source.unknown_nodes != "drop" or adds_nothing):
+        table.refuse_unknown(pairs, known, "give its features, or remove the row")
+    if adds_nothing:
+        raise HubwarpError(
+            "no node and no edge is new; to score the graph's own, leave out the new files"
+        )
+
+    kept = is_whole & (pairs[:, 0] != pairs[:, 1])
+    if meta.events:
+        reading = meta.events.reading.model_copy(update={"time": source.edges.time})
+        as_given = meta.model_copy(
+            update={"events": meta.events.model_copy(update={"reading": reading})}
+        )
+        values = read_new_edges(table.table, rows, as_given)
+        events = NewEdges._make(None if each is None else each[kept] for each in values)
+        return nodes, AddedEdges(pairs[kept], events=events)
+    weights = np.ones(rows, np.float32) if table.weights is None else table.weights
+    return nodes, AddedEdges(pairs[kept], weights[kept] if meta.weighted else None, repeats)
+
+
+def has_feature_table(meta: StoreRecord, code: int) -> bool:
+    """Tells whether a table of features lists the nodes of a type. Otherwise the edges do."""
+    return not meta.structural and meta.node_types[code].features is not None
+
+
+def _new_nodes(
+    source: TablesSource | None,
+    tables: Sequence[PairTable],
     meta: StoreRecord,
     id_type: np.dtype,
     known: Sequence[NodesById],
     scratch: Path,
 ) -> NewNodes:
-    """Reads and checks the new nodes and edges. `known` finds the store's sources and targets."""
-    source = tables_like(source, meta)
-    repeats = (source.edges.repeats or meta.reading.repeats) if meta.weighted else None
-    weighted = meta.weighted and repeats != "count"
-    paths = table_files(source)["edges"]
-    table = PairTable(
-        paths, source.edges, meta.reading, known, weighted=weighted, may_be_empty=True
-    )
-    if weighted and table.weights is None and len(table.ids[0]):
-        raise HubwarpError("the model was trained on weighted edges; add a column named weight")
-    pairs = table.nodes(known, fix=None)
-    ids: list[pa.Array] = []
+    by_type: list[Nodes] = []
     feature_sets = []
     for code in range(len(meta.node_types)):
         ends = np.flatnonzero(np.equal([meta.relation.source, meta.relation.target], code))
-        unknown = joined([table.ids[end].filter(pairs[:, end] < 0) for end in ends])
-        first = sum(map(len, ids))
+        named = joined([table.ids[end] for table in tables for end in ends])
+        unknown = named.filter(known[code].find(named) < 0)
+        first = sum(map(len, by_type))
         nodes, features = _new_of_type(source, meta, code, unknown, first, scratch)
         taken = known[code].find(nodes.ids) >= 0
         if taken.any():
@@ -69,55 +139,35 @@ def read_new_nodes(
                 f"the graph has the {known[code].kind} '{nodes.ids[int(taken.argmax())]}' already; "
                 "give features for the new nodes only"
             )
-        for end in ends if len(nodes) else ():
-            found = nodes.find(table.ids[end])
-            pairs[found >= 0, end] = meta.nodes + first + found[found >= 0]
-        ids.append(nodes.ids)
+        by_type.append(nodes)
         feature_sets.append(features)
 
-    types = np.arange(len(ids), dtype=np.int8).repeat(list(map(len, ids)))
-    is_whole = pairs.min(axis=1) >= 0
-    if not is_whole.all() and not (source.unknown_nodes == "drop" and len(types)):
-        table.refuse_unknown(pairs, known, "give its features, or remove the row")
-    if len(types) == 0:
-        raise HubwarpError("no node is new; to score the graph's own, leave out the new files")
-    is_old = is_whole & (pairs.max(axis=1) < meta.nodes)
-    if is_old.any():
-        cause = "both ends are in the graph already; remove the row"
-        raise table.fault(int(is_old.argmax()), cause)
-    rows = None if meta.structural else rows_like(feature_sets, types, meta)
-    given = joined(ids) if id_type.kind in "iu" else joined(ids).cast(TEXT)
+    types = np.arange(len(by_type), dtype=np.int8).repeat(list(map(len, by_type)))
+    rows = None if meta.structural or len(types) == 0 else rows_like(feature_sets, types, meta)
+    ids = joined([nodes.ids for nodes in by_type])
+    ids = ids if id_type.kind in "iu" else ids.cast(TEXT)
     type_names = [each.name for each in meta.node_types]
-    names = NodeNames(given.to_numpy(zero_copy_only=False), types, type_names)
-
-    weights = np.ones(len(pairs), np.float32) if table.weights is None else table.weights
-    ends, places = np.unique(pairs[is_whole].T, return_inverse=True)
-    try:
-        edges, _ = build_csr(
-            Path(tempfile.mkdtemp(dir=scratch)),
-            len(ends) + 1,
-            [places.reshape(2, -1)],
-            weights[is_whole],
-            directed=meta.directed,
-            repeats=repeats,
-        )
-    except WeightClash:
-        raise HubwarpError("an edge is listed with different weights; list it once") from None
-    return NewNodes(names, rows, ends, edges)
+    names = NodeNames(ids.to_numpy(zero_copy_only=False), types, type_names)
+    return NewNodes(names, rows, by_type, meta.nodes)
 
 
 def _new_of_type(
-    source: TablesSource, meta: StoreRecord, code: int, unknown: pa.Array, first: int, scratch: Path
+    source: TablesSource | None,
+    meta: StoreRecord,
+    code: int,
+    unknown: pa.Array,
+    first: int,
+    scratch: Path,
 ) -> tuple[Nodes, FeatureSet | None]:
     """Returns one type's new nodes, and their features with the nodes numbered from `first`.
 
     The new nodes are the ids in the type's feature table. The `unknown` ends of edges are new nodes
     too, if import would have made them nodes.
     """
-    has_features = not meta.structural and meta.node_types[code].features is not None
+    has_features = has_feature_table(meta, code)
     if has_features and meta.reading.unknown_nodes != "add":
         unknown = pa.array([], pa.int64())
-    if not (has_features and getattr(source, FEATURE_KEYS[code])):
+    if not (has_features and source and getattr(source, FEATURE_KEYS[code])):
         return Nodes(unknown, ""), None
     side = Side(source, code, meta)
     if side.features is None or side.features.ids is None:

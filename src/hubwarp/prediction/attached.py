@@ -1,168 +1,134 @@
-"""This module predicts new nodes joined to a store's graph, reading only their neighbourhoods.
+"""This module predicts on a store's graph with nodes and edges added, and copies no store."""
 
-`CpuSampler` draws every row that no new edge enters. It cannot draw the others: it reads one CSR,
-which only a copy of the store could extend, and it keys a draw by the node's number, which for a
-new node depends on the call's other nodes. Those rows are thinned here, by hashes of the ids.
-"""
-
-from collections.abc import Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import scipy.sparse
 import torch
-from pandas.util import hash_array
+from torch import Tensor
 
 from hubwarp.cache.storage import FeatureTable, feature_store, host_features
-from hubwarp.data.attaching import NewNodes
+from hubwarp.data.attaching import AddedEdges, NewNodes
 from hubwarp.data.columns.features import rows_like
 from hubwarp.data.columns.structural import degree_profiles
 from hubwarp.data.raw import FeatureSet
-from hubwarp.graph.csr import Csr, as_ids, offsets
 from hubwarp.inference.inference import Inferred, Readout
-from hubwarp.inference.sampled import COUNTERS
+from hubwarp.prediction.finished_run import check_finite
+from hubwarp.prediction.graphs import AskedGraph, ServedStore
+from hubwarp.prediction.merged_draws import Rows, StaticSampler, draw_trees, rows_in
+from hubwarp.prediction.patch import Patch
+from hubwarp.runtime.world import World
 from hubwarp.sampling.blocks import blocks_of
-from hubwarp.sampling.draws import CpuSampler, Draw
+from hubwarp.sampling.draws import Draw
+from hubwarp.store.events import Queries
+from hubwarp.store.ids import NodeNames
 from hubwarp.store.sparse_table import SparseTable
-from hubwarp.store.store import GraphStore
+from hubwarp.tasks.training_events import NO_PAST
 
 _CPU = torch.device("cpu")
-_NODES_AT_ONCE = 256
+_ROWS_AT_ONCE = 256
 
 
-class Attacher:
-    """Runs a model for new nodes. Whatever does not depend on them is kept for later calls."""
+class AttachedGraph(AskedGraph):
+    """The model runs on this `AskedGraph` on the CPU, and reads only the asked neighbourhoods."""
 
-    def __init__(self, store: GraphStore) -> None:
-        self.store = store
-        self.sampler = CpuSampler(store.csr, store.csr, threads=1)
+    def __init__(
+        self, served: ServedStore, new: NewNodes, added: AddedEdges, scratch: Path
+    ) -> None:
+        settings, task, self._model = served.on_the_cpu
+        super().__init__(served, settings, task, World(_CPU), scratch)
+        self._new = new
+        self.size += len(new.names.ids)
+        self.added_edges = added.ends
+        if self.meta.events:
+            self.added_times = self._times_of(added)
+            self._patch = Patch.of_events(self.store, added, self.added_times)
+        else:
+            self._patch = Patch.of_static(self.store, added, scratch)
+            self._static = StaticSampler(served.sampler, self._patch, new.names.ids)
 
-    @cached_property
-    def out_degree(self) -> np.ndarray:
-        return self.store.csr.out_degree()
+    def _times_of(self, added: AddedEdges) -> np.ndarray:
+        """Returns the events' times. Events without any come after all that are stored."""
+        if added.events and added.events.times is not None:
+            return added.events.times
+        assert self.meta.events is not None
+        record = self.meta.examples
+        has_drawn_order = not self.meta.events.timed and (record.are_pairs or record.of_edges)
+        return np.full(len(added.ends), self.meta.events.last + (1 if has_drawn_order else 0))
+
+    def names_of(self, nodes: np.ndarray) -> NodeNames:
+        stored = self.store.ids[np.minimum(nodes, self.meta.nodes - 1)]
+        new = self._new.names
+        if new.ids.dtype.kind == "O" and len(new.ids):  # With one id of text, all ids are text.
+            stored = stored.astype(str).astype(object)
+        return NodeNames(
+            self._with_new(nodes, stored, new.ids), self.types_of(nodes), new.type_names
+        )
+
+    def types_of(self, nodes: np.ndarray) -> np.ndarray:
+        stored = self.store.node_types[np.minimum(nodes, self.meta.nodes - 1)]
+        return self._with_new(nodes, stored, self._new.names.types)
+
+    def find(self, ids: pa.Array, code: int) -> np.ndarray:
+        return np.maximum(super().find(ids, code), self._new.find(ids, code))
 
     @torch.no_grad()
-    def infer(self, new: NewNodes, readout: Readout, fanouts: Sequence[int]) -> Inferred:
-        """Computes a row for each new node, on the CPU."""
-        graph = _Merged(self, new)
-        parts = []
-        new_nodes = self.store.meta.nodes + np.arange(len(new.names.ids), dtype=np.int32)
-        for targets in np.split(new_nodes, range(_NODES_AT_ONCE, len(new_nodes), _NODES_AT_ONCE)):
-            draw = graph.draw(targets, fanouts)
-            host = host_features(FeatureTable(graph.features(draw.nodes)), "fp32", _CPU)
-            rows = feature_store(host).read(np.arange(len(draw.nodes)))
-            blocks = blocks_of(draw, _CPU)
-            parts.append(
-                readout(readout.model.last_outputs(rows.rows, blocks, embed=readout.embed))
-            )
-        return Inferred.of([torch.cat(each) for each in zip(*parts, strict=True)])
+    def of_nodes(self, nodes: np.ndarray, cutoff: float, *, embed: bool = False) -> Inferred:
+        if self.meta.events:
+            return super().of_nodes(nodes, cutoff, embed=embed)
+        settings = self.settings
+        fanouts = settings.evaluation_fanouts or [-1 if each else 0 for each in settings.fanouts]
+        if cutoff == NO_PAST:
+            fanouts = [0] * len(fanouts)
+        readout = Readout(self._model, self.task.reduce_outputs, embed)
+        draws = (self._static.draw(nodes[rows], fanouts) for rows in _batches(len(nodes)))
+        return _gathered(readout(self._layers(readout, draw)) for draw in draws)
 
+    @torch.no_grad()
+    def answers(self, queries: Queries, *, embed: bool = False) -> Inferred:
+        task = self.task
 
-class _Edges(NamedTuple):
-    """Edges into some nodes. `rows` holds each edge's target as a place among them, ascending."""
+        def of_batch(batch: Queries) -> list[Tensor]:
+            def reduce_outputs(outputs: Tensor) -> Tensor:
+                by_query = outputs.unflatten(0, batch.ends.shape)
+                return task.reduce_outputs(task.answers(by_query, torch.tensor(batch.features)))
 
-    rows: np.ndarray
-    sources: np.ndarray
-    weights: np.ndarray
+            readout = Readout(self._model, reduce_outputs, embed)
+            fanouts = self.settings.event_fanouts
+            draw = draw_trees(self.store.csr, self._patch, *task.targets_of(batch), fanouts)
+            return readout(self._layers(readout, draw))
 
-    def take(self, chosen: np.ndarray) -> "_Edges":
-        return _Edges(*(each[chosen] for each in self))
+        return _gathered(of_batch(queries.take(rows)) for rows in _batches(len(queries.ends)))
 
-    def joined(self, other: "_Edges") -> "_Edges":
-        both = _Edges(*map(np.concatenate, zip(self, other, strict=True)))
-        return both.take(np.argsort(both.rows, kind="stable"))
+    def _rows_of(self, nodes: np.ndarray) -> Sequence[Rows]:
+        return rows_in(self.store.csr, self._patch, nodes)
 
+    def _layers(self, readout: Readout, draw: Draw) -> list[Tensor]:
+        """Runs the model's layers on a draw. A new node's embedding is zero."""
+        distinct, places = np.unique(draw.nodes, return_inverse=True)
+        host = host_features(FeatureTable(self._features(distinct)), "fp32", _CPU)
+        rows = feature_store(host).read(places).rows
+        nodes = torch.from_numpy(draw.nodes)
+        vectors = self._model.vectors_of(nodes.clamp(max=self.meta.nodes - 1))
+        if vectors is not None:
+            vectors[nodes >= self.meta.nodes] = 0
+        return readout.layers(rows, blocks_of(draw, _CPU), vectors)
 
-def _drawn(
-    sampler: CpuSampler, nodes: np.ndarray, chosen: np.ndarray, hop: int, fanout: int
-) -> _Edges:
-    """Draws the edges into the `chosen` nodes, as evaluation draws them at this hop."""
-    draw = sampler.draw(nodes[chosen], [*[0] * hop, fanout], COUNTERS)
-    edges = draw.hops[-1]
-    rows = np.flatnonzero(chosen).repeat(edges.in_degree())
-    weights = np.ones(edges.num_edges, np.float32) if edges.weights is None else edges.weights
-    return _Edges(rows, draw.nodes[edges.indices], weights)
-
-
-class _Merged:
-    """Joins the new nodes to the store's graph. Only the rows that a new edge enters are copied."""
-
-    def __init__(self, attacher: Attacher, new: NewNodes) -> None:
-        self._attacher = attacher
-        self._store = attacher.store
-        self._new = new
-        self._first_new = attacher.store.meta.nodes
-        self._added = CpuSampler(new.edges, new.edges, threads=1)
-        self._ends = pd.Index(new.ends)
-        self._new_keys = hash_array(new.names.ids.astype(str).astype(object))
-
-    def draw(self, targets: np.ndarray, fanouts: Sequence[int]) -> Draw:
-        nodes = targets
-        hops = []
-        for hop, fanout in enumerate(fanouts):
-            rows, sources, weights = self._edges_into(nodes, hop, fanout)
-            indptr = offsets(np.bincount(rows, minlength=len(nodes)))
-            places, reached = pd.factorize(np.concatenate([nodes, sources]))
-            own_weights = weights if self._store.meta.weighted else None
-            hops.append(Csr(indptr, as_ids(places[len(nodes) :]), own_weights))
-            nodes = as_ids(reached)
-        added = self._added.draw(self._among_added(nodes), [])
-        degree = added.degree
-        in_weight = added.in_weight
-        is_old = nodes < self._first_new
-        stored = self._attacher.sampler.draw(nodes[is_old], [])
-        degree[is_old] += stored.degree
-        in_weight[is_old] += stored.in_weight
-        return Draw(nodes, hops, degree, in_weight)
-
-    def features(self, nodes: np.ndarray) -> np.ndarray | SparseTable:
-        if self._new.features is None:
+    def _features(self, nodes: np.ndarray) -> np.ndarray | SparseTable:
+        """Returns the features of some sorted nodes."""
+        if self.meta.structural:
             return self._structural(nodes)
-        stored = self._store.features
-        is_new = nodes >= self._first_new
-        new = self._new.features[nodes[is_new] - self._first_new]
+        stored = self.store.features
+        old, new = np.split(nodes, [nodes.searchsorted(self.meta.nodes)])
+        given = self._new.features
+        added = [] if given is None else [given[new - self.meta.nodes]]
         if isinstance(stored, SparseTable):
-            both = scipy.sparse.vstack([stored.take(nodes[~is_new]).as_scipy(), new], "csr")
-            return SparseTable.of(both[np.argsort(np.argsort(is_new, kind="stable"))])
-        rows = np.empty((len(nodes), stored.shape[1]), stored.dtype)
-        rows[~is_new] = stored[nodes[~is_new]]
-        rows[is_new] = new.toarray()
-        return rows
-
-    def _among_added(self, nodes: np.ndarray) -> np.ndarray:
-        """Returns each node's row among the new edges. A node without any gets the empty row."""
-        return self._ends.get_indexer(nodes) % self._new.edges.num_nodes
-
-    def _edges_into(self, nodes: np.ndarray, hop: int, fanout: int) -> _Edges:
-        places = self._among_added(nodes)
-        gains = self._new.edges.in_degree_of(places) > 0
-        added = _drawn(self._added, places, gains, 0, -1)
-        added = added._replace(sources=self._new.ends[added.sources])
-        stored = self._attacher.sampler
-        is_old = nodes < self._first_new
-        changed = _drawn(stored, nodes, is_old & gains, 0, -1).joined(added)
-        if fanout >= 0:
-            rows = changed.rows
-            order = np.lexsort((self._priorities(changed.sources, nodes[rows], hop), rows))
-            place_in_row = np.arange(len(rows)) - rows.searchsorted(rows)
-            changed = changed.take(order[place_in_row < fanout])
-        return _drawn(stored, nodes, is_old & ~gains, hop, fanout).joined(changed)
-
-    def _priorities(self, sources: np.ndarray, targets: np.ndarray, hop: int) -> np.ndarray:
-        """Returns a random number for each edge, which the call's other nodes do not affect."""
-        priorities = np.full(len(sources), hop, np.uint64)
-        for nodes in (targets, sources):
-            keys = self._of_nodes(nodes, nodes.astype(np.uint64), self._new_keys)
-            priorities = hash_array(hash_array(priorities) + keys)
-        return priorities
-
-    def _of_nodes(self, nodes: np.ndarray, values: np.ndarray, of_new: np.ndarray) -> np.ndarray:
-        """Returns the nodes' `values`, after replacing those of new nodes from `of_new`."""
-        is_new = nodes >= self._first_new
-        values[is_new] = of_new[nodes[is_new] - self._first_new]
-        return values
+            return SparseTable.of(scipy.sparse.vstack([stored.take(old).as_scipy(), *added], "csr"))
+        return np.concatenate(
+            [stored[old], *(each.toarray() for each in added)], dtype=stored.dtype
+        )
 
     def _structural(self, nodes: np.ndarray) -> np.ndarray:
         """Computes structural features on the merged graph.
@@ -171,17 +137,31 @@ class _Merged:
         """
 
         def log_out(ids: np.ndarray) -> np.ndarray:
-            stored = self._attacher.out_degree.take(ids, mode="clip")
-            stored[ids >= self._first_new] = 0
-            return np.log1p(stored + self._new.edges.out_degree()[self._among_added(ids)])
+            stored = self.served.out_degree.take(ids, mode="clip")
+            stored[ids >= self.meta.nodes] = 0
+            gained = self._patch.gained
+            return np.log1p(stored + gained.searchsorted(ids, "right") - gained.searchsorted(ids))
 
-        meta = self._store.meta
         profiles = np.ones((len(nodes), 1), np.float32)
-        if not meta.featureless:
-            rows, sources, _ = self._edges_into(nodes, 0, -1)
+        if not self.meta.featureless:
+            rows, sources, _ = self._static.edges_into(nodes, 0, -1)
             sizes = np.bincount(rows, minlength=len(nodes))
             profiles = degree_profiles(sizes, log_out(nodes), log_out(sources))
         made = FeatureSet([profiles], profiles.shape[1], np.arange(len(nodes)))
-        stored_types = self._store.node_types[np.minimum(nodes, self._first_new - 1)]
-        types = self._of_nodes(nodes, stored_types, self._new.names.types)
-        return rows_like([made], types, meta).toarray()
+        return rows_like([made], self.types_of(nodes), self.meta).toarray()
+
+    def _with_new(self, nodes: np.ndarray, values: np.ndarray, of_new: np.ndarray) -> np.ndarray:
+        """Returns the nodes' `values`, after replacing those of new nodes from `of_new`."""
+        is_new = nodes >= self.meta.nodes
+        values[is_new] = of_new[nodes[is_new] - self.meta.nodes]
+        return values
+
+
+def _batches(count: int) -> list[slice]:
+    return [slice(first, first + _ROWS_AT_ONCE) for first in range(0, count, _ROWS_AT_ONCE)]
+
+
+def _gathered(batches: Iterable[list[Tensor]]) -> Inferred:
+    found = Inferred.of([torch.cat(each) for each in zip(*batches, strict=True)])
+    check_finite(found.outputs)
+    return found

@@ -13,6 +13,8 @@ from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.preaggregate import input_features
 from hubwarp.cache.storage import FeatureTable, feature_store, host_features
 from hubwarp.config.settings import Settings
+from hubwarp.data.pairs import NodesById
+from hubwarp.data.splits.examples import nodes_with_ids
 from hubwarp.errors import HubwarpError
 from hubwarp.inference.evaluator import Evaluator
 from hubwarp.inference.inference import Inferred
@@ -65,7 +67,8 @@ class FinishedRun:
             STORE.read(recorded)  # Reading raises a more exact error if the record is damaged.
         raise HubwarpError(
             f"the graph store that {self.folder} was trained on is gone",
-            "name its folder with --store, or give the graph's files with --edges and --features",
+            "name its folder with --store, or if the model has no embeddings of nodes, give the "
+            "graph's files with --edges and --features",
         )
 
     def trained_on(self) -> StoreRecord:
@@ -132,6 +135,20 @@ class FinishedRun:
             ) from None
         return model
 
+    def model_on(self, settings: Settings, store: GraphStore, output: Output) -> Model:
+        """Loads the best model for any store.
+
+        On a new graph, a node gets the embedding of the run's node with its id, or else zeros.
+        """
+        if store.id == self.record.store or not settings.model.embedding_width:
+            return self.model(settings, store.meta, output)
+        model = self.model(settings, self.store.meta, output)
+        assert model.node_vectors is not None
+        found = nodes_with_ids(store.ids, NodesById.of_ends(self.store.names))
+        origins = torch.from_numpy(np.choose(store.node_types, found))
+        model.node_vectors.data = model.node_vectors[origins] * (origins >= 0)[:, None]
+        return model
+
     def infer(
         self,
         settings: Settings,
@@ -144,7 +161,7 @@ class FinishedRun:
         embed: bool = False,
     ) -> Inferred:
         """Returns the reduced outputs of some sorted rows of the task, or of any queries."""
-        model = self.model(settings, store.meta, task.output)
+        model = self.model_on(settings, store, task.output)
         table = input_features(store, settings.model.first_sum)
         evaluator = Evaluator(settings, store, table, model.to(world.device), world)
         with ThreadPoolExecutor(1) as background, assignment(settings.kernel.assignment):
@@ -154,12 +171,16 @@ class FinishedRun:
             )
             inference = evaluator.of_task(task, asked, embed=embed)
             found = inference.run(features.result(), scratch)
-        if not np.isfinite([found.outputs.min(), found.outputs.max()]).all():
-            raise HubwarpError(
-                "the model's output is not finite; look for features far outside those that it was "
-                "trained on, or set `normalize`"
-            )
+        check_finite(found.outputs)
         return found
+
+
+def check_finite(outputs: np.ndarray) -> None:
+    if not np.isfinite([outputs.min(), outputs.max()]).all():
+        raise HubwarpError(
+            "the model's output is not finite; look for features far outside those that it was "
+            "trained on, or set `normalize`"
+        )
 
 
 def _load_features(

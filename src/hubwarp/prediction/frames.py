@@ -17,7 +17,7 @@ from hubwarp.store.record import SIDES
 
 Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
-_OPTIONS = ("attach", "edges", "embeddings", "features", "pairs", "store", "top")
+_OPTIONS = ("at", "attach", "edges", "embeddings", "features", "pairs", "store", "top")
 _KEYWORDS = {f"--{name}": f"`{name}`" for name in _OPTIONS} | {"--trust-code": "trust_code=True"}
 
 

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import date
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,9 +20,12 @@ from hubwarp.files import user_path
 from hubwarp.models.model import Model
 from hubwarp.prediction.finished_run import FinishedRun
 from hubwarp.prediction.frames import Table, as_file, scratch_folder, told_for_python
-from hubwarp.prediction.predictor import Answer, Predictor, Question, new_graph
+from hubwarp.prediction.predictor import Answer, Predictor
+from hubwarp.prediction.question import Question, new_graph
 from hubwarp.runtime.devices import choose_device
 from hubwarp.runtime.world import World
+
+Time: TypeAlias = str | float | date | np.datetime64
 
 
 def load_run(
@@ -73,10 +78,15 @@ class LoadedRun:
     def model(self) -> Model:
         """Returns the model with the best epoch's weights, in evaluation mode.
 
-        The model is a separate copy, so changing it changes no prediction.
+        The model is a separate copy, so changing it changes no prediction. A model of events
+        can be inspected, but it refuses a whole graph's `edge_index`.
         """
         run = self._run
-        return run.model(run.portable_settings(), run.trained_on()).to(self.device).eval()
+        trained = run.trained_on()
+        model = run.model(run.portable_settings(), trained).to(self.device).eval()
+        if trained.events:
+            model.register_forward_pre_hook(_refuse_whole_graphs)
+        return model
 
     def predict(
         self,
@@ -88,26 +98,28 @@ class LoadedRun:
         attach: bool = False,
         pairs: Table | None = None,
         top: int | None = None,
+        at: Time | None = None,
     ) -> pd.DataFrame:
         """Returns the table that `hubwarp predict` writes, given that command's options.
 
         Args:
             nodes: the ids of the nodes to predict, in the order wanted, or None for all nodes.
                 With `top`, these are the source nodes.
-            edges: a new graph's edges, or with `attach` the edges of the new nodes. Without
-                `edges`, the run's own graph is used.
+            edges: a new graph's edges, or with `attach` the new edges. Without `edges`,
+                the run's own graph is used.
             features: the features of the new graph's nodes, or with `attach` of the new nodes.
             target_features: the features of the target side, if the graph is bipartite.
-            attach: whether the tables add nodes to the run's graph, instead of replacing the graph.
-            pairs: for link prediction, the pairs of nodes to score.
+            attach: whether the tables add to the run's graph, instead of replacing the graph.
+            pairs: the pairs of nodes to score as links, or the new edges to label.
             top: for link prediction, the number of targets to recommend to each source.
+            at: the time as of which to predict, which is by default the end of the data.
         """
         if top is not None and not (isinstance(top, Integral) and top >= 1):
             raise HubwarpError(f"top is {top!r}; ask for a whole number of at least 1 target")
         if pairs is not None and nodes is not None:
             raise HubwarpError("`pairs` names its own nodes; leave `nodes` out")
         tables = {"edges": edges, "features": features, "target_features": target_features}
-        question = Question(attach=attach, nodes=_as_ids(nodes), top=top)
+        question = Question(attach=attach, nodes=_as_ids(nodes), top=top, at=_as_text(at))
         with self._answer(question, tables, pairs) as answer:
             assert answer.tables is not None
             frame = pa.concat_tables(answer.tables).to_pandas()
@@ -123,12 +135,14 @@ class LoadedRun:
         features: Table | None = None,
         target_features: Table | None = None,
         attach: bool = False,
+        at: Time | None = None,
     ) -> pd.DataFrame:
         """Returns each node's embedding, indexed by `node`, and on a bipartite graph by `side`."""
         tables = {"edges": edges, "features": features, "target_features": target_features}
-        question = Question(attach=attach, nodes=_as_ids(nodes), embed=True)
+        question = Question(attach=attach, nodes=_as_ids(nodes), embed=True, at=_as_text(at))
         with self._answer(question, tables, None) as (_, names, values):
             frame = pd.DataFrame(np.array(values)).add_prefix("embedding_")
+        assert names is not None
         index = names.columns()
         frame = frame.assign(**index).iloc[names.order()].reset_index(drop=True)
         return _in_order(frame, question.nodes, "node").set_index(list(index))
@@ -148,6 +162,17 @@ class LoadedRun:
             if pairs is not None:
                 question = question._replace(pairs=as_file(pairs, "pairs", scratch))
             yield self._predictor.answer(question, World(self.device), scratch)
+
+
+def _refuse_whole_graphs(model: torch.nn.Module, inputs: object) -> None:
+    raise HubwarpError(
+        "the model was trained on events, and reads each example's own past, which an edge_index "
+        "does not hold; call the run's `predict` or `embeddings`"
+    )
+
+
+def _as_text(at: Time | None) -> str | None:
+    return None if at is None else str(at)
 
 
 def _as_ids(nodes: Iterable[object] | None) -> pa.Array | None:

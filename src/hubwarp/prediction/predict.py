@@ -10,7 +10,8 @@ from hubwarp.errors import HubwarpError
 from hubwarp.files import check_output, put_in_place, sha256
 from hubwarp.ledger import PREDICTIONS
 from hubwarp.prediction.finished_run import FinishedRun
-from hubwarp.prediction.predictor import Predictor, Question
+from hubwarp.prediction.predictor import Predictor
+from hubwarp.prediction.question import Question
 from hubwarp.prediction.writing import write_embeddings, write_tables
 from hubwarp.progress import log
 from hubwarp.runtime.world import join
@@ -28,20 +29,21 @@ def predict(
     pairs: Path | None = None,
     top: int | None = None,
     attach: bool = False,
+    at: str | None = None,
     trust_code: bool = False,
 ) -> None:
     """Writes the answer to the `Question` that the keywords describe.
 
-    For a link model, `out` is written only with `pairs` or `top`.
+    For a model of links or edges, `out` is written only with `pairs` or `top`.
     """
     run = FinishedRun(run_dir, store_dir, trust_code=trust_code)
     settings = run.settings(ranks=1, hosts=1, device="cpu" if attach else device)
-    question = Question(source, attach, pairs=pairs, top=top, embed=bool(embeddings))
-    predictor = Predictor(run, settings)
-    predictor.check(question)
+    question = Question(source, attach, pairs=pairs, top=top, embed=bool(embeddings), at=at)
+    trained = run.trained_on()
+    question.check(settings, trained)
     inputs = [*run_dir.iterdir(), *(source_files(source).values() if source else ()), pairs]
-    table = out if settings.task != "links" or pairs or top else None
-    _check_outputs(table, embeddings, filter(None, inputs), run.trained_on().hashes.values())
+    table = out if question.has_table(trained) else None
+    _check_outputs(table, embeddings, filter(None, inputs), trained.hashes.values())
 
     with ExitStack() as stack:
         # Each output is drafted on its own disk, where a later command finds a killed one's drafts.
@@ -51,13 +53,13 @@ def predict(
         }
         scratch = next(iter(drafts.values())).parent
         world = stack.enter_context(join(settings, distributed=False))
-        answer = predictor.answer(question, world, scratch)
+        answer = Predictor(run, settings).answer(question, world, scratch)
         sizes = {}
         if answer.tables:
             sizes[out] = f"{write_tables(drafts[out], answer.tables):,} rows"
         else:
             log.info("%s is not written, since that needs --pairs or --top", out)
-        if embeddings and answer.embeddings is not None:
+        if embeddings and answer.names and answer.embeddings is not None:
             write_embeddings(drafts[embeddings], answer.names, answer.embeddings)
             sizes[embeddings] = f"{len(answer.embeddings):,} nodes"
         for path, size in sizes.items():

@@ -1,73 +1,44 @@
-"""A predictor runs a trained model on its own graph, on a new graph, or for attached nodes."""
+"""A predictor runs a trained model on its own graph, on a new graph, or with edges attached."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from hubwarp.config.settings import Settings
-from hubwarp.config.sources import Dataset, FileSource, TablesSource
-from hubwarp.data.attaching import read_new_nodes
-from hubwarp.data.pairs import NodesById
+from hubwarp.config.sources import TablesSource
+from hubwarp.data.attaching import AddedEdges, read_additions
+from hubwarp.data.pairs import NodesById, PairTable
 from hubwarp.data.sides import check_sides
 from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError
-from hubwarp.inference.inference import Readout
-from hubwarp.init.archives import survey_archive
-from hubwarp.models.model import Model
-from hubwarp.prediction.attached import Attacher
+from hubwarp.prediction.attached import AttachedGraph
 from hubwarp.prediction.finished_run import FinishedRun
-from hubwarp.prediction.link_tables import pair_tables, read_pairs, top_tables
+from hubwarp.prediction.graphs import AskedGraph, ServedStore
+from hubwarp.prediction.moments import Moment
+from hubwarp.prediction.node_tables import node_tables
+from hubwarp.prediction.pair_tables import pair_tables, read_pairs
+from hubwarp.prediction.question import UNSEEN_NODES, Question, serves_unseen_nodes
+from hubwarp.prediction.top_tables import top_tables
+from hubwarp.progress import log
 from hubwarp.runtime.world import World
+from hubwarp.store.events import EventExamples
+from hubwarp.store.examples import has_label
 from hubwarp.store.ids import NodeNames
 from hubwarp.store.record import StoreRecord
 from hubwarp.store.store import GraphStore
-from hubwarp.tasks.labelled import LabelledTask
-from hubwarp.tasks.links import Links
-
-
-class Question(NamedTuple):
-    """Describes what a caller asks of a run."""
-
-    source: FileSource | None = None
-    """The source is a new graph. Without one, the run's own graph is used."""
-    attach: bool = False
-    """If true, `source` holds only new nodes, and their edges with the run's own graph."""
-    nodes: pa.Array | None = None
-    """These are the user's ids, or None for all. A bipartite graph's id is sought on both sides."""
-    pairs: Path | None = None
-    top: int | None = None
-    embed: bool = False
-
-
-def new_graph(
-    edges: Path, features: Path | None = None, target_features: Path | None = None
-) -> FileSource:
-    """Returns the `source` of these tables.
-
-    `edges` alone may be a whole data set, such as an npz file.
-    """
-    whole = None if features or target_features else survey_archive(edges)
-    if whole:
-        given = whole.source()
-    else:
-        given = {"format": "tables", "edges": str(edges), "features": features and str(features)}
-    if target_features:
-        given |= {"bipartite": True, "target_features": str(target_features)}
-    return cast(FileSource, Dataset.parse({"name": "new", "source": given}).source)
 
 
 class Answer(NamedTuple):
-    """Holds the requested table in blocks. The other fields have a row for each node."""
+    """Holds the requested table in blocks, and any embeddings with the names of their nodes."""
 
     tables: Iterator[pa.Table] | None
-    names: NodeNames
-    embeddings: np.ndarray | None
+    names: NodeNames | None = None
+    embeddings: np.ndarray | None = None
 
 
 class Predictor:
@@ -77,92 +48,129 @@ class Predictor:
         self._run = run
         self._settings = settings
 
-    def check(self, question: Question) -> None:
-        """Refuses a question that the run cannot answer. This needs neither graph nor device."""
-        settings = self._settings
-        model = self._settings.model
-        source, attach, _, pairs, top, embed = question
-        if attach and not isinstance(source, TablesSource):
-            raise HubwarpError("attaching needs the new nodes' edges as a table", "give --edges")
-        if source and model.embedding_width:
-            raise HubwarpError(
-                "the model has learnt an embedding for each node of its own graph, so it cannot "
-                "score others; leave the graph out, or train without model.embedding"
-            )
-        has_hidden = len(settings.fanouts) > 1 or model.has_head or model.name == "lightgcn"
-        if settings.task != "links":
-            if pairs or top:
-                raise HubwarpError(
-                    f"the run's task is {settings.task}",
-                    "--pairs and --top are for links, so leave them out, or train with "
-                    "`task: links`",
-                )
-            if embed and not has_hidden:
-                raise HubwarpError(
-                    "a model of one layer has no embeddings; train with more, or set model.head"
-                )
-        elif (pairs and top) or not (pairs or top or embed):
-            raise HubwarpError(
-                "the model predicts links", "give one of --pairs and --top, or --embeddings"
-            )
-        elif attach and (pairs or top):
-            raise HubwarpError(
-                "new edges change the embeddings of the graph's own nodes too",
-                "--attach gives only --embeddings, so for scores give the whole graph with --edges",
-            )
-
     def answer(self, question: Question, world: World, scratch: Path) -> Answer:
         """Answers a question. The answer's tables must be read while `scratch` exists."""
-        self.check(question)
-        if isinstance(question.source, TablesSource) and len(self._run.trained_on().node_types) > 1:
+        question.check(self._settings, self._trained)
+        served = self._served(question, scratch)
+        table = None
+        if question.pairs:
+            table = read_pairs(question.pairs, served.store.meta, served.by_id)
+        graph, pairs = self._graph(question, served, table, world, scratch)
+        moment = Moment.of(question.at, graph)
+        examples = self._trained.examples
+
+        tables = None
+        if table:
+            tables = pair_tables(graph, table, pairs, moment)
+            if not question.embed:
+                return Answer(tables)
+        nodes = self._listed(question, graph)
+        if question.top:
+            tables = top_tables(graph, nodes, question.top, moment.cutoff)
+            if not question.embed:
+                return Answer(tables)
+        if examples.are_pairs:  # A link model's outputs are its embeddings.
+            embeddings: np.ndarray | None = graph.of_nodes(nodes, moment.cutoff).outputs
+        else:
+            outputs, embeddings = graph.of_nodes(nodes, moment.cutoff, embed=question.embed)
+            if not examples.of_edges:
+                tables = node_tables(graph, nodes, moment.time, outputs)
+        return Answer(tables, graph.names_of(nodes), embeddings)
+
+    def _served(self, question: Question, scratch: Path) -> ServedStore:
+        """Returns the run's own store, or imports the question's new graph."""
+        source = question.source
+        if isinstance(source, TablesSource) and len(self._trained.node_types) > 1:
             known: list[NodesById] = []
             with suppress(HubwarpError):  # A new graph does not need the run's store.
-                known = self._own_by_id
-            check_sides(question.source, self._run.trained_on(), known)
+                known = self._own.by_id
+            check_sides(source, self._trained, known)
+        if source is None or question.attach:
+            return self._own
+        import_like(source, self._as_read(self._trained), scratch / "store")
+        return ServedStore(self._run, GraphStore(scratch / "store"))
+
+    def _graph(
+        self,
+        question: Question,
+        served: ServedStore,
+        table: PairTable | None,
+        world: World,
+        scratch: Path,
+    ) -> tuple[AskedGraph, np.ndarray]:
+        """Returns the graph with all that the question adds to it, and the pairs of its `table`.
+
+        On a graph of events, a pair's unknown end is added as a node without a past.
+        """
+        store = served.store
+        fix = None if store.meta.events or question.attach else "remove the row"
+        pairs = table.nodes(served.by_id, fix) if table else np.empty((0, 2), np.int32)
+        if not question.attach and (pairs >= 0).all():
+            task = self._run.task(self._settings, store, world.device, detailed=True)
+            return AskedGraph(served, self._settings, task, world, scratch), pairs
+
+        source = question.source if question.attach else None
+        assert isinstance(source, TablesSource | None)
+        newcomers = table if store.meta.events else None
+        meta = self._as_read(store.meta)
+        new, added = read_additions(source, newcomers, meta, store.ids.dtype, served.by_id, scratch)
+        if len(new.names.ids) and not serves_unseen_nodes(self._settings, meta):
+            raise HubwarpError(
+                f"{UNSEEN_NODES}, such as '{new.names.ids[0]}'; attach only edges between its own "
+                "nodes, or train without model.embedding, or for links train two_tower"
+            )
+        _check_times(question, added, meta)
+        graph = AttachedGraph(served, new, added, scratch)
+        if table:
+            pairs = new.pairs_of(table, served.by_id)
+            if pairs.min() < 0:
+                fix = "remove the row, or give its features with --attach"
+                table.refuse_unknown(pairs, served.by_id, fix)
+            unknown = np.setdiff1d(pairs[pairs >= meta.nodes], added.ends)
+            if len(unknown):
+                log.warning(
+                    "%s of the pairs' nodes, such as '%s', are new and have no past",
+                    *(f"{len(unknown):,}", graph.names_of(unknown).ids[0]),
+                )
+        return graph, pairs
+
+    def _listed(self, question: Question, graph: AskedGraph) -> np.ndarray:
+        """Returns the sorted nodes that the answer has rows for."""
+        codes = self._entity_types
+        if question.nodes is not None:
+            found = np.stack([graph.find(question.nodes, code) for code in codes])
+            is_unknown = found.max(axis=0) < 0
+            if is_unknown.any():
+                first = question.nodes[int(is_unknown.argmax())]
+                kind = graph.meta.node_types[codes[0]].name if len(codes) == 1 else "node"
+                raise HubwarpError(
+                    f"the graph has no {kind} '{first}'; give ids as the files have them"
+                )
+            is_new = found >= graph.meta.nodes
+            if not question.top:  # A new node's id does not stand for its namesake too.
+                found[is_new.any(axis=0) & ~is_new] = -1
+            return np.unique(found[found >= 0]).astype(np.int32)
         if question.attach:
-            return self._of_attached(question, scratch)
-        if question.source:
-            import_like(question.source, self._as_read(self._run.trained_on()), scratch / "store")
-        store = GraphStore(scratch / "store") if question.source else self._run.store
-        chosen = np.arange(store.meta.nodes, dtype=np.int32)
-        if question.nodes is not None:
-            chosen = _nodes_named(question.nodes, self._by_id(question, store), "the graph has")
-        task = self._run.task(self._settings, store, world.device, detailed=True)
-        infer = partial(self._run.infer, self._settings, store, task, world, scratch)
-        if not isinstance(task, Links):
-            outputs, embeddings = infer(chosen, embed=question.embed)
-            return Answer(task.predictions(chosen, outputs), store.names.take(chosen), embeddings)
+            nodes = _touched(graph, whole_edges=bool(graph.meta.events or question.top))
+        else:
+            nodes = np.arange(graph.meta.nodes, dtype=np.int32)
+        nodes = nodes[np.isin(graph.types_of(nodes), codes)]
+        if len(nodes) == 0:
+            raise HubwarpError("the new files touch no node that the model scores; add their edges")
+        return nodes
 
-        # A link model's outputs are its embeddings.
-        nodes = np.arange(store.meta.nodes, dtype=np.int32) if question.top else chosen
-        if question.pairs:
-            pairs = read_pairs(question.pairs, store, self._by_id(question, store))
-            nodes = nodes if question.embed else np.unique(pairs)
-        embeddings = infer(nodes).outputs
-        tables = None
-        if question.pairs:
-            tables = pair_tables(store, pairs, task.scorer(nodes, embeddings))
-        elif question.top:
-            tables = top_tables(store, task, task.scorer(nodes, embeddings), chosen, question.top)
-        return Answer(tables, store.names.take(nodes), embeddings)
-
-    def _of_attached(self, question: Question, scratch: Path) -> Answer:
-        assert isinstance(question.source, TablesSource)
-        store = self._run.store
-        settings = self._run.portable_settings()
-        new = read_new_nodes(
-            question.source, self._as_read(store.meta), store.ids.dtype, self._own_by_id, scratch
-        )
-        if question.nodes is not None:
-            _nodes_named(question.nodes, NodesById.of_ends(new.names), "the new nodes have")
-        task = self._run.task(settings, store, torch.device("cpu"), detailed=True)
-        fanouts = settings.evaluation_fanouts or [-1 if each else 0 for each in settings.fanouts]
-        if not isinstance(task, LabelledTask):
-            found = self._attacher.infer(new, Readout(self._cpu_model), fanouts)
-            return Answer(None, new.names, found.outputs)
-        readout = Readout(self._cpu_model, task.reduce_outputs, question.embed)
-        outputs, embeddings = self._attacher.infer(new, readout, fanouts)
-        return Answer(task.predictions_of_new(new.names, outputs), new.names, embeddings)
+    @cached_property
+    def _entity_types(self) -> list[int]:
+        """The types of node that are listed. Of a graph of events, only the labelled type is."""
+        meta = self._trained
+        examples = meta.examples
+        if meta.events and not (examples.are_pairs or examples.of_edges):
+            with suppress(HubwarpError):  # A new graph does not need the run's store.
+                store = self._run.store
+                labelled = EventExamples.of(store)
+                first = labelled.ends[has_label(labelled.labels).argmax(), 0]
+                return [int(store.node_types[first])]
+        return list(range(len(meta.node_types)))
 
     def _as_read(self, meta: StoreRecord) -> StoreRecord:
         """Returns the record by which new edges are read.
@@ -174,30 +182,32 @@ class Predictor:
         others = [name for name in meta.edge_arrays if name != "weights"]
         return meta.model_copy(update={"edge_arrays": others})
 
-    def _by_id(self, question: Question, store: GraphStore) -> list[NodesById]:
-        return NodesById.of_ends(store.names) if question.source else self._own_by_id
+    @cached_property
+    def _trained(self) -> StoreRecord:
+        return self._run.trained_on()
 
     @cached_property
-    def _own_by_id(self) -> list[NodesById]:
-        return NodesById.of_ends(self._run.store.names)
-
-    @cached_property
-    def _attacher(self) -> Attacher:
-        return Attacher(self._run.store)
-
-    @cached_property
-    def _cpu_model(self) -> Model:
-        return self._run.model(self._run.portable_settings(), self._run.store.meta).eval()
+    def _own(self) -> ServedStore:
+        return ServedStore(self._run, self._run.store)
 
 
-def _nodes_named(ids: pa.Array, ends: list[NodesById], owner_has: str) -> np.ndarray:
-    """Returns the sorted, distinct nodes with these ids.
+def _touched(graph: AskedGraph, *, whole_edges: bool) -> np.ndarray:
+    """Returns the new nodes, and the ends of the new edges.
 
-    `owner_has` begins the error message about an unknown id.
+    Without `whole_edges`, an edge that only joins a new node to the graph lists that node alone.
     """
-    found = np.stack([each.find(ids) for each in ends])
-    unknown = found.max(axis=0) < 0
-    if unknown.any():
-        first = ids[int(unknown.argmax())]
-        raise HubwarpError(f"{owner_has} no node '{first}'; give ids as the files have them")
-    return np.unique(found[found >= 0])
+    edges = graph.added_edges
+    if not whole_edges:
+        edges = edges[edges.max(axis=1) < graph.meta.nodes]
+    return np.union1d(np.arange(graph.meta.nodes, graph.size, dtype=np.int32), edges)
+
+
+def _check_times(question: Question, added: AddedEdges, meta: StoreRecord) -> None:
+    """Lets new events lack their times only if the question is about the end of the data."""
+    if not (meta.events and meta.events.timed and added.events and added.events.times is None):
+        return
+    column = meta.events.reading.time
+    fix = f"add a column named {column if isinstance(column, str) else 'time'}"
+    if question.at is not None or question.pairs:
+        raise HubwarpError("the new edges have no times, so nothing tells who may read them", fix)
+    log.warning("the new edges have no times, and count as the latest; to place them, %s", fix)

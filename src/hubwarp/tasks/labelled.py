@@ -80,7 +80,10 @@ class LabelledTask(Task):
 
     def answers(self, outputs: Tensor, features: Tensor) -> Tensor:
         decoder = self.output.decoder
-        return outputs[:, 0] if decoder is None else decoder(*outputs.unbind(1), features)
+        if decoder is None:
+            return outputs[:, 0]
+        # A lone node, which is asked only for its embedding, stands at both ends.
+        return decoder(outputs[:, 0], outputs[:, -1], features)
 
     def scored_rows(self, split: str) -> np.ndarray:
         return self.rows_in[split]
@@ -95,14 +98,7 @@ class LabelledTask(Task):
         names = self._store.names
         if isinstance(examples, EventExamples):
             return self.event_predictions(names, examples, reduced_outputs)
-        return self._node_tables(names.take(rows), examples, reduced_outputs)
-
-    def predictions_of_new(
-        self, names: NodeNames, reduced_outputs: np.ndarray
-    ) -> Iterator[pa.Table]:
-        """Yields the predictions for nodes that the store lacks, which have no label or split."""
-        unlabelled = NodeExamples.unlabelled(len(names.ids), self._record)
-        return self._node_tables(names, unlabelled, reduced_outputs)
+        return self.node_predictions(names.take(rows), examples, reduced_outputs)
 
     def event_predictions(
         self, names: NodeNames, examples: EventExamples, reduced_outputs: np.ndarray
@@ -116,7 +112,9 @@ class LabelledTask(Task):
         assert events is not None
         if not (record.timed or record.of_edges):
             nodes = NodeExamples(examples.labels, examples.split)
-            return self._node_tables(names.take(examples.ends[:, 0]), nodes, reduced_outputs)
+            return self.node_predictions(names.take(examples.ends[:, 0]), nodes, reduced_outputs)
+
+        times = time_column(examples.times, events.dates)  # All blocks must share one type.
 
         def table_of(rows: slice) -> pa.Table:
             ends = examples.ends[rows]
@@ -125,13 +123,13 @@ class LabelledTask(Task):
             else:
                 keys = dict(names.take(ends[:, 0]).columns())
             if record.timed:
-                keys["time"] = time_column(examples.times[rows], events.dates)
+                keys["time"] = times[rows]
             cells = self._cells(reduced_outputs[rows], examples.split[rows], examples.labels[rows])
             return pa.table({**keys, **cells})
 
         return map_ahead(table_of, row_blocks(len(examples.ends), _row_bytes(reduced_outputs)))
 
-    def _node_tables(
+    def node_predictions(
         self, names: NodeNames, examples: NodeExamples, reduced_outputs: np.ndarray
     ) -> Iterator[pa.Table]:
         def columns(rows: np.ndarray) -> Columns:

@@ -137,8 +137,8 @@ class Links(Task):
         links = self.examples.pairs[split]
         return scorer.pairs(links), scorer.pairs(self.negatives(split) if negatives else links[:0])
 
-    def scorer(self, nodes: np.ndarray, reduced_outputs: np.ndarray) -> Scorer:
-        return ModelScorer(self._decoder, nodes, reduced_outputs, self._room)
+    def scorer(self, nodes: np.ndarray, reduced_outputs: np.ndarray, *, sources: int = 0) -> Scorer:
+        return ModelScorer(self._decoder, nodes, reduced_outputs, self._room, sources=sources)
 
     def ranking(self, scorer: Scorer, without: Sequence[str]) -> Ranking:
         """Returns a ranking of candidates that leaves out the links of the splits in `without`."""

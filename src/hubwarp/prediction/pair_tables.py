@@ -1,0 +1,114 @@
+"""`hubwarp predict --pairs` scores links, or predicts the labels of new edges."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from hubwarp.config.tables import PairFile
+from hubwarp.data.events.new import NewEdges, read_new_edges
+from hubwarp.data.formats.layout import table_parts
+from hubwarp.data.pairs import NodesById, PairTable
+from hubwarp.data.times import time_column
+from hubwarp.errors import HubwarpError
+from hubwarp.prediction.graphs import AskedGraph
+from hubwarp.prediction.moments import Moment, warn_if_trained_past
+from hubwarp.progress import log
+from hubwarp.store.arrays import row_blocks
+from hubwarp.store.events import EventExamples, Queries
+from hubwarp.store.record import SIDES, StoreRecord
+from hubwarp.tasks.labelled import LabelledTask
+from hubwarp.tasks.links import Links
+
+
+def read_pairs(path: Path, meta: StoreRecord, ends: Sequence[NodesById]) -> PairTable:
+    try:
+        spec = PairFile(path=str(path))
+        return PairTable(table_parts(spec.path), spec, meta.reading, ends)
+    except HubwarpError as error:
+        if error.keys:  # A table of pairs to score has no keys.
+            fix = "give --pairs a CSV file with the columns source and target"
+            raise HubwarpError(error.cause, fix) from None
+        raise
+
+
+def pair_tables(
+    graph: AskedGraph, table: PairTable, pairs: np.ndarray, moment: Moment
+) -> Iterator[pa.Table]:
+    """Returns the predictions for the table's rows, whose nodes are `pairs`, in their order."""
+    task = graph.task
+    events = graph.meta.events
+    nodes, places = np.unique(pairs, return_inverse=True)
+    places = places.reshape(pairs.shape)
+    names = graph.names_of(nodes)
+    columns = {}
+    if events:
+        queries, times = _queries(graph, table, pairs, moment)
+        outputs = graph.answers(queries).outputs
+        if isinstance(task, LabelledTask):
+            examples = EventExamples.unlabelled(queries._replace(ends=places), times, graph.meta)
+            return task.event_predictions(names, examples, outputs)
+        if events.timed:
+            columns["time"] = time_column(times, events.dates)
+        columns["score"] = outputs[:, 0]
+    else:
+        assert isinstance(task, Links)
+        outputs = graph.of_nodes(nodes, moment.cutoff).outputs
+        columns["score"] = task.scorer(nodes, outputs).pairs(pairs)
+
+    def table_of(rows: slice) -> pa.Table:
+        ends = {side: pa.array(names.ids[places[rows, at]]) for at, side in enumerate(SIDES)}
+        return pa.table(ends | {name: cells[rows] for name, cells in columns.items()})
+
+    return map(table_of, row_blocks(len(pairs), 256))
+
+
+def _queries(
+    graph: AskedGraph, table: PairTable, pairs: np.ndarray, moment: Moment
+) -> tuple[Queries, np.ndarray]:
+    """Returns what each pair may read, and the time to list with it."""
+    meta = graph.meta
+    assert meta.events is not None
+    given = _own_values(table, meta)
+    if given.times is not None:
+        times = cutoffs = given.times
+        if moment.is_given:
+            log.warning("%s has times, which its pairs are scored at instead", table.table.path)
+        warn_if_trained_past(float(times.min()), graph)
+    else:
+        times = np.full(len(pairs), moment.time)
+        # By default a pair comes after all the data, and so reads the last events too.
+        cutoffs = times if moment.is_given else np.full(len(pairs), moment.cutoff)
+        if meta.examples.of_edges and not meta.events.timed:
+            cutoffs = np.minimum(cutoffs, _first_events(graph, pairs))
+    return Queries.as_of(pairs, cutoffs)._replace(features=given.own), times
+
+
+def _own_values(table: PairTable, meta: StoreRecord) -> NewEdges:
+    """Reads the times, and any features of an edge to label. No outcome or label is read."""
+    events = meta.events
+    assert events is not None
+    reading = events.reading.model_copy(update={"label": {}, "label_columns": []})
+    unread: dict[str, object] = {"outcomes": None, "weight": None, "reading": reading}
+    if not meta.examples.of_edges:
+        unread |= {"features": None, "width": 0}
+    only_own = meta.model_copy(update={"events": events.model_copy(update=unread)})
+    return read_new_edges(table.table, len(table.ids[0]), only_own)
+
+
+def _first_events(graph: AskedGraph, pairs: np.ndarray) -> np.ndarray:
+    """Returns the time of the first event between each pair's ends, or infinity without any.
+
+    Without times, nothing tells a new edge from the graph's own edge between the same ends. That
+    edge's drawn time is then the cutoff, as in evaluation, so that no edge reads its own label.
+    """
+    sources, rows = np.unique(pairs[:, 0], return_inverse=True)
+    history = graph.history_of(sources)
+    keys, places = np.unique(
+        np.concatenate([rows << 32 | pairs[:, 1], history.rows << 32 | history.others]),
+        return_inverse=True,
+    )
+    first = np.full(len(keys), np.inf)
+    np.minimum.at(first, places[len(pairs) :], history.times)
+    return first[places[: len(pairs)]]

@@ -1,0 +1,101 @@
+"""A `Question` is what a caller asks of a run. Some can be refused before any graph is read."""
+
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import pyarrow as pa
+
+from hubwarp.config.settings import Settings
+from hubwarp.config.sources import Dataset, FileSource, TablesSource
+from hubwarp.errors import HubwarpError
+from hubwarp.init.archives import survey_archive
+from hubwarp.store.record import StoreRecord
+
+UNSEEN_NODES = (
+    "the model has learnt an embedding for each node of its own graph, so it cannot score others"
+)
+
+
+class Question(NamedTuple):
+    """Describes what a caller asks of a run."""
+
+    source: FileSource | None = None
+    """The source is a new graph. Without one, the run's own graph is used."""
+    attach: bool = False
+    """If true, `source` holds only new nodes and new edges, which join the run's own graph."""
+    nodes: pa.Array | None = None
+    """These are the user's ids, or None for all. A bipartite graph's id is sought on both sides."""
+    pairs: Path | None = None
+    top: int | None = None
+    embed: bool = False
+    at: str | None = None
+    """The time as of which to answer, as the user wrote it, or None for the end of the data."""
+
+    def has_table(self, trained: StoreRecord) -> bool:
+        """Tells whether the answer has a table, and not embeddings alone."""
+        of_nodes = not (trained.examples.are_pairs or trained.examples.of_edges)
+        return bool(of_nodes or self.pairs or self.top)
+
+    def check(self, settings: Settings, trained: StoreRecord) -> None:
+        """Refuses the question if a run with these settings and this store cannot answer it."""
+        if self.attach and not isinstance(self.source, TablesSource):
+            raise HubwarpError("attaching needs the new edges as a table", "give --edges")
+        if self.source and not self.attach and not serves_unseen_nodes(settings, trained):
+            raise HubwarpError(
+                f"{UNSEEN_NODES}; leave the graph out, or train without model.embedding"
+            )
+        if self.at is not None and not (trained.events and trained.events.timed):
+            raise HubwarpError(
+                "the model reads no times",
+                "leave --at out, or train on a data set with `edges.time` that is split by time",
+            )
+        if settings.task == "links":
+            if (self.pairs and self.top) or not (self.pairs or self.top or self.embed):
+                raise HubwarpError(
+                    "the model predicts links", "give one of --pairs and --top, or --embeddings"
+                )
+            return
+        if trained.examples.of_edges:
+            if self.top or not (self.pairs or self.embed):
+                raise HubwarpError(
+                    "the model predicts the labels of edges",
+                    "give --pairs a table of the edges to score, and no --top",
+                )
+        elif self.pairs or self.top:
+            raise HubwarpError(
+                f"the run's task is {settings.task}",
+                "--pairs and --top are for links, so leave them out, or train with `task: links`",
+            )
+        model = settings.model
+        has_hidden = len(settings.fanouts) > 1 or model.has_head or model.name == "lightgcn"
+        if self.embed and not has_hidden:
+            raise HubwarpError(
+                "a model of one layer has no embeddings; train with more, or set model.head"
+            )
+
+
+def serves_unseen_nodes(settings: Settings, trained: StoreRecord) -> bool:
+    """Tells whether the model can score a node that has no embedding, and so gets zeros.
+
+    Training on events gives zeros to the nodes that it cannot see yet, and two_tower computes a
+    source from its links.
+    """
+    model = settings.model
+    return not model.embedding_width or trained.events is not None or model.name == "two_tower"
+
+
+def new_graph(
+    edges: Path, features: Path | None = None, target_features: Path | None = None
+) -> FileSource:
+    """Returns the `source` of these tables.
+
+    `edges` alone may be a whole data set, such as an npz file.
+    """
+    whole = None if features or target_features else survey_archive(edges)
+    if whole:
+        given = whole.source()
+    else:
+        given = {"format": "tables", "edges": str(edges), "features": features and str(features)}
+    if target_features:
+        given |= {"bipartite": True, "target_features": str(target_features)}
+    return cast(FileSource, Dataset.parse({"name": "new", "source": given}).source)
