@@ -103,7 +103,7 @@ class Rig:
         self.batch = PaddedBatch(
             Sizes(capacity), fanouts, sizes, weighted=False, transposed=9, trees=shape
         )
-        self.sampler = TreeSampler(csr, past, self.device, degrees=True, **placed)
+        self.sampler = TreeSampler(csr, past, self.device, **placed)
         self.workspace = Workspace(max(capacity), self.device)
 
     def draw(self, targets, cutoffs, counters):

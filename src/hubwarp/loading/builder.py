@@ -125,8 +125,7 @@ def _device_sampler(
     resident = layout.resident
     cached = layout.edge_cache
     if past := form.example.past:
-        degrees = form.in_weight
-        return TreeSampler(csr, past, device, degrees=degrees, resident=resident, cached=cached)
+        return TreeSampler(csr, past, device, resident=resident, cached=cached)
     in_weight = form.whole.in_weight() if form.in_weight else None
     return DeviceSampler(csr, in_weight, device, resident=resident, cached=cached)
 

@@ -83,8 +83,7 @@ class _Placement:
 class TreeSampler:
     """A sampler that grows trees of events in a `PaddedBatch`, as `Forest` does on the CPU.
 
-    `past` gives the relations and the strategy. With `degrees`, every source's visible events are
-    counted, and not only the targets'.
+    `past` gives the rule of all batches, whose cutoffs are in their own buffers.
     """
 
     def __init__(
@@ -93,14 +92,12 @@ class TreeSampler:
         past: Past,
         device: torch.device,
         *,
-        degrees: bool,
         resident: bool,
         cached: EdgeCache | None = None,
     ) -> None:
         self._placement = _Placement(device, resident=resident, cached=cached or EdgeCache())
         self._graph = native_events(csr, self._placement.of_offsets, self._placement.of_edges)
         self._past = past
-        self._degrees = degrees
 
     def draw(self, batch: PaddedBatch, keys: Tensor, workspace: Workspace) -> None:
         """Samples into a batch that already holds its targets, their cutoffs and their number."""
@@ -134,7 +131,7 @@ class TreeSampler:
                 reached=buffers.reached,
                 edge_ids=hop.edge_ids,
             )
-        if self._degrees:
+        if self._past.all_degrees:
             call_on(
                 device,
                 native.count_visible,

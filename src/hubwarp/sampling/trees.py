@@ -27,6 +27,8 @@ class Past(NamedTuple):
     """This many relations are read, from the first on. Each has the whole fan-out."""
     latest: bool
     """Whether the latest events are taken, and not a uniform sample."""
+    all_degrees: bool = True
+    """Whether the events of the trees' leaves are counted too, as GCN's normalization needs."""
 
 
 class DrawnEvents(NamedTuple):
@@ -60,7 +62,7 @@ def native_events(
 
 def visible_degree(csr: Csr, nodes: np.ndarray, past: Past) -> np.ndarray:
     """Counts the events that each node may read, as float32 [nodes]."""
-    return Forest(csr, nodes, past).degree()
+    return Forest(csr, nodes, past._replace(all_degrees=True)).degree()
 
 
 class Forest:
@@ -71,6 +73,7 @@ class Forest:
         self._graph = native_events(csr, _in_place, _in_place)
         self._past = past
         self.nodes = as_ids(targets)
+        self._degree = np.empty(0, np.float32)
         self._cutoffs = np.ascontiguousarray(past.cutoffs, np.float64)
         reached = np.zeros((len(targets), native.FIRST_FEATURE + csr.events.width), np.float32)
         self.events = DrawnEvents(reached, [], np.empty(0, np.int64), past.relations)
@@ -86,7 +89,7 @@ class Forest:
         indptr = np.empty(targets + 1, np.int64)
         run_indptr = np.empty(runs + 1, np.int64)
         run_first, run_degree = np.empty((2, runs), np.int64)
-        inverse_degree, degree = np.empty((2, targets), np.float32)
+        inverse_degree, self._degree = np.empty((2, targets), np.float32)
 
         def hop_with(indices: np.ndarray) -> native.Hop:
             return native.Hop(
@@ -124,7 +127,7 @@ class Forest:
             runs=counted(),
             latest=self._past.latest,
             key=key.ctypes.data,
-            degree=degree.ctypes.data,
+            degree=self._degree.ctypes.data,
             reached=reached.ctypes.data,
             edge_ids=edge_ids.ctypes.data,
         )
@@ -133,7 +136,9 @@ class Forest:
         return Csr(indptr, indices), edge_ids
 
     def degree(self) -> np.ndarray:
-        """Counts each node's visible events, as float32 [nodes]."""
+        """Counts each node's visible events, as float32 [nodes]. A leaf may be given 0."""
+        if not self._past.all_degrees:
+            return np.pad(self._degree, (0, len(self.nodes) - len(self._degree)))
         size = np.array([len(self.nodes)], np.int64)
         degree = np.empty(len(self.nodes), np.float32)
         native.count_visible(

@@ -24,7 +24,8 @@ def past_of(cutoffs: np.ndarray, settings: Settings, meta: StoreRecord) -> Past:
     one_way = meta.directed and not settings.model.reads_both_directions
     strategy = settings.sampler.strategy
     latest = meta.events.timed if strategy == "auto" else strategy == "latest"
-    return Past(cutoffs, 1 if one_way else meta.events.directions, latest)
+    relations = 1 if one_way else meta.events.directions
+    return Past(cutoffs, relations, latest, all_degrees=settings.model.reads_weights)
 
 
 def targets_of(queries: Queries, settings: Settings, meta: StoreRecord) -> tuple[np.ndarray, Past]:
