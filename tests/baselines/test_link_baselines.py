@@ -7,7 +7,8 @@ import scipy.sparse
 import torch
 from sklearn.metrics.pairwise import cosine_similarity
 
-from baselines.scoring import scored
+from baselines.scoring import ease_weights, scored
+from hubwarp.baselines import ease
 from hubwarp.config.settings import Settings
 from hubwarp.store.links import LinkExamples
 from hubwarp.tasks import new_task
@@ -19,8 +20,8 @@ class ByMatrix:
 
     block_bytes = 2**20
 
-    def __init__(self, scores):
-        self.scores = scores.round(6)
+    def __init__(self, scores, digits=6):
+        self.scores = scores.round(digits)
 
     def pairs(self, pairs):
         return self.scores[*pairs.T]
@@ -39,7 +40,8 @@ def with_hubs():
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("weighted", [False, True])
-def test_the_rules_score_as_their_dense_matrices_do(tmp_path, kind, weighted):
+def test_the_rules_score_as_their_dense_matrices_do(tmp_path, monkeypatch, kind, weighted):
+    monkeypatch.setattr(ease, "PENALTIES", (10, 300))
     edges = with_hubs()
     if weighted:
         within = (edges["source"] - edges["target"]) % 6 == 0
@@ -55,11 +57,19 @@ def test_the_rules_score_as_their_dense_matrices_do(tmp_path, kind, weighted):
         rules["Adamic-Adar"].append(both / np.log(degree.clip(min=2)) @ np.sign(both))
     if len(store.meta.node_types) > 1:
         del rules["Adamic-Adar"]
+    links = np.sign(weights.T) * (store.node_types == store.meta.relation.target)
+    eased = [links @ ease_weights(links, penalty) for penalty in ease.PENALTIES]
     for metric in ("roc_auc", "mrr", "recall@3", "ndcg@200"):
         settings = {"task": "links", "train": {"metric": metric}}
         table = scored(store.folder, **settings)
         task = new_task(Settings.parse(settings), store, torch.device("cpu"))
-        assert list(table.index) == list(rules)
+        has_ease = task.ranks_all or "Adamic-Adar" not in rules
+        assert list(table.index) == [*rules, *["EASE"] * has_ease]
+        if has_ease:
+            scorers = [ByMatrix(each.clip(min=0) if task.ranks_all else each, 9) for each in eased]
+            best = max(scorers, key=lambda each: task.score_by("valid", each))
+            expected = task.score_by("test", best)
+            assert table.loc["EASE", "test_score"] == pytest.approx(expected, abs=1e-3)
         for name, matrices in rules.items():
             best = max(map(ByMatrix, matrices), key=lambda each: task.score_by("valid", each))
             expected = [task.score_by(split, best) for split in ("valid", "test")]
@@ -111,6 +121,7 @@ def values_made(store, metric, monkeypatch):
     [("undirected", "roc_auc"), ("undirected", "recall@20"), ("bipartite", "recall@20")],
 )
 def test_beside_two_hubs_the_work_grows_as_the_links_do(tmp_path, monkeypatch, kind, metric):
+    monkeypatch.setattr(ease, "_SIDE", 32)
     work = []
     for nodes in (500, 2000):
         spokes = [pd.DataFrame({"source": range(nodes), "target": hub}) for hub in (0, 1)]
@@ -121,7 +132,8 @@ def test_beside_two_hubs_the_work_grows_as_the_links_do(tmp_path, monkeypatch, k
 
 
 @pytest.mark.parametrize("metric", ["roc_auc", "recall@20"])
-def test_a_large_split_is_scored_whole(tmp_path, metric):
+def test_a_large_split_is_scored_whole(tmp_path, monkeypatch, metric):
+    monkeypatch.setattr(ease, "_SIDE", 32)
     edges = edge_table(nodes=30_000, edges=70_000, groups=1)
     split = {"train": 0.19, "valid": 0.01, "test": 0.8}
     store = link_store(tmp_path, edges, bipartite=True, split=split)

@@ -73,3 +73,32 @@ def test_beating_a_baseline_that_is_below_the_constant_counts_for_nothing(rival,
         f"On d, {opening} network's test accuracy is 0.513, which the test cannot tell from the "
         "0.500 of the constant guess (the margin is 0.050)."
     ]
+
+
+def test_runs_meet_only_the_baselines_of_their_own_stores_and_history():
+    def rule(score, store, history):
+        more = {"baseline": "popularity", "margin": 0.01, "store": store, "history": history}
+        return row("mrr", score, score, **more)
+
+    rules = [rule(0.1, "a", "rolling"), rule(0.3, "b", "rolling"), rule(0.9, "static", "")]
+    rules.append(rule(0.05, "a", "frozen"))
+    runs = [
+        (row("mrr", 0.4, 0.4, variant="events", fold=0), {"store": "a"}),
+        (row("mrr", 0.6, 0.6, variant="events", fold=1), {"store": "b"}),
+        (row("mrr", 0.2, 0.2, variant="static", fold=0), {"store": "static"}),
+        (row("mrr", 0.3, 0.3, variant="frozen", fold=0), {"store": "a", "history": "frozen"}),
+    ]
+    summary, scored_on = zip(*runs, strict=True)
+    assert verdicts(summary, rules, scored_on) == [
+        "On d (rolling history), the network's test MRR is 0.500, 0.300 higher than the 0.200 of "
+        "popularity.",
+        "On d (frozen history), the network's test MRR is 0.300, 0.250 higher than the 0.050 of "
+        "popularity.",
+    ]
+
+
+def test_a_nodes_own_past_needs_no_graph():
+    scores = {"constant": 0.5, "node's own past": 0.7, "boosted trees with window aggregates": 0.8}
+    rules = [row("roc_auc", s, s, baseline=name, margin=0.05) for name, s in scores.items()]
+    (told,) = verdicts([row("roc_auc", 0.8, 0.8)], rules)
+    assert "adds 0.100 to the test ROC-AUC, from 0.700 with the node's own past to 0.800" in told

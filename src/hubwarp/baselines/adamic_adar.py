@@ -6,10 +6,10 @@ Here a hub is a node whose degree exceeds the square root of the number of edges
 import numpy as np
 import scipy.sparse
 
-from hubwarp.baselines.rules import Queries, Tally
+from hubwarp.baselines.history import Contacts, ranges
+from hubwarp.baselines.rules import Lists, Tally, values_at
 from hubwarp.graph.csr import Csr, as_ids, offsets
 from hubwarp.store.arrays import uneven_blocks
-from hubwarp.store.store import GraphStore
 from hubwarp.tasks.ranking import Standings
 
 _UNIT = 2**30
@@ -24,11 +24,11 @@ class AdamicAdar:
     The scores are scaled by a common factor, so only their order has a meaning.
     """
 
-    def __init__(self, store: GraphStore, *, weighted: bool = False) -> None:
-        weights = store.csr.adjacency().astype(np.float64)
+    def __init__(self, graph: Csr, *, directed: bool, weighted: bool = False) -> None:
+        weights = graph.adjacency().astype(np.float64)
         if not weighted:
             weights.data[:] = 1
-        if store.meta.directed:
+        if directed:
             weights = weights.maximum(weights.T).tocsr()
         weights.sort_indices()
         self._edges = Csr(weights.indptr.astype(np.int64), as_ids(weights.indices))
@@ -39,7 +39,7 @@ class AdamicAdar:
         self._terms = weights
         """Entry [u, z] is what the neighbour z adds to the scores of the source u."""
 
-    def pairs(self, pairs: np.ndarray) -> np.ndarray:
+    def pairs(self, pairs: np.ndarray, cutoffs: np.ndarray | None = None) -> np.ndarray:
         """Scores pairs by seeking the lower-degree end's neighbours among the other end's."""
         by_degree = np.take_along_axis(pairs, self._degree[pairs].argsort(axis=1), axis=1)
         smaller, larger = by_degree.T
@@ -52,29 +52,29 @@ class AdamicAdar:
             scores[block] = np.bincount(rows, self._terms.data[places], block.stop - block.start)
         return scores
 
-    def standings(self, queries: Queries) -> Standings:
+    def standings(self, lists: Lists) -> Standings:
         """Counts, for each held-out link, the candidate targets that score higher or the same.
 
         Candidates that are adjacent to the same hubs form a group. A source's common hubs give all
         of a group the same score, so the group is first counted as a whole. The counts are then
-        corrected for single candidates: those in `queries.left_out` are removed, and those that
+        corrected for single candidates: those in `lists.left_out` are removed, and those that
         also share a neighbour other than a hub with the source are moved to their full scores.
         """
         is_hub = self._degree > np.sqrt(self._edges.num_edges)
         linked = self._edges.adjacency()
         group_of, sizes, of_groups = _grouped(linked[:, is_hub])
-        terms = self._terms[queries.sources]
+        terms = self._terms[lists.sources]
         hub_terms = terms[:, is_hub]
         other_terms = terms[:, ~is_hub]
         of_others = linked[~is_hub]
         reach = self._degree.copy()
         reach[is_hub] = np.diff(of_groups.indptr)
-        entries = linked[queries.sources].astype(np.int64) @ reach + 1
+        entries = linked[lists.sources].astype(np.int64) @ reach + 1
 
         tallies = []
         for block in uneven_blocks(offsets(entries), _ENTRY_BYTES):
-            sources = queries.sources[block]
-            rows, targets = queries.wanted[block].nonzero()
+            sources = lists.sources[block]
+            rows, targets = lists.wanted[block].nonzero()
             tally = Tally(rows, self.pairs(np.stack([sources[rows], targets], axis=1)))
             by_hubs = hub_terms[block] @ of_groups
             by_hubs.sort_indices()
@@ -83,16 +83,39 @@ class AdamicAdar:
             unreached = len(group_of) - by_hubs.sign() @ sizes
             tally.add(np.arange(len(sources)), np.zeros(len(sources)), unreached)
 
-            left_out = queries.left_out[block]
+            left_out = lists.left_out[block]
             rows, targets = left_out.nonzero()
-            tally.add(rows, _values_at(by_hubs, rows, group_of[targets]), -1)
+            tally.add(rows, values_at(by_hubs, rows, group_of[targets]), -1)
             by_others = other_terms[block] @ of_others
             reached = (by_others - by_others.multiply(left_out)).tocoo()
-            shared = _values_at(by_hubs, reached.row, group_of[reached.col])
+            shared = values_at(by_hubs, reached.row, group_of[reached.col])
             tally.add(reached.row, shared, -1)
             tally.add(reached.row, shared + reached.data, 1)
             tallies.append((tally.above, tally.tied))
-        return Standings(np.diff(queries.wanted.indptr), *np.concatenate(tallies, axis=1))
+        return Standings(np.diff(lists.wanted.indptr), *np.concatenate(tallies, axis=1))
+
+
+class AdamicAdarAsOf:
+    """Scores each pair by Adamic-Adar on the `contacts` before the pair's own cutoff."""
+
+    def __init__(self, contacts: Contacts) -> None:
+        self._contacts = contacts
+
+    def pairs(self, pairs: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
+        contacts = self._contacts
+        degree = np.column_stack([contacts.timeline.count(end, cutoffs) for end in pairs.T])
+        smaller, larger = np.take_along_axis(pairs, degree.argsort(axis=1), axis=1).T
+        sizes = degree.min(axis=1)
+        scores = np.empty(len(pairs))
+        for block in uneven_blocks(offsets(sizes), _ENTRY_BYTES):
+            rows, places = ranges(contacts.timeline.indptr[smaller[block]], sizes[block])
+            neighbours = contacts.others[places]
+            common = contacts.first_times(larger[block][rows], neighbours) < cutoffs[block][rows]
+            rows = rows[common]
+            shared = contacts.timeline.count(neighbours[common], cutoffs[block][rows])
+            terms = np.ceil(_UNIT / np.log(shared.clip(min=2)))
+            scores[block] = np.bincount(rows, terms, block.stop - block.start)
+        return scores
 
 
 def _grouped(
@@ -107,9 +130,3 @@ def _grouped(
         hubs_of.astype(np.uint64) @ keys, return_index=True, return_inverse=True, return_counts=True
     )
     return group_of, sizes, hubs_of[firsts].T.tocsr()
-
-
-def _values_at(matrix: scipy.sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Reads entries of a matrix with sorted rows, each by a binary search."""
-    places = Csr(matrix.indptr.astype(np.int64), as_ids(matrix.indices)).find(columns, rows)
-    return np.append(matrix.data, 0)[places]

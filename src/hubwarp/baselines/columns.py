@@ -1,6 +1,6 @@
 """This module builds the inputs of the node baselines: features, neighbour means and degrees."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ SplitRows: TypeAlias = dict[str, Rows]
 
 _MOST_SELECTED = 256
 _COMPONENTS = 128
+MOST_NARROWED = _MOST_SELECTED + _COMPONENTS
 
 
 def features(store: GraphStore, nodes: np.ndarray) -> Rows:
@@ -60,11 +61,11 @@ def averages(store: GraphStore) -> list[scipy.sparse.csr_array]:
 
 
 def neighbour_means(store: GraphStore, average: scipy.sparse.csr_array, nodes: np.ndarray) -> Rows:
-    """Applies one of the `averages` to the features, for `nodes`, a block of edges at a time."""
+    """Applies the rows `nodes` of a matrix of averages to the features, a block at a time."""
     table = store.features
     row_bytes = table.row_bytes if isinstance(table, SparseTable) else 4 * store.meta.width
     parts = []
-    for block in uneven_blocks(offsets(store.csr.in_degree_of(nodes)), row_bytes):
+    for block in uneven_blocks(offsets(np.diff(average.indptr)[nodes]), row_bytes):
         shares = average[nodes[block]]
         neighbours, places = np.unique(shares.indices, return_inverse=True)
         shape = (shares.shape[0], len(neighbours))
@@ -86,27 +87,23 @@ def scaled(rows: SplitRows) -> SplitRows:
     return {split: scaler.transform(each) for split, each in rows.items()}
 
 
-def for_trees(rows: SplitRows, targets: np.ndarray) -> SplitRows:
-    """Returns dense rows, since the boosted trees accept no sparse input.
+def narrowing(train: Rows, targets: np.ndarray) -> Callable[[Rows], np.ndarray]:
+    """Returns a function that makes rows dense, since the boosted trees accept no sparse input.
 
     A dense copy of many sparse columns would cost far more than training the GNN does. Wide sparse
     rows are therefore replaced by the columns that best explain the training labels in `targets`,
     and by the leading components of a truncated SVD of all columns.
     """
-    train = rows["train"]
     if isinstance(train, np.ndarray):
-        return rows
-    if train.shape[1] <= _MOST_SELECTED + _COMPONENTS:
-        return {split: scipy.sparse.csr_array(each).toarray() for split, each in rows.items()}
+        return np.asarray
+    if train.shape[1] <= MOST_NARROWED:
+        return lambda rows: scipy.sparse.csr_array(rows).toarray()
     selected = np.argsort(-_relevance(train, targets), kind="stable")[:_MOST_SELECTED]
     with np.errstate(invalid="ignore", divide="ignore"):  # Constant rows have no variance.
         components = TruncatedSVD(min(_COMPONENTS, train.shape[0]), random_state=0).fit(train)
-    return {
-        split: np.hstack(
-            [scipy.sparse.csr_array(each)[:, selected].toarray(), components.transform(each)]
-        )
-        for split, each in rows.items()
-    }
+    return lambda rows: np.hstack(
+        [scipy.sparse.csr_array(rows)[:, selected].toarray(), components.transform(rows)]
+    )
 
 
 def _relevance(rows: scipy.sparse.csr_array, targets: np.ndarray) -> np.ndarray:

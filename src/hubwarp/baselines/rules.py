@@ -1,18 +1,20 @@
-"""A rule is a baseline for link prediction that needs no training, such as Adamic-Adar.
+"""A rule is a baseline for link prediction that needs no gradient descent, such as Adamic-Adar.
 
 A rule finds a link's rank by counting candidates, without a score for every pair.
 """
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import scipy.sparse
 
+from hubwarp.graph.csr import Csr, as_ids
 from hubwarp.store.links import LinkExamples
 from hubwarp.tasks.ranking import Standings
 
 
-class Queries(NamedTuple):
+class Lists(NamedTuple):
     """Holds what a metric that ranks all candidates asks of a held-out split."""
 
     candidates: np.ndarray
@@ -21,9 +23,13 @@ class Queries(NamedTuple):
     """This matrix [sources, nodes] marks each source's held-out links."""
     left_out: scipy.sparse.csr_array
     """This matrix [sources, nodes] marks the candidates that are not ranked for a source."""
+    cutoffs: np.ndarray
+    """Each source's list is made from the events before this time."""
+    length: int
+    """Only this many ranks of a list count."""
 
     @classmethod
-    def of(cls, links: LinkExamples, split: str) -> Self:
+    def of(cls, links: LinkExamples, split: str, cutoffs: np.ndarray, length: int) -> Self:
         candidates = links.candidates
         nodes = links.by_source(split).num_nodes
         sources = links.sources_in(split)
@@ -40,16 +46,20 @@ class Queries(NamedTuple):
         if candidates.include_sources:
             entries.append((np.arange(len(sources)), sources))
         left_out = matrix(*np.concatenate(entries, axis=1)) > wanted
-        return cls(candidates.nodes, sources, wanted, left_out)
+        return cls(candidates.nodes, sources, wanted, left_out, cutoffs, length)
 
 
-class Rule(Protocol):
-    """Says how likely links are, without training."""
+class PairRule(Protocol):
+    """Says how likely the links of one held-out split are."""
 
-    def pairs(self, pairs: np.ndarray) -> np.ndarray:
-        """Returns a score for each row of a source and a target."""
+    def pairs(self, pairs: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
+        """Scores each row of a source and a target, from the events before the row's cutoff."""
 
-    def standings(self, queries: Queries) -> Standings:
+
+class Rule(PairRule, Protocol):
+    """A rule ranks all candidates too."""
+
+    def standings(self, lists: Lists) -> Standings:
         """Returns where the wanted links rank under the scores that `pairs` gives."""
 
 
@@ -88,20 +98,46 @@ class ByTarget:
     def __init__(self, scores: np.ndarray) -> None:
         self._scores = scores.astype(np.float64)
 
-    def pairs(self, pairs: np.ndarray) -> np.ndarray:
+    def pairs(self, pairs: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         return self._scores[pairs[:, 1]]
 
-    def standings(self, queries: Queries) -> Standings:
-        rows, targets = queries.wanted.nonzero()
+    def standings(self, lists: Lists) -> Standings:
+        rows, targets = lists.wanted.nonzero()
         own = self._scores[targets]
         tally = Tally(rows, own)
-        left_rows, left_targets = queries.left_out.nonzero()
+        left_rows, left_targets = lists.left_out.nonzero()
         tally.add(left_rows, self._scores[left_targets], -1)
-        ordered = np.sort(self._scores[queries.candidates])
+        ordered = np.sort(self._scores[lists.candidates])
         lower = ordered.searchsorted(own)
         not_higher = ordered.searchsorted(own, "right")
         return Standings(
-            np.diff(queries.wanted.indptr),
+            np.diff(lists.wanted.indptr),
             tally.above + len(ordered) - not_higher,
             tally.tied + not_higher - lower,
         )
+
+
+def sparse_standings(
+    lists: Lists, blocks: Iterable[slice], scores_of: Callable[[slice], scipy.sparse.csr_array]
+) -> Standings:
+    """Ranks by a matrix [sources, nodes] for each block of sources. No score is below 0."""
+    tallies = []
+    for block in blocks:
+        scores = scores_of(block)
+        left_out = lists.left_out[block]
+        rows, targets = lists.wanted[block].nonzero()
+        scores.sort_indices()
+        tally = Tally(rows, values_at(scores, rows, targets))
+        ranked = (scores - scores.multiply(left_out)).tocoo()
+        tally.add(ranked.row, ranked.data, 1)
+        count = scores.shape[0]
+        listed = np.diff(left_out.indptr) + np.bincount(ranked.row, minlength=count)
+        tally.add(np.arange(count), np.zeros(count), len(lists.candidates) - listed)
+        tallies.append((tally.above, tally.tied))
+    return Standings(np.diff(lists.wanted.indptr), *np.concatenate(tallies, axis=1))
+
+
+def values_at(matrix: scipy.sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Reads entries of a matrix with sorted rows, each by a binary search."""
+    places = Csr(matrix.indptr.astype(np.int64), as_ids(matrix.indices)).find(columns, rows)
+    return np.append(matrix.data, 0)[places]

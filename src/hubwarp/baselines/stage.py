@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import torch
 
+from hubwarp.baselines.events import EventBaselines
 from hubwarp.baselines.links import link_scores
 from hubwarp.baselines.nodes import NodeBaselines
 from hubwarp.baselines.scores import margin
@@ -33,7 +34,7 @@ class Case(Section):
 
 def baselines(cases: Sequence[Case], out: Path) -> None:
     table = pd.DataFrame([row for case in cases for row in _rows(case)])
-    write_table(table.astype({"fold": "Int64"}), out)
+    write_table(table.astype({"fold": "Int64", "negatives": "Int64"}), out)
 
 
 def _rows(case: Case) -> Iterator[dict[str, Any]]:
@@ -46,8 +47,9 @@ def _rows(case: Case) -> Iterator[dict[str, Any]]:
         tested = len(links.sources_in("test") if task.ranks_all else links.pairs["test"])
     else:
         assert isinstance(task, LabelledTask)
-        found = NodeBaselines(store, task).scores()
+        found = (EventBaselines if store.meta.events else NodeBaselines)(store, task).scores()
         tested = len(task.scored_rows("test"))
+    events = store.meta.events
     for name, valid, test in found:
         log.info("%s, %s: valid %.4f, test %.4f", case.dataset, name, valid, test)
         yield {
@@ -61,4 +63,6 @@ def _rows(case: Case) -> Iterator[dict[str, Any]]:
             "sampled": False,  # The table's format has this column. No split is ever sampled.
             "margin": margin(test, task, tested),
             "store": store.id,
+            "history": case.settings.evaluate.history if events and events.timed else None,
+            "negatives": case.settings.evaluate.negatives,
         }

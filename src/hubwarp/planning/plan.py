@@ -146,7 +146,7 @@ def _check_column(column: str | None, name: str, study: Study) -> None:
 
 def _baseline_case(point: Point, graph: str, fold: int | None) -> str:
     """Returns the point's baseline case as JSON. Runs that are scored alike share one case."""
-    scoring = {"task": True, "train": {"metric"}, "evaluate": {"negatives"}}
+    scoring = {"task": True, "train": {"metric"}, "evaluate": {"negatives", "history"}}
     settings = point.settings.model_dump(include=scoring)  # type: ignore[arg-type]
     case = {"store": str(STORES / graph), "dataset": point.dataset, "fold": fold}
     return inline_json(case | {"settings": settings})

@@ -51,10 +51,18 @@ def _verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
 
     With `keep_runs`, a run may have had other features or another split than the baselines.
     """
-    stores = {RUN.read(Path(row["run_dir"])).store for row in summary}
-    if stores <= {row.get("store") for row in baselines}:
-        return verdicts(summary, baselines)
+    scored_on = [_scoring_of(Path(row["run_dir"])) for row in summary]
+    if {row["store"] for row in scored_on} <= {row.get("store") for row in baselines}:
+        return verdicts(summary, baselines, scored_on)
     return ["There is no verdict, since some runs are from another store than the baselines."]
+
+
+def _scoring_of(run_dir: Path) -> Row:
+    """Returns what a run was scored on, as the columns of `baselines.csv` say it."""
+    run = RUN.read(run_dir)
+    evaluate = run.settings.get("evaluate", {})
+    negatives = str(evaluate.get("negatives") or "")
+    return {"store": run.store, "history": evaluate.get("history", ""), "negatives": negatives}
 
 
 def highlights(table: Path) -> str:

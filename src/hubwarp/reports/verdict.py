@@ -5,12 +5,13 @@ Validation scores choose the models, and their test scores are reported.
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import NamedTuple, Self
 
 from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.reports.means import Row, best_first, by_setting, decimals, mean_of
 
-_WITHOUT_GRAPH = ("constant", "linear", "boosted trees")
+_WITHOUT_GRAPH = ("constant", "linear", "boosted trees", "node's own past")
 _METRIC_NAMES = {
     "rmse": "RMSE",
     "mae": "MAE",
@@ -30,22 +31,55 @@ class _Baseline(NamedTuple):
     margin: float
 
 
-def verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
-    """Returns a line for each data set and metric."""
+class _Case(NamedTuple):
+    """Scores can be compared only within one case."""
+
+    dataset: str
+    metric: str
+    history: str
+    negatives: str
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        history = row.get("history") or "rolling"
+        return cls(row["dataset"], row["metric"], history, row.get("negatives", ""))
+
+    def name_among(self, cases: Sequence[Self]) -> str:
+        """Names the data set, and whatever tells this case from its others of the same metric."""
+        others = [each for each in cases if each[:2] == self[:2]]
+        notes = []
+        if any(each.history != self.history for each in others):
+            notes.append(f"{self.history} history")
+        if any(each.negatives != self.negatives for each in others):
+            notes.append(f"evaluate.negatives {self.negatives or 'unset'}")
+        return f"{self.dataset} ({', '.join(notes)})" if notes else self.dataset
+
+
+def verdicts(
+    summary: Sequence[Row], baselines: Sequence[Row], scored_on: Sequence[Row] = ()
+) -> list[str]:
+    """Returns a line for each data set, metric and way of scoring.
+
+    `scored_on` gives each run's `store`, `history` and `negatives`, as the baselines' rows do.
+    The best setting is compared with the baselines of its own stores.
+    """
+    cases = list(dict.fromkeys(map(_Case.of, baselines)))
+    scored = list(zip_longest(summary, scored_on, fillvalue=Row()))
     lines = []
-    for case in dict.fromkeys((row["dataset"], row["metric"]) for row in baselines):
-        rules, runs = (
-            [row for row in table if (row["dataset"], row["metric"]) == case]
-            for table in (baselines, summary)
-        )
-        if runs:
-            network = mean_of(best_first(by_setting(runs))[0], "test_score")
-            lines.append(f"On {case[0]}, {_Comparison(rules).verdict(network)}")
+    for case in cases:
+        runs = [run for run, scoring in scored if _Case.of(run | scoring) == case]
+        if not runs:
+            continue
+        best = best_first(by_setting(runs))[0]
+        stores = {scoring.get("store") for run, scoring in scored if run in best}
+        rules = [row for row in baselines if _Case.of(row) == case and row.get("store") in stores]
+        verdict = _Comparison(rules).verdict(mean_of(best, "test_score"))
+        lines.append(f"On {case.name_among(cases)}, {verdict}")
     return lines
 
 
 class _Comparison:
-    """The baselines of one data set and metric. A gain counts if it exceeds a baseline's margin."""
+    """The baselines of one case. A gain counts if it exceeds a baseline's margin."""
 
     def __init__(self, rules: Sequence[Row]) -> None:
         self._metric = rules[0]["metric"]
@@ -116,4 +150,6 @@ class _Comparison:
 def _baseline(folds: Sequence[Row]) -> _Baseline:
     name = folds[0]["baseline"]
     name = name.replace("constant", "the constant guess").replace("linear", "the linear model")
+    if name.endswith(("own past", "biases")):
+        name = f"the {name}"
     return _Baseline(name, mean_of(folds, "test_score"), mean_of(folds, "margin"))

@@ -1,0 +1,122 @@
+"""This module fits and scores the baselines of classification and regression.
+
+All of them estimate a matrix of targets: each class's or label's probability, or the standardized
+numbers. They are fitted on training examples, and validation chooses their settings.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+
+import numpy as np
+import torch
+
+from hubwarp.baselines.columns import SplitRows
+from hubwarp.baselines.learners import Learner, boosted_trees, linear_model
+from hubwarp.baselines.scores import Scores, margin
+from hubwarp.store.record import HELD_OUT, ExamplesRecord
+from hubwarp.tasks.labelled import LabelledTask
+
+_PENALTIES = (1000, 100, 10, 1, 0.1)
+_ROUNDS = (25, 50, 100, 200, 400)
+_LEAST_GAIN = 0.25
+"""Trees stop growing when doubling them gains less than this share of the margin."""
+_LEAST_CHANCE = 1e-12
+
+Estimate = Callable[[str], np.ndarray]
+"""An estimate maps a held-out split's name to the estimated targets of the split's examples."""
+
+
+class Fitting:
+    """Fits models to the `trained` rows of a task's examples, and scores estimates."""
+
+    def __init__(self, task: LabelledTask, record: ExamplesRecord, trained: np.ndarray) -> None:
+        self._task = task
+        self._is_numbers = record.measures is not None
+        self._is_classes = not (self._is_numbers or record.multilabel)
+        self.targets = self._targets_of(trained)
+        known = np.ma.masked_invalid(self.targets)
+        self.prior = known.mean(axis=0, dtype=np.float64).filled(0)
+        self._losses = ["squared_error" if self._is_numbers else "log_loss"]
+        if task.metric.name == "mae":
+            self.prior = np.ma.median(known, axis=0).filled(0).astype(np.float64)
+            self._losses.append("absolute_error")
+
+    def constant(self) -> Scores:
+        return Scores("constant", *(self._score(each, self._constant(each)) for each in HELD_OUT))
+
+    def linear(self, rows: SplitRows) -> Iterator[Estimate]:
+        """Yields the fit with each loss and penalty."""
+        for loss in self._losses:
+            learner = self._learner(linear_model(loss, len(self.targets)))
+            for penalty in _PENALTIES:
+                if self._is_numbers:
+                    learner.fit(rows["train"], alpha=penalty)
+                else:
+                    learner.fit(rows["train"], C=1 / penalty)
+                yield partial(_estimate, learner, rows)
+
+    def trees(self, rows: SplitRows) -> Iterator[Estimate]:
+        """Yields the fit with each loss and ever more trees, for as long as validation gains."""
+        metric = self._task.metric
+        for loss in self._losses:
+            learner = self._learner(boosted_trees(loss, len(self.targets)))
+            needed = None
+            for rounds in _ROUNDS:
+                learner.fit(rows["train"], max_iter=rounds)
+                estimate = cache(partial(_estimate, learner, rows))
+                yield estimate
+                score = self._score("valid", estimate("valid"))
+                if not metric.improves(score, needed):
+                    break
+                gain = _LEAST_GAIN * margin(score, self._task, len(self._task.rows_in["valid"]))
+                needed = score + gain if metric.higher_is_better else score - gain
+
+    def best(self, name: str, estimates: Iterable[Estimate]) -> Scores:
+        """Returns the scores of the estimate that validates best.
+
+        Each estimate is valid only until the next one is yielded.
+
+        A network may weigh rare classes up to raise its macro F1, so the baselines may do so too.
+        """
+        metric = self._task.metric
+        balances = (0, 0.5, 1) if metric.name == "macro_f1" else (0,)
+        best = None
+        for estimate in estimates:
+            valid = estimate("valid")
+            for balance in balances:
+                score = self._score("valid", valid, balance)
+                if best is None or metric.improves(score, best.valid):
+                    best = Scores(name, score, self._score("test", estimate("test"), balance))
+        assert best is not None
+        return best
+
+    def _score(self, split: str, estimate: np.ndarray, balance: float = 0) -> float:
+        """Scores an estimate. With a `balance` of 1, all classes count as equally common."""
+        outputs = self._as_outputs(estimate) - balance * self._as_outputs(self.prior)
+        return self._task.score(split, self._task.reduce_outputs(outputs.float()).numpy())
+
+    def _as_outputs(self, estimate: np.ndarray) -> torch.Tensor:
+        """Turns probabilities into logits, as a network gives them."""
+        outputs = torch.from_numpy(estimate)
+        if self._is_numbers:
+            return outputs
+        if self._is_classes:
+            return outputs.clamp(min=_LEAST_CHANCE).log()
+        return outputs.logit(_LEAST_CHANCE)
+
+    def _learner(self, model: object) -> Learner:
+        return Learner(model, self.targets, self.prior, classes=self._is_classes)
+
+    def _targets_of(self, rows: np.ndarray) -> np.ndarray:
+        """Returns the targets as the network trains on them, with NaN where a label is missing."""
+        labels = self._task.training_labels(rows, len(rows))
+        if self._is_classes:
+            return (labels[:, None] == np.arange(self._task.width)).astype(np.float32)
+        return labels if self._is_numbers else np.where(labels < 0, np.nan, labels)
+
+    def _constant(self, split: str) -> np.ndarray:
+        return np.tile(self.prior, (len(self._task.rows_in[split]), 1))
+
+
+def _estimate(learner: Learner, rows: SplitRows, split: str) -> np.ndarray:
+    return learner.estimate(rows[split])
