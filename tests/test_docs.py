@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from sklearn.metrics import roc_auc_score
 
 from hubwarp.planning.plan import Plan
 from support import ROOT
@@ -108,3 +109,48 @@ def test_the_tables_of_keys_are_those_of_the_settings():
     page = (ROOT / "config/README.md").read_text()
     assert "| `model.norm` | `none` | `none`, `layer`, `batch` | The norm" in page
     assert filled(re.sub(r"\| `model.norm`.*\n", "", page)) == page, "run `make schema`"
+
+
+def write_payments(folder):
+    """A synthetic log, in which customers pay less and less before they leave."""
+    rng, start = np.random.default_rng(0), pd.Timestamp("2024-01-01")
+    customer = rng.integers(200, size=9000)
+    day, leaves = rng.uniform(0, 300, len(customer)), rng.uniform(60, 500, 200)
+    amount = ((leaves[customer] - day).clip(max=90) * rng.uniform(0.5, 1.5, len(day))).round(2)
+    paid = pd.DataFrame({"customer": [f"c{each}" for each in customer], "shop": "s"})
+    paid["shop"] += rng.integers(15, size=len(paid)).astype(str)
+    paid = paid.assign(at=start + pd.to_timedelta(day, "D").round("min"), amount=amount)[amount > 0]
+    paid.to_csv(folder / "payments.csv", index=False)
+    asked = []
+    for as_of in pd.date_range("2024-02-01", "2024-09-01", freq="MS"):
+        ahead = (paid["at"] - as_of).dt.days
+        stay = set(paid.customer[ahead.between(0, 29)])
+        active = paid.customer[ahead.between(-30, -1)].unique()
+        asked += [(each, as_of, "no" if each in stay else "yes") for each in active]
+    pd.DataFrame(asked, columns=["customer", "as_of", "left"]).to_csv(
+        folder / "asked.csv", index=False
+    )
+    return paid
+
+
+@pytest.mark.slow
+def test_the_guide_to_events_leads_to_a_forecast(tmp_path):
+    paid = write_payments(tmp_path)
+    init, train, *predictions = commands_of("docs/events.md")
+    run(init, tmp_path)
+    config = yaml.safe_load((tmp_path / "config.yaml").read_text())
+    config["experiments"]["baseline"]["train"]["epochs"] = 5
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    printed = run(train, tmp_path)
+    assert "rolling" in printed
+    for command in predictions:
+        run(command.replace("RUN_DIR", re.search(r"model: +(\S+)", printed)[1]), tmp_path)
+    forecast, june = (pd.read_csv(tmp_path / name) for name in ("next_month.csv", "june.csv"))
+    assert set(forecast.node) == set(june.node) == set(paid.customer)
+    assert set(pd.to_datetime(forecast.time).dt.tz_localize(None)) == {paid["at"].max()}
+    known = june.merge(
+        pd.read_csv(tmp_path / "asked.csv").query("as_of == '2024-06-01'"),
+        left_on="node",
+        right_on="customer",
+    )
+    assert roc_auc_score(known.left == "yes", known.probability_yes) > 0.7

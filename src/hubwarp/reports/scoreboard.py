@@ -12,6 +12,10 @@ from hubwarp.reports.verdict import verdicts
 from hubwarp.runs.records import RUN
 
 _MOST_SETTINGS = 12
+_HISTORIES = {
+    "rolling": "each test example reads the events up to its own time",
+    "frozen": "a test example reads no event after the test's first time",
+}
 
 
 def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
@@ -35,6 +39,10 @@ def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
         differing = varying([runs[0] for runs in rivals])
         best_setting = ", ".join(f"{name} {winner[name]}" for name in differing)
         text.append(f"best on {winner['dataset']}, by validation: {best_setting}")
+    histories = {
+        RUN.read(Path(runs[0]["run_dir"])).results.history for each in ranked for runs in each
+    }
+    text += [f"{name} history: {told}" for name, told in _HISTORIES.items() if name in histories]
     if baselines:
         text += _verdicts(rows, read_rows(experiment_dir / "baselines.csv"))
     if has_rivals and (experiment_dir / "best.yaml").exists():

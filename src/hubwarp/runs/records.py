@@ -37,6 +37,8 @@ class Results(Fields):
     thresholds: list[float] | None = None
     """The log odds above which each label is predicted. With None, the likeliest class is."""
     evaluation: Literal["exact", "sampled"] = "exact"
+    history: Literal["rolling", "frozen"] | None = None
+    """What the held-out examples read of the events, if those have times."""
     epochs: int
     epoch_seconds: float
     validation_seconds: float | None = None

@@ -61,9 +61,11 @@ def run_rank(job: Job, world: World) -> None:
 
     (peak,) = world.max(torch.cuda.max_memory_reserved() + trainer.shard_bytes if on_gpu else 0)
     if world.rank == 0:
+        events = store.meta.events
         results = Results(
             metric=trainer.task.metric.name,
             evaluation="sampled" if trainer.evaluator.samples else "exact",
+            history=job.settings.evaluate.history if events and events.timed else None,
             **_totals(state),
             total_seconds=time.perf_counter() - began,
             partition_method=PARTITION.read(job.partition).method,
