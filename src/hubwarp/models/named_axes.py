@@ -9,15 +9,20 @@ confirms this layout for the model at hand.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
+from hubwarp.graph.csr import Csr, Events
 from hubwarp.models.model import Model
 from hubwarp.models.network import new_model
 from hubwarp.models.sampled_sums import trial_block
-from hubwarp.store.record import StoreRecord
+from hubwarp.sampling.blocks import blocks_of
+from hubwarp.sampling.draws import CpuSampler, Draw
+from hubwarp.sampling.trees import Past
+from hubwarp.store.record import EventsRecord, StoreRecord
 
 _TRIAL_NODES = 3
 
@@ -49,6 +54,7 @@ class NamedAxes:
     ) -> None:
         self._settings = settings
         self._weighted = meta.weighted
+        self._events = meta.events
         self._matchings = (features, outputs)
         self._runs: dict[tuple[str, int], tuple[int, int]] = {}
         """Maps a weight's name and axis to the index of its matching and its number of runs."""
@@ -72,7 +78,12 @@ class NamedAxes:
 
     def _model(self, features: int, outputs: int) -> Model:
         return new_model(
-            self._settings, features, outputs, nodes=_TRIAL_NODES, weighted=self._weighted
+            self._settings,
+            features,
+            outputs,
+            nodes=_TRIAL_NODES,
+            weighted=self._weighted,
+            events=self._events,
         )
 
     def _find_runs(self) -> Model:
@@ -105,8 +116,23 @@ class NamedAxes:
             )
 
     def _trial(self, model: Model, x: Tensor) -> Tensor:
+        nodes = torch.arange(_TRIAL_NODES)
         blocks = [trial_block(-1, weighted=self._weighted, targets=_TRIAL_NODES)] * model.num_layers
-        return model.eval()(x, blocks, vectors=model.node_vectors)
+        if self._events:
+            draw = _trial_trees(self._events, model.num_layers)
+            nodes = torch.from_numpy(draw.nodes)
+            blocks = blocks_of(draw, x.device)
+        return model.eval()(x[nodes], blocks, vectors=model.vectors_of(nodes))
+
+
+def _trial_trees(events: EventsRecord, hops: int) -> Draw:
+    """Draws the trees of a ring of nodes, each of which has one event like those of `events`."""
+    nodes = np.arange(_TRIAL_NODES, dtype=np.int32)
+    features = np.ones((_TRIAL_NODES, events.width), np.float32)
+    carried = Events(np.zeros(_TRIAL_NODES), np.zeros(_TRIAL_NODES, np.int8), features)
+    ring = Csr(np.arange(_TRIAL_NODES + 1), np.roll(nodes, 1), events=carried)
+    past = Past(np.ones(_TRIAL_NODES), events.directions, latest=True)
+    return CpuSampler(ring, ring, threads=1).draw(nodes, [-1] * hops, past=past)
 
 
 def _rotation(matching: Matching) -> Matching:

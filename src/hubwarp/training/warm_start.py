@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hubwarp.config.settings import Settings
-from hubwarp.data.columns.described import features_of
+from hubwarp.data.columns.described import Feature, edge_features_of, features_of
 from hubwarp.data.pairs import NodesById
 from hubwarp.data.splits.examples import TRAIN, ExamplesById, KnownSplits, nodes_with_ids
 from hubwarp.errors import HubwarpError
@@ -66,7 +66,8 @@ def load_weights(model: Model, run_dir: Path, settings: Settings, store: GraphSt
     has_copy = (run_dir / TRAINED_ON.file_name).exists()
     earlier = TRAINED_ON.read(run_dir) if has_copy else store_of(run_dir).meta
     meta = store.meta
-    features = _matching("features", _feature_names(earlier), _feature_names(meta))
+    _check_events(run_dir, settings, earlier, meta)
+    features = _matching("features", _names(features_of(earlier)), _names(features_of(meta)))
     outputs = _matching("outputs", _output_names(earlier, settings), _output_names(meta, settings))
     axes = NamedAxes(settings, meta, features, outputs)
 
@@ -106,7 +107,47 @@ def _mismatch(run_dir: Path, name: str, found: object, needed: object) -> Hubwar
     )
 
 
-def _feature_names(meta: StoreRecord) -> list[Hashable]:
+def _check_events(
+    run_dir: Path, settings: Settings, earlier: StoreRecord, meta: StoreRecord
+) -> None:
+    """Refuses data whose events differ from the earlier run's in what the model reads of them."""
+    of_edges = earlier.examples.of_edges or meta.examples.of_edges
+    if not (of_edges or settings.model.name in ("relational", "two_tower")):
+        return
+    before, now = (_of_events(each) for each in (earlier, meta))
+    if before == now:
+        return
+    cause = "the edges' columns come in another order"
+    if lost := [each for each in before if each not in now]:
+        cause = f"these edges lack {lost[0]}"
+    elif gained := [each for each in now if each not in before]:
+        cause = f"these edges also have {gained[0]}"
+    raise HubwarpError(
+        f"train.init_from: the model reads the edges' times, values and labels, and compared with "
+        f"those of {run_dir}, {cause}; give the edges the same columns, categories and classes, "
+        "or remove train.init_from"
+    )
+
+
+def _of_events(meta: StoreRecord) -> list[str]:
+    """Lists in words what a model may read of each event."""
+    listed = ["times"] if meta.events and meta.events.timed else []
+    if meta.events and meta.events.directions == 2:
+        listed.append("a direction")
+    for each in edge_features_of(meta):
+        if each.kind == "label":
+            listed.append(f"the label '{each.category}'")
+            continue
+        part = "" if each.category is None else f"the category '{each.category}' of "
+        if each.element is not None:
+            part = f"element {each.element} of "
+        if each.kind == "missing":
+            part = "gaps in "
+        listed.append(f"{part}the column '{(each.name or '').lower()}'")
+    return listed
+
+
+def _names(features: Sequence[Feature]) -> list[Hashable]:
     return [
         (
             feature.side,
@@ -115,13 +156,16 @@ def _feature_names(meta: StoreRecord) -> list[Hashable]:
             feature.element,
             feature.category,
         )
-        for feature in features_of(meta)
+        for feature in features
     ]
 
 
 def _output_names(meta: StoreRecord, settings: Settings) -> Sequence[Hashable]:
     """Returns the classes' names, or the outputs' numbers if the outputs are embeddings."""
-    return meta.examples.classes or range(settings.model.width)
+    examples = meta.examples
+    if examples.are_pairs or examples.of_edges:
+        return range(settings.output_width(0, of_edges=examples.of_edges))
+    return examples.classes
 
 
 def _matching(noun: str, earlier: Sequence[Hashable], now: Sequence[Hashable]) -> Matching:
@@ -138,7 +182,8 @@ def _matching(noun: str, earlier: Sequence[Hashable], now: Sequence[Hashable]) -
 def _copy_by_id(rows: Tensor, earlier: GraphStore, table: Tensor, store: GraphStore) -> None:
     found = nodes_with_ids(store.ids, NodesById.of_ends(earlier.names))
     origins = torch.from_numpy(np.choose(store.node_types, found))
-    known = origins >= 0
+    # A row of zeros is that of a node which the earlier training never saw.
+    known = (origins >= 0) & rows.any(dim=1)[origins]
     table[known] = rows[origins[known]]
     fresh = int((~known).sum())
     log.info("train.init_from: %s nodes are new, and get fresh embeddings", f"{fresh:,}")

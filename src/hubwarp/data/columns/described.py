@@ -39,6 +39,18 @@ def features_of(meta: StoreRecord) -> list[Feature]:
     return features
 
 
+def edge_features_of(meta: StoreRecord) -> list[Feature]:
+    """Describes each column of the events' `edge_features`, in order."""
+    events = meta.events
+    if events is None:
+        return []
+    encodings = filter(None, (events.features, events.outcomes, events.weight))
+    features = [Feature(**each) for encoding in encodings for each in _described(encoding)]
+    if meta.examples.of_edges:
+        features += [Feature(kind="label", category=name) for name in meta.examples.classes]
+    return features + [Feature(kind="missing", name="label")] * (events.width - len(features))
+
+
 def _described(encoding: Encoding) -> Iterator[dict[str, Any]]:
     reading = encoding.reading
     gaps = encoding.gaps
