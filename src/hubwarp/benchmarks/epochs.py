@@ -11,6 +11,11 @@ import torch
 from hubwarp.benchmarks.cases import Case, plan_cache
 from hubwarp.benchmarks.measure import Row, Rows, spread, timed
 from hubwarp.benchmarks.own_loop import OwnLoop, has_own_loop
+from hubwarp.benchmarks.peer_events import (
+    PygEventTraining,
+    StaticEventTraining,
+    has_event_baselines,
+)
 from hubwarp.benchmarks.peer_training import (
     PygLinkTraining,
     PygTraining,
@@ -64,17 +69,19 @@ def _baselines(
     on_gpu = device.type == "cuda"
     on_links = store.meta.examples.are_pairs
     found: dict[str, PygTraining | StaticTraining | OwnLoop] = {}
-    if has_baselines(model):
+    events = store.meta.events
+    if has_baselines(model) and (not events or has_event_baselines(store, settings)):
         sampling = model.model_copy(update={"preaggregate": False})
         plain = settings.model_copy(update={"model": sampling})
         by_pyg = PygLinkTraining if on_links else PygTraining
-        found["PyG"] = by_pyg(store, plain, device, cache_rows)
+        found["PyG"] = (PygEventTraining if events else by_pyg)(store, plain, device, cache_rows)
         is_mean_sage = (model.name, model.aggr) == ("sage", "mean")
         if is_mean_sage and on_gpu and cache_rows == len(store.features) and not on_links:
-            found["static PyTorch"] = StaticTraining(store, plain, device)
+            static = StaticEventTraining if events else StaticTraining
+            found["static PyTorch"] = static(store, plain, device)
             if model.preaggregate:
                 found["static PyTorch, preaggregated"] = StaticTraining(store, settings, device)
-    if has_own_loop(store, settings):
+    if not events and has_own_loop(store, settings):
         loop = partial(OwnLoop, store, settings, device, cache_rows)
         found["own loop"] = loop(captured=False)
         if on_gpu:

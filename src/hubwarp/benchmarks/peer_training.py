@@ -19,9 +19,14 @@ from hubwarp.config.settings import ATTENTION, ModelSettings, Settings
 from hubwarp.loading.capture import capture, warm_up
 from hubwarp.models.network import ATTENTION_LAYERS
 from hubwarp.nn.gin import gin_network
+from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.links import LinkExamples
+from hubwarp.store.record import SPLITS
 from hubwarp.store.store import GraphStore
+
+Blocks = list[tuple[Tensor, int, int]]
+"""Each layer's edges, number of targets and fan-out."""
 
 
 def has_baselines(model: ModelSettings) -> bool:
@@ -41,8 +46,9 @@ class _Peer:
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
         self._settings = settings
         self._device = device
-        examples = NodeExamples.of(store)
-        arrays = (store.csr.indptr, store.csr.indices, examples.labels, examples.nodes_in("train"))
+        examples = EventExamples.of(store) if store.meta.events else NodeExamples.of(store)
+        train = np.flatnonzero(examples.split == SPLITS.index("train"))
+        arrays = (store.csr.indptr, store.csr.indices, examples.labels, train)
         self._offsets, self._sources, self._labels, self._train = (
             torch.tensor(each, device=device).long() for each in arrays
         )
@@ -161,10 +167,11 @@ class PygTraining(_Peer):
             x = self._activate(layer, x + self._residuals[layer](own) if self._residuals else x)
         return self._head(x)
 
-    def _sample(self, nodes: Tensor) -> tuple[Tensor, list[tuple[Tensor, int, int]]]:
-        """Returns the input nodes, and each layer's edges, number of targets and fanout."""
+    def _sample(self, targets: Tensor) -> tuple[Tensor, Blocks]:
+        """Returns the input nodes and the blocks."""
+        nodes = targets
         places = self._places
-        blocks: list[tuple[Tensor, int, int]] = []
+        blocks: Blocks = []
         places[nodes] = torch.arange(len(nodes), device=self._device)
         for fanout in self._settings.fanouts:
             known = len(nodes)

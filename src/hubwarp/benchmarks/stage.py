@@ -50,6 +50,12 @@ def benchmark(stores: Sequence[Path], settings: Benchmark, out: Path) -> None:
 
 def _measure(store: GraphStore, settings: Benchmark, device: str) -> list[Row]:
     name = store.meta.name
+    if store.meta.events and settings.kind in ("cache", "command"):
+        raise HubwarpError(
+            f"a benchmark of kind {settings.kind} knows nothing of time, and {name} is a graph of "
+            "events",
+            "leave the data set out",
+        )
     graph = {"dataset": name} | store.meta.model_dump(include={"synthetic", "nodes", "edges"})
     if settings.kind in _OF_KERNELS:
         measured = _OF_KERNELS[settings.kind](store, settings, device)
