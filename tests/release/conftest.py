@@ -1,5 +1,4 @@
 import logging
-import shutil
 
 import pytest
 from typer.testing import CliRunner
@@ -17,8 +16,7 @@ def release(request):
 @pytest.fixture
 def project(release, tmp_path, monkeypatch):
     """The working directory: a copy of the folder in which the release ran."""
-    shutil.copytree(release.folder, tmp_path / "project")
-    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.chdir(release.copy_to(tmp_path / "project"))
     return tmp_path / "project"
 
 

@@ -20,6 +20,8 @@ The folder holds write_data.py, commands.sh, program.py, the configs, and a reci
     drawn_negatives  The runs of links whose scores depend on how evaluation draws negatives.
     outdated_metric  The runs that would get another default metric if they were trained today.
     upgrades         The text of program.py that a later break makes its user replace, and by what.
+    config_upgrades  The same for config.yaml.
+    renamed          The data sets whose meaning has changed since, and so their folders' names.
     unused           Patterns of the files that are not kept.
 
 A run goes by its variant in the experiment `models`, and otherwise by its experiment.

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,20 @@ class Release:
     def run(self, name):
         """A run's `folder`, its `store`, and the `arguments` that trained it."""
         return self.expected("runs")[name]
+
+    def copy_to(self, folder):
+        """A copy of the release's folder, with the upgrade steps that its config needs."""
+        shutil.copytree(self.folder, folder)
+        config = Path(folder, "config.yaml")
+        for released, upgraded in self.recipe.get("config_upgrades", {}).items():
+            assert released in config.read_text()
+            config.write_text(config.read_text().replace(released, upgraded))
+        return folder
+
+    def renamed(self, folders):
+        """The folders that belong to a data set whose meaning has changed since the release."""
+        names = self.recipe.get("renamed", ())
+        return {folder for folder in folders if Path(folder).name.partition("-")[0] in names}
 
     def assert_table_kept(self, path, released, ignore=()):
         """Every row and column of the release's table is there, with numbers to 1e-4."""

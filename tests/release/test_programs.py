@@ -14,7 +14,9 @@ from release.observe import dry_run, files_and_columns, flags
 
 def test_the_configs_plan_the_same_folders_and_rules(project, release):
     plan, released = dry_run(release), release.expected("plan")
-    assert plan["folders"] == released["folders"]
+    now, then = set(plan["folders"]), set(released["folders"])
+    assert now - release.renamed(now) == then - release.renamed(then)
+    assert not [folder for folder in release.renamed(now & then) if "_stages" in folder]
     assert set(released["rules"]) - set(plan["rules"]) == set()
 
 

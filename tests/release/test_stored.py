@@ -140,7 +140,10 @@ def test_the_workflow_keeps_the_released_runs(project, release):
 
     released = models()
     run_workflow(release.recipe["configs"], "--config", "keep_runs=true", targets=["train"])
-    assert models() == released
+    now = models()
+    added = now.keys() - released.keys()
+    assert {path: now[path] for path in released} == released
+    assert release.renamed(path.parent for path in added) == {path.parent for path in added}
 
 
 @pytest.mark.slow
@@ -152,8 +155,10 @@ def test_the_workflow_trains_again_only_the_runs_that_were_corrected(project, re
     run_workflow(release.recipe["configs"], targets=["train"])
     now = records()
     corrected = {Path(release.run(name)["folder"]) for name in release.recipe.get("corrected", ())}
+    corrected -= release.renamed(corrected)
+    added = set(now) - set(released)
     assert {folder for folder in released if now[folder] != released[folder]} == corrected
-    assert set(now) - set(released) == {Path(f"{folder}.replaced-1") for folder in corrected}
+    assert added - release.renamed(added) == {Path(f"{folder}.replaced-1") for folder in corrected}
     assert "Nothing to be done" in run_workflow(release.recipe["configs"], targets=["train"])
 
 

@@ -47,7 +47,9 @@ def arrays_in(folder):
 
 
 def imported():
-    for name, job in Plan(yaml.safe_load(Path("config.yaml").read_text())).graphs.items():
+    config = yaml.safe_load(Path("config.yaml").read_text())
+    del config["experiments"]["models"]["variants"]["sums"]  # Events cannot be preaggregated.
+    for name, job in Plan(config).graphs.items():
         hubwarp("import", job.dataset, "--out", f"out/{name}")
         meta = GraphStore(Path("out", name)).meta
         yield f"{meta.name} for {meta.examples.task}", arrays_in(f"out/{name}")

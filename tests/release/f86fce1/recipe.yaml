@@ -6,6 +6,9 @@ exports: [regression, links]
 drawn_negatives: [links-structural, links-structural-embedded, links-directed]
 outdated_metric: [links-lightgcn]
 corrected: [links-structural, links-structural-embedded, links-directed, links-lightgcn]
+renamed: [timed, follows]
+config_upgrades:
+  "      sums: {model.name: sage, model.preaggregate: true}\n": ""
 questions:
   sparse: [sparse]
   sums: [sums]
