@@ -145,6 +145,13 @@ def test_a_split_begins_at_dates_as_yaml_gives_them(tmp_path, split):
         ),
         (with_cell(EDGES, "amount", None), VALUES, {}, "line 7: .* `edges.features.missing`"),
         (with_cell(EDGES, "stars", "two"), VALUES, {}, "line 7: column 'stars' is 'two'"),
+        (DATED.assign(day=DATES.dt.strftime("%d.%m.%Y")), VALUES, {}, "no date .* `date_format`"),
+        (
+            DATED,
+            VALUES,
+            {"split": {"valid": "1/3/2024", "test": "1/4/2024"}},
+            "no time; write a date",
+        ),
         (EDGES, {"label": "stras"}, {}, "no column 'stras' .did you mean 'stars'"),
         (
             EDGES,

@@ -51,7 +51,8 @@ def _moment(given: object) -> object:
 
 
 def _is_date(given: object) -> bool:
-    return isinstance(given, date) or bool(re.match(r"\d{4}-\d", str(given)))
+    """Tells whether a value is meant as a date. Import then refuses one that is not in ISO 8601."""
+    return bool(re.match(r"\d{4}-\d|\d+[-/. ](\d+|[A-Za-z]{3,})[-/. ]\d", str(given)))
 
 
 _Moment = Annotated[str | float, BeforeValidator(_moment)]

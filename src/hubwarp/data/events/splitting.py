@@ -69,7 +69,8 @@ def split_links(
     """Returns the events, a mask of the examples, and their splits as examples and as events."""
     given = None if raw.edge_splits is None else raw.edge_splits[events.rows]
     has_files = bool(raw.links or getattr(dataset.source, "links", None))
-    if has_files or not (dataset.by_time and (given is None or repeats(dataset))):
+    by_time = dataset.by_time and raw.times is not None
+    if has_files or not by_time or (given is not None and not repeats(dataset)):
         return _split_as_static(dataset, raw, events, given)
     if repeats(dataset):
         strata = np.zeros(len(events.times), np.int8)

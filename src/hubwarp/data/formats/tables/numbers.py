@@ -18,6 +18,7 @@ from hubwarp.errors import HubwarpError
 _VALID = r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _WITH_COMMA = r"^-?\d*,\d+([eE][+-]?\d+)?$"
 _MAYBE_THOUSANDS = r"^-?[1-9]\d{0,2},\d{3}$"
+_DOTTED_DATE = r"\d+\.\d\d?\.\d+"
 _GROUP_MARKS = {".": r"\.", ",": ",", " ": "[ '\u00a0\u202f\u2019]"}
 MARKED = r"[+-]?(\d*[.,]\d+|\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+(,\d+)?)"
 GAPS = ["", "na", "nan", "n/a", "null", "none", "<na>", "#n/a", "\\n", "nat", "?", "-"]
@@ -169,7 +170,8 @@ def seconds(cells: Cells) -> pa.Array:
 def holds_dates(table: Table, at: int) -> bool:
     """Tells whether a column of times holds dates, as it always does with a `date_format`."""
     are_numbers = all(is_number(row[at]) or row[at].lower() in GAPS for row in table.head)
-    return bool(table.dialect.date_format) or not are_numbers
+    has_dots = any(re.fullmatch(_DOTTED_DATE, row[at]) for row in table.head)
+    return bool(table.dialect.date_format) or has_dots or not are_numbers
 
 
 def read_times(table: Table, at: int, key: str, gaps: bool = False) -> np.ndarray:
