@@ -14,6 +14,7 @@ import scipy.io
 import scipy.sparse
 
 from hubwarp.errors import HubwarpError
+from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
 from support import edge_pairs
 from tables_support import Frames, assert_holds, frames, imported, labels_by_id, like, shop
@@ -234,10 +235,8 @@ def test_damage_under_the_keys_gives_a_sound_store_or_a_clear_error(tmp_path, ki
                 ["add", "drop"][number % 2],
             )
             store = imported(tmp_path, tables, unknown_nodes=unknown, **settings)
-            assert all(
-                np.isfinite(v).all()
-                for v in (store.features, store.edge_arrays["times"], store.csr.weights)
-            )
+            assert all(np.isfinite(v).all() for v in (store.features, *store.edge_arrays.values()))
             assert len(set(zip(store.node_types, store.ids, strict=True))) == len(store.ids)
             assert all(store.node_types[u] != store.node_types[v] for u, v in edge_pairs(store.csr))
-            assert (NodeExamples.of(store).labels[NodeExamples.of(store).split > 0] >= 0).all()
+            examples = EventExamples.of(store)
+            assert (examples.labels[examples.split > 0] >= 0).all()

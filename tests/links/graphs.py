@@ -40,7 +40,7 @@ def names(store):
 
 def pairs_of(store, split):
     if split == "train":
-        return edge_pairs(store.csr, names(store))
+        return edge_pairs(LinkExamples(store).trained, names(store))
     return [tuple(pair) for pair in names(store)[LinkExamples(store).pairs[split]].tolist()]
 
 

@@ -141,7 +141,10 @@ def test_no_link_that_was_learnt_is_held_out(make_job, tmp_path, kind, how):
     learnt = examples_in(first, "train")
     assert learnt & examples_in(plain, "test")
     for split in ("valid", "test"):
-        assert not examples_in(second, split) & (learnt | examples_in(second, "train"))
+        assert not examples_in(second, split) & learnt
+        # By time, the reverse of a directed link is an example of its own.
+        pair = tuple if how == "by time" else frozenset
+        assert not {*map(pair, pairs_of(second, split))} & {*map(pair, pairs_of(second, "train"))}
     if how == "drawn":
         assert examples_in(first, "test") < examples_in(second, "test")
     else:

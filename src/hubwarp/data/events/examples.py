@@ -109,7 +109,7 @@ def _edges(dataset: Dataset, raw: RawGraph) -> EventTask:
         None if given is None else given[events.rows],
         None if timed else events.pairs(),
     )
-    order = np.arange(len(splits), dtype=np.int32)
+    order: np.ndarray = np.arange(len(splits), dtype=np.int32)
     times = events.times
     if not timed:
         pairs = events.pairs()
