@@ -180,7 +180,11 @@ def test_the_edges_own_split_holds_links_out(timed):
 
 
 def test_directed_links_get_a_decoder_that_tells_direction():
-    assert init(EVENTS, task="links", directed=True)[0]["decoder"] == "mlp"
+    for edges in (EVENTS, EVENTS.drop(columns="time")):
+        edges.to_csv("e.csv", index=False)
+        config = starter_config(Path("e.csv"), None, None, task="links", directed=True)
+        (run,) = Plan(yaml.safe_load(config)).runs.values()
+        assert yaml.safe_load(run.settings)["model"]["decoder"] == "mlp"
 
 
 def test_init_writes_counts_but_not_for_lightgcn():

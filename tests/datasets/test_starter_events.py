@@ -107,6 +107,26 @@ def test_what_makes_or_tells_the_label_is_no_feature_even_if_named():
     assert source["edges"]["outcomes"]["columns"] == ["home_score", "away_score", "home_win"]
 
 
+@pytest.mark.parametrize("split", ["", "train: 0.8, valid: 0.1, test: 0.1"])
+def test_times_that_cannot_be_read_do_not_make_the_split_random(split):
+    games = GAMES.assign(date=pd.to_datetime(DAYS).strftime("%d/%m/%Y"))
+    with pytest.raises(HubwarpError, match="date_format"):
+        init(f"--edge-label home_win --split '{split}'", edges=games)
+
+
+def test_a_header_alone_is_refused():
+    with pytest.raises(HubwarpError, match=r"labels\.csv"):
+        init("", edges=PAYMENTS, labels=ASKED[:0])
+    with pytest.raises(HubwarpError, match=r"edges\.csv"):
+        init("--edge-label home_win", edges=GAMES[:0])
+
+
+def test_the_edges_own_split_is_used_and_is_no_value():
+    parts = np.repeat(["train", "valid", "test"], [100, 60, 40])
+    source, _, store = init("--edge-label rating", edges=RATINGS.assign(split=parts))
+    assert ("outcomes" in source["edges"], counts(store)) == (False, (100, 60, 40))
+
+
 def test_a_split_at_dates_leaves_coming_games_unlabelled():
     games = GAMES.astype(object)
     games.loc[190:, ["home_score", "away_score", "home_win"]] = "NA"
@@ -208,6 +228,8 @@ def test_several_labels_of_a_node_get_their_times():
     assert counts(store) == (84, 12, 12)
     with pytest.raises(HubwarpError, match="name their column with --time"):
         init("", edges=PAYMENTS.drop(columns="date"), labels=ASKED)
+    with pytest.raises(HubwarpError, match="their times with --label-time"):
+        init("", edges=PAYMENTS, labels=ASKED.assign(month=np.arange(len(ASKED)) // 12))
     with pytest.raises(HubwarpError, match="give finer times"):
         init("", edges=PAYMENTS, labels=ASKED[:24])
 

@@ -27,6 +27,7 @@ _INITS_FIXES = {
     "labels.column": "set --label-column to one, or repeat it for a multi-label task",
 }
 """These replace the fix of an error about a key whose flag takes another form of value."""
+_EDGE_SECTIONS = ("edges.label", "edges.features", "edges.outcomes")
 
 
 def column_given(text: str) -> str | int:
@@ -61,7 +62,7 @@ def keys_given(settings: Sequence[str]) -> dict[str, object]:
             )
         if key in ("edges", "features", "target_features", "labels", "split"):
             raise HubwarpError(f"--set takes one key of a table at a time, as in {key}.path=FILE")
-        if key in ("edges.label", "edges.features", "edges.outcomes"):
+        if key in _EDGE_SECTIONS:
             first = "column" if key == "edges.label" else "columns"
             raise HubwarpError(f"--set takes one key at a time, as in {key}.{first}=NAME")
         is_text = key.endswith(("date_format", "expression")) or re.fullmatch(r"\W", value)
@@ -85,7 +86,7 @@ def told_for_init(given: Mapping[str, object]) -> Iterator[None]:
         error.respell(_INITS_FLAGS.get)
         keys = [f"{role}.{key}" if key in Dialect.model_fields else key for key in error.keys]
         for key in filter(TablesSource.is_key_for_reading, keys):
-            if key not in _INITS_FLAGS:
+            if key not in (*_INITS_FLAGS, *_EDGE_SECTIONS):
                 error.note = f"Give such a key as --set {key}=VALUE"
                 break
         raise

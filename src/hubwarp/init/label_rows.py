@@ -62,6 +62,8 @@ def survey_label_time(draft: Draft, table: Table, edges: Table) -> None:
     taken = [table.find(name) for name in [spec.id, *(spec.column or ())] if name]
     times = [at for at in table.others(*taken) if time_column(table, [at]) is not None]
     if not times:
+        if "edges.time" in draft.values:
+            _check_one_label_each(table, spec)
         return
     keys = {at: names.key(table.names[at]) for at in times}
     as_of = [at for at in times if _AS_OF.search(keys[at])]
@@ -89,6 +91,17 @@ def survey_label_time(draft: Draft, table: Table, edges: Table) -> None:
             "name their column with --time, or keep one label for each node",
         )
     draft.suggest("labels.time", timed.time, "a label reads the edges up to then")
+
+
+def _check_one_label_each(table: Table, spec: LabelFile) -> None:
+    """Asks for the labels' times if a node's label changes, and a spare column may hold them."""
+    id_at, columns = label_columns(table, spec)
+    spare = table.others(id_at, *columns)
+    if id_at is not None and spare and _labels_differ(table, id_at, columns):
+        raise HubwarpError(
+            f"{table.path} gives a node different labels, and also has {table.listed(spare)}",
+            "name the column of their times with --label-time, or keep one label for each node",
+        )
 
 
 def _labels_differ(table: Table, id_at: int, columns: Sequence[int]) -> bool:

@@ -165,7 +165,9 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
         if key == "split.by" and key not in draft.given:
             log.warning("%s, so they are split at random", _WHY[key])
     elif key == "edges.time" and key not in draft.given:
-        if draft.values.get("split.by") == "time":
+        if "labels.time" in draft.values:
+            raise fault
+        if draft.dataset().by_time:
             # A random split in its place would let the model train on the future.
             fault.fix += ". To do without the times, set `split.by` to random"
             raise fault

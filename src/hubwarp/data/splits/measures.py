@@ -27,7 +27,7 @@ def read_measures(table: Table, columns: Sequence[int], missing: Sequence[str] =
         numbers.of(RowBatch(first, list(map(blanked, cells)) if missing else cells))
         for first, cells in table.batches(columns)
     ]
-    return np.concatenate(blocks)
+    return np.concatenate([np.empty((0, len(columns))), *blocks])
 
 
 def node_measures(
