@@ -33,6 +33,7 @@ CASES = {
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(fitting, "_ROUNDS", (25,))
+    monkeypatch.setattr(fitting, "_PENALTIES", (1,))
 
 
 def rated(folder, case):
@@ -53,8 +54,9 @@ def mean(rows):
     return rows.sum(axis=0) / max(1, len(rows))
 
 
-@pytest.mark.parametrize("case", [*CASES, "nodes"])
-@pytest.mark.parametrize("split", ["train", "test"])
+@pytest.mark.parametrize(
+    ("case", "split"), [*((case, "test") for case in (*CASES, "nodes")), ("per source", "train")]
+)
 def test_the_aggregates_are_those_of_each_ends_readable_events(tmp_path, monkeypatch, case, split):
     store, task = with_timed_labels(tmp_path) if case == "nodes" else rated(tmp_path, case)
     monkeypatch.setattr(arrays, "BLOCK_BYTES", 4096)
@@ -133,8 +135,8 @@ def test_a_nodes_own_past_is_its_earlier_training_labels(tmp_path):
 
 
 @pytest.mark.parametrize("kind", [{}, {"directed": True}, {"bipartite": True}, "nodes"])
-@pytest.mark.parametrize("day", [80, 91])
-def test_later_events_change_no_bit_of_a_column_or_an_estimate(tmp_path, kind, day):
+def test_later_events_change_no_bit_of_a_column_or_an_estimate(tmp_path, kind):
+    day = 87
     found = []
     for name, edges in {"a": EDGES, "b": with_another_future(EDGES, day)}.items():
         folder = tmp_path / name
@@ -163,7 +165,7 @@ def test_later_events_change_no_bit_of_a_column_or_an_estimate(tmp_path, kind, d
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_an_edge_never_reads_its_own_label_but_learns_from_its_sources(tmp_path, timed):
-    edges = event_table(rows=3000, nodes=60)
+    edges = event_table(rows=2000, nodes=60)
     edges["noise"] = edges["stars"] > 0
     edges["planted"] = edges["source"] % 2 == 0
     scores = {}

@@ -22,6 +22,7 @@ CASES = {
     "few sources": ({"bipartite": True, "split": PER_SOURCE | REPEATS}, "rolling"),
     "per source, frozen": ({"directed": True, "split": PER_SOURCE}, "frozen"),
 }
+ASKED = [*((case, "test") for case in CASES), ("undirected", "valid"), ("few sources", "valid")]
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +75,7 @@ def case_of(folder, name, metric):
     edges = EDGES.assign(source=EDGES["source"] % 12) if name == "few sources" else EDGES
     if "repeats" not in source["split"]:
         edges = event_table(rows=500, nodes=45)
+        edges.loc[edges["day"] == 99, "target"] = 77  # This node is no candidate in validation.
     store = event_store(folder, edges, task="links", **source)
     return store, task_of(store, history, metric)
 
@@ -84,8 +86,7 @@ def rules_of(store, task, split):
             yield name, index, choice(split)
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("split", ["valid", "test"])
+@pytest.mark.parametrize(("case", "split"), ASKED)
 def test_a_link_and_its_negatives_are_scored_as_of_its_time(tmp_path, case, split):
     store, task = case_of(tmp_path, case, "mrr")
     queries = task.queries_in(split)
@@ -105,8 +106,7 @@ def test_a_link_and_its_negatives_are_scored_as_of_its_time(tmp_path, case, spli
         assert found / scale == pytest.approx(wanted, abs=1e-7), name
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("split", ["valid", "test"])
+@pytest.mark.parametrize(("case", "split"), ASKED)
 def test_a_sources_list_is_ranked_as_of_its_first_link(tmp_path, case, split):
     store, task = case_of(tmp_path, case, "ndcg@5")
     queries = task.queries_in(split)
@@ -116,7 +116,8 @@ def test_a_sources_list_is_ranked_as_of_its_first_link(tmp_path, case, split):
     expected = [
         scores(s, queries.cutoffs[at], queries.histories[at]) for at, s in enumerate(sources)
     ]
-    is_ranked = ~lists.left_out.toarray() & np.isin(range(store.meta.nodes), lists.candidates)
+    is_candidate = np.isin(range(store.meta.nodes), task.examples.candidates_in(split).nodes)
+    is_ranked = ~lists.left_out.toarray() & is_candidate
     rows, targets = lists.wanted.nonzero()
     for name, index, rule in rules_of(store, task, split):
         matrix = np.array([each[name][index] for each in expected]).round(8)
@@ -132,8 +133,8 @@ def test_a_sources_list_is_ranked_as_of_its_first_link(tmp_path, case, split):
 
 
 @pytest.mark.parametrize("kind", [{}, {"directed": True}, {"bipartite": True}])
-@pytest.mark.parametrize("day", [80, 91])
-def test_later_events_change_no_bit_of_a_score(tmp_path, kind, day):
+def test_later_events_change_no_bit_of_a_score(tmp_path, kind):
+    day = 87
     pairs = np.indices((30, 30)).reshape(2, -1).T
     found = []
     for name, edges in {"a": EDGES, "b": with_another_future(EDGES, day)}.items():

@@ -40,7 +40,10 @@ class AdamicAdar:
         """Entry [u, z] is what the neighbour z adds to the scores of the source u."""
 
     def pairs(self, pairs: np.ndarray, cutoffs: np.ndarray | None = None) -> np.ndarray:
-        """Scores pairs by seeking the lower-degree end's neighbours among the other end's."""
+        """Scores pairs by seeking the lower-degree end's neighbours among the other end's.
+
+        The graph has no times, so `cutoffs` is not read.
+        """
         by_degree = np.take_along_axis(pairs, self._degree[pairs].argsort(axis=1), axis=1)
         smaller, larger = by_degree.T
         scores = np.empty(len(pairs))
@@ -80,7 +83,7 @@ class AdamicAdar:
             by_hubs.sort_indices()
             groups = by_hubs.tocoo()
             tally.add(groups.row, groups.data, sizes[groups.col])
-            unreached = len(group_of) - by_hubs.sign() @ sizes
+            unreached = len(lists.candidates) - by_hubs.sign() @ sizes
             tally.add(np.arange(len(sources)), np.zeros(len(sources)), unreached)
 
             left_out = lists.left_out[block]

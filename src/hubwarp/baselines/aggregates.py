@@ -54,7 +54,7 @@ class Aggregates:
         history = self._history
         recurs = store.meta.examples.timed or store.meta.examples.of_edges
         values = history.events.features
-        parts: list[Rows] = [np.empty((block.stop - block.start, 0), np.float32)]
+        parts: list[Rows] = [self._queries.features[block, :0]]
         if store.meta.structural and not store.meta.featureless:
             parts += [columns.features(store, end) for end in self._queries.ends[block].T]
         for runs, stops in zip(self._runs, self._stops, strict=True):

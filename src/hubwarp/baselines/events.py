@@ -10,7 +10,6 @@ from sklearn.preprocessing import StandardScaler
 
 from hubwarp.baselines import columns, own_past
 from hubwarp.baselines.aggregates import Aggregates, mean_over, own_columns
-from hubwarp.baselines.columns import Rows
 from hubwarp.baselines.fitting import Estimate, Fitting
 from hubwarp.baselines.history import History
 from hubwarp.baselines.own_past import Biases, EarlierLabels
@@ -72,7 +71,7 @@ class EventBaselines:
         first = self._queries["valid"].take(slice(1))
         aggregates = Aggregates(self._store, self._histories["valid"], first)
         width = aggregates.window_width
-        for part in (own_columns(self._store, first), aggregates.latest_means(slice(0, 1))):
+        for part in (own_columns(self._store, first), aggregates.latest_means(slice(1))):
             is_dense = isinstance(part, np.ndarray)
             width += part.shape[1] if is_dense else min(part.shape[1], columns.MOST_NARROWED)
         rows = self._task.rows_in["train"]
@@ -128,35 +127,43 @@ def tables(
 ) -> tuple[dict[str, np.ndarray], int]:
     """Writes each split's standardized table into the folder, as they may outgrow the memory.
 
-    Returns the tables, and the number of their first columns that need no graph. `queries` begins
-    with `train`, whose `targets` choose among sparse columns.
+    Returns the tables, and the number of their first columns that need no graph. The `targets` of
+    the `train` queries choose among sparse columns.
     """
-    found: dict[str, np.ndarray] = {}
-    scaler = StandardScaler()
-    for split, asked in queries.items():
-        aggregates = Aggregates(store, History(store, asked), asked)
-        count = len(asked.ends)
-        parts = partial(_parts, store, asked, aggregates)
-        if split == "train":
-            narrowings = [columns.narrowing(each, targets) for each in parts(slice(0, count))]
-            firsts = zip(narrowings, parts(slice(0, 1)), strict=True)
-            widths = [narrowed(each).shape[1] for narrowed, each in firsts]
-        shape = (sum(widths) + aggregates.window_width, count)
-        table = found[split] = create_array(folder / f"{split}.npy", np.float32, shape).T
-        blocks = list(row_blocks(count, 4 * shape[0]))
-        for block in blocks:
-            own, latest = (f(each) for f, each in zip(narrowings, parts(block), strict=True))
-            table[block, : sum(widths)] = np.hstack([own, latest])
-        for column, values in zip(table.T[sum(widths) :], aggregates.windows(), strict=True):
+
+    def aggregates_of(asked: Queries) -> Aggregates:
+        return Aggregates(store, History(store, asked), asked)
+
+    fitted = queries["train"] if store.meta.nonzeros else queries["train"].take(slice(1))
+    narrow_own = columns.narrowing(own_columns(store, fitted), targets)
+    narrow_means = columns.narrowing(aggregates_of(fitted).latest_means(slice(None)), targets)
+
+    def write(split: str) -> np.ndarray:
+        asked = queries[split]
+        aggregates = aggregates_of(asked)
+
+        def first_columns(block: slice) -> np.ndarray:
+            own = narrow_own(own_columns(store, asked.take(block)))
+            return np.hstack([own, narrow_means(aggregates.latest_means(block))])
+
+        first = first_columns(slice(1)).shape[1]
+        shape = (first + aggregates.window_width, len(asked.ends))
+        table = create_array(folder / f"{split}.npy", np.float32, shape).T
+        for block in _blocks(table):
+            table[block, :first] = first_columns(block)
+        for column, values in zip(table.T[first:], aggregates.windows(), strict=True):
             column[:] = values
-        for block in blocks if split == "train" else ():
-            scaler.partial_fit(table[block])
-        for block in blocks:
+        return table
+
+    found = {split: write(split) for split in queries}
+    scaler = StandardScaler()
+    for block in _blocks(found["train"]):
+        scaler.partial_fit(found["train"][block])
+    for table in found.values():
+        for block in _blocks(table):
             table[block] = scaler.transform(table[block])
-    return found, widths[0]
+    return found, narrow_own(own_columns(store, fitted.take(slice(1)))).shape[1]
 
 
-def _parts(
-    store: GraphStore, queries: Queries, aggregates: Aggregates, block: slice
-) -> tuple[Rows, Rows]:
-    return own_columns(store, queries.take(block)), aggregates.latest_means(block)
+def _blocks(table: np.ndarray) -> Iterator[slice]:
+    return row_blocks(len(table), table[0].nbytes)

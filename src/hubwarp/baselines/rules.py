@@ -30,7 +30,7 @@ class Lists(NamedTuple):
 
     @classmethod
     def of(cls, links: LinkExamples, split: str, cutoffs: np.ndarray, length: int) -> Self:
-        candidates = links.candidates
+        candidates = links.candidates_in(split)
         nodes = links.by_source(split).num_nodes
         sources = links.sources_in(split)
 

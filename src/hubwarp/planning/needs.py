@@ -224,12 +224,15 @@ def to_score_baselines(sizes: list[Size]) -> Needs:
     """Returns the needs of the job that scores the baselines.
 
     The baselines hold the labelled nodes' features in memory, and fit their trees on all training
-    nodes.
+    nodes. On a graph of events they also hold a copy of the events that validation may read.
     """
     memory = seconds = 0.0
     for size in sizes:
         labelled = min(size.nodes, 12 * size.train)
-        memory = max(memory, size.store_bytes + 24 * size.edges + 32 * labelled * size.width)
+        edge_bytes = 24 + 2 * size.event_bytes
+        tables = 32 * labelled * size.width
+        memory = max(memory, size.store_bytes + edge_bytes * size.edges + tables)
+        seconds += 2e-3 * size.held_out
         seconds += 600 + 1e-5 * size.edges + 1e-4 * min(size.nodes, size.train) * size.width
     return Needs(1, 8 * _GIB + int(memory), seconds)
 
