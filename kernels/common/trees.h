@@ -51,10 +51,10 @@ struct Trees {
 // Finds each target's runs, and how many events of each are drawn.
 struct CountArgs {
   Trees trees;
-  int64_t fanout;        // for each relation; or -1
-  int64_t* run_indptr;   // [targets * relations + 1]: where each run's drawn edges begin
-  int64_t* run_first;    // [targets * relations]: each run's first place in the graph
-  int64_t* run_degree;   // [targets * relations]: each run's length
+  int64_t fanout;       // for each relation; or -1
+  int64_t* run_indptr;  // [targets * relations + 1]: where each run's drawn edges begin
+  int64_t* run_first;   // [targets * relations]: each run's first place in the graph
+  int64_t* run_degree;  // [targets * relations]: each run's length
 };
 
 // Draws the events that `CountArgs` has counted.
