@@ -11,6 +11,8 @@ from hubwarp.store.store import GraphStore
 from hubwarp.training.trainer import Trainer
 from support import batches_of, relative_error
 
+SAMPLER = "sampler: {fanouts: [3, 4], batch_size: 100%s}"
+
 
 def fit(job, *, cached=300, pipeline=True, squeeze=False, low_memory=False, resident=True, **hot):
     """Two epochs, and the parameters and buffers after them."""

@@ -1,7 +1,7 @@
 import pytest
 
 from support import synthetic_store
-from training.conftest import make_job  # noqa: F401
+from training.conftest import make_job, padded_everywhere  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -21,8 +21,8 @@ from hubwarp.sampling.draws import CpuSampler
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from links.graphs import KINDS, edge_table, link_store, names, pairs_of, rows_of, unordered
+from stepping import assert_close, fit
 from support import batches_of, edge_pairs, train
-from training.test_step import assert_close, fit, padded_everywhere  # noqa: F401
 
 CPU = torch.device("cpu")
 LIGHTGCN = "task: links, model: {name: lightgcn, embedding: 16}, sampler: {batch_size: 256}"

@@ -6,8 +6,8 @@ import torch
 
 from hubwarp.errors import HubwarpError
 from hubwarp.store.store import GraphStore
+from stepping import SAMPLER, fit
 from support import random_arrays, reordered_store, save_npz
-from training.test_step import SAMPLER, fit
 
 
 def stored(folder, arrays, **keys):

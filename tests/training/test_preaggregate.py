@@ -14,9 +14,9 @@ from hubwarp.errors import HubwarpError
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.prediction.predict import predict
 from hubwarp.store.store import GraphStore
+from stepping import fit
 from support import relative_error, train
 from training.test_sparse import dense, sparse  # noqa: F401
-from training.test_step import fit, padded_everywhere  # noqa: F401
 
 MODELS = [
     "gcn",

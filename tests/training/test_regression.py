@@ -20,9 +20,9 @@ from hubwarp.store.examples import NodeExamples
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
+from stepping import SAMPLER, assert_close, fit
 from support import train
 from tables_support import starter_config
-from training.test_step import SAMPLER, assert_close, fit, padded_everywhere  # noqa: F401
 
 SCORERS = {
     "rmse": metrics.root_mean_squared_error,

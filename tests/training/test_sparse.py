@@ -24,8 +24,8 @@ from hubwarp.runtime.world import World, join
 from hubwarp.store.store import GraphStore
 from hubwarp.training.probe import plan_layout
 from hubwarp.training.trainer import Trainer
+from stepping import SAMPLER, assert_close, fit
 from support import ROOT, random_arrays, relative_error, reordered_store, save_npz, train
-from training.test_step import SAMPLER, assert_close, fit, padded_everywhere  # noqa: F401
 
 MODELS = [
     "gcn",

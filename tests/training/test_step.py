@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from hubwarp.training.trainer import Trainer
-from stepping import assert_close, fit
+from stepping import SAMPLER, assert_close, fit
 from support import random_arrays, reordered_store, save_npz, train
 
 MODELS = [
@@ -26,7 +26,6 @@ MODELS = [
     "sage, preaggregate: true, counts: true",
     "gatv2, counts: true",
 ]
-SAMPLER = "sampler: {fanouts: [3, 4], batch_size: 100%s}"
 
 
 @pytest.mark.parametrize("model", MODELS)
