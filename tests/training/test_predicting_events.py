@@ -56,7 +56,7 @@ def test_nodes_as_of_a_time_get_what_evaluation_gave_them(logged):
     assert given.run().predict().equals(given.run().predict(at=given.known["paid"].max()))
 
 
-def test_edges_get_what_evaluation_gave_them_and_read_no_label_of_their_own():
+def test_edges_get_what_evaluation_gave_them_and_read_no_label_of_their_own(logged):
     given = edges_case()
     edges = given.known.sort_values("paid", kind="stable")
     expected = evaluated(given)
@@ -67,6 +67,10 @@ def test_edges_get_what_evaluation_gave_them_and_read_no_label_of_their_own():
     timeless = edges.drop(columns=["paid", "stars"])
     at = given.run().predict(pairs=timeless, at=day(90))
     assert at.equals(given.run().predict(pairs=timeless.assign(time=day(90))))
+    last = given.run().predict(pairs=timeless)
+    assert (
+        set(last["time"].astype(str)) == {edges["paid"].max()} and "no column 'paid'" in logged.text
+    )
     dearer = given.run().predict(pairs=timeless.assign(amount=90), at=day(90))
     assert (dearer["probability"] != at["probability"]).mean() > 0.9
 

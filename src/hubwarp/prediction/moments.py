@@ -8,6 +8,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.prediction.graphs import AskedGraph
 from hubwarp.progress import log
 from hubwarp.store.events import EventExamples, just_after
+from hubwarp.store.record import EventsRecord
 
 
 class Moment(NamedTuple):
@@ -35,6 +36,11 @@ class Moment(NamedTuple):
     def cutoff(self) -> float:
         """The cutoff under which a node reads the events up to and including the time."""
         return float(just_after(self.time))
+
+
+def time_column_name(events: EventsRecord) -> str:
+    """Returns the name under which a new table's times are found."""
+    return events.reading.time if isinstance(events.reading.time, str) else "time"
 
 
 def warn_if_trained_past(time: float, graph: AskedGraph) -> None:

@@ -13,7 +13,7 @@ from hubwarp.data.pairs import NodesById, PairTable
 from hubwarp.data.times import time_column
 from hubwarp.errors import HubwarpError
 from hubwarp.prediction.graphs import AskedGraph
-from hubwarp.prediction.moments import Moment, warn_if_trained_past
+from hubwarp.prediction.moments import Moment, time_column_name, warn_if_trained_past
 from hubwarp.progress import log
 from hubwarp.store.arrays import row_blocks
 from hubwarp.store.events import EventExamples, Queries
@@ -80,6 +80,11 @@ def _queries(
         times = np.full(len(pairs), moment.time)
         # By default a pair comes after all the data, and so reads the last events too.
         cutoffs = times if moment.is_given else np.full(len(pairs), moment.cutoff)
+        if meta.events.timed and not moment.is_given:
+            log.warning(
+                "%s has no column '%s', so its pairs follow all the data, and read every event",
+                *(table.table.path, time_column_name(meta.events)),
+            )
         if meta.examples.of_edges and not meta.events.timed:
             cutoffs = np.minimum(cutoffs, _first_events(graph, pairs))
     return Queries.as_of(pairs, cutoffs)._replace(features=given.own), times

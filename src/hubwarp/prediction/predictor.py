@@ -19,7 +19,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.prediction.attached import AttachedGraph
 from hubwarp.prediction.finished_run import FinishedRun
 from hubwarp.prediction.graphs import AskedGraph, ServedStore
-from hubwarp.prediction.moments import Moment
+from hubwarp.prediction.moments import Moment, time_column_name
 from hubwarp.prediction.node_tables import node_tables
 from hubwarp.prediction.pair_tables import pair_tables, read_pairs
 from hubwarp.prediction.question import UNSEEN_NODES, Question, serves_unseen_nodes
@@ -206,8 +206,7 @@ def _check_times(question: Question, added: AddedEdges, meta: StoreRecord) -> No
     """Lets new events lack their times only if the question is about the end of the data."""
     if not (meta.events and meta.events.timed and added.events and added.events.times is None):
         return
-    column = meta.events.reading.time
-    fix = f"add a column named {column if isinstance(column, str) else 'time'}"
+    fix = f"add a column named {time_column_name(meta.events)}"
     if question.at is not None or question.pairs:
         raise HubwarpError("the new edges have no times, so nothing tells who may read them", fix)
     log.warning("the new edges have no times, and count as the latest; to place them, %s", fix)
