@@ -217,8 +217,9 @@ def test_questions_that_have_no_answer_are_refused(make_job, tmp_path):
         (nodes, {"at": "soon"}, "'soon', which is no time"),
         (nodes, {"at": 17}, "the data's times are dates"),
         (nodes, {"at": "2023-12-31"}, "nothing is known yet.*2024-01-01"),
-        (nodes, {"edges": nodes.whole.drop(columns="paid")}, "paid"),
+        (nodes, {"edges": nodes.whole.drop(columns="paid")}, "has no times"),
         (nodes, {"edges": nodes.later.assign(paid=7), "attach": True}, "are numbers"),
+        (edges, {"pairs": edges.later.assign(paid="1/2/24")}, "row 1.*as they were in training"),
         (edges, {}, "give `pairs` a table of the edges"),
         (edges, {"pairs": edges.later[ENDS]}, "has no column 'amount'"),
     ]:

@@ -101,11 +101,11 @@ def read_additions(
 
     kept = is_whole & (pairs[:, 0] != pairs[:, 1])
     if meta.events:
-        reading = meta.events.reading.model_copy(update={"time": source.edges.time})
-        as_given = meta.model_copy(
-            update={"events": meta.events.model_copy(update={"reading": reading})}
-        )
-        values = read_new_edges(table.table, rows, as_given)
+        if spec.time:
+            reading = meta.events.reading.model_copy(update={"time": spec.time})
+            as_named = meta.events.model_copy(update={"reading": reading})
+            meta = meta.model_copy(update={"events": as_named})
+        values = read_new_edges(table.table, rows, meta)
         events = NewEdges._make(None if each is None else each[kept] for each in values)
         return nodes, AddedEdges(pairs[kept], events=events)
     weights = np.ones(rows, np.float32) if table.weights is None else table.weights

@@ -23,8 +23,7 @@ def check_sides(source: TablesSource, trained: StoreRecord, known: Sequence[Node
 
     `known` finds the sources and the targets of the run's own graph, if its store is available.
     """
-    # The edges keep their own keys, since attached ones need no column of times.
-    source = tables_like(source, trained).model_copy(update={"edges": source.edges})
+    source = tables_like(source, trained)
     paths = table_files(source)["edges"]
     if kind_of(paths) == "Matrix Market":
         return

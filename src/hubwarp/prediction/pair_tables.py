@@ -99,7 +99,12 @@ def _own_values(table: PairTable, meta: StoreRecord) -> NewEdges:
     if not meta.examples.of_edges:
         unread |= {"features": None, "width": 0}
     only_own = meta.model_copy(update={"events": events.model_copy(update=unread)})
-    return read_new_edges(table.table, len(table.ids[0]), only_own)
+    try:
+        return read_new_edges(table.table, len(table.ids[0]), only_own)
+    except HubwarpError as error:
+        if error.keys:  # A table of pairs to score has no keys.
+            raise HubwarpError(error.cause, "write such cells as they were in training") from None
+        raise
 
 
 def _first_events(graph: AskedGraph, pairs: np.ndarray) -> np.ndarray:
