@@ -217,7 +217,7 @@ def test_the_defaults_are_the_published_ones():
                 preaggregate: false, embedding: 0, decoder: dot, counts: null}
         sampler: {fanouts: [10, 10], batch_size: 1024, global_batch_size: null, shuffle: local,
                   device: auto, workers: 0, threads: null, steps: null, negatives: 1,
-                  hide_links: true}
+                  hide_links: true, strategy: auto, shared_negatives: 2048}
         partition: {method: auto}
         cache: {policy: degree, size: auto, shared: false}
         kernel: {assignment: auto}
@@ -228,7 +228,7 @@ def test_the_defaults_are_the_published_ones():
                 label_smoothing: 0.0, checkpoint_seconds: 10.0, init_from: null, loss: auto,
                 embedding_penalty: 0.0001, tensorboard: false}
         task: classification
-        evaluate: {fanouts: null, nodes: all, negatives: null, parquet: false}""")
+        evaluate: {fanouts: null, nodes: all, negatives: null, parquet: false, history: rolling}""")
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)

@@ -299,6 +299,19 @@ def test_a_sources_one_list_is_as_of_its_first_held_out_link(make_job, tmp_path,
     assert task.score("test", outputs) == pytest.approx(np.mean(recalls))
 
 
+def test_validation_ranks_for_a_bounded_sample_of_the_sources(make_job, stores, monkeypatch):
+    job = make_job(settings_for("recommendations"), store=stores["recommendations"])
+    whole = new_task(job.settings, GraphStore(job.store), CPU).queries_in("valid")
+    monkeypatch.setattr("hubwarp.store.links.MOST_VALIDATED_SOURCES", 7)
+    task = new_task(job.settings, GraphStore(job.store), CPU)
+    some = task.queries_in("valid").take(slice(7))
+    assert some.ends[:, 0].tolist() == task.examples.sources_in("valid").tolist()
+    places = [whole.ends[:, 0].tolist().index(source) for source in some.ends[:, 0]]
+    assert some.cutoffs.tolist() == whole.cutoffs[places].tolist()
+    assert len(task.examples.sources_in("test")) > 7
+    assert 0 < evaluated(job)[0] < 1
+
+
 @pytest.mark.parametrize(
     ("case", "text", "cause"),
     [

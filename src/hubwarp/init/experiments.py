@@ -59,23 +59,13 @@ experiments:
 {settings}"""
 # STEPS stands for a limit that only a large data set needs.
 _RECOMMENDATIONS = """\
-    model: {name: two_tower, embedding: 64, dropout: 0.3}  # a source is made from its latest links
+    model: {name: two_tower, embedding: 128, dropout: 0.5}  # a source is made from its latest links
     sampler: {fanouts: 16STEPS}
-    train: {epochs: 30, patience: 5, lr: 0.01, weight_decay: 0}
+    train: {epochs: 30, patience: 5, lr: 0.005, weight_decay: 0}
 """
-_EVENT_LINKS = """\
+_RELATIONAL = """\
     model: {name: relational, hidden: 32, layers: 2, dropout: 0}
-    sampler: {fanouts: [16, 4], batch_size: 256STEPS}
-    train: {epochs: 30, patience: 5, lr: 0.003, weight_decay: 0}
-"""
-_EDGE_LABELS = """\
-    model: {name: relational, hidden: 32, layers: 2, dropout: 0}
-    sampler: {fanouts: [16, 4], batch_size: 256STEPS}
-    train: {epochs: 30, patience: 5, lr: 0.003, weight_decay: 0}
-"""
-_NODE_LABELS = """\
-    model: {name: relational, hidden: 32, layers: 2, dropout: 0}
-    sampler: {fanouts: [16, 4], batch_size: 256STEPS}
+    sampler: {fanouts: [16, 4], batch_size: 256STEPS}  # the latest events at each hop
     train: {epochs: 30, patience: 5, lr: 0.003, weight_decay: 0}
 """
 _MOST_STEPS = 1000
@@ -114,10 +104,8 @@ def _link_experiment(draft: Draft, found: StoreRecord | None) -> str:
 
 
 def _event_experiment(draft: Draft, found: StoreRecord | None) -> str:
-    if draft.task == "links":
-        settings = _RECOMMENDATIONS if draft.values.get("bipartite") else _EVENT_LINKS
-    else:
-        settings = _EDGE_LABELS if draft.table("edges.label") else _NODE_LABELS
+    recommends = draft.task == "links" and draft.values.get("bipartite")
+    settings = _RECOMMENDATIONS if recommends else _RELATIONAL
     # Without a trial the size is unknown, and a limit does a small graph no harm.
     is_large = found is None or found.examples.counts.train > _MANY_EXAMPLES
     settings = settings.replace("STEPS", f", steps: {_MOST_STEPS}" if is_large else "")

@@ -16,6 +16,7 @@ from hubwarp.store.store import GraphStore
 
 LINK_ARRAYS = (*HELD_OUT, "valid_negatives", "test_negatives", "unused")
 """The names of the arrays of pairs, each stored as `links-<name>.npy`."""
+MOST_VALIDATED_SOURCES = 10_000
 _STEPS_ON_A_SMALL_GRAPH = 8
 
 
@@ -83,8 +84,15 @@ class LinkExamples:
         return Csr.of_edges(pairs[:, 1], pairs[:, 0], store.meta.nodes)
 
     def sources_in(self, split: str) -> np.ndarray:
-        """Returns the sorted ids of the sources that have links in the split."""
-        return np.flatnonzero(self.by_source(split).in_degree())
+        """Returns the sorted ids of the sources that have links in the split.
+
+        Ranking takes sources times candidates products, and validation repeats that in every epoch.
+        So on a graph of events, validation takes a seeded sample if it has very many sources.
+        """
+        sources = np.flatnonzero(self.by_source(split).in_degree())
+        if self._store.meta.events and split == "valid" and len(sources) > MOST_VALIDATED_SOURCES:
+            return np.sort(np.random.default_rng(0).choice(sources, MOST_VALIDATED_SOURCES, False))
+        return sources
 
     def joins(self, first: np.ndarray, second: np.ndarray, split: str = "test") -> np.ndarray:
         """Tells for each pair whether a link that `split` knows of joins it, either way."""

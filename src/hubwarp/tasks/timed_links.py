@@ -55,7 +55,9 @@ class TimedLinks(Links):
         meta = self._store.meta
         leads_both_ways = not meta.directed and meta.relation.is_within_a_type
         asking = links.ends if leads_both_ways else links.ends[:, :1]
-        sources, places = np.unique(asking, return_index=True)
+        sources = self.examples.sources_in(split)
+        distinct, places = np.unique(asking, return_index=True)
+        places = places[distinct.searchsorted(sources)]
         candidates = self.examples.candidates_in(split).nodes
         # The links are in the order of their times, so the first of all is the earliest.
         first_links = np.append(places // asking.shape[1], np.zeros(len(candidates), np.int64))
