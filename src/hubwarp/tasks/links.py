@@ -126,6 +126,13 @@ class Links(Task):
             return self.score_by(split, self._split_scorer(split, reduced_outputs))
         return self.score_pairs(split, *self._pair_scores(split, reduced_outputs))
 
+    def _scored_links(self, split: str) -> np.ndarray:
+        """Returns the split's links, without those of any sources that its ranking leaves out."""
+        links = self.examples.pairs[split]
+        if not self.ranks_all:
+            return links
+        return links[np.isin(links[:, 0], self.examples.sources_in(split), kind="table")]
+
     def _split_scorer(self, split: str, reduced_outputs: np.ndarray) -> Scorer:
         return self.scorer(self._ends(split), reduced_outputs)
 
@@ -134,7 +141,7 @@ class Links(Task):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns the scores of the split's links, and if asked, those of its negatives."""
         scorer = self._split_scorer(split, reduced_outputs)
-        links = self.examples.pairs[split]
+        links = self._scored_links(split)
         return scorer.pairs(links), scorer.pairs(self.negatives(split) if negatives else links[:0])
 
     def scorer(self, nodes: np.ndarray, reduced_outputs: np.ndarray, *, sources: int = 0) -> Scorer:
@@ -233,7 +240,7 @@ class Links(Task):
         for split in HELD_OUT:
             own = reduced_outputs[np.isin(rows, self.scored_rows(split), kind="table")]
             of_links, of_negatives = self._pair_scores(split, own, negatives=pools)
-            yield from self._tables(split, self.examples.pairs[split], of_links, label=1)
+            yield from self._tables(split, self._scored_links(split), of_links, label=1)
             if pools:
                 yield from self._tables(split, self.negatives(split), of_negatives, label=0)
 
