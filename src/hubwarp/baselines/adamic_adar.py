@@ -106,7 +106,7 @@ class AdamicAdarAsOf:
 
     def pairs(self, pairs: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         contacts = self._contacts
-        degree = np.column_stack([contacts.timeline.count(end, cutoffs) for end in pairs.T])
+        degree = np.column_stack([contacts.timeline.count_before(end, cutoffs) for end in pairs.T])
         smaller, larger = np.take_along_axis(pairs, degree.argsort(axis=1), axis=1).T
         sizes = degree.min(axis=1)
         scores = np.empty(len(pairs))
@@ -115,7 +115,7 @@ class AdamicAdarAsOf:
             neighbours = contacts.others[places]
             common = contacts.first_times(larger[block][rows], neighbours) < cutoffs[block][rows]
             rows = rows[common]
-            shared = contacts.timeline.count(neighbours[common], cutoffs[block][rows])
+            shared = contacts.timeline.count_before(neighbours[common], cutoffs[block][rows])
             terms = np.ceil(_UNIT / np.log(shared.clip(min=2)))
             scores[block] = np.bincount(rows, terms, block.stop - block.start)
         return scores

@@ -124,7 +124,7 @@ def _windowed(meta: StoreRecord) -> list[int]:
     """Chooses the values that are averaged in every window: labels, numbers, and then the rest."""
     events = meta.events
     assert events is not None
-    numbers = []
+    numbers: list[int] = []
     first = 0
     for encoding in filter(None, (events.features, events.outcomes, events.weight)):
         numbers = [*range(first, first + encoding.number_count), *numbers]

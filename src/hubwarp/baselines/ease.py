@@ -33,16 +33,15 @@ class Problem:
         links = Csr(fitted.indptr, fitted.indices).adjacency()[:, candidates]
         popularity = np.bincount(links.indices, minlength=len(candidates))
         side = 2 * _SIDE if links.nnz >= _MANY_LINKS else _SIDE
-        most = max(side, side**2 // max(1, np.count_nonzero(np.diff(links.indptr))))
-        most = min(most, max(1, np.count_nonzero(popularity)))
+        sources = np.flatnonzero(np.diff(links.indptr))
+        most = min(max(side, side**2 // len(sources)), len(np.flatnonzero(popularity)))
         kept = np.sort(np.argsort(-popularity, kind="stable")[:most])
         self.targets = candidates[kept]
         self.columns = np.full(fitted.num_nodes, -1, np.int32)
         """Each node's position in `targets`, or -1."""
         self.columns[self.targets] = np.arange(len(kept))
-        links = links[:, kept]
-        links = links[np.flatnonzero(np.diff(links.indptr))].astype(np.float64)
-        self.transposed = links.T.tocsr() if 0 < links.shape[0] < links.shape[1] else None
+        links = links[sources][:, kept].astype(np.float64)
+        self.transposed = links.T.tocsr() if links.shape[0] < links.shape[1] else None
         """Xᵀ, if the sources are fewer than the targets. The Gram matrix is then XXᵀ."""
         left = links.T.tocsr() if self.transposed is None else links
         right = left.T.tocsr()

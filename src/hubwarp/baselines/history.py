@@ -62,7 +62,7 @@ class Timeline(NamedTuple):
             found[block] = low
         return found
 
-    def count(self, rows: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
+    def count_before(self, rows: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         return self.stops(rows, cutoffs) - self.indptr[rows]
 
     def rows(self) -> np.ndarray:
