@@ -210,6 +210,11 @@ def test_the_command_gives_new_users_lists_of_their_own(tmp_path, monkeypatch):
     with pytest.raises(HubwarpError, match=r"no times.*add a column named paid"):
         CliRunner().invoke(app, [*arguments, "--at", day(50)], catch_exceptions=False)
 
+    new[ENDS].to_csv("new.csv", index=False)
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    bare = pd.read_csv("predictions.csv").groupby("source")["target"].agg(list)
+    assert bare["ann"] != bare["bob"] and "no column 'amount', so its links count" in done.output
+
 
 def test_questions_that_have_no_answer_are_refused(make_job, tmp_path):
     nodes, edges = nodes_case(), edges_case()

@@ -60,7 +60,10 @@ class ValueColumns:
 
     @classmethod
     def like(cls, table: Table, trained: StoreRecord) -> Self:
-        """Finds a trained model's columns. The outcomes and the label may be absent."""
+        """Finds a trained model's columns. The outcomes and the label may be absent.
+
+        So may the features of links, since a new user's first choices often come as a bare list.
+        """
         events = trained.events
         assert events is not None
         reading = events.reading
@@ -68,7 +71,11 @@ class ValueColumns:
         for encoding in (events.features, events.outcomes):
             wanted = _as_recorded(encoding)
             found = [recorded_column(table, column, reading) for column in wanted]
-            if None in found and (encoding is events.features or set(found) != {None}):
+            are_features = encoding is events.features
+            if set(found) == {None} and are_features and trained.examples.are_pairs:
+                message = "%s has no column '%s', so its links count as average ones"
+                log.warning(message, table.path, wanted[0])
+            elif None in found and (are_features or set(found) != {None}):
                 raise HubwarpError(
                     f"{table.path} has no column '{wanted[found.index(None)]}', which the model "
                     "was trained on; give the edges the columns that they had in training"
