@@ -389,3 +389,30 @@ def test_another_users_lock_file_stops_the_work(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: path.name != "hubwarp.alive")
     with pytest.raises(HubwarpError, match=r"hubwarp\.alive is read-only"):
         check_writable(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("blocker", "directory"),
+    [("a", "a"), ("a", "a/b"), ("a/results", "a"), ("a/.snakemake", "a")],
+)
+@pytest.mark.parametrize("kind", ["a file", "a broken link"])
+def test_what_stands_in_the_place_of_a_folder_is_named(tmp_path, blocker, directory, kind):
+    path = tmp_path / blocker
+    path.parent.mkdir(exist_ok=True)
+    if kind == "a file":
+        path.touch()
+    else:
+        path.symlink_to("gone")
+    with pytest.raises(HubwarpError, match=f"{path} is {kind}, but .* --directory"):
+        check_writable(tmp_path / directory)
+
+
+def test_a_config_given_as_the_directory_is_refused_and_kept(tmp_path):
+    (config := tmp_path / "config.yaml").write_text("experiments: {}")
+    command = [sys.executable, "-m", "hubwarp", "run", "-d", config.name]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"hubwarp: error: {config} is a file, but ")
+    assert done.stderr.count("\n") == 1
+    assert list(tmp_path.iterdir()) == [config]
+    assert config.read_text() == "experiments: {}"

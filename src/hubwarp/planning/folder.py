@@ -21,13 +21,25 @@ _held: set[Path] = set()
 
 def check_writable(folder: Path) -> None:
     """Raises an error unless a workflow can write in the folder, or can create the folder."""
-    for wanted in (folder / _METADATA, folder / _LOCK, folder / "results"):
-        nearest = next(each for each in (wanted, *wanted.absolute().parents) if each.exists())
-        if not os.access(nearest, os.W_OK):
+    for wanted in (folder / _METADATA, folder / "results"):
+        nearest = next(filter(os.path.lexists, (wanted, *wanted.absolute().parents)))
+        if not nearest.is_dir():
+            kind = "a file" if nearest.exists() else "a broken link"
             raise HubwarpError(
-                f"{nearest.absolute()} is read-only; get the right to write there, or copy the "
-                "config and name another folder with --directory"
+                f"{nearest.absolute()} is {kind}, but the workflow needs a folder there; move it "
+                "away, or name another folder with --directory (a config goes after --configfile)"
             )
+        _check_access(nearest)
+    if (folder / _LOCK).exists():
+        _check_access(folder / _LOCK)
+
+
+def _check_access(path: Path) -> None:
+    if not os.access(path, os.W_OK):
+        raise HubwarpError(
+            f"{path.absolute()} is read-only; get the right to write there, or copy the config "
+            "and name another folder with --directory"
+        )
 
 
 def lock_folder(on_wait: Callable[[str], object] | None) -> bool:
