@@ -124,7 +124,8 @@ def _on_gpus(group: HostGroup, host: HostFeatures, rows: int) -> tuple[Tensor, l
         failure = str(error)
     if failures := [each for each in group.gather(failure) if each]:
         _close(group, host.device, own, borrowed)
-        raise _Unreachable(f"CUDA IPC failed: {failures[0]}")
+        # The native module words every CUDA error as a kernel's, though no kernel ran here.
+        raise _Unreachable(f"CUDA IPC failed: {failures[0].removeprefix('a CUDA kernel failed: ')}")
     layout = {"shape": (size,), "typestr": "|u1", "data": (own, False), "version": 2}
     memory = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=layout), device=host.device)
     borrowed.insert(group.rank, own)
