@@ -66,9 +66,7 @@ class Search(Section):
     @classmethod
     def _flatten_space(cls, space: Any) -> Any:
         """Turns nested keys into dotted keys, as in a sweep, but leaves a range whole."""
-        if not isinstance(space, Mapping):
-            return space
-        return flatten(space, lambda key: "." not in key or key == "model.options")
+        return flatten(space, _is_section) if isinstance(space, Mapping) else space
 
     def draws(self, is_whole: Callable[[str], bool]) -> dict[int, dict[str, Any]]:
         """Returns each trial's values by its number from 1, without repeated or skipped trials."""
@@ -88,3 +86,8 @@ class Search(Section):
         if isinstance(choices, Range):
             return choices.draw(share, whole=whole)
         return choices[int(share * len(choices))]
+
+
+def _is_section(key: str, inside: Mapping[Any, Any]) -> bool:
+    """Tells a section of a space from a range. An empty mapping is a range, and so is refused."""
+    return bool(inside) and ("." not in key or key == "model.options")

@@ -60,13 +60,13 @@ def one_of(*choices: str) -> tuple[BeforeValidator, WithJsonSchema]:
 
 
 def flatten(
-    values: Mapping[Any, Any], is_section: Callable[[str], bool] = lambda _: True
+    values: Mapping[Any, Any], is_section: Callable[[str, Any], bool] = lambda *_: True
 ) -> dict[str, Any]:
-    """Turns nested keys into dotted keys. A mapping stays whole unless its key `is_section`."""
+    """Turns nested keys into dotted keys. A mapping stays whole unless `is_section` accepts it."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        inside = {str(key): value}
-        if isinstance(value, Mapping) and is_section(str(key)):
+        inside = {str(key).rstrip("."): value}
+        if isinstance(value, Mapping) and is_section(str(key), value):
             inside = flatten({f"{key}.{name}": each for name, each in value.items()}, is_section)
         if twice := flat.keys() & inside.keys():
             raise ValueError(f"sets {min(twice)} twice; keep one")
