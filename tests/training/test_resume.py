@@ -13,6 +13,7 @@ from hubwarp.prediction.evaluate import evaluate
 from hubwarp.runs.records import CHECKPOINT, RUN
 from hubwarp.training import train as stage
 from hubwarp.training.checkpoint import Checkpoint
+from hubwarp.training.step import Step
 from hubwarp.training.trainer import Trainer
 from support import ROOT, synthetic_store, train, upgrade
 
@@ -90,7 +91,7 @@ def test_a_checkpoint_of_anything_else_is_not_used(
     else:
         torch.save(torch.load(path) | {"version": 4}, path)
     monkeypatch.setattr(stage.log, "warning", lambda text, *given: warnings.append(text % given))
-    monkeypatch.setattr(Trainer, "restore", None)
+    monkeypatch.setattr(Step, "restore", None)
     assert trained(job) == [1, 2, 3]
     named = {"seed": "settings", "parts": "data"}.get(change, change)
     assert named in warnings[0].removeprefix(str(path))
