@@ -75,6 +75,12 @@ class NodesById:
         return self._sorted.has(cell)
 
 
+def pair_clues(edges: Reading, ends: Sequence[NodesById]) -> Clues:
+    """Returns what tells a header from a pair: the names of the edges' ends, and the known ids."""
+    is_node = (lambda cell: any(each.has(cell) for each in ends)) if ends else None
+    return Clues(edges.end_names, is_node)
+
+
 class PairTable:
     """A file's pairs, as the user's ids. Its columns are found like those of the edge list."""
 
@@ -89,8 +95,7 @@ class PairTable:
         may_be_empty: bool = False,
     ) -> None:
         as_edges = EdgeFile.parse(spec.changed() | ({} if weighted else {"weight": False}))
-        clues = Clues((), lambda cell: any(each.has(cell) for each in ends)) if ends else Clues()
-        table = open_table(paths, as_edges, clues)
+        table = open_table(paths, as_edges, pair_clues(edges, ends))
         columns = edge_columns(table, as_edges, edges)
         places = [columns[end] for end in SIDES]
         parts: list[list[pa.Array]] = []

@@ -8,12 +8,11 @@ import pyarrow as pa
 from hubwarp.config.sources import TablesSource
 from hubwarp.data.formats.layout import table_files
 from hubwarp.data.formats.tables.ends import edge_columns, named_columns
-from hubwarp.data.formats.tables.header import Clues
 from hubwarp.data.formats.tables.ids import joined, read_ids
 from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.opening import kind_of, open_table
 from hubwarp.data.formats.tables.side import Side
-from hubwarp.data.pairs import NodesById, unclear_sides
+from hubwarp.data.pairs import NodesById, pair_clues, unclear_sides
 from hubwarp.data.stage import tables_like
 from hubwarp.store.record import SIDES, StoreRecord
 
@@ -27,8 +26,7 @@ def check_sides(source: TablesSource, trained: StoreRecord, known: Sequence[Node
     paths = table_files(source)["edges"]
     if kind_of(paths) == "Matrix Market":
         return
-    clues = Clues((), lambda cell: any(each.has(cell) for each in known)) if known else Clues()
-    table = open_table(paths, source.edges, clues)
+    table = open_table(paths, source.edges, pair_clues(trained.reading, known))
     if set(SIDES) & set(named_columns(table, source.edges, trained.reading)):
         return
     columns = edge_columns(table, source.edges, trained.reading)

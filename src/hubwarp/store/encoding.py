@@ -59,6 +59,11 @@ class Reading(Fields):
     vectors: dict[str, int] = Field(default_factory=dict)
     """The length of each column of vectors."""
 
+    @property
+    def end_names(self) -> list[str]:
+        """The names that the edge list's header gave its sources and targets."""
+        return [name for name in (self.source, self.target) if isinstance(name, str)]
+
 
 class Encoding(Fields):
     """How one file's features became a store's columns: numbers, then categories, then marks."""

@@ -105,6 +105,8 @@ def _edge_list(
     clues = side_clues[-1]
     if len(sides) > 1:
         clues = Clues((), lambda cell: any(test and test(cell) for test in tests))
+    if trained:
+        clues = clues._replace(names=trained.reading.end_names)
     table = open_table(table_files(source)["edges"], source.edges, clues)
     spec = source.edges
     if trained and trained.events and trained.events.timed and not spec.time:
