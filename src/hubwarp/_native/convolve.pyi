@@ -287,4 +287,4 @@ STATE_PER_COLUMN: dict = {
     "head_attention_by_target": 2,
     "head_attention_by_source": 2,
 }
-with_cuda: bool = False
+with_cuda: bool = True
