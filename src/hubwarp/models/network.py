@@ -183,13 +183,13 @@ class Network(Model):
             rows = collected(x)
             output = conv.of_sums(rows, residual)
             if adds_own:
-                return output._replace(added=as_dense(rows)[:, width:][:, :width])
+                return output.with_added(as_dense(rows)[:, width:][:, :width])
             return output
         if residual is not None:
             return conv.with_residual(x, block, residual, key)
         if adds_own:
             own = as_dense(first_rows(x, block.num_targets))
-            return conv.convolve(x, block, key)._replace(added=own)
+            return conv.convolve(x, block, key).with_added(own)
         return conv.convolve(x, block, key)
 
     def head(self, outputs: Sequence[Tensor]) -> Tensor:

@@ -68,6 +68,9 @@ class Output(NamedTuple):
     def with_bias(self, more: Tensor) -> "Output":
         return self._replace(bias=more if self.bias is None else self.bias + more)
 
+    def with_added(self, more: Tensor) -> "Output":
+        return self._replace(added=more if self.added is None else self.added + more)
+
     def plus(self, term: Tensor) -> "Output":
         """Adds `term` now. The bias is left to the caller, unless a pending product adds it."""
         return Output(term + self.whole()) if self.weights else self._replace(x=term + self.x)
@@ -162,7 +165,7 @@ class Convolution(nn.Module):
     ) -> Output:
         """Returns the result of `convolve`, plus `residual` applied to the targets' own rows."""
         mapped = project(first_rows(x, graph.num_targets), residual.weight).whole()
-        return self.convolve(x, graph, key).with_bias(residual.bias)._replace(added=mapped)
+        return self.convolve(x, graph, key).with_bias(residual.bias).with_added(mapped)
 
 
 def takes_block_sum(x: Matrix, graph: Graph) -> TypeGuard[DenseRows]:
