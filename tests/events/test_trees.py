@@ -148,7 +148,7 @@ def test_padded_trees_equal_the_exact_ones(device, latest, relations, cached):
         exact = blocks_of(draw, rig.device)
         blocks = zip(rig.batch.blocks(draw.sizes), rig.batch.blocks(), exact, strict=True)
         for cut, padded, expected in blocks:
-            assert cut.events.reached[count:].equal(expected.events.reached[count:])
+            assert cut.events.reached.equal(expected.events.reached)
             assert cut.events.run_degree.equal(expected.events.run_degree)
             for name in ("edge_index", "whole_degree", "whole_in_weight"):
                 assert getattr(cut, name).equal(getattr(expected, name)), name

@@ -58,11 +58,8 @@ class SparseStore(FeatureStore):
         cached: np.ndarray | None,
         staging_buffers: int,
         peers: Peers | None,
-        *,
-        repeats: bool = False,
     ) -> None:
         super().__init__(host, staging_buffers=staging_buffers)
-        self._repeats = repeats
         table = host.sparse
         device = host.device
         own = np.arange(0) if cached is None else cached
@@ -119,18 +116,15 @@ class SparseStore(FeatureStore):
         nodes = torch.as_tensor(ids, dtype=torch.int32, device=self.host.device)
         return Fetched(self._gather(nodes, padded=False), nodes[self._uncached[nodes]], None)
 
-    def _most_entries(self, rows: int) -> int:
-        return rows * self.host.most_entries(1) if self._repeats else self.host.most_entries(rows)
-
     def _gather(self, nodes: Tensor, *, padded: bool) -> SparseRows:
         """Gathers the entries of these nodes.
 
         With `padded`, the result has room for the longest rows, so that the host need not wait for
-        the GPU to count the entries.
+        the GPU to count the entries. The nodes must then be distinct.
         """
         lengths = self._lengths[nodes]
         indptr = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
-        count = self._most_entries(len(nodes)) if padded else int(indptr[-1])
+        count = self.host.most_entries(len(nodes)) if padded else int(indptr[-1])
         places = torch.arange(count, device=nodes.device)
         shifts = self._starts[nodes] - indptr[:-1] * ENTRY.itemsize
         if padded:

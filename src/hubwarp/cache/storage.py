@@ -63,7 +63,7 @@ def feature_store(
     `repeats` says that a batch may list a node many times, as trees of events do.
     """
     if isinstance(host, SparseHost):
-        return SparseStore(host, cached, staging_buffers, peers, repeats=repeats)
+        return SparseStore(host, cached, staging_buffers, peers)
     return FeatureStore(host, cached, batch_rows, staging_buffers, peers, repeats=repeats)
 
 

@@ -104,6 +104,8 @@ class TreeSampler:
         buffers = batch.trees
         assert buffers is not None
         device = batch.nodes.device
+        # No event leads to a root, and an earlier batch may have left one in its row.
+        buffers.reached[: batch.capacity.targets].zero_()
         trees = native.Trees(
             graph=self._graph,
             relations=self._past.relations,

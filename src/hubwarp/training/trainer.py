@@ -108,6 +108,9 @@ class Trainer(ExitStack):
             low_memory=low_memory,
             repeats=bool(store.meta.events),
         )
+        if store.meta.events and store.meta.nonzeros is not None:
+            # A captured step would need room for the longest sparse row at every node of a tree.
+            self.step.captures = False
         self.callback(self.step.close)
         with ExitStack() as held:
             held.enter_context(assignment(settings.kernel.assignment))
