@@ -7,7 +7,7 @@ import numpy as np
 
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import hash_files, new_folder
-from hubwarp.graph.csr import offsets
+from hubwarp.graph.csr import Csr, offsets
 from hubwarp.partition.assign import METHODS, assign, resolve
 from hubwarp.partition.parts import (
     PARTITION,
@@ -21,6 +21,7 @@ from hubwarp.plugins import Plugin
 from hubwarp.progress import log
 from hubwarp.result_versions import made_by
 from hubwarp.store.arrays import create_csr
+from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 
@@ -33,7 +34,8 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
     csr = store.history("train")
     all_train = NodeExamples.of(store).nodes_in("train")
     sizes = []
-    method = resolve(method, csr, len(all_train), parts, hops)
+    divided = _as_in_training(store, all_train) if store.meta.events and parts > 1 else csr
+    method = resolve(method, divided, len(all_train), parts, hops)
     # A link's other end is one hop away, and its negatives are anywhere.
     if store.meta.examples.are_pairs or store.meta.examples.of_edges:
         reach = hops + 1
@@ -42,7 +44,7 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
         reach = hops
         shares_edges = parts == 1 or store.meta.events is not None
     with new_folder(out, PARTITION) as folder:
-        for index, train in enumerate(assign(csr, all_train, parts, hops, method)):
+        for index, train in enumerate(assign(divided, all_train, parts, hops, method)):
             nodes, lengths = prune(csr, train, reach)
             here = part_folder(folder, index)
             here.mkdir()
@@ -72,3 +74,11 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
         PARTITION.write(folder, meta)
     copies = meta.copies_per_vertex
     log.info("%s made %d parts of %d hops, %.2f copies a node", method, parts, hops, copies)
+
+
+def _as_in_training(store: GraphStore, train: np.ndarray) -> Csr:
+    """Returns the events and nodes that training sees, so that no later one moves an example."""
+    arrays = store.edge_arrays
+    seen = EventExamples.of(store).reach("train", arrays["times"], arrays.get("splits"))
+    csr = Csr(store.csr.indptr, store.csr.indices).only(seen)
+    return Csr(csr.indptr[: train.max() + 2], csr.indices)
