@@ -23,7 +23,7 @@ def fit(job, *, cached=300, pipeline=True, squeeze=False, low_memory=False, resi
         *capacity, edges, nodes = share.capacity(sampler, fanouts)
         if squeeze:  # About half of the batches then pass the capacity.
             draws = [share.trial_batch(trial).drawn_by(sampler, fanouts) for trial in range(9)]
-            edges = int(np.median([draw.sizes.hops[-1].edges for draw in draws]))
+            edges = int(np.mean([draw.sizes.hops[-1].edges for draw in draws]))
         layout = MemoryLayout(
             capacity=[*capacity, edges, nodes],
             low_memory=low_memory,

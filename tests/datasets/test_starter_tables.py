@@ -1,6 +1,7 @@
 """What `hubwarp init` writes for tables as people export them imports, as the right graph."""
 
 import os
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -179,4 +180,6 @@ def test_movielens_and_bitcoin_have_the_counts_that_pandas_gives():
     rated = pd.read_csv(trust, header=None, float_precision="round_trip")
     _, store = init("--directed", edges=trust)
     assert len(store.ids) == rated[[0, 1]].stack().nunique()
-    assert edge_values(store, store.edge_arrays["times"]) == rated.set_index([0, 1])[3].to_dict()
+    events = zip(edge_pairs(store.csr, store.ids), store.edge_arrays["times"], strict=True)
+    forward = list(compress(events, store.csr.events.relations == 0))
+    assert sorted(forward) == sorted(rated.set_index([0, 1])[3].items())

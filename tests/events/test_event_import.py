@@ -288,6 +288,29 @@ def test_a_warm_start_scores_no_example_that_was_learnt_but_the_same_nodes_later
     assert found["split"].tolist() == expected.tolist() and "none" in expected
 
 
+def test_a_warm_start_scores_nothing_from_before_the_end_of_the_earlier_training(tmp_path):
+    other_days = {"labels": (LABELS.assign(asked=LABELS["asked"] + 0.5), {"time": "asked"})}
+    earlier = event_store(tmp_path, EDGES, tables=other_days, split=AT_DAYS | {"valid": 70})
+    tables = {"edges": (EDGES, {"time": "day"}), "labels": (LABELS, {"time": "asked"})}
+    source = written(tmp_path, tables) | {"split": AT_DAYS}
+    dataset = Dataset.parse({"name": "d", "source": source}).for_task("classification")
+    import_dataset(dataset, tmp_path / "warm", [ExamplesById.of_store(earlier)])
+    found = examples(GraphStore(tmp_path / "warm")).query("label >= 0")
+    expected = np.where(found["day"].between(60, 69), "none", period(found["day"]))
+    assert found["split"].tolist() == expected.tolist() and "none" in expected
+
+
+def test_a_warm_start_scores_the_reply_to_a_directed_link_that_was_learnt(tmp_path):
+    asks = pd.DataFrame({"source": range(40), "target": range(1, 41), "day": range(40)})
+    replies = asks.assign(source=asks.target, target=asks.source, day=asks.day + 60)
+    edges, keys = pd.concat([asks, replies]), {"directed": True, "split": AT_DAYS}
+    cold = event_store(tmp_path, edges, task="links", **keys)
+    source = written(tmp_path, {"edges": (edges, {"time": "day"})}) | keys
+    dataset = Dataset.parse({"name": "d", "source": source}).for_task("links")
+    import_dataset(dataset, tmp_path / "warm", [ExamplesById.of_store(cold)])
+    assert GraphStore(tmp_path / "warm").meta.examples.counts == cold.meta.examples.counts
+
+
 @pytest.mark.parametrize(
     ("edges", "source", "experiment", "events"),
     [

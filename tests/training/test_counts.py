@@ -63,7 +63,7 @@ def test_a_step_gives_what_a_graph_without_its_links_would(tmp_path, name):
     for weight in model.counts.weights:
         torch.nn.init.normal_(weight)
     links = new_task(settings, store, torch.device("cpu")).training_examples()
-    targets, fields, hidden = links.batch(np.arange(200), 200, (0,))
+    targets, fields, hidden, _ = links.batch(np.arange(200), 200, (0,))
     gone = set(map(frozenset, targets[fields["ends"][:2]].T.tolist()))
     left = np.array([pair for pair in edge_pairs(store.csr) if frozenset(pair) not in gone])
     x = torch.randn(store.meta.nodes, 3)

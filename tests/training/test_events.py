@@ -7,8 +7,10 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from hubwarp.errors import HubwarpError
+from hubwarp.partition.stage import partition
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.runs.records import SCORES
+from hubwarp.store.events import EventExamples
 from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
@@ -100,6 +102,52 @@ def test_the_test_period_changes_no_bit_of_training(
         assert torch.equal(weight, others[name][: len(weight)] if weight.ndim else others[name])
 
 
+@pytest.mark.parametrize("method", ["pagraph", "stream"])
+def test_the_test_period_changes_no_ranks_share_of_training(stores, tmp_path, method):
+    events = event_log(0)
+    later = event_log(1, 900, nodes=200, times=(TEST_FROM, 130))
+    other = store_for("edges", tmp_path, pd.concat([events[events["at"] < TEST_FROM], later]))
+    for name, store in (("first", stores["edges"]), ("second", other)):
+        partition(store, tmp_path / name, 3, 2, method)
+    for part in range(3):
+        files = [tmp_path / name / f"part-{part}/train.npy" for name in ("first", "second")]
+        assert np.array_equal(*map(np.load, files))
+
+
+@pytest.mark.parametrize("residual", ["linear", "identity"])
+def test_a_residual_leaves_none_of_relationals_weights_unused(make_job, stores, residual):
+    text = f"task: regression, model: {{name: relational, layers: 3, residual: {residual}}}"
+    jobs = [
+        make_job(f"{text}, sampler: {{fanouts: 2}}, train: {{{each}}}", store=stores["edges"])
+        for each in ("epochs: 1, weight_decay: 0", "epochs: 1, lr: 1.0e-12")
+    ]
+    for job in jobs:
+        train(job)
+    trained, initial = map(weights_of, jobs)
+    unmoved = [name for name in trained if torch.allclose(trained[name], initial[name])]
+    assert [name for name in unmoved if name.endswith("weight")] == []
+
+
+def test_an_edge_and_its_mirror_validate_together(tmp_path):
+    events = event_log(0).drop(columns="at").query("source < target")
+    events = events.drop_duplicates(["source", "target"])
+    events["part"] = np.where(np.arange(len(events)) % 4, "train", "test")
+    mirrors = events.rename(columns={"source": "target", "target": "source"})
+    store = event_store(
+        tmp_path,
+        "classification",
+        pd.concat([events, mirrors]),
+        edges={"label": "stars"},
+        split={"path": str(tmp_path / "events.csv"), "column": "part"},
+    )
+    examples = EventExamples.of(GraphStore(store))
+    trained, validated = (
+        set(map(frozenset, examples.ends[examples.rows_in(each)].tolist()))
+        for each in ("train", "valid")
+    )
+    assert validated and not trained & validated
+
+
 @pytest.mark.parametrize("case", ["edges", "recommendations"])
 def test_a_sources_held_out_events_change_no_bit_of_training(make_job, tmp_path, case):
     events = event_log(0).drop_duplicates(["source", "target"]).sort_values("at")
@@ -146,8 +194,8 @@ def test_the_cache_the_layout_and_the_sampler_change_no_bit(make_job, device, st
 
 
 @pytest.mark.parametrize("model", ["sage", "gin", "gat", "gatv2", "transformer", "mlp", "lightgcn"])
-def test_every_model_reads_sparse_rows_of_padded_trees(
-    make_job, device, tmp_path, model, padded_everywhere
+def test_every_model_reads_sparse_rows_of_trees_and_dense_rows_of_padded_ones(
+    make_job, device, stores, tmp_path, model, padded_everywhere
 ):
     columns = list("abcdef")
     tags = pd.DataFrame({"id": range(60)} | dict.fromkeys(columns, range(60)))
@@ -155,7 +203,10 @@ def test_every_model_reads_sparse_rows_of_padded_trees(
     features = {"path": str(tmp_path / "tags.csv"), "categorical": columns}
     store = event_store(tmp_path, "links", event_log(0), features=features)
     assert GraphStore(store).meta.nonzeros
-    job = make_job(f"task: links, model: {{name: {model}}}, {SAMPLER % ''}", device, store)
+    text = f"task: links, model: {{name: {model}}}, {SAMPLER % ''}"
+    job = make_job(text, device, store)
+    assert_close(fit(job, cached=10), fit(job, cached=10, pipeline=False))
+    job = make_job(text, device, stores["links"])
     exact = fit(job, cached=10, pipeline=False)
     padded_everywhere()
     assert_close(fit(job, cached=10), exact)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -12,6 +12,9 @@ from hubwarp.store.arrays import row_blocks
 from hubwarp.store.encoding import Reading
 from hubwarp.store.ids import NodeNames
 from hubwarp.store.record import EventReading
+
+if TYPE_CHECKING:
+    from hubwarp.data.splits.examples import KnownSplits
 
 FeatureBlock: TypeAlias = np.ndarray | csr_array
 """Consecutive rows of features. A sparse block has no duplicate entries."""
@@ -139,8 +142,8 @@ class RawGraph:
     """The held-out pairs that come with the files, under their names in `LINK_ARRAYS`."""
     edge_splits: np.ndarray | None = None
     """Each edge's code in `SPLITS`, if the files say which are held out."""
-    earlier_splits: Callable[..., np.ndarray] | None = None
-    """For a warm start, `KnownSplits.of`, which gives each example its earlier split, or 0."""
+    earlier_splits: "KnownSplits | None" = None
+    """For a warm start, the splits that the earlier runs gave to the examples."""
     node_times: np.ndarray | None = None
     """The time of each node, for a split by time. NaN keeps a node out of every split."""
     reading: Mapping[str, Any] = field(default_factory=dict)

@@ -83,7 +83,7 @@ def import_unless_leaky(
         hashes = _checked_hashes(files, dataset.hashes)
         with _opened(dataset, folder) as raw:
             if earlier:
-                raw.earlier_splits = KnownSplits(earlier, NodesById.of_ends(raw.names())).of
+                raw.earlier_splits = KnownSplits(earlier, NodesById.of_ends(raw.names()))
             events = events_for(dataset, raw) if dataset.has_events else None
             targets = events.of_nodes(raw.num_nodes) if events else targets_for(dataset, raw)
             featureless = bool(events or targets.record.are_pairs) and not any(raw.feature_sets())

@@ -7,7 +7,7 @@ import numpy as np
 from hubwarp.config.sources import Dataset, Split
 from hubwarp.data.events.log import EventLog, are_first
 from hubwarp.data.raw import RawGraph
-from hubwarp.data.splits.examples import TRAIN, UNUSED, after_earlier_runs, all_learnt
+from hubwarp.data.splits.examples import TRAIN, UNUSED, after_earlier_runs, all_learnt, overtaken
 from hubwarp.data.splits.holding_out import among, hold_out, pair_keys
 from hubwarp.data.splits.periods import periods
 from hubwarp.data.splits.splitting import stratified_split, with_validation
@@ -36,7 +36,7 @@ def split_rows(
     is_example = strata >= 0
     is_drawn = given is None and not dataset.by_time
     if given is not None:
-        codes = _completed(given, times, strata, timed=dataset.has_timed_examples)
+        codes = _completed(given, times, strata, groups, timed=dataset.has_timed_examples)
     elif is_drawn:
         codes = _drawn(strata, shares, groups)
     else:
@@ -49,7 +49,13 @@ def split_rows(
     if raw.earlier_splits:
         rows = np.flatnonzero(splits)
         recurs = dataset.has_timed_examples and (dataset.task != "links" or repeats(dataset))
-        earlier = raw.earlier_splits(ends[rows][:, [0, -1]], times[rows] if recurs else None)
+        earlier = raw.earlier_splits.of(
+            ends[rows][:, [0, -1]],
+            times[rows] if recurs else None,
+            ordered=dataset.has_timed_examples and dataset.source.directed,
+        )
+        if dataset.has_timed_examples and not is_drawn:
+            earlier[overtaken(times[rows], splits[rows], raw.earlier_splits.trained_until)] = TRAIN
         splits[rows] = after_earlier_runs(splits[rows], earlier, is_drawn=is_drawn)
         if empty := [name for name in HELD_OUT if SPLITS.index(name) not in splits]:
             raise all_learnt(empty[0])
@@ -129,7 +135,14 @@ def _drawn(strata: np.ndarray, shares: Split, groups: np.ndarray | None) -> np.n
     return codes
 
 
-def _completed(given: np.ndarray, times: np.ndarray, strata: np.ndarray, timed: bool) -> np.ndarray:
+def _completed(
+    given: np.ndarray,
+    times: np.ndarray,
+    strata: np.ndarray,
+    groups: np.ndarray | None,
+    *,
+    timed: bool,
+) -> np.ndarray:
     """Returns a given split. If it lacks validation, a fifth of training validates."""
     codes = given.copy()
     train = np.flatnonzero((given == TRAIN) & (strata >= 0))
@@ -139,7 +152,10 @@ def _completed(given: np.ndarray, times: np.ndarray, strata: np.ndarray, timed: 
         valid = train[times[train] > times[train[(4 * len(train) - 1) // 5]]]
         log.warning("the split has no validation, so the latest fifth of training validates")
     else:
-        valid = with_validation({"train": train, "test": train[:0]}, strata)["valid"]
+        groups = np.arange(len(given)) if groups is None else groups
+        firsts = train[np.unique(groups[train], return_index=True)[1]]
+        drawn = with_validation({"train": firsts, "test": train[:0]}, strata)["valid"]
+        valid = train[np.isin(groups[train], groups[drawn])]
     codes[valid] = VALID
     return codes
 

@@ -32,6 +32,10 @@ class ExamplesById(NamedTuple):
     """Each example's code in `SPLITS`."""
     times: np.ndarray | None = None
     """Each example's time, if the same ends at another time are another example."""
+    ordered: bool = False
+    """Whether a pair and its reverse are two examples, as they are among directed, timed events."""
+    trained_until: float = -np.inf
+    """The time of the last training example, if the examples have times."""
 
     @classmethod
     def of_store(cls, store: GraphStore) -> Self:
@@ -42,7 +46,15 @@ class ExamplesById(NamedTuple):
             ends = examples.ends[:, [0, -1]]
             recurs = record.timed and (record.repeats or not record.are_pairs)
             times = examples.times if recurs else None
-            return cls(store.ids, ends, store.node_types[ends], examples.split, times)
+            return cls(
+                store.ids,
+                ends,
+                store.node_types[ends],
+                examples.split,
+                times,
+                ordered=record.timed and store.meta.events.directions == 2,
+                trained_until=examples.last_time("train") if record.timed else -np.inf,
+            )
         if record.are_pairs:
             pairs = LinkExamples(store).pairs
             links = [_training_links(store), *(pairs[split] for split in HELD_OUT)]
@@ -74,27 +86,31 @@ def nodes_with_ids(ids: np.ndarray, graph: Sequence[NodesById]) -> np.ndarray:
 class KnownSplits:
     """Looks up the split that some `ExamplesById` give to the nodes or links of a graph.
 
-    A link and its reverse are one example. An example that is in several splits counts as being in
-    the first of them, so one that was ever trained on stays a training example. Times tell two
-    examples apart only if both have one.
+    An example that is in several splits counts as being in the first of them, so one that was ever
+    trained on stays a training example. Times tell two examples apart only if both have one, and
+    the order of the ends only if both are `ordered`.
     """
 
     def __init__(self, known: Sequence[ExamplesById], graph: Sequence[NodesById]) -> None:
-        self._known = [(_keys(each.ends_in(graph)), each.times, each.splits) for each in known]
+        self._known = [(each, each.ends_in(graph)) for each in known]
+        self.trained_until = max(each.trained_until for each in known)
 
-    def of(self, ends: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
+    def of(
+        self, ends: np.ndarray, times: np.ndarray | None = None, *, ordered: bool = False
+    ) -> np.ndarray:
         """Returns the split of each pair of ends, or `UNUSED` if the pair is no known example."""
         found = np.full(len(ends), len(SPLITS), np.int8)
-        for known, known_times, splits in self._known:
-            keys = np.concatenate([known, _keys(ends)])
-            usable = known >= 0
-            if times is not None and known_times is not None:
-                moments, distinct = pd.factorize(np.concatenate([known_times, times]))
+        for known, known_ends in self._known:
+            count = len(known_ends)
+            keys = _keys(np.concatenate([known_ends, ends]), ordered=ordered and known.ordered)
+            usable = keys[:count] >= 0
+            if times is not None and known.times is not None:
+                moments, distinct = pd.factorize(np.concatenate([known.times, times]))
                 keys = pd.factorize(keys)[0] * len(distinct) + moments
             examples, distinct = pd.factorize(keys)
             first = np.full(len(distinct), len(SPLITS), np.int8)
-            np.minimum.at(first, examples[: len(known)][usable], splits[usable])
-            found = np.minimum(found, first[examples[len(known) :]])
+            np.minimum.at(first, examples[:count][usable], known.splits[usable])
+            found = np.minimum(found, first[examples[count:]])
         return np.where(found < len(SPLITS), found, np.int8(UNUSED))
 
 
@@ -111,10 +127,16 @@ def after_earlier_runs(splits: np.ndarray, earlier: np.ndarray, *, is_drawn: boo
     learnt = (earlier == TRAIN) & (splits > TRAIN)
     if learnt.any():
         log.warning(
-            "%s held-out examples are not scored, since an earlier run trained on them",
+            "%s held-out examples are not scored, since an earlier run trained on them or later",
             f"{learnt.sum():,}",
         )
     return np.where(learnt, UNUSED, splits)
+
+
+def overtaken(times: np.ndarray, splits: np.ndarray, trained_until: float) -> np.ndarray:
+    """Marks the examples that are later than their own training, and not than an earlier run's."""
+    own_end = times.max(where=splits == TRAIN, initial=-np.inf)
+    return (times > own_end) & (times <= trained_until)
 
 
 def all_learnt(split: str) -> HubwarpError:
@@ -125,9 +147,10 @@ def all_learnt(split: str) -> HubwarpError:
     )
 
 
-def _keys(ends: np.ndarray) -> np.ndarray:
-    """Returns a key for each unordered pair, which is negative if either node is -1."""
-    return ends.min(axis=1).astype(np.int64) << 32 | ends.max(axis=1)
+def _keys(ends: np.ndarray, *, ordered: bool) -> np.ndarray:
+    """Returns a key for each pair, which is negative if either node is -1."""
+    first, second = (ends if ordered else np.sort(ends, axis=1)).T
+    return first.astype(np.int64) << 32 | second
 
 
 def _training_links(store: GraphStore) -> np.ndarray:

@@ -63,7 +63,7 @@ def hold_out(raw: RawGraph, dataset: Dataset) -> dict[str, np.ndarray]:
         if raw.earlier_splits:
             # If one split is given, keeping the earlier splits could hold a link out twice.
             is_drawn = not dataset.by_time and len(shares) == len(HELD_OUT)
-            earlier = raw.earlier_splits(edges[free])
+            earlier = raw.earlier_splits.of(edges[free])
             splits[free] = after_earlier_runs(splits[free], earlier, is_drawn=is_drawn)
         trains &= splits == TRAIN
         for split in shares:
@@ -155,7 +155,7 @@ def _without_learnt(given: Mapping[str, np.ndarray], raw: RawGraph) -> Mapping[s
     for split in held.keys() & set(HELD_OUT):
         links = held[split]
         splits = np.full(len(links), SPLITS.index(split))
-        scored = after_earlier_runs(splits, raw.earlier_splits(links), is_drawn=False) == splits
+        scored = after_earlier_runs(splits, raw.earlier_splits.of(links), is_drawn=False) == splits
         if not scored.any():
             raise all_learnt(split)
         held[split] = np.where(scored[:, None], links, links[:, :1])

@@ -38,7 +38,7 @@ def split_nodes(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.n
     codes = _encode_splits(splits, strata)
     if raw.earlier_splits:
         nodes = np.flatnonzero(codes)
-        earlier = raw.earlier_splits(as_ends(nodes))
+        earlier = raw.earlier_splits.of(as_ends(nodes))
         codes[nodes] = after_earlier_runs(codes[nodes], earlier, is_drawn=is_drawn)
         if empty := [name for name in HELD_OUT if SPLITS.index(name) not in codes]:
             raise all_learnt(empty[0])
@@ -84,7 +84,7 @@ def with_validation(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> dic
     drawn = stratified_split(labels[train], Split(train=0.8, valid=0.1, test=0.1))
     valid = train[np.concatenate([drawn["valid"], drawn["test"]])]
     log.warning(
-        "the split has no validation nodes, so %s of its %s training nodes validate",
+        "the split has no validation, so %s of its %s training examples validate",
         *(f"{len(valid):,}", f"{len(train):,}"),
     )
     return {"train": train[drawn["train"]], "valid": valid, "test": splits["test"]}
