@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 import hubwarp
-from event_runs import case, day, people
+from event_runs import Case, case, day, event_log, fitted, people, source_of
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
 from hubwarp.prediction.evaluate import evaluate
@@ -27,6 +27,11 @@ def edges_case(strategy="auto"):
 
 def tower_case(strategy="auto"):
     return case("links", "two_tower", strategy, bipartite=True)
+
+
+def trained_on(log, kind, folder, **keys):
+    source = source_of(kind, log, folder, **keys)
+    return Case(fitted(folder, source, "model: {name: relational}"), log, log[:0])
 
 
 def assert_close(found, expected):
@@ -86,6 +91,50 @@ def test_an_edge_without_a_time_reads_no_label_of_its_own():
     found = run.predict(pairs=given.known).merge(expected, on=["source", "target"])
     found = found.drop_duplicates(["source", "target"], keep=False)
     assert len(found) > 100 and np.allclose(found["prediction_x"], found["prediction_y"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "column", "keys"),
+    [
+        ("ratings", "prediction", {"bipartite": True}),
+        ("edges", "probability", {"directed": True}),
+    ],
+    ids=["ratings", "classes"],
+)
+def test_an_unlabelled_edge_without_a_time_reads_every_event(kind, column, keys, tmp_path):
+    log = event_log("bipartite" in keys).drop_duplicates(ENDS).drop(columns="paid")
+    log["stars"] = log["stars"].mask(log.index % 5 == 0)
+    given = trained_on(log, kind, tmp_path, timed=False, **keys)
+    asked = log[log["stars"].isna()]
+    found = given.run().predict(pairs=asked).merge(evaluated(given), on=["source", "target"])
+    assert len(found) == len(asked)
+    assert np.allclose(found[f"{column}_x"], found[f"{column}_y"], atol=1e-5)
+
+
+def test_an_attached_edge_without_a_label_reads_the_other_attached_ones():
+    given = case("ratings", "relational", bipartite=True, timed=False)
+    rated = given.later[:3].assign(payer="ann", payee=["i01", "i02", "i03"])
+
+    def predicted(*stars):
+        return given.run().predict(pairs=rated[:1], edges=rated.assign(stars=stars), attach=True)
+
+    assert not predicted(None, 1, 1).equals(predicted(None, 3, 3))
+    assert predicted(1, 3, 3).equals(predicted(3, 3, 3))
+
+
+def test_a_link_without_a_time_does_not_read_itself():
+    given = case("links", "relational", directed=True, timed=False)
+    run, asked = given.run(), given.known[:1]
+    is_asked = (given.known[ENDS] == asked[ENDS].values).all(axis=1)
+    dearer = given.known.assign(amount=given.known["amount"].mask(is_asked, 1e3))
+    found = run.predict(pairs=asked, edges=given.known)
+    assert found.equals(run.predict(pairs=asked, edges=dearer))
+
+    # A link that the graph lacks reads every event, as in `top`, even if its reverse is known.
+    top = run.predict(top=99)
+    assert len(top.merge(given.known, left_on=["target", "source"], right_on=ENDS))
+    scored = run.predict(pairs=top[["source", "target"]])
+    assert np.allclose(scored["score"], top["score"], atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import torch
 
 from hubwarp.config.settings import Settings
 from hubwarp.data.pairs import NodesById
+from hubwarp.graph.csr import Events
 from hubwarp.inference.inference import Inferred
 from hubwarp.models.model import Model
 from hubwarp.prediction.finished_run import FinishedRun
@@ -66,6 +67,8 @@ class History(NamedTuple):
     times: np.ndarray
     leads_out: np.ndarray
     """Whether the event leads from the node to the other end, as an undirected one always does."""
+    has_label: np.ndarray
+    """Whether the event carries a label, as only the events of a task on edges' labels can."""
 
 
 class AskedGraph:
@@ -127,8 +130,15 @@ class AskedGraph:
             leads_out = np.ones(len(places), bool)
             if csr.events.relations is not None:
                 leads_out = csr.events.relations[places] == 1
-            times = csr.events.times[places]
-            found.append((np.flatnonzero(held)[owners], csr.indices[places], times, leads_out))
+            found.append(
+                History(
+                    np.flatnonzero(held)[owners],
+                    csr.indices[places],
+                    csr.events.times[places],
+                    leads_out,
+                    self._have_labels(csr.events, places),
+                )
+            )
         return History(*map(np.concatenate, zip(*found, strict=True)))
 
     def has_past(self, nodes: np.ndarray, cutoff: float) -> np.ndarray:
@@ -136,6 +146,15 @@ class AskedGraph:
         assert self.meta.events is not None
         past = Past(np.full(len(nodes), cutoff), self.meta.events.directions, latest=True)
         return visible_events(self._rows_of(nodes), past) > 0
+
+    def _have_labels(self, events: Events, places: np.ndarray) -> np.ndarray:
+        """Marks the events at `places` in which the model can read a label."""
+        if not self.meta.examples.of_edges:
+            return np.zeros(len(places), bool)
+        assert self.meta.events is not None and events.features is not None
+        labels = events.features[places, self.meta.events.first_label_column :]
+        marks_missing = labels.shape[1] > len(self.meta.examples.classes)
+        return labels[:, -1] == 0 if marks_missing else labels.any(axis=1)
 
     def _rows_of(self, nodes: np.ndarray) -> Sequence[Rows]:
         return [Rows(self.store.csr, nodes, np.ones(len(nodes), bool))]

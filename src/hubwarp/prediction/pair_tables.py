@@ -85,8 +85,8 @@ def _queries(
                 "%s has no column '%s', so its pairs follow all the data, and read every event",
                 *(table.table.path, time_column_name(meta.events)),
             )
-        if meta.examples.of_edges and not meta.events.timed:
-            cutoffs = np.minimum(cutoffs, _first_events(graph, pairs))
+        if not meta.events.timed:
+            cutoffs = np.minimum(cutoffs, _first_answers(graph, pairs))
     return Queries.as_of(pairs, cutoffs)._replace(features=given.own), times
 
 
@@ -107,18 +107,21 @@ def _own_values(table: PairTable, meta: StoreRecord) -> NewEdges:
         raise
 
 
-def _first_events(graph: AskedGraph, pairs: np.ndarray) -> np.ndarray:
-    """Returns the time of the first event between each pair's ends, or infinity without any.
+def _first_answers(graph: AskedGraph, pairs: np.ndarray) -> np.ndarray:
+    """Returns the time of the first event that holds each pair's answer, or infinity without any.
 
     Without times, nothing tells a new edge from the graph's own edge between the same ends. That
-    edge's drawn time is then the cutoff, as in evaluation, so that no edge reads its own label.
+    edge's drawn time is then the cutoff, as in training, so that no link reads itself and no edge
+    its own label. An edge without a label gives nothing away, so its pair reads every event.
     """
     sources, rows = np.unique(pairs[:, 0], return_inverse=True)
     history = graph.history_of(sources)
-    keys, places = np.unique(
-        np.concatenate([rows << 32 | pairs[:, 1], history.rows << 32 | history.others]),
-        return_inverse=True,
-    )
+    is_answer = history.leads_out
+    if graph.meta.examples.of_edges:
+        is_answer = is_answer & history.has_label
+    asked = rows << 32 | pairs[:, 1]
+    answered = history.rows[is_answer] << 32 | history.others[is_answer]
+    keys, places = np.unique(np.concatenate([asked, answered]), return_inverse=True)
     first = np.full(len(keys), np.inf)
-    np.minimum.at(first, places[len(pairs) :], history.times)
+    np.minimum.at(first, places[len(pairs) :], history.times[is_answer])
     return first[places[: len(pairs)]]
