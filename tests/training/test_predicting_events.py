@@ -137,6 +137,22 @@ def test_a_link_without_a_time_does_not_read_itself():
     assert np.allclose(scored["score"], top["score"], atol=1e-5)
 
 
+@pytest.fixture(scope="module")
+def flagged(tmp_path_factory):
+    """A run on events whose times are small numbers, and whose labels are True and False."""
+    log = event_log(False)
+    log["paid"] = pd.to_datetime(log["paid"]).dt.dayofyear
+    log["stars"] = log["stars"] > 2
+    return trained_on(log, "edges", tmp_path_factory.mktemp("flagged"), directed=True)
+
+
+def test_new_edges_may_spell_their_labels_otherwise(flagged):
+    run, log = flagged.run(), flagged.known
+    expected = run.predict(pairs=log[:50])
+    for stars in (log["stars"], log["stars"].astype(int), log["stars"].astype(str).str.upper()):
+        assert_close(run.predict(pairs=log[:50], edges=log.assign(stars=stars)), expected)
+
+
 @pytest.mark.parametrize(
     "keys",
     [

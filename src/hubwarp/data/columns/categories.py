@@ -47,7 +47,7 @@ def hot_columns(
         found = set[str]().union(*cells)
         lost = [value for value in known if value not in found and value.lower() in GAPS]
         if unknown := found.difference(known):
-            respelt = _respellings(unknown, known)
+            respelt = respellings(unknown, known)
             cells = [{respelt.get(value, value) for value in cell} for cell in cells]
     places = [sorted(position[value] for value in cell if value in position) for cell in cells]
     indptr = np.cumsum([0, *map(len, places)])
@@ -75,7 +75,7 @@ def hot_columns(
     return by_cell[column.codes], len(new)
 
 
-def _respellings(unknown: Iterable[str], known: Sequence[str]) -> dict[str, str]:
+def respellings(unknown: Iterable[str], known: Sequence[str]) -> dict[str, str]:
     """Maps each unknown value to the known category of which it is another spelling.
 
     pandas and spreadsheets turn 01 into 1 or 1.0, and true into TRUE or 1.

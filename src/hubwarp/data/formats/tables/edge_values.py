@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from hubwarp.config.tables import FEATURE_KINDS, EdgeColumns, EdgeFile, EdgeLabel, LabelFile
+from hubwarp.data.columns.categories import respellings
 from hubwarp.data.formats.tables.expression import Expression, is_numeric
 from hubwarp.data.formats.tables.features import read_columns
 from hubwarp.data.formats.tables.labels import MISSING, node_labels
@@ -150,7 +151,9 @@ class ValueColumns:
             return node_labels(listing, columns, as_file, np.arange(listing.rows), listing.rows)
         classes = self.trained.examples.classes
         position = {name: at for at, name in enumerate(classes)}
-        if unknown := set(values).difference(classes, missing):
+        respelt = respellings(set(values).difference(classes, missing), classes)
+        position |= {value: position[name] for value, name in respelt.items()}
+        if unknown := set(values).difference(position, missing):
             message = "%s: %r was no class in training, and counts as no label"
             log.warning(message, table.path, min(unknown))
         places = np.array([*(position.get(value, -1) for value in values), -1], np.int32)
