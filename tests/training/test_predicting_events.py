@@ -137,13 +137,37 @@ def test_a_link_without_a_time_does_not_read_itself():
     assert np.allclose(scored["score"], top["score"], atol=1e-5)
 
 
+def test_times_under_another_name_are_refused(tmp_path):
+    given = edges_case()
+    run, asked = given.run(), given.known[:9].drop(columns="paid")
+    dates = pd.to_datetime(given.known["paid"][:9])
+    seconds = (dates - pd.Timestamp(0)).dt.total_seconds()
+    for times in (dates, dates.dt.strftime("%d/%m/%Y"), seconds):
+        for at in (None, day(90)):
+            with pytest.raises(HubwarpError, match=r"'when' may hold.*name it 'paid'"):
+                run.predict(pairs=asked.assign(when=times), at=at)
+    assert run.predict(pairs=asked.assign(note="late", fee=3)).equals(run.predict(pairs=asked))
+
+    bare = tmp_path / "bare.csv"
+    given.known[[*ENDS, "paid"]].to_csv(bare, header=False, index=False)
+    with pytest.raises(HubwarpError, match=r"'3' may hold.*name it 'paid' in a header"):
+        case("links", "sage", directed=True).run().predict(pairs=bare)
+
+
 @pytest.fixture(scope="module")
 def flagged(tmp_path_factory):
     """A run on events whose times are small numbers, and whose labels are True and False."""
     log = event_log(False)
-    log["paid"] = pd.to_datetime(log["paid"]).dt.dayofyear
+    log["paid"] = pd.to_datetime(log["paid"]).dt.day_of_year
     log["stars"] = log["stars"] > 2
     return trained_on(log, "edges", tmp_path_factory.mktemp("flagged"), directed=True)
+
+
+def test_small_numbers_under_another_name_may_be_times(flagged):
+    run, log = flagged.run(), flagged.known
+    with pytest.raises(HubwarpError, match="'step' may hold"):
+        run.predict(pairs=log.rename(columns={"paid": "step"}))
+    assert len(run.predict(pairs=log[:9].drop(columns="paid").assign(stars=1, order_id=7))) == 9
 
 
 def test_new_edges_may_spell_their_labels_otherwise(flagged):

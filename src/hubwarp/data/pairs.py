@@ -110,6 +110,8 @@ class PairTable:
         if parts and table.named and ends and ends[0] is not ends[1]:
             self._check_order(table, places, named_columns(table, as_edges, edges), ends)
         self.table = table
+        self.places = places
+        """The column of the sources, and the column of the targets."""
         self.fault = table.fault
         self.weights = None
         if parts and "weight" in columns:

@@ -9,9 +9,13 @@ import pyarrow as pa
 from hubwarp.config.tables import PairFile
 from hubwarp.data.events.new import NewEdges, read_new_edges
 from hubwarp.data.formats.layout import table_parts
+from hubwarp.data.formats.tables.edge_values import unrecorded_columns
+from hubwarp.data.formats.tables.names import ends_in_id
+from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.pairs import NodesById, PairTable
 from hubwarp.data.times import time_column
 from hubwarp.errors import HubwarpError
+from hubwarp.init import columns as init_columns
 from hubwarp.prediction.graphs import AskedGraph
 from hubwarp.prediction.moments import Moment, time_column_name, warn_if_trained_past
 from hubwarp.progress import log
@@ -77,6 +81,8 @@ def _queries(
             log.warning("%s has times, which its pairs are scored at instead", table.table.path)
         warn_if_trained_past(float(times.min()), graph)
     else:
+        if meta.events.timed:
+            _refuse_unread_times(graph, table)
         times = np.full(len(pairs), moment.time)
         # By default a pair comes after all the data, and so reads the last events too.
         cutoffs = times if moment.is_given else np.full(len(pairs), moment.cutoff)
@@ -88,6 +94,35 @@ def _queries(
         if not meta.events.timed:
             cutoffs = np.minimum(cutoffs, _first_answers(graph, pairs))
     return Queries.as_of(pairs, cutoffs)._replace(features=given.own), times
+
+
+def _refuse_unread_times(graph: AskedGraph, pairs: PairTable) -> None:
+    """Refuses a table that may have its times under another name than in training.
+
+    Without its time, a pair that is among the events would read itself and all that followed.
+    """
+    assert graph.meta.events is not None
+    table = pairs.table
+    for at in unrecorded_columns(table, graph.meta):
+        if at not in pairs.places and _may_hold_times(table, at, graph):
+            where = "" if table.named else " in a header"
+            raise HubwarpError(
+                f"{table.path}: the column '{table.names[at]}' may hold the pairs' times, without "
+                "which a pair could read its own event",
+                f"name it '{time_column_name(graph.meta.events)}'{where}, or remove it if it "
+                "holds something else",
+            )
+
+
+def _may_hold_times(table: Table, at: int, graph: AskedGraph) -> bool:
+    """Tells whether a column looks like times, or has mostly numbers within the graph's period."""
+    if init_columns.time_column(table, [at]) is not None:
+        return True
+    if init_columns.content_of(table, at) != "numbers" or ends_in_id(table.names[at]):
+        return False
+    numbers = init_columns.sample_of(table, [at])
+    is_within = (graph.first_time <= numbers) & (numbers <= graph.last_time)
+    return 2 * np.count_nonzero(is_within) > len(numbers)
 
 
 def _own_values(table: PairTable, meta: StoreRecord) -> NewEdges:

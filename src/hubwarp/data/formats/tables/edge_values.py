@@ -181,6 +181,15 @@ def recorded_time(table: Table, reading: EventReading) -> int | None:
     return at
 
 
+def unrecorded_columns(table: Table, trained: StoreRecord) -> list[int]:
+    """Lists a new table's columns that held no feature, outcome, weight or label in training."""
+    events = trained.events
+    assert events is not None
+    values = [*_as_recorded(events.features), *_as_recorded(events.outcomes)]
+    recorded = [*values, trained.reading.weight, *events.reading.label_columns]
+    return table.others(*(recorded_column(table, each, events.reading) for each in recorded))
+
+
 def _as_recorded(encoding: Encoding | None) -> list[str | int]:
     if encoding is None:
         return []
