@@ -249,20 +249,52 @@ def test_attached_events_give_the_result_of_importing_all_together(kind, model, 
         assert_close(found, expected)
 
 
+def relational_links_case(strategy="auto"):
+    return case("links", "relational", strategy, directed=True)
+
+
+def ratings_case(strategy="auto"):
+    return case("ratings", "relational", strategy, bipartite=True)
+
+
+def node_regression_case(strategy="auto"):
+    return case("nodes", "relational", strategy, task="regression")
+
+
+def gcn_case(strategy="auto"):
+    """The model also reads the degrees of the trees' leaves."""
+    return case("links", "gcn", strategy)
+
+
 @pytest.mark.parametrize("strategy", ["latest", "uniform"])
-@pytest.mark.parametrize("make", [nodes_case, edges_case, tower_case])
-def test_later_events_change_no_bit_of_a_prediction(make, strategy, device):
+@pytest.mark.parametrize(
+    ("make", "asked"),
+    [
+        (nodes_case, "nodes"),
+        (edges_case, "pairs"),
+        (tower_case, "top"),
+        pytest.param(tower_case, "pairs", marks=pytest.mark.slow),
+        pytest.param(node_regression_case, "nodes", marks=pytest.mark.slow),
+        pytest.param(ratings_case, "pairs", marks=pytest.mark.slow),
+        pytest.param(relational_links_case, "pairs", marks=pytest.mark.slow),
+        pytest.param(relational_links_case, "top", marks=pytest.mark.slow),
+        (gcn_case, "pairs"),
+        pytest.param(gcn_case, "top", marks=pytest.mark.slow),
+    ],
+)
+def test_later_events_change_no_bit_of_a_prediction(make, asked, strategy, device):
     given = make("auto" if strategy == "latest" else strategy)
     run, rng = given.run(device), np.random.default_rng(0)
     for at, graph in [(day(60), {}), (day(110), {"attach": True})]:
         log = given.later if graph else given.whole
-        past = log[log["paid"] <= at]
-        future = log[log["paid"] > at]
+        is_past = log["paid"] < at if asked == "pairs" else log["paid"] <= at
+        past, future = log[is_past], log[~is_past]
         changed = future.assign(payee=rng.permutation(future["payee"]), amount=1e3, stars=1)
         question = {"nodes": sorted(set(past["payer"])), "at": at}
-        if make is edges_case:
+        if asked == "pairs":
             question = {"pairs": past[-40:].assign(paid=at)}
-        elif make is tower_case:
+            future = pd.concat([question["pairs"], future])  # No pair may read its own event.
+        elif asked == "top":
             question["top"] = 5
 
         def predicted(*parts, graph=graph, question=question):
