@@ -154,7 +154,7 @@ class AskedGraph:
         assert self.meta.events is not None and events.features is not None
         labels = events.features[places, self.meta.events.first_label_column :]
         marks_missing = labels.shape[1] > len(self.meta.examples.classes)
-        return labels[:, -1] == 0 if marks_missing else labels.any(axis=1)
+        return labels[:, -1] == 0 if marks_missing else np.count_nonzero(labels, axis=1) > 0
 
     def _rows_of(self, nodes: np.ndarray) -> Sequence[Rows]:
         return [Rows(self.store.csr, nodes, np.ones(len(nodes), bool))]

@@ -122,7 +122,7 @@ def _may_hold_times(table: Table, at: int, graph: AskedGraph) -> bool:
         return False
     numbers = init_columns.sample_of(table, [at])
     is_within = (graph.first_time <= numbers) & (numbers <= graph.last_time)
-    return 2 * np.count_nonzero(is_within) > len(numbers)
+    return bool(is_within.mean() > 0.5)
 
 
 def _own_values(table: PairTable, meta: StoreRecord) -> NewEdges:
