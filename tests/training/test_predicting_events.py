@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 import hubwarp
-from event_runs import case, day, people
+from event_runs import Case, case, day, event_log, fitted, people, source_of
 from hubwarp.cli import app
 from hubwarp.errors import HubwarpError
 from hubwarp.prediction.evaluate import evaluate
@@ -27,6 +27,11 @@ def edges_case(strategy="auto"):
 
 def tower_case(strategy="auto"):
     return case("links", "two_tower", strategy, bipartite=True)
+
+
+def trained_on(log, kind, folder, **keys):
+    source = source_of(kind, log, folder, **keys)
+    return Case(fitted(folder, source, "model: {name: relational}"), log, log[:0])
 
 
 def assert_close(found, expected):
@@ -86,6 +91,90 @@ def test_an_edge_without_a_time_reads_no_label_of_its_own():
     found = run.predict(pairs=given.known).merge(expected, on=["source", "target"])
     found = found.drop_duplicates(["source", "target"], keep=False)
     assert len(found) > 100 and np.allclose(found["prediction_x"], found["prediction_y"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "column", "keys"),
+    [
+        ("ratings", "prediction", {"bipartite": True}),
+        ("edges", "probability", {"directed": True}),
+    ],
+    ids=["ratings", "classes"],
+)
+def test_an_unlabelled_edge_without_a_time_reads_every_event(kind, column, keys, tmp_path):
+    log = event_log("bipartite" in keys).drop_duplicates(ENDS).drop(columns="paid")
+    log["stars"] = log["stars"].mask(log.index % 5 == 0)
+    given = trained_on(log, kind, tmp_path, timed=False, **keys)
+    asked = log[log["stars"].isna()]
+    found = given.run().predict(pairs=asked).merge(evaluated(given), on=["source", "target"])
+    assert len(found) == len(asked)
+    assert np.allclose(found[f"{column}_x"], found[f"{column}_y"], atol=1e-5)
+
+
+def test_an_attached_edge_without_a_label_reads_the_other_attached_ones():
+    given = case("ratings", "relational", bipartite=True, timed=False)
+    rated = given.later[:3].assign(payer="ann", payee=["i01", "i02", "i03"])
+
+    def predicted(*stars):
+        return given.run().predict(pairs=rated[:1], edges=rated.assign(stars=stars), attach=True)
+
+    assert not predicted(None, 1, 1).equals(predicted(None, 3, 3))
+    assert predicted(1, 3, 3).equals(predicted(3, 3, 3))
+
+
+def test_a_link_without_a_time_does_not_read_itself():
+    given = case("links", "relational", directed=True, timed=False)
+    run, asked = given.run(), given.known[:1]
+    is_asked = (given.known[ENDS] == asked[ENDS].values).all(axis=1)
+    dearer = given.known.assign(amount=given.known["amount"].mask(is_asked, 1e3))
+    found = run.predict(pairs=asked, edges=given.known)
+    assert found.equals(run.predict(pairs=asked, edges=dearer))
+
+    # A link that the graph lacks reads every event, as in `top`, even if its reverse is known.
+    top = run.predict(top=99)
+    assert len(top.merge(given.known, left_on=["target", "source"], right_on=ENDS))
+    scored = run.predict(pairs=top[["source", "target"]])
+    assert np.allclose(scored["score"], top["score"], atol=1e-5)
+
+
+def test_times_under_another_name_are_refused(tmp_path):
+    given = edges_case()
+    run, asked = given.run(), given.known[:9].drop(columns="paid")
+    dates = pd.to_datetime(given.known["paid"][:9])
+    seconds = (dates - pd.Timestamp(0)).dt.total_seconds()
+    for times in (dates, dates.dt.strftime("%d/%m/%Y"), seconds):
+        for at in (None, day(90)):
+            with pytest.raises(HubwarpError, match=r"'when' may hold.*name it 'paid'"):
+                run.predict(pairs=asked.assign(when=times), at=at)
+    assert run.predict(pairs=asked.assign(note="late", fee=3)).equals(run.predict(pairs=asked))
+
+    bare = tmp_path / "bare.csv"
+    given.known[[*ENDS, "paid"]].to_csv(bare, header=False, index=False)
+    with pytest.raises(HubwarpError, match=r"'3' may hold.*name it 'paid' in a header"):
+        case("links", "sage", directed=True).run().predict(pairs=bare)
+
+
+@pytest.fixture(scope="module")
+def flagged(tmp_path_factory):
+    """A run on events whose times are small numbers, and whose labels are True and False."""
+    log = event_log(False)
+    log["paid"] = pd.to_datetime(log["paid"]).dt.day_of_year
+    log["stars"] = log["stars"] > 2
+    return trained_on(log, "edges", tmp_path_factory.mktemp("flagged"), directed=True)
+
+
+def test_small_numbers_under_another_name_may_be_times(flagged):
+    run, log = flagged.run(), flagged.known
+    with pytest.raises(HubwarpError, match="'step' may hold"):
+        run.predict(pairs=log.rename(columns={"paid": "step"}))
+    assert len(run.predict(pairs=log[:9].drop(columns="paid").assign(stars=1, order_id=7))) == 9
+
+
+def test_new_edges_may_spell_their_labels_otherwise(flagged):
+    run, log = flagged.run(), flagged.known
+    expected = run.predict(pairs=log[:50])
+    for stars in (log["stars"], log["stars"].astype(int), log["stars"].astype(str).str.upper()):
+        assert_close(run.predict(pairs=log[:50], edges=log.assign(stars=stars)), expected)
 
 
 @pytest.mark.parametrize(
@@ -160,20 +249,52 @@ def test_attached_events_give_the_result_of_importing_all_together(kind, model, 
         assert_close(found, expected)
 
 
+def relational_links_case(strategy="auto"):
+    return case("links", "relational", strategy, directed=True)
+
+
+def ratings_case(strategy="auto"):
+    return case("ratings", "relational", strategy, bipartite=True)
+
+
+def node_regression_case(strategy="auto"):
+    return case("nodes", "relational", strategy, task="regression")
+
+
+def gcn_case(strategy="auto"):
+    """The model also reads the degrees of the trees' leaves."""
+    return case("links", "gcn", strategy)
+
+
 @pytest.mark.parametrize("strategy", ["latest", "uniform"])
-@pytest.mark.parametrize("make", [nodes_case, edges_case, tower_case])
-def test_later_events_change_no_bit_of_a_prediction(make, strategy, device):
+@pytest.mark.parametrize(
+    ("make", "asked"),
+    [
+        (nodes_case, "nodes"),
+        (edges_case, "pairs"),
+        (tower_case, "top"),
+        pytest.param(tower_case, "pairs", marks=pytest.mark.slow),
+        pytest.param(node_regression_case, "nodes", marks=pytest.mark.slow),
+        pytest.param(ratings_case, "pairs", marks=pytest.mark.slow),
+        pytest.param(relational_links_case, "pairs", marks=pytest.mark.slow),
+        pytest.param(relational_links_case, "top", marks=pytest.mark.slow),
+        (gcn_case, "pairs"),
+        pytest.param(gcn_case, "top", marks=pytest.mark.slow),
+    ],
+)
+def test_later_events_change_no_bit_of_a_prediction(make, asked, strategy, device):
     given = make("auto" if strategy == "latest" else strategy)
     run, rng = given.run(device), np.random.default_rng(0)
     for at, graph in [(day(60), {}), (day(110), {"attach": True})]:
         log = given.later if graph else given.whole
-        past = log[log["paid"] <= at]
-        future = log[log["paid"] > at]
+        is_past = log["paid"] < at if asked == "pairs" else log["paid"] <= at
+        past, future = log[is_past], log[~is_past]
         changed = future.assign(payee=rng.permutation(future["payee"]), amount=1e3, stars=1)
         question = {"nodes": sorted(set(past["payer"])), "at": at}
-        if make is edges_case:
+        if asked == "pairs":
             question = {"pairs": past[-40:].assign(paid=at)}
-        elif make is tower_case:
+            future = pd.concat([question["pairs"], future])  # No pair may read its own event.
+        elif asked == "top":
             question["top"] = 5
 
         def predicted(*parts, graph=graph, question=question):
