@@ -192,7 +192,7 @@ def test_timed_recommendations_have_one_cut_unless_asked(monkeypatch):
 def test_ids_text_and_further_times_stay_out():
     extra = {"order_id": range(ROWS), "note": [f"note {row}" for row in range(ROWS)]}
     extra |= {"refunded_at": DAYS[::-1], "shop": [f"shop {row % 70}" for row in range(ROWS)]}
-    source, _, _ = init("--task links", edges=RATINGS.assign(**extra))
+    source, _, _ = init("--task links --time timestamp", edges=RATINGS.assign(**extra))
     assert source["edges"]["features"] == {"columns": ["rating"]}
 
 
@@ -262,3 +262,18 @@ def test_a_single_label_of_a_node_reads_no_later_edge():
 def test_a_wrong_flag_is_named(flags, message):
     with pytest.raises(HubwarpError, match=message):
         init(flags, edges=RATINGS)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        {"signup_date": DAYS[0], "paid_at": DAYS},
+        {"created_at": DAYS, "refunded_at": DAYS[::-1]},
+        {"dob": "1990-05-01", "timestamp": range(ROWS)},
+        {"signup_date": DAYS[0], "step": range(ROWS)},
+        {"day": np.arange(ROWS) % 28 + 1, "month": np.arange(ROWS) // 28 + 1},
+    ],
+)
+def test_a_doubtful_time_of_the_edges_is_asked_for(times):
+    with pytest.raises(HubwarpError, match="with --time COLUMN, or give --time none"):
+        init("--task links", edges=GAMES[["source", "target"]].assign(**times))

@@ -29,6 +29,7 @@ _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _OTHER_DATE = re.compile(
     rf"(\d{{1,4}}[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{2,4}}(,?[ T].*)?"
 )
+_YEAR_AND_MONTH = re.compile(r"(19|20)\d\d[-/](0[1-9]|1[0-2])")
 _TIME_NAME = re.compile(r"(time|timestamp|date|createdat|^ts)(ms|us|ns|utc)?$|^(day|year)$")
 _EVENT_NAME = re.compile(r"(?i:ed[ _.-](at|on)|[ _.-]ts)$|ed(At|On)$")
 _UNIX_SECONDS = (5e8, 4e9)
@@ -37,6 +38,8 @@ _LEAST_GRADES = 5
 _LEAST_NEGATIVE = 0.01
 
 USABLE = ("numbers", *FEATURE_KINDS)
+NODES_BEGINNING = "birth|born|dob$|join|sign|regist|enrol|hire|found|since|first|releas"
+"""A time whose name has this pattern usually tells when a node came to be."""
 
 
 def content_of(table: Table, at: int) -> str:
@@ -73,28 +76,42 @@ def sample_of(table: Table, columns: Sequence[int]) -> np.ndarray:
     return pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce").to_numpy(float)
 
 
-def time_column(table: Table, among: Sequence[int]) -> int | None:
-    """Finds a column of dates or of Unix times, or a column of numbers that is named as a time."""
-    by_name = []
-    by_size = []
-    for at in among:
-        cells = _filled(table, at)
-        if not cells:
-            continue
-        if _are_dates(table, cells) or all(map(_OTHER_DATE.fullmatch, cells)):
-            return at
-        name = table.names[at]
-        values = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce")
-        if values.notna().all() and (
-            _TIME_NAME.search(names.key(name)) or _EVENT_NAME.search(name)
-        ):
-            by_name.append(at)
-        is_id = names.ends_in_id(name) or names.key(name) in names.ID
-        units = (1, 1e3, 1e6, 1e9)
-        if not is_id and any((values / unit).between(*_UNIX_SECONDS).all() for unit in units):
-            by_size.append(at)
-    by_both = [at for at in by_name if at in by_size]
-    return next(iter(by_both or by_name or by_size), None)
+def holds_times(table: Table, at: int) -> bool:
+    """Tells whether a column has dates, months or Unix times, or numbers under a time's name."""
+    cells = _filled(table, at)
+    if not cells:
+        return False
+    if _are_dates(table, cells) or any(
+        all(map(form.fullmatch, cells)) for form in (_OTHER_DATE, _YEAR_AND_MONTH)
+    ):
+        return True
+    name = table.names[at]
+    values = pd.to_numeric(pd.Series(cells, dtype=object), errors="coerce")
+    if values.notna().all() and (_TIME_NAME.search(names.key(name)) or _EVENT_NAME.search(name)):
+        return True
+    is_id = names.ends_in_id(name) or names.key(name) in names.ID
+    units = (1, 1e3, 1e6, 1e9)
+    return not is_id and any((values / unit).between(*_UNIX_SECONDS).all() for unit in units)
+
+
+def edge_time_column(table: Table, among: Sequence[int]) -> int | None:
+    """Returns the column that says when each edge happened, or asks where that is in doubt.
+
+    A wrong guess could date the edges too early, and the examples would then read their future.
+    """
+    times = [at for at in among if holds_times(table, at)]
+    if not times:
+        return None
+    key = names.key(table.names[times[0]])
+    is_day_of_month = key == "day" and table.usual(["month"], among) is not None
+    if len(times) > 1 or is_day_of_month or re.search(NODES_BEGINNING, key):
+        raise HubwarpError(
+            f"{table.path}: it is not clear whether {table.listed(times)} says when each edge "
+            "happened",
+            "name the column that holds each edge's whole time with --time COLUMN, or give "
+            "--time none",
+        )
+    return times[0]
 
 
 def holds_weights(table: Table, at: int) -> bool:

@@ -16,8 +16,8 @@ from hubwarp.init.columns import (
     has_more_values,
     holds_measures,
     holds_signs,
+    holds_times,
     is_same_file,
-    time_column,
 )
 from hubwarp.init.draft import Draft
 from hubwarp.progress import log
@@ -60,7 +60,7 @@ class EdgeValueSurvey:
             draft.task = "regression" if is_number else "classification"
         # An expression may read an end or the time, which keep their roles.
         roles = {table.usual(known, table.others()) for known in names.ENDS.values()}
-        roles.add(time_column(table, values.label_inputs))
+        roles.update(at for at in values.label_inputs if holds_times(table, at))
         return sorted(values.places() - (roles if label and label.expression else set()))
 
     def survey_columns(self, labels: Table | None, label_at: Sequence[int]) -> None:
@@ -139,7 +139,7 @@ class EdgeValueSurvey:
         table = self.table
         if names.ends_in_id(table.names[at]):
             return "ids"
-        if time_column(table, [at]) is not None:
+        if holds_times(table, at):
             return "further times, which may tell of the future"
         content = content_of(table, at)
         if content in ("categorical", "multi_hot") and has_more_values(

@@ -12,16 +12,13 @@ from hubwarp.data.formats.tables.labels import label_columns
 from hubwarp.data.formats.tables.listing import read_listing
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError
-from hubwarp.init.columns import is_same_file, time_column
+from hubwarp.init.columns import NODES_BEGINNING, holds_times, is_same_file
 from hubwarp.init.draft import Draft
 from hubwarp.store.record import SIDES
 
 OF_EDGES = "to predict a column of the edges, give it as --edge-label COLUMN"
 _AS_OF = re.compile("asof|asked|cutoff|snapshot|label|observ|predict|^(time|timestamp|date|ts)$")
-_BEGINNING = re.compile(
-    "birth|born|^dob$|join|sign|regist|enrol|hire|creat|open|found|start|since|first|publi|releas"
-    "|^year$"
-)
+_BEGINNING = re.compile(f"{NODES_BEGINNING}|creat|open|start|publi|^year$")
 """A date with such a name tells when a node came to be, and not when its label was asked."""
 
 
@@ -60,7 +57,7 @@ def survey_label_time(draft: Draft, table: Table, edges: Table) -> None:
         return
     spec = LabelFile.parse(draft.table("labels"), "labels")
     taken = [table.find(name) for name in [spec.id, *(spec.column or ())] if name]
-    times = [at for at in table.others(*taken) if time_column(table, [at]) is not None]
+    times = [at for at in table.others(*taken) if holds_times(table, at)]
     if not times:
         if "edges.time" in draft.values:
             _check_one_label_each(table, spec)

@@ -30,13 +30,13 @@ from hubwarp.errors import HubwarpError
 from hubwarp.init.columns import (
     USABLE,
     content_of,
+    edge_time_column,
     has_more_values,
     holds_measures,
     holds_names,
     holds_weights,
     is_same_file,
     sample_of,
-    time_column,
 )
 from hubwarp.init.draft import Draft
 from hubwarp.init.edge_values import EdgeValueSurvey
@@ -169,7 +169,7 @@ class TableSurvey:
         spec = EdgeFile.parse(draft.table("edges"), "edges")
         columns = edge_columns(table, spec, Reading(), taken)
         if "edges.time" not in draft.given:
-            time_at = time_column(table, table.others(*columns.values(), *taken))
+            time_at = edge_time_column(table, table.others(*columns.values(), *taken))
             if time_at is not None:
                 columns["time"] = time_at
         for role, at in columns.items():
