@@ -270,6 +270,7 @@ def test_a_wrong_flag_is_named(flags, message):
         {"signup_date": DAYS[0], "paid_at": DAYS},
         {"created_at": DAYS, "refunded_at": DAYS[::-1]},
         {"dob": "1990-05-01", "timestamp": range(ROWS)},
+        {"month": DAYS.str[:7]},
         {"signup_date": DAYS[0], "step": range(ROWS)},
         {"day": np.arange(ROWS) % 28 + 1, "month": np.arange(ROWS) // 28 + 1},
     ],
@@ -277,3 +278,30 @@ def test_a_wrong_flag_is_named(flags, message):
 def test_a_doubtful_time_of_the_edges_is_asked_for(times):
     with pytest.raises(HubwarpError, match="with --time COLUMN, or give --time none"):
         init("--task links", edges=GAMES[["source", "target"]].assign(**times))
+
+
+NUMBERED = PAYMENTS.drop(columns="date").assign(time=range(ROWS))
+
+
+@pytest.mark.parametrize("role", ["labels", "features"])
+def test_months_or_small_numbers_named_as_of_are_the_labels_times(role):
+    _, _, store = init("", edges=PAYMENTS, **{role: ACCOUNTS.assign(as_of="2020-03")})
+    assert set(EventExamples.of(store).times) == {pd.Timestamp("2020-03-01").timestamp()}
+    _, _, store = init("", edges=NUMBERED, **{role: ACCOUNTS.assign(as_of=50)})
+    assert (set(EventExamples.of(store).times), store.meta.featureless) == ({50}, True)
+
+
+@pytest.mark.parametrize(
+    ("edges", "role", "columns", "message"),
+    [
+        (PAYMENTS, "labels", {"as_of": "spring"}, "'as_of' is 'spring'.*--label-time none"),
+        (PAYMENTS, "features", {"month": "2020-03"}, "--label-time COLUMN"),
+        (PAYMENTS, "labels", {"created_at": DAYS[50], "by": "web"}, "--label-time COLUMN"),
+        (PAYMENTS, "features", {"period_start": DAYS[50], "size": 1}, "--label-time COLUMN"),
+        (NUMBERED, "labels", {"week": 50}, "--label-time COLUMN"),
+        (NUMBERED.rename(columns={"time": "step"}), "labels", {"as_of": 50}, "--time COLUMN"),
+    ],
+)
+def test_no_possible_time_of_the_labels_is_passed_over(edges, role, columns, message):
+    with pytest.raises(HubwarpError, match=message):
+        init("", edges=edges, **{role: ACCOUNTS.assign(**columns)})

@@ -104,7 +104,8 @@ def edge_time_column(table: Table, among: Sequence[int]) -> int | None:
         return None
     key = names.key(table.names[times[0]])
     is_day_of_month = key == "day" and table.usual(["month"], among) is not None
-    if len(times) > 1 or is_day_of_month or re.search(NODES_BEGINNING, key):
+    is_month = _YEAR_AND_MONTH.fullmatch(_filled(table, times[0])[0])
+    if len(times) > 1 or is_day_of_month or is_month or re.search(NODES_BEGINNING, key):
         raise HubwarpError(
             f"{table.path}: it is not clear whether {table.listed(times)} says when each edge "
             "happened",

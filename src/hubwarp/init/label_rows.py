@@ -10,16 +10,19 @@ from hubwarp.config.tables import LabelFile
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.labels import label_columns
 from hubwarp.data.formats.tables.listing import read_listing
+from hubwarp.data.formats.tables.splits import own_split
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError
-from hubwarp.init.columns import NODES_BEGINNING, holds_times, is_same_file
+from hubwarp.init.columns import NODES_BEGINNING, content_of, holds_times, is_same_file
 from hubwarp.init.draft import Draft
 from hubwarp.store.record import SIDES
 
 OF_EDGES = "to predict a column of the edges, give it as --edge-label COLUMN"
 _AS_OF = re.compile("asof|asked|cutoff|snapshot|label|observ|predict|^(time|timestamp|date|ts)$")
-_BEGINNING = re.compile(f"{NODES_BEGINNING}|creat|open|start|publi|^year$")
+_BEGINNING = re.compile(f"{NODES_BEGINNING}|creat|open|(?<!period)(?<!window)start|publi|^year$")
 """A date with such a name tells when a node came to be, and not when its label was asked."""
+_ASKED = re.compile("^asof|asof$|^(asked|cutoff|snapshot)(at|on|date|day|week|month)?$")
+"""A column with such a name holds the labels' times, whatever its cells look like."""
 
 
 def check_labels_nodes(draft: Draft, labels: Table, edges: Table) -> None:
@@ -51,21 +54,24 @@ def check_labels_nodes(draft: Draft, labels: Table, edges: Table) -> None:
         )
 
 
-def survey_label_time(draft: Draft, table: Table, edges: Table) -> None:
-    """Suggests `labels.time`, or asks for it where the files do not tell."""
+def survey_label_time(draft: Draft, table: Table, edges: Table, *, has_features: bool) -> None:
+    """Suggests `labels.time`, or asks for it where the files do not tell.
+
+    `has_features` says whether the labels' table is also a table of features.
+    """
     if "labels.time" in draft.given or "split.column" in draft.values or is_same_file(table, edges):
         return
     spec = LabelFile.parse(draft.table("labels"), "labels")
     taken = [table.find(name) for name in [spec.id, *(spec.column or ())] if name]
-    times = [at for at in table.others(*taken) if holds_times(table, at)]
+    keys = {at: names.key(table.names[at]) for at in table.others(*taken)}
+    times = [at for at, key in keys.items() if _ASKED.search(key) or holds_times(table, at)]
     if not times:
         if "edges.time" in draft.values:
-            _check_one_label_each(table, spec)
+            _check_spare_columns(table, spec, has_features=has_features)
         return
-    keys = {at: names.key(table.names[at]) for at in times}
     as_of = [at for at in times if _AS_OF.search(keys[at])]
-    # Beside nothing but ids and labels, a date of any name may be the label's.
-    is_bare = len(table.others()) <= 3
+    # Only among features does a name such as `created_at` show that a date is not the label's.
+    is_bare = not has_features or len(table.others()) <= 3
     possible = as_of or [at for at in times if is_bare or not _BEGINNING.search(keys[at])]
     candidates = possible or times
     try:
@@ -75,13 +81,12 @@ def survey_label_time(draft: Draft, table: Table, edges: Table) -> None:
         return  # The survey of the labels' columns reports it.
     changes = id_at is not None and _labels_differ(table, id_at, columns)
     if not changes and not (possible and "edges.time" in draft.values):
+        is_asked = any(_ASKED.search(keys[at]) for at in times)
+        if is_asked and "edges.time" not in draft.given:
+            _check_edges_lack_times(draft, edges)
         return
     if len(candidates) > 1 or not (changes or as_of):
-        raise HubwarpError(
-            f"{table.path}: {table.listed(candidates)} may say when each label was asked, and a "
-            "model must then read no later edge",
-            "name such a column with --label-time COLUMN, or give --label-time none",
-        )
+        raise _unclear_time(table, candidates)
     if "edges.time" not in draft.values:
         raise HubwarpError(
             f"{table.path} labels a node at several times, and the edges have no times",
@@ -90,15 +95,38 @@ def survey_label_time(draft: Draft, table: Table, edges: Table) -> None:
     draft.suggest("labels.time", timed.time, "a label reads the edges up to then")
 
 
-def _check_one_label_each(table: Table, spec: LabelFile) -> None:
-    """Asks for the labels' times if a node's label changes, and a spare column may hold them."""
+def _unclear_time(table: Table, columns: Sequence[int]) -> HubwarpError:
+    return HubwarpError(
+        f"{table.path}: {table.listed(columns)} may say when each label was asked, and a model "
+        "must then read no later edge",
+        "name such a column with --label-time COLUMN, or give --label-time none",
+    )
+
+
+def _check_edges_lack_times(draft: Draft, edges: Table) -> None:
+    """Asks for the edges' times, which labels with times need, if a spare column may hold them."""
+    roles = (draft.values.get(f"edges.{role}") for role in (*SIDES, "weight"))
+    if spare := edges.others(*(edges.find(name) for name in roles if name)):
+        raise HubwarpError(
+            f"the labels have times, and {edges.listed(spare)} in {edges.path} may hold the edges'",
+            "name such a column with --time COLUMN, or give --time none",
+        )
+
+
+def _check_spare_columns(table: Table, spec: LabelFile, *, has_features: bool) -> None:
+    """Asks for the labels' times if a spare column may hold them, as a number of weeks may."""
     id_at, columns = label_columns(table, spec)
     spare = table.others(id_at, *columns)
-    if id_at is not None and spare and _labels_differ(table, id_at, columns):
+    if id_at is None or not spare:
+        return
+    if _labels_differ(table, id_at, columns):
         raise HubwarpError(
             f"{table.path} gives a node different labels, and also has {table.listed(spare)}",
             "name the column of their times with --label-time, or keep one label for each node",
         )
+    unused = [] if has_features else table.others(id_at, *columns, *own_split(table, spare))
+    if numbers := [at for at in unused if content_of(table, at) == "numbers"]:
+        raise _unclear_time(table, numbers)
 
 
 def _labels_differ(table: Table, id_at: int, columns: Sequence[int]) -> bool:

@@ -76,7 +76,8 @@ class TableSurvey:
         labels = self._open("labels", LabelFile, self._clues()) if draft.table("labels") else None
         if labels and self._edges and draft.task != "links":
             check_labels_nodes(draft, labels, self._edges.table)
-            survey_label_time(draft, labels, self._edges.table)
+            has_features = any(is_same_file(labels, table) for table in tables.values())
+            survey_label_time(draft, labels, self._edges.table, has_features=has_features)
         columns = self._label_columns(labels) if labels else []
         for key, table in tables.items():
             withheld = self._withheld(table, labels, columns)
