@@ -305,3 +305,14 @@ def test_months_or_small_numbers_named_as_of_are_the_labels_times(role):
 def test_no_possible_time_of_the_labels_is_passed_over(edges, role, columns, message):
     with pytest.raises(HubwarpError, match=message):
         init("", edges=edges, **{role: ACCOUNTS.assign(**columns)})
+
+
+@pytest.mark.parametrize(
+    ("flags", "dates"),
+    [("--task links", 1), ("--task links", 2), ("--edge-label rating --split 'by: random'", 1)],
+)
+def test_edges_of_one_export_date_get_an_order_and_so_a_past(flags, dates):
+    edges = RATINGS.drop(columns="timestamp").assign(date=np.resize(DAYS[:dates], ROWS))
+    source, _, store = init(flags, edges=edges)
+    assert ("time" in source["edges"], store.meta.events.timed) == (False, False)
+    assert len(set(EventExamples.of(store).times)) == ROWS

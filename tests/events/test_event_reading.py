@@ -137,6 +137,13 @@ def test_a_split_begins_at_dates_as_yaml_gives_them(tmp_path, split):
             {},
             "valid split has no examples.* of one time stay together",
         ),
+        (EDGES.assign(day=1), VALUES, {"split": {"by": "random"}}, "do without `edges.time`"),
+        (
+            EDGES.assign(day=EDGES.index % 3),
+            {},
+            {"task": "links"},
+            "all training examples are at 0",
+        ),
         (
             EDGES.assign(source=EDGES.index + 50),
             VALUES,

@@ -136,6 +136,18 @@ def _keep_columns(draft: Draft, key: str, kept: list[str | int]) -> None:
                 del draft.values[kind]
 
 
+def _drop_coarse_times(draft: Draft) -> None:
+    """Leaves out times that are too few to split by, as a link reads no event of its own time."""
+    if (
+        draft.has_events()
+        and "edges.time" not in draft.given
+        and "split.repeats" not in draft.values
+    ):
+        del draft.values["edges.time"]
+        draft.notes.pop("split", None)
+        draft.warn("edges", "`time` is left out, so that each link has others to read")
+
+
 def _features_lack_ids(draft: Draft) -> bool:
     """Tells whether the features lack ids.
 
@@ -164,6 +176,7 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
         draft.suggest(key, fault.value, _WHY[key])
         if key == "split.by" and key not in draft.given:
             log.warning("%s, so they are split at random", _WHY[key])
+            _drop_coarse_times(draft)
     elif key == "edges.time" and key not in draft.given:
         if "labels.time" in draft.values:
             raise fault

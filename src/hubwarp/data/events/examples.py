@@ -84,7 +84,9 @@ def _links(dataset: Dataset, raw: RawGraph) -> EventTask:
     record = record_of_links(dataset, raw, counts).model_copy(update=kind)
     labels = NodeExamples.unlabelled(len(splits), record).labels
     examples = _examples(events.ends[is_example], events.times[is_example], labels, splits)
-    return EventTask(events, examples, record, of_events if _overlap(examples) else None)
+    task = EventTask(events, examples, record, of_events if _overlap(examples) else None)
+    _check_pairs_have_a_past(task, raw.dated)
+    return task
 
 
 def _edges(dataset: Dataset, raw: RawGraph) -> EventTask:
@@ -125,7 +127,9 @@ def _edges(dataset: Dataset, raw: RawGraph) -> EventTask:
     examples = _examples(events.ends[order], times[order], labels[rows], splits[order])
     record = record_of_labels(dataset, raw, examples.labels, names, examples.split)
     record = record.model_copy(update={"of_edges": True, "timed": timed})
-    return EventTask(events, examples, record, of_events if _overlap(examples) else None, rows)
+    task = EventTask(events, examples, record, of_events if _overlap(examples) else None, rows)
+    _check_pairs_have_a_past(task, raw.dated)
+    return task
 
 
 def _timed_nodes(dataset: Dataset, raw: RawGraph, given: LabelRows) -> EventTask:
@@ -179,6 +183,18 @@ def _overlap(examples: EventExamples) -> bool:
         <= examples.last_time(split)
         for split in ("train", "valid")
     )
+
+
+def _check_pairs_have_a_past(task: EventTask, dated: bool) -> None:
+    """Refuses training links or edges that are all of the first time, as they read no event."""
+    last = task.examples.last_time("train")
+    if task.record.timed and not (task.trains() & (task.events.times < last)).any():
+        raise HubwarpError(
+            f"all training examples are at {shown_time(last, dated)}, and each reads only earlier "
+            "events, so training would read no edge",
+            "give finer times, or do without `edges.time`",
+            key="edges.time",
+        )
 
 
 def _check_some_past(events: EventLog, last_trained: float, dated: bool) -> None:

@@ -117,7 +117,8 @@ def check_periods(times: np.ndarray, codes: np.ndarray, split: Split | None, dat
         )
     raise HubwarpError(
         cause,
-        "examples of one time stay together, so give finer times, or set `split.by` to random",
+        "examples of one time stay together, so give finer times, or set `split.by` to random. "
+        "Links and labelled edges should then do without `edges.time`",
         key="split.by",
         value="random",
     )
