@@ -16,6 +16,7 @@ from tables_support import like
 
 EDGES = event_table()
 LABELS = label_table()
+ONE_EACH = pd.DataFrame({"id": range(20), "label": ["no", "yes"] * 10})
 DATES = pd.Timestamp("2024-01-01") + pd.to_timedelta(EDGES["day"], "D")
 DATED = EDGES.assign(day=DATES)
 VALUES = {
@@ -80,6 +81,33 @@ def test_a_split_begins_at_dates_as_yaml_gives_them(tmp_path, split):
             {},
             {"tables": timed(LABELS)},
             "'asked' holds numbers, but the edges' times are dates",
+        ),
+        (
+            EDGES,
+            {},
+            {"tables": timed(LABELS.assign(asked=LABELS["asked"] * 1000))},
+            "after the last event at 99.*`labels.time` in the unit",
+        ),
+        (
+            EDGES,
+            {},
+            {"tables": timed(ONE_EACH.assign(asked=50_000)), "split": {"by": "random"}},
+            "begin at 50000, after the last event",
+        ),
+        (
+            EDGES,
+            {},
+            {
+                "tables": {"labels": ONE_EACH.assign(asked=ONE_EACH["id"] + 100)},
+                "split": {"by": "time", "column": "asked"},
+            },
+            "`split.column` in the unit",
+        ),
+        (
+            EDGES,
+            {},
+            {"tables": timed(LABELS), "split": {"by": "time", "column": "joined"}},
+            "split.column: is not needed",
         ),
         (EDGES, {"time": None}, {"tables": timed(LABELS)}, "labels.time: needs the edges' times"),
         (
@@ -193,6 +221,12 @@ def test_a_split_begins_at_dates_as_yaml_gives_them(tmp_path, split):
 def test_bad_input_is_refused_with_its_cause(tmp_path, edges, keys, more, message):
     with pytest.raises(HubwarpError, match=message):
         event_store(tmp_path, edges, keys, **more)
+
+
+def test_labels_may_all_be_asked_soon_after_the_last_event(tmp_path):
+    tables = timed(ONE_EACH.assign(asked=100))
+    store = event_store(tmp_path, EDGES, tables=tables, split={"by": "random"})
+    assert set(examples(store)["day"]) == {100}
 
 
 def test_semicolons_parquet_and_no_header_give_the_clean_files_store(tmp_path):

@@ -142,6 +142,7 @@ def _timed_nodes(dataset: Dataset, raw: RawGraph, given: LabelRows) -> EventTask
         labels[order],
     )
     _check_ages(events, ends[:, 0], times, raw)
+    _check_unit(events, times, raw.dated, "labels.time")
     own = None if given.splits is None else given.splits[order]
     splits, _ = split_rows(dataset, raw, ends, times, strata_of(labels), own)
     record = record_of_labels(dataset, raw, labels, names, splits)
@@ -157,6 +158,7 @@ def _nodes(dataset: Dataset, raw: RawGraph) -> EventTask:
     raw.edges = ()
     times = np.full(raw.num_nodes, events.times[-1])
     if raw.times is not None and raw.node_times is not None:
+        _check_unit(events, raw.node_times[splits != UNUSED], raw.dated, "split.column")
         for code in range(TRAIN, TEST + 1):
             times[splits == code] = raw.node_times[splits == code].max()
         _check_some_past(events, times[splits == TRAIN][0], raw.dated)
@@ -205,6 +207,23 @@ def _check_some_past(events: EventLog, last_trained: float, dated: bool) -> None
             "training would read no edge",
             "set `split.column` to the times as of which the labels are asked, or remove "
             "`edges.time` if all edges are known by then",
+        )
+
+
+def _check_unit(events: EventLog, times: np.ndarray, dated: bool, key: str) -> None:
+    """Refuses labels' times that lie after all events, as numbers in a finer unit do.
+
+    Labels of a single time may well follow the log, though not by more than the log's length.
+    """
+    first, last = events.times[[0, -1]]
+    earliest = times.min()
+    if dated or earliest <= last:
+        return
+    if times.max() > earliest or earliest - last > last - first:
+        raise HubwarpError(
+            f"the labels' times begin at {shown_time(earliest, dated)}, after the last event at "
+            f"{shown_time(last, dated)}, so every label would read all events",
+            f"write `{key}` in the unit of `edges.time`, or write both as dates",
         )
 
 
