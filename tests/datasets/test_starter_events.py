@@ -313,6 +313,29 @@ def test_no_possible_time_of_the_labels_is_passed_over(edges, role, columns, mes
 )
 def test_edges_of_one_export_date_get_an_order_and_so_a_past(flags, dates):
     edges = RATINGS.drop(columns="timestamp").assign(date=np.resize(DAYS[:dates], ROWS))
+    with pytest.raises(HubwarpError, match="--time none"):
+        init("--edge-label rating", edges=edges)
     source, _, store = init(flags, edges=edges)
     assert ("time" in source["edges"], store.meta.events.timed) == (False, False)
     assert len(set(EventExamples.of(store).times)) == ROWS
+
+
+def test_a_split_by_the_times_of_asking_lets_no_label_read_past_its_own():
+    nodes = ACCOUNTS.assign(as_of=DAYS[50:62])
+    source, _, store = init("--split 'by: time, column: as_of'", edges=PAYMENTS, labels=nodes)
+    assert (source["labels"]["time"], source["split"]) == ("as_of", {"by": "time"})
+    asked = [pd.Timestamp(day).timestamp() for day in nodes.as_of]
+    assert EventExamples.of(store).times.tolist() == asked
+
+    parts = nodes.assign(part=["train", "valid", "test"] * 4)
+    _, _, store = init("--split 'path: labels.csv, column: part'", edges=PAYMENTS, labels=parts)
+    assert (EventExamples.of(store).times.tolist(), counts(store)) == (asked, (4, 4, 4))
+
+
+def test_a_split_by_the_nodes_age_stays_and_cannot_be_frozen():
+    nodes = ACCOUNTS.assign(joined=DAYS[50:62])
+    source, experiment, _ = init("--split 'by: time, column: joined'", edges=PAYMENTS, labels=nodes)
+    assert source["split"]["column"] == "joined"
+    frozen = experiment | {"evaluate": {"history": "frozen"}}
+    with pytest.raises(HubwarpError, match="frozen` would change nothing"):
+        Plan({"datasets": {"mine": source}, "experiments": {"baseline": frozen}})

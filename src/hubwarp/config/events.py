@@ -4,8 +4,14 @@ from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 
 
-def check_suits_events(settings: Settings, name: str, *, events: bool, timed: bool) -> None:
-    """`events` says whether the data set `name` is a graph of events, and `timed` if with times."""
+def check_suits_events(
+    settings: Settings, name: str, *, events: bool, timed: bool, timed_examples: bool
+) -> None:
+    """Checks the settings against the data set `name`.
+
+    `events` says whether it is a graph of events, `timed` whether those have times, and
+    `timed_examples` whether each example has a time of its own too.
+    """
     model = settings.model
     if events and model.preaggregate:
         raise HubwarpError(
@@ -34,3 +40,9 @@ def check_suits_events(settings: Settings, name: str, *, events: bool, timed: bo
                 f"`{setting}` needs examples that have times, and those of {name} have none",
                 "remove it, or set the data set's `edges.time` and split it by time",
             )
+    if settings.evaluate.history == "frozen" and not timed_examples:
+        raise HubwarpError(
+            f"`evaluate.history: frozen` would change nothing, since the labels of {name} have no "
+            "times, and all nodes of a split read the same events",
+            "remove it, or set the data set's `labels.time`",
+        )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from hubwarp.config.sources import FILE_KEYS
 from hubwarp.config.tables import LabelFile
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.labels import label_columns
@@ -59,15 +60,18 @@ def survey_label_time(draft: Draft, table: Table, edges: Table, *, has_features:
 
     `has_features` says whether the labels' table is also a table of features.
     """
-    if "labels.time" in draft.given or "split.column" in draft.values or is_same_file(table, edges):
+    if "labels.time" in draft.given or is_same_file(table, edges):
         return
     spec = LabelFile.parse(draft.table("labels"), "labels")
     taken = [table.find(name) for name in [spec.id, *(spec.column or ())] if name]
+    split_at = _split_column(draft, table)
+    if split_at is not None and _BEGINNING.search(names.key(table.names[split_at])):
+        taken.append(split_at)  # The user splits the nodes by their age.
     keys = {at: names.key(table.names[at]) for at in table.others(*taken)}
     times = [at for at, key in keys.items() if _ASKED.search(key) or holds_times(table, at)]
     if not times:
         if "edges.time" in draft.values:
-            _check_spare_columns(table, spec, has_features=has_features)
+            _check_spare_columns(table, spec, split_at, has_features=has_features)
         return
     as_of = [at for at in times if _AS_OF.search(keys[at])]
     # Only among features does a name such as `created_at` show that a date is not the label's.
@@ -93,6 +97,25 @@ def survey_label_time(draft: Draft, table: Table, edges: Table, *, has_features:
             "name their column with --time, or keep one label for each node",
         )
     draft.suggest("labels.time", timed.time, "a label reads the edges up to then")
+    if candidates == [split_at]:
+        _split_by_label_times(draft)
+
+
+def _split_column(draft: Draft, labels: Table) -> int | None:
+    """Returns the column of the labels' table that the user's `split.column` names, if any."""
+    split = draft.table("split")
+    path = draft.values["labels.path"]
+    if "column" not in split or split.get("path", path) != path:
+        return None
+    return labels.find(split["column"])
+
+
+def _split_by_label_times(draft: Draft) -> None:
+    """Drops `split.column`, under which a label would read the edges up to its split's end."""
+    for key in ("column", *FILE_KEYS):
+        value = draft.values.pop(f"split.{key}", None)
+        if value is not None and key != "column":
+            draft.values.setdefault(f"labels.{key}", value)
 
 
 def _unclear_time(table: Table, columns: Sequence[int]) -> HubwarpError:
@@ -113,10 +136,12 @@ def _check_edges_lack_times(draft: Draft, edges: Table) -> None:
         )
 
 
-def _check_spare_columns(table: Table, spec: LabelFile, *, has_features: bool) -> None:
+def _check_spare_columns(
+    table: Table, spec: LabelFile, split_at: int | None, *, has_features: bool
+) -> None:
     """Asks for the labels' times if a spare column may hold them, as a number of weeks may."""
     id_at, columns = label_columns(table, spec)
-    spare = table.others(id_at, *columns)
+    spare = table.others(id_at, *columns, split_at)
     if id_at is None or not spare:
         return
     if _labels_differ(table, id_at, columns):
@@ -124,7 +149,7 @@ def _check_spare_columns(table: Table, spec: LabelFile, *, has_features: bool) -
             f"{table.path} gives a node different labels, and also has {table.listed(spare)}",
             "name the column of their times with --label-time, or keep one label for each node",
         )
-    unused = [] if has_features else table.others(id_at, *columns, *own_split(table, spare))
+    unused = [] if has_features else sorted(set(spare) - set(own_split(table, spare)))
     if numbers := [at for at in unused if content_of(table, at) == "numbers"]:
         raise _unclear_time(table, numbers)
 

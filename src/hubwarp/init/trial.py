@@ -169,7 +169,9 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
             draft.suggest(key, False)
             draft.warn(key, f"left out: {cause}")
     elif key == "split.by" and draft.has_events() and draft.task != "links":
-        return  # A random split would train on later labels than it tests, so the user must ask.
+        # A random split would train on later labels than it tests, so the user must ask.
+        if draft.table("edges.label"):
+            fault.fix = "give finer times, or give --time none to split the edges at random"
     elif "labels.time" in fault.keys and "labels.time" in draft.values.keys() - draft.given:
         fault.fix += ". If the labels are not as of that column's times, give --label-time none"
     elif fault.value is not None:

@@ -296,7 +296,13 @@ class Plan:
         as_events = settings.model.name == "relational"
         kept = dataset.for_task(settings.task, as_events=as_events)
         timed = kept.has_events and kept.has_event_times
-        check_suits_events(settings, name, events=kept.has_events, timed=timed)
+        check_suits_events(
+            settings,
+            name,
+            events=kept.has_events,
+            timed=timed,
+            timed_examples=kept.has_timed_examples,
+        )
         key = (name, fold, settings.task, as_events)
         if key not in self._graph_names:
             dataset = datasets.at_fold(dataset, fold).for_task(settings.task, as_events=as_events)

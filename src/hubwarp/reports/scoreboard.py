@@ -10,12 +10,9 @@ from hubwarp.reports.columns import case_columns, kind_of, varying
 from hubwarp.reports.means import Lines, Row, contests, means_of, read_rows
 from hubwarp.reports.verdict import verdicts
 from hubwarp.runs.records import RUN
+from hubwarp.store.record import STORE
 
 _MOST_SETTINGS = 12
-_HISTORIES = {
-    "rolling": "each test example reads the events up to its own time",
-    "frozen": "a test example reads no event after the test's first time",
-}
 
 
 def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
@@ -39,10 +36,8 @@ def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
         differing = varying([runs[0] for runs in rivals])
         best_setting = ", ".join(f"{name} {winner[name]}" for name in differing)
         text.append(f"best on {winner['dataset']}, by validation: {best_setting}")
-    histories = {
-        RUN.read(Path(runs[0]["run_dir"])).results.history for each in ranked for runs in each
-    }
-    text += [f"{name} history: {told}" for name, told in _HISTORIES.items() if name in histories]
+    histories = (history_line(Path(runs[0]["run_dir"])) for each in ranked for runs in each)
+    text += dict.fromkeys(filter(None, histories))
     if baselines:
         text += _verdicts(rows, read_rows(experiment_dir / "baselines.csv"))
     if has_rivals and (experiment_dir / "best.yaml").exists():
@@ -52,6 +47,26 @@ def scoreboard(experiment_dir: Path, *, baselines: bool = False) -> str:
     if (experiment_dir / "figures").is_dir():
         text.append(f"figures: {(experiment_dir / 'figures').resolve()}")
     return "\n  ".join([f"\n{experiment_dir.name}", *text])
+
+
+def history_line(run_dir: Path) -> str:
+    """Says which events a run's test read, if those have times and the run's store is there."""
+    run = RUN.find(run_dir)
+    if run is None or run.results.history is None:
+        return ""
+    store = STORE.find(run_dir / run.store_dir)
+    if store is None or store.id != run.store:
+        return ""
+    if not store.examples.timed:
+        return (
+            "history: the labels have no times, so every test node reads the events up to the "
+            "test's end; set `labels.time` if they were asked earlier"
+        )
+    if run.results.history == "rolling":
+        return "rolling history: each test example reads the events up to its own time"
+    if "splits" in store.edge_arrays:
+        return "frozen history: a test example reads its past, except for the test's own events"
+    return "frozen history: a test example reads no event after the test's first time"
 
 
 def _verdicts(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:

@@ -31,6 +31,12 @@ def new_task(
         )
     events = store.meta.events
     timed = bool(events and events.timed)
-    check_suits_events(settings, store.meta.name, events=bool(events), timed=timed)
+    check_suits_events(
+        settings,
+        store.meta.name,
+        events=bool(events),
+        timed=timed,
+        timed_examples=store.meta.examples.timed,
+    )
     kind = TASKS[settings.task]
     return (TimedLinks if events and kind is Links else kind)(settings, store, device, detailed)

@@ -205,8 +205,8 @@ def _check_some_past(events: EventLog, last_trained: float, dated: bool) -> None
         raise HubwarpError(
             f"the training nodes' times end at {last}, before the first event at {first}, so "
             "training would read no edge",
-            "set `split.column` to the times as of which the labels are asked, or remove "
-            "`edges.time` if all edges are known by then",
+            "in place of `split.column`, set `labels.time` to the times as of which the labels "
+            "are asked, or remove `edges.time` if all edges are known by then",
         )
 
 
