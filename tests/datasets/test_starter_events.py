@@ -192,7 +192,7 @@ def test_timed_recommendations_have_one_cut_unless_asked(monkeypatch):
 def test_ids_text_and_further_times_stay_out():
     extra = {"order_id": range(ROWS), "note": [f"note {row}" for row in range(ROWS)]}
     extra |= {"refunded_at": DAYS[::-1], "shop": [f"shop {row % 70}" for row in range(ROWS)]}
-    source, _, _ = init("--task links", edges=RATINGS.assign(**extra))
+    source, _, _ = init("--task links --time timestamp", edges=RATINGS.assign(**extra))
     assert source["edges"]["features"] == {"columns": ["rating"]}
 
 
@@ -262,3 +262,80 @@ def test_a_single_label_of_a_node_reads_no_later_edge():
 def test_a_wrong_flag_is_named(flags, message):
     with pytest.raises(HubwarpError, match=message):
         init(flags, edges=RATINGS)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        {"signup_date": DAYS[0], "paid_at": DAYS},
+        {"created_at": DAYS, "refunded_at": DAYS[::-1]},
+        {"dob": "1990-05-01", "timestamp": range(ROWS)},
+        {"month": DAYS.str[:7]},
+        {"signup_date": DAYS[0], "step": range(ROWS)},
+        {"day": np.arange(ROWS) % 28 + 1, "month": np.arange(ROWS) // 28 + 1},
+    ],
+)
+def test_a_doubtful_time_of_the_edges_is_asked_for(times):
+    with pytest.raises(HubwarpError, match="with --time COLUMN, or give --time none"):
+        init("--task links", edges=GAMES[["source", "target"]].assign(**times))
+
+
+NUMBERED = PAYMENTS.drop(columns="date").assign(time=range(ROWS))
+
+
+@pytest.mark.parametrize("role", ["labels", "features"])
+def test_months_or_small_numbers_named_as_of_are_the_labels_times(role):
+    _, _, store = init("", edges=PAYMENTS, **{role: ACCOUNTS.assign(as_of="2020-03")})
+    assert set(EventExamples.of(store).times) == {pd.Timestamp("2020-03-01").timestamp()}
+    _, _, store = init("", edges=NUMBERED, **{role: ACCOUNTS.assign(as_of=50)})
+    assert (set(EventExamples.of(store).times), store.meta.featureless) == ({50}, True)
+
+
+@pytest.mark.parametrize(
+    ("edges", "role", "columns", "message"),
+    [
+        (PAYMENTS, "labels", {"as_of": "spring"}, "'as_of' is 'spring'.*--label-time none"),
+        (PAYMENTS, "features", {"month": "2020-03"}, "--label-time COLUMN"),
+        (PAYMENTS, "labels", {"created_at": DAYS[50], "by": "web"}, "--label-time COLUMN"),
+        (PAYMENTS, "features", {"period_start": DAYS[50], "size": 1}, "--label-time COLUMN"),
+        (NUMBERED, "labels", {"week": 50}, "--label-time COLUMN"),
+        (NUMBERED.rename(columns={"time": "step"}), "labels", {"as_of": 50}, "--time COLUMN"),
+    ],
+)
+def test_no_possible_time_of_the_labels_is_passed_over(edges, role, columns, message):
+    with pytest.raises(HubwarpError, match=message):
+        init("", edges=edges, **{role: ACCOUNTS.assign(**columns)})
+
+
+@pytest.mark.parametrize(
+    ("flags", "dates"),
+    [("--task links", 1), ("--task links", 2), ("--edge-label rating --split 'by: random'", 1)],
+)
+def test_edges_of_one_export_date_get_an_order_and_so_a_past(flags, dates):
+    edges = RATINGS.drop(columns="timestamp").assign(date=np.resize(DAYS[:dates], ROWS))
+    with pytest.raises(HubwarpError, match="--time none"):
+        init("--edge-label rating", edges=edges)
+    source, _, store = init(flags, edges=edges)
+    assert ("time" in source["edges"], store.meta.events.timed) == (False, False)
+    assert len(set(EventExamples.of(store).times)) == ROWS
+
+
+def test_a_split_by_the_times_of_asking_lets_no_label_read_past_its_own():
+    nodes = ACCOUNTS.assign(as_of=DAYS[50:62])
+    source, _, store = init("--split 'by: time, column: as_of'", edges=PAYMENTS, labels=nodes)
+    assert (source["labels"]["time"], source["split"]) == ("as_of", {"by": "time"})
+    asked = [pd.Timestamp(day).timestamp() for day in nodes.as_of]
+    assert EventExamples.of(store).times.tolist() == asked
+
+    parts = nodes.assign(part=["train", "valid", "test"] * 4)
+    _, _, store = init("--split 'path: labels.csv, column: part'", edges=PAYMENTS, labels=parts)
+    assert (EventExamples.of(store).times.tolist(), counts(store)) == (asked, (4, 4, 4))
+
+
+def test_a_split_by_the_nodes_age_stays_and_cannot_be_frozen():
+    nodes = ACCOUNTS.assign(joined=DAYS[50:62])
+    source, experiment, _ = init("--split 'by: time, column: joined'", edges=PAYMENTS, labels=nodes)
+    assert source["split"]["column"] == "joined"
+    frozen = experiment | {"evaluate": {"history": "frozen"}}
+    with pytest.raises(HubwarpError, match="frozen` would change nothing"):
+        Plan({"datasets": {"mine": source}, "experiments": {"baseline": frozen}})

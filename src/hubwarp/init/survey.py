@@ -30,13 +30,13 @@ from hubwarp.errors import HubwarpError
 from hubwarp.init.columns import (
     USABLE,
     content_of,
+    edge_time_column,
     has_more_values,
     holds_measures,
     holds_names,
     holds_weights,
     is_same_file,
     sample_of,
-    time_column,
 )
 from hubwarp.init.draft import Draft
 from hubwarp.init.edge_values import EdgeValueSurvey
@@ -76,7 +76,8 @@ class TableSurvey:
         labels = self._open("labels", LabelFile, self._clues()) if draft.table("labels") else None
         if labels and self._edges and draft.task != "links":
             check_labels_nodes(draft, labels, self._edges.table)
-            survey_label_time(draft, labels, self._edges.table)
+            has_features = any(is_same_file(labels, table) for table in tables.values())
+            survey_label_time(draft, labels, self._edges.table, has_features=has_features)
         columns = self._label_columns(labels) if labels else []
         for key, table in tables.items():
             withheld = self._withheld(table, labels, columns)
@@ -169,7 +170,7 @@ class TableSurvey:
         spec = EdgeFile.parse(draft.table("edges"), "edges")
         columns = edge_columns(table, spec, Reading(), taken)
         if "edges.time" not in draft.given:
-            time_at = time_column(table, table.others(*columns.values(), *taken))
+            time_at = edge_time_column(table, table.others(*columns.values(), *taken))
             if time_at is not None:
                 columns["time"] = time_at
         for role, at in columns.items():

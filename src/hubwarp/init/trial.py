@@ -136,6 +136,18 @@ def _keep_columns(draft: Draft, key: str, kept: list[str | int]) -> None:
                 del draft.values[kind]
 
 
+def _drop_coarse_times(draft: Draft) -> None:
+    """Leaves out times that are too few to split by, as a link reads no event of its own time."""
+    if (
+        draft.has_events()
+        and "edges.time" not in draft.given
+        and "split.repeats" not in draft.values
+    ):
+        del draft.values["edges.time"]
+        draft.notes.pop("split", None)
+        draft.warn("edges", "`time` is left out, so that each link has others to read")
+
+
 def _features_lack_ids(draft: Draft) -> bool:
     """Tells whether the features lack ids.
 
@@ -157,13 +169,16 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
             draft.suggest(key, False)
             draft.warn(key, f"left out: {cause}")
     elif key == "split.by" and draft.has_events() and draft.task != "links":
-        return  # A random split would train on later labels than it tests, so the user must ask.
+        # A random split would train on later labels than it tests, so the user must ask.
+        if draft.table("edges.label"):
+            fault.fix = "give finer times, or give --time none to split the edges at random"
     elif "labels.time" in fault.keys and "labels.time" in draft.values.keys() - draft.given:
         fault.fix += ". If the labels are not as of that column's times, give --label-time none"
     elif fault.value is not None:
         draft.suggest(key, fault.value, _WHY[key])
         if key == "split.by" and key not in draft.given:
             log.warning("%s, so they are split at random", _WHY[key])
+            _drop_coarse_times(draft)
     elif key == "edges.time" and key not in draft.given:
         if "labels.time" in draft.values:
             raise fault

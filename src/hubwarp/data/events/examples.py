@@ -84,7 +84,9 @@ def _links(dataset: Dataset, raw: RawGraph) -> EventTask:
     record = record_of_links(dataset, raw, counts).model_copy(update=kind)
     labels = NodeExamples.unlabelled(len(splits), record).labels
     examples = _examples(events.ends[is_example], events.times[is_example], labels, splits)
-    return EventTask(events, examples, record, of_events if _overlap(examples) else None)
+    task = EventTask(events, examples, record, of_events if _overlap(examples) else None)
+    _check_pairs_have_a_past(task, raw.dated)
+    return task
 
 
 def _edges(dataset: Dataset, raw: RawGraph) -> EventTask:
@@ -125,7 +127,9 @@ def _edges(dataset: Dataset, raw: RawGraph) -> EventTask:
     examples = _examples(events.ends[order], times[order], labels[rows], splits[order])
     record = record_of_labels(dataset, raw, examples.labels, names, examples.split)
     record = record.model_copy(update={"of_edges": True, "timed": timed})
-    return EventTask(events, examples, record, of_events if _overlap(examples) else None, rows)
+    task = EventTask(events, examples, record, of_events if _overlap(examples) else None, rows)
+    _check_pairs_have_a_past(task, raw.dated)
+    return task
 
 
 def _timed_nodes(dataset: Dataset, raw: RawGraph, given: LabelRows) -> EventTask:
@@ -138,6 +142,7 @@ def _timed_nodes(dataset: Dataset, raw: RawGraph, given: LabelRows) -> EventTask
         labels[order],
     )
     _check_ages(events, ends[:, 0], times, raw)
+    _check_unit(events, times, raw.dated, "labels.time")
     own = None if given.splits is None else given.splits[order]
     splits, _ = split_rows(dataset, raw, ends, times, strata_of(labels), own)
     record = record_of_labels(dataset, raw, labels, names, splits)
@@ -153,6 +158,7 @@ def _nodes(dataset: Dataset, raw: RawGraph) -> EventTask:
     raw.edges = ()
     times = np.full(raw.num_nodes, events.times[-1])
     if raw.times is not None and raw.node_times is not None:
+        _check_unit(events, raw.node_times[splits != UNUSED], raw.dated, "split.column")
         for code in range(TRAIN, TEST + 1):
             times[splits == code] = raw.node_times[splits == code].max()
         _check_some_past(events, times[splits == TRAIN][0], raw.dated)
@@ -181,14 +187,43 @@ def _overlap(examples: EventExamples) -> bool:
     )
 
 
+def _check_pairs_have_a_past(task: EventTask, dated: bool) -> None:
+    """Refuses training links or edges that are all of the first time, as they read no event."""
+    last = task.examples.last_time("train")
+    if task.record.timed and not (task.trains() & (task.events.times < last)).any():
+        raise HubwarpError(
+            f"all training examples are at {shown_time(last, dated)}, and each reads only earlier "
+            "events, so training would read no edge",
+            "give finer times, or do without `edges.time`",
+            key="edges.time",
+        )
+
+
 def _check_some_past(events: EventLog, last_trained: float, dated: bool) -> None:
     if last_trained < events.times[0]:
         last, first = (shown_time(each, dated) for each in (last_trained, events.times[0]))
         raise HubwarpError(
             f"the training nodes' times end at {last}, before the first event at {first}, so "
             "training would read no edge",
-            "set `split.column` to the times as of which the labels are asked, or remove "
-            "`edges.time` if all edges are known by then",
+            "in place of `split.column`, set `labels.time` to the times as of which the labels "
+            "are asked, or remove `edges.time` if all edges are known by then",
+        )
+
+
+def _check_unit(events: EventLog, times: np.ndarray, dated: bool, key: str) -> None:
+    """Refuses labels' times that lie after all events, as numbers in a finer unit do.
+
+    Labels of a single time may well follow the log, though not by more than the log's length.
+    """
+    first, last = events.times[[0, -1]]
+    earliest = times.min()
+    if dated or earliest <= last:
+        return
+    if times.max() > earliest or earliest - last > last - first:
+        raise HubwarpError(
+            f"the labels' times begin at {shown_time(earliest, dated)}, after the last event at "
+            f"{shown_time(last, dated)}, so every label would read all events",
+            f"write `{key}` in the unit of `edges.time`, or write both as dates",
         )
 
 
