@@ -1,5 +1,3 @@
-from unittest.mock import MagicMock
-
 import pandas as pd
 
 from hubwarp.reports.means import as_latex, as_markdown, means_of, read_rows
@@ -27,8 +25,7 @@ def test_seeds_are_averaged_and_names_stay_text(tmp_path):
     assert " & {[}c{]} & " in latex[5]
 
 
-def test_folds_are_averaged_with_the_seeds_and_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr("hubwarp.reports.scoreboard.RUN", MagicMock())
+def test_folds_are_averaged_with_the_seeds_and_counted(tmp_path):
     runs = {"dataset": ["g"] * 6 + ["h"] * 2, "seed": [0, 1] * 4, "fold": [0, 0, 1, 1, 2, 2, 0, 0]}
     runs |= {"metric": "accuracy", "valid_score": 0.5, "run_dir": list("abcdefgh")}
     runs |= {"test_score": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.9, 0.9]}

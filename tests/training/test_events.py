@@ -15,7 +15,7 @@ from hubwarp.store.reorder import reorder
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
 from stepping import assert_close, fit
-from support import import_source, train
+from support import edge_pairs, import_source, train
 
 CPU = torch.device("cpu")
 TEST_FROM = 80
@@ -126,6 +126,22 @@ def test_a_residual_leaves_none_of_relationals_weights_unused(make_job, stores, 
     trained, initial = map(weights_of, jobs)
     unmoved = [name for name in trained if torch.allclose(trained[name], initial[name])]
     assert [name for name in unmoved if name.endswith("weight")] == []
+
+
+def test_a_labelled_edge_in_no_split_does_not_read_itself(tmp_path):
+    events = event_log(0).drop(columns="at").query("source < target")
+    events = events.drop_duplicates(["source", "target"])
+    events["part"] = np.resize(["train", "valid", "test", ""], len(events))
+    split = {"path": str(tmp_path / "events.csv"), "column": "part"}
+    store = GraphStore(
+        event_store(tmp_path, "classification", events, edges={"label": "stars"}, split=split)
+    )
+    examples = EventExamples.of(store)
+    own_times = dict(zip(edge_pairs(store.csr), store.csr.events.times, strict=True))
+    rows = examples.rows_in("none")
+    cutoffs = examples.queries(rows, store.meta).cutoffs
+    assert len(rows) == len(events) // 4
+    assert cutoffs.tolist() == [own_times[tuple(ends)] for ends in examples.ends[rows].tolist()]
 
 
 def test_an_edge_and_its_mirror_validate_together(tmp_path):

@@ -116,7 +116,7 @@ def _refuse_unread_times(graph: AskedGraph, pairs: PairTable) -> None:
 
 def _may_hold_times(table: Table, at: int, graph: AskedGraph) -> bool:
     """Tells whether a column looks like times, or has mostly numbers within the graph's period."""
-    if init_columns.time_column(table, [at]) is not None:
+    if init_columns.holds_times(table, at):
         return True
     if init_columns.content_of(table, at) != "numbers" or ends_in_id(table.names[at]):
         return False

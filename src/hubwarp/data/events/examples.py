@@ -118,10 +118,12 @@ def _edges(dataset: Dataset, raw: RawGraph) -> EventTask:
         of_pairs = np.zeros(pairs.max() + 1, np.int8)
         np.maximum.at(of_pairs, pairs, splits)
         periods = np.where(splits == UNUSED, of_pairs[pairs], splits)
+        # A labelled edge that is in no split comes last, so that no scored example reads it.
+        periods[(periods == UNUSED) & has_label(labels)[events.rows]] = TEST + 1
         events, moved = events.in_drawn_order(periods, _seed(dataset))
         splits = splits[moved]
         # An edge without a label is predicted from all the others.
-        times = np.where(splits == UNUSED, events.times[-1] + 1, events.times)
+        times = np.where(has_label(labels)[events.rows], events.times, events.times[-1] + 1)
         order = np.argsort(times, kind="stable")
     rows = events.rows[order]
     examples = _examples(events.ends[order], times[order], labels[rows], splits[order])
