@@ -58,10 +58,14 @@ def brute_force(store, task, split):
         latest = np.full(nodes, -1.0)
         np.maximum.at(latest, log.others[own], log.times[own])
         graph = matrix_of(log, log.readable(first, history) if task.ranks_all else read, nodes)
+        last_event = np.full(nodes, np.nan)
+        np.fmax.at(last_event, log.nodes[read], log.times[read])
+        ages = (store.meta.events.span, window)
         eased = matrix_of(log, own, nodes)[source] @ weights
         return {
             "popularity": [np.bincount(log.nodes[received], minlength=nodes)],
             "recent popularity": [np.bincount(log.nodes[recent], minlength=nodes)],
+            "recency": [np.nan_to_num(last_event - cutoff, nan=-age) for age in ages],
             "source's own past": [np.bincount(log.others[own], minlength=nodes), latest],
             "Adamic-Adar": [graph[source] / np.log(graph.sum(axis=1).clip(min=2)) @ graph],
             "EASE": [eased.clip(min=0) if task.ranks_all else eased],
@@ -100,7 +104,7 @@ def test_a_link_and_its_negatives_are_scored_as_of_its_time(tmp_path, case, spli
             [each[name][index][at] for each, at in zip(expected, targets, strict=True)]
         )
         assert np.ptp(wanted) > 0
-        if index:  # The latest event is scored by its age.
+        if index and name != "recency":  # The latest event is scored by its age.
             wanted = np.where(wanted < 0, 0, 1 / (queries.cutoffs[:, None] - wanted))
         scale = 2**30 if name == "Adamic-Adar" else 1
         assert found / scale == pytest.approx(wanted, abs=1e-7), name
@@ -176,8 +180,9 @@ def test_the_stage_scores_each_history_as_the_task_would(tmp_path, metric):
         settings = task._settings.model_dump(exclude_defaults=True)
         table = scored(store.folder, **settings)
         assert list(table.index) == [
-            *("constant", "popularity", "recent popularity", "source's own past"),
-            *("Adamic-Adar", "EASE"),
+            *("constant", "popularity", "recent popularity"),
+            *([] if task.ranks_all else ["recency"]),
+            *("source's own past", "Adamic-Adar", "EASE"),
         ]
         assert set(table["history"]) == {history}
         queries = task.queries_in("test")

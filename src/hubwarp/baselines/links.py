@@ -13,7 +13,7 @@ from torch import Tensor
 from hubwarp.baselines import columns, ease
 from hubwarp.baselines.adamic_adar import AdamicAdar, AdamicAdarAsOf
 from hubwarp.baselines.history import Contacts, History
-from hubwarp.baselines.recent import OwnPast, Popularity
+from hubwarp.baselines.recent import OwnPast, Popularity, Recency
 from hubwarp.baselines.rules import ByTarget, Lists, PairRule, Rule
 from hubwarp.baselines.scores import Scores
 from hubwarp.store.arrays import BLOCK_BYTES, row_blocks
@@ -78,6 +78,13 @@ def _on_events(store: GraphStore, task: TimedLinks) -> Choices:
     yield "popularity", popularity
     if meta.events.span:
         yield "recent popularity", [partial(popular, each) for each in meta.events.span * _WINDOWS]
+
+    def recency(newcomers_age: float, split: str) -> PairRule:
+        return Recency(history(split), newcomers_age)
+
+    if meta.events.span and not task.ranks_all:
+        ages = meta.events.span * np.append(1, _WINDOWS)
+        yield "recency", [partial(recency, age) for age in ages]
 
     def repeated(latest: bool, split: str) -> Rule:
         return OwnPast(history(split), latest=latest)

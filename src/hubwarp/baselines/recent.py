@@ -68,6 +68,26 @@ class Popularity:
         return tally.above + tally.tied
 
 
+class Recency:
+    """This `PairRule` prefers the target whose last event, in either direction, is the latest.
+
+    A target without any has the `newcomers_age`, since a new node may well be linked next.
+    """
+
+    def __init__(self, history: History, newcomers_age: float) -> None:
+        self._history = history
+        self._newcomers_age = newcomers_age
+
+    def pairs(self, pairs: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
+        history = self._history
+        last = np.full(len(pairs), -np.inf)
+        for runs in (history.as_target(pairs[:, 1]), history.as_source(pairs[:, 1])):
+            stops = history.runs.stops(runs, cutoffs)
+            is_known = stops > history.runs.indptr[runs]
+            last = np.where(is_known, np.maximum(last, history.runs.times[stops - 1]), last)
+        return np.where(last > -np.inf, last - cutoffs, -self._newcomers_age)
+
+
 class OwnPast:
     """This `Rule` scores a pair by the number of its earlier events, or by the `latest` one's age.
 
