@@ -63,6 +63,15 @@ def test_the_first_run_leaves_tables_figures_and_scores(project):
     assert f"figures: {results / 'small/figures'}" in project.output
 
 
+@pytest.mark.slow
+def test_a_workflow_that_is_stopped_short_tells_only_of_what_it_made(tmp_path):
+    project = Project(tmp_path / "short", CONFIG.replace("seeds: [0]", "baselines: true"))
+    save_npz(project.folder, random_arrays(nodes=200, edges=900))
+    assert "accuracy" not in project.snakemake("--until", "reorder")
+    printed = project.snakemake("--omit-from", "baselines_small")
+    assert "accuracy" in printed and "the graph" not in printed
+
+
 def test_a_second_invocation_does_nothing(project):
     assert jobs_in(project.snakemake()) == {}
     (project.folder / "graph.npz").touch()

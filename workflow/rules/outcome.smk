@@ -7,12 +7,15 @@ from hubwarp.reports.scoreboard import highlights, scoreboard
 
 def print_outcome():
     targets = ENGINE.targets or {"all"}
+    # With --until or --omit-from, a workflow succeeds without making all of its targets.
     for name in PLAN.studies:
-        if targets & {"all", "train", "figures", summary_of(name)}:
-            has_baselines = bool(baselines_of(name) and targets & {"all", "train"})
-            print(scoreboard(Path("results", name), baselines=has_baselines))
+        summary = summary_of(name)
+        if targets & {"all", "train", "figures", summary} and Path(summary).exists():
+            has_baselines = Path(summary).with_name("baselines.csv").exists()
+            shows = has_baselines and bool(baselines_of(name) and targets & {"all", "train"})
+            print(scoreboard(Path("results", name), baselines=shows))
     for name in PLAN.benchmarks:
-        if targets & {"all", "benchmarks", table_of(name)}:
+        if targets & {"all", "benchmarks", table_of(name)} and Path(table_of(name)).exists():
             print(highlights(Path(table_of(name))))
     if PLAN.config.figures and targets & {"all", "figures"}:
         print(f"\nfigures named in the config: {Path('results/figures').resolve()}")
