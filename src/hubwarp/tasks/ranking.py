@@ -79,12 +79,16 @@ class Ranking:
     def standings(self, wanted: Csr, sources: np.ndarray, cut_off: int) -> Standings:
         """Returns where these sources' `wanted` links rank, as far down as the cut-off."""
         cut_off = min(cut_off, len(self._padded))
-        parts = []
+        counts = wanted.in_degree()[sources]
+        # Small results that were kept apart would split the heap between the blocks of scores.
+        found = np.empty((2, counts.sum()), np.int64)
+        first = 0
         for block in self._blocks(sources):
             rows, targets = wanted.entries(block)
-            parts.append(self._standing(block, rows, self._columns[targets], cut_off))
-        above, tied = map(np.concatenate, zip(*parts, strict=True))
-        return Standings(wanted.in_degree()[sources], above, tied)
+            standing = self._standing(block, rows, self._columns[targets], cut_off)
+            found[:, first : first + len(rows)] = standing
+            first += len(rows)
+        return Standings(counts, *found)
 
     def _standing(
         self, block: np.ndarray, rows: np.ndarray, columns: np.ndarray, cut_off: int
