@@ -280,6 +280,13 @@ def test_a_doubtful_time_of_the_edges_is_asked_for(times):
         init("--task links", edges=GAMES[["source", "target"]].assign(**times))
 
 
+@pytest.mark.parametrize("name", ["paid_at", "sentAt", "sold on", "at", "When"])
+def test_a_spreadsheets_serial_days_date_the_edges(name):
+    days = 45292.5 + np.arange(ROWS)
+    _, _, store = init("--task links", edges=GAMES[["source", "target"]].assign(**{name: days}))
+    assert set(store.edge_arrays["times"]) == set(days)
+
+
 NUMBERED = PAYMENTS.drop(columns="date").assign(time=range(ROWS))
 
 

@@ -31,7 +31,7 @@ _OTHER_DATE = re.compile(
 )
 _YEAR_AND_MONTH = re.compile(r"(19|20)\d\d[-/](0[1-9]|1[0-2])")
 _TIME_NAME = re.compile(r"(time|timestamp|date|createdat|^ts)(ms|us|ns|utc)?$|^(day|year)$")
-_EVENT_NAME = re.compile(r"(?i:ed[ _.-](at|on)|[ _.-]ts)$|ed(At|On)$")
+_EVENT_NAME = re.compile(r"(?i:(^|[ _.-])(at|ts|when)|(ed|paid|sent|sold)[ _.-]on)$|[a-z]At$|edOn$")
 _UNIX_SECONDS = (5e8, 4e9)
 _GRADE_NAME = re.compile("rating|stars|score|grade|amount|quantity|count$")
 _LEAST_GRADES = 5
