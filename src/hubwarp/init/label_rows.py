@@ -14,7 +14,7 @@ from hubwarp.data.formats.tables.listing import read_listing
 from hubwarp.data.formats.tables.splits import own_split
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError
-from hubwarp.init.columns import NODES_BEGINNING, content_of, holds_times, is_same_file
+from hubwarp.init.columns import NODES_BEGINNING, holds_times, is_same_file
 from hubwarp.init.draft import Draft
 from hubwarp.store.record import SIDES
 
@@ -24,6 +24,7 @@ _BEGINNING = re.compile(f"{NODES_BEGINNING}|creat|open|(?<!period)(?<!window)sta
 """A date with such a name tells when a node came to be, and not when its label was asked."""
 _ASKED = re.compile("^asof|asof$|^(asked|cutoff|snapshot)(at|on|date|day|week|month)?$")
 """A column with such a name holds the labels' times, whatever its cells look like."""
+_PERIOD = re.compile("(t|step|tick|round|epoch|period|hour|week|month|quarter)(no|number|index)?")
 
 
 def check_labels_nodes(draft: Draft, labels: Table, edges: Table) -> None:
@@ -150,8 +151,8 @@ def _check_spare_columns(
             "name the column of their times with --label-time, or keep one label for each node",
         )
     unused = [] if has_features else sorted(set(spare) - set(own_split(table, spare)))
-    if numbers := [at for at in unused if content_of(table, at) == "numbers"]:
-        raise _unclear_time(table, numbers)
+    if periods := [at for at in unused if _PERIOD.fullmatch(names.key(table.names[at]))]:
+        raise _unclear_time(table, periods)
 
 
 def _labels_differ(table: Table, id_at: int, columns: Sequence[int]) -> bool:
