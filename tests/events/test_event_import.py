@@ -277,20 +277,10 @@ def test_the_test_period_changes_no_bit_of_what_training_reads(tmp_path, kind, s
     assert read[0] == read[1]
 
 
-def test_a_warm_start_scores_no_example_that_was_learnt_but_the_same_nodes_later_ones(tmp_path):
-    tables = {"labels": (LABELS, {"time": "asked"})}
-    earlier = event_store(tmp_path, EDGES, tables=tables, split=AT_DAYS | {"valid": 70})
-    source = written(tmp_path, {"edges": (EDGES, {"time": "day"}), **tables}) | {"split": AT_DAYS}
-    dataset = Dataset.parse({"name": "d", "source": source}).for_task("classification")
-    import_dataset(dataset, tmp_path / "warm", [ExamplesById.of_store(earlier)])
-    found = examples(GraphStore(tmp_path / "warm")).query("label >= 0")
-    expected = np.where(found["day"].between(60, 69), "none", period(found["day"]))
-    assert found["split"].tolist() == expected.tolist() and "none" in expected
-
-
-def test_a_warm_start_scores_nothing_from_before_the_end_of_the_earlier_training(tmp_path):
-    other_days = {"labels": (LABELS.assign(asked=LABELS["asked"] + 0.5), {"time": "asked"})}
-    earlier = event_store(tmp_path, EDGES, tables=other_days, split=AT_DAYS | {"valid": 70})
+@pytest.mark.parametrize("shift", [0, 0.5], ids=["the same examples", "those of other times"])
+def test_a_warm_start_scores_nothing_from_before_the_end_of_the_earlier_training(tmp_path, shift):
+    shifted = {"labels": (LABELS.assign(asked=LABELS["asked"] + shift), {"time": "asked"})}
+    earlier = event_store(tmp_path, EDGES, tables=shifted, split=AT_DAYS | {"valid": 70})
     tables = {"edges": (EDGES, {"time": "day"}), "labels": (LABELS, {"time": "asked"})}
     source = written(tmp_path, tables) | {"split": AT_DAYS}
     dataset = Dataset.parse({"name": "d", "source": source}).for_task("classification")

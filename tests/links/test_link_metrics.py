@@ -9,6 +9,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.store.links import LinkExamples
 from hubwarp.tasks import link_metrics, new_task
 from hubwarp.tasks.decoders import MlpDecoder
+from hubwarp.tasks.ranking import Ranking
 from links.graphs import KINDS, link_store
 
 
@@ -77,7 +78,8 @@ def test_scores_over_all_candidates(tmp_path, device, kind, metric):
 def test_recommendations_are_the_best_new_candidates(tmp_path, device, kind, count):
     task, scorer, scores, linked, allowed = ranked(tmp_path, kind, device)
     sources, allowed = np.flatnonzero(allowed.any(axis=1)), allowed & ~linked["train"]
-    blocks = list(task.ranking(scorer, without=["train"]).recommend(sources, count))
+    ranking = Ranking(scorer, task.examples.candidates, [task.examples.by_source("train")])
+    blocks = list(ranking.recommend(sources, count))
     assert len(blocks) > 2
     rows, ranks, targets, found = map(np.concatenate, zip(*blocks, strict=True))
     assert allowed[rows, targets].all() and np.array_equal(found, scores[rows, targets])

@@ -6,9 +6,9 @@ Here a hub is a node whose degree exceeds the square root of the number of edges
 import numpy as np
 import scipy.sparse
 
-from hubwarp.baselines.history import Contacts, ranges
+from hubwarp.baselines.history import Contacts
 from hubwarp.baselines.rules import Lists, Tally, values_at
-from hubwarp.graph.csr import Csr, as_ids, offsets
+from hubwarp.graph.csr import Csr, as_ids, offsets, ranges
 from hubwarp.store.arrays import uneven_blocks
 from hubwarp.tasks.ranking import Standings
 

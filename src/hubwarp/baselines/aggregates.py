@@ -7,8 +7,8 @@ import scipy.sparse
 
 from hubwarp.baselines import columns
 from hubwarp.baselines.columns import Rows
-from hubwarp.baselines.history import History, Sums, ranges
-from hubwarp.graph.csr import offsets
+from hubwarp.baselines.history import History, Sums
+from hubwarp.graph.csr import offsets, ranges
 from hubwarp.store.events import Queries
 from hubwarp.store.record import StoreRecord
 from hubwarp.store.store import GraphStore

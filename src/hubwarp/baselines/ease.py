@@ -8,9 +8,9 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from hubwarp.baselines.history import Contacts, ranges
+from hubwarp.baselines.history import Contacts
 from hubwarp.baselines.rules import Lists, sparse_standings
-from hubwarp.graph.csr import Csr, offsets
+from hubwarp.graph.csr import Csr, offsets, ranges
 from hubwarp.store.arrays import row_blocks
 from hubwarp.tasks.ranking import Standings
 

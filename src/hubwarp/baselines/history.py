@@ -16,12 +16,6 @@ _UNIT = 2**20
 _LARGEST = 2**12
 
 
-def ranges(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Lists the places of several ranges. Returns the range of each place, and the places."""
-    rows = np.arange(len(starts), dtype=np.int32).repeat(lengths)
-    return rows, np.arange(len(rows)) + (starts - offsets(lengths)[:-1]).repeat(lengths)
-
-
 class Sums:
     """Gives the sum of any range of standardized values, from prefix sums.
 

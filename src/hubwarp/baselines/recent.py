@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse
 
-from hubwarp.baselines.history import History, Timeline, ranges
+from hubwarp.baselines.history import History, Timeline
 from hubwarp.baselines.rules import Lists, Tally, sparse_standings
-from hubwarp.graph.csr import offsets
+from hubwarp.graph.csr import offsets, ranges
 from hubwarp.store.arrays import row_blocks, uneven_blocks
 from hubwarp.store.events import just_after
 from hubwarp.tasks.ranking import Standings

@@ -53,11 +53,7 @@ class SparseStore(FeatureStore):
     host: SparseHost
 
     def __init__(
-        self,
-        host: SparseHost,
-        cached: np.ndarray | None,
-        staging_buffers: int,
-        peers: Peers | None,
+        self, host: SparseHost, cached: np.ndarray | None, staging_buffers: int, peers: Peers | None
     ) -> None:
         super().__init__(host, staging_buffers=staging_buffers)
         table = host.sparse

@@ -21,6 +21,12 @@ def offsets(lengths: np.ndarray) -> np.ndarray:
     return out
 
 
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lists the places of several ranges. Returns the range of each place, and the places."""
+    rows = np.arange(len(starts), dtype=np.int32).repeat(lengths)
+    return rows, np.arange(len(rows)) + (starts - offsets(lengths)[:-1]).repeat(lengths)
+
+
 def top_percent_share(degree: np.ndarray) -> float:
     """Measures skew as the share of the edges at the 1% of the nodes with the highest degree."""
     return int(np.sort(degree)[-len(degree) // 100 :].sum()) / max(int(degree.sum()), 1)
@@ -130,16 +136,20 @@ class Csr:
         lengths = self.indptr[1:][rows] - starts
         return np.repeat(np.arange(len(rows)), lengths), self.copied(starts, lengths).indices
 
-    def only(self, kept: np.ndarray) -> "Csr":
-        """Returns a copy in memory with the edges that the mask `kept` marks, in their order."""
+    def in_degree_among(self, kept: np.ndarray) -> np.ndarray:
+        """Counts each row's edges that the mask `kept` marks."""
         lengths = self.in_degree()
         filled = lengths > 0
-        lengths[filled] = np.add.reduceat(kept, self.indptr[:-1][filled], dtype=np.int64)
+        lengths[filled] = np.add.reduceat(kept, self.indptr[:-1][filled], dtype=np.int32)
+        return lengths
+
+    def only(self, kept: np.ndarray) -> "Csr":
+        """Returns a copy in memory with the edges that the mask `kept` marks, in their order."""
         weights, *values = (
             None if each is None else each[kept] for each in (self.weights, *(self.events or ()))
         )
         events = Events._make(values) if self.events else None
-        return Csr(offsets(lengths), self.indices[kept], weights, events)
+        return Csr(offsets(self.in_degree_among(kept)), self.indices[kept], weights, events)
 
     def transposed(self) -> "Csr":
         """Returns the transpose, in memory and without weights."""

@@ -45,7 +45,6 @@ class WholeBlock(EdgeList):
     padded = False
     live_counts = None
     events = None
-    events = None
 
     def __init__(self, edge_index: Tensor, nodes: int, edge_weight: Tensor | None) -> None:
         super().__init__(edge_index, nodes, nodes, edge_weight)

@@ -13,8 +13,7 @@ from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.preaggregate import input_features
 from hubwarp.cache.storage import FeatureTable, feature_store, host_features
 from hubwarp.config.settings import Settings
-from hubwarp.data.pairs import NodesById
-from hubwarp.data.splits.examples import nodes_with_ids
+from hubwarp.data.splits.examples import namesakes
 from hubwarp.errors import HubwarpError
 from hubwarp.inference.evaluator import Evaluator
 from hubwarp.inference.inference import Inferred
@@ -144,8 +143,7 @@ class FinishedRun:
             return self.model(settings, store.meta, output)
         model = self.model(settings, self.store.meta, output)
         assert model.node_vectors is not None
-        found = nodes_with_ids(store.ids, NodesById.of_ends(self.store.names))
-        origins = torch.from_numpy(np.choose(store.node_types, found))
+        origins = torch.from_numpy(namesakes(store, self.store))
         model.node_vectors.data = model.node_vectors[origins] * (origins >= 0)[:, None]
         return model
 

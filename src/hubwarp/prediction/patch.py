@@ -8,7 +8,7 @@ import numpy as np
 
 from hubwarp.data.attaching import AddedEdges
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.csr import Csr, Events, as_ids, offsets
+from hubwarp.graph.csr import Csr, Events, as_ids, offsets, ranges
 from hubwarp.store.builder import WeightClash, build_csr
 from hubwarp.store.store import GraphStore
 
@@ -75,10 +75,8 @@ class Patch(NamedTuple):
 
 def entries_of(csr: Csr, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns two int64 arrays for the edges of `rows`: each one's index in `rows`, and place."""
-    lengths = csr.in_degree_of(rows)
-    starts = offsets(lengths)
-    places = np.arange(starts[-1]) + (csr.indptr[rows] - starts[:-1]).repeat(lengths)
-    return np.arange(len(rows)).repeat(lengths), places
+    owners, places = ranges(csr.indptr[rows], csr.in_degree_of(rows))
+    return owners.astype(np.int64), places
 
 
 def _distinct(

@@ -87,13 +87,11 @@ def _move_events(
 def _by_training_events(store: GraphStore) -> np.ndarray:
     """Orders the nodes that training sees by their events, then those of validation, then all."""
     examples = EventExamples.of(store)
-    csr = store.csr
     arrays = store.edge_arrays
-    filled = csr.in_degree() > 0
-    trained, validated = np.zeros((2, csr.num_nodes), np.int64)
-    for split, counts in (("train", trained), ("valid", validated)):
-        reached = examples.reach(split, arrays["times"], arrays.get("splits"))
-        counts[filled] = np.add.reduceat(reached, csr.indptr[:-1][filled], dtype=np.int32)
+    trained, validated = (
+        store.csr.in_degree_among(examples.reach(split, arrays["times"], arrays.get("splits")))
+        for split in ("train", "valid")
+    )
     validated[examples.ends[examples.rows_in("valid")]] = 1
     trains = NodeExamples.of(store).split == SPLITS.index("train")
     return _descending(np.where(trains, 2 + trained, validated > 0))

@@ -1,6 +1,6 @@
 """Link prediction finds which pairs of nodes are joined, beyond the edges that the graph shows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 
 import numpy as np
@@ -146,11 +146,6 @@ class Links(Task):
 
     def scorer(self, nodes: np.ndarray, reduced_outputs: np.ndarray, *, sources: int = 0) -> Scorer:
         return ModelScorer(self._decoder, nodes, reduced_outputs, self._room, sources=sources)
-
-    def ranking(self, scorer: Scorer, without: Sequence[str]) -> Ranking:
-        """Returns a ranking of candidates that leaves out the links of the splits in `without`."""
-        known = [self.examples.by_source(split) for split in without]
-        return Ranking(scorer, self.examples.candidates, known)
 
     def score_by(self, split: str, scorer: Scorer) -> float:
         if self.ranks_all:

@@ -80,7 +80,7 @@ class Ranking:
         """Returns where these sources' `wanted` links rank, as far down as the cut-off."""
         cut_off = min(cut_off, len(self._padded))
         counts = wanted.in_degree()[sources]
-        # Small results that were kept apart would split the heap between the blocks of scores.
+        # One array holds all results, since a small one for each block would fragment the heap.
         found = np.empty((2, counts.sum()), np.int64)
         first = 0
         for block in self._blocks(sources):

@@ -11,7 +11,7 @@ from hubwarp.store.events import EventExamples, Queries
 from hubwarp.store.record import HELD_OUT
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks.links import Links
-from hubwarp.tasks.scorers import ModelScorer, Scorer
+from hubwarp.tasks.scorers import Scorer
 from hubwarp.tasks.training_events import NO_PAST, LinkEvents
 
 
@@ -69,7 +69,7 @@ class TimedLinks(Links):
     def _split_scorer(self, split: str, reduced_outputs: np.ndarray) -> Scorer:
         nodes = self.queries_in(split).ends[:, 0]
         sources = len(nodes) - len(self.examples.candidates_in(split).nodes)
-        return ModelScorer(self._decoder, nodes, reduced_outputs, self._room, sources=sources)
+        return self.scorer(nodes, reduced_outputs, sources=sources)
 
     def _pair_scores(
         self, split: str, reduced_outputs: np.ndarray, *, negatives: bool = True

@@ -11,7 +11,7 @@ from torch import Tensor
 from hubwarp.config.settings import Settings
 from hubwarp.data.columns.described import Feature, edge_features_of, features_of
 from hubwarp.data.pairs import NodesById
-from hubwarp.data.splits.examples import TRAIN, ExamplesById, KnownSplits, nodes_with_ids, overtaken
+from hubwarp.data.splits.examples import TRAIN, ExamplesById, KnownSplits, namesakes, overtaken
 from hubwarp.errors import HubwarpError
 from hubwarp.models.model import Model
 from hubwarp.models.named_axes import Matching, NamedAxes
@@ -194,8 +194,7 @@ def _matching(noun: str, earlier: Sequence[Hashable], now: Sequence[Hashable]) -
 
 
 def _copy_by_id(rows: Tensor, earlier: GraphStore, table: Tensor, store: GraphStore) -> None:
-    found = nodes_with_ids(store.ids, NodesById.of_ends(earlier.names))
-    origins = torch.from_numpy(np.choose(store.node_types, found))
+    origins = torch.from_numpy(namesakes(store, earlier))
     # A row of zeros is that of a node which the earlier training never saw.
     known = (origins >= 0) & rows.any(dim=1)[origins]
     table[known] = rows[origins[known]]

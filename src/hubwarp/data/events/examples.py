@@ -102,6 +102,7 @@ def _edges(dataset: Dataset, raw: RawGraph) -> EventTask:
             "set `split.path` to the edges' table, or to one with a row for each edge",
         )
     timed = raw.times is not None
+    pairs = None if timed else events.pairs()
     splits, of_events = split_rows(
         dataset,
         raw,
@@ -109,21 +110,21 @@ def _edges(dataset: Dataset, raw: RawGraph) -> EventTask:
         events.times,
         strata_of(labels)[events.rows],
         None if given is None else given[events.rows],
-        None if timed else events.pairs(),
+        pairs,
     )
     order: np.ndarray = np.arange(len(splits), dtype=np.int32)
     times = events.times
-    if not timed:
-        pairs = events.pairs()
+    if pairs is not None:
+        is_labelled = has_label(labels)
         of_pairs = np.zeros(pairs.max() + 1, np.int8)
         np.maximum.at(of_pairs, pairs, splits)
         periods = np.where(splits == UNUSED, of_pairs[pairs], splits)
         # A labelled edge that is in no split comes last, so that no scored example reads it.
-        periods[(periods == UNUSED) & has_label(labels)[events.rows]] = TEST + 1
+        periods[(periods == UNUSED) & is_labelled[events.rows]] = TEST + 1
         events, moved = events.in_drawn_order(periods, _seed(dataset))
         splits = splits[moved]
         # An edge without a label is predicted from all the others.
-        times = np.where(has_label(labels)[events.rows], events.times, events.times[-1] + 1)
+        times = np.where(is_labelled[events.rows], events.times, events.times[-1] + 1)
         order = np.argsort(times, kind="stable")
     rows = events.rows[order]
     examples = _examples(events.ends[order], times[order], labels[rows], splits[order])

@@ -83,6 +83,11 @@ def nodes_with_ids(ids: np.ndarray, graph: Sequence[NodesById]) -> np.ndarray:
     return np.stack([side.find_respelt(wanted) for side in graph])
 
 
+def namesakes(store: GraphStore, earlier: GraphStore) -> np.ndarray:
+    """Returns, for each node of `store`, the node of `earlier` with its id and type, or -1."""
+    return np.choose(store.node_types, nodes_with_ids(store.ids, NodesById.of_ends(earlier.names)))
+
+
 class KnownSplits:
     """Looks up the split that some `ExamplesById` give to the nodes or links of a graph.
 
@@ -134,7 +139,10 @@ def after_earlier_runs(splits: np.ndarray, earlier: np.ndarray, *, is_drawn: boo
 
 
 def overtaken(times: np.ndarray, splits: np.ndarray, trained_until: float) -> np.ndarray:
-    """Marks the examples that are later than their own training, and not than an earlier run's."""
+    """Marks the examples whose time an earlier run's training had already passed.
+
+    These come after the last training example in `splits`, and no later than `trained_until`.
+    """
     own_end = times.max(where=splits == TRAIN, initial=-np.inf)
     return (times > own_end) & (times <= trained_until)
 
