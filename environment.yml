@@ -9,6 +9,7 @@ dependencies:
   - pytorch=2.13
   - cxx-compiler
   - matplotlib-base
+  - networkx
   - numpy>=2.4.5
   - ogb=1.3.6
   - packaging<26
@@ -25,6 +26,9 @@ dependencies:
   - tqdm
   - typer
   - pip:
+      - chardet>=7.8
+      - python-calamine
+      - xopen>=2.1
       - snakemake[reports]==9.27.2
       - snakemake-executor-plugin-slurm==2.8.0
       - torch-geometric  # The benchmarks' baseline.

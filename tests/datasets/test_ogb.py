@@ -91,7 +91,7 @@ def test_edge_features_are_averaged_into_nodes_as_in_ogbs_baselines(tmp_path, sm
         lambda text: text.replace(b"\n", b"\r"),
         lambda text: text.replace(b",", b" , ").rstrip(b"\n"),
         lambda text: text.replace(b'""', b""),
-        lambda text: b"\n" + text.replace(b"\n", b"\n \t\n", 1) + b"\n ",
+        lambda text: b"\n" + text.replace(b"\n", b"\n \t\n", 1).replace(b'""', b"nan") + b"\n ",
     ],
 )
 def test_tables_saved_otherwise_give_the_same_store(tmp_path, small_blocks, change):
@@ -104,13 +104,17 @@ def test_tables_saved_otherwise_give_the_same_store(tmp_path, small_blocks, chan
 @pytest.mark.parametrize(
     ("table", "change", "says"),
     [
-        ("edge", lambda text: b"a,b\n" + text, "edge.csv.gz, line 1: 'a' is not a number"),
-        ("edge", lambda text: text + b"1;2\n", "line 301 has width 1, not 2"),
-        ("edge", lambda text: text + b"1,\n", "line 301: a number is missing"),
+        (
+            "edge",
+            lambda text: b"a,b\n" + text,
+            "edge.csv.gz, line 1: column '1' is 'a'",
+        ),
+        ("edge", lambda text: text + b"1;2\n", "line 301: the row has 1 cells"),
+        ("edge", lambda text: text + b"1,\n", "line 301: column '2' is empty"),
         ("edge", lambda text: b"1,1000000000000\n" + text, "name node 1000000000000"),
         ("edge", lambda text: text + b"1,2\n", "some edges have no features"),
         ("edge-feat", lambda text: text + b"1,2,3,4,5\n", "more rows of edge features"),
-        ("edge-feat", lambda text: b"1,2,3,4,inf\n" + text, "not a finite number"),
+        ("edge-feat", lambda text: b"1,2,3,4,inf\n" + text, "line 1: column '5' is inf"),
         ("node-label", lambda text: text + b"1\n", "says 60 nodes, but there are 61 labels"),
         ("node-label", lambda text: b"", "node-label.csv.gz is empty"),
         ("num-edge-list", lambda text: b"301", "says 301 edges, but 300 are listed"),
@@ -173,9 +177,10 @@ def test_an_archive_of_two_sets_or_too_large_for_the_disk_is_refused(tmp_path, m
 @pytest.mark.parametrize("binary", [False, True])
 def test_edges_and_their_features_are_never_held_whole(tmp_path, monkeypatch, binary):
     imported(tmp_path, layout(tmp_path / "first"))  # What a first import loads is not counted.
-    for name in ("store.arrays.BLOCK_BYTES", "data.formats.tables.text.BLOCK_BYTES"):
+    text = "data.formats.tables.text"
+    for name in ("store.arrays.BLOCK_BYTES", f"{text}.BLOCK_BYTES", f"{text}._SAMPLE_BYTES"):
         monkeypatch.setattr(f"hubwarp.{name}", 2**15)
-    edges = np.tile(ARRAYS["edge_index"], 1000)
+    edges = np.tile(ARRAYS["edge_index"], 1500)
     layout(tmp_path, {"edge_index": edges, "edge_feat": edges.T}, binary=binary)
     tracemalloc.start()
     try:

@@ -39,10 +39,11 @@ def test_a_word_among_numbered_nodes_is_pointed_out(tmp_path, logged):
     assert "'Total' is a node too" in logged.text
 
 
-def test_labels_that_nearly_match_are_pointed_out(tmp_path, logged):
+def test_labels_that_nearly_match_are_one_class(tmp_path, logged):
     labels = pd.DataFrame({"id": range(200), "label": ["spam", "ham", "ham", "Spam."] * 50})
-    assert len(imported(tmp_path, GRAPH._replace(labels=labels)).meta.examples.classes) == 3
-    assert "'spam' and 'Spam.' in column 'label' are taken as different" in logged.text
+    examples = imported(tmp_path, GRAPH._replace(labels=labels)).meta.examples
+    assert (examples.classes, examples.class_counts) == (["ham", "spam"], [100, 100])
+    assert "the label 'Spam.' is read as 'spam'" in logged.text
 
 
 @pytest.mark.parametrize(

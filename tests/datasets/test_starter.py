@@ -45,7 +45,8 @@ def test_without_files_it_is_a_synthetic_graph():
 def test_three_tables(options):
     for frame, path in zip(GRAPH, FILES, strict=True):
         frame.to_csv(path, **options)
-    source, store = started(*FILES, directed=True)
+    keys = {} if options.get("header", True) else {"edges.source": 1}
+    source, store = started(*FILES, directed=True, keys=keys)
     assert_holds(store, GRAPH, directed=True)
     assert (source["normalize"], source["edges"]["path"]) == ("standard", str(FILES[0]))
 
@@ -118,7 +119,7 @@ def test_the_commands_errors_name_its_flags(monkeypatch):
     GRAPH.edges[["source"]].to_csv("one.csv", index=False)
     for arguments, says in [
         ("--edges e.csv --labels n.csv", "set --label-column to one, or repeat it for [^\n]*$"),
-        ("--edges one.csv", "--source and --target.*\nGive such a key as --set edges.delimiter"),
+        ("--edges one.csv", "what divides the cells.*\nGive such a key as --set edges.delimiter"),
     ]:
         with pytest.raises(HubwarpError, match=says):
             CliRunner().invoke(app, ["init", *arguments.split()], catch_exceptions=False)

@@ -92,12 +92,13 @@ def test_a_labelled_edge_reads_none_of_its_own_columns_unless_told():
     assert store.meta.events.directions == 1
 
 
-def test_the_terminal_says_which_columns_are_which(logged):
+def test_the_terminal_says_which_columns_are_which(capsys):
     GAMES.to_csv("games.csv", index=False)
     keys = {"edges.label.column": "home_win", "edges.features.columns": ["cup"]}
     starter_config({"edges.path": "games.csv", **keys}, trial=False)
-    assert "features, which an edge reads of itself: 'cup'\n" in logged.text
-    assert "only later examples read: 'home_score', 'away_score'; name any" in logged.text
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "cup feature of the edge: categories" in shown
+    assert "home_score outcome, which only later examples read" in shown
 
 
 def test_what_makes_or_tells_the_label_is_no_feature_even_if_named():
@@ -151,7 +152,7 @@ def test_the_labels_values_tell_the_task(flags, task):
 
 
 def test_a_condition_on_a_column_without_a_name():
-    flags = """--edge-label '"3" < 0' --set edges.label.positive=1"""
+    flags = """--edge-label '"3" < 0' --set edges.label.positive=1 --no-bipartite"""
     _, _, store = init(flags, header=False, edges=TRUST)
     assert np.array_equal(EventExamples.of(store).labels, TRUST.rating < 0)
 

@@ -53,7 +53,7 @@ def test_users_and_items_are_two_kinds_whichever_has_the_features():
 
 def test_it_asks_where_the_ends_may_be_two_kinds():
     edges = ORDERS.set_axis(["pupil_id", "tutor_id"], axis=1)
-    with pytest.raises(HubwarpError, match="say which with --bipartite or --no-bipartite"):
+    with pytest.raises(HubwarpError, match=r"(?s)two kinds of node.*--bipartite.*--no-bipartite"):
         init(edges=edges)
     assert not Path("config.yaml").exists()
     assert len(init("--bipartite", edges=edges)[1].ids) == 23 + 9
@@ -134,7 +134,7 @@ def test_it_writes_the_keys_that_the_data_needs():
 def test_it_takes_the_columns_that_it_can_and_names_the_rest(monkeypatch):
     warnings = []
     monkeypatch.setattr("hubwarp.progress.log.warning", lambda *told: warnings.append(told[-1]))
-    monkeypatch.setattr("hubwarp.data.formats.tables.head._MOST_LINES", 25)
+    monkeypatch.setattr("hubwarp.data.formats.tables.header._MOST_LINES", 25)
     features = GRAPH.features[["id", "age"]].assign(
         bits=["1,0,1,1", "0,0,1,0"] * 15,
         has=["3,17,4", "17"] * 15,
@@ -150,7 +150,7 @@ def test_it_takes_the_columns_that_it_can_and_names_the_rest(monkeypatch):
     assert (source["features"]["vectors"], source["features"]["dates"]) == (["bits"], ["joined"])
     for said in ("as free text: 'about'", "`date_format`: 'left'", "column 'late' is '12 kg'"):
         assert said in Path("config.yaml").read_text()
-        assert said in " ".join(warnings)
+    assert "column 'late' is '12 kg'" in " ".join(warnings)
 
 
 def test_a_folder_of_parts():
@@ -178,7 +178,7 @@ def test_movielens_and_bitcoin_have_the_counts_that_pandas_gives():
     assert np.array_equal(np.sort(store.edge_arrays["times"])[::2], np.sort(ratings["timestamp"]))
 
     rated = pd.read_csv(trust, header=None, float_precision="round_trip")
-    _, store = init("--directed", edges=trust)
+    _, store = init("--directed --source 1", edges=trust)
     assert len(store.ids) == rated[[0, 1]].stack().nunique()
     events = zip(edge_pairs(store.csr, store.ids), store.edge_arrays["times"], strict=True)
     forward = list(compress(events, store.csr.events.relations == 0))

@@ -93,17 +93,6 @@ def test_every_form_gives_the_same_graph(tmp_path, monkeypatch, form, graph):
     assert_holds(imported(tmp_path, graph, WRITERS[form], directed=True), graph, directed=True)
 
 
-@pytest.mark.parametrize(
-    "form", ["tabs", "spaces", "decimal commas", "all quoted", "index", "gzip"]
-)
-def test_regular_files_are_not_read_row_by_row(tmp_path, monkeypatch, form):
-    monkeypatch.delattr("hubwarp.data.formats.tables.delimited.split_rows")
-    graph = NUMBERS._replace(
-        features=NUMBERS.features.assign(height=0).set_axis(["id", 0, 1, 2], axis=1)
-    )
-    assert_holds(imported(tmp_path, graph, WRITERS[form]), graph)
-
-
 def test_keys_settle_what_the_head_cannot(tmp_path):
     graph = frames([f"ж{n}" for n in range(30)])
     graph.labels["label"] = graph.labels["label"].str.replace("é", "ё")

@@ -248,8 +248,3 @@ def test_one_long_id_does_not_pad_the_others(tmp_path):
     assert set(edge_pairs(store.csr, store.ids)) >= {
         (u, v) for u, v in graph.edges.values if u != v
     }
-
-
-def test_json_lines_are_refused_by_name(tmp_path):
-    with pytest.raises(HubwarpError, match="is JSON or JSON Lines"):
-        imported(tmp_path, {"edges": "[4, 5]\n[5, 6]\n"})

@@ -301,6 +301,7 @@ def test_structural_features_equal_a_count_by_networkx(tmp_path, monkeypatch):
 def test_memory_does_not_grow_with_a_shuffled_table_of_features(tmp_path, monkeypatch):
     monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 2**17)
     monkeypatch.setattr("hubwarp.data.formats.tables.text.BLOCK_BYTES", 2**16)
+    monkeypatch.setattr("hubwarp.data.formats.tables.text._SAMPLE_BYTES", 2**16)
     imported(tmp_path, GRAPH)  # Imports and caches are not what is measured.
     rng = np.random.default_rng(0)
     x = pd.DataFrame(rng.integers(10, size=(20_000, 90)), rng.permutation(20_000)).add_prefix("f")

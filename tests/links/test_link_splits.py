@@ -152,8 +152,9 @@ def test_a_file_of_pairs_names_each_side_by_its_own_text_ids(tmp_path, options):
 @pytest.mark.parametrize(
     ("pairs", "keys", "message"),
     [
-        ([(0, 1), (2, 500)], {}, "links.test: .*line 3: the graph has no node '500'; .*unknown_n"),
-        ([(0, 500)], {"bipartite": True}, "has no target '500'"),
+        ([(600, 500)], {}, "links.test: .*line 2: the graph has no node '600'; .*unknown_n"),
+        ([(0, 1), (2, "007")], {}, "line 3: the graph has no node '007'"),
+        ([(600, 500)], {"bipartite": True}, "has no source '600'"),
         ([(3, 3)], {}, "the test split has no links"),
         ([], {}, "links.test: .*t.csv has no pairs"),
         ([(0, 1)], {"split": {"valid": 1e-6}}, r"the valid split has no links \(train 1,"),
@@ -163,6 +164,15 @@ def test_a_file_of_pairs_names_each_side_by_its_own_text_ids(tmp_path, options):
 def test_bad_pairs_and_empty_splits_are_named(tmp_path, pairs, keys, message):
     with pytest.raises(HubwarpError, match=message):
         link_store(tmp_path, links={"test": saved(tmp_path / "t.csv", pairs)}, **keys)
+
+
+@pytest.mark.parametrize("bipartite", [False, True])
+def test_a_held_out_link_may_end_at_a_node_without_a_training_link(tmp_path, bipartite):
+    links = {"test": saved(tmp_path / "t.csv", [(0, 1), (2, 500)])}
+    store = link_store(tmp_path, links=links, bipartite=bipartite)
+    tested = LinkExamples(store).pairs["test"]
+    assert store.ids[tested].tolist() == [[0, 1], [2, 500]]
+    assert store.csr.in_degree()[tested[1, 1]] == 0
 
 
 def test_columns_that_could_be_either_side_are_refused_and_guarded_ids_are_found(tmp_path):

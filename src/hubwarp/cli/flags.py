@@ -14,6 +14,7 @@ _INITS_FLAGS = {
     "edges.source": "--source",
     "edges.target": "--target",
     "edges.time": "--time",
+    "edges.where": "--where",
     "edges.label": "--edge-label",
     "edges.label.expression": "--edge-label",
     "edges.features.columns": "--edge-feature",
@@ -52,7 +53,7 @@ def split_given(text: str) -> dict[str, object]:
 
 
 def keys_given(settings: Sequence[str]) -> dict[str, object]:
-    """Parses each `--set KEY=VALUE`. A value is YAML, unless it is a date format or one symbol."""
+    """Parses each `--set KEY=VALUE`. A value is YAML, but for a date format, SQL or symbols."""
     keys: dict[str, object] = {}
     for setting in settings:
         key, equals, value = setting.partition("=")
@@ -65,7 +66,9 @@ def keys_given(settings: Sequence[str]) -> dict[str, object]:
         if key in _EDGE_SECTIONS:
             first = "column" if key == "edges.label" else "columns"
             raise HubwarpError(f"--set takes one key at a time, as in {key}.{first}=NAME")
-        is_text = key.endswith(("date_format", "expression")) or re.fullmatch(r"\W", value)
+        is_text = key.endswith(("date_format", "expression", "where")) or re.fullmatch(
+            r"[^\w\s'\"\[{]+|\W", value
+        )
         keys[key] = value if is_text else inline(f"value: {value}")["value"]
     return keys
 
@@ -97,8 +100,10 @@ def _role_of(file: Path | None, keys: Mapping[str, object]) -> str:
     for key, given in keys.items():
         role, _, name = key.partition(".")
         if file and name == "path":
-            path = user_path(str(given))
-            if file.is_relative_to(path) or fnmatch(str(file), str(path)):
+            paths = [
+                user_path(str(each)) for each in (given if isinstance(given, list) else [given])
+            ]
+            if any(file.is_relative_to(path) or fnmatch(str(file), str(path)) for path in paths):
                 return role
     return "edges"
 

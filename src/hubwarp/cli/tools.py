@@ -20,6 +20,7 @@ from hubwarp.cli.flags import (
     told_for_predict,
 )
 from hubwarp.cli.stages import TrustCode, inline
+from hubwarp.cli.terminal import answer_to, show
 from hubwarp.errors import HubwarpError, within
 from hubwarp.files import check_new, write_new
 
@@ -45,9 +46,14 @@ Targets: data, partitions, train, figures, benchmarks, or by default all.
 Every other option goes to Snakemake; `snakemake --help` lists them."""
 
 RunDir = Annotated[Path, Argument(help="From the run_dir column of a summary.csv.")]
-Edges = Annotated[Path | None, Option(help="An edge list; or an .npz, OGB or Planetoid set.")]
-Features = Annotated[Path | None, Option(help="A table of the nodes' features.")]
-TargetFeatures = Annotated[Path | None, Option(help="Those of a bipartite graph's targets.")]
+Edges = Annotated[
+    list[Path] | None,
+    Option(
+        help="An edge list, in one or more parts; a graph's file; or an .npz, OGB or Planetoid set."
+    ),
+]
+Features = Annotated[list[Path] | None, Option(help="A table of the nodes' features.")]
+TargetFeatures = Annotated[list[Path] | None, Option(help="Those of a bipartite graph's targets.")]
 
 
 @app.command(
@@ -96,7 +102,7 @@ def init(
     edges: Edges = None,
     features: Features = None,
     target_features: TargetFeatures = None,
-    labels: Annotated[Path | None, Option(help="A table of the known labels.")] = None,
+    labels: Annotated[list[Path] | None, Option(help="A table of the known labels.")] = None,
     task: Annotated[
         str, Option(help="links, to predict those; classification or regression.")
     ] = "",
@@ -117,6 +123,9 @@ def init(
     target: Annotated[str, Option(help="That of their other end.")] = "",
     weight: Annotated[str, Option(help="That of their weights.")] = "",
     time: Annotated[str, Option(help="That of their times, or none.")] = "",
+    where: Annotated[
+        str, Option(help="SQL for the rows that are edges, such as 'label = 1'; or none.")
+    ] = "",
     feature_id: Annotated[str, Option(help="The features' column of ids.")] = "",
     label_id: Annotated[str, Option(help="The labels' column of ids.")] = "",
     header: Annotated[
@@ -145,9 +154,12 @@ def init(
     cluster = Cluster.parse(given)
     keys: dict[str, object] = {}
     files = dict(edges=edges, features=features, target_features=target_features, labels=labels)
-    for role, path in files.items():
-        if path:
-            keys[f"{role}.path"] = _seen_from(folder, path)
+    for role, paths in files.items():
+        if paths:
+            parts = [_seen_from(folder, path) for path in paths]
+            keys[f"{role}.path"] = parts if len(parts) > 1 else parts[0]
+    if where:
+        keys["edges.where"] = None if where == "none" else where
     columns = {"edges.source": source, "edges.target": target, "edges.weight": weight}
     columns |= {"edges.label.column": edge_label, "features.id": feature_id, "labels.id": label_id}
     keys |= {key: column_given(text) for key, text in columns.items() if text}
@@ -182,13 +194,21 @@ def _seen_from(folder: Path, path: Path) -> str:
 def _write_config(
     folder: Path, keys: dict[str, object], task: str, *, directed: bool | None, trial: bool
 ) -> None:
+    from hubwarp.init.questions import Question
     from hubwarp.init.starter import starter_config
 
     path = folder / "config.yaml"
     check_new(path)
     folder.mkdir(parents=True, exist_ok=True)
-    with chdir(folder), told_for_init(keys):
-        text = starter_config(keys, directed=directed, trial=trial, task=task)
+    text = ""
+    while not text:
+        try:
+            with chdir(folder), told_for_init(keys):
+                text = starter_config(keys, directed=directed, trial=trial, task=task, show=show)
+        except Question as question:
+            if not (sys.stdin.isatty() and sys.stdout.isatty()):
+                raise
+            keys = {**keys, **answer_to(question)}
     write_new(path, text)
     enter = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
     print(f"wrote {path}; look it over, and then:\n  {enter}hubwarp run --configfile config.yaml")
@@ -230,7 +250,7 @@ def predict(
 
     if ((features or target_features) and not edges) or (dataset and edges):
         raise HubwarpError("give a new graph as --edges with any --features, or as --dataset")
-    source = new_graph(edges, features, target_features) if edges else None
+    source = new_graph(edges, features or (), target_features or ()) if edges else None
     if dataset:
         described = Dataset.parse({"name": "new", "source": inline(dataset)}).source
         if isinstance(described, SyntheticSource):

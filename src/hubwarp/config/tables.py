@@ -74,13 +74,17 @@ class Dialect(Section):
     header: bool | None = None
     """Whether the first row names the columns."""
     delimiter: str | None = None
-    """One character, `tab`, or `space` for any run of blanks."""
+    """One or more characters, `tab`, or `space` for any run of blanks."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. The other one may then group thousands."""
     encoding: str | None = None
-    """By default UTF-8 or UTF-16, and failing those the Windows code page 1252."""
+    """By default UTF-8, UTF-16 or the Windows code page 1252, as the file's start shows."""
     date_format: str | None = None
     """Such as %d/%m/%Y. By default dates are in ISO 8601, as 2024-12-31 is."""
+    table: Cell | None = Field(default=None, min_length=1)
+    """The sheet of a workbook, or the table of a SQLite file, if it has several."""
+    where: str | None = Field(default=None, min_length=1)
+    """SQL on a row's cells, such as `amount > 0`. Only the rows for which it is true are read."""
 
     def asked_names(self) -> list[str]:
         """Returns the column names that this table's keys ask for."""
@@ -103,8 +107,8 @@ class Dialect(Section):
     @classmethod
     def _check_delimiter(cls, given: str | None) -> str | None:
         mark = given and _DELIMITER_NAMES.get(given, given)
-        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
-            raise ValueError(f"{given!r} is not valid; give one ASCII character, tab or space")
+        if mark is not None and (not mark or set(mark) & set('"\r\n\0')):
+            raise ValueError(f"{given!r} is not valid; give tab, space, or characters such as ::")
         return mark
 
     @field_validator("encoding")
@@ -166,6 +170,8 @@ class FeatureColumns(Section):
     """Columns that become one column of 0 and 1 for each value."""
     multi_hot: KindColumns = Field(default=[])
     """Like `categorical`, for columns whose cells list several values, as `comedy|drama` does."""
+    words: KindColumns = Field(default=[])
+    """Like `multi_hot`, for columns whose cells list values with spaces between them."""
     dates: KindColumns = Field(default=[])
     """Columns of dates, which become seconds since 1970."""
     vectors: KindColumns = Field(default=[])
@@ -258,6 +264,8 @@ class EdgeFile(PairFile):
     """Columns that are known only after an event, such as a score, which later examples read."""
     label: EdgeLabel | None = None
     """What to predict of each edge, in place of labels of nodes."""
+    adjacency: bool = False
+    """Whether each line of the text lists a source and then all its targets."""
 
     def asked_names(self) -> list[str]:
         sets = [each.listed() for each in (self.features, self.outcomes) if each]

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hubwarp.config.tables import EdgeFile, PairFile
-from hubwarp.data.formats.tables.edges import nonnegative_weights
+from hubwarp.data.formats.tables.edges import filtered_like, nonnegative_weights
 from hubwarp.data.formats.tables.ends import edge_columns, named_columns
 from hubwarp.data.formats.tables.header import Clues
 from hubwarp.data.formats.tables.ids import TEXT, joined, loosely, read_ids
@@ -96,6 +96,8 @@ class PairTable:
     ) -> None:
         as_edges = EdgeFile.parse(spec.changed() | ({} if weighted else {"weight": False}))
         table = open_table(paths, as_edges, pair_clues(edges, ends))
+        if isinstance(spec, EdgeFile):
+            table = filtered_like(table, edges)
         columns = edge_columns(table, as_edges, edges)
         places = [columns[end] for end in SIDES]
         parts: list[list[pa.Array]] = []

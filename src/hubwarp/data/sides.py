@@ -9,8 +9,9 @@ from hubwarp.config.sources import TablesSource
 from hubwarp.data.formats.layout import table_files
 from hubwarp.data.formats.tables.ends import edge_columns, named_columns
 from hubwarp.data.formats.tables.ids import joined, read_ids
+from hubwarp.data.formats.tables.kinds import kind_of
 from hubwarp.data.formats.tables.nodes import Nodes
-from hubwarp.data.formats.tables.opening import kind_of, open_table
+from hubwarp.data.formats.tables.opening import open_table
 from hubwarp.data.formats.tables.side import Side
 from hubwarp.data.pairs import NodesById, pair_clues, unclear_sides
 from hubwarp.data.stage import tables_like

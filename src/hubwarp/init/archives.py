@@ -5,9 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from hubwarp.config.tables import FeatureFile
 from hubwarp.data.formats.archives import NpzArchive
+from hubwarp.data.formats.layout import table_parts
 from hubwarp.data.formats.npz import read_npz
 from hubwarp.data.formats.ogb_splits import is_link_layout
+from hubwarp.data.formats.tables.header import Clues
+from hubwarp.data.formats.tables.kinds import GRAPHS, kind_of
+from hubwarp.data.formats.tables.opening import open_table
 from hubwarp.data.raw import dense_blocks
 from hubwarp.errors import within
 from hubwarp.files import user_path
@@ -43,6 +48,13 @@ def survey_archive(given: Path) -> Draft | None:
         known = raw.labels[np.isfinite(raw.labels)]
         draft.task = "regression" if (known % 1).any() else None
     return draft
+
+
+def has_node_attributes(given: str | list[str], encoding: str | None = None) -> bool:
+    """Tells whether the edges are a graph's file, such as GraphML, that describes its nodes."""
+    paths = table_parts(given)
+    spec = FeatureFile(path=given, encoding=encoding)
+    return kind_of(paths) in GRAPHS and len(open_table(paths, spec, Clues()).names) > 1
 
 
 def _ogb(path: Path, names: list[str]) -> Draft:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from hubwarp.config.tables import FEATURE_KINDS
-from hubwarp.data.columns.encoders import listed
+from hubwarp.data.columns.encoders import CATEGORY_KINDS, listed
 from hubwarp.data.formats.layout import table_parts
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.header import NO_VALUE, is_number
@@ -29,6 +29,13 @@ _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _OTHER_DATE = re.compile(
     rf"(\d{{1,4}}[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{2,4}}(,?[ T].*)?"
 )
+_AMOUNT = re.compile(
+    r"[+-]?([$\u00a3\u00a5\u20ac\u20b9] ?[+-]?\d[\d., ]*|\d[\d.,\s]*[^\d\s.,+-][^\d\s]{0,6})"
+)
+_FEW_AMOUNTS = 5
+"""Up to this many different amounts, as in `36 months` and `60 months`, do well as categories."""
+_MOST_UNITS = 3
+_LONG_TAIL = 10
 _YEAR_AND_MONTH = re.compile(r"(19|20)\d\d[-/](0[1-9]|1[0-2])")
 _TIME_NAME = re.compile(r"(time|timestamp|date|createdat|^ts)(ms|us|ns|utc)?$|^(day|year)$")
 _EVENT_NAME = re.compile(r"(?i:(^|[ _.-])(at|ts|when)|(ed|paid|sent|sold)[ _.-]on)$|[a-z]At$|edOn$")
@@ -64,9 +71,19 @@ def content_of(table: Table, at: int) -> str:
         return "multi_hot" if whole else "vectors of several lengths"
     if 2 * numbers >= len(cells):
         return "numbers"
+    if len(set(cells)) > _FEW_AMOUNTS and all(map(_AMOUNT.fullmatch, cells)):
+        units = {re.sub(r"[\d.,\s+-]", "", cell) for cell in cells}
+        if len(units) <= _MOST_UNITS:
+            return f"amounts with units, such as {cells[0]!r}, which need the unit removed"
     tags = [tag for cell in cells for tag in listed(cell)]
     if any(re.search(r"[|;]|^\[", cell) for cell in cells) and _are_few(tags):
         return "multi_hot"
+    # Tags recombine into more different cells than there are tags, and a name's words do not.
+    words = [word for cell in cells for word in cell.split()]
+    if table.names[at].endswith(":token_seq") or (
+        _are_few(words) and 1.5 * len(set(words)) < len(set(cells))
+    ):
+        return "words"
     return "categorical" if _are_few(cells) else "free text"
 
 
@@ -135,7 +152,10 @@ def holds_measures(table: Table, columns: Sequence[int], *, grades: bool = False
     try:
         values = read_measures(table, columns)
     except HubwarpError:
-        return False
+        # Among many numbers a word is a faulty cell, which a regression names.
+        values = sample_of(table, columns)
+        if 2 * np.isnan(values).sum() > len(values):
+            return False
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     has_fractions = bool((distinct % 1).any())
     if grades and has_fractions and len(distinct) > 2:
@@ -147,6 +167,18 @@ def holds_measures(table: Table, columns: Sequence[int], *, grades: bool = False
     if len(distinct) <= _MOST_GRADES:
         return False
     return has_fractions or bool(np.ptp(distinct) > 2 * len(distinct) and 1 in counts)
+
+
+def has_long_tail(table: Table, columns: Sequence[int]) -> bool:
+    """Tells whether no label is below 0, and the largest hundredth dwarfs the typical label."""
+    try:
+        values = read_measures(table, columns)
+    except HubwarpError:
+        return False
+    if (values < 0).any() or not (values > 0).any():
+        return False
+    median, top = np.quantile(values[values > 0], [0.5, 0.99])
+    return bool(top > _LONG_TAIL * (1 + median))
 
 
 def holds_signs(table: Table, at: int) -> bool:
@@ -163,12 +195,13 @@ def holds_signs(table: Table, at: int) -> bool:
     return negatives > max(1, _LEAST_NEGATIVE * rows)
 
 
-def has_more_values(table: Table, at: int, most: int, *, lists: bool = False) -> bool:
-    """Tells whether the whole column has over `most` different cells, or tags if it has `lists`."""
+def has_more_values(table: Table, at: int, most: int, kind: str = "categorical") -> bool:
+    """Tells whether the whole column has over `most` different categories of a `kind`."""
+    encoder = CATEGORY_KINDS[kind]()
     values: set[str] = set()
     for _, (cells,) in table.batches([at]):
         for cell in pc.unique(as_text(cells)).drop_null().to_pylist():
-            values.update(listed(cell) if lists else [cell])
+            values.update(encoder.transform(cell))
         if len(values) > most:
             return True
     return False
@@ -176,7 +209,10 @@ def has_more_values(table: Table, at: int, most: int, *, lists: bool = False) ->
 
 def is_same_file(one: Table, other: Table) -> bool:
     files = [table_parts(each.dialect.model_dump()["path"])[0] for each in (one, other)]
-    return filecmp.cmp(files[0], files[1], shallow=False)
+    # A workbook, a database or a graph's file holds several tables.
+    sheets = {(each.dialect.table or "").casefold() for each in (one, other)}
+    are_alike = len(sheets - {""}) < 2 and (one.node_ids is None) == (other.node_ids is None)
+    return are_alike and filecmp.cmp(files[0], files[1], shallow=False)
 
 
 def _filled(table: Table, at: int) -> list[str]:

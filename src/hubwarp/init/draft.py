@@ -1,13 +1,15 @@
 """This module holds a data set's keys while `hubwarp init` works them out, with the reasons."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from hubwarp.config.sources import FILE_KEYS, Dataset, TablesSource
 from hubwarp.data.columns.feature_files import SPARSE_DENSITY
+
+_NAMES_SHOWN = 8
 
 
 class Draft:
@@ -30,6 +32,8 @@ class Draft:
         self.has_own_split = False
         """This is true if a table names each example's split."""
         self.warnings: list[str] = []
+        self.left_out: dict[tuple[str, str], str] = {}
+        """This says why a column is not used, by its table's key and its name."""
 
     def suggest(self, key: str, value: object, note: str = "") -> None:
         if key not in self.given:
@@ -40,6 +44,20 @@ class Draft:
         """Adds a note of something that is left out, which the terminal shows too."""
         self.notes[key].append(note)
         self.warnings.append(f"{key}: {note}")
+
+    def leave_out(self, key: str, columns: Sequence[str], why: str) -> None:
+        """Notes why some columns are not used. The `key` is their table's, or a section of it."""
+        role = key.partition(".")[0]
+        self.left_out |= {(role, name): why for name in columns}
+        shown = ", ".join(f"'{name}'" for name in columns[:_NAMES_SHOWN])
+        more = len(columns) - _NAMES_SHOWN
+        shown += f" and {more:,} more" if more > 0 else ""
+        self.notes[key].append(f"left out, as {why}: {shown}")
+
+    def give_up(self, key: str, columns: Sequence[str], cause: str) -> None:
+        """Warns that some columns are left out, which were meant to be used."""
+        self.left_out |= {(key.partition(".")[0], name): cause for name in columns}
+        self.warn(key, f"left out: {cause}")
 
     def read_from(self, role: str, other: str) -> None:
         """Makes a role's table the file of the `other` role."""

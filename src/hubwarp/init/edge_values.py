@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from hubwarp.config.tables import FEATURE_KINDS, EdgeFile
+from hubwarp.data.columns.encoders import CATEGORY_KINDS
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.edge_values import ValueColumns
 from hubwarp.data.formats.tables.expression import Expression
@@ -20,7 +21,6 @@ from hubwarp.init.columns import (
     is_same_file,
 )
 from hubwarp.init.draft import Draft
-from hubwarp.progress import log
 
 _FEATURES = "edges.features"
 _OUTCOMES = "edges.outcomes"
@@ -55,9 +55,12 @@ class EdgeValueSurvey:
         if label and draft.task is None:
             labels, at = table, values.label_inputs
             if label.expression:
-                labels, at = Expression(table, label.expression, "edges.label"), [0]
+                labels, at = Expression(table, label.expression, "edges.label.expression"), [0]
             is_number = label.transform or holds_measures(labels, at, grades=True)
             draft.task = "regression" if is_number else "classification"
+        if label and label.expression:
+            for name in (table.names[each] for each in values.label_inputs):
+                draft.left_out["edges", name] = f"the label is {label.expression}"
         # An expression may read an end or the time, which keep their roles.
         roles = {table.usual(known, table.others()) for known in names.ENDS.values()}
         roles.update(at for at in values.label_inputs if holds_times(table, at))
@@ -128,23 +131,23 @@ class EdgeValueSurvey:
         return weight
 
     def _usable(self, columns: Sequence[int]) -> dict[int, str]:
-        """Returns the kind of each column that is of use, and warns of the others."""
+        """Returns the kind of each column that is of use, and notes the others."""
         contents = {at: self._content_of(at) for at in columns}
         for why in dict.fromkeys(each for each in contents.values() if each not in USABLE):
-            left_out = [at for at, content in contents.items() if content == why]
-            self._draft.warn("edges", f"left out, as {why}: {self.table.listed(left_out)}")
+            left_out = [self.table.names[at] for at in contents if contents[at] == why]
+            self._draft.leave_out("edges", left_out, why)
         return {at: content for at, content in contents.items() if content in USABLE}
 
     def _content_of(self, at: int) -> str:
         table = self.table
         if names.ends_in_id(table.names[at]):
             return "ids"
+        if table.dialect.where and not has_more_values(table, at, 1):
+            return "the same in all the rows that are read"
         if holds_times(table, at):
             return "further times, which may tell of the future"
         content = content_of(table, at)
-        if content in ("categorical", "multi_hot") and has_more_values(
-            table, at, _MOST_CATEGORIES, lists=content == "multi_hot"
-        ):
+        if content in CATEGORY_KINDS and has_more_values(table, at, _MOST_CATEGORIES, kind=content):
             return f"over {_MOST_CATEGORIES} categories"
         return content
 
@@ -161,24 +164,3 @@ class EdgeValueSurvey:
             draft.values.pop(f"{key}.{kind}", None)
             if of_kind := [name for name in named if named[name] == kind]:
                 draft.values[f"{key}.{kind}"] = of_kind
-
-
-def log_edge_values(draft: Draft) -> None:
-    """Tells the user which columns of the edges the examples read, and when."""
-    features, outcomes = (
-        ", ".join(f"'{name}'" for name in draft.usable[key]) if draft.table(key) else ""
-        for key in (_FEATURES, _OUTCOMES)
-    )
-    label = draft.table("edges.label")
-    if label:
-        shown = label.get("expression") or f"column {label['column']!r}"
-        log.info("each edge's label is %s, and the task is %s", shown, draft.task)
-        log.info("features, which an edge reads of itself: %s", features or "none")
-    elif features:
-        log.info("the edges' features: %s", features)
-    if outcomes:
-        hint = "; name any that is known before the label with --edge-feature" if label else ""
-        log.info("outcomes, which only later examples read: %s%s", outcomes, hint)
-    if label and not draft.values.get("bipartite"):
-        kept = "kept; --no-directed drops it" if draft.values["directed"] else "dropped"
-        log.info("the edges' direction is %s", kept)

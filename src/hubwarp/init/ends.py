@@ -1,5 +1,6 @@
 """This module matches the ids of a table to the ends of the edges."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from hubwarp.data.formats.tables.ids import TEXT, Distinct, joined
 from hubwarp.data.formats.tables.listing import read_listing
 from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.table import Table
-from hubwarp.errors import HubwarpError
+from hubwarp.init.questions import kinds_question
 from hubwarp.scratch import scratch_in
 from hubwarp.store.record import SIDES
 
@@ -23,6 +24,9 @@ _THINGS = re.compile(
     "merchant|shop|store|business|restaurant|venue|article|paper|post|page|tag|genre|disease"
 )
 _MOST_CANDIDATES = 32
+_NO_NAMES = {"0", "1", "2", "u", "i"}
+_LIKE_REACH = 0.8
+_MANY_ANSWERS = 0.2
 
 
 class Ends:
@@ -73,21 +77,45 @@ class Ends:
             return None
         return SIDES[1 if target > source else 0]
 
-    def are_two_kinds(self, tables: Sequence[tuple[Table, int]]) -> bool:
-        """Tells whether the graph is bipartite. `tables` pairs node tables with id columns."""
+    def are_two_kinds(self, tables: Sequence[tuple[Table, int]], *, has_nodes: bool) -> bool:
+        """Tells whether the graph is bipartite, or asks.
+
+        `tables` pairs node tables with id columns. `has_nodes` says whether any file is of nodes.
+        """
         things = sum(bool(_THINGS.search(name)) for name in self._names)
+        if self._table.directed is not None:
+            return False  # A graph's file has one range of ids.
         if suggests_two_kinds(self._table, self._columns):
             if things:
                 return True
-            raise HubwarpError(
-                f"{self._table.path}: {self._table.listed(list(self._columns.values()))} may be "
-                "two kinds of node, each with ids of its own, or one; say which with "
-                "--bipartite or --no-bipartite"
-            )
+            raise kinds_question(self._table, self._columns)
         if len(self._all) < sum(map(len, self._ids)):
+            if self._may_coincide(has_nodes=has_nodes):
+                raise kinds_question(self._table, self._columns)
             return False
         one_sided = [min(self._overlaps(*each)) == 0 for each in tables]
-        return all(one_sided) if tables else things == 1
+        # Ids that recur, and yet never at the other end, keep to their side by more than chance.
+        head = self._table.head
+        do_recur = all(
+            2 * len({row[at] for row in head}) <= len(head) for at in self._columns.values()
+        )
+        return all(one_sided) if tables else things == 1 or do_recur
+
+    def _may_coincide(self, *, has_nodes: bool) -> bool:
+        """Tells whether ids that both ends have may be two numberings, as of users and of items."""
+        is_named = self._table.node_ids is None and not set(self._names) <= _NO_NAMES
+        if is_named or not self._all.numeric:
+            return False
+        # One table of nodes serves both ends if they reach about equally far into its numbers.
+        reaches = [self._all.find(ids).max() + 1 for ids in self._ids]
+        if has_nodes and min(reaches) >= _LIKE_REACH * max(reaches):
+            return False
+        # Between two kinds, an edge from 3 to 7 and one from 7 to 3 meet only by chance.
+        source, target = self._columns.values()
+        pairs = {(row[source], row[target]) for row in self._table.head}
+        answered = sum(pair[::-1] in pairs for pair in pairs if pair[0] != pair[1]) / len(pairs)
+        chance = len(pairs) / math.prod(len(set(end)) for end in zip(*pairs, strict=True))
+        return bool(answered < min(_MANY_ANSWERS + 2 * chance, 1))
 
     def _matches(self, table: Table, at: int) -> int:
         """Counts the first rows' cells that name a node, or returns 0 if many cells repeat."""

@@ -1,7 +1,7 @@
 """This module writes a first config, with comments, for the user's files."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import yaml
@@ -9,15 +9,15 @@ import yaml
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KEYS
 from hubwarp.config.tasks import TASK_TERMS
+from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.init.archives import survey_archive
 from hubwarp.init.draft import Draft
-from hubwarp.init.edge_values import log_edge_values
 from hubwarp.init.experiments import experiments
 from hubwarp.init.survey import TableSurvey
 from hubwarp.init.trial import held_log, import_on_trial
+from hubwarp.init.understood import Imported, understood
 from hubwarp.progress import log
-from hubwarp.store.record import StoreRecord
 
 _SYNTHETIC = """\
 datasets:
@@ -30,6 +30,11 @@ datasets:
   #   labels: {path: labels.csv, id: id, column: label}
   #   normalize: standard
 """
+_FILTERS = {
+    "edges.where": "an edge needs an id at both ends",
+    "labels.where": "a row of totals is no node",
+}
+"""An error about one of these keys comes with a condition that leaves the faulty rows out."""
 _ORDER = (
     "format",
     "path",
@@ -45,13 +50,18 @@ _ORDER = (
 
 
 def starter_config(
-    keys: Mapping[str, object], *, directed: bool | None = None, trial: bool = True, task: str = ""
+    keys: Mapping[str, object],
+    *,
+    directed: bool | None = None,
+    trial: bool = True,
+    task: str = "",
+    show: Callable[[str], object] = print,
 ) -> str:
-    """Returns a first config as YAML text.
+    """Returns a first config as YAML text, and gives `show` a table of how the files were read.
 
     `keys` are dotted keys of the data set, which are taken as they are. `edges.path` alone may be a
     whole data set. With `trial`, the data set is imported to see what further keys it needs. By
-    default the labels tell the `task`.
+    default the labels tell the `task`. What the files leave open raises a `Question`.
     """
     if task not in ("", *TASK_TERMS):
         raise HubwarpError(f"'{task}' is not a task; {suggest(task, TASK_TERMS)}")
@@ -61,6 +71,28 @@ def starter_config(
     if "edges.path" not in keys:
         raise HubwarpError("a graph needs edges; name the file that lists them")
 
+    filters: dict[str, str] = {}
+    while True:
+        draft = _first_draft(keys, task, directed)
+        _add_filters(draft, filters)
+        try:
+            tables, imported = _survey(draft, trial)
+            break
+        except HubwarpError as fault:
+            if fault.key not in _FILTERS or not fault.value or str(fault.value) in filters:
+                raise
+            filters[str(fault.value)] = fault.key
+            log.warning("%s; `%s` now leaves such rows out", fault.cause, fault.key)
+    show(understood(draft, tables, imported))
+    listed = {f"{key}.columns" for key in FEATURE_KEYS} & draft.values.keys()
+    if not trial and listed - set(draft.given):
+        draft.suggest("honest_columns", [], "so that import leaves out what gives the label away")
+    found = imported.record if imported else None
+    dataset = "".join(f"    {line}\n" for line in _lines(draft))
+    return f"{heading}datasets:\n  mine:\n{dataset}{experiments(draft, found)}"
+
+
+def _first_draft(keys: Mapping[str, object], task: str, directed: bool | None) -> Draft:
     edges = keys["edges.path"]
     whole = survey_archive(Path(edges)) if isinstance(edges, str) else None
     if whole and keys.keys() - {"edges.path", "honest_columns"}:
@@ -72,38 +104,43 @@ def starter_config(
     draft.suggest("directed", bool(directed), "if true, a target reads its sources only")
     if directed is not None:
         draft.given.add("directed")
-    found = _survey(draft, trial)
-    listed = {f"{key}.columns" for key in FEATURE_KEYS} & draft.values.keys()
-    if not trial and listed - set(draft.given):
-        draft.suggest("honest_columns", [], "so that import leaves out what gives the label away")
-    dataset = "".join(f"    {line}\n" for line in _lines(draft))
-    return f"{heading}datasets:\n  mine:\n{dataset}{experiments(draft, found)}"
+    return draft
 
 
-def _survey(draft: Draft, trial: bool) -> StoreRecord | None:
-    """Completes the draft, and returns the record of the trial's import if there is one."""
+def _add_filters(draft: Draft, filters: Mapping[str, str]) -> None:
+    """Adds conditions to the `where` of their keys. Labels may lie in a table of features."""
+    values = draft.values
+    for condition, key in filters.items():
+        keys = [key]
+        if key == "labels.where":
+            path = values.get("labels.path", values.get("features.path"))
+            roles = (*FEATURE_KEYS, "labels")
+            keys = [f"{role}.where" for role in roles if values.get(f"{role}.path", "") == path]
+        for each in keys:
+            values[each] = f"({values[each]}) AND {condition}" if each in values else condition
+            draft.notes[each] = [_FILTERS[key]]
+
+
+def _survey(draft: Draft, trial: bool) -> tuple[dict[str, Table], Imported | None]:
+    """Completes the draft, and returns its tables and the trial's import, if there is one."""
     ends = None
+    tables = {}
     if draft.values["format"] == "tables":
         survey = TableSurvey(draft)
         with held_log():
             survey.run()
         TablesSource.parse(draft.source())
         ends = survey.ends
-    found = None
+        tables = survey.tables()
+    imported = None
     if trial and draft.values["format"] in ("tables", "npz"):
-        found = import_on_trial(draft, ends)
+        imported = import_on_trial(draft, ends)
+        found = imported.record
         if found.weighted and found.counts.repeats_removed and draft.table("edges"):
             _note_repeats(draft, found.counts.repeats_removed)
     for warning in draft.warnings:
         log.warning("%s", warning)
-    log_edge_values(draft)
-    if draft.values.get("split.by") == "time" and "split.column" not in draft.values:
-        examples = "links" if draft.task == "links" else "labels"
-        column = draft.values.get("labels.time") or draft.values.get("edges.time")
-        log.info("the %s are split by their times, in column %r", examples, column)
-    elif draft.has_own_split:
-        log.info("the split is %s", draft.notes["split"][0])
-    return found
+    return tables, imported
 
 
 def _note_repeats(draft: Draft, count: int) -> None:

@@ -17,20 +17,23 @@ from hubwarp.data.formats.layout import table_parts
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.ends import edge_columns
 from hubwarp.data.formats.tables.header import Clues, is_number
+from hubwarp.data.formats.tables.kinds import GRAPHS, MATRICES, kind_of
 from hubwarp.data.formats.tables.labels import MISSING, label_columns
 from hubwarp.data.formats.tables.listing import id_column, read_listing
 from hubwarp.data.formats.tables.market import MarketTable
 from hubwarp.data.formats.tables.nodes import Nodes
-from hubwarp.data.formats.tables.opening import kind_of, open_table
+from hubwarp.data.formats.tables.opening import open_table
 from hubwarp.data.formats.tables.splits import columns_like_a_split, mask_columns, own_split
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.formats.tables.typed import mapped_array
 from hubwarp.data.raw import placeholders_among
 from hubwarp.errors import HubwarpError
+from hubwarp.init.archives import has_node_attributes
 from hubwarp.init.columns import (
     USABLE,
     content_of,
     edge_time_column,
+    has_long_tail,
     has_more_values,
     holds_measures,
     holds_names,
@@ -42,6 +45,7 @@ from hubwarp.init.draft import Draft
 from hubwarp.init.edge_values import EdgeValueSurvey
 from hubwarp.init.ends import Ends
 from hubwarp.init.label_rows import OF_EDGES, check_labels_nodes, survey_label_time
+from hubwarp.init.questions import check_all_are_links, check_direction
 from hubwarp.store.encoding import Reading
 
 _COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column", "label.column")
@@ -68,8 +72,9 @@ class TableSurvey:
     def run(self) -> None:
         draft = self._draft
         tables = self._tables
+        self._find_graph_nodes()
         for key in FEATURE_KEYS:
-            if draft.table(key) and self._kind(key) in ("text", "parquet"):
+            if draft.table(key) and self._kind(key) not in MATRICES:
                 tables[key] = self._open(key, FeatureFile, Clues())
         self._find_labels()
         edges_split = self._survey_edges()
@@ -94,12 +99,32 @@ class TableSurvey:
             self._survey_node_split(columns)
         if self._edges:
             self._edges.survey_columns(labels, columns)
-        if draft.task != "links" and not draft.values.get("bipartite") and draft.has_events():
+        may_direct = not self._edges or self._edges.table.directed is None
+        if (
+            may_direct
+            and draft.task != "links"
+            and not draft.values.get("bipartite")
+            and draft.has_events()
+        ):
             draft.suggest("directed", True, "a model tells an edge's source from its target")
         samples = [self._survey_features(key, columns) for key in FEATURE_KEYS if draft.table(key)]
         if not any(map(draft.table, FEATURE_KEYS)):
             draft.notes["features"].insert(0, "none, so a model reads only the structure")
         draft.suggest_normalize(samples)
+
+    def tables(self) -> dict[str, Table]:
+        """Returns the files that are tables, by their keys."""
+        return ({"edges": self._edges.table} if self._edges else {}) | self._tables
+
+    def _find_graph_nodes(self) -> None:
+        """Takes the features from a graph's file, if its nodes have attributes."""
+        draft = self._draft
+        path = draft.values["edges.path"]
+        encoding = draft.values.get("edges.encoding")
+        if "features.path" not in draft.values and has_node_attributes(path, encoding):
+            draft.values["features.path"] = path
+            if encoding:
+                draft.values["features.encoding"] = encoding
 
     def _kind(self, role: str) -> str:
         return kind_of(table_parts(self._draft.values[f"{role}.path"]))
@@ -120,6 +145,9 @@ class TableSurvey:
                     f"{table.path} has only {len(table.names)} columns", f"correct `{key}`"
                 )
             values[key] = table.name_for(len(table.names) + number)
+        if not table.head:
+            what = "edges" if role == "edges" else "rows"
+            raise HubwarpError(f"{table.path} has a header but no {what}; add them")
         return table
 
     def _clues(self) -> Clues:
@@ -142,9 +170,10 @@ class TableSurvey:
         table = self._tables.get("features")
         if "labels.path" in draft.values or draft.table("edges.label"):
             return
-        if table and (
-            draft.table("labels") or table.usual(names.LABEL[:4], table.others()) is not None
-        ):
+        at = table.usual(names.LABEL[:4], table.others()) if table else None
+        if table and at is not None and (draft.task == "links" or self._kind("features") in GRAPHS):
+            at = None if holds_names(table, at) else at  # A graph's file calls a name a label.
+        if table and (draft.table("labels") or at is not None):
             draft.read_from("labels", "features")
         elif draft.table("labels"):
             raise HubwarpError(
@@ -173,6 +202,9 @@ class TableSurvey:
             time_at = edge_time_column(table, table.others(*columns.values(), *taken))
             if time_at is not None:
                 columns["time"] = time_at
+        spare = table.others(*columns.values(), *taken)
+        split = own_split(table, spare)
+        self._ask_about_edges(table, columns, [at for at in spare if at not in split])
         for role, at in columns.items():
             draft.suggest(f"edges.{role}", table.name_for(at))
         if "weight" not in columns and table.others(*columns.values()):
@@ -183,7 +215,22 @@ class TableSurvey:
         self.ends = Ends(table, columns)
         if draft.task != "links" and not draft.table("edges.label"):
             return ""
-        return table.listed(own_split(table, table.others(*columns.values(), *taken)))
+        return table.listed(split)
+
+    def _ask_about_edges(self, table: Table, columns: dict[str, int], spare: list[int]) -> None:
+        """Asks which rows are edges and which way they lead, where no flag and no name tells."""
+        draft = self._draft
+        if "edges.where" not in draft.given and not draft.table("edges.label"):
+            if "weight" in columns and "edges.weight" not in draft.given:
+                spare = [*spare, columns["weight"]]
+            if draft.task != "links":
+                spare = [at for at in spare if names.key(table.names[at]) in names.LINK_MARK]
+            if draft.values.get("labels.path") != draft.values["edges.path"]:
+                check_all_are_links(table, spare)
+        if table.directed is not None:
+            draft.suggest("directed", table.directed, "as the file says")
+        if draft.values.get("directed") and not draft.given & {"edges.source", "edges.target"}:
+            check_direction(table, columns)
 
     def _choose_id(self, role: str, table: Table, usual: int | None, taken: Sequence[int]) -> None:
         at = usual
@@ -210,7 +257,10 @@ class TableSurvey:
         draft.suggest("labels.column", named[0] if len(named) == 1 else named, note)
         if draft.task == "regression" or (draft.task is None and holds_measures(table, found)):
             draft.task = "regression"
-            draft.notes["labels"] = ["`transform: log` suits numbers with a long tail"]
+            if has_long_tail(table, found):
+                draft.suggest("labels.transform", "log", "a few labels dwarf the others")
+            else:
+                draft.notes["labels"] = ["`transform: log` suits numbers with a long tail"]
             return found
         draft.notes["labels"] = ["with two classes, `positive` names the one to detect"]
 
@@ -234,8 +284,9 @@ class TableSurvey:
             if (at := self._ids[role]) is not None
         }
         if "bipartite" not in draft.given:
+            has_nodes = bool(draft.table("features") or draft.table("labels"))
             if draft.table("target_features") or (
-                ends and ends.are_two_kinds(list(with_ids.values()))
+                ends and ends.are_two_kinds(list(with_ids.values()), has_nodes=has_nodes)
             ):
                 draft.suggest("bipartite", True, "sources and targets are two kinds of node")
             else:
@@ -334,8 +385,7 @@ class TableSurvey:
         for why in dict.fromkeys(
             each for each in contents.values() if each not in USABLE and not free
         ):
-            left_out = [at for at, content in contents.items() if content == why]
-            draft.warn(key, f"left out, as {why}: {table.listed(left_out)}")
+            draft.leave_out(key, [table.names[at] for at in contents if contents[at] == why], why)
         if not usable and not free:
             draft.move(key, None)
             draft.notes[key].append(f"{table.path} has no column to learn from")

@@ -5,20 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile
 from hubwarp.data.columns.leaky_columns import LabelLeak, OutcomeLeak, honest_columns
 from hubwarp.data.formats.layout import table_parts
-from hubwarp.data.formats.tables.opening import kind_of
+from hubwarp.data.formats.tables.kinds import kind_of
 from hubwarp.data.report import log_events, log_unseen_ends
 from hubwarp.data.stage import import_unless_leaky
 from hubwarp.errors import HubwarpError
 from hubwarp.init.draft import Draft
 from hubwarp.init.ends import Ends
+from hubwarp.init.understood import SHOWN, Imported
 from hubwarp.progress import log
 from hubwarp.scratch import scratch_in
 from hubwarp.store.links import LinkExamples
-from hubwarp.store.record import StoreRecord
 from hubwarp.store.store import GraphStore
 
 _WHY = {
@@ -49,8 +51,8 @@ def held_log() -> Iterator[list[str]]:
         log.removeFilter(hold)
 
 
-def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
-    """Imports the draft and returns its record. Each error that a key mends costs another try."""
+def import_on_trial(draft: Draft, ends: Ends | None) -> Imported:
+    """Imports the draft, and says what it gave. Each error that a key mends costs another try."""
     # The columns that the survey has listed are not the user's choice.
     listed = [key for key in FEATURE_KEYS if f"{key}.columns" in draft.given]
     while True:
@@ -77,20 +79,17 @@ def import_on_trial(draft: Draft, ends: Ends | None) -> StoreRecord:
             return _reported(GraphStore(scratch / "store"))
 
 
-def _reported(store: GraphStore) -> StoreRecord:
-    """Logs what the store holds, and returns the store's record."""
+def _reported(store: GraphStore) -> Imported:
+    """Logs how the split has turned out, and returns what the store holds."""
     meta = store.meta
     examples = meta.examples
-    goal = f"{len(examples.classes):,} {'numbers to predict' if examples.measures else 'classes'}"
-    if examples.are_pairs:
-        goal = f"{examples.counts.test:,} test links"
-    sizes = (f"{count:,}" for count in (meta.nodes, meta.edges, meta.width))
-    log.info("it imports as %s nodes, %s directed edges, %s features and %s", *sizes, goal)
     if meta.events:
         log_events(store)
     elif examples.are_pairs:
         log_unseen_ends(store.csr, LinkExamples(store).pairs)
-    return meta
+    places = np.arange(min(SHOWN, meta.edges))
+    ends = [store.csr.indices[places], store.csr.indptr.searchsorted(places, "right") - 1]
+    return Imported(meta, store.ids[np.column_stack(ends)].astype(str).tolist())
 
 
 def _leave_out(draft: Draft, leak: LabelLeak) -> None:
@@ -102,6 +101,8 @@ def _leave_out(draft: Draft, leak: LabelLeak) -> None:
         _make_outcomes(draft, leak)
         return
     spec = FeatureFile.parse(draft.table(key), key)
+    for name in set(draft.usable[key]).difference(kept):
+        draft.left_out[key, str(name)] = "it gives the label away"
     _keep_columns(draft, key, kept)
     for kind in ("columns", *FEATURE_KINDS):
         if f"{key}.{kind}" in draft.given:
@@ -143,7 +144,7 @@ def _drop_coarse_times(draft: Draft) -> None:
         and "edges.time" not in draft.given
         and "split.repeats" not in draft.values
     ):
-        del draft.values["edges.time"]
+        draft.left_out["edges", str(draft.values.pop("edges.time"))] = "too few different times"
         draft.notes.pop("split", None)
         draft.warn("edges", "`time` is left out, so that each link has others to read")
 
@@ -164,10 +165,15 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
     if key == "unknown_nodes" and _features_lack_ids(draft):
         if ends and ends.start_above_zero():
             draft.suggest("first_id", 1, "the first row of the features is node 1")
+    elif key.endswith("where"):
+        return  # A filter changes what the survey has seen, so the whole draft is made again.
+    elif key == "unknown_nodes" and any(f"{each}.where" in draft.values for each in FEATURE_KEYS):
+        draft.suggest(key, "drop", "some ids are not among the rows that are read; or add")
     elif key == "edges.weight":
         if key in draft.doubtful and key not in draft.given:
+            column = str(draft.values.get(key))
             draft.suggest(key, False)
-            draft.warn(key, f"left out: {cause}")
+            draft.give_up(key, [column], cause)
     elif key == "split.by" and draft.has_events() and draft.task != "links":
         # A random split would train on later labels than it tests, so the user must ask.
         if draft.table("edges.label"):
@@ -186,7 +192,7 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
             # A random split in its place would let the model train on the future.
             fault.fix += ". To do without the times, set `split.by` to random"
             raise fault
-        del draft.values[key]
+        draft.left_out["edges", str(draft.values.pop(key))] = cause
         draft.warn("edges", f"`time` is left out: {cause}")
     elif key in draft.usable and f"{key}.columns" not in draft.given:
         kept = [name for name in draft.usable[key] if str(name) != fault.column]
@@ -194,4 +200,4 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
             _keep_columns(draft, key, kept)
         elif key not in FEATURE_KEYS:
             draft.move(key, None)
-        draft.warn(key, f"left out: {cause}")
+        draft.give_up(key, [str(fault.column)], cause)

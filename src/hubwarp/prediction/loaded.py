@@ -154,7 +154,7 @@ class LoadedRun:
         """Yields the predictor's answer, with any DataFrames written to temporary files for it."""
         with told_for_python(), scratch_folder() as scratch:
             given = {role: each for role, each in tables.items() if each is not None}
-            paths = {role: as_file(each, role, scratch) for role, each in given.items()}
+            paths = {role: [as_file(each, role, scratch)] for role, each in given.items()}
             if paths and "edges" not in paths:
                 raise HubwarpError("new features need their graph; give `edges` too")
             if paths:

@@ -1,5 +1,6 @@
 """A `Question` is what a caller asks of a run. Some can be refused before any graph is read."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset, FileSource, TablesSource
 from hubwarp.errors import HubwarpError
-from hubwarp.init.archives import survey_archive
+from hubwarp.init.archives import has_node_attributes, survey_archive
 from hubwarp.store.record import StoreRecord
 
 UNSEEN_NODES = (
@@ -85,17 +86,20 @@ def serves_unseen_nodes(settings: Settings, trained: StoreRecord) -> bool:
 
 
 def new_graph(
-    edges: Path, features: Path | None = None, target_features: Path | None = None
+    edges: Sequence[Path], features: Sequence[Path] = (), target_features: Sequence[Path] = ()
 ) -> FileSource:
-    """Returns the `source` of these tables.
+    """Returns the `source` of these tables, each of which may come in several files.
 
-    `edges` alone may be a whole data set, such as an npz file.
+    `edges` alone may be a whole data set, such as an npz file, or a graph's file with its nodes.
     """
-    whole = None if features or target_features else survey_archive(edges)
+    is_alone = len(edges) == 1 and not (features or target_features)
+    whole = survey_archive(edges[0]) if is_alone else None
     if whole:
         given = whole.source()
     else:
-        given = {"format": "tables", "edges": str(edges), "features": features and str(features)}
-    if target_features:
-        given |= {"bipartite": True, "target_features": str(target_features)}
+        if is_alone and has_node_attributes(str(edges[0])):
+            features = edges
+        tables = {"edges": edges, "features": features, "target_features": target_features}
+        given = {key: list(map(str, paths)) for key, paths in tables.items() if paths}
+        given |= {"format": "tables", "bipartite": True if target_features else None}
     return cast(FileSource, Dataset.parse({"name": "new", "source": given}).source)

@@ -41,6 +41,8 @@ class Reading(Fields):
     """The edge list's column of sources, by name or number from 1, as are `target` and `weight`."""
     target: str | int | None = None
     weight: str | int | None = None
+    where: str | None = None
+    """The SQL that chose the edge list's rows."""
     id: str | None = None
     """The feature table's column of ids."""
     named: bool = False

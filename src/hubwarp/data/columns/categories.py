@@ -3,12 +3,13 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from hubwarp.data.columns.encoders import Category, category_encoder
+from hubwarp.data.formats.tables.names import one_spelling
 from hubwarp.data.formats.tables.numbers import GAPS
 from hubwarp.data.raw import FeatureSet
 from hubwarp.errors import HubwarpError
@@ -42,13 +43,13 @@ def hot_columns(
     position = {value: place for place, value in enumerate(known)}
     # The last entry stands for an empty cell, whose code is -1.
     cells = [set(encoder.transform(cell)) for cell in column.values] + [set()]
-    lost: list[str] = []
-    if new_graph:
-        found = set[str]().union(*cells)
-        lost = [value for value in known if value not in found and value.lower() in GAPS]
-        if unknown := found.difference(known):
-            respelt = respellings(unknown, known)
-            cells = [{respelt.get(value, value) for value in cell} for cell in cells]
+    found = set[str]().union(*cells)
+    lost = [value for value in known if new_graph and value not in found and value.lower() in GAPS]
+    if unknown := sorted(found.difference(known)):
+        respelt = respellings(unknown, known) if new_graph else _variants(unknown, known)
+        cells = [{respelt.get(value, value) for value in cell} for cell in cells]
+        if respelt and not new_graph:
+            log.warning("column '%s': %r is read as %r", name, *next(iter(respelt.items())))
     places = [sorted(position[value] for value in cell if value in position) for cell in cells]
     indptr = np.cumsum([0, *map(len, places)])
     indices = np.array([place for each in places for place in each], np.int32)
@@ -75,7 +76,7 @@ def hot_columns(
     return by_cell[column.codes], len(new)
 
 
-def respellings(unknown: Iterable[str], known: Sequence[str]) -> dict[str, str]:
+def respellings(unknown: Collection[str], known: Sequence[str]) -> dict[str, str]:
     """Maps each unknown value to the known category of which it is another spelling.
 
     pandas and spreadsheets turn 01 into 1 or 1.0, and true into TRUE or 1.
@@ -88,4 +89,12 @@ def respellings(unknown: Iterable[str], known: Sequence[str]) -> dict[str, str]:
     keys = list(map(plain, known))
     counts = Counter(keys)
     meant = {key: value for key, value in zip(keys, known, strict=True) if counts[key] == 1}
-    return {value: meant[plain(value)] for value in unknown if plain(value) in meant}
+    respelt = {value: meant[plain(value)] for value in unknown if plain(value) in meant}
+    return _variants(unknown, known) | respelt
+
+
+def _variants(unknown: Collection[str], known: Sequence[str]) -> dict[str, str]:
+    """Maps each unknown value to the known category from which it differs only in letter case."""
+    spelt = one_spelling([*known, *unknown])
+    categories = set(known)
+    return {value: spelt[value] for value in unknown if spelt[value] in categories}

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hubwarp.data.formats.tables.names import one_spelling
 from hubwarp.data.formats.tables.numbers import Cells, as_lists, seconds
 from hubwarp.store.encoding import Reading
 
@@ -98,7 +99,8 @@ class Category(ColumnEncoder[str]):
 
     def fit(self, column: Iterable[str]) -> None:
         """`column` holds the distinct cells of the training nodes."""
-        self.categories = sorted({category for cell in column for category in self.transform(cell)})
+        found = sorted({category for cell in column for category in self.transform(cell)})
+        self.categories = sorted(set(one_spelling(found).values()))
 
     def transform(self, piece: str) -> list[str]:
         """Returns the categories that one cell has, whether or not they got a column."""
@@ -118,6 +120,13 @@ class MultiHot(Category):
         return listed(piece)
 
 
+class Words(MultiHot):
+    """A cell lists categories with spaces between them."""
+
+    def transform(self, piece: str) -> list[str]:
+        return piece.split()
+
+
 def listed(cell: str) -> list[str]:
     """Returns the values in a cell such as `a|b`, `3, 17`, `3 17` or `['a', 'b']`."""
     separator = r"[,;|]" if re.search(r"[^\d\s\[\]]", cell) else r"\s"
@@ -127,7 +136,7 @@ def listed(cell: str) -> list[str]:
 
 # A kind's name is its key in `FeatureFile`. A column that no key lists is a `number`.
 NUMBER_KINDS = {"number": Number, "dates": Date, "vectors": Vector}
-CATEGORY_KINDS = {"categorical": Category, "multi_hot": MultiHot}
+CATEGORY_KINDS = {"categorical": Category, "multi_hot": MultiHot, "words": Words}
 
 
 def category_encoder(reading: Reading, name: str, categories: Sequence[str] = ()) -> Category:

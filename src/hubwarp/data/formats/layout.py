@@ -16,6 +16,11 @@ from hubwarp.files import user_path
 
 PLANETOID_PARTS = ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index")
 _OGB_SPLIT = re.compile(r"split/[^/]+/([^/]+\.gz|(valid|test|split_dict)\.pt)")
+_TABLE_LOGS = {
+    "Delta Lake": "_delta_log/*",
+    "Iceberg": "metadata/*.metadata.json",
+    "Hudi": ".hoodie/hoodie.properties",
+}
 
 
 def _one_file(source: Any) -> dict[str, Path]:
@@ -183,7 +188,19 @@ def _parts(start: Path, given: Path) -> list[Path]:
     files = [each for each in files if each.is_file() and each.stat().st_size]
     if not files:
         raise HubwarpError(f"no file is at {path} (looked from {Path.cwd()}); correct the path")
+    _refuse_versioned(files)
     return sorted(files, key=_in_counting_order)
+
+
+def _refuse_versioned(files: Sequence[Path]) -> None:
+    """Refuses the files of a table that has a log, as they also hold the rows that were deleted."""
+    for folder in {parent for file in files for parent in file.absolute().parents}:
+        for name, pattern in _TABLE_LOGS.items():
+            if any(folder.glob(pattern)):
+                raise HubwarpError(
+                    f"{folder} is a table of {name}, whose files also hold deleted rows; export "
+                    "its current rows as Parquet"
+                )
 
 
 def _in_counting_order(path: Path) -> str:

@@ -17,9 +17,9 @@ from hubwarp.config.sources import OgbSource
 from hubwarp.data.formats.archives import Archive, NpzArchive, NpzArray
 from hubwarp.data.formats.edge_means import edge_means
 from hubwarp.data.formats.layout import ogb_split_files
-from hubwarp.data.formats.ogb_csv import CsvArray
 from hubwarp.data.formats.ogb_splits import is_link_layout, link_splits, node_splits, required
 from hubwarp.data.formats.reading import ReadRequest
+from hubwarp.data.formats.tables.matrices import CsvArray
 from hubwarp.data.raw import RawGraph, in_blocks
 from hubwarp.errors import HubwarpError
 from hubwarp.files import check_room, user_path
@@ -153,7 +153,8 @@ def _labels(files: Mapping[str, Path], nodes: int | None) -> np.ndarray:
     # A missing label may be an empty line. The node count tells if such lines are only spacing.
     table = CsvArray(_CSV_LABELS, required(files, _CSV_LABELS), gaps="lines")
     labels = table.read()
-    return table._replace(gaps="cells").read() if nodes and len(labels) > nodes else labels
+    filled = table._replace(gaps="cells").read() if nodes and len(labels) > nodes else labels
+    return filled if len(filled) == nodes else labels
 
 
 def _add_weights(raw: RawGraph, weights: _Array) -> None:

@@ -10,7 +10,6 @@ from hubwarp.config.sources import PlanetoidSource
 from hubwarp.data.formats.layout import PLANETOID_PARTS
 from hubwarp.data.formats.pickles import load_pickle
 from hubwarp.data.formats.reading import ReadRequest
-from hubwarp.data.formats.tables.text import text_blocks
 from hubwarp.data.raw import RawGraph, checked_nodes
 from hubwarp.errors import HubwarpError
 
@@ -36,7 +35,7 @@ def _load(path: Path) -> Any:
 
 def _read_index(path: Path) -> np.ndarray:
     try:
-        return np.array("".join(text_blocks(path, None)).split(), np.int64)
+        return np.array(path.read_text("utf-8-sig").split(), np.int64)
     except (ValueError, OverflowError) as error:
         raise HubwarpError(
             f"{path.name} holds more than node numbers ({str(error)[:80]}); list one a line"

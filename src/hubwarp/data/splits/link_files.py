@@ -17,13 +17,20 @@ from hubwarp.store.encoding import Reading
 from hubwarp.store.record import SIDES
 
 
-def added_ends(source: TablesSource) -> list[pa.Array]:
-    """Returns the files' source and target ids, which `unknown_nodes: add` makes nodes."""
-    if source.unknown_nodes != "add" or not source.links:
-        return []
-    like_edges = Reading(source=source.edges.source, target=source.edges.target)
-    tables = [table for _, table in _tables(source, like_edges, ())]
-    return [joined([table.ids[end] for table in tables]) for end in range(2)]
+def link_ends(source: TablesSource, edges: Reading, known: Sequence[pa.Array]) -> list[pa.Array]:
+    """Returns the files' sources and targets that are not `known`, which has each type's ids.
+
+    An id that is only spelt otherwise, and a file without any known id, are left to be refused.
+    """
+    types = [NodesById(np.asarray(ids), np.arange(len(ids)), "") for ids in known]
+    ends = [types[0], types[-1]]
+    new: list[list[pa.Array]] = [[], []]
+    for _, table in _tables(source, edges, ends):
+        is_new = [end.find_respelt(ids) < 0 for end, ids in zip(ends, table.ids, strict=True)]
+        if source.unknown_nodes == "add" or not np.all(is_new):
+            for parts, ids, chosen in zip(new, table.ids, is_new, strict=True):
+                parts.append(ids.filter(chosen))
+    return list(map(joined, new))
 
 
 def given_links(source: FileSource | SyntheticSource, raw: RawGraph) -> Mapping[str, np.ndarray]:

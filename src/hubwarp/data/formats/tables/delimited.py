@@ -1,193 +1,146 @@
-"""This module reads CSV, TSV and whitespace-delimited text.
+"""This module reads CSV, TSV and other delimited text as a table, block by block."""
 
-pyarrow splits the text, but cannot handle comments, blanks before a quote, or rows that differ in
-their trailing delimiters. A block with any of these goes to the csv module.
-"""
-
-import itertools
-import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from hubwarp.config.tables import Dialect
-from hubwarp.data.formats.tables.head import TextLayout
-from hubwarp.data.formats.tables.rows import SPACE, Row, split_rows
+from hubwarp.config.tables import Dialect, EdgeFile
+from hubwarp.data.formats.tables.header import TextLayout
+from hubwarp.data.formats.tables.rows import COMMENT, Syntax
 from hubwarp.data.formats.tables.table import RowBatch, Table, numbered
 from hubwarp.data.formats.tables.text import text_blocks
 from hubwarp.errors import HubwarpError
-from hubwarp.progress import log
 
 _MAX_QUOTED_BYTES = 16 * 2**20
-_COMMENT = re.compile(r"^\s*[#%]+( |$)", re.MULTILINE)
+OR_ADJACENCY = "If each row lists a node and then its neighbours, set `edges.adjacency` to true"
 
 
 class DelimitedTable(Table):
-    """This is a table in a text file, which is read block by block."""
+    """This is a table in text. Comments, empty rows and repeats of the header are skipped."""
 
-    def __init__(self, path: Path, dialect: Dialect, layout: TextLayout) -> None:
+    def __init__(self, path: Path, dialect: Dialect, layout: TextLayout, text: str = "") -> None:
+        """Any `text` is read in place of the file."""
         self.path = path
         self.head = layout.head
         self.dialect = dialect
         self.named = bool(layout.names)
         self.names = layout.names or numbered(layout.width)
         self.delimiter = layout.delimiter
-        self._layout = layout
         self.keeps_empty_rows = False
+        self._layout = layout
+        self._text = text
+        self._syntax = Syntax(layout.delimiter)
+        self._has_words = any(name and not name.isdigit() for name in self.names)
+        """Only a header with words can be told from data, where joined files repeat it."""
         self._first_rows: list[int] = []
         """This holds the number of the first row of each block that has been read."""
-        self._noted: set[str] = set()
-        self._word_column = next(
-            (at for at, name in enumerate(self.names) if name and not name.isdigit()), None
-        )
-        """This is the first column with a word for a name. It reveals a repeat of the header.
-
-        Headers repeat in files that were concatenated.
-        """
 
     def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         first = 0
         for index, (line, block) in enumerate(self._blocks()):
             self._first_rows[index : index + 1] = [first]
-            cells = None if self.keeps_empty_rows else self._regular(block, columns)
-            if cells is None:
-                rows = [row.cells for row in self._rows(line, block)]
-                cells = [pa.array([row[at] for row in rows], pa.string()) for at in columns]
-            if count := len(cells[0]):
+            cells = self._parsed(line, block, columns)[0]
+            if len(cells[0]):
                 yield RowBatch(first, cells)
-            first += count
+            first += len(cells[0])
 
     def place(self, row: int) -> str:
         """Finds a row's line by reading the file again, as batches do not keep line numbers."""
         index = bisect_right(self._first_rows, row) - 1
-        rows = self._rows(*next(itertools.islice(self._blocks(), index, None)))
-        found = next(itertools.islice(rows, row - self._first_rows[index], None), None)
-        return f"line {found.line}" if found else super().place(row)
+        line, block = next(islice(self._blocks(), index, None))
+        lines = np.delete(self._lines(line, block), self._parsed(line, block, [0])[1])
+        at = row - self._first_rows[index]
+        return f"line {lines[at]}" if at < len(lines) else super().place(row)
 
     def _blocks(self) -> Iterator[tuple[int, str]]:
-        """Yields the data in blocks of whole rows, each after the number of its first line."""
+        """Yields the data in tidied blocks of whole rows, each with its first line's number."""
+        syntax = self._syntax
         skip = self._layout.skip
-        if self.keeps_empty_rows:
-            skip -= self._layout.empty_above
         line = 1 + skip
-        closed = _closed_cells(self._layout.delimiter)
-        blocks = text_blocks(self.path, self.dialect.encoding, self._is_skipped)
+        from_file = text_blocks(self.path, self.dialect.encoding, self._is_filler)
+        blocks = map(syntax.marked, [self._text] if self._text else from_file)
         for block in blocks:
             if skip:
                 *skipped, block = block.split("\n", skip)
                 skip -= len(skipped)
-            block = block.replace("\t", " ") if self.delimiter == SPACE else block
-            while '"' in block:
-                match = closed.match(block)
-                if not match or match.end() >= len(block):
-                    break
-                is_too_long = len(block) - match.end() > _MAX_QUOTED_BYTES
-                more = "" if is_too_long else next(blocks, "")
+            while (closed := syntax.closed_length(block)) < len(block):
+                more = next(blocks, "") if len(block) - closed < _MAX_QUOTED_BYTES else ""
                 if not more:
-                    line += block.count("\n", 0, match.end())
+                    line += block.count("\n", 0, closed)
                     raise HubwarpError(
                         f"{self.path}, line {line}: a quote opens and is not closed; close it"
                     )
                 block += more
-            yield line, block
+            if block:
+                yield line, syntax.tidied(block)
             line += block.count("\n")
 
-    def _is_skipped(self, line: str) -> bool:
-        """Tells whether a line is filler. The line is judged alone, without following quotes."""
-        cells = line.split(None if self.delimiter == SPACE else self.delimiter)
-        row = Row(0, [cell.strip(' \t"') for cell in cells], line)
-        return not any(row.cells) or row.is_comment(self._layout.width) or self._is_header(row)
-
-    def _is_header(self, row: Row) -> bool:
-        return self._word_column is not None and row.cells[: self._layout.width] == self.names
-
-    def _regular(self, block: str, columns: Sequence[int]) -> list[pa.Array] | None:
-        """Returns the columns as pyarrow parses them, or None if the block needs the csv module."""
+    def _parsed(
+        self, line: int, block: str, columns: Sequence[int]
+    ) -> tuple[list[pa.Array], np.ndarray]:
+        """Returns the block's `columns`, and the positions of the rows that are skipped."""
         layout = self._layout
-        if ("#" in block or "%" in block) and _COMMENT.search(block):
-            return None
-        if layout.delimiter == SPACE and '"' not in block:
-            block = _single_spaced(block)
-        elif '"' in block and _has_loose_quotes(block, layout.delimiter):
-            return None
-        names = numbered(layout.cells)
-        read = {*columns, self._word_column or 0}
-        types = dict.fromkeys([names[at] for at in read] + names[layout.width :], pa.string())
-        try:
-            content = block.encode()
-            table = read_csv(
-                pa.BufferReader(content),
-                ReadOptions(use_threads=False, column_names=names, block_size=len(content) + 1),
-                ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
-                ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
-            )
-        except pa.ArrowInvalid:
-            return None
-        if any(pc.any(pc.not_equal(table[name], "")).as_py() for name in names[layout.width :]):
-            return None
-        cells = {at: pc.utf8_trim_whitespace(table[names[at]].combine_chunks()) for at in read}
-        word_column = self._word_column
-        if word_column is not None and _holds(cells[word_column], self.names[word_column]):
-            return None
-        may_have_empty_rows = all(_holds(each, "") for each in cells.values())
-        return None if may_have_empty_rows else [cells[at] for at in columns]
+        beyond = range(layout.width, layout.cells)
+        read = [*dict.fromkeys(columns), *beyond]
+        found, misfits = self._syntax.parse(
+            block, layout.cells, read, keep_empty=self.keeps_empty_rows
+        )
+        cells = dict(zip(read, found, strict=True))
+        skipped = np.array([row.number - 1 for row in misfits], int)
+        for row in misfits:
+            if not self._is_filler(row.text):
+                raise self._misfit(self._lines(line, block)[row.number - 1], row.actual_columns)
+        positions = np.delete(np.arange(len(found[0]) + len(misfits)), skipped)
+        for at in beyond:
+            filled = pc.index(pc.equal(cells[at], ""), False).as_py()
+            if filled >= 0:
+                raise self._misfit(self._lines(line, block)[positions[filled]], at + 1)
+        # A row that has no data in the columns that are read may have some in the others.
+        if self._lack_data(cells).any():
+            whole = self._syntax.parse(
+                block, layout.cells, range(layout.width), keep_empty=self.keeps_empty_rows
+            )[0]
+            lacking = self._lack_data(dict(enumerate(whole)))
+            cells = {at: each.filter(~lacking) for at, each in cells.items()}
+            skipped = np.append(skipped, positions[lacking])
+        return [cells[at] for at in columns], skipped
 
-    def _rows(self, line: int, block: str) -> Iterator[Row]:
-        width = self._layout.width
-        for row in split_rows(block.split("\n")[:-1], self._layout.delimiter, line):
-            if not any(row.cells):
-                if self.keeps_empty_rows:
-                    yield row._replace(cells=[""] * width)
-            elif row.is_comment(width):
-                self._note(row, "comments")
-            elif self._is_header(row):
-                self._note(row, "repeats of the header")
-            elif row.fits(width):
-                yield row
-            else:
-                found = max(row.reach, min(len(row.cells), width))
-                raise HubwarpError(
-                    f"{self.path}, line {row.line}: the row has {found} cells, but the table has "
-                    f"{width} columns",
-                    f"give every cell, quote those that hold {self.delimiter!r}, or set the "
-                    "table's `delimiter`",
-                    file=self.path,
-                )
+    def _lack_data(self, cells: Mapping[int, pa.Array]) -> np.ndarray:
+        """Tells for each row whether its `cells` are all empty, or all repeat the header."""
+        rows = len(next(iter(cells.values())))
+        are_empty = np.full(rows, not self.keeps_empty_rows)
+        are_names = np.full(rows, self._has_words)
+        for at, each in cells.items():
+            if are_empty.any():
+                are_empty &= pc.binary_length(each).to_numpy() == 0
+            if are_names.any() and at < len(self.names):
+                are_names &= pc.equal(each, self.names[at]).to_numpy(zero_copy_only=False)
+        return are_empty | are_names
 
-    def _note(self, row: Row, kind: str) -> None:
-        if kind not in self._noted:
-            self._noted.add(kind)
-            log.info("%s: %s are skipped, first on line %d", self.path, kind, row.line)
+    def _is_filler(self, line: str) -> bool:
+        """Tells whether a line holds no data. The line is judged alone, without its quotes.
 
+        An id may begin with # or % too, so that sign must stand alone, or the row must not fit.
+        """
+        cells = [cell.strip(' \t"') for cell in self._syntax.marked(line).split(self._syntax.mark)]
+        is_comment = cells[0][:1] in ("#", "%") and len(cells) != self._layout.cells
+        is_header = self._has_words and cells == self.names
+        return not any(cells) or is_comment or is_header or bool(COMMENT.match(line))
 
-def _holds(cells: pa.Array, text: str) -> bool:
-    return bool(pc.any(pc.equal(cells, text)).as_py())
+    def _lines(self, line: int, block: str) -> list[int]:
+        return [n for n, _ in self._syntax.texts(block, line, keep_empty=self.keeps_empty_rows)]
 
-
-def _closed_cells(delimiter: str) -> re.Pattern[str]:
-    """Returns a pattern that matches cells up to the first whose quote stays open.
-
-    A cell of several lines must end at its closing quote.
-    """
-    ends = re.escape(delimiter) + r"\n"
-    plain = rf'(?! *")[^{ends}]*+'
-    one_line = rf' *+"(?:[^"\n]++|"")*+"[^{ends}]*+'
-    several = r' *+"(?:[^"]++|"")*+" *'
-    return re.compile(rf"(?:(?:{plain}|{one_line}|{several})[{ends}])*+")
-
-
-def _has_loose_quotes(block: str, delimiter: str) -> bool:
-    """Tells whether spaces may precede a quote, which pyarrow would then take as text."""
-    if delimiter == SPACE:
-        return _single_spaced(block) != block
-    return ' "' in block and bool(re.search(rf'(?m)(^|{re.escape(delimiter)}) +"', block))
-
-
-def _single_spaced(block: str) -> str:
-    while "  " in block:
-        block = block.replace("  ", " ")
-    return block.replace("\n ", "\n").replace(" \n", "\n").removeprefix(" ")
+    def _misfit(self, line: int, cells: int) -> HubwarpError:
+        fix = f"give every cell, quote those that hold {self.delimiter!r}, or set the table's "
+        fix += "`delimiter`"
+        return HubwarpError(
+            f"{self.path}, line {line}: the row has {cells} cells, but the table has "
+            f"{self._layout.width} columns",
+            f"{fix}. {OR_ADJACENCY}" if isinstance(self.dialect, EdgeFile) else fix,
+            file=self.path,
+        )

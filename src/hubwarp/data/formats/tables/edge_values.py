@@ -49,7 +49,7 @@ class ValueColumns:
         elif label and label.expression:
             named = (spec.source, spec.target, spec.time)
             roles = [table.find(column) for column in named if column]
-            inputs = Expression(table, label.expression, "edges.label").inputs
+            inputs = Expression(table, label.expression, "edges.label.expression").inputs
             inputs = [at for at in inputs if at not in roles]
             numbers = {at: "number" for at in inputs if is_numeric(table, at)}
             outcomes = numbers | {at: features[at] for at in inputs if at in features} | outcomes
@@ -134,7 +134,7 @@ class ValueColumns:
     def _labels(self, spec: EdgeLabel, numeric: bool) -> tuple[np.ndarray, Sequence[str]]:
         table = self.table
         if spec.expression:
-            table = Expression(table, spec.expression, "edges.label")
+            table = Expression(table, spec.expression, "edges.label.expression")
         columns = [0] if spec.expression else self.label_inputs
         if numeric:
             if spec.positive is not None:

@@ -1,15 +1,17 @@
 """This module reads an edge list, or an adjacency matrix in a Matrix Market file."""
 
+import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hubwarp.config.sources import TablesSource
-from hubwarp.data.formats.tables.ids import Distinct, joined, read_ids
+from hubwarp.data.formats.tables.expression import Expression, Filtered, filtered
+from hubwarp.data.formats.tables.ids import Distinct, as_text, joined, read_ids
 from hubwarp.data.formats.tables.listing import read_listing
 from hubwarp.data.formats.tables.market import MarketTable
 from hubwarp.data.formats.tables.nodes import Nodes
@@ -18,6 +20,7 @@ from hubwarp.data.formats.tables.splits import check_parts, own_split, row_split
 from hubwarp.data.formats.tables.table import RowBatch, Table
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log, progress
+from hubwarp.store.encoding import Reading
 from hubwarp.store.record import SIDES
 
 _MOST_IN_A_LOOKUP = 2**23
@@ -53,11 +56,8 @@ class EdgeTable:
             hint = "; `edges.weight` can name one" if "weight" not in columns else ""
             log.info("%s: columns that are not used: %s%s", table.path, table.listed(unused), hint)
 
-    def scan(self, distinct: Sequence[Distinct | None], more: Sequence[pa.Array] = ()) -> None:
-        """Reads the edges' weights and times, and collects each end's ids in its `distinct`.
-
-        `more` holds further ids to collect, for the sources and the targets in turn.
-        """
+    def scan(self, distinct: Sequence[Distinct | None]) -> None:
+        """Reads the edges' weights and times, and collects each end's ids in its `distinct`."""
         table = self.table
         columns = self._columns
         weights = []
@@ -67,11 +67,11 @@ class EdgeTable:
         with self._spool.open("wb") as file, progress("parse edges", None, "edges") as advance:
             for first, found in table.batches(list(columns.values())):
                 cells = dict(zip(columns, found, strict=True))
-                ends = [read_ids(table, columns[end], first, cells[end]) for end in SIDES]
+                ends = [read_ids(table, columns[n], first, cells[n], "edges.where") for n in SIDES]
                 batch = pa.record_batch(ends, names=SIDES)
                 with pa.ipc.new_stream(file, batch.schema) as writer:
                     writer.write(batch)
-                for ids, gathered in zip([*ends, *(() if first else more)], cycle(distinct)):
+                for ids, gathered in zip(ends, distinct, strict=True):
                     if gathered:
                         gathered.add(ids)
                 if "weight" in cells:
@@ -152,6 +152,31 @@ class EdgeTable:
                 if sum(map(len, held)) >= least or file.tell() == size:
                     yield [joined([each[end].chunk(0) for each in held]) for end in SIDES]
                     held = []
+        pa.default_memory_pool().release_unused()  # Building the graph needs the most memory.
+
+
+def with_both_ends(table: Table, columns: Mapping[str, int]) -> Table:
+    """Returns the table without the rows that lack an id at either end."""
+    kept = [np.empty(0, bool)]
+    for _, ends in table.batches([columns[end] for end in SIDES]):
+        kept.append(np.all([np.asarray(pc.not_equal(as_text(ids), "")) for ids in ends], axis=0))
+    is_whole = np.concatenate(kept)
+    if is_whole.all() or not is_whole.any():
+        return table
+    log.warning("%s: %s rows lack an id, and are dropped", table.path, f"{(~is_whole).sum():,}")
+    return Filtered(table, is_whole)
+
+
+def filtered_like(table: Table, trained: Reading) -> Table:
+    """Gives new edges the `where` of training, if they have its columns and none of their own."""
+    if table.dialect.where or not trained.where:
+        return table
+    try:
+        Expression(table, trained.where, "where")
+    except HubwarpError:
+        log.warning("%s lacks a column of %r, so all its rows are edges", table.path, trained.where)
+        return table
+    return filtered(table, trained.where, logging.WARNING)
 
 
 def read_adjacency(

@@ -5,9 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
+import pyarrow.compute as pc
+
 from hubwarp.config.tables import EdgeFile
 from hubwarp.data.formats.tables import names
+from hubwarp.data.formats.tables.delimited import OR_ADJACENCY
+from hubwarp.data.formats.tables.expression import is_numeric
 from hubwarp.data.formats.tables.header import is_number, shape
+from hubwarp.data.formats.tables.ids import as_text
+from hubwarp.data.formats.tables.numbers import GAPS
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError
 from hubwarp.store.encoding import Reading
@@ -22,6 +28,8 @@ _ONE_KIND = re.compile(
     "friend|follow|send|receiv|recipient|parent|child|pay|cit|call|manag|winner|loser|head|tail|"
     "origin|trust|neighbo|repl|mention|refer|buyer|seller"
 )
+_YES = {"1", "1.0", "true", "t", "yes", "y", "positive", "pos"}
+_NO = {"0", "0.0", "false", "f", "no", "n", "negative", "neg"}
 _MOST_COLUMNS_OF_A_LIST = 6
 """A table with at most this many free columns is taken for a list, however few its rows."""
 _MANY_VALUES = 10
@@ -39,16 +47,23 @@ def edge_columns(
     found = named_columns(table, spec, earlier, taken)
     free = table.others(*found.values(), *taken)
     missing = [role for role in ("source", "target") if role not in found]
-    found |= dict(zip(missing, free, strict=False))
+    guessed = free[: len(missing)]
+    is_reversed = len(guessed) == 2 and names.source_among(*(table.names[at] for at in guessed))
+    found |= dict(zip(missing, guessed[::-1] if is_reversed else guessed, strict=False))
     if not {"source", "target"} <= set(found) or len(set(found.values())) < len(found):
+        cause = f"{table.path} needs a column of sources and another of targets, but has "
+        if len(table.names) > 1:
+            raise HubwarpError(
+                cause + table.listed(range(len(table.names))),
+                "set `edges.source` and `edges.target`, or the table's `delimiter`",
+                key="edges.delimiter",
+            )
         raise HubwarpError(
-            f"{table.path} needs a column of sources and another of targets, but has "
-            f"{table.listed(range(len(table.names)))}",
-            "set `edges.source` and `edges.target`, or the table's `delimiter`",
-            key="edges.delimiter",
+            f"{cause}one column, with cells such as {[table.names, *table.head][-1][0][:60]!r}",
+            f"set `edges.delimiter` to what divides the cells, such as ::. {OR_ADJACENCY}",
         )
     if len(free) > len(missing) > 0:
-        _check_guess(table, (found["source"], found["target"]), free[: len(missing)], free)
+        _check_guess(table, (found["source"], found["target"]), guessed, free)
     return found
 
 
@@ -63,6 +78,25 @@ def suggests_two_kinds(table: Table, columns: Mapping[str, int]) -> bool:
         for at, space in zip(ends, spaces, strict=True)
     }
     return len(stems - {""}) == 2 and bool(source & target) and not any(map(_ONE_KIND.match, stems))
+
+
+def row_conditions(table: Table, at: int) -> list[str]:
+    """Returns SQL for the rows that say yes and those that say no, if the whole column says so.
+
+    Such a column may mark which rows are links, as in a table of clicks and impressions.
+    """
+    noes = {*_NO, "-1"} if names.key(table.names[at]) in names.LINK_MARK else _NO
+    values = {row[at].lower() for row in table.head}
+    batches = table.batches([at])
+    while values <= {*_YES, *noes, *GAPS} and (batch := next(batches, None)):
+        values.update(pc.utf8_lower(as_text(batch.columns[0]).unique()).to_pylist())
+    yes, no = sorted(values & _YES), sorted(values & noes)
+    if not (yes and no) or values.difference(yes, no, GAPS):
+        return []
+    column = names.in_sql(table.names[at])
+    if is_numeric(table, at):
+        return [f"{column} = 1", f"{column} < 1"]
+    return [f"lower({column}) IN ({', '.join(map(repr, words))})" for words in (yes, no)]
 
 
 def named_columns(

@@ -1,20 +1,28 @@
-"""An `Expression` is a table with one column, which SQLite computes from another table's rows."""
+"""This module has SQLite compute on a table's rows: a column of labels, or the filter `where`."""
 
+import logging
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hubwarp.config.tables import Dialect
 from hubwarp.data.formats.tables.header import is_number
-from hubwarp.data.formats.tables.ids import as_text
+from hubwarp.data.formats.tables.ids import TEXT, as_text
 from hubwarp.data.formats.tables.numbers import GAPS, Numbers
 from hubwarp.data.formats.tables.table import RowBatch, Table
+from hubwarp.data.formats.tables.typed import read_head
 from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
 
 _LONGEST_VALUE = 2**16
-_ROWS_AT_ONCE = 2**16
 
 
 class Expression(Table):
@@ -23,9 +31,12 @@ class Expression(Table):
     A condition gives 1 or 0. A gap is NULL, and a result of NULL is an empty cell.
     """
 
-    def __init__(self, table: Table, text: str, key: str) -> None:
+    def __init__(self, table: Table, text: str, key: str, *, as_condition: bool = False) -> None:
+        """`key` is the config's key that holds the `text`."""
         self._table = table
         self._text = text
+        self._sql = f"({text}\n) IS TRUE" if as_condition else f"({text}\n)"
+        self._words = pa.array(re.findall("'([^']*)'", text), TEXT)
         self._key = key
         self.path = table.path
         self.names = [text]
@@ -43,21 +54,30 @@ class Expression(Table):
             if is_numeric(table, at)
         }
         insert = f"INSERT INTO edges VALUES ({', '.join('?' * len(self.inputs))})"
-        select = f"SELECT CAST(({self._text}\n) AS TEXT) FROM edges ORDER BY _rowid_"
+        select = f"SELECT CAST({self._sql} AS TEXT) FROM edges ORDER BY _rowid_"
         with self._database(self.inputs) as database:
             for first, cells in table.batches(self.inputs):
+                # SQLite is slow, so it sees each combination of cells once.
+                codes, rows = _distinct_rows(cells)
                 values = [
-                    pa.array(parsers[at].of(RowBatch(first, [each]))[:, 0], from_pandas=True)
-                    if at in parsers
-                    else _without_gaps(as_text(each))
+                    self._values(RowBatch(first, [each]), rows, parsers.get(at))
                     for at, each in zip(self.inputs, cells, strict=True)
                 ]
-                for start in range(0, len(cells[0]), _ROWS_AT_ONCE):
-                    rows = (each.slice(start, _ROWS_AT_ONCE).to_pylist() for each in values)
-                    database.execute("DELETE FROM edges")
-                    database.executemany(insert, zip(*rows, strict=True))
-                    results = pa.array([row[0] for row in database.execute(select)], pa.string())
-                    yield RowBatch(first + start, [results.fill_null("")] * len(columns))
+                database.execute("DELETE FROM edges")
+                database.executemany(insert, zip(*values, strict=True))
+                results = pa.array([row[0] or "" for row in database.execute(select)], pa.string())
+                yield RowBatch(first, [results.take(codes)] * len(columns))
+
+    def _values(self, batch: RowBatch, rows: np.ndarray, parser: Numbers | None) -> list[Any]:
+        """Returns some rows of a column. Among numbers, a word that the SQL quotes is allowed."""
+        text = as_text(batch.columns[0])
+        if parser is None:
+            return _without_gaps(text.take(rows)).to_pylist()
+        is_word = pc.and_(pc.is_in(text, self._words), pc.match_substring_regex(text, r"^\pL"))
+        numbers = parser.of(RowBatch(batch.first, [pc.if_else(is_word, "", text)]))[rows, 0]
+        words = pc.if_else(is_word, text, None).take(rows).to_pylist()
+        # SQLite stores NaN as NULL.
+        return [word or number for word, number in zip(words, numbers.tolist(), strict=True)]
 
     def place(self, row: int) -> str:
         return self._table.place(row)
@@ -75,12 +95,14 @@ class Expression(Table):
             selects += action == sqlite3.SQLITE_SELECT
             if action == sqlite3.SQLITE_READ and column in places:
                 read.add(places[column])
+            if action == sqlite3.SQLITE_FUNCTION and str(column).startswith("random"):
+                return sqlite3.SQLITE_DENY  # Each pass over the table must see the same rows.
             allowed = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
             return sqlite3.SQLITE_OK if action in allowed and selects <= 1 else sqlite3.SQLITE_DENY
 
         with self._database(list(places.values())) as database:
             database.set_authorizer(authorize)
-            database.execute(f"SELECT 1 FROM edges WHERE CAST(({self._text}\n) AS TEXT)")
+            database.execute(f"SELECT 1 FROM edges WHERE CAST({self._sql} AS TEXT)")
         if not read:
             raise self._fault("reads no column")
         return sorted(read)
@@ -106,8 +128,64 @@ class Expression(Table):
         table = self._table
         return HubwarpError(
             f"{table.path}: {self._text!r} {cause}; the columns are {table.listed(table.others())}",
-            f'correct `{self._key}.expression`, with a name such as "3" or "a b" in double quotes',
+            f'correct `{self._key}`, with a name such as "3" or "a b" in double quotes',
+            file=table.path,
         )
+
+
+class Filtered(Table):
+    """This table has the rows of another that are `kept`. An error still names the file's line."""
+
+    def __init__(self, table: Table, kept: np.ndarray) -> None:
+        self._table = table
+        self.kept = kept
+        self.take_after(table)
+        self.head = read_head(self)
+
+    def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
+        rows = 0
+        for first, cells in self._table.batches(columns):
+            kept = pa.array(self.kept[first : first + len(cells[0])])
+            if kept.true_count:
+                yield RowBatch(rows, [each.filter(kept) for each in cells])
+            rows += kept.true_count
+
+    def place(self, row: int) -> str:
+        return self._table.place(int(np.flatnonzero(self.kept)[row]))
+
+
+def filtered(table: Table, where: str, level: int = logging.INFO) -> Table:
+    """Returns the rows for which the SQL is true, and logs at `level` how many they are."""
+    if not table.head:
+        return table
+    batches = Expression(table, where, "where", as_condition=True).batches([0])
+    kept = np.concatenate([np.asarray(pc.equal(cells, "1")) for _, (cells,) in batches])
+    if not kept.any():
+        cause = f"{table.path}: {where!r} is true of none of the {len(kept):,} rows"
+        raise HubwarpError(cause, "correct `where`", file=table.path)
+    if kept.all():
+        return table
+    counts = (f"{kept.sum():,}", f"{len(kept):,}")
+    log.log(level, "%s: %r keeps %s of %s rows", table.path, where, *counts)
+    return Filtered(table, kept)
+
+
+def refuse_where(path: Path, dialect: Dialect) -> None:
+    """Refuses a filter for a file without ids, in which a row's place tells its node."""
+    if dialect.where:
+        cause = f"{path} has no column of ids, so its rows cannot be filtered"
+        raise HubwarpError(cause, "remove `where`, or give a table with ids", file=path)
+
+
+def _distinct_rows(columns: Sequence[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a code for each row that equal rows share, and a row that has each code."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        encoded = as_text(column).dictionary_encode()
+        codes = pd.factorize(codes * len(encoded.dictionary) + encoded.indices.to_numpy())[0]
+    rows = np.empty(codes.max() + 1, np.int64)
+    rows[codes] = np.arange(len(codes))
+    return codes, rows
 
 
 def is_numeric(table: Table, at: int) -> bool:

@@ -1,14 +1,23 @@
-"""This module tells a table's header from its title and from its first row of data."""
+"""This module finds where a text table begins, and tells its header from a first row of data."""
 
+import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
+from hubwarp.config.tables import Dialect
 from hubwarp.data.formats.tables.names import is_usual, key
-from hubwarp.data.formats.tables.rows import Row
+from hubwarp.data.formats.tables.rows import COMMENT, TITLE_ROWS, Row, Syntax, find_delimiter
+from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
 
-_TITLE_ROWS = 10
+_FEWEST_LINES, _MOST_LINES, _ENOUGH_BYTES = 24, 500, 2**18
+_MOST_LINES_SEARCHED = 2**17
 _MOST_EDGE_COLUMNS = 4
+_EXCELS_HINT = re.compile(r'"?sep=([\t !#-~])"?', re.IGNORECASE)
 _NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 NO_VALUE = {"", "na", "nan", "n/a", "null", "inf", "-inf", "true", "false"}
 
@@ -23,11 +32,98 @@ class Clues(NamedTuple):
     """If this is true, a cell that `is_node` rejects is certainly no node."""
 
 
+class TextLayout(NamedTuple):
+    """A layout holds a text table's delimiter, width, header and first rows."""
+
+    delimiter: str
+    width: int
+    cells: int
+    """A row has this many cells, which exceeds `width` if the rows end with a delimiter."""
+    skip: int = 0
+    """This many lines lie above the data."""
+    names: list[str] | None = None
+    head: Sequence[list[str]] = ()
+
+
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def find_start(
+def head_lines(blocks: Iterable[str]) -> list[str]:
+    lines: list[str] = []
+    rows = size = 0
+    for line in islice(chain.from_iterable(map(io.StringIO, blocks)), _MOST_LINES_SEARCHED):
+        lines.append(line[:-1])
+        if line.strip() and not COMMENT.match(line):
+            rows += 1
+            size += len(line)
+        if rows >= _MOST_LINES or (rows >= _FEWEST_LINES and size >= _ENOUGH_BYTES):
+            break
+    return lines
+
+
+def find_layout(path: Path, lines: list[str], dialect: Dialect, clues: Clues) -> TextLayout:
+    """Returns the layout that a table's `head_lines` show."""
+    clues = clues._replace(names=[*clues.names, *dialect.asked_names()])
+    if hint := _EXCELS_HINT.fullmatch(lines[0] if lines else ""):
+        lines = ["#", *lines[1:]]
+    syntax = Syntax(dialect.delimiter or (hint[1] if hint else find_delimiter(lines)))
+    rows = [row for row in syntax.rows("".join(f"{line}\n" for line in lines)) if row.reach]
+    if not rows and len(lines) == _MOST_LINES_SEARCHED:
+        raise HubwarpError(
+            f"{path} begins with {len(lines):,} or more blank lines or comments, which is the "
+            "limit; remove them"
+        )
+    if not rows:
+        raise HubwarpError(f"{path} has no rows, or its first quote is not closed; correct it")
+    # In a tie the later rows win, since titles come first.
+    cells = mode(len(row.cells) for row in reversed(rows))
+    width = max(min(cells, 2), *(row.reach for row in rows if len(row.cells) == cells))
+    rows = [row for row in rows if row.fits(width) or row.text[0] not in "#%"]
+
+    at, is_header = _find_start(rows, width, clues, dialect.header)
+    first = rows[at]
+    if is_header is None:
+        raise HubwarpError(
+            f"{path}, line {first.line}: '{lines[first.line - 1][:60]}' may be a header or data",
+            "set the table's `header` to true or false",
+            key="header",
+        )
+    for title in rows[:at]:
+        log.info("%s, line %d: skipped as a title: %s", path, title.line, title.text[:60].strip())
+    names: list[str] | None = None
+    if is_header:
+        names = _names(first, width)
+        width = len(names)
+        skip = first.line - 1 + first.text.count("\n")
+    else:
+        # Empty lines just above the data may be rows, in a table without ids.
+        above = lines[: first.line - 1]
+        skip = max((n for n, line in enumerate(above, 1) if line.strip(' \t,;|"')), default=0)
+        if skip and dialect.header is None and COMMENT.match(lines[skip - 1]):
+            comment = syntax.rows(lines[skip - 1].lstrip("#% ") + "\n")
+            names = _commented_names(comment, width, clues)
+    head = [row.cells[:width] for row in rows[at + 1 if is_header else at :] if row.fits(width)]
+    return TextLayout(syntax.delimiter, width, max(cells, width), skip, names, head)
+
+
+def _names(header: Row, width: int) -> list[str]:
+    names = [header.cells[0].lstrip("#%") or header.cells[0], *header.cells[1:]]
+    if header.text.startswith('"') and len(names) == width - 1:
+        names.insert(0, "")  # R leaves out the name of its row names.
+    elif not header.fits(width):
+        width = header.reach
+    return [name or (str(at + 1) if at else "") for at, name in enumerate(names[:width])]
+
+
+def _commented_names(comment: Sequence[Row], width: int, clues: Clues) -> list[str] | None:
+    """Returns the column names in the last comment, where SNAP and NumPy write the header."""
+    cells = comment[0].cells if comment else []
+    named = any(is_usual(cell) or key(cell) in map(key, clues.names) for cell in cells)
+    return _names(comment[0], width) if named and len(cells) == width else None
+
+
+def _find_start(
     rows: Sequence[Row], width: int, clues: Clues, header: bool | None
 ) -> tuple[int, bool | None]:
     """Returns the index of the first row after any title, and whether that row is a header.
@@ -36,28 +132,44 @@ def find_start(
     """
     cells = [(row.cells + [""] * width)[:width] for row in rows]
     wanted = {key(name) for name in clues.names} - {""}
-    for at, row in enumerate(rows[:_TITLE_ROWS] if header is not False else ()):
-        if row.fits(width) and not _is_padded_title(row, width):
-            if _names_columns(cells[at], wanted) or _is_text_above_numbers(cells[at:], clues):
-                return at, True
-            if is_number(row.cells[0]) or _holds_data(cells[at:], clues):
-                break
-    at = 0
-    while at + 1 < min(len(rows), _TITLE_ROWS) and _is_title(rows[at], width):
-        at += 1
-    return at, _is_header(cells[at:], clues) if header is None else header
+    start = 0
+    while start + 1 < min(len(rows), TITLE_ROWS) and _is_title(rows[start], width):
+        start += 1
+    if header is False:
+        return start, False
+    # A row as wide as the table is a title only if a later row is surely the header. A word above
+    # numbers does not show that by itself, as the word may be a faulty cell.
+    for at in range(start, min(len(rows), TITLE_ROWS)):
+        above = rows[max(at - 1, start)]
+        is_set_apart = rows[at].line > above.line + 1
+        if not _is_title(rows[at], width) and (
+            _names_columns(cells[at], wanted)
+            or (above.reach == 1 < rows[at].reach and _is_text_above_numbers(cells[at:], clues))
+            or (is_set_apart and _is_text_above_numbers([row[:1] for row in cells[at:]], clues))
+        ):
+            return at, True
+        if is_number(cells[at][0]) or _holds_data(cells[at:], clues):
+            break
+    body = cells[start:]
+    is_header = header or _is_text_above_numbers(body, clues) or _is_header(body, clues)
+    if start and not is_header and _is_uneven_header(rows[start - 1]):
+        return start - 1, True
+    return start, is_header
 
 
 def _is_title(row: Row, width: int) -> bool:
-    return not is_number(row.cells[0]) and (not row.fits(width) or _is_padded_title(row, width))
+    """Tells whether a row does not fit the table, or is a title that a spreadsheet has padded.
 
-
-def _is_padded_title(row: Row, width: int) -> bool:
-    """Tells whether a row is a title that a spreadsheet has padded with empty cells.
-
-    A node without a label also has only its first cell, so a title must hold a space.
+    A node without a label also has only its first cell, so a padded title must hold a space.
     """
-    return width > 1 and row.reach == 1 and " " in row.cells[0]
+    is_padded = width > 1 and row.reach == 1 and " " in row.cells[0]
+    return not is_number(row.cells[0]) and (is_padded or not row.fits(width))
+
+
+def _is_uneven_header(row: Row) -> bool:
+    """Tells whether a row that does not fit the rest is more like a header than a title."""
+    is_named = is_usual(row.cells[0]) or row.text.startswith('"')
+    return is_named and row.reach > 1 and not any(map(is_number, row.cells))
 
 
 def _names_columns(first: Sequence[str], wanted: set[str]) -> bool:
@@ -68,14 +180,14 @@ def _names_columns(first: Sequence[str], wanted: set[str]) -> bool:
 
 
 def _is_text_above_numbers(cells: Sequence[list[str]], clues: Clues) -> bool:
-    first, *body = cells
-    if is_number(first[0]) or _holds_data(cells, clues):
+    """Tells whether a word stands above cells that are mostly numbers, so some may be faulty."""
+    if is_number(cells[0][0]) or _holds_data(cells, clues):
         return False
     for name, *column in zip(*cells, strict=True):
         values = [cell for cell in column if cell.lower() not in NO_VALUE]
         is_word = name.lower() not in NO_VALUE and not is_number(name)
-        if is_word and values and all(map(is_number, values)):
-            return bool(body)
+        if is_word and 2 * sum(map(is_number, values)) > len(values):
+            return True
     return False
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hubwarp.data.formats.tables.names import in_sql
 from hubwarp.data.formats.tables.table import Table
 
 MAX_ID_LENGTH = 1000
@@ -50,8 +51,10 @@ def respelt(text: pa.Array) -> pa.Array:
     return pc.if_else(pa.array(whole), spelt, text)
 
 
-def read_ids(table: Table, column: int, first: int, cells: pa.Array) -> pa.Array:
-    """Returns a batch's ids. `first` is the number of rows before the batch."""
+def read_ids(
+    table: Table, column: int, first: int, cells: pa.Array, key: str = "where"
+) -> pa.Array:
+    """Returns a batch's ids. `first` rows come before the batch, and `key` filters the table."""
     if pa.types.is_signed_integer(cells.type) and not cells.null_count:
         return cells.cast(pa.int64())
     text = cells if pa.types.is_string(cells.type) else as_text(cells)
@@ -61,13 +64,14 @@ def read_ids(table: Table, column: int, first: int, cells: pa.Array) -> pa.Array
     lengths = pc.utf8_length(text).to_numpy()
     wrong = np.flatnonzero((lengths == 0) | (lengths > MAX_ID_LENGTH))
     if len(wrong):
-        where = f"column '{table.names[column]}'"
-        raise table.fault(
-            first + int(wrong[0]),
-            f"the id in {where} is longer than {MAX_ID_LENGTH:,} characters; shorten it"
-            if lengths[wrong[0]]
-            else f"{where} has no id; fill it in, or remove the row",
-        )
+        row = first + int(wrong[0])
+        name = table.names[column]
+        if lengths[wrong[0]]:
+            cause = f"the id in column '{name}' is longer than {MAX_ID_LENGTH:,} characters"
+            raise table.fault(row, f"{cause}; shorten it")
+        fix = f"fill it in, or leave such rows out with `{key}`, as in id IS NOT NULL"
+        filled = f"{in_sql(name)} IS NOT NULL"
+        raise table.fault(row, f"column '{name}' has no id", fix, key=key, value=filled)
     return text.cast(TEXT)
 
 
@@ -83,9 +87,15 @@ def integers_if_possible(ids: pa.Array) -> pa.Array:
     return ids if numbers is None else numbers
 
 
-def alike(text: pa.Array) -> pa.Array:
-    """Returns keys that are equal for two spellings of an id: 3 and 3.0, or an accent's forms."""
-    return pc.utf8_normalize(respelt(text), "NFD")
+def one_form_each(ids: pa.Array) -> pa.Array:
+    """Returns distinct ids, with only the shortest of those that Unicode takes for one text."""
+    if pa.types.is_int64(ids.type) or pc.all(pc.string_is_ascii(ids)).as_py():
+        return ids.unique()
+    ids = ids.unique()
+    ids = ids.take(pc.sort_indices(ids))
+    ids = ids.take(pc.sort_indices(pc.binary_length(ids)))
+    keys = pc.utf8_normalize(ids, "NFD")
+    return ids.take(pc.index_in(keys.unique(), keys))
 
 
 def loosely(ids: pa.Array) -> pa.Array:

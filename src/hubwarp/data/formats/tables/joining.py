@@ -1,5 +1,6 @@
 """This module decides which nodes a graph has, and matches rows without ids to the nodes."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hubwarp.data.formats.tables.delimited import DelimitedTable
-from hubwarp.data.formats.tables.ids import integers_if_possible, joined, loosely
+from hubwarp.data.formats.tables.ids import TEXT, integers_if_possible, joined, loosely
 from hubwarp.data.formats.tables.listing import Listing, read_listing
+from hubwarp.data.formats.tables.names import in_sql
 from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.errors import HubwarpError
@@ -16,6 +18,7 @@ from hubwarp.progress import log
 from hubwarp.runtime.host import total_ram
 
 _NODE_BYTES = 64
+_MOST_TOTALS = 3
 _TOTALS = r"^((grand |sub)?totals?|sum|average|mean|summe|gesamt):?$"
 
 
@@ -111,6 +114,27 @@ def nodes_of_edges(ends: pa.Array, edges: Path, listed: Listing | None) -> Nodes
         )
     log.info("%s: %s rows name a node that no edge has", listed.table.path, f"{len(alone):,}")
     return nodes
+
+
+def totals(labels: Listing | None) -> dict[int, str]:
+    """Returns the ids such as `Total` among the last rows of the labels, by row."""
+    if labels is None or labels.ids is None:
+        return {}
+    last = {row: str(labels.ids[row]) for row in range(labels.rows)[-_MOST_TOTALS:]}
+    return {row: name for row, name in last.items() if re.match(_TOTALS, name, re.IGNORECASE)}
+
+
+def refuse_totals(labels: Listing | None, ends: pa.Array) -> None:
+    """Refuses a row of totals, which would be a node with a huge label, unless an edge names it."""
+    for row, name in totals(labels).items():
+        if labels and pc.index(ends.cast(TEXT), name).as_py() < 0:
+            raise labels.table.fault(
+                row,
+                f"'{name}' is in no edge, so it seems to be a row of totals and not a node",
+                "remove the row, or leave it out with `labels.where`",
+                key="labels.where",
+                value=f"{in_sql(labels.table.names[labels.id_column or 0])} <> '{name}'",
+            )
 
 
 def note_stray_text(ids: pa.Array, path: Path, table: Table | None = None) -> None:

@@ -123,7 +123,10 @@ def _missing(table: Table, column: Categorical, spec: LabelFile) -> set[str]:
 
 def _classes(table: Table, column: Categorical, spec: LabelFile) -> tuple[np.ndarray, list[str]]:
     missing = _missing(table, column, spec)
-    classes = _ordered(table, set(column.values) - missing)
+    counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:]
+    by_count = sorted(zip(-counts, map(len, column.values), column.values, strict=True))
+    spelt = _one_spelling(table, [value for *_, value in by_count if value not in missing])
+    classes = _ordered(table, set(spelt.values()))
     fractions = [name for name in classes if is_number(name) and re.search(r"[.,]\d*[1-9]", name)]
     too_many = len(classes) > min(_MOST_GRADES, len(column.codes) / 2)
     if fractions and too_many and all(map(is_number, classes)):
@@ -147,8 +150,15 @@ def _classes(table: Table, column: Categorical, spec: LabelFile) -> tuple[np.nda
         positive = _positive(table, classes, spec.positive)
         classes = sorted(classes, key=lambda name: name == positive)
     position = {name: at for at, name in enumerate(classes)}
-    codes = np.array([*(position.get(value, -1) for value in column.values), -1], np.int32)
-    return codes[column.codes], classes
+    places = [position[spelt[value]] if value in spelt else -1 for value in column.values]
+    return np.array([*places, -1], np.int32)[column.codes], classes
+
+
+def _one_spelling(table: Table, labels: Sequence[str]) -> dict[str, str]:
+    spelt = names.one_spelling(labels)
+    if other := next((label for label in labels if spelt[label] != label), None):
+        log.warning("%s: the label %r is read as %r", table.path, other, spelt[other])
+    return spelt
 
 
 def _ordered(table: Table, found: set[str]) -> list[str]:
@@ -204,7 +214,8 @@ def _tags(
         for code, value in enumerate(column.values)
         if value not in missing
     }
-    classes = _ordered(table, set[str]().union(*tags.values()))
+    spelt = _one_spelling(table, sorted(set[str]().union(*tags.values())))
+    classes = _ordered(table, set(spelt.values()))
     position = {name: at for at, name in enumerate(classes)}
     if 8 * len(column.codes) * len(classes) > total_ram():
         raise HubwarpError(
@@ -214,7 +225,7 @@ def _tags(
     rows = np.full((len(column.values) + 1, len(classes)), -1, np.int8)
     for code, listed in tags.items():
         rows[code] = 0
-        rows[code, [position[tag] for tag in listed]] = 1
+        rows[code, [position[spelt[tag]] for tag in listed]] = 1
     if len(classes) < 2 or is_one_hot(rows):
         raise HubwarpError(
             f"{table.path}: no cell holds two labels with '{separator}' between them",

@@ -1,7 +1,7 @@
 """This module reads a table with a row for each node: its column of ids, and its values."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -65,6 +65,7 @@ class Listing(NamedTuple):
     ids: pa.Array | None
     columns: list[Categorical]
     """Each chosen column has a code for each row of the table."""
+    id_column: int | None = None
 
     def nodes_of_rows(self, nodes: Nodes, *, drop: bool) -> np.ndarray:
         """Returns each row's node. With `drop`, a row of an unknown id gets -1 and is emptied."""
@@ -101,12 +102,10 @@ def read_listing(table: Table, id_at: int | None, columns: Sequence[int]) -> Lis
                 )
     if rows == 0:
         raise HubwarpError(f"{table.path} has a header but no rows; add them")
-    for at, known in zip(columns, values, strict=True):
-        _note_near_values(table, at, known)
     found = [
         Categorical(list(v)[1:], np.concatenate(c)) for v, c in zip(values, codes, strict=True)
     ]
-    return Listing(table, rows, None if id_at is None else joined(parts), found)
+    return Listing(table, rows, None if id_at is None else joined(parts), found, id_at)
 
 
 def _coded(cells: pa.Array, known: dict[str, int]) -> np.ndarray:
@@ -117,19 +116,6 @@ def _coded(cells: pa.Array, known: dict[str, int]) -> np.ndarray:
     ]
     codes = np.array([known.setdefault(value, len(known) - 1) for value in values], np.int32)
     return codes[encoded.indices.to_numpy()]
-
-
-def _note_near_values(table: Table, at: int, values: Iterable[str]) -> None:
-    spelt: dict[str, str] = {}
-    for value in values:
-        plain = unicodedata.normalize("NFKC", value).casefold().rstrip(".") or value
-        other = spelt.setdefault(plain, value)
-        if other != value:
-            log.warning(
-                "%s: %r and %r in column '%s' are taken as different; spell them alike if not",
-                *(table.path, other, value, table.names[at]),
-            )
-            return
 
 
 def first_clash(nodes: np.ndarray, values: np.ndarray, count: int) -> tuple[int, int] | None:

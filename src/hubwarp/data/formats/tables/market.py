@@ -8,9 +8,11 @@ import scipy.io
 
 from hubwarp.config.tables import Dialect
 from hubwarp.data.formats.tables.delimited import DelimitedTable
-from hubwarp.data.formats.tables.head import TextLayout, head_lines
+from hubwarp.data.formats.tables.expression import refuse_where
+from hubwarp.data.formats.tables.header import TextLayout, head_lines
 from hubwarp.data.formats.tables.numbers import Numbers
 from hubwarp.data.formats.tables.rows import SPACE
+from hubwarp.data.formats.tables.text import text_blocks
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import MAX_NODES
 
@@ -19,7 +21,8 @@ class MarketTable(DelimitedTable):
     """Each row is an entry: its row and column if `sparse`, and its value if `valued`."""
 
     def __init__(self, path: Path, dialect: Dialect) -> None:
-        lines = head_lines(path, dialect.encoding)
+        refuse_where(path, dialect)
+        lines = head_lines(text_blocks(path, dialect.encoding))
         at = next((n for n, line in enumerate(lines) if line.strip()[:1] not in ("", "%")), 0)
         try:
             head = io.StringIO("".join(" ".join(lines[n].split()) + "\n" for n in (0, at)))

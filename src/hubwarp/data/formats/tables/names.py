@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 ID = ("id", "nodeid", "node", "vertexid", "vertex", "nid")
 _SOURCE = ("source", "src", "from", "sourceid", "srcid", "fromid", "fromnodeid", "sourcenode")
@@ -12,8 +13,15 @@ ENDS = {
 }
 WEIGHT = ("weight", "weights", "edgeweight")
 LABEL = ("label", "labels", "class", "target", "y", "category")
+LINK_MARK = ("label", "y", "link", "islink", "linked", "edge", "isedge", "exists")
 SPLIT = ("split", "set", "subset")
 
+_END_WORDS = {
+    "source": "source src from origin orig start sender payer caller follower citing",
+    "target": "target tgt dst to dest destination end receiver recipient payee callee followee "
+    "followed cited",
+}
+_RECBOLE_TYPE = r":(token|float)(_seq)?$"
 _OTHERS = "name user friend follower followee sender receiver parent child type kind group index"
 _KNOWN = {*ID, *ENDS["source"], *ENDS["target"], *WEIGHT, *LABEL, *SPLIT, *_OTHERS.split()}
 _ENDS_IN_ID = re.compile(r"(?i:[ _.:-]id)$|[a-z]I[Dd]$")
@@ -22,9 +30,41 @@ _INDEX = re.compile(r"(unnamed: 0(\.\d+)?|__index_level_\d+__)?", re.IGNORECASE)
 
 def key(name: str) -> str:
     """Returns a key that is equal for names that differ only in case, spaces and the like."""
-    return re.sub(
-        r"[\s_.:#%-]|(?<=_id)\(\w*\)$", "", unicodedata.normalize("NFKC", name).casefold()
-    )
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(rf"{_RECBOLE_TYPE}|[\s_.:#%-]|(?<=_id)\(\w*\)$", "", folded)
+
+
+def one_spelling(values: Iterable[str]) -> dict[str, str]:
+    """Maps each category to the first of the `values` that differs only as `App` and `app.` do.
+
+    Single letters keep their case, since `a` and `A` are often two grades or two characters.
+    """
+    first: dict[str, str] = {}
+    spelt = {}
+    for value in values:
+        plain = unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
+        spelt[value] = first.setdefault(plain if len(plain) > 1 else value, value)
+    return spelt
+
+
+def source_among(first: str, second: str) -> int | None:
+    """Returns which of two ends' names is the source's, 0 or 1, or None if they do not tell."""
+    leads = []
+    for name in (first, second):
+        words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+        is_source, is_target = (
+            key(name) in ENDS[end] or not words.isdisjoint(known.split())
+            for end, known in _END_WORDS.items()
+        )
+        leads.append(int(is_source) - int(is_target))
+    if leads[0] == leads[1]:
+        return None
+    return 0 if leads[0] > leads[1] else 1
+
+
+def in_sql(name: str) -> str:
+    """Quotes a column's name. SQLite would take an unknown name in double quotes for text."""
+    return "`{}`".format(name.replace("`", "``")) if "]" in name else f"[{name}]"
 
 
 def is_usual(name: str) -> bool:
@@ -32,7 +72,7 @@ def is_usual(name: str) -> bool:
 
 
 def ends_in_id(name: str) -> bool:
-    return bool(_ENDS_IN_ID.search(name))
+    return bool(_ENDS_IN_ID.search(re.sub(_RECBOLE_TYPE, "", name)))
 
 
 def is_index(name: str) -> bool:

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from hubwarp.data.formats.tables.ids import (
     TEXT,
-    alike,
     integers,
     integers_if_possible,
     loosely,
+    one_form_each,
     respelt,
 )
 from hubwarp.data.formats.tables.table import Table
@@ -21,12 +21,16 @@ from hubwarp.errors import HubwarpError
 _SPARSEST_LOOKUP_TABLE = 8
 
 
+def _decomposed(text: pa.Array) -> pa.Array:
+    return pc.utf8_normalize(text, "NFD")
+
+
 class Nodes:
     """This holds the sorted, distinct ids of the nodes. A node's number is its position here."""
 
     def __init__(self, ids: pa.Array, origin: str) -> None:
         """`ids` may repeat. `origin` names what defines the nodes, and how to add one."""
-        ids = integers_if_possible(ids).unique()
+        ids = one_form_each(integers_if_possible(ids))
         self.ids = ids.take(pc.sort_indices(ids))
         self.origin = origin
         self.numeric: bool = pa.types.is_int64(ids.type)
@@ -43,10 +47,10 @@ class Nodes:
         ids = ids.cast(TEXT)
         known = self.ids.cast(TEXT)
         found = pc.index_in(ids, known)
-        if found.null_count:
-            plain = alike(known)
-            if len(plain.unique()) == len(known):
-                found = pc.coalesce(found, pc.index_in(alike(ids), plain))
+        for plain in (_decomposed, lambda text: _decomposed(respelt(text))):
+            # Two nodes may be spelt 3 and 3.0, and then each id must be spelt exactly.
+            if found.null_count and len((keys := plain(known)).unique()) == len(known):
+                found = pc.coalesce(found, pc.index_in(plain(ids), keys))
         return found.fill_null(-1).to_numpy()
 
     def has(self, cell: str) -> bool:

@@ -132,7 +132,7 @@ class Numbers:
         elif re.fullmatch(MARKED, text) and len(text) < 39:
             cause = f"is '{text}', whose marks may be decimal or between thousands"
             fix = 'set the table\'s `decimal` to "." or ",", and use one throughout'
-            key = f"{key.partition('.')[0]}.decimal"
+            key = "decimal" if key == "where" else f"{key.partition('.')[0]}.decimal"
         elif re.match(_VALID, text) or text.lower().lstrip("+-") in ("inf", "infinity"):
             cause = f"is {text[:40]}"
             fix = "replace it with a number that float32 can hold"

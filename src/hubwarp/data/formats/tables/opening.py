@@ -3,64 +3,68 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 from hubwarp.config.tables import Dialect, EdgeFile
 from hubwarp.data.formats.tables.delimited import DelimitedTable
-from hubwarp.data.formats.tables.head import find_layout
-from hubwarp.data.formats.tables.header import Clues
+from hubwarp.data.formats.tables.expression import filtered
+from hubwarp.data.formats.tables.graphs import graph_table
+from hubwarp.data.formats.tables.header import Clues, find_layout, head_lines
+from hubwarp.data.formats.tables.kinds import GRAPHS, kind_of
 from hubwarp.data.formats.tables.partitions import PartitionFile, partition_cells
+from hubwarp.data.formats.tables.records import json_lines, sheet_as_csv, sqlite_table
 from hubwarp.data.formats.tables.table import RowBatch, Table
-from hubwarp.data.formats.tables.text import open_text
-from hubwarp.data.formats.tables.typed import ArrayTable, ParquetTable
+from hubwarp.data.formats.tables.text import text_blocks
+from hubwarp.data.formats.tables.typed import ArrayTable, ArrowTable, ParquetTable
 from hubwarp.errors import HubwarpError
 
 _PARTS_IN_HEAD = 32
 _ROWS_OF_A_PART = 24
 
-Kind = Literal["parquet", "npy", "Matrix Market", "JSON", "a web page or XML", "text"]
-
-_STARTS: dict[Kind, str] = {
-    "parquet": "par1\x15",
-    "npy": "\u201cnumpy[\x01-\x03]",  # The first byte is given as Windows-1252 reads it.
-    "Matrix Market": ".{0,9}%matrixmarket",
-    "JSON": r'\s*(\{\s*["}]|\[\s*[\[\]{]|\[ *[-\d"][^]\n]*,[^]\n]*\] *\n)',
-    "a web page or XML": r"\s*<(!doctype|html|\?xml)",
-    "text": "",
-}
-
-
-def kind_of(paths: Sequence[Path]) -> Kind:
-    with open_text(paths[0], None) as file:
-        start = file.read(4096).lower()
-    kind = next(kind for kind, pattern in _STARTS.items() if re.match(pattern, start))
-    if len(paths) > 1 and kind not in ("text", "parquet"):
-        raise HubwarpError(f"{paths[0]} is {kind}, which is not read in parts; name one file")
-    return kind
-
 
 def open_table(paths: Sequence[Path], spec: Dialect, clues: Clues) -> Table:
-    kind = kind_of(paths)
-    partitions = partition_cells(paths, [*clues.names, *spec.asked_names()])
+    # A partition that all files share is a column only if it is asked for, as SQL may do.
+    asked = [*clues.names, *spec.asked_names(), *re.findall(r"\w+", spec.where or "")]
+    partitions = partition_cells(paths, asked)
     if len(paths) > 1:
-        return Parts(paths, partitions, spec, clues)
-    return _open_file(paths[0], kind, partitions[0], spec, clues)
+        table: Table = Parts(paths, partitions, spec, clues)
+    else:
+        table = _open_file(paths[0], partitions[0], spec, clues)
+    return filtered(table, spec.where) if spec.where else table
 
 
-def _open_file(
-    path: Path, kind: Kind, partition: Mapping[str, str], spec: Dialect, clues: Clues
-) -> Table:
+def _open_file(path: Path, partition: Mapping[str, str], spec: Dialect, clues: Clues) -> Table:
+    kind = kind_of([path])
+    if kind == "text" and isinstance(spec, EdgeFile) and spec.adjacency:
+        kind = "an adjacency list"
+    if spec.table and kind not in ("a workbook", "SQLite"):
+        raise HubwarpError(f"{path} has no sheets or tables", "remove `table`", file=path)
     table: Table
     match kind:
         case "text":
-            table = DelimitedTable(path, spec, find_layout(path, spec, clues))
+            lines = head_lines(text_blocks(path, spec.encoding))
+            table = DelimitedTable(path, spec, find_layout(path, lines, spec, clues))
+        case "a workbook":
+            text = sheet_as_csv(path, spec)
+            as_csv = spec.model_copy(update={"delimiter": ","})
+            layout = find_layout(path, head_lines([text]), as_csv, clues)
+            table = DelimitedTable(path, spec, layout, text)
         case "npy":
             table = ArrayTable(path, pairs=isinstance(spec, EdgeFile))
-        case "parquet":
+        case "Parquet":
             table = ParquetTable(path)
+        case "Arrow":
+            table = ArrowTable(path)
+        case "JSON Lines":
+            table = json_lines(path, spec)
+        case "SQLite":
+            table = sqlite_table(path, spec)
+        case _ if kind in GRAPHS:
+            table = graph_table(path, kind, spec)
         case _:
-            name = "JSON or JSON Lines" if kind == "JSON" else kind
-            raise HubwarpError(f"{path} is {name}, which is not read here; save it as CSV")
+            raise HubwarpError(
+                f"{path} is {kind}, which is not read here; save the table as CSV, JSON Lines or "
+                "Parquet"
+            )
     table.dialect = spec
     return PartitionFile(table, partition) if partition else table
 
@@ -81,12 +85,8 @@ class Parts(Table):
         self._clues = clues
         self.dialect = spec
         first = self._part(0)
+        self.take_after(first)
         self.path = Path(f"{first.path} (and {len(paths) - 1:,} more)")
-        self.names = first.names
-        self.named = first.named
-        self.dated = first.dated
-        self.index = first.index
-        self.delimiter = first.delimiter
         stored = [name for name in first.names if name not in partitions[0]]
         self._clues = clues._replace(names=stored if first.named else ())
         self._starts = {0: first}
@@ -121,9 +121,7 @@ class Parts(Table):
         return [row for head in heads for row in head[: max(rows // len(heads), _ROWS_OF_A_PART)]]
 
     def _part(self, number: int) -> Table:
-        path = self._paths[number]
-        partition = self._partitions[number]
-        return _open_file(path, kind_of([path]), partition, self.dialect, self._clues)
+        return _open_file(self._paths[number], self._partitions[number], self.dialect, self._clues)
 
     def _parts(self) -> Iterator[Table]:
         return map(self._part, range(len(self._paths)))

@@ -49,14 +49,9 @@ class PartitionFile(Table):
         added = {name: cell for name, cell in cells.items() if name.casefold() not in stored}
         self._file = file
         self._cells = list(added.values())
+        self.take_after(file)
         self.names = [*file.names, *added]
         self.head = [[*row, *self._cells] for row in file.head]
-        self.path = file.path
-        self.named = file.named
-        self.index = file.index
-        self.dated = file.dated
-        self.delimiter = file.delimiter
-        self.dialect = file.dialect
 
     def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:
         width = len(self._file.names)

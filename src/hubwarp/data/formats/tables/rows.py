@@ -1,28 +1,50 @@
-"""This module cuts text into rows one at a time, for a table's head and its irregular blocks."""
+"""This module cuts text into rows and cells. csv finds the delimiter, and pyarrow parses."""
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from hubwarp.data.formats.tables.text import MAX_LINE_BYTES
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, read_csv
+
+from hubwarp.data.formats.tables.table import numbered
 
 SPACE = " "
 """As a delimiter, this stands for any run of spaces and tabs."""
-_DELIMITERS = "\t;|,"
-"""These are in order of preference. The comma is last, as it may be a decimal mark."""
-_COMMENT = re.compile(r"\s*[#%]+( |$)")
+TITLE_ROWS = 10
+COMMENT = re.compile(r"^ *[#%]++(?: .*)?$", re.MULTILINE)
+_DELIMITERS = "\t;|, "
+"""These are in order of preference. The comma comes late, as it may be a decimal mark."""
+_SNIFFED_LINES = 40
+_QUOTED = r'"(?:[^"]++|"")*+"'
+
+
+def find_delimiter(lines: Sequence[str]) -> str:
+    """Returns the delimiter of the lines, or a tab if they have one column."""
+    text = "\n".join(line.strip(" ") for line in lines if not COMMENT.match(line))
+    # The sniffer is misled by what a cell holds, and by the spaces around a cell.
+    text = re.sub(r"""(?<![^\s;|,])"(?:[^"]++|"")*+"|[^\s;|,]+""", "x", text)
+    text = re.sub(r" *+([\t;|,]) *+|( ) ++", r"\1\2", text)
+    sample = [line for line in text.split("\n") if "x" in line]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    for titles in range(min(TITLE_ROWS, len(sample) // 2) + 1):
+        with suppress(csv.Error):
+            return sniffer.sniff("\n".join(sample[titles:_SNIFFED_LINES]), _DELIMITERS).delimiter
+    return "\t"
 
 
 class Row(NamedTuple):
-    """This is one row of a text table, cut into cells."""
+    """This is one row of a table's head."""
 
     line: int
+    text: str
     cells: list[str]
     """The cells come without the spaces around them."""
-    text: str
-    """This is the row's first line, as written."""
 
     @property
     def reach(self) -> int:
@@ -32,48 +54,98 @@ class Row(NamedTuple):
     def fits(self, width: int) -> bool:
         return self.reach <= width <= len(self.cells)
 
-    def is_comment(self, width: int) -> bool:
-        """Tells whether the row is a comment.
 
-        An id may begin with # or % too, so the sign must stand alone, or the row must not fit.
-        """
-        return self.text.lstrip()[:1] in ("#", "%") and (
-            is_comment(self.text) or not self.fits(width)
+class Syntax:
+    """A syntax parses blocks of text that have one delimiter."""
+
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter = delimiter
+        self.mark = delimiter if len(delimiter.encode()) == 1 else "\x1f"
+        """pyarrow takes a delimiter of one byte, so this character stands in for a longer one."""
+        mark = re.escape(self.mark)
+        # A quoted cell of several lines must end at its closing quote, or else a stray quote could
+        # swallow the rows up to the next one.
+        cell = rf'(?:(?! *")[^{mark}\n]*+| *+"(?:[^"\n]++|"")*+"[^{mark}\n]*+| *+{_QUOTED} *)'
+        row = rf"{COMMENT.pattern}\n|(?:{cell}{mark})*+{cell}\n"
+        self._row = re.compile(row, re.MULTILINE)
+        self._rows = re.compile(f"(?:{row})*+", re.MULTILINE)
+        self._untidy = re.compile(
+            rf"{COMMENT.pattern}|(?<![^{mark}\n]) *+({_QUOTED})", re.MULTILINE
         )
 
+    def marked(self, text: str) -> str:
+        """Returns the text with `mark` as its delimiter. The other methods take such text."""
+        return text.replace("\t" if self.mark == SPACE else self.delimiter, self.mark)
 
-def is_comment(line: str) -> bool:
-    return bool(_COMMENT.match(line))
+    def closed_length(self, block: str) -> int:
+        """Returns the length of the block up to the first row whose quote stays open."""
+        match = self._rows.match(block) if '"' in block else None
+        return match.end() if match else len(block)
 
+    def tidied(self, block: str) -> str:
+        """Empties the lines of comments, and removes the spaces that pyarrow would take as text."""
+        has_comments = ("#" in block or "%" in block) and COMMENT.search(block)
+        has_loose_quotes = '"' in block and (self.mark == SPACE or ' "' in block)
+        # The odd pieces are quoted cells, which stay as they are.
+        pieces = self._untidy.split(block) if has_comments or has_loose_quotes else [block]
+        if self.mark == SPACE:
+            text = "\0".join(pieces[::2])
+            while "  " in text:
+                text = text.replace("  ", " ")
+            pieces[::2] = text.replace("\n ", "\n").replace(" \n", "\n").lstrip(" ").split("\0")
+        return "".join(filter(None, pieces))
 
-def split_rows(lines: Sequence[str], delimiter: str, first_line: int = 1) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
-    given = (line.replace("\t", SPACE).strip() for line in lines) if delimiter == SPACE else lines
-    reader = csv.reader((f"{line}\n" for line in given), delimiter=delimiter, skipinitialspace=True)
-    done = 0
-    for cells in reader:
-        yield Row(first_line + done, [cell.strip() for cell in cells], lines[done])
-        done = reader.line_num
+    def parse(
+        self, block: str, width: int, columns: Iterable[int], *, keep_empty: bool = False
+    ) -> tuple[list[pa.Array], list[InvalidRow]]:
+        """Returns the `columns` of a tidied block's rows of `width` cells, and the other rows."""
+        misfits = []
 
+        def set_aside(row: InvalidRow) -> str:
+            misfits.append(row)
+            return "skip"
 
-def find_delimiter(lines: Sequence[str]) -> str:
-    """Returns the delimiter that cuts the most rows into the same number of cells."""
-    lines = [line for line in lines if line.strip() and not is_comment(line)]
-    shares = {mark: _regular_share(lines, mark) for mark in _DELIMITERS}
-    best = max(shares, key=shares.__getitem__)
-    if shares[best] == 1:
-        return best
-    # Titles and text hold spaces too, so spaces win only where no other delimiter comes near.
-    spaced = _regular_share(lines, SPACE)
-    if shares[best] >= 0.5:
-        padded = best != "\t" and any(f"{best} " in line for line in lines)
-        return SPACE if spaced == 1 and not padded else best
-    if spaced >= max(0.5, shares[best]):
-        return SPACE
-    return best if shares[best] > 0.2 else "\t"
+        names = numbered(width)
+        types = {names[at]: pa.string() for at in columns}
+        content = block.encode()
+        table = read_csv(
+            pa.BufferReader(content),
+            ReadOptions(use_threads=False, column_names=names, block_size=len(content) + 1),
+            ParseOptions(
+                delimiter=self.mark,
+                newlines_in_values=True,
+                ignore_empty_lines=not keep_empty,
+                invalid_row_handler=set_aside,
+            ),
+            ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
+        )
+        cells = [each.chunk(0) if len(each) else each.combine_chunks() for each in table.columns]
+        if self.mark != self.delimiter:
+            cells = [pc.replace_substring(each, self.mark, self.delimiter) for each in cells]
+        if not block.isascii() or any(each in block for each in ' \t"' if each != self.mark):
+            cells = list(map(pc.utf8_trim_whitespace, cells))
+        return cells, misfits
 
+    def texts(
+        self, block: str, line: int, *, keep_empty: bool = False
+    ) -> Iterator[tuple[int, str]]:
+        """Yields each row's first line and text, of a tidied block that begins at `line`."""
+        for text in self._row.findall(block):
+            if keep_empty or text != "\n":
+                yield line, text
+            line += text.count("\n")
 
-def _regular_share(lines: Sequence[str], delimiter: str) -> float:
-    lengths = [len(row.cells) for row in split_rows(lines, delimiter)]
-    counts = Counter(length for length in lengths if length > 1)
-    return max(counts.values()) / len(lengths) if counts else 0
+    def rows(self, text: str) -> list[Row]:
+        """Returns the rows of a short text, whatever their widths, up to any open quote."""
+        block = self.marked(text)
+        block = self.tidied(block[: self.closed_length(block)])
+        widths = {row.number: row.actual_columns for row in self.parse(f"{block}\n", 1, [0])[1]}
+        by_width = defaultdict(list)
+        for number, placed in enumerate(self.texts(block, 1), 1):
+            by_width[widths.get(number, 1)].append(placed)
+        rows = []
+        for width, group in by_width.items():
+            columns = self.parse("".join(own for _, own in group), width, range(width))[0]
+            cells = pa.concat_arrays(columns).to_pylist()
+            rows += [Row(*placed, cells[at :: len(group)]) for at, placed in enumerate(group)]
+        return sorted(rows)

@@ -13,15 +13,17 @@ from hubwarp.config.sources import TableSplit, TablesSource
 from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile, LabelFile, MeasureFile
 from hubwarp.data.formats.layout import table_files
 from hubwarp.data.formats.tables import joining
+from hubwarp.data.formats.tables.expression import refuse_where
 from hubwarp.data.formats.tables.features import read_feature_table
 from hubwarp.data.formats.tables.header import Clues
 from hubwarp.data.formats.tables.ids import joined
+from hubwarp.data.formats.tables.kinds import MATRICES, kind_of
 from hubwarp.data.formats.tables.labels import label_columns, node_labels
 from hubwarp.data.formats.tables.listing import Listing, first_clash, read_listing
 from hubwarp.data.formats.tables.matrices import FeatureRows, read_array, read_lists, read_market
 from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.numbers import holds_dates, read_times
-from hubwarp.data.formats.tables.opening import kind_of, open_table
+from hubwarp.data.formats.tables.opening import open_table
 from hubwarp.data.formats.tables.splits import (
     check_parts,
     node_splits,
@@ -89,11 +91,17 @@ class Side:
         listed = self.labels
         return Clues((), Nodes(listed.ids, "").has) if listed and listed.ids else Clues()
 
+    @property
+    def needs_ends(self) -> bool:
+        """Whether `meet_ends` has anything to settle or to check."""
+        return bool(not self.nodes or self._source.unknown_nodes or joining.totals(self.labels))
+
     def meet_ends(self, ends: pa.Array) -> None:
         """Settles the nodes from the edges' ids, where the features alone do not settle them."""
         labels = self.labels
         path = self._files["edges"][0]
         policy = self._source.unknown_nodes
+        joining.refuse_totals(labels, ends)
         if self.nodes is None and labels and labels.ids is None:
             ids = joining.ids_for_labels(labels, ends, self._source.first_id)
             self._number(labels.table.path, ids)
@@ -204,7 +212,7 @@ class Side:
             listing = read_listing(given, given_id, columns)
             splits = row_splits(listing, columns)
             check_parts(given, splits, ["train", "test"])
-            if given.path != table.path:  # Another table gives a node one split for all its rows.
+            if not given.has_rows_of(table):  # Another table gives all of a node's rows one split.
                 listing, listed = self._matched(listing, columns)
                 everyone = np.ones(raw.num_nodes, bool)
                 parts = node_splits(listing, columns, offset + listed, everyone, asked=True)
@@ -266,6 +274,8 @@ class Side:
             id_at, columns = label_columns(table, spec)
         elif isinstance(spec, TableSplit):
             id_at, columns = split_columns(table, spec)
+        if id_at is None:
+            refuse_where(table.path, spec)
         ids = "no ids" if id_at is None else f"ids in '{table.names[id_at]}'"
         log.info("%s: %s; %s in %s", table.path, ids, role, table.listed(columns))
         return table, id_at, columns
@@ -278,19 +288,21 @@ class Side:
         paths = self._files[key]
         path = paths[0]
         kind = kind_of(paths)
-        if kind not in ("npy", "Matrix Market", "JSON"):
+        if kind not in MATRICES:
             by_time = self._source.split and self._source.split.by_time
             withheld_roles = [role for role in self._roles if role == "labels" or not by_time]
-            shared = [
-                role for role in withheld_roles if filecmp.cmp(path, self._files[role][0], False)
-            ]
+            shared = [role for role in withheld_roles if self._is_in_features(role)]
             withheld = [at for role in shared for at in self._opened(role)[2]]
             labels = self._source.labels
             if "labels" in shared and labels and labels.time:
                 withheld.append(self._opened("labels")[0].require(labels.time, "labels.time"))
             fitted = [name for name in (trained and trained.columns) or () if not name.isdigit()]
             table = open_table(paths, spec, Clues(fitted))
-            return read_feature_table(table, spec, key, withheld, trained)
+            rows = read_feature_table(table, spec, key, withheld, trained)
+            if rows.ids is None:
+                refuse_where(path, spec)
+            return rows
+        refuse_where(path, spec)
         if spec.id or spec.columns or any(getattr(spec, each) for each in FEATURE_KINDS):
             raise HubwarpError(f"{path} has no named columns; leave only the path under `{key}`")
         if kind == "JSON" and trained and trained.columns:
@@ -298,6 +310,12 @@ class Side:
         if kind == "JSON":
             return read_lists(path, spec, trained.number_count if trained else None)
         return read_array(path, spec, key) if kind == "npy" else read_market(path, spec)
+
+    def _is_in_features(self, role: str) -> bool:
+        """Tells whether the labels or the split are in the same file and sheet as the features."""
+        files = [self._files[each][0] for each in (self._key, role)]
+        sheets = {(self._specs[each].table or "").casefold() for each in (self._key, role)}
+        return filecmp.cmp(files[0], files[1], shallow=False) and len(sheets - {""}) < 2
 
     def _matched(self, listing: Listing, columns: list[int]) -> tuple[Listing, np.ndarray]:
         """Returns the listing, and the node of each of its rows."""

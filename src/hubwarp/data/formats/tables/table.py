@@ -38,6 +38,20 @@ class Table(ABC):
     """The file itself types these columns as dates. Their cells come in ISO 8601."""
     delimiter: str | None = None
     dialect: Dialect
+    node_ids: pa.Array | None = None
+    """A graph's file lists these nodes beside its edges."""
+    directed: bool | None = None
+    """A graph's file may say whether its edges are directed."""
+
+    def take_after(self, other: "Table") -> None:
+        """Gives a table that wraps another that table's columns and other traits."""
+        for trait in Table.__annotations__:
+            setattr(self, trait, getattr(other, trait))
+
+    def has_rows_of(self, other: "Table") -> bool:
+        """Tells whether both tables are the same rows of one file."""
+        keys = [(each.path, each.dialect.table, each.dialect.where) for each in (self, other)]
+        return keys[0] == keys[1]
 
     @abstractmethod
     def batches(self, columns: Sequence[int]) -> Iterator[RowBatch]:

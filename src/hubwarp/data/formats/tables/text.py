@@ -1,62 +1,63 @@
-"""This module reads a text file as blocks of whole lines, whatever its compression and encoding."""
+"""This module reads a text file as blocks of whole lines. xopen unpacks, and chardet decodes."""
 
-import bz2
-import codecs
-import gzip
 import io
-import json
-import lzma
-import re
+import os
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, NamedTuple
 
-import pyarrow as pa
-
-from hubwarp.data.formats.archives import DAMAGE
 from hubwarp.data.formats.filler import limit_filler
 from hubwarp.errors import HubwarpError
 
 BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 64 * 2**20
-_BLANK_OR_COMMENT = re.compile(r'[\s,;|"]*+$|\s*+[#%]++( |$)')
+_SAMPLE_BYTES = 4 * 2**20
+# Ids and numbers hold too little language to tell one code page from another.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def _as_cp1252(error: Any) -> tuple[str, int]:
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+class Content(NamedTuple):
+    """What the start of an unpacked file shows."""
+
+    start: bytes
+    media_type: str
+    encoding: str
 
 
-codecs.register_error("hubwarp.cp1252", _as_cp1252)
+def content_of(path: Path) -> Content:
+    import chardet
+
+    with _unpacked(path) as file:
+        start = file.read(_SAMPLE_BYTES)
+    found = chardet.detect(
+        start, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8"
+    )
+    return Content(start, found["mime_type"] or "", found["encoding"] or "utf-8")
 
 
 def _is_blank_or_comment(line: str) -> bool:
-    """Tells whether a line has only empty cells or is a comment, whatever the table's layout."""
-    return bool(_BLANK_OR_COMMENT.match(line))
+    return line.lstrip(' \t,;|"')[:2] in ("", "#", "%", "# ", "% ")
 
 
 def text_blocks(
-    path: Path, encoding: str | None, is_skipped: Callable[[str], bool] = _is_blank_or_comment
+    path: Path, encoding: str | None, is_filler: Callable[[str], bool] = _is_blank_or_comment
 ) -> Iterator[str]:
     """Yields a file's text in blocks of whole lines, each of which ends with a line feed.
 
-    `is_skipped` recognizes lines without data, of which a file may have only so many in a row.
+    `is_filler` recognizes lines without data, of which a file may have only so many in a row.
     """
-    return limit_filler(_whole_lines(path, encoding), is_skipped, path)
+    return limit_filler(_whole_lines(path, encoding), is_filler, path)
 
 
 def _whole_lines(path: Path, encoding: str | None) -> Iterator[str]:
     with open_text(path, encoding) as file:
-        while True:
-            block = file.read(BLOCK_BYTES)
+        while block := file.read(BLOCK_BYTES):
             rest = file.readline(MAX_LINE_BYTES)
             block += rest
-            if not block:
-                break
             if "\0" in block:
-                raise HubwarpError(f"{path} is not a text file; save it as CSV, or unpack it")
+                raise HubwarpError(f"{path} is not a text file: it has zero bytes; save it as CSV")
             if len(rest) == MAX_LINE_BYTES:
                 raise HubwarpError(f"{path} has a line of more than 64 MiB; give each row a line")
             block = block.replace("\ufeff", "").rstrip("\x1a")
@@ -65,42 +66,31 @@ def _whole_lines(path: Path, encoding: str | None) -> Iterator[str]:
 
 @contextmanager
 def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
+    encoding = encoding or content_of(path).encoding
+    with _unpacked(path) as file:
+        try:
+            yield io.TextIOWrapper(file, encoding)
+        except UnicodeError:
+            fix = "set the table's `encoding`, such as cp1252 for Western Windows"
+            raise HubwarpError(f"{path} is not valid {encoding}", fix, file=path) from None
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """Opens a file, or the only member of a zip file, without its compression."""
+    from xopen import xopen
+
     try:
-        with _unpacked(path) as file:
-            # A BOM, or the zero bytes of UTF-16, reveals the encoding.
-            marked = json.detect_encoding(file.read(4))
-        encoding = encoding if marked == "utf-8" else marked
-        errors = "hubwarp.cp1252" if encoding in (None, "utf-8-sig") else "strict"
-        with io.TextIOWrapper(_unpacked(path), encoding or "utf-8", errors) as text:
-            yield text
-    except UnicodeError:
-        raise HubwarpError(
-            f"{path} is not valid {encoding}", "correct `encoding`", file=path
-        ) from None
-    except (*DAMAGE, RuntimeError, ValueError) as error:
+        with ExitStack() as stack:
+            # A file without a name is unpacked by its content, which alone identifies a data set.
+            file: IO[bytes] = stack.enter_context(os.fdopen(os.open(path, os.O_RDONLY), "rb"))
+            if zipfile.is_zipfile(path):
+                archive = zipfile.ZipFile(file)
+                names = [n for n in archive.namelist() if n[-1:] != "/" and "__MACOSX" not in n]
+                file.seek(0)
+                file = archive.open(names[0]) if len(names) == 1 else file
+            yield stack.enter_context(xopen(file, "rb", threads=0))
+    except (HubwarpError, MemoryError):
+        raise
+    except Exception as error:  # Each decompressor has errors of its own.
         raise HubwarpError(f"{path} cannot be read ({error}); save or copy it again") from None
-
-
-def _only_member(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
-        if {"[Content_Types].xml", "mimetype", "xl/workbook.xml"} & set(names):
-            raise HubwarpError(f"{path} is a workbook; save its sheet as CSV")
-        if len(names) != 1 or names[0].endswith(".npy"):
-            raise HubwarpError(f"{path} holds no single table; unpack it, or use `format: npz`")
-        return archive.open(names[0])
-
-
-def _unpacked(path: Path) -> Any:
-    """Opens a file, and detects compression by content, which alone identifies a data set."""
-    openers: dict[bytes, Callable[[Path], Any]] = {
-        rb"\x1f\x8b": gzip.open,
-        rb"BZh.1AY&SY": bz2.open,
-        rb"\xfd7zXZ": lzma.open,
-        rb"\x28\xb5\x2f\xfd": partial(pa.input_stream, compression="zstd"),
-        rb"PK\x03\x04": _only_member,
-        rb"": partial(open, mode="rb"),
-    }
-    with path.open("rb") as file:
-        start = file.read(10)
-    return next(opener for magic, opener in openers.items() if re.match(magic, start))(path)

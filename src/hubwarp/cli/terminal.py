@@ -1,0 +1,27 @@
+"""This module is what `hubwarp init` says to a user at a terminal, and asks."""
+
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from typer import prompt
+
+if TYPE_CHECKING:
+    from hubwarp.init.questions import Question
+
+
+def show(text: str) -> None:
+    """Prints text from the user's files, also where the terminal's encoding lacks its letters."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def answer_to(question: "Question") -> Mapping[str, object]:
+    """Prompts until the user chooses an answer, and returns the answer's keys."""
+    answers = {str(number): answer for number, answer in enumerate(question.answers, 1)}
+    show(f"{question.doubt}.")
+    for number, answer in answers.items():
+        show(f"  {number}  {answer.meaning} ({answer.flags})")
+    while (chosen := prompt(f"Which, from 1 to {len(answers)}").strip()) not in answers:
+        pass
+    return answers[chosen].keys

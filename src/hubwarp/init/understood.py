@@ -1,0 +1,234 @@
+"""This module words how `hubwarp init` has read the files, for the user to check."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS
+from hubwarp.data.columns.encoders import CATEGORY_KINDS
+from hubwarp.data.formats.tables.expression import Expression, Filtered
+from hubwarp.data.formats.tables.names import is_index
+from hubwarp.data.formats.tables.splits import own_split
+from hubwarp.data.formats.tables.table import Table
+from hubwarp.init.columns import is_same_file
+from hubwarp.init.draft import Draft
+from hubwarp.store.record import SIDES, SPLITS, StoreRecord
+
+SHOWN = 3
+"""This many edges, categories or names of like columns are shown."""
+_MOST_LINES_OF_A_TABLE = 30
+_LONGEST_CELL = 40
+_KINDS = {"categorical": "categories", "multi_hot": "tags", "words": "tags"}
+_ROLES = {
+    "edges.source": "source",
+    "edges.target": "target",
+    "edges.weight": "weight",
+    "edges.time": "time",
+    "edges.label.column": "label of the edge",
+    "labels.column": "label",
+    "labels.time": "time of the label",
+    "split.column": "split",
+    **{f"{key}.id": "id" for key in (*FEATURE_KEYS, "labels")},
+}
+_SETS = {
+    **dict.fromkeys(FEATURE_KEYS, "feature"),
+    "edges.features": "feature of the edge",
+    "edges.outcomes": "outcome, which only later examples read",
+}
+
+
+class Imported(NamedTuple):
+    """What the import on trial has made."""
+
+    record: StoreRecord
+    edges: list[list[str]]
+    """These are the ids of a few edges' sources and targets."""
+
+
+def understood(draft: Draft, tables: Mapping[str, Table], imported: Imported | None) -> str:
+    """Returns each column's role, some edges, the nodes and the split. `tables` go by key."""
+    lines = []
+    rest = dict(tables)
+    while rest:
+        table = next(iter(rest.values()))
+        roles = [role for role, other in rest.items() if is_same_file(table, other)]
+        rest = {role: other for role, other in rest.items() if role not in roles}
+        lines += [_heading(table), *_aligned(_column_lines(draft, table, roles), "  ")]
+    facts = [("edges", each) for each in _sample_edges(draft, tables.get("edges"), imported)]
+    if imported:
+        facts.append(("edges", _edge_count(imported.record)))
+        facts.append(("nodes", _nodes(draft, imported.record)))
+        facts.append(("task", _task(draft, imported.record)))
+    elif tables:
+        facts.append(("nodes", "two kinds" if draft.values.get("bipartite") else "one kind"))
+    facts.append(("split", _split(draft, imported)))
+    return "\n".join(map(_printable, [*lines, *_aligned(facts, "")]))
+
+
+def _heading(table: Table) -> str:
+    dialect = table.dialect
+    parts = [str(table.path), dialect.table, None if table.named else "without a header"]
+    if isinstance(table, Filtered):
+        parts.append(f"{table.kept.sum():,} of {len(table.kept):,} rows, where {dialect.where}")
+    return ", ".join(filter(None, parts))
+
+
+def _column_lines(draft: Draft, table: Table, roles: Sequence[str]) -> list[tuple[str, str]]:
+    """Returns names and roles. A wide table has a line for each role, and not for each column."""
+    found = _column_roles(draft, table, roles)
+    is_wide = len(found) > _MOST_LINES_OF_A_TABLE
+    lines = []
+    alike = defaultdict(list)
+    for at, (role, kind) in enumerate(found):
+        name = _short(table.names[at] or "(unnamed)")
+        alike[role].append(name)
+        if kind in CATEGORY_KINDS:
+            cells = (row[at] for row in table.head if row[at])
+            listed = chain.from_iterable(map(CATEGORY_KINDS[kind]().transform, cells))
+            values = list(dict.fromkeys(map(_short, listed)))
+            role += f" such as {', '.join(map(repr, values[:SHOWN]))}"
+        lines.append((name, role))
+    return [(_some(names), role) for role, names in alike.items()] if is_wide else lines
+
+
+def _column_roles(draft: Draft, table: Table, roles: Sequence[str]) -> list[tuple[str, str | None]]:
+    """Returns the role of each column, with its kind if the column is a feature."""
+
+    def columns(key: str) -> list[int]:
+        given = draft.values.get(key) if key.partition(".")[0] in (*roles, *split) else None
+        places = [
+            table.find(each) for each in (given if isinstance(given, list) else [given]) if each
+        ]
+        return [at for at in places if at is not None]
+
+    split_path = draft.values.get("split.path", draft.values.get("labels.path"))
+    split = ["split"] if split_path == draft.values.get(f"{roles[0]}.path") else []
+    found: dict[int, tuple[str, str | None]] = {}
+    for key, use in _SETS.items():
+        usable = draft.usable.get(key, ()) if key.partition(".")[0] in roles else ()
+        places = {name: at for at, name in enumerate(table.names)}
+        for name in usable if draft.table(key) else ():
+            found[places[name] if isinstance(name, str) else name - 1] = (f"{use}: numbers", None)
+        for kind in FEATURE_KINDS:
+            role = f"{use}: {_KINDS.get(kind, kind)}"
+            found |= dict.fromkeys(columns(f"{key}.{kind}"), (role, kind))
+    for key, role in _ROLES.items():
+        found |= dict.fromkeys(columns(key), (role, None))
+    spare = [at for at in range(len(table.names)) if at not in found]
+    for at in own_split(table, spare):
+        found[at] = ("split" if draft.has_own_split else "left out: a split that is not used", None)
+    for at in (at for at in spare if at not in found):
+        found[at] = (f"left out: {_why_left_out(draft, table, at, roles)}", None)
+    return [found[at] for at in range(len(table.names))]
+
+
+def _why_left_out(draft: Draft, table: Table, at: int, roles: Sequence[str]) -> str:
+    name = table.names[at]
+    if why := next(filter(None, (draft.left_out.get((role, name)) for role in roles)), None):
+        return why
+    where = table.dialect.where
+    if where and at in Expression(table, where, "where").inputs:
+        return "it only chooses the rows"
+    if is_index(name):
+        return "an index"
+    if set(roles) & set(FEATURE_KEYS):
+        return "not listed among the features"
+    if "edges" not in roles:
+        return "only a table under --features gives features"
+    return "it has no role, which --weight, --time or --edge-feature would give it"
+
+
+def _sample_edges(draft: Draft, table: Table | None, imported: Imported | None) -> Iterator[str]:
+    arrow = " -> " if draft.values.get("directed") else " -- "
+    if table is None:
+        yield from map(arrow.join, imported.edges if imported else ())
+        return
+    named = {role: draft.values.get(f"edges.{role}") for role in (*SIDES, "weight", "time")}
+    named["label"] = draft.values.get("edges.label.column")
+    places = {role: table.require(name, "") for role, name in named.items() if name}
+    for row in table.head[:SHOWN]:
+        cells = {role: _short(row[at]) for role, at in places.items()}
+        ends = [cells.pop(end) for end in SIDES]
+        if draft.values.get("bipartite"):
+            ends = [f"{_kind(draft, end)} {cell}" for end, cell in zip(SIDES, ends, strict=True)]
+        values = (f"{role} {cell or 'missing'}" for role, cell in cells.items())
+        yield ", ".join([arrow.join(ends), *values])
+
+
+def _edge_count(record: StoreRecord) -> str:
+    direction = "directed" if record.directed else "undirected"
+    if record.events:
+        return f"{record.edges // 2:,} events, {direction}"
+    count = record.edges if record.directed else record.edges // 2
+    return f"{count:,} {'to train on' if record.examples.are_pairs else 'in all'}, {direction}"
+
+
+def _kind(draft: Draft, end: str) -> str:
+    """Names the type of node at one end of a bipartite graph's edges, by its column if it can."""
+    name = draft.values.get(f"edges.{end}")
+    return _short(name) if isinstance(name, str) else end
+
+
+def _nodes(draft: Draft, record: StoreRecord) -> str:
+    counts = [f"{each.nodes:,}" for each in record.node_types]
+    features = "no features of their own" if record.structural else f"{record.width:,} features"
+    if len(counts) == 1:
+        return f"{counts[0]} of one kind, with {features}"
+    kinds = (f"{count} ({_kind(draft, end)})" for count, end in zip(counts, SIDES, strict=True))
+    return f"two kinds, {' and '.join(kinds)}, with {features}"
+
+
+def _task(draft: Draft, record: StoreRecord) -> str:
+    examples = record.examples
+    if examples.are_pairs:
+        return "links"
+    if not examples.classes:
+        return "none, as there are no labels"
+    task = f"{examples.task} of {'edges' if examples.of_edges else 'nodes'}"
+    if expression := draft.values.get("edges.label.expression"):
+        return f"{task}: {expression}"
+    names = _some([repr(_short(name)) for name in examples.classes])
+    if examples.measures:
+        return f"{task}: {'the logarithm of ' if examples.measures.transform else ''}{names}"
+    return f"{task}: {names}"
+
+
+def _split(draft: Draft, imported: Imported | None) -> str:
+    values = draft.values
+    how = "at random"
+    if draft.dataset().by_time:
+        column = values.get("split.column") or values.get("labels.time") or values["edges.time"]
+        how = f"by the times in column {column!r}"
+    elif draft.has_own_split or "split.path" in values or draft.table("links"):
+        how = "as the files give it"
+    elif values["format"] != "tables":
+        how = "as the files give it, or else at random"
+    if imported is None:
+        return how
+    counts = imported.record.examples.counts
+    return f"{how}: " + ", ".join(f"{getattr(counts, name):,} {name}" for name in SPLITS[1:])
+
+
+def _aligned(rows: Sequence[tuple[str, str]], indent: str) -> list[str]:
+    """Returns two columns of text, in which a first cell that repeats is left blank."""
+    width = max(len(first) for first, _ in rows)
+    above = ["", *(first for first, _ in rows)]
+    return [
+        f"{indent}{first if indent or first != before else '':{width}}  {second}"
+        for (first, second), before in zip(rows, above, strict=False)
+    ]
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - SHOWN
+    return ", ".join(names[:SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 3]}..."
+
+
+def _printable(line: str) -> str:
+    """Escapes control characters, by which a file's text could command the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
