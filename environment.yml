@@ -27,7 +27,7 @@ dependencies:
   - typer
   - pip:
       - chardet>=7.8
-      - python-calamine
+      - python-calamine>=0.12
       - xopen>=2.1
       - snakemake[reports]==9.27.2
       - snakemake-executor-plugin-slurm==2.8.0

@@ -6,7 +6,9 @@ import unicodedata
 
 import pyarrow as pa
 import pytest
+from pandas import concat
 
+from hubwarp.errors import HubwarpError
 from support import edge_pairs
 from tables_support import Frames, assert_holds, frames, imported, labels_by_id
 
@@ -77,6 +79,12 @@ WRITERS = {
     "padded title": edited(
         lambda text: "Shops" + "," * text.split("\n")[0].count(",") + f"\n{text}"
     ),
+    "title above other names": lambda frame, path: path.write_text(
+        "Shops of the town\n\n" + frame.add_prefix("my").to_csv(index=False)
+    ),
+    "names of groups": edited(
+        lambda text: ",Values" + "," * (text.split("\n")[0].count(",") - 1) + f"\n{text}"
+    ),
     "comments": edited(lambda text: "# Made, by hand\n# " + text + "# the end\n", sep="\t"),
     "excel's hint": edited(lambda text: f"sep=;\n{text}", sep=";"),
     "last delimiter": edited(lambda text: text.replace("\n", ",\n")),
@@ -99,6 +107,37 @@ def test_keys_settle_what_the_head_cannot(tmp_path):
     keys = {"encoding": "cp1251", "delimiter": ":", "header": False}
     write = pandas(encoding="cp1251", sep=":", header=False)
     assert_holds(imported(tmp_path, Frames(*((each, keys) for each in graph)), write), graph)
+
+
+@pytest.mark.parametrize("delimiter", ["::", "|~|", "\x01", "\u00a7"])
+def test_a_delimiter_may_be_any_characters(tmp_path, delimiter):
+    graph = NUMBERS._replace(labels=NUMBERS.labels.replace("shop", f"a{delimiter}b"))
+
+    def write(frame, path):
+        text = frame.to_csv(index=False, sep="\t", quoting=csv.QUOTE_NONNUMERIC)
+        path.write_text(text.replace("\t", delimiter))
+
+    tables = Frames(*((each, {"delimiter": delimiter}) for each in graph))
+    assert_holds(imported(tmp_path, tables, write), graph)
+
+
+def test_a_late_accent_of_windows_needs_the_key_that_its_error_names(tmp_path, monkeypatch):
+    monkeypatch.setattr("hubwarp.data.formats.tables.text._SAMPLE_BYTES", 16)
+    text = "source,target\na,b\nb,c\nc,d\nd,é\n".encode("cp1252")
+    with pytest.raises(HubwarpError, match="not valid utf-8; set the table's `encoding`"):
+        imported(tmp_path, {"edges": text})
+    assert "é" in imported(tmp_path, {"edges": (text, {"encoding": "cp1252"})}).ids
+    assert "é" in imported(tmp_path, {"edges": text.decode("cp1252")}).ids
+
+
+def test_an_id_in_both_of_unicodes_forms_is_one_node(tmp_path):
+    edges = WORDS.edges.copy()
+    edges[::2] = edges[::2].map(lambda cell: unicodedata.normalize("NFD", cell))
+    edges = concat([edges, WORDS.edges])
+    store, clean = (
+        imported(tmp_path / str(len(each)), {"edges": each}) for each in (edges, WORDS.edges)
+    )
+    assert store.meta.id == clean.meta.id
 
 
 def test_accents_match_whether_they_are_composed_or_not(tmp_path):

@@ -49,7 +49,8 @@ def npy(array):
         ({"edges": EDGES + '3,"a\nb"\n'}, r"line 11: there is no node 'a\\nb'"),
         ({"edges": "\n"}, "edges.csv has no rows"),
         ({"edges": "<!DOCTYPE html><p>404"}, "is a web page"),
-        ({"edges": pickle.dumps([0, 1])}, "is not a text file"),
+        ({"edges": pickle.dumps([0, 1])}, "is binary, of an unknown format"),
+        ({"edges": EDGES * 9 + "3,4\0\n"}, "is not a text file"),
         ({"edges": gzip.compress(EDGES.encode())[:-9]}, "edges.csv cannot be read"),
         (
             {"edges": "ann,bob\ncy,di\n", "features": None, "labels": None},
@@ -95,6 +96,16 @@ def npy(array):
             {"labels": LABELS + "2,y\n"},
             "labels.csv, line 11: the id '2' has another label on line 4",
         ),
+        ({"labels": "id,label\n"}, "has a header but no rows"),
+        ({"labels": "a,b\n" + "0,1\n1,1\n" * 5}, "neither of the columns 'a', 'b' looks like ids"),
+        (
+            {"labels": LABELS + "Total,9\n", "features": None},
+            "line 11: 'Total' is in no edge, so it seems to be a row of totals",
+        ),
+        ({"features": FEATURES + "10,1,16.09.2024\n"}, "line 12: .* a date; .*`features.dates`"),
+        ({"edges": "1::2\n2::3\n"}, "one column, .* '2::3'; set `edges.delimiter`"),
+        ({"edges": "0 1 2 3\n1 2\n2 0 5\n"}, "set `edges.adjacency` to true"),
+        ({"edges": '"a,b\n1,2\n'}, "a quote opens in the first row"),
         ({"labels": LABELS + "12,y\n"}, "labels.csv, line 11: there is no node '12'"),
         (
             {"labels": LABELS + "09,y\n", "features": None},

@@ -5,14 +5,20 @@ import gzip
 import io
 import json
 import os
+import sqlite3
 from contextlib import suppress
+from functools import cache
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
 
+from hubwarp.config.tables import Dialect
+from hubwarp.data.formats.tables.header import Clues
+from hubwarp.data.formats.tables.opening import open_table
 from hubwarp.errors import HubwarpError
 from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
@@ -118,16 +124,74 @@ def test_damaged_rows_are_read_as_the_csv_module_reads_them_or_refused(tmp_path,
     assert outcomes == {"read", "refused"}
 
 
+@pytest.mark.parametrize("delimiter", [",", "\t", " ", "::"])
+def test_awkward_cells_among_filler_come_back_with_their_lines(tmp_path, monkeypatch, delimiter):
+    rng = np.random.default_rng(3)
+    pieces = ["a", "7", "é", '"', ",", " ", "  ", "\n", "\n\n", "#", "\n# ", "%", ";", "::"]
+    path = tmp_path / "t.csv"
+
+    def spelt(cell):
+        is_plain = cell.isalnum() and rng.random() < 0.7
+        padding = " " * rng.integers(2)
+        return padding + (cell if is_plain else '"{}"'.format(cell.replace('"', '""')))
+
+    for _ in range(ROUNDS // 2):
+        monkeypatch.setattr(
+            "hubwarp.data.formats.tables.text.BLOCK_BYTES", int(rng.integers(5, 99))
+        )
+        rows = [
+            ["x" + "".join(rng.choice(pieces, rng.integers(4))) + "x" for _ in "uvw"]
+            for _ in range(8)
+        ]
+        text = header = delimiter.join("uvw") + "\n"
+        lines = []
+        for row in rows:
+            text += rng.choice(
+                ["", "", "\n", "  \n", '# a "comment\n', header, delimiter * 2 + "\n"]
+            )
+            lines.append(f"line {text.count(chr(10)) + 1}")
+            text += delimiter.join(map(spelt, row)) + "\n"
+        path.write_text(text)
+        table = open_table([path], Dialect(delimiter=delimiter, header=True), Clues())
+        batches = [[each.to_pylist() for each in cells] for _, cells in table.batches([2, 0])]
+        assert [row for cells in batches for row in zip(*cells, strict=True)] == [
+            (w, u) for u, _, w in rows
+        ]
+        assert table.head == rows
+        assert list(map(table.place, range(8))) == lines
+
+
+def test_any_text_opens_as_a_table_or_gets_a_clear_error(tmp_path):
+    rng = np.random.default_rng(4)
+    pieces = [*JUNK[:-2], b"\n", b"\n", b"id", b"a", b"%", b"|", b"sep=", b"{", b"[", b"}", b"<"]
+    path = tmp_path / "t.csv"
+    opened = 0
+    for _ in range(ROUNDS * 5):
+        path.write_bytes(
+            b"".join(pieces[at] for at in rng.integers(len(pieces), size=rng.integers(30)))
+        )
+        with suppress(HubwarpError):
+            table = open_table([path], Dialect(), Clues())
+            for first, cells in table.batches(range(len(table.names))):
+                assert len(set(map(len, cells))) == 1
+                assert table.place(first)
+            opened += 1
+    assert opened > ROUNDS / 2
+
+
 def in_memory(save):
     save(file := io.BytesIO())
     return file.getvalue()
 
 
+@cache
 def samples():
     x = GRAPH.features.drop(columns="id").to_numpy()
     matrix = scipy.sparse.random(30, 30, 0.05, random_state=0)
     split = pd.DataFrame({"id": GRAPH.labels["id"], "split": ["train", "valid", "test"] * 8})
     market = in_memory(lambda file: scipy.io.mmwrite(file, scipy.sparse.triu(matrix)))
+    graph = nx.from_pandas_edgelist(GRAPH.edges.assign(weight=1.5), edge_attr=True)
+    GRAPH.edges.to_sql("edges", database := sqlite3.connect(":memory:"), index=False)
     return {
         "edges csv": GRAPH.edges.assign(weight=1.5).to_csv(index=False).encode(),
         "edges spaces": GRAPH.edges.to_csv(index=False, header=False, sep=" ").encode(),
@@ -140,6 +204,15 @@ def samples():
         "features npy": in_memory(lambda file: np.save(file, x)),
         "features json": json.dumps({n: [n % 5, 7][: n % 3] for n in range(30)}).encode(),
         "features market": market,
+        "edges jsonl": GRAPH.edges.to_json(orient="records", lines=True).encode(),
+        "edges feather": in_memory(GRAPH.edges.to_feather),
+        "edges sqlite": database.serialize(),
+        "edges graphml": "\n".join(nx.generate_graphml(graph)).encode(),
+        "edges gexf": in_memory(lambda file: nx.write_gexf(graph, file)),
+        "edges gml": "\n".join(nx.generate_gml(graph)).encode(),
+        "edges pajek": "\n".join(nx.generate_pajek(graph)).encode(),
+        "edges edgelist": "\n".join(nx.generate_edgelist(graph)).encode(),
+        "features xlsx": in_memory(lambda file: GRAPH.features.to_excel(file, index=False)),
         "labels csv": GRAPH.labels.to_csv(index=False).encode(),
         "labels npy": in_memory(lambda file: np.save(file, np.arange(30) % 3)),
         "split csv": split.to_csv(index=False).encode(),

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from hubwarp.init.questions import Question
 
 
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
 def show(text: str) -> None:
     """Prints text from the user's files, also where the terminal's encoding lacks its letters."""
     encoding = sys.stdout.encoding or "utf-8"

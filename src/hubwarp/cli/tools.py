@@ -20,7 +20,7 @@ from hubwarp.cli.flags import (
     told_for_predict,
 )
 from hubwarp.cli.stages import TrustCode, inline
-from hubwarp.cli.terminal import answer_to, show
+from hubwarp.cli.terminal import answer_to, can_ask, show
 from hubwarp.errors import HubwarpError, within
 from hubwarp.files import check_new, write_new
 
@@ -206,7 +206,7 @@ def _write_config(
             with chdir(folder), told_for_init(keys):
                 text = starter_config(keys, directed=directed, trial=trial, task=task, show=show)
         except Question as question:
-            if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            if not can_ask():
                 raise
             keys = {**keys, **answer_to(question)}
     write_new(path, text)

@@ -17,7 +17,7 @@ from hubwarp.store.record import SIDES, SPLITS, StoreRecord
 
 SHOWN = 3
 """This many edges, categories or names of like columns are shown."""
-_MOST_LINES_OF_A_TABLE = 30
+_MOST_LINES = 20
 _LONGEST_CELL = 40
 _KINDS = {"categorical": "categories", "multi_hot": "tags", "words": "tags"}
 _ROLES = {
@@ -69,27 +69,27 @@ def understood(draft: Draft, tables: Mapping[str, Table], imported: Imported | N
 def _heading(table: Table) -> str:
     dialect = table.dialect
     parts = [str(table.path), dialect.table, None if table.named else "without a header"]
+    if table.title:
+        parts.append(f"below the title {_short(table.title)!r}")
     if isinstance(table, Filtered):
         parts.append(f"{table.kept.sum():,} of {len(table.kept):,} rows, where {dialect.where}")
     return ", ".join(filter(None, parts))
 
 
 def _column_lines(draft: Draft, table: Table, roles: Sequence[str]) -> list[tuple[str, str]]:
-    """Returns names and roles. A wide table has a line for each role, and not for each column."""
+    """Returns names and roles. In a wide table, the columns of one role share a line."""
     found = _column_roles(draft, table, roles)
-    is_wide = len(found) > _MOST_LINES_OF_A_TABLE
-    lines = []
+    has_few_categories = sum(kind in CATEGORY_KINDS for _, kind in found) <= _MOST_LINES
     alike = defaultdict(list)
     for at, (role, kind) in enumerate(found):
-        name = _short(table.names[at] or "(unnamed)")
-        alike[role].append(name)
-        if kind in CATEGORY_KINDS:
+        if kind in CATEGORY_KINDS and has_few_categories:
             cells = (row[at] for row in table.head if row[at])
             listed = chain.from_iterable(map(CATEGORY_KINDS[kind]().transform, cells))
             values = list(dict.fromkeys(map(_short, listed)))
             role += f" such as {', '.join(map(repr, values[:SHOWN]))}"
-        lines.append((name, role))
-    return [(_some(names), role) for role, names in alike.items()] if is_wide else lines
+        line = 0 if len(found) > _MOST_LINES else at
+        alike[line, role].append(_short(table.names[at] or "(unnamed)"))
+    return [(_some(names), role) for (_, role), names in alike.items()]
 
 
 def _column_roles(draft: Draft, table: Table, roles: Sequence[str]) -> list[tuple[str, str | None]]:
@@ -147,10 +147,13 @@ def _sample_edges(draft: Draft, table: Table | None, imported: Imported | None) 
     named = {role: draft.values.get(f"edges.{role}") for role in (*SIDES, "weight", "time")}
     named["label"] = draft.values.get("edges.label.column")
     places = {role: table.require(name, "") for role, name in named.items() if name}
-    for row in table.head[:SHOWN]:
+    source, target = (places[end] for end in SIDES)
+    is_bipartite = draft.values.get("bipartite")
+    rows = [row for row in table.head if is_bipartite or row[source] != row[target]]
+    for row in rows[:SHOWN]:
         cells = {role: _short(row[at]) for role, at in places.items()}
         ends = [cells.pop(end) for end in SIDES]
-        if draft.values.get("bipartite"):
+        if is_bipartite:
             ends = [f"{_kind(draft, end)} {cell}" for end, cell in zip(SIDES, ends, strict=True)]
         values = (f"{role} {cell or 'missing'}" for role, cell in cells.items())
         yield ", ".join([arrow.join(ends), *values])
@@ -172,7 +175,9 @@ def _kind(draft: Draft, end: str) -> str:
 
 def _nodes(draft: Draft, record: StoreRecord) -> str:
     counts = [f"{each.nodes:,}" for each in record.node_types]
-    features = "no features of their own" if record.structural else f"{record.width:,} features"
+    features = "1 feature" if record.width == 1 else f"{record.width:,} features"
+    if record.structural:
+        features = "no features of their own"
     if len(counts) == 1:
         return f"{counts[0]} of one kind, with {features}"
     kinds = (f"{count} ({_kind(draft, end)})" for count, end in zip(counts, SIDES, strict=True))

@@ -21,7 +21,9 @@ def fit_categories(given: FeatureSet, train: np.ndarray) -> dict[str, list[str]]
     categories = {}
     for name, (cells, codes) in given.categorical.items():
         encoder = category_encoder(given.reading, name)
-        encoder.fit(cells[code] for code in np.unique(codes[train]) if code >= 0)
+        counts = np.bincount(codes[train] + 1, minlength=len(cells) + 1)[1:]
+        by_count = sorted((-counts[code], cells[code]) for code in counts.nonzero()[0].tolist())
+        encoder.fit(cell for _, cell in by_count)
         if len(encoder.categories) > encoder.most_categories:
             raise HubwarpError(
                 f"the column '{name}' has {len(encoder.categories):,} categories, and the limit "

@@ -98,8 +98,8 @@ class Category(ColumnEncoder[str]):
         """The categories that get a column each."""
 
     def fit(self, column: Iterable[str]) -> None:
-        """`column` holds the distinct cells of the training nodes."""
-        found = sorted({category for cell in column for category in self.transform(cell)})
+        """`column` holds the distinct cells of the training nodes, with the commonest first."""
+        found = dict.fromkeys(category for cell in column for category in self.transform(cell))
         self.categories = sorted(set(one_spelling(found).values()))
 
     def transform(self, piece: str) -> list[str]:

@@ -27,6 +27,7 @@ class DelimitedTable(Table):
         """Any `text` is read in place of the file."""
         self.path = path
         self.head = layout.head
+        self.title = layout.title
         self.dialect = dialect
         self.named = bool(layout.names)
         self.names = layout.names or numbered(layout.width)

@@ -43,6 +43,7 @@ class TextLayout(NamedTuple):
     """This many lines lie above the data."""
     names: list[str] | None = None
     head: Sequence[list[str]] = ()
+    title: str = ""
 
 
 def is_number(cell: str) -> bool:
@@ -75,7 +76,11 @@ def find_layout(path: Path, lines: list[str], dialect: Dialect, clues: Clues) ->
             "limit; remove them"
         )
     if not rows:
-        raise HubwarpError(f"{path} has no rows, or its first quote is not closed; correct it")
+        if any(line.count('"') % 2 for line in lines):
+            raise HubwarpError(
+                f"{path}: a quote opens in the first row and is not closed; close it"
+            )
+        raise HubwarpError(f"{path} has no rows; name the file that holds the table")
     # In a tie the later rows win, since titles come first.
     cells = mode(len(row.cells) for row in reversed(rows))
     width = max(min(cells, 2), *(row.reach for row in rows if len(row.cells) == cells))
@@ -89,8 +94,9 @@ def find_layout(path: Path, lines: list[str], dialect: Dialect, clues: Clues) ->
             "set the table's `header` to true or false",
             key="header",
         )
-    for title in rows[:at]:
-        log.info("%s, line %d: skipped as a title: %s", path, title.line, title.text[:60].strip())
+    title = " ".join(cell for row in rows[:at] for cell in row.cells if cell)
+    if title:
+        log.info("%s: skipped as a title: %r", path, title[:60])
     names: list[str] | None = None
     if is_header:
         names = _names(first, width)
@@ -104,7 +110,8 @@ def find_layout(path: Path, lines: list[str], dialect: Dialect, clues: Clues) ->
             comment = syntax.rows(lines[skip - 1].lstrip("#% ") + "\n")
             names = _commented_names(comment, width, clues)
     head = [row.cells[:width] for row in rows[at + 1 if is_header else at :] if row.fits(width)]
-    return TextLayout(syntax.delimiter, width, max(cells, width), skip, names, head)
+    head = [row for row in head if row != names or all(map(is_number, row))]
+    return TextLayout(syntax.delimiter, width, max(cells, width), skip, names, head, title)
 
 
 def _names(header: Row, width: int) -> list[str]:
@@ -142,9 +149,14 @@ def _find_start(
     for at in range(start, min(len(rows), TITLE_ROWS)):
         above = rows[max(at - 1, start)]
         is_set_apart = rows[at].line > above.line + 1
+        # A padded title has only its first cell, and a row that names groups of columns has gaps.
+        is_padded = above.reach == 1 < rows[at].reach
+        may_be_header = is_padded or (
+            is_usual(cells[at][0]) and (is_set_apart or "" in above.cells)
+        )
         if not _is_title(rows[at], width) and (
             _names_columns(cells[at], wanted)
-            or (above.reach == 1 < rows[at].reach and _is_text_above_numbers(cells[at:], clues))
+            or (may_be_header and _is_text_above_numbers(cells[at:], clues))
             or (is_set_apart and _is_text_above_numbers([row[:1] for row in cells[at:]], clues))
         ):
             return at, True

@@ -71,7 +71,8 @@ def read_ids(
             raise table.fault(row, f"{cause}; shorten it")
         fix = f"fill it in, or leave such rows out with `{key}`, as in id IS NOT NULL"
         filled = f"{in_sql(name)} IS NOT NULL"
-        raise table.fault(row, f"column '{name}' has no id", fix, key=key, value=filled)
+        cause = f"column '{name}' has no id"
+        raise table.fault(row, cause, fix, key=key, value=filled, file=table.path)
     return text.cast(TEXT)
 
 

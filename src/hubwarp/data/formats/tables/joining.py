@@ -8,7 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hubwarp.data.formats.tables.delimited import DelimitedTable
-from hubwarp.data.formats.tables.ids import TEXT, integers_if_possible, joined, loosely
+from hubwarp.data.formats.tables.ids import (
+    TEXT,
+    integers_if_possible,
+    joined,
+    loosely,
+    one_form_each,
+)
 from hubwarp.data.formats.tables.listing import Listing, read_listing
 from hubwarp.data.formats.tables.names import in_sql
 from hubwarp.data.formats.tables.nodes import Nodes
@@ -85,6 +91,7 @@ def nodes_of_edges(ends: pa.Array, edges: Path, listed: Listing | None) -> Nodes
     """Returns the nodes that the edges or the labels name. Ids that nearly match are refused."""
     origin = f"add the node to {edges}"
     note_stray_text(ends, edges)
+    _note_near_ids(ends, edges)
     if listed is None or listed.ids is None:
         return Nodes(ends, origin)
     nodes = Nodes(joined([ends, listed.ids]), origin)
@@ -149,6 +156,18 @@ def note_stray_text(ids: pa.Array, path: Path, table: Table | None = None) -> No
         where = f"{path}, {table.place(row)}" if table else path
         message = "%s: %r is a node too, but looks like none; if so, remove its row"
         log.warning(message, where, ids[row].as_py())
+
+
+def _note_near_ids(ids: pa.Array, path: Path) -> None:
+    """Warns of two distinct ids that a typist may have meant as one, such as `Finn` and `FINN`."""
+    if pa.types.is_int64(integers_if_possible(ids).type):
+        return
+    ids = one_form_each(ids)
+    keys = pc.utf8_rtrim(loosely(ids), ".")
+    first = pc.index_in(keys, keys).to_numpy()
+    for row in np.flatnonzero(first != np.arange(len(ids)))[:1]:
+        message = "%s: %r and %r are two nodes; spell them alike if they are one"
+        log.warning(message, path, ids[first[row]].as_py(), ids[row].as_py())
 
 
 def with_a_row_a_node(listing: Listing, columns: list[int], count: int) -> Listing:

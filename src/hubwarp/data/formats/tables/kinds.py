@@ -18,7 +18,11 @@ _BY_MEDIA_TYPE = {
     "arrow": "Arrow",
     "sqlite": "SQLite",
     "spreadsheet": "a workbook",
-    "application/zip": "a zip file without a single table",
+}
+_BINARY = "application/octet-stream"
+_VAGUE_TYPES = {
+    _BINARY: "binary, of an unknown format",
+    "application/zip": "a zip of several files",
 }
 _BINARY_BY_SUFFIX = {
     "Arrow": ".arrow .arrows .feather .ipc",
@@ -55,27 +59,22 @@ def kind_of(paths: Sequence[Path]) -> str:
     """Returns the name of the first file's format. Delimited text is called `text`."""
     path = paths[0]
     start, media_type, encoding = content_of(path)
-    if start.startswith(np.lib.format.MAGIC_PREFIX):
-        kind = "npy"
-    else:
-        text = start[:_START_BYTES].decode(encoding, "replace").lower()
-        kind = _binary_kind(path, media_type, text) or _text_kind(path, text)
-    if len(paths) > 1 and kind in MATRICES + GRAPHS:
-        raise HubwarpError(f"{path} is {kind}, which is not read in parts; name one file")
-    return kind
-
-
-def _binary_kind(path: Path, media_type: str, text: str) -> str | None:
-    is_unknown = media_type == "application/octet-stream"
-    # chardet takes a few control characters for binary, but Hive's text has them as delimiters.
-    if media_type.startswith("text/") or (is_unknown and "\0" not in text):
-        return None
+    text = start[:_START_BYTES].decode(encoding, "replace").lower().replace("\r", "\n")
     suffix = path.suffix.lower()
     by_type = [kind for part, kind in _BY_MEDIA_TYPE.items() if part in media_type]
     by_suffix = [kind for kind, suffixes in _BINARY_BY_SUFFIX.items() if suffix in suffixes.split()]
-    other = "not a text file, but binary" if is_unknown else f"of the type {media_type}"
-    is_vague = is_unknown or media_type == "application/zip"
-    return [*(by_suffix if is_vague else ()), *by_type, other][0]
+    if start.startswith(np.lib.format.MAGIC_PREFIX):
+        kind = "npy"
+    elif by_type or (by_suffix and b"\0" in start):
+        kind = [*by_type, *by_suffix][0]
+    # chardet takes control characters for binary, but Hive's text has them as delimiters.
+    elif media_type.startswith("text/") or (media_type == _BINARY and b"\0" not in start):
+        kind = _text_kind(path, text)
+    else:
+        kind = _VAGUE_TYPES.get(media_type, f"of the type {media_type}")
+    if len(paths) > 1 and kind in MATRICES + GRAPHS:
+        raise HubwarpError(f"{path} is {kind}, which is not read in parts; name one file")
+    return kind
 
 
 def _text_kind(path: Path, text: str) -> str:

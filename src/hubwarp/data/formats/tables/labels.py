@@ -8,7 +8,7 @@ import numpy as np
 from hubwarp.config.tables import LabelFile
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.header import is_number
-from hubwarp.data.formats.tables.listing import Listing, first_clash, id_column
+from hubwarp.data.formats.tables.listing import Listing, first_clash, id_column, looks_like_ids
 from hubwarp.data.formats.tables.splits import columns_like_a_split, mask_columns
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.formats.tables.typed import ArrayTable
@@ -20,6 +20,7 @@ from hubwarp.runtime.host import total_ram
 
 MAX_CLASSES = 2**16
 
+_LEAST_DISTINCT_IDS = 0.2
 _MOST_GRADES = 20
 """Up to this many different fractions may be classes, as star ratings are."""
 MISSING = {"na", "n/a", "nan", "null", "<na>", "#n/a", "\\n"}
@@ -51,6 +52,11 @@ def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]
     id_at = id_column(table, spec.id, "labels.id", [*(columns or last), *splits])
     if id_at is None and spec.id is None and len(table.names) == 2 + len(time):
         id_at = next(iter(table.others(*(columns or last), *time)), None)
+        if id_at is not None and not (time or _may_hold_ids(table, id_at)):
+            raise HubwarpError(
+                f"{table.path}: neither of the columns {table.listed(range(2))} looks like ids",
+                "if both hold labels, list both in `labels.column`; otherwise set `labels.id`",
+            )
     columns = columns or table.others(id_at, *splits)
     if id_at in columns or not columns or (len(columns) > 1 and not spec.column):
         raise HubwarpError(
@@ -60,6 +66,11 @@ def label_columns(table: Table, spec: LabelFile) -> tuple[int | None, list[int]]
             key="labels.column",
         )
     return id_at, columns
+
+
+def _may_hold_ids(table: Table, at: int) -> bool:
+    cells = [row[at] for row in table.head]
+    return names.is_usual(table.names[at]) or looks_like_ids(cells, _LEAST_DISTINCT_IDS)
 
 
 def node_labels(

@@ -129,6 +129,11 @@ class Numbers:
                 key = f"{key}.missing"
                 value = "mean"
                 fix += f", or set `{key}` to mean or zero"
+        elif re.fullmatch(_DOTTED_DATE, text) and not re.fullmatch(MARKED, text):
+            cause = f"is '{text[:40]}', which looks like a date"
+            fix = "give a number"
+            if is_feature:
+                fix = f'list the column in `{key}.dates`, with a `date_format` such as "%d.%m.%Y"'
         elif re.fullmatch(MARKED, text) and len(text) < 39:
             cause = f"is '{text}', whose marks may be decimal or between thousands"
             fix = 'set the table\'s `decimal` to "." or ",", and use one throughout'

@@ -115,11 +115,16 @@ def sheet_as_csv(path: Path, spec: Dialect) -> str:
     from python_calamine import CalamineWorkbook
 
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with (
+            path.open("rb") as file,
+            CalamineWorkbook.from_filelike(file) as book,
+        ):
             names = [spec.table] if spec.table in book.sheet_names else book.sheet_names
-            sheets = {name: book.get_sheet_by_name(name) for name in names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
             filled = [name for name, sheet in sheets.items() if sheet.height]
-            sheet = sheets[_chosen(path, filled, spec.table, "sheet")]
+            # Beside a table, a sheet of one column holds notes.
+            tables = [] if spec.table else [name for name in filled if sheets[name].width > 1]
+            sheet = sheets[_chosen(path, tables or filled, spec.table, "sheet")]
             rows = sheet.to_python()
     except (HubwarpError, KeyboardInterrupt, MemoryError):
         raise

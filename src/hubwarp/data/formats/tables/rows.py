@@ -25,7 +25,10 @@ _QUOTED = r'"(?:[^"]++|"")*+"'
 
 def find_delimiter(lines: Sequence[str]) -> str:
     """Returns the delimiter of the lines, or a tab if they have one column."""
-    text = "\n".join(line.strip(" ") for line in lines if not COMMENT.match(line))
+    # An empty line near the top sets a title apart.
+    top = lines[: min(TITLE_ROWS, len(lines) - 2)]
+    start = max((at for at, line in enumerate(top) if not line.strip()), default=0)
+    text = "\n".join(line.strip(" ") for line in lines[start:] if not COMMENT.match(line))
     # The sniffer is misled by what a cell holds, and by the spaces around a cell.
     text = re.sub(r"""(?<![^\s;|,])"(?:[^"]++|"")*+"|[^\s;|,]+""", "x", text)
     text = re.sub(r" *+([\t;|,]) *+|( ) ++", r"\1\2", text)

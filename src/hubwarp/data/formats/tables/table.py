@@ -37,6 +37,8 @@ class Table(ABC):
     dated: Collection[int] = ()
     """The file itself types these columns as dates. Their cells come in ISO 8601."""
     delimiter: str | None = None
+    title: str = ""
+    """This text stands above the table, and is skipped."""
     dialect: Dialect
     node_ids: pa.Array | None = None
     """A graph's file lists these nodes beside its edges."""

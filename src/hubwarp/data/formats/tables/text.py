@@ -5,6 +5,7 @@ import os
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -15,7 +16,7 @@ BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 64 * 2**20
 _SAMPLE_BYTES = 4 * 2**20
 # Ids and numbers hold too little language to tell one code page from another.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 class Content(NamedTuple):
@@ -27,14 +28,19 @@ class Content(NamedTuple):
 
 
 def content_of(path: Path) -> Content:
+    with _unpacked(path) as file:
+        return _detected(file.read(_SAMPLE_BYTES))
+
+
+@lru_cache(maxsize=1)  # A table is opened once for each pass.
+def _detected(start: bytes) -> Content:
     import chardet
 
-    with _unpacked(path) as file:
-        start = file.read(_SAMPLE_BYTES)
     found = chardet.detect(
         start, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8"
     )
-    return Content(start, found["mime_type"] or "", found["encoding"] or "utf-8")
+    encoding = found["encoding"] or "ascii"
+    return Content(start, found["mime_type"] or "", "utf-8" if encoding == "ascii" else encoding)
 
 
 def _is_blank_or_comment(line: str) -> bool:
