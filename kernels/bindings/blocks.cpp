@@ -83,8 +83,8 @@ void bind_blocks(py::module_ module) {
       module, "draw", build_on_hop<DrawArgs>, Field<Scratch>{"scratch"}, Field<Hop>{"hop"},
       Field<Cached>{"graph_indptr"}, Field<Cached>{"graph_indices"}, Field<Cached>{"graph_weights"},
       Field<Hidden>{"hidden"}, Field{"position"}, Field<int64_t>{"claims"},
-      Field<int64_t>{"fanout"}, Field{"key"}, Field{"nodes"}, Field{"degree"}, Field{"weights"},
-      Field{"edge_ids"});
+      Field<int64_t>{"fanout"}, Field<bool>{"labor"}, Field{"key"}, Field{"nodes"}, Field{"degree"},
+      Field{"weights"}, Field{"edge_ids"});
   define_kernel<OnHop<TransposeArgs>>(module, "transpose", build_on_hop<TransposeArgs>,
                                       Field<Scratch>{"scratch"}, Field<Hop>{"hop"}, Field{"indptr"},
                                       Field{"indices"}, Field{"edge_ids"}, Field{"spare"});

@@ -51,9 +51,9 @@ void bind_convolve(py::module_ module) {
   const Field<SumArgs> sum{"sum"};
   define_convolution<SumArgs, PlainSum<float, 1>>(module, "sum", sum);
   define_struct<BlockSumArgs>(module, "BlockSum", sum, Field<Element>{"element"},
-                              Field{"addresses"}, Field<int>{"x_stride"}, Field<int>{"out_stride"},
-                              Field<int>{"self_column"}, Field<bool>{"beside"},
-                              Field<bool>{"out_bf16"}, Field<bool>{"ones"});
+                              Field{"addresses"}, Field{"scales"}, Field<int>{"x_stride"},
+                              Field<int>{"out_stride"}, Field<int>{"self_column"},
+                              Field<bool>{"beside"}, Field<bool>{"out_bf16"}, Field<bool>{"ones"});
   module.attr("BIAS_COLUMNS") = BlockSumArgs::kBiasColumns;
   module.attr("ACTIVATED_COLUMNS") = kActivatedColumns;
   const Field<BlockSumArgs> block_sum{"sum"};

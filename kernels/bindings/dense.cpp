@@ -59,7 +59,8 @@ void bind_dense(py::module_ module) {
   py::enum_<Element>(module, "Element")
       .value("float32", Element::kFloat)
       .value("bfloat16", Element::kBFloat16)
-      .value("float16", Element::kHalf);
+      .value("float16", Element::kHalf)
+      .value("int8", Element::kInt8);
   py::enum_<Norm>(module, "Norm")
       .value("none", Norm::kNone)
       .value("layer", Norm::kLayer)
@@ -75,7 +76,8 @@ void bind_dense(py::module_ module) {
                        Field<int64_t>{"stripes"}, Field{"sums"});
 
   define_kernel<CollectArgs>(module, "collect", sweep<Collect, CollectArgs>, Field<Sweep>{"sweep"},
-                             Field{"addresses"}, Field{"out"}, Field<bool>{"out_bf16"});
+                             Field{"addresses"}, Field{"scales"}, Field{"out"},
+                             Field<bool>{"out_bf16"});
 
   define_kernel<ScoreArgs>(module, "score", fold<Score, ScoreArgs>, Field<Sweep>{"sweep"},
                            Field{"x"}, Field<int64_t>{"targets"}, Field{"source_vector"},

@@ -53,17 +53,17 @@ void bind_sampling(py::module_ module) {
            py::keep_alive<1, 3>(), py::keep_alive<1, 4>())
       .def(
           "draw",
-          [](cpu::Sampler& self, Ids targets, int64_t fanout, uint64_t key, Offsets hidden,
-             bool with_edge_ids, int threads) {
-            cpu::Block block = self.draw(targets.data, targets.size, fanout, key,
+          [](cpu::Sampler& self, Ids targets, int64_t fanout, bool labor, uint64_t key,
+             Offsets hidden, bool with_edge_ids, int threads) {
+            cpu::Block block = self.draw(targets.data, targets.size, fanout, labor, key,
                                          {hidden.data, hidden.size}, with_edge_ids, threads);
             return py::make_tuple(
                 release(std::move(block.indptr)), release(std::move(block.indices)),
                 release(std::move(block.weights)), release(std::move(block.edge_ids)),
                 release(std::move(block.nodes)));
           },
-          py::arg("targets"), py::arg("fanout"), py::arg("key"), py::arg("hidden"),
-          py::arg("with_edge_ids"), py::arg("threads"))
+          py::arg("targets"), py::arg("fanout"), py::arg("labor"), py::arg("key"),
+          py::arg("hidden"), py::arg("with_edge_ids"), py::arg("threads"))
       .def(
           "cut",
           [](cpu::Sampler& self, Ids targets, int64_t max_sources, int64_t max_edges) {

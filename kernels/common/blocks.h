@@ -32,6 +32,24 @@ struct Cached {
   }
 };
 
+// A row's draw by layer-neighbour sampling (LABOR; Balin and Catalyurek, 2023), as a list for the
+// pass `smallest`. A hop gives each node one random number, and every row takes the `count` sources
+// of the smallest numbers. Each row's draw is uniform, but rows tend to draw the same sources.
+struct LaborRow {
+  VisibleRow visible;
+  Cached graph_indices;
+  uint64_t key;
+  int64_t count;
+  int32_t* chosen;  // [count]: the places in the visible row
+
+  HW_INLINE int64_t length() const { return visible.degree; }
+  HW_INLINE int32_t item(int64_t i) const { return graph_indices.at<int32_t>(visible.edge(i)); }
+  HW_INLINE uint64_t value(int32_t source, int64_t i) const {
+    return (derive(key, source) & ~uint64_t{UINT32_MAX}) | i;
+  }
+  HW_INLINE void keep(int64_t rank, uint64_t value) const { chosen[rank] = value & UINT32_MAX; }
+};
+
 struct DrawArgs {
   Cached graph_indptr, graph_indices;
   Cached graph_weights;  // all null without weights
@@ -41,6 +59,7 @@ struct DrawArgs {
   int32_t* position;
   int64_t claims;  // above every place
   int64_t fanout;  // or -1
+  bool labor;      // whether rows draw as `LaborRow` does, or else each by itself
   const int64_t* key;
   int32_t* nodes;     // [sources]: the targets, to which the new sources are added
   float* degree;      // [targets]: each one's visible in-edges
@@ -119,6 +138,18 @@ void run(Passes& passes, const Hop hop, const DrawArgs args) {
       });
   if (args.fanout == 0) return;
 
+  if (args.labor && args.fanout > 0) {
+    passes.smallest(
+        hop.targets, HW_LAMBDA(int64_t row) {
+          const int64_t first = hop.indptr[row];
+          const int64_t count = smaller(hop.indptr[row + 1], hop.edges) - first;
+          const VisibleRow visible = count > 0 ? args.row(args.nodes[row]) : VisibleRow{};
+          if (visible.degree <= args.fanout) return LaborRow{};
+          return LaborRow{visible, args.graph_indices, uint64_t(*args.key), count,
+                          hop.indices + first};
+        });
+  }
+
   // Where most rows are full, a thread for each possible draw is spared the search for its row.
   const bool by_draw =
       args.fanout > 0 && hop.targets * args.fanout < smaller(2 * hop.edges, kUnseen);
@@ -131,8 +162,11 @@ void run(Passes& passes, const Hop hop, const DrawArgs args) {
         const VisibleRow visible = args.row(v);
         const int64_t degree = visible.degree;
         const int64_t count = hop.indptr[row + 1] - hop.indptr[row], i = e - hop.indptr[row];
-        const int64_t edge =
-            visible.edge(count == degree ? i : floyd_draw(degree, count, derive(*args.key, v), i));
+        int64_t drawn = i;
+        if (count < degree) {
+          drawn = args.labor ? hop.indices[e] : floyd_draw(degree, count, derive(*args.key, v), i);
+        }
+        const int64_t edge = visible.edge(drawn);
         const int32_t u = args.graph_indices.at<int32_t>(edge);
         hop.indices[e] = u == v ? ~row : u;  // A loop stays one, in each copy of a target.
         if (args.graph_weights.all) args.weights[e] = args.graph_weights.at<float>(edge);

@@ -50,6 +50,7 @@ struct SumArgs {
 struct BlockSumArgs : SumArgs {
   Element element;           // of x
   const int64_t* addresses;  // [sources]: where each row lies, in place of x; or null
+  const float* scales;       // of int8 rows, which need `addresses`, as `Decoder` reads them
   int x_stride, out_stride;  // in elements
   int self_column;           // where the self term begins in a row; a null self_scale is 1 here
   bool beside;               // the self term follows the sum, in columns of its own

@@ -20,9 +20,11 @@ struct Half {
   uint16_t bits;
 };
 
-enum class Element { kFloat, kBFloat16, kHalf };
+enum class Element { kFloat, kBFloat16, kHalf, kInt8 };
 
 HW_INLINE float widen(float value) { return value; }
+
+HW_INLINE float widen(int8_t code) { return code; }
 
 // Moved into a float's fields, the value is too small by the difference of the exponents' biases.
 HW_INLINE float widen(Half value) {

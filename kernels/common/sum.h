@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/convolve.h"
-#include "common/pack.h"
+#include "common/decoder.h"
 
 namespace hubwarp {
 
@@ -36,9 +36,13 @@ struct Sum : SumArgs {
   }
 
   static HW_INLINE void add(State& state, const Place&, const Message& message) {
-    const float factor = message.scale * message.weight;
+    add_scaled(state, message.x, message.scale * message.weight);
+  }
+
+  template <class Values>
+  static HW_INLINE void add_scaled(State& state, const Values& values, float factor) {
     HW_SIMD
-    for (int j = 0; j < V; ++j) state.sum[j] += kWeighted ? factor * message.x[j] : message.x[j];
+    for (int j = 0; j < V; ++j) state.sum[j] += kWeighted ? factor * values[j] : values[j];
   }
 
   static HW_INLINE void merge(State& state, const State& other) {
@@ -84,6 +88,7 @@ struct BlockSum : Args {
     int row, column;
     float self_scale, target_scale;
     Pack<T, V> self;
+    Decoder<T, V> decode;
   };
 
   HW_INLINE Pack<T, V> columns(int row, int column) const {
@@ -93,7 +98,8 @@ struct BlockSum : Args {
   }
 
   HW_INLINE Place enter(int row, int column) const {
-    Place place{row, column, 1, target_scale ? target_scale[row] : 1, {}};
+    const auto decode = Decoder<T, V>::at(this->scales, width, column);
+    Place place{row, column, 1, target_scale ? target_scale[row] : 1, {}, decode};
     if (row < self_rows) {
       if (self_scale) place.self_scale = self_scale[row];
       place.self = columns(row, self_column + column);
@@ -108,15 +114,15 @@ struct BlockSum : Args {
             kWeighted && edge_weight ? edge_weight[edge] : 1};
   }
 
-  HW_INLINE void add(State& state, const Place&, const Message& message) const {
-    Plain::add(state, {}, message);
+  HW_INLINE void add(State& state, const Place& place, const Message& message) const {
+    Plain::add_scaled(state, place.decode(message.x), message.scale * message.weight);
   }
 
   HW_INLINE void merge(State& state, const State& other) const { Plain::merge(state, other); }
 
   HW_INLINE void finish(State& state, const Place& place) const {
     float self[V];
-    join(state, place, place.self, self);
+    join(state, place, place.decode(place.self), self);
     store(place, state.sum, self);
   }
 

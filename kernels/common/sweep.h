@@ -21,7 +21,7 @@ struct Sweep {
   int64_t stripes;
   float* sums;  // [stripes, kSums, width]
 
-  static constexpr bool kTakesHalf = false;
+  static constexpr bool kReadsFeatures = false;  // which may be in fp16 or int8
 
   HW_INLINE int64_t offset(int64_t row, int column) const { return row * width + column; }
 };
@@ -33,8 +33,9 @@ void with_types(const Args& sweep, Visit visit) {
     sweep.vector == 4 ? visit(element, std::integral_constant<int, 4>{})
                       : visit(element, std::integral_constant<int, 1>{});
   };
-  if constexpr (Args::kTakesHalf) {
+  if constexpr (Args::kReadsFeatures) {
     if (sweep.element == Element::kHalf) return with_length(Half{});
+    if (sweep.element == Element::kInt8) return with_length(int8_t{});
   }
   sweep.element == Element::kBFloat16 ? with_length(BFloat16{}) : with_length(float{});
 }

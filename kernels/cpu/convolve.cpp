@@ -25,9 +25,14 @@ void convolve(const Rows& rows, const BlockSumArgs& args, const Launch& launch) 
   Launch typed = launch;
   typed.bf16 = args.element == Element::kBFloat16;
   if (!args.addresses) return traverse<Dense::Op, 64, 32, 4, 1>(rows, args, typed);
-  if (args.element != Element::kHalf)
-    return traverse<Scattered::Op, 64, 32, 4, 1>(rows, args, typed);
-  traverse_with<Columns<Scattered::Op, Half, 32, 4, 1>>(rows, args, launch.threads);
+  switch (args.element) {
+    case Element::kHalf:
+      return traverse_with<Columns<Scattered::Op, Half, 32, 4, 1>>(rows, args, launch.threads);
+    case Element::kInt8:
+      return traverse_with<Columns<Scattered::Op, int8_t, 32, 4, 1>>(rows, args, launch.threads);
+    default:
+      return traverse<Scattered::Op, 64, 32, 4, 1>(rows, args, typed);
+  }
 }
 
 template <>

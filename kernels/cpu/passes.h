@@ -3,10 +3,26 @@
 
 #include <algorithm>
 #include <numeric>
+#include <vector>
 
 #include "common/portable.h"
 
 namespace hubwarp::cpu {
+
+// The pass `smallest` on one list. `heap` is only memory to work in.
+template <class List>
+void keep_smallest(const List& list, std::vector<uint64_t>& heap) {
+  heap.assign(list.count, UINT64_MAX);
+  for (int64_t i = 0; i < list.length(); ++i) {
+    const uint64_t value = list.value(list.item(i), i);
+    if (value >= heap.front()) continue;
+    std::pop_heap(heap.begin(), heap.end());
+    heap.back() = value;
+    std::push_heap(heap.begin(), heap.end());
+  }
+  std::sort_heap(heap.begin(), heap.end());
+  for (int64_t rank = 0; rank < list.count; ++rank) list.keep(rank, heap[rank]);
+}
 
 struct Passes {
   template <class Body>
@@ -21,6 +37,12 @@ struct Passes {
       emit(i, before, own);
       before += own;
     }
+  }
+
+  template <class ListOf>
+  void smallest(int64_t lists, ListOf list_of) {
+    std::vector<uint64_t> heap;
+    for (int64_t i = 0; i < lists; ++i) keep_smallest(list_of(i), heap);
   }
 
   void sort_pairs(const int32_t* keys, int32_t* sorted_keys, const int32_t* values,

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "common/random.h"
+#include "common/blocks.h"
+#include "cpu/passes.h"
 
 namespace hubwarp::cpu {
 namespace {
@@ -41,8 +42,8 @@ void Sampler::forget(const std::vector<int32_t>& nodes) {
   for (const int32_t node : nodes) position_[node] = -1;
 }
 
-Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout, uint64_t key,
-                    Hidden hidden, bool with_edge_ids, int threads) {
+Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout, bool labor,
+                    uint64_t key, Hidden hidden, bool with_edge_ids, int threads) {
   const auto row_of = [&](int32_t v) { return hidden.row(indptr_[v], indptr_[v + 1]); };
   Block block;
   block.indptr.resize(num_targets + 1);
@@ -58,6 +59,7 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
 #pragma omp parallel num_threads(threads) if (num_targets > 512)
   {
     std::vector<bool> taken;
+    std::vector<uint64_t> heap;
 #pragma omp for schedule(dynamic, 8)
     for (int64_t first = 0; first < num_targets; first += kAhead) {
       // A run's edges are all chosen, and asked for, before the first is read.
@@ -72,6 +74,9 @@ Block Sampler::draw(const int32_t* targets, int64_t num_targets, int64_t fanout,
         if (count == degree) {
           std::iota(out, out + count, 0);
           __builtin_prefetch(row);
+        } else if (labor && count > 0) {
+          if (i + 1 < last) __builtin_prefetch(indices_ + rows[i + 1 - first].first);
+          keep_smallest(LaborRow{rows[i - first], {indices_, nullptr, 0}, key, count, out}, heap);
         } else {
           choose(degree, count, derive(key, targets[i]), taken, out);
           for (int64_t j = 0; j < count; ++j) __builtin_prefetch(row + out[j]);

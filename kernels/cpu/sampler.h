@@ -24,7 +24,8 @@ class Sampler {
 
   // Draws `fanout` in-edges of each of the targets, or all if it is -1. A target's draw
   // depends on the key and its own id alone, and is that of a graph without the hidden edges.
-  Block draw(const int32_t* targets, int64_t num_targets, int64_t fanout, uint64_t key,
+  // With `labor`, the targets draw as `LaborRow` of common/blocks.h does.
+  Block draw(const int32_t* targets, int64_t num_targets, int64_t fanout, bool labor, uint64_t key,
              Hidden hidden, bool with_edge_ids, int threads);
 
   // Cuts the targets into runs whose whole neighbourhoods keep within both limits, but for a run of

@@ -20,10 +20,16 @@ const char* block_sum(const Rows& rows, const BlockSumArgs& args, const Launch& 
     return narrow ? traverse_as<Dense::template Op, BFloat16, 1, 2, 4, 16>(rows, args, launch)
                   : traverse_as<Dense::template Op, float, 1, 2, 4, 8>(rows, args, launch);
   }
-  if (!narrow) return traverse_as<Scattered::template Op, float, 1, 2, 4>(rows, args, launch);
-  return args.element == Element::kHalf
-             ? traverse_as<Scattered::template Op, Half, 1, 2, 4>(rows, args, launch)
-             : traverse_as<Scattered::template Op, BFloat16, 1, 2, 4>(rows, args, launch);
+  switch (args.element) {
+    case Element::kBFloat16:
+      return traverse_as<Scattered::template Op, BFloat16, 1, 2, 4>(rows, args, launch);
+    case Element::kHalf:
+      return traverse_as<Scattered::template Op, Half, 1, 2, 4>(rows, args, launch);
+    case Element::kInt8:
+      return traverse_as<Scattered::template Op, int8_t, 1, 2, 4>(rows, args, launch);
+    default:
+      return traverse_as<Scattered::template Op, float, 1, 2, 4>(rows, args, launch);
+  }
 }
 
 template <>

@@ -4,6 +4,7 @@
 #include <cub/device/device_radix_sort.cuh>
 
 #include "cuda/scan.cuh"
+#include "cuda/smallest.cuh"
 
 namespace hubwarp::cuda {
 
@@ -32,6 +33,16 @@ struct Passes {
     if (error || count == 0) return;
     run_scan<<<ceil_div(count, kScanTile), kScanThreads, 0, stream>>>(
         count, static_cast<ScanState*>(scratch), value, emit);
+    error = cudaGetLastError();
+  }
+
+  // For each list that list_of(i) gives, calls keep(rank, value) with its `count` smallest values,
+  // which are distinct. A list has `length()` values, each of which is value(item(j), j).
+  template <class ListOf>
+  void smallest(int64_t lists, ListOf list_of) {
+    if (error || lists == 0) return;
+    run_smallest<<<ceil_div(lists, kSmallestWarps), 32 * kSmallestWarps, 0, stream>>>(lists,
+                                                                                      list_of);
     error = cudaGetLastError();
   }
 

@@ -43,7 +43,8 @@ _UNRECORDED = {
         *("model_source/*__pycache__", "model_source/*__pycache__/*.pyc"),
     ),
     "hubwarp-graph": (
-        *("features-fp16.npy", "features-bf16.npy", ".converting", ".summing"),
+        *("features-fp16.npy", "features-bf16.npy", "features-int8-*.npy"),
+        *(".converting", ".summing"),
         *("sums-mean", "sums-sum", "sums-gcn"),
     ),
     "hubwarp-sums": ("features-fp16.npy", "features-bf16.npy", ".converting"),

@@ -14,14 +14,15 @@ from support import hub_csr, relative_error
 
 
 class Rig:
-    def __init__(self, csr, fanouts, capacity, device, resident=True):
+    def __init__(self, csr, fanouts, capacity, device, resident=True, labor=False):
+        self.labor = labor
         device, self.fanouts = torch.empty(0, device=device).device, fanouts
         sizes = torch.zeros(len(capacity), dtype=torch.int64, device=device)
         weighted = csr.weights is not None
         self.batch = PaddedBatch(
             Sizes(capacity), fanouts, sizes, weighted=weighted, transposed=9, edge_ids=True
         )
-        self.on_device = DeviceSampler(csr, csr.in_weight(), device, resident=resident)
+        self.on_device = DeviceSampler(csr, csr.in_weight(), device, resident=resident, labor=labor)
         self.sampler, self.workspace = (
             CpuSampler(csr, csr, 1, edge_ids=True),
             Workspace(max(capacity), device, sorts=True),
@@ -35,7 +36,7 @@ class Rig:
         arrays = tuple(torch.tensor(each, device=keys.device) for each in hidden)
         self.on_device.draw(batch, keys, self.workspace, arrays if len(hidden.edges) else None)
         batch.arrange(self.workspace)
-        return self.sampler.draw(targets, self.fanouts, counters, hidden)
+        return self.sampler.draw(targets, self.fanouts, counters, hidden, labor=self.labor)
 
     def check(self, draw):
         batch = self.batch
@@ -86,11 +87,11 @@ def sums_agree(block, expected):
 
 
 @pytest.mark.usefixtures("poison")
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("weighted", "labor"), [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize("fanouts", [[3, 2, 4], [-1, 5], [1], [200, -1], [0, 0]])
-def test_it_draws_what_the_cpu_draws(device, fanouts, weighted):
+def test_it_draws_what_the_cpu_draws(device, fanouts, weighted, labor):
     capacity, rng = (64, *(8000, 900) * len(fanouts)), np.random.default_rng(0)
-    rig = Rig(hub_csr(weighted=weighted), fanouts, capacity, device, resident=weighted)
+    rig = Rig(hub_csr(weighted=weighted), fanouts, capacity, device, resident=weighted, labor=labor)
     for step, count in enumerate((64, 1, 0, 30)):
         targets = np.r_[1, 899, 2 + rng.permutation(897)][:count]
         rig.check(rig.draw(targets, (5, step)))
@@ -98,9 +99,10 @@ def test_it_draws_what_the_cpu_draws(device, fanouts, weighted):
 
 @pytest.mark.usefixtures("poison")
 @pytest.mark.parametrize("fanouts", [[3, 2, 4], [-1, 5], [200, -1]])
-def test_both_samplers_draw_as_if_the_hidden_edges_were_gone(device, fanouts):
+@pytest.mark.parametrize("labor", [False, True])
+def test_both_samplers_draw_as_if_the_hidden_edges_were_gone(device, fanouts, labor):
     csr, rng = hub_csr(), np.random.default_rng(0)
-    rig = Rig(csr, fanouts, (64, *(8000, 900) * len(fanouts)), device)
+    rig = Rig(csr, fanouts, (64, *(8000, 900) * len(fanouts)), device, labor=labor)
     rows = np.repeat(np.arange(900), csr.in_degree())
     for step, share in enumerate((0.01, 0.5, 1)):
         targets = np.r_[1, 899, 2 + rng.permutation(897)][:50]
@@ -111,7 +113,7 @@ def test_both_samplers_draw_as_if_the_hidden_edges_were_gone(device, fanouts):
         rig.check(draw)
 
         without = Csr(np.r_[0, (csr.in_degree() - lost).cumsum()], csr.indices[~gone])
-        expected = CpuSampler(without, without, 1).draw(targets, fanouts, (step,))
+        expected = CpuSampler(without, without, 1).draw(targets, fanouts, (step,), labor=labor)
         for name in ("nodes", "degree", "in_weight"):
             assert np.array_equal(getattr(draw, name), getattr(expected, name))
         for hop, other in zip(draw.hops, expected.hops, strict=True):
@@ -126,16 +128,28 @@ def test_it_agrees_where_most_draws_collide(device):
     rig.check(rig.draw(np.arange(400), (1,)))
 
 
+@pytest.mark.parametrize("fanout", [1, 5, 32, 33, 70])
+def test_labor_agrees_on_rows_of_any_length(device, fanout):
+    rng = np.random.default_rng(0)
+    degrees = np.zeros(6000, int)
+    degrees[:20] = [0, 1, 5, 6, 31, 32, 33, 34, 71, 127, 128, 129, 2048, 2049, 5999] + [3000] * 5
+    rows = [np.sort(rng.choice(6000, degree, replace=False)) for degree in degrees[:20]]
+    csr = Csr(np.r_[0, degrees.cumsum()], np.concatenate(rows).astype(np.int32))
+    rig = Rig(csr, [fanout], (20, 20 * fanout, 2000), device, labor=True)
+    rig.check(rig.draw(np.arange(20), (1,)))
+
+
 @pytest.mark.usefixtures("poison")
 @pytest.mark.parametrize("short", [1, 2, 3, 4])
-def test_a_batch_above_capacity_is_reported_and_harms_no_later_one(device, short):
+@pytest.mark.parametrize("labor", [False, True])
+def test_a_batch_above_capacity_is_reported_and_harms_no_later_one(device, short, labor):
     csr, many, fanouts = hub_csr(), np.arange(1, 41), [-1, 3]
-    capacity = list(CpuSampler(csr, csr, 1).draw(many, fanouts, (0,)).sizes)
-    exact = Rig(csr, fanouts, tuple(capacity), device)
+    capacity = list(CpuSampler(csr, csr, 1).draw(many, fanouts, (0,), labor=labor).sizes)
+    exact = Rig(csr, fanouts, tuple(capacity), device, labor=labor)
     exact.check(exact.draw(many, (0,)))
     capacity[short] = capacity[short] // 2
     capacity[2] = min(capacity[2], capacity[4])
-    rig = Rig(csr, fanouts, tuple(capacity), device)
+    rig = Rig(csr, fanouts, tuple(capacity), device, labor=labor)
     rig.draw(many, (0,))
     assert not Sizes(rig.batch.sizes.tolist()).fit(capacity)
     rig.check(rig.draw(np.array([800, 700, 600]), (1,)))

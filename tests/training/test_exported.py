@@ -38,6 +38,12 @@ def test_an_exported_model_predicts_the_same_in_onnxruntime(make_job, tmp_path, 
     assert ("edge_weight" in inputs) == model.startswith("gcn")
 
 
+@pytest.mark.slow
+def test_an_exported_model_rounds_features_as_int8_storage_does(make_job, tmp_path):
+    job, *_ = trained(make_job, tmp_path, "model: {name: sage}, train: {storage: int8, lr: 0.1}")
+    checked_export(job, tmp_path / "out", "classification")
+
+
 OWN_MODEL = """
 import torch
 import torch_geometric.nn as pyg

@@ -106,6 +106,7 @@ def draw(
     position: torch.Tensor | int | None,
     claims: int,
     fanout: int,
+    labor: bool,
     key: torch.Tensor | int | None,
     nodes: torch.Tensor | int | None,
     degree: torch.Tensor | int | None,

@@ -82,6 +82,7 @@ class BlockSum:
         sum: Sum,
         element: hubwarp._native.dense.Element,
         addresses: torch.Tensor | int | None,
+        scales: torch.Tensor | int | None,
         x_stride: int,
         out_stride: int,
         self_column: int,

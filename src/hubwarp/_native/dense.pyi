@@ -45,12 +45,15 @@ class Element:
       bfloat16
 
       float16
+
+      int8
     """
 
     __members__: typing.ClassVar[dict[str, Element]]
     bfloat16: typing.ClassVar[Element]
     float16: typing.ClassVar[Element]
     float32: typing.ClassVar[Element]
+    int8: typing.ClassVar[Element]
     @typing.overload
     def __eq__(self, other: Element) -> bool: ...
     @typing.overload
@@ -187,6 +190,7 @@ def collect(
     *,
     sweep: Sweep,
     addresses: torch.Tensor | int | None,
+    scales: torch.Tensor | int | None,
     out: torch.Tensor | int | None,
     out_bf16: bool,
 ) -> None: ...

@@ -17,6 +17,7 @@ class Sampler:
         self,
         targets: numpy.ndarray,
         fanout: int,
+        labor: bool,
         key: int,
         hidden: numpy.ndarray,
         with_edge_ids: bool,

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from hubwarp.cache.preaggregate import input_features
+from hubwarp.cache.preaggregate import training_features
 from hubwarp.cache.storage import host_features
 from hubwarp.config import sizes
 from hubwarp.config.benchmark import Benchmark
@@ -43,7 +43,7 @@ def plan_cache(job: Job, world: World, store: GraphStore) -> tuple[int, MemoryLa
     Only the size `auto` runs a probe, since a probe takes longer than a timing.
     """
     cache = job.settings.cache
-    table = input_features(store, job.settings.model.first_sum)
+    table = training_features(store, job.settings)
     row_bytes = host_features(table, job.settings.train.storage, world.device).row_bytes
     rows = sizes.cache_rows(cache.size, store.meta.nodes, row_bytes)
     if rows is None and cache.policy != "none":

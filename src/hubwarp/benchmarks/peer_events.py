@@ -1,6 +1,5 @@
 """On a graph of events, an epoch's baselines read each example's latest events, as hubwarp does."""
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -31,13 +30,14 @@ class LatestEvents:
         csr = store.history("train")
         assert csr.events is not None
         examples = EventExamples.of(store)
-        times, ranks = np.unique(csr.events.times, return_inverse=True)
-        owners = np.arange(csr.num_nodes).repeat(csr.in_degree())
-        cutoffs = times.searchsorted(examples.times, "right")
-        arrays = (csr.indptr, csr.indices, owners << 32 | ranks, examples.ends[:, 0], cutoffs)
-        self._offsets, self._sources, self._keys, self.nodes, self.cutoffs = (
-            torch.tensor(each, device=device).long() for each in arrays
+        self._offsets, self._sources, self.nodes = (
+            torch.tensor(each, device=device).long()
+            for each in (csr.indptr, csr.indices, examples.ends[:, 0])
         )
+        times, ranks = torch.tensor(csr.events.times, device=device).unique(return_inverse=True)
+        self._keys = torch.repeat_interleave(self._offsets.diff()) << 32 | ranks
+        asked_at = torch.tensor(examples.times, device=device)
+        self.cutoffs = torch.searchsorted(times, asked_at, right=True)
 
     def draw(self, nodes: Tensor, cutoffs: Tensor, fanout: int) -> tuple[Tensor, Tensor]:
         """Returns the sources [nodes, fanout], the earliest first, and a mask of the real ones."""

@@ -58,7 +58,7 @@ class FeatureStore:
         """
         self.host = host
         device = host.device
-        nodes, self._width = host.table.shape
+        nodes = len(host.table)
         shards = [] if cached is None else [cached, *(peers.ids if peers else ())]
         self._rows = peers.rows if peers else self._new_rows(sum(map(len, shards)))
         places = [self._rows.data_ptr(), *(peers.addresses if peers else ())]
@@ -133,7 +133,7 @@ class FeatureStore:
         self, addresses: Tensor, release: Callable[[], None], *, padded: bool
     ) -> Scattered | SparseRows:
         """Returns the rows that `locate` found. `release` is called once their read is queued."""
-        return Scattered(addresses, self._width, self._rows.dtype, self, release)
+        return self.host.rows_at(addresses, self, release)
 
     def read(self, ids: np.ndarray | Tensor, loaded: Tensor | None = None) -> Fetched:
         """Returns the feature rows of any nodes. The rows stay valid until the next call.
@@ -153,8 +153,7 @@ class FeatureStore:
         missed = found.missed[: int(found.num_missed)]
         if staging is not None and staging is not loaded:
             self.stage(missed, staging, loaded)
-        rows = Scattered(found.addresses, self._width, self._rows.dtype, (self, staging))
-        return Fetched(rows, missed, staging)
+        return Fetched(self.host.rows_at(found.addresses, (self, staging)), missed, staging)
 
     def stage(self, missed: Tensor, staging: Tensor, loaded: Tensor | None) -> None:
         """Copies the missed rows into `staging`, from `loaded` if given, or else from the host."""
@@ -168,5 +167,5 @@ class FeatureStore:
         return [self._new_rows(most_missed) if batch_rows else None for _ in range(staging_buffers)]
 
     def _new_rows(self, count: int) -> Tensor:
-        dtype = self.host.table.dtype
-        return torch.empty((count, self._width), dtype=dtype, device=self.host.device)
+        table = self.host.table
+        return table.new_empty((count, table.shape[1]), device=self.host.device)

@@ -11,6 +11,7 @@ from hubwarp._native import gather
 from hubwarp.config.sizes import format_bytes
 from hubwarp.graph.host_memory import Readable, as_tensor, pinned_copy, readable
 from hubwarp.graph.native_call import call_on
+from hubwarp.ops.scattered import Scattered
 from hubwarp.progress import log
 from hubwarp.runtime.host import MOST_PINNED, free_ram, ranks_here, total_ram
 from hubwarp.store.arrays import row_blocks, rows_per_block
@@ -25,17 +26,25 @@ _MOST_SLOWDOWN = 1.5
 
 
 class HostFeatures:
-    """A feature matrix in memory or mapped from disk, in float32 or a 16-bit type."""
+    """A feature matrix in memory or mapped from disk, in float32, 16 bits or int8 codes."""
 
     def __init__(
-        self, table: np.ndarray | Tensor, device: torch.device, *, pin: bool = False
+        self,
+        table: np.ndarray | Tensor,
+        device: torch.device,
+        *,
+        pin: bool = False,
+        scales: Tensor | None = None,
     ) -> None:
         """With `pin`, a GPU reads the rows itself, where doing so is possible and fast enough.
 
-        Otherwise the CPU gathers the rows and sends them to the GPU.
+        Otherwise the CPU gathers the rows and sends them to the GPU. A table of int8 codes has the
+        `scales` of its `Quantizer`, and its rows may end in padding.
         """
         self.table = as_tensor(table)
         self.device = device
+        self._scales = None if scales is None else scales.to(device)
+        self.width = (self.table if scales is None else scales).shape[1]
         self.row_bytes = self.table.shape[1] * self.table.element_size()
         self.local = self.table.device == device
         """Whether the device's kernels can read the rows at no extra cost."""
@@ -48,6 +57,12 @@ class HostFeatures:
     def cache_shape(self, rows: int) -> tuple[int, int]:
         """Returns the shape of an array like `table` that can hold any `rows` nodes' features."""
         return rows, self.table.shape[1]
+
+    def rows_at(
+        self, addresses: Tensor, owner: object, release: Callable[[], None] = lambda: None
+    ) -> Scattered:
+        """Returns the matrix of some of the table's rows, or copies, that lie at the addresses."""
+        return Scattered(addresses, self.width, self.table.dtype, owner, release, self._scales)
 
     def copy_rows(self, rows: Tensor, out: Tensor) -> None:
         """Copies the rows with these int32 ids to the top of `out`. Both are on the device."""
@@ -73,21 +88,27 @@ class HostFeatures:
             self._copy(self.table, rows[block], staged)
             out[block].copy_(staged, non_blocking=True)
 
-    def _pulling_pays(self) -> bool:
-        """Times `_pull` against `_push` on random rows. The choice changes no result."""
-        count = rows_per_block(self.row_bytes)
-        rng = np.random.default_rng(0)
-        out = self.table.new_empty(self.cache_shape(count), device=self.device)
+    def seconds_a_row(self, out: Tensor) -> float:
+        """Times `copy_rows` on random rows, which overwrite the top of `out`."""
+        return self._seconds_a_row(self.copy_rows, out)
 
-        def seconds(way: Callable[[Tensor, Tensor], None]) -> float:
-            ids = rng.integers(len(self.table), size=count, dtype=np.int32)
-            rows = torch.from_numpy(ids).to(self.device)
+    def _seconds_a_row(self, way: Callable[[Tensor, Tensor], None], out: Tensor) -> float:
+        count = min(len(out), rows_per_block(self.row_bytes))
+        seconds = []
+        for ids in np.random.default_rng().integers(len(self.table), size=(4, count)):
+            rows = torch.from_numpy(ids).to(self.device, torch.int32)
             began = time.perf_counter()
             way(rows, out)
             torch.cuda.synchronize(self.device)
-            return time.perf_counter() - began
+            seconds.append(time.perf_counter() - began)
+        return min(seconds) / count
 
-        pull, push = (min(seconds(way) for _ in range(4)) for way in (self._pull, self._push))
+    def _pulling_pays(self) -> bool:
+        """Times `_pull` against `_push`. The choice changes no result."""
+        shape = self.cache_shape(rows_per_block(self.row_bytes))
+        out = self.table.new_empty(shape, device=self.device)
+        pull = self._seconds_a_row(self._pull, out)
+        push = self._seconds_a_row(self._push, out)
         if pull < _MOST_SLOWDOWN * push:
             return True
         log.info(

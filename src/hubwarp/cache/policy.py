@@ -32,7 +32,7 @@ class Workload(NamedTuple):
     fanouts: Sequence[int]
     batch_size: int
     trial_batch: Callable[[int], Request] | None = None
-    """Where examples are more than nodes, this returns the trial batch with a given number."""
+    """Unless a batch is only nodes that draw uniformly, this returns a numbered trial batch."""
 
     @property
     def batches_an_epoch(self) -> int:

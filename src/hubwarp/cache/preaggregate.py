@@ -13,7 +13,8 @@ import numpy as np
 import scipy.sparse
 import torch
 
-from hubwarp.cache.storage import FeatureTable
+from hubwarp.cache.storage import FeatureTable, quantizer_for
+from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.files import Made, Record, check_room, locked, new_folder
 from hubwarp.graph.adjacency import from_csr
@@ -21,6 +22,7 @@ from hubwarp.graph.csr import Csr, offsets
 from hubwarp.graph.graph import Graph
 from hubwarp.graph.host_memory import as_tensor
 from hubwarp.ops.block_sum import BIAS_COLUMNS, block_sum
+from hubwarp.ops.quantizer import Quantizer
 from hubwarp.ops.scattered import Scattered
 from hubwarp.progress import log, progress
 from hubwarp.result_versions import is_current, made_by
@@ -45,11 +47,19 @@ class SumsRecord(Made):
 SUMS = Record("hubwarp-sums", 2, "sums.json", SumsRecord)
 
 
-def input_features(store: GraphStore, first_sum: str | None) -> FeatureTable:
+def input_features(
+    store: GraphStore, first_sum: str | None, quantizer: Quantizer | None = None
+) -> FeatureTable:
     """Returns the rows that a model reads: the store's features, or their sums of this kind."""
     if first_sum:
         return preaggregated(store, first_sum)
-    return FeatureTable(store.features, store.folder)
+    return FeatureTable(store.features, store.folder, quantizer)
+
+
+def training_features(store: GraphStore, settings: Settings) -> FeatureTable:
+    """Returns the rows that a new run with these settings reads."""
+    quantizer = quantizer_for(store, settings.train.storage)
+    return input_features(store, settings.model.first_sum, quantizer)
 
 
 def preaggregated(store: GraphStore, kind: str) -> FeatureTable:

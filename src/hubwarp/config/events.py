@@ -25,6 +25,12 @@ def check_suits_events(
             f"{name} {model.name} would read their future",
             "set model.name to two_tower, or train.loss to bpr",
         )
+    if events and settings.sampler.labor:
+        raise HubwarpError(
+            f"sampler.strategy: labor shares neighbours among a batch's examples, and on {name} "
+            "each example samples its own past",
+            "remove sampler.strategy",
+        )
     if model.name == "relational" and not events:
         raise HubwarpError(
             f"relational reads events, and {name} was imported as a static graph",

@@ -231,8 +231,9 @@ class SamplerSettings(Section):
     fanouts: _Fanouts = Field(default=[10, 10])
     """Neighbours drawn at each hop, from the targets outward, without replacement; -1 takes all. A
     list has one for each layer, and a single number serves all layers."""
-    strategy: Literal["auto", "uniform", "latest"] = "auto"
-    """Which of a node's earlier events are drawn. `auto` is `latest` where examples have times."""
+    strategy: Literal["auto", "uniform", "latest", "labor"] = "auto"
+    """Which neighbours training draws. `auto` is `latest` where examples have times, and else
+    `uniform`. With `labor`, a batch's nodes tend to draw the same ones, so it reads fewer rows."""
     batch_size: _BatchSize = 1024
     """Targets or links in a step, for each rank. `all` with fan-outs of -1 is full-batch
     training."""
@@ -258,6 +259,10 @@ class SamplerSettings(Section):
     threads: Count | None = None
     """The threads of each such process, by default 1. Without workers, those of the CPU's sampler,
     by default the rank's."""
+
+    @property
+    def labor(self) -> bool:
+        return self.strategy == "labor"
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
@@ -345,9 +350,9 @@ class TrainSettings(Section):
     memory_limit: Annotated[str, BeforeValidator(_memory)] | None = None
     """The most that all ranks on one GPU reserve, CUDA's contexts aside, such as `8GiB`. On the CPU
     it only sizes the cache and the evaluation's chunks."""
-    storage: Literal["fp32", "fp16", "bf16"] = "fp32"
-    """The features' type on the host and in the cache. `fp16` and `bf16` halve their memory and
-    traffic, and round them."""
+    storage: Literal["fp32", "fp16", "bf16", "int8"] = "fp32"
+    """The dense features' type on the host and in the cache. `fp16` and `bf16` halve their memory
+    and traffic, and `int8` quarters them. Each rounds the features."""
     capture: bool = True
     """Whether a GPU replays the step as a CUDA graph."""
     checkpoint_seconds: NonNegative = 10.0
@@ -579,6 +584,12 @@ class Settings(Section):
                 "evaluate.fanouts",
                 f"lists {len(listed)}, but the model has {len(self.fanouts)} layers; give one for "
                 "each, or one number for all",
+            )
+        if self.train.storage == "int8" and self.model.preaggregate:
+            raise fault(
+                "train.storage",
+                "int8 would round the sums of model.preaggregate, which a new or exported graph "
+                "does not have; take fp16, or remove model.preaggregate",
             )
         if self.train.warmup > self.train.epochs:
             raise fault(

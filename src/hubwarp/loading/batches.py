@@ -29,6 +29,9 @@ class RankBatches:
         self.examples = examples
         self._seed = job.seed
         self._rank = world.rank
+        self._labor = sampler.labor
+        self._is_plain = examples.are_nodes and not sampler.labor
+        """Whether a batch follows from its nodes alone, so that no trial batch is needed."""
         self._reshuffles = sampler.batch_size != "all"
         self.part_index = world.rank if sampler.shuffle == "local" else 0
         parts = _open_parts(job, store)
@@ -80,16 +83,16 @@ class RankBatches:
         """Returns a batch like this rank's, whatever the run's seed is."""
         numbers = shuffled(self._own, _TRIAL, trial, self.part_index, self.batch_size)
         batch = self.examples.batch(numbers, self.batch_size, (_TRIAL, trial))
-        return Request(batch.targets, (trial,), {}, past=batch.past)
+        return Request(batch.targets, (trial,), {}, past=batch.past, labor=self._labor)
 
     def capacity(self, sampler: CpuSampler, fanouts: Sequence[int]) -> Sizes:
-        if self.examples.are_nodes:
+        if self._is_plain:
             return find_capacity(sampler, self.part.train, self.batch_size, fanouts)
         return capacity_for(sampler, self.trial_batch, self.most_targets, fanouts)
 
     def workload(self, fanouts: Sequence[int]) -> Workload:
         """Describes this rank's batches to a cache's policy."""
-        trials = None if self.examples.are_nodes else self.trial_batch
+        trials = None if self._is_plain else self.trial_batch
         return Workload(self.part, fanouts, self.most_targets, trials)
 
 

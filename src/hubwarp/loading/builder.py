@@ -127,7 +127,8 @@ def _device_sampler(
     if past := form.example.past:
         return TreeSampler(csr, past, device, resident=resident, cached=cached)
     in_weight = form.whole.in_weight() if form.in_weight else None
-    return DeviceSampler(csr, in_weight, device, resident=resident, cached=cached)
+    labor = form.example.labor
+    return DeviceSampler(csr, in_weight, device, resident=resident, cached=cached, labor=labor)
 
 
 def _cpu_sampler(form: BatchFormat) -> CpuSampler:

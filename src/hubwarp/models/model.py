@@ -12,6 +12,7 @@ from hubwarp.config.settings import Settings
 from hubwarp.graph.block import Block
 from hubwarp.graph.edge_list import WholeBlock
 from hubwarp.models.counts import Counts
+from hubwarp.ops.quantizer import Quantizer
 from hubwarp.ops.scattered import Matrix, as_dense, first_rows
 from hubwarp.store.sparse_table import SparseTable
 
@@ -60,6 +61,8 @@ class Model(nn.Module):
         """The decoder of links or edges, held here so that it is trained and saved."""
         self.counts: Counts | None = None
         """The parameters of `model.counts`."""
+        self.quantizer: Quantizer | None = None
+        """Rounds the features of a whole graph's `edge_index` as `train.storage: int8` does."""
 
     def add_vectors(self, nodes: int, width: int) -> None:
         table = torch.empty(nodes, width).normal_(std=_EMBEDDING_DEVIATION)
@@ -145,6 +148,7 @@ class Model(nn.Module):
             graph: Any = WholeBlock(blocks, rows.shape[0], edge_weight)
             blocks = [graph] * self.num_layers
             vectors = self.node_vectors
+            rows = self.quantizer(rows) if self.quantizer else rows
         return self.head(self.last_outputs(rows, blocks, keys, vectors))
 
     def last_outputs(

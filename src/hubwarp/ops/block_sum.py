@@ -62,6 +62,7 @@ class _Sum(NamedTuple):
             sum=self.factors.native(matrix, out, width, self.self_rows),
             element=ELEMENTS[x.dtype],
             addresses=addresses,
+            scales=None if isinstance(x, Tensor) else x.scales,
             x_stride=x.shape[1],
             out_stride=out.shape[1],
             self_column=self.self_column,
@@ -73,7 +74,7 @@ class _Sum(NamedTuple):
             traversal = Traversal(rows, out, width, convolve.ACTIVATED_COLUMNS, tiled=False)
             traversal.run(fused.kernel, sum=native, epilogue=fused.epilogue, passed=fused.passed)
             return out
-        # `vector_length` does not apply: one kernel loads up to 4 columns of 16 or of 32 bits.
+        # `vector_length` does not apply: one kernel loads up to 4 columns of any type.
         vector = math.gcd(width, 4)
         if matrix is not None:
             vector = long_vector(rows, matrix, width) or vector

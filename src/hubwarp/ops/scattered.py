@@ -27,6 +27,8 @@ class Scattered(NamedTuple):
     """An object that keeps the rows' memory alive."""
     release: Callable[[], None] = lambda: None
     """A function to call once the read is queued, so that the next batch can reuse the memory."""
+    scales: Tensor | None = None
+    """The scales of a `Quantizer`, if the rows are its int8 codes."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -44,6 +46,7 @@ class Scattered(NamedTuple):
             dense.collect,
             sweep=Sweep(out, reads=self.dtype).native,
             addresses=self.addresses,
+            scales=self.scales,
             out=out,
             out_bf16=dtype == torch.bfloat16,
         )
@@ -79,6 +82,6 @@ def first_rows(x: Matrix, count: int) -> NodeRows:
     if isinstance(x, SparseRows):
         return x._replace(num_rows=count)
     if isinstance(x, Scattered):
-        return as_dense(Scattered(x.addresses[:count], x.width, x.dtype, x.owner))
+        return as_dense(x._replace(addresses=x.addresses[:count], release=lambda: None))
     x = as_dense(x)
     return x if count == x.shape[0] else x[:count]  # The gradient of a slice costs a copy.

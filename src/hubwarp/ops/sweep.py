@@ -9,6 +9,7 @@ ELEMENTS = {
     torch.float32: dense.Element.float32,
     torch.bfloat16: dense.Element.bfloat16,
     torch.float16: dense.Element.float16,
+    torch.int8: dense.Element.int8,
 }
 
 # These threads keep enough loads in flight to saturate an H100's memory, and leave few enough

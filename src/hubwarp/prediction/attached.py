@@ -108,7 +108,8 @@ class AttachedGraph(AskedGraph):
     def _layers(self, readout: Readout, draw: Draw) -> list[Tensor]:
         """Runs the model's layers on a draw. A new node's embedding is zero."""
         distinct, places = np.unique(draw.nodes, return_inverse=True)
-        host = host_features(FeatureTable(self._features(distinct)), "fp32", _CPU)
+        table = FeatureTable(self._features(distinct), quantizer=self._model.quantizer)
+        host = host_features(table, "fp32", _CPU)
         rows = feature_store(host).read(places).rows
         nodes = torch.from_numpy(draw.nodes)
         vectors = self._model.vectors_of(nodes.clamp(max=self.meta.nodes - 1))

@@ -11,7 +11,7 @@ import torch
 
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.preaggregate import input_features
-from hubwarp.cache.storage import FeatureTable, feature_store, host_features
+from hubwarp.cache.storage import FeatureTable, feature_store, host_features, read_quantizer
 from hubwarp.config.settings import Settings
 from hubwarp.data.splits.examples import namesakes
 from hubwarp.errors import HubwarpError
@@ -20,8 +20,9 @@ from hubwarp.inference.inference import Inferred
 from hubwarp.models.model import Model
 from hubwarp.models.network import model_for
 from hubwarp.ops import assignment
+from hubwarp.ops.quantizer import Quantizer
 from hubwarp.plugins import Plugin
-from hubwarp.runs.records import RUN, TRAINED_ON, find_store
+from hubwarp.runs.records import RUN, SCALES, TRAINED_ON, find_store
 from hubwarp.runs.trust import model_to_execute
 from hubwarp.runtime.world import World
 from hubwarp.store.events import Queries
@@ -74,6 +75,14 @@ class FinishedRun:
         """Returns the record of the run's store, of which all but the earliest runs keep a copy."""
         recorded = (self.folder / TRAINED_ON.file_name).exists()
         return TRAINED_ON.read(self.folder) if recorded else self.store.meta
+
+    @cached_property
+    def quantizer(self) -> Quantizer | None:
+        """The quantizer by which the run read its features, and so reads those of any graph."""
+        if self.record.settings["train"].get("storage") != "int8":
+            return None
+        meta = self.trained_on()
+        return read_quantizer(self.folder / SCALES, meta.width) if meta.nonzeros is None else None
 
     def check_store(self, store: GraphStore) -> None:
         if self.record.store != store.id:
@@ -132,6 +141,7 @@ class FinishedRun:
                 f"{self.folder / 'model.pt'} is missing, damaged or made for other data; train "
                 "again"
             ) from None
+        model.quantizer = copy.deepcopy(self.quantizer)
         return model
 
     def model_on(self, settings: Settings, store: GraphStore, output: Output) -> Model:
@@ -160,7 +170,7 @@ class FinishedRun:
     ) -> Inferred:
         """Returns the reduced outputs of some sorted rows of the task, or of any queries."""
         model = self.model_on(settings, store, task.output)
-        table = input_features(store, settings.model.first_sum)
+        table = input_features(store, settings.model.first_sum, self.quantizer)
         evaluator = Evaluator(settings, store, table, model.to(world.device), world)
         with ThreadPoolExecutor(1) as background, assignment(settings.kernel.assignment):
             repeats = store.meta.events is not None

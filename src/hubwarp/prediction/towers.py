@@ -32,7 +32,8 @@ class SourceTower(nn.Module):
         nodes = nodes[np.argsort(store.ids[nodes])]
         self._ids = store.ids[nodes]
         self._events = store.meta.events
-        features = feature_store(host_features(FeatureTable(store.features), "fp32", _CPU))
+        table = FeatureTable(store.features, quantizer=model.quantizer)
+        features = feature_store(host_features(table, "fp32", _CPU))
         inputs = []
         for block in row_blocks(len(nodes), 4 * store.meta.width):
             vectors = model.vectors_of(torch.from_numpy(nodes[block]))

@@ -108,6 +108,8 @@ TRAINED_ON = replace(STORE, file_name="store.json")
 """A run's copy of its store's record, which says how to prepare a new graph."""
 CHECKPOINT = "checkpoint.pt"
 """The file from which a run resumes, after a kill or to train more epochs."""
+SCALES = "scales.npy"
+"""The scales by which a run with `train.storage: int8` rounds features."""
 OWN_MODEL = "model_source"
 """The subfolder in which a run keeps its copy of a user's model."""
 TRAINED = (RUN.file_name, "model.pt", "epochs.csv")

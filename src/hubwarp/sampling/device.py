@@ -148,6 +148,7 @@ class DeviceSampler:
     """A sampler that draws a static graph's neighbourhoods into a `PaddedBatch`.
 
     `in_weight` holds each node's weighted in-degree in the whole graph. Only GCN needs it.
+    `labor` is that of all batches' `Request`.
     """
 
     def __init__(
@@ -158,7 +159,9 @@ class DeviceSampler:
         *,
         resident: bool,
         cached: EdgeCache | None = None,
+        labor: bool = False,
     ) -> None:
+        self._labor = labor
         self._placement = _Placement(device, resident=resident, cached=cached or EdgeCache())
         self._indptr = self._placement.of_offsets(csr.indptr)
         self._indices = self._placement.of_edges(csr.indices)
@@ -198,6 +201,7 @@ class DeviceSampler:
                 position=self._position,
                 claims=most,
                 fanout=hop.fanout,
+                labor=self._labor,
                 key=keys[index:],
                 nodes=batch.nodes,
                 degree=batch.degree,

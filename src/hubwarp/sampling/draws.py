@@ -111,8 +111,13 @@ class CpuSampler:
         counters: Sequence[int] = (),
         hidden: Hidden = NOTHING_HIDDEN,
         past: Past | None = None,
+        *,
+        labor: bool = False,
     ) -> Draw:
-        """Each hop draws anew for every node reached so far. A target may be repeated."""
+        """Each hop draws anew for every node reached so far. A target may be repeated.
+
+        With `labor`, a hop's nodes draw as `LaborRow` in kernels/common/blocks.h describes.
+        """
         if past is not None:
             return self._draw_trees(targets, fanouts, counters, past)
         nodes = as_ids(targets)
@@ -121,7 +126,7 @@ class CpuSampler:
         keys = keys_of(counters, len(fanouts)).view(np.uint64)
         for fanout, key in zip(fanouts, keys, strict=True):
             indptr, indices, weights, ids, nodes = self._native.draw(
-                nodes, fanout, key, hidden.edges, self._with_ids, self._threads
+                nodes, fanout, labor, key, hidden.edges, self._with_ids, self._threads
             )
             edge_ids.append(ids)
             hops.append(Csr(indptr, indices, None if self.csr.weights is None else weights))

@@ -28,9 +28,13 @@ class Request(NamedTuple):
     """The edges that sampling leaves out. Their arrays have the same shapes in all requests."""
     past: Past | None = None
     """What each target may read, on a graph of events."""
+    labor: bool = False
+    """Whether a static graph's neighbours are drawn by layer-neighbour sampling."""
 
     def drawn_by(self, sampler: CpuSampler, fanouts: Sequence[int]) -> Draw:
-        return sampler.draw(self.targets, fanouts, self.counters, self.hidden, self.past)
+        return sampler.draw(
+            self.targets, fanouts, self.counters, self.hidden, self.past, labor=self.labor
+        )
 
 
 class Requests:

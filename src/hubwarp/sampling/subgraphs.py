@@ -85,6 +85,6 @@ class SubgraphSampler:
             chosen = np.random.default_rng(key).integers(degree.repeat(counts))
             return counts, first.repeat(counts) + chosen
         indptr, _, _, edges, _ = self._native.draw(
-            nodes, fanout, int(key), NOTHING_HIDDEN.edges, True, self._threads
+            nodes, fanout, False, int(key), NOTHING_HIDDEN.edges, True, self._threads
         )
         return np.diff(indptr), edges

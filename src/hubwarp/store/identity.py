@@ -51,7 +51,7 @@ def drop_arrays(folder: Path) -> None:
 
 
 def _arrays(folder: Path) -> list[Path]:
-    """Lists a store's arrays, except the 16-bit copies of the features that runs add."""
+    """Lists a store's arrays, except the narrowed copies of the features that runs add."""
     return [path for path in folder.glob("*.npy") if not path.name.startswith("features-")]
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 
 from hubwarp.cache.division import edge_cache_in, shrunk
-from hubwarp.cache.preaggregate import input_features
+from hubwarp.cache.preaggregate import training_features
 from hubwarp.cache.storage import FeatureTable, host_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
@@ -73,7 +73,7 @@ def run_rank(job: Job, world: World) -> None:
 
 def probe(job: Job, world: World, store: GraphStore, *, measure: bool = False) -> ProbeRecord:
     """Runs real steps and a validation with no cache, unless everything plainly fits."""
-    table = input_features(store, job.settings.model.first_sum)
+    table = training_features(store, job.settings)
     nodes = store.meta.nodes
     dense = store.meta.nonzeros is None
     row_bytes = host_features(table, job.settings.train.storage, world.device).row_bytes

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from hubwarp.cache.storage import write_scales
 from hubwarp.config.settings import PHASE_COLUMNS
 from hubwarp.errors import DIVERGED, HubwarpError
 from hubwarp.files import empty_folder, new_file
@@ -26,6 +27,7 @@ from hubwarp.runs.records import (
     CHECKPOINT,
     OWN_MODEL,
     RUN,
+    SCALES,
     TRAINED_ON,
     Results,
     RunData,
@@ -36,6 +38,7 @@ from hubwarp.runtime.provenance import provenance
 from hubwarp.runtime.world import World
 from hubwarp.store.store import GraphStore
 from hubwarp.training.checkpoint import Checkpoint, EpochRow, save_whole
+from hubwarp.training.misses import StepTimer
 from hubwarp.training.probe import plan_training
 from hubwarp.training.trainer import Epoch, Trainer
 from hubwarp.training.warm_start import inherited_examples, load_weights
@@ -75,6 +78,9 @@ def run_rank(job: Job, world: World) -> None:
             peak_gpu_bytes=int(peak) if on_gpu else None,
         )
         save_whole(state.best_model, job.out / "model.pt")
+        if trainer.quantizer:
+            with new_file(job.out / SCALES) as draft:
+                write_scales(draft, trainer.quantizer.scales)
         _write_record(job, world, store, results, state)
         if store.meta.weighted and not job.settings.model.reads_weights:
             log.warning(
@@ -133,11 +139,16 @@ def _fit(job: Job, world: World, trainer: Trainer, state: Checkpoint, began: flo
         trainer.model.load_state_dict(state.model)
         trainer.step.restore(state.optimizer)
     watching = Watcher(job.out, train, trainer.task.metric.name, state.history) if leads else None
+    timed_epoch = state.epoch + 2  # A process's first epoch also captures the step.
     with watching or nullcontext():
         while not _is_done(job, state):
             state.epoch += 1
             number = state.epoch
-            epoch = trainer.run_epoch(number)
+            is_timed = number == timed_epoch and leads and world.device.type == "cuda"
+            timer = StepTimer() if is_timed else None
+            epoch = trainer.run_epoch(number, timer=timer)
+            if timer and (line := trainer.advice_on_misses(epoch, timer)):
+                log.warning("%s", line)
             valid = None
             if not math.isfinite(epoch.loss):
                 raise HubwarpError(f"the loss is {epoch.loss} in epoch {number}", DIVERGED)

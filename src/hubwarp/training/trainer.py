@@ -2,7 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.peers import share_cache
 from hubwarp.cache.policy import choose_rows, ranking
-from hubwarp.cache.preaggregate import input_features
+from hubwarp.cache.preaggregate import training_features
 from hubwarp.cache.storage import feature_store, features_file, host_features
 from hubwarp.inference.evaluator import Evaluator
 from hubwarp.inference.inference import Inference
@@ -36,6 +36,7 @@ from hubwarp.sampling.requests import InProcess, Request, Requests, Sampler
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
+from hubwarp.training.misses import CachedRows, EpochTimes, StepTimer, advice, shares_left
 from hubwarp.training.optimizer import learning_rate
 from hubwarp.training.step import Step
 
@@ -75,7 +76,8 @@ class Trainer(ExitStack):
         layout: MemoryLayout | None,
     ) -> None:
         super().__init__()
-        self._table = input_features(store, job.settings.model.first_sum)
+        self._table = training_features(store, job.settings)
+        self.quantizer = self._table.quantizer
         self._job = job
         self._world = world
         self._store = store
@@ -120,7 +122,9 @@ class Trainer(ExitStack):
             self._feed = self._new_feed()
             self.enter_context(held.pop_all())
 
-    def run_epoch(self, epoch: int, most_steps: int | None = None) -> Epoch:
+    def run_epoch(
+        self, epoch: int, most_steps: int | None = None, *, timer: StepTimer | None = None
+    ) -> Epoch:
         """Trains an epoch, counted from 1. Its randomness depends only on the seed and `epoch`."""
         began = time.perf_counter()
         world = self._world
@@ -135,7 +139,8 @@ class Trainer(ExitStack):
         with progress(f"epoch {epoch}", len(requests), "steps", quiet=world.rank > 0) as advance:
             for step, batch in enumerate(self._feed.batches(requests)):
                 rate = learning_rate(train, (epoch - 1) * steps_an_epoch + step, steps_an_epoch)
-                self.step.run(batch, seed=first_seed + step, rate=rate)
+                with timer.timing(step) if timer else nullcontext():
+                    self.step.run(batch, seed=first_seed + step, rate=rate)
                 inputs += batch.num_inputs
                 missed += batch.num_missed
                 if self._layout is not None and not batch.replayable:
@@ -162,6 +167,24 @@ class Trainer(ExitStack):
             slow_steps=slow,
             phases=dict(zip(phases, means, strict=True)),
         )
+
+    def advice_on_misses(self, epoch: Epoch, timer: StepTimer) -> str | None:
+        """Returns a line on what would help, if missed rows took most of a GPU's timed epoch."""
+        staging = self.features.staging[0]
+        if staging is None or epoch.hits == epoch.inputs:
+            return None
+        host = self.features.host
+        missed = (epoch.inputs - epoch.hits) / self._world.size
+        times = EpochTimes(
+            whole=epoch.seconds,
+            steps=timer.seconds_a_step() * len(self._batches),
+            pcie=missed * host.seconds_a_row(staging),
+        )
+        if not times.misses_dominate:
+            return None
+        settings = self._job.settings
+        cached = CachedRows(int(np.sum(~self.features.uncached())), host.width, host.row_bytes)
+        return advice(times, shares_left(settings, self._batches, cached), settings.cache.size)
 
     def validation(self) -> Inference:
         return self.evaluator.of_task(self.task, self.task.scored_rows("valid"))
@@ -194,7 +217,8 @@ class Trainer(ExitStack):
             keys = keys_of(own, self.model.needs.keys)
             share = 1 / np.array([total], np.float32)
             fields = {"share": share, "keys": keys, **batch.fields}
-            return Request(batch.targets, counters, fields, batch.hidden, batch.past)
+            labor = self._job.settings.sampler.labor
+            return Request(batch.targets, counters, fields, batch.hidden, batch.past, labor)
 
         requests = Requests(len(steps), request)
         # The host takes about as long to find the nodes of such examples as a GPU takes to train.
