@@ -21,11 +21,26 @@ void fold(const Queue& queue, const Args& args) {
   HW_ON_CUDA(fold<Op>(args, stream));
 }
 
-// A norm's moments must be there already.
+template <template <class, int> class Fold, template <class, int> class Op, class Args>
+void fold_and_sweep(const Queue& queue, const Args& args) {
+  const auto [on_gpu, threads, stream] = queue;
+  if (on_gpu) {
+    HW_ON_CUDA(fold_and_sweep<Fold, Op>(args, stream));
+  } else {
+    cpu::fold<Fold>(args, threads);
+    cpu::sweep<Op>(args, threads);
+  }
+}
+
+void add_stripes(const Queue& queue, Pointer sums, int64_t stripes, int count, Pointer out) {
+  HW_ON_CUDA(add_stripes(sums, stripes, count, out, std::get<2>(queue)));
+}
+
+// A batch norm's moments must be there already. A layer norm's are written.
 void epilogue(const Queue& queue, const EpilogueArgs& args) {
   if (args.norm == Norm::kNone) return sweep<Activate>(queue, args);
   if (args.norm == Norm::kBatch) return sweep<BatchNorm>(queue, args);
-  sweep<LayerNorm>(queue, args);
+  fold_and_sweep<RowMoments, LayerNorm>(queue, args);
 }
 
 void column_moments(const Queue& queue, ColumnMomentsArgs args) {
@@ -37,8 +52,7 @@ void column_moments(const Queue& queue, ColumnMomentsArgs args) {
 void epilogue_grad(const Queue& queue, const EpilogueGradArgs& args) {
   if (args.norm == Norm::kNone) return sweep<ActivateGrad>(queue, args);
   if (args.norm == Norm::kBatch) return sweep<BatchNormGrad>(queue, args);
-  fold<RowGradMoments>(queue, args);
-  sweep<LayerNormGrad>(queue, args);
+  fold_and_sweep<RowGradMoments, LayerNormGrad>(queue, args);
 }
 
 void flatten(const Queue& queue, const std::vector<StridedMatrix>& matrices, int values,
@@ -75,6 +89,10 @@ void bind_dense(py::module_ module) {
                        Field<int>{"heads"}, Field<Element>{"element"}, Field<int>{"vector"},
                        Field<int64_t>{"stripes"}, Field{"sums"});
 
+  module.attr("WIDEST_IN_ONE_PASS") = kWidestInOnePass;
+  define(module, "add_stripes", add_stripes, "queue", "sums", "stripes", "count", "out");
+  define_kernel<ColumnTotalArgs>(module, "column_total", sweep<ColumnTotal, ColumnTotalArgs>,
+                                 Field<Sweep>{"sweep"}, Field{"x"});
   define_kernel<CollectArgs>(module, "collect", sweep<Collect, CollectArgs>, Field<Sweep>{"sweep"},
                              Field{"addresses"}, Field{"scales"}, Field{"out"},
                              Field<bool>{"out_bf16"});

@@ -52,8 +52,8 @@ struct BlockSumArgs : SumArgs {
   const int64_t* addresses;  // [sources]: where each row lies, in place of x; or null
   const float* scales;       // of int8 rows, which need `addresses`, as `Decoder` reads them
   int x_stride, out_stride;  // in elements
-  int self_column;           // where the self term begins in a row; a null self_scale is 1 here
-  bool beside;               // the self term follows the sum, in columns of its own
+  int self_column;           // if not 0: the first of further columns of x[v], which out[v] adds
+  bool beside;               // a copy of x[v] follows the sum, in columns of its own
   bool out_bf16;
   bool ones;  // a row of `out` ends in a 1 and zeros, by which a product can add its bias
 

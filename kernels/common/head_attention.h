@@ -67,6 +67,7 @@ struct WholeHeads : Args {
   static constexpr int kColumns = V;
   static constexpr int kStatePerColumn = 2;
   static constexpr int kMostInFlight = V <= (S == EdgeScore::kGat ? 16 : 8) ? 2 : 1;
+  static constexpr int kPrefetched = S == EdgeScore::kGat ? 6 : 0;
   int team_lanes = 1;  // set by a GPU's traversal: the threads that it lays across the columns
 
   // A thread's columns of one head.
@@ -107,6 +108,12 @@ struct WholeHeads : Args {
 
   HW_INLINE int64_t head_of(int row, const Site& at) const {
     return int64_t{row} * this->heads + at.head;
+  }
+
+  // For kGat, whose heads read the same row, each thread stands for another 32 bytes of it.
+  HW_INLINE const float* upcoming(int source, int column) const {
+    const int first = 8 * (column / V), last = this->head_width - 1;
+    return this->value + int64_t{source} * this->head_width + (first < last ? first : last);
   }
 
   // `index` counts the matrix's heads, row after row.

@@ -77,8 +77,8 @@ struct BlockSum : Args {
       Args::target_scale, Args::width, Args::x, Args::x_stride;
 
   static constexpr int kColumns = V, kStatePerColumn = 1;
-  static constexpr int kMostInFlight =
-      V * sizeof(T) > 16 ? 2 : 3;  // More would cost resident warps.
+  // More would cost resident warps.
+  static constexpr int kMostInFlight = V * sizeof(T) > 16 ? 2 : sizeof(T) > 1 ? 3 : 5;
   using Plain = Sum<T, V, kWeighted>;
   using State = typename Plain::State;
   using Message = typename Plain::Message;
@@ -126,15 +126,19 @@ struct BlockSum : Args {
     store(place, state.sum, self);
   }
 
-  // Scales the sum and the row's own `values`, and adds the two unless they stay apart.
+  // Scales the sum, and adds the terms of the row's own `values`, which it copies to `self`.
   template <class Values>
   HW_INLINE void join(State& state, const Place& place, const Values& values, float* self) const {
-    for (int j = 0; j < V; ++j) self[j] = 0;
-    if (place.row < self_rows) {
-      for (int j = 0; j < V; ++j) self[j] = place.self_scale * values[j];
-    }
-    for (int j = 0; j < V; ++j) {
-      state.sum[j] = place.target_scale * state.sum[j] + (beside ? 0 : self[j]);
+    for (int j = 0; j < V; ++j) self[j] = 0, state.sum[j] *= place.target_scale;
+    if (place.row >= self_rows) return;
+    for (int j = 0; j < V; ++j) self[j] = values[j];
+    if (self_column) {
+      for (int j = 0; j < V; ++j) state.sum[j] += self[j];
+      if (!self_scale) return;
+      const auto first = columns(place.row, place.column);
+      for (int j = 0; j < V; ++j) state.sum[j] += place.self_scale * first[j];
+    } else if (self_scale) {
+      for (int j = 0; j < V; ++j) state.sum[j] += place.self_scale * self[j];
     }
   }
 

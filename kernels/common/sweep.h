@@ -2,7 +2,7 @@
 //
 // A sweep's functor Op<T, V> is called once for each run of V columns of each row. It may add to
 // kSums running sums for each column. The rows are divided into stripes, each with sums of its own
-// that the caller adds up, so there are no atomics and results repeat.
+// that are then added up, so there are no atomics and results repeat.
 //
 // A fold's functor goes the other way: `add` puts each run into two sums for its row, or for its
 // head of that row, and `finish` stores them.
@@ -25,6 +25,24 @@ struct Sweep {
 
   HW_INLINE int64_t offset(int64_t row, int column) const { return row * width + column; }
 };
+
+// Its sums are those of the columns.
+struct ColumnTotalArgs : Sweep {
+  const void* x;
+};
+
+template <class T, int V>
+struct ColumnTotal : ColumnTotalArgs {
+  static constexpr int kSums = 1;
+
+  HW_INLINE void operator()(int64_t row, int column, float* sum) const {
+    const auto given = Pack<T, V>::load(static_cast<const T*>(x) + offset(row, column));
+    for (int j = 0; j < V; ++j) sum[j] += given[j];
+  }
+};
+
+// A GPU folds and sweeps rows of up to this width in one pass, with a warp for each stripe.
+constexpr int kWidestInOnePass = 512;
 
 // Calls `visit` with a value of the element's type and the vector length as a constant.
 template <class Args, class Visit>
@@ -54,6 +72,13 @@ const char* fold(const Args& args, void* stream);
 
 template <template <class, int> class Op, class Args>
 const char* sweep(const Args& args, void* stream);
+
+// Does a fold of whole rows, and then a sweep that reads the fold's results.
+template <template <class, int> class Fold, template <class, int> class Op, class Args>
+const char* fold_and_sweep(const Args& args, void* stream);
+
+// Adds up a sweep's `sums`, of which each stripe has `count`.
+const char* add_stripes(const float* sums, int64_t stripes, int count, float* out, void* stream);
 }  // namespace cuda
 
 }  // namespace hubwarp

@@ -63,6 +63,7 @@ void fold(const Args& args, int threads) {
   });
 }
 
+template void sweep<ColumnTotal>(const ColumnTotalArgs&, int);
 template void sweep<Collect>(const CollectArgs&, int);
 template void sweep<Flatten>(const FlattenArgs&, int);
 template void fold<Score>(const ScoreArgs&, int);

@@ -40,7 +40,71 @@ __global__ void __launch_bounds__(kThreads) by_head(Op op, int lane_bits) {
   if (row < op.rows && lane == 0) op.finish(row, head, sum);
 }
 
+// A warp takes a stripe, and sweeps each row just after it has folded it, when the row is cached.
+template <int kRuns, class Fold, class Op>
+__global__ void __launch_bounds__(kThreads, kRuns > 2 ? 2 : kBlocksAtOnce) by_row(Op op) {
+  constexpr int kV = 4;
+  const Fold fold{{op}};
+  const int first = threadIdx.x % 32 * kV;
+  const int64_t stripe = thread_in_grid() / 32;
+  if (stripe >= op.stripes) return;
+  const auto for_each_run = [&](auto visit) {
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      if (const int column = first + run * 32 * kV; column < op.width) visit(run, column);
+    }
+  };
+  float sums[kRuns][Op::kSums * kV + 1] = {};
+  for (int64_t row = stripe; row < op.rows; row += op.stripes) {
+    float of_row[2] = {};
+    for_each_run([&](int, int column) { fold.add(row, column, of_row); });
+    for (int step = 1; step < 32; step <<= 1) {
+      for (float& part : of_row) part += __shfl_xor_sync(kWholeWarp, part, step);
+    }
+    if (first == 0) fold.finish(row, 0, of_row);
+    __syncwarp();
+    for_each_run([&](int run, int column) { op(row, column, sums[run]); });
+  }
+  for_each_run([&](int run, int column) {
+#pragma unroll
+    for (int k = 0; k < Op::kSums; ++k) {
+      float* at = op.sums + (stripe * Op::kSums + k) * op.width + column;
+      Pack<float, kV>::store(at, sums[run] + k * kV);
+    }
+  });
+}
+
+constexpr int kAddedColumns = 8, kAddingThreads = 1024;
+
+__global__ void __launch_bounds__(kAddingThreads)
+    by_column(const float* sums, int64_t stripes, int count, float* out) {
+  __shared__ float of_warps[kAddingThreads / 32][kAddedColumns];
+  const int own = threadIdx.x % kAddedColumns, column = blockIdx.x * kAddedColumns + own;
+  float sum = 0;
+  if (column < count) {
+#pragma unroll 8
+    for (int i = threadIdx.x / kAddedColumns; i < stripes; i += kAddingThreads / kAddedColumns) {
+      sum += sums[int64_t{i} * count + column];
+    }
+  }
+  for (int step = kAddedColumns; step < 32; step <<= 1) {
+    sum += __shfl_xor_sync(kWholeWarp, sum, step);
+  }
+  if (threadIdx.x % 32 < kAddedColumns) of_warps[threadIdx.x / 32][own] = sum;
+  __syncthreads();
+  if (threadIdx.x >= kAddedColumns || column >= count) return;
+  for (int warp = 1; warp < kAddingThreads / 32; ++warp) sum += of_warps[warp][own];
+  out[column] = sum;
+}
+
 }  // namespace
+
+const char* add_stripes(const float* sums, int64_t stripes, int count, float* out, void* stream) {
+  if (count == 0) return nullptr;
+  by_column<<<ceil_div(count, kAddedColumns), kAddingThreads, 0,
+              static_cast<cudaStream_t>(stream)>>>(sums, stripes, count, out);
+  return describe(cudaGetLastError());
+}
 
 template <template <class, int> class Op, class Args>
 const char* sweep(const Args& args, void* stream) {
@@ -67,6 +131,25 @@ const char* fold(const Args& args, void* stream) {
   return describe(cudaGetLastError());
 }
 
+template <template <class, int> class Fold, template <class, int> class Op, class Args>
+const char* fold_and_sweep(const Args& args, void* stream) {
+  if (args.vector != 4 || args.width <= 64 || args.width > kWidestInOnePass) {
+    const char* error = fold<Fold>(args, stream);
+    return error ? error : sweep<Op>(args, stream);
+  }
+  const auto launch = [&](auto element) {
+    using Folding = Fold<decltype(element), 4>;
+    using Sweeping = Op<decltype(element), 4>;
+    const auto kernel =
+        args.width <= 256 ? by_row<2, Folding, Sweeping> : by_row<4, Folding, Sweeping>;
+    kernel<<<ceil_div(32 * args.stripes, kThreads), kThreads, 0,
+             static_cast<cudaStream_t>(stream)>>>(Sweeping{args});
+  };
+  args.element == Element::kBFloat16 ? launch(BFloat16{}) : launch(float{});
+  return describe(cudaGetLastError());
+}
+
+template const char* sweep<ColumnTotal>(const ColumnTotalArgs&, void*);
 template const char* sweep<Collect>(const CollectArgs&, void*);
 template const char* sweep<Flatten>(const FlattenArgs&, void*);
 template const char* fold<Score>(const ScoreArgs&, void*);
@@ -76,9 +159,8 @@ template const char* sweep<Activate>(const EpilogueArgs&, void*);
 template const char* sweep<ActivateGrad>(const EpilogueGradArgs&, void*);
 template const char* sweep<ReluGrad>(const EpilogueGradArgs&, void*);
 template const char* fold<RowMoments>(const EpilogueArgs&, void*);
-template const char* sweep<LayerNorm>(const EpilogueArgs&, void*);
-template const char* fold<RowGradMoments>(const EpilogueGradArgs&, void*);
-template const char* sweep<LayerNormGrad>(const EpilogueGradArgs&, void*);
+template const char* fold_and_sweep<RowMoments, LayerNorm>(const EpilogueArgs&, void*);
+template const char* fold_and_sweep<RowGradMoments, LayerNormGrad>(const EpilogueGradArgs&, void*);
 template const char* sweep<ColumnSums>(const EpilogueArgs&, void*);
 template const char* sweep<ColumnMoments>(const ColumnMomentsArgs&, void*);
 template const char* sweep<BatchNorm>(const EpilogueArgs&, void*);

@@ -43,6 +43,13 @@ template <class Op>
 constexpr int kBlocksAtOnceOf<Op, std::void_t<decltype(Op::kBlocksAtOnce)>> = Op::kBlocksAtOnce;
 #endif
 
+// A functor that keeps few messages in flight may have this many of a row's first neighbours
+// prefetched at once, which takes no registers. It then gives their addresses by `upcoming`.
+template <class Op, class = void>
+constexpr int kPrefetchedOf = 0;
+template <class Op>
+constexpr int kPrefetchedOf<Op, std::void_t<decltype(Op::kPrefetched)>> = Op::kPrefetched;
+
 // Whether a functor's lanes shuffle among themselves, so that every pass must lay them out alike.
 template <class Op, class = void>
 constexpr bool kLanesExchangeIn = false;
@@ -64,6 +71,26 @@ __device__ __forceinline__ void merge_ways(const Op& op, typename Op::State& sta
   }
 }
 
+// Asks for the row itself, which a loop reads last, and for the first neighbours of this way.
+template <class Op>
+__device__ __forceinline__ void prefetch_first(const Rows& rows, const Op& op, const Work& work,
+                                               int column, int way, int ways) {
+  int ids[kPrefetchedOf<Op>];
+#pragma unroll
+  for (int k = 0; k < kPrefetchedOf<Op>; ++k) {
+    ids[k] = way + k * ways < work.edges ? rows.indices[work.first_edge + way + k * ways] : -1;
+  }
+  const auto prefetch = [&](int row) {
+    const size_t at = __cvta_generic_to_global(op.upcoming(row, column));
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+  };
+  if (work.row < op.self_rows) prefetch(work.row);
+#pragma unroll
+  for (const int id : ids) {
+    if (id >= 0) prefetch(id);
+  }
+}
+
 template <class Op>
 __device__ __forceinline__ void run_task(const Rows& rows, const Op& op, Teams teams, int64_t task,
                                          int tile) {
@@ -74,6 +101,7 @@ __device__ __forceinline__ void run_task(const Rows& rows, const Op& op, Teams t
   auto state = op.empty();
   typename Op::Place place{};
   if (live) {
+    if constexpr (kPrefetchedOf<Op> > 0) prefetch_first(rows, op, work, column, way, ways);
     place = op.enter(work.row, column);
     const int32_t* neighbours = rows.indices + work.first_edge;
     const int skipped = rows.skip_loops ? work.row : -1;

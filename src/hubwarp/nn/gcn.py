@@ -84,6 +84,17 @@ class GCNConv(Convolution):
     def convolve(self, x: Matrix, graph: Graph, key: Tensor | None = None) -> Output:
         return self._weighted(x, graph, None)
 
+    def with_residual(
+        self, x: Matrix, graph: Graph, residual: nn.Linear, key: Tensor | None = None
+    ) -> Output:
+        sums_first = is_plain(self.lin) and not multiplies_first(x, graph, self.out_channels)
+        if not (sums_first and takes_block_sum(x, graph)):
+            return super().with_residual(x, graph, residual)
+        # With each target's own row beside its sum, one product applies both maps.
+        both = block_sum(graph, x, working_dtype(x), **self._factors(graph, None), beside=True)
+        weights = [weight_for(self.lin, x.shape[1]), residual.weight]
+        return Output(both, weights, self.bias).with_bias(residual.bias)
+
     def of_sums(self, rows: NodeRows, residual: nn.Linear | None) -> Output:
         own = torch.zeros_like(self.lin.weight) if residual is None else residual.weight
         output = project(rows, self.lin.weight, own, bias=self.bias, ones=True)

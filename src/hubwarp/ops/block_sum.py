@@ -16,7 +16,7 @@ from hubwarp.ops.checks import refuse_second_order
 from hubwarp.ops.epilogue import Activated, Pass
 from hubwarp.ops.launch import Traversal, aligned, long_vector, rows_of
 from hubwarp.ops.scattered import DenseRows, Scattered
-from hubwarp.ops.sweep import ELEMENTS, Sweep
+from hubwarp.ops.sweep import ELEMENTS, Sweep, column_totals
 from hubwarp.ops.weighted_sum import Factors
 
 BIAS_COLUMNS = convolve.BIAS_COLUMNS
@@ -41,7 +41,7 @@ class _Sum(NamedTuple):
     self_rows: int
     skip_loops: bool
     self_column: int = 0
-    """The column of the input at which a row's own term begins."""
+    """If not 0, the column of the input at which the gradient of a row's copy begins."""
     beside: bool = False
     ones: bool = False
 
@@ -107,8 +107,10 @@ class _ActivatedSum(torch.autograd.Function):
         ctx.options = given.options
         x = given.x
         ctx.epilogue = given.native(Sweep(x))
+        ctx.has_shift = given.shift is not None
+        given.measure_rows()
         passed = None
-        if given.moments is None and given.shift is None and x.requires_grad:
+        if given.moments is None and x.requires_grad:
             passed = x.new_empty((len(x), x.shape[1] // 8), dtype=torch.uint8)
         ctx.save_for_backward(passed, *(() if passed is not None else (given.moments, *leaves)))
         return terms.run(x, x.dtype, _Fused(convolve.activated_sum, ctx.epilogue, passed))
@@ -121,8 +123,10 @@ class _ActivatedSum(torch.autograd.Function):
         transposed = ctx.terms.transposed(ctx.block.outgoing())
         if passed is not None:  # This kernel reads only the dropout rate from the epilogue.
             fused = _Fused(convolve.activated_grad, ctx.epilogue, passed)
-            return None, None, None, transposed.run(grad, grad.dtype, fused), None, None, None
-        # The parameters' gradients are sums down the columns, which a traversal cannot compute.
+            grad_x = transposed.run(grad, grad.dtype, fused)
+            grad_shift = column_totals(grad_x)[0] if ctx.has_shift else None
+            return None, None, None, grad_x, grad_shift, None, None
+        # A norm's gradient needs sums down the columns, which a traversal cannot compute.
         given = Pass(ctx.options, *saved)
         return None, None, None, *given.gradients(transposed.run(grad, grad.dtype))
 

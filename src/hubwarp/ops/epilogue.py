@@ -69,14 +69,13 @@ class Pass(NamedTuple):
 
     @torch.no_grad()
     def with_moments(self) -> Self:
+        """Adds the norm's moments. A layer norm's are yet to be filled, by whoever reads `x`."""
         x = self.x
         norm = self.options.norm
         if norm is None:
             return self
         if isinstance(norm, nn.LayerNorm):
-            given = self._replace(moments=x.new_empty((len(x), 2), dtype=torch.float32))
-            call_on(x.device, dense.row_moments, epilogue=given.native(Sweep(x)))
-            return given
+            return self._replace(moments=x.new_empty((len(x), 2), dtype=torch.float32))
         if self.options.fixed_moments:
             assert norm.running_mean is not None and norm.running_var is not None
             inverse = (norm.running_var + norm.eps).rsqrt()
@@ -84,6 +83,11 @@ class Pass(NamedTuple):
         given = self._replace(moments=x.new_empty((2, x.shape[1]), dtype=torch.float32))
         given.measure_columns(norm)
         return given
+
+    def measure_rows(self) -> None:
+        """Fills a layer norm's moments, for a reader other than the epilogue's own kernel."""
+        if self.options.kind == "layer":
+            call_on(self.x.device, dense.row_moments, epilogue=self.native(Sweep(self.x)))
 
     def measure_columns(self, norm: nn.BatchNorm1d) -> None:
         """Fills a batch norm's moments, and in training updates its running statistics."""
@@ -114,7 +118,7 @@ class Pass(NamedTuple):
         grad_bias = None
 
         def run(kernel: Any, sums: int, grad_moments: Tensor | None = None) -> Sweep:
-            sweep = Sweep(grad, sums=sums)
+            sweep = Sweep(grad, sums=sums, folds=self.options.kind == "layer")
             call_on(
                 grad.device,
                 kernel,
@@ -145,7 +149,8 @@ class _Epilogue(torch.autograd.Function):
     def forward(ctx: Any, given: Pass, x: Tensor, *parameters: Tensor | None) -> Tensor:
         out = torch.empty_like(x)
         options = given.options
-        call_on(x.device, dense.epilogue, epilogue=given.native(Sweep(x), out))
+        sweep = Sweep(x, folds=options.kind == "layer")
+        call_on(x.device, dense.epilogue, epilogue=given.native(sweep, out))
         ctx.options = options
         ctx.from_output = options.norm is None and options.activation == "relu"
         ctx.save_for_backward(given.moments, out if ctx.from_output else x, *parameters)

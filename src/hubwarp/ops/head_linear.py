@@ -20,17 +20,9 @@ def head_linear(x: Tensor, weight: Tensor) -> Tensor:
 
 
 def tall_linear(x: Tensor, weight: Tensor) -> Tensor:
-    """Computes `linear(x, weight)`, with the weight's gradient in stripes if `x` is tall.
-
-    For a captured step's first layer, stripes beat cuBLAS's own TF32 gradient.
-    """
+    """Computes `linear(x, weight)`. If `x` is tall, the gradients beat those of torch in TF32."""
     suits = x.is_cuda and not (torch.is_autocast_enabled("cuda") or torch.compiler.is_compiling())
-    is_tall = (
-        suits
-        and x.dtype == torch.float32
-        and len(x) >= max(_TALL_ROWS, weight.numel())
-        and len(x) % _STRIPES == 0
-    )
+    is_tall = suits and x.dtype == torch.float32 and len(x) >= _TALL_ROWS
     return head_linear(x, weight[None]) if is_tall else functional.linear(x, weight)
 
 
@@ -47,6 +39,8 @@ class _HeadLinear(torch.autograd.Function):
         grad = grad.contiguous()
         # Hopper's fastest TF32 kernels read both matrices along the axis that is summed.
         grad_x = _times(grad, weight.mT.contiguous().mT) if ctx.needs_input_grad[0] else None
+        if len(weight) == 1 and (len(x) < weight.numel() or len(x) % _STRIPES):
+            return grad_x, (grad.T @ x)[None]  # Stripes would cost more than they save.
         return grad_x, _weight_gradient(grad, x, len(weight))
 
 
