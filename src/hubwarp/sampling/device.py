@@ -1,6 +1,7 @@
 """The GPU draws the same samples as `CpuSampler` does, without the host's help."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from hubwarp.graph.csr import Csr
 from hubwarp.graph.host_memory import Readable, as_tensor, readable
 from hubwarp.graph.native_call import Workspace, call_on
 from hubwarp.graph.schedule import find_communities
-from hubwarp.sampling.blocks import PaddedBatch
+from hubwarp.sampling.blocks import PaddedBatch, PaddedHop
 from hubwarp.sampling.draws import Chunk, Sizes
 from hubwarp.sampling.trees import Past, native_events
 
@@ -185,7 +186,7 @@ class DeviceSampler:
         hidden_edges = native.Hidden(
             edges=hidden[0] if hidden else None, count=len(hidden[0]) if hidden else 0
         )
-        for index, hop in enumerate(batch.hops):
+        for index, hop in enumerate(self._hops_to_draw(batch)):
             call_on(
                 device,
                 native.draw,
@@ -216,6 +217,10 @@ class DeviceSampler:
         )
         if hidden and self._in_weight:
             batch.in_weight[: len(hidden[1])] -= hidden[1]
+
+    def _hops_to_draw(self, batch: PaddedBatch) -> Iterator[PaddedHop]:
+        """Yields each hop when its draw is due, so that a subclass can work between the draws."""
+        return iter(batch.hops)
 
     def communities(self) -> Tensor | None:
         indptr, indices = map(self._placement.whole, (self._csr.indptr, self._csr.indices))
