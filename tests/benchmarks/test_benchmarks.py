@@ -70,8 +70,9 @@ def test_each_models_epochs_are_timed_beside_a_baseline_that_learns(store_dir, t
     text = f"{{kind: epoch, repeats: 4, device: {device}, training: {{{training}}}}}"
     table = measured(store_dir, tmp_path, text)
     loops = ["own loop", "own loop, captured"][: 1 + (device == "cuda")]
+    loops += ["NeighborLoader", "NeighborLoader alone"]
     assert table["method"].tolist() == ["hubwarp", "PyG"] * 6 + loops
-    assert (table["last_loss"] < 0.9 * table["first_loss"]).all()
+    assert (table["last_loss"] < 0.9 * table["first_loss"])[:-1].all()
     assert table["cache_hit_rate"][:12:2].between(0.5, 0.9).all()
     ratio = table["seconds"][1] / table["seconds"][0]
     assert highlights(tmp_path / "table.csv").splitlines()[4].endswith(f"{ratio:.2f}")

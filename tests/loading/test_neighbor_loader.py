@@ -16,7 +16,11 @@ from torch_geometric.nn import GAT, GraphSAGE
 from torch_geometric.utils import k_hop_subgraph, subgraph, to_undirected
 
 from hubwarp import BlockLoader, Graph, NeighborLoader
+from hubwarp.loading import neighbor_loader
+from hubwarp.loading.pipeline import Pipeline
 from hubwarp.nn import SAGEConv
+from hubwarp.sampling.draws import Sizes
+from hubwarp.sampling.subgraphs import CpuFrontierSampler
 from support import ROOT, awkward_edges
 
 
@@ -125,6 +129,103 @@ def test_a_device_gathers_a_batch_from_both(wanted):
     batch = next(iter(NeighborLoader(placed, [3], batch_size=20, device=wanted)))
     assert {each.device.type for each in (batch.x, batch.edge_attr, batch.edge_index)} == {wanted}
     assert torch.equal(batch.x.cpu(), data.x[batch.n_id.cpu()])
+
+
+@pytest.fixture
+def pipelined(device, monkeypatch):
+    """Makes loaders on a GPU's pipeline and sampler, whose kernels also run on the CPU."""
+
+    def open_pipeline(loader):
+        sampler = CpuFrontierSampler(loader._csr, 1, replace=loader._replace)
+        return loader._open_pipeline(sampler, loader.data.x, 20)
+
+    def make(*given, **options):
+        with monkeypatch.context() as patched:
+            if device == "cpu":
+                patched.setattr(neighbor_loader, "free_bytes", lambda _: 2**30)
+                patched.setattr(NeighborLoader, "_open", open_pipeline)
+            return NeighborLoader(*given, device=device, cache="30%", **options)
+
+    return make
+
+
+def assert_same_batches(found, expected):
+    assert len(found) == len(expected) > 0
+    for ours, theirs in zip(found, expected, strict=True):
+        assert sorted(ours.keys()) == sorted(theirs.keys())
+        for key, value in theirs:
+            assert ours[key].cpu().equal(value) if torch.is_tensor(value) else ours[key] == value
+
+
+@pytest.mark.parametrize(
+    ("shape", "fanouts", "options"),
+    [
+        ("repeats", [3, 2, 2], {}),
+        ("loops", [2, -1], {}),
+        ("two hubs", [200, 1, 0, 2], {}),
+        ("no edges", [2, 2], {}),
+        ("repeats", [3, -1, 2], {"replace": True}),
+        ("directed", [2, 2], {"subgraph_type": "bidirectional"}),
+        ("directed", [2, 2], {"subgraph_type": "induced"}),
+    ],
+)
+def test_a_gpus_pipeline_yields_the_cpus_batches(pipelined, shape, fanouts, options):
+    given = (sample_data(shape), fanouts, [17, 3, 17, *range(40)])
+    options = options | {"batch_size": 4, "seed": 3}
+    ours, on_cpu = pipelined(*given, **options), NeighborLoader(*given, **options)
+    redraws = mock.patch.object(Pipeline, "_lend_exact", side_effect=AssertionError)
+    with redraws, torch.inference_mode():
+        found = list(ours)
+    assert_same_batches(found + list(ours), list(on_cpu) + list(on_cpu))
+
+
+@pytest.mark.parametrize("capacity", [(4, 8, 9, 64, 64), (4, 64, 9, 14, 18), (4, 64, 64, 64, 22)])
+def test_batches_that_outgrow_the_buffers_spoil_no_others(pipelined, monkeypatch, capacity):
+    monkeypatch.setattr(neighbor_loader, "find_capacity", lambda *_, **__: Sizes(capacity))
+    edge_index = torch.randint(200, (2, 400), generator=torch.Generator().manual_seed(0))
+    given = (Data(x=torch.randn(200, 3), edge_index=edge_index), [3, 3])
+    with mock.patch.object(
+        Pipeline, "_redrawn", autospec=True, side_effect=Pipeline._redrawn
+    ) as slow:
+        found = list(pipelined(*given, batch_size=4, seed=1))
+    assert 0 < slow.call_count < len(found)
+    assert_same_batches(found, list(NeighborLoader(*given, batch_size=4, seed=1)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("resident", [True, False])
+def test_large_batches_beside_a_busy_gpu_are_the_cpus(monkeypatch, resident):
+    if not resident:
+        monkeypatch.setattr(neighbor_loader, "topology_bytes", lambda _: 2**50)
+    nodes = 100_000
+    edge_index = (torch.rand(2, 2_000_000) ** 2 * nodes).long()
+    data = Data(x=torch.randn(nodes, 100), y=torch.arange(nodes), edge_index=edge_index)
+    given = (data, [15, 10, 5], range(6000))
+    options = {"batch_size": 512, "shuffle": True, "seed": 2}
+    found, work = [], torch.randn(4096, 4096, device="cuda")
+    for batch in NeighborLoader(*given, device="cuda", cache="20%", **options):
+        found.append(batch)
+        work @ work
+    assert_same_batches(found, list(NeighborLoader(*given, **options)))
+
+
+def test_passes_may_overlap(pipelined):
+    given, options = (sample_data(), [3, 2]), {"batch_size": 8, "shuffle": True, "seed": 5}
+    ours, on_cpu = pipelined(*given, **options), NeighborLoader(*given, **options)
+    first, second = zip(*zip(ours, ours, strict=True), strict=True)
+    assert_same_batches(first + second, list(on_cpu) + list(on_cpu))
+
+
+def test_a_batch_has_the_attributes_as_they_are_now(pipelined):
+    data = sample_data()
+    for step, batch in enumerate(pipelined(data, [2], batch_size=8)):
+        n_id = batch.n_id.cpu()
+        assert batch.x.cpu().equal(data.x[n_id]) and batch.y.cpu().equal(data.y[n_id])
+        if step % 2:
+            data.x, data.y = data.x + 1, data.y + 1
+        else:
+            data.x += 1
+            data.y += 1
 
 
 def test_hubwarps_layers_take_a_batch_without_converting_it(device):

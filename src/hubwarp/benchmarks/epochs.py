@@ -3,13 +3,14 @@
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import torch
 
 from hubwarp.benchmarks.cases import Case, plan_cache
 from hubwarp.benchmarks.measure import Row, Rows, spread, timed
+from hubwarp.benchmarks.neighbor_loop import NeighborLoop
 from hubwarp.benchmarks.own_loop import OwnLoop, has_own_loop
 from hubwarp.benchmarks.peer_events import (
     PygEventTraining,
@@ -31,6 +32,9 @@ from hubwarp.training.trainer import Epoch, Trainer
 _TURNS = 2
 _SECONDS_EACH = 1.5
 _PCIE_COPY_BYTES = 256 * 2**20
+
+EpochMethod = Callable[[], float | None]
+"""A function that runs an epoch and returns its loss, or None if it only loads the batches."""
 
 
 def compare_epochs(case: Case) -> Rows:
@@ -63,12 +67,12 @@ def compare_epochs(case: Case) -> Rows:
 
 def _baselines(
     store: GraphStore, settings: Settings, device: torch.device, cache_rows: int
-) -> dict[str, Callable[[], float]]:
-    """Returns the function that trains an epoch, for each baseline that can run the settings."""
+) -> dict[str, EpochMethod]:
+    """Returns the function that runs an epoch, for each baseline that can run the settings."""
     model = settings.model
     on_gpu = device.type == "cuda"
     on_links = store.meta.examples.are_pairs
-    found: dict[str, PygTraining | StaticTraining | OwnLoop] = {}
+    found: dict[str, PygTraining | StaticTraining] = {}
     events = store.meta.events
     if has_baselines(model) and (not events or has_event_baselines(store, settings)):
         sampling = model.model_copy(update={"preaggregate": False})
@@ -81,16 +85,20 @@ def _baselines(
             found["static PyTorch"] = static(store, plain, device)
             if model.preaggregate:
                 found["static PyTorch, preaggregated"] = StaticTraining(store, settings, device)
+    methods: dict[str, EpochMethod] = {name: each.run_epoch for name, each in found.items()}
     if not events and has_own_loop(store, settings):
         loop = partial(OwnLoop, store, settings, device, cache_rows)
-        found["own loop"] = loop(captured=False)
+        methods["own loop"] = loop(captured=False).run_epoch
         if on_gpu:
-            found["own loop, captured"] = loop(captured=True)
-    return {name: baseline.run_epoch for name, baseline in found.items()}
+            methods["own loop, captured"] = loop(captured=True).run_epoch
+        neighbors = NeighborLoop(store, settings, device, cache_rows)
+        methods["NeighborLoader"] = neighbors.run_epoch
+        methods["NeighborLoader alone"] = neighbors.load_epoch
+    return methods
 
 
-def time_epochs(methods: dict[str, Callable[[], float]], repeats: int) -> list[Row]:
-    """Times methods that each train an epoch and return its loss, which must fall.
+def time_epochs(methods: Mapping[str, EpochMethod], repeats: int) -> list[Row]:
+    """Times each method's epochs. The loss of a method that trains must fall.
 
     A method's first epoch is not timed. The methods take turns, so that a drift in the machine's
     speed falls on all of them.
@@ -108,7 +116,7 @@ def time_epochs(methods: dict[str, Callable[[], float]], repeats: int) -> list[R
     rows = []
     for name, taken in seconds.items():
         first, *_, last = losses[name]
-        if not last < first:  # NaN fails too.
+        if first is not None and last is not None and not last < first:  # NaN fails too.
             raise HubwarpError(
                 f"{name} does not learn, so its time means nothing: its loss goes from {first:.3g} "
                 f"to {last:.3g}; change train.lr, or raise repeats"

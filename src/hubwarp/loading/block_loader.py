@@ -10,22 +10,20 @@ from torch import Tensor
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.cache.policy import POLICIES, Workload, choose_rows
-from hubwarp.config.sizes import cache_rows, format_bytes
+from hubwarp.config.sizes import cache_rows
 from hubwarp.errors import suggest
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph, check_graph, checked_ids
-from hubwarp.loading.builder import MemoryLayout, build_feed, layout_for
+from hubwarp.loading.builder import build_feed, layout_for
 from hubwarp.loading.captured_loop import CapturedLoop, Result
 from hubwarp.loading.feed import Feed, Loaded
-from hubwarp.loading.loader import Loader, for_each_hop, free_bytes
+from hubwarp.loading.loader import Loader, for_each_hop, free_bytes, rows_to_cache
 from hubwarp.loading.slot import BatchFormat
 from hubwarp.ops.checks import check_matrix
 from hubwarp.ops.launch import aligned
 from hubwarp.partition.parts import part_of
-from hubwarp.runtime.memory import rows_that_fit
 from hubwarp.sampling.device import topology_bytes
 from hubwarp.sampling.draws import Sizes
-from hubwarp.sampling.requests import Request, Requests
 
 
 @dataclass
@@ -138,7 +136,7 @@ class BlockLoader(Loader[Feed]):
         if layout.resident:
             free -= topology_bytes(self._csr)
         asked = 0 if self._policy == "none" else asked
-        rows = _rows_to_cache(asked, len(x), host.row_bytes, layout, free)
+        rows = rows_to_cache(asked, len(x), host.row_bytes, layout, free)
         cached = np.arange(rows)
         if 0 < rows < len(x):
             part = part_of(self._csr, distinct, hops)
@@ -171,12 +169,7 @@ class BlockLoader(Loader[Feed]):
         self._passes += 1
         this_pass = self._passes
         feed = self._in_this_process()
-        steps = self._next_pass()
-
-        def request(index: int) -> Request:
-            return Request(self._nodes[steps[index].places], steps[index].counters, {})
-
-        for loaded in feed.batches(Requests(len(steps), request)):
+        for loaded in self._load(feed, self._nodes, self._next_pass()):
             yield loaded
             if self._passes != this_pass:
                 raise RuntimeError(
@@ -220,19 +213,3 @@ def _check_settings(fanouts: list[int], policy: str) -> None:
     policies = (*POLICIES, "none")
     if policy not in policies:
         raise ValueError(f"'{policy}' is not a cache policy; {suggest(policy, policies)}")
-
-
-def _rows_to_cache(
-    asked: int | None, nodes: int, row_bytes: int, layout: MemoryLayout, free: int
-) -> int:
-    # Half of the free memory is left to the user's model, which no probe has measured.
-    if asked is None:
-        staging = layout.staged_rows(nodes) * row_bytes
-        return rows_that_fit(free // 2, staging, staging, row_bytes, nodes)
-    needed = (asked + layout.staged_rows(nodes - asked)) * row_bytes
-    if needed > free:
-        raise ValueError(
-            f"a cache of {asked:,} rows and the staging of misses take {format_bytes(needed)}, but "
-            f"{format_bytes(free)} are free; lower cache, batch_size or fanouts"
-        )
-    return asked

@@ -3,7 +3,7 @@
 import operator
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,7 +11,12 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import get_worker_info
 
+from hubwarp.config.sizes import format_bytes
+from hubwarp.loading.builder import MemoryLayout
+from hubwarp.loading.feed import Feed, Loaded
 from hubwarp.runtime.devices import find_obstacle, try_gpu
+from hubwarp.runtime.memory import rows_that_fit
+from hubwarp.sampling.requests import Request, Requests
 from hubwarp.sampling.steps import shuffled
 
 Opened = TypeVar("Opened")
@@ -101,6 +106,22 @@ class Loader(Generic[Opened]):
             for step in range(len(self))[own_steps]
         ]
 
+    @staticmethod
+    def _load(feed: Feed, nodes: np.ndarray, steps: Sequence[BatchPlan]) -> Iterator[Loaded]:
+        """Yields the planned batches, each of which is valid until the next is requested."""
+
+        def request(index: int) -> Request:
+            return Request(nodes[steps[index].places], steps[index].counters, {})
+
+        batches = feed.batches(Requests(len(steps), request))
+        while True:
+            # A pipeline records CUDA graphs, whose state must be writable outside inference mode.
+            with torch.inference_mode(False):
+                loaded = next(batches, None)
+            if loaded is None:
+                return
+            yield loaded
+
     def _ranks(self) -> tuple[int, int]:
         """Returns this process's rank and the number of ranks."""
         if self._distributed and dist.is_initialized():
@@ -124,6 +145,23 @@ def for_each_hop(name: str, counts: Sequence[int]) -> list[int]:
 def free_bytes(device: torch.device) -> int:
     idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + idle
+
+
+def rows_to_cache(
+    asked: int | None, nodes: int, row_bytes: int, layout: MemoryLayout, free: int
+) -> int:
+    """Returns how many rows to cache in `free` bytes: those `asked` for, or else what fits."""
+    # Half of the free memory is left to the user's model, which no probe has measured.
+    if asked is None:
+        staging = layout.staged_rows(nodes) * row_bytes
+        return rows_that_fit(free // 2, staging, staging, row_bytes, nodes)
+    needed = (asked + layout.staged_rows(nodes - asked)) * row_bytes
+    if needed > free:
+        raise ValueError(
+            f"a cache of {asked:,} rows and the staging of misses take {format_bytes(needed)}, but "
+            f"{format_bytes(free)} are free; lower cache, batch_size or fanouts"
+        )
+    return asked
 
 
 def _resolve(wanted: torch.device | str | None) -> torch.device:

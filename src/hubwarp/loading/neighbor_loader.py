@@ -11,12 +11,23 @@ from torch import Tensor
 from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.host import HostFeatures
 from hubwarp.config.sizes import cache_rows
-from hubwarp.graph.adjacency import from_csr
-from hubwarp.graph.csr import offsets
+from hubwarp.graph.adjacency import Adjacency, from_csr
+from hubwarp.graph.csr import as_ids
 from hubwarp.graph.graph import Graph, checked_ids
-from hubwarp.loading.loader import BatchPlan, Loader, for_each_hop, free_bytes
+from hubwarp.graph.schedule import SHORTEST_PIECE, WHOLE_ROWS
+from hubwarp.loading.attributes import DeviceCopies, Selection, Unchanged, is_plain
+from hubwarp.loading.builder import MemoryLayout
+from hubwarp.loading.feed import DirectFeed, Feed, Inputs
+from hubwarp.loading.loader import BatchPlan, Loader, for_each_hop, free_bytes, rows_to_cache
+from hubwarp.loading.pipeline import Pipeline
+from hubwarp.loading.slot import BatchFormat
+from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.nn.inputs import refuse_unusual, remember
-from hubwarp.sampling.subgraphs import Subgraph, SubgraphSampler
+from hubwarp.ops.scattered import Scattered
+from hubwarp.sampling.capacity import find_capacity
+from hubwarp.sampling.device import topology_bytes
+from hubwarp.sampling.requests import InProcess
+from hubwarp.sampling.subgraphs import CpuFrontierSampler, DeviceFrontierSampler, Subgraph
 
 # These options of PyG change nothing: the sampler has its own threads, and always sorts the edges.
 _WITHOUT_EFFECT = {
@@ -34,17 +45,21 @@ _USUAL |= {"subgraph_type": ("directional", "bidirectional", "induced")}
 
 
 class _Opened(NamedTuple):
-    sampler: SubgraphSampler
-    features: FeatureStore | None
+    feed: Feed
+    sampler: CpuFrontierSampler
+    columns: Tensor
+    """Each edge's column in the `edge_index`, on the device that holds the edges."""
+    is_cached: Unchanged | None = None
+    """This recognizes the `x` whose rows the feed loads, if it loads any."""
 
 
 class NeighborLoader(Loader[_Opened]):
     """Yields mini-batches of a PyG `Data` object, with PyG's own arguments and attributes.
 
     Args:
-        device: where the batches are put. With a GPU, an `x` on the host stays there, behind a
-            cache of the rows with the highest out-degree. Without a device, each attribute of a
-            batch lies on the same device as that attribute of `data`.
+        device: where the batches are sampled and put. With a GPU, an `x` on the host stays there,
+            behind a cache of the rows with the highest out-degree. Without a device, each attribute
+            of a batch lies where that of `data` does, and the device of `edge_index` samples.
         cache: the size of that cache: a share such as `20%`, memory such as `4GiB`, or `auto`,
             which is what fits in half of the free memory.
         seed: by default it is drawn from torch's generator, or is 0 for a `distributed` loader.
@@ -86,11 +101,13 @@ class NeighborLoader(Loader[_Opened]):
         self.transform = transform
         self._replace = replace
         self._cache = cache
+        self._feed_users = 0
+        """This counts how often a pass has begun to use the feed."""
         self._moves_batches = device is not None
         if isinstance(input_nodes, tuple) and input_nodes and input_nodes[0] is None:
             _, input_nodes = input_nodes  # PyG also takes a pair of a node type and its nodes.
         given = np.arange(data.num_nodes) if input_nodes is None else input_nodes
-        self._nodes = checked_ids(given, data.num_nodes, "input_nodes", repeats=True)
+        self._nodes = as_ids(checked_ids(given, data.num_nodes, "input_nodes", repeats=True))
         is_mask = np.asarray(given.cpu() if isinstance(given, Tensor) else given).dtype == bool
         self._input_ids = self._nodes if is_mask else np.arange(len(self._nodes))
         graph = Graph.from_edges(data.edge_index, data.num_nodes)
@@ -117,76 +134,115 @@ class NeighborLoader(Loader[_Opened]):
 
     def __iter__(self) -> Iterator[Any]:
         opened = self._in_this_process()
-        for step in self._next_pass():
-            batch = self._batch(opened, step)
-            yield batch if self.transform is None else self.transform(batch)
+        copies = DeviceCopies(self.device) if self._moves_batches else None
+        steps = self._next_pass()
+        done = 0
+        # Passes may overlap, but share the feed's buffers. So a pass that another has interrupted
+        # asks the feed anew for the rest of its batches.
+        while done < len(steps):
+            self._feed_users += 1
+            user = self._feed_users
+            for loaded in self._load(opened.feed, self._nodes, steps[done:]):
+                batch = self._batch(opened, loaded.inputs(), steps[done], copies)
+                done += 1
+                yield batch if self.transform is None else self.transform(batch)
+                if self._feed_users != user:
+                    break
 
     def _open(self) -> _Opened:
-        sampler = SubgraphSampler(self._csr, torch.get_num_threads())
+        sampler = CpuFrontierSampler(self._csr, torch.get_num_threads(), replace=self._replace)
         x = self.data.x
-        is_plain = isinstance(x, Tensor) and x.layout == torch.strided and not x.requires_grad
-        if not (is_plain and x.is_cpu and x.dtype == torch.float32 and x.dim() == 2 and x.numel()):
-            return _Opened(sampler, None)
-        rows = cache_rows(self._cache, len(x), x[0].nbytes)
-        if self.device.type == "cpu" or not self._moves_batches:
-            return _Opened(sampler, None)
-        rows = free_bytes(self.device) // 2 // x[0].nbytes if rows is None else rows
-        cached = np.sort(np.argsort(-self._csr.out_degree(), kind="stable")[:rows])
-        host = HostFeatures(x.contiguous(), self.device, pin=len(cached) < len(x))
-        return _Opened(sampler, FeatureStore(host, cached))
+        if not (is_plain(x) and x.dtype == torch.float32 and x.dim() == 2 and x.numel()):
+            x = None
+        asked = None if x is None else cache_rows(self._cache, len(x), x[0].nbytes)
+        if self.device.type == "cuda":
+            return self._open_pipeline(sampler, x if self._moves_batches else None, asked)
+        on_host = InProcess(sampler, self._fanouts)
+        feed = DirectFeed(on_host, self._no_features(), Stopwatch(self.device))
+        return _Opened(feed, sampler, self._columns)
 
-    def _batch(self, opened: _Opened, step: BatchPlan) -> Any:
-        seeds = self._nodes[step.places]
-        data = self.data
-        drawn = opened.sampler.draw(seeds, self._fanouts, step.counters, replace=self._replace)
+    def _open_pipeline(
+        self, sampler: CpuFrontierSampler, x: Tensor | None, asked_rows: int | None
+    ) -> _Opened:
+        """Opens a GPU's feed, which also loads the rows of the host's `x`, if there is one."""
+        csr = self._csr
+        device = self.device
+        free = free_bytes(device)
+        batch_size = max(1, min(self.batch_size, len(self._nodes)))
+        repeats = self._replace or len(np.unique(self._nodes)) < len(self._nodes)
+        capacity = find_capacity(sampler, self._nodes, batch_size, self._fanouts, repeats=repeats)
+        row_bytes = 0 if x is None else x[0].nbytes
+        graph_bytes = topology_bytes(csr) + self._columns.nbytes
+        layout = MemoryLayout.plan(
+            capacity, row_bytes=row_bytes, graph_bytes=graph_bytes, allowed=free
+        )
+        columns = self._columns
+        if layout.resident:
+            columns = columns.to(device)
+            free -= graph_bytes
+        if x is None:
+            features = self._no_features()
+        else:
+            rows = rows_to_cache(asked_rows, len(x), row_bytes, layout, free)
+            cached = np.sort(np.argsort(-csr.out_degree(), kind="stable")[:rows])
+            host = HostFeatures(x.contiguous(), device, pin=rows < len(x))
+            features = FeatureStore(host, cached, layout.batch_rows, layout.staging_buffers)
+        form = BatchFormat(csr, self._fanouts, transposed=0, in_weight=False, edge_ids=True)
+        on_host = InProcess(sampler, self._fanouts)
+        on_device = None
+        if not self._replace:
+            on_device = DeviceFrontierSampler(csr, device, resident=layout.resident)
+        feed = Pipeline(form, capacity, features, on_host, on_device, Stopwatch(device))
+        return _Opened(feed, sampler, columns, None if x is None else Unchanged(x))
+
+    def _no_features(self) -> FeatureStore:
+        """Returns a store for a feed whose rows nobody reads."""
+        table = torch.zeros((self._csr.num_nodes, 1), device=self.device)
+        return FeatureStore(HostFeatures(table, self.device))
+
+    def _batch(
+        self, opened: _Opened, inputs: Inputs, step: BatchPlan, copies: DeviceCopies | None
+    ) -> Any:
+        hops = inputs.blocks[::-1]
+        drawn = Subgraph.of_hops(inputs.nodes, hops)
+        is_directional = self._subgraph_type == "directional"
         if self._subgraph_type == "induced":
             drawn = opened.sampler.induced(drawn)
-        elif self._subgraph_type != "directional":
-            drawn = _both_ways(drawn)
-        n_id = torch.from_numpy(drawn.nodes).long()
-        e_id = self._columns[torch.from_numpy(drawn.edges)].long()
+        elif not is_directional:
+            drawn = drawn.both_ways()
+        nodes = Selection(drawn.nodes)
+        edges = Selection(Selection(drawn.edge_ids).take(opened.columns, 0).long())
+
+        data = self.data
         batch = copy.copy(data)
         for key, value in data.to_dict().items():
-            if key == "x" and opened.features:
-                batch.x = opened.features.read(drawn.nodes).rows.collect()
+            if key == "x" and opened.is_cached and opened.is_cached(value):
+                assert isinstance(inputs.rows, Scattered)
+                batch.x = inputs.rows.collect()
             elif key != "edge_index" and (data.is_node_attr(key) or data.is_edge_attr(key)):
-                places = n_id if data.is_node_attr(key) else e_id
-                batch[key] = _select(value, places, data.__cat_dim__(key, value))
-        for name, ids in (("n_id", n_id), ("e_id", e_id)):
+                selection = nodes if data.is_node_attr(key) else edges
+                nearest = copies.of(key, value) if copies else value
+                batch[key] = selection.take(nearest, data.__cat_dim__(key, value))
+        for name, selection in (("n_id", nodes), ("e_id", edges)):
             if name not in data:
-                batch[name] = ids.to(self.device)
-        batch.edge_index = torch.from_numpy(drawn.ends).to(self.device)
-        batch.input_id = torch.from_numpy(self._input_ids[step.places]).long().to(self.device)
-        batch.num_nodes = len(n_id)
-        batch.batch_size = len(seeds)
-        if self._subgraph_type == "directional":
-            batch.num_sampled_nodes = drawn.nodes_by_hop
-            batch.num_sampled_edges = drawn.edges_by_hop
+                batch[name] = selection.on(self.device)
+        batch.edge_index = drawn.edge_index
+        input_ids = torch.from_numpy(self._input_ids[step.places]).long()
+        batch.input_id = input_ids.to(self.device, non_blocking=True)
+        batch.num_nodes = len(drawn.nodes)
+        batch.batch_size = len(step.places)
+        if is_directional:
+            reached = [hop.num_sources - hop.num_targets for hop in hops]
+            batch.num_sampled_nodes = [batch.batch_size, *reached]
+            batch.num_sampled_edges = [hop.num_edges for hop in hops]
         if self._moves_batches:
             batch = batch.to(self.device)
-        indptr = torch.from_numpy(offsets(np.bincount(drawn.ends[1], minlength=len(n_id))))
-        incoming = from_csr(indptr.to(self.device), batch.edge_index[0].int())
-        remember(batch.edge_index, Graph(incoming, len(n_id)))
+
+        sources = drawn.edge_index[0].int()
+        # Looking for long rows would wait for the GPU.
+        if is_directional and all(0 <= fanout <= SHORTEST_PIECE for fanout in self._fanouts):
+            incoming = Adjacency(drawn.indptr, sources, WHOLE_ROWS, None, None)
+        else:
+            incoming = from_csr(drawn.indptr, sources)
+        remember(batch.edge_index, Graph(incoming, len(drawn.nodes)))
         return batch
-
-
-def _both_ways(drawn: Subgraph) -> Subgraph:
-    """Returns the subgraph with each edge and its reverse, once each.
-
-    A reverse edge that was not drawn takes the attributes of the edge that was.
-    """
-    ends = np.hstack([drawn.ends, drawn.ends[::-1]])
-    sources, targets = ends
-    _, distinct = np.unique(targets * len(drawn.nodes) + sources, return_index=True)
-    return drawn._replace(ends=ends[:, distinct], edges=np.tile(drawn.edges, 2)[distinct])
-
-
-def _select(value: Any, places: Tensor, dim: int) -> Any:
-    if isinstance(value, Tensor):
-        if value.layout == torch.strided:
-            return value.index_select(dim, places.to(value.device))
-        return value.to_sparse_coo().index_select(0, places.to(value.device))
-    if isinstance(value, np.ndarray):
-        taken = value.take(places.numpy(), dim)
-        return torch.from_numpy(taken) if taken.dtype.kind in "biufc" else taken
-    return [value[place] for place in places.tolist()]

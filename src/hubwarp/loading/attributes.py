@@ -1,0 +1,72 @@
+"""This module selects a batch's rows from the attributes of a PyG `Data` object."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Copying so much to a GPU takes about as long as the host needs to select a few large batches.
+_LARGEST_COPIED = 64 * 2**20
+
+
+class Unchanged:
+    """Tells whether a tensor is still the same one, and torch has counted no change to it."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+        self._version = _version_of(tensor)
+
+    def __call__(self, value: object) -> bool:
+        return value is self._tensor and _version_of(self._tensor) == self._version
+
+
+def _version_of(tensor: Tensor) -> int | None:
+    return None if tensor.is_inference() else tensor._version  # noqa: SLF001
+
+
+def is_plain(value: object) -> bool:
+    """Returns whether a value is a dense tensor on the host that takes no gradient."""
+    is_dense = isinstance(value, Tensor) and value.layout == torch.strided
+    return isinstance(value, Tensor) and is_dense and value.is_cpu and not value.requires_grad
+
+
+class DeviceCopies:
+    """Copies of the host's small attributes, from which a GPU selects without the host's help."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._copies: dict[str, tuple[Unchanged, Tensor]] = {}
+
+    def of(self, name: str, value: Any) -> Any:
+        """Returns a current copy of the attribute on the device, or else the attribute itself."""
+        if not is_plain(value) or value.nbytes > _LARGEST_COPIED or value.is_inference():
+            return value
+        if name not in self._copies or not self._copies[name][0](value):
+            self._copies[name] = (Unchanged(value), value.to(self._device))
+        return self._copies[name][1]
+
+
+class Selection:
+    """The ids of a batch's nodes or edges, which move to each other device at most once."""
+
+    def __init__(self, ids: Tensor) -> None:
+        self._ids = ids
+        self._moved = {ids.device: ids}
+
+    def on(self, device: torch.device) -> Tensor:
+        if device not in self._moved:
+            self._moved[device] = self._ids.to(device)
+        return self._moved[device]
+
+    def take(self, value: Any, dim: int) -> Any:
+        """Selects from a tensor, a NumPy array or a list, where that lies."""
+        if isinstance(value, Tensor):
+            if value.layout == torch.strided:
+                return value.index_select(dim, self.on(value.device))
+            return value.to_sparse_coo().index_select(0, self.on(value.device))
+        ids = self.on(torch.device("cpu"))
+        if isinstance(value, np.ndarray):
+            taken = value.take(ids.numpy(), dim)
+            return torch.from_numpy(taken) if taken.dtype.kind in "biufc" else taken
+        return [value[place] for place in ids.tolist()]
