@@ -1,4 +1,4 @@
-# Whole epochs on a GPU beside PyG and static PyTorch, on a synthetic graph. docs/benchmarks.md has
+# Whole epochs on a GPU beside PyG and static PyTorch, on synthetic graphs. docs/benchmarks.md has
 # the results.
 benchmarks:
   epochs:
@@ -22,3 +22,14 @@ benchmarks:
         GAT: {model.name: gat, model.hidden: 64}
         layer norm: {model.norm: layer, model.residual: linear, model.head: true}
         batch norm: {model.norm: batch, model.residual: linear, model.head: true}
+
+  full-batch:
+    kind: epoch
+    datasets: [arxiv-shaped]
+    device: cuda
+    repeats: 40
+    training:
+      model: {name: gcn, layers: 5, hidden: 512, norm: batch, residual: linear, head: true}
+      sampler: {fanouts: -1, batch_size: all}
+      cache: {size: 100%}
+      train: {lr: 0.001, weight_decay: 0}

@@ -13,3 +13,4 @@ experiments:
     variants:
       whole GPU: {}
       16 GiB: {train.memory_limit: 16GiB}
+      16 GiB, int8: {train.memory_limit: 16GiB, train.storage: int8}

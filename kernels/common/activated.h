@@ -37,7 +37,7 @@ struct ActivatedSum : BlockSum<T, V, false, true, ActivatedSumArgs> {
   using Applied = Epilogue<T, V, kNorm, EpilogueArgs>;
   using typename Plain::Place, typename Plain::State;
 
-  static constexpr int kMostInFlight = 2, kPrefetched = 10;
+  static constexpr int kMostInFlight = 2;
 
   struct Message {
     typename Applied::Input input;
@@ -49,10 +49,6 @@ struct ActivatedSum : BlockSum<T, V, false, true, ActivatedSumArgs> {
     return {Applied{this->epilogue}.read(source, place.column), source,
             this->source_scale ? this->source_scale[source] : 1,
             this->edge_weight ? this->edge_weight[edge] : 1};
-  }
-
-  HW_INLINE const T* upcoming(int source, int column) const {
-    return static_cast<const T*>(this->x) + int64_t{source} * this->width + column;
   }
 
   // Every reader of a row writes the same bits.

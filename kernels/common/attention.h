@@ -23,9 +23,6 @@ HW_INLINE float dot(const Pack<T, V>& a, const Pack<T, V>& b) {
 template <class T, int V, class Args>
 struct Heads : Args {
   static constexpr int kColumns = V;
-  // Only short rows get loads this long, and the pass by source has mostly one edge in a row.
-  static constexpr int kPrefetched =
-      V * sizeof(T) > 16 && !std::is_same_v<Args, AttentionBySourceArgs> ? 10 : 0;
 
   struct Site {
     int row, column, head;
@@ -39,10 +36,6 @@ struct Heads : Args {
 
   HW_INLINE Pack<T, V> columns(const void* matrix, int row, const Site& at) const {
     return Pack<T, V>::load(static_cast<const T*>(matrix) + int64_t{row} * this->width + at.column);
-  }
-
-  HW_INLINE const T* upcoming(int source, int column) const {
-    return static_cast<const T*>(this->x) + int64_t{source} * this->width + column;
   }
 
   HW_INLINE int64_t head_of(int row, const Site& at) const {

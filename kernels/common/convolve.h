@@ -46,7 +46,7 @@ struct SumArgs {
 };
 
 // The same sum for a training step, on rows that need not lie together. On CUDA, `Launch::vector`
-// is 1, 2 or 4, or 32 bytes' worth without `addresses`. `Launch::bf16` is not read.
+// is 1, 2 or 4, or 8 for int8, or 32 bytes' worth without `addresses`. `Launch::bf16` is not read.
 struct BlockSumArgs : SumArgs {
   Element element;           // of x
   const int64_t* addresses;  // [sources]: where each row lies, in place of x; or null

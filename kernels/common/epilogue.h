@@ -193,9 +193,16 @@ struct Forward : Epilogue<T, V, kNorm, EpilogueArgs> {
 template <class T, int V>
 struct Activate : Forward<T, V, Norm::kNone> {};
 template <class T, int V>
-struct LayerNorm : Forward<T, V, Norm::kLayer> {};
-template <class T, int V>
 struct BatchNorm : Forward<T, V, Norm::kBatch> {};
+
+template <class T, int V>
+struct LayerNorm : Forward<T, V, Norm::kLayer> {
+  HW_INLINE void after_fold(int64_t row, int column, const float* moments, float*) const {
+    const typename LayerNorm::Input input{this->columns(this->x, row, column),
+                                          Pack<float, 2>::load(moments)};
+    this->store(row, column, this->output(input, row, column).value);
+  }
+};
 
 // The sums are the gradient of the shift.
 template <class T, int V>
@@ -244,10 +251,14 @@ struct RowMoments : Epilogue<T, V, Norm::kLayer, EpilogueArgs> {
     }
   }
 
-  HW_INLINE void finish(int64_t row, int, const float* sum) const {
+  HW_INLINE void conclude(int64_t row, const float* sum, float* result) const {
     const float mean = sum[0] / this->width, variance = sum[1] / this->width - mean * mean;
-    this->moments[2 * row] = first(row) + mean;
-    this->moments[2 * row + 1] = 1 / sqrtf((variance < 0 ? 0 : variance) + this->eps);
+    result[0] = first(row) + mean;
+    result[1] = 1 / sqrtf((variance < 0 ? 0 : variance) + this->eps);
+  }
+
+  HW_INLINE void finish(int64_t row, int, const float* sum) const {
+    conclude(row, sum, this->moments + 2 * row);
   }
 };
 
@@ -264,8 +275,12 @@ struct RowGradMoments : Epilogue<T, V, Norm::kLayer, EpilogueGradArgs> {
     }
   }
 
+  HW_INLINE void conclude(int64_t, const float* sum, float* result) const {
+    for (int k = 0; k < 2; ++k) result[k] = sum[k] / this->width;
+  }
+
   HW_INLINE void finish(int64_t row, int, const float* sum) const {
-    for (int k = 0; k < 2; ++k) this->grad_moments[2 * row + k] = sum[k] / this->width;
+    conclude(row, sum, this->grad_moments + 2 * row);
   }
 };
 
@@ -275,8 +290,12 @@ struct LayerNormGrad : Epilogue<T, V, Norm::kLayer, EpilogueGradArgs> {
   static constexpr int kSums = 3;
 
   HW_INLINE void operator()(int64_t row, int column, float* sum) const {
+    after_fold(row, column, this->grad_moments + 2 * row, sum);
+  }
+
+  HW_INLINE void after_fold(int64_t row, int column, const float* of_row, float* sum) const {
     const auto run = this->normed(row, column);
-    const auto means = Pack<float, 2>::load(this->grad_moments + 2 * row);
+    const auto means = Pack<float, 2>::load(of_row);
     const float inverse = this->moments[2 * row + 1];
     float grad[V], grad_x[V];
     this->pass_back(row, column, run.value, grad);

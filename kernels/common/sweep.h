@@ -73,7 +73,8 @@ const char* fold(const Args& args, void* stream);
 template <template <class, int> class Op, class Args>
 const char* sweep(const Args& args, void* stream);
 
-// Does a fold of whole rows, and then a sweep that reads the fold's results.
+// Does a fold of whole rows, and then a sweep that reads the fold's results. So that those can stay
+// in registers, the fold also gives them by `conclude`, and the sweep takes them by `after_fold`.
 template <template <class, int> class Fold, template <class, int> class Op, class Args>
 const char* fold_and_sweep(const Args& args, void* stream);
 

@@ -26,7 +26,7 @@ const char* block_sum(const Rows& rows, const BlockSumArgs& args, const Launch& 
     case Element::kHalf:
       return traverse_as<Scattered::template Op, Half, 1, 2, 4>(rows, args, launch);
     case Element::kInt8:
-      return traverse_as<Scattered::template Op, int8_t, 1, 2, 4>(rows, args, launch);
+      return traverse_as<Scattered::template Op, int8_t, 1, 2, 4, 8>(rows, args, launch);
     default:
       return traverse_as<Scattered::template Op, float, 1, 2, 4>(rows, args, launch);
   }

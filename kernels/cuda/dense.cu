@@ -61,9 +61,10 @@ __global__ void __launch_bounds__(kThreads, kRuns > 2 ? 2 : kBlocksAtOnce) by_ro
     for (int step = 1; step < 32; step <<= 1) {
       for (float& part : of_row) part += __shfl_xor_sync(kWholeWarp, part, step);
     }
+    alignas(8) float results[2];
+    fold.conclude(row, of_row, results);
+    for_each_run([&](int run, int column) { op.after_fold(row, column, results, sums[run]); });
     if (first == 0) fold.finish(row, 0, of_row);
-    __syncwarp();
-    for_each_run([&](int run, int column) { op(row, column, sums[run]); });
   }
   for_each_run([&](int run, int column) {
 #pragma unroll

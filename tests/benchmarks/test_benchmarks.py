@@ -78,6 +78,15 @@ def test_each_models_epochs_are_timed_beside_a_baseline_that_learns(store_dir, t
     assert highlights(tmp_path / "table.csv").splitlines()[4].endswith(f"{ratio:.2f}")
 
 
+def test_full_batch_epochs_are_timed_beside_pyg_on_a_sparse_matrix(store_dir, tmp_path, device):
+    training = "sampler: {fanouts: -1, batch_size: all}, sweep: {model.name: [gcn, sage]}"
+    training += ", model: {norm: batch, residual: linear, head: true}"
+    text = f"{{kind: epoch, repeats: 10, device: {device}, training: {{{training}}}}}"
+    table = measured(store_dir, tmp_path, text)
+    assert table["method"].tolist() == ["hubwarp", "PyG"] * 2
+    assert (table["last_loss"] < 0.9 * table["first_loss"]).all()
+
+
 def test_an_epoch_that_learns_nothing_is_not_reported():
     with pytest.raises(HubwarpError, match="idle does not learn"):
         time_epochs({"idle": lambda: 1.0}, repeats=3)

@@ -96,7 +96,7 @@ def test_a_sum_that_activates_as_it_reads_equals_the_two_in_a_row(
         exact = exact.relu() * epilogue(torch.ones_like(x), **options)
         parts = [target[:300] * (matrix @ (source * exact)), (own * exact)[:300]]
         tail = torch.eye(1, 8, device=device).expand(300, 8)
-        expected = torch.cat([*(parts if beside else [sum(parts)]), tail], dim=1)
+        expected = torch.cat([sum(parts), *([exact[:300]] if beside else []), tail], dim=1)
         assert relative_error(out, expected) < TOLERANCE[dtype]
         grad = torch.randn_like(out)
         grads = (torch.autograd.grad(each, leaves, grad) for each in (out, expected))
@@ -163,7 +163,7 @@ def test_the_activation_lets_nan_through(device):
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_the_norm_and_its_gradients(device, dtype):
-    for rows, width in ((0, 8), (900, 47), (300, 256), (20, 2052)):
+    for rows, width in ((0, 8), (900, 47), (9000, 68), (300, 256), (70, 400), (20, 2052)):
         x = (torch.randn(rows, width, device=device) + 5).to(dtype).requires_grad_()
         shift = torch.randn(width, device=device, requires_grad=True)
         norm = torch.nn.LayerNorm(width, device=device)
@@ -228,13 +228,15 @@ def test_tensors_of_any_strides_are_laid_end_to_end(device):
     assert torch.equal(out, expected)
 
 
-@pytest.mark.parametrize(("rows", "heads"), [(0, 2), (5, 3), (128, 4), (333, 1), (2**16, 1)])
+@pytest.mark.parametrize(
+    ("rows", "heads"), [(0, 2), (5, 3), (128, 4), (333, 1), (2**16, 1), (2**16 + 1, 1)]
+)
 def test_a_linear_map_for_each_head(device, rows, heads):
     x, weight = (
         torch.randn(shape, device=device, requires_grad=True)
         for shape in ((rows, heads * 5), (heads, 3, 5))
     )
-    found = tall_linear(x, weight[0]) if rows == 2**16 else head_linear(x, weight)
+    found = tall_linear(x, weight[0]) if rows >= 2**16 else head_linear(x, weight)
     expected = torch.einsum(
         "rhi,hoi->rho", x.double().view(rows, heads, 5), weight.double()
     ).flatten(1)

@@ -11,10 +11,13 @@ __all__: list[str] = [
     "Norm",
     "StridedMatrix",
     "Sweep",
+    "WIDEST_IN_ONE_PASS",
+    "add_stripes",
     "collect",
     "column_grad_sums",
     "column_moments",
     "column_sums",
+    "column_total",
     "epilogue",
     "epilogue_grad",
     "flatten",
@@ -185,6 +188,13 @@ class Epilogue:
         out: torch.Tensor | int | None,
     ) -> None: ...
 
+def add_stripes(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    sums: torch.Tensor | int | None,
+    stripes: int,
+    count: int,
+    out: torch.Tensor | int | None,
+) -> None: ...
 def collect(
     queue: tuple[bool, int, torch.Tensor | int | None],
     *,
@@ -214,6 +224,12 @@ def column_moments(
 ) -> None: ...
 def column_sums(
     queue: tuple[bool, int, torch.Tensor | int | None], *, epilogue: Epilogue
+) -> None: ...
+def column_total(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    sweep: Sweep,
+    x: torch.Tensor | int | None,
 ) -> None: ...
 def epilogue(queue: tuple[bool, int, torch.Tensor | int | None], *, epilogue: Epilogue) -> None: ...
 def epilogue_grad(
@@ -269,3 +285,4 @@ def score_grad(
 ) -> None: ...
 
 MOST_FLATTENED: int = 64
+WIDEST_IN_ONE_PASS: int = 512

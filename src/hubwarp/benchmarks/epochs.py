@@ -17,6 +17,7 @@ from hubwarp.benchmarks.peer_events import (
     StaticEventTraining,
     has_event_baselines,
 )
+from hubwarp.benchmarks.peer_full_batch import PygFullBatchTraining
 from hubwarp.benchmarks.peer_training import (
     PygLinkTraining,
     PygTraining,
@@ -70,6 +71,9 @@ def _baselines(
 ) -> dict[str, EpochMethod]:
     """Returns the function that runs an epoch, for each baseline that can run the settings."""
     model = settings.model
+    if settings.full_batch and model.name in ("gcn", "sage"):
+        has_peer = has_baselines(model) and not store.meta.events
+        return {"PyG": PygFullBatchTraining(store, settings, device).run_epoch} if has_peer else {}
     on_gpu = device.type == "cuda"
     on_links = store.meta.examples.are_pairs
     found: dict[str, PygTraining | StaticTraining] = {}

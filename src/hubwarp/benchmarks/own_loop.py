@@ -26,7 +26,8 @@ def has_own_loop(store: GraphStore, settings: Settings) -> bool:
     is_plain = model.name == "sage" and model.changed().keys() <= keys
     is_whole = sampler.batch_size != "all" and not (sampler.steps or sampler.global_batch_size)
     is_on_nodes = not store.meta.examples.are_pairs
-    return is_plain and is_whole and is_on_nodes and settings.train.precision != "bf16"
+    is_float32 = settings.train.precision != "bf16" and settings.train.storage == "fp32"
+    return is_plain and is_whole and is_on_nodes and is_float32 and not sampler.labor
 
 
 class OwnLoop:

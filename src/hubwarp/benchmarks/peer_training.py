@@ -40,7 +40,7 @@ def has_baselines(model: ModelSettings) -> bool:
     return convolves and model.residual != "identity" and not lacking
 
 
-class _Peer:
+class Peer:
     """The baselines' shared state: the graph and labels on the device, the norms and the head."""
 
     def __init__(self, store: GraphStore, settings: Settings, device: torch.device) -> None:
@@ -63,6 +63,9 @@ class _Peer:
         self._head = nn.Linear(model.width, outputs) if model.head else nn.Identity()
         if not model.head:
             self._widths[-1] = outputs
+        self._shapes = list(pairwise(self._widths))
+        is_linear = model.residual == "linear"
+        self._residuals = nn.ModuleList(nn.Linear(*shape) for shape in self._shapes if is_linear)
 
     def _activate(self, layer: int, x: Tensor) -> Tensor:
         """Applies a hidden layer's norm, ReLU and dropout."""
@@ -119,7 +122,7 @@ def _pyg_layer(model: ModelSettings, width_in: int, width_out: int, last: bool) 
     )
 
 
-class PygTraining(_Peer):
+class PygTraining(Peer):
     """Trains PyG's layers, and caches the lowest ids, which a reordered store reads most."""
 
     def __init__(
@@ -133,11 +136,7 @@ class PygTraining(_Peer):
         self._degree = self._offsets.diff().float()
         self.convs = nn.ModuleList(
             _pyg_layer(settings.model, *pair, last=index == self._hidden_layers)
-            for index, pair in enumerate(pairwise(self._widths))
-        )
-        linear = settings.model.residual == "linear"
-        self._residuals = nn.ModuleList(
-            nn.Linear(*pair) for pair in pairwise(self._widths) if linear
+            for index, pair in enumerate(self._shapes)
         )
         self._optimizer = self._adam(self.convs, self._residuals)
 
@@ -232,7 +231,7 @@ class PygLinkTraining(PygTraining):
         return (softplus(-scores[:1]) + softplus(scores[1:])).mean()
 
 
-class StaticTraining(_Peer):
+class StaticTraining(Peer):
     """Trains as fast as plain PyTorch can: on trees of one shape, compiled, in one CUDA graph.
 
     The model is GraphSAGE with the mean. It merges no repeated nodes, and needs every feature on
@@ -244,7 +243,7 @@ class StaticTraining(_Peer):
         super().__init__(store, settings, device)
         rows = input_features(store, settings.model.first_sum).rows
         self._x = torch.tensor(np.asarray(rows)[:, : 2 * store.meta.width], device=device)
-        self._layers = nn.ModuleList(nn.Linear(2 * a, b) for a, b in pairwise(self._widths))
+        self._layers = nn.ModuleList(nn.Linear(2 * a, b) for a, b in self._shapes)
         self._targets = self._train[: self._batch_size].clone()
         self._total = torch.zeros((), device=device)
         optimizer = self._adam(self._layers, capturable=True)

@@ -122,10 +122,13 @@ class Benchmark(Section):
                 f"{where}.train: the baselines take one rank and no memory_limit; time those in "
                 "an experiment"
             )
-        if kind == "epoch" and -1 in settings.fanouts:
-            raise HubwarpError(f"{where}.sampler.fanouts: the baselines take no -1; give a number")
         sampled = settings.model.name == "sage" and -1 not in settings.fanouts
         whole = settings.model.name in ("gcn", "sage") and settings.full_batch
+        if kind == "epoch" and -1 in settings.fanouts and not whole:
+            raise HubwarpError(
+                f"{where}.sampler.fanouts: the baselines take no -1 but for gcn or sage with "
+                "`batch_size: all`; give a number"
+            )
         if kind == "command" and not (sampled or whole):
             raise HubwarpError(
                 f"{where}: the PyG script trains sage on samples, or gcn or sage with "

@@ -10,6 +10,7 @@ from torch.nn.functional import linear
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
 from hubwarp.nn.inputs import refuse_unusual
+from hubwarp.nn.linear import is_plain, weight_for
 from hubwarp.ops.block_sum import BIAS_COLUMNS
 from hubwarp.ops.checks import NO_JIT
 from hubwarp.ops.head_linear import tall_linear
@@ -90,7 +91,8 @@ def projected(layer: nn.Linear, x: Matrix) -> Tensor:
     """Returns `layer(x)` for rows of any kind."""
     if isinstance(x, SparseRows):
         return project(x, layer.weight, bias=layer.bias).whole()
-    return layer(as_dense(x))
+    x = as_dense(x)
+    return tall_linear(x, weight_for(layer, x.shape[1])) if is_plain(layer) else layer(x)
 
 
 def _joined(weights: Sequence[Tensor]) -> Tensor:

@@ -17,11 +17,14 @@ from hubwarp.ops.epilogue import Activated, Pass
 from hubwarp.ops.launch import Traversal, aligned, long_vector, rows_of
 from hubwarp.ops.scattered import DenseRows, Scattered
 from hubwarp.ops.sweep import ELEMENTS, Sweep, column_totals
+from hubwarp.ops.tuning import has_short_rows
 from hubwarp.ops.weighted_sum import Factors
 
 BIAS_COLUMNS = convolve.BIAS_COLUMNS
 # If a source is read more often than this on average, an epilogue is cheaper in a pass of its own.
 _MOST_READS = 2
+# Short rows of int8 codes wait on their loads, and not for bytes, so a thread takes more columns.
+_CODES_A_LOAD = 8
 
 
 class _Fused(NamedTuple):
@@ -78,6 +81,8 @@ class _Sum(NamedTuple):
         vector = math.gcd(width, 4)
         if matrix is not None:
             vector = long_vector(rows, matrix, width) or vector
+        elif x.dtype == torch.int8 and has_short_rows(rows.size, len(rows.indices)):
+            vector = math.gcd(width, _CODES_A_LOAD)
         Traversal(rows, out, width, vector, tiled=False).run(convolve.block_sum, sum=native)
         return out
 
