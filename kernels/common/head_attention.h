@@ -66,7 +66,7 @@ template <EdgeScore S, int V, class Args>
 struct WholeHeads : Args {
   static constexpr int kColumns = V;
   static constexpr int kStatePerColumn = 2;
-  static constexpr int kMostInFlight = V > 8 ? 1 : 2;
+  static constexpr int kMostInFlight = V <= (S == EdgeScore::kGat ? 16 : 8) ? 2 : 1;
   static constexpr int kPrefetched = S == EdgeScore::kGat ? 6 : 0;
   int team_lanes = 1;  // set by a GPU's traversal: the threads that it lays across the columns
 
@@ -218,6 +218,7 @@ struct HeadAttention : WholeHeads<S, V, HeadAttentionArgs> {
   using Run = typename HeadAttention::Run;
   using Site = typename HeadAttention::Site;
   using State = RunningSoftmax<V>;
+  static constexpr int kMostInFlight = V > 8 ? 1 : 2;
   static constexpr int kBlocksAtOnce = V == 16 && S == EdgeScore::kGat ? 3 : 0;
   using Message = typename HeadAttention::FromSource;
 

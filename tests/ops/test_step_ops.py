@@ -228,15 +228,15 @@ def test_tensors_of_any_strides_are_laid_end_to_end(device):
     assert torch.equal(out, expected)
 
 
-@pytest.mark.parametrize(
-    ("rows", "heads"), [(0, 2), (5, 3), (128, 4), (333, 1), (2**16, 1), (2**16 + 1, 1)]
-)
-def test_a_linear_map_for_each_head(device, rows, heads):
+@pytest.mark.parametrize(("rows", "heads"), [(0, 2), (5, 3), (128, 4), (128, 1), (333, 1)])
+@pytest.mark.parametrize("tall", [False, True])
+def test_a_linear_map_for_each_head(device, rows, heads, tall, monkeypatch):
+    monkeypatch.setattr("hubwarp.ops.head_linear._is_tall", lambda x: tall)
     x, weight = (
         torch.randn(shape, device=device, requires_grad=True)
         for shape in ((rows, heads * 5), (heads, 3, 5))
     )
-    found = tall_linear(x, weight[0]) if rows >= 2**16 else head_linear(x, weight)
+    found = tall_linear(x, weight[0]) if heads == 1 else head_linear(x, weight)
     expected = torch.einsum(
         "rhi,hoi->rho", x.double().view(rows, heads, 5), weight.double()
     ).flatten(1)
@@ -244,4 +244,4 @@ def test_a_linear_map_for_each_head(device, rows, heads):
         torch.autograd.grad(out, (x, weight), found.detach().to(out)) for out in (found, expected)
     ]
     for result, reference in zip([found, *grads[0]], [expected, *grads[1]], strict=True):
-        assert relative_error(result, reference) < 2e-3  # Another test may have allowed TF32.
+        assert relative_error(result, reference) < 1e-5

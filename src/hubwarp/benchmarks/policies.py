@@ -8,6 +8,7 @@ from hubwarp.benchmarks.cases import Case
 from hubwarp.benchmarks.measure import Row, Rows, spread, timed
 from hubwarp.benchmarks.replay import REFERENCES, replay
 from hubwarp.cache.policy import POLICIES, Workload, ranking
+from hubwarp.cache.storage import dense_row_bytes
 from hubwarp.config.sizes import cache_rows
 from hubwarp.graph.csr import top_percent_share
 from hubwarp.partition.assign import assign, resolve
@@ -26,8 +27,10 @@ def compare_partitions(case: Case) -> Rows:
 def compare_policies(case: Case) -> Rows:
     """Yields each policy's hit rates, averaged over the parts, with the partition's statistics."""
     store, benchmark = case.store, case.benchmark
-    is_fp32 = case.settings.train.storage == store.meta.dtype == "fp32"
-    row_bytes = store.features.shape[1] * (4 if is_fp32 else 2)
+    storage = case.settings.train.storage
+    row_bytes = dense_row_bytes(
+        store.meta.width, store.meta.dtype if storage == "fp32" else storage
+    )
     if isinstance(store.features, SparseTable):
         row_bytes = store.features.row_bytes
     sizes = {size: cache_rows(size, store.meta.nodes, row_bytes) or 0 for size in benchmark.sizes}

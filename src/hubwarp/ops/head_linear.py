@@ -11,6 +11,7 @@ from hubwarp.ops.scattered import working_dtype
 
 _STRIPES = 64
 _TALL_ROWS = 2**16
+_TILE = 128
 
 
 def head_linear(x: Tensor, weight: Tensor) -> Tensor:
@@ -21,9 +22,16 @@ def head_linear(x: Tensor, weight: Tensor) -> Tensor:
 
 def tall_linear(x: Tensor, weight: Tensor) -> Tensor:
     """Computes `linear(x, weight)`. If `x` is tall, the gradients beat those of torch in TF32."""
-    suits = x.is_cuda and not (torch.is_autocast_enabled("cuda") or torch.compiler.is_compiling())
-    is_tall = suits and x.dtype == torch.float32 and len(x) >= _TALL_ROWS
-    return head_linear(x, weight[None]) if is_tall else functional.linear(x, weight)
+    is_eager = not (torch.is_autocast_enabled("cuda") or torch.compiler.is_compiling())
+    if is_eager and _is_tall(x):
+        return head_linear(x, weight[None])
+    return functional.linear(x, weight)
+
+
+def _is_tall(x: Tensor) -> bool:
+    """Returns whether `x` has many rows, which a GPU will multiply in TF32."""
+    in_tf32 = x.is_cuda and x.dtype == torch.float32 and torch.backends.cuda.matmul.allow_tf32
+    return in_tf32 and len(x) >= _TALL_ROWS
 
 
 class _HeadLinear(torch.autograd.Function):
@@ -62,6 +70,12 @@ def _times(x: Tensor, matrices: Tensor) -> Tensor:
     heads, inputs, outputs = matrices.shape
     if heads == 1:
         return x @ matrices[0]
+    if _is_tall(x) and heads % 2 == 0 and 2 * min(inputs, outputs) <= _TILE:
+        # Two narrow heads fill a tile of the tensor cores together, as one block-diagonal matrix.
+        pairs = x.new_zeros((heads // 2, 2, outputs, 2, inputs))
+        pairs.diagonal(dim1=1, dim2=3).copy_(matrices.unflatten(0, (-1, 2)).permute(0, 3, 2, 1))
+        matrices = pairs.view(heads // 2, 2 * outputs, 2 * inputs).mT
+        heads, inputs, outputs = matrices.shape
     out = x.new_empty((len(x), heads, outputs))
     torch.bmm(x.unflatten(1, (heads, inputs)).transpose(0, 1), matrices, out=out.transpose(0, 1))
     return out.flatten(1)
