@@ -2,7 +2,7 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-from hubwarp.planning.engine import Engine, choose_status_command
+from hubwarp.planning.engine import Engine, choose_status_command, stop_scheduling
 
 ENGINE = Engine(workflow)
 HOME = ENGINE.home
@@ -93,11 +93,13 @@ rule benchmarks:
 onstart:
     prepare_jobs()
     remove_stale_tables()
+    offer_local_gpus()
     start_warm_server()
     choose_status_command(ENGINE.executor_settings)
 
 
 onsuccess:
+    stop_scheduling()
     print_outcome()
 
 

@@ -23,9 +23,9 @@ with leased_gpus(int(sys.argv[1])):
 """
 SMALL_JOB = """
 import os, sys, time
-from hubwarp.runtime.gpus import gpus_are_awaited, share_a_gpu
-share_a_gpu()
-share_a_gpu()
+from hubwarp.runtime.gpus import gpus_are_awaited, keep_a_gpu
+keep_a_gpu(shared=True)
+keep_a_gpu(shared=True)
 print(os.environ["CUDA_VISIBLE_DEVICES"], gpus_are_awaited(), flush=True)
 while not gpus_are_awaited():
     time.sleep(0.05)
@@ -86,6 +86,37 @@ def test_small_jobs_spread_over_the_cards_and_a_large_one_waits_for_them(tmp_pat
         small[1].kill()
         assert large.stdout.readline() == "2\n"
         assert start(SMALL_JOB).stdout.readline() == "6 False\n"
+
+
+def test_a_large_job_keeps_a_card_to_itself_until_its_process_ends(tmp_path, monkeypatch):
+    monkeypatch.setenv(gpus._POOL, "")
+    gpus.offer_gpus(["6"], tmp_path)
+    with ExitStack() as running:
+
+        def start(code):
+            command = [sys.executable, "-c", code]
+            job = running.enter_context(subprocess.Popen(command, stdin=PIPE, stdout=PIPE))
+            running.callback(job.kill)
+            return job
+
+        large = start(SMALL_JOB.replace("shared=True", "shared=False"))
+        assert large.stdout.readline() == b"6 False\n"
+        small = start(SMALL_JOB)
+        assert large.stdout.readline() == b"awaited\n"
+        assert not select.select([small.stdout], [], [], 0.3)[0]
+        large.kill()
+        assert small.stdout.readline() == b"6 False\n"
+
+
+@pytest.mark.gpu
+def test_torch_takes_over_the_context_that_a_thread_has_made():
+    code = """
+from hubwarp.runtime.driver import start_context
+start_context().join()
+import torch
+print(torch._C._cuda_hasPrimaryContext(0), torch.ones(3, device="cuda").sum().item())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True 3.0\n"
 
 
 def test_a_disk_without_locks_is_pointed_out(tmp_path, monkeypatch):

@@ -1,4 +1,3 @@
-import os
 import sys
 
 import pytest
@@ -31,7 +30,7 @@ def run(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "c.json").write_text('{\n\t"experiments": {}\n}')
     handed = []
-    monkeypatch.setattr(os, "execv", lambda _, command: handed.extend(command))
+    monkeypatch.setattr("snakemake.cli.main", handed.extend)
     monkeypatch.setattr("hubwarp.runtime.warm.start.serve_the_stages", lambda: None)
 
     def run(*arguments):

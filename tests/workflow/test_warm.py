@@ -88,6 +88,13 @@ def test_only_jobs_of_one_group_follow_each_other_in_a_process(server):
     assert first.worker != beside.worker
 
 
+def test_a_job_logs_its_own_peak_and_not_that_of_the_job_before_it(server):
+    peak = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+    first, second = server.finish(f"len(b'x' * 2**28); {peak}"), server.finish(peak)
+    assert first.worker == second.worker
+    assert int(first.stdout.readline()) > 2**18 > int(second.stdout.readline())
+
+
 def test_a_job_has_its_own_environment_folder_and_streams(server, tmp_path):
     code = f"print(os.getenv('WORD'), os.getcwd(), flush=True) # {'long' * 30_000}"
     first = server.finish(code, env=os.environ | {"WORD": "café"}, cwd=tmp_path)
@@ -136,7 +143,7 @@ def test_a_killed_server_fails_the_running_job_and_later_ones_start_afresh(serve
 
 def test_a_busy_worker_gives_its_card_up_to_a_job_that_waits(server, tmp_path):
     gpus.offer_gpus(["0"], tmp_path / "cards")
-    small = "from hubwarp.runtime.gpus import share_a_gpu; share_a_gpu()"
+    small = "from hubwarp.runtime.gpus import keep_a_gpu; keep_a_gpu(shared=True)"
     holder = server.finish(small).worker
     large = "from hubwarp.runtime.gpus import leased_gpus\nwith leased_gpus(1): pass"
     waiting, deadline = server.job(large, warm.ALONE), time.monotonic() + 30

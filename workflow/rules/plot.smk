@@ -15,8 +15,9 @@ for experiment, study in PLAN.studies.items():
         localrule: True
         conda:
             ENVIRONMENT
+        threads: 2 + len(study.comparisons())  # Each figure is drawn in a process of its own.
         params:
-            hubwarp=warm_hubwarp,
+            hubwarp=reporting_hubwarp,
             experiment=subpath(input.summary, parent=True),
             code=installed_code(),
         message:
@@ -40,7 +41,7 @@ for figure_name, figure in PLAN.config.figures.items():
         conda:
             ENVIRONMENT
         params:
-            hubwarp=warm_hubwarp,
+            hubwarp=reporting_hubwarp,
             arguments=verbatim(figure_arguments(figure_name)),
             code=installed_code(),
         message:

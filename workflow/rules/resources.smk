@@ -1,13 +1,22 @@
 # What jobs ask of a cluster. On one machine only their threads count.
 import json
+from functools import cache
 
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.runtime.gpus import offer_gpus, visible_gpus
 from hubwarp.planning import needs
 
 BY_CORE = "mem_mb_per_cpu" in ENGINE.default_resources
-GPUS = [] if on_cluster() else visible_gpus()
-offer_gpus(GPUS, Path(".snakemake/cards"))
+
+
+@cache
+def local_gpus():
+    """Counting the GPUs starts their driver, which a workflow with nothing to do is spared."""
+    return [] if on_cluster() else visible_gpus()
+
+
+def offer_local_gpus():
+    offer_gpus(local_gpus(), Path(".snakemake/cards"))
 
 
 def store_of(wildcards):
@@ -24,7 +33,7 @@ def size_and_settings(wildcards):
 
 def share_of_cores(wildcards):
     settings = job_of(wildcards).parsed
-    return needs.local_threads(settings, ENGINE.cores, len(GPUS), store_of(wildcards))
+    return needs.local_threads(settings, ENGINE.cores, len(local_gpus()), store_of(wildcards))
 
 
 def import_needs(wildcards):

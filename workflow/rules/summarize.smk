@@ -19,7 +19,7 @@ for experiment, study in PLAN.studies.items():
         conda:
             ENVIRONMENT
         params:
-            hubwarp=warm_hubwarp,
+            hubwarp=reporting_hubwarp,
             rows=verbatim(rows_of(experiment)),
             best=best_option(experiment),
             out=subpath(output.summary, parent=True),
@@ -68,7 +68,7 @@ rule list_runs:
     conda:
         ENVIRONMENT
     params:
-        hubwarp=warm_hubwarp,
+        hubwarp=reporting_hubwarp,
         runs=verbatim(RUNS),
         code=installed_code(),
     message:

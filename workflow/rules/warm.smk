@@ -1,5 +1,5 @@
 # On one machine, the jobs from the probe on start from a process that has imported their stages.
-from hubwarp.runtime.small import can_share
+from hubwarp.runtime.small import can_follow, can_share
 from hubwarp.runtime.warm import start as warm
 
 
@@ -18,9 +18,16 @@ def warm_hubwarp(wildcards, output):
     return hubwarp_command(warm.ALONE)
 
 
+def reporting_hubwarp(wildcards, output):
+    """The same for a job that writes tables or figures."""
+    return hubwarp_command("reports")
+
+
 def shared_hubwarp(wildcards, output):
     """The same for a job with ranks. Only a process that has never seen CUDA can choose a GPU."""
     settings = job_of(wildcards).parsed
-    if not can_share(store_of(wildcards), settings):
+    if not can_follow(settings):
         return hubwarp_command(warm.ALONE)
-    return hubwarp_command("cpu" if settings.wanted_device[0] == "cpu" else "any")
+    size = "small" if can_share(store_of(wildcards), settings) else "large"
+    device = "cpu" if settings.wanted_device[0] == "cpu" else "any"
+    return hubwarp_command(f"{size}-{device}")

@@ -43,6 +43,8 @@ def _options(
     ] = False,
     is_job: Annotated[bool, Option("--job", hidden=True)] = False,
 ) -> None:
+    if context.invoked_subcommand == "run":  # Snakemake keeps the log, and the plan the pins.
+        return
     if is_job and log_path:  # The workflow has started the command.
         from hubwarp.planning.job_state import running
 

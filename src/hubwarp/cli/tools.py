@@ -80,8 +80,9 @@ def run(context: Context) -> None:
         given = ["--cores", "all", *given]
     if not any(re.match("-[en]|--(profile|executor|dry)", each) for each in given):
         serve_the_stages()  # The server imports torch while Snakemake starts.
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(snakefile), *given]
-    os.execv(sys.executable, command)
+    from snakemake.cli import main as snakemake
+
+    snakemake(["--snakefile", str(snakefile), *given])
 
 
 def _own_or_shipped(argument: str, home: Path) -> str:
@@ -224,6 +225,10 @@ def predict(
     trust_code: TrustCode = False,
 ) -> None:
     """Score the run's graph, or a new one with the same features: its nodes, or pairs of them."""
+    from hubwarp.runtime.driver import start_context
+
+    if device != "cpu" and not attach:
+        start_context()
     from hubwarp.config.sources import Dataset, SyntheticSource
     from hubwarp.prediction.predict import predict
     from hubwarp.prediction.question import new_graph

@@ -1,7 +1,10 @@
 """All sections of the config refuse unknown keys, and report each fault in one line."""
 
+import ast
+import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -87,6 +90,20 @@ def fault(key: str, message: str) -> PydanticCustomError:
     return PydanticCustomError("key", "{message}", {"key": key, "message": message})
 
 
+def _describe_keys(schema: dict[str, Any], section: type) -> None:
+    """Puts each key's docstring into a section's schema.
+
+    pydantic's `use_attribute_docstrings` would read the source at every import, and not only here.
+    """
+    for owner in reversed(section.__mro__):
+        if issubclass(owner, Section):
+            (definition,) = ast.parse(inspect.getsource(owner)).body
+            for statements in pairwise(ast.iter_child_nodes(definition)):
+                match statements:
+                    case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                        schema["properties"].get(key, {})["description"] = inspect.cleandoc(text)
+
+
 class Section(BaseModel):
     """A frozen part of the config, which refuses unknown keys and suggests the nearest."""
 
@@ -94,7 +111,7 @@ class Section(BaseModel):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
+        json_schema_extra=_describe_keys,
         defer_build=True,
     )
 

@@ -6,6 +6,7 @@ pyproject.toml bounds Snakemake's version because of this file.
 import logging
 import os
 import subprocess
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ _ROUTINE_TEXTS = (
 # The first message only follows the job's own error. The second is untrue, since `never_roll_back`
 # keeps Snakemake from restoring anything.
 _MISLEADING_TEXTS = ("RuleException:\nCalledProcessError", "Restored previous version of results/_")
+_SCHEDULER = "snakemake.scheduling.job_scheduler"
 _PROGRESS_LINES = 10
 _SECONDS_FOR_SACCT = 30
 
@@ -117,6 +119,13 @@ def choose_status_command(settings: Any) -> None:
             subprocess.run(command, capture_output=True, timeout=_SECONDS_FOR_SACCT, check=True)
         except (OSError, subprocess.SubprocessError):
             settings.status_command = "squeue"
+
+
+def stop_scheduling() -> None:
+    """Cancels the scheduler's timers, for which a finished workflow would wait one more second."""
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer) and thread.function.__module__ == _SCHEDULER:
+            thread.cancel()
 
 
 def shorten(logger: logging.Logger) -> None:

@@ -4,19 +4,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from hubwarp.config.settings import Settings
 from hubwarp.config.sources import TablesSource
-from hubwarp.data.attaching import AddedEdges, read_additions
 from hubwarp.data.pairs import NodesById, PairTable
-from hubwarp.data.sides import check_sides
-from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError
-from hubwarp.prediction.attached import AttachedGraph
 from hubwarp.prediction.finished_run import FinishedRun
 from hubwarp.prediction.graphs import AskedGraph, ServedStore
 from hubwarp.prediction.moments import Moment, time_column_name
@@ -31,6 +27,10 @@ from hubwarp.store.examples import has_label
 from hubwarp.store.ids import NodeNames
 from hubwarp.store.record import StoreRecord
 from hubwarp.store.store import GraphStore
+
+# The readers of new graphs are imported only when they are needed, since that takes long.
+if TYPE_CHECKING:
+    from hubwarp.data.attaching import AddedEdges
 
 
 class Answer(NamedTuple):
@@ -81,12 +81,16 @@ class Predictor:
         """Returns the run's own store, or imports the question's new graph."""
         source = question.source
         if isinstance(source, TablesSource) and len(self._trained.node_types) > 1:
+            from hubwarp.data.sides import check_sides
+
             known: list[NodesById] = []
             with suppress(HubwarpError):  # A new graph does not need the run's store.
                 known = self._own.by_id
             check_sides(source, self._trained, known)
         if source is None or question.attach:
             return self._own
+        from hubwarp.data.stage import import_like
+
         import_like(source, self._as_read(self._trained), scratch / "store")
         return ServedStore(self._run, GraphStore(scratch / "store"))
 
@@ -108,6 +112,9 @@ class Predictor:
         if not question.attach and (pairs >= 0).all():
             task = self._run.task(self._settings, store, world.device, detailed=True)
             return AskedGraph(served, self._settings, task, world, scratch), pairs
+
+        from hubwarp.data.attaching import read_additions
+        from hubwarp.prediction.attached import AttachedGraph
 
         source = question.source if question.attach else None
         assert isinstance(source, TablesSource | None)
@@ -202,7 +209,7 @@ def _touched(graph: AskedGraph, *, whole_edges: bool) -> np.ndarray:
     return np.union1d(np.arange(graph.meta.nodes, graph.size, dtype=np.int32), edges)
 
 
-def _check_times(question: Question, added: AddedEdges, meta: StoreRecord) -> None:
+def _check_times(question: Question, added: "AddedEdges", meta: StoreRecord) -> None:
     """Lets new events lack their times only if the question is about the end of the data."""
     if not (meta.events and meta.events.timed and added.events and added.events.times is None):
         return

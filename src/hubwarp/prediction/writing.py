@@ -38,7 +38,6 @@ def write_embeddings(path: Path, names: NodeNames, hidden: np.ndarray) -> None:
 def write_tables(path: Path, blocks: Iterator[pa.Table]) -> int:
     """Writes one or more blocks as one table, and returns the number of rows."""
     first = next(blocks)
-    schema = first.schema
     rows = 0
 
     def counted() -> Iterator[pa.Table]:
@@ -47,18 +46,31 @@ def write_tables(path: Path, blocks: Iterator[pa.Table]) -> int:
             rows += len(table)
             yield table
 
-    with new_file(path) as draft, draft.open("wb") as file:
-        if path.suffix == ".parquet":
-            from pyarrow.parquet import ParquetWriter
-
-            with ParquetWriter(file, schema) as writer:
-                for table in counted():
-                    writer.write_table(table)
-        else:
-            header = io.StringIO()
-            csv.writer(header, lineterminator="\n").writerow(schema.names)
-            file.writelines(chain([header.getvalue().encode()], map_ahead(_as_csv, counted())))
+    with new_file(path) as draft:
+        write = _write_parquet if path.suffix == ".parquet" else _write_csv
+        write(draft, first.schema, counted())
     return rows
+
+
+def _write_parquet(path: Path, schema: pa.Schema, blocks: Iterator[pa.Table]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    # Floats seldom repeat, so a dictionary of them would only make the file slower and larger.
+    repeating = [each.name for each in schema if not pa.types.is_floating(each.type)]
+    # Arrow writes to a file of its own without the GIL, which the threads that make blocks need.
+    with (
+        pa.OSFile(bytes(path), "wb") as file,
+        ParquetWriter(file, schema, use_dictionary=repeating) as writer,
+    ):
+        for table in blocks:
+            writer.write_table(table)
+
+
+def _write_csv(path: Path, schema: pa.Schema, blocks: Iterator[pa.Table]) -> None:
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(schema.names)
+    with path.open("wb") as file:
+        file.writelines(chain([header.getvalue().encode()], map_ahead(_as_csv, blocks)))
 
 
 def _as_csv(table: pa.Table) -> bytes:

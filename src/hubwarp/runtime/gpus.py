@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -23,6 +22,9 @@ _SECONDS_BETWEEN_TRIES = 0.2
 
 JOBS_A_GPU = 4
 """At most this many small jobs share a GPU. Each job has a CUDA context of its own."""
+
+_kept: tuple[str, ExitStack] | None = None
+"""The GPU that this process keeps, and the open files that lock it."""
 
 
 def visible_gpus() -> list[str]:
@@ -66,36 +68,37 @@ def leased_gpus(wanted: int) -> Iterator[None]:
         yield
 
 
-def share_a_gpu() -> None:
-    """Leases one GPU, which other small jobs may share, until this process ends.
+def keep_a_gpu(*, shared: bool) -> None:
+    """Leases one GPU until this process ends. If it is `shared`, other small jobs may use it too.
 
     A process keeps its CUDA context between jobs, so `leased_gpus` waits for the process to end.
     """
+    global _kept
     pool = json.loads(os.environ.get(_POOL) or "{}")
     if pool.get("gpus"):
-        gpu, _ = _shared_lease(tuple(pool["gpus"]), Path(pool["locks"]))
-        _show_only([gpu])
+        _kept = _kept or _lease_one(pool["gpus"], Path(pool["locks"]), shared=shared)
+        _show_only([_kept[0]])
 
 
 def gpus_are_awaited() -> bool:
-    """Returns whether this process should end, since it shares a GPU while a job awaits one."""
-    if not _shared_lease.cache_info().currsize:
+    """Returns whether this process should end, since it keeps a GPU while a job awaits one."""
+    if _kept is None:
         return False
     with Path(json.loads(os.environ[_POOL])["locks"], "queue").open("a+") as queue:
         return not _try_lock(queue, fcntl.LOCK_SH)
 
 
-@cache
-def _shared_lease(gpus: tuple[str, ...], folder: Path) -> tuple[str, ExitStack]:
+def _lease_one(gpus: list[str], folder: Path, *, shared: bool) -> tuple[str, ExitStack]:
     """Waits for a free slot, and returns its GPU and the open files that lock both."""
     folder.mkdir(parents=True, exist_ok=True)
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     with locked(folder / "queue"):
         while True:
             for slot, gpu in itertools.product(range(JOBS_A_GPU), gpus):
                 with ExitStack() as files:
                     gpu_file = files.enter_context((folder / digest(gpu)).open("a+"))
                     slot_file = files.enter_context((folder / digest([gpu, slot])).open("a"))
-                    if _try_lock(gpu_file, fcntl.LOCK_SH) and _try_lock(slot_file):
+                    if _try_lock(gpu_file, kind) and _try_lock(slot_file):
                         return gpu, files.pop_all()
             time.sleep(_SECONDS_BETWEEN_TRIES)
 

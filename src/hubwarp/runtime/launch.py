@@ -13,11 +13,11 @@ from hubwarp.errors import EXPECTED, packed
 from hubwarp.progress import log_file, log_to
 from hubwarp.runtime import rank
 from hubwarp.runtime.cluster import HostAddress, report_line, slurm_address, srun
-from hubwarp.runtime.gpus import leased_gpus, share_a_gpu
+from hubwarp.runtime.gpus import keep_a_gpu, leased_gpus
 from hubwarp.runtime.host import private_file, thread_budget
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.processes import ending
-from hubwarp.runtime.small import can_share
+from hubwarp.runtime.small import can_follow, can_share
 from hubwarp.runtime.warm.start import python_module
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ def launch(stage: str, job: Job, address: HostAddress | None = None) -> None:
         srun(train.hosts, [sys.executable, "-P", "-m", __name__, *_arguments(stage, job)])
         return
     gpus = 0 if job.settings.wanted_device[0] == "cpu" else train.ranks // train.hosts
-    if gpus and can_share(job.store, job.settings):
-        share_a_gpu()
+    if gpus and can_follow(job.settings):
+        keep_a_gpu(shared=can_share(job.store, job.settings))
         gpus = 0
     with leased_gpus(gpus):
         if train.ranks > 1 or address:

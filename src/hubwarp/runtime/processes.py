@@ -2,15 +2,19 @@
 
 import atexit
 import gc
+import os
 import re
 import resource
 import time
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from hubwarp.errors import HubwarpError, killed_by
 from hubwarp.progress import log, log_file
+from hubwarp.runtime.host import thread_budget
+from hubwarp.runtime.warm.client import end_with_parent
 
 _TOOK = "the job took {} s"
 _PEAK = "peaked at {} MiB, with mapped files"
@@ -23,6 +27,23 @@ def spare_the_collector() -> None:
     """
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
+
+
+def in_forks(calls: Sequence[Callable[[], None]]) -> None:
+    """Makes calls that hold the GIL on all of a job's cores. The calls must not use torch."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    workers = min(len(calls), thread_budget())
+    if workers < 2:
+        for call in calls:
+            call()
+        return
+    with ProcessPoolExecutor(workers, get_context("fork"), end_with_parent, (os.getpid(),)) as pool:
+        with warnings.catch_warnings(action="ignore"):  # Arrow's thread is safe to fork.
+            started = [pool.submit(call) for call in calls]
+        for each in started:
+            each.result()
 
 
 def ending(name: str, status: int) -> HubwarpError:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hubwarp.errors import EXPECTED, HubwarpError, naming_a_full_gpu, packed
 from hubwarp.progress import log, log_to
+from hubwarp.runtime.driver import start_context
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.processes import log_peak, see_the_log, spare_the_collector
 from hubwarp.runtime.small import is_small
@@ -24,6 +25,12 @@ _SECONDS_BEFORE_A_FAULT_COUNTS = 5
 
 
 def run(stage: str, job: Job, *, distributed: bool) -> None:
+    if not distributed and job.settings.wanted_device[0] != "cpu":
+        starting = start_context()
+        for module in (stage, warm.IMPORTED_BY_AUTOGRAD):
+            if starting.is_alive():
+                import_module(module)
+        starting.join()
     from hubwarp.runtime.world import join
 
     threads = 1 if is_small(job.store, job.settings) else None

@@ -1,4 +1,4 @@
-"""This module decides which jobs are small.
+"""This module decides which jobs are small, and which may follow each other in a process.
 
 The decision depends on the graph and the settings alone, since the bits of a result must too.
 """
@@ -60,10 +60,15 @@ def is_small(store: Path, settings: Settings) -> bool:
     return work <= _MOST_WORK
 
 
-def can_share(store: Path, settings: Settings) -> bool:
-    """Returns whether a job may follow other jobs in a process, and run beside them on a GPU."""
+def can_follow(settings: Settings) -> bool:
+    """Returns whether a job may follow other jobs in a process."""
     sampler, train = settings.sampler, settings.train
-    own_code = Plugin.named(settings.cache.policy)
+    own_code = Plugin.named(settings.cache.policy) or Plugin.named(settings.model.name)
     has_helpers = train.ranks > 1 or sampler.workers or sampler.threads
     is_measured = train.time_phases or train.memory_limit
-    return is_small(store, settings) and not (own_code or has_helpers or is_measured)
+    return not (own_code or has_helpers or is_measured)
+
+
+def can_share(store: Path, settings: Settings) -> bool:
+    """Returns whether a job may also run beside other jobs on a GPU."""
+    return can_follow(settings) and is_small(store, settings)

@@ -1,6 +1,7 @@
 """The plot stage draws an experiment's figures, and the figures that a config asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +13,7 @@ from hubwarp.reports.columns import LEADING, MEASURED, varying
 from hubwarp.reports.figures.compare import draw_comparison, draw_trials
 from hubwarp.reports.figures.curves import draw_curves
 from hubwarp.reports.figures.diagnostics import draw_diagnostics
+from hubwarp.runtime.processes import in_forks
 from hubwarp.spreadsheet import unguarded
 
 # The keys that affect the hit rate begin with these prefixes.
@@ -33,15 +35,20 @@ def plot_experiment(experiment_dir: Path) -> None:
     out = experiment_dir / "figures"
     for earlier in (*out.glob("by_*.png"), *out.glob("by_*.pdf")):
         remove_own(earlier, FIGURE)
-    draw_curves(out / "learning_curves", read_table(experiment_dir / "epochs.csv"), summary)
-    draw_diagnostics(out / "diagnostics", experiment_dir / "diagnostics", summary)
+    epochs = read_table(experiment_dir / "epochs.csv")
+    drawings: list[Callable[[], None]] = [
+        partial(draw_diagnostics, out / "diagnostics", experiment_dir / "diagnostics", summary),
+        partial(draw_curves, out / "learning_curves", epochs, summary),
+    ]
     for column in varying(summary.to_dict("records")):
         if "trial" in summary:
-            draw_trials(out / f"by_{column}", summary, column)
+            drawings.append(partial(draw_trials, out / f"by_{column}", summary, column))
             continue
         hits = ["cache_hit_rate"] if column.startswith(_BEAR_ON_HITS) else []
         time = [] if column in _COST_NO_TIME else ["epoch_seconds"]
-        draw_comparison(out / f"by_{column}", summary, column, [*hits, *time, "valid_score"])
+        measures = [*hits, *time, "valid_score"]
+        drawings.append(partial(draw_comparison, out / f"by_{column}", summary, column, measures))
+    in_forks(drawings)
 
 
 def plot_figure(summaries: Sequence[Path], out: Path, x: str, y: str, hue: str | None) -> None:

@@ -66,7 +66,7 @@ class Server:
                 if forked := self._accept():
                     return forked
             elif to_import and not events:
-                import_module(to_import.pop(0))
+                _import_for_good(to_import.pop(0))
 
     def _poll(self) -> dict[int, int]:
         poll = select.poll()
@@ -128,6 +128,14 @@ class Server:
         return None
 
 
+def _import_for_good(module: str) -> None:
+    """Imports a module without any garbage collection, which would find almost nothing to free."""
+    gc.disable()
+    import_module(module)
+    gc.freeze()
+    gc.enable()
+
+
 def _fork() -> int:
     parent = os.getpid()
     gc.freeze()  # A collection in the worker would copy every page.
@@ -145,7 +153,7 @@ def _main(address: str, listener: str, parent: str, modules: str, later: str) ->
     spare_the_collector()
     start.address = address
     for module in modules.split():
-        import_module(module)
+        _import_for_good(module)
     installed_code()  # Every job records this hash, so the server caches it.
     work(*Server(socket.socket(fileno=int(listener))).serve(later.split()))
 

@@ -13,34 +13,33 @@ from hubwarp.runtime.warm import client
 ALONE = "alone"
 """A job in this group gets a process of its own."""
 
-_NEEDED_FIRST = (
-    "hubwarp.cli",
+IMPORTED_BY_AUTOGRAD = "torch.fx.experimental.symbolic_shapes"
+"""torch imports this module, and with it SymPy, in a process's first training step."""
+
+# A job that comes before the later modules are imported has time for them while CUDA starts.
+_NEEDED_FIRST = ("hubwarp.cli", "hubwarp.runtime.world")
+_NEEDED_LATER = (
     "hubwarp.training.probe",
     "hubwarp.training.train",
     "hubwarp.prediction.evaluate",
-)
-_NEEDED_LATER = (
+    IMPORTED_BY_AUTOGRAD,
     "hubwarp.reports.summarize",
     "hubwarp.runtime.rendezvous",
     "torch.distributed.elastic.multiprocessing",
     "hubwarp.reports.figures.stage",
+    "matplotlib.backends.backend_agg",
+    "matplotlib.backends.backend_pdf",
+    "fontTools.subset",
 )
-_STARTED = "HUBWARP_WARM_SERVER"
 
 address: str | None = None
 """The server's address is set in the process that started the server, and in the workers."""
 
 
 def serve_the_stages() -> None:
-    """Starts the workflow's server, unless this process did so before an `exec`."""
-    global address
-    owner, _, started = os.environ.get(_STARTED, "").partition(" ")
-    if owner == str(os.getpid()):
-        address = started
-        return
-    start_server(_NEEDED_FIRST, _NEEDED_LATER)
-    if address:
-        os.environ[_STARTED] = f"{os.getpid()} {address}"
+    """Starts the workflow's server, unless this process has done so."""
+    if address is None:
+        start_server(_NEEDED_FIRST, _NEEDED_LATER)
 
 
 def start_server(modules: Sequence[str], later: Sequence[str] = ()) -> None:

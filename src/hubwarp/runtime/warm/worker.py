@@ -6,11 +6,17 @@ import os
 import socket
 import sys
 import tempfile
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 from hubwarp.runtime.gpus import gpus_are_awaited
 from hubwarp.runtime.warm.client import STARTED
 from hubwarp.runtime.warm.start import ALONE
+
+# A job leaves only cuBLAS's workspaces on a GPU. Anything more, the next job would lack.
+_MOST_LEFT_ON_A_GPU = 512 * 2**20
+_RESET_PEAK = "5"
 
 
 def work(server: socket.socket, group: str) -> None:
@@ -28,6 +34,10 @@ def work(server: socket.socket, group: str) -> None:
         gc.collect()
         if torch := sys.modules.get("torch"):
             torch.cuda.empty_cache()
+            if torch.cuda.memory_reserved() > _MOST_LEFT_ON_A_GPU:
+                return
+        with suppress(OSError):  # The next job logs its own peak memory.
+            Path("/proc/self/clear_refs").write_text(_RESET_PEAK)
         server.sendall(b" ")
 
 
