@@ -10,7 +10,7 @@ from hubwarp.planning.engine import never_roll_back, shorten
 from hubwarp.planning.folder import check_writable, keep_edited, lock_folder
 from hubwarp.planning.job_state import mark_forced
 from hubwarp.planning.places import LOGS, RESULTS, is_lasting
-from hubwarp.runtime.processes import spare_the_collector
+from hubwarp.runtime.processes import spare_the_collector, wait_passively
 
 # With these no stage runs. Snakemake reads this file before it tells what it was asked for.
 NEED_NOT_WAIT = {
@@ -55,6 +55,7 @@ def remove_stale_tables():
 
 
 spare_the_collector()
+wait_passively()  # The server and the jobs inherit this.
 never_roll_back(is_lasting)
 if ENGINE.is_main_process:
     enter_folder()

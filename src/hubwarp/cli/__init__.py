@@ -11,7 +11,7 @@ from hubwarp.cli import logs, stages, tools
 from hubwarp.errors import EXPECTED, explain, naming_a_full_gpu
 from hubwarp.pins import pinning
 from hubwarp.progress import log, log_file, log_to
-from hubwarp.runtime.processes import logging_usage, spare_the_collector
+from hubwarp.runtime.processes import logging_usage, spare_the_collector, wait_passively
 from hubwarp.runtime.warm.client import end_with_parent
 
 app = Typer(
@@ -61,6 +61,7 @@ def _options(
 
 def main() -> None:
     spare_the_collector()
+    wait_passively()
     try:
         with naming_a_full_gpu():
             app(prog_name="hubwarp")

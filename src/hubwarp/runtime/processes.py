@@ -29,6 +29,17 @@ def spare_the_collector() -> None:
     atexit.register(gc.freeze)
 
 
+def wait_passively() -> None:
+    """Has OpenMP's idle threads sleep after a brief spin. Call this before OpenMP is loaded.
+
+    By default they spin for milliseconds. Beside other busy processes they then take the core of
+    the thread that they wait for, and training runs ten times slower.
+    """
+    settings = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "1000"}
+    if os.environ.keys().isdisjoint(settings):
+        os.environ.update(settings)
+
+
 def in_forks(calls: Sequence[Callable[[], None]]) -> None:
     """Makes calls that hold the GIL on all of a job's cores. The calls must not use torch."""
     from concurrent.futures import ProcessPoolExecutor

@@ -10,6 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+from hubwarp.runtime.allocator import return_freed_memory
 from hubwarp.runtime.gpus import gpus_are_awaited
 from hubwarp.runtime.warm.client import STARTED
 from hubwarp.runtime.warm.start import ALONE
@@ -36,6 +37,7 @@ def work(server: socket.socket, group: str) -> None:
             torch.cuda.empty_cache()
             if torch.cuda.memory_reserved() > _MOST_LEFT_ON_A_GPU:
                 return
+        return_freed_memory()
         with suppress(OSError):  # The next job logs its own peak memory.
             Path("/proc/self/clear_refs").write_text(_RESET_PEAK)
         server.sendall(b" ")
