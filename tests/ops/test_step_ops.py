@@ -73,6 +73,7 @@ def test_a_sum_that_activates_as_it_reads_equals_the_two_in_a_row(
     device, dtype, beside, norm, monkeypatch
 ):
     monkeypatch.setattr("hubwarp.ops.block_sum._MOST_READS", 1000)
+    monkeypatch.setattr("hubwarp.ops.block_sum._FUSING_DEVICES", ("cpu", "cuda"))
     block, matrix = block_and_matrix(device, weighted=True)
     for width in (8, 104, 256):
         x = torch.randn(block.num_sources, width, device=device).to(dtype).requires_grad_()

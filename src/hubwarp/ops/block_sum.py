@@ -19,6 +19,8 @@ from hubwarp.ops.scattered import DenseRows, Scattered
 from hubwarp.ops.sweep import ELEMENTS, Sweep
 from hubwarp.ops.weighted_sum import Factors
 
+# A CPU waits on arithmetic and not on memory, so it gives the epilogue a pass of its own.
+_FUSING_DEVICES = ("cuda",)
 BIAS_COLUMNS = convolve.BIAS_COLUMNS
 # If a source is read more often than this on average, an epilogue is cheaper in a pass of its own.
 _MOST_READS = 2
@@ -159,5 +161,5 @@ def block_sum(
 
 def _activates_as_it_reads(block: Graph, x: Activated, dtype: torch.dtype) -> bool:
     suits = x.given.x.dtype == dtype and x.shape[1] % convolve.ACTIVATED_COLUMNS == 0
-    suits = suits and x.given.options.activation == "relu"
+    suits = suits and x.given.options.activation == "relu" and x.device.type in _FUSING_DEVICES
     return suits and x.collected is None and block.num_edges <= _MOST_READS * block.num_sources

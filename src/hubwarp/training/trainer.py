@@ -2,7 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ from hubwarp.models.network import model_for
 from hubwarp.nn import BatchNorm
 from hubwarp.ops import assignment
 from hubwarp.progress import progress
+from hubwarp.runtime.allocator import reusing_freed_memory
 from hubwarp.runtime.host import usable_cores
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.world import World
@@ -132,7 +133,10 @@ class Trainer(ExitStack):
         inputs = missed = slow = 0
         stream = (self._job.seed, epoch, _FIRST_RANK_STREAM + world.rank)
         first_seed = int(keys_of(stream, 1).view(np.uint64)[0]) >> 1
-        with progress(f"epoch {epoch}", len(requests), "steps", quiet=world.rank > 0) as advance:
+        with (
+            reusing_freed_memory() if world.device.type == "cpu" else nullcontext(),
+            progress(f"epoch {epoch}", len(requests), "steps", quiet=world.rank > 0) as advance,
+        ):
             for step, batch in enumerate(self._feed.batches(requests)):
                 rate = learning_rate(train, (epoch - 1) * steps_an_epoch + step, steps_an_epoch)
                 self.step.run(batch, seed=first_seed + step, rate=rate)
