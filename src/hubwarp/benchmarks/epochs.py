@@ -9,8 +9,9 @@ from functools import partial
 import torch
 
 from hubwarp.benchmarks.cases import Case, plan_cache
-from hubwarp.benchmarks.measure import Row, Rows, spread, timed
+from hubwarp.benchmarks.measure import Row, Rows, cpu_seconds, spread, timed
 from hubwarp.benchmarks.neighbor_loop import NeighborLoop
+from hubwarp.benchmarks.outside import outside_peers
 from hubwarp.benchmarks.own_loop import OwnLoop, has_own_loop
 from hubwarp.benchmarks.peer_events import (
     PygEventTraining,
@@ -52,7 +53,13 @@ def compare_epochs(case: Case) -> Rows:
                 return epochs[-1].loss
 
             baselines = _baselines(store, settings, world.device, cache_rows)
-            rows = time_epochs({"hubwarp": ours} | baselines, case.benchmark.repeats)
+            is_plain = not store.meta.events and has_own_loop(store, settings)
+            with outside_peers(case.benchmark.peers if is_plain else {}) as peers:
+                baselines |= {name: each.training(store, settings) for name, each in peers.items()}
+                rows = time_epochs({"hubwarp": ours} | baselines, case.benchmark.repeats)
+        for row in rows:
+            if peer := peers.get(row["method"]):
+                row["peer_version"] = peer.version
         own = rows[0]
         own["cache_hit_rate"] = sum(e.hits for e in epochs) / sum(e.inputs for e in epochs)
         own["captured"] = trainer.step.captures
@@ -105,12 +112,15 @@ def time_epochs(methods: Mapping[str, EpochMethod], repeats: int) -> list[Row]:
     """
     losses = {name: [method()] for name, method in methods.items()}
     seconds: dict[str, list[float]] = {name: [] for name in methods}
+    busy: dict[str, list[float]] = {name: [] for name in methods}
     for turn in range(1, _TURNS + 1):
         for name, taken in seconds.items():
             deadline = time.perf_counter() + _SECONDS_EACH / _TURNS
             wanted = math.ceil(repeats * turn / _TURNS)
             while len(taken) < wanted and time.perf_counter() < deadline:
+                before = cpu_seconds()
                 took, loss = timed(methods[name])
+                busy[name].append(cpu_seconds() - before)
                 taken.append(took)
                 losses[name].append(loss)
     rows = []
@@ -121,7 +131,8 @@ def time_epochs(methods: Mapping[str, EpochMethod], repeats: int) -> list[Row]:
                 f"{name} does not learn, so its time means nothing: its loss goes from {first:.3g} "
                 f"to {last:.3g}; change train.lr, or raise repeats"
             )
-        rows.append({"method": name} | spread(taken) | {"first_loss": first, "last_loss": last})
+        times = spread(taken) | {"cpu_seconds": statistics.median(busy[name])}
+        rows.append({"method": name} | times | {"first_loss": first, "last_loss": last})
     return rows
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from hubwarp.benchmarks.ladder import OPERATIONS, Convolution, Ladder, own_mean, plain_means
 from hubwarp.benchmarks.measure import Method, Row, Rows, compare
+from hubwarp.benchmarks.outside import OutsidePeer, outside_peers
 from hubwarp.benchmarks.peers import CsrMean, edge_index_of, pyg_layers, reference_layer
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.graph.graph import Graph
@@ -29,7 +30,16 @@ _MEASURED = (
 
 
 def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> Rows:
-    """Times mean aggregation with the store's ids and with shuffled ids, which PyG skips."""
+    """Times mean aggregation with the store's ids and with shuffled ids."""
+    with outside_peers(settings.peers) as outside:
+        for row in _aggregation_rows(store, settings, device, outside):
+            peer = outside.get(row["method"])
+            yield row | {"peer_version": peer.version} if peer else row
+
+
+def _aggregation_rows(
+    store: GraphStore, settings: Benchmark, device: str, outside: Mapping[str, OutsidePeer]
+) -> Rows:
     with_pyg = device == "cuda" and find_spec("torch_geometric")
     if device == "cuda" and not with_pyg:
         log.warning("PyG is left out; run `pip install torch-geometric` to time it too")
@@ -42,7 +52,9 @@ def compare_aggregation(store: GraphStore, settings: Benchmark, device: str) -> 
         if with_pyg and ids == "by degree":
             means["PyG"] = partial(pyg_layers().SimpleConv("mean"), edge_index=edges)
         plain = plain_means(graph) if edges.is_cuda else {}
-        rows = partial(_timed_rows, "mean", graph, ids, settings.repeats)
+        for each in outside.values():
+            each.open_graph(edges, graph.num_targets)
+        rows = partial(_timed_rows, "mean", graph, ids, settings.repeats, outside=outside)
         for width in settings.widths:
             # Without this, the next arrays would land in the cached block of PyG's last messages,
             # and keep all of that memory reserved.
@@ -124,6 +136,7 @@ def _timed_rows(
     expected: Sequence[Tensor],
     x: Tensor,
     grad: Tensor | None = None,
+    outside: Mapping[str, OutsidePeer] | None = None,
 ) -> Rows:
     """Times the convolutions, backward too if `grad` is given, and yields a row for each.
 
@@ -134,7 +147,10 @@ def _timed_rows(
     index_bytes = 4 * graph.num_edges
     gathered = passes * (index_bytes + graph.num_edges * x[0].nbytes + x.nbytes)
     compulsory = passes * (index_bytes + 2 * x.nbytes)
-    methods = {name: partial(_passes, each, x, grad) for name, each in convolutions.items()}
+    methods: dict[str, Method] = {
+        name: partial(_passes, each, x, grad) for name, each in convolutions.items()
+    }
+    methods |= {name: peer.mean(x, grad) for name, peer in (outside or {}).items()}
     for row in compare(methods, expected, repeats):
         if "ms" in row:
             row["gathered_gb_per_s"] = gathered / row["ms"] / 1e6

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
+import psutil
 import torch
 from torch import Tensor
 
@@ -46,6 +47,16 @@ def timed(function: Callable[..., T], *arguments: Any, **keywords: Any) -> tuple
     began = time.perf_counter()
     result = function(*arguments, **keywords)
     return time.perf_counter() - began, result
+
+
+def cpu_seconds() -> float:
+    """Returns the CPU time that this process and its running children have taken so far."""
+    total = time.process_time()
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            times = child.cpu_times()
+            total += times.user + times.system
+    return total
 
 
 def timed_module(arguments: list[str], folder: Path) -> tuple[float, str]:

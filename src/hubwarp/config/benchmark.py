@@ -22,6 +22,7 @@ _ONLY_FOR = {
     "widths": KERNELS,
     "heads": ("aggregation", "attention", "ablation"),
     "training": (*_ON_ONE_RANK, "convergence", "cache", "partition", "command"),
+    "peers": ("aggregation", "epoch"),
     "start": ("command",),
     "sizes": ("cache",),
     "policies": ("cache",),
@@ -60,6 +61,8 @@ Kind = Literal[
     "cache",
     "partition",
 ]
+PeerKey = Literal["dgl", "pyg"]
+PEER_NAMES: dict[PeerKey, str] = {"dgl": "DGL", "pyg": "PyG with pyg-lib"}
 _Replayed = Literal["degree", "presample", "vip", "random", "fifo", "lru", "optimal"]
 
 
@@ -82,6 +85,8 @@ class Benchmark(Section):
     """For cache: the policies to replay, by default all."""
     train_share: Annotated[Share, Field(gt=0)] | None = None
     """For cache and partition: a seeded share of all nodes, in place of the training split."""
+    peers: dict[PeerKey, str] = Field(default={})
+    """For aggregation and epoch on the CPU: the Python of each further peer's own environment."""
     start: Literal["files", "partitions"] = "files"
     """For command: what the folder holds when the clock starts."""
     repeats: Count = 30
@@ -152,6 +157,8 @@ class Benchmark(Section):
             self._check_training_key(key)
         if self.kind in ("attention", "ablation") and any(w % self.heads for w in self.widths):
             raise fault("heads", f"{self.heads} must divide each of the widths {self.widths}")
+        if self.peers and self.device != "cpu":
+            raise fault("peers", "they are timed on the CPU; set `device: cpu`, or remove them")
         if self.wanted_device == "cuda" and self.device == "cpu":
             raise fault("device", f"kind {self.kind} is CUDA only; use auto or cuda")
         return self
