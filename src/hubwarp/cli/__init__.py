@@ -11,7 +11,7 @@ from hubwarp.cli import logs, stages, tools
 from hubwarp.errors import EXPECTED, explain, naming_a_full_gpu
 from hubwarp.pins import pinning
 from hubwarp.progress import log, log_file, log_to
-from hubwarp.runtime.processes import logging_usage, spare_the_collector
+from hubwarp.runtime.processes import logging_usage, spare_the_collector, wait_passively
 from hubwarp.runtime.warm.client import end_with_parent
 
 app = Typer(
@@ -43,6 +43,8 @@ def _options(
     ] = False,
     is_job: Annotated[bool, Option("--job", hidden=True)] = False,
 ) -> None:
+    if context.invoked_subcommand == "run":  # Snakemake keeps the log, and the plan the pins.
+        return
     if is_job and log_path:  # The workflow has started the command.
         from hubwarp.planning.job_state import running
 
@@ -59,6 +61,7 @@ def _options(
 
 def main() -> None:
     spare_the_collector()
+    wait_passively()
     try:
         with naming_a_full_gpu():
             app(prog_name="hubwarp")
