@@ -30,8 +30,8 @@ def tall_linear(x: Tensor, weight: Tensor) -> Tensor:
 
 def _is_tall(x: Tensor) -> bool:
     """Returns whether `x` has many rows, which a GPU will multiply in TF32."""
-    in_tf32 = x.is_cuda and x.dtype == torch.float32 and torch.backends.cuda.matmul.allow_tf32
-    return in_tf32 and len(x) >= _TALL_ROWS
+    suits = x.is_cuda and x.dtype == torch.float32 and len(x) >= _TALL_ROWS
+    return suits and torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
 class _HeadLinear(torch.autograd.Function):
