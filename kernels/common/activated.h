@@ -26,7 +26,7 @@ struct ActivatedSumArgs : BlockSumArgs {
   }
 };
 
-// Over the transposed block, with x the sum's gradient. The epilogue has no norm and no shift.
+// Over the transposed block, with x the sum's gradient. The epilogue has no norm.
 struct ActivatedGradArgs : ActivatedSumArgs {};
 
 constexpr int kActivatedColumns = 8;

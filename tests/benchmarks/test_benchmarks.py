@@ -70,11 +70,21 @@ def test_each_models_epochs_are_timed_beside_a_baseline_that_learns(store_dir, t
     text = f"{{kind: epoch, repeats: 4, device: {device}, training: {{{training}}}}}"
     table = measured(store_dir, tmp_path, text)
     loops = ["own loop", "own loop, captured"][: 1 + (device == "cuda")]
+    loops += ["NeighborLoader", "NeighborLoader alone"]
     assert table["method"].tolist() == ["hubwarp", "PyG"] * 6 + loops
-    assert (table["last_loss"] < 0.9 * table["first_loss"]).all()
+    assert (table["last_loss"] < 0.9 * table["first_loss"])[:-1].all()
     assert table["cache_hit_rate"][:12:2].between(0.5, 0.9).all()
     ratio = table["seconds"][1] / table["seconds"][0]
     assert highlights(tmp_path / "table.csv").splitlines()[4].endswith(f"{ratio:.2f}")
+
+
+def test_full_batch_epochs_are_timed_beside_pyg_on_a_sparse_matrix(store_dir, tmp_path, device):
+    training = "sampler: {fanouts: -1, batch_size: all}, sweep: {model.name: [gcn, sage]}"
+    training += ", model: {norm: batch, residual: linear, head: true}"
+    text = f"{{kind: epoch, repeats: 10, device: {device}, training: {{{training}}}}}"
+    table = measured(store_dir, tmp_path, text)
+    assert table["method"].tolist() == ["hubwarp", "PyG"] * 2
+    assert (table["last_loss"] < 0.9 * table["first_loss"]).all()
 
 
 def test_an_epoch_that_learns_nothing_is_not_reported():

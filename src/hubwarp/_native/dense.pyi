@@ -11,10 +11,13 @@ __all__: list[str] = [
     "Norm",
     "StridedMatrix",
     "Sweep",
+    "WIDEST_IN_ONE_PASS",
+    "add_stripes",
     "collect",
     "column_grad_sums",
     "column_moments",
     "column_sums",
+    "column_total",
     "epilogue",
     "epilogue_grad",
     "flatten",
@@ -45,12 +48,15 @@ class Element:
       bfloat16
 
       float16
+
+      int8
     """
 
     __members__: typing.ClassVar[dict[str, Element]]
     bfloat16: typing.ClassVar[Element]
     float16: typing.ClassVar[Element]
     float32: typing.ClassVar[Element]
+    int8: typing.ClassVar[Element]
     @typing.overload
     def __eq__(self, other: Element) -> bool: ...
     @typing.overload
@@ -182,11 +188,19 @@ class Epilogue:
         out: torch.Tensor | int | None,
     ) -> None: ...
 
+def add_stripes(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    sums: torch.Tensor | int | None,
+    stripes: int,
+    count: int,
+    out: torch.Tensor | int | None,
+) -> None: ...
 def collect(
     queue: tuple[bool, int, torch.Tensor | int | None],
     *,
     sweep: Sweep,
     addresses: torch.Tensor | int | None,
+    scales: torch.Tensor | int | None,
     out: torch.Tensor | int | None,
     out_bf16: bool,
 ) -> None: ...
@@ -210,6 +224,12 @@ def column_moments(
 ) -> None: ...
 def column_sums(
     queue: tuple[bool, int, torch.Tensor | int | None], *, epilogue: Epilogue
+) -> None: ...
+def column_total(
+    queue: tuple[bool, int, torch.Tensor | int | None],
+    *,
+    sweep: Sweep,
+    x: torch.Tensor | int | None,
 ) -> None: ...
 def epilogue(queue: tuple[bool, int, torch.Tensor | int | None], *, epilogue: Epilogue) -> None: ...
 def epilogue_grad(
@@ -265,3 +285,4 @@ def score_grad(
 ) -> None: ...
 
 MOST_FLATTENED: int = 64
+WIDEST_IN_ONE_PASS: int = 512

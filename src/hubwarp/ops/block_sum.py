@@ -16,12 +16,17 @@ from hubwarp.ops.checks import refuse_second_order
 from hubwarp.ops.epilogue import Activated, Pass
 from hubwarp.ops.launch import Traversal, aligned, long_vector, rows_of
 from hubwarp.ops.scattered import DenseRows, Scattered
-from hubwarp.ops.sweep import ELEMENTS, Sweep
+from hubwarp.ops.sweep import ELEMENTS, Sweep, column_totals
+from hubwarp.ops.tuning import has_short_rows
 from hubwarp.ops.weighted_sum import Factors
 
+# A CPU waits on arithmetic and not on memory, so it gives the epilogue a pass of its own.
+_FUSING_DEVICES = ("cuda",)
 BIAS_COLUMNS = convolve.BIAS_COLUMNS
 # If a source is read more often than this on average, an epilogue is cheaper in a pass of its own.
 _MOST_READS = 2
+# Short rows of int8 codes wait on their loads, and not for bytes, so a thread takes more columns.
+_CODES_A_LOAD = 8
 
 
 class _Fused(NamedTuple):
@@ -41,7 +46,7 @@ class _Sum(NamedTuple):
     self_rows: int
     skip_loops: bool
     self_column: int = 0
-    """The column of the input at which a row's own term begins."""
+    """If not 0, the column of the input at which the gradient of a row's copy begins."""
     beside: bool = False
     ones: bool = False
 
@@ -62,6 +67,7 @@ class _Sum(NamedTuple):
             sum=self.factors.native(matrix, out, width, self.self_rows),
             element=ELEMENTS[x.dtype],
             addresses=addresses,
+            scales=None if isinstance(x, Tensor) else x.scales,
             x_stride=x.shape[1],
             out_stride=out.shape[1],
             self_column=self.self_column,
@@ -73,10 +79,12 @@ class _Sum(NamedTuple):
             traversal = Traversal(rows, out, width, convolve.ACTIVATED_COLUMNS, tiled=False)
             traversal.run(fused.kernel, sum=native, epilogue=fused.epilogue, passed=fused.passed)
             return out
-        # `vector_length` does not apply: one kernel loads up to 4 columns of 16 or of 32 bits.
+        # `vector_length` does not apply: one kernel loads up to 4 columns of any type.
         vector = math.gcd(width, 4)
         if matrix is not None:
             vector = long_vector(rows, matrix, width) or vector
+        elif x.dtype == torch.int8 and has_short_rows(rows.size, len(rows.indices)):
+            vector = math.gcd(width, _CODES_A_LOAD)
         Traversal(rows, out, width, vector, tiled=False).run(convolve.block_sum, sum=native)
         return out
 
@@ -106,8 +114,10 @@ class _ActivatedSum(torch.autograd.Function):
         ctx.options = given.options
         x = given.x
         ctx.epilogue = given.native(Sweep(x))
+        ctx.has_shift = given.shift is not None
+        given.measure_rows()
         passed = None
-        if given.moments is None and given.shift is None and x.requires_grad:
+        if given.moments is None and x.requires_grad:
             passed = x.new_empty((len(x), x.shape[1] // 8), dtype=torch.uint8)
         ctx.save_for_backward(passed, *(() if passed is not None else (given.moments, *leaves)))
         return terms.run(x, x.dtype, _Fused(convolve.activated_sum, ctx.epilogue, passed))
@@ -120,8 +130,10 @@ class _ActivatedSum(torch.autograd.Function):
         transposed = ctx.terms.transposed(ctx.block.outgoing())
         if passed is not None:  # This kernel reads only the dropout rate from the epilogue.
             fused = _Fused(convolve.activated_grad, ctx.epilogue, passed)
-            return None, None, None, transposed.run(grad, grad.dtype, fused), None, None, None
-        # The parameters' gradients are sums down the columns, which a traversal cannot compute.
+            grad_x = transposed.run(grad, grad.dtype, fused)
+            grad_shift = column_totals(grad_x)[0] if ctx.has_shift else None
+            return None, None, None, grad_x, grad_shift, None, None
+        # A norm's gradient needs sums down the columns, which a traversal cannot compute.
         given = Pass(ctx.options, *saved)
         return None, None, None, *given.gradients(transposed.run(grad, grad.dtype))
 
@@ -159,5 +171,5 @@ def block_sum(
 
 def _activates_as_it_reads(block: Graph, x: Activated, dtype: torch.dtype) -> bool:
     suits = x.given.x.dtype == dtype and x.shape[1] % convolve.ACTIVATED_COLUMNS == 0
-    suits = suits and x.given.options.activation == "relu"
+    suits = suits and x.given.options.activation == "relu" and x.device.type in _FUSING_DEVICES
     return suits and x.collected is None and block.num_edges <= _MOST_READS * block.num_sources
