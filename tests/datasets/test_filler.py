@@ -38,7 +38,6 @@ def assert_refused_soon(says, read):
         ("source,target\n1,2\n", " \t\r\n"),
         (EDGES, "\n"),
         (EDGES, "," * 30 + "\n"),
-        (EDGES, "#a comment without its space\n"),
         (EDGES, "source,target\n"),
         (EDGES, "\n" * 10**6 + "1,2\n"),
         (MATRIX, "%\n"),
@@ -73,7 +72,7 @@ def test_an_ogb_table_of_endless_blank_lines_is_refused(tmp_path, name):
 
 
 def test_a_table_that_begins_too_late_is_refused(tmp_path):
-    with pytest.raises(HubwarpError, match="begins with 131,072 or more blank lines or comments"):
+    with pytest.raises(HubwarpError, match="has no rows within 131,072 lines"):
         imported(tmp_path, {"edges": "\n" * 2**17 + EDGES})
 
 

@@ -105,7 +105,7 @@ def npy(array):
         ({"features": FEATURES + "10,1,16.09.2024\n"}, "line 12: .* a date; .*`features.dates`"),
         ({"edges": "1::2\n2::3\n"}, "one column, .* '2::3'; set `edges.delimiter`"),
         ({"edges": "0 1 2 3\n1 2\n2 0 5\n"}, "set `edges.adjacency` to true"),
-        ({"edges": '"a,b\n1,2\n'}, "a quote opens in the first row"),
+        ({"edges": '"a,b\n1,2\n'}, "its quotes stay open"),
         ({"labels": LABELS + "12,y\n"}, "labels.csv, line 11: there is no node '12'"),
         (
             {"labels": LABELS + "09,y\n", "features": None},

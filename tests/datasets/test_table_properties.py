@@ -140,8 +140,7 @@ def test_awkward_cells_among_filler_come_back_with_their_lines(tmp_path, monkeyp
             "hubwarp.data.formats.tables.text.BLOCK_BYTES", int(rng.integers(5, 99))
         )
         rows = [
-            ["x" + "".join(rng.choice(pieces, rng.integers(4))) + "x" for _ in "uvw"]
-            for _ in range(8)
+            ["".join(rng.choice(pieces, rng.integers(4))) + "x" for _ in "uvw"] for _ in range(8)
         ]
         text = header = delimiter.join("uvw") + "\n"
         lines = []
@@ -153,6 +152,7 @@ def test_awkward_cells_among_filler_come_back_with_their_lines(tmp_path, monkeyp
             text += delimiter.join(map(spelt, row)) + "\n"
         path.write_text(text)
         table = open_table([path], Dialect(delimiter=delimiter, header=True), Clues())
+        rows = [[cell.strip() for cell in row] for row in rows]
         batches = [[each.to_pylist() for each in cells] for _, cells in table.batches([2, 0])]
         assert [row for cells in batches for row in zip(*cells, strict=True)] == [
             (w, u) for u, _, w in rows

@@ -3,16 +3,14 @@
 import io
 import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
-from statistics import mode
 from typing import NamedTuple
 
 from hubwarp.config.tables import Dialect
 from hubwarp.data.formats.tables.names import is_usual, key
-from hubwarp.data.formats.tables.rows import COMMENT, TITLE_ROWS, Row, Syntax, find_delimiter
+from hubwarp.data.formats.tables.rows import COMMENT, SPACE, TITLE_ROWS, Syntax, find_delimiter
 from hubwarp.errors import HubwarpError
-from hubwarp.progress import log
 
 _FEWEST_LINES, _MOST_LINES, _ENOUGH_BYTES = 24, 500, 2**18
 _MOST_LINES_SEARCHED = 2**17
@@ -44,6 +42,8 @@ class TextLayout(NamedTuple):
     names: list[str] | None = None
     head: Sequence[list[str]] = ()
     title: str = ""
+    header: str = ""
+    """This is the header's line, unless it could also be a row of numbers."""
 
 
 def is_number(cell: str) -> bool:
@@ -65,123 +65,87 @@ def head_lines(blocks: Iterable[str]) -> list[str]:
 
 def find_layout(path: Path, lines: list[str], dialect: Dialect, clues: Clues) -> TextLayout:
     """Returns the layout that a table's `head_lines` show."""
-    clues = clues._replace(names=[*clues.names, *dialect.asked_names()])
+    wanted = {key(name) for name in [*clues.names, *dialect.asked_names()]} - {""}
     if hint := _EXCELS_HINT.fullmatch(lines[0] if lines else ""):
         lines = ["#", *lines[1:]]
-    syntax = Syntax(dialect.delimiter or (hint[1] if hint else find_delimiter(lines)))
-    rows = [row for row in syntax.rows("".join(f"{line}\n" for line in lines)) if row.reach]
-    if not rows and len(lines) == _MOST_LINES_SEARCHED:
-        raise HubwarpError(
-            f"{path} begins with {len(lines):,} or more blank lines or comments, which is the "
-            "limit; remove them"
-        )
+    delimiter = dialect.delimiter or (hint[1] if hint else find_delimiter(lines))
+    rows, numbers = Syntax(delimiter).commonest_rows(lines)
     if not rows:
-        if any(line.count('"') % 2 for line in lines):
-            raise HubwarpError(
-                f"{path}: a quote opens in the first row and is not closed; close it"
-            )
-        raise HubwarpError(f"{path} has no rows; name the file that holds the table")
-    # In a tie the later rows win, since titles come first.
-    cells = mode(len(row.cells) for row in reversed(rows))
-    width = max(min(cells, 2), *(row.reach for row in rows if len(row.cells) == cells))
-    rows = [row for row in rows if row.fits(width) or row.text[0] not in "#%"]
+        cause = f"{path} has no rows within {_MOST_LINES_SEARCHED:,} lines, or its quotes stay open"
+        raise HubwarpError(f"{cause}; name the file that holds the table")
+    cells = width = len(rows[0])
+    while width > 2 and not any(row[width - 1] for row in rows):
+        width -= 1
+    rows = [row[:width] for row in rows]
+    at = _title_rows(rows, clues, wanted, dialect.header)
+    rows = rows[at:]
+    line = numbers[at]
 
-    at, is_header = _find_start(rows, width, clues, dialect.header)
-    first = rows[at]
-    if is_header is None:
-        raise HubwarpError(
-            f"{path}, line {first.line}: '{lines[first.line - 1][:60]}' may be a header or data",
-            "set the table's `header` to true or false",
-            key="header",
-        )
-    title = " ".join(cell for row in rows[:at] for cell in row.cells if cell)
-    if title:
-        log.info("%s: skipped as a title: %r", path, title[:60])
-    names: list[str] | None = None
-    if is_header:
-        names = _names(first, width)
-        width = len(names)
-        skip = first.line - 1 + first.text.count("\n")
-    else:
-        # Empty lines just above the data may be rows, in a table without ids.
-        above = lines[: first.line - 1]
-        skip = max((n for n, line in enumerate(above, 1) if line.strip(' \t,;|"')), default=0)
-        if skip and dialect.header is None and COMMENT.match(lines[skip - 1]):
-            comment = syntax.rows(lines[skip - 1].lstrip("#% ") + "\n")
-            names = _commented_names(comment, width, clues)
-    head = [row.cells[:width] for row in rows[at + 1 if is_header else at :] if row.fits(width)]
-    head = [row for row in head if row != names or all(map(is_number, row))]
-    return TextLayout(syntax.delimiter, width, max(cells, width), skip, names, head, title)
-
-
-def _names(header: Row, width: int) -> list[str]:
-    names = [header.cells[0].lstrip("#%") or header.cells[0], *header.cells[1:]]
-    if header.text.startswith('"') and len(names) == width - 1:
-        names.insert(0, "")  # R leaves out the name of its row names.
-    elif not header.fits(width):
-        width = header.reach
-    return [name or (str(at + 1) if at else "") for at, name in enumerate(names[:width])]
+    # Empty lines just above the data may be rows, in a table without ids. So is a line that begins
+    # with a number, which is refused later.
+    above = takewhile(lambda text: not is_number(text.split(delimiter)[0]), lines[: line - 1])
+    filled = {n: text for n, text in enumerate(above, 1) if text.strip(' \t,;|"')}
+    skip = max(filled, default=0)
+    is_header = dialect.header is not False and _is_header(rows, clues, wanted)
+    names = None
+    header = ""
+    if not is_header and dialect.header is not False:
+        names = _names_above(filled.get(skip, ""), delimiter, width, wanted)
+    if names:
+        del filled[skip]
+        if len(names) != width:  # Reading the first row then refuses it.
+            cells = width = len(names)
+            rows = [(row + [""] * width)[:width] for row in rows]
+    elif is_header or dialect.header:
+        names, *rows = rows
+        skip = line + "".join(names).count("\n")
+        if not "".join(names).isdigit():
+            header = lines[line - 1]
+            rows = [row for row in rows if row != names]
+    elif is_header is None:
+        cause = f"{path}, line {line}: '{lines[line - 1][:60]}' may be a header or data"
+        raise HubwarpError(cause, "set the table's `header` to true or false", key="header")
+    if names:
+        names = [names[0].lstrip("#%") or names[0], *names[1:]]
+        names = [name or (str(at + 1) if at else "") for at, name in enumerate(names)]
+    title = next((text for text in filled.values() if not COMMENT.match(text)), "")
+    return TextLayout(delimiter, width, cells, skip, names, rows, title, header)
 
 
-def _commented_names(comment: Sequence[Row], width: int, clues: Clues) -> list[str] | None:
-    """Returns the column names in the last comment, where SNAP and NumPy write the header."""
-    cells = comment[0].cells if comment else []
-    named = any(is_usual(cell) or key(cell) in map(key, clues.names) for cell in cells)
-    return _names(comment[0], width) if named and len(cells) == width else None
+def _names_above(line: str, delimiter: str, width: int, wanted: set[str]) -> list[str] | None:
+    """Returns the names in a line that is no row: a comment, as SNAP's, or an uneven header."""
+    rows, _ = Syntax(delimiter).commonest_rows([line.lstrip("#% ").rstrip(delimiter)])
+    names = rows[0] if rows else []
+    is_named = any(is_usual(name) or key(name) in wanted for name in names)
+    if line.lstrip()[:1] in ("#", "%"):
+        return names if is_named and len(names) == width else None
+    if len(names) < 2 or any(map(is_number, names)):
+        return None
+    if line.startswith('"') and len(names) == width - 1:
+        return ["", *names]  # R leaves out the name of its row names.
+    return names if len(names) == width or (is_usual(names[0]) and delimiter != SPACE) else None
 
 
-def _find_start(
-    rows: Sequence[Row], width: int, clues: Clues, header: bool | None
-) -> tuple[int, bool | None]:
-    """Returns the index of the first row after any title, and whether that row is a header.
+def _title_rows(rows: list[list[str]], clues: Clues, wanted: set[str], header: bool | None) -> int:
+    """Counts the rows that are titles, although they are as wide as the table.
 
-    The second result is None if nothing tells.
+    Such a row is padded with empty cells, or stands above a row that has a header's names. A word
+    above numbers does not show a header by itself, as the word may be a faulty cell.
     """
-    cells = [(row.cells + [""] * width)[:width] for row in rows]
-    wanted = {key(name) for name in clues.names} - {""}
-    start = 0
-    while start + 1 < min(len(rows), TITLE_ROWS) and _is_title(rows[start], width):
-        start += 1
-    if header is False:
-        return start, False
-    # A row as wide as the table is a title only if a later row is surely the header. A word above
-    # numbers does not show that by itself, as the word may be a faulty cell.
-    for at in range(start, min(len(rows), TITLE_ROWS)):
-        above = rows[max(at - 1, start)]
-        is_set_apart = rows[at].line > above.line + 1
-        # A padded title has only its first cell, and a row that names groups of columns has gaps.
-        is_padded = above.reach == 1 < rows[at].reach
-        may_be_header = is_padded or (
-            is_usual(cells[at][0]) and (is_set_apart or "" in above.cells)
-        )
-        if not _is_title(rows[at], width) and (
-            _names_columns(cells[at], wanted)
-            or (may_be_header and _is_text_above_numbers(cells[at:], clues))
-            or (is_set_apart and _is_text_above_numbers([row[:1] for row in cells[at:]], clues))
-        ):
-            return at, True
-        if is_number(cells[at][0]) or _holds_data(cells[at:], clues):
+    padded = 0
+    for at, (first, *rest) in enumerate(rows[: min(TITLE_ROWS, len(rows) - 1)]):
+        # A node without a label also has only its first cell.
+        if at == padded and rest and not any(rest) and (" " in first or len(rest) > 1):
+            padded = at if is_number(first) else at + 1
+        elif header is False:
             break
-    body = cells[start:]
-    is_header = header or _is_text_above_numbers(body, clues) or _is_header(body, clues)
-    if start and not is_header and _is_uneven_header(rows[start - 1]):
-        return start - 1, True
-    return start, is_header
-
-
-def _is_title(row: Row, width: int) -> bool:
-    """Tells whether a row does not fit the table, or is a title that a spreadsheet has padded.
-
-    A node without a label also has only its first cell, so a padded title must hold a space.
-    """
-    is_padded = width > 1 and row.reach == 1 and " " in row.cells[0]
-    return not is_number(row.cells[0]) and (is_padded or not row.fits(width))
-
-
-def _is_uneven_header(row: Row) -> bool:
-    """Tells whether a row that does not fit the rest is more like a header than a title."""
-    is_named = is_usual(row.cells[0]) or row.text.startswith('"')
-    return is_named and row.reach > 1 and not any(map(is_number, row.cells))
+        elif _names_columns(rows[at], wanted) or (
+            is_usual(first) and _is_text_above_numbers(rows[at:], clues)
+        ):
+            return at
+        if is_number(first) or _holds_data(rows[at:], clues):
+            break
+    return padded
 
 
 def _names_columns(first: Sequence[str], wanted: set[str]) -> bool:
@@ -213,12 +177,11 @@ def _holds_data(cells: Sequence[list[str]], clues: Clues) -> bool:
     return any(word in below or (clues.is_node and clues.is_node(word)) for word in words)
 
 
-def _is_header(cells: Sequence[list[str]], clues: Clues) -> bool | None:
-    """Tells whether the first row is a header, where its names and the numbers below do not.
-
-    The result is None if the row could be either.
-    """
+def _is_header(cells: Sequence[list[str]], clues: Clues, wanted: set[str]) -> bool | None:
+    """Tells whether the first row is a header. The result is None if it could be either."""
     first, *body = cells
+    if _names_columns(first, wanted) or _is_text_above_numbers(cells, clues):
+        return True
     if _counts_columns(first, body):
         return True
     if is_number(first[0]):

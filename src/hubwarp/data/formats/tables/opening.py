@@ -16,6 +16,7 @@ from hubwarp.data.formats.tables.table import RowBatch, Table
 from hubwarp.data.formats.tables.text import text_blocks
 from hubwarp.data.formats.tables.typed import ArrayTable, ArrowTable, ParquetTable
 from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
 
 _PARTS_IN_HEAD = 32
 _ROWS_OF_A_PART = 24
@@ -65,6 +66,8 @@ def _open_file(path: Path, partition: Mapping[str, str], spec: Dialect, clues: C
                 f"{path} is {kind}, which is not read here; save the table as CSV, JSON Lines or "
                 "Parquet"
             )
+    if table.title:
+        log.info("%s: skipped as a title: %r", path, table.title[:60])
     table.dialect = spec
     return PartitionFile(table, partition) if partition else table
 

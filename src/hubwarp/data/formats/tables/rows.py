@@ -2,10 +2,10 @@
 
 import csv
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from itertools import accumulate
+from statistics import mode
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +16,8 @@ from hubwarp.data.formats.tables.table import numbered
 SPACE = " "
 """As a delimiter, this stands for any run of spaces and tabs."""
 TITLE_ROWS = 10
-COMMENT = re.compile(r"^ *[#%]++(?: .*)?$", re.MULTILINE)
+COMMENT = re.compile(r"^ *[#%]++(?: .*)?$")
+"""An id may begin with # or % too, so a comment's sign must stand alone."""
 _DELIMITERS = "\t;|, "
 """These are in order of preference. The comma comes late, as it may be a decimal mark."""
 _SNIFFED_LINES = 40
@@ -41,65 +42,71 @@ def find_delimiter(lines: Sequence[str]) -> str:
     return "\t"
 
 
-class Row(NamedTuple):
-    """This is one row of a table's head."""
-
-    line: int
-    text: str
-    cells: list[str]
-    """The cells come without the spaces around them."""
-
-    @property
-    def reach(self) -> int:
-        """Counts the cells up to the last one that is not empty."""
-        return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1]), 0)
-
-    def fits(self, width: int) -> bool:
-        return self.reach <= width <= len(self.cells)
-
-
 class Syntax:
     """A syntax parses blocks of text that have one delimiter."""
 
-    def __init__(self, delimiter: str) -> None:
-        self.delimiter = delimiter
-        self.mark = delimiter if len(delimiter.encode()) == 1 else "\x1f"
-        """pyarrow takes a delimiter of one byte, so this character stands in for a longer one."""
-        mark = re.escape(self.mark)
+    def __init__(self, delimiter: str, header: str = "") -> None:
+        """The line `header` is skipped wherever it recurs, as it does in files that were joined."""
+        self._delimiter = delimiter
+        # pyarrow takes a delimiter of one byte, so a control character stands in for a longer one.
+        self._mark = delimiter if len(delimiter.encode()) == 1 else "\x1f"
+        mark = re.escape(self._mark)
+        header = self.marked(header)
+        self._filler_starts = {self._mark, *" \t#%", '""', header[:8]} - {""}
+        blank = rf'(?:[{mark} \t]|"")*+'
+        self._filler = re.compile(f"{COMMENT.pattern}|^(?:{blank}|{re.escape(header)})$")
         # A quoted cell of several lines must end at its closing quote, or else a stray quote could
         # swallow the rows up to the next one.
         cell = rf'(?:(?! *")[^{mark}\n]*+| *+"(?:[^"\n]++|"")*+"[^{mark}\n]*+| *+{_QUOTED} *)'
-        row = rf"{COMMENT.pattern}\n|(?:{cell}{mark})*+{cell}\n"
-        self._row = re.compile(row, re.MULTILINE)
-        self._rows = re.compile(f"(?:{row})*+", re.MULTILINE)
-        self._untidy = re.compile(
-            rf"{COMMENT.pattern}|(?<![^{mark}\n]) *+({_QUOTED})", re.MULTILINE
-        )
+        self._row = rf"(?m:{COMMENT.pattern}\n|(?:{cell}{mark})*+{cell}\n)"
+        self._untidy = rf"(?m){self._filler.pattern}|(?<![^{mark}\n]) *+({_QUOTED})"
 
     def marked(self, text: str) -> str:
-        """Returns the text with `mark` as its delimiter. The other methods take such text."""
-        return text.replace("\t" if self.mark == SPACE else self.delimiter, self.mark)
+        """Returns the text with a delimiter of one byte, as the other methods take it."""
+        return text.replace("\t" if self._mark == SPACE else self._delimiter, self._mark)
+
+    def is_filler(self, line: str) -> bool:
+        return bool(self._filler.match(self.marked(line)))
 
     def closed_length(self, block: str) -> int:
         """Returns the length of the block up to the first row whose quote stays open."""
-        match = self._rows.match(block) if '"' in block else None
+        match = re.match(f"{self._row}*+", block) if '"' in block else None
         return match.end() if match else len(block)
 
     def tidied(self, block: str) -> str:
-        """Empties the lines of comments, and removes the spaces that pyarrow would take as text."""
-        has_comments = ("#" in block or "%" in block) and COMMENT.search(block)
-        has_loose_quotes = '"' in block and (self.mark == SPACE or ' "' in block)
+        """Empties the lines without data, and removes spaces that pyarrow would take as text."""
+        starts = (each for each in self._filler_starts if each[0] in block)
+        has_filler = any(block.startswith(each) or f"\n{each}" in block for each in starts)
+        has_loose_quotes = '"' in block and (self._mark == SPACE or ' "' in block)
         # The odd pieces are quoted cells, which stay as they are.
-        pieces = self._untidy.split(block) if has_comments or has_loose_quotes else [block]
-        if self.mark == SPACE:
+        pieces = re.split(self._untidy, block) if has_filler or has_loose_quotes else [block]
+        if self._mark == SPACE:
             text = "\0".join(pieces[::2])
             while "  " in text:
                 text = text.replace("  ", " ")
             pieces[::2] = text.replace("\n ", "\n").replace(" \n", "\n").lstrip(" ").split("\0")
         return "".join(filter(None, pieces))
 
+    def lines(self, block: str, first: int, *, keep_empty: bool = False) -> list[int]:
+        """Returns the line at which each row of a tidied block begins, counting from `first`."""
+        rows = re.findall(self._row, block)
+        lines = accumulate((row.count("\n") for row in rows), initial=first)
+        return [line for line, row in zip(lines, rows, strict=False) if keep_empty or row != "\n"]
+
+    def commonest_rows(self, lines: Sequence[str]) -> tuple[list[list[str]], list[int]]:
+        """Returns the rows that have the commonest number of cells, and their lines."""
+        block = self.marked("\n".join([*lines, ""]))
+        block = self.tidied(block[: self.closed_length(block)]) + "\n"
+        numbers = self.lines(block, 1)
+        wide = {numbers[row.number - 1]: row.actual_columns for row in self.parse(block, 1, [0])[1]}
+        # In a tie the later rows win, since titles come first.
+        width = mode([wide.get(number, 1) for number in reversed(numbers)] or [1])
+        columns = [each.to_pylist() for each in self.parse(block, width, range(width))[0]]
+        rows = list(map(list, zip(*columns, strict=True)))
+        return rows, [number for number in numbers if wide.get(number, 1) == width]
+
     def parse(
-        self, block: str, width: int, columns: Iterable[int], *, keep_empty: bool = False
+        self, block: str, width: int, columns: Sequence[int], *, keep_empty: bool = False
     ) -> tuple[list[pa.Array], list[InvalidRow]]:
         """Returns the `columns` of a tidied block's rows of `width` cells, and the other rows."""
         misfits = []
@@ -115,40 +122,16 @@ class Syntax:
             pa.BufferReader(content),
             ReadOptions(use_threads=False, column_names=names, block_size=len(content) + 1),
             ParseOptions(
-                delimiter=self.mark,
+                delimiter=self._mark,
                 newlines_in_values=True,
                 ignore_empty_lines=not keep_empty,
                 invalid_row_handler=set_aside,
             ),
             ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
         )
-        cells = [each.chunk(0) if len(each) else each.combine_chunks() for each in table.columns]
-        if self.mark != self.delimiter:
-            cells = [pc.replace_substring(each, self.mark, self.delimiter) for each in cells]
-        if not block.isascii() or any(each in block for each in ' \t"' if each != self.mark):
+        cells = [table[names[at]].chunk(0) for at in columns]
+        if self._mark != self._delimiter:
+            cells = [pc.replace_substring(each, self._mark, self._delimiter) for each in cells]
+        if not block.isascii() or any(each in block for each in ' \t"' if each != self._mark):
             cells = list(map(pc.utf8_trim_whitespace, cells))
         return cells, misfits
-
-    def texts(
-        self, block: str, line: int, *, keep_empty: bool = False
-    ) -> Iterator[tuple[int, str]]:
-        """Yields each row's first line and text, of a tidied block that begins at `line`."""
-        for text in self._row.findall(block):
-            if keep_empty or text != "\n":
-                yield line, text
-            line += text.count("\n")
-
-    def rows(self, text: str) -> list[Row]:
-        """Returns the rows of a short text, whatever their widths, up to any open quote."""
-        block = self.marked(text)
-        block = self.tidied(block[: self.closed_length(block)])
-        widths = {row.number: row.actual_columns for row in self.parse(f"{block}\n", 1, [0])[1]}
-        by_width = defaultdict(list)
-        for number, placed in enumerate(self.texts(block, 1), 1):
-            by_width[widths.get(number, 1)].append(placed)
-        rows = []
-        for width, group in by_width.items():
-            columns = self.parse("".join(own for _, own in group), width, range(width))[0]
-            cells = pa.concat_arrays(columns).to_pylist()
-            rows += [Row(*placed, cells[at :: len(group)]) for at, placed in enumerate(group)]
-        return sorted(rows)
