@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+import pyarrow as pa
+
 from hubwarp.config.tables import Dialect, EdgeFile
 from hubwarp.data.formats.tables.header import TextLayout
 from hubwarp.data.formats.tables.rows import Syntax
@@ -47,6 +49,7 @@ class DelimitedTable(Table):
             if len(cells[0]):
                 yield RowBatch(first, cells)
             first += len(cells[0])
+        pa.default_memory_pool().release_unused()
 
     def place(self, row: int) -> str:
         """Finds a row's line by reading the file again, as batches do not keep line numbers."""

@@ -35,8 +35,11 @@ def integers(text: pa.Array) -> pa.Array | None:
         numbers = text.cast(pa.int64())
     except pa.ArrowInvalid:
         return None
-    padded = pc.and_(pc.starts_with(text, "0"), pc.not_equal(text, "0"))
-    return None if pc.any(pc.or_(padded, pc.starts_with(text, "-0"))).as_py() else numbers
+    # Only 0 itself may begin with a zero, and most batches have no number below 1.
+    leading = pc.starts_with(text, "0")
+    if (pc.min(numbers).as_py() or 0) < 1:
+        leading = pc.or_(pc.and_(leading, pc.not_equal(text, "0")), pc.starts_with(text, "-0"))
+    return None if leading.true_count else numbers
 
 
 def respelt(text: pa.Array) -> pa.Array:

@@ -58,7 +58,8 @@ class Syntax:
         # A quoted cell of several lines must end at its closing quote, or else a stray quote could
         # swallow the rows up to the next one.
         cell = rf'(?:(?! *")[^{mark}\n]*+| *+"(?:[^"\n]++|"")*+"[^{mark}\n]*+| *+{_QUOTED} *)'
-        self._row = rf"(?m:{COMMENT.pattern}\n|(?:{cell}{mark})*+{cell}\n)"
+        self._row = rf"(?m){COMMENT.pattern}\n|(?:{cell}{mark})*+{cell}\n"
+        self._closed = rf"(?m)(?:{COMMENT.pattern}\n|{cell}[{mark}\n])*+"
         self._untidy = rf"(?m){self._filler.pattern}|(?<![^{mark}\n]) *+({_QUOTED})"
 
     def marked(self, text: str) -> str:
@@ -69,15 +70,16 @@ class Syntax:
         return bool(self._filler.match(self.marked(line)))
 
     def closed_length(self, block: str) -> int:
-        """Returns the length of the block up to the first row whose quote stays open."""
-        match = re.match(f"{self._row}*+", block) if '"' in block else None
+        """Returns the length of the block up to the first cell whose quote stays open."""
+        match = re.match(self._closed, block) if '"' in block else None
         return match.end() if match else len(block)
 
     def tidied(self, block: str) -> str:
         """Empties the lines without data, and removes spaces that pyarrow would take as text."""
         starts = (each for each in self._filler_starts if each[0] in block)
         has_filler = any(block.startswith(each) or f"\n{each}" in block for each in starts)
-        has_loose_quotes = '"' in block and (self._mark == SPACE or ' "' in block)
+        spaces = ("  ", " \n") if self._mark == SPACE else (' "',)
+        has_loose_quotes = '"' in block and any(each in block for each in spaces)
         # The odd pieces are quoted cells, which stay as they are.
         pieces = re.split(self._untidy, block) if has_filler or has_loose_quotes else [block]
         if self._mark == SPACE:
