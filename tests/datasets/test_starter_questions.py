@@ -85,7 +85,7 @@ def test_the_table_has_each_columns_role_some_edges_the_nodes_and_the_split():
         "n1 -> n2, weight 2.5",
         "n2 -> n3, weight 2.5",
         "30 in all, directed",
-        "nodes 30 of one kind, with 3 features",
+        "graph 30 nodes of one kind, with 3 features",
         "task classification of nodes: 'x', 'y'",
         "split at random: 18 train, 6 valid, 6 test",
     ]

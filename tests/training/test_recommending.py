@@ -57,7 +57,7 @@ def test_new_edges_never_have_their_sides_swapped(make_job, tmp_path, items_from
     for header in (True, False):
         swapped.to_csv(path := tmp_path / "new.csv", index=False, header=header)
         with pytest.raises(HubwarpError, match=unclear):
-            predict(run_dir, tmp_path / "top.csv", source=new_graph(path), top=3)
+            predict(run_dir, tmp_path / "top.csv", source=new_graph([path]), top=3)
 
     # Where ids overlap, the new customers are known as items, and more ids fit the wrong way.
     new = pd.DataFrame({"product": items_from + np.array([1, 2, 45]), "customer": [40, 41, 42]})

@@ -58,10 +58,11 @@ def understood(draft: Draft, tables: Mapping[str, Table], imported: Imported | N
     facts = [("edges", each) for each in _sample_edges(draft, tables.get("edges"), imported)]
     if imported:
         facts.append(("edges", _edge_count(imported.record)))
-        facts.append(("nodes", _nodes(draft, imported.record)))
+        facts.append(("graph", _nodes(draft, imported.record)))
         facts.append(("task", _task(draft, imported.record)))
     elif tables:
-        facts.append(("nodes", "two kinds" if draft.values.get("bipartite") else "one kind"))
+        kinds = "two kinds" if draft.values.get("bipartite") else "one kind"
+        facts.append(("graph", f"nodes of {kinds}, which only an import can count"))
     facts.append(("split", _split(draft, imported)))
     return "\n".join(map(_printable, [*lines, *_aligned(facts, "")]))
 
@@ -179,9 +180,9 @@ def _nodes(draft: Draft, record: StoreRecord) -> str:
     if record.structural:
         features = "no features of their own"
     if len(counts) == 1:
-        return f"{counts[0]} of one kind, with {features}"
+        return f"{counts[0]} nodes of one kind, with {features}"
     kinds = (f"{count} ({_kind(draft, end)})" for count, end in zip(counts, SIDES, strict=True))
-    return f"two kinds, {' and '.join(kinds)}, with {features}"
+    return f"{record.nodes:,} nodes of two kinds, {' and '.join(kinds)}, with {features}"
 
 
 def _task(draft: Draft, record: StoreRecord) -> str:
