@@ -23,7 +23,7 @@ from hubwarp.store.arrays import row_blocks, rows_per_block
 _HEAD_CELLS = 20_000
 _CELL_BYTES = 32
 _MOST_COLUMNS = 2**16
-_SPARK_VECTOR = ["type", "size", "indices", "values"]
+_SPARK_VECTOR = {"type", "size", "indices", "values"}
 
 
 class _Columnar(Table):
@@ -178,7 +178,7 @@ def plain(cells: pa.Array) -> pa.Array:
         return _each(cells.storage, lambda cell: UUID(bytes=cell))
     if isinstance(kind, pa.BaseExtensionType):
         return plain(cells.storage)
-    if pa.types.is_struct(kind) and [field.name for field in kind] == _SPARK_VECTOR:
+    if pa.types.is_struct(kind) and {field.name for field in kind} == _SPARK_VECTOR:
         return pa.array(list(map(_dense, cells.to_pylist())), pa.list_(pa.float64()))
     if pa.types.is_nested(kind):
         flat = hasattr(kind, "value_type") and not pa.types.is_nested(kind.value_type)
@@ -194,7 +194,7 @@ def plain(cells: pa.Array) -> pa.Array:
     except pa.ArrowInvalid:  # Bytes that are no text still tell ids apart.
         return _each(cells, lambda cell: cell.decode(errors="backslashreplace").strip())
     if pa.types.is_decimal(kind):  # Arrow spells a decimal 7 as 7.000, and 0 as 0E-10.
-        text = pc.replace_substring_regex(text, r"^(0)E-\d+$|\.0+$", r"\1")
+        text = pc.replace_substring_regex(text, r"^(0)\.?E-\d+$|\.0+$", r"\1")
     return pc.utf8_trim_whitespace(text).fill_null("")
 
 
