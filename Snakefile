@@ -93,7 +93,7 @@ rule benchmarks:
 onstart:
     prepare_jobs()
     remove_stale_tables()
-    offer_local_gpus()
+    local_gpus()
     start_warm_server()
     choose_status_command(ENGINE.executor_settings)
 

@@ -27,6 +27,9 @@ def columns():
         "signs": rng.choice([-1, 0, 1], ROWS),
         "pixels": np.arange(ROWS) % 256,
         "years": rng.integers(1900, 2027, ROWS),
+        "counts": np.where(
+            np.arange(ROWS) < 40, rng.integers(5, 195, ROWS), rng.random(ROWS) < 0.5
+        ),
         "zeros": np.zeros(ROWS),
         "constant": np.full(ROWS, -3.5),
     }
@@ -57,6 +60,44 @@ def test_large_values_that_many_rows_have_are_kept():
     rng = np.random.default_rng(0)
     x = np.where(rng.random(ROWS) < 0.03, rng.uniform(0.5, 1, ROWS), rng.random(ROWS) * 1e-3)
     assert np.abs(rounded(x) - x).max() < 0.004
+
+
+@pytest.mark.parametrize("share", [0.05, 0.8])
+@pytest.mark.parametrize(
+    ("placeholder", "low", "high"), [(-9999, 0, 1), (99999, 0, 120), (0, 2010, 2024)]
+)
+def test_a_common_placeholder_leaves_the_other_values_apart(share, placeholder, low, high):
+    rng = np.random.default_rng(0)
+    is_given = rng.random(ROWS) > share
+    x = np.where(is_given, rng.uniform(low, high, ROWS), placeholder)
+    found = rounded(x)
+    assert np.abs(found - x)[is_given].max() < (high - low) / 25
+    assert (np.abs(found[~is_given] - (low + high) / 2) > 7 * (high - low)).all()
+
+
+def test_a_placeholder_in_a_standardized_column_stays_where_it_is():
+    x = np.where(np.arange(ROWS) % 20, np.random.default_rng(0).random(ROWS), -9999)
+    x = (x - x.mean()) / x.std()
+    assert np.abs(rounded(x) - x).max() < 0.02
+
+
+def test_values_that_the_sample_hardly_shows_are_not_taken_for_outliers(monkeypatch):
+    monkeypatch.setattr("hubwarp.cache.scales.rows_per_block", lambda _: 1000)
+    rng = np.random.default_rng(0)
+    x = (rng.lognormal(size=(ROWS, 100)) * (rng.random((ROWS, 100)) < 0.002)).astype(np.float32)
+    quantizer = Quantizer(fit_scales(x, np.arange(ROWS)))
+    is_clipped = (quantizer(torch.from_numpy(x)) - torch.from_numpy(x)).abs() > quantizer.scales[0]
+    assert is_clipped.sum() < 0.005 * np.count_nonzero(x)
+
+
+def test_only_a_column_that_loses_its_bulk_gets_a_warning(logged):
+    rng = np.random.default_rng(0)
+    x = np.stack([*columns().values(), rng.normal(size=ROWS), rng.lognormal(0, 2, ROWS)], axis=1)
+    fit_scales(x.astype(np.float32), np.arange(ROWS))
+    assert (
+        f"rounds 1 of the features' columns coarsely, such as column {x.shape[1] - 1},"
+        in logged.text
+    )
 
 
 def test_rows_that_are_left_out_do_not_change_the_scales():

@@ -9,14 +9,15 @@ import torch
 
 import hubwarp
 from event_runs import KNOWN_DAYS, day, event_log, fitted, source_of
-from hubwarp.cache.storage import quantizer_for
+from hubwarp.cache.storage import FeatureTable, feature_store, host_features, quantizer_for
 from hubwarp.errors import HubwarpError
 from hubwarp.runtime.world import join
 from hubwarp.store.store import GraphStore
-from hubwarp.training.misses import CachedRows, EpochTimes, advice, shares_left
+from hubwarp.training.misses import EpochTimes, advice, shares_left
 from runs_support import NEW, trained
 from stepping import SAMPLER, assert_close, fit
 from support import (
+    ROOT,
     batches_of,
     edge_pairs,
     random_arrays,
@@ -77,6 +78,8 @@ def test_every_way_to_predict_rounds_as_training_did(make_job, device, tmp_path)
     edge_index = torch.tensor(edge_pairs(store.csr), device=device).T
     model = run.model
     assert np.allclose(model(x, edge_index).softmax(1).detach().cpu(), own, atol=1e-5)
+    model(x.requires_grad_(), edge_index).square().sum().backward()
+    assert x.grad.any()
     model.quantizer = None
     assert not np.allclose(model(x, edge_index).softmax(1).detach().cpu(), own, atol=1e-5)
 
@@ -87,6 +90,14 @@ def test_every_way_to_predict_rounds_as_training_did(make_job, device, tmp_path)
     attached = run.embeddings(attach=True, edges=edges[is_new], features=nodes[-NEW:])
     merged = run.embeddings(edges=edges, features=nodes)
     assert np.allclose(attached, merged.loc[attached.index], atol=1e-5)
+
+
+def test_an_own_model_keeps_its_own_state(make_job, tmp_path):
+    text = f"model: {{name: '{ROOT}/examples/own_model.py:Normed'}}, train: {{storage: int8}}"
+    job, *_ = trained(make_job, tmp_path, text)
+    model, saved = hubwarp.load_run(job.out).model, torch.load(job.out / "model.pt")
+    model.load_state_dict(saved)
+    assert model.state_dict().keys() == saved.keys()
 
 
 def test_sparse_features_stay_as_they_are(make_job, tmp_path):
@@ -125,7 +136,10 @@ def test_the_probe_expects_the_bytes_that_each_setting_then_misses(make_job, siz
     job = make_job(SAMPLER % "" + f", cache: {{size: {size}}}")
     with join(job.settings, distributed=False) as world:
         batches = batches_of(job, world, GraphStore(job.store))
-    shares = shares_left(job.settings, batches, CachedRows(300, width=16, row_bytes=64))
+    host = host_features(FeatureTable(GraphStore(job.store).features), "fp32", world.device)
+    features = feature_store(host, np.arange(300))
+    assert len(shares_left(job.settings, batches, features, suits_labor=False)) == 1
+    shares = shares_left(job.settings, batches, features, suits_labor=True)
     both = LABOR + ", train: {storage: int8}"
     cases = ((SAMPLER % "", 300), (INT8, int8_rows), (LABOR, 300), (both, int8_rows))
     now, *others = (
@@ -137,6 +151,7 @@ def test_the_probe_expects_the_bytes_that_each_setting_then_misses(make_job, siz
 def test_the_line_names_only_the_settings_that_gain():
     times = EpochTimes(whole=4, steps=0.5, pcie=3.6)
     assert times.misses_dominate
+    assert times._replace(pcie=2.4).gain(0.1) == 2.5
     assert not times._replace(pcie=1).misses_dominate
     assert not times._replace(steps=3.9).misses_dominate
     assert advice(times, {"int8": 0.1, "labor": 0.5, "both": 0.05}, "auto") == (

@@ -81,7 +81,9 @@ def test_the_workflow_is_a_module_through_gitfile(tmp_path):
     git = ["git", "-C", tmp_path / "repository", "-c", "user.name=test", "-c", "user.email=test"]
     for command in ("init", "add .", "commit -m workflow", "tag v1"):
         subprocess.run([*git, *command.split()], check=True, capture_output=True)
-    (tmp_path / "Snakefile").write_text(MODULE)
+    seen = 'rule seen:\n    input: rules.gnn_train.input\n    shell: "env > seen.txt"\n'
+    (tmp_path / "Snakefile").write_text(MODULE + seen)
     (tmp_path / "config.yaml").write_text(yaml.safe_dump({"hubwarp": yaml.safe_load(CONFIG)}))
-    snakemake(tmp_path, "--configfile", "config.yaml", "--cores", "1", "gnn_train")
+    snakemake(tmp_path, "--configfile", "config.yaml", "--cores", "1", "seen")
     assert (tmp_path / "results/e/summary.csv").exists()
+    assert "HUBWARP_GPU_POOL=" in (tmp_path / "seen.txt").read_text()

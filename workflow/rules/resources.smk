@@ -11,12 +11,13 @@ BY_CORE = "mem_mb_per_cpu" in ENGINE.default_resources
 
 @cache
 def local_gpus():
-    """Counting the GPUs starts their driver, which a workflow with nothing to do is spared."""
-    return [] if on_cluster() else visible_gpus()
+    """Offers the machine's GPUs to the jobs, and returns them.
 
-
-def offer_local_gpus():
-    offer_gpus(local_gpus(), Path(".snakemake/cards"))
+    Counting the GPUs starts their driver, which a workflow with nothing to do is spared.
+    """
+    gpus = [] if on_cluster() else visible_gpus()
+    offer_gpus(gpus, Path(".snakemake/cards"))
+    return gpus
 
 
 def store_of(wildcards):

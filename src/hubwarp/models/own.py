@@ -124,7 +124,9 @@ class OwnModel(Model):
     def _added(self) -> list[tuple[str, Tensor]]:
         """Returns the names and tensors of the embedding, the counts and the decoder."""
         named = [*self.named_parameters(), *self.named_buffers()]
-        return [(name, tensor) for name, tensor in named if not name.startswith("net.")]
+        return [
+            (name, tensor) for name, tensor in named if not name.startswith(("net.", "quantizer."))
+        ]
 
     def seed_step(self, seed: int) -> None:
         torch.manual_seed(seed)

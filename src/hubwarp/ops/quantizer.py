@@ -21,5 +21,6 @@ class Quantizer(nn.Module):
         return ((x.float() - self.scales[1]) / self.scales[0]).round().clamp(-128, 127)
 
     def forward(self, x: Tensor) -> Tensor:
-        """Returns the values that the codes of `x` stand for."""
-        return self.codes(x) * self.scales[0] + self.scales[1]
+        """Returns the values that the codes of `x` stand for. Gradients pass straight to `x`."""
+        rounded = self.codes(x.detach()) * self.scales[0] + self.scales[1]
+        return rounded + (x - x.detach()) if x.requires_grad else rounded

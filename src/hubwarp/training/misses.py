@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from hubwarp.cache.features import FeatureStore
 from hubwarp.cache.policy import choose_rows
 from hubwarp.cache.storage import dense_row_bytes
 from hubwarp.config.settings import Settings
@@ -58,18 +59,13 @@ class EpochTimes(NamedTuple):
 
     def gain(self, share_of_bytes: float) -> float:
         """Returns the speed-up that is expected if only this share of the missed bytes is left."""
-        return self.whole / max(self.steps, share_of_bytes * self.whole)
+        other_work = self.whole - self.pcie  # Such as a CPU's sampling.
+        return self.whole / max(self.steps, other_work, share_of_bytes * self.whole)
 
 
-class CachedRows(NamedTuple):
-    """The rows that a rank finds in its cache, of a matrix of dense features."""
-
-    rows: int
-    width: int
-    row_bytes: int
-
-
-def shares_left(settings: Settings, batches: RankBatches, cached: CachedRows) -> dict[str, float]:
+def shares_left(
+    settings: Settings, batches: RankBatches, features: FeatureStore, *, suits_labor: bool
+) -> dict[str, float]:
     """Returns each setting that could help, and the share of the missed bytes that it would leave.
 
     The shares are those of a few trial batches, under the cache that the setting would lead to.
@@ -77,31 +73,48 @@ def shares_left(settings: Settings, batches: RankBatches, cached: CachedRows) ->
     csr = batches.part.csr
     sampler = CpuSampler(csr, csr, thread_budget())
     trials = [batches.trial_batch(trial) for trial in range(_TRIAL_BATCHES)]
-    workload = batches.workload(settings.fanouts)
 
-    def missed_bytes(row_bytes: int, *, labor: bool) -> int:
-        # A size that names a share of the nodes holds no more rows if they are smaller.
-        asked = cache_rows(settings.cache.size, csr.num_nodes, row_bytes)
-        asked_now = cache_rows(settings.cache.size, csr.num_nodes, cached.row_bytes)
-        growth = asked / asked_now if asked and asked_now else cached.row_bytes / row_bytes
-        rows = min(round(cached.rows * growth), csr.num_nodes)
-        is_missed = np.ones(csr.num_nodes, bool)
-        is_missed[choose_rows(settings.cache.policy, workload, rows)] = False
+    def nodes_read(*, labor: bool) -> np.ndarray:
         draws = (each._replace(labor=labor).drawn_by(sampler, settings.fanouts) for each in trials)
-        return row_bytes * sum(int(is_missed[np.unique(draw.nodes)].sum()) for draw in draws)
+        return np.concatenate([np.unique(draw.nodes) for draw in draws])
 
-    labor = settings.sampler.labor
-    now = max(1, missed_bytes(cached.row_bytes, labor=labor))
+    read = nodes_read(labor=settings.sampler.labor)
+    could_draw = not (settings.sampler.labor or csr.events) and max(settings.fanouts) > 0
+    read_by_labor = nodes_read(labor=True) if suits_labor and could_draw else None
+    # A node's cost is the bytes that a batch must fetch to read it.
+    costs = features.host.row_bytes * features.uncached()
     storage = "fp16" if settings.model.preaggregate else "int8"
-    narrow = dense_row_bytes(cached.width, storage)
-    shares = {}
-    if narrow < cached.row_bytes:
-        shares[f"`train.storage: {storage}`"] = missed_bytes(narrow, labor=labor) / now
-    if not (labor or csr.events) and max(settings.fanouts) > 0:
-        shares["`sampler.strategy: labor`"] = missed_bytes(cached.row_bytes, labor=True) / now
-    if len(shares) == 2:
-        shares["both"] = missed_bytes(narrow, labor=True) / now
-    return shares
+    narrow_costs = _costs_if_narrowed(storage, settings, batches, features)
+    cases = {
+        f"`train.storage: {storage}`": (narrow_costs, read),
+        "`sampler.strategy: labor`": (costs, read_by_labor),
+        "both": (narrow_costs, read_by_labor),
+    }
+    now = max(1, costs[read].sum())
+    return {
+        setting: float(cost[nodes].sum() / now)
+        for setting, (cost, nodes) in cases.items()
+        if cost is not None and nodes is not None
+    }
+
+
+def _costs_if_narrowed(
+    storage: str, settings: Settings, batches: RankBatches, features: FeatureStore
+) -> np.ndarray | None:
+    """Returns the bytes fetched for each node in this type, or None if it is no narrower."""
+    wide = features.host.row_bytes
+    narrow = dense_row_bytes(features.host.width, storage)
+    if narrow >= wide:
+        return None
+    uncached = features.uncached()
+    # A size that names a share of the nodes holds no more rows if they are smaller.
+    asked = cache_rows(settings.cache.size, len(uncached), narrow)
+    asked_now = cache_rows(settings.cache.size, len(uncached), wide)
+    growth = asked / asked_now if asked and asked_now else wide / narrow
+    rows = min(round(np.count_nonzero(~uncached) * growth), len(uncached))
+    costs = np.full(len(uncached), narrow)
+    costs[choose_rows(settings.cache.policy, batches.workload(settings.fanouts), rows)] = 0
+    return costs
 
 
 def advice(times: EpochTimes, shares: dict[str, float], cache_size: str) -> str | None:

@@ -37,7 +37,7 @@ from hubwarp.sampling.requests import InProcess, Request, Requests, Sampler
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import new_task
-from hubwarp.training.misses import CachedRows, EpochTimes, StepTimer, advice, shares_left
+from hubwarp.training.misses import EpochTimes, StepTimer, advice, shares_left
 from hubwarp.training.optimizer import learning_rate
 from hubwarp.training.step import Step
 
@@ -177,18 +177,19 @@ class Trainer(ExitStack):
         staging = self.features.staging[0]
         if staging is None or epoch.hits == epoch.inputs:
             return None
-        host = self.features.host
         missed = (epoch.inputs - epoch.hits) / self._world.size
         times = EpochTimes(
             whole=epoch.seconds,
             steps=timer.seconds_a_step() * len(self._batches),
-            pcie=missed * host.seconds_a_row(staging),
+            pcie=missed * self.features.host.seconds_a_row(staging),
         )
         if not times.misses_dominate:
             return None
         settings = self._job.settings
-        cached = CachedRows(int(np.sum(~self.features.uncached())), host.width, host.row_bytes)
-        return advice(times, shares_left(settings, self._batches, cached), settings.cache.size)
+        # LABOR reads all edges of a batch's nodes, which is cheap only where a GPU holds them.
+        suits_labor = settings.samples_on_device and bool(self._layout and self._layout.resident)
+        shares = shares_left(settings, self._batches, self.features, suits_labor=suits_labor)
+        return advice(times, shares, settings.cache.size)
 
     def validation(self) -> Inference:
         return self.evaluator.of_task(self.task, self.task.scored_rows("valid"))
