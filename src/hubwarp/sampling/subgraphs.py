@@ -90,8 +90,10 @@ class CpuFrontierSampler(CpuSampler):
         counters: Sequence[int] = (),
         hidden: Hidden = NOTHING_HIDDEN,
         past: Past | None = None,
+        *,
+        labor: bool = False,
     ) -> Draw:
-        assert past is None
+        assert past is None and not labor
         assert len(hidden.edges) == 0
         nodes = as_ids(targets)
         expanded = 0
@@ -119,7 +121,7 @@ class CpuFrontierSampler(CpuSampler):
 
     def _draw_for_all(self, nodes: np.ndarray, fanout: int, key: int) -> _Hop:
         indptr, sources, _, edge_ids, listed = self._native.draw(
-            nodes, fanout, key, NOTHING_HIDDEN.edges, True, self._threads
+            nodes, fanout, False, key, NOTHING_HIDDEN.edges, True, self._threads
         )
         return _Hop(indptr, sources, edge_ids, listed)
 
