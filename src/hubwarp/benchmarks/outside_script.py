@@ -10,7 +10,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout
+
+_Batch = tuple[Tensor, Tensor, list[Any]]
+"""The input features, the targets' labels, and each layer's edges in the peer's own form."""
 
 
 class _Peer:
@@ -56,15 +59,18 @@ class _Peer:
         torch.manual_seed(0)
         self._x, self._y = self._array("x"), self._array("y")
         self._open_loader(self._array("train"), fanouts, batch_size)
-        self._model = self._new_model(widths, rate)
+        self._convs = torch.nn.ModuleList(self._new_layer(*pair) for pair in pairwise(widths))
+        self._rate = rate
         self._optimizer = torch.optim.Adam(
-            self._model.parameters(), adam["lr"], weight_decay=adam["weight_decay"]
+            self._convs.parameters(), adam["lr"], weight_decay=adam["weight_decay"]
         )
 
     def run_epoch(self) -> float:
         losses = []
-        for logits, labels in self._outputs():
-            loss = cross_entropy(logits, labels)
+        for x, labels, blocks in self._batches():
+            for index, (conv, block) in enumerate(zip(self._convs, blocks, strict=True)):
+                x = self._convolve(conv, dropout(x.relu(), self._rate) if index else x, block)
+            loss = cross_entropy(x, labels)
             self._optimizer.zero_grad()
             loss.backward()
             self._optimizer.step()
@@ -80,11 +86,13 @@ class _Peer:
     def _open_loader(self, train: Tensor, fanouts: list[int], batch_size: int) -> None:
         raise NotImplementedError
 
-    def _new_model(self, widths: list[int], rate: float) -> Any:
+    def _batches(self) -> Iterator[_Batch]:
         raise NotImplementedError
 
-    def _outputs(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yields the logits and the labels of each batch of an epoch."""
+    def _new_layer(self, width_in: int, width_out: int) -> Any:
+        raise NotImplementedError
+
+    def _convolve(self, conv: Any, x: Tensor, block: Any) -> Tensor:
         raise NotImplementedError
 
 
@@ -115,21 +123,19 @@ class _Dgl(_Peer):
             self._graph, train, sampler, batch_size=batch_size, shuffle=True
         )
 
-    def _new_model(self, widths: list[int], rate: float) -> Any:
-        self._rate = rate
-        layer = self._dgl.nn.SAGEConv
-        return torch.nn.ModuleList(layer(*pair, "mean") for pair in pairwise(widths))
-
-    def _outputs(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def _batches(self) -> Iterator[_Batch]:
         for inputs, targets, blocks in self._loader:
-            x = self._x.index_select(0, inputs)
-            for index, (conv, block) in enumerate(zip(self._model, blocks, strict=True)):
-                x = conv(block, dropout(x.relu(), self._rate) if index else x)
-            yield x, self._y[targets]
+            yield self._x.index_select(0, inputs), self._y[targets], blocks
+
+    def _new_layer(self, width_in: int, width_out: int) -> Any:
+        return self._dgl.nn.SAGEConv(width_in, width_out, "mean")
+
+    def _convolve(self, conv: Any, x: Tensor, block: Any) -> Tensor:
+        return conv(block, x)
 
 
 class _Pyg(_Peer):
-    """PyG's own `NeighborLoader` on pyg-lib, and its `GraphSAGE`, trimmed to each layer."""
+    """PyG's own `NeighborLoader` on pyg-lib, and layers that compute only the rows needed."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -155,18 +161,19 @@ class _Pyg(_Peer):
             data, fanouts, train, batch_size=batch_size, shuffle=True
         )
 
-    def _new_model(self, widths: list[int], rate: float) -> Any:
-        return self._pyg.nn.GraphSAGE(widths[0], widths[1], len(widths) - 1, widths[-1], rate)
-
-    def _outputs(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def _batches(self) -> Iterator[_Batch]:
         for batch in self._loader:
-            out = self._model(
-                batch.x,
-                batch.edge_index,
-                num_sampled_nodes_per_hop=batch.num_sampled_nodes,
-                num_sampled_edges_per_hop=batch.num_sampled_edges,
-            )
-            yield out[: batch.batch_size], batch.y[: batch.batch_size]
+            nodes, edges = accumulate(batch.num_sampled_nodes), accumulate(batch.num_sampled_edges)
+            hops = zip(nodes, edges, strict=False)  # The last hop's nodes are no layer's targets.
+            blocks = [(targets, batch.edge_index[:, :end]) for targets, end in hops]
+            yield batch.x, batch.y[: batch.batch_size], blocks[::-1]
+
+    def _new_layer(self, width_in: int, width_out: int) -> Any:
+        return self._pyg.nn.SAGEConv(width_in, width_out)
+
+    def _convolve(self, conv: Any, x: Tensor, block: Any) -> Tensor:
+        targets, edge_index = block
+        return conv((x, x[:targets]), edge_index)
 
 
 def _main(name: str, folder: str) -> None:
