@@ -10,7 +10,7 @@ stubs = $(VENV)/bin/pybind11-stubgen hubwarp._native --output-dir $(1) \
 	&& sed -i -E 's/typing.Supports(Int|Float) \| typing.SupportsIndex/\L\1/g' $(1)/hubwarp/_native/* \
 	&& $(VENV)/bin/ruff format --quiet --config pyproject.toml $(1)/hubwarp/_native/*
 SANITIZED := tests/test_every_kernel.py tests/ops/test_step_ops.py tests/sampling/test_padded.py \
-	tests/cache/test_features.py
+	tests/cache/test_features.py tests/cache/test_int8.py
 
 .PHONY: run test test-slow test-slurm test-install test-lowest sanitize lint format schema build rebuild
 
