@@ -146,10 +146,10 @@ def test_each_training_vertex_is_trained_once_an_epoch_in_a_new_order(
 ):
     epochs, original = {}, CpuSampler.draw
 
-    def spy(self, targets, fanouts, counters=(), *hidden):
+    def spy(self, targets, fanouts, counters=(), *hidden, **options):
         if counters and counters[0] == 5:
             epochs.setdefault(counters[1], []).extend(targets.tolist())
-        return original(self, targets, fanouts, counters, *hidden)
+        return original(self, targets, fanouts, counters, *hidden, **options)
 
     job = make_job(f"sampler: {{{sampler}}}", seed=5)
     launch("hubwarp.training.probe", job.model_copy(update={"out": job.out.with_name("probe")}))

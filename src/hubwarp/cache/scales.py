@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from hubwarp.progress import log
+from hubwarp.runtime.threads import map_ahead
 from hubwarp.store.arrays import row_blocks, rows_per_block
 
 _STEPS = 255
+_MOST_SAMPLED = 2**14
 # An outlier lies this many times as far from the median as all but this share of a column's values.
 _OUTLIER_DISTANCES = 4
 _OUTLYING_SHARE = 0.01
@@ -30,12 +32,11 @@ _FINEST_STEP = 2.0**-60
 def fit_scales(features: np.ndarray, nodes: np.ndarray) -> Tensor:
     """Returns the steps and centres, as float32 [2, width], that suit the rows of these nodes."""
     row_bytes = 4 * features.shape[1]
-    ends = [
-        torch.stack(torch.from_numpy(features[nodes[block]]).aminmax(dim=0))
-        for block in row_blocks(len(nodes), row_bytes)
-    ]
-    least, most = torch.cat(ends).double().aminmax(dim=0)
-    count = min(len(nodes), rows_per_block(row_bytes))
+    blocks = map_ahead(lambda at: features[nodes[at]], row_blocks(len(nodes), row_bytes), threads=4)
+    # On a tall matrix, `aminmax` takes ten times as long as these two.
+    ends = [end for rows in map(torch.from_numpy, blocks) for end in (rows.amin(0), rows.amax(0))]
+    least, most = torch.stack(ends).double().aminmax(dim=0)
+    count = min(len(nodes), rows_per_block(row_bytes), _MOST_SAMPLED)
     chosen = nodes[np.random.default_rng(0).choice(len(nodes), count, replace=False)]
     sample = torch.from_numpy(features[chosen]).double()
 
@@ -82,7 +83,7 @@ def _past_placeholder(sample: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 def _warn_of_coarse_columns(sample: Tensor, step: Tensor) -> None:
     """Warns of columns whose middle half varies noticeably, but spans only a few steps."""
-    spread = sample.quantile(0.75, dim=0) - sample.quantile(0.25, dim=0)
+    spread = sample.quantile(sample.new_tensor([0.25, 0.75]), dim=0).diff(dim=0)[0]
     coarse = ((spread > 1 / _NOTICEABLE) & (spread < 4 * step)).nonzero()[:, 0]
     if len(coarse):
         log.warning(

@@ -142,7 +142,7 @@ def _stored_codes(features: FeatureTable, quantizer: Quantizer) -> np.ndarray:
     count, width = features.rows.shape
     shape = (count, dense_row_bytes(width, "int8"))
     blocks = (
-        torch.nn.functional.pad(quantizer.codes(block), (0, shape[1] - width)).char().numpy()
+        torch.nn.functional.pad(quantizer.codes(block).char(), (0, shape[1] - width)).numpy()
         for block in _dense_blocks(features.rows)
     )
     if features.folder is None:
@@ -181,7 +181,8 @@ def _write_once(path: Path, write: Callable[[Path], None]) -> None:
 def _dense_blocks(rows: np.ndarray | SparseTable) -> Iterator[Tensor]:
     if isinstance(rows, SparseTable):
         return map(as_tensor, rows.dense_blocks())
-    return (as_tensor(rows[block]) for block in row_blocks(len(rows), 4 * rows.shape[1]))
+    # Blocks this small are converted in the CPU's cache, and in memory that the allocator reuses.
+    return (as_tensor(rows[block]) for block in row_blocks(len(rows), 32 * rows.shape[1]))
 
 
 def _narrowed(features: np.ndarray, storage: str) -> Iterator[np.ndarray]:

@@ -18,7 +18,7 @@ class Quantizer(nn.Module):
 
     def codes(self, x: Tensor) -> Tensor:
         """Returns the nearest codes, as float32. A value beyond a column's range gets its end."""
-        return ((x.float() - self.scales[1]) / self.scales[0]).round().clamp(-128, 127)
+        return (x.float() - self.scales[1]).div_(self.scales[0]).round_().clamp_(-128, 127)
 
     def forward(self, x: Tensor) -> Tensor:
         """Returns the values that the codes of `x` stand for. Gradients pass straight to `x`."""
