@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from hubwarp.cache.features import FeatureStore
-from hubwarp.cache.policy import choose_rows
 from hubwarp.cache.storage import dense_row_bytes
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows
@@ -84,7 +83,7 @@ def shares_left(
     # A node's cost is the bytes that a batch must fetch to read it.
     costs = features.host.row_bytes * features.uncached()
     storage = "fp16" if settings.model.preaggregate else "int8"
-    narrow_costs = _costs_if_narrowed(storage, settings, batches, features)
+    narrow_costs = _costs_if_narrowed(storage, settings.cache.size, features)
     cases = {
         f"`train.storage: {storage}`": (narrow_costs, read),
         "`sampler.strategy: labor`": (costs, read_by_labor),
@@ -98,9 +97,7 @@ def shares_left(
     }
 
 
-def _costs_if_narrowed(
-    storage: str, settings: Settings, batches: RankBatches, features: FeatureStore
-) -> np.ndarray | None:
+def _costs_if_narrowed(storage: str, cache_size: str, features: FeatureStore) -> np.ndarray | None:
     """Returns the bytes fetched for each node in this type, or None if it is no narrower."""
     wide = features.host.row_bytes
     narrow = dense_row_bytes(features.host.width, storage)
@@ -108,12 +105,13 @@ def _costs_if_narrowed(
         return None
     uncached = features.uncached()
     # A size that names a share of the nodes holds no more rows if they are smaller.
-    asked = cache_rows(settings.cache.size, len(uncached), narrow)
-    asked_now = cache_rows(settings.cache.size, len(uncached), wide)
+    asked = cache_rows(cache_size, len(uncached), narrow)
+    asked_now = cache_rows(cache_size, len(uncached), wide)
     growth = asked / asked_now if asked and asked_now else wide / narrow
-    rows = min(round(np.count_nonzero(~uncached) * growth), len(uncached))
-    costs = np.full(len(uncached), narrow)
-    costs[choose_rows(settings.cache.policy, batches.workload(settings.fanouts), rows)] = 0
+    gained = round(np.count_nonzero(~uncached) * (growth - 1))
+    costs = narrow * uncached
+    # A store's ids go by degree, and the policy's own ranking can take longer than an epoch.
+    costs[np.flatnonzero(uncached)[:gained]] = 0
     return costs
 
 
