@@ -108,13 +108,17 @@ def test_a_column_that_denies_links_stops_a_config_that_names_no_columns(tmp_pat
 def test_categories_that_differ_in_case_are_one_but_letters_are_not(tmp_path, logged):
     channel = ["app", "app", "App", "web", "WEB.", "web"] * 5
     features = pd.DataFrame(
-        {"id": GRAPH.features["id"], "channel": channel, "grade": ["a", "A"] * 15}
+        {
+            "id": GRAPH.features["id"],
+            "channel": channel,
+            "grade": ["a", "A", "Aa", "aa", "mB", "MB"] * 5,
+        }
     )
     keys = {"categorical": ["channel", "grade"]}
     store = imported(tmp_path, GRAPH._replace(features=(features, keys)))
     categories = store.meta.node_types[0].features.categories
     assert [name.lower() for name in categories["channel"]] == ["app", "web"]
-    assert categories["grade"] == ["A", "a"]
+    assert categories["grade"] == ["A", "Aa", "MB", "a", "aa", "mB"]
     is_app = features.sort_values("id")["channel"].str.lower() == "app"
     assert store.features[:, :2].tolist() == [[each, not each] for each in is_app]
     assert "is read as" in logged.text

@@ -37,13 +37,16 @@ def key(name: str) -> str:
 def one_spelling(values: Iterable[str]) -> dict[str, str]:
     """Maps each category to the first of the `values` that differs only as `App` and `app.` do.
 
-    Single letters keep their case, since `a` and `A` are often two grades or two characters.
+    Codes keep their case, since `a` and `A` may be two grades, and `Aa` and `aa` two genotypes. A
+    code has only one letter, however often, or a case that no typist would give a word.
     """
     first: dict[str, str] = {}
     spelt = {}
     for value in values:
         plain = unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
-        spelt[value] = first.setdefault(plain if len(plain) > 1 else value, value)
+        usual = (value.lower(), value.upper(), value.title(), value.capitalize())
+        is_word = len(set(plain)) > 1 and value in usual
+        spelt[value] = first.setdefault(plain, value) if is_word else value
     return spelt
 
 
