@@ -26,6 +26,7 @@ def drawn(tmp_path, monkeypatch):
                     )
     pd.DataFrame(rows).to_csv(tmp_path / "summary.csv", index=False)
     pd.DataFrame(curves).to_csv(tmp_path / "epochs.csv", index=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # More threads would draw in other processes.
     figures, save = {}, Figure.savefig
 
     def spy(self, path, **options):
