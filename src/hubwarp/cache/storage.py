@@ -37,7 +37,7 @@ class FeatureTable(NamedTuple):
 
     rows: np.ndarray | SparseTable
     folder: Path | None = None
-    """The folder from which the rows are mapped. Rows in memory have none, and get no 16 bits."""
+    """The folder from which the rows are mapped. Rows in memory have none, so no 16-bit copy."""
     quantizer: Quantizer | None = None
     """With a quantizer, the rows are read as its int8 codes."""
 

@@ -26,7 +26,7 @@ BIAS_COLUMNS = convolve.BIAS_COLUMNS
 # If a source is read more often than this on average, an epilogue is cheaper in a pass of its own.
 _MOST_READS = 2
 # Short rows of int8 codes wait on their loads, and not for bytes, so a thread takes more columns.
-_CODES_A_LOAD = 8
+_CODES_A_THREAD = 8
 
 
 class _Fused(NamedTuple):
@@ -84,7 +84,7 @@ class _Sum(NamedTuple):
         if matrix is not None:
             vector = long_vector(rows, matrix, width) or vector
         elif x.dtype == torch.int8 and has_short_rows(rows.size, len(rows.indices)):
-            vector = math.gcd(width, _CODES_A_LOAD)
+            vector = math.gcd(width, _CODES_A_THREAD)
         Traversal(rows, out, width, vector, tiled=False).run(convolve.block_sum, sum=native)
         return out
 
