@@ -5,7 +5,7 @@ import sys
 import pytest
 import yaml
 
-from hubwarp.cli.stages import inline
+from hubwarp.cli.arguments import inline
 from hubwarp.config.file import check_config_file
 from hubwarp.config.limits import check_extent
 from hubwarp.config.root import Config

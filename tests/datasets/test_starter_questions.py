@@ -135,7 +135,7 @@ def test_names_tell_the_source_or_else_it_is_asked():
 
 
 def test_a_terminal_prompts_for_each_answer(monkeypatch):
-    monkeypatch.setattr("hubwarp.cli.tools.can_ask", lambda: True)
+    monkeypatch.setattr("hubwarp.cli.init.can_ask", lambda: True)
     clicks = PLAYS.assign(clicked=np.resize([1, 0, 0], 300)).to_csv(index=False, header=False)
     shown, source, store = init("--task links", "maybe\n1\n1\n", edges=clicks)
     assert shown.count("Which, from 1 to") == 3

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Context, Exit, Option, Typer
 
-from hubwarp.cli import logs, stages, tools
+from hubwarp.cli import init, logs, prediction, stages, workflow
 from hubwarp.errors import EXPECTED, explain, naming_a_full_gpu
 from hubwarp.pins import pinning
 from hubwarp.printable import printable
@@ -21,7 +21,9 @@ app = Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-app.add_typer(tools.app)
+app.add_typer(init.app)
+app.add_typer(workflow.app)
+app.add_typer(prediction.app)
 app.add_typer(stages.app)
 
 
@@ -40,7 +42,7 @@ def _options(
         Path | None, Option("--log", help="Log to this file, not to standard error.")
     ] = None,
     _: Annotated[
-        bool, Option("--version", callback=_print_version, help="Print it.", is_eager=True)
+        bool, Option("--version", callback=_print_version, help="Print the version.", is_eager=True)
     ] = False,
     is_job: Annotated[bool, Option("--job", hidden=True)] = False,
 ) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 
-from hubwarp.cli.stages import inline
+from hubwarp.cli.arguments import inline
 from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
 

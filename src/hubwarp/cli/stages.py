@@ -1,13 +1,13 @@
 """Each stage has a command here, which the workflow's rules call."""
 
-import json
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Argument, Context, Option, Typer
 
+from hubwarp.cli.arguments import TrustCode, inline
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import check_output
 from hubwarp.ledger import TABLE
@@ -28,10 +28,6 @@ Host = Annotated[
     int | None, Option(help="With train.hosts and no Slurm: this machine's number, from 0.")
 ]
 Rendezvous = Annotated[str | None, Option(help="With --host: host 0's name or IPv4 address.")]
-TrustCode = Annotated[
-    bool,
-    Option("--trust-code", help="Execute the run's model_source/, even if it is not yours."),
-]
 
 
 class WorkflowJob(NamedTuple):
@@ -306,22 +302,3 @@ def _job(settings: str, out: Path, **fields: object) -> "Job":
     job = Job.parse({"settings": inline(settings), "out": out, **fields})
     out.parent.mkdir(parents=True, exist_ok=True)  # A probe may spill to this folder.
     return job
-
-
-def inline(text: str) -> dict[str, Any]:
-    """Parses an argument that is a mapping in JSON or YAML."""
-    import yaml
-
-    from hubwarp.config.limits import check_extent
-
-    check_extent(text, "the inline YAML")
-    try:
-        value = json.loads(text)  # JSON is tried first, since YAML would read 1e-05 as text.
-    except ValueError:
-        try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError:
-            value = None
-    if not isinstance(value, dict):
-        raise HubwarpError(f"{text!r} is not valid YAML or JSON of the form {{key: value}}")
-    return value
