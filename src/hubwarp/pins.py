@@ -32,6 +32,10 @@ def pinning() -> Iterator[None]:
             del os.environ[_PINS]
 
 
+def pinned_names() -> list[str]:
+    return list(json.loads(os.environ.get(_PINS, "{}")))
+
+
 def pinned(name: str, found: str) -> str:
     """Returns the hash `found`, or raises an error if `name` is pinned to another hash."""
     if _PINS in os.environ:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 
 from hubwarp.errors import HubwarpError, is_out_of_memory, suggest
 from hubwarp.files import digest, new_file, user_path
-from hubwarp.pins import _PINS, pinned
+from hubwarp.pins import pinned, pinned_names
 from hubwarp.progress import log, log_file
 
 PATTERN = r"^(.+\.py):([^\W\d]\w*)$"
@@ -171,7 +171,7 @@ def _lies_in(module: object, packages: list[Path]) -> bool:
 
 def planned_files() -> list[Path]:
     """Returns the plugin files that this command has hashed, or inherited from the plan."""
-    names = json.loads(os.environ.get(_PINS, "{}"))
+    names = pinned_names()
     return [Path(name.removesuffix(_PINNED_AS)) for name in names if name.endswith(_PINNED_AS)]
 
 

@@ -11,8 +11,8 @@ from event_tables import by_time, entries, event_store, event_table, examples, l
 from hubwarp.config.sources import Dataset
 from hubwarp.data.splits.examples import ExamplesById
 from hubwarp.data.stage import import_dataset
-from hubwarp.planning import needs
 from hubwarp.planning.plan import Plan
+from hubwarp.planning.sizes import size_of
 from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.links import LinkExamples
@@ -335,4 +335,4 @@ def test_a_synthetic_graph_with_times_is_split_by_them_and_a_job_has_room_for_it
     assert found["split"].drop_duplicates().tolist() == ["train", "valid", "test"]
     assert found["day"].is_monotonic_increasing and store.meta.examples.timed
     size = sum(path.stat().st_size for path in store.folder.glob("*.npy"))
-    assert size < needs.size_of(store.folder).store_bytes < 2 * size
+    assert size < size_of(store.folder).store_bytes < 2 * size

@@ -15,11 +15,12 @@ from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.planning import needs
 from hubwarp.planning.plan import GraphJob, Plan
+from hubwarp.planning.sizes import Size, size_of
 from hubwarp.store.store import GraphStore
 from support import ROOT, synthetic_store
 
-PRODUCTS = needs.Size(2_449_029, 113_140_698, 100, 196_615)
-PAPERS = needs.Size(111_059_956, 3_200_000_000, 128, 1_207_179)
+PRODUCTS = Size(2_449_029, 113_140_698, 100, 196_615)
+PAPERS = Size(111_059_956, 3_200_000_000, 128, 1_207_179)
 
 
 def asked(text, size=PRODUCTS, attempt=1):
@@ -40,7 +41,7 @@ def test_requests_follow_the_graph_the_ranks_and_the_attempt():
 
 SAGE = "model: {name: sage, hidden: 256}, sampler: {fanouts: [15, 10, 5]}"
 SAMPLED = "evaluate: {fanouts: [15, 10, 5], nodes: labelled}"
-SPARSE = needs.Size(2_000_000, 19_999_938, 50_000, 120_008, held_out=80_006, nonzeros=10**8)
+SPARSE = Size(2_000_000, 19_999_938, 50_000, 120_008, held_out=80_006, nonzeros=10**8)
 
 
 def graph_job(source):
@@ -50,7 +51,7 @@ def graph_job(source):
 def papers(share):
     edges = int(3_047_128_018 * share)
     counts = {"train": int(1_207_179 * share), "held_out": int(339_603 * share)}
-    return needs.Size(int(111_059_956 * share), edges, 128, value_bytes=2, **counts)
+    return Size(int(111_059_956 * share), edges, 128, value_bytes=2, **counts)
 
 
 @pytest.mark.parametrize(("name", "share"), [("full", 1), ("tenth", 0.1)])
@@ -78,7 +79,7 @@ def test_a_gpus_jobs_ask_for_once_to_twice_their_measured_memory(name, share):
         (SPARSE, "model: {name: sage, hidden: 64}", 2736, 2225),
         (papers(1 / 40), f"{SAGE}, {SAMPLED}", 2830, 1501),
         (
-            needs.Size(169_343, 2_205_786, 128, 90_941, held_out=78_402),
+            Size(169_343, 2_205_786, 128, 90_941, held_out=78_402),
             "model: {hidden: 256, layers: 3}, sampler: {fanouts: -1, batch_size: all}",
             2098,
             1115,
@@ -91,7 +92,7 @@ def test_the_cpus_jobs_ask_for_once_to_twice_theirs(size, text, training_mb, eva
     assert 1.1 < needs.to_evaluate(size, settings).memory_bytes / (evaluation_mb * 1e6) < 2
 
 
-WIDE = needs.Size(2_449_029, 113_137_538, 768, 196_615, held_out=2_252_414)
+WIDE = Size(2_449_029, 113_137_538, 768, 196_615, held_out=2_252_414)
 NARROWED = frozenset({"features-fp16.npy", "features-int8-0123456789ab.npy"})
 
 
@@ -116,9 +117,9 @@ def test_only_the_job_that_narrows_asks_for_the_originals(tmp_path, storage, pre
     model = {"name": "sage", "preaggregate": preaggregate}
     settings = Settings.parse({"model": model, "train": {"storage": storage}})
     table = training_features(store, settings)
-    before = needs.to_train(needs.size_of(store.folder), settings)
+    before = needs.to_train(size_of(store.folder), settings)
     host_features(table, storage, torch.device("cpu"))
-    after = needs.to_train(needs.size_of(store.folder), settings)
+    after = needs.to_train(size_of(store.folder), settings)
     assert before.memory_bytes - after.memory_bytes == pytest.approx(table.rows.nbytes, rel=0.1)
 
 
@@ -204,7 +205,7 @@ def test_a_sites_defaults_hold_unless_a_job_knows_better():
     assert queues == ["cards", "plain"]
 
 
-@pytest.mark.parametrize("size", [needs.Size(20_000_000, 200_000_000, 768, 10**6), PAPERS])
+@pytest.mark.parametrize("size", [Size(20_000_000, 200_000_000, 768, 10**6), PAPERS])
 def test_a_request_leaves_room_to_pin_the_features(size):
     evaluation = needs.to_evaluate(size, Settings()).resources(Cluster(), 1)
     for request in (asked("", size), evaluation):

@@ -5,6 +5,7 @@ from functools import cache
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.runtime.gpus import offer_gpus, visible_gpus
 from hubwarp.planning import needs
+from hubwarp.planning.sizes import size_of
 
 BY_CORE = "mem_mb_per_cpu" in ENGINE.default_resources
 
@@ -25,11 +26,11 @@ def store_of(wildcards):
 
 
 def sizes_of(graphs):
-    return [needs.size_of(STORES / graph) for graph in graphs]
+    return [size_of(STORES / graph) for graph in graphs]
 
 
 def size_and_settings(wildcards):
-    return needs.size_of(store_of(wildcards)), job_of(wildcards).parsed
+    return size_of(store_of(wildcards)), job_of(wildcards).parsed
 
 
 def share_of_cores(wildcards):
@@ -44,15 +45,15 @@ def import_needs(wildcards):
 
 
 def reorder_needs(wildcards):
-    return needs.to_reorder(needs.size_of(IMPORTS / wildcards.graph))
+    return needs.to_reorder(size_of(IMPORTS / wildcards.graph))
 
 
 def preaggregate_needs(wildcards):
-    return needs.to_preaggregate(needs.size_of(STORES / wildcards.graph))
+    return needs.to_preaggregate(size_of(STORES / wildcards.graph))
 
 
 def partition_needs(wildcards):
-    return needs.to_partition(needs.size_of(store_of(wildcards)), job_of(wildcards))
+    return needs.to_partition(size_of(store_of(wildcards)), job_of(wildcards))
 
 
 def probe_needs(wildcards):
@@ -72,7 +73,7 @@ def refit_needs(study):
 
     def most(wildcards):
         each = [
-            needs.to_train(needs.size_of(STORES / graph), PLAN.runs[run].parsed)
+            needs.to_train(size_of(STORES / graph), PLAN.runs[run].parsed)
             for run, graph in study.refits.items()
         ]
         return needs.Needs(*map(max, zip(*each)))

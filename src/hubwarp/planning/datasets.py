@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any, Literal
 from zipfile import BadZipFile, ZipFile
 
-from hubwarp.config.sources import Dataset, NpzSource
-from hubwarp.data.formats.layout import is_typed_ogb, without_paths
-from hubwarp.errors import HubwarpError
-from hubwarp.files import sha256, user_path, write_text
+from hubwarp.config.sources import Dataset, NpzSource, Source, SyntheticSource
+from hubwarp.data.formats.layout import is_typed_ogb, source_files, without_paths
+from hubwarp.errors import HubwarpError, under
+from hubwarp.files import digest, sha256, user_path, write_text
+from hubwarp.pins import pinned
+from hubwarp.planning.places import RESULTS
 
+_HASH_MEMORY = RESULTS / ".hashes.json"
 _REMEMBER_ABOVE_BYTES = 64 * 2**20
 
 
@@ -26,6 +29,25 @@ def dataset_identity(dataset: Dataset) -> dict[str, Any]:
     has_roles = identity["source"]["format"] in ("tables", "database")
     identity["hashes"] = dataset.hashes if has_roles else list(dataset.hashes.values())
     return identity
+
+
+def file_hashes(name: str, source: Source) -> dict[str, str]:
+    """Returns the hash of each file of the data set `name`, and pins the hashes."""
+    if isinstance(source, SyntheticSource):
+        return {}
+    try:
+        files = source_files(source)
+        hashes = {key: content_hash(path, _HASH_MEMORY) for key, path in files.items()}
+    except (HubwarpError, OSError) as error:
+        told = error if isinstance(error, HubwarpError) else HubwarpError(str(error))
+        # An error about one of several tables already begins with that table's key.
+        if not told.places and source.format not in ("tables", "database"):
+            told.places = ["path"]
+        with under(f"datasets.{name}"):
+            raise told from None
+    # A job on a cluster builds the plan again, and a changed file would change the job's name.
+    pinned(f"a file of datasets.{name}", digest(hashes))
+    return hashes
 
 
 def content_hash(path: Path, memory: Path) -> str:

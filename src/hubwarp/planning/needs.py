@@ -16,20 +16,15 @@ from hubwarp.config.settings import Settings
 from hubwarp.config.sources import Dataset, SyntheticSource
 from hubwarp.data.formats.layout import source_files
 from hubwarp.planning.plan import GraphJob, PartitionJob
+from hubwarp.planning.sizes import TIME_BYTES, Size
 from hubwarp.runtime.gpus import JOBS_A_GPU
 from hubwarp.runtime.host import MOST_PINNED
 from hubwarp.runtime.small import can_share, is_small
-from hubwarp.store.record import STORE
 
 _GIB = 2**30
 _THREADS = 8
 _THREADS_A_GPU = 4
 _LEAST_MINUTES = 15
-_TIME_BYTES = 10
-"""An event's time takes 8 bytes, and its relation and its split one each."""
-_VALUE_BYTES = {"fp32": 4, "fp16": 2, "bf16": 2, "int8": 1}
-_ENTRY_BYTES = 8
-"""A sparse feature takes this many bytes, with its column."""
 _MARGIN = 1 / MOST_PINNED
 """A run asks for this many times its estimated memory, so that its features can be pinned."""
 _MATRICES_A_LAYER = 4
@@ -38,98 +33,6 @@ _LAYERS_ON_A_GPU = 6 * _GIB
 _MOST_LAYERS_IN_RAM = 64 * _GIB
 """Larger outputs are left to spill to the disk."""
 _COMPRESSED = {".parquet", ".duckdb", ".gz", ".bz2", ".xz", ".zst", ".zip"}
-
-
-class Size(NamedTuple):
-    """The dimensions of a store."""
-
-    nodes: int = 0
-    edges: int = 0
-    width: int = 0
-    train: int = 0
-    event_bytes: int = 0
-    """On a graph of events, the bytes of each stored edge's time and values."""
-    held_out: int = 0
-    """The examples of validation and of the test."""
-    value_bytes: int = 4
-    """The bytes of one dense feature."""
-    nonzeros: int | None = None
-    """The number of nonzero features, if the features are stored sparse."""
-    weighted: bool = False
-    copies: frozenset[str] = frozenset()
-    """The paths, within the store, of the features that earlier jobs have narrowed."""
-
-    @property
-    def feature_bytes(self) -> int:
-        if self.nonzeros is None:
-            return self.value_bytes * self.nodes * self.width
-        return _ENTRY_BYTES * (self.nonzeros + self.nodes)
-
-    @property
-    def values_a_row(self) -> float:
-        """The features that a node has: all columns, or on average so many nonzeros."""
-        return self.width if self.nonzeros is None else self.nonzeros / max(self.nodes, 1)
-
-    @property
-    def values_a_sum(self) -> float:
-        """The most features that the sum of an average node's neighbourhood has."""
-        return min(self.width, self.values_a_row * (1 + self.edges / max(self.nodes, 1)))
-
-    @property
-    def store_bytes(self) -> int:
-        return self.feature_bytes + self.edge_bytes + 64 * self.nodes + self.example_bytes
-
-    @property
-    def example_bytes(self) -> int:
-        return (self.train + self.held_out) * (24 + self.event_bytes) if self.event_bytes else 0
-
-    @property
-    def edge_bytes(self) -> int:
-        return ((8 if self.weighted else 4) + self.event_bytes) * self.edges
-
-    def as_read(self, settings: Settings) -> "Size":
-        """Returns the dimensions of the features that a run with these settings reads."""
-        size = self._before_narrowing(settings)
-        return size._replace(
-            value_bytes=min(size.value_bytes, _VALUE_BYTES[settings.train.storage])
-        )
-
-    def bytes_to_narrow(self, settings: Settings) -> int:
-        """Returns the bytes that a job reads to make the copy for `train.storage`, if it must."""
-        size = self._before_narrowing(settings)
-        storage = settings.train.storage
-        folder = f"sums-{settings.model.first_sum}/" if settings.model.preaggregate else ""
-        is_made = any(each.startswith(f"{folder}features-{storage}") for each in self.copies)
-        is_narrowed = storage == "bf16" or _VALUE_BYTES[storage] < size.value_bytes
-        return size.feature_bytes if is_narrowed and self.nonzeros is None and not is_made else 0
-
-    def _before_narrowing(self, settings: Settings) -> "Size":
-        if not settings.model.preaggregate:
-            return self
-        # A row holds a node's sum, and then its own features.
-        nonzeros = self.nonzeros and self.nonzeros + int(self.nodes * self.values_a_sum)
-        return self._replace(width=2 * self.width, value_bytes=4, nonzeros=nonzeros)
-
-
-def size_of(store: Path) -> Size:
-    """Returns the store's dimensions, or zeros if the store is not yet made, as in a dry run."""
-    if not (store / STORE.file_name).exists():
-        return Size()
-    meta = STORE.read(store)
-    counts = meta.examples.counts
-    copies = (each for each in store.glob("**/features-*.npy") if "scales" not in each.name)
-    return Size(
-        nodes=meta.nodes,
-        edges=meta.edges,
-        width=meta.width,
-        train=counts.train,
-        event_bytes=_TIME_BYTES + 4 * meta.events.width if meta.events else 0,
-        held_out=counts.valid + counts.test,
-        value_bytes=_VALUE_BYTES[meta.dtype],
-        nonzeros=meta.nonzeros,
-        weighted=meta.weighted,
-        copies=frozenset(each.relative_to(store).as_posix() for each in copies),
-    )
 
 
 class Needs(NamedTuple):
@@ -149,20 +52,20 @@ class Needs(NamedTuple):
         A value of None drops a profile's default. `by_core` is for a site whose jobs ask for memory
         per core.
         """
-        more = 2 ** (attempt - 1)
+        factor = 2 ** (attempt - 1)
         spans = self.hosts > 1
-        memory = more * math.ceil(self.memory_bytes / 2**20)
+        memory = factor * math.ceil(self.memory_bytes / 2**20)
         # Slurm's --gpus counts the GPUs of the whole job, and --gres counts the GPUs of each node.
-        each = ":".join(filter(None, ["gpu", cluster.gpu_type, str(self.gpus)]))
+        gres = ":".join(filter(None, ["gpu", cluster.gpu_type, str(self.gpus)]))
         asked: dict[str, int | str | None] = {
             "mem_mb": memory,
             "mem_mb_per_cpu": math.ceil(memory / self.threads) if by_core else None,
             "cpus_per_task": None,  # The executor then uses the job's threads.
-            "runtime": more * (_LEAST_MINUTES + math.ceil(self.seconds / 60)),
+            "runtime": factor * (_LEAST_MINUTES + math.ceil(self.seconds / 60)),
             "nodes": self.hosts,  # Slurm could otherwise spread the GPUs over several nodes.
             "gpu": 0 if spans else self.gpus,
             "gpu_model": (not spans and self.gpus and cluster.gpu_type) or None,
-            "gres": each if spans and self.gpus else None,
+            "gres": gres if spans and self.gpus else None,
             # With `mpi` the executor leaves srun to the job.
             "mpi": "srun" if spans else None,
             "tasks": self.hosts if spans else None,
@@ -176,13 +79,16 @@ class Needs(NamedTuple):
 
 
 def to_import(job: GraphJob, *, has_gpu_runs: bool = False) -> Needs:
-    """A text model gets a GPU only if the graph `has_gpu_runs`, since a cluster may have none."""
+    """Returns the needs of an import.
+
+    A text model gets a GPU only if the graph `has_gpu_runs`, since a cluster may have no GPU.
+    """
     dataset = Dataset.parse(json.loads(job.dataset))
     source = dataset.source
     holds_edges = dataset.task == "links" or dataset.has_events
     if isinstance(source, SyntheticSource):
         nodes = sum(source.nodes_by_type.values()) if source.typed else source.nodes
-        event_bytes = _TIME_BYTES if dataset.has_events else 0
+        event_bytes = TIME_BYTES if dataset.has_events else 0
         size = Size(nodes, 2 * source.edges_drawn, source.features, 0, event_bytes)
         # The features are written a block at a time.
         memory = 1.3 * _GIB + 1.5 * size.edge_bytes + 192 * nodes
@@ -309,11 +215,11 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     ranks = train.ranks // train.hosts
     threads = ranks * (_THREADS_A_GPU + helpers * (sampler.threads or 1))
     # A checkpoint holds the embeddings, their two moments and the best epoch's.
-    each = helpers * _GIB / 4 + 16 * size.nodes * settings.model.embedding_width
+    each_rank = helpers * _GIB / 4 + 16 * size.nodes * settings.model.embedding_width
     if train.ranks > 1:
-        each += size.edge_bytes + (_GIB / 2 if gpus else 0)  # These are its part and NCCL.
+        each_rank += size.edge_bytes + (_GIB / 2 if gpus else 0)  # These are its part and NCCL.
     if not gpus:
-        each += size.feature_bytes + _step_bytes(size, settings)  # The cache lies in RAM.
+        each_rank += size.feature_bytes + _step_bytes(size, settings)  # The cache lies in RAM.
 
     steps = 1.0
     if sampler.batch_size != "all":
@@ -331,7 +237,7 @@ def to_train(size: Size, settings: Settings, *, probing: bool = False) -> Needs:
     epochs = 1 if probing else train.epochs
     validation = _seconds_to_infer(size, settings, size.held_out) / 4
     seconds = epochs * epoch + math.ceil(epochs / train.eval_every) * validation
-    memory = _memory_of_a_run(size, settings, size.held_out, each) + originals
+    memory = _memory_of_a_run(size, settings, size.held_out, each_rank) + originals
     return Needs(threads, memory, seconds, gpus, train.hosts)
 
 
@@ -361,7 +267,8 @@ def to_score_baselines(sizes: list[Size]) -> Needs:
     The baselines hold the labelled nodes' features in memory, and fit their trees on all training
     nodes. On a graph of events they also hold a copy of the events that validation may read.
     """
-    memory = seconds = 0.0
+    memory = 0.0
+    seconds = 0.0
     for size in sizes:
         labelled = min(size.nodes, 12 * size.train)
         edge_bytes = 24 + 2 * size.event_bytes

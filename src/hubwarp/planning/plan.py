@@ -16,23 +16,20 @@ from typing import Any
 from hubwarp._native import convolve
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.events import check_suits_events
-from hubwarp.config.experiment import Experiment, Figure, Point
+from hubwarp.config.experiment import Experiment, Point
 from hubwarp.config.root import Config
-from hubwarp.config.settings import PHASE_COLUMNS, Settings
-from hubwarp.config.sources import Dataset, SyntheticSource
+from hubwarp.config.settings import Settings
+from hubwarp.config.sources import Dataset
 from hubwarp.data.catalog import catalog
-from hubwarp.data.formats.layout import source_files
 from hubwarp.errors import HubwarpError, suggest, under, within
 from hubwarp.files import digest
-from hubwarp.pins import pinned
 from hubwarp.planning import datasets
-from hubwarp.planning.places import DOWNLOADS, RESULTS, RUNS, STORES
-from hubwarp.reports.columns import MEASURED, TEXT, cells, run_titles, varying
+from hubwarp.planning.places import DOWNLOADS, RUNS, STORES
+from hubwarp.planning.studies import Study, check_figure, check_swept_keys
+from hubwarp.reports.columns import cells, run_titles
 from hubwarp.runs.lineage import is_only_store_of
 from hubwarp.runtime.gpus import visible_gpus
 from hubwarp.runtime.job import parts_needed, probed_settings
-
-_HASH_MEMORY = RESULTS / ".hashes.json"
 
 
 @dataclass(frozen=True)
@@ -86,35 +83,6 @@ class BenchmarkJob:
     source_hashes: list[dict[str, str]]
 
 
-@dataclass
-class Study:
-    """An experiment's runs: their names, and the leading cells of their rows in its summary."""
-
-    runs: list[str] = field(default_factory=list)
-    rows: list[dict[str, Any]] = field(default_factory=list)
-    times_phases: bool = False
-    """Whether any of the runs times its phases."""
-    typed: bool = False
-    """Whether any of the graphs has types of node and relations, and so a schema to draw."""
-    baselines: dict[str, str] = field(default_factory=dict)
-    """The graph's name for each baseline case (as JSON), if the experiment asks for baselines."""
-    refits: dict[str, str] = field(default_factory=dict)
-    """For each run with `train.refit`, the name of its graph with nothing held out."""
-    shared: dict[str, Any] = field(default_factory=dict)
-    """The top-level config keys that a config of only these runs would need."""
-    config: dict[str, Any] = field(default_factory=dict)
-    """A config of this experiment alone, as the user wrote it, for the report."""
-
-    @property
-    def has_rivals(self) -> bool:
-        """Whether the experiment compares several settings on a data set."""
-        return bool(set(varying(self.rows)) - {"dataset"})
-
-    def comparisons(self) -> list[str]:
-        """Returns the names of the figures that plot the score against each setting that varies."""
-        return [f"by_{column}" for column in varying(self.rows)]
-
-
 def inline_json(value: object) -> str:
     """Returns the value as JSON for a rule's parameter. All user text reaches a rule this way.
 
@@ -122,33 +90,6 @@ def inline_json(value: object) -> str:
     element, which a literal `<` could end. A date, as YAML reads 2024-01-01, becomes text.
     """
     return json.dumps(value, default=str).replace("<", "\\u003c")
-
-
-def _check_swept_keys(keys: Iterable[str]) -> None:
-    """Refuses a swept key that cannot be part of a file name.
-
-    A swept key names a figure's file, and a key inside `model.options` may hold any text.
-    """
-    for key in keys:
-        if not key.isprintable() or set(key) & set("</{}"):
-            raise HubwarpError(
-                f"the swept or searched key {key!r} becomes a file name, so it cannot hold <, /, "
-                "braces or control characters; rename it, or set it in variants"
-            )
-
-
-def _check_column(column: str | None, name: str, study: Study) -> None:
-    """Refuses a figure's column that the summary of the experiment `name` will not fill."""
-    columns = [*study.rows[0], *MEASURED]
-    if column == "fold" and column not in columns:
-        raise HubwarpError(f"{name} runs no folds; set its folds to all, or to a list such as [0]")
-    if column not in (None, *columns):
-        raise HubwarpError(
-            f"the summary of {name} has no column '{column}' (a setting has one if it is swept); "
-            f"{suggest(column, columns)}"
-        )
-    if column in PHASE_COLUMNS and not study.times_phases:
-        raise HubwarpError(f"no run of {name} measures {column}; set its train.time_phases to true")
 
 
 def _baseline_case(point: Point, graph: str, fold: int | None) -> str:
@@ -217,7 +158,7 @@ class Plan:
             study.config["experiments"] = {name: given["experiments"][name]}
         for name, figure in self.config.figures.items():
             with under(f"figures.{name}"):
-                self._check_figure(figure)
+                check_figure(figure, self.studies)
         for name, benchmark in self.config.benchmarks.items():
             self._plan_benchmark(name, benchmark)
         used = {job.graph for job in self.runs.values()}
@@ -243,7 +184,7 @@ class Plan:
             study.times_phases |= point.settings.train.time_phases
             leading = {"experiment": name, "variant": point.variant, "dataset": point.dataset}
             with under(where):
-                _check_swept_keys(point.swept)
+                check_swept_keys(point.swept)
                 folds = self._folds(experiment, dataset)
                 for fold, seed in itertools.product(folds, experiment.seeds):
                     run = self._add_run(point.settings, dataset, fold, seed)
@@ -359,7 +300,9 @@ class Plan:
     def _dataset(self, name: str, where: str) -> Dataset:
         if name not in self._datasets:
             if name in self.config.datasets:
-                self._datasets[name] = self._own_dataset(name)
+                source = self.config.datasets[name]
+                hashes = {} if self._only_draws else datasets.file_hashes(name, source)
+                self._datasets[name] = Dataset(name=name, source=source, hashes=hashes)
             elif name in catalog.names():
                 self._datasets[name] = catalog.describe(name, DOWNLOADS / name)
             else:
@@ -368,43 +311,12 @@ class Plan:
                 raise HubwarpError(cause, where=where)
         return self._datasets[name]
 
-    def _own_dataset(self, name: str) -> Dataset:
-        source = self.config.datasets[name]
-        if self._only_draws or isinstance(source, SyntheticSource):
-            return Dataset(name=name, source=source, hashes={})
-        try:
-            files = source_files(source)
-            hashes = {key: datasets.content_hash(path, _HASH_MEMORY) for key, path in files.items()}
-        except (HubwarpError, OSError) as error:
-            told = error if isinstance(error, HubwarpError) else HubwarpError(str(error))
-            # An error about one of several tables already begins with that table's key.
-            if not told.places and source.format not in ("tables", "database"):
-                told.places = ["path"]
-            with under(f"datasets.{name}"):
-                raise told from None
-        # A job on a cluster builds the plan again, and a changed file would change the job's name.
-        pinned(f"a file of datasets.{name}", digest(hashes))
-        return Dataset(name=name, source=source, hashes=hashes)
-
     def _own_code(self, settings: Settings) -> dict[str, str]:
         code = settings.model.name, settings.partition.method, settings.cache.policy
         files = (*code, settings.train.init_from)
         if files not in self._own_hashes:
             self._own_hashes[files] = {} if self._only_draws else settings.source_hashes()
         return self._own_hashes[files]
-
-    def _check_figure(self, figure: Figure) -> None:
-        for name in figure.experiments:
-            if name not in self.studies:
-                hint = suggest(name, self.studies)
-                raise HubwarpError(f"there is no '{name}'; {hint}", where="experiments")
-            study = self.studies[name]
-            for axis in ("x", "y", "hue"):
-                with within(axis):
-                    _check_column(getattr(figure, axis), name, study)
-            values = (row.get(figure.y, 0) for row in study.rows)
-            if figure.y in TEXT or not all(isinstance(value, int | float) for value in values):
-                raise HubwarpError(f"{figure.y} is not numbers; use it as x or hue", where="y")
 
     def _has_gpu(self) -> bool:
         if self._only_names:
