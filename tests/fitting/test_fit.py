@@ -24,12 +24,15 @@ from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.fitting import fit as fitting
+from hubwarp.fitting.running import run_workflow
 from hubwarp.fitting.wording import Wording
+from hubwarp.planning.job_state import running
+from hubwarp.planning.places import LOGS
 from hubwarp.planning.plan import Plan
 from hubwarp.progress import log
 from hubwarp.store.store import GraphStore
 from shop import saved, shop
-from support import ROOT, edge_pairs, random_arrays
+from support import ROOT, assert_ended, edge_pairs, random_arrays
 
 RNG = np.random.default_rng(0)
 NODES = pd.DataFrame({"user": [f"u{n}" for n in range(90)], "age": RNG.normal(size=90)})
@@ -257,6 +260,45 @@ def test_warnings_and_the_printed_table_name_no_flag_and_no_file(planned, capsys
 def test_a_tables_key_is_spelt_as_the_call_can_give_it(has_file, spelt):
     wording = Wording({}, has_database_file=has_file)
     assert wording.of("--set tables.a b.time=COLUMN, or --set tables.a b=none") == spelt
+
+
+@pytest.mark.slow
+def test_a_failed_jobs_error_has_its_fields_and_names_the_callers_arguments(tmp_path):
+    Path("edges.csv").write_text("a,b\n1,2\n2,3\n")
+    Path("labels.csv").write_text("id,y\n1,\n2,\n")
+    source = {"format": "tables", "edges": "edges.csv", "labels": "labels.csv"}
+    config = {"datasets": {"mine": source}, "experiments": {"e": {"dataset": "mine"}}}
+    Path("config.yaml").write_text(yaml.safe_dump(config))
+    with pytest.raises(HubwarpError), running(LOGS / "train/of-an-earlier-call.log"):
+        raise HubwarpError("an earlier error")
+    wording = Wording({Path("labels.csv"): "`nodes`"}, has_database_file=False)
+    with pytest.raises(HubwarpError) as raised, wording.applied():
+        run_workflow(tmp_path, "config.yaml", Plan(config))
+    assert str(raised.value) == "`nodes` has no labels; fill some in, or correct `label`"
+    assert raised.value.cause == "`nodes` has no labels"
+
+
+CALLER = """
+from pathlib import Path
+from hubwarp.fitting.running import run_workflow
+from hubwarp.planning.plan import Plan
+run_workflow(Path(), "config.yaml", Plan({config}))
+"""
+
+
+@pytest.mark.slow
+def test_the_workflow_ends_with_a_caller_that_is_terminated():
+    config = {"datasets": {"d": {"format": "synthetic", "nodes": 300}}}
+    config["experiments"] = {"e": {"dataset": "d", "train": {"device": "cpu"}}}
+    Path("config.yaml").write_text(yaml.safe_dump(config))
+    with subprocess.Popen([sys.executable, "-c", CALLER.format(config=config)]) as caller:
+        while not any(LOGS.glob("import/*")):
+            assert caller.poll() is None
+            time.sleep(0.01)
+        started = psutil.Process(caller.pid).children(recursive=True)
+        caller.terminate()
+    assert len(started) >= 2
+    assert_ended(started)
 
 
 def command(*words):

@@ -45,7 +45,10 @@ def _options(
         bool, Option("--version", callback=_print_version, help="Print the version.", is_eager=True)
     ] = False,
     is_job: Annotated[bool, Option("--job", hidden=True)] = False,
+    parent: Annotated[int | None, Option(hidden=True)] = None,
 ) -> None:
+    if parent:  # `hubwarp.fit` has started the command.
+        end_with_parent(parent)
     if context.invoked_subcommand == "run":  # Snakemake keeps the log, and the plan the pins.
         return
     if is_job and log_path:  # The workflow has started the command.

@@ -11,6 +11,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from hubwarp.errors import HubwarpError
+from hubwarp.planning.job_state import first_error, forget_errors
 from hubwarp.planning.places import LOGS, RUNS
 from hubwarp.planning.plan import Plan
 from hubwarp.printable import printable
@@ -18,7 +19,6 @@ from hubwarp.progress import log
 from hubwarp.runs.records import EVALUATED, holds
 from hubwarp.status import read_status
 
-_ERROR = "hubwarp: error: "
 _WARNING = "hubwarp: warning: "
 _SECONDS_BETWEEN_LOOKS = 1.0
 _SECONDS_TO_STOP = 20.0
@@ -26,8 +26,14 @@ _LAST_LINES = 20
 
 
 def run_workflow(folder: Path, config: str, plan: Plan) -> None:
-    """Runs `hubwarp run` in the folder. An interrupt stops the workflow, and is raised again."""
-    command = [sys.executable, "-P", "-m", "hubwarp", "run", "--configfile", config]
+    """Runs `hubwarp run` in the folder, and raises the error of a job that fails.
+
+    An interrupt stops the workflow, and is raised again. The workflow also ends if this process is
+    killed.
+    """
+    forget_errors(folder)
+    command = [sys.executable, "-P", "-m", "hubwarp", f"--parent={os.getpid()}"]
+    command += ["run", "--configfile", config]
     # A notebook's backend for figures cannot be loaded outside its kernel.
     environment = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
     with tempfile.TemporaryFile("w+", errors="replace") as output:
@@ -46,15 +52,11 @@ def run_workflow(folder: Path, config: str, plan: Plan) -> None:
             _stop(workflow)
         output.seek(0)
         lines = output.read().splitlines()
-    for warning in _marked(lines, _WARNING):
-        log.warning("%s", warning)
+    for warning in dict.fromkeys(line for line in lines if line.startswith(_WARNING)):
+        log.warning("%s", warning.removeprefix(_WARNING))
     if workflow.returncode:
         ending = "\n".join([f"the workflow in {folder} failed:", *lines[-_LAST_LINES:]])
-        raise HubwarpError("\n".join(_marked(lines, _ERROR)) or ending)
-
-
-def _marked(lines: list[str], mark: str) -> list[str]:
-    return list(dict.fromkeys(line.removeprefix(mark) for line in lines if line.startswith(mark)))
+        raise first_error(folder) or HubwarpError(ending)
 
 
 def _show_progress(workflow: subprocess.Popen[bytes], folder: Path, plan: Plan) -> None:

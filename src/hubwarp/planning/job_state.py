@@ -1,12 +1,14 @@
-"""This module keeps a job's lock and flags on disk, for every start of the job to see."""
+"""This module keeps a job's lock, flags and latest error on disk, for other processes to see."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hubwarp.errors import DIVERGED, HubwarpError
+from hubwarp.errors import DIVERGED, EXPECTED, HubwarpError, naming_a_full_gpu, packed, unpacked
 from hubwarp.files import locked
-from hubwarp.planning.places import job_folder
+from hubwarp.planning.places import JOBS, job_folder
+
+_ERROR = "error.json"
 
 
 def mark_forced(log: Path) -> None:
@@ -21,7 +23,25 @@ def is_forced(log: Path) -> bool:
 
 def has_diverged(log: Path) -> bool:
     """Returns whether the job's latest start ended with a loss or an output that is not finite."""
-    return (job_folder(log) / "diverged").exists()
+    error = _read_error(job_folder(log) / _ERROR)
+    return error is not None and error.fix == DIVERGED
+
+
+def first_error(folder: Path) -> HubwarpError | None:
+    """Returns the earliest of the errors that jobs have left in a working directory."""
+    files = sorted((folder / JOBS).rglob(_ERROR), key=lambda file: file.stat().st_mtime_ns)
+    return next(filter(None, map(_read_error, files)), None)
+
+
+def forget_errors(folder: Path) -> None:
+    for file in (folder / JOBS).rglob(_ERROR):
+        file.unlink()
+
+
+def _read_error(file: Path) -> HubwarpError | None:
+    with suppress(OSError, ValueError):  # A full disk may have cut the file short.
+        return unpacked(file.read_text())
+    return None
 
 
 @contextmanager
@@ -33,11 +53,12 @@ def running(log: Path) -> Iterator[bool]:
     """
     job_folder(log).mkdir(parents=True, exist_ok=True)
     with locked(job_folder(log) / "running"):
-        (job_folder(log) / "diverged").unlink(missing_ok=True)
+        (job_folder(log) / _ERROR).unlink(missing_ok=True)
         try:
-            yield is_forced(log)
-        except HubwarpError as error:
-            if error.fix == DIVERGED:
-                (job_folder(log) / "diverged").touch()
+            with naming_a_full_gpu():
+                yield is_forced(log)
+        except EXPECTED as error:
+            with suppress(OSError):
+                (job_folder(log) / _ERROR).write_text(packed(error))
             raise
         (job_folder(log) / "forced").unlink(missing_ok=True)

@@ -12,7 +12,7 @@ PARTITIONS = STAGES / "partition"
 PROBES = STAGES / "probe"
 LOGS = RESULTS / "_logs"
 JOBS = RESULTS / ".jobs"
-"""The jobs' locks and flags. Each job has a folder here that is named after its log."""
+"""The jobs' locks, flags and errors. Each job has a folder here that is named after its log."""
 
 
 def job_folder(log: Path) -> Path:
