@@ -114,12 +114,11 @@ def test_the_workflow_names_the_winner_and_its_config_trains_nothing(tmp_path):
     assert f"Best by validation: trial {winner}, " in printed and "The graph helps" in " ".join(
         printed.split()
     )
-    assert f"model:   {rows['run_dir'][rows['trial'] == winner].iloc[0]}\n" in printed
+    run_dirs = rows["run_dir"][rows["trial"] == winner].tolist()
+    assert f"model:   {tmp_path / run_dirs[0]}\n" in printed  # The project has --directory.
     best = Plan(yaml.safe_load((tmp_path / "results/e/best.yaml").read_text()))
     (study,) = best.studies.values()
-    assert [row["run_dir"] for row in study.rows] == rows["run_dir"][
-        rows["trial"] == winner
-    ].tolist()
+    assert [row["run_dir"] for row in study.rows] == run_dirs
     assert (tmp_path / "results/e/figures/by_train.lr.png").exists()
 
 

@@ -1,7 +1,5 @@
 """The scoreboard says truly which events the test read."""
 
-from types import SimpleNamespace
-
 import pandas as pd
 import pytest
 
@@ -25,9 +23,6 @@ LINKS = {"task": "links", "bipartite": False}
         ),
     ],
 )
-def test_the_line_follows_the_store(tmp_path, monkeypatch, source, history, told):
+def test_the_line_follows_the_store(tmp_path, source, history, told):
     store = event_store(tmp_path, event_table(), **source)
-    results = SimpleNamespace(history=history)
-    run = SimpleNamespace(store=store.meta.id, store_dir="store", results=results)
-    monkeypatch.setattr(scoreboard, "RUN", SimpleNamespace(find=lambda _: run))
-    assert told in scoreboard.history_line(tmp_path)
+    assert told in scoreboard.history_line(history, store.meta)

@@ -1,5 +1,6 @@
 import pandas as pd
 
+from hubwarp.reports.comparison import Scoring
 from hubwarp.reports.means import as_latex, as_markdown, means_of, read_rows
 from hubwarp.reports.scoreboard import scoreboard
 from hubwarp.spreadsheet import write_table
@@ -25,7 +26,8 @@ def test_seeds_are_averaged_and_names_stay_text(tmp_path):
     assert " & {[}c{]} & " in latex[5]
 
 
-def test_folds_are_averaged_with_the_seeds_and_counted(tmp_path):
+def test_folds_are_averaged_with_the_seeds_and_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr("hubwarp.reports.scoreboard.scoring_of", lambda _: Scoring("s", "", ""))
     runs = {"dataset": ["g"] * 6 + ["h"] * 2, "seed": [0, 1] * 4, "fold": [0, 0, 1, 1, 2, 2, 0, 0]}
     runs |= {"metric": "accuracy", "valid_score": 0.5, "run_dir": list("abcdefgh")}
     runs |= {"test_score": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.9, 0.9]}

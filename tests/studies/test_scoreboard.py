@@ -1,11 +1,13 @@
 """One table holds all experiments on a data set."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 from hubwarp.reports import scoreboard as module
+from hubwarp.reports.comparison import Scoring
 from hubwarp.reports.scoreboard import scoreboard
 from hubwarp.spreadsheet import write_table
 
@@ -14,7 +16,7 @@ from hubwarp.spreadsheet import write_table
 def runs_without_records(tmp_path, monkeypatch):
     """A run's folder is named after its store."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(module, "scoring_of", lambda run_dir: {"store": run_dir.parent.name})
+    monkeypatch.setattr(module, "scoring_of", lambda run_dir: Scoring(run_dir.parent.name, "", ""))
     monkeypatch.setattr(module, "verdicts_on", lambda runs, _: [f"Of {runs[0]['run_dir']}."])
 
 
@@ -46,11 +48,29 @@ def test_experiments_are_ranked_together_by_validation_and_the_best_has_the_verd
         "  b",
         "    model:   s/b1",
         "    report:  b/report.html",
-        f"    files:   {Path.cwd()}/b",
+        "    files:   b",
         "  a",
         "    model:   s/a0",
-        f"    files:   {Path.cwd()}/a",
+        "    files:   a",
     ]
+
+
+def test_every_path_leads_from_the_users_folder_to_another_working_directory():
+    folder = experiment("a", [2.0])
+    Path("a/report.html").touch()
+    assert scoreboard([folder], workdir=Path("/else/where")).splitlines()[-3:] == [
+        "  model:   /else/where/s/a0",
+        "  report:  /else/where/a/report.html",
+        "  files:   /else/where/a",
+    ]
+
+
+def test_a_history_is_told_with_the_experiments_that_have_it(monkeypatch):
+    store = SimpleNamespace(examples=SimpleNamespace(timed=True), edge_arrays=[])
+    monkeypatch.setattr(module, "TRAINED_ON", SimpleNamespace(find=lambda _: store))
+    monkeypatch.setattr(module, "scoring_of", lambda run_dir: Scoring("s", run_dir.parent.name, ""))
+    text = scoreboard([experiment("a", [1.0], "rolling"), experiment("b", [2.0], "frozen")])
+    assert "its own time (a). Frozen history: " in text and "first time (b)." in text
 
 
 def test_experiments_on_other_splits_have_no_winner_and_a_verdict_each():

@@ -22,7 +22,7 @@ def run(monkeypatch):
 
     def made(metric, valid, test, deviations=0 * SWAY, store="a", history="", **setting):
         name = f"run-{len(scores)}"
-        scorings[name] = {"store": store, "history": history, "negatives": ""}
+        scorings[name] = comparison.Scoring(store, history, "")
         scores[name] = SimpleNamespace(deviations=list(deviations))
         return row(metric, valid, test, run_dir=name, **setting)
 

@@ -62,6 +62,8 @@ def test_the_first_run_leaves_tables_figures_and_scores(project):
         assert (results / f"{figure}.pdf").read_bytes().startswith(b"%PDF")
     scores = f"{summary['valid_score'][0]:.3f}  {summary['test_score'][0]:.3f}"
     assert f"cache.size 10%  {scores}" in project.output
+    # With --directory, a relative path would lead nowhere from the user's folder.
+    assert f"report:  {results / 'small/report.html'}" in project.output
     assert f"files:   {results / 'small'}" in project.output
 
 
@@ -72,6 +74,8 @@ def test_a_workflow_that_is_stopped_short_tells_only_of_what_it_made(tmp_path):
     assert "accuracy" not in project.snakemake("--until", "reorder")
     printed = project.snakemake("--omit-from", "baselines_small")
     assert "accuracy" in printed and "best baseline" not in printed
+    project.edit("config.yaml", "epochs: 2", "epochs: 3")
+    assert "accuracy" not in project.snakemake("--until", "reorder")
 
 
 @pytest.mark.slow

@@ -7,38 +7,46 @@ from hubwarp.planning.messages import RUN_TITLES, when_nothing_is_to_do
 from hubwarp.printable import show
 from hubwarp.reports.highlights import highlights
 from hubwarp.reports.scoreboard import scoreboard
+from hubwarp.runs.records import holds
 
 
 def tell_run_titles():
     logger.info("", extra={RUN_TITLES: PLAN.run_titles()})
 
 
+def is_summarized(experiment):
+    """With --until or --omit-from, a workflow may end with no summary, or an earlier one."""
+    if not Path(summary_of(experiment)).exists() or RERUNS.summary_flags(experiment):
+        return False
+    return all(holds(RUNS / run, (*TRAINED, *EVALUATED)) for run in PLAN.studies[experiment].runs)
+
+
 def print_outcome():
     targets = ENGINE.targets or {"all"}
     folders = []
     with_baselines = []
-    # With --until or --omit-from, a workflow succeeds without making all of its targets.
     for name in PLAN.studies:
         summary = summary_of(name)
-        if targets & {"all", "train", "figures", summary} and Path(summary).exists():
+        if targets & {"all", "train", "figures", summary} and is_summarized(name):
             folders.append(Path(summary).parent)
             if targets & {"all", "train"} and any(map(Path.exists, map(Path, baselines_of(name)))):
                 with_baselines.append(folders[-1])
     if folders:
-        show(scoreboard(folders, with_baselines, width=shutil.get_terminal_size((0, 0)).columns))
+        width = shutil.get_terminal_size((0, 0)).columns
+        show(scoreboard(folders, with_baselines, width=width, workdir=ENGINE.workdir))
     for name in PLAN.benchmarks:
         if targets & {"all", "benchmarks", table_of(name)} and Path(table_of(name)).exists():
-            show(highlights(Path(table_of(name))))
+            show(highlights(ENGINE.workdir / table_of(name)))
     if PLAN.config.figures and targets & {"all", "figures"}:
-        print(f"\nfigures named in the config: {Path('results/figures').resolve()}")
+        print(f"\nfigures named in the config: {ENGINE.workdir / 'results/figures'}")
     if PLAN.benchmarks and targets & {"all", "benchmarks"}:
-        print(f"\nfigures of the benchmarks: {Path(VIEWS).resolve()}")
+        print(f"\nfigures of the benchmarks: {ENGINE.workdir / VIEWS}")
     if SKIPPED and targets & {"all", "benchmarks"}:
         print(f"\n{SKIPPED}")
     if "redraw" in targets:
         print_redrawn()
     if "reference_figures" in targets:
-        print(f"reference figures: {Path('results/figures').resolve()}")
+        print(f"reference figures: {ENGINE.workdir / 'results/figures'}")
 
 
 def tell_of_diverged_trials():
@@ -58,7 +66,7 @@ def print_redrawn():
     if PLAN.config.figures:
         folders.append("results/figures")
     for folder in filter(Path.is_dir, map(Path, folders)):
-        print(f"figures: {folder.resolve()}")
+        print(f"figures: {ENGINE.workdir / folder}")
 
 
 if ENGINE.is_main_process and not ENGINE.is_dry_run:

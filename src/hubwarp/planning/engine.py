@@ -44,6 +44,9 @@ class Engine:
         self._workflow = workflow
         self.home = Path(workflow.current_basedir.get_path_or_uri(secret_free=False))
         """The folder of hubwarp's Snakefile. `workflow.basedir` may be that of a user's own."""
+        has_moved = workflow.overwrite_workdir or Path(workflow.workdir_init) != Path.cwd()
+        self.workdir = Path.cwd() if has_moved else Path()
+        """The working directory as seen from the user's folder, to begin a printed path with."""
         self.config_files = list(map(Path, workflow.overwrite_configfiles))
         self.is_main_process: bool = workflow.is_main_process
         self.is_dry_run: bool = workflow.output_settings.dryrun

@@ -7,7 +7,7 @@ import json
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -30,6 +30,14 @@ _METRIC_NAMES = {
 }
 
 
+class Scoring(NamedTuple):
+    """What a run or a baseline was scored on, as the columns of `baselines.csv` say it."""
+
+    store: str
+    history: str
+    negatives: str
+
+
 class Predictor(NamedTuple):
     """A baseline or a network, with its mean scores over the folds and seeds."""
 
@@ -40,12 +48,20 @@ class Predictor(NamedTuple):
     """For each store, the deviations on its resamples, or None if an earlier release scored it."""
 
     @classmethod
-    def of(cls, name: str, rows: Sequence[Row]) -> Self:
+    def of(
+        cls, name: str, rows: Sequence[Row], resampled: Iterable[tuple[str, Deviations]]
+    ) -> Self:
+        """Averages the rows. `resampled` gives each row's store and deviations."""
         by_store: dict[str, list[Deviations]] = defaultdict(list)
-        for row in rows:
-            by_store[row["store"]].append(json.loads(row.get("deviations") or "[]"))
+        for store, own in resampled:
+            by_store[store].append(own)
         deviations = {store: mean_deviations(each) for store, each in by_store.items()}
         return cls(name, mean_of(rows, "valid_score"), mean_of(rows, "test_score"), deviations)
+
+    @classmethod
+    def of_baseline(cls, rows: Sequence[Row]) -> Self:
+        resampled = ((row["store"], json.loads(row.get("deviations") or "[]")) for row in rows)
+        return cls.of(rows[0]["baseline"], rows, resampled)
 
     @property
     def margin(self) -> float:
@@ -57,18 +73,18 @@ class Predictor(NamedTuple):
 class Comparison:
     """The runs of one setting, and the baselines of the same data, metric and way of scoring."""
 
-    def __init__(self, name: str, runs: Sequence[Row], baselines: Sequence[Row]) -> None:
+    def __init__(
+        self, name: str, runs: Sequence[Row], network: Predictor, baselines: Sequence[Row]
+    ) -> None:
         self.name = name
         self.runs = runs
         self.metric = runs[0]["metric"]
         self.is_error = self.metric in LOWER_IS_BETTER
-        self.network = Predictor.of("network", runs)
+        self.network = network
         folds = defaultdict(list)
         for row in baselines:
             folds[row["baseline"]].append(row)
-        self.baselines = [
-            Predictor.of(rows[0]["baseline"], rows) for rows in best_first(folds.values())
-        ]
+        self.baselines = [Predictor.of_baseline(rows) for rows in best_first(folds.values())]
         """The baselines, of which the first validates best."""
         self._widest_margin = max((mean_of(rows, "margin") for rows in folds.values()), default=0)
 
@@ -132,9 +148,8 @@ class _Case(NamedTuple):
     negatives: str
 
     @classmethod
-    def of(cls, row: Row) -> Self:
-        history = row.get("history") or "rolling"
-        return cls(row["dataset"], row["metric"], history, row.get("negatives", ""))
+    def of(cls, row: Row, scoring: Scoring) -> Self:
+        return cls(row["dataset"], row["metric"], scoring.history or "rolling", scoring.negatives)
 
     def name_among(self, cases: Collection[Self]) -> str:
         """Names the data set, and whatever tells this case from its others of the same metric."""
@@ -154,27 +169,35 @@ def comparisons(summary: Sequence[Row], baselines: Sequence[Row]) -> list[Compar
     has none, as when `keep_runs` has kept a run with other features or another split.
     """
     cases = defaultdict(list)
+    store_of = {}
     for run in summary:
-        cases[_Case.of(run | scoring_of(Path(run["run_dir"])))].append(run)
+        scoring = scoring_of(Path(run["run_dir"]))
+        store_of[run["run_dir"]] = scoring.store
+        cases[_Case.of(run, scoring)].append(run)
     found = []
     for case, runs in cases.items():
-        best = list(map(_like_a_baseline, best_first(by_setting(runs))[0]))
-        stores = {run["store"] for run in best}
-        alike = [row for row in baselines if _Case.of(row) == case and row.get("store") in stores]
-        has_all = {row["store"] for row in alike} == stores
-        found.append(Comparison(case.name_among(cases), best, alike if has_all else []))
+        best = best_first(by_setting(runs))[0]
+        resampled = [
+            (store_of[run["run_dir"]], SCORES.read(Path(run["run_dir"])).deviations) for run in best
+        ]
+        network = Predictor.of("network", best, resampled)
+        alike = _baselines_of(case, set(network.deviations), baselines)
+        found.append(Comparison(case.name_among(cases), best, network, alike))
     return found
 
 
-def scoring_of(run_dir: Path) -> Row:
-    """Returns what a run was scored on, as the columns of `baselines.csv` say it."""
+def _baselines_of(case: _Case, stores: set[str], baselines: Sequence[Row]) -> list[Row]:
+    """Returns the case's baselines on these stores, or none unless every store has some."""
+    alike = []
+    for row in baselines:
+        # The table of an earlier release lacks these columns.
+        scoring = Scoring(row.get("store", ""), row.get("history", ""), row.get("negatives", ""))
+        if scoring.store in stores and _Case.of(row, scoring) == case:
+            alike.append(row)
+    return alike if {row["store"] for row in alike} == stores else []
+
+
+def scoring_of(run_dir: Path) -> Scoring:
     record = RUN.read(run_dir)
     negatives = record.settings.get("evaluate", {}).get("negatives")
-    history = record.results.history or ""
-    return {"store": record.store, "history": history, "negatives": str(negatives or "")}
-
-
-def _like_a_baseline(run: Row) -> Row:
-    """Adds to a summary's row the columns by which a row of `baselines.csv` is compared."""
-    run_dir = Path(run["run_dir"])
-    return run | scoring_of(run_dir) | {"deviations": json.dumps(SCORES.read(run_dir).deviations)}
+    return Scoring(record.store, record.results.history or "", str(negatives or ""))

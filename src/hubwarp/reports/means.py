@@ -49,14 +49,15 @@ def mean_of(rows: Sequence[Row], column: str) -> float:
     return statistics.mean(float(row[column]) for row in rows)
 
 
+def validation_cost(runs: Sequence[Row]) -> float:
+    """Returns the runs' mean validation score, signed so that lower is better."""
+    mean = mean_of(runs, "valid_score")
+    return mean if runs[0]["metric"] in LOWER_IS_BETTER else -mean
+
+
 def best_first(groups: Iterable[list[Row]]) -> list[list[Row]]:
     """Sorts groups of runs of one metric by mean validation score. Ties keep their order."""
-
-    def shortfall(runs: list[Row]) -> float:
-        mean = mean_of(runs, "valid_score")
-        return mean if runs[0]["metric"] in LOWER_IS_BETTER else -mean
-
-    return sorted(groups, key=shortfall)
+    return sorted(groups, key=validation_cost)
 
 
 def contests(rows: Sequence[Row]) -> list[list[list[Row]]]:

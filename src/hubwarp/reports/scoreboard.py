@@ -12,26 +12,23 @@ from pathlib import Path
 
 from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.reports.columns import marked, setting_of, varying
-from hubwarp.reports.comparison import scoring_of
+from hubwarp.reports.comparison import Scoring, scoring_of
 from hubwarp.reports.means import (
     Lines,
     Row,
     as_text,
-    best_first,
     contests,
     decimals,
     mean_and_spread,
     mean_of,
     read_rows,
+    validation_cost,
 )
 from hubwarp.reports.verdict import verdicts_on
-from hubwarp.runs.records import REFIT, RUN
-from hubwarp.store.record import STORE
+from hubwarp.runs.records import REFIT, RUN, TRAINED_ON, holds
+from hubwarp.store.record import StoreRecord
 
 _MOST_SETTINGS = 12
-
-
-_Scoring = tuple[str, ...]
 
 
 @dataclass
@@ -50,21 +47,26 @@ class _Entry:
         return Path(self.best[0]["run_dir"])
 
     @cached_property
-    def scorings(self) -> set[_Scoring]:
-        """The stores and the ways of testing by which the runs were scored."""
+    def scorings(self) -> dict[Scoring, Path]:
+        """Each store and way of testing by which the runs were scored, with one such run."""
         run_dirs = (Path(run["run_dir"]) for runs in self.settings for run in runs)
-        return {tuple(scoring_of(run_dir).values()) for run_dir in run_dirs}
+        return {scoring_of(run_dir): run_dir for run_dir in run_dirs}
 
     def name_of(self, runs: list[Row]) -> str:
         return ", ".join(setting_of(runs[0], varying([each[0] for each in self.settings])))
 
 
 def scoreboard(
-    folders: Sequence[Path], with_baselines: Collection[Path] = (), *, width: int = 0
+    folders: Sequence[Path],
+    with_baselines: Collection[Path] = (),
+    *,
+    width: int = 0,
+    workdir: Path = Path(),
 ) -> str:
     """Returns the scoreboard of the experiments in these folders.
 
-    Those in `with_baselines` can have a verdict. Sentences are wrapped at `width`, unless it is 0.
+    The folders in `with_baselines` can have a verdict. Sentences are wrapped at `width`, unless it
+    is 0. Every printed path begins with `workdir`.
     """
     boards: dict[str, dict[str, list[_Entry]]] = defaultdict(lambda: defaultdict(list))
     for folder in folders:
@@ -77,21 +79,16 @@ def scoreboard(
         names_experiments = sum(map(len, metrics.values())) > 1
         ranked = []
         for metric, unranked in metrics.items():
-            entries = _best_entries_first(unranked)
+            entries = sorted(unranked, key=lambda entry: validation_cost(entry.best))
             ranked += entries
             text += ["", _heading(dataset, metric, entries)]
-            text += [f"  {line}" for line in _table(entries, names_experiments)]
+            text += [f"  {line}" for line in _table(entries, names_experiments, workdir)]
             notes = [_winner(entries, names_experiments), *_histories(entries, names_experiments)]
             judged = [entry for entry in entries if entry.folder in with_baselines]
             for paragraph in [" ".join(notes).strip(), *_verdicts(judged, names_experiments)]:
                 text += ["", *_wrapped(paragraph, width)] if paragraph else []
-        text += ["", *(f"  {line}" for line in _files(ranked))]
+        text += ["", *(f"  {line}" for line in _files(ranked, workdir))]
     return "\n".join(text)
-
-
-def _best_entries_first(entries: list[_Entry]) -> list[_Entry]:
-    by_runs = {id(entry.best): entry for entry in entries}
-    return [by_runs[id(runs)] for runs in best_first(entry.best for entry in entries)]
 
 
 def _heading(dataset: str, metric: str, entries: list[_Entry]) -> str:
@@ -101,16 +98,16 @@ def _heading(dataset: str, metric: str, entries: list[_Entry]) -> str:
     return f"{dataset}: {metric} ({direction} is better), trained on {devices}"
 
 
-def _table(entries: list[_Entry], names_experiments: bool) -> list[str]:
+def _table(entries: list[_Entry], names_experiments: bool, workdir: Path) -> list[str]:
     """Returns a row for each setting, the best by validation first. Empty columns are left out."""
     share = max(1, _MOST_SETTINGS // len(entries))
-    owners = {id(runs): entry for entry in entries for runs in entry.settings[:share]}
-    shown = best_first(runs for entry in entries for runs in entry.settings[:share])
-    digits = decimals(shown[0][0]["metric"], mean_of(shown[0], "valid_score"))
-    has_misses = any(mean_of(runs, "cache_hit_rate") < 1 for runs in shown)
+    shown = [(entry, runs) for entry in entries for runs in entry.settings[:share]]
+    shown.sort(key=lambda row: validation_cost(row[1]))
+    best = entries[0].best
+    digits = decimals(best[0]["metric"], mean_of(best, "valid_score"))
+    has_misses = any(mean_of(runs, "cache_hit_rate") < 1 for _, runs in shown)
     cells: dict[str, list[str]] = defaultdict(list)
-    for runs in shown:
-        entry = owners[id(runs)]
+    for entry, runs in shown:
         sampled = " (sampled)" if runs[0].get("evaluation") == "sampled" else ""
         cells["experiment"].append(entry.folder.name)
         cells["setting"].append(entry.name_of(runs))
@@ -128,7 +125,7 @@ def _table(entries: list[_Entry], names_experiments: bool) -> list[str]:
     columns = [[name, *column] for name, column in cells.items() if is_needed.get(name, True)]
     lines: Lines = [list(line) for line in zip(*columns, strict=True)]
     return as_text(lines) + [
-        f"and {len(entry.settings) - share:,} more in {entry.folder / 'scores.md'}"
+        f"and {len(entry.settings) - share:,} more in {workdir / entry.folder / 'scores.md'}"
         for entry in entries
         if len(entry.settings) > share
     ]
@@ -139,7 +136,7 @@ def _winner(entries: list[_Entry], names_experiments: bool) -> str:
     winner = entries[0]
     if len(entries) == 1 and len(winner.settings) == 1:
         return ""
-    if any(entry.scorings != winner.scorings for entry in entries[1:]):
+    if any(entry.scorings.keys() != winner.scorings.keys() for entry in entries[1:]):
         return (
             "These experiments differ in their split, folds, history or negatives, so compare "
             "their scores with care."
@@ -152,9 +149,9 @@ def _histories(entries: list[_Entry], names_experiments: bool) -> list[str]:
     """Says which events the tests read, and in which experiments if they differ."""
     readers = defaultdict(list)
     for entry in entries:
-        for runs in entry.settings:
-            if line := history_line(Path(runs[0]["run_dir"])):
-                readers[line[0].upper() + line[1:]].append(entry.folder.name)
+        for scoring, run_dir in entry.scorings.items():
+            if scoring.history and (store := TRAINED_ON.find(run_dir)):
+                readers[history_line(scoring.history, store)].append(entry.folder.name)
     if names_experiments and len(readers) > 1:
         return [f"{line} ({', '.join(dict.fromkeys(names))})." for line, names in readers.items()]
     return [f"{line}." for line in readers]
@@ -163,11 +160,11 @@ def _histories(entries: list[_Entry], names_experiments: bool) -> list[str]:
 def _verdicts(entries: list[_Entry], names_experiments: bool) -> list[str]:
     """Returns the verdicts. Of the experiments that were scored alike, only the best has one."""
     lines = []
-    judged: set[_Scoring] = set()
+    judged: set[Scoring] = set()
     for entry in entries:
-        if entry.scorings <= judged:
+        if judged.issuperset(entry.scorings):
             continue
-        judged |= entry.scorings
+        judged.update(entry.scorings)
         summary = [run for runs in entry.settings for run in runs]
         label = f"Experiment {entry.folder.name}: " if names_experiments else ""
         baselines = read_rows(entry.folder / "baselines.csv")
@@ -182,40 +179,34 @@ def _wrapped(sentence: str, width: int) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-def _files(entries: list[_Entry]) -> list[str]:
+def _files(entries: list[_Entry], workdir: Path) -> list[str]:
     """Returns the paths of each experiment's best model and files."""
     lines = []
     for folder in dict.fromkeys(entry.folder for entry in entries):
         paths = []
         for entry in (each for each in entries if each.folder == folder):
-            is_refitted = (entry.run_dir / REFIT / RUN.file_name).exists()
+            is_refitted = holds(entry.run_dir / REFIT, [RUN.file_name])
             note = " (refitted on all labelled examples)" if is_refitted else ""
-            paths.append(f"model:   {entry.run_dir}{note}")
+            paths.append(f"model:   {workdir / entry.run_dir}{note}")
         for label, name in (("config:  ", "best.yaml"), ("report:  ", "report.html")):
             if (folder / name).exists():
-                paths.append(f"{label}{folder / name}")
-        paths.append(f"files:   {folder.absolute()}")
+                paths.append(f"{label}{workdir / folder / name}")
+        paths.append(f"files:   {workdir / folder}")
         if all(entry.folder == folder for entry in entries):
             return paths
         lines += [folder.name, *(f"  {path}" for path in paths)]
     return lines
 
 
-def history_line(run_dir: Path) -> str:
-    """Says which events a run's test read, if those have times and the run's store is there."""
-    run = RUN.find(run_dir)
-    if run is None or run.results.history is None:
-        return ""
-    store = STORE.find(run_dir / run.store_dir)
-    if store is None or store.id != run.store:
-        return ""
+def history_line(history: str, store: StoreRecord) -> str:
+    """Says which events a test read, given the run's `evaluate.history` and its store's record."""
     if not store.examples.timed:
         return (
-            "history: the labels have no times, so every test node reads the events up to the "
+            "History: the labels have no times, so every test node reads the events up to the "
             "test's end; set `labels.time` if they were asked earlier"
         )
-    if run.results.history == "rolling":
-        return "rolling history: each test example reads the events up to its own time"
+    if history == "rolling":
+        return "Rolling history: each test example reads the events up to its own time"
     if "splits" in store.edge_arrays:
-        return "frozen history: a test example reads its past, except for the test's own events"
-    return "frozen history: a test example reads no event after the test's first time"
+        return "Frozen history: a test example reads its past, except for the test's own events"
+    return "Frozen history: a test example reads no event after the test's first time"
