@@ -127,6 +127,11 @@ def test_settings_reach_every_entry_and_a_named_model_replaces_them(planned):
     assert {len(each.fanouts) for each in timed} == {3}
 
 
+def test_none_leaves_what_init_has_chosen(planned):
+    absent = dict.fromkeys(["model", "sampler", "train", "source", "target", "edge_label"])
+    assert planned(EDGES, **absent).runs == planned(EDGES).runs
+
+
 @pytest.mark.parametrize(
     ("arguments", "keywords", "says"),
     [

@@ -23,6 +23,9 @@ KEYS_OF_EDGES = {
 """The argument `edges` is the table itself, so each of the table's keys is a keyword of its own."""
 _SHORT_FOR = {"edges.label": "column", "edges.features": "columns", "edges.outcomes": "columns"}
 _NOT_KEYWORDS = {"format", "path", "edges", "tables", "dataset", "task"}
+SECTIONS = ("model", "sampler", "train", "evaluate", "cache", "partition", "kernel")
+_NONE_IS_ABSENT = (*SECTIONS, "source", "target", "edge_label")
+"""For other keywords None is a value: `time=None`, for example, says that there are no times."""
 _OWN_CODE = ("model.name", "cache.policy", "partition.method")
 
 
@@ -38,6 +41,8 @@ def split_keywords(
     experiment: dict[str, Any] = {}
     for name, value in given.items():
         value = plain_value(value)
+        if value is None and name in _NONE_IS_ABSENT:
+            continue
         if name in renamed:
             key = renamed[name]
             if key in _SHORT_FOR and not isinstance(value, Mapping):

@@ -7,9 +7,9 @@ import yaml
 
 from hubwarp.config.section import flatten, nest
 from hubwarp.errors import HubwarpError
+from hubwarp.fitting.keywords import SECTIONS
 
 _HEADING = "\nexperiments:\n"
-_SECTIONS = ("model", "sampler", "train", "evaluate", "cache", "partition", "kernel")
 
 
 def with_overrides(config: str, given: Mapping[str, Any]) -> str:
@@ -23,7 +23,7 @@ def with_overrides(config: str, given: Mapping[str, Any]) -> str:
     datasets, _, experiments = config.rpartition(_HEADING)
     ((name, written),) = yaml.safe_load(experiments).items()
     entries = written.pop("portfolio", {})
-    wanted = flatten({key: value for key, value in given.items() if key in _SECTIONS})
+    wanted = flatten({key: value for key, value in given.items() if key in SECTIONS})
     replaced = set(wanted)
     if "model.name" in wanted:
         replaced |= {"model", "sampler"}
@@ -48,7 +48,7 @@ def with_overrides(config: str, given: Mapping[str, Any]) -> str:
     experiment = nest(kept(written) | wanted)
     if entries:
         experiment["portfolio"] = {entry: kept(keys) for entry, keys in entries.items()}
-    experiment |= {key: value for key, value in given.items() if key not in _SECTIONS}
+    experiment |= {key: value for key, value in given.items() if key not in SECTIONS}
     try:
         text = yaml.safe_dump({"experiments": {name: experiment}}, sort_keys=False)
     except yaml.YAMLError as error:
