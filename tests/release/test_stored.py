@@ -21,6 +21,7 @@ def each(names_of):
 each_run = each(lambda release: [name for name in release.expected("runs") if name != "swept"])
 each_question = each(lambda release: release.recipe["questions"])
 each_export = each(lambda release: release.recipe.get("exports", ()))
+SIDE_BY_SIDE = "--max-threads=1"  # An import would otherwise keep both cores to itself.
 
 
 def read_json(path):
@@ -141,7 +142,8 @@ def test_the_workflow_keeps_the_released_runs(project, release):
         return {path: path.read_bytes() for path in Path("results/_runs").glob("*/model.pt")}
 
     released = models()
-    run_workflow(release.recipe["configs"], "--config", "keep_runs=true", targets=["train"])
+    options = [SIDE_BY_SIDE, "--config", "keep_runs=true"]
+    run_workflow(release.recipe["configs"], *options, targets=["train"])
     now = models()
     added = now.keys() - released.keys()
     assert {path: now[path] for path in released} == released
@@ -154,7 +156,7 @@ def test_the_workflow_trains_again_only_the_runs_that_were_corrected(project, re
         return {path.parent: path.read_bytes() for path in Path("results/_runs").glob("*/run.json")}
 
     released = records()
-    run_workflow(release.recipe["configs"], targets=["train"])
+    run_workflow(release.recipe["configs"], SIDE_BY_SIDE, targets=["train"])
     now = records()
     corrected = {Path(release.run(name)["folder"]) for name in release.recipe.get("corrected", ())}
     corrected -= release.renamed(corrected)

@@ -46,11 +46,16 @@ def stage_of(process):
 
 def jobs_of(snakemake):
     """Each job's process and stage, as it starts."""
+    earlier = None
     while snakemake.poll() is None:
-        for process in psutil.Process(snakemake.pid).children(recursive=True):
-            if stage := stage_of(process):
-                yield process, stage
-                break
+        # Listing the processes at every look would take half a core, so a new lock is awaited.
+        if (locks := Path("/proc/locks").read_text()) != earlier:
+            earlier = locks
+            for process in psutil.Process(snakemake.pid).children(recursive=True):
+                if stage := stage_of(process):
+                    yield process, stage
+                    earlier = None
+                    break
         time.sleep(0.005)
 
 
@@ -59,7 +64,7 @@ def ends_within(seconds, process, stage):
     while stage_of(process) == stage:
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.001)
+        time.sleep(0.004)
     return True
 
 

@@ -313,13 +313,14 @@ def test_the_releases_runs_predict_after_todays_code_has_run_in_their_folder(tmp
     shutil.copytree(RELEASE.folder, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     project = Project(tmp_path, (RELEASE.folder / "config.yaml").read_text())
-    project.snakemake("data")
+    side_by_side = "--max-threads=1"  # An import would otherwise keep both cores to itself.
+    project.snakemake("data", side_by_side)
     assert list(tmp_path.glob("results/_stages/*/*.replaced-*")) == []
     # As wide features are now stored sparse: the same files, and other arrays.
     project.edit("code/hubwarp/data/stage.py", "normalize=source.normalize", 'normalize="rows"')
     project.upgrade("import")
     project.upgrade("train")
-    output = project.snakemake("results/tables/summary.csv", "data")
+    output = project.snakemake("results/tables/summary.csv", "data", side_by_side)
     assert "finished runs will be trained again, since hubwarp's training code" in output
     assert len(list(tmp_path.glob("results/_stages/reorder/*.replaced-1"))) == 4
     for name, run in RELEASE.expected("runs").items():
