@@ -91,11 +91,11 @@ def test_the_readmes_speeds_are_those_of_the_reference_tables():
     attention = ratios(reference("attention"), "PyG", ["dataset", "operation"])
 
     claims = [
-        f"one {epochs.device['hubwarp']}",
+        f"one {large.device['whole GPU']}",
         f"a graph of {epochs.nodes['hubwarp'] / 1e6:.1f} million nodes",
-        f"GraphSAGE takes {epoch:.2f} s",
+        f"GraphSAGE takes {epoch:.2f} s on an {epochs.device['hubwarp'].split()[1]}",
         f"{epochs.seconds['static PyTorch'] / epoch:.1f} times as fast as compiled PyTorch",
-        f"{epochs.seconds['PyG'] / epoch:.1f} times as fast as PyG's layers",
+        f"{epochs.seconds['PyG'] / epoch:.0f} times as fast as PyG's layers",
         f"{large.nodes.max() / 1e6:.0f} million nodes and {large.edges.max() / 1e9:.0f} billion",
         f"partitioned in {minutes:.1f} minutes",
         f"An epoch then takes {large.epoch_seconds['whole GPU']:.1f} s",

@@ -81,9 +81,10 @@ def test_the_pages_config_holds_only_its_experiment_and_may_have_dates():
 
 
 def test_the_findings_name_the_worst_in_the_metrics_direction():
-    degrees = {"least_degree": [0, 2], "most_degree": [1, 7], "count": [10, 20], "score": [3, 5]}
+    degrees = {"least_degree": [0, 2, 8], "most_degree": [1, 7, 9]}
+    degrees |= {"count": [30, 40, 4], "score": [3, 5, 9]}
     confusion = {"label": ["a", "a", "b"], "prediction": ["a", "b", "a"], "count": [9, 2, 4]}
     mistake, by_degree = findings({"by_degree": degrees, "confusion": confusion}, "rmse")
     assert "predict “a” where the label is “b”. That is 4 of the 6 mistakes on 15" in mistake
-    assert by_degree.startswith("At worst the score is 5.000 on the 20 examples of degree 2 to 7")
+    assert by_degree.startswith("At worst the score is 5.000 on the 40 examples of degree 2 to 7")
     assert findings({"by_degree": degrees}, "r2")[0].startswith("At worst the score is 3.000")

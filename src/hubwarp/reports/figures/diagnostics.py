@@ -14,6 +14,7 @@ from hubwarp.reports.figures.style import bar_style, groups, line_style, panels
 from hubwarp.spreadsheet import unguarded
 
 _MOST_CLASSES = 12
+_FEWEST_BARS = 5  # A panel has room for this many, so that one bar does not fill it.
 _MOST_TARGETS = 3
 _LONGEST_NAME = 17
 _LONGEST_COLUMN = 23
@@ -71,7 +72,8 @@ def _by_class(axes: Axes, rows: pd.DataFrame) -> None:
     axes.barh(places + 0.2, shown["recall"], 0.4, label="recall", **bar_style(1))
     axes.set_yticks(places, shortened(shown["label"]))
     axes.set(xlim=(0, 1), title=f"by class{_largest(len(rows))}")
-    axes.invert_yaxis()
+    axes.set_ylim(len(shown) - 0.5, -0.5 - 0.2 * len(shown))  # The legend stands above the bars.
+    axes.legend(loc="upper center", ncols=2, borderaxespad=0)
 
 
 def _confusion(axes: Axes, rows: pd.DataFrame) -> None:
@@ -141,7 +143,7 @@ def _importance(axes: Axes, rows: pd.DataFrame) -> None:
     axes.barh(places, shown["importance"], **bar_style(0))
     axes.set_yticks(places, shortened(shown["column"], _LONGEST_COLUMN))
     axes.set(xlabel="mean effect of hiding it", title=f"columns{_largest(len(rows))}")
-    axes.invert_yaxis()
+    axes.set_ylim(max(len(shown), _FEWEST_BARS) - 0.5, -0.5)
 
 
 _VIEWS: tuple[tuple[str, _Draw], ...] = (

@@ -47,7 +47,8 @@ def plot_experiment(experiment_dir: Path) -> None:
         if "trial" in summary:
             drawings.append(partial(draw_trials, out / f"by_{column}", summary, column))
             continue
-        hits = ["cache_hit_rate"] if column.startswith(_BEAR_ON_HITS) else []
+        has_misses = summary["cache_hit_rate"].min() < 1
+        hits = ["cache_hit_rate"] if has_misses and column.startswith(_BEAR_ON_HITS) else []
         time = [] if column in _COST_NO_TIME else ["epoch_seconds"]
         measures = [*hits, *time, "valid_score"]
         drawings.append(partial(draw_comparison, out / f"by_{column}", summary, column, measures))

@@ -91,7 +91,7 @@ def axis_label(column: str, summary: pd.DataFrame) -> str:
         metrics = summary["metric"].unique()
         split = "validation" if column == "valid_score" else "test"
         notes = metric_notes(metrics, summary.get("evaluation", ()))
-        return f"{split} {' or '.join(metrics)}{notes}"
+        return f"{split} {' or '.join(metrics)}" + (f"\n{notes.strip()}" if notes else "")
     return _LABELS.get(column, column)
 
 
@@ -164,8 +164,9 @@ def panels(
         figure.suptitle(title, fontsize=9, wrap=True)
         entries: dict[str, Any] = {}
         for axes in figure.axes:
-            handles, labels = axes.get_legend_handles_labels()
-            entries |= dict(zip(labels, handles, strict=True))
+            if axes.get_legend() is None:
+                handles, labels = axes.get_legend_handles_labels()
+                entries |= dict(zip(labels, handles, strict=True))
         if len(entries) > 1 or any(name not in title for name in entries):
             ncols = max(1, int(figure.get_figwidth() * 13) // (max(map(len, entries)) + 8))
             figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(entries) / ncols))

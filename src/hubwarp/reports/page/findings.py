@@ -12,6 +12,7 @@ from hubwarp.reports.page.question import listed
 
 _MOST_COLUMNS = 3
 _MOST_TARGETS = 3
+_FEWEST_EXAMPLES = 30  # The score of a smaller group is mostly chance.
 
 Rows = list[dict[str, Any]]
 
@@ -72,7 +73,8 @@ def _by_degree(rows: Rows, metric: str) -> Iterator[str]:
             f"{' to '.join(degrees)}"
         )
 
-    ranked = sorted(rows, key=itemgetter("score"), reverse=metric in LOWER_IS_BETTER)
+    steady = [row for row in rows if row["count"] >= _FEWEST_EXAMPLES]
+    ranked = sorted(steady, key=itemgetter("score"), reverse=metric in LOWER_IS_BETTER)
     if ranked and ranked[0]["score"] != ranked[-1]["score"]:
         yield (
             f"At worst the score is {described(ranked[0])}, and at best {described(ranked[-1])}. "

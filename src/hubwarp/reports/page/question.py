@@ -26,10 +26,9 @@ def question(record: StoreRecord, source: object) -> str:
     """Returns the question that the model answers. `source` is the config's data set."""
     examples = record.examples
     if examples.are_pairs:
-        pairs = "a source and a target" if record.is_bipartite else "nodes"
-        return (
-            f"Which pairs of {pairs} {'will be linked next' if examples.timed else 'are linked'}?"
-        )
+        pairs = " and ".join(_type_names(record)) if record.is_bipartite else "nodes"
+        linked = "will be linked next" if examples.timed else "are linked"
+        return f"Which pairs of {pairs} {linked}?"
     subject = "each edge" if examples.of_edges else "each node"
     if record.typed:
         subject = f"each row of {record.node_types[record.typed.entity].name}"
@@ -55,6 +54,14 @@ def question(record: StoreRecord, source: object) -> str:
     return f"For {subject}, what is {asked}: {listed(examples.classes, 'or')}?"
 
 
+def _type_names(record: StoreRecord) -> list[str]:
+    """Returns the quoted names of the types of node. A header names a bipartite graph's sides."""
+    names = [each.name for each in record.node_types]
+    if record.is_bipartite and len(record.reading.end_names) == len(names):
+        names = record.reading.end_names
+    return [f"“{name}”" for name in names]
+
+
 def _label_name(record: StoreRecord, source: object) -> str | None:
     match source:
         case {"labels": {"column": str(name) | [str(name)]}}:
@@ -75,7 +82,8 @@ def listed(names: list[str], joint: str = "and") -> str:
 def graph_in_words(record: StoreRecord) -> str:
     nodes = f"{record.nodes:,} nodes"
     if len(record.node_types) > 1:
-        types = ", ".join(f"{each.nodes:,} of “{each.name}”" for each in record.node_types)
+        named = zip(record.node_types, _type_names(record), strict=True)
+        types = ", ".join(f"{each.nodes:,} of {name}" for each, name in named)
         nodes += f" ({types})"
     # A store holds an event, or an undirected edge, at both of its ends.
     is_doubled = record.events is not None or not record.directed

@@ -6,6 +6,21 @@ from typing import NamedTuple
 from hubwarp.reports.comparison import Comparison, Predictor
 from hubwarp.reports.verdict import decimals_for
 
+_MEANINGS = {
+    "constant": "gives every example the same answer",
+    "neighbour means": "are the means of the features of a node's neighbours",
+    "structural features": "are statistics of the degrees",
+    "window aggregates": "are counts and means of a node's earlier events",
+    "label propagation": "spreads the training labels along the edges",
+    "own past": "predicts that what a node did before will go on",
+    "biases": "adds one learnt number for the source to one for the target",
+    "popularity": "prefers the targets with the most links",
+    "recency": "prefers the targets with the latest events",
+    "Adamic-Adar": "prefers the pairs with many common neighbours",
+    "EASE": "is a linear recommender",
+    "feature similarity": "prefers the pairs whose features are alike",
+}
+
 
 class ScoreRow(NamedTuple):
     """A predictor's row, as the page shows it."""
@@ -48,3 +63,9 @@ def score_rows(comparison: Comparison) -> list[ScoreRow]:
         )
         for each in predictors
     ]
+
+
+def baseline_meanings(comparison: Comparison) -> dict[str, str]:
+    """Explains the terms in the baselines' names, for a reader who does not have the manual."""
+    names = [each.name for each in comparison.baselines]
+    return {term: text for term, text in _MEANINGS.items() if any(term in name for name in names)}

@@ -17,7 +17,7 @@ from hubwarp.reports.comparison import Comparison, comparisons
 from hubwarp.reports.means import Row, contests, means_of, read_rows
 from hubwarp.reports.page.findings import findings
 from hubwarp.reports.page.question import graph_in_words, question, split_rows
-from hubwarp.reports.page.scores import score_rows
+from hubwarp.reports.page.scores import baseline_meanings, score_rows
 from hubwarp.reports.paths import without_folders
 from hubwarp.reports.verdict import verdict
 from hubwarp.runs.records import REFIT, RUN, SCORES, TRAINED_ON
@@ -90,6 +90,7 @@ def _case(
         "metric": comparison.metric_name,
         "is_error": comparison.is_error,
         "scores": score_rows(comparison),
+        "meanings": baseline_meanings(comparison),
         "is_compared": bool(comparison.baselines),
         "repeats": {
             name: len({row[name] for row in comparison.runs}) for name in repeat_columns(first)
