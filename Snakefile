@@ -61,7 +61,7 @@ rule data:
 
 
 rule partitions:
-    """Partition them."""
+    """Partition the data sets."""
     input:
         partitions(PLAN.partitions),
     message:

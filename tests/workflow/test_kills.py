@@ -69,8 +69,10 @@ def ends_within(seconds, process, stage):
 
 
 def is_due(stage, kills):
-    """Where they fall depends on timing, so the stages that touch models get five in any case."""
-    return kills.total() < 50 or (stage in ("train", "evaluate") and kills[stage] < 5)
+    """Where kills fall depends on timing, so the stages that touch models get five in any case."""
+    if stage == "evaluate":  # Five are enough, since training has evaluated the run already.
+        return kills[stage] < 5
+    return kills.total() < 50 or (stage == "train" and kills[stage] < 5)
 
 
 def upgrade(project, number):
@@ -92,6 +94,10 @@ def test_fifty_kills_during_upgrades_lose_no_finished_model(tmp_path):
     """
     project = Project(tmp_path, SHOP.replace("epochs: 5", "epochs: 5, checkpoint_seconds: 0"))
     shutil.copytree(Release("b4c0496").folder / "data", tmp_path / "data")
+    # A job that finds its scores current would end too soon to be struck.
+    current = "log.info(_CURRENT, run_dir)"
+    slowed = f"{current}; import time; time.sleep(0.2)"
+    project.edit("code/hubwarp/planning/jobs.py", current, slowed)
     rng, seconds, seen, kills, upgrades = random.Random(0), {}, {}, Counter(), 0
     while True:
         snakemake = project.start("train", "--retries=50", "--quiet=all", cores=1)

@@ -107,8 +107,8 @@ def verbatim(value):
     return lambda wildcards: value
 
 
-# Snakemake reruns no job for a parameter that takes `output`. Those below hold paths, or change no
-# result. The user's files are no inputs either: their content is in the job's name.
+# Snakemake reruns no job for a parameter that takes `output`. The parameters below do so, since they
+# hold paths or change no result. A user's files are no inputs, since their hash is in a job's name.
 
 
 def dataset_of(wildcards, output):

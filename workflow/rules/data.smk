@@ -39,7 +39,7 @@ rule import_graph:
 
 
 rule reorder:
-    """It deletes the imported arrays, so another reordering imports again."""
+    """The job deletes the imported arrays, so another reordering imports again."""
     input:
         offsets=rules.import_graph.output.offsets,
     output:

@@ -13,7 +13,8 @@ from hubwarp.planning.messages import shorten
 from hubwarp.planning.places import LOGS, RESULTS, is_lasting
 from hubwarp.runtime.processes import spare_the_collector, wait_passively
 
-# With these no stage runs. Snakemake reads this file before it tells what it was asked for.
+# No stage runs with these arguments. They are looked for in `sys.argv`, since Snakemake reads this
+# file before it reveals the targets.
 NEED_NOT_WAIT = {
     *("redraw", "reference_figures", "--report", "--summary", "--dag", "--rulegraph"),
     *("--filegraph", "--list", "--list-rules", "--lint", "--unlock", "--nolock"),

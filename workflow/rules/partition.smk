@@ -6,7 +6,7 @@ rule partition:
         flag=when_outdated("partition", "{partition}"),
     log:
         f"{LOGS}/partition/{{partition}}.log",
-    priority: 2  # It takes all cores, and would otherwise wait for the baselines' long job.
+    priority: 2  # The job takes all cores, and would otherwise wait for the slow baselines.
     conda:
         ENVIRONMENT
     threads: threads_for(partition_needs)

@@ -19,12 +19,12 @@ def warm_hubwarp(wildcards, output):
 
 
 def reporting_hubwarp(wildcards, output):
-    """The same for a job that writes tables or figures."""
+    """The `hubwarp` command for a job that writes tables or figures."""
     return hubwarp_command("reports")
 
 
 def shared_hubwarp(wildcards, output):
-    """The same for a job with ranks. Only a process that has never seen CUDA can choose a GPU."""
+    """The command for a job with ranks. Only a process that has not used CUDA can choose a GPU."""
     settings = job_of(wildcards).parsed
     if not can_follow(settings):
         return hubwarp_command(warm.ALONE)
