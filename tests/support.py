@@ -16,7 +16,7 @@ import scipy.sparse
 import torch
 
 from hubwarp import result_versions
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.graph.csr import Csr
 from hubwarp.loading.batches import RankBatches

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.stage import import_like
 from hubwarp.init import starter
 from hubwarp.store.examples import NodeExamples

@@ -7,12 +7,14 @@ import yaml
 from hubwarp._native import convolve
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.database import DatabaseLabels, DatabaseTable
+from hubwarp.config.dataset import Dataset
 from hubwarp.config.experiment import Experiment, Figure
 from hubwarp.config.root import Config, schema
 from hubwarp.config.search import Search
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, parse_bytes
-from hubwarp.config.sources import Dataset, NpzSource, SyntheticSource, TableSplit, TablesSource
+from hubwarp.config.sources import NpzSource, SyntheticSource, TablesSource
+from hubwarp.config.splits import TableSplit
 from hubwarp.config.tables import EdgeFile, FeatureFile, LabelFile, LinkFiles
 from hubwarp.errors import HubwarpError
 from hubwarp.planning.plan import Plan

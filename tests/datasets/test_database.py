@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.columns.described import features_of
 from hubwarp.errors import HubwarpError
 from hubwarp.store.events import EventExamples

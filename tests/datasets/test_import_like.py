@@ -3,7 +3,7 @@ import pytest
 from scipy.io import mmwrite
 from scipy.sparse import coo_array
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError
 from hubwarp.store.examples import NodeExamples

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.catalog import catalog
 from hubwarp.data.formats.layout import source_files
 from hubwarp.data.stage import import_dataset

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.planning.plan import Plan
 from hubwarp.store.events import EventExamples

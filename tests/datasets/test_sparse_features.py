@@ -11,7 +11,7 @@ import scipy.sparse
 import torch
 
 import hubwarp
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.raw import FeatureSet, checked_features
 from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from event_tables import by_time, entries, event_store, event_table, examples, label_table, rows_of
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.splits.examples import ExamplesById
 from hubwarp.data.stage import import_dataset
 from hubwarp.planning import needs

@@ -20,7 +20,7 @@ import yaml
 from torch_geometric.data import Data
 
 import hubwarp
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.fitting import fit as fitting

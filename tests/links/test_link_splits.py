@@ -10,7 +10,7 @@ import pytest
 import torch
 import yaml
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.catalog import catalog
 from hubwarp.errors import HubwarpError
 from hubwarp.planning.plan import Plan

@@ -9,8 +9,8 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
+from hubwarp.config.dataset import Dataset
 from hubwarp.config.settings import Settings
-from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.prediction.predict import predict

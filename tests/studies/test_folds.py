@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.planning.plan import Plan

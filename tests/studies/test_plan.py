@@ -7,8 +7,8 @@ import sys
 import pytest
 import yaml
 
+from hubwarp.config.dataset import Dataset
 from hubwarp.config.settings import Settings
-from hubwarp.config.sources import Dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.installed import edited_since_build
 from hubwarp.pins import pinning

@@ -4,7 +4,7 @@ import pytest
 
 import hubwarp
 from event_tables import event_table, label_table
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.planning.refit import RefitStore, refit_the_best
 from hubwarp.prediction.evaluate import evaluate

@@ -7,8 +7,8 @@ import torch
 import yaml
 from sklearn import metrics
 
+from hubwarp.config.dataset import Dataset
 from hubwarp.config.settings import Settings
-from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.planning.plan import Plan

@@ -15,7 +15,7 @@ from event_runs import fitted
 from hubwarp.baselines.table_aggregates import TableAggregates
 from hubwarp.benchmarks.stage import benchmark
 from hubwarp.config.benchmark import Benchmark
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.models.relational import RelationalConv, TreeTypes

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from hubwarp.benchmarks.measure import timed, timed_module, write_rows
+from hubwarp.config.dataset import Dataset
 from hubwarp.config.settings import Settings
-from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.partition.stage import partition
 from hubwarp.prediction.predict import predict

@@ -66,7 +66,7 @@ def import_(
     ] = None,
 ) -> None:
     """Read a data set's files, or generate a synthetic graph, into a graph store."""
-    from hubwarp.config.sources import Dataset
+    from hubwarp.config.dataset import Dataset
     from hubwarp.data.stage import import_dataset
     from hubwarp.runs.lineage import examples_of
 

@@ -281,7 +281,8 @@ def predict(
 
     if device != "cpu" and not attach:
         start_context()
-    from hubwarp.config.sources import Dataset, SyntheticSource
+    from hubwarp.config.dataset import Dataset
+    from hubwarp.config.sources import SyntheticSource
     from hubwarp.prediction.predict import predict
     from hubwarp.prediction.question import new_database, new_graph
 

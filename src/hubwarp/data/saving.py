@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from hubwarp.config.sources import Split
+from hubwarp.config.splits import Split
 from hubwarp.data.formats.archives import NpzArchive
 from hubwarp.data.formats.npz import read_npz
 from hubwarp.data.networks import network_frames

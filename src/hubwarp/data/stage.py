@@ -8,14 +8,9 @@ from itertools import cycle
 from pathlib import Path
 
 from hubwarp.config.database import DatabaseTable
-from hubwarp.config.sources import (
-    DatabaseSource,
-    Dataset,
-    FileSource,
-    SyntheticSource,
-    TableSplit,
-    TablesSource,
-)
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.sources import DatabaseSource, FileSource, SyntheticSource, TablesSource
+from hubwarp.config.splits import TableSplit
 from hubwarp.config.tables import FEATURE_KEYS
 from hubwarp.data.assemble import Assembled, assemble, check_size, write_static
 from hubwarp.data.columns.features import write_fitted, write_like

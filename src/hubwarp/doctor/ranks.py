@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from hubwarp.config.dataset import Dataset
 from hubwarp.config.settings import Settings
-from hubwarp.config.sources import Dataset
 from hubwarp.data.stage import import_dataset
 from hubwarp.doctor.finding import Finding
 from hubwarp.errors import HubwarpError

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hubwarp.config.sources import FILE_KEYS, Dataset, TablesSource
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.sources import FILE_KEYS, TablesSource
 from hubwarp.data.columns.feature_files import SPARSE_DENSITY
 
 _NAMES_SHOWN = 8

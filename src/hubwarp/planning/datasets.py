@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 from zipfile import BadZipFile, ZipFile
 
-from hubwarp.config.sources import Dataset, NpzSource
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.sources import NpzSource
 from hubwarp.data.formats.layout import is_typed_ogb, without_paths
 from hubwarp.errors import HubwarpError
 from hubwarp.files import sha256, user_path, write_text

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.cluster import Cluster
+from hubwarp.config.dataset import Dataset
 from hubwarp.config.section import flatten
 from hubwarp.config.settings import Settings
-from hubwarp.config.sources import Dataset, SyntheticSource
+from hubwarp.config.sources import SyntheticSource
 from hubwarp.data.formats.layout import source_files
 from hubwarp.planning.plan import GraphJob, PartitionJob
 from hubwarp.runtime.gpus import JOBS_A_GPU

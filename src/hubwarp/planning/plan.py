@@ -15,11 +15,12 @@ from typing import Any
 
 from hubwarp._native import convolve
 from hubwarp.config.benchmark import Benchmark
+from hubwarp.config.dataset import Dataset
 from hubwarp.config.events import check_suits_events
 from hubwarp.config.experiment import Experiment, Figure, Point
 from hubwarp.config.root import Config
 from hubwarp.config.settings import PHASE_COLUMNS, Settings
-from hubwarp.config.sources import Dataset, SyntheticSource
+from hubwarp.config.sources import SyntheticSource
 from hubwarp.data.catalog import catalog
 from hubwarp.data.formats.layout import source_files
 from hubwarp.errors import HubwarpError, suggest, under, within

@@ -6,8 +6,9 @@ from typing import NamedTuple, cast
 
 import pyarrow as pa
 
+from hubwarp.config.dataset import Dataset
 from hubwarp.config.settings import Settings
-from hubwarp.config.sources import DatabaseSource, Dataset, FileSource, TablesSource
+from hubwarp.config.sources import DatabaseSource, FileSource, TablesSource
 from hubwarp.errors import HubwarpError
 from hubwarp.init.archives import has_node_attributes, survey_archive
 from hubwarp.store.record import StoreRecord

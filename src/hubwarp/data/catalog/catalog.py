@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.errors import HubwarpError, suggest
 
 _FROM_OGB: tuple[str, ...] = ("ogbn-arxiv", "ogbn-products", "ogbn-papers100M", "ogbn-proteins")

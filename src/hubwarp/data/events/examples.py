@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hubwarp.config.sources import Dataset, Split
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.splits import Split
 from hubwarp.data.events.log import EventLog
 from hubwarp.data.events.splitting import TEST, repeats, split_links, split_rows
 from hubwarp.data.raw import LabelRows, RawGraph

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hubwarp.config.sources import Dataset, Split
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.splits import Split
 from hubwarp.data.events.log import EventLog, are_first
 from hubwarp.data.raw import RawGraph
 from hubwarp.data.splits.examples import TRAIN, UNUSED, after_earlier_runs, all_learnt, overtaken

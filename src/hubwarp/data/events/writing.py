@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.assemble import WrittenEdges
 from hubwarp.data.events.examples import EventTask
 from hubwarp.data.events.features import fill, fit, label_width, weights_as_features

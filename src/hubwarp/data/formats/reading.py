@@ -7,7 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.formats.layout import FORMATS
 from hubwarp.data.raw import RawGraph
 from hubwarp.store.record import StoreRecord

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hubwarp.config.sources import Dataset
+from hubwarp.config.dataset import Dataset
 from hubwarp.data.raw import RawGraph, checked_nodes, checked_weights
 from hubwarp.data.splits.examples import TRAIN, after_earlier_runs, all_learnt
 from hubwarp.data.splits.link_files import given_links

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hubwarp.config.sources import Split, TableSplit
+from hubwarp.config.splits import Split, TableSplit
 from hubwarp.data.times import parse_time, shown_time
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import Csr

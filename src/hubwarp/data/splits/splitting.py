@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from hubwarp.config.sources import Split
+from hubwarp.config.splits import Split
 from hubwarp.data.raw import RawGraph, checked_nodes
 from hubwarp.data.splits.examples import after_earlier_runs, all_learnt, as_ends
 from hubwarp.data.splits.periods import at_times, check_periods, first_times

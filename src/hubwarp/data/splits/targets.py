@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hubwarp.config.sources import DatabaseSource, Dataset, Split, TablesSource
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.sources import DatabaseSource, TablesSource
+from hubwarp.config.splits import Split
 from hubwarp.config.tasks import TASK_TERMS, kind_of_metric
 from hubwarp.data.raw import RawGraph
 from hubwarp.data.splits.holding_out import hold_out

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hubwarp.config.database import DatabaseLabels, check_references
-from hubwarp.config.sources import DatabaseSource, Dataset
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.sources import DatabaseSource
 from hubwarp.data.formats.database.future import (
     leave_out_latest_keys,
     leave_out_the_future,

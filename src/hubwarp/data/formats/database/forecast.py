@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from hubwarp.config.database import way_to_entity
-from hubwarp.config.sources import DatabaseSource, TableSplit
+from hubwarp.config.sources import DatabaseSource
+from hubwarp.config.splits import TableSplit
 from hubwarp.config.tables import LabelFile
 from hubwarp.config.tasks import TASK_TERMS
 from hubwarp.data.formats.database.aggregate import Aggregate

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hubwarp.config.database import DatabaseLabels
-from hubwarp.config.sources import FILE_KEYS, DatabaseSource, DatabaseSplit, TableSplit
+from hubwarp.config.sources import FILE_KEYS, DatabaseSource
+from hubwarp.config.splits import DatabaseSplit, TableSplit
 from hubwarp.config.tables import LabelFile
 from hubwarp.data.formats.paths import existing, table_parts
 from hubwarp.errors import HubwarpError, within

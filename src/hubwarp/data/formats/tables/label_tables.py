@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hubwarp.config.sources import TableSplit
+from hubwarp.config.splits import TableSplit
 from hubwarp.config.tables import (
     Dialect,
     LabelFile,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hubwarp.config.sources import TableSplit
+from hubwarp.config.splits import TableSplit
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.listing import Listing, first_clash, id_column, read_listing
 from hubwarp.data.formats.tables.numbers import GAPS
