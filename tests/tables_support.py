@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hubwarp.config.dataset import Dataset
-from hubwarp.data.stage import import_like
+from hubwarp.data.new_graph import import_like
 from hubwarp.init import starter
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore

@@ -4,7 +4,7 @@ from scipy.io import mmwrite
 from scipy.sparse import coo_array
 
 from hubwarp.config.dataset import Dataset
-from hubwarp.data.stage import import_like
+from hubwarp.data.new_graph import import_like
 from hubwarp.errors import HubwarpError
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.record import StoreRecord

@@ -12,8 +12,8 @@ import torch
 
 import hubwarp
 from hubwarp.config.dataset import Dataset
+from hubwarp.data.new_graph import import_like
 from hubwarp.data.raw import FeatureSet, checked_features
-from hubwarp.data.stage import import_like
 from hubwarp.errors import HubwarpError
 from hubwarp.store import arrays
 from hubwarp.store.examples import NodeExamples

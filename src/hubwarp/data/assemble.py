@@ -1,27 +1,28 @@
-"""This module turns what a reader returns into the arrays of a store."""
+"""This module turns what a reader returns into the arrays and the record of a store."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.sources import SyntheticSource
 from hubwarp.data.columns.features import WrittenFeatures
 from hubwarp.data.columns.structural import STRUCTURAL, structural_features
-from hubwarp.data.raw import (
-    FeatureSet,
-    RawGraph,
-    checked_nodes,
-    checked_weights,
-)
+from hubwarp.data.raw import FeatureSet, RawGraph, checked_nodes, checked_weights
+from hubwarp.data.report import describe
 from hubwarp.data.splits.targets import Targets
 from hubwarp.errors import HubwarpError
-from hubwarp.graph.csr import MAX_NODES, Csr
+from hubwarp.graph.csr import Csr
 from hubwarp.progress import log
+from hubwarp.result_versions import made_by
 from hubwarp.store.builder import WeightClash, build_csr
-from hubwarp.store.encoding import CONSTANT
-from hubwarp.store.record import EventsRecord
+from hubwarp.store.encoding import CONSTANT, Encoding, Reading
+from hubwarp.store.identity import seal
+from hubwarp.store.record import EventsRecord, NodeType, Relation, StoreRecord
 from hubwarp.store.store import NODE_TIMES_FILE
 
 
@@ -41,13 +42,6 @@ class Assembled(NamedTuple):
 
     edges: WrittenEdges
     features: WrittenFeatures
-
-
-def check_size(nodes: int) -> None:
-    if nodes >= MAX_NODES:
-        raise HubwarpError(f"{nodes:,} nodes are too many; the limit is {MAX_NODES - 1:,}")
-    if nodes < 1:
-        raise HubwarpError("the graph has no nodes; check that its files are not empty")
 
 
 def assemble(
@@ -130,3 +124,56 @@ def write_static(raw: RawGraph, folder: Path, directed: bool) -> WrittenEdges:
     arrays = {"weights": csr.weights, "times": times}
     removed["loops_removed"] -= dropped
     return WrittenEdges(csr, removed, [name for name, each in arrays.items() if each is not None])
+
+
+def write_record(
+    dataset: Dataset,
+    raw: RawGraph,
+    targets: Targets,
+    written: Assembled,
+    hashes: dict[str, str],
+    folder: Path,
+) -> StoreRecord:
+    """Writes the store's record, and returns it."""
+    source = dataset.source
+    (csr, removed, edge_arrays, events), features = written
+    counts, degree = describe(csr, removed)
+    types = _node_types(raw, features.encodings)
+    relations = [Relation(name="edge", source=0, target=len(types) - 1)]
+    distinct = csr.num_edges if source.directed else csr.num_edges // 2
+    meta = StoreRecord(
+        id="",
+        name=dataset.name,
+        synthetic=dataset.synthetic or isinstance(source, SyntheticSource),
+        nodes=csr.num_nodes,
+        edges=csr.num_edges,
+        node_types=types,
+        relations=list(raw.typing.relations) if raw.typing else relations,
+        typed=raw.typing.schema if raw.typing else None,
+        directed=source.directed,
+        edge_arrays=edge_arrays,
+        width=features.width,
+        nonzeros=features.nonzeros,
+        dtype=source.dtype if features.nonzeros is None else "fp32",
+        normalize=source.normalize,
+        structural=not any(raw.feature_sets()),
+        order="given",
+        counts=counts,
+        degree=degree,
+        reading=Reading.model_validate(raw.reading),
+        examples=targets.record if events else targets.with_edges(distinct),
+        hashes=hashes,
+        **made_by("import"),
+    )
+    return seal(folder, meta.model_copy(update={"events": events}) if events else meta)
+
+
+def _node_types(raw: RawGraph, encodings: Sequence[Encoding | None]) -> list[NodeType]:
+    """Describes the types. Their columns lie side by side, unless all types share one encoding."""
+    types = []
+    column = 0
+    for (name, nodes), encoding in zip(raw.node_types.items(), cycle(encodings)):
+        types.append(NodeType(name=name, nodes=nodes, features=encoding, first_column=column))
+        if encoding and len(encodings) > 1:
+            column += encoding.width
+    return types

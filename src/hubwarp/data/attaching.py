@@ -16,9 +16,9 @@ from hubwarp.data.formats.paths import table_files
 from hubwarp.data.formats.tables.ids import TEXT, joined
 from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.side import Side
+from hubwarp.data.new_graph import tables_like
 from hubwarp.data.pairs import NodesById, PairTable
 from hubwarp.data.raw import FeatureSet
-from hubwarp.data.stage import tables_like
 from hubwarp.errors import HubwarpError
 from hubwarp.store.ids import NodeNames
 from hubwarp.store.record import StoreRecord

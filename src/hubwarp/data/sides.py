@@ -13,8 +13,8 @@ from hubwarp.data.formats.tables.kinds import kind_of
 from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.opening import open_table
 from hubwarp.data.formats.tables.side import Side
+from hubwarp.data.new_graph import tables_like
 from hubwarp.data.pairs import NodesById, pair_clues, unclear_sides
-from hubwarp.data.stage import tables_like
 from hubwarp.store.record import SIDES, StoreRecord
 
 

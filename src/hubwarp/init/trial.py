@@ -9,9 +9,9 @@ import numpy as np
 
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile
-from hubwarp.data.columns.leaky_columns import LabelLeak, OutcomeLeak, honest_columns
 from hubwarp.data.formats.paths import table_parts
 from hubwarp.data.formats.tables.kinds import kind_of
+from hubwarp.data.leaks.handling import LabelLeak, OutcomeLeak, honest_columns
 from hubwarp.data.report import log_events, log_unseen_ends
 from hubwarp.data.stage import import_unless_leaky
 from hubwarp.errors import HubwarpError

@@ -42,7 +42,7 @@ def predict(
     trained = run.trained_on()
     question.check(settings, trained)
     if source and trained.typed:
-        from hubwarp.data.stage import database_like
+        from hubwarp.data.new_graph import database_like
 
         source = database_like(source, trained)
     inputs = [*run_dir.iterdir(), *(source_files(source).values() if source else ()), pairs]

@@ -117,7 +117,7 @@ class Predictor:
             check_sides(source, self._trained, known)
         if source is None or question.attach:
             return self._own
-        from hubwarp.data.stage import import_like
+        from hubwarp.data.new_graph import import_like
 
         import_like(source, self._as_read(self._trained), scratch / "store")
         return ServedStore(self._run, GraphStore(scratch / "store"))
@@ -148,7 +148,7 @@ class Predictor:
         meta = self._as_read(store.meta)
         if source and (meta.typed or isinstance(source, DatabaseSource)):
             from hubwarp.data.formats.database.new_rows import read_new_rows
-            from hubwarp.data.stage import database_like
+            from hubwarp.data.new_graph import database_like
 
             source = database_like(source, meta)
             assert isinstance(source, DatabaseSource)

@@ -8,9 +8,9 @@ import numpy as np
 
 from hubwarp.data.columns.encode import encode
 from hubwarp.data.columns.feature_files import write_dense
-from hubwarp.data.columns.leak_search import LeakSearch
-from hubwarp.data.columns.leaky_columns import handle_leaks
 from hubwarp.data.columns.rowfile import RowFile
+from hubwarp.data.leaks.handling import handle_leaks
+from hubwarp.data.leaks.search import LeakSearch
 from hubwarp.data.raw import (
     Categorical,
     EdgeValues,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from hubwarp.data.columns.leaky_columns import LabelLeak, honest_columns
+from hubwarp.data.leaks.handling import LabelLeak, honest_columns
 from hubwarp.data.stage import import_unless_leaky
 from hubwarp.errors import HubwarpError
 from hubwarp.init.database.labels import example_labels

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from hubwarp.config.database import way_to_entity
 from hubwarp.config.sources import DatabaseSource
-from hubwarp.data.columns.leaky_columns import honest_columns
 from hubwarp.data.formats.database.clock import Clock
 from hubwarp.data.formats.database.joined import JoinedTables
 from hubwarp.data.formats.database.sample import Sample, first_reads
@@ -19,6 +18,7 @@ from hubwarp.data.formats.database.totals import totals
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.ids import as_text
 from hubwarp.data.formats.tables.numbers import are_gaps, fits_date_format, parsed_dates
+from hubwarp.data.leaks.handling import honest_columns
 from hubwarp.data.raw import LabelRows
 from hubwarp.data.times import UNIX_SECONDS, UNIX_UNITS
 from hubwarp.progress import log

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from hubwarp.data.columns.encoders import category_encoder
-from hubwarp.data.columns.leakage import LabelSample, gives_away
 from hubwarp.data.formats.tables.numbers import GAPS
+from hubwarp.data.leaks.rules import LabelSample, gives_away
 from hubwarp.data.raw import PLACEHOLDERS, FeatureBlock, FeatureSet
 from hubwarp.data.splits.labels import strata_of
 from hubwarp.data.splits.targets import Targets
