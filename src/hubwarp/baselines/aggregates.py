@@ -120,8 +120,6 @@ class Aggregates:
         recurs = store.meta.examples.timed or store.meta.examples.of_edges
         values = history.events.features
         parts: list[Rows] = [self._queries.features[block, :0]]
-        if store.meta.structural and not store.meta.featureless:
-            parts += [columns.features(store, end) for end in self._queries.ends[block].T]
         for runs in self._runs:
             places, counts = runs.latest(block, LATEST if recurs else None)
             if values is not None:

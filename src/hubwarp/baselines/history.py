@@ -150,7 +150,7 @@ class History:
         """Returns each source's distinct targets, and a row of times for each such pair."""
         kept = self.of_relation(self.directions - 1) | both_ways
         pairs = self._distinct(kept)
-        numbers = pairs.positions(self.csr.indices[kept], self._nodes()[kept])
+        numbers = pairs.positions(self.csr.indices[kept], self.csr.targets()[kept])
         times = self.events.times[kept]
         order = np.lexsort((times, numbers))
         return pairs, Timeline(offsets(np.bincount(numbers)), times[order])
@@ -160,12 +160,8 @@ class History:
         pairs, events = self.by_pair(both_ways=both_ways)
         times = events.times[events.indptr[:-1]]
         del events
-        order = np.lexsort((times, Timeline(pairs.indptr, times).rows()))
+        order = np.lexsort((times, pairs.targets()))
         return Contacts(pairs, times, Timeline(pairs.indptr, times[order]), pairs.indices[order])
 
     def _distinct(self, kept: np.ndarray) -> Csr:
-        return Csr.of_edges(self.csr.indices[kept], self._nodes()[kept], self.csr.num_nodes)
-
-    def _nodes(self) -> np.ndarray:
-        """Returns the node in whose row each entry lies."""
-        return Timeline(self.csr.indptr, self.events.times).rows()
+        return Csr.of_edges(self.csr.indices[kept], self.csr.targets()[kept], self.csr.num_nodes)

@@ -18,6 +18,7 @@ from pydantic import (
 from hubwarp.config.section import Section, fault
 from hubwarp.config.tables import (
     Cell,
+    CellList,
     Column,
     ColumnOrNone,
     Dialect,
@@ -143,9 +144,7 @@ class Forecast(Section):
     """How far ahead a label looks, such as 90d."""
     every: _Period | None = None
     """The time from one example of an entity to the next; by default the horizon."""
-    by: Annotated[list[Cell], BeforeValidator(lambda v: v if isinstance(v, list) else [v])] = Field(
-        default=[]
-    )
+    by: CellList = Field(default=[])
     """The references that lead from an event to its entity, if there are several ways."""
 
     @property

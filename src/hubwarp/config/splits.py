@@ -6,16 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, WithJsonSchema, model_validator
 
-from hubwarp.config.database import (
-    SplitLists,
-)
+from hubwarp.config.database import SplitLists
 from hubwarp.config.section import Section, Seed, Share, fault
-from hubwarp.config.tables import (
-    Column,
-    ColumnOrNone,
-    Dialect,
-    Paths,
-)
+from hubwarp.config.tables import Column, ColumnOrNone, Dialect, Paths
 
 _OTHER_KEYS = ("per", "repeats", "valid_from", "test_from", "lists")
 """The keys of a split that neither draw it nor read it from one table."""

@@ -64,6 +64,7 @@ _OF_A_KIND = object()
 KindColumns = Annotated[Columns, _OF_A_KIND]
 """The type of a key that lists the feature columns of one kind."""
 Cell = Annotated[str, BeforeValidator(_as_text)]
+CellList = Annotated[list[Cell], BeforeValidator(_listed)]
 Paths = Annotated[str | list[str], BeforeValidator(_paths)]
 Repeats = Literal["sum", "mean", "max", "count"]
 
@@ -239,7 +240,7 @@ class EdgeLabel(_Shorthand):
     """SQL that makes the label from a row's columns, such as `rating < 0`."""
     positive: Cell | None = None
     """Of two classes, the one to detect; by default the rarer, or for a condition true."""
-    missing: Annotated[list[Cell], BeforeValidator(_listed)] | None = None
+    missing: CellList | None = None
     """The cells that mean no label, besides empty ones; by default NA, unknown and their like."""
     transform: Literal["log"] | None = None
     """For a regression: learn and score the logarithm of 1 + each label."""
@@ -288,7 +289,7 @@ class LabelFile(TableFile):
     """Makes a multi-label task of cells that list labels, with this between them."""
     positive: Cell | None = None
     """Of two classes, the one to detect."""
-    missing: Annotated[list[Cell], BeforeValidator(_listed)] | None = None
+    missing: CellList | None = None
     """The cells that mean no label, besides empty ones; by default NA, unknown, their like and
     numbers below 0."""
     transform: Literal["log"] | None = None

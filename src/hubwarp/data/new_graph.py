@@ -14,17 +14,13 @@ from hubwarp.data.events.writing import write_events_like
 from hubwarp.data.formats.layout import source_files, without_paths
 from hubwarp.data.opening import checked_hashes, opened_graph
 from hubwarp.data.raw import RawGraph
-from hubwarp.data.report import (
-    log_import,
-)
+from hubwarp.data.report import log_import
 from hubwarp.data.splits.targets import no_targets
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import unchanged, user_path
 from hubwarp.progress import log
 from hubwarp.store.identity import new_store
-from hubwarp.store.record import (
-    StoreRecord,
-)
+from hubwarp.store.record import StoreRecord
 
 
 def import_like(source: FileSource, trained: StoreRecord, out: Path) -> None:

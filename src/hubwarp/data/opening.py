@@ -11,9 +11,7 @@ from hubwarp.data.raw import RawGraph
 from hubwarp.errors import HubwarpError, within
 from hubwarp.files import sha256
 from hubwarp.graph.csr import MAX_NODES
-from hubwarp.store.record import (
-    StoreRecord,
-)
+from hubwarp.store.record import StoreRecord
 
 
 @contextmanager

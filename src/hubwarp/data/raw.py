@@ -193,10 +193,13 @@ class RawGraph:
     def node_types(self) -> Mapping[str, int]:
         return self.typed or {"node": self.num_nodes}
 
-    def names(self) -> NodeNames:
+    def type_of_nodes(self) -> np.ndarray:
+        """Returns each node's position in `node_types`, as int8."""
         sizes = list(self.node_types.values())
-        types = np.arange(len(sizes), dtype=np.int8).repeat(sizes)
-        names = NodeNames(checked_user_ids(self), types, list(self.node_types))
+        return np.arange(len(sizes), dtype=np.int8).repeat(sizes)
+
+    def names(self) -> NodeNames:
+        names = NodeNames(checked_user_ids(self), self.type_of_nodes(), list(self.node_types))
         if self.typing is None:
             return names
         return names._replace(whole_ids=self.typing.schema.whole_ids, keys=self.typing.keys)

@@ -13,7 +13,15 @@ from hubwarp.graph.csr import Csr, top_percent_share
 from hubwarp.progress import log
 from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
-from hubwarp.store.record import HELD_OUT, SPLITS, Counts, Degree, ExamplesRecord, StoreRecord
+from hubwarp.store.record import (
+    HELD_OUT,
+    SPLITS,
+    TRAIN,
+    Counts,
+    Degree,
+    ExamplesRecord,
+    StoreRecord,
+)
 from hubwarp.store.store import GraphStore
 
 _RARE = 0.2
@@ -119,7 +127,7 @@ def log_events(store: GraphStore) -> None:
         log.info("the examples' times: %s", ", ".join(periods))
     if meta.examples.are_pairs:
         links = {split: examples.ends[rows[split]] for split in HELD_OUT}
-        _log_unseen(NodeExamples.of(store).split != SPLITS.index("train"), links)
+        _log_unseen(NodeExamples.of(store).split != TRAIN, links)
 
 
 def _noun(examples: ExamplesRecord) -> str:
@@ -157,7 +165,7 @@ def _log_classes(examples: ExamplesRecord, targets: Targets) -> None:
     labelled = f"{examples.labelled:,} {_noun(examples)}s"
     log.info("%s are labelled; %s: %s", labelled, heading, ", ".join(listed))
     if len(examples.classes) == 2 and not examples.multilabel:
-        trained = targets.labels[targets.split == SPLITS.index("train")]
+        trained = targets.labels[targets.split == TRAIN]
         scored = 1 if examples.positive or trained.mean() <= 0.5 else 0
         key = "edges.label" if examples.of_edges else "labels"
         why = (

@@ -12,31 +12,19 @@ from hubwarp.data.columns.features import write_fitted
 from hubwarp.data.events.examples import events_for
 from hubwarp.data.events.writing import write_events
 from hubwarp.data.formats.layout import source_files
-from hubwarp.data.leaks.handling import (
-    HonestColumns,
-    LabelLeak,
-    handle_leaks,
-    honest_columns,
-)
+from hubwarp.data.leaks.handling import HonestColumns, LabelLeak, handle_leaks, honest_columns
 from hubwarp.data.leaks.search import LeakSearch
 from hubwarp.data.opening import checked_hashes, opened_graph
 from hubwarp.data.pairs import NodesById
 from hubwarp.data.raw import RawGraph
-from hubwarp.data.report import (
-    log_events,
-    log_import,
-    log_unseen_ends,
-    warn_of_placeholders,
-)
+from hubwarp.data.report import log_events, log_import, log_unseen_ends, warn_of_placeholders
 from hubwarp.data.splits.examples import ExamplesById, KnownSplits
 from hubwarp.data.splits.targets import Targets, of_labels, targets_for
 from hubwarp.errors import HubwarpError
 from hubwarp.files import unchanged
 from hubwarp.progress import log
 from hubwarp.store.identity import new_store
-from hubwarp.store.record import (
-    MAX_RELATIONS,
-)
+from hubwarp.store.record import MAX_RELATIONS
 from hubwarp.store.store import GraphStore
 
 

@@ -91,6 +91,10 @@ class Csr:
     def in_degree(self) -> np.ndarray:
         return np.diff(self.indptr)
 
+    def targets(self) -> np.ndarray:
+        """int32 [edges]: the target of each edge, which is the number of its row."""
+        return np.arange(self.num_nodes, dtype=np.int32).repeat(self.in_degree())
+
     def in_weight(self) -> np.ndarray:
         """Returns the sum of each row's weights. An unweighted edge counts as 1."""
         total = self.in_degree().astype(np.float32)
@@ -153,11 +157,7 @@ class Csr:
 
     def transposed(self) -> "Csr":
         """Returns the transpose, in memory and without weights."""
-        return Csr.of_edges(
-            np.repeat(np.arange(self.num_nodes, dtype=np.int32), self.in_degree()),
-            self.indices,
-            self.num_nodes,
-        )
+        return Csr.of_edges(self.targets(), self.indices, self.num_nodes)
 
     def depths(self, seeds: np.ndarray, hops: int) -> np.ndarray:
         """Returns each node's distance from the seeds along in-edges, or -1 if over `hops`."""

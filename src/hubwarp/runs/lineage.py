@@ -90,7 +90,8 @@ def examples_of(run_dir: Path, skipped_store: str | None = None) -> list["Exampl
 
     The examples of the store whose id is `skipped_store` are left out.
     """
-    from hubwarp.data.splits.examples import TRAIN, ExamplesById
+    from hubwarp.data.splits.examples import ExamplesById
+    from hubwarp.store.record import TRAIN
 
     found = []
     for folder in lineage(run_dir):

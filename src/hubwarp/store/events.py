@@ -6,12 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hubwarp.store.arrays import map_array
-from hubwarp.store.examples import NodeExamples
-from hubwarp.store.record import SPLITS, StoreRecord
+from hubwarp.store.examples import NodeExamples, members_of
+from hubwarp.store.record import SPLITS, TEST, TRAIN, StoreRecord
 from hubwarp.store.store import GraphStore
-
-_TRAIN = SPLITS.index("train")
-_TEST = SPLITS.index("test")
 
 
 def just_after(times: np.ndarray | float) -> np.ndarray:
@@ -38,7 +35,7 @@ class Queries(NamedTuple):
         return cls(
             ends,
             np.broadcast_to(np.asarray(cutoff, np.float64), count),
-            np.full(count, _TEST, np.int8),
+            np.full(count, TEST, np.int8),
             np.empty((count, 0), np.float32),
         )
 
@@ -77,11 +74,11 @@ class EventExamples(NamedTuple):
         return EventExamples(*(each[rows] for each in self))
 
     def rows_in(self, split: str) -> np.ndarray:
-        return np.flatnonzero(self.split == SPLITS.index(split)).astype(np.int32)
+        return members_of(split, self.split)
 
     def last_time(self, split: str) -> float:
         """Returns the time of the last example up to a split, or minus infinity without any."""
-        is_within = (self.split >= _TRAIN) & (self.split <= SPLITS.index(split))
+        is_within = (self.split >= TRAIN) & (self.split <= SPLITS.index(split))
         return float(self.times.max(where=is_within, initial=-np.inf))
 
     def reach(self, split: str, times: np.ndarray, splits: np.ndarray | None) -> np.ndarray:
@@ -106,10 +103,10 @@ class EventExamples(NamedTuple):
         assert meta.events is not None
         times = self.times[rows]
         codes = self.split[rows]
-        histories = np.where(codes < _TRAIN, _TEST, codes).astype(np.int8)
+        histories = np.where(codes < TRAIN, TEST, codes).astype(np.int8)
         is_pair = self.ends.shape[1] > 1
         if frozen or (is_pair and not meta.events.timed):
-            for code in range(_TRAIN + 1, _TEST + 1):
+            for code in range(TRAIN + 1, TEST + 1):
                 held_out = codes == code
                 if "splits" in meta.edge_arrays:
                     histories[held_out] = code - 1

@@ -44,11 +44,16 @@ class NodeExamples(NamedTuple):
         return NodeExamples(self.labels[nodes], self.split[nodes])
 
     def nodes_in(self, split: str) -> np.ndarray:
-        return np.flatnonzero(self.split == SPLITS.index(split)).astype(np.int32)
+        return members_of(split, self.split)
 
     def write(self, folder: Path) -> None:
         for name, values in self._asdict().items():
             np.save(folder / f"{name}.npy", np.ascontiguousarray(values))
+
+
+def members_of(split: str, codes: np.ndarray) -> np.ndarray:
+    """Returns the int32 positions at which `codes` holds the code of the named split."""
+    return np.flatnonzero(codes == SPLITS.index(split)).astype(np.int32)
 
 
 def has_label(labels: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from hubwarp.store.encoding import CONSTANT, Encoding, Reading
 
 SPLITS = ("none", "train", "valid", "test")
 """The names of the codes in `split.npy`."""
+UNUSED, TRAIN, VALID, TEST = range(len(SPLITS))
 HELD_OUT = ("valid", "test")
 SIDES = ("source", "target")
 """The names of an edge's two ends, and of a bipartite graph's two types of node."""

@@ -15,7 +15,7 @@ from hubwarp.store.examples import NodeExamples
 from hubwarp.store.identity import new_store, seal
 from hubwarp.store.ids import NodeNames
 from hubwarp.store.links import LinkExamples, write_links
-from hubwarp.store.record import SPLITS
+from hubwarp.store.record import TRAIN
 from hubwarp.store.sparse_table import SparseTable, write_sparse
 from hubwarp.store.store import NODE_TIMES_FILE, GraphStore
 
@@ -101,7 +101,7 @@ def _by_training_events(store: GraphStore) -> np.ndarray:
         for split in ("train", "valid")
     )
     validated[examples.ends[examples.rows_in("valid")]] = 1
-    trains = NodeExamples.of(store).split == SPLITS.index("train")
+    trains = NodeExamples.of(store).split == TRAIN
     return _descending(np.where(trains, 2 + trained, validated > 0))
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from hubwarp.config.settings import Settings
 from hubwarp.data.columns.described import Feature, edge_features_of, features_of
 from hubwarp.data.pairs import NodesById
-from hubwarp.data.splits.examples import TRAIN, ExamplesById, KnownSplits, namesakes, overtaken
+from hubwarp.data.splits.examples import ExamplesById, KnownSplits, namesakes, overtaken
 from hubwarp.errors import HubwarpError
 from hubwarp.models.model import Model
 from hubwarp.models.named_axes import Matching, NamedAxes
@@ -19,7 +19,7 @@ from hubwarp.progress import log
 from hubwarp.runs.lineage import examples_of, store_of
 from hubwarp.runs.records import TRAINED_ON
 from hubwarp.store.events import EventExamples
-from hubwarp.store.record import StoreRecord
+from hubwarp.store.record import TRAIN, StoreRecord
 from hubwarp.store.store import GraphStore
 
 

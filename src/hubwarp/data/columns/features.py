@@ -23,7 +23,7 @@ from hubwarp.data.raw import FeatureBlock, FeatureSet, RawGraph
 from hubwarp.data.splits.targets import Targets
 from hubwarp.errors import HubwarpError
 from hubwarp.store.encoding import Encoding
-from hubwarp.store.record import DTYPES, SPLITS, StoreRecord
+from hubwarp.store.record import DTYPES, TRAIN, StoreRecord
 
 _TYPED_SPARSE_WIDTH = 32
 _VECTOR = 4
@@ -42,7 +42,7 @@ def write_fitted(
     raw: RawGraph, folder: Path, normalize: str, targets: Targets, dtype: str = "fp32"
 ) -> WrittenFeatures:
     """Fits an encoding on the training nodes, and writes the encoded features."""
-    train = targets.split == SPLITS.index("train")
+    train = targets.split == TRAIN
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         parts = [
             encode(given, normalize, Path(scratch), train, None) if given else None
@@ -98,9 +98,7 @@ def _write(
     folder: Path,
     dtype: str,
 ) -> WrittenFeatures:
-    sizes = list(raw.node_types.values())
-    types = np.arange(len(sizes), dtype=np.int8).repeat(sizes)
-    marks = _marks(parts, types, len(sizes), unknown_nodes)
+    marks = _marks(parts, raw.type_of_nodes(), len(raw.node_types), unknown_nodes)
     marks = _padded(marks, parts) if raw.typing else marks
     filled = [part for part in parts if part]
     encodings = [part.encoding if part else None for part in parts]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hubwarp.graph.csr import Csr
-from hubwarp.store.arrays import rows_per_block
+from hubwarp.graph.csr import Csr, offsets
+from hubwarp.store.arrays import uneven_blocks
 
 STRUCTURAL = ("in_degree", "out_degree", "source_min", "source_max", "source_mean", "source_std")
 """The names of the columns. The first two are a node's own log(1 + degree), and the other four are
@@ -15,15 +15,11 @@ statistics of its sources' log(1 + out-degree)."""
 def structural_features(csr: Csr) -> Iterator[np.ndarray]:
     """Yields the features in blocks of rows. A node without sources has 0 for each statistic."""
     log_out = np.log1p(csr.out_degree())
-    step = rows_per_block(64)
-    first = 0
-    while first < csr.num_nodes:
-        fitting = int(np.searchsorted(csr.indptr, csr.indptr[first] + step, side="right")) - 1
-        end = min(max(fitting, first + 1), first + step)
-        bounds = csr.indptr[first : end + 1]
+    # A node counts as one more edge, which bounds a block of nodes that have no edges.
+    for rows in uneven_blocks(offsets(csr.in_degree() + 1), 64):
+        bounds = csr.indptr[rows.start : rows.stop + 1]
         of_sources = log_out[csr.indices[bounds[0] : bounds[-1]]]
-        yield degree_profiles(np.diff(bounds), log_out[first:end], of_sources)
-        first = end
+        yield degree_profiles(np.diff(bounds), log_out[rows], of_sources)
 
 
 def degree_profiles(sizes: np.ndarray, own: np.ndarray, of_sources: np.ndarray) -> np.ndarray:

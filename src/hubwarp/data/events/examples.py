@@ -8,9 +8,8 @@ import numpy as np
 from hubwarp.config.dataset import Dataset
 from hubwarp.config.splits import Split
 from hubwarp.data.events.log import EventLog
-from hubwarp.data.events.splitting import TEST, repeats, split_links, split_rows
+from hubwarp.data.events.splitting import repeats, split_links, split_rows
 from hubwarp.data.raw import LabelRows, RawGraph
-from hubwarp.data.splits.examples import TRAIN, UNUSED
 from hubwarp.data.splits.labels import strata_of
 from hubwarp.data.splits.targets import (
     Targets,
@@ -24,7 +23,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples, has_label
-from hubwarp.store.record import SPLITS, ExampleCounts, ExamplesRecord
+from hubwarp.store.record import SPLITS, TEST, TRAIN, UNUSED, ExampleCounts, ExamplesRecord
 
 
 class EventTask(NamedTuple):
@@ -140,11 +139,9 @@ def _timed_nodes(dataset: Dataset, raw: RawGraph, given: LabelRows) -> EventTask
     events = EventLog.of(raw)
     labels, names = encoded_labels(dataset, replace(raw, labels=given.labels))
     order = np.argsort(given.times, kind="stable")
-    ends, times, labels = (
-        given.nodes[order, None].astype(np.int32),
-        given.times[order],
-        labels[order],
-    )
+    ends = given.nodes[order, None].astype(np.int32)
+    times = given.times[order]
+    labels = labels[order]
     _check_ages(events, ends[:, 0], times, raw)
     _check_unit(events, times, raw.dated, "labels.time")
     own = None if given.splits is None else given.splits[order]

@@ -8,15 +8,13 @@ from hubwarp.config.dataset import Dataset
 from hubwarp.config.splits import Split
 from hubwarp.data.events.log import EventLog, are_first
 from hubwarp.data.raw import RawGraph
-from hubwarp.data.splits.examples import TRAIN, UNUSED, after_earlier_runs, all_learnt, overtaken
+from hubwarp.data.splits.examples import after_earlier_runs, all_learnt, overtaken
 from hubwarp.data.splits.holding_out import among, hold_out, pair_keys
 from hubwarp.data.splits.periods import periods
 from hubwarp.data.splits.splitting import all_training, stratified_split, with_validation
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.store.record import HELD_OUT, SPLITS
-
-VALID, TEST = map(SPLITS.index, HELD_OUT)
+from hubwarp.store.record import HELD_OUT, SPLITS, TEST, TRAIN, UNUSED, VALID
 
 
 def split_rows(
@@ -83,10 +81,12 @@ def split_links(
         return _split_as_static(dataset, raw, events, given)
     if repeats(dataset):
         strata = np.zeros(len(events.times), np.int8)
-        return events, strata == 0, *split_rows(dataset, raw, *events[:2], strata, given)
+        splits, of_events = split_rows(dataset, raw, events.ends, events.times, strata, given)
+        return events, np.ones(len(strata), bool), splits, of_events
     pairs = events.pairs(dataset.source.directed)
     is_first = are_first(pairs)
-    splits, of_events = split_rows(dataset, raw, *events[:2], is_first.view(np.int8) - 1, None)
+    strata = np.where(is_first, np.int8(0), np.int8(-1))
+    splits, of_events = split_rows(dataset, raw, events.ends, events.times, strata, None)
     # A repeat may fall in an earlier period of another source, and must not show its link there.
     return events, is_first, splits, np.maximum(of_events, of_events[is_first][pairs])
 

@@ -13,10 +13,8 @@ from hubwarp.progress import log
 from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.links import LinkExamples
-from hubwarp.store.record import HELD_OUT, SPLITS
+from hubwarp.store.record import HELD_OUT, SPLITS, TRAIN, UNUSED
 from hubwarp.store.store import GraphStore
-
-UNUSED, TRAIN = SPLITS.index("none"), SPLITS.index("train")
 
 
 class ExamplesById(NamedTuple):
@@ -168,6 +166,6 @@ def _keys(ends: np.ndarray, *, ordered: bool) -> np.ndarray:
 
 def _training_links(store: GraphStore) -> np.ndarray:
     """Returns the training links as [links, 2]. Each ends in the relation's target type."""
-    targets = np.arange(store.meta.nodes, dtype=np.int32).repeat(store.csr.in_degree())
+    targets = store.csr.targets()
     links = np.column_stack([store.csr.indices, targets])
     return links[store.node_types[targets] == store.meta.relation.target]

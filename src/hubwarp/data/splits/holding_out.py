@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 
 from hubwarp.config.dataset import Dataset
 from hubwarp.data.raw import RawGraph, checked_nodes, checked_weights
-from hubwarp.data.splits.examples import TRAIN, after_earlier_runs, all_learnt
+from hubwarp.data.splits.examples import after_earlier_runs, all_learnt
 from hubwarp.data.splits.link_files import given_links
 from hubwarp.data.splits.periods import last_times
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.arrays import row_blocks
 from hubwarp.store.links import LINK_ARRAYS, negatives_of_each
-from hubwarp.store.record import HELD_OUT, SPLITS
+from hubwarp.store.record import HELD_OUT, SPLITS, TRAIN
 
 _NO_PAIR = -1
 
@@ -44,7 +44,7 @@ def hold_out(raw: RawGraph, dataset: Dataset) -> dict[str, np.ndarray]:
     keys = pair_keys(edges)
     marked = np.zeros(len(edges), bool)
     if raw.edge_splits is not None:
-        marked = raw.edge_splits > SPLITS.index("train")
+        marked = raw.edge_splits > TRAIN
         given = _marked_links(edges, raw.edge_splits, directed)
     held = _without_dropped(_without_learnt(_without_tested(given), raw))
     trains = np.ones(len(edges), bool)
@@ -189,7 +189,8 @@ def _at_random(pair_of: np.ndarray, ends: np.ndarray, seed: int) -> np.ndarray:
 
     `pair_of` numbers each row's pair, and `ends` holds the cumulative shares of the splits.
     """
-    counts = np.diff(_at_shares(ends, pair_of), prepend=0)
+    pairs = int(pair_of.max(initial=-1)) + 1
+    counts = np.diff(np.rint(ends.clip(min=0) * pairs).astype(np.int64), prepend=0)
     splits = np.arange(len(ends), dtype=np.int8).repeat(counts)
     return np.random.default_rng(seed).permutation(splits)[pair_of]
 
@@ -200,12 +201,6 @@ def _by_time(pair_of: np.ndarray, times: np.ndarray, ends: np.ndarray) -> tuple[
     np.minimum.at(first_times, pair_of, times)
     cuts = last_times(np.sort(first_times), ends)
     return cuts.searchsorted(first_times)[pair_of], cuts[0]
-
-
-def _at_shares(shares: np.ndarray, pair_of: np.ndarray) -> np.ndarray:
-    """Converts cumulative shares into numbers of pairs."""
-    pairs = int(pair_of.max()) + 1 if len(pair_of) else 0
-    return np.rint(shares.clip(min=0) * pairs).astype(np.int64)
 
 
 def _check_filled(

@@ -8,9 +8,9 @@ from hubwarp.config.splits import Split, TableSplit
 from hubwarp.data.times import parse_time, shown_time
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import Csr
-from hubwarp.store.record import SPLITS
+from hubwarp.store.record import SPLITS, TEST, TRAIN, UNUSED, VALID
 
-_IN_ORDER = np.array([SPLITS.index(name) for name in ("train", "valid", "test", "none")], np.int8)
+_IN_ORDER = np.array([TRAIN, VALID, TEST, UNUSED], np.int8)
 """The code of each period. Shares that add up to less than 1 leave the last to no split."""
 
 

@@ -10,7 +10,7 @@ from hubwarp.data.splits.examples import after_earlier_runs, all_learnt, as_ends
 from hubwarp.data.splits.periods import at_times, check_periods, first_times
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
-from hubwarp.store.record import HELD_OUT, SPLITS
+from hubwarp.store.record import HELD_OUT, SPLITS, TRAIN, UNUSED
 
 _NAMES = SPLITS[1:]
 
@@ -47,7 +47,7 @@ def split_nodes(raw: RawGraph, strata: np.ndarray, shares: Split | None) -> np.n
 
 def all_training(strata: np.ndarray) -> np.ndarray:
     """Returns the codes by which every example trains. A stratum below 0 is no example."""
-    return np.where(strata >= 0, SPLITS.index("train"), 0).astype(np.int8)
+    return np.where(strata >= 0, TRAIN, UNUSED).astype(np.int8)
 
 
 def _encode_splits(splits: Mapping[str, np.ndarray], labels: np.ndarray) -> np.ndarray:

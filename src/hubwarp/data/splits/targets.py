@@ -17,7 +17,7 @@ from hubwarp.data.splits.measures import checked_measures, fit_measures
 from hubwarp.data.splits.splitting import all_training, split_nodes
 from hubwarp.store.examples import NodeExamples, has_label
 from hubwarp.store.links import LINK_ARRAYS, write_links
-from hubwarp.store.record import SPLITS, ExampleCounts, ExamplesRecord
+from hubwarp.store.record import SPLITS, TRAIN, ExampleCounts, ExamplesRecord
 
 
 class Targets(NamedTuple):
@@ -67,7 +67,7 @@ def record_of_labels(
     dataset: Dataset, raw: RawGraph, labels: np.ndarray, names: list[str], split: np.ndarray
 ) -> ExamplesRecord:
     """Describes labelled examples, and fits the scale of labels that are numbers."""
-    trained = labels[split == SPLITS.index("train")]
+    trained = labels[split == TRAIN]
     keys: dict[str, Any]
     if labels.dtype.kind == "f":
         measures = fit_measures(trained, names, of_labels(dataset, "transform"))
@@ -116,7 +116,7 @@ def _links(dataset: Dataset, raw: RawGraph) -> Targets:
     counts = {name: len(pairs) for name, pairs in links.items()}
     # `with_edges` counts the training links.
     record = record_of_links(dataset, raw, ExampleCounts(train=0, **counts))
-    split = np.full(raw.num_nodes, SPLITS.index("train"), np.int8)
+    split = np.full(raw.num_nodes, TRAIN, np.int8)
     return Targets(record, np.full(raw.num_nodes, -1, np.int32), split, links)
 
 
