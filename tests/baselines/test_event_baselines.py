@@ -175,9 +175,10 @@ def test_an_edge_never_reads_its_own_label_but_learns_from_its_sources(tmp_path,
         scores[label] = scored(store.folder, train={"metric": "roc_auc"})["test_score"]
     assert scores["noise"].between(0.4, 0.6).all()
     assert scores["planted"][["constant", "linear", "boosted trees"]].between(0.4, 0.6).all()
+    summaries = "window aggregates" if timed else "neighbour means"
     assert list(scores["planted"].index[scores["planted"] > 0.95]) == [
-        "linear with window aggregates",
-        "boosted trees with window aggregates",
+        f"linear with {summaries}",
+        f"boosted trees with {summaries}",
         "source's own past",
     ]
 
@@ -201,7 +202,7 @@ def test_nodes_without_times_read_sparse_features_of_all_neighbours(tmp_path, mo
     assert store.meta.events and store.meta.nonzeros
     scores = scored(store.folder, train={"metric": "accuracy"})["test_score"]
     assert scores["boosted trees"] < 0.8
-    assert scores[["boosted trees with window aggregates", "label propagation"]].min() > 0.9
+    assert scores[["boosted trees with neighbour means", "label propagation"]].min() > 0.9
 
 
 def test_each_history_is_a_case_of_its_own():

@@ -6,7 +6,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from baselines.scoring import scored
-from hubwarp.baselines.scores import rough_margin
+from hubwarp.baselines.fitting import rough_margin
 from hubwarp.config.settings import Settings
 from hubwarp.store.examples import NodeExamples
 from hubwarp.store.store import GraphStore
@@ -50,11 +50,15 @@ def test_several_targets_with_gaps_follow_from_the_features(tmp_path, task, labe
     assert max(scores["constant"], scores["label propagation"]) < 0.6
 
 
-def test_structural_features_count_as_the_graph(tmp_path):
+def test_structural_features_count_as_the_graph_and_each_fit_is_reported(
+    tmp_path, monkeypatch, logged
+):
+    monkeypatch.setattr("hubwarp.progress._SECONDS_BETWEEN_LINES", 0)
     arrays = random_arrays(nodes=200, edges=600, classes=2)
     del arrays["x"]
     table = scored(stored(tmp_path, arrays))
     assert "linear on structural features" in table.index and "linear" not in table.index
+    assert "linear on structural features: 5 fits" in logged.text
 
 
 def test_all_training_nodes_are_fitted_and_all_test_nodes_are_scored(tmp_path):
@@ -143,11 +147,12 @@ def test_under_macro_f1_the_baselines_weigh_a_rare_class_up(tmp_path):
     assert min(scores["linear"], scores["boosted trees"]) > scores["constant"] + 0.15
 
 
-def test_the_rough_margin_covers_random_scores_of_a_rare_class(tmp_path):
+def test_the_rough_margin_covers_random_validation_scores_of_a_rare_class(tmp_path):
     arrays, rng = random_arrays(nodes=3000, edges=2000), np.random.default_rng(0)
     arrays["y"] = (np.arange(3000) < 50).astype(int)
-    store = GraphStore(reordered_store(tmp_path, **save_npz(tmp_path, arrays)))
-    labels = NodeExamples.of(store).labels[NodeExamples.of(store).nodes_in("test")]
+    # The test has far more of the class than validation has, and must have no say.
+    store = GraphStore(stored(tmp_path, arrays, split={"train": 0.2, "valid": 0.2, "test": 0.6}))
+    labels = NodeExamples.of(store).labels[NodeExamples.of(store).nodes_in("valid")]
     deviation = np.std([roc_auc_score(labels, rng.random(len(labels))) for _ in range(200)])
     task = new_task(Settings.parse({"train": {"metric": "roc_auc"}}), store, torch.device("cpu"))
-    assert 1.5 * deviation < rough_margin(0.5, task, len(labels)) < 2.5 * deviation
+    assert 1.5 * deviation < rough_margin(0.5, task) < 2.5 * deviation

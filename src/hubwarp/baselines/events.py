@@ -16,7 +16,7 @@ from hubwarp.baselines.own_past import Biases, EarlierLabels
 from hubwarp.baselines.propagation import propagated
 from hubwarp.baselines.scores import Scores
 from hubwarp.baselines.table_aggregates import TableAggregates
-from hubwarp.progress import log
+from hubwarp.progress import log, progress
 from hubwarp.store.arrays import create_array, row_blocks
 from hubwarp.store.events import EventExamples, Queries
 from hubwarp.store.record import HELD_OUT
@@ -61,11 +61,13 @@ class EventBaselines:
     def _learnt(self) -> Iterator[Scores]:
         trained = self._fitted_rows()
         fitting = Fitting(self._task, self._store.meta.examples, trained)
+        events = self._store.meta.events
+        summaries = "window aggregates" if events and events.span else "neighbour means"
         queries = {"train": self._task.queries(trained), **self._queries}
         with tempfile.TemporaryDirectory() as folder:
             rows, own_width = tables(self._store, queries, fitting.targets, Path(folder))
             own = {split: each[:, :own_width] for split, each in rows.items()}
-            for suffix, each in (("", own), (" with window aggregates", rows)):
+            for suffix, each in (("", own), (f" with {summaries}", rows)):
                 if each["train"].size:
                     yield fitting.best(f"linear{suffix}", fitting.linear(each))
                     yield fitting.best(f"boosted trees{suffix}", fitting.trees(each))
@@ -161,7 +163,11 @@ def tables(
             column[:] = values
         return table
 
-    found = {split: write(split) for split in queries}
+    found = {}
+    with progress("aggregate", len(queries), "splits") as advance:
+        for split in queries:
+            found[split] = write(split)
+            advance(1)
     scaler = StandardScaler()
     for block in _blocks(found["train"]):
         scaler.partial_fit(found["train"][block])

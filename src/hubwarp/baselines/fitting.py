@@ -12,7 +12,8 @@ import torch
 
 from hubwarp.baselines.columns import SplitRows
 from hubwarp.baselines.learners import Learner, boosted_trees, linear_model
-from hubwarp.baselines.scores import Scores, rough_margin
+from hubwarp.baselines.scores import Scores
+from hubwarp.progress import progress
 from hubwarp.runtime.allocator import reusing_freed_memory
 from hubwarp.store.record import ExamplesRecord
 from hubwarp.tasks.labelled import LabelledTask
@@ -22,6 +23,7 @@ _ROUNDS = (25, 50, 100, 200, 400)
 _LEAST_GAIN = 0.25
 """Trees stop growing when doubling them gains less than this share of the margin."""
 _LEAST_CHANCE = 1e-12
+_BY_CLASS = ("macro_f1", "roc_auc", "average_precision")
 
 Estimate = Callable[[str], np.ndarray]
 """An estimate maps a held-out split's name to the estimated targets of the split's examples."""
@@ -71,8 +73,7 @@ class Fitting:
                 score = self._score(estimate("valid"))
                 if not metric.improves(score, needed):
                     break
-                validated = len(self._task.rows_in["valid"])
-                gain = _LEAST_GAIN * rough_margin(score, self._task, validated)
+                gain = _LEAST_GAIN * rough_margin(score, self._task)
                 needed = score + gain if metric.higher_is_better else score - gain
 
     def best(self, name: str, estimates: Iterable[Estimate]) -> Scores:
@@ -85,13 +86,15 @@ class Fitting:
         metric = self._task.metric
         balances = (0, 0.5, 1) if metric.name == "macro_f1" else (0,)
         best = None
-        for estimate in estimates:
-            valid = estimate("valid")
-            for balance in balances:
-                score = self._score(valid, balance)
-                if metric.improves(score, best):
-                    best = score
-                    tested = self._reduced(estimate("test"), balance)
+        with progress(name, None, "fits") as advance:
+            for estimate in estimates:
+                valid = estimate("valid")
+                for balance in balances:
+                    score = self._score(valid, balance)
+                    if metric.improves(score, best):
+                        best = score
+                        tested = self._reduced(estimate("test"), balance)
+                advance(1)
         assert best is not None
         return Scores(name, best, self._task.test(tested))
 
@@ -128,3 +131,25 @@ class Fitting:
 
 def _estimate(learner: Learner, rows: SplitRows, split: str) -> np.ndarray:
     return learner.estimate(rows[split])
+
+
+def rough_margin(score: float, task: LabelledTask) -> float:
+    """Returns about twice the standard error of a validation score, by a formula."""
+    examples = len(task.rows_in["valid"])
+    metric = task.metric
+    if not metric.higher_is_better:  # The score is an error, in the labels' units.
+        return score / examples**0.5
+    if metric.name in _BY_CLASS:
+        return min(examples, _balanced_count(task)) ** -0.5
+    return examples**-0.5
+
+
+def _balanced_count(task: LabelledTask) -> float:
+    """Returns the size of a balanced validation set whose mean over classes is as steady."""
+    labels = task.examples.labels[task.rows_in["valid"]]
+    if labels.ndim == 2:
+        counts = np.concatenate([(labels == answer).sum(axis=0) for answer in (0, 1)])
+    else:
+        counts = np.bincount(labels)
+    counts = counts[counts > 0]
+    return float(len(counts) ** 2 / (1 / counts).sum())

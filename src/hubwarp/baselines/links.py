@@ -16,6 +16,7 @@ from hubwarp.baselines.history import Contacts, History
 from hubwarp.baselines.recent import OwnPast, Popularity, Recency
 from hubwarp.baselines.rules import ByTarget, Lists, PairRule, Rule
 from hubwarp.baselines.scores import Scores
+from hubwarp.progress import progress
 from hubwarp.store.arrays import BLOCK_BYTES, row_blocks
 from hubwarp.store.events import EventExamples
 from hubwarp.store.record import SPLITS
@@ -132,7 +133,11 @@ class _Scoring:
         self._lists = lru_cache(maxsize=2)(self._lists_of)
 
     def best(self, name: str, choices: Sequence[Choice]) -> Scores:
-        valid = [self._validate(choice("valid")) for choice in choices]
+        valid = []
+        with progress(name, len(choices), "settings") as advance:
+            for choice in choices:
+                valid.append(self._validate(choice("valid")))
+                advance(1)
         rule = choices[valid.index(max(valid))]("test")
         if self._task.ranks_all:
             return Scores(name, max(valid), self._task.test_ranking(self._standings("test", rule)))

@@ -39,6 +39,11 @@ class Split(Section):
     seed: Seed = 0
     """The split's seed, which is apart from the runs' seeds, so that all runs see one split."""
 
+    @property
+    def is_read(self) -> bool:
+        """Whether files name each example's split, so that the shares do not apply."""
+        return False
+
     @model_validator(mode="after")
     def _check_shares(self) -> Self:
         shares = {"train": self.train, "valid": self.valid, "test": self.test}
@@ -86,6 +91,10 @@ class TableSplit(Split, Dialect):
     @property
     def names_a_table(self) -> bool:
         return bool(self.path)
+
+    @property
+    def is_read(self) -> bool:
+        return self.names_a_table and not self.by_time
 
     @model_validator(mode="before")
     @classmethod
@@ -145,6 +154,10 @@ class DatabaseSplit(TableSplit):
     def names_a_table(self) -> bool:
         """A `column` without a `path` is one of the labels' table."""
         return bool(self.path or self.column)
+
+    @property
+    def is_read(self) -> bool:
+        return bool(self.lists) or super().is_read
 
     @model_validator(mode="after")
     def _check_lists(self) -> Self:

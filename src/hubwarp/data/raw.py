@@ -62,7 +62,8 @@ class FeatureSet:
     counted: str = "nodes"
     """What the number of `nodes` was counted from, for messages: "nodes" or "labels"."""
     has_future: bool = False
-    """Whether rows that training does not see may be later ones, whose gaps must add no column."""
+    """Whether rows that training does not see may be later ones. Their gaps then add no column,
+    and a column that is constant in training is muted."""
 
     @property
     def noun(self) -> str:

@@ -87,7 +87,7 @@ def standardize(
     """
     offsets = np.array(earlier.offset or [0.0]) if earlier else _narrow_offsets(numbers)
     if numbers.dtype == np.float64 or offsets.any():
-        draft = numbers.path.with_suffix(".narrow")
+        draft = numbers.path.with_name(f"narrow-{numbers.path.name}")
         write_dense(draft, numbers.shape, (block - offsets for block in numbers.blocks()))
         draft.replace(numbers.path)
     if earlier:

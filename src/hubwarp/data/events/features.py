@@ -64,7 +64,9 @@ def fit(
         name: Categorical(cells, codes[trains])
         for name, (cells, codes) in given.categorical.items()
     }
-    seen = replace(given, blocks=blocks, nodes=given.nodes[:count], categorical=categorical)
+    seen = replace(
+        given, blocks=blocks, nodes=given.nodes[:count], categorical=categorical, has_future=True
+    )
     search = labels and LeakSearch(seen, labels, scratch / "sample")
     encoded = encode(
         search.features if search else seen, "standard", scratch, np.ones(count, bool), None

@@ -7,7 +7,7 @@ import numpy as np
 from hubwarp.config.splits import Split
 from hubwarp.data.raw import RawGraph, checked_nodes
 from hubwarp.data.splits.examples import after_earlier_runs, all_learnt, as_ends
-from hubwarp.data.splits.periods import at_times, check_periods, first_times
+from hubwarp.data.splits.periods import at_times, check_periods, first_times, last_times
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.record import HELD_OUT, SPLITS, TRAIN, UNUSED
@@ -111,7 +111,7 @@ def first_edge_times(edges: Iterable[np.ndarray], times: np.ndarray, nodes: int)
 def split_by_time(
     times: np.ndarray, labelled: np.ndarray, split: Split, dated: bool = False
 ) -> dict[str, np.ndarray]:
-    """Gives training the earliest nodes. Nodes of one time stay together, in the earlier split."""
+    """Gives training the earliest nodes. Nodes of one time stay together, as in `last_times`."""
     nodes = np.flatnonzero(labelled & ~np.isnan(times))
     if untimed := np.count_nonzero(labelled) - len(nodes):
         log.warning("%s labelled nodes have no time, and so are in no split", f"{untimed:,}")
@@ -120,14 +120,14 @@ def split_by_time(
         codes = at_times(times[nodes], begins)
         check_periods(times[nodes], codes, split, dated)
         return {name: nodes[codes == SPLITS.index(name)] for name in _NAMES}
-    ordered = np.append(-np.inf, times[nodes])
-    ends = np.rint(np.cumsum([split.train, split.valid, split.test]) * len(nodes)).astype(int)
-    parts = np.split(nodes, np.searchsorted(ordered[1:], ordered[ends], side="right"))
+    ordered = times[nodes]
+    cuts = last_times(ordered, np.cumsum([split.train, split.valid, split.test]))
+    parts = np.split(nodes, ordered.searchsorted(cuts, "right"))
     splits = dict(zip(_NAMES, parts[:3], strict=True))
     if empty := [name for name, part in splits.items() if len(part) == 0]:
         raise HubwarpError(
             f"the {empty[0]} split is empty, as the {len(nodes):,} nodes to split have only "
-            f"{len(np.unique(ordered)) - 1:,} different times",
-            "change the shares, or remove `split.by`",
+            f"{len(np.unique(ordered)):,} different times",
+            "give finer times, or remove `split` to draw one at random",
         )
     return splits

@@ -8,7 +8,6 @@ import numpy as np
 
 from hubwarp.config.dataset import Dataset
 from hubwarp.config.sources import DatabaseSource, TablesSource
-from hubwarp.config.splits import Split
 from hubwarp.config.tasks import TASK_TERMS, kind_of_metric
 from hubwarp.data.raw import RawGraph
 from hubwarp.data.splits.holding_out import hold_out
@@ -104,7 +103,8 @@ def _nodes(dataset: Dataset, raw: RawGraph) -> Targets:
     """Encodes the labels, and splits the labelled nodes."""
     labels, names = encoded_labels(dataset, raw)
     strata = strata_of(labels)
-    split = split_nodes(raw, strata, _shares(dataset))
+    shares = dataset.source.split
+    split = split_nodes(raw, strata, None if shares and shares.is_read else shares)
     if dataset.refit:
         split = all_training(strata)
     return Targets(record_of_labels(dataset, raw, labels, names, split), labels, split, links={})
@@ -125,14 +125,6 @@ def _metric(dataset: Dataset, usual: str) -> str:
     customary = dataset.metric or ""
     suits = kind_of_metric(customary) in TASK_TERMS[dataset.task].metrics
     return customary if suits else usual
-
-
-def _shares(dataset: Dataset) -> Split | None:
-    """Returns the config's split of the nodes, unless a table names each node's split."""
-    source = dataset.source
-    table = source.split if isinstance(source, TablesSource | DatabaseSource) else None
-    is_read = table and (table.path or getattr(table, "lists", None)) and not table.by_time
-    return None if is_read else source.split
 
 
 def of_labels(dataset: Dataset, key: str) -> Any:
