@@ -19,12 +19,14 @@ def doubling(form):
     return "\n".join(["a0: &a0 {x: 1}", *lines])
 
 
+MOST_VALUES = f"a: &a [{'1,' * 999}]\nb: [{'*a,' * 98}]"
+"""These aliases stand for 99,000 values, which would take seconds to parse if written out."""
 TOO_MUCH = {
     "lists of aliases": (doubling("[*, *]"), "aliases written out"),
     "mappings of aliases": (doubling("{p: * , q: * }"), "aliases written out"),
     "merges": (doubling("{<<: [*, *]}"), "aliases written out"),
     "a long text, often": (f"a: &a {'x' * 20_000}\nb: [{'*a, ' * 60}]", "aliases written out"),
-    "a long list": (f"a: [{'1,' * 400_000}]", "100,000 values"),
+    "a long list": (f"{MOST_VALUES}\nc: [{'1,' * 400_000}]", "line 3: .* 100,000 values"),
     "a long file": ("#" * 2**21, "over 1,048,576 characters"),
     "nested lists": (f"a: {'[' * 600}{']' * 600}", "deeper than 32"),
     "nested blocks": ("".join(f"{' ' * n}a:\n" for n in range(600)), "deeper than 32"),
