@@ -66,6 +66,19 @@ def test_a_loaded_run_of_links_scores_a_frame_and_recommends_to_some(make_job, t
             run.predict(**question)
 
 
+def test_an_id_in_another_spelling_gets_its_row(make_job, tmp_path):
+    ids = ["=sum", "Ren\u00e9", "New York", "3", *(f"n{each}" for each in range(56))]
+    rng = np.random.default_rng(0)
+    edges = pd.DataFrame({"source": ids, "target": np.roll(ids, 1)})
+    labels = pd.DataFrame({"id": ids, "label": rng.integers(2, size=60)})
+    source = written(tmp_path, {"edges": edges, "labels": labels})
+    train(job := make_job("", "cpu", reordered_store(tmp_path, **source)))
+    run = hubwarp.load_run(job.out)
+    respelt = ["'=sum", "Rene\u0301", "New\u00a0York", 3.0]
+    assert run.predict(respelt)["node"].tolist() == ids[:4]
+    assert run.embeddings(respelt).index.tolist() == ids[:4]
+
+
 def test_frames_of_any_index_give_the_plain_ones_result(make_job, tmp_path, monkeypatch):
     job, nodes, edges, is_new = trained(make_job, tmp_path, "model: {name: gcn}")
     monkeypatch.chdir(job.out.parent)

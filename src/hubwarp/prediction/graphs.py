@@ -12,6 +12,7 @@ import torch
 
 from hubwarp.config.settings import Settings
 from hubwarp.data.pairs import NodesById
+from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import Events
 from hubwarp.inference.inference import Inferred
 from hubwarp.models.model import Model
@@ -115,6 +116,16 @@ class AskedGraph:
         if len(ids) == 1 and len(found := self._spelled(str(ids[0].as_py()), code)):
             return found
         return self.served.by_id[code].find(ids)
+
+    def require(self, ids: pa.Array, codes: Sequence[int]) -> np.ndarray:
+        """Returns each id's node of each type, or -1, as [types, ids]. Every id must have one."""
+        found = np.stack([self.find(ids, code) for code in codes])
+        is_unknown = found.max(axis=0) < 0
+        if is_unknown.any():
+            first = ids[int(is_unknown.argmax())]
+            kind = self.meta.node_types[codes[0]].name if len(codes) == 1 else "node"
+            raise HubwarpError(f"the graph has no {kind} '{first}'; give ids as the files have them")
+        return found
 
     def of_nodes(
         self, nodes: np.ndarray, cutoff: np.ndarray | float, *, embed: bool = False

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from hubwarp.data.formats.tables.ids import TEXT, integers_if_possible
+from hubwarp.data.formats.tables.ids import TEXT
 from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
 from hubwarp.models.model import Model
@@ -130,7 +130,7 @@ class LoadedRun:
             frame = pa.concat_tables(answer.tables).to_pandas()
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].astype(frame[name].cat.categories.dtype)
-        return _in_order(frame, question.nodes, "source" if top else "node")
+        return _in_order(frame, answer.asked_ids, "source" if top else "node")
 
     def embeddings(
         self,
@@ -146,12 +146,12 @@ class LoadedRun:
         """Returns each node's embedding, indexed by `node`, and on a bipartite graph by `side`."""
         graph = {"edges": edges, "features": features, "target_features": target_features}
         question = Question(attach=attach, nodes=_as_ids(nodes), embed=True, at=_as_text(at))
-        with self._answer(question, graph, tables, None) as (_, names, values):
+        with self._answer(question, graph, tables, None) as (_, asked_ids, names, values):
             frame = pd.DataFrame(np.array(values)).add_prefix("embedding_")
         assert names is not None
         index = names.columns()
         frame = frame.assign(**index).iloc[names.order()].reset_index(drop=True)
-        return _in_order(frame, question.nodes, "node").set_index(list(index))
+        return _in_order(frame, asked_ids, "node").set_index(list(index))
 
     def explain(
         self,
@@ -239,9 +239,8 @@ def _as_ids(nodes: Iterable[object] | None) -> pa.Array | None:
     return pa.array([str(each) for each in listed], TEXT)
 
 
-def _in_order(frame: pd.DataFrame, ids: pa.Array | None, column: str) -> pd.DataFrame:
+def _in_order(frame: pd.DataFrame, ids: np.ndarray | None, column: str) -> pd.DataFrame:
     """Returns the rows whose `column` holds one of the ids, in the order of the ids."""
     if ids is None:
         return frame
-    wanted = (integers_if_possible(ids) if frame[column].dtype.kind == "i" else ids).to_pandas()
-    return wanted.astype(frame[column].dtype).to_frame(column).merge(frame, on=column)
+    return pd.DataFrame({column: ids}, dtype=frame[column].dtype).merge(frame, on=column)

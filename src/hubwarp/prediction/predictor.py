@@ -41,6 +41,8 @@ class Answer(NamedTuple):
     """Holds the requested table in blocks, and any embeddings with the names of their nodes."""
 
     tables: Iterator[pa.Table] | None
+    asked_ids: np.ndarray | None = None
+    """The question's `nodes` in their order, spelt as the tables and `names` spell them."""
     names: NodeNames | None = None
     embeddings: np.ndarray | None = None
 
@@ -68,11 +70,20 @@ class Predictor:
             tables = pair_tables(graph, table, pairs, moment)
             if not question.embed:
                 return Answer(tables)
-        nodes = self._listed(question, graph, moment)
+        asked_ids = None
+        if question.nodes is None:
+            nodes = self._all_listed(question, graph, moment)
+        else:
+            found = graph.require(question.nodes, self._entity_types)
+            is_new = found >= graph.meta.nodes
+            if not question.top:  # A new node's id does not stand for its namesake too.
+                found[is_new.any(axis=0) & ~is_new] = -1
+            nodes = np.unique(found[found >= 0]).astype(np.int32)
+            asked_ids = graph.names_of(found.max(axis=0)).ids
         if question.top:
             tables = top_tables(graph, nodes, question.top, moment.cutoff)
             if not question.embed:
-                return Answer(tables)
+                return Answer(tables, asked_ids)
         if examples.are_pairs:  # A link model's outputs are its embeddings.
             embeddings: np.ndarray | None = graph.of_nodes(nodes, moment.cutoff).outputs
         else:
@@ -80,7 +91,7 @@ class Predictor:
             outputs, embeddings = graph.of_nodes(nodes, just_after(times), embed=question.embed)
             if not examples.of_edges:
                 tables = node_tables(graph, nodes, times, outputs)
-        return Answer(tables, graph.names_of(nodes), embeddings)
+        return Answer(tables, asked_ids, graph.names_of(nodes), embeddings)
 
     def explain(self, node: str, at: str | None, label: str | None, scratch: Path) -> Explanation:
         """Explains the prediction for the node of the run's own graph that has this id."""
@@ -98,7 +109,8 @@ class Predictor:
         on_the_cpu = World(torch.device("cpu"))
         graph = AskedGraph(self._own, occluder.settings, occluder.task, on_the_cpu, scratch)
         moment = Moment.of(at, graph)
-        nodes = self._listed(question, graph, moment)
+        found = graph.require(pa.array([node], TEXT), self._entity_types)
+        nodes = found[found >= 0]
         if len(nodes) > 1:  # Both sides of a static bipartite graph have the id.
             labelled = graph.types_of(NodeExamples.of(graph.store).nodes_in("train")[:1])
             nodes = nodes[graph.types_of(nodes) == labelled]
@@ -179,29 +191,15 @@ class Predictor:
                 )
         return graph, pairs
 
-    def _listed(self, question: Question, graph: AskedGraph, moment: Moment) -> np.ndarray:
-        """Returns the sorted nodes that the answer has rows for."""
-        codes = self._entity_types
-        if question.nodes is not None:
-            found = np.stack([graph.find(question.nodes, code) for code in codes])
-            is_unknown = found.max(axis=0) < 0
-            if is_unknown.any():
-                first = question.nodes[int(is_unknown.argmax())]
-                kind = graph.meta.node_types[codes[0]].name if len(codes) == 1 else "node"
-                raise HubwarpError(
-                    f"the graph has no {kind} '{first}'; give ids as the files have them"
-                )
-            is_new = found >= graph.meta.nodes
-            if not question.top:  # A new node's id does not stand for its namesake too.
-                found[is_new.any(axis=0) & ~is_new] = -1
-            return np.unique(found[found >= 0]).astype(np.int32)
+    def _all_listed(self, question: Question, graph: AskedGraph, moment: Moment) -> np.ndarray:
+        """Returns the sorted nodes that the answer has rows for, if the question names none."""
         if question.attach:
             nodes = _touched(graph, whole_edges=bool(graph.meta.events or question.top))
         else:
             nodes = graph.store.entities()
             if moment.is_given:
                 nodes = nodes[~(graph.store.node_times[nodes] > moment.time)]
-        nodes = nodes[np.isin(graph.types_of(nodes), codes)]
+        nodes = nodes[np.isin(graph.types_of(nodes), self._entity_types)]
         if len(nodes) == 0:
             raise HubwarpError("the new files touch no node that the model scores; add their edges")
         return nodes
