@@ -1,5 +1,7 @@
 """Explanations are checked on planted causes, and against predictions on edited tables."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,6 +107,22 @@ def test_the_diagnostics_rank_the_planted_column_first(learnt):
     importance = importance_of(learnt[1])
     assert importance.index[0] == "flag"
     assert importance.iloc[0] > 4 * importance.iloc[1]
+
+
+@pytest.mark.parametrize(("file", "name"), [("x.json", "2"), ("x.npy", "2"), ("x.csv", "3")])
+def test_unnamed_columns_of_an_array_count_from_0_and_of_a_table_from_1(tmp_path, file, name):
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(NODES, 5))
+    lists = {node: np.flatnonzero(row).tolist() for node, row in enumerate(x)}
+    (tmp_path / "x.json").write_text(json.dumps(lists))
+    np.save(tmp_path / "x.npy", x)
+    np.savetxt(tmp_path / "x.csv", x, "%d", ",")
+    edges = pd.DataFrame(rng.integers(NODES, size=(600, 2)), columns=["source", "target"])
+    labels = pd.DataFrame({"id": range(NODES), "label": x[:, 2] ^ (rng.random(NODES) < 0.15)})
+    source = written(tmp_path, {"edges": edges, "labels": labels})
+    source |= {"task": "classification", "features": str(tmp_path / file)}
+    folder = fitted(tmp_path, source, "model: {name: mlp}, train: {epochs: 10, lr: 0.05}")
+    assert importance_of(folder).index[0] == name
 
 
 @pytest.mark.parametrize(

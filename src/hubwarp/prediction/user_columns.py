@@ -53,9 +53,13 @@ class UserColumns(NamedTuple):
 
 def _node_name(feature: Feature, meta: StoreRecord) -> str | None:
     """Returns None for a column that is hubwarp's own, such as the mark of a node's type."""
-    if feature.name is None or (meta.structural and feature.name == CONSTANT):
+    name = feature.name
+    if name is None or (meta.structural and name == CONSTANT):
         return None
-    return f"{feature.side}.{feature.name}" if feature.side else feature.name
+    node_type = next(each for each in meta.node_types if feature.side in (None, each.name))
+    if node_type.features and node_type.features.columns is None:
+        name = str(int(name) - 1)  # An array's columns count from 0, as NumPy and JSON lists do.
+    return f"{feature.side}.{name}" if feature.side else name
 
 
 def _some_nodes(store: GraphStore, code: int) -> np.ndarray:
