@@ -314,9 +314,16 @@ def test_what_cannot_be_explained_is_named(learnt):
     ]:
         with pytest.raises(HubwarpError, match=message):
             run.explain(node, **keywords)
-    for kind, message in (("links", "predicts links"), ("edges", "the labels of edges")):
+    for kind, asked, keywords, message in [
+        ("links", "n01", {}, "predicts links; give only `node`, with the ids of a source and"),
+        ("links", ("n01", "nobody"), {}, "no node 'nobody'"),
+        ("links", ("n01", "n02"), {"label": 1}, "leave `label` out"),
+        ("links", {"n01", "n02"}, {}, "`node` is a set"),
+        ("edges", "n01", {}, "the labels of edges"),
+        ("edges", ("n01", "n40"), {"at": day(9)}, "no edge from 'n01' to 'n40' by that time"),
+    ]:
         with pytest.raises(HubwarpError, match=message):
-            case(kind, "relational").run().explain("n01")
+            case(kind, "relational").run().explain(asked, **keywords)
 
 
 def test_labelled_edges_have_the_importance_of_their_columns(tmp_path):
@@ -328,3 +335,131 @@ def test_labelled_edges_have_the_importance_of_their_columns(tmp_path):
     importance = importance_of(fitted(tmp_path, events_source("edges", log, tmp_path), text))
     assert importance.index[0] == "edges.channel"
     assert {"edges.amount", "edges.label"} <= set(importance.index)
+
+
+def score_of(run, source, target, **keywords):
+    pair = pd.DataFrame({"source": [source], "target": [target]})
+    return run.predict(pairs=pair, **keywords)["score"][0]
+
+
+def test_a_link_is_explained_by_the_planted_column_and_by_the_friend_who_has_it(tmp_path):
+    """Links stay within a club. Only one node in two has told which club it is in."""
+    rng = np.random.default_rng(0)
+    club = np.arange(NODES) % 6
+    ends = rng.integers(NODES, size=(9000, 2))
+    ends = ends[club[ends[:, 0]] == club[ends[:, 1]]]
+    nodes = pd.DataFrame(rng.normal(size=(NODES, 3)).round(3)).add_prefix("noise")
+    nodes = nodes.assign(id=range(NODES), club=np.where(rng.random(NODES) < 0.5, club, 6))
+    # Node 300 tells nothing, and of its two friends only the first tells and leads to club 0.
+    told = nodes["id"][nodes["club"] == 0].tolist()
+    silent = pd.DataFrame({"id": [300, 301], "club": 6}).reindex(columns=[*nodes], fill_value=0)
+    links = pd.DataFrame(ends, columns=["source", "target"]).query("source != target")
+    links["split"] = rng.choice(["train", "valid", "test"], len(links), p=[0.8, 0.1, 0.1])
+    friends = pd.DataFrame({"source": 300, "target": [told[0], 301], "split": "train"})
+    given = {
+        "edges": pd.concat([links, friends]),
+        "features": (pd.concat([nodes, silent]), {"id": "id", "categorical": "club"}),
+    }
+    text = "model: {name: sage, dropout: 0}, train: {epochs: 6, lr: 0.02, metric: roc_auc}"
+    folder = fitted(tmp_path, {"task": "links", **written(tmp_path, given)}, text)
+    run = hubwarp.load_run(folder, device="cpu")
+
+    table = run.explain((300, told[1]))
+    score = score_of(run, 300, told[1])
+    assert table.attrs["subject"] == f"the link from 300 to {told[1]} has a score of {score:.3f}"
+    assert effects(table, "feature").idxmax() == "club"
+    assert effects(table, "neighbour").idxmax() == f"source: {told[0]}"
+    importance = importance_of(folder)
+    assert importance.index[0] == "club"
+    assert importance.iloc[0] > 4 * importance.iloc[1]
+
+    out = tmp_path / "why.csv"
+    command = ["explain", str(folder), "--pair", "300", str(told[1]), "--out", str(out)]
+    assert CliRunner().invoke(app, command).exit_code == 0
+    pd.testing.assert_frame_equal(pd.read_csv(out), table, check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("model", "keys"),
+    [("gcn", {}), ("sage", {"directed": True}), ("two_tower", {"bipartite": True})],
+)
+def test_a_neighbours_importance_is_what_a_link_loses_without_that_edge(tmp_path, model, keys):
+    nodes, edges, _ = planted()
+    edges["split"] = np.resize(["train"] * 8 + ["valid", "test"], len(edges))
+    given = {"edges": edges, "features": (nodes, {"categorical": "town"})}
+    if keys.get("bipartite"):
+        del given["features"]
+    text = f"model: {{name: {model}}}, evaluate: {{fanouts: -1}}, train: {{metric: roc_auc}}"
+    folder = fitted(tmp_path, {"task": "links", **written(tmp_path, given), **keys}, text)
+    run = hubwarp.load_run(folder, device="cpu")
+    trained = edges[edges["split"] == "train"].drop(columns="split")
+    source = min({*trained["source"]} & {*trained["target"]}, key=lambda each: -(trained == each).sum(axis=None))
+    target = trained["target"][trained["source"] == source].iloc[0]
+
+    rows = {}  # The pair is a training link, which the source lists if both ends read it.
+    for end, node in [("target", target), ("source", source)]:
+        for own, other in [("target", "source"), ("source", "target")]:
+            reads = {"gcn": True, "sage": own == "target", "two_tower": own == end == "source"}
+            if reads[model]:
+                rows |= dict((f"{end}: " + trained[other][trained[own] == node]).items())
+    neighbours = effects(run.explain((source, target)), "neighbour")
+    assert sorted(neighbours.index) == sorted(rows.values())
+    graph = {"features": nodes} if "features" in given else {}
+    whole = score_of(run, source, target)
+    for row in [min(rows), trained.index[joins(trained, source, target)][0]]:
+        found = whole - score_of(run, source, target, edges=trained.drop(row), **graph)
+        assert neighbours[rows[row]] == pytest.approx(found, abs=1e-5) != 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "keys"),
+    [
+        ("links", "relational", {"directed": True}),
+        ("links", "two_tower", {"bipartite": True}),
+        ("edges", "relational", {}),
+    ],
+)
+def test_an_events_importance_is_what_a_pair_loses_without_its_row(tmp_path, kind, model, keys):
+    log = event_log(keys.get("bipartite", False))[:400].drop_duplicates(["payer", "payee", "paid"])
+    text = f"model: {{name: {model}}}, evaluate: {{fanouts: -1}}"
+    if kind == "links":
+        text += ", train: {metric: roc_auc}"
+    run = hubwarp.load_run(fitted(tmp_path, events_source(kind, log, tmp_path, **keys), text))
+    ordered = log.sort_values("paid")
+    asked = ordered[ordered.duplicated(["payer", "payee"]) & (ordered["paid"] < day(60))][-1:]
+    source, target, at = asked.iloc[0][["payer", "payee", "paid"]]
+
+    def value(events):
+        row = run.predict(pairs=asked, edges=events).iloc[0]
+        if kind == "links":
+            return row["score"]
+        return np.log(row["probability_1"] / (row["probability_2"] + row["probability_3"]))
+
+    if kind == "links":
+        table = run.explain((source, target), at=at)
+    else:  # An edge is asked as of its own time, whatever later time the caller gives.
+        table = run.explain((source, target), at=f"{at}T12:00", label=1)
+    assert table.attrs["subject"].endswith(f"as of {at}")
+    past = log[log["paid"] < at]
+    rows = {}
+    for end, node in [("target", target), ("source", source)][model == "two_tower" :]:
+        for own, other, way in [("payer", "payee", "to "), ("payee", "payer", "from ")]:
+            events = past[past[own] == node]
+            start = f"{end}: {way if keys.get('directed') else ''}"
+            rows |= dict((start + events[other] + " at " + events["paid"]).items())
+    neighbours = effects(table, "neighbour")
+    assert sorted(neighbours.index) == sorted(rows.values())
+    is_between = (past["payer"] == source) & (past["payee"] == target)
+    for row in [min(rows), max(rows), past.index[is_between][0]]:
+        found = value(log) - value(log.drop(row))
+        assert neighbours[rows[row]] == pytest.approx(found, abs=1e-5) != 0
+
+
+def test_an_edge_without_a_time_is_explained_as_predict_scores_it():
+    trained = case("edges", "relational", timed=False, directed=True)
+    edge = trained.known.drop_duplicates(["payer", "payee"], keep=False)[:1].drop(columns="paid")
+    row = trained.run().predict(pairs=edge).iloc[0]
+    table = trained.run().explain((row["source"], row["target"]))
+    statement = f"is '{row['prediction']}' with a probability of {row['probability']:.3f}"
+    assert table.attrs["subject"] == f"the edge from {row['source']} to {row['target']} {statement}"
+    assert f"source: to {row['target']}" not in set(table["name"])

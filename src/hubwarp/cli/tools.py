@@ -318,7 +318,13 @@ def predict(
 @app.command()
 def explain(
     run_dir: RunDir,
-    node: Annotated[str, Option(help="The id of the node whose prediction to explain.")],
+    node: Annotated[
+        str | None, Option(help="The id of the node whose prediction to explain.")
+    ] = None,
+    pair: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="SOURCE TARGET", help="In its place: the ends of a link or of an edge."),
+    ] = None,
     out: Annotated[
         Path, Option(help="The table to write. A picture of the same name goes beside it.")
     ] = Path("explanation.csv"),
@@ -331,10 +337,11 @@ def explain(
     store: Annotated[Path | None, Option(help="The run's store, if it has moved.")] = None,
     trust_code: TrustCode = False,
 ) -> None:
-    """Say which columns and which neighbours or events moved one node's prediction."""
+    """Say which columns and which neighbours or events moved one prediction."""
     from hubwarp.prediction.explain import explain
 
-    explain(run_dir, node, out, at=at, label=label, store_dir=store, trust_code=trust_code)
+    ids = [each for each in (node, *(pair or ())) if each is not None]
+    explain(run_dir, ids, out, at=at, label=label, store_dir=store, trust_code=trust_code)
 
 
 @app.command()

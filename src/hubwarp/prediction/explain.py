@@ -1,5 +1,6 @@
 """`hubwarp explain` writes the reasons for one prediction, as a table and a picture."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from hubwarp.errors import HubwarpError
@@ -18,7 +19,7 @@ _PICTURES = (".png", ".pdf")
 
 def explain(
     run_dir: Path,
-    node: str,
+    ids: Sequence[str],
     out: Path,
     *,
     at: str | None = None,
@@ -26,14 +27,17 @@ def explain(
     store_dir: Path | None = None,
     trust_code: bool = False,
 ) -> None:
-    """Writes the table to `out`, and the picture beside it under the same name."""
+    """Explains the node or the pair with these ids.
+
+    The table is written to `out`, and the picture beside it under the same name.
+    """
     run = FinishedRun(run_dir, store_dir, trust_code=trust_code)
     check_outputs(out, None, run_dir.iterdir(), run.trained_on().hashes.values())
     for suffix in _PICTURES:
         check_output(out.with_suffix(suffix), FIGURE)
     predictor = Predictor(run, run.settings(ranks=1, hosts=1, device="cpu"))
     with scratch_in(out.parent) as scratch:
-        explanation = predictor.explain(node, at, label, scratch)
+        explanation = predictor.explain(ids, at, label, scratch)
         rows = write_tables(scratch / out.name, iter([explanation.table]))
         put_in_place(scratch / out.name, out, PREDICTIONS)
     log.info("wrote %s: %s rows", out, f"{rows:,}")

@@ -1,4 +1,4 @@
-"""An `Explanation` says which columns and which neighbours moved one node's prediction."""
+"""An `Explanation` says which columns and which neighbours moved one prediction."""
 
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +11,6 @@ from torch import Tensor
 from hubwarp.data.times import shown_time
 from hubwarp.errors import HubwarpError
 from hubwarp.prediction.finished_run import check_finite
-from hubwarp.prediction.moments import Moment
 from hubwarp.prediction.neighbourhoods import Neighbourhood
 from hubwarp.prediction.occlusion import Occluder, Occlusion, Quantity, log_odds
 from hubwarp.progress import log
@@ -46,28 +45,32 @@ class _Asked(NamedTuple):
 
 
 @torch.inference_mode(False)
-def explain_node(occluder: Occluder, node: int, moment: Moment, label: str | None) -> Explanation:
-    """Explains the class or the number that is named `label`, or else the node's prediction."""
+def explain_query(
+    occluder: Occluder, queries: Queries, time: float, label: str | None
+) -> Explanation:
+    """Explains the class or the number that is named `label`, or else the prediction.
+
+    `queries` holds one node or one pair, and `time` is the time as of which that is asked.
+    """
     store = occluder.store
-    queries = Queries.as_of(np.array([[node]], np.int32), moment.cutoff)
+    (ends,) = queries.ends
     largest, explained = _choose_neighbourhoods(occluder, queries)
     occlusion = Occlusion(occluder, queries, explained)
     deciding = occlusion if largest is explained else Occlusion(occluder, queries, largest)
     check_finite(deciding.outputs.numpy())
-    asked = _asked(occluder, node, deciding.outputs, label)
+    asked = _asked(occluder, ends, deciding.outputs, label)
 
     effects = occlusion.of_columns(asked.quantity, _MOST_COLUMNS)
     rows = [("feature", name, float(effect)) for name, effect in effects.items()]
-    edges = explained.own_edges()
-    for edge, name in zip(edges.tolist(), _edge_names(store, edges), strict=True):
+    for edge, name in _own_edges(occluder, ends, explained).items():
         rows.append(("neighbour", name, float(occlusion.of_edge(asked.quantity, edge))))
     rows.sort(key=lambda row: -row[2])
     schema = pa.schema({"kind": pa.string(), "name": pa.string(), "importance": pa.float32()})
     table = pa.table([[row[at] for row in rows] for at in range(3)], schema=schema)
 
-    subject = f"{store.names.take(np.array([node])).ids[0]} {asked.statement}"
+    subject = f"{_example_name(store, ends)} {asked.statement}"
     if store.meta.events and store.meta.events.timed:
-        subject += f", as of {shown_time(moment.time, store.meta.events.dates)}"
+        subject += f", as of {shown_time(time, store.meta.events.dates)}"
     if not largest.is_whole:
         subject += " (estimated from a sample of its neighbourhood)"
     elif not explained.is_whole:
@@ -84,7 +87,7 @@ def _choose_neighbourhoods(
     largest = None
     for neighbourhood in occluder.neighbourhoods(queries):
         cost = occluder.cost(neighbourhood)
-        edges = len(neighbourhood.own_edges())
+        edges = sum(len(neighbourhood.edges_into(end)) for end in range(queries.ends.size))
         if largest is None and cost <= _BUDGET_OF_PREDICTION:
             largest = neighbourhood
         if edges <= _MOST_EDGES and (1 + columns + edges) * cost <= _BUDGET:
@@ -92,9 +95,12 @@ def _choose_neighbourhoods(
     return largest or neighbourhood, neighbourhood
 
 
-def _asked(occluder: Occluder, node: int, outputs: Tensor, label: str | None) -> _Asked:
+def _asked(occluder: Occluder, ends: np.ndarray, outputs: Tensor, label: str | None) -> _Asked:
     task = occluder.task
-    assert isinstance(task, LabelledTask)
+    if not isinstance(task, LabelledTask):
+        if label is not None:
+            raise HubwarpError("a link has a score, and no label", "leave --label out")
+        return _Asked(torch.clone, f"has a score of {float(outputs):.3f}", "the link's score")
     record = occluder.store.meta.examples
     if label is not None and label not in record.classes:
         some = ", ".join(f"'{name}'" for name in record.classes[:5])
@@ -104,7 +110,7 @@ def _asked(occluder: Occluder, node: int, outputs: Tensor, label: str | None) ->
     elif label is None and record.multilabel:
         label = record.classes[int(outputs.argmax())]
     elif label is None:  # The task decides, since a rare class has a threshold of its own.
-        names = occluder.store.names.take(np.array([node]))
+        names = occluder.store.names.take(ends[:1])
         unknown = NodeExamples.unlabelled(1, record)
         (predicted,) = task.node_predictions(names, unknown, outputs.numpy())
         label = predicted["prediction"][0].as_py()
@@ -124,6 +130,35 @@ def _asked(occluder: Occluder, node: int, outputs: Tensor, label: str | None) ->
     if record.multilabel:
         return _Asked(lambda found: found[:, [at]], statement, unit)
     return _Asked(partial(log_odds, classes=torch.tensor([at])), statement, unit)
+
+
+def _example_name(store: GraphStore, ends: np.ndarray) -> str:
+    ids = store.names.take(ends).ids
+    if len(ids) == 1:
+        return str(ids[0])
+    return f"the {'link' if store.meta.examples.are_pairs else 'edge'} from {ids[0]} to {ids[1]}"
+
+
+def _own_edges(
+    occluder: Occluder, ends: np.ndarray, neighbourhood: Neighbourhood
+) -> dict[int, str]:
+    """Names the edges that an example's ends read, by their places in the graph.
+
+    An edge between a pair's two ends is listed once, as the source's.
+    """
+
+    def of_end(end: int) -> dict[int, str]:
+        edges = neighbourhood.edges_into(end)
+        return dict(zip(edges.tolist(), _edge_names(occluder.store, edges), strict=True))
+
+    if len(ends) == 1:
+        return of_end(0)
+    named = {edge: f"source: {name}" for edge, name in of_end(0).items()}
+    if occluder.settings.model.targets_read_links:
+        for edge, name in of_end(1).items():
+            if neighbourhood.mirror(edge) not in named:
+                named.setdefault(edge, f"target: {name}")
+    return named
 
 
 def _edge_names(store: GraphStore, edges: np.ndarray) -> list[str]:

@@ -17,9 +17,10 @@ from hubwarp.store.record import SIDES
 
 Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
-_OPTIONS = ("at", "attach", "edges", "embeddings", "features", "pairs", "store", "top")
+_OPTIONS = ("at", "attach", "edges", "embeddings", "features", "label", "pairs", "store", "top")
 _KEYWORDS = {f"--{name}": f"`{name}`" for name in _OPTIONS}
 _KEYWORDS |= {"--trust-code": "trust_code=True", "--database": "`tables`"}
+_KEYWORDS |= {"--node": "`node`", "--pair": "`node`"}
 
 
 @contextmanager

@@ -7,7 +7,6 @@ import torch
 
 from hubwarp.prediction.graphs import ServedStore
 from hubwarp.prediction.occlusion import Occluder, Occlusion, Quantity, log_odds
-from hubwarp.store.events import Queries
 from hubwarp.tasks import diagnostics
 from hubwarp.tasks.diagnostics import Diagnostics
 
@@ -18,21 +17,17 @@ _BUDGET = 3 * 10**9
 
 
 def column_importance(served: ServedStore) -> Diagnostics:
-    """Returns the mean size of each column's effect on a sample of the test. Links have none."""
-    meta = served.store.meta
-    if meta.examples.are_pairs:
-        return {}
+    """Returns the mean size of each column's effect on a sample of the test."""
+    examples = served.store.meta.examples
     occluder = Occluder(served)
-    rows = occluder.task.scored_rows("test")
-    rows = rows[diagnostics.some_rows(len(rows), _EXAMPLES)]
-    queries = occluder.task.queries(rows) if meta.events else Queries.as_of(rows[:, None], np.inf)
+    queries = occluder.task.some_test_examples(_EXAMPLES)
     passes = 1 + min(_MOST_COLUMNS, len(occluder.columns.names))
     for neighbourhood in occluder.neighbourhoods(queries):
         if passes * occluder.cost(neighbourhood) <= _BUDGET:
             break
     occlusion = Occlusion(occluder, queries, neighbourhood)
     quantity: Quantity = torch.clone
-    if not (meta.examples.measures or meta.examples.multilabel):
+    if not (examples.are_pairs or examples.measures or examples.multilabel):
         quantity = partial(log_odds, classes=occlusion.outputs.argmax(dim=1))
     effects = occlusion.of_columns(quantity, _MOST_COLUMNS)
     sizes = {name: float(effect.abs().mean()) for name, effect in effects.items()}

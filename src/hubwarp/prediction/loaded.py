@@ -161,24 +161,29 @@ class LoadedRun:
         label: object = None,
         figure: str | os.PathLike[str] | None = None,
     ) -> pd.DataFrame:
-        """Returns the columns and the neighbours that moved one node's prediction.
+        """Returns the columns and the neighbours that moved one prediction.
 
         The table has the columns `kind`, `name` and `importance`, the largest first. An importance
         is the support that the prediction loses without that column or that edge. The table's
         `attrs` hold the `subject` that is explained, and the importance's `unit`.
 
         Args:
-            node: the id of a node of the run's own graph.
+            node: the id of a node of the run's own graph, or for a model of links or of edges'
+                labels, the ids of a source and a target.
             at: the time as of which to predict, which is by default the end of the data.
             label: the class, label or numeric target to explain, in place of the predicted one.
             figure: a `.png` or `.pdf` file for the picture, which is written in both formats.
         """
-        node = node.tolist() if hasattr(node, "tolist") else node
-        if not isinstance(node, str | Real):
-            raise HubwarpError(f"`node` is a {type(node).__name__}; give the id of one node")
+        given = node.tolist() if hasattr(node, "tolist") else node
+        ends = given if isinstance(given, tuple | list) else [given]
+        if not all(isinstance(each, str | Real) for each in ends):
+            raise HubwarpError(
+                f"`node` is a {type(node).__name__}; give the id of one node, or a pair of ids"
+            )
+        ids = [str(each) for each in ends]
         named = None if label is None else str(label)
         with told_for_python(), scratch_folder() as scratch:
-            explanation = self._predictor.explain(str(node), _as_text(at), named, scratch)
+            explanation = self._predictor.explain(ids, _as_text(at), named, scratch)
         if figure is not None:
             draw(explanation, user_path(os.fspath(figure)))
         frame = explanation.table.to_pandas()

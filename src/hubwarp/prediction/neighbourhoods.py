@@ -23,28 +23,37 @@ class Neighbourhood(NamedTuple):
     draw: Draw
     is_whole: bool
     """Whether this is what evaluation reads, and not a smaller sample."""
+    is_mirrored: bool
+    """Whether `csr` lists each edge at both its ends, as all but a static, directed graph do."""
 
-    def own_edges(self) -> np.ndarray:
-        """Returns the sorted places of the edges that any layer reads into the first target."""
+    def edges_into(self, target: int) -> np.ndarray:
+        """Returns the sorted places of the edges that any layer reads into the draw's n-th node."""
         assert self.draw.edge_ids is not None
         hops = zip(self.draw.hops, self.draw.edge_ids, strict=True)
-        return np.unique(np.concatenate([places[: hop.indptr[1]] for hop, places in hops]))
+        own = [places[hop.indptr[target] : hop.indptr[target + 1]] for hop, places in hops]
+        return np.unique(np.concatenate(own))
 
-    def without(self, edge: int, *, directed: bool) -> Draw:
-        """Returns the draw without one of `own_edges`, wherever in the draw that edge occurs.
+    def mirror(self, edge: int) -> int | None:
+        """Returns the place of an edge in its other end's row, if that row lists the edge too."""
+        return _mirror(self.csr, edge) if self.is_mirrored else None
 
-        The edge's other direction goes too, unless the graph is static and `directed`. No other
-        edge is drawn in the place of either.
+    def without(self, edge: int) -> Draw:
+        """Returns the draw without an edge and its mirror, wherever in the draw those occur.
+
+        No other edge is drawn in the place of either.
         """
-        node = int(self.draw.nodes[0])
-        draw = _without(self.csr, self.draw, node, edge)
-        if directed and not self.csr.events:
-            return draw
-        return _without(self.csr, draw, int(self.csr.indices[edge]), _mirror(self.csr, node, edge))
+        draw = _without(self.csr, self.draw, edge)
+        mirror = self.mirror(edge)
+        return draw if mirror is None else _without(self.csr, draw, mirror)
 
 
 def shrinking(
-    sampler: CpuSampler, targets: np.ndarray, past: Past | None, fanouts: Sequence[int]
+    sampler: CpuSampler,
+    targets: np.ndarray,
+    past: Past | None,
+    fanouts: Sequence[int],
+    *,
+    is_mirrored: bool,
 ) -> Iterator[Neighbourhood]:
     """Yields evaluation's own neighbourhood, and then ever smaller samples, down to no edges.
 
@@ -64,7 +73,7 @@ def shrinking(
         if draw := _draw_unless_huge(sampler, targets, past, attempt):
             if attempt == tuple(fanouts):
                 whole = draw.sizes
-            yield Neighbourhood(sampler.csr, draw, draw.sizes == whole)
+            yield Neighbourhood(sampler.csr, draw, draw.sizes == whole, is_mirrored)
 
 
 def _draw_unless_huge(
@@ -82,8 +91,12 @@ def _draw_unless_huge(
     return draw
 
 
-def _mirror(csr: Csr, node: int, edge: int) -> int:
-    """Returns the place of an edge of the row `node` in the row of the edge's other end."""
+def _row_of(csr: Csr, edge: int) -> int:
+    return int(csr.indptr.searchsorted(edge, "right")) - 1
+
+
+def _mirror(csr: Csr, edge: int) -> int:
+    node = _row_of(csr, edge)
     other = int(csr.indices[edge])
     relations = csr.events.relations if csr.events else None
 
@@ -99,9 +112,10 @@ def _mirror(csr: Csr, node: int, edge: int) -> int:
     return int(alike(other, node, 1)[alike(node, other, 0).searchsorted(edge)])
 
 
-def _without(csr: Csr, draw: Draw, node: int, edge: int) -> Draw:
-    """Takes one edge of the row `node` out of the draw's edges, degrees and counts."""
+def _without(csr: Csr, draw: Draw, edge: int) -> Draw:
+    """Takes the edge at one place of `csr` out of the draw's edges, degrees and counts."""
     assert draw.edge_ids is not None
+    node = _row_of(csr, edge)
     relation = 0
     if csr.events and csr.events.relations is not None:
         relation = int(csr.events.relations[edge])
@@ -124,7 +138,8 @@ def _without(csr: Csr, draw: Draw, node: int, edge: int) -> Draw:
             earlier = hop.indices[is_earlier]
             reached[earlier, RECENCY] = (reached[earlier, RECENCY] - 1).clip(min=0)
         runs = [before[old] for before, old in zip(kept_before, events.run_indptrs, strict=True)]
-        events = events._replace(reached=reached, run_indptrs=runs, run_degree=run_degree.ravel())
+        run_degree = run_degree.ravel().clip(min=0)  # A node that reads no past has none to lose.
+        events = events._replace(reached=reached, run_indptrs=runs, run_degree=run_degree)
 
     weight = np.float32(1 if csr.weights is None or events else csr.weights[edge])
     return Draw(

@@ -52,9 +52,11 @@ class Occluder:
             self._samplers[history] = CpuSampler(csr, csr, threads=1, edge_ids=True)
         sampler = self._samplers[history]
         if self.store.meta.events:
-            return shrinking(sampler, *self.task.targets_of(queries), settings.event_fanouts)
+            targets, past = self.task.targets_of(queries)
+            return shrinking(sampler, targets, past, settings.event_fanouts, is_mirrored=True)
         fanouts = settings.evaluation_fanouts or self.model.exact_fanouts[::-1]
-        return shrinking(sampler, queries.ends.ravel(), None, fanouts)
+        is_mirrored = not self.store.meta.directed
+        return shrinking(sampler, queries.ends.ravel(), None, fanouts, is_mirrored=is_mirrored)
 
     def cost(self, neighbourhood: Neighbourhood) -> int:
         """Estimates the time of one pass of the model, as a number of multiplications."""
@@ -120,8 +122,8 @@ class Occlusion:
 
     @torch.no_grad()
     def of_edge(self, quantity: Quantity, edge: int) -> Tensor:
-        """Returns how much the quantity falls without an edge into the first example."""
-        draw = self._neighbourhood.without(edge, directed=self._occluder.store.meta.directed)
+        """Returns how much the quantity falls without the edge at this place of the graph."""
+        draw = self._neighbourhood.without(edge)
         outputs = self._run(self._nodes.values, blocks_of(draw, _CPU), self._own.values)
         return quantity(self.outputs) - quantity(outputs)
 

@@ -18,6 +18,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.init import columns as init_columns
 from hubwarp.prediction.graphs import AskedGraph
 from hubwarp.prediction.moments import Moment, time_column_name, warn_if_trained_past
+from hubwarp.prediction.pair_queries import pairs_as_of
 from hubwarp.progress import log
 from hubwarp.store.arrays import row_blocks
 from hubwarp.store.events import EventExamples, Queries
@@ -76,24 +77,20 @@ def _queries(
     assert meta.events is not None
     given = _own_values(table, meta)
     if given.times is not None:
-        times = cutoffs = given.times
         if moment.is_given:
             log.warning("%s has times, which its pairs are scored at instead", table.table.path)
-        warn_if_trained_past(float(times.min()), graph)
-    else:
-        if meta.events.timed:
-            _refuse_unread_times(graph, table)
-        times = np.full(len(pairs), moment.time)
-        # By default a pair comes after all the data, and so reads the last events too.
-        cutoffs = times if moment.is_given else np.full(len(pairs), moment.cutoff)
-        if meta.events.timed and not moment.is_given:
+        warn_if_trained_past(float(given.times.min()), graph)
+        return Queries.as_of(pairs, given.times)._replace(features=given.own), given.times
+    if meta.events.timed:
+        _refuse_unread_times(graph, table)
+        if not moment.is_given:
             log.warning(
                 "%s has no column '%s', so its pairs follow all the data, and read every event",
-                *(table.table.path, time_column_name(meta.events)),
+                table.table.path,
+                time_column_name(meta.events),
             )
-        if not meta.events.timed:
-            cutoffs = np.minimum(cutoffs, _first_answers(graph, pairs))
-    return Queries.as_of(pairs, cutoffs)._replace(features=given.own), times
+    queries = pairs_as_of(graph, pairs, moment)._replace(features=given.own)
+    return queries, np.full(len(pairs), moment.time)
 
 
 def _refuse_unread_times(graph: AskedGraph, pairs: PairTable) -> None:
@@ -140,23 +137,3 @@ def _own_values(table: PairTable, meta: StoreRecord) -> NewEdges:
         if error.keys:  # A table of pairs to score has no keys.
             raise HubwarpError(error.cause, "write such cells as they were in training") from None
         raise
-
-
-def _first_answers(graph: AskedGraph, pairs: np.ndarray) -> np.ndarray:
-    """Returns the time of the first event that holds each pair's answer, or infinity without any.
-
-    Without times, nothing tells a new edge from the graph's own edge between the same ends. That
-    edge's drawn time is then the cutoff, as in training, so that no link reads itself and no edge
-    its own label. An edge without a label gives nothing away, so its pair reads every event.
-    """
-    sources, rows = np.unique(pairs[:, 0], return_inverse=True)
-    history = graph.history_of(sources)
-    is_answer = history.leads_out
-    if graph.meta.examples.of_edges:
-        is_answer = is_answer & history.has_label
-    asked = rows << 32 | pairs[:, 1]
-    answered = history.rows[is_answer] << 32 | history.others[is_answer]
-    keys, places = np.unique(np.concatenate([asked, answered]), return_inverse=True)
-    first = np.full(len(keys), np.inf)
-    np.minimum.at(first, places[len(pairs) :], history.times[is_answer])
-    return first[places[: len(pairs)]]

@@ -1,6 +1,6 @@
 """A predictor runs a trained model on its own graph, on a new graph, or with edges attached."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,21 +15,22 @@ from hubwarp.config.sources import DatabaseSource, TablesSource
 from hubwarp.data.formats.tables.ids import TEXT
 from hubwarp.data.pairs import NodesById, PairTable
 from hubwarp.errors import HubwarpError
-from hubwarp.prediction.explanation import Explanation, explain_node
+from hubwarp.prediction.explanation import Explanation, explain_query
 from hubwarp.prediction.finished_run import FinishedRun
 from hubwarp.prediction.graphs import AskedGraph, ServedStore
 from hubwarp.prediction.moments import Moment, time_column_name
 from hubwarp.prediction.node_tables import node_tables
 from hubwarp.prediction.occlusion import Occluder
+from hubwarp.prediction.pair_queries import pairs_as_of, stored_edge
 from hubwarp.prediction.pair_tables import pair_tables, read_pairs
-from hubwarp.prediction.question import UNSEEN_NODES, Question, for_unseen, serves_unseen_nodes
+from hubwarp.prediction.question import UNSEEN_NODES, Question, check_at, for_unseen, serves_unseen_nodes
 from hubwarp.prediction.top_tables import top_tables
 from hubwarp.progress import log
 from hubwarp.runtime.world import World
-from hubwarp.store.events import EventExamples, just_after
+from hubwarp.store.events import EventExamples, Queries, just_after
 from hubwarp.store.examples import NodeExamples, has_label
 from hubwarp.store.ids import NodeNames
-from hubwarp.store.record import StoreRecord
+from hubwarp.store.record import ExamplesRecord, StoreRecord
 from hubwarp.store.store import GraphStore
 
 # The readers of new graphs are imported only when they are needed, since that takes long.
@@ -93,29 +94,36 @@ class Predictor:
                 tables = node_tables(graph, nodes, times, outputs)
         return Answer(tables, asked_ids, graph.names_of(nodes), embeddings)
 
-    def explain(self, node: str, at: str | None, label: str | None, scratch: Path) -> Explanation:
-        """Explains the prediction for the node of the run's own graph that has this id."""
+    def explain(
+        self, ids: Sequence[str], at: str | None, label: str | None, scratch: Path
+    ) -> Explanation:
+        """Explains the prediction for a node of the run's own graph, or for a pair of its nodes."""
         examples = self._trained.examples
-        if examples.are_pairs or examples.of_edges:
-            raise HubwarpError(
-                f"the model predicts {'links' if examples.are_pairs else 'the labels of edges'}, "
-                "and only the prediction for a node can be explained",
-                "name a run that predicts the labels of nodes"
-                + (", or see this run's diagnostics/importance.csv" if examples.of_edges else ""),
-            )
-        question = Question(nodes=pa.array([node], TEXT), at=at)
-        question.check(self._settings, self._trained)
+        _check_ends(ids, examples)
+        check_at(at, self._trained)
         occluder = self._occluder
         on_the_cpu = World(torch.device("cpu"))
         graph = AskedGraph(self._own, occluder.settings, occluder.task, on_the_cpu, scratch)
         moment = Moment.of(at, graph)
-        found = graph.require(pa.array([node], TEXT), self._entity_types)
+        if len(ids) == 1:
+            nodes = self._labelled_node(graph, ids[0])
+            moment = moment._replace(time=float(np.max(moment.times_for(nodes, graph))))
+            queries = Queries.as_of(nodes[None], moment.cutoff)
+        elif examples.of_edges:
+            queries, moment = stored_edge(graph, _pair(graph, ids), moment)
+        else:
+            queries = pairs_as_of(graph, _pair(graph, ids)[None], moment)
+        return explain_query(occluder, queries, moment.time, label)
+
+    def _labelled_node(self, graph: AskedGraph, id_text: str) -> np.ndarray:
+        """Returns an array of the one node with this id whose type has labels."""
+        found = graph.require(pa.array([id_text], TEXT), self._entity_types)
         nodes = found[found >= 0]
-        if len(nodes) > 1:  # Both sides of a static bipartite graph have the id.
-            labelled = graph.types_of(NodeExamples.of(graph.store).nodes_in("train")[:1])
-            nodes = nodes[graph.types_of(nodes) == labelled]
-        moment = moment._replace(time=float(np.max(moment.times_for(nodes, graph))))
-        return explain_node(occluder, int(nodes[0]), moment, label)
+        if len(nodes) == 1:
+            return nodes
+        # Both sides of a static bipartite graph have the id.
+        labelled = graph.types_of(NodeExamples.of(graph.store).nodes_in("train")[:1])
+        return nodes[graph.types_of(nodes) == labelled]
 
     def _served(self, question: Question, scratch: Path) -> ServedStore:
         """Returns the run's own store, or imports the question's new graph."""
@@ -241,6 +249,27 @@ class Predictor:
     def _occluder(self) -> Occluder:
         with torch.inference_mode(False):  # Occlusion may need a gradient through the model.
             return Occluder(self._own)
+
+
+def _check_ends(ids: Sequence[str], examples: ExamplesRecord) -> None:
+    """Refuses to explain a pair with a model of nodes, or a node with a model of pairs."""
+    if examples.are_pairs or examples.of_edges:
+        if len(ids) != 2:
+            raise HubwarpError(
+                f"the model predicts {'links' if examples.are_pairs else 'the labels of edges'}",
+                "give only --pair, with the ids of a source and a target",
+            )
+    elif len(ids) != 1:
+        raise HubwarpError(
+            "the model predicts the labels of nodes", "give only --node, with the id of one node"
+        )
+
+
+def _pair(graph: AskedGraph, ids: Sequence[str]) -> np.ndarray:
+    """Returns the source and the target that have these ids."""
+    relation = graph.meta.relation
+    ends = zip(ids, (relation.source, relation.target), strict=True)
+    return np.concatenate([graph.require(pa.array([text], TEXT), [code])[0] for text, code in ends])
 
 
 def _touched(graph: AskedGraph, *, whole_edges: bool) -> np.ndarray:

@@ -44,11 +44,7 @@ class Question(NamedTuple):
             raise HubwarpError("attaching needs the new edges as a table", f"give {flag}")
         if self.source and not self.attach and not serves_unseen_nodes(settings, trained):
             raise HubwarpError(f"{UNSEEN_NODES}; leave the graph out, or {for_unseen(settings)}")
-        if self.at is not None and not (trained.events and trained.events.timed):
-            raise HubwarpError(
-                "the model reads no times",
-                "leave --at out, or train on a data set with `edges.time` that is split by time",
-            )
+        check_at(self.at, trained)
         if settings.task == "links":
             if (self.pairs and self.top) or not (self.pairs or self.top or self.embed):
                 raise HubwarpError(
@@ -72,6 +68,15 @@ class Question(NamedTuple):
             raise HubwarpError(
                 "a model of one layer has no embeddings; train with more, or set model.head"
             )
+
+
+def check_at(at: str | None, trained: StoreRecord) -> None:
+    """Refuses a time to answer as of, if the model reads no times."""
+    if at is not None and not (trained.events and trained.events.timed):
+        raise HubwarpError(
+            "the model reads no times",
+            "leave --at out, or train on a data set with `edges.time` that is split by time",
+        )
 
 
 def serves_unseen_nodes(settings: Settings, trained: StoreRecord) -> bool:

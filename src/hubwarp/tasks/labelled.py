@@ -15,11 +15,12 @@ from hubwarp.errors import HubwarpError
 from hubwarp.runtime.threads import map_ahead
 from hubwarp.sampling.steps import ExampleBatch, TrainingExamples
 from hubwarp.store.arrays import row_blocks
-from hubwarp.store.events import EventExamples
+from hubwarp.store.events import EventExamples, Queries
 from hubwarp.store.examples import NodeExamples, has_label
 from hubwarp.store.ids import NodeNames
 from hubwarp.store.record import SIDES, SPLITS, StoreRecord
 from hubwarp.tasks.decoders import EdgeDecoder
+from hubwarp.tasks.diagnostics import some_rows
 from hubwarp.tasks.resampling import ResampledScore, deviations
 from hubwarp.tasks.task import Task
 from hubwarp.tasks.training_events import LabelledEvents
@@ -85,6 +86,13 @@ class LabelledTask(Task):
             return outputs[:, 0]
         # A lone node, which is asked only for its embedding, stands at both ends.
         return decoder(outputs[:, 0], outputs[:, -1], features)
+
+    def some_test_examples(self, most: int) -> Queries:
+        tested = self.rows_in["test"]
+        rows = tested[some_rows(len(tested), most)]
+        if self._store.meta.events:
+            return self.queries(rows)
+        return Queries.as_of(rows[:, None], np.inf)
 
     def scored_rows(self, split: str) -> np.ndarray:
         return self.rows_in[split]

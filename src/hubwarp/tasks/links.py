@@ -14,6 +14,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.ops.sparse_rows import take_rows
 from hubwarp.sampling.steps import TrainingExamples
 from hubwarp.store.arrays import row_blocks
+from hubwarp.store.events import Queries
 from hubwarp.store.links import LinkExamples, hides_most, links_per_step, negatives_of_each
 from hubwarp.store.record import HELD_OUT, StoreRecord
 from hubwarp.store.store import GraphStore
@@ -112,6 +113,14 @@ class Links(Task):
         if outputs.shape[1] == 1:
             return outputs[:, 0]
         return self._decoder(outputs[:, :1], outputs[:, 1:])
+
+    def some_test_examples(self, most: int) -> Queries:
+        links = self.links_in("test")
+        return links.take(diagnostics.some_rows(len(links.ends), most))
+
+    def links_in(self, split: str) -> Queries:
+        """Returns what each of the split's links may read, in the order of `examples.pairs`."""
+        return Queries.as_of(self.examples.pairs[split], np.inf)
 
     def predicted_rows(self) -> np.ndarray:
         return np.union1d(*map(self.scored_rows, HELD_OUT))

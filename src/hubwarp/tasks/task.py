@@ -120,6 +120,10 @@ class Task(ABC):
         frozen = self._settings.evaluate.history == "frozen"
         return EventExamples.of(self._store).queries(rows, self._store.meta, frozen=frozen)
 
+    @abstractmethod
+    def some_test_examples(self, most: int) -> Queries:
+        """Returns a query for each of the test's examples, or for a seeded sample of `most`."""
+
     def targets_of(self, queries: Queries) -> tuple[np.ndarray, Past]:
         """Lists the ends of one query after another, with what each end may read."""
         return targets_of(queries, self._settings, self._store.meta)

@@ -43,7 +43,6 @@ class TimedLinks(Links):
         return Queries(*map(np.concatenate, both)).take(rows)
 
     def links_in(self, split: str) -> Queries:
-        """Returns what each of the split's links may read, in the order of `examples.pairs`."""
         frozen = self._settings.evaluate.history == "frozen"
         return self._events.queries(self._events.rows_in(split), self._store.meta, frozen=frozen)
 
