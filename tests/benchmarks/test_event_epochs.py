@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
-from hubwarp.benchmarks import peer_training
+from hubwarp.benchmarks import peer_static
 from hubwarp.benchmarks.peer_events import PygEventTraining, StaticEventTraining
 from hubwarp.benchmarks.stage import benchmark
 from hubwarp.config.benchmark import Benchmark
@@ -35,7 +35,7 @@ def test_the_baselines_read_hubwarps_trees_and_compute_one_function(timed_dir, m
     assert by_pyg._sample(torch.tensor(rows))[0].tolist() == draw.nodes.tolist()
 
     for name in ("warm_up", "capture"):  # Only the loss is tried, without compiling or a GPU.
-        monkeypatch.setattr(peer_training, name, lambda *_: None)
+        monkeypatch.setattr(peer_static, name, lambda *_: None)
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
     static = StaticEventTraining(store, settings, CPU)
     for layer, conv in zip(static._layers, by_pyg.convs, strict=True):

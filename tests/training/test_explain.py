@@ -350,7 +350,7 @@ def test_a_link_is_explained_by_the_planted_column_and_by_the_friend_who_has_it(
     ends = ends[club[ends[:, 0]] == club[ends[:, 1]]]
     nodes = pd.DataFrame(rng.normal(size=(NODES, 3)).round(3)).add_prefix("noise")
     nodes = nodes.assign(id=range(NODES), club=np.where(rng.random(NODES) < 0.5, club, 6))
-    # Node 300 tells nothing, and of its two friends only the first tells and leads to club 0.
+    # Node 300 has not told. One of its two friends has told club 0, and the other has not told.
     told = nodes["id"][nodes["club"] == 0].tolist()
     silent = pd.DataFrame({"id": [300, 301], "club": 6}).reindex(columns=[*nodes], fill_value=0)
     links = pd.DataFrame(ends, columns=["source", "target"]).query("source != target")
@@ -393,7 +393,7 @@ def test_a_neighbours_importance_is_what_a_link_loses_without_that_edge(tmp_path
     folder = fitted(tmp_path, {"task": "links", **written(tmp_path, given), **keys}, text)
     run = hubwarp.load_run(folder, device="cpu")
     trained = edges[edges["split"] == "train"].drop(columns="split")
-    source = min({*trained["source"]} & {*trained["target"]}, key=lambda each: -(trained == each).sum(axis=None))
+    source = trained["source"][trained["source"].isin(trained["target"])].mode()[0]
     target = trained["target"][trained["source"] == source].iloc[0]
 
     rows = {}  # The pair is a training link, which the source lists if both ends read it.

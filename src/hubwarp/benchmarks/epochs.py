@@ -13,18 +13,15 @@ from hubwarp.benchmarks.measure import Row, Rows, cpu_seconds, spread, timed
 from hubwarp.benchmarks.neighbor_loop import NeighborLoop
 from hubwarp.benchmarks.outside import outside_peers
 from hubwarp.benchmarks.own_loop import OwnLoop, has_own_loop
+from hubwarp.benchmarks.peer_base import has_baselines
 from hubwarp.benchmarks.peer_events import (
     PygEventTraining,
     StaticEventTraining,
     has_event_baselines,
 )
 from hubwarp.benchmarks.peer_full_batch import PygFullBatchTraining
-from hubwarp.benchmarks.peer_training import (
-    PygLinkTraining,
-    PygTraining,
-    StaticTraining,
-    has_baselines,
-)
+from hubwarp.benchmarks.peer_static import StaticTraining
+from hubwarp.benchmarks.peer_training import PygLinkTraining, PygTraining
 from hubwarp.benchmarks.peer_typed import PygTypedTraining, has_typed_baseline
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError

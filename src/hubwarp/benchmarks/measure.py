@@ -94,8 +94,8 @@ def compare(methods: Mapping[str, Method], expected: Sequence[Tensor], repeats: 
     for _ in range(_TURNS):
         for name, taken in times.items():
             warm = int(_MILLISECONDS_TO_WARM / estimates[name])
-            timed = math.ceil(min(repeats, _MILLISECONDS_EACH / estimates[name]) / _TURNS)
-            taken += _burst(methods[name], warm + timed, flush)[warm:]
+            calls = math.ceil(min(repeats, _MILLISECONDS_EACH / estimates[name]) / _TURNS)
+            taken += _burst(methods[name], warm + calls, flush)[warm:]
     for name, taken in times.items():
         rows[name] |= spread(taken, "ms")
     return [{"method": name} | row for name, row in rows.items()]

@@ -125,6 +125,7 @@ def outside_peers(pythons: Mapping[PeerKey, str]) -> Iterator[dict[str, OutsideP
             else:
                 log.warning(
                     "%s is left out, since there is no %s; docs/benchmarks.md says how to make it",
-                    *(PEER_NAMES[key], python),
+                    PEER_NAMES[key],
+                    python,
                 )
         yield started

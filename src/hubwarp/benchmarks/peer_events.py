@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from hubwarp.benchmarks.peer_training import Blocks, PygTraining, StaticTraining
+from hubwarp.benchmarks.peer_static import StaticTraining
+from hubwarp.benchmarks.peer_training import Blocks, PygTraining
 from hubwarp.config.settings import Settings
 from hubwarp.store.events import EventExamples
 from hubwarp.store.store import GraphStore

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from hubwarp.benchmarks.peer_training import Peer
+from hubwarp.benchmarks.peer_base import Peer
 from hubwarp.benchmarks.peers import pyg_layers
 from hubwarp.config.settings import Settings
 from hubwarp.store.store import GraphStore

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from hubwarp.benchmarks.peer_training import CachedRows, EagerPeer
+from hubwarp.benchmarks.peer_base import CachedRows, EagerPeer
 from hubwarp.benchmarks.peers import pyg_layers
 from hubwarp.config.settings import Settings
 from hubwarp.graph.csr import offsets
@@ -75,9 +75,8 @@ class PygTypedTraining(EagerPeer):
         self._rows = {}
         for code, (nodes, node_type) in enumerate(zip(members, meta.node_types, strict=True)):
             if widths[code]:
-                rows = np.asarray(store.features)[nodes][:, node_type.first_column :][
-                    :, : widths[code]
-                ]
+                columns = slice(node_type.first_column, node_type.first_column + widths[code])
+                rows = np.asarray(store.features)[nodes][:, columns]
                 self._rows[code] = CachedRows(rows, int(cached_share * len(nodes)), device)
         self.convs = nn.ModuleList(
             nn.ModuleList(

@@ -124,7 +124,9 @@ class AskedGraph:
         if is_unknown.any():
             first = ids[int(is_unknown.argmax())]
             kind = self.meta.node_types[codes[0]].name if len(codes) == 1 else "node"
-            raise HubwarpError(f"the graph has no {kind} '{first}'; give ids as the files have them")
+            raise HubwarpError(
+                f"the graph has no {kind} '{first}'; give ids as the files have them"
+            )
         return found
 
     def of_nodes(

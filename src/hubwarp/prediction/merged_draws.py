@@ -30,20 +30,16 @@ class Rows(NamedTuple):
 
     def reading(self, past: Past) -> tuple[Csr, np.ndarray, Past]:
         """Returns the arguments of a `Forest` in which only the held nodes read events."""
-        return (
-            self.csr,
-            self.rows,
-            past._replace(cutoffs=np.where(self.held, past.cutoffs, NO_PAST)),
-        )
+        cutoffs = np.where(self.held, past.cutoffs, NO_PAST)
+        return self.csr, self.rows, past._replace(cutoffs=cutoffs)
 
 
 def rows_in(stored: Csr, patch: Patch, nodes: np.ndarray) -> tuple[Rows, Rows]:
     """Divides the nodes between the store and the patch, which holds all new nodes."""
     rows = patch.rows_of(nodes)
     is_stored = (rows == len(patch.nodes)) & (nodes < stored.num_nodes)
-    return Rows(stored, np.where(is_stored, nodes, 0), is_stored), Rows(
-        patch.rows, rows, ~is_stored
-    )
+    in_store = Rows(stored, np.where(is_stored, nodes, 0), is_stored)
+    return in_store, Rows(patch.rows, rows, ~is_stored)
 
 
 def visible_events(parts: Sequence[Rows], past: Past) -> np.ndarray:

@@ -40,11 +40,9 @@ def _known_of(
     else:
         rows = np.arange(len(stored.times))
         if graph.meta.examples.timed:
-            rows = rows[
-                stored.times.searchsorted(times.min()) : stored.times.searchsorted(
-                    times.max(), "right"
-                )
-            ]
+            first = stored.times.searchsorted(times.min())
+            end = stored.times.searchsorted(times.max(), "right")
+            rows = rows[first:end]
         rows = rows[np.isin(stored.ends[rows, 0], nodes)]
         places = nodes.searchsorted(stored.ends[rows, 0])
     labels, split = map(np.array, NodeExamples.unlabelled(len(nodes), graph.meta.examples))

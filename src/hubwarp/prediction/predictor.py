@@ -23,7 +23,13 @@ from hubwarp.prediction.node_tables import node_tables
 from hubwarp.prediction.occlusion import Occluder
 from hubwarp.prediction.pair_queries import pairs_as_of, stored_edge
 from hubwarp.prediction.pair_tables import pair_tables, read_pairs
-from hubwarp.prediction.question import UNSEEN_NODES, Question, check_at, for_unseen, serves_unseen_nodes
+from hubwarp.prediction.question import (
+    UNSEEN_NODES,
+    Question,
+    check_at,
+    for_unseen,
+    serves_unseen_nodes,
+)
 from hubwarp.prediction.top_tables import top_tables
 from hubwarp.progress import log
 from hubwarp.runtime.world import World
@@ -195,7 +201,8 @@ class Predictor:
             if len(unknown):
                 log.warning(
                     "%s of the pairs' nodes, such as '%s', are new and have no past",
-                    *(f"{len(unknown):,}", graph.names_of(unknown).ids[0]),
+                    f"{len(unknown):,}",
+                    graph.names_of(unknown).ids[0],
                 )
         return graph, pairs
 

@@ -16,7 +16,7 @@ from hubwarp.runtime.threads import map_ahead
 from hubwarp.spreadsheet import guarded
 from hubwarp.store.arrays import row_blocks, write_rows
 from hubwarp.store.ids import NodeNames
-from hubwarp.tasks.labelled import Columns, node_tables
+from hubwarp.tasks.labelled import Columns, tables_by_id
 
 
 def write_embeddings(path: Path, names: NodeNames, hidden: np.ndarray) -> None:
@@ -32,7 +32,7 @@ def write_embeddings(path: Path, names: NodeNames, hidden: np.ndarray) -> None:
     def columns(at: np.ndarray) -> Columns:
         return {f"embedding_{index}": pa.array(each) for index, each in enumerate(hidden[at].T)}
 
-    write_tables(path, node_tables(names, row_bytes, columns))
+    write_tables(path, tables_by_id(names, row_bytes, columns))
 
 
 def write_tables(path: Path, blocks: Iterator[pa.Table]) -> int:

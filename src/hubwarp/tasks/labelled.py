@@ -162,7 +162,7 @@ class LabelledTask(Task):
         def columns(rows: np.ndarray) -> Columns:
             return self._cells(reduced_outputs[rows], examples.split[rows], examples.labels[rows])
 
-        return node_tables(names, _row_bytes(reduced_outputs), columns)
+        return tables_by_id(names, _row_bytes(reduced_outputs), columns)
 
     def _cells(self, reduced_outputs: np.ndarray, codes: np.ndarray, labels: np.ndarray) -> Columns:
         split = pa.DictionaryArray.from_arrays(np.ascontiguousarray(codes), list(SPLITS))
@@ -200,7 +200,7 @@ class _TrainingNodes(NamedTuple):
         return ExampleBatch(numbers, {"labels": self.labels_of(numbers, capacity)})
 
 
-def node_tables(
+def tables_by_id(
     names: NodeNames, row_bytes: int, columns: Callable[[np.ndarray], Columns]
 ) -> Iterator[pa.Table]:
     """Yields a table with a row for each node in blocks, in the order of the user's ids.

@@ -289,9 +289,16 @@ class Links(Task):
     ) -> Iterator[pa.Table]:
         for block in row_blocks(len(pairs), 256):
             rows = block.start + np.flatnonzero(np.not_equal(*pairs[block].T))
-            table = scored_pairs(self._store, pairs[rows], scores[rows])
-            table = table.append_column("split", pa.repeat(split, len(rows)))
-            yield table.append_column("label", pa.repeat(label, len(rows)))
+            sources, targets = (pa.array(self._store.ids[ends]) for ends in pairs[rows].T)
+            yield pa.table(
+                {
+                    "source": sources,
+                    "target": targets,
+                    "score": scores[rows],
+                    "split": pa.repeat(split, len(rows)),
+                    "label": pa.repeat(label, len(rows)),
+                }
+            )
 
     def hidden_problems(self, reduced_outputs: np.ndarray) -> list[str]:
         meta = self._store.meta
@@ -322,9 +329,3 @@ class Links(Task):
 
 def _resampled_mean(values: np.ndarray, sources: np.ndarray) -> ResampledScore:
     return ResampledScore(float(values.mean()), deviations(sources, lambda at: values[at].mean()))
-
-
-def scored_pairs(store: GraphStore, pairs: np.ndarray, scores: np.ndarray) -> pa.Table:
-    """Returns a table of the pairs, in the user's ids, with their scores."""
-    source, target = (pa.array(store.ids[ends]) for ends in pairs.T)
-    return pa.table({"source": source, "target": target, "score": scores})
