@@ -1,5 +1,6 @@
 """A caller's DataFrames are written to files, so that the file readers prepare both alike."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import pyarrow as pa
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KEYS
 from hubwarp.errors import HubwarpError
+from hubwarp.progress import log
 from hubwarp.store.record import SIDES
 
 Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
@@ -37,13 +39,22 @@ def told_for_python() -> Iterator[None]:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Yields a temporary folder, whose files errors call by their names alone."""
+    """Yields a temporary folder, whose files errors and warnings call by their names alone."""
     with tempfile.TemporaryDirectory(prefix="hubwarp-") as folder:
+
+        def drop_folder(record: logging.LogRecord) -> bool:
+            record.msg = record.getMessage().replace(folder + os.sep, "")
+            record.args = ()
+            return True
+
+        log.addFilter(drop_folder)
         try:
             yield Path(folder)
         except HubwarpError as error:
             error.cause = error.cause.replace(folder + os.sep, "")
             raise
+        finally:
+            log.removeFilter(drop_folder)
 
 
 def as_file(table: Table, role: str, folder: Path) -> Path:
