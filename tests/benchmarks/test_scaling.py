@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,29 +31,45 @@ training:
 """
 
 
-def table_on(gpus, store, folder, device, monkeypatch):
-    monkeypatch.setattr(scaling, "count_gpus", lambda *_: gpus)
-    settings = Benchmark.parse(yaml.safe_load(SETTINGS) | {"device": device})
-    benchmark([store], settings, folder / "table.csv")
-    return pd.read_csv(folder / "table.csv").set_index(["variant", "ranks"])
+@pytest.fixture(scope="module")
+def measured(store_dir, tmp_path_factory):
+    """A function that runs the benchmark once for a number of GPUs, and returns its file."""
+
+    @cache
+    def measure(gpus, device):
+        out = tmp_path_factory.mktemp("scaling") / "table.csv"
+        settings = Benchmark.parse(yaml.safe_load(SETTINGS) | {"device": device})
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(scaling, "count_gpus", lambda *_: gpus)
+            benchmark([store_dir], settings, out)
+        return out
+
+    return measure
+
+
+def read(path):
+    return pd.read_csv(path, index_col=["variant", "ranks"])
 
 
 @pytest.mark.slow
-def test_one_gpu_projects_and_says_so(store_dir, tmp_path, device, monkeypatch):
-    table = table_on(1, store_dir, tmp_path, device, monkeypatch)
+@pytest.mark.xdist_group("scaling")
+def test_one_gpu_projects_and_says_so(measured, tmp_path, device):
+    path = measured(1, device)
+    table = read(path)
     assert table["projected"].tolist() == [ranks > 1 for _, ranks in table.index]
     own, shared = table.loc["own", 3], table.loc["shared", 3]
     assert own["speedup"] == pytest.approx(table["seconds"]["own", 1] / own["seconds"], rel=0.01)
     assert own["seconds"] > own["alone_seconds"] == own["rank_seconds"]
     assert shared["cache_hit_rate"] > own["cache_hit_rate"] + 0.2
-    plot_benchmark(tmp_path / "table.csv", tmp_path / "figure")
+    plot_benchmark(path, tmp_path / "figure")
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
-    assert "projected" in highlights(tmp_path / "table.csv")
+    assert "projected" in highlights(path)
 
 
 @pytest.mark.slow
-def test_ranks_in_turn_read_the_rows_that_real_ranks_read(store_dir, tmp_path, device, monkeypatch):
-    projected, real = (table_on(gpus, store_dir, tmp_path, device, monkeypatch) for gpus in (1, 3))
+@pytest.mark.xdist_group("scaling")
+def test_ranks_in_turn_read_the_rows_that_real_ranks_read(measured, device):
+    projected, real = (read(measured(gpus, device)) for gpus in (1, 3))
     assert not real["projected"].any()
     columns = ["cache_rows", "cache_hit_rate", "link_bytes"]
     assert projected[columns].equals(real[columns])

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from hubwarp.cli import app
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.progress import log
-from hubwarp.reports.figures.stage import plot_experiment
+from hubwarp.reports.figures.diagnostics import draw_diagnostics
 from hubwarp.reports.summarize import summarize
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import diagnostics
@@ -28,10 +28,11 @@ def diagnosed(job):
     evaluate(job.store, job.out)
     row = {"experiment": "e", "variant": "v", "dataset": "d", "seed": 0, "run_dir": job.out}
     summarize([row], out := job.out.with_name("e"))
-    plot_experiment(out)
+    summary = pd.read_csv(out / "summary.csv")
+    draw_diagnostics(out / "diagnostics", out / "diagnostics", summary)
     tables = {path.stem: pd.read_csv(path) for path in out.glob("diagnostics/*.csv")}
     test = pd.read_csv(job.out / "predictions.csv").query("split == 'test'")
-    return test, pd.read_csv(out / "summary.csv").iloc[0], tables
+    return test, summary.iloc[0], tables
 
 
 def test_classes(make_job, store_dir):

@@ -323,7 +323,7 @@ def test_what_cannot_be_explained_is_named(learnt):
         ("edges", ("n01", "n40"), {"at": day(9)}, "no edge from 'n01' to 'n40' by that time"),
     ]:
         with pytest.raises(HubwarpError, match=message):
-            case(kind, "relational").run().explain(asked, **keywords)
+            case(kind, "relational", "auto", directed=True).run().explain(asked, **keywords)
 
 
 def test_labelled_edges_have_the_importance_of_their_columns(tmp_path):

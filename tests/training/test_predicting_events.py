@@ -73,8 +73,9 @@ def test_edges_get_what_evaluation_gave_them_and_read_no_label_of_their_own(logg
     at = given.run().predict(pairs=timeless, at=day(90))
     assert at.equals(given.run().predict(pairs=timeless.assign(time=day(90))))
     last = given.run().predict(pairs=timeless)
-    assert (
-        set(last["time"].astype(str)) == {edges["paid"].max()} and "no column 'paid'" in logged.text
+    assert set(last["time"].astype(str)) == {edges["paid"].max()}
+    assert any(
+        each.startswith("the pairs DataFrame has no column 'paid'") for each in logged.messages
     )
     dearer = given.run().predict(pairs=timeless.assign(amount=90), at=day(90))
     assert (dearer["probability"] != at["probability"]).mean() > 0.9
