@@ -13,7 +13,7 @@ from hubwarp.inference.chunked import ChunkedInference
 from hubwarp.inference.inference import Readout
 from hubwarp.inference.resident import ResidentInference
 from hubwarp.inference.sampled import SampledInference
-from hubwarp.models.network import new_model
+from hubwarp.models.build import new_model
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.runs.records import SCORES
 from hubwarp.runtime.world import World, join

@@ -8,7 +8,7 @@ import torch
 import hubwarp
 from hubwarp.config.settings import Settings
 from hubwarp.graph.csr import Csr
-from hubwarp.models.network import new_model
+from hubwarp.models.build import new_model
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.runs.records import SCORES
 from hubwarp.sampling.blocks import blocks_of

@@ -17,7 +17,8 @@ from hubwarp.inference.inference import Readout
 from hubwarp.inference.resident import ResidentInference
 from hubwarp.inference.sampled import SampledInference
 from hubwarp.loading import feed
-from hubwarp.models.network import Network, new_model
+from hubwarp.models.build import new_model
+from hubwarp.models.network import Network
 from hubwarp.prediction.predict import predict
 from hubwarp.runtime.launch import launch
 from hubwarp.runtime.world import World, join

@@ -13,7 +13,7 @@ import yaml
 from hubwarp.cache.policy import Workload, ranking
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.graph import Graph
-from hubwarp.models.network import new_model
+from hubwarp.models.build import new_model
 from hubwarp.partition.assign import assign
 from hubwarp.partition.parts import part_of
 from hubwarp.planning.plan import Plan

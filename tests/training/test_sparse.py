@@ -16,7 +16,7 @@ from hubwarp.inference.chunked import ChunkedInference
 from hubwarp.inference.inference import Readout
 from hubwarp.inference.resident import ResidentInference
 from hubwarp.inference.sampled import SampledInference
-from hubwarp.models.network import new_model
+from hubwarp.models.build import new_model
 from hubwarp.ops.sparse_rows import SparseRows
 from hubwarp.prediction.evaluate import evaluate
 from hubwarp.progress import log

@@ -2,7 +2,7 @@ import pandas as pd
 
 from hubwarp.benchmarks.scale import write_stages
 from hubwarp.progress import log_to
-from hubwarp.runtime.processes import logged_usage, logging_usage
+from hubwarp.runtime.usage import logged_usage, logging_usage
 
 
 def test_a_jobs_log_gives_its_time_and_memory_to_the_table_of_stages(tmp_path, monkeypatch):

@@ -10,8 +10,8 @@ import pandas as pd
 
 from hubwarp.benchmarks.measure import write_rows
 from hubwarp.runtime.host import total_ram, usable_cores
-from hubwarp.runtime.processes import logged_usage
 from hubwarp.runtime.provenance import cpu_name
+from hubwarp.runtime.usage import logged_usage
 
 _STAGES = ("import", "reorder", "partition", "preaggregate", "probe", "train", "evaluate")
 

@@ -12,7 +12,8 @@ from hubwarp.errors import EXPECTED, explain, naming_a_full_gpu
 from hubwarp.pins import pinning
 from hubwarp.printable import printable
 from hubwarp.progress import log, log_file, log_to
-from hubwarp.runtime.processes import logging_usage, spare_the_collector, wait_passively
+from hubwarp.runtime.processes import spare_the_collector, wait_passively
+from hubwarp.runtime.usage import logging_usage
 from hubwarp.runtime.warm.client import end_with_parent
 
 app = Typer(

@@ -16,8 +16,8 @@ from torch import Tensor
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import Csr, Events
+from hubwarp.models.build import new_model
 from hubwarp.models.model import Model
-from hubwarp.models.network import new_model
 from hubwarp.models.relational import TreeTypes
 from hubwarp.models.sampled_sums import trial_block
 from hubwarp.sampling.blocks import blocks_of

@@ -1,4 +1,4 @@
-"""This module builds the network that a config describes."""
+"""`Network` is the built-in model for every kind of convolution."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,11 +10,8 @@ from hubwarp.config.settings import ModelSettings, Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.block import Block
 from hubwarp.graph.graph import Graph
-from hubwarp.models.lightgcn import LightGcn
 from hubwarp.models.model import Model, Needs
-from hubwarp.models.own import OwnModel
 from hubwarp.models.relational import RelationalConv, TreeTypes
-from hubwarp.models.two_tower import TwoTower
 from hubwarp.nn import BatchNorm, GATConv, GATv2Conv, GCNConv, SAGEConv, TransformerConv
 from hubwarp.nn.attention import Attention
 from hubwarp.nn.convolution import Convolution, Output, project, projected
@@ -22,8 +19,7 @@ from hubwarp.nn.gin import NormedGINConv
 from hubwarp.ops.epilogue import Activated, epilogue
 from hubwarp.ops.scattered import Matrix, as_dense, collected, first_rows
 from hubwarp.ops.sparse_rows import SparseRows
-from hubwarp.plugins import Plugin
-from hubwarp.store.record import EventsRecord, StoreRecord
+from hubwarp.store.record import EventsRecord
 
 _NORMS = {"layer": nn.LayerNorm, "batch": BatchNorm}
 ATTENTION_LAYERS: dict[str, type[GATConv | GATv2Conv | TransformerConv]] = {
@@ -31,60 +27,6 @@ ATTENTION_LAYERS: dict[str, type[GATConv | GATv2Conv | TransformerConv]] = {
     "gatv2": GATv2Conv,
     "transformer": TransformerConv,
 }
-
-
-def model_for(settings: Settings, meta: StoreRecord, decoder: nn.Module | None) -> Model:
-    """Builds the model that the settings name, for a store and with its task's decoder."""
-    examples = meta.examples
-    return new_model(
-        settings,
-        meta.width,
-        settings.output_width(len(examples.classes), of_edges=examples.of_edges),
-        nodes=meta.nodes,
-        weighted=meta.weighted,
-        featureless=meta.featureless,
-        events=meta.events,
-        types=TreeTypes.of(meta),
-        decoder=decoder,
-    )
-
-
-def new_model(
-    settings: Settings,
-    features: int,
-    outputs: int,
-    *,
-    nodes: int = 0,
-    weighted: bool = False,
-    featureless: bool = False,
-    events: EventsRecord | None = None,
-    types: TreeTypes | None = None,
-    decoder: nn.Module | None = None,
-) -> Model:
-    """Builds the model that the settings name.
-
-    `nodes`, `weighted`, `featureless`, `events` and `types` describe the graph. `decoder` is the
-    task's.
-    """
-    model: Model
-    if own := Plugin.named(settings.model.name):
-        inputs = features + settings.model.embedding
-        model = OwnModel(own, settings, inputs, outputs, weighted=weighted)
-    elif settings.model.name == "lightgcn":
-        model = LightGcn(settings, outputs)
-    elif settings.model.name == "two_tower":
-        model = TwoTower(settings, features, events)
-    else:
-        model = Network(settings, features, outputs, events, types)
-    if width := settings.model.embedding_width:
-        model.add_vectors(nodes, width)
-    counts = settings.model.counts
-    if counts is None:  # Counts take the place of features, which these two can do without.
-        counts = featureless and settings.model.name not in ("lightgcn", "two_tower")
-    if counts:
-        model.add_counts()
-    model.decoder = decoder
-    return model
 
 
 class Network(Model):

@@ -17,8 +17,8 @@ from hubwarp.data.splits.examples import namesakes
 from hubwarp.errors import HubwarpError
 from hubwarp.inference.evaluator import Evaluator
 from hubwarp.inference.inference import Inferred
+from hubwarp.models.build import model_for
 from hubwarp.models.model import Model
-from hubwarp.models.network import model_for
 from hubwarp.ops import assignment
 from hubwarp.ops.quantizer import Quantizer
 from hubwarp.plugins import Plugin

@@ -1,23 +1,15 @@
-"""This module tunes a job's process, logs its time and memory, and describes its failure."""
+"""This module tunes and forks a job's process, and describes a child's failure."""
 
 import atexit
 import gc
 import os
-import re
-import resource
-import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
 from hubwarp.errors import HubwarpError, killed_by
-from hubwarp.progress import log, log_file
+from hubwarp.progress import log_file
 from hubwarp.runtime.host import thread_budget
 from hubwarp.runtime.warm.client import end_with_parent
-
-_TOOK = "the job took {} s"
-_PEAK = "peaked at {} MiB, with mapped files"
 
 
 def spare_the_collector() -> None:
@@ -65,27 +57,3 @@ def ending(name: str, status: int) -> HubwarpError:
 
 def see_the_log() -> str:
     return f"see {log_file() or 'the output above'}"
-
-
-@contextmanager
-def logging_usage() -> Iterator[None]:
-    """Ends a workflow job's log with the time and the memory that the job took."""
-    began = time.perf_counter()
-    yield
-    seconds = round(time.perf_counter() - began, 1)
-    log_peak(f"{_TOOK.format(seconds)}, and its process")
-
-
-def log_peak(who: str) -> None:
-    """Logs the peak resident size. Linux includes what the process held before its `exec`."""
-    log.info("%s %s", who, _PEAK.format(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024))
-
-
-def logged_usage(log_path: Path) -> dict[str, float] | None:
-    """Reads a finished job's seconds from its log, and the peak of its process or first rank."""
-    text = log_path.read_text()
-    took = re.search(_TOOK.format(r"([\d.]+)"), text)
-    peaks = re.findall(_PEAK.format(r"(\d+)"), text)
-    if not took:
-        return None
-    return {"seconds": float(took[1]), "peak_bytes": max(map(int, peaks)) * 2**20}

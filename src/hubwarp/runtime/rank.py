@@ -12,8 +12,9 @@ from hubwarp.errors import EXPECTED, HubwarpError, naming_a_full_gpu, packed
 from hubwarp.progress import log, log_to
 from hubwarp.runtime.driver import start_context
 from hubwarp.runtime.job import Job
-from hubwarp.runtime.processes import log_peak, see_the_log, spare_the_collector
+from hubwarp.runtime.processes import see_the_log, spare_the_collector
 from hubwarp.runtime.small import is_small
+from hubwarp.runtime.usage import log_peak
 from hubwarp.runtime.warm import start as warm
 from hubwarp.runtime.warm.client import end_with_parent
 

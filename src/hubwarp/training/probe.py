@@ -16,7 +16,7 @@ from hubwarp.files import Made, Record, digest
 from hubwarp.inference.resident import resident_bytes
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout
-from hubwarp.models.network import model_for
+from hubwarp.models.build import model_for
 from hubwarp.partition.parts import PARTITION
 from hubwarp.plugins import Plugin
 from hubwarp.progress import log

@@ -38,11 +38,12 @@ from hubwarp.runtime.provenance import provenance
 from hubwarp.runtime.world import World
 from hubwarp.store.store import GraphStore
 from hubwarp.training.checkpoint import Checkpoint, EpochRow, save_whole
+from hubwarp.training.inherited import inherited_examples
 from hubwarp.training.misses import StepTimer
 from hubwarp.training.probe import plan_training
 from hubwarp.training.race import Race
 from hubwarp.training.trainer import Epoch, Trainer
-from hubwarp.training.warm_start import inherited_examples, load_weights
+from hubwarp.training.warm_start import load_weights
 from hubwarp.training.watching import Watcher
 
 

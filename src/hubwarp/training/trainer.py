@@ -25,7 +25,7 @@ from hubwarp.loading.slot import BatchFormat
 from hubwarp.loading.stopwatch import Stopwatch
 from hubwarp.loading.worker import WorkerConfig
 from hubwarp.loading.workers import Workers
-from hubwarp.models.network import model_for
+from hubwarp.models.build import model_for
 from hubwarp.nn import BatchNorm
 from hubwarp.ops import assignment
 from hubwarp.progress import progress

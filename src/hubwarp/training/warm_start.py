@@ -1,73 +1,22 @@
-"""With `train.init_from`, a run takes over from an earlier run, whose data may differ."""
+"""With `train.init_from`, a run starts from the weights of a run whose data may differ."""
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from hubwarp.config.settings import Settings
 from hubwarp.data.columns.described import Feature, edge_features_of, features_of
-from hubwarp.data.pairs import NodesById
-from hubwarp.data.splits.examples import TRAIN, ExamplesById, KnownSplits, namesakes, overtaken
+from hubwarp.data.splits.examples import namesakes
 from hubwarp.errors import HubwarpError
 from hubwarp.models.model import Model
 from hubwarp.models.named_axes import Matching, NamedAxes
 from hubwarp.progress import log
-from hubwarp.runs.lineage import examples_of, store_of
+from hubwarp.runs.lineage import store_of
 from hubwarp.runs.records import TRAINED_ON
-from hubwarp.store.events import EventExamples
 from hubwarp.store.record import StoreRecord
 from hubwarp.store.store import GraphStore
-
-
-class Inherited(NamedTuple):
-    """Holds a row for each example that earlier runs trained on and this run does not."""
-
-    ids: np.ndarray
-    sides: np.ndarray
-    times: np.ndarray
-    """Each example's time, or NaN if its ends alone tell it from the others."""
-
-
-def inherited_examples(run_dir: Path, store: GraphStore) -> Inherited:
-    """Returns the inherited examples, and refuses a store that scores any which were learnt."""
-    ids = [np.empty((0, 2), str)]
-    sides = [np.empty((0, 2), np.int8)]
-    times = [np.empty(0)]
-    if earlier := examples_of(run_dir, skipped_store=store.id):
-        graph = NodesById.of_ends(store.names)
-        own = KnownSplits([ExamplesById.of_store(store)], graph)
-        _check_period(run_dir, store, max(each.trained_until for each in earlier))
-    for examples in earlier:
-        was_trained = examples.splits == TRAIN
-        split_now = own.of(examples.ends_in(graph), examples.times, ordered=examples.ordered)
-        if scored := np.count_nonzero(was_trained & (split_now > TRAIN)):
-            raise _learnt(run_dir, store, f"{scored:,}")
-        dropped = was_trained & (split_now != TRAIN)
-        ids.append(examples.ids[examples.ends[dropped]].astype(str))
-        sides.append(examples.sides[dropped])
-        own_times = np.full(len(dropped), np.nan) if examples.times is None else examples.times
-        times.append(own_times[dropped])
-    return Inherited(np.concatenate(ids), np.concatenate(sides), np.concatenate(times))
-
-
-def _check_period(run_dir: Path, store: GraphStore, trained_until: float) -> None:
-    if store.meta.events and store.meta.examples.timed:
-        examples = EventExamples.of(store)
-        is_seen = overtaken(examples.times, examples.split, trained_until)
-        if scored := np.count_nonzero(is_seen & (examples.split > TRAIN)):
-            raise _learnt(run_dir, store, f"the future of {scored:,}")
-
-
-def _learnt(run_dir: Path, store: GraphStore, what: str) -> HubwarpError:
-    return HubwarpError(
-        f"train.init_from: {run_dir} has learnt {what} of the examples that {store.folder} "
-        "validates or tests on; run the workflow again, or by hand give `hubwarp import` the "
-        f"option `--after {run_dir}`"
-    )
 
 
 def load_weights(model: Model, run_dir: Path, settings: Settings, store: GraphStore) -> None:
@@ -93,9 +42,7 @@ def load_weights(model: Model, run_dir: Path, settings: Settings, store: GraphSt
         part = name.removeprefix("hubwarp.").partition(".")[0]
         given = weights.get(name)
         if given is None and part == "counts":
-            # The weights of the counts start at zero, and so change nothing that the run has
-            # learnt.
-            continue
+            continue  # New counts have weights of zero, so they change no output.
         by_id = part == "node_vectors" and earlier.id != meta.id
         shape = [earlier.nodes, tensor.shape[1]] if by_id else axes.earlier_shape(name, tensor)
         if given is None or list(given.shape) != shape:
