@@ -15,14 +15,12 @@ from hubwarp.plugins import Plugin
 from hubwarp.runtime.host import thread_budget
 from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.requests import Request
-from hubwarp.sampling.steps import shuffled
+from hubwarp.sampling.steps import TRIAL_SEED, shuffled
 
 _TRIAL_EPOCHS = 2
 _FEWEST_TRIAL_BATCHES = 16
 _MOST_TRIAL_BATCHES = 256
 _EDGES_AT_ONCE = 2**24
-# No run has this random seed, so the trial batches are independent of a run's own batches.
-_TRIAL_SEED = 2**63
 
 
 class Workload(NamedTuple):
@@ -73,7 +71,7 @@ def _by_presampling(workload: Workload) -> np.ndarray:
     batches = min(max(wanted, _FEWEST_TRIAL_BATCHES), _MOST_TRIAL_BATCHES)
     degree = _by_degree(workload)
     reads = degree / (degree.max() + 1)
-    for inputs in islice(workload.trace(_TRIAL_SEED), batches):
+    for inputs in islice(workload.trace(TRIAL_SEED), batches):
         reads[inputs] += 1
     return reads
 

@@ -16,6 +16,7 @@ from hubwarp.graph.csr import Csr
 from hubwarp.inference.chunks import CpuChunks, GpuChunks
 from hubwarp.inference.host_matrices import HostBuffer, even_spans, exchange, new_tables, spills
 from hubwarp.inference.inference import Inferred, Readout
+from hubwarp.models.model import Model
 from hubwarp.ops.scattered import Matrix, as_dense
 from hubwarp.progress import progress
 from hubwarp.runtime.world import World
@@ -34,6 +35,26 @@ class _Layer(NamedTuple):
     """Each rank computes one span of the rows."""
     chunks: list[Chunk]
     """These chunks make up this rank's span."""
+
+
+def spilled_bytes(csr: Csr, model: Model, nodes: np.ndarray) -> int:
+    """Returns the bytes of the hidden layers that an inference of `nodes` puts on the disk."""
+    held = model.widths[1:-1] if model.jumps else model.widths[1:-1][:2]
+
+    def spilled(rows: Sequence[int]) -> int:
+        tables = [4 * count * width for count, width in zip(rows, held, strict=False)]
+        return sum(each for each in tables if spills(each, sum(tables)))
+
+    if not spilled([csr.num_nodes] * len(held)):  # The graph then need not be searched.
+        return 0
+    depth = csr.depths(nodes, _hops_of_targets(csr, model, nodes))
+    within_hops = np.bincount(depth[depth >= 0], minlength=model.num_layers).cumsum()
+    return spilled(within_hops[::-1].tolist())
+
+
+def _hops_of_targets(csr: Csr, model: Model, nodes: np.ndarray) -> int:
+    """Returns how many hops from `nodes` the first layer's targets may lie."""
+    return model.exact_fanouts[1:].count(-1) if len(nodes) < csr.num_nodes else 0
 
 
 class ChunkedInference:
@@ -65,7 +86,7 @@ class ChunkedInference:
         on_gpu = world.device.type == "cuda"
         self._chunks = GpuChunks(csr, model, world.device) if on_gpu else CpuChunks(csr, model)
         self._last = model.num_layers - 1
-        hops = model.exact_fanouts[1:].count(-1) if len(nodes) < csr.num_nodes else 0
+        hops = _hops_of_targets(csr, model, nodes)
         order = self._chunks.order
         depth = csr.depths(nodes, hops)[order]
         degree = csr.in_degree()

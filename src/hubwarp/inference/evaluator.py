@@ -8,8 +8,7 @@ from hubwarp.cache.storage import FeatureTable
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.files import check_room
-from hubwarp.inference.chunked import ChunkedInference
-from hubwarp.inference.host_matrices import spills
+from hubwarp.inference.chunked import ChunkedInference, spilled_bytes
 from hubwarp.inference.inference import Inference, Readout
 from hubwarp.inference.queried import InParts, QueryInference
 from hubwarp.inference.resident import ResidentInference, resident_bytes
@@ -88,22 +87,10 @@ class Evaluator:
 
     def check_disk(self, task: Task, folder: Path) -> None:
         """Refuses, before training, a run whose evaluation will not fit on the disk."""
-        csr = self._store.csr
-        model = self._model
         nodes = task.predicted_rows()
         needed = len(nodes) * task.prediction_bytes
-        tables = [4 * csr.num_nodes * width for width in model.widths[1:-1]]
-        held = len(tables) if model.jumps else 2
-        exact = not (self.resident or self.samples)
-        if exact and any(spills(each, sum(tables[:held])) for each in tables):
-            hops = model.exact_fanouts[1:].count(-1) if len(nodes) < csr.num_nodes else 0
-            depth = csr.depths(nodes, hops)
-            rows = np.bincount(depth[depth >= 0], minlength=len(tables) + 1).cumsum()[:0:-1]
-            tables = [
-                4 * int(count) * width
-                for count, width in zip(rows, model.widths[1:-1], strict=True)
-            ]
-            needed += sum(each for each in tables[:held] if spills(each, sum(tables[:held])))
+        if not (self.resident or self.samples):
+            needed += spilled_bytes(self._store.csr, self._model, nodes)
         existing = next(each for each in (folder, *folder.parents) if each.exists())
         try:
             check_room(existing, needed, "evaluation")

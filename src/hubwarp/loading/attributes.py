@@ -30,8 +30,9 @@ def _version_of(tensor: Tensor) -> int | None:
 
 def is_plain(value: object) -> bool:
     """Returns whether a value is a dense tensor on the host that takes no gradient."""
-    is_dense = isinstance(value, Tensor) and value.layout == torch.strided
-    return isinstance(value, Tensor) and is_dense and value.is_cpu and not value.requires_grad
+    if not isinstance(value, Tensor):
+        return False
+    return value.layout == torch.strided and value.is_cpu and not value.requires_grad
 
 
 class DeviceCopies:

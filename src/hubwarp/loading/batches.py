@@ -12,11 +12,8 @@ from hubwarp.runtime.world import World
 from hubwarp.sampling.capacity import capacity_for, find_capacity
 from hubwarp.sampling.draws import CpuSampler, Sizes
 from hubwarp.sampling.requests import Request
-from hubwarp.sampling.steps import TrainingExamples, even_shares, shuffled, step_sizes
+from hubwarp.sampling.steps import TRIAL_SEED, TrainingExamples, even_shares, shuffled, step_sizes
 from hubwarp.store.store import GraphStore
-
-# No run has this seed, so a trial batch never repeats one of a run's own batches.
-_TRIAL = 2**63
 
 
 class RankBatches:
@@ -81,8 +78,8 @@ class RankBatches:
 
     def trial_batch(self, trial: int) -> Request:
         """Returns a batch like this rank's, whatever the run's seed is."""
-        numbers = shuffled(self._own, _TRIAL, trial, self.part_index, self.batch_size)
-        batch = self.examples.batch(numbers, self.batch_size, (_TRIAL, trial))
+        numbers = shuffled(self._own, TRIAL_SEED, trial, self.part_index, self.batch_size)
+        batch = self.examples.batch(numbers, self.batch_size, (TRIAL_SEED, trial))
         return Request(batch.targets, (trial,), {}, past=batch.past, labor=self._labor)
 
     def capacity(self, sampler: CpuSampler, fanouts: Sequence[int]) -> Sizes:

@@ -1,4 +1,4 @@
-"""This module builds every feed of sampled batches, by one set of memory rules."""
+"""This module lays out a GPU's memory for sampled batches, and builds their feed."""
 
 from collections.abc import Callable
 from typing import Self

@@ -18,8 +18,8 @@ from hubwarp.ops import portable
 from hubwarp.ops.attention import dropout_seed, forward_edges, looped_rows
 from hubwarp.ops.checks import refuse_second_order
 from hubwarp.ops.launch import Rows, Traversal, aligned, registered, rows_of
+from hubwarp.ops.tuning import WARP
 
-_WARP = 32
 _LOAD_COLUMNS = 4
 _NARROWEST_SPAN = 8
 # This many of the first fields of `_Inputs` are tensors.
@@ -109,8 +109,8 @@ class _Inputs(NamedTuple):
         span = self.span
         vector = span
         if self.value.is_cuda:  # A warp must hold a whole head, and ideally holds a whole row.
-            usual = 16 if self.heads * span > 8 * _WARP else 8
-            vector = min(span, max(usual, span // _WARP))
+            usual = 16 if self.heads * span > 8 * WARP else 8
+            vector = min(span, max(usual, span // WARP))
         return Traversal(
             rows, self.value, self.heads * span, vector, tiled=False, least_lanes=span // vector
         )

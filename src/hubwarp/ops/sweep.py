@@ -6,6 +6,7 @@ from torch import Tensor
 from hubwarp._native import dense
 from hubwarp.graph.native_call import call_on
 from hubwarp.ops.launch import aligned
+from hubwarp.ops.tuning import WARP
 
 ELEMENTS = {
     torch.float32: dense.Element.float32,
@@ -18,7 +19,6 @@ ELEMENTS = {
 # partial sums to add up afterwards.
 _GPU_THREADS = 2**17
 _GPU_THREADS_WITHOUT_SUMS = 2**21
-_WARP = 32
 _CPU_STRIPES = 64
 _CPU_STRIPE_ELEMENTS = 2**15
 
@@ -49,7 +49,7 @@ class Sweep:
             threads = _GPU_THREADS if sums else _GPU_THREADS_WITHOUT_SUMS
             a_stripe = max(width // vector, 1)
             if folds and vector > 1 and width <= dense.WIDEST_IN_ONE_PASS:
-                a_stripe = min(a_stripe, _WARP)
+                a_stripe = min(a_stripe, WARP)
             stripes = min(rows // 2, threads // a_stripe) + 1
         else:
             stripes = min(rows * width // _CPU_STRIPE_ELEMENTS, _CPU_STRIPES - 1) + 1

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from hubwarp.errors import suggest
 
 ASSIGNMENTS = ("auto", "hardware", "software", "paper")
+WARP = 32
 
-_WARP = 32
 _BLOCK_THREADS = 128
 _POOL_CHUNK = 2
 # The assignment holds for the whole process, since autograd runs backward on threads of its own.
@@ -69,11 +69,11 @@ def _layout(
     elif tiled or not has_short_rows(rows, edges):
         widest = 16
     else:
-        widest = _WARP
+        widest = WARP
     lanes = min(1 << (loads_per_row - 1).bit_length(), max(widest, least_lanes))
     # A row gets as many ways as it can keep busy; short rows share a warp instead.
     busy = max(degree // (4 * max(lanes, 4)), 1)
-    ways = min(1 << (busy.bit_length() - 1), _WARP // lanes)
+    ways = min(1 << (busy.bit_length() - 1), WARP // lanes)
     # With hubs cut up and tasks sorted, the pool has nothing left to balance, so auto is hardware.
     pool = name == "software" or (name == "paper" and paper_prefers_pool(rows, edges))
     return ThreadLayout(_BLOCK_THREADS, lanes, ways, _POOL_CHUNK if pool else 0)

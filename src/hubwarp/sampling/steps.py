@@ -8,6 +8,9 @@ import numpy as np
 from hubwarp.sampling.draws import NOTHING_HIDDEN, Hidden
 from hubwarp.sampling.trees import Past
 
+TRIAL_SEED = 2**63
+"""No run has this seed, so a trial batch is independent of every run's own batches."""
+
 
 class ExampleNumbers(Protocol):
     """The numbers of the examples that a part trains on, indexed like an array."""

@@ -57,13 +57,13 @@ def run_rank(job: Job, world: World) -> None:
     with Trainer(job, world, store, cache_rows, layout) as trainer:
         trainer.task.check_held_out()
         trainer.evaluator.check_disk(trainer.task, job.out)
-        # The folder is touched only now, so a command that any rank refuses leaves it as it was.
+        race = Race.against(job.rivals, trainer.task.metric, job.settings.train.epochs)
         state = Checkpoint(_agree(job, world), **made_by("train"))
         if earlier_run := job.settings.train.earlier_run:
             load_weights(trainer.model, earlier_run, job.settings, store)
+        # The folder is touched only now, so a command that any rank refuses leaves it as it was.
         state = world.everyone.first(_open_run(job, store, state) if world.rank == 0 else state)
         began -= state.seconds
-        race = Race.against(job.rivals, trainer.task.metric, job.settings.train.epochs)
         _fit(job, world, trainer, state, race, began)
 
     (peak,) = world.max(torch.cuda.max_memory_reserved() + trainer.shard_bytes if on_gpu else 0)
