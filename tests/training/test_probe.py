@@ -12,13 +12,16 @@ from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.runs.records import RUN
+from hubwarp.runtime.job import probed_settings
 from hubwarp.runtime.launch import launch, start_ranks
 from hubwarp.runtime.memory import peak_during
 from hubwarp.runtime.world import join
 from hubwarp.store.store import GraphStore
+from hubwarp.tasks import new_task
 from hubwarp.training import probe as probe_stage
 from hubwarp.training.probe import PROBE, ProbeRecord, choose_cache_rows, probe
 from hubwarp.training.trainer import Trainer
+from links.graphs import link_store
 from support import synthetic_store
 
 MIB = 2**20
@@ -92,6 +95,22 @@ def test_a_probe_of_another_model_is_not_trusted(make_job, model, trusted):
     PROBE.write(probed.out, PROBE.read(probed.out).model_copy(update={"cache_rows": 7}))
     launch("hubwarp.training.train", job := make_job(f"model: {{{model}}}", probe=probed.out))
     assert RUN.read(job.out).results.cache_rows == (7 if trusted else 1500)
+
+
+@pytest.mark.parametrize("model", ["gcn", "two_tower"])
+def test_the_workflows_probe_has_batches_of_its_runs_size_under_every_loss(tmp_path, model):
+    """A GPU's buffers get the probe's capacity, and hold no more targets than that."""
+    store = link_store(tmp_path)
+
+    def most_targets(settings):
+        return new_task(settings, store, torch.device("cpu")).training_examples().most_targets(8)
+
+    found = set()
+    for loss in ("auto", "binary", "bpr", "softmax"):
+        run = Settings.parse({"task": "links", "model": {"name": model}, "train": {"loss": loss}})
+        assert most_targets(Settings.parse(probed_settings(run))) == most_targets(run), loss
+        found.add(most_targets(run))
+    assert found == {8 * 3, 8 * 2 + 120}
 
 
 @pytest.mark.gpu

@@ -36,7 +36,11 @@ def probed_settings(settings: Settings) -> dict[str, Any]:
     """Returns the settings on which a step's memory depends, except those at their defaults."""
     changed = settings.changed()
     probed = {key: value for key, value in changed.items() if key in ("task", "model", "sampler")}
-    train = {key: v for key, v in changed.get("train", {}).items() if key in _PROBED_TRAIN_KEYS}
+    keys = set(_PROBED_TRAIN_KEYS)
+    # Of the losses, only a softmax changes a batch's size. It is the default of two_tower.
+    if settings.train.loss == "softmax" or settings.model.name == "two_tower":
+        keys.add("loss")
+    train = {key: v for key, v in changed.get("train", {}).items() if key in keys}
     if fanouts := changed.get("evaluate", {}).get("fanouts"):
         probed["evaluate"] = {"fanouts": fanouts}
     return probed | ({"train": train} if train else {})
