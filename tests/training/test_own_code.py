@@ -110,6 +110,27 @@ def test_a_faulty_model_is_explained(make_job, tmp_path, body, message):
         train(make_job(f'model: {{name: "{tmp_path}/net.py:Net"}}, sampler: {{fanouts: [2]}}'))
 
 
+LINEAR = """
+import torch
+class Net(torch.nn.Module):
+    def __init__(self, in_channels, out_channels, **_):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.randn(out_channels, in_channels).T%s)
+    def forward(self, layer, x, block):
+        return x[:block.num_targets] @ self.weight
+"""
+
+
+def test_a_transposed_parameter_trains_as_a_contiguous_one(make_job, tmp_path):
+    weights = []
+    for name, call in (("transposed", ""), ("contiguous", ".contiguous()")):
+        (tmp_path / f"{name}.py").write_text(LINEAR % call)
+        job = make_job(f'model: {{name: "{tmp_path}/{name}.py:Net"}}, sampler: {{fanouts: [2]}}')
+        train(job)
+        weights.append(torch.load(job.out / "model.pt"))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
 SUMMING = """
 import torch, hubwarp, torch_geometric.nn as pyg
 class Net(torch.nn.Module):

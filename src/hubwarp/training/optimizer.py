@@ -72,6 +72,8 @@ class Optimizer:
         self, parameters: Sequence[Tensor], gradient: Tensor, train: TrainSettings
     ) -> None:
         self._parameters = list(parameters)
+        for each in self._parameters:  # A user's model may hold a transposed one, as QR gives.
+            each.data = each.data.contiguous()
         self._gradient = gradient
         self._train = train
         self._means = torch.zeros_like(gradient)
