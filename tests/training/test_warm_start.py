@@ -33,7 +33,7 @@ def node_store(folder, nodes, labels, split, edges):
     return reordered_store(folder, **written(folder, tables | {"labels": labels, "split": split}))
 
 
-def logits(job, store):
+def logits(job):
     """By id and class, relative to the class `gold`."""
     table = hubwarp.load_run(job.out).predict().set_index("node").filter(like="probability_")
     return np.log(table).sub(np.log(table["probability_gold"]), axis=0)
@@ -67,9 +67,30 @@ def test_features_and_classes_go_by_name_and_new_ones_start_fresh(make_job, tmp_
     text = f"model: {{name: {model}}}, train: {{{STILL}, init_from: {first.out}}}"
     train(second := make_job(text, store=after, seed=1))
 
-    expected, found = logits(first, before), logits(second, after)
+    expected, found = logits(first), logits(second)
     assert found.shape == (91, 4) and expected.std().max() > 1e-3
     assert np.allclose(found.loc[expected.index, expected.columns], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(["age", "Age"], ["age", "Age"]), (["age", "spend"], ["AGE", "Spend"])],
+    ids=["two columns", "one column"],
+)
+def test_names_that_differ_in_case_get_their_own_weights(make_job, tmp_path, before, after):
+    nodes, *rest = people()
+    nodes = nodes.drop(columns="visits")
+    stores = [
+        node_store(tmp_path / "before", nodes.set_axis(["id", *before, "town"], axis=1), *rest),
+        node_store(
+            tmp_path / "after",
+            nodes.set_axis(["id", *after, "town"], axis=1).iloc[:, [0, 2, 1, 3]],
+            *rest,
+        ),
+    ]
+    train(first := make_job("", store=stores[0]))
+    train(second := make_job(f"train: {{{STILL}, init_from: {first.out}}}", store=stores[1]))
+    assert np.allclose(logits(second), logits(first), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["gat", "gatv2", "transformer"])
@@ -88,8 +109,8 @@ def test_each_output_head_moves_its_classes(make_job, tmp_path, name):
     train(first := make_job(model, store=stores[0]))
     text = f"{model}, train: {{{STILL}, init_from: {first.out}}}"
     train(second := make_job(text, store=stores[1], seed=1))
-    expected = logits(first, stores[0])
-    assert np.allclose(logits(second, stores[1])[expected.columns], expected, atol=1e-4)
+    expected = logits(first)
+    assert np.allclose(logits(second)[expected.columns], expected, atol=1e-4)
 
 
 SKIPPING = """

@@ -1,6 +1,6 @@
 """With `train.init_from`, a run starts from the weights of a run whose data may differ."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
 import torch
@@ -31,7 +31,7 @@ def load_weights(model: Model, run_dir: Path, settings: Settings, store: GraphSt
     meta = store.meta
     _check_schema(run_dir, earlier, meta)
     _check_events(run_dir, settings, earlier, meta)
-    features = _matching("features", _names(features_of(earlier)), _names(features_of(meta)))
+    features = _matching("features", *_feature_names(earlier, meta))
     outputs = _matching("outputs", _output_names(earlier, settings), _output_names(meta, settings))
     axes = NamedAxes(settings, meta, features, outputs)
 
@@ -125,17 +125,19 @@ def _of_events(meta: StoreRecord) -> list[str]:
     return listed
 
 
-def _names(features: Sequence[Feature]) -> list[Hashable]:
+def _feature_names(*records: StoreRecord) -> list[list[Hashable]]:
+    """Names each store's features. A column's case counts only if it tells two columns apart."""
+    stores = [features_of(each) for each in records]
+    lowered = [_names(features, str.lower) for features in stores]
+    if all(len(set(names)) == len(names) for names in lowered):
+        return lowered
+    return [_names(features, str) for features in stores]
+
+
+def _names(features: Sequence[Feature], spell: Callable[[str], str]) -> list[Hashable]:
     return [
-        (
-            feature.side,
-            feature.kind,
-            (feature.name or "").lower(),
-            feature.element,
-            feature.category,
-            feature.model,
-        )
-        for feature in features
+        (each.side, each.kind, spell(each.name or ""), each.element, each.category, each.model)
+        for each in features
     ]
 
 
