@@ -18,14 +18,14 @@ def by_brute_force(edges, nodes, x, reduce, grad):
     (source, target), x, grad = edges, x.detach().double(), grad.double()
 
     def summed(rows, at):
-        return torch.zeros_like(x[:1]).repeat(nodes, 1).index_add(0, at, rows)
+        return x.new_zeros(nodes, rows.shape[1]).index_add_(0, at, rows)
 
     if reduce == "max":
         index = target[:, None].expand(-1, x.shape[1])
         out = torch.zeros_like(x).scatter_reduce(0, index, x[source], "amax", include_self=False)
         share = (x[source] == out[target]).double()
     else:
-        share = torch.ones_like(x[source])
+        share = x.new_ones(len(source), 1)
     if reduce != "sum":
         share = share / summed(share, target)[target]
     return summed(share * x[source], target), summed(share * grad[target], source)

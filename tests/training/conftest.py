@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 from pathlib import Path
@@ -9,6 +10,12 @@ from hubwarp.config.settings import Settings
 from hubwarp.loading.slot import Slot
 from hubwarp.partition.stage import partition
 from hubwarp.runtime.job import Job, parts_needed
+
+
+def pytest_collection_finish():
+    """Hides the imported modules from the collector, which every measuring probe runs in full."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

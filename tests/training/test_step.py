@@ -52,8 +52,8 @@ def test_edge_weights_reach_a_padded_gcn(make_job, device, tmp_path, padded_ever
 @pytest.mark.parametrize("sampler", ["", ", device: cpu", ", workers: 2"])
 @pytest.mark.parametrize("low_memory", [False, True])
 def test_a_batch_above_capacity_is_trained_whole(make_job, device, sampler, low_memory):
-    job = make_job(SAMPLER % sampler, device)
-    whole, squeezed = fit(job, low_memory=low_memory), fit(job, low_memory=low_memory, squeeze=True)
+    whole = fit(make_job(SAMPLER % "", device), low_memory=low_memory)
+    squeezed = fit(make_job(SAMPLER % sampler, device), low_memory=low_memory, squeeze=True)
     assert [epoch.slow_steps for epoch in whole[0]] == [0, 0]
     assert all(0 < epoch.slow_steps < 9 for epoch in squeezed[0])
     assert_close(squeezed, whole)
@@ -100,13 +100,12 @@ def test_speed_settings_change_the_hit_rate_and_no_bit_of_the_result(make_job, d
 def test_narrow_storage_halves_the_traffic_and_hardly_moves_the_loss(
     make_job, device, storage, model
 ):
-    text = f"model: {{name: {model}}}, {SAMPLER % (', workers: 1' * (model == 'gcn'))}"
-    wide, narrow = (
-        fit(make_job(f"{text}, train: {{storage: {each}}}", device), pipeline=device == "cuda")[0][
-            1
-        ]
-        for each in ("fp32", storage)
-    )
+    def second_epoch(storage, sampler=""):
+        text = f"model: {{name: {model}}}, {SAMPLER % sampler}, train: {{storage: {storage}}}"
+        return fit(make_job(text, device), pipeline=device == "cuda")[0][1]
+
+    wide = second_epoch("fp32")
+    narrow = second_epoch(storage, ", workers: 1" if model == "gcn" else "")
     assert 2 * narrow.pcie_bytes == wide.pcie_bytes == 64 * (wide.inputs - wide.hits)
     assert wide.loss != narrow.loss == pytest.approx(wide.loss, rel=0.01)
 
