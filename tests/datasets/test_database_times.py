@@ -92,3 +92,23 @@ def test_a_stray_early_time_changes_no_example_and_a_late_one_is_refused(dated, 
         imported(tmp_path / "late", tables, split=None)
     specs = {"orders": {"where": "placed < '2025-01-01'"}}
     assert imported(tmp_path, tables, specs=specs).meta.events.last == unix(day(199))
+
+
+@pytest.mark.parametrize("spelling", ["%Y%m%d", "Unix milliseconds"])
+def test_times_of_day_are_added_to_days_that_are_written_as_numbers(tmp_path, spelling):
+    tables = shop()
+    orders = tables["orders"]
+    hours = orders["id"] % 24
+    moments = unix(orders["placed"]) + 3600 * hours
+    orders["at"] = hours.astype(str) + ":00"
+    spec = {"time": ["placed", "at"]}
+    if spelling == "%Y%m%d":
+        orders["placed"] = orders["placed"].dt.strftime(spelling)
+        with pytest.raises(HubwarpError, match=r"times of day.*`tables\.orders\.date_format`"):
+            imported(tmp_path / "refused", tables, specs={"orders": spec})
+        spec["date_format"] = spelling
+    else:
+        orders["placed"] = unix(orders["placed"], 1000)
+    store = imported(tmp_path, tables, specs={"orders": spec})
+    kind = [each.name for each in store.meta.node_types].index("orders")
+    assert np.array_equal(store.node_times[store.node_types == kind], moments)

@@ -152,6 +152,14 @@ def test_a_split_that_cannot_be_read_is_not_replaced_in_silence(columns, says):
     assert store.meta.node_types[0].features.columns == ["height", "mass", "age"]
 
 
+def test_a_dropped_row_gives_its_split_to_no_other_node():
+    labels = NODES[["id", "label"]].assign(is_test=PART == "test")
+    stranger = pd.DataFrame({"id": [1000], "label": "a", "is_test": False})
+    tables = GRAPH._replace(labels=pd.concat([labels, stranger]))
+    found = parts_of(imported(Path("dropped"), tables, unknown_nodes="drop"))
+    assert found == parts_of(imported(Path("clean"), GRAPH._replace(labels=labels)))
+
+
 def test_features_with_the_names_or_words_of_a_split_stay():
     nodes = NODES.assign(is_valid=[0, 1, 1] * 20, stage=["dev", "test", "dev"] * 20)
     assert init(GRAPH.edges, nodes)[1].meta.node_types[0].features.columns[3:] == [

@@ -142,6 +142,7 @@ def test_the_commands_errors_name_its_flags(monkeypatch):
     GRAPH.edges[["source"]].to_csv("one.csv", index=False)
     for arguments, says in [
         ("--edges e.csv --labels n.csv", "each with --label-column.*\n  --label-column height"),
+        ("--edges e.csv --feature-id id", "but no file; name the file with --features"),
         ("--edges one.csv", "what divides the cells.*\nGive such a key as --set edges.delimiter"),
     ]:
         with pytest.raises(HubwarpError, match=says):

@@ -92,6 +92,28 @@ def test_declared_keys_are_taken_whatever_their_names(connect):
     assert "no -> a: b (1 empty)" in shown and "u, v: part of a key of several columns" in shown
 
 
+def test_a_declared_key_to_a_column_that_does_not_exist_is_left_out():
+    with closing(sqlite3.connect("own.db")) as database:
+        database.executescript(
+            "CREATE TABLE teams (team_id INTEGER PRIMARY KEY, size REAL);"
+            "CREATE TABLE games (home REFERENCES teams, away REFERENCES teams (id), goals REAL);"
+            "CREATE TABLE cups (cup_id INTEGER PRIMARY KEY, prize REAL);"
+            "ALTER TABLE games ADD cup REFERENCES cups (id);"
+            "INSERT INTO teams VALUES (1, 0.5), (2, 1.5);"
+            "INSERT INTO cups VALUES (1, 0.5);"
+            "INSERT INTO games VALUES (1, 2, 3, 1), (2, 1, 0, 1);"
+        )
+    source, _, shown = init("own.db", "--set tables.games.references.cup=cups")
+    assert source["tables"]["cups"]["id"] == "cup_id"
+    assert source["tables"]["games"]["references"] == {"home": "teams", "cup": "cups"}
+    assert "away: it refers to a column of teams that is not that table's key" in shown
+
+
+def test_a_key_that_is_given_as_null_is_written_as_null():
+    source = init(folder_of(**shop()), "--set tables.orders.missing=null")[0]
+    assert source["tables"]["orders"]["missing"] is None
+
+
 def test_values_alone_make_a_key_only_where_chance_would_not():
     rng = np.random.default_rng(0)
     teams = pd.DataFrame({"id": range(1, 41), "size": rng.random(40)})
@@ -290,6 +312,8 @@ def test_the_values_decide_a_task_that_the_sql_leaves_open():
         ("--set tables.ordrs.time=placed", "did you mean 'orders'"),
         ("--set tables.orders.time=plcd", "did you mean 'placed'"),
         ("--set tables.orders.references.total=nothing", "no table 'nothing'"),
+        ("--set tables.orders.references=none", r"tables\.orders\.references\.COLUMN=TABLE"),
+        ("--set tables.items.keys_only=true", "only the tables that are stored"),
         ("--label-column nothing", "no table has a column"),
         ("--time placed", "takes none of the flags for edges"),
         ("--task links", "classification or regression"),

@@ -79,8 +79,13 @@ class TableSurvey:
         draft = self._draft
         tables = self._tables
         self._find_graph_nodes()
-        for key in FEATURE_KEYS:
-            if draft.table(key) and self._kind(key) not in MATRICES:
+        for key in filter(draft.table, FEATURE_KEYS):
+            if f"{key}.path" not in draft.values:
+                raise HubwarpError(
+                    f"a column or a key of the {key.replace('_', ' ')} is given, but no file",
+                    f"name the file with --{key.replace('_', '-')}",
+                )
+            if self._kind(key) not in MATRICES:
                 tables[key] = self._open(key, FeatureFile, Clues())
         self._find_labels()
         self._survey_edges()

@@ -19,6 +19,8 @@ def spelt(value: object) -> str:
         return f"[{', '.join(map(spelt, value))}]"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{spelt(key)}: {spelt(each)}' for key, each in value.items())}}}"
+    if value is None:
+        return "null"
     if not isinstance(value, str):
         return str(value).lower()
     if re.fullmatch(r"[^\W\d][\w./-]*|\d+[dhw]", value) and yaml.safe_load(value) == value:

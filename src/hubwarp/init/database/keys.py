@@ -27,14 +27,19 @@ def find_keys(tables: Mapping[str, TableDraft], declared: Mapping[str, Declared]
     by_case = {name.casefold(): table for name, table in tables.items()}
     foreign = [
         (tables[name], key, by_case[key.target.casefold()])
-        for name in tables.keys() & declared.keys()
+        for name in sorted(tables.keys() & declared.keys())
         for key in declared[name].foreign
         if key.target.casefold() in by_case
     ]
     for name, table in tables.items():
         primary = declared[name].primary if name in declared else []
-        # Other tables may all refer to a unique column that is not the primary key.
-        referred = {tuple(key.referred or primary) for _, key, to in foreign if to is table}
+        # Other tables may all refer to a unique column that is not the primary key. SQLite also
+        # lets them refer to a column that does not exist.
+        referred = {
+            tuple(key.referred or primary)
+            for _, key, to in foreign
+            if to is table and None not in map(table.table.find, key.referred)
+        }
         columns = list(referred.pop()) if len(referred) == 1 else primary
         if len(columns) == 1:
             table.keys.setdefault("id", table.table.name_for(table.table.require(columns[0], "id")))

@@ -257,6 +257,15 @@ def _keys_by_table(given: Mapping[str, Any], known: list[str]) -> dict[str, dict
             raise HubwarpError(
                 f"--set takes one key of a table at a time, as in {dotted}.id=COLUMN"
             )
+        if key == "references" and not inner and not isinstance(value, dict):
+            raise HubwarpError(
+                f"--set takes one foreign key at a time, as in {dotted}.COLUMN=TABLE"
+            )
+        if key == "keys_only":
+            raise HubwarpError(
+                f"`init` reads only the tables that are stored; leave out --set {dotted}, and add "
+                "that key to the config afterwards"
+            )
         if not key or keys is None:
             tables[name] = None
         elif inner:

@@ -18,6 +18,7 @@ from hubwarp.data.formats.tables.numbers import Cells, are_gaps, holds_dates, re
 from hubwarp.data.formats.tables.opening import open_table
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.raw import FeatureSet
+from hubwarp.data.times import unix_unit
 from hubwarp.errors import HubwarpError
 from hubwarp.store.encoding import Encoding
 from hubwarp.store.ids import TextKeys
@@ -96,9 +97,20 @@ class Rows:
         key = f"{self.key}.time"
         day, *clock = self.time_columns
         times = read_times(self.table, day, key, gaps=True)
-        for first, (cells,) in self.table.batches(clock) if clock else ():
+        if not clock:
+            return times
+        per_second = 1 if self.has_dates else unix_unit(times)
+        if per_second is None:
+            raise HubwarpError(
+                f"{self.table.path}: {self.table.listed([day])} holds numbers, to which the times "
+                f"of day in {self.table.listed(clock)} cannot be added",
+                f"if the numbers are dates, set `{self.key}.date_format`, such as %Y%m%d; or else "
+                f"set `{key}` to that column alone",
+                key=f"{self.key}.date_format",
+            )
+        for first, (cells,) in self.table.batches(clock):
             seconds = _seconds_of_day(Cells(self.table, clock[0], first, cells, key))
-            times[first : first + len(cells)] += seconds
+            times[first : first + len(cells)] += seconds * per_second
         return times
 
     def feature_columns(self, withheld: Collection[int]) -> list[int]:

@@ -10,11 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hubwarp.config.sources import TableSplit
-from hubwarp.config.tables import (
-    Dialect,
-    LabelFile,
-    MeasureFile,
-)
+from hubwarp.config.tables import Dialect, LabelFile, MeasureFile
 from hubwarp.data.formats.tables import joining
 from hubwarp.data.formats.tables.expression import refuse_where
 from hubwarp.data.formats.tables.header import Clues
@@ -75,6 +71,7 @@ class LabelTables:
         self._listing: Listing | None = None
         self._nodes: Nodes | None = None
         self._row_ids: pa.Array | None = None
+        self._offset = 0
         self._features: FeatureRows | None = None
 
     def read(self) -> Listing:
@@ -113,6 +110,7 @@ class LabelTables:
         """
         self._nodes = labelled_nodes
         self._row_ids = row_ids
+        self._offset = offset
         self._features = features
         count = raw.num_nodes
         spec = self._spec
@@ -120,10 +118,9 @@ class LabelTables:
         if self._listing and spec:
             columns = self._opened("labels")[2]
             labels, nodes = self._matched(self._listing, columns)
-            nodes = np.where(nodes < 0, -1, offset + nodes)
             labels_of = node_measures if isinstance(spec, MeasureFile) else node_labels
             if spec.time:
-                self._add_label_rows(raw, nodes, partial(labels_of, labels, columns, spec), offset)
+                self._add_label_rows(raw, nodes, partial(labels_of, labels, columns, spec))
                 return
             raw.labels, raw.classes = labels_of(labels, columns, spec, nodes, count)
             labelled = has_label(raw.labels)
@@ -135,15 +132,13 @@ class LabelTables:
             _, nodes = self._matched(read_listing(table, id_at, []), columns)
             found = _times_like_edges(raw, table, columns[0], "split.column", gaps=True)
             raw.node_times = np.full(count, np.nan)
-            np.fmin.at(raw.node_times, offset + nodes[nodes >= 0], found[: len(nodes)][nodes >= 0])
+            np.fmin.at(raw.node_times, nodes[nodes >= 0], found[: len(nodes)][nodes >= 0])
         else:
             listing, nodes = self._matched(read_listing(table, id_at, columns), columns)
             asked = "split" in self._specs
-            raw.splits = node_splits(listing, columns, offset + nodes, labelled, asked=asked)
+            raw.splits = node_splits(listing, columns, nodes, labelled, asked=asked)
 
-    def _add_label_rows(
-        self, raw: RawGraph, nodes: np.ndarray, labels_of: _LabelReader, offset: int
-    ) -> None:
+    def _add_label_rows(self, raw: RawGraph, nodes: np.ndarray, labels_of: _LabelReader) -> None:
         """Gives the graph labels that have times. Rows of one node and one time count once."""
         spec = self._spec
         assert spec is not None
@@ -163,7 +158,7 @@ class LabelTables:
             if not given.has_rows_of(table):  # Another table gives all of a node's rows one split.
                 listing, listed = self._matched(listing, columns)
                 everyone = np.ones(raw.num_nodes, bool)
-                parts = node_splits(listing, columns, offset + listed, everyone, asked=True)
+                parts = node_splits(listing, columns, listed, everyone, asked=True)
                 by_node = np.zeros(raw.num_nodes, np.int8)
                 for name, part in parts.items():
                     by_node[part] = SPLITS.index(name)
@@ -208,11 +203,12 @@ class LabelTables:
         return table, id_at, columns
 
     def _matched(self, listing: Listing, columns: list[int]) -> tuple[Listing, np.ndarray]:
-        """Returns the listing, and the node of each of its rows."""
+        """Returns the listing, and the graph's node for each row. A dropped row gets -1."""
         nodes = self._nodes
         assert nodes is not None
         if listing.ids is not None:
-            return listing, listing.nodes_of_rows(nodes, drop=self._drop)
+            places = listing.nodes_of_rows(nodes, drop=self._drop)
+            return listing, np.where(places < 0, -1, self._offset + places)
         path = listing.table.path
         ids = self._row_ids
         listing = joining.with_a_row_a_node(listing, columns, len(ids or nodes))
@@ -221,7 +217,7 @@ class LabelTables:
             log.info("%s has no ids, so its rows are taken in the order of the nodes' rows", path)
         else:
             ids = joining.ids_of_rows(path, listing.rows, self._first_id, None, 0)
-        return listing, all_found(path, nodes, ids)
+        return listing, self._offset + all_found(path, nodes, ids)
 
 
 def _times_like_edges(

@@ -185,11 +185,13 @@ def node_splits(
 ) -> dict[str, np.ndarray]:
     """Returns the nodes in each part of the split.
 
-    `nodes` has the node of each row, and `labelled` says which nodes a split may hold. A node
-    without a label is refused in a column that the source `asked` for, and otherwise left out.
+    `nodes` has the node of each row, or -1 for a dropped row. `labelled` says which nodes a split
+    may hold. A node without a label is refused in a column that the source `asked` for, and is
+    otherwise left out.
     """
     table = listing.table
     by_row = row_splits(listing, columns)
+    by_row[nodes < 0] = 0
     masks = mask_columns(table, columns)
     if list(masks) == [_TRAIN]:
         # A mask of training nodes alone leaves the other labelled nodes to the test.
