@@ -242,7 +242,7 @@ def test_a_single_label_of_a_node_reads_no_later_edge():
     assert set(EventExamples.of(store).times) == {pd.Timestamp(DAYS[50]).timestamp()}
 
     nodes = nodes.assign(as_of=DAYS[50:62]).rename(columns={"as_of": "checked"})
-    with pytest.raises(HubwarpError, match="--label-time COLUMN, or give --label-time none"):
+    with pytest.raises(HubwarpError, match=r"(?s)--label-time checked.*--label-time none"):
         init("", edges=PAYMENTS, features=nodes)
     assert init("--label-time checked", edges=PAYMENTS, features=nodes)[2].meta.examples.timed
     assert init("--label-time none", edges=PAYMENTS, features=nodes)[2].meta.events is None
@@ -303,10 +303,10 @@ def test_months_or_small_numbers_named_as_of_are_the_labels_times(role):
     ("edges", "role", "columns", "message"),
     [
         (PAYMENTS, "labels", {"as_of": "spring"}, "'as_of' is 'spring'.*--label-time none"),
-        (PAYMENTS, "features", {"month": "2020-03"}, "--label-time COLUMN"),
-        (PAYMENTS, "labels", {"created_at": DAYS[50], "by": "web"}, "--label-time COLUMN"),
-        (PAYMENTS, "features", {"period_start": DAYS[50], "size": 1}, "--label-time COLUMN"),
-        (NUMBERED, "labels", {"week": 50}, "--label-time COLUMN"),
+        (PAYMENTS, "features", {"month": "2020-03"}, "--label-time month"),
+        (PAYMENTS, "labels", {"created_at": DAYS[50], "by": "web"}, "--label-time created_at"),
+        (PAYMENTS, "features", {"period_start": DAYS[50], "size": 1}, "--label-time period_start"),
+        (NUMBERED, "labels", {"week": 50}, "--label-time week"),
         (NUMBERED.rename(columns={"time": "step"}), "labels", {"as_of": 50}, "--time COLUMN"),
     ],
 )

@@ -27,7 +27,13 @@ _FORMATS = [
 ]
 
 
-def date_formats(table: Table, columns: Sequence[int]) -> list[str]:
+def clear_date_format(table: Table) -> str | None:
+    """Returns the `date_format` that a table lacks, if exactly one fits all its dates."""
+    formats = [] if table.dialect.date_format else _date_formats(table, table.others())
+    return formats[0] if len(formats) == 1 else None
+
+
+def _date_formats(table: Table, columns: Sequence[int]) -> list[str]:
     """Returns the formats that fit all cells of those `columns` whose dates are not in ISO 8601.
 
     No two of the formats give the same dates. A column that no format fits is passed over.
@@ -49,7 +55,7 @@ def date_formats(table: Table, columns: Sequence[int]) -> list[str]:
 
 def check_date_order(table: Table, at: int, roles: Sequence[str]) -> None:
     """Asks for the format of a column of times that several fit. `roles` read the same table."""
-    formats = date_formats(table, [at])
+    formats = _date_formats(table, [at])
     if len(formats) < 2:
         return
     cells = sorted(_distinct_cells(table, at))

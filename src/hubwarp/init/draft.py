@@ -1,15 +1,15 @@
 """This module holds a data set's keys while `hubwarp init` works them out, with the reasons."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hubwarp.config.sources import FILE_KEYS, Dataset, TablesSource
 from hubwarp.data.columns.feature_files import SPARSE_DENSITY
-
-_NAMES_SHOWN = 8
+from hubwarp.data.formats.tables.table import Table
+from hubwarp.init.columns import USABLE
 
 
 class Draft:
@@ -47,18 +47,16 @@ class Draft:
         self.notes[key].append(note)
         self.warnings.append(f"{key}: {note}")
 
-    def leave_out(self, key: str, columns: Sequence[str], why: str) -> None:
-        """Notes why some columns are not used. The `key` is their table's, or a section of it."""
-        role = key.partition(".")[0]
-        self.left_out |= {(role, name): why for name in columns}
-        shown = ", ".join(f"'{name}'" for name in columns[:_NAMES_SHOWN])
-        more = len(columns) - _NAMES_SHOWN
-        shown += f" and {more:,} more" if more > 0 else ""
-        self.notes[key].append(f"left out, as {why}: {shown}")
+    def leave_out_unusable(self, role: str, table: Table, contents: Mapping[int, str]) -> None:
+        """Notes why some columns are not used. `contents` has each one's `content_of`."""
+        for why in dict.fromkeys(each for each in contents.values() if each not in USABLE):
+            columns = [at for at in contents if contents[at] == why]
+            self.left_out |= {(role, table.names[at]): why for at in columns}
+            self.notes[role].append(f"left out, as {why}: {table.listed(columns)}")
 
-    def give_up(self, key: str, columns: Sequence[str], cause: str) -> None:
-        """Warns that some columns are left out, which were meant to be used."""
-        self.left_out |= {(key.partition(".")[0], name): cause for name in columns}
+    def give_up(self, key: str, column: str, cause: str) -> None:
+        """Warns that a column is left out, which was meant to be used."""
+        self.left_out[key.partition(".")[0], column] = cause
         self.warn(key, f"left out: {cause}")
 
     def read_from(self, role: str, other: str) -> None:

@@ -94,8 +94,10 @@ class EdgeValueSurvey:
         draft.notes.pop("edges", None)
         chosen = {_FEATURES: values.features, _OUTCOMES: values.outcomes}
         for kinds in chosen.values():
+            # The user has listed these columns without saying their kind.
             for at in (at for at, kind in kinds.items() if kind == "number"):
-                kinds[at] = content_of(table, at).replace(CODES, "categorical")
+                content = content_of(table, at)
+                kinds[at] = "categorical" if content == CODES else content
         # The files cannot tell what was known before a label, and columns that look harmless one
         # by one may give it away together, as the two scores of a match do.
         key = _OUTCOMES if values.label else _FEATURES
@@ -135,9 +137,7 @@ class EdgeValueSurvey:
     def _usable(self, columns: Sequence[int]) -> dict[int, str]:
         """Returns the kind of each column that is of use, and notes the others."""
         contents = {at: self._content_of(at) for at in columns}
-        for why in dict.fromkeys(each for each in contents.values() if each not in USABLE):
-            left_out = [self.table.names[at] for at in contents if contents[at] == why]
-            self._draft.leave_out("edges", left_out, why)
+        self._draft.leave_out_unusable("edges", self.table, contents)
         return {at: content for at, content in contents.items() if content in USABLE}
 
     def _content_of(self, at: int) -> str:

@@ -18,7 +18,7 @@ from hubwarp.data.formats.tables.typed import ArrayTable
 from hubwarp.errors import HubwarpError
 from hubwarp.init.columns import NODES_BEGINNING, has_more_values, holds_times, is_same_file
 from hubwarp.init.draft import Draft
-from hubwarp.init.questions import Answer, Question
+from hubwarp.init.questions import Answer, Question, label_time_question
 from hubwarp.store.record import SIDES
 
 OF_EDGES = "to predict a column of the edges, give it as --edge-label COLUMN"
@@ -126,7 +126,7 @@ def survey_label_time(draft: Draft, table: Table, edges: Table, *, has_features:
             _check_edges_lack_times(draft, edges)
         return
     if len(candidates) > 1 or not (changes or as_of):
-        raise _unclear_time(table, candidates)
+        raise label_time_question(table, candidates)
     if "edges.time" not in draft.values:
         raise HubwarpError(
             f"{table.path} labels a node at several times, and the edges have no times",
@@ -154,14 +154,6 @@ def _split_by_label_times(draft: Draft) -> None:
             draft.values.setdefault(f"labels.{key}", value)
 
 
-def _unclear_time(table: Table, columns: Sequence[int]) -> HubwarpError:
-    return HubwarpError(
-        f"{table.path}: {table.listed(columns)} may say when each label was asked, and a model "
-        "must then read no later edge",
-        "name such a column with --label-time COLUMN, or give --label-time none",
-    )
-
-
 def _check_edges_lack_times(draft: Draft, edges: Table) -> None:
     """Asks for the edges' times, which labels with times need, if a spare column may hold them."""
     roles = (draft.values.get(f"edges.{role}") for role in (*SIDES, "weight"))
@@ -187,7 +179,7 @@ def _check_spare_columns(
         )
     unused = [] if has_features else sorted(set(spare) - set(own_split(table, spare)))
     if periods := [at for at in unused if _PERIOD.fullmatch(names.key(table.names[at]))]:
-        raise _unclear_time(table, periods)
+        raise label_time_question(table, periods)
 
 
 def _labels_differ(table: Table, id_at: int, columns: Sequence[int]) -> bool:

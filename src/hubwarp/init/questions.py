@@ -1,4 +1,4 @@
-"""This module asks about whatever changes the meaning of the edges and is not in the files."""
+"""This module asks about whatever changes the meaning of the files and is not in them."""
 
 import json
 import shlex
@@ -58,6 +58,23 @@ def ids_question(table: Table, roles: Sequence[str], column: int, index: int | N
         words = (word for key in keys for word in ("--set", f"{key}={json.dumps(value)}"))
         answers.append(Answer(meaning, shlex.join(words), keys))
     return Question(f"{table.path}: the ids may be {table.listed([column])} or {other}", answers)
+
+
+def label_time_question(table: Table, columns: Sequence[int]) -> Question:
+    answers = [
+        Answer(
+            f"a label is predicted as of its {name!r}, from what was known by then",
+            shlex.join(["--label-time", str(name)]),
+            {"labels.time": name},
+        )
+        for name in map(table.name_for, columns)
+    ]
+    answers.append(
+        Answer("from all rows, also later ones", "--label-time none", {"labels.time": None})
+    )
+    return Question(
+        f"{table.path}: {table.listed(columns)} may say as of when each label is asked", answers
+    )
 
 
 def check_direction(table: Table, columns: Mapping[str, int]) -> None:

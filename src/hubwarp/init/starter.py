@@ -15,19 +15,18 @@ from hubwarp.init.experiments import experiments
 from hubwarp.init.survey import TableSurvey
 from hubwarp.init.trial import held_log, import_on_trial
 from hubwarp.init.understood import Imported, understood
-from hubwarp.init.wording import HEADING, comment, spelt
+from hubwarp.init.wording import comment, config_text, spelt
 from hubwarp.progress import log
 
 _SYNTHETIC = """\
-datasets:
-  mine: {format: synthetic, nodes: 2000, classes: 4, features: 16}  # a synthetic graph, to try out
-  # For your own graph, write this in its place:
-  # mine:
-  #   format: tables
-  #   edges: edges.csv        # a source and a target a row
-  #   features: features.csv  # an id and numbers a row; without it, structural features
-  #   labels: {path: labels.csv, id: id, column: label}
-  #   normalize: standard
+mine: {format: synthetic, nodes: 2000, classes: 4, features: 16}  # a synthetic graph, to try out
+# For your own graph, write this in its place:
+# mine:
+#   format: tables
+#   edges: edges.csv        # a source and a target a row
+#   features: features.csv  # an id and numbers a row; without it, structural features
+#   labels: {path: labels.csv, id: id, column: label}
+#   normalize: standard
 """
 _FILTERS = {
     "edges.where": "an edge needs an id at both ends",
@@ -67,7 +66,8 @@ def starter_config(
     if task not in ("", *TASK_TERMS):
         raise HubwarpError(f"'{task}' is not a task; {suggest(task, TASK_TERMS)}")
     if not keys:
-        return HEADING + _SYNTHETIC + experiments(Draft({"format": "synthetic"}, task), None)
+        synthetic = Draft({"format": "synthetic"}, task)
+        return config_text(_SYNTHETIC.splitlines(), experiments(synthetic, None))
     if "edges.path" not in keys:
         raise HubwarpError("a graph needs edges; name the file that lists them")
 
@@ -89,8 +89,8 @@ def starter_config(
     if not trial and listed - set(draft.given):
         draft.suggest("honest_columns", [], "so that import leaves out what gives the label away")
     found = imported.record if imported else None
-    dataset = "".join(f"    {line}\n" for line in _lines(draft))
-    return f"{HEADING}datasets:\n  mine:\n{dataset}{experiments(draft, found)}"
+    dataset = ["mine:", *(f"  {line}" for line in _lines(draft))]
+    return config_text(dataset, experiments(draft, found))
 
 
 def _first_draft(keys: Mapping[str, object], task: str, directed: bool | None) -> Draft:

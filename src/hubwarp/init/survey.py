@@ -41,7 +41,7 @@ from hubwarp.init.columns import (
     is_same_file,
     sample_of,
 )
-from hubwarp.init.dates import check_date_order, date_formats
+from hubwarp.init.dates import check_date_order, clear_date_format
 from hubwarp.init.draft import Draft
 from hubwarp.init.edge_values import EdgeValueSurvey
 from hubwarp.init.ends import Ends
@@ -157,10 +157,10 @@ class TableSurvey:
         back = {key: values.pop(key) for key in keys if _counts_back(values.get(key))}
         spec = kind.parse(self._draft.table(role), role)
         table = open_table(paths, spec.model_copy(update={"where": None}), clues)
-        formats = [] if spec.date_format else date_formats(table, table.others())
-        if len(formats) == 1:
-            self._draft.suggest(f"{role}.date_format", formats[0], "no other fits all the dates")
-        if len(formats) == 1 or spec.where:
+        date_format = clear_date_format(table)
+        if date_format:
+            self._draft.suggest(f"{role}.date_format", date_format, "no other fits all the dates")
+        if date_format or spec.where:
             table = open_table(paths, kind.parse(self._draft.table(role), role), clues)
         for key, number in back.items():
             if -number > len(table.names):
@@ -203,7 +203,7 @@ class TableSurvey:
         table = self._tables.get("features")
         if "labels.path" in draft.values or draft.table("edges.label"):
             return
-        at = table.usual(names.LABEL[:4], table.others()) if table else None
+        at = table.usual(names.SURE_LABEL, table.others()) if table else None
         if table and at is not None and (draft.task == "links" or self._kind("features") in GRAPHS):
             at = None if holds_names(table, at) else at  # A graph's file calls a name a label.
         if table and (draft.table("labels") or at is not None):

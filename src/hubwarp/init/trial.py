@@ -173,7 +173,7 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
         if key in draft.doubtful and key not in draft.given:
             column = str(draft.values.get(key))
             draft.suggest(key, False)
-            draft.give_up(key, [column], cause)
+            draft.give_up(key, column, cause)
     elif key == "split.by" and draft.has_events() and draft.task != "links":
         # A random split would train on later labels than it tests, so the user must ask.
         if draft.table("edges.label"):
@@ -190,7 +190,7 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
             raise fault
         if draft.dataset().by_time:
             # A random split in its place would let the model train on the future.
-            fault.fix += ". To do without the times, set `split.by` to random"
+            fault.fix += ". To do without the times, give --time none"
             raise fault
         draft.left_out["edges", str(draft.values.pop(key))] = cause
         draft.warn("edges", f"`time` is left out: {cause}")
@@ -200,4 +200,4 @@ def _mend(draft: Draft, fault: HubwarpError, ends: Ends | None) -> None:
             _keep_columns(draft, key, kept)
         elif key not in FEATURE_KEYS:
             draft.move(key, None)
-        draft.give_up(key, [str(fault.column)], cause)
+        draft.give_up(key, str(fault.column), cause)

@@ -10,16 +10,16 @@ from hubwarp.data.columns.encoders import CATEGORY_KINDS
 from hubwarp.data.formats.tables.expression import Expression, Filtered
 from hubwarp.data.formats.tables.names import is_index
 from hubwarp.data.formats.tables.table import Table
+from hubwarp.data.formats.tables.wording import abridged, escaped
 from hubwarp.init.columns import is_same_file
 from hubwarp.init.draft import Draft
-from hubwarp.init.wording import aligned, printable
-from hubwarp.store.record import SIDES, SPLITS, StoreRecord
+from hubwarp.init.wording import KIND_WORDS, aligned, split_counts
+from hubwarp.store.record import SIDES, StoreRecord
 
 SHOWN = 3
 """This many edges, categories or names of like columns are shown."""
 _MOST_LINES = 20
 _LONGEST_CELL = 40
-_KINDS = {"categorical": "categories", "multi_hot": "tags", "words": "tags"}
 _SETS = {
     **dict.fromkeys(FEATURE_KEYS, "feature"),
     "edges.features": "feature of the edge",
@@ -39,7 +39,7 @@ _SINGLE_COLUMNS = {
 _ROLES: dict[str, tuple[str, str | None]] = {
     **{key: (f"{use}: numbers", None) for key, use in _SETS.items()},
     **{
-        f"{key}.{kind}": (f"{use}: {_KINDS.get(kind, kind)}", kind)
+        f"{key}.{kind}": (f"{use}: {KIND_WORDS.get(kind, kind)}", kind)
         for key, use in _SETS.items()
         for kind in FEATURE_KINDS
     },
@@ -74,7 +74,7 @@ def understood(draft: Draft, tables: Mapping[str, Table], imported: Imported | N
         kinds = "two kinds" if draft.values.get("bipartite") else "one kind"
         facts.append(("graph", f"nodes of {kinds}, which only an import can count"))
     facts.append(("split", _split(draft, imported)))
-    return "\n".join(map(printable, [*lines, *aligned(facts, "")]))
+    return "\n".join(map(escaped, [*lines, *aligned(facts, "")]))
 
 
 def _heading(table: Table) -> str:
@@ -102,7 +102,7 @@ def _column_lines(draft: Draft, table: Table, roles: Sequence[str]) -> list[tupl
             role += f" such as {_short(next((row[at] for row in table.head if row[at]), ''))!r}"
         line = 0 if len(found) > _MOST_LINES else at
         alike[line, role].append(_short(table.names[at] or "(unnamed)"))
-    return [(_some(names), role) for (_, role), names in alike.items()]
+    return [(abridged(names, SHOWN), role) for (_, role), names in alike.items()]
 
 
 def _column_roles(draft: Draft, table: Table, roles: Sequence[str]) -> list[tuple[str, str | None]]:
@@ -199,7 +199,7 @@ def _task(draft: Draft, record: StoreRecord) -> str:
     task = f"{examples.task} of {'edges' if examples.of_edges else 'nodes'}"
     if expression := draft.values.get("edges.label.expression"):
         return f"{task}: {expression}"
-    names = _some([repr(_short(name)) for name in examples.classes])
+    names = abridged([repr(_short(name)) for name in examples.classes], SHOWN)
     if examples.measures:
         return f"{task}: {'the logarithm of ' if examples.measures.transform else ''}{names}"
     return f"{task}: {names}"
@@ -215,15 +215,7 @@ def _split(draft: Draft, imported: Imported | None) -> str:
         how = "as the files give it"
     elif values["format"] != "tables":
         how = "as the files give it, or else at random"
-    if imported is None:
-        return how
-    counts = imported.record.examples.counts
-    return f"{how}: " + ", ".join(f"{getattr(counts, name):,} {name}" for name in SPLITS[1:])
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - SHOWN
-    return ", ".join(names[:SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+    return f"{how}: {split_counts(imported.record)}" if imported else how
 
 
 def _short(text: str) -> str:

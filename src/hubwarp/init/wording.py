@@ -1,11 +1,21 @@
 """This module puts the user's own text safely into a config, and onto a terminal."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import yaml
 
-HEADING = "# Run it with: hubwarp run --configfile <this file>\n\n"
+from hubwarp.store.record import SPLITS, StoreRecord
+
+KIND_WORDS = {"categorical": "categories", "multi_hot": "tags", "words": "tags"}
+"""The terminal shows these words for some kinds of column, and the other kinds by their keys."""
+_HEADING = "# Run it with: hubwarp run --configfile <this file>\n\n"
+
+
+def config_text(datasets: Iterable[str], experiments: str) -> str:
+    """Returns a whole config, from the lines under `datasets` and the section `experiments`."""
+    indented = "".join(f"  {line}\n" for line in datasets)
+    return f"{_HEADING}datasets:\n{indented}{experiments}"
 
 
 def comment(text: str) -> str:
@@ -28,6 +38,11 @@ def spelt(value: object) -> str:
     return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=2**30).strip()
 
 
+def split_counts(record: StoreRecord) -> str:
+    counts = record.examples.counts
+    return ", ".join(f"{getattr(counts, name):,} {name}" for name in SPLITS[1:])
+
+
 def aligned(rows: Sequence[tuple[str, str]], indent: str) -> list[str]:
     """Returns two columns of text, in which a first cell that repeats is left blank."""
     width = max(len(first) for first, _ in rows)
@@ -36,8 +51,3 @@ def aligned(rows: Sequence[tuple[str, str]], indent: str) -> list[str]:
         f"{indent}{first if indent or first != before else '':{width}}  {second}"
         for (first, second), before in zip(rows, above, strict=False)
     ]
-
-
-def printable(line: str) -> str:
-    """Escapes control characters, by which a file's text could command the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)

@@ -4,9 +4,8 @@ ogb's own loader holds all in memory, prompts on the terminal, and fails on its 
 torch 2.6 and later, so the files are read here.
 """
 
-import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,11 +15,10 @@ from hubwarp.config.sources import OgbSource
 from hubwarp.data.formats.archives import Archive, NpzArchive
 from hubwarp.data.formats.edge_means import edge_means
 from hubwarp.data.formats.layout import OGB_TYPED_FILE, is_typed_ogb, ogb_split_files
-from hubwarp.data.formats.ogb_arrays import Array, checked_edges, labels_in, stated
+from hubwarp.data.formats.ogb_arrays import Array, CsvArray, checked_edges, labels_in, stated, with_width
 from hubwarp.data.formats.ogb_splits import is_link_layout, link_splits, node_splits, required
 from hubwarp.data.formats.ogb_typed import read_typed
 from hubwarp.data.formats.reading import ReadRequest
-from hubwarp.data.formats.tables.matrices import CsvArray
 from hubwarp.data.raw import RawGraph, in_blocks
 from hubwarp.errors import HubwarpError
 from hubwarp.files import check_room, user_path
@@ -68,7 +66,7 @@ def read(source: OgbSource, request: ReadRequest) -> RawGraph:
             raw.splits = node_splits(files)
 
     if "node_feat" in arrays:
-        _add_features(raw, arrays["node_feat"].blocks())
+        raw.features, raw.width = with_width(arrays["node_feat"].blocks(), "the node features")
     elif raw.nodes not in (None, raw.num_nodes):  # No rows of features can confirm the labels.
         raise HubwarpError(
             f"{arrays['num_nodes_list'].name} says {raw.nodes} nodes, but there are "
@@ -76,9 +74,8 @@ def read(source: OgbSource, request: ReadRequest) -> RawGraph:
         )
     elif "edge_feat" in arrays and not of_links:
         pairs = arrays["edge_index"].pairs()
-        _add_features(
-            raw, in_blocks(edge_means(pairs, arrays["edge_feat"].blocks(), raw.num_nodes))
-        )
+        means = edge_means(pairs, arrays["edge_feat"].blocks(), raw.num_nodes)
+        raw.features, raw.width = with_width(in_blocks(means), "the node features")
     return raw
 
 
@@ -136,11 +133,3 @@ def _add_weights(raw: RawGraph, weights: Array) -> None:
         raise HubwarpError(
             f"{weights.name} has {len(raw.weights)} weights for {count} edges; give each one"
         )
-
-
-def _add_features(raw: RawGraph, blocks: Iterator[np.ndarray]) -> None:
-    first = next(blocks, None)
-    if first is None:
-        raise HubwarpError("the node features are empty; give a row for each node")
-    raw.features = itertools.chain([first], blocks)
-    raw.width = first.shape[1]

@@ -1,13 +1,56 @@
 """This module reads the arrays that all layouts of the Open Graph Benchmark have."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
+from itertools import chain
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from hubwarp.config.tables import Dialect
 from hubwarp.data.formats.archives import NpzArray
-from hubwarp.data.formats.tables.matrices import CsvArray
+from hubwarp.data.formats.tables.delimited import DelimitedTable
+from hubwarp.data.formats.tables.header import TextLayout, head_lines
+from hubwarp.data.formats.tables.numbers import Numbers
+from hubwarp.data.formats.tables.text import text_blocks
 from hubwarp.errors import HubwarpError
+
+_OGB_FIX = "OGB's layout has only numbers and commas; for other tables use `format: tables`"
+
+
+class CsvArray(NamedTuple):
+    """This is one of OGB's tables, of numbers with commas. It is read like an `NpzArray`."""
+
+    name: str
+    path: Path
+    columns: int | None = None
+    """By default the table is as wide as its first row."""
+    gaps: Literal["none", "cells", "lines"] = "none"
+    """These may be empty, and then become NaN. Empty lines are otherwise skipped."""
+
+    def read(self) -> np.ndarray:
+        blocks = list(self.blocks())
+        if not blocks:
+            raise HubwarpError(f"{self.name} is empty; fill it in")
+        return np.concatenate(blocks)
+
+    def pairs(self) -> Iterator[np.ndarray]:
+        return (block.T for block in self.blocks())
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        if self.path.stat().st_size == 0:  # Even an empty table has some bytes in gzip.
+            raise HubwarpError(f"{self.name} has no bytes; save or copy it again")
+        lines = filter(str.strip, head_lines(text_blocks(self.path, None)))
+        width = self.columns or next(lines, "").count(",") + 1
+        table = DelimitedTable(self.path, Dialect(decimal="."), TextLayout(",", width, width))
+        table.keeps_empty_rows = self.gaps == "lines"
+        numbers = Numbers(table, range(width), "path", gaps=self.gaps != "none")
+        try:
+            yield from map(numbers.of, table.batches(range(width)))
+        except HubwarpError as error:
+            cause = error.cause.replace(str(self.path), self.name)
+            raise HubwarpError(cause, error.fix and _OGB_FIX) from None
+
 
 Array: TypeAlias = NpzArray | CsvArray
 
@@ -39,6 +82,14 @@ def checked_edges(pairs: Array, counts: Array | None) -> Iterator[np.ndarray]:
             f"{counts.name} says {wanted} edges, but {count} are listed; "
             "restore the edges, or correct the number"
         )
+
+
+def with_width(blocks: Iterator[np.ndarray], what: str) -> tuple[Iterator[np.ndarray], int]:
+    """Returns the blocks of a matrix of features, and the matrix's width."""
+    first = next(blocks, None)
+    if first is None:
+        raise HubwarpError(f"{what} are empty; give a row for each node")
+    return chain([first], blocks), first.shape[1]
 
 
 def labels_in(table: CsvArray, nodes: int | None) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hubwarp.data.formats.ogb_arrays import CsvArray
 from hubwarp.data.formats.pickles import load_torch_dict
-from hubwarp.data.formats.tables.matrices import CsvArray
 from hubwarp.data.raw import checked_nodes
 from hubwarp.errors import HubwarpError
 from hubwarp.store.record import HELD_OUT

@@ -12,11 +12,10 @@ import numpy as np
 from hubwarp.config.database import MAX_TABLES
 from hubwarp.config.tables import Dialect
 from hubwarp.data.formats.archives import NpzArchive
-from hubwarp.data.formats.ogb_arrays import Array, checked_edges, labels_in, stated
+from hubwarp.data.formats.ogb_arrays import Array, CsvArray, checked_edges, labels_in, stated, with_width
 from hubwarp.data.formats.ogb_splits import node_splits, required
 from hubwarp.data.formats.reading import ReadRequest
 from hubwarp.data.formats.tables.header import Clues
-from hubwarp.data.formats.tables.matrices import CsvArray
 from hubwarp.data.formats.tables.opening import open_table
 from hubwarp.data.raw import FeatureSet, RawGraph, Typing, checked_nodes
 from hubwarp.errors import HubwarpError
@@ -115,11 +114,8 @@ def _relations(
 
 
 def _feature_set(name: str, array: Array, nodes: np.ndarray) -> FeatureSet:
-    blocks = array.blocks()
-    first = next(blocks, None)
-    if first is None:
-        raise HubwarpError(f"the features of {name} are empty; give a row for each node")
-    return FeatureSet(itertools.chain([first], blocks), first.shape[1], nodes)
+    blocks, width = with_width(array.blocks(), f"the features of {name}")
+    return FeatureSet(blocks, width, nodes)
 
 
 def _binary_layout(files: Mapping[str, Path], stack: ExitStack) -> _Layout:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from hubwarp.config.database import DatabaseTable
-from hubwarp.config.tables import FEATURE_KINDS
 from hubwarp.data.formats.database.joined import JoinedTables
 from hubwarp.data.formats.database.sample import Sample, first_reads
 from hubwarp.data.formats.tables import names
@@ -37,12 +36,8 @@ _IN_STEP = 0.99
 def choose_features(table: TableDraft, withheld: Collection[int]) -> None:
     """Sets the table's `features`. The `withheld` columns hold labels or the split."""
     spec = DatabaseTable.parse(table.keys | {"references": table.references}, table.key)
-    listed = [table.table.require(each, f"{table.key}.columns") for each in spec.columns or ()]
-    of_a_kind = {
-        table.table.require(each, f"{table.key}.{kind}"): kind
-        for kind in FEATURE_KINDS
-        for each in getattr(spec, kind)
-    }
+    listed = table.table.plain_columns(spec, table.key)
+    of_a_kind = table.table.columns_of_a_kind(spec, table.key)
     roles = (table.id_at, *table.reference_columns(), *table.time_columns, *withheld)
     for at in table.table.others(*roles, *table.left_out, *listed, *of_a_kind):
         content = "not listed" if spec.columns is not None else _content(table, at)

@@ -20,9 +20,9 @@ from hubwarp.data.times import DAY
 from hubwarp.errors import HubwarpError
 from hubwarp.init.columns import has_long_tail, holds_measures, holds_times
 from hubwarp.init.database.table_draft import TableDraft
-from hubwarp.init.dates import check_date_order, date_formats
+from hubwarp.init.dates import check_date_order, clear_date_format
 from hubwarp.init.label_rows import AS_OF
-from hubwarp.init.questions import Answer, Question
+from hubwarp.init.questions import Answer, Question, label_time_question
 from hubwarp.progress import log
 
 _HORIZONS = (90, 30, 7, 1)
@@ -72,7 +72,7 @@ def survey_label_column(
     table = entity.table
     columns = label_columns_of(labels, entity)
     if ask_time and entity.time_columns and not split.get("by"):
-        raise _time_question(table, entity.time_columns[:1])
+        raise label_time_question(table, entity.time_columns[:1])
     return columns
 
 
@@ -87,9 +87,8 @@ def survey_label_file(
     """Completes the keys of a table of labels, and returns the table and its columns of labels."""
     paths, spec = located
     table = open_table(paths, spec, Clues())
-    formats = [] if spec.date_format else date_formats(table, table.others())
-    if len(formats) == 1:
-        labels["date_format"] = formats[0]
+    if date_format := clear_date_format(table):
+        labels["date_format"] = date_format
     known = {
         names.key(str(entity.keys.get("id"))),
         *entity.stems,
@@ -104,7 +103,7 @@ def survey_label_file(
     times = [at for at in table.others(*taken) if holds_times(table, at)]
     if ask_time and times:
         if len(times) > 1 or not AS_OF.search(names.key(table.names[times[0]])):
-            raise _time_question(table, times)
+            raise label_time_question(table, times)
         labels["time"] = table.name_for(times[0])
     if "time" in labels and "date_format" not in labels:
         check_date_order(table, table.require(labels["time"], "labels.time"), ["labels"])
@@ -172,21 +171,6 @@ def _come_later(database: JoinedTables, name: str, column: str) -> bool:
     """Tells whether most of a table's rows are later than those that they refer to."""
     referred = database.times_of(database.referred(name, column))
     return bool(np.mean(database.row_times[name] > referred) > 0.5)
-
-
-def _time_question(table: Table, columns: Sequence[int]) -> Question:
-    answers = [
-        Answer(
-            f"a label is predicted as of its {name!r}, from what was known by then",
-            shlex.join(["--label-time", str(name)]),
-            {"labels.time": name},
-        )
-        for name in map(table.name_for, columns)
-    ]
-    answers.append(
-        Answer("from all rows, also later ones", "--label-time none", {"labels.time": None})
-    )
-    return Question(f"{table.listed(columns)} may say as of when each label is asked", answers)
 
 
 def _one_of(tables: Sequence[str], doubt: str, flag: str, key: str) -> str:

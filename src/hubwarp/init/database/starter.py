@@ -12,7 +12,7 @@ from hubwarp.init.database.survey import DatabaseSurvey
 from hubwarp.init.database.understood import are_edges, reasons, understood
 from hubwarp.init.experiments import database_experiment
 from hubwarp.init.trial import held_log
-from hubwarp.init.wording import HEADING, comment, spelt
+from hubwarp.init.wording import comment, config_text, spelt
 from hubwarp.progress import log
 from hubwarp.scratch import scratch_in
 from hubwarp.store.record import STORE, StoreRecord
@@ -46,12 +46,12 @@ def database_config(
     for warning in dict.fromkeys(warnings):
         log.warning("%s", warning)
     show(schema)
-    dataset = "".join(f"    {line}\n" for line in _lines(survey, example))
+    dataset = ["mine:", *(f"  {line}" for line in _lines(survey, example))]
     entity = survey.entity or example["table"]
     experiment = database_experiment(
         survey.task, _has_features_two_hops_from(entity, survey), found
     )
-    return f"{HEADING}datasets:\n  mine:\n{dataset}{experiment}"
+    return config_text(dataset, experiment)
 
 
 def _import_on_trial(survey: DatabaseSurvey) -> StoreRecord:

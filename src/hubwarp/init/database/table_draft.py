@@ -20,7 +20,7 @@ from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.numbers import are_gaps
 from hubwarp.data.formats.tables.opening import open_table
 from hubwarp.data.formats.tables.table import Table
-from hubwarp.init.dates import date_formats
+from hubwarp.init.dates import clear_date_format
 from hubwarp.init.questions import Answer
 
 _SAMPLED = 1000
@@ -44,10 +44,9 @@ class TableDraft:
         """The reason why each other column without a role is not used."""
         paths, spec = located
         self.table = open_table(paths, spec, Clues())
-        formats = [] if spec.date_format else date_formats(self.table, self.table.others())
-        if len(formats) == 1:
-            self.keys["date_format"] = formats[0]
-            spec = spec.model_copy(update={"date_format": formats[0]})
+        if date_format := clear_date_format(self.table):
+            self.keys["date_format"] = date_format
+            spec = spec.model_copy(update={"date_format": date_format})
             self.table = open_table(paths, spec, Clues())
         self.rows, self.sampled = _sampled(self.table)
         """`sampled` is the table with rows from all over as its head, as the first may mislead."""

@@ -8,12 +8,12 @@ import numpy as np
 
 from hubwarp.data.formats.database.joined import JoinedTables
 from hubwarp.data.formats.database.references import DANGLING, EMPTY
+from hubwarp.data.formats.tables.wording import abridged, escaped
 from hubwarp.init.database.survey import DatabaseSurvey
 from hubwarp.init.database.table_draft import TableDraft
-from hubwarp.init.wording import aligned, printable
-from hubwarp.store.record import SPLITS, StoreRecord
+from hubwarp.init.wording import KIND_WORDS, aligned, split_counts
+from hubwarp.store.record import StoreRecord
 
-_KINDS = {"categorical": "categories", "multi_hot": "tags", "words": "tags"}
 _MOST_NAMES = 16
 _WIDTH = 86
 
@@ -25,12 +25,12 @@ def understood(survey: DatabaseSurvey, database: JoinedTables, found: StoreRecor
         facts = [
             (what, line)
             for what, text in _facts(table, database)
-            for line in textwrap.wrap(printable(text), _WIDTH, subsequent_indent="  ")
+            for line in textwrap.wrap(escaped(text), _WIDTH, subsequent_indent="  ")
         ]
         lines.append(f"{table.name}: {_heading(table, survey, database)}")
         lines += [f"  {line}" for line in aligned(facts, "")] if facts else []
     lines += [f"{name}: left out; {why}" for name, why in survey.unused.items()]
-    return "\n".join(map(printable, [*lines, *aligned(list(_task(survey, found)), "")]))
+    return "\n".join(map(escaped, [*lines, *aligned(list(_task(survey, found)), "")]))
 
 
 def are_edges(table: TableDraft, survey: DatabaseSurvey) -> bool:
@@ -46,7 +46,7 @@ def reasons(table: TableDraft) -> Iterator[str]:
     for at, why in sorted(table.left_out.items()):
         if at not in table.features:
             by_reason[why].append(table.table.names[at])
-    return (f"{_some(names)}: {why}" for why, names in by_reason.items())
+    return (f"{abridged(names, _MOST_NAMES)}: {why}" for why, names in by_reason.items())
 
 
 def _heading(table: TableDraft, survey: DatabaseSurvey, database: JoinedTables) -> str:
@@ -72,8 +72,8 @@ def _facts(table: TableDraft, database: JoinedTables) -> Iterator[tuple[str, str
         yield "refers", f"{column} -> {target}" + (f" ({', '.join(notes)})" if notes else "")
     by_kind = defaultdict(list)
     for at, kind in sorted(table.features.items()):
-        by_kind[_KINDS.get(kind, kind)].append(table.table.names[at])
-    yield from ((kind, _some(names)) for kind, names in by_kind.items())
+        by_kind[KIND_WORDS.get(kind, kind)].append(table.table.names[at])
+    yield from ((kind, abridged(names, _MOST_NAMES)) for kind, names in by_kind.items())
     yield from (("left out", each) for each in reasons(table))
 
 
@@ -88,12 +88,4 @@ def _task(survey: DatabaseSurvey, found: StoreRecord | None) -> Iterator[tuple[s
         what = f"{labels['column']}" + (f", as of {labels['time']}" if "time" in labels else "")
     yield "task", f"{survey.task or 'classification'} of {survey.entity}: {what}"
     how = "by time" if survey.dataset().by_time else "as the files give it, or else at random"
-    if found:
-        counts = found.examples.counts
-        how += ": " + ", ".join(f"{getattr(counts, name):,} {name}" for name in SPLITS[1:])
-    yield "split", how
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
+    yield "split", f"{how}: {split_counts(found)}" if found else how

@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 
 from hubwarp.config.database import DatabaseTable
-from hubwarp.config.tables import FEATURE_KINDS
 from hubwarp.data.formats.tables.features import read_columns
 from hubwarp.data.formats.tables.header import Clues
 from hubwarp.data.formats.tables.ids import as_text, joined
@@ -116,8 +115,8 @@ class Rows:
     def feature_columns(self, withheld: Collection[int]) -> list[int]:
         """Returns the columns of features. Those that are `withheld` hold labels or the split."""
         table = self.table
-        listed = [table.require(each, f"{self.key}.columns") for each in self.spec.columns or ()]
-        listed += self._kinds()
+        listed = table.plain_columns(self.spec, self.key)
+        listed += table.columns_of_a_kind(self.spec, self.key)
         if leaked := sorted(set(listed).intersection(withheld)):
             raise HubwarpError(
                 f"{table.path}: {table.listed(leaked)} would give the labels or the split away; "
@@ -150,18 +149,11 @@ class Rows:
     ) -> FeatureSet:
         """Reads the `columns`, so that row i describes the node `first_node + places[i]`."""
         missing = self.spec.missing
-        kinds = {} if trained else self._kinds()
+        kinds = {} if trained else self.table.columns_of_a_kind(self.spec, self.key)
         model = self.spec.text_model
         rows = read_columns(self.table, None, columns, kinds, missing, self.key, trained, model)
         nodes = np.arange(first_node, first_node + len(places), dtype=np.int32)
         return rows.in_order(places, nodes, missing, self.key, scratch)
-
-    def _kinds(self) -> dict[int, str]:
-        return {
-            self.table.require(each, f"{self.key}.{kind}"): kind
-            for kind in FEATURE_KINDS
-            for each in getattr(self.spec, kind)
-        }
 
 
 def _seconds_of_day(cells: Cells) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from hubwarp.config.tables import FEATURE_KINDS, EdgeColumns, EdgeFile, EdgeLabel, LabelFile
+from hubwarp.config.tables import EdgeColumns, EdgeFile, EdgeLabel, LabelFile
 from hubwarp.data.columns.categories import respellings
 from hubwarp.data.formats.tables.expression import Expression, is_numeric
 from hubwarp.data.formats.tables.features import read_columns
@@ -58,11 +58,13 @@ class ValueColumns:
         if moved := [at for at in features if at in inputs or at in outcomes]:
             log.info("%s: only later examples read %s", table.path, table.listed(moved))
         features = {at: kind for at, kind in features.items() if at not in moved}
-        missing = [each.missing if each else None for each in (spec.features, spec.outcomes)]
         sets = {"edges.features": spec.features, "edges.outcomes": spec.outcomes}
         models = {key: each.text_model for key, each in sets.items() if each}
-        fills = (missing[0], missing[1] or "mean")
-        return cls(table, features, outcomes, label, inputs, fills, None, models)
+        missing = (
+            spec.features.missing if spec.features else None,
+            (spec.outcomes.missing if spec.outcomes else None) or "mean",
+        )
+        return cls(table, features, outcomes, label, inputs, missing, text_models=models)
 
     @classmethod
     def like(cls, table: Table, trained: StoreRecord) -> Self:
@@ -207,10 +209,8 @@ def _as_recorded(encoding: Encoding | None) -> list[str | int]:
 def _kinds(table: Table, spec: EdgeColumns | None, key: str) -> dict[int, str]:
     if spec is None:
         return {}
-    kinds = {table.require(each, f"{key}.columns"): "number" for each in spec.columns or ()}
-    for kind in FEATURE_KINDS:
-        kinds |= {table.require(each, f"{key}.{kind}"): kind for each in getattr(spec, kind)}
-    return kinds
+    numbers = dict.fromkeys(table.plain_columns(spec, key), "number")
+    return numbers | table.columns_of_a_kind(spec, key)
 
 
 @contextmanager

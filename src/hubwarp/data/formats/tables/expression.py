@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from hubwarp.config.tables import Dialect
 from hubwarp.data.formats.tables.header import is_number
 from hubwarp.data.formats.tables.ids import TEXT, as_text
+from hubwarp.data.formats.tables.names import quoted
 from hubwarp.data.formats.tables.numbers import GAPS, OTHER_DATE, Cells, Numbers, seconds
 from hubwarp.data.formats.tables.table import RowBatch, Table
 from hubwarp.data.formats.tables.typed import read_head
@@ -24,6 +25,7 @@ from hubwarp.progress import log
 
 _LONGEST_VALUE = 2**16
 _QUOTED = re.compile(r"""'((?:[^']|'')*)'|"((?:[^"]|"")*)"|\[.*?\]|`.*?`|--.*""")
+"""The first group is text in single quotes, and the second is a name in double quotes."""
 _LONG_INTEGER = re.compile(r"-?\d{16,19}")
 """A float cannot tell such ids or nanoseconds apart."""
 
@@ -39,9 +41,9 @@ class Expression(Table):
         self._table = table
         self._text = text
         self._sql = f"({text}\n) IS TRUE" if as_condition else f"({text}\n)"
-        quoted = _QUOTED.findall(text)
-        self._words = pa.array([word for word, _ in quoted if word], TEXT)
-        self._has_iso_date = any(re.match(r"\d{4}-\d\d", word) for word, _ in quoted)
+        in_quotes = _QUOTED.findall(text)
+        self._words = pa.array([word for word, _ in in_quotes if word], TEXT)
+        self._has_iso_date = any(re.match(r"\d{4}-\d\d", word) for word, _ in in_quotes)
         self._key = key
         self.path = table.path
         self.names = [text]
@@ -50,7 +52,7 @@ class Expression(Table):
         self.dialect = table.dialect.model_copy(update={"decimal": "."})
         # SQLite would take an unknown name in double quotes for text.
         known = {name.lower().replace('"', '""') for name in table.names}
-        if unknown := [name for _, name in quoted if name and name.lower() not in known]:
+        if unknown := [name for _, name in in_quotes if name and name.lower() not in known]:
             raise self._fault(f"names no column with {unknown[0]!r} (text takes single quotes)")
         self.inputs = self._inputs()
         """The other table's columns that the expression reads."""
@@ -123,10 +125,7 @@ class Expression(Table):
     @contextmanager
     def _database(self, columns: Sequence[int]) -> Iterator[sqlite3.Connection]:
         table = self._table
-        names = (
-            '"{}" {}'.format(table.names[at].replace('"', '""'), _affinity(table, at))
-            for at in columns
-        )
+        names = (f"{quoted(table.names[at])} {_affinity(table, at)}" for at in columns)
         try:
             with closing(sqlite3.connect(":memory:")) as database:
                 database.execute(f"CREATE TABLE edges ({', '.join(names)})")

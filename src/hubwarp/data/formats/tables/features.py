@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hubwarp.config.tables import FEATURE_KINDS, FeatureFile
+from hubwarp.config.tables import FeatureFile
 from hubwarp.data.columns.encoders import CODED_KINDS, NUMBER_KINDS, Number
 from hubwarp.data.formats.paths import model_folder
 from hubwarp.data.formats.tables.listing import id_column, read_listing
@@ -28,11 +28,7 @@ def read_feature_table(
     """
     split_columns = [] if trained else own_split(table, table.others(*held))
     held = [*held, *split_columns]
-    given_kinds = {
-        table.require(each, f"{key}.{kind}"): kind
-        for kind in FEATURE_KINDS
-        for each in getattr(spec, kind)
-    }
+    given_kinds = table.columns_of_a_kind(spec, key)
     id_at, chosen = _choose_columns(table, spec, key, list(given_kinds), held, trained)
     rows = read_columns(
         table, id_at, chosen, given_kinds, spec.missing, key, trained, spec.text_model
@@ -129,7 +125,7 @@ def _choose_columns(
 ) -> tuple[int | None, list[int]]:
     """Returns the column of ids, and the columns of features in the store's order."""
     by_name = _by_name(table, trained)
-    listed = [table.require(each, f"{key}.columns") for each in spec.columns or ()]
+    listed = table.plain_columns(spec, key)
     if leaked := sorted({*listed, *of_a_kind}.intersection(held)):
         raise HubwarpError(
             f"{table.path}: {table.listed(leaked)} would give the labels or the split away; "

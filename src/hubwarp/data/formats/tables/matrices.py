@@ -1,4 +1,4 @@
-"""This module reads numbers without column names: `.npy`, Matrix Market, JSON or OGB's CSV."""
+"""This module reads features without column names: `.npy`, Matrix Market or JSON."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,24 +6,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import coo_array, csr_array
 
-from hubwarp.config.tables import Dialect, FeatureFile
+from hubwarp.config.tables import FeatureFile
 from hubwarp.data.columns.encoders import MAX_WIDTH
 from hubwarp.data.columns.feature_files import write_dense
 from hubwarp.data.columns.rowfile import RowFile
 from hubwarp.data.formats.filler import limit_filler
-from hubwarp.data.formats.tables.delimited import DelimitedTable
-from hubwarp.data.formats.tables.header import TextLayout, head_lines
 from hubwarp.data.formats.tables.ids import MAX_ID_LENGTH, TEXT
 from hubwarp.data.formats.tables.market import MarketTable
-from hubwarp.data.formats.tables.numbers import Numbers
 from hubwarp.data.formats.tables.table import Table
-from hubwarp.data.formats.tables.text import BLOCK_BYTES, open_text, text_blocks
+from hubwarp.data.formats.tables.text import BLOCK_BYTES, open_text
 from hubwarp.data.formats.tables.typed import mapped_array
 from hubwarp.data.raw import Categorical, FeatureBlock, FeatureSet
 from hubwarp.errors import HubwarpError
@@ -31,7 +27,6 @@ from hubwarp.store.arrays import uneven_blocks
 from hubwarp.store.encoding import Reading
 
 _ENTRY_BYTES = 32
-_OGB_FIX = "OGB's layout has only numbers and commas; for other tables use `format: tables`"
 
 
 @dataclass
@@ -83,40 +78,6 @@ class FeatureRows:
             spooled = RowFile(file)
             order = np.argsort(places)
             yield from (spooled[order[rows]] for rows in spooled.slices())
-
-
-class CsvArray(NamedTuple):
-    """This is one of OGB's tables, of numbers with commas. It is read like an `NpzArray`."""
-
-    name: str
-    path: Path
-    columns: int | None = None
-    """By default the table is as wide as its first row."""
-    gaps: Literal["none", "cells", "lines"] = "none"
-    """These may be empty, and then become NaN. Empty lines are otherwise skipped."""
-
-    def read(self) -> np.ndarray:
-        blocks = list(self.blocks())
-        if not blocks:
-            raise HubwarpError(f"{self.name} is empty; fill it in")
-        return np.concatenate(blocks)
-
-    def pairs(self) -> Iterator[np.ndarray]:
-        return (block.T for block in self.blocks())
-
-    def blocks(self) -> Iterator[np.ndarray]:
-        if self.path.stat().st_size == 0:  # Even an empty table has some bytes in gzip.
-            raise HubwarpError(f"{self.name} has no bytes; save or copy it again")
-        lines = filter(str.strip, head_lines(text_blocks(self.path, None)))
-        width = self.columns or next(lines, "").count(",") + 1
-        table = DelimitedTable(self.path, Dialect(decimal="."), TextLayout(",", width, width))
-        table.keeps_empty_rows = self.gaps == "lines"
-        numbers = Numbers(table, range(width), "path", gaps=self.gaps != "none")
-        try:
-            yield from map(numbers.of, table.batches(range(width)))
-        except HubwarpError as error:
-            cause = error.cause.replace(str(self.path), self.name)
-            raise HubwarpError(cause, error.fix and _OGB_FIX) from None
 
 
 def read_array(path: Path, spec: FeatureFile, key: str) -> FeatureRows:

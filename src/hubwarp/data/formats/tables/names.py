@@ -14,7 +14,9 @@ ENDS = {
     "target": (*_TARGET, "destination", "dest", "tgt", "endid"),
 }
 WEIGHT = ("weight", "weights", "edgeweight")
-LABEL = ("label", "labels", "class", "target", "y", "category")
+SURE_LABEL = ("label", "labels", "class", "target")
+"""A column with such a name holds labels even in a table that is given for its features."""
+LABEL = (*SURE_LABEL, "y", "category")
 LINK_MARK = ("label", "y", "link", "islink", "linked", "edge", "isedge", "exists")
 SPLIT = ("split", "set", "subset")
 
@@ -65,7 +67,7 @@ def source_among(first: str, second: str) -> int | None:
 
 
 def in_sql(name: str) -> str:
-    """Quotes a column's name. SQLite would take an unknown name in double quotes for text."""
+    """Quotes a column's name for a `where`, in which double quotes could also stand for text."""
     return "`{}`".format(name.replace("`", "``")) if "]" in name else f"[{name}]"
 
 

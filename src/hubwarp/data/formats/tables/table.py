@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from hubwarp.config.tables import Dialect
+from hubwarp.config.tables import FEATURE_KINDS, Dialect, FeatureColumns
 from hubwarp.data.formats.tables.names import is_index, key
+from hubwarp.data.formats.tables.wording import abridged, escaped
 from hubwarp.errors import HubwarpError, suggest
 
 _NAMES_SHOWN = 8
@@ -66,8 +67,7 @@ class Table(ABC):
 
     def fault(self, row: int, cause: str, fix: str = "", **fields: Any) -> HubwarpError:
         """Returns an error that names a row's place, with any control characters escaped."""
-        shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in cause)
-        return HubwarpError(f"{self.path}, {self.place(row)}: {shown}", fix, **fields)
+        return HubwarpError(f"{self.path}, {self.place(row)}: {escaped(cause)}", fix, **fields)
 
     def find(self, wanted: str | int) -> int | None:
         """Finds a column by its exact name, then in any letter case, and then by its number."""
@@ -93,6 +93,18 @@ class Table(ABC):
             hint = suggest(wanted, self.names)
         raise HubwarpError(f"{self.path} has no column '{wanted}' ({hint})", f"correct `{setting}`")
 
+    def plain_columns(self, spec: FeatureColumns, section: str) -> list[int]:
+        """Returns the columns that the config lists under `columns` of a `section`."""
+        return [self.require(each, f"{section}.columns") for each in spec.columns or ()]
+
+    def columns_of_a_kind(self, spec: FeatureColumns, section: str) -> dict[int, str]:
+        """Returns the kind of each column that the config lists under a key such as `dates`."""
+        return {
+            self.require(each, f"{section}.{kind}"): kind
+            for kind in FEATURE_KINDS
+            for each in getattr(spec, kind)
+        }
+
     def name_for(self, at: int) -> str | int:
         """Returns the column's name, or its number from 1, as a config would give it."""
         return self.names[at] if self.named and self.names.count(self.names[at]) == 1 else at + 1
@@ -112,9 +124,7 @@ class Table(ABC):
         return sorted(at for at in left if not is_index(self.names[at]))
 
     def listed(self, columns: Sequence[int]) -> str:
-        shown = ", ".join(f"'{self.names[at]}'" for at in columns[:_NAMES_SHOWN])
-        more = len(columns) - _NAMES_SHOWN
-        return f"{shown} and {more:,} more" if more > 0 else shown
+        return abridged([f"'{self.names[at]}'" for at in columns], _NAMES_SHOWN)
 
 
 def numbered(width: int) -> list[str]:

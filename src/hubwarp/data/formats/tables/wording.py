@@ -1,0 +1,14 @@
+"""This module puts a table's names and cells into messages."""
+
+from collections.abc import Sequence
+
+
+def abridged(names: Sequence[str], most: int) -> str:
+    """Lists the first `most` names, and counts the others."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def escaped(line: str) -> str:
+    """Spells out line breaks and invisible characters, and those that could command a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
