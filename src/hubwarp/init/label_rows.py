@@ -1,7 +1,6 @@
 """This module works out what a row of labels is about: a node, a node at a time, or an edge."""
 
 import re
-import shlex
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,15 +9,14 @@ import pyarrow.compute as pc
 from hubwarp.config.sources import FILE_KEYS
 from hubwarp.config.tables import LabelFile
 from hubwarp.data.formats.tables import names
-from hubwarp.data.formats.tables.labels import label_columns, possible_labels
+from hubwarp.data.formats.tables.labels import label_columns
 from hubwarp.data.formats.tables.listing import read_listing
 from hubwarp.data.formats.tables.splits import own_split
 from hubwarp.data.formats.tables.table import Table
-from hubwarp.data.formats.tables.typed import ArrayTable
 from hubwarp.errors import HubwarpError
-from hubwarp.init.columns import NODES_BEGINNING, has_more_values, holds_times, is_same_file
+from hubwarp.init.columns import NODES_BEGINNING, holds_times, is_same_file
 from hubwarp.init.draft import Draft
-from hubwarp.init.questions import Answer, Question, label_time_question
+from hubwarp.init.questions import label_time_question
 from hubwarp.store.record import SIDES
 
 OF_EDGES = "to predict a column of the edges, give it as --edge-label COLUMN"
@@ -28,38 +26,6 @@ _BEGINNING = re.compile(f"{NODES_BEGINNING}|creat|open|(?<!period)(?<!window)sta
 _ASKED = re.compile("^asof|asof$|^(asked|cutoff|snapshot)(at|on|date|day|week|month)?$")
 """A column with such a name holds the labels' times, whatever its cells look like."""
 _PERIOD = re.compile("(t|step|tick|round|epoch|period|hour|week|month|quarter)(no|number|index)?")
-_MOST_ANSWERS = 8
-
-
-def survey_label_column(draft: Draft, table: Table) -> None:
-    """Settles or asks which of a few columns holds the labels, where no flag and no name tells."""
-    spec = LabelFile.parse(draft.table("labels"), "labels")
-    if spec.column or isinstance(table, ArrayTable):
-        return
-    try:
-        columns = possible_labels(table, spec)[1]
-    except HubwarpError:
-        return  # The survey of the labels' columns reports it.
-    columns = [at for at in columns if not holds_times(table, at)]
-    if not 1 < len(columns) <= _MOST_ANSWERS:
-        return
-    varied = [table.name_for(at) for at in columns if has_more_values(table, at, 1)]
-    if len(varied) == 1:
-        draft.suggest("labels.column", varied[0], "no other column has two values")
-    elif varied:
-        answers = [
-            Answer(
-                f"predict {name!r}",
-                shlex.join(["--label-column", str(name)]),
-                {"labels.column": name},
-            )
-            for name in varied
-        ]
-        raise Question(
-            f"{table.path}: it is not clear which of {table.listed(columns)} holds the labels "
-            "(for a multi-label task, name each with --label-column)",
-            answers,
-        )
 
 
 def check_labels_nodes(draft: Draft, labels: Table, edges: Table) -> None:

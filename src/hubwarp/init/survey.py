@@ -1,66 +1,46 @@
-"""This module suggests the keys of `format: tables` from the user's files."""
+"""This module opens the files of `format: tables`, and finds the columns that join them.
+
+Other modules then suggest the keys of the labels, the split and the features, in this order.
+"""
 
 from collections.abc import Sequence
 from functools import cache
 
-import numpy as np
-
-from hubwarp.config.tables import (
-    FEATURE_KEYS,
-    FEATURE_KINDS,
-    Dialect,
-    EdgeFile,
-    FeatureFile,
-    LabelFile,
-)
+from hubwarp.config.tables import FEATURE_KEYS, Dialect, EdgeFile, FeatureFile, LabelFile
 from hubwarp.data.formats.paths import table_parts
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.ends import edge_columns
-from hubwarp.data.formats.tables.header import Clues, is_number
+from hubwarp.data.formats.tables.header import Clues
 from hubwarp.data.formats.tables.kinds import GRAPHS, MATRICES, kind_of
-from hubwarp.data.formats.tables.labels import MISSING, label_columns
+from hubwarp.data.formats.tables.labels import label_columns
 from hubwarp.data.formats.tables.listing import id_column, read_listing
 from hubwarp.data.formats.tables.market import MarketTable
 from hubwarp.data.formats.tables.nodes import Nodes
 from hubwarp.data.formats.tables.opening import open_table
-from hubwarp.data.formats.tables.splits import columns_like_a_split, mask_columns, own_split
+from hubwarp.data.formats.tables.splits import columns_like_a_split, own_split
 from hubwarp.data.formats.tables.table import Table
-from hubwarp.data.formats.tables.typed import ArrayTable, mapped_array
-from hubwarp.data.raw import placeholders_among
+from hubwarp.data.formats.tables.typed import ArrayTable
 from hubwarp.errors import HubwarpError
 from hubwarp.init.archives import has_node_attributes
 from hubwarp.init.columns import (
-    USABLE,
     content_of,
     edge_time_column,
-    has_long_tail,
-    has_more_values,
-    holds_measures,
     holds_names,
     holds_weights,
     is_same_file,
-    sample_of,
 )
 from hubwarp.init.dates import check_date_order, clear_date_format
 from hubwarp.init.draft import Draft
 from hubwarp.init.edge_values import EdgeValueSurvey
 from hubwarp.init.ends import Ends
-from hubwarp.init.label_rows import (
-    OF_EDGES,
-    check_labels_nodes,
-    survey_label_column,
-    survey_label_time,
-)
+from hubwarp.init.features import survey_features, withheld_columns
+from hubwarp.init.label_rows import OF_EDGES, check_labels_nodes, survey_label_time
+from hubwarp.init.labels import survey_label_column, survey_label_values
 from hubwarp.init.questions import check_all_are_links, check_direction, ids_question
+from hubwarp.init.splits import survey_split
 from hubwarp.store.encoding import Reading
 
 _COLUMN_KEYS = ("source", "target", "weight", "time", "id", "column", "label.column")
-_DRAWN_SHARES = {"train": 0.6, "valid": 0.2, "test": 0.2}
-_SHARES_BY_TIME = {"train": 0.7, "valid": 0.15, "test": 0.15}
-_WHY_ONE_CUT = (
-    "one cut for all, so that training sees nothing of the test's period; `per: source` tests "
-    "every source, but trains on what others did later"
-)
 
 
 class TableSurvey:
@@ -98,7 +78,7 @@ class TableSurvey:
             survey_label_time(draft, labels, self._edges.table, has_features=has_features)
         columns = self._label_columns(labels) if labels else []
         for key, table in tables.items():
-            withheld = self._withheld(table, labels, columns)
+            withheld = withheld_columns(draft, table, labels, columns)
             usual = id_column(table, draft.values.get(f"{key}.id"), f"{key}.id", withheld)
             self._choose_id(key, table, usual, withheld)
         if labels:
@@ -108,12 +88,7 @@ class TableSurvey:
         for role, table in tables.items():
             free = table.others(self._ids[role], *(columns if role == "labels" else ()))
             draft.split_columns[role] = own_split(table, free)
-        if draft.task == "links":
-            self._survey_link_split()
-        elif draft.table("edges.label"):
-            self._survey_edge_split()
-        elif labels and not draft.table("split"):
-            self._survey_node_split()
+        survey_split(draft, self.tables())
         if self._edges:
             self._edges.survey_columns(labels, columns)
         may_direct = not self._edges or self._edges.table.directed is None
@@ -124,10 +99,7 @@ class TableSurvey:
             and draft.has_events()
         ):
             draft.suggest("directed", True, "a model tells an edge's source from its target")
-        samples = [self._survey_features(key, columns) for key in FEATURE_KEYS if draft.table(key)]
-        if not any(map(draft.table, FEATURE_KEYS)):
-            draft.notes["features"].insert(0, "none, so a model reads only the structure")
-        draft.suggest_normalize(samples)
+        survey_features(draft, tables, self._ids, columns)
 
     def tables(self) -> dict[str, Table]:
         """Returns the files that are tables, by their keys."""
@@ -291,23 +263,7 @@ class TableSurvey:
         named = [table.name_for(at) for at in found]
         if "labels.column" not in draft.values:
             draft.suggest("labels.column", named[0] if len(named) == 1 else named, note)
-        if draft.task == "regression" or (draft.task is None and holds_measures(table, found)):
-            draft.task = "regression"
-            if has_long_tail(table, found):
-                draft.suggest("labels.transform", "log", "a few labels dwarf the others")
-            else:
-                draft.notes["labels"] = ["`transform: log` suits numbers with a long tail"]
-            return found
-        draft.notes["labels"] = ["with two classes, `positive` names the one to detect"]
-
-        values = read_listing(table, None, found[:1]).columns[0].values
-        absent = [value for value in values if value.lower() in MISSING]
-        if placeholders := placeholders_among(set(values).difference(absent)):
-            absent += placeholders
-            rest = [value for value in values if value not in absent]
-            below_zero = [v for v in rest if v[0] == "-"] if all(map(is_number, rest)) else []
-            absent += below_zero if len(rest) - len(below_zero) > 1 else []
-            draft.suggest("labels.missing", sorted(absent), "these mean no label")
+        survey_label_values(draft, table, found)
         return found
 
     def _survey_sides(self) -> None:
@@ -342,115 +298,6 @@ class TableSurvey:
             draft.move("features", "target_features")
             self._tables["target_features"] = self._tables.pop("features")
             self._ids["target_features"] = self._ids["features"]
-
-    def _take_own_split(self, role: str) -> None:
-        draft = self._draft
-        columns = self.tables()[role].listed(draft.split_columns[role])
-        draft.own_split = role
-        draft.notes["split"] = [f"the table's own, in {columns}"]
-
-    def _survey_link_split(self) -> None:
-        draft = self._draft
-        given = draft.table("split")
-        if given.keys() & {"by", "seed", "path"} or draft.table("links"):
-            return
-        if draft.split_columns.get("edges") and not given:
-            self._take_own_split("edges")
-        elif "edges.time" in draft.values:
-            draft.suggest("split.by", "time", "the latest links validate and test; or random")
-            if draft.values.get("bipartite") and not given:
-                draft.notes["split"] = [_WHY_ONE_CUT]
-            if "repeats" not in given:
-                draft.notes["split"].append("`repeats: true` also predicts links that recur")
-        elif not given:
-            draft.notes["split"] = ["85, 5 and 10% of the links train, validate and test"]
-
-    def _survey_edge_split(self) -> None:
-        draft = self._draft
-        if draft.table("split"):
-            return
-        if draft.split_columns.get("edges"):
-            self._take_own_split("edges")
-        else:
-            self._suggest_shares("edges.time" in draft.values, "edges")
-
-    def _suggest_shares(self, timed: bool, examples: str) -> None:
-        draft = self._draft
-        if timed:
-            draft.suggest("split.by", "time", "the latest labels validate and test")
-            draft.notes["split"] = ["`valid` and `test` may be the dates at which they begin"]
-        else:
-            draft.notes["split"] = [f"stratified shares of the labelled {examples}"]
-        for name, share in (_SHARES_BY_TIME if timed else _DRAWN_SHARES).items():
-            draft.suggest(f"split.{name}", share)
-
-    def _survey_node_split(self) -> None:
-        draft = self._draft
-        own_side = FEATURE_KEYS[1 if draft.values.get("labels.side") == "target" else 0]
-        for role in ("labels", own_side):
-            if found := draft.split_columns.get(role):
-                table = self._tables[role]
-                draft.read_from("split", role)
-                if not mask_columns(table, found):
-                    draft.suggest("split.column", table.name_for(found[0]))
-                self._take_own_split(role)
-                return
-        labels = self._tables["labels"]
-        time = draft.values.get("labels.time")
-        timed = time is not None and has_more_values(labels, labels.require(time, "labels.time"), 1)
-        if time and not timed:
-            draft.suggest("split.by", "random", "all labels are of one time")
-        self._suggest_shares(timed, "nodes")
-
-    def _survey_features(self, key: str, label_at: Sequence[int]) -> np.ndarray | None:
-        """Suggests the keys of one file of features, and returns a sample of its numbers.
-
-        The result is None if no column is usable, or if the features need scaling in any case.
-        """
-        draft = self._draft
-        table = self._tables.get(key)
-        if table is None:
-            path = table_parts(draft.values[f"{key}.path"])[0]
-            return mapped_array(path)[:1000] if self._kind(key) == "npy" else np.zeros(1)
-        spec = FeatureFile.parse(draft.table(key), key)
-        withheld = self._withheld(table, self._tables.get("labels"), label_at)
-        free = [table.require(name, f"{key}.columns") for name in spec.columns or ()]
-        contents = {
-            at: content_of(table, at) for at in free or table.others(self._ids[key], *withheld)
-        }
-        for kind in FEATURE_KINDS:
-            contents |= {table.require(name, f"{key}.{kind}"): kind for name in getattr(spec, kind)}
-        usable = sorted(at for at, content in contents.items() if content in USABLE)
-        for why in dict.fromkeys(
-            each for each in contents.values() if each not in USABLE and not free
-        ):
-            draft.leave_out(key, [table.names[at] for at in contents if contents[at] == why], why)
-        if not usable and not free:
-            draft.move(key, None)
-            draft.notes[key].append(f"{table.path} has no column to learn from")
-            return None
-        if len(usable) < len(table.others(self._ids[key])):
-            draft.suggest(f"{key}.columns", [table.name_for(at) for at in usable])
-        for kind in FEATURE_KINDS:
-            if chosen := [table.name_for(at) for at in usable if contents[at] == kind]:
-                draft.suggest(f"{key}.{kind}", chosen)
-        if "text" in contents.values() and not spec.text_model:
-            draft.notes[f"{key}.text"].append("as n-grams; `text_model` can name a language model")
-        draft.usable[key] = [table.name_for(at) for at in usable]
-        numeric = [at for at in usable if contents[at] in ("numbers", "vectors")]
-        return None if "dates" in contents.values() else sample_of(table, numeric)
-
-    def _withheld(self, features: Table, labels: Table | None, columns: Sequence[int]) -> list[int]:
-        """Returns the columns that hold the split, or the labels or their times."""
-        taken = own_split(features, features.others())
-        if labels is None:
-            return taken
-        if time := self._draft.values.get("labels.time"):
-            columns = [*columns, labels.require(time, "labels.time")]
-        if is_same_file(features, labels):
-            return [*columns, *taken]
-        named = {labels.names[at] for at in columns if not labels.names[at].isdigit()}
-        return [*(at for at, name in enumerate(features.names) if name in named), *taken]
 
 
 def _counts_back(column: object) -> bool:
