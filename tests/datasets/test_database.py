@@ -352,7 +352,7 @@ def test_a_faulty_schema_is_refused_before_any_file_is_read(keys, message):
         (forecast(value="1"), "gives no single value"),
         (forecast(value="count(*); DROP TABLE orders"), "is no aggregate"),
         (forecast(horizon="3 months"), "is no length of time"),
-        (forecast(horizon=20), "the times are dates; add a unit"),
+        (forecast(horizon=20), "the times are dates.*add a unit"),
         (forecast(horizon="90d"), "no window of the forecast fits into the train split"),
         (forecast(every="1min"), "the limit is 20,000"),
         (forecast() | {"split": {"by": "random"}}, "a forecast is split by time"),

@@ -116,7 +116,9 @@ def experiments(draft: Draft, found: StoreRecord | None) -> str:
     if draft.task == "links":
         return _experiment("task: links", _link_settings(draft, found))
     regression = "task: regression  # the labels look like counts or measures"
-    return _experiment(regression if draft.task == "regression" else "", _node_settings(draft, found))
+    return _experiment(
+        regression if draft.task == "regression" else "", _node_settings(draft, found)
+    )
 
 
 def database_experiment(task: str, two_hops: bool, found: StoreRecord | None) -> str:

@@ -15,7 +15,14 @@ from hubwarp.config.sources import OgbSource
 from hubwarp.data.formats.archives import Archive, NpzArchive
 from hubwarp.data.formats.edge_means import edge_means
 from hubwarp.data.formats.layout import OGB_TYPED_FILE, is_typed_ogb, ogb_split_files
-from hubwarp.data.formats.ogb_arrays import Array, CsvArray, checked_edges, labels_in, stated, with_width
+from hubwarp.data.formats.ogb_arrays import (
+    Array,
+    CsvArray,
+    checked_edges,
+    labels_in,
+    stated,
+    with_width,
+)
 from hubwarp.data.formats.ogb_splits import is_link_layout, link_splits, node_splits, required
 from hubwarp.data.formats.ogb_typed import read_typed
 from hubwarp.data.formats.reading import ReadRequest

@@ -75,7 +75,8 @@ def _parts(
 def _split_folder(files: Iterable[str], *, typed: bool) -> str:
     """Returns the folder of the layout's one split, such as split/time."""
     names = [name for name in files if name.startswith("split/")]
-    if stray := [name for name in names if name.count("/") not in (2, 2 + typed)]:
+    depths = (2, 3) if typed else (2,)
+    if stray := [name for name in names if name.count("/") not in depths]:
         raise HubwarpError(
             f"{stray[0]} is not where a split is read",
             "move the split's files to split/<name>/, or set `split` to shares",

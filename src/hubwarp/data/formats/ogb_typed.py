@@ -12,7 +12,14 @@ import numpy as np
 from hubwarp.config.database import MAX_TABLES
 from hubwarp.config.tables import Dialect
 from hubwarp.data.formats.archives import NpzArchive
-from hubwarp.data.formats.ogb_arrays import Array, CsvArray, checked_edges, labels_in, stated, with_width
+from hubwarp.data.formats.ogb_arrays import (
+    Array,
+    CsvArray,
+    checked_edges,
+    labels_in,
+    stated,
+    with_width,
+)
 from hubwarp.data.formats.ogb_splits import node_splits, required
 from hubwarp.data.formats.reading import ReadRequest
 from hubwarp.data.formats.tables.header import Clues

@@ -16,7 +16,7 @@ _TABLE_FILE = re.compile(
 
 
 class ForeignKey(NamedTuple):
-    """`referred` lists the target's columns, and is empty for the target's primary key."""
+    """The `columns` refer to the `referred` columns of `target`, or else to its primary key."""
 
     columns: list[str]
     target: str

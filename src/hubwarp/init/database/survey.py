@@ -35,7 +35,7 @@ _NEARLY_ALL = 0.95
 
 
 class DatabaseSurvey:
-    """`given` holds the user's dotted keys of the data set, which are taken as they are."""
+    """A survey completes the user's dotted keys, which are `given` and are taken as they are."""
 
     def __init__(self, given: Mapping[str, Any], task: str) -> None:
         self._asks_time = "labels.time" not in given
@@ -99,9 +99,10 @@ class DatabaseSurvey:
         find_times(self.tables, self.entity)
 
     def _settle_tables_read_whole(self, database: JoinedTables) -> None:
-        """Warns of each such table, or leaves it out if having a row in it sets entities apart.
+        """Warns of each table of events that has no times, since every example reads all its rows.
 
-        A list of cancellations without their times would tell every example who is to cancel.
+        Such a table is left out if having a row in it sets entities apart. A list of cancellations
+        without their times, for example, would tell every example who is to cancel.
         """
         referred = {to for keys in self._references().values() for to in keys.values()}
         for name in tables_read_whole(
@@ -184,7 +185,9 @@ class DatabaseSurvey:
         for key, name in named.items():
             if name is not None and name not in self.tables:
                 hint = self.unused.get(name) or suggest(name, self.tables)
-                raise HubwarpError(f"{key}: there is no table '{name}' to read; {hint}")
+                raise HubwarpError(
+                    f"there is no table '{name}' to read ({hint})", f"correct `{key}`"
+                )
         pairs = [{name, to} for name, t in self.tables.items() for to in t.references.values()]
         reached = {self.entity} if self.entity else set[str]().union(*pairs)
         while more := set[str]().union(*(pair for pair in pairs if pair & reached)) - reached:

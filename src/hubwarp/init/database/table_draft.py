@@ -27,7 +27,7 @@ _SAMPLED = 1000
 
 
 class TableDraft:
-    """No suggestion replaces one of the `given` keys, which are the user's."""
+    """This holds a table's keys. No suggestion replaces the `given` ones, which are the user's."""
 
     def __init__(self, name: str, located: LocatedTable, given: Mapping[str, Any]) -> None:
         self.name = name

@@ -28,13 +28,14 @@ class Clock(NamedTuple):
         if not isinstance(duration, str):
             if self.dated:
                 raise HubwarpError(
-                    f"{key} is {duration:g}, and the times are dates; add a unit, as in 90d"
+                    f"the times are dates, and {duration:g} is no length of time",
+                    f"add a unit to `{key}`, as in 90d",
                 )
             return duration
         if self.per_second is None:
             raise HubwarpError(
-                f"{key} is {duration}, but the times are numbers; write a number, which is "
-                f"{length_of(duration):.0f} if they count seconds"
+                f"{duration} has a unit, but the times are numbers",
+                f"set `{key}` to a number, such as {length_of(duration):.0f} if they count seconds",
             )
         return length_of(duration) * self.per_second
 
@@ -76,7 +77,7 @@ def _check_plain_numbers(times: Mapping[str, np.ndarray], clocks: Mapping[str, C
             if clock.dated or (clock.per_second and is_small):
                 kind = "dates" if clock.dated else "Unix times"
                 raise HubwarpError(
-                    f"the times of {name} are {kind}, and those of {plain} are numbers; write all "
-                    "as dates, or as numbers in one unit, or set a table's `date_format`, such as "
-                    '"%Y" for years'
+                    f"the times of {name} are {kind}, and those of {plain} are numbers",
+                    "write all as dates, or as numbers in one unit, or set a table's "
+                    '`date_format`, such as "%Y" for years',
                 )

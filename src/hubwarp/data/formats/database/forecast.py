@@ -125,7 +125,8 @@ def _period_of(times: np.ndarray, horizon: float, events: str, dated: bool) -> t
         raise HubwarpError(
             f"the times of {events} break off at {last}, and only {len(gaps) - end:,} rows follow, "
             f"from {stray} on, so the test would be on windows without events; correct those "
-            f"times, or leave the rows out with `tables.{events}.where`"
+            f"times, or leave the rows out with `tables.{events}.where`",
+            key=f"tables.{events}.where",
         )
     start = np.flatnonzero(is_long).max(initial=-1) + 1
     if start:

@@ -50,12 +50,15 @@ def reads_as_of_times(source: DatabaseSource) -> bool:
 def leave_out_the_future(
     source: DatabaseSource, database: JoinedTables, examples: LabelRows | None
 ) -> list[FutureColumn]:
-    """Leaves such columns out unless they are called honest, and returns them."""
-    return _leave_out(source, database, future_columns(database, examples))
+    """Leaves out the features that tell the future, but for honest ones, and returns them."""
+    return _leave_out(source, database, _future_columns(database, examples))
 
 
 def leave_out_latest_keys(source: DatabaseSource, database: JoinedTables) -> list[FutureColumn]:
-    """Does the same with keys such as `last_order_id`. This comes first, as it may change times."""
+    """Leaves out keys such as `last_order_id`, but for honest ones, and returns them.
+
+    This must come before `leave_out_the_future`, since a table may take its times by such a key.
+    """
     return _leave_out(source, database, list(_keys_to_later_children(database)))
 
 
@@ -77,7 +80,7 @@ def _leave_out(
             continue
         log.warning(
             "%s: column %r tells the future (%s), and is left out; if it is known in advance, "
-            "list it in `honest_columns`",
+            "keep it among the table's features, and list it in `honest_columns`",
             *(rows.key, column.name, column.why),
         )
         database.leave_out(column.table, column.at)
@@ -130,7 +133,7 @@ def _names_later_children(database: JoinedTables, name: str, column: str, back: 
     return bool(is_later.sum() > _SLIPS * np.count_nonzero(named >= 0))
 
 
-def future_columns(database: JoinedTables, examples: LabelRows | None) -> list[FutureColumn]:
+def _future_columns(database: JoinedTables, examples: LabelRows | None) -> list[FutureColumn]:
     """Returns the columns that tell the future, judged by a sample of each table's rows."""
     first_read = first_reads(database, examples)
     if not np.isfinite(first_read).any():

@@ -92,7 +92,7 @@ class JoinedTables:
             count += len(self.keys[name])
         self.referred = cache(self._referred)
         self._own_times, self.clock = own_times(tables, trained.events if trained else None)
-        # The labels settle these three, which `Schema` describes, unless a model's training has.
+        # `Schema` describes these three. They come from a trained model, or else from the labels.
         schema = (trained and trained.typed) or Schema(entity=0, whole_ids=[])
         self.whole_days = schema.whole_days
         self.ends_with = schema.ends_with
@@ -199,7 +199,7 @@ class JoinedTables:
     def _edges(
         self, name: str, rows: Rows, ends: Sequence[tuple[np.ndarray, str]], order: np.ndarray
     ) -> Edges:
-        """An edge is there once its row and the rows at both its ends are."""
+        """Returns one relation. An edge's time is the latest of its row's and its two ends'."""
         (sources, source_type), (targets, target_type) = ends
         lesser = np.minimum(sources, targets)
         own = self.row_times.get(rows.name, np.broadcast_to(ALWAYS, len(sources)))
@@ -260,7 +260,8 @@ class JoinedTables:
         if target in self.tables and self.tables[target].id_at is None:
             raise HubwarpError(
                 f"{name}.{column} refers to {target}, which has no primary key; set "
-                f"tables.{target}.id"
+                f"tables.{target}.id",
+                key=f"tables.{target}.id",
             )
         among = Target(self.keys[target], self.first_node[target], self._finder(target))
         return referred_nodes(rows, column, among)

@@ -108,5 +108,5 @@ def _named_files(folder: Path, name: str) -> list[Path]:
     # A file goes before a folder, which may be the workflow's own results/.
     found = [each for each in found if each.is_file()] or found
     if len(found) > 1:
-        raise HubwarpError(f"both {found[0]} and {found[1]} may be the table; set its `path`")
+        raise HubwarpError(f"both {found[0]} and {found[1]} may be the table", "set its `path`")
     return table_parts(str(found[0])) if found else []

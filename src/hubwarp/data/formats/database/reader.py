@@ -63,7 +63,7 @@ def read(source: DatabaseSource, request: ReadRequest) -> RawGraph:
         withheld[entity] += own_split(table, table.others(*withheld[entity]))
     if leaky := next((name for name in tables if withheld[name] and name != entity), None):
         raise HubwarpError(
-            f"the table {leaky} holds the labels or the split; take it out of `tables`"
+            f"the table {leaky} holds the labels or the split", "take it out of `tables`"
         )
     database = JoinedTables(source.tables, tables, withheld, entity)
     _leave_out_keys_that_are_labels(database, entity, withheld.get(entity, ()))
@@ -90,7 +90,8 @@ def _leave_out_keys_that_are_labels(
             if not database.specs[entity].can_lose(column):
                 raise HubwarpError(
                     f"{entity}.{column} holds the labels, so it cannot give the rows' time; change "
-                    f"tables.{entity}.time"
+                    f"tables.{entity}.time",
+                    key=f"tables.{entity}.time",
                 )
             log.info("%s.%s holds the labels or the split, and makes no edges", entity, column)
             database.leave_out(entity, at)
@@ -148,12 +149,12 @@ def _nodes(database: JoinedTables, entity: str) -> RawGraph:
 
 
 def _add_edges_and_features(raw: RawGraph, database: JoinedTables, scratch: Path) -> None:
-    """This step comes last, since the labels decide which keys and columns may be read."""
+    """Completes the graph. This comes last, since the labels decide which columns may be read."""
     assert raw.typing is not None
     edges = list(database.edges())
     if not any(each.relation.edges for each in edges):
         raise HubwarpError(
-            "no key joins two rows; list the foreign keys in each table's `references`"
+            "no key joins two rows", "list the foreign keys in each table's `references`"
         )
     tables = {name: without_paths(spec.changed()) for name, spec in sorted(database.specs.items())}
     of_times = {

@@ -57,7 +57,8 @@ def referred_nodes(rows: Rows, column: str, target: Target) -> np.ndarray:
         if nodes.max() < 0 and not target.stored:
             raise HubwarpError(
                 f"all of {rows.name}.{column}'s {cause}; correct {rows.key}.references, or "
-                f"tables.{table}.id"
+                f"tables.{table}.id",
+                key=f"{rows.key}.references",
             )
         count = f"{np.count_nonzero(nodes == DANGLING):,}"
         log.warning("%s.%s: %s %s, and make no edge", rows.name, column, count, cause)

@@ -80,6 +80,7 @@ class Rows:
                 f"{self.name} has the primary key '{listing.ids[second]}' on "
                 f"{self.table.place(first)} too; keep one row for each key, or set "
                 f"{self.key}.id to another column, or to false",
+                key=f"{self.key}.id",
             )
         return keys, places
 

@@ -131,9 +131,10 @@ def _check_guess(
             "list, set `edges.source` and `edges.target`",
         )
     cells = {at: [row[at] for row in table.head] for at in (*ends, *free)}
+    other_end = dict([ends, ends[::-1]])
     rivals = [at for at in free if at not in guessed and len(set(cells[at])) > _MANY_VALUES]
     if names.key(table.names[guessed[0]]) in _ROW_NUMBERS or any(
-        _suits_better(cells[rival], cells[at], cells[sum(ends) - at])
+        _suits_better(cells[rival], cells[at], cells[other_end[at]])
         for at, rival in itertools.product(guessed, rivals)
     ):
         raise HubwarpError(

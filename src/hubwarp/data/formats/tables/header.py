@@ -12,7 +12,9 @@ from hubwarp.data.formats.tables.names import is_usual, key
 from hubwarp.data.formats.tables.rows import COMMENT, SPACE, TITLE_ROWS, Syntax, find_delimiter
 from hubwarp.errors import HubwarpError
 
-_FEWEST_LINES, _MOST_LINES, _ENOUGH_BYTES = 24, 500, 2**18
+_FEWEST_LINES = 24
+_MOST_LINES = 500
+_ENOUGH_BYTES = 2**18
 _MOST_LINES_SEARCHED = 2**17
 _MOST_EDGE_COLUMNS = 4
 _EXCELS_HINT = re.compile(r'"?sep=([\t !#-~])"?', re.IGNORECASE)
@@ -51,8 +53,10 @@ def is_number(cell: str) -> bool:
 
 
 def head_lines(blocks: Iterable[str]) -> list[str]:
+    """Returns a text's first lines: enough rows to judge by, and any comments among them."""
     lines: list[str] = []
-    rows = size = 0
+    rows = 0
+    size = 0
     for line in islice(chain.from_iterable(map(io.StringIO, blocks)), _MOST_LINES_SEARCHED):
         lines.append(line[:-1])
         if line.strip() and not COMMENT.match(line):

@@ -241,6 +241,7 @@ def _times_like_edges(
 
 
 def all_found(path: Path, nodes: Nodes, ids: pa.Array) -> np.ndarray:
+    """Returns the nodes of the `ids` that were made up for a file's rows. Each must be a node."""
     found = nodes.find(ids)
     if found.min() < 0:
         raise HubwarpError(

@@ -114,6 +114,7 @@ def sheet_as_csv(path: Path, spec: Dialect) -> str:
 
 
 def chosen(path: Path, names: Sequence[str], wanted: str | None, noun: str) -> str:
+    """Returns the `wanted` one of a file's sheets or tables, or else the only one."""
     if not names:
         raise HubwarpError(f"{path} has no rows; name the file that holds the table")
     found = [name for name in names if wanted is None or name.casefold() == wanted.casefold()]
