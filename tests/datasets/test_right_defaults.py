@@ -88,10 +88,11 @@ def test_coarse_times_leave_no_split_empty():
 
 @pytest.mark.parametrize("times", [[*range(199), None], ["1 Sep. 2024", "2 Sep. 2024"] * 100])
 def test_times_that_cannot_be_read_do_not_turn_into_a_random_split(times):
-    with pytest.raises(HubwarpError, match=r"column 'time' is .* set `split.by` to random"):
+    with pytest.raises(HubwarpError, match=r"column 'time' is .* give --time none"):
         init(EVENTS.assign(time=times), task="links")
-    _, store = init(EVENTS.assign(time=times), task="links", keys={"split.by": "random"})
-    assert store.meta.examples.counts.test == 20
+    for keys in ({"edges.time": None}, {"split.by": "random"}):
+        _, store = init(EVENTS.assign(time=times), task="links", keys=keys)
+        assert store.meta.examples.counts.test == 20
 
 
 def test_a_link_that_is_tested_does_not_validate():

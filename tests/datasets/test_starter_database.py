@@ -303,12 +303,13 @@ def test_the_values_decide_a_task_that_the_sql_leaves_open():
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--entity custmers --label-column age", "did you mean 'customers'"),
+        ("--entity custmers --label-column age", "did you mean 'customers'.*correct --entity"),
+        (f"{SPEND} --set tables.orders.id=customer", "(?s)primary key.*as --set KEY=VALUE"),
         ("--entity customers", "give --label-column, --labels or --forecast"),
         ("--entity customers --forecast 'count(*)'", "--horizon 90d"),
         ("--forecast 'count(*)' --horizon 9d", "--entity customers"),
         (SPEND.replace("total", "totl"), "set --forecast to SQL"),
-        (SPEND.replace("20d", "20"), "add a unit"),
+        (SPEND.replace("20d", "20"), "add a unit to --horizon"),
         ("--set tables.ordrs.time=placed", "did you mean 'orders'"),
         ("--set tables.orders.time=plcd", "did you mean 'placed'"),
         ("--set tables.orders.references.total=nothing", "no table 'nothing'"),
