@@ -215,7 +215,7 @@ def test_a_header_that_claims_another_size_is_refused(tmp_path, shape):
 @pytest.mark.parametrize("layout", ["by row", "by column", "sparse"])
 def test_features_are_never_held_whole(tmp_path, monkeypatch, layout):
     imported(tmp_path)  # What a first import loads is not counted.
-    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 2**17)
+    monkeypatch.setattr("hubwarp.store.arrays.BLOCK_BYTES", 2**16)
     x = np.random.default_rng(0).random((1000, 2000), np.float32)
     arrays = {"y": np.arange(1000) % 2, "edge_index": ARRAYS["edge_index"]}
     if layout == "sparse":
