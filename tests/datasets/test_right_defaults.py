@@ -88,10 +88,11 @@ def test_coarse_times_leave_no_split_empty():
 
 @pytest.mark.parametrize("times", [[*range(199), None], ["1 Sep. 2024", "2 Sep. 2024"] * 100])
 def test_times_that_cannot_be_read_do_not_turn_into_a_random_split(times):
-    with pytest.raises(HubwarpError, match=r"column 'time' is .* set `split.by` to random"):
+    with pytest.raises(HubwarpError, match=r"column 'time' is .* give --time none"):
         init(EVENTS.assign(time=times), task="links")
-    _, store = init(EVENTS.assign(time=times), task="links", keys={"split.by": "random"})
-    assert store.meta.examples.counts.test == 20
+    for keys in ({"edges.time": None}, {"split.by": "random"}):
+        _, store = init(EVENTS.assign(time=times), task="links", keys=keys)
+        assert store.meta.examples.counts.test == 20
 
 
 def test_a_link_that_is_tested_does_not_validate():
@@ -150,6 +151,14 @@ def test_a_split_that_cannot_be_read_is_not_replaced_in_silence(columns, says):
         init(GRAPH.edges, NODES.assign(**columns))
     _, store = init(GRAPH.edges, NODES.assign(**columns), keys={"split.by": "random"})
     assert store.meta.node_types[0].features.columns == ["height", "mass", "age"]
+
+
+def test_a_dropped_row_gives_its_split_to_no_other_node():
+    labels = NODES[["id", "label"]].assign(is_test=PART == "test")
+    stranger = pd.DataFrame({"id": [1000], "label": "a", "is_test": False})
+    tables = GRAPH._replace(labels=pd.concat([labels, stranger]))
+    found = parts_of(imported(Path("dropped"), tables, unknown_nodes="drop"))
+    assert found == parts_of(imported(Path("clean"), GRAPH._replace(labels=labels)))
 
 
 def test_features_with_the_names_or_words_of_a_split_stay():

@@ -13,7 +13,7 @@ import yaml
 from hubwarp.cache.policy import Workload, ranking
 from hubwarp.errors import HubwarpError
 from hubwarp.graph.graph import Graph
-from hubwarp.models.network import new_model
+from hubwarp.models.build import new_model
 from hubwarp.partition.assign import assign
 from hubwarp.partition.parts import part_of
 from hubwarp.planning.plan import Plan
@@ -108,6 +108,27 @@ def test_a_faulty_model_is_explained(make_job, tmp_path, body, message):
     (tmp_path / "net.py").write_text(f"{HEAD}        {body}\n")
     with pytest.raises(HubwarpError, match=message):
         train(make_job(f'model: {{name: "{tmp_path}/net.py:Net"}}, sampler: {{fanouts: [2]}}'))
+
+
+LINEAR = """
+import torch
+class Net(torch.nn.Module):
+    def __init__(self, in_channels, out_channels, **_):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.randn(out_channels, in_channels).T%s)
+    def forward(self, layer, x, block):
+        return x[:block.num_targets] @ self.weight
+"""
+
+
+def test_a_transposed_parameter_trains_as_a_contiguous_one(make_job, tmp_path):
+    weights = []
+    for name, call in (("transposed", ""), ("contiguous", ".contiguous()")):
+        (tmp_path / f"{name}.py").write_text(LINEAR % call)
+        job = make_job(f'model: {{name: "{tmp_path}/{name}.py:Net"}}, sampler: {{fanouts: [2]}}')
+        train(job)
+        weights.append(torch.load(job.out / "model.pt"))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 SUMMING = """

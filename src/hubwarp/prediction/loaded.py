@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from hubwarp.data.formats.tables.ids import TEXT, integers_if_possible
+from hubwarp.data.formats.tables.ids import TEXT
 from hubwarp.errors import HubwarpError
 from hubwarp.files import user_path
 from hubwarp.models.model import Model
@@ -130,7 +130,7 @@ class LoadedRun:
             frame = pa.concat_tables(answer.tables).to_pandas()
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].astype(frame[name].cat.categories.dtype)
-        return _in_order(frame, question.nodes, "source" if top else "node")
+        return _in_order(frame, answer.asked_ids, "source" if top else "node")
 
     def embeddings(
         self,
@@ -146,12 +146,12 @@ class LoadedRun:
         """Returns each node's embedding, indexed by `node`, and on a bipartite graph by `side`."""
         graph = {"edges": edges, "features": features, "target_features": target_features}
         question = Question(attach=attach, nodes=_as_ids(nodes), embed=True, at=_as_text(at))
-        with self._answer(question, graph, tables, None) as (_, names, values):
+        with self._answer(question, graph, tables, None) as (_, asked_ids, names, values):
             frame = pd.DataFrame(np.array(values)).add_prefix("embedding_")
         assert names is not None
         index = names.columns()
         frame = frame.assign(**index).iloc[names.order()].reset_index(drop=True)
-        return _in_order(frame, question.nodes, "node").set_index(list(index))
+        return _in_order(frame, asked_ids, "node").set_index(list(index))
 
     def explain(
         self,
@@ -161,24 +161,29 @@ class LoadedRun:
         label: object = None,
         figure: str | os.PathLike[str] | None = None,
     ) -> pd.DataFrame:
-        """Returns the columns and the neighbours that moved one node's prediction.
+        """Returns the columns and the neighbours that moved one prediction.
 
         The table has the columns `kind`, `name` and `importance`, the largest first. An importance
         is the support that the prediction loses without that column or that edge. The table's
         `attrs` hold the `subject` that is explained, and the importance's `unit`.
 
         Args:
-            node: the id of a node of the run's own graph.
+            node: the id of a node of the run's own graph, or for a model of links or of edges'
+                labels, the ids of a source and a target.
             at: the time as of which to predict, which is by default the end of the data.
             label: the class, label or numeric target to explain, in place of the predicted one.
             figure: a `.png` or `.pdf` file for the picture, which is written in both formats.
         """
-        node = node.tolist() if hasattr(node, "tolist") else node
-        if not isinstance(node, str | Real):
-            raise HubwarpError(f"`node` is a {type(node).__name__}; give the id of one node")
+        given = node.tolist() if hasattr(node, "tolist") else node
+        ends = given if isinstance(given, tuple | list) else [given]
+        if not all(isinstance(each, str | Real) for each in ends):
+            raise HubwarpError(
+                f"`node` is a {type(node).__name__}; give the id of one node, or a pair of ids"
+            )
+        ids = [str(each) for each in ends]
         named = None if label is None else str(label)
         with told_for_python(), scratch_folder() as scratch:
-            explanation = self._predictor.explain(str(node), _as_text(at), named, scratch)
+            explanation = self._predictor.explain(ids, _as_text(at), named, scratch)
         if figure is not None:
             draw(explanation, user_path(os.fspath(figure)))
         frame = explanation.table.to_pandas()
@@ -239,9 +244,8 @@ def _as_ids(nodes: Iterable[object] | None) -> pa.Array | None:
     return pa.array([str(each) for each in listed], TEXT)
 
 
-def _in_order(frame: pd.DataFrame, ids: pa.Array | None, column: str) -> pd.DataFrame:
+def _in_order(frame: pd.DataFrame, ids: np.ndarray | None, column: str) -> pd.DataFrame:
     """Returns the rows whose `column` holds one of the ids, in the order of the ids."""
     if ids is None:
         return frame
-    wanted = (integers_if_possible(ids) if frame[column].dtype.kind == "i" else ids).to_pandas()
-    return wanted.astype(frame[column].dtype).to_frame(column).merge(frame, on=column)
+    return pd.DataFrame({column: ids}, dtype=frame[column].dtype).merge(frame, on=column)
