@@ -38,7 +38,8 @@ def _bar_panels(
 
 def _epochs_title(table: pd.DataFrame) -> str:
     most = table["repeats"].max()
-    return f"Epoch time on {table['device'].iloc[0]}; median and range of up to {most} epochs"
+    timed = f"median and range of up to {most} epochs" if most > 1 else "one epoch"
+    return f"Epoch time on {table['device'].iloc[0]}; {timed}"
 
 
 def draw_commands(path: Path, table: pd.DataFrame) -> None:
@@ -68,9 +69,10 @@ def _draw_methods(path: Path, title: str, table: pd.DataFrame) -> None:
             look = bar_style(index)
             look.update(label=method, xerr=error_bars(bars, _SECONDS))
             drawn = axes.barh(bars["at"] + bars["shift"], seconds, width, **look)
-            ratios = (seconds / bars["at"].map(own)).map("{:.2f} times".format)
-            texts = seconds.map("{:.2f} s".format) if method == "hubwarp" else ratios
+            ratios = (seconds / bars["at"].map(own)).map("{:.3g} times as long".format)
+            texts = seconds.map("{:.3g} s".format) if method == "hubwarp" else ratios
             axes.bar_label(drawn, texts, padding=3, fontsize=7.5)
+        axes.margins(x=0.2)  # This leaves room for the longest bar's label.
 
 
 def _stack(axes: Axes, rows: pd.DataFrame, labels: dict[str, str]) -> None:
