@@ -11,14 +11,14 @@ from hubwarp.files import Made
 from hubwarp.installed import installed_code
 
 RESULT_VERSIONS = {
-    "import": 4,
+    "import": 5,
     "reorder": 1,
     "preaggregate": 1,
     "partition": 1,
     "probe": 1,
     "train": 2,  # runs/origin.py can say which runs a new number concerns.
-    "evaluate": 4,
-    "baselines": 5,
+    "evaluate": 5,
+    "baselines": 6,
     "benchmark": 1,
 }
 

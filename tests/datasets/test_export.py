@@ -147,3 +147,11 @@ def test_frames_may_have_text_ids_categories_and_numbers_to_predict(tmp_path):
         hubwarp.save_dataset(path, x=x[1:], edge_index=edges)
     with pytest.raises(HubwarpError, match="pass ids"):
         hubwarp.save_dataset(path, x=x.to_numpy()[:, :1], edge_index=edges)
+
+
+def test_whole_numbers_to_predict_may_be_negative(tmp_path):
+    y = np.arange(60) - 30
+    masks = {f"{name}_mask": y % 3 == at for at, name in enumerate(("train", "val", "test"))}
+    path = hubwarp.save_dataset(tmp_path / "g.npz", y=y, edge_index=ARRAYS["edge_index"], **masks)
+    store = import_source(tmp_path, "regression", format="npz", path=str(path))
+    assert NodeExamples.of(store).labels.ravel().tolist() == y.tolist()

@@ -231,9 +231,15 @@ def _check(path: Path, ids: np.ndarray | None) -> None:
         if raw.labels is not None or raw.splits is not None:
             # Without masks the config decides the split. Thirds fit wherever any shares do.
             thirds = Split(train=1 / 3, valid=1 / 3, test=1 / 3)
-            labels = (
-                checked_measures(raw.labels, None)
-                if holds_fractions(raw.labels)
-                else encode_classes(raw, None)[0]
-            )
+            if _are_measures(raw.labels):
+                labels = checked_measures(raw.labels, None)
+            else:
+                labels = encode_classes(raw, None)[0]
             split_nodes(raw, strata_of(labels), None if raw.splits else thirds)
+
+
+def _are_measures(labels: np.ndarray | None) -> bool:
+    """Returns whether the labels are for a regression. Among classes, -1 means no label."""
+    if labels is None or labels.dtype.kind not in "if":
+        return False
+    return holds_fractions(labels) or bool((labels < -1).any())

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.splits import TableSplit
 from hubwarp.runs.records import find_store
 from hubwarp.store.events import EventExamples
 from hubwarp.store.record import SPLITS, StoreRecord
@@ -98,6 +100,21 @@ def graph_in_words(record: StoreRecord) -> str:
         features = "The nodes have no features of their own."
     made = "The graph is synthetic. It" if record.synthetic else "The graph"
     return f"{made} has {nodes} and {edges}. {features}"
+
+
+def split_in_words(record: StoreRecord, source: object) -> str:
+    """Says how the examples were split. `source` is the config's data set, if the config has it."""
+    if source is None:
+        return ""
+    dataset = Dataset.parse({"name": record.name, "source": source}).for_task(record.examples.task)
+    split = dataset.source.split
+    if isinstance(split, TableSplit) and split.per:
+        return "The latest examples of each source are held out, so the splits' periods overlap."
+    if dataset.by_time:
+        return "The split is by time: the earliest examples train, and the latest test."
+    if isinstance(split, TableSplit) and split.names_a_table:
+        return "The split came with the data."
+    return "The split is drawn at random, unless it came with the data."
 
 
 def split_rows(record: StoreRecord, run_dir: Path) -> list[SplitRow]:

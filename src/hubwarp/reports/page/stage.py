@@ -16,7 +16,7 @@ from hubwarp.reports.columns import LEADING, marked, repeat_columns, varying
 from hubwarp.reports.comparison import Comparison, comparisons
 from hubwarp.reports.means import Row, contests, means_of, read_rows
 from hubwarp.reports.page.findings import findings
-from hubwarp.reports.page.question import graph_in_words, question, split_rows
+from hubwarp.reports.page.question import graph_in_words, question, split_in_words, split_rows
 from hubwarp.reports.page.scores import baseline_meanings, score_rows
 from hubwarp.reports.paths import without_folders
 from hubwarp.reports.verdict import verdict
@@ -82,10 +82,11 @@ def _case(
     run_dir = Path(first["run_dir"])
     run = RUN.read(run_dir)
     record = TRAINED_ON.read(run_dir)
+    source = sources.get(first["dataset"])
     rivals = [row for row in summary if row["dataset"] == first["dataset"]]
     return {
         "name": marked(comparison.name, record.synthetic),
-        "question": question(record, sources.get(first["dataset"])),
+        "question": question(record, source),
         "verdict": verdict(comparison),
         "metric": comparison.metric_name,
         "is_error": comparison.is_error,
@@ -98,6 +99,7 @@ def _case(
         "model": without_folders(run.settings["model"]["name"]),
         "setting": {name: without_folders(first[name]) for name in varying(rivals)},
         "graph": graph_in_words(record),
+        "split": split_in_words(record, source),
         "splits": split_rows(record, run_dir),
         "examples": record.examples,
         "run": run,
