@@ -61,6 +61,17 @@ def test_structural_features_count_as_the_graph_and_each_fit_is_reported(
     assert "linear on structural features: 5 fits" in logged.text
 
 
+def test_the_neighbours_degrees_are_read_beside_features_that_tell_nothing(tmp_path):
+    arrays = random_arrays(nodes=600, edges=1500)
+    linked = np.zeros((600, 600), bool)
+    linked[tuple(arrays["edge_index"])] = True
+    linked = (linked | linked.T) & ~np.eye(600, dtype=bool)
+    arrays["y"] = ((linked * linked.sum(axis=1)).max(axis=1) > 8).astype(int)
+    scores = scored(stored(tmp_path, arrays), train={"metric": "accuracy"})["test_score"]
+    assert scores["boosted trees on structural features"] > 0.97
+    assert scores["boosted trees with neighbour means"] < 0.85
+
+
 def test_all_training_nodes_are_fitted_and_all_test_nodes_are_scored(tmp_path):
     """Each of 12 categories has one training node, among 40,000 that have no category."""
     nodes, train, categories = 92_000, 40_000, 12

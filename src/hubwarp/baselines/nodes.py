@@ -10,6 +10,7 @@ from hubwarp.baselines.columns import SplitRows
 from hubwarp.baselines.fitting import Estimate, Fitting
 from hubwarp.baselines.propagation import propagated
 from hubwarp.baselines.scores import Scores
+from hubwarp.data.columns.structural import structural_features
 from hubwarp.store.record import HELD_OUT
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks.labelled import LabelledTask
@@ -27,10 +28,19 @@ class NodeBaselines:
         store = self._store
         yield self._fitting.constant()
         own = {split: columns.features(store, nodes) for split, nodes in self._nodes.items()}
-        yield from self._learnt(" on structural features" if store.meta.structural else "", own)
+        if not store.meta.structural:
+            yield from self._learnt("", own)
+        yield from self._learnt(" on structural features", self._structural(own))
         averages = columns.averages(store)
         yield from self._learnt(" with neighbour means", self._with_graph(own, averages))
         yield self._fitting.best("label propagation", map(self._propagated, averages))
+
+    def _structural(self, own: SplitRows) -> SplitRows:
+        """Returns the degree profiles, which are a graph's own features if it came without any."""
+        if self._store.meta.structural:
+            return own
+        profiles = np.concatenate(list(structural_features(self._store.csr)))
+        return {split: profiles[nodes] for split, nodes in self._nodes.items()}
 
     def _with_graph(self, own: SplitRows, averages: list[scipy.sparse.csr_array]) -> SplitRows:
         degrees = columns.degrees(self._store)

@@ -212,6 +212,8 @@ def _is_band(codes: np.ndarray, label: LabelSample) -> bool:
     """
     if not _determines(np.unique(label.values, return_inverse=True)[1], codes, label.weights):
         return False
+    if _marks_twins(codes, label):
+        return False
     order = np.argsort(label.values, kind="stable")
     distinct = np.unique(label.values)
     cuts = np.searchsorted(distinct, label.values[order][1:][np.diff(codes[order]) != 0])
@@ -219,3 +221,18 @@ def _is_band(codes: np.ndarray, label: LabelSample) -> bool:
     around = cuts[:, None] + reach * np.array([-3, -1, 1, 3])
     before, across, after = np.diff(distinct[around.clip(0, len(distinct) - 1)]).T
     return bool(np.mean(across <= 2 * np.maximum(before, after)) > 0.5)
+
+
+def _marks_twins(codes: np.ndarray, label: LabelSample) -> bool:
+    """Tells whether the codes only single out a few rows that share one label among many.
+
+    Copies of one item have the same label and the same rare features, which is no leak. The least
+    and the greatest label are exempt, since a flag such as "spent nothing" marks those.
+    """
+    singled_out = label.values[codes != np.bincount(codes).argmax()]
+    values, counts = np.unique(singled_out, return_counts=True)
+    distinct = np.unique(label.values)
+    if len(distinct) <= _MOST_BANDS or len(singled_out) >= _LEAST_SHARE * len(codes):
+        return False
+    is_shared = counts.max() >= (1 - _TOLERANCE) * len(singled_out)
+    return bool(is_shared and distinct[0] < values[counts.argmax()] < distinct[-1])
