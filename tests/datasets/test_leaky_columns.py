@@ -114,9 +114,9 @@ CASES = {
         {"last year": SPEND * np.exp(0.05 * noise()), "serial": RNG.permutation(N)},
     ),
     "copies of one item": (
-        {"y": np.select([LOT < 0.04, LOT > 0.9], [60, 0], (SPEND - 10).clip(0.01))},
+        {"y": np.select([LOT < 0.08, LOT > 0.9], [60, 0], (SPEND - 10).clip(0.01))},
         {"spent nothing": (LOT > 0.9).astype(int)},
-        {"word of the copies": (LOT < 0.04).astype(int)},
+        {"word of the copies": (LOT < 0.08).astype(int)},
     ),
     "a large effect": ({"y": 8 * THREE + noise()}, {}, {"plan": words(THREE)}),
 }

@@ -7,6 +7,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
@@ -86,5 +87,15 @@ def test_the_findings_name_the_worst_in_the_metrics_direction():
     confusion = {"label": ["a", "a", "b"], "prediction": ["a", "b", "a"], "count": [9, 2, 4]}
     mistake, by_degree = findings({"by_degree": degrees, "confusion": confusion}, "rmse")
     assert "predict “a” where the label is “b”. That is 4 of the 6 mistakes on 15" in mistake
-    assert by_degree.startswith("At worst the score is 5.000 on the 40 examples of degree 2 to 7")
+    assert by_degree.startswith("At worst the error is 5.000 on the 40 examples of degree 2 to 7")
     assert findings({"by_degree": degrees}, "r2")[0].startswith("At worst the score is 3.000")
+
+
+def test_the_findings_give_the_errors_apart_from_a_label_that_most_examples_have():
+    labels = np.array([0.0] * 90 + [50.0] * 10)
+    predicted = np.linspace(0.1, 0.2, 100).astype(np.float32)
+    table = {"target": ["y"] * 100, "logarithm": [False] * 100, "predicted": predicted.tolist()}
+    table["residual"] = (labels.astype(np.float32) - predicted).tolist()
+    overall, others = findings({"residuals": table}, "rmse")
+    assert "off by at most 0.150" in overall
+    assert others.startswith("However, 90% of") and "half are off by at most 49.805" in others

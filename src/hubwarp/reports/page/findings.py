@@ -12,6 +12,7 @@ from hubwarp.reports.page.question import listed
 
 _MOST_COLUMNS = 3
 _MOST_TARGETS = 3
+_ROUNDING = 1e-6  # A label is recovered from two rounded numbers.
 _FEWEST_EXAMPLES = 30  # The score of a smaller group is mostly chance.
 
 Rows = list[dict[str, Any]]
@@ -55,14 +56,26 @@ def _most_missed(rows: Rows) -> Iterator[str]:
 
 
 def _typical_errors(rows: Rows) -> Iterator[str]:
-    for target in list(dict.fromkeys(row["target"] for row in rows))[:_MOST_TARGETS]:
-        errors = [abs(row["residual"]) for row in rows if row["target"] == target]
-        half, most = (_shown("mae", each) for each in np.quantile(errors, [0.5, 0.9]))
-        what = f"the logarithm of “{target}”" if rows[0]["logarithm"] else f"“{target}”"
-        yield (
-            f"Half of the predictions of {what} are off by at most {half}, and nine in ten by at "
-            f"most {most}."
-        )
+    targets = list(dict.fromkeys(row["target"] for row in rows))
+    for target in targets[:_MOST_TARGETS]:
+        own = [row for row in rows if row["target"] == target]
+        residuals = np.array([row["residual"] for row in own])
+        labels = residuals + [row["predicted"] for row in own]
+        what = f" of “{target}”" if len(targets) > 1 else ""
+        scale = "On the scale of the logarithm, half" if own[0]["logarithm"] else "Half"
+        yield f"{scale} of the predictions{what} {_off_by(residuals)}."
+        # Where most labels are one value, such as 0, the easy examples hide the others' errors.
+        is_usual = np.isclose(labels, np.median(labels), atol=_ROUNDING * np.abs(labels).max())
+        if 0.5 < is_usual.mean() < 1:
+            yield (
+                f"However, {is_usual.mean():.0%} of the labels{what} are one and the same value. "
+                f"Of the other examples' predictions, half {_off_by(residuals[~is_usual])}."
+            )
+
+
+def _off_by(residuals: np.ndarray) -> str:
+    half, most = (_shown("mae", each) for each in np.quantile(np.abs(residuals), [0.5, 0.9]))
+    return f"are off by at most {half}, and nine in ten by at most {most}"
 
 
 def _by_degree(rows: Rows, metric: str) -> Iterator[str]:
@@ -76,9 +89,11 @@ def _by_degree(rows: Rows, metric: str) -> Iterator[str]:
     steady = [row for row in rows if row["count"] >= _FEWEST_EXAMPLES]
     ranked = sorted(steady, key=itemgetter("score"), reverse=metric in LOWER_IS_BETTER)
     if ranked and ranked[0]["score"] != ranked[-1]["score"]:
+        measure = "error" if metric in LOWER_IS_BETTER else "score"
         yield (
-            f"At worst the score is {described(ranked[0])}, and at best {described(ranked[-1])}. "
-            "The degree counts the edges of the node, or of a pair's source."
+            f"At worst the {measure} is {described(ranked[0])}, and at best "
+            f"{described(ranked[-1])}. The degree counts the edges of the node, or of a pair's "
+            "source."
         )
 
 

@@ -49,10 +49,13 @@ def write_report(
     figures = experiment_dir / "figures"
     settings = [[without_folders(cell) for cell in line] for line in _settings_table(summary)]
     shared_config = without_folders(dict(config or {}))
+    experiment = summary[0]["experiment"]
+    cases = [_case(each, summary, sources) for each in comparisons(summary, rules)]
     page = _TEMPLATE.render(
-        experiment=summary[0]["experiment"],
+        title=cases[0]["question"] if len(cases) == 1 else experiment,
+        experiment=experiment,
         has_baselines=bool(rules),
-        cases=[_case(each, summary, sources) for each in comparisons(summary, rules)],
+        cases=cases,
         findings=dict(_findings(ranked)),
         has_repeats=any(len(runs) > 1 for rivals in ranked for runs in rivals),
         settings=settings if any(len(rivals) > 1 for rivals in ranked) else [],
