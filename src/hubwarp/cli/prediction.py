@@ -52,7 +52,8 @@ def predict(
 
     if device != "cpu" and not attach:
         start_context()
-    from hubwarp.config.sources import Dataset, SyntheticSource
+    from hubwarp.config.dataset import Dataset
+    from hubwarp.config.sources import SyntheticSource
     from hubwarp.prediction.predict import predict
     from hubwarp.prediction.question import new_database, new_graph
 
@@ -88,7 +89,13 @@ def predict(
 @app.command()
 def explain(
     run_dir: RunDir,
-    node: Annotated[str, Option(help="The id of the node whose prediction to explain.")],
+    node: Annotated[
+        str | None, Option(help="The id of the node whose prediction to explain.")
+    ] = None,
+    pair: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="SOURCE TARGET", help="In place of --node: a link's or an edge's ends."),
+    ] = None,
     out: Annotated[
         Path, Option(help="The table to write. A picture of the same name goes beside it.")
     ] = Path("explanation.csv"),
@@ -101,10 +108,11 @@ def explain(
     store: Annotated[Path | None, Option(help="The run's store, if it has moved.")] = None,
     trust_code: TrustCode = False,
 ) -> None:
-    """Say which columns and which neighbours or events moved one node's prediction."""
+    """Say which columns and which neighbours or events moved one prediction."""
     from hubwarp.prediction.explain import explain
 
-    explain(run_dir, node, out, at=at, label=label, store_dir=store, trust_code=trust_code)
+    ids = [each for each in (node, *(pair or ())) if each is not None]
+    explain(run_dir, ids, out, at=at, label=label, store_dir=store, trust_code=trust_code)
 
 
 @app.command()

@@ -62,7 +62,8 @@ class FeatureSet:
     counted: str = "nodes"
     """What the number of `nodes` was counted from, for messages: "nodes" or "labels"."""
     has_future: bool = False
-    """Whether rows that training does not see may be later ones, whose gaps must add no column."""
+    """Whether rows that training does not see may be later ones. Their gaps then add no column,
+    and a column that is constant in training is muted."""
 
     @property
     def noun(self) -> str:
@@ -193,10 +194,13 @@ class RawGraph:
     def node_types(self) -> Mapping[str, int]:
         return self.typed or {"node": self.num_nodes}
 
-    def names(self) -> NodeNames:
+    def type_of_nodes(self) -> np.ndarray:
+        """Returns each node's position in `node_types`, as int8."""
         sizes = list(self.node_types.values())
-        types = np.arange(len(sizes), dtype=np.int8).repeat(sizes)
-        names = NodeNames(checked_user_ids(self), types, list(self.node_types))
+        return np.arange(len(sizes), dtype=np.int8).repeat(sizes)
+
+    def names(self) -> NodeNames:
+        names = NodeNames(checked_user_ids(self), self.type_of_nodes(), list(self.node_types))
         if self.typing is None:
             return names
         return names._replace(whole_ids=self.typing.schema.whole_ids, keys=self.typing.keys)

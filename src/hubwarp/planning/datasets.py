@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 from zipfile import BadZipFile, ZipFile
 
-from hubwarp.config.sources import Dataset, NpzSource, Source, SyntheticSource
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.sources import NpzSource, Source, SyntheticSource
 from hubwarp.data.formats.layout import is_typed_ogb, source_files, without_paths
 from hubwarp.errors import HubwarpError, under
 from hubwarp.files import digest, sha256, user_path, write_text

@@ -15,11 +15,11 @@ from typing import Any
 
 from hubwarp._native import convolve
 from hubwarp.config.benchmark import Benchmark
+from hubwarp.config.dataset import Dataset
 from hubwarp.config.events import check_suits_events
 from hubwarp.config.experiment import Experiment, Point
 from hubwarp.config.root import Config
 from hubwarp.config.settings import Settings
-from hubwarp.config.sources import Dataset
 from hubwarp.data.catalog import catalog
 from hubwarp.errors import HubwarpError, suggest, under, within
 from hubwarp.files import digest

@@ -14,6 +14,7 @@ from hubwarp.errors import HubwarpError
 from hubwarp.ops.sparse_rows import take_rows
 from hubwarp.sampling.steps import TrainingExamples
 from hubwarp.store.arrays import row_blocks
+from hubwarp.store.events import Queries
 from hubwarp.store.links import LinkExamples, hides_most, links_per_step, negatives_of_each
 from hubwarp.store.record import HELD_OUT, StoreRecord
 from hubwarp.store.store import GraphStore
@@ -112,6 +113,14 @@ class Links(Task):
         if outputs.shape[1] == 1:
             return outputs[:, 0]
         return self._decoder(outputs[:, :1], outputs[:, 1:])
+
+    def some_test_examples(self, most: int) -> Queries:
+        links = self.links_in("test")
+        return links.take(diagnostics.some_rows(len(links.ends), most))
+
+    def links_in(self, split: str) -> Queries:
+        """Returns what each of the split's links may read, in the order of `examples.pairs`."""
+        return Queries.as_of(self.examples.pairs[split], np.inf)
 
     def predicted_rows(self) -> np.ndarray:
         return np.union1d(*map(self.scored_rows, HELD_OUT))
@@ -280,9 +289,16 @@ class Links(Task):
     ) -> Iterator[pa.Table]:
         for block in row_blocks(len(pairs), 256):
             rows = block.start + np.flatnonzero(np.not_equal(*pairs[block].T))
-            table = scored_pairs(self._store, pairs[rows], scores[rows])
-            table = table.append_column("split", pa.repeat(split, len(rows)))
-            yield table.append_column("label", pa.repeat(label, len(rows)))
+            sources, targets = (pa.array(self._store.ids[ends]) for ends in pairs[rows].T)
+            yield pa.table(
+                {
+                    "source": sources,
+                    "target": targets,
+                    "score": scores[rows],
+                    "split": pa.repeat(split, len(rows)),
+                    "label": pa.repeat(label, len(rows)),
+                }
+            )
 
     def hidden_problems(self, reduced_outputs: np.ndarray) -> list[str]:
         meta = self._store.meta
@@ -313,9 +329,3 @@ class Links(Task):
 
 def _resampled_mean(values: np.ndarray, sources: np.ndarray) -> ResampledScore:
     return ResampledScore(float(values.mean()), deviations(sources, lambda at: values[at].mean()))
-
-
-def scored_pairs(store: GraphStore, pairs: np.ndarray, scores: np.ndarray) -> pa.Table:
-    """Returns a table of the pairs, in the user's ids, with their scores."""
-    source, target = (pa.array(store.ids[ends]) for ends in pairs.T)
-    return pa.table({"source": source, "target": target, "score": scores})

@@ -8,9 +8,9 @@ import numpy as np
 
 from hubwarp.data.columns.encode import encode
 from hubwarp.data.columns.feature_files import write_dense
-from hubwarp.data.columns.leak_search import LeakSearch
-from hubwarp.data.columns.leaky_columns import handle_leaks
 from hubwarp.data.columns.rowfile import RowFile
+from hubwarp.data.leaks.handling import handle_leaks
+from hubwarp.data.leaks.search import LeakSearch
 from hubwarp.data.raw import (
     Categorical,
     EdgeValues,
@@ -64,7 +64,9 @@ def fit(
         name: Categorical(cells, codes[trains])
         for name, (cells, codes) in given.categorical.items()
     }
-    seen = replace(given, blocks=blocks, nodes=given.nodes[:count], categorical=categorical)
+    seen = replace(
+        given, blocks=blocks, nodes=given.nodes[:count], categorical=categorical, has_future=True
+    )
     search = labels and LeakSearch(seen, labels, scratch / "sample")
     encoded = encode(
         search.features if search else seen, "standard", scratch, np.ones(count, bool), None

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hubwarp.config.sources import DatabaseSource, Dataset, Split, TablesSource
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.sources import DatabaseSource, TablesSource
 from hubwarp.config.tasks import TASK_TERMS, kind_of_metric
 from hubwarp.data.raw import RawGraph
 from hubwarp.data.splits.holding_out import hold_out
@@ -15,7 +16,7 @@ from hubwarp.data.splits.measures import checked_measures, fit_measures
 from hubwarp.data.splits.splitting import all_training, split_nodes
 from hubwarp.store.examples import NodeExamples, has_label
 from hubwarp.store.links import LINK_ARRAYS, write_links
-from hubwarp.store.record import SPLITS, ExampleCounts, ExamplesRecord
+from hubwarp.store.record import SPLITS, TRAIN, ExampleCounts, ExamplesRecord
 
 
 class Targets(NamedTuple):
@@ -65,7 +66,7 @@ def record_of_labels(
     dataset: Dataset, raw: RawGraph, labels: np.ndarray, names: list[str], split: np.ndarray
 ) -> ExamplesRecord:
     """Describes labelled examples, and fits the scale of labels that are numbers."""
-    trained = labels[split == SPLITS.index("train")]
+    trained = labels[split == TRAIN]
     keys: dict[str, Any]
     if labels.dtype.kind == "f":
         measures = fit_measures(trained, names, of_labels(dataset, "transform"))
@@ -102,7 +103,8 @@ def _nodes(dataset: Dataset, raw: RawGraph) -> Targets:
     """Encodes the labels, and splits the labelled nodes."""
     labels, names = encoded_labels(dataset, raw)
     strata = strata_of(labels)
-    split = split_nodes(raw, strata, _shares(dataset))
+    shares = dataset.source.split
+    split = split_nodes(raw, strata, None if shares and shares.is_read else shares)
     if dataset.refit:
         split = all_training(strata)
     return Targets(record_of_labels(dataset, raw, labels, names, split), labels, split, links={})
@@ -114,7 +116,7 @@ def _links(dataset: Dataset, raw: RawGraph) -> Targets:
     counts = {name: len(pairs) for name, pairs in links.items()}
     # `with_edges` counts the training links.
     record = record_of_links(dataset, raw, ExampleCounts(train=0, **counts))
-    split = np.full(raw.num_nodes, SPLITS.index("train"), np.int8)
+    split = np.full(raw.num_nodes, TRAIN, np.int8)
     return Targets(record, np.full(raw.num_nodes, -1, np.int32), split, links)
 
 
@@ -123,14 +125,6 @@ def _metric(dataset: Dataset, usual: str) -> str:
     customary = dataset.metric or ""
     suits = kind_of_metric(customary) in TASK_TERMS[dataset.task].metrics
     return customary if suits else usual
-
-
-def _shares(dataset: Dataset) -> Split | None:
-    """Returns the config's split of the nodes, unless a table names each node's split."""
-    source = dataset.source
-    table = source.split if isinstance(source, TablesSource | DatabaseSource) else None
-    is_read = table and (table.path or getattr(table, "lists", None)) and not table.by_time
-    return None if is_read else source.split
 
 
 def of_labels(dataset: Dataset, key: str) -> Any:

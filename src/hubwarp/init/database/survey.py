@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hubwarp.config.database import DatabaseLabels, check_references
-from hubwarp.config.sources import DatabaseSource, Dataset
+from hubwarp.config.dataset import Dataset
+from hubwarp.config.sources import DatabaseSource
 from hubwarp.data.formats.database.future import (
     leave_out_latest_keys,
     leave_out_the_future,
@@ -35,7 +36,7 @@ _NEARLY_ALL = 0.95
 
 
 class DatabaseSurvey:
-    """`given` holds the user's dotted keys of the data set, which are taken as they are."""
+    """A survey completes the user's dotted keys, which are `given` and are taken as they are."""
 
     def __init__(self, given: Mapping[str, Any], task: str) -> None:
         self._asks_time = "labels.time" not in given
@@ -99,9 +100,10 @@ class DatabaseSurvey:
         find_times(self.tables, self.entity)
 
     def _settle_tables_read_whole(self, database: JoinedTables) -> None:
-        """Warns of each such table, or leaves it out if having a row in it sets entities apart.
+        """Warns of each table of events that has no times, since every example reads all its rows.
 
-        A list of cancellations without their times would tell every example who is to cancel.
+        Such a table is left out if having a row in it sets entities apart. A list of cancellations
+        without their times, for example, would tell every example who is to cancel.
         """
         referred = {to for keys in self._references().values() for to in keys.values()}
         for name in tables_read_whole(
@@ -184,7 +186,9 @@ class DatabaseSurvey:
         for key, name in named.items():
             if name is not None and name not in self.tables:
                 hint = self.unused.get(name) or suggest(name, self.tables)
-                raise HubwarpError(f"{key}: there is no table '{name}' to read; {hint}")
+                raise HubwarpError(
+                    f"there is no table '{name}' to read ({hint})", f"correct `{key}`"
+                )
         pairs = [{name, to} for name, t in self.tables.items() for to in t.references.values()]
         reached = {self.entity} if self.entity else set[str]().union(*pairs)
         while more := set[str]().union(*(pair for pair in pairs if pair & reached)) - reached:
@@ -256,6 +260,15 @@ def _keys_by_table(given: Mapping[str, Any], known: list[str]) -> dict[str, dict
         if not key and value not in _NONE:
             raise HubwarpError(
                 f"--set takes one key of a table at a time, as in {dotted}.id=COLUMN"
+            )
+        if key == "references" and not inner and not isinstance(value, dict):
+            raise HubwarpError(
+                f"--set takes one foreign key at a time, as in {dotted}.COLUMN=TABLE"
+            )
+        if key == "keys_only":
+            raise HubwarpError(
+                f"`init` reads only the tables that are stored; leave out --set {dotted}, and add "
+                "that key to the config afterwards"
             )
         if not key or keys is None:
             tables[name] = None

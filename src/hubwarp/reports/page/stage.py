@@ -16,7 +16,7 @@ from hubwarp.reports.columns import LEADING, marked, repeat_columns, varying
 from hubwarp.reports.comparison import Comparison, comparisons
 from hubwarp.reports.means import Row, contests, means_of, read_rows
 from hubwarp.reports.page.findings import findings
-from hubwarp.reports.page.question import graph_in_words, question, split_rows
+from hubwarp.reports.page.question import graph_in_words, question, split_in_words, split_rows
 from hubwarp.reports.page.scores import baseline_meanings, score_rows
 from hubwarp.reports.paths import without_folders
 from hubwarp.reports.verdict import verdict
@@ -49,10 +49,13 @@ def write_report(
     figures = experiment_dir / "figures"
     settings = [[without_folders(cell) for cell in line] for line in _settings_table(summary)]
     shared_config = without_folders(dict(config or {}))
+    experiment = summary[0]["experiment"]
+    cases = [_case(each, summary, sources) for each in comparisons(summary, rules)]
     page = _TEMPLATE.render(
-        experiment=summary[0]["experiment"],
+        title=cases[0]["question"] if len(cases) == 1 else experiment,
+        experiment=experiment,
         has_baselines=bool(rules),
-        cases=[_case(each, summary, sources) for each in comparisons(summary, rules)],
+        cases=cases,
         findings=dict(_findings(ranked)),
         has_repeats=any(len(runs) > 1 for rivals in ranked for runs in rivals),
         settings=settings if any(len(rivals) > 1 for rivals in ranked) else [],
@@ -82,10 +85,11 @@ def _case(
     run_dir = Path(first["run_dir"])
     run = RUN.read(run_dir)
     record = TRAINED_ON.read(run_dir)
+    source = sources.get(first["dataset"])
     rivals = [row for row in summary if row["dataset"] == first["dataset"]]
     return {
         "name": marked(comparison.name, record.synthetic),
-        "question": question(record, sources.get(first["dataset"])),
+        "question": question(record, source),
         "verdict": verdict(comparison),
         "metric": comparison.metric_name,
         "is_error": comparison.is_error,
@@ -98,6 +102,7 @@ def _case(
         "model": without_folders(run.settings["model"]["name"]),
         "setting": {name: without_folders(first[name]) for name in varying(rivals)},
         "graph": graph_in_words(record),
+        "split": split_in_words(record, source),
         "splits": split_rows(record, run_dir),
         "examples": record.examples,
         "run": run,

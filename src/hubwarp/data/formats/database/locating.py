@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hubwarp.config.database import DatabaseLabels
-from hubwarp.config.sources import FILE_KEYS, DatabaseSource, DatabaseSplit, TableSplit
+from hubwarp.config.sources import FILE_KEYS, DatabaseSource
+from hubwarp.config.splits import DatabaseSplit, TableSplit
 from hubwarp.config.tables import LabelFile
 from hubwarp.data.formats.paths import existing, table_parts
 from hubwarp.errors import HubwarpError, within
@@ -108,5 +109,5 @@ def _named_files(folder: Path, name: str) -> list[Path]:
     # A file goes before a folder, which may be the workflow's own results/.
     found = [each for each in found if each.is_file()] or found
     if len(found) > 1:
-        raise HubwarpError(f"both {found[0]} and {found[1]} may be the table; set its `path`")
+        raise HubwarpError(f"both {found[0]} and {found[1]} may be the table", "set its `path`")
     return table_parts(str(found[0])) if found else []

@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 
 from hubwarp.config.database import DatabaseTable
-from hubwarp.config.tables import FEATURE_KINDS
 from hubwarp.data.formats.tables.features import read_columns
 from hubwarp.data.formats.tables.header import Clues
 from hubwarp.data.formats.tables.ids import as_text, joined
@@ -18,6 +17,7 @@ from hubwarp.data.formats.tables.numbers import Cells, are_gaps, holds_dates, re
 from hubwarp.data.formats.tables.opening import open_table
 from hubwarp.data.formats.tables.table import Table
 from hubwarp.data.raw import FeatureSet
+from hubwarp.data.times import unix_unit
 from hubwarp.errors import HubwarpError
 from hubwarp.store.encoding import Encoding
 from hubwarp.store.ids import TextKeys
@@ -80,6 +80,7 @@ class Rows:
                 f"{self.name} has the primary key '{listing.ids[second]}' on "
                 f"{self.table.place(first)} too; keep one row for each key, or set "
                 f"{self.key}.id to another column, or to false",
+                key=f"{self.key}.id",
             )
         return keys, places
 
@@ -96,16 +97,27 @@ class Rows:
         key = f"{self.key}.time"
         day, *clock = self.time_columns
         times = read_times(self.table, day, key, gaps=True)
-        for first, (cells,) in self.table.batches(clock) if clock else ():
+        if not clock:
+            return times
+        per_second = 1 if self.has_dates else unix_unit(times)
+        if per_second is None:
+            raise HubwarpError(
+                f"{self.table.path}: {self.table.listed([day])} holds numbers, to which the times "
+                f"of day in {self.table.listed(clock)} cannot be added",
+                f"if the numbers are dates, set `{self.key}.date_format`, such as %Y%m%d; or else "
+                f"set `{key}` to that column alone",
+                key=f"{self.key}.date_format",
+            )
+        for first, (cells,) in self.table.batches(clock):
             seconds = _seconds_of_day(Cells(self.table, clock[0], first, cells, key))
-            times[first : first + len(cells)] += seconds
+            times[first : first + len(cells)] += seconds * per_second
         return times
 
     def feature_columns(self, withheld: Collection[int]) -> list[int]:
         """Returns the columns of features. Those that are `withheld` hold labels or the split."""
         table = self.table
-        listed = [table.require(each, f"{self.key}.columns") for each in self.spec.columns or ()]
-        listed += self._kinds()
+        listed = table.plain_columns(self.spec, self.key)
+        listed += table.columns_of_a_kind(self.spec, self.key)
         if leaked := sorted(set(listed).intersection(withheld)):
             raise HubwarpError(
                 f"{table.path}: {table.listed(leaked)} would give the labels or the split away; "
@@ -138,18 +150,11 @@ class Rows:
     ) -> FeatureSet:
         """Reads the `columns`, so that row i describes the node `first_node + places[i]`."""
         missing = self.spec.missing
-        kinds = {} if trained else self._kinds()
+        kinds = {} if trained else self.table.columns_of_a_kind(self.spec, self.key)
         model = self.spec.text_model
         rows = read_columns(self.table, None, columns, kinds, missing, self.key, trained, model)
         nodes = np.arange(first_node, first_node + len(places), dtype=np.int32)
         return rows.in_order(places, nodes, missing, self.key, scratch)
-
-    def _kinds(self) -> dict[int, str]:
-        return {
-            self.table.require(each, f"{self.key}.{kind}"): kind
-            for kind in FEATURE_KINDS
-            for each in getattr(self.spec, kind)
-        }
 
 
 def _seconds_of_day(cells: Cells) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hubwarp.config.sources import TableSplit
+from hubwarp.config.splits import TableSplit
 from hubwarp.data.formats.tables import names
 from hubwarp.data.formats.tables.listing import Listing, first_clash, id_column, read_listing
 from hubwarp.data.formats.tables.numbers import GAPS
@@ -185,11 +185,13 @@ def node_splits(
 ) -> dict[str, np.ndarray]:
     """Returns the nodes in each part of the split.
 
-    `nodes` has the node of each row, and `labelled` says which nodes a split may hold. A node
-    without a label is refused in a column that the source `asked` for, and otherwise left out.
+    `nodes` has the node of each row, or -1 for a dropped row. `labelled` says which nodes a split
+    may hold. A node without a label is refused in a column that the source `asked` for, and is
+    otherwise left out.
     """
     table = listing.table
     by_row = row_splits(listing, columns)
+    by_row[nodes < 0] = 0
     masks = mask_columns(table, columns)
     if list(masks) == [_TRAIN]:
         # A mask of training nodes alone leaves the other labelled nodes to the test.
