@@ -35,7 +35,7 @@ def test_experiments_are_ranked_together_by_validation_and_the_best_has_the_verd
     folders = [experiment("a", [2.0]), experiment("b", [3.0, 1.0], variant=["x\x1b[2J", "y"])]
     Path("b/report.html").touch()
     assert scoreboard(folders, folders).splitlines()[1:] == [
-        "g: rmse (lower is better), trained on CPU",
+        "g: RMSE (lower is better), trained on CPU",
         "  experiment  setting   valid  test   s/epoch",
         "  b           y         1.000  8.000  2.000",
         "  a                     2.000  7.000  2.000",

@@ -45,14 +45,14 @@ def rule(name, metric, valid, test, margin=0.0, store="a", **more):
         (
             "accuracy",
             (0.5, 0.7, 0.8),
-            "the network is better than the best baseline. The network's test accuracy is 0.800, "
+            "The network is better than the best baseline. The network's test accuracy is 0.800, "
             "against 0.700 for label propagation, and chance explains a gap of up to 0.033. The "
             "graph helps: the best baseline without it, the linear model, scores 0.500.",
         ),
         (
             "roc_auc",
             (0.5, 0.52, 0.51),
-            "the test cannot tell the network from the best baseline. The network's test ROC-AUC "
+            "The test cannot tell the network from the best baseline. The network's test ROC-AUC "
             "is 0.510, against 0.520 for label propagation, and chance explains a gap of up to "
             "0.033. The graph does not clearly help: the best baseline without it, the linear "
             "model, scores 0.500.",
@@ -60,14 +60,14 @@ def rule(name, metric, valid, test, margin=0.0, store="a", **more):
         (
             "accuracy",
             (0.5, 0.4, 0.8),
-            "the network is better than the best baseline. The network's test accuracy is 0.800, "
+            "The network is better than the best baseline. The network's test accuracy is 0.800, "
             "against 0.500 for the linear model, and chance explains a gap of up to 0.033. No "
             "baseline clearly gains from the graph, so the network may lead for another reason.",
         ),
         (
             "rmse",
             (50_000, 42_013.2, 38_441.048),
-            "the network is better than the best baseline. The network's test RMSE (lower is "
+            "The network is better than the best baseline. The network's test RMSE (lower is "
             "better) is 38,441, against 42,013 for label propagation, and chance explains a gap of "
             "up to 3,333. The graph helps: the best baseline without it, the linear model, scores "
             "50,000.",
@@ -75,7 +75,7 @@ def rule(name, metric, valid, test, margin=0.0, store="a", **more):
         (
             "mae",
             (5e-4, 4e-4, 6e-4),
-            "the network is worse than the best baseline. The network's test MAE (lower is better) "
+            "The network is worse than the best baseline. The network's test MAE (lower is better) "
             "is 0.000600, against 0.000400 for label propagation, and chance explains a gap of up "
             "to 0.000033. The graph helps: the best baseline without it, the linear model, scores "
             "0.000500.",
@@ -93,17 +93,25 @@ def test_the_verdict_chooses_by_validation_and_ignores_noise(run, metric, scores
         rule("boosted trees", metric, worst, best),
     ]
     runs = [run(metric, network, network, variant="a"), run(metric, worst, best, variant="b")]
-    assert verdicts_on(runs, rules) == [f"On d, {told}"]
+    assert verdicts_on(runs, rules) == [told]
 
 
 @pytest.mark.parametrize("rival", ["label propagation", "popularity"])
 def test_beating_a_baseline_that_is_below_the_constant_counts_for_nothing(run, rival):
     rules = [rule("constant", "accuracy", 0.5, 0.5), rule(rival, "accuracy", 0.6, 0.38)]
     assert verdicts_on([run("accuracy", 0.6, 0.513, 0.05 * SWAY)], rules) == [
-        "On d, the test cannot tell the network from the best baseline. The network's test "
+        "The test cannot tell the network from the best baseline. The network's test "
         "accuracy is 0.513, against 0.500 for the constant guess, and chance explains a gap of up "
         "to 0.050. No model is clearly better than the constant guess."
     ]
+
+
+def test_a_baseline_that_fails_the_test_gives_way_to_the_next_by_validation(run):
+    scores = {"node's own past": (3, 8), "linear": (4, 6), "boosted trees": (5, 5.5)}
+    scores |= {"constant": (6, 7), "linear with window aggregates": (2, 2)}
+    rules = [rule(name, "rmse", *each) for name, each in scores.items()]
+    (told,) = verdicts_on([run("rmse", 1, 1)], rules)
+    assert told.endswith("the best baseline without it, the linear model, scores 6.000.")
 
 
 def links_rules(score, margin=0.0, **keys):
@@ -139,11 +147,11 @@ def test_runs_meet_only_the_baselines_of_their_own_stores_and_history(run):
     ]
     rolling, frozen = verdicts_on(runs, rules)
     assert rolling == (
-        "On d (rolling history), the network is better than the best baseline. The network's mean "
+        "d (rolling history): The network is better than the best baseline. The network's mean "
         "test MRR is 0.500, against 0.200 for popularity, and chance explains a gap of up to 0.030."
     )
-    assert frozen.startswith("On d (frozen history)") and "0.300, against 0.050" in frozen
-    assert verdicts_on(runs[:2], rules[:2])[0].startswith("There is no verdict on d")
+    assert frozen.startswith("d (frozen history): ") and "0.300, against 0.050" in frozen
+    assert verdicts_on(runs[:2], rules[:2])[0].startswith("There is no verdict, since")
 
 
 def test_a_nodes_own_past_needs_no_graph(run):

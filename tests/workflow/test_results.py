@@ -371,7 +371,7 @@ def test_no_verdict_mixes_two_stores_and_no_stale_table_stays(project):
     project.edit("config.yaml", "seeds:", "baselines: true, seeds:")
     output = project.snakemake("--config", "keep_runs=true")
     for told in (output, (project.folder / "results/e/report.html").read_text()):
-        assert "There is no verdict" in told and "On shop, " not in told
+        assert "There is no verdict" in told and "best baseline" not in told
     project.edit("config.yaml", "baselines: true, seeds: [0, 1]", "seeds: [0]")
     project.snakemake("train", "--config", "keep_runs=true")
     assert not (project.folder / "results/e/baselines.csv").exists()

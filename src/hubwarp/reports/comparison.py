@@ -90,23 +90,20 @@ class Comparison:
 
     @property
     def metric_name(self) -> str:
-        """The metric's name as a sentence has it."""
-        name = _METRIC_NAMES.get(self.metric, self.metric)
-        record = TRAINED_ON.find(Path(self.runs[0]["run_dir"]))
-        measures = record and record.examples.measures
-        return f"{name} of the logarithm" if measures and measures.transform == "log" else name
+        return metric_in_words(self.runs[0])
 
     @property
     def constant(self) -> Predictor:
-        return self._best(["constant"])
+        return next(each for each in self.baselines if each.name == "constant")
 
     @property
     def best_without_graph(self) -> Predictor:
-        return self._best(["constant"], _WITHOUT_GRAPH)
+        alone = [each for each in self.baselines if each.name in _WITHOUT_GRAPH]
+        return self._first_as_good_as(self.constant, alone)
 
     @property
     def best(self) -> Predictor:
-        return self._best(["constant"], _WITHOUT_GRAPH, [each.name for each in self.baselines])
+        return self._first_as_good_as(self.best_without_graph, self.baselines)
 
     def margin_between(self, first: Predictor, second: Predictor) -> float:
         """Returns the largest gap between two test scores that chance explains.
@@ -128,15 +125,14 @@ class Comparison:
         is_equal = math.isclose(first.test, second.test)
         return gain > self.margin_between(first, second) and not is_equal
 
-    def _best(self, *families: Collection[str]) -> Predictor:
-        """Chooses a baseline of each family by validation, and returns the best on the test.
+    def _first_as_good_as(self, simpler: Predictor, ranked: Sequence[Predictor]) -> Predictor:
+        """Returns the best by validation, of the baselines that test no worse than a simpler one.
 
-        Thus nothing is credited with beating a baseline that the test puts below a simpler one.
+        Thus nothing is credited with beating a baseline that the test puts below the simpler one.
         """
-        chosen = []
-        for family in families:
-            chosen += [each for each in self.baselines if each.name in family][:1]
-        return (min if self.is_error else max)(chosen, key=lambda baseline: baseline.test)
+        sign = -1 if self.is_error else 1
+        found = next(each for each in ranked if sign * each.test >= sign * simpler.test)
+        return simpler if found.test == simpler.test else found
 
 
 class _Case(NamedTuple):
@@ -201,3 +197,11 @@ def scoring_of(run_dir: Path) -> Scoring:
     record = RUN.read(run_dir)
     negatives = record.settings.get("evaluate", {}).get("negatives")
     return Scoring(record.store, record.results.history or "", str(negatives or ""))
+
+
+def metric_in_words(run: Row) -> str:
+    """Returns the name of a run's metric as a sentence has it."""
+    name = _METRIC_NAMES.get(run["metric"], run["metric"])
+    record = TRAINED_ON.find(Path(run["run_dir"]))
+    measures = record and record.examples.measures
+    return f"{name} of the logarithm" if measures and measures.transform == "log" else name

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hubwarp.config.tasks import LOWER_IS_BETTER
 from hubwarp.reports.columns import marked, setting_of, varying
-from hubwarp.reports.comparison import Scoring, scoring_of
+from hubwarp.reports.comparison import Scoring, metric_in_words, scoring_of
 from hubwarp.reports.means import (
     Lines,
     Row,
@@ -25,7 +25,7 @@ from hubwarp.reports.means import (
     validation_cost,
 )
 from hubwarp.reports.verdict import verdicts_on
-from hubwarp.runs.records import REFIT, RUN, TRAINED_ON, holds
+from hubwarp.runs.records import TRAINED_ON, is_refitted
 from hubwarp.store.record import StoreRecord
 
 _MOST_SETTINGS = 12
@@ -84,6 +84,8 @@ def scoreboard(
             text += ["", _heading(dataset, metric, entries)]
             text += [f"  {line}" for line in _table(entries, names_experiments, workdir)]
             notes = [_winner(entries, names_experiments), *_histories(entries, names_experiments)]
+            if any(len(runs) > 1 for entry in entries for runs in entry.settings):
+                notes.append("± is the standard deviation over the runs.")
             judged = [entry for entry in entries if entry.folder in with_baselines]
             for paragraph in [" ".join(notes).strip(), *_verdicts(judged, names_experiments)]:
                 text += ["", *_wrapped(paragraph, width)] if paragraph else []
@@ -95,7 +97,8 @@ def _heading(dataset: str, metric: str, entries: list[_Entry]) -> str:
     direction = "lower" if metric in LOWER_IS_BETTER else "higher"
     runs = (run for entry in entries for setting in entry.settings for run in setting)
     devices = " and ".join(dict.fromkeys(run["device"] for run in runs))
-    return f"{dataset}: {metric} ({direction} is better), trained on {devices}"
+    name = metric_in_words(entries[0].best[0])
+    return f"{dataset}: {name} ({direction} is better), trained on {devices}"
 
 
 def _table(entries: list[_Entry], names_experiments: bool, workdir: Path) -> list[str]:
@@ -108,17 +111,19 @@ def _table(entries: list[_Entry], names_experiments: bool, workdir: Path) -> lis
     has_misses = any(mean_of(runs, "cache_hit_rate") < 1 for _, runs in shown)
     cells: dict[str, list[str]] = defaultdict(list)
     for entry, runs in shown:
-        sampled = " (sampled)" if runs[0].get("evaluation") == "sampled" else ""
         cells["experiment"].append(entry.folder.name)
         cells["setting"].append(entry.name_of(runs))
         cells["valid"].append(mean_and_spread(runs, "valid_score", digits))
-        cells["test"].append(mean_and_spread(runs, "test_score", digits) + sampled)
+        cells["test"].append(mean_and_spread(runs, "test_score", digits))
+        is_sampled = runs[0].get("evaluation") == "sampled"
+        cells["neighbours"].append("sampled" if is_sampled else "all")
         cells["runs"].append(str(len(runs)))
         cells["s/epoch"].append(f"{mean_of(runs, 'epoch_seconds'):.3f}")
         cells["cache hits"].append(f"{mean_of(runs, 'cache_hit_rate'):.0%}")
     is_needed = {
         "experiment": names_experiments or not any(cells["setting"]),
         "setting": any(cells["setting"]),
+        "neighbours": "sampled" in cells["neighbours"],
         "runs": set(cells["runs"]) != {"1"},
         "cache hits": has_misses,
     }
@@ -185,8 +190,7 @@ def _files(entries: list[_Entry], workdir: Path) -> list[str]:
     for folder in dict.fromkeys(entry.folder for entry in entries):
         paths = []
         for entry in (each for each in entries if each.folder == folder):
-            is_refitted = holds(entry.run_dir / REFIT, [RUN.file_name])
-            note = " (refitted on all labelled examples)" if is_refitted else ""
+            note = " (refitted on all labelled examples)" if is_refitted(entry.run_dir) else ""
             paths.append(f"model:   {workdir / entry.run_dir}{note}")
         for label, name in (("config:  ", "best.yaml"), ("report:  ", "report.html")):
             if (folder / name).exists():

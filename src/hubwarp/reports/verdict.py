@@ -10,17 +10,16 @@ _MOST_FURTHER_DECIMALS = 3
 
 
 def verdicts_on(summary: Sequence[Row], baselines: Sequence[Row]) -> list[str]:
-    """Returns a verdict for each data set, metric and way of scoring."""
-    return [" ".join(verdict(each)) for each in comparisons(summary, baselines)]
+    """Returns a verdict for each data set, metric and way of scoring. Several get their names."""
+    found = comparisons(summary, baselines)
+    names = [f"{each.name}: " if len(found) > 1 else "" for each in found]
+    return [name + " ".join(verdict(each)) for name, each in zip(names, found, strict=True)]
 
 
 def verdict(comparison: Comparison) -> list[str]:
     """Returns the verdict's sentences. The first gives the answer, and the second its figures."""
     if not comparison.baselines:
-        return [
-            f"There is no verdict on {comparison.name}, since its runs are from another store than "
-            "the baselines."
-        ]
+        return ["There is no verdict, since the runs are from another store than the baselines."]
     network = comparison.network
     best = comparison.best
     margin = comparison.margin_between(network, best)
@@ -32,15 +31,15 @@ def verdict(comparison: Comparison) -> list[str]:
         f"{network.test:,.{digits}f}, against {best.test:,.{digits}f} for {in_words(best)}"
     )
     if math.isinf(margin):
-        return [f"On {comparison.name}, the test is too small to compare models.", f"{scores}."]
+        return ["The test is too small to compare models.", f"{scores}."]
     if comparison.beats(network, best):
-        answer = "the network is better than the best baseline"
+        answer = "The network is better than the best baseline"
     elif comparison.beats(best, network):
-        answer = "the network is worse than the best baseline"
+        answer = "The network is worse than the best baseline"
     else:
-        answer = "the test cannot tell the network from the best baseline"
+        answer = "The test cannot tell the network from the best baseline"
     return [
-        f"On {comparison.name}, {answer}.",
+        f"{answer}.",
         f"{scores}, and chance explains a gap of up to {margin:,.{digits}f}.",
         *_on_the_graph(comparison, digits),
     ]

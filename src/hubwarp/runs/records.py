@@ -127,6 +127,10 @@ def holds(folder: Path, files: Iterable[str]) -> bool:
     return all((folder / name).exists() for name in files)
 
 
+def is_refitted(run_dir: Path) -> bool:
+    return holds(run_dir / REFIT, [RUN.file_name])
+
+
 def finished_runs(runs_dir: Path) -> list[Path]:
     """Returns the folders of the trained and evaluated runs that are in use."""
     folders = sorted(path.parent for path in runs_dir.glob(f"*/{SCORES.file_name}"))

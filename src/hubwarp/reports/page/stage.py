@@ -20,7 +20,7 @@ from hubwarp.reports.page.question import graph_in_words, question, split_in_wor
 from hubwarp.reports.page.scores import baseline_meanings, score_rows
 from hubwarp.reports.paths import without_folders
 from hubwarp.reports.verdict import verdict
-from hubwarp.runs.records import REFIT, RUN, SCORES, TRAINED_ON
+from hubwarp.runs.records import RUN, SCORES, TRAINED_ON, is_refitted
 
 _MOST_SETTINGS = 12
 _TEMPLATE = Environment(
@@ -107,7 +107,7 @@ def _case(
         "examples": record.examples,
         "run": run,
         "run_dir": shlex.quote(without_folders(str(run_dir))),
-        "is_refitted": (run_dir / REFIT / RUN.file_name).exists(),
+        "is_refitted": is_refitted(run_dir),
     }
 
 
