@@ -192,7 +192,7 @@ def write_payments(folder):
 @pytest.mark.slow
 def test_the_guide_to_events_leads_to_a_forecast(tmp_path):
     paid = write_payments(tmp_path)
-    init, train, *predictions = commands_of("docs/events.md")
+    init, train, *predictions = commands_of("docs/events.md")[:4]
     run(init, tmp_path)
     config = yaml.safe_load((tmp_path / "config.yaml").read_text())
     config["experiments"]["baseline"]["train"]["epochs"] = 5
@@ -200,7 +200,8 @@ def test_the_guide_to_events_leads_to_a_forecast(tmp_path):
     printed = run(train, tmp_path)
     assert "Rolling history" in printed
     for command in predictions:
-        run(command.replace("RUN_DIR", re.search(r"model: +(\S+)", printed)[1]), tmp_path)
+        model = re.search(r"model: +(\S+)", printed)[1]
+        assert "long before" not in run(command.replace("RUN_DIR", model), tmp_path)
     forecast, june = (pd.read_csv(tmp_path / name) for name in ("next_month.csv", "june.csv"))
     assert set(forecast.node) == set(june.node) == set(paid.customer)
     assert set(pd.to_datetime(forecast.time).dt.tz_localize(None)) == {paid["at"].max()}
@@ -210,6 +211,45 @@ def test_the_guide_to_events_leads_to_a_forecast(tmp_path):
         right_on="customer",
     )
     assert roc_auc_score(known.left == "yes", known.probability_yes) > 0.7
+
+
+def write_matches(folder):
+    """A synthetic log, in which each team keeps its strength. Returns the matches to come."""
+    rng = np.random.default_rng(0)
+    home = rng.integers(20, size=1500)
+    away = (home + rng.integers(1, 20, len(home))) % 20
+    matches = pd.DataFrame({"date": pd.date_range("2015-01-01", periods=len(home))})
+    matches = matches.assign(
+        home_team=[f"team {each}" for each in home],
+        away_team=[f"team {each}" for each in away],
+        home_score=rng.poisson(0.2 + home / 4),
+        away_score=rng.poisson(0.2 + away / 4),
+        neutral=rng.choice(["TRUE", "FALSE"], len(home)),
+    )
+    assert list(matches) == re.search(r"date,home.*", (ROOT / "docs/events.md").read_text())[
+        0
+    ].split(",")
+    matches[:-100].to_csv(folder / "matches.csv", index=False)
+    coming = matches[-100:]
+    coming.drop(columns=["home_score", "away_score"]).to_csv(folder / "fixtures.csv", index=False)
+    return coming
+
+
+@pytest.mark.slow
+def test_the_guide_to_events_labels_edges(tmp_path):
+    coming = write_matches(tmp_path)
+    init, train, predict = commands_of("docs/events.md")[4:]
+    assert "test from 2018-01-01" in run(init, tmp_path)
+    config = yaml.safe_load((tmp_path / "config.yaml").read_text())
+    experiment = config["experiments"]["baseline"]
+    del experiment["portfolio"]["two-hops"]
+    experiment["baselines"] = False
+    experiment["train"]["epochs"] = 10
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    model = re.search(r"model: +(\S+)", run(train, tmp_path))[1]
+    run(predict.replace("RUN_DIR", model), tmp_path)
+    chances = pd.read_csv(tmp_path / "chances.csv").probability_1
+    assert roc_auc_score(coming.home_score > coming.away_score, chances) > 0.7
 
 
 @pytest.mark.slow
@@ -229,7 +269,7 @@ def test_the_tutorial_on_databases_leads_to_a_forecast(tmp_path):
 
     model = re.search(r"model: +(\S+)", printed)[1]
     for command in predictions:
-        run(re.sub(r"results/_runs/\S+", model, command), tmp_path)
+        assert "long before" not in run(re.sub(r"results/_runs/\S+", model, command), tmp_path)
     now, later = (pd.read_csv(tmp_path / name) for name in ("next.csv", "later.csv"))
     assert list(now) == first_block("docs/databases.md", "csv").splitlines()[0].split(",")
     buyers = set(pd.read_csv(tmp_path / "new_rows/orders.csv")["customer_id"])

@@ -230,7 +230,7 @@ def test_a_forecasts_events_may_lie_two_keys_from_their_entity(tmp_path):
 
 
 @pytest.mark.parametrize("every", ["7d", "20d", "33d"])
-@pytest.mark.parametrize("split", [None, AT_DATES])
+@pytest.mark.parametrize("split", [None, AT_DATES, {"test": "2024-06-10"}])
 def test_no_window_reaches_into_the_next_split_or_past_the_end(tmp_path, split, every):
     labels = {"table": "customers", "forecast": SPEND | {"every": every}}
     times = examples_of(imported(tmp_path, labels=labels, split=split)).groupby("split")["time"]

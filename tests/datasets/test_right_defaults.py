@@ -58,14 +58,15 @@ def parts_of(store):
     return {name: set(store.ids[NodeExamples.of(store).nodes_in(name)]) for name in PARTS}
 
 
-def test_init_splits_links_by_time_and_gives_the_share_with_an_unseen_end(logged):
+def test_init_splits_links_by_time_and_gives_the_share_with_an_unseen_end(logged, capsys):
     starter_config(Path(written(Path(), {"edges": EVENTS})["edges"]), None, None, task="links")
-    assert "16.7% of the held-out links have an end without a training link" in logged.text
-    logged.clear()
+    unseen = "16.7% of the held-out links have an end without a training link"
+    assert unseen in capsys.readouterr().out and not logged.text
     _, store = init(EVENTS, task="links")
+    assert unseen in logged.text
     assert held(store, "valid") == pairs(EVENTS[170:180])
     assert held(store, "test") == pairs(EVENTS[180:])
-    assert logged.text.count("(valid 0.0%, test 25.0%)") == 2
+    assert logged.text.count("(valid 0.0%, test 25.0%)") == 1
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,7 @@ def test_keys_and_times_are_proposed_and_a_forecast_is_tried(tmp_path, kind):
     tables = shop()
     tables["orders"].loc[:2, "customer"] = 1
     tables["versions"] = pd.DataFrame({"version": [1, 2]})
+    tables["orders"]["wait"] = ["+5.4"] * 450 + ["1:34:50.6"] * 50
     source, experiment, shown = init(saved(tmp_path, tables, kind), SPEND)
     assert keys_of(source) == {
         "customers": ["id", "joined", None],
@@ -69,7 +70,8 @@ def test_keys_and_times_are_proposed_and_a_forecast_is_tried(tmp_path, kind):
     assert experiment["baselines"] and experiment["sampler"]["fanouts"] == [16, 4]
     assert "customer -> customers (proposed, 3 dangling)" in shown
     assert "lines: 1,000 rows, as edges" in shown and "versions: left out; no key joins" in shown
-    assert re.search(r"split +by time: [\d,]+ train", shown)
+    assert re.search(r"split +by time: [\d,]+ train.*\n +train from 2024-01-\d\d to 2024", shown)
+    assert "wait: durations" in shown and "active" not in source["labels"]["forecast"]
 
 
 @pytest.mark.parametrize("connect", [sqlite3.connect, duckdb.connect])

@@ -92,6 +92,25 @@ def test_a_labelled_edge_reads_none_of_its_own_columns_unless_told():
     assert store.meta.events.directions == 1
 
 
+def test_the_date_of_the_test_alone_leaves_the_latest_fifth_before_it_to_validation():
+    _, _, store = init(f"--edge-label home_win --split 'test: {DAYS[150]}'", edges=GAMES)
+    assert counts(store) == (120, 30, 50)
+    with pytest.raises(HubwarpError, match="the train split has no examples"):
+        init("--edge-label home_win --split 'test: 2019-01-01'", edges=GAMES)
+    with pytest.raises(HubwarpError, match="the time at which `test` begins too"):
+        init(f"--edge-label home_win --split 'valid: {DAYS[150]}'", edges=GAMES)
+
+
+@pytest.mark.parametrize("times", [DAYS, 1000 * (1_577_880_000 + 86_400 * np.arange(ROWS))])
+def test_the_terminal_shows_each_splits_period_in_dates(capsys, logged, times):
+    GAMES[["source", "target", "home_win"]].assign(time=times).to_csv("games.csv", index=False)
+    starter_config({"edges.path": "games.csv", "edges.label.column": "home_win"})
+    shown = capsys.readouterr().out
+    for split, first, last in (("train", 0, 139), ("valid", 140, 169), ("test", 170, 199)):
+        assert f"  {split} from {DAYS[first]} to {DAYS[last]}\n" in shown
+    assert not logged.text
+
+
 def test_the_terminal_says_which_columns_are_which(capsys):
     GAMES.to_csv("games.csv", index=False)
     keys = {"edges.label.column": "home_win", "edges.features.columns": ["cup"]}

@@ -34,6 +34,28 @@ def test_a_further_column_may_follow_the_ends_but_is_not_taken_for_one(tmp_path,
         imported(tmp_path, {"edges": table})
 
 
+TEAMS = pd.DataFrame({"date": "2024-01-31", "a": np.arange(60) % 20, "b": np.arange(60) * 7 % 19})
+NAMED = "team " + TEAMS[["a", "b"]].astype(str)
+
+
+@pytest.mark.parametrize(
+    "columns", [("home_team", "away_team"), ("HomeTeam", "AwayTeam"), ("player1", "player2")]
+)
+def test_ends_that_share_their_values_and_differ_by_a_word_are_found(tmp_path, columns):
+    table = TEAMS.rename(columns={"a": "home_score", "b": "away_score"})
+    table[list(columns)] = NAMED
+    store = imported(tmp_path, {"edges": table}, directed=True)
+    assert set(edge_pairs(store.csr, store.ids)) == {(u, v) for u, v in NAMED.to_numpy() if u != v}
+
+
+@pytest.mark.parametrize("others", [("home_score", "away_score"), ("winner_city", "loser_city")])
+def test_other_twins_are_no_ends_and_no_date_is_offered(tmp_path, others):
+    table = TEAMS[["date"]].assign(winner=NAMED["a"], loser=NAMED["b"])
+    table[list(others)] = TEAMS[["a", "b"]] if "home_score" in others else NAMED + " town"
+    with pytest.raises(HubwarpError, match="not clear which of 'winner', 'loser', "):
+        imported(tmp_path, {"edges": table})
+
+
 @pytest.mark.parametrize("matrix", [np.eye(12, k=1, dtype=int), EDGES.to_numpy().T])
 def test_a_matrix_is_no_edge_list(tmp_path, matrix):
     with pytest.raises(HubwarpError, match="seems to be a matrix"):

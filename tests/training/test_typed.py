@@ -20,6 +20,7 @@ from hubwarp.data.stage import import_dataset
 from hubwarp.errors import HubwarpError
 from hubwarp.models.relational import RelationalConv, TreeTypes
 from hubwarp.prediction.evaluate import evaluate
+from hubwarp.prediction.moments import is_long_after
 from hubwarp.prediction.predict import predict
 from hubwarp.prediction.question import new_database
 from hubwarp.runs.records import SCORES
@@ -28,7 +29,7 @@ from hubwarp.sampling.draws import CpuSampler
 from hubwarp.sampling.trees import Past
 from hubwarp.store.events import EventExamples
 from hubwarp.store.store import GraphStore
-from shop import AT_DATES, day, saved, shop, source_of, split_at
+from shop import AT_DATES, SPEND, day, saved, shop, source_of, split_at
 from stepping import assert_close, fit
 from support import reordered_store, train
 
@@ -303,6 +304,39 @@ def test_predict_forecasts_every_entity_from_the_latest_data(served, tmp_path, d
     assert earlier["prediction"].tolist() == pytest.approx(stored["prediction"].tolist(), rel=1e-4)
     tested = (pd.read_csv(run / "predictions.csv")["split"] == "test").sum()
     assert sum(SCORES.read(run).diagnostics["by_degree"]["count"]) == tested
+
+
+def test_a_forecast_lists_the_active_and_warns_once_of_an_old_model(tmp_path, logged):
+    tables = shop()
+    labels = {"table": "customers", "forecast": SPEND | {"active": "15d"}}
+    source = source_of(tmp_path, tables, labels=labels, split={"test": "2024-04-01"})
+    loaded = hubwarp.load_run(fitted(tmp_path, source, "model: {name: relational}"), device="cpu")
+    loaded.predict(at="2024-04-01")
+    assert "long before" not in logged.text
+    orders = tables["orders"]
+    recent = set(orders["customer"][orders["placed"] > day(184)])
+    assert set(loaded.predict()["node"]) == recent
+    assert f"{40 - len(recent)} of the 40 customers have no row of orders" in logged.text
+    assert set(loaded.predict(tables=tables)["node"]) == recent
+    assert len(loaded.predict(tables["customers"]["id"])) == 40
+    assert logged.text.count("end at 2024-02-21, long before 2024-07-18") == 1
+    with pytest.raises(HubwarpError, match="all customers have no row of orders"):
+        loaded.predict(at="2030-01-01")
+
+
+@pytest.mark.parametrize(
+    ("gap", "span", "horizon", "is_long"),
+    [
+        (40, 60, None, False),
+        (61, 60, None, True),
+        (3, 2, 1, False),
+        (300, 430, 7, False),
+        (20, 45, 0.25, True),
+        (6, 69, 0.01, False),
+    ],
+)
+def test_a_gap_after_training_is_long_by_the_span_or_the_horizon(gap, span, horizon, is_long):
+    assert is_long_after(gap, span, horizon) == is_long
 
 
 def test_attached_rows_give_the_predictions_of_the_whole_new_database(served, tmp_path):

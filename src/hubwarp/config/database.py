@@ -55,6 +55,12 @@ def length_of(duration: str | float) -> float:
     return float(match[1]) * _SECONDS[match[2]] if match else float(duration)
 
 
+def multiple_of(duration: str | float, factor: int) -> str | float:
+    """Returns a longer duration in the same unit."""
+    match = _DURATION.fullmatch(str(duration))
+    return f"{float(match[1]) * factor:.15g}{match[2]}" if match else duration * factor
+
+
 def _positive(duration: str | float) -> str | float:
     if length_of(duration) <= 0:
         raise ValueError(f"must be longer than 0, got {duration}")
@@ -144,6 +150,8 @@ class Forecast(Section):
     """How far ahead a label looks, such as 90d."""
     every: _Period | None = None
     """The time from one example of an entity to the next; by default the horizon."""
+    active: _Period | None = None
+    """An entity is asked about only if it has had an event within this length of time."""
     by: CellList = Field(default=[])
     """The references that lead from an event to its entity, if there are several ways."""
 

@@ -73,7 +73,7 @@ class TableSplit(Split, Dialect):
     valid_from: _Moment | None = None
     """The first time of validation, in place of shares: a date, or a number if the times are."""
     test_from: _Moment | None = None
-    """The first time of the test."""
+    """The first time of the test. Without `valid_from`, the latest fifth before it validates."""
     per: Literal["source"] | None = None
     """Hold out the shares of each source's own examples, its latest."""
     repeats: bool = False
@@ -106,8 +106,6 @@ class TableSplit(Split, Dialect):
         numbers = [each for each in begins.values() if isinstance(each, int | float)]
         are_no_shares = any(not 0 <= each <= 1 for each in numbers) and "train" not in given
         if any(map(_is_date, begins.values())) or (are_no_shares and given.get("by") == "time"):
-            if len(begins) == 1:
-                raise ValueError("give the times at which both `valid` and `test` begin")
             given = {key: value for key, value in given.items() if key not in begins}
             given |= {f"{key}_from": value for key, value in begins.items()}
         if any(given.get(key) is not None for key in ("per", "valid_from", "test_from")):
@@ -116,9 +114,9 @@ class TableSplit(Split, Dialect):
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
-        at_times = self.valid_from is not None
-        if at_times != (self.test_from is not None):
-            raise ValueError("give the times at which both `valid` and `test` begin")
+        at_times = self.test_from is not None
+        if self.valid_from is not None and not at_times:
+            raise ValueError("give the time at which `test` begins too")
         if (at_times or self.per) and not self.by_time:
             raise fault("by", "must be time, with `per` or with times at which the splits begin")
         for key in ("per", "train", "valid", "test") if at_times else ():

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from hubwarp.data.formats.tables.wording import counted
 from hubwarp.data.raw import PLACEHOLDERS
 from hubwarp.data.splits.labels import DOMINANT, class_counts, suited_metric
 from hubwarp.data.splits.targets import Targets
@@ -13,6 +14,7 @@ from hubwarp.graph.csr import Csr, top_percent_share
 from hubwarp.progress import log
 from hubwarp.store.events import EventExamples
 from hubwarp.store.examples import NodeExamples
+from hubwarp.store.links import LinkExamples
 from hubwarp.store.record import (
     HELD_OUT,
     SPLITS,
@@ -47,18 +49,16 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
     examples = meta.examples
     degree = meta.degree
     assert degree is not None
-    kind = (
-        "numbers to predict" if examples.measures else "tasks" if examples.multilabel else "classes"
-    )
-    goal = "links to predict" if examples.are_pairs else f"{len(examples.classes)} {kind}"
-    counted = examples.counts.model_dump(exclude_defaults=True) | dict(meta.counts)
+    goal = "links to predict" if examples.are_pairs else _goal(examples)
+    counts = examples.counts.model_dump(exclude_defaults=True) | dict(meta.counts)
     log.info(
-        "imported %s%s: %s nodes, %s directed edges, %s features, %s; %s",
+        "imported %s%s: %s nodes, %s directed edges, %s, %s; %s",
         meta.name,
         " (synthetic)" if meta.synthetic else "",
-        *(f"{n:,}" for n in (meta.nodes, meta.edges, meta.width)),
+        *(f"{n:,}" for n in (meta.nodes, meta.edges)),
+        counted(meta.width, "feature"),
         goal,
-        ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in counted.items()),
+        ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in counts.items()),
     )
     log.info(
         "degree skew: out-degree has mean %.1f, median %s and maximum %s; the top 1%% of the "
@@ -95,6 +95,13 @@ def log_import(meta: StoreRecord, targets: Targets) -> None:
             _log_absent(targets)
 
 
+def _goal(examples: ExamplesRecord) -> str:
+    count = len(examples.classes)
+    if examples.measures:
+        return f"{counted(count, 'number')} to predict"
+    return counted(count, "task") if examples.multilabel else f"{count} classes"
+
+
 def _log_schema(meta: StoreRecord) -> None:
     types = meta.node_types
     log.info("the types of node: %s", ", ".join(f"{each.name} {each.nodes:,}" for each in types))
@@ -108,43 +115,52 @@ def _log_schema(meta: StoreRecord) -> None:
 def log_events(store: GraphStore) -> None:
     """Logs what a graph of events holds, and when each of its splits begins and ends."""
     meta = store.meta
-    examples = EventExamples.of(store)
     events = meta.events
     assert events is not None
     log.info(
-        "the edges are stored as %s events%s, with %s features each; no example reads %s",
-        *(f"{meta.edges // 2:,}", "" if events.timed else " without times", events.width),
+        "the edges are stored as %s events%s, with %s each; no example reads %s",
+        *(f"{meta.edges // 2:,}", "" if events.timed else " without times"),
+        counted(events.width, "feature"),
         "a later event" if events.timed else "a held-out edge",
     )
-    rows = {split: examples.rows_in(split) for split in SPLITS[1:]}
     if events.timed:
-        periods = (
-            "{} from {} to {}".format(
-                split, *(shown_time(time, events.dates) for time in examples.times[own[[0, -1]]])
-            )
-            for split, own in rows.items()
-        )
-        log.info("the examples' times: %s", ", ".join(periods))
+        shown = [shown_time(time, events.dates) for time in split_bounds(store)]
+        log.info("the examples' times: %s", ", ".join(split_periods(shown)))
     if meta.examples.are_pairs:
-        links = {split: examples.ends[rows[split]] for split in HELD_OUT}
-        _log_unseen(NodeExamples.of(store).split != TRAIN, links)
+        log.info("%s", unseen_ends(store))
+
+
+def split_bounds(store: GraphStore) -> np.ndarray:
+    """Returns the first and the last time of training, then of validation, and then of the test."""
+    examples = EventExamples.of(store)
+    return np.concatenate([examples.times[examples.rows_in(each)[[0, -1]]] for each in SPLITS[1:]])
+
+
+def split_periods(bounds: Sequence[str]) -> list[str]:
+    """Words each split's period, given the `split_bounds` as text."""
+    return [
+        f"{split} at {first}" if first == last else f"{split} from {first} to {last}"
+        for split, first, last in zip(SPLITS[1:], bounds[::2], bounds[1::2], strict=True)
+    ]
 
 
 def _noun(examples: ExamplesRecord) -> str:
     return "edge" if examples.of_edges else "example" if examples.timed else "node"
 
 
-def log_unseen_ends(csr: Csr, links: Mapping[str, np.ndarray]) -> None:
-    """Logs how many held-out links have an end without any training link."""
-    _log_unseen(csr.in_degree() + csr.out_degree() == 0, links)
-
-
-def _log_unseen(is_unseen: np.ndarray, links: Mapping[str, np.ndarray]) -> None:
-    valid, test = (is_unseen[links[split]].any(axis=1) for split in HELD_OUT)
-    log.info(
-        "%.1f%% of the held-out links have an end without a training link (valid %.1f%%, test "
-        "%.1f%%)",
-        *(100 * each.mean() for each in (np.concatenate([valid, test]), valid, test)),
+def unseen_ends(store: GraphStore) -> str:
+    """Says how many of a store's held-out links have an end without any training link."""
+    if store.meta.events:
+        examples = EventExamples.of(store)
+        links = [examples.ends[examples.rows_in(split)] for split in HELD_OUT]
+        is_unseen = NodeExamples.of(store).split != TRAIN
+    else:
+        links = [LinkExamples(store).pairs[split] for split in HELD_OUT]
+        is_unseen = store.csr.in_degree() + store.csr.out_degree() == 0
+    valid, test = (is_unseen[each].any(axis=1) for each in links)
+    return (
+        f"{np.concatenate([valid, test]).mean():.1%} of the held-out links have an end without a "
+        f"training link (valid {valid.mean():.1%}, test {test.mean():.1%})"
     )
 
 
@@ -181,7 +197,9 @@ def _warn_of_odd_classes(examples: ExamplesRecord) -> bool:
     classes = len(examples.classes)
     if examples.multilabel or classes <= _FEW_CLASSES:
         return False
-    counted = f"there are {classes:,} classes for {examples.labelled:,} labelled {_noun(examples)}s"
+    how_many = (
+        f"there are {classes:,} classes for {examples.labelled:,} labelled {_noun(examples)}s"
+    )
     if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in examples.classes):
         values = np.array([int(name) for name in examples.classes])
         # Numbered classes follow each other, while counts have a thin tail with gaps.
@@ -190,11 +208,11 @@ def _warn_of_odd_classes(examples: ExamplesRecord) -> bool:
             log.warning(
                 "%s, so the labels look like counts or measures; to predict a number, set the "
                 "experiment's `task: regression`",
-                counted,
+                how_many,
             )
             return True
     elif 2 * classes > examples.labelled:
-        log.warning("%s, so the labels look like names; set `labels.column` to another", counted)
+        log.warning("%s, so the labels look like names; set `labels.column` to another", how_many)
         return True
     return False
 

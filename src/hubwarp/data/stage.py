@@ -17,7 +17,7 @@ from hubwarp.data.leaks.search import LeakSearch
 from hubwarp.data.opening import checked_hashes, opened_graph
 from hubwarp.data.pairs import NodesById
 from hubwarp.data.raw import RawGraph
-from hubwarp.data.report import log_events, log_import, log_unseen_ends, warn_of_placeholders
+from hubwarp.data.report import log_events, log_import, unseen_ends, warn_of_placeholders
 from hubwarp.data.splits.examples import ExamplesById, KnownSplits
 from hubwarp.data.splits.targets import Targets, of_labels, targets_for
 from hubwarp.errors import HubwarpError
@@ -94,7 +94,7 @@ def import_unless_leaky(
     else:
         log_import(meta, targets)
         if meta.examples.are_pairs:
-            log_unseen_ends(written.edges.csr, targets.links)
+            log.info("%s", unseen_ends(GraphStore(out)))
     if not meta.examples.measures and of_labels(dataset, "missing") is None:
         warn_of_placeholders(meta.examples.classes)
 
@@ -127,7 +127,7 @@ def _check_task(dataset: Dataset) -> None:
         )
     if split.per and not dataset.has_timed_examples:
         raise HubwarpError(f"{name} has `split.per`, which needs times; set `labels.time`")
-    if dataset.task == "links" and source.links and (split.per or split.valid_from is not None):
+    if dataset.task == "links" and source.links and (split.per or split.test_from is not None):
         raise HubwarpError(f"{name} has `links`, which fix the split; remove them, or `split`")
 
 

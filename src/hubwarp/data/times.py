@@ -9,6 +9,9 @@ import pyarrow as pa
 from hubwarp.errors import HubwarpError
 
 DAY = 86_400
+REST_OF_DAY = DAY - 1
+"""A row that has only a date may have come this long after its time."""
+_MONTHS = 90 * DAY
 UNIX_SECONDS = (5e8, 4e9)
 """Seconds since 1970 lie in this range, from 1985 to 2096."""
 UNIX_UNITS = (1.0, 1e3, 1e6, 1e9)
@@ -28,6 +31,14 @@ def unix_unit(times: np.ndarray) -> float | None:
 def are_whole_days(seconds: np.ndarray) -> bool:
     """Tells whether dates have no times of day."""
     return not (seconds[np.isfinite(seconds)] % DAY).any()
+
+
+def known_from(first_events: np.ndarray, own: np.ndarray, delay: float) -> np.ndarray:
+    """Returns when each entity becomes known: at its `own` time, or without one at its first event.
+
+    An entity with only a date is known after the `delay` to that day's end, or at its first event.
+    """
+    return np.where(np.isnan(own), first_events, np.clip(first_events, own, own + delay))
 
 
 def parse_time(given: str | float, dates: bool, setting: str) -> float:
@@ -66,6 +77,16 @@ def time_column(times: np.ndarray, dates: bool) -> pa.Array:
     if are_whole:
         return pa.array(times.astype(np.int64), pa.timestamp("s"))
     return pa.array(np.rint(times * 1e6).astype(np.int64), pa.timestamp("us"))
+
+
+def readable_times(times: np.ndarray, dates: bool) -> list[str]:
+    """Returns times for a reader: Unix times as dates, and only the days if they span months."""
+    unit = 1.0 if dates else unix_unit(times)
+    if unit is None:
+        return [shown_time(each, False) for each in times]
+    seconds = times / unit
+    step = DAY if np.ptp(seconds) > _MONTHS else 1
+    return [shown_time(each, True) for each in seconds // step * step]
 
 
 def shown_time(time: float, dates: bool) -> str:

@@ -12,15 +12,14 @@ from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, FeatureFile
 from hubwarp.data.formats.paths import table_parts
 from hubwarp.data.formats.tables.kinds import kind_of
 from hubwarp.data.leaks.handling import LabelLeak, OutcomeLeak, honest_columns
-from hubwarp.data.report import log_events, log_unseen_ends
 from hubwarp.data.stage import import_unless_leaky
 from hubwarp.errors import HubwarpError
 from hubwarp.init.draft import Draft
 from hubwarp.init.ends import Ends
 from hubwarp.init.understood import SHOWN, Imported
+from hubwarp.init.wording import split_details
 from hubwarp.progress import log
 from hubwarp.scratch import scratch_in
-from hubwarp.store.links import LinkExamples
 from hubwarp.store.store import GraphStore
 
 _WHY = {
@@ -80,16 +79,12 @@ def import_on_trial(draft: Draft, ends: Ends | None) -> Imported:
 
 
 def _reported(store: GraphStore) -> Imported:
-    """Logs how the split has turned out, and returns what the store holds."""
+    """Returns what the store holds, and how its split has turned out."""
     meta = store.meta
-    examples = meta.examples
-    if meta.events:
-        log_events(store)
-    elif examples.are_pairs:
-        log_unseen_ends(store.csr, LinkExamples(store).pairs)
     places = np.arange(min(SHOWN, meta.edges))
     ends = [store.csr.indices[places], store.csr.indptr.searchsorted(places, "right") - 1]
-    return Imported(meta, store.ids[np.column_stack(ends)].astype(str).tolist())
+    edges = store.ids[np.column_stack(ends)].astype(str).tolist()
+    return Imported(meta, edges, split_details(store))
 
 
 def _leave_out(draft: Draft, leak: LabelLeak) -> None:

@@ -10,7 +10,7 @@ from hubwarp.data.columns.encoders import CATEGORY_KINDS
 from hubwarp.data.formats.tables.expression import Expression, Filtered
 from hubwarp.data.formats.tables.names import is_index
 from hubwarp.data.formats.tables.table import Table
-from hubwarp.data.formats.tables.wording import abridged, escaped
+from hubwarp.data.formats.tables.wording import abridged, counted, escaped
 from hubwarp.init.columns import is_same_file
 from hubwarp.init.draft import Draft
 from hubwarp.init.wording import KIND_WORDS, aligned, split_counts
@@ -54,6 +54,7 @@ class Imported(NamedTuple):
     record: StoreRecord
     edges: list[list[str]]
     """These are the ids of a few edges' sources and targets."""
+    split_details: list[str]
 
 
 def understood(draft: Draft, tables: Mapping[str, Table], imported: Imported | None) -> str:
@@ -74,6 +75,7 @@ def understood(draft: Draft, tables: Mapping[str, Table], imported: Imported | N
         kinds = "two kinds" if draft.values.get("bipartite") else "one kind"
         facts.append(("graph", f"nodes of {kinds}, which only an import can count"))
     facts.append(("split", _split(draft, imported)))
+    facts += [("split", line) for line in (imported.split_details if imported else ())]
     return "\n".join(map(escaped, [*lines, *aligned(facts, "")]))
 
 
@@ -168,7 +170,9 @@ def _sample_edges(draft: Draft, table: Table | None, imported: Imported | None) 
 def _edge_count(record: StoreRecord) -> str:
     direction = "directed" if record.directed else "undirected"
     if record.events:
-        return f"{record.edges // 2:,} events, {direction}"
+        width = record.events.width
+        features = f", with {counted(width, 'feature')} each" if width else ""
+        return f"{record.edges // 2:,} events, {direction}{features}"
     count = record.edges if record.directed else record.edges // 2
     return f"{count:,} {'to train on' if record.examples.are_pairs else 'in all'}, {direction}"
 
@@ -181,7 +185,7 @@ def _kind(draft: Draft, end: str) -> str:
 
 def _nodes(draft: Draft, record: StoreRecord) -> str:
     counts = [f"{each.nodes:,}" for each in record.node_types]
-    features = "1 feature" if record.width == 1 else f"{record.width:,} features"
+    features = counted(record.width, "feature")
     if record.structural:
         features = "no features of their own"
     if len(counts) == 1:

@@ -5,7 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import yaml
 
+from hubwarp.data.report import split_bounds, split_periods, unseen_ends
+from hubwarp.data.times import readable_times
 from hubwarp.store.record import SPLITS, StoreRecord
+from hubwarp.store.store import GraphStore
 
 KIND_WORDS = {"categorical": "categories", "multi_hot": "tags", "words": "tags"}
 """The terminal shows these words for some kinds of column, and the other kinds by their keys."""
@@ -41,6 +44,17 @@ def spelt(value: object) -> str:
 def split_counts(record: StoreRecord) -> str:
     counts = record.examples.counts
     return ", ".join(f"{getattr(counts, name):,} {name}" for name in SPLITS[1:])
+
+
+def split_details(store: GraphStore) -> list[str]:
+    """Returns a line for each split's period, if it has one, and one on links to unseen nodes."""
+    meta = store.meta
+    lines = []
+    if meta.events and meta.examples.timed:
+        lines += split_periods(readable_times(split_bounds(store), meta.events.dates))
+    if meta.examples.are_pairs:
+        lines.append(unseen_ends(store))
+    return lines
 
 
 def aligned(rows: Sequence[tuple[str, str]], indent: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from hubwarp.plugins import Plugin
 from hubwarp.runs.records import REFIT, RUN, SCALES, TRAINED_ON, find_store
 from hubwarp.runs.trust import model_to_execute
 from hubwarp.runtime.world import World
-from hubwarp.store.events import Queries
+from hubwarp.store.events import EventExamples, Queries
 from hubwarp.store.record import STORE, StoreRecord
 from hubwarp.store.store import GraphStore
 from hubwarp.tasks import TASKS, new_task
@@ -61,6 +62,8 @@ class FinishedRun:
         self.record = RUN.read(self.folder)
         self._store_dir = store_dir
         self._trust_code = trust_code
+        self.has_warned_of_age = False
+        """Whether the caller has been told that the model is old for the time asked about."""
 
     @cached_property
     def store(self) -> GraphStore:
@@ -83,6 +86,13 @@ class FinishedRun:
         """Returns the record of the run's store, of which all but the earliest runs keep a copy."""
         recorded = (self.folder / TRAINED_ON.file_name).exists()
         return TRAINED_ON.read(self.folder) if recorded else self.store.meta
+
+    @cached_property
+    def last_trained(self) -> float | None:
+        """The time of the last training example on a graph of events, unless the store is gone."""
+        with suppress(HubwarpError):  # A new graph does not need the run's store.
+            return EventExamples.of(self.store).last_time("train")
+        return None
 
     @cached_property
     def quantizer(self) -> Quantizer | None:

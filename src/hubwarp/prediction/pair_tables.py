@@ -17,7 +17,12 @@ from hubwarp.data.times import time_column
 from hubwarp.errors import HubwarpError
 from hubwarp.init import columns as init_columns
 from hubwarp.prediction.graphs import AskedGraph
-from hubwarp.prediction.moments import Moment, time_column_name, warn_if_trained_past
+from hubwarp.prediction.moments import (
+    Moment,
+    time_column_name,
+    warn_if_trained_long_before,
+    warn_if_trained_past,
+)
 from hubwarp.prediction.pair_queries import pairs_as_of
 from hubwarp.progress import log
 from hubwarp.store.arrays import row_blocks
@@ -80,6 +85,7 @@ def _queries(
         if moment.is_given:
             log.warning("%s has times, which its pairs are scored at instead", table.table.path)
         warn_if_trained_past(float(given.times.min()), graph)
+        warn_if_trained_long_before(float(given.times.max()), graph)
         return Queries.as_of(pairs, given.times)._replace(features=given.own), given.times
     if meta.events.timed:
         _refuse_unread_times(graph, table)
@@ -89,6 +95,7 @@ def _queries(
                 table.table.path,
                 time_column_name(meta.events),
             )
+    warn_if_trained_long_before(moment.time, graph)
     queries = pairs_as_of(graph, pairs, moment)._replace(features=given.own)
     return queries, np.full(len(pairs), moment.time)
 

@@ -15,10 +15,11 @@ from hubwarp.config.sources import DatabaseSource, TablesSource
 from hubwarp.data.formats.tables.ids import TEXT
 from hubwarp.data.pairs import NodesById, PairTable
 from hubwarp.errors import HubwarpError
+from hubwarp.prediction.entities import asked_at
 from hubwarp.prediction.explanation import Explanation, explain_query
 from hubwarp.prediction.finished_run import FinishedRun
 from hubwarp.prediction.graphs import AskedGraph, ServedStore
-from hubwarp.prediction.moments import Moment, time_column_name
+from hubwarp.prediction.moments import Moment, time_column_name, warn_if_trained_long_before
 from hubwarp.prediction.node_tables import node_tables
 from hubwarp.prediction.occlusion import Occluder
 from hubwarp.prediction.pair_queries import pairs_as_of, stored_edge
@@ -77,6 +78,8 @@ class Predictor:
             tables = pair_tables(graph, table, pairs, moment)
             if not question.embed:
                 return Answer(tables)
+        else:
+            warn_if_trained_long_before(moment.time, graph)
         asked_ids = None
         if question.nodes is None:
             nodes = self._all_listed(question, graph, moment)
@@ -208,8 +211,11 @@ class Predictor:
 
     def _all_listed(self, question: Question, graph: AskedGraph, moment: Moment) -> np.ndarray:
         """Returns the sorted nodes that the answer has rows for, if the question names none."""
+        typed = self._trained.typed
         if question.attach:
             nodes = _touched(graph, whole_edges=bool(graph.meta.events or question.top))
+        elif typed and typed.forecast:
+            nodes = asked_at(moment.time, graph.store, typed.forecast)
         else:
             nodes = graph.store.entities()
             if moment.is_given:

@@ -56,6 +56,18 @@ class Relation(Fields):
         return self.source == self.target
 
 
+class ForecastRecord(Fields):
+    """What tells the entities that a forecast asks about. Lengths are in the unit of the times."""
+
+    events: str
+    """The table whose rows the labels sum up."""
+    way: list[int]
+    """The codes in the array `relations` that lead, step by step, from an entity to its events."""
+    horizon: float
+    active: float | None = None
+    """An entity is asked about only within this length of time after one of its events."""
+
+
 class Schema(Fields):
     """What a typed graph adds to its types and relations, which have names of the user's."""
 
@@ -73,6 +85,7 @@ class Schema(Fields):
     """The table whose last row is the end of the data, if other tables' times lie far beyond it."""
     asked_at_own_times: bool = False
     """Whether each label is as of its row's own time, as a prediction then is by default."""
+    forecast: ForecastRecord | None = None
 
 
 class Counts(Fields):

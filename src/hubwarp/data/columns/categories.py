@@ -42,6 +42,7 @@ def hot_columns(
 ) -> tuple[csr_array, int]:
     """Returns the 0/1 matrix [rows, categories], and how many rows have another category."""
     column = given.categorical[name]
+    subject = f"{given.key}: column '{name}'"
     known = encoder.categories
     position = {value: place for place, value in enumerate(known)}
     # The last entry stands for an empty cell, whose code is -1.
@@ -52,7 +53,7 @@ def hot_columns(
         respelt = respellings(found.difference(known), known)
         cells = [{respelt.get(value, value) for value in cell} for cell in cells]
     else:
-        warn_of_near_values(f"column '{name}': the categories", found)
+        warn_of_near_values(f"{subject}: the categories", found)
     places = [sorted(position[value] for value in cell if value in position) for cell in cells]
     indptr = np.cumsum([0, *map(len, places)])
     indices = np.array([place for each in places for place in each], np.int32)
@@ -62,19 +63,18 @@ def hot_columns(
     if len(new):
         log.log(
             logging.WARNING if new_graph and given.noun == "node" else logging.INFO,
-            "column '%s': %s %ss have a category that no training %s had, such as '%s', "
-            "and get zeros",
-            *(name, f"{len(new):,}", given.noun, given.noun),
+            "%s: %s %ss have a category that no training %s had, such as '%s', and get zeros",
+            *(subject, f"{len(new):,}", given.noun, given.noun),
             min(cells[new[0]].difference(position)),
         )
     if empty := np.count_nonzero(column.codes < 0):
-        message = "column '%s': %s %ss have an empty cell, and get zeros"
-        log.info(message, name, f"{empty:,}", given.noun)
+        message = "%s: %s %ss have an empty cell, and get zeros"
+        log.info(message, subject, f"{empty:,}", given.noun)
         if lost:
             log.warning(
-                "column '%s' has empty cells, and lacks the category '%s' of training; if pandas "
+                "%s has empty cells, and lacks the category '%s' of training; if pandas "
                 "has emptied them, read the file with keep_default_na=False",
-                *(name, lost[0]),
+                *(subject, lost[0]),
             )
     return by_cell[column.codes], len(new)
 

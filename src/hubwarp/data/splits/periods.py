@@ -10,6 +10,8 @@ from hubwarp.errors import HubwarpError
 from hubwarp.graph.csr import Csr
 from hubwarp.store.record import SPLITS, TEST, TRAIN, UNUSED, VALID
 
+VALID_SHARE = 0.2
+"""If only the test's time is given, this share of what comes before it validates."""
 _IN_ORDER = np.array([TRAIN, VALID, TEST, UNUSED], np.int8)
 """The code of each period. Shares that add up to less than 1 leave the last to no split."""
 
@@ -27,7 +29,7 @@ def periods(
     The `shares` are those of the rows that are examples, and the other rows only follow them.
     """
     ends = np.cumsum(shares)
-    if (begins := first_times(split, dated)) is not None:
+    if (begins := first_times(times[is_example], split, dated)) is not None:
         codes = at_times(times, begins)
     elif isinstance(split, TableSplit) and split.per:
         cuts = _last_times_of_each(times[is_example], sources[is_example], sources.max() + 1, ends)
@@ -44,19 +46,38 @@ def periods(
     return codes
 
 
-def first_times(split: Split | None, dated: bool) -> np.ndarray | None:
-    """Returns the times at which validation and the test begin, if the config gives them."""
-    if not isinstance(split, TableSplit) or split.valid_from is None or split.test_from is None:
+def first_times(ordered: np.ndarray, split: Split | None, dated: bool) -> np.ndarray | None:
+    """Returns the times at which validation and the test begin, unless the split is in shares.
+
+    `ordered` has the examples' sorted times.
+    """
+    valid, test = given_times(split, dated)
+    if test is None:
         return None
-    valid = parse_time(split.valid_from, dated, "split.valid")
+    if valid is None:
+        earlier = ordered[: ordered.searchsorted(test)]
+        if len(earlier) == 0:
+            return np.array([test, test])
+        last_trained, _ = last_times(earlier, np.array([1 - VALID_SHARE, 1]))
+        valid = np.nextafter(last_trained, np.inf)
+    return np.array([valid, test])
+
+
+def given_times(split: Split | None, dated: bool) -> tuple[float | None, float | None]:
+    """Returns the first times of validation and of the test, as far as the config gives them."""
+    if not isinstance(split, TableSplit) or split.test_from is None:
+        return None, None
     test = parse_time(split.test_from, dated, "split.test")
+    if split.valid_from is None:
+        return None, test
+    valid = parse_time(split.valid_from, dated, "split.valid")
     if test <= valid:
         raise HubwarpError(
             f"the test begins at {shown_time(test, dated)}, and so not after validation, at "
             f"{shown_time(valid, dated)}",
             "make `split.test` later than `split.valid`",
         )
-    return np.array([valid, test])
+    return valid, test
 
 
 def at_times(times: np.ndarray, begins: np.ndarray) -> np.ndarray:
@@ -104,7 +125,7 @@ def check_periods(times: np.ndarray, codes: np.ndarray, split: Split | None, dat
     cause = f"the {SPLITS[1 + counts.argmin()]} split has no examples ({sizes})"
     if len(times) == 0:
         raise HubwarpError(f"{cause}; give edges between two different nodes, and any labels")
-    if first_times(split, dated) is not None:
+    if isinstance(split, TableSplit) and split.test_from is not None:
         first, last = (shown_time(time, dated) for time in times[[0, -1]])
         raise HubwarpError(
             f"{cause}, as their times run from {first} to {last}",

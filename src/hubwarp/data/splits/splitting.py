@@ -116,7 +116,7 @@ def split_by_time(
     if untimed := np.count_nonzero(labelled) - len(nodes):
         log.warning("%s labelled nodes have no time, and so are in no split", f"{untimed:,}")
     nodes = nodes[np.argsort(times[nodes], kind="stable")]
-    if (begins := first_times(split, dated)) is not None:
+    if (begins := first_times(times[nodes], split, dated)) is not None:
         codes = at_times(times[nodes], begins)
         check_periods(times[nodes], codes, split, dated)
         return {name: nodes[codes == SPLITS.index(name)] for name in _NAMES}

@@ -16,10 +16,11 @@ from hubwarp.errors import HubwarpError
 from hubwarp.init.columns import USABLE, content_of
 from hubwarp.init.database.table_draft import TableDraft
 
+_DURATIONS = "durations or times of day, written as text"
 _BY_FORM = {
     "web addresses": re.compile(r"(https?|ftp)://\S+|www\.\S+"),
     "e-mail addresses": re.compile(r"[^\s@]+@[^\s@]+\.\w+"),
-    "durations or times of day, written as text": re.compile(r"[+-]?\d+(:\d\d)+(\.\d+)?Z?"),
+    _DURATIONS: re.compile(r"[+-]?\d+(:\d\d)+(\.\d+)?Z?"),
 }
 _BINARY = re.compile(r"\\x[89a-f][0-9a-f]|[\0-\x08]")
 """The readers spell bytes that are no text in this way."""
@@ -107,6 +108,9 @@ def _content(table: TableDraft, at: int) -> str:
         is_code = are_unique and _CODE_NAME.search(names.key(name))
         if is_code or _NO_QUANTITY.search(names.key(name)):
             return "numbers that are codes"
+        # Short durations may be plain seconds, as +5.478 is beside 1:34:50.616.
+        if sum(bool(_BY_FORM[_DURATIONS].fullmatch(cell)) for cell in cells) > 0.01 * len(cells):
+            return _DURATIONS
         # Words that recur among a few numbers are meant, as R for retired is among places.
         words = sum(cell.isalpha() and not is_number(cell) for cell in cells)
         if words > 0.01 * len(cells) and distinct <= _MOST_GRADES:

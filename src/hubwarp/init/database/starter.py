@@ -12,10 +12,11 @@ from hubwarp.init.database.survey import DatabaseSurvey
 from hubwarp.init.database.understood import are_edges, reasons, understood
 from hubwarp.init.experiments import database_experiment
 from hubwarp.init.trial import held_log
-from hubwarp.init.wording import comment, config_text, spelt
+from hubwarp.init.wording import comment, config_text, spelt, split_details
 from hubwarp.progress import log
 from hubwarp.scratch import scratch_in
-from hubwarp.store.record import STORE, StoreRecord
+from hubwarp.store.record import StoreRecord
+from hubwarp.store.store import GraphStore
 
 _NOTES = {
     "honest_columns": "those that stay although they seem to tell the label or the future",
@@ -40,8 +41,9 @@ def database_config(
     with held_log() as warnings:
         survey = DatabaseSurvey(keys, task)
         database = survey.run()
-        found = _import_on_trial(survey) if trial and survey.labels else None
-        schema = understood(survey, database, found)
+        survey.choose_active(database)
+        found, split = _import_on_trial(survey) if trial and survey.labels else (None, [])
+        schema = understood(survey, database, found, split)
         example = {} if survey.labels else example_labels(survey.tables, database)
     for warning in dict.fromkeys(warnings):
         log.warning("%s", warning)
@@ -54,14 +56,19 @@ def database_config(
     return config_text(dataset, experiment)
 
 
-def _import_on_trial(survey: DatabaseSurvey) -> StoreRecord:
-    """Imports the data set, without any column that import refuses, and returns its record."""
+def _import_on_trial(survey: DatabaseSurvey) -> tuple[StoreRecord, list[str]]:
+    """Imports the data set without the columns that import refuses.
+
+    Returns the store's record, and the `split_details`.
+    """
     while True:
         dataset = survey.dataset()
         try:
             with scratch_in(Path()) as scratch:
                 import_unless_leaky(dataset, scratch / "store", honest_columns(dataset.source))
-                record = STORE.read(scratch / "store")
+                store = GraphStore(scratch / "store")
+                record = store.meta
+                split = split_details(store)
             break
         except HubwarpError as fault:
             before = (survey.task, survey.source())
@@ -75,7 +82,7 @@ def _import_on_trial(survey: DatabaseSurvey) -> StoreRecord:
         kept = (node_type.features and node_type.features.columns) or []
         for at in [at for at in table.features if table.table.names[at] not in kept]:
             table.leave_out(at, "it tells the future")
-    return record
+    return record, split
 
 
 def _mend(survey: DatabaseSurvey, fault: HubwarpError) -> None:

@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hubwarp.config.database import DatabaseLabels, check_references
+from hubwarp.config.database import DatabaseLabels, check_references, multiple_of
 from hubwarp.config.dataset import Dataset
 from hubwarp.config.sources import DatabaseSource
 from hubwarp.data.formats.database.future import (
@@ -18,10 +19,12 @@ from hubwarp.data.formats.database.future import (
 from hubwarp.data.formats.database.joined import JoinedTables
 from hubwarp.data.formats.database.locating import LocatedTable, database_tables, table_of_labels
 from hubwarp.data.formats.database.reader import open_rows
+from hubwarp.data.formats.database.schedule import Schedule
 from hubwarp.data.formats.tables.splits import own_split
 from hubwarp.errors import HubwarpError, suggest
 from hubwarp.files import user_path
 from hubwarp.init.database import labels as label_keys
+from hubwarp.init.database.active import Active, fitting_active
 from hubwarp.init.database.declared import declared_tables
 from hubwarp.init.database.features import add_codes, choose_features, leave_out_drift
 from hubwarp.init.database.keys import find_keys
@@ -43,6 +46,11 @@ class DatabaseSurvey:
         self._rest = Draft({k: v for k, v in given.items() if not k.startswith("tables.")}).source()
         self.labels: dict[str, Any] = self._rest.pop("labels", {})
         self.split: dict[str, Any] = self._rest.pop("split", {})
+        self._chooses_active = "forecast" in self.labels and "labels.forecast.active" not in given
+        if self.labels.get("forecast", {}).get("active") in (False, "none"):
+            del self.labels["forecast"]["active"]
+        self.active: Active | None = None
+        """The forecast's `active`, if the survey has chosen one."""
         self.task = task
         """The user's task, or the one that the labels show; or nothing, for the default."""
         self.tables: dict[str, TableDraft] = {}
@@ -82,6 +90,17 @@ class DatabaseSurvey:
             self._find_times()
             _, database = self._joined()
         return database
+
+    def choose_active(self, database: JoinedTables) -> None:
+        """Keeps a forecast to the entities with recent events, if nearly all others are gone."""
+        if not self._chooses_active:
+            return
+        forecast = self.labels["forecast"]
+        with suppress(HubwarpError):  # The import reports what is wrong with the forecast.
+            schedule = Schedule(DatabaseSource.parse(self.source()), database)
+            self.active = fitting_active(schedule)
+        if self.active:
+            forecast["active"] = multiple_of(forecast["horizon"], self.active.horizons)
 
     def _joined(self) -> tuple[DatabaseSource, JoinedTables]:
         source = DatabaseSource.parse(self.source())

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -18,7 +18,12 @@ _MOST_NAMES = 16
 _WIDTH = 86
 
 
-def understood(survey: DatabaseSurvey, database: JoinedTables, found: StoreRecord | None) -> str:
+def understood(
+    survey: DatabaseSurvey,
+    database: JoinedTables,
+    found: StoreRecord | None,
+    split_details: Sequence[str],
+) -> str:
     """Returns each table's keys and columns, and the task and split that an import has `found`."""
     lines = []
     for table in survey.tables.values():
@@ -30,7 +35,8 @@ def understood(survey: DatabaseSurvey, database: JoinedTables, found: StoreRecor
         lines.append(f"{table.name}: {_heading(table, survey, database)}")
         lines += [f"  {line}" for line in aligned(facts, "")] if facts else []
     lines += [f"{name}: left out; {why}" for name, why in survey.unused.items()]
-    return "\n".join(map(escaped, [*lines, *aligned(list(_task(survey, found)), "")]))
+    task = [*_task(survey, found), *(("split", line) for line in split_details)]
+    return "\n".join(map(escaped, [*lines, *aligned(task, "")]))
 
 
 def are_edges(table: TableDraft, survey: DatabaseSurvey) -> bool:
@@ -87,5 +93,10 @@ def _task(survey: DatabaseSurvey, found: StoreRecord | None) -> Iterator[tuple[s
     else:
         what = f"{labels['column']}" + (f", as of {labels['time']}" if "time" in labels else "")
     yield "task", f"{survey.task or 'classification'} of {survey.entity}: {what}"
+    if forecast and (active := forecast.get("active")):
+        yield "active", f"only the {survey.entity} with {forecast['events']} in the last {active}"
+        if chosen := survey.active:
+            silent = f"{chosen.silent:.0%} of the training examples had been silent for longer"
+            yield "active", f"{silent}, and {chosen.returning:.1%} of those came back"
     how = "by time" if survey.dataset().by_time else "as the files give it, or else at random"
     yield "split", f"{how}: {split_counts(found)}" if found else how

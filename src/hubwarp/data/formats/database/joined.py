@@ -16,7 +16,7 @@ from hubwarp.data.formats.tables.ids import as_text, joined
 from hubwarp.data.formats.tables.numbers import are_gaps
 from hubwarp.data.pairs import NodesById
 from hubwarp.data.raw import FeatureSet
-from hubwarp.data.times import DAY, are_whole_days
+from hubwarp.data.times import REST_OF_DAY, are_whole_days
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
 from hubwarp.store.record import Relation, Schema, StoreRecord
@@ -141,7 +141,7 @@ class JoinedTables:
 
     def delay_of(self, name: str) -> float:
         """Returns how long after its time a table's row is read."""
-        return DAY - 1 if name in self.whole_days else 0
+        return REST_OF_DAY if name in self.whole_days else 0
 
     def times_of(self, nodes: np.ndarray) -> np.ndarray:
         """Returns the nodes' times, and NaN in the place of a key that names no row."""

@@ -8,7 +8,7 @@ import numpy as np
 from hubwarp.config.sources import DatabaseSource
 from hubwarp.config.tables import MeasureFile
 from hubwarp.config.tasks import TASK_TERMS
-from hubwarp.data.formats.database.forecast import add_forecast
+from hubwarp.data.formats.database.forecast import add_forecast, forecast_record
 from hubwarp.data.formats.database.future import (
     leave_out_latest_keys,
     leave_out_the_future,
@@ -48,7 +48,7 @@ def read(source: DatabaseSource, request: ReadRequest) -> RawGraph:
         entity = trained.node_types[trained.typed.entity].name
         database = JoinedTables(source.tables, tables, {}, entity, trained)
         raw = _nodes(database, entity)
-        _add_edges_and_features(raw, database, request.scratch)
+        _add_edges_and_features(raw, source, database, request.scratch)
         return raw
 
     assert source.labels is not None
@@ -76,7 +76,7 @@ def read(source: DatabaseSource, request: ReadRequest) -> RawGraph:
         _add_labels(raw, source, database, labels, located)
     if reads_as_of_times(source):
         leave_out_the_future(source, database, raw.label_rows)
-    _add_edges_and_features(raw, database, request.scratch)
+    _add_edges_and_features(raw, source, database, request.scratch)
     return raw
 
 
@@ -148,7 +148,9 @@ def _nodes(database: JoinedTables, entity: str) -> RawGraph:
     return raw
 
 
-def _add_edges_and_features(raw: RawGraph, database: JoinedTables, scratch: Path) -> None:
+def _add_edges_and_features(
+    raw: RawGraph, source: DatabaseSource, database: JoinedTables, scratch: Path
+) -> None:
     """Completes the graph. This comes last, since the labels decide which columns may be read."""
     assert raw.typing is not None
     edges = list(database.edges())
@@ -160,10 +162,11 @@ def _add_edges_and_features(raw: RawGraph, database: JoinedTables, scratch: Path
     of_times = {
         key: getattr(database, key) for key in ("whole_days", "ends_with", "asked_at_own_times")
     }
-    schema = raw.typing.schema.model_copy(update={"tables": tables, **of_times})
-    raw.typing = raw.typing._replace(
-        relations=[each.relation for each in edges], schema=schema, last=database.last
-    )
+    relations = [each.relation for each in edges]
+    forecast = forecast_record(source, database, relations)
+    described = {"tables": tables, "forecast": forecast, **of_times}
+    schema = raw.typing.schema.model_copy(update=described)
+    raw.typing = raw.typing._replace(relations=relations, schema=schema, last=database.last)
     raw.edges = [each.ends for each in edges]
     if any(np.isfinite(each.times).any() for each in edges):
         raw.times = np.concatenate([each.times for each in edges])

@@ -48,8 +48,7 @@ def edge_columns(
     free = table.others(*found.values(), *taken)
     missing = [role for role in ("source", "target") if role not in found]
     guessed = free[: len(missing)]
-    is_reversed = len(guessed) == 2 and names.source_among(*(table.names[at] for at in guessed))
-    found |= dict(zip(missing, guessed[::-1] if is_reversed else guessed, strict=False))
+    found |= dict(zip(missing, _source_first(table, guessed), strict=False))
     if not {"source", "target"} <= set(found) or len(set(found.values())) < len(found):
         cause = f"{table.path} needs a column of sources and another of targets, but has "
         if len(table.names) > 1:
@@ -62,8 +61,17 @@ def edge_columns(
             f"{cause}one column, with cells such as {[table.names, *table.head][-1][0][:60]!r}",
             f"set `edges.delimiter` to what divides the cells, such as ::. {OR_ADJACENCY}",
         )
-    if len(free) > len(missing) > 0:
-        _check_guess(table, (found["source"], found["target"]), guessed, free)
+    ends = (found["source"], found["target"])
+    if len(free) > len(missing) > 0 and _is_doubtful(table, ends, guessed, free):
+        undated = [at for at in free if _kind([row[at] for row in table.head]) != "date"]
+        twins = _twins(table, undated) if len(missing) == 2 else None
+        if twins is None:
+            raise HubwarpError(
+                f"{table.path}: it is not clear which of {table.listed(undated or free)} are an "
+                "edge's ends",
+                "set `edges.source` and `edges.target`",
+            )
+        found |= dict(zip(missing, _source_first(table, twins), strict=True))
     return found
 
 
@@ -120,10 +128,36 @@ def named_columns(
     return found
 
 
-def _check_guess(
+def _source_first(table: Table, columns: Sequence[int]) -> Sequence[int]:
+    is_reversed = len(columns) == 2 and names.source_among(*(table.names[at] for at in columns))
+    return columns[::-1] if is_reversed else columns
+
+
+def _twins(table: Table, columns: Sequence[int]) -> tuple[int, int] | None:
+    """Returns two columns such as home_team and away_team, unless others may be the ends as well.
+
+    Such columns share most of their values, and their names differ by one word. Numbers must be
+    named as ids, since home_score and away_score would pass too.
+    """
+    values = {at: {row[at] for row in table.head} for at in columns}
+    kinds = {at: _kind(list(values[at])) for at in columns}
+    ids = [at for at in columns if kinds[at] == "text" or names.ends_in_id(table.names[at])]
+    sharing = [
+        (first, second)
+        for first, second in itertools.combinations(ids, 2)
+        if len(values[first] & values[second])
+        > max(_MANY_VALUES, min(len(values[first]), len(values[second])) / 2)
+    ]
+    twins = [pair for pair in sharing if names.differ_by_a_word(*(table.names[at] for at in pair))]
+    if len(twins) != 1 or any(set(pair).isdisjoint(twins[0]) for pair in sharing):
+        return None
+    return twins[0]
+
+
+def _is_doubtful(
     table: Table, ends: tuple[int, int], guessed: Sequence[int], free: Sequence[int]
-) -> None:
-    """Refuses ends that were guessed from their position, if the first rows speak against them."""
+) -> bool:
+    """Tells whether the first rows speak against ends that were guessed from their position."""
     if len(free) > max(_MOST_COLUMNS_OF_A_LIST, len(table.head) - 1):
         raise HubwarpError(
             f"{table.path} has {len(free):,} columns, so it seems to be a matrix",
@@ -133,14 +167,10 @@ def _check_guess(
     cells = {at: [row[at] for row in table.head] for at in (*ends, *free)}
     other_end = dict([ends, ends[::-1]])
     rivals = [at for at in free if at not in guessed and len(set(cells[at])) > _MANY_VALUES]
-    if names.key(table.names[guessed[0]]) in _ROW_NUMBERS or any(
+    return names.key(table.names[guessed[0]]) in _ROW_NUMBERS or any(
         _suits_better(cells[rival], cells[at], cells[other_end[at]])
         for at, rival in itertools.product(guessed, rivals)
-    ):
-        raise HubwarpError(
-            f"{table.path}: it is not clear which of {table.listed(free)} are an edge's ends",
-            "set `edges.source` and `edges.target`",
-        )
+    )
 
 
 def _suits_better(rival: Sequence[str], taken: Sequence[str], other_end: Sequence[str]) -> bool:

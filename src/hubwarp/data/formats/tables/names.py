@@ -55,7 +55,7 @@ def source_among(first: str, second: str) -> int | None:
     """Returns which of two ends' names is the source's, 0 or 1, or None if they do not tell."""
     leads = []
     for name in (first, second):
-        words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+        words = set(_words(name))
         is_source, is_target = (
             key(name) in ENDS[end] or not words.isdisjoint(known.split())
             for end, known in _END_WORDS.items()
@@ -64,6 +64,18 @@ def source_among(first: str, second: str) -> int | None:
     if leads[0] == leads[1]:
         return None
     return 0 if leads[0] > leads[1] else 1
+
+
+def differ_by_a_word(first: str, second: str) -> bool:
+    """Tells whether two names are alike but for one word, as HomeTeam and AwayTeam are."""
+    ours, theirs = _words(first), _words(second)
+    if len(ours) != len(theirs) or len(ours) < 2:
+        return False
+    return sum(one != other for one, other in zip(ours, theirs, strict=True)) == 1
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def in_sql(name: str) -> str:
