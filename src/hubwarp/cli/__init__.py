@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Context, Exit, Option, Typer
 
-from hubwarp.cli import logs, stages, tools
+from hubwarp.cli import init, logs, prediction, stages, workflow
 from hubwarp.errors import EXPECTED, explain, naming_a_full_gpu
 from hubwarp.pins import pinning
 from hubwarp.printable import printable
@@ -22,7 +22,9 @@ app = Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-app.add_typer(tools.app)
+app.add_typer(init.app)
+app.add_typer(workflow.app)
+app.add_typer(prediction.app)
 app.add_typer(stages.app)
 
 
@@ -41,10 +43,13 @@ def _options(
         Path | None, Option("--log", help="Log to this file, not to standard error.")
     ] = None,
     _: Annotated[
-        bool, Option("--version", callback=_print_version, help="Print it.", is_eager=True)
+        bool, Option("--version", callback=_print_version, help="Print the version.", is_eager=True)
     ] = False,
     is_job: Annotated[bool, Option("--job", hidden=True)] = False,
+    parent: Annotated[int | None, Option(hidden=True)] = None,
 ) -> None:
+    if parent:  # `hubwarp.fit` has started the command.
+        end_with_parent(parent)
     if context.invoked_subcommand == "run":  # Snakemake keeps the log, and the plan the pins.
         return
     if is_job and log_path:  # The workflow has started the command.
