@@ -76,7 +76,8 @@ def warn_if_trained_long_before(time: float, graph: AskedGraph) -> None:
     if is_refitted or not meta.examples.timed:
         return
     forecast = meta.typed.forecast if meta.typed else None
-    if is_long_after(time - run.last_trained, meta.events.span, forecast and forecast.horizon):
+    horizon = forecast.horizon if forecast else None
+    if is_long_after(time - run.last_trained, meta.events.span, horizon):
         run.has_warned_of_age = True
         log.warning(
             "the model's training examples end at %s, long before %s, and it knows nothing of what "
