@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from hubwarp.errors import HubwarpError
-from hubwarp.files import new_file, new_folder
+from hubwarp.files import new_file
+from hubwarp.folders import new_folder
 from hubwarp.ledger import FIGURE, TABLE
 from hubwarp.planning.folder import keep_edited
 from hubwarp.prediction.export import EXPORT

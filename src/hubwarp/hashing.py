@@ -1,6 +1,8 @@
-"""This module hashes a large file in pieces, on several threads and in little memory."""
+"""This module hashes values and files. A large file is hashed in pieces, on several threads."""
 
 import hashlib
+import json
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
@@ -9,6 +11,27 @@ PIECE_BYTES = 4 * 2**20
 _READ_BYTES = 2**16
 _THREADS = 8
 _REMEMBERED_ABOVE_BYTES = 64 * 2**20
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_files(folder: Path, paths: Iterable[Path]) -> str:
+    """Returns a short hash of the files' bytes and of their names within `folder`."""
+    pieces = []
+    hashes = []
+    for path in sorted(paths):
+        for number, found in enumerate(piece_hashes(path)):
+            pieces.append((str(path.relative_to(folder)), number * PIECE_BYTES))
+            hashes.append(found.hex())
+    return digest([pieces, hashes])
+
+
+def digest(value: object) -> str:
+    """Returns a short hash of any value that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def piece_hashes(path: Path) -> list[bytes]:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import hubwarp._native as _native
-from hubwarp.files import digest, sha256
+from hubwarp.hashing import digest, sha256
 
 _PACKAGE = Path(__file__).parent
 # The build writes the hash that each file under kernels/ had.

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from hubwarp.errors import HubwarpError, is_out_of_memory, suggest
-from hubwarp.files import digest, new_file, user_path
+from hubwarp.files import new_file, user_path
+from hubwarp.hashing import digest
 from hubwarp.pins import pinned, pinned_names
 from hubwarp.progress import log, log_file
 

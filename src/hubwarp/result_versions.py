@@ -7,8 +7,8 @@ tests/versions fails if a stage's reference result moves while its number stays.
 from collections.abc import Mapping
 from typing import Any
 
-from hubwarp.files import Made
 from hubwarp.installed import installed_code
+from hubwarp.versioned import Made
 
 RESULT_VERSIONS = {
     "import": 5,

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from hubwarp.files import digest
+from hubwarp.hashing import digest
 from hubwarp.ledger import Ledger
 
 _NAME = re.compile(r"\.hubwarp-(?P<host>[0-9a-f]{12})-(?P<process>\d+)-\w+")

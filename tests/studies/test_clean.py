@@ -11,7 +11,9 @@ import pytest
 from typer.testing import CliRunner
 
 from hubwarp.cli import app
-from hubwarp.files import empty_folder, new_file, sha256
+from hubwarp.files import new_file
+from hubwarp.folders import empty_folder
+from hubwarp.hashing import sha256
 from hubwarp.partition.stage import partition
 from hubwarp.progress import log
 from hubwarp.reports.summarize import summarize

@@ -26,9 +26,9 @@ from typer.main import get_command
 
 from hubwarp import cli
 from hubwarp.config.section import Section
-from hubwarp.files import Fields
 from hubwarp.installed import installed_code
 from hubwarp.runtime.warm.start import IMPORTED_BY_AUTOGRAD
+from hubwarp.versioned import Fields
 
 SETTINGS = "{sampler: {fanouts: [3]}, train: {epochs: 3, device: cpu, storage: fp16}}"
 ROW = "{experiment: e, variant: v, dataset: d, seed: 0, run_dir: run}"

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from hubwarp.runs.records import EVALUATED, TRAINED
-from hubwarp.files import digest
+from hubwarp.hashing import digest
 from hubwarp.reports.columns import view_names
 from hubwarp.planning.places import DOWNLOADS, IMPORTS, LOGS, PARTITIONS, PROBES, RUNS, STORES
 from hubwarp.planning.reruns import Reruns, flag

@@ -8,7 +8,7 @@ from hubwarp.cache.storage import host_features
 from hubwarp.config import sizes
 from hubwarp.config.benchmark import Benchmark
 from hubwarp.config.settings import Settings
-from hubwarp.files import digest
+from hubwarp.hashing import digest
 from hubwarp.loading.builder import MemoryLayout
 from hubwarp.partition.stage import partition
 from hubwarp.runtime.job import Job, parts_needed

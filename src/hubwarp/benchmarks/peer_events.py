@@ -17,7 +17,7 @@ def has_event_baselines(store: GraphStore, settings: Settings) -> bool:
     assert events is not None
     examples = store.meta.examples
     is_latest = events.timed and settings.sampler.strategy != "uniform"
-    on_nodes = not (examples.are_pairs or examples.of_edges)
+    on_nodes = not examples.have_two_ends
     return is_latest and on_nodes and events.directions == 1 and settings.model.name != "gcn"
 
 

@@ -9,7 +9,7 @@ from hubwarp.benchmarks.measure import Row, Rows, spread
 from hubwarp.benchmarks.projection import project
 from hubwarp.benchmarks.training import timed_epochs
 from hubwarp.config.settings import Settings
-from hubwarp.files import digest
+from hubwarp.hashing import digest
 from hubwarp.runtime.devices import count_gpus
 from hubwarp.runtime.job import Job
 from hubwarp.runtime.launch import start_ranks

@@ -16,7 +16,8 @@ import torch
 from hubwarp.cache.storage import FeatureTable, quantizer_for
 from hubwarp.config.settings import Settings
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Made, Record, check_room, locked, new_folder
+from hubwarp.files import check_room, locked
+from hubwarp.folders import new_folder
 from hubwarp.graph.adjacency import from_csr
 from hubwarp.graph.csr import Csr, offsets
 from hubwarp.graph.graph import Graph
@@ -29,6 +30,7 @@ from hubwarp.result_versions import is_current, made_by
 from hubwarp.store.arrays import map_array, uneven_blocks, write_rows
 from hubwarp.store.sparse_table import SparseTable, map_sparse, write_sparse
 from hubwarp.store.store import GraphStore
+from hubwarp.versioned import Made, Record
 
 KINDS = ("mean", "sum", "gcn")
 # An edge takes this many bytes while its block is summed.

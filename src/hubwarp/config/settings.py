@@ -32,7 +32,8 @@ from hubwarp.config.section import (
 from hubwarp.config.sizes import cache_rows, parse_bytes
 from hubwarp.config.tasks import TASK_TERMS, MetricName, TaskName, kind_of_metric
 from hubwarp.errors import HubwarpError, within
-from hubwarp.files import sha256, user_path
+from hubwarp.files import user_path
+from hubwarp.hashing import sha256
 from hubwarp.pins import pinned
 from hubwarp.plugins import Plugin
 

@@ -9,8 +9,8 @@ from hubwarp.config.sources import DatabaseSource, SyntheticSource, TablesSource
 from hubwarp.data.formats.reading import opened
 from hubwarp.data.raw import RawGraph
 from hubwarp.errors import HubwarpError, within
-from hubwarp.files import sha256
 from hubwarp.graph.csr import MAX_NODES
+from hubwarp.hashing import sha256
 from hubwarp.store.record import StoreRecord
 
 

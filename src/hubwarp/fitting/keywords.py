@@ -24,7 +24,7 @@ KEYS_OF_EDGES = {
 _SHORT_FOR = {"edges.label": "column", "edges.features": "columns", "edges.outcomes": "columns"}
 _NOT_KEYWORDS = {"format", "path", "edges", "tables", "dataset", "task"}
 SECTIONS = ("model", "sampler", "train", "evaluate", "cache", "partition", "kernel")
-_NONE_IS_ABSENT = (*SECTIONS, "source", "target", "edge_label")
+_NONE_IS_ABSENT = (*SECTIONS, "edge_label")
 """For other keywords None is a value: `time=None`, for example, says that there are no times."""
 _OWN_CODE = ("model.name", "cache.policy", "partition.method")
 

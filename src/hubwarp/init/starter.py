@@ -35,6 +35,7 @@ _FILTERS = {
 """An error about one of these keys comes with a condition that leaves the faulty rows out."""
 _OF_ANY_FORMAT = re.compile(r"honest_columns|normalize|dtype|fold|split\.(train|valid|test|seed)")
 """These keys may be given with a whole data set too."""
+_ENDS = ("edges.source", "edges.target")
 _ORDER = (
     "format",
     "path",
@@ -70,6 +71,8 @@ def starter_config(
         return config_text(_SYNTHETIC.splitlines(), experiments(synthetic, None))
     if "edges.path" not in keys:
         raise HubwarpError("a graph needs edges; name the file that lists them")
+    # An edge always has two ends, so None leaves them to be found.
+    keys = {key: value for key, value in keys.items() if value is not None or key not in _ENDS}
 
     filters: list[tuple[str, str]] = []
     while True:

@@ -104,7 +104,8 @@ def _leave_out(draft: Draft, leak: LabelLeak) -> None:
             draft.values[f"{key}.{kind}"] = leak.leaves(getattr(spec, kind))
     if not kept:
         draft.move(key, None)
-    draft.warn(key, f"left out: {leak.cause}")
+    remedy = "if it is known before the label is, keep it as a feature and set `honest_columns`"
+    draft.warn(key, f"left out: {leak.cause}; {remedy}")
 
 
 def _make_outcomes(draft: Draft, leak: OutcomeLeak) -> None:

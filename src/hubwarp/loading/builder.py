@@ -8,7 +8,6 @@ import torch
 from pydantic import AliasChoices, Field
 
 from hubwarp.cache.features import FeatureStore
-from hubwarp.files import Fields
 from hubwarp.loading.feed import DirectFeed, Feed
 from hubwarp.loading.pipeline import Pipeline
 from hubwarp.loading.slot import BatchFormat
@@ -17,6 +16,7 @@ from hubwarp.sampling.capacity import capacity_for, find_capacity
 from hubwarp.sampling.device import DeviceSampler, EdgeCache, TreeSampler, topology_bytes
 from hubwarp.sampling.draws import CpuSampler, Sizes
 from hubwarp.sampling.requests import InProcess, Request, Sampler
+from hubwarp.versioned import Fields
 
 
 class MemoryLayout(Fields):

@@ -9,11 +9,11 @@ import numpy as np
 
 from hubwarp._native import csr as native
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Fields, Made, Record
 from hubwarp.graph.csr import Csr
 from hubwarp.runtime.host import thread_budget
 from hubwarp.store.arrays import map_array, map_csr, uneven_blocks
 from hubwarp.store.store import GraphStore
+from hubwarp.versioned import Fields, Made, Record
 
 
 class PartSizes(Fields):

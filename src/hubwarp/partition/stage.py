@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from hubwarp.errors import HubwarpError, suggest
-from hubwarp.files import hash_files, new_folder
+from hubwarp.folders import new_folder
 from hubwarp.graph.csr import Csr, offsets
+from hubwarp.hashing import hash_files
 from hubwarp.partition.assign import METHODS, assign, resolve
 from hubwarp.partition.parts import (
     PARTITION,
@@ -39,7 +40,7 @@ def partition(store_dir: Path, out: Path, parts: int, hops: int, method: str) ->
         all_train = all_train[store.node_types[all_train] == store.meta.typed.entity]
     method = resolve(method, divided, len(all_train), parts, hops)
     # A link's other end is one hop away, and its negatives are anywhere.
-    if store.meta.examples.are_pairs or store.meta.examples.of_edges:
+    if store.meta.examples.have_two_ends:
         reach = hops + 1
         shares_edges = True
     else:

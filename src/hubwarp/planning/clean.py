@@ -7,7 +7,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from hubwarp.files import is_bare, remove_own, sha256, user_path
+from hubwarp.files import remove_own, user_path
+from hubwarp.folders import is_bare
+from hubwarp.hashing import sha256
 from hubwarp.ledger import LEDGER, Ledger
 from hubwarp.planning.places import IMPORTS, LOGS, PARTITIONS, PROBES, RUNS, STORES, job_folder
 from hubwarp.planning.plan import Plan

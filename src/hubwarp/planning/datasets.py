@@ -12,7 +12,8 @@ from hubwarp.config.dataset import Dataset
 from hubwarp.config.sources import NpzSource, Source, SyntheticSource
 from hubwarp.data.formats.layout import is_typed_ogb, source_files, without_paths
 from hubwarp.errors import HubwarpError, under
-from hubwarp.files import digest, sha256, user_path, write_text
+from hubwarp.files import user_path, write_text
+from hubwarp.hashing import digest, sha256
 from hubwarp.pins import pinned
 from hubwarp.planning.places import RESULTS
 

@@ -7,7 +7,7 @@ run's place once it is finished.
 
 from pathlib import Path
 
-from hubwarp.files import check_replaceable
+from hubwarp.folders import check_replaceable
 from hubwarp.partition.parts import PARTITION
 from hubwarp.progress import log
 from hubwarp.replacements import next_version, promote, set_aside

@@ -22,7 +22,7 @@ from hubwarp.config.root import Config
 from hubwarp.config.settings import Settings
 from hubwarp.data.catalog import catalog
 from hubwarp.errors import HubwarpError, suggest, under, within
-from hubwarp.files import digest
+from hubwarp.hashing import digest
 from hubwarp.planning import datasets
 from hubwarp.planning.places import DOWNLOADS, RUNS, STORES
 from hubwarp.planning.studies import Study, check_figure, check_swept_keys

@@ -12,7 +12,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Record, digest
+from hubwarp.hashing import digest
 from hubwarp.installed import installed_code
 from hubwarp.partition.parts import PARTITION
 from hubwarp.planning.job_state import is_forced
@@ -40,6 +40,7 @@ from hubwarp.runs.records import (
     holds,
 )
 from hubwarp.store.record import STORE
+from hubwarp.versioned import Record
 
 _OTHER_DATA = "will be trained again, since the graph store or partition has changed"
 _PERHAPS = (

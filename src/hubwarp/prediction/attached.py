@@ -64,7 +64,7 @@ class AttachedGraph(AskedGraph):
             return added.events.times
         assert self.meta.events is not None
         record = self.meta.examples
-        has_drawn_order = not self.meta.events.timed and (record.are_pairs or record.of_edges)
+        has_drawn_order = not self.meta.events.timed and record.have_two_ends
         return np.full(len(added.ends), self.meta.events.last + (1 if has_drawn_order else 0))
 
     def names_of(self, nodes: np.ndarray) -> NodeNames:

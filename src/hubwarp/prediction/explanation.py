@@ -119,13 +119,13 @@ def _asked(occluder: Occluder, ends: np.ndarray, outputs: Tensor, label: str | N
 
     if record.measures:
         sign = 1 if outputs[0, at] >= 0 else -1
-        side, way = ("above", "up") if sign > 0 else ("below", "down")
+        side, way = ("above", "rise") if sign > 0 else ("below", "fall")
         # Under `transform: log`, an output of 0 is the labels' geometric mean, and not their mean.
         typical = float(task.output.predict(torch.zeros_like(outputs))[0, at])
         return _Asked(
             lambda found: sign * task.output.predict(found)[:, [at]],
             f"has a predicted {label} of {value:,.6g}, {side} the typical {typical:,.6g}",
-            f"{label}, {way}ward",
+            f"the {way} in {label}",
         )
     statement = f"is '{label}' with a probability of {value:.3f}"
     unit = f"log odds of '{label}'"

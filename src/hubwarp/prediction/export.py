@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from hubwarp.config.settings import Settings
 from hubwarp.data.columns.described import Feature, edge_features_of, features_of
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Fields, Record, check_output, check_replaceable, new_folder
+from hubwarp.files import check_output
+from hubwarp.folders import check_replaceable, new_folder
 from hubwarp.ledger import STAGE
 from hubwarp.models.model import Model
 from hubwarp.prediction.finished_run import FinishedRun
@@ -22,6 +23,7 @@ from hubwarp.progress import log
 from hubwarp.store.record import StoreRecord
 from hubwarp.tasks import TASKS
 from hubwarp.tasks.task import Output
+from hubwarp.versioned import Fields, Record
 
 
 class ExportRecord(Fields):

@@ -23,7 +23,7 @@ from hubwarp.models.model import Model
 from hubwarp.ops import assignment
 from hubwarp.ops.quantizer import Quantizer
 from hubwarp.plugins import Plugin
-from hubwarp.runs.records import REFIT, RUN, SCALES, TRAINED_ON, find_store
+from hubwarp.runs.records import REFIT, RUN, SCALES, TRAINED_ON, find_store, is_refitted
 from hubwarp.runs.trust import model_to_execute
 from hubwarp.runtime.world import World
 from hubwarp.store.events import EventExamples, Queries
@@ -57,8 +57,7 @@ class FinishedRun:
                 "or train first"
             )
         self._home = folder
-        is_refitted = not scored and (folder / REFIT / RUN.file_name).exists()
-        self.folder = folder / REFIT if is_refitted else folder
+        self.folder = folder / REFIT if not scored and is_refitted(folder) else folder
         self.record = RUN.read(self.folder)
         self._store_dir = store_dir
         self._trust_code = trust_code

@@ -7,7 +7,8 @@ from pathlib import Path
 from hubwarp.config.sources import FileSource
 from hubwarp.data.formats.layout import source_files
 from hubwarp.errors import HubwarpError
-from hubwarp.files import check_output, put_in_place, sha256
+from hubwarp.files import check_output, put_in_place
+from hubwarp.hashing import sha256
 from hubwarp.ledger import PREDICTIONS
 from hubwarp.prediction.finished_run import FinishedRun
 from hubwarp.prediction.predictor import Predictor

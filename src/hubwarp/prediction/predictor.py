@@ -232,7 +232,7 @@ class Predictor:
         examples = meta.examples
         if meta.typed:
             return [meta.typed.entity]
-        if meta.events and not (examples.are_pairs or examples.of_edges):
+        if meta.events and not examples.have_two_ends:
             with suppress(HubwarpError):  # A new graph does not need the run's store.
                 store = self._run.store
                 labelled = EventExamples.of(store)
@@ -266,7 +266,7 @@ class Predictor:
 
 def _check_ends(ids: Sequence[str], examples: ExamplesRecord) -> None:
     """Refuses to explain a pair with a model of nodes, or a node with a model of pairs."""
-    if examples.are_pairs or examples.of_edges:
+    if examples.have_two_ends:
         if len(ids) != 2:
             raise HubwarpError(
                 f"the model predicts {'links' if examples.are_pairs else 'the labels of edges'}",

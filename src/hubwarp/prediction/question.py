@@ -35,7 +35,7 @@ class Question(NamedTuple):
 
     def has_table(self, trained: StoreRecord) -> bool:
         """Tells whether the answer has a table, and not embeddings alone."""
-        of_nodes = not (trained.examples.are_pairs or trained.examples.of_edges)
+        of_nodes = not trained.examples.have_two_ends
         return bool(of_nodes or self.pairs or self.top)
 
     def check(self, settings: Settings, trained: StoreRecord) -> None:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hubwarp.errors import HubwarpError
-from hubwarp.files import new_file, sha256, user_path
+from hubwarp.files import new_file, user_path
+from hubwarp.hashing import sha256
 from hubwarp.replacements import replaced_versions
 from hubwarp.runs.records import RUN, find_store
 from hubwarp.store.record import STORE

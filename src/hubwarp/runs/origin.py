@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hubwarp.config.settings import SamplerSettings, Settings
 from hubwarp.config.tasks import kind_of_metric
-from hubwarp.files import digest
+from hubwarp.hashing import digest
 from hubwarp.partition.parts import PARTITION
 from hubwarp.result_versions import RESULT_VERSIONS, version_in
 from hubwarp.runs.records import RunRecord

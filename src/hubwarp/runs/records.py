@@ -12,9 +12,9 @@ from typing import Any, Literal
 from pydantic import Field
 
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Fields, Made, Record
 from hubwarp.replacements import is_other_version, replaced_versions
 from hubwarp.store.record import STORE
+from hubwarp.versioned import Fields, Made, Record
 
 
 class RunData(Fields):

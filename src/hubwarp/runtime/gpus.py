@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from hubwarp._native import peers
-from hubwarp.files import digest, locked
+from hubwarp.files import locked
+from hubwarp.hashing import digest
 from hubwarp.progress import log
 from hubwarp.runtime.idle import idle_first
 

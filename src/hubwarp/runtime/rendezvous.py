@@ -15,7 +15,7 @@ import psutil
 from torch.distributed import FileStore, PrefixStore, ProcessGroupGloo
 
 from hubwarp.errors import HubwarpError, unpacked, within
-from hubwarp.files import digest
+from hubwarp.hashing import digest
 from hubwarp.runtime.cluster import HostAddress
 from hubwarp.runtime.group import HostGroup
 from hubwarp.runtime.host import private_file

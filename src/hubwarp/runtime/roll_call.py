@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from hubwarp.errors import HubwarpError
-from hubwarp.files import digest
+from hubwarp.hashing import digest
 from hubwarp.progress import log
 from hubwarp.replacements import is_other_version
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from pydantic import AliasChoices, AliasPath, Field
 
 from hubwarp.config.settings import Settings
-from hubwarp.files import Fields
 from hubwarp.plugins import Plugin
+from hubwarp.versioned import Fields
 
 # Work is counted in the multiply-adds of a forward pass over the whole graph. One core does this
 # many in hundredths of a second.

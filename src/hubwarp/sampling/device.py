@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from hubwarp._native import blocks as native
-from hubwarp.files import Fields
 from hubwarp.graph.block import Block
 from hubwarp.graph.csr import Csr
 from hubwarp.graph.host_memory import Readable, as_tensor, readable
@@ -17,6 +16,7 @@ from hubwarp.graph.schedule import find_communities
 from hubwarp.sampling.blocks import PaddedBatch, PaddedHop
 from hubwarp.sampling.draws import Chunk, Sizes
 from hubwarp.sampling.trees import ROOT, Past, native_events
+from hubwarp.versioned import Fields
 
 
 def edge_bytes(csr: Csr) -> int:

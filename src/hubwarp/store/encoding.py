@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from hubwarp.files import Fields
+from hubwarp.versioned import Fields
 
 CONSTANT = "constant"
 """The name of the one column that a `featureless` store has."""

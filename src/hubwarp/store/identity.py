@@ -4,7 +4,9 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from hubwarp.errors import HubwarpError
-from hubwarp.files import digest, hash_files, new_folder, put_in_place, remove_own
+from hubwarp.files import put_in_place, remove_own
+from hubwarp.folders import new_folder
+from hubwarp.hashing import digest, hash_files
 from hubwarp.progress import log
 from hubwarp.replacements import promote
 from hubwarp.store.earlier import flattened

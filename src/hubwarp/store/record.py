@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import Field
 
 from hubwarp.config.tasks import TaskName
-from hubwarp.files import Fields, Made, Record
 from hubwarp.store.earlier import upgraded
 from hubwarp.store.encoding import CONSTANT, Encoding, Reading
+from hubwarp.versioned import Fields, Made, Record
 
 SPLITS = ("none", "train", "valid", "test")
 """The names of the codes in `split.npy`."""
@@ -211,8 +211,13 @@ class ExamplesRecord(Fields):
 
     @property
     def are_pairs(self) -> bool:
-        """Whether an example is a pair of nodes, and not one node."""
+        """Whether the examples are links, which are scored against other pairs of nodes."""
         return self.task == "links"
+
+    @property
+    def have_two_ends(self) -> bool:
+        """Whether an example is a link or a labelled edge, and so has a source and a target."""
+        return self.are_pairs or self.of_edges
 
 
 class StoreRecord(Made):

@@ -12,7 +12,7 @@ from hubwarp.cache.storage import FeatureTable, host_features
 from hubwarp.config.settings import Settings
 from hubwarp.config.sizes import cache_rows, format_bytes
 from hubwarp.errors import HubwarpError
-from hubwarp.files import Made, Record, digest
+from hubwarp.hashing import digest
 from hubwarp.inference.resident import resident_bytes
 from hubwarp.loading.batches import RankBatches
 from hubwarp.loading.builder import MemoryLayout
@@ -33,6 +33,7 @@ from hubwarp.tasks import new_task
 from hubwarp.tasks.task import Task
 from hubwarp.training.embedding import check_table_fits
 from hubwarp.training.trainer import Trainer
+from hubwarp.versioned import Made, Record
 
 _STEPS = 8
 # These counts are generous, since they serve an upper bound on the peak.

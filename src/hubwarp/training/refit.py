@@ -5,7 +5,7 @@ import os
 
 from hubwarp.cache.storage import write_scales
 from hubwarp.errors import DIVERGED, HubwarpError
-from hubwarp.files import new_folder
+from hubwarp.folders import new_folder
 from hubwarp.progress import log
 from hubwarp.result_versions import made_by
 from hubwarp.runs.origin import made_for

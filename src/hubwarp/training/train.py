@@ -14,7 +14,8 @@ import torch
 from hubwarp.cache.storage import write_scales
 from hubwarp.config.settings import PHASE_COLUMNS
 from hubwarp.errors import DIVERGED, HubwarpError
-from hubwarp.files import empty_folder, new_file
+from hubwarp.files import new_file
+from hubwarp.folders import empty_folder
 from hubwarp.inference.inference import Inference
 from hubwarp.installed import installed_code
 from hubwarp.partition.parts import PARTITION

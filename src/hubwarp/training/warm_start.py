@@ -144,7 +144,7 @@ def _names(features: Sequence[Feature], spell: Callable[[str], str]) -> list[Has
 def _output_names(meta: StoreRecord, settings: Settings) -> Sequence[Hashable]:
     """Returns the classes' names, or the outputs' numbers if the outputs are embeddings."""
     examples = meta.examples
-    if examples.are_pairs or examples.of_edges:
+    if examples.have_two_ends:
         return range(settings.output_width(0, of_edges=examples.of_edges))
     return examples.classes
 

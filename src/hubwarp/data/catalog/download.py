@@ -9,7 +9,8 @@ from hubwarp.data.catalog.catalog import RemoteFile, remote_files
 from hubwarp.data.catalog.transfer import Transfer, Unavailable
 from hubwarp.data.formats.archives import Archive
 from hubwarp.errors import HubwarpError, suggest
-from hubwarp.files import check_output, check_room, new_file, put_in_place, sha256, user_path
+from hubwarp.files import check_output, check_room, new_file, put_in_place, user_path
+from hubwarp.hashing import sha256
 from hubwarp.ledger import DATASET
 from hubwarp.progress import log, progress
 from hubwarp.store.arrays import BLOCK_BYTES

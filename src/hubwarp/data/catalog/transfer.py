@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 import requests
 
-from hubwarp.files import check_room, digest
+from hubwarp.files import check_room
+from hubwarp.hashing import digest
 from hubwarp.progress import log, progress
 
 _TIMEOUT_SECONDS = (10, 30)  # The limits are for connecting, and for the wait between bytes.

@@ -5,9 +5,9 @@ from typing import Any
 
 from hubwarp.data.columns.encoders import NUMBER_KINDS, category_encoder
 from hubwarp.data.columns.text import text_encoder
-from hubwarp.files import Fields
 from hubwarp.store.encoding import Encoding
 from hubwarp.store.record import StoreRecord
+from hubwarp.versioned import Fields
 
 
 class Feature(Fields):

@@ -15,7 +15,8 @@ import numpy as np
 
 from hubwarp.data.columns.language_model import embed, is_folder, revision_of
 from hubwarp.errors import HubwarpError, within
-from hubwarp.files import digest, user_path
+from hubwarp.files import user_path
+from hubwarp.hashing import digest
 from hubwarp.progress import log, progress
 
 _TEXTS_AT_ONCE = 1024

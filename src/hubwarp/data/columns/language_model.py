@@ -16,7 +16,7 @@ import numpy as np
 
 from hubwarp.data.formats.paths import holds_a_model, model_files
 from hubwarp.errors import HubwarpError, is_out_of_memory, within
-from hubwarp.files import hash_files
+from hubwarp.hashing import hash_files
 from hubwarp.progress import log
 from hubwarp.runtime.gpus import keep_a_gpu
 

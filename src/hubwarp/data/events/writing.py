@@ -81,7 +81,7 @@ def write_events_like(raw: RawGraph, trained: StoreRecord, folder: Path) -> Writ
     else:
         raw.times = None
     events = EventLog.of(raw)
-    of_pairs = trained.examples.are_pairs or trained.examples.of_edges
+    of_pairs = trained.examples.have_two_ends
     if of_pairs and not record.timed:
         events, _ = events.in_drawn_order(np.zeros(len(events.times), np.int8), 0)
     values = raw.edge_values

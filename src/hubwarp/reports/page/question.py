@@ -3,13 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from hubwarp.config.dataset import Dataset
 from hubwarp.config.splits import TableSplit
 from hubwarp.runs.records import find_store
-from hubwarp.store.events import EventExamples
-from hubwarp.store.record import SPLITS, StoreRecord
+from hubwarp.store.record import StoreRecord
 from hubwarp.store.store import GraphStore
 
 _MOST_NAMES = 8
@@ -36,7 +33,10 @@ def question(record: StoreRecord, source: object) -> str:
         subject = f"each row of {record.node_types[record.typed.entity].name}"
     are_truths = examples.classes == ["0", "1"] and not (examples.multilabel or examples.measures)
     match source:
-        case {"labels": {"forecast": {"value": value, "horizon": horizon, "events": events}}}:
+        case {"labels": {"forecast": {"horizon": horizon, "events": events} as forecast}}:
+            value = forecast["value"]
+            if active := forecast.get("active"):
+                subject += f" with {events} in the last {active}"
             period = f"over the next {horizon} of {events}"
             if are_truths:
                 return f"For {subject}, will “{value}” be true (1) or false (0) {period}?"
@@ -125,16 +125,15 @@ def split_rows(record: StoreRecord, run_dir: Path) -> list[SplitRow]:
 
 def _periods(run_dir: Path) -> dict[str, str]:
     """Returns each split's first and last time, provided that the run's store is still there."""
-    from hubwarp.data.times import shown_time  # This is slow to import.
+    from hubwarp.data.report import split_bounds  # This is slow to import.
+    from hubwarp.data.times import readable_times
 
     folder = find_store(run_dir)
     store = GraphStore(folder) if folder else None
     if store is None or store.meta.events is None:
         return {}
-    examples = EventExamples.of(store)
-    periods = {}
-    for split in _SPLIT_NAMES:
-        rows = np.flatnonzero(examples.split == SPLITS.index(split))
-        times = dict.fromkeys(examples.times[rows[[0, -1]]])  # The rows are in the order of time.
-        periods[split] = " to ".join(shown_time(time, store.meta.events.dates) for time in times)
-    return periods
+    bounds = readable_times(split_bounds(store), store.meta.events.dates)
+    return {
+        split: " to ".join(dict.fromkeys(period))
+        for split, *period in zip(_SPLIT_NAMES, bounds[::2], bounds[1::2], strict=True)
+    }
