@@ -83,7 +83,9 @@ def progress(
     )
 
     def state() -> str:
-        return f"{task}: {done:,}{f' of {total:,}' if total else ''} {unit}"
+        if total:
+            return f"{task}: {done:,} of {total:,} {unit}"
+        return f"{task}: {done:,} {unit.removesuffix('s') if done == 1 else unit}"
 
     def advance(units: int) -> None:
         nonlocal done, last_logged_at, has_told

@@ -140,18 +140,18 @@ def test_a_split_begins_at_dates_as_yaml_gives_them(tmp_path, split):
             "test split has no examples .* from 0 to 99",
         ),
         (EDGES, VALUES, {"split": {"by": "time", "valid": 60, "test": 50}}, "not after validation"),
-        (EDGES, VALUES, {"split": {"valid": "2024-01-01"}}, "both `valid` and `test`"),
+        (EDGES, VALUES, {"split": {"valid": "2024-01-01"}}, "at which `test` begins too"),
         (
             EDGES,
             VALUES,
             {"split": {"valid": "2024-01-01", "test": "2025-01-01"}},
-            "a number, which is 1704067200",
+            "a number, which is 1735689600",
         ),
         (
             DATED,
             VALUES,
             {"split": {"by": "time", "valid": 2023, "test": 2024}},
-            "number 2023, but the data's times are dates",
+            "number 2024, but the data's times are dates",
         ),
         (
             DATED,

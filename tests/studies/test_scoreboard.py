@@ -83,3 +83,13 @@ def test_the_cache_has_a_column_only_if_it_misses():
     folders = [experiment("a", [2.0]), experiment("b", [1.0], dataset="h", cache_hit_rate=0.25)]
     first, second = scoreboard(folders).split("\nh: ")
     assert "cache hits" not in first and "cache hits" in second and "25%" in second
+
+
+def test_a_setting_that_the_race_has_stopped_is_named(monkeypatch):
+    def record(run_dir):
+        rival = "a0" if run_dir.name == "a1" else None
+        return SimpleNamespace(results=SimpleNamespace(outpaced_by=rival))
+
+    monkeypatch.setattr(module, "RUN", SimpleNamespace(find=record))
+    text = scoreboard([experiment("a", [1.0, 9.0, 2.0], variant=["sage", "deep", "plain"])])
+    assert "Best by validation: sage. Stopped early, as too slow to catch up: deep.\n" in text

@@ -23,6 +23,7 @@ from hubwarp.status import WANTED_VARIABLE
 
 _ERROR = "hubwarp: error: "
 _HASH = re.compile(r"-[0-9a-f]{12}\b")
+_PARTS = re.compile(r"-k(\d+)-l(\d+)$")
 
 
 class LogHandler(LogHandlerBase):
@@ -80,7 +81,7 @@ class LogHandler(LogHandlerBase):
         if (run := job["wildcards"].get("run")) in self._run_titles:
             title = title.replace(run, self._run_titles[run])
         else:
-            title = _HASH.sub("", title)
+            title = _PARTS.sub(r" (parts: \1, hops: \2)", _HASH.sub("", title))
         if not job["local"]:
             self._remote_jobs.add(job["jobid"])
         self._failed_jobs.discard(job["jobid"])  # Snakemake may try a job again.
@@ -133,7 +134,8 @@ class LogHandler(LogHandlerBase):
         if not display.total:
             return "Stopped before any job started." if self._is_interrupted else ""
         if display.done == display.total:
-            return f"Finished {display.total} jobs in {time_since(display.began)}."
+            jobs = "1 job" if display.total == 1 else f"{display.total} jobs"
+            return f"Finished {jobs} in {time_since(display.began)}."
         done = f"{display.done} of {display.total} jobs are done"
         if self._failed_jobs:
             failed = "A job" if len(self._failed_jobs) == 1 else f"{len(self._failed_jobs)} jobs"

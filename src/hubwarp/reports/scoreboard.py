@@ -25,7 +25,7 @@ from hubwarp.reports.means import (
     validation_cost,
 )
 from hubwarp.reports.verdict import verdicts_on
-from hubwarp.runs.records import TRAINED_ON, is_refitted
+from hubwarp.runs.records import RUN, TRAINED_ON, is_refitted
 from hubwarp.store.record import StoreRecord
 
 _MOST_SETTINGS = 12
@@ -84,6 +84,7 @@ def scoreboard(
             text += ["", _heading(dataset, metric, entries)]
             text += [f"  {line}" for line in _table(entries, names_experiments, workdir)]
             notes = [_winner(entries, names_experiments), *_histories(entries, names_experiments)]
+            notes += _outpaced(entries)
             if any(len(runs) > 1 for entry in entries for runs in entry.settings):
                 notes.append("± is the standard deviation over the runs.")
             judged = [entry for entry in entries if entry.folder in with_baselines]
@@ -148,6 +149,23 @@ def _winner(entries: list[_Entry], names_experiments: bool) -> str:
         )
     names = [winner.folder.name if names_experiments else "", winner.name_of(winner.best)]
     return f"Best by validation: {', '.join(filter(None, names))}."
+
+
+def _outpaced(entries: list[_Entry]) -> list[str]:
+    """Names the settings that a portfolio's race has stopped, whose scores may look poor."""
+    names = [
+        entry.name_of(runs)
+        for entry in entries
+        for runs in entry.settings
+        if any(_is_outpaced(Path(run["run_dir"])) for run in runs)
+    ]
+    listed = "; ".join(dict.fromkeys(names))
+    return [f"Stopped early, as too slow to catch up: {listed}."] if names else []
+
+
+def _is_outpaced(run_dir: Path) -> bool:
+    record = RUN.find(run_dir)
+    return record is not None and record.results.outpaced_by is not None
 
 
 def _histories(entries: list[_Entry], names_experiments: bool) -> list[str]:
