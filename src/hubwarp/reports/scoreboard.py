@@ -144,8 +144,8 @@ def _winner(entries: list[_Entry], names_experiments: bool) -> str:
         return ""
     if any(entry.scorings.keys() != winner.scorings.keys() for entry in entries[1:]):
         return (
-            "These experiments differ in their split, folds, history or negatives, so compare "
-            "their scores with care."
+            "These experiments differ in their split, task, folds, history or negatives, so "
+            "compare their scores with care."
         )
     names = [winner.folder.name if names_experiments else "", winner.name_of(winner.best)]
     return f"Best by validation: {', '.join(filter(None, names))}."
