@@ -52,6 +52,22 @@ def log_to(path: Path | None) -> None:
     log.propagate = False
 
 
+@contextmanager
+def reworded_log(reword: Callable[[str], str]) -> Iterator[None]:
+    """Passes each message that the block logs through `reword`."""
+
+    def apply(record: logging.LogRecord) -> bool:
+        record.msg = reword(record.getMessage())
+        record.args = ()
+        return True
+
+    log.addFilter(apply)
+    try:
+        yield
+    finally:
+        log.removeFilter(apply)
+
+
 def log_file() -> Path | None:
     files = [each for each in log.handlers if isinstance(each, logging.FileHandler)]
     return Path(files[0].baseFilename) if files else None

@@ -28,17 +28,16 @@ class NodeBaselines:
         store = self._store
         yield self._fitting.constant()
         own = {split: columns.features(store, nodes) for split, nodes in self._nodes.items()}
-        if not store.meta.structural:
+        if store.meta.structural:  # The graph's own features are the degree profiles.
+            yield from self._learnt(" on structural features", own)
+        else:
             yield from self._learnt("", own)
-        yield from self._learnt(" on structural features", self._structural(own))
+            yield from self._learnt(" on structural features", self._degree_profiles())
         averages = columns.averages(store)
         yield from self._learnt(" with neighbour means", self._with_graph(own, averages))
         yield self._fitting.best("label propagation", map(self._propagated, averages))
 
-    def _structural(self, own: SplitRows) -> SplitRows:
-        """Returns the degree profiles, which are a graph's own features if it came without any."""
-        if self._store.meta.structural:
-            return own
+    def _degree_profiles(self) -> SplitRows:
         profiles = np.concatenate(list(structural_features(self._store.csr)))
         return {split: profiles[nodes] for split, nodes in self._nodes.items()}
 

@@ -1,6 +1,5 @@
 """This module makes errors and warnings name the arguments of `fit`, and not flags or files."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from hubwarp.config.sources import TablesSource
 from hubwarp.errors import HubwarpError
 from hubwarp.fitting.keywords import KEYS_OF_EDGES
 from hubwarp.init.questions import Question
-from hubwarp.progress import log
+from hubwarp.progress import reworded_log
 
 _EXPERIMENT = "experiments.baseline"
 _KEYWORD_OF = {key: keyword for keyword, key in KEYS_OF_EDGES.items()} | {"labels.column": "label"}
@@ -53,19 +52,11 @@ class Wording:
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Rewords the errors and the log of the block."""
-
-        def reword(record: logging.LogRecord) -> bool:
-            record.msg = self.of(record.getMessage())
-            record.args = ()
-            return True
-
-        log.addFilter(reword)
         try:
-            yield
+            with reworded_log(self.of):
+                yield
         except HubwarpError as error:
             raise self._reworded(error) from None
-        finally:
-            log.removeFilter(reword)
 
     def _reworded(self, error: HubwarpError) -> HubwarpError:
         if isinstance(error, Question):

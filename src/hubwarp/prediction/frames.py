@@ -1,6 +1,5 @@
 """A caller's DataFrames are written to files, so that the file readers prepare both alike."""
 
-import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ import pyarrow as pa
 from hubwarp.config.sources import TablesSource
 from hubwarp.config.tables import FEATURE_KEYS
 from hubwarp.errors import HubwarpError
-from hubwarp.progress import log
+from hubwarp.progress import reworded_log
 from hubwarp.store.record import SIDES
 
 Table: TypeAlias = pd.DataFrame | str | os.PathLike[str]
@@ -42,19 +41,15 @@ def scratch_folder() -> Iterator[Path]:
     """Yields a temporary folder, whose files errors and warnings call by their names alone."""
     with tempfile.TemporaryDirectory(prefix="hubwarp-") as folder:
 
-        def drop_folder(record: logging.LogRecord) -> bool:
-            record.msg = record.getMessage().replace(folder + os.sep, "")
-            record.args = ()
-            return True
+        def without_folder(text: str) -> str:
+            return text.replace(folder + os.sep, "")
 
-        log.addFilter(drop_folder)
         try:
-            yield Path(folder)
+            with reworded_log(without_folder):
+                yield Path(folder)
         except HubwarpError as error:
-            error.cause = error.cause.replace(folder + os.sep, "")
+            error.cause = without_folder(error.cause)
             raise
-        finally:
-            log.removeFilter(drop_folder)
 
 
 def as_file(table: Table, role: str, folder: Path) -> Path:

@@ -132,6 +132,7 @@ class Comparison:
         """
         sign = -1 if self.is_error else 1
         found = next(each for each in ranked if sign * each.test >= sign * simpler.test)
+        # On a tie, the verdict names the simpler baseline.
         return simpler if found.test == simpler.test else found
 
 

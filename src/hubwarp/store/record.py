@@ -57,7 +57,7 @@ class Relation(Fields):
 
 
 class ForecastRecord(Fields):
-    """What tells the entities that a forecast asks about. Lengths are in the unit of the times."""
+    """`predict` finds a forecast's entities by these keys. Lengths are in the unit of the times."""
 
     events: str
     """The table whose rows the labels sum up."""

@@ -6,6 +6,7 @@ from typing import TypeVar
 from hubwarp.config.sources import DatabaseSource, TablesSource
 from hubwarp.config.tables import FEATURE_KEYS, FEATURE_KINDS, EdgeColumns
 from hubwarp.data.formats.tables.names import key
+from hubwarp.data.formats.tables.wording import abridged
 from hubwarp.data.raw import FeatureSet
 from hubwarp.errors import HubwarpError
 from hubwarp.progress import log
@@ -133,8 +134,5 @@ def _name_of(features: FeatureSet, column: str | int) -> str:
 
 
 def _quoted(names: Sequence[str]) -> str:
-    shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
-    more = len(names) - _NAMES_SHOWN
-    if len(names) == 1:
-        return f"column {shown}"
-    return f"each of the columns {shown}" + (f" and {more:,} more" if more > 0 else "")
+    shown = abridged(list(map(repr, names)), _NAMES_SHOWN)
+    return f"column {shown}" if len(names) == 1 else f"each of the columns {shown}"

@@ -210,12 +210,10 @@ def _is_band(codes: np.ndarray, label: LabelSample) -> bool:
     A category with a large effect also has a range of labels to itself. But the labels thin out
     between such ranges, while a cut goes through the thick of them.
     """
-    if not _determines(np.unique(label.values, return_inverse=True)[1], codes, label.weights):
-        return False
-    if _marks_twins(codes, label):
+    distinct, ranks = np.unique(label.values, return_inverse=True)
+    if not _determines(ranks, codes, label.weights) or _marks_twins(codes, label, distinct):
         return False
     order = np.argsort(label.values, kind="stable")
-    distinct = np.unique(label.values)
     cuts = np.searchsorted(distinct, label.values[order][1:][np.diff(codes[order]) != 0])
     reach = max(2, len(distinct) // 50)
     around = cuts[:, None] + reach * np.array([-3, -1, 1, 3])
@@ -223,15 +221,15 @@ def _is_band(codes: np.ndarray, label: LabelSample) -> bool:
     return bool(np.mean(across <= 2 * np.maximum(before, after)) > 0.5)
 
 
-def _marks_twins(codes: np.ndarray, label: LabelSample) -> bool:
+def _marks_twins(codes: np.ndarray, label: LabelSample, distinct: np.ndarray) -> bool:
     """Tells whether the codes only single out a few rows that share one label among many.
 
     Copies of one item have the same label and the same rare features, which is no leak. The least
     and the greatest label are exempt, since a flag such as "spent nothing" marks those.
+    `distinct` has the label's distinct values, sorted.
     """
     singled_out = label.values[codes != np.bincount(codes).argmax()]
     values, counts = np.unique(singled_out, return_counts=True)
-    distinct = np.unique(label.values)
     if len(distinct) <= _MOST_BANDS or len(singled_out) >= _LEAST_SHARE * len(codes):
         return False
     is_shared = counts.max() >= (1 - _TOLERANCE) * len(singled_out)

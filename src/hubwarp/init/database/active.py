@@ -41,9 +41,10 @@ def fitting_active(schedule: Schedule) -> Active | None:
 
 
 def _counts_by_silence(schedule: Schedule) -> np.ndarray:
-    """Counts the training examples that each of `_HORIZONS` keeps, and lastly all of them.
+    """Counts the training examples that each length in `_HORIZONS` would keep.
 
-    A second row counts only the examples with an event in their window.
+    The first row counts all examples, and the second only those with an event in their window. A
+    last column has the totals.
     """
     known_from = schedule.known_from()
     latest = np.full(len(known_from), -np.inf)
